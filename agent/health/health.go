@@ -1,0 +1,124 @@
+// Package health is where a role says how it is doing: named conditions that
+// together make it ready, and problems with single rows or objects that do not
+// stop it. It logs each change once, and `kiln status`, /readyz and the metrics
+// read the current state from it.
+package health
+
+import (
+	"cmp"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+)
+
+// Condition is one thing that a role needs in order to be ready.
+type Condition struct {
+	// Name is stable, for scripts: "SouthboundConnected".
+	Name string `json:"name"`
+	OK   bool   `json:"ok"`
+	// Message gives the cause when the condition fails, and may give detail when it holds.
+	Message string `json:"message,omitempty"`
+}
+
+// Problem is something wrong with one row, object or file.
+type Problem struct {
+	// Subject names the thing at fault: `Logical_Switch_Port "web"`.
+	Subject string `json:"subject"`
+	Message string `json:"message"`
+}
+
+// Report is the state of one role at one moment.
+type Report struct {
+	Role       string      `json:"role"`
+	Ready      bool        `json:"ready"`
+	Conditions []Condition `json:"conditions"`
+	Problems   []Problem   `json:"problems"`
+}
+
+// Role collects the health of one role. It is safe for concurrent use.
+type Role struct {
+	name string
+	log  *slog.Logger
+
+	mu         sync.Mutex
+	conditions []Condition
+	problems   map[Problem]int // how many sources raise each
+}
+
+// NewRole returns a role that is not ready until it sets its first condition.
+func NewRole(name string, log *slog.Logger) *Role {
+	return &Role{name: name, log: log, problems: map[Problem]int{}}
+}
+
+// Set records a condition. Conditions are reported in the order in which they
+// were first set, so set causes before their consequences.
+func (r *Role) Set(name string, ok bool, message string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := Condition{Name: name, OK: ok, Message: message}
+	i := slices.IndexFunc(r.conditions, func(c Condition) bool { return c.Name == name })
+	if i < 0 {
+		r.conditions = append(r.conditions, now)
+		if ok {
+			r.logCondition(Condition{}, now)
+		}
+		return
+	}
+	if before := r.conditions[i]; before != now {
+		r.conditions[i] = now
+		r.logCondition(before, now)
+	}
+}
+
+func (r *Role) logCondition(before, now Condition) {
+	attrs := []slog.Attr{slog.String("condition", now.Name)}
+	if now.Message != "" {
+		attrs = append(attrs, slog.String("detail", now.Message))
+	}
+	log := slog.New(r.log.Handler().WithAttrs(attrs))
+	switch {
+	case now.OK:
+		log.Info("condition holds")
+	case before.OK:
+		log.Warn("condition lost")
+	default:
+		log.Info("waiting")
+	}
+}
+
+// Raise reports a problem until a matching call to Clear.
+func (r *Role) Raise(subject, message string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := Problem{Subject: subject, Message: message}
+	if r.problems[p]++; r.problems[p] == 1 {
+		r.log.Warn("problem", "subject", subject, "cause", message)
+	}
+}
+
+// Clear takes back one call to Raise.
+func (r *Role) Clear(subject, message string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := Problem{Subject: subject, Message: message}
+	if r.problems[p]--; r.problems[p] <= 0 {
+		delete(r.problems, p)
+	}
+}
+
+// Report returns the current state, with the problems in order of subject.
+func (r *Role) Report() Report {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	problems := slices.AppendSeq([]Problem{}, maps.Keys(r.problems))
+	slices.SortFunc(problems, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))
+	})
+	return Report{
+		Role:       r.name,
+		Ready:      len(r.conditions) > 0 && !slices.ContainsFunc(r.conditions, func(c Condition) bool { return !c.OK }),
+		Conditions: append([]Condition{}, r.conditions...),
+		Problems:   problems,
+	}
+}
