@@ -1,0 +1,258 @@
+package lflow
+
+import "strconv"
+
+// Action is one step of a logical flow.
+type Action interface {
+	// appendAction writes the action without its semicolon.
+	appendAction(b []byte) []byte
+}
+
+// Actions is what a logical flow does, in order. An empty list drops the packet.
+type Actions []Action
+
+// String returns the actions in the syntax of Logical_Flow's actions column.
+func (list Actions) String() string {
+	if len(list) == 0 {
+		return "drop;"
+	}
+	return string(list.appendTo(make([]byte, 0, 128)))
+}
+
+func (list Actions) appendTo(b []byte) []byte {
+	for i, action := range list {
+		if i > 0 {
+			b = append(b, ' ')
+		}
+		b = append(action.appendAction(b), ';')
+	}
+	return b
+}
+
+// Pipeline is one half of a logical datapath.
+type Pipeline uint8
+
+// The pipelines.
+const (
+	Ingress Pipeline = iota
+	Egress
+)
+
+// String returns the name that Logical_Flow's pipeline column uses.
+func (p Pipeline) String() string {
+	if p == Egress {
+		return "egress"
+	}
+	return "ingress"
+}
+
+// keyword is an action without arguments.
+type keyword string
+
+const (
+	// Next runs the following table.
+	Next keyword = "next"
+	// Output runs the egress pipeline for Outport or, from there, delivers the packet.
+	Output keyword = "output"
+	// Drop discards the packet. It must be a flow's only action.
+	Drop keyword = "drop"
+	// DecTTL decrements the IP time to live, and stops if none would be left.
+	DecTTL keyword = "ip.ttl--"
+	// CTClear forgets the packet's connection tracking state.
+	CTClear keyword = "ct_clear"
+	// MACCacheUse marks the sender's MAC binding as in use, so that it does not age.
+	MACCacheUse keyword = "mac_cache_use"
+)
+
+func (k keyword) appendAction(b []byte) []byte { return append(b, k...) }
+
+// jump is next with arguments. What is left out comes from the flow's own place.
+type jump struct {
+	pipeline              Pipeline
+	table                 int
+	hasPipeline, hasTable bool
+}
+
+// NextTable runs the given table of the given pipeline.
+func NextTable(pipeline Pipeline, table int) Action { return jump{pipeline, table, true, true} }
+
+func (j jump) appendAction(b []byte) []byte {
+	b = append(b, "next("...)
+	if j.hasPipeline {
+		b = append(append(b, "pipeline="...), j.pipeline.String()...)
+	}
+	if j.hasPipeline && j.hasTable {
+		b = append(b, ", table="...)
+	}
+	if j.hasTable {
+		b = strconv.AppendInt(b, int64(j.table), 10)
+	}
+	return append(b, ')')
+}
+
+type load struct {
+	dst   field
+	value constant
+}
+
+// Set assigns a constant to a field.
+func Set[T any](dst Field[T], value T) Action { return &load{dst.operand(), dst.constant(value)} }
+
+func (l *load) appendAction(b []byte) []byte {
+	return l.value.appendTo(append(l.dst.appendTo(b), " = "...))
+}
+
+type move struct {
+	dst, src field
+	exchange bool
+}
+
+// Move copies src to dst, which must be as wide.
+func Move[T any](dst, src Field[T]) Action { return &move{dst: dst.operand(), src: src.operand()} }
+
+// Swap exchanges two fields of the same width.
+func Swap[T any](a, b Field[T]) Action { return &move{a.operand(), b.operand(), true} }
+
+func (m *move) appendAction(b []byte) []byte {
+	operator := " = "
+	if m.exchange {
+		operator = " <-> "
+	}
+	return m.src.appendTo(append(m.dst.appendTo(b), operator...))
+}
+
+// block is an action that holds others. What follows it sees the packet as it was before.
+type block struct {
+	name   string
+	nested Actions
+}
+
+// Clone runs the nested actions on a copy of the packet.
+func Clone(nested ...Action) Action { return &block{"clone", nested} }
+
+// ARP runs the nested actions on an ARP request for the IPv4 packet's
+// destination. The packet itself waits until the next hop, which must be in
+// reg0, is resolved.
+func ARP(nested ...Action) Action { return &block{"arp", nested} }
+
+// NDNS runs the nested actions on a neighbour solicitation for the IPv6
+// packet's destination. The packet itself waits until the next hop, which must
+// be in xxreg0, is resolved.
+func NDNS(nested ...Action) Action { return &block{"nd_ns", nested} }
+
+// NDNA runs the nested actions on the answer to a neighbour solicitation.
+func NDNA(nested ...Action) Action { return &block{"nd_na", nested} }
+
+// NDNARouter is NDNA with the router flag set.
+func NDNARouter(nested ...Action) Action { return &block{"nd_na_router", nested} }
+
+// ICMP4 runs the nested actions on an ICMP message that quotes the IPv4 packet
+// and has its addresses, not yet swapped.
+func ICMP4(nested ...Action) Action { return &block{"icmp4", nested} }
+
+// ICMP6 is ICMP4 for IPv6.
+func ICMP6(nested ...Action) Action { return &block{"icmp6", nested} }
+
+// ICMP4Error is ICMP4 under the name that is used for path MTU errors.
+func ICMP4Error(nested ...Action) Action { return &block{"icmp4_error", nested} }
+
+// ICMP6Error is ICMP4Error for IPv6.
+func ICMP6Error(nested ...Action) Action { return &block{"icmp6_error", nested} }
+
+// TCPReset runs the nested actions on the reset that answers the TCP segment.
+// Its ports are swapped already, and its addresses are not.
+func TCPReset(nested ...Action) Action { return &block{"tcp_reset", nested} }
+
+func (k *block) appendAction(b []byte) []byte {
+	b = append(append(b, k.name...), " { "...)
+	if len(k.nested) > 0 {
+		b = append(k.nested.appendTo(b), ' ')
+	}
+	return append(b, '}')
+}
+
+// call is an action whose arguments, and result if it has one, are fields.
+type call struct {
+	name   string
+	result field
+	args   []field
+}
+
+// CheckInPortSec sets failed if the packet breaks the port security of Inport.
+func CheckInPortSec(failed Flag) Action {
+	return &call{name: "check_in_port_sec", result: failed.field}
+}
+
+// CheckOutPortSec sets failed if the packet breaks the port security of Outport.
+func CheckOutPortSec(failed Flag) Action {
+	return &call{name: "check_out_port_sec", result: failed.field}
+}
+
+// GetARP sets EthDst to what addr is bound to on the port, or to zero.
+func GetARP(port PortField, addr IPField) Action {
+	return &call{name: "get_arp", args: []field{port.field, addr.field}}
+}
+
+// GetND is GetARP for IPv6.
+func GetND(port PortField, addr IPField) Action {
+	return &call{name: "get_nd", args: []field{port.field, addr.field}}
+}
+
+// PutARP binds addr to mac on the port.
+func PutARP(port PortField, addr IPField, mac MACField) Action {
+	return &call{name: "put_arp", args: []field{port.field, addr.field, mac.field}}
+}
+
+// PutND is PutARP for IPv6.
+func PutND(port PortField, addr IPField, mac MACField) Action {
+	return &call{name: "put_nd", args: []field{port.field, addr.field, mac.field}}
+}
+
+// LookupARP stores in found whether addr is bound to mac on the port.
+func LookupARP(found Flag, port PortField, addr IPField, mac MACField) Action {
+	return &call{"lookup_arp", found.field, []field{port.field, addr.field, mac.field}}
+}
+
+// LookupND is LookupARP for IPv6.
+func LookupND(found Flag, port PortField, addr IPField, mac MACField) Action {
+	return &call{"lookup_nd", found.field, []field{port.field, addr.field, mac.field}}
+}
+
+// LookupARPIP stores in found whether addr is bound to anything on the port.
+func LookupARPIP(found Flag, port PortField, addr IPField) Action {
+	return &call{"lookup_arp_ip", found.field, []field{port.field, addr.field}}
+}
+
+// LookupNDIP is LookupARPIP for IPv6.
+func LookupNDIP(found Flag, port PortField, addr IPField) Action {
+	return &call{"lookup_nd_ip", found.field, []field{port.field, addr.field}}
+}
+
+// GetFDB sets port to the one behind which mac was learned, or to none.
+func GetFDB(port PortField, mac MACField) Action {
+	return &call{"get_fdb", port.field, []field{mac.field}}
+}
+
+// PutFDB learns that mac is behind the port.
+func PutFDB(port PortField, mac MACField) Action {
+	return &call{name: "put_fdb", args: []field{port.field, mac.field}}
+}
+
+// LookupFDB stores in found whether mac was learned behind the port.
+func LookupFDB(found Flag, port PortField, mac MACField) Action {
+	return &call{"lookup_fdb", found.field, []field{port.field, mac.field}}
+}
+
+func (c *call) appendAction(b []byte) []byte {
+	if c.result.symbol != nil {
+		b = append(c.result.appendTo(b), " = "...)
+	}
+	b = append(append(b, c.name...), '(')
+	for i, arg := range c.args {
+		if i > 0 {
+			b = append(b, ", "...)
+		}
+		b = arg.appendTo(b)
+	}
+	return append(b, ')')
+}
