@@ -1,0 +1,118 @@
+package derive
+
+import (
+	"cmp"
+	"net/netip"
+	"reflect"
+	"slices"
+)
+
+// equalityOf returns the cheapest right way to compare two values of type T.
+func equalityOf[T any]() func(a, b T) bool {
+	type equaler interface{ Equal(T) bool }
+	var zero T
+	if _, ok := any(zero).(equaler); ok {
+		return func(a, b T) bool { return any(a).(equaler).Equal(b) }
+	}
+	if isFlat(reflect.TypeFor[T]()) {
+		return func(a, b T) bool { return any(a) == any(b) }
+	}
+	return func(a, b T) bool { return reflect.DeepEqual(a, b) }
+}
+
+// isFlat reports whether == on the type means the same as a deep comparison.
+func isFlat(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Interface, reflect.Slice, reflect.Map, reflect.Func:
+		return false
+	case reflect.Array:
+		return isFlat(t.Elem())
+	case reflect.Struct:
+		if t == reflect.TypeFor[netip.Addr]() {
+			return true // its one pointer is interned
+		}
+		for field := range t.Fields() {
+			if !isFlat(field.Type) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// orderOf returns a total order on T that is the same in every process.
+func orderOf[T any]() func(a, b T) int {
+	type comparer interface{ Compare(T) int }
+	var zero T
+	if _, ok := any(zero).(comparer); ok {
+		return func(a, b T) int { return any(a).(comparer).Compare(b) }
+	}
+	if order, ok := any(cmp.Compare[string]).(func(a, b T) int); ok {
+		return order
+	}
+	return func(a, b T) int { return compareValues(reflect.ValueOf(&a).Elem(), reflect.ValueOf(&b).Elem()) }
+}
+
+func compareValues(a, b reflect.Value) int {
+	switch kind := a.Kind(); {
+	case a.CanInt():
+		return cmp.Compare(a.Int(), b.Int())
+	case a.CanUint():
+		return cmp.Compare(a.Uint(), b.Uint())
+	case a.CanFloat():
+		return cmp.Compare(a.Float(), b.Float())
+	case kind == reflect.String:
+		return cmp.Compare(a.String(), b.String())
+	case kind == reflect.Bool:
+		return compareBools(a.Bool(), b.Bool())
+	case kind == reflect.Struct:
+		return compareParts(a, b, a.NumField(), reflect.Value.Field)
+	case kind == reflect.Array, kind == reflect.Slice:
+		return cmp.Or(compareParts(a, b, min(a.Len(), b.Len()), reflect.Value.Index), cmp.Compare(a.Len(), b.Len()))
+	case kind == reflect.Pointer, kind == reflect.Interface:
+		return compareIndirect(a, b)
+	case kind == reflect.Map:
+		return compareMaps(a, b)
+	}
+	panic("derive: values of type " + a.Type().String() + " have no order")
+}
+
+func compareBools(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	}
+	return 1
+}
+
+func compareParts(a, b reflect.Value, n int, part func(reflect.Value, int) reflect.Value) int {
+	for i := range n {
+		if order := compareValues(part(a, i), part(b, i)); order != 0 {
+			return order
+		}
+	}
+	return 0
+}
+
+func compareIndirect(a, b reflect.Value) int {
+	switch {
+	case a.IsNil() || b.IsNil():
+		return compareBools(b.IsNil(), a.IsNil())
+	case a.Kind() == reflect.Pointer && a.Pointer() == b.Pointer():
+		return 0
+	case a.Elem().Type() != b.Elem().Type():
+		return cmp.Compare(a.Elem().Type().String(), b.Elem().Type().String())
+	}
+	return compareValues(a.Elem(), b.Elem())
+}
+
+func compareMaps(a, b reflect.Value) int {
+	aKeys, bKeys := a.MapKeys(), b.MapKeys()
+	slices.SortFunc(aKeys, compareValues)
+	slices.SortFunc(bKeys, compareValues)
+	return slices.CompareFunc(aKeys, bKeys, func(aKey, bKey reflect.Value) int {
+		return cmp.Or(compareValues(aKey, bKey), compareValues(a.MapIndex(aKey), b.MapIndex(bKey)))
+	})
+}

@@ -1,0 +1,58 @@
+package derive
+
+import "time"
+
+// Engine holds the stages of one program and brings them up to date.
+type Engine struct {
+	stages   []func()
+	started  bool
+	run      Run
+	clock    clock
+	problems problemBook
+}
+
+// New returns an empty engine that tells reporter about problems.
+func New(reporter Reporter) *Engine {
+	e := &Engine{problems: problemBook{reporter: reporter, standing: map[problemSource][]problem{}}}
+	e.run.engine = e
+	e.clock.alarms = map[int64]*alarm{}
+	return e
+}
+
+// rank is a stage's place in the order of declaration.
+type rank int
+
+func (e *Engine) addStage(settle func()) rank {
+	if e.started {
+		panic("derive: a stage was declared after the first round")
+	}
+	e.stages = append(e.stages, settle)
+	return rank(len(e.stages))
+}
+
+// Settle runs one round. It takes in the changes made to the inputs since the
+// last round, all at once, and leaves every table as a fresh computation at
+// the time now would.
+func (e *Engine) Settle(now time.Time) {
+	e.started = true
+	e.clock.advance(now)
+	for _, settle := range e.stages {
+		settle()
+	}
+}
+
+// Runs returns how many times a rule has run. Tests use it to show that the
+// cost of a change does not depend on the size of the input.
+func (e *Engine) Runs() uint64 { return e.run.serial }
+
+// drain empties a work list and returns it for reuse, unless a burst made it
+// too large to be worth keeping.
+func drain[T any](list []T) []T {
+	if cap(list) > keptScratch {
+		return nil
+	}
+	clear(list)
+	return list[:0]
+}
+
+const keptScratch = 256

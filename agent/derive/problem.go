@@ -1,0 +1,54 @@
+package derive
+
+import (
+	"fmt"
+	"path"
+	"runtime"
+	"strings"
+)
+
+// Reporter is told when a problem begins and when it ends. Two keys may raise
+// the same problem; each then clears it.
+type Reporter interface {
+	Raise(subject, message string)
+	Clear(subject, message string)
+}
+
+type problem struct{ subject, message string }
+
+// problemSource identifies what raised a problem: a task, or an operator's key.
+type problemSource any
+
+type problemBook struct {
+	reporter Reporter
+	standing map[problemSource][]problem
+}
+
+// replace raises before it clears, so that a problem that lasts is never seen
+// to end.
+func (b *problemBook) replace(source problemSource, problems []problem) {
+	for _, p := range problems {
+		b.reporter.Raise(p.subject, p.message)
+	}
+	for _, p := range b.standing[source] {
+		b.reporter.Clear(p.subject, p.message)
+	}
+	if len(problems) == 0 {
+		delete(b.standing, source)
+	} else {
+		b.standing[source] = problems
+	}
+}
+
+// describePanic is called while recovering. It names the line that panicked,
+// since no stack trace is printed.
+func describePanic(stage string, cause any) string {
+	var callers [16]uintptr
+	const skipToPanic = 3 // Callers, this function and the deferred one
+	frames := runtime.CallersFrames(callers[:runtime.Callers(skipToPanic, callers[:])])
+	frame, more := frames.Next()
+	for more && strings.HasPrefix(frame.Function, "runtime.") {
+		frame, more = frames.Next()
+	}
+	return fmt.Sprintf("internal error in rule %q at %s:%d: %v", stage, path.Base(frame.File), frame.Line, cause)
+}
