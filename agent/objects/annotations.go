@@ -1,0 +1,119 @@
+package objects
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"kiln/datapath/ether"
+)
+
+// Annotations that ask for something until AnnotationAllocated is set, and
+// hold the result from then on.
+const (
+	AnnotationSubnet     = "ovn.kubernetes.io/logical_switch"
+	AnnotationIPAddress  = "ovn.kubernetes.io/ip_address"
+	AnnotationMACAddress = "ovn.kubernetes.io/mac_address"
+)
+
+// Annotations that the controller writes.
+const (
+	AnnotationAllocated = "ovn.kubernetes.io/allocated"
+	AnnotationCIDR      = "ovn.kubernetes.io/cidr"
+	AnnotationGateway   = "ovn.kubernetes.io/gateway"
+	AnnotationVpc       = "ovn.kubernetes.io/logical_router" // Pods only
+	AnnotationRouted    = "ovn.kubernetes.io/routed"         // Pods only
+	AnnotationPortName  = "ovn.kubernetes.io/port_name"      // Nodes only
+)
+
+// Annotations that the node role writes.
+const (
+	// AnnotationChassis is a Node's name in the Southbound database.
+	AnnotationChassis = "ovn.kubernetes.io/chassis"
+	// AnnotationContainerID and AnnotationInterface identify the CNI attachment that made a Pod.
+	AnnotationContainerID = "kiln/container-id"
+	AnnotationInterface   = "kiln/interface"
+)
+
+// Port is the place in the network of a Pod or Node.
+type Port struct {
+	Subnet string
+	MAC    ether.MAC
+	// Addresses has an entry for each IP family, IPv4 first.
+	Addresses []Address
+}
+
+// Address is one IP address of a Port.
+type Address struct {
+	// IP is the address with the length of its Subnet's prefix.
+	IP      netip.Prefix
+	Gateway netip.Addr
+}
+
+// Annotations returns the annotations that record the port.
+func (p Port) Annotations() map[string]string {
+	var ips, cidrs, gateways []string
+	for _, a := range p.Addresses {
+		ips = append(ips, a.IP.Addr().String())
+		cidrs = append(cidrs, a.IP.Masked().String())
+		gateways = append(gateways, a.Gateway.String())
+	}
+	return map[string]string{
+		AnnotationAllocated:  "true",
+		AnnotationSubnet:     p.Subnet,
+		AnnotationMACAddress: p.MAC.String(),
+		AnnotationIPAddress:  strings.Join(ips, ","),
+		AnnotationCIDR:       strings.Join(cidrs, ","),
+		AnnotationGateway:    strings.Join(gateways, ","),
+	}
+}
+
+func parsePort(annotations map[string]string) (Port, bool) {
+	if annotations[AnnotationAllocated] != "true" {
+		return Port{}, false
+	}
+	held, err := ParseRequest(annotations)
+	if err != nil || held.Subnet == "" || held.MAC.IsZero() {
+		return Port{}, false
+	}
+	layout, errs := Addressing{CIDRBlock: annotations[AnnotationCIDR], Gateway: annotations[AnnotationGateway]}.Layout()
+	if len(errs) > 0 {
+		return Port{}, false
+	}
+	port := Port{Subnet: held.Subnet, MAC: held.MAC}
+	for _, ip := range held.IPs {
+		block, ok := layout.Block(ip)
+		if !ok {
+			return Port{}, false
+		}
+		port.Addresses = append(port.Addresses, Address{IP: netip.PrefixFrom(ip, block.CIDR.Bits()), Gateway: block.Gateway})
+	}
+	return port, len(port.Addresses) > 0
+}
+
+// Request is what the annotations of a Pod or Node ask for. What is left
+// empty is for the controller to choose.
+type Request struct {
+	Subnet string
+	MAC    ether.MAC
+	// IPs has at most one address of each IP family, IPv4 first.
+	IPs []netip.Addr
+}
+
+// ParseRequest reads the annotations that ask for a Subnet, addresses and a MAC.
+func ParseRequest(annotations map[string]string) (Request, error) {
+	ips, err := parseAddrs(annotations[AnnotationIPAddress])
+	if err != nil {
+		return Request{}, fmt.Errorf("%s: %w", AnnotationIPAddress, err)
+	}
+	request := Request{Subnet: strings.TrimSpace(annotations[AnnotationSubnet]), IPs: ips}
+	if text := strings.TrimSpace(annotations[AnnotationMACAddress]); text != "" {
+		if request.MAC, err = ether.ParseMAC(text); err != nil {
+			return Request{}, fmt.Errorf("%s: %w", AnnotationMACAddress, err)
+		}
+		if request.MAC.IsZero() || request.MAC.IsMulticast() {
+			return Request{}, fmt.Errorf("%s: %s is not a unicast address", AnnotationMACAddress, request.MAC)
+		}
+	}
+	return request, nil
+}

@@ -1,0 +1,228 @@
+// Package objects holds the kinds that describe a network (Vpc, Subnet,
+// Namespace, Node and Pod) in the JSON shape that Kube-OVN and Kubernetes give
+// them, the Store through which the roles see them, and the embedded Store.
+//
+// An object that a Store hands out is shared, and must not be changed.
+package objects
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Kind is the type of an object, spelt as in a manifest.
+type Kind string
+
+// The kinds that kiln implements.
+const (
+	KindVpc       Kind = "Vpc"
+	KindSubnet    Kind = "Subnet"
+	KindNamespace Kind = "Namespace"
+	KindNode      Kind = "Node"
+	KindPod       Kind = "Pod"
+)
+
+// DefaultNamespace holds the Pods for which no namespace is given.
+const DefaultNamespace = "default"
+
+// Kinds returns every kind, each after those that it refers to.
+func Kinds() []Kind {
+	return []Kind{KindVpc, KindSubnet, KindNamespace, KindNode, KindPod}
+}
+
+// ParseKind reads a kind as it is typed on a command line: in any case,
+// singular or plural.
+func ParseKind(text string) (Kind, error) {
+	var names []string
+	for _, kind := range Kinds() {
+		name := strings.ToLower(string(kind))
+		if strings.EqualFold(text, name) || strings.EqualFold(text, name+"s") {
+			return kind, nil
+		}
+		names = append(names, name)
+	}
+	return "", fmt.Errorf("unknown kind %q: expected one of %s", text, strings.Join(names, ", "))
+}
+
+// APIVersion returns the group and version that a manifest gives with the kind.
+func (k Kind) APIVersion() string {
+	if k == KindVpc || k == KindSubnet {
+		return "kubeovn.io/v1"
+	}
+	return "v1"
+}
+
+// Namespaced reports whether objects of the kind live in a namespace.
+func (k Kind) Namespaced() bool { return k == KindPod }
+
+// New returns an empty object of the kind, or nil for a kind that kiln lacks.
+func (k Kind) New() Object {
+	switch k {
+	case KindVpc:
+		return &Vpc{}
+	case KindSubnet:
+		return &Subnet{}
+	case KindNamespace:
+		return &Namespace{}
+	case KindNode:
+		return &Node{}
+	case KindPod:
+		return &Pod{}
+	}
+	return nil
+}
+
+// Key names an object.
+type Key struct {
+	Kind Kind
+	// Namespace is empty unless the kind is namespaced.
+	Namespace string
+	Name      string
+}
+
+// PodKey names a Pod.
+func PodKey(namespace, name string) Key {
+	return Key{Kind: KindPod, Namespace: namespace, Name: name}
+}
+
+// Named names an object of a kind that is not namespaced.
+func (k Kind) Named(name string) Key { return Key{Kind: k, Name: name} }
+
+// Path returns "namespace/name", or the name alone where there is no namespace.
+func (k Key) Path() string {
+	if k.Namespace == "" {
+		return k.Name
+	}
+	return k.Namespace + "/" + k.Name
+}
+
+func (k Key) String() string { return fmt.Sprintf("%s %q", k.Kind, k.Path()) }
+
+// Compare orders keys by kind, namespace and name.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Kind, other.Kind), cmp.Compare(k.Namespace, other.Namespace), cmp.Compare(k.Name, other.Name))
+}
+
+// UID tells an object from earlier and later ones of the same name.
+type UID string
+
+// Origin says what made an object.
+type Origin string
+
+// The origins of an object.
+const (
+	// OriginAPI is a request to the store: `kiln apply`, or the node role.
+	OriginAPI      Origin = "api"
+	OriginManifest Origin = "manifest"
+	// OriginBuiltIn is a controller's default, which an object of any other origin replaces.
+	OriginBuiltIn Origin = "built-in"
+)
+
+// Object is a *Vpc, *Subnet, *Namespace, *Node or *Pod. Every JSON encoder
+// writes it whole, with apiVersion and kind.
+type Object interface {
+	Key() Key
+	Metadata() *Meta
+	// Validate returns what is wrong with the object taken alone.
+	Validate() []FieldError
+	// Unsupported returns the settings in the object that kiln does not implement.
+	Unsupported() []Unsupported
+	MarshalJSON() ([]byte, error)
+}
+
+// Meta is an object's metadata. The store sets all that follows Annotations.
+type Meta struct {
+	Name        string            `json:"name"`
+	Namespace   string            `json:"namespace,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+
+	UID UID `json:"uid,omitempty"`
+	// Generation counts the changes of the spec, from 1.
+	Generation int64     `json:"generation,omitzero"`
+	Created    time.Time `json:"creationTimestamp,omitzero"`
+	// Deleted is set on an object that was deleted while Held.
+	Deleted time.Time `json:"deletionTimestamp,omitzero"`
+	// Held is the controller's finalizer: deletion waits until it lets go.
+	Held   bool   `json:"-"`
+	Origin Origin `json:"-"`
+	// Disagreement names the hosts whose sources differ about the object, if any do.
+	Disagreement string `json:"-"`
+}
+
+// Metadata returns m.
+func (m *Meta) Metadata() *Meta { return m }
+
+// Terminating reports whether the object was deleted and only waits for its users to go.
+func (m *Meta) Terminating() bool { return !m.Deleted.IsZero() }
+
+// ConditionStatus is "True" or "False".
+type ConditionStatus string
+
+// The states of a condition.
+const (
+	True  ConditionStatus = "True"
+	False ConditionStatus = "False"
+)
+
+// The types of condition. Each is True when all is well.
+const (
+	// ConditionReady says that a Vpc or Subnet is in force.
+	ConditionReady = "Ready"
+	// ConditionValidated says that what is in force is the latest spec.
+	ConditionValidated = "Validated"
+	// ConditionSupported says that kiln implements every setting of the object.
+	ConditionSupported = "Supported"
+	// ConditionSourcesAgree is present, and False, while controller hosts declare the object differently.
+	ConditionSourcesAgree = "SourcesAgree"
+	// ConditionAddressAssigned is present, and False, while a Pod or Node cannot have an address.
+	ConditionAddressAssigned = "AddressAssigned"
+)
+
+// Reason is the cause of a condition, in a word that programs can rely on.
+type Reason string
+
+// Why a Pod or Node has no address.
+const (
+	ReasonSubnetNotFound    Reason = "SubnetNotFound"
+	ReasonSubnetInvalid     Reason = "SubnetInvalid"
+	ReasonSubnetTerminating Reason = "SubnetTerminating"
+	ReasonSubnetFull        Reason = "SubnetFull"
+	ReasonAddressInUse      Reason = "AddressInUse"
+	ReasonInvalidRequest    Reason = "InvalidRequest"
+)
+
+// Why an object is not in force as written.
+const (
+	ReasonInvalid        Reason = "Invalid"
+	ReasonOverlap        Reason = "Overlap"
+	ReasonVpcNotFound    Reason = "VpcNotFound"
+	ReasonNameConflict   Reason = "NameConflict"
+	ReasonInUse          Reason = "InUse"
+	ReasonTerminating    Reason = "Terminating"
+	ReasonNotImplemented Reason = "NotImplemented"
+	ReasonNotEnforced    Reason = "RestrictionNotEnforced"
+	ReasonSourcesDiffer  Reason = "SourcesDiffer"
+)
+
+// Condition is one statement about an object's state.
+type Condition struct {
+	Type    string          `json:"type"`
+	Status  ConditionStatus `json:"status"`
+	Reason  Reason          `json:"reason,omitempty"`
+	Message string          `json:"message,omitempty"`
+}
+
+// Conditions is a list with at most one condition of each type.
+type Conditions []Condition
+
+// Get returns the condition of a type, or the zero Condition.
+func (cs Conditions) Get(conditionType string) Condition {
+	if i := slices.IndexFunc(cs, func(c Condition) bool { return c.Type == conditionType }); i >= 0 {
+		return cs[i]
+	}
+	return Condition{}
+}

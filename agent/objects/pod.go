@@ -1,0 +1,125 @@
+package objects
+
+import (
+	"errors"
+	"strings"
+)
+
+// Pod is a workload with one interface. Its creator may ask for a Subnet,
+// addresses and a MAC by annotation. The controller answers with a Port or,
+// for as long as it cannot, with a Refusal.
+type Pod struct {
+	Meta   `json:"metadata"`
+	Spec   PodSpec    `json:"spec"`
+	Status PortStatus `json:"status,omitzero"`
+}
+
+// PodSpec says where a Pod runs.
+type PodSpec struct {
+	NodeName string `json:"nodeName,omitempty"`
+}
+
+// Node is a host. The controller gives it a Port on the Subnet join.
+type Node struct {
+	Meta   `json:"metadata"`
+	Status PortStatus `json:"status,omitzero"`
+}
+
+// Namespace groups Pods. A Pod's namespace need not exist as an object.
+type Namespace struct {
+	Meta `json:"metadata"`
+}
+
+// PortStatus is what the controller reports about a Pod or Node.
+type PortStatus struct {
+	Conditions Conditions `json:"conditions,omitempty"`
+}
+
+func (PortStatus) isStatus() {}
+
+// Refusal returns why there is no address, once the controller has said so.
+// The controller tries again whenever the cause changes, so a caller that
+// raced with a manifest or a deletion does well to wait a moment.
+func (s PortStatus) Refusal() (Condition, bool) {
+	c := s.Conditions.Get(ConditionAddressAssigned)
+	return c, c.Status == False
+}
+
+// Key implements Object.
+func (p *Pod) Key() Key { return PodKey(p.Namespace, p.Name) }
+
+// PortName returns the name of the Pod's logical port, which is its interface's iface-id.
+func (p *Pod) PortName() string { return p.Name + "." + p.Namespace }
+
+// Port returns what the controller assigned to the Pod, if it has.
+func (p *Pod) Port() (Port, bool) { return parsePort(p.Annotations) }
+
+// MarshalJSON implements Object.
+func (p *Pod) MarshalJSON() ([]byte, error) {
+	type plain Pod
+	return marshalObject(KindPod, (*plain)(p))
+}
+
+// Validate implements Object.
+func (p *Pod) Validate() []FieldError {
+	var errs fieldErrors
+	errs.add("metadata.name", checkWord(p.Name))
+	errs.add("metadata.namespace", checkWord(p.Namespace))
+	if strings.Contains(p.Namespace, ".") {
+		errs.add("metadata.namespace", errors.New("may not contain a dot"))
+	}
+	return errs
+}
+
+// Unsupported implements Object.
+func (p *Pod) Unsupported() []Unsupported {
+	return unsupportedAnnotations(p.Annotations, AnnotationAllocated, AnnotationRouted, AnnotationSubnet, AnnotationVpc,
+		AnnotationIPAddress, AnnotationMACAddress, AnnotationCIDR, AnnotationGateway)
+}
+
+// Key implements Object.
+func (n *Node) Key() Key { return KindNode.Named(n.Name) }
+
+// PortName returns the name of the Node's logical port.
+func (n *Node) PortName() string { return "node-" + n.Name }
+
+// Port returns what the controller assigned to the Node, if it has.
+func (n *Node) Port() (Port, bool) { return parsePort(n.Annotations) }
+
+// MarshalJSON implements Object.
+func (n *Node) MarshalJSON() ([]byte, error) {
+	type plain Node
+	return marshalObject(KindNode, (*plain)(n))
+}
+
+// Validate implements Object.
+func (n *Node) Validate() []FieldError {
+	var errs fieldErrors
+	errs.add("metadata.name", checkWord(n.Name))
+	return errs
+}
+
+// Unsupported implements Object.
+func (n *Node) Unsupported() []Unsupported {
+	return unsupportedAnnotations(n.Annotations, AnnotationAllocated, AnnotationSubnet, AnnotationPortName, AnnotationChassis,
+		AnnotationIPAddress, AnnotationMACAddress, AnnotationCIDR, AnnotationGateway)
+}
+
+// Key implements Object.
+func (n *Namespace) Key() Key { return KindNamespace.Named(n.Name) }
+
+// MarshalJSON implements Object.
+func (n *Namespace) MarshalJSON() ([]byte, error) {
+	type plain Namespace
+	return marshalObject(KindNamespace, (*plain)(n))
+}
+
+// Validate implements Object.
+func (n *Namespace) Validate() []FieldError {
+	var errs fieldErrors
+	errs.add("metadata.name", checkDNSName(n.Name))
+	return errs
+}
+
+// Unsupported implements Object.
+func (n *Namespace) Unsupported() []Unsupported { return unsupportedAnnotations(n.Annotations) }

@@ -1,0 +1,99 @@
+package objects
+
+import (
+	"cmp"
+	"fmt"
+	"math/big"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+)
+
+// marshalObject writes apiVersion and kind ahead of body's own fields.
+func marshalObject[T any](kind Kind, body *T) ([]byte, error) {
+	return json.Marshal(struct {
+		APIVersion string `json:"apiVersion"`
+		Kind       Kind   `json:"kind"`
+		Body       *T     `json:",embed"`
+	}{kind.APIVersion(), kind, body}, json.Deterministic(true))
+}
+
+// Columns returns the headings of a table of objects of the kind.
+func (k Kind) Columns() []string {
+	switch k {
+	case KindVpc:
+		return []string{"NAME", "SUBNETS", "DEFAULT-SUBNET", "ROUTES", "SOURCE", "STATUS"}
+	case KindSubnet:
+		return []string{"NAME", "VPC", "CIDR", "GATEWAY", "USED", "AVAILABLE", "SOURCE", "STATUS"}
+	case KindNode:
+		return []string{"NAME", "ADDRESS", "MAC", "CHASSIS", "STATUS"}
+	case KindPod:
+		return []string{"NAMESPACE", "NAME", "NODE", "SUBNET", "ADDRESS", "MAC", "STATUS"}
+	}
+	return []string{"NAME", "SOURCE"}
+}
+
+// Cells returns an object's row under the Columns of its kind. No cell is
+// empty, and only the last has spaces.
+func Cells(object Object) []string {
+	meta := object.Metadata()
+	notes := meta.Annotations
+	var cells []string
+	switch o := object.(type) {
+	case *Vpc:
+		cells = []string{o.Name, strings.Join(o.Status.Subnets, ","), o.Status.DefaultLogicalSwitch,
+			strconv.Itoa(len(o.Routes())), string(o.Origin), summary(o.Status.Conditions, len(o.Status.Conditions) > 0)}
+	case *Subnet:
+		shown, s := o.Spec.Addressing, o.Status
+		if s.InForce != nil {
+			shown = *s.InForce
+		} else if layout, errs := shown.Layout(); len(errs) == 0 {
+			shown = layout.Addressing()
+		}
+		cells = []string{o.Name, shown.Vpc, shown.CIDRBlock, shown.Gateway, counts(s.V4UsingIPs, s.V6UsingIPs),
+			counts(s.V4AvailableIPs, s.V6AvailableIPs), string(o.Origin), summary(s.Conditions, s.Conditions.Get(ConditionReady).Status == True)}
+	case *Node:
+		_, assigned := o.Port()
+		cells = []string{o.Name, notes[AnnotationIPAddress], notes[AnnotationMACAddress], notes[AnnotationChassis], summary(o.Status.Conditions, assigned)}
+	case *Pod:
+		_, assigned := o.Port()
+		cells = []string{o.Namespace, o.Name, o.Spec.NodeName, notes[AnnotationSubnet], notes[AnnotationIPAddress],
+			notes[AnnotationMACAddress], summary(o.Status.Conditions, assigned)}
+	default:
+		cells = []string{meta.Name, string(meta.Origin)}
+	}
+	for i, cell := range cells {
+		cells[i] = cmp.Or(cell, "-")
+	}
+	return cells
+}
+
+// counts shortens what is too long to read, such as the size of a /64.
+func counts(perFamily ...*big.Int) string {
+	var texts []string
+	for _, n := range perFamily {
+		switch {
+		case n == nil:
+		case n.BitLen() > 32:
+			texts = append(texts, fmt.Sprintf("%.1e", new(big.Float).SetInt(n)))
+		default:
+			texts = append(texts, n.String())
+		}
+	}
+	return strings.Join(texts, ",")
+}
+
+// summary gives the object's state and each distinct thing that is wrong with it.
+func summary(conditions Conditions, ready bool) string {
+	var parts []string
+	if ready {
+		parts = append(parts, "Ready")
+	}
+	for _, c := range conditions {
+		if text := string(c.Reason) + ": " + c.Message; c.Status == False && (len(parts) == 0 || parts[len(parts)-1] != text) {
+			parts = append(parts, text)
+		}
+	}
+	return cmp.Or(strings.Join(parts, "; "), "Pending")
+}

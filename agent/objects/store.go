@@ -1,0 +1,126 @@
+package objects
+
+import (
+	"context"
+	"errors"
+	"iter"
+)
+
+// Refusals of a Store, for errors.Is. After any other error the outcome is unknown.
+var (
+	ErrExists   = errors.New("already exists")
+	ErrNotFound = errors.New("not found")
+	ErrInvalid  = errors.New("is invalid")
+	// ErrDeclared refuses a change to an object that a manifest or a controller's defaults own.
+	ErrDeclared = errors.New("is declared")
+)
+
+// Store is where objects live. It is safe for concurrent use. A write returns
+// once View shows it.
+type Store interface {
+	View() View
+	// Notify makes a non-blocking send on wake whenever View would differ,
+	// until stop is called. Give the channel a buffer of one.
+	Notify(wake chan<- struct{}) (stop func())
+	// Sync returns once View shows every write, by anyone, that ended before the call.
+	Sync(ctx context.Context) error
+
+	// Create adds an object and returns its UID, or fails with ErrExists or ErrInvalid.
+	Create(ctx context.Context, object Object) (UID, error)
+	// Delete removes the object if it has the UID, or whatever its UID when uid
+	// is empty. Otherwise it fails with ErrNotFound. A held object is only
+	// marked as terminating.
+	Delete(ctx context.Context, key Key, uid UID) error
+	// Patch applies the patches. One whose object is gone, or has another UID,
+	// has no effect.
+	Patch(ctx context.Context, patches ...Patch) error
+	// Declare makes source all that its host declares. It is cheap to repeat
+	// with the same source, which must not be changed afterwards.
+	Declare(ctx context.Context, source *Source) error
+}
+
+// View is what a Store knows at one moment.
+type View struct {
+	// Objects is nil before the first load, and is kept while the store is out of reach.
+	Objects Snapshot
+	// Current is false while the store is out of reach, and Reason then says why.
+	Current bool
+	Reason  string
+}
+
+// Snapshot is a consistent set of objects that never changes.
+type Snapshot interface {
+	// Get returns nil if there is no such object.
+	Get(key Key) Object
+	// List returns the objects of a kind in order of key.
+	List(kind Kind) []Object
+	// Changes yields what differs from an earlier Snapshot of the same Store,
+	// at a cost in proportion to the difference. With nil it yields every object.
+	Changes(since Snapshot) iter.Seq[Change]
+}
+
+// Change is the state of an object that differs between two snapshots.
+type Change struct {
+	Key Key
+	// Object is nil if the object is gone, or if Err is set.
+	Object Object
+	// Err says why an object that exists cannot be read.
+	Err error
+}
+
+// Pod returns the Pod of that name, or nil.
+func (v View) Pod(namespace, name string) *Pod { return get[*Pod](v, PodKey(namespace, name)) }
+
+// Node returns the Node of that name, or nil.
+func (v View) Node(name string) *Node { return get[*Node](v, KindNode.Named(name)) }
+
+// Subnet returns the Subnet of that name, or nil.
+func (v View) Subnet(name string) *Subnet { return get[*Subnet](v, KindSubnet.Named(name)) }
+
+func get[T Object](v View, key Key) (object T) {
+	if v.Objects != nil {
+		object, _ = v.Objects.Get(key).(T)
+	}
+	return object
+}
+
+// Patch is a change to one object, on condition of its UID.
+type Patch struct {
+	Key Key
+	UID UID
+	// Labels, unless nil, replaces the labels.
+	Labels map[string]string
+	// Annotations are set, and the others stay. An empty value removes its key.
+	Annotations map[string]string
+	// Status, unless nil, replaces the status.
+	Status Status
+	// Hold, unless nil, sets Meta.Held. Letting go of a terminating object removes it.
+	Hold *bool
+}
+
+// Status is a VpcStatus, SubnetStatus or PortStatus.
+type Status interface{ isStatus() }
+
+// Source is what one controller host declares.
+type Source struct {
+	Host string
+	// BuiltIn are the host's defaults.
+	BuiltIn []Object
+	// Manifests may declare an object more than once. The file that was in
+	// force then stays so; failing that, the first wins.
+	Manifests []Declaration
+
+	// What the host declared before stays declared if it came from one of
+	// BrokenFiles, if it is one of BrokenObjects, or if the whole directory is Unreadable.
+	BrokenFiles   []string
+	BrokenObjects []Key
+	Unreadable    bool
+}
+
+// Declaration is an object and its place in a manifest.
+type Declaration struct {
+	Object Object
+	// File is relative to the manifest directory.
+	File string
+	Line int
+}

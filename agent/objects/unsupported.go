@@ -1,0 +1,137 @@
+package objects
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Unsupported is a setting that kiln does not implement.
+type Unsupported struct {
+	// Field is a path such as "spec.private", or the name of an annotation.
+	Field string
+	// Restricts marks a setting that is meant to block traffic, which flows regardless.
+	Restricts bool
+}
+
+// DescribeUnsupported returns the condition ConditionSupported for an object's findings.
+func DescribeUnsupported(found []Unsupported) Condition {
+	var restrictions, others, parts []string
+	for _, u := range found {
+		if u.Restricts {
+			restrictions = append(restrictions, u.Field)
+		} else {
+			others = append(others, u.Field)
+		}
+	}
+	c := Condition{Type: ConditionSupported, Status: True}
+	if len(others) > 0 {
+		c.Status, c.Reason = False, ReasonNotImplemented
+		parts = append(parts, "not implemented, and without effect: "+strings.Join(others, ", "))
+	}
+	if len(restrictions) > 0 {
+		c.Status, c.Reason = False, ReasonNotEnforced
+		parts = slices.Insert(parts, 0, "NOT ENFORCED, traffic is not restricted: "+strings.Join(restrictions, ", "))
+	}
+	c.Message = strings.Join(parts, "; ")
+	return c
+}
+
+// Fields holds the members of a JSON object that its Go type has no field for.
+type Fields map[string]jsontext.Value
+
+// FieldType is the JSON type of a field.
+type FieldType int
+
+// The types of field.
+const (
+	StringField FieldType = iota
+	BoolField
+	IntField
+	ListField
+	MapField
+)
+
+// OtherField describes a field that Kube-OVN has and kiln does not implement.
+type OtherField struct {
+	Type FieldType
+	// Restricts is as in Unsupported.
+	Restricts bool
+	// Default is the JSON value, besides the empty one, that Kube-OVN fills in by itself.
+	Default string
+}
+
+// OtherFields returns the fields that are not misspelt if found in Other.
+func (SubnetSpec) OtherFields() map[string]OtherField {
+	text, flag, number, list := OtherField{}, OtherField{Type: BoolField}, OtherField{Type: IntField}, OtherField{Type: ListField}
+	return map[string]OtherField{
+		"private":     {Type: BoolField, Restricts: true},
+		"acls":        {Type: ListField, Restricts: true},
+		"provider":    {Default: `"ovn"`},
+		"gatewayType": {Default: `"distributed"`},
+		"enableLb":    {Type: BoolField, Default: "true"},
+		"u2oFeatures": {Type: MapField},
+
+		"gatewayNode": text, "vlan": text, "u2oInterconnectionIP": text, "routeTable": text, "nodeNetwork": text,
+		"dhcpV4Options": text, "dhcpV6Options": text, "ipv6RAConfigs": text, "externalEgressGateway": text,
+
+		"enableEcmp": flag, "natOutgoing": flag, "allowEWTraffic": flag, "logicalGateway": flag, "u2oInterconnection": flag,
+		"enableDHCP": flag, "enableIPv6RA": flag, "disableGatewayCheck": flag, "disableInterConnection": flag,
+		"enableMulticastSnoop": flag, "enableExternalLBAddress": flag,
+
+		"mtu": number, "policyRoutingPriority": number, "policyRoutingTableID": number,
+
+		"namespaceSelectors": list, "gatewayNodeSelectors": list, "natOutgoingPolicyRules": list, "allowSubnets": list, "vips": list,
+	}
+}
+
+// OtherFields returns the fields that are not misspelt if found in Other.
+func (VpcSpec) OtherFields() map[string]OtherField {
+	return map[string]OtherField{
+		"policyRoutes":         {Type: ListField, Restricts: true},
+		"vpcPeerings":          {Type: ListField},
+		"extraExternalSubnets": {Type: ListField},
+		"enableExternal":       {Type: BoolField},
+		"enableBfd":            {Type: BoolField},
+		"bfdPort":              {Type: MapField, Default: `{"enabled":false}`},
+	}
+}
+
+// OtherFields returns the fields that are not misspelt if found in Other.
+func (StaticRoute) OtherFields() map[string]OtherField {
+	return map[string]OtherField{"routeTable": {}, "ecmpMode": {}, "bfdId": {}}
+}
+
+// isSet reports whether the field has a value other than the empty one of its type.
+func (f Fields) isSet(name string) bool {
+	return !slices.Contains([]string{"", "null", "false", "0", `""`, "[]", "{}"}, string(f[name]))
+}
+
+func (f Fields) unsupported(path string, known map[string]OtherField) []Unsupported {
+	var found []Unsupported
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		if field := known[name]; f.isSet(name) && string(f[name]) != field.Default {
+			found = append(found, Unsupported{Field: path + "." + name, Restricts: field.Restricts})
+		}
+	}
+	return found
+}
+
+// unsupportedAnnotations finds the annotations of Kube-OVN, OVN-Kubernetes and
+// Multus, other than those implemented.
+func unsupportedAnnotations(annotations map[string]string, implemented ...string) []Unsupported {
+	var found []Unsupported
+	for key, value := range annotations {
+		domain, name, _ := strings.Cut(key, "/")
+		addressed := domain == "ovn.kubernetes.io" || strings.HasSuffix(domain, ".ovn.kubernetes.io") ||
+			domain == "k8s.ovn.org" || key == "k8s.v1.cni.cncf.io/networks"
+		if addressed && value != "" && !slices.Contains(implemented, key) {
+			restricts := name == "security_groups" || name == "port_security" && value != "false"
+			found = append(found, Unsupported{Field: key, Restricts: restricts})
+		}
+	}
+	slices.SortFunc(found, func(a, b Unsupported) int { return strings.Compare(a.Field, b.Field) })
+	return found
+}
