@@ -1,0 +1,124 @@
+// Package jsonrpc carries OVSDB's dialect of JSON-RPC 1.0: messages that follow
+// each other on a stream with no delimiter, between peers that are named in
+// the forms of ovsdb(7).
+//
+// The package checks that a message is well formed and leaves its parts as
+// JSON text, so that callers decode straight into their own types. Likewise a
+// message is sent as fragments of text, which many connections may share.
+package jsonrpc
+
+import (
+	"bufio"
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+// Conn is one connection. One goroutine may read while any number send.
+type Conn struct {
+	stream net.Conn
+	frames framer
+
+	// activity counts the signs that the peer is alive.
+	activity atomic.Uint64
+
+	sending sync.Mutex
+}
+
+// NewConn speaks JSON-RPC over stream, and refuses to read a message of more
+// than maxSize bytes.
+func NewConn(stream net.Conn, maxSize int) *Conn {
+	c := &Conn{stream: stream}
+	c.frames = framer{source: watchedStream{c}, maxSize: maxSize}
+	return c
+}
+
+// Read returns the next message, which is the caller's to keep. It returns
+// io.EOF if the peer closed the connection between messages, and an error that
+// wraps ErrProtocol if the peer is at fault. No error can be recovered from.
+func (c *Conn) Read() (*Message, error) {
+	text, err := c.frames.next()
+	if err != nil {
+		return nil, err
+	}
+	return parseMessage(text)
+}
+
+// Close ends the connection, and with it any Read or send in progress.
+func (c *Conn) Close() error { return c.stream.Close() }
+
+// Request calls a method, whose name must need no escaping. The fragments of
+// params, joined, are a JSON array.
+func (c *Conn) Request(id []byte, method string, params ...[]byte) error {
+	return c.send(id, `,"method":"`+method+`","params":`, params)
+}
+
+// Notify calls a method that has no reply.
+func (c *Conn) Notify(method string, params ...[]byte) error {
+	return c.Request([]byte("null"), method, params...)
+}
+
+// Reply answers a request with the joined fragments of result.
+func (c *Conn) Reply(id []byte, result ...[]byte) error {
+	return c.send(id, `,"error":null,"result":`, result)
+}
+
+// Refuse answers a request with an error.
+func (c *Conn) Refuse(id []byte, reason *Error) error {
+	return c.send(id, `,"result":null,"error":`, [][]byte{reason.appendJSON(nil)})
+}
+
+// chunkSize is the most that is handed to the stream at once.
+const chunkSize = 64 << 10
+
+// writers are pooled so that an idle connection holds no buffer for sending.
+var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, chunkSize) }}
+
+func (c *Conn) send(id []byte, members string, value [][]byte) error {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	w := writers.Get().(*bufio.Writer)
+	w.Reset(watchedStream{c})
+	defer func() {
+		w.Reset(nil)
+		writers.Put(w)
+	}()
+
+	// The writer keeps its first error for Flush.
+	_, _ = w.WriteString(`{"id":`)
+	_, _ = w.Write(id)
+	_, _ = w.WriteString(members)
+	for _, fragment := range value {
+		_, _ = w.Write(fragment)
+	}
+	_ = w.WriteByte('}')
+	return w.Flush()
+}
+
+// watchedStream is a connection's stream, with signs of life counted.
+type watchedStream struct{ *Conn }
+
+func (s watchedStream) Read(p []byte) (int, error) {
+	n, err := s.stream.Read(p)
+	if n > 0 {
+		s.activity.Add(1)
+	}
+	return n, err
+}
+
+// Write counts whole chunks as signs of life: a peer cannot see a probe that
+// waits behind a long message, but it shows itself by taking that message in.
+// A short write proves nothing, as the kernel's buffer swallows it.
+func (s watchedStream) Write(p []byte) (int, error) {
+	for done := 0; done < len(p); {
+		n, err := s.stream.Write(p[done:min(done+chunkSize, len(p))])
+		done += n
+		if err != nil {
+			return done, err
+		}
+		if n == chunkSize {
+			s.activity.Add(1)
+		}
+	}
+	return len(p), nil
+}

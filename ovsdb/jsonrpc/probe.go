@@ -1,0 +1,59 @@
+package jsonrpc
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// probeChecks is how many times an interval KeepAlive looks at the connection.
+const probeChecks = 4
+
+// KeepAlive sends an echo request whenever the peer has been silent for an
+// interval. If the silence lasts for as long as patience says, it closes the
+// connection and returns an error. Otherwise it closes the connection when ctx
+// ends. The replies have the id "echo", and the reader should ignore them.
+func (c *Conn) KeepAlive(ctx context.Context, interval time.Duration, patience func() time.Duration) error {
+	// Sending may block on the very peer that is being timed.
+	probes := make(chan struct{}, 1)
+	var sender sync.WaitGroup
+	sender.Go(func() {
+		for range probes {
+			if c.Request([]byte(`"echo"`), "echo", []byte("[]")) != nil {
+				return
+			}
+		}
+	})
+	defer sender.Wait()
+	defer close(probes)
+	defer c.Close()
+
+	// Silence is counted in ticks, not read off the clock, so that a pause of
+	// this process is not blamed on the peer.
+	tick := interval / probeChecks
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	seen, silentTicks := c.activity.Load(), 0
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		if now := c.activity.Load(); now != seen {
+			seen, silentTicks = now, 0
+			continue
+		}
+		silentTicks++
+		if silence := time.Duration(silentTicks) * tick; silence >= patience() {
+			return fmt.Errorf("no answer to an echo request after %v of silence", silence)
+		}
+		if silentTicks == probeChecks {
+			select {
+			case probes <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
