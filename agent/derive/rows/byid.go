@@ -1,0 +1,75 @@
+package rows
+
+import (
+	"kiln/agent/derive"
+	"kiln/ovsdb"
+)
+
+// ByID is rows, or columns of rows, that rules want by UUID.
+type ByID struct {
+	wanted[ovsdb.UUID, fields]
+}
+
+// Want asks that the row hold the given columns.
+func (b *ByID) Want(r *derive.Run, id ovsdb.UUID, columns ...ovsdb.Field) {
+	b.collector.Emit(r, id, columns)
+}
+
+// OwnByID declares that the sink owns every row of a table that has no natural
+// key. Rules choose the UUIDs with [DeriveID].
+func OwnByID[R any](s *Sink, table ovsdb.Table[R]) *ByID {
+	b := &ByID{}
+	declareByID(s, &b.wanted, table.Name, func(id ovsdb.UUID) []write {
+		if columns, ok := b.merged.Peek(id); ok {
+			return s.put(table.Name, id, columns)
+		}
+		return s.remove(table.Name, id)
+	})
+	return b
+}
+
+// OwnColumns declares that the sink writes some columns in rows that are not
+// its own. It neither inserts nor deletes them, and a column that no rule wants
+// any more stays as it is.
+func OwnColumns[R any](s *Sink, table ovsdb.Table[R]) *ByID {
+	b := &ByID{}
+	declareByID(s, &b.wanted, table.Name, func(id ovsdb.UUID) []write {
+		if columns, ok := b.merged.Peek(id); ok && s.feed.data.Row(table.Name, id) != nil {
+			return s.put(table.Name, id, columns)
+		}
+		return nil
+	})
+	return b
+}
+
+// Pruned is rows of others that rules want gone.
+type Pruned struct {
+	wanted[ovsdb.UUID, struct{}]
+}
+
+// Prune declares that the sink deletes some rows that others wrote.
+func Prune[R any](s *Sink, table ovsdb.Table[R]) *Pruned {
+	p := &Pruned{}
+	declareByID(s, &p.wanted, table.Name, func(id ovsdb.UUID) []write {
+		if _, ok := p.merged.Peek(id); ok {
+			return s.remove(table.Name, id)
+		}
+		return nil
+	})
+	return p
+}
+
+// Delete asks that the row be deleted.
+func (p *Pruned) Delete(r *derive.Run, id ovsdb.UUID) { p.collector.Emit(r, id, struct{}{}) }
+
+func declareByID[V any](s *Sink, w *wanted[ovsdb.UUID, V], table string, plan func(ovsdb.UUID) []write) {
+	w.declare(s, table, func(id ovsdb.UUID) string { return s.feed.describe(table, id) }, plan)
+	s.feed.follow(table, func(c ovsdb.RowChange) { w.mark(c.UUID()) })
+}
+
+func (s *Sink) remove(table string, id ovsdb.UUID) []write {
+	if s.feed.data.Row(table, id) == nil {
+		return nil
+	}
+	return []write{{verb: deleteRow, table: table, row: id}}
+}

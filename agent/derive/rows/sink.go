@@ -1,0 +1,155 @@
+package rows
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"kiln/agent/derive"
+	"kiln/ovsdb"
+)
+
+// Sink writes the difference between what rules want and what its feed shows.
+type Sink struct {
+	feed     *Feed
+	reporter derive.Reporter
+	targets  []target
+	last     []string
+	lacking  map[derive.Pair[string, string]]bool
+	retry    time.Time
+	clean    bool
+}
+
+// A target is one thing that the sink owns.
+type target interface {
+	seal()
+	collect(writes []write, now time.Time) (_ []write, next time.Time)
+}
+
+// Writer is the part of a connection that a sink needs.
+type Writer interface {
+	Transact(ctx context.Context, ops ...ovsdb.Op) error
+}
+
+// NewSink returns a sink for the database of feed. It tells reporter of the
+// writes that the database refuses.
+func NewSink(feed *Feed, reporter derive.Reporter) *Sink {
+	return &Sink{feed: feed, reporter: reporter, lacking: map[derive.Pair[string, string]]bool{}}
+}
+
+// WriteLast keeps the writes to a table from being committed before any other
+// that the database accepts. It is for counters that vouch for the rest.
+func (s *Sink) WriteLast(table string) { s.last = append(s.last, table) }
+
+// Seal ends the declarations. Call it after the last rule that wants anything.
+func (s *Sink) Seal() {
+	for _, t := range s.targets {
+		t.seal()
+	}
+}
+
+// NextRetry returns when Flush is due even if nothing changes, or the zero
+// time. It tells each time once, so a caller that may not write does not spin.
+func (s *Sink) NextRetry() time.Time {
+	retry := s.retry
+	if !retry.After(time.Now()) {
+		s.retry = time.Time{}
+	}
+	return retry
+}
+
+// Clean reports whether the last Flush found nothing to write, apart from what
+// the database refuses.
+func (s *Sink) Clean() bool { return s.clean }
+
+// Flush commits the difference in one transaction that begins with guards. If
+// the database refuses it, Flush sets the offending key aside and sends the
+// rest. An error means that a guard failed or that the outcome is unknown, and
+// the next Flush makes up for it. Call Flush only on a settled engine whose
+// inputs are complete, since it deletes what no rule wants.
+func (s *Sink) Flush(ctx context.Context, db Writer, guards ...ovsdb.Op) error {
+	s.retry, s.clean = time.Time{}, false
+	if s.feed.data == nil {
+		return nil
+	}
+	var writes []write
+	for _, t := range s.targets {
+		var next time.Time
+		writes, next = t.collect(writes, time.Now())
+		s.retry = earlier(s.retry, next)
+	}
+	writes = feasible(s.feed.data, writes)
+	if s.clean = len(writes) == 0; s.clean {
+		return nil
+	}
+	if err := s.commit(ctx, db, guards, writes); err != nil {
+		s.retry = time.Now().Add(firstDelay)
+		return err
+	}
+	s.retry = time.Now() // to see that the writes took effect
+	return nil
+}
+
+func (s *Sink) commit(ctx context.Context, db Writer, guards []ovsdb.Op, writes []write) error {
+	for len(writes) > 0 {
+		txn := assemble(guards, writes)
+		err := db.Transact(ctx, txn.ops...)
+		if err == nil {
+			for _, w := range writes {
+				w.item.accepted++
+			}
+			return nil
+		}
+		refusal, ok := errors.AsType[*ovsdb.TxnError](err)
+		if !ok || refusal.Op >= 0 && refusal.Op < len(guards) {
+			return err
+		}
+		writes = s.without(writes, txn.suspects(refusal), refusal)
+	}
+	return nil
+}
+
+// without returns the writes to try next. Of several suspects it leaves half
+// for a later Flush, so that the one at fault is found by bisection.
+func (s *Sink) without(writes []write, suspects []*item, refusal *ovsdb.TxnError) []write {
+	if len(suspects) > 1 {
+		rest := s.omit(writes, suspects[len(suspects)/2:])
+		rest = slices.DeleteFunc(rest, func(w write) bool { return slices.Contains(s.last, w.table) })
+		if rest = feasible(s.feed.data, rest); len(rest) > 0 {
+			return rest
+		}
+	}
+	for _, it := range suspects {
+		it.setAside(time.Now(), "the database refuses the change: "+refusal.Error())
+	}
+	return feasible(s.feed.data, s.omit(writes, suspects))
+}
+
+func (s *Sink) omit(writes []write, items []*item) []write {
+	omitted := make(map[*item]bool, len(items))
+	for _, it := range items {
+		omitted[it] = true
+	}
+	return slices.DeleteFunc(slices.Clone(writes), func(w write) bool { return omitted[w.item] })
+}
+
+// differing returns the fields that row, which may be nil, does not hold. A
+// column that the server's schema lacks is reported once and left out.
+func (s *Sink) differing(table string, row *ovsdb.Row, wanted fields) (changed fields) {
+	schema := s.feed.data.Schema().Table(table)
+	for _, field := range wanted {
+		switch {
+		case field.Value.Equal(row.Get(field.Column)):
+		case schema != nil && schema.Column(field.Column) == nil:
+			if column := (derive.Pair[string, string]{Left: table, Right: field.Column}); !s.lacking[column] {
+				s.lacking[column] = true
+				s.reporter.Raise(table, fmt.Sprintf("the server's schema has no column %s, so it is not written", field.Column))
+			}
+		default:
+			changed = append(changed, field)
+		}
+	}
+	return changed
+}

@@ -1,0 +1,302 @@
+package ovsdb
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Env is what a transaction can know of its client.
+type Env struct {
+	// Holds reports whether the client has a lock. If it is nil, it has none.
+	Holds func(lock string) bool
+	// Waited is how long the transaction has been blocked so far.
+	Waited time.Duration
+}
+
+// Outcome is what became of a transaction.
+type Outcome struct {
+	// Data is the database afterwards: the base itself unless a row changed.
+	Data *Snapshot
+	Err  *TxnError
+	// Blocked means that a wait is not satisfied yet. Run the transaction again
+	// when the database changes, or when Env.Waited reaches Timeout.
+	Blocked bool
+	Timeout time.Duration
+
+	results []result
+	ops     int
+}
+
+var errBlocked = errors.New("the transaction is waiting")
+
+// Execute runs a transaction. It changes nothing: the caller publishes the
+// outcome's data, or drops it.
+func Execute(base *Snapshot, ops []Op, env Env) Outcome {
+	out := Outcome{Data: base, ops: len(ops), results: make([]result, 0, len(ops))}
+	x := execution{commit: commit{Editor: base.Edit(), base: base}, env: env, written: map[*TableSchema]map[UUID]bool{}}
+	for i := range ops {
+		res, err := x.run(&ops[i])
+		if errors.Is(err, errBlocked) {
+			return Outcome{Data: base, Blocked: true, Timeout: ops[i].timeout}
+		}
+		if err != nil {
+			out.Err = AsRefusal(err)
+			out.Err.Op = i
+			return out
+		}
+		out.results = append(out.results, res)
+	}
+	if data, err := x.finish(); err != nil {
+		out.Err = AsRefusal(err)
+	} else {
+		out.Data = data
+	}
+	return out
+}
+
+type execution struct {
+	commit
+	env Env
+	// written holds the rows that the base's indexes may be wrong about.
+	written map[*TableSchema]map[UUID]bool
+}
+
+func (x *execution) run(op *Op) (result, error) {
+	switch {
+	case op.invalid != nil:
+		return result{}, op.invalid
+	case op.verb == abortOp:
+		return result{}, refuse(Aborted, "the transaction asked to be aborted")
+	case op.verb == assertOp && (x.env.Holds == nil || !x.env.Holds(op.lock)):
+		return result{}, refuse(NotOwner, "the client does not hold the lock %s", op.lock)
+	case op.verb == assertOp, op.verb == commitOp, op.verb == commentOp:
+		return result{}, nil
+	}
+	t, err := x.base.schema.mustHave(op.table)
+	if err != nil {
+		return result{}, err
+	}
+	if op.verb == insertOp {
+		return result{verb: insertOp, id: op.id}, x.insert(t, op)
+	}
+	rows, err := x.find(t, op.where)
+	if err != nil {
+		return result{}, err
+	}
+	switch op.verb {
+	case selectOp:
+		return selection(t, op, rows), nil
+	case waitOp:
+		return result{}, x.wait(t, op, rows)
+	case updateOp:
+		err = x.update(t, op, rows)
+	case mutateOp:
+		err = x.mutate(t, op, rows)
+	default:
+		for _, row := range rows {
+			x.Delete(t, row.id)
+		}
+	}
+	return result{verb: updateOp, count: len(rows)}, err
+}
+
+func (x *execution) write(row *Row) {
+	x.Put(row)
+	if x.written[row.table] == nil {
+		x.written[row.table] = map[UUID]bool{}
+	}
+	x.written[row.table][row.id] = true
+}
+
+func (x *execution) insert(t *TableSchema, op *Op) error {
+	if x.base.row(t, op.id) != nil || x.written[t][op.id] {
+		return refuse(DuplicateUUID, "table %s has, or just had, a row %v", t.Name, op.id)
+	}
+	row := NewRow(t, op.id)
+	for _, f := range op.fields {
+		c, err := t.mustHave(f.Column)
+		if err != nil {
+			return err
+		}
+		if c.position < 0 {
+			return refuse(ConstraintViolation, "column %s cannot be written", c.Name)
+		}
+		row.values[c.position] = f.Value
+	}
+	for _, c := range t.Columns {
+		if err := c.check(row.Value(c)); err != nil {
+			return err
+		}
+	}
+	x.write(row)
+	return nil
+}
+
+func (x *execution) update(t *TableSchema, op *Op, rows []*Row) error {
+	for _, f := range op.fields {
+		c, err := t.mustHave(f.Column)
+		if err != nil {
+			return err
+		}
+		if !c.Mutable {
+			return refuse(ConstraintViolation, "column %s cannot be changed", c.Name)
+		}
+		if err := c.check(f.Value); err != nil {
+			return err
+		}
+	}
+	for _, row := range rows {
+		changed := row.With(op.fields...)
+		// Keep a large value related to its last version, for cheap differences.
+		for i, before := range row.values {
+			if before.isLarge() {
+				changed.values[i] = before.edit(Difference(before, changed.values[i]))
+			}
+		}
+		x.write(changed)
+	}
+	return nil
+}
+
+func (x *execution) mutate(t *TableSchema, op *Op, rows []*Row) error {
+	for _, row := range rows {
+		row = row.clone()
+		for _, m := range op.mutations {
+			c, err := t.mustHave(m.column)
+			if err != nil {
+				return err
+			}
+			operand, err := m.operand(c, m.value.isMap())
+			if err != nil {
+				return err
+			}
+			if err := operand.check(m.value); err != nil {
+				return err
+			}
+			if row.values[c.position], err = m.apply(c, row.Value(c)); err != nil {
+				return err
+			}
+		}
+		x.write(row)
+	}
+	return nil
+}
+
+// find returns the rows that meet all conditions.
+func (x *execution) find(t *TableSchema, where []Condition) (rows []*Row, err error) {
+	for _, c := range where {
+		if c.Function != Always && c.Function != Never {
+			if _, err := t.mustHave(c.Column); err != nil {
+				return nil, err
+			}
+		}
+	}
+	consider := func(row *Row) {
+		if row != nil && !slices.ContainsFunc(where, func(c Condition) bool { return !c.Matches(row) }) {
+			rows = append(rows, row)
+		}
+	}
+	if ids, ok := x.candidates(t, where); ok {
+		for _, id := range ids {
+			consider(x.Row(t, id))
+		}
+		return rows, nil
+	}
+	for row := range x.data.Rows(t.Name) {
+		consider(row)
+	}
+	return rows, nil
+}
+
+// candidates narrows a search down, if the conditions fix the UUID or an index.
+func (x *execution) candidates(t *TableSchema, where []Condition) ([]UUID, bool) {
+	fixed := func(column string) (Datum, bool) {
+		for _, c := range where {
+			if c.Column == column && c.Function == Equal {
+				return c.Value, true
+			}
+		}
+		return Datum{}, false
+	}
+	if id, ok := fixed("_uuid"); ok {
+		return []UUID{As[UUID](id.First())}, true
+	}
+	for i, index := range t.Indexes {
+		var key []byte
+		complete := true
+		for _, c := range index {
+			value, ok := fixed(c.Name)
+			key, complete = appendDatum(key, value), complete && ok
+		}
+		if complete {
+			ids := slices.SortedFunc(maps.Keys(x.written[t]), UUID.Compare)
+			if id, ok := x.base.tables[t.position].indexes[i].get(indexKey(key)); ok && !x.written[t][id] {
+				ids = append(ids, id)
+			}
+			return ids, true
+		}
+	}
+	return nil, false
+}
+
+func (x *execution) wait(t *TableSchema, op *Op, rows []*Row) error {
+	columns := t.project(op.columns)
+	found, expected := map[indexKey]bool{}, map[indexKey]bool{}
+	for _, row := range rows {
+		found[keyOf(row, columns)] = true
+	}
+	for _, fields := range op.rows {
+		row := NewRow(t, UUID{}).With(fields...)
+		for _, f := range fields {
+			switch t.byName[f.Column].position {
+			case uuidPosition:
+				row.id = f.Value.First().bits
+			case versionPosition:
+				row.version = f.Value.First().bits
+			}
+		}
+		expected[keyOf(row, columns)] = true
+	}
+	switch {
+	case maps.Equal(found, expected) == op.untilEqual:
+		return nil
+	case op.timeout == Forever || x.env.Waited < op.timeout:
+		return errBlocked
+	}
+	return refuse(TimedOut, "the rows of %s were not as the wait demands within %v", t.Name, op.timeout)
+}
+
+// project returns the named columns, or all of them for nil.
+func (t *TableSchema) project(names []string) (columns []*ColumnSchema) {
+	if names == nil {
+		return append([]*ColumnSchema{t.byName["_uuid"], t.byName["_version"]}, t.Columns...)
+	}
+	for _, name := range names {
+		columns = append(columns, t.byName[name])
+	}
+	return columns
+}
+
+func selection(t *TableSchema, op *Op, rows []*Row) result {
+	columns := t.project(op.columns)
+	if !slices.Contains(columns, t.byName["_uuid"]) {
+		seen := map[indexKey]bool{}
+		rows = slices.DeleteFunc(rows, func(row *Row) bool {
+			key := keyOf(row, columns)
+			repeated := seen[key]
+			seen[key] = true
+			return repeated
+		})
+	}
+	slices.SortStableFunc(rows, func(a, b *Row) int {
+		for _, column := range op.sortBy {
+			if order := a.Get(column).Compare(b.Get(column)); order != 0 {
+				return order
+			}
+		}
+		return 0
+	})
+	return result{verb: selectOp, rows: rows, columns: columns}
+}

@@ -1,0 +1,78 @@
+package ovsdb
+
+import (
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"kiln/ovsdb/jsonrpc"
+)
+
+// result is what one operation returned. Its verb says in what form.
+type result struct {
+	verb    verb
+	id      UUID
+	count   int
+	rows    []*Row
+	columns []*ColumnSchema
+}
+
+// AppendJSON appends the result of the transact request.
+func (o *Outcome) AppendJSON(b []byte) []byte {
+	b = append(b, '[')
+	for _, r := range o.results {
+		b = append(r.appendMembers(append(Separate(b), '{')), '}')
+	}
+	if o.Err != nil {
+		b = jsonrpc.AppendString(AppendMember(append(Separate(b), '{'), "error"), o.Err.Name)
+		b = append(jsonrpc.AppendString(AppendMember(b, "details"), o.Err.Details), '}')
+		for range o.ops - len(o.results) - 1 {
+			b = append(b, ",null"...)
+		}
+	}
+	return append(b, ']')
+}
+
+func (r result) appendMembers(b []byte) []byte {
+	switch r.verb {
+	case insertOp:
+		return AtomOf(r.id).appendJSON(AppendMember(b, "uuid"))
+	case updateOp:
+		return strconv.AppendInt(AppendMember(b, "count"), int64(r.count), 10)
+	case selectOp:
+		b = append(AppendMember(b, "rows"), '[')
+		for _, row := range r.rows {
+			b = append(Separate(b), '{')
+			for _, c := range r.columns {
+				b = c.AppendJSON(AppendMember(b, c.Name), row.Value(c))
+			}
+			b = append(b, '}')
+		}
+		return append(b, ']')
+	}
+	return b
+}
+
+// ResultError returns the error in the result of a transaction of so many
+// operations, or nil.
+func ResultError(results jsontext.Value, ops int) *TxnError {
+	at := 0
+	for element := range jsonrpc.Elements(results) {
+		refusal := TxnError{Op: at}
+		for name, value := range jsonrpc.Members(element) {
+			switch name {
+			case "error":
+				refusal.Name, _ = jsonrpc.String(value)
+			case "details":
+				refusal.Details, _ = jsonrpc.String(value)
+			}
+		}
+		if at++; refusal.Name != "" {
+			if refusal.Op >= ops {
+				refusal.Op = AtCommit
+			}
+			return &refusal
+		}
+	}
+	return nil
+}
