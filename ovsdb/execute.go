@@ -13,6 +13,8 @@ type Env struct {
 	Holds func(lock string) bool
 	// Waited is how long the transaction has been blocked so far.
 	Waited time.Duration
+	// ReadOnly refuses every operation that may write.
+	ReadOnly bool
 }
 
 // Outcome is what became of a transaction.
@@ -65,8 +67,12 @@ type execution struct {
 
 func (x *execution) run(op *Op) (result, error) {
 	switch {
+	case op.verb == insertOp && x.isTaken(op):
+		return result{}, refuse(DuplicateUUID, "table %s has, or just had, a row %v", op.table, op.id)
 	case op.invalid != nil:
 		return result{}, op.invalid
+	case x.env.ReadOnly && op.writes():
+		return result{}, refuse(NotAllowed, "database %s is read-only", x.base.schema.Name)
 	case op.verb == abortOp:
 		return result{}, refuse(Aborted, "the transaction asked to be aborted")
 	case op.verb == assertOp && (x.env.Holds == nil || !x.env.Holds(op.lock)):
@@ -110,10 +116,11 @@ func (x *execution) write(row *Row) {
 	x.written[row.table][row.id] = true
 }
 
+func (x *execution) isTaken(insert *Op) bool {
+	return x.base.Row(insert.table, insert.id) != nil || x.written[x.base.schema.Table(insert.table)][insert.id]
+}
+
 func (x *execution) insert(t *TableSchema, op *Op) error {
-	if x.base.row(t, op.id) != nil || x.written[t][op.id] {
-		return refuse(DuplicateUUID, "table %s has, or just had, a row %v", t.Name, op.id)
-	}
 	row := NewRow(t, op.id)
 	for _, f := range op.fields {
 		c, err := t.mustHave(f.Column)

@@ -37,6 +37,10 @@ func decodeMutations(t *TableSchema, text jsontext.Value, names symbols) (mutati
 			return nil, err
 		}
 		if m.value, err = column.decode(value, names); err != nil {
+			if m.mutator == deleteMutator && column.IsMap() {
+				// It is then neither a map nor a set of keys, as ovsdb-server sees it.
+				return nil, refuse(SyntaxError, "%s", AsRefusal(err).Details)
+			}
 			return nil, err
 		}
 		mutations = append(mutations, m)

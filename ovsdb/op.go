@@ -98,11 +98,8 @@ func OnlyReads(ops []Op) bool {
 	})
 }
 
-// Writes reports whether a transaction has an operation that may change a row.
-func Writes(ops []Op) bool {
-	return slices.ContainsFunc(ops, func(op Op) bool {
-		return op.verb == insertOp || op.verb == updateOp || op.verb == mutateOp || op.verb == deleteOp
-	})
+func (op *Op) writes() bool {
+	return op.verb == insertOp || op.verb == updateOp || op.verb == mutateOp || op.verb == deleteOp
 }
 
 // AppendOps appends the operations that this package's functions made, each

@@ -133,3 +133,7 @@ func (e *Editor) Delete(t *TableSchema, id UUID) { e.table(t).rows.remove(e.owne
 
 // Done returns the result. The editor must not be used afterwards.
 func (e *Editor) Done() *Snapshot { return e.data }
+
+// SameRows reports, at no cost, that Changes would yield nothing. It may be
+// false although the rows are equal.
+func SameRows(a, b *Snapshot, table string) bool { return a.rows(table).root == b.rows(table).root }

@@ -1,0 +1,139 @@
+// Package client follows a database on another server, kiln's or stock's. It
+// keeps a replica, finds a member that is fit to serve it, and after losing one
+// resumes at the next from the last transaction that it saw.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"kiln/ovsdb"
+	"kiln/ovsdb/jsonrpc"
+)
+
+// The pause after every remote has failed starts short, as an election is.
+const (
+	firstPause = 25 * time.Millisecond
+	lastPause  = time.Second
+)
+
+// ErrNotConnected means that a transaction was not sent.
+var ErrNotConnected = errors.New("not connected to the database")
+
+// Opener returns the opener for the members of one cluster, as in
+// "tcp:10.0.0.1:6642,tcp:10.0.0.2:6642".
+func Opener(log *slog.Logger, remotes ...string) (ovsdb.Opener, error) {
+	parsed, err := jsonrpc.ParseRemotes(remotes...)
+	if err != nil {
+		return nil, err
+	}
+	return func(sub ovsdb.Subscription) ovsdb.Conn {
+		ctx, cancel := context.WithCancel(context.Background())
+		c := &conn{log: log.With("database", sub.Database), sub: sub, cancel: cancel, where: sub.Where, whereWake: make(chan struct{}, 1)}
+		c.view.Reason = "connecting to " + strings.Join(remotes, ",")
+		c.running.Go(func() { c.run(ctx, slices.Clone(parsed)) })
+		return c
+	}, nil
+}
+
+type conn struct {
+	log       *slog.Logger
+	sub       ovsdb.Subscription
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
+	whereWake chan struct{}
+
+	// replica belongs to the session that is running.
+	replica replica
+
+	mu      sync.Mutex
+	view    ovsdb.View
+	session *session // nil unless the view is current
+	where   ovsdb.Where
+	// wanted counts the calls to SetWhere, and served is the last one in effect.
+	wanted, served uint64
+}
+
+func (c *conn) View() ovsdb.View {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	view := c.view
+	view.Complete = view.Data != nil && c.wanted == c.served
+	return view
+}
+
+func (c *conn) change(apply func()) {
+	c.mu.Lock()
+	apply()
+	c.mu.Unlock()
+	ovsdb.Wake(c.sub.Wake)
+}
+
+func (c *conn) SetWhere(where ovsdb.Where) {
+	c.mu.Lock()
+	c.where = where
+	c.wanted++
+	c.mu.Unlock()
+	ovsdb.Wake(c.whereWake)
+}
+
+func (c *conn) Transact(ctx context.Context, ops ...ovsdb.Op) error {
+	c.mu.Lock()
+	s, view := c.session, c.view
+	c.mu.Unlock()
+	if s == nil {
+		return fmt.Errorf("%w: %s", ErrNotConnected, view.Reason)
+	}
+	params := jsonrpc.AppendString([]byte{'['}, c.sub.Database)
+	result, err := s.call(ctx, "transact", append(ovsdb.AppendOps(params, view.Data.Schema(), ops), ']'), nil)
+	if err != nil {
+		return err
+	}
+	if refusal := ovsdb.ResultError(result, len(ops)); refusal != nil {
+		return refusal
+	}
+	return nil
+}
+
+func (c *conn) Close() {
+	c.cancel()
+	c.running.Wait()
+}
+
+func (c *conn) run(ctx context.Context, remotes []jsonrpc.Remote) {
+	// Clients spread over the members.
+	rand.Shuffle(len(remotes), func(i, j int) { remotes[i], remotes[j] = remotes[j], remotes[i] })
+	failures := make([]string, len(remotes))
+	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+		for i, remote := range remotes {
+			start := time.Now()
+			err := c.follow(ctx, remote)
+			if ctx.Err() != nil {
+				return
+			}
+			if c.View().Current {
+				c.log.Info("lost the database", "remote", remote, "cause", err)
+				if clear(failures); time.Since(start) > lastPause {
+					pause = firstPause
+				}
+			}
+			failures[i] = fmt.Sprintf("%s: %v", remote, err)
+			reasons := slices.Sorted(slices.Values(slices.DeleteFunc(slices.Clone(failures), func(s string) bool { return s == "" })))
+			c.change(func() {
+				c.session, c.view = nil, ovsdb.View{Data: c.view.Data, Reason: strings.Join(reasons, "; ")}
+			})
+		}
+		select {
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-ctx.Done():
+			return
+		}
+	}
+}

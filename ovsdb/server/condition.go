@@ -1,0 +1,57 @@
+package server
+
+import (
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"kiln/ovsdb"
+)
+
+// A condition is the where of a monitor: a row must meet any one clause. A nil
+// condition selects every row.
+type condition struct {
+	// equal holds the clauses that compare with one atom, of which a node sends
+	// one for each datapath that it has.
+	equal  map[*ovsdb.ColumnSchema]map[ovsdb.Atom]bool
+	others []ovsdb.Condition
+	text   []byte
+}
+
+func parseCondition(t *ovsdb.TableSchema, text jsontext.Value) (*condition, error) {
+	if text == nil {
+		return nil, nil
+	}
+	clauses, err := ovsdb.DecodeWhere(t, text)
+	if err != nil || len(clauses) == 0 {
+		return nil, err
+	}
+	c := &condition{equal: map[*ovsdb.ColumnSchema]map[ovsdb.Atom]bool{}, text: ovsdb.AppendWhere(nil, t, clauses)}
+	for _, clause := range clauses {
+		switch column := t.Column(clause.Column); {
+		case clause.Function == ovsdb.Always:
+			return nil, nil
+		case clause.Function == ovsdb.Equal && clause.Value.Len() == 1 && !column.IsMap():
+			if c.equal[column] == nil {
+				c.equal[column] = map[ovsdb.Atom]bool{}
+			}
+			c.equal[column][clause.Value.First()] = true
+		default:
+			c.others = append(c.others, clause)
+		}
+	}
+	return c, nil
+}
+
+// selects is false for a nil row.
+func (c *condition) selects(row *ovsdb.Row) bool {
+	if c == nil || row == nil {
+		return row != nil
+	}
+	for column, atoms := range c.equal {
+		if value := row.Value(column); value.Len() == 1 && atoms[value.First()] {
+			return true
+		}
+	}
+	return slices.ContainsFunc(c.others, func(clause ovsdb.Condition) bool { return clause.Matches(row) })
+}

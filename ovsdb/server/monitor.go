@@ -1,0 +1,201 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"kiln/ovsdb"
+	"kiln/ovsdb/jsonrpc"
+	"kiln/ovsdb/store"
+)
+
+// notification is the method by which a monitor reports changes.
+type notification string
+
+const (
+	update1 notification = "update"
+	update2 notification = "update2"
+	update3 notification = "update3"
+)
+
+// maxMonitors bounds the monitors of one client.
+const maxMonitors = 256
+
+type monitor struct {
+	id     jsontext.Value
+	db     database
+	method notification
+	tables []*tableMonitor
+	// sent is the version that the client has.
+	sent store.Version
+	stop func()
+}
+
+func (m *monitor) isStatus() bool {
+	_, ok := m.db.(*statusDatabase)
+	return ok
+}
+
+var errDuplicateMonitor = errors.New("duplicate monitor ID")
+
+func (c *client) monitor(params []jsontext.Value, method notification) ([][]byte, error) {
+	db, err := c.server.named(params)
+	if err != nil {
+		return nil, err
+	}
+	since, err := sinceOf(params, method)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.monitors[keyOf(params[1])] != nil:
+		return nil, errDuplicateMonitor
+	case len(c.monitors) >= maxMonitors:
+		return nil, fmt.Errorf("a client may have at most %d monitors", maxMonitors)
+	}
+	known := db.At(since)
+	m := &monitor{id: params[1].Clone(), db: db, method: method, sent: db.Latest()}
+	if m.tables, err = parseTableMonitors(m.sent.Data.Schema(), params[2], method); err != nil {
+		return nil, err
+	}
+	if known != nil && known.Schema() != m.sent.Data.Schema() {
+		known = nil
+	}
+	if m.stop = func() {}; !m.isStatus() {
+		m.stop = db.Watch(c.wake)
+		ovsdb.Wake(c.wake) // for a commit since Latest
+	}
+	c.monitors[keyOf(m.id)] = m
+
+	updates, _ := m.assemble(func(t *tableMonitor) []byte { return c.server.cache.encode(t, known, m.sent.Data) })
+	if method != update3 {
+		return updates, nil
+	}
+	return slices.Concat([][]byte{fmt.Appendf(nil, "[%t,%s,", known != nil, quote(m.sent.TxnID))}, updates, [][]byte{{']'}}), nil
+}
+
+func sinceOf(params []jsontext.Value, method notification) (ovsdb.UUID, error) {
+	if method == update3 && len(params) == 4 {
+		text, _ := jsonrpc.String(params[3])
+		return ovsdb.ParseUUID(text)
+	}
+	if method == update3 || len(params) != 3 {
+		return ovsdb.UUID{}, errors.New("a monitor takes a database, an id, requests and, to resume, a transaction id")
+	}
+	return ovsdb.UUID{}, nil
+}
+
+// assemble makes one object of the tables' updates, without copying them.
+func (m *monitor) assemble(encode func(*tableMonitor) []byte) (fragments [][]byte, found bool) {
+	fragments = [][]byte{{'{'}}
+	for _, t := range m.tables {
+		if rows := encode(t); rows != nil {
+			if found {
+				fragments = append(fragments, []byte{','})
+			}
+			fragments, found = append(fragments, rows), true
+		}
+	}
+	return append(fragments, []byte{'}'}), found
+}
+
+var errSchemaChanged = errors.New("the schema of a monitored database changed")
+
+func (c *client) update(m *monitor) (sent bool, err error) {
+	before, latest := m.sent.Data, m.db.Latest()
+	if latest.Data == before {
+		return false, nil
+	}
+	if latest.Data.Schema() != before.Schema() {
+		if c.forget(m); !c.changeAware {
+			return false, errSchemaChanged
+		}
+		return true, c.conn.Notify("monitor_canceled", jsonrpc.Array(m.id)...)
+	}
+	m.sent = latest
+	return c.notify(m, func(t *tableMonitor) []byte { return c.server.cache.encode(t, before, latest.Data) })
+}
+
+func (c *client) notify(m *monitor, encode func(*tableMonitor) []byte) (sent bool, err error) {
+	updates, found := m.assemble(encode)
+	if !found {
+		return false, nil
+	}
+	head := fmt.Appendf(nil, "[%s,", []byte(m.id))
+	if m.method == update3 {
+		head = append(append(head, quote(m.sent.TxnID)...), ',')
+	}
+	return true, c.conn.Notify(string(m.method), slices.Concat([][]byte{head}, updates, [][]byte{{']'}})...)
+}
+
+func (c *client) forget(m *monitor) {
+	m.stop()
+	delete(c.monitors, keyOf(m.id))
+}
+
+func (c *client) cancelMonitor(params []jsontext.Value) error {
+	if len(params) != 1 {
+		return &jsonrpc.Error{Name: "invalid parameters"}
+	}
+	m := c.monitors[keyOf(params[0])]
+	if m == nil {
+		return &jsonrpc.Error{Name: "unknown monitor"}
+	}
+	c.forget(m)
+	return nil
+}
+
+func (c *client) changeMonitor(params []jsontext.Value) error {
+	if len(params) != 3 || params[2].Kind() != '{' {
+		return errors.New("monitor_cond_change takes the monitor's id, its new id and an object of requests")
+	}
+	if err := c.flush(); err != nil {
+		return err
+	}
+	m := c.monitors[keyOf(params[0])]
+	if m == nil || m.method == update1 {
+		return errors.New("there is no conditional monitor with that id")
+	}
+	if other := c.monitors[keyOf(params[1])]; other != nil && other != m {
+		return errDuplicateMonitor
+	}
+	changed, err := m.parseChanges(params[2])
+	if err != nil {
+		return err
+	}
+	delete(c.monitors, keyOf(m.id))
+	m.id = params[1].Clone()
+	c.monitors[keyOf(m.id)] = m
+	_, err = c.notify(m, func(t *tableMonitor) []byte {
+		if where, ok := changed[t]; ok {
+			return t.changeCondition(where, m.sent.Data)
+		}
+		return nil
+	})
+	return err
+}
+
+func (m *monitor) parseChanges(requests jsontext.Value) (map[*tableMonitor]*condition, error) {
+	changed := map[*tableMonitor]*condition{}
+	for name, list := range jsonrpc.Members(requests) {
+		at := slices.IndexFunc(m.tables, func(t *tableMonitor) bool { return t.table.Name == name })
+		if at < 0 || list.Kind() != '[' {
+			return nil, fmt.Errorf("table %.100q is not monitored, or its requests are no array", name)
+		}
+		for request := range jsonrpc.Elements(list) {
+			members := maps.Collect(jsonrpc.Members(request))
+			where := members["where"]
+			if delete(members, "where"); len(members) > 0 || request.Kind() != '{' {
+				return nil, fmt.Errorf("table %s: only where can be changed", name)
+			}
+			var err error
+			if changed[m.tables[at]], err = parseCondition(m.tables[at].table, where); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return changed, nil
+}

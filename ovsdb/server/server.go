@@ -1,0 +1,109 @@
+// Package server speaks OVSDB (RFC 7047 and ovsdb-server(7)) for the databases
+// of a store.
+//
+// A connection has no queue of updates. Each monitor remembers the snapshot
+// that its client has, and sends the difference to the latest whenever the
+// client can take it. So a slow client gets fewer, larger updates, and delays
+// nobody. Clients that need the same difference share one encoding of it.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"kiln/ovsdb"
+	"kiln/ovsdb/store"
+)
+
+// Config says what one group of listeners offers.
+type Config struct {
+	Log   *slog.Logger
+	Store *store.Store
+	// Databases are the ones that clients can reach. Locks belong to the first.
+	Databases []string
+	// Unlisted are reached by name too, but left out of list_dbs, so that tools
+	// still find a default database.
+	Unlisted []string
+}
+
+// Server serves any number of listeners.
+type Server struct {
+	config  Config
+	id      ovsdb.UUID
+	status  *statusDatabase
+	cache   updateCache
+	clients atomic.Int64
+}
+
+// New returns a server.
+func New(config Config) *Server {
+	names := slices.Concat(config.Databases, config.Unlisted)
+	return &Server{config: config, id: ovsdb.NewUUID(), status: newStatusDatabase(config.Store, names)}
+}
+
+// Clients returns the number of open connections.
+func (s *Server) Clients() int { return int(s.clients.Load()) }
+
+// Serve accepts clients until ctx ends, and then closes them and the listener.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) {
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	for {
+		stream, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			s.config.Log.Warn("cannot accept a client", "listener", listener.Addr(), "error", err)
+			select {
+			case <-time.After(acceptRetry):
+			case <-ctx.Done():
+			}
+			continue
+		}
+		clients.Go(func() {
+			s.clients.Add(1)
+			defer s.clients.Add(-1)
+			s.serveClient(ctx, stream)
+		})
+	}
+}
+
+const acceptRetry = 500 * time.Millisecond
+
+// database is what a client can read.
+type database interface {
+	store.Source
+	At(txn ovsdb.UUID) *ovsdb.Snapshot
+}
+
+// database returns nil until the member has caught up: what it holds before
+// that could make a client throw away rows that exist.
+func (s *Server) database(name string) database {
+	if name == statusName {
+		return s.status
+	}
+	if !slices.Contains(s.status.names, name) || !s.isReady() {
+		return nil
+	}
+	if db := s.config.Store.Database(name); db != nil {
+		return db
+	}
+	return nil
+}
+
+func (s *Server) isReady() bool {
+	select {
+	case <-s.config.Store.Ready():
+		return true
+	default:
+		return false
+	}
+}

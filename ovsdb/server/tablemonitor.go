@@ -1,0 +1,230 @@
+package server
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"kiln/ovsdb"
+	"kiln/ovsdb/jsonrpc"
+)
+
+// events is a set of the things that can happen to a row.
+type events uint8
+
+const (
+	initial events = 1 << iota
+	inserted
+	deleted
+	modified
+	allEvents = initial | inserted | deleted | modified
+)
+
+var eventNames = map[string]events{"initial": initial, "insert": inserted, "delete": deleted, "modify": modified}
+
+// tableMonitor is what one monitor wants of one table.
+type tableMonitor struct {
+	table   *ovsdb.TableSchema
+	columns []monitoredColumn
+	events  events
+	where   *condition
+	// legacy means whole rows, as the method update sends them.
+	legacy bool
+	// signature is the same for monitors whose updates are.
+	signature [sha256.Size]byte
+}
+
+type monitoredColumn struct {
+	*ovsdb.ColumnSchema
+	events events
+}
+
+func parseTableMonitors(schema *ovsdb.Schema, text jsontext.Value, method notification) (tables []*tableMonitor, err error) {
+	if text.Kind() != '{' {
+		return nil, errors.New("the monitor requests must be an object")
+	}
+	for name, value := range jsonrpc.Members(text) {
+		t := &tableMonitor{table: schema.Table(name), legacy: method == update1}
+		if t.table == nil {
+			return nil, fmt.Errorf("database %s has no table %.100q", schema.Name, name)
+		}
+		requests, isList := jsonrpc.List(value)
+		if !isList {
+			requests = []jsontext.Value{value}
+		}
+		for _, request := range requests {
+			if err := t.parseRequest(request); err != nil {
+				return nil, err
+			}
+		}
+		t.sign()
+		tables = append(slices.DeleteFunc(tables, func(other *tableMonitor) bool { return other.table == t.table }), t)
+	}
+	return tables, nil
+}
+
+func (t *tableMonitor) parseRequest(request jsontext.Value) (err error) {
+	if request.Kind() != '{' {
+		return errors.New("a monitor request must be an object")
+	}
+	var columns []string
+	selected := allEvents
+	for name, value := range jsonrpc.Members(request) {
+		switch {
+		case name == "columns":
+			columns, err = ovsdb.DecodeColumns(t.table, value)
+		case name == "select":
+			selected, err = parseEvents(value)
+		case name == "where" && !t.legacy:
+			t.where, err = parseCondition(t.table, value)
+		default:
+			err = fmt.Errorf("a monitor request takes no member %.100q", name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if columns == nil {
+		columns = []string{"_version"}
+		for _, c := range t.table.Columns {
+			columns = append(columns, c.Name)
+		}
+	}
+	for _, name := range columns {
+		if name == "_uuid" || slices.ContainsFunc(t.columns, func(c monitoredColumn) bool { return c.Name == name }) {
+			return fmt.Errorf("column %s cannot be monitored, or is named twice", name)
+		}
+		t.columns = append(t.columns, monitoredColumn{t.table.Column(name), selected})
+	}
+	t.events |= selected
+	return nil
+}
+
+func parseEvents(text jsontext.Value) (events, error) {
+	selected, valid := allEvents, text.Kind() == '{'
+	for name, value := range jsonrpc.Members(text) {
+		if valid = valid && eventNames[name] != 0 && (value.Kind() == 't' || value.Kind() == 'f'); value.Kind() == 'f' {
+			selected &^= eventNames[name]
+		}
+	}
+	if !valid {
+		return 0, errors.New("select takes initial, insert, delete and modify, each true or false")
+	}
+	return selected, nil
+}
+
+func (t *tableMonitor) sign() {
+	text := fmt.Appendf(nil, "%s %t %d", t.table.Name, t.legacy, t.events)
+	for _, c := range t.columns {
+		text = fmt.Appendf(text, " %s %d", c.Name, c.events)
+	}
+	if t.where != nil {
+		text = append(text, t.where.text...)
+	}
+	t.signature = sha256.Sum256(text)
+}
+
+// encode returns the table's member of an update, or nil if it has none. With
+// no snapshot to start from, the rows are the initial ones.
+func (t *tableMonitor) encode(from, to *ovsdb.Snapshot) (b []byte) {
+	arrival := inserted
+	if from == nil {
+		arrival = initial
+	}
+	for change := range ovsdb.Changes(from, to, t.table.Name) {
+		b = t.appendChange(b, change, t.where.selects(change.Old), t.where.selects(change.New), arrival)
+	}
+	return closeTable(b)
+}
+
+// changeCondition returns the rows that come and go with a new condition.
+func (t *tableMonitor) changeCondition(where *condition, data *ovsdb.Snapshot) (b []byte) {
+	before, signature := t.where, t.signature
+	t.where = where
+	if t.sign(); t.signature == signature {
+		return nil
+	}
+	for row := range data.Rows(t.table.Name) {
+		if was, is := before.selects(row), where.selects(row); was != is {
+			b = t.appendChange(b, ovsdb.RowChange{Old: row, New: row}, was, is, inserted)
+		}
+	}
+	return closeTable(b)
+}
+
+func closeTable(b []byte) []byte {
+	if b == nil {
+		return nil
+	}
+	return append(b, '}')
+}
+
+func (t *tableMonitor) appendChange(b []byte, change ovsdb.RowChange, was, is bool, arrival events) []byte {
+	var event events
+	switch {
+	case is && !was:
+		event = arrival
+	case was && !is:
+		event = deleted
+	case is && slices.ContainsFunc(t.columns, func(c monitoredColumn) bool { return c.differs(change) }):
+		event = modified
+	}
+	if t.events&event == 0 {
+		return b
+	}
+	if b == nil {
+		b = append(jsonrpc.AppendString(nil, t.table.Name), ":{"...)
+	}
+	b = append(change.UUID().Append(append(ovsdb.Separate(b), '"')), `":{`...)
+	if t.legacy {
+		return append(t.appendWholeRows(b, change, event), '}')
+	}
+	return append(t.appendDifference(b, change, event), '}')
+}
+
+func (c monitoredColumn) differs(change ovsdb.RowChange) bool {
+	return c.events&modified != 0 && !change.Old.Value(c.ColumnSchema).Equal(change.New.Value(c.ColumnSchema))
+}
+
+func (t *tableMonitor) appendWholeRows(b []byte, change ovsdb.RowChange, event events) []byte {
+	if event == deleted || event == modified {
+		b = t.appendRow(b, "old", event, func(c monitoredColumn) (ovsdb.Datum, bool) {
+			return change.Old.Value(c.ColumnSchema), event == deleted || c.differs(change)
+		})
+	}
+	if event != deleted {
+		b = t.appendRow(b, "new", event, func(c monitoredColumn) (ovsdb.Datum, bool) { return change.New.Value(c.ColumnSchema), true })
+	}
+	return b
+}
+
+func (t *tableMonitor) appendDifference(b []byte, change ovsdb.RowChange, event events) []byte {
+	name := "insert"
+	switch event {
+	case deleted:
+		return append(b, `"delete":null`...)
+	case modified:
+		return t.appendRow(b, "modify", event, func(c monitoredColumn) (ovsdb.Datum, bool) {
+			return c.Diff(change.Old.Value(c.ColumnSchema), change.New.Value(c.ColumnSchema)), c.differs(change)
+		})
+	case initial:
+		name = "initial"
+	}
+	return t.appendRow(b, name, event, func(c monitoredColumn) (ovsdb.Datum, bool) {
+		value := change.New.Value(c.ColumnSchema)
+		return value, !value.Equal(c.Default())
+	})
+}
+
+func (t *tableMonitor) appendRow(b []byte, name string, event events, valueOf func(monitoredColumn) (ovsdb.Datum, bool)) []byte {
+	b = append(ovsdb.AppendMember(b, name), '{')
+	for _, c := range t.columns {
+		if value, ok := valueOf(c); ok && c.events&event != 0 {
+			b = c.AppendJSON(ovsdb.AppendMember(b, c.Name), value)
+		}
+	}
+	return append(b, '}')
+}

@@ -1,0 +1,95 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"kiln/ovsdb"
+	"kiln/ovsdb/jsonrpc"
+	"kiln/ovsdb/store"
+)
+
+// maxBlocked bounds the transactions of one client that wait for a change.
+const maxBlocked = 256
+
+func (c *client) startTransaction(ctx context.Context, m *jsonrpc.Message) job {
+	db, err := c.server.named(m.Params)
+	if err != nil {
+		return c.refusal(m, err)
+	}
+	start := time.Now()
+	ops := ovsdb.DecodeOps(db.Latest().Data.Schema(), m.Params[1:])
+	replicated, ok := db.(*store.Database)
+	if !ok || ovsdb.OnlyReads(ops) {
+		return job{finish: func(ctx context.Context) error { return c.readLocally(ctx, m.ID, db, ops, start) }}
+	}
+	txn := store.Txn{Database: replicated, Ops: ops, Text: m.Params[1:]}
+	call, err := c.session.Begin(ctx, txn)
+	if err != nil {
+		return job{finish: func(context.Context) error { return err }}
+	}
+	return job{call, func(ctx context.Context) error {
+		if answer := call.Wait(ctx); !answer.Blocked {
+			return c.finishTransaction(m.ID, answer)
+		}
+		return c.block(ctx, m.ID, func(waiting context.Context) store.Answer { return c.session.Resume(ctx, waiting, txn, start) })
+	}}
+}
+
+func (c *client) readLocally(ctx context.Context, id jsontext.Value, db database, ops []ovsdb.Op, start time.Time) error {
+	env := ovsdb.Env{ReadOnly: true, Holds: c.session.Holds}
+	if outcome := ovsdb.Execute(db.Latest().Data, ops, env); !outcome.Blocked {
+		return c.finishTransaction(id, store.Answer{Result: outcome.AppendJSON(nil)})
+	}
+	return c.block(ctx, id, func(waiting context.Context) store.Answer {
+		outcome, err := store.Await(waiting, db, ops, env, start)
+		return store.Answer{Result: outcome.AppendJSON(nil), Err: err}
+	})
+}
+
+// block lets a transaction wait aside, while the client's other requests go on.
+func (c *client) block(ctx context.Context, id jsontext.Value, wait func(waiting context.Context) store.Answer) error {
+	key := keyOf(id)
+	if c.blocked[key] != nil {
+		return c.answer(id, errors.New("a waiting transaction has the same request id"))
+	}
+	if len(c.blocked) >= maxBlocked {
+		return c.answer(id, &jsonrpc.Error{Name: "resources exhausted", Details: "too many transactions are waiting"})
+	}
+	waiting, cancel := context.WithCancel(ctx)
+	c.blocked[key] = cancel
+	c.workers.Go(func() {
+		defer cancel()
+		answer := wait(waiting)
+		_ = c.enqueue(ctx, job{finish: func(ctx context.Context) error {
+			delete(c.blocked, key)
+			if errors.Is(answer.Err, context.Canceled) && ctx.Err() == nil {
+				return c.conn.Refuse(id, &jsonrpc.Error{Name: "canceled"})
+			}
+			return c.finishTransaction(id, answer)
+		}})
+	})
+	return nil
+}
+
+func (c *client) cancel(params []jsontext.Value) {
+	if len(params) == 1 && c.blocked[keyOf(params[0])] != nil {
+		c.blocked[keyOf(params[0])]()
+	}
+}
+
+// finishTransaction sends the updates first: clients read their cache as soon
+// as they have the reply. An unknown outcome ends the connection, as only that
+// makes a client look before it tries again.
+func (c *client) finishTransaction(id jsontext.Value, answer store.Answer) error {
+	if _, refused := errors.AsType[*ovsdb.TxnError](answer.Err); answer.Err != nil && !refused {
+		return answer.Err
+	}
+	if err := c.flush(); err != nil {
+		return err
+	}
+	return c.answer(id, answer.Err, answer.Result)
+}

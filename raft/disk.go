@@ -1,0 +1,124 @@
+package raft
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	hraft "github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"kiln/ovsdb"
+)
+
+const (
+	identityFormat = 1
+	identityKey    = "kiln.member"
+	logFile        = "raft.db"
+	keptSnapshots  = 2
+	cachedEntries  = 512
+)
+
+// identity is who a member is. It is stored beside the log.
+type identity struct {
+	Format   int        `json:"format"`
+	Name     string     `json:"name"`
+	ServerID ovsdb.UUID `json:"serverID"`
+	// ClusterID is zero until the member founds or joins a cluster.
+	ClusterID ovsdb.UUID `json:"clusterID"`
+	// Founders maps the first members to their addresses, if this was one.
+	Founders map[string]string `json:"founders,omitempty"`
+}
+
+type disk struct {
+	bolt      *raftboltdb.BoltStore
+	logs      hraft.LogStore
+	snapshots hraft.SnapshotStore
+	self      atomic.Pointer[identity]
+}
+
+func openDisk(config Config) (*disk, error) {
+	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
+		return nil, fmt.Errorf("data directory: %w", err)
+	}
+	path := filepath.Join(config.Dir, logFile)
+	bolt, err := raftboltdb.New(raftboltdb.Options{
+		Path:        path,
+		BoltOptions: &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
+	})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, fmt.Errorf("%s is in use by another kiln", config.Dir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	d := &disk{bolt: bolt}
+	if err := d.load(config); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", config.Dir, err), bolt.Close())
+	}
+	return d, nil
+}
+
+func (d *disk) load(config Config) (err error) {
+	if d.logs, err = hraft.NewLogCache(cachedEntries, d.bolt); err != nil {
+		return err
+	}
+	if d.snapshots, err = hraft.NewFileSnapshotStoreWithLogger(config.Dir, keptSnapshots, libraryLogger(config.Log)); err != nil {
+		return err
+	}
+	text, err := d.bolt.Get([]byte(identityKey))
+	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		if snapshots, err := d.snapshots.List(); err != nil || len(snapshots) > 0 {
+			return errors.Join(fmt.Errorf("there are snapshots, but %s has lost its content", logFile), err)
+		}
+		return d.save(identity{Format: identityFormat, Name: config.Name, ServerID: ovsdb.NewUUID()})
+	}
+	if err != nil {
+		return err
+	}
+	var stored identity
+	if err := json.Unmarshal(text, &stored); err != nil {
+		return fmt.Errorf("the member's identity is damaged: %w", err)
+	}
+	if stored.Format != identityFormat {
+		return fmt.Errorf("it has format %d, and this kiln reads format %d", stored.Format, identityFormat)
+	}
+	if stored.ClusterID.IsZero() {
+		stored.Name = config.Name
+	} else if stored.Name != config.Name {
+		config.Log.Warn("the stored name of this member wins over the configured one", "stored", stored.Name, "configured", config.Name)
+	}
+	d.self.Store(&stored)
+	return nil
+}
+
+func (d *disk) identity() identity { return *d.self.Load() }
+
+func (d *disk) save(id identity) error {
+	text, err := json.Marshal(id)
+	if err == nil {
+		err = d.bolt.Set([]byte(identityKey), text)
+	}
+	if err == nil {
+		d.self.Store(&id)
+	}
+	return err
+}
+
+// bootstrap writes a founder's first membership, unless it has done so before.
+func (d *disk) bootstrap(c *hraft.Config, t hraft.Transport) error {
+	founders := d.identity().Founders
+	started, err := hraft.HasExistingState(d.logs, d.bolt, d.snapshots)
+	if err != nil || started || len(founders) == 0 {
+		return err
+	}
+	return hraft.BootstrapCluster(c, d.logs, d.bolt, d.snapshots, t, configurationOf(founders))
+}
+
+func (d *disk) close() error { return d.bolt.Close() }

@@ -1,0 +1,90 @@
+package raft
+
+import (
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	hraft "github.com/hashicorp/raft"
+
+	"kiln/ovsdb/store"
+)
+
+const (
+	linkPing     = time.Second
+	linkPatience = 6 * time.Second
+	// candidateSpacing keeps the followers of a dead leader from splitting the vote.
+	candidateSpacing = 150 * time.Millisecond
+)
+
+// linkMessage is what a follower sends, empty if it has nothing to ask.
+type linkMessage struct{ Requests []store.Request }
+
+func (m *Member) follow(ctx context.Context, r *hraft.Raft, now reign) error {
+	outbox := m.replica.Connect()
+	defer outbox.Close()
+	conn, _, err := m.network.dial(ctx, string(now.address), greeting{Purpose: forLink, Link: outbox.ID})
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		m.succeed(ctx, r, now.leader)
+	}
+	if err != nil {
+		return err
+	}
+	ctx, end := context.WithCancelCause(ctx)
+	var workers sync.WaitGroup
+	workers.Go(func() { end(forward(ctx, outbox, conn)) })
+	workers.Go(func() {
+		// Answers come through the log, so all that can be read is the end.
+		_, err := io.Copy(io.Discard, conn)
+		end(errors.Join(errors.New("the leader closed the link"), err))
+	})
+	select {
+	case <-outbox.Opened():
+		m.standing.linked(false)
+		m.log.Info("following", "leader", now.leader, "term", now.term)
+	case <-ctx.Done():
+	}
+	<-ctx.Done()
+	conn.Close()
+	workers.Wait()
+	return context.Cause(ctx)
+}
+
+func forward(ctx context.Context, outbox *store.Outbox, conn io.Writer) error {
+	for encoder := gob.NewEncoder(conn); ctx.Err() == nil; {
+		waiting, cancel := context.WithTimeout(ctx, linkPing)
+		requests, err := outbox.Next(waiting)
+		if cancel(); errors.Is(err, store.ErrLinkClosed) {
+			return err
+		}
+		for i := range requests {
+			requests[i] = requests[i].Portable()
+		}
+		if err := encoder.Encode(linkMessage{requests}); err != nil {
+			return fmt.Errorf("forward to the leader: %w", err)
+		}
+	}
+	return nil
+}
+
+// succeed stands for election without waiting for a timer: a leader whose port
+// refuses connections has ended.
+func (m *Member) succeed(ctx context.Context, r *hraft.Raft, leader hraft.ServerID) {
+	candidates := slices.DeleteFunc(slices.Clone(membersOf(r)), func(s hraft.Server) bool { return s.ID == leader || s.Suffrage != hraft.Voter })
+	rank := slices.IndexFunc(candidates, func(s hraft.Server) bool { return string(s.ID) == m.disk.identity().Name })
+	if rank < 0 {
+		return
+	}
+	term := r.CurrentTerm()
+	pause(ctx, time.Duration(rank)*candidateSpacing)
+	if ctx.Err() == nil && r.CurrentTerm() == term {
+		m.log.Info("the leader has ended, so this member stands for election", "leader", leader)
+		m.network.startElection(m.network.transport.Load())
+	}
+}

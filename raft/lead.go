@@ -1,0 +1,133 @@
+package raft
+
+import (
+	"context"
+	"encoding/gob"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	hraft "github.com/hashicorp/raft"
+
+	"kiln/ovsdb/store"
+)
+
+// inFlight bounds the entries that are proposed and not yet committed. While
+// it is reached, decisions gather into the next entry.
+const inFlight = 4
+
+type leadership struct {
+	*store.Leader
+	done <-chan struct{}
+}
+
+// lead runs the pipeline until an entry fails, since all later ones then will.
+func (m *Member) lead(ctx context.Context, r *hraft.Raft) error {
+	// Leadership is announced before the old log is applied.
+	if err := await(ctx, r.Barrier(0)); err != nil {
+		return err
+	}
+	if err := m.updateOwnAddress(ctx, r); err != nil {
+		return err
+	}
+	leader, outbox := m.replica.Lead(), m.replica.Connect()
+	defer leader.Close()
+	defer outbox.Close()
+
+	ctx, end := context.WithCancelCause(ctx)
+	proposed := make(chan hraft.ApplyFuture, inFlight-1)
+	var workers sync.WaitGroup
+	workers.Go(func() { end(leader.Serve(ctx, m.disk.identity().Name, outbox)) })
+	workers.Go(func() { end(propose(ctx, r, leader, proposed)) })
+	workers.Go(func() { end(confirm(ctx, r, proposed)) })
+	select {
+	case <-outbox.Opened():
+		// Followers come second, so that the roles beside the leader get the locks.
+		m.leadership.Store(&leadership{leader, ctx.Done()})
+		m.standing.linked(true)
+		m.log.Info("leading the cluster", "term", r.CurrentTerm())
+	case <-ctx.Done():
+	}
+	workers.Wait()
+	m.leadership.Store(nil)
+	return context.Cause(ctx)
+}
+
+// updateOwnAddress lets a cluster of one open a port, or move, before it grows.
+func (m *Member) updateOwnAddress(ctx context.Context, r *hraft.Raft) error {
+	address := hraft.ServerAddress(m.network.Addr().String())
+	if members := membersOf(r); len(members) == 1 && members[0].Address != address {
+		return await(ctx, r.AddVoter(members[0].ID, address, 0, 0))
+	}
+	return nil
+}
+
+func propose(ctx context.Context, r *hraft.Raft, leader *store.Leader, proposed chan<- hraft.ApplyFuture) error {
+	for {
+		entry, err := leader.Next(ctx)
+		if err != nil {
+			return err
+		}
+		for part := range partsOf(entry) {
+			select {
+			case proposed <- r.Apply(part, 0):
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	}
+}
+
+func confirm(ctx context.Context, r *hraft.Raft, proposed chan hraft.ApplyFuture) error {
+	for {
+		select {
+		case future := <-proposed:
+			if err := await(ctx, future); err != nil {
+				return err
+			}
+			if err, failed := future.Response().(error); failed {
+				return err
+			}
+			// Followers learn of a commit only with the next entry.
+			if len(proposed) == 0 && len(membersOf(r)) > 1 {
+				r.Barrier(0)
+			}
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// acceptLink passes a follower's requests to the pipeline.
+func (m *Member) acceptLink(conn net.Conn, peer greeting) {
+	l := m.leadership.Load()
+	if l == nil {
+		return
+	}
+	link := l.Accept(peer.Name, peer.Link)
+	defer link.Close()
+	finished := make(chan struct{})
+	var closer sync.WaitGroup
+	defer closer.Wait()
+	defer close(finished)
+	closer.Go(func() {
+		select {
+		case <-l.done:
+			conn.Close()
+		case <-finished:
+		}
+	})
+	for decoder := gob.NewDecoder(conn); ; {
+		var batch linkMessage
+		// A follower that is cut off must not keep its locks.
+		err := errors.Join(conn.SetReadDeadline(time.Now().Add(linkPatience)), decoder.Decode(&batch))
+		for i := 0; i < len(batch.Requests) && err == nil; i++ {
+			err = link.Submit(batch.Requests[i])
+		}
+		if err != nil {
+			m.log.Debug("a follower's link ended", "member", peer.Name, "cause", err)
+			return
+		}
+	}
+}

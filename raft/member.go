@@ -1,0 +1,251 @@
+// Package raft replicates the databases of a store. All of them share one Raft
+// group, on hashicorp/raft and bbolt; a single host is a group of one.
+//
+// The leader turns its store's decisions into log entries. Every member, the
+// leader too, keeps one link to it for its own clients' requests. Raft's traffic
+// and the links share one port, on which peers first prove their cluster.
+package raft
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	hraft "github.com/hashicorp/raft"
+
+	"kiln/ovsdb/store"
+)
+
+// Config describes one member.
+type Config struct {
+	Log *slog.Logger
+	// Name is the member's id. The one that is stored in Dir wins over it.
+	Name string
+	Dir  string
+	// Addr is where peers reach the member. Without it no port is open.
+	Addr netip.AddrPort
+	// Peers are the members that found the cluster, this one included.
+	Peers map[string]netip.AddrPort
+	// SnapshotEvery, if not zero, replaces the number of entries between snapshots.
+	SnapshotEvery uint64
+}
+
+const (
+	// electionTimeout can be long, for a busy machine: a leader that dies is
+	// noticed sooner, by its closed port.
+	electionTimeout = 1500 * time.Millisecond
+	// connectedGrace is how long an election may last before clients are told.
+	connectedGrace = 3 * time.Second
+	retryPause     = 50 * time.Millisecond
+	snapshotEvery  = 8192
+)
+
+// Member is one member of a cluster.
+type Member struct {
+	config  Config
+	log     *slog.Logger
+	replica *store.Replica
+	disk    *disk
+	network *network
+	fsm     *stateMachine
+
+	// raft is nil until the member belongs to a cluster.
+	raft atomic.Pointer[hraft.Raft]
+	// leadership is set while the member takes links from followers.
+	leadership atomic.Pointer[leadership]
+	standing   standing
+}
+
+// Open opens the member's directory and port. The caller must then call Run.
+func Open(config Config, replica *store.Replica) (*Member, error) {
+	d, err := openDisk(config)
+	if err != nil {
+		return nil, err
+	}
+	m := &Member{config: config, log: config.Log, replica: replica, disk: d, fsm: newStateMachine(replica)}
+	m.standing = standing{replica: replica, identity: d.identity}
+	if m.network, err = openNetwork(config, d.identity); err != nil {
+		return nil, errors.Join(err, d.close())
+	}
+	return m, nil
+}
+
+// Run takes part in the cluster until ctx ends or the member cannot go on.
+func (m *Member) Run(ctx context.Context) (err error) {
+	defer func() { err = errors.Join(err, m.disk.close()) }()
+	defer m.replica.Close()
+
+	// The port outlasts ctx, as handing the leadership over needs it.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer stop()
+	workers.Go(func() { m.network.serve(running, m.acceptLink) })
+
+	if err := m.found(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	r, err := m.startRaft()
+	if err != nil {
+		return err
+	}
+	workers.Go(func() { m.keepLinked(running, r) })
+	workers.Go(func() { m.compactBySize(running, r) })
+	select {
+	case <-ctx.Done():
+		m.handOver(r)
+	case err = <-m.fsm.failed:
+	}
+	stop()
+	return errors.Join(err, r.Shutdown().Error())
+}
+
+func (m *Member) startRaft() (*hraft.Raft, error) {
+	c := hraft.DefaultConfig()
+	c.LocalID = hraft.ServerID(m.disk.identity().Name)
+	c.Logger = libraryLogger(m.log)
+	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
+	c.CommitTimeout = 100 * time.Millisecond
+	c.BatchApplyCh, c.MaxAppendEntries = true, 64
+	c.ShutdownOnRemove = false
+	c.SnapshotInterval, c.SnapshotThreshold = 5*time.Second, snapshotEvery
+	if m.config.SnapshotEvery != 0 {
+		c.SnapshotInterval, c.SnapshotThreshold = retryPause, m.config.SnapshotEvery
+	}
+	c.TrailingLogs = c.SnapshotThreshold / 2
+
+	t := newTransport(m, c.Logger)
+	if err := m.disk.bootstrap(c, t); err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	r, err := hraft.NewRaft(c, m.fsm, m.disk.logs, m.disk.bolt, m.disk.snapshots, t)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("start Raft from %s: %w", m.config.Dir, err), t.Close())
+	}
+	m.raft.Store(r)
+	if members := membersOf(r); len(members) > 1 && !m.config.Addr.IsValid() {
+		err := fmt.Errorf("%s holds a member of a cluster of %d, which needs raft-addr", m.config.Dir, len(members))
+		return nil, errors.Join(err, r.Shutdown().Error())
+	} else if len(members) == 1 && members[0].ID == c.LocalID {
+		m.network.startElection(t)
+	}
+	m.network.transport.Store(t)
+	return r, nil
+}
+
+func membersOf(r *hraft.Raft) []hraft.Server { return r.GetConfiguration().Configuration().Servers }
+
+// keepLinked leads or follows, as Raft decides, until ctx ends.
+func (m *Member) keepLinked(ctx context.Context, r *hraft.Raft) {
+	changes := make(chan hraft.Observation, 1)
+	r.RegisterObserver(hraft.NewObserver(changes, false, func(o *hraft.Observation) bool {
+		switch o.Data.(type) {
+		case hraft.LeaderObservation, hraft.RaftState:
+			return true
+		}
+		return false
+	}))
+	defer m.standing.stop()
+	for ctx.Err() == nil {
+		reign := reignOf(r)
+		err := during(ctx, changes, func() bool { return reignOf(r) == reign }, func(ctx context.Context) error {
+			switch reign.leader {
+			case "":
+				m.standing.unlinked("no leader is known; a majority of the members must be running")
+				<-ctx.Done()
+				return nil
+			case hraft.ServerID(m.disk.identity().Name):
+				return m.lead(ctx, r)
+			}
+			return m.follow(ctx, r, reign)
+		})
+		m.standing.unlinked("the link to the leader is down")
+		if reignOf(r) == reign {
+			m.log.Debug("the link to the leader ended", "leader", reign.leader, "cause", err)
+			pause(ctx, retryPause)
+		}
+	}
+}
+
+// A reign is one leader's term, as a member sees it.
+type reign struct {
+	leader  hraft.ServerID
+	address hraft.ServerAddress
+	term    uint64
+}
+
+func reignOf(r *hraft.Raft) (now reign) {
+	if now.address, now.leader = r.LeaderWithID(); now.leader != "" {
+		now.term = r.CurrentTerm()
+	}
+	return now
+}
+
+// during runs work with a context that ends when holds no longer does.
+func during(ctx context.Context, changes <-chan hraft.Observation, holds func() bool, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel()
+	watcher.Go(func() {
+		defer cancel()
+		for holds() && ctx.Err() == nil {
+			select {
+			case <-changes:
+			case <-ctx.Done():
+			}
+		}
+	})
+	return work(ctx)
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+// await waits for a future. The library may never answer one that is pending at
+// shutdown, and its goroutine then ends with the process.
+func await(ctx context.Context, f hraft.Future) error {
+	result := make(chan error, 1)
+	go func() { result <- f.Error() }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// handOver spares the others an election.
+func (m *Member) handOver(r *hraft.Raft) {
+	if r.State() != hraft.Leader || len(membersOf(r)) < 2 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), electionTimeout)
+	defer cancel()
+	if err := await(ctx, r.LeadershipTransfer()); err != nil {
+		m.log.Info("no member took the leadership over", "cause", err)
+	}
+}
+
+// compactBySize makes up for the library, which counts only entries.
+func (m *Member) compactBySize(ctx context.Context, r *hraft.Raft) {
+	for {
+		select {
+		case <-m.fsm.overgrown:
+			if err := await(ctx, r.Snapshot()); err != nil && ctx.Err() == nil {
+				m.log.Warn("cannot take a snapshot", "error", err)
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}

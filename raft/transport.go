@@ -1,0 +1,42 @@
+package raft
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	hraft "github.com/hashicorp/raft"
+)
+
+const rpcTimeout = 5 * time.Second
+
+// transport embeds the library's own type, not the interface, to keep pre-vote.
+type transport struct {
+	*hraft.NetworkTransport
+	member *Member
+}
+
+func newTransport(m *Member, logger hclog.Logger) *transport {
+	return &transport{member: m, NetworkTransport: hraft.NewNetworkTransportWithConfig(&hraft.NetworkTransportConfig{
+		Stream: m.network, Logger: logger, MaxPool: 3, MaxRPCsInFlight: 2 * inFlight, Timeout: rpcTimeout,
+	})}
+}
+
+// AppendEntries keeps trying for as long as the request is wanted. The library
+// would back off for up to ten seconds, and leave a member that returns waiting.
+func (t *transport) AppendEntries(id hraft.ServerID, to hraft.ServerAddress, request *hraft.AppendEntriesRequest, response *hraft.AppendEntriesResponse) error {
+	isHeartbeat := request.PrevLogEntry == 0 && request.LeaderCommitIndex == 0 && len(request.Entries) == 0
+	for {
+		err := t.NetworkTransport.AppendEntries(id, to, request, response)
+		if err == nil || isHeartbeat || !t.isWanted(id, to, request.Term) {
+			return err
+		}
+		time.Sleep(2 * retryPause)
+	}
+}
+
+func (t *transport) isWanted(id hraft.ServerID, to hraft.ServerAddress, term uint64) bool {
+	r := t.member.raft.Load()
+	return r != nil && r.State() == hraft.Leader && r.CurrentTerm() == term &&
+		slices.ContainsFunc(membersOf(r), func(s hraft.Server) bool { return s.ID == id && s.Address == to })
+}
