@@ -6,6 +6,7 @@ import "strconv"
 type Action interface {
 	// appendAction writes the action without its semicolon.
 	appendAction(b []byte) []byte
+	compile(c *actionCompiler)
 }
 
 // Actions is what a logical flow does, in order. An empty list drops the packet.
@@ -62,6 +63,10 @@ const (
 	CTClear keyword = "ct_clear"
 	// MACCacheUse marks the sender's MAC binding as in use, so that it does not age.
 	MACCacheUse keyword = "mac_cache_use"
+	// CTNext runs the following table with the packet's connection tracking state.
+	CTNext keyword = "ct_next"
+	// CTLBMark is CTNext that also applies the connection's address translation.
+	CTLBMark keyword = "ct_lb_mark"
 )
 
 func (k keyword) appendAction(b []byte) []byte { return append(b, k...) }
@@ -153,15 +158,12 @@ func ICMP4(nested ...Action) Action { return &block{"icmp4", nested} }
 // ICMP6 is ICMP4 for IPv6.
 func ICMP6(nested ...Action) Action { return &block{"icmp6", nested} }
 
-// ICMP4Error is ICMP4 under the name that is used for path MTU errors.
-func ICMP4Error(nested ...Action) Action { return &block{"icmp4_error", nested} }
-
-// ICMP6Error is ICMP4Error for IPv6.
-func ICMP6Error(nested ...Action) Action { return &block{"icmp6_error", nested} }
-
 // TCPReset runs the nested actions on the reset that answers the TCP segment.
 // Its ports are swapped already, and its addresses are not.
 func TCPReset(nested ...Action) Action { return &block{"tcp_reset", nested} }
+
+// SCTPAbort is TCPReset for SCTP.
+func SCTPAbort(nested ...Action) Action { return &block{"sctp_abort", nested} }
 
 func (k *block) appendAction(b []byte) []byte {
 	b = append(append(b, k.name...), " { "...)

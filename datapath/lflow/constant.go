@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"kiln/datapath/ether"
+	"kiln/datapath/openflow"
 )
 
 // form is the way in which a constant is written.
@@ -26,36 +27,36 @@ const (
 type constant struct {
 	form   form
 	masked bool
-	value  uint128
-	mask   uint128 // only if masked
-	text   string  // the string, or the set's name
+	value  openflow.Value
+	mask   openflow.Value // only if masked
+	text   string         // the string, or the set's name
 }
 
 func (c constant) isString() bool { return c.form == formString || c.form == formPortGroup }
 
 // bitLen returns the width of the narrowest field that can hold c.
-func (c constant) bitLen() int { return c.value.or(c.mask).bitLen() }
+func (c constant) bitLen() int { return c.value.Or(c.mask).BitLen() }
 
-func numberConstant(n uint64) constant { return constant{value: uint128{lo: n}} }
+func numberConstant(n uint64) constant { return constant{value: openflow.Value{Lo: n}} }
 
 func stringConstant(s string) constant { return constant{form: formString, text: s} }
 
 func macConstant(mac ether.MAC) constant {
-	return constant{form: formMAC, value: uint128{lo: mac.Uint64()}}
+	return constant{form: formMAC, value: openflow.Value{Lo: mac.Uint64()}}
 }
 
 func addrConstant(addr netip.Addr) constant {
 	if addr.Is4() {
-		return constant{form: formIPv4, value: fromAddr(addr)}
+		return constant{form: formIPv4, value: openflow.Address(addr)}
 	}
-	return constant{form: formIPv6, value: fromAddr(addr)}
+	return constant{form: formIPv6, value: openflow.Address(addr)}
 }
 
 // prefixConstant clears the host bits, which the language refuses.
 func prefixConstant(prefix netip.Prefix) constant {
 	c := addrConstant(prefix.Masked().Addr())
 	if prefix.IsValid() && !prefix.IsSingleIP() {
-		c.masked, c.mask = true, prefixMask(prefix.Bits(), prefix.Addr().BitLen())
+		c.masked, c.mask = true, openflow.PrefixMask(prefix.Bits(), prefix.Addr().BitLen())
 	}
 	return c
 }
@@ -76,15 +77,15 @@ func (c constant) appendTo(b []byte) []byte {
 		return b
 	}
 	b = append(b, '/')
-	length := c.mask.onesCount()
-	if c.form == formIPv4 && c.mask == prefixMask(length, 32) || c.form == formIPv6 && c.mask == prefixMask(length, 128) {
+	length := c.mask.OnesCount()
+	if c.form == formIPv4 && c.mask == openflow.PrefixMask(length, 32) || c.form == formIPv6 && c.mask == openflow.PrefixMask(length, 128) {
 		return strconv.AppendInt(b, int64(length), 10)
 	}
 	return appendInteger(b, c.mask, c.form)
 }
 
-func appendInteger(b []byte, n uint128, f form) []byte {
-	wide := n.bytes()
+func appendInteger(b []byte, n openflow.Value, f form) []byte {
+	wide := n.Bytes()
 	switch f {
 	case formIPv4:
 		return netip.AddrFrom4([4]byte(wide[12:])).AppendTo(b)
@@ -97,12 +98,12 @@ func appendInteger(b []byte, n uint128, f form) []byte {
 		return hex.AppendEncode(b, wide[15:])
 	case formHex:
 		b = append(b, "0x"...)
-		if n.hi == 0 {
-			return strconv.AppendUint(b, n.lo, 16)
+		if n.Hi == 0 {
+			return strconv.AppendUint(b, n.Lo, 16)
 		}
-		return hex.AppendEncode(strconv.AppendUint(b, n.hi, 16), wide[8:])
+		return hex.AppendEncode(strconv.AppendUint(b, n.Hi, 16), wide[8:])
 	default:
-		return strconv.AppendUint(b, n.lo, 10)
+		return strconv.AppendUint(b, n.Lo, 10)
 	}
 }
 

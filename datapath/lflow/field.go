@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"kiln/datapath/ether"
+	"kiln/datapath/openflow"
 )
 
 // field is a symbol, or a range of its bits.
@@ -149,4 +150,26 @@ func (f PortField) Is(name string) Match { return f.In(name) }
 // In matches if the field names any of the ports.
 func (f PortField) In(names ...string) Match {
 	return compare(f.field, equal, stringConstant, names...)
+}
+
+// admits checks that the field can hold a constant.
+func (f field) admits(c constant) error {
+	switch {
+	case c.isString() != (f.width == 0):
+		return fmt.Errorf("%v cannot hold %.60v: one is a string and the other is not", f, c)
+	case c.bitLen() > f.width:
+		return fmt.Errorf("%v does not fit into the %d bits of %v", c, f.width, f)
+	case c.masked && f.symbol.nominal && c.mask != openflow.Ones(f.width):
+		return fmt.Errorf("%v takes no mask", f)
+	}
+	return nil
+}
+
+// place returns where the field is in OpenFlow.
+func (f field) place() openflow.Subfield {
+	place := f.symbol.place
+	if f.width > 0 {
+		place.Offset, place.Width = place.Offset+f.offset, f.width
+	}
+	return place
 }

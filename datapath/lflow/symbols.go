@@ -1,6 +1,11 @@
 package lflow
 
-import "strconv"
+import (
+	"fmt"
+	"strconv"
+
+	of "kiln/datapath/openflow"
+)
 
 // symbol is a name in the language: a field, a subfield or a predicate.
 type symbol struct {
@@ -9,101 +14,196 @@ type symbol struct {
 	traits
 	prerequisite Match // implied by any use of the symbol; may be nil
 
-	parent    field // of a subfield
-	expansion Match // of a predicate
+	place     of.Subfield // of a field or a subfield
+	expansion Match       // of a predicate
 }
 
 type traits struct {
-	nominal bool // only whole, and only for equality
-	hex     bool // printed in hexadecimal
+	nominal  bool // only whole, and only for equality
+	hex      bool // printed in hexadecimal
+	readOnly bool
 }
 
-func header(name string, width int, prerequisite Match) field {
-	return field{symbol: &symbol{name: name, width: width, prerequisite: prerequisite}, width: width}
+// symbolTable holds the symbols by name. Each is declared in terms of earlier ones.
+type symbolTable map[string]*symbol
+
+func (t symbolTable) field(name string, f of.Field, prerequisite string, is traits) {
+	t[name] = &symbol{name: name, width: f.Bits(), traits: is, prerequisite: t.match(prerequisite), place: f.All()}
 }
 
-func predicate(name string) Match { return Flag{header(name, 1, nil)} }
+func (t symbolTable) subfield(name, parent string, low, high int, prerequisite string) {
+	s := *t[parent]
+	s.name, s.width, s.prerequisite = name, high-low+1, t.match(prerequisite)
+	s.place.Offset, s.place.Width = s.place.Offset+low, s.width
+	t[name] = &s
+}
 
-// Metadata.
+func (t symbolTable) predicate(name, expansion string) {
+	m := t.match(expansion)
+	t[name] = &symbol{name: name, width: 1, traits: traits{nominal: isNominal(m), readOnly: true}, expansion: m}
+}
+
+func (t symbolTable) match(text string) Match {
+	if text == "" {
+		return nil
+	}
+	m, err := t.parseMatch(text)
+	if err != nil {
+		panic(fmt.Sprintf("lflow: %q: %v", text, err))
+	}
+	return m
+}
+
+func isNominal(m Match) bool {
+	switch m := m.(type) {
+	case *comparison:
+		return m.field.symbol.nominal
+	case Flag:
+		return m.symbol.nominal
+	case negation:
+		return isNominal(m.operand)
+	case *junction:
+		for _, operand := range m.operands {
+			if isNominal(operand) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+var symbols = func() symbolTable {
+	t := symbolTable{}
+	t.declareMetadata()
+	t.declareNetwork()
+	t.declareTransport()
+	t.declareConntrack()
+	return t
+}()
+
 var (
-	Inport  = PortField{header("inport", 0, nil)}
-	Outport = PortField{header("outport", 0, nil)}
-	// Flags holds every flag; FlagsLoopback lets a packet leave by the port on which it came.
-	Flags         = NumberField{header("flags", 32, nil)}
-	FlagsLoopback = Flag{header("flags.loopback", 1, nil)}
-	// FlagsTunnelRx marks an ICMP error that the tunnel's path sent back.
-	FlagsTunnelRx = Flag{header("flags.tunnel_rx", 1, nil)}
-	PktMark       = NumberField{header("pkt.mark", 32, nil)}
+	plain   = traits{}
+	nominal = traits{nominal: true}
 )
 
-// Reg returns one of the 32-bit registers reg0 to reg9.
-func Reg(n int) NumberField { return NumberField{header("reg"+strconv.Itoa(n), 32, nil)} }
+func (t symbolTable) declareMetadata() {
+	for name, f := range map[string]of.Field{"inport": InportField, "outport": OutportField} {
+		t[name] = &symbol{name: name, traits: nominal, place: f.All()}
+	}
+	for n := range 10 {
+		t.field("reg"+strconv.Itoa(n), of.Reg(n), "", plain)
+	}
+	for n := range 5 {
+		t.field("xreg"+strconv.Itoa(n), of.XReg(n), "", plain)
+	}
+	t.field("xxreg0", of.XXReg(0), "", plain)
+	t.field("xxreg1", of.XXReg(1), "", plain)
+	t.field("pkt.mark", of.PacketMark, "", plain)
+	t.field("flags", FlagsField, "", plain)
+	for name, bit := range map[string]int{
+		"loopback": 0, "force_snat_for_dnat": 2, "force_snat_for_lb": 3, "skip_snat_for_lb": 9, "use_snat_zone": 11,
+		"localnet": 15, "tunnel_rx": 16, "icmp_snat": 17, "from_ctrl": 19, "unsnat_new": 20, "unsnat_not_tracked": 21,
+	} {
+		t.subfield("flags."+name, "flags", bit, bit, "")
+	}
+	t.subfield("flags.network_id", "flags", 28, 31, "")
+}
 
-// XReg returns one of the 64-bit registers xreg0 to xreg4. Each overlays two of 32 bits.
-func XReg(n int) NumberField { return NumberField{header("xreg"+strconv.Itoa(n), 64, nil)} }
+func (t symbolTable) declareNetwork() {
+	t.field("eth.src", of.EthSrc, "", plain)
+	t.field("eth.dst", of.EthDst, "", plain)
+	t.field("eth.type", of.EthType, "", traits{nominal: true, hex: true, readOnly: true})
+	t.predicate("eth.bcast", "eth.dst == ff:ff:ff:ff:ff:ff")
+	t.subfield("eth.mcast", "eth.dst", 40, 40, "")
+	t.predicate("eth.mcastv6", "eth.dst[32..47] == 0x3333")
+	t.field("vlan.tci", of.VLANTCI, "", plain)
+	t.predicate("vlan.present", "vlan.tci[12]")
+	t.subfield("vlan.pcp", "vlan.tci", 13, 15, "vlan.present")
+	t.subfield("vlan.vid", "vlan.tci", 0, 11, "vlan.present")
 
-// XXReg returns xxreg0, which overlays reg0 to reg3, or xxreg1, which overlays reg4 to reg7.
-func XXReg(n int) NumberField { return NumberField{header("xxreg"+strconv.Itoa(n), 128, nil)} }
+	t.predicate("ip4", "eth.type == 0x800")
+	t.predicate("ip6", "eth.type == 0x86dd")
+	t.predicate("ip", "ip4 || ip6")
+	t.field("ip.proto", of.IPProto, "ip", traits{nominal: true, readOnly: true})
+	t.field("ip.dscp", of.IPDSCP, "ip", nominal)
+	t.field("ip.ecn", of.IPECN, "ip", nominal)
+	t.field("ip.ttl", of.IPTTL, "ip", nominal)
+	t.field("ip.frag", of.IPFrag, "ip", traits{readOnly: true})
+	t.predicate("ip.is_frag", "ip.frag[0]")
+	t.predicate("ip.later_frag", "ip.frag[1]")
+	t.predicate("ip.first_frag", "ip.is_frag && !ip.later_frag")
+	t.field("ip4.src", of.IPv4Src, "ip4", plain)
+	t.field("ip4.dst", of.IPv4Dst, "ip4", plain)
+	t.predicate("ip4.src_mcast", "ip4.src[28..31] == 0xe")
+	t.predicate("ip4.mcast", "ip4.dst[28..31] == 0xe")
+	t.field("ip6.src", of.IPv6Src, "ip6", plain)
+	t.field("ip6.dst", of.IPv6Dst, "ip6", plain)
+	t.field("ip6.label", of.IPv6Label, "ip6", plain)
+	t.predicate("ip6.mcast", "eth.mcastv6 && ip6.dst[120..127] == 0xff")
+	t.predicate("ip6.mcast_rsvd", "ip6.dst[116..127] == 0xff0 && ip6.dst[0..111] == 0")
+	t.predicate("ip6.mcast_all_nodes", "ip6.dst == {ff01::1, ff02::1}")
+	t.predicate("ip6.mcast_all_rtrs", "ip6.dst == {ff01::2, ff02::2, ff05::2}")
+	t.predicate("ip6.mcast_sol_node", "ip6.dst == ff02::1:ff00:0/104")
+	t.predicate("ip6.mcast_flood", "eth.mcastv6 && (ip6.mcast_rsvd || ip6.mcast_all_nodes || ip6.mcast_all_rtrs || ip6.mcast_sol_node)")
 
-// Fields.
-var (
-	EthSrc    = MACField{header("eth.src", 48, nil)}
-	EthDst    = MACField{header("eth.dst", 48, nil)}
-	EthType   = NumberField{header("eth.type", 16, nil)}
-	IPProto   = NumberField{header("ip.proto", 8, nil)}
-	IPTTL     = NumberField{header("ip.ttl", 8, nil)}
-	IP4Src    = IPField{header("ip4.src", 32, nil)}
-	IP4Dst    = IPField{header("ip4.dst", 32, nil)}
-	IP6Src    = IPField{header("ip6.src", 128, nil)}
-	IP6Dst    = IPField{header("ip6.dst", 128, nil)}
-	ICMP4Type = NumberField{header("icmp4.type", 8, nil)}
-	ICMP4Code = NumberField{header("icmp4.code", 8, nil)}
-	ICMP6Type = NumberField{header("icmp6.type", 8, nil)}
-	ICMP6Code = NumberField{header("icmp6.code", 8, nil)}
-	ARPOp     = NumberField{header("arp.op", 16, nil)}
-	ARPSPA    = IPField{header("arp.spa", 32, nil)}
-	ARPTPA    = IPField{header("arp.tpa", 32, nil)}
-	ARPSHA    = MACField{header("arp.sha", 48, nil)}
-	ARPTHA    = MACField{header("arp.tha", 48, nil)}
-	RARPOp    = NumberField{header("rarp.op", 16, nil)}
-	NDTarget  = IPField{header("nd.target", 128, nil)}
-	NDSLL     = MACField{header("nd.sll", 48, nil)}
-	NDTLL     = MACField{header("nd.tll", 48, nil)}
-	TCPSrc    = NumberField{header("tcp.src", 16, nil)}
-	TCPDst    = NumberField{header("tcp.dst", 16, nil)}
-	TCPFlags  = NumberField{header("tcp.flags", 12, nil)}
-	UDPSrc    = NumberField{header("udp.src", 16, nil)}
-	UDPDst    = NumberField{header("udp.dst", 16, nil)}
-)
+	for name, ethType := range map[string]string{"arp": "0x806", "rarp": "0x8035"} {
+		t.predicate(name, "eth.type == "+ethType)
+		t.field(name+".op", of.ARPOp, name, nominal)
+		t.field(name+".spa", of.ARPSPA, name, plain)
+		t.field(name+".tpa", of.ARPTPA, name, plain)
+		t.field(name+".sha", of.ARPSHA, name, plain)
+		t.field(name+".tha", of.ARPTHA, name, plain)
+	}
+}
 
-// Predicates.
-var (
-	EthBcast     = predicate("eth.bcast")
-	EthMcast     = predicate("eth.mcast")
-	EthMcastV6   = predicate("eth.mcastv6")
-	VLANPresent  = predicate("vlan.present")
-	IsIP         = predicate("ip")
-	IsIP4        = predicate("ip4")
-	IsIP6        = predicate("ip6")
-	IP4Mcast     = predicate("ip4.mcast")
-	IP4SrcMcast  = predicate("ip4.src_mcast")
-	IP6Mcast     = predicate("ip6.mcast")
-	IP6McastRsvd = predicate("ip6.mcast_rsvd")
-	IPIsFrag     = predicate("ip.is_frag")
-	IPFirstFrag  = predicate("ip.first_frag")
-	IPLaterFrag  = predicate("ip.later_frag")
-	IsICMP       = predicate("icmp")
-	IsICMP4      = predicate("icmp4")
-	IsICMP6      = predicate("icmp6")
-	IsARP        = predicate("arp")
-	IsRARP       = predicate("rarp")
-	IsND         = predicate("nd")
-	IsNDNS       = predicate("nd_ns")
-	IsNDNSMcast  = predicate("nd_ns_mcast")
-	IsNDNA       = predicate("nd_na")
-	IsNDRS       = predicate("nd_rs")
-	IsNDRA       = predicate("nd_ra")
-	IsTCP        = predicate("tcp")
-	IsUDP        = predicate("udp")
-	IsSCTP       = predicate("sctp")
-)
+func (t symbolTable) declareTransport() {
+	t.predicate("icmp4", "ip4 && ip.proto == 1")
+	t.predicate("icmp6", "ip6 && ip.proto == 58")
+	t.predicate("icmp", "icmp4 || icmp6")
+	t.predicate("igmp", "ip4 && ip.proto == 2")
+	t.field("icmp4.type", of.ICMPv4Type, "icmp4", nominal)
+	t.field("icmp4.code", of.ICMPv4Code, "icmp4", nominal)
+	t.field("icmp6.type", of.ICMPv6Type, "icmp6", nominal)
+	t.field("icmp6.code", of.ICMPv6Code, "icmp6", nominal)
+	for name, icmpType := range map[string]string{"nd": "{135, 136}", "nd_rs": "133", "nd_ra": "134", "nd_ns": "135", "nd_na": "136"} {
+		t.predicate(name, "icmp6.type == "+icmpType+" && icmp6.code == 0 && ip.ttl == 255")
+	}
+	t.predicate("nd_ns_mcast", "ip6.mcast && nd_ns")
+	t.field("nd.target", of.NDTarget, "nd", plain)
+	t.field("nd.sll", of.NDSLL, "nd_ns", plain)
+	t.field("nd.tll", of.NDTLL, "nd_na", plain)
+	t.predicate("mldv1", "ip6.src == fe80::/10 && icmp6.type == {130, 131, 132}")
+	t.predicate("mldv2", "ip6.dst == ff02::16 && icmp6.type == 143")
+
+	for _, p := range []struct {
+		name, number string
+		src, dst     of.Field
+	}{{"tcp", "6", of.TCPSrc, of.TCPDst}, {"udp", "17", of.UDPSrc, of.UDPDst}, {"sctp", "132", of.SCTPSrc, of.SCTPDst}} {
+		t.predicate(p.name, "ip.proto == "+p.number)
+		t.field(p.name+".src", p.src, p.name, plain)
+		t.field(p.name+".dst", p.dst, p.name, plain)
+	}
+	t.field("tcp.flags", of.TCPFlags, "tcp", traits{hex: true, readOnly: true})
+}
+
+func (t symbolTable) declareConntrack() {
+	t.field("ct_state", of.CTState, "", traits{hex: true, readOnly: true})
+	t.subfield("ct.trk", "ct_state", 5, 5, "")
+	for name, bit := range map[string]int{"new": 0, "est": 1, "rel": 2, "rpl": 3, "inv": 4, "snat": 6, "dnat": 7} {
+		t.subfield("ct."+name, "ct_state", bit, bit, "ct.trk")
+	}
+	t.field("ct_mark", of.CTMark, "", plain)
+	for name, bits := range map[string][2]int{
+		"blocked": {0, 0}, "natted": {1, 1}, "skip_snat": {2, 2}, "force_snat": {3, 3}, "obs_stage": {4, 5},
+		"allow_established": {6, 6}, "ecmp_reply_port": {16, 31}, "obs_collector_id": {16, 23},
+	} {
+		t.subfield("ct_mark."+name, "ct_mark", bits[0], bits[1], "")
+	}
+	t.field("ct_label", of.CTLabel, "", plain)
+	for name, bits := range map[string][2]int{
+		"blocked": {0, 0}, "natted": {1, 1}, "ecmp_reply_eth": {32, 79}, "ecmp_reply_port": {80, 95}, "acl_id": {80, 95},
+		"label": {96, 127}, "obs_point_id": {96, 127}, "obs_unused": {0, 95},
+	} {
+		t.subfield("ct_label."+name, "ct_label", bits[0], bits[1], "")
+	}
+}

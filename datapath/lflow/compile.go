@@ -1,0 +1,222 @@
+package lflow
+
+import (
+	"fmt"
+
+	of "kiln/datapath/openflow"
+)
+
+// Env resolves the names in a flow, for one datapath on one chassis.
+type Env interface {
+	// PortKey returns the tunnel key of a port or a multicast group.
+	PortKey(name string) (uint32, bool)
+	AddressSet(name string) (addresses []string, ok bool)
+	PortGroup(name string) (ports []string, ok bool)
+	IsResident(port string) bool
+}
+
+// Product is the packets that match Base and, in each clause, one alternative.
+// In a compiled match it has no clause, or else several that make a conjunctive
+// match, and each alternative with Base is a valid OpenFlow match.
+type Product struct {
+	Base    of.Match
+	Clauses [][]of.Match
+}
+
+// MaxFlows bounds the OpenFlow flows that one logical flow may become.
+const MaxFlows = 200_000
+
+var errExplodes = fmt.Errorf("the match needs more than %d OpenFlow flows", MaxFlows)
+
+// Compile returns products that together take the packets which match both base
+// and m. It returns skipped too: members of address sets that it had to leave out.
+func Compile(base of.Match, m Match, env Env) (products []Product, skipped, err error) {
+	c := compiler{env: env, budget: workBudget}
+	for _, p := range c.expand(m, false) {
+		products = append(products, c.finish(p.within(base))...)
+	}
+	flows := 0
+	for _, p := range products {
+		flows += 1 + p.sum()
+	}
+	if c.err == nil && flows > MaxFlows {
+		c.err = errExplodes
+	}
+	if c.err != nil {
+		return nil, nil, c.err
+	}
+	return products, c.skipped, nil
+}
+
+// workBudget bounds the pairs of matches that one compilation may try.
+const workBudget = 100 * MaxFlows
+
+type compiler struct {
+	env          Env
+	budget       int
+	skipped, err error
+}
+
+func (c *compiler) spend(work int) bool {
+	if c.budget -= work; c.budget < 0 && c.err == nil {
+		c.err = errExplodes
+	}
+	return c.err == nil
+}
+
+func truth(holds bool) []Product {
+	if holds {
+		return []Product{{}}
+	}
+	return nil
+}
+
+// expand pushes negation down to the comparisons. A prerequisite is never
+// negated: !(tcp.dst == 80) takes only TCP.
+func (c *compiler) expand(m Match, negated bool) []Product {
+	switch m := m.(type) {
+	case literal:
+		return truth(bool(m) != negated)
+	case chassisResident:
+		return truth(c.env.IsResident(m.port) != negated)
+	case negation:
+		return c.expand(m.operand, !negated)
+	case Flag:
+		return c.compare(&comparison{m.field, equal, []constant{numberConstant(1)}}, negated)
+	case *comparison:
+		return c.compare(m, negated)
+	}
+	j := m.(*junction)
+	result := truth(j.all != negated)
+	for _, operand := range j.operands {
+		if next := c.expand(operand, negated); j.all != negated {
+			result = c.both(result, next)
+		} else {
+			result = append(result, next...)
+		}
+	}
+	return result
+}
+
+func (c *compiler) compare(m *comparison, negated bool) []Product {
+	s, r := m.field.symbol, m.relation
+	if negated {
+		r ^= 1 // opposites are declared in pairs
+	}
+	if s.expansion != nil {
+		return c.expand(s.expansion, (r == equal) == m.values[0].value.IsZero())
+	}
+	if s.nominal && r != equal {
+		c.err = fmt.Errorf("%v cannot be tested for inequality", m.field)
+		return nil
+	}
+	place := m.field.place()
+	var alternatives []of.Match
+	for _, p := range c.patterns(m, r, place.Width) {
+		alternatives = append(alternatives, of.Match(nil).WithMasked(place.Field, p.value.Shl(place.Offset), p.mask.Shl(place.Offset)))
+	}
+	result := c.simplify(Product{Clauses: [][]of.Match{alternatives}})
+	if s.prerequisite != nil {
+		return c.both(c.expand(s.prerequisite, false), result)
+	}
+	return result
+}
+
+// A pattern is the values whose bits under mask are those of value.
+type pattern struct{ value, mask of.Value }
+
+func (c *compiler) patterns(m *comparison, r relation, width int) []pattern {
+	var set []pattern
+	for _, value := range m.values {
+		set = c.appendMembers(set, m.field, value)
+	}
+	switch r {
+	case equal:
+		return set
+	case notEqual:
+		return c.complement(nil, set, pattern{}, width)
+	}
+	// A smaller value has the same high bits, and then a 0 where the bound has a 1.
+	bound, patterns := set[0].value, []pattern(nil)
+	if r == lessOrEqual || r == greaterOrEqual {
+		patterns = set
+	}
+	for n := range width {
+		bit, above := of.Ones(1).Shl(n), of.PrefixMask(width-n-1, width)
+		if bound.And(bit).IsZero() == (r == greater || r == greaterOrEqual) {
+			patterns = append(patterns, pattern{bound.And(above).Or(bound.Not().And(bit)), above.Or(bit)})
+		}
+	}
+	return patterns
+}
+
+func (c *compiler) appendMembers(set []pattern, f field, value constant) []pattern {
+	switch value.form {
+	case formString:
+		if key, ok := c.env.PortKey(value.text); ok || value.text == "none" {
+			set = append(set, pattern{of.Number(key), of.Ones(32)})
+		}
+	case formPortGroup:
+		// A datapath has no row for a group with none of its ports.
+		ports, _ := c.env.PortGroup(value.text)
+		for _, port := range ports {
+			set = c.appendMembers(set, f, stringConstant(port))
+		}
+	case formAddressSet:
+		addresses, ok := c.env.AddressSet(value.text)
+		if !ok {
+			c.err = fmt.Errorf("there is no address set %s", value.text)
+		}
+		for _, text := range addresses {
+			if member, err := parseMember(f, text); err != nil {
+				c.skipped = fmt.Errorf("address set %s: %w", value.text, err)
+			} else {
+				set = c.appendMembers(set, f, member)
+			}
+		}
+	default:
+		if !value.masked {
+			value.mask = of.Ones(f.width)
+		}
+		set = append(set, pattern{value.value, value.mask})
+	}
+	return set
+}
+
+func parseMember(f field, text string) (constant, error) {
+	member, size, err := scanNumber(text)
+	if err != nil || size != len(text) {
+		return member, fmt.Errorf("%.60q is no address", text)
+	}
+	return member, f.admits(member)
+}
+
+// complement appends patterns for the values in region that set lacks. All of
+// set overlaps region, whose bits from width up are decided.
+func (c *compiler) complement(out, set []pattern, region pattern, width int) []pattern {
+	if !c.spend(len(set) + 50) {
+		return nil
+	}
+	if len(set) == 0 {
+		return append(out, region)
+	}
+	var tested of.Value
+	for _, p := range set {
+		if p.mask.And(of.Ones(width)).IsZero() {
+			return out
+		}
+		tested = tested.Or(p.mask.And(of.Ones(width)))
+	}
+	n := tested.BitLen() - 1
+	bit := of.Ones(1).Shl(n)
+	for _, value := range []of.Value{{}, bit} {
+		var half []pattern
+		for _, p := range set {
+			if p.mask.And(bit).IsZero() || p.value.And(bit) == value {
+				half = append(half, p)
+			}
+		}
+		out = c.complement(out, half, pattern{region.value.Or(value), region.mask.Or(bit)}, n)
+	}
+	return out
+}

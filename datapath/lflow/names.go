@@ -1,0 +1,91 @@
+package lflow
+
+import "strconv"
+
+func named(name string) field { return field{symbol: symbols[name], width: symbols[name].width} }
+
+func predicate(name string) Match { return Flag{named(name)} }
+
+// Metadata.
+var (
+	Inport  = PortField{named("inport")}
+	Outport = PortField{named("outport")}
+	// Flags holds every flag; FlagsLoopback lets a packet leave by the port on which it came.
+	Flags         = NumberField{named("flags")}
+	FlagsLoopback = Flag{named("flags.loopback")}
+	// FlagsTunnelRx marks an ICMP error that the tunnel's path sent back.
+	FlagsTunnelRx = Flag{named("flags.tunnel_rx")}
+	PktMark       = NumberField{named("pkt.mark")}
+)
+
+// Reg returns one of the 32-bit registers reg0 to reg9.
+func Reg(n int) NumberField { return NumberField{named("reg" + strconv.Itoa(n))} }
+
+// XReg returns one of the 64-bit registers xreg0 to xreg4. Each overlays two of 32 bits.
+func XReg(n int) NumberField { return NumberField{named("xreg" + strconv.Itoa(n))} }
+
+// XXReg returns xxreg0, which overlays reg0 to reg3, or xxreg1, which overlays reg4 to reg7.
+func XXReg(n int) NumberField { return NumberField{named("xxreg" + strconv.Itoa(n))} }
+
+// Fields.
+var (
+	EthSrc    = MACField{named("eth.src")}
+	EthDst    = MACField{named("eth.dst")}
+	EthType   = NumberField{named("eth.type")}
+	IPProto   = NumberField{named("ip.proto")}
+	IPTTL     = NumberField{named("ip.ttl")}
+	IP4Src    = IPField{named("ip4.src")}
+	IP4Dst    = IPField{named("ip4.dst")}
+	IP6Src    = IPField{named("ip6.src")}
+	IP6Dst    = IPField{named("ip6.dst")}
+	ICMP4Type = NumberField{named("icmp4.type")}
+	ICMP4Code = NumberField{named("icmp4.code")}
+	ICMP6Type = NumberField{named("icmp6.type")}
+	ICMP6Code = NumberField{named("icmp6.code")}
+	ARPOp     = NumberField{named("arp.op")}
+	ARPSPA    = IPField{named("arp.spa")}
+	ARPTPA    = IPField{named("arp.tpa")}
+	ARPSHA    = MACField{named("arp.sha")}
+	ARPTHA    = MACField{named("arp.tha")}
+	RARPOp    = NumberField{named("rarp.op")}
+	NDTarget  = IPField{named("nd.target")}
+	NDSLL     = MACField{named("nd.sll")}
+	NDTLL     = MACField{named("nd.tll")}
+	TCPSrc    = NumberField{named("tcp.src")}
+	TCPDst    = NumberField{named("tcp.dst")}
+	TCPFlags  = NumberField{named("tcp.flags")}
+	UDPSrc    = NumberField{named("udp.src")}
+	UDPDst    = NumberField{named("udp.dst")}
+)
+
+// Predicates.
+var (
+	EthBcast     = predicate("eth.bcast")
+	EthMcast     = predicate("eth.mcast")
+	EthMcastV6   = predicate("eth.mcastv6")
+	VLANPresent  = predicate("vlan.present")
+	IsIP         = predicate("ip")
+	IsIP4        = predicate("ip4")
+	IsIP6        = predicate("ip6")
+	IP4Mcast     = predicate("ip4.mcast")
+	IP4SrcMcast  = predicate("ip4.src_mcast")
+	IP6Mcast     = predicate("ip6.mcast")
+	IP6McastRsvd = predicate("ip6.mcast_rsvd")
+	IPIsFrag     = predicate("ip.is_frag")
+	IPFirstFrag  = predicate("ip.first_frag")
+	IPLaterFrag  = predicate("ip.later_frag")
+	IsICMP       = predicate("icmp")
+	IsICMP4      = predicate("icmp4")
+	IsICMP6      = predicate("icmp6")
+	IsARP        = predicate("arp")
+	IsRARP       = predicate("rarp")
+	IsND         = predicate("nd")
+	IsNDNS       = predicate("nd_ns")
+	IsNDNSMcast  = predicate("nd_ns_mcast")
+	IsNDNA       = predicate("nd_na")
+	IsNDRS       = predicate("nd_rs")
+	IsNDRA       = predicate("nd_ra")
+	IsTCP        = predicate("tcp")
+	IsUDP        = predicate("udp")
+	IsSCTP       = predicate("sctp")
+)

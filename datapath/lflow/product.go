@@ -1,0 +1,204 @@
+package lflow
+
+import (
+	"slices"
+
+	of "kiln/datapath/openflow"
+)
+
+func (p Product) sum() (alternatives int) {
+	for _, clause := range p.Clauses {
+		alternatives += len(clause)
+	}
+	return alternatives
+}
+
+// size returns the number of matches in the cross product, or more than MaxFlows.
+func (p Product) size() int {
+	size := 1
+	for _, clause := range p.Clauses {
+		size = min(size*len(clause), MaxFlows+1)
+	}
+	return size
+}
+
+// within returns the product narrowed to m. It needs simplifying.
+func (p Product) within(m of.Match) Product {
+	return Product{p.Base, append(slices.Clip(p.Clauses), []of.Match{m})}
+}
+
+// simplify drops what the base decides, and moves a clause's last alternative
+// into the base. It returns no product if no packet can match.
+func (c *compiler) simplify(p Product) []Product {
+	for settled := false; !settled; {
+		if settled = true; !c.spend(p.sum()) {
+			return nil
+		}
+		var clauses [][]of.Match
+		for _, clause := range p.Clauses {
+			if slices.ContainsFunc(clause, p.Base.Implies) {
+				continue
+			}
+			switch clause = compatible(clause, p.Base); len(clause) {
+			case 0:
+				return nil
+			case 1:
+				p.Base, _ = p.Base.And(clause[0])
+				settled = len(p.Clauses) == 1
+			default:
+				clauses = append(clauses, clause)
+			}
+		}
+		p.Clauses = clauses
+	}
+	return []Product{p}
+}
+
+func compatible(clause []of.Match, base of.Match) []of.Match {
+	if !slices.ContainsFunc(clause, base.Excludes) {
+		return clause
+	}
+	return slices.DeleteFunc(slices.Clone(clause), base.Excludes)
+}
+
+// both returns the products of the packets that are in a and in b.
+func (c *compiler) both(a, b []Product) (result []Product) {
+	a, b = c.gather(a), c.gather(b)
+	if !c.spend(100 * len(a) * len(b)) {
+		return nil
+	}
+	for _, p := range a {
+		for _, q := range b {
+			if base, ok := p.Base.And(q.Base); ok {
+				result = append(result, c.simplify(Product{base, slices.Concat(p.Clauses, q.Clauses)})...)
+			}
+		}
+	}
+	return result
+}
+
+// gather turns the products that cost nothing to multiply out into one clause.
+func (c *compiler) gather(products []Product) (gathered []Product) {
+	if len(products) < 2 {
+		return products
+	}
+	var clause []of.Match
+	for _, p := range products {
+		if p.isCheap() {
+			clause = append(clause, c.multiply(p)...)
+		} else {
+			gathered = append(gathered, p)
+		}
+	}
+	return append(gathered, c.simplify(Product{Clauses: [][]of.Match{clause}})...)
+}
+
+func (p Product) isCheap() bool { return len(p.Clauses) < 2 || p.size() <= 2*p.sum() }
+
+func (c *compiler) multiply(p Product) []of.Match {
+	matches := []of.Match{p.Base}
+	for _, clause := range p.Clauses {
+		matches = c.cross(matches, clause)
+	}
+	return matches
+}
+
+func (c *compiler) cross(a, b []of.Match) (matches []of.Match) {
+	if !c.spend(len(a) * len(b)) {
+		return nil
+	}
+	for _, x := range a {
+		for _, y := range b {
+			if m, ok := x.And(y); ok {
+				matches = append(matches, m)
+			}
+		}
+		if len(matches) > MaxFlows {
+			c.err = errExplodes
+			return nil
+		}
+	}
+	return matches
+}
+
+// finish makes a product fit for OpenFlow.
+func (c *compiler) finish(unsimplified Product) (products []Product) {
+	for _, p := range c.simplify(unsimplified) {
+		if p.isCheap() {
+			for _, m := range c.multiply(p) {
+				products = append(products, Product{Base: m})
+			}
+		} else if parts := splitByProtocol(p); parts != nil {
+			for i := 0; i < len(parts) && c.spend(100); i++ {
+				products = append(products, c.finish(parts[i])...)
+			}
+		} else if i, j, ok := overlapping(p); ok {
+			clauses := slices.Delete(slices.Clone(p.Clauses), j, j+1)
+			clauses[i] = c.cross(p.Clauses[i], p.Clauses[j])
+			products = append(products, c.finish(Product{p.Base, clauses})...)
+		} else {
+			products = append(products, p)
+		}
+	}
+	return products
+}
+
+// protocolOf returns the terms on which other fields and actions depend.
+func protocolOf(m of.Match) of.Match {
+	return slices.DeleteFunc(slices.Clone(m), func(t of.Term) bool {
+		return t.Field != of.EthType && t.Field != of.IPProto && t.Field != of.ICMPv6Type && t.Field != of.ICMPv6Code
+	})
+}
+
+// splitByProtocol divides a clause whose alternatives are of different
+// protocols, since every flow of a conjunction must name its prerequisites. It
+// returns nil if the base names them all.
+func splitByProtocol(p Product) (parts []Product) {
+	for i, clause := range p.Clauses {
+		if !slices.ContainsFunc(clause, func(m of.Match) bool { return !p.Base.Implies(protocolOf(m)) }) {
+			continue
+		}
+		positions := map[string]int{}
+		for _, m := range clause {
+			base, _ := p.Base.And(protocolOf(m))
+			at, seen := positions[base.Key()]
+			if !seen {
+				at, positions[base.Key()] = len(parts), len(parts)
+				parts = append(parts, Product{base, slices.Clone(p.Clauses)})
+				parts[at].Clauses[i] = nil
+			}
+			parts[at].Clauses[i] = append(parts[at].Clauses[i], m)
+		}
+		return parts
+	}
+	return nil
+}
+
+// overlapping finds two clauses that are better joined: those that share a flow,
+// which Open vSwitch does not allow, and the two ends of a range.
+func overlapping(p Product) (i, j int, ok bool) {
+	const mostClauses, smallProduct = 64, 512
+	if len(p.Clauses) > mostClauses {
+		return 0, 1, true
+	}
+	owners := map[string]int{}
+	for j, clause := range p.Clauses {
+		for i, earlier := range p.Clauses[:j] {
+			if len(clause)*len(earlier) <= smallProduct && onOneField(slices.Concat(earlier, clause)) {
+				return i, j, true
+			}
+		}
+		for _, alternative := range clause {
+			m, _ := p.Base.And(alternative)
+			if i, taken := owners[m.Key()]; taken && i != j {
+				return i, j, true
+			}
+			owners[m.Key()] = j
+		}
+	}
+	return 0, 0, false
+}
+
+func onOneField(matches []of.Match) bool {
+	return !slices.ContainsFunc(matches, func(m of.Match) bool { return len(m) != 1 || m[0].Field != matches[0][0].Field })
+}

@@ -1,0 +1,89 @@
+package openflow
+
+import (
+	"encoding/hex"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"kiln/e2e/stock"
+)
+
+func printed(t *testing.T, m message) string {
+	t.Helper()
+	return strings.Join(strings.Fields(stock.Run(t, "ovs-ofctl", "ofp-print", hex.EncodeToString(m.seal(1)))), " ")
+}
+
+func TestMatchesAsOfctlReadsThem(t *testing.T) {
+	of := func(pairs ...int) (m Match) {
+		for i := 0; i < len(pairs); i += 2 {
+			m = m.With(Field(pairs[i]), Number(pairs[i+1]))
+		}
+		return m
+	}
+	ip4, ip6 := of(int(EthType), 0x800), of(int(EthType), 0x86dd)
+	with := func(m Match, fields ...Field) Match {
+		for i, f := range fields {
+			m = m.With(f, Number(i+1))
+		}
+		return m
+	}
+	tracked := func(m Match) Match { return m.With(CTState, Number(0x21)) }
+	for want, m := range map[string]Match{
+		"pkt_mark=0x5,conj_id=1,tun_id=0x4,metadata=0x3,in_port=2":                    with(nil, ConjunctionID, InPort, Metadata, TunnelID, PacketMark),
+		"ct_mark=0x1,ct_label=0x2,dl_src=00:00:00:00:00:03,dl_dst=00:00:00:00:00:04":  with(nil, CTMark, CTLabel, EthSrc, EthDst),
+		"reg3=0x1,reg7=0x2,reg15=0x3":                                                 Match(nil).WithMasked(XXReg(0), Number(1), Ones(32)).WithMasked(XReg(3), Number(2), Ones(32)).With(Reg(15), Number(3)),
+		"vlan_tci=0x1000/0x1000":                                                      Match(nil).WithBit(VLANTCI.Bit(12), true),
+		"ip,nw_src=10.0.0.0/8,nw_dst=0.0.0.4,nw_tos=4,nw_ecn=2,nw_ttl=3,nw_frag=yes":  with(ip4, IPDSCP, IPECN, IPTTL, IPv4Dst).WithPrefix(IPv4Src, netip.MustParsePrefix("10.1.0.0/8")).WithBit(IPFrag.Bit(0), true),
+		"ipv6,ipv6_src=::1,ipv6_dst=::2,ipv6_label=0x00003":                           with(ip6, IPv6Src, IPv6Dst, IPv6Label),
+		"arp_spa=0.0.0.2,arp_tpa=0.0.0.3,arp_op=1,arp_sha=00:00:00:00:00:04,arp_tha=": with(of(int(EthType), 0x806), ARPOp, ARPSPA, ARPTPA, ARPSHA, ARPTHA),
+		"tcp,tp_src=1,tp_dst=2,tcp_flags=fin|syn":                                     with(ip4.With(IPProto, Number(6)), TCPSrc, TCPDst, TCPFlags),
+		"udp,tp_src=1,tp_dst=2":                                                       with(ip4.With(IPProto, Number(17)), UDPSrc, UDPDst),
+		"sctp6,tp_src=1,tp_dst=2":                                                     with(ip6.With(IPProto, Number(132)), SCTPSrc, SCTPDst),
+		"icmp,icmp_type=1,icmp_code=2":                                                with(ip4.With(IPProto, Number(1)), ICMPv4Type, ICMPv4Code),
+		"icmp_type=135,icmp_code=0,nd_target=::1,nd_sll=00:00:00:00:00:02":            with(of(int(EthType), 0x86dd, int(IPProto), 58, int(ICMPv6Type), 135, int(ICMPv6Code), 0), NDTarget, NDSLL),
+		"icmp_type=136,nd_tll=00:00:00:00:00:01":                                      with(of(int(EthType), 0x86dd, int(IPProto), 58, int(ICMPv6Type), 136), NDTLL),
+		"ct_nw_src=0.0.0.2,ct_nw_dst=0.0.0.3,ct_nw_proto=1,ct_tp_src=4,ct_tp_dst=5":   with(tracked(ip4), CTProto, CTIPv4Src, CTIPv4Dst, CTSrcPort, CTDstPort),
+		"ct_ipv6_src=::1,ct_ipv6_dst=::2":                                             with(tracked(ip6), CTIPv6Src, CTIPv6Dst),
+	} {
+		if got := printed(t, addFlow(FlowKey{Match: m.Key()}, 0, "")); !strings.Contains(got, want) {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestActionsAsOfctlReadsThem(t *testing.T) {
+	var none Actions
+	zone := Subfield{Reg(13), 0, 16}
+	for want, actions := range map[string]Actions{
+		"output:7,group:3,dec_ttl,resubmit(,9),ct_clear":                            none.Output(7).Group(3).DecTTL().Resubmit(9).CTClear(),
+		"set_field:0.0.0.1->ip_dst,set_field:0x50/0xf0->reg1":                       none.Set(IPv4Dst, Number(1)).Load(Subfield{Reg(1), 4, 4}, Number(5)),
+		"move:NXM_NX_REG14[0..14]->NXM_NX_XXREG1[16..30]":                           none.Copy(Subfield{XXReg(1), 16, 15}, Subfield{Reg(14), 0, 15}),
+		"push:NXM_OF_ETH_SRC[],pop:NXM_NX_REG0[3]":                                  none.Push(EthSrc.All()).Pop(Reg(0).Bit(3)),
+		"clone(set_field:ANY->in_port,output:1)":                                    none.Clone(none.Set(InPort, Number(0xffff)).Output(1)),
+		"conjunction(9,1/2),conjunction(8,3/3)":                                     none.Conjunction(9, 0, 2).Conjunction(8, 2, 3),
+		"controller(userdata=01.02.03),controller(userdata=04,pause)":               none.Controller([]byte{1, 2, 3}, false).Controller([]byte{4}, true),
+		"ct(table=5,zone=NXM_NX_REG13[0..15],nat)":                                  none.CT(Conntrack{Zone: zone, Continue: 5, Nested: none.NAT(ExistingNAT)}),
+		"ct(commit,zone=NXM_NX_REG13[0..15],nat(src),exec(set_field:0x1->ct_mark))": none.CT(Conntrack{Zone: zone, Commit: true, Nested: none.NAT(SourceNAT).Set(CTMark, Number(1))}),
+	} {
+		key := FlowKey{Table: 3, Priority: 50, Match: Match(nil).With(EthType, Number(0x800)).Key()}
+		want = "ADD table:3 priority=50,ip cookie:0xabc actions=" + want
+		if got := printed(t, addFlow(key, 0xabc, string(actions))); !strings.HasSuffix(got, want) {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestMessagesAsOfctlReadsThem(t *testing.T) {
+	for want, m := range map[string]message{
+		"DEL table:4 priority=0 cookie:0x12/0xffffffffffffffff":                 deleteFlows(4, 0x12),
+		"group_id=5,type=select,bucket=bucket_id:0,weight:100,actions=output:1": putGroup(5, []Bucket{{100, Actions(nil).Output(1)}}),
+		"DEL group_id=5": deleteGroup(5),
+		"bundle_id=0x1 type=COMMIT_REQUEST flags=atomic ordered":                    controlBundle(1, bundleCommit),
+		"bundle_id=0x1 flags=atomic ordered OFPT_GROUP_MOD (OF1.5) (xid=0x1): DEL ": inBundle(1, 1, deleteGroup(5)),
+	} {
+		if got := printed(t, m); !strings.Contains(got, want) {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}

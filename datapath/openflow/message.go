@@ -1,0 +1,170 @@
+package openflow
+
+import (
+	"encoding/binary"
+	"fmt"
+)
+
+const (
+	version    = 0x06
+	headerSize = 8
+	maxMessage = 0xffff
+
+	allTables      = 0xff
+	anything       = 0xffffffff // as a port, a group or a buffer
+	controllerPort = 0xfffd
+)
+
+type messageType uint8
+
+const (
+	hello            messageType = 0
+	errorMessage     messageType = 1
+	echoRequest      messageType = 2
+	echoReply        messageType = 3
+	vendor           messageType = 4
+	setConfig        messageType = 9
+	packetOut        messageType = 13
+	flowMod          messageType = 14
+	groupMod         messageType = 15
+	multipartRequest messageType = 18
+	multipartReply   messageType = 19
+	barrierRequest   messageType = 20
+	barrierReply     messageType = 21
+	bundleControl    messageType = 33
+	bundleAdd        messageType = 34
+)
+
+// The subtypes of Nicira's vendor messages.
+const (
+	setPacketInFormat = 16
+	optionTableMod    = 24
+	optionTableQuery  = 25
+	resume            = 28
+	packetIn2         = 30
+)
+
+// A message is one whole OpenFlow message.
+type message []byte
+
+func newMessage(kind messageType) message {
+	return append(make(message, 0, 256), version, byte(kind), 0, 0, 0, 0, 0, 0)
+}
+
+func newVendorMessage(subtype uint32) message {
+	return append32(newMessage(vendor), niciraVendor, subtype)
+}
+
+func (m message) kind() messageType { return messageType(m[1]) }
+func (m message) xid() uint32       { return binary.BigEndian.Uint32(m[4:]) }
+func (m message) body() []byte      { return m[headerSize:] }
+
+// seal completes the header.
+func (m message) seal(xid uint32) message {
+	binary.BigEndian.PutUint32(m[4:], xid)
+	return setLength(m, 0)
+}
+
+// Error is the switch's refusal of a message.
+type Error struct{ Type, Code uint16 }
+
+func (e Error) Error() string {
+	names := map[uint16]string{1: "bad request", 2: "bad action", 3: "bad instruction", 4: "bad match", 5: "flow change failed", 6: "group change failed", 17: "bundle failed"}
+	if name, ok := names[e.Type]; ok {
+		return fmt.Sprintf("%s (OpenFlow error %d.%d)", name, e.Type, e.Code)
+	}
+	return fmt.Sprintf("OpenFlow error %d.%d", e.Type, e.Code)
+}
+
+func (m message) asError() error {
+	if len(m.body()) < 4 {
+		return errMalformed
+	}
+	return Error{binary.BigEndian.Uint16(m.body()), binary.BigEndian.Uint16(m.body()[2:])}
+}
+
+// FlowKey is a flow's place. A table holds one flow for each priority and match.
+type FlowKey struct {
+	Table    Table
+	Priority uint16
+	// Match is the result of Match.Key.
+	Match string
+}
+
+func appendFlowMod(m message, command byte, key FlowKey, cookie, cookieMask uint64) message {
+	m = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(m, cookie), cookieMask)
+	m = append16(append(m, byte(key.Table), command), 0, 0, int(key.Priority))
+	return appendMatch(append32(m, anything, anything, anything, 0), key.Match)
+}
+
+func addFlow(key FlowKey, cookie uint64, actions string) message {
+	const add, applyActions = 0, 4
+	m := appendFlowMod(newMessage(flowMod), add, key, cookie, 0)
+	if actions == "" {
+		return m
+	}
+	return append(append16(m, applyActions, 8+len(actions), 0, 0), actions...)
+}
+
+func deleteFlows(table Table, cookie uint64) message {
+	const deleteMatching = 3
+	return appendFlowMod(newMessage(flowMod), deleteMatching, FlowKey{Table: table}, cookie, ^uint64(0))
+}
+
+// GroupID is the number of a group.
+type GroupID uint32
+
+// Bucket is one choice of a select group.
+type Bucket struct {
+	Weight  uint16
+	Actions Actions
+}
+
+func putGroup(id GroupID, buckets []Bucket) message {
+	const addOrModify, selectGroup, weightProperty = 0x8000, 1, 0
+	var list []byte
+	for i, bucket := range buckets {
+		list = append32(append16(list, 16+len(bucket.Actions), len(bucket.Actions)), uint32(i))
+		list = appendProperty(append(list, bucket.Actions...), weightProperty, append16(nil, int(bucket.Weight), 0))
+	}
+	return append(appendGroupMod(addOrModify, selectGroup, id, len(list)), list...)
+}
+
+func deleteGroup(id GroupID) message { return appendGroupMod(2, 0, id, 0) }
+
+func appendGroupMod(command int, kind byte, id GroupID, bucketBytes int) message {
+	m := append32(append(append16(newMessage(groupMod), command), kind, 0), uint32(id))
+	return append32(append16(m, bucketBytes, 0), anything)
+}
+
+// The kinds of multipart request.
+const (
+	flowDescriptions  = 1
+	aggregateStats    = 2
+	groupDescriptions = 7
+)
+
+func newMultipart(kind int) message { return append16(newMessage(multipartRequest), kind, 0, 0, 0) }
+
+func flowQuery(kind int, cookie, cookieMask uint64) message {
+	m := append32(append(newMultipart(kind), allTables, 0, 0, 0), anything, anything, 0)
+	return appendMatch(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(m, cookie), cookieMask), "")
+}
+
+// A bundle is atomic and ordered.
+const (
+	bundleFlags  = 3
+	bundleOpen   = 0
+	bundleCommit = 4
+	// bundleOverhead is what wrapping adds to a message.
+	bundleOverhead = 16
+)
+
+func controlBundle(id uint32, request int) message {
+	return append16(append32(newMessage(bundleControl), id), request, bundleFlags)
+}
+
+// inBundle wraps a message, which must carry the xid of its wrapper.
+func inBundle(id, xid uint32, m message) message {
+	return append(append16(append32(newMessage(bundleAdd), id), 0, bundleFlags), m.seal(xid)...)
+}
