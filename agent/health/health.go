@@ -30,8 +30,10 @@ type Problem struct {
 
 // Report is the state of one role at one moment.
 type Report struct {
-	Role       string      `json:"role"`
-	Ready      bool        `json:"ready"`
+	Role  string `json:"role"`
+	Ready bool   `json:"ready"`
+	// Active is set for a role of which one instance writes while the others stand by.
+	Active     *bool       `json:"active,omitempty"`
 	Conditions []Condition `json:"conditions"`
 	Problems   []Problem   `json:"problems"`
 }
@@ -43,6 +45,7 @@ type Role struct {
 
 	mu         sync.Mutex
 	conditions []Condition
+	active     *bool
 	problems   map[Problem]int // how many sources raise each
 }
 
@@ -87,6 +90,18 @@ func (r *Role) logCondition(before, now Condition) {
 	}
 }
 
+// SetActive records whether this instance is the one that writes.
+func (r *Role) SetActive(active bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if was := r.active != nil && *r.active; active && !was {
+		r.log.Info("active")
+	} else if was && !active {
+		r.log.Info("standing by")
+	}
+	r.active = &active
+}
+
 // Raise reports a problem until a matching call to Clear.
 func (r *Role) Raise(subject, message string) {
 	r.mu.Lock()
@@ -117,6 +132,7 @@ func (r *Role) Report() Report {
 	})
 	return Report{
 		Role:       r.name,
+		Active:     r.active,
 		Ready:      len(r.conditions) > 0 && !slices.ContainsFunc(r.conditions, func(c Condition) bool { return !c.OK }),
 		Conditions: append([]Condition{}, r.conditions...),
 		Problems:   problems,

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	firstDelay = 50 * time.Millisecond
-	lastDelay  = 30 * time.Second
+	firstDelay    = 50 * time.Millisecond
+	lastDelay     = 30 * time.Second
+	writePatience = time.Minute
 	// futileWrites is how often in a row a write may be accepted and yet not
 	// show, before the sink stops racing whatever undoes it.
 	futileWrites = 5

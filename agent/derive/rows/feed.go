@@ -68,6 +68,14 @@ func Read[R any](f *Feed, table ovsdb.Table[R]) *derive.Table[ovsdb.UUID, R] {
 // Only is the key of a table that has at most one row.
 type Only struct{}
 
+// Once returns a table with one key, for rules that are about no row in particular.
+func Once(e *derive.Engine) *derive.Table[Only, struct{}] {
+	in := derive.NewInput[Only, struct{}](e, "the configuration")
+	in.Describe(func(Only) string { return "the configuration" })
+	in.Set(Only{}, struct{}{})
+	return in.Table
+}
+
 // ReadOnly returns the row of a table that has at most one.
 func ReadOnly[R any](f *Feed, table ovsdb.Table[R]) *derive.Table[Only, R] {
 	in := derive.NewInput[Only, R](f.engine, table.Name)

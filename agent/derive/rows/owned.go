@@ -38,8 +38,9 @@ type Owned[K comparable] struct {
 	rows map[K][]ovsdb.UUID
 	ids  *derive.Input[K, ovsdb.UUID]
 	// strays holds rows with a derived UUID that their key no longer gives.
-	strays *derive.Input[ovsdb.UUID, struct{}]
-	random bool
+	strays  *derive.Input[ovsdb.UUID, struct{}]
+	random  bool
+	initial fields
 }
 
 // Own declares that the sink owns the rows of table for which keyOf returns
@@ -86,6 +87,9 @@ func (o *Owned[K]) Ref(r *derive.Run, key K) ovsdb.UUID {
 	return o.freeID(key, func(id ovsdb.UUID) bool { return o.strays.Has(r, id) })
 }
 
+// Initially gives each new row columns that then belong to someone else.
+func (o *Owned[K]) Initially(columns ...ovsdb.Field) { o.initial = columns }
+
 // UseRandomIDs gives each new row a UUID that no earlier row had, for a table
 // whose readers take a new UUID as a sign. Ref must then not be used.
 func (o *Owned[K]) UseRandomIDs() { o.random = true }
@@ -127,7 +131,7 @@ func (o *Owned[K]) plan(key K) (writes []write) {
 	if columns, ok := o.merged.Peek(key); ok && len(surplus) > 0 {
 		writes, surplus = o.sink.put(o.table, surplus[0], columns), surplus[1:]
 	} else if ok {
-		writes = o.sink.put(o.table, o.newID(key), columns)
+		writes = o.sink.put(o.table, o.newID(key), slices.Concat(columns, o.initial))
 	}
 	for _, id := range surplus {
 		writes = append(writes, write{verb: deleteRow, table: o.table, row: id})

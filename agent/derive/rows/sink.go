@@ -74,6 +74,9 @@ func (s *Sink) Flush(ctx context.Context, db Writer, guards ...ovsdb.Op) error {
 	if s.feed.data == nil {
 		return nil
 	}
+	// A write that waits for a quorum must not keep its role from saying so.
+	ctx, cancel := context.WithTimeout(ctx, writePatience)
+	defer cancel()
 	var writes []write
 	for _, t := range s.targets {
 		var next time.Time

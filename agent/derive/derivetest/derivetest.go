@@ -1,0 +1,47 @@
+// Package derivetest helps to test sets of rules without goroutines.
+package derivetest
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"kiln/ovsdb"
+)
+
+// Problems is a derive.Reporter that counts who raises each problem.
+type Problems map[string]int
+
+// Raise implements derive.Reporter.
+func (p Problems) Raise(subject, message string) { p[subject+": "+message]++ }
+
+// Clear implements derive.Reporter.
+func (p Problems) Clear(subject, message string) {
+	if p[subject+": "+message]--; p[subject+": "+message] == 0 {
+		delete(p, subject+": "+message)
+	}
+}
+
+// String returns the standing problems in order, one on a line.
+func (p Problems) String() string { return strings.Join(slices.Sorted(maps.Keys(p)), "\n") }
+
+// Database commits at once, and lets its client hold every lock.
+type Database struct {
+	Data *ovsdb.Snapshot
+	// Writes counts the transactions that were sent.
+	Writes int
+}
+
+// NewDatabase returns an empty database.
+func NewDatabase(schema *ovsdb.Schema) *Database { return &Database{Data: ovsdb.NewSnapshot(schema)} }
+
+// Transact implements rows.Writer.
+func (d *Database) Transact(_ context.Context, ops ...ovsdb.Op) error {
+	outcome := ovsdb.Execute(d.Data, ops, ovsdb.Env{Holds: func(string) bool { return true }})
+	if d.Writes++; outcome.Err != nil {
+		return outcome.Err
+	}
+	d.Data = outcome.Data
+	return nil
+}

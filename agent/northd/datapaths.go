@@ -1,0 +1,148 @@
+package northd
+
+import (
+	"strconv"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+// datapathKind is the key of external_ids under which a Datapath_Binding names
+// its Northbound row.
+type datapathKind string
+
+const (
+	switchKind datapathKind = "logical-switch"
+	routerKind datapathKind = "logical-router"
+)
+
+// A datapath is a switch or a router, known by the UUID of its Northbound row.
+type datapath struct {
+	kind         datapathKind
+	name, alias  string
+	requestedKey int64
+}
+
+type datapathTables struct {
+	switchRows *derive.Table[ovsdb.UUID, nb.LogicalSwitch]
+	routerRows *derive.Table[ovsdb.UUID, nb.LogicalRouter]
+	datapaths  *derive.Table[ovsdb.UUID, datapath]
+	// bound holds the datapaths that have a tunnel key.
+	bound     *derive.Table[ovsdb.UUID, boundDatapath]
+	keyLimits *derive.Table[rows.Only, keyLimits]
+}
+
+type boundDatapath struct {
+	kind    datapathKind
+	binding ovsdb.UUID
+	key     int64
+}
+
+type keyLimits struct{ datapaths, ports derive.Range[int64] }
+
+func (n *northd) declareDatapaths() {
+	n.switchRows, n.routerRows = rows.Read(n.nb, nb.LogicalSwitchTable.Table), rows.Read(n.nb, nb.LogicalRouterTable.Table)
+	all := derive.NewCollector[ovsdb.UUID, datapath](n.engine, "datapath")
+	derive.Each(n.switchRows, "switch", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitch) {
+		all.Emit(r, id, datapath{switchKind, row.Name(), row.ExternalIDs().Get("neutron:network_name"), requestedKey(r, row.OtherConfig())})
+	})
+	derive.Each(n.routerRows, "router", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalRouter) {
+		if isEnabled(row.Enabled()) {
+			all.Emit(r, id, datapath{routerKind, row.Name(), row.ExternalIDs().Get("neutron:router_name"), requestedKey(r, row.Options())})
+		}
+	})
+	n.datapaths = derive.Unique(all)
+	n.datapaths.Describe(func(id ovsdb.UUID) string {
+		if _, isRouter := n.routerRows.Peek(id); isRouter {
+			return n.routerRows.Subject(id)
+		}
+		return n.switchRows.Subject(id)
+	})
+	n.declareKeyLimits()
+	n.bindDatapaths()
+}
+
+func isEnabled(enabled, isSet bool) bool { return enabled || !isSet }
+
+func requestedKey(r *derive.Run, options ovsdb.Map[string, string]) int64 {
+	text, ok := options.Lookup("requested-tnl-key")
+	key, err := strconv.ParseInt(text, 10, 64)
+	if ok && err != nil {
+		r.Problem("requested-tnl-key %q is not a number", text)
+		return 0
+	}
+	return key
+}
+
+// declareKeyLimits makes room for VXLAN, which carries both keys in 24 bits.
+func (n *northd) declareKeyLimits() {
+	encaps := derive.NewIndex(rows.Read(n.sb, sb.EncapTable.Table), func(_ ovsdb.UUID, e sb.Encap) (string, bool) { return e.Type(), true })
+	n.keyLimits = derive.Map(n.once, "key limits", func(r *derive.Run, _ rows.Only, _ struct{}) (keyLimits, bool) {
+		if encaps.Count(r, sb.EncapTypeVXLAN) > 0 {
+			return keyLimits{derive.Range[int64]{First: 1, Last: 1<<12 - 1}, derive.Range[int64]{First: 1, Last: 1<<11 - 1}}, true
+		}
+		// The highest keys are for switches that span zones.
+		return keyLimits{derive.Range[int64]{First: 1, Last: 1<<24 - 1<<16, Max: 1<<24 - 1}, derive.Range[int64]{First: 1, Last: 1<<15 - 1}}, true
+	})
+}
+
+// ownerOf returns the Northbound row that a binding is for, or else zero.
+func ownerOf(binding sb.DatapathBinding) ovsdb.UUID {
+	ids := binding.ExternalIDs()
+	id, _ := ovsdb.ParseUUID(ids.Get(string(switchKind)) + ids.Get(string(routerKind)))
+	return id
+}
+
+func (n *northd) bindDatapaths() {
+	table := sb.DatapathBindingTable
+	present := derive.NewIndex(rows.Read(n.sb, table.Table), func(_ ovsdb.UUID, b sb.DatapathBinding) (ovsdb.UUID, bool) { return ownerOf(b), true })
+	bindings := rows.Own(n.toSB, table.Table, func(b sb.DatapathBinding) (ovsdb.UUID, bool) { return ownerOf(b), true })
+
+	claims := derive.Map(n.datapaths, "datapath key claim", func(r *derive.Run, id ovsdb.UUID, d datapath) (derive.Claim[rows.Only, int64], bool) {
+		claim := derive.Claim[rows.Only, int64]{Want: d.requestedKey, Need: derive.Preferably}
+		if _, binding, ok := present.First(r, id); ok {
+			claim.Held = binding.TunnelKey()
+		}
+		return claim, true
+	})
+	space := derive.Map(n.keyLimits, "datapath keys", func(_ *derive.Run, _ rows.Only, l keyLimits) (derive.Range[int64], bool) { return l.datapaths, true })
+	keys := derive.Allocate(claims, space, "datapath key")
+
+	n.bound = derive.Map(n.datapaths, "datapath binding", func(r *derive.Run, id ovsdb.UUID, d datapath) (boundDatapath, bool) {
+		grant, _ := keys.Get(r, id)
+		if !isGranted(r, grant, d.requestedKey) {
+			return boundDatapath{}, false
+		}
+		ids := map[string]string{string(d.kind): id.String(), "name": d.name}
+		if d.alias != "" {
+			ids["name2"] = d.alias
+		}
+		bindings.Want(r, id, table.TunnelKey.Is(grant.ID), table.ExternalIDs.Is(ids))
+		return boundDatapath{d.kind, bindings.Ref(r, id), grant.ID}, true
+	})
+}
+
+func isGranted(r *derive.Run, grant derive.Grant[int64], requested int64) bool {
+	switch {
+	case grant.Refusal != derive.Granted:
+		r.Problem("it has no tunnel key: %v", grant.Refusal)
+	case requested != 0 && grant.ID != requested:
+		r.Problem("requested-tnl-key %d is taken or out of range, so another key is used", requested)
+	}
+	return grant.Refusal == derive.Granted
+}
+
+// parentOf returns the switch or router whose set holds a row.
+func parentOf(r *derive.Run, members *derive.Index[ovsdb.UUID, derive.Pair[ovsdb.UUID, ovsdb.UUID], struct{}], row ovsdb.UUID) (ovsdb.UUID, bool) {
+	parents := members.Keys(r, row)
+	if len(parents) == 0 {
+		return ovsdb.UUID{}, false
+	}
+	if len(parents) > 1 {
+		r.Problem("it is on %d datapaths, and works only on %v", len(parents), parents[0].Left)
+	}
+	return parents[0].Left, true
+}

@@ -1,0 +1,78 @@
+package northd
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+func only[R any](R) (rows.Only, bool) { return rows.Only{}, true }
+
+// declareGlobals passes nb_cfg down, and reports how far it has come: sb_cfg
+// once the Southbound has it, and hv_cfg once every chassis has.
+func (n *northd) declareGlobals() {
+	north, south := rows.ReadOnly(n.nb, nb.NBGlobalTable.Table), rows.ReadOnly(n.sb, sb.SBGlobalTable.Table)
+	northRow, southRow := rows.Own(n.toNB, nb.NBGlobalTable.Table, only), rows.Own(n.toSB, sb.SBGlobalTable.Table, only)
+	// A node takes a new UUID as the sign of a database that was made anew.
+	northRow.UseRandomIDs()
+	southRow.UseRandomIDs()
+	n.toSB.WriteLast(sb.SBGlobalTable.Name)
+
+	derive.Each(n.once, "SB_Global", func(r *derive.Run, key rows.Only, _ struct{}) {
+		global, _ := north.Get(r, key)
+		limits, _ := n.keyLimits.Get(r, key)
+		options := global.Options().Clone()
+		options["max_tunid"] = strconv.FormatInt(limits.datapaths.Last, 10)
+		// These tell ovn-controller which conventions the flows follow.
+		options["arp_ns_explicit_output"], options["register_consolidation"] = "true", "true"
+		table := sb.SBGlobalTable
+		southRow.Want(r, key, table.NBCfg.Is(global.NBCfg()), table.Options.Is(options), table.IPsec.Is(global.IPsec()))
+	})
+
+	type progress struct{ wanted, written, reported int64 }
+	counters := derive.Map(n.once, "nb_cfg", func(r *derive.Run, key rows.Only, _ struct{}) (progress, bool) {
+		from, _ := north.Get(r, key)
+		to, _ := south.Get(r, key)
+		return progress{from.NBCfg(), to.NBCfg(), from.SBCfg()}, true
+	})
+	slowest, arrivals := n.declareChassisProgress()
+	derive.Each(counters, "NB_Global", func(r *derive.Run, key rows.Only, p progress) {
+		table, now := nb.NBGlobalTable, time.Now().UnixMilli()
+		installed, anyChassis := slowest.Get(r, key)
+		if !anyChassis || installed > p.written {
+			installed = p.written
+		}
+		arrival, _ := arrivals.Get(r, installed)
+		columns := []ovsdb.Field{table.SBCfg.Is(p.written), table.HVCfg.Is(installed), table.HVCfgTimestamp.Is(arrival)}
+		if p.written != p.wanted {
+			columns = append(columns, table.NBCfgTimestamp.Is(now))
+		}
+		if p.reported != p.written {
+			columns = append(columns, table.SBCfgTimestamp.Is(now))
+		}
+		northRow.Want(r, key, columns...)
+	})
+}
+
+// declareChassisProgress returns the least nb_cfg of any chassis, and when the
+// last chassis reached each.
+func (n *northd) declareChassisProgress() (slowest *derive.Table[rows.Only, int64], arrivals *derive.Table[int64, int64]) {
+	reached := derive.NewCollector[rows.Only, int64](n.engine, "nb_cfg of a chassis")
+	times := derive.NewCollector[int64, int64](n.engine, "time of nb_cfg")
+	derive.Each(rows.Read(n.sb, sb.ChassisPrivateTable.Table), "chassis progress", func(r *derive.Run, _ ovsdb.UUID, private sb.ChassisPrivate) {
+		id, _ := private.Chassis()
+		// A remote chassis reports to its own zone, and a deleted one never again.
+		if chassis, ok := n.chassis.Get(r, id); ok && chassis.OtherConfig().Get("is-remote") != "true" {
+			reached.Emit(r, rows.Only{}, private.NBCfg())
+			times.Emit(r, private.NBCfg(), private.NBCfgTimestamp())
+		}
+	})
+	return derive.Merge(reached, func(_ rows.Only, values []int64) (int64, error) { return slices.Min(values), nil }),
+		derive.Merge(times, func(_ int64, values []int64) (int64, error) { return slices.Max(values), nil })
+}

@@ -1,0 +1,183 @@
+package northd
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"kiln/agent/derive/derivetest"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+type fixture struct {
+	t            *testing.T
+	north, south *derivetest.Database
+	problems     derivetest.Problems
+	northd       *northd
+}
+
+func newFixture(t *testing.T) *fixture {
+	f := &fixture{t: t, north: derivetest.NewDatabase(nb.Schema()), south: derivetest.NewDatabase(sb.Schema())}
+	f.restart()
+	return f
+}
+
+func (f *fixture) restart() {
+	f.problems = derivetest.Problems{}
+	f.northd = newNorthd(f.problems)
+}
+
+// settle returns how many transactions it took.
+func (f *fixture) settle() int {
+	f.t.Helper()
+	before := f.north.Writes + f.south.Writes
+	for range 10 {
+		f.northd.compute(f.north.Data, f.south.Data)
+		if err := f.northd.write(f.t.Context(), f.north, f.south); err != nil {
+			f.t.Fatal(err)
+		}
+		if f.northd.toSB.Clean() && f.northd.toNB.Clean() {
+			return f.north.Writes + f.south.Writes - before
+		}
+	}
+	f.t.Fatal("northd does not come to rest")
+	return 0
+}
+
+func (f *fixture) apply(ops ...ovsdb.Op) {
+	f.t.Helper()
+	if err := f.north.Transact(f.t.Context(), ops...); err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+func id(name string) ovsdb.UUID { return rows.DeriveID([]byte(name)) }
+
+func addSwitch(name string) ovsdb.Op {
+	return ovsdb.Insert("Logical_Switch", id(name), nb.LogicalSwitchTable.Name.Is(name))
+}
+
+func addChild(table, parent, column, childTable, name string, fields ...ovsdb.Field) []ovsdb.Op {
+	return []ovsdb.Op{ovsdb.Insert(childTable, id(name), fields...), ovsdb.Mutate(table, id(parent), column, ovsdb.Datum{}, ovsdb.SetOf(ovsdb.AtomOf(id(name))))}
+}
+
+func addPort(on, name string, fields ...ovsdb.Field) []ovsdb.Op {
+	return addChild("Logical_Switch", on, "ports", "Logical_Switch_Port", name, append(fields, nb.LogicalSwitchPortTable.Name.Is(name))...)
+}
+
+// randomChange may be refused by the database, which is as good as no change.
+func randomChange(r *rand.Rand) []ovsdb.Op {
+	pick := func(choices ...string) string { return choices[r.IntN(len(choices))] }
+	some := func(prefix string, n int) string { return fmt.Sprint(prefix, r.IntN(n)) }
+	lsp, lrp, route := nb.LogicalSwitchPortTable, nb.LogicalRouterPortTable, nb.LogicalRouterStaticRouteTable
+	key := map[string]string{"requested-tnl-key": pick("", "1", "2", "3", "70000"), "router-port": some("rp", 4)}
+	portFields := []ovsdb.Field{
+		lsp.Type.Is(pick("", "", "", "router", "router", "localnet")), lsp.Options.Is(key), lsp.Enabled.Is(r.IntN(6) > 0),
+		lsp.Addresses.Is(pick("unknown", "router", "nonsense"), some("02:00:00:00:00:0", 9)+some(" 10.0.0.", 9)+some(" fd00::", 9)),
+	}
+	remove := func(table, parent, column, child string) []ovsdb.Op {
+		return []ovsdb.Op{ovsdb.Mutate(table, id(parent), column, ovsdb.SetOf(ovsdb.AtomOf(id(child))), ovsdb.Datum{})}
+	}
+	sw, router, port := some("s", 3), some("r", 2), some("p", 10)
+	changes := [][]ovsdb.Op{
+		{addSwitch(sw)}, {addSwitch(sw)}, {ovsdb.Insert("Logical_Router", id(router), nb.LogicalRouterTable.Name.Is(router))},
+		{ovsdb.Delete(pick("Logical_Switch", "Logical_Router"), id(pick(sw, router)))},
+		{ovsdb.Update("Logical_Router", id(router), nb.LogicalRouterTable.Enabled.Is(r.IntN(4) > 0), nb.LogicalRouterTable.Options.Is(key))},
+		addPort(sw, port, portFields...), addPort(sw, port, portFields...), addPort(sw, port, portFields...),
+		{ovsdb.Update(lsp.Table.Name, id(port), portFields[r.IntN(4)])},
+		{ovsdb.Update(lsp.Table.Name, id(port), lsp.Name.Is(pick(some("p", 10), some("rp", 4))))},
+		remove("Logical_Switch", sw, "ports", port),
+		append(remove("Logical_Switch", sw, "ports", port), addPort(some("s", 3), port)[1]),
+		addChild("Logical_Router", router, "ports", lrp.Table.Name, some("rp", 4), lrp.Name.Is(some("rp", 4)), lrp.Peer.IsOrUnset(pick("", "", "rp1")),
+			lrp.MAC.Is(some("02:00:00:00:01:0", 9)), lrp.Networks.Is(some("10.0.", 2)+".1/24", "fd00::1/64")),
+		remove("Logical_Router", router, "ports", some("rp", 4)),
+		addChild("Logical_Router", router, "static_routes", route.Table.Name, some("route", 6),
+			route.IPPrefix.Is(pick("0.0.0.0/0", "9.9.9.9", "fd09::/64")), route.Nexthop.Is(pick("10.0.0.5", "10.0.1.5", "fd00::5", "discard"))),
+		remove("Logical_Router", router, "static_routes", some("route", 6)),
+	}
+	return changes[r.IntN(len(changes))]
+}
+
+func TestAFreshNorthdAgreesAfterAnyChanges(t *testing.T) {
+	for seed := range uint64(8) {
+		r, f := rand.New(rand.NewPCG(seed, 0)), newFixture(t)
+		for step := range 100 {
+			for range 1 + r.IntN(4) {
+				_ = f.north.Transact(t.Context(), randomChange(r)...)
+			}
+			f.settle()
+			fresh := *f
+			if fresh.restart(); fresh.settle() != 0 {
+				t.Fatalf("seed %d, step %d: a fresh northd has something to write", seed, step)
+			}
+			if text := f.problems.String(); strings.Contains(text, "internal error") || strings.Contains(text, "refuses") || len(f.problems) > len(fresh.problems) {
+				t.Fatalf("seed %d, step %d: problems:\n%v\nfresh:\n%v", seed, step, f.problems, fresh.problems)
+			}
+		}
+		for flow := range sb.LogicalFlowTable.All(f.south.Data) {
+			_, matchErr := lflow.ParseMatch(flow.Match())
+			if _, actionErr := lflow.ParseActions(flow.Actions()); matchErr != nil || actionErr != nil {
+				t.Errorf("%s => %s: %v, %v", flow.Match(), flow.Actions(), matchErr, actionErr)
+			}
+		}
+	}
+}
+
+func TestAPortCostsTheSameInASwitchOfAnySize(t *testing.T) {
+	runs := func(ports int) uint64 {
+		f := newFixture(t)
+		port := func(i int) []ovsdb.Op {
+			return addPort("s", fmt.Sprint("p", i), nb.LogicalSwitchPortTable.Addresses.Is(fmt.Sprintf("02:00:00:00:%x:%x 10.0.%[1]d.%[2]d", i/250, i%250)))
+		}
+		f.apply(addSwitch("s"))
+		for i := range ports {
+			f.apply(port(i)...)
+		}
+		f.settle()
+		before := f.northd.engine.Runs()
+		f.apply(port(ports)...)
+		f.settle()
+		return f.northd.engine.Runs() - before
+	}
+	if small, large := runs(10), runs(1000); small != large {
+		t.Errorf("%d rules ran among 10 ports, and %d among 1000", small, large)
+	}
+}
+
+func TestWhatOthersBreakIsRepaired(t *testing.T) {
+	f := newFixture(t)
+	f.apply(append([]ovsdb.Op{addSwitch("s")}, addPort("s", "p")...)...)
+	f.settle()
+	flows := f.south.Data.Len("Logical_Flow")
+	for row := range f.south.Data.Rows("Logical_Flow") {
+		_ = f.south.Transact(t.Context(), ovsdb.Delete("Logical_Flow", row.UUID()))
+	}
+	_ = f.south.Transact(t.Context(), ovsdb.Insert("FDB", id("stale"), sb.FDBTable.DPKey.Is(1), sb.FDBTable.PortKey.Is(9)),
+		ovsdb.Insert("FDB", id("kept"), sb.FDBTable.MAC.Is("m"), sb.FDBTable.DPKey.Is(1), sb.FDBTable.PortKey.Is(1)))
+	f.settle()
+	if data := f.south.Data; data.Len("Logical_Flow") != flows || data.Len("FDB") != 1 || data.Row("FDB", id("kept")) == nil {
+		t.Errorf("%d of %d flows and %d FDB rows are there", data.Len("Logical_Flow"), flows, data.Len("FDB"))
+	}
+}
+
+func TestABadRowIsNamedAndStopsNoOther(t *testing.T) {
+	f, lsp := newFixture(t), nb.LogicalSwitchPortTable
+	f.apply(addSwitch("s"))
+	f.apply(addPort("s", "bad", lsp.Addresses.Is("02:00:00:00:00:01 10.0.0.300"), lsp.Options.Is(map[string]string{"arp_proxy": "10.0.0.9"}))...)
+	f.apply(addPort("s", "good", lsp.Addresses.Is("02:00:00:00:00:02 10.0.0.2"))...)
+	f.settle()
+	want := `Logical_Switch_Port "bad": addresses: "10.0.0.300" is not an IP address` + "\n" +
+		`Logical_Switch_Port "bad": not implemented, and without effect: options:arp_proxy`
+	if f.problems.String() != want || f.south.Data.Len("Port_Binding") != 2 {
+		t.Errorf("%d bindings, and the problems:\n%v", f.south.Data.Len("Port_Binding"), f.problems)
+	}
+	f.apply(ovsdb.Update(lsp.Table.Name, id("bad"), lsp.Addresses.Is(), lsp.Options.Is(nil)))
+	if f.settle(); len(f.problems) > 0 {
+		t.Errorf("after the repair:\n%v", f.problems)
+	}
+}

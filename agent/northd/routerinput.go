@@ -1,0 +1,107 @@
+package northd
+
+import (
+	"net/netip"
+
+	"go4.org/netipx"
+
+	"kiln/datapath/lflow"
+)
+
+// icmpMessage is a type and a code, for IPv4 and for IPv6.
+type icmpMessage [2][2]uint64
+
+var (
+	echoRequest     = icmpMessage{{8, 0}, {128, 0}}
+	echoReply       = icmpMessage{{0, 0}, {129, 0}}
+	timeExceeded    = icmpMessage{{11, 0}, {3, 0}}
+	portUnreachable = icmpMessage{{3, 3}, {1, 4}}
+	unknownProtocol = icmpMessage{{3, 2}, {1, 3}}
+)
+
+func (m icmpMessage) is(f lflow.Family) lflow.Match {
+	numbers := lflow.Pick(f, m[0], m[1])
+	return lflow.And(f.ICMPType().Is(numbers[0]), f.ICMPCode().Is(numbers[1]))
+}
+
+func (m icmpMessage) set(f lflow.Family, then ...lflow.Action) []lflow.Action {
+	numbers := lflow.Pick(f, m[0], m[1])
+	return append(lflow.Actions{lflow.Set(f.ICMPType(), numbers[0]), lflow.Set(f.ICMPCode(), numbers[1]), lflow.Set(lflow.IPTTL, 255)}, then...)
+}
+
+var (
+	thisNetwork = netip.MustParsePrefix("0.0.0.0/8")
+	loopback    = netip.MustParsePrefix("127.0.0.0/8")
+	broadcast   = netip.MustParsePrefix("255.255.255.255/32")
+	expiring    = lflow.IPTTL.In(0, 1)
+	notLater    = lflow.Not(lflow.IPLaterFrag)
+)
+
+// declareRouterInput decides what a router takes in, and answers what is
+// addressed to the router itself.
+func (n *northd) declareRouterInput() {
+	n.onEvery(routerKind, "router input", func(f flowSet) {
+		f.add(routerAdmit, 100, lflow.Or(lflow.VLANPresent, lflow.EthSrc.Bit(40)), lflow.Drop)
+		f.add(routerAdmit, 0, lflow.True, lflow.Drop)
+		f.add(routerInput, 100, lflow.Or(lflow.IP4SrcMcast, lflow.IP4Src.In(thisNetwork, loopback, broadcast), lflow.IP4Dst.In(thisNetwork, loopback)), lflow.Drop)
+		f.add(routerInput, 85, lflow.Or(lflow.IsARP, lflow.IsND, lflow.IsNDRS, lflow.IsNDRA, lflow.IP4Mcast, lflow.IP6Mcast), lflow.Drop)
+		f.add(routerInput, 50, lflow.EthBcast, lflow.Drop)
+		f.add(routerInput, 30, expiring, lflow.Drop)
+		f.add(routerInput, 0, lflow.True, lflow.Next)
+		f.add(routerDeliver, 0, lflow.True, lflow.Output)
+	})
+	n.eachRouterPort("router port input", func(f flowSet, p routerPort) {
+		if p.enabled {
+			f.add(routerAdmit, 50, lflow.And(lflow.Inport.Is(p.name), lflow.Or(lflow.EthMcast, lflow.EthDst.Is(p.MAC))), lflow.Next)
+		} else {
+			f.add(routerDeliver, 100, lflow.Outport.Is(p.name), lflow.Drop)
+		}
+		seen := map[lflow.Family]bool{}
+		for _, network := range p.IPs {
+			addOwnAddress(f, p, network)
+			if family := lflow.FamilyOf(network.Addr()); !network.Addr().IsLinkLocalUnicast() || family == lflow.IPv4 {
+				addTimeExceeded(f, p, network, !seen[family])
+				seen[family] = true
+			}
+		}
+	})
+}
+
+func addOwnAddress(f flowSet, p routerPort, network netip.Prefix) {
+	ip, family := network.Addr(), lflow.FamilyOf(network.Addr())
+	asked := lflow.And(lflow.Inport.Is(p.name), asksFor(ip))
+	if family == lflow.IPv4 {
+		spoofed := []netip.Addr{ip}
+		if network.Bits() < 31 {
+			spoofed = append(spoofed, netipx.PrefixLastIP(network))
+		}
+		f.add(routerInput, 100, lflow.IP4Src.Is(spoofed...), lflow.Drop)
+		asked = lflow.And(asked, lflow.ARPSPA.In(network))
+	}
+	f.add(routerInput, 90, asked, answer(p.MAC, ip, true)...)
+
+	// A reply is routed like any packet, perhaps out of the port that it came by.
+	toRouter := family.Dst().Is(ip)
+	turn := []lflow.Action{lflow.Swap(family.Dst(), family.Src()), lflow.Set(lflow.FlagsLoopback, true), lflow.Next}
+	f.add(routerInput, 90, lflow.And(toRouter, echoRequest.is(family)), echoReply.set(family, turn...)...)
+	f.add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsTCP), lflow.TCPReset(turn...))
+	f.add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsSCTP), lflow.SCTPAbort(turn...))
+	f.add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsUDP), family.ICMP(portUnreachable.set(family, turn...)...))
+	f.add(routerInput, 75, lflow.And(toRouter, family.IsICMP()), lflow.Drop)
+	f.add(routerInput, 70, lflow.And(toRouter, notLater), family.ICMP(unknownProtocol.set(family, turn...)...))
+	f.add(routerInput, 60, toRouter, lflow.Drop)
+}
+
+// addTimeExceeded answers from the address on the sender's network, and
+// otherwise from the port's first of that family.
+func addTimeExceeded(f flowSet, p routerPort, network netip.Prefix, isFirst bool) {
+	family := lflow.FamilyOf(network.Addr())
+	priority, from := 32, family.Src().In(network)
+	if isFirst {
+		priority, from = 31, family.IsIP()
+	}
+	f.add(routerInput, priority, lflow.And(lflow.Inport.Is(p.name), from, expiring, notLater),
+		family.ICMP(timeExceeded.set(family, sendBack(
+			lflow.Move(lflow.EthDst, lflow.EthSrc), lflow.Set(lflow.EthSrc, p.MAC),
+			lflow.Move(family.Dst(), family.Src()), lflow.Set(family.Src(), network.Addr()))...)...))
+}

@@ -1,0 +1,109 @@
+// Package northd translates the Northbound database into the Southbound, and
+// reports status back: the job of ovn-northd.
+//
+// Each file declares the rules of one feature. Every Southbound table holds
+// what ovn-northd would put there, except Logical_Flow and Logical_DP_Group,
+// whose flows behave the same but are fewer.
+package northd
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/agent/health"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+// lock is the one that ovn-northd takes, so the two never write at once.
+const lock = "ovn_northd"
+
+// Config is what the role needs.
+type Config struct {
+	Log    *slog.Logger
+	Health *health.Role
+	NB, SB ovsdb.Opener
+}
+
+// Run runs the role until ctx ends. A standby computes, but does not write.
+func Run(ctx context.Context, cfg Config) error {
+	n := newNorthd(cfg.Health)
+	wake := make(chan struct{}, 1)
+	north := cfg.NB(ovsdb.Subscription{Database: nb.Name, Tables: n.nb.Tables(), LeaderOnly: true, Wake: wake})
+	defer north.Close()
+	south := cfg.SB(ovsdb.Subscription{Database: sb.Name, Tables: n.sb.Tables(), Lock: lock, LeaderOnly: true, Wake: wake})
+	defer south.Close()
+	for {
+		// The lock first, so that the Northbound is no older than its grant.
+		to, from := south.View(), north.View()
+		cfg.Health.Set("NorthboundConnected", from.Current, from.Reason)
+		cfg.Health.Set("SouthboundConnected", to.Current, to.Reason)
+		cfg.Health.SetActive(to.Locked)
+		if from.Current && to.Current {
+			if n.compute(from.Data, to.Data); to.Locked {
+				if err := n.write(ctx, north, south); err != nil && ctx.Err() == nil {
+					cfg.Log.Info("a write did not go through, and will be made up for", "cause", err)
+				}
+			}
+		}
+		if !rows.Wait(ctx, wake, n.toSB.NextRetry(), n.toNB.NextRetry()) {
+			return nil
+		}
+	}
+}
+
+// northd is the rules, and the tables that more than one feature reads.
+type northd struct {
+	engine     *derive.Engine
+	nb, sb     *rows.Feed
+	toNB, toSB *rows.Sink
+	// once has a single key, for rules about no row in particular.
+	once *derive.Table[rows.Only, struct{}]
+
+	datapathTables
+	portTables
+	chassis *chassisRows
+	flows   *rows.ByID
+	kinds   *derive.Table[datapathKind, struct{}]
+}
+
+func newNorthd(reporter derive.Reporter) *northd {
+	e := derive.New(reporter)
+	n := &northd{engine: e, nb: rows.NewFeed(e), sb: rows.NewFeed(e), once: rows.Once(e)}
+	n.toNB, n.toSB = rows.NewSink(n.nb, reporter), rows.NewSink(n.sb, reporter)
+
+	n.declareDatapaths()
+	n.declarePorts()
+	n.declareBindings()
+	n.declareFlowTables()
+
+	n.declareSwitching()
+	n.declarePortSecurity()
+	n.declareResponders()
+	n.declareFlooding()
+	n.declareRouterInput()
+	n.declareRoutes()
+	n.declareNeighbors()
+
+	n.declareGlobals()
+	n.declareRBAC()
+	n.declareUnsupported()
+	n.toNB.Seal()
+	n.toSB.Seal()
+	return n
+}
+
+func (n *northd) compute(north, south *ovsdb.Snapshot) {
+	n.nb.Pull(north)
+	n.sb.Pull(south)
+	n.engine.Settle(time.Now())
+}
+
+func (n *northd) write(ctx context.Context, north, south rows.Writer) error {
+	return errors.Join(n.toSB.Flush(ctx, south, ovsdb.Assert(lock)), n.toNB.Flush(ctx, north))
+}

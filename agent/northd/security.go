@@ -1,0 +1,24 @@
+package northd
+
+import "kiln/datapath/lflow"
+
+// declarePortSecurity decides what may enter and leave a switch. The chassis
+// does the checking, from Port_Binding.port_security, so it takes no flow a port.
+func (n *northd) declarePortSecurity() {
+	n.onEvery(switchKind, "port security", func(f flowSet) {
+		f.add(switchCheckSource, 100, lflow.Or(lflow.VLANPresent, lflow.EthSrc.Bit(40)), lflow.Drop)
+		f.add(switchCheckSource, 0, lflow.True, lflow.CheckInPortSec(insecure), lflow.Next)
+		f.add(switchAdmit, 50, insecure, lflow.Drop)
+		f.add(switchAdmit, 0, lflow.True, lflow.Next)
+
+		f.add(switchCheckTarget, 100, lflow.EthMcast, lflow.Set(insecure, false), lflow.Next)
+		f.add(switchCheckTarget, 0, lflow.True, lflow.CheckOutPortSec(insecure), lflow.Next)
+		f.add(switchDeliver, 50, insecure, lflow.Drop)
+		f.add(switchDeliver, 0, lflow.True, lflow.Output)
+	})
+	n.eachSwitchPort("disabled port", func(f flowSet, p switchPort) {
+		if !p.enabled {
+			f.onlyAt(p.name).add(switchCheckSource, 100, lflow.Inport.Is(p.name), lflow.Drop)
+		}
+	})
+}
