@@ -72,8 +72,17 @@ func Mutate(table string, id UUID, column string, remove, add Datum) Op {
 }
 
 // Delete removes a row, if it exists.
-func Delete(table string, id UUID) Op {
-	return Op{verb: deleteOp, table: table, where: []Condition{HasUUID(id)}}
+func Delete(table string, id UUID) Op { return DeleteWhere(table, HasUUID(id)) }
+
+// DeleteWhere removes the rows that meet all conditions.
+func DeleteWhere(table string, where ...Condition) Op {
+	return Op{verb: deleteOp, table: table, where: where}
+}
+
+// If narrows an update, a mutation or a deletion to rows that also meet the conditions.
+func (op Op) If(where ...Condition) Op {
+	op.where = slices.Concat(op.where, where)
+	return op
 }
 
 // Assert fails with NotOwner unless the client holds the lock.

@@ -3,6 +3,7 @@ package ovsdb
 import (
 	"cmp"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -17,6 +18,18 @@ func NewUUID() (id UUID) {
 	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
 	return id
 }
+
+// DeriveUUID returns a UUID that depends only on content. It has version 8 of
+// RFC 9562, so it never equals one that a server drew at random.
+func DeriveUUID(content []byte) UUID {
+	sum := sha256.Sum256(content)
+	id := UUID(sum[:16])
+	id[6], id[8] = id[6]&0x0f|0x80, id[8]&0x3f|0x80
+	return id
+}
+
+// IsDerived reports whether the UUID has the version that DeriveUUID gives.
+func (id UUID) IsDerived() bool { return id[6]&0xf0 == 0x80 }
 
 // ParseUUID reads the form that String writes.
 func ParseUUID(s string) (id UUID, err error) {

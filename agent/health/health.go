@@ -74,6 +74,42 @@ func (r *Role) Set(name string, ok bool, message string) {
 	}
 }
 
+// SetErr records a condition that holds unless there is an error.
+func (r *Role) SetErr(name string, err error) {
+	if err != nil {
+		r.Set(name, false, err.Error())
+	} else {
+		r.Set(name, true, "")
+	}
+}
+
+// Standing is a set of problems that its owner replaces as a whole.
+type Standing struct {
+	role     *Role
+	problems []Problem
+}
+
+// NewStanding returns an empty set.
+func (r *Role) NewStanding() *Standing { return &Standing{role: r} }
+
+// Replace raises the given problems, and clears those of the last call.
+func (s *Standing) Replace(problems ...Problem) {
+	for _, p := range problems {
+		s.role.Raise(p.Subject, p.Message)
+	}
+	for _, p := range s.problems {
+		s.role.Clear(p.Subject, p.Message)
+	}
+	s.problems = problems
+}
+
+// ClearAll forgets all problems, for a role that starts afresh.
+func (r *Role) ClearAll() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.problems)
+}
+
 func (r *Role) logCondition(before, now Condition) {
 	attrs := []slog.Attr{slog.String("condition", now.Name)}
 	if now.Message != "" {

@@ -82,7 +82,7 @@ func (n *northd) declareFlowTables() {
 
 func everyMember[R any](*ovsdb.Snapshot, R, ovsdb.UUID) bool { return true }
 
-func groupOf(kind datapathKind) ovsdb.UUID { return rows.DeriveID([]byte("every " + kind)) }
+func groupOf(kind datapathKind) ovsdb.UUID { return ovsdb.DeriveUUID([]byte("every " + kind)) }
 
 // onEvery declares flows that all datapaths of a kind share.
 func (n *northd) onEvery(kind datapathKind, name string, add func(flowSet)) {
@@ -125,7 +125,7 @@ func (s flowSet) add(at stage, priority int, match lflow.Match, actions ...lflow
 		tags["in_out_port"] = s.port
 	}
 	content := fmt.Appendf(nil, "%x%x%x %v %d %s\x00%s\x00%s", s.datapath[:], s.group[:], s.origin[:4], at, priority, s.port, matchText, actionText)
-	s.table.Want(s.run, rows.DeriveID(content),
+	s.table.Want(s.run, ovsdb.DeriveUUID(content),
 		table.LogicalDatapath.IsOrUnset(s.datapath), table.LogicalDPGroup.IsOrUnset(s.group),
 		table.Pipeline.Is(at.pipeline.String()), table.TableID.Is(at.table), table.Priority.Is(int64(priority)),
 		table.Match.Is(matchText), table.Actions.Is(actionText), table.Tags.Is(tags), table.ExternalIDs.Is(ids))

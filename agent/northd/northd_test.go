@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"kiln/agent/derive/derivetest"
-	"kiln/agent/derive/rows"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -56,7 +55,7 @@ func (f *fixture) apply(ops ...ovsdb.Op) {
 	}
 }
 
-func id(name string) ovsdb.UUID { return rows.DeriveID([]byte(name)) }
+func id(name string) ovsdb.UUID { return ovsdb.DeriveUUID([]byte(name)) }
 
 func addSwitch(name string) ovsdb.Op {
 	return ovsdb.Insert("Logical_Switch", id(name), nb.LogicalSwitchTable.Name.Is(name))

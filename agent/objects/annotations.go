@@ -16,6 +16,9 @@ const (
 	AnnotationMACAddress = "ovn.kubernetes.io/mac_address"
 )
 
+// AnnotationPortSecurity, if "true", holds a Pod to its own addresses.
+const AnnotationPortSecurity = "ovn.kubernetes.io/port_security"
+
 // Annotations that the controller writes.
 const (
 	AnnotationAllocated = "ovn.kubernetes.io/allocated"
@@ -30,7 +33,8 @@ const (
 const (
 	// AnnotationChassis is a Node's name in the Southbound database.
 	AnnotationChassis = "ovn.kubernetes.io/chassis"
-	// AnnotationContainerID and AnnotationInterface identify the CNI attachment that made a Pod.
+	// AnnotationNetwork and the rest identify the CNI attachment that made a Pod.
+	AnnotationNetwork     = "kiln/network"
 	AnnotationContainerID = "kiln/container-id"
 	AnnotationInterface   = "kiln/interface"
 )

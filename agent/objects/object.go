@@ -1,6 +1,6 @@
 // Package objects holds the kinds that describe a network (Vpc, Subnet,
 // Namespace, Node and Pod) in the JSON shape that Kube-OVN and Kubernetes give
-// them, the Store through which the roles see them, and the embedded Store.
+// them, and the Store through which the roles see them.
 //
 // An object that a Store hands out is shared, and must not be changed.
 package objects
@@ -200,7 +200,6 @@ const (
 	ReasonInvalid        Reason = "Invalid"
 	ReasonOverlap        Reason = "Overlap"
 	ReasonVpcNotFound    Reason = "VpcNotFound"
-	ReasonNameConflict   Reason = "NameConflict"
 	ReasonInUse          Reason = "InUse"
 	ReasonTerminating    Reason = "Terminating"
 	ReasonNotImplemented Reason = "NotImplemented"

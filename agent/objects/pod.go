@@ -73,7 +73,7 @@ func (p *Pod) Validate() []FieldError {
 
 // Unsupported implements Object.
 func (p *Pod) Unsupported() []Unsupported {
-	return unsupportedAnnotations(p.Annotations, AnnotationAllocated, AnnotationRouted, AnnotationSubnet, AnnotationVpc,
+	return unsupportedAnnotations(p.Annotations, AnnotationAllocated, AnnotationRouted, AnnotationSubnet, AnnotationVpc, AnnotationPortSecurity,
 		AnnotationIPAddress, AnnotationMACAddress, AnnotationCIDR, AnnotationGateway)
 }
 

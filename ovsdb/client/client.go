@@ -22,10 +22,14 @@ import (
 const (
 	firstPause = 25 * time.Millisecond
 	lastPause  = time.Second
+	// absentPause is for servers that lack the database, which is unlikely to change.
+	absentPause = 20 * time.Second
 )
 
 // ErrNotConnected means that a transaction was not sent.
 var ErrNotConnected = errors.New("not connected to the database")
+
+var errNoDatabase = errors.New("the server has no database")
 
 // Opener returns the opener for the members of one cluster, as in
 // "tcp:10.0.0.1:6642,tcp:10.0.0.2:6642".
@@ -112,6 +116,7 @@ func (c *conn) run(ctx context.Context, remotes []jsonrpc.Remote) {
 	rand.Shuffle(len(remotes), func(i, j int) { remotes[i], remotes[j] = remotes[j], remotes[i] })
 	failures := make([]string, len(remotes))
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+		absent := true
 		for i, remote := range remotes {
 			start := time.Now()
 			err := c.follow(ctx, remote)
@@ -124,11 +129,15 @@ func (c *conn) run(ctx context.Context, remotes []jsonrpc.Remote) {
 					pause = firstPause
 				}
 			}
+			absent = absent && errors.Is(err, errNoDatabase)
 			failures[i] = fmt.Sprintf("%s: %v", remote, err)
 			reasons := slices.Sorted(slices.Values(slices.DeleteFunc(slices.Clone(failures), func(s string) bool { return s == "" })))
 			c.change(func() {
 				c.session, c.view = nil, ovsdb.View{Data: c.view.Data, Reason: strings.Join(reasons, "; ")}
 			})
+		}
+		if absent {
+			pause = absentPause
 		}
 		select {
 		case <-time.After(pause/2 + rand.N(pause/2)):

@@ -89,7 +89,7 @@ func (f *follower) takeStatus(updates jsontext.Value) (err error) {
 			return f.judge(row)
 		}
 	}
-	return fmt.Errorf("the server has no database %s", f.conn.sub.Database)
+	return fmt.Errorf("%w %s", errNoDatabase, f.conn.sub.Database)
 }
 
 func (f *follower) judge(row *ovsdb.Row) error {

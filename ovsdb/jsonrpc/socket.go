@@ -21,12 +21,17 @@ func (r Remote) Dial(ctx context.Context) (net.Conn, error) {
 	if r.network != "unix" {
 		return dialer.DialContext(ctx, r.network, r.address)
 	}
-	path, release, err := shortPath(r.address)
+	return DialUnix(ctx, r.address)
+}
+
+// DialUnix connects to a Unix socket, however long its path.
+func DialUnix(ctx context.Context, path string) (net.Conn, error) {
+	short, release, err := shortPath(path)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	return dialer.DialContext(ctx, "unix", path)
+	return new(net.Dialer).DialContext(ctx, "unix", short)
 }
 
 // Listen opens the endpoint. A Unix socket is closed to other users, replaces

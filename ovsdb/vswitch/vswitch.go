@@ -182,7 +182,7 @@ type Update struct {
 	Removed []string
 }
 
-// Watch returns a Watcher that lasts as long as db, and makes a non-blocking
+// Watch returns a Watcher that makes a non-blocking
 // send on wake whenever there may be something new.
 func (db *DB) Watch(wake chan<- struct{}) *Watcher {
 	db.mu.Lock()
@@ -193,6 +193,13 @@ func (db *DB) Watch(wake chan<- struct{}) *Watcher {
 	}
 	db.watchers = append(db.watchers, w)
 	return w
+}
+
+// Close ends the watch.
+func (w *Watcher) Close() {
+	w.db.mu.Lock()
+	defer w.db.mu.Unlock()
+	w.db.watchers = slices.DeleteFunc(w.db.watchers, func(other *Watcher) bool { return other == w })
 }
 
 // Next returns the current state without waiting.

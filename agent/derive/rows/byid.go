@@ -16,7 +16,7 @@ func (b *ByID) Want(r *derive.Run, id ovsdb.UUID, columns ...ovsdb.Field) {
 }
 
 // OwnByID declares that the sink owns every row of a table that has no natural
-// key. Rules choose the UUIDs with [DeriveID].
+// key. Rules choose the UUIDs with [ovsdb.DeriveUUID].
 func OwnByID[R any](s *Sink, table ovsdb.Table[R]) *ByID {
 	b := &ByID{}
 	declareByID(s, &b.wanted, table.Name, func(id ovsdb.UUID) []write {

@@ -1,7 +1,6 @@
 package rows
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -107,7 +106,7 @@ func (o *Owned[K]) follow(c ovsdb.RowChange, before, after ownership[K]) {
 		o.setRows(after.key, append(o.rows[after.key], id))
 	}
 	switch {
-	case !isDerived(id):
+	case !id.IsDerived():
 	case c.New == nil || after.mine && id == o.derivedID(after.key, 0):
 		o.strays.Delete(id)
 	default:
@@ -158,7 +157,7 @@ func (o *Owned[K]) freeID(key K, taken func(ovsdb.UUID) bool) ovsdb.UUID {
 }
 
 func (o *Owned[K]) derivedID(key K, attempt int) ovsdb.UUID {
-	return DeriveID(fmt.Appendf(nil, "%s %d %#v", o.table, attempt, key))
+	return ovsdb.DeriveUUID(fmt.Appendf(nil, "%s %d %#v", o.table, attempt, key))
 }
 
 func (o *Owned[K]) describe(key K) string {
@@ -167,17 +166,6 @@ func (o *Owned[K]) describe(key K) string {
 	}
 	return fmt.Sprintf("%s %v", o.table, key)
 }
-
-// DeriveID returns a UUID that depends only on content. It has version 8 of RFC
-// 9562, so it never equals one that a server drew at random.
-func DeriveID(content []byte) ovsdb.UUID {
-	sum := sha256.Sum256(content)
-	id := ovsdb.UUID(sum[:16])
-	id[6], id[8] = id[6]&0x0f|0x80, id[8]&0x3f|0x80
-	return id
-}
-
-func isDerived(id ovsdb.UUID) bool { return id[6]&0xf0 == 0x80 }
 
 // put returns the write that makes a row exist and hold the columns, if any.
 func (s *Sink) put(table string, id ovsdb.UUID, columns fields) []write {

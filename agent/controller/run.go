@@ -1,0 +1,88 @@
+// Package controller translates objects into the Northbound database, and
+// writes the results back to them.
+//
+// An address belongs to a Pod from the Northbound transaction that writes its
+// port, and that transaction asserts the controller's lock. Annotations only
+// follow what the Northbound shows. So no address is given twice, whichever
+// controller ends when.
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	"kiln/agent/derive/rows"
+	"kiln/agent/health"
+	"kiln/agent/objects"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+)
+
+const (
+	lock          = "kiln_controller"
+	retryPause    = 200 * time.Millisecond
+	writePatience = 30 * time.Second
+)
+
+// Config is what the role needs.
+type Config struct {
+	Log     *slog.Logger
+	Health  *health.Role
+	NB      ovsdb.Opener
+	Objects objects.Store
+	// Host names this controller's source of objects.
+	Host string
+	// Manifests is a directory of objects, or empty.
+	Manifests         string
+	PodCIDR, JoinCIDR []netip.Prefix
+}
+
+// Run runs the role until ctx ends. A standby computes, and publishes its manifests.
+func Run(ctx context.Context, cfg Config) error {
+	c := newController(cfg.Health)
+	wake := make(chan struct{}, 1)
+	defer cfg.Objects.Notify(wake)()
+	north := cfg.NB(ovsdb.Subscription{Database: nb.Name, Tables: c.nb.Tables(), Lock: lock, LeaderOnly: true, Wake: wake})
+	defer north.Close()
+	cfg.Health.Set("NorthboundConnected", false, "connecting")
+	cfg.Health.Set("ObjectsConnected", false, "connecting")
+	cfg.Health.Set(publishedCondition, false, "reading the manifests")
+	var publisher sync.WaitGroup
+	defer publisher.Wait()
+	publisher.Go(func() { publish(ctx, cfg) })
+
+	for caughtUp := false; ; {
+		var retry time.Time
+		view := north.View()
+		if !view.Locked {
+			caughtUp = false
+		} else if !caughtUp {
+			// The objects must be no older than what the last controller acted on.
+			caughtUp, retry = within(ctx, cfg.Objects.Sync) == nil, time.Now().Add(retryPause)
+		}
+		from := cfg.Objects.View()
+		cfg.Health.Set("NorthboundConnected", view.Current, view.Reason)
+		cfg.Health.Set("ObjectsConnected", from.Current, from.Reason)
+		cfg.Health.SetActive(view.Locked)
+		if view.Current && from.Current {
+			if c.compute(view.Data, from.Objects); caughtUp {
+				if err := c.write(ctx, north, cfg.Objects); err != nil && ctx.Err() == nil {
+					cfg.Log.Info("a write did not go through, and will be made up for", "cause", err)
+					retry = time.Now().Add(retryPause)
+				}
+			}
+		}
+		if !rows.Wait(ctx, wake, retry, c.sink.NextRetry()) {
+			return nil
+		}
+	}
+}
+
+func within(ctx context.Context, write func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, writePatience)
+	defer cancel()
+	return write(ctx)
+}

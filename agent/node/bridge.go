@@ -1,0 +1,158 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"kiln/agent/derive/rows"
+	"kiln/datapath/host"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/jsonrpc"
+	"kiln/ovsdb/vswitch"
+)
+
+// The types of datapath.
+const (
+	kernel    = "system"
+	userspace = "netdev"
+)
+
+// bridge is the node's OpenFlow connection, and what it wants the bridge to hold.
+type bridge struct {
+	socket  string
+	wake    chan<- struct{}
+	tables  *of.Tables
+	conn    *of.Conn
+	watcher sync.WaitGroup
+	// filled means that tables has once been complete; before that, syncing would
+	// empty the bridge. vouched means that the Southbound has been told so.
+	filled, vouched bool
+}
+
+func (b *bridge) close() {
+	if b.conn != nil {
+		b.conn.Close()
+		b.watcher.Wait()
+		b.conn = nil
+	}
+}
+
+func (b *bridge) sync() error {
+	if !b.filled {
+		return nil
+	}
+	err := b.tables.Sync(b.conn)
+	if err != nil {
+		b.close()
+	}
+	return err
+}
+
+// unlessVouched lets a passing state count against readiness only at start.
+func (b *bridge) unlessVouched(err error) error {
+	if b.vouched {
+		return nil
+	}
+	return err
+}
+
+func (b *bridge) audit() (intact bool) {
+	if b.conn == nil || !b.filled || b.tables.Sync(b.conn) != nil {
+		return true
+	}
+	intact, err := b.tables.Audit(b.conn)
+	return intact || err != nil
+}
+
+func (n *node) connectBridge(ctx context.Context) error {
+	b := &n.bridge
+	if b.conn != nil && b.conn.Err() != nil {
+		b.close()
+	}
+	if err := n.ensureBridge(ctx); err != nil || b.conn != nil {
+		return err
+	}
+	stream, err := jsonrpc.DialUnix(ctx, b.socket)
+	if err != nil {
+		return fmt.Errorf("ovs-vswitchd does not serve %s: %w", n.identity.bridge, err)
+	}
+	conn, err := of.Open(ctx, stream, nil)
+	if err != nil {
+		return err
+	}
+	option, err := conn.MapTunnelOption(optionClass, optionType)
+	if err != nil {
+		conn.Close()
+		return err
+	}
+	n.tunnelField.Set(rows.Only{}, option)
+	b.conn = conn
+	b.watcher.Go(func() {
+		<-conn.Done()
+		ovsdb.Wake(b.wake)
+	})
+	return nil
+}
+
+func (n *node) ensureBridge(ctx context.Context) error {
+	name := n.identity.bridge
+	present, exists := n.ovs.Bridges[name]
+	kind := n.ovs.Host.ExternalIDs["ovn-bridge-datapath-type"]
+	switch {
+	case n.ovs.Err != nil || exists && n.bridge.conn != nil && (kind == "" || kind == present.DatapathType):
+		return nil
+	case exists || kind != "":
+	case len(n.ovs.Host.DatapathTypes) == 0:
+		return errors.New("ovs-vswitchd has not started")
+	case !slices.Contains(n.ovs.Host.DatapathTypes, kernel) || !host.HasKernelDatapath():
+		kind = userspace
+		n.Log.Info("the kernel has no Open vSwitch datapath, so the bridge is made on the userspace one", "bridge", name)
+	}
+	return n.OVS.Apply(ctx, vswitch.EnsureSecureBridge(name, kind))
+}
+
+func (n *node) changeTunnels(ctx context.Context) error {
+	if n.strayTunnels.Len()+n.missingTunnels.Len() == 0 {
+		return nil
+	}
+	var edits []vswitch.Edit
+	for name := range n.strayTunnels.All() {
+		edits = append(edits, vswitch.RemovePort(name))
+	}
+	for _, port := range n.missingTunnels.All() {
+		edits = append(edits, vswitch.EnsurePort(port))
+	}
+	return n.OVS.Apply(ctx, edits...)
+}
+
+// markInterfaces makes one transaction of all, as each has ovs-vswitchd look
+// over its whole configuration.
+func (n *node) markInterfaces(ctx context.Context) error {
+	global, _ := n.global.Peek(rows.Only{})
+	if accepted, _ := n.bridgeIDs.Peek(acceptedKey); accepted == global.UUID().String() && n.misreported.Len()+n.misrecorded.Len() == 0 {
+		return nil
+	}
+	keys := vswitch.Keys{Set: map[string]string{acceptedKey: global.UUID().String()}}
+	for key, value := range n.misrecorded.All() {
+		if value == "" {
+			keys.Remove = append(keys.Remove, key)
+		} else {
+			keys.Set[key] = value
+		}
+	}
+	edits := []vswitch.Edit{vswitch.SetBridgeIDs(n.identity.bridge, keys)}
+	for name, installed := range n.misreported.All() {
+		marks := vswitch.Keys{Remove: []string{installedKey, installedAtKey}}
+		if installed {
+			marks = vswitch.Keys{Set: map[string]string{installedKey: "true", installedAtKey: strconv.FormatInt(time.Now().UnixMilli(), 10)}}
+		}
+		edits = append(edits, vswitch.SetInterfaceIDs(name, marks))
+	}
+	return n.OVS.Apply(ctx, edits...)
+}

@@ -1,0 +1,104 @@
+// Package node is the role that makes this host's Open vSwitch do what the
+// Southbound database says: the job of ovn-controller.
+//
+// Its rules read the Southbound and the host's interfaces, and want three
+// things: flows in the bridge, rows in the Southbound, and ports and keys in
+// Open vSwitch's database. Whatever vouches for flows is written after them.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"kiln/agent/derive/rows"
+	"kiln/agent/health"
+	"kiln/ovsdb"
+	"kiln/ovsdb/vswitch"
+)
+
+// Config is what the node role needs.
+type Config struct {
+	Log    *slog.Logger
+	Health *health.Role
+	// OVS is the host's database. The caller runs it.
+	OVS *vswitch.DB
+	// OVSRunDir holds the bridges' management sockets.
+	OVSRunDir string
+
+	// SB reaches the Southbound. If it is nil, the node follows
+	// external_ids:ovn-remote, and calls Dial with each value that it takes.
+	SB   ovsdb.Opener
+	Dial func(remotes string) (ovsdb.Opener, error)
+
+	// Name names the chassis, unless Open vSwitch holds a system-id already.
+	Name string
+	// Remote, EncapIP and Gateway come from flags. Those that are not zero are
+	// written to external_ids at start. Remote is SB's address as an OVSDB client takes it.
+	Remote  string
+	EncapIP netip.Addr
+	Gateway bool
+
+	// Companion, if set, runs for as long as the node uses one Southbound.
+	Companion func(ctx context.Context, south ovsdb.Opener)
+	// OnChassis, if set, is called from the node's goroutine with the latest description of the chassis.
+	OnChassis func(Chassis)
+}
+
+// Chassis describes this host, for `kiln status`.
+type Chassis struct {
+	Name         string   `json:"name"`
+	Bridge       string   `json:"bridge"`
+	DatapathType string   `json:"datapathType"`
+	EncapTypes   []string `json:"encapTypes"`
+	EncapIPs     []string `json:"encapIPs"`
+	// Ports counts the logical ports that are bound here.
+	Ports   int `json:"ports"`
+	Tunnels int `json:"tunnels"`
+	Flows   int `json:"flows"`
+	// DroppedPackets counts those sent to the agent that were malformed or beyond a limit.
+	DroppedPackets uint64 `json:"droppedPackets"`
+	// NBCfg is the last nb_cfg whose flows are in the switch.
+	NBCfg int64 `json:"nbCfg"`
+}
+
+// Run runs the role until ctx ends. It leaves flows, tunnels and bindings in place.
+func Run(ctx context.Context, cfg Config) error {
+	for {
+		changed := cfg.OVS.Changed()
+		s, open, err := prepare(ctx, &cfg)
+		if cfg.Health.SetErr("OpenVSwitchReady", err); err == nil {
+			serve(ctx, cfg, s.identity, open)
+		} else {
+			rows.Wait(ctx, changed, time.Now().Add(time.Second))
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+	}
+}
+
+// prepare writes the flags to Open vSwitch, once, and finds the Southbound.
+func prepare(ctx context.Context, cfg *Config) (s settings, _ ovsdb.Opener, err error) {
+	if err := cfg.OVS.Err(); err != nil {
+		return s, nil, err
+	}
+	if err := cfg.OVS.Apply(ctx, vswitch.SetHostIDs(vswitch.Keys{Set: cfg.overrides(cfg.OVS.Host())})); err != nil {
+		return s, nil, fmt.Errorf("write the settings to Open vSwitch: %w", err)
+	}
+	cfg.Remote, cfg.EncapIP, cfg.Gateway = "", netip.Addr{}, false
+	if s = readSettings(*cfg, cfg.OVS.Host()); cfg.SB != nil {
+		return s, cfg.SB, nil
+	}
+	if s.remote == "" {
+		return s, nil, errors.New("no Southbound is given: set sb, or external_ids:ovn-remote in Open vSwitch")
+	}
+	open, err := cfg.Dial(s.remote)
+	if err != nil {
+		return s, nil, fmt.Errorf("external_ids:ovn-remote: %w", err)
+	}
+	return s, open, nil
+}

@@ -1,0 +1,66 @@
+package node
+
+import (
+	"strconv"
+	"strings"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
+)
+
+// zonePrefix starts the keys under which the bridge records its conntrack
+// zones. They are ovn-controller's, so connections outlive a change of agent.
+const zonePrefix = "ct-zone-"
+
+type zoneTables struct {
+	zones *derive.Table[string, derive.Grant[uint16]]
+	// misrecorded holds the bridge's keys that must get the value, or go if it is empty.
+	misrecorded *derive.Table[string, string]
+}
+
+func (n *rules) declareZones() {
+	users := derive.NewSet[string](n.engine, "conntrack zone")
+	derive.Each(n.plugged, "port zone", func(r *derive.Run, id ovsdb.UUID, _ plug) {
+		p, _ := n.ports.Get(r, id)
+		users.Add(r, p.name)
+	})
+	derive.Each(n.datapaths, "NAT zones", func(r *derive.Run, _ ovsdb.UUID, d datapath) {
+		users.Add(r, d.name+"_dnat")
+		users.Add(r, d.name+"_snat")
+	})
+	claims := derive.Map(derive.Distinct(users), "zone claim", func(r *derive.Run, user string, _ struct{}) (derive.Claim[rows.Only, uint16], bool) {
+		text, _ := n.bridgeIDs.Get(r, zonePrefix+user)
+		held, _ := strconv.ParseUint(text, 10, 16)
+		return derive.Claim[rows.Only, uint16]{Held: uint16(held)}, true
+	})
+	space := derive.Map(rows.Once(n.engine), "zones", func(*derive.Run, rows.Only, struct{}) (derive.Range[uint16], bool) {
+		return derive.Range[uint16]{First: 1, Last: 0xfffe}, true
+	})
+	n.zones = derive.Allocate(claims, space, "zone")
+
+	records := derive.NewCollector[string, string](n.engine, "zone record")
+	derive.Each(n.zones, "unrecorded zone", func(r *derive.Run, user string, grant derive.Grant[uint16]) {
+		if recorded, _ := n.bridgeIDs.Get(r, zonePrefix+user); grant.Refusal != derive.Granted {
+			r.Problem("%v", grant.Refusal)
+		} else if zone := strconv.Itoa(int(grant.ID)); recorded != zone {
+			records.Emit(r, zonePrefix+user, zone)
+		}
+	})
+	derive.Each(n.bridgeIDs.Table, "stale zone", func(r *derive.Run, key, _ string) {
+		if user, isZone := strings.CutPrefix(key, zonePrefix); isZone && !n.zones.Has(r, user) {
+			records.Emit(r, key, "")
+		}
+	})
+	n.misrecorded = derive.Unique(records)
+}
+
+// loadZones appends the actions that give a packet the zones of a port.
+func (n *rules) loadZones(r *derive.Run, actions of.Actions, p port, d datapath) of.Actions {
+	own, _ := n.zones.Get(r, p.name)
+	dnat, _ := n.zones.Get(r, d.name+"_dnat")
+	snat, _ := n.zones.Get(r, d.name+"_snat")
+	return actions.Set(lflow.PortZoneField, of.Number(own.ID)).Set(lflow.DNATZoneField, of.Number(dnat.ID)).Set(lflow.SNATZoneField, of.Number(snat.ID))
+}

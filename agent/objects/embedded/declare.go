@@ -1,0 +1,144 @@
+package embedded
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"kiln/agent/objects"
+	"kiln/agent/objects/embedded/kilndb"
+	"kiln/ovsdb"
+)
+
+// A declaration is what one host says of one object.
+type declaration struct {
+	host, file string
+	content
+}
+
+// Declare implements objects.Store. It records the host's declarations, and in
+// the same transaction brings the objects into line with those of all hosts.
+func (s *Store) Declare(ctx context.Context, source *objects.Source) error {
+	for {
+		view := s.conn.View()
+		if !view.Current {
+			return errors.New(view.Reason)
+		}
+		ops, err := plan(view.Data, source)
+		if err != nil || len(ops) == 0 {
+			return err
+		}
+		// A guard fails only if another host has made progress.
+		err = s.conn.Transact(ctx, append(guard(view.Data), ops...)...)
+		if !refusedAs(err, ovsdb.TimedOut) {
+			return err
+		}
+	}
+}
+
+func guard(data *ovsdb.Snapshot) []ovsdb.Op {
+	t := kilndb.SourcesTable
+	for row := range t.All(data) {
+		return []ovsdb.Op{ovsdb.Expect(t.Name, t.Revision.Equals(row.Revision())), ovsdb.Update(t.Name, row.UUID(), t.Revision.Is(row.Revision()+1))}
+	}
+	return []ovsdb.Op{ovsdb.ExpectNone(t.Name), ovsdb.Insert(t.Name, ovsdb.NewUUID())}
+}
+
+func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, err error) {
+	t := kilndb.DeclarationTable
+	all, before, rows := map[objects.Key][]declaration{}, map[objects.Key]declaration{}, map[objects.Key]ovsdb.UUID{}
+	for row := range t.All(data) {
+		key, d := objects.Kind(row.Kind()).Named(row.Name()), declaration{row.Host(), row.File(), contentIn(row.Row)}
+		if d.host == source.Host {
+			before[key], rows[key] = d, row.UUID()
+		} else {
+			all[key] = append(all[key], d)
+		}
+	}
+	now, err := declarationsOf(source, before)
+	if err != nil {
+		return nil, err
+	}
+	for key := range before {
+		if _, ok := now[key]; !ok {
+			ops, all[key] = append(ops, ovsdb.Delete("Declaration", rows[key])), slices.Clip(all[key])
+		}
+	}
+	for key, d := range now {
+		fields := append(d.fields(), t.Host.Is(d.host), t.Kind.Is(string(key.Kind)), t.Name.Is(key.Name), t.File.Is(d.file))
+		if old, ok := before[key]; !ok {
+			ops = append(ops, ovsdb.Insert("Declaration", ovsdb.NewUUID(), fields...))
+		} else if old.file != d.file || !old.equal(d.content) {
+			ops = append(ops, ovsdb.Update("Declaration", rows[key], fields...))
+		}
+		all[key] = append(all[key], d)
+	}
+	for key, declarations := range all {
+		ops = append(ops, reconcile(key, kilndb.Object{Row: data.Row("Object", rowID(key))}, declarations)...)
+	}
+	return ops, nil
+}
+
+func declarationsOf(source *objects.Source, before map[objects.Key]declaration) (map[objects.Key]declaration, error) {
+	now := maps.Clone(before)
+	maps.DeleteFunc(now, func(key objects.Key, d declaration) bool {
+		return d.file == "" || !source.Unreadable && !slices.Contains(source.BrokenFiles, d.file) && !slices.Contains(source.BrokenObjects, key)
+	})
+	all := slices.Clone(source.Manifests)
+	for _, object := range source.BuiltIn {
+		all = append(all, objects.Declaration{Object: object})
+	}
+	for _, d := range all {
+		key := d.Object.Key()
+		if chosen, taken := now[key]; taken && (d.File == "" || d.File != before[key].file || chosen.file == d.File) {
+			continue
+		}
+		c, err := contentOf(d.Object)
+		if err != nil {
+			return nil, err
+		}
+		now[key] = declaration{source.Host, d.File, c}
+	}
+	return now, nil
+}
+
+// reconcile returns what makes an object, whose row may be nil, follow its declarations.
+func reconcile(key objects.Key, row kilndb.Object, declarations []declaration) []ovsdb.Op {
+	origin, exists := objects.OriginBuiltIn, row.Row != nil
+	if slices.ContainsFunc(declarations, func(d declaration) bool { return d.file != "" }) {
+		origin, declarations = objects.OriginManifest, slices.DeleteFunc(declarations, func(d declaration) bool { return d.file == "" })
+	}
+	switch {
+	case objects.Origin(row.Origin()) == objects.OriginAPI && origin == objects.OriginBuiltIn:
+		return nil
+	case len(declarations) == 0:
+		return deletion(key)
+	}
+	slices.SortFunc(declarations, func(a, b declaration) int { return cmp.Compare(a.host, b.host) })
+	chosen, disagreement := declarations[0].content, ""
+	if slices.ContainsFunc(declarations, func(d declaration) bool { return !d.equal(chosen) }) {
+		var hosts []string
+		for _, d := range declarations {
+			hosts = append(hosts, d.host)
+		}
+		if disagreement = strings.Join(hosts, ", "); objects.Origin(row.Origin()) == origin {
+			chosen = contentIn(row.Row)
+		}
+	}
+	t := objectTable
+	if !exists {
+		_, insert := insertion(key, origin, chosen, t.Disagreement.Is(disagreement))
+		return []ovsdb.Op{insert}
+	}
+	fields := append(chosen.fields(), t.Origin.Is(string(origin)), t.Disagreement.Is(disagreement), t.Deleted.Is(0))
+	if row.With(fields...).SameValues(row.Row) {
+		return nil
+	}
+	if chosen.spec != row.Spec() {
+		fields = append(fields, t.Generation.Is(row.Generation()+1))
+	}
+	return []ovsdb.Op{ovsdb.Update("Object", row.UUID(), fields...)}
+}

@@ -1,0 +1,170 @@
+// Package embedded is the objects.Store that lives in kiln's own database.
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"kiln/agent/objects"
+	"kiln/agent/objects/embedded/kilndb"
+	"kiln/ovsdb"
+)
+
+var objectTable = kilndb.ObjectTable
+
+// Store implements objects.Store.
+type Store struct {
+	conn    ovsdb.Conn
+	closed  chan struct{}
+	relayer sync.WaitGroup
+
+	mu       sync.Mutex
+	watchers map[*chan<- struct{}]struct{}
+}
+
+// Open connects to the store, which the caller must close.
+func Open(open ovsdb.Opener) *Store {
+	wake := make(chan struct{}, 1)
+	s := &Store{closed: make(chan struct{}), watchers: map[*chan<- struct{}]struct{}{}}
+	s.conn = open(ovsdb.Subscription{Database: kilndb.Name, Tables: []string{"Object", "Declaration", "Sources"}, Wake: wake})
+	s.relayer.Go(func() {
+		for {
+			select {
+			case <-wake:
+			case <-s.closed:
+				return
+			}
+			s.mu.Lock()
+			for watcher := range s.watchers {
+				ovsdb.Wake(*watcher)
+			}
+			s.mu.Unlock()
+		}
+	})
+	return s
+}
+
+// Close ends the connection.
+func (s *Store) Close() {
+	s.conn.Close()
+	close(s.closed)
+	s.relayer.Wait()
+}
+
+// View implements objects.Store.
+func (s *Store) View() objects.View {
+	from := s.conn.View()
+	view := objects.View{Current: from.Current, Reason: from.Reason}
+	if from.Data != nil {
+		view.Objects = snapshot{from.Data}
+	}
+	return view
+}
+
+// Notify implements objects.Store.
+func (s *Store) Notify(wake chan<- struct{}) (stop func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchers[&wake] = struct{}{}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.watchers, &wake)
+	}
+}
+
+// Sync implements objects.Store. Any transaction but a select passes the leader.
+func (s *Store) Sync(ctx context.Context) error {
+	return s.conn.Transact(ctx, ovsdb.ExpectNone("Object", ovsdb.HasUUID(ovsdb.UUID{})))
+}
+
+func refusedAs(err error, name string) bool {
+	refusal, ok := errors.AsType[*ovsdb.TxnError](err)
+	return ok && refusal.Name == name
+}
+
+// Create implements objects.Store.
+func (s *Store) Create(ctx context.Context, object objects.Object) (objects.UID, error) {
+	key := object.Key()
+	if faults := object.Validate(); len(faults) > 0 {
+		return "", fmt.Errorf("%v %w: %s", key, objects.ErrInvalid, objects.Summarize(faults))
+	}
+	c, err := contentOf(object)
+	if err != nil {
+		return "", err
+	}
+	uid, insert := insertion(key, objects.OriginAPI, c)
+	if err = s.conn.Transact(ctx, insert); refusedAs(err, ovsdb.DuplicateUUID) {
+		err = fmt.Errorf("%v %w", key, objects.ErrExists)
+	}
+	return uid, err
+}
+
+func insertion(key objects.Key, origin objects.Origin, c content, more ...ovsdb.Field) (objects.UID, ovsdb.Op) {
+	uid, t := ovsdb.NewUUID().String(), objectTable
+	return objects.UID(uid), ovsdb.Insert("Object", rowID(key), slices.Concat(c.fields(), more, []ovsdb.Field{
+		t.Kind.Is(string(key.Kind)), t.Namespace.Is(key.Namespace), t.Name.Is(key.Name), t.UID.Is(uid),
+		t.Origin.Is(string(origin)), t.Generation.Is(1), t.Created.Is(time.Now().UnixMilli()),
+	})...)
+}
+
+// Delete implements objects.Store.
+func (s *Store) Delete(ctx context.Context, key objects.Key, uid objects.UID) error {
+	exists := []ovsdb.Condition{ovsdb.HasUUID(rowID(key))}
+	if uid != "" {
+		exists = append(exists, objectTable.UID.Equals(string(uid)))
+	}
+	err := s.conn.Transact(ctx, append([]ovsdb.Op{
+		ovsdb.Expect("Object", exists...),
+		ovsdb.Expect("Object", exists[0], objectTable.Origin.Equals(string(objects.OriginAPI))),
+	}, deletion(key)...)...)
+	if refusal, ok := errors.AsType[*ovsdb.TxnError](err); ok && refusal.Name == ovsdb.TimedOut {
+		return fmt.Errorf("%v %w", key, []error{objects.ErrNotFound, objects.ErrDeclared}[refusal.Op])
+	}
+	return err
+}
+
+func deletion(key objects.Key) []ovsdb.Op {
+	return []ovsdb.Op{
+		ovsdb.Delete("Object", rowID(key)).If(objectTable.Held.Equals(false)),
+		ovsdb.Update("Object", rowID(key), objectTable.Deleted.Is(time.Now().UnixMilli())).If(objectTable.Deleted.Equals(0)),
+	}
+}
+
+// Patch implements objects.Store.
+func (s *Store) Patch(ctx context.Context, patches ...objects.Patch) error {
+	var ops []ovsdb.Op
+	for _, p := range patches {
+		id, sameObject := rowID(p.Key), objectTable.UID.Equals(string(p.UID))
+		var fields []ovsdb.Field
+		if p.Labels != nil {
+			fields = append(fields, objectTable.Labels.Is(p.Labels))
+		}
+		if p.Status != nil {
+			text, err := json.Marshal(p.Status, json.Deterministic(true))
+			if err != nil {
+				return fmt.Errorf("the status of %v: %w", p.Key, err)
+			}
+			fields = append(fields, objectTable.Status.Is(string(text)))
+		}
+		if p.Hold != nil {
+			fields = append(fields, objectTable.Held.Is(*p.Hold))
+		}
+		keys := ovsdb.SetColumn[string]("").Is(slices.Collect(maps.Keys(p.Annotations))...).Value
+		set := maps.Clone(p.Annotations)
+		maps.DeleteFunc(set, func(_, value string) bool { return value == "" })
+		isDeleted := ovsdb.Condition{Column: "deleted", Function: ovsdb.NotEqual, Value: objectTable.Deleted.Is(0).Value}
+		ops = append(ops,
+			ovsdb.Update("Object", id, fields...).If(sameObject),
+			ovsdb.Mutate("Object", id, "annotations", keys, objectTable.Annotations.Is(set).Value).If(sameObject),
+			ovsdb.Delete("Object", id).If(sameObject, isDeleted, objectTable.Held.Equals(false)))
+	}
+	return s.conn.Transact(ctx, ops...)
+}

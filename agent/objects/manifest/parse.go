@@ -1,0 +1,230 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
+
+	"kiln/agent/objects"
+)
+
+type parser struct {
+	source *objects.Source
+	file   string
+	seen   map[objects.Key]Fault
+	faults []Fault
+}
+
+func (p *parser) fault(line int, format string, args ...any) {
+	p.faults = append(p.faults, Fault{p.file, line, fmt.Sprintf(format, args...)})
+}
+
+// breakFile is for a fault that hides which objects the file means to declare.
+func (p *parser) breakFile(line int, message string) {
+	p.fault(line, "%s", message)
+	p.source.BrokenFiles = append(p.source.BrokenFiles, p.file)
+}
+
+var yamlPlace = regexp.MustCompile(`(?s)^yaml: (?:unmarshal errors:\s*)?(?:line (\d+): )?(.*)`)
+
+func (p *parser) breakOnYAML(line int, err error) {
+	message := err.Error()
+	if parts := yamlPlace.FindStringSubmatch(message); parts != nil {
+		if message = parts[2]; parts[1] != "" {
+			line, _ = strconv.Atoi(parts[1])
+		}
+	}
+	p.breakFile(line, message)
+}
+
+func (p *parser) parseFile(content []byte) {
+	var documents []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			p.breakOnYAML(1, err)
+			return
+		}
+		documents = append(documents, document.Content...)
+	}
+	for _, document := range documents {
+		if document.Tag != "!!null" {
+			p.parseDocument(document)
+		}
+	}
+}
+
+// child returns the member or element of a node that a path's step names, and
+// the line on which it starts.
+func child(node *yaml.Node, step string) (*yaml.Node, int) {
+	for i, content := range node.Content {
+		if node.Kind == yaml.SequenceNode && strconv.Itoa(i) == step {
+			return content, content.Line
+		}
+		if node.Kind == yaml.MappingNode && i%2 == 0 && content.Value == step {
+			return node.Content[i+1], content.Line
+		}
+	}
+	return &yaml.Node{}, 0
+}
+
+func stepsOf(path string) []string {
+	return strings.FieldsFunc(path, func(c rune) bool { return c == '.' || c == '[' || c == ']' })
+}
+
+// lineOf returns the line of a field, or of the nearest thing above it.
+func lineOf(node *yaml.Node, path string) int {
+	line := node.Line
+	for _, step := range stepsOf(path) {
+		next, at := child(node, step)
+		node, line = next, max(line, at)
+	}
+	return line
+}
+
+func textAt(node *yaml.Node, path string) string {
+	for _, step := range stepsOf(path) {
+		node, _ = child(node, step)
+	}
+	return node.Value
+}
+
+func (p *parser) parseDocument(node *yaml.Node) {
+	kind := objects.Kind(textAt(node, "kind"))
+	key := kind.Named(textAt(node, "metadata.name"))
+	switch items, line := child(node, "items"); {
+	case line > 0 && strings.HasSuffix(string(kind), "List"):
+		for _, item := range items.Content {
+			p.parseDocument(item)
+		}
+	case kind == "" || key.Name == "":
+		p.breakFile(node.Line, "an object needs a kind and a metadata.name")
+	case kind == objects.KindPod || kind == objects.KindNode:
+		p.fault(lineOf(node, "kind"), "%v is left out: Pods and Nodes are made by their hosts", key)
+	case kind.New() == nil:
+		p.breakFile(lineOf(node, "kind"), fmt.Sprintf("the kind %q is not implemented: expected Vpc, Subnet or Namespace", kind))
+	default:
+		p.parseObject(node, key)
+	}
+}
+
+func (p *parser) parseObject(node *yaml.Node, key objects.Key) {
+	var members map[string]any
+	if err := node.Decode(&members); err != nil {
+		p.breakOnYAML(node.Line, err)
+		return
+	}
+	object, errs := decode(members, key.Kind)
+	for _, err := range errs {
+		p.fault(lineOf(node, err.Field), "%v: %v", key, err)
+	}
+	if len(errs) > 0 {
+		// A mistyped name must not take the object of the right name away.
+		p.source.BrokenObjects = append(p.source.BrokenObjects, key)
+		if slices.ContainsFunc(errs, func(e objects.FieldError) bool { return e.Field == "metadata.name" }) {
+			p.source.BrokenFiles = append(p.source.BrokenFiles, p.file)
+		}
+		return
+	}
+	if first, repeated := p.seen[key]; repeated {
+		p.fault(node.Line, "%v is declared at %s too, and only one counts", key, first.Place())
+	} else {
+		p.seen[key] = Fault{File: p.file, Line: node.Line}
+	}
+	p.source.Manifests = append(p.source.Manifests, objects.Declaration{Object: object, File: p.file, Line: node.Line})
+}
+
+// serverFields are the metadata that `kubectl get -o yaml` adds.
+var serverFields = strings.Fields("namespace uid resourceVersion generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds finalizers managedFields ownerReferences selfLink")
+
+func decode(members map[string]any, kind objects.Kind) (objects.Object, []objects.FieldError) {
+	if version := members["apiVersion"]; version != kind.APIVersion() {
+		return nil, []objects.FieldError{{Field: "apiVersion", Err: fmt.Errorf("expected %s", kind.APIVersion())}}
+	}
+	maps.DeleteFunc(members, func(name string, _ any) bool {
+		return name == "apiVersion" || name == "kind" || name == "status" || name == "spec" && kind == objects.KindNamespace
+	})
+	if meta, ok := members["metadata"].(map[string]any); ok {
+		maps.DeleteFunc(meta, func(name string, _ any) bool { return slices.Contains(serverFields, name) })
+	}
+	object := kind.New()
+	text, err := json.Marshal(members, json.Deterministic(true))
+	if err == nil {
+		err = json.Unmarshal(text, object, json.RejectUnknownMembers(true))
+	}
+	if err != nil {
+		return nil, []objects.FieldError{explain(err)}
+	}
+	if errs := checkOtherFields(object); len(errs) > 0 {
+		return nil, errs
+	}
+	return object, object.Validate()
+}
+
+var errUnknownField = errors.New("there is no such field")
+
+func explain(err error) objects.FieldError {
+	semantic, ok := errors.AsType[*json.SemanticError](err)
+	if !ok {
+		return objects.FieldError{Field: "spec", Err: err}
+	}
+	field := strings.Join(slices.Collect(semantic.JSONPointer.Tokens()), ".")
+	if errors.Is(err, json.ErrUnknownName) || semantic.GoType == nil {
+		return objects.FieldError{Field: field, Err: errUnknownField}
+	}
+	expected, ok := map[reflect.Kind]objects.FieldType{
+		reflect.String: objects.StringField, reflect.Bool: objects.BoolField, reflect.Slice: objects.ListField,
+	}[semantic.GoType.Kind()]
+	if !ok {
+		expected = objects.MapField
+	}
+	return objects.FieldError{Field: field, Err: errors.New("expected " + fieldTypes[expected].name)}
+}
+
+var fieldTypes = map[objects.FieldType]struct {
+	name  string
+	kinds []jsontext.Kind
+}{
+	objects.StringField: {"a string", []jsontext.Kind{'"'}},
+	objects.BoolField:   {"true or false", []jsontext.Kind{'t', 'f'}},
+	objects.IntField:    {"a number", []jsontext.Kind{'0'}},
+	objects.ListField:   {"a list", []jsontext.Kind{'['}},
+	objects.MapField:    {"a map", []jsontext.Kind{'{'}},
+}
+
+// checkOtherFields tells a misspelt field from one that kiln only lacks.
+func checkOtherFields(object objects.Object) (errs []objects.FieldError) {
+	check := func(path string, fields objects.Fields, known map[string]objects.OtherField) {
+		for _, name := range slices.Sorted(maps.Keys(fields)) {
+			field, ok := known[name]
+			if want, kind := fieldTypes[field.Type], fields[name].Kind(); !ok {
+				errs = append(errs, objects.FieldError{Field: path + "." + name, Err: errUnknownField})
+			} else if kind != 'n' && !slices.Contains(want.kinds, kind) {
+				errs = append(errs, objects.FieldError{Field: path + "." + name, Err: errors.New("expected " + want.name)})
+			}
+		}
+	}
+	switch o := object.(type) {
+	case *objects.Subnet:
+		check("spec", o.Spec.Other, o.Spec.OtherFields())
+	case *objects.Vpc:
+		check("spec", o.Spec.Other, o.Spec.OtherFields())
+		for i, route := range o.Spec.StaticRoutes {
+			check(fmt.Sprintf("spec.staticRoutes[%d]", i), route.Other, route.OtherFields())
+		}
+	}
+	return errs
+}

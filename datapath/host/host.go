@@ -1,0 +1,73 @@
+// Package host asks and changes the kernel's own networking, over netlink.
+package host
+
+import (
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"go4.org/netipx"
+	"golang.org/x/sys/unix"
+)
+
+// HasKernelDatapath reports whether the kernel has, or can load, Open vSwitch.
+func HasKernelDatapath() bool {
+	// Asking by name makes the kernel load the module, which listing would not.
+	request := nl.NewNetlinkRequest(nl.GENL_ID_CTRL, 0)
+	request.AddData(&nl.Genlmsg{Command: nl.GENL_CTRL_CMD_GETFAMILY, Version: nl.GENL_CTRL_VERSION})
+	request.AddData(nl.NewRtAttr(nl.GENL_CTRL_ATTR_FAMILY_NAME, nl.ZeroTerminated("ovs_datapath")))
+	_, err := request.Execute(unix.NETLINK_GENERIC, 0)
+	return err == nil
+}
+
+// DefaultSource returns the address from which the default route sends.
+func DefaultSource() (netip.Addr, bool) {
+	for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
+		routes, _ := netlink.RouteList(nil, family)
+		for _, route := range routes {
+			if route.Dst != nil && !route.Dst.IP.IsUnspecified() {
+				continue
+			}
+			if source, ok := sourceOf(route, family); ok {
+				return source, true
+			}
+		}
+	}
+	return netip.Addr{}, false
+}
+
+func sourceOf(route netlink.Route, family int) (netip.Addr, bool) {
+	if source, ok := netipx.FromStdIP(route.Src); ok {
+		return source, true
+	}
+	if len(route.MultiPath) > 0 {
+		route.LinkIndex = route.MultiPath[0].LinkIndex
+	}
+	addresses, _ := netlink.AddrList(nil, family)
+	for _, a := range addresses {
+		if a.LinkIndex == route.LinkIndex && a.IP.IsGlobalUnicast() {
+			return netipx.FromStdIP(a.IP)
+		}
+	}
+	return netip.Addr{}, false
+}
+
+// Link is a network interface.
+type Link struct {
+	Name string
+	MTU  int
+}
+
+// LinkWith returns the interface that has an address.
+func LinkWith(addr netip.Addr) (Link, bool) {
+	addresses, _ := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	for _, a := range addresses {
+		if have, _ := netipx.FromStdIP(a.IP); have != addr {
+			continue
+		}
+		if link, err := netlink.LinkByIndex(a.LinkIndex); err == nil {
+			return Link{link.Attrs().Name, link.Attrs().MTU}, true
+		}
+	}
+	return Link{}, false
+}
