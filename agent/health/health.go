@@ -38,6 +38,16 @@ type Report struct {
 	Problems   []Problem   `json:"problems"`
 }
 
+// Obstacle returns the first reason why the role is not ready.
+func (r Report) Obstacle() string {
+	for _, c := range r.Conditions {
+		if !c.OK {
+			return c.Name + ": " + c.Message
+		}
+	}
+	return "it is starting"
+}
+
 // Role collects the health of one role. It is safe for concurrent use.
 type Role struct {
 	name string

@@ -67,6 +67,9 @@ type Chassis struct {
 
 // Run runs the role until ctx ends. It leaves flows, tunnels and bindings in place.
 func Run(ctx context.Context, cfg Config) error {
+	for _, condition := range []string{"OpenVSwitchReady", "BridgeConnected", "SouthboundConnected", "FlowsInstalled"} {
+		cfg.Health.Set(condition, false, "starting")
+	}
 	for {
 		changed := cfg.OVS.Changed()
 		s, open, err := prepare(ctx, &cfg)

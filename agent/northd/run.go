@@ -38,6 +38,8 @@ func Run(ctx context.Context, cfg Config) error {
 	defer north.Close()
 	south := cfg.SB(ovsdb.Subscription{Database: sb.Name, Tables: n.sb.Tables(), Lock: lock, LeaderOnly: true, Wake: wake})
 	defer south.Close()
+	cfg.Health.Set("NorthboundConnected", false, "connecting")
+	cfg.Health.Set("SouthboundConnected", false, "connecting")
 	for {
 		// The lock first, so that the Northbound is no older than its grant.
 		to, from := south.View(), north.View()

@@ -25,7 +25,7 @@ func DefaultSource() (netip.Addr, bool) {
 	for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
 		routes, _ := netlink.RouteList(nil, family)
 		for _, route := range routes {
-			if route.Dst != nil && !route.Dst.IP.IsUnspecified() {
+			if !isDefault(route) {
 				continue
 			}
 			if source, ok := sourceOf(route, family); ok {
@@ -35,6 +35,8 @@ func DefaultSource() (netip.Addr, bool) {
 	}
 	return netip.Addr{}, false
 }
+
+func isDefault(route netlink.Route) bool { return route.Dst == nil || route.Dst.IP.IsUnspecified() }
 
 func sourceOf(route netlink.Route, family int) (netip.Addr, bool) {
 	if source, ok := netipx.FromStdIP(route.Src); ok {

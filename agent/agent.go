@@ -1,0 +1,103 @@
+// Package agent is the process: it starts the chosen roles, tracks their health,
+// and stops them in order.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"kiln/agent/db"
+	"kiln/agent/health"
+	"kiln/agent/node"
+	"kiln/agent/node/attach"
+	"kiln/agent/objects"
+	"kiln/config"
+	"kiln/ovsdb"
+	"kiln/ovsdb/jsonrpc"
+)
+
+type agent struct {
+	*config.Config
+	log   *slog.Logger
+	roles []*health.Role
+	// Each is nil without the role that has it.
+	db       *db.DB
+	attacher *attach.Service
+
+	nb, sb ovsdb.Opener
+
+	mu      sync.Mutex
+	objects objects.Store
+	chassis *node.Chassis
+}
+
+// A task runs until its context ends. Its error ends the process.
+type task func(ctx context.Context) error
+
+// Run runs the roles until ctx ends or one of them cannot go on.
+func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
+	if err := os.MkdirAll(cfg.RunDir, 0o755); err != nil {
+		return fmt.Errorf("run-dir: %w", err)
+	}
+	a := &agent{Config: cfg, log: log}
+	listeners, err := a.listen()
+	if err != nil {
+		return err
+	}
+	defer listeners.close()
+	tasks, err := a.prepareRoles()
+	if err != nil {
+		return err
+	}
+	log.Info("starting", "name", cfg.Name, "roles", cfg.Roles, "version", Version())
+	// Not when the roles are ready: a cluster's hosts must be able to boot in any order.
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
+	defer log.Info("stopped")
+	return runInOrder(ctx, append(tasks, a.serve(listeners)...))
+}
+
+// runInOrder starts all tasks, and stops each only after those that follow it.
+func runInOrder(ctx context.Context, tasks []task) (failures error) {
+	failed := make(chan struct{}, 1)
+	var stops []func() error
+	for _, run := range tasks {
+		running, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		result := make(chan error, 1)
+		go func() {
+			result <- run(running)
+			ovsdb.Wake(failed)
+		}()
+		stops = append(stops, func() error { cancel(); return <-result })
+	}
+	select {
+	case <-ctx.Done():
+	case <-failed:
+	}
+	for _, stop := range slices.Backward(stops) {
+		failures = errors.Join(failures, stop())
+	}
+	return failures
+}
+
+// Addresses implements config.Addresses.
+type Addresses struct{}
+
+// CheckRemote implements config.Addresses.
+func (Addresses) CheckRemote(text string) error {
+	_, err := jsonrpc.ParseRemote(text)
+	return err
+}
+
+// ListenerIP implements config.Addresses.
+func (Addresses) ListenerIP(text string) (netip.Addr, error) {
+	endpoint, err := jsonrpc.ParseEndpoint(text)
+	return endpoint.TCP.Addr(), err
+}

@@ -1,0 +1,148 @@
+// Package db is the role that holds the databases: a store, its member of the
+// Raft cluster, and the OVSDB listeners.
+package db
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"kiln/agent/derive/rows"
+	"kiln/agent/health"
+	"kiln/agent/objects/embedded/kilndb"
+	"kiln/ovsdb"
+	"kiln/ovsdb/jsonrpc"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+	"kiln/ovsdb/server"
+	"kiln/ovsdb/store"
+	"kiln/raft"
+)
+
+// startPatience is how long clients wait in the listeners' backlog for the
+// member to catch up, before they are told that it has not.
+const startPatience = 4 * time.Second
+
+// Config is what the role needs.
+type Config struct {
+	Log    *slog.Logger
+	Health *health.Role
+	Raft   raft.Config
+	RunDir string
+	// NBListen and SBListen are listeners besides the sockets in RunDir.
+	NBListen, SBListen []string
+	// Schemas are files of further schemas, or of ones that replace the built-in.
+	Schemas []string
+}
+
+// DB is the role.
+type DB struct {
+	config Config
+	Store  *store.Store
+	Member *raft.Member
+	doors  []door
+}
+
+// A door is a listener, and what can be reached through it.
+type door struct {
+	listener net.Listener
+	server   *server.Server
+}
+
+// Open opens the data directory and all listeners. The caller must then call Run.
+func Open(config Config) (_ *DB, err error) {
+	schemas, others, err := loadSchemas(config.Schemas)
+	if err != nil {
+		return nil, err
+	}
+	s, replica := store.New(schemas...)
+	d := &DB{config: config, Store: s}
+	defer func() {
+		for i := 0; err != nil && i < len(d.doors); i++ {
+			d.doors[i].listener.Close()
+		}
+	}()
+	err = errors.Join(
+		d.listen("ovnnb_db.sock", config.NBListen, server.Config{Databases: []string{nb.Name}}),
+		d.listen("ovnsb_db.sock", config.SBListen, server.Config{Databases: []string{sb.Name}, Unlisted: []string{kilndb.Name}}))
+	if err == nil && len(others) > 0 {
+		err = d.listen("db.sock", nil, server.Config{Databases: others})
+	}
+	if err == nil {
+		d.Member, err = raft.Open(config.Raft, replica)
+	}
+	return d, err
+}
+
+// loadSchemas returns all schemas, and the names of those that are not built in.
+func loadSchemas(files []string) (schemas []*ovsdb.Schema, others []string, err error) {
+	schemas = []*ovsdb.Schema{nb.Schema(), sb.Schema(), kilndb.Schema()}
+	taken := []string{kilndb.Name, "_Server"}
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			return nil, nil, fmt.Errorf("schema: %w", err)
+		}
+		schema, err := ovsdb.ParseSchema(text)
+		if err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", file, err)
+		}
+		if slices.Contains(taken, schema.Name) {
+			return nil, nil, fmt.Errorf("%s: there is a database %s already", file, schema.Name)
+		}
+		taken = append(taken, schema.Name)
+		if at := slices.Index([]string{nb.Name, sb.Name}, schema.Name); at >= 0 {
+			schemas[at] = schema
+		} else {
+			schemas, others = append(schemas, schema), append(others, schema.Name)
+		}
+	}
+	return schemas, others, nil
+}
+
+func (d *DB) listen(socket string, more []string, offer server.Config) error {
+	offer.Log, offer.Store = d.config.Log, d.Store
+	s := server.New(offer)
+	for _, text := range append([]string{"punix:" + filepath.Join(d.config.RunDir, socket)}, more...) {
+		endpoint, err := jsonrpc.ParseEndpoint(text)
+		if err != nil {
+			return err
+		}
+		listener, err := endpoint.Listen()
+		if err != nil {
+			return err
+		}
+		d.doors = append(d.doors, door{listener, s})
+	}
+	return nil
+}
+
+// Run runs the role until ctx ends, or the member cannot go on.
+func (d *DB) Run(ctx context.Context) error {
+	serving, stop := context.WithCancel(ctx)
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer stop()
+	for _, door := range d.doors {
+		workers.Go(func() {
+			rows.Wait(serving, d.Store.Ready(), time.Now().Add(startPatience))
+			door.server.Serve(serving, door.listener)
+		})
+	}
+	workers.Go(func() {
+		wake := make(chan struct{}, 1)
+		defer d.Store.Watch(wake)()
+		for more := true; more; more = rows.Wait(serving, wake) {
+			cluster := d.Store.Cluster()
+			d.config.Health.Set("ClusterConnected", cluster.Connected, cluster.Reason)
+		}
+	})
+	return d.Member.Run(ctx)
+}

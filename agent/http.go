@@ -1,0 +1,144 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"path/filepath"
+	"time"
+
+	"kiln/agent/objects"
+	"kiln/cni"
+	"kiln/ovsdb/jsonrpc"
+)
+
+// The agent's socket in the run directory, and its routes besides cni.Route.
+const (
+	Socket       = "kiln.sock"
+	StatusRoute  = "/v1/status"
+	ObjectsRoute = "/v1/objects/"
+)
+
+// Listing is the objects of one kind, whole and as the rows of a table.
+type Listing struct {
+	Keys  []objects.Key     `json:"keys"`
+	Items []json.RawMessage `json:"items"`
+	Rows  [][]string        `json:"rows"`
+}
+
+// List returns the objects of a kind in a store.
+func List(store objects.Store, kind objects.Kind) (listing Listing, err error) {
+	view := store.View()
+	if view.Objects == nil {
+		return listing, fmt.Errorf("the object store is out of reach: %s", view.Reason)
+	}
+	for _, object := range view.Objects.List(kind) {
+		item, err := object.MarshalJSON()
+		if err != nil {
+			return listing, err
+		}
+		listing.Keys, listing.Items, listing.Rows = append(listing.Keys, object.Key()), append(listing.Items, item), append(listing.Rows, objects.Cells(object))
+	}
+	return listing, nil
+}
+
+type listeners struct{ admin, public net.Listener }
+
+func (a *agent) listen() (l listeners, err error) {
+	if l.admin, err = (jsonrpc.Endpoint{Path: filepath.Join(a.RunDir, Socket)}).Listen(); err != nil || a.HTTPAddr == "" {
+		return l, err
+	}
+	if l.public, err = net.Listen("tcp", a.HTTPAddr); err != nil {
+		l.close()
+		return l, fmt.Errorf("http-addr: %w", err)
+	}
+	return l, nil
+}
+
+func (l listeners) close() {
+	if l.admin.Close(); l.public != nil {
+		l.public.Close()
+	}
+}
+
+func (a *agent) serve(l listeners) []task {
+	admin := a.probes()
+	admin.HandleFunc("GET "+StatusRoute, func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(a.status()) })
+	admin.HandleFunc("GET "+ObjectsRoute+"{kind}", a.serveObjects)
+	admin.HandleFunc("GET /debug/pprof/", pprof.Index)
+	admin.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	admin.HandleFunc("POST "+cni.Route, func(w http.ResponseWriter, r *http.Request) {
+		if a.attacher == nil {
+			http.Error(w, "this kiln does not have the role node", http.StatusServiceUnavailable)
+		} else {
+			a.attacher.ServeHTTP(w, r)
+		}
+	})
+	tasks := []task{a.serveHTTP(admin, func(s *http.Server) error { return cni.Serve(s, l.admin) })}
+	if l.public != nil {
+		tasks = append(tasks, a.serveHTTP(a.probes(), func(s *http.Server) error { return s.Serve(l.public) }))
+	}
+	return tasks
+}
+
+// serveHTTP cancels running requests when it stops, and lets them undo their work.
+func (a *agent) serveHTTP(handler http.Handler, serve func(*http.Server) error) task {
+	const headerPatience, stopPatience = 10 * time.Second, 3 * time.Second
+	return func(ctx context.Context) error {
+		server := &http.Server{
+			Handler: handler, ReadHeaderTimeout: headerPatience, ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelWarn),
+			BaseContext: func(net.Listener) context.Context { return ctx },
+		}
+		result := make(chan error, 1)
+		go func() { result <- serve(server) }()
+		select {
+		case err := <-result:
+			return err
+		case <-ctx.Done():
+		}
+		stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopPatience)
+		defer cancel()
+		if server.Shutdown(stopping) != nil {
+			server.Close()
+		}
+		if err := <-result; !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	}
+}
+
+func (a *agent) probes() *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", a.metrics())
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		for _, role := range a.status().Roles {
+			if !role.Ready {
+				http.Error(w, role.Role+" is not ready: "+role.Obstacle(), http.StatusServiceUnavailable)
+				return
+			}
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return mux
+}
+
+func (a *agent) serveObjects(w http.ResponseWriter, r *http.Request) {
+	store := a.store()
+	if store == nil {
+		http.Error(w, "this kiln has no role that reaches the object store", http.StatusServiceUnavailable)
+		return
+	}
+	listing, err := List(store, objects.Kind(r.PathValue("kind")))
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(listing)
+}

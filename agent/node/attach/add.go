@@ -1,0 +1,228 @@
+package attach
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/containernetworking/cni/pkg/types"
+
+	"kiln/agent/derive/rows"
+	"kiln/agent/objects"
+	"kiln/cni"
+	"kiln/datapath/host"
+	"kiln/ovsdb/vswitch"
+)
+
+const (
+	requestPatience = 45 * time.Second
+	// startPatience covers an agent that has just started, and an election.
+	startPatience = 10 * time.Second
+	// refusalPatience covers a manifest or a deletion that came at the same moment.
+	refusalPatience = 1500 * time.Millisecond
+	readinessPoll   = 20 * time.Millisecond
+
+	// podKey records an attachment's Pod on its port, as namespace/name.
+	podKey = "kiln/pod"
+)
+
+func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.File) (_ *cni.Link, err error) {
+	if err := refuseExisting(request.Attachment, namespace); err != nil {
+		return nil, err
+	}
+	h, store, err := s.readiness()
+	for giveUp := time.Now().Add(startPatience); err != nil; h, store, err = s.readiness() {
+		if time.Now().After(giveUp) || !rows.Wait(ctx, nil, time.Now().Add(readinessPoll)) {
+			return nil, failure(types.ErrTryAgainLater, "kiln cannot take a workload: %v", err)
+		}
+	}
+	defer func() {
+		if err != nil {
+			cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), startPatience)
+			defer cancel()
+			if err := s.remove(cleanup, request.Attachment); err != nil {
+				s.Log.Warn("what a failed ADD made will be collected later", "container", request.ContainerID, "cause", err)
+			}
+		}
+	}()
+	pod := s.podFor(request)
+	if pod.UID, err = s.create(ctx, store, pod); err != nil {
+		return nil, err
+	}
+	port, err := awaitPort(ctx, store, pod)
+	if err != nil {
+		return nil, err
+	}
+	veth := vethFor(request.Attachment, port, h)
+	if err := veth.Create(namespace); err != nil {
+		return nil, err
+	}
+	marks := marksOf(request.Network, request.Attachment)
+	maps.Copy(marks, map[string]string{"iface-id": pod.PortName(), "iface-id-ver": string(pod.UID), podKey: pod.Key().Path()})
+	if err := s.plug(ctx, vswitch.Port{Name: veth.HostName, Bridge: h.Bridge, ExternalIDs: marks}); err != nil {
+		return nil, err
+	}
+	s.Log.Info("attached a workload", "pod", pod.Key().Path(), "subnet", port.Subnet, "addresses", veth.Addresses)
+	return linkOf(veth), nil
+}
+
+// refuseExisting comes first, so that undoing a failed ADD cannot harm an earlier one.
+func refuseExisting(a cni.Attachment, namespace *os.File) error {
+	inside := false
+	err := host.InNamespace(namespace, func() (err error) {
+		inside, err = host.HasLink(a.Interface)
+		return err
+	})
+	if err != nil {
+		return failure(types.ErrInvalidEnvironmentVariables, "CNI_NETNS: %v", err)
+	}
+	outside, err := host.HasLink(vethOf(a))
+	if inside || outside {
+		return failure(cni.CodeConflict, "the container has an interface %s already", a.Interface)
+	}
+	return err
+}
+
+func (s *Service) podFor(request cni.Request) *objects.Pod {
+	name := request.ContainerID
+	if request.Interface != "eth0" {
+		name += "-" + request.Interface
+	}
+	var ips []string
+	for _, ip := range request.IPs {
+		ips = append(ips, ip.String())
+	}
+	notes := marksOf(request.Network, request.Attachment)
+	notes[objects.AnnotationSubnet], notes[objects.AnnotationIPAddress], notes[objects.AnnotationMACAddress] = request.Subnet, strings.Join(ips, ","), request.MAC
+	maps.DeleteFunc(notes, func(_, value string) bool { return value == "" })
+	return &objects.Pod{Spec: objects.PodSpec{NodeName: s.Node}, Meta: objects.Meta{
+		Name: cmp.Or(request.PodName, name), Namespace: cmp.Or(request.PodNamespace, objects.DefaultNamespace), Labels: request.Labels, Annotations: notes,
+	}}
+}
+
+// create takes a name over only from a Pod of this host whose veth is gone.
+func (s *Service) create(ctx context.Context, store objects.Store, pod *objects.Pod) (objects.UID, error) {
+	uid, err := store.Create(ctx, pod)
+	if holder := store.View().Pod(pod.Namespace, pod.Name); errors.Is(err, objects.ErrExists) {
+		if holder != nil {
+			other := attachmentIn(holder.Annotations)
+			if holder.Spec.NodeName != s.Node || other != attachmentIn(pod.Annotations) && !s.collectIfDead(ctx, other) {
+				return "", failure(cni.CodeConflict, "%v already exists, for container %s on %s", pod.Key(), other.ContainerID, holder.Spec.NodeName)
+			}
+			_ = store.Delete(ctx, holder.Key(), holder.UID) // if it fails, so does Create
+		}
+		uid, err = store.Create(ctx, pod)
+	}
+	switch {
+	case errors.Is(err, objects.ErrInvalid):
+		return "", failure(types.ErrInvalidEnvironmentVariables, "%v", err)
+	case err != nil:
+		return "", failure(types.ErrTryAgainLater, "cannot record the Pod: %v", err)
+	}
+	return uid, nil
+}
+
+func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod) (objects.Port, error) {
+	wake := make(chan struct{}, 1)
+	defer store.Notify(wake)()
+	var giveUp time.Time
+	for {
+		now := store.View().Pod(pod.Namespace, pod.Name)
+		if now == nil || now.UID != pod.UID {
+			return objects.Port{}, failure(types.ErrTryAgainLater, "%v was deleted", pod.Key())
+		}
+		if port, ok := now.Port(); ok {
+			return port, nil
+		}
+		switch refusal, isRefused := now.Status.Refusal(); {
+		case !isRefused:
+			giveUp = time.Time{}
+		case giveUp.IsZero():
+			giveUp = time.Now().Add(refusalPatience)
+		case time.Now().Before(giveUp):
+		case refusal.Reason == objects.ReasonSubnetFull:
+			return objects.Port{}, failure(cni.CodeSubnetFull, "%s", refusal.Message)
+		default:
+			return objects.Port{}, failure(cni.CodeRefused, "%s", refusal.Message)
+		}
+		if !rows.Wait(ctx, wake, giveUp) {
+			return objects.Port{}, failure(types.ErrTryAgainLater, "no controller gave %v an address; is the controller role running?", pod.Key())
+		}
+	}
+}
+
+func vethFor(a cni.Attachment, port objects.Port, h Host) host.Veth {
+	// Kube-OVN's allowance for Geneve, so that its Pods and kiln's agree.
+	const overhead, moreOverIPv6, usual, jumbo = 100, 20, 1500, 9216
+	veth := host.Veth{HostName: vethOf(a), Name: a.Interface, MAC: port.MAC, MTU: usual - overhead, OwnChecksums: h.Userspace}
+	if link, ok := host.LinkWith(h.TunnelIP); ok && link.MTU <= jumbo {
+		veth.MTU = link.MTU - overhead
+	}
+	if h.TunnelIP.Is6() {
+		veth.MTU -= moreOverIPv6
+	}
+	for _, address := range port.Addresses {
+		veth.Addresses, veth.Gateways = append(veth.Addresses, address.IP), append(veth.Gateways, address.Gateway)
+	}
+	return veth
+}
+
+func linkOf(veth host.Veth) *cni.Link {
+	link := &cni.Link{HostInterface: veth.HostName, MAC: veth.MAC.String(), MTU: veth.MTU}
+	for i, ip := range veth.Addresses {
+		link.Addresses = append(link.Addresses, cni.Address{IP: ip, Gateway: veth.Gateways[i]})
+	}
+	return link
+}
+
+func isInstalled(i vswitch.Interface) bool { return i.ExternalIDs["ovn-installed"] == "true" }
+
+// plug returns once the port's flows are in the bridge.
+func (s *Service) plug(ctx context.Context, port vswitch.Port) error {
+	// What an earlier attachment left there must not pass for this one's.
+	if err := s.OVS.Apply(ctx, vswitch.RemovePort(port.Name)); err != nil {
+		return failure(types.ErrTryAgainLater, "cannot reach Open vSwitch: %v", err)
+	}
+	var attached vswitch.Interface
+	err := s.OVS.Apply(ctx, vswitch.EnsurePort(port))
+	if err == nil {
+		err = s.OVS.Wait(ctx, func() bool {
+			attached, _ = s.OVS.Interface(port.Name)
+			return isInstalled(attached) || attached.Error != ""
+		})
+	}
+	switch {
+	case err != nil:
+		return failure(types.ErrTryAgainLater, "the port's flows did not arrive; is the northd role running? (%v)", err)
+	case attached.Error != "":
+		return fmt.Errorf("the bridge cannot take %s: %s", port.Name, attached.Error)
+	}
+	return nil
+}
+
+func (s *Service) check(request cni.Request, namespace *os.File) (*cni.Link, error) {
+	h, store, err := s.readiness()
+	if store == nil || store.View().Objects == nil {
+		return nil, failure(types.ErrTryAgainLater, "kiln cannot check the container: %v", err)
+	}
+	plugged, ok := s.OVS.Interface(vethOf(request.Attachment))
+	if !ok {
+		return nil, failure(types.ErrUnknownContainer, "the container's %s has no port on %s", request.Interface, h.Bridge)
+	}
+	podNamespace, name, _ := strings.Cut(plugged.ExternalIDs[podKey], "/")
+	pod := store.View().Pod(podNamespace, name)
+	if pod == nil || attachmentIn(pod.Annotations) != request.Attachment || !isInstalled(plugged) {
+		return nil, failure(cni.CodeBroken, "the Pod %s is gone, or its port is not bound", plugged.ExternalIDs[podKey])
+	}
+	port, _ := pod.Port()
+	veth := vethFor(request.Attachment, port, h)
+	if err := veth.Check(namespace); err != nil {
+		return nil, failure(cni.CodeBroken, "%v", err)
+	}
+	return linkOf(veth), nil
+}

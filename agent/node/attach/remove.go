@@ -1,0 +1,104 @@
+package attach
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/containernetworking/cni/pkg/types"
+
+	"kiln/agent/objects"
+	"kiln/cni"
+	"kiln/datapath/host"
+	"kiln/ovsdb/vswitch"
+)
+
+const (
+	// deletePatience is how long DEL waits for the store before it leaves the rest to the collector.
+	deletePatience  = 2 * time.Second
+	collectInterval = 3 * time.Second
+)
+
+// remove takes the veth first, so that an address is never free while in use.
+func (s *Service) remove(ctx context.Context, a cni.Attachment) error {
+	if err := host.RemoveLink(vethOf(a)); err != nil {
+		return err
+	}
+	if err := s.OVS.Apply(ctx, vswitch.RemovePort(vethOf(a))); err != nil && !errors.Is(err, vswitch.ErrNotConnected) {
+		return failure(types.ErrTryAgainLater, "cannot remove the port from Open vSwitch: %v", err)
+	}
+	store, pods := s.localPods()
+	if pod := pods[a]; pod != nil && store.View().Current {
+		ctx, cancel := context.WithTimeout(ctx, deletePatience)
+		defer cancel()
+		if err := store.Delete(ctx, pod.Key(), pod.UID); err == nil {
+			s.Log.Info("detached a workload", "pod", pod.Key().Path())
+		} else if !errors.Is(err, objects.ErrNotFound) {
+			s.Log.Info("a Pod will be deleted later", "pod", pod.Key().Path(), "cause", err)
+		}
+	}
+	return nil
+}
+
+// localPods returns this host's Pods, at a cost that follows the store's changes.
+func (s *Service) localPods() (objects.Store, map[cni.Attachment]*objects.Pod) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.store == nil {
+		return nil, nil
+	}
+	if now := s.store.View().Objects; now != nil {
+		for change := range now.Changes(s.seen) {
+			delete(s.pods, change.Key)
+			if pod, ok := change.Object.(*objects.Pod); ok && pod.Spec.NodeName == s.Node && pod.Annotations[objects.AnnotationContainerID] != "" {
+				s.pods[change.Key] = pod
+			}
+		}
+		s.seen = now
+	}
+	pods := map[cni.Attachment]*objects.Pod{}
+	for _, pod := range s.pods {
+		pods[attachmentIn(pod.Annotations)] = pod
+	}
+	return s.store, pods
+}
+
+// attachments returns all that have a port or a Pod, each with its network.
+func (s *Service) attachments() map[cni.Attachment]string {
+	all := map[cni.Attachment]string{}
+	for _, i := range s.OVS.Interfaces(objects.AnnotationContainerID) {
+		all[attachmentIn(i.ExternalIDs)] = i.ExternalIDs[objects.AnnotationNetwork]
+	}
+	_, pods := s.localPods()
+	for a, pod := range pods {
+		all[a] = pod.Annotations[objects.AnnotationNetwork]
+	}
+	return all
+}
+
+// collectInvalid serves GC.
+func (s *Service) collectInvalid(ctx context.Context, request cni.Request) (failures error) {
+	for a, network := range s.attachments() {
+		if network != request.Network || slices.Contains(request.Valid, a) {
+			continue
+		}
+		// One that is being added is newer than the runtime's list.
+		if release := s.tryAcquire(a); release != nil {
+			failures = errors.Join(failures, s.remove(ctx, a))
+			release()
+		}
+	}
+	return failures
+}
+
+// collectIfDead removes an attachment whose veth is gone, and reports whether it did.
+func (s *Service) collectIfDead(ctx context.Context, a cni.Attachment) bool {
+	release := s.tryAcquire(a)
+	if release == nil {
+		return false
+	}
+	defer release()
+	alive, err := host.HasLink(vethOf(a))
+	return !alive && err == nil && s.remove(ctx, a) == nil
+}

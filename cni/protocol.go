@@ -1,0 +1,79 @@
+// Package cni is kiln as a CNI plugin, and the request that the plugin sends to
+// the node role. The plugin itself changes nothing: the agent does the work, so
+// it can undo it when the plugin is killed halfway.
+package cni
+
+import (
+	"net/netip"
+
+	"github.com/containernetworking/cni/pkg/types"
+)
+
+// Route is where the agent's socket takes a Request, as JSON by POST. The
+// container's network namespace comes with it as a file descriptor.
+const Route = "/v1/cni"
+
+// Command is an operation of the CNI specification.
+type Command string
+
+// The commands that reach the agent.
+const (
+	Add    Command = "ADD"
+	Del    Command = "DEL"
+	Check  Command = "CHECK"
+	Status Command = "STATUS"
+	GC     Command = "GC"
+)
+
+// The error codes beyond those of the library. From 100 they are kiln's own.
+const (
+	CodeNotAvailable uint = 50
+	CodeRefused      uint = 100
+	CodeSubnetFull   uint = 101
+	CodeConflict     uint = 102
+	CodeBroken       uint = 103
+)
+
+// Attachment names one interface of one container.
+type Attachment struct {
+	ContainerID string `json:"containerID"`
+	Interface   string `json:"ifname"`
+}
+
+// Request is one call of the plugin.
+type Request struct {
+	Command Command `json:"command"`
+	Network string  `json:"network"`
+	Attachment
+
+	// Of Add. What is empty is for the agent to choose.
+	PodNamespace string            `json:"podNamespace,omitempty"`
+	PodName      string            `json:"podName,omitempty"`
+	Labels       map[string]string `json:"labels,omitempty"`
+	Subnet       string            `json:"subnet,omitempty"`
+	IPs          []netip.Addr      `json:"ips,omitempty"`
+	MAC          string            `json:"mac,omitempty"`
+
+	// Valid is the attachments that GC must keep.
+	Valid []Attachment `json:"valid,omitempty"`
+}
+
+// Response is the agent's answer. Add and Check return a Link.
+type Response struct {
+	Error *types.Error `json:"error,omitempty"`
+	Link  *Link        `json:"link,omitempty"`
+}
+
+// Link is an attachment as it was made.
+type Link struct {
+	HostInterface string    `json:"hostInterface"`
+	MAC           string    `json:"mac"`
+	MTU           int       `json:"mtu"`
+	Addresses     []Address `json:"addresses"`
+}
+
+// Address is one IP address of a Link.
+type Address struct {
+	IP      netip.Prefix `json:"ip"`
+	Gateway netip.Addr   `json:"gateway"`
+}

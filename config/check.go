@@ -1,0 +1,66 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// Addresses reads OVSDB's forms of address, which this package does not know.
+type Addresses interface {
+	CheckRemote(text string) error
+	// ListenerIP returns the address of a TCP listener, or the zero Addr for any other.
+	ListenerIP(text string) (netip.Addr, error)
+}
+
+// check finds the combinations that cannot work.
+func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
+	refuseIf := func(wrong bool, key, format string, args ...any) {
+		if wrong {
+			faults = append(faults, l.blame(key, fmt.Errorf(format, args...)))
+		}
+	}
+	if len(c.Roles) == 0 {
+		return []error{l.blame("role", errors.New("no role is given: expected db, northd, controller, node or all"))}
+	}
+	for _, s := range []struct {
+		key   string
+		isSet bool
+		role  Role
+	}{
+		{"nb-listen", len(c.NBListen) > 0, RoleDB}, {"sb-listen", len(c.SBListen) > 0, RoleDB}, {"schema", len(c.Schemas) > 0, RoleDB},
+		{"raft-addr", c.RaftAddr.IsValid(), RoleDB}, {"raft-peers", len(c.RaftPeers) > 0, RoleDB}, {"manifests", c.Manifests != "", RoleController},
+		{"encap-ip", c.EncapIP.IsValid(), RoleNode}, {"node-labels", len(c.NodeLabels) > 0, RoleNode}, {"gateway", c.Gateway, RoleNode},
+	} {
+		refuseIf(s.isSet && !c.Has(s.role), s.key, "it needs the role %s", s.role)
+	}
+	if central := c.Has(RoleNorthd) || c.Has(RoleController); central && !c.Has(RoleDB) {
+		refuseIf(len(c.NB) == 0, "role", "without the role db, northd and the controller need nb")
+		refuseIf(len(c.SB) == 0 && (c.Has(RoleNorthd) || len(c.Objects) == 0), "role", "without the role db, northd and the controller need sb")
+	}
+	if own, isListed := c.RaftPeers[c.Name]; len(c.RaftPeers) > 0 {
+		refuseIf(!c.RaftAddr.IsValid(), "raft-peers", "it needs raft-addr")
+		refuseIf(!isListed, "raft-peers", "expected this host's name, %s, among them", c.Name)
+		refuseIf(isListed && c.RaftAddr.IsValid() && own != c.RaftAddr, "raft-peers", "it has %s at %v, but raft-addr is %v", c.Name, own, c.RaftAddr)
+	}
+	isExposed := func(ip netip.Addr) bool { return ip.IsValid() && !ip.IsLoopback() && !c.Insecure }
+	const exposed = "%v would let anyone who can reach it change the network: use a loopback address, or set insecure"
+	refuseIf(isExposed(c.RaftAddr.Addr()), "raft-addr", exposed, c.RaftAddr)
+	for key, listeners := range map[string][]string{"nb-listen": c.NBListen, "sb-listen": c.SBListen} {
+		for _, listener := range listeners {
+			ip, err := addresses.ListenerIP(listener)
+			faults = append(faults, l.blame(key, err))
+			refuseIf(isExposed(ip), key, exposed, listener)
+		}
+	}
+	for key, remotes := range map[string][]string{"nb": c.NB, "sb": c.SB, "objects": c.Objects} {
+		for _, remote := range remotes {
+			faults = append(faults, l.blame(key, addresses.CheckRemote(remote)))
+		}
+	}
+	for _, pods := range c.PodCIDR {
+		refuseIf(slices.ContainsFunc(c.JoinCIDR, pods.Overlaps), "pod-cidr", "%v overlaps join-cidr", pods)
+	}
+	return faults
+}

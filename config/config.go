@@ -1,0 +1,54 @@
+// Package config loads and checks the settings of `kiln run`. Each is a flag, a
+// key of the same name in a file, and a KILN_* variable, in that order of
+// strength: flag, environment, file.
+package config
+
+import (
+	"log/slog"
+	"net/netip"
+	"slices"
+)
+
+// Role is a job that a process can do.
+type Role string
+
+// The roles, in the order in which they start.
+const (
+	RoleDB         Role = "db"
+	RoleNorthd     Role = "northd"
+	RoleController Role = "controller"
+	RoleNode       Role = "node"
+)
+
+var allRoles = []Role{RoleDB, RoleNorthd, RoleController, RoleNode}
+
+// DefaultRunDir holds the sockets, unless run-dir says otherwise.
+const DefaultRunDir = "/run/kiln"
+
+// Config is the checked settings. Remotes and listeners are in OVSDB's form.
+type Config struct {
+	Roles           []Role
+	Name            string
+	DataDir, RunDir string
+	LogLevel        slog.Level
+	HTTPAddr        string
+
+	NBListen, SBListen []string
+	Schemas            []string
+	RaftAddr           netip.AddrPort
+	RaftPeers          map[string]netip.AddrPort
+	Insecure           bool
+
+	NB, SB, Objects []string
+
+	OVSRunDir  string
+	EncapIP    netip.Addr
+	NodeLabels map[string]string
+	Gateway    bool
+
+	Manifests         string
+	PodCIDR, JoinCIDR []netip.Prefix
+}
+
+// Has reports whether the process has a role.
+func (c *Config) Has(role Role) bool { return slices.Contains(c.Roles, role) }

@@ -1,0 +1,171 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"github.com/spf13/viper"
+)
+
+const defaultFile = "/etc/kiln/kiln.yaml"
+
+// AddFlags declares the flags that Load reads.
+func AddFlags(flags *pflag.FlagSet) {
+	flags.String("config", "", "configuration `FILE` in YAML, TOML or JSON (default "+defaultFile+", if it exists)")
+	for _, s := range settings() {
+		switch s.shape {
+		case truth:
+			flags.Bool(s.name, false, s.usage)
+		case list:
+			flags.StringSlice(s.name, splitList(s.initial), s.usage)
+		default:
+			flags.String(s.name, s.initial, s.usage)
+		}
+	}
+}
+
+func splitList(value string) (items []string) {
+	for item := range strings.SplitSeq(value, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+type loader struct {
+	flags  *pflag.FlagSet
+	values *viper.Viper
+	file   string
+}
+
+func variableOf(key string) string {
+	return "KILN_" + strings.ToUpper(strings.ReplaceAll(key, "-", "_"))
+}
+
+// Load returns the settings, or an error with a line for each fault that says
+// where the value came from.
+func Load(flags *pflag.FlagSet, addresses Addresses) (*Config, error) {
+	l, err := newLoader(flags)
+	if err != nil {
+		return nil, err
+	}
+	c, faults := new(Config), l.unknownKeys()
+	for _, s := range settings() {
+		values, err := s.shape.read(l.values.Get(s.name))
+		if len(values) == 0 {
+			values = splitList(s.initial)
+		}
+		if err == nil && len(values) > 0 {
+			err = s.apply(c, values)
+		}
+		faults = append(faults, l.blame(s.name, err))
+	}
+	if err := errors.Join(faults...); err != nil {
+		return nil, err
+	}
+	return c, errors.Join(l.check(c, addresses)...)
+}
+
+// RunDir returns the run directory that `kiln run` would use with these flags.
+// A default file that cannot be read is passed over, so that status still works.
+func RunDir(flags *pflag.FlagSet) (string, error) {
+	l, err := newLoader(flags)
+	if err != nil && l.file != defaultFile {
+		return "", err
+	}
+	return cmp.Or(l.values.GetString("run-dir"), DefaultRunDir), nil
+}
+
+func newLoader(flags *pflag.FlagSet) (*loader, error) {
+	l := &loader{flags: flags, values: viper.New()}
+	l.values.SetEnvPrefix("kiln")
+	l.values.SetEnvKeyReplacer(strings.NewReplacer("-", "_"))
+	l.values.AutomaticEnv()
+	if err := l.values.BindPFlags(flags); err != nil {
+		return l, err
+	}
+	named := l.values.GetString("config")
+	l.file = cmp.Or(named, defaultFile)
+	content, err := os.ReadFile(l.file)
+	if named == "" && errors.Is(err, fs.ErrNotExist) {
+		return l, nil
+	}
+	if err != nil {
+		return l, fmt.Errorf("read the configuration: %w", err)
+	}
+	l.values.SetConfigType("yaml")
+	if format := strings.ToLower(filepath.Ext(l.file)); format == ".toml" || format == ".json" {
+		l.values.SetConfigType(format[1:])
+	}
+	if err := l.values.ReadConfig(bytes.NewReader(bytes.TrimPrefix(content, []byte("\ufeff")))); err != nil {
+		return l, fmt.Errorf("%s: %w", l.file, cmp.Or(errors.Unwrap(err), err))
+	}
+	return l, nil
+}
+
+func (l *loader) unknownKeys() (faults []error) {
+	var names, unknown []string
+	for _, s := range settings() {
+		names = append(names, s.name)
+	}
+	for _, path := range l.values.AllKeys() {
+		if key, _, _ := strings.Cut(path, "."); !slices.Contains(names, key) && (key != "config" || l.values.InConfig(key)) {
+			unknown = append(unknown, key)
+		}
+	}
+	slices.Sort(unknown)
+	for _, key := range slices.Compact(unknown) {
+		faults = append(faults, fmt.Errorf("%s: %s: unknown key: expected one of %s", l.file, key, strings.Join(names, ", ")))
+	}
+	return faults
+}
+
+// blame puts the place of a setting's value before an error, which may be nil.
+func (l *loader) blame(key string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case !l.flags.Changed(key) && os.Getenv(variableOf(key)) != "":
+		return fmt.Errorf("%s (%s): %w", variableOf(key), key, err)
+	case !l.flags.Changed(key) && l.values.InConfig(key):
+		return fmt.Errorf("%s: %s: %w", l.file, key, err)
+	}
+	return fmt.Errorf("--%s: %w", key, err)
+}
+
+func (s shape) read(value any) (values []string, err error) {
+	switch v := value.(type) {
+	case nil:
+		return nil, nil
+	case string:
+		if s == list || v == "" {
+			return splitList(v), nil
+		}
+		return []string{v}, nil
+	case bool:
+		if s == truth {
+			return []string{fmt.Sprint(v)}, nil
+		}
+	case []string:
+		return splitList(strings.Join(v, ",")), nil
+	case []any:
+		for _, item := range v {
+			if text, ok := item.(string); ok {
+				values = append(values, text)
+			}
+		}
+		if s == list && len(values) == len(v) {
+			return s.read(values)
+		}
+	}
+	return nil, fmt.Errorf("expected %s, not %v", [...]string{"a string", "a string with commas, or a list of strings", "true or false"}[s], value)
+}

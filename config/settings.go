@@ -1,0 +1,177 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// shape is how a setting is written.
+type shape int
+
+const (
+	text shape = iota
+	// A list is text with commas, or in a file a list of texts.
+	list
+	truth
+)
+
+// A setting is given its value as a list, of one unless its shape is list.
+type setting struct {
+	name    string
+	shape   shape
+	initial string
+	usage   string
+	apply   func(c *Config, values []string) error
+}
+
+func settings() []setting {
+	hostname, _ := os.Hostname()
+	return []setting{
+		{"role", list, "", "`ROLES` to run: db, northd, controller, node, or all", parseRoles},
+		{"name", text, hostname, "this host's `NAME` in the Raft cluster, and of its Node and chassis", parseName},
+		{"data-dir", text, "/var/lib/kiln", "`DIR` for durable state", func(c *Config, v []string) error { c.DataDir = v[0]; return nil }},
+		{"run-dir", text, DefaultRunDir, "`DIR` for sockets", func(c *Config, v []string) error { c.RunDir = v[0]; return nil }},
+		{"log-level", text, "info", "the least `LEVEL` to log: debug, info, warn or error", parseLogLevel},
+		{"http-addr", text, "", "`HOST:PORT` for /metrics, /healthz and /readyz", parseHTTPAddr},
+
+		{"nb-listen", list, "", "db: more Northbound `LISTENERS`, such as ptcp:6641:10.0.0.1", func(c *Config, v []string) error { c.NBListen = v; return nil }},
+		{"sb-listen", list, "", "db: more Southbound `LISTENERS`", func(c *Config, v []string) error { c.SBListen = v; return nil }},
+		{"schema", list, "", "db: also serve the database of this schema `FILE`", func(c *Config, v []string) error { c.Schemas = v; return nil }},
+		{"raft-addr", text, "", "db: `IP:PORT` for Raft", func(c *Config, v []string) (err error) { c.RaftAddr, err = parseAddrPort(v[0]); return err }},
+		{"raft-peers", list, "", "db: the first `MEMBERS`, this one included, as a=10.0.0.1:6643,...", parsePeers},
+		{"insecure", truth, "", "allow plain TCP listeners on an address that is not loopback", func(c *Config, v []string) error { return parseTruth(&c.Insecure, v[0]) }},
+
+		{"nb", list, "", "Northbound `REMOTES`, such as tcp:10.0.0.1:6641 (default: the db role in this process)", func(c *Config, v []string) error { c.NB = v; return nil }},
+		{"sb", list, "", "Southbound `REMOTES` (default: the db role in this process)", func(c *Config, v []string) error { c.SB = v; return nil }},
+		{"objects", list, "", "`REMOTES` of the embedded object store (default: as sb)", func(c *Config, v []string) error { c.Objects = v; return nil }},
+
+		{"ovs-run-dir", text, cmp.Or(os.Getenv("OVS_RUNDIR"), "/run/openvswitch"), "node: `DIR` of Open vSwitch's sockets", func(c *Config, v []string) error { c.OVSRunDir = v[0]; return nil }},
+		{"encap-ip", text, "", "node: the tunnel endpoint's `IP`", parseEncapIP},
+		{"node-labels", list, "", "node: `LABELS` of its Node, as key=value,...", func(c *Config, v []string) (err error) { c.NodeLabels, err = parsePairs(v, "key=value"); return err }},
+		{"gateway", truth, "", "node: announce enable-chassis-as-gw", func(c *Config, v []string) error { return parseTruth(&c.Gateway, v[0]) }},
+
+		{"manifests", text, "", "controller: `DIR` of YAML objects, which is watched", func(c *Config, v []string) error { c.Manifests = v[0]; return nil }},
+		{"pod-cidr", list, "10.16.0.0/16", "controller: `NETWORKS` of the Subnet ovn-default", func(c *Config, v []string) (err error) { c.PodCIDR, err = parseNetworks(v); return err }},
+		{"join-cidr", list, "100.64.0.0/16", "controller: `NETWORKS` of the Subnet join", func(c *Config, v []string) (err error) { c.JoinCIDR, err = parseNetworks(v); return err }},
+
+		{"kubeconfig", text, "", "not implemented", lacking("Kubernetes")},
+		{"tls-cert", text, "", "not implemented", lacking("TLS")},
+		{"tls-key", text, "", "not implemented", lacking("TLS")},
+		{"tls-ca", text, "", "not implemented", lacking("TLS")},
+		{"tls-central", list, "", "not implemented", lacking("TLS")},
+	}
+}
+
+func lacking(feature string) func(*Config, []string) error {
+	return func(*Config, []string) error { return fmt.Errorf("%s is not implemented", feature) }
+}
+
+func expected(what, got string) error { return fmt.Errorf("expected %s, not %q", what, got) }
+
+func parseRoles(c *Config, names []string) error {
+	for _, name := range names {
+		if name != "all" && !slices.Contains(allRoles, Role(name)) {
+			return expected("db, northd, controller, node or all", name)
+		}
+	}
+	c.Roles = slices.DeleteFunc(slices.Clone(allRoles), func(r Role) bool { return !slices.Contains(names, string(r)) && !slices.Contains(names, "all") })
+	return nil
+}
+
+func parseName(c *Config, v []string) error {
+	if c.Name = v[0]; strings.ContainsFunc(c.Name, func(r rune) bool { return !unicode.IsPrint(r) || strings.ContainsRune(" /,=", r) }) {
+		return expected("a name without spaces, '/', ',' or '='", c.Name)
+	}
+	return nil
+}
+
+func parseLogLevel(c *Config, v []string) error {
+	if c.LogLevel.UnmarshalText([]byte(v[0])) != nil {
+		return expected("debug, info, warn or error", v[0])
+	}
+	return nil
+}
+
+func parseHTTPAddr(c *Config, v []string) error {
+	_, port, _ := net.SplitHostPort(v[0])
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return expected("HOST:PORT", v[0])
+	}
+	c.HTTPAddr = v[0]
+	return nil
+}
+
+func parseTruth(into *bool, value string) (err error) {
+	if *into, err = strconv.ParseBool(value); err != nil {
+		return expected("true or false", value)
+	}
+	return nil
+}
+
+func parseEncapIP(c *Config, v []string) (err error) {
+	if c.EncapIP, err = netip.ParseAddr(v[0]); err != nil || c.EncapIP.IsUnspecified() {
+		return expected("an IP address", v[0])
+	}
+	return nil
+}
+
+func parseAddrPort(value string) (netip.AddrPort, error) {
+	address, err := netip.ParseAddrPort(value)
+	if err != nil || address.Port() == 0 || address.Addr().IsUnspecified() {
+		return address, expected("IP:PORT at which peers reach the member, such as 10.0.0.1:6643", value)
+	}
+	return address, nil
+}
+
+func parsePairs(items []string, form string) (map[string]string, error) {
+	pairs := map[string]string{}
+	for _, item := range items {
+		key, value, ok := strings.Cut(item, "=")
+		if _, repeated := pairs[key]; repeated {
+			return nil, fmt.Errorf("%s is given twice", key)
+		}
+		if pairs[key] = value; !ok || key == "" {
+			return nil, expected(form, item)
+		}
+	}
+	return pairs, nil
+}
+
+func parsePeers(c *Config, items []string) error {
+	pairs, err := parsePairs(items, "NAME=IP:PORT")
+	c.RaftPeers = map[string]netip.AddrPort{}
+	taken := map[netip.AddrPort]bool{}
+	for name, value := range pairs {
+		address, err := parseAddrPort(value)
+		if err != nil {
+			return err
+		}
+		if taken[address] {
+			return fmt.Errorf("two members have the address %v", address)
+		}
+		c.RaftPeers[name], taken[address] = address, true
+	}
+	return err
+}
+
+func parseNetworks(items []string) (networks []netip.Prefix, err error) {
+	for _, item := range items {
+		network, err := netip.ParsePrefix(item)
+		if err != nil || network.IsSingleIP() {
+			return nil, expected("a network such as 10.16.0.0/16", item)
+		}
+		networks = append(networks, network.Masked())
+	}
+	if len(networks) > 2 || len(networks) == 2 && networks[0].Addr().Is4() == networks[1].Addr().Is4() {
+		return nil, errors.New("expected at most one network of each IP family")
+	}
+	return networks, nil
+}

@@ -1,0 +1,17 @@
+// Kiln is a software-defined network in one binary. It is a CNI plugin when
+// CNI_COMMAND is set, and otherwise the command kiln.
+package main
+
+import (
+	"os"
+
+	"kiln/agent/cli"
+	"kiln/cni"
+)
+
+func main() {
+	if os.Getenv("CNI_COMMAND") != "" {
+		os.Exit(cni.Main())
+	}
+	os.Exit(cli.Main(os.Args[1:], os.Stdout, os.Stderr))
+}
