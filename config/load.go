@@ -118,7 +118,7 @@ func (l *loader) unknownKeys() (faults []error) {
 		names = append(names, s.name)
 	}
 	for _, path := range l.values.AllKeys() {
-		if key, _, _ := strings.Cut(path, "."); !slices.Contains(names, key) && (key != "config" || l.values.InConfig(key)) {
+		if key, _, _ := strings.Cut(path, "."); !slices.Contains(names, key) && (l.flags.Lookup(key) == nil || l.values.InConfig(key)) {
 			unknown = append(unknown, key)
 		}
 	}

@@ -1,0 +1,37 @@
+# sudo resets PATH, which may then lack Go.
+export PATH := $(PATH):/usr/local/go/bin:/usr/sbin:/sbin
+export CGO_ENABLED := 0
+# Go refuses to build where git will not tell it the commit.
+STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
+
+.PHONY: build demo lab lab-down test test-long bench lint lab-tools test-tools
+
+build:
+	go build $(STAMP) -trimpath -ldflags=-s -o bin/kiln .
+
+# The demo runs as a program of its own, so that Ctrl-C waits for it to clean up.
+demo lab lab-down: build lab-tools
+	go build $(STAMP) -trimpath -o bin/kiln-demo ./e2e/demo
+	@KILN_BIN=$(CURDIR)/bin/kiln exec bin/kiln-demo $@
+
+test: build test-tools lint
+	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=20m ./...
+
+test-long: build test-tools bench
+	e2e/setup/packages gcc=gcc
+	CGO_ENABLED=1 go test $(STAMP) -race -count=1 -timeout=60m ./...
+
+bench: build lab-tools
+	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -run='^$$' -bench=. -benchtime=200x -timeout=30m ./e2e
+
+lint:
+	go vet $(STAMP) -trimpath ./...
+	linter=$$(e2e/setup/linter) && GOFLAGS="$$GOFLAGS $(STAMP) -trimpath" $$linter run --timeout=15m
+
+lab-tools:
+	@test "$$(id -u)" = 0 || { echo "this needs root, for network namespaces: run it with sudo" >&2; exit 1; }
+	@e2e/setup/packages ip=iproute2 ping=iputils-ping flock=util-linux
+	@e2e/setup/stock-ovn
+
+test-tools: lab-tools
+	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd

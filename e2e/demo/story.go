@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"kiln/config"
+	"kiln/e2e/lab"
+)
+
+func step(format string, args ...any) { fmt.Printf("\n== "+format+"\n", args...) }
+
+func say(format string, args ...any) {
+	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
+		fmt.Println(strings.TrimRight("   "+line, " "))
+	}
+}
+
+func show(h *lab.Host, command string) { say("%s$ kiln %s\n%s", h.Name, command, h.Kiln(command)) }
+
+func attach(h *lab.Host, name, subnet string) *lab.Workload {
+	w := h.Attach(name, subnet)
+	say("%s is on %s, in %s, with %v", name, h.Name, subnet, w.IPs())
+	return w
+}
+
+func ping(from, to *lab.Workload, how string) {
+	for _, ip := range to.IPs() {
+		from.Pings(ip.String())
+		say("%s pings %s at %v: ok (%s)", from.Name, to.Name, ip, how)
+	}
+}
+
+// build returns three hosts, and a workload on each.
+func build(l *lab.Lab) ([]*lab.Host, []*lab.Workload) {
+	step("1. Starting three hosts, each with Open vSwitch and one kiln with all four roles")
+	hosts := l.Cluster("", "host1", "host2", "host3")
+	show(hosts[0], "status")
+
+	step("2. Loading a manifest with a Vpc and two dual-stack Subnets")
+	for _, h := range hosts {
+		h.Write(lab.ManifestFile, config.ExampleManifest)
+	}
+	hosts[0].AwaitOutput("get vpc shop", "blue,green")
+	hosts[0].AwaitOutput("get subnet green", "Ready")
+	show(hosts[0], "get subnets")
+
+	step("3. Attaching a workload on each host through the CNI plugin, and pinging over Geneve")
+	web, api, db := attach(hosts[0], "web", "blue"), attach(hosts[1], "api", "blue"), attach(hosts[2], "db", "green")
+	ping(web, api, "within a Subnet")
+	ping(web, db, "between Subnets")
+	ping(db, api, "between Subnets")
+	return hosts, []*lab.Workload{web, api, db}
+}
+
+func demo(l *lab.Lab) {
+	hosts, workloads := build(l)
+	leader, survivors := lab.Leader(hosts...)
+	from, to := workloads[slices.Index(hosts, leader)], workloads[slices.Index(hosts, survivors[0])]
+
+	step("4. Killing the Raft leader, on %s, with SIGKILL while its workload %s pings %s", leader.Name, from.Name, to.Name)
+	finish := from.KeepPinging(to.IPs()[0])
+	leader.Agent.Kill()
+	successor, _ := lab.Leader(survivors...)
+	say("%s leads now", successor.Name)
+	cache := attach(survivors[1], "cache", "green")
+	ping(to, cache, "with one member down")
+
+	say("starting kiln on %s again", leader.Name)
+	leader.StartKiln()
+	leader.AwaitReady()
+	ping(from, cache, "from the host that rejoined")
+	say("%s sent %d pings through all of that, and none was lost", from.Name, finish())
+	show(leader, "status")
+	show(leader, "get pods")
+	step("5. Removing all that the demo made")
+}
+
+func leaveRunning(l *lab.Lab) {
+	hosts, workloads := build(l)
+	h := hosts[0]
+	step("The lab is running. As root, try:")
+	say("%s status --run-dir %s", lab.Binary(), h.Dir)
+	say("%s get pods --run-dir %s", lab.Binary(), h.Dir)
+	say("ip netns exec %s ping -c 3 %v", workloads[0].Namespace.Name, workloads[2].IPs()[0])
+	say("ip netns exec %s ip address", h.Namespace.Name)
+	say("%s --no-leader-only --db unix:%s show", lab.StockProgram("ovn-nbctl"), h.Path("ovnnb_db.sock"))
+	say("%s --db unix:%s show", lab.StockProgram("ovs-vsctl"), h.Path("db.sock"))
+	say("\nEach host has its kiln.yaml, manifests and logs in %s.\nTo remove the lab: sudo make lab-down", filepath.Join(l.Dir, "host*"))
+}

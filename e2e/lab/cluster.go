@@ -1,0 +1,117 @@
+package lab
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	current "github.com/containernetworking/cni/pkg/types/100"
+
+	"kiln/datapath/ether"
+)
+
+// ManifestFile is where each host of a Cluster has its objects.
+const ManifestFile = "manifests/network.yaml"
+
+// Cluster makes hosts that each run one kiln with all roles, from a
+// configuration file, in one Raft cluster.
+func (l *Lab) Cluster(manifest string, names ...string) (hosts []*Host) {
+	l.t.Helper()
+	var peers []string
+	for _, name := range names {
+		h := l.Host(name).WithOVS()
+		hosts, peers = append(hosts, h), append(peers, fmt.Sprintf("%s=%s:6643", name, h.Address))
+	}
+	for _, h := range hosts {
+		h.Write(ManifestFile, manifest)
+		h.StartKiln("--config", h.Write("kiln.yaml", fmt.Sprintf(`role: all
+name: %s
+data-dir: %[2]s/data
+run-dir: %[2]s
+ovs-run-dir: %[2]s
+manifests: %[2]s/manifests
+encap-ip: %s
+raft-addr: %s:6643
+raft-peers: %s
+insecure: true
+`, h.Name, h.Dir, h.TunnelIP, h.Address, strings.Join(peers, ","))))
+	}
+	for _, h := range hosts {
+		h.AwaitReady()
+	}
+	return hosts
+}
+
+// Leader waits until one of the hosts leads, and returns it and the others.
+func Leader(hosts ...*Host) (leader *Host, others []*Host) {
+	hosts[0].lab.t.Helper()
+	hosts[0].lab.Await(func() error {
+		leader, others = nil, nil
+		for _, h := range hosts {
+			if status, err := h.Status(); err == nil && status.Raft.State == "leader" && leader == nil {
+				leader = h
+			} else {
+				others = append(others, h)
+			}
+		}
+		if leader == nil {
+			return errors.New("no host leads")
+		}
+		return nil
+	})
+	return leader, others
+}
+
+// Call is one call of the CNI plugin.
+type Call struct {
+	Command, Container, Netns, Args string
+	// Version is 1.0.0 unless it is given.
+	Version string
+	// Config is further members of the network configuration, each with a comma after it.
+	Config string
+}
+
+// CNI runs kiln as the plugin, as a container runtime would.
+func (h *Host) CNI(call Call) (string, error) {
+	config := fmt.Sprintf(`{%s"cniVersion": %q, "name": "kiln", "type": "kiln", "socket": %q}`, call.Config, cmp.Or(call.Version, "1.0.0"), h.Path("kiln.sock"))
+	return h.lab.Try(config, []string{
+		"CNI_COMMAND=" + call.Command, "CNI_CONTAINERID=" + call.Container, "CNI_NETNS=" + call.Netns, "CNI_ARGS=" + call.Args,
+		"CNI_IFNAME=eth0", "CNI_PATH=" + h.Dir,
+	}, "nsenter", "--net="+h.Namespace.Path(), Binary())
+}
+
+// TryAttach connects a workload to a Subnet, or the default one, through the CNI plugin.
+func (h *Host) TryAttach(w *Workload, subnet string) (string, error) {
+	out, err := h.CNI(Call{Command: "ADD", Container: w.Name, Netns: w.Path(), Config: fmt.Sprintf(`"subnet": %q,`, subnet)})
+	var result current.Result
+	if err != nil {
+		return out, err
+	}
+	if err := json.Unmarshal([]byte(out), &result); err != nil {
+		return out, err
+	}
+	for _, ip := range result.IPs {
+		w.Addresses = append(w.Addresses, netip.MustParsePrefix(ip.Address.String()))
+	}
+	w.MAC, err = ether.ParseMAC(result.Interfaces[*result.IPs[0].Interface].Mac)
+	return out, err
+}
+
+// Attach makes a workload and attaches it.
+func (h *Host) Attach(name, subnet string) *Workload {
+	h.lab.t.Helper()
+	w := h.lab.Workload(name)
+	_, err := h.TryAttach(w, subnet)
+	h.lab.Check(err)
+	return w
+}
+
+// Detach removes a workload's attachment through the CNI plugin.
+func (h *Host) Detach(w *Workload) {
+	h.lab.t.Helper()
+	_, err := h.CNI(Call{Command: "DEL", Container: w.Name})
+	h.lab.Check(err)
+}

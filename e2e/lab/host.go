@@ -1,0 +1,188 @@
+package lab
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"kiln/agent"
+	"kiln/e2e/stock"
+)
+
+// Host is a machine: a namespace on the management network, and a directory for
+// its sockets, files and logs.
+type Host struct {
+	*Namespace
+	Name string
+	Dir  string
+	// Address is on the management network, and TunnelIP on the underlay.
+	Address, TunnelIP string
+	// Agent is the host's kiln, or its ovn-controller.
+	Agent *Process
+
+	number    int
+	vswitchd  *Process
+	central   *Central
+	kilnFlags []string
+}
+
+// Host makes a machine on which nothing runs.
+func (l *Lab) Host(name string) *Host {
+	l.t.Helper()
+	n := len(l.hosts) + 1
+	h := &Host{
+		Namespace: l.Namespace(name), Name: name, Dir: filepath.Join(l.Dir, name), number: n,
+		Address: fmt.Sprint("198.51.100.", n), TunnelIP: fmt.Sprint("192.0.2.", n),
+	}
+	l.hosts = append(l.hosts, h)
+	l.Check(os.Mkdir(h.Dir, 0o755))
+	l.fabric.IP(
+		fmt.Sprintf("link add m%d up master management type veth peer name mgmt netns %s", n, h.Namespace.Name),
+		fmt.Sprintf("link add u%d up master underlay type veth peer name eth0 netns %s", n, h.Namespace.Name))
+	h.IP("addr add "+h.Address+"/24 dev mgmt", "link set mgmt up", "link set eth0 arp off up")
+	return h
+}
+
+// Path returns a file in the host's directory.
+func (h *Host) Path(name string) string { return filepath.Join(h.Dir, name) }
+
+// Write makes a file in the host's directory, in one step, and returns its path.
+func (h *Host) Write(name, content string) string {
+	h.lab.t.Helper()
+	h.lab.Check(errors.Join(os.MkdirAll(filepath.Dir(h.Path(name)), 0o755), os.WriteFile(h.Path(".new"), []byte(content), 0o644), os.Rename(h.Path(".new"), h.Path(name))))
+	return h.Path(name)
+}
+
+// Env returns the variables that point stock programs at the host's directory.
+func (h *Host) Env() (env []string) {
+	for _, name := range []string{"RUNDIR", "LOGDIR", "DBDIR", "SYSCONFDIR"} {
+		env = append(env, "OVS_"+name+"="+h.Dir, "OVN_"+name+"="+h.Dir)
+	}
+	return env
+}
+
+// StartStock starts a stock daemon, with its log in name.log.
+func (h *Host) StartStock(name, program string, args ...string) *Process {
+	h.lab.t.Helper()
+	return h.start(h.Path(name+".log"), h.Env(), StockProgram(program), append(args, "--pidfile="+h.Path(name+".pid"), "-vsyslog:off", "-vconsole:warn")...)
+}
+
+// TryStock runs a command of a stock tool, such as "ovs-vsctl show".
+func (h *Host) TryStock(format string, args ...any) (string, error) {
+	command := words(fmt.Sprintf(format, args...))
+	return h.lab.Try("", h.Env(), StockProgram(command[0]), command[1:]...)
+}
+
+// Stock is TryStock for a command that must succeed.
+func (h *Host) Stock(format string, args ...any) string {
+	h.lab.t.Helper()
+	out, err := h.TryStock(format, args...)
+	h.lab.Check(err)
+	return out
+}
+
+func (h *Host) startDatabase(name, schema, socket string, more ...string) *Process {
+	h.Stock("ovsdb-tool create %s %s", h.Path(name+".db"), filepath.Join(stock.Dir(), "share", schema))
+	p := h.StartStock(name, "ovsdb-server", append(more, h.Path(name+".db"), "--remote=punix:"+h.Path(socket))...)
+	h.lab.Await(func() error { _, err := h.TryStock("ovsdb-client list-dbs unix:%s", h.Path(socket)); return err })
+	return p
+}
+
+func (h *Host) underlayMAC() string { return fmt.Sprintf("02:00:c0:00:02:%02x", h.number) }
+
+// WithOVS starts Open vSwitch, with the tunnel endpoint on a bridge as the
+// userspace datapath needs.
+func (h *Host) WithOVS() *Host {
+	h.lab.t.Helper()
+	h.startDatabase("ovsdb-server", "openvswitch/vswitch.ovsschema", "db.sock")
+	h.Stock("ovs-vsctl --no-wait init -- set open . other_config:n-revalidator-threads=1 other_config:n-handler-threads=1 "+
+		"-- add-br br-phy -- set bridge br-phy datapath_type=netdev other_config:hwaddr=%s -- add-port br-phy eth0", h.underlayMAC())
+	h.StartVSwitchd()
+	return h
+}
+
+// StartVSwitchd starts ovs-vswitchd, after killing the one that runs.
+func (h *Host) StartVSwitchd() {
+	h.lab.t.Helper()
+	if h.vswitchd != nil {
+		h.vswitchd.Kill()
+	}
+	h.vswitchd = h.StartStock("ovs-vswitchd", "ovs-vswitchd", "--disable-system")
+	h.lab.Await(func() error { _, err := h.TryStock("ovs-ofctl show br-phy"); return err })
+	h.IP("addr replace "+h.TunnelIP+"/24 dev br-phy", "link set br-phy up")
+	// The first packet to a tunnel neighbour that is not resolved would be lost.
+	for _, other := range h.lab.hosts {
+		if other != h && other.vswitchd != nil {
+			h.Stock("ovs-appctl tnl/neigh/set br-phy %s %s", other.TunnelIP, other.underlayMAC())
+			other.Stock("ovs-appctl tnl/neigh/set br-phy %s %s", h.TunnelIP, h.underlayMAC())
+		}
+	}
+}
+
+// StartKiln runs `kiln run` with the flags, or with those of the last time.
+func (h *Host) StartKiln(flags ...string) {
+	h.lab.t.Helper()
+	if len(flags) > 0 {
+		h.kilnFlags = flags
+	}
+	h.Agent = h.startKiln("kiln", h.Dir, h.kilnFlags...)
+}
+
+// startKiln gives the host's places through the environment, so that the flags
+// can be a user's.
+func (h *Host) startKiln(name, runDir string, flags ...string) *Process {
+	env := append(h.Env(), "KILN_NAME="+h.Name, "KILN_RUN_DIR="+runDir, "KILN_DATA_DIR="+h.Path("data"), "GORACE=halt_on_error=1")
+	return h.start(h.Path(name+".log"), env, Binary(), append([]string{"run"}, flags...)...)
+}
+
+// TryKiln runs a command of kiln, such as "get pods", against the host's process.
+func (h *Host) TryKiln(command string) (string, error) {
+	return h.lab.Try("", nil, Binary(), append(words(command), "--run-dir", h.Dir)...)
+}
+
+// Kiln is TryKiln for a command that must succeed.
+func (h *Host) Kiln(command string) string {
+	h.lab.t.Helper()
+	out, err := h.TryKiln(command)
+	h.lab.Check(err)
+	return out
+}
+
+// Status returns `kiln status`.
+func (h *Host) Status() (status agent.Status, err error) {
+	out, err := h.TryKiln("status -o json")
+	if err != nil {
+		return status, err
+	}
+	return status, json.Unmarshal([]byte(out), &status)
+}
+
+// AwaitReady waits until all roles of the host's kiln are ready.
+func (h *Host) AwaitReady() {
+	h.lab.t.Helper()
+	h.AwaitOutput("status", h.Name+" is ready")
+}
+
+// AwaitOutput waits until a command of kiln prints some text.
+func (h *Host) AwaitOutput(command, text string) {
+	h.lab.t.Helper()
+	h.lab.Await(func() error {
+		out, err := h.TryKiln(command)
+		if err == nil && !strings.Contains(out, text) {
+			err = fmt.Errorf("kiln %s on %s lacks %q:\n%s", command, h.Name, text, out)
+		}
+		return err
+	})
+}
+
+// Flows returns the flows of br-int, in order and without their counters.
+func (h *Host) Flows() string {
+	h.lab.t.Helper()
+	lines := strings.Split(h.Stock("ovs-ofctl -O OpenFlow15 --no-stats --no-names dump-flows br-int"), "\n")
+	slices.Sort(lines)
+	return strings.Join(lines, "\n")
+}
