@@ -31,9 +31,25 @@ linters:
         - name: var-naming
     depguard:
       rules:
+        # Imports point one way, from agent down, and no role imports another.
         ovsdb:
           files: ["**/ovsdb/**"]
           deny: [{pkg: kiln/agent}, {pkg: kiln/raft}, {pkg: kiln/datapath}, {pkg: kiln/cni}, {pkg: kiln/config}]
+        raft:
+          files: ["**/raft/**"]
+          deny: [{pkg: kiln/agent}, {pkg: kiln/datapath}, {pkg: kiln/cni}, {pkg: kiln/config}]
+        datapath:
+          files: ["**/datapath/**"]
+          deny: [{pkg: kiln/agent}, {pkg: kiln/raft}, {pkg: kiln/ovsdb}, {pkg: kiln/cni}, {pkg: kiln/config}]
+        leaves:
+          files: ["**/cni/*.go", "**/config/*.go"]
+          deny: [{pkg: kiln/}]
+        engine:
+          files: ["**/agent/derive/*.go", "!$test"]
+          deny: [{pkg: kiln/}]
+        roles:
+          files: ["**/agent/db/**", "**/agent/northd/**", "**/agent/controller/**", "**/agent/node/**"]
+          deny: [{pkg: kiln/agent/db$}, {pkg: kiln/agent/northd$}, {pkg: kiln/agent/controller$}, {pkg: kiln/agent/node$}]
 
 formatters:
   enable:

@@ -139,7 +139,8 @@ func appendMatch(b []byte, key string) []byte {
 
 var errMalformed = errors.New("the switch sent a malformed message")
 
-// parseTerms reads the exact values of the fields that this package knows.
+// parseTerms reads the values of the fields that this package knows. A mask
+// only hides bits that are zero, as when one half of a wide register is set.
 func parseTerms(b []byte) (m Match, err error) {
 	for len(b) > 0 {
 		if len(b) < 4 || len(b) < 4+int(b[3]) {
@@ -147,8 +148,8 @@ func parseTerms(b []byte) (m Match, err error) {
 		}
 		class, number, payload := binary.BigEndian.Uint16(b), b[2]>>1, b[4:4+int(b[3])]
 		for f := range firstOption {
-			if spec := f.spec(); spec.class == class && spec.number == number && len(payload) == f.size() && b[2]&1 == 0 {
-				if both, ok := m.And(Match(nil).With(f, valueOf(payload))); ok {
+			if spec := f.spec(); spec.class == class && spec.number == number && len(payload) == f.size()<<(b[2]&1) {
+				if both, ok := m.And(Match(nil).With(f, valueOf(payload[:f.size()]))); ok {
 					m = both
 				}
 			}

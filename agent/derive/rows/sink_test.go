@@ -1,0 +1,51 @@
+package rows_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/derivetest"
+	"kiln/agent/derive/rows"
+	"kiln/e2e/eventually"
+	"kiln/ovsdb"
+	"kiln/ovsdb/sb"
+)
+
+func TestARefusedRowStopsNoOtherAndOthersRowsStay(t *testing.T) {
+	problems, db, table := derivetest.Problems{}, derivetest.NewDatabase(sb.Schema()), sb.DatapathBindingTable
+	e := derive.New(problems)
+	feed, keys := rows.NewFeed(e), derive.NewInput[string, int64](e, "key")
+	sink := rows.NewSink(feed, problems)
+	owned := rows.Own(sink, table.Table, func(b sb.DatapathBinding) (string, bool) { return b.ExternalIDs().Lookup("name") })
+	derive.Each(keys.Table, "binding", func(r *derive.Run, name string, key int64) {
+		owned.Want(r, name, table.TunnelKey.Is(key), table.ExternalIDs.Is(map[string]string{"name": name}))
+	})
+	sink.Seal()
+	await := func(what string, holds func() bool) {
+		t.Helper()
+		eventually.True(t, what, func() bool {
+			feed.Pull(db.Data)
+			e.Settle(time.Now())
+			return sink.Flush(t.Context(), db) == nil && holds()
+		})
+	}
+
+	foreign := ovsdb.NewUUID()
+	if err := db.Transact(t.Context(), ovsdb.Insert(table.Name, foreign, table.TunnelKey.Is(5))); err != nil {
+		t.Fatal(err)
+	}
+	for key := range int64(20) {
+		keys.Set(fmt.Sprint("d", key), key) // 0 is out of range, and 5 is taken
+	}
+	await("both refusals are reported", func() bool { return len(problems) == 2 && db.Data.Len(table.Name) == 19 })
+	if text := problems.String(); !strings.Contains(text, `"d0": the database refuses`) || !strings.Contains(text, `"d5": the database refuses`) {
+		t.Errorf("the problems are:\n%s", text)
+	}
+	keys.Replace(map[string]int64{"d5": 6})
+	await("only the wanted row and the foreign one are left", func() bool {
+		return len(problems) == 0 && db.Data.Len(table.Name) == 2 && db.Data.Row(table.Name, foreign) != nil
+	})
+}

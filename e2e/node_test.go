@@ -1,0 +1,144 @@
+package e2e_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"kiln/e2e/lab"
+)
+
+func pair(s site) (a, b *lab.Workload) {
+	s.NB("ls-add blue")
+	return s.hv1.Plug("blue", "a", "10.0.0.1/24"), s.hv2.Plug("blue", "b", "10.0.0.2/24")
+}
+
+func TestRestartsLoseNoPacketAndChangeNoFlow(t *testing.T) {
+	t.Parallel()
+	s := allKiln.build(t)
+	a, b := pair(s)
+	flows, logical, finish := s.hv1.Flows(), s.SB("list Logical_Flow"), a.KeepPinging(b.IPs()[0])
+	for _, h := range []*lab.Host{s.hv1, s.Host} {
+		if status := h.Agent.Stop(); status != 0 {
+			t.Errorf("%s ended with status %d", h.Name, status)
+		}
+		h.StartKiln()
+		h.AwaitReady()
+		h.Agent.Kill()
+		h.StartKiln()
+		h.AwaitReady()
+	}
+	s.NB("--wait=hv sync")
+	finish()
+	if diff := cmp.Diff(flows, s.hv1.Flows()); diff != "" || len(logical) != len(s.SB("list Logical_Flow")) {
+		t.Errorf("the flows changed:\n%s", diff)
+	}
+}
+
+func TestKilnAndStockTakeOverFromEachOther(t *testing.T) {
+	t.Parallel()
+	s := tiers{lab.Kiln, lab.Kiln, lab.Stock, lab.Kiln}.build(t)
+	a, b := pair(s)
+	tunnel := func() string { return s.hv1.Stock("ovs-vsctl --bare --columns=_uuid find interface type=geneve") }
+	before, finish := tunnel(), a.KeepPinging(b.IPs()[0])
+	s.hv1.Agent.Kill()
+	s.hv1.StartAgent(lab.Kiln)
+	s.NB("--wait=hv sync")
+	finish()
+	if strings.Count(s.hv1.Flows(), "cookie=0x6b") != strings.Count(s.hv1.Flows(), "actions=") || tunnel() != before {
+		t.Errorf("the tunnel is new, or stock's flows are left:\n%s", s.hv1.Flows())
+	}
+	s.hv1.Agent.Stop()
+	s.hv1.StartAgent(lab.Stock)
+	s.Sync()
+	a.Reaches(b)
+}
+
+func TestTheNodeRepairsItsBridge(t *testing.T) {
+	t.Parallel()
+	s := allKiln.build(t)
+	a, b := pair(s)
+	flows := s.hv1.Flows()
+	s.hv1.Stock("ovs-ofctl del-flows br-int table=65")
+	s.hv1.Stock("ovs-ofctl add-flow br-int priority=999,actions=drop")
+	s.lab.Await(func() error {
+		if diff := cmp.Diff(flows, s.hv1.Flows()); diff != "" {
+			return errors.New(diff)
+		}
+		return nil
+	})
+	s.hv1.Stock("ovs-vsctl del-port ovn-hv2-0")
+	a.Reaches(b)
+
+	t.Log("ovs-vswitchd restarts while the Southbound is down")
+	s.Agent.Kill()
+	s.hv1.AwaitOutput("status", "SouthboundConnected")
+	s.hv1.StartVSwitchd()
+	a.Reaches(b)
+}
+
+func TestFlowsOutliveASouthboundThatIsLost(t *testing.T) {
+	t.Parallel()
+	s := allKiln.build(t)
+	a, b := pair(s)
+	finish := a.KeepPinging(b.IPs()[0])
+	s.Agent.Kill()
+	s.lab.Check(os.RemoveAll(s.Path("data")))
+	s.StartKiln()
+	for _, h := range []*lab.Host{s.hv1, s.hv2} {
+		h.AwaitOutput("status", "the Southbound is a new one")
+	}
+	finish()
+	s.NB("--wait=hv ls-add blue -- lsp-add blue a -- lsp-set-addresses a '%s' -- lsp-add blue b -- lsp-set-addresses b '%s'", a.Station(), b.Station())
+	s.hv1.AwaitReady()
+	a.Reaches(b)
+
+	t.Log("a deletion in the same Southbound is obeyed")
+	s.NB("lsp-del b")
+	s.Sync()
+	a.CannotReach(b)
+}
+
+func TestAChassisHasOnlyTheDatapathsThatItNeeds(t *testing.T) {
+	t.Parallel()
+	s := allKiln.build(t)
+	s.NB("ls-add blue -- ls-add green -- set Logical_Switch green other_config:requested-tnl-key=77")
+	s.Route("r", "blue", "10.1.0.254/24")
+	s.hv1.Plug("blue", "a", "10.1.0.1/24")
+	s.hv2.Plug("green", "b", "10.2.0.1/24")
+	hasGreen := func() bool { s.Sync(); return strings.Contains(s.hv1.Flows(), "metadata=0x4d") }
+	before := hasGreen()
+	s.Route("r", "green", "10.2.0.254/24")
+	linked := hasGreen()
+	s.NB("lsp-del green-r")
+	if after := hasGreen(); before || !linked || after {
+		t.Errorf("hv1 has the other switch's flows: before the link %t, with it %t, after it %t", before, linked, after)
+	}
+}
+
+// Stock northd passes an ACL's match on as it is, so this tries compiled
+// conjunctions, sets and conntrack on real packets.
+func TestStocksACLsRunOnKilnsNode(t *testing.T) {
+	t.Parallel()
+	s := tiers{lab.Kiln, lab.Stock, lab.Kiln, lab.Kiln}.build(t)
+	a, b := pair(s)
+	c := s.hv2.Plug("blue", "c", "10.0.0.3/24")
+	var listed []string
+	for i := range 20 {
+		listed = append(listed, fmt.Sprint("10.0.0.", 100+i))
+	}
+	s.NB("create Address_Set name=listed addresses=10.0.0.1,%s -- pg-add servers b", strings.Join(listed, ","))
+	s.NB("acl-add servers to-lport 100 'outport == @servers && ip4.src == $listed && 1024 <= udp.dst <= 65534' drop")
+	s.NB("acl-add blue to-lport 100 'ip4.src == 10.0.0.1 && no.such.field' drop")
+	s.Sync()
+	expectText(t, s.hv2.Flows(), "conjunction(")
+	if a.Delivers("10.0.0.1", b, "10.0.0.2") || !c.Delivers("10.0.0.3", b, "10.0.0.2") || !a.Delivers("10.0.0.1", c, "10.0.0.3") {
+		t.Error("the ACL drops the wrong packets")
+	}
+	a.Reaches(b)
+	s.hv2.AwaitOutput("status", `not "no.such.field"`)
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"kiln/agent/cli"
+	"kiln/e2e/stock"
+)
+
+func run(args ...string) (status int, output string) {
+	var out strings.Builder
+	return cli.Main(args, &out, &out), out.String()
+}
+
+func write(t *testing.T, name, content string) string {
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestABadSettingNamesFileKeyAndExpectation(t *testing.T) {
+	const peers = "role: db\nname: a\nraft-addr: 127.0.0.1:1\nraft-peers: "
+	for content, want := range map[string]string{
+		"role: all\nraft_addr: x":                   "raft_addr: unknown key: expected one of role, name,",
+		"role: all\nraft:\n  addr: x":               "raft: unknown key",
+		"role: [db, nod]":                           `role: expected db, northd, controller, node or all, not "nod"`,
+		"role: all\ngateway: maybe":                 `gateway: expected true or false, not "maybe"`,
+		"role: all\ndata-dir: [a, b]":               "data-dir: expected a string",
+		"role: all\nnode-labels: {a: b}":            "node-labels: expected a string with commas, or a list",
+		"role: all\nencap-ip: 10.0.0":               "encap-ip: expected an IP address",
+		"role: all\nsb-listen: ptcp:6642":           "sb-listen: ptcp:6642 would let anyone",
+		"role: all\nnb-listen: tcp:127.0.0.1:1":     "nb-listen: ",
+		"role: all\npod-cidr: 100.64.0.0/24":        "pod-cidr: 100.64.0.0/24 overlaps join-cidr",
+		"role: all\ntls-cert: x":                    "tls-cert: TLS is not implemented",
+		"role: node\nmanifests: /x":                 "manifests: it needs the role controller",
+		"role: northd\nsb: unix:/x":                 "role: without the role db, northd and the controller need nb",
+		peers + "b=127.0.0.1:2":                     "raft-peers: expected this host's name, a,",
+		peers + "[a=127.0.0.1:2]":                   "raft-peers: it has a at 127.0.0.1:2, but raft-addr is 127.0.0.1:1",
+		peers + "a=127.0.0.1:1, b=127.0.0.1:1":      "raft-peers: two members have the address",
+		"role: all\n\tname: x":                      "yaml: line 2",
+		"role: db\nraft-addr: 192.0.2.1:6643\n#end": "raft-addr: 192.0.2.1:6643 would let anyone",
+	} {
+		file := write(t, "kiln.yaml", content)
+		if status, out := run("config", "check", "--config", file); status != 1 || !strings.Contains(out, file+": "+want) {
+			t.Errorf("%q: got status %d and %s, want %s", content, status, out, want)
+		}
+	}
+}
+
+func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
+	for name, content := range map[string]string{"a.yaml": "\ufeffrole: db\r\ninsecure: true\r\n", "a.toml": `role = ["db"]`, "a.json": `{"role": "db"}`} {
+		args := []string{"config", "check", "--config", write(t, name, content)}
+		t.Setenv("KILN_ROLE", "")
+		_, fromFile := run(args...)
+		t.Setenv("KILN_ROLE", "node")
+		_, fromEnvironment := run(args...)
+		_, fromFlag := run(append(args, "--role", "northd,db")...)
+		if !strings.Contains(fromFile, "[db]") || !strings.Contains(fromEnvironment, "[node]") || !strings.Contains(fromFlag, "[db northd]") {
+			t.Errorf("%s: got\n%s%s%s", name, fromFile, fromEnvironment, fromFlag)
+		}
+	}
+}
+
+func TestTheExamplesAreValid(t *testing.T) {
+	files, _ := filepath.Glob("config/examples/*.yaml")
+	for _, file := range files {
+		args := []string{"config", "check", "--config", file}
+		if text, _ := os.ReadFile(file); strings.Contains(string(text), "\nmanifests:") {
+			args = append(args, "--manifests", "config/examples/manifests")
+		}
+		if status, out := run(args...); status != 0 {
+			t.Errorf("%s: %s", file, out)
+		}
+	}
+	if len(files) < 3 {
+		t.Errorf("found only %v", files)
+	}
+}
+
+func TestSystemdAcceptsTheUnit(t *testing.T) {
+	if _, err := exec.LookPath("systemd-analyze"); err != nil {
+		stock.Missing(t, "systemd is not installed", "sudo make test")
+	}
+	unit, err := os.ReadFile("config/kiln.service")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// It checks that the program exists, and kiln is not installed here.
+	file := write(t, "kiln.service", strings.ReplaceAll(string(unit), "/usr/local/bin/kiln", os.Args[0]))
+	if out, err := exec.Command("systemd-analyze", "verify", file).CombinedOutput(); err != nil || strings.Contains(string(out), "kiln.service") {
+		t.Errorf("%v: %s", err, out)
+	}
+}
+
+func TestCommandsSayWhenKilnIsNotRunning(t *testing.T) {
+	dir := t.TempDir()
+	if status, out := run("status", "--run-dir", dir); status != 1 || !strings.Contains(out, "not running here, or run-dir is not "+dir) {
+		t.Errorf("got status %d and %s", status, out)
+	}
+	if status, out := run("version", "-o", "json"); status != 0 || !strings.Contains(out, `"version": "v`) {
+		t.Errorf("got status %d and %s", status, out)
+	}
+}
