@@ -18,6 +18,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # The JSON library has this option, and staticcheck does not know it yet.
+      - linters: [staticcheck]
+        text: "SA5008: invalid appearance of unknown `embed` tag option"
   settings:
     revive:
       rules:

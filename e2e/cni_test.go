@@ -135,7 +135,7 @@ func TestRealContainersPing(t *testing.T) {
 	settings := h.Write("containers.conf", fmt.Sprintf(`
 [containers]
 default_ulimits = []
-cgroups = "disabled"
+cgroups = "no-conmon"
 [network]
 network_backend = "cni"
 cni_plugin_dirs = ["%[1]s"]

@@ -133,8 +133,9 @@ func (c *commit) checkStrongReferences() error {
 
 // collectGarbage uses up the suspects, and returns those that have no row.
 func (c *commit) collectGarbage() (missing []rowName) {
-	for i := 0; i < len(c.suspects); i++ {
-		s := c.suspects[i]
+	for len(c.suspects) > 0 {
+		s := c.suspects[0]
+		c.suspects = c.suspects[1:]
 		if row := c.Row(s.table, s.id); row == nil {
 			missing = append(missing, s)
 		} else if !s.table.Root && !c.isHeld(s) {
@@ -142,7 +143,6 @@ func (c *commit) collectGarbage() (missing []rowName) {
 			c.count(RowChange{Old: row})
 		}
 	}
-	c.suspects = nil
 	return missing
 }
 

@@ -51,8 +51,8 @@ func newCluster(t *testing.T, size int) (members []*member) {
 	return members
 }
 
-func startCluster(t *testing.T, size int) []*member {
-	members := newCluster(t, size)
+func startThree(t *testing.T) []*member {
+	members := newCluster(t, 3)
 	for _, m := range members {
 		m.start()
 	}

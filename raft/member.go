@@ -153,10 +153,10 @@ func (m *Member) keepLinked(ctx context.Context, r *hraft.Raft) {
 	defer m.standing.stop()
 	for ctx.Err() == nil {
 		reign := reignOf(r)
+		m.standing.unlinked(reign.obstacle())
 		err := during(ctx, changes, func() bool { return reignOf(r) == reign }, func(ctx context.Context) error {
 			switch reign.leader {
 			case "":
-				m.standing.unlinked("no leader is known; a majority of the members must be running")
 				<-ctx.Done()
 				return nil
 			case hraft.ServerID(m.disk.identity().Name):
@@ -164,8 +164,8 @@ func (m *Member) keepLinked(ctx context.Context, r *hraft.Raft) {
 			}
 			return m.follow(ctx, r, reign)
 		})
-		m.standing.unlinked("the link to the leader is down")
 		if reignOf(r) == reign {
+			m.standing.unlinked(reign.obstacle())
 			m.log.Debug("the link to the leader ended", "leader", reign.leader, "cause", err)
 			pause(ctx, retryPause)
 		}
@@ -177,6 +177,14 @@ type reign struct {
 	leader  hraft.ServerID
 	address hraft.ServerAddress
 	term    uint64
+}
+
+// obstacle says why a member without a link has none.
+func (r reign) obstacle() string {
+	if r.leader == "" {
+		return "no leader is known; a majority of the members must be running"
+	}
+	return "catching up with the leader, " + string(r.leader)
 }
 
 func reignOf(r *hraft.Raft) (now reign) {

@@ -36,7 +36,7 @@ func TestOneHostKeepsItsDataAndIndex(t *testing.T) {
 }
 
 func TestFollowersForwardWritesAndRefusals(t *testing.T) {
-	members := startCluster(t, 3)
+	members := startThree(t)
 	_, followers := leaderOf(t, members)
 	large := strings.Repeat("x", 3<<20) // many parts
 	followers[0].write(ovsdb.Insert("Item", ovsdb.NewUUID(), itemName.Is("one"), itemText.Is(large)))
@@ -56,7 +56,7 @@ func TestFollowersForwardWritesAndRefusals(t *testing.T) {
 
 // The unique index would refuse a write that was applied twice.
 func TestWritesSurviveLeadersThatStopExactlyOnce(t *testing.T) {
-	members := startCluster(t, 3)
+	members := startThree(t)
 	total := 0
 	for round := range 3 {
 		leader, followers := leaderOf(t, members)
@@ -80,7 +80,7 @@ func TestWritesSurviveLeadersThatStopExactlyOnce(t *testing.T) {
 }
 
 func TestALockHasOneHolderAndOutlivesIt(t *testing.T) {
-	members := startCluster(t, 3)
+	members := startThree(t)
 	conns := map[*member]ovsdb.Conn{}
 	for _, m := range members {
 		conns[m] = m.store.Open(ovsdb.Subscription{Database: "Test", Lock: "job"})
@@ -106,7 +106,7 @@ func TestALockHasOneHolderAndOutlivesIt(t *testing.T) {
 }
 
 func TestAWholeClusterComesBackOnlyWithAQuorum(t *testing.T) {
-	members := startCluster(t, 3)
+	members := startThree(t)
 	members[0].write(insert("kept"))
 	for _, m := range members {
 		m.stop()

@@ -198,10 +198,11 @@ func (a *allocator[K, P, ID]) touchRivals(p *pool[K, P, ID], id ID) {
 
 func (a *allocator[K, P, ID]) settle() {
 	// Deciding may touch more claimants, so the length is read each time.
-	for i := 0; i < len(a.touched); i++ {
-		if c := a.touched[i]; c.pool != nil {
+	for decided := 0; decided < len(a.touched); {
+		if c := a.touched[decided]; c.pool != nil {
 			a.decide(c)
 		}
+		decided++
 	}
 	for _, p := range a.touchedPools {
 		p.touched = false

@@ -95,7 +95,7 @@ func randomChange(r *rand.Rand) []ovsdb.Op {
 		addChild("Logical_Router", router, "ports", lrp.Table.Name, some("rp", 4), lrp.Name.Is(some("rp", 4)), lrp.Peer.IsOrUnset(pick("", "", "rp1")),
 			lrp.MAC.Is(some("02:00:00:00:01:0", 9)), lrp.Networks.Is(some("10.0.", 2)+".1/24", "fd00::1/64")),
 		remove("Logical_Router", router, "ports", some("rp", 4)),
-		addChild("Logical_Router", router, "static_routes", route.Table.Name, some("route", 6),
+		addChild("Logical_Router", router, "static_routes", route.Name, some("route", 6),
 			route.IPPrefix.Is(pick("0.0.0.0/0", "9.9.9.9", "fd09::/64")), route.Nexthop.Is(pick("10.0.0.5", "10.0.1.5", "fd00::5", "discard"))),
 		remove("Logical_Router", router, "static_routes", some("route", 6)),
 	}

@@ -46,16 +46,15 @@ func (m Match) WithMasked(f Field, value, mask Value) Match {
 
 // termsOf writes wide registers as the narrow ones, so that one match has one form.
 func termsOf(f Field, value, mask Value) (m Match) {
-	first, count := f, 1
 	switch {
 	case mask.IsZero():
 		return nil
 	case f < firstXReg || f >= firstOption:
 		return Match{{f, value, mask}}
-	case f < firstXXReg:
+	}
+	first, count := Reg(4*int(f-firstXXReg)), 4
+	if f < firstXXReg {
 		first, count = Reg(2*int(f-firstXReg)), 2
-	default:
-		first, count = Reg(4*int(f-firstXXReg)), 4
 	}
 	for i := range count {
 		shift := 32 * (count - 1 - i)

@@ -85,11 +85,10 @@ func (h *Host) Stock(format string, args ...any) string {
 	return out
 }
 
-func (h *Host) startDatabase(name, schema, socket string, more ...string) *Process {
+func (h *Host) startDatabase(name, schema, socket string, more ...string) {
 	h.Stock("ovsdb-tool create %s %s", h.Path(name+".db"), filepath.Join(stock.Dir(), "share", schema))
-	p := h.StartStock(name, "ovsdb-server", append(more, h.Path(name+".db"), "--remote=punix:"+h.Path(socket))...)
+	h.StartStock(name, "ovsdb-server", append(more, h.Path(name+".db"), "--remote=punix:"+h.Path(socket))...)
 	h.lab.Await(func() error { _, err := h.TryStock("ovsdb-client list-dbs unix:%s", h.Path(socket)); return err })
-	return p
 }
 
 func (h *Host) underlayMAC() string { return fmt.Sprintf("02:00:c0:00:02:%02x", h.number) }

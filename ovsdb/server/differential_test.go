@@ -180,7 +180,7 @@ func TestRandomRequestsGetStocksAnswers(t *testing.T) {
 	const others = `"Animal":[{"columns":["name","friend"]}],"Keeper":[{"columns":["minds","visits"]}]}`
 	for seed := range uint64(6) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			path, _ := serveKiln(t, zoo)
+			path := serveKiln(t, zoo)
 			kiln, oracle := dial(t, path), dial(t, serveStock(t, zoo))
 			both := func(method, params string) {
 				t.Helper()

@@ -18,12 +18,11 @@ import (
 	"kiln/e2e/stock"
 	"kiln/ovsdb"
 	"kiln/ovsdb/server"
-	"kiln/ovsdb/store"
 	"kiln/ovsdb/store/storetest"
 )
 
 // serveKiln returns the socket of a server with one database.
-func serveKiln(t *testing.T, schema *ovsdb.Schema) (string, *store.Store) {
+func serveKiln(t *testing.T, schema *ovsdb.Schema) string {
 	s, path := storetest.New(t, schema), filepath.Join(t.TempDir(), "db")
 	listener, err := net.Listen("unix", path)
 	if err != nil {
@@ -36,7 +35,7 @@ func serveKiln(t *testing.T, schema *ovsdb.Schema) (string, *store.Store) {
 		server.New(server.Config{Log: slog.New(slog.DiscardHandler), Store: s, Databases: []string{schema.Name}}).Serve(ctx, listener)
 	}()
 	t.Cleanup(func() { cancel(); <-done })
-	return path, s
+	return path
 }
 
 func serveStock(t *testing.T, schema *ovsdb.Schema) string {

@@ -27,7 +27,7 @@ func addPen(name string) string {
 }
 
 func TestMalformedRequestsGetStocksErrors(t *testing.T) {
-	path, _ := serveKiln(t, zoo)
+	path := serveKiln(t, zoo)
 	kiln, oracle := dial(t, path), dial(t, serveStock(t, zoo))
 	for _, request := range []string{
 		`nonsense `, `get_schema "No"`, `transact "No"`, `transact "Zoo"`, `transact "Zoo",5`, `list_dbs `, `echo 1,["a"]`,
@@ -49,7 +49,7 @@ func TestMalformedRequestsGetStocksErrors(t *testing.T) {
 }
 
 func TestAStolenLockReturnsToItsVictim(t *testing.T) {
-	path, _ := serveKiln(t, zoo)
+	path := serveKiln(t, zoo)
 	first, second, thief := dial(t, path), dial(t, path), dial(t, path)
 	const assert = `"Zoo",{"op":"assert","lock":"l"}`
 	expect(t, first.call("lock", `"l"`), "locked:true")
@@ -65,7 +65,7 @@ func TestAStolenLockReturnsToItsVictim(t *testing.T) {
 }
 
 func TestABlockedWaitHoldsNothingUp(t *testing.T) {
-	path, _ := serveKiln(t, zoo)
+	path := serveKiln(t, zoo)
 	p := dial(t, path)
 	wait := func(name, timeout string) string {
 		return `"Zoo",{"op":"wait","table":"Pen","where":[["name","==","` + name + `"]],"columns":["name"],"until":"!=","rows":[]` + timeout + `}`
@@ -80,7 +80,7 @@ func TestABlockedWaitHoldsNothingUp(t *testing.T) {
 }
 
 func TestAMonitorResumesFromATransaction(t *testing.T) {
-	path, _ := serveKiln(t, zoo)
+	path := serveKiln(t, zoo)
 	p := dial(t, path)
 	since := func(id int, txn any) []any {
 		return p.call("monitor_cond_since", fmt.Sprintf(`"Zoo",%d,{"Pen":[{"columns":["name"]}]},"%v"`, id, txn)).Result.([]any)
@@ -98,7 +98,7 @@ func TestAMonitorResumesFromATransaction(t *testing.T) {
 }
 
 func TestStockToolsWork(t *testing.T) {
-	path, _ := serveKiln(t, nb.Schema())
+	path := serveKiln(t, nb.Schema())
 	db := "--db=unix:" + path
 	stock.Run(t, "ovn-nbctl", db, "ls-add", "blue", "--", "lsp-add", "blue", "web", "--", "lsp-set-addresses", "web", "02:00:00:00:00:01 10.0.0.1")
 	expect(t, stock.Run(t, "ovn-nbctl", db, "show"), "10.0.0.1")
@@ -110,7 +110,7 @@ func TestStockToolsWork(t *testing.T) {
 }
 
 func TestKilnsClientOnBothServers(t *testing.T) {
-	path, _ := serveKiln(t, zoo)
+	path := serveKiln(t, zoo)
 	for name, path := range map[string]string{"kiln": path, "stock": serveStock(t, zoo)} {
 		t.Run(name, func(t *testing.T) {
 			open, err := client.Opener(slog.New(slog.DiscardHandler), "unix:"+path+".absent,unix:"+path)
