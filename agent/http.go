@@ -79,6 +79,9 @@ func (a *agent) serve(l listeners) []task {
 			a.attacher.ServeHTTP(w, r)
 		}
 	})
+	if a.db != nil {
+		a.db.Route(admin)
+	}
 	tasks := []task{a.serveHTTP(admin, func(s *http.Server) error { return cni.Serve(s, l.admin) })}
 	if l.public != nil {
 		tasks = append(tasks, a.serveHTTP(a.probes(), func(s *http.Server) error { return s.Serve(l.public) }))

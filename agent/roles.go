@@ -44,7 +44,7 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 	if a.Has(config.RoleDB) {
 		log, role := a.newRole(config.RoleDB)
 		a.db, err = db.Open(db.Config{
-			Log: log, Health: role, RunDir: a.RunDir, NBListen: a.NBListen, SBListen: a.SBListen, Schemas: a.Schemas,
+			Log: log, Health: role, RunDir: a.RunDir, Version: Version(), NBListen: a.NBListen, SBListen: a.SBListen, Schemas: a.Schemas,
 			Raft: raft.Config{Log: log, Name: a.Name, Dir: a.DataDir, Addr: a.RaftAddr, Peers: a.RaftPeers},
 		})
 		if err != nil {

@@ -22,8 +22,11 @@ const (
 
 var allRoles = []Role{RoleDB, RoleNorthd, RoleController, RoleNode}
 
-// DefaultRunDir holds the sockets, unless run-dir says otherwise.
-const DefaultRunDir = "/run/kiln"
+// The places of the sockets and of durable state, unless settings say otherwise.
+const (
+	DefaultRunDir  = "/run/kiln"
+	DefaultDataDir = "/var/lib/kiln"
+)
 
 // Config is the checked settings. Remotes and listeners are in OVSDB's form.
 type Config struct {

@@ -75,14 +75,14 @@ func Load(flags *pflag.FlagSet, addresses Addresses) (*Config, error) {
 	return c, errors.Join(l.check(c, addresses)...)
 }
 
-// RunDir returns the run directory that `kiln run` would use with these flags.
+// Lookup returns the one text setting that `kiln run` would use with these flags.
 // A default file that cannot be read is passed over, so that status still works.
-func RunDir(flags *pflag.FlagSet) (string, error) {
+func Lookup(flags *pflag.FlagSet, key string) (string, error) {
 	l, err := newLoader(flags)
 	if err != nil && l.file != defaultFile {
 		return "", err
 	}
-	return cmp.Or(l.values.GetString("run-dir"), DefaultRunDir), nil
+	return l.values.GetString(key), nil
 }
 
 func newLoader(flags *pflag.FlagSet) (*loader, error) {

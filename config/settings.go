@@ -37,7 +37,7 @@ func settings() []setting {
 	return []setting{
 		{"role", list, "", "`ROLES` to run: db, northd, controller, node, or all", parseRoles},
 		{"name", text, hostname, "this host's `NAME` in the Raft cluster, and of its Node and chassis", parseName},
-		{"data-dir", text, "/var/lib/kiln", "`DIR` for durable state", func(c *Config, v []string) error { c.DataDir = v[0]; return nil }},
+		{"data-dir", text, DefaultDataDir, "`DIR` for durable state", func(c *Config, v []string) error { c.DataDir = v[0]; return nil }},
 		{"run-dir", text, DefaultRunDir, "`DIR` for sockets", func(c *Config, v []string) error { c.RunDir = v[0]; return nil }},
 		{"log-level", text, "info", "the least `LEVEL` to log: debug, info, warn or error", parseLogLevel},
 		{"http-addr", text, "", "`HOST:PORT` for /metrics, /healthz and /readyz", parseHTTPAddr},

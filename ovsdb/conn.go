@@ -9,7 +9,7 @@ type Opener func(Subscription) Conn
 // Subscription is what a role wants of a database.
 type Subscription struct {
 	Database string
-	// Tables are the tables to follow. A view may hold more.
+	// Tables are the tables to follow, or nil for all. A view may hold more.
 	Tables []string
 	// Where narrows tables down at first; see Conn.SetWhere.
 	Where Where

@@ -87,6 +87,12 @@ func (x *execution) run(op *Op) (result, error) {
 	if op.verb == insertOp {
 		return result{verb: insertOp, id: op.id}, x.insert(t, op)
 	}
+	// The schema may have changed since the operation was decoded.
+	for _, name := range op.columns {
+		if _, err := t.mustHave(name); err != nil {
+			return result{}, err
+		}
+	}
 	rows, err := x.find(t, op.where)
 	if err != nil {
 		return result{}, err
@@ -257,10 +263,10 @@ func (x *execution) wait(t *TableSchema, op *Op, rows []*Row) error {
 	for _, fields := range op.rows {
 		row := NewRow(t, UUID{}).With(fields...)
 		for _, f := range fields {
-			switch t.byName[f.Column].position {
-			case uuidPosition:
+			switch f.Column {
+			case "_uuid":
 				row.id = f.Value.First().bits
-			case versionPosition:
+			case "_version":
 				row.version = f.Value.First().bits
 			}
 		}

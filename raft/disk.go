@@ -32,6 +32,8 @@ type identity struct {
 	ServerID ovsdb.UUID `json:"serverID"`
 	// ClusterID is zero until the member founds or joins a cluster.
 	ClusterID ovsdb.UUID `json:"clusterID"`
+	// Joining keeps a member that came with no data from voting until it has caught up.
+	Joining bool `json:"joining,omitempty"`
 	// Founders maps the first members to their addresses, if this was one.
 	Founders map[string]string `json:"founders,omitempty"`
 }
@@ -41,6 +43,8 @@ type disk struct {
 	logs      hraft.LogStore
 	snapshots hraft.SnapshotStore
 	self      atomic.Pointer[identity]
+	// failed gets the first reason why the member must stop.
+	failed chan error
 }
 
 func openDisk(config Config) (*disk, error) {
@@ -48,6 +52,9 @@ func openDisk(config Config) (*disk, error) {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
 	path := filepath.Join(config.Dir, logFile)
+	if err := walkPages(path); err != nil {
+		return nil, fmt.Errorf("open %s: %w", config.Dir, err)
+	}
 	bolt, err := raftboltdb.New(raftboltdb.Options{
 		Path:        path,
 		BoltOptions: &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
@@ -58,7 +65,7 @@ func openDisk(config Config) (*disk, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	d := &disk{bolt: bolt}
+	d := &disk{bolt: bolt, failed: make(chan error, 1)}
 	if err := d.load(config); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", config.Dir, err), bolt.Close())
 	}
@@ -66,16 +73,19 @@ func openDisk(config Config) (*disk, error) {
 }
 
 func (d *disk) load(config Config) (err error) {
-	if d.logs, err = hraft.NewLogCache(cachedEntries, d.bolt); err != nil {
+	if d.logs, err = hraft.NewLogCache(cachedEntries, checkedLog{d.bolt, d.fail}); err != nil {
 		return err
 	}
 	if d.snapshots, err = hraft.NewFileSnapshotStoreWithLogger(config.Dir, keptSnapshots, libraryLogger(config.Log)); err != nil {
 		return err
 	}
+	if err := d.verify(); err != nil {
+		return err
+	}
 	text, err := d.bolt.Get([]byte(identityKey))
 	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
 		if snapshots, err := d.snapshots.List(); err != nil || len(snapshots) > 0 {
-			return errors.Join(fmt.Errorf("there are snapshots, but %s has lost its content", logFile), err)
+			return errors.Join(fmt.Errorf("there are snapshots, but %s has lost its content: %w", logFile, errDamaged), err)
 		}
 		return d.save(identity{Format: identityFormat, Name: config.Name, ServerID: ovsdb.NewUUID()})
 	}
@@ -91,11 +101,18 @@ func (d *disk) load(config Config) (err error) {
 	}
 	if stored.ClusterID.IsZero() {
 		stored.Name = config.Name
-	} else if stored.Name != config.Name {
+	} else if config.Name != "" && stored.Name != config.Name {
 		config.Log.Warn("the stored name of this member wins over the configured one", "stored", stored.Name, "configured", config.Name)
 	}
 	d.self.Store(&stored)
 	return nil
+}
+
+func (d *disk) fail(err error) {
+	select {
+	case d.failed <- err:
+	default:
+	}
 }
 
 func (d *disk) identity() identity { return *d.self.Load() }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -17,14 +18,17 @@ import (
 )
 
 const (
-	linkPing     = time.Second
+	linkPing     = 500 * time.Millisecond
 	linkPatience = 6 * time.Second
 	// candidateSpacing keeps the followers of a dead leader from splitting the vote.
 	candidateSpacing = 150 * time.Millisecond
 )
 
 // linkMessage is what a follower sends, empty if it has nothing to ask.
-type linkMessage struct{ Requests []store.Request }
+type linkMessage struct {
+	Requests []store.Request
+	CaughtUp bool
+}
 
 func (m *Member) follow(ctx context.Context, r *hraft.Raft, now reign) error {
 	outbox := m.replica.Connect()
@@ -38,7 +42,8 @@ func (m *Member) follow(ctx context.Context, r *hraft.Raft, now reign) error {
 	}
 	ctx, end := context.WithCancelCause(ctx)
 	var workers sync.WaitGroup
-	workers.Go(func() { end(forward(ctx, outbox, conn)) })
+	var caughtUp atomic.Bool
+	workers.Go(func() { end(forward(ctx, outbox, conn, &caughtUp)) })
 	workers.Go(func() {
 		// Answers come through the log, so all that can be read is the end.
 		_, err := io.Copy(io.Discard, conn)
@@ -46,6 +51,14 @@ func (m *Member) follow(ctx context.Context, r *hraft.Raft, now reign) error {
 	})
 	select {
 	case <-outbox.Opened():
+		if self := m.disk.identity(); self.Joining {
+			self.Joining = false
+			if err := m.disk.save(self); err != nil {
+				m.disk.fail(err)
+				break
+			}
+		}
+		caughtUp.Store(true)
 		m.standing.linked(false)
 		m.log.Info("following", "leader", now.leader, "term", now.term)
 	case <-ctx.Done():
@@ -56,7 +69,7 @@ func (m *Member) follow(ctx context.Context, r *hraft.Raft, now reign) error {
 	return context.Cause(ctx)
 }
 
-func forward(ctx context.Context, outbox *store.Outbox, conn io.Writer) error {
+func forward(ctx context.Context, outbox *store.Outbox, conn io.Writer, caughtUp *atomic.Bool) error {
 	for encoder := gob.NewEncoder(conn); ctx.Err() == nil; {
 		waiting, cancel := context.WithTimeout(ctx, linkPing)
 		requests, err := outbox.Next(waiting)
@@ -66,7 +79,7 @@ func forward(ctx context.Context, outbox *store.Outbox, conn io.Writer) error {
 		for i := range requests {
 			requests[i] = requests[i].Portable()
 		}
-		if err := encoder.Encode(linkMessage{requests}); err != nil {
+		if err := encoder.Encode(linkMessage{requests, caughtUp.Load()}); err != nil {
 			return fmt.Errorf("forward to the leader: %w", err)
 		}
 	}

@@ -18,16 +18,28 @@ const foundingPause = 100 * time.Millisecond
 
 // found returns once the member belongs to a cluster, or ctx has ended.
 func (m *Member) found(ctx context.Context) error {
-	for self := m.disk.identity(); self.ClusterID.IsZero() && ctx.Err() == nil; self = m.disk.identity() {
-		var err error
-		if self.Founders, self.ClusterID, err = m.meetFounders(ctx, self); err == nil {
-			m.log.Info("founding a cluster", "id", self.ClusterID, "members", len(self.Founders))
-			return m.disk.save(self)
+	for ctx.Err() == nil {
+		if belongs, err := m.tryFounding(ctx); belongs {
+			return err
 		}
-		m.standing.unlinked(err.Error())
 		pause(ctx, foundingPause)
 	}
 	return nil
+}
+
+func (m *Member) tryFounding(ctx context.Context) (belongs bool, err error) {
+	m.founding.Lock()
+	defer m.founding.Unlock()
+	self := m.disk.identity()
+	if !self.ClusterID.IsZero() {
+		return true, nil
+	}
+	if self.Founders, self.ClusterID, err = m.meetFounders(ctx, self); err != nil {
+		m.standing.unlinked(err.Error())
+		return false, nil
+	}
+	m.log.Info("founding a cluster", "id", self.ClusterID, "members", len(self.Founders))
+	return true, m.disk.save(self)
 }
 
 // meetFounders derives the cluster's id from the ids of all founders' data
@@ -38,7 +50,7 @@ func (m *Member) meetFounders(ctx context.Context, self identity) (founders map[
 		return map[string]string{self.Name: portless}, ovsdb.NewUUID(), nil
 	}
 	if len(m.config.Peers) == 0 {
-		return nil, cluster, errors.New("waiting to be joined to a cluster; to found one, set raft-peers")
+		return nil, cluster, errors.New("it has no data: run `kiln cluster join IP:PORT` with a member's address, or set raft-peers to found a cluster")
 	}
 	founders = map[string]string{}
 	hash := sha256.New()
@@ -58,7 +70,7 @@ func (m *Member) meetFounders(ctx context.Context, self identity) (founders map[
 	cluster = ovsdb.UUID(hash.Sum(nil))
 	for _, peer := range peers {
 		if !peer.ClusterID.IsZero() && peer.ClusterID != cluster {
-			return nil, cluster, fmt.Errorf("%s already belongs to cluster %v, so this member waits to be joined to it", peer.Name, peer.ClusterID)
+			return nil, cluster, fmt.Errorf("%s already belongs to cluster %v, and this member has no data: run `kiln cluster join %s`", peer.Name, peer.ClusterID, founders[peer.Name])
 		}
 	}
 	return founders, cluster, nil

@@ -55,6 +55,8 @@ type stateMachine struct {
 	unfinished []byte
 	logged     int
 	broken     error
+	// leap makes snapshots those of a recovered cluster.
+	leap bool
 
 	failed    chan error
 	overgrown chan struct{}
@@ -108,7 +110,11 @@ func (f *stateMachine) applyPart(part []byte) error {
 // Snapshot only takes references; the encoding happens later, off the log's path.
 func (f *stateMachine) Snapshot() (hraft.FSMSnapshot, error) {
 	f.logged = 0
-	return &snapshot{unfinished: slices.Clone(f.unfinished), image: f.replica.Capture()}, f.broken
+	image := f.replica.Capture()
+	if f.leap {
+		image.Leap()
+	}
+	return &snapshot{unfinished: slices.Clone(f.unfinished), image: image}, f.broken
 }
 
 func (f *stateMachine) Restore(source io.ReadCloser) (err error) {

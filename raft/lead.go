@@ -102,7 +102,7 @@ func confirm(ctx context.Context, r *hraft.Raft, proposed chan hraft.ApplyFuture
 // acceptLink passes a follower's requests to the pipeline.
 func (m *Member) acceptLink(conn net.Conn, peer greeting) {
 	l := m.leadership.Load()
-	if l == nil {
+	if l == nil || !isMember(m.raft.Load(), peer.Name) {
 		return
 	}
 	link := l.Accept(peer.Name, peer.Link)
@@ -122,6 +122,11 @@ func (m *Member) acceptLink(conn net.Conn, peer greeting) {
 		var batch linkMessage
 		// A follower that is cut off must not keep its locks.
 		err := errors.Join(conn.SetReadDeadline(time.Now().Add(linkPatience)), decoder.Decode(&batch))
+		if !isMember(m.raft.Load(), peer.Name) {
+			err = errors.New("it was removed")
+		} else if batch.CaughtUp {
+			m.promote(peer.Name)
+		}
 		for i := 0; i < len(batch.Requests) && err == nil; i++ {
 			err = link.Submit(batch.Requests[i])
 		}

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,14 +32,16 @@ type Config struct {
 	Addr netip.AddrPort
 	// Peers are the members that found the cluster, this one included.
 	Peers map[string]netip.AddrPort
+	// Schemas has the version of each database that this program would serve.
+	Schemas map[string]string
 	// SnapshotEvery, if not zero, replaces the number of entries between snapshots.
 	SnapshotEvery uint64
 }
 
 const (
-	// electionTimeout can be long, for a busy machine: a leader that dies is
+	// ElectionTimeout can be long, for a busy machine: a leader that dies is
 	// noticed sooner, by its closed port.
-	electionTimeout = 1500 * time.Millisecond
+	ElectionTimeout = 1500 * time.Millisecond
 	// connectedGrace is how long an election may last before clients are told.
 	connectedGrace = 3 * time.Second
 	retryPause     = 50 * time.Millisecond
@@ -54,6 +57,8 @@ type Member struct {
 	network *network
 	fsm     *stateMachine
 
+	// founding keeps founding and joining apart.
+	founding sync.Mutex
 	// raft is nil until the member belongs to a cluster.
 	raft atomic.Pointer[hraft.Raft]
 	// leadership is set while the member takes links from followers.
@@ -85,12 +90,14 @@ func (m *Member) Run(ctx context.Context) (err error) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	defer stop()
-	workers.Go(func() { m.network.serve(running, m.acceptLink) })
+	workers.Go(func() { m.network.serve(running, m.acceptLink, m.acceptOrder) })
 
 	if err := m.found(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
-	r, err := m.startRaft()
+	t := newTransport(m, libraryLogger(m.log))
+	workers.Go(func() { t.screen(running) })
+	r, err := m.startRaft(t)
 	if err != nil {
 		return err
 	}
@@ -100,16 +107,17 @@ func (m *Member) Run(ctx context.Context) (err error) {
 	case <-ctx.Done():
 		m.handOver(r)
 	case err = <-m.fsm.failed:
+	case err = <-m.disk.failed:
 	}
 	stop()
 	return errors.Join(err, r.Shutdown().Error())
 }
 
-func (m *Member) startRaft() (*hraft.Raft, error) {
+func (m *Member) startRaft(t *transport) (*hraft.Raft, error) {
 	c := hraft.DefaultConfig()
 	c.LocalID = hraft.ServerID(m.disk.identity().Name)
 	c.Logger = libraryLogger(m.log)
-	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
+	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = ElectionTimeout, ElectionTimeout, ElectionTimeout
 	c.CommitTimeout = 100 * time.Millisecond
 	c.BatchApplyCh, c.MaxAppendEntries = true, 64
 	c.ShutdownOnRemove = false
@@ -119,7 +127,6 @@ func (m *Member) startRaft() (*hraft.Raft, error) {
 	}
 	c.TrailingLogs = c.SnapshotThreshold / 2
 
-	t := newTransport(m, c.Logger)
 	if err := m.disk.bootstrap(c, t); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
@@ -153,7 +160,7 @@ func (m *Member) keepLinked(ctx context.Context, r *hraft.Raft) {
 	defer m.standing.stop()
 	for ctx.Err() == nil {
 		reign := reignOf(r)
-		m.standing.unlinked(reign.obstacle())
+		m.standing.unlinked(m.obstacle(r, reign))
 		err := during(ctx, changes, func() bool { return reignOf(r) == reign }, func(ctx context.Context) error {
 			switch reign.leader {
 			case "":
@@ -165,7 +172,7 @@ func (m *Member) keepLinked(ctx context.Context, r *hraft.Raft) {
 			return m.follow(ctx, r, reign)
 		})
 		if reignOf(r) == reign {
-			m.standing.unlinked(reign.obstacle())
+			m.standing.unlinked(m.obstacle(r, reign))
 			m.log.Debug("the link to the leader ended", "leader", reign.leader, "cause", err)
 			pause(ctx, retryPause)
 		}
@@ -180,11 +187,20 @@ type reign struct {
 }
 
 // obstacle says why a member without a link has none.
-func (r reign) obstacle() string {
-	if r.leader == "" {
+func (m *Member) obstacle(r *hraft.Raft, now reign) string {
+	switch self := m.disk.identity(); {
+	case self.Joining:
+		return "it is joining the cluster, and fetching its data"
+	case !isMember(r, self.Name):
+		return "it was removed from the cluster; to return, it needs an empty data-dir and `kiln cluster join`"
+	case now.leader == "":
 		return "no leader is known; a majority of the members must be running"
 	}
-	return "catching up with the leader, " + string(r.leader)
+	return "catching up with the leader, " + string(now.leader)
+}
+
+func isMember(r *hraft.Raft, name string) bool {
+	return slices.ContainsFunc(membersOf(r), func(s hraft.Server) bool { return string(s.ID) == name })
 }
 
 func reignOf(r *hraft.Raft) (now reign) {
@@ -237,9 +253,9 @@ func (m *Member) handOver(r *hraft.Raft) {
 	if r.State() != hraft.Leader || len(membersOf(r)) < 2 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), electionTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), surveyPatience+ElectionTimeout)
 	defer cancel()
-	if err := await(ctx, r.LeadershipTransfer()); err != nil {
+	if err := m.transfer(ctx, r, ""); err != nil {
 		m.log.Info("no member took the leadership over", "cause", err)
 	}
 }

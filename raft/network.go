@@ -31,6 +31,7 @@ const (
 	forRaft  purpose = "raft"
 	forLink  purpose = "link"
 	forProbe purpose = "probe"
+	forAdmin purpose = "admin"
 )
 
 // A greeting opens a connection in each direction: JSON, after its length in two bytes.
@@ -73,7 +74,7 @@ func openNetwork(config Config, self func() identity) (n *network, err error) {
 	return n, nil
 }
 
-func (n *network) serve(ctx context.Context, acceptLink func(net.Conn, greeting)) {
+func (n *network) serve(ctx context.Context, acceptLink func(net.Conn, greeting), acceptOrder func(context.Context, net.Conn, greeting)) {
 	if n.listener == nil {
 		return
 	}
@@ -93,6 +94,8 @@ func (n *network) serve(ctx context.Context, acceptLink func(net.Conn, greeting)
 				n.log.Debug("refused a connection to the Raft port", "from", conn.RemoteAddr(), "cause", err)
 			case peer.Purpose == forLink:
 				acceptLink(conn, peer)
+			case peer.Purpose == forAdmin:
+				acceptOrder(ctx, conn, peer)
 			case peer.Purpose == forRaft && n.handToLibrary(ctx, &ownedConn{conn, release}):
 				return
 			}
@@ -131,7 +134,7 @@ func (n *network) welcome(conn net.Conn) (peer greeting, err error) {
 	switch self := n.self(); {
 	case peer.Protocol != protocolVersion:
 		reply.Refusal = fmt.Sprintf("%s speaks protocol %d, not %d", self.Name, protocolVersion, peer.Protocol)
-	case peer.Purpose == forProbe:
+	case peer.Purpose == forProbe, peer.Purpose == forAdmin:
 	case self.ClusterID.IsZero():
 		reply.Refusal = self.Name + " has no data, and waits to be joined"
 	case peer.ClusterID != self.ClusterID:

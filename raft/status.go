@@ -70,6 +70,15 @@ func (s *standing) unlinked(reason string) {
 	s.publish()
 }
 
+func (s *standing) get() (connected bool, reason string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.connected && s.grace == nil {
+		return true, ""
+	}
+	return false, s.reason
+}
+
 func (s *standing) stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,6 +1,8 @@
 package raft
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -13,13 +15,40 @@ const rpcTimeout = 5 * time.Second
 // transport embeds the library's own type, not the interface, to keep pre-vote.
 type transport struct {
 	*hraft.NetworkTransport
-	member *Member
+	member   *Member
+	screened chan hraft.RPC
 }
 
 func newTransport(m *Member, logger hclog.Logger) *transport {
-	return &transport{member: m, NetworkTransport: hraft.NewNetworkTransportWithConfig(&hraft.NetworkTransportConfig{
+	return &transport{member: m, screened: make(chan hraft.RPC), NetworkTransport: hraft.NewNetworkTransportWithConfig(&hraft.NetworkTransportConfig{
 		Stream: m.network, Logger: logger, MaxPool: 3, MaxRPCsInFlight: 2 * inFlight, Timeout: rpcTimeout,
 	})}
+}
+
+// Consumer gives the library the requests that screen lets through.
+func (t *transport) Consumer() <-chan hraft.RPC { return t.screened }
+
+// screen keeps a member that is joining from voting. It may be one that lost its
+// data, which a stale candidate still counts as a voter.
+func (t *transport) screen(ctx context.Context) {
+	for {
+		select {
+		case rpc := <-t.NetworkTransport.Consumer():
+			switch rpc.Command.(type) {
+			case *hraft.RequestVoteRequest, *hraft.RequestPreVoteRequest:
+				if t.member.disk.identity().Joining {
+					rpc.Respond(nil, errors.New("this member is joining, and has no vote"))
+					continue
+				}
+			}
+			select {
+			case t.screened <- rpc:
+			case <-ctx.Done():
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // AppendEntries keeps trying for as long as the request is wanted. The library

@@ -19,7 +19,7 @@ import (
 	"kiln/ovsdb/jsonrpc"
 )
 
-const askPatience = 30 * time.Second
+const askPatience = 2 * time.Minute
 
 // addLocalFlags declares how a command finds the process on this host.
 func addLocalFlags(cmd *cobra.Command) {
@@ -29,27 +29,43 @@ func addLocalFlags(cmd *cobra.Command) {
 
 // ask gets a route of the running process, and decodes its JSON.
 func ask[T any](cmd *cobra.Command, route string) (answer T, err error) {
-	dir, err := config.RunDir(cmd.Flags())
+	err = exchange(cmd, http.MethodGet, route, nil, func(body io.Reader) error { return json.NewDecoder(body).Decode(&answer) })
+	return answer, err
+}
+
+// exchange makes a request of the running process, and lets read, unless it is
+// nil, have the reply.
+func exchange(cmd *cobra.Command, method, route string, body io.Reader, read func(io.Reader) error) error {
+	dir, err := config.Lookup(cmd.Flags(), "run-dir")
 	if err != nil {
-		return answer, err
+		return err
 	}
-	socket := filepath.Join(dir, agent.Socket)
-	client := http.Client{Timeout: askPatience, Transport: &http.Transport{
+	transport := &http.Transport{
 		DisableKeepAlives: true,
-		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return jsonrpc.DialUnix(ctx, socket) },
-	}}
-	request, err := http.NewRequestWithContext(cmd.Context(), http.MethodGet, "http://kiln"+route, nil)
-	if err != nil {
-		return answer, err
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return jsonrpc.DialUnix(ctx, filepath.Join(dir, agent.Socket))
+		},
 	}
-	response, err := client.Do(request)
+	if body == nil {
+		transport.ResponseHeaderTimeout = askPatience
+	}
+	request, err := http.NewRequestWithContext(cmd.Context(), method, "http://kiln"+route, body)
 	if err != nil {
-		return answer, fmt.Errorf("kiln is not running here, or run-dir is not %s: %w", dir, errors.Unwrap(err))
+		return err
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return fmt.Errorf("kiln is not running here, or run-dir is not %s: %w", dir, err)
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
+	switch {
+	case response.StatusCode == http.StatusNotFound:
+		return errors.New("the kiln on this host lacks the role for that, or is an older one")
+	case response.StatusCode != http.StatusOK:
 		text, _ := io.ReadAll(response.Body)
-		return answer, errors.New(string(bytes.TrimSpace(text)))
+		return errors.New(string(bytes.TrimSpace(text)))
+	case read == nil:
+		return nil
 	}
-	return answer, json.NewDecoder(response.Body).Decode(&answer)
+	return read(response.Body)
 }

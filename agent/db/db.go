@@ -32,10 +32,11 @@ const startPatience = 4 * time.Second
 
 // Config is what the role needs.
 type Config struct {
-	Log    *slog.Logger
-	Health *health.Role
-	Raft   raft.Config
-	RunDir string
+	Log     *slog.Logger
+	Health  *health.Role
+	Raft    raft.Config
+	Version string
+	RunDir  string
 	// NBListen and SBListen are listeners besides the sockets in RunDir.
 	NBListen, SBListen []string
 	// Schemas are files of further schemas, or of ones that replace the built-in.
@@ -48,6 +49,9 @@ type DB struct {
 	Store  *store.Store
 	Member *raft.Member
 	doors  []door
+	// schemas are those that this program would serve.
+	schemas  []*ovsdb.Schema
+	controls []control
 }
 
 // A door is a listener, and what can be reached through it.
@@ -63,15 +67,25 @@ func Open(config Config) (_ *DB, err error) {
 		return nil, err
 	}
 	s, replica := store.New(schemas...)
-	d := &DB{config: config, Store: s}
+	d := &DB{config: config, Store: s, schemas: schemas}
+	config.Raft.Schemas = map[string]string{}
+	for _, schema := range schemas {
+		config.Raft.Schemas[schema.Name] = schema.Version
+	}
 	defer func() {
 		for i := 0; err != nil && i < len(d.doors); i++ {
 			d.doors[i].listener.Close()
+		}
+		for i := 0; err != nil && i < len(d.controls); i++ {
+			d.controls[i].listener.Close()
 		}
 	}()
 	err = errors.Join(
 		d.listen("ovnnb_db.sock", config.NBListen, server.Config{Databases: []string{nb.Name}}),
 		d.listen("ovnsb_db.sock", config.SBListen, server.Config{Databases: []string{sb.Name}, Unlisted: []string{kilndb.Name}}))
+	if err == nil {
+		err = errors.Join(d.listenForControl("ovnnb_db.ctl", nb.Name), d.listenForControl("ovnsb_db.ctl", sb.Name))
+	}
 	if err == nil && len(others) > 0 {
 		err = d.listen("db.sock", nil, server.Config{Databases: others})
 	}
@@ -136,6 +150,10 @@ func (d *DB) Run(ctx context.Context) error {
 			door.server.Serve(serving, door.listener)
 		})
 	}
+	for _, c := range d.controls {
+		workers.Go(func() { d.serveControl(serving, c) })
+	}
+	workers.Go(func() { d.upgradeSchemas(serving) })
 	workers.Go(func() {
 		wake := make(chan struct{}, 1)
 		defer d.Store.Watch(wake)()

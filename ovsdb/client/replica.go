@@ -40,6 +40,9 @@ func (r *replica) useSchema(text string) error {
 
 // tablesOf leaves out the tables that an older server does not have.
 func (r *replica) tablesOf(names []string) (tables []*ovsdb.TableSchema) {
+	if names == nil {
+		return r.schema.Tables
+	}
 	for _, name := range names {
 		if t := r.schema.Table(name); t != nil {
 			tables = append(tables, t)

@@ -21,6 +21,8 @@ func (c *client) start(ctx context.Context, m *jsonrpc.Message) job {
 		return c.startTransaction(ctx, m)
 	case "lock", "steal", "unlock":
 		return c.startLock(m)
+	case "convert":
+		return c.startConversion(m)
 	case "cancel":
 		return job{finish: func(context.Context) error { c.cancel(m.Params); return nil }}
 	}

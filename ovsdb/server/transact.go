@@ -93,3 +93,24 @@ func (c *client) finishTransaction(id jsontext.Value, answer store.Answer) error
 	}
 	return c.answer(id, answer.Err, answer.Result)
 }
+
+func (c *client) startConversion(m *jsonrpc.Message) job {
+	db, err := c.server.named(m.Params)
+	if err != nil {
+		return c.refusal(m, err)
+	}
+	replicated, ok := db.(*store.Database)
+	if !ok || len(m.Params) != 2 {
+		return c.refusal(m, errors.New("convert takes a database other than _Server, and a schema"))
+	}
+	schema, err := ovsdb.ParseSchema(m.Params[1])
+	if err != nil {
+		return c.refusal(m, err)
+	}
+	call := c.session.Convert(replicated, schema)
+	return job{call, func(ctx context.Context) error {
+		answer := call.Wait(ctx)
+		answer.Result = emptyObject
+		return c.finishTransaction(m.ID, answer)
+	}}
+}

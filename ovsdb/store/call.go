@@ -18,6 +18,8 @@ const (
 	Lock
 	Steal
 	Unlock
+	Convert
+	Replace
 )
 
 // Request is one message on a link.
@@ -32,6 +34,8 @@ type Request struct {
 	Text        []jsontext.Value
 	WantsResult bool
 	Waited      time.Duration
+	// Payload is the schema of Convert, or the content of Replace.
+	Payload []byte
 
 	// ops spare a leader in the same process the decoding of Text.
 	ops    []ovsdb.Op

@@ -35,6 +35,9 @@ const (
 	// granted and revoked tell the session number of link id of the lock name.
 	granted
 	revoked
+	// replaced is changed for a payload with a schema and all rows. The index
+	// becomes at least number.
+	replaced
 )
 
 type decision struct {

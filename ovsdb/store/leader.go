@@ -132,6 +132,8 @@ func (k *Link) Submit(r Request) error {
 	answer := decision{kind: answered, id: k.id, number: r.Number}
 	if r.Kind == Transact {
 		answer.kind, answer.payload = k.transact(r)
+	} else if r.Kind == Convert || r.Kind == Replace {
+		answer.kind, answer.payload = l.replace(r)
 	} else if k.changeLock(r); k.holds(r, r.Lock) {
 		answer.name = r.Lock
 	}
@@ -150,12 +152,7 @@ func (k *Link) transact(r Request) (decisionKind, []byte) {
 	}
 	outcome := ovsdb.Execute(head, r.ops, ovsdb.Env{Waited: r.Waited, Holds: func(lock string) bool { return k.holds(r, lock) }})
 	if outcome.Data != head {
-		id := ovsdb.NewUUID()
-		l.heads[r.Database] = outcome.Data
-		l.store.mu.Lock()
-		l.store.computed[id] = outcome.Data
-		l.store.mu.Unlock()
-		l.decide(decision{kind: changed, id: id, name: r.Database, payload: ovsdb.AppendChange(nil, head, outcome.Data)})
+		l.advance(decision{kind: changed, id: ovsdb.NewUUID(), name: r.Database, payload: ovsdb.AppendChange(nil, head, outcome.Data)}, outcome.Data)
 	}
 	switch {
 	case outcome.Blocked:
@@ -166,6 +163,14 @@ func (k *Link) transact(r Request) (decisionKind, []byte) {
 		return refusal(outcome.Err)
 	}
 	return answered, nil
+}
+
+func (l *Leader) advance(d decision, head *ovsdb.Snapshot) {
+	l.heads[d.name] = head
+	l.store.mu.Lock()
+	l.store.computed[d.id] = head
+	l.store.mu.Unlock()
+	l.decide(d)
 }
 
 func refusal(err *ovsdb.TxnError) (decisionKind, []byte) {

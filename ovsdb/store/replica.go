@@ -44,7 +44,7 @@ func (r *Replica) Apply(data []byte) error {
 		switch d.kind {
 		case created:
 			err = r.create(d)
-		case changed:
+		case changed, replaced:
 			err = r.change(d)
 		case opened, answered, refused, blocked, granted, revoked:
 			r.deliver(d)
@@ -102,12 +102,15 @@ func (r *Replica) change(d decision) (err error) {
 		return fmt.Errorf("the log changes the database %s, which it never made", d.name)
 	}
 	before := db.Latest()
-	if data == nil {
-		if data, err = ovsdb.ApplyChange(before.Data, d.payload); err != nil {
-			return fmt.Errorf("database %s: %w", d.name, err)
-		}
+	if data == nil && d.kind == replaced {
+		data, err = s.decodeWhole(d.payload)
+	} else if data == nil {
+		data, err = ovsdb.ApplyChange(before.Data, d.payload)
 	}
-	s.publish(Version{Data: data, Index: before.Index + 1, TxnID: d.id}, len(d.payload))
+	if err != nil {
+		return fmt.Errorf("database %s: %w", d.name, err)
+	}
+	s.publish(Version{Data: data, Index: max(before.Index+1, d.number), TxnID: d.id}, len(d.payload))
 	return nil
 }
 

@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kiln/agent/db"
+	"kiln/agent/derive/rows"
+	"kiln/ovsdb"
+	"kiln/ovsdb/client"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+	"kiln/ovsdb/stockfile"
+)
+
+func dbCommand() *cobra.Command {
+	backup := &cobra.Command{Use: "backup DIR", Short: "Write each database to a file in DIR that ovsdb-server can open too", Args: cobra.ExactArgs(1), RunE: runBackup}
+	restore := &cobra.Command{Use: "restore DIR|FILE...", Short: "Replace databases with those of a backup", Args: cobra.MinimumNArgs(1), RunE: runRestore}
+	load := &cobra.Command{Use: "import [FILE...]", Short: "Replace databases with those of ovsdb-server's files, or of a live server", RunE: runRestore}
+	load.Flags().String("nb", "", "take the Northbound from these `REMOTES`")
+	load.Flags().String("sb", "", "take the Southbound from these `REMOTES`")
+	cmd := &cobra.Command{Use: "db", Short: "Back up, restore and import the databases"}
+	for _, sub := range []*cobra.Command{backup, restore, load} {
+		addLocalFlags(sub)
+		cmd.AddCommand(sub)
+	}
+	cmd.AddCommand(orderCommand("compact", "Take a snapshot on this member now", "compact", cobra.NoArgs, nil))
+	return cmd
+}
+
+func runBackup(cmd *cobra.Command, args []string) error {
+	databases, err := ask[map[string]int](cmd, db.DatabasesRoute)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(args[0], 0o700); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(databases)) {
+		path := filepath.Join(args[0], name+".db")
+		fmt.Fprintf(cmd.OutOrStdout(), "writing %s, about %d rows\n", path, databases[name])
+		if err := exchange(cmd, http.MethodGet, db.DatabasesRoute+"/"+name, nil, func(body io.Reader) error { return writeWhole(path, body) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeWhole replaces an earlier backup only with a complete one.
+func writeWhole(path string, content io.Reader) error {
+	file, err := os.CreateTemp(filepath.Dir(path), ".backup")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = io.Copy(file, content)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
+
+// runRestore reads every source before it replaces any database.
+func runRestore(cmd *cobra.Command, args []string) error {
+	sources, err := readFiles(cmd, args)
+	for flag, name := range map[string]string{"nb": nb.Name, "sb": sb.Name} {
+		if remotes, _ := cmd.Flags().GetString(flag); remotes != "" && err == nil {
+			var data *ovsdb.Snapshot
+			data, err = readServer(cmd, remotes, name)
+			sources = append(sources, data)
+		}
+	}
+	if err == nil && len(sources) == 0 {
+		err = errors.New("there is nothing to read: give a file, a directory of *.db files, or a server")
+	}
+	for i := 0; err == nil && i < len(sources); i++ {
+		var content bytes.Buffer
+		fmt.Fprintf(cmd.OutOrStdout(), "replacing %s with %d rows\n", sources[i].Schema().Name, db.RowsIn(sources[i]))
+		if err = stockfile.Write(&content, sources[i]); err == nil {
+			err = exchange(cmd, http.MethodPost, db.DatabasesRoute, &content, nil)
+		}
+	}
+	return err
+}
+
+func readFiles(cmd *cobra.Command, paths []string) (sources []*ovsdb.Snapshot, err error) {
+	for ; len(paths) > 0; paths = paths[1:] {
+		if entries, err := os.ReadDir(paths[0]); err == nil {
+			for _, entry := range entries {
+				if filepath.Ext(entry.Name()) == ".db" {
+					paths = append(paths, filepath.Join(paths[0], entry.Name()))
+				}
+			}
+			continue
+		}
+		fmt.Fprintln(cmd.OutOrStdout(), "reading", paths[0])
+		content, err := os.ReadFile(paths[0])
+		if err != nil {
+			return nil, err
+		}
+		file, err := stockfile.Read(bytes.NewReader(content))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", paths[0], err)
+		}
+		for _, warning := range file.Warnings {
+			fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", paths[0], warning)
+		}
+		name := file.Data.Schema().Name
+		if slices.ContainsFunc(sources, func(s *ovsdb.Snapshot) bool { return s.Schema().Name == name }) {
+			return nil, fmt.Errorf("%s: another file holds %s too", paths[0], name)
+		}
+		sources = append(sources, file.Data)
+	}
+	return sources, nil
+}
+
+func readServer(cmd *cobra.Command, remotes, name string) (*ovsdb.Snapshot, error) {
+	const patience, reportEvery = 2 * time.Minute, 5 * time.Second
+	open, err := client.Opener(slog.New(slog.DiscardHandler), remotes)
+	if err != nil {
+		return nil, err
+	}
+	wake := make(chan struct{}, 1)
+	conn := open(ovsdb.Subscription{Database: name, Wake: wake})
+	defer conn.Close()
+	for giveUp, report := time.Now().Add(patience), time.Now(); ; {
+		view := conn.View()
+		if view.Current {
+			return view.Data, nil
+		}
+		if time.Now().After(report) {
+			fmt.Fprintf(cmd.OutOrStdout(), "reading %s: %s\n", name, view.Reason)
+			report = time.Now().Add(reportEvery)
+		}
+		if time.Now().After(giveUp) || !rows.Wait(cmd.Context(), wake, report) {
+			return nil, fmt.Errorf("cannot read %s: %s", name, view.Reason)
+		}
+	}
+}

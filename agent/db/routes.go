@@ -1,0 +1,99 @@
+package db
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"time"
+
+	"kiln/ovsdb"
+	"kiln/ovsdb/stockfile"
+)
+
+// The role's routes on the agent's socket.
+const (
+	ClusterRoute   = "/v1/cluster"
+	DatabasesRoute = "/v1/databases"
+)
+
+const orderPatience = 30 * time.Second
+
+// Route adds the role's routes.
+func (d *DB) Route(mux *http.ServeMux) {
+	answer := func(pattern string, handle func(ctx context.Context, target string) (any, error)) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			ctx, cancel := context.WithTimeout(r.Context(), orderPatience)
+			defer cancel()
+			if value, err := handle(ctx, r.URL.Query().Get("target")); err != nil {
+				http.Error(w, err.Error(), http.StatusConflict)
+			} else {
+				_ = json.NewEncoder(w).Encode(value)
+			}
+		})
+	}
+	answer("GET "+ClusterRoute, func(ctx context.Context, _ string) (any, error) { return d.Member.Survey(ctx), nil })
+	answer("POST "+ClusterRoute+"/join", func(ctx context.Context, address string) (any, error) { return d.Member.Join(ctx, address) })
+	answer("POST "+ClusterRoute+"/remove", func(ctx context.Context, name string) (any, error) { return name, d.Member.Remove(ctx, name) })
+	answer("POST "+ClusterRoute+"/transfer", func(ctx context.Context, name string) (any, error) { return name, d.Member.Transfer(ctx, name) })
+	answer("POST "+ClusterRoute+"/compact", func(ctx context.Context, _ string) (any, error) { return "", d.Member.Compact(ctx) })
+	answer("GET "+DatabasesRoute, func(context.Context, string) (any, error) {
+		rows := map[string]int{}
+		for _, db := range d.Store.Databases() {
+			rows[db.Name()] = RowsIn(db.Latest().Data)
+		}
+		return rows, d.unlessReady()
+	})
+	mux.HandleFunc("GET "+DatabasesRoute+"/{name}", d.serveBackup)
+	mux.HandleFunc("POST "+DatabasesRoute, d.serveRestore)
+}
+
+// RowsIn counts the rows of all tables.
+func RowsIn(data *ovsdb.Snapshot) (rows int) {
+	for _, t := range data.Schema().Tables {
+		rows += data.Len(t.Name)
+	}
+	return rows
+}
+
+func (d *DB) unlessReady() error {
+	select {
+	case <-d.Store.Ready():
+		return nil
+	default:
+		return errors.New("this member has not caught up with its cluster: " + d.Store.Cluster().Reason)
+	}
+}
+
+func (d *DB) serveBackup(w http.ResponseWriter, r *http.Request) {
+	db := d.Store.Database(r.PathValue("name"))
+	if err := d.unlessReady(); err != nil || db == nil {
+		http.Error(w, errors.Join(errors.New("the database cannot be read"), err).Error(), http.StatusConflict)
+		return
+	}
+	// With a quorum, the backup has every write that was acknowledged before it.
+	if d.Store.Cluster().Connected {
+		ctx, cancel := context.WithTimeout(r.Context(), orderPatience)
+		defer cancel()
+		conn := d.Store.Open(ovsdb.Subscription{Database: db.Name()})
+		defer conn.Close()
+		_ = conn.Transact(ctx)
+	}
+	if err := stockfile.Write(w, db.Latest().Data); err != nil {
+		d.config.Log.Warn("a backup was cut short", "database", db.Name(), "cause", err)
+	}
+}
+
+func (d *DB) serveRestore(w http.ResponseWriter, r *http.Request) {
+	file, err := stockfile.Read(r.Body)
+	if err == nil && !d.Store.Cluster().Connected {
+		err = errors.New(d.Store.Cluster().Reason)
+	}
+	if err == nil {
+		d.config.Log.Info("replacing the content of a database", "database", file.Data.Schema().Name, "rows", RowsIn(file.Data))
+		err = d.Store.Replace(r.Context(), file.Data)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusConflict)
+	}
+}

@@ -1,0 +1,60 @@
+// Package stockfile reads ovsdb-server's standalone and clustered files, and
+// writes standalone ones, as ovsdb(5) describes them. That is the way into kiln,
+// and the way back.
+package stockfile
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha1"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// The words that start a record in each kind of file.
+const (
+	standalone = "JSON"
+	clustered  = "CLUSTER"
+)
+
+// errTorn is a file's end within a record, as a crash leaves it.
+var errTorn = errors.New("the file ends within a record")
+
+func writeRecord(w io.Writer, text []byte) error {
+	text = append(text[:len(text):len(text)], '\n')
+	if _, err := fmt.Fprintf(w, "OVSDB %s %d %x\n", standalone, len(text), sha1.Sum(text)); err != nil {
+		return err
+	}
+	_, err := w.Write(text)
+	return err
+}
+
+// readRecord returns io.EOF between records.
+func readRecord(in *bufio.Reader) (kind string, text jsontext.Value, err error) {
+	header, err := in.ReadSlice('\n')
+	if errors.Is(err, io.EOF) && len(header) > 0 {
+		return "", nil, errTorn
+	}
+	var size int64
+	var sum []byte
+	if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+		return "", nil, err
+	}
+	if _, err := fmt.Sscanf(string(header), "OVSDB %s %d %x", &kind, &size, &sum); err != nil || kind != standalone && kind != clustered {
+		return "", nil, errors.New("this is not an OVSDB file, or it is damaged")
+	}
+	var body bytes.Buffer
+	if _, err := io.CopyN(&body, in, size); err != nil {
+		return "", nil, errTorn
+	}
+	if got := sha1.Sum(body.Bytes()); !bytes.Equal(got[:], sum) {
+		return "", nil, errors.New("its checksum is wrong")
+	}
+	if text = bytes.TrimSpace(body.Bytes()); text.Kind() != '{' || !text.IsValid(jsontext.AllowDuplicateNames(true)) {
+		return "", nil, errors.New("it is not a JSON object")
+	}
+	return kind, text, nil
+}
