@@ -18,6 +18,7 @@ test: build test-tools lint
 	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=20m ./...
 
 test-long: build test-tools bench
+	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e -run=UnderFaults -rounds=200
 	e2e/setup/packages gcc=gcc
 	CGO_ENABLED=1 go test $(STAMP) -race -count=1 -timeout=60m ./...
 
@@ -34,4 +35,4 @@ lab-tools:
 	@e2e/setup/stock-ovn
 
 test-tools: lab-tools
-	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd
+	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl

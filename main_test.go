@@ -37,7 +37,7 @@ func TestABadSettingNamesFileKeyAndExpectation(t *testing.T) {
 		"role: all\nsb-listen: ptcp:6642":           "sb-listen: ptcp:6642 would let anyone",
 		"role: all\nnb-listen: tcp:127.0.0.1:1":     "nb-listen: ",
 		"role: all\npod-cidr: 100.64.0.0/24":        "pod-cidr: 100.64.0.0/24 overlaps join-cidr",
-		"role: all\ntls-cert: x":                    "tls-cert: TLS is not implemented",
+		"role: all\ntls-cert: x":                    "tls-cert: tls-cert, tls-key and tls-ca go together",
 		"role: node\nmanifests: /x":                 "manifests: it needs the role controller",
 		"role: northd\nsb: unix:/x":                 "role: without the role db, northd and the controller need nb",
 		peers + "b=127.0.0.1:2":                     "raft-peers: expected this host's name, a,",

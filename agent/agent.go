@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -22,12 +21,15 @@ import (
 	"kiln/config"
 	"kiln/ovsdb"
 	"kiln/ovsdb/jsonrpc"
+	"kiln/ovsdb/trust"
 )
 
 type agent struct {
 	*config.Config
 	log   *slog.Logger
 	roles []*health.Role
+	// tls is nil without certificates.
+	tls *trust.Identity
 	// Each is nil without the role that has it.
 	db       *db.DB
 	attacher *attach.Service
@@ -47,7 +49,11 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
 	if err := os.MkdirAll(cfg.RunDir, 0o755); err != nil {
 		return fmt.Errorf("run-dir: %w", err)
 	}
-	a := &agent{Config: cfg, log: log}
+	identity, err := LoadTLS(cfg, log)
+	if err != nil {
+		return err
+	}
+	a := &agent{Config: cfg, log: log, tls: identity}
 	listeners, err := a.listen()
 	if err != nil {
 		return err
@@ -87,17 +93,25 @@ func runInOrder(ctx context.Context, tasks []task) (failures error) {
 	return failures
 }
 
+// LoadTLS returns the host's identity, or nil if it has no certificate.
+func LoadTLS(cfg *config.Config, log *slog.Logger) (*trust.Identity, error) {
+	if cfg.TLSCert == "" {
+		return nil, nil
+	}
+	return trust.Load(log, trust.Files{Cert: cfg.TLSCert, Key: cfg.TLSKey, CA: cfg.TLSCA}, cfg.TLSCentral)
+}
+
 // Addresses implements config.Addresses.
 type Addresses struct{}
 
-// CheckRemote implements config.Addresses.
-func (Addresses) CheckRemote(text string) error {
-	_, err := jsonrpc.ParseRemote(text)
-	return err
+// Remote implements config.Addresses.
+func (Addresses) Remote(text string) (config.Address, error) {
+	remote, err := jsonrpc.ParseRemote(text)
+	return config.Address{TLS: remote.TLS()}, err
 }
 
-// ListenerIP implements config.Addresses.
-func (Addresses) ListenerIP(text string) (netip.Addr, error) {
+// Listener implements config.Addresses.
+func (Addresses) Listener(text string) (config.Address, error) {
 	endpoint, err := jsonrpc.ParseEndpoint(text)
-	return endpoint.TCP.Addr(), err
+	return config.Address{TLS: endpoint.TLS, Exposed: err == nil && endpoint.IsExposed()}, err
 }

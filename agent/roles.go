@@ -33,7 +33,7 @@ func (a *agent) newRole(name config.Role) (*slog.Logger, *health.Role) {
 func (a *agent) opener(remotes []string) (ovsdb.Opener, error) {
 	switch {
 	case len(remotes) > 0:
-		return client.Opener(a.log, remotes...)
+		return client.Opener(a.log, a.tls, remotes...)
 	case a.db != nil:
 		return a.db.Store.Open, nil
 	}
@@ -45,7 +45,8 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 		log, role := a.newRole(config.RoleDB)
 		a.db, err = db.Open(db.Config{
 			Log: log, Health: role, RunDir: a.RunDir, Version: Version(), NBListen: a.NBListen, SBListen: a.SBListen, Schemas: a.Schemas,
-			Raft: raft.Config{Log: log, Name: a.Name, Dir: a.DataDir, Addr: a.RaftAddr, Peers: a.RaftPeers},
+			Insecure: a.Insecure, TLS: a.tls, Central: a.TLSCentral,
+			Raft: raft.Config{Log: log, Name: a.Name, Dir: a.DataDir, Addr: a.RaftAddr, Peers: a.RaftPeers, TLS: a.tls},
 		})
 		if err != nil {
 			return nil, err
@@ -95,7 +96,7 @@ func (a *agent) prepareNode() []task {
 	cfg := node.Config{
 		Log: log, Health: role, OVS: ovs, OVSRunDir: a.OVSRunDir, SB: a.sb,
 		Name: a.Name, Remote: strings.Join(a.SB, ","), EncapIP: a.EncapIP, Gateway: a.Gateway,
-		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, remotes) },
+		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, a.tls, remotes) },
 		Companion: a.runAttacher,
 		OnChassis: func(c node.Chassis) {
 			a.mu.Lock()

@@ -3,15 +3,21 @@ package config
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
+	"strings"
 )
 
 // Addresses reads OVSDB's forms of address, which this package does not know.
 type Addresses interface {
-	CheckRemote(text string) error
-	// ListenerIP returns the address of a TCP listener, or the zero Addr for any other.
-	ListenerIP(text string) (netip.Addr, error)
+	Remote(text string) (Address, error)
+	Listener(text string) (Address, error)
+}
+
+// Address is what checking needs to know of a remote or a listener.
+type Address struct {
+	TLS bool
+	// Exposed means that other hosts could connect without proving who they are.
+	Exposed bool
 }
 
 // check finds the combinations that cannot work.
@@ -44,19 +50,22 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 		refuseIf(!isListed, "raft-peers", "expected this host's name, %s, among them", c.Name)
 		refuseIf(isListed && c.RaftAddr.IsValid() && own != c.RaftAddr, "raft-peers", "it has %s at %v, but raft-addr is %v", c.Name, own, c.RaftAddr)
 	}
-	isExposed := func(ip netip.Addr) bool { return ip.IsValid() && !ip.IsLoopback() && !c.Insecure }
-	const exposed = "%v would let anyone who can reach it change the network: use a loopback address, or set insecure"
-	refuseIf(isExposed(c.RaftAddr.Addr()), "raft-addr", exposed, c.RaftAddr)
-	for key, listeners := range map[string][]string{"nb-listen": c.NBListen, "sb-listen": c.SBListen} {
-		for _, listener := range listeners {
-			ip, err := addresses.ListenerIP(listener)
-			faults = append(faults, l.blame(key, err))
-			refuseIf(isExposed(ip), key, exposed, listener)
-		}
+	hasTLS := c.TLSCert != ""
+	for key, file := range map[string]string{"tls-cert": c.TLSCert, "tls-key": c.TLSKey, "tls-ca": c.TLSCA} {
+		refuseIf(file != "" && (c.TLSCert == "" || c.TLSKey == "" || c.TLSCA == ""), key, "tls-cert, tls-key and tls-ca go together")
 	}
-	for key, remotes := range map[string][]string{"nb": c.NB, "sb": c.SB, "objects": c.Objects} {
-		for _, remote := range remotes {
-			faults = append(faults, l.blame(key, addresses.CheckRemote(remote)))
+	const exposed = "%v would let anyone who can reach it change the network: use TLS or a loopback address, or set insecure"
+	refuseIf(c.RaftAddr.IsValid() && !c.RaftAddr.Addr().IsLoopback() && !hasTLS && !c.Insecure, "raft-addr", exposed, c.RaftAddr)
+	for key, texts := range map[string][]string{"nb-listen": c.NBListen, "sb-listen": c.SBListen, "nb": c.NB, "sb": c.SB, "objects": c.Objects} {
+		parse := addresses.Remote
+		if strings.HasSuffix(key, "-listen") {
+			parse = addresses.Listener
+		}
+		for _, text := range texts {
+			address, err := parse(text)
+			faults = append(faults, l.blame(key, err))
+			refuseIf(address.Exposed && !c.Insecure, key, exposed, text)
+			refuseIf(address.TLS && !hasTLS, key, "%s needs tls-cert, tls-key and tls-ca", text)
 		}
 	}
 	for _, pods := range c.PodCIDR {

@@ -44,6 +44,9 @@ type Config struct {
 
 	NB, SB, Objects []string
 
+	TLSCert, TLSKey, TLSCA string
+	TLSCentral             []string
+
 	OVSRunDir  string
 	EncapIP    netip.Addr
 	NodeLabels map[string]string

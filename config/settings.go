@@ -62,16 +62,13 @@ func settings() []setting {
 		{"pod-cidr", list, "10.16.0.0/16", "controller: `NETWORKS` of the Subnet ovn-default", func(c *Config, v []string) (err error) { c.PodCIDR, err = parseNetworks(v); return err }},
 		{"join-cidr", list, "100.64.0.0/16", "controller: `NETWORKS` of the Subnet join", func(c *Config, v []string) (err error) { c.JoinCIDR, err = parseNetworks(v); return err }},
 
-		{"kubeconfig", text, "", "not implemented", lacking("Kubernetes")},
-		{"tls-cert", text, "", "not implemented", lacking("TLS")},
-		{"tls-key", text, "", "not implemented", lacking("TLS")},
-		{"tls-ca", text, "", "not implemented", lacking("TLS")},
-		{"tls-central", list, "", "not implemented", lacking("TLS")},
-	}
-}
+		{"kubeconfig", text, "", "not implemented", func(*Config, []string) error { return errors.New("kiln has no Kubernetes client") }},
 
-func lacking(feature string) func(*Config, []string) error {
-	return func(*Config, []string) error { return fmt.Errorf("%s is not implemented", feature) }
+		{"tls-cert", text, "", "this host's certificate, a PEM `FILE`", func(c *Config, v []string) error { c.TLSCert = v[0]; return nil }},
+		{"tls-key", text, "", "its key, a PEM `FILE`", func(c *Config, v []string) error { c.TLSKey = v[0]; return nil }},
+		{"tls-ca", text, "", "the authorities to trust, a PEM `FILE`", func(c *Config, v []string) error { c.TLSCA = v[0]; return nil }},
+		{"tls-central", list, "", "certificate `NAMES` with full rights, beside the Raft members", func(c *Config, v []string) error { c.TLSCentral = v; return nil }},
+	}
 }
 
 func expected(what, got string) error { return fmt.Errorf("expected %s, not %q", what, got) }

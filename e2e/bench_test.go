@@ -29,7 +29,7 @@ func newCrowd(b *testing.B, ports int) *crowd {
 	central.NB("ls-add blue")
 	central.Route("r", "blue", "10.0.255.254/16", "fd00::ffff/64")
 	central.Chassis("hv", lab.Kiln).Plug("blue", "local", "10.0.255.1/16")
-	open, err := client.Opener(slog.New(slog.DiscardHandler), "unix:"+central.Path("ovnnb_db.sock"))
+	open, err := client.Opener(slog.New(slog.DiscardHandler), nil, "unix:"+central.Path("ovnnb_db.sock"))
 	l.Check(err)
 	c := &crowd{b: b, wake: make(chan struct{}, 1)}
 	c.onSwitch, err = ovsdb.ParseUUID(central.NB("get Logical_Switch blue _uuid"))

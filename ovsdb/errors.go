@@ -22,6 +22,7 @@ const (
 	TimedOut            = "timed out"
 	Aborted             = "aborted"
 	NotOwner            = "not owner"
+	PermissionError     = "permission error"
 	NotAllowed          = "not allowed"
 )
 

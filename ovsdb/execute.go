@@ -15,6 +15,8 @@ type Env struct {
 	Waited time.Duration
 	// ReadOnly refuses every operation that may write.
 	ReadOnly bool
+	// Permit, if set, must accept each row that the operations leave changed.
+	Permit func(RowChange) error
 }
 
 // Outcome is what became of a transaction.
@@ -50,7 +52,9 @@ func Execute(base *Snapshot, ops []Op, env Env) Outcome {
 		}
 		out.results = append(out.results, res)
 	}
-	if data, err := x.finish(); err != nil {
+	if err := x.checkPermission(); err != nil {
+		out.Err = &TxnError{Op: AtCommit, Name: PermissionError, Details: err.Error()}
+	} else if data, err := x.finish(); err != nil {
 		out.Err = AsRefusal(err)
 	} else {
 		out.Data = data
@@ -63,6 +67,22 @@ type execution struct {
 	env Env
 	// written holds the rows that the base's indexes may be wrong about.
 	written map[*TableSchema]map[UUID]bool
+}
+
+// checkPermission leaves out what follows by itself, such as garbage collection.
+func (x *execution) checkPermission() error {
+	if x.env.Permit == nil {
+		return nil
+	}
+	for _, change := range allChanges(x.base, x.data) {
+		if change.Old != nil && change.New != nil && change.Old.SameValues(change.New) {
+			continue
+		}
+		if err := x.env.Permit(change); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (x *execution) run(op *Op) (result, error) {

@@ -121,7 +121,7 @@ func (m *Member) decide(ctx context.Context, r *hraft.Raft, o order) error {
 	voters, running := 0, 0
 	for _, s := range m.Survey(ctx).Members {
 		if s.Voter && s.Name != o.Name {
-			if voters++; s.Connected {
+			if voters++; s.keepsUp(m.disk.identity().ClusterID) {
 				running++
 			}
 		}
@@ -143,7 +143,7 @@ func (m *Member) admit(ctx context.Context, r *hraft.Raft, o order, isKnown bool
 		return errors.Join(fmt.Errorf("the leader cannot reach %s at %s", o.Name, o.Address), err)
 	}
 	if isKnown {
-		if slices.ContainsFunc(m.Survey(ctx).Members, func(s MemberState) bool { return s.Name == o.Name && s.Connected }) {
+		if slices.ContainsFunc(m.Survey(ctx).Members, func(s MemberState) bool { return s.Name == o.Name && s.keepsUp(m.disk.identity().ClusterID) }) {
 			return fmt.Errorf("the cluster has a working member %s already", o.Name)
 		}
 		if err := await(ctx, r.RemoveServer(hraft.ServerID(o.Name), 0, 0)); err != nil {
@@ -172,7 +172,7 @@ func (m *Member) transfer(ctx context.Context, r *hraft.Raft, to string) error {
 		return nil
 	}
 	for _, s := range m.Survey(ctx).Members {
-		if s.Voter && s.Connected && s.Name != self && (to == "" || s.Name == to) {
+		if s.Voter && s.keepsUp(m.disk.identity().ClusterID) && s.Name != self && (to == "" || s.Name == to) {
 			return await(ctx, r.LeadershipTransferToServer(hraft.ServerID(s.Name), hraft.ServerAddress(s.Address)))
 		}
 	}

@@ -107,6 +107,10 @@ func (f *stateMachine) applyPart(part []byte) error {
 	return f.replica.Apply(entry)
 }
 
+// StoreConfiguration exists so that the library counts a change of members as
+// applied. Otherwise it would refuse a snapshot until the next write.
+func (f *stateMachine) StoreConfiguration(uint64, hraft.Configuration) {}
+
 // Snapshot only takes references; the encoding happens later, off the log's path.
 func (f *stateMachine) Snapshot() (hraft.FSMSnapshot, error) {
 	f.logged = 0

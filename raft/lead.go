@@ -45,6 +45,7 @@ func (m *Member) lead(ctx context.Context, r *hraft.Raft) error {
 	case <-outbox.Opened():
 		// Followers come second, so that the roles beside the leader get the locks.
 		m.leadership.Store(&leadership{leader, ctx.Done()})
+		workers.Go(func() { m.yieldIfUnreachable(ctx, r, leader) })
 		m.standing.linked(true)
 		m.log.Info("leading the cluster", "term", r.CurrentTerm())
 	case <-ctx.Done():
@@ -52,6 +53,29 @@ func (m *Member) lead(ctx context.Context, r *hraft.Raft) error {
 	workers.Wait()
 	m.leadership.Store(nil)
 	return context.Cause(ctx)
+}
+
+// yieldIfUnreachable ends a one-way partition in which the leader reaches the
+// others, so Raft is content, but most cannot bring it their clients' writes.
+func (m *Member) yieldIfUnreachable(ctx context.Context, r *hraft.Raft, leader *store.Leader) {
+	const strikes = 3
+	for failed := 0; ctx.Err() == nil; pause(ctx, time.Second) {
+		voters, linked := 0, 0
+		for _, s := range membersOf(r) {
+			if s.Suffrage == hraft.Voter {
+				if voters++; leader.HasLink(string(s.ID)) {
+					linked++
+				}
+			}
+		}
+		if failed++; linked > voters/2 {
+			failed = 0
+		} else if failed > strikes {
+			m.log.Warn("most members cannot connect to this leader, so it hands over", "linked", linked, "voters", voters)
+			m.handOver(r)
+			failed = 0
+		}
+	}
 }
 
 // updateOwnAddress lets a cluster of one open a port, or move, before it grows.

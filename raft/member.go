@@ -20,6 +20,7 @@ import (
 	hraft "github.com/hashicorp/raft"
 
 	"kiln/ovsdb/store"
+	"kiln/ovsdb/trust"
 )
 
 // Config describes one member.
@@ -32,6 +33,8 @@ type Config struct {
 	Addr netip.AddrPort
 	// Peers are the members that found the cluster, this one included.
 	Peers map[string]netip.AddrPort
+	// TLS, if set, protects the port. Only central hosts and members may use it.
+	TLS *trust.Identity
 	// Schemas has the version of each database that this program would serve.
 	Schemas map[string]string
 	// SnapshotEvery, if not zero, replaces the number of entries between snapshots.
@@ -74,7 +77,7 @@ func Open(config Config, replica *store.Replica) (*Member, error) {
 	}
 	m := &Member{config: config, log: config.Log, replica: replica, disk: d, fsm: newStateMachine(replica)}
 	m.standing = standing{replica: replica, identity: d.identity}
-	if m.network, err = openNetwork(config, d.identity); err != nil {
+	if m.network, err = openNetwork(config, d.identity, m.Knows); err != nil {
 		return nil, errors.Join(err, d.close())
 	}
 	return m, nil
@@ -197,6 +200,16 @@ func (m *Member) obstacle(r *hraft.Raft, now reign) string {
 		return "no leader is known; a majority of the members must be running"
 	}
 	return "catching up with the leader, " + string(now.leader)
+}
+
+// Knows reports whether a name is that of a member. Until the cluster is
+// founded, the members are the configured peers.
+func (m *Member) Knows(name string) bool {
+	if r := m.raft.Load(); r != nil && !m.disk.identity().Joining {
+		return isMember(r, name)
+	}
+	_, isPeer := m.config.Peers[name]
+	return isPeer
 }
 
 func isMember(r *hraft.Raft, name string) bool {

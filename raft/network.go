@@ -14,8 +14,10 @@ import (
 	"time"
 
 	hraft "github.com/hashicorp/raft"
+	"golang.org/x/time/rate"
 
 	"kiln/ovsdb"
+	"kiln/ovsdb/trust"
 )
 
 const (
@@ -49,6 +51,8 @@ type greeting struct {
 type network struct {
 	log       *slog.Logger
 	self      func() identity
+	tls       *trust.Identity
+	knows     func(name string) bool
 	address   address
 	listener  net.Listener // nil without a port
 	transport atomic.Pointer[transport]
@@ -56,6 +60,7 @@ type network struct {
 	forLibrary chan net.Conn
 	closed     chan struct{}
 	closing    sync.Once
+	refusals   rate.Sometimes
 }
 
 type address string
@@ -63,8 +68,9 @@ type address string
 func (a address) Network() string { return "tcp" }
 func (a address) String() string  { return string(a) }
 
-func openNetwork(config Config, self func() identity) (n *network, err error) {
-	n = &network{log: config.Log, self: self, address: portless, forLibrary: make(chan net.Conn), closed: make(chan struct{})}
+func openNetwork(config Config, self func() identity, knows func(string) bool) (n *network, err error) {
+	n = &network{log: config.Log, self: self, tls: config.TLS, knows: knows, address: portless, forLibrary: make(chan net.Conn), closed: make(chan struct{})}
+	n.refusals.Interval = repeatPause
 	if config.Addr.IsValid() {
 		n.address = address(config.Addr.String())
 		if n.listener, err = net.Listen("tcp", config.Addr.String()); err != nil {
@@ -88,6 +94,12 @@ func (n *network) serve(ctx context.Context, acceptLink func(net.Conn, greeting)
 			continue
 		}
 		peers.Go(func() {
+			from := conn.RemoteAddr()
+			conn, err := n.secure(ctx, conn, n.tls.Accept)
+			if err != nil {
+				n.refusals.Do(func() { n.log.Warn("refused a connection to the Raft port", "from", from, "cause", err) })
+				return
+			}
 			release := context.AfterFunc(ctx, func() { conn.Close() })
 			switch peer, err := n.welcome(conn); {
 			case err != nil:
@@ -103,6 +115,19 @@ func (n *network) serve(ctx context.Context, acceptLink func(net.Conn, greeting)
 			conn.Close()
 		})
 	}
+}
+
+// secure closes a connection that it refuses.
+func (n *network) secure(ctx context.Context, conn net.Conn, handshake func(context.Context, net.Conn) (net.Conn, trust.Peer, error)) (net.Conn, error) {
+	if n.tls == nil {
+		return conn, nil
+	}
+	conn, peer, err := handshake(ctx, conn)
+	if err == nil && !peer.Central && !n.knows(peer.Name) {
+		conn.Close()
+		return nil, fmt.Errorf("the certificate of %s is not that of a member or a central host", peer.Name)
+	}
+	return conn, err
 }
 
 // ownedConn is closed when the member stops, which the library does not see to.
@@ -170,6 +195,9 @@ func receive(conn net.Conn, g *greeting) error {
 
 func (n *network) dial(ctx context.Context, to string, g greeting) (_ net.Conn, peer greeting, err error) {
 	conn, err := (&net.Dialer{Timeout: handshakeTimeout}).DialContext(ctx, "tcp", to)
+	if err == nil {
+		conn, err = n.secure(ctx, conn, n.tls.Connect)
+	}
 	if err != nil {
 		return nil, peer, err
 	}

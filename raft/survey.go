@@ -37,6 +37,12 @@ type MemberState struct {
 	Problem string            `json:"problem,omitempty"`
 }
 
+// keepsUp reports whether a member of the cluster hears its leader. Unlike
+// Connected, that holds from the first moment of a new term.
+func (s MemberState) keepsUp(cluster ovsdb.UUID) bool {
+	return s.ClusterID == cluster && s.LastContact >= 0 && s.LastContact < ElectionTimeout.Milliseconds()
+}
+
 // Survey is the cluster as its members report it.
 type Survey struct {
 	Status

@@ -27,7 +27,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		Use: "kiln", Short: "A software-defined network in one binary: OVN's databases, northd and node agent, a controller and a CNI plugin",
 		Version: agent.Version(), SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(runCommand(), statusCommand(), getCommand(), clusterCommand(), dbCommand(), configCommand(), versionCommand())
+	root.AddCommand(runCommand(), statusCommand(), getCommand(), clusterCommand(), dbCommand(), pkiCommand(), configCommand(), versionCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -70,6 +70,7 @@ func configCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			_, err = agent.LoadTLS(cfg, slog.New(slog.DiscardHandler))
 			var source objects.Source
 			if cfg.Manifests != "" {
 				for _, fault := range manifest.Read(cfg.Manifests).Parse(&source) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"maps"
 	"net/http"
 	"os"
@@ -18,7 +17,6 @@ import (
 	"kiln/agent/db"
 	"kiln/agent/derive/rows"
 	"kiln/ovsdb"
-	"kiln/ovsdb/client"
 	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
 	"kiln/ovsdb/stockfile"
@@ -30,6 +28,7 @@ func dbCommand() *cobra.Command {
 	load := &cobra.Command{Use: "import [FILE...]", Short: "Replace databases with those of ovsdb-server's files, or of a live server", RunE: runRestore}
 	load.Flags().String("nb", "", "take the Northbound from these `REMOTES`")
 	load.Flags().String("sb", "", "take the Southbound from these `REMOTES`")
+	addTLSFlags(load)
 	cmd := &cobra.Command{Use: "db", Short: "Back up, restore and import the databases"}
 	for _, sub := range []*cobra.Command{backup, restore, load} {
 		addLocalFlags(sub)
@@ -127,7 +126,7 @@ func readFiles(cmd *cobra.Command, paths []string) (sources []*ovsdb.Snapshot, e
 
 func readServer(cmd *cobra.Command, remotes, name string) (*ovsdb.Snapshot, error) {
 	const patience, reportEvery = 2 * time.Minute, 5 * time.Second
-	open, err := client.Opener(slog.New(slog.DiscardHandler), remotes)
+	open, err := openRemotes(cmd, remotes)
 	if err != nil {
 		return nil, err
 	}

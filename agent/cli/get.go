@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"log/slog"
 	"strings"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
-	"kiln/ovsdb/client"
 )
 
 const connectPatience = 5 * time.Second
@@ -58,6 +56,7 @@ func getCommand() *cobra.Command {
 	}
 	format.addFlag(cmd)
 	addLocalFlags(cmd)
+	addTLSFlags(cmd)
 	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "show only the Pods of this `NAMESPACE`")
 	cmd.Flags().BoolP("all-namespaces", "A", false, "show the Pods of all namespaces, as without -n")
 	cmd.Flags().StringVar(&south, "sb", "", "ask these Southbound `REMOTES` instead of the kiln on this host")
@@ -69,7 +68,7 @@ func fetch(cmd *cobra.Command, kind objects.Kind, remotes string) (agent.Listing
 	if remotes == "" {
 		return ask[agent.Listing](cmd, agent.ObjectsRoute+string(kind))
 	}
-	open, err := client.Opener(slog.New(slog.DiscardHandler), remotes)
+	open, err := openRemotes(cmd, remotes)
 	if err != nil {
 		return agent.Listing{}, err
 	}

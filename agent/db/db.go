@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,11 +17,11 @@ import (
 	"kiln/agent/health"
 	"kiln/agent/objects/embedded/kilndb"
 	"kiln/ovsdb"
-	"kiln/ovsdb/jsonrpc"
 	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
 	"kiln/ovsdb/server"
 	"kiln/ovsdb/store"
+	"kiln/ovsdb/trust"
 	"kiln/raft"
 )
 
@@ -39,25 +38,24 @@ type Config struct {
 	RunDir  string
 	// NBListen and SBListen are listeners besides the sockets in RunDir.
 	NBListen, SBListen []string
+	Insecure           bool
+	// TLS is nil without certificates. Central is the names with full rights.
+	TLS     *trust.Identity
+	Central []string
 	// Schemas are files of further schemas, or of ones that replace the built-in.
 	Schemas []string
 }
 
 // DB is the role.
 type DB struct {
-	config Config
-	Store  *store.Store
-	Member *raft.Member
-	doors  []door
+	config  Config
+	Store   *store.Store
+	Member  *raft.Member
+	doors   []door
+	servers map[string]*server.Server
 	// schemas are those that this program would serve.
 	schemas  []*ovsdb.Schema
 	controls []control
-}
-
-// A door is a listener, and what can be reached through it.
-type door struct {
-	listener net.Listener
-	server   *server.Server
 }
 
 // Open opens the data directory and all listeners. The caller must then call Run.
@@ -67,7 +65,8 @@ func Open(config Config) (_ *DB, err error) {
 		return nil, err
 	}
 	s, replica := store.New(schemas...)
-	d := &DB{config: config, Store: s, schemas: schemas}
+	d := &DB{config: config, Store: s, schemas: schemas, servers: map[string]*server.Server{}}
+	s.Policy = mayChassisWrite
 	config.Raft.Schemas = map[string]string{}
 	for _, schema := range schemas {
 		config.Raft.Schemas[schema.Name] = schema.Version
@@ -124,16 +123,13 @@ func loadSchemas(files []string) (schemas []*ovsdb.Schema, others []string, err 
 func (d *DB) listen(socket string, more []string, offer server.Config) error {
 	offer.Log, offer.Store = d.config.Log, d.Store
 	s := server.New(offer)
-	for _, text := range append([]string{"punix:" + filepath.Join(d.config.RunDir, socket)}, more...) {
-		endpoint, err := jsonrpc.ParseEndpoint(text)
+	d.servers[offer.Databases[0]] = s
+	for _, target := range append([]string{"punix:" + filepath.Join(d.config.RunDir, socket)}, more...) {
+		door, err := d.openDoor(s, offer.Databases[0], doorPlan{target: target})
 		if err != nil {
 			return err
 		}
-		listener, err := endpoint.Listen()
-		if err != nil {
-			return err
-		}
-		d.doors = append(d.doors, door{listener, s})
+		d.doors = append(d.doors, door)
 	}
 	return nil
 }
@@ -147,12 +143,14 @@ func (d *DB) Run(ctx context.Context) error {
 	for _, door := range d.doors {
 		workers.Go(func() {
 			rows.Wait(serving, d.Store.Ready(), time.Now().Add(startPatience))
-			door.server.Serve(serving, door.listener)
+			door.server.Serve(serving, door.listener, door.gate)
 		})
 	}
 	for _, c := range d.controls {
 		workers.Go(func() { d.serveControl(serving, c) })
 	}
+	workers.Go(func() { d.followConnections(serving, nb.Name) })
+	workers.Go(func() { d.followConnections(serving, sb.Name) })
 	workers.Go(func() { d.upgradeSchemas(serving) })
 	workers.Go(func() {
 		wake := make(chan struct{}, 1)

@@ -16,6 +16,7 @@ import (
 
 	"kiln/ovsdb"
 	"kiln/ovsdb/jsonrpc"
+	"kiln/ovsdb/trust"
 )
 
 // The pause after every remote has failed starts short, as an election is.
@@ -32,15 +33,18 @@ var ErrNotConnected = errors.New("not connected to the database")
 var errNoDatabase = errors.New("the server has no database")
 
 // Opener returns the opener for the members of one cluster, as in
-// "tcp:10.0.0.1:6642,tcp:10.0.0.2:6642".
-func Opener(log *slog.Logger, remotes ...string) (ovsdb.Opener, error) {
+// "tcp:10.0.0.1:6642,tcp:10.0.0.2:6642". Only ssl remotes need an identity.
+func Opener(log *slog.Logger, identity *trust.Identity, remotes ...string) (ovsdb.Opener, error) {
 	parsed, err := jsonrpc.ParseRemotes(remotes...)
 	if err != nil {
 		return nil, err
 	}
+	if identity == nil && slices.ContainsFunc(parsed, jsonrpc.Remote.TLS) {
+		return nil, errors.New("an ssl remote needs tls-cert, tls-key and tls-ca")
+	}
 	return func(sub ovsdb.Subscription) ovsdb.Conn {
 		ctx, cancel := context.WithCancel(context.Background())
-		c := &conn{log: log.With("database", sub.Database), sub: sub, cancel: cancel, where: sub.Where, whereWake: make(chan struct{}, 1)}
+		c := &conn{log: log.With("database", sub.Database), identity: identity, sub: sub, cancel: cancel, where: sub.Where, whereWake: make(chan struct{}, 1)}
 		c.view.Reason = "connecting to " + strings.Join(remotes, ",")
 		c.running.Go(func() { c.run(ctx, slices.Clone(parsed)) })
 		return c
@@ -49,6 +53,7 @@ func Opener(log *slog.Logger, remotes ...string) (ovsdb.Opener, error) {
 
 type conn struct {
 	log       *slog.Logger
+	identity  *trust.Identity
 	sub       ovsdb.Subscription
 	cancel    context.CancelFunc
 	running   sync.WaitGroup

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -38,9 +39,8 @@ type session struct {
 
 // follow returns why the server no longer serves.
 func (c *conn) follow(ctx context.Context, remote jsonrpc.Remote) error {
-	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
-	stream, err := remote.Dial(dialing)
-	if cancel(); err != nil {
+	stream, err := c.dial(ctx, remote)
+	if err != nil {
 		return err
 	}
 	ctx, end := context.WithCancelCause(ctx)
@@ -55,6 +55,21 @@ func (c *conn) follow(ctx context.Context, remote jsonrpc.Remote) error {
 	end(f.run(ctx))
 	workers.Wait()
 	return s.cause()
+}
+
+func (c *conn) dial(ctx context.Context, remote jsonrpc.Remote) (net.Conn, error) {
+	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	stream, err := remote.Dial(dialing)
+	if err != nil || !remote.TLS() {
+		return stream, err
+	}
+	stream, server, err := c.identity.Connect(ctx, stream)
+	if err == nil && c.identity.NamesCentral() && !server.Central {
+		stream.Close()
+		return nil, fmt.Errorf("the server is %s, which tls-central does not list", server.Name)
+	}
+	return stream, err
 }
 
 func (s *session) patience() time.Duration {

@@ -11,8 +11,8 @@ import (
 // defaultPort is OVSDB's port at IANA.
 const defaultPort = "6640"
 
-// Remote is a server to connect to: unix:PATH or tcp:HOST[:PORT], with an IPv6
-// address in brackets.
+// Remote is a server to connect to: unix:PATH, tcp:HOST[:PORT] or ssl:HOST[:PORT],
+// with an IPv6 address in brackets.
 type Remote struct{ network, address string }
 
 // ParseRemote parses one remote.
@@ -21,16 +21,14 @@ func ParseRemote(text string) (Remote, error) {
 	switch {
 	case network == "unix" && rest != "":
 		return Remote{network, rest}, nil
-	case network == "tcp" && rest != "":
+	case (network == "tcp" || network == "ssl") && rest != "":
 		address, err := parseHostPort(rest)
 		if err != nil {
 			return Remote{}, fmt.Errorf("remote %q: %w", text, err)
 		}
 		return Remote{network, address}, nil
-	case network == "ssl":
-		return Remote{}, fmt.Errorf("remote %q: ssl is not supported", text)
 	}
-	return Remote{}, fmt.Errorf("remote %q: expected unix:PATH or tcp:HOST:PORT", text)
+	return Remote{}, fmt.Errorf("remote %q: expected unix:PATH, tcp:HOST:PORT or ssl:HOST:PORT", text)
 }
 
 // ParseRemotes parses the members of a cluster. Each text may itself be a list
@@ -49,6 +47,9 @@ func ParseRemotes(texts ...string) ([]Remote, error) {
 
 func (r Remote) String() string { return r.network + ":" + r.address }
 
+// TLS reports whether the caller must follow Dial with a handshake.
+func (r Remote) TLS() bool { return r.network == "ssl" }
+
 func parseHostPort(text string) (string, error) {
 	if !strings.Contains(text, ":") || strings.HasSuffix(text, "]") {
 		text += ":" + defaultPort
@@ -63,12 +64,17 @@ func parseHostPort(text string) (string, error) {
 	return net.JoinHostPort(host, port), nil
 }
 
-// Endpoint is a place to listen at: punix:PATH or ptcp:[PORT][:IP], with an
-// IPv6 address in brackets. Without an IP it is every IPv4 address.
+// Endpoint is a place to listen at: punix:PATH, ptcp:[PORT][:IP] or pssl:[PORT][:IP],
+// with an IPv6 address in brackets. Without an IP it is every IPv4 address.
 type Endpoint struct {
 	Path string         // of a Unix socket
 	TCP  netip.AddrPort // if Path is empty
+	// TLS means that the caller must follow Accept with a handshake.
+	TLS bool
 }
+
+// IsExposed reports whether other hosts could connect without proving who they are.
+func (e Endpoint) IsExposed() bool { return e.Path == "" && !e.TLS && !e.TCP.Addr().IsLoopback() }
 
 // ParseEndpoint parses one endpoint.
 func ParseEndpoint(text string) (Endpoint, error) {
@@ -76,26 +82,28 @@ func ParseEndpoint(text string) (Endpoint, error) {
 	switch {
 	case network == "punix" && rest != "":
 		return Endpoint{Path: rest}, nil
-	case network == "ptcp" && found:
+	case (network == "ptcp" || network == "pssl") && found:
 		address, err := parsePortIP(rest)
 		if err != nil {
 			return Endpoint{}, fmt.Errorf("listener %q: %w", text, err)
 		}
-		return Endpoint{TCP: address}, nil
-	case network == "pssl":
-		return Endpoint{}, fmt.Errorf("listener %q: ssl is not supported", text)
+		return Endpoint{TCP: address, TLS: network == "pssl"}, nil
 	}
-	return Endpoint{}, fmt.Errorf("listener %q: expected punix:PATH or ptcp:PORT[:IP]", text)
+	return Endpoint{}, fmt.Errorf("listener %q: expected punix:PATH, ptcp:PORT[:IP] or pssl:PORT[:IP]", text)
 }
 
 func (e Endpoint) String() string {
+	network := "ptcp"
+	if e.TLS {
+		network = "pssl"
+	}
 	switch ip := e.TCP.Addr(); {
 	case e.Path != "":
 		return "punix:" + e.Path
 	case ip.Is6():
-		return fmt.Sprintf("ptcp:%d:[%s]", e.TCP.Port(), ip)
+		return fmt.Sprintf("%s:%d:[%s]", network, e.TCP.Port(), ip)
 	default:
-		return fmt.Sprintf("ptcp:%d:%s", e.TCP.Port(), ip)
+		return fmt.Sprintf("%s:%d:%s", network, e.TCP.Port(), ip)
 	}
 }
 

@@ -19,7 +19,7 @@ func TestParseRemote(t *testing.T) {
 		"tcp:10.0.0.1:70000": "",
 		"tcp::6641":          "",
 		"ptcp:6641":          "",
-		"ssl:10.0.0.1:6641":  "",
+		"ssl:10.0.0.1:6641":  "ssl:10.0.0.1:6641",
 		"unix:":              "",
 		"":                   "",
 	} {
@@ -43,7 +43,7 @@ func TestParseEndpoint(t *testing.T) {
 		"ptcp:10.0.0.1:6641": "",
 		"ptcp:6641:host":     "",
 		"tcp:10.0.0.1:6641":  "",
-		"pssl:6641":          "",
+		"pssl:6641":          "pssl:6641:0.0.0.0",
 		"ptcp":               "",
 	} {
 		got, err := ParseEndpoint(text)

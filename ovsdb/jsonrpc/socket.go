@@ -19,7 +19,7 @@ const maxSocketPath = 107
 func (r Remote) Dial(ctx context.Context) (net.Conn, error) {
 	var dialer net.Dialer
 	if r.network != "unix" {
-		return dialer.DialContext(ctx, r.network, r.address)
+		return dialer.DialContext(ctx, "tcp", r.address)
 	}
 	return DialUnix(ctx, r.address)
 }

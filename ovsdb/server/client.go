@@ -17,6 +17,8 @@ import (
 
 const (
 	maxMessage = 1 << 30
+	// maxLimitedMessage is for a client without all rights.
+	maxLimitedMessage = 64 << 20
 	// maxQueued bounds the requests that are read but not yet answered.
 	maxQueued = 128
 	// indexDelay is how long a client may go without hearing of a new index.
@@ -30,6 +32,7 @@ const (
 // writer finishes them in that order and sends the updates.
 type client struct {
 	server  *Server
+	rights  Rights
 	conn    *jsonrpc.Conn
 	session *store.Session
 	jobs    chan job
@@ -54,13 +57,17 @@ type job struct {
 	finish func(ctx context.Context) error
 }
 
-func (s *Server) serveClient(ctx context.Context, stream net.Conn) {
+func (s *Server) serveClient(ctx context.Context, stream net.Conn, rights Rights) {
+	limit := maxMessage
+	if rights != (Rights{}) {
+		limit = maxLimitedMessage
+	}
 	c := &client{
-		server: s, conn: jsonrpc.NewConn(stream, maxMessage),
+		server: s, rights: rights, conn: jsonrpc.NewConn(stream, limit),
 		jobs: make(chan job, maxQueued), wake: make(chan struct{}, 1), alert: make(chan struct{}, 1),
 		claimed: map[string]bool{}, monitors: map[string]*monitor{}, told: map[string]bool{}, blocked: map[string]context.CancelFunc{},
 	}
-	c.session = s.config.Store.NewSession(store.SessionConfig{LockScope: s.config.Databases[0], Wake: c.alert})
+	c.session = s.config.Store.NewSession(store.SessionConfig{LockScope: s.config.Databases[0], Limited: rights.Limited, Wake: c.alert})
 	defer c.session.Close()
 	defer s.config.Store.Watch(c.alert)()
 

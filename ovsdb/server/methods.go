@@ -16,6 +16,9 @@ var emptyObject = []byte("{}")
 
 // start runs on the reader. What must reach the leader in order leaves here.
 func (c *client) start(ctx context.Context, m *jsonrpc.Message) job {
+	if c.rights != (Rights{}) && slices.Contains([]string{"lock", "steal", "convert"}, m.Method) {
+		return c.refusal(m, &jsonrpc.Error{Name: ovsdb.PermissionError, Details: m.Method + " needs full rights"})
+	}
 	switch m.Method {
 	case "transact":
 		return c.startTransaction(ctx, m)

@@ -32,7 +32,7 @@ func serveKiln(t *testing.T, schema *ovsdb.Schema) string {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		server.New(server.Config{Log: slog.New(slog.DiscardHandler), Store: s, Databases: []string{schema.Name}}).Serve(ctx, listener)
+		server.New(server.Config{Log: slog.New(slog.DiscardHandler), Store: s, Databases: []string{schema.Name}}).Serve(ctx, listener, server.Open)
 	}()
 	t.Cleanup(func() { cancel(); <-done })
 	return path

@@ -14,8 +14,9 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"kiln/ovsdb"
 	"kiln/ovsdb/store"
@@ -34,24 +35,35 @@ type Config struct {
 
 // Server serves any number of listeners.
 type Server struct {
-	config  Config
-	id      ovsdb.UUID
-	status  *statusDatabase
-	cache   updateCache
-	clients atomic.Int64
+	config   Config
+	id       ovsdb.UUID
+	status   *statusDatabase
+	cache    updateCache
+	refusals rate.Sometimes
 }
 
 // New returns a server.
 func New(config Config) *Server {
 	names := slices.Concat(config.Databases, config.Unlisted)
-	return &Server{config: config, id: ovsdb.NewUUID(), status: newStatusDatabase(config.Store, names)}
+	return &Server{config: config, id: ovsdb.NewUUID(), status: newStatusDatabase(config.Store, names), refusals: rate.Sometimes{First: 10, Interval: time.Second}}
 }
 
-// Clients returns the number of open connections.
-func (s *Server) Clients() int { return int(s.clients.Load()) }
+// Rights is what a client may do. The zero value is everything. Any other may
+// neither take locks nor convert.
+type Rights struct {
+	ReadOnly bool
+	// Limited is as in store.SessionConfig.
+	Limited string
+}
+
+// A Gate finds out who a client is. It closes a connection that it refuses.
+type Gate func(context.Context, net.Conn) (net.Conn, Rights, error)
+
+// Open is the Gate that gives everyone all rights.
+func Open(_ context.Context, conn net.Conn) (net.Conn, Rights, error) { return conn, Rights{}, nil }
 
 // Serve accepts clients until ctx ends, and then closes them and the listener.
-func (s *Server) Serve(ctx context.Context, listener net.Listener) {
+func (s *Server) Serve(ctx context.Context, listener net.Listener, gate Gate) {
 	var clients sync.WaitGroup
 	defer clients.Wait()
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
@@ -69,9 +81,11 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 			continue
 		}
 		clients.Go(func() {
-			s.clients.Add(1)
-			defer s.clients.Add(-1)
-			s.serveClient(ctx, stream)
+			if admitted, rights, err := gate(ctx, stream); err == nil {
+				s.serveClient(ctx, admitted, rights)
+			} else {
+				s.refusals.Do(func() { s.config.Log.Warn("refused a client", "client", stream.RemoteAddr(), "cause", err) })
+			}
 		})
 	}
 }

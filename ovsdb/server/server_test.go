@@ -113,7 +113,7 @@ func TestKilnsClientOnBothServers(t *testing.T) {
 	path := serveKiln(t, zoo)
 	for name, path := range map[string]string{"kiln": path, "stock": serveStock(t, zoo)} {
 		t.Run(name, func(t *testing.T) {
-			open, err := client.Opener(slog.New(slog.DiscardHandler), "unix:"+path+".absent,unix:"+path)
+			open, err := client.Opener(slog.New(slog.DiscardHandler), nil, "unix:"+path+".absent,unix:"+path)
 			if err != nil {
 				t.Fatal(err)
 			}

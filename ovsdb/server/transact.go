@@ -23,7 +23,7 @@ func (c *client) startTransaction(ctx context.Context, m *jsonrpc.Message) job {
 	start := time.Now()
 	ops := ovsdb.DecodeOps(db.Latest().Data.Schema(), m.Params[1:])
 	replicated, ok := db.(*store.Database)
-	if !ok || ovsdb.OnlyReads(ops) {
+	if !ok || c.rights.ReadOnly || ovsdb.OnlyReads(ops) {
 		return job{finish: func(ctx context.Context) error { return c.readLocally(ctx, m.ID, db, ops, start) }}
 	}
 	txn := store.Txn{Database: replicated, Ops: ops, Text: m.Params[1:]}

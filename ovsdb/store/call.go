@@ -28,6 +28,7 @@ type Request struct {
 	Kind      RequestKind
 	Session   SessionID
 	LockScope string
+	Limited   string
 	Lock      string
 
 	Database    string

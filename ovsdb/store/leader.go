@@ -105,6 +105,13 @@ func (l *Leader) Accept(member string, id ovsdb.UUID) *Link {
 	return l.links[member]
 }
 
+// HasLink reports whether a member has a link.
+func (l *Leader) HasLink(member string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.links[member] != nil
+}
+
 // Close ends the link, and passes its locks on.
 func (k *Link) Close() {
 	k.leader.mu.Lock()
@@ -150,7 +157,11 @@ func (k *Link) transact(r Request) (decisionKind, []byte) {
 	if r.Text != nil && r.schema != head.Schema() {
 		r.ops = ovsdb.DecodeOps(head.Schema(), r.Text)
 	}
-	outcome := ovsdb.Execute(head, r.ops, ovsdb.Env{Waited: r.Waited, Holds: func(lock string) bool { return k.holds(r, lock) }})
+	env := ovsdb.Env{Waited: r.Waited, Holds: func(lock string) bool { return k.holds(r, lock) }}
+	if r.Limited != "" {
+		env.Permit = func(change ovsdb.RowChange) error { return l.store.Policy(r.Limited, head, change) }
+	}
+	outcome := ovsdb.Execute(head, r.ops, env)
 	if outcome.Data != head {
 		l.advance(decision{kind: changed, id: ovsdb.NewUUID(), name: r.Database, payload: ovsdb.AppendChange(nil, head, outcome.Data)}, outcome.Data)
 	}

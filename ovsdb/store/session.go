@@ -17,6 +17,8 @@ type SessionConfig struct {
 	// LockScope is the name of the database whose locks the client takes. The
 	// protocol's lock requests name none, so it is that of the client's listener.
 	LockScope string
+	// Limited, unless empty, names a client that may write only what the store's Policy allows.
+	Limited string
 	// Wake gets a non-blocking send when the session gains or loses a lock.
 	Wake chan<- struct{}
 }
@@ -197,6 +199,7 @@ func (s *Session) send(request Request) *Call {
 func (s *Session) newCall(request Request) *Call {
 	s.store.lastCall++
 	request.Number, request.Session, request.LockScope = s.store.lastCall, s.id, s.config.LockScope
+	request.Limited = s.config.Limited
 	call := &Call{session: s, request: request, done: make(chan struct{})}
 	s.store.calls[request.Number] = call
 	return call

@@ -33,6 +33,10 @@ type Cluster struct {
 
 // Store is the set of live databases. It is safe for concurrent use.
 type Store struct {
+	// Policy judges each change of a limited client. It must be set before the
+	// store is used, on every member alike, if there are such clients.
+	Policy func(client string, base *ovsdb.Snapshot, change ovsdb.RowChange) error
+
 	ready    chan struct{}
 	slots    chan struct{} // one for each unanswered transaction
 	watchers watchers

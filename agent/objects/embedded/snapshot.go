@@ -24,6 +24,9 @@ func keyOf(row kilndb.Object) objects.Key {
 	return objects.Key{Kind: objects.Kind(row.Kind()), Namespace: row.Namespace(), Name: row.Name()}
 }
 
+// IsWellPlaced reports whether a row has the UUID of its key, and so is the only one with it.
+func IsWellPlaced(row kilndb.Object) bool { return row.UUID() == rowID(keyOf(row)) }
+
 // content is the part of an object that its author gives. Objects and
 // declarations hold it in columns of the same names.
 type content struct {

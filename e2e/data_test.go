@@ -1,0 +1,95 @@
+package e2e_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"kiln/e2e/eventually"
+	"kiln/e2e/lab"
+	"kiln/e2e/stock"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+)
+
+func oneMember(l *lab.Lab, name string, flags ...string) *lab.Host {
+	h := l.Host(name)
+	h.StartKiln(append(flags, "--role=db")...)
+	h.AwaitReady()
+	return h
+}
+
+func dump(h *lab.Host) string { return h.Stock("ovsdb-client dump unix:%s", h.Path(nbSocket)) }
+
+func TestImportKeepsEveryUUIDAndABackupLeadsBackToStock(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	target := oneMember(l, "kiln")
+	watcher := connect(t, nb.Name, lab.Sockets(nbSocket, target))
+	for _, kind := range []string{"create", "create-cluster"} {
+		old := l.Host(kind)
+		old.Stock("ovsdb-tool %s %s %s %s", kind, old.Path("nb.db"), stock.NBSchema(t), map[string]string{"create-cluster": "unix:raft"}[kind])
+		server := old.StartStock("nb", "ovsdb-server", old.Path("nb.db"), "--remote=punix:"+old.Path(nbSocket))
+		old.Stock("ovsdb-client wait unix:%s %s connected", old.Path(nbSocket), nb.Name)
+		nbctl(old, "ls-add s -- lsp-add s a -- lsp-add s b -- set Logical_Switch s other_config:x=1 other_config:y=2")
+		nbctl(old, "lsp-del a -- lsp-add s c -- lsp-set-enabled b disabled -- set Logical_Switch s other_config:x=3")
+		want := dump(old)
+
+		target.Kiln("db import --nb unix:" + old.Path(nbSocket))
+		live := dump(target)
+		nbctl(target, "ls-add stray")
+		server.Stop()
+		if target.Kiln("db import " + old.Path("nb.db")); live != want || dump(target) != want {
+			t.Errorf("%s: stock has\n%s\nand kiln\n%s", kind, want, dump(target))
+		}
+	}
+	want, backup := dump(target), target.Path("backup")
+	target.Kiln("db backup " + backup)
+	nbctl(target, "ls-del s")
+	target.Kiln("db restore " + backup)
+	eventually.True(t, "a client that stayed connected sees the ports", func() bool { return watcher.View().Data.Len("Logical_Switch_Port") == 2 })
+
+	back := l.Host("back")
+	back.StartStock("nb", "ovsdb-server", backup+"/OVN_Northbound.db", "--remote=punix:"+back.Path(nbSocket))
+	back.Stock("ovsdb-client wait unix:%s %s connected", back.Path(nbSocket), nb.Name)
+	if dump(back) != want || dump(target) != want {
+		t.Errorf("the backup differs:\n%s", dump(back))
+	}
+
+	t.Log("a damaged backup replaces nothing")
+	nbctl(target, "ls-add newer")
+	damage(l, backup+"/OVN_Southbound.db", "written")
+	_, err := target.TryKiln("db restore " + backup)
+	expectText(t, fmt.Sprint(err)+dump(target), "OVN_Southbound.db: record 2: its checksum is wrong", "newer")
+}
+
+func TestANewerSchemaConvertsOnceAllHaveItAndTheDataFits(t *testing.T) {
+	t.Parallel()
+	l, file := lab.New(t), schemaFile(t, registersDeclaration)
+	hosts := l.Members([]string{"a", "b", "c"}, "--schema", file)
+	conn, misfit := connect(t, "Registers", lab.Sockets("db.sock", hosts...)), ovsdb.NewUUID()
+	l.Check(conn.Transact(t.Context(), ovsdb.Insert("Register", misfit, registerValue.Is(-1)), ovsdb.Insert("Register", ovsdb.NewUUID(), registerValue.Is(7))))
+	newer := strings.NewReplacer("1.0.0", "1.1.0", "value integer", "value integer(0..)\n\tnote string").Replace(registersDeclaration)
+	l.Check(os.Rename(schemaFile(t, newer), file))
+	for i, h := range hosts {
+		h.Agent.Stop()
+		h.StartKiln()
+		if h.AwaitReady(); i == 0 {
+			h.AwaitOutput("status", "it stays at schema 1.0.0, not 1.1.0: the member b")
+		}
+	}
+	leader, _ := lab.Leader(hosts...)
+	leader.AwaitOutput("status", fmt.Sprintf("Register row %v", misfit))
+	l.Await(func() error { return conn.Transact(t.Context(), ovsdb.Delete("Register", misfit)) })
+	hasVersion := func(version string) func() bool {
+		return func() bool {
+			data := conn.View().Data
+			return data.Schema().Version == version && data.Len("Register") == 1
+		}
+	}
+	eventually.True(t, "the client has the new schema", hasVersion("1.1.0"))
+
+	leader.Stock("ovsdb-client convert unix:%s %s", leader.Path("db.sock"), schemaFile(t, strings.Replace(newer, "1.1.0", "2.0.0", 1)))
+	eventually.True(t, "the client has the schema of an online conversion", hasVersion("2.0.0"))
+}

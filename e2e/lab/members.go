@@ -1,0 +1,57 @@
+package lab
+
+import (
+	"fmt"
+	"strings"
+)
+
+// RaftAddr returns the address of the host's Raft port.
+func (h *Host) RaftAddr() string { return h.Address + ":6643" }
+
+// Members founds a cluster of hosts with only the role db, and the flags.
+func (l *Lab) Members(names []string, flags ...string) (hosts []*Host) {
+	l.t.Helper()
+	var peers []string
+	for _, name := range names {
+		h := l.Host(name)
+		hosts, peers = append(hosts, h), append(peers, name+"="+h.RaftAddr())
+	}
+	for _, h := range hosts {
+		h.StartMember(append([]string{"--raft-peers", strings.Join(peers, ",")}, flags...)...)
+	}
+	for _, h := range hosts {
+		h.AwaitReady()
+	}
+	return hosts
+}
+
+// StartMember runs the role db with a Raft port, and the flags.
+func (h *Host) StartMember(flags ...string) {
+	h.lab.t.Helper()
+	h.StartKiln(append([]string{"--role=db", "--insecure", "--raft-addr", h.RaftAddr()}, flags...)...)
+}
+
+// Sockets returns the remotes of one socket, such as ovnnb_db.sock, on each host.
+func Sockets(name string, hosts ...*Host) string {
+	var remotes []string
+	for _, h := range hosts {
+		remotes = append(remotes, "unix:"+h.Path(name))
+	}
+	return strings.Join(remotes, ",")
+}
+
+// Block drops all that the host sends on its own connections to another's Raft
+// port. The other can still connect to it.
+func (h *Host) Block(other *Host) (unblock func()) {
+	h.lab.t.Helper()
+	rule := fmt.Sprintf("to %s ipproto tcp dport 6643 blackhole", other.Address)
+	h.IP("rule add " + rule)
+	return func() { h.IP("rule del " + rule) }
+}
+
+// Isolate takes the host off the management network, without its noticing.
+func (h *Host) Isolate() (reconnect func()) {
+	h.lab.t.Helper()
+	h.lab.fabric.IP(fmt.Sprintf("link set m%d nomaster", h.number))
+	return func() { h.lab.fabric.IP(fmt.Sprintf("link set m%d master management", h.number)) }
+}

@@ -1,0 +1,108 @@
+package e2e_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"kiln/e2e/lab"
+	"kiln/e2e/stock"
+	"kiln/ovsdb/trust"
+)
+
+func kilnFlags(f trust.Files, more ...string) []string {
+	return append(more, "--tls-cert", f.Cert, "--tls-key", f.Key, "--tls-ca", f.CA)
+}
+
+func stockFlags(f trust.Files) string { return fmt.Sprintf("-c %s -p %s -C %s", f.Cert, f.Key, f.CA) }
+
+func TestEachCertificateHasItsRights(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	pki := l.Dir + "/pki"
+	of := func(name string) trust.Files { return trust.FilesOf(pki, name) }
+	l.Run(lab.Binary(), "pki", "init", "--dir", pki)
+	l.Run(lab.Binary(), "pki", "issue", "--dir", pki, "--central", "a", "b", "admin")
+	l.Run(lab.Binary(), "pki", "issue", "--dir", pki, "worker", "other")
+
+	a, b, worker := l.Host("a").WithOVS(), l.Host("b"), l.Host("worker").WithOVS()
+	a.StartKiln(kilnFlags(of("a"), "--role=all", "--encap-ip", a.TunnelIP, "--raft-addr", a.RaftAddr(), "--raft-peers=a="+a.RaftAddr(), "--sb-listen=pssl:6642", "--nb-listen=pssl:6641")...)
+	worker.StartKiln(kilnFlags(of("worker"), "--role=node", "--encap-ip", worker.TunnelIP, "--sb=ssl:"+a.Address+":6642")...)
+	worker.AwaitReady()
+	guest := worker.Attach("guest", "")
+	guest.Reaches(a.Attach("resident", ""))
+
+	as := func(name, program, command string) string {
+		args := append([]string{"--net=" + worker.Namespace.Path(), lab.StockProgram(program), "--timeout=20"}, strings.Fields(stockFlags(of(name))+" "+command)...)
+		out, err := l.Try("", nil, "nsenter", args...)
+		return fmt.Sprint(out, " error: ", err)
+	}
+	const ok, denied = "error: <nil>", "permission error"
+	north, south := "--db=ssl:"+a.Address+":6641 ", "--db=ssl:"+a.Address+":6642 "
+	expectText(t, as("admin", "ovn-nbctl", north+"ls-add extra"), ok)
+	expectText(t, as("worker", "ovn-nbctl", north+"ls-add more"), "connection failed")
+	expectText(t, as("worker", "ovn-sbctl", south+"set Chassis worker external_ids:k=v"), ok)
+	expectText(t, as("worker", "ovn-sbctl", south+"set Chassis a external_ids:k=v"), denied)
+	expectText(t, as("worker", "ovn-sbctl", south+"set Port_Binding guest.default mac=x"), denied)
+	expectText(t, as("worker", "ovn-sbctl", south+"--all destroy Logical_Flow"), denied)
+	deletePod := `transact ssl:` + a.Address + `:6642 ["Kiln",{"op":"delete","table":"Object","where":[["name","==","guest"]]}]`
+	expectText(t, as("other", "ovsdb-client", deletePod), denied)
+	worker.Detach(guest)
+	if pods := a.Kiln("get pods"); strings.Contains(pods, "guest") {
+		t.Errorf("the worker could not delete its own Pod:\n%s", pods)
+	}
+
+	t.Log("a chassis cannot join Raft until its certificate is renewed as a central one")
+	l.Run(lab.Binary(), "pki", "issue", "--dir", pki, "b")
+	b.StartKiln(kilnFlags(of("b"), "--role=db", "--raft-addr", b.RaftAddr())...)
+	b.AwaitOutput("status", "kiln cluster join")
+	if _, err := b.TryKiln("cluster join " + a.RaftAddr()); err == nil {
+		t.Error("it joined")
+	}
+	l.Run(lab.Binary(), "pki", "issue", "--dir", pki, "--central", "b")
+	b.Kiln("cluster join " + a.RaftAddr())
+
+	t.Log("a certificate of another authority")
+	l.Run(lab.Binary(), "pki", "init", "--dir", pki+"2")
+	l.Run(lab.Binary(), "pki", "issue", "--dir", pki+"2", "--central", "admin")
+	foreign := trust.FilesOf(pki+"2", "admin")
+	l.Check(errors.Join(os.Rename(foreign.Cert, of("admin").Cert), os.Rename(foreign.Key, of("admin").Key)))
+	if out := as("admin", "ovn-nbctl", north+"ls-list"); strings.Contains(out, ok) {
+		t.Errorf("it was accepted: %s", out)
+	}
+}
+
+func TestListenersFromTheTablesWithTheCertificatesOfOVSPKI(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("openssl"); err != nil {
+		stock.Missing(t, "openssl is not installed", "sudo make test")
+	}
+	l := lab.New(t)
+	h := l.Host("central")
+	h.StartKiln("--role=db,northd")
+	h.AwaitReady()
+	pki := fmt.Sprintf("cd %s && sh %s --dir=pki --log=pki.txt --batch ", h.Dir, filepath.Join(stock.Dir(), "root/usr/bin/ovs-pki"))
+	l.Run("sh", "-c", pki+"init && "+pki+"req+sign server switch && "+pki+"req+sign hv switch")
+	ca := h.Path("pki/switchca/cacert.pem")
+	h.Stock("ovn-sbctl set-ssl %s %s %s -- set-connection role=ovn-controller pssl:6642 role= ptcp:6652 read-only ptcp:6662:127.0.0.1", h.Path("server-privkey.pem"), h.Path("server-cert.pem"), ca)
+	h.AwaitOutput("status", `Connection "ptcp:6652": plain TCP on an address that is not loopback needs the setting insecure`)
+
+	hv := l.Host("hv").WithOVS()
+	hv.Stock("ovs-vsctl set open . external_ids:system-id=hv external_ids:ovn-remote=ssl:%s:6642 external_ids:ovn-encap-type=geneve "+
+		"external_ids:ovn-encap-ip=%s external_ids:ovn-bridge-datapath-type=netdev", h.Address, hv.TunnelIP)
+	hv.StartStock("ovn-controller", "ovn-controller", strings.Fields(stockFlags(trust.Files{Cert: h.Path("hv-cert.pem"), Key: h.Path("hv-privkey.pem"), CA: ca}))...)
+	h.Stock("ovn-sbctl --timeout=60 wait-until Chassis_Private hv")
+	nbctl(h, "--wait=hv sync")
+
+	sbctl := func(command ...string) string {
+		out, err := l.Try("", nil, "nsenter", append([]string{"--net=" + h.Namespace.Path(), lab.StockProgram("ovn-sbctl"), "--db=tcp:127.0.0.1:6662"}, command...)...)
+		return fmt.Sprint(out, err)
+	}
+	expectText(t, sbctl("show")+sbctl("chassis-del", "hv"), "Chassis hv", "not allowed")
+	h.Stock("ovn-sbctl del-connection")
+	l.Await(func() error { return lacks(sbctl("show"), "Connection refused") })
+}

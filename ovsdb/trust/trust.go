@@ -1,0 +1,142 @@
+// Package trust is mutual TLS between hosts. A peer is whoever its certificate's
+// common name says: the chain is verified and the dialled address is not, since
+// the certificates of ovs-pki name none.
+package trust
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	handshakePatience = 10 * time.Second
+	// centralUnit, as a certificate's organizational unit, gives it full rights.
+	centralUnit = "kiln-central"
+)
+
+// Files are the PEM files of one host.
+type Files struct{ Cert, Key, CA string }
+
+// Identity is one host's certificate, and whom it trusts. It reads its files for
+// each handshake, so a renewal needs no restart however the files were replaced.
+type Identity struct {
+	log   *slog.Logger
+	files Files
+	// central holds the names with full rights, beside marked certificates.
+	central []string
+
+	mu    sync.Mutex
+	read  [3]string
+	own   tls.Certificate
+	roots *x509.CertPool
+}
+
+// Load returns the identity in the files.
+func Load(log *slog.Logger, files Files, central []string) (*Identity, error) {
+	id := &Identity{log: log, files: files, central: central}
+	if err := id.reload(); err != nil {
+		return nil, err
+	}
+	return id, nil
+}
+
+func (id *Identity) reload() error {
+	var now [3]string
+	for i, path := range []string{id.files.Cert, id.files.Key, id.files.CA} {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		now[i] = string(content)
+	}
+	if now == id.read && id.roots != nil {
+		return nil
+	}
+	id.read = now
+	own, err := tls.X509KeyPair([]byte(now[0]), []byte(now[1]))
+	if err != nil {
+		return fmt.Errorf("%s and %s: %w", id.files.Cert, id.files.Key, err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM([]byte(now[2])) {
+		return fmt.Errorf("%s holds no certificate", id.files.CA)
+	}
+	id.own, id.roots = own, roots
+	return nil
+}
+
+func (id *Identity) config() *tls.Config {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	if err := id.reload(); err != nil {
+		id.log.Warn("the TLS files cannot be used, so the last good ones stay in force", "cause", err)
+	}
+	own, roots := id.own, id.roots
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true, ClientAuth: tls.RequireAnyClientCert,
+		Certificates:         []tls.Certificate{own},
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &own, nil },
+		// VerifyConnection does all that this skips, except for the host name.
+		InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
+			for _, cert := range state.PeerCertificates[1:] {
+				options.Intermediates.AddCert(cert)
+			}
+			_, err := state.PeerCertificates[0].Verify(options)
+			return err
+		},
+	}
+}
+
+// Peer is the other end of a connection.
+type Peer struct {
+	Name string
+	// Central means that its certificate is marked, or its name listed, for full rights.
+	Central bool
+}
+
+// Accept does a server's handshake. It closes the connection if that fails.
+func (id *Identity) Accept(ctx context.Context, conn net.Conn) (net.Conn, Peer, error) {
+	return id.handshake(ctx, tls.Server(conn, id.config()))
+}
+
+// Connect does a client's handshake. It closes the connection if that fails.
+func (id *Identity) Connect(ctx context.Context, conn net.Conn) (net.Conn, Peer, error) {
+	return id.handshake(ctx, tls.Client(conn, id.config()))
+}
+
+// NamesCentral reports whether the central hosts are listed, so that a client
+// can insist on one of them.
+func (id *Identity) NamesCentral() bool { return len(id.central) > 0 }
+
+func (id *Identity) handshake(ctx context.Context, conn *tls.Conn) (net.Conn, Peer, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakePatience)
+	defer cancel()
+	err := conn.HandshakeContext(ctx)
+	if err == nil {
+		subject := conn.ConnectionState().PeerCertificates[0].Subject
+		// ovs-pki puts a serial after the name.
+		if name, _, _ := strings.Cut(subject.CommonName, " id:"); name != "" {
+			return abrupt{conn}, Peer{name, slices.Contains(subject.OrganizationalUnit, centralUnit) || slices.Contains(id.central, name)}, nil
+		}
+		err = errors.New("the certificate has no common name")
+	}
+	conn.NetConn().Close()
+	return nil, Peer{}, fmt.Errorf("TLS: %w", err)
+}
+
+// abrupt closes without a farewell, which a peer that does not read would hold up.
+type abrupt struct{ *tls.Conn }
+
+func (c abrupt) Close() error { return c.NetConn().Close() }
