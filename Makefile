@@ -35,4 +35,4 @@ lab-tools:
 	@e2e/setup/stock-ovn
 
 test-tools: lab-tools
-	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl
+	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl python3-ovsdbapp

@@ -96,6 +96,55 @@ func TestGrowFromOneAndReplaceEveryMemberUnderLoad(t *testing.T) {
 	expectText(t, fmt.Sprint(err), "no majority")
 	leader.Stock("%scluster/kick OVN_Northbound tcp:%s", appctl, followers[0].RaftAddr())
 	leader.AwaitOutput("cluster status", healthy)
+	followers[0].StartKiln()
+	followers[0].AwaitOutput("cluster status", "it was removed")
+}
+
+func TestOutdatedPeersFoundNoSecondClusterAndAHalfJoinedMemberWaits(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	a := l.Members([]string{"a"})[0] // its raft-peers names only itself
+	others := []*lab.Host{l.Host("b"), l.Host("c"), l.Host("d"), l.Host("e")}
+	for _, h := range others {
+		h.StartMember()
+		h.AwaitOutput("status", "kiln cluster join")
+		h.Kiln("cluster join " + a.RaftAddr())
+	}
+	conn := connect(t, nb.Name, lab.Sockets(nbSocket, others[0]))
+	for range 100 {
+		l.Check(conn.Transact(t.Context(), newSwitch(strings.Repeat("x", 50<<10))))
+	}
+	for _, h := range others {
+		h.Kiln("db compact")
+	}
+	a.Agent.Kill()
+	l.Check(os.RemoveAll(a.Path("data")))
+	a.StartKiln()
+	a.AwaitOutput("status", "but it has no data: run `kiln cluster join`")
+
+	t.Log("the link is cut, and the leader dies, within the transfer of a snapshot")
+	restore := a.Throttle()
+	var joining sync.WaitGroup
+	defer joining.Wait()
+	joining.Go(func() {
+		if _, err := a.TryKiln("cluster join " + others[0].RaftAddr()); err != nil {
+			t.Error(err)
+		}
+	})
+	eventually.True(t, "the snapshot is under way", func() bool { files, _ := filepath.Glob(a.Path("data/snapshots/*.tmp")); return len(files) > 0 })
+	reconnect := a.Isolate()
+	leader, rest := lab.Leader(others...)
+	leader.Agent.Kill()
+	lab.Leader(rest...)
+	out, err := a.TryStock("ovsdb-client --timeout=20 dump unix:%s OVN_Northbound", a.Path(nbSocket))
+	if status, _ := a.Status(); status.Ready || status.Raft.State != "follower" || err == nil {
+		t.Errorf("the half-joined member has %+v, and serves %.100q", status.Raft, out)
+	}
+	restore()
+	reconnect()
+	leader.StartKiln()
+	a.AwaitOutput("cluster status", healthy)
+	l.Check(sameRows(conn.View().Data, connect(t, nb.Name, lab.Sockets(nbSocket, a)).View().Data))
 }
 
 // damage changes each copy of some text in a file.
@@ -133,7 +182,8 @@ func TestDamagedWipedAndLostMembers(t *testing.T) {
 
 	t.Log("the one survivor says that it is cut off, and is recovered")
 	daemon := a.Path("nbctl.ctl")
-	a.StartStock("nbctl", "ovn-nbctl", "--unixctl="+daemon, "--db=unix:"+a.Path(nbSocket), "--no-leader-only")
+	a.Stock("ovn-nbctl --detach --pidfile=%s --unixctl=%s --no-leader-only", a.Path("nbctl.pid"), daemon)
+	l.Adopt(a.Path("nbctl.pid"))
 	viaDaemon := func(command string) (string, error) {
 		return a.TryStock("ovn-nbctl -u %s --timeout=5 %s", daemon, command)
 	}
@@ -182,17 +232,33 @@ func TestAFullDiskStopsOneMemberAndLosesNothing(t *testing.T) {
 	l.Check(sameRows(conn.View().Data, connect(t, nb.Name, lab.Sockets(nbSocket, small)).View().Data))
 }
 
-func TestAHugeTransactionCostsNoLeader(t *testing.T) {
+func TestAHugeTransactionAndACrowdCostNoLeader(t *testing.T) {
 	l := lab.New(t)
 	leader, followers := lab.Leader(l.Members([]string{"a", "b", "c"})...)
 	before, err := leader.Status()
 	l.Check(err)
-	ops := make([]ovsdb.Op, 1000)
+	ops := make([]ovsdb.Op, 3000)
+	for i := range ops {
+		ops[i] = newSwitch(fmt.Sprint("s", i))
+	}
+	conn := connect(t, nb.Name, lab.Sockets(nbSocket, followers[0]))
+	l.Check(conn.Transact(t.Context(), ops...))
+	var crowd sync.WaitGroup
+	for range 200 {
+		crowd.Go(func() {
+			if _, err := leader.TryStock("ovn-nbctl ls-list"); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	crowd.Wait()
+
+	ops = ops[:1000]
 	for i := range ops {
 		ops[i] = newSwitch(strings.Repeat("x", 100<<10))
 	}
 	// The client leaves a server that does not answer its echoes.
-	l.Check(connect(t, nb.Name, lab.Sockets(nbSocket, followers[0])).Transact(t.Context(), ops...))
+	l.Check(conn.Transact(t.Context(), ops...))
 	leader.Kiln("db compact")
 	if after, err := leader.Status(); err != nil || after.Raft.Term != before.Raft.Term {
 		t.Errorf("the term went from %d to %+v, %v", before.Raft.Term, after.Raft, err)

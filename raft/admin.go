@@ -37,6 +37,8 @@ type order struct {
 type receipt struct {
 	Error string       `json:"error,omitempty"`
 	State *MemberState `json:"state,omitempty"`
+	// Disowns means that a leader does not count the asker as a member.
+	Disowns bool `json:"disowns,omitempty"`
 }
 
 func (m *Member) acceptOrder(ctx context.Context, conn net.Conn, peer greeting) {
@@ -58,6 +60,7 @@ func (m *Member) acceptOrder(ctx context.Context, conn net.Conn, peer greeting) 
 		err = m.obey(ctx, o)
 	}
 	reply := receipt{State: new(m.state())}
+	reply.Disowns = m.leadership.Load() != nil && !m.Knows(peer.Name)
 	if err != nil {
 		reply.Error = err.Error()
 	}
@@ -75,7 +78,7 @@ func (m *Member) send(ctx context.Context, to string, o order) (*MemberState, er
 	if err := errors.Join(json.NewEncoder(conn).Encode(o), json.NewDecoder(conn).Decode(&reply)); err != nil || reply.State == nil {
 		return nil, fmt.Errorf("%s does not answer: %w", to, cmp.Or(context.Cause(ctx), err))
 	}
-	if reply.Error != "" {
+	if reply.State.disowns = reply.Disowns; reply.Error != "" {
 		return reply.State, errors.New(reply.Error)
 	}
 	return reply.State, nil
@@ -96,7 +99,7 @@ func (m *Member) obey(ctx context.Context, o order) error {
 		case m.leadership.Load() != nil:
 			return m.decide(ctx, r, o)
 		case now.leader != "" && string(now.leader) != m.disk.identity().Name:
-			if state, err := m.send(ctx, string(now.address), o); state != nil {
+			if state, err := m.send(ctx, string(now.address), o); state != nil && state.ClusterID == m.disk.identity().ClusterID {
 				return err
 			}
 		}
@@ -233,6 +236,17 @@ func (m *Member) Compact(ctx context.Context) error {
 	if r == nil {
 		return errors.New("this member belongs to no cluster")
 	}
+	// The usual tail of the log may be most of what is to be freed.
+	const shortTail = 64
+	m.compacting.Lock()
+	defer m.compacting.Unlock()
+	usual := r.ReloadableConfig()
+	short := usual
+	short.TrailingLogs = min(usual.TrailingLogs, shortTail)
+	if err := r.ReloadConfig(short); err != nil {
+		return err
+	}
+	defer func() { _ = r.ReloadConfig(usual) }() // it was valid before
 	if err := await(ctx, r.Snapshot()); !errors.Is(err, hraft.ErrNothingNewToSnapshot) {
 		return err
 	}

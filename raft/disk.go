@@ -48,7 +48,8 @@ type disk struct {
 }
 
 func openDisk(config Config) (*disk, error) {
-	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
+	// The library would open its snapshots to other users.
+	if err := os.MkdirAll(filepath.Join(config.Dir, "snapshots"), 0o700); err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
 	path := filepath.Join(config.Dir, logFile)

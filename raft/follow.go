@@ -33,8 +33,8 @@ type linkMessage struct {
 func (m *Member) follow(ctx context.Context, r *hraft.Raft, now reign) error {
 	outbox := m.replica.Connect()
 	defer outbox.Close()
-	conn, _, err := m.network.dial(ctx, string(now.address), greeting{Purpose: forLink, Link: outbox.ID})
-	if errors.Is(err, syscall.ECONNREFUSED) {
+	conn, peer, err := m.network.dial(ctx, string(now.address), greeting{Purpose: forLink, Link: outbox.ID})
+	if errors.Is(err, syscall.ECONNREFUSED) || peer.Refusal != "" && peer.ClusterID.IsZero() {
 		m.succeed(ctx, r, now.leader)
 	}
 	if err != nil {
@@ -87,7 +87,7 @@ func forward(ctx context.Context, outbox *store.Outbox, conn io.Writer, caughtUp
 }
 
 // succeed stands for election without waiting for a timer: a leader whose port
-// refuses connections has ended.
+// refuses connections, or that is back with no data, has ended.
 func (m *Member) succeed(ctx context.Context, r *hraft.Raft, leader hraft.ServerID) {
 	candidates := slices.DeleteFunc(slices.Clone(membersOf(r)), func(s hraft.Server) bool { return s.ID == leader || s.Suffrage != hraft.Voter })
 	rank := slices.IndexFunc(candidates, func(s hraft.Server) bool { return string(s.ID) == m.disk.identity().Name })

@@ -14,7 +14,11 @@ import (
 	"kiln/ovsdb"
 )
 
-const foundingPause = 100 * time.Millisecond
+const (
+	foundingPause = 100 * time.Millisecond
+	// listenFirst is long enough for any running member of an older cluster to call.
+	listenFirst = 2*ElectionTimeout + 2*foundingPause
+)
 
 // found returns once the member belongs to a cluster, or ctx has ended.
 func (m *Member) found(ctx context.Context) error {
@@ -59,7 +63,7 @@ func (m *Member) meetFounders(ctx context.Context, self identity) (founders map[
 		founders[name] = m.config.Peers[name].String()
 		peer, err := m.network.probe(ctx, founders[name])
 		if err != nil {
-			return nil, cluster, fmt.Errorf("founding the cluster needs every peer, and %s does not answer: %w", name, err)
+			return nil, cluster, fmt.Errorf("founding the cluster needs every peer, and %s does not answer (%w); if the cluster exists already, run `kiln cluster join` with a member's address", name, err)
 		}
 		if peer.Name != name {
 			return nil, cluster, fmt.Errorf("raft-peers has %s at %s, but the member there is %s", name, founders[name], peer.Name)
@@ -72,6 +76,13 @@ func (m *Member) meetFounders(ctx context.Context, self identity) (founders map[
 		if !peer.ClusterID.IsZero() && peer.ClusterID != cluster {
 			return nil, cluster, fmt.Errorf("%s already belongs to cluster %v, and this member has no data: run `kiln cluster join %s`", peer.Name, peer.ClusterID, founders[peer.Name])
 		}
+	}
+	// raft-peers may be from before the cluster grew, and name no member that has data.
+	if other := m.network.claimant.Load(); other != nil && other.ClusterID != cluster {
+		return nil, cluster, fmt.Errorf("%s counts this member in cluster %v, but it has no data: run `kiln cluster join` with a member's address", other.Name, other.ClusterID)
+	}
+	if time.Since(m.opened) < listenFirst && !slices.ContainsFunc(peers, func(g greeting) bool { return g.ClusterID == cluster }) {
+		return nil, cluster, errors.New("making sure that no older cluster counts on this member, before founding one")
 	}
 	return founders, cluster, nil
 }

@@ -59,6 +59,9 @@ type Member struct {
 	disk    *disk
 	network *network
 	fsm     *stateMachine
+	opened  time.Time
+	// compacting keeps two changes of the library's settings apart.
+	compacting sync.Mutex
 
 	// founding keeps founding and joining apart.
 	founding sync.Mutex
@@ -75,7 +78,7 @@ func Open(config Config, replica *store.Replica) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Member{config: config, log: config.Log, replica: replica, disk: d, fsm: newStateMachine(replica)}
+	m := &Member{config: config, log: config.Log, replica: replica, disk: d, fsm: newStateMachine(replica), opened: time.Now()}
 	m.standing = standing{replica: replica, identity: d.identity}
 	if m.network, err = openNetwork(config, d.identity, m.Knows); err != nil {
 		return nil, errors.Join(err, d.close())
@@ -105,7 +108,7 @@ func (m *Member) Run(ctx context.Context) (err error) {
 		return err
 	}
 	workers.Go(func() { m.keepLinked(running, r) })
-	workers.Go(func() { m.compactBySize(running, r) })
+	workers.Go(func() { m.compactBySize(running) })
 	select {
 	case <-ctx.Done():
 		m.handOver(r)
@@ -189,13 +192,15 @@ type reign struct {
 	term    uint64
 }
 
+const wasRemoved = "it was removed from the cluster; to return, it needs an empty data-dir and `kiln cluster join`"
+
 // obstacle says why a member without a link has none.
 func (m *Member) obstacle(r *hraft.Raft, now reign) string {
 	switch self := m.disk.identity(); {
 	case self.Joining:
 		return "it is joining the cluster, and fetching its data"
 	case !isMember(r, self.Name):
-		return "it was removed from the cluster; to return, it needs an empty data-dir and `kiln cluster join`"
+		return wasRemoved
 	case now.leader == "":
 		return "no leader is known; a majority of the members must be running"
 	}
@@ -274,11 +279,11 @@ func (m *Member) handOver(r *hraft.Raft) {
 }
 
 // compactBySize makes up for the library, which counts only entries.
-func (m *Member) compactBySize(ctx context.Context, r *hraft.Raft) {
+func (m *Member) compactBySize(ctx context.Context) {
 	for {
 		select {
 		case <-m.fsm.overgrown:
-			if err := await(ctx, r.Snapshot()); err != nil && ctx.Err() == nil {
+			if err := m.Compact(ctx); err != nil && ctx.Err() == nil {
 				m.log.Warn("cannot take a snapshot", "error", err)
 			}
 		case <-ctx.Done():

@@ -56,6 +56,8 @@ type network struct {
 	address   address
 	listener  net.Listener // nil without a port
 	transport atomic.Pointer[transport]
+	// claimant is a member that took this one, while it was empty, for one of its own.
+	claimant atomic.Pointer[greeting]
 
 	forLibrary chan net.Conn
 	closed     chan struct{}
@@ -161,6 +163,9 @@ func (n *network) welcome(conn net.Conn) (peer greeting, err error) {
 		reply.Refusal = fmt.Sprintf("%s speaks protocol %d, not %d", self.Name, protocolVersion, peer.Protocol)
 	case peer.Purpose == forProbe, peer.Purpose == forAdmin:
 	case self.ClusterID.IsZero():
+		if first := n.claimant.Load(); first == nil || first.ClusterID != peer.ClusterID {
+			n.claimant.Store(new(peer))
+		}
 		reply.Refusal = self.Name + " has no data, and waits to be joined"
 	case peer.ClusterID != self.ClusterID:
 		reply.Refusal = fmt.Sprintf("%s belongs to cluster %v, not to %v", self.Name, self.ClusterID, peer.ClusterID)

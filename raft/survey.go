@@ -3,6 +3,7 @@ package raft
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,6 +36,8 @@ type MemberState struct {
 	// Schemas has the version of each database that its program would serve.
 	Schemas map[string]string `json:"schemas,omitempty"`
 	Problem string            `json:"problem,omitempty"`
+
+	disowns bool
 }
 
 // keepsUp reports whether a member of the cluster hears its leader. Unlike
@@ -112,6 +115,10 @@ func (m *Member) ask(ctx context.Context, server hraft.Server, cluster ovsdb.UUI
 }
 
 func (s *Survey) judge(own MemberState) {
+	if slices.ContainsFunc(s.Members, func(m MemberState) bool { return m.disowns && m.ClusterID == own.ClusterID }) {
+		s.Problems = append(s.Problems, own.Name+": "+wasRemoved)
+		return
+	}
 	var newest uint64
 	voters, working, isMember := 0, 0, false
 	for _, member := range s.Members {

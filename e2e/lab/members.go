@@ -55,3 +55,13 @@ func (h *Host) Isolate() (reconnect func()) {
 	h.lab.fabric.IP(fmt.Sprintf("link set m%d nomaster", h.number))
 	return func() { h.lab.fabric.IP(fmt.Sprintf("link set m%d master management", h.number)) }
 }
+
+// Throttle slows what the host receives on the management network to 4 Mbit/s.
+func (h *Host) Throttle() (restore func()) {
+	h.lab.t.Helper()
+	tc := func(verb, rest string) {
+		h.lab.Run("tc", strings.Fields(fmt.Sprintf("-n %s qdisc %s dev m%d root %s", h.lab.fabric.Name, verb, h.number, rest))...)
+	}
+	tc("add", "tbf rate 4mbit burst 128kb latency 100ms")
+	return func() { tc("del", "") }
+}

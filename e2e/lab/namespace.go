@@ -114,6 +114,16 @@ func (n *Namespace) start(log string, env []string, program string, args ...stri
 	return p
 }
 
+// Adopt makes a daemon that has detached itself end with the lab.
+func (l *Lab) Adopt(pidfile string) {
+	l.t.Helper()
+	text, err := os.ReadFile(pidfile)
+	l.Check(err)
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	l.Check(err)
+	l.record(processRecord, fmt.Sprint(pid, " ", startTimeOf(pid)))
+}
+
 // Signal sends a signal.
 func (p *Process) Signal(signal syscall.Signal) { p.lab.Check(p.cmd.Process.Signal(signal)) }
 

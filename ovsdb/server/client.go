@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	maxMessage = 1 << 30
+	maxMessage = 512 << 20
 	// maxLimitedMessage is for a client without all rights.
 	maxLimitedMessage = 64 << 20
 	// maxQueued bounds the requests that are read but not yet answered.
@@ -75,6 +75,11 @@ func (s *Server) serveClient(ctx context.Context, stream net.Conn, rights Rights
 	context.AfterFunc(ctx, func() { c.conn.Close() })
 	c.workers.Go(func() {
 		err := c.read(ctx)
+		if errors.Is(err, jsonrpc.ErrProtocol) {
+			// There is no id to answer, but a person who reads the stream learns why it ends.
+			_ = stream.SetWriteDeadline(time.Now().Add(time.Second))
+			_ = c.conn.Refuse([]byte("null"), &jsonrpc.Error{Name: ovsdb.SyntaxError, Details: err.Error()})
+		}
 		if errors.Is(err, io.EOF) && c.drain(ctx) {
 			return
 		}

@@ -143,3 +143,32 @@ func TestKilnsClientOnBothServers(t *testing.T) {
 		})
 	}
 }
+
+func TestAClientBeyondALimitIsRefusedAndOthersGoOn(t *testing.T) {
+	path := serveKiln(t, zoo)
+	deep, greedy, deaf, other := dial(t, path), dial(t, path), dial(t, path), dial(t, path)
+	deep.send("1", "echo", strings.Repeat("[", 5000))
+	expect(t, deep.next().Error.(map[string]any)["details"], "deep")
+	for id := range 256 {
+		expect(t, greedy.call("monitor", fmt.Sprintf(`"Zoo",%d,{}`, id)), "{},<nil>]")
+		greedy.send(fmt.Sprint(1+id), "transact", `"Zoo",{"op":"wait","table":"Animal","where":[],"until":"!=","rows":[]}`)
+	}
+	expect(t, greedy.call("monitor", `"Zoo",256,{}`).Error.(map[string]any)["details"], "at most 256")
+	expect(t, greedy.call("transact", `"Zoo",{"op":"wait","table":"Animal","where":[],"until":"!=","rows":[]}`), "resources exhausted")
+
+	// A client that stops reading later gets the net change, not a queue of all.
+	other.call("transact", `"Zoo",{"op":"insert","table":"Keeper","row":{}}`)
+	deaf.call("monitor_cond", `"Zoo",1,{"Keeper":[{"columns":["name"]}]}`)
+	const changes = 200
+	for i := range changes {
+		other.call("transact", fmt.Sprintf(`"Zoo",{"op":"update","table":"Keeper","where":[],"row":{"name":"%s%d"}}`, strings.Repeat("x", 50000), i))
+	}
+	deaf.call("get_server_id", "")
+	notes := deaf.notes
+	for !strings.Contains(canonical(notes[len(notes)-1]), fmt.Sprint("x", changes-1)) {
+		notes = append(notes, deaf.next())
+	}
+	if len(notes) > changes/4 {
+		t.Errorf("%d updates were kept for it", len(notes))
+	}
+}
