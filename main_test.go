@@ -69,9 +69,13 @@ func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 
 func TestTheExamplesAreValid(t *testing.T) {
 	files, _ := filepath.Glob("config/examples/*.yaml")
+	pki := t.TempDir()
+	run("pki", "init", "--dir", pki)
+	run("pki", "issue", "--dir", pki, "a", "w1")
 	for _, file := range files {
-		args := []string{"config", "check", "--config", file}
-		if text, _ := os.ReadFile(file); strings.Contains(string(text), "\nmanifests:") {
+		text, _ := os.ReadFile(file)
+		args := []string{"config", "check", "--config", write(t, "kiln.yaml", strings.ReplaceAll(string(text), "/etc/kiln/pki", pki))}
+		if strings.Contains(string(text), "\nmanifests:") {
 			args = append(args, "--manifests", "config/examples/manifests")
 		}
 		if status, out := run(args...); status != 0 {

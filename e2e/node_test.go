@@ -58,6 +58,34 @@ func TestKilnAndStockTakeOverFromEachOther(t *testing.T) {
 	a.Reaches(b)
 }
 
+func TestKilnsAndStocksNorthdTakeOverFromEachOther(t *testing.T) {
+	t.Parallel()
+	s := tiers{lab.Stock, lab.Stock, lab.Kiln, lab.Kiln}.build(t)
+	a, b := pair(s)
+	s.Route("r", "blue", "10.0.0.254/24")
+	s.Sync()
+	kept := func() (rows string) {
+		for _, table := range []string{"Datapath_Binding", "Port_Binding", "Multicast_Group", "IP_Multicast", "RBAC_Permission"} {
+			rows += s.Stock("ovsdb-client dump unix:%s OVN_Southbound %s", s.Path("ovnsb_db.sock"), table)
+		}
+		return rows
+	}
+	before, finish := kept(), a.KeepPinging(b.IPs()[0])
+	s.StartKiln("--role=northd", "--nb=unix:"+s.Path(nbSocket), "--sb=unix:"+s.Path("ovnsb_db.sock"))
+	s.AwaitOutput("status", "standby")
+	s.StockNorthd.Stop()
+	s.NB("--wait=hv sync")
+	if diff := cmp.Diff(before, kept()); diff != "" || strings.Contains(s.SB("lflow-list"), "ls_in_acl") {
+		t.Errorf("stock's flows are left, or other rows changed (-stock +kiln):\n%s", diff)
+	}
+	s.expectNoProblems()
+	s.Agent.Stop()
+	s.StartStock("ovn-northd", "ovn-northd")
+	s.NB("--wait=hv sync")
+	finish()
+	a.Pings("10.0.0.254")
+}
+
 func TestTheNodeRepairsItsBridge(t *testing.T) {
 	t.Parallel()
 	s := allKiln.build(t)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"time"
 
@@ -63,12 +64,16 @@ func (l checkedLog) GetLog(index uint64, entry *hraft.Log) error {
 
 // verify reads everything that a start depends on, so that damage is found
 // before the member votes or serves.
-func (d *disk) verify() error {
+func (d *disk) verify(dir string) error {
 	first, firstErr := d.logs.FirstIndex()
 	last, lastErr := d.logs.LastIndex()
 	snapshots, listErr := d.snapshots.List()
 	if err := errors.Join(firstErr, lastErr, listErr); err != nil {
 		return err
+	}
+	// The library passes over a snapshot whose description it cannot read.
+	if files, _ := filepath.Glob(filepath.Join(dir, snapshotDir, "*[0-9]")); len(snapshots) < min(len(files), keptSnapshots) {
+		return fmt.Errorf("the meta.json of a snapshot cannot be read: %w", errDamaged)
 	}
 	covered := uint64(0)
 	if len(snapshots) > 0 {

@@ -64,10 +64,16 @@ func startThree(t *testing.T) []*member {
 
 func (m *member) start() {
 	m.t.Helper()
+	if err := m.tryStart(); err != nil {
+		m.t.Fatal(err)
+	}
+}
+
+func (m *member) tryStart() error {
 	s, replica := store.New(declare.MustSchema(declaration))
 	r, err := raft.Open(m.config, replica)
 	if err != nil {
-		m.t.Fatal(err)
+		return err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan error)
@@ -80,6 +86,7 @@ func (m *member) start() {
 		}
 	})
 	m.t.Cleanup(m.stop)
+	return nil
 }
 
 func (m *member) awaitCurrent() {

@@ -21,6 +21,7 @@ const (
 	identityFormat = 1
 	identityKey    = "kiln.member"
 	logFile        = "raft.db"
+	snapshotDir    = "snapshots"
 	keptSnapshots  = 2
 	cachedEntries  = 512
 )
@@ -49,7 +50,7 @@ type disk struct {
 
 func openDisk(config Config) (*disk, error) {
 	// The library would open its snapshots to other users.
-	if err := os.MkdirAll(filepath.Join(config.Dir, "snapshots"), 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Join(config.Dir, snapshotDir), 0o700); err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
 	path := filepath.Join(config.Dir, logFile)
@@ -80,7 +81,7 @@ func (d *disk) load(config Config) (err error) {
 	if d.snapshots, err = hraft.NewFileSnapshotStoreWithLogger(config.Dir, keptSnapshots, libraryLogger(config.Log)); err != nil {
 		return err
 	}
-	if err := d.verify(); err != nil {
+	if err := d.verify(config.Dir); err != nil {
 		return err
 	}
 	text, err := d.bolt.Get([]byte(identityKey))

@@ -1,9 +1,14 @@
 package raft_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math/rand/v2"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -18,8 +23,12 @@ func TestOneHostKeepsItsDataAndIndex(t *testing.T) {
 	m := newCluster(t, 1)[0]
 	m.config.Addr, m.config.Peers = netip.AddrPort{}, nil
 	m.start()
-	for i := range 200 { // past a snapshot
-		m.write(insert(fmt.Sprint(i)))
+	for i := range 200 {
+		if m.write(insert(fmt.Sprint(i))); i == 150 {
+			if err := m.raft.Compact(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+		}
 	}
 	before := m.store.Database("Test").Latest()
 
@@ -134,4 +143,51 @@ func TestFoundingNeedsEveryPeerAndNoOldData(t *testing.T) {
 	eventually.True(t, "the wiped member waits", func() bool { return strings.Contains(members[2].conn.View().Reason, "already belongs") })
 	members[0].write(insert("two"))
 	members[1].awaitItems(2)
+}
+
+// The first two pages are left out: bbolt takes damage there for a write that a
+// power cut tore, and goes back one transaction.
+func TestDamageIsRefusedOrHarmless(t *testing.T) {
+	m := newCluster(t, 1)[0]
+	m.config.Addr, m.config.Peers, m.config.Log = netip.AddrPort{}, nil, slog.New(slog.DiscardHandler)
+	m.config.SnapshotEvery = 0
+	m.start()
+	for i := range 150 {
+		if m.write(insert(fmt.Sprint(i))); i == 100 {
+			if err := m.raft.Compact(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	m.stop()
+	original, r, refused := m.config.Dir, rand.New(rand.NewPCG(3, 3)), 0
+	for round := range 60 {
+		m.config.Dir = t.TempDir()
+		if err := os.CopyFS(m.config.Dir, os.DirFS(original)); err != nil {
+			t.Fatal(err)
+		}
+		files, _ := filepath.Glob(m.config.Dir + "/snapshots/*/*")
+		file, from := files[r.IntN(len(files))], 0
+		if round%4 > 0 {
+			file, from = m.config.Dir+"/raft.db", 2*os.Getpagesize()
+		}
+		content, _ := os.ReadFile(file)
+		if at := from + r.IntN(len(content)-from); round%3 == 0 {
+			content = content[:at]
+		} else {
+			copy(content[at:], bytes.Repeat([]byte{0xa5}, 600))
+		}
+		if err := os.WriteFile(file, content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if err := m.tryStart(); err == nil {
+			m.awaitItems(150)
+			m.stop()
+		} else if refused++; !strings.Contains(err.Error(), "damaged") {
+			t.Errorf("round %d: %v", round, err)
+		}
+	}
+	if refused < 10 {
+		t.Errorf("only %d kinds of damage were found", refused)
+	}
 }

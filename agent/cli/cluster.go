@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kiln/agent/db"
-	"kiln/agent/derive/rows"
+	"kiln/agent/wait"
 	"kiln/config"
 	"kiln/raft"
 )
@@ -66,7 +66,7 @@ func awaitVote(cmd *cobra.Command, name string) error {
 		if round%reportEvery == 0 {
 			fmt.Fprintf(cmd.ErrOrStderr(), "%s is catching up; it gets its vote by itself, even if you stop waiting\n", name)
 		}
-		if !rows.Wait(cmd.Context(), nil, time.Now().Add(poll)) {
+		if !wait.For(cmd.Context(), nil, time.Now().Add(poll)) {
 			return cmd.Context().Err()
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kiln/agent/db"
-	"kiln/agent/derive/rows"
+	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
@@ -142,7 +142,7 @@ func readServer(cmd *cobra.Command, remotes, name string) (*ovsdb.Snapshot, erro
 			fmt.Fprintf(cmd.OutOrStdout(), "reading %s: %s\n", name, view.Reason)
 			report = time.Now().Add(reportEvery)
 		}
-		if time.Now().After(giveUp) || !rows.Wait(cmd.Context(), wake, report) {
+		if time.Now().After(giveUp) || !wait.For(cmd.Context(), wake, report) {
 			return nil, fmt.Errorf("cannot read %s: %s", name, view.Reason)
 		}
 	}

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"kiln/agent"
-	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
+	"kiln/agent/wait"
 )
 
 const connectPatience = 5 * time.Second
@@ -76,7 +76,7 @@ func fetch(cmd *cobra.Command, kind objects.Kind, remotes string) (agent.Listing
 	defer store.Close()
 	defer store.Notify(wake)()
 	for giveUp := time.Now().Add(connectPatience); !store.View().Current && time.Now().Before(giveUp); {
-		if !rows.Wait(cmd.Context(), wake, giveUp) {
+		if !wait.For(cmd.Context(), wake, giveUp) {
 			break
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	"sync"
 	"time"
 
-	"kiln/agent/derive/rows"
 	"kiln/agent/health"
 	"kiln/agent/objects"
+	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
@@ -75,7 +75,7 @@ func Run(ctx context.Context, cfg Config) error {
 				}
 			}
 		}
-		if !rows.Wait(ctx, wake, retry, c.sink.NextRetry()) {
+		if !wait.For(ctx, wake, retry, c.sink.NextRetry()) {
 			return nil
 		}
 	}

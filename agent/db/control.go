@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"kiln/agent/derive/rows"
+	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/jsonrpc"
 	"kiln/raft"
@@ -40,7 +40,7 @@ func (d *DB) serveControl(ctx context.Context, c control) {
 	for ctx.Err() == nil {
 		stream, err := c.listener.Accept()
 		if err != nil {
-			rows.Wait(ctx, nil, time.Now().Add(time.Second))
+			wait.For(ctx, nil, time.Now().Add(time.Second))
 			continue
 		}
 		clients.Go(func() {

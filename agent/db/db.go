@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"kiln/agent/derive/rows"
 	"kiln/agent/health"
 	"kiln/agent/objects/embedded/kilndb"
+	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
@@ -142,7 +142,7 @@ func (d *DB) Run(ctx context.Context) error {
 	defer stop()
 	for _, door := range d.doors {
 		workers.Go(func() {
-			rows.Wait(serving, d.Store.Ready(), time.Now().Add(startPatience))
+			wait.For(serving, d.Store.Ready(), time.Now().Add(startPatience))
 			door.server.Serve(serving, door.listener, door.gate)
 		})
 	}
@@ -155,7 +155,7 @@ func (d *DB) Run(ctx context.Context) error {
 	workers.Go(func() {
 		wake := make(chan struct{}, 1)
 		defer d.Store.Watch(wake)()
-		for more := true; more; more = rows.Wait(serving, wake) {
+		for more := true; more; more = wait.For(serving, wake) {
 			cluster := d.Store.Cluster()
 			d.config.Health.Set("ClusterConnected", cluster.Connected, cluster.Reason)
 		}

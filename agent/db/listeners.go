@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/jsonrpc"
 	"kiln/ovsdb/sb"
@@ -99,7 +99,7 @@ func (d *DB) followConnections(ctx context.Context, name string) {
 	defer closeUnless(nil)
 	var seen *ovsdb.Snapshot
 	var retry time.Time
-	for more := rows.Wait(ctx, d.Store.Ready()); more; more = rows.Wait(ctx, wake, retry) {
+	for more := wait.For(ctx, d.Store.Ready()); more; more = wait.For(ctx, wake, retry) {
 		data := db.Latest().Data
 		if ovsdb.SameRows(seen, data, "Connection") && ovsdb.SameRows(seen, data, "SSL") && (retry.IsZero() || time.Now().Before(retry)) {
 			continue

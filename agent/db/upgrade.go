@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/store"
 )
@@ -23,8 +23,8 @@ func (d *DB) upgradeSchemas(ctx context.Context) {
 	standing := d.config.Health.NewStanding()
 	session := d.Store.NewSession(store.SessionConfig{})
 	defer session.Close()
-	rows.Wait(ctx, d.Store.Ready())
-	for pause := time.Duration(0); rows.Wait(ctx, nil, time.Now().Add(pause)); {
+	wait.For(ctx, d.Store.Ready())
+	for pause := time.Duration(0); wait.For(ctx, nil, time.Now().Add(pause)); {
 		var problems []health.Problem
 		pause = upgradeInterval
 		for _, schema := range d.schemas {

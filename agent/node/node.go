@@ -14,8 +14,8 @@ import (
 	"net/netip"
 	"time"
 
-	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
 )
@@ -76,7 +76,7 @@ func Run(ctx context.Context, cfg Config) error {
 		if cfg.Health.SetErr("OpenVSwitchReady", err); err == nil {
 			serve(ctx, cfg, s.identity, open)
 		} else {
-			rows.Wait(ctx, changed, time.Now().Add(time.Second))
+			wait.For(ctx, changed, time.Now().Add(time.Second))
 		}
 		if ctx.Err() != nil {
 			return nil

@@ -15,6 +15,7 @@ import (
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
 	"kiln/agent/node/packetin"
+	"kiln/agent/wait"
 	"kiln/datapath/ether"
 	"kiln/datapath/host"
 	of "kiln/datapath/openflow"
@@ -79,7 +80,7 @@ func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener) {
 		if cfg.Health.SetErr("FlowsInstalled", err); err != nil {
 			n.retryAt = time.Now().Add(retryPause)
 		}
-		if !rows.Wait(ctx, wake, n.retryAt, n.auditAt, n.registration.NextRetry(), n.status.NextRetry()) {
+		if !wait.For(ctx, wake, n.retryAt, n.auditAt, n.registration.NextRetry(), n.status.NextRetry()) {
 			return
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
@@ -53,7 +54,7 @@ func Run(ctx context.Context, cfg Config) error {
 				}
 			}
 		}
-		if !rows.Wait(ctx, wake, n.toSB.NextRetry(), n.toNB.NextRetry()) {
+		if !wait.For(ctx, wake, n.toSB.NextRetry(), n.toNB.NextRetry()) {
 			return nil
 		}
 	}

@@ -10,6 +10,9 @@ raft-peers:
   - b=192.0.2.2:6643
   - c=192.0.2.3:6643
 # For workers.
-sb-listen: ptcp:6642:192.0.2.1
-# These ports are plain TCP: keep them on a network that only your hosts reach.
-insecure: true
+sb-listen: pssl:6642
+
+# From `kiln pki issue --central a`.
+tls-cert: /etc/kiln/pki/a.crt
+tls-key: /etc/kiln/pki/a.key
+tls-ca: /etc/kiln/pki/ca.crt

@@ -1,7 +1,14 @@
 # A host that only runs workloads.
 role: node
+name: w1
 encap-ip: 192.0.2.11
 sb:
-  - tcp:192.0.2.1:6642
-  - tcp:192.0.2.2:6642
-  - tcp:192.0.2.3:6642
+  - ssl:192.0.2.1:6642
+  - ssl:192.0.2.2:6642
+  - ssl:192.0.2.3:6642
+
+# From `kiln pki issue w1`.
+tls-cert: /etc/kiln/pki/w1.crt
+tls-key: /etc/kiln/pki/w1.key
+tls-ca: /etc/kiln/pki/ca.crt
+tls-central: [a, b, c]

@@ -17,7 +17,9 @@ const (
 // Central is a host with the two databases and northd.
 type Central struct {
 	*Host
-	chassis []*Host
+	// StockNorthd is nil unless northd is stock.
+	StockNorthd *Process
+	chassis     []*Host
 }
 
 // Central makes the central host. kiln's db and northd share a process, Agent.
@@ -41,7 +43,7 @@ func (l *Lab) Central(db, northd Maker) *Central {
 		c.AwaitReady()
 	}
 	if northd == Stock {
-		c.StartStock("ovn-northd", "ovn-northd", "--ovnnb-db="+nb, "--ovnsb-db="+sb)
+		c.StockNorthd = c.StartStock("ovn-northd", "ovn-northd", "--ovnnb-db="+nb, "--ovnsb-db="+sb)
 	}
 	c.NB("--wait=sb sync")
 	return c

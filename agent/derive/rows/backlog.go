@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"kiln/agent/derive"
+	"kiln/agent/wait"
 )
 
 const (
@@ -75,7 +76,7 @@ func (b *backlog[K]) collect(writes []write, now time.Time) (_ []write, next tim
 			it.setAside(now, "the database accepts the change, but something undoes it")
 		}
 		if now.Before(it.notBefore) {
-			next = earlier(next, it.notBefore)
+			next = wait.Earlier(next, it.notBefore)
 			continue
 		}
 		for _, w := range planned {

@@ -13,7 +13,7 @@
 //		if view.Current && view.Locked {
 //			err = sink.Flush(ctx, conn, ovsdb.Assert(lock))
 //		}
-//		rows.Wait(ctx, wake, engine.NextDeadline(), sink.NextRetry())
+//		wait.For(ctx, wake, engine.NextDeadline(), sink.NextRetry())
 //	}
 //
 // The sink remembers nothing of what it wrote. It keeps the keys at which

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"kiln/agent/derive"
+	"kiln/agent/wait"
 	"kiln/ovsdb"
 )
 
@@ -81,7 +82,7 @@ func (s *Sink) Flush(ctx context.Context, db Writer, guards ...ovsdb.Op) error {
 	for _, t := range s.targets {
 		var next time.Time
 		writes, next = t.collect(writes, time.Now())
-		s.retry = earlier(s.retry, next)
+		s.retry = wait.Earlier(s.retry, next)
 	}
 	writes = feasible(s.feed.data, writes)
 	if s.clean = len(writes) == 0; s.clean {

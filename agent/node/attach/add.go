@@ -12,8 +12,8 @@ import (
 
 	"github.com/containernetworking/cni/pkg/types"
 
-	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
+	"kiln/agent/wait"
 	"kiln/cni"
 	"kiln/datapath/host"
 	"kiln/ovsdb/vswitch"
@@ -37,7 +37,7 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 	}
 	h, store, err := s.readiness()
 	for giveUp := time.Now().Add(startPatience); err != nil; h, store, err = s.readiness() {
-		if time.Now().After(giveUp) || !rows.Wait(ctx, nil, time.Now().Add(readinessPoll)) {
+		if time.Now().After(giveUp) || !wait.For(ctx, nil, time.Now().Add(readinessPoll)) {
 			return nil, failure(types.ErrTryAgainLater, "kiln cannot take a workload: %v", err)
 		}
 	}
@@ -150,7 +150,7 @@ func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod) (obje
 		default:
 			return objects.Port{}, failure(cni.CodeRefused, "%s", refusal.Message)
 		}
-		if !rows.Wait(ctx, wake, giveUp) {
+		if !wait.For(ctx, wake, giveUp) {
 			return objects.Port{}, failure(types.ErrTryAgainLater, "no controller gave %v an address; is the controller role running?", pod.Key())
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"time"
 
-	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
+	"kiln/agent/wait"
 )
 
 // Run registers the Node and collects dead attachments, until ctx ends.
@@ -25,7 +25,7 @@ func (s *Service) Run(ctx context.Context, store objects.Store) {
 		if err := s.register(ctx, store); err != nil {
 			pause = 5 * readinessPoll
 		}
-		if !rows.Wait(ctx, nil, time.Now().Add(pause)) {
+		if !wait.For(ctx, nil, time.Now().Add(pause)) {
 			return
 		}
 	}

@@ -19,8 +19,8 @@ import (
 
 	"github.com/containernetworking/cni/pkg/types"
 
-	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
+	"kiln/agent/wait"
 	"kiln/cni"
 	"kiln/ovsdb/vswitch"
 )
@@ -125,7 +125,7 @@ func (s *Service) serve(ctx context.Context, request cni.Request) (*cni.Link, er
 	}
 	release := s.tryAcquire(request.Attachment)
 	for ; release == nil; release = s.tryAcquire(request.Attachment) {
-		if !rows.Wait(ctx, nil, time.Now().Add(readinessPoll)) {
+		if !wait.For(ctx, nil, time.Now().Add(readinessPoll)) {
 			return nil, failure(types.ErrTryAgainLater, "another request for the container is still running")
 		}
 	}

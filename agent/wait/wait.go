@@ -1,16 +1,17 @@
-package rows
+// Package wait is the pause at the end of a role's loop.
+package wait
 
 import (
 	"context"
 	"time"
 )
 
-// Wait blocks until wake fires or the earliest of the deadlines passes. A zero
+// For blocks until wake fires or the earliest of the deadlines passes. A zero
 // deadline is none. It returns false if ctx has ended.
-func Wait(ctx context.Context, wake <-chan struct{}, deadlines ...time.Time) bool {
+func For(ctx context.Context, wake <-chan struct{}, deadlines ...time.Time) bool {
 	var first time.Time
 	for _, deadline := range deadlines {
-		first = earlier(first, deadline)
+		first = Earlier(first, deadline)
 	}
 	var due <-chan time.Time
 	if !first.IsZero() {
@@ -26,7 +27,8 @@ func Wait(ctx context.Context, wake <-chan struct{}, deadlines ...time.Time) boo
 	return ctx.Err() == nil
 }
 
-func earlier(a, b time.Time) time.Time {
+// Earlier returns the first of two deadlines, of which either may be zero.
+func Earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}
