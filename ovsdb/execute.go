@@ -15,7 +15,8 @@ type Env struct {
 	Waited time.Duration
 	// ReadOnly refuses every operation that may write.
 	ReadOnly bool
-	// Permit, if set, must accept each row that the operations leave changed.
+	// Permit, if set, must accept each change that an operation makes. What
+	// follows by itself, such as garbage collection, needs no permission.
 	Permit func(RowChange) error
 }
 
@@ -52,9 +53,7 @@ func Execute(base *Snapshot, ops []Op, env Env) Outcome {
 		}
 		out.results = append(out.results, res)
 	}
-	if err := x.checkPermission(); err != nil {
-		out.Err = &TxnError{Op: AtCommit, Name: PermissionError, Details: err.Error()}
-	} else if data, err := x.finish(); err != nil {
+	if data, err := x.finish(); err != nil {
 		out.Err = AsRefusal(err)
 	} else {
 		out.Data = data
@@ -69,18 +68,12 @@ type execution struct {
 	written map[*TableSchema]map[UUID]bool
 }
 
-// checkPermission leaves out what follows by itself, such as garbage collection.
-func (x *execution) checkPermission() error {
+func (x *execution) permit(change RowChange) error {
 	if x.env.Permit == nil {
 		return nil
 	}
-	for _, change := range allChanges(x.base, x.data) {
-		if change.Old != nil && change.New != nil && change.Old.SameValues(change.New) {
-			continue
-		}
-		if err := x.env.Permit(change); err != nil {
-			return err
-		}
+	if err := x.env.Permit(change); err != nil {
+		return refuse(PermissionError, "%v", err)
 	}
 	return nil
 }
@@ -128,18 +121,25 @@ func (x *execution) run(op *Op) (result, error) {
 		err = x.mutate(t, op, rows)
 	default:
 		for _, row := range rows {
+			if err := x.permit(RowChange{Old: row}); err != nil {
+				return result{}, err
+			}
 			x.Delete(t, row.id)
 		}
 	}
 	return result{verb: updateOp, count: len(rows)}, err
 }
 
-func (x *execution) write(row *Row) {
+func (x *execution) write(row *Row) error {
+	if err := x.permit(RowChange{Old: x.Row(row.table, row.id), New: row}); err != nil {
+		return err
+	}
 	x.Put(row)
 	if x.written[row.table] == nil {
 		x.written[row.table] = map[UUID]bool{}
 	}
 	x.written[row.table][row.id] = true
+	return nil
 }
 
 func (x *execution) isTaken(insert *Op) bool {
@@ -163,8 +163,7 @@ func (x *execution) insert(t *TableSchema, op *Op) error {
 			return err
 		}
 	}
-	x.write(row)
-	return nil
+	return x.write(row)
 }
 
 func (x *execution) update(t *TableSchema, op *Op, rows []*Row) error {
@@ -188,7 +187,9 @@ func (x *execution) update(t *TableSchema, op *Op, rows []*Row) error {
 				changed.values[i] = before.edit(Difference(before, changed.values[i]))
 			}
 		}
-		x.write(changed)
+		if err := x.write(changed); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -212,7 +213,9 @@ func (x *execution) mutate(t *TableSchema, op *Op, rows []*Row) error {
 				return err
 			}
 		}
-		x.write(row)
+		if err := x.write(row); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -98,8 +98,8 @@ func (d *disk) verify(dir string) error {
 	return nil
 }
 
-// walkPages reads the whole file where a fault can be caught. Opening it for
-// writing does the same on a goroutine of bbolt's, which would end the process.
+// walkPages reads the whole file where a fault can be caught. Opening a damaged
+// one for writing would end the process with a panic.
 func walkPages(path string) (err error) {
 	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
 		return nil
@@ -119,15 +119,25 @@ func walkPages(path string) (err error) {
 	}
 	defer db.Close()
 	return db.View(func(tx *bbolt.Tx) error {
-		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
+		err := tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
 			var previous []byte
 			return bucket.ForEach(func(key, _ []byte) error {
-				if bytes.Compare(previous, key) >= 0 {
-					return fmt.Errorf("%s has keys out of order: %w", logFile, errDamaged)
+				// Seek goes by the branch pages, which a plain walk never compares.
+				if found, _ := bucket.Cursor().Seek(key); bytes.Compare(previous, key) >= 0 || !bytes.Equal(found, key) {
+					return errors.New("its keys are out of order")
 				}
 				previous = key
 				return nil
 			})
 		})
+		if err == nil {
+			for fault := range tx.Check() {
+				err = fault
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("%s cannot be read (%w): %w", logFile, err, errDamaged)
+		}
+		return nil
 	})
 }
