@@ -75,7 +75,7 @@ func TestKilnsAndStocksNorthdTakeOverFromEachOther(t *testing.T) {
 	s.AwaitOutput("status", "standby")
 	s.StockNorthd.Stop()
 	s.NB("--wait=hv sync")
-	if diff := cmp.Diff(before, kept()); diff != "" || strings.Contains(s.SB("lflow-list"), "ls_in_acl") {
+	if diff := cmp.Diff(before, kept()); diff != "" || strings.Contains(s.SB("lflow-list"), "ls_in_acl_hint") {
 		t.Errorf("stock's flows are left, or other rows changed (-stock +kiln):\n%s", diff)
 	}
 	s.expectNoProblems()

@@ -41,10 +41,12 @@ type node struct {
 	bridge   bridge
 
 	ovs vswitch.Update
-	// whereChanged and the two sets hold what the last rounds changed.
+	// whereChanged and the sets hold what the last rounds changed.
 	whereChanged     bool
 	changedFlows     map[of.FlowKey]struct{}
 	changedNeighbors map[packetin.Neighbor]struct{}
+	// changedZones holds the users whose zone may have connections of an earlier one.
+	changedZones map[string]struct{}
 
 	retryAt, auditAt time.Time
 	underlay         *health.Standing
@@ -56,6 +58,7 @@ func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener) {
 	wake := make(chan struct{}, 1)
 	n := &node{
 		Config: cfg, rules: newRules(id, cfg.Health), watcher: cfg.OVS.Watch(wake), underlay: cfg.Health.NewStanding(),
+		changedZones: map[string]struct{}{},
 		changedFlows: map[of.FlowKey]struct{}{}, changedNeighbors: map[packetin.Neighbor]struct{}{},
 		bridge: bridge{socket: filepath.Join(cfg.OVSRunDir, id.bridge+".mgmt"), wake: wake, tables: of.NewTables(cfg.Health)},
 	}
@@ -91,6 +94,7 @@ func (n *node) watchRules() {
 	n.settings.Watch(func(derive.Change[rows.Only, settings]) { n.whereChanged = true })
 	n.flows.Watch(func(c derive.Change[of.FlowKey, string]) { n.changedFlows[c.Key] = struct{}{} })
 	n.neighbors.Watch(func(c derive.Change[packetin.Neighbor, ether.MAC]) { n.changedNeighbors[c.Key] = struct{}{} })
+	n.zones.Watch(func(c derive.Change[string, derive.Grant[uint16]]) { n.changedZones[c.Key] = struct{}{} })
 	n.routerPorts.Watch(func(c derive.Change[packetin.Port, packetin.RouterPort]) {
 		n.services.SetRouterPort(c.Key, c.New, c.Has)
 	})
@@ -192,7 +196,28 @@ func (n *node) reasonToHold(view ovsdb.View) error {
 	return nil
 }
 
+// flushNewZones keeps a port from inheriting connections that another was allowed.
+func (n *node) flushNewZones() error {
+	var zones []uint16
+	for user := range n.changedZones {
+		if record, _ := n.misrecorded.Peek(zonePrefix + user); record != "" {
+			grant, _ := n.zones.Peek(user)
+			zones = append(zones, grant.ID)
+		}
+	}
+	if len(zones) > 0 {
+		if err := n.bridge.conn.FlushZones(zones); err != nil {
+			return fmt.Errorf("flush conntrack zones: %w", err)
+		}
+	}
+	n.changedZones = map[string]struct{}{}
+	return nil
+}
+
 func (n *node) install() error {
+	if err := n.flushNewZones(); err != nil {
+		return err
+	}
 	for key := range n.changedFlows {
 		if actions, ok := n.flows.Peek(key); ok {
 			n.bridge.tables.SetFlow(key, actions)

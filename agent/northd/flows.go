@@ -23,11 +23,21 @@ var (
 	switchAdmit       = stage{lflow.Ingress, 1, "ls_in_apply_port_sec"}
 	switchLookupMAC   = stage{lflow.Ingress, 2, "ls_in_lookup_fdb"}
 	switchLearnMAC    = stage{lflow.Ingress, 3, "ls_in_put_fdb"}
-	switchRespond     = stage{lflow.Ingress, 4, "ls_in_arp_rsp"}
-	switchForward     = stage{lflow.Ingress, 5, "ls_in_l2_lkup"}
-	switchUnknown     = stage{lflow.Ingress, 6, "ls_in_l2_unknown"}
-	switchCheckTarget = stage{lflow.Egress, 0, "ls_out_check_port_sec"}
-	switchDeliver     = stage{lflow.Egress, 1, "ls_out_apply_port_sec"}
+	switchTrackIn     = stage{lflow.Ingress, 4, "ls_in_pre_acl"}
+	switchJudgeIn     = stage{lflow.Ingress, 5, "ls_in_acl_eval"}
+	switchActIn       = stage{lflow.Ingress, 6, "ls_in_acl_action"}
+	switchJudgeLate   = stage{lflow.Ingress, 7, "ls_in_acl_after_lb_eval"}
+	switchActLate     = stage{lflow.Ingress, 8, "ls_in_acl_after_lb_action"}
+	switchCommitIn    = stage{lflow.Ingress, 9, "ls_in_stateful"}
+	switchRespond     = stage{lflow.Ingress, 10, "ls_in_arp_rsp"}
+	switchForward     = stage{lflow.Ingress, 11, "ls_in_l2_lkup"}
+	switchUnknown     = stage{lflow.Ingress, 12, "ls_in_l2_unknown"}
+	switchTrackOut    = stage{lflow.Egress, 0, "ls_out_pre_acl"}
+	switchJudgeOut    = stage{lflow.Egress, 1, "ls_out_acl_eval"}
+	switchActOut      = stage{lflow.Egress, 2, "ls_out_acl_action"}
+	switchCommitOut   = stage{lflow.Egress, 3, "ls_out_stateful"}
+	switchCheckTarget = stage{lflow.Egress, 4, "ls_out_check_port_sec"}
+	switchDeliver     = stage{lflow.Egress, 5, "ls_out_apply_port_sec"}
 
 	routerAdmit          = stage{lflow.Ingress, 0, "lr_in_admission"}
 	routerLookupNeighbor = stage{lflow.Ingress, 1, "lr_in_lookup_neighbor"}

@@ -83,6 +83,10 @@ func randomChange(r *rand.Rand) []ovsdb.Op {
 		return []ovsdb.Op{ovsdb.Mutate(table, id(parent), column, ovsdb.SetOf(ovsdb.AtomOf(id(child))), ovsdb.Datum{})}
 	}
 	sw, router, port := some("s", 3), some("r", 2), some("p", 10)
+	group, aclFields := some("g", 2), []ovsdb.Field{
+		nb.ACLTable.Direction.Is(pick("from-lport", "to-lport")), nb.ACLTable.Tier.Is(r.Int64N(4)), nb.ACLTable.Action.Is(pick("allow-related", "allow-stateless", "reject", "pass")),
+		nb.ACLTable.Match.Is(pick("outport == @g0 || ip4.src == $set", "tcp", "1) || (1")),
+	}
 	changes := [][]ovsdb.Op{
 		{addSwitch(sw)}, {addSwitch(sw)}, {ovsdb.Insert("Logical_Router", id(router), nb.LogicalRouterTable.Name.Is(router))},
 		{ovsdb.Delete(pick("Logical_Switch", "Logical_Router"), id(pick(sw, router)))},
@@ -98,6 +102,13 @@ func randomChange(r *rand.Rand) []ovsdb.Op {
 		addChild("Logical_Router", router, "static_routes", route.Name, some("route", 6),
 			route.IPPrefix.Is(pick("0.0.0.0/0", "9.9.9.9", "fd09::/64")), route.Nexthop.Is(pick("10.0.0.5", "10.0.1.5", "fd00::5", "discard"))),
 		remove("Logical_Router", router, "static_routes", some("route", 6)),
+		addChild("Logical_Switch", sw, "acls", "ACL", some("acl", 6), aclFields...),
+		addChild("Port_Group", group, "acls", "ACL", some("acl", 6), aclFields...),
+		{ovsdb.Update("ACL", id(some("acl", 6)), aclFields...)},
+		{ovsdb.Insert("Port_Group", id(group), nb.PortGroupTable.Name.Is(group))},
+		{ovsdb.Update("Port_Group", id(group), nb.PortGroupTable.Ports.Is(id(port), id(some("p", 10))))},
+		{ovsdb.Delete("Port_Group", id(group)), ovsdb.DeleteWhere("Address_Set"),
+			ovsdb.Insert("Address_Set", ovsdb.NewUUID(), nb.AddressSetTable.Name.Is(pick("set", "g0_ip4")), nb.AddressSetTable.Addresses.Is(some("10.0.0.", 9)))},
 	}
 	return changes[r.IntN(len(changes))]
 }

@@ -87,6 +87,7 @@ func newNorthd(reporter derive.Reporter) *northd {
 
 	n.declareSwitching()
 	n.declarePortSecurity()
+	n.declareACLs()
 	n.declareResponders()
 	n.declareFlooding()
 	n.declareRouterInput()

@@ -67,6 +67,8 @@ const (
 	CTNext keyword = "ct_next"
 	// CTLBMark is CTNext that also applies the connection's address translation.
 	CTLBMark keyword = "ct_lb_mark"
+	// CTCommitNAT is CTLBMark that also records the connection.
+	CTCommitNAT keyword = "ct_commit_nat"
 )
 
 func (k keyword) appendAction(b []byte) []byte { return append(b, k...) }
@@ -164,6 +166,13 @@ func TCPReset(nested ...Action) Action { return &block{"tcp_reset", nested} }
 
 // SCTPAbort is TCPReset for SCTP.
 func SCTPAbort(nested ...Action) Action { return &block{"sctp_abort", nested} }
+
+// Reject runs the nested actions on a TCP reset, an SCTP abort or an ICMP error,
+// whichever suits the packet, with its addresses swapped already.
+func Reject(nested ...Action) Action { return &block{"reject", nested} }
+
+// CTCommit records the packet's connection, with what the nested actions write to its mark and label.
+func CTCommit(nested ...Action) Action { return &block{"ct_commit", nested} }
 
 func (k *block) appendAction(b []byte) []byte {
 	b = append(append(b, k.name...), " { "...)

@@ -73,13 +73,13 @@ func (k keyword) compile(c *actionCompiler) {
 		c.out = c.out.CTClear()
 	case MACCacheUse:
 		c.out = c.out.Resubmit(tableNeighborInUse)
-	case CTNext, CTLBMark:
+	case CTNext, CTLBMark, CTCommitNAT:
 		c.need(IsIP)
 		ct := of.Conntrack{Zone: zoneIn(PortZoneField), Continue: c.table(c.at.Pipeline, c.at.Table+1)}
 		if c.at.Router {
 			ct.Zone = zoneIn(DNATZoneField)
 		}
-		if k == CTLBMark {
+		if ct.Commit = k == CTCommitNAT; k != CTNext {
 			ct.Nested = ct.Nested.NAT(of.ExistingNAT)
 		}
 		c.out = c.out.CT(ct)
@@ -129,6 +129,7 @@ var blocks = map[string]struct {
 	"arp": {"ip4", ServiceARP, true}, "nd_ns": {"ip6", ServiceNS, true},
 	"nd_na": {"nd_ns", ServiceNA, false}, "nd_na_router": {"nd_ns", ServiceRouterNA, false},
 	"icmp4": {"ip4", ServiceICMP, false}, "icmp6": {"ip6", ServiceICMP, false},
+	"reject":    {"ip", ServiceReject, false},
 	"tcp_reset": {"tcp", ServiceTCPReset, false}, "sctp_abort": {"sctp", ServiceSCTPAbort, false},
 }
 

@@ -75,6 +75,7 @@ const (
 	ServiceTCPReset   Service = 11
 	ServiceRouterNA   Service = 12
 	ServiceHealthy    Service = 18
+	ServiceReject     Service = 22
 	ServiceSCTPAbort  Service = 23
 	ServicePutFDB     Service = 24
 	serviceHeaderSize         = 8

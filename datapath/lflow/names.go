@@ -58,6 +58,16 @@ var (
 	UDPDst    = NumberField{named("udp.dst")}
 )
 
+// Connection tracking. CTBlocked is a bit of the connection's mark.
+var (
+	CTNew         = Flag{named("ct.new")}
+	CTEstablished = Flag{named("ct.est")}
+	CTRelated     = Flag{named("ct.rel")}
+	CTReply       = Flag{named("ct.rpl")}
+	CTInvalid     = Flag{named("ct.inv")}
+	CTBlocked     = Flag{named("ct_mark.blocked")}
+)
+
 // Predicates.
 var (
 	EthBcast     = predicate("eth.bcast")
@@ -85,6 +95,8 @@ var (
 	IsNDNA       = predicate("nd_na")
 	IsNDRS       = predicate("nd_rs")
 	IsNDRA       = predicate("nd_ra")
+	IsMLDv1      = predicate("mldv1")
+	IsMLDv2      = predicate("mldv2")
 	IsTCP        = predicate("tcp")
 	IsUDP        = predicate("udp")
 	IsSCTP       = predicate("sctp")

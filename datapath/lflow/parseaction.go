@@ -45,7 +45,7 @@ func (p *parser) action() Action {
 	case name == "ct_commit":
 		p.advance()
 		return &block{name: name}
-	case !slices.Contains([]keyword{Next, Output, Drop, CTClear, MACCacheUse, CTNext, CTLBMark}, keyword(name)):
+	case !slices.Contains([]keyword{Next, Output, Drop, CTClear, MACCacheUse, CTNext, CTLBMark, CTCommitNAT}, keyword(name)):
 		p.fail("the action %.40s is not supported", name)
 	}
 	p.advance()

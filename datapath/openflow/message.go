@@ -41,6 +41,7 @@ const (
 	optionTableMod    = 24
 	optionTableQuery  = 25
 	resume            = 28
+	flushZone         = 29
 	packetIn2         = 30
 )
 

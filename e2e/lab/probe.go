@@ -184,10 +184,40 @@ func (w *Workload) Delivers(from string, other *Workload, to string) bool {
 		return err
 	}))
 	defer sender.Close()
+	return w.arrives(receiver, func() (int, error) {
+		return sender.WriteToUDP([]byte("kiln"), &net.UDPAddr{IP: net.ParseIP(to), Port: receiver.LocalAddr().(*net.UDPAddr).Port})
+	})
+}
+
+// Listen opens a TCP port on all of the workload's addresses, and returns it.
+func (w *Workload) Listen() uint16 {
+	w.lab.t.Helper()
+	var listener *net.TCPListener
+	w.lab.Check(w.Do(func() (err error) { listener, err = net.ListenTCP("tcp", nil); return err }))
+	w.lab.t.Cleanup(func() { listener.Close() })
+	return listener.Addr().(*net.TCPAddr).AddrPort().Port()
+}
+
+// Converse returns two functions, each of which reports whether a datagram gets
+// through: from the workload to an address of other, and back on the same ports.
+func (w *Workload) Converse(other *Workload, at string) (forth, back func() bool) {
+	w.lab.t.Helper()
+	var near, far *net.UDPConn
+	w.lab.Check(other.Do(func() (err error) { far, err = net.ListenUDP("udp", &net.UDPAddr{IP: net.ParseIP(at)}); return err }))
+	w.lab.Check(w.Do(func() (err error) { near, err = net.DialUDP("udp", nil, far.LocalAddr().(*net.UDPAddr)); return err }))
+	w.lab.t.Cleanup(func() { near.Close(); far.Close() })
+	return func() bool { return w.arrives(far, func() (int, error) { return near.Write([]byte("kiln")) }) },
+		func() bool {
+			return w.arrives(near, func() (int, error) { return far.WriteTo([]byte("kiln"), near.LocalAddr()) })
+		}
+}
+
+func (w *Workload) arrives(at *net.UDPConn, send func() (int, error)) bool {
+	w.lab.t.Helper()
 	for range 3 {
-		_, err := sender.WriteToUDP([]byte("kiln"), &net.UDPAddr{IP: net.ParseIP(to), Port: receiver.LocalAddr().(*net.UDPAddr).Port})
-		w.lab.Check(errors.Join(err, receiver.SetDeadline(time.Now().Add(silence))))
-		if _, err := receiver.Read(make([]byte, 16)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		_, err := send()
+		w.lab.Check(errors.Join(err, at.SetReadDeadline(time.Now().Add(silence))))
+		if _, err := at.Read(make([]byte, 16)); !errors.Is(err, os.ErrDeadlineExceeded) {
 			w.lab.Check(err)
 			return true
 		}

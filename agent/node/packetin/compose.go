@@ -133,17 +133,37 @@ func advertise(c cause, isRouter bool) ([]byte, error) {
 
 // complain quotes as much as RFC 1812 and RFC 4443 allow, and never answers an error.
 func complain(c cause) ([]byte, error) {
+	return unreachable(c, layers.ICMPv4CodeHost, layers.ICMPv6CodeAdminProhibited)
+}
+
+func unreachable(c cause, code4, code6 uint8) ([]byte, error) {
 	const quote4, quote6 = 576 - 28, 1280 - 48
 	if len(c.payload) > 0 && (c.protocol == layers.IPProtocolICMPv6 && c.payload[0] < 128 ||
 		c.protocol == layers.IPProtocolICMPv4 && slices.Contains([]byte{3, 4, 5, 11, 12}, c.payload[0])) {
 		return nil, nil
 	}
 	if c.src.Is4() {
-		unreachable := &layers.ICMPv4{TypeCode: layers.CreateICMPv4TypeCode(layers.ICMPv4TypeDestinationUnreachable, layers.ICMPv4CodeHost)}
-		return c.build(layers.IPProtocolICMPv4, unreachable, gopacket.Payload(c.whole[:min(len(c.whole), quote4)]))
+		header := &layers.ICMPv4{TypeCode: layers.CreateICMPv4TypeCode(layers.ICMPv4TypeDestinationUnreachable, code4)}
+		return c.build(layers.IPProtocolICMPv4, header, gopacket.Payload(c.whole[:min(len(c.whole), quote4)]))
 	}
-	return c.build(layers.IPProtocolICMPv6, icmp6(layers.ICMPv6TypeDestinationUnreachable, layers.ICMPv6CodeAdminProhibited),
+	return c.build(layers.IPProtocolICMPv6, icmp6(layers.ICMPv6TypeDestinationUnreachable, code6),
 		gopacket.Payload(append(make([]byte, 4), c.whole[:min(len(c.whole), quote6)]...)))
+}
+
+// reject answers in the name of the packet's destination, which a group cannot have.
+func reject(c cause) ([]byte, error) {
+	if c.dst.IsMulticast() || ether.MAC(c.dstMAC).IsMulticast() {
+		return nil, nil
+	}
+	switch c.srcMAC, c.dstMAC, c.src, c.dst = c.dstMAC, c.srcMAC, c.dst, c.src; c.protocol {
+	case layers.IPProtocolTCP:
+		return reset(c)
+	case layers.IPProtocolSCTP:
+		return abort(c)
+	case layers.IPProtocolUDP:
+		return unreachable(c, layers.ICMPv4CodePort, layers.ICMPv6CodePortUnreachable)
+	}
+	return complain(c)
 }
 
 func reset(c cause) ([]byte, error) {

@@ -46,7 +46,7 @@ func FuzzCompose(f *testing.F) {
 		if len(packet) < ethernetHeader {
 			return
 		}
-		for _, answer := range []func(cause) ([]byte, error){complain, reset, abort, func(c cause) ([]byte, error) { return advertise(c, true) }} {
+		for _, answer := range []func(cause) ([]byte, error){complain, reset, abort, reject, func(c cause) ([]byte, error) { return advertise(c, true) }} {
 			if reply, err := answer(decode(packet)); err == nil && reply != nil && !decode(reply).src.IsValid() {
 				t.Errorf("the answer to %x is malformed: %x", packet, reply)
 			}

@@ -202,6 +202,8 @@ func (s *Service) handle(conn *of.Conn, p of.PacketIn) (err error) {
 		reply, err = advertise(decode(p.Packet), service == lflow.ServiceRouterNA)
 	case lflow.ServiceICMP:
 		reply, err = complain(decode(p.Packet))
+	case lflow.ServiceReject:
+		reply, err = reject(decode(p.Packet))
 	case lflow.ServiceTCPReset:
 		reply, err = reset(decode(p.Packet))
 	case lflow.ServiceSCTPAbort:
