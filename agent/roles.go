@@ -94,7 +94,7 @@ func (a *agent) prepareNode() []task {
 	ovs := vswitch.New(a.OVSRunDir)
 	a.attacher = attach.New(attach.Config{Log: log, OVS: ovs, Node: a.Name, Labels: a.NodeLabels, Host: func() (attach.Host, error) { return a.hostFor(role) }})
 	cfg := node.Config{
-		Log: log, Health: role, OVS: ovs, OVSRunDir: a.OVSRunDir, SB: a.sb,
+		Log: log, Health: role, OVS: ovs, OVSRunDir: a.OVSRunDir, DataDir: a.DataDir, SB: a.sb,
 		Name: a.Name, Remote: strings.Join(a.SB, ","), EncapIP: a.EncapIP, Gateway: a.Gateway,
 		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, a.tls, remotes) },
 		Companion: a.runAttacher,

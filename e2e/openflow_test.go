@@ -25,7 +25,7 @@ func TestFlowsAndGroupsFollowTheirTables(t *testing.T) {
 		l.Check(err)
 		t.Cleanup(conn.Close)
 		tables := of.NewTables(problems, 68)
-		tables.SetGroup(1, []of.Bucket{{Weight: 5, Actions: of.Actions{}.Resubmit(2)}})
+		tables.SetGroup(1, of.Select([]of.Bucket{{Weight: 5, Actions: of.Actions{}.Resubmit(2)}}))
 		tables.SetFlow(of.FlowKey{Priority: 7}, string(of.Actions{}.Group(1)))
 		return tables, conn
 	}
@@ -35,7 +35,7 @@ func TestFlowsAndGroupsFollowTheirTables(t *testing.T) {
 	tables.SetFlow(of.FlowKey{Table: 2}, string(of.Actions{}.Group(42)))
 	l.Check(tables.Sync(conn))
 	flows, groups := h.Flows(), h.Stock("ovs-ofctl -O OpenFlow15 dump-groups br-int")
-	expectText(t, flows+groups, "priority=7 actions=group:1", "table=68", "group_id=1,type=select,bucket=bucket_id:0,weight:5")
+	expectText(t, flows+groups, "priority=7 actions=group:1", "table=68", "group_id=1,type=select,selection_method=dp_hash,bucket=bucket_id:0,weight:5")
 	if intact, err := tables.Audit(conn); len(problems) != 2 || strings.Count(flows, "actions=") != 2 || strings.Contains(groups, "group_id=9") || !intact {
 		t.Errorf("intact: %t, %v\n%v\n%s\n%s", intact, err, problems, flows, groups)
 	}
@@ -48,7 +48,7 @@ func TestFlowsAndGroupsFollowTheirTables(t *testing.T) {
 		t.Errorf("the bridge got:\n%s", log)
 	}
 	tables.DeleteFlow(of.FlowKey{Priority: 7})
-	tables.SetGroup(1, nil)
+	tables.SetGroup(1, of.Group{})
 	l.Check(tables.Sync(conn))
 	if left := h.Flows() + h.Stock("ovs-ofctl -O OpenFlow15 dump-groups br-int"); strings.Contains(left, "group") {
 		t.Errorf("left:\n%s", left)

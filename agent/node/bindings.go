@@ -5,6 +5,8 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/node/packetin"
+	"kiln/datapath/ether"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
@@ -18,36 +20,22 @@ const (
 	installedAtKey = "ovn-installed-ts"
 )
 
-// portKind is a Port_Binding's type.
-type portKind string
-
-const (
-	vifPort   portKind = ""
-	patchPort portKind = "patch"
-)
-
-// A port is what flows need of a Port_Binding.
-type port struct {
-	name     string
-	kind     portKind
-	datapath ovsdb.UUID
-	key      uint32
-	peer     string
-}
-
 // A plug is the interface by which a logical port is on this host.
 type plug struct {
 	device string
 	ofport of.Port
+	// tag tells a nested port from its parent, whose interface it shares.
+	tag uint16
+	// additional means that the port is migrating here. It is dormant until it sends a RARP.
+	additional, dormant bool
 }
 
 type bindingTables struct {
-	bindingRows *derive.Table[ovsdb.UUID, sb.PortBinding]
-	ports       *derive.Table[ovsdb.UUID, port]
-	portsByName *derive.Index[string, ovsdb.UUID, port]
-	// plugged holds the ports that this host claims, and holders the chassis of the others.
+	// plugged holds the ports that are here by an interface, and hosted the others that are here.
 	plugged *derive.Table[ovsdb.UUID, plug]
-	holders *derive.Table[ovsdb.UUID, ovsdb.UUID]
+	hosted  *derive.Table[ovsdb.UUID, struct{}]
+	// holders has the other chassis on which a port is.
+	holders *derive.Table[ovsdb.UUID, []ovsdb.UUID]
 	// yielded holds the ports that another chassis took while they were plugged
 	// in here. The later plug wins, so two hosts never fight over a port.
 	yielded *derive.Input[ovsdb.UUID, plug]
@@ -56,78 +44,97 @@ type bindingTables struct {
 	misreported *derive.Table[string, bool]
 	// orphans are the interfaces that were bound, and whose port is gone.
 	orphans *derive.Table[string, struct{}]
-
-	// datapaths holds those that this host needs, and keys the tunnel keys of
-	// their ports and multicast groups.
-	datapaths *derive.Table[ovsdb.UUID, datapath]
-	keys      *derive.Table[derive.Pair[ovsdb.UUID, string], uint32]
-	groupRows *derive.Table[ovsdb.UUID, sb.MulticastGroup]
 }
 
 func (n *rules) declareBindings() {
-	n.bindingRows = rows.Read(n.sb, sb.PortBindingTable.Table)
 	n.yielded = derive.NewInput[ovsdb.UUID, plug](n.engine, "yielded port")
 	n.bindingRows.Watch(n.noteTakeover)
-	n.ports = derive.Map(n.bindingRows, "port", func(_ *derive.Run, _ ovsdb.UUID, row sb.PortBinding) (port, bool) {
-		return port{row.LogicalPort(), portKind(row.Type()), row.Datapath(), uint32(row.TunnelKey()), row.Options().Get("peer")}, true
-	})
-	n.portsByName = derive.NewIndex(n.ports, func(_ ovsdb.UUID, p port) (string, bool) { return p.name, true })
-
-	table := sb.PortBindingTable
-	claims := rows.OwnColumns(n.status, table.Table)
-	derive.Each(n.self, "own ports", func(r *derive.Run, _ rows.Only, self ovsdb.UUID) {
-		n.needs.Add(r, needOf(table.Name, ovsdb.Column[ovsdb.UUID](table.Chassis), self))
-	})
 	byPortName := derive.NewIndex(n.interfaces.Table, func(_ string, i vswitch.Interface) (string, bool) {
 		return i.ExternalIDs[portNameKey], i.ExternalIDs[portNameKey] != "" && i.OFPort != 0
 	})
-	n.plugged = derive.Map(n.bindingRows, "binding", func(r *derive.Run, id ovsdb.UUID, row sb.PortBinding) (plug, bool) {
-		holder, isHeld := row.Chassis()
-		if byPortName.Count(r, row.LogicalPort()) == 0 && !isHeld {
-			return plug{}, false
-		}
-		self, _ := n.self.Get(r, rows.Only{})
-		p, ok := n.choosePlug(r, row, byPortName, self)
-		if ok {
-			claims.Want(r, id, table.Chassis.Is(self), table.Up.Is(true))
-		} else if holder == self {
-			claims.Want(r, id, table.Chassis.Unset(), table.Encap.Unset(), table.Up.Is(false))
-		}
-		return p, ok
+	attached := derive.Map(n.bindingRows, "attached port", func(r *derive.Run, _ ovsdb.UUID, row sb.PortBinding) (plug, bool) {
+		return n.choosePlug(r, row, byPortName)
 	})
-	n.holders = derive.Map(n.bindingRows, "remote port", func(r *derive.Run, id ovsdb.UUID, row sb.PortBinding) (ovsdb.UUID, bool) {
-		holder, isHeld := row.Chassis()
-		return holder, isHeld && !n.plugged.Has(r, id)
+	n.plugged = derive.Map(n.bindingRows, "plugged port", func(r *derive.Run, id ovsdb.UUID, row sb.PortBinding) (plug, bool) {
+		name, _ := row.ParentPort()
+		if name == "" {
+			return attached.Get(r, id)
+		}
+		parent, _, _ := n.portsByName.First(r, name)
+		p, ok := attached.Get(r, parent)
+		tag, _ := row.Tag()
+		p.tag = uint16(tag)
+		return p, ok && tag != 0 && portKind(row.Type()) == vifPort
 	})
+	n.declareHosted()
+	n.declareClaims()
 	n.declareInterfaceStatus()
 }
 
-func (n *rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive.Index[string, string, vswitch.Interface], self ovsdb.UUID) (p plug, ok bool) {
+func (n *rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive.Index[string, string, vswitch.Interface]) (p plug, ok bool) {
 	version, isVersioned := row.Options().Lookup("iface-id-ver")
 	for name, i := range candidates.All(r, row.LogicalPort()) {
 		// Of two, the later is the one that replaces the other.
 		if (!isVersioned || i.ExternalIDs["iface-id-ver"] == version) && of.Port(i.OFPort) > p.ofport {
-			p = plug{name, of.Port(i.OFPort)}
+			p = plug{device: name, ofport: of.Port(i.OFPort)}
 		}
 	}
-	if p.ofport == 0 {
+	parent, _ := row.ParentPort()
+	switch kind := portKind(row.Type()); {
+	case p.ofport == 0 || kind == localPort:
+		return p, p.ofport != 0
+	case kind != vifPort || parent != "":
+		r.Problem("the interface %s names it, but a port of its kind has no interface", p.device)
 		return p, false
 	}
-	if _, isNested := row.ParentPort(); portKind(row.Type()) != vifPort || isNested {
-		r.Problem("the interface %s names it, but only plain ports can be bound", p.device)
-		return p, false
-	}
-	if requested := splitList(row.Options().Get("requested-chassis")); len(requested) > 0 {
+	holder, isHeld := row.Chassis()
+	if requested := ether.SplitList(row.Options().Get("requested-chassis")); len(requested) > 0 {
 		s, _ := n.settings.Get(r, rows.Only{})
-		return p, slices.Contains([]string{s.name, s.hostname}, requested[0])
+		rank := slices.IndexFunc(requested, func(name string) bool { return name == s.name || name == s.hostname })
+		p.additional = rank > 0
+		p.dormant = p.additional && row.Options().Get("activation-strategy") == "rarp" && !slices.Contains(ether.SplitList(row.Options().Get(packetin.ActivatedOption)), n.name)
+		return p, rank >= 0
 	}
-	if holder, isHeld := row.Chassis(); isHeld && holder != self {
+	if isHeld && holder != n.selfID(r) {
 		if lost, _ := n.yielded.Get(r, row.UUID()); lost == p {
 			r.Problem("it has moved to another chassis, but the interface %s here still names it", p.device)
 			return p, false
 		}
+		return p, !n.stale.Has(r, rows.Only{})
 	}
 	return p, true
+}
+
+func (n *rules) declareClaims() {
+	table := sb.PortBindingTable
+	claims := rows.OwnColumns(n.status, table.Table)
+	additions := rows.OwnMembers(n.status, table.Table, table.AdditionalChassis, func(data *ovsdb.Snapshot, _ sb.PortBinding, member ovsdb.UUID) bool {
+		return sb.ChassisTable.View(data.Row(sb.ChassisTable.Table.Name, member)).Name() == n.name
+	})
+	derive.Each(n.self, "own ports", func(r *derive.Run, _ rows.Only, self ovsdb.UUID) {
+		n.needs.Add(r, needOf(table.Name, table.Chassis, self))
+		n.needs.Add(r, need{table: table.Name, column: string(table.ParentPort), anyValue: true})
+		n.needs.Add(r, needOf(table.Name, table.AdditionalChassis, self).amongOthers(""))
+	})
+	n.holders = derive.Map(n.bindingRows, "claim", func(r *derive.Run, id ovsdb.UUID, row sb.PortBinding) ([]ovsdb.UUID, bool) {
+		p, isPlugged := n.plugged.Get(r, id)
+		holder, _ := row.Chassis()
+		self, kind := n.selfID(r), portKind(row.Type())
+		if p.additional && isPlugged {
+			additions.Add(r, id, self)
+		}
+		switch {
+		case isPlugged && kind == vifPort && !p.additional || n.hosted.Has(r, id):
+			holder = self
+			claims.Want(r, id, table.Chassis.Is(self), table.Up.Is(true))
+		case holder == self && kind == virtualPort:
+			claims.Want(r, id, table.Chassis.Unset(), table.VirtualParent.Unset(), table.Up.Is(false))
+		case holder == self:
+			claims.Want(r, id, table.Chassis.Unset(), table.Encap.Unset(), table.Up.Is(false))
+		}
+		others := slices.DeleteFunc(append(row.AdditionalChassis().Slice(), holder), func(c ovsdb.UUID) bool { return c == self || c.IsZero() })
+		return others, len(others) > 0
+	})
 }
 
 // noteTakeover is the node's one piece of history. It runs before the round's
@@ -149,12 +156,12 @@ func (n *rules) declareInterfaceStatus() {
 		installed := false
 		if portName := i.ExternalIDs[portNameKey]; portName != "" {
 			n.needs.Add(r, needOf(table.Name, table.LogicalPort, portName))
-			if id, _, ok := n.portsByName.First(r, portName); ok {
-				p, _ := n.plugged.Get(r, id)
+			if id, port, ok := n.portsByName.First(r, portName); ok {
+				p, isPlugged := n.plugged.Get(r, id)
 				row, _ := n.bindingRows.Get(r, id)
-				self, _ := n.self.Get(r, rows.Only{})
 				holder, _ := row.Chassis()
-				installed = p.device == name && holder == self
+				self := n.selfID(r)
+				installed = isPlugged && p.device == name && (holder == self || row.AdditionalChassis().Has(self) || port.kind == localPort)
 			}
 		}
 		return installed, installed != (i.ExternalIDs[installedKey] == "true")

@@ -33,6 +33,9 @@ type bridge struct {
 	// filled means that tables has once been complete; before that, syncing would
 	// empty the bridge. vouched means that the Southbound has been told so.
 	filled, vouched bool
+	// blank means that the bridge had no flows when the connection was made, and
+	// has had none from a current Southbound since.
+	blank bool
 }
 
 func (b *bridge) close() {
@@ -87,6 +90,9 @@ func (n *node) connectBridge(ctx context.Context) error {
 		return err
 	}
 	option, err := conn.MapTunnelOption(optionClass, optionType)
+	if err == nil {
+		b.blank, err = b.tables.IsBlank(conn)
+	}
 	if err != nil {
 		conn.Close()
 		return err
@@ -117,15 +123,15 @@ func (n *node) ensureBridge(ctx context.Context) error {
 	return n.OVS.Apply(ctx, vswitch.EnsureSecureBridge(name, kind))
 }
 
-func (n *node) changeTunnels(ctx context.Context) error {
-	if n.strayTunnels.Len()+n.missingTunnels.Len() == 0 {
+func (n *node) changePorts(ctx context.Context) error {
+	if n.strayPorts.Len()+n.missingPorts.Len() == 0 {
 		return nil
 	}
 	var edits []vswitch.Edit
-	for name := range n.strayTunnels.All() {
+	for name := range n.strayPorts.All() {
 		edits = append(edits, vswitch.RemovePort(name))
 	}
-	for _, port := range n.missingTunnels.All() {
+	for _, port := range n.missingPorts.All() {
 		edits = append(edits, vswitch.EnsurePort(port))
 	}
 	return n.OVS.Apply(ctx, edits...)

@@ -33,15 +33,19 @@ func (n *rules) declareChassis() {
 		for _, fault := range s.faults {
 			r.Problem("%s", fault)
 		}
-		encap, key := sb.EncapTable, geneve+" "+s.encapIP.String()
-		encaps.Want(r, key, encap.Type.Is(geneve), encap.IP.Is(s.encapIP.String()), encap.ChassisName.Is(n.name),
-			encap.Options.Is(map[string]string{"csum": strconv.FormatBool(s.checksum)}))
+		var endpoints []ovsdb.UUID
+		for _, kind := range s.encapTypes {
+			encap, key := sb.EncapTable, kind+" "+s.encapIP.String()
+			encaps.Want(r, key, encap.Type.Is(kind), encap.IP.Is(s.encapIP.String()), encap.ChassisName.Is(n.name),
+				encap.Options.Is(map[string]string{"csum": strconv.FormatBool(s.checksum)}))
+			endpoints = append(endpoints, encaps.Ref(r, key))
+		}
 		config := maps.Clone(s.announced)
 		for _, feature := range features {
 			config[feature] = "true"
 		}
 		table := sb.ChassisTable
-		chassis.Want(r, n.name, table.Name.Is(n.name), table.Hostname.Is(s.hostname), table.Encaps.Is(encaps.Ref(r, key)),
+		chassis.Want(r, n.name, table.Name.Is(n.name), table.Hostname.Is(s.hostname), table.Encaps.Is(endpoints...),
 			table.OtherConfig.Is(config), table.TransportZones.Is(s.transportZones...))
 		return chassis.Ref(r, n.name), true
 	})
@@ -62,4 +66,9 @@ func (n *rules) declareProgress() {
 		}
 		private.Want(r, n.name, columns...)
 	})
+}
+
+func (n *rules) selfID(r *derive.Run) ovsdb.UUID {
+	self, _ := n.self.Get(r, rows.Only{})
+	return self
 }

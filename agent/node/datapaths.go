@@ -1,6 +1,10 @@
 package node
 
 import (
+	"strconv"
+	"strings"
+	"time"
+
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/ovsdb"
@@ -11,18 +15,41 @@ type datapath struct {
 	key      uint32
 	name     string
 	isRouter bool
+	// isTransit marks a switch that other zones have too.
+	isTransit bool
+	// snatZone is the zone that a router asks for. The host's own is zone 0.
+	snatZone     uint16
+	usesHostZone bool
+	// ageLimit is the least time after which northd removes something learned here, or zero.
+	ageLimit time.Duration
+}
+
+func parseDatapath(row sb.DatapathBinding) datapath {
+	ids := row.ExternalIDs()
+	zone, err := strconv.ParseUint(ids.Get("snat-ct-zone"), 10, 16)
+	d := datapath{
+		key: uint32(row.TunnelKey()), name: ids.Get("name"), isRouter: ids.Get("logical-router") != "", isTransit: ids.Get("interconn-ts") != "",
+		snatZone: uint16(zone), usesHostZone: err == nil && zone == 0,
+	}
+	for entry := range strings.SplitSeq(ids.Get("mac_binding_age_threshold")+ids.Get("fdb_age_threshold"), ";") {
+		seconds, _ := strconv.ParseUint(entry[strings.LastIndexByte(entry, ':')+1:], 10, 32)
+		if limit := time.Duration(seconds) * time.Second; limit > 0 && (d.ageLimit == 0 || limit < d.ageLimit) {
+			d.ageLimit = limit
+		}
+	}
+	return d
 }
 
 // declareDatapaths finds the datapaths that a packet from this host can enter:
-// those of its own ports, and all that patch ports lead to from there.
+// those of its own ports, and all that patch ports lead to from there. A gateway
+// that stands by has them too, so that it can take over without the Southbound.
 func (n *rules) declareDatapaths() {
 	type link = derive.Pair[ovsdb.UUID, ovsdb.UUID]
 	roots, links := derive.NewSet[ovsdb.UUID](n.engine, "datapath with a port here"), derive.NewSet[link](n.engine, "patch")
-	derive.Each(n.plugged, "root datapath", func(r *derive.Run, id ovsdb.UUID, _ plug) {
-		p, _ := n.ports.Get(r, id)
-		roots.Add(r, p.datapath)
-	})
-	derive.Each(n.ports, "patch", func(r *derive.Run, _ ovsdb.UUID, p port) {
+	derive.Each(n.ports, "patch", func(r *derive.Run, id ovsdb.UUID, p port) {
+		if n.plugged.Has(r, id) || n.mayHost(r, p) {
+			roots.Add(r, p.datapath)
+		}
 		if peer, ok := n.peerOf(r, p); ok {
 			links.Add(r, link{Left: p.datapath, Right: peer.datapath})
 		}
@@ -31,27 +58,33 @@ func (n *rules) declareDatapaths() {
 	reached := derive.Reach(derive.Distinct(roots), derive.Distinct(links), "local datapath")
 	n.datapaths = derive.Map(reached, "datapath", func(r *derive.Run, id ovsdb.UUID, _ struct{}) (datapath, bool) {
 		row, ok := bindings.Get(r, id)
-		for table, column := range map[string]ovsdb.Column[ovsdb.UUID]{
-			sb.PortBindingTable.Name:          sb.PortBindingTable.Datapath,
-			sb.LogicalFlowTable.Name:          ovsdb.Column[ovsdb.UUID](sb.LogicalFlowTable.LogicalDatapath),
-			sb.MulticastGroupTable.Table.Name: sb.MulticastGroupTable.Datapath,
-			sb.MACBindingTable.Name:           sb.MACBindingTable.Datapath,
-		} {
-			n.needs.Add(r, needOf(table, column, id))
+		d := parseDatapath(row)
+		n.needs.Add(r, needOf(sb.PortBindingTable.Name, sb.PortBindingTable.Datapath, id))
+		n.needs.Add(r, needOf(sb.LogicalFlowTable.Name, sb.LogicalFlowTable.LogicalDatapath, id))
+		n.needs.Add(r, needOf(sb.MulticastGroupTable.Table.Name, sb.MulticastGroupTable.Datapath, id))
+		if d.isRouter {
+			n.needs.Add(r, needOf(sb.MACBindingTable.Name, sb.MACBindingTable.Datapath, id))
+		} else {
+			n.needs.Add(r, needOf(sb.FDBTable.Name, sb.FDBTable.DPKey, row.TunnelKey()))
+			n.needs.Add(r, needOf(sb.DNSTable.Name, sb.DNSTable.Datapaths, id).amongOthers(""))
 		}
-		n.needs.Add(r, needOf(sb.FDBTable.Name, sb.FDBTable.DPKey, row.TunnelKey()))
-		return datapath{uint32(row.TunnelKey()), row.ExternalIDs().Get("name"), row.ExternalIDs().Get("logical-router") != ""}, ok
+		return d, ok
 	})
 	n.declareKeys()
 }
 
-// peerOf returns the other end of a patch whose ends agree.
+// peerOf returns the other end of a patch whose ends agree, if packets cross it on this host.
 func (n *rules) peerOf(r *derive.Run, p port) (port, bool) {
-	if p.kind != patchPort {
+	if p.kind != patchPort && (p.kind != gatewayPort || p.pinnedTo != n.name) {
 		return port{}, false
 	}
+	if p.redirect != "" {
+		if _, instance, ok := n.portsByName.First(r, p.redirect); !ok || instance.alwaysRedirects && !n.mayHost(r, instance) {
+			return port{}, false
+		}
+	}
 	_, peer, ok := n.portsByName.First(r, p.peer)
-	return peer, ok && peer.kind == patchPort && peer.peer == p.name
+	return peer, ok && (peer.kind == patchPort || peer.kind == gatewayPort) && peer.peer == p.name
 }
 
 func (n *rules) declareKeys() {
@@ -62,8 +95,8 @@ func (n *rules) declareKeys() {
 			return
 		}
 		switch keys.Emit(r, name{Left: p.datapath, Right: p.name}, p.key); p.kind {
-		case vifPort:
-		case patchPort:
+		case vifPort, redirectPort, localnetPort, localPort, virtualPort, externalPort, remotePort:
+		case patchPort, gatewayPort:
 			n.needs.Add(r, needOf(sb.PortBindingTable.Name, sb.PortBindingTable.LogicalPort, p.peer))
 		default:
 			r.Problem("the type %q is not implemented", p.kind)

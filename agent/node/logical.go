@@ -2,7 +2,6 @@ package node
 
 import (
 	"fmt"
-	"hash/fnv"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -20,6 +19,8 @@ type logicalFlow struct {
 	priority uint16
 	match    lflow.Match
 	actions  lflow.Actions
+	// meter names the one that limits what the flow sends to the agent.
+	meter string
 }
 
 // Equal spares a deep comparison: a flow is parsed again only if it changed.
@@ -42,8 +43,10 @@ type conjunctionKey struct {
 }
 
 func (n *rules) declareLogicalFlows() {
-	scopes := n.declareScopes()
-	flows := n.parseFlows(scopes)
+	n.declareScopes()
+	claims := n.openResources()
+	flows := n.parseFlows(claims)
+	n.numberResources(claims)
 	names := names{
 		rules:       n,
 		addressSets: derive.NewIndex(rows.Read(n.sb, sb.AddressSetTable.Table), func(_ ovsdb.UUID, s sb.AddressSet) (string, bool) { return s.Name(), true }),
@@ -51,10 +54,10 @@ func (n *rules) declareLogicalFlows() {
 	}
 	conjunctions := derive.NewCollector[conjunctionKey, conjunction](n.engine, "conjunction")
 	byScope := derive.NewIndex(flows, func(_ ovsdb.UUID, f logicalFlow) (ovsdb.UUID, bool) { return f.scope, true })
-	derive.Each(derive.Join(byScope, derive.ByLeft(scopes), "flow on a datapath"), "compile", func(r *derive.Run, key derive.Pair[ovsdb.UUID, coverage], _ ovsdb.UUID) {
+	derive.Each(derive.Join(byScope, n.scopeMembers, "flow on a datapath"), "compile", func(r *derive.Run, key derive.Pair[ovsdb.UUID, coverage], _ ovsdb.UUID) {
 		flow, _ := flows.Get(r, key.Left)
 		env := names
-		env.run, env.datapath = r, key.Right.Right
+		env.run, env.flow, env.datapath = r, key.Left, key.Right.Right
 		products, actions, err := env.compile(flow)
 		if err != nil {
 			r.Problem("it is left out: %v", err)
@@ -62,7 +65,7 @@ func (n *rules) declareLogicalFlows() {
 		table := flow.place.Pipeline.Table(flow.place.Table)
 		for i, p := range products {
 			if len(p.Clauses) == 0 {
-				n.addFlow(r, table, flow.priority, p.Base, actions)
+				n.flowsOf(r, key.Left).add(table, flow.priority, p.Base, actions)
 			} else {
 				conjunctions.Emit(r, conjunctionKey{key.Left, env.datapath, i}, conjunction{table, flow.priority, p, actions})
 			}
@@ -71,33 +74,35 @@ func (n *rules) declareLogicalFlows() {
 	n.declareConjunctions(derive.Unique(conjunctions))
 }
 
-func (n *rules) declareScopes() *derive.Table[coverage, struct{}] {
+func (n *rules) declareScopes() {
 	covered := derive.NewSet[coverage](n.engine, "scope")
 	derive.Each(n.datapaths, "own scope", func(r *derive.Run, id ovsdb.UUID, _ datapath) { covered.Add(r, coverage{Left: id, Right: id}) })
 	members := rows.ReadMembers(n.sb, sb.LogicalDPGroupTable.Table, sb.LogicalDPGroupTable.Datapaths)
 	derive.Each(members, "group scope", func(r *derive.Run, member coverage, _ struct{}) {
 		if n.datapaths.Has(r, member.Right) {
 			covered.Add(r, member)
-			n.needs.Add(r, needOf(sb.LogicalFlowTable.Name, ovsdb.Column[ovsdb.UUID](sb.LogicalFlowTable.LogicalDPGroup), member.Left))
+			n.needs.Add(r, needOf(sb.LogicalFlowTable.Name, sb.LogicalFlowTable.LogicalDPGroup, member.Left))
 		}
 	})
-	return derive.Distinct(covered)
+	scopes, kinds := derive.Distinct(covered), derive.NewCollector[ovsdb.UUID, bool](n.engine, "scope in use")
+	derive.Each(scopes, "scope in use", func(r *derive.Run, c coverage, _ struct{}) {
+		d, _ := n.datapaths.Get(r, c.Right)
+		kinds.Emit(r, c.Left, d.isRouter)
+	})
+	n.scopes, n.scopeMembers = derive.Unique(kinds), derive.ByLeft(scopes)
 }
 
-func (n *rules) parseFlows(scopes *derive.Table[coverage, struct{}]) *derive.Table[ovsdb.UUID, logicalFlow] {
-	relevant := derive.NewSet[ovsdb.UUID](n.engine, "scope in use")
-	derive.Each(scopes, "scope in use", func(r *derive.Run, c coverage, _ struct{}) { relevant.Add(r, c.Left) })
-	inUse := derive.Distinct(relevant)
+func (n *rules) parseFlows(claims resourceClaims) *derive.Table[ovsdb.UUID, logicalFlow] {
 	elsewhere := derive.Map(n.ports, "port elsewhere", func(r *derive.Run, id ovsdb.UUID, p port) (string, bool) {
 		return p.name, p.kind == vifPort && !n.plugged.Has(r, id)
 	})
 	isElsewhere := derive.NewIndex(elsewhere, func(_ ovsdb.UUID, name string) (string, bool) { return name, true })
 
-	return derive.Map(rows.Read(n.sb, sb.LogicalFlowTable.Table), "parse", func(r *derive.Run, _ ovsdb.UUID, row sb.LogicalFlow) (f logicalFlow, ok bool) {
+	return derive.Map(rows.Read(n.sb, sb.LogicalFlowTable.Table), "parse", func(r *derive.Run, id ovsdb.UUID, row sb.LogicalFlow) (f logicalFlow, ok bool) {
 		if f.scope, ok = row.LogicalDatapath(); !ok {
 			f.scope, _ = row.LogicalDPGroup()
 		}
-		if !inUse.Has(r, f.scope) {
+		if f.place.Router, ok = n.scopes.Get(r, f.scope); !ok {
 			return f, false
 		}
 		if port, isTagged := row.Tags().Lookup("in_out_port"); isTagged && isElsewhere.Count(r, port) > 0 {
@@ -107,6 +112,11 @@ func (n *rules) parseFlows(scopes *derive.Table[coverage, struct{}]) *derive.Tab
 			r.Problem("it is left out: %v", err)
 			return f, false
 		}
+		own := claims
+		own.run, own.flow = r, id
+		f.meter, _ = row.ControllerMeter()
+		own.NamedMeter(f.meter)
+		f.actions.Claim(f.place, own)
 		return f, true
 	})
 }
@@ -127,23 +137,13 @@ func (f *logicalFlow) parse(row sb.LogicalFlow) (err error) {
 	return nil
 }
 
-// declareConjunctions prefers an id that follows from the flow, so that a
-// restart arrives at the same flows.
 func (n *rules) declareConjunctions(conjunctions *derive.Table[conjunctionKey, conjunction]) {
-	claims := derive.Map(conjunctions, "conjunction claim", func(_ *derive.Run, key conjunctionKey, _ conjunction) (derive.Claim[rows.Only, uint32], bool) {
-		hash := fnv.New32a()
-		fmt.Fprint(hash, key)
-		return derive.Claim[rows.Only, uint32]{Want: hash.Sum32(), Need: derive.Preferably}, true
-	})
-	space := derive.Map(rows.Once(n.engine), "conjunction ids", func(*derive.Run, rows.Only, struct{}) (derive.Range[uint32], bool) {
-		return derive.Range[uint32]{First: 1, Last: 1<<32 - 1}, true
-	})
-	ids := derive.Allocate(claims, space, "conjunction id")
+	ids := numberByHash(n.engine, conjunctions, 1<<32-1, "conjunction id")
 	derive.Each(conjunctions, "conjunction flows", func(r *derive.Run, key conjunctionKey, c conjunction) {
 		grant, _ := ids.Get(r, key)
-		n.addFlow(r, c.table, c.priority, c.product.Base.With(of.ConjunctionID, of.Number(grant.ID)), c.actions)
+		n.flowsOf(r, key.flow).add(c.table, c.priority, c.product.Base.With(of.ConjunctionID, of.Number(grant.ID)), c.actions)
 		for i, clause := range c.product.Clauses {
-			part := flowPart{true, string(do().Conjunction(grant.ID, i, len(c.product.Clauses)))}
+			part := flowPart{true, string(do().Conjunction(grant.ID, i, len(c.product.Clauses))), key.flow}
 			for _, alternative := range clause {
 				match, _ := c.product.Base.And(alternative)
 				n.wanted.Emit(r, of.FlowKey{Table: c.table, Priority: c.priority, Match: match.Key()}, part)
@@ -155,15 +155,15 @@ func (n *rules) declareConjunctions(conjunctions *derive.Table[conjunctionKey, c
 // names is the lflow.Env of one run, on one datapath.
 type names struct {
 	*rules
-	addressSets *derive.Index[string, ovsdb.UUID, sb.AddressSet]
-	portGroups  *derive.Index[string, ovsdb.UUID, sb.PortGroup]
-	run         *derive.Run
-	datapath    ovsdb.UUID
+	addressSets    *derive.Index[string, ovsdb.UUID, sb.AddressSet]
+	portGroups     *derive.Index[string, ovsdb.UUID, sb.PortGroup]
+	run            *derive.Run
+	flow, datapath ovsdb.UUID
 }
 
 func (e names) compile(flow logicalFlow) ([]lflow.Product, of.Actions, error) {
 	d, _ := e.datapaths.Get(e.run, e.datapath)
-	flow.place.Router = d.isRouter
+	flow.place.Meter = e.NamedMeter(flow.meter)
 	actions, prerequisite, err := flow.actions.Compile(flow.place, e)
 	if err != nil {
 		return nil, nil, err
@@ -191,7 +191,4 @@ func (e names) PortGroup(name string) ([]string, bool) {
 	return group.Ports().Slice(), ok
 }
 
-func (e names) IsResident(name string) bool {
-	id, _, ok := e.portsByName.First(e.run, name)
-	return ok && e.plugged.Has(e.run, id)
-}
+func (e names) IsResident(name string) bool { return e.isResident(e.run, name) }

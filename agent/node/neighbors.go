@@ -2,6 +2,8 @@ package node
 
 import (
 	"net/netip"
+	"slices"
+	"time"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -13,51 +15,87 @@ import (
 	"kiln/ovsdb/sb"
 )
 
-// neighborTables are what the packet-in services need to know.
 type neighborTables struct {
+	macBindings *derive.Table[ovsdb.UUID, sb.MACBinding]
 	neighbors   *derive.Table[packetin.Neighbor, ether.MAC]
-	routerPorts *derive.Table[packetin.Port, packetin.RouterPort]
+	// ageing holds the flows whose packets show that a learned row is still in use.
+	ageing *derive.Table[of.FlowKey, learnedRow]
 }
+
+type learnedRow struct {
+	table string
+	id    ovsdb.UUID
+	limit time.Duration
+}
+
+// A claim on a neighbour's MAC. The one of the least rank wins.
+type neighborClaim struct {
+	rank int
+	mac  ether.MAC
+}
+
+const overriding, learned, fallback = 0, 1, 2
 
 // declareNeighbors turns what routers and switches have learned into flows.
 func (n *rules) declareNeighbors() {
-	neighbors := derive.NewCollector[packetin.Neighbor, ether.MAC](n.engine, "neighbour")
-	derive.Each(rows.Read(n.sb, sb.MACBindingTable.Table), "MAC binding", func(r *derive.Run, _ ovsdb.UUID, row sb.MACBinding) {
-		d, _ := n.datapaths.Get(r, row.Datapath())
-		port, ok := n.keys.Get(r, derive.Pair[ovsdb.UUID, string]{Left: row.Datapath(), Right: row.LogicalPort()})
-		if !ok {
+	claims, ageing := derive.NewCollector[packetin.Neighbor, neighborClaim](n.engine, "neighbour"), derive.NewCollector[of.FlowKey, learnedRow](n.engine, "ageing")
+	claim := func(r *derive.Run, datapath ovsdb.UUID, port, ipText, macText string, rank int) (k packetin.Neighbor, mac ether.MAC, ok bool) {
+		d, _ := n.datapaths.Get(r, datapath)
+		key, isLocal := n.keys.Get(r, derive.Pair[ovsdb.UUID, string]{Left: datapath, Right: port})
+		ip, ipErr := netip.ParseAddr(ipText)
+		mac, macErr := ether.ParseMAC(macText)
+		if k, ok = (packetin.Neighbor{Port: packetin.Port{Datapath: d.key, Key: key}, IP: ip}), isLocal && ipErr == nil && macErr == nil; ok {
+			claims.Emit(r, k, neighborClaim{rank, mac})
+		} else if isLocal {
+			r.Problem("%q and %q are not an IP and an Ethernet address", ipText, macText)
+		}
+		return k, mac, ok
+	}
+	n.macBindings = rows.Read(n.sb, sb.MACBindingTable.Table)
+	derive.Each(n.macBindings, "MAC binding", func(r *derive.Run, id ovsdb.UUID, row sb.MACBinding) {
+		k, mac, ok := claim(r, row.Datapath(), row.LogicalPort(), row.IP(), row.MAC(), learned)
+		if d, _ := n.datapaths.Get(r, row.Datapath()); ok && d.ageLimit > 0 {
+			family, src, _ := of.IPOf(k.IP)
+			match, _ := family.With(src, of.Address(k.IP)).And(entering(k.Datapath, k.Key).With(of.EthSrc, of.Number(mac.Uint64())))
+			ageing.Emit(r, n.flowsOf(r, id).add(lflow.TableNeighborInUse, 100, match, nil), learnedRow{sb.MACBindingTable.Name, id, d.ageLimit})
+		}
+	})
+	derive.Each(rows.Read(n.sb, sb.StaticMACBindingTable.Table), "static MAC binding", func(r *derive.Run, _ ovsdb.UUID, row sb.StaticMACBinding) {
+		claim(r, row.Datapath(), row.LogicalPort(), row.IP(), row.MAC(), map[bool]int{true: overriding, false: fallback}[row.OverrideDynamicMAC()])
+	})
+	n.neighbors = derive.Merge(claims, func(_ packetin.Neighbor, list []neighborClaim) (ether.MAC, error) { return list[0].mac, nil })
+	derive.Each(n.neighbors, "neighbour flows", func(r *derive.Run, k packetin.Neighbor, mac ether.MAC) {
+		f, ip, found := n.flowsOf(r, ovsdb.UUID{}), of.Address(netip.AddrFrom16(k.IP.As16())), slices.Clip(do().Load(lflow.NeighborFoundBit, of.Number(1)))
+		f.add(lflow.TableCheckNeighbor, 100, entering(k.Datapath, k.Key).With(lflow.NeighborField, ip).With(of.EthSrc, of.Number(mac.Uint64())), found)
+		f.add(lflow.TableGetNeighbor, 100, leaving(k.Datapath, k.Key).With(lflow.NeighborField, ip), found.Set(of.EthDst, of.Number(mac.Uint64())))
+	})
+	n.declareFDB(ageing)
+	n.ageing = derive.Merge(ageing, func(_ of.FlowKey, list []learnedRow) (learnedRow, error) { return list[0], nil })
+}
+
+func (n *rules) declareFDB(ageing *derive.Collector[of.FlowKey, learnedRow]) {
+	type place = derive.Pair[ovsdb.UUID, uint32]
+	byKey := derive.NewIndex(n.datapaths, func(_ ovsdb.UUID, d datapath) (uint32, bool) { return d.key, true })
+	vifs := derive.NewIndex(n.ports, func(_ ovsdb.UUID, p port) (place, bool) {
+		return place{Left: p.datapath, Right: p.key}, p.kind == vifPort
+	})
+	derive.Each(rows.Read(n.sb, sb.FDBTable.Table), "FDB flows", func(r *derive.Run, id ovsdb.UUID, row sb.FDB) {
+		datapath, d, isLocal := byKey.First(r, uint32(row.DPKey()))
+		mac, err := ether.ParseMAC(row.MAC())
+		if !isLocal {
+			return
+		} else if err != nil {
+			r.Problem("%v", err)
 			return
 		}
-		ip, ipErr := netip.ParseAddr(row.IP())
-		if mac, macErr := ether.ParseMAC(row.MAC()); ipErr != nil || macErr != nil {
-			r.Problem("%q and %q are not an IP and an Ethernet address", row.IP(), row.MAC())
-		} else {
-			neighbors.Emit(r, packetin.Neighbor{Port: packetin.Port{Datapath: d.key, Key: port}, IP: ip}, mac)
+		f, port, found := n.flowsOf(r, id), uint32(row.PortKey()), do().Load(lflow.FDBFoundBit, of.Number(1))
+		f.add(lflow.TableGetFDB, 100, onDatapath(d.key).With(of.EthDst, of.Number(mac.Uint64())), do().Set(lflow.OutportField, of.Number(port)))
+		if key := f.add(lflow.TableCheckFDB, 100, entering(d.key, port).With(of.EthSrc, of.Number(mac.Uint64())), found); d.ageLimit > 0 {
+			ageing.Emit(r, key, learnedRow{sb.FDBTable.Name, id, d.ageLimit})
 		}
-	})
-	n.neighbors = derive.Unique(neighbors)
-	derive.Each(n.neighbors, "neighbour flows", func(r *derive.Run, k packetin.Neighbor, mac ether.MAC) {
-		ip, found := of.Address(netip.AddrFrom16(k.IP.As16())), do().Load(lflow.NeighborFoundBit, of.Number(1))
-		n.addFlow(r, lflow.TableCheckNeighbor, 100, entering(k.Datapath, k.Key).With(lflow.NeighborField, ip).With(of.EthSrc, of.Number(mac.Uint64())), found)
-		n.addFlow(r, lflow.TableGetNeighbor, 100, leaving(k.Datapath, k.Key).With(lflow.NeighborField, ip), found.Set(of.EthDst, of.Number(mac.Uint64())))
-	})
-
-	routerPorts := derive.NewCollector[packetin.Port, packetin.RouterPort](n.engine, "router port")
-	derive.Each(n.ports, "router port", func(r *derive.Run, _ ovsdb.UUID, p port) {
-		if d, _ := n.datapaths.Get(r, p.datapath); d.isRouter {
-			routerPorts.Emit(r, packetin.Port{Datapath: d.key, Key: p.key}, packetin.RouterPort{Name: p.name, Datapath: p.datapath})
-		}
-	})
-	n.routerPorts = derive.Unique(routerPorts)
-
-	byKey := derive.NewIndex(n.datapaths, func(_ ovsdb.UUID, d datapath) (uint32, bool) { return d.key, true })
-	derive.Each(rows.Read(n.sb, sb.FDBTable.Table), "FDB flows", func(r *derive.Run, _ ovsdb.UUID, row sb.FDB) {
-		datapath, port := uint32(row.DPKey()), uint32(row.PortKey())
-		if mac, err := ether.ParseMAC(row.MAC()); err != nil {
-			r.Problem("%v", err)
-		} else if byKey.Count(r, datapath) > 0 {
-			n.addFlow(r, lflow.TableGetFDB, 100, onDatapath(datapath).With(of.EthDst, of.Number(mac.Uint64())), do().Set(lflow.OutportField, of.Number(port)))
-			n.addFlow(r, lflow.TableCheckFDB, 100, entering(datapath, port).With(of.EthSrc, of.Number(mac.Uint64())), do().Load(lflow.FDBFoundBit, of.Number(1)))
+		// Another host's workload is heard by way of the physical network, and is not on it.
+		if vifs.Count(r, place{Left: datapath, Right: port}) > 0 {
+			f.add(lflow.TableCheckFDB, 100, onDatapath(d.key).WithBit(lflow.LocalnetBit, true).With(of.EthSrc, of.Number(mac.Uint64())), found)
 		}
 	})
 }

@@ -28,6 +28,8 @@ type Config struct {
 	OVS *vswitch.DB
 	// OVSRunDir holds the bridges' management sockets.
 	OVSRunDir string
+	// DataDir holds the last view of the Southbound.
+	DataDir string
 
 	// SB reaches the Southbound. If it is nil, the node follows
 	// external_ids:ovn-remote, and calls Dial with each value that it takes.

@@ -1,17 +1,11 @@
 package node
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
-	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
-	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
 )
 
@@ -23,49 +17,71 @@ type rules struct {
 	// registration can be written at any time, status only once the flows are in.
 	registration, status *rows.Sink
 
-	settings   *derive.Input[rows.Only, settings]
-	interfaces *derive.Input[string, vswitch.Interface] // of the bridge
+	settings *derive.Input[rows.Only, settings]
+	// interfaces holds those of the bridge, and the patches on others that lead to it.
+	interfaces *derive.Input[string, vswitch.Interface]
+	bridges    *derive.Input[string, struct{}]
 	bridgeIDs  *derive.Input[string, string]
 	// tunnelField holds the Geneve option that carries the logical ports.
 	tunnelField *derive.Input[rows.Only, of.Field]
+	// stale has its key while the flows are restored from a view that may be outdated.
+	stale *derive.Input[rows.Only, struct{}]
 
 	chassisTables
+	portTables
+	gatewayTables
 	bindingTables
 	tunnelTables
+	localnetTables
+	switchPortTables
 	zoneTables
+	resourceTables
 	neighborTables
+	serviceTables
+	// redirections holds what must be flushed from conntrack when it goes.
+	redirections *derive.Table[of.Redirection, struct{}]
 
 	needs  derive.Set[need]
 	needed *derive.Table[need, struct{}]
 	wanted *derive.Collector[of.FlowKey, flowPart]
-	flows  *derive.Table[of.FlowKey, string]
+	flows  *derive.Table[of.FlowKey, flowPart]
 }
 
 func newRules(id identity, reporter derive.Reporter) *rules {
 	e := derive.New(reporter)
 	n := &rules{
 		identity: id, engine: e, sb: rows.NewFeed(e),
-		settings:    derive.NewInput[rows.Only, settings](e, "settings"),
-		interfaces:  derive.NewInput[string, vswitch.Interface](e, "interface"),
-		bridgeIDs:   derive.NewInput[string, string](e, "bridge key"),
-		tunnelField: derive.NewInput[rows.Only, of.Field](e, "Geneve option"),
-		needs:       derive.NewSet[need](e, "needed rows"),
-		wanted:      derive.NewCollector[of.FlowKey, flowPart](e, "flow"),
+		settings:         derive.NewInput[rows.Only, settings](e, "settings"),
+		interfaces:       derive.NewInput[string, vswitch.Interface](e, "interface"),
+		bridgeIDs:        derive.NewInput[string, string](e, "bridge key"),
+		tunnelField:      derive.NewInput[rows.Only, of.Field](e, "Geneve option"),
+		stale:            derive.NewInput[rows.Only, struct{}](e, "stale view"),
+		bridges:          derive.NewInput[string, struct{}](e, "bridge"),
+		needs:            derive.NewSet[need](e, "needed rows"),
+		wanted:           derive.NewCollector[of.FlowKey, flowPart](e, "flow"),
+		switchPortTables: switchPortTables{wantedPorts: derive.NewCollector[string, vswitch.Port](e, "Open vSwitch port")},
 	}
 	n.settings.Describe(func(rows.Only) string { return "the external_ids of Open vSwitch" })
 	n.registration, n.status = rows.NewSink(n.sb, reporter), rows.NewSink(n.sb, reporter)
 
 	n.declareChassis()
+	n.declarePorts()
+	n.declareGatewayGroups()
 	n.declareTunnels()
 	n.declareBindings()
 	n.declareDatapaths()
+	n.declareLocalnets()
+	n.declareSwitchPorts()
 	n.declareZones()
 
+	n.declareLogicalFlows()
 	n.declarePhysicalFlows()
-	n.declareMulticast()
+	n.declareLocalnetFlows()
+	n.declareFlooding()
 	n.declarePortSecurity()
 	n.declareNeighbors()
-	n.declareLogicalFlows()
+	n.declareBalancers()
+	n.declareServices()
 
 	n.needed = derive.Distinct(n.needs)
 	n.flows = derive.Merge(n.wanted, mergeFlow)
@@ -75,69 +91,4 @@ func newRules(id identity, reporter derive.Reporter) *rules {
 	n.registration.Seal()
 	n.status.Seal()
 	return n
-}
-
-// A flowPart is the actions that one rule wants at a flow's place.
-type flowPart struct {
-	// conjunction parts add up. Any other stands alone, and wins over them: it
-	// takes all their packets, at a priority at which the winner is undefined.
-	conjunction bool
-	actions     string
-}
-
-var errFlowConflict = errors.New("two flows have the same match and different actions, and one is left out; is an address given twice?")
-
-func mergeFlow(_ of.FlowKey, parts []flowPart) (string, error) {
-	if !parts[0].conjunction {
-		if len(parts) > 1 && !parts[1].conjunction {
-			return parts[0].actions, errFlowConflict
-		}
-		return parts[0].actions, nil
-	}
-	var all strings.Builder
-	for _, part := range parts {
-		all.WriteString(part.actions)
-	}
-	return all.String(), nil
-}
-
-func (n *rules) addFlow(r *derive.Run, table of.Table, priority uint16, match of.Match, actions of.Actions) {
-	n.wanted.Emit(r, of.FlowKey{Table: table, Priority: priority, Match: match.Key()}, flowPart{actions: string(actions)})
-}
-
-// do starts a list of actions.
-func do() of.Actions { return nil }
-
-func onDatapath(key uint32) of.Match { return of.Match{}.With(lflow.DatapathField, of.Number(key)) }
-
-// A need is the rows of a Southbound table that have one value in a column.
-type need struct {
-	table, column string
-	value         ovsdb.Atom
-}
-
-func needOf[T ovsdb.Scalar](table string, column ovsdb.Column[T], value T) need {
-	return need{table, string(column), ovsdb.AtomOf(value)}
-}
-
-// narrowed are the tables of which the node follows only what it needs.
-var narrowed = []string{"Chassis_Private", "Port_Binding", "Logical_Flow", "Multicast_Group", "MAC_Binding", "FDB"}
-
-func (n *rules) where() ovsdb.Where {
-	if s, _ := n.settings.Peek(rows.Only{}); s.monitorAll {
-		return nil
-	}
-	where := ovsdb.Where{}
-	for _, table := range narrowed {
-		where[table] = nil
-	}
-	for need := range n.needed.All() {
-		where[need.table] = append(where[need.table], ovsdb.Condition{Column: need.column, Function: ovsdb.Equal, Value: ovsdb.SetOf(need.value)})
-	}
-	for _, conditions := range where {
-		slices.SortFunc(conditions, func(a, b ovsdb.Condition) int {
-			return cmp.Or(strings.Compare(a.Column, b.Column), a.Value.Compare(b.Value))
-		})
-	}
-	return where
 }

@@ -21,7 +21,7 @@ func id(name string) ovsdb.UUID { return ovsdb.DeriveUUID([]byte(name)) }
 
 func startRules(problems derivetest.Problems) *rules {
 	n := newRules(identity{name: "here"}, problems)
-	n.settings.Set(rows.Only{}, settings{identity: n.identity, encapIP: netip.MustParseAddr("192.0.2.1"), announced: map[string]string{}})
+	n.settings.Set(rows.Only{}, settings{identity: n.identity, encapIP: netip.MustParseAddr("192.0.2.1"), encapTypes: []string{geneve}, announced: map[string]string{}})
 	return n
 }
 
@@ -100,8 +100,8 @@ func TestAFreshNodeWithNarrowMonitorsHasTheSameFlows(t *testing.T) {
 				t.Fatalf("seed %d, step %d: %d flows, and %d afresh; problems:\n%v", seed, step, n.flows.Len(), fresh.flows.Len(), problems)
 			}
 			spared += db.Data.Len("Logical_Flow") - seen.Len("Logical_Flow")
-			for _, actions := range n.flows.All() {
-				conjunctions += strings.Count(actions, "\x23\x20\x00\x22")
+			for _, flow := range n.flows.All() {
+				conjunctions += strings.Count(flow.actions, "\x23\x20\x00\x22")
 			}
 		}
 	}

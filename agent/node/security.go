@@ -30,14 +30,13 @@ func isICMPv6(kind int) of.Match {
 
 // A guard adds the flows that hold one port to its port_security.
 type guard struct {
-	*rules
-	run      *derive.Run
+	flows    flowSet
 	from, to of.Match
 }
 
 func (g guard) add(table of.Table, priority uint16, port, packet of.Match, actions of.Actions) {
 	match, _ := port.And(packet)
-	g.addFlow(g.run, table, priority, match, actions)
+	g.flows.add(table, priority, match, actions)
 }
 
 // declarePortSecurity fills the tables behind check_in_port_sec and
@@ -49,7 +48,7 @@ func (n *rules) declarePortSecurity() {
 		if row.PortSecurity().Len() == 0 {
 			return
 		}
-		g := guard{n, r, entering(d.key, uint32(row.TunnelKey())), leaving(d.key, uint32(row.TunnelKey()))}
+		g := guard{n.flowsOf(r, id), entering(d.key, uint32(row.TunnelKey())), leaving(d.key, uint32(row.TunnelKey()))}
 		g.add(lflow.TableInSecurity, 80, g.from, nil, refuse)
 		g.add(lflow.TableInSecurity, 95, g.from, isARP, checkND)
 		g.add(lflow.TableOutSecurity, 80, g.to, nil, refuse)

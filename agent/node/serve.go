@@ -8,16 +8,18 @@ import (
 	"maps"
 	"path/filepath"
 	"reflect"
+	"strings"
 	"sync"
 	"time"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/node/lastview"
 	"kiln/agent/node/packetin"
 	"kiln/agent/wait"
-	"kiln/datapath/ether"
 	"kiln/datapath/host"
+	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
@@ -25,7 +27,9 @@ import (
 )
 
 const (
-	retryPause    = 100 * time.Millisecond
+	retryPause = 100 * time.Millisecond
+	// restorePause is how long the Southbound may take at start, before the saved view stands in.
+	restorePause  = time.Second
 	auditInterval = 5 * time.Second
 	// acceptedKey records on the bridge which Southbound its flows came from.
 	acceptedKey = "kiln-sb-global"
@@ -40,17 +44,17 @@ type node struct {
 	services *packetin.Service
 	bridge   bridge
 
-	ovs vswitch.Update
-	// whereChanged and the sets hold what the last rounds changed.
-	whereChanged     bool
-	changedFlows     map[of.FlowKey]struct{}
-	changedNeighbors map[packetin.Neighbor]struct{}
-	// changedZones holds the users whose zone may have connections of an earlier one.
-	changedZones map[string]struct{}
+	ovs          vswitch.Update
+	whereChanged bool
+	handover
+	usage usage
 
-	retryAt, auditAt time.Time
-	underlay         *health.Standing
-	reported         Chassis
+	lastView *lastview.File
+	lastGood *ovsdb.Snapshot
+
+	restoreAt, retryAt, auditAt time.Time
+	underlay                    *health.Standing
+	reported                    Chassis
 }
 
 func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener) {
@@ -58,22 +62,27 @@ func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener) {
 	wake := make(chan struct{}, 1)
 	n := &node{
 		Config: cfg, rules: newRules(id, cfg.Health), watcher: cfg.OVS.Watch(wake), underlay: cfg.Health.NewStanding(),
-		changedZones: map[string]struct{}{},
-		changedFlows: map[of.FlowKey]struct{}{}, changedNeighbors: map[packetin.Neighbor]struct{}{},
-		bridge: bridge{socket: filepath.Join(cfg.OVSRunDir, id.bridge+".mgmt"), wake: wake, tables: of.NewTables(cfg.Health)},
+		lastView: lastview.In(cfg.DataDir, id.name), restoreAt: time.Now().Add(restorePause),
+		bridge: bridge{
+			socket: filepath.Join(cfg.OVSRunDir, id.bridge+".mgmt"), wake: wake,
+			tables: of.NewTables(cfg.Health, lflow.TableHairpinReply, lflow.TableAffinity),
+		},
 	}
 	defer n.watcher.Close()
 	n.south = open(ovsdb.Subscription{Database: sb.Name, Tables: n.sb.Tables(), Where: n.where(), Wake: wake})
 	defer n.south.Close()
-	n.services = packetin.New(packetin.Config{Log: cfg.Log, Socket: n.bridge.socket, SB: n.south})
-	n.watchRules()
 
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	ctx, stop := context.WithCancel(ctx)
+	n.services = packetin.Start(ctx, packetin.Config{Log: cfg.Log, Socket: n.bridge.socket, SB: n.south, Wake: wake})
+	defer n.services.Wait()
 	defer stop()
 	defer n.bridge.close()
-	workers.Go(func() { n.services.Run(ctx) })
+	n.needed.Watch(func(derive.Change[need, struct{}]) { n.whereChanged = true })
+	n.settings.Watch(func(derive.Change[rows.Only, settings]) { n.whereChanged = true })
+	n.followRules()
+	workers.Go(func() { n.keepLastView(ctx) })
 	if cfg.Companion != nil {
 		workers.Go(func() { cfg.Companion(ctx, open) })
 	}
@@ -83,20 +92,24 @@ func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener) {
 		if cfg.Health.SetErr("FlowsInstalled", err); err != nil {
 			n.retryAt = time.Now().Add(retryPause)
 		}
-		if !wait.For(ctx, wake, n.retryAt, n.auditAt, n.registration.NextRetry(), n.status.NextRetry()) {
+		due := []time.Time{n.retryAt, n.auditAt, n.engine.NextDeadline(), n.registration.NextRetry(), n.status.NextRetry()}
+		if err == nil {
+			due = append(due, n.usage.due, n.nextFlush())
+		}
+		if !wait.For(ctx, wake, due...) {
 			return
 		}
 	}
 }
 
-func (n *node) watchRules() {
-	n.needed.Watch(func(derive.Change[need, struct{}]) { n.whereChanged = true })
-	n.settings.Watch(func(derive.Change[rows.Only, settings]) { n.whereChanged = true })
-	n.flows.Watch(func(c derive.Change[of.FlowKey, string]) { n.changedFlows[c.Key] = struct{}{} })
-	n.neighbors.Watch(func(c derive.Change[packetin.Neighbor, ether.MAC]) { n.changedNeighbors[c.Key] = struct{}{} })
-	n.zones.Watch(func(c derive.Change[string, derive.Grant[uint16]]) { n.changedZones[c.Key] = struct{}{} })
-	n.routerPorts.Watch(func(c derive.Change[packetin.Port, packetin.RouterPort]) {
-		n.services.SetRouterPort(c.Key, c.New, c.Has)
+func (n *node) keepLastView(ctx context.Context) {
+	standing := n.Health.NewStanding()
+	n.lastView.Run(ctx, func(err error) {
+		if err == nil {
+			standing.Replace()
+		} else {
+			standing.Replace(health.Problem{Subject: "the last view of the Southbound", Message: "it cannot be saved: " + err.Error()})
+		}
 	})
 }
 
@@ -117,11 +130,17 @@ func (n *node) readOVS() bool {
 		n.interfaces.Delete(name)
 	}
 	for _, i := range n.ovs.Changed {
-		if i.Bridge == n.identity.bridge {
+		if i.Bridge == n.identity.bridge || i.PortExternalIDs[localnetKey] != "" && strings.HasSuffix(i.Name, "-to-"+n.identity.bridge) {
 			n.interfaces.Set(i.Name, i)
 		} else {
 			n.interfaces.Delete(i.Name)
 		}
+	}
+	for name := range before.Bridges {
+		n.bridges.Delete(name)
+	}
+	for name := range n.ovs.Bridges {
+		n.bridges.Set(name, struct{}{})
 	}
 	if ids := n.ovs.Bridges[n.identity.bridge].ExternalIDs; !maps.Equal(ids, before.Bridges[n.identity.bridge].ExternalIDs) {
 		n.bridgeIDs.Replace(ids)
@@ -152,22 +171,41 @@ func (n *node) round(ctx context.Context) error {
 		if err := n.bridge.sync(); err != nil || held != nil {
 			return errors.Join(held, err)
 		}
-		return n.bridge.unlessVouched(errors.New("the Southbound rows are still loading"))
+		return n.bridge.unlessVouched(errLoading)
 	}
-	if err := n.changeTunnels(ctx); err != nil {
+	if err := n.changePorts(ctx); err != nil {
 		return err
 	}
-	if err := n.install(); err != nil || n.pendingTunnels.Len() > 0 {
-		return cmp.Or(err, n.bridge.unlessVouched(errors.New("the tunnels are still being made")))
+	if err := n.install(); err != nil || n.pendingPorts.Len() > 0 {
+		return cmp.Or(err, n.bridge.unlessVouched(errors.New("the tunnels and patches are still being made")))
 	}
+	if !view.Current {
+		return n.whileCutOff()
+	}
+	n.bridge.blank, n.lastGood = false, view.Data
+	n.lastView.Keep(view.Data)
+	n.refreshLearned(view.Data)
 	return n.vouch(ctx)
+}
+
+var (
+	errLoading     = errors.New("the Southbound rows are still loading")
+	errUnreachable = errors.New("the flows are held as they are while the Southbound is out of reach")
+)
+
+func (n *node) whileCutOff() error {
+	if n.bridge.blank {
+		return errors.New("the flows are restored from the last view of the Southbound, without gateways and floating addresses, until it is back")
+	}
+	return errUnreachable
 }
 
 // compute settles the rules on rows that are all that they ask for, if the
 // connection has those already.
 func (n *node) compute() ovsdb.View {
+	n.takeFindings()
 	for {
-		view := n.south.View()
+		view := n.chooseView()
 		n.sb.Pull(view.Data)
 		if n.engine.Settle(time.Now()); !n.whereChanged {
 			return view
@@ -175,6 +213,27 @@ func (n *node) compute() ovsdb.View {
 		n.whereChanged = false
 		n.south.SetWhere(n.where())
 	}
+}
+
+// chooseView falls back on the view that was last installed, which still serves
+// when BFD finds a gateway dead. Only a blank bridge gets the one from the disk.
+func (n *node) chooseView() ovsdb.View {
+	view := n.south.View()
+	if n.stale.Delete(rows.Only{}); view.Current {
+		return view
+	}
+	if n.bridge.blank {
+		n.stale.Set(rows.Only{}, struct{}{})
+	}
+	if n.bridge.blank && n.lastGood == nil && !n.restoreAt.IsZero() && time.Now().After(n.restoreAt) {
+		var err error
+		if n.lastGood, err = n.lastView.Load(); err != nil {
+			n.Log.Warn("the last view of the Southbound is of no use", "cause", err)
+		}
+		n.restoreAt = time.Time{}
+	}
+	view.Data, view.Complete = n.lastGood, n.lastGood != nil
+	return view
 }
 
 // reasonToHold keeps traffic flowing while the Southbound cannot be trusted: one
@@ -185,8 +244,8 @@ func (n *node) reasonToHold(view ovsdb.View) error {
 	switch {
 	case n.ovs.Err != nil:
 		return errors.New("the flows are held as they are while Open vSwitch's database is out of reach")
-	case !view.Current:
-		return errors.New("the flows are held as they are while the Southbound is out of reach")
+	case !view.Current && !view.Complete:
+		return errUnreachable
 	case !exists:
 		return errors.New("the flows are held as they are until northd has written SB_Global")
 	case view.Complete && accepted != "" && accepted != global.UUID().String() && n.orphans.Len() > 0:
@@ -194,44 +253,6 @@ func (n *node) reasonToHold(view ovsdb.View) error {
 			n.orphans.Len(), acceptedKey, n.identity.bridge)
 	}
 	return nil
-}
-
-// flushNewZones keeps a port from inheriting connections that another was allowed.
-func (n *node) flushNewZones() error {
-	var zones []uint16
-	for user := range n.changedZones {
-		if record, _ := n.misrecorded.Peek(zonePrefix + user); record != "" {
-			grant, _ := n.zones.Peek(user)
-			zones = append(zones, grant.ID)
-		}
-	}
-	if len(zones) > 0 {
-		if err := n.bridge.conn.FlushZones(zones); err != nil {
-			return fmt.Errorf("flush conntrack zones: %w", err)
-		}
-	}
-	n.changedZones = map[string]struct{}{}
-	return nil
-}
-
-func (n *node) install() error {
-	if err := n.flushNewZones(); err != nil {
-		return err
-	}
-	for key := range n.changedFlows {
-		if actions, ok := n.flows.Peek(key); ok {
-			n.bridge.tables.SetFlow(key, actions)
-		} else {
-			n.bridge.tables.DeleteFlow(key)
-		}
-	}
-	for key := range n.changedNeighbors {
-		mac, ok := n.neighbors.Peek(key)
-		n.services.SetNeighbor(key, mac, ok)
-	}
-	n.changedFlows, n.changedNeighbors = map[of.FlowKey]struct{}{}, map[packetin.Neighbor]struct{}{}
-	n.bridge.filled = true
-	return n.bridge.sync()
 }
 
 // vouch claims ports and reports nb_cfg, and after that marks the interfaces.
@@ -272,7 +293,7 @@ func (n *node) report() {
 	s, _ := n.settings.Peek(rows.Only{})
 	n.reported = Chassis{
 		Name: s.name, Bridge: s.bridge, DatapathType: cmp.Or(n.ovs.Bridges[s.bridge].DatapathType, kernel),
-		EncapTypes: []string{geneve}, EncapIPs: []string{s.encapIP.String()},
+		EncapTypes: s.encapTypes, EncapIPs: []string{s.encapIP.String()},
 		Ports: n.plugged.Len(), Tunnels: n.tunnels.Len(), Flows: n.bridge.tables.Len(), NBCfg: n.reported.NBCfg,
 		DroppedPackets: n.services.Dropped(),
 	}

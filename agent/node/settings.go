@@ -6,8 +6,10 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
+	"kiln/datapath/ether"
 	"kiln/datapath/host"
 	"kiln/ovsdb/vswitch"
 )
@@ -18,9 +20,15 @@ type identity struct{ name, bridge, remote string }
 // settings is what the external_ids of ovn-controller(8) say.
 type settings struct {
 	identity
-	hostname       string
-	datapathType   string
-	encapIP        netip.Addr
+	hostname     string
+	datapathType string
+	encapIP      netip.Addr
+	encapTypes   []string
+	// tunnelOptions go to each tunnel.
+	tunnelOptions map[string]string
+	// mappings holds the bridge of each physical network.
+	mappings       map[string]string
+	isInterconnect bool
 	checksum       bool
 	monitorAll     bool
 	transportZones []string
@@ -33,6 +41,7 @@ const (
 	cmsOptionsKey = "ovn-cms-options"
 	gatewayOption = "enable-chassis-as-gw"
 	geneve        = "geneve"
+	vxlan         = "vxlan"
 )
 
 // overrides returns the external_ids that flags and defaults set.
@@ -44,14 +53,10 @@ func (cfg *Config) overrides(h vswitch.Host) map[string]string {
 	if cfg.EncapIP.IsValid() {
 		set["ovn-encap-ip"], set["ovn-encap-type"] = cfg.EncapIP.String(), cmp.Or(h.ExternalIDs["ovn-encap-type"], geneve)
 	}
-	if options := splitList(h.ExternalIDs[cmsOptionsKey]); cfg.Gateway && !slices.Contains(options, gatewayOption) {
+	if options := ether.SplitList(h.ExternalIDs[cmsOptionsKey]); cfg.Gateway && !slices.Contains(options, gatewayOption) {
 		set[cmsOptionsKey] = strings.Join(append(options, gatewayOption), ",")
 	}
 	return set
-}
-
-func splitList(text string) []string {
-	return strings.FieldsFunc(text, func(c rune) bool { return c == ',' || c == ' ' })
 }
 
 func readSettings(cfg Config, h vswitch.Host) (s settings) {
@@ -64,19 +69,22 @@ func readSettings(cfg Config, h vswitch.Host) (s settings) {
 	hostname, _ := os.Hostname()
 	s.hostname, s.datapathType = cmp.Or(get("hostname"), hostname), get("ovn-bridge-datapath-type")
 	s.checksum, s.monitorAll = get("ovn-encap-csum") != "false", get("ovn-monitor-all") == "true"
-	s.transportZones = splitList(get("ovn-transport-zones"))
-	s.readEncapIP(splitList(get("ovn-encap-ip")))
-	if types := get("ovn-encap-type"); types != "" && types != geneve {
-		s.faults = append(s.faults, fmt.Sprintf("ovn-encap-type is %q, but only geneve is implemented, and is used", types))
-	}
-	for _, key := range []string{"ovn-bridge-mappings", "ovn-chassis-mac-mappings", "ovn-is-interconn", "ovn-encap-tos", "ovn-encap-df_default"} {
-		if value := get(key); value != "" && value != "false" {
-			s.faults = append(s.faults, key+" is not implemented, and without effect")
+	s.transportZones = ether.SplitList(get("ovn-transport-zones"))
+	s.readEncapIP(ether.SplitList(get("ovn-encap-ip")))
+	s.readEncapTypes(ether.SplitList(cmp.Or(get("ovn-encap-type"), geneve)))
+	s.readMappings(get("ovn-bridge-mappings"))
+	s.isInterconnect, s.tunnelOptions = get("ovn-is-interconn") == "true", map[string]string{"key": "flow"}
+	for _, option := range []string{"tos", "df_default"} {
+		if value := get("ovn-encap-" + option); value != "" && value != "none" {
+			s.tunnelOptions[option] = value
 		}
+	}
+	if get("ovn-chassis-mac-mappings") != "" {
+		s.faults = append(s.faults, "ovn-chassis-mac-mappings is not implemented, and without effect")
 	}
 	s.announced = map[string]string{
 		cmsOptionsKey: get(cmsOptionsKey), "ovn-bridge-mappings": get("ovn-bridge-mappings"),
-		"datapath-type": s.datapathType, "iface-types": strings.Join(h.InterfaceTypes, ","), "is-interconn": "false",
+		"datapath-type": s.datapathType, "iface-types": strings.Join(h.InterfaceTypes, ","), "is-interconn": strconv.FormatBool(s.isInterconnect),
 	}
 	return s
 }
@@ -95,5 +103,31 @@ func (s *settings) readEncapIP(list []string) {
 	var ok bool
 	if s.encapIP, ok = host.DefaultSource(); !ok {
 		s.encapIP = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+}
+
+// readEncapTypes puts Geneve first, as VXLAN has less room.
+func (s *settings) readEncapTypes(list []string) {
+	for _, kind := range []string{geneve, vxlan} {
+		if slices.Contains(list, kind) {
+			s.encapTypes = append(s.encapTypes, kind)
+		}
+	}
+	if len(s.encapTypes) < len(list) {
+		s.faults = append(s.faults, fmt.Sprintf("ovn-encap-type is %q, but only geneve and vxlan are implemented", strings.Join(list, ",")))
+	}
+	if len(s.encapTypes) == 0 {
+		s.encapTypes = []string{geneve}
+	}
+}
+
+func (s *settings) readMappings(text string) {
+	s.mappings = map[string]string{}
+	for _, entry := range ether.SplitList(text) {
+		if network, bridge, _ := strings.Cut(entry, ":"); network == "" || bridge == "" || bridge == s.bridge {
+			s.faults = append(s.faults, fmt.Sprintf("ovn-bridge-mappings: %q is not a network and a bridge for it, like physnet:br-ex", entry))
+		} else {
+			s.mappings[network] = bridge
+		}
 	}
 }

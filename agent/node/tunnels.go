@@ -21,18 +21,21 @@ import (
 const tunnelKey = "ovn-chassis-id"
 
 type tunnelTables struct {
-	// tunnels holds the OpenFlow port that leads to each chassis.
-	tunnels *derive.Table[ovsdb.UUID, of.Port]
-	// The work that is left: ports to add or change, and ports to remove.
-	missingTunnels *derive.Table[ovsdb.UUID, vswitch.Port]
-	strayTunnels   *derive.Table[string, struct{}]
-	// pendingTunnels are those that ovs-vswitchd has yet to attach.
-	pendingTunnels *derive.Table[ovsdb.UUID, struct{}]
+	// tunnels holds the one that leads to each chassis.
+	tunnels *derive.Table[ovsdb.UUID, tunnel]
+	// alive holds the chassis that answer BFD.
+	alive *derive.Table[ovsdb.UUID, struct{}]
+}
+
+type tunnel struct {
+	isVXLAN bool
+	ofport  of.Port
 }
 
 // A peer is a chassis to which this one needs a tunnel.
 type peer struct {
-	name          string
+	name, kind    string
+	udpPort       string
 	remote, local netip.Addr
 	checksum      bool
 }
@@ -50,35 +53,32 @@ func (p peer) prefix() string {
 func (n *rules) declareTunnels() {
 	peers := n.declarePeers()
 	names := n.nameTunnels(peers)
-	used := derive.NewSet[string](n.engine, "tunnel name")
-	wanted := derive.Map(peers, "tunnel", func(r *derive.Run, id ovsdb.UUID, p peer) (vswitch.Port, bool) {
+	named := derive.Map(peers, "tunnel", func(r *derive.Run, id ovsdb.UUID, p peer) (string, bool) {
 		grant, _ := names.Get(r, id)
+		s, _ := n.settings.Get(r, rows.Only{})
 		port := vswitch.Port{
-			Name: fmt.Sprintf("%s%x", p.prefix(), grant.ID-1), Bridge: n.bridge, Type: geneve,
-			Options:         map[string]string{"key": "flow", "remote_ip": p.remote.String(), "local_ip": p.local.String(), "csum": strconv.FormatBool(p.checksum)},
+			Name: fmt.Sprintf("%s%x", p.prefix(), grant.ID-1), Bridge: n.bridge, Type: p.kind,
+			Options:         map[string]string{"remote_ip": p.remote.String(), "local_ip": p.local.String(), "csum": strconv.FormatBool(p.checksum)},
 			PortExternalIDs: map[string]string{tunnelKey: fmt.Sprintf("%s@%v%%%v", p.name, p.remote, p.local)},
 		}
-		used.Add(r, port.Name)
-		return port, grant.Refusal == derive.Granted
-	})
-	n.missingTunnels = derive.Map(wanted, "missing tunnel", func(r *derive.Run, _ ovsdb.UUID, port vswitch.Port) (vswitch.Port, bool) {
-		have, _ := n.interfaces.Get(r, port.Name)
-		return port, have.Type != port.Type || !maps.Equal(have.Options, port.Options) || have.PortExternalIDs[tunnelKey] != port.PortExternalIDs[tunnelKey]
-	})
-	n.tunnels = derive.Map(wanted, "attached tunnel", func(r *derive.Run, _ ovsdb.UUID, port vswitch.Port) (of.Port, bool) {
-		have, _ := n.interfaces.Get(r, port.Name)
-		if have.Error != "" {
-			r.Problem("Open vSwitch cannot make the tunnel %s: %s", port.Name, have.Error)
+		if maps.Copy(port.Options, s.tunnelOptions); p.udpPort != "" {
+			port.Options["dst_port"] = p.udpPort
 		}
-		return of.Port(have.OFPort), have.OFPort != 0
+		if n.watched.Has(r, id) {
+			port.BFD, _ = n.bfdSettings.Get(r, rows.Only{})
+		}
+		if grant.Refusal == derive.Granted {
+			n.wantedPorts.Emit(r, port.Name, port)
+		}
+		return port.Name, grant.Refusal == derive.Granted
 	})
-	n.pendingTunnels = derive.Map(wanted, "pending tunnel", func(r *derive.Run, _ ovsdb.UUID, port vswitch.Port) (struct{}, bool) {
-		have, _ := n.interfaces.Get(r, port.Name)
-		return struct{}{}, have.OFPort == 0 && have.Error == ""
+	n.tunnels = derive.Map(named, "attached tunnel", func(r *derive.Run, _ ovsdb.UUID, name string) (tunnel, bool) {
+		have, _ := n.interfaces.Get(r, name)
+		return tunnel{have.Type == vxlan, of.Port(have.OFPort)}, have.OFPort != 0
 	})
-	inUse := derive.Distinct(used)
-	n.strayTunnels = derive.Map(n.interfaces.Table, "stray tunnel", func(r *derive.Run, name string, i vswitch.Interface) (struct{}, bool) {
-		return struct{}{}, i.PortExternalIDs[tunnelKey] != "" && !inUse.Has(r, name)
+	n.alive = derive.Map(named, "live tunnel", func(r *derive.Run, _ ovsdb.UUID, name string) (struct{}, bool) {
+		have, _ := n.interfaces.Get(r, name)
+		return struct{}{}, have.BFDUp
 	})
 }
 
@@ -87,16 +87,18 @@ func (n *rules) declarePeers() *derive.Table[ovsdb.UUID, peer] {
 	return derive.Map(n.chassisRows, "peer", func(r *derive.Run, _ ovsdb.UUID, c sb.Chassis) (peer, bool) {
 		s, _ := n.settings.Get(r, rows.Only{})
 		sharesZone := slices.ContainsFunc(s.transportZones, c.TransportZones().Has) || len(s.transportZones)+c.TransportZones().Len() == 0
-		if c.Name() == n.name || !sharesZone {
+		if c.Name() == n.name || !sharesZone || c.OtherConfig().Get("is-remote") == "true" && !s.isInterconnect {
 			return peer{}, false
 		}
-		for id := range c.Encaps().All() {
-			encap, _ := encaps.Get(r, id)
-			if remote, err := netip.ParseAddr(encap.IP()); err == nil && encap.Type() == geneve && remote.Is4() == s.encapIP.Is4() {
-				return peer{c.Name(), remote, s.encapIP, encap.Options().Get("csum") != "false"}, true
+		for _, kind := range s.encapTypes {
+			for id := range c.Encaps().All() {
+				encap, _ := encaps.Get(r, id)
+				if remote, err := netip.ParseAddr(encap.IP()); err == nil && encap.Type() == kind && remote.Is4() == s.encapIP.Is4() {
+					return peer{c.Name(), kind, encap.Options().Get("dst_port"), remote, s.encapIP, encap.Options().Get("csum") != "false"}, true
+				}
 			}
 		}
-		r.Problem("it has no Geneve endpoint of this host's IP family, so it cannot be reached")
+		r.Problem("it has no endpoint of this host's tunnel types and IP family, so it cannot be reached")
 		return peer{}, false
 	})
 }

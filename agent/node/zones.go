@@ -27,14 +27,22 @@ func (n *rules) declareZones() {
 		p, _ := n.ports.Get(r, id)
 		users.Add(r, p.name)
 	})
+	derive.Each(n.localnets, "localnet zone", func(r *derive.Run, _ ovsdb.UUID, l localnet) { users.Add(r, l.name) })
+	requested := derive.NewCollector[string, uint16](n.engine, "requested zone")
 	derive.Each(n.datapaths, "NAT zones", func(r *derive.Run, _ ovsdb.UUID, d datapath) {
-		users.Add(r, d.name+"_dnat")
-		users.Add(r, d.name+"_snat")
+		if users.Add(r, d.name+"_dnat"); !d.usesHostZone {
+			users.Add(r, d.name+"_snat")
+		}
+		if d.snatZone != 0 {
+			requested.Emit(r, d.name+"_snat", d.snatZone)
+		}
 	})
+	requests := derive.Unique(requested)
 	claims := derive.Map(derive.Distinct(users), "zone claim", func(r *derive.Run, user string, _ struct{}) (derive.Claim[rows.Only, uint16], bool) {
 		text, _ := n.bridgeIDs.Get(r, zonePrefix+user)
 		held, _ := strconv.ParseUint(text, 10, 16)
-		return derive.Claim[rows.Only, uint16]{Held: uint16(held)}, true
+		want, _ := requests.Get(r, user)
+		return derive.Claim[rows.Only, uint16]{Held: uint16(held), Want: want, Need: derive.Preferably}, true
 	})
 	space := derive.Map(rows.Once(n.engine), "zones", func(*derive.Run, rows.Only, struct{}) (derive.Range[uint16], bool) {
 		return derive.Range[uint16]{First: 1, Last: 0xfffe}, true
@@ -62,5 +70,8 @@ func (n *rules) loadZones(r *derive.Run, actions of.Actions, p port, d datapath)
 	own, _ := n.zones.Get(r, p.name)
 	dnat, _ := n.zones.Get(r, d.name+"_dnat")
 	snat, _ := n.zones.Get(r, d.name+"_snat")
+	if d.usesHostZone {
+		snat.ID = 0
+	}
 	return actions.Set(lflow.PortZoneField, of.Number(own.ID)).Set(lflow.DNATZoneField, of.Number(dnat.ID)).Set(lflow.SNATZoneField, of.Number(snat.ID))
 }

@@ -167,7 +167,7 @@ func (n *northd) declareTracking(stateful *derive.Table[ovsdb.UUID, struct{}]) {
 		f, block := n.flowsOn(r, id, id), lflow.CTCommit(lflow.Set(lflow.CTBlocked, true))
 		for _, s := range sides {
 			f.add(s.track, 110, lflow.Or(lflow.EthMcast, discovery), lflow.CTClear, lflow.Next)
-			f.add(s.track, 100, lflow.IsIP, lflow.CTNext)
+			f.add(s.track, 100, lflow.IsIP, lflow.CTNext(lflow.DNATZone))
 			for _, p := range s.phases {
 				f.add(p.judge, fixedPriority, lflow.Or(lflow.CTInvalid, lflow.And(lflow.CTEstablished, lflow.CTReply, lflow.CTBlocked)), lflow.Set(verdict, dropped), lflow.Next)
 				answers := lflow.Or(lflow.And(lflow.CTEstablished, lflow.CTReply), lflow.And(lflow.CTRelated, lflow.Not(lflow.CTNew)))

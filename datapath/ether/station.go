@@ -56,3 +56,31 @@ func (s Station) String() string {
 	}
 	return strings.Join(words, " ")
 }
+
+// ParseEndpoint reads a load balancer's address, whose port is zero if it has
+// none: "10.0.0.1", "10.0.0.1:80", "fd00::1", "[fd00::1]" or "[fd00::1]:80".
+func ParseEndpoint(text string) (netip.AddrPort, error) {
+	text = strings.TrimSpace(text)
+	endpoint, err := netip.ParseAddrPort(text)
+	if err != nil {
+		addr, _ := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"))
+		endpoint = netip.AddrPortFrom(addr, 0)
+	}
+	if !endpoint.IsValid() || endpoint.Addr().Zone() != "" {
+		return netip.AddrPort{}, fmt.Errorf("%q is not an IP address, with or without a port", text)
+	}
+	return endpoint, nil
+}
+
+// FormatEndpoint is the reverse of ParseEndpoint.
+func FormatEndpoint(endpoint netip.AddrPort) string {
+	if endpoint.Port() == 0 {
+		return endpoint.Addr().String()
+	}
+	return endpoint.String()
+}
+
+// SplitList splits at commas and spaces.
+func SplitList(text string) []string {
+	return strings.FieldsFunc(text, func(c rune) bool { return c == ',' || c == ' ' })
+}

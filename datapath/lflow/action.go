@@ -63,12 +63,10 @@ const (
 	CTClear keyword = "ct_clear"
 	// MACCacheUse marks the sender's MAC binding as in use, so that it does not age.
 	MACCacheUse keyword = "mac_cache_use"
-	// CTNext runs the following table with the packet's connection tracking state.
-	CTNext keyword = "ct_next"
-	// CTLBMark is CTNext that also applies the connection's address translation.
-	CTLBMark keyword = "ct_lb_mark"
-	// CTCommitNAT is CTLBMark that also records the connection.
-	CTCommitNAT keyword = "ct_commit_nat"
+	// SNATToVIP gives a packet that was balanced to its own sender the VIP as its source.
+	SNATToVIP keyword = "ct_snat_to_vip"
+	// IGMP hands a report or a query of IGMP or MLD to the agent.
+	IGMP keyword = "igmp"
 )
 
 func (k keyword) appendAction(b []byte) []byte { return append(b, k...) }
@@ -160,6 +158,22 @@ func ICMP4(nested ...Action) Action { return &block{"icmp4", nested} }
 // ICMP6 is ICMP4 for IPv6.
 func ICMP6(nested ...Action) Action { return &block{"icmp6", nested} }
 
+// ICMP4Error is ICMP4 for a packet that is too big.
+func ICMP4Error(nested ...Action) Action { return &block{"icmp4_error", nested} }
+
+// ICMP6Error is ICMP4Error for IPv6.
+func ICMP6Error(nested ...Action) Action { return &block{"icmp6_error", nested} }
+
+// pathMTU is a field of an ICMP error that OpenFlow lacks, so the agent fills it in.
+type pathMTU struct {
+	name string
+	mtu  int
+}
+
+func (m pathMTU) appendAction(b []byte) []byte {
+	return strconv.AppendInt(append(append(b, m.name...), " = "...), int64(m.mtu), 10)
+}
+
 // TCPReset runs the nested actions on the reset that answers the TCP segment.
 // Its ports are swapped already, and its addresses are not.
 func TCPReset(nested ...Action) Action { return &block{"tcp_reset", nested} }
@@ -180,90 +194,4 @@ func (k *block) appendAction(b []byte) []byte {
 		b = append(k.nested.appendTo(b), ' ')
 	}
 	return append(b, '}')
-}
-
-// call is an action whose arguments, and result if it has one, are fields.
-type call struct {
-	name   string
-	result field
-	args   []field
-}
-
-// CheckInPortSec sets failed if the packet breaks the port security of Inport.
-func CheckInPortSec(failed Flag) Action {
-	return &call{name: "check_in_port_sec", result: failed.field}
-}
-
-// CheckOutPortSec sets failed if the packet breaks the port security of Outport.
-func CheckOutPortSec(failed Flag) Action {
-	return &call{name: "check_out_port_sec", result: failed.field}
-}
-
-// GetARP sets EthDst to what addr is bound to on the port, or to zero.
-func GetARP(port PortField, addr IPField) Action {
-	return &call{name: "get_arp", args: []field{port.field, addr.field}}
-}
-
-// GetND is GetARP for IPv6.
-func GetND(port PortField, addr IPField) Action {
-	return &call{name: "get_nd", args: []field{port.field, addr.field}}
-}
-
-// PutARP binds addr to mac on the port.
-func PutARP(port PortField, addr IPField, mac MACField) Action {
-	return &call{name: "put_arp", args: []field{port.field, addr.field, mac.field}}
-}
-
-// PutND is PutARP for IPv6.
-func PutND(port PortField, addr IPField, mac MACField) Action {
-	return &call{name: "put_nd", args: []field{port.field, addr.field, mac.field}}
-}
-
-// LookupARP stores in found whether addr is bound to mac on the port.
-func LookupARP(found Flag, port PortField, addr IPField, mac MACField) Action {
-	return &call{"lookup_arp", found.field, []field{port.field, addr.field, mac.field}}
-}
-
-// LookupND is LookupARP for IPv6.
-func LookupND(found Flag, port PortField, addr IPField, mac MACField) Action {
-	return &call{"lookup_nd", found.field, []field{port.field, addr.field, mac.field}}
-}
-
-// LookupARPIP stores in found whether addr is bound to anything on the port.
-func LookupARPIP(found Flag, port PortField, addr IPField) Action {
-	return &call{"lookup_arp_ip", found.field, []field{port.field, addr.field}}
-}
-
-// LookupNDIP is LookupARPIP for IPv6.
-func LookupNDIP(found Flag, port PortField, addr IPField) Action {
-	return &call{"lookup_nd_ip", found.field, []field{port.field, addr.field}}
-}
-
-// GetFDB sets port to the one behind which mac was learned, or to none.
-func GetFDB(port PortField, mac MACField) Action {
-	return &call{"get_fdb", port.field, []field{mac.field}}
-}
-
-// PutFDB learns that mac is behind the port.
-func PutFDB(port PortField, mac MACField) Action {
-	return &call{name: "put_fdb", args: []field{port.field, mac.field}}
-}
-
-// LookupFDB stores in found whether mac was learned behind the port.
-func LookupFDB(found Flag, port PortField, mac MACField) Action {
-	return &call{"lookup_fdb", found.field, []field{port.field, mac.field}}
-}
-
-func (c *call) appendAction(b []byte) []byte {
-	if c.result.symbol != nil {
-		b = append(c.result.appendTo(b), " = "...)
-	}
-	b = append(append(b, c.name...), '(')
-	for i, arg := range c.args {
-		if i > 0 {
-			b = append(b, ", "...)
-		}
-		b = arg.appendTo(b)
-	}
-	return append(b, ')')
 }

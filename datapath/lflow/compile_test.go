@@ -194,3 +194,7 @@ func TestABadMemberIsReportedAndTheOthersCount(t *testing.T) {
 		t.Errorf("got %d products, skipped %v, error %v", len(products), skipped, err)
 	}
 }
+
+func (testEnv) Group(of.Group) of.GroupID     { return 1 }
+func (testEnv) RateMeter(of.Meter) of.MeterID { return 1 }
+func (testEnv) NamedMeter(string) of.MeterID  { return 1 }

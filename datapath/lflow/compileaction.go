@@ -1,6 +1,7 @@
 package lflow
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -12,11 +13,44 @@ type Place struct {
 	Pipeline Pipeline
 	Table    int
 	Router   bool
+	// Meter limits what the flow sends to the agent, unless it is zero.
+	Meter of.MeterID
+}
+
+// Resources gives the numbers of the groups and meters that actions use.
+type Resources interface {
+	Group(of.Group) of.GroupID
+	// RateMeter returns the flow's own meter, and NamedMeter that of a row, or zero.
+	RateMeter(of.Meter) of.MeterID
+	NamedMeter(name string) of.MeterID
+}
+
+// ActionEnv is what actions need besides the names of ports.
+type ActionEnv interface {
+	PortKey(name string) (uint32, bool)
+	Resources
+}
+
+type portless struct{ Resources }
+
+func (portless) PortKey(string) (uint32, bool) { return 0, false }
+
+// Claim asks for each group and meter that Compile will, so that they can be
+// given numbers in between.
+func (list Actions) Claim(at Place, resources Resources) {
+	for _, action := range list {
+		switch action := action.(type) {
+		case *Balance, *selection, *RateLimit, *Log:
+			action.compile(&actionCompiler{at: at, env: portless{resources}})
+		case *block:
+			action.nested.Claim(at, resources)
+		}
+	}
 }
 
 // Compile returns the OpenFlow actions, and what a packet must be for them to
 // make sense. That belongs to the flow's match.
-func (list Actions) Compile(at Place, env Env) (_ of.Actions, prerequisite Match, err error) {
+func (list Actions) Compile(at Place, env ActionEnv) (_ of.Actions, prerequisite Match, err error) {
 	c := actionCompiler{at: at, env: env}
 	c.all(list)
 	return c.out, And(c.needs...), c.err
@@ -24,16 +58,33 @@ func (list Actions) Compile(at Place, env Env) (_ of.Actions, prerequisite Match
 
 type actionCompiler struct {
 	at    Place
-	env   Env
+	env   ActionEnv
 	out   of.Actions
 	needs []Match
 	err   error
 }
 
 func (c *actionCompiler) all(list Actions) {
-	for _, action := range list {
+	for i, action := range list {
+		if q, ok := action.(*question); ok {
+			q.compileWith(c, list[i+1:])
+			return
+		}
 		action.compile(c)
 	}
+}
+
+func (c *actionCompiler) ask(request Request, pause bool) {
+	c.out = c.out.Controller(request.Userdata(), pause, c.at.Meter)
+}
+
+// nest compiles actions for another action to hold.
+func (c *actionCompiler) nest(list Actions) (of.Actions, Match) {
+	nested, needs, err := list.Compile(c.at, c.env)
+	if err != nil {
+		c.err = err
+	}
+	return nested, needs
 }
 
 func (c *actionCompiler) need(m Match) {
@@ -54,8 +105,6 @@ func (c *actionCompiler) table(pipeline Pipeline, n int) of.Table {
 	return pipeline.Table(n)
 }
 
-func zoneIn(f of.Field) of.Subfield { return of.Subfield{Field: f, Width: 16} }
-
 func (k keyword) compile(c *actionCompiler) {
 	switch k {
 	case Next:
@@ -72,17 +121,11 @@ func (k keyword) compile(c *actionCompiler) {
 	case CTClear:
 		c.out = c.out.CTClear()
 	case MACCacheUse:
-		c.out = c.out.Resubmit(tableNeighborInUse)
-	case CTNext, CTLBMark, CTCommitNAT:
-		c.need(IsIP)
-		ct := of.Conntrack{Zone: zoneIn(PortZoneField), Continue: c.table(c.at.Pipeline, c.at.Table+1)}
-		if c.at.Router {
-			ct.Zone = zoneIn(DNATZoneField)
-		}
-		if ct.Commit = k == CTCommitNAT; k != CTNext {
-			ct.Nested = ct.Nested.NAT(of.ExistingNAT)
-		}
-		c.out = c.out.CT(ct)
+		c.out = c.out.Resubmit(TableNeighborInUse)
+	case SNATToVIP:
+		c.out = c.out.Resubmit(TableHairpinSNAT)
+	case IGMP:
+		c.ask(Request{Service: ServiceSnoop}, false)
 	}
 }
 
@@ -126,18 +169,16 @@ var blocks = map[string]struct {
 	pause bool
 }{
 	"clone": {}, "ct_commit": {prerequisite: "ip"},
-	"arp": {"ip4", ServiceARP, true}, "nd_ns": {"ip6", ServiceNS, true},
+	"arp": {"ip", ServiceARP, true}, "nd_ns": {"ip", ServiceNS, true},
 	"nd_na": {"nd_ns", ServiceNA, false}, "nd_na_router": {"nd_ns", ServiceRouterNA, false},
 	"icmp4": {"ip4", ServiceICMP, false}, "icmp6": {"ip6", ServiceICMP, false},
+	"icmp4_error": {"ip4", ServiceICMP, false}, "icmp6_error": {"ip6", ServiceICMP, false},
 	"reject":    {"ip", ServiceReject, false},
 	"tcp_reset": {"tcp", ServiceTCPReset, false}, "sctp_abort": {"sctp", ServiceSCTPAbort, false},
 }
 
 func (k *block) compile(c *actionCompiler) {
-	nested, needs, err := k.nested.Compile(c.at, c.env)
-	if err != nil {
-		c.err = err
-	}
+	nested, needs := c.nest(k.nested)
 	spec := blocks[k.name]
 	if spec.prerequisite != "" {
 		c.need(predicate(spec.prerequisite))
@@ -148,98 +189,16 @@ func (k *block) compile(c *actionCompiler) {
 		c.out = c.out.Clone(nested)
 	case "ct_commit":
 		c.need(needs)
-		c.out = c.out.CT(of.Conntrack{Zone: zoneIn(PortZoneField), Commit: true, Nested: append(of.Actions(nil).NAT(of.SourceNAT), nested...)})
+		c.out = c.out.CT(of.Conntrack{Zone: c.zone(DNATZone), Commit: true, Nested: append(keepApart, nested...)})
 	default:
-		c.out = c.out.Controller(spec.service.userdata(nested), spec.pause)
-	}
-}
-
-// A function moves its arguments to fixed fields, runs its body, and puts those
-// fields back as they were.
-type function struct {
-	arguments []argument
-	body      of.Actions
-	// result is where the body leaves it.
-	result of.Subfield
-	// keep is a field that the body changes and should not.
-	keep of.Subfield
-}
-
-type argument struct {
-	width int // 0 for a port
-	to    of.Subfield
-}
-
-var functions = func() map[string]function {
-	var none of.Actions
-	inport, outport := argument{0, InportField.All()}, argument{0, OutportField.All()}
-	source, destination := argument{48, of.EthSrc.All()}, argument{48, of.EthDst.All()}
-	lookup := func(result of.Subfield, table of.Table, arguments ...argument) function {
-		return function{arguments: arguments, body: none.Load(result, of.Value{}).Resubmit(table), result: result}
-	}
-	tell := func(s Service, arguments ...argument) function {
-		return function{arguments: arguments, body: none.Controller(s.userdata(nil), false)}
-	}
-	all := map[string]function{
-		"check_in_port_sec":  lookup(InsecureBit, TableInSecurity),
-		"check_out_port_sec": lookup(InsecureBit, TableOutSecurity),
-		"lookup_fdb":         lookup(FDBFoundBit, TableCheckFDB, inport, source),
-		"put_fdb":            tell(ServicePutFDB, inport, source),
-		"handle_svc_check":   tell(ServiceHealthy, inport),
-	}
-	get := lookup(OutportField.All(), TableGetFDB, destination)
-	get.keep = OutportField.All()
-	all["get_fdb"] = get
-	for _, p := range []struct {
-		name  string
-		width int
-		put   Service
-	}{{"arp", 32, ServicePutARP}, {"nd", 128, ServicePutND}} {
-		address := argument{p.width, NeighborField.All()}
-		all["get_"+p.name] = function{arguments: []argument{outport, address}, body: none.Set(of.EthDst, of.Value{}).Resubmit(TableGetNeighbor)}
-		all["put_"+p.name] = tell(p.put, inport, address, source)
-		all["lookup_"+p.name] = lookup(NeighborFoundBit, TableCheckNeighbor, inport, address, source)
-		known := lookup(NeighborFoundBit, TableGetNeighbor, outport, address)
-		known.keep = of.EthDst.All()
-		all["lookup_"+p.name+"_ip"] = known
-	}
-	return all
-}()
-
-func (k *call) compile(c *actionCompiler) {
-	f := functions[k.name]
-	var from, to []of.Subfield
-	for i, arg := range k.args {
-		if place := c.use(arg); place != f.arguments[i].to {
-			from, to = append(from, place), append(to, f.arguments[i].to)
+		request := Request{Service: spec.service, Actions: nested}
+		for _, action := range k.nested {
+			if m, ok := action.(pathMTU); ok {
+				request.Parameters = binary.BigEndian.AppendUint16(nil, uint16(m.mtu))
+			}
 		}
-	}
-	var result of.Subfield
-	if k.result.symbol != nil {
-		result = c.use(k.result)
-	}
-	keeps := f.keep.Width > 0 && f.keep != result
-	if keeps {
-		c.out = c.out.Push(f.keep)
-	}
-	for _, place := range slices.Concat(to, from) {
-		c.out = c.out.Push(place)
-	}
-	for i, place := range slices.Backward(to) {
-		if place.Width > from[i].Width {
-			const mapped = 0xffff << 32
-			c.out, place.Width = c.out.Load(place, of.Number(uint64(mapped))), from[i].Width
-		}
-		c.out = c.out.Pop(place)
-	}
-	c.out = append(c.out, f.body...)
-	for _, place := range slices.Backward(to) {
-		c.out = c.out.Pop(place)
-	}
-	if result != f.result {
-		c.out = c.out.Copy(result, f.result)
-	}
-	if keeps {
-		c.out = c.out.Pop(f.keep)
+		c.ask(request, spec.pause)
 	}
 }
+
+func (pathMTU) compile(*actionCompiler) {}

@@ -53,3 +53,8 @@ func (f Family) ICMP(nested ...Action) Action { return Pick(f, ICMP4, ICMP6)(nes
 func (f Family) GetNeighbor(port PortField, addr IPField) Action {
 	return Pick(f, GetARP, GetND)(port, addr)
 }
+
+// TooBig returns the action ICMP4Error or ICMP6Error, with the path's MTU.
+func (f Family) TooBig(mtu int, nested ...Action) Action {
+	return Pick(f, ICMP4Error, ICMP6Error)(append(Actions{pathMTU{Pick(f, "icmp4.frag_mtu", "icmp6.frag_mtu"), mtu}}, nested...)...)
+}

@@ -17,13 +17,27 @@ const (
 	TableGetNeighbor openflow.Table = 66
 	// TableCheckNeighbor knows the inport, the address in NeighborField and eth.src.
 	TableCheckNeighbor openflow.Table = 67
+	// TableHairpin finds packets that were balanced to their sender, and teaches
+	// TableHairpinReply their answers. TableHairpinSNAT changes their source.
+	TableHairpin      openflow.Table = 68
+	TableHairpinReply openflow.Table = 69
+	TableHairpinSNAT  openflow.Table = 70
 	// TableGetFDB sets the outport for eth.dst, and TableCheckFDB knows inport and eth.src.
-	TableGetFDB        openflow.Table = 71
-	TableCheckFDB      openflow.Table = 72
-	TableInSecurity    openflow.Table = 73
-	TableInSecurityND  openflow.Table = 74
-	TableOutSecurity   openflow.Table = 75
-	tableNeighborInUse openflow.Table = 79
+	TableGetFDB       openflow.Table = 71
+	TableCheckFDB     openflow.Table = 72
+	TableInSecurity   openflow.Table = 73
+	TableInSecurityND openflow.Table = 74
+	TableOutSecurity  openflow.Table = 75
+	// TableAffinity is learned: it holds each client's backend.
+	TableAffinity openflow.Table = 78
+	// TableNeighborInUse only counts the packets from each learned neighbour.
+	TableNeighborInUse openflow.Table = 79
+	// These push a part of the destination that a connection had before NAT.
+	TableOriginalIPv4 openflow.Table = 81
+	TableOriginalIPv6 openflow.Table = 82
+	TableOriginalPort openflow.Table = 83
+	// TableFloodPart delivers to some of a large group's ports. It is kiln's own.
+	TableFloodPart openflow.Table = 100
 )
 
 // Tables returns how many logical tables the pipeline can have.
@@ -54,41 +68,17 @@ var (
 	// NeighborField holds an address during a lookup, an IPv4 one mapped into IPv6.
 	NeighborField = openflow.XXReg(0)
 
-	LoopbackBit      = FlagsField.Bit(0)
+	LoopbackBit = FlagsField.Bit(0)
+	// LocalOnlyBit keeps a packet on this chassis, and so does LocalPortBit.
+	LocalOnlyBit = FlagsField.Bit(4)
+	LocalPortBit = FlagsField.Bit(10)
+	// NestedBit marks a packet from a port that shares its parent's interface.
+	NestedBit        = FlagsField.Bit(5)
+	HairpinBit       = FlagsField.Bit(7)
+	affinityBit      = FlagsField.Bit(14)
+	LocalnetBit      = FlagsField.Bit(15)
+	fromAgentBit     = FlagsField.Bit(19)
 	NeighborFoundBit = FlagsField.Bit(6)
 	FDBFoundBit      = FlagsField.Bit(8)
 	InsecureBit      = FlagsField.Bit(12)
 )
-
-// Service is what a flow asks of the agent. It is the first four bytes of a
-// packet-in's userdata; after four more come the actions for the answer.
-type Service uint32
-
-// The services.
-const (
-	ServiceARP        Service = 0
-	ServicePutARP     Service = 1
-	ServiceNA         Service = 3
-	ServicePutND      Service = 4
-	ServiceNS         Service = 9
-	ServiceICMP       Service = 10
-	ServiceTCPReset   Service = 11
-	ServiceRouterNA   Service = 12
-	ServiceHealthy    Service = 18
-	ServiceReject     Service = 22
-	ServiceSCTPAbort  Service = 23
-	ServicePutFDB     Service = 24
-	serviceHeaderSize         = 8
-)
-
-func (s Service) userdata(nested openflow.Actions) []byte {
-	return append([]byte{0, 0, 0, byte(s), 0, 0, 0, 0}, nested...)
-}
-
-// ParseUserdata takes apart what a compiled flow sent with a packet.
-func ParseUserdata(userdata []byte) (_ Service, nested openflow.Actions, ok bool) {
-	if len(userdata) < serviceHeaderSize {
-		return 0, nil, false
-	}
-	return Service(userdata[3]), userdata[serviceHeaderSize:], true
-}

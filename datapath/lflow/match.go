@@ -1,5 +1,7 @@
 package lflow
 
+import "slices"
+
 // Match is a Boolean expression over a packet and its metadata. String returns
 // it in the syntax of Logical_Flow's match column.
 type Match interface {
@@ -96,11 +98,15 @@ func (l literal) appendMatch(b []byte) []byte {
 func (c *comparison) appendMatch(b []byte) []byte {
 	b = append(c.field.appendTo(b), ' ')
 	b = append(append(b, c.relation.String()...), ' ')
-	if len(c.values) == 1 {
-		return c.values[0].appendTo(b)
+	return appendConstants(b, c.values)
+}
+
+func appendConstants(b []byte, values []constant) []byte {
+	if len(values) == 1 {
+		return values[0].appendTo(b)
 	}
 	b = append(b, '{')
-	for i, value := range c.values {
+	for i, value := range values {
 		if i > 0 {
 			b = append(b, ", "...)
 		}
@@ -148,3 +154,22 @@ func (c *comparison) String() string     { return printMatch(c) }
 func (j *junction) String() string       { return printMatch(j) }
 func (n negation) String() string        { return printMatch(n) }
 func (r chassisResident) String() string { return printMatch(r) }
+
+// InSet matches if the field is in the named address set. It fails if the
+// language cannot write that name.
+func (f IPField) InSet(name string) (Match, bool) {
+	return &comparison{f.field, equal, []constant{{form: formAddressSet, text: name}}}, name != "" && nameLength(name) == len(name)
+}
+
+// Reads reports whether a match depends on a port field.
+func Reads(m Match, f PortField) bool {
+	switch m := m.(type) {
+	case *comparison:
+		return m.field == f.field
+	case negation:
+		return Reads(m.operand, f)
+	case *junction:
+		return slices.ContainsFunc(m.operands, func(operand Match) bool { return Reads(operand, f) })
+	}
+	return false
+}

@@ -1,6 +1,10 @@
 package lflow
 
-import "strconv"
+import (
+	"strconv"
+
+	"kiln/datapath/openflow"
+)
 
 func named(name string) field { return field{symbol: symbols[name], width: symbols[name].width} }
 
@@ -15,7 +19,15 @@ var (
 	FlagsLoopback = Flag{named("flags.loopback")}
 	// FlagsTunnelRx marks an ICMP error that the tunnel's path sent back.
 	FlagsTunnelRx = Flag{named("flags.tunnel_rx")}
-	PktMark       = NumberField{named("pkt.mark")}
+	// These say which source address a router gives a packet whose destination it changed.
+	FlagsForceSNATForDNAT = Flag{named("flags.force_snat_for_dnat")}
+	FlagsForceSNATForLB   = Flag{named("flags.force_snat_for_lb")}
+	FlagsSkipSNATForLB    = Flag{named("flags.skip_snat_for_lb")}
+	FlagsICMPSNAT         = Flag{named("flags.icmp_snat")}
+	FlagsLocalnet         = Flag{named("flags.localnet")}
+	// FlagsFromAgent marks the answer of DNSLookup.
+	FlagsFromAgent = Flag{named("flags.from_ctrl")}
+	PktMark        = NumberField{named("pkt.mark")}
 )
 
 // Reg returns one of the 32-bit registers reg0 to reg9.
@@ -33,6 +45,7 @@ var (
 	EthDst    = MACField{named("eth.dst")}
 	EthType   = NumberField{named("eth.type")}
 	IPProto   = NumberField{named("ip.proto")}
+	IPDSCP    = NumberField{named("ip.dscp")}
 	IPTTL     = NumberField{named("ip.ttl")}
 	IP4Src    = IPField{named("ip4.src")}
 	IP4Dst    = IPField{named("ip4.dst")}
@@ -66,38 +79,54 @@ var (
 	CTReply       = Flag{named("ct.rpl")}
 	CTInvalid     = Flag{named("ct.inv")}
 	CTBlocked     = Flag{named("ct_mark.blocked")}
+	CTTracked     = Flag{named("ct.trk")}
+	CTDNATed      = Flag{named("ct.dnat")}
+	CTBalanced    = Flag{named("ct_mark.natted")}
+	CTSkipSNAT    = Flag{named("ct_mark.skip_snat")}
+	CTForceSNAT   = Flag{named("ct_mark.force_snat")}
+	CTLabel       = NumberField{named("ct_label")}
+	// The port and the neighbour by which a connection came, and its replies go.
+	CTReplyPort = NumberField{named("ct_mark.ecmp_reply_port")}
+	CTReplyMAC  = MACField{named("ct_label.ecmp_reply_eth")}
 )
 
 // Predicates.
 var (
-	EthBcast     = predicate("eth.bcast")
-	EthMcast     = predicate("eth.mcast")
-	EthMcastV6   = predicate("eth.mcastv6")
-	VLANPresent  = predicate("vlan.present")
-	IsIP         = predicate("ip")
-	IsIP4        = predicate("ip4")
-	IsIP6        = predicate("ip6")
-	IP4Mcast     = predicate("ip4.mcast")
-	IP4SrcMcast  = predicate("ip4.src_mcast")
-	IP6Mcast     = predicate("ip6.mcast")
-	IP6McastRsvd = predicate("ip6.mcast_rsvd")
-	IPIsFrag     = predicate("ip.is_frag")
-	IPFirstFrag  = predicate("ip.first_frag")
-	IPLaterFrag  = predicate("ip.later_frag")
-	IsICMP       = predicate("icmp")
-	IsICMP4      = predicate("icmp4")
-	IsICMP6      = predicate("icmp6")
-	IsARP        = predicate("arp")
-	IsRARP       = predicate("rarp")
-	IsND         = predicate("nd")
-	IsNDNS       = predicate("nd_ns")
-	IsNDNSMcast  = predicate("nd_ns_mcast")
-	IsNDNA       = predicate("nd_na")
-	IsNDRS       = predicate("nd_rs")
-	IsNDRA       = predicate("nd_ra")
-	IsMLDv1      = predicate("mldv1")
-	IsMLDv2      = predicate("mldv2")
-	IsTCP        = predicate("tcp")
-	IsUDP        = predicate("udp")
-	IsSCTP       = predicate("sctp")
+	EthBcast      = predicate("eth.bcast")
+	EthMcast      = predicate("eth.mcast")
+	EthMcastV6    = predicate("eth.mcastv6")
+	VLANPresent   = predicate("vlan.present")
+	IsIP          = predicate("ip")
+	IsIP4         = predicate("ip4")
+	IsIP6         = predicate("ip6")
+	IP4Mcast      = predicate("ip4.mcast")
+	IP4SrcMcast   = predicate("ip4.src_mcast")
+	IP6Mcast      = predicate("ip6.mcast")
+	IP6McastRsvd  = predicate("ip6.mcast_rsvd")
+	IPIsFrag      = predicate("ip.is_frag")
+	IPFirstFrag   = predicate("ip.first_frag")
+	IPLaterFrag   = predicate("ip.later_frag")
+	IsICMP        = predicate("icmp")
+	IsICMP4       = predicate("icmp4")
+	IsICMP6       = predicate("icmp6")
+	IsIGMP        = predicate("igmp")
+	IP6McastFlood = predicate("ip6.mcast_flood")
+	IsARP         = predicate("arp")
+	IsRARP        = predicate("rarp")
+	IsND          = predicate("nd")
+	IsNDNS        = predicate("nd_ns")
+	IsNDNSMcast   = predicate("nd_ns_mcast")
+	IsNDNA        = predicate("nd_na")
+	IsNDRS        = predicate("nd_rs")
+	IsNDRA        = predicate("nd_ra")
+	IsMLDv1       = predicate("mldv1")
+	IsMLDv2       = predicate("mldv2")
+	IsTCP         = predicate("tcp")
+	IsUDP         = predicate("udp")
+	IsSCTP        = predicate("sctp")
 )
+
+// Transport returns the predicate of a protocol, and the fields of its ports.
+func Transport(p openflow.Protocol) (is Match, src, dst NumberField) {
+	return predicate(p.String()), NumberField{named(p.String() + ".src")}, NumberField{named(p.String() + ".dst")}
+}

@@ -1,6 +1,10 @@
 package lflow
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
 
 // ParseActions reads actions in the syntax of ovn-sb(5).
 func ParseActions(text string) (Actions, error) {
@@ -35,8 +39,15 @@ func (p *parser) action() Action {
 		defer p.expect("}")
 		return &block{name, p.actions()}
 	}
+	if action := p.special(name, field{}); action != nil {
+		return action
+	}
 	switch {
-	case p.symbols[name] != nil:
+	case name == "icmp4.frag_mtu" || name == "icmp6.frag_mtu":
+		p.advance()
+		p.expect("=")
+		return pathMTU{name, p.integer()}
+	case p.symbols[name] != nil && p.peek() != ";":
 		return p.assignment()
 	case p.peek() == "(" && name == string(Next):
 		return p.jump()
@@ -45,11 +56,95 @@ func (p *parser) action() Action {
 	case name == "ct_commit":
 		p.advance()
 		return &block{name: name}
-	case !slices.Contains([]keyword{Next, Output, Drop, CTClear, MACCacheUse, CTNext, CTLBMark, CTCommitNAT}, keyword(name)):
+	case !slices.Contains([]keyword{Next, Output, Drop, CTClear, MACCacheUse, SNATToVIP, IGMP}, keyword(name)):
 		p.fail("the action %.40s is not supported", name)
 	}
 	p.advance()
 	return keyword(name)
+}
+
+// special reads the actions that have a syntax of their own, and else returns nil.
+func (p *parser) special(name string, result field) Action {
+	var parse func() Action
+	hasResult := false
+	switch name {
+	case "ct_next", "ct_commit_nat", "ct_commit_to_zone":
+		parse = func() Action { return p.track(name) }
+	case "ct_dnat", "ct_snat", "ct_dnat_in_czone", "ct_snat_in_czone":
+		parse = func() Action { return p.translate(name) }
+	case "ct_lb_mark", "ct_lb":
+		parse = p.balance
+	case "commit_lb_aff":
+		parse = p.affinity
+	case "log":
+		parse = p.log
+	case "set_meter":
+		parse = p.rateLimit
+	case "set_queue":
+		parse = p.queue
+	case "bind_vport":
+		parse = p.bindVirtual
+	case "select":
+		parse, hasResult = func() Action { return p.selection(result) }, true
+	case "check_pkt_larger":
+		parse, hasResult = func() Action { return p.lengthCheck(result) }, true
+	case "put_dhcp_opts", "put_dhcpv6_opts", "put_nd_ra_opts", "dns_lookup":
+		parse, hasResult = func() Action { return p.question(name, result) }, true
+	default:
+		return nil
+	}
+	if hasResult != (result.symbol != nil) || hasResult && name != "select" && result.width != 1 {
+		p.fail("%s does not have a result of that width", name)
+	}
+	p.advance()
+	return parse()
+}
+
+func (p *parser) word() string {
+	defer p.advance()
+	if p.kind != nameToken {
+		p.unexpected("a name")
+	}
+	return p.text
+}
+
+func (p *parser) quoted() string {
+	defer p.advance()
+	if p.kind != constantToken || p.constant.form != formString {
+		p.unexpected("a string")
+	}
+	return p.constant.text
+}
+
+func (p *parser) number(bits int) uint64 {
+	defer p.advance()
+	if c := p.constant; p.kind != constantToken || c.form > formHex || c.masked || c.bitLen() > bits {
+		p.unexpected(fmt.Sprintf("a number of %d bits", bits))
+	}
+	return p.constant.value.Lo
+}
+
+// upTo takes the text after the token, up to one of the marks, as it stands. It
+// is for addresses with ports, which are no tokens.
+func (p *parser) upTo(marks string) string {
+	end := strings.IndexAny(p.rest, marks)
+	if end < 0 {
+		p.fail("expected one of %q at the end", marks)
+		return ""
+	}
+	text := p.rest[:end]
+	p.rest = p.rest[end:]
+	p.advance()
+	return strings.TrimSpace(text)
+}
+
+// settings reads (key = value, ...), and has value read each value.
+func (p *parser) settings(value func(key string)) {
+	for p.expect("("); p.err == nil && !p.accept(")"); p.accept(",") {
+		key := p.word()
+		p.expect("=")
+		value(key)
+	}
 }
 
 func (p *parser) peek() string {
@@ -99,6 +194,8 @@ func (p *parser) assignment() Action {
 		m.src = p.writable()
 	} else if p.expect("="); p.kind == constantToken {
 		return p.load(dst)
+	} else if action := p.special(p.text, dst); action != nil {
+		return action
 	} else if p.peek() == "(" {
 		return p.call(dst)
 	} else {
@@ -133,12 +230,12 @@ func (p *parser) call(result field) Action {
 		if i > 0 {
 			p.expect(",")
 		}
-		if c.args = append(c.args, p.field()); c.args[i].width != a.width || c.args[i].symbol.expansion != nil {
+		if c.args = append(c.args, p.field()); c.args[i].width != a.width && a.width != anyWidth || c.args[i].symbol.expansion != nil {
 			p.fail("%v does not suit argument %d of %s", c.args[i], i+1, c.name)
 		}
 	}
 	p.expect(")")
-	if hasResult := f.result.Width > 0; hasResult != (result.symbol != nil) || hasResult && result.place().Width != f.result.Width {
+	if hasResult := f.resultWidth() > 0; hasResult != (result.symbol != nil) || hasResult && result.place().Width != f.resultWidth() {
 		p.fail("%s does not have a result of that width", c.name)
 	}
 	return c

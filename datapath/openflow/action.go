@@ -89,61 +89,56 @@ func (a Actions) Conjunction(id uint32, clause, clauses int) Actions {
 	return a.nicira(34, func(b []byte) []byte { return append32(append(b, byte(clause), byte(clauses)), id) })
 }
 
-// Controller sends the packet to the controller with userdata. With pause, the
-// rest of the pipeline waits for Conn.Resume.
-func (a Actions) Controller(userdata []byte, pause bool) Actions {
-	const userdataProperty, pauseProperty = 3, 4
+// Controller sends the packet to the controller with userdata, as far as the
+// meter, if it is not zero, allows. With pause, the rest of the pipeline waits
+// for Conn.Resume.
+func (a Actions) Controller(userdata []byte, pause bool, meter MeterID) Actions {
+	const userdataProperty, pauseProperty, meterProperty = 3, 4, 5
 	return a.nicira(37, func(b []byte) []byte {
 		if b = appendProperty(append16(b, 0, 0, 0), userdataProperty, userdata); pause {
 			b = appendProperty(b, pauseProperty, nil)
+		}
+		if meter != 0 {
+			b = appendProperty(b, meterProperty, append32(nil, uint32(meter)))
 		}
 		return b
 	})
 }
 
-func appendProperty(b []byte, kind int, value []byte) []byte {
-	return pad(append(append16(b, kind, 4+len(value)), value...), len(b))
+// Meter drops the packet if it is beyond the meter's rate.
+func (a Actions) Meter(id MeterID) Actions {
+	return a.standard(29, func(b []byte) []byte { return append32(b, uint32(id)) })
 }
 
-// CTClear forgets the packet's connection tracking state.
-func (a Actions) CTClear() Actions { return a.nicira(43, nothing) }
-
-// Conntrack describes a pass through the connection tracker.
-type Conntrack struct {
-	Zone   Subfield
-	Commit bool
-	// Continue is the table in which a tracked copy goes on, or 0 for none.
-	Continue Table
-	// Nested may hold NAT and, with Commit, writes to the mark and the label.
-	Nested Actions
+// Queue chooses the queue of the port by which the packet leaves.
+func (a Actions) Queue(id uint32) Actions {
+	return a.standard(21, func(b []byte) []byte { return append32(b, id) })
 }
 
-// CT sends the packet through the connection tracker.
-func (a Actions) CT(c Conntrack) Actions {
-	flags, table := 0, c.Continue
-	if c.Commit {
-		flags = 1
-	}
-	if table == 0 {
-		table = allTables
-	}
-	return a.nicira(35, func(b []byte) []byte {
-		b = append16(c.Zone.Field.appendHeader(append16(b, flags), false), c.Zone.Offset<<6|(c.Zone.Width-1))
-		return append(append(b, byte(table), 0, 0, 0, 0, 0), c.Nested...)
+// PushVLAN adds a tag, of the Ethernet type 802.1Q or 802.1ad.
+func (a Actions) PushVLAN(ethType, id uint16) Actions {
+	return a.standard(17, func(b []byte) []byte { return append16(b, int(ethType)) }).Set(VLANID, Number(VLANPresent|id))
+}
+
+// PopVLAN removes the outer tag, which the flow's match must require.
+func (a Actions) PopVLAN() Actions { return a.standard(18, nothing) }
+
+// OutputFirstLive sends the packet out of the first of the ports that BFD does not find dead.
+func (a Actions) OutputFirstLive(ports []Port) Actions {
+	return a.nicira(12, func(b []byte) []byte {
+		b = append32(append16(InPort.appendHeader(append16(b, 0, 0, 0), false), len(ports), 0), 0, 0)
+		for _, port := range ports {
+			b = append16(b, int(port))
+		}
+		return b
 	})
 }
 
-// NATMode says what a NAT action does to a new connection.
-type NATMode int
+// CheckLarger stores in a bit whether the frame is longer than size.
+func (a Actions) CheckLarger(result Subfield, size uint16) Actions {
+	return a.nicira(49, func(b []byte) []byte { return result.Field.appendHeader(append16(b, int(size), result.Offset), false) })
+}
 
-const (
-	// ExistingNAT only applies the translation that a connection has.
-	ExistingNAT NATMode = iota
-	// SourceNAT changes the source port if that is needed to keep connections apart.
-	SourceNAT
-)
-
-// NAT translates addresses. It belongs in Conntrack.Nested.
-func (a Actions) NAT(mode NATMode) Actions {
-	return a.nicira(36, func(b []byte) []byte { return append16(b, 0, int(mode), 0) })
+func appendProperty(b []byte, kind int, value []byte) []byte {
+	return pad(append(append16(b, kind, 4+len(value)), value...), len(b))
 }

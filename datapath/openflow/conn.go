@@ -236,16 +236,6 @@ func (c *Conn) commit(changes []message) (refused map[int]error, applied bool, e
 	return refused, applied, err
 }
 
-// FlushZones forgets the connections in conntrack zones.
-func (c *Conn) FlushZones(zones []uint16) error {
-	var messages []message
-	for _, zone := range zones {
-		messages = append(messages, append16(newVendorMessage(flushZone), 0, 0, 0, int(zone)))
-	}
-	_, err := c.request(messages...)
-	return err
-}
-
 // MapTunnelOption returns the field of a Geneve option of four bytes, and maps
 // the option to a free one if it has none yet.
 func (c *Conn) MapTunnelOption(class uint16, kind uint8) (Field, error) {

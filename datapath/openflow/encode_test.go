@@ -1,6 +1,7 @@
 package openflow
 
 import (
+	"bytes"
 	"encoding/hex"
 	"net/netip"
 	"strings"
@@ -13,6 +14,8 @@ func printed(t *testing.T, m message) string {
 	t.Helper()
 	return strings.Join(strings.Fields(stock.Run(t, "ovs-ofctl", "ofp-print", hex.EncodeToString(m.seal(1)))), " ")
 }
+
+var backend = netip.MustParseAddrPort("10.0.0.1:80")
 
 func TestMatchesAsOfctlReadsThem(t *testing.T) {
 	of := func(pairs ...int) (m Match) {
@@ -56,19 +59,25 @@ func TestActionsAsOfctlReadsThem(t *testing.T) {
 	var none Actions
 	zone := Subfield{Reg(13), 0, 16}
 	for want, actions := range map[string]Actions{
-		"output:7,group:3,dec_ttl,resubmit(,9),ct_clear":                            none.Output(7).Group(3).DecTTL().Resubmit(9).CTClear(),
-		"set_field:0.0.0.1->ip_dst,set_field:0x50/0xf0->reg1":                       none.Set(IPv4Dst, Number(1)).Load(Subfield{Reg(1), 4, 4}, Number(5)),
-		"move:NXM_NX_REG14[0..14]->NXM_NX_XXREG1[16..30]":                           none.Copy(Subfield{XXReg(1), 16, 15}, Subfield{Reg(14), 0, 15}),
-		"push:NXM_OF_ETH_SRC[],pop:NXM_NX_REG0[3]":                                  none.Push(EthSrc.All()).Pop(Reg(0).Bit(3)),
-		"clone(set_field:ANY->in_port,output:1)":                                    none.Clone(none.Set(InPort, Number(0xffff)).Output(1)),
+		"output:7,group:3,dec_ttl,resubmit(,9),ct_clear":                         none.Output(7).Group(3).DecTTL().Resubmit(9).CTClear(),
+		"set_field:0.0.0.1->ip_dst,set_field:0x50/0xf0->reg1":                    none.Set(IPv4Dst, Number(1)).Load(Subfield{Reg(1), 4, 4}, Number(5)),
+		"move:NXM_NX_REG14[0..14]->NXM_NX_XXREG1[16..30]":                        none.Copy(Subfield{XXReg(1), 16, 15}, Subfield{Reg(14), 0, 15}),
+		"push:NXM_OF_ETH_SRC[],pop:NXM_NX_REG0[3]":                               none.Push(EthSrc.All()).Pop(Reg(0).Bit(3)),
+		"clone(set_field:ANY->in_port,output:1)":                                 none.Clone(none.Set(InPort, Number(0xffff)).Output(1)),
+		"meter:3,set_queue:2,push_vlan:0x88a8,set_field:4103->vlan_vid,pop_vlan": none.Meter(3).Queue(2).PushVLAN(0x88a8, 7).PopVLAN(),
+		"bundle(eth_src,0,active_backup,ofport,members:4,5)":                     none.OutputFirstLive([]Port{4, 5}),
+		"check_pkt_larger(1318)->NXM_NX_REG9[1]":                                 none.CheckLarger(Reg(9).Bit(1), 1318),
+		"nat(dst=10.0.0.1:80-90,random))":                                        none.CT(Conntrack{Zone: zone, Commit: true, Nested: none.NAT(Translation{DestinationNAT, backend.Addr(), 80, 90})}),
+		"eth_type=0x800,nw_proto=17,ip_dst=10.0.0.1,udp_dst=80,NXM_OF_IP_SRC[],NXM_OF_ETH_SRC[]=NXM_OF_ETH_DST[],load:0x1->NXM_NX_REG10[7])": none.Learn(Lesson{
+			Match: UDP.Toward(backend), Same: []Field{IPv4Src}, Mirrored: [][2]Field{{EthSrc, EthDst}}, Loads: []Assignment{{Reg(10).Bit(7), Number(1)}},
+		}),
 		"conjunction(9,1/2),conjunction(8,3/3)":                                     none.Conjunction(9, 0, 2).Conjunction(8, 2, 3),
-		"controller(userdata=01.02.03),controller(userdata=04,pause)":               none.Controller([]byte{1, 2, 3}, false).Controller([]byte{4}, true),
-		"ct(table=5,zone=NXM_NX_REG13[0..15],nat)":                                  none.CT(Conntrack{Zone: zone, Continue: 5, Nested: none.NAT(ExistingNAT)}),
-		"ct(commit,zone=NXM_NX_REG13[0..15],nat(src),exec(set_field:0x1->ct_mark))": none.CT(Conntrack{Zone: zone, Commit: true, Nested: none.NAT(SourceNAT).Set(CTMark, Number(1))}),
+		"controller(userdata=01.02.03),controller(userdata=04,pause,meter_id=7)":    none.Controller([]byte{1, 2, 3}, false, 0).Controller([]byte{4}, true, 7),
+		"ct(table=5,zone=NXM_NX_REG13[0..15],nat)":                                  none.CT(Conntrack{Zone: zone, Continue: 5, Nested: none.NAT(Translation{})}),
+		"ct(commit,zone=NXM_NX_REG13[0..15],nat(src),exec(set_field:0x1->ct_mark))": none.CT(Conntrack{Zone: zone, Commit: true, Nested: none.NAT(Translation{Mode: SourceNAT}).Set(CTMark, Number(1))}),
 	} {
 		key := FlowKey{Table: 3, Priority: 50, Match: Match(nil).With(EthType, Number(0x800)).Key()}
-		want = "ADD table:3 priority=50,ip cookie:0xabc actions=" + want
-		if got := printed(t, addFlow(key, 0xabc, string(actions))); !strings.HasSuffix(got, want) {
+		if got := printed(t, addFlow(key, 0xabc, string(actions))); !strings.HasSuffix(got, want) || !strings.Contains(got, "ADD table:3 priority=50,ip cookie:0xabc actions=") {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
@@ -76,8 +85,10 @@ func TestActionsAsOfctlReadsThem(t *testing.T) {
 
 func TestMessagesAsOfctlReadsThem(t *testing.T) {
 	for want, m := range map[string]message{
-		"DEL table:4 priority=0 cookie:0x12/0xffffffffffffffff":                 deleteFlows(4, 0x12),
-		"group_id=5,type=select,bucket=bucket_id:0,weight:100,actions=output:1": putGroup(5, []Bucket{{100, Actions(nil).Output(1)}}),
+		"DEL table:4 priority=0 cookie:0x12/0xffffffffffffffff":                                          deleteFlows(4, 0x12),
+		"group_id=5,type=select,selection_method=dp_hash,bucket=bucket_id:0,weight:100,actions=output:1": putGroup(5, Select([]Bucket{{100, Actions(nil).Output(1)}})),
+		"selection_method=hash,fields(ip_src,tcp_src),bucket":                                            putGroup(5, Select([]Bucket{{}}, IPv4Src, TCPSrc)),
+		"ADD meter=4 pktps burst stats bands= type=drop rate=10 burst_size=5":                            newMeterMod(addMeter, 4, Limit(true, Band{10, 5})),
 		"DEL group_id=5": deleteGroup(5),
 		"bundle_id=0x1 type=COMMIT_REQUEST flags=atomic ordered":                    controlBundle(1, bundleCommit),
 		"bundle_id=0x1 flags=atomic ordered OFPT_GROUP_MOD (OF1.5) (xid=0x1): DEL ": inBundle(1, 1, deleteGroup(5)),
@@ -86,4 +97,23 @@ func TestMessagesAsOfctlReadsThem(t *testing.T) {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
+}
+
+func FuzzDecode(f *testing.F) {
+	metadata := []byte(Match(nil).With(Reg(3), Number(7)).With(Metadata, Number(1)).Key())
+	f.Add(appendProperty(appendProperty(appendProperty(nil, packetProperty, []byte("frame")), metadataProperty, metadata), continuationProperty, nil))
+	f.Add([]byte(controlBundle(1, bundleOpen).seal(1)))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if m, err := readMessage(bytes.NewReader(b)); err == nil {
+			_, _ = m.asError(), statistic(m.body(), 3)
+			_ = visitRecords(m, 4, func([]byte) {})
+		}
+		p, err := parsePacketIn(b)
+		if err != nil {
+			return
+		}
+		if again, err := parsePacketIn(append(appendProperty(nil, packetProperty, p.Packet), p.rest...)); err != nil || again.Get(XXReg(0)) != p.Get(XXReg(0)) {
+			t.Errorf("%x is not the same when it is resumed: %v", b, err)
+		}
+	})
 }

@@ -23,6 +23,7 @@ const (
 	EthDst
 	EthType
 	VLANTCI
+	VLANID
 	IPProto
 	IPDSCP
 	IPECN
@@ -66,6 +67,9 @@ const (
 	fieldCount  = firstOption + 64
 )
 
+// VLANPresent is the bit of VLANTCI and VLANID that says there is a tag.
+const VLANPresent = 0x1000
+
 // Reg returns one of the 16 registers of 32 bits.
 func Reg(n int) Field { return firstReg + Field(n) }
 
@@ -95,7 +99,7 @@ type fieldSpec struct {
 var namedFields = [firstReg]fieldSpec{
 	ConjunctionID: {nicira1, 37, 32}, InPort: {nicira0, 0, 16}, Metadata: {basic, 2, 64}, TunnelID: {basic, 38, 64},
 	PacketMark: {nicira1, 33, 32}, CTState: {nicira1, 105, 32}, CTMark: {nicira1, 107, 32}, CTLabel: {nicira1, 108, 128},
-	EthSrc: {basic, 4, 48}, EthDst: {basic, 3, 48}, EthType: {basic, 5, 16}, VLANTCI: {nicira0, 4, 16},
+	EthSrc: {basic, 4, 48}, EthDst: {basic, 3, 48}, EthType: {basic, 5, 16}, VLANTCI: {nicira0, 4, 16}, VLANID: {basic, 6, 13},
 	IPProto: {basic, 10, 8}, IPDSCP: {basic, 8, 6}, IPECN: {basic, 9, 2}, IPTTL: {nicira1, 29, 8}, IPFrag: {nicira1, 26, 2},
 	IPv4Src: {basic, 11, 32}, IPv4Dst: {basic, 12, 32}, IPv6Src: {basic, 26, 128}, IPv6Dst: {basic, 27, 128}, IPv6Label: {basic, 28, 20},
 	ARPOp: {basic, 21, 16}, ARPSPA: {basic, 22, 32}, ARPTPA: {basic, 23, 32}, ARPSHA: {basic, 24, 48}, ARPTHA: {basic, 25, 48},

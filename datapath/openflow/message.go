@@ -31,6 +31,7 @@ const (
 	multipartReply   messageType = 19
 	barrierRequest   messageType = 20
 	barrierReply     messageType = 21
+	meterMod         messageType = 29
 	bundleControl    messageType = 33
 	bundleAdd        messageType = 34
 )
@@ -43,6 +44,7 @@ const (
 	resume            = 28
 	flushZone         = 29
 	packetIn2         = 30
+	flushConnections  = 32
 )
 
 // A message is one whole OpenFlow message.
@@ -70,7 +72,7 @@ func (m message) seal(xid uint32) message {
 type Error struct{ Type, Code uint16 }
 
 func (e Error) Error() string {
-	names := map[uint16]string{1: "bad request", 2: "bad action", 3: "bad instruction", 4: "bad match", 5: "flow change failed", 6: "group change failed", 17: "bundle failed"}
+	names := map[uint16]string{1: "bad request", 2: "bad action", 3: "bad instruction", 4: "bad match", 5: "flow change failed", 6: "group change failed", 12: "meter change failed", 17: "bundle failed"}
 	if name, ok := names[e.Type]; ok {
 		return fmt.Sprintf("%s (OpenFlow error %d.%d)", name, e.Type, e.Code)
 	}
@@ -112,43 +114,18 @@ func deleteFlows(table Table, cookie uint64) message {
 	return appendFlowMod(newMessage(flowMod), deleteMatching, FlowKey{Table: table}, cookie, ^uint64(0))
 }
 
-// GroupID is the number of a group.
-type GroupID uint32
-
-// Bucket is one choice of a select group.
-type Bucket struct {
-	Weight  uint16
-	Actions Actions
-}
-
-func putGroup(id GroupID, buckets []Bucket) message {
-	const addOrModify, selectGroup, weightProperty = 0x8000, 1, 0
-	var list []byte
-	for i, bucket := range buckets {
-		list = append32(append16(list, 16+len(bucket.Actions), len(bucket.Actions)), uint32(i))
-		list = appendProperty(append(list, bucket.Actions...), weightProperty, append16(nil, int(bucket.Weight), 0))
-	}
-	return append(appendGroupMod(addOrModify, selectGroup, id, len(list)), list...)
-}
-
-func deleteGroup(id GroupID) message { return appendGroupMod(2, 0, id, 0) }
-
-func appendGroupMod(command int, kind byte, id GroupID, bucketBytes int) message {
-	m := append32(append(append16(newMessage(groupMod), command), kind, 0), uint32(id))
-	return append32(append16(m, bucketBytes, 0), anything)
-}
-
 // The kinds of multipart request.
 const (
 	flowDescriptions  = 1
 	aggregateStats    = 2
 	groupDescriptions = 7
+	meterDescriptions = 10
 )
 
 func newMultipart(kind int) message { return append16(newMessage(multipartRequest), kind, 0, 0, 0) }
 
-func flowQuery(kind int, cookie, cookieMask uint64) message {
-	m := append32(append(newMultipart(kind), allTables, 0, 0, 0), anything, anything, 0)
+func flowQuery(kind int, table Table, cookie, cookieMask uint64) message {
+	m := append32(append(newMultipart(kind), byte(table), 0, 0, 0), anything, anything, 0)
 	return appendMatch(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(m, cookie), cookieMask), "")
 }
 

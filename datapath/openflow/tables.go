@@ -21,19 +21,25 @@ type Reporter interface {
 // holds, in whatever form it prints its flows, and a restart changes nothing.
 type Tables struct {
 	reporter Reporter
+	// Describe, if set, names what a refused flow is for, or returns nothing.
+	Describe func(FlowKey) string
 	// foreign tables hold flows that the bridge learns by itself.
 	foreign []Table
 
 	flows  map[FlowKey]string
-	groups map[GroupID][]Bucket
+	groups map[GroupID]Group
+	meters map[MeterID]Meter
 
 	// What the bridge may lack, and what it may hold besides.
 	newFlows    map[FlowKey]bool
 	staleFlows  map[flowMark]bool
 	dirtyGroups map[GroupID]bool
+	// heldMeters is what the bridge has under the ids that it may have wrong.
+	heldMeters map[MeterID]Meter
 
 	refusedFlows  map[FlowKey]refusal
 	refusedGroups map[GroupID]refusal
+	refusedMeters map[MeterID]refusal
 	adopted       *Conn
 }
 
@@ -59,8 +65,8 @@ func markOf(key FlowKey, actions string) flowMark {
 // NewTables returns empty tables, which leave the foreign ones alone.
 func NewTables(reporter Reporter, foreign ...Table) *Tables {
 	t := &Tables{
-		reporter: reporter, foreign: foreign, flows: map[FlowKey]string{}, groups: map[GroupID][]Bucket{},
-		refusedFlows: map[FlowKey]refusal{}, refusedGroups: map[GroupID]refusal{},
+		reporter: reporter, foreign: foreign, flows: map[FlowKey]string{}, groups: map[GroupID]Group{}, meters: map[MeterID]Meter{},
+		refusedFlows: map[FlowKey]refusal{}, refusedGroups: map[GroupID]refusal{}, refusedMeters: map[MeterID]refusal{},
 	}
 	t.settle()
 	return t
@@ -69,6 +75,7 @@ func NewTables(reporter Reporter, foreign ...Table) *Tables {
 // settle makes new maps, since walking one costs as much as it ever held.
 func (t *Tables) settle() {
 	t.newFlows, t.staleFlows, t.dirtyGroups = map[FlowKey]bool{}, map[flowMark]bool{}, map[GroupID]bool{}
+	t.heldMeters = map[MeterID]Meter{}
 }
 
 // Len returns the number of flows.
@@ -90,9 +97,9 @@ func (t *Tables) DeleteFlow(key FlowKey) {
 	forgive(t.reporter, t.refusedFlows, key)
 }
 
-// SetGroup makes a select group. With no buckets, it removes the group.
-func (t *Tables) SetGroup(id GroupID, buckets []Bucket) {
-	if t.groups[id], t.dirtyGroups[id] = buckets, true; len(buckets) == 0 {
+// SetGroup makes a group. The zero Group removes it.
+func (t *Tables) SetGroup(id GroupID, group Group) {
+	if t.groups[id], t.dirtyGroups[id] = group, true; group == (Group{}) {
 		delete(t.groups, id)
 	}
 	forgive(t.reporter, t.refusedGroups, id)
@@ -113,7 +120,11 @@ func (t *Tables) Sync(c *Conn) error {
 			return fmt.Errorf("read the bridge's flows: %w", err)
 		}
 	}
-	for t.adopted = nil; ; {
+	t.adopted = nil
+	if err := t.putMeters(c); err != nil {
+		return err
+	}
+	for {
 		changes, refuse := t.plan()
 		if len(changes) == 0 {
 			break
@@ -131,6 +142,9 @@ func (t *Tables) Sync(c *Conn) error {
 		if applied {
 			break
 		}
+	}
+	if err := t.removeMeters(c); err != nil {
+		return err
 	}
 	t.settle()
 	t.adopted = c
@@ -150,8 +164,8 @@ func (t *Tables) plan() (changes []message, refuse []func(error)) {
 		add(deleteFlows(mark.table, mark.cookie), nil)
 	}
 	for id := range t.dirtyGroups {
-		if buckets := t.groups[id]; buckets != nil {
-			add(putGroup(id, buckets), func(cause error) {
+		if group, ok := t.groups[id]; ok {
+			add(putGroup(id, group), func(cause error) {
 				delete(t.dirtyGroups, id)
 				t.refusedGroups[id] = t.report(fmt.Sprintf("OpenFlow group %d", id), cause)
 			})
@@ -160,15 +174,23 @@ func (t *Tables) plan() (changes []message, refuse []func(error)) {
 	for key := range t.newFlows {
 		add(addFlow(key, markOf(key, t.flows[key]).cookie, t.flows[key]), func(cause error) {
 			delete(t.newFlows, key)
-			t.refusedFlows[key] = t.report(fmt.Sprintf("a flow of priority %d in OpenFlow table %d", key.Priority, key.Table), cause)
+			t.refusedFlows[key] = t.report(t.subjectOf(key), cause)
 		})
 	}
 	for id := range t.dirtyGroups {
-		if t.groups[id] == nil {
+		if _, ok := t.groups[id]; !ok {
 			add(deleteGroup(id), nil)
 		}
 	}
 	return changes, refuse
+}
+
+func (t *Tables) subjectOf(key FlowKey) string {
+	place := fmt.Sprintf("a flow of priority %d in OpenFlow table %d", key.Priority, key.Table)
+	if t.Describe == nil || t.Describe(key) == "" {
+		return place
+	}
+	return t.Describe(key) + ", " + place
 }
 
 func (t *Tables) report(subject string, cause error) refusal {
@@ -180,7 +202,7 @@ func (t *Tables) report(subject string, cause error) refusal {
 func (t *Tables) adopt(c *Conn) error {
 	const tableAt, cookieAt, groupIDAt = 4, 16, 4
 	t.settle()
-	err := eachRecord(c, flowQuery(flowDescriptions, 0, 0), cookieAt+8, func(b []byte) {
+	err := eachRecord(c, flowQuery(flowDescriptions, allTables, 0, 0), cookieAt+8, func(b []byte) {
 		if table := Table(b[tableAt]); !slices.Contains(t.foreign, table) {
 			t.staleFlows[flowMark{table, binary.BigEndian.Uint64(b[cookieAt:])}] = true
 		}
@@ -196,8 +218,11 @@ func (t *Tables) adopt(c *Conn) error {
 			t.newFlows[key] = true
 		}
 	}
-	for id, buckets := range t.groups {
-		t.SetGroup(id, buckets)
+	if err := t.adoptMeters(c); err != nil {
+		return err
+	}
+	for id, group := range t.groups {
+		t.SetGroup(id, group)
 	}
 	const allGroups = 0xfffffffc
 	return eachRecord(c, append32(newMultipart(groupDescriptions), allGroups, 0), groupIDAt+4, func(b []byte) {
@@ -209,53 +234,24 @@ func (t *Tables) adopt(c *Conn) error {
 func eachRecord(c *Conn, query message, leastSize int, visit func([]byte)) error {
 	replies, err := c.request(query)
 	for _, m := range replies {
-		if m.kind() != multipartReply || len(m) < 16 {
-			return errMalformed
-		}
-		for b := m[16:]; len(b) >= 2; {
-			size := int(binary.BigEndian.Uint16(b))
-			if size < leastSize || size > len(b) {
-				return errMalformed
-			}
-			visit(b[:size])
-			b = b[size:]
+		if err := visitRecords(m, leastSize, visit); err != nil {
+			return err
 		}
 	}
 	return err
 }
 
-// Audit counts the flows of a bridge that is in sync. If someone else has added
-// or removed any, it returns false, and the next Sync repairs that.
-func (t *Tables) Audit(c *Conn) (intact bool, err error) {
-	queries := []message{flowQuery(aggregateStats, cookieTag, cookieTagMask), flowQuery(aggregateStats, 0, 0)}
-	for _, table := range t.foreign {
-		query := flowQuery(aggregateStats, 0, 0)
-		query[16] = byte(table)
-		queries = append(queries, query)
+func visitRecords(m message, leastSize int, visit func([]byte)) error {
+	if m.kind() != multipartReply || len(m) < 16 {
+		return errMalformed
 	}
-	replies, err := c.request(queries...)
-	if err != nil {
-		return false, err
-	}
-	if len(replies) != len(queries) {
-		return false, errMalformed
-	}
-	ours, all := flowCount(replies[0]), flowCount(replies[1])
-	for _, m := range replies[2:] {
-		all -= flowCount(m)
-	}
-	if intact = ours == all && ours == len(t.flows)-len(t.refusedFlows); !intact {
-		t.adopted = nil
-	}
-	return intact, nil
-}
-
-func flowCount(m message) int {
-	const flowCountField = 0x8002<<16 | 3<<9 | 4
-	for b := m[min(20, len(m)):]; len(b) >= 8; b = b[min(4+int(b[3]), len(b)):] {
-		if binary.BigEndian.Uint32(b) == flowCountField {
-			return int(binary.BigEndian.Uint32(b[4:]))
+	for b := m[16:]; len(b) >= 2; {
+		size := int(binary.BigEndian.Uint16(b))
+		if size < leastSize || size > len(b) {
+			return errMalformed
 		}
+		visit(b[:size])
+		b = b[size:]
 	}
-	return 0
+	return nil
 }

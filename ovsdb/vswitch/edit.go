@@ -28,11 +28,25 @@ type Port struct {
 	Name, Bridge string
 	// Type is empty for a network device such as a veth.
 	Type string
-	// Options replaces the interface's options.
-	Options map[string]string
+	// Options and BFD replace the interface's.
+	Options, BFD map[string]string
 	// ExternalIDs and PortExternalIDs are added to those that the rows have.
 	ExternalIDs     map[string]string
 	PortExternalIDs map[string]string
+}
+
+// Is reports whether an interface is as the port describes it.
+func (p Port) Is(i Interface) bool {
+	holds := func(all, some map[string]string) bool {
+		for key, value := range some {
+			if all[key] != value {
+				return false
+			}
+		}
+		return true
+	}
+	return i.Bridge == p.Bridge && i.Type == p.Type && maps.Equal(i.Options, p.Options) && maps.Equal(i.BFD, p.BFD) &&
+		holds(i.ExternalIDs, p.ExternalIDs) && holds(i.PortExternalIDs, p.PortExternalIDs)
 }
 
 // Apply makes all the edits true in one transaction, and returns once reads
@@ -172,8 +186,8 @@ func EnsurePort(port Port) Edit {
 			return fmt.Errorf("add port %s to %s: it is on bridge %s", port.Name, port.Bridge, have.Bridge)
 		}
 		id := rowID{interfaceTable, have.uuid}
-		if have.Type != port.Type || !maps.Equal(have.Options, port.Options) {
-			t.update(id, ovsdb.Row{"type": port.Type, "options": wireMap(port.Options)})
+		if have.Type != port.Type || !maps.Equal(have.Options, port.Options) || !maps.Equal(have.BFD, port.BFD) {
+			t.update(id, ovsdb.Row{"type": port.Type, "options": wireMap(port.Options), "bfd": wireMap(port.BFD)})
 		}
 		t.changeKeys(id, "external_ids", have.ExternalIDs, Keys{Set: port.ExternalIDs})
 		t.changeKeys(rowID{portTable, have.portUUID}, "external_ids", have.PortExternalIDs, Keys{Set: port.PortExternalIDs})
@@ -213,7 +227,7 @@ func (t *transaction) insert(table string, row ovsdb.Row) ovsdb.UUID {
 
 func (t *transaction) insertPort(port Port) ovsdb.UUID {
 	iface := t.insert(interfaceTable, ovsdb.Row{
-		"name": port.Name, "type": port.Type, "options": wireMap(port.Options), "external_ids": wireMap(port.ExternalIDs),
+		"name": port.Name, "type": port.Type, "options": wireMap(port.Options), "bfd": wireMap(port.BFD), "external_ids": wireMap(port.ExternalIDs),
 	})
 	return t.insert(portTable, ovsdb.Row{"name": port.Name, "interfaces": iface, "external_ids": wireMap(port.PortExternalIDs)})
 }

@@ -52,6 +52,8 @@ type interfaceRow struct {
 	OFPort      *int              `ovsdb:"ofport"`
 	Error       *string           `ovsdb:"error"`
 	Options     map[string]string `ovsdb:"options"`
+	BFD         map[string]string `ovsdb:"bfd"`
+	BFDStatus   map[string]string `ovsdb:"bfd_status"`
 	ExternalIDs map[string]string `ovsdb:"external_ids"`
 }
 
@@ -68,7 +70,7 @@ func monitoredTables() []client.TableMonitor {
 		{Table: hostTable, Fields: []string{"bridges", "external_ids", "datapath_types", "iface_types"}},
 		{Table: bridgeTable, Fields: []string{"name", "ports", "datapath_type", "fail_mode", "other_config", "external_ids"}},
 		{Table: portTable, Fields: []string{"name", "interfaces", "external_ids"}},
-		{Table: interfaceTable, Fields: []string{"name", "type", "ofport", "error", "options", "external_ids"}},
+		{Table: interfaceTable, Fields: []string{"name", "type", "ofport", "error", "options", "bfd", "bfd_status", "external_ids"}},
 	}
 }
 
@@ -96,6 +98,7 @@ func (p *portRow) CloneModelInto(into model.Model) {
 func (i *interfaceRow) CloneModel() model.Model {
 	c := *i
 	c.OFPort, c.Error = clonePointer(i.OFPort), clonePointer(i.Error)
+	c.BFD, c.BFDStatus = maps.Clone(i.BFD), maps.Clone(i.BFDStatus)
 	c.Options, c.ExternalIDs = maps.Clone(i.Options), maps.Clone(i.ExternalIDs)
 	return &c
 }

@@ -49,6 +49,9 @@ type Interface struct {
 	Options         map[string]string
 	ExternalIDs     map[string]string
 	PortExternalIDs map[string]string
+	// BFD holds the settings, and BFDUp says that they are on and the peer answers.
+	BFD   map[string]string
+	BFDUp bool
 }
 
 // Equal reports whether i and other are the same in every field.
@@ -56,7 +59,7 @@ func (i Interface) Equal(other Interface) bool {
 	return i.Name == other.Name && i.Port == other.Port && i.Bridge == other.Bridge &&
 		i.Type == other.Type && i.OFPort == other.OFPort && i.Error == other.Error &&
 		maps.Equal(i.Options, other.Options) && maps.Equal(i.ExternalIDs, other.ExternalIDs) &&
-		maps.Equal(i.PortExternalIDs, other.PortExternalIDs)
+		maps.Equal(i.PortExternalIDs, other.PortExternalIDs) && maps.Equal(i.BFD, other.BFD) && i.BFDUp == other.BFDUp
 }
 
 // DB is the host's Open_vSwitch database. It is safe for concurrent use. While

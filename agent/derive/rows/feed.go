@@ -109,6 +109,33 @@ func ReadMembers[R any, T ovsdb.Scalar](f *Feed, table ovsdb.Table[R], column ov
 	return in.Table
 }
 
+// ReadEntries is ReadMembers for a map column.
+func ReadEntries[R any, K, V ovsdb.Scalar](f *Feed, table ovsdb.Table[R], column ovsdb.MapColumn[K, V]) *derive.Table[derive.Pair[ovsdb.UUID, K], V] {
+	type entry = derive.Pair[ovsdb.UUID, K]
+	in := derive.NewInput[entry, V](f.engine, table.Name+"."+string(column))
+	in.Describe(func(e entry) string { return f.describe(table.Name, e.Left) })
+	f.follow(table.Name, func(c ovsdb.RowChange) {
+		removed, added := difference(c, string(column))
+		for atom := range removed.Keys() {
+			in.Delete(entry{Left: c.UUID(), Right: ovsdb.As[K](atom)})
+		}
+		for key, value := range (ovsdb.Map[K, V]{Datum: added}).All() {
+			in.Set(entry{Left: c.UUID(), Right: key}, value)
+		}
+	})
+	return in.Table
+}
+
+// Find names the row with a UUID, whichever table has it, or returns nothing.
+func (f *Feed) Find(id ovsdb.UUID) string {
+	for _, table := range f.tables {
+		if f.data.Row(table, id) != nil {
+			return f.describe(table, id)
+		}
+	}
+	return ""
+}
+
 // A feed is told only of rows that changed, so it need not compare them.
 func neverEqual[R any](R, R) bool { return false }
 
@@ -125,6 +152,9 @@ func (f *Feed) describe(table string, id ovsdb.UUID) string {
 				return fmt.Sprintf("%s %q", table, name)
 			}
 		}
+	}
+	if hint := ovsdb.MapColumn[string, string]("external_ids").Of(row).Get("stage-hint"); hint != "" {
+		return fmt.Sprintf("%s %v (for the Northbound row %s)", table, id, hint)
 	}
 	return table + " " + id.String()
 }

@@ -25,6 +25,8 @@ type cause struct {
 	protocol layers.IPProtocol
 	// whole starts at the IP header, and payload after any extension headers.
 	whole, payload []byte
+	// mtu goes into an ICMP error.
+	mtu uint16
 }
 
 func decode(frame []byte) cause {
@@ -91,6 +93,26 @@ func serialize(all ...gopacket.SerializableLayer) ([]byte, error) {
 	return buffer.Bytes(), err
 }
 
+// datagram returns the UDP header and content of the cause.
+func (c cause) datagram() (udp layers.UDP, ok bool) {
+	ok = c.protocol == layers.IPProtocolUDP && udp.DecodeFromBytes(c.payload, gopacket.NilDecodeFeedback) == nil
+	return udp, ok
+}
+
+// refill gives a datagram another content.
+func (c cause) refill(udp layers.UDP, content []byte) ([]byte, error) {
+	return c.build(layers.IPProtocolUDP, &layers.UDP{SrcPort: udp.SrcPort, DstPort: udp.DstPort}, gopacket.Payload(content))
+}
+
+// between starts a packet that has no cause.
+func between(from ether.MAC, src netip.Addr, to ether.MAC, dst netip.Addr) cause {
+	return cause{srcMAC: from[:], dstMAC: to[:], src: src, dst: dst}
+}
+
+func toAllNodes(from ether.MAC, src netip.Addr) cause {
+	return between(from, src, ether.ForIPv6Group(netip.IPv6LinkLocalAllNodes()), netip.IPv6LinkLocalAllNodes())
+}
+
 func icmp6(kind, code uint8) *layers.ICMPv6 {
 	return &layers.ICMPv6{TypeCode: layers.CreateICMPv6TypeCode(kind, code)}
 }
@@ -143,11 +165,11 @@ func unreachable(c cause, code4, code6 uint8) ([]byte, error) {
 		return nil, nil
 	}
 	if c.src.Is4() {
-		header := &layers.ICMPv4{TypeCode: layers.CreateICMPv4TypeCode(layers.ICMPv4TypeDestinationUnreachable, code4)}
+		header := &layers.ICMPv4{TypeCode: layers.CreateICMPv4TypeCode(layers.ICMPv4TypeDestinationUnreachable, code4), Seq: c.mtu}
 		return c.build(layers.IPProtocolICMPv4, header, gopacket.Payload(c.whole[:min(len(c.whole), quote4)]))
 	}
 	return c.build(layers.IPProtocolICMPv6, icmp6(layers.ICMPv6TypeDestinationUnreachable, code6),
-		gopacket.Payload(append(make([]byte, 4), c.whole[:min(len(c.whole), quote6)]...)))
+		gopacket.Payload(append(binary.BigEndian.AppendUint32(nil, uint32(c.mtu)), c.whole[:min(len(c.whole), quote6)]...)))
 }
 
 // reject answers in the name of the packet's destination, which a group cannot have.

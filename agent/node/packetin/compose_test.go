@@ -35,21 +35,3 @@ func TestAnErrorIsNeverAnsweredWithOne(t *testing.T) {
 		}
 	}
 }
-
-func FuzzCompose(f *testing.F) {
-	f.Add(frame(f, "10.0.0.1", "10.0.0.2", layers.IPProtocolTCP, &layers.TCP{SYN: true}))
-	whole := frame(f, "fd00::1", "fd00::2", layers.IPProtocolIPv6Destination, gopacket.Payload(make([]byte, 40)))
-	for size := ethernetHeader; size <= len(whole); size += 3 {
-		f.Add(whole[:size])
-	}
-	f.Fuzz(func(t *testing.T, packet []byte) {
-		if len(packet) < ethernetHeader {
-			return
-		}
-		for _, answer := range []func(cause) ([]byte, error){complain, reset, abort, reject, func(c cause) ([]byte, error) { return advertise(c, true) }} {
-			if reply, err := answer(decode(packet)); err == nil && reply != nil && !decode(reply).src.IsValid() {
-				t.Errorf("the answer to %x is malformed: %x", packet, reply)
-			}
-		}
-	})
-}

@@ -2,6 +2,7 @@ package packetin
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"net/netip"
 	"time"
@@ -13,42 +14,31 @@ import (
 	"kiln/ovsdb/sb"
 )
 
-// A lesson is a MAC behind a port: a router's neighbour if it has an IP
-// address, and otherwise a station on a switch.
+// A lesson is something behind a port that the Southbound must hear of.
 type lesson struct {
 	Neighbor
 	mac ether.MAC
 }
 
-func (s *Service) learn(service lflow.Service, p of.PacketIn) error {
-	l := lesson{Neighbor{Port: portOf(&p, lflow.InportField)}, ether.MAC(p.Packet[6:12])}
-	if service != lflow.ServicePutFDB {
-		l.IP = netip.AddrFrom16(p.Get(lflow.NeighborField).Bytes()).Unmap()
-	}
-	if l.mac.IsZero() || l.mac.IsMulticast() || l.IP.IsUnspecified() || l.IP.IsMulticast() {
-		return errMalformed
-	}
-	// Packets keep coming until the flow for the row is installed.
-	if s.learned[l] {
+// write passes over repeats: packets keep coming until the row has its flow.
+func (s *Service) write(l lesson, ops ...ovsdb.Op) error {
+	if s.written[l] {
 		return nil
 	}
-	select {
-	case s.lessons <- l:
-		s.learned[l] = true
-		return nil
-	default:
+	if !offerTo(s.writes, ops) {
 		return errors.New("too many addresses wait to be recorded")
 	}
+	s.written[l] = true
+	return nil
 }
 
-// record writes lessons to the Southbound, as many at once as are waiting.
+// record commits as many writes at once as are waiting.
 func (s *Service) record(ctx context.Context) {
 	for {
 		select {
-		case first := <-s.lessons:
-			ops := s.operations(first)
-			for range len(s.lessons) {
-				ops = append(ops, s.operations(<-s.lessons)...)
+		case ops := <-s.writes:
+			for range len(s.writes) {
+				ops = append(ops, <-s.writes...)
 			}
 			if err := s.SB.Transact(ctx, ops...); err != nil && ctx.Err() == nil {
 				s.Log.Debug("cannot record learned addresses", "cause", err)
@@ -59,27 +49,65 @@ func (s *Service) record(ctx context.Context) {
 	}
 }
 
-// operations replace the row rather than look for it, since another chassis may
-// be learning the same thing.
-func (s *Service) operations(l lesson) []ovsdb.Op {
-	now := time.Now().UnixMilli()
-	if !l.IP.IsValid() {
-		table, datapath := sb.FDBTable, int64(l.Datapath)
-		return []ovsdb.Op{
-			ovsdb.DeleteWhere(table.Name, table.MAC.Equals(l.mac.String()), table.DPKey.Equals(datapath)),
-			ovsdb.Insert(table.Name, ovsdb.NewUUID(), table.MAC.Is(l.mac.String()), table.DPKey.Is(datapath), table.PortKey.Is(int64(l.Key)), table.Timestamp.Is(now)),
-		}
+// Refresh says that a learned address is still in use, so that northd keeps its row.
+func (s *Service) Refresh(table string, row ovsdb.UUID) {
+	offerTo(s.writes, []ovsdb.Op{ovsdb.Update(table, row, sb.FDBTable.Timestamp.Is(time.Now().UnixMilli()))})
+}
+
+var errUnknownPort = errors.New("the port is not known")
+
+// learn replaces the row rather than look for it, since another chassis may be
+// learning the same thing.
+func (s *Service) learn(service lflow.Service, p of.PacketIn) error {
+	l, now := lesson{Neighbor: Neighbor{Port: portOf(&p, lflow.InportField)}, mac: ether.MAC(p.Packet[6:12])}, time.Now().UnixMilli()
+	if l.mac.IsZero() || l.mac.IsMulticast() {
+		return errMalformed
 	}
-	s.mu.Lock()
-	port, ok := s.routerPorts[l.Port]
-	s.mu.Unlock()
+	if service == lflow.ServicePutFDB {
+		table, datapath := sb.FDBTable, int64(l.Datapath)
+		return s.write(l, ovsdb.DeleteWhere(table.Name, table.MAC.Equals(l.mac.String()), table.DPKey.Equals(datapath)),
+			ovsdb.Insert(table.Name, ovsdb.NewUUID(), table.MAC.Is(l.mac.String()), table.DPKey.Is(datapath), table.PortKey.Is(int64(l.Key)), table.Timestamp.Is(now)))
+	}
+	if l.IP = netip.AddrFrom16(p.Get(lflow.NeighborField).Bytes()).Unmap(); l.IP.IsUnspecified() || l.IP.IsMulticast() {
+		return errMalformed
+	}
+	port, ok := s.Bindings.get(l.Port)
 	if !ok {
-		return nil
+		return errUnknownPort
 	}
 	table := sb.MACBindingTable
-	return []ovsdb.Op{
-		ovsdb.DeleteWhere(table.Name, table.LogicalPort.Equals(port.Name), table.IP.Equals(l.IP.String())),
+	return s.write(l, ovsdb.DeleteWhere(table.Name, table.LogicalPort.Equals(port.Name), table.IP.Equals(l.IP.String())),
 		ovsdb.Insert(table.Name, ovsdb.NewUUID(), table.LogicalPort.Is(port.Name), table.IP.Is(l.IP.String()), table.MAC.Is(l.mac.String()),
-			table.Datapath.Is(port.Datapath), table.Timestamp.Is(now)),
+			table.Datapath.Is(port.Datapath), table.Timestamp.Is(now)))
+}
+
+// bindVirtual writes once for each packet, so the parent that spoke last wins.
+func (s *Service) bindVirtual(from Port, parameters []byte) error {
+	if len(parameters) != 4 {
+		return errMalformed
 	}
+	key := binary.BigEndian.Uint32(parameters)
+	parent, hasParent := s.Bindings.get(from)
+	virtual, ok := s.Bindings.get(Port{from.Datapath, key})
+	if !ok || !hasParent {
+		return errUnknownPort
+	}
+	if !offerTo(s.writes, []ovsdb.Op{ovsdb.Update(sb.PortBindingTable.Name, virtual.Row,
+		sb.PortBindingTable.Chassis.Is(parent.Chassis), sb.PortBindingTable.VirtualParent.Is(parent.Name))}) {
+		return errors.New("too many changes wait to be recorded")
+	}
+	return nil
+}
+
+// ActivatedOption lists the chassis to which a migrating port has sent a RARP.
+const ActivatedOption = "additional-chassis-activated"
+
+func (s *Service) activate(from Port) error {
+	port, _ := s.Bindings.get(from)
+	if port.Activated == "" {
+		return errUnknownPort
+	}
+	table, key := sb.PortBindingTable, ovsdb.AtomOf(ActivatedOption)
+	return s.write(lesson{Neighbor: Neighbor{Port: from}},
+		ovsdb.Mutate(table.Name, port.Row, string(table.Options), ovsdb.SetOf(key), ovsdb.MapOf(ovsdb.Pair{Key: key, Value: ovsdb.AtomOf(port.Activated)})))
 }

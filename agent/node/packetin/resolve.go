@@ -23,25 +23,21 @@ type waiters struct {
 	solicited time.Time
 }
 
-func nextHopOf(service lflow.Service, p *of.PacketIn) Neighbor {
+func (s *Service) nextHopOf(service lflow.Service, p *of.PacketIn) Neighbor {
 	wide := p.Get(of.XXReg(0)).Bytes()
 	hop := Neighbor{portOf(p, lflow.OutportField), netip.AddrFrom16(wide)}
+	if b, _ := s.Bindings.get(hop.Port); b.StandsFor != 0 {
+		hop.Key = b.StandsFor
+	}
 	if service == lflow.ServiceARP {
 		hop.IP = netip.AddrFrom4([4]byte(wide[:4]))
 	}
 	return hop
 }
 
-func (s *Service) macOf(n Neighbor) (ether.MAC, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	mac, ok := s.neighbors[n]
-	return mac, ok
-}
-
 // hold keeps a packet until its next hop is known, and says whether to ask for it.
-func (s *Service) hold(conn *of.Conn, hop Neighbor, p of.PacketIn) (ask bool) {
-	if mac, ok := s.macOf(hop); ok { // the packet only just missed the flow
+func (s *Service) hold(conn bridge, hop Neighbor, p of.PacketIn) (ask bool) {
+	if mac, ok := s.Neighbors.get(hop); ok { // the packet only just missed the flow
 		resume(conn, p, mac)
 		return false
 	}
@@ -62,9 +58,9 @@ func (s *Service) hold(conn *of.Conn, hop Neighbor, p of.PacketIn) (ask bool) {
 	return ask
 }
 
-func (s *Service) release(conn *of.Conn) {
+func (s *Service) release(conn bridge) {
 	for hop, w := range s.waiting {
-		if mac, ok := s.macOf(hop); ok {
+		if mac, ok := s.Neighbors.get(hop); ok {
 			for _, p := range w.packets {
 				resume(conn, p, mac)
 			}
@@ -75,7 +71,7 @@ func (s *Service) release(conn *of.Conn) {
 	}
 }
 
-func resume(conn *of.Conn, p of.PacketIn, to ether.MAC) {
+func resume(conn bridge, p of.PacketIn, to ether.MAC) {
 	copy(p.Packet, to[:])
 	_ = conn.Resume(p) // a failed connection ends the service's loop
 }

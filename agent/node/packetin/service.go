@@ -1,5 +1,6 @@
-// Package packetin does for packets what flows cannot: it makes new packets
-// from them, holds them while a next hop is resolved, and learns addresses.
+// Package packetin does for packets what flows cannot. It answers them, holds
+// them while a next hop is resolved, learns from them, and sends those that
+// are due by the clock: announcements, queries and probes.
 //
 // It has its own connection to the bridge and bounded queues, and each port has
 // a limit on its rate, so a flood delays neither flows nor other ports.
@@ -8,7 +9,6 @@ package packetin
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/netip"
 	"sync"
@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	queueLength    = 1024
-	portRate       = 500 // packets a second, and the burst
+	queueLength    = 2048
+	portRate       = 500 // packets a second for each service, and the burst
 	reconnectPause = 100 * time.Millisecond
 	sweepInterval  = time.Second
 )
@@ -34,10 +34,16 @@ const (
 // Port is a logical port, by its tunnel keys.
 type Port struct{ Datapath, Key uint32 }
 
-// RouterPort is how the Southbound names a router's port.
-type RouterPort struct {
-	Name     string
-	Datapath ovsdb.UUID
+// Binding is what the Southbound has of a port.
+type Binding struct {
+	Row, Datapath ovsdb.UUID
+	Name          string
+	// Chassis is this host's row.
+	Chassis ovsdb.UUID
+	// StandsFor is the key of the router port of which this is the gateway's instance.
+	StandsFor uint32
+	// Activated is what the port's list of active chassis becomes on a RARP.
+	Activated string
 }
 
 // Neighbor is an address behind a router's port.
@@ -52,70 +58,90 @@ type Config struct {
 	// Socket is the bridge's management socket.
 	Socket string
 	SB     ovsdb.Conn
+	// Wake is signalled when there are new findings.
+	Wake chan<- struct{}
+}
+
+// A bridge takes packets.
+type bridge interface {
+	Send(packet []byte, actions of.Actions) error
+	Resume(of.PacketIn) error
 }
 
 // Service answers the packets of one bridge.
 type Service struct {
 	Config
+
+	// The node fills these.
+	Bindings       Facts[Port, Binding]
+	Neighbors      Facts[Neighbor, ether.MAC]
+	Records        Facts[Name, Record]
+	Snooping       Facts[uint32, Snooping]
+	Announcements  Duties[Announcement, struct{}]
+	Advertisements Duties[Port, Advertisement]
+	Queriers       Duties[uint32, Querier]
+	HealthChecks   Duties[ovsdb.UUID, HealthCheck]
+	BFDSessions    Duties[ovsdb.UUID, BFDSession]
+
+	// The node drains these. A status is as the row's column has it.
+	Members                 Findings[Membership, bool]
+	HealthStatus, BFDStatus Findings[ovsdb.UUID, string]
+
 	packets  chan of.PacketIn
-	lessons  chan lesson
+	writes   chan []ovsdb.Op
 	resolved chan struct{}
 	dropped  atomic.Uint64
+	conn     atomic.Pointer[of.Conn]
+	workers  sync.WaitGroup
+	// probes and sessions lead packets to the duties that wait for them.
+	probes   Facts[probeKey, chan<- cause]
+	sessions Facts[Neighbor, chan<- bfdPacket]
 
-	mu          sync.Mutex
-	routerPorts map[Port]RouterPort
-	neighbors   map[Neighbor]ether.MAC
-	limits      map[Port]*rate.Limiter
+	mu     sync.Mutex
+	limits map[limitKey]*rate.Limiter
 
 	// Of the goroutine that serves.
-	waiting map[Neighbor]*waiters
-	learned map[lesson]bool
+	waiting     map[Neighbor]*waiters
+	written     map[lesson]bool
+	memberships memberships
 }
 
-// New returns a service, which does nothing until it is run.
-func New(cfg Config) *Service {
-	return &Service{
-		Config: cfg, packets: make(chan of.PacketIn, queueLength), lessons: make(chan lesson, queueLength), resolved: make(chan struct{}, 1),
-		routerPorts: map[Port]RouterPort{}, neighbors: map[Neighbor]ether.MAC{}, limits: map[Port]*rate.Limiter{}, learned: map[lesson]bool{},
-	}
+type limitKey struct {
+	Port
+	service lflow.Service
 }
+
+// Start returns a service that runs until ctx ends. Wait returns after that.
+func Start(ctx context.Context, cfg Config) *Service {
+	s := newService(ctx, cfg)
+	s.workers.Go(func() { s.record(ctx) })
+	s.workers.Go(func() {
+		for again := true; again; again = pause(ctx, reconnectPause) {
+			s.Log.Debug("no connection for packets", "cause", s.serve(ctx))
+		}
+	})
+	return s
+}
+
+func newService(ctx context.Context, cfg Config) *Service {
+	s := &Service{
+		Config: cfg, packets: make(chan of.PacketIn, queueLength), writes: make(chan []ovsdb.Op, queueLength), resolved: make(chan struct{}, 1),
+		limits: map[limitKey]*rate.Limiter{}, waiting: map[Neighbor]*waiters{}, written: map[lesson]bool{}, memberships: memberships{},
+	}
+	s.Neighbors.wake, s.Members.wake, s.HealthStatus.wake, s.BFDStatus.wake = s.resolved, cfg.Wake, cfg.Wake, cfg.Wake
+	s.Announcements.open(ctx, &s.workers, s.announce)
+	s.Advertisements.open(ctx, &s.workers, s.keepAdvertising)
+	s.Queriers.open(ctx, &s.workers, s.keepQuerying)
+	s.HealthChecks.open(ctx, &s.workers, s.checkHealth)
+	s.BFDSessions.open(ctx, &s.workers, s.runBFD)
+	return s
+}
+
+// Wait returns when all of the service's goroutines have ended.
+func (s *Service) Wait() { s.workers.Wait() }
 
 // Dropped returns how many packets were malformed, or beyond a limit.
 func (s *Service) Dropped() uint64 { return s.dropped.Load() }
-
-// SetRouterPort tells the service of a port, or that it is gone.
-func (s *Service) SetRouterPort(port Port, name RouterPort, exists bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.routerPorts[port] = name; !exists {
-		delete(s.routerPorts, port)
-	}
-}
-
-// SetNeighbor tells the service of a MAC binding, or that it is gone.
-func (s *Service) SetNeighbor(n Neighbor, mac ether.MAC, exists bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.neighbors[n] = mac; !exists {
-		delete(s.neighbors, n)
-	}
-	ovsdb.Wake(s.resolved)
-}
-
-// Run serves the bridge, whenever it is there, until ctx ends.
-func (s *Service) Run(ctx context.Context) {
-	var learner sync.WaitGroup
-	defer learner.Wait()
-	learner.Go(func() { s.record(ctx) })
-	for {
-		s.Log.Debug("no connection for packets", "cause", s.serve(ctx))
-		select {
-		case <-time.After(reconnectPause):
-		case <-ctx.Done():
-			return
-		}
-	}
-}
 
 func (s *Service) serve(ctx context.Context) error {
 	stream, err := jsonrpc.DialUnix(ctx, s.Socket)
@@ -127,7 +153,9 @@ func (s *Service) serve(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	s.waiting = map[Neighbor]*waiters{}
+	s.conn.Store(conn)
+	defer s.conn.Store(nil)
+	clear(s.waiting)
 	sweep := time.NewTicker(sweepInterval)
 	defer sweep.Stop()
 	for {
@@ -153,76 +181,38 @@ func portOf(p *of.PacketIn, field of.Field) Port {
 }
 
 func (s *Service) admit(p of.PacketIn) {
-	from := portOf(&p, lflow.InportField)
+	request, _ := lflow.ParseRequest(p.Userdata)
+	from := limitKey{portOf(&p, lflow.InportField), request.Service}
 	s.mu.Lock()
 	if s.limits[from] == nil {
 		s.limits[from] = rate.NewLimiter(portRate, portRate)
 	}
 	allowed := s.limits[from].Allow()
 	s.mu.Unlock()
-	if allowed {
-		select {
-		case s.packets <- p:
-			return
-		default:
-		}
+	if !allowed || !offerTo(s.packets, p) {
+		s.dropped.Add(1)
 	}
-	s.dropped.Add(1)
+}
+
+func offerTo[T any](queue chan<- T, item T) (taken bool) {
+	select {
+	case queue <- item:
+		return true
+	default:
+		return false
+	}
 }
 
 func (s *Service) sweep() {
-	clear(s.learned)
+	clear(s.written)
+	s.expireMembers(time.Now())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for port, limit := range s.limits {
+	for key, limit := range s.limits {
 		if limit.Tokens() >= portRate {
-			delete(s.limits, port)
+			delete(s.limits, key)
 		}
 	}
 }
 
 var errMalformed = errors.New("the packet is not what the flow took it for")
-
-func (s *Service) handle(conn *of.Conn, p of.PacketIn) (err error) {
-	service, actions, ok := lflow.ParseUserdata(p.Userdata)
-	if !ok || len(p.Packet) < ethernetHeader {
-		return errMalformed
-	}
-	var reply []byte
-	switch service {
-	case lflow.ServicePutARP, lflow.ServicePutND, lflow.ServicePutFDB:
-		return s.learn(service, p)
-	case lflow.ServiceARP, lflow.ServiceNS:
-		hop := nextHopOf(service, &p)
-		if !s.hold(conn, hop, p) {
-			return nil
-		}
-		reply, err = solicit(decode(p.Packet), hop.IP)
-	case lflow.ServiceNA, lflow.ServiceRouterNA:
-		reply, err = advertise(decode(p.Packet), service == lflow.ServiceRouterNA)
-	case lflow.ServiceICMP:
-		reply, err = complain(decode(p.Packet))
-	case lflow.ServiceReject:
-		reply, err = reject(decode(p.Packet))
-	case lflow.ServiceTCPReset:
-		reply, err = reset(decode(p.Packet))
-	case lflow.ServiceSCTPAbort:
-		reply, err = abort(decode(p.Packet))
-	default:
-		err = fmt.Errorf("service %d is not implemented", service)
-	}
-	if err != nil || reply == nil {
-		return err
-	}
-	return conn.Send(reply, append(restore(p.Metadata), actions...))
-}
-
-// restore gives a new packet the logical place of the one that caused it.
-func restore(metadata of.Match) (actions of.Actions) {
-	for _, t := range metadata {
-		if t.Field == lflow.DatapathField || t.Field == of.PacketMark || t.Field >= of.Reg(0) && t.Field <= of.Reg(15) {
-			actions = actions.Set(t.Field, t.Value)
-		}
-	}
-	return actions
-}

@@ -1,0 +1,45 @@
+package node
+
+import (
+	"time"
+
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/sb"
+)
+
+// usage is the packet counts of the flows of learned rows, when they were last read.
+type usage struct {
+	counts map[of.FlowKey]uint64
+	due    time.Time
+}
+
+// refreshLearned renews the rows that packets have confirmed, once they are a
+// quarter as old as they may get.
+func (n *node) refreshLearned(data *ovsdb.Snapshot) {
+	const share, longestPause = 4, time.Minute
+	if n.ageing.Len() == 0 {
+		n.usage = usage{}
+		return
+	}
+	now := time.Now()
+	if now.Before(n.usage.due) {
+		return
+	}
+	before, pause := n.usage.counts, longestPause
+	n.usage = usage{map[of.FlowKey]uint64{}, now.Add(time.Second)}
+	countOf, err := n.bridge.tables.PacketCounts(n.bridge.conn, lflow.TableCheckFDB, lflow.TableNeighborInUse)
+	if err != nil {
+		return
+	}
+	for key, learned := range n.ageing.All() {
+		pause, n.usage.counts[key] = min(pause, learned.limit/share), before[key]
+		written := time.UnixMilli(sb.FDBTable.Timestamp.Of(data.Row(learned.table, learned.id)))
+		if count := countOf(key); count != before[key] && now.Sub(written) > learned.limit/share {
+			n.usage.counts[key] = count
+			n.services.Refresh(learned.table, learned.id)
+		}
+	}
+	n.usage.due = now.Add(pause)
+}

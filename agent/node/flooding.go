@@ -1,0 +1,122 @@
+package node
+
+import (
+	"slices"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/sb"
+)
+
+// A target is somewhere that this host must send a group's packets. All remote
+// members on one chassis are one target, so a new member mostly changes nothing.
+type target struct {
+	kind   targetKind
+	tunnel tunnel
+	// key is a port's. Behind a tunnel, only another zone's ports have one: it has other groups.
+	key uint32
+}
+
+type targetKind uint8
+
+const (
+	tunnelTarget targetKind = iota
+	// A sourceTarget is on every chassis, and is served by the sender's alone.
+	sourceTarget
+	localTarget
+)
+
+// Open vSwitch drops a packet after 4,096 table lookups, and counts afresh when
+// the packet has been through the datapath again. A group that hashes makes it do
+// that, so a large flood goes through floodGroup in parts of this many ports.
+const floodPart = 48
+
+var (
+	floodGroup = of.Select([]of.Bucket{{Weight: 1, Actions: do().Resubmit(lflow.TableFloodPart)}})
+	partField  = of.Reg(6)
+)
+
+func (n *rules) declareFlooding() {
+	targets := derive.NewCollector[ovsdb.UUID, target](n.engine, "multicast target")
+	members := rows.ReadMembers(n.sb, sb.MulticastGroupTable.Table, sb.MulticastGroupTable.Ports)
+	derive.Each(members, "multicast member", func(r *derive.Run, member derive.Pair[ovsdb.UUID, ovsdb.UUID], _ struct{}) {
+		for _, t := range n.targetsOf(r, member.Right) {
+			targets.Emit(r, member.Left, t)
+		}
+	})
+	type group struct {
+		datapath ovsdb.UUID
+		key      uint32
+	}
+	groups := derive.Map(n.groupRows, "multicast group", func(_ *derive.Run, _ ovsdb.UUID, g sb.MulticastGroup) (group, bool) {
+		return group{g.Datapath(), uint32(g.TunnelKey())}, true
+	})
+	lists := derive.Merge(targets, func(_ ovsdb.UUID, list []target) ([]target, error) { return list, nil })
+	lists.Describe(n.groupRows.Subject)
+	derive.Each(lists, "multicast flows", func(r *derive.Run, id ovsdb.UUID, list []target) {
+		g, _ := groups.Get(r, id)
+		if d, ok := n.datapaths.Get(r, g.datapath); ok {
+			n.addFlood(n.flowsOf(r, id), d.key, g.key, list)
+		}
+	})
+}
+
+func (n *rules) targetsOf(r *derive.Run, id ovsdb.UUID) (targets []target) {
+	p, _ := n.ports.Get(r, id)
+	d, isLocal := n.datapaths.Get(r, p.datapath)
+	switch isPlugged := n.plugged.Has(r, id); {
+	case !isLocal || p.kind == externalPort || p.kind == virtualPort:
+		return nil
+	case p.kind == patchPort && !d.isTransit, p.kind == localPort && isPlugged:
+		return []target{{kind: sourceTarget, key: p.key}}
+	case isPlugged || p.kind == patchPort || n.hosted.Has(r, id) || n.localnets.Has(r, id):
+		targets = []target{{kind: localTarget, key: p.key}}
+	}
+	if n.uplinks.Count(r, p.datapath) > 0 {
+		return targets
+	}
+	holders, _ := n.holders.Get(r, id)
+	for _, t := range n.tunnelsTo(r, holders) {
+		if targets = append(targets, target{tunnel: t}); p.kind == remotePort {
+			targets[len(targets)-1].key = p.key
+		}
+	}
+	return targets
+}
+
+func (n *rules) addFlood(f flowSet, datapath, group uint32, targets []target) {
+	var atSource of.Actions
+	keys := map[targetKind][]uint32{}
+	for i, t := range targets {
+		if t.kind != tunnelTarget {
+			keys[t.kind] = append(keys[t.kind], t.key)
+			continue
+		}
+		if t.key != 0 {
+			atSource = n.encapsulate(f.run, atSource, t.tunnel.isVXLAN, datapath, t.key)
+		} else if i == 0 || targets[i-1].key != 0 || targets[i-1].tunnel.isVXLAN != t.tunnel.isVXLAN {
+			atSource = n.encapsulate(f.run, atSource, t.tunnel.isVXLAN, datapath, group)
+		}
+		atSource = atSource.Output(t.tunnel.ofport)
+	}
+	to := leaving(datapath, group)
+	f.add(lflow.TableRemoteOutput, 100, to, slices.Concat(atSource, n.deliverAll(f, to, keys[sourceTarget]), stayLocal))
+	f.add(lflow.TableLocalOutput, 100, to, n.deliverAll(f, to, keys[localTarget]))
+}
+
+func (n *rules) deliverAll(f flowSet, to of.Match, keys []uint32) (actions of.Actions) {
+	if len(keys) <= floodPart {
+		for _, key := range keys {
+			actions = actions.Clone(do().Set(lflow.OutportField, of.Number(key)).Resubmit(lflow.TableLocalOutput))
+		}
+		return actions
+	}
+	for part := range slices.Chunk(keys, floodPart) {
+		f.add(lflow.TableFloodPart, 100, to.With(partField, of.Number(part[0])), n.deliverAll(f, to, part))
+		actions = actions.Clone(do().Set(partField, of.Number(part[0])).Group(n.groupID(f.run, floodGroup)))
+	}
+	return actions
+}

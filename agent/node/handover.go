@@ -1,0 +1,127 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"kiln/agent/derive"
+	of "kiln/datapath/openflow"
+)
+
+// follow returns a function that passes on what has changed in a table since its last call.
+func follow[K comparable, V any](table *derive.Table[K, V], put func(key K, value V, exists bool)) func() {
+	changed := map[K]struct{}{}
+	table.Watch(func(c derive.Change[K, V]) { changed[c.Key] = struct{}{} })
+	return func() {
+		for key := range changed {
+			value, exists := table.Peek(key)
+			put(key, value, exists)
+		}
+		if len(changed) > 0 {
+			changed = map[K]struct{}{} // a cleared map would still cost its old size to walk
+		}
+	}
+}
+
+// handover takes the rules' results to the bridge and, once that has them, to the services.
+type handover struct {
+	toBridge, toServices []func()
+	// The connections to forget: zones before they get flows, and redirections after they lose theirs.
+	freshZones    []uint16
+	abandoned     []of.Redirection
+	secondFlushes []flush
+}
+
+type flush struct {
+	due  time.Time
+	list []of.Redirection
+}
+
+func (h *handover) nextFlush() time.Time {
+	if len(h.secondFlushes) == 0 {
+		return time.Time{}
+	}
+	return h.secondFlushes[0].due
+}
+
+func (n *node) followRules() {
+	tables, s := n.bridge.tables, n.services
+	tables.Describe = n.originOf
+	n.toBridge = []func(){
+		follow(n.flows, func(key of.FlowKey, flow flowPart, exists bool) {
+			if exists {
+				tables.SetFlow(key, flow.actions)
+			} else {
+				tables.DeleteFlow(key)
+			}
+		}),
+		follow(n.groups, func(id of.GroupID, g of.Group, _ bool) { tables.SetGroup(id, g) }),
+		follow(n.meters, func(id of.MeterID, m of.Meter, _ bool) { tables.SetMeter(id, m) }),
+		// A port must not inherit connections that another was allowed.
+		follow(n.zones, func(user string, grant derive.Grant[uint16], _ bool) {
+			if record, _ := n.misrecorded.Peek(zonePrefix + user); record != "" {
+				n.freshZones = append(n.freshZones, grant.ID)
+			}
+		}),
+		follow(n.redirections, func(r of.Redirection, _ struct{}, exists bool) {
+			if !exists {
+				n.abandoned = append(n.abandoned, r)
+			}
+		}),
+		follow(n.bindings, s.Bindings.Put), follow(n.records, s.Records.Put), follow(n.snooping, s.Snooping.Put),
+	}
+	n.toServices = []func(){
+		follow(n.neighbors, s.Neighbors.Put), follow(n.announcements, s.Announcements.Put), follow(n.advertisements, s.Advertisements.Put),
+		follow(n.queriers, s.Queriers.Put), follow(n.healthChecks, s.HealthChecks.Put), follow(n.bfdSessions, s.BFDSessions.Put),
+	}
+}
+
+func (n *node) takeFindings() {
+	n.services.Members.Drain(n.members.Set, n.members.Delete)
+	n.services.HealthStatus.Drain(n.healthStatus.Set, n.healthStatus.Delete)
+	n.services.BFDStatus.Drain(n.bfdStatus.Set, n.bfdStatus.Delete)
+}
+
+func (n *node) install() error {
+	for _, pass := range n.toBridge {
+		pass()
+	}
+	if len(n.freshZones) > 0 {
+		if err := n.bridge.conn.FlushZones(n.freshZones); err != nil {
+			return fmt.Errorf("flush conntrack zones: %w", err)
+		}
+		n.freshZones = nil
+	}
+	n.bridge.filled = true
+	if err := n.bridge.sync(); err != nil {
+		return err
+	}
+	for _, pass := range n.toServices {
+		pass()
+	}
+	return n.flushAbandoned()
+}
+
+// flushAbandoned does it twice: until ovs-vswitchd has revised the datapath's
+// own flows, a packet can still open a connection to the old backend.
+func (n *node) flushAbandoned() error {
+	const revalidation = 400 * time.Millisecond
+	list, now := n.abandoned, time.Now()
+	if n.abandoned = nil; len(list) > 0 {
+		n.secondFlushes = append(n.secondFlushes, flush{now.Add(revalidation), list})
+	}
+	for ; len(n.secondFlushes) > 0 && now.After(n.secondFlushes[0].due); n.secondFlushes = n.secondFlushes[1:] {
+		list = slices.Concat(list, slices.DeleteFunc(n.secondFlushes[0].list, func(r of.Redirection) bool { _, isBack := n.redirections.Peek(r); return isBack }))
+	}
+	if len(list) == 0 {
+		return nil
+	}
+	err := n.bridge.conn.FlushRedirections(list)
+	if errors.As(err, new(of.Error)) {
+		n.Log.Warn("connections stay with removed backends; flushing them needs Open vSwitch 3.1", "cause", err)
+		return nil
+	}
+	return err
+}

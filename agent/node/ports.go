@@ -1,0 +1,84 @@
+package node
+
+import (
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/ether"
+	"kiln/ovsdb"
+	"kiln/ovsdb/sb"
+)
+
+// portKind is a Port_Binding's type.
+type portKind string
+
+const (
+	vifPort   portKind = ""
+	patchPort portKind = "patch"
+	// A gatewayPort is a patch that exists on one chassis.
+	gatewayPort portKind = "l3gateway"
+	// A redirectPort is the instance of a distributed router port on its gateway.
+	redirectPort portKind = "chassisredirect"
+	localnetPort portKind = "localnet"
+	localPort    portKind = "localport"
+	virtualPort  portKind = "virtual"
+	externalPort portKind = "external"
+	remotePort   portKind = "remote"
+)
+
+// A port is what flows need of a Port_Binding.
+type port struct {
+	name     string
+	kind     portKind
+	datapath ovsdb.UUID
+	key      uint32
+	// peer is the other end of a patch, or the port that a redirectPort stands for.
+	peer string
+	// pinnedTo names the chassis of a gatewayPort.
+	pinnedTo string
+	// redirect names the redirectPort of a router's port. If that alwaysRedirects,
+	// only its gateways need the switch behind it.
+	redirect        string
+	alwaysRedirects bool
+	// group is the HA_Chassis_Group of a redirectPort or an externalPort.
+	group ovsdb.UUID
+}
+
+type portTables struct {
+	bindingRows *derive.Table[ovsdb.UUID, sb.PortBinding]
+	ports       *derive.Table[ovsdb.UUID, port]
+	portsByName *derive.Index[string, ovsdb.UUID, port]
+
+	// datapaths holds those that this host needs, and keys the tunnel keys of
+	// their ports and multicast groups.
+	datapaths *derive.Table[ovsdb.UUID, datapath]
+	keys      *derive.Table[derive.Pair[ovsdb.UUID, string], uint32]
+	groupRows *derive.Table[ovsdb.UUID, sb.MulticastGroup]
+	// scopes holds those datapaths and the groups with any of them, and whether they are routers.
+	scopes       *derive.Table[ovsdb.UUID, bool]
+	scopeMembers *derive.Index[ovsdb.UUID, coverage, struct{}]
+}
+
+func (n *rules) declarePorts() {
+	n.bindingRows = rows.Read(n.sb, sb.PortBindingTable.Table)
+	n.ports = derive.Map(n.bindingRows, "port", func(_ *derive.Run, _ ovsdb.UUID, row sb.PortBinding) (port, bool) {
+		options := row.Options()
+		p := port{
+			name: row.LogicalPort(), kind: portKind(row.Type()), datapath: row.Datapath(), key: uint32(row.TunnelKey()),
+			peer: options.Get("peer") + options.Get("distributed-port"), pinnedTo: options.Get("l3gateway-chassis"),
+			redirect: options.Get("chassis-redirect-port"), alwaysRedirects: options.Get("always-redirect") == "true",
+		}
+		p.group, _ = row.HAChassisGroup()
+		return p, true
+	})
+	n.portsByName = derive.NewIndex(n.ports, func(_ ovsdb.UUID, p port) (string, bool) { return p.name, true })
+}
+
+// stationsOf returns the addresses that a row spells out.
+func stationsOf(row sb.PortBinding) (stations []ether.Station) {
+	for text := range row.MAC().All() {
+		if station, _ := ether.ParseStation(text); !station.MAC.IsZero() {
+			stations = append(stations, station)
+		}
+	}
+	return stations
+}

@@ -1,0 +1,54 @@
+package openflow
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+)
+
+// Lesson is a flow that the bridge adds by itself, modelled on a packet. It goes
+// when the last flow that teaches it does.
+type Lesson struct {
+	Table Table
+	// IdleSeconds, if not zero, is how long the flow outlives its last packet.
+	IdleSeconds uint16
+	// The flow matches Match, and in the fields of Same what the packet has there.
+	Match Match
+	Same  []Field
+	// Mirrored holds pairs: it matches in the first field what the packet has in the second.
+	Mirrored [][2]Field
+	// Loads are the flow's actions.
+	Loads []Assignment
+}
+
+// Assignment gives a subfield a value.
+type Assignment struct {
+	To    Subfield
+	Value Value
+}
+
+// Learn adds a flow to the bridge.
+func (a Actions) Learn(l Lesson) Actions {
+	const immediate, load, priority, deleteLearned = 1 << 13, 1 << 11, 0x8000, 2
+	place := func(b []byte, s Subfield) []byte { return append16(s.Field.appendHeader(b, false), s.Offset) }
+	constant := func(b []byte, kind int, to Subfield, v Value) []byte {
+		wide := v.Bytes()
+		return place(append(append16(b, immediate|kind|to.Width), wide[16-(to.Width+15)/16*2:]...), to)
+	}
+	var specs []byte
+	for _, t := range l.Match {
+		specs = constant(specs, 0, t.Field.All(), t.Value)
+	}
+	for _, f := range l.Same {
+		specs = place(place(append16(specs, f.Bits()), f.All()), f.All())
+	}
+	for _, pair := range l.Mirrored {
+		specs = place(place(append16(specs, pair[0].Bits()), pair[1].All()), pair[0].All())
+	}
+	for _, assignment := range l.Loads {
+		specs = constant(specs, load, assignment.To, assignment.Value)
+	}
+	return a.nicira(16, func(b []byte) []byte {
+		b = binary.BigEndian.AppendUint64(append16(b, int(l.IdleSeconds), 0, priority), uint64(crc32.ChecksumIEEE(specs)))
+		return append(append16(append(append16(b, deleteLearned), byte(l.Table), 0), 0, 0), specs...)
+	})
+}
