@@ -16,6 +16,7 @@ func TestMain(m *testing.M) { lab.Main(m) }
 type site struct {
 	*lab.Central
 	lab      *lab.Lab
+	makers   tiers
 	hv1, hv2 *lab.Host
 }
 
@@ -27,7 +28,7 @@ var allKiln = tiers{lab.Kiln, lab.Kiln, lab.Kiln, lab.Kiln}
 func (m tiers) build(t testing.TB) site {
 	l := lab.New(t)
 	c := l.Central(m.db, m.northd)
-	return site{c, l, c.Chassis("hv1", m.hv1), c.Chassis("hv2", m.hv2)}
+	return site{c, l, m, c.Chassis("hv1", m.hv1), c.Chassis("hv2", m.hv2)}
 }
 
 // inEveryMix runs a scenario with each tier stock in turn. All stock shows that
@@ -35,11 +36,12 @@ func (m tiers) build(t testing.TB) site {
 func inEveryMix(t *testing.T, scenario func(*testing.T, site)) {
 	t.Parallel()
 	for name, m := range map[string]tiers{
-		"all kiln":             allKiln,
-		"stock ovn-controller": {lab.Kiln, lab.Kiln, lab.Stock, lab.Stock},
-		"stock ovn-northd":     {lab.Kiln, lab.Stock, lab.Kiln, lab.Kiln},
-		"stock db, both nodes": {lab.Stock, lab.Kiln, lab.Kiln, lab.Stock},
-		"all stock":            {lab.Stock, lab.Stock, lab.Stock, lab.Stock},
+		"all kiln":                     allKiln,
+		"stock ovn-controller":         {lab.Kiln, lab.Kiln, lab.Stock, lab.Stock},
+		"stock central":                {lab.Stock, lab.Stock, lab.Kiln, lab.Kiln},
+		"stock ovn-northd, both nodes": {lab.Kiln, lab.Stock, lab.Stock, lab.Kiln},
+		"stock db, both nodes":         {lab.Stock, lab.Kiln, lab.Kiln, lab.Stock},
+		"all stock":                    {lab.Stock, lab.Stock, lab.Stock, lab.Stock},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -52,7 +54,7 @@ func inEveryMix(t *testing.T, scenario func(*testing.T, site)) {
 
 func (s site) expectNoProblems() {
 	s.lab.Await(func() error {
-		for _, h := range []*lab.Host{s.Host, s.hv1, s.hv2} {
+		for _, h := range s.lab.Hosts() {
 			// A host with stock's programs has no status.
 			if out, err := h.TryKiln("status"); err == nil && (strings.Contains(out, "Problems") || strings.Contains(out, "not ready")) {
 				return fmt.Errorf("%s", out)
@@ -69,4 +71,22 @@ func expectText(t testing.TB, got string, wanted ...string) {
 			t.Errorf("%q is missing from:\n%s", want, got)
 		}
 	}
+}
+
+// provider connects hosts to a physical network, and gives it a switch of that name.
+func (s site) provider(name string, hosts ...*lab.Host) *lab.Physical {
+	network := s.lab.Physical(name, hosts...)
+	s.NB("ls-add %s -- lsp-add %[1]s %[1]s-net -- set Logical_Switch_Port %[1]s-net type=localnet addresses=unknown options:network_name=%[1]s", name)
+	return network
+}
+
+// eventually waits until a command's output has some text, or with a leading ! until it lacks that.
+func (s site) eventually(command func(string, ...any) string, arguments, text string) {
+	wanted, mustLack := strings.CutPrefix(text, "!")
+	s.lab.Await(func() error {
+		if out := command("%s", arguments); strings.Contains(out, wanted) == mustLack {
+			return fmt.Errorf("%s: wanted %q in:\n%s", arguments, text, out)
+		}
+		return nil
+	})
 }

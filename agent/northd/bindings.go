@@ -2,10 +2,13 @@ package northd
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/datapath/ether"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
@@ -19,6 +22,19 @@ type binding struct {
 	addresses    []string
 	security     []string
 	options, ids map[string]string
+	parent       string
+	tag          int64
+	haGroup      string
+	// requested lists the chassis that may have the port.
+	requested string
+}
+
+type bindingTables struct {
+	// boundPorts holds the ports that have a tunnel key, by name.
+	boundPorts *derive.Table[string, boundPort]
+	present    *presentBindings
+	// upPorts holds the switch ports that are up.
+	upPorts *derive.Table[ovsdb.UUID, struct{}]
 }
 
 type boundPort struct {
@@ -28,21 +44,30 @@ type boundPort struct {
 	key      int64
 }
 
-const patchType = "patch"
+type presentBindings = derive.Index[string, ovsdb.UUID, sb.PortBinding]
+
+const redirectType = "chassisredirect"
 
 func (n *northd) declareBindings() {
+	n.present = derive.NewIndex(rows.Read(n.sb, sb.PortBindingTable.Table), func(_ ovsdb.UUID, b sb.PortBinding) (string, bool) { return b.LogicalPort(), true })
 	wanted := derive.NewCollector[string, binding](n.engine, "port")
 	derive.Each(n.switchPorts, "switch port binding", func(r *derive.Run, id ovsdb.UUID, p switchPort) {
 		row, _ := n.switchPortRows.Get(r, id)
 		b := binding{
-			datapath: p.onSwitch, requestedKey: requestedKey(r, row.Options()), addresses: row.Addresses().Slice(),
-			security: row.PortSecurity().Slice(), options: row.Options().Clone(), ids: row.ExternalIDs().Clone(),
+			datapath: p.onSwitch, requestedKey: requestedKey(r, row.Options()), kind: string(p.kind), addresses: row.Addresses().Slice(),
+			security: row.PortSecurity().Slice(), ids: row.ExternalIDs().Clone(), tag: p.tag,
 		}
 		if alias := b.ids["neutron:port_name"]; alias != "" {
 			b.ids["name"] = alias
 		}
-		if p.toRouter {
-			b.kind, b.options = patchType, peerOption(row.Options().Get("router-port"))
+		if b.parent, _ = row.ParentName(); p.kind != routerLink {
+			group, _ := n.groupOfPort.Get(r, id)
+			b.options, b.haGroup, b.requested = n.optionsOf(r, p, row), group.name, row.Options().Get("requested-chassis")
+		} else {
+			peerID, peer, _ := n.routerPortsByName.First(r, p.peer)
+			if b.patchTo(row.Options().Get("router-port"), peer.chassis); n.isTunnelled(r, peer) {
+				wanted.Emit(r, instanceOf(p.name), n.instance(r, b, p.name, peerID, peer))
+			}
 		}
 		wanted.Emit(r, p.name, b)
 	})
@@ -52,35 +77,74 @@ func (n *northd) declareBindings() {
 		if n.linksByPeer.Count(r, p.name) > 1 {
 			r.Problem("several switch ports lead to it, and only %q works", link.name)
 		}
-		wanted.Emit(r, p.name, binding{
-			datapath: p.router, requestedKey: requestedKey(r, row.Options()), kind: patchType,
+		b := binding{
+			datapath: p.router, requestedKey: requestedKey(r, row.Options()), ids: row.ExternalIDs().Clone(),
 			addresses: []string{strings.Join(append([]string{row.MAC()}, row.Networks().Slice()...), " ")},
-			options:   peerOption(cmp.Or(link.name, p.peer)), ids: row.ExternalIDs().Clone(),
-		})
+		}
+		b.patchTo(cmp.Or(link.name, p.peer), p.chassis)
+		if maps.Copy(b.options, periodicAdvertisement(p, row)); p.isGateway {
+			b.options["chassis-redirect-port"] = instanceOf(p.name)
+			wanted.Emit(r, instanceOf(p.name), n.instance(r, b, p.name, id, p))
+		}
+		wanted.Emit(r, p.name, b)
 	})
-	present := derive.NewIndex(rows.Read(n.sb, sb.PortBindingTable.Table), func(_ ovsdb.UUID, b sb.PortBinding) (string, bool) { return b.LogicalPort(), true })
-	n.chassis = rows.Read(n.sb, sb.ChassisTable.Table)
-	n.bindPorts(derive.Unique(wanted), present)
-	n.reportPortsUp(present)
+	n.bindPorts(derive.Unique(wanted))
+	n.reportPorts()
 }
 
-func peerOption(name string) map[string]string {
-	if name == "" {
-		return nil
+func (b *binding) patchTo(peer, chassis string) {
+	if b.kind, b.options = "patch", map[string]string{}; peer != "" {
+		b.options["peer"] = peer
 	}
-	return map[string]string{"peer": name}
+	if chassis != "" {
+		b.kind, b.options["l3gateway-chassis"] = "l3gateway", chassis
+	}
 }
 
-type (
-	presentBindings = derive.Index[string, ovsdb.UUID, sb.PortBinding]
-	chassisRows     = derive.Table[ovsdb.UUID, sb.Chassis]
-)
+// instance returns the binding that stands for another on the chassis of a gateway port.
+func (n *northd) instance(r *derive.Run, of binding, name string, gatewayID ovsdb.UUID, gateway routerPort) binding {
+	group, _ := n.groupOfPort.Get(r, gatewayID)
+	b := binding{datapath: of.datapath, kind: redirectType, addresses: of.addresses, ids: of.ids, haGroup: group.name, options: map[string]string{"distributed-port": name}}
+	if !n.floatingRouters.Has(r, gateway.router) {
+		b.options["always-redirect"] = "true"
+	}
+	return b
+}
 
-func (n *northd) bindPorts(wanted *derive.Table[string, binding], present *presentBindings) {
+func (n *northd) optionsOf(r *derive.Run, p switchPort, row nb.LogicalSwitchPort) map[string]string {
+	options := row.Options().Clone()
+	if s, _ := n.switches.Get(r, p.onSwitch); s.passesTags {
+		options["vlan-passthru"] = "true"
+	}
+	// The chassis to which the port migrates writes this one.
+	const activated = "additional-chassis-activated"
+	if strings.Contains(options["requested-chassis"], ",") {
+		if _, present, _ := n.present.First(r, p.name); present.Options().Get(activated) != "" {
+			options[activated] = present.Options().Get(activated)
+		}
+	}
+	if p.kind == remotePort && !n.remoteChassis(r, options["requested-chassis"]).IsZero() {
+		options[boundByNorthd] = "true"
+	}
+	return options
+}
+
+// boundByNorthd marks a remote port whose chassis comes from requested-chassis.
+const boundByNorthd = "is-remote-nb-bound"
+
+func (n *northd) remoteChassis(r *derive.Run, requested string) ovsdb.UUID {
+	main, _ := n.requestedChassis(r, requested)
+	if chassis, _ := n.chassis.Get(r, main); chassis.OtherConfig().Get("is-remote") != "true" {
+		return ovsdb.UUID{}
+	}
+	return main
+}
+
+func (n *northd) bindPorts(wanted *derive.Table[string, binding]) {
 	claims := derive.Map(wanted, "port key claim", func(r *derive.Run, name string, b binding) (derive.Claim[ovsdb.UUID, int64], bool) {
 		claim := derive.Claim[ovsdb.UUID, int64]{Pool: b.datapath, Want: b.requestedKey, Need: derive.Preferably}
 		datapath, _ := n.bound.Get(r, b.datapath)
-		if _, row, ok := present.First(r, name); ok && row.Datapath() == datapath.binding {
+		if _, row, ok := n.present.First(r, name); ok && row.Datapath() == datapath.binding {
 			claim.Held = row.TunnelKey()
 		}
 		return claim, true
@@ -94,56 +158,43 @@ func (n *northd) bindPorts(wanted *derive.Table[string, binding], present *prese
 	table := sb.PortBindingTable
 	bindings := rows.Own(n.toSB, table.Table, func(b sb.PortBinding) (string, bool) { return b.LogicalPort(), true })
 	bindings.Initially(table.Up.Is(false))
-	requested := requestedChassis(n.chassis)
 	n.boundPorts = derive.Map(wanted, "port binding", func(r *derive.Run, name string, b binding) (boundPort, bool) {
 		grant, _ := keys.Get(r, name)
 		if !isGranted(r, grant, b.requestedKey) {
 			return boundPort{}, false
 		}
 		datapath, _ := n.bound.Get(r, b.datapath)
-		main, additional := requested(r, b.options["requested-chassis"])
-		bindings.Want(r, name,
+		main, additional := n.requestedChassis(r, b.requested)
+		var group ovsdb.UUID
+		if b.haGroup != "" {
+			group = n.haGroups.Ref(r, b.haGroup)
+		}
+		columns := []ovsdb.Field{
 			table.LogicalPort.Is(name), table.Datapath.Is(datapath.binding), table.TunnelKey.Is(grant.ID), table.Type.Is(b.kind),
 			table.MAC.Is(b.addresses...), table.PortSecurity.Is(b.security...), table.Options.Is(b.options), table.ExternalIDs.Is(b.ids),
-			table.RequestedChassis.IsOrUnset(main), table.RequestedAdditionalChassis.Is(additional...))
+			table.RequestedChassis.IsOrUnset(main), table.RequestedAdditionalChassis.Is(additional...),
+			table.ParentPort.IsOrUnset(b.parent), table.Tag.IsOrUnset(b.tag), table.HAChassisGroup.IsOrUnset(group),
+		}
+		if portKind(b.kind) == remotePort {
+			if _, present, _ := n.present.First(r, name); b.options[boundByNorthd]+present.Options().Get(boundByNorthd) != "" {
+				columns = append(columns, table.Chassis.IsOrUnset(n.remoteChassis(r, b.requested)))
+			}
+		}
+		bindings.Want(r, name, columns...)
 		return boundPort{bindings.Ref(r, name), b.datapath, grant.ID}, true
 	})
 }
 
-// requestedChassis returns a function that resolves a list of chassis, each
-// given by its name or its host's.
-func requestedChassis(chassis *chassisRows) func(*derive.Run, string) (ovsdb.UUID, []ovsdb.UUID) {
-	byName := derive.NewIndex(chassis, func(_ ovsdb.UUID, c sb.Chassis) (string, bool) { return c.Name(), true })
-	byHost := derive.NewIndex(chassis, func(_ ovsdb.UUID, c sb.Chassis) (string, bool) { return c.Hostname(), true })
-	return func(r *derive.Run, list string) (main ovsdb.UUID, additional []ovsdb.UUID) {
-		for i, name := range strings.FieldsFunc(list, func(c rune) bool { return c == ',' }) {
-			switch found := append(byName.Keys(r, name), byHost.Keys(r, name)...); {
-			case len(found) == 0:
-			case i == 0:
-				main = found[0]
-			default:
-				additional = append(additional, found[0])
-			}
+// requestedChassis resolves a list of chassis, each given by its name or its host's.
+func (n *northd) requestedChassis(r *derive.Run, list string) (main ovsdb.UUID, additional []ovsdb.UUID) {
+	for i, name := range ether.SplitList(list) {
+		switch found := slices.Concat(n.chassisByName.Keys(r, name), n.chassisByHost.Keys(r, name)); {
+		case len(found) == 0:
+		case i == 0:
+			main = found[0]
+		default:
+			additional = append(additional, found[0])
 		}
-		return main, additional
 	}
-}
-
-func (n *northd) reportPortsUp(present *presentBindings) {
-	// An older chassis never sets up, so there being bound is all that can be known.
-	setsUp := derive.Map(n.chassis, "chassis sets up", func(_ *derive.Run, _ ovsdb.UUID, c sb.Chassis) (bool, bool) {
-		return c.OtherConfig().Get("port-up-notif") == "true", true
-	})
-	status := rows.OwnColumns(n.toNB, nb.LogicalSwitchPortTable.Table)
-	derive.Each(n.switchPorts, "port up", func(r *derive.Run, id ovsdb.UUID, p switchPort) {
-		up := p.toRouter
-		if _, row, ok := present.First(r, p.name); ok && !up {
-			if on, isBound := row.Chassis(); isBound {
-				confirms, _ := setsUp.Get(r, on)
-				confirmed, _ := row.Up()
-				up = confirmed || !confirms
-			}
-		}
-		status.Want(r, id, nb.LogicalSwitchPortTable.Up.Is(up))
-	})
+	return main, additional
 }

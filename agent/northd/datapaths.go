@@ -1,6 +1,7 @@
 package northd
 
 import (
+	"maps"
 	"strconv"
 
 	"kiln/agent/derive"
@@ -24,12 +25,12 @@ type datapath struct {
 	kind         datapathKind
 	name, alias  string
 	requestedKey int64
+	// forChassis holds the settings that a chassis reads from the binding.
+	forChassis map[string]string
 }
 
 type datapathTables struct {
-	switchRows *derive.Table[ovsdb.UUID, nb.LogicalSwitch]
-	routerRows *derive.Table[ovsdb.UUID, nb.LogicalRouter]
-	datapaths  *derive.Table[ovsdb.UUID, datapath]
+	datapaths *derive.Table[ovsdb.UUID, datapath]
 	// bound holds the datapaths that have a tunnel key.
 	bound     *derive.Table[ovsdb.UUID, boundDatapath]
 	keyLimits *derive.Table[rows.Only, keyLimits]
@@ -41,17 +42,24 @@ type boundDatapath struct {
 	key     int64
 }
 
-type keyLimits struct{ datapaths, ports derive.Range[int64] }
+type keyLimits struct {
+	datapaths, ports, groups derive.Range[int64]
+	isVXLAN                  bool
+}
 
 func (n *northd) declareDatapaths() {
-	n.switchRows, n.routerRows = rows.Read(n.nb, nb.LogicalSwitchTable.Table), rows.Read(n.nb, nb.LogicalRouterTable.Table)
 	all := derive.NewCollector[ovsdb.UUID, datapath](n.engine, "datapath")
 	derive.Each(n.switchRows, "switch", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitch) {
-		all.Emit(r, id, datapath{switchKind, row.Name(), row.ExternalIDs().Get("neutron:network_name"), requestedKey(r, row.OtherConfig())})
+		all.Emit(r, id, datapath{switchKind, row.Name(), row.ExternalIDs().Get("neutron:network_name"), requestedKey(r, row.OtherConfig()),
+			pick(row.OtherConfig(), "fdb_age_threshold", "interconn-ts")})
 	})
 	derive.Each(n.routerRows, "router", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalRouter) {
 		if isEnabled(row.Enabled()) {
-			all.Emit(r, id, datapath{routerKind, row.Name(), row.ExternalIDs().Get("neutron:router_name"), requestedKey(r, row.Options())})
+			settings := pick(row.Options(), "mac_binding_age_threshold", "snat-ct-zone")
+			if row.Options().Get("always_learn_from_arp_request") == "false" {
+				settings["always_learn_from_arp_request"] = "false"
+			}
+			all.Emit(r, id, datapath{routerKind, row.Name(), row.ExternalIDs().Get("neutron:router_name"), requestedKey(r, row.Options()), settings})
 		}
 	})
 	n.datapaths = derive.Unique(all)
@@ -63,6 +71,16 @@ func (n *northd) declareDatapaths() {
 	})
 	n.declareKeyLimits()
 	n.bindDatapaths()
+}
+
+func pick(options ovsdb.Map[string, string], keys ...string) map[string]string {
+	picked := map[string]string{}
+	for _, key := range keys {
+		if value := options.Get(key); value != "" {
+			picked[key] = value
+		}
+	}
+	return picked
 }
 
 func isEnabled(enabled, isSet bool) bool { return enabled || !isSet }
@@ -81,11 +99,12 @@ func requestedKey(r *derive.Run, options ovsdb.Map[string, string]) int64 {
 func (n *northd) declareKeyLimits() {
 	encaps := derive.NewIndex(rows.Read(n.sb, sb.EncapTable.Table), func(_ ovsdb.UUID, e sb.Encap) (string, bool) { return e.Type(), true })
 	n.keyLimits = derive.Map(n.once, "key limits", func(r *derive.Run, _ rows.Only, _ struct{}) (keyLimits, bool) {
-		if encaps.Count(r, sb.EncapTypeVXLAN) > 0 {
-			return keyLimits{derive.Range[int64]{First: 1, Last: 1<<12 - 1}, derive.Range[int64]{First: 1, Last: 1<<11 - 1}}, true
+		type keys = derive.Range[int64]
+		if encaps.Count(r, sb.EncapTypeVXLAN) > 0 && n.global(r).followsVXLAN {
+			return keyLimits{keys{First: 1, Last: 1<<12 - 1}, keys{First: 1, Last: 1<<11 - 1}, keys{First: firstIPGroup, Last: 1<<15 + 1<<11 - 1}, true}, true
 		}
 		// The highest keys are for switches that span zones.
-		return keyLimits{derive.Range[int64]{First: 1, Last: 1<<24 - 1<<16, Max: 1<<24 - 1}, derive.Range[int64]{First: 1, Last: 1<<15 - 1}}, true
+		return keyLimits{keys{First: 1, Last: 1<<24 - 1<<16, Max: 1<<24 - 1}, keys{First: 1, Last: 1<<15 - 1}, keys{First: firstIPGroup, Last: 1<<16 - 1}, false}, true
 	})
 }
 
@@ -117,7 +136,7 @@ func (n *northd) bindDatapaths() {
 			return boundDatapath{}, false
 		}
 		ids := map[string]string{string(d.kind): id.String(), "name": d.name}
-		if d.alias != "" {
+		if maps.Copy(ids, d.forChassis); d.alias != "" {
 			ids["name2"] = d.alias
 		}
 		bindings.Want(r, id, table.TunnelKey.Is(grant.ID), table.ExternalIDs.Is(ids))

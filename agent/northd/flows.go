@@ -2,6 +2,7 @@ package northd
 
 import (
 	"fmt"
+	"slices"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -10,62 +11,19 @@ import (
 	"kiln/ovsdb/sb"
 )
 
-// A stage is one table of a pipeline. The names are ovn-northd's, so that a
-// trace reads the same.
-type stage struct {
-	pipeline lflow.Pipeline
-	table    int64
-	name     string
+// A datapathSet holds switches or routers, by their Northbound rows.
+type datapathSet = derive.Table[ovsdb.UUID, struct{}]
+
+type flowTables struct {
+	flows        *rows.ByID
+	groups       *rows.ByID
+	groupMembers *rows.Members[ovsdb.UUID]
+	kinds        map[datapathKind]*datapathSet
+	classes      map[*datapathSet]*derive.Table[ovsdb.UUID, struct{}]
+	meterTables
 }
 
-var (
-	switchCheckSource = stage{lflow.Ingress, 0, "ls_in_check_port_sec"}
-	switchAdmit       = stage{lflow.Ingress, 1, "ls_in_apply_port_sec"}
-	switchLookupMAC   = stage{lflow.Ingress, 2, "ls_in_lookup_fdb"}
-	switchLearnMAC    = stage{lflow.Ingress, 3, "ls_in_put_fdb"}
-	switchTrackIn     = stage{lflow.Ingress, 4, "ls_in_pre_acl"}
-	switchJudgeIn     = stage{lflow.Ingress, 5, "ls_in_acl_eval"}
-	switchActIn       = stage{lflow.Ingress, 6, "ls_in_acl_action"}
-	switchJudgeLate   = stage{lflow.Ingress, 7, "ls_in_acl_after_lb_eval"}
-	switchActLate     = stage{lflow.Ingress, 8, "ls_in_acl_after_lb_action"}
-	switchCommitIn    = stage{lflow.Ingress, 9, "ls_in_stateful"}
-	switchRespond     = stage{lflow.Ingress, 10, "ls_in_arp_rsp"}
-	switchForward     = stage{lflow.Ingress, 11, "ls_in_l2_lkup"}
-	switchUnknown     = stage{lflow.Ingress, 12, "ls_in_l2_unknown"}
-	switchTrackOut    = stage{lflow.Egress, 0, "ls_out_pre_acl"}
-	switchJudgeOut    = stage{lflow.Egress, 1, "ls_out_acl_eval"}
-	switchActOut      = stage{lflow.Egress, 2, "ls_out_acl_action"}
-	switchCommitOut   = stage{lflow.Egress, 3, "ls_out_stateful"}
-	switchCheckTarget = stage{lflow.Egress, 4, "ls_out_check_port_sec"}
-	switchDeliver     = stage{lflow.Egress, 5, "ls_out_apply_port_sec"}
-
-	routerAdmit          = stage{lflow.Ingress, 0, "lr_in_admission"}
-	routerLookupNeighbor = stage{lflow.Ingress, 1, "lr_in_lookup_neighbor"}
-	routerLearnNeighbor  = stage{lflow.Ingress, 2, "lr_in_learn_neighbor"}
-	routerInput          = stage{lflow.Ingress, 3, "lr_in_ip_input"}
-	routerRoute          = stage{lflow.Ingress, 4, "lr_in_ip_routing"}
-	routerResolve        = stage{lflow.Ingress, 5, "lr_in_arp_resolve"}
-	routerSolicit        = stage{lflow.Ingress, 6, "lr_in_arp_request"}
-	routerDeliver        = stage{lflow.Egress, 0, "lr_out_delivery"}
-)
-
-// The registers. A chassis looks for the next hop in reg0 or xxreg0.
-var (
-	insecure      = lflow.Reg(0).Bit(15)
-	macKnown      = lflow.Reg(0).Bit(11)
-	neighborKnown = lflow.Reg(9).Bit(2)
-	// arpSource is the router's own address on the next hop's network.
-	arpSource = lflow.Reg(5).AsIP()
-)
-
-func nextHop(f lflow.Family) lflow.IPField { return lflow.Pick(f, lflow.Reg(0), lflow.XXReg(0)).AsIP() }
-
-var families = []lflow.Family{lflow.IPv4, lflow.IPv6}
-
-// noPort is the name that the outport has while it is not set.
-const noPort = "none"
-
-// A flowSet adds flows to one datapath, or to all of a kind.
+// A flowSet adds flows to one datapath, or to a group of them.
 type flowSet struct {
 	run   *derive.Run
 	table *rows.ByID
@@ -75,38 +33,85 @@ type flowSet struct {
 	origin ovsdb.UUID
 	// port lets a chassis skip the flows unless that port is its own.
 	port string
+
+	// meters returns the datapath's Copp, and meter is the one for these flows.
+	meters func() map[string]string
+	meter  string
+	// overrides means that a group has the flows, and only those with a meter need a copy.
+	overrides bool
 }
 
 func (n *northd) declareFlowTables() {
-	n.flows = rows.OwnByID(n.toSB, sb.LogicalFlowTable.Table)
-	groups := rows.OwnByID(n.toSB, sb.LogicalDPGroupTable.Table)
-	members := rows.OwnMembers(n.toSB, sb.LogicalDPGroupTable.Table, sb.LogicalDPGroupTable.Datapaths, everyMember[sb.LogicalDPGroup])
-	kinds := derive.NewSet[datapathKind](n.engine, "kind of datapath")
-	derive.Each(n.bound, "datapath group", func(r *derive.Run, _ ovsdb.UUID, d boundDatapath) {
-		kinds.Add(r, d.kind)
-		groups.Want(r, groupOf(d.kind))
-		members.Add(r, groupOf(d.kind), d.binding)
-	})
-	n.kinds = derive.Distinct(kinds)
+	n.flows, n.groups = rows.OwnByID(n.toSB, sb.LogicalFlowTable.Table), rows.OwnByID(n.toSB, sb.LogicalDPGroupTable.Table)
+	n.groupMembers = rows.OwnMembers(n.toSB, sb.LogicalDPGroupTable.Table, sb.LogicalDPGroupTable.Datapaths, everyMember[sb.LogicalDPGroup])
+	n.kinds, n.classes = map[datapathKind]*datapathSet{}, map[*datapathSet]*derive.Table[ovsdb.UUID, struct{}]{}
+	for _, kind := range []datapathKind{switchKind, routerKind} {
+		n.kinds[kind] = where(n.bound, string(kind), func(d boundDatapath) bool { return d.kind == kind })
+	}
+	n.declareMeters()
 }
 
 func everyMember[R any](*ovsdb.Snapshot, R, ovsdb.UUID) bool { return true }
 
-func groupOf(kind datapathKind) ovsdb.UUID { return ovsdb.DeriveUUID([]byte("every " + kind)) }
+func where[V any](table *derive.Table[ovsdb.UUID, V], name string, holds func(V) bool) *datapathSet {
+	return derive.Map(table, name, func(_ *derive.Run, _ ovsdb.UUID, value V) (struct{}, bool) { return struct{}{}, holds(value) })
+}
 
-// onEvery declares flows that all datapaths of a kind share.
-func (n *northd) onEvery(kind datapathKind, name string, add func(flowSet)) {
-	derive.Each(n.kinds, name, func(r *derive.Run, k datapathKind, _ struct{}) {
-		if k == kind {
-			add(flowSet{run: r, table: n.flows, group: groupOf(kind)})
+func union(e *derive.Engine, name string, sets ...*datapathSet) *datapathSet {
+	all := derive.NewSet[ovsdb.UUID](e, name)
+	for _, set := range sets {
+		derive.Each(set, name, func(r *derive.Run, id ovsdb.UUID, _ struct{}) { all.Add(r, id) })
+	}
+	return derive.Distinct(all)
+}
+
+// join makes a datapath a member of a Logical_DP_Group, if it has a binding.
+func (n *northd) join(r *derive.Run, group, datapath ovsdb.UUID) bool {
+	d, ok := n.bound.Get(r, datapath)
+	if ok {
+		n.groups.Want(r, group)
+		n.groupMembers.Add(r, group, d.binding)
+	}
+	return ok
+}
+
+// onSome declares flows that a set of datapaths share, and must declare at least
+// one. The set's group is called after the first such declaration.
+func (n *northd) onSome(members *datapathSet, name string, add func(flowSet)) {
+	if n.classes[members] == nil {
+		group, inUse := ovsdb.DeriveUUID([]byte(name)), derive.NewSet[ovsdb.UUID](n.engine, name)
+		derive.Each(members, name+" group", func(r *derive.Run, id ovsdb.UUID, _ struct{}) {
+			if n.join(r, group, id) {
+				inUse.Add(r, group)
+			}
+		})
+		n.classes[members] = derive.Distinct(inUse)
+	}
+	derive.Each(n.classes[members], name, func(r *derive.Run, group ovsdb.UUID, _ struct{}) { add(n.flowsOnGroup(r, group, ovsdb.UUID{})) })
+	derive.Each(n.copps, name+" with meters", func(r *derive.Run, id ovsdb.UUID, _ map[string]string) {
+		if f := n.flowsOn(r, id, id); members.Has(r, id) {
+			f.overrides = true
+			add(f)
 		}
 	})
 }
 
-// flowsOn returns the set for a datapath, which must be bound.
+// onEvery declares flows that all datapaths of a kind share.
+func (n *northd) onEvery(kind datapathKind, name string, add func(flowSet)) {
+	n.onSome(n.kinds[kind], string(kind)+" "+name, add)
+}
+
+func (n *northd) flowsOnGroup(r *derive.Run, group, origin ovsdb.UUID) flowSet {
+	return flowSet{run: r, table: n.flows, group: group, origin: origin}
+}
+
+// flowsOn returns the set for a datapath. If that has no binding, it adds nothing.
 func (n *northd) flowsOn(r *derive.Run, datapath, origin ovsdb.UUID) flowSet {
 	d, _ := n.bound.Get(r, datapath)
-	return flowSet{run: r, table: n.flows, datapath: d.binding, origin: origin}
+	return flowSet{run: r, table: n.flows, datapath: d.binding, origin: origin, meters: func() map[string]string {
+		meters, _ := n.copps.Get(r, datapath)
+		return meters
+	}}
 }
 
 // eachSwitchPort and eachRouterPort declare the flows of each port.
@@ -124,8 +129,26 @@ func (s flowSet) onlyAt(port string) flowSet {
 	return s
 }
 
+// limited returns the set for flows that send the agent packets of a protocol
+// that Copp knows. The priority above a shared one's must be free.
+func (s flowSet) limited(protocol string) flowSet {
+	if s.meters != nil {
+		s.meter = s.meters()[protocol]
+	}
+	return s
+}
+
+func (s flowSet) limitedICMP(f lflow.Family) flowSet {
+	return s.limited(lflow.Pick(f, "icmp4-error", "icmp6-error"))
+}
+
 // add makes a flow. Its UUID is a hash of its content, so a flow never changes.
 func (s flowSet) add(at stage, priority int, match lflow.Match, actions ...lflow.Action) {
+	if s.datapath.IsZero() && s.group.IsZero() || s.overrides && s.meter == "" {
+		return
+	} else if s.overrides {
+		priority++
+	}
 	table, matchText, actionText := sb.LogicalFlowTable, match.String(), lflow.Actions(actions).String()
 	ids, tags := map[string]string{"stage-name": at.name}, map[string]string{}
 	if !s.origin.IsZero() {
@@ -134,18 +157,32 @@ func (s flowSet) add(at stage, priority int, match lflow.Match, actions ...lflow
 	if s.port != "" {
 		tags["in_out_port"] = s.port
 	}
-	content := fmt.Appendf(nil, "%x%x%x %v %d %s\x00%s\x00%s", s.datapath[:], s.group[:], s.origin[:4], at, priority, s.port, matchText, actionText)
+	content := fmt.Appendf(nil, "%x%x%x %v %d %s\x00%s\x00%s\x00%s", s.datapath[:], s.group[:], s.origin[:4], at, priority, s.port, s.meter, matchText, actionText)
 	s.table.Want(s.run, ovsdb.DeriveUUID(content),
-		table.LogicalDatapath.IsOrUnset(s.datapath), table.LogicalDPGroup.IsOrUnset(s.group),
+		table.LogicalDatapath.IsOrUnset(s.datapath), table.LogicalDPGroup.IsOrUnset(s.group), table.ControllerMeter.IsOrUnset(s.meter),
 		table.Pipeline.Is(at.pipeline.String()), table.TableID.Is(at.table), table.Priority.Is(int64(priority)),
 		table.Match.Is(matchText), table.Actions.Is(actionText), table.Tags.Is(tags), table.ExternalIDs.Is(ids))
 }
 
+// then returns a list with more actions, and leaves the first as it is.
+func then(first []lflow.Action, more ...lflow.Action) []lflow.Action {
+	return slices.Concat(first, more)
+}
+
 // sendBack ends a reply to the port that asked.
 func sendBack(actions ...lflow.Action) []lflow.Action {
-	return append(actions, lflow.Move(lflow.Outport, lflow.Inport), lflow.Set(lflow.FlagsLoopback, true), lflow.Output)
+	return then(actions, lflow.Move(lflow.Outport, lflow.Inport), lflow.Set(lflow.FlagsLoopback, true), lflow.Output)
 }
 
 func outputTo(port string) []lflow.Action {
 	return lflow.Actions{lflow.Set(lflow.Outport, port), lflow.Output}
+}
+
+// userMatch parses a user's match, so that it cannot reach into the flow around it.
+func userMatch(r *derive.Run, text string) (lflow.Match, bool) {
+	match, err := lflow.ParseMatch(text)
+	if err != nil {
+		r.Problem("it is NOT ENFORCED: match %.200q: %v", text, err)
+	}
+	return match, err == nil
 }

@@ -17,18 +17,26 @@ func only[R any](R) (rows.Only, bool) { return rows.Only{}, true }
 // declareGlobals passes nb_cfg down, and reports how far it has come: sb_cfg
 // once the Southbound has it, and hv_cfg once every chassis has.
 func (n *northd) declareGlobals() {
-	north, south := rows.ReadOnly(n.nb, nb.NBGlobalTable.Table), rows.ReadOnly(n.sb, sb.SBGlobalTable.Table)
+	north, south := n.globalRow, rows.ReadOnly(n.sb, sb.SBGlobalTable.Table)
 	northRow, southRow := rows.Own(n.toNB, nb.NBGlobalTable.Table, only), rows.Own(n.toSB, sb.SBGlobalTable.Table, only)
 	// A node takes a new UUID as the sign of a database that was made anew.
 	northRow.UseRandomIDs()
 	southRow.UseRandomIDs()
 	n.toSB.WriteLast(sb.SBGlobalTable.Name)
 
+	published := rows.OwnKeys(n.toNB, nb.NBGlobalTable.Table, nb.NBGlobalTable.Options, func(*ovsdb.Snapshot, nb.NBGlobal, string) bool { return false })
 	derive.Each(n.once, "SB_Global", func(r *derive.Run, key rows.Only, _ struct{}) {
-		global, _ := north.Get(r, key)
+		global, exists := north.Get(r, key)
 		limits, _ := n.keyLimits.Get(r, key)
 		options := global.Options().Clone()
-		options["max_tunid"] = strconv.FormatInt(limits.datapaths.Last, 10)
+		if o := n.global(r); exists {
+			for key, value := range map[string]string{
+				"max_tunid": strconv.FormatInt(limits.datapaths.Last, 10), "mac_prefix": o.macPrefix.String()[:8], "svc_monitor_mac": o.monitorMAC.String(),
+			} {
+				options[key] = value
+				published.Set(r, global.UUID(), key, value)
+			}
+		}
 		// These tell ovn-controller which conventions the flows follow.
 		options["arp_ns_explicit_output"], options["register_consolidation"] = "true", "true"
 		table := sb.SBGlobalTable

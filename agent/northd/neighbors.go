@@ -4,11 +4,9 @@ import (
 	"net/netip"
 
 	"kiln/agent/derive"
-	"kiln/agent/derive/rows"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
-	"kiln/ovsdb/sb"
 )
 
 var unresolved = lflow.EthDst.Is(ether.MAC{})
@@ -20,14 +18,13 @@ func (n *northd) declareNeighbors() {
 	n.declareLearning()
 	n.onEvery(routerKind, "resolution", func(f flowSet) {
 		for _, family := range families {
-			f.add(routerResolve, 1, family.IsIP(), family.GetNeighbor(lflow.Outport, nextHop(family)), lflow.Next)
+			f.add(routerResolve, 1, hopIs(family), family.GetNeighbor(lflow.Outport, nextHop(family)), lflow.Next)
 		}
-		f.add(routerResolve, 0, lflow.True, lflow.Drop)
 		// The last output is for the packet itself, once the answer has come.
-		f.add(routerSolicit, 100, lflow.And(unresolved, lflow.IsIP4), lflow.ARP(
+		f.limited("arp-resolve").add(routerSolicit, 100, lflow.And(unresolved, hopIs(lflow.IPv4)), lflow.ARP(
 			lflow.Set(lflow.EthDst, ether.Broadcast), lflow.Move(lflow.ARPSPA, arpSource), lflow.Move(lflow.ARPTPA, nextHop(lflow.IPv4)),
 			lflow.Set(lflow.ARPOp, arpRequest), lflow.Output), lflow.Output)
-		f.add(routerSolicit, 100, lflow.And(unresolved, lflow.IsIP6), lflow.NDNS(lflow.Move(lflow.NDTarget, nextHop(lflow.IPv6)), lflow.Output), lflow.Output)
+		f.limited("nd-ns-resolve").add(routerSolicit, 100, lflow.And(unresolved, hopIs(lflow.IPv6)), lflow.NDNS(lflow.Move(lflow.NDTarget, nextHop(lflow.IPv6)), lflow.Output), lflow.Output)
 		f.add(routerSolicit, 0, lflow.True, lflow.Output)
 	})
 }
@@ -37,25 +34,34 @@ func (n *northd) declareNeighbors() {
 func addSolicitation(f flowSet, via netip.Addr) {
 	group := ether.SolicitedNode(via)
 	f.origin = ovsdb.UUID{} // one flow for all routes by this hop
-	f.add(routerSolicit, 200, lflow.And(unresolved, lflow.IsIP6, nextHop(lflow.IPv6).Is(via)), lflow.NDNS(
+	f.limited("nd-ns-resolve").add(routerSolicit, 200, lflow.And(unresolved, hopIs(lflow.IPv6), nextHop(lflow.IPv6).Is(via)), lflow.NDNS(
 		lflow.Set(lflow.EthDst, ether.ForIPv6Group(group)), lflow.Set(lflow.IP6Dst, group), lflow.Set(lflow.NDTarget, via), lflow.Output), lflow.Output)
 }
 
 func (n *northd) declareKnownNeighbors() {
-	links := derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) { return p.onSwitch, p.peer != "" })
-	ports := derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) { return p.onSwitch, true })
-	derive.Each(derive.Join(ports, links, "port behind a router"), "known neighbour", func(r *derive.Run, pair derive.Pair[ovsdb.UUID, ovsdb.UUID], _ ovsdb.UUID) {
-		if pair.Left == pair.Right {
-			return
-		}
-		neighbor, _ := n.switchPorts.Get(r, pair.Left)
-		link, _ := n.switchPorts.Get(r, pair.Right)
-		_, out, _ := n.routerPortsByName.First(r, link.peer)
-		if neighbor.toRouter {
-			neighbor.stations = []ether.Station{neighbor.gateway}
-		}
-		addNeighbors(n.flowsOn(r, out.router, pair.Left), out.name, neighbor.stations...)
+	know := func(neighbors, links *derive.Index[ovsdb.UUID, ovsdb.UUID, switchPort]) {
+		derive.Each(derive.Join(neighbors, links, "port behind a router"), "known neighbour", func(r *derive.Run, pair link, _ ovsdb.UUID) {
+			neighbor, _ := n.switchPorts.Get(r, pair.Left)
+			l, _ := n.switchPorts.Get(r, pair.Right)
+			_, out, _ := n.routerPortsByName.First(r, l.peer)
+			if neighbor.kind == routerLink {
+				neighbor.stations = []ether.Station{neighbor.gateway}
+			}
+			if pair.Left != pair.Right {
+				addNeighbors(n.flowsOn(r, out.router, pair.Left), out.name, neighbor.stations...)
+			}
+		})
+	}
+	// A virtual port's address has the MAC of whichever parent claims it.
+	know(derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) {
+		return p.onSwitch, p.kind != routerLink && p.kind != virtualPort
+	}), n.links)
+	told := derive.Map(n.switchPorts, "link to a router that knows others", func(r *derive.Run, _ ovsdb.UUID, l switchPort) (switchPort, bool) {
+		_, p, ok := n.routerPortsByName.First(r, l.peer)
+		router, _ := n.routers.Get(r, p.router)
+		return l, ok && !router.asksRouters
 	})
+	know(n.links, derive.NewIndex(told, func(_ ovsdb.UUID, l switchPort) (ovsdb.UUID, bool) { return l.onSwitch, true }))
 	n.eachRouterPort("peer router", func(f flowSet, p routerPort) {
 		if p.peer == "" {
 			return
@@ -71,41 +77,50 @@ func (n *northd) declareKnownNeighbors() {
 func addNeighbors(f flowSet, port string, stations ...ether.Station) {
 	for _, station := range stations {
 		for _, ip := range station.IPs {
-			family := lflow.FamilyOf(ip.Addr())
-			f.add(routerResolve, 100, lflow.And(lflow.Outport.Is(port), family.IsIP(), nextHop(family).Is(ip.Addr())), lflow.Set(lflow.EthDst, station.MAC), lflow.Next)
+			addNeighbor(f, 100, port, ip.Addr(), station.MAC)
 		}
 	}
 }
 
-func (n *northd) declareLearning() {
-	lookupARP := lflow.LookupARP(neighborKnown, lflow.Inport, lflow.ARPSPA, lflow.ARPSHA)
-	n.onEvery(routerKind, "neighbour learning", func(f flowSet) {
-		f.add(routerLookupNeighbor, 100, lflow.ARPOp.Is(arpReply), lookupARP, lflow.Next)
-		f.add(routerLookupNeighbor, 100, lflow.IsNDNA, lflow.LookupND(neighborKnown, lflow.Inport, lflow.NDTarget, lflow.NDTLL), lflow.Next)
-		f.add(routerLookupNeighbor, 100, lflow.IsNDNS, lflow.LookupND(neighborKnown, lflow.Inport, lflow.IP6Src, lflow.NDSLL), lflow.Next)
-		f.add(routerLookupNeighbor, 0, lflow.True, lflow.Set(neighborKnown, true), lflow.Next)
+func addNeighbor(f flowSet, priority int, port string, ip netip.Addr, mac ether.MAC) {
+	family := lflow.FamilyOf(ip)
+	f.add(routerResolve, priority, lflow.And(lflow.Outport.Is(port), hopIs(family), nextHop(family).Is(ip)), lflow.Set(lflow.EthDst, mac), lflow.Next)
+}
 
-		f.add(routerLearnNeighbor, 100, neighborKnown, lflow.Next)
-		f.add(routerLearnNeighbor, 95, lflow.NDTLL.Is(ether.MAC{}), lflow.PutND(lflow.Inport, lflow.NDTarget, lflow.EthSrc), lflow.Next)
+// declareLearning records whoever answers or asks. A router that learns only if
+// it is asked does no more than correct what it knows from requests for others.
+func (n *northd) declareLearning() {
+	lookupARP, learn := lflow.LookupARP(neighborKnown, lflow.Inport, lflow.ARPSPA, lflow.ARPSHA), lflow.Set(worthLearning, true)
+	lookupNS, lookupNA := lflow.LookupND(neighborKnown, lflow.Inport, lflow.IP6Src, lflow.NDSLL), lflow.LookupND(neighborKnown, lflow.Inport, lflow.NDTarget, lflow.NDTLL)
+	n.onEvery(routerKind, "neighbour learning", func(f flowSet) {
+		f.add(routerLookupNeighbor, 100, lflow.ARPOp.Is(arpReply), lookupARP, learn, lflow.Next)
+		f.add(routerLookupNeighbor, 100, lflow.IsNDNA, lookupNA, learn, lflow.Next)
+		f.add(routerLookupNeighbor, 100, lflow.IsNDNS, lookupNS, learn, lflow.Next)
+		f.add(routerLookupNeighbor, 0, lflow.True, lflow.MACCacheUse, jumpTo(routerInput))
+
+		f.add(routerLearnNeighbor, 100, lflow.Or(neighborKnown, worthLearning.Is(false)), lflow.Next)
+		f.limited("nd-na").add(routerLearnNeighbor, 95, lflow.NDTLL.Is(ether.MAC{}), lflow.PutND(lflow.Inport, lflow.NDTarget, lflow.EthSrc), lflow.Next)
 		f.add(routerLearnNeighbor, 95, lflow.And(lflow.IsNDNS, lflow.Or(lflow.IP6Src.Is(netip.IPv6Unspecified()), lflow.NDSLL.Is(ether.MAC{}))), lflow.Next)
-		f.add(routerLearnNeighbor, 90, lflow.IsARP, lflow.PutARP(lflow.Inport, lflow.ARPSPA, lflow.ARPSHA), lflow.Next)
-		f.add(routerLearnNeighbor, 90, lflow.IsNDNA, lflow.PutND(lflow.Inport, lflow.NDTarget, lflow.NDTLL), lflow.Next)
-		f.add(routerLearnNeighbor, 90, lflow.IsNDNS, lflow.PutND(lflow.Inport, lflow.IP6Src, lflow.NDSLL), lflow.Next)
-		f.add(routerLearnNeighbor, 0, lflow.True, lflow.Drop)
+		f.limited("arp").add(routerLearnNeighbor, 90, lflow.IsARP, lflow.PutARP(lflow.Inport, lflow.ARPSPA, lflow.ARPSHA), lflow.Next)
+		f.limited("nd-na").add(routerLearnNeighbor, 90, lflow.IsNDNA, lflow.PutND(lflow.Inport, lflow.NDTarget, lflow.NDTLL), lflow.Next)
+		f.limited("nd-ns").add(routerLearnNeighbor, 90, lflow.IsNDNS, lflow.PutND(lflow.Inport, lflow.IP6Src, lflow.NDSLL), lflow.Next)
+	})
+	n.onSome(where(n.routers, "reluctant router", func(o routerOptions) bool { return o.learnsOnlyIfAsked }), "reluctant learning", func(f flowSet) {
+		f.add(routerLookupNeighbor, 105, lflow.IsNDNS, lookupNS, lflow.LookupNDIP(worthLearning, lflow.Inport, lflow.IP6Src), lflow.Next)
+		f.add(routerLookupNeighbor, 105, lflow.And(lflow.IsNDNA, lflow.EthMcast), lookupNA, lflow.LookupNDIP(worthLearning, lflow.Inport, lflow.NDTarget), lflow.Next)
 	})
 	n.eachRouterPort("learning from requests", func(f flowSet, p routerPort) {
+		router, _ := n.routers.Get(f.run, p.router)
 		for _, network := range p.IPs {
-			if network.Addr().Is4() {
-				f.add(routerLookupNeighbor, 100, lflow.And(lflow.Inport.Is(p.name), lflow.ARPOp.Is(arpRequest), lflow.ARPSPA.In(network)), lookupARP, lflow.Next)
+			if network.Addr().Is6() {
+				continue
 			}
-		}
-	})
-
-	stale := rows.Prune(n.toSB, sb.MACBindingTable.Table)
-	derive.Each(rows.Read(n.sb, sb.MACBindingTable.Table), "stale MAC binding", func(r *derive.Run, id ovsdb.UUID, row sb.MACBinding) {
-		port, _ := n.boundPorts.Get(r, row.LogicalPort())
-		if datapath, _ := n.bound.Get(r, port.datapath); datapath.binding != row.Datapath() {
-			stale.Delete(r, id)
+			request := lflow.And(lflow.Inport.Is(p.name), lflow.ARPOp.Is(arpRequest), lflow.ARPSPA.In(network), p.here())
+			if router.learnsOnlyIfAsked {
+				f.add(routerLookupNeighbor, 100, request, lookupARP, lflow.LookupARPIP(worthLearning, lflow.Inport, lflow.ARPSPA), lflow.Next)
+				request = lflow.And(request, lflow.ARPTPA.Is(network.Addr()))
+			}
+			f.add(routerLookupNeighbor, 110, request, lookupARP, learn, lflow.Next)
 		}
 	})
 }

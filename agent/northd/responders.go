@@ -3,34 +3,58 @@ package northd
 import (
 	"net/netip"
 
+	"kiln/agent/derive"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
 )
+
+const arpRequest, arpReply = 1, 2
+
+var isSolicitation = lflow.Or(lflow.ARPOp.Is(arpRequest), lflow.IsNDNS)
 
 // declareResponders has the switch answer ARP and neighbour solicitations for
 // the addresses that it knows, so that they need not be flooded.
 func (n *northd) declareResponders() {
-	n.onEvery(switchKind, "no responder", func(f flowSet) { f.add(switchRespond, 0, lflow.True, lflow.Next) })
 	n.eachSwitchPort("responder", func(f flowSet, p switchPort) {
-		if p.unknown || p.silent {
+		if p.kind == localnetPort { // or every chassis would answer
+			f.add(switchRespond, 100, lflow.Inport.Is(p.name), lflow.Next)
+		}
+		addProxy(f, p.proxy)
+		// An answer would lack the tag that the question had.
+		if s, _ := n.switches.Get(f.run, p.onSwitch); p.unknown || p.silent || s.passesTags || p.kind == virtualPort || p.kind == externalPort {
 			return
 		}
-		for _, station := range p.stations {
-			for _, ip := range station.IPs {
-				// Unicast is left to the owner: the sender wants to know that it is alive.
-				asked := lflow.And(asksFor(ip.Addr()), lflow.EthBcast)
-				if ip.Addr().Is6() {
-					asked = lflow.And(asksFor(ip.Addr()), lflow.EthMcastV6, lflow.IP6Dst.Is(ether.SolicitedNode(ip.Addr())))
-				}
-				// An owner that asks is looking for a duplicate, and must not find itself.
-				f.onlyAt(p.name).add(switchRespond, 100, lflow.And(lflow.Inport.Is(p.name), asked), lflow.Next)
-				f.add(switchRespond, 50, asked, answer(station.MAC, ip.Addr(), p.toRouter)...)
+		if !n.global(f.run).answersIfDown && p.kind != localPort && !n.upPorts.Has(f.run, f.origin) {
+			return
+		}
+		for ip, mac := range p.eachAddress {
+			// Unicast is left to the owner: the sender wants to know that it is alive.
+			asked := lflow.And(asksFor(ip), lflow.EthBcast)
+			if ip.Is6() {
+				asked = lflow.And(asksFor(ip), lflow.EthMcastV6, lflow.IP6Dst.Is(ether.SolicitedNode(ip)))
 			}
+			// An owner that asks is looking for a duplicate, and must not find itself.
+			f.onlyAt(p.name).add(switchRespond, 100, lflow.And(lflow.Inport.Is(p.name), asked), lflow.Next)
+			f.answer(switchRespond, 50, asked, lflow.FamilyOf(ip), from(mac), p.kind == routerLink)
 		}
 	})
+	n.declareVirtualPorts()
+	n.declareExternalPorts()
 }
 
-const arpRequest, arpReply = 1, 2
+func addProxy(f flowSet, proxy ether.Station) {
+	for _, network := range proxy.IPs {
+		asked := lflow.And(lflow.ARPOp.Is(arpRequest), lflow.ARPTPA.In(network))
+		if network.Addr().Is6() {
+			asked = lflow.And(lflow.IsNDNS, lflow.NDTarget.In(network))
+			// A workload that checks its own address must not find it taken.
+			f.add(switchRespond, 31, lflow.And(asked, lflow.IP6Src.Is(netip.IPv6Unspecified())), lflow.Next)
+		}
+		f.answer(switchRespond, 30, lflow.And(fromRouter.Is(false), asked), lflow.FamilyOf(network.Addr()), from(proxy.MAC), true)
+	}
+}
 
 func asksFor(ip netip.Addr) lflow.Match {
 	if ip.Is4() {
@@ -39,17 +63,77 @@ func asksFor(ip netip.Addr) lflow.Match {
 	return lflow.And(lflow.IsNDNS, lflow.NDTarget.Is(ip))
 }
 
-func answer(mac ether.MAC, ip netip.Addr, isRouter bool) []lflow.Action {
-	if ip.Is4() {
-		return sendBack(
-			lflow.Move(lflow.EthDst, lflow.EthSrc), lflow.Set(lflow.EthSrc, mac), lflow.Set(lflow.ARPOp, arpReply),
-			lflow.Move(lflow.ARPTHA, lflow.ARPSHA), lflow.Set(lflow.ARPSHA, mac),
-			lflow.Move(lflow.ARPTPA, lflow.ARPSPA), lflow.Set(lflow.ARPSPA, ip))
+// A macSource fills a field with the MAC that an answer gives.
+type macSource func(lflow.MACField) lflow.Action
+
+func from(mac ether.MAC) macSource {
+	return func(to lflow.MACField) lflow.Action { return lflow.Set(to, mac) }
+}
+
+func fromInport(to lflow.MACField) lflow.Action { return lflow.Move(to, inportMAC) }
+
+// answer adds the flow that answers a request for a neighbour.
+func (s flowSet) answer(at stage, priority int, asked lflow.Match, f lflow.Family, mac macSource, isRouter bool) {
+	if f == lflow.IPv4 {
+		s.add(at, priority, asked, sendBack(lflow.Move(lflow.EthDst, lflow.EthSrc), mac(lflow.EthSrc), lflow.Set(lflow.ARPOp, arpReply),
+			lflow.Move(lflow.ARPTHA, lflow.ARPSHA), mac(lflow.ARPSHA), lflow.Swap(lflow.ARPTPA, lflow.ARPSPA))...)
+		return
 	}
 	advertise := lflow.NDNA
 	if isRouter {
 		advertise = lflow.NDNARouter
 	}
-	return lflow.Actions{advertise(sendBack(
-		lflow.Set(lflow.EthSrc, mac), lflow.Set(lflow.IP6Src, ip), lflow.Set(lflow.NDTarget, ip), lflow.Set(lflow.NDTLL, mac))...)}
+	s.limited("nd-na").add(at, priority, asked, advertise(sendBack(mac(lflow.EthSrc), lflow.Move(lflow.IP6Src, lflow.NDTarget), mac(lflow.NDTLL))...))
+}
+
+// declareVirtualPorts binds a virtual port to the parent that claims its address.
+func (n *northd) declareVirtualPorts() {
+	derive.Each(n.switchPortRows, "virtual port", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitchPort) {
+		if portKind(row.Type()) != virtualPort {
+			return
+		}
+		p, ok := n.switchPorts.Get(r, id)
+		address, err := ether.ParseIP(row.Options().Get("virtual-ip"))
+		if !ok {
+			return
+		} else if err != nil {
+			r.Problem("options:virtual-ip: %v", err)
+			return
+		}
+		ip := address.Addr()
+		claims := lflow.And(lflow.IsNDNA, lflow.NDTarget.Is(ip))
+		if ip.Is4() {
+			claims = lflow.And(lflow.ARPSPA.Is(ip), lflow.Or(lflow.ARPOp.Is(arpReply), asksFor(ip)))
+		}
+		for _, name := range ether.SplitList(row.Options().Get("virtual-parents")) {
+			if _, parent, _ := n.switchPortsByName.First(r, name); parent.onSwitch == p.onSwitch {
+				n.flowsOn(r, p.onSwitch, id).onlyAt(name).add(switchRespond, 105, lflow.And(lflow.Inport.Is(name), claims), lflow.BindVirtual(p.name), lflow.Next)
+			}
+		}
+	})
+}
+
+// declareExternalPorts lets only the chassis that has an external port be its router.
+func (n *northd) declareExternalPorts() {
+	externals := derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) { return p.onSwitch, p.kind == externalPort })
+	derive.Each(derive.Join(externals, n.links, "external port"), "external port", func(r *derive.Run, pair link, onSwitch ovsdb.UUID) {
+		p, _ := n.switchPorts.Get(r, pair.Left)
+		router, _ := n.switchPorts.Get(r, pair.Right)
+		forRouter := []lflow.Match{lflow.EthDst.Is(router.gateway.MAC)}
+		for _, ip := range router.gateway.IPs {
+			forRouter = append(forRouter, asksFor(ip.Addr()))
+		}
+		for _, station := range p.stations {
+			elsewhere := lflow.And(n.fromLocalnet(r, onSwitch), lflow.EthSrc.Is(station.MAC), lflow.Not(lflow.IsChassisResident(p.name)))
+			n.flowsOn(r, onSwitch, pair.Left).add(switchForward, 120, lflow.And(elsewhere, lflow.Or(forRouter...)), lflow.Drop)
+		}
+	})
+}
+
+func (n *northd) fromLocalnet(r *derive.Run, onSwitch ovsdb.UUID) lflow.Match {
+	var names []string
+	for _, p := range n.localnets.All(r, onSwitch) {
+		names = append(names, p.name)
+	}
+	return lflow.Inport.In(names...)
 }

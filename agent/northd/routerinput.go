@@ -2,10 +2,14 @@ package northd
 
 import (
 	"net/netip"
+	"slices"
 
 	"go4.org/netipx"
 
+	"kiln/agent/derive"
+	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
+	"kiln/ovsdb"
 )
 
 // icmpMessage is a type and a code, for IPv4 and for IPv6.
@@ -16,6 +20,7 @@ var (
 	echoReply       = icmpMessage{{0, 0}, {129, 0}}
 	timeExceeded    = icmpMessage{{11, 0}, {3, 0}}
 	portUnreachable = icmpMessage{{3, 3}, {1, 4}}
+	packetTooBig    = icmpMessage{{3, 4}, {2, 0}}
 	unknownProtocol = icmpMessage{{3, 2}, {1, 3}}
 )
 
@@ -44,21 +49,30 @@ func (n *northd) declareRouterInput() {
 		f.add(routerAdmit, 100, lflow.Or(lflow.VLANPresent, lflow.EthSrc.Bit(40)), lflow.Drop)
 		f.add(routerAdmit, 0, lflow.True, lflow.Drop)
 		f.add(routerInput, 100, lflow.Or(lflow.IP4SrcMcast, lflow.IP4Src.In(thisNetwork, loopback, broadcast), lflow.IP4Dst.In(thisNetwork, loopback)), lflow.Drop)
-		f.add(routerInput, 85, lflow.Or(lflow.IsARP, lflow.IsND, lflow.IsNDRS, lflow.IsNDRA, lflow.IP4Mcast, lflow.IP6Mcast), lflow.Drop)
+		f.add(routerInput, 85, lflow.Or(lflow.IsARP, lflow.IsND, lflow.IsNDRS, lflow.IsNDRA), lflow.Drop)
+		f.add(routerInput, 81, isStream, lflow.Drop)
 		f.add(routerInput, 50, lflow.EthBcast, lflow.Drop)
 		f.add(routerInput, 30, expiring, lflow.Drop)
-		f.add(routerInput, 0, lflow.True, lflow.Next)
 		f.add(routerDeliver, 0, lflow.True, lflow.Output)
 	})
+	tables := derive.NewCollector[ovsdb.UUID, string](n.engine, "route table")
+	derive.Each(n.routerPorts, "route table", func(r *derive.Run, _ ovsdb.UUID, p routerPort) {
+		if p.routeTable != "" {
+			tables.Emit(r, p.router, p.routeTable)
+		}
+	})
+	n.routeTables = derive.Merge(tables, func(_ ovsdb.UUID, names []string) ([]string, error) { return names, nil })
 	n.eachRouterPort("router port input", func(f flowSet, p routerPort) {
-		if p.enabled {
-			f.add(routerAdmit, 50, lflow.And(lflow.Inport.Is(p.name), lflow.Or(lflow.EthMcast, lflow.EthDst.Is(p.MAC))), lflow.Next)
-		} else {
+		macs := []ether.MAC{p.MAC}
+		if _, l, _ := n.linksByPeer.First(f.run, p.name); len(l.proxy.IPs) > 0 && l.proxy.MAC != p.MAC {
+			macs = append(macs, l.proxy.MAC)
+		}
+		if n.admit(f, p, lflow.Or(lflow.EthMcast, lflow.And(lflow.EthDst.In(macs...), p.here()))); !p.enabled {
 			f.add(routerDeliver, 100, lflow.Outport.Is(p.name), lflow.Drop)
 		}
 		seen := map[lflow.Family]bool{}
 		for _, network := range p.IPs {
-			addOwnAddress(f, p, network)
+			n.addOwnAddress(f, p, network)
 			if family := lflow.FamilyOf(network.Addr()); !network.Addr().IsLinkLocalUnicast() || family == lflow.IPv4 {
 				addTimeExceeded(f, p, network, !seen[family])
 				seen[family] = true
@@ -67,7 +81,23 @@ func (n *northd) declareRouterInput() {
 	})
 }
 
-func addOwnAddress(f flowSet, p routerPort, network netip.Prefix) {
+// admit takes in packets by a port, and notes what later stages need of that.
+func (n *northd) admit(f flowSet, p routerPort, match lflow.Match) {
+	if !p.enabled {
+		return
+	}
+	match, actions := lflow.And(lflow.Inport.Is(p.name), match), lflow.Actions{lflow.Set(inportMAC, p.MAC), lflow.Next}
+	if p.routeTable != "" {
+		names, _ := n.routeTables.Get(f.run, p.router)
+		actions = slices.Insert(actions, 0, lflow.Set(routeTable, numberIn(names, p.routeTable)))
+	}
+	n.addMeasured(f, p, routerAdmit, match, actions)
+}
+
+// numberIn numbers the names from 1, and the empty one 0.
+func numberIn(names []string, name string) uint64 { return uint64(slices.Index(names, name) + 1) }
+
+func (n *northd) addOwnAddress(f flowSet, p routerPort, network netip.Prefix) {
 	ip, family := network.Addr(), lflow.FamilyOf(network.Addr())
 	asked := lflow.And(lflow.Inport.Is(p.name), asksFor(ip))
 	if family == lflow.IPv4 {
@@ -75,20 +105,25 @@ func addOwnAddress(f flowSet, p routerPort, network netip.Prefix) {
 		if network.Bits() < 31 {
 			spoofed = append(spoofed, netipx.PrefixLastIP(network))
 		}
-		f.add(routerInput, 100, lflow.IP4Src.Is(spoofed...), lflow.Drop)
+		f.add(routerInput, 100, lflow.And(lflow.IP4Src.Is(spoofed...), ownPacket.Is(false)), lflow.Drop)
 		asked = lflow.And(asked, lflow.ARPSPA.In(network))
 	}
-	f.add(routerInput, 90, asked, answer(p.MAC, ip, true)...)
+	f.answer(routerInput, 90, lflow.And(asked, n.facesNetwork(f.run, p)), family, from(p.MAC), true)
 
 	// A reply is routed like any packet, perhaps out of the port that it came by.
 	toRouter := family.Dst().Is(ip)
 	turn := []lflow.Action{lflow.Swap(family.Dst(), family.Src()), lflow.Set(lflow.FlagsLoopback, true), lflow.Next}
 	f.add(routerInput, 90, lflow.And(toRouter, echoRequest.is(family)), echoReply.set(family, turn...)...)
-	f.add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsTCP), lflow.TCPReset(turn...))
-	f.add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsSCTP), lflow.SCTPAbort(turn...))
-	f.add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsUDP), family.ICMP(portUnreachable.set(family, turn...)...))
+	// A gateway's address may be NAT's or a VIP as well, so it refuses only what is left after those.
+	if p.chassis != "" || n.gatewaysOf.Has(f.run, p.router) {
+		f.add(routerResolve, 2, toRouter, lflow.Drop)
+		return
+	}
+	f.limited("tcp-reset").add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsTCP), lflow.TCPReset(turn...))
+	f.limited("tcp-reset").add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsSCTP), lflow.SCTPAbort(turn...))
+	f.limitedICMP(family).add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsUDP), family.ICMP(portUnreachable.set(family, turn...)...))
 	f.add(routerInput, 75, lflow.And(toRouter, family.IsICMP()), lflow.Drop)
-	f.add(routerInput, 70, lflow.And(toRouter, notLater), family.ICMP(unknownProtocol.set(family, turn...)...))
+	f.limitedICMP(family).add(routerInput, 70, lflow.And(toRouter, notLater), family.ICMP(unknownProtocol.set(family, turn...)...))
 	f.add(routerInput, 60, toRouter, lflow.Drop)
 }
 
@@ -96,12 +131,15 @@ func addOwnAddress(f flowSet, p routerPort, network netip.Prefix) {
 // otherwise from the port's first of that family.
 func addTimeExceeded(f flowSet, p routerPort, network netip.Prefix, isFirst bool) {
 	family := lflow.FamilyOf(network.Addr())
-	priority, from := 32, family.Src().In(network)
+	priority, sender := 32, family.Src().In(network)
 	if isFirst {
-		priority, from = 31, family.IsIP()
+		priority, sender = 31, family.IsIP()
 	}
-	f.add(routerInput, priority, lflow.And(lflow.Inport.Is(p.name), from, expiring, notLater),
-		family.ICMP(timeExceeded.set(family, sendBack(
-			lflow.Move(lflow.EthDst, lflow.EthSrc), lflow.Set(lflow.EthSrc, p.MAC),
-			lflow.Move(family.Dst(), family.Src()), lflow.Set(family.Src(), network.Addr()))...)...))
+	// A gateway port answers for the destination, so as not to show what is behind it.
+	turn := lflow.Actions{lflow.Move(family.Dst(), family.Src()), lflow.Set(family.Src(), network.Addr())}
+	if p.isGateway {
+		turn = lflow.Actions{lflow.Swap(family.Dst(), family.Src())}
+	}
+	f.limitedICMP(family).add(routerInput, priority, lflow.And(lflow.Inport.Is(p.name), sender, expiring, notLater),
+		family.ICMP(timeExceeded.set(family, sendBack(then(turn, lflow.Swap(lflow.EthDst, lflow.EthSrc))...)...)...))
 }

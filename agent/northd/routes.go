@@ -1,7 +1,7 @@
 package northd
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -10,6 +10,7 @@ import (
 	"kiln/agent/derive/rows"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
@@ -20,147 +21,205 @@ type routeKind int
 const (
 	bySource routeKind = iota
 	byDestination
+	// learnedConnected is another zone's network, which like a connected one is in every table.
+	learnedConnected
 	connected
 	routeKinds
+)
+
+// These are above every route.
+const (
+	replyPriority  = 10300
+	streamPriority = 10450
 )
 
 type routeKey struct {
 	router ovsdb.UUID
 	prefix netip.Prefix
 	kind   routeKind
+	table  string
 	// inport keeps a link-local route to its link.
 	inport string
 }
 
-// A hop is where a route leads. With no port, the route discards.
+// A hop is where a route or a policy leads. With no port, the route discards.
 type hop struct {
+	port string
 	// via is not valid if the destination itself is the next hop.
 	via, source netip.Addr
-	port        string
 	mac         ether.MAC
-	origin      ovsdb.UUID
+}
+
+type route struct {
+	hop
+	symmetric  bool
+	hashFields []string
+	origin     ovsdb.UUID
 }
 
 func (n *northd) declareRoutes() {
-	routes := derive.NewCollector[routeKey, hop](n.engine, "route")
+	sessions := n.openBFD()
+	routes := derive.NewCollector[routeKey, route](n.engine, "route")
 	derive.Each(n.routerPorts, "connected route", func(r *derive.Run, id ovsdb.UUID, p routerPort) {
 		for _, network := range p.IPs {
 			key := routeKey{router: p.router, prefix: network.Masked(), kind: connected}
 			if network.Addr().Is6() && network.Addr().IsLinkLocalUnicast() {
 				key.inport = p.name
 			}
-			routes.Emit(r, key, hop{source: network.Addr(), port: p.name, mac: p.MAC, origin: id})
+			routes.Emit(r, key, route{hop: hop{port: p.name, source: network.Addr(), mac: p.MAC}, origin: id})
 		}
 	})
-	n.declareStaticRoutes(routes)
-	chosen := derive.Merge(routes, func(key routeKey, hops []hop) (hop, error) {
-		if slices.ContainsFunc(hops, func(h hop) bool { return h.via != hops[0].via || h.port != hops[0].port }) {
-			return hops[0], fmt.Errorf("%v has several next hops, and ECMP is not implemented: only that on %q is used", key.prefix, hops[0].port)
+	n.declareStaticRoutes(routes, sessions)
+	choices := derive.Merge(routes, func(key routeKey, list []route) ([]route, error) {
+		list = slices.CompactFunc(list, func(a, b route) bool { return a.port == b.port && a.via == b.via })
+		if len(list) > 1 && list[0].port == "" {
+			return list[1:], fmt.Errorf("%v is both discarded and routed, and is routed", key.prefix)
 		}
-		return hops[0], nil
+		return list, nil
 	})
-	chosen.Describe(func(key routeKey) string { return n.datapaths.Subject(key.router) })
-
+	choices.Describe(func(key routeKey) string { return n.datapaths.Subject(key.router) })
 	n.onEvery(routerKind, "no route", func(f flowSet) { f.add(routerRoute, 0, lflow.True, lflow.Drop) })
-	derive.Each(chosen, "route flow", func(r *derive.Run, key routeKey, h hop) { addRoute(n.flowsOn(r, key.router, h.origin), key, h) })
+	derive.Each(choices, "route flows", n.addRoute)
+	n.declarePolicies(sessions)
+	sessions.declare()
 }
 
-func (n *northd) declareStaticRoutes(routes *derive.Collector[routeKey, hop]) {
+func (n *northd) declareStaticRoutes(routes *derive.Collector[routeKey, route], sessions bfdSessions) {
 	routeRows := rows.Read(n.nb, nb.LogicalRouterStaticRouteTable.Table)
-	members := rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.StaticRoutes)
-	portsOf := derive.NewIndex(n.routerPorts, func(_ ovsdb.UUID, p routerPort) (ovsdb.UUID, bool) { return p.router, true })
-	derive.Each(members, "static route", func(r *derive.Run, member derive.Pair[ovsdb.UUID, ovsdb.UUID], _ struct{}) {
-		row, ok := routeRows.Get(r, member.Right)
-		if !ok || !n.bound.Has(r, member.Left) {
+	derive.Each(rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.StaticRoutes), "static route", func(r *derive.Run, m link, _ struct{}) {
+		row, ok := routeRows.Get(r, m.Right)
+		if !ok || !n.bound.Has(r, m.Left) {
 			return
 		}
-		key, h, err := parseRoute(row)
-		if err == nil && row.Nexthop() != "discard" {
-			var ports []routerPort
-			for _, p := range portsOf.All(r, member.Left) {
-				ports = append(ports, p)
-			}
-			err = h.choosePort(ports, key.prefix)
+		prefix, err := ether.ParseIP(row.IPPrefix())
+		key := routeKey{router: m.Left, prefix: prefix.Masked(), kind: byDestination, table: row.RouteTable()}
+		way := route{symmetric: row.Options().Get("ecmp_symmetric_reply") == "true", hashFields: row.SelectionFields().Slice(), origin: m.Right}
+		if port, _ := row.OutputPort(); err == nil && row.Nexthop() != "discard" {
+			way.hop, err = n.findHop(r, m.Left, row.Nexthop(), port, lflow.FamilyOf(prefix.Addr()))
 		}
-		if key.router = member.Left; err != nil {
+		if err != nil {
 			r.Problem("the route to %q is left out: %v", row.IPPrefix(), err)
 			return
 		}
-		routes.Emit(r, key, h)
+		if policy, _ := row.Policy(); policy == nb.LogicalRouterStaticRoutePolicySrcIP {
+			key.kind = bySource
+		} else if row.Options().Get("origin") == "connected" {
+			key.kind, key.table = learnedConnected, ""
+		}
+		if router, _ := n.routers.Get(r, m.Left); way.symmetric && router.chassis == "" {
+			r.Problem("ecmp_symmetric_reply on the route to %v is without effect unless options:chassis is set", prefix)
+			way.symmetric = false
+		}
+		if session, _ := row.BFD(); sessions.allows(r, way.via, session) {
+			routes.Emit(r, key, way)
+		}
 	})
 }
 
-func parseRoute(row nb.LogicalRouterStaticRoute) (key routeKey, h hop, err error) {
-	if row.RouteTable() != "" {
-		return key, h, errors.New("route tables are not implemented")
-	}
-	prefix, err := ether.ParseIP(row.IPPrefix())
-	if err != nil {
-		return key, h, err
-	}
-	key, h = routeKey{prefix: prefix.Masked(), kind: byDestination}, hop{origin: row.UUID()}
-	if policy, _ := row.Policy(); policy == nb.LogicalRouterStaticRoutePolicySrcIP {
-		key.kind = bySource
-	}
-	if row.Nexthop() == "discard" {
-		return key, h, nil
-	}
-	if h.port, _ = row.OutputPort(); row.Nexthop() == "" && h.port != "" {
-		return key, h, nil
-	}
-	via, err := ether.ParseIP(row.Nexthop())
-	if h.via = via.Addr(); err == nil && (!via.IsSingleIP() || h.via.Is4() != prefix.Addr().Is4()) {
-		err = fmt.Errorf("the next hop %s is not one address of the route's IP family", row.Nexthop())
-	}
-	return key, h, err
-}
-
-// choosePort finds the network that has the next hop. On a port that the route
-// names, any network of the family will do.
-func (h *hop) choosePort(ports []routerPort, to netip.Prefix) error {
-	named, best := h.port, -2
-	for _, p := range ports {
-		for _, network := range p.IPs {
-			length := network.Bits()
-			if !network.Contains(h.via) {
-				length = -1
-			}
-			if length > best && network.Addr().Is4() == to.Addr().Is4() && (p.name == named || named == "" && length >= 0) {
-				h.port, h.mac, h.source, best = p.name, p.MAC, network.Addr(), length
-			}
+// findHop finds the network that has the next hop. On a port that is named, any
+// network of the family will do.
+func (n *northd) findHop(r *derive.Run, router ovsdb.UUID, nexthop, port string, family lflow.Family) (h hop, err error) {
+	if nexthop != "" || port == "" {
+		via, err := ether.ParseIP(nexthop)
+		if h.via = via.Addr(); err != nil || !via.IsSingleIP() {
+			return h, fmt.Errorf("the next hop %q is not one IP address", nexthop)
 		}
+		family = lflow.FamilyOf(h.via)
 	}
-	switch {
-	case h.source.IsValid():
-		return nil
-	case named != "":
-		return fmt.Errorf("the router has no port %q with an address of that IP family", named)
+	if port == "" {
+		for _, a := range n.attachmentsFor(r, router, h.via) {
+			p, _ := n.routerPorts.Get(r, a.port)
+			return hop{p.name, h.via, a.address.Addr(), p.MAC}, nil
+		}
+		return h, fmt.Errorf("the next hop %v is on none of the router's networks", h.via)
 	}
-	return fmt.Errorf("the next hop %v is on none of the router's networks", h.via)
+	_, p, _ := n.routerPortsByName.First(r, port)
+	h.port, h.mac, h.source = p.name, p.MAC, p.address(family)
+	if at := slices.IndexFunc(p.IPs, func(network netip.Prefix) bool { return network.Contains(h.via) }); at >= 0 {
+		h.source = p.IPs[at].Addr()
+	}
+	if p.router != router || !h.source.IsValid() {
+		return h, fmt.Errorf("the router has no port %q with an address of that IP family", port)
+	}
+	return h, nil
 }
 
-func addRoute(f flowSet, key routeKey, h hop) {
-	family := lflow.FamilyOf(key.prefix.Addr())
-	match, priority := family.Dst().In(key.prefix), 1+key.prefix.Bits()*int(routeKinds)+int(key.kind)
-	if key.kind == bySource {
-		match = family.Src().In(key.prefix)
-	}
-	if key.inport != "" {
-		match = lflow.And(lflow.Inport.Is(key.inport), match)
-	}
-	if h.port == "" {
-		f.add(routerRoute, priority, match, lflow.Drop)
-		return
-	}
-	actions := lflow.Actions{lflow.DecTTL, lflow.Move(nextHop(family), family.Dst())}
+// take returns the actions that send a packet to the hop.
+func (h hop) take(f flowSet) lflow.Actions {
+	family := lflow.FamilyOf(h.source)
+	actions := lflow.Actions{lflow.Move(nextHop(family), family.Dst()), lflow.Set(hopIsIPv4, family == lflow.IPv4)}
 	if h.via.IsValid() {
-		actions[1] = lflow.Set(nextHop(family), h.via)
+		actions[0] = lflow.Set(nextHop(family), h.via)
 	}
 	if family == lflow.IPv4 {
 		actions = append(actions, lflow.Set(arpSource, h.source))
 	} else if h.via.IsValid() {
 		addSolicitation(f, h.via)
 	}
-	f.add(routerRoute, priority, match, append(actions,
-		lflow.Set(lflow.EthSrc, h.mac), lflow.Set(lflow.Outport, h.port), lflow.Set(lflow.FlagsLoopback, true), lflow.Next)...)
+	return append(actions, lflow.Set(lflow.EthSrc, h.mac), lflow.Set(lflow.Outport, h.port), lflow.Set(lflow.FlagsLoopback, true))
+}
+
+// A fork is a stage that may choose among hops, and the two that follow it.
+type fork struct{ choose, take, past stage }
+
+// add needs no number for a set of hops: the second stage finds it by the same match.
+func (k fork) add(f flowSet, priority int, match lflow.Match, first lflow.Actions, hops []hop, selection []string) {
+	if len(hops) == 1 {
+		f.add(k.choose, priority, match, slices.Concat(first, hops[0].take(f), lflow.Actions{jumpTo(k.past)})...)
+		return
+	}
+	for i, h := range hops {
+		f.add(k.take, priority, lflow.And(match, chosenHop.Is(uint64(i+1))), append(h.take(f), lflow.Next)...)
+	}
+	if slices.Contains(selection, "tp_src") || slices.Contains(selection, "tp_dst") {
+		// A field that the packet lacks is left out of the hash.
+		selection = slices.Concat([]string{"ip_proto"}, hashFields(selection, of.TCP), hashFields(selection, of.UDP), hashFields(selection, of.SCTP))
+		slices.Sort(selection)
+	}
+	f.add(k.choose, priority, match, then(first, lflow.Select(chosenHop, len(hops), slices.Compact(selection)...))...)
+}
+
+func (n *northd) addRoute(r *derive.Run, key routeKey, ways []route) {
+	f, family := n.flowsOn(r, key.router, ways[0].origin), lflow.FamilyOf(key.prefix.Addr())
+	near, far := family.Src(), family.Dst()
+	if key.kind == bySource {
+		near, far = far, near
+	}
+	match, priority := far.In(key.prefix), 1+key.prefix.Bits()*int(routeKinds)+int(key.kind)
+	if key.inport != "" {
+		match = lflow.And(lflow.Inport.Is(key.inport), match)
+	}
+	if names, hasTables := n.routeTables.Get(r, key.router); key.table != "" && !slices.Contains(names, key.table) {
+		return
+	} else if hasTables && key.kind < learnedConnected {
+		match = lflow.And(routeTable.Is(numberIn(names, key.table)), match)
+	}
+	if ways[0].port == "" {
+		f.add(routerRoute, priority, match, lflow.Drop)
+		return
+	}
+	var hops []hop
+	var selection []string
+	for _, way := range ways {
+		if hops = append(hops, way.hop); len(selection) == 0 {
+			selection = slices.Clone(way.hashFields)
+		}
+		if way.symmetric {
+			n.addSymmetry(f, way.hop, match, near.In(key.prefix))
+		}
+	}
+	fork{routerRoute, routerChooseRoute, routerPolicy}.add(f, priority, match, lflow.Actions{lflow.DecTTL}, hops, selection)
+}
+
+// addSymmetry notes in a connection the neighbour that it came by, and sends its answers there.
+func (n *northd) addSymmetry(f flowSet, h hop, outward, inward lflow.Match) {
+	port, _ := n.boundPorts.Get(f.run, h.port)
+	noted, inward := lflow.CTReplyPort.Is(uint64(cmp.Or(port.key, 1<<16-1))), lflow.And(lflow.Inport.Is(h.port), inward)
+	f.add(routerTrack, 90, lflow.Or(inward, outward), lflow.CTNext(lflow.DNATZone))
+	f.add(routerNoteHop, 100, lflow.And(inward, lflow.Or(lflow.CTNew, lflow.CTEstablished)),
+		lflow.CTCommit(lflow.Move(lflow.CTReplyMAC, lflow.EthSrc), lflow.Set(lflow.CTReplyPort, uint64(port.key))), lflow.Next)
+	// Hardware cannot copy a part of the label.
+	scratch := lflow.XXReg(1)
+	f.add(routerRoute, replyPriority, lflow.And(noted, outward), lflow.DecTTL, lflow.Set(lflow.FlagsLoopback, true), lflow.Set(lflow.EthSrc, h.mac),
+		lflow.Set(lflow.Outport, h.port), lflow.Move(scratch, lflow.CTLabel), lflow.Move(lflow.EthDst, scratch.Bits(32, 79).AsMAC()), jumpTo(routerCheckLength))
 }

@@ -47,14 +47,16 @@ func Run(ctx context.Context, cfg Config) error {
 		cfg.Health.Set("NorthboundConnected", from.Current, from.Reason)
 		cfg.Health.Set("SouthboundConnected", to.Current, to.Reason)
 		cfg.Health.SetActive(to.Locked)
+		var deadline time.Time
 		if from.Current && to.Current {
-			if n.compute(from.Data, to.Data); to.Locked {
+			n.compute(from.Data, to.Data)
+			if deadline = n.engine.NextDeadline(); to.Locked {
 				if err := n.write(ctx, north, south); err != nil && ctx.Err() == nil {
 					cfg.Log.Info("a write did not go through, and will be made up for", "cause", err)
 				}
 			}
 		}
-		if !wait.For(ctx, wake, n.toSB.NextRetry(), n.toNB.NextRetry()) {
+		if !wait.For(ctx, wake, deadline, n.toSB.NextRetry(), n.toNB.NextRetry()) {
 			return nil
 		}
 	}
@@ -68,11 +70,14 @@ type northd struct {
 	// once has a single key, for rules about no row in particular.
 	once *derive.Table[rows.Only, struct{}]
 
+	optionTables
 	datapathTables
 	portTables
-	chassis *chassisRows
-	flows   *rows.ByID
-	kinds   *derive.Table[datapathKind, struct{}]
+	gatewayTables
+	flowTables
+	natTables
+	balancerTables
+	bindingTables
 }
 
 func newNorthd(reporter derive.Reporter) *northd {
@@ -80,20 +85,39 @@ func newNorthd(reporter derive.Reporter) *northd {
 	n := &northd{engine: e, nb: rows.NewFeed(e), sb: rows.NewFeed(e), once: rows.Once(e)}
 	n.toNB, n.toSB = rows.NewSink(n.nb, reporter), rows.NewSink(n.sb, reporter)
 
+	n.declareOptions()
 	n.declareDatapaths()
-	n.declarePorts()
+	n.declareRouterPorts()
+	n.declareSwitchPorts()
+	n.declareGateways()
+	n.declareNetworks()
+	n.parseNAT()
 	n.declareBindings()
 	n.declareFlowTables()
+	n.parseBalancers()
 
+	n.declareDefaults()
 	n.declareSwitching()
 	n.declarePortSecurity()
 	n.declareACLs()
+	n.declareSwitchBalancing()
 	n.declareResponders()
-	n.declareFlooding()
+	n.declareDHCP()
+	n.declareDNS()
+	n.declareMulticast()
+
 	n.declareRouterInput()
+	n.declareRouterAddresses()
+	n.declareAdvertisements()
+	n.declareRouterBalancing()
+	n.declareNAT()
 	n.declareRoutes()
 	n.declareNeighbors()
+	n.declareLearnedRows()
+	n.declareMTU()
 
+	n.declareAnnouncements()
+	n.declareSenders()
 	n.declareGlobals()
 	n.declareRBAC()
 	n.declareUnsupported()

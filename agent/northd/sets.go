@@ -39,6 +39,12 @@ func (n *northd) declareSets() *derive.Table[link, struct{}] {
 		addresses.Add(r, sets.Ref(r, name), m.Right)
 	})
 
+	derive.Each(n.globalRow, "monitor's address set", func(r *derive.Run, _ rows.Only, _ nb.NBGlobal) {
+		const name = "svc_monitor_mac"
+		sets.Want(r, name, as.Name.Is(name))
+		addresses.Add(r, sets.Ref(r, name), n.global(r).monitorMAC.String())
+	})
+
 	spans := derive.NewSet[link](n.engine, "switch of a port group")
 	derive.Each(rows.ReadMembers(n.nb, nb.PortGroupTable.Table, nb.PortGroupTable.Ports), "port group member", func(r *derive.Run, m link, _ struct{}) {
 		group, _ := groupNames.Get(r, m.Left)

@@ -2,7 +2,6 @@ package northd
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"kiln/agent/derive"
@@ -10,32 +9,64 @@ import (
 	"kiln/ovsdb"
 )
 
-// implemented lists, by table, the columns and the keys of map columns that kiln
+// implemented lists, by table, the columns and the options that kiln
 // acts on or that ask for nothing. Any other that is set is reported. Tables
-// that matter only through a column of these are not listed.
-var implemented = map[string]string{
-	"NB_Global": `name nb_cfg nb_cfg_timestamp sb_cfg sb_cfg_timestamp hv_cfg hv_cfg_timestamp connections ssl
-		options:mac_prefix options:max_tunid options:northd_internal_version options:svc_monitor_mac options:northd_probe_interval
-		options:use_logical_dp_groups options:default_acl_drop options:northd-backoff-interval-ms options:name`,
-	"Logical_Switch": `name ports acls other_config:requested-tnl-key other_config:subnet other_config:exclude_ips other_config:ipv6_prefix`,
-	"Logical_Switch_Port": `name type addresses port_security up enabled
-		options:router-port options:requested-tnl-key options:requested-chassis options:iface-id-ver options:disable_arp_nd_rsp`,
-	"Logical_Router":              `name ports static_routes enabled options:requested-tnl-key`,
-	"Logical_Router_Port":         `name mac networks peer enabled status options:requested-tnl-key`,
-	"Logical_Router_Static_Route": `ip_prefix nexthop policy output_port route_table`,
-	"Port_Group":                  `name ports acls`,
-	"ACL":                         `name priority direction match action tier severity options:apply-after-lb`,
-	"Static_MAC_Binding":          ``,
-	"BFD":                         ``,
-	"Chassis_Template_Var":        ``,
+// that are implemented whole, or matter only through a column of these, are not listed.
+var implemented = map[string]struct{ columns, options string }{
+	"NB_Global": {
+		`name nb_cfg nb_cfg_timestamp sb_cfg sb_cfg_timestamp hv_cfg hv_cfg_timestamp connections ssl`,
+		`mac_prefix max_tunid northd_internal_version svc_monitor_mac northd_probe_interval nbctl_probe_interval northd_trim_timeout name
+		use_logical_dp_groups use_parallel_build northd-backoff-interval-ms ignore_chassis_features default_acl_drop use_ct_inv_match
+		ignore_lsp_down vxlan_mode bfd-min-rx bfd-decay-min-rx bfd-min-tx bfd-mult`,
+	},
+	"Logical_Switch": {
+		`name ports acls qos_rules load_balancer load_balancer_group dns_records copp`,
+		`requested-tnl-key subnet exclude_ips ipv6_prefix mac_only fdb_age_threshold vlan-passthru broadcast-arps-to-all-routers interconn-ts
+		mcast_snoop mcast_querier mcast_flood_unregistered mcast_table_size mcast_idle_timeout mcast_query_interval mcast_query_max_response
+		mcast_eth_src mcast_ip4_src mcast_ip6_src`,
+	},
+	"Logical_Switch_Port": {
+		`name type addresses dynamic_addresses port_security up enabled parent_name tag_request tag dhcpv4_options dhcpv6_options ha_chassis_group`,
+		`router-port nat-addresses exclude-lb-vips-from-garp arp_proxy network_name ethtype localnet_learn_fdb requested-tnl-key requested-chassis
+		activation-strategy iface-id-ver hostname disable_garp_rarp disable_arp_nd_rsp virtual-ip virtual-parents mcast_flood mcast_flood_reports`,
+	},
+	"Logical_Router": {
+		`name ports static_routes policies enabled nat load_balancer load_balancer_group copp`,
+		`chassis dnat_force_snat_ip lb_force_snat_ip mcast_relay dynamic_neigh_routers always_learn_from_arp_request requested-tnl-key snat-ct-zone
+		mac_binding_age_threshold`,
+	},
+	"Logical_Router_Port": {
+		`name mac networks peer enabled status gateway_chassis ha_chassis_group ipv6_ra_configs`,
+		`requested-tnl-key reside-on-redirect-chassis mcast_flood route_table gateway_mtu gateway_mtu_bypass`,
+	},
+	"Logical_Router_Static_Route": {`ip_prefix nexthop policy output_port route_table bfd selection_fields`, `ecmp_symmetric_reply origin`},
+	"Logical_Router_Policy":       {`priority chain match action jump_chain nexthop nexthops bfd_sessions`, `pkt_mark`},
+	"NAT": {
+		`type external_ip external_mac external_port_range logical_ip logical_port allowed_ext_ips exempted_ext_ips gateway_port priority match`,
+		`stateless`,
+	},
+	"Load_Balancer": {
+		`name vips protocol health_check ip_port_mappings selection_fields`,
+		`reject hairpin_snat_ip skip_snat neighbor_responder affinity_timeout ct_flush`,
+	},
+	"Load_Balancer_Health_Check": {`vip`, `interval timeout success_count failure_count`},
+	"ACL":                        {`name priority direction match action tier log severity meter`, `apply-after-lb`},
+	"DNS":                        {`records`, `ovn-owned`},
+	"BFD":                        {`logical_port dst_ip min_tx min_rx detect_mult status`, ``},
+	"Gateway_Chassis":            {`name chassis_name priority`, ``},
+	"Chassis_Template_Var":       {},
+	"DHCP_Relay":                 {},
+	"Mirror":                     {},
+	"Sample_Collector":           {},
+	"Sampling_App":               {},
 }
-
-// onByDefault are the options that ask for something by being false.
-var onByDefault = []string{"always_learn_from_arp_request", "broadcast-arps-to-all-routers", "ignore_lsp_down", "use_ct_inv_match"}
 
 func (n *northd) declareUnsupported() {
 	for name, list := range implemented {
-		known := append(strings.Fields(list), "external_ids")
+		known := append(strings.Fields(list.columns), "external_ids")
+		for option := range strings.FieldsSeq(list.options) {
+			known = append(known, "options:"+option, "other_config:"+option)
+		}
 		table := ovsdb.Table[*ovsdb.Row]{Name: name, View: func(row *ovsdb.Row) *ovsdb.Row { return row }}
 		derive.Each(rows.Read(n.nb, table), "unsupported settings", func(r *derive.Run, _ ovsdb.UUID, row *ovsdb.Row) {
 			if settings := unsupportedIn(row, known); len(settings) > 0 {
@@ -51,7 +82,7 @@ func unsupportedIn(row *ovsdb.Row, known []string) (settings []string) {
 		case slices.Contains(known, column.Name) || value.Equal(column.Default()):
 		case column.Name == "options" || column.Name == "other_config":
 			for key, text := range (ovsdb.Map[string, string]{Datum: value}).All() {
-				isDefault := text == "" || text == strconv.FormatBool(slices.Contains(onByDefault, key))
+				isDefault := text == "" || text == "false" || key == "redirect-type" && text == "overlay"
 				if name := column.Name + ":" + key; !isDefault && !slices.Contains(known, name) {
 					settings = append(settings, name)
 				}

@@ -25,7 +25,11 @@ type Central struct {
 // Central makes the central host. kiln's db and northd share a process, Agent.
 func (l *Lab) Central(db, northd Maker) *Central {
 	l.t.Helper()
-	c := &Central{Host: l.Host("central")}
+	name := "central"
+	if len(l.hosts) > 0 {
+		name += fmt.Sprint(len(l.hosts))
+	}
+	c := &Central{Host: l.Host(name)}
 	nb, sb, listener := "unix:"+c.Path("ovnnb_db.sock"), "unix:"+c.Path("ovnsb_db.sock"), "ptcp:6642:"+c.Address
 	switch {
 	case db == Stock:
@@ -108,11 +112,24 @@ func (h *Host) Plug(onSwitch, port string, addresses ...string) *Workload {
 // Bind connects a workload to the logical port of its name, which must exist.
 func (h *Host) Bind(w *Workload) {
 	h.lab.t.Helper()
-	w.connect(h)
-	h.Stock("ovs-vsctl add-port br-int %s -- set interface %[1]s external_ids:iface-id=%[1]s", w.Name)
+	h.Connect(w)
 	h.Stock("ovs-vsctl --timeout=60 wait-until interface %s external_ids:ovn-installed=true", w.Name)
 	h.central.NB("wait-until Logical_Switch_Port %s up=true", w.Name)
 	h.central.Sync()
+}
+
+// Connect is Bind without the wait, for a port that this host does not claim.
+func (h *Host) Connect(w *Workload) {
+	h.lab.t.Helper()
+	h.AddPort("br-int", w, "-- set interface %[1]s external_ids:iface-id=%[1]s")
+}
+
+// AddPort puts a workload on a bridge. The settings are for ovs-vsctl, with the port's name as their argument.
+func (h *Host) AddPort(bridge string, w *Workload, settings string) *Workload {
+	h.lab.t.Helper()
+	w.connect(h.Namespace)
+	h.Stock("ovs-vsctl add-port %[2]s %[1]s "+settings, w.Name, bridge)
+	return w
 }
 
 // Route gives a router a port on a switch, with the networks, such as "10.0.0.254/24".
@@ -120,5 +137,5 @@ func (c *Central) Route(router, onSwitch string, networks ...string) {
 	c.lab.t.Helper()
 	port := fmt.Sprintf("%s-%s", router, onSwitch)
 	c.NB("--may-exist lr-add %s -- lrp-add %[1]s %s %v %s -- lsp-add %s %[5]s-%[1]s -- set Logical_Switch_Port %[5]s-%[1]s type=router addresses=router options:router-port=%[2]s",
-		router, port, macOf(port), strings.Join(networks, " "), onSwitch)
+		router, port, MACOf(port), strings.Join(networks, " "), onSwitch)
 }

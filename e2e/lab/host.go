@@ -112,14 +112,28 @@ func (h *Host) StartVSwitchd() {
 	}
 	h.vswitchd = h.StartStock("ovs-vswitchd", "ovs-vswitchd", "--disable-system")
 	h.lab.Await(func() error { _, err := h.TryStock("ovs-ofctl show br-phy"); return err })
-	h.IP("addr replace "+h.TunnelIP+"/24 dev br-phy", "link set br-phy up")
+	h.IP("addr replace "+h.TunnelIP+"/24 dev br-phy", "addr replace "+h.TunnelIPv6()+"/64 dev br-phy nodad", "link set br-phy up")
 	// The first packet to a tunnel neighbour that is not resolved would be lost.
 	for _, other := range h.lab.hosts {
 		if other != h && other.vswitchd != nil {
-			h.Stock("ovs-appctl tnl/neigh/set br-phy %s %s", other.TunnelIP, other.underlayMAC())
-			other.Stock("ovs-appctl tnl/neigh/set br-phy %s %s", h.TunnelIP, h.underlayMAC())
+			h.Introduce(other, other.TunnelIP)
+			other.Introduce(h, h.TunnelIP)
 		}
 	}
+}
+
+// TunnelIPv6 returns the host's other address on the underlay.
+func (h *Host) TunnelIPv6() string { return fmt.Sprint("2001:db8::", h.number) }
+
+// Introduce tells ovs-vswitchd the MAC of another host's tunnel endpoint.
+func (h *Host) Introduce(other *Host, endpoint string) {
+	h.lab.t.Helper()
+	h.Stock("ovs-appctl tnl/neigh/set br-phy %s %s", endpoint, other.underlayMAC())
+}
+
+// SetUnderlay cuts the host off from the underlay, or connects it again.
+func (h *Host) SetUnderlay(up bool) {
+	h.lab.fabric.IP(fmt.Sprintf("link set u%d %s", h.number, map[bool]string{true: "master underlay", false: "nomaster"}[up]))
 }
 
 // StartKiln runs `kiln run` with the flags, or with those of the last time.
@@ -184,4 +198,11 @@ func (h *Host) Flows() string {
 	lines := strings.Split(h.Stock("ovs-ofctl -O OpenFlow15 --no-stats --no-names dump-flows br-int"), "\n")
 	slices.Sort(lines)
 	return strings.Join(lines, "\n")
+}
+
+// ControlSocket returns that of a stock daemon.
+func (h *Host) ControlSocket(daemon string) string {
+	pid, err := os.ReadFile(h.Path(daemon + ".pid"))
+	h.lab.Check(err)
+	return h.Path(daemon + "." + strings.TrimSpace(string(pid)) + ".ctl")
 }

@@ -86,6 +86,9 @@ func Open(t T, dir string) *Lab {
 	return l
 }
 
+// Hosts returns the lab's machines.
+func (l *Lab) Hosts() []*Host { return l.hosts }
+
 // Check ends the test if there is an error.
 func (l *Lab) Check(err error) {
 	l.t.Helper()

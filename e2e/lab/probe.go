@@ -69,7 +69,7 @@ func (p *pinger) receive() (answer string, sequence int, err error) {
 			if body.ID == p.id && (message.Type == ipv4.ICMPTypeEchoReply || message.Type == ipv6.ICMPTypeEchoReply) {
 				return answer, body.Seq, nil
 			}
-		case *icmp.TimeExceeded, *icmp.DstUnreach:
+		case *icmp.TimeExceeded, *icmp.DstUnreach, *icmp.PacketTooBig:
 			return answer, -1, nil
 		}
 	}
@@ -225,10 +225,10 @@ func (w *Workload) arrives(at *net.UDPConn, send func() (int, error)) bool {
 	return false
 }
 
-// KeepPinging pings an address 50 times a second, for at most ten minutes. The
+// KeepPinging pings an address 100 times a second, for at most ten minutes. The
 // function that it returns ends that, and expects every ping to have been answered.
 func (w *Workload) KeepPinging(to netip.Addr) (finish func() (sent int)) {
-	const interval, most = 20 * time.Millisecond, 30000
+	const interval, most = 10 * time.Millisecond, 60000
 	w.lab.t.Helper()
 	w.Pings(to.String())
 	p, stop := w.pinger(to), make(chan struct{})

@@ -18,7 +18,8 @@ type Workload struct {
 	Addresses []netip.Prefix
 }
 
-func macOf(name string) ether.MAC {
+// MACOf returns the MAC of the workload or the router's port of a name.
+func MACOf(name string) ether.MAC {
 	sum := sha256.Sum256([]byte(name))
 	return ether.MAC{0x0a, sum[0], sum[1], sum[2], sum[3], sum[4]}
 }
@@ -27,7 +28,7 @@ func macOf(name string) ether.MAC {
 func (l *Lab) Workload(name string, addresses ...string) *Workload {
 	l.t.Helper()
 	l.workloads++
-	w := &Workload{Namespace: l.Namespace(fmt.Sprintf("%s.%d", name, l.workloads)), Name: name, MAC: macOf(name)}
+	w := &Workload{Namespace: l.Namespace(fmt.Sprintf("%s.%d", name, l.workloads)), Name: name, MAC: MACOf(name)}
 	for _, text := range addresses {
 		w.Addresses = append(w.Addresses, netip.MustParsePrefix(text))
 	}
@@ -52,7 +53,7 @@ func (w *Workload) IPs() (ips []netip.Addr) {
 }
 
 // connect does not use kiln's own code for a veth, apart from the checksums.
-func (w *Workload) connect(h *Host) {
+func (w *Workload) connect(h *Namespace) {
 	w.lab.t.Helper()
 	h.IP(fmt.Sprintf("link add name %s arp off type veth peer name eth0 address %v mtu 1400 netns %s", w.Name, w.MAC, w.Namespace.Name))
 	h.Sysctl("ipv6/conf/"+w.Name+"/disable_ipv6", "1")

@@ -1,0 +1,195 @@
+package northd
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/ether"
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+// A balancer is a Load_Balancer without its VIPs.
+type balancer struct {
+	protocol           of.Protocol
+	hashFields         []string
+	rejects, skipsSNAT bool
+	affinity           uint16
+	// responder is reachable, all or none.
+	responder string
+	// The groups of the switches and of the routers that have it. Either may be zero.
+	switches, routers ovsdb.UUID
+}
+
+// A vipKey is a Load_Balancer and a key of its vips.
+type vipKey = derive.Pair[ovsdb.UUID, string]
+
+type vip struct {
+	balancer
+	address netip.AddrPort
+	// backends holds the healthy ones.
+	backends []netip.AddrPort
+}
+
+type balancerTables struct {
+	vips *derive.Table[vipKey, vip]
+	// audiences pairs each of those groups with its datapaths.
+	audiences                           *derive.Table[link, struct{}]
+	balancingSwitches, balancingRouters *datapathSet
+}
+
+func (n *northd) parseBalancers() {
+	balancerRows := rows.Read(n.nb, nb.LoadBalancerTable.Table)
+	switches, routers := n.declareAudiences(balancerRows)
+	table := sb.LoadBalancerTable
+	copies := rows.OwnByID(n.toSB, table.Table)
+	balancers := derive.Map(balancerRows, "load balancer", func(r *derive.Run, id ovsdb.UUID, row nb.LoadBalancer) (balancer, bool) {
+		b := parseBalancer(r, row)
+		b.switches, _ = switches.Get(r, id)
+		if b.routers, _ = routers.Get(r, id); b.switches.IsZero() && b.routers.IsZero() {
+			return b, false
+		}
+		options := row.Options().Clone()
+		options["hairpin_orig_tuple"] = "true"
+		protocol, _ := row.Protocol()
+		copies.Want(r, id, table.Name.Is(row.Name()), table.Protocol.IsOrUnset(protocol), table.Options.Is(options),
+			table.LSDatapathGroup.IsOrUnset(b.switches), table.LRDatapathGroup.IsOrUnset(b.routers))
+		return b, true
+	})
+	entries := rows.OwnKeys(n.toSB, table.Table, table.VIPs, everyName[sb.LoadBalancer])
+	checks := n.openHealthChecks()
+	n.vips = derive.Map(rows.ReadEntries(n.nb, nb.LoadBalancerTable.Table, nb.LoadBalancerTable.VIPs), "VIP", func(r *derive.Run, key vipKey, backends string) (vip, bool) {
+		b, isApplied := balancers.Get(r, key.Left)
+		if !isApplied {
+			return vip{}, false
+		}
+		entries.Set(r, key.Left, key.Right, backends)
+		v, ok := parseVIP(r, b, key.Right, backends)
+		v.backends = checks.healthy(r, key.Left, v)
+		return v, ok
+	})
+	checks.declareMonitors()
+}
+
+func parseBalancer(r *derive.Run, row nb.LoadBalancer) balancer {
+	get := row.Options().Get
+	protocol, _ := row.Protocol()
+	b := balancer{
+		protocol: cmp.Or(of.ProtocolNamed(protocol), of.TCP), rejects: get("reject") == "true", skipsSNAT: get("skip_snat") == "true",
+		responder: cmp.Or(get("neighbor_responder"), "reachable"),
+	}
+	b.hashFields = hashFields(row.SelectionFields().Slice(), b.protocol)
+	if text := get("affinity_timeout"); text != "" {
+		seconds, err := strconv.ParseUint(text, 10, 64)
+		if b.affinity = uint16(min(seconds, 1<<16-1)); err != nil {
+			r.Problem("options:affinity_timeout %q is not a number of seconds", text)
+		}
+	}
+	if !slices.Contains([]string{"reachable", "all", "none"}, b.responder) {
+		r.Problem("options:neighbor_responder %q is none of reachable, all and none", b.responder)
+	}
+	parseAddresses(r, "options:hairpin_snat_ip", get("hairpin_snat_ip"))
+	return b
+}
+
+// hashFields gives the fields of ports the names that they have in a protocol.
+func hashFields(selection []string, protocol of.Protocol) (names []string) {
+	for _, name := range selection {
+		if name == "tp_src" || name == "tp_dst" {
+			name = protocol.String() + name[2:]
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+func parseVIP(r *derive.Run, b balancer, address, backends string) (v vip, ok bool) {
+	var err error
+	if v.address, err = ether.ParseEndpoint(address); err != nil {
+		r.Problem("a VIP is left out: %v", err)
+		return v, false
+	}
+	for _, text := range ether.SplitList(backends) {
+		backend, err := ether.ParseEndpoint(text)
+		if err == nil && (backend.Addr().Is4() != v.address.Addr().Is4() || (backend.Port() == 0) != (v.address.Port() == 0)) {
+			err = fmt.Errorf("%s must be of the VIP's IP family, and have a port only if that has", text)
+		}
+		if err != nil {
+			r.Problem("a backend of %s is left out: %v", address, err)
+		} else {
+			v.backends = append(v.backends, backend)
+		}
+	}
+	v.balancer = b
+	return v, true
+}
+
+// declareAudiences returns the groups of switches and of routers of each load
+// balancer. Those that are applied in the same ways share a group, so the work
+// grows with their number plus that of the datapaths.
+func (n *northd) declareAudiences(balancers *derive.Table[ovsdb.UUID, nb.LoadBalancer]) (switches, routers *derive.Table[ovsdb.UUID, ovsdb.UUID]) {
+	inGroups := derive.ByRight(rows.ReadMembers(n.nb, nb.LoadBalancerGroupTable.Table, nb.LoadBalancerGroupTable.LoadBalancer))
+	all := derive.NewSet[link](n.engine, "audience")
+	declare := func(kind datapathKind, applications ...*derive.Table[link, struct{}]) (*derive.Table[ovsdb.UUID, ovsdb.UUID], *datapathSet) {
+		// A source is a load balancer, or a group of them, that is on a datapath.
+		sources, inUse := derive.NewSet[link](n.engine, "applied source"), derive.NewSet[ovsdb.UUID](n.engine, "source")
+		for _, table := range applications {
+			derive.Each(table, "applied source", func(r *derive.Run, m link, _ struct{}) {
+				if n.bound.Has(r, m.Left) {
+					sources.Add(r, link{Left: m.Right, Right: m.Left})
+					inUse.Add(r, m.Right)
+				}
+			})
+		}
+		isSource, parts, active := derive.Distinct(inUse), derive.NewSet[link](n.engine, "part of an audience"), derive.NewSet[ovsdb.UUID](n.engine, "audience with VIPs")
+		audienceOf := derive.Map(balancers, "audience", func(r *derive.Run, id ovsdb.UUID, row nb.LoadBalancer) (ovsdb.UUID, bool) {
+			list := []ovsdb.UUID{id}
+			for _, m := range inGroups.Keys(r, id) {
+				list = append(list, m.Left)
+			}
+			list = slices.DeleteFunc(list, func(source ovsdb.UUID) bool { return !isSource.Has(r, source) })
+			audience := ovsdb.DeriveUUID(fmt.Append(nil, kind, list))
+			for _, source := range list {
+				parts.Add(r, link{Left: source, Right: audience})
+			}
+			if row.VIPs().Len() > 0 {
+				active.Add(r, audience)
+			}
+			return audience, len(list) > 0
+		})
+		hasVIPs, balancing := derive.Distinct(active), derive.NewSet[ovsdb.UUID](n.engine, "datapath with VIPs")
+		members := derive.Join(derive.ByLeft(derive.Distinct(parts)), derive.ByLeft(derive.Distinct(sources)), "audience member")
+		derive.Each(members, "audience member", func(r *derive.Run, pair derive.Pair[link, link], _ ovsdb.UUID) {
+			audience, datapath := pair.Left.Right, pair.Right.Right
+			n.join(r, audience, datapath)
+			if all.Add(r, link{Left: audience, Right: datapath}); hasVIPs.Has(r, audience) {
+				balancing.Add(r, datapath)
+			}
+		})
+		return audienceOf, derive.Distinct(balancing)
+	}
+	ls, lr := nb.LogicalSwitchTable, nb.LogicalRouterTable
+	switches, n.balancingSwitches = declare(switchKind, rows.ReadMembers(n.nb, ls.Table, ls.LoadBalancer), rows.ReadMembers(n.nb, ls.Table, ls.LoadBalancerGroup))
+	routers, n.balancingRouters = declare(routerKind, rows.ReadMembers(n.nb, lr.Table, lr.LoadBalancer), rows.ReadMembers(n.nb, lr.Table, lr.LoadBalancerGroup))
+	n.audiences = derive.Distinct(all)
+	return switches, routers
+}
+
+func (v vip) family() lflow.Family { return lflow.FamilyOf(v.address.Addr()) }
+
+// toward matches the packets to the VIP, or to one of its backends.
+func (v vip) toward(to netip.AddrPort) lflow.Match {
+	_, _, port := lflow.Transport(v.protocol)
+	if to.Port() == 0 {
+		return v.family().Dst().Is(to.Addr())
+	}
+	return lflow.And(v.family().Dst().Is(to.Addr()), port.Is(uint64(to.Port())))
+}

@@ -1,0 +1,132 @@
+package northd
+
+import (
+	"net/netip"
+	"slices"
+
+	"kiln/agent/derive"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+)
+
+// A balancingSite is what differs between balancing on a switch and on a router.
+type balancingSite struct {
+	recall, choose, remember, reject stage
+	isNew                            lflow.Match
+	// before comes before the choice of a backend.
+	before []lflow.Action
+	source lflow.SourceRule
+}
+
+// rank puts a VIP with a port before one without.
+func (v vip) rank() int { return min(int(v.address.Port()), 1) }
+
+// saved returns the match, and the actions, that have an endpoint in the registers.
+func (v vip) saved(endpoint netip.AddrPort) (lflow.Match, lflow.Actions) {
+	address, port := v.family().BalancedAddress(), uint64(endpoint.Port())
+	if port == 0 {
+		return address.Is(endpoint.Addr()), lflow.Actions{lflow.Set(address, endpoint.Addr())}
+	}
+	return lflow.And(address.Is(endpoint.Addr()), lflow.BalancedPort.Is(port)), lflow.Actions{lflow.Set(address, endpoint.Addr()), lflow.Set(lflow.BalancedPort, port)}
+}
+
+func (v vip) addChoice(f flowSet, at balancingSite) {
+	opens, priority := lflow.And(at.isNew, v.toward(v.address)), 110+10*v.rank()
+	if len(v.backends) == 0 {
+		if v.rejects {
+			f.add(at.choose, priority, opens, jumpTo(at.reject))
+		} else {
+			f.add(at.choose, priority, opens, lflow.Drop)
+		}
+		return
+	}
+	wasForVIP, save := v.saved(v.address)
+	prepare := slices.Concat(at.before, save)
+	if v.affinity > 0 {
+		f.add(at.recall, 100, opens, lflow.CheckAffinity(hasAffinity), lflow.Next)
+		for _, backend := range v.backends {
+			recalled, _ := v.saved(backend)
+			f.add(at.choose, priority+5, lflow.And(opens, hasAffinity, recalled), then(prepare, &lflow.Balance{Backends: []netip.AddrPort{backend}, Source: at.source})...)
+			f.add(at.remember, 100+v.rank(), lflow.And(hasAffinity.Is(false), lflow.CTNew, wasForVIP, v.toward(backend)),
+				&lflow.Affinity{VIP: v.address, Backend: backend, Protocol: v.protocol, Seconds: v.affinity}, lflow.Next)
+		}
+		prepare = append(prepare, lflow.Set(hasAffinity, false))
+	}
+	f.add(at.choose, priority, opens, then(prepare, &lflow.Balance{Backends: v.backends, HashFields: v.hashFields, Source: at.source})...)
+}
+
+// declareSwitchBalancing translates in the zone of the client's port.
+func (n *northd) declareSwitchBalancing() {
+	translate := &lflow.Balance{}
+	derive.Each(n.vips, "VIP on switches", func(r *derive.Run, key vipKey, v vip) {
+		f := n.flowsOnGroup(r, v.switches, key.Left)
+		_, save := v.saved(v.address)
+		f.add(switchTrackIn, 105+v.rank(), v.toward(v.address), then(save, translate)...)
+		v.addChoice(f, balancingSite{recall: switchRecall, choose: switchBalance, remember: switchRemember, reject: switchReject, isNew: lflow.CTNew})
+	})
+	n.onSome(n.balancingSwitches, "balancing switch", func(f flowSet) {
+		for _, s := range sides {
+			f.add(s.track, 101, lflow.IsIP, translate)
+		}
+		// A fragment shows its ports only after conntrack.
+		f.add(switchTrackIn, 102, lflow.IPIsFrag, lflow.Set(fragmented, true), translate)
+		for _, family := range families {
+			f.add(switchBalance, 100, lflow.And(family.IsIP(), fragmented, lflow.CTEstablished, lflow.Not(lflow.CTReply)),
+				family.OriginalDestination(family.BalancedAddress()), lflow.OriginalPort(lflow.BalancedPort), lflow.Next)
+		}
+		f.limited("reject").add(switchReject, 0, lflow.True, ingressACLs.reject())
+
+		f.add(switchFindHairpin, 100, lflow.And(lflow.IsIP, lflow.CTTracked), lflow.CheckHairpin(hairpin), lflow.CheckHairpinReply(hairpinReply), lflow.Next)
+		f.add(switchNATHairpin, 100, lflow.And(lflow.IsIP, hairpin, lflow.CTNew), lflow.SNATToVIP, lflow.Next)
+		f.add(switchNATHairpin, 90, lflow.And(lflow.IsIP, lflow.Or(hairpin, hairpinReply)), lflow.Translate{Zone: lflow.SNATZone})
+		f.add(switchHairpin, 100, lflow.Or(hairpin, hairpinReply), sendBack(lflow.Swap(lflow.EthDst, lflow.EthSrc))...)
+	})
+}
+
+// declareRouterBalancing has the same flows for all routers. Each marks its
+// connections for a forced source, which only a router that has one acts on.
+func (n *northd) declareRouterBalancing() {
+	derive.Each(n.vips, "VIP on routers", func(r *derive.Run, key vipKey, v vip) {
+		f := n.flowsOnGroup(r, v.routers, key.Left)
+		at := balancingSite{
+			recall: routerRecall, choose: routerDNAT, remember: routerRemember, reject: routerReject, isNew: lflow.And(lflow.CTNew, lflow.Not(lflow.CTRelated)),
+			before: lflow.Actions{lflow.Set(lflow.FlagsForceSNATForLB, true)}, source: lflow.ForceSNAT,
+		}
+		if v.skipsSNAT {
+			at.before, at.source = lflow.Actions{lflow.Set(lflow.FlagsSkipSNATForLB, true)}, lflow.SkipSNAT
+		}
+		f.add(routerTrack, 100, lflow.And(onGateway, v.family().Dst().Is(v.address.Addr())), lflow.Translate{Zone: lflow.DNATZone})
+		v.addChoice(f, at)
+		// The answers must pass the gateway, even from a backend that has a way out of its own.
+		for _, backend := range v.backends {
+			if !v.routers.IsZero() && n.floatingAddresses.Has(r, backend.Addr()) {
+				answers := v.family().Src().Is(backend.Addr())
+				if _, port, _ := lflow.Transport(v.protocol); backend.Port() != 0 {
+					answers = lflow.And(answers, port.Is(uint64(backend.Port())))
+				}
+				f.add(routerNoteHop, 10, answers, lflow.Set(viaGateway, true), lflow.Next)
+			}
+		}
+	})
+	n.onSome(n.balancingRouters, "balancing router", func(f flowSet) {
+		onward := lflow.And(lflow.Not(lflow.CTNew), lflow.Not(lflow.CTReply))
+		for mark, flag := range map[lflow.Flag]lflow.Flag{lflow.CTForceSNAT: lflow.FlagsForceSNATForLB, lflow.CTSkipSNAT: lflow.FlagsSkipSNATForLB} {
+			f.add(routerDNAT, 70, lflow.And(onward, lflow.CTEstablished, lflow.Not(lflow.CTRelated), lflow.CTBalanced, mark), lflow.Set(flag, true), lflow.Next)
+			f.add(routerDNAT, 70, lflow.And(onward, lflow.CTRelated, mark), lflow.Set(flag, true), lflow.CTCommitNAT(lflow.DNATZone))
+		}
+		f.add(routerSNAT, 1000, lflow.And(lflow.IsIP, lflow.FlagsSkipSNATForLB), lflow.Next)
+		f.limited("reject").add(routerReject, 0, lflow.True, lflow.Reject(lflow.Swap(lflow.Outport, lflow.Inport), jumpTo(routerDeliver)))
+	})
+	derive.Each(n.balancingRouters, "where a router balances", func(r *derive.Run, id ovsdb.UUID, _ struct{}) {
+		f, mark := n.flowsOn(r, id, id), lflow.Actions{lflow.Set(onGateway, true), lflow.Next}
+		if router, _ := n.routers.Get(r, id); router.chassis != "" {
+			f.add(routerLocate, 50, lflow.True, mark...)
+		} else if !n.gatewaysOf.Has(r, id) {
+			r.ProblemWith(n.routerRows.Subject(id), "its load balancers are without effect: it has neither options:chassis nor a gateway port")
+		}
+		for _, p := range n.gatewayPorts.All(r, id) {
+			f.add(routerLocate, 50, p.here(), mark...)
+			f.add(routerUnDNAT, 50, lflow.And(lflow.IsIP, lflow.Outport.Is(p.name), p.here()), lflow.Translate{Zone: lflow.DNATZone})
+		}
+	})
+}

@@ -1,0 +1,40 @@
+package northd
+
+import (
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+const dnsPort = 53
+
+func (n *northd) declareDNS() {
+	table := sb.DNSTable
+	copies := rows.OwnByID(n.toSB, table.Table)
+	datapaths := rows.OwnMembers(n.toSB, table.Table, table.Datapaths, everyMember[sb.DNS])
+	sets, used := rows.Read(n.nb, nb.DNSTable.Table), derive.NewSet[ovsdb.UUID](n.engine, "DNS in use")
+	filled, switches := where(sets, "DNS with records", func(row nb.DNS) bool { return row.Records().Len() > 0 }), derive.NewSet[ovsdb.UUID](n.engine, "switch with DNS")
+	derive.Each(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.DNSRecords), "DNS on a switch", func(r *derive.Run, m link, _ struct{}) {
+		if d, ok := n.bound.Get(r, m.Left); ok {
+			used.Add(r, m.Right)
+			if datapaths.Add(r, m.Right, d.binding); filled.Has(r, m.Right) {
+				switches.Add(r, m.Left)
+			}
+		}
+	})
+	derive.Each(derive.Distinct(used), "DNS", func(r *derive.Run, id ovsdb.UUID, _ struct{}) {
+		row, _ := sets.Get(r, id)
+		copies.Want(r, id, table.Records.Is(row.Records().Clone()), table.Options.Is(row.Options().Clone()))
+	})
+	n.onSome(derive.Distinct(switches), "DNS", func(f flowSet) {
+		query := lflow.UDPDst.Is(dnsPort)
+		f.limited("dns").add(switchAsk, 90, query, lflow.DNSLookup(answered), lflow.Next)
+		for _, family := range families {
+			f.add(switchAnswer, 90, lflow.And(family.IsIP(), query, answered), sendBack(
+				lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.Swap(family.Src(), family.Dst()), lflow.Swap(lflow.UDPDst, lflow.UDPSrc))...)
+		}
+	})
+}

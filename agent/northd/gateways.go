@@ -1,0 +1,190 @@
+package northd
+
+import (
+	"fmt"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+type gatewayTables struct {
+	// gatewayPorts finds a router's distributed gateway ports, and gatewaysOf sums them up.
+	gatewayPorts *derive.Index[ovsdb.UUID, ovsdb.UUID, routerPort]
+	gatewaysOf   *derive.Table[ovsdb.UUID, gateways]
+
+	haGroups *rows.Owned[string]
+	// groupOfPort holds the HA group of each gateway port and external port.
+	groupOfPort *derive.Table[ovsdb.UUID, haGroup]
+
+	chassis                      *derive.Table[ovsdb.UUID, sb.Chassis]
+	chassisByName, chassisByHost *derive.Index[string, ovsdb.UUID, sb.Chassis]
+
+	networks        *derive.Index[routerNetwork, attachment, struct{}]
+	prefixLengths   *derive.Table[ovsdb.UUID, []int]
+	routerAddresses *derive.Table[routerAddress, struct{}]
+	// routeTables holds the names of those that a router's ports use.
+	routeTables *derive.Table[ovsdb.UUID, []string]
+}
+
+// gateways has the name of a router's gateway port, unless it has several.
+type gateways struct{ only string }
+
+type haGroup struct {
+	name    string
+	members int
+}
+
+// instanceOf names the port that stands for a distributed one on its gateway.
+func instanceOf(port string) string { return "cr-" + port }
+
+func atGatewayOf(port string) lflow.Match { return lflow.IsChassisResident(instanceOf(port)) }
+
+// here is true on the chassis that speak for the port.
+func (p routerPort) here() lflow.Match {
+	if p.isGateway {
+		return atGatewayOf(p.name)
+	}
+	return lflow.True
+}
+
+func (n *northd) declareGateways() {
+	n.chassis = rows.Read(n.sb, sb.ChassisTable.Table)
+	n.chassisByName = derive.NewIndex(n.chassis, func(_ ovsdb.UUID, c sb.Chassis) (string, bool) { return c.Name(), true })
+	n.chassisByHost = derive.NewIndex(n.chassis, func(_ ovsdb.UUID, c sb.Chassis) (string, bool) { return c.Hostname(), true })
+	n.gatewayPorts = derive.NewIndex(n.routerPorts, func(_ ovsdb.UUID, p routerPort) (ovsdb.UUID, bool) { return p.router, p.isGateway })
+	n.gatewaysOf = derive.Map(n.routers, "gateways", func(r *derive.Run, id ovsdb.UUID, _ routerOptions) (gateways, bool) {
+		if count := n.gatewayPorts.Count(r, id); count != 1 {
+			return gateways{}, count > 0
+		}
+		_, p, _ := n.gatewayPorts.First(r, id)
+		return gateways{p.name}, true
+	})
+	n.declareHAGroups()
+}
+
+// isTunnelled reports whether a gateway port's switch, having no physical network,
+// sends the router's packets to the gateway by a tunnel. Its link then has an instance too.
+func (n *northd) isTunnelled(r *derive.Run, p routerPort) bool {
+	if !p.isGateway {
+		return false
+	}
+	_, link, isLinked := n.linksByPeer.First(r, p.name)
+	g, _ := n.gatewaysOf.Get(r, p.router)
+	return isLinked && g.only != "" && n.localnets.Count(r, link.onSwitch) == 0
+}
+
+// physicalGateway names the gateway port on whose chassis alone a physical network reaches a port.
+func (n *northd) physicalGateway(r *derive.Run, p routerPort) string {
+	if !p.isGateway && !p.followsGateway {
+		return ""
+	}
+	if _, link, _ := n.linksByPeer.First(r, p.name); n.localnets.Count(r, link.onSwitch) == 0 {
+		return ""
+	} else if p.isGateway {
+		return p.name
+	}
+	g, _ := n.gatewaysOf.Get(r, p.router)
+	return g.only
+}
+
+func (n *northd) facesNetwork(r *derive.Run, p routerPort) lflow.Match {
+	if gateway := n.physicalGateway(r, p); gateway != "" {
+		return atGatewayOf(gateway)
+	}
+	return lflow.True
+}
+
+// declareHAGroups also makes a group of a port's Gateway_Chassis rows, named after the port.
+func (n *northd) declareHAGroups() {
+	groupRows, memberRows, gatewayRows := rows.Read(n.nb, nb.HAChassisGroupTable.Table), rows.Read(n.nb, nb.HAChassisTable.Table), rows.Read(n.nb, nb.GatewayChassisTable.Table)
+	n.haGroups = rows.Own(n.toSB, sb.HAChassisGroupTable.Table, func(g sb.HAChassisGroup) (string, bool) { return g.Name(), true })
+	members := rows.OwnByID(n.toSB, sb.HAChassisTable.Table)
+	want := func(r *derive.Run, name string, priorities map[string]int64) haGroup {
+		var ids []ovsdb.UUID
+		for chassis, priority := range priorities {
+			id, table := ovsdb.DeriveUUID(fmt.Appendf(nil, "%q %q %d", name, chassis, priority)), sb.HAChassisTable
+			row, _, _ := n.chassisByName.First(r, chassis)
+			members.Want(r, id, table.Chassis.IsOrUnset(row), table.Priority.Is(priority), table.ExternalIDs.Is(map[string]string{"chassis-name": chassis}))
+			ids = append(ids, id)
+		}
+		n.haGroups.Want(r, name, sb.HAChassisGroupTable.Name.Is(name), sb.HAChassisGroupTable.HAChassis.Is(ids...))
+		return haGroup{name, len(ids)}
+	}
+	wantGroup := func(r *derive.Run, id ovsdb.UUID) haGroup {
+		group, _ := groupRows.Get(r, id)
+		priorities := map[string]int64{}
+		for id := range group.HAChassis().All() {
+			member, _ := memberRows.Get(r, id)
+			priorities[member.ChassisName()] = max(member.Priority(), priorities[member.ChassisName()])
+		}
+		return want(r, group.Name(), priorities)
+	}
+	groups := derive.NewCollector[ovsdb.UUID, haGroup](n.engine, "HA group")
+	derive.Each(n.routerPorts, "gateway's HA group", func(r *derive.Run, id ovsdb.UUID, p routerPort) {
+		if !p.isGateway {
+			return
+		}
+		row, _ := n.routerPortRows.Get(r, id)
+		if group, ok := row.HAChassisGroup(); ok {
+			groups.Emit(r, id, wantGroup(r, group))
+			return
+		}
+		priorities := map[string]int64{}
+		for id := range row.GatewayChassis().All() {
+			member, _ := gatewayRows.Get(r, id)
+			priorities[member.ChassisName()] = max(member.Priority(), priorities[member.ChassisName()])
+		}
+		groups.Emit(r, id, want(r, p.name, priorities))
+	})
+	derive.Each(n.switchPortRows, "external port's HA group", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitchPort) {
+		if group, ok := row.HAChassisGroup(); ok && portKind(row.Type()) == externalPort && n.switchPorts.Has(r, id) {
+			groups.Emit(r, id, wantGroup(r, group))
+		}
+	})
+	n.groupOfPort = derive.Unique(groups)
+}
+
+// declareSenders lists in each HA group the chassis that may send to it, which
+// must watch its gateways: those with a port on a switch at most three routers away.
+func (n *northd) declareSenders() {
+	const routersAway = 3
+	type reach = derive.Pair[string, ovsdb.UUID]
+	edges, reached := derive.NewSet[link](n.engine, "way to a gateway"), derive.NewSet[reach](n.engine, "near a gateway")
+	derive.Each(n.routerPorts, "way to a gateway", func(r *derive.Run, id ovsdb.UUID, p routerPort) {
+		_, l, isLinked := n.linksByPeer.First(r, p.name)
+		if group, _ := n.groupOfPort.Get(r, id); group.members > 1 {
+			if reached.Add(r, reach{Left: group.name, Right: p.router}); n.isTunnelled(r, p) {
+				reached.Add(r, reach{Left: group.name, Right: l.onSwitch})
+			}
+		}
+		if _, peer, ok := n.routerPortsByName.First(r, p.peer); ok {
+			edges.Add(r, link{Left: p.router, Right: peer.router})
+		} else if isLinked && !p.isGateway && p.chassis == "" {
+			edges.Add(r, link{Left: p.router, Right: l.onSwitch})
+			edges.Add(r, link{Left: l.onSwitch, Right: p.router})
+		}
+	})
+	from, near := derive.ByLeft(derive.Distinct(edges)), derive.Distinct(reached)
+	for range 2*routersAway - 1 {
+		further := derive.NewSet[reach](n.engine, "near a gateway")
+		derive.Each(near, "near a gateway", func(r *derive.Run, key reach, _ struct{}) { further.Add(r, key) })
+		derive.Each(derive.Join(derive.ByRight(near), from, "step"), "step", func(r *derive.Run, pair derive.Pair[reach, link], _ ovsdb.UUID) {
+			further.Add(r, reach{Left: pair.Left.Left, Right: pair.Right.Right})
+		})
+		near = derive.Distinct(further)
+	}
+	hosts := derive.NewSet[link](n.engine, "chassis on a switch")
+	derive.Each(n.switchPorts, "chassis on a switch", func(r *derive.Run, _ ovsdb.UUID, p switchPort) {
+		if chassis, _ := n.holderOf(r, p.name); p.kind == vifPort && !chassis.IsZero() {
+			hosts.Add(r, link{Left: p.onSwitch, Right: chassis})
+		}
+	})
+	senders := rows.OwnMembers(n.toSB, sb.HAChassisGroupTable.Table, sb.HAChassisGroupTable.RefChassis, everyMember[sb.HAChassisGroup])
+	derive.Each(derive.Join(derive.ByRight(near), derive.ByLeft(derive.Distinct(hosts)), "sender"), "sender", func(r *derive.Run, pair derive.Pair[reach, link], _ ovsdb.UUID) {
+		senders.Add(r, n.haGroups.Ref(r, pair.Left.Left), pair.Right.Right)
+	})
+}

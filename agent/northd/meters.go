@@ -1,0 +1,110 @@
+package northd
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+type meterTables struct {
+	meterRows *derive.Index[string, ovsdb.UUID, nb.Meter]
+	// copyMeter makes a Southbound meter of a name like a Northbound one.
+	copyMeter func(r *derive.Run, name string, like nb.Meter)
+	// copps holds, for each datapath that has any, the meter of each protocol.
+	copps *derive.Table[ovsdb.UUID, map[string]string]
+}
+
+var coppProtocols = strings.Fields(`arp arp-resolve dhcpv4-opts dhcpv6-opts dns icmp4-error icmp6-error igmp nd-na nd-ns nd-ns-resolve
+	nd-ra-opts tcp-reset bfd reject svc-monitor`)
+
+func (n *northd) declareMeters() {
+	meterRows, bandRows := rows.Read(n.nb, nb.MeterTable.Table), rows.Read(n.nb, nb.MeterBandTable.Table)
+	n.meterRows = derive.NewIndex(meterRows, func(_ ovsdb.UUID, m nb.Meter) (string, bool) { return m.Name(), true })
+	meters, bands := rows.Own(n.toSB, sb.MeterTable.Table, func(m sb.Meter) (string, bool) { return m.Name(), true }), rows.OwnByID(n.toSB, sb.MeterBandTable.Table)
+	n.copyMeter = func(r *derive.Run, name string, like nb.Meter) {
+		var ids []ovsdb.UUID
+		for source := range like.Bands().All() {
+			band, _ := bandRows.Get(r, source)
+			id, table := ovsdb.DeriveUUID(fmt.Appendf(nil, "%q %v", name, source)), sb.MeterBandTable
+			bands.Want(r, id, table.Action.Is(band.Action()), table.Rate.Is(band.Rate()), table.BurstSize.Is(band.BurstSize()))
+			ids = append(ids, id)
+		}
+		meters.Want(r, name, sb.MeterTable.Name.Is(name), sb.MeterTable.Unit.Is(like.Unit()), sb.MeterTable.Bands.Is(ids...))
+	}
+	derive.Each(meterRows, "meter", func(r *derive.Run, _ ovsdb.UUID, m nb.Meter) { n.copyMeter(r, m.Name(), m) })
+
+	policies := derive.Map(rows.Read(n.nb, nb.CoppTable.Table), "Copp", func(r *derive.Run, _ ovsdb.UUID, row nb.Copp) (map[string]string, bool) {
+		valid := map[string]string{}
+		for protocol, meter := range row.Meters().All() {
+			if !slices.Contains(coppProtocols, protocol) {
+				r.Problem("not implemented, and without effect: meters:%s", protocol)
+			} else if n.meterFor(r, meter, ovsdb.UUID{}) != "" {
+				valid[protocol] = meter
+			}
+		}
+		return valid, true
+	})
+	n.copps = derive.Map(n.bound, "datapath's Copp", func(r *derive.Run, id ovsdb.UUID, d boundDatapath) (map[string]string, bool) {
+		onSwitch, _ := n.switchRows.Get(r, id)
+		policy, _ := onSwitch.Copp()
+		if router, _ := n.routerRows.Get(r, id); d.kind == routerKind {
+			policy, _ = router.Copp()
+		}
+		return policies.Get(r, policy)
+	})
+}
+
+// meterFor returns the Southbound's name for a meter, of which an ACL gets its own copy if it is fair.
+func (n *northd) meterFor(r *derive.Run, name string, acl ovsdb.UUID) string {
+	_, meter, ok := n.meterRows.First(r, name)
+	if !ok {
+		r.Problem("there is no meter %q, so nothing is limited", name)
+		return ""
+	}
+	if isFair, _ := meter.Fair(); isFair && !acl.IsZero() {
+		name += "__" + acl.String()
+		n.copyMeter(r, name, meter)
+	}
+	return name
+}
+
+// declareQoS returns the switches that have rules.
+func (n *northd) declareQoS() *datapathSet {
+	const mostDSCP = 63
+	rules, switches := rows.Read(n.nb, nb.QoSTable.Table), derive.NewSet[ovsdb.UUID](n.engine, "switch with QoS")
+	members := rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.QoSRules)
+	members.Describe(func(m link) string { return rules.Subject(m.Right) })
+	derive.Each(members, "QoS", func(r *derive.Run, m link, _ struct{}) {
+		row, _ := rules.Get(r, m.Right)
+		match, ok := userMatch(r, row.Match())
+		if !ok {
+			return
+		}
+		var actions lflow.Actions
+		if rate, ok := row.Bandwidth().Lookup(nb.QoSBandwidthRate); ok {
+			actions = append(actions, &lflow.RateLimit{Rate: uint32(rate), Burst: uint32(row.Bandwidth().Get(nb.QoSBandwidthBurst))})
+		}
+		if dscp, ok := row.Action().Lookup(nb.QoSActionDscp); dscp > mostDSCP {
+			r.Problem("the DSCP %d is above %d, and is not set", dscp, mostDSCP)
+		} else if ok {
+			actions = append(actions, lflow.Set(lflow.IPDSCP, uint64(dscp)))
+		}
+		if mark, ok := row.Action().Lookup(nb.QoSActionMark); ok {
+			actions = append(actions, lflow.Set(lflow.PktMark, uint64(mark)))
+		}
+		s := ingressACLs
+		if row.Direction() == nb.QoSDirectionToLport {
+			s = egressACLs
+		}
+		switches.Add(r, m.Left)
+		n.flowsOn(r, m.Left, m.Right).add(s.qos, 1+int(row.Priority()), match, append(actions, lflow.Next)...)
+	})
+	return derive.Distinct(switches)
+}

@@ -1,0 +1,69 @@
+package northd
+
+import (
+	"slices"
+
+	"kiln/agent/derive"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+)
+
+// addMeasured adds a flow that first, if the port has an MTU, notes whether the packet is larger.
+func (n *northd) addMeasured(f flowSet, p routerPort, at stage, match lflow.Match, actions lflow.Actions) {
+	const ethernetHeader, vlanHeader = 14, 4
+	if p.mtu == 0 {
+		f.add(at, 50, match, actions...)
+		return
+	}
+	if p.mtuBypass != "" {
+		if bypass, ok := userMatch(f.run, p.mtuBypass); ok {
+			f.add(at, 55, lflow.And(match, bypass), actions...)
+		}
+	}
+	size := p.mtu + ethernetHeader
+	_, l, _ := n.linksByPeer.First(f.run, p.name)
+	for _, uplink := range n.localnets.All(f.run, l.onSwitch) {
+		if uplink.tag != 0 {
+			size = p.mtu + ethernetHeader + vlanHeader
+		}
+	}
+	f.add(at, 50, match, slices.Insert(slices.Clone(actions), 0, lflow.CheckLarger(tooBig, uint16(size)))...)
+}
+
+// declareMTU tells the sender of a packet that is too large for a port, in either direction.
+func (n *northd) declareMTU() {
+	isTooBig := lflow.And(tooBig, ownPacket.Is(false))
+	limited := derive.NewIndex(n.routerPorts, func(_ ovsdb.UUID, p routerPort) (ovsdb.UUID, bool) { return p.router, p.mtu > 0 })
+	derive.Each(derive.Join(n.portsOfRouter, limited, "port and MTU"), "too big", func(r *derive.Run, pair link, router ovsdb.UUID) {
+		in, _ := n.routerPorts.Get(r, pair.Left)
+		out, _ := n.routerPorts.Get(r, pair.Right)
+		f, at, crossing := n.flowsOn(r, router, pair.Right), routerTooBig, lflow.And(lflow.Inport.Is(in.name), lflow.Outport.Is(out.name))
+		if pair.Left == pair.Right {
+			n.addMeasured(f, out, routerCheckLength, lflow.Outport.Is(out.name), lflow.Actions{lflow.Next})
+			at, crossing = routerInput, lflow.Inport.Is(in.name)
+		}
+		for _, family := range families {
+			source := in.address(family)
+			if !source.IsValid() {
+				continue
+			}
+			// The message enters the router like the packet, and is routed back.
+			message := packetTooBig.set(family, lflow.Set(ownPacket, true), lflow.Set(tooBig, false), lflow.Set(lflow.EthDst, in.MAC),
+				lflow.Move(family.Dst(), family.Src()), lflow.Set(family.Src(), source), lflow.Set(policyChain, 0), jumpTo(routerAdmit))
+			match := lflow.And(crossing, family.IsIP(), isTooBig)
+			if f.limitedICMP(family).add(at, 150, match, family.TooBig(out.mtu, message...)); at == routerTooBig {
+				// What it quotes of an answer to SNAT must be translated back.
+				f.limitedICMP(family).add(at, 160, lflow.And(match, lflow.CTReply, lflow.CTDNATed),
+					family.TooBig(out.mtu, then(lflow.Actions{lflow.Set(lflow.FlagsICMPSNAT, true)}, message...)...))
+				f.add(routerPostSNAT, 100, lflow.And(family.IsICMP(), lflow.FlagsICMPSNAT), lflow.CTCommitNAT(lflow.SNATZone))
+			}
+		}
+	})
+	// A floating address's chassis does not have the port's MAC, so it answers as that address.
+	derive.Each(n.nats, "too big for a floating address", func(r *derive.Run, m link, t nat) {
+		if family := t.family(); t.floats && t.gateway.mtu > 0 {
+			n.flowsOn(r, m.Left, m.Right).limitedICMP(family).add(routerInput, 160, lflow.And(t.arriving(), isTooBig), family.TooBig(t.gateway.mtu,
+				packetTooBig.set(family, sendBack(lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.Swap(family.Dst(), family.Src()))...)...))
+		}
+	})
+}

@@ -1,0 +1,162 @@
+package northd
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/ether"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+)
+
+// A nat is a valid NAT row on a router.
+type nat struct {
+	// inward is for DNAT, and outward for SNAT.
+	inward, outward, stateless bool
+	external                   netip.Addr
+	logical                    netip.Prefix
+	ports                      lflow.PortRange
+	// The address set, if any, of the other ends that it is limited to or leaves alone.
+	others   string
+	exempts  bool
+	match    string
+	priority int
+	// gateway is its distributed gateway port, and has no name on a gateway router.
+	gateway routerPort
+	// A floating address leaves from its port's own chassis, with its own MAC.
+	floatingPort string
+	floatingMAC  ether.MAC
+	floats       bool
+}
+
+type natTables struct {
+	// nats is keyed by router and row.
+	nats              *derive.Table[link, nat]
+	floatingRouters   *datapathSet
+	floatingAddresses *derive.Table[netip.Addr, struct{}]
+}
+
+func (t nat) family() lflow.Family { return lflow.FamilyOf(t.external) }
+
+// mac is the one that the external address has, on a distributed gateway port.
+func (t nat) mac() ether.MAC {
+	if t.floats {
+		return t.floatingMAC
+	}
+	return t.gateway.MAC
+}
+
+// here is true on the chassis that translates.
+func (t nat) here() lflow.Match {
+	if t.floats {
+		return lflow.IsChassisResident(t.floatingPort)
+	}
+	return t.gateway.here()
+}
+
+func (n *northd) parseNAT() {
+	natRows, sets := rows.Read(n.nb, nb.NATTable.Table), rows.Read(n.nb, nb.AddressSetTable.Table)
+	setNames := derive.Map(sets, "name of an address set", func(_ *derive.Run, _ ovsdb.UUID, s nb.AddressSet) (string, bool) { return s.Name(), true })
+	members := rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.NAT)
+	members.Describe(func(m link) string { return natRows.Subject(m.Right) })
+	routers, addresses := derive.NewSet[ovsdb.UUID](n.engine, "router with floating addresses"), derive.NewSet[netip.Addr](n.engine, "address with a floating one")
+	n.nats = derive.Map(members, "NAT", func(r *derive.Run, m link, _ struct{}) (nat, bool) {
+		row, _ := natRows.Get(r, m.Right)
+		if !n.bound.Has(r, m.Left) {
+			return nat{}, false
+		}
+		t, err := parseNATRow(row)
+		if err == nil {
+			err = t.limit(r, row, setNames)
+		}
+		if err == nil {
+			t.gateway, err = n.gatewayFor(r, m.Left, row, t.external)
+		}
+		if err != nil {
+			r.Problem("it is left out: %v", err)
+			return t, false
+		}
+		if t.floatingPort != "" && t.gateway.isGateway {
+			if routers.Add(r, m.Left); !n.isTunnelled(r, t.gateway) {
+				t.floats = true
+				addresses.Add(r, t.logical.Addr())
+			}
+		}
+		return t, true
+	})
+	n.floatingRouters, n.floatingAddresses = derive.Distinct(routers), derive.Distinct(addresses)
+}
+
+func parseNATRow(row nb.NAT) (t nat, err error) {
+	t = nat{inward: row.Type() != nb.NATTypeSNAT, outward: row.Type() != nb.NATTypeDNAT, priority: int(row.Priority())}
+	t.stateless = t.inward && t.outward && row.Options().Get("stateless") == "true"
+	external, err := ether.ParseIP(row.ExternalIP())
+	if t.external = external.Addr(); err != nil || !external.IsSingleIP() {
+		return t, fmt.Errorf("external_ip %q is not one IP address", row.ExternalIP())
+	}
+	if t.logical, err = ether.ParseIP(row.LogicalIP()); err != nil || t.logical.Addr().Is4() != t.external.Is4() || t.inward && !t.logical.IsSingleIP() {
+		return t, fmt.Errorf("logical_ip %q is not an address, or for snat a network, of external_ip's family", row.LogicalIP())
+	}
+	if text := row.ExternalPortRange(); text != "" {
+		if t.ports, err = lflow.ParsePortRange(text); err != nil {
+			return t, fmt.Errorf("external_port_range: %w", err)
+		}
+	}
+	if text, ok := row.ExternalMAC(); ok && t.inward && t.outward {
+		if t.floatingMAC, err = ether.ParseMAC(text); err != nil {
+			return t, fmt.Errorf("external_mac: %w", err)
+		}
+		t.floatingPort, _ = row.LogicalPort()
+	}
+	if t.match = row.Match(); t.match != "" {
+		if _, err := lflow.ParseMatch(t.match); err != nil {
+			return t, fmt.Errorf("match: %w", err)
+		}
+	}
+	return t, nil
+}
+
+func (t *nat) limit(r *derive.Run, row nb.NAT, setNames *derive.Table[ovsdb.UUID, string]) error {
+	set, isLimited := row.AllowedExtIPs()
+	if exempted, ok := row.ExemptedExtIPs(); ok && isLimited {
+		return errors.New("it has both allowed_ext_ips and exempted_ext_ips")
+	} else if ok {
+		set, t.exempts = exempted, true
+	} else if !isLimited {
+		return nil
+	}
+	t.others, _ = setNames.Get(r, set)
+	if _, ok := lflow.IP4Src.InSet(t.others); !ok {
+		return fmt.Errorf("a flow cannot name the address set %q", t.others)
+	}
+	return nil
+}
+
+func (n *northd) gatewayFor(r *derive.Run, router ovsdb.UUID, row nb.NAT, external netip.Addr) (routerPort, error) {
+	if options, _ := n.routers.Get(r, router); options.chassis != "" {
+		return routerPort{}, nil
+	}
+	g, ok := n.gatewaysOf.Get(r, router)
+	if !ok {
+		return routerPort{}, errors.New("its router has neither options:chassis nor a gateway port")
+	}
+	if id, isNamed := row.GatewayPort(); isNamed {
+		if p, _ := n.routerPorts.Get(r, id); p.isGateway && p.router == router {
+			return p, nil
+		}
+		return routerPort{}, errors.New("its gateway_port is not one of its router's")
+	}
+	if _, p, ok := n.routerPortsByName.First(r, g.only); ok {
+		return p, nil
+	}
+	for _, a := range n.attachmentsFor(r, router, external) {
+		if p, _ := n.routerPorts.Get(r, a.port); p.isGateway {
+			return p, nil
+		}
+	}
+	return routerPort{}, errors.New("its router has several gateway ports, and none is on external_ip's network; set gateway_port")
+}

@@ -1,0 +1,192 @@
+package northd
+
+import (
+	"net/netip"
+
+	"kiln/agent/derive"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+)
+
+var (
+	unSNAT = lflow.Translate{Zone: lflow.SNATZone}
+	unDNAT = lflow.Translate{Zone: lflow.DNATZone}
+	// notAReply keeps SNAT from the answers to connections that came from outside.
+	notAReply = lflow.Or(lflow.Not(lflow.CTTracked), lflow.Not(lflow.CTReply))
+)
+
+const (
+	// matchedNAT is added to the priority of a rule that has a match.
+	matchedNAT = 2000
+	// A forced source wins over the rules without one.
+	forcedSNAT = 900
+)
+
+func (n *northd) declareNAT() {
+	translating := derive.NewSet[ovsdb.UUID](n.engine, "router with NAT")
+	derive.Each(n.nats, "NAT flows", func(r *derive.Run, m link, t nat) {
+		router, _ := n.routers.Get(r, m.Left)
+		f := n.flowsOn(r, m.Left, m.Right)
+		if translating.Add(r, m.Left); t.outward && !t.stateless {
+			f.add(routerUnSNAT, 100, t.arriving(), unSNAT)
+		}
+		if t.inward {
+			t.addDNAT(f, len(router.dnatSources) > 0)
+		}
+		if t.outward {
+			t.addSNAT(f)
+		}
+		if t.gateway.isGateway {
+			t.addDistribution(f)
+		}
+	})
+	gateways := derive.Map(union(n.engine, "translating router", derive.Distinct(translating), n.balancingRouters), "translating gateway router",
+		func(r *derive.Run, id ovsdb.UUID, _ struct{}) (struct{}, bool) {
+			router, _ := n.routers.Get(r, id)
+			return struct{}{}, router.chassis != ""
+		})
+	// Every connection is recorded, so that its replies are known as such.
+	n.onSome(gateways, "gateway router's connections", func(f flowSet) {
+		f.add(routerUnDNAT, 50, lflow.IsIP, lflow.Set(lflow.FlagsLoopback, true), unDNAT)
+		f.add(routerPostUnDNAT, 50, lflow.And(lflow.IsIP, lflow.CTNew), lflow.CTCommit(), lflow.Next)
+	})
+	n.onEvery(routerKind, "no NAT", func(f flowSet) {
+		f.add(routerUnDNAT, 1<<16-1, lflow.Or(lflow.IsND, lflow.IsNDRS, lflow.IsNDRA), jumpTo(routerDeliver))
+	})
+	n.declareForcedSources()
+	n.eachRouterPort("way to the gateway", func(f flowSet, p routerPort) {
+		if p.isGateway {
+			f.add(routerRedirect, 50, lflow.Outport.Is(p.name), lflow.Set(lflow.Outport, instanceOf(p.name)), lflow.Next)
+		}
+	})
+}
+
+// onPort narrows a match to the gateway port, if there is one, and to its gateway.
+// A floating address is only ever seen on its own chassis.
+func (t nat) onPort(port lflow.PortField, match lflow.Match) lflow.Match {
+	if !t.gateway.isGateway {
+		return match
+	}
+	return lflow.And(match, port.Is(t.gateway.name), t.here())
+}
+
+func (t nat) arriving() lflow.Match { return t.onPort(lflow.Inport, t.family().Dst().Is(t.external)) }
+func (t nat) leaving() lflow.Match  { return t.onPort(lflow.Outport, t.family().Src().In(t.logical)) }
+
+// narrow applies the rule's own conditions, in which other is the far end's
+// address. It adds the flow that exempts, at the priority above.
+func (t nat) narrow(f flowSet, at stage, priority int, match lflow.Match, other lflow.IPField) (int, lflow.Match) {
+	if own, err := lflow.ParseMatch(t.match); err == nil {
+		priority, match = matchedNAT+t.priority, lflow.And(match, own)
+	}
+	if listed, ok := other.InSet(t.others); ok && t.exempts {
+		f.add(at, priority+1, lflow.And(match, listed), lflow.Next)
+	} else if ok {
+		match = lflow.And(match, listed)
+	}
+	return priority, match
+}
+
+func (t nat) addDNAT(f flowSet, forcesSource bool) {
+	var actions lflow.Actions
+	if !t.gateway.isGateway {
+		actions = append(actions, lflow.Set(lflow.FlagsLoopback, true))
+	}
+	if forcesSource {
+		actions = append(actions, lflow.Set(lflow.FlagsForceSNATForDNAT, true))
+	}
+	if t.stateless {
+		actions = append(actions, lflow.Set(t.family().Dst(), t.logical.Addr()), lflow.Next)
+	} else {
+		actions = append(actions, lflow.Translate{Zone: lflow.DNATZone, Address: t.logical.Addr(), Ports: t.ports})
+	}
+	priority, match := t.narrow(f, routerDNAT, 100, t.arriving(), t.family().Src())
+	f.add(routerDNAT, priority, match, actions...)
+	if !t.gateway.isGateway {
+		return
+	}
+	var back lflow.Actions
+	if t.floats {
+		back = lflow.Actions{lflow.Set(lflow.EthSrc, t.floatingMAC)}
+	}
+	if t.stateless {
+		f.add(routerUnDNAT, 100, t.leaving(), then(back, lflow.Next)...)
+	} else {
+		f.add(routerUnDNAT, 100, t.leaving(), then(back, unDNAT)...)
+	}
+}
+
+// addSNAT lets the rule for the smaller network win.
+func (t nat) addSNAT(f flowSet) {
+	rank := 1 + 4*t.logical.Bits()
+	if t.inward {
+		rank += 2
+	}
+	priority, match := t.narrow(f, routerSNAT, rank, t.leaving(), t.family().Dst())
+	if t.stateless {
+		f.add(routerSNAT, priority, match, lflow.Set(t.family().Src(), t.external), lflow.Next)
+		return
+	}
+	f.add(routerSNAT, priority, lflow.And(match, notAReply), lflow.Translate{Zone: lflow.SNATZone, Address: t.external, Ports: t.ports})
+	if t.inward || !t.gateway.isGateway {
+		return
+	}
+	// A connection from outside to the network's own addresses is recorded, and keeps them.
+	f.add(routerPostUnDNAT, 70, lflow.And(match, notAReply), lflow.CTNext(lflow.SNATZone))
+	direct := t.onPort(lflow.Inport, t.family().Dst().In(t.logical))
+	f.add(routerSNAT, 1, direct, unSNAT)
+	f.add(routerPostSNAT, 50, lflow.And(direct, lflow.CTNew), lflow.CTCommitTo(lflow.SNATZone))
+}
+
+// addDistribution brings packets to the chassis that translates them. One that
+// the router's own networks send to the external address goes out and in again.
+func (t nat) addDistribution(f flowSet) {
+	family, in, out := t.family(), lflow.Inport.Is(t.gateway.name), lflow.Outport.Is(t.gateway.name)
+	toExternal := lflow.And(out, family.Dst().Is(t.external))
+	f.origin = ovsdb.UUID{} // rules may share an external address
+	f.add(routerResolve, 150, lflow.And(in, toExternal), lflow.Drop)
+	addNeighbor(f, 110, t.gateway.name, t.external, t.mac())
+	f.add(routerLoop, 100, lflow.And(toExternal, t.here()), lflow.Clone(
+		lflow.CTClear, lflow.Move(lflow.Inport, lflow.Outport), lflow.Set(lflow.Outport, ""), lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.Set(lflow.Flags, 1),
+		lflow.Set(ownPacket, true), jumpTo(routerAdmit)))
+	if !t.inward {
+		f.add(routerInput, 120, lflow.And(in, family.Src().Is(t.external), ownPacket), lflow.Next)
+	}
+	if t.floats {
+		speak := lflow.Actions{lflow.Set(lflow.EthSrc, t.floatingMAC)}
+		if family == lflow.IPv4 {
+			speak = append(speak, lflow.Set(arpSource, t.external))
+		}
+		priority, match := 100, lflow.And(t.leaving(), viaGateway.Is(false))
+		if listed, ok := family.Dst().InSet(t.others); ok && t.exempts {
+			f.add(routerRedirect, priority+1, lflow.And(match, listed), lflow.Set(lflow.Outport, instanceOf(t.gateway.name)), lflow.Next)
+		} else if ok {
+			match = lflow.And(match, listed)
+		}
+		f.add(routerRedirect, priority, match, then(speak, lflow.Next)...)
+	}
+}
+
+// declareForcedSources makes the answers to a translated packet come back by the same gateway router.
+func (n *northd) declareForcedSources() {
+	force := func(f flowSet, source netip.Addr, arriving, leaving lflow.Match) {
+		family := lflow.FamilyOf(source)
+		f.add(routerUnSNAT, 110, lflow.And(arriving, family.Dst().Is(source)), unSNAT)
+		f.add(routerSNAT, forcedSNAT, lflow.And(leaving, family.IsIP()), lflow.Translate{Zone: lflow.SNATZone, Address: source})
+	}
+	derive.Each(n.routers, "forced sources", func(r *derive.Run, id ovsdb.UUID, router routerOptions) {
+		for flag, sources := range map[lflow.Flag][]netip.Addr{lflow.FlagsForceSNATForDNAT: router.dnatSources, lflow.FlagsForceSNATForLB: router.balancedSources} {
+			for _, source := range sources {
+				force(n.flowsOn(r, id, id), source, lflow.True, flag)
+			}
+		}
+	})
+	n.eachRouterPort("forced source", func(f flowSet, p routerPort) {
+		router, _ := n.routers.Get(f.run, p.router)
+		for _, family := range families {
+			if source := p.address(family); router.balancesFromPort && source.IsValid() && source != p.MAC.LinkLocal() {
+				force(f, source, lflow.Inport.Is(p.name), lflow.And(lflow.FlagsForceSNATForLB, lflow.Outport.Is(p.name)))
+			}
+		}
+	})
+}

@@ -1,0 +1,114 @@
+package northd
+
+import (
+	"crypto/sha256"
+	"net/netip"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/ether"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+)
+
+// optionTables hold what several features need of rows that change often.
+type optionTables struct {
+	globalRow *derive.Table[rows.Only, nb.NBGlobal]
+	globals   *derive.Table[rows.Only, globalOptions]
+
+	switchRows *derive.Table[ovsdb.UUID, nb.LogicalSwitch]
+	routerRows *derive.Table[ovsdb.UUID, nb.LogicalRouter]
+	switches   *derive.Table[ovsdb.UUID, switchOptions]
+	routers    *derive.Table[ovsdb.UUID, routerOptions]
+}
+
+type globalOptions struct {
+	// macPrefix has three bytes.
+	macPrefix, monitorMAC                                     ether.MAC
+	dropsByDefault, dropsInvalid, followsVXLAN, answersIfDown bool
+}
+
+type switchOptions struct {
+	passesTags, snoops, floodsUnregistered, sparesRouters bool
+}
+
+type routerOptions struct {
+	// chassis is that of a gateway router.
+	chassis string
+	// The sources that packets get after DNAT and after a load balancer, in each family.
+	dnatSources, balancedSources                  []netip.Addr
+	balancesFromPort                              bool
+	asksRouters, learnsOnlyIfAsked, relaysStreams bool
+}
+
+func (n *northd) declareOptions() {
+	n.globalRow = rows.ReadOnly(n.nb, nb.NBGlobalTable.Table)
+	n.globals = derive.Map(n.once, "global options", n.parseGlobalOptions)
+	n.switchRows, n.routerRows = rows.Read(n.nb, nb.LogicalSwitchTable.Table), rows.Read(n.nb, nb.LogicalRouterTable.Table)
+	n.switches = derive.Map(n.switchRows, "switch options", func(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitch) (switchOptions, bool) {
+		get := row.OtherConfig().Get
+		return switchOptions{get("vlan-passthru") == "true", get("mcast_snoop") == "true", get("mcast_flood_unregistered") == "true", get("broadcast-arps-to-all-routers") == "false"}, true
+	})
+	n.routers = derive.Map(n.routerRows, "router options", parseRouterOptions)
+}
+
+func (n *northd) global(r *derive.Run) globalOptions {
+	options, _ := n.globals.Get(r, rows.Only{})
+	return options
+}
+
+func (n *northd) parseGlobalOptions(r *derive.Run, key rows.Only, _ struct{}) (globalOptions, bool) {
+	row, exists := n.globalRow.Get(r, key)
+	get := row.Options().Get
+	o := globalOptions{
+		dropsByDefault: get("default_acl_drop") == "true", dropsInvalid: get("use_ct_inv_match") != "false",
+		followsVXLAN: get("vxlan_mode") != "false", answersIfDown: get("ignore_lsp_down") != "false",
+	}
+	// What is not given follows from the row's UUID, so a standby arrives at the same.
+	var id ovsdb.UUID
+	if exists {
+		id = row.UUID()
+	}
+	seed := sha256.Sum256(id[:])
+	var err error
+	if o.macPrefix, err = ether.ParseMAC(get("mac_prefix") + ":0:0:0"); err != nil || o.macPrefix.IsMulticast() {
+		o.macPrefix = ether.MAC{seed[0]&^1 | 2, seed[1], seed[2]}
+	}
+	if o.monitorMAC, err = ether.ParseMAC(get("svc_monitor_mac")); err != nil || o.monitorMAC.IsMulticast() {
+		o.monitorMAC = ether.MAC{seed[3]&^1 | 2, seed[4], seed[5], seed[6], seed[7], seed[8]}
+	}
+	return o, true
+}
+
+func parseRouterOptions(r *derive.Run, _ ovsdb.UUID, row nb.LogicalRouter) (routerOptions, bool) {
+	get := row.Options().Get
+	o := routerOptions{
+		chassis: get("chassis"), asksRouters: get("dynamic_neigh_routers") == "true",
+		learnsOnlyIfAsked: get("always_learn_from_arp_request") == "false", relaysStreams: get("mcast_relay") == "true",
+	}
+	if o.chassis == "" {
+		if get("dnat_force_snat_ip")+get("lb_force_snat_ip") != "" {
+			r.Problem("options:dnat_force_snat_ip and lb_force_snat_ip are without effect unless options:chassis is set")
+		}
+		return o, true
+	}
+	o.dnatSources = parseAddresses(r, "options:dnat_force_snat_ip", get("dnat_force_snat_ip"))
+	if o.balancesFromPort = get("lb_force_snat_ip") == "router_ip"; !o.balancesFromPort {
+		o.balancedSources = parseAddresses(r, "options:lb_force_snat_ip", get("lb_force_snat_ip"))
+	}
+	return o, true
+}
+
+// parseAddresses reads a list with at most one address of each family.
+func parseAddresses(r *derive.Run, setting, list string) (addresses []netip.Addr) {
+	for _, text := range ether.SplitList(list) {
+		if ip, err := ether.ParseIP(text); err != nil {
+			r.Problem("%s: %v", setting, err)
+		} else if len(addresses) == 0 || len(addresses) == 1 && addresses[0].Is4() != ip.Addr().Is4() {
+			addresses = append(addresses, ip.Addr())
+		} else {
+			r.Problem("%s: %s is a second address of its IP family, and is left out", setting, text)
+		}
+	}
+	return addresses
+}

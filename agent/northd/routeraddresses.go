@@ -1,0 +1,88 @@
+package northd
+
+import (
+	"net/netip"
+
+	"kiln/agent/derive"
+	"kiln/datapath/ether"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+)
+
+// A routerAddress is one for which a router answers on a port: its own, NAT's or a VIP.
+type routerAddress struct {
+	port string
+	ip   netip.Addr
+}
+
+// declareRouterAddresses answers for the addresses of NAT and load balancers, and
+// has each switch take requests to the one router that they concern.
+func (n *northd) declareRouterAddresses() {
+	all := derive.NewSet[routerAddress](n.engine, "router's address")
+	n.eachRouterPort("router's own address", func(f flowSet, p routerPort) {
+		for _, ip := range p.IPs {
+			all.Add(f.run, routerAddress{p.name, ip.Addr()})
+		}
+		n.keepFromRouters(f.run, p, p.MAC)
+	})
+	derive.Each(n.nats, "NAT address", func(r *derive.Run, m link, t nat) {
+		f, asked := n.flowsOn(r, m.Left, m.Left), asksFor(t.external)
+		if f.answer(routerInput, 88, asked, t.family(), fromInport, true); !t.gateway.isGateway {
+			for _, a := range n.attachmentsFor(r, m.Left, t.external) {
+				p, _ := n.routerPorts.Get(r, a.port)
+				all.Add(r, routerAddress{p.name, t.external})
+			}
+			return
+		}
+		all.Add(r, routerAddress{t.gateway.name, t.external})
+		asked = lflow.And(lflow.Inport.Is(t.gateway.name), asked)
+		f.answer(routerInput, 92, lflow.And(asked, t.here()), t.family(), from(t.mac()), true)
+		f.add(routerInput, 89, asked, lflow.Drop)
+		if _, l, isLinked := n.linksByPeer.First(r, t.gateway.name); t.floats && isLinked {
+			n.admit(f, t.gateway, lflow.And(lflow.EthDst.Is(t.floatingMAC), t.here()))
+			n.flowsOn(r, l.onSwitch, m.Right).add(switchForward, 55, lflow.And(lflow.EthDst.Is(t.floatingMAC), t.here()), outputTo(l.name)...)
+			n.keepFromRouters(r, t.gateway, t.floatingMAC)
+		}
+	})
+	n.declareVIPAddresses(all)
+	n.routerAddresses = derive.Distinct(all)
+	derive.Each(n.routerAddresses, "request for a router", func(r *derive.Run, a routerAddress, _ struct{}) {
+		if id, l, ok := n.linksByPeer.First(r, a.port); ok && l.enabled {
+			n.flowsOn(r, l.onSwitch, id).add(switchForward, 80, lflow.And(lflow.EthMcast, asksFor(a.ip)),
+				then(lflow.Actions{lflow.Clone(outputTo(n.deliveredAs(r, l))...)}, outputTo(hostPorts.name)...)...)
+		}
+	})
+}
+
+// keepFromRouters spares the other routers on a switch the requests that one sends.
+func (n *northd) keepFromRouters(r *derive.Run, p routerPort, mac ether.MAC) {
+	if id, l, ok := n.linksByPeer.First(r, p.name); ok {
+		n.flowsOn(r, l.onSwitch, id).add(switchForward, 75, lflow.And(lflow.EthMcast, lflow.EthSrc.Is(mac), isSolicitation), outputTo(hostPorts.name)...)
+	}
+}
+
+func (n *northd) declareVIPAddresses(all derive.Set[routerAddress]) {
+	answer := func(r *derive.Run, id ovsdb.UUID, ip netip.Addr) {
+		p, _ := n.routerPorts.Get(r, id)
+		all.Add(r, routerAddress{p.name, ip})
+		n.flowsOn(r, p.router, id).answer(routerInput, 87, lflow.And(lflow.Inport.Is(p.name), asksFor(ip), p.here()), lflow.FamilyOf(ip), from(p.MAC), true)
+	}
+	routersOf := derive.ByLeft(n.audiences)
+	derive.Each(n.vips, "VIP's address", func(r *derive.Run, _ vipKey, v vip) {
+		switch ip := v.address.Addr(); {
+		case v.routers.IsZero():
+		case v.responder == "all":
+			for _, member := range routersOf.Keys(r, v.routers) {
+				for _, id := range n.portsOfRouter.Keys(r, member.Right) {
+					answer(r, id, ip)
+				}
+			}
+		case v.responder == "reachable":
+			for _, a := range n.attachmentsFor(r, ovsdb.UUID{}, ip) {
+				if p, _ := n.routerPorts.Get(r, a.port); n.audiences.Has(r, link{Left: v.routers, Right: p.router}) {
+					answer(r, a.port, ip)
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,49 @@
+package northd
+
+import (
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+// holderOf returns the chassis that has a port, or zero, and the port's row.
+func (n *northd) holderOf(r *derive.Run, port string) (ovsdb.UUID, sb.PortBinding) {
+	_, row, _ := n.present.First(r, port)
+	chassis, _ := row.Chassis()
+	return chassis, row
+}
+
+func (n *northd) hostOf(r *derive.Run, port string) string {
+	id, _ := n.holderOf(r, port)
+	chassis, _ := n.chassis.Get(r, id)
+	return chassis.Name()
+}
+
+// reportPorts tells the Northbound which ports are up, and where gateways are.
+func (n *northd) reportPorts() {
+	// An older chassis never sets up, so there being bound is all that can be known.
+	setsUp := derive.Map(n.chassis, "chassis sets up", func(_ *derive.Run, _ ovsdb.UUID, c sb.Chassis) (bool, bool) {
+		return c.OtherConfig().Get("port-up-notif") == "true", true
+	})
+	status := rows.OwnColumns(n.toNB, nb.LogicalSwitchPortTable.Table)
+	n.upPorts = derive.Map(n.switchPorts, "port up", func(r *derive.Run, id ovsdb.UUID, p switchPort) (struct{}, bool) {
+		up := p.kind == routerLink
+		if on, row := n.holderOf(r, p.name); !up && !on.IsZero() {
+			confirms, _ := setsUp.Get(r, on)
+			confirmed, _ := row.Up()
+			up = confirmed || !confirms
+		}
+		status.Want(r, id, nb.LogicalSwitchPortTable.Up.Is(up))
+		return struct{}{}, up
+	})
+	const hostingKey = "hosting-chassis"
+	table := nb.LogicalRouterPortTable
+	hosts := rows.OwnKeys(n.toNB, table.Table, table.Status, func(_ *ovsdb.Snapshot, _ nb.LogicalRouterPort, key string) bool { return key == hostingKey })
+	derive.Each(n.routerPorts, "hosting chassis", func(r *derive.Run, id ovsdb.UUID, p routerPort) {
+		if host := n.hostOf(r, instanceOf(p.name)); p.isGateway && host != "" {
+			hosts.Set(r, id, hostingKey, host)
+		}
+	})
+}

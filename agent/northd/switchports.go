@@ -1,0 +1,153 @@
+package northd
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/ether"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+)
+
+// portKind is a Logical_Switch_Port's type.
+type portKind string
+
+const (
+	vifPort      portKind = ""
+	routerLink   portKind = "router"
+	localnetPort portKind = "localnet"
+	localPort    portKind = "localport"
+	virtualPort  portKind = "virtual"
+	externalPort portKind = "external"
+	remotePort   portKind = "remote"
+)
+
+// A switchPort is a Logical_Switch_Port of a type that kiln implements.
+type switchPort struct {
+	name     string
+	kind     portKind
+	onSwitch ovsdb.UUID
+	enabled  bool
+	stations []ether.Station
+	// dynamic is what the port gives of an entry that northd must complete.
+	dynamic *ether.Station
+	tag     int64
+	// unknown means that any address may be behind the port, and learns that the switch finds out which.
+	unknown, learns bool
+	// silent means that the switch must not answer ARP and ND for it.
+	silent                       bool
+	floodsStreams, floodsReports bool
+	// Of a routerLink. They are zero while the router's port is missing.
+	peer    string
+	gateway ether.Station
+	// proxy is the addresses for which the switch answers in the router's name.
+	proxy ether.Station
+}
+
+func (n *northd) declareSwitchPorts() {
+	n.switchPortRows = rows.Read(n.nb, nb.LogicalSwitchPortTable.Table)
+	switches := derive.ByRight(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.Ports))
+	n.switchPorts = n.assign(derive.Map(n.switchPortRows, "switch port", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitchPort) (switchPort, bool) {
+		onSwitch, ok := parentOf(r, switches, id)
+		if !ok || !n.bound.Has(r, onSwitch) || !isUsableName(r, row.Name()) {
+			return switchPort{}, false
+		}
+		return n.parseSwitchPort(r, onSwitch, row)
+	}))
+	n.switchPortsByName = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (string, bool) { return p.name, true })
+	n.linksByPeer = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (string, bool) { return p.peer, p.peer != "" })
+	n.links = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) { return p.onSwitch, p.peer != "" })
+	n.localnets = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) { return p.onSwitch, p.kind == localnetPort })
+}
+
+func (n *northd) parseSwitchPort(r *derive.Run, onSwitch ovsdb.UUID, row nb.LogicalSwitchPort) (p switchPort, ok bool) {
+	get := row.Options().Get
+	p = switchPort{
+		name: row.Name(), kind: portKind(row.Type()), onSwitch: onSwitch, enabled: isEnabled(row.Enabled()), silent: get("disable_arp_nd_rsp") == "true",
+		floodsStreams: get("mcast_flood") == "true", floodsReports: get("mcast_flood_reports") == "true",
+	}
+	if !slices.Contains([]portKind{vifPort, routerLink, localnetPort, localPort, virtualPort, externalPort, remotePort}, p.kind) {
+		r.Problem("the type %q is not implemented, so the port is left out", row.Type())
+		return p, false
+	}
+	if n.routerPortsByName.Count(r, p.name) > 0 {
+		r.Problem("a router port has the same name, so this port is left out")
+		return p, false
+	}
+	if p.kind == routerLink {
+		if _, peer, ok := n.routerPortsByName.First(r, get("router-port")); ok {
+			p.peer, p.gateway, p.proxy = peer.name, peer.Station, parseProxy(r, get("arp_proxy"), peer.MAC)
+		} else {
+			r.Problem("options:router-port names %q, which is no port of a working router", get("router-port"))
+		}
+	}
+	if p.kind == localnetPort && get("network_name") == "" {
+		r.Problem("it leads nowhere without options:network_name")
+	}
+	for text := range row.Addresses().All() {
+		p.addAddress(r, text)
+	}
+	// Port security fixes the addresses, so there is nothing to learn.
+	p.learns = p.unknown && row.PortSecurity().Len() == 0 && (p.kind == vifPort || p.kind == localnetPort && get("localnet_learn_fdb") == "true")
+	return p, true
+}
+
+func parseProxy(r *derive.Run, text string, routerMAC ether.MAC) ether.Station {
+	words := ether.SplitList(text)
+	if len(words) == 0 {
+		return ether.Station{}
+	}
+	if _, err := ether.ParseMAC(words[0]); err != nil {
+		text = routerMAC.String() + " " + text
+	}
+	proxy, err := ether.ParseStation(text)
+	if err != nil {
+		r.Problem("options:arp_proxy: %v", err)
+	}
+	return proxy
+}
+
+func (p *switchPort) addAddress(r *derive.Run, text string) {
+	words := strings.Fields(text)
+	switch at := slices.Index(words, "dynamic"); {
+	case text == "unknown":
+		p.unknown = true
+	case text == string(routerLink) && p.kind == routerLink:
+		if p.peer != "" {
+			p.stations = append(p.stations, p.gateway)
+		}
+	case at >= 0:
+		if words[at] = ""; at == 0 {
+			words[0] = ether.MAC{}.String()
+		}
+		if station, err := ether.ParseStation(strings.Join(words, " ")); err != nil {
+			r.Problem("addresses: %v", err)
+		} else if p.dynamic != nil {
+			r.Problem("addresses: only one entry can be dynamic, so %q is left out", text)
+		} else {
+			p.dynamic = &station
+		}
+	default:
+		station, err := ether.ParseStation(text)
+		if err != nil {
+			r.Problem("addresses: %v", err)
+		}
+		if err == nil || !station.MAC.IsZero() {
+			p.stations = append(p.stations, station)
+		}
+	}
+}
+
+// eachAddress yields each IP address with its MAC.
+func (p switchPort) eachAddress(yield func(netip.Addr, ether.MAC) bool) {
+	for _, station := range p.stations {
+		for _, ip := range station.IPs {
+			if !yield(ip.Addr(), station.MAC) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,50 @@
+package northd
+
+import (
+	"kiln/agent/derive"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+)
+
+// A blocked connection is one that was allowed once, and has been refused since.
+var isOpen = lflow.And(lflow.CTEstablished, lflow.CTBlocked.Is(false))
+
+var untracked = lflow.Actions{lflow.CTClear, lflow.Next}
+
+// declareTracking sends a switch's packets through conntrack, in each port's own
+// zone. Replies then pass unjudged, but every packet in a connection's own
+// direction is judged again: so a new drop cuts a connection that is open.
+func (n *northd) declareTracking(tracked, guarded *datapathSet) {
+	n.onSome(tracked, "connection tracking", func(f flowSet) {
+		for _, s := range sides {
+			f.add(s.track, 110, lflow.Or(lflow.EthMcast, discovery, s.monitored(n.global(f.run))), untracked...)
+			f.add(s.track, 100, lflow.IsIP, lflow.CTNext(lflow.DNATZone))
+			f.add(s.commit, 100, lflow.Or(lflow.CTNew, lflow.And(lflow.CTEstablished, lflow.CTBlocked)), lflow.CTCommit(lflow.Set(lflow.CTBlocked, false)), lflow.Next)
+		}
+	})
+	both := derive.Map(tracked, "tracked switch with ACLs", func(r *derive.Run, id ovsdb.UUID, _ struct{}) (struct{}, bool) { return guarded.Get(r, id) })
+	n.onSome(both, "verdicts on connections", func(f flowSet) {
+		block, unwanted := lflow.CTCommit(lflow.Set(lflow.CTBlocked, true)), lflow.And(lflow.CTEstablished, lflow.CTReply, lflow.CTBlocked)
+		if n.global(f.run).dropsInvalid {
+			unwanted = lflow.Or(lflow.CTInvalid, unwanted)
+		}
+		answers := lflow.Or(lflow.And(lflow.CTEstablished, lflow.CTReply), lflow.And(lflow.CTRelated, lflow.Not(lflow.CTNew)))
+		for _, s := range sides {
+			for _, p := range s.phases {
+				f.add(p.judge, fixedPriority, unwanted, lflow.Set(verdict, dropped), lflow.Next)
+				f.add(p.judge, fixedPriority-1, lflow.And(answers, lflow.CTBlocked.Is(false)), lflow.Set(verdict, allowed), lflow.Next)
+				f.add(p.act, 1010, lflow.And(verdict.Is(dropped), isOpen), block)
+				f.limited("reject").add(p.act, 1010, lflow.And(verdict.Is(rejected), isOpen), block, s.reject())
+			}
+		}
+	})
+	// These ports are on every chassis, so no one of them sees both directions.
+	// A load balancer must see what comes from a physical network all the same.
+	n.eachSwitchPort("untracked port", func(f flowSet, p switchPort) {
+		if (p.kind == routerLink || p.kind == localnetPort && !n.balancingSwitches.Has(f.run, p.onSwitch)) && tracked.Has(f.run, p.onSwitch) {
+			for _, s := range sides {
+				f.add(s.track, 110, s.port.Is(p.name), untracked...)
+			}
+		}
+	})
+}

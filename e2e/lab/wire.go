@@ -1,0 +1,128 @@
+package lab
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/gopacket/gopacket"
+	"github.com/gopacket/gopacket/layers"
+	"golang.org/x/sys/unix"
+
+	"kiln/datapath/ether"
+	"kiln/e2e/eventually"
+)
+
+// Wire sends and sees the frames of a workload's interface.
+type Wire struct {
+	w    *Workload
+	file *os.File
+}
+
+// Wire sees what arrives from now on.
+func (w *Workload) Wire() *Wire {
+	w.lab.t.Helper()
+	const everyProtocol = unix.ETH_P_ALL << 8 // in network order
+	var fd int
+	w.lab.Check(w.Do(func() error {
+		link, err := net.InterfaceByName("eth0")
+		if err != nil {
+			return err
+		}
+		if fd, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0); err != nil {
+			return err
+		}
+		_ = unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_IGNORE_OUTGOING, 1)
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, 1<<22)
+		return unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: everyProtocol, Ifindex: link.Index})
+	}))
+	wire := &Wire{w, os.NewFile(uintptr(fd), "wire")}
+	w.lab.t.Cleanup(func() { wire.file.Close() })
+	return wire
+}
+
+// Send writes a frame of the given layers.
+func (x *Wire) Send(all ...gopacket.SerializableLayer) {
+	x.w.lab.t.Helper()
+	buffer := gopacket.NewSerializeBuffer()
+	x.w.lab.Check(gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, all...))
+	_, err := x.file.Write(buffer.Bytes())
+	x.w.lab.Check(err)
+}
+
+// SendIP writes a packet from the workload's MAC.
+func (x *Wire) SendIP(to ether.MAC, src, dst string, protocol layers.IPProtocol, content ...gopacket.SerializableLayer) {
+	x.w.lab.t.Helper()
+	eth := &layers.Ethernet{SrcMAC: x.w.MAC[:], DstMAC: to[:], EthernetType: layers.EthernetTypeIPv6}
+	var ip interface {
+		gopacket.NetworkLayer
+		gopacket.SerializableLayer
+	} = &layers.IPv6{Version: 6, HopLimit: 255, NextHeader: protocol, SrcIP: net.ParseIP(src), DstIP: net.ParseIP(dst)}
+	if !strings.Contains(src, ":") {
+		eth.EthernetType, ip = layers.EthernetTypeIPv4, &layers.IPv4{Version: 4, TTL: 64, Protocol: protocol, SrcIP: net.ParseIP(src), DstIP: net.ParseIP(dst)}
+	}
+	if summed, ok := content[0].(interface {
+		SetNetworkLayerForChecksum(gopacket.NetworkLayer) error
+	}); ok {
+		x.w.lab.Check(summed.SetNetworkLayerForChecksum(ip))
+	}
+	x.Send(append([]gopacket.SerializableLayer{eth, ip}, content...)...)
+}
+
+// SendARP broadcasts a request, or with the operation 3 a RARP.
+func (x *Wire) SendARP(operation uint16, sender, target string) {
+	x.w.lab.t.Helper()
+	kind := map[bool]layers.EthernetType{false: layers.EthernetTypeARP, true: 0x8035}[operation == 3]
+	x.Send(&layers.Ethernet{SrcMAC: x.w.MAC[:], DstMAC: ether.Broadcast[:], EthernetType: kind}, &layers.ARP{
+		AddrType: layers.LinkTypeEthernet, Protocol: layers.EthernetTypeIPv4, Operation: operation, SourceHwAddress: x.w.MAC[:], DstHwAddress: make([]byte, 6),
+		SourceProtAddress: netip.MustParseAddr(sender).AsSlice(), DstProtAddress: netip.MustParseAddr(target).AsSlice(),
+	})
+}
+
+// next returns the next frame that, as gopacket prints it, has all of the words.
+func (x *Wire) next(patience time.Duration, words []string) gopacket.Packet {
+	_ = x.file.SetReadDeadline(time.Now().Add(patience))
+frames:
+	for {
+		buffer := make([]byte, 2048)
+		n, err := x.file.Read(buffer)
+		if err != nil {
+			return nil
+		}
+		p := gopacket.NewPacket(buffer[:n], layers.LayerTypeEthernet, gopacket.NoCopy)
+		text := p.String()
+		for _, word := range words {
+			if !strings.Contains(text, word) {
+				continue frames
+			}
+		}
+		return p
+	}
+}
+
+// Sees expects a frame with the words, such as "DstIP=10.0.0.1 ". If send is not
+// nil, it is called until the frame comes.
+func (x *Wire) Sees(send func(), words ...string) (p gopacket.Packet) {
+	x.w.lab.t.Helper()
+	x.w.lab.Check(eventually.Poll(x.w.lab.t.Context(), func() error {
+		if send != nil {
+			send()
+		}
+		if p = x.next(silence, words); p == nil {
+			return fmt.Errorf("%s sees no frame with %q", x.w.Name, words)
+		}
+		return nil
+	}))
+	return p
+}
+
+// Count returns how many frames with the words have come, or come before a silence.
+func (x *Wire) Count(words ...string) (n int) {
+	for x.next(silence, words) != nil {
+		n++
+	}
+	return n
+}
