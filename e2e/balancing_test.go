@@ -55,6 +55,7 @@ func TestLoadBalancersOnASwitch(t *testing.T) {
 
 		t.Log("SCTP")
 		s.NB("lb-add sctp 10.96.0.4:80 10.0.0.3:80 sctp -- ls-lb-add blue sctp")
+		s.Sync()
 		wire := client.Wire()
 		far.Wire().Sees(func() {
 			wire.SendIP(lab.MACOf("r-blue"), "10.0.0.1", "10.96.0.4", layers.IPProtocolSCTP, &layers.SCTP{SrcPort: 7, DstPort: 80}, gopacket.Payload{1, 0, 0, 20, 9, 9, 9, 9, 19: 0})

@@ -39,10 +39,10 @@ func expectNAT(t *testing.T, s site, a, b, outside *lab.Workload) {
 	outside.Pings("172.16.0.1", "fd16::1")
 
 	t.Log("an address for one workload, announced when it is made")
-	wire := outside.Wire()
+	wire, wire6 := outside.Wire(), outside.Wire()
 	s.NB("lr-nat-add r dnat 172.16.0.11 10.0.0.1 -- lr-nat-add r dnat_and_snat 172.16.0.12 10.0.0.2 -- lr-nat-add r dnat_and_snat fd16::12 fd00::2")
-	if s.makers.hv1 == lab.Kiln {
-		outside.Wire().Sees(nil, "ICMPv6NeighborAdvertisement", "TargetAddress=fd16::12 ")
+	if s.makers.hv1 == lab.Kiln && s.makers.northd == lab.Kiln {
+		wire6.Sees(nil, "ICMPv6NeighborAdvertisement", "TargetAddress=fd16::12 ")
 	}
 	wire.Sees(nil, "SourceProtAddress=[172, 16, 0, 12]", "DstProtAddress=[172, 16, 0, 12]")
 	outside.Hears("tcp 172.16.0.11:80", "a sees 172.16.0.100")
@@ -60,15 +60,16 @@ func expectNAT(t *testing.T, s site, a, b, outside *lab.Workload) {
 
 	t.Log("allowed and exempted ranges")
 	outside.IP("addr add 172.16.0.101/24 dev eth0", "route add 10.0.0.0/24 via 172.16.0.1")
+	snat := s.NB("--bare --columns=_uuid find NAT logical_ip=10.0.0.0/24")
 	s.NB("create Address_Set name=friends addresses=172.16.0.101")
 	s.NB("--is-exempted lr-nat-update-ext-ip r snat 10.0.0.0/24 friends")
 	b.Hears("tcp 172.16.0.101:80", "outside sees 10.0.0.2")
 	b.Hears("tcp 172.16.0.100:80", "outside sees 172.16.0.1")
-	s.NB("lr-nat-del r snat 10.0.0.0/24 -- lr-nat-add r snat 172.16.0.1 10.0.0.0/24")
+	s.NB("clear NAT %s allowed_ext_ips exempted_ext_ips", snat)
 	s.NB("lr-nat-update-ext-ip r snat 10.0.0.0/24 friends")
 	b.Hears("tcp 172.16.0.101:80", "outside sees 172.16.0.1")
 	b.Hears("tcp 172.16.0.100:80", "outside sees 10.0.0.2")
-	s.NB("lr-nat-del r snat 10.0.0.0/24 -- lr-nat-add r snat 172.16.0.1 10.0.0.0/24")
+	s.NB("clear NAT %s allowed_ext_ips exempted_ext_ips", snat)
 	outside.Hears("tcp 10.0.0.2:80", "b sees 172.16.0.100")
 
 	t.Log("a load balancer")
@@ -123,9 +124,10 @@ func TestADistributedGatewayPort(t *testing.T) {
 
 		t.Log("a floating address needs no gateway, but its answers to a VIP go there")
 		s.NB("lr-nat-add r dnat_and_snat 172.16.0.14 10.0.0.2 b 02:00:00:00:14:14")
-		outside.Hears("tcp 172.16.0.14:80", "b sees 172.16.0.100")
+		b.Serve(81)
+		outside.Hears("tcp 172.16.0.14:81", "b sees 172.16.0.100")
 		outside.Hears("tcp 172.16.0.20:8000", "a sees 172.16.0.100", "b sees 172.16.0.100")
-		a.Hears("tcp 172.16.0.14:80", "b sees 172.16.0.1")
+		a.Hears("tcp 172.16.0.14:81", "b sees 172.16.0.1")
 		s.hv1.IP("link set eth1 down")
 		b.Hears("tcp 172.16.0.100:80", "outside sees 172.16.0.14")
 		a.Hears("udp 172.16.0.100:80", "silence")
@@ -235,23 +237,35 @@ func TestEqualRoutesPoliciesAndTables(t *testing.T) {
 
 func TestBFDWithdrawsARoute(t *testing.T) {
 	inEveryMix(t, func(_ *testing.T, s site) {
-		s.NB("ls-add blue -- ls-add green -- ls-add link")
-		for i, side := range [][2]string{{"hv1", "blue"}, {"hv2", "green"}} {
-			s.Route(side[0]+"r", side[1], fmt.Sprintf("10.%d.0.254/24", i))
-			s.Route(side[0]+"r", "link", fmt.Sprintf("100.64.0.%d/24", i+1))
-			s.NB("set Logical_Router %sr options:chassis=%[1]s -- --id=@bfd create BFD logical_port=%[1]sr-link dst_ip=100.64.0.%d min_tx=250 min_rx=250 detect_mult=8 -- "+
-				"--id=@route create Logical_Router_Static_Route ip_prefix=10.0.0.0/8 nexthop=100.64.0.%[2]d bfd=@bfd -- add Logical_Router %[1]sr static_routes @route", side[0], 2-i)
-		}
-		a, b := s.hv1.Plug("blue", "a", "10.0.0.1/24").Via("10.0.0.254"), s.hv2.Plug("green", "b", "10.1.0.1/24").Via("10.1.0.254")
-		const statuses = "--bare --columns=status list BFD"
-		s.eventually(s.NB, statuses, "up\n\nup")
-		a.Reaches(b)
-		s.NB("acl-add link to-lport 10 'udp.dst == 3784' drop")
-		s.eventually(s.NB, statuses, "down\n\ndown")
+		s.NB("ls-add blue -- ls-add wan")
+		s.Route("r", "blue", "10.0.0.254/24")
+		s.Route("r", "wan", "172.16.0.254/24")
+		a, hop := s.hv1.Plug("blue", "a", "10.0.0.1/24").Via("10.0.0.254"), s.lab.Workload("hop", "172.16.0.1/24", "9.9.9.9/32")
+		s.NB("set Logical_Router r options:chassis=hv1 -- lsp-add wan guest -- lsp-set-addresses guest '%v 172.16.0.1' -- "+
+			"--id=@bfd create BFD logical_port=r-wan dst_ip=172.16.0.1 min_tx=250 min_rx=250 detect_mult=8 -- "+
+			"--id=@route create Logical_Router_Static_Route ip_prefix=9.0.0.0/8 nexthop=172.16.0.1 bfd=@bfd -- add Logical_Router r static_routes @route", hop.MAC)
+		addGuest(s.hv2, "guest")
+		s.hv2.AddPort("inner", hop, "").Via("172.16.0.254")
 		s.Sync()
-		a.CannotReach(b)
-		s.NB("acl-del link")
-		a.Reaches(b)
+		a.Pings("172.16.0.1")
+		a.CannotPing("9.9.9.9")
+
+		// The peer is Open vSwitch's own BFD.
+		s.hv2.Stock(`ovs-vsctl set interface up 'bfd={min_tx="250",min_rx="250",mult="8",bfd_src_ip="172.16.0.1",bfd_dst_ip="172.16.0.254",bfd_local_src_mac="%v",bfd_local_dst_mac="%v"}'`,
+			hop.MAC, lab.MACOf("r-wan"))
+		for _, enabled := range []bool{true, false, true} {
+			s.hv2.Stock("ovs-vsctl set interface up bfd:enable=%t", enabled)
+			s.eventually(func(format string, args ...any) string {
+				a.CannotPing("172.16.0.99") // ovn-controller notices a silence only when a packet wakes it
+				return s.NB(format, args...)
+			}, "--bare --columns=status list BFD", map[bool]string{true: "up", false: "down"}[enabled])
+			if s.Sync(); enabled {
+				s.hv2.Stock("ovs-vsctl --timeout=40 wait-until interface up bfd_status:state=up")
+				a.Pings("9.9.9.9")
+			} else {
+				a.CannotPing("9.9.9.9")
+			}
+		}
 	})
 }
 

@@ -68,21 +68,25 @@ func TestAVirtualPortFollowsItsAddress(t *testing.T) {
 	})
 }
 
+// addGuest binds a port to the bridge inner, which stands in for a machine with a switch of its own.
+func addGuest(h *lab.Host, port string) {
+	h.Stock("ovs-vsctl add-br inner -- set bridge inner datapath_type=netdev -- add-port inner up -- set interface up type=patch options:peer=%s -- "+
+		"add-port br-int %[1]s -- set interface %[1]s type=patch options:peer=up external_ids:iface-id=%[1]s", port)
+}
+
 func TestNestedPortsAndDynamicAddresses(t *testing.T) {
 	inEveryMix(t, func(t *testing.T, s site) {
 		s.NB("set NB_Global . 'options:mac_prefix=\"0a:00:00\"' -- ls-add blue -- ls-add green -- lsp-add green vm -- lsp-set-addresses vm unknown")
 		s.NB("set Logical_Switch blue other_config:subnet=10.0.0.0/24 other_config:exclude_ips=10.0.0.3..10.0.0.9 'other_config:ipv6_prefix=\"fd00::\"'")
 		far := s.hv2.Plug("blue", "far", "10.0.0.2/24", "fd00::2/64")
-		// A bridge stands in for the virtual machine that tags its containers' frames.
-		s.hv1.Stock("ovs-vsctl add-br guest -- set bridge guest datapath_type=netdev -- add-port guest up -- set interface up type=patch options:peer=vm -- " +
-			"add-port br-int vm -- set interface vm type=patch options:peer=up external_ids:iface-id=vm")
+		addGuest(s.hv1, "vm")
 		var kids []*lab.Workload
 		for i, name := range []string{"first", "second"} {
 			s.NB("--wait=sb lsp-add blue %s vm 0 -- lsp-set-addresses %[1]s '%v dynamic'", name, lab.MACOf(name))
 			ip6 := lab.MACOf(name).LinkLocal().String()
 			w := s.lab.Workload(name, fmt.Sprintf("10.0.0.%d/24", 10+i), "fd00"+ip6[4:]+"/64")
 			expectText(t, s.NB("get Logical_Switch_Port %s tag dynamic_addresses", name), fmt.Sprintf("%d\n%q", i+1, w.Station()))
-			kids = append(kids, s.hv1.AddPort("guest", w, fmt.Sprint("tag=", i+1)))
+			kids = append(kids, s.hv1.AddPort("inner", w, fmt.Sprint("tag=", i+1)))
 			s.NB("wait-until Logical_Switch_Port %s up=true", name)
 			w.Reaches(far)
 		}

@@ -42,7 +42,7 @@ func TestDHCP(t *testing.T) {
 			`classless_static_route="{169.254.169.254/32,10.0.0.9, 0.0.0.0/0,10.0.0.254}",domain_search_list="\"a.example,b.example\"",next_server="10.0.0.8",`+
 			`bootfile_name="\"script\"",bootfile_name_alt="\"loader\""}' -- --id=@six create DHCP_Options 'cidr="fd00::/64"' `+
 			`'options={server_id="02:00:00:00:00:fe",dns_server="{fd00::53}",domain_search="\"example.org\""}' -- `+
-			`set Logical_Switch_Port a dhcpv4_options=@four dhcpv6_options=@six options:hostname=alpha 'port_security="%s"'`, leases, a.Station())
+			`set Logical_Switch_Port a dhcpv4_options=@four dhcpv6_options=@six 'options:hostname="\"alpha\""' 'port_security="%s"'`, leases, a.Station())
 		s.Sync()
 		expectText(t, askDHCPv4(a, dhcpv4.MessageTypeDiscover), "OFFER", "your IP: 10.0.0.1", "server IP: 10.0.0.8", "Subnet Mask: ffffff00", "Router: 10.0.0.254",
 			"8.8.8.8, 9.9.9.9", "Host Name: alpha", "Domain Name: example.org", "1h0m0s", "169.254.169.254/32 via 10.0.0.9", "[a.example b.example]", "Bootfile Name: loader")
@@ -69,17 +69,17 @@ func TestAnExternalPortIsServedByItsGroup(t *testing.T) {
 		s.NB("ls-add blue")
 		s.Route("r", "ext", "10.0.0.254/24")
 		s.Route("r", "blue", "10.1.0.254/24")
-		a := s.hv2.Plug("blue", "a", "10.1.0.1/24").Via("10.1.0.254")
+		a := s.hv1.Plug("blue", "a", "10.1.0.1/24").Via("10.1.0.254")
 		s.NB("ha-chassis-group-add g -- ha-chassis-group-add-chassis g hv1 10 -- lsp-add ext metal -- lsp-set-addresses metal '%s'", metal.Station())
 		s.NB(`--id=@o create DHCP_Options cidr=10.0.0.0/24 'options={%s}' -- set Logical_Switch_Port metal type=external dhcpv4_options=@o ha_chassis_group=%s`, leases, s.NB("get HA_Chassis_Group g _uuid"))
 		s.NB("wait-until Logical_Switch_Port metal up=true")
 		s.Sync()
 		wire := metal.Wire()
-		expectText(t, askDHCPv4(metal, dhcpv4.MessageTypeDiscover), "your IP: 10.0.0.5")
 		wire.SendARP(layers.ARPRequest, "10.0.0.5", "10.0.0.254")
 		if answers := wire.Count("Operation=2 ", "SourceProtAddress=[10, 0, 0, 254]"); answers != 1 {
 			t.Errorf("%d chassis answer for the router", answers)
 		}
+		expectText(t, askDHCPv4(metal, dhcpv4.MessageTypeDiscover), "your IP: 10.0.0.5")
 		metal.Pings(a.IPs()[0].String())
 	})
 }
@@ -116,6 +116,7 @@ func TestDNS(t *testing.T) {
 		s.NB(`--id=@d create DNS 'records={"web.example"="10.0.0.3 fd00::3","3.0.0.10.in-addr.arpa"="web.example"}' -- ` +
 			`--id=@o create DNS 'records={"own.example"="10.0.0.4"}' options:ovn-owned=true -- set Logical_Switch blue dns_records=@d,@o`)
 		s.Sync()
+		client.Pings("fd00::3") // only the agent can resolve it, so it takes packets by now
 		wire := far.Wire()
 		ask := func(server, name string, kind uint16) string {
 			conn, err := client.Open("udp " + server)
@@ -159,6 +160,7 @@ func TestQoSCoppAndLogs(t *testing.T) {
 		flood(b.MAC, "10.0.0.2", 1001)
 		expectLimit("packets", to.Count("TOS=0 ", "DstPort=1001"), marked)
 
+		a.Hears("udp 10.0.0.254:9", "refused")
 		flood(lab.MACOf("r-blue"), "10.0.0.254", 1002)
 		free := from.Count("SrcIP=10.0.0.254 ", "DestinationUnreachable")
 		s.NB("meter-add slow drop 5 pktps 5 -- copp-add policy icmp4-error slow -- lr-copp-add policy r")

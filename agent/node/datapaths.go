@@ -2,7 +2,6 @@ package node
 
 import (
 	"strconv"
-	"strings"
 	"time"
 
 	"kiln/agent/derive"
@@ -27,17 +26,11 @@ type datapath struct {
 func parseDatapath(row sb.DatapathBinding) datapath {
 	ids := row.ExternalIDs()
 	zone, err := strconv.ParseUint(ids.Get("snat-ct-zone"), 10, 16)
-	d := datapath{
+	seconds, _ := strconv.ParseUint(ids.Get("mac_binding_age_threshold")+ids.Get("fdb_age_threshold"), 10, 32)
+	return datapath{
 		key: uint32(row.TunnelKey()), name: ids.Get("name"), isRouter: ids.Get("logical-router") != "", isTransit: ids.Get("interconn-ts") != "",
-		snatZone: uint16(zone), usesHostZone: err == nil && zone == 0,
+		snatZone: uint16(zone), usesHostZone: err == nil && zone == 0, ageLimit: time.Duration(seconds) * time.Second,
 	}
-	for entry := range strings.SplitSeq(ids.Get("mac_binding_age_threshold")+ids.Get("fdb_age_threshold"), ";") {
-		seconds, _ := strconv.ParseUint(entry[strings.LastIndexByte(entry, ':')+1:], 10, 32)
-		if limit := time.Duration(seconds) * time.Second; limit > 0 && (d.ageLimit == 0 || limit < d.ageLimit) {
-			d.ageLimit = limit
-		}
-	}
-	return d
 }
 
 // declareDatapaths finds the datapaths that a packet from this host can enter:

@@ -3,6 +3,7 @@ package northd
 import (
 	"maps"
 	"strconv"
+	"time"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -27,6 +28,7 @@ type datapath struct {
 	requestedKey int64
 	// forChassis holds the settings that a chassis reads from the binding.
 	forChassis map[string]string
+	ageLimits  []ageLimit
 }
 
 type datapathTables struct {
@@ -50,16 +52,11 @@ type keyLimits struct {
 func (n *northd) declareDatapaths() {
 	all := derive.NewCollector[ovsdb.UUID, datapath](n.engine, "datapath")
 	derive.Each(n.switchRows, "switch", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitch) {
-		all.Emit(r, id, datapath{switchKind, row.Name(), row.ExternalIDs().Get("neutron:network_name"), requestedKey(r, row.OtherConfig()),
-			pick(row.OtherConfig(), "fdb_age_threshold", "interconn-ts")})
+		all.Emit(r, id, newDatapath(r, switchKind, row.Name(), row.ExternalIDs().Get("neutron:network_name"), row.OtherConfig()))
 	})
 	derive.Each(n.routerRows, "router", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalRouter) {
 		if isEnabled(row.Enabled()) {
-			settings := pick(row.Options(), "mac_binding_age_threshold", "snat-ct-zone")
-			if row.Options().Get("always_learn_from_arp_request") == "false" {
-				settings["always_learn_from_arp_request"] = "false"
-			}
-			all.Emit(r, id, datapath{routerKind, row.Name(), row.ExternalIDs().Get("neutron:router_name"), requestedKey(r, row.Options()), settings})
+			all.Emit(r, id, newDatapath(r, routerKind, row.Name(), row.ExternalIDs().Get("neutron:router_name"), row.Options()))
 		}
 	})
 	n.datapaths = derive.Unique(all)
@@ -73,14 +70,27 @@ func (n *northd) declareDatapaths() {
 	n.bindDatapaths()
 }
 
-func pick(options ovsdb.Map[string, string], keys ...string) map[string]string {
-	picked := map[string]string{}
-	for _, key := range keys {
-		if value := options.Get(key); value != "" {
-			picked[key] = value
+func newDatapath(r *derive.Run, kind datapathKind, name, alias string, options ovsdb.Map[string, string]) datapath {
+	d := datapath{kind: kind, name: name, alias: alias, requestedKey: requestedKey(r, options), forChassis: map[string]string{}}
+	ageing, copied := "fdb_age_threshold", "interconn-ts"
+	if kind == routerKind {
+		ageing, copied = "mac_binding_age_threshold", "snat-ct-zone"
+	}
+	if value := options.Get(copied); value != "" {
+		d.forChassis[copied] = value
+	}
+	if options.Get("always_learn_from_arp_request") == "false" {
+		d.forChassis["always_learn_from_arp_request"] = "false"
+	}
+	// A chassis needs only the shortest, to know how often to renew what is in use.
+	var shortest time.Duration
+	d.ageLimits = parseAgeLimits(r, options.Get(ageing))
+	for _, l := range d.ageLimits {
+		if l.limit > 0 && (shortest == 0 || l.limit < shortest) {
+			shortest, d.forChassis[ageing] = l.limit, strconv.Itoa(int(l.limit.Seconds()))
 		}
 	}
-	return picked
+	return d
 }
 
 func isEnabled(enabled, isSet bool) bool { return enabled || !isSet }

@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -81,7 +82,7 @@ func (n *northd) declareDHCP() {
 				f.run.Problem("it gets no DHCPv%d: its options need a cidr of that family, and %s", family, lflow.Pick(family, "server_id, server_mac and lease_time", "server_id"))
 			} else {
 				if name := row.Options().Get("hostname"); name != "" && family == lflow.IPv4 {
-					s.hostname = []lflow.Setting{lflow.TextSetting("hostname", name)}
+					s.hostname = []lflow.Setting{lflow.TextSetting("hostname", strings.Trim(name, `"`))}
 				}
 				n.addDHCP(f, p, s)
 			}

@@ -14,20 +14,19 @@ const dnsPort = 53
 func (n *northd) declareDNS() {
 	table := sb.DNSTable
 	copies := rows.OwnByID(n.toSB, table.Table)
-	datapaths := rows.OwnMembers(n.toSB, table.Table, table.Datapaths, everyMember[sb.DNS])
-	sets, used := rows.Read(n.nb, nb.DNSTable.Table), derive.NewSet[ovsdb.UUID](n.engine, "DNS in use")
+	sets, used := rows.Read(n.nb, nb.DNSTable.Table), derive.NewCollector[ovsdb.UUID, ovsdb.UUID](n.engine, "DNS in use")
 	filled, switches := where(sets, "DNS with records", func(row nb.DNS) bool { return row.Records().Len() > 0 }), derive.NewSet[ovsdb.UUID](n.engine, "switch with DNS")
 	derive.Each(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.DNSRecords), "DNS on a switch", func(r *derive.Run, m link, _ struct{}) {
 		if d, ok := n.bound.Get(r, m.Left); ok {
-			used.Add(r, m.Right)
-			if datapaths.Add(r, m.Right, d.binding); filled.Has(r, m.Right) {
+			if used.Emit(r, m.Right, d.binding); filled.Has(r, m.Right) {
 				switches.Add(r, m.Left)
 			}
 		}
 	})
-	derive.Each(derive.Distinct(used), "DNS", func(r *derive.Run, id ovsdb.UUID, _ struct{}) {
+	lists := derive.Merge(used, func(_ ovsdb.UUID, datapaths []ovsdb.UUID) ([]ovsdb.UUID, error) { return datapaths, nil })
+	derive.Each(lists, "DNS", func(r *derive.Run, id ovsdb.UUID, datapaths []ovsdb.UUID) {
 		row, _ := sets.Get(r, id)
-		copies.Want(r, id, table.Records.Is(row.Records().Clone()), table.Options.Is(row.Options().Clone()))
+		copies.Want(r, id, table.Datapaths.Is(datapaths...), table.Records.Is(row.Records().Clone()), table.Options.Is(row.Options().Clone()))
 	})
 	n.onSome(derive.Distinct(switches), "DNS", func(f flowSet) {
 		query := lflow.UDPDst.Is(dnsPort)

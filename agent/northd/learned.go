@@ -22,27 +22,26 @@ type ageLimit struct {
 }
 
 // parseAgeLimits returns the one for the smallest network first.
-func parseAgeLimits(r *derive.Run, _ ovsdb.UUID, d datapath) (limits []ageLimit, _ bool) {
-	setting := d.forChassis["mac_binding_age_threshold"] + d.forChassis["fdb_age_threshold"]
+func parseAgeLimits(r *derive.Run, setting string) (limits []ageLimit) {
 	for _, entry := range strings.FieldsFunc(setting, func(c rune) bool { return c == ';' }) {
 		colon := strings.LastIndexByte(entry, ':')
 		network, networkErr := ether.ParseIP(entry[:max(colon, 0)])
 		seconds, err := strconv.ParseUint(entry[colon+1:], 10, 32)
 		if err != nil || colon >= 0 && networkErr != nil {
 			r.Problem("nothing ages: the threshold %q is not like 300 or 10.0.0.0/8:300", entry)
-			return nil, false
+			return nil
 		}
 		limits = append(limits, ageLimit{network, time.Duration(seconds) * time.Second})
 	}
 	slices.SortStableFunc(limits, func(a, b ageLimit) int { return b.network.Bits() - a.network.Bits() })
-	return limits, len(limits) > 0
+	return limits
 }
 
 // declareLearnedRows removes what chassis have learned once it is old or wrong.
 func (n *northd) declareLearnedRows() {
-	limits := derive.Map(n.datapaths, "age limits", parseAgeLimits)
 	hasAged := func(r *derive.Run, datapath ovsdb.UUID, ip netip.Addr, timestamp int64) bool {
-		list, _ := limits.Get(r, datapath)
+		d, _ := n.datapaths.Get(r, datapath)
+		list := d.ageLimits
 		at := slices.IndexFunc(list, func(l ageLimit) bool { return !l.network.IsValid() || l.network.Contains(ip) })
 		return at >= 0 && list[at].limit > 0 && r.Passed(time.UnixMilli(timestamp).Add(list[at].limit))
 	}

@@ -149,8 +149,8 @@ func (t nat) addDistribution(f flowSet) {
 	f.add(routerLoop, 100, lflow.And(toExternal, t.here()), lflow.Clone(
 		lflow.CTClear, lflow.Move(lflow.Inport, lflow.Outport), lflow.Set(lflow.Outport, ""), lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.Set(lflow.Flags, 1),
 		lflow.Set(ownPacket, true), jumpTo(routerAdmit)))
-	if !t.inward {
-		f.add(routerInput, 120, lflow.And(in, family.Src().Is(t.external), ownPacket), lflow.Next)
+	if !t.inward { // it may be the port's own, and still come back from another chassis
+		f.add(routerInput, 120, lflow.And(in, family.Src().Is(t.external)), lflow.Next)
 	}
 	if t.floats {
 		speak := lflow.Actions{lflow.Set(lflow.EthSrc, t.floatingMAC)}
