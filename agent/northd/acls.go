@@ -125,10 +125,10 @@ func (n *northd) declareACLs() {
 			f.add(a.side.track, a.priority, a.match, lflow.CTClear, lflow.Next)
 		}
 	})
-	withACLs := derive.Distinct(guarded)
+	withACLs, withState := derive.Distinct(guarded), derive.Distinct(stateful)
 	n.declareVerdicts(withACLs)
-	tracked := union(n.engine, "tracked switch", derive.Distinct(stateful), n.balancingSwitches)
-	n.declareTracking(tracked, withACLs)
+	tracked := union(n.engine, "tracked switch", withState, n.balancingSwitches)
+	n.declareTracking(tracked, withState, withACLs)
 
 	// Other switches skip these stages: a flood has only so many steps.
 	n.onEvery(switchKind, "no policy", func(f flowSet) {

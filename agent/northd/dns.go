@@ -1,6 +1,8 @@
 package northd
 
 import (
+	"strconv"
+
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/datapath/lflow"
@@ -26,7 +28,8 @@ func (n *northd) declareDNS() {
 	lists := derive.Merge(used, func(_ ovsdb.UUID, datapaths []ovsdb.UUID) ([]ovsdb.UUID, error) { return datapaths, nil })
 	derive.Each(lists, "DNS", func(r *derive.Run, id ovsdb.UUID, datapaths []ovsdb.UUID) {
 		row, _ := sets.Get(r, id)
-		copies.Want(r, id, table.Datapaths.Is(datapaths...), table.Records.Is(row.Records().Clone()), table.Options.Is(row.Options().Clone()))
+		options := map[string]string{"ovn-owned": strconv.FormatBool(row.Options().Get("ovn-owned") == "true")}
+		copies.Want(r, id, table.Datapaths.Is(datapaths...), table.Records.Is(row.Records().Clone()), table.Options.Is(options))
 	})
 	n.onSome(derive.Distinct(switches), "DNS", func(f flowSet) {
 		query := lflow.UDPDst.Is(dnsPort)

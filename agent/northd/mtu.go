@@ -63,7 +63,7 @@ func (n *northd) declareMTU() {
 	derive.Each(n.nats, "too big for a floating address", func(r *derive.Run, m link, t nat) {
 		if family := t.family(); t.floats && t.gateway.mtu > 0 {
 			n.flowsOn(r, m.Left, m.Right).limitedICMP(family).add(routerInput, 160, lflow.And(t.arriving(), isTooBig), family.TooBig(t.gateway.mtu,
-				packetTooBig.set(family, sendBack(lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.Swap(family.Dst(), family.Src()))...)...))
+				packetTooBig.set(family, sendBack(lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.Swap(family.Dst(), family.Src()), lflow.DecTTL)...)...))
 		}
 	})
 }

@@ -54,7 +54,7 @@ func (n *northd) declareKnownNeighbors() {
 	}
 	// A virtual port's address has the MAC of whichever parent claims it.
 	know(derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) {
-		return p.onSwitch, p.kind != routerLink && p.kind != virtualPort
+		return p.onSwitch, p.enabled && p.kind != routerLink && p.kind != virtualPort
 	}), n.links)
 	told := derive.Map(n.switchPorts, "link to a router that knows others", func(r *derive.Run, _ ovsdb.UUID, l switchPort) (switchPort, bool) {
 		_, p, ok := n.routerPortsByName.First(r, l.peer)

@@ -116,7 +116,8 @@ func (n *northd) addOwnAddress(f flowSet, p routerPort, network netip.Prefix) {
 	f.add(routerInput, 90, lflow.And(toRouter, echoRequest.is(family)), echoReply.set(family, turn...)...)
 	// A gateway's address may be NAT's or a VIP as well, so it refuses only what is left after those.
 	if p.chassis != "" || n.gatewaysOf.Has(f.run, p.router) {
-		f.add(routerResolve, 2, toRouter, lflow.Drop)
+		f.add(routerInput, 60, lflow.And(toRouter, expiring), lflow.Drop)
+		f.add(routerNoteHop, 200, toRouter, lflow.Drop)
 		return
 	}
 	f.limited("tcp-reset").add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsTCP), lflow.TCPReset(turn...))
@@ -141,5 +142,5 @@ func addTimeExceeded(f flowSet, p routerPort, network netip.Prefix, isFirst bool
 		turn = lflow.Actions{lflow.Swap(family.Dst(), family.Src())}
 	}
 	f.limitedICMP(family).add(routerInput, priority, lflow.And(lflow.Inport.Is(p.name), sender, expiring, notLater),
-		family.ICMP(timeExceeded.set(family, sendBack(then(turn, lflow.Swap(lflow.EthDst, lflow.EthSrc))...)...)...))
+		family.ICMP(timeExceeded.set(family, sendBack(then(turn, lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.DecTTL)...)...)...))
 }

@@ -14,7 +14,7 @@ var untracked = lflow.Actions{lflow.CTClear, lflow.Next}
 // declareTracking sends a switch's packets through conntrack, in each port's own
 // zone. Replies then pass unjudged, but every packet in a connection's own
 // direction is judged again: so a new drop cuts a connection that is open.
-func (n *northd) declareTracking(tracked, guarded *datapathSet) {
+func (n *northd) declareTracking(tracked, stateful, guarded *datapathSet) {
 	n.onSome(tracked, "connection tracking", func(f flowSet) {
 		for _, s := range sides {
 			f.add(s.track, 110, lflow.Or(lflow.EthMcast, discovery, s.monitored(n.global(f.run))), untracked...)
@@ -42,8 +42,13 @@ func (n *northd) declareTracking(tracked, guarded *datapathSet) {
 	// A load balancer must see what comes from a physical network all the same.
 	n.eachSwitchPort("untracked port", func(f flowSet, p switchPort) {
 		if (p.kind == routerLink || p.kind == localnetPort && !n.balancingSwitches.Has(f.run, p.onSwitch)) && tracked.Has(f.run, p.onSwitch) {
-			for _, s := range sides {
-				f.add(s.track, 110, s.port.Is(p.name), untracked...)
+			f.add(switchTrackIn, 110, lflow.Inport.Is(p.name), untracked...)
+			if stateful.Has(f.run, p.onSwitch) {
+				// What the sender's own zone knows to be a reply is one here too.
+				f.add(switchTrackOut, 105, lflow.Outport.Is(p.name), lflow.Next)
+				f.add(switchCommitOut, 110, lflow.Outport.Is(p.name), lflow.Next)
+			} else {
+				f.add(switchTrackOut, 110, lflow.Outport.Is(p.name), untracked...)
 			}
 		}
 	})
