@@ -18,7 +18,7 @@ test: build test-tools lint
 	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=20m ./...
 
 test-long: build test-tools bench
-	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e -run=UnderFaults -rounds=200
+	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e -run='UnderFaults|AgreesWithStock' -rounds=200 -configurations=100
 	e2e/setup/packages gcc=gcc
 	CGO_ENABLED=1 go test $(STAMP) -race -count=1 -timeout=60m ./...
 

@@ -45,6 +45,11 @@ func printStatus(w io.Writer, s agent.Status) {
 	fmt.Fprintf(w, "%s is %s (kiln %s)\n\nROLE\tSTATE\tDETAIL\n", s.Name, readiness(s.Ready), s.Version)
 	for _, role := range s.Roles {
 		fmt.Fprintf(w, "%s\t%s\t%s\n", role.Role, readiness(role.Ready), detailOf(role, s))
+		for _, c := range role.Conditions {
+			if consequence := c.Name + ": " + c.Message; !c.OK && consequence != role.Obstacle() {
+				fmt.Fprintf(w, "\t\t%s\n", consequence)
+			}
+		}
 	}
 	for _, role := range s.Roles {
 		if len(role.Problems) > 0 {

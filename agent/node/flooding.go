@@ -36,7 +36,9 @@ const floodPart = 48
 
 var (
 	floodGroup = of.Select([]of.Bucket{{Weight: 1, Actions: do().Resubmit(lflow.TableFloodPart)}})
-	partField  = of.Reg(6)
+	// forkGroup is a clone for that: the actions after a real one would end with it.
+	forkGroup = of.Select([]of.Bucket{{Weight: 1, Actions: do().Resubmit(lflow.TableFloodFork)}}, partField)
+	partField = of.Reg(6)
 )
 
 func (n *rules) declareFlooding() {
@@ -116,7 +118,8 @@ func (n *rules) deliverAll(f flowSet, to of.Match, keys []uint32) (actions of.Ac
 	}
 	for part := range slices.Chunk(keys, floodPart) {
 		f.add(lflow.TableFloodPart, 100, to.With(partField, of.Number(part[0])), n.deliverAll(f, to, part))
-		actions = actions.Clone(do().Set(partField, of.Number(part[0])).Group(n.groupID(f.run, floodGroup)))
+		actions = actions.Set(partField, of.Number(part[0])).Group(n.groupID(f.run, forkGroup))
 	}
+	f.add(lflow.TableFloodFork, 100, to, do().Group(n.groupID(f.run, floodGroup)))
 	return actions
 }

@@ -42,6 +42,7 @@ func (n *rules) declareNeighbors() {
 	claim := func(r *derive.Run, datapath ovsdb.UUID, port, ipText, macText string, rank int) (k packetin.Neighbor, mac ether.MAC, ok bool) {
 		d, _ := n.datapaths.Get(r, datapath)
 		key, isLocal := n.keys.Get(r, derive.Pair[ovsdb.UUID, string]{Left: datapath, Right: port})
+		isLocal = isLocal && d.isRouter
 		ip, ipErr := netip.ParseAddr(ipText)
 		mac, macErr := ether.ParseMAC(macText)
 		if k, ok = (packetin.Neighbor{Port: packetin.Port{Datapath: d.key, Key: key}, IP: ip}), isLocal && ipErr == nil && macErr == nil; ok {
@@ -75,7 +76,7 @@ func (n *rules) declareNeighbors() {
 
 func (n *rules) declareFDB(ageing *derive.Collector[of.FlowKey, learnedRow]) {
 	type place = derive.Pair[ovsdb.UUID, uint32]
-	byKey := derive.NewIndex(n.datapaths, func(_ ovsdb.UUID, d datapath) (uint32, bool) { return d.key, true })
+	byKey := derive.NewIndex(n.datapaths, func(_ ovsdb.UUID, d datapath) (uint32, bool) { return d.key, !d.isRouter })
 	vifs := derive.NewIndex(n.ports, func(_ ovsdb.UUID, p port) (place, bool) {
 		return place{Left: p.datapath, Right: p.key}, p.kind == vifPort
 	})

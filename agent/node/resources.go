@@ -73,7 +73,10 @@ func (n *rules) openResources() resourceClaims {
 		groups: derive.NewSet[of.Group](n.engine, "group"), meters: derive.NewCollector[meterKey, of.Meter](n.engine, "meter"),
 		named: derive.NewIndex(named, func(_ ovsdb.UUID, m namedMeter) (string, bool) { return m.name, true }),
 	}
-	derive.Each(rows.Once(n.engine), "flood group", func(r *derive.Run, _ rows.Only, _ struct{}) { claims.groups.Add(r, floodGroup) })
+	derive.Each(rows.Once(n.engine), "flood group", func(r *derive.Run, _ rows.Only, _ struct{}) {
+		claims.groups.Add(r, floodGroup)
+		claims.groups.Add(r, forkGroup)
+	})
 	return claims
 }
 

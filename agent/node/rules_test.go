@@ -79,25 +79,9 @@ func TestAFreshNodeWithNarrowMonitorsHasTheSameFlows(t *testing.T) {
 			for range 3 {
 				_ = db.Transact(t.Context(), randomChange(r)...)
 			}
-			if device := fmt.Sprint("tap", r.IntN(3)); r.IntN(3) == 0 {
-				n.interfaces.Delete(device)
-			} else {
-				n.interfaces.Set(device, vswitch.Interface{Name: device, OFPort: uint32(step + 1), ExternalIDs: map[string]string{portNameKey: fmt.Sprint("p", r.IntN(6))}})
-			}
-			settle(n, db.Data)
-
-			fresh := startRules(derivetest.Problems{})
-			fresh.interfaces.Replace(maps.Collect(n.interfaces.All()))
-			for user, zone := range n.zones.All() {
-				fresh.bridgeIDs.Set(zonePrefix+user, fmt.Sprint(zone.ID))
-			}
-			var seen *ovsdb.Snapshot
-			for range 10 {
-				seen = monitored(db.Data, fresh.where())
-				settle(fresh, seen)
-			}
-			if !maps.Equal(maps.Collect(n.flows.All()), maps.Collect(fresh.flows.All())) || strings.Contains(problems.String(), "internal") {
-				t.Fatalf("seed %d, step %d: %d flows, and %d afresh; problems:\n%v", seed, step, n.flows.Len(), fresh.flows.Len(), problems)
+			seen := expectSameAsFresh(t, r, n, db.Data, step)
+			if strings.Contains(problems.String(), "internal") {
+				t.Fatalf("seed %d, step %d:\n%v", seed, step, problems)
 			}
 			spared += db.Data.Len("Logical_Flow") - seen.Len("Logical_Flow")
 			for _, flow := range n.flows.All() {
@@ -108,4 +92,94 @@ func TestAFreshNodeWithNarrowMonitorsHasTheSameFlows(t *testing.T) {
 	if spared < 100 || conjunctions < 100 {
 		t.Errorf("the conditions spared only %d flows, and %d had conjunctions", spared, conjunctions)
 	}
+}
+
+// expectSameAsFresh also plugs or unplugs an interface. It returns what a fresh node asks for.
+func expectSameAsFresh(t *testing.T, r *rand.Rand, n *rules, data *ovsdb.Snapshot, step int) (seen *ovsdb.Snapshot) {
+	t.Helper()
+	if device := fmt.Sprint("tap", r.IntN(3)); r.IntN(3) == 0 {
+		n.interfaces.Delete(device)
+	} else {
+		n.interfaces.Set(device, vswitch.Interface{Name: device, OFPort: uint32(step + 1), ExternalIDs: map[string]string{portNameKey: fmt.Sprint("p", r.IntN(6))}})
+	}
+	settle(n, data)
+
+	fresh := startRules(derivetest.Problems{})
+	fresh.interfaces.Replace(maps.Collect(n.interfaces.All()))
+	for user, zone := range n.zones.All() {
+		fresh.bridgeIDs.Set(zonePrefix+user, fmt.Sprint(zone.ID))
+	}
+	for range 10 {
+		seen = monitored(data, fresh.where())
+		settle(fresh, seen)
+	}
+	for _, pair := range [][2]*rules{{n, fresh}, {fresh, n}} {
+		for key, flow := range pair[0].flows.All() {
+			if other, _ := pair[1].flows.Peek(key); other != flow {
+				t.Fatalf("step %d: one node (fresh: %t) has a flow of its own in table %d, for %v", step, pair[0] == fresh, key.Table, describe(data, flow.origin))
+			}
+		}
+	}
+	if !maps.Equal(maps.Collect(n.groups.All()), maps.Collect(fresh.groups.All())) {
+		t.Fatalf("step %d: %d groups, and %d afresh", step, n.groups.Len(), fresh.groups.Len())
+	}
+	return seen
+}
+
+var southboundWords = map[string]string{
+	"tunnel_key": "1#, 2#", "name": "n#", "Chassis.name": "here, hv#", "chassis_name": "here", "Encap.type": "geneve, vxlan", "ip": "192.0.2.#, fd00::#, x", "priority": "#",
+	"Datapath_Binding.external_ids": "logical-router=x, snat-ct-zone=#, mac_binding_age_threshold=#, interconn-ts=x", "logical_port": "p#",
+	"Port_Binding.type": ", , patch, patch, l3gateway, chassisredirect, localnet, localport, virtual, external, remote, vtep",
+	"Port_Binding.options": "peer=p#, peer=p#, l3gateway-chassis=here, distributed-port=p#, chassis-redirect-port=p#, always-redirect=true, network_name=n, virtual-parents=p#, " +
+		"activation-strategy=rarp, ipv6_ra_send_periodic=true, iface-id-ver=#",
+	"mac": "02:00:00:00:00:0#, 02:00:00:00:00:0# 10.0.0.#, unknown", "port_security": "02:00:00:00:00:0# 10.0.0.#, x", "nat_addresses": "02:00:00:00:00:0# 10.0.0.#, x",
+	"parent_port": "p#", "tag": "1#", "Multicast_Group.tunnel_key": "3277#", "pipeline": "ingress, egress", "table_id": "#", "controller_meter": "n#",
+	"match":     `1, ip4.src == $n# && 9 < tcp.dst < 9#, outport == @1#_n#, is_chassis_resident("p#"), inport == "p#", x`,
+	"actions":   `next;, ct_lb_mark(backends=10.0.0.#:80);, ct_snat(10.0.0.#);, set_meter(1#);, log(meter="n#");, reg0 = select(1,2#);, reject { output; };, outport = "p#"; output;, x`,
+	"addresses": "10.0.#.#, x", "Port_Group.name": "1#_n#", "Port_Group.ports": "p#", "vips": "10.9.0.#:80=10.0.0.#:80, [fd00::9]:8#=[fd00::#]:80, x=y", "protocol": "tcp, udp",
+	"dp_key": "1#", "port_key": "1#", "records": "web=10.0.0.#", "address": "239.0.0.#, x", "dst_ip": "10.0.0.#", "src_port": "4915#", "disc": "#",
+}
+
+func TestNonsenseOfEveryKindGivesTheFlowsThatItWouldAfresh(t *testing.T) {
+	tables := strings.Fields(`Datapath_Binding Port_Binding Port_Binding Port_Binding Logical_Flow Logical_Flow Logical_DP_Group Multicast_Group Address_Set Port_Group
+		MAC_Binding Static_MAC_Binding FDB DNS Load_Balancer HA_Chassis_Group HA_Chassis IP_Multicast IGMP_Group Service_Monitor BFD Chassis Encap`)
+	most := 0
+	for seed := range uint64(20) {
+		db, problems := derivetest.NewDatabase(sb.Schema()), derivetest.Problems{}
+		n, s := startRules(problems), derivetest.Scrambler{Rand: rand.New(rand.NewPCG(seed, 1)), Schema: sb.Schema(), Tables: tables, Words: southboundWords}
+		for _, name := range []string{"here", "hv0"} {
+			_ = db.Transact(t.Context(), ovsdb.Insert("Encap", id(name+"encap"), sb.EncapTable.Type.Is(geneve), sb.EncapTable.IP.Is(name)),
+				ovsdb.Insert("Chassis", id(name), sb.ChassisTable.Name.Is(name), sb.ChassisTable.Encaps.Is(id(name+"encap"))))
+		}
+		for step := range 30 {
+			for range 30 {
+				_ = db.Transact(t.Context(), s.Change(db.Data)...)
+			}
+			// Sound rows give the others something to spoil.
+			for range 5 {
+				_ = db.Transact(t.Context(), randomChange(s.Rand)...)
+			}
+			if expectSameAsFresh(t, s.Rand, n, db.Data, step); strings.Contains(problems.String(), "internal") {
+				t.Fatalf("seed %d, step %d:\n%v", seed, step, problems)
+			}
+			most = max(most, n.groups.Len())
+		}
+	}
+	if most <= 2 {
+		t.Error("no logical flow ever had a group")
+	}
+}
+
+func describe(data *ovsdb.Snapshot, id ovsdb.UUID) (text string) {
+	for _, table := range data.Schema().Tables {
+		if row := data.Row(table.Name, id); row != nil {
+			text = table.Name
+			for _, column := range table.Columns {
+				if value := row.Value(column); !value.Equal(column.Default()) {
+					text += fmt.Sprintf(" %s=%v", column.Name, value)
+				}
+			}
+		}
+	}
+	return text
 }

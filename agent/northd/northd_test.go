@@ -1,6 +1,7 @@
 package northd
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
 )
+
+var seeds = flag.Int("seeds", 8, "how many sequences of random changes to try")
 
 type fixture struct {
 	t            *testing.T
@@ -114,26 +117,36 @@ func randomChange(r *rand.Rand) []ovsdb.Op {
 }
 
 func TestAFreshNorthdAgreesAfterAnyChanges(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range uint64(*seeds) {
 		r, f := rand.New(rand.NewPCG(seed, 0)), newFixture(t)
 		for step := range 100 {
 			for range 1 + r.IntN(4) {
 				_ = f.north.Transact(t.Context(), randomChange(r)...)
 			}
-			f.settle()
-			fresh := *f
-			if fresh.restart(); fresh.settle() != 0 {
-				t.Fatalf("seed %d, step %d: a fresh northd has something to write", seed, step)
-			}
-			if text := f.problems.String(); strings.Contains(text, "internal error") || strings.Contains(text, "refuses") || len(f.problems) > len(fresh.problems) {
-				t.Fatalf("seed %d, step %d: problems:\n%v\nfresh:\n%v", seed, step, f.problems, fresh.problems)
-			}
+			f.expectSameAsFresh(seed, step)
 		}
-		for flow := range sb.LogicalFlowTable.All(f.south.Data) {
-			_, matchErr := lflow.ParseMatch(flow.Match())
-			if _, actionErr := lflow.ParseActions(flow.Actions()); matchErr != nil || actionErr != nil {
-				t.Errorf("%s => %s: %v, %v", flow.Match(), flow.Actions(), matchErr, actionErr)
-			}
+	}
+}
+
+func (f *fixture) expectSameAsFresh(seed uint64, step int) {
+	f.t.Helper()
+	before := f.south.Data
+	f.settle()
+	fresh := *f
+	if fresh.restart(); fresh.settle() != 0 {
+		f.t.Fatalf("seed %d, step %d: a fresh northd has something to write", seed, step)
+	}
+	if text := f.problems.String(); strings.Contains(text, "internal error") || strings.Contains(text, "refuses") || f.problems.Count() > fresh.problems.Count() {
+		f.t.Fatalf("seed %d, step %d: problems:\n%v\nfresh:\n%v", seed, step, f.problems, fresh.problems)
+	}
+	for change := range ovsdb.Changes(before, f.south.Data, sb.LogicalFlowTable.Name) {
+		if change.New == nil {
+			continue
+		}
+		flow := sb.LogicalFlowTable.View(change.New)
+		_, matchErr := lflow.ParseMatch(flow.Match())
+		if _, actionErr := lflow.ParseActions(flow.Actions()); matchErr != nil || actionErr != nil {
+			f.t.Fatalf("%s => %s: %v, %v", flow.Match(), flow.Actions(), matchErr, actionErr)
 		}
 	}
 }

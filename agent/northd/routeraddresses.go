@@ -65,7 +65,10 @@ func (n *northd) declareVIPAddresses(all derive.Set[routerAddress]) {
 	answer := func(r *derive.Run, id ovsdb.UUID, ip netip.Addr) {
 		p, _ := n.routerPorts.Get(r, id)
 		all.Add(r, routerAddress{p.name, ip})
-		n.flowsOn(r, p.router, id).answer(routerInput, 87, lflow.And(lflow.Inport.Is(p.name), asksFor(ip), p.here()), lflow.FamilyOf(ip), from(p.MAC), true)
+		f := n.flowsOn(r, p.router, p.router)
+		if f.answer(routerInput, 86, asksFor(ip), lflow.FamilyOf(ip), fromInport, true); p.isGateway {
+			f.add(routerInput, 87, lflow.And(lflow.Inport.Is(p.name), asksFor(ip), lflow.Not(p.here())), lflow.Drop)
+		}
 	}
 	routersOf := derive.ByLeft(n.audiences)
 	derive.Each(n.vips, "VIP's address", func(r *derive.Run, _ vipKey, v vip) {

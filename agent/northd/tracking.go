@@ -42,7 +42,7 @@ func (n *northd) declareTracking(tracked, stateful, guarded *datapathSet) {
 	// A load balancer must see what comes from a physical network all the same.
 	n.eachSwitchPort("untracked port", func(f flowSet, p switchPort) {
 		if (p.kind == routerLink || p.kind == localnetPort && !n.balancingSwitches.Has(f.run, p.onSwitch)) && tracked.Has(f.run, p.onSwitch) {
-			f.add(switchTrackIn, 110, lflow.Inport.Is(p.name), untracked...)
+			f.add(switchTrackIn, 110, lflow.Inport.Is(p.name), lflow.Next)
 			if stateful.Has(f.run, p.onSwitch) {
 				// What the sender's own zone knows to be a reply is one here too.
 				f.add(switchTrackOut, 105, lflow.Outport.Is(p.name), lflow.Next)

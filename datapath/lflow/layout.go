@@ -36,8 +36,9 @@ const (
 	TableOriginalIPv4 openflow.Table = 81
 	TableOriginalIPv6 openflow.Table = 82
 	TableOriginalPort openflow.Table = 83
-	// TableFloodPart delivers to some of a large group's ports. It is kiln's own.
+	// These two deliver to some of a large group's ports. They are kiln's own.
 	TableFloodPart openflow.Table = 100
+	TableFloodFork openflow.Table = 101
 )
 
 // Tables returns how many logical tables the pipeline can have.

@@ -19,7 +19,9 @@ type Central struct {
 	*Host
 	// StockNorthd is nil unless northd is stock.
 	StockNorthd *Process
-	chassis     []*Host
+	// StockDatabases is empty unless those are stock.
+	StockDatabases []*Process
+	chassis        []*Host
 }
 
 // Central makes the central host. kiln's db and northd share a process, Agent.
@@ -30,11 +32,12 @@ func (l *Lab) Central(db, northd Maker) *Central {
 		name += fmt.Sprint(len(l.hosts))
 	}
 	c := &Central{Host: l.Host(name)}
-	nb, sb, listener := "unix:"+c.Path("ovnnb_db.sock"), "unix:"+c.Path("ovnsb_db.sock"), "ptcp:6642:"+c.Address
+	nb, sb, listener := "unix:"+c.Path("ovnnb_db.sock"), "unix:"+c.Path("ovnsb_db.sock"), c.Listener()
 	switch {
 	case db == Stock:
-		c.startDatabase("nb", "ovn/ovn-nb.ovsschema", "ovnnb_db.sock")
-		c.startDatabase("sb", "ovn/ovn-sb.ovsschema", "ovnsb_db.sock", "--remote="+listener)
+		c.createDatabase("nb", "ovn/ovn-nb.ovsschema")
+		c.createDatabase("sb", "ovn/ovn-sb.ovsschema")
+		c.ServeWithStock(c.Path("nb.db"), c.Path("sb.db"))
 		if northd == Kiln {
 			c.StartKiln("--role=northd", "--nb", nb, "--sb", sb)
 		}
@@ -51,6 +54,14 @@ func (l *Lab) Central(db, northd Maker) *Central {
 	}
 	c.NB("--wait=sb sync")
 	return c
+}
+
+// Listener is where the chassis find the Southbound.
+func (c *Central) Listener() string { return "ptcp:6642:" + c.Address }
+
+// ServeWithStock starts an ovsdb-server for each of the two files.
+func (c *Central) ServeWithStock(north, south string) {
+	c.StockDatabases = []*Process{c.serveDatabase("nb", north, "ovnnb_db.sock"), c.serveDatabase("sb", south, "ovnsb_db.sock", "--remote="+c.Listener())}
 }
 
 // NB runs ovn-nbctl. Single quotes keep words together.

@@ -85,10 +85,15 @@ func (h *Host) Stock(format string, args ...any) string {
 	return out
 }
 
-func (h *Host) startDatabase(name, schema, socket string, more ...string) {
+func (h *Host) createDatabase(name, schema string) string {
 	h.Stock("ovsdb-tool create %s %s", h.Path(name+".db"), filepath.Join(stock.Dir(), "share", schema))
-	h.StartStock(name, "ovsdb-server", append(more, h.Path(name+".db"), "--remote=punix:"+h.Path(socket))...)
+	return h.Path(name + ".db")
+}
+
+func (h *Host) serveDatabase(name, file, socket string, more ...string) *Process {
+	server := h.StartStock(name, "ovsdb-server", append(more, file, "--remote=punix:"+h.Path(socket))...)
 	h.lab.Await(func() error { _, err := h.TryStock("ovsdb-client list-dbs unix:%s", h.Path(socket)); return err })
+	return server
 }
 
 func (h *Host) underlayMAC() string { return fmt.Sprintf("02:00:c0:00:02:%02x", h.number) }
@@ -97,7 +102,7 @@ func (h *Host) underlayMAC() string { return fmt.Sprintf("02:00:c0:00:02:%02x", 
 // userspace datapath needs.
 func (h *Host) WithOVS() *Host {
 	h.lab.t.Helper()
-	h.startDatabase("ovsdb-server", "openvswitch/vswitch.ovsschema", "db.sock")
+	h.serveDatabase("ovsdb-server", h.createDatabase("ovsdb-server", "openvswitch/vswitch.ovsschema"), "db.sock")
 	h.Stock("ovs-vsctl --no-wait init -- set open . other_config:n-revalidator-threads=1 other_config:n-handler-threads=1 "+
 		"-- add-br br-phy -- set bridge br-phy datapath_type=netdev other_config:hwaddr=%s -- add-port br-phy eth0", h.underlayMAC())
 	h.StartVSwitchd()
@@ -195,7 +200,12 @@ func (h *Host) AwaitOutput(command, text string) {
 // Flows returns the flows of br-int, in order and without their counters.
 func (h *Host) Flows() string {
 	h.lab.t.Helper()
-	lines := strings.Split(h.Stock("ovs-ofctl -O OpenFlow15 --no-stats --no-names dump-flows br-int"), "\n")
+	return Sorted(h.Stock("ovs-ofctl -O OpenFlow15 --no-stats --no-names dump-flows br-int"))
+}
+
+// Sorted puts the lines of a text in order.
+func Sorted(text string) string {
+	lines := strings.Split(text, "\n")
 	slices.Sort(lines)
 	return strings.Join(lines, "\n")
 }

@@ -255,10 +255,14 @@ func (w *Workload) KeepPinging(to netip.Addr) (finish func() (sent int)) {
 		w.lab.t.Helper()
 		stopSending()
 		w.lab.Await(func() error {
+			var lost []int
 			for sequence := range sent {
 				if _, ok := answered.Load(sequence); !ok {
-					return fmt.Errorf("ping %d of %d from %s to %v was lost", sequence, sent, w.Name, to)
+					lost = append(lost, sequence)
 				}
+			}
+			if len(lost) > 0 {
+				return fmt.Errorf("of %d pings from %s to %v, these were lost: %v", sent, w.Name, to, lost)
 			}
 			return nil
 		})

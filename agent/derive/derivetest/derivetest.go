@@ -23,6 +23,14 @@ func (p Problems) Clear(subject, message string) {
 	}
 }
 
+// Count returns how often a problem was raised and not cleared.
+func (p Problems) Count() (n int) {
+	for _, count := range p {
+		n += count
+	}
+	return n
+}
+
 // String returns the standing problems in order, one on a line.
 func (p Problems) String() string { return strings.Join(slices.Sorted(maps.Keys(p)), "\n") }
 
