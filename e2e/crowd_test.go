@@ -57,7 +57,7 @@ func TestBroadcastReachesEveryOneOf500PortsOnAHost(t *testing.T) {
 func TestARPGetsThroughAmong500RoutersOnOneNetwork(t *testing.T) {
 	t.Parallel()
 	s := allKiln.build(t)
-	outside := s.provider("ext", s.hv1).Outsider("outside", "172.16.9.100/16")
+	outside := s.provider(s.hv1).Outsider("outside", "172.16.9.100/16")
 	s.NB("%s", forEachOfCrowd(func(i int) string {
 		return fmt.Sprintf("lr-add r%d -- set Logical_Router r%[1]d options:dynamic_neigh_routers=true -- lrp-add r%[1]d g%[1]d %v 172.16.%d.%d/16 -- lrp-set-gateway-chassis g%[1]d hv1 "+
 			"-- lsp-add ext l%[1]d -- set Logical_Switch_Port l%[1]d type=router addresses=router options:router-port=g%[1]d", i, lab.MACOf(fmt.Sprint("g", i)), i/250, i%250+1)

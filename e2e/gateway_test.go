@@ -14,7 +14,7 @@ import (
 
 // edge is a router between the switch blue, with a on hv1 and b on hv2, and a physical network.
 func edge(s site, more ...*lab.Host) (a, b, outside *lab.Workload) {
-	outside = s.provider("ext", append(more, s.hv1, s.hv2)...).Outsider("outside", "172.16.0.100/24", "fd16::100/64")
+	outside = s.provider(append(more, s.hv1, s.hv2)...).Outsider("outside", "172.16.0.100/24", "fd16::100/64")
 	s.NB("ls-add blue")
 	s.Route("r", "blue", "10.0.0.254/24", "fd00::fe/64")
 	s.Route("r", "ext", "172.16.0.1/24", "fd16::1/64")

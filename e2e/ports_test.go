@@ -11,7 +11,7 @@ import (
 
 func TestLocalnetWithAVLAN(t *testing.T) {
 	inEveryMix(t, func(t *testing.T, s site) {
-		untagged := s.provider("ext", s.hv1, s.hv2).Outsider("untagged", "10.0.0.100/24")
+		untagged := s.provider(s.hv1, s.hv2).Outsider("untagged", "10.0.0.100/24")
 		tagged := s.hv2.AddPort("br-ex", s.lab.Workload("tagged", "10.0.0.101/24", "fd00::101/64"), "tag=7")
 		wire := untagged.Wire()
 		a, b := s.hv1.Plug("ext", "a", "10.0.0.1/24", "fd00::1/64"), s.hv2.Plug("ext", "b", "10.0.0.2/24")

@@ -65,7 +65,7 @@ func TestDHCP(t *testing.T) {
 
 func TestAnExternalPortIsServedByItsGroup(t *testing.T) {
 	inEveryMix(t, func(t *testing.T, s site) {
-		metal := s.provider("ext", s.hv1, s.hv2).Outsider("metal", "10.0.0.5/24").Via("10.0.0.254")
+		metal := s.provider(s.hv1, s.hv2).Outsider("metal", "10.0.0.5/24").Via("10.0.0.254")
 		s.NB("ls-add blue")
 		s.Route("r", "ext", "10.0.0.254/24")
 		s.Route("r", "blue", "10.1.0.254/24")

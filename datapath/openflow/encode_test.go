@@ -102,7 +102,7 @@ func TestMessagesAsOfctlReadsThem(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	metadata := []byte(Match(nil).With(Reg(3), Number(7)).With(Metadata, Number(1)).Key())
 	f.Add(appendProperty(appendProperty(appendProperty(nil, packetProperty, []byte("frame")), metadataProperty, metadata), continuationProperty, nil))
-	f.Add([]byte(controlBundle(1, bundleOpen).seal(1)))
+	f.Add([]byte(controlBundle(2, bundleOpen).seal(1)))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if m, err := readMessage(bytes.NewReader(b)); err == nil {
 			_, _ = m.asError(), statistic(m.body(), 3)

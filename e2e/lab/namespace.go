@@ -124,6 +124,9 @@ func (l *Lab) Adopt(pidfile string) {
 	l.record(processRecord, fmt.Sprint(pid, " ", startTimeOf(pid)))
 }
 
+// PID returns the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Signal sends a signal.
 func (p *Process) Signal(signal syscall.Signal) { p.lab.Check(p.cmd.Process.Signal(signal)) }
 

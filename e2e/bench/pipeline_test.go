@@ -1,0 +1,186 @@
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"kiln/e2e/lab"
+	"kiln/e2e/workload"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+var (
+	rounds = flag.Int("rounds", 100, "how often to make each kind of change")
+	budget = flag.Duration("budget", time.Minute, "after how long to stop, even with fewer rounds")
+)
+
+// A pipeline is the databases, northd and one real chassis, with a workload.
+type pipeline struct {
+	run
+	*workload.Workload
+	central *server
+	node    *lab.Host
+	north   session
+	flows   *flowWatch
+}
+
+func global(data *ovsdb.Snapshot) nb.NBGlobal { return slices.Collect(nb.NBGlobalTable.All(data))[0] }
+
+func (r run) newPipeline(w *workload.Workload) *pipeline {
+	p := &pipeline{run: r, Workload: w, central: &server{Host: r.lab.Host("central")}}
+	r.start(p.central, false)
+	north, south := p.openNorth(), p.openSouth("SB_Global")
+	north.must(ovsdb.Insert("NB_Global", ovsdb.NewUUID(), nb.NBGlobalTable.NBCfg.Is(1)))
+	for _, ops := range w.North {
+		north.must(ops...)
+	}
+	for _, ops := range w.South {
+		south.must(ops...)
+	}
+	north.Close()
+	south.Close()
+	p.central.Stock("ovs-appctl -t %s ovsdb-server/compact", p.central.Path("ovnnb_db.ctl"))
+	p.central.stop()
+
+	start := time.Now()
+	r.start(p.central, true)
+	p.north = p.openNorth()
+	p.north.await("a full Southbound", func(data *ovsdb.Snapshot) bool { return global(data).SBCfg() == 1 })
+	r.record(coldStart, time.Since(start).Seconds())
+	p.claimForOthers()
+	p.startNode()
+	return p
+}
+
+func (p *pipeline) openNorth() session {
+	return p.connect(p.central.Path(northSocket), nb.Name, "NB_Global")
+}
+
+func (p *pipeline) openSouth(table string) session {
+	return p.connect(p.central.Path(southSocket), sb.Name, table)
+}
+
+func (p *pipeline) claimForOthers() {
+	south, t := p.openSouth("Port_Binding"), sb.PortBindingTable
+	defer south.Close()
+	var ops []ovsdb.Op
+	for binding := range t.All(south.View().Data) {
+		if chassis, ok := p.Holders[binding.LogicalPort()]; ok {
+			ops = append(ops, ovsdb.Update(t.Name, binding.UUID(), t.Chassis.Is(chassis), t.Up.Is(true)))
+		}
+	}
+	for some := range slices.Chunk(ops, 2000) {
+		south.must(some...)
+	}
+	p.sync(nb.NBGlobal.SBCfg)
+}
+
+// sync returns once a counter has caught up with the Northbound.
+func (p *pipeline) sync(counter func(nb.NBGlobal) int64) {
+	row := global(p.north.View().Data)
+	next := row.NBCfg() + 1
+	p.north.must(ovsdb.Update("NB_Global", row.UUID(), nb.NBGlobalTable.NBCfg.Is(next)))
+	p.north.await("nb_cfg to come back", func(data *ovsdb.Snapshot) bool { return counter(global(data)) >= next })
+}
+
+func (p *pipeline) plug(ports ...string) {
+	var commands string
+	for _, port := range ports {
+		commands += fmt.Sprintf(" -- add-port br-int %s -- set interface %[1]s type=internal external_ids:iface-id=%[1]s", port)
+	}
+	p.node.Stock("ovs-vsctl%s", commands)
+}
+
+func (p *pipeline) startAgent() {
+	p.node.StartAgent(map[bool]lab.Maker{true: lab.Kiln, false: lab.Stock}[p.stack == kiln])
+}
+
+// startNode times a second start, on an empty bridge, since the first also has
+// northd deal with a new chassis.
+func (p *pipeline) startNode() {
+	p.node = p.lab.Host(workload.Local).WithOVS()
+	p.node.Stock("ovs-vsctl add-br br-int -- set bridge br-int datapath_type=netdev fail_mode=secure -- add-br br-ex -- set bridge br-ex datapath_type=netdev "+
+		"-- set open . external_ids:system-id=%s external_ids:ovn-remote=unix:%s external_ids:ovn-encap-type=geneve external_ids:ovn-encap-ip=%s "+
+		"external_ids:ovn-bridge-datapath-type=netdev external_ids:ovn-bridge-mappings=physnet:br-ex", workload.Local, p.central.Path(southSocket), p.node.TunnelIP)
+	p.plug(p.LocalPorts...)
+	p.startAgent()
+	private := p.openSouth("Chassis_Private")
+	private.await("the chassis", func(data *ovsdb.Snapshot) bool { return data.Len("Chassis_Private") > 0 })
+	private.Close()
+	p.settle()
+	p.flows = p.watchFlows(p.node.Path("br-int.mgmt"))
+	flows := p.countFlows()
+
+	p.node.Agent.Kill()
+	p.node.Stock("ovs-ofctl del-flows br-int")
+	p.sync(nb.NBGlobal.SBCfg)
+	start := time.Now()
+	p.startAgent()
+	p.settle()
+	p.record(nodeStart, p.flows.last.Load().Sub(start).Seconds())
+	if p.record(nodeFlows, float64(flows)); p.countFlows() != flows {
+		p.Errorf("%d flows came back, of %d", p.countFlows(), flows)
+	}
+}
+
+// settle waits until a whole round trip changes no flow.
+func (p *pipeline) settle() {
+	for before := -1; ; {
+		p.sync(nb.NBGlobal.HVCfg)
+		p.sync(nb.NBGlobal.HVCfg)
+		flows := p.countFlows()
+		if flows == before {
+			return
+		}
+		before = flows
+	}
+}
+
+func (p *pipeline) countFlows() (count int) {
+	_, rest, _ := strings.Cut(p.node.Stock("ovs-ofctl dump-aggregate br-int"), "flow_count=")
+	_, _ = fmt.Sscan(rest, &count)
+	return count
+}
+
+// measureChanges times each change from its transaction to the last flow that
+// the switch reports, before nb_cfg vouches that there are no more.
+func (p *pipeline) measureChanges() {
+	times, south := map[string][]time.Duration{}, p.openSouth("SB_Global")
+	for round, end := 0, time.Now().Add(*budget); round < *rounds && (round < 5 || time.Now().Before(end)); round++ {
+		var plugged string
+		for _, change := range p.Changes {
+			step := change.Make(round)
+			if step.Plug != "" {
+				plugged = step.Plug
+				p.plug(plugged)
+				p.rest()
+			}
+			db, ops := p.north, step.North
+			if step.South != nil {
+				db, ops = south, step.South
+			}
+			start := time.Now()
+			db.must(ops...)
+			p.flows.awaitQuiet(p.run, start)
+			p.rest()
+			times[change.Name] = append(times[change.Name], p.flows.last.Load().Sub(start))
+		}
+		p.node.Stock("ovs-vsctl del-port %s", plugged)
+	}
+	for name, list := range times {
+		p.recordTimes(name, list)
+	}
+	p.record(centralMemory, peakMemory(p.central.processes...))
+	p.record(nodeMemory, peakMemory(p.node.Agent))
+}
+
+// rest returns when every tier has dealt with all that came before.
+func (p *pipeline) rest() {
+	p.sync(nb.NBGlobal.HVCfg)
+	p.sync(nb.NBGlobal.HVCfg)
+}
