@@ -53,6 +53,11 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	if cfg.Has(config.RoleDB) || cfg.Has(config.RoleNorthd) {
+		paceCollector(ctx, centralRoom)
+	} else {
+		paceCollector(ctx, nodeRoom)
+	}
 	a := &agent{Config: cfg, log: log, tls: identity}
 	listeners, err := a.listen()
 	if err != nil {

@@ -70,7 +70,7 @@ func (c *commit) finish() (*Snapshot, error) {
 // count records the references that a change makes and breaks.
 func (c *commit) count(change RowChange) {
 	row := cmp.Or(change.New, change.Old)
-	if change.Old == nil || change.New == nil {
+	if change.New == nil || change.Old == nil && !row.table.Root {
 		c.suspects = append(c.suspects, rowName{row.table, row.id})
 	}
 	for _, column := range row.table.referring {
@@ -82,11 +82,11 @@ func (c *commit) count(change RowChange) {
 			after = change.New.Value(column)
 		}
 		removed, added := Difference(before, after)
-		for key, value := range removed.Pairs() {
+		for key, value := range removed.walk {
 			c.refer(row, &column.Key, key, -1)
 			c.refer(row, &column.Value, value, -1)
 		}
-		for key, value := range added.Pairs() {
+		for key, value := range added.walk {
 			c.refer(row, &column.Key, key, +1)
 			c.refer(row, &column.Value, value, +1)
 		}
@@ -102,7 +102,10 @@ func (c *commit) refer(holder *Row, base *BaseType, to Atom, delta int) {
 	} else {
 		adjust(&target.strong, c.owner, to.bits, delta)
 	}
-	c.suspects = append(c.suspects, rowName{base.Refers, to.bits})
+	// A new reference to a row that is there and stays there puts nothing in doubt.
+	if delta < 0 || base.Weak || c.Row(base.Refers, to.bits) == nil {
+		c.suspects = append(c.suspects, rowName{base.Refers, to.bits})
+	}
 }
 
 func adjust[K ordered[K]](counts *tree[K, int], o *owner, key K, delta int) {
@@ -163,14 +166,15 @@ func (c *commit) dropWeakReferences(missing []rowName) error {
 	}
 	for holder, targets := range lost {
 		before := c.Row(holder.table, holder.id)
-		after := before.clone()
+		values := before.Values(nil)
 		for _, column := range holder.table.referring {
 			value := withoutWeak(column, before.Value(column), targets)
 			if value.Len() < column.Min {
 				return refuse(ConstraintViolation, "column %s of %s row %v would be left empty, as it refers to a row that does not exist", column.Name, holder.table.Name, holder.id)
 			}
-			after.values[column.position] = value
+			values[column.position] = value
 		}
+		after := before.withValues(values)
 		c.Put(after)
 		c.count(RowChange{Old: before, New: after})
 	}
@@ -194,14 +198,15 @@ func withoutWeak(column *ColumnSchema, d Datum, targets []rowName) Datum {
 }
 
 // stamp gives changed rows a new version, and puts back those that only seem changed.
-func (c *commit) stamp(changes []RowChange) (real []RowChange) {
+func (c *commit) stamp(changes []RowChange) []RowChange {
+	real := changes[:0]
 	for _, change := range changes {
 		if change.Old != nil && change.New != nil && change.Old.SameValues(change.New) {
 			c.Put(change.Old)
 			continue
 		}
 		if change.New != nil {
-			change.New.version = NewUUID() // the row is not shared yet
+			change.New.version = newVersion() // the row is not shared yet
 		}
 		real = append(real, change)
 	}

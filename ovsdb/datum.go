@@ -8,13 +8,14 @@ import (
 
 // Datum is a column's value: a set of atoms or a map between them, in order of
 // key. A single value is a set of one. The zero value is empty.
-type Datum struct{ c *content }
+type Datum struct {
+	// A value is flat while it is small, and otherwise a tree that later versions share.
+	flat  string
+	large *largeDatum
+}
 
-// content is never empty. It is flat while it is small, and otherwise a tree
-// that later versions share.
-type content struct {
-	flat  []Atom // the keys, and then a map's values
-	large *tree[Atom, Atom]
+type largeDatum struct {
+	tree[Atom, Atom]
 	isMap bool
 }
 
@@ -39,12 +40,7 @@ func SetOf(atoms ...Atom) Datum {
 func MapOf(pairs ...Pair) Datum { return fromSorted(sortPairs(slices.Clone(pairs))) }
 
 func single(atom Atom) Datum {
-	both := &struct { // one allocation
-		content
-		atom [1]Atom
-	}{atom: [1]Atom{atom}}
-	both.flat = both.atom[:]
-	return Datum{&both.content}
+	return Datum{flat: string(appendFlatAtom(appendFlatHead(make([]byte, 0, 512), 1, false), atom))}
 }
 
 func sortPairs(pairs []Pair) []Pair {
@@ -52,76 +48,74 @@ func sortPairs(pairs []Pair) []Pair {
 	return slices.CompactFunc(pairs, func(a, b Pair) bool { return a.Key == b.Key })
 }
 
+func flatten(pairs []Pair) string {
+	b := appendFlatHead(make([]byte, 0, 1024), len(pairs), pairs[0].Value.kind != NoKind)
+	for _, p := range pairs {
+		b = appendFlatPair(b, p.Key, p.Value)
+	}
+	return string(b)
+}
+
 func fromSorted(pairs []Pair) Datum {
-	if len(pairs) == 0 {
+	switch {
+	case len(pairs) == 0:
 		return Datum{}
+	case len(pairs) <= largestFlat:
+		return Datum{flat: flatten(pairs)}
 	}
-	isMap := pairs[0].Value.kind != NoKind
-	if len(pairs) == 1 && !isMap {
-		return single(pairs[0].Key)
+	large, o := &largeDatum{isMap: pairs[0].Value.kind != NoKind}, new(owner)
+	for _, p := range pairs {
+		large.put(o, p.Key, p.Value)
 	}
-	c := &content{isMap: isMap}
-	if len(pairs) > largestFlat {
-		c.large = new(tree[Atom, Atom])
-		o := new(owner)
-		for _, p := range pairs {
-			c.large.put(o, p.Key, p.Value)
-		}
-		return Datum{c}
-	}
-	if c.flat = make([]Atom, len(pairs)); isMap {
-		c.flat = make([]Atom, 2*len(pairs))
-	}
-	for i, p := range pairs {
-		if c.flat[i] = p.Key; isMap {
-			c.flat[len(pairs)+i] = p.Value
-		}
-	}
-	return Datum{c}
+	return Datum{large: large}
 }
 
 // Len returns the number of elements.
 func (d Datum) Len() int {
 	switch {
-	case d.c == nil:
-		return 0
-	case d.c.large != nil:
-		return d.c.large.size
-	case d.c.isMap:
-		return len(d.c.flat) / 2
+	case d.flat != "":
+		return int(d.flat[0] / 2)
+	case d.large != nil:
+		return d.large.size
 	}
-	return len(d.c.flat)
+	return 0
 }
 
-func (d Datum) isMap() bool   { return d.c != nil && d.c.isMap }
-func (d Datum) isLarge() bool { return d.c != nil && d.c.large != nil }
+func (d Datum) isMap() bool {
+	return d.flat != "" && d.flat[0]&1 != 0 || d.large != nil && d.large.isMap
+}
+func (d Datum) isLarge() bool { return d.large != nil }
+
+// HasUUIDs reports whether the keys or the values are UUIDs.
+func (d Datum) HasUUIDs() bool {
+	if d.flat != "" && !d.isMap() {
+		return Kind(d.flat[1]) == UUIDKind
+	}
+	for key, value := range d.walk {
+		return key.kind == UUIDKind || value.kind == UUIDKind
+	}
+	return false
+}
 
 // Pairs yields the elements in order.
-func (d Datum) Pairs() iter.Seq2[Atom, Atom] {
-	return func(yield func(Atom, Atom) bool) {
-		if d.isLarge() {
-			d.c.large.root.walk(nil, yield)
-			return
-		}
-		for i := range d.Len() {
-			if !yield(d.c.flat[i], d.flatValue(i)) {
-				return
-			}
-		}
+func (d Datum) Pairs() iter.Seq2[Atom, Atom] { return d.walk }
+
+func (d Datum) walk(yield func(Atom, Atom) bool) {
+	if d.large != nil {
+		d.large.root.walk(nil, yield)
+	} else {
+		walkFlat(d.flat, yield)
 	}
 }
 
-func (d Datum) flatValue(i int) Atom {
-	if d.c.isMap {
-		return d.c.flat[len(d.c.flat)/2+i]
-	}
-	return Atom{}
+func (d Datum) elements(yield func(Pair) bool) {
+	d.walk(func(key, value Atom) bool { return yield(Pair{key, value}) })
 }
 
 // Keys yields a set's members or a map's keys, in order.
 func (d Datum) Keys() iter.Seq[Atom] {
 	return func(yield func(Atom) bool) {
-		for key := range d.Pairs() {
+		for key := range d.walk {
 			if !yield(key) {
 				return
 			}
@@ -130,28 +124,28 @@ func (d Datum) Keys() iter.Seq[Atom] {
 }
 
 // First returns the least key, or the zero Atom.
-func (d Datum) First() Atom {
-	if d.c != nil && d.c.large == nil {
-		return d.c.flat[0]
+func (d Datum) First() (first Atom) {
+	if d.flat != "" {
+		first.cut(d.flat[1:])
+		return first
 	}
-	for key := range d.Keys() {
+	for key := range d.walk {
 		return key
 	}
-	return Atom{}
+	return first
 }
 
 // Lookup returns the value under key, and whether the key is there.
-func (d Datum) Lookup(key Atom) (Atom, bool) {
-	switch {
-	case d.c == nil:
-	case d.c.large != nil:
-		return d.c.large.get(key)
-	default:
-		if at, ok := slices.BinarySearchFunc(d.c.flat[:d.Len()], key, Atom.Compare); ok {
-			return d.flatValue(at), true
+func (d Datum) Lookup(key Atom) (value Atom, ok bool) {
+	if d.large != nil {
+		return d.large.get(key)
+	}
+	for other, value := range d.walk {
+		if other == key {
+			return value, true
 		}
 	}
-	return Atom{}, false
+	return value, false
 }
 
 // Has reports whether key is a member of the set or a key of the map.
@@ -168,15 +162,13 @@ func (d Datum) hasPair(key, value Atom) bool {
 // Equal reports whether two datums have the same elements.
 func (d Datum) Equal(other Datum) bool {
 	switch {
-	case d.c == other.c:
+	case d == other:
 		return true
-	case d.Len() != other.Len():
+	case !d.isLarge() || d.Len() != other.Len():
 		return false
-	case !d.isLarge():
-		return slices.Equal(d.c.flat, other.c.flat)
 	}
 	equal := true
-	diff(*d.c.large, *other.c.large, func(Atom, *Atom, *Atom) bool {
+	diff(d.large.tree, other.large.tree, func(Atom, *Atom, *Atom) bool {
 		equal = false
 		return false
 	})
@@ -198,15 +190,15 @@ func (d Datum) Compare(other Datum) int {
 
 func (d Datum) list() []Pair {
 	pairs := make([]Pair, 0, d.Len())
-	for key, value := range d.Pairs() {
+	for key, value := range d.walk {
 		pairs = append(pairs, Pair{key, value})
 	}
 	return pairs
 }
 
 func (d Datum) filter(keep func(key, value Atom) bool) Datum {
-	var kept []Pair
-	for key, value := range d.Pairs() {
+	kept := make([]Pair, 0, 8)
+	for key, value := range d.walk {
 		if keep(key, value) {
 			kept = append(kept, Pair{key, value})
 		}
@@ -219,29 +211,29 @@ func (d Datum) filter(keep func(key, value Atom) bool) Datum {
 
 // edit returns d less the keys of remove, and then with all elements of put.
 func (d Datum) edit(remove, put Datum) Datum {
-	if remove.c == nil && put.c == nil {
+	if remove.Len() == 0 && put.Len() == 0 {
 		return d
 	}
-	if d.c == nil {
+	if d.Len() == 0 {
 		return put
 	}
 	if !d.isLarge() {
-		pairs := put.list()
-		for key, value := range d.Pairs() {
+		pairs := slices.AppendSeq(make([]Pair, 0, 2*largestFlat), put.elements)
+		for key, value := range d.walk {
 			if !remove.Has(key) {
 				pairs = append(pairs, Pair{key, value})
 			}
 		}
 		return fromSorted(sortPairs(pairs))
 	}
-	large, o := *d.c.large, new(owner)
+	large, o := *d.large, new(owner)
 	for key := range remove.Keys() {
 		large.remove(o, key)
 	}
-	for key, value := range put.Pairs() {
+	for key, value := range put.walk {
 		large.put(o, key, value)
 	}
-	edited := Datum{&content{large: &large, isMap: d.c.isMap}}
+	edited := Datum{large: &large}
 	if large.size <= largestFlat {
 		return fromSorted(edited.list())
 	}
@@ -253,16 +245,16 @@ func (d Datum) edit(remove, put Datum) Datum {
 // the other, the cost is that of the difference.
 func Difference(before, after Datum) (removed, added Datum) {
 	switch {
-	case before.c == after.c:
+	case before == after:
 		return Datum{}, Datum{}
-	case before.c == nil || after.c == nil:
+	case before.Len() == 0 || after.Len() == 0:
 		return before, after
 	case !before.isLarge() || !after.isLarge():
 		return before.filter(func(k, v Atom) bool { return !after.hasPair(k, v) }),
 			after.filter(func(k, v Atom) bool { return !before.hasPair(k, v) })
 	}
 	var gone, come []Pair
-	diff(*before.c.large, *after.c.large, func(key Atom, was, is *Atom) bool {
+	diff(before.large.tree, after.large.tree, func(key Atom, was, is *Atom) bool {
 		if was != nil {
 			gone = append(gone, Pair{key, *was})
 		}
@@ -276,7 +268,7 @@ func Difference(before, after Datum) (removed, added Datum) {
 
 func (d Datum) String() string {
 	var parts []string
-	for key, value := range d.Pairs() {
+	for key, value := range d.walk {
 		if d.isMap() {
 			parts = append(parts, key.String()+"="+value.String())
 		} else {

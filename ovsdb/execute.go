@@ -64,7 +64,7 @@ func Execute(base *Snapshot, ops []Op, env Env) Outcome {
 type execution struct {
 	commit
 	env Env
-	// written holds the rows that the base's indexes may be wrong about.
+	// written holds the rows that the base's indexes may be wrong about, and the deleted ones.
 	written map[*TableSchema]map[UUID]bool
 }
 
@@ -125,30 +125,39 @@ func (x *execution) run(op *Op) (result, error) {
 				return result{}, err
 			}
 			x.Delete(t, row.id)
+			x.note(row)
 		}
 	}
 	return result{verb: updateOp, count: len(rows)}, err
 }
 
 func (x *execution) write(row *Row) error {
-	if err := x.permit(RowChange{Old: x.Row(row.table, row.id), New: row}); err != nil {
-		return err
+	if x.env.Permit != nil {
+		if err := x.permit(RowChange{Old: x.Row(row.table, row.id), New: row}); err != nil {
+			return err
+		}
 	}
-	x.Put(row)
+	if x.Put(row); len(row.table.Indexes) > 0 {
+		x.note(row)
+	}
+	return nil
+}
+
+func (x *execution) note(row *Row) {
 	if x.written[row.table] == nil {
 		x.written[row.table] = map[UUID]bool{}
 	}
 	x.written[row.table][row.id] = true
-	return nil
 }
 
 func (x *execution) isTaken(insert *Op) bool {
-	return x.base.Row(insert.table, insert.id) != nil || x.written[x.base.schema.Table(insert.table)][insert.id]
+	return x.data.Row(insert.table, insert.id) != nil || x.written[x.base.schema.Table(insert.table)][insert.id]
 }
 
 func (x *execution) insert(t *TableSchema, op *Op) error {
-	row := NewRow(t, op.id)
-	for _, f := range op.fields {
+	blank := &Row{table: t, id: op.id}
+	values := blank.Values(make([]Datum, 0, usualColumns))
+	for _, f := range op.allFields(make([]Field, 0, usualColumns)) {
 		c, err := t.mustHave(f.Column)
 		if err != nil {
 			return err
@@ -156,14 +165,14 @@ func (x *execution) insert(t *TableSchema, op *Op) error {
 		if c.position < 0 {
 			return refuse(ConstraintViolation, "column %s cannot be written", c.Name)
 		}
-		row.values[c.position] = f.Value
+		values[c.position] = f.Value
 	}
-	for _, c := range t.Columns {
-		if err := c.check(row.Value(c)); err != nil {
+	for i, c := range t.Columns {
+		if err := c.check(values[i]); err != nil {
 			return err
 		}
 	}
-	return x.write(row)
+	return x.write(blank.withValues(values))
 }
 
 func (x *execution) update(t *TableSchema, op *Op, rows []*Row) error {
@@ -180,14 +189,16 @@ func (x *execution) update(t *TableSchema, op *Op, rows []*Row) error {
 		}
 	}
 	for _, row := range rows {
-		changed := row.With(op.fields...)
-		// Keep a large value related to its last version, for cheap differences.
-		for i, before := range row.values {
-			if before.isLarge() {
-				changed.values[i] = before.edit(Difference(before, changed.values[i]))
+		values := row.Values(make([]Datum, 0, usualColumns))
+		for _, f := range op.fields {
+			// Keep a large value related to its last version, for cheap differences.
+			if at := t.byName[f.Column].position; values[at].isLarge() {
+				values[at] = values[at].edit(Difference(values[at], f.Value))
+			} else {
+				values[at] = f.Value
 			}
 		}
-		if err := x.write(changed); err != nil {
+		if err := x.write(row.withValues(values)); err != nil {
 			return err
 		}
 	}
@@ -196,7 +207,7 @@ func (x *execution) update(t *TableSchema, op *Op, rows []*Row) error {
 
 func (x *execution) mutate(t *TableSchema, op *Op, rows []*Row) error {
 	for _, row := range rows {
-		row = row.clone()
+		values := row.Values(make([]Datum, 0, usualColumns))
 		for _, m := range op.mutations {
 			c, err := t.mustHave(m.column)
 			if err != nil {
@@ -209,11 +220,11 @@ func (x *execution) mutate(t *TableSchema, op *Op, rows []*Row) error {
 			if err := operand.check(m.value); err != nil {
 				return err
 			}
-			if row.values[c.position], err = m.apply(c, row.Value(c)); err != nil {
+			if values[c.position], err = m.apply(c, values[c.position]); err != nil {
 				return err
 			}
 		}
-		if err := x.write(row); err != nil {
+		if err := x.write(row.withValues(values)); err != nil {
 			return err
 		}
 	}
@@ -284,7 +295,7 @@ func (x *execution) wait(t *TableSchema, op *Op, rows []*Row) error {
 		found[keyOf(row, columns)] = true
 	}
 	for _, fields := range op.rows {
-		row := NewRow(t, UUID{}).With(fields...)
+		row := NewRow(t, UUID{}, fields...)
 		for _, f := range fields {
 			switch f.Column {
 			case "_uuid":

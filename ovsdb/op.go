@@ -34,6 +34,8 @@ type Op struct {
 	id        UUID
 	where     []Condition
 	fields    []Field
+	layout    Layout
+	packed    Packed // more fields
 	mutations []mutation
 	columns   []string // nil for all
 	sortBy    []string
@@ -52,6 +54,18 @@ type Op struct {
 // Insert adds a row.
 func Insert(table string, id UUID, fields ...Field) Op {
 	return Op{verb: insertOp, table: table, id: id, fields: fields}
+}
+
+// InsertPacked is Insert for the fields of content that are not empty.
+func InsertPacked(table string, id UUID, layout Layout, content Packed) Op {
+	return Op{verb: insertOp, table: table, id: id, layout: layout, packed: content}
+}
+
+func (op *Op) allFields(room []Field) []Field {
+	if op.packed == "" {
+		return op.fields
+	}
+	return slices.DeleteFunc(op.layout.Unpack(room, op.packed), func(f Field) bool { return f.Value.Len() == 0 })
 }
 
 // Update writes columns of a row, if the row exists.
@@ -134,7 +148,7 @@ func (op *Op) appendMembers(b []byte, t *TableSchema) []byte {
 	switch op.verb {
 	case insertOp, updateOp:
 		b = append(AppendMember(b, "row"), '{')
-		for _, f := range op.fields {
+		for _, f := range op.allFields(make([]Field, 0, usualColumns)) {
 			b = f.Value.appendJSON(AppendMember(b, f.Column), t.holdsMap(f.Column, f.Value))
 		}
 		b = append(b, '}')

@@ -24,8 +24,14 @@ var ErrCorrupt = errors.New("the change record is damaged")
 
 // AppendChange appends the record that takes from to to.
 func AppendChange(b []byte, from, to *Snapshot) []byte {
-	b = append(b, recordVersion)
-	for _, change := range allChanges(from, to) {
+	changes, size := allChanges(from, to), 0
+	for _, change := range changes {
+		if size += 40; change.Old == nil {
+			size += len(change.New.flat)
+		}
+	}
+	b = append(slices.Grow(b, size), recordVersion)
+	for _, change := range changes {
 		b = appendRowChange(b, change)
 	}
 	return b
@@ -56,28 +62,23 @@ func appendRowChange(b []byte, change RowChange) []byte {
 	if change.New == nil {
 		return append(b, 0)
 	}
-	before := func(c *ColumnSchema) Datum {
-		if change.Old == nil {
-			return c.initial
-		}
-		return change.Old.Value(c)
-	}
-	changed := make([]*ColumnSchema, 0, 16)
-	for _, c := range row.table.Columns {
-		if !before(c).Equal(row.Value(c)) {
-			changed = append(changed, c)
+	before := cmp.Or(change.Old, &Row{table: row.table}).Values(make([]Datum, 0, usualColumns))
+	after, changed := row.Values(make([]Datum, 0, usualColumns)), make([]int, 0, usualColumns)
+	for i := range after {
+		if !before[i].Equal(after[i]) {
+			changed = append(changed, i)
 		}
 	}
 	b = binary.AppendUvarint(append(append(b, 1), row.version[:]...), uint64(len(changed)))
-	for _, c := range changed {
-		b = appendDatum(binary.AppendUvarint(b, uint64(c.position)), c.Diff(before(c), row.Value(c)))
+	for _, i := range changed {
+		b = appendDatum(binary.AppendUvarint(b, uint64(i)), row.table.Columns[i].Diff(before[i], after[i]))
 	}
 	return b
 }
 
 func appendDatum(b []byte, d Datum) []byte {
 	b = binary.AppendUvarint(b, uint64(d.Len()))
-	for key, value := range d.Pairs() {
+	for key, value := range d.walk {
 		b = appendAtom(appendAtom(b, key), value)
 	}
 	return b
@@ -160,23 +161,19 @@ func (r *recordReader) below(limit int) int {
 }
 
 func (r *recordReader) row(t *TableSchema, id UUID, old *Row) *Row {
-	var row *Row
-	if old != nil {
-		row = old.clone()
-	} else {
-		row = NewRow(t, id)
-	}
+	row := *cmp.Or(old, &Row{table: t, id: id})
+	values := row.Values(make([]Datum, 0, usualColumns))
 	row.version = UUID(r.take(16))
 	for range r.below(len(t.Columns) + 1) {
 		c := t.Columns[r.below(len(t.Columns))]
-		pairs := make([]Pair, r.below(len(r.rest)+1))
-		for i := range pairs {
-			pairs[i] = Pair{r.atom(c.Key.Kind), r.atom(c.Value.Kind)}
+		pairs := make([]Pair, 0, 8)
+		for range r.below(len(r.rest) + 1) {
+			pairs = append(pairs, Pair{r.atom(c.Key.Kind), r.atom(c.Value.Kind)})
 		}
 		r.failed = r.failed || !slices.IsSortedFunc(pairs, func(a, b Pair) int { return a.Key.Compare(b.Key) })
-		row.values[c.position] = c.ApplyDiff(row.Value(c), fromSorted(pairs))
+		values[c.position] = c.ApplyDiff(values[c.position], fromSorted(pairs))
 	}
-	return row
+	return row.withValues(values)
 }
 
 func (r *recordReader) atom(kind Kind) Atom {

@@ -1,13 +1,21 @@
 package ovsdb
 
-import "slices"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // Row is one version of one row. It never changes.
 type Row struct {
 	table       *TableSchema
 	id, version UUID
-	values      []Datum
+	// flat has each column's flat value behind its length, or else largeMark.
+	flat  string
+	large []*largeDatum
 }
+
+// largeMark is shorter than any flat value but the empty one.
+const largeMark = "+"
 
 // Field is a value for a column.
 type Field struct {
@@ -15,13 +23,12 @@ type Field struct {
 	Value  Datum
 }
 
-// NewRow returns a row whose columns have their defaults.
-func NewRow(table *TableSchema, id UUID) *Row {
-	r := &Row{table: table, id: id, values: make([]Datum, len(table.Columns))}
-	for i, c := range table.Columns {
-		r.values[i] = c.initial
-	}
-	return r
+// usualColumns is room enough to take most rows apart without allocating.
+const usualColumns = 24
+
+// NewRow returns a row whose other columns have their defaults. Like With, it checks nothing.
+func NewRow(table *TableSchema, id UUID, fields ...Field) *Row {
+	return (&Row{table: table, id: id}).With(fields...)
 }
 
 // UUID returns the row's UUID.
@@ -49,28 +56,61 @@ func (r *Row) Value(c *ColumnSchema) Datum {
 	case versionPosition:
 		return single(AtomOf(r.version))
 	}
-	return r.values[c.position]
+	flat, rest := cutText(r.flat)
+	large := 0
+	for range c.position {
+		if len(flat) == len(largeMark) {
+			large++
+		}
+		flat, rest = cutText(rest)
+	}
+	if len(flat) == len(largeMark) {
+		return Datum{large: r.large[large]}
+	}
+	return Datum{flat: flat}
+}
+
+// Values appends the value of each column, in the order of the table's. A row
+// that is still being made has the defaults.
+func (r *Row) Values(values []Datum) []Datum {
+	rest, large := r.flat, r.large
+	for _, c := range r.table.Columns {
+		value := c.initial
+		if r.flat != "" {
+			if value.flat, rest = cutText(rest); len(value.flat) == len(largeMark) {
+				value, large = Datum{large: large[0]}, large[1:]
+			}
+		}
+		values = append(values, value)
+	}
+	return values
+}
+
+func (r *Row) withValues(values []Datum) *Row {
+	other, b := &Row{table: r.table, id: r.id, version: r.version}, make([]byte, 0, 1024)
+	for _, value := range values {
+		if value.isLarge() {
+			value.flat, other.large = largeMark, append(other.large, value.large)
+		}
+		b = append(binary.AppendUvarint(b, uint64(len(value.flat))), value.flat...)
+	}
+	other.flat = string(b)
+	return other
 }
 
 // With returns the row with other values, which it does not check. It skips a
 // field whose column the table lacks.
 func (r *Row) With(fields ...Field) *Row {
-	changed := r.clone()
+	values := r.Values(make([]Datum, 0, usualColumns))
 	for _, f := range fields {
 		if c := r.table.byName[f.Column]; c != nil && c.position >= 0 {
-			changed.values[c.position] = f.Value
+			values[c.position] = f.Value
 		}
 	}
-	return changed
-}
-
-func (r *Row) clone() *Row {
-	other := *r
-	other.values = slices.Clone(r.values)
-	return &other
+	return r.withValues(values)
 }
 
 // SameValues reports whether two rows of one table differ in no declared column.
 func (r *Row) SameValues(other *Row) bool {
-	return slices.EqualFunc(r.values, other.values, Datum.Equal)
+	return r.flat == other.flat && slices.EqualFunc(r.large, other.large, func(a, b *largeDatum) bool { return Datum{large: a}.Equal(Datum{large: b}) })
 }

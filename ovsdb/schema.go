@@ -111,7 +111,7 @@ func (c *ColumnSchema) checkSize(d Datum, errorName string) error {
 }
 
 func (c *ColumnSchema) checkElements(d Datum) error {
-	for key, value := range d.Pairs() {
+	for key, value := range d.walk {
 		if err := c.Key.check(c.Name, key); err != nil {
 			return err
 		}
@@ -142,6 +142,9 @@ func (b *BaseType) checkString(column, text string) error {
 	// Stock clients drop a connection on which either arrives.
 	if strings.IndexByte(text, 0) >= 0 || !utf8.ValidString(text) {
 		return refuse(ConstraintViolation, "column %s: %.200q has a zero byte or is not UTF-8", column, text)
+	}
+	if b.minInteger <= 0 && int64(len(text)) <= b.maxInteger {
+		return nil
 	}
 	if length := int64(utf8.RuneCountInString(text)); length < b.minInteger || length > b.maxInteger {
 		return refuse(ConstraintViolation, "column %s: the length of %.200q is not in the range %d to %d", column, text, max(b.minInteger, 0), b.maxInteger)

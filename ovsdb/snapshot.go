@@ -137,3 +137,12 @@ func (e *Editor) Done() *Snapshot { return e.data }
 // SameRows reports, at no cost, that Changes would yield nothing. It may be
 // false although the rows are equal.
 func SameRows(a, b *Snapshot, table string) bool { return a.rows(table).root == b.rows(table).root }
+
+// TableVersion stands for a table's rows at one moment. Equal ones have the same rows.
+type TableVersion struct {
+	root   *node[UUID, *Row]
+	exists bool
+}
+
+// VersionOf returns a table's, which changes to other tables leave as it is.
+func (s *Snapshot) VersionOf(table string) TableVersion { return TableVersion{s.rows(table).root, s != nil} }

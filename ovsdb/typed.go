@@ -88,7 +88,7 @@ func (c MapColumn[K, V]) Of(r *Row) Map[K, V] { return Map[K, V]{r.Get(string(c)
 
 // Is returns the field that gives the column exactly these entries.
 func (c MapColumn[K, V]) Is(entries map[K]V) Field {
-	pairs := make([]Pair, 0, len(entries))
+	pairs := slices.Grow(make([]Pair, 0, 8), len(entries))
 	for key, value := range entries {
 		pairs = append(pairs, Pair{AtomOf(key), AtomOf(value)})
 	}

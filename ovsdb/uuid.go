@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	fastrand "math/rand/v2"
 )
 
 // UUID names a row, a transaction, a server or a cluster.
@@ -15,6 +16,14 @@ type UUID [16]byte
 // NewUUID returns a random UUID.
 func NewUUID() (id UUID) {
 	rand.Read(id[:])
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
+	return id
+}
+
+// newVersion is NewUUID at less cost, for one that need not be secret.
+func newVersion() (id UUID) {
+	binary.BigEndian.PutUint64(id[:], fastrand.Uint64())
+	binary.BigEndian.PutUint64(id[8:], fastrand.Uint64())
 	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
 	return id
 }
@@ -34,7 +43,8 @@ func (id UUID) IsDerived() bool { return id[6]&0xf0 == 0x80 }
 // ParseUUID reads the form that String writes.
 func ParseUUID(s string) (id UUID, err error) {
 	if len(s) == 36 && s[8] == '-' && s[13] == '-' && s[18] == '-' && s[23] == '-' {
-		if _, err := hex.Decode(id[:], []byte(s[:8]+s[9:13]+s[14:18]+s[19:23]+s[24:])); err == nil {
+		digits := append(append(append(append(append(make([]byte, 0, 32), s[:8]...), s[9:13]...), s[14:18]...), s[19:23]...), s[24:]...)
+		if _, err := hex.Decode(id[:], digits); err == nil {
 			return id, nil
 		}
 	}

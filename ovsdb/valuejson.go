@@ -22,7 +22,7 @@ func (d Datum) appendJSON(b []byte, asMap bool) []byte {
 	default:
 		b = append(b, `["set",[`...)
 	}
-	for key, value := range d.Pairs() {
+	for key, value := range d.walk {
 		if b = Separate(b); asMap {
 			b = append(value.appendJSON(append(key.appendJSON(append(b, '[')), ',')), ']')
 		} else {
@@ -60,7 +60,7 @@ func (c *ColumnSchema) Diff(before, after Datum) Datum {
 
 // ApplyDiff is the inverse of Diff.
 func (c *ColumnSchema) ApplyDiff(before, change Datum) Datum {
-	if c.Max == 1 {
+	if c.Max == 1 || before.Len() == 0 {
 		return change
 	}
 	return before.edit(change.filter(before.hasPair), change.filter(func(k, v Atom) bool { return !before.hasPair(k, v) }))
@@ -94,7 +94,7 @@ func (c *ColumnSchema) decodeElements(text jsontext.Value, names symbols) (Datum
 	if list.Kind() != '[' || c.IsMap() && tag != "map" {
 		return Datum{}, refuse(SyntaxError, "column %s: %.200s is not a well-formed set or map", c.Name, text)
 	}
-	var pairs []Pair
+	pairs := make([]Pair, 0, 8)
 	for element := range jsonrpc.Elements(list) {
 		pair, err := c.decodePair(element, names)
 		if err != nil {

@@ -52,7 +52,7 @@ func newTag() []byte { return binary.BigEndian.AppendUint64(nil, rand.Uint64()) 
 type stateMachine struct {
 	replica *store.Replica
 	// unfinished is the header of the last part, and then all pieces so far.
-	unfinished []byte
+	unfinished [][]byte
 	logged     int
 	broken     error
 	// leap makes snapshots those of a recovered cluster.
@@ -91,10 +91,10 @@ func (f *stateMachine) applyPart(part []byte) error {
 	number := func(part []byte) uint32 { return binary.BigEndian.Uint32(part[10:]) }
 	switch {
 	case number(part) == 0:
-		f.unfinished = slices.Clip(part)
-	case len(f.unfinished) > 0 && slices.Equal(f.unfinished[2:10], part[2:10]) && number(f.unfinished)+1 == number(part):
-		f.unfinished = append(f.unfinished, part[partHeader:]...)
-		copy(f.unfinished, part[:partHeader])
+		f.unfinished = [][]byte{part[:partHeader], part[partHeader:]}
+	case len(f.unfinished) > 0 && slices.Equal(f.unfinished[0][2:10], part[2:10]) && number(f.unfinished[0])+1 == number(part):
+		f.unfinished = append(f.unfinished, part[partHeader:])
+		f.unfinished[0] = part[:partHeader]
 	default:
 		f.unfinished = nil
 		return store.ErrSkipped
@@ -102,7 +102,10 @@ func (f *stateMachine) applyPart(part []byte) error {
 	if part[1] == 0 {
 		return nil
 	}
-	entry := f.unfinished[partHeader:]
+	entry := f.unfinished[1]
+	if len(f.unfinished) > 2 {
+		entry = slices.Concat(f.unfinished[1:]...)
+	}
 	f.unfinished = nil
 	return f.replica.Apply(entry)
 }
@@ -118,16 +121,20 @@ func (f *stateMachine) Snapshot() (hraft.FSMSnapshot, error) {
 	if f.leap {
 		image.Leap()
 	}
-	return &snapshot{unfinished: slices.Clone(f.unfinished), image: image}, f.broken
+	return &snapshot{unfinished: slices.Concat(f.unfinished...), image: image}, f.broken
 }
 
-func (f *stateMachine) Restore(source io.ReadCloser) (err error) {
+func (f *stateMachine) Restore(source io.ReadCloser) error {
 	in := bufio.NewReader(source)
 	if format, err := in.ReadByte(); err != nil || format != snapshotFormat {
 		return errors.Join(fmt.Errorf("the snapshot is not of format %d, which this kiln reads", snapshotFormat), err)
 	}
-	if f.unfinished, err = store.ReadFrame(in); err != nil {
+	unfinished, err := store.ReadFrame(in)
+	if err != nil {
 		return err
+	}
+	if f.unfinished = nil; len(unfinished) >= partHeader {
+		f.unfinished = [][]byte{unfinished[:partHeader], unfinished[partHeader:]}
 	}
 	return f.replica.Restore(in)
 }

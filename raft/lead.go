@@ -19,7 +19,8 @@ const inFlight = 4
 
 type leadership struct {
 	*store.Leader
-	done <-chan struct{}
+	herald *herald
+	done   <-chan struct{}
 }
 
 // lead runs the pipeline until an entry fails, since all later ones then will.
@@ -38,13 +39,15 @@ func (m *Member) lead(ctx context.Context, r *hraft.Raft) error {
 	ctx, end := context.WithCancelCause(ctx)
 	proposed := make(chan hraft.ApplyFuture, inFlight-1)
 	var workers sync.WaitGroup
+	h := &herald{wake: make(chan struct{}, 1)}
+	workers.Go(func() { m.announce(ctx, r, h) })
 	workers.Go(func() { end(leader.Serve(ctx, m.disk.identity().Name, outbox)) })
 	workers.Go(func() { end(propose(ctx, r, leader, proposed)) })
-	workers.Go(func() { end(confirm(ctx, r, proposed)) })
+	workers.Go(func() { end(confirm(ctx, h, proposed)) })
 	select {
 	case <-outbox.Opened():
 		// Followers come second, so that the roles beside the leader get the locks.
-		m.leadership.Store(&leadership{leader, ctx.Done()})
+		m.leadership.Store(&leadership{leader, h, ctx.Done()})
 		workers.Go(func() { m.yieldIfUnreachable(ctx, r, leader) })
 		m.standing.linked(true)
 		m.log.Info("leading the cluster", "term", r.CurrentTerm())
@@ -103,7 +106,7 @@ func propose(ctx context.Context, r *hraft.Raft, leader *store.Leader, proposed 
 	}
 }
 
-func confirm(ctx context.Context, r *hraft.Raft, proposed chan hraft.ApplyFuture) error {
+func confirm(ctx context.Context, h *herald, proposed chan hraft.ApplyFuture) error {
 	for {
 		select {
 		case future := <-proposed:
@@ -113,10 +116,7 @@ func confirm(ctx context.Context, r *hraft.Raft, proposed chan hraft.ApplyFuture
 			if err, failed := future.Response().(error); failed {
 				return err
 			}
-			// Followers learn of a commit only with the next entry.
-			if len(proposed) == 0 && len(membersOf(r)) > 1 {
-				r.Barrier(0)
-			}
+			h.note(future.Index())
 		case <-ctx.Done():
 			return nil
 		}
@@ -152,6 +152,7 @@ func (m *Member) acceptLink(conn net.Conn, peer greeting) {
 			m.promote(peer.Name)
 		}
 		for i := 0; i < len(batch.Requests) && err == nil; i++ {
+			l.herald.urgent.Store(true)
 			err = link.Submit(batch.Requests[i])
 		}
 		if err != nil {

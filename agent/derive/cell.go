@@ -1,10 +1,8 @@
 package derive
 
-// A cell is anything that a run can read: a key's slot, an index's group, an
-// alarm. The edges between cells and tasks are stored at both ends, each with
-// its position in the other's list, so that one is removed without a search.
+// A cell is anything that a run can read: a key's slot, an index's group, an alarm.
 type cell struct {
-	readers []reader
+	readers *edge
 	// lastRead is the run that read the cell last; a second read adds no edge.
 	lastRead uint64
 	// vacate is set while the cell holds nothing and exists only to remember
@@ -12,44 +10,60 @@ type cell struct {
 	vacate func()
 }
 
-type reader struct {
-	task *task
-	edge int // in task.reads
-}
-
+// An edge is one read. It lives in its task's list, and is linked into its
+// cell's, so that it is removed without a search.
 type edge struct {
-	cell   *cell
-	reader int // in cell.readers
+	cell           *cell
+	task           *task
+	previous, next *edge
 }
 
 // invalidate queues every task that read the cell.
 func (c *cell) invalidate() {
-	for _, r := range c.readers {
-		r.task.enqueue()
+	for e := c.readers; e != nil; e = e.next {
+		e.task.enqueue()
 	}
 }
 
 func (c *cell) vacateIfUnread() {
-	if len(c.readers) == 0 && c.vacate != nil {
+	if c.readers == nil && c.vacate != nil {
 		vacate := c.vacate
 		c.vacate = nil
 		vacate()
 	}
 }
 
-func (t *task) link(i int, c *cell) {
-	t.reads[i] = edge{cell: c, reader: len(c.readers)}
-	c.readers = append(c.readers, reader{task: t, edge: i})
+// readFrom makes the cells all that the task has read. A run mostly reads what
+// the last one did, and then the edges stay as they are.
+func (t *task) readFrom(cells []*cell) {
+	same := len(cells) == len(t.reads)
+	for i := 0; same && i < len(cells); i++ {
+		same = t.reads[i].cell == cells[i]
+	}
+	if same {
+		return
+	}
+	old := t.reads
+	t.reads = make([]edge, len(cells))
+	for i, c := range cells {
+		if t.reads[i] = (edge{cell: c, task: t, next: c.readers}); c.readers != nil {
+			c.readers.previous = &t.reads[i]
+		}
+		c.readers = &t.reads[i]
+	}
+	for i := range old {
+		old[i].unlink()
+	}
 }
 
-func (t *task) unlink(i int) *cell {
-	c, at := t.reads[i].cell, t.reads[i].reader
-	last := len(c.readers) - 1
-	moved := c.readers[last]
-	c.readers[at] = moved
-	moved.task.reads[moved.edge].reader = at
-	c.readers[last] = reader{}
-	c.readers = c.readers[:last]
-	t.reads[i] = edge{}
-	return c
+func (e *edge) unlink() {
+	if e.next != nil {
+		e.next.previous = e.previous
+	}
+	if e.previous != nil {
+		e.previous.next = e.next
+	} else {
+		e.cell.readers = e.next
+		e.cell.vacateIfUnread()
+	}
 }

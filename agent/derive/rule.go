@@ -41,13 +41,16 @@ type rule[K comparable, V any] struct {
 	body   func(r *Run, key K, value V)
 	// done follows each run of a key, and the key's end.
 	done func(key K, completed bool)
+	// fresh holds the slots that have changed and have no task.
+	fresh []*slot[K, V]
 }
 
-// A task is one rule at one key. Nothing indexes tasks: one lives as a reader
-// of its key's slot, and ends when it wakes to find that slot empty.
+// A task is what one rule's run at one key left behind, if it read or emitted
+// anything. It hangs on the key's slot.
 type task struct {
 	schedule *schedule
 	slot     any // *slot[K, V] of the rule's source
+	sibling  *task
 	reads    []edge
 	emitted  []emission
 	queued   bool
@@ -63,33 +66,60 @@ func (t *task) enqueue() {
 
 func (ru *rule[K, V]) start(name string, at rank) {
 	ru.name, ru.rank = name, at
-	ru.source.Watch(func(c Change[K, V]) {
-		if !c.Had {
-			(&task{schedule: &ru.schedule, slot: ru.source.slots[c.Key]}).enqueue()
+	ru.source.rules = append(ru.source.rules, ru)
+}
+
+// follow has the rule run again on a slot that has changed.
+func (ru *rule[K, V]) follow(s *slot[K, V]) {
+	for t := s.tasks; t != nil; t = t.sibling {
+		if t.schedule == &ru.schedule {
+			t.enqueue()
+			return
 		}
-	})
+	}
+	ru.fresh = append(ru.fresh, s)
 }
 
 func (ru *rule[K, V]) settle() {
-	r := &ru.source.engine.run
 	for _, t := range ru.queue {
 		t.queued = false
-		s := t.slot.(*slot[K, V])
-		r.begin(t)
-		completed := false
-		if s.present {
-			r.read(&s.cell)
-			completed = ru.attempt(r, s)
-		}
-		for i := range r.problems {
-			if r.problems[i].subject == "" {
-				r.problems[i].subject = ru.source.subject(s.key)
-			}
-		}
-		r.end(completed)
-		ru.done(s.key, completed)
+		ru.run(t.slot.(*slot[K, V]), t)
 	}
-	ru.queue = drain(ru.queue)
+	for _, s := range ru.fresh {
+		ru.run(s, nil)
+	}
+	ru.queue, ru.fresh = drain(ru.queue), drain(ru.fresh)
+}
+
+func (ru *rule[K, V]) run(s *slot[K, V], t *task) {
+	r := &ru.source.engine.run
+	r.schedule = &ru.schedule
+	r.serial++
+	completed := s.present && ru.attempt(r, s)
+	for i := range r.problems {
+		if r.problems[i].subject == "" {
+			r.problems[i].subject = ru.source.subject(s.key)
+		}
+	}
+	leavesTrace := len(r.reads)+len(r.emitted)+len(r.problems) > 0
+	if t == nil && leavesTrace {
+		t = &task{schedule: &ru.schedule, slot: s, sibling: s.tasks}
+		s.tasks = t
+	}
+	if t != nil {
+		if r.end(t, completed); !leavesTrace {
+			s.drop(t)
+		}
+	}
+	ru.done(s.key, completed)
+}
+
+func (s *slot[K, V]) drop(t *task) {
+	at := &s.tasks
+	for *at != t {
+		at = &(*at).sibling
+	}
+	*at = t.sibling
 }
 
 func (ru *rule[K, V]) attempt(r *Run, s *slot[K, V]) (completed bool) {
@@ -104,12 +134,10 @@ func (ru *rule[K, V]) attempt(r *Run, s *slot[K, V]) (completed bool) {
 
 // Run is a rule's handle on one of its runs. It must not outlive the run.
 type Run struct {
-	engine *Engine
-	task   *task
-	serial uint64
-	// kept counts the edges of the task that this run has made or confirmed.
-	kept     int
-	unlinked []*cell
+	engine   *Engine
+	schedule *schedule
+	serial   uint64
+	reads    []*cell
 	emitted  []emission
 	problems []problem
 }
@@ -122,63 +150,34 @@ func (r *Run) ProblemWith(subject, format string, args ...any) {
 	r.problems = append(r.problems, problem{subject: subject, message: fmt.Sprintf(format, args...)})
 }
 
-func (r *Run) begin(t *task) {
-	r.task, r.kept = t, 0
-	r.serial++
-}
-
 func (r *Run) mustFollow(table rank, name string) {
-	if table >= r.task.schedule.rank {
+	if table >= r.schedule.rank {
 		panic("it reads " + name + ", which is declared after it")
 	}
 }
 
-// read records an edge. A run mostly reads what the last one did, in the same
-// order, and then the edges stay as they are.
 func (r *Run) read(c *cell) {
-	if c.lastRead == r.serial {
-		return
+	if c.lastRead != r.serial {
+		c.lastRead, r.reads = r.serial, append(r.reads, c)
 	}
-	c.lastRead = r.serial
-	t, i := r.task, r.kept
-	r.kept++
-	switch {
-	case i == len(t.reads):
-		t.reads = append(t.reads, edge{})
-	case t.reads[i].cell == c:
-		return
-	default:
-		r.unlinked = append(r.unlinked, t.unlink(i))
-	}
-	t.link(i, c)
 }
 
 // end makes the run's reads, outputs and problems the task's. A run that did
 // not complete keeps its reads, so that it is tried again when they change.
-func (r *Run) end(completed bool) {
-	t := r.task
-	for i := r.kept; i < len(t.reads); i++ {
-		r.unlinked = append(r.unlinked, t.unlink(i))
-	}
-	t.reads = t.reads[:r.kept]
-	for _, c := range r.unlinked {
-		c.vacateIfUnread()
-	}
-
+func (r *Run) end(t *task, completed bool) {
+	t.readFrom(r.reads)
 	// The new emissions are counted already, so one that is repeated never
 	// drops to zero and its key is not merged again.
 	retract(t.emitted)
 	clear(t.emitted)
-	t.emitted = t.emitted[:0]
-	if completed {
+	if t.emitted = t.emitted[:0]; completed {
 		t.emitted = append(t.emitted, r.emitted...)
 	} else {
 		retract(r.emitted)
 	}
-
 	if t.troubled || len(r.problems) > 0 {
 		r.engine.problems.replace(t, r.problems)
 		t.troubled = len(r.problems) > 0
 	}
-	r.task, r.unlinked, r.emitted, r.problems = nil, drain(r.unlinked), drain(r.emitted), nil
+	r.reads, r.emitted, r.problems = drain(r.reads), drain(r.emitted), nil
 }

@@ -15,10 +15,12 @@ type Table[K comparable, V any] struct {
 	equal    func(a, b V) bool
 	subject  func(K) string
 	watchers []func(Change[K, V])
+	rules    []*rule[K, V]
 }
 
 type slot[K comparable, V any] struct {
 	cell
+	tasks   *task
 	key     K
 	value   V
 	present bool
@@ -150,6 +152,9 @@ func (t *Table[K, V]) update(key K, value V, present bool) {
 
 func (t *Table[K, V]) announce(s *slot[K, V], change Change[K, V]) {
 	s.invalidate()
+	for _, ru := range t.rules {
+		ru.follow(s)
+	}
 	for _, watcher := range t.watchers {
 		watcher(change)
 	}

@@ -81,8 +81,11 @@ func (n *rules) declareScopes() {
 	derive.Each(members, "group scope", func(r *derive.Run, member coverage, _ struct{}) {
 		if n.datapaths.Has(r, member.Right) {
 			covered.Add(r, member)
-			n.needs.Add(r, needOf(sb.LogicalFlowTable.Name, sb.LogicalFlowTable.LogicalDPGroup, member.Left))
 		}
+	})
+	// Asking for each group by itself would cost every new policy a round trip.
+	derive.Each(rows.Once(n.engine), "shared flows", func(r *derive.Run, _ rows.Only, _ struct{}) {
+		n.needs.Add(r, need{table: sb.LogicalFlowTable.Name, column: string(sb.LogicalFlowTable.LogicalDPGroup), anyValue: true})
 	})
 	scopes, kinds := derive.Distinct(covered), derive.NewCollector[ovsdb.UUID, bool](n.engine, "scope in use")
 	derive.Each(scopes, "scope in use", func(r *derive.Run, c coverage, _ struct{}) {

@@ -104,27 +104,39 @@ func (n *northd) logOf(r *derive.Run, id ovsdb.UUID, row nb.ACL) (l lflow.Log) {
 func (n *northd) declareACLs() {
 	acls := derive.Map(rows.Read(n.nb, nb.ACLTable.Table), "ACL", n.parseACL)
 	guarded, stateful := derive.NewSet[ovsdb.UUID](n.engine, "switch with ACLs"), derive.NewSet[ovsdb.UUID](n.engine, "stateful switch")
-	derive.Each(n.applyACLs(), "ACL flows", func(r *derive.Run, applied link, _ struct{}) {
-		a, ok := acls.Get(r, applied.Right)
-		if !ok || !n.bound.Has(r, applied.Left) {
+	scopes, applied := n.applyACLs()
+	demands := derive.NewSet[derive.Pair[ovsdb.UUID, demand]](n.engine, "demand of ACLs")
+	derive.Each(applied, "ACL flows", func(r *derive.Run, m link, _ struct{}) {
+		a, ok := acls.Get(r, m.Right)
+		if !ok {
 			return
 		}
-		f := n.flowsOn(r, applied.Left, applied.Right)
+		f := n.flowsOnGroup(r, m.Left, m.Right)
+		if n.bound.Has(r, m.Left) {
+			f = n.flowsOn(r, m.Left, m.Right)
+		}
 		actions := lflow.Actions{&a.log, lflow.Set(verdict, verdicts[a.action]), lflow.Next}
 		if a.log.Severity == "" {
 			actions = actions[1:]
 		}
 		f.add(a.phase.judge, a.priority, lflow.And(tier.Is(a.tier), a.match), actions...)
-		for lower := range a.tier {
-			n.flowsOn(r, applied.Left, applied.Left).add(a.phase.act, 500, tier.Is(lower), lflow.Set(tier, lower+1), jumpTo(a.phase.judge))
-		}
-		switch guarded.Add(r, applied.Left); a.action {
-		case nb.ACLActionAllowRelated:
-			stateful.Add(r, applied.Left)
-		case nb.ACLActionAllowStateless:
+		if a.action == nb.ACLActionAllowStateless {
 			f.add(a.side.track, a.priority, a.match, lflow.CTClear, lflow.Next)
 		}
+		demands.Add(r, derive.Pair[ovsdb.UUID, demand]{Left: m.Left, Right: demand{isStateful: a.action == nb.ACLActionAllowRelated}})
+		for lower := range a.tier {
+			demands.Add(r, derive.Pair[ovsdb.UUID, demand]{Left: m.Left, Right: demand{phase: a.phase, tier: lower}})
+		}
 	})
+	derive.Each(derive.Join(derive.ByLeft(scopes), derive.ByLeft(derive.Distinct(demands)), "switch with ACLs"), "switch with ACLs",
+		func(r *derive.Run, pair derive.Pair[link, derive.Pair[ovsdb.UUID, demand]], _ ovsdb.UUID) {
+			onSwitch, d := pair.Left.Right, pair.Right.Right
+			if guarded.Add(r, onSwitch); d.isStateful {
+				stateful.Add(r, onSwitch)
+			} else if d.phase != (phase{}) {
+				n.flowsOn(r, onSwitch, onSwitch).add(d.phase.act, 500, tier.Is(d.tier), lflow.Set(tier, d.tier+1), jumpTo(d.phase.judge))
+			}
+		})
 	withACLs, withState := derive.Distinct(guarded), derive.Distinct(stateful)
 	n.declareVerdicts(withACLs)
 	tracked := union(n.engine, "tracked switch", withState, n.balancingSwitches)
@@ -143,16 +155,40 @@ func (n *northd) declareACLs() {
 	})
 }
 
-// applyACLs pairs each switch with its own ACLs and with those of its ports' groups.
-func (n *northd) applyACLs() *derive.Table[link, struct{}] {
-	spans := n.declareSets()
-	applied := derive.NewSet[link](n.engine, "ACL on a switch")
-	derive.Each(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.ACLs), "switch ACL", func(r *derive.Run, own link, _ struct{}) { applied.Add(r, own) })
-	ofGroups := rows.ReadMembers(n.nb, nb.PortGroupTable.Table, nb.PortGroupTable.ACLs)
-	derive.Each(derive.Join(derive.ByLeft(spans), derive.ByLeft(ofGroups), "group ACL"), "group ACL", func(r *derive.Run, pair derive.Pair[link, link], _ ovsdb.UUID) {
-		applied.Add(r, link{Left: pair.Left.Right, Right: pair.Right.Right})
+// A demand is what an ACL needs of its switches: conntrack, or a way past a tier.
+type demand struct {
+	isStateful bool
+	phase      phase
+	tier       uint64
+}
+
+// applyACLs pairs each scope with its switches, and with its ACLs. A scope is a switch,
+// or a port group, whose flows are written once for a Logical_DP_Group of the same UUID.
+func (n *northd) applyACLs() (scopes, acls *derive.Table[link, struct{}]) {
+	members, applied, spanning := derive.NewSet[link](n.engine, "switch of a scope"), derive.NewSet[link](n.engine, "applied ACL"), derive.NewSet[ovsdb.UUID](n.engine, "group on a switch")
+	derive.Each(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.ACLs), "switch ACL", func(r *derive.Run, own link, _ struct{}) {
+		if n.bound.Has(r, own.Left) {
+			members.Add(r, link{Left: own.Left, Right: own.Left})
+			applied.Add(r, own)
+		}
 	})
-	return derive.Distinct(applied)
+	ofGroups := rows.ReadMembers(n.nb, nb.PortGroupTable.Table, nb.PortGroupTable.ACLs)
+	judging := derive.NewSet[ovsdb.UUID](n.engine, "group with ACLs")
+	derive.Each(ofGroups, "group with ACLs", func(r *derive.Run, m link, _ struct{}) { judging.Add(r, m.Left) })
+	hasACLs := derive.Distinct(judging)
+	derive.Each(n.declareSets(), "group on a switch", func(r *derive.Run, span link, _ struct{}) {
+		if hasACLs.Has(r, span.Left) && n.join(r, span.Left, span.Right) {
+			members.Add(r, span)
+			spanning.Add(r, span.Left)
+		}
+	})
+	inUse := derive.Distinct(spanning)
+	derive.Each(ofGroups, "group ACL", func(r *derive.Run, m link, _ struct{}) {
+		if inUse.Has(r, m.Left) {
+			applied.Add(r, m)
+		}
+	})
+	return derive.Distinct(members), derive.Distinct(applied)
 }
 
 func (n *northd) declareVerdicts(guarded *datapathSet) {

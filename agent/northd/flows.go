@@ -1,7 +1,7 @@
 package northd
 
 import (
-	"fmt"
+	"encoding/hex"
 	"slices"
 
 	"kiln/agent/derive"
@@ -150,18 +150,22 @@ func (s flowSet) add(at stage, priority int, match lflow.Match, actions ...lflow
 		priority++
 	}
 	table, matchText, actionText := sb.LogicalFlowTable, match.String(), lflow.Actions(actions).String()
-	ids, tags := map[string]string{"stage-name": at.name}, map[string]string{}
+	ids, tags := map[string]string{"stage-name": at.name}, ovsdb.Field{Column: string(table.Tags)}
 	if !s.origin.IsZero() {
-		ids["stage-hint"] = s.origin.String()[:8]
+		ids["stage-hint"] = hex.EncodeToString(s.origin[:4])
 	}
 	if s.port != "" {
-		tags["in_out_port"] = s.port
+		tags = table.Tags.Is(map[string]string{"in_out_port": s.port})
 	}
-	content := fmt.Appendf(nil, "%x%x%x %v %d %s\x00%s\x00%s\x00%s", s.datapath[:], s.group[:], s.origin[:4], at, priority, s.port, s.meter, matchText, actionText)
+	content := append(append(append(make([]byte, 0, 1024), s.datapath[:]...), s.group[:]...), s.origin[:4]...)
+	content = append(content, byte(at.table), byte(priority>>8), byte(priority))
+	for _, text := range []string{at.name, s.port, s.meter, matchText, actionText} {
+		content = append(append(content, text...), 0)
+	}
 	s.table.Want(s.run, ovsdb.DeriveUUID(content),
 		table.LogicalDatapath.IsOrUnset(s.datapath), table.LogicalDPGroup.IsOrUnset(s.group), table.ControllerMeter.IsOrUnset(s.meter),
 		table.Pipeline.Is(at.pipeline.String()), table.TableID.Is(at.table), table.Priority.Is(int64(priority)),
-		table.Match.Is(matchText), table.Actions.Is(actionText), table.Tags.Is(tags), table.ExternalIDs.Is(ids))
+		table.Match.Is(matchText), table.Actions.Is(actionText), tags, table.ExternalIDs.Is(ids))
 }
 
 // then returns a list with more actions, and leaves the first as it is.

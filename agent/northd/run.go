@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"kiln/agent/derive"
@@ -133,5 +134,11 @@ func (n *northd) compute(north, south *ovsdb.Snapshot) {
 }
 
 func (n *northd) write(ctx context.Context, north, south rows.Writer) error {
-	return errors.Join(n.toSB.Flush(ctx, south, ovsdb.Assert(lock)), n.toNB.Flush(ctx, north))
+	// Neither waits for the other's commit. They only read what they share.
+	var status sync.WaitGroup
+	var northErr error
+	status.Go(func() { northErr = n.toNB.Flush(ctx, north) })
+	southErr := n.toSB.Flush(ctx, south, ovsdb.Assert(lock))
+	status.Wait()
+	return errors.Join(southErr, northErr)
 }

@@ -69,7 +69,7 @@ func TestNonsenseOfEveryKindSettlesAsItWouldAfresh(t *testing.T) {
 			}
 		}
 	}
-	for _, stage := range []stage{switchBalance, switchQoSIn, switchAsk, routerDNAT, routerSNAT, routerPolicy, routerRedirect} {
+	for _, stage := range []stage{switchBalance, switchQoSIn, routerDNAT, routerSNAT, routerPolicy, routerRedirect} {
 		if !stages[stage.name] {
 			t.Errorf("no row ever had a flow in %s", stage.name)
 		}

@@ -55,13 +55,13 @@ func (c *rawClient) until(marker string) ([]byte, error) {
 	}
 }
 
-// ask sends a request whose answer may be large, and an echo that marks its end.
+// ask sends a request whose answer may be large, and another whose id marks its end.
 func (c *rawClient) ask(method, params string) error {
 	const marker = "~over~"
 	if err := c.send(method, params); err != nil {
 		return err
 	}
-	if err := c.send("echo", `"`+marker+`"`); err != nil {
+	if _, err := fmt.Fprintf(c, `{"id":%q,"method":"list_dbs","params":[]}`, marker); err != nil {
 		return err
 	}
 	_, err := c.until(marker)

@@ -17,7 +17,7 @@ type updateCache struct {
 
 type updateKey struct {
 	signature [sha256.Size]byte
-	from, to  *ovsdb.Snapshot
+	from, to  ovsdb.TableVersion
 }
 
 const (
@@ -29,7 +29,7 @@ func (c *updateCache) encode(t *tableMonitor, from, to *ovsdb.Snapshot) []byte {
 	if ovsdb.SameRows(from, to, t.table.Name) {
 		return nil
 	}
-	key := updateKey{t.signature, from, to}
+	key := updateKey{t.signature, from.VersionOf(t.table.Name), to.VersionOf(t.table.Name)}
 	c.mu.Lock()
 	if c.updates == nil {
 		c.updates = map[updateKey]func() []byte{}

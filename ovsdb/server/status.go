@@ -58,7 +58,7 @@ func newStatusDatabase(s *store.Store, names []string) *statusDatabase {
 }
 
 func statusRow(name, model string) *ovsdb.Row {
-	return ovsdb.NewRow(statusSchema().Table("Database"), ovsdb.NewUUID()).With(
+	return ovsdb.NewRow(statusSchema().Table("Database"), ovsdb.NewUUID(),
 		ovsdb.Column[string]("name").Is(name), ovsdb.Column[string]("model").Is(model))
 }
 

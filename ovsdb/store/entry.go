@@ -54,7 +54,11 @@ type entry struct {
 }
 
 func (e *entry) encode() []byte {
-	b := append(append([]byte{entryVersion}, e.id[:]...), e.predecessor[:]...)
+	size := 64
+	for _, d := range e.decisions {
+		size += 48 + len(d.name) + len(d.payload)
+	}
+	b := append(append(append(make([]byte, 0, size), entryVersion), e.id[:]...), e.predecessor[:]...)
 	for _, d := range e.decisions {
 		b = binary.AppendUvarint(append(append(b, byte(d.kind)), d.id[:]...), d.number)
 		b = append(binary.AppendUvarint(b, uint64(len(d.name))), d.name...)

@@ -1,6 +1,7 @@
 package rows
 
 import (
+	"maps"
 	"time"
 
 	"kiln/agent/derive"
@@ -19,91 +20,124 @@ const (
 // A backlog is the keys of one target at which the database may differ from
 // what the rules want. A key leaves it only when it is seen to be right.
 type backlog[K comparable] struct {
+	site
 	reporter derive.Reporter
-	items    map[K]*item
 	subject  func(K) string
-	// plan returns the writes that would put the key right.
-	plan func(K) []write
+	// plan appends the writes that would put the key right.
+	plan func([]write, K) []write
+
+	// marks counts the writes that were accepted for each key.
+	marks    map[K]int8
+	troubles map[K]*trouble
+	// planned holds the keys of the writes that were last collected.
+	planned []K
 }
 
-// item is how writing one key has gone.
+// An item is one of the keys that a backlog has planned.
 type item struct {
-	reporter  derive.Reporter
-	accepted  int
-	delay     time.Duration
-	notBefore time.Time
-	// subject is set while the key has writes.
-	subject func() string
-	problem struct{ subject, message string }
+	site *site
+	at   int32
+}
+
+type outcomes interface {
+	accept(at int32)
+	refuse(at int32, cause string)
+}
+
+// trouble is a key whose writes have failed.
+type trouble struct {
+	delay            time.Duration
+	notBefore        time.Time
+	subject, message string
 }
 
 // mark notes that the database changed at key.
-func (b *backlog[K]) mark(key K) *item {
-	it := b.items[key]
-	if it == nil {
-		if b.items == nil {
-			b.items = map[K]*item{}
-		}
-		it = &item{reporter: b.reporter}
-		b.items[key] = it
+func (b *backlog[K]) mark(key K) {
+	if b.marks == nil {
+		b.marks = map[K]int8{}
 	}
-	return it
+	b.marks[key] += 0
 }
 
 // renew notes that the rules changed at key, which earns it a fresh start.
 func (b *backlog[K]) renew(key K) {
-	it := b.mark(key)
-	it.accepted, it.delay, it.notBefore = 0, 0, time.Time{}
+	if b.marks == nil {
+		b.marks = map[K]int8{}
+	}
+	b.marks[key] = 0
+	if t := b.troubles[key]; t != nil {
+		t.delay, t.notBefore = 0, time.Time{}
+	}
 }
+
+func (b *backlog[K]) size() int { return len(b.marks) }
 
 // collect appends the writes that are due, and returns when the next one is.
 func (b *backlog[K]) collect(writes []write, now time.Time) (_ []write, next time.Time) {
-	// A new map, since walking one costs as much as it ever held.
-	var left map[K]*item
-	for key, it := range b.items {
-		planned := b.plan(key)
-		if len(planned) == 0 {
-			it.clearProblem()
+	before := len(b.marks)
+	b.planned = nil
+	for key, accepted := range b.marks {
+		first := len(writes)
+		if writes = b.plan(writes, key); len(writes) == first {
+			b.forget(key)
 			continue
 		}
-		if left == nil {
-			left = map[K]*item{}
+		if accepted >= futileWrites {
+			b.marks[key] = futileWrites - 1
+			b.setAside(key, now, "the database accepts the change, but something undoes it")
 		}
-		left[key] = it
-		it.subject = func() string { return b.subject(key) }
-		if it.accepted >= futileWrites {
-			it.accepted = futileWrites - 1
-			it.setAside(now, "the database accepts the change, but something undoes it")
-		}
-		if now.Before(it.notBefore) {
-			next = wait.Earlier(next, it.notBefore)
+		if t := b.troubles[key]; t != nil && now.Before(t.notBefore) {
+			writes, next = writes[:first], wait.Earlier(next, t.notBefore)
 			continue
 		}
-		for _, w := range planned {
-			w.item = it
-			writes = append(writes, w)
+		for i := first; i < len(writes); i++ {
+			writes[i].item = item{&b.site, int32(len(b.planned))}
+		}
+		b.planned = append(b.planned, key)
+	}
+	// Walking a map costs as much as it ever held.
+	if len(b.marks) < before/2 || len(b.marks) == 0 {
+		left := b.marks
+		if b.marks = nil; len(left) > 0 {
+			b.marks = maps.Collect(maps.All(left))
 		}
 	}
-	b.items = left
 	return writes, next
 }
 
-// setAside delays the key. The first failure is not reported, as most are a
-// race with another writer that the next snapshot resolves.
-func (it *item) setAside(now time.Time, cause string) {
-	if it.delay > 0 {
-		subject := it.subject()
-		it.reporter.Raise(subject, cause)
-		it.clearProblem()
-		it.problem.subject, it.problem.message = subject, cause
+func (b *backlog[K]) forget(key K) {
+	delete(b.marks, key)
+	if t := b.troubles[key]; t != nil {
+		b.clearProblem(t)
+		delete(b.troubles, key)
 	}
-	it.delay = min(max(2*it.delay, firstDelay), lastDelay)
-	it.notBefore = now.Add(it.delay)
 }
 
-func (it *item) clearProblem() {
-	if it.problem.message != "" {
-		it.reporter.Clear(it.problem.subject, it.problem.message)
-		it.problem.message = ""
+func (b *backlog[K]) accept(at int32) { b.marks[b.planned[at]]++ }
+
+func (b *backlog[K]) refuse(at int32, cause string) { b.setAside(b.planned[at], time.Now(), cause) }
+
+// setAside delays the key. The first failure is not reported, as most are a
+// race with another writer that the next snapshot resolves.
+func (b *backlog[K]) setAside(key K, now time.Time, cause string) {
+	t := b.troubles[key]
+	if t == nil {
+		t = new(trouble)
+		b.troubles[key] = t
+	}
+	if t.delay > 0 {
+		subject := b.subject(key)
+		b.reporter.Raise(subject, cause)
+		b.clearProblem(t)
+		t.subject, t.message = subject, cause
+	}
+	t.delay = min(max(2*t.delay, firstDelay), lastDelay)
+	t.notBefore = now.Add(t.delay)
+}
+
+func (b *backlog[K]) clearProblem(t *trouble) {
+	if t.message != "" {
+		b.reporter.Clear(t.subject, t.message)
+		t.message = ""
 	}
 }

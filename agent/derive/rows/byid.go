@@ -7,23 +7,23 @@ import (
 
 // ByID is rows, or columns of rows, that rules want by UUID.
 type ByID struct {
-	wanted[ovsdb.UUID, fields]
+	wanted[ovsdb.UUID, ovsdb.Packed]
 }
 
 // Want asks that the row hold the given columns.
 func (b *ByID) Want(r *derive.Run, id ovsdb.UUID, columns ...ovsdb.Field) {
-	b.collector.Emit(r, id, columns)
+	b.collector.Emit(r, id, b.layout.Pack(columns))
 }
 
 // OwnByID declares that the sink owns every row of a table that has no natural
 // key. Rules choose the UUIDs with [ovsdb.DeriveUUID].
 func OwnByID[R any](s *Sink, table ovsdb.Table[R]) *ByID {
 	b := &ByID{}
-	declareByID(s, &b.wanted, table.Name, func(id ovsdb.UUID) []write {
-		if columns, ok := b.merged.Peek(id); ok {
-			return s.put(table.Name, id, columns)
+	declareByID(s, &b.wanted, table.Name, func(writes []write, id ovsdb.UUID) []write {
+		if columns, ok := b.peek(id); ok {
+			return b.put(writes, id, columns)
 		}
-		return s.remove(table.Name, id)
+		return b.remove(writes, id)
 	})
 	return b
 }
@@ -33,11 +33,11 @@ func OwnByID[R any](s *Sink, table ovsdb.Table[R]) *ByID {
 // any more stays as it is.
 func OwnColumns[R any](s *Sink, table ovsdb.Table[R]) *ByID {
 	b := &ByID{}
-	declareByID(s, &b.wanted, table.Name, func(id ovsdb.UUID) []write {
-		if columns, ok := b.merged.Peek(id); ok && s.feed.data.Row(table.Name, id) != nil {
-			return s.put(table.Name, id, columns)
+	declareByID(s, &b.wanted, table.Name, func(writes []write, id ovsdb.UUID) []write {
+		if columns, ok := b.peek(id); ok && s.feed.data.Row(table.Name, id) != nil {
+			return b.put(writes, id, columns)
 		}
-		return nil
+		return writes
 	})
 	return b
 }
@@ -50,11 +50,11 @@ type Pruned struct {
 // Prune declares that the sink deletes some rows that others wrote.
 func Prune[R any](s *Sink, table ovsdb.Table[R]) *Pruned {
 	p := &Pruned{}
-	declareByID(s, &p.wanted, table.Name, func(id ovsdb.UUID) []write {
-		if _, ok := p.merged.Peek(id); ok {
-			return s.remove(table.Name, id)
+	declareByID(s, &p.wanted, table.Name, func(writes []write, id ovsdb.UUID) []write {
+		if _, ok := p.peek(id); ok {
+			return p.remove(writes, id)
 		}
-		return nil
+		return writes
 	})
 	return p
 }
@@ -62,14 +62,7 @@ func Prune[R any](s *Sink, table ovsdb.Table[R]) *Pruned {
 // Delete asks that the row be deleted.
 func (p *Pruned) Delete(r *derive.Run, id ovsdb.UUID) { p.collector.Emit(r, id, struct{}{}) }
 
-func declareByID[V any](s *Sink, w *wanted[ovsdb.UUID, V], table string, plan func(ovsdb.UUID) []write) {
-	w.declare(s, table, func(id ovsdb.UUID) string { return s.feed.describe(table, id) }, plan)
+func declareByID[V any](s *Sink, w *wanted[ovsdb.UUID, V], table string, plan func([]write, ovsdb.UUID) []write) {
+	w.declare(s, table, "", func(id ovsdb.UUID) string { return s.feed.describe(table, id) }, plan)
 	s.feed.follow(table, func(c ovsdb.RowChange) { w.mark(c.UUID()) })
-}
-
-func (s *Sink) remove(table string, id ovsdb.UUID) []write {
-	if s.feed.data.Row(table, id) == nil {
-		return nil
-	}
-	return []write{{verb: deleteRow, table: table, row: id}}
 }

@@ -48,27 +48,24 @@ func declareElements[R any, K ovsdb.Scalar, V any](s *Sink, w *wanted[derive.Pai
 ) {
 	type element = derive.Pair[ovsdb.UUID, K]
 	describe := func(e element) string { return s.feed.describe(table.Name, e.Left) }
-	w.declare(s, table.Name+"."+column, describe, func(e element) []write {
-		change := write{verb: changeElement, table: table.Name, row: e.Left, column: column, isMap: atomOf != nil}
-		change.element.Key = ovsdb.AtomOf(e.Right)
+	w.declare(s, table.Name, column, describe, func(writes []write, e element) []write {
+		change, pair := write{verb: changeElement, row: e.Left}, ovsdb.Pair{Key: ovsdb.AtomOf(e.Right)}
 		row := s.feed.data.Row(table.Name, e.Left)
-		present := row.Get(column).Has(change.element.Key)
-		value, isWanted := w.merged.Peek(e)
-		switch {
-		case !isWanted:
-			change.remove = present && mine(s.feed.data, table.View(row), e.Right)
-		case change.isMap:
-			change.element.Value = atomOf(value)
-			held, _ := row.Get(column).Lookup(change.element.Key)
-			change.add = !present || held != change.element.Value
+		held, present := row.Get(column).Lookup(pair.Key)
+		if value, isWanted := w.peek(e); isWanted {
+			if atomOf != nil {
+				pair.Value = atomOf(value)
+			}
+			change.add = !present || held != pair.Value
 			change.remove = present && change.add
-		default:
-			change.add = !present
+		} else {
+			change.remove = present && mine(s.feed.data, table.View(row), e.Right)
 		}
 		if !change.add && !change.remove {
-			return nil
+			return writes
 		}
-		return []write{change}
+		change.content = w.layout.Pack([]ovsdb.Field{{Column: column, Value: ovsdb.MapOf(pair)}})
+		return append(writes, change)
 	})
 	s.feed.follow(table.Name, func(c ovsdb.RowChange) {
 		removed, added := difference(c, column)

@@ -3,7 +3,6 @@ package rows
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -21,11 +20,13 @@ type Sink struct {
 	lacking  map[derive.Pair[string, string]]bool
 	retry    time.Time
 	clean    bool
+	written  uint64
 }
 
 // A target is one thing that the sink owns.
 type target interface {
 	seal()
+	size() int
 	collect(writes []write, now time.Time) (_ []write, next time.Time)
 }
 
@@ -65,6 +66,9 @@ func (s *Sink) NextRetry() time.Time {
 // the database refuses.
 func (s *Sink) Clean() bool { return s.clean }
 
+// Written returns how many rows, and members of sets, the sink has changed.
+func (s *Sink) Written() uint64 { return s.written }
+
 // Flush commits the difference in one transaction that begins with guards. If
 // the database refuses it, Flush sets the offending key aside and sends the
 // rest. An error means that a guard failed or that the outcome is unknown, and
@@ -75,13 +79,14 @@ func (s *Sink) Flush(ctx context.Context, db Writer, guards ...ovsdb.Op) error {
 	if s.feed.data == nil {
 		return nil
 	}
-	// A write that waits for a quorum must not keep its role from saying so.
-	ctx, cancel := context.WithTimeout(ctx, writePatience)
-	defer cancel()
-	var writes []write
+	size := 0
+	for _, t := range s.targets {
+		size += t.size()
+	}
+	writes, now := make([]write, 0, size), time.Now()
 	for _, t := range s.targets {
 		var next time.Time
-		writes, next = t.collect(writes, time.Now())
+		writes, next = t.collect(writes, now)
 		s.retry = wait.Earlier(s.retry, next)
 	}
 	writes = feasible(s.feed.data, writes)
@@ -97,13 +102,19 @@ func (s *Sink) Flush(ctx context.Context, db Writer, guards ...ovsdb.Op) error {
 }
 
 func (s *Sink) commit(ctx context.Context, db Writer, guards []ovsdb.Op, writes []write) error {
+	// A write that waits for a quorum must not keep its role from saying so.
+	ctx, cancel := context.WithTimeout(ctx, writePatience)
+	defer cancel()
 	for len(writes) > 0 {
 		txn := assemble(guards, writes)
 		err := db.Transact(ctx, txn.ops...)
 		if err == nil {
-			for _, w := range writes {
-				w.item.accepted++
+			for i, w := range writes {
+				if i == 0 || w.item != writes[i-1].item {
+					w.site.outcomes.accept(w.at)
+				}
 			}
+			s.written += uint64(len(writes))
 			return nil
 		}
 		refusal, ok := errors.AsType[*ovsdb.TxnError](err)
@@ -117,43 +128,24 @@ func (s *Sink) commit(ctx context.Context, db Writer, guards []ovsdb.Op, writes 
 
 // without returns the writes to try next. Of several suspects it leaves half
 // for a later Flush, so that the one at fault is found by bisection.
-func (s *Sink) without(writes []write, suspects []*item, refusal *ovsdb.TxnError) []write {
+func (s *Sink) without(writes []write, suspects []item, refusal *ovsdb.TxnError) []write {
 	if len(suspects) > 1 {
 		rest := s.omit(writes, suspects[len(suspects)/2:])
-		rest = slices.DeleteFunc(rest, func(w write) bool { return slices.Contains(s.last, w.table) })
+		rest = slices.DeleteFunc(rest, func(w write) bool { return slices.Contains(s.last, w.site.table) })
 		if rest = feasible(s.feed.data, rest); len(rest) > 0 {
 			return rest
 		}
 	}
 	for _, it := range suspects {
-		it.setAside(time.Now(), "the database refuses the change: "+refusal.Error())
+		it.site.outcomes.refuse(it.at, "the database refuses the change: "+refusal.Error())
 	}
 	return feasible(s.feed.data, s.omit(writes, suspects))
 }
 
-func (s *Sink) omit(writes []write, items []*item) []write {
-	omitted := make(map[*item]bool, len(items))
+func (s *Sink) omit(writes []write, items []item) []write {
+	omitted := make(map[item]bool, len(items))
 	for _, it := range items {
 		omitted[it] = true
 	}
 	return slices.DeleteFunc(slices.Clone(writes), func(w write) bool { return omitted[w.item] })
-}
-
-// differing returns the fields that row, which may be nil, does not hold. A
-// column that the server's schema lacks is reported once and left out.
-func (s *Sink) differing(table string, row *ovsdb.Row, wanted fields) (changed fields) {
-	schema := s.feed.data.Schema().Table(table)
-	for _, field := range wanted {
-		switch {
-		case field.Value.Equal(row.Get(field.Column)):
-		case schema != nil && schema.Column(field.Column) == nil:
-			if column := (derive.Pair[string, string]{Left: table, Right: field.Column}); !s.lacking[column] {
-				s.lacking[column] = true
-				s.reporter.Raise(table, fmt.Sprintf("the server's schema has no column %s, so it is not written", field.Column))
-			}
-		default:
-			changed = append(changed, field)
-		}
-	}
-	return changed
 }

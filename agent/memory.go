@@ -1,0 +1,31 @@
+package agent
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync/atomic"
+)
+
+// Go lets a heap double between collections. kiln's is mostly long-lived, so it
+// gets a smaller share, but at least some room, as a small one would be collected all the time.
+const (
+	garbagePercent = 35
+	centralRoom    = 96 << 20
+	nodeRoom       = 16 << 20
+)
+
+// paceCollector adjusts the collector after each of its cycles until ctx ends,
+// unless the operator has set GOGC.
+func paceCollector(ctx context.Context, room uint64) {
+	if os.Getenv("GOGC") != "" || ctx.Err() != nil {
+		return
+	}
+	const leastHeap = 4 << 20 // the runtime's own, which it scales by the percentage
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(max(garbagePercent, int(100*room/max(live[0].Value.Uint64(), leastHeap))))
+	runtime.AddCleanup(new(atomic.Pointer[int]), func(room uint64) { paceCollector(ctx, room) }, room)
+}
