@@ -12,7 +12,7 @@ import (
 // Go lets a heap double between collections. kiln's is mostly long-lived, so it
 // gets a smaller share, but at least some room, as a small one would be collected all the time.
 const (
-	garbagePercent = 35
+	garbagePercent = 25
 	centralRoom    = 96 << 20
 	nodeRoom       = 16 << 20
 )

@@ -44,7 +44,7 @@ func (c Condition) Matches(row *Row) bool {
 	case Equal, NotEqual:
 		return value.Equal(c.Value) == (c.Function == Equal)
 	case Includes, Excludes:
-		for k, v := range c.Value.Pairs() {
+		for k, v := range c.Value.walk {
 			if value.hasPair(k, v) != (c.Function == Includes) {
 				return false
 			}

@@ -13,6 +13,8 @@ type Env struct {
 	Holds func(lock string) bool
 	// Waited is how long the transaction has been blocked so far.
 	Waited time.Duration
+	// NoResults means that nobody will ask for the outcome as JSON.
+	NoResults bool
 	// ReadOnly refuses every operation that may write.
 	ReadOnly bool
 	// Permit, if set, must accept each change that an operation makes. What
@@ -39,7 +41,7 @@ var errBlocked = errors.New("the transaction is waiting")
 // Execute runs a transaction. It changes nothing: the caller publishes the
 // outcome's data, or drops it.
 func Execute(base *Snapshot, ops []Op, env Env) Outcome {
-	out := Outcome{Data: base, ops: len(ops), results: make([]result, 0, len(ops))}
+	out := Outcome{Data: base, ops: len(ops)}
 	x := execution{commit: commit{Editor: base.Edit(), base: base}, env: env, written: map[*TableSchema]map[UUID]bool{}}
 	for i := range ops {
 		res, err := x.run(&ops[i])
@@ -51,7 +53,9 @@ func Execute(base *Snapshot, ops []Op, env Env) Outcome {
 			out.Err.Op = i
 			return out
 		}
-		out.results = append(out.results, res)
+		if !env.NoResults {
+			out.results = append(out.results, res)
+		}
 	}
 	if data, err := x.finish(); err != nil {
 		out.Err = AsRefusal(err)

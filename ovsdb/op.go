@@ -29,13 +29,18 @@ const Forever time.Duration = -1
 // Op is one operation of a transaction. It names tables and columns, so it is
 // not tied to one version of a schema.
 type Op struct {
-	verb      verb
-	table     string
-	id        UUID
+	verb   verb
+	table  string
+	id     UUID
+	layout Layout
+	packed Packed // instead of fields
+	*details
+}
+
+// details are kept apart, as a transaction may have a great many inserts that need none.
+type details struct {
 	where     []Condition
 	fields    []Field
-	layout    Layout
-	packed    Packed // more fields
 	mutations []mutation
 	columns   []string // nil for all
 	sortBy    []string
@@ -51,14 +56,16 @@ type Op struct {
 	invalid error
 }
 
+var noDetails details
+
 // Insert adds a row.
 func Insert(table string, id UUID, fields ...Field) Op {
-	return Op{verb: insertOp, table: table, id: id, fields: fields}
+	return Op{verb: insertOp, table: table, id: id, details: &details{fields: fields}}
 }
 
 // InsertPacked is Insert for the fields of content that are not empty.
 func InsertPacked(table string, id UUID, layout Layout, content Packed) Op {
-	return Op{verb: insertOp, table: table, id: id, layout: layout, packed: content}
+	return Op{verb: insertOp, table: table, id: id, layout: layout, packed: content, details: &noDetails}
 }
 
 func (op *Op) allFields(room []Field) []Field {
@@ -70,12 +77,12 @@ func (op *Op) allFields(room []Field) []Field {
 
 // Update writes columns of a row, if the row exists.
 func Update(table string, id UUID, fields ...Field) Op {
-	return Op{verb: updateOp, table: table, where: []Condition{HasUUID(id)}, fields: fields}
+	return Op{verb: updateOp, table: table, details: &details{where: []Condition{HasUUID(id)}, fields: fields}}
 }
 
 // Mutate removes a set of keys from a column, and then adds elements to it.
 func Mutate(table string, id UUID, column string, remove, add Datum) Op {
-	op := Op{verb: mutateOp, table: table, where: []Condition{HasUUID(id)}}
+	op := Op{verb: mutateOp, table: table, details: &details{where: []Condition{HasUUID(id)}}}
 	if remove.Len() > 0 {
 		op.mutations = append(op.mutations, mutation{column, deleteMutator, remove})
 	}
@@ -90,21 +97,22 @@ func Delete(table string, id UUID) Op { return DeleteWhere(table, HasUUID(id)) }
 
 // DeleteWhere removes the rows that meet all conditions.
 func DeleteWhere(table string, where ...Condition) Op {
-	return Op{verb: deleteOp, table: table, where: where}
+	return Op{verb: deleteOp, table: table, details: &details{where: where}}
 }
 
 // If narrows an update, a mutation or a deletion to rows that also meet the conditions.
 func (op Op) If(where ...Condition) Op {
+	op.details = new(*op.details)
 	op.where = slices.Concat(op.where, where)
 	return op
 }
 
 // Assert fails with NotOwner unless the client holds the lock.
-func Assert(lock string) Op { return Op{verb: assertOp, lock: lock} }
+func Assert(lock string) Op { return Op{verb: assertOp, details: &details{lock: lock}} }
 
 // Expect fails with TimedOut unless some row meets all conditions.
 func Expect(table string, where ...Condition) Op {
-	return Op{verb: waitOp, table: table, where: where, columns: []string{"_uuid"}}
+	return Op{verb: waitOp, table: table, details: &details{where: where, columns: []string{"_uuid"}}}
 }
 
 // ExpectNone fails with TimedOut if some row meets all conditions.

@@ -35,6 +35,7 @@ func DecodeOps(schema *Schema, texts []jsontext.Value) []Op {
 	ops := make([]Op, len(texts))
 	for i, text := range texts {
 		d.split(text)
+		ops[i].details = new(details)
 		ops[i].invalid = d.decode(&ops[i])
 	}
 	return ops

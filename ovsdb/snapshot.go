@@ -89,6 +89,7 @@ func Changes(from, to *Snapshot, table string) iter.Seq[RowChange] {
 func allChanges(from, to *Snapshot) (changes []RowChange) {
 	for i, t := range to.schema.Tables {
 		if from.tables[i] != to.tables[i] {
+			changes = slices.Grow(changes, max(0, to.tables[i].rows.size-from.tables[i].rows.size))
 			changes = slices.AppendSeq(changes, Changes(from, to, t.Name))
 		}
 	}
@@ -134,15 +135,20 @@ func (e *Editor) Delete(t *TableSchema, id UUID) { e.table(t).rows.remove(e.owne
 // Done returns the result. The editor must not be used afterwards.
 func (e *Editor) Done() *Snapshot { return e.data }
 
-// SameRows reports, at no cost, that Changes would yield nothing. It may be
-// false although the rows are equal.
-func SameRows(a, b *Snapshot, table string) bool { return a.rows(table).root == b.rows(table).root }
-
 // TableVersion stands for a table's rows at one moment. Equal ones have the same rows.
 type TableVersion struct {
 	root   *node[UUID, *Row]
 	exists bool
 }
 
-// VersionOf returns a table's, which changes to other tables leave as it is.
-func (s *Snapshot) VersionOf(table string) TableVersion { return TableVersion{s.rows(table).root, s != nil} }
+// VersionOf returns that of a table of the snapshot's schema. Changes to others leave it as it is.
+func (s *Snapshot) VersionOf(t *TableSchema) TableVersion {
+	if s == nil {
+		return TableVersion{}
+	}
+	return TableVersion{s.tables[t.position].rows.root, true}
+}
+
+// SameRows reports, at no cost, that Changes would yield nothing. It may be
+// false although the rows are equal.
+func SameRows(a, b *Snapshot, table string) bool { return a.rows(table).root == b.rows(table).root }

@@ -95,6 +95,9 @@ func (c MapColumn[K, V]) Is(entries map[K]V) Field {
 	return Field{string(c), fromSorted(sortPairs(pairs))}
 }
 
+// Holds is Is for entries that are a Map already.
+func (c MapColumn[K, V]) Holds(entries Map[K, V]) Field { return Field{string(c), entries.Datum} }
+
 // Includes returns the condition that the map has a value under a key.
 func (c MapColumn[K, V]) Includes(key K, value V) Condition {
 	return Condition{string(c), Includes, MapOf(Pair{AtomOf(key), AtomOf(value)})}
@@ -152,6 +155,11 @@ func (m Map[K, V]) All() iter.Seq2[K, V] {
 			}
 		}
 	}
+}
+
+// With returns the map with one entry added or replaced.
+func (m Map[K, V]) With(key K, value V) Map[K, V] {
+	return Map[K, V]{m.Datum.edit(Datum{}, MapOf(Pair{AtomOf(key), AtomOf(value)}))}
 }
 
 // Clone returns the entries as a Go map, which is never nil.

@@ -23,7 +23,7 @@ const (
 	logFile        = "raft.db"
 	snapshotDir    = "snapshots"
 	keptSnapshots  = 2
-	cachedEntries  = 512
+	cachedEntries  = 32 // few, as each may be a whole part
 )
 
 // identity is who a member is. It is stored beside the log.

@@ -27,6 +27,14 @@ func (in *Input[K, V]) Set(key K, value V) { in.stage(key, pendingValue[V]{value
 // Delete removes key from the next round on.
 func (in *Input[K, V]) Delete(key K) { in.stage(key, pendingValue[V]{}) }
 
+// Withdraw is Delete, unless the key has been set since the last round: it
+// suits a key that may have passed to another owner.
+func (in *Input[K, V]) Withdraw(key K) {
+	if _, ok := in.pending[key]; !ok {
+		in.Delete(key)
+	}
+}
+
 // Replace makes entries the whole content from the next round on. It costs as
 // much as the table is large, so it suits small inputs only.
 func (in *Input[K, V]) Replace(entries map[K]V) {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -23,20 +24,45 @@ type flowPart struct {
 
 var errFlowConflict = errors.New("two flows have the same match and different actions, and one is left out; is an address given twice?")
 
-func mergeFlow(_ of.FlowKey, parts []flowPart) (flowPart, error) {
-	first := parts[0]
-	if !first.conjunction {
-		if slices.ContainsFunc(parts, func(p flowPart) bool { return !p.conjunction && p.actions != first.actions }) {
-			return first, errFlowConflict
+func (n *rules) declareFlowTable() {
+	n.changedFlows = map[of.FlowKey]struct{}{}
+	subject := func(key of.FlowKey) string {
+		return fmt.Sprintf("OpenFlow table %d, priority %d", key.Table, key.Priority)
+	}
+	derive.Drain(n.wanted, subject, func(key of.FlowKey, parts []flowPart) error {
+		n.changedFlows[key] = struct{}{}
+		if slices.ContainsFunc(parts, func(p flowPart) bool { return !p.conjunction && p.actions != parts[0].actions }) {
+			return errFlowConflict
 		}
-		return first, nil
+		return nil
+	})
+}
+
+// flowAt returns what the rules want at a key, between rounds.
+func (n *rules) flowAt(key of.FlowKey) (flow flowPart, ok bool) {
+	parts := n.wanted.Peek(nil, key)
+	if len(parts) == 0 {
+		return flow, false
 	}
-	var all strings.Builder
-	for _, part := range parts {
-		all.WriteString(part.actions)
+	if flow = parts[0]; flow.conjunction {
+		var all strings.Builder
+		for _, part := range parts {
+			all.WriteString(part.actions)
+		}
+		flow.actions = all.String()
 	}
-	first.actions = all.String()
-	return first, nil
+	return flow, true
+}
+
+// passFlows gives put each flow that may have changed since the last call.
+func (n *rules) passFlows(put func(key of.FlowKey, flow flowPart, exists bool)) {
+	for key := range n.changedFlows {
+		flow, exists := n.flowAt(key)
+		put(key, flow, exists)
+	}
+	if len(n.changedFlows) > 0 {
+		n.changedFlows = map[of.FlowKey]struct{}{}
+	}
 }
 
 // A flowSet adds the flows of one Southbound row.
@@ -58,7 +84,7 @@ func (f flowSet) add(table of.Table, priority uint16, match of.Match, actions of
 
 // originOf names the row behind a flow, between rounds.
 func (n *rules) originOf(key of.FlowKey) string {
-	flow, _ := n.flows.Peek(key)
+	flow, _ := n.flowAt(key)
 	return n.sb.Find(flow.origin)
 }
 

@@ -50,13 +50,15 @@ func (n *node) followRules() {
 	tables, s := n.bridge.tables, n.services
 	tables.Describe = n.originOf
 	n.toBridge = []func(){
-		follow(n.flows, func(key of.FlowKey, flow flowPart, exists bool) {
-			if exists {
-				tables.SetFlow(key, flow.actions)
-			} else {
-				tables.DeleteFlow(key)
-			}
-		}),
+		func() {
+			n.passFlows(func(key of.FlowKey, flow flowPart, exists bool) {
+				if exists {
+					tables.SetFlow(key, flow.actions)
+				} else {
+					tables.DeleteFlow(key)
+				}
+			})
+		},
 		follow(n.groups, func(id of.GroupID, g of.Group, _ bool) { tables.SetGroup(id, g) }),
 		follow(n.meters, func(id of.MeterID, m of.Meter, _ bool) { tables.SetMeter(id, m) }),
 		// A port must not inherit connections that another was allowed.

@@ -11,20 +11,24 @@ import (
 	"kiln/ovsdb/sb"
 )
 
-// A logicalFlow is parsed once, however many datapaths share it.
+// A logicalFlow is one that applies on this host.
 type logicalFlow struct {
+	sb.LogicalFlow
 	// scope is the flow's datapath or its group of them.
 	scope    ovsdb.UUID
-	place    lflow.Place
-	priority uint16
-	match    lflow.Match
-	actions  lflow.Actions
-	// meter names the one that limits what the flow sends to the agent.
-	meter string
+	isRouter bool
 }
 
-// Equal spares a deep comparison: a flow is parsed again only if it changed.
-func (logicalFlow) Equal(logicalFlow) bool { return false }
+// Equal spares a deep comparison, as a row never changes.
+func (f logicalFlow) Equal(other logicalFlow) bool { return f == other }
+
+func (f logicalFlow) place() lflow.Place {
+	place := lflow.Place{Table: int(f.TableID()), Router: f.isRouter}
+	if f.Pipeline() == sb.LogicalFlowPipelineEgress {
+		place.Pipeline = lflow.Egress
+	}
+	return place
+}
 
 // coverage pairs a scope with a local datapath that is in it.
 type coverage = derive.Pair[ovsdb.UUID, ovsdb.UUID]
@@ -44,13 +48,12 @@ type conjunctionKey struct {
 
 func (n *rules) declareLogicalFlows() {
 	n.declareScopes()
-	claims := n.openResources()
-	flows := n.parseFlows(claims)
+	claims, parse := n.openResources(), newParsers()
+	flows := n.selectFlows(claims, parse)
 	n.numberResources(claims)
 	names := names{
-		rules:       n,
-		addressSets: derive.NewIndex(rows.Read(n.sb, sb.AddressSetTable.Table), func(_ ovsdb.UUID, s sb.AddressSet) (string, bool) { return s.Name(), true }),
-		portGroups:  derive.NewIndex(rows.Read(n.sb, sb.PortGroupTable.Table), func(_ ovsdb.UUID, g sb.PortGroup) (string, bool) { return g.Name(), true }),
+		rules: n, parse: parse,
+		addressSets: rows.ReadNamed(n.sb, sb.AddressSetTable.Table, sb.AddressSet.Name), portGroups: rows.ReadNamed(n.sb, sb.PortGroupTable.Table, sb.PortGroup.Name),
 	}
 	conjunctions := derive.NewCollector[conjunctionKey, conjunction](n.engine, "conjunction")
 	byScope := derive.NewIndex(flows, func(_ ovsdb.UUID, f logicalFlow) (ovsdb.UUID, bool) { return f.scope, true })
@@ -58,16 +61,17 @@ func (n *rules) declareLogicalFlows() {
 		flow, _ := flows.Get(r, key.Left)
 		env := names
 		env.run, env.flow, env.datapath = r, key.Left, key.Right.Right
-		products, actions, err := env.compile(flow)
+		place, priority := flow.place(), uint16(flow.Priority())
+		products, actions, err := env.compile(flow, place)
 		if err != nil {
 			r.Problem("it is left out: %v", err)
 		}
-		table := flow.place.Pipeline.Table(flow.place.Table)
+		table := place.Pipeline.Table(place.Table)
 		for i, p := range products {
 			if len(p.Clauses) == 0 {
-				n.flowsOf(r, key.Left).add(table, flow.priority, p.Base, actions)
+				n.flowsOf(r, key.Left).add(table, priority, p.Base, actions)
 			} else {
-				conjunctions.Emit(r, conjunctionKey{key.Left, env.datapath, i}, conjunction{table, flow.priority, p, actions})
+				conjunctions.Emit(r, conjunctionKey{key.Left, env.datapath, i}, conjunction{table, priority, p, actions})
 			}
 		}
 	})
@@ -76,7 +80,10 @@ func (n *rules) declareLogicalFlows() {
 
 func (n *rules) declareScopes() {
 	covered := derive.NewSet[coverage](n.engine, "scope")
-	derive.Each(n.datapaths, "own scope", func(r *derive.Run, id ovsdb.UUID, _ datapath) { covered.Add(r, coverage{Left: id, Right: id}) })
+	derive.Each(n.datapaths, "own scope", func(r *derive.Run, id ovsdb.UUID, _ datapath) {
+		covered.Add(r, coverage{Left: id, Right: id})
+		n.needs.Add(r, needOf(sb.LogicalDPGroupTable.Table.Name, sb.LogicalDPGroupTable.Datapaths, id).amongOthers(""))
+	})
 	members := rows.ReadMembers(n.sb, sb.LogicalDPGroupTable.Table, sb.LogicalDPGroupTable.Datapaths)
 	derive.Each(members, "group scope", func(r *derive.Run, member coverage, _ struct{}) {
 		if n.datapaths.Has(r, member.Right) {
@@ -95,49 +102,39 @@ func (n *rules) declareScopes() {
 	n.scopes, n.scopeMembers = derive.Unique(kinds), derive.ByLeft(scopes)
 }
 
-func (n *rules) parseFlows(claims resourceClaims) *derive.Table[ovsdb.UUID, logicalFlow] {
+func (n *rules) selectFlows(claims resourceClaims, parse *parsers) *derive.Table[ovsdb.UUID, logicalFlow] {
 	elsewhere := derive.Map(n.ports, "port elsewhere", func(r *derive.Run, id ovsdb.UUID, p port) (string, bool) {
 		return p.name, p.kind == vifPort && !n.plugged.Has(r, id)
 	})
 	isElsewhere := derive.NewIndex(elsewhere, func(_ ovsdb.UUID, name string) (string, bool) { return name, true })
 
-	return derive.Map(rows.Read(n.sb, sb.LogicalFlowTable.Table), "parse", func(r *derive.Run, id ovsdb.UUID, row sb.LogicalFlow) (f logicalFlow, ok bool) {
+	return derive.Map(rows.Read(n.sb, sb.LogicalFlowTable.Table), "logical flow", func(r *derive.Run, id ovsdb.UUID, row sb.LogicalFlow) (f logicalFlow, ok bool) {
+		f.LogicalFlow = row
 		if f.scope, ok = row.LogicalDatapath(); !ok {
 			f.scope, _ = row.LogicalDPGroup()
 		}
-		if f.place.Router, ok = n.scopes.Get(r, f.scope); !ok {
+		if f.isRouter, ok = n.scopes.Get(r, f.scope); !ok {
 			return f, false
 		}
 		if port, isTagged := row.Tags().Lookup("in_out_port"); isTagged && isElsewhere.Count(r, port) > 0 {
 			return f, false
 		}
-		if err := f.parse(row); err != nil {
+		place := f.place()
+		actions, err := parse.actions.get(row.Actions())
+		if place.Table >= place.Pipeline.Tables() {
+			err = fmt.Errorf("the %v pipeline has no table %d", place.Pipeline, place.Table)
+		}
+		if err != nil {
 			r.Problem("it is left out: %v", err)
 			return f, false
 		}
 		own := claims
 		own.run, own.flow = r, id
-		f.meter, _ = row.ControllerMeter()
-		own.NamedMeter(f.meter)
-		f.actions.Claim(f.place, own)
+		meter, _ := row.ControllerMeter()
+		own.NamedMeter(meter)
+		actions.Claim(place, own)
 		return f, true
 	})
-}
-
-func (f *logicalFlow) parse(row sb.LogicalFlow) (err error) {
-	if f.place.Table, f.priority = int(row.TableID()), uint16(row.Priority()); row.Pipeline() == sb.LogicalFlowPipelineEgress {
-		f.place.Pipeline = lflow.Egress
-	}
-	if f.place.Table >= f.place.Pipeline.Tables() {
-		return fmt.Errorf("the %v pipeline has no table %d", f.place.Pipeline, f.place.Table)
-	}
-	if f.match, err = lflow.ParseMatch(row.Match()); err != nil {
-		return fmt.Errorf("match %.200q: %w", row.Match(), err)
-	}
-	if f.actions, err = lflow.ParseActions(row.Actions()); err != nil {
-		return fmt.Errorf("actions %.200q: %w", row.Actions(), err)
-	}
-	return nil
 }
 
 func (n *rules) declareConjunctions(conjunctions *derive.Table[conjunctionKey, conjunction]) {
@@ -158,20 +155,27 @@ func (n *rules) declareConjunctions(conjunctions *derive.Table[conjunctionKey, c
 // names is the lflow.Env of one run, on one datapath.
 type names struct {
 	*rules
-	addressSets    *derive.Index[string, ovsdb.UUID, sb.AddressSet]
-	portGroups     *derive.Index[string, ovsdb.UUID, sb.PortGroup]
+	parse          *parsers
+	addressSets    *derive.Table[string, sb.AddressSet]
+	portGroups     *derive.Table[string, sb.PortGroup]
 	run            *derive.Run
 	flow, datapath ovsdb.UUID
 }
 
-func (e names) compile(flow logicalFlow) ([]lflow.Product, of.Actions, error) {
+func (e names) compile(flow logicalFlow, place lflow.Place) ([]lflow.Product, of.Actions, error) {
 	d, _ := e.datapaths.Get(e.run, e.datapath)
-	flow.place.Meter = e.NamedMeter(flow.meter)
-	actions, prerequisite, err := flow.actions.Compile(flow.place, e)
+	match, err := e.parse.matches.get(flow.Match())
 	if err != nil {
 		return nil, nil, err
 	}
-	products, skipped, err := lflow.Compile(onDatapath(d.key), lflow.And(flow.match, prerequisite), e)
+	meter, _ := flow.ControllerMeter()
+	parsed, _ := e.parse.actions.get(flow.Actions())
+	place.Meter = e.NamedMeter(meter)
+	actions, prerequisite, err := parsed.Compile(place, e)
+	if err != nil {
+		return nil, nil, err
+	}
+	products, skipped, err := lflow.Compile(onDatapath(d.key), lflow.And(match, prerequisite), e)
 	if skipped != nil {
 		e.run.Problem("a member is left out: %v", skipped)
 	}
@@ -183,14 +187,14 @@ func (e names) PortKey(name string) (uint32, bool) {
 }
 
 func (e names) AddressSet(name string) ([]string, bool) {
-	_, set, ok := e.addressSets.First(e.run, name)
+	set, ok := e.addressSets.Get(e.run, name)
 	return set.Addresses().Slice(), ok
 }
 
 // PortGroup finds the datapath's own part of the group.
 func (e names) PortGroup(name string) ([]string, bool) {
 	d, _ := e.datapaths.Get(e.run, e.datapath)
-	_, group, ok := e.portGroups.First(e.run, fmt.Sprintf("%d_%s", d.key, name))
+	group, ok := e.portGroups.Get(e.run, fmt.Sprintf("%d_%s", d.key, name))
 	return group.Ports().Slice(), ok
 }
 

@@ -1,8 +1,6 @@
 package node
 
 import (
-	"fmt"
-
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	of "kiln/datapath/openflow"
@@ -44,7 +42,8 @@ type rules struct {
 	needs  derive.Set[need]
 	needed *derive.Table[need, struct{}]
 	wanted *derive.Collector[of.FlowKey, flowPart]
-	flows  *derive.Table[of.FlowKey, flowPart]
+	// changedFlows holds the keys that the bridge has not been given yet.
+	changedFlows map[of.FlowKey]struct{}
 }
 
 func newRules(id identity, reporter derive.Reporter) *rules {
@@ -84,10 +83,7 @@ func newRules(id identity, reporter derive.Reporter) *rules {
 	n.declareServices()
 
 	n.needed = derive.Distinct(n.needs)
-	n.flows = derive.Merge(n.wanted, mergeFlow)
-	n.flows.Describe(func(key of.FlowKey) string {
-		return fmt.Sprintf("OpenFlow table %d, priority %d", key.Table, key.Priority)
-	})
+	n.declareFlowTable()
 	n.registration.Seal()
 	n.status.Seal()
 	return n

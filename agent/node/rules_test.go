@@ -12,6 +12,7 @@ import (
 
 	"kiln/agent/derive/derivetest"
 	"kiln/agent/derive/rows"
+	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
 	"kiln/ovsdb/vswitch"
@@ -19,15 +20,27 @@ import (
 
 func id(name string) ovsdb.UUID { return ovsdb.DeriveUUID([]byte(name)) }
 
-func startRules(problems derivetest.Problems) *rules {
-	n := newRules(identity{name: "here"}, problems)
+// A bench is the rules, and the flows that they have passed on.
+type bench struct {
+	*rules
+	flows   map[of.FlowKey]flowPart
+	changes int
+}
+
+func startRules(problems derivetest.Problems) *bench {
+	n := &bench{rules: newRules(identity{name: "here"}, problems), flows: map[of.FlowKey]flowPart{}}
 	n.settings.Set(rows.Only{}, settings{identity: n.identity, encapIP: netip.MustParseAddr("192.0.2.1"), encapTypes: []string{geneve}, announced: map[string]string{}})
 	return n
 }
 
-func settle(n *rules, data *ovsdb.Snapshot) {
+func settle(n *bench, data *ovsdb.Snapshot) {
 	n.sb.Pull(data)
 	n.engine.Settle(time.Now())
+	n.passFlows(func(key of.FlowKey, flow flowPart, exists bool) {
+		if n.flows[key], n.changes = flow, n.changes+1; !exists {
+			delete(n.flows, key)
+		}
+	})
 }
 
 // randomChange may be refused by the database, which is as good as no change.
@@ -84,7 +97,7 @@ func TestAFreshNodeWithNarrowMonitorsHasTheSameFlows(t *testing.T) {
 				t.Fatalf("seed %d, step %d:\n%v", seed, step, problems)
 			}
 			spared += db.Data.Len("Logical_Flow") - seen.Len("Logical_Flow")
-			for _, flow := range n.flows.All() {
+			for _, flow := range n.flows {
 				conjunctions += strings.Count(flow.actions, "\x23\x20\x00\x22")
 			}
 		}
@@ -95,7 +108,7 @@ func TestAFreshNodeWithNarrowMonitorsHasTheSameFlows(t *testing.T) {
 }
 
 // expectSameAsFresh also plugs or unplugs an interface. It returns what a fresh node asks for.
-func expectSameAsFresh(t *testing.T, r *rand.Rand, n *rules, data *ovsdb.Snapshot, step int) (seen *ovsdb.Snapshot) {
+func expectSameAsFresh(t *testing.T, r *rand.Rand, n *bench, data *ovsdb.Snapshot, step int) (seen *ovsdb.Snapshot) {
 	t.Helper()
 	if device := fmt.Sprint("tap", r.IntN(3)); r.IntN(3) == 0 {
 		n.interfaces.Delete(device)
@@ -113,9 +126,9 @@ func expectSameAsFresh(t *testing.T, r *rand.Rand, n *rules, data *ovsdb.Snapsho
 		seen = monitored(data, fresh.where())
 		settle(fresh, seen)
 	}
-	for _, pair := range [][2]*rules{{n, fresh}, {fresh, n}} {
-		for key, flow := range pair[0].flows.All() {
-			if other, _ := pair[1].flows.Peek(key); other != flow {
+	for _, pair := range [][2]*bench{{n, fresh}, {fresh, n}} {
+		for key, flow := range pair[0].flows {
+			if other := pair[1].flows[key]; other != flow {
 				t.Fatalf("step %d: one node (fresh: %t) has a flow of its own in table %d, for %v", step, pair[0] == fresh, key.Table, describe(data, flow.origin))
 			}
 		}

@@ -2,6 +2,7 @@ package northd
 
 import (
 	"cmp"
+	"slices"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -27,6 +28,7 @@ var (
 	ingressACLs = side{switchTrackIn, switchQoSIn, []phase{{switchJudgeIn, switchActIn}, {switchJudgeLate, switchActLate}}, switchCommitIn, switchRespond, switchCheckTarget, lflow.Inport}
 	egressACLs  = side{switchTrackOut, switchQoSOut, []phase{{switchJudgeOut, switchActOut}}, switchCommitOut, switchCheckTarget, switchForward, lflow.Outport}
 	sides       = []side{ingressACLs, egressACLs}
+	phases      = slices.Concat(ingressACLs.phases, egressACLs.phases)
 )
 
 // The verdicts. Without one, the next tier decides.
@@ -125,7 +127,7 @@ func (n *northd) declareACLs() {
 		}
 		demands.Add(r, derive.Pair[ovsdb.UUID, demand]{Left: m.Left, Right: demand{isStateful: a.action == nb.ACLActionAllowRelated}})
 		for lower := range a.tier {
-			demands.Add(r, derive.Pair[ovsdb.UUID, demand]{Left: m.Left, Right: demand{phase: a.phase, tier: lower}})
+			demands.Add(r, derive.Pair[ovsdb.UUID, demand]{Left: m.Left, Right: demand{passes: uint8(1 + slices.Index(phases, a.phase)), tier: uint8(lower)}})
 		}
 	})
 	derive.Each(derive.Join(derive.ByLeft(scopes), derive.ByLeft(derive.Distinct(demands)), "switch with ACLs"), "switch with ACLs",
@@ -133,8 +135,9 @@ func (n *northd) declareACLs() {
 			onSwitch, d := pair.Left.Right, pair.Right.Right
 			if guarded.Add(r, onSwitch); d.isStateful {
 				stateful.Add(r, onSwitch)
-			} else if d.phase != (phase{}) {
-				n.flowsOn(r, onSwitch, onSwitch).add(d.phase.act, 500, tier.Is(d.tier), lflow.Set(tier, d.tier+1), jumpTo(d.phase.judge))
+			} else if d.passes > 0 {
+				p, lower := phases[d.passes-1], uint64(d.tier)
+				n.flowsOn(r, onSwitch, onSwitch).add(p.act, 500, tier.Is(lower), lflow.Set(tier, lower+1), jumpTo(p.judge))
 			}
 		})
 	withACLs, withState := derive.Distinct(guarded), derive.Distinct(stateful)
@@ -158,8 +161,8 @@ func (n *northd) declareACLs() {
 // A demand is what an ACL needs of its switches: conntrack, or a way past a tier.
 type demand struct {
 	isStateful bool
-	phase      phase
-	tier       uint64
+	// passes counts the phases of all sides from 1.
+	passes, tier uint8
 }
 
 // applyACLs pairs each scope with its switches, and with its ACLs. A scope is a switch,

@@ -34,10 +34,10 @@ func (n *northd) declareAnnouncements() {
 		withVIPs bool
 	}
 	askers := derive.Map(n.switchPorts, "announcing port", func(r *derive.Run, id ovsdb.UUID, l switchPort) (asker, bool) {
-		_, p, ok := n.routerPortsByName.First(r, l.peer)
-		if !ok {
+		if l.peer == "" {
 			return asker{}, false
 		}
+		_, p, _ := n.routerPortsByName.First(r, l.peer)
 		var own []netip.Addr
 		for _, ip := range p.IPs {
 			if ip.Addr().Is4() {

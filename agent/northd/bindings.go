@@ -2,7 +2,6 @@ package northd
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -21,7 +20,7 @@ type binding struct {
 	kind         string
 	addresses    []string
 	security     []string
-	options, ids map[string]string
+	options, ids ovsdb.Map[string, string]
 	parent       string
 	tag          int64
 	haGroup      string
@@ -55,10 +54,10 @@ func (n *northd) declareBindings() {
 		row, _ := n.switchPortRows.Get(r, id)
 		b := binding{
 			datapath: p.onSwitch, requestedKey: requestedKey(r, row.Options()), kind: string(p.kind), addresses: row.Addresses().Slice(),
-			security: row.PortSecurity().Slice(), ids: row.ExternalIDs().Clone(), tag: p.tag,
+			security: row.PortSecurity().Slice(), ids: row.ExternalIDs(), tag: p.tag,
 		}
-		if alias := b.ids["neutron:port_name"]; alias != "" {
-			b.ids["name"] = alias
+		if alias := b.ids.Get("neutron:port_name"); alias != "" {
+			b.ids = b.ids.With("name", alias)
 		}
 		if b.parent, _ = row.ParentName(); p.kind != routerLink {
 			group, _ := n.groupOfPort.Get(r, id)
@@ -78,12 +77,15 @@ func (n *northd) declareBindings() {
 			r.Problem("several switch ports lead to it, and only %q works", link.name)
 		}
 		b := binding{
-			datapath: p.router, requestedKey: requestedKey(r, row.Options()), ids: row.ExternalIDs().Clone(),
+			datapath: p.router, requestedKey: requestedKey(r, row.Options()), ids: row.ExternalIDs(),
 			addresses: []string{strings.Join(append([]string{row.MAC()}, row.Networks().Slice()...), " ")},
 		}
 		b.patchTo(cmp.Or(link.name, p.peer), p.chassis)
-		if maps.Copy(b.options, periodicAdvertisement(p, row)); p.isGateway {
-			b.options["chassis-redirect-port"] = instanceOf(p.name)
+		for key, value := range periodicAdvertisement(p, row) {
+			b.options = b.options.With(key, value)
+		}
+		if p.isGateway {
+			b.options = b.options.With("chassis-redirect-port", instanceOf(p.name))
 			wanted.Emit(r, instanceOf(p.name), n.instance(r, b, p.name, id, p))
 		}
 		wanted.Emit(r, p.name, b)
@@ -93,38 +95,38 @@ func (n *northd) declareBindings() {
 }
 
 func (b *binding) patchTo(peer, chassis string) {
-	if b.kind, b.options = "patch", map[string]string{}; peer != "" {
-		b.options["peer"] = peer
+	if b.kind = "patch"; peer != "" {
+		b.options = b.options.With("peer", peer)
 	}
 	if chassis != "" {
-		b.kind, b.options["l3gateway-chassis"] = "l3gateway", chassis
+		b.kind, b.options = "l3gateway", b.options.With("l3gateway-chassis", chassis)
 	}
 }
 
 // instance returns the binding that stands for another on the chassis of a gateway port.
 func (n *northd) instance(r *derive.Run, of binding, name string, gatewayID ovsdb.UUID, gateway routerPort) binding {
 	group, _ := n.groupOfPort.Get(r, gatewayID)
-	b := binding{datapath: of.datapath, kind: redirectType, addresses: of.addresses, ids: of.ids, haGroup: group.name, options: map[string]string{"distributed-port": name}}
-	if !n.floatingRouters.Has(r, gateway.router) {
-		b.options["always-redirect"] = "true"
+	b := binding{datapath: of.datapath, kind: redirectType, addresses: of.addresses, ids: of.ids, haGroup: group.name}
+	if b.options = b.options.With("distributed-port", name); !n.floatingRouters.Has(r, gateway.router) {
+		b.options = b.options.With("always-redirect", "true")
 	}
 	return b
 }
 
-func (n *northd) optionsOf(r *derive.Run, p switchPort, row nb.LogicalSwitchPort) map[string]string {
-	options := row.Options().Clone()
+func (n *northd) optionsOf(r *derive.Run, p switchPort, row nb.LogicalSwitchPort) ovsdb.Map[string, string] {
+	options := row.Options()
 	if s, _ := n.switches.Get(r, p.onSwitch); s.passesTags {
-		options["vlan-passthru"] = "true"
+		options = options.With("vlan-passthru", "true")
 	}
 	// The chassis to which the port migrates writes this one.
 	const activated = "additional-chassis-activated"
-	if strings.Contains(options["requested-chassis"], ",") {
+	if strings.Contains(options.Get("requested-chassis"), ",") {
 		if _, present, _ := n.present.First(r, p.name); present.Options().Get(activated) != "" {
-			options[activated] = present.Options().Get(activated)
+			options = options.With(activated, present.Options().Get(activated))
 		}
 	}
-	if p.kind == remotePort && !n.remoteChassis(r, options["requested-chassis"]).IsZero() {
-		options[boundByNorthd] = "true"
+	if p.kind == remotePort && !n.remoteChassis(r, options.Get("requested-chassis")).IsZero() {
+		options = options.With(boundByNorthd, "true")
 	}
 	return options
 }
@@ -171,12 +173,12 @@ func (n *northd) bindPorts(wanted *derive.Table[string, binding]) {
 		}
 		columns := []ovsdb.Field{
 			table.LogicalPort.Is(name), table.Datapath.Is(datapath.binding), table.TunnelKey.Is(grant.ID), table.Type.Is(b.kind),
-			table.MAC.Is(b.addresses...), table.PortSecurity.Is(b.security...), table.Options.Is(b.options), table.ExternalIDs.Is(b.ids),
+			table.MAC.Is(b.addresses...), table.PortSecurity.Is(b.security...), table.Options.Holds(b.options), table.ExternalIDs.Holds(b.ids),
 			table.RequestedChassis.IsOrUnset(main), table.RequestedAdditionalChassis.Is(additional...),
 			table.ParentPort.IsOrUnset(b.parent), table.Tag.IsOrUnset(b.tag), table.HAChassisGroup.IsOrUnset(group),
 		}
 		if portKind(b.kind) == remotePort {
-			if _, present, _ := n.present.First(r, name); b.options[boundByNorthd]+present.Options().Get(boundByNorthd) != "" {
+			if _, present, _ := n.present.First(r, name); b.options.Get(boundByNorthd)+present.Options().Get(boundByNorthd) != "" {
 				columns = append(columns, table.Chassis.IsOrUnset(n.remoteChassis(r, b.requested)))
 			}
 		}

@@ -25,18 +25,17 @@ type flowTables struct {
 
 // A flowSet adds flows to one datapath, or to a group of them.
 type flowSet struct {
-	run   *derive.Run
-	table *rows.ByID
-	// Either datapath or group is set.
+	run    *derive.Run
+	northd *northd
+	// Either is set: a switch or a router, or a Logical_DP_Group.
 	datapath, group ovsdb.UUID
 	// origin is the Northbound row that the flows are for.
 	origin ovsdb.UUID
 	// port lets a chassis skip the flows unless that port is its own.
 	port string
 
-	// meters returns the datapath's Copp, and meter is the one for these flows.
-	meters func() map[string]string
-	meter  string
+	// meter is the one of the datapath's Copp for these flows.
+	meter string
 	// overrides means that a group has the flows, and only those with a meter need a copy.
 	overrides bool
 }
@@ -102,16 +101,12 @@ func (n *northd) onEvery(kind datapathKind, name string, add func(flowSet)) {
 }
 
 func (n *northd) flowsOnGroup(r *derive.Run, group, origin ovsdb.UUID) flowSet {
-	return flowSet{run: r, table: n.flows, group: group, origin: origin}
+	return flowSet{run: r, northd: n, group: group, origin: origin}
 }
 
 // flowsOn returns the set for a datapath. If that has no binding, it adds nothing.
 func (n *northd) flowsOn(r *derive.Run, datapath, origin ovsdb.UUID) flowSet {
-	d, _ := n.bound.Get(r, datapath)
-	return flowSet{run: r, table: n.flows, datapath: d.binding, origin: origin, meters: func() map[string]string {
-		meters, _ := n.copps.Get(r, datapath)
-		return meters
-	}}
+	return flowSet{run: r, northd: n, datapath: datapath, origin: origin}
 }
 
 // eachSwitchPort and eachRouterPort declare the flows of each port.
@@ -132,8 +127,9 @@ func (s flowSet) onlyAt(port string) flowSet {
 // limited returns the set for flows that send the agent packets of a protocol
 // that Copp knows. The priority above a shared one's must be free.
 func (s flowSet) limited(protocol string) flowSet {
-	if s.meters != nil {
-		s.meter = s.meters()[protocol]
+	if !s.datapath.IsZero() {
+		meters, _ := s.northd.copps.Get(s.run, s.datapath)
+		s.meter = meters[protocol]
 	}
 	return s
 }
@@ -144,6 +140,10 @@ func (s flowSet) limitedICMP(f lflow.Family) flowSet {
 
 // add makes a flow. Its UUID is a hash of its content, so a flow never changes.
 func (s flowSet) add(at stage, priority int, match lflow.Match, actions ...lflow.Action) {
+	if !s.datapath.IsZero() {
+		d, _ := s.northd.bound.Get(s.run, s.datapath)
+		s.datapath = d.binding
+	}
 	if s.datapath.IsZero() && s.group.IsZero() || s.overrides && s.meter == "" {
 		return
 	} else if s.overrides {
@@ -162,7 +162,7 @@ func (s flowSet) add(at stage, priority int, match lflow.Match, actions ...lflow
 	for _, text := range []string{at.name, s.port, s.meter, matchText, actionText} {
 		content = append(append(content, text...), 0)
 	}
-	s.table.Want(s.run, ovsdb.DeriveUUID(content),
+	s.northd.flows.Want(s.run, ovsdb.DeriveUUID(content),
 		table.LogicalDatapath.IsOrUnset(s.datapath), table.LogicalDPGroup.IsOrUnset(s.group), table.ControllerMeter.IsOrUnset(s.meter),
 		table.Pipeline.Is(at.pipeline.String()), table.TableID.Is(at.table), table.Priority.Is(int64(priority)),
 		table.Match.Is(matchText), table.Actions.Is(actionText), tags, table.ExternalIDs.Is(ids))

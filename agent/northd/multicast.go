@@ -69,6 +69,9 @@ func (n *northd) declareMulticast() {
 
 // deliveredAs names the port by which a group's packets reach this one.
 func (n *northd) deliveredAs(r *derive.Run, p switchPort) string {
+	if p.peer == "" {
+		return p.name
+	}
 	if _, peer, _ := n.routerPortsByName.First(r, p.peer); n.isTunnelled(r, peer) {
 		return instanceOf(p.name)
 	}

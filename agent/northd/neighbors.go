@@ -57,6 +57,9 @@ func (n *northd) declareKnownNeighbors() {
 		return p.onSwitch, p.enabled && p.kind != routerLink && p.kind != virtualPort
 	}), n.links)
 	told := derive.Map(n.switchPorts, "link to a router that knows others", func(r *derive.Run, _ ovsdb.UUID, l switchPort) (switchPort, bool) {
+		if l.peer == "" {
+			return l, false
+		}
 		_, p, ok := n.routerPortsByName.First(r, l.peer)
 		router, _ := n.routers.Get(r, p.router)
 		return l, ok && !router.asksRouters

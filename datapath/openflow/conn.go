@@ -210,22 +210,22 @@ func (c *Conn) request(messages ...message) ([]message, error) {
 
 // commit applies changes as one bundle. It returns those that the bridge
 // refused, by position, and whether the others were applied all the same.
-func (c *Conn) commit(changes []message) (refused map[int]error, applied bool, err error) {
+func (c *Conn) commit(count int, change func(i int) message) (refused map[int]error, applied bool, err error) {
 	const id = 1
-	replies, first, err := c.exchange(len(changes)+2, func(i int, xid uint32) message {
+	replies, first, err := c.exchange(count+2, func(i int, xid uint32) message {
 		switch i {
 		case 0:
 			return controlBundle(id, bundleOpen)
-		case len(changes) + 1:
+		case count + 1:
 			return controlBundle(id, bundleCommit)
 		}
-		return inBundle(id, xid, changes[i-1])
+		return inBundle(id, xid, change(i-1))
 	})
 	refused, applied = map[int]error{}, err == nil
 	for _, m := range replies {
 		switch at := int(m.xid()-first) - 1; {
 		case m.kind() != errorMessage:
-		case at >= 0 && at < len(changes):
+		case at >= 0 && at < count:
 			refused[at] = m.asError()
 		case len(refused) == 0:
 			return nil, false, m.asError()

@@ -65,7 +65,12 @@ func termsOf(f Field, value, mask Value) (m Match) {
 
 // And returns the match of the packets that both take, or false if there are none.
 func (m Match) And(other Match) (Match, bool) {
-	if m.Excludes(other) {
+	switch {
+	case len(m) == 0:
+		return slices.Clip(other), true
+	case len(other) == 0:
+		return slices.Clip(m), true
+	case m.Excludes(other):
 		return nil, false
 	}
 	both := make(Match, 0, len(m)+len(other))

@@ -83,6 +83,9 @@ func (t *Tables) Len() int { return len(t.flows) }
 
 // SetFlow gives the flow at key the actions, which are an Actions as a string.
 func (t *Tables) SetFlow(key FlowKey, actions string) {
+	if held, ok := t.flows[key]; ok && held == actions {
+		return
+	}
 	t.DeleteFlow(key)
 	t.flows[key], t.newFlows[key] = actions, true
 }
@@ -125,19 +128,18 @@ func (t *Tables) Sync(c *Conn) error {
 		return err
 	}
 	for {
-		changes, refuse := t.plan()
+		changes := t.plan()
 		if len(changes) == 0 {
 			break
 		}
-		refused, applied, err := c.commit(changes)
+		refused, applied, err := c.commit(len(changes), func(i int) message { return t.encode(changes[i]) })
 		if err != nil {
 			return fmt.Errorf("change the bridge's flows: %w", err)
 		}
 		for at, cause := range refused {
-			if refuse[at] == nil {
+			if !t.giveUp(changes[at], cause) {
 				return fmt.Errorf("remove a flow: %w", cause)
 			}
-			refuse[at](cause)
 		}
 		if applied {
 			break
@@ -151,38 +153,77 @@ func (t *Tables) Sync(c *Conn) error {
 	return nil
 }
 
-// plan returns the changes, each with what to do if it is refused.
-func (t *Tables) plan() (changes []message, refuse []func(error)) {
-	add := func(m message, onRefusal func(error)) {
-		if len(m)+bundleOverhead > maxMessage {
-			onRefusal(errTooLarge)
+// A change is one message of a bundle. It is encoded only as it is sent.
+type change struct {
+	kind  changeKind
+	group GroupID
+	flow  FlowKey
+	stale flowMark
+}
+
+type changeKind uint8
+
+const (
+	removingFlow changeKind = iota
+	puttingGroup
+	addingFlow
+	removingGroup
+)
+
+func (t *Tables) plan() []change {
+	changes := make([]change, 0, len(t.staleFlows)+len(t.dirtyGroups)+len(t.newFlows))
+	add := func(c change, size int) {
+		// Headers add less than this.
+		if size > maxMessage-256 && len(t.encode(c))+bundleOverhead > maxMessage {
+			t.giveUp(c, errTooLarge)
 		} else {
-			changes, refuse = append(changes, m), append(refuse, onRefusal)
+			changes = append(changes, c)
 		}
 	}
 	for mark := range t.staleFlows {
-		add(deleteFlows(mark.table, mark.cookie), nil)
+		add(change{kind: removingFlow, stale: mark}, 0)
 	}
 	for id := range t.dirtyGroups {
 		if group, ok := t.groups[id]; ok {
-			add(putGroup(id, group), func(cause error) {
-				delete(t.dirtyGroups, id)
-				t.refusedGroups[id] = t.report(fmt.Sprintf("OpenFlow group %d", id), cause)
-			})
+			add(change{kind: puttingGroup, group: id}, len(group.buckets)+len(group.method))
 		}
 	}
 	for key := range t.newFlows {
-		add(addFlow(key, markOf(key, t.flows[key]).cookie, t.flows[key]), func(cause error) {
-			delete(t.newFlows, key)
-			t.refusedFlows[key] = t.report(t.subjectOf(key), cause)
-		})
+		add(change{kind: addingFlow, flow: key}, len(key.Match)+len(t.flows[key]))
 	}
 	for id := range t.dirtyGroups {
 		if _, ok := t.groups[id]; !ok {
-			add(deleteGroup(id), nil)
+			add(change{kind: removingGroup, group: id}, 0)
 		}
 	}
-	return changes, refuse
+	return changes
+}
+
+func (t *Tables) encode(c change) message {
+	switch c.kind {
+	case removingFlow:
+		return deleteFlows(c.stale.table, c.stale.cookie)
+	case puttingGroup:
+		return putGroup(c.group, t.groups[c.group])
+	case addingFlow:
+		return addFlow(c.flow, markOf(c.flow, t.flows[c.flow]).cookie, t.flows[c.flow])
+	}
+	return deleteGroup(c.group)
+}
+
+// giveUp reports a change that is refused. It returns false for a removal, which cannot be done without.
+func (t *Tables) giveUp(c change, cause error) bool {
+	switch c.kind {
+	case puttingGroup:
+		delete(t.dirtyGroups, c.group)
+		t.refusedGroups[c.group] = t.report(fmt.Sprintf("OpenFlow group %d", c.group), cause)
+	case addingFlow:
+		delete(t.newFlows, c.flow)
+		t.refusedFlows[c.flow] = t.report(t.subjectOf(c.flow), cause)
+	default:
+		return false
+	}
+	return true
 }
 
 func (t *Tables) subjectOf(key FlowKey) string {

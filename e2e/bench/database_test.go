@@ -115,6 +115,14 @@ func (r run) outages(members []*server) (times []time.Duration) {
 	return times
 }
 
+// monitorOf returns the request of a chassis with no ports. Like ovn-controller's, it has
+// conditions of its own.
+func monitorOf(node int) string {
+	return fmt.Sprintf(`"OVN_Southbound","m",{"SB_Global":[{}],"Chassis":[{}],"Encap":[{}],"Chassis_Private":[{"where":[["name","==",%q]]}],`+
+		`"Port_Binding":[{"where":[["logical_port","==","host-%[1]s"]]}],"Logical_Flow":[{"where":[false]}],"Multicast_Group":[{"where":[false]}]},"00000000-0000-0000-0000-000000000000"`,
+		workload.NodeName(node))
+}
+
 func measureFanOut(r run) {
 	s := &server{Host: r.lab.Host("central")}
 	r.start(s, false)
@@ -122,7 +130,7 @@ func measureFanOut(r run) {
 	clients, writer := make([]*rawClient, 1000), r.raw(s.Path(southSocket), 4096)
 	for i := range clients {
 		clients[i] = r.raw(s.Path(southSocket), 1024)
-		r.lab.Check(clients[i].ask("monitor_cond_since", `"OVN_Southbound","m",{"SB_Global":[{}]},"00000000-0000-0000-0000-000000000000"`))
+		r.lab.Check(clients[i].ask("monitor_cond_since", monitorOf(i)))
 	}
 	var times []time.Duration
 	for round := range 50 {
@@ -202,8 +210,7 @@ func (p *pipeline) measureBump(size workload.Size) {
 	south.must(ops...)
 	for i := range agents {
 		agents[i] = p.raw(p.central.Path(southSocket), 1<<14)
-		p.lab.Check(agents[i].ask("monitor_cond_since", fmt.Sprintf(`"OVN_Southbound","m",{"SB_Global":[{"columns":["nb_cfg"]}],"Chassis":[{}],"Encap":[{}],`+
-			`"Chassis_Private":[{"where":[["name","==",%q]]}]},"00000000-0000-0000-0000-000000000000"`, workload.NodeName(i+1))))
+		p.lab.Check(agents[i].ask("monitor_cond_since", monitorOf(i+1)))
 		agents[i].received = 0
 	}
 	next := global(p.north.View().Data).NBCfg() + 1

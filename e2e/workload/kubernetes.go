@@ -107,7 +107,9 @@ func (c cluster) addChanges(balancerOf func(service int) string) {
 
 // OVNKubernetes has a switch and a gateway router for each node, and a load balancer for each service.
 func OVNKubernetes(size Size) *Workload {
-	c := newCluster(size, func(node, number int) (string, netip.Addr) { return NodeName(node), offset("10.128.0.3", node<<8+number) })
+	c := newCluster(size, func(node, number int) (string, netip.Addr) {
+		return NodeName(node), offset("10.128.0.3", node<<8+number)
+	})
 	for node := range int(size) {
 		c.addNode(node)
 		c.addPods(node)

@@ -26,10 +26,11 @@ const (
 )
 
 func (c *updateCache) encode(t *tableMonitor, from, to *ovsdb.Snapshot) []byte {
-	if ovsdb.SameRows(from, to, t.table.Name) {
+	before, after := from.VersionOf(t.table), to.VersionOf(t.table)
+	if before == after {
 		return nil
 	}
-	key := updateKey{t.signature, from.VersionOf(t.table.Name), to.VersionOf(t.table.Name)}
+	key := updateKey{t.signature, before, after}
 	c.mu.Lock()
 	if c.updates == nil {
 		c.updates = map[updateKey]func() []byte{}

@@ -13,9 +13,10 @@ import (
 type condition struct {
 	// equal holds the clauses that compare with one atom, of which a node sends
 	// one for each datapath that it has.
-	equal  map[*ovsdb.ColumnSchema]map[ovsdb.Atom]bool
-	others []ovsdb.Condition
-	text   []byte
+	equal   map[*ovsdb.ColumnSchema]map[ovsdb.Atom]bool
+	others  []ovsdb.Condition
+	clauses []ovsdb.Condition
+	text    []byte
 }
 
 func parseCondition(t *ovsdb.TableSchema, text jsontext.Value) (*condition, error) {
@@ -26,7 +27,7 @@ func parseCondition(t *ovsdb.TableSchema, text jsontext.Value) (*condition, erro
 	if err != nil || len(clauses) == 0 {
 		return nil, err
 	}
-	c := &condition{equal: map[*ovsdb.ColumnSchema]map[ovsdb.Atom]bool{}, text: ovsdb.AppendWhere(nil, t, clauses)}
+	c := &condition{equal: map[*ovsdb.ColumnSchema]map[ovsdb.Atom]bool{}, clauses: clauses, text: ovsdb.AppendWhere(nil, t, clauses)}
 	for _, clause := range clauses {
 		switch column := t.Column(clause.Column); {
 		case clause.Function == ovsdb.Always:
@@ -54,4 +55,23 @@ func (c *condition) selects(row *ovsdb.Row) bool {
 		}
 	}
 	return slices.ContainsFunc(c.others, func(clause ovsdb.Condition) bool { return clause.Matches(row) })
+}
+
+// differing returns clauses of which a row meets one if just one of two conditions selects it.
+func differing(a, b *condition) (clauses []ovsdb.Condition) {
+	if a == nil || b == nil {
+		return []ovsdb.Condition{{Function: ovsdb.Always}}
+	}
+	sides := map[ovsdb.Condition]int{}
+	for side, c := range []*condition{a, b} {
+		for _, clause := range c.clauses {
+			sides[clause] |= 1 << side
+		}
+	}
+	for clause, in := range sides {
+		if in != 3 {
+			clauses = append(clauses, clause)
+		}
+	}
+	return clauses
 }

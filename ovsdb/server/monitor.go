@@ -40,6 +40,8 @@ func (m *monitor) isStatus() bool {
 	return ok
 }
 
+var objectStart, objectEnd, arrayEnd, comma = []byte("{"), []byte("}"), []byte("]"), []byte(",")
+
 var errDuplicateMonitor = errors.New("duplicate monitor ID")
 
 func (c *client) monitor(params []jsontext.Value, method notification) ([][]byte, error) {
@@ -74,7 +76,8 @@ func (c *client) monitor(params []jsontext.Value, method notification) ([][]byte
 	if method != update3 {
 		return updates, nil
 	}
-	return slices.Concat([][]byte{fmt.Appendf(nil, "[%t,%s,", known != nil, quote(m.sent.TxnID))}, updates, [][]byte{{']'}}), nil
+	updates[0] = fmt.Appendf(nil, "[%t,%s,", known != nil, quote(m.sent.TxnID))
+	return append(updates, arrayEnd), nil
 }
 
 func sinceOf(params []jsontext.Value, method notification) (ovsdb.UUID, error) {
@@ -89,17 +92,18 @@ func sinceOf(params []jsontext.Value, method notification) (ovsdb.UUID, error) {
 }
 
 // assemble makes one object of the tables' updates, without copying them.
+// The first fragment is empty, for the caller's own.
 func (m *monitor) assemble(encode func(*tableMonitor) []byte) (fragments [][]byte, found bool) {
-	fragments = [][]byte{{'{'}}
+	fragments = append(make([][]byte, 0, 8), nil, objectStart)
 	for _, t := range m.tables {
 		if rows := encode(t); rows != nil {
 			if found {
-				fragments = append(fragments, []byte{','})
+				fragments = append(fragments, comma)
 			}
 			fragments, found = append(fragments, rows), true
 		}
 	}
-	return append(fragments, []byte{'}'}), found
+	return append(fragments, objectEnd), found
 }
 
 var errSchemaChanged = errors.New("the schema of a monitored database changed")
@@ -124,11 +128,11 @@ func (c *client) notify(m *monitor, encode func(*tableMonitor) []byte) (sent boo
 	if !found {
 		return false, nil
 	}
-	head := fmt.Appendf(nil, "[%s,", []byte(m.id))
+	updates[0] = append(append(append(make([]byte, 0, 64), '['), m.id...), ',')
 	if m.method == update3 {
-		head = append(append(head, quote(m.sent.TxnID)...), ',')
+		updates[0] = append(m.sent.TxnID.Append(append(updates[0], '"')), `",`...)
 	}
-	return true, c.conn.Notify(string(m.method), slices.Concat([][]byte{head}, updates, [][]byte{{']'}})...)
+	return true, c.conn.Notify(string(m.method), append(updates, arrayEnd)...)
 }
 
 func (c *client) forget(m *monitor) {
@@ -171,7 +175,7 @@ func (c *client) changeMonitor(params []jsontext.Value) error {
 	c.monitors[keyOf(m.id)] = m
 	_, err = c.notify(m, func(t *tableMonitor) []byte {
 		if where, ok := changed[t]; ok {
-			return t.changeCondition(where, m.sent.Data)
+			return t.changeCondition(where, m.sent.Data, &c.server.indexes)
 		}
 		return nil
 	})

@@ -39,6 +39,7 @@ type Server struct {
 	id       ovsdb.UUID
 	status   *statusDatabase
 	cache    updateCache
+	indexes  indexes
 	refusals rate.Sometimes
 }
 

@@ -141,13 +141,13 @@ func (t *tableMonitor) encode(from, to *ovsdb.Snapshot) (b []byte) {
 }
 
 // changeCondition returns the rows that come and go with a new condition.
-func (t *tableMonitor) changeCondition(where *condition, data *ovsdb.Snapshot) (b []byte) {
+func (t *tableMonitor) changeCondition(where *condition, data *ovsdb.Snapshot, x *indexes) (b []byte) {
 	before, signature := t.where, t.signature
 	t.where = where
 	if t.sign(); t.signature == signature {
 		return nil
 	}
-	for row := range data.Rows(t.table.Name) {
+	for _, row := range x.candidates(data, t.table.Name, differing(before, where)) {
 		if was, is := before.selects(row), where.selects(row); was != is {
 			b = t.appendChange(b, ovsdb.RowChange{Old: row, New: row}, was, is, inserted)
 		}

@@ -157,7 +157,7 @@ func (k *Link) transact(r Request) (decisionKind, []byte) {
 	if r.Text != nil && r.schema != head.Schema() {
 		r.ops = ovsdb.DecodeOps(head.Schema(), r.Text)
 	}
-	env := ovsdb.Env{Waited: r.Waited, Holds: func(lock string) bool { return k.holds(r, lock) }}
+	env := ovsdb.Env{Waited: r.Waited, NoResults: !r.WantsResult, Holds: func(lock string) bool { return k.holds(r, lock) }}
 	if r.Limited != "" {
 		env.Permit = func(change ovsdb.RowChange) error { return l.store.Policy(r.Limited, head, change) }
 	}

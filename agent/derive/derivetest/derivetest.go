@@ -46,7 +46,7 @@ func NewDatabase(schema *ovsdb.Schema) *Database { return &Database{Data: ovsdb.
 
 // Transact implements rows.Writer.
 func (d *Database) Transact(_ context.Context, ops ...ovsdb.Op) error {
-	outcome := ovsdb.Execute(d.Data, ops, ovsdb.Env{Holds: func(string) bool { return true }})
+	outcome := ovsdb.Execute(d.Data, ops, ovsdb.Env{NoResults: true, Holds: func(string) bool { return true }})
 	if d.Writes++; outcome.Err != nil {
 		return outcome.Err
 	}

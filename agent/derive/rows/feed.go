@@ -65,6 +65,21 @@ func Read[R any](f *Feed, table ovsdb.Table[R]) *derive.Table[ovsdb.UUID, R] {
 	return in.Table
 }
 
+// ReadNamed is Read by a column that the schema keeps unique.
+func ReadNamed[R any](f *Feed, table ovsdb.Table[R], nameOf func(R) string) *derive.Table[string, R] {
+	in := derive.NewInput[string, R](f.engine, table.Name)
+	in.CompareBy(neverEqual)
+	f.follow(table.Name, func(c ovsdb.RowChange) {
+		if c.Old != nil {
+			in.Withdraw(nameOf(table.View(c.Old)))
+		}
+		if c.New != nil {
+			in.Set(nameOf(table.View(c.New)), table.View(c.New))
+		}
+	})
+	return in.Table
+}
+
 // Only is the key of a table that has at most one row.
 type Only struct{}
 

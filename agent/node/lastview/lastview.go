@@ -26,7 +26,7 @@ import (
 
 const (
 	version    = 1
-	recordSize = 1 << 20
+	recordSize = 128 << 10
 	savePause  = time.Second
 )
 
@@ -151,7 +151,7 @@ func (f *File) rewrite(data *ovsdb.Snapshot) error {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(fresh), 0o700), os.RemoveAll(fresh)); err != nil {
 		return err
 	}
-	f.room = recordSize
+	f.room = 8 * recordSize
 	if err := f.write(fresh, func(add func([]byte)) {
 		add([]byte(f.header))
 		add(data.Schema().JSON())
@@ -165,18 +165,20 @@ func (f *File) rewrite(data *ovsdb.Snapshot) error {
 	return os.Rename(fresh, f.path)
 }
 
+// write commits each record by itself, since bbolt holds a transaction in memory several times over.
 func (f *File) write(path string, records func(add func([]byte))) error {
-	return use(path, false, func(db *bbolt.DB) error {
-		return db.Update(func(tx *bbolt.Tx) error {
-			b, err := tx.CreateBucketIfNotExists(bucket)
-			if err != nil {
-				return err
-			}
-			records(func(record []byte) {
+	return use(path, false, func(db *bbolt.DB) (err error) {
+		db.NoSync = path != f.path // a new file counts only once it is renamed
+		records(func(record []byte) {
+			err = errors.Join(err, db.Update(func(tx *bbolt.Tx) error {
+				b, err := tx.CreateBucketIfNotExists(bucket)
+				if err != nil {
+					return err
+				}
 				position, _ := b.NextSequence()
-				err = errors.Join(err, b.Put(binary.BigEndian.AppendUint64(nil, position), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(record)), record...)))
-			})
-			return err
+				return b.Put(binary.BigEndian.AppendUint64(nil, position), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(record)), record...))
+			}))
 		})
+		return errors.Join(err, db.Sync())
 	})
 }
