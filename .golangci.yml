@@ -52,7 +52,7 @@ linters:
           files: ["**/agent/derive/*.go", "!$test"]
           deny: [{pkg: kiln/}]
         roles:
-          files: ["**/agent/db/**", "**/agent/northd/**", "**/agent/controller/**", "**/agent/node/**"]
+          files: ["**/agent/db/**", "**/agent/northd/**", "**/agent/controller/**", "**/agent/node/**", "!$test"]
           deny: [{pkg: kiln/agent/db$}, {pkg: kiln/agent/northd$}, {pkg: kiln/agent/controller$}, {pkg: kiln/agent/node$}]
 
 formatters:

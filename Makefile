@@ -17,13 +17,15 @@ demo lab lab-down: build lab-tools
 test: build test-tools lint
 	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=20m ./...
 
-test-long: build test-tools bench
+test-long: build test-tools
 	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e -run='UnderFaults|AgreesWithStock' -rounds=200 -configurations=100
 	e2e/setup/packages gcc=gcc
 	CGO_ENABLED=1 go test $(STAMP) -race -count=1 -timeout=60m ./...
 
+# ONLY selects a part, such as large/kiln. The other figures stay from the last run.
 bench: build lab-tools
-	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -run='^$$' -bench=. -benchtime=200x -timeout=30m ./e2e
+	@e2e/setup/stock-ovn sid
+	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -run='^$$' -bench='BesideStock/$(ONLY)' -benchtime=1x -timeout=3h ./e2e/bench
 
 lint:
 	go vet $(STAMP) -trimpath ./...

@@ -14,7 +14,7 @@ import (
 const (
 	garbagePercent = 25
 	centralRoom    = 96 << 20
-	nodeRoom       = 16 << 20
+	nodeRoom       = 24 << 20
 )
 
 // paceCollector adjusts the collector after each of its cycles until ctx ends,
@@ -26,6 +26,8 @@ func paceCollector(ctx context.Context, room uint64) {
 	const leastHeap = 4 << 20 // the runtime's own, which it scales by the percentage
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(max(garbagePercent, int(100*room/max(live[0].Value.Uint64(), leastHeap))))
+	heap := max(live[0].Value.Uint64(), leastHeap)
+	garbage := max(room, heap*garbagePercent/100)
+	debug.SetGCPercent(int(100 * garbage / heap))
 	runtime.AddCleanup(new(atomic.Pointer[int]), func(room uint64) { paceCollector(ctx, room) }, room)
 }

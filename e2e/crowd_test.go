@@ -13,11 +13,11 @@ import (
 )
 
 // Open vSwitch drops a packet after 4,096 resubmits, which a flood to a crowd would take.
-const crowdSize = 500
+const crowd = 500
 
 func forEachOfCrowd(command func(i int) string) string {
 	var commands []string
-	for i := range crowdSize {
+	for i := range crowd {
 		commands = append(commands, command(i))
 	}
 	return strings.Join(commands, " -- ")

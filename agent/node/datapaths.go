@@ -39,11 +39,13 @@ func parseDatapath(row sb.DatapathBinding) datapath {
 func (n *rules) declareDatapaths() {
 	type link = derive.Pair[ovsdb.UUID, ovsdb.UUID]
 	roots, links := derive.NewSet[ovsdb.UUID](n.engine, "datapath with a port here"), derive.NewSet[link](n.engine, "patch")
+	physical := derive.NewIndex(n.ports, func(_ ovsdb.UUID, p port) (ovsdb.UUID, bool) { return p.datapath, p.kind == localnetPort })
 	derive.Each(n.ports, "patch", func(r *derive.Run, id ovsdb.UUID, p port) {
 		if n.plugged.Has(r, id) || n.mayHost(r, p) {
 			roots.Add(r, p.datapath)
 		}
-		if peer, ok := n.peerOf(r, p); ok {
+		// A physical network reaches a gateway port on its own chassis, and may have thousands.
+		if peer, ok := n.peerOf(r, p); ok && (peer.redirect == "" || physical.Count(r, p.datapath) == 0) {
 			links.Add(r, link{Left: p.datapath, Right: peer.datapath})
 		}
 	})

@@ -27,8 +27,10 @@ type bench struct {
 	changes int
 }
 
-func startRules(problems derivetest.Problems) *bench {
-	n := &bench{rules: newRules(identity{name: "here"}, problems), flows: map[of.FlowKey]flowPart{}}
+func startRules(problems derivetest.Problems) *bench { return startRulesAs("here", problems) }
+
+func startRulesAs(name string, problems derivetest.Problems) *bench {
+	n := &bench{rules: newRules(identity{name: name}, problems), flows: map[of.FlowKey]flowPart{}}
 	n.settings.Set(rows.Only{}, settings{identity: n.identity, encapIP: netip.MustParseAddr("192.0.2.1"), encapTypes: []string{geneve}, announced: map[string]string{}})
 	return n
 }

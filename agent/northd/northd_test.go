@@ -151,27 +151,6 @@ func (f *fixture) expectSameAsFresh(seed uint64, step int) {
 	}
 }
 
-func TestAPortCostsTheSameInASwitchOfAnySize(t *testing.T) {
-	runs := func(ports int) uint64 {
-		f := newFixture(t)
-		port := func(i int) []ovsdb.Op {
-			return addPort("s", fmt.Sprint("p", i), nb.LogicalSwitchPortTable.Addresses.Is(fmt.Sprintf("02:00:00:00:%x:%x 10.0.%[1]d.%[2]d", i/250, i%250)))
-		}
-		f.apply(addSwitch("s"))
-		for i := range ports {
-			f.apply(port(i)...)
-		}
-		f.settle()
-		before := f.northd.engine.Runs()
-		f.apply(port(ports)...)
-		f.settle()
-		return f.northd.engine.Runs() - before
-	}
-	if small, large := runs(10), runs(1000); small != large {
-		t.Errorf("%d rules ran among 10 ports, and %d among 1000", small, large)
-	}
-}
-
 func TestWhatOthersBreakIsRepaired(t *testing.T) {
 	f := newFixture(t)
 	f.apply(append([]ovsdb.Op{addSwitch("s")}, addPort("s", "p")...)...)

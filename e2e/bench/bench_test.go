@@ -34,7 +34,9 @@ func BenchmarkBesideStock(b *testing.B) {
 	onEachStack(b, monitors, measureFanOut)
 	onEachStack(b, huge, func(r run) {
 		p := r.newPipeline(workload.OVNKubernetes(workload.Huge))
+		disconnect := p.connectChassis(workload.Huge)
 		p.measureChanges()
+		disconnect()
 		p.measureBump(workload.Huge)
 	}, kiln)
 	onEachStack(b, large+"-bump", func(r run) { r.newPipeline(workload.OVNKubernetes(workload.Large)).measureBump(workload.Large) }, kiln)

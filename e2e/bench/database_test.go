@@ -3,6 +3,8 @@ package bench
 import (
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -93,8 +95,9 @@ func (r run) outages(members []*server) (times []time.Duration) {
 			p.Kill()
 		}
 		for attempt := 0; ; attempt++ {
-			c := r.raw(socket, 4096)
-			_ = c.SetDeadline(time.Now().Add(10 * time.Second))
+			conn := r.dial(socket)
+			_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
+			c := &rawClient{ReadWriteCloser: conn, buffer: make([]byte, 4096)}
 			_, err := c.insert(fmt.Sprint("after", round, "-", attempt))
 			if c.Close(); err == nil {
 				break
@@ -197,6 +200,24 @@ func (p *pipeline) measureLoad() {
 	p.record(snapshotStall, milliseconds(p.worstWrite(func() {
 		p.central.Stock("ovs-appctl -t %s ovsdb-server/compact", p.central.Path("ovnsb_db.ctl"))
 	})))
+}
+
+// connectChassis has a client for each other chassis take in what it monitors, until the function is called.
+func (p *pipeline) connectChassis(size workload.Size) (disconnect func()) {
+	var readers sync.WaitGroup
+	var conns []net.Conn
+	for node := 1; node < int(size); node++ {
+		conn := p.dial(p.central.Path(southSocket))
+		p.lab.Check((&rawClient{ReadWriteCloser: conn, buffer: make([]byte, 1<<16)}).ask("monitor_cond_since", monitorOf(node)))
+		readers.Go(func() { _, _ = io.Copy(io.Discard, conn) })
+		conns = append(conns, conn)
+	}
+	return func() {
+		for _, conn := range conns {
+			conn.Close()
+		}
+		readers.Wait()
+	}
 }
 
 // measureBump connects a simulated agent for each other chassis. Like a real one, it follows

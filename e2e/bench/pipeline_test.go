@@ -49,9 +49,13 @@ func (r run) newPipeline(w *workload.Workload) *pipeline {
 
 	start := time.Now()
 	r.start(p.central, true)
-	p.north = p.openNorth()
-	p.north.await("a full Southbound", func(data *ovsdb.Snapshot) bool { return global(data).SBCfg() == 1 })
+	south = p.openSouth("SB_Global")
+	south.await("a full Southbound", func(data *ovsdb.Snapshot) bool {
+		return slices.ContainsFunc(slices.Collect(sb.SBGlobalTable.All(data)), func(g sb.SBGlobal) bool { return g.NBCfg() == 1 })
+	})
 	r.record(coldStart, time.Since(start).Seconds())
+	south.Close()
+	p.north = p.openNorth()
 	p.claimForOthers()
 	p.startNode()
 	return p

@@ -2,8 +2,12 @@ package bench
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"net"
+	"os"
+	"syscall"
 	"time"
 )
 
@@ -21,7 +25,7 @@ func (r run) dial(socket string) net.Conn {
 
 // A rawClient parses nothing, so that the server has most of the machine.
 type rawClient struct {
-	net.Conn
+	io.ReadWriteCloser
 	buffer []byte
 	// tail is the end of what was read, in case a marker spans two reads.
 	tail     int
@@ -29,7 +33,12 @@ type rawClient struct {
 }
 
 func (r run) raw(socket string, bufferSize int) *rawClient {
-	c := &rawClient{Conn: r.dial(socket), buffer: make([]byte, bufferSize)}
+	// A blocking socket spares the server from waking Go's poller with every write.
+	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	r.lab.Check(err)
+	r.lab.Check(errors.Join(syscall.Connect(fd, &syscall.SockaddrUnix{Name: socket}),
+		syscall.SetsockoptTimeval(fd, syscall.SOL_SOCKET, syscall.SO_RCVTIMEO, new(syscall.NsecToTimeval(patience.Nanoseconds())))))
+	c := &rawClient{ReadWriteCloser: os.NewFile(uintptr(fd), socket), buffer: make([]byte, bufferSize)}
 	r.Cleanup(func() { c.Close() })
 	return c
 }

@@ -45,6 +45,9 @@ type Workload struct {
 	ops    []ovsdb.Op
 }
 
+// Shapes holds each kind of workload by name.
+var Shapes = map[string]func(Size) *Workload{"OVN-Kubernetes": OVNKubernetes, "Kube-OVN": KubeOVN, "Neutron": Neutron}
+
 // A Change is one kind of event. Each round is made after the same round of the kinds before it.
 type Change struct {
 	Name string

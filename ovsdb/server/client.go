@@ -48,7 +48,6 @@ type client struct {
 	told        map[string]bool // whether the client thinks that it holds each lock
 	blocked     map[string]context.CancelFunc
 	changeAware bool
-	indexDue    <-chan time.Time
 }
 
 // A job is the part of a request that the writer does, once call is done.
@@ -161,8 +160,6 @@ func (c *client) write(ctx context.Context) (err error) {
 			err = c.flush()
 		case <-c.alert:
 			err = errors.Join(c.flush(), c.flushStatus(), c.flushLocks())
-		case <-c.indexDue:
-			err = c.flushStatus()
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
@@ -185,14 +182,10 @@ func (c *client) flush() error {
 	if spoke {
 		return c.flushStatus()
 	}
-	if c.indexDue == nil && len(c.monitors) > 0 {
-		c.indexDue = time.After(indexDelay)
-	}
 	return nil
 }
 
 func (c *client) flushStatus() error {
-	c.indexDue = nil
 	for _, m := range c.monitors {
 		if m.isStatus() {
 			if _, err := c.update(m); err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -29,6 +30,9 @@ type monitor struct {
 	id     jsontext.Value
 	db     database
 	method notification
+	client *client
+	// mu guards the tables' conditions and sent, which the dispatcher reads and advances.
+	mu     sync.Mutex
 	tables []*tableMonitor
 	// sent is the version that the client has.
 	sent store.Version
@@ -59,15 +63,17 @@ func (c *client) monitor(params []jsontext.Value, method notification) ([][]byte
 		return nil, fmt.Errorf("a client may have at most %d monitors", maxMonitors)
 	}
 	known := db.At(since)
-	m := &monitor{id: params[1].Clone(), db: db, method: method, sent: db.Latest()}
+	m := &monitor{id: params[1].Clone(), db: db, client: c, method: method, sent: db.Latest()}
 	if m.tables, err = parseTableMonitors(m.sent.Data.Schema(), params[2], method); err != nil {
 		return nil, err
 	}
 	if known != nil && known.Schema() != m.sent.Data.Schema() {
 		known = nil
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if m.stop = func() {}; !m.isStatus() {
-		m.stop = db.Watch(c.wake)
+		m.stop = c.server.dispatcherOf(db).add(m)
 		ovsdb.Wake(c.wake) // for a commit since Latest
 	}
 	c.monitors[keyOf(m.id)] = m
@@ -109,6 +115,8 @@ func (m *monitor) assemble(encode func(*tableMonitor) []byte) (fragments [][]byt
 var errSchemaChanged = errors.New("the schema of a monitored database changed")
 
 func (c *client) update(m *monitor) (sent bool, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	before, latest := m.sent.Data, m.db.Latest()
 	if latest.Data == before {
 		return false, nil
@@ -166,6 +174,8 @@ func (c *client) changeMonitor(params []jsontext.Value) error {
 	if other := c.monitors[keyOf(params[1])]; other != nil && other != m {
 		return errDuplicateMonitor
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	changed, err := m.parseChanges(params[2])
 	if err != nil {
 		return err

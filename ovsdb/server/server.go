@@ -35,12 +35,14 @@ type Config struct {
 
 // Server serves any number of listeners.
 type Server struct {
-	config   Config
-	id       ovsdb.UUID
-	status   *statusDatabase
-	cache    updateCache
-	indexes  indexes
-	refusals rate.Sometimes
+	config  Config
+	id      ovsdb.UUID
+	status  *statusDatabase
+	cache   updateCache
+	indexes indexes
+	// dispatchers holds one for each database.
+	dispatchers sync.Map
+	refusals    rate.Sometimes
 }
 
 // New returns a server.

@@ -1,35 +1,33 @@
 package store
 
 import (
+	"slices"
 	"sync"
 
 	"kiln/ovsdb"
 )
 
-// watchers is a set of channels to wake. The zero value is empty.
+// watchers is the channels to wake, the oldest first. The zero value is empty.
 type watchers struct {
-	mu  sync.Mutex
-	set map[*chan<- struct{}]struct{} // by pointer, as a channel may be added twice
+	mu   sync.Mutex
+	list []*chan<- struct{} // by pointer, as a channel may be added twice
 }
 
 func (w *watchers) add(ch chan<- struct{}) (remove func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.set == nil {
-		w.set = map[*chan<- struct{}]struct{}{}
-	}
-	w.set[&ch] = struct{}{}
+	w.list = append(w.list, &ch)
 	return func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		delete(w.set, &ch)
+		w.list = slices.DeleteFunc(w.list, func(other *chan<- struct{}) bool { return other == &ch })
 	}
 }
 
 func (w *watchers) wake() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for ch := range w.set {
+	for _, ch := range w.list {
 		ovsdb.Wake(*ch)
 	}
 }

@@ -1,7 +1,9 @@
 package rows
 
 import (
+	"cmp"
 	"regexp"
+	"slices"
 
 	"kiln/ovsdb"
 )
@@ -60,21 +62,21 @@ func assemble(guards []ovsdb.Op, writes []write) transaction {
 		site *site
 		row  ovsdb.UUID
 	}
-	places, count := map[place][]int{}, len(guards)
+	places, whole := map[place][]int{}, make([]int, 0, len(writes))
 	for i, w := range writes {
 		if w.verb == changeElement {
 			places[place{w.site, w.row}] = append(places[place{w.site, w.row}], i)
 		} else {
-			count++
+			whole = append(whole, i)
 		}
 	}
-	txn := transaction{append(make([]ovsdb.Op, 0, count+len(places)), guards...), writes, make([]int, len(writes))}
-	for verb := range changeElement {
-		for i := range writes {
-			if writes[i].verb == verb {
-				txn.opOf[i], txn.ops = len(txn.ops), append(txn.ops, writes[i].operation())
-			}
-		}
+	// In the order of UUID, the database lays new rows out as it will later read them.
+	slices.SortFunc(whole, func(i, j int) int {
+		return cmp.Or(cmp.Compare(writes[i].verb, writes[j].verb), writes[i].row.Compare(writes[j].row))
+	})
+	txn := transaction{append(make([]ovsdb.Op, 0, len(guards)+len(whole)+len(places)), guards...), writes, make([]int, len(writes))}
+	for _, i := range whole {
+		txn.opOf[i], txn.ops = len(txn.ops), append(txn.ops, writes[i].operation())
 	}
 	for at, list := range places {
 		var remove []ovsdb.Atom
