@@ -15,7 +15,7 @@ demo lab lab-down: build lab-tools
 	@KILN_BIN=$(CURDIR)/bin/kiln exec bin/kiln-demo $@
 
 test: build test-tools lint
-	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=20m ./...
+	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -parallel=4 -timeout=20m ./...
 
 test-long: build test-tools
 	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e -run='UnderFaults|AgreesWithStock' -rounds=200 -configurations=100

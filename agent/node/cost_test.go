@@ -38,7 +38,9 @@ func newCluster(t *testing.T) *cluster {
 	c.commit(c.north, ovsdb.Insert("NB_Global", id("global")))
 	ctx, stop := context.WithCancel(t.Context())
 	var central sync.WaitGroup
-	central.Go(func() { _ = northd.Run(ctx, northd.Config{Log: log, Health: health.NewRole("northd", log), NB: open, SB: open}) })
+	central.Go(func() {
+		_ = northd.Run(ctx, northd.Config{Log: log, Health: health.NewRole("northd", log), NB: open, SB: open})
+	})
 	t.Cleanup(func() { stop(); central.Wait(); c.north.Close(); c.south.Close() })
 	return c
 }

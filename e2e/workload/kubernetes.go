@@ -28,10 +28,10 @@ func newCluster(size Size, place func(node, number int) (string, netip.Addr)) cl
 		name := fmt.Sprint("ns", i)
 		c.insert("Port_Group", name, nb.PortGroupTable.Name.Is(name))
 		c.insert("Address_Set", name, nb.AddressSetTable.Name.Is(name))
-		c.addACL(name, "to-lport", "allow-related", fmt.Sprintf("outport == @%s && ip4.src == $%[1]s", name))
-		c.addACL(name, "to-lport", "allow-related", fmt.Sprintf("outport == @%s && ip4.src == $ns%d && tcp.dst == 8080", name, (i+1)%size.namespaces()))
-		c.addACL(name, "from-lport", "allow-related", fmt.Sprintf("inport == @%s && ip4.dst == $%[1]s", name))
-		c.addACL(name, "from-lport", "allow-related", fmt.Sprintf("inport == @%s && udp.dst == 53", name))
+		c.addACL(name, "to-lport", fmt.Sprintf("outport == @%s && ip4.src == $%[1]s", name))
+		c.addACL(name, "to-lport", fmt.Sprintf("outport == @%s && ip4.src == $ns%d && tcp.dst == 8080", name, (i+1)%size.namespaces()))
+		c.addACL(name, "from-lport", fmt.Sprintf("inport == @%s && ip4.dst == $%[1]s", name))
+		c.addACL(name, "from-lport", fmt.Sprintf("inport == @%s && udp.dst == 53", name))
 	}
 	c.commit()
 	return c
@@ -95,7 +95,7 @@ func (c cluster) addChanges(balancerOf func(service int) string) {
 		for node := range 4 {
 			c.mutate("Port_Group", name, "ports", ovsdb.Datum{}, ref(switchPortTable, podName(node, round%podsPerNode)))
 		}
-		c.addACL(name, "to-lport", "allow-related", fmt.Sprintf("outport == @%s && ip4.src == $%s && tcp.dst == %d", name, c.namespaceOf(0, round+7), 9000+round))
+		c.addACL(name, "to-lport", fmt.Sprintf("outport == @%s && ip4.src == $%s && tcp.dst == %d", name, c.namespaceOf(0, round+7), 9000+round))
 	})
 	c.change(ChangeBackends, func(round int) {
 		vip := ovsdb.AtomOf(vipOf(round))

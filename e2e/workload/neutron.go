@@ -31,8 +31,8 @@ func Neutron(size Size) *Workload {
 			"server_id": gateway.String(), "server_mac": macOf(gateway), "lease_time": "43200", "router": gateway.String(),
 		}))
 		w.insert("Port_Group", name, nb.PortGroupTable.Name.Is(name))
-		w.addACL(name, "to-lport", "allow-related", fmt.Sprintf("outport == @%s && ip4.src == $%[1]s_ip4", name))
-		w.addACL(name, "from-lport", "allow-related", fmt.Sprintf("inport == @%s && ip4", name))
+		w.addACL(name, "to-lport", fmt.Sprintf("outport == @%s && ip4.src == $%[1]s_ip4", name))
+		w.addACL(name, "from-lport", fmt.Sprintf("inport == @%s && ip4", name))
 		w.insert(routerTable, router, routers.Name.Is(router), routers.Options.Is(map[string]string{"dynamic_neigh_routers": "true", "always_learn_from_arp_request": "false"}))
 		w.link(router, name, gateway, 24)
 		w.pin(w.link(router, "provider", offset("172.24.0.2", network), 14), network%int(size))
@@ -57,7 +57,7 @@ func Neutron(size Size) *Workload {
 		w.mutate(switchTable, "net0", "ports", ref(switchPortTable, podName(0, portsPerNetwork+round)), ovsdb.Datum{})
 	})
 	w.change(AddPolicy, func(round int) {
-		w.addACL("net0", "to-lport", "allow-related", fmt.Sprint("outport == @net0 && tcp.dst == ", 9000+round))
+		w.addACL("net0", "to-lport", fmt.Sprint("outport == @net0 && tcp.dst == ", 9000+round))
 	})
 	w.change(AddFloatingIP, func(round int) {
 		w.addNAT("router0", "dnat_and_snat", offset("172.26.0.0", round), offset("10.0.0.100", round).String())

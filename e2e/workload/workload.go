@@ -118,7 +118,7 @@ func register(node int) []ovsdb.Op {
 	}
 	c, e, encap := sb.ChassisTable, sb.EncapTable, id("encap %d", node)
 	return []ovsdb.Op{
-		ovsdb.Insert(e.Table.Name, encap, e.Type.Is("geneve"), e.IP.Is(offset("198.18.0.0", node).String()), e.ChassisName.Is(NodeName(node)), e.Options.Is(map[string]string{"csum": "true"})),
+		ovsdb.Insert(e.Name, encap, e.Type.Is("geneve"), e.IP.Is(offset("198.18.0.0", node).String()), e.ChassisName.Is(NodeName(node)), e.Options.Is(map[string]string{"csum": "true"})),
 		ovsdb.Insert(c.Table.Name, ChassisID(node), c.Name.Is(NodeName(node)), c.Hostname.Is(NodeName(node)), c.Encaps.Is(encap), c.OtherConfig.Is(features)),
 	}
 }
@@ -195,14 +195,14 @@ func (w *Workload) addRoute(router, policy, prefix string, hop netip.Addr) {
 	w.adopt(routerTable, router, "static_routes", t.Name, router+prefix, t.IPPrefix.Is(prefix), t.Nexthop.Is(hop.String()), t.Policy.Is(policy))
 }
 
-func (w *Workload) addNAT(router, kind string, external netip.Addr, logical string, more ...ovsdb.Field) {
+func (w *Workload) addNAT(router, kind string, external netip.Addr, logical string) {
 	t := nb.NATTable
-	w.adopt(routerTable, router, "nat", t.Name, external.String(), append(more, t.Type.Is(kind), t.ExternalIP.Is(external.String()), t.LogicalIP.Is(logical))...)
+	w.adopt(routerTable, router, "nat", t.Name, external.String(), t.Type.Is(kind), t.ExternalIP.Is(external.String()), t.LogicalIP.Is(logical))
 }
 
-func (w *Workload) addACL(group, direction, action, match string) {
+func (w *Workload) addACL(group, direction, match string) {
 	t := nb.ACLTable
-	w.adopt("Port_Group", group, "acls", t.Table.Name, group+match, t.Direction.Is(direction), t.Priority.Is(1001), t.Action.Is(action), t.Match.Is(match))
+	w.adopt("Port_Group", group, "acls", t.Table.Name, group+match, t.Direction.Is(direction), t.Priority.Is(1001), t.Action.Is("allow-related"), t.Match.Is(match))
 }
 
 func (w *Workload) addRoutes(router string, hop netip.Addr) {
