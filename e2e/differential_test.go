@@ -94,12 +94,14 @@ func (p packet) outcomes(c *lab.Central, state string) (outcomes []string) {
 			case set != nil:
 				headers[set[1]] = set[2]
 			case generator.MatchString(line):
-				headers["kind"] += generator.FindString(line) + " "
+				if headers["kind"] += generator.FindString(line) + " "; headers["kind"] == "nd_ns " {
+					outcomes = append(outcomes, "a solicitation from "+headers["eth.src"])
+				}
 			case line == "ip.ttl--;":
 				ttl, _ := strconv.Atoi(headers["ip.ttl"])
 				headers["ip.ttl"] = strconv.Itoa(ttl - 1)
-			case strings.Contains(headers["kind"], "nd_ns nd_ns"):
-				// ovn-trace gives a solicitation no multicast address, so a router may take its own back.
+			case strings.HasPrefix(line, "output(") && strings.Contains(headers["kind"], "nd_ns") && headers["eth.dst"] == "00:00:00:00:00:00":
+				// ovn-trace gives such a solicitation no multicast address, so where it goes means nothing.
 			case strings.HasPrefix(line, "output("):
 				outcomes = append(outcomes, line+" "+changed(p.fields, headers))
 			}

@@ -57,8 +57,12 @@ func TestAVirtualPortFollowsItsAddress(t *testing.T) {
 		s.Sync()
 		for _, w := range []*lab.Workload{a, b} {
 			w.IP("addr add 10.0.0.50/32 dev eth0")
-			w.Wire().SendARP(layers.ARPRequest, "10.0.0.50", "10.0.0.50")
-			s.SB("wait-until Port_Binding vip virtual_parent=%s", w.Name)
+			wire := w.Wire()
+			// As keepalived does, it says so more than once.
+			s.eventually(func(format string, args ...any) string {
+				wire.SendARP(layers.ARPRequest, "10.0.0.50", "10.0.0.50")
+				return s.SB(format, args...)
+			}, "--columns=virtual_parent list Port_Binding vip", ": "+w.Name)
 			s.NB("wait-until Logical_Switch_Port vip up=true")
 			outside.Hears("tcp 172.16.0.50:80", w.Name+" sees 172.16.0.100")
 			w.IP("addr del 10.0.0.50/32 dev eth0")

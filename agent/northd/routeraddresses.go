@@ -35,6 +35,8 @@ func (n *northd) declareRouterAddresses() {
 			return
 		}
 		all.Add(r, routerAddress{t.gateway.name, t.external})
+		// From inside, it is translated only after a loop through the gateway port.
+		f.add(routerNoteHop, 210, t.family().Dst().Is(t.external), lflow.Next)
 		asked = lflow.And(lflow.Inport.Is(t.gateway.name), asked)
 		f.answer(routerInput, 92, lflow.And(asked, t.here()), t.family(), from(t.mac()), true)
 		f.add(routerInput, 89, asked, lflow.Drop)

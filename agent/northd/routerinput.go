@@ -118,6 +118,7 @@ func (n *northd) addOwnAddress(f flowSet, p routerPort, network netip.Prefix) {
 	if p.chassis != "" || n.gatewaysOf.Has(f.run, p.router) {
 		f.add(routerInput, 60, lflow.And(toRouter, expiring), lflow.Drop)
 		f.add(routerNoteHop, 200, toRouter, lflow.Drop)
+		f.add(routerResolve, 2, toRouter, lflow.Drop)
 		return
 	}
 	f.limited("tcp-reset").add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsTCP), lflow.TCPReset(turn...))
