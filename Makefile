@@ -15,16 +15,17 @@ demo lab lab-down: build lab-tools
 	@KILN_BIN=$(CURDIR)/bin/kiln exec bin/kiln-demo $@
 
 test: build test-tools lint
-	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -parallel=4 -timeout=20m ./...
+	KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -parallel=4 -timeout=20m ./...
 
 test-long: build test-tools
 	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e -run='UnderFaults|AgreesWithStock' -rounds=200 -configurations=100
 	e2e/setup/packages gcc=gcc
-	CGO_ENABLED=1 go test $(STAMP) -race -count=1 -timeout=60m ./...
+	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 go test $(STAMP) -race -count=1 -timeout=60m ./...
 
 # ONLY selects a part, such as large/kiln. The other figures stay from the last run.
 bench: build lab-tools
 	@e2e/setup/stock-ovn sid
+	@e2e/setup/packages containernetworking-plugins
 	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -run='^$$' -bench='BesideStock/$(ONLY)' -benchtime=1x -timeout=3h ./e2e/bench
 
 lint:
@@ -33,8 +34,8 @@ lint:
 
 lab-tools:
 	@test "$$(id -u)" = 0 || { echo "this needs root, for network namespaces: run it with sudo" >&2; exit 1; }
-	@e2e/setup/packages ip=iproute2 ping=iputils-ping flock=util-linux
+	@e2e/setup/packages ip=iproute2 ping=iputils-ping flock=util-linux nft=nftables
 	@e2e/setup/stock-ovn
 
 test-tools: lab-tools
-	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl python3-ovsdbapp
+	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl containerd=containerd containernetworking-plugins python3-ovsdbapp

@@ -5,16 +5,20 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
+	"path/filepath"
 	"strings"
+	"sync"
 
 	"kiln/agent/controller"
 	"kiln/agent/db"
 	"kiln/agent/health"
 	"kiln/agent/node"
 	"kiln/agent/node/attach"
+	"kiln/agent/node/hostnet"
 	"kiln/agent/northd"
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
+	"kiln/agent/objects/kubernetes"
 	"kiln/config"
 	"kiln/ovsdb"
 	"kiln/ovsdb/client"
@@ -63,7 +67,13 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if home != nil && (a.Has(config.RoleController) || a.Has(config.RoleNode) || a.db != nil) {
+	if a.Kubeconfig != "" && (a.Has(config.RoleController) || a.Has(config.RoleNode)) {
+		follow, err := a.openKubernetes()
+		if err != nil {
+			return nil, err
+		}
+		tasks = append(tasks, follow)
+	} else if home != nil && (a.Has(config.RoleController) || a.Has(config.RoleNode) || a.db != nil) {
 		store := embedded.Open(home)
 		a.objects = store
 		tasks = append(tasks, func(ctx context.Context) error {
@@ -79,7 +89,7 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 		})
 	}
 	if a.Has(config.RoleController) {
-		cfg := controller.Config{NB: a.nb, Objects: a.objects, Host: a.Name, Manifests: a.Manifests, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR}
+		cfg := controller.Config{NB: a.nb, Objects: a.objects, Host: a.Name, Manifests: a.Manifests, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR, ServiceCIDR: a.ServiceCIDR}
 		cfg.Log, cfg.Health = a.newRole(config.RoleController)
 		tasks = append(tasks, func(ctx context.Context) error { return controller.Run(ctx, cfg) })
 	}
@@ -89,15 +99,30 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 	return tasks, nil
 }
 
+func (a *agent) openKubernetes() (task, error) {
+	cfg := kubernetes.Config{Log: a.log, Kubeconfig: a.Kubeconfig}
+	if !a.Has(config.RoleController) {
+		cfg.OnlyNode = a.Name
+	}
+	store, err := kubernetes.Open(cfg)
+	a.objects = store
+	return func(ctx context.Context) error { store.Run(ctx); return nil }, err
+}
+
 func (a *agent) prepareNode() []task {
 	log, role := a.newRole(config.RoleNode)
 	ovs := vswitch.New(a.OVSRunDir)
-	a.attacher = attach.New(attach.Config{Log: log, OVS: ovs, Node: a.Name, Labels: a.NodeLabels, Host: func() (attach.Host, error) { return a.hostFor(role) }})
+	socket, _ := filepath.Abs(filepath.Join(a.RunDir, "kiln.sock"))
+	a.attacher = attach.New(attach.Config{
+		Log: log, Health: role, OVS: ovs, Node: a.Name, Labels: a.NodeLabels, Host: func() (attach.Host, error) { return a.hostFor(role) },
+		Installation: attach.Installation{BinDir: a.CNIBinDir, ConfDir: a.CNIConfDir, Socket: socket},
+	})
+	own := hostnet.Config{Health: role, OVS: ovs, Node: a.Name, Bridge: func() (string, int) { h, _ := a.hostFor(role); return h.Bridge, h.MTU() }}
 	cfg := node.Config{
 		Log: log, Health: role, OVS: ovs, OVSRunDir: a.OVSRunDir, DataDir: a.DataDir, SB: a.sb,
 		Name: a.Name, Remote: strings.Join(a.SB, ","), EncapIP: a.EncapIP, Gateway: a.Gateway,
 		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, a.tls, remotes) },
-		Companion: a.runAttacher,
+		Companion: func(ctx context.Context, south ovsdb.Opener) { a.serveObjectsOnHost(ctx, south, own) },
 		OnChassis: func(c node.Chassis) {
 			a.mu.Lock()
 			defer a.mu.Unlock()
@@ -110,14 +135,17 @@ func (a *agent) prepareNode() []task {
 	}
 }
 
-// runAttacher finds the objects beside the Southbound, unless their place is fixed.
-func (a *agent) runAttacher(ctx context.Context, south ovsdb.Opener) {
+// serveObjectsOnHost finds the objects beside the Southbound, unless their place is fixed.
+func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener, own hostnet.Config) {
 	if a.store() == nil {
 		store := embedded.Open(south)
 		defer store.Close()
 		a.setStore(store)
 		defer a.setStore(nil)
 	}
+	var network sync.WaitGroup
+	defer network.Wait()
+	network.Go(func() { hostnet.Run(ctx, own, a.store()) })
 	a.attacher.Run(ctx, a.store())
 }
 

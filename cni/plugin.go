@@ -51,7 +51,8 @@ type ownConfig struct {
 	Subnet string `json:"subnet"`
 	Args   struct {
 		CNI struct {
-			Labels []struct{ Key, Value string } `json:"labels"`
+			Annotations map[string]string             `json:"annotations"`
+			Labels      []struct{ Key, Value string } `json:"labels"`
 			wishes
 		} `json:"cni"`
 	} `json:"args"`
@@ -111,6 +112,7 @@ func (p *plugin) describeWorkload(request *Request, cniArgs string) error {
 	}
 	request.PodNamespace, request.PodName, request.Subnet = values["K8S_POD_NAMESPACE"], values["K8S_POD_NAME"], p.own.Subnet
 	request.MAC, request.Labels = cmp.Or(p.own.RuntimeConfig.MAC, p.own.Args.CNI.MAC, values["MAC"]), map[string]string{}
+	request.PodUID, request.Annotations = values["K8S_POD_UID"], p.own.Args.CNI.Annotations
 	for _, label := range p.own.Args.CNI.Labels {
 		request.Labels[label.Key] = label.Value
 	}
@@ -145,6 +147,9 @@ func (p *plugin) printResult(args *skel.CmdArgs, link *Link) error {
 	}
 	for _, a := range link.Addresses {
 		result.IPs = append(result.IPs, &current.IPConfig{Interface: &inside, Address: *netipx.PrefixIPNet(a.IP), Gateway: a.Gateway.AsSlice()})
+		if link.NoDefaultRoute {
+			continue
+		}
 		result.Routes = append(result.Routes, &types.Route{Dst: *netipx.PrefixIPNet(netip.PrefixFrom(a.Gateway, 0).Masked()), GW: a.Gateway.AsSlice()})
 	}
 	if result.DNS.IsEmpty() {

@@ -49,6 +49,8 @@ type Request struct {
 	// Of Add. What is empty is for the agent to choose.
 	PodNamespace string            `json:"podNamespace,omitempty"`
 	PodName      string            `json:"podName,omitempty"`
+	PodUID       string            `json:"podUID,omitempty"`
+	Annotations  map[string]string `json:"annotations,omitempty"`
 	Labels       map[string]string `json:"labels,omitempty"`
 	Subnet       string            `json:"subnet,omitempty"`
 	IPs          []netip.Addr      `json:"ips,omitempty"`
@@ -66,10 +68,11 @@ type Response struct {
 
 // Link is an attachment as it was made.
 type Link struct {
-	HostInterface string    `json:"hostInterface"`
-	MAC           string    `json:"mac"`
-	MTU           int       `json:"mtu"`
-	Addresses     []Address `json:"addresses"`
+	HostInterface  string    `json:"hostInterface"`
+	MAC            string    `json:"mac"`
+	MTU            int       `json:"mtu"`
+	Addresses      []Address `json:"addresses"`
+	NoDefaultRoute bool      `json:"noDefaultRoute,omitempty"`
 }
 
 // Address is one IP address of a Link.

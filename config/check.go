@@ -43,7 +43,10 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 	}
 	if central := c.Has(RoleNorthd) || c.Has(RoleController); central && !c.Has(RoleDB) {
 		refuseIf(len(c.NB) == 0, "role", "without the role db, northd and the controller need nb")
-		refuseIf(len(c.SB) == 0 && (c.Has(RoleNorthd) || len(c.Objects) == 0), "role", "without the role db, northd and the controller need sb")
+		refuseIf(len(c.SB) == 0 && (c.Has(RoleNorthd) || len(c.Objects) == 0 && c.Kubeconfig == ""), "role", "without the role db, northd and the controller need sb")
+	}
+	for key, isSet := range map[string]bool{"manifests": c.Manifests != "", "objects": len(c.Objects) > 0, "node-labels": len(c.NodeLabels) > 0} {
+		refuseIf(isSet && c.Kubeconfig != "", key, "it does not go with kubeconfig, which takes all objects from Kubernetes")
 	}
 	if own, isListed := c.RaftPeers[c.Name]; len(c.RaftPeers) > 0 {
 		refuseIf(!c.RaftAddr.IsValid(), "raft-peers", "it needs raft-addr")

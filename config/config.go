@@ -52,8 +52,10 @@ type Config struct {
 	NodeLabels map[string]string
 	Gateway    bool
 
-	Manifests         string
-	PodCIDR, JoinCIDR []netip.Prefix
+	Manifests                      string
+	PodCIDR, JoinCIDR, ServiceCIDR []netip.Prefix
+
+	Kubeconfig, CNIBinDir, CNIConfDir string
 }
 
 // Has reports whether the process has a role.

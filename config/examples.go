@@ -6,3 +6,8 @@ import _ "embed" // for the example
 //
 //go:embed examples/manifests/shop.yaml
 var ExampleManifest string
+
+// ExampleService is a Service, and a policy that guards its Pods.
+//
+//go:embed examples/manifests/store.yaml
+var ExampleService string

@@ -62,7 +62,11 @@ func settings() []setting {
 		{"pod-cidr", list, "10.16.0.0/16", "controller: `NETWORKS` of the Subnet ovn-default", func(c *Config, v []string) (err error) { c.PodCIDR, err = parseNetworks(v); return err }},
 		{"join-cidr", list, "100.64.0.0/16", "controller: `NETWORKS` of the Subnet join", func(c *Config, v []string) (err error) { c.JoinCIDR, err = parseNetworks(v); return err }},
 
-		{"kubeconfig", text, "", "not implemented", func(*Config, []string) error { return errors.New("kiln has no Kubernetes client") }},
+		{"service-cidr", list, "10.96.0.0/16", "controller: `NETWORKS` for Services that name no address", func(c *Config, v []string) (err error) { c.ServiceCIDR, err = parseNetworks(v); return err }},
+
+		{"kubeconfig", text, "", "controller, node: take the objects from the Kubernetes cluster of this `FILE`", func(c *Config, v []string) error { c.Kubeconfig = v[0]; return nil }},
+		{"cni-bin-dir", text, "/opt/cni/bin", "node: with kubeconfig, the `DIR` into which the plugin is installed", func(c *Config, v []string) error { c.CNIBinDir = v[0]; return nil }},
+		{"cni-conf-dir", text, "/etc/cni/net.d", "node: with kubeconfig, the `DIR` for its configuration", func(c *Config, v []string) error { c.CNIConfDir = v[0]; return nil }},
 
 		{"tls-cert", text, "", "this host's certificate, a PEM `FILE`", func(c *Config, v []string) error { c.TLSCert = v[0]; return nil }},
 		{"tls-key", text, "", "its key, a PEM `FILE`", func(c *Config, v []string) error { c.TLSKey = v[0]; return nil }},

@@ -27,7 +27,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		Use: "kiln", Short: "A software-defined network in one binary: OVN's databases, northd and node agent, a controller and a CNI plugin",
 		Version: agent.Version(), SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(runCommand(), statusCommand(), getCommand(), clusterCommand(), dbCommand(), pkiCommand(), configCommand(), versionCommand())
+	root.AddCommand(runCommand(), statusCommand(), getCommand(), manifestsCommand(), clusterCommand(), dbCommand(), pkiCommand(), configCommand(), versionCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

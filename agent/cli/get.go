@@ -24,7 +24,7 @@ func getCommand() *cobra.Command {
 		namespace, south, remote string
 	)
 	cmd := &cobra.Command{
-		Use: "get KIND [NAME]", Short: "Show objects: vpcs, subnets, namespaces, nodes or pods", Args: cobra.RangeArgs(1, 2),
+		Use: "get KIND [NAME]", Short: "Show objects of a kind, such as subnets, pods or services", Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			kind, err := objects.ParseKind(args[0])
 			if err != nil {
@@ -57,8 +57,8 @@ func getCommand() *cobra.Command {
 	format.addFlag(cmd)
 	addLocalFlags(cmd)
 	addTLSFlags(cmd)
-	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "show only the Pods of this `NAMESPACE`")
-	cmd.Flags().BoolP("all-namespaces", "A", false, "show the Pods of all namespaces, as without -n")
+	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "show only the objects of this `NAMESPACE`")
+	cmd.Flags().BoolP("all-namespaces", "A", false, "show the objects of all namespaces, as without -n")
 	cmd.Flags().StringVar(&south, "sb", "", "ask these Southbound `REMOTES` instead of the kiln on this host")
 	cmd.Flags().StringVar(&remote, "objects", "", "`REMOTES` of the object store, where they differ from sb")
 	return cmd

@@ -6,17 +6,9 @@ import (
 	"slices"
 
 	"kiln/agent/derive"
-	"kiln/agent/ipam"
 	"kiln/agent/objects"
 	"kiln/datapath/ether"
-	"kiln/ovsdb/nb"
 )
-
-// A pool is one IP family of one Subnet.
-type pool struct {
-	subnet string
-	is4    bool
-}
 
 // An assignment is a client's port, or why it has none.
 type assignment struct {
@@ -28,7 +20,10 @@ type addressTables struct {
 	holdings       *derive.Table[objects.Key, holding]
 	defaultSubnets *derive.Table[string, string]
 	placements     *derive.Table[objects.Key, placement]
-	spaces         *derive.Table[pool, ipam.Space]
+	bound          *derive.Table[string, []string]
+	boundPools     *derive.Table[string, []source]
+	isClosing      *derive.Table[string, bool]
+	members        *derive.Table[objects.Key, member]
 	assignments    *derive.Table[objects.Key, assignment]
 }
 
@@ -46,19 +41,18 @@ func ofFamily(ips []netip.Addr, is4 bool) netip.Addr {
 }
 
 func (c *controller) declareAddresses() {
-	spaces := derive.NewCollector[pool, ipam.Space](c.engine, "pool")
-	macSpaces := derive.Map(c.segments, "pools", func(r *derive.Run, name string, blocks []objects.Block) (macSpace, bool) {
-		layout, _ := c.layouts.Get(r, name)
-		for _, b := range blocks {
-			spaces.Emit(r, pool{name, b.Gateway.Is4()}, ipam.NewSpace(b.Hosts(), b.Gateway, layout.Excluded))
-		}
+	macSpaces := derive.Map(c.segments, "MACs", func(_ *derive.Run, name string, _ []objects.Block) (macSpace, bool) {
 		return macSpace{gatewayMAC(name)}, true
 	})
-	c.spaces = derive.Unique(spaces)
-
 	macs := derive.Allocate(derive.Map(c.placements, "MAC claim", func(r *derive.Run, key objects.Key, p placement) (derive.Claim[string, ether.MAC], bool) {
 		h, _ := c.holdings.Get(r, key)
-		return derive.Claim[string, ether.MAC]{Pool: p.Subnet, Held: h.mac, Want: cmp.Or(h.mac, p.MAC, macOf(string(p.uid))), Need: derive.Exactly}, p.reason == ""
+		claim := derive.Claim[string, ether.MAC]{Pool: p.Subnet, Want: cmp.Or(h.mac, p.MAC, macOf(string(p.uid))), Need: derive.Exactly}
+		if h.written {
+			claim.Held = h.mac
+		} else if !h.mac.IsZero() {
+			claim.Need = derive.Again
+		}
+		return claim, p.reason == ""
 	}), macSpaces, "MAC")
 	v4 := c.allocate(true, nil)
 	ips := map[bool]*addressGrants{true: v4, false: c.allocate(false, v4)}
@@ -66,13 +60,14 @@ func (c *controller) declareAddresses() {
 	c.assignments = derive.Map(c.placements, "assignment", func(r *derive.Run, key objects.Key, p placement) (assignment, bool) {
 		blocks := c.blocksFor(r, key, p)
 		a := assignment{objects.Port{Subnet: p.Subnet}, cmp.Or(p.refusal, checkFamilies(p, blocks))}
+		h, _ := c.holdings.Get(r, key)
 		mac, _ := macs.Get(r, key)
 		if a.port.MAC = mac.ID; mac.Refusal != derive.Granted {
 			a.refusal = cmp.Or(a.refusal, refuse(objects.ReasonAddressInUse, "its MAC is in use in the Subnet %s", p.Subnet))
 		}
 		for _, b := range blocks {
 			grant, _ := ips[b.Gateway.Is4()].Get(r, key)
-			a.refusal = cmp.Or(a.refusal, explain(grant.Refusal, p, b))
+			a.refusal = cmp.Or(a.refusal, explain(grant.Refusal, p, ofFamily(slices.Concat(p.IPs, h.ips), b.Gateway.Is4()), b))
 			a.port.Addresses = append(a.port.Addresses, objects.Address{IP: netip.PrefixFrom(grant.ID, b.CIDR.Bits()), Gateway: b.Gateway})
 		}
 		return a, true
@@ -86,9 +81,15 @@ type addressGrants = derive.Table[objects.Key, derive.Grant[netip.Addr]]
 func (c *controller) allocate(is4 bool, first *addressGrants) *addressGrants {
 	claims := derive.Map(c.placements, "address claim", func(r *derive.Run, key objects.Key, p placement) (derive.Claim[pool, netip.Addr], bool) {
 		h, _ := c.holdings.Get(r, key)
-		claim := derive.Claim[pool, netip.Addr]{Pool: pool{p.Subnet, is4}, Held: ofFamily(h.ips, is4), Want: ofFamily(p.IPs, is4)}
-		if claim.Want.IsValid() {
+		claim := derive.Claim[pool, netip.Addr]{Pool: c.drawnFrom(r, source{p.Subnet, p.pool}, is4), Held: ofFamily(h.ips, is4), Want: ofFamily(p.IPs, is4)}
+		// Anyone can write annotations, so they take no address from a port that has it.
+		if !h.written && key.Kind == objects.KindPod && claim.Held.IsValid() {
+			claim.Held, claim.Want, claim.Need = netip.Addr{}, claim.Held, derive.Again
+		} else if claim.Want.IsValid() {
 			claim.Need = derive.Exactly
+		}
+		if ip := cmp.Or(claim.Held, claim.Want); ip.IsValid() {
+			claim.Pool = c.poolOf(r, p.Subnet, ip)
 		}
 		if first != nil && !claim.Held.IsValid() {
 			if grant, _ := first.Get(r, key); grant.Refusal != derive.Granted {
@@ -110,10 +111,13 @@ func (c *controller) blocksFor(r *derive.Run, key objects.Key, p placement) []ob
 	if h, ok := c.holdings.Get(r, key); ok && key.Kind == objects.KindPod {
 		return slices.DeleteFunc(slices.Clone(blocks), func(b objects.Block) bool { return !ofFamily(h.ips, b.Gateway.Is4()).IsValid() })
 	}
-	return blocks
+	return slices.DeleteFunc(slices.Clone(blocks), func(b objects.Block) bool { return !p.takes(b) })
 }
 
 func checkFamilies(p placement, blocks []objects.Block) refusal {
+	if len(blocks) == 0 {
+		return refuse(objects.ReasonInvalidRequest, "the Subnet %s has no network of its IP family", p.Subnet)
+	}
 	for _, ip := range p.IPs {
 		if !slices.ContainsFunc(blocks, func(b objects.Block) bool { return b.Gateway.Is4() == ip.Is4() }) {
 			return refuse(objects.ReasonInvalidRequest, "the Subnet %s has no network of the IP family of %v", p.Subnet, ip)
@@ -122,8 +126,8 @@ func checkFamilies(p placement, blocks []objects.Block) refusal {
 	return refusal{}
 }
 
-func explain(why derive.Refusal, p placement, b objects.Block) refusal {
-	switch asked := ofFamily(p.IPs, b.Gateway.Is4()); why {
+func explain(why derive.Refusal, p placement, asked netip.Addr, b objects.Block) refusal {
+	switch why {
 	case derive.Granted:
 		return refusal{}
 	case derive.Taken:
@@ -131,27 +135,8 @@ func explain(why derive.Refusal, p placement, b objects.Block) refusal {
 	case derive.Outside:
 		return refuse(objects.ReasonInvalidRequest, "%v is outside %v, or is its gateway", asked, b.CIDR)
 	}
+	if p.pool != "" {
+		return refuse(objects.ReasonSubnetFull, "the IPPool %s is full", p.pool)
+	}
 	return refuse(objects.ReasonSubnetFull, "the Subnet %s is full: no address of %v is available", p.Subnet, b.CIDR)
-}
-
-func (c *controller) declarePorts() {
-	derive.Each(c.assignments, "client port", func(r *derive.Run, key objects.Key, a assignment) {
-		if a.reason != "" {
-			return
-		}
-		object, _ := c.clients.Get(r, key)
-		station := ether.Station{MAC: a.port.MAC}
-		for _, address := range a.port.Addresses {
-			station.IPs = append(station.IPs, netip.PrefixFrom(address.IP.Addr(), address.IP.Addr().BitLen()))
-		}
-		table, meta, ids := nb.LogicalSwitchPortTable, object.Metadata(), ownedBy(key)
-		security := table.PortSecurity.Is()
-		if meta.Annotations[objects.AnnotationPortSecurity] == "true" {
-			security = table.PortSecurity.Is(station.String())
-		}
-		ids[uidKey], ids[subnetKey] = string(meta.UID), a.port.Subnet
-		// The version keeps the interface of an earlier Pod of this name from binding.
-		c.addSwitchPort(r, a.port.Subnet, object.(client).PortName(), table.Type.Is(""), table.Addresses.Is(station.String()), security,
-			table.Options.Is(map[string]string{"iface-id-ver": string(meta.UID)}), externalIDs.Is(ids))
-	})
 }

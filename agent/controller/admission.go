@@ -42,7 +42,7 @@ func refuse(reason objects.Reason, format string, args ...any) refusal {
 func (c *controller) declareAdmission() {
 	type member = derive.Pair[string, string]
 	members := derive.NewSet[member](c.engine, "Subnet of a Vpc")
-	proposals := derive.Map(c.subnets.Table, "proposal", func(r *derive.Run, name string, s *objects.Subnet) (p proposal, _ bool) {
+	proposals := derive.Map(c.subnets, "proposal", func(r *derive.Run, name string, s *objects.Subnet) (p proposal, _ bool) {
 		if p.created = s.Created; s.Status.InForce != nil {
 			if layout, errs := s.Status.InForce.Layout(); len(errs) == 0 {
 				p.current = &layout
@@ -57,7 +57,7 @@ func (c *controller) declareAdmission() {
 		return p, true
 	})
 	siblings, stranding := derive.ByLeft(derive.Distinct(members)), c.declareStranding(proposals)
-	isClosing := derive.Map(c.vpcs.Table, "Vpc is closing", func(_ *derive.Run, _ string, v *objects.Vpc) (bool, bool) { return v.Terminating(), true })
+	isClosing := derive.Map(c.vpcs, "Vpc is closing", func(_ *derive.Run, _ string, v *objects.Vpc) (bool, bool) { return v.Terminating(), true })
 
 	c.verdicts = derive.Map(proposals, "verdict", func(r *derive.Run, name string, p proposal) (verdict, bool) {
 		if p.wanted == nil {
@@ -96,7 +96,7 @@ func (c *controller) declareStranding(proposals *derive.Table[string, proposal])
 	victims := derive.NewCollector[string, objects.Key](c.engine, "stranded client")
 	derive.Each(c.holdings, "stranded client", func(r *derive.Run, key objects.Key, h holding) {
 		p, _ := proposals.Get(r, h.subnet)
-		// A Node has no interface on its Subnet that could be cut off.
+		// A host follows a change of its address.
 		if !p.isChange() || p.current == nil || key.Kind == objects.KindNode {
 			return
 		}

@@ -1,62 +1,90 @@
 package controller
 
 import (
-	"context"
+	"net/netip"
 	"time"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
+	"kiln/agent/objects/feed"
 	"kiln/ovsdb"
 )
 
 // controller is the rules, and the tables that more than one feature reads.
 type controller struct {
 	engine *derive.Engine
+	feed   *feed.Feed
 	nb     *rows.Feed
 	sink   *rows.Sink
+	// hasRuntime means that Kubernetes gives Services their addresses and endpoints.
+	hasRuntime  bool
+	serviceCIDR []netip.Prefix
 
-	seen    objects.Snapshot
-	vpcs    *derive.Input[string, *objects.Vpc]
-	subnets *derive.Input[string, *objects.Subnet]
-	// clients are the objects that get a port: Pods and Nodes.
-	clients *derive.Input[objects.Key, objects.Object]
-	// unreadable objects keep what they have in the Northbound.
-	unreadable *derive.Input[objects.Key, string]
+	vpcs          *derive.Table[string, *objects.Vpc]
+	subnets       *derive.Table[string, *objects.Subnet]
+	ipPools       *derive.Table[string, *objects.IPPool]
+	ips           *derive.Table[objects.Key, *objects.IP]
+	nodes         *derive.Table[string, *objects.Node]
+	services      *derive.Table[objects.Key, *objects.Service]
+	slices        *derive.Table[objects.Key, *objects.EndpointSlice]
+	policyObjects *derive.Table[objects.Key, objects.PolicyObject]
+	// present holds the Pods and the Nodes. clients also has the Pods whose address is kept for them.
+	present, clients *derive.Table[objects.Key, client]
+	namespaces       *derive.Table[string, labelled]
 
 	topologyTables
+	poolTables
 	addressTables
+	routeTables
+	gatewayTables
+	groupTables
+	acls           nameless
+	parsedPolicies *derive.Table[objects.Key, objects.Policy]
 
 	wantedPatches *derive.Collector[objects.Key, objects.Patch]
 	// patches holds only what the objects lack.
 	patches *derive.Table[objects.Key, objects.Patch]
+	patcher
 }
 
-func newController(reporter derive.Reporter) *controller {
+func newController(reporter derive.Reporter, hasRuntime bool, serviceCIDR []netip.Prefix) *controller {
 	e := derive.New(reporter)
+	f := feed.New(e)
 	c := &controller{
-		engine: e, nb: rows.NewFeed(e),
-		vpcs:          derive.NewInput[string, *objects.Vpc](e, "Vpc"),
-		subnets:       derive.NewInput[string, *objects.Subnet](e, "Subnet"),
-		clients:       derive.NewInput[objects.Key, objects.Object](e, "client"),
-		unreadable:    derive.NewInput[objects.Key, string](e, "unreadable object"),
+		engine: e, feed: f, nb: rows.NewFeed(e), hasRuntime: hasRuntime, serviceCIDR: serviceCIDR,
+		vpcs: feed.ReadNamed[*objects.Vpc](f, objects.KindVpc), subnets: feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet),
+		ipPools: feed.ReadNamed[*objects.IPPool](f, objects.KindIPPool), ips: feed.Read[*objects.IP](f, objects.KindIP),
+		nodes: feed.ReadNamed[*objects.Node](f, objects.KindNode), present: feed.Read[client](f, objects.KindPod, objects.KindNode),
+		services: feed.Read[*objects.Service](f, objects.KindService), slices: feed.Read[*objects.EndpointSlice](f, objects.KindEndpointSlice),
+		policyObjects: feed.Read[objects.PolicyObject](f, objects.KindNetworkPolicy, objects.KindAdminPolicy, objects.KindBaselinePolicy, objects.KindClusterPolicy),
 		wantedPatches: derive.NewCollector[objects.Key, objects.Patch](e, "patch"),
+		patcher:       patcher{reporter: reporter, failures: map[objects.Key]*failure{}},
 	}
-	c.vpcs.Describe(func(name string) string { return objects.KindVpc.Named(name).String() })
-	c.subnets.Describe(func(name string) string { return objects.KindSubnet.Named(name).String() })
-	c.clients.Describe(objects.Key.String)
-	c.unreadable.Describe(objects.Key.String)
-	derive.Each(c.unreadable.Table, "unreadable object", func(r *derive.Run, _ objects.Key, cause string) {
+	derive.Each(f.Unreadable.Table, "unreadable object", func(r *derive.Run, _ objects.Key, cause string) {
 		r.Problem("it cannot be read, so its last readable version stays in force: %s", cause)
 	})
 	c.sink = rows.NewSink(c.nb, reporter)
 
-	c.declareHoldings()
+	c.declareNamespaces(feed.ReadNamed[*objects.Namespace](f, objects.KindNamespace))
+	c.declareHoldings(feed.Read[*objects.StatefulSet](f, objects.KindStatefulSet))
 	c.declareAdmission()
 	c.declareTopology()
+	c.declarePools()
 	c.declarePlacement()
 	c.declareAddresses()
 	c.declarePorts()
+	c.declareRoutes()
+	c.declareHosts()
+
+	c.declareSubnetACLs()
+	c.openGroups()
+	c.parsePolicies()
+	selectors := c.askForEndpoints()
+	c.declareGroups()
+	c.declarePolicies()
+	c.declareEndpoints(selectors)
+	c.declareServices()
 	c.declareStatus()
 
 	c.patches = derive.Unique(c.wantedPatches)
@@ -66,62 +94,6 @@ func newController(reporter derive.Reporter) *controller {
 
 func (c *controller) compute(north *ovsdb.Snapshot, all objects.Snapshot) {
 	c.nb.Pull(north)
-	for change := range all.Changes(c.seen) {
-		if c.unreadable.Delete(change.Key); change.Err != nil {
-			c.unreadable.Set(change.Key, change.Err.Error())
-			continue
-		}
-		switch change.Key.Kind {
-		case objects.KindVpc:
-			take(c.vpcs, change.Key.Name, change.Object)
-		case objects.KindSubnet:
-			take(c.subnets, change.Key.Name, change.Object)
-		case objects.KindPod, objects.KindNode:
-			take(c.clients, change.Key, change.Object)
-		}
-	}
-	c.seen = all
+	c.feed.Pull(all)
 	c.engine.Settle(time.Now())
-}
-
-func take[K comparable, V any](in *derive.Input[K, V], key K, object objects.Object) {
-	if value, ok := object.(V); ok {
-		in.Set(key, value)
-	} else {
-		in.Delete(key)
-	}
-}
-
-func (c *controller) write(ctx context.Context, north rows.Writer, store objects.Store) error {
-	// Every controller declares the default Vpc, so without it the store is not whole.
-	if _, ok := c.vpcs.Peek(objects.DefaultVpc); !ok {
-		return nil
-	}
-	if err := c.sink.Flush(ctx, north, ovsdb.Assert(lock)); err != nil || c.patches.Len() == 0 {
-		return err
-	}
-	var patches []objects.Patch
-	for _, patch := range c.patches.All() {
-		patches = append(patches, patch)
-	}
-	return within(ctx, func(ctx context.Context) error { return store.Patch(ctx, patches...) })
-}
-
-// Every Northbound row of the controller names its object in external_ids.
-const (
-	ownerKey = "kiln-object"
-	uidKey   = "kiln-uid"
-)
-
-func ownedBy(key objects.Key) map[string]string {
-	return map[string]string{"vendor": "kiln", ownerKey: string(key.Kind) + "/" + key.Path()}
-}
-
-var externalIDs = ovsdb.MapColumn[string, string]("external_ids")
-
-func isOurs(row *ovsdb.Row) bool { return externalIDs.Of(row).Get(ownerKey) != "" }
-
-// ourMembers tells the controller's members of a set from those that others added.
-func ourMembers[R any](table string) func(*ovsdb.Snapshot, R, ovsdb.UUID) bool {
-	return func(data *ovsdb.Snapshot, _ R, member ovsdb.UUID) bool { return isOurs(data.Row(table, member)) }
 }

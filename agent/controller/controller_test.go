@@ -33,7 +33,7 @@ func newFixture(t *testing.T, declared ...objects.Object) *fixture {
 
 func (f *fixture) restart() {
 	f.problems = derivetest.Problems{}
-	f.controller = newController(f.problems)
+	f.controller = newController(f.problems, false, []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")})
 }
 
 func (f *fixture) declare(declared ...objects.Object) {
@@ -102,8 +102,8 @@ func TestAddressesAreGivenInOrderAndRefusedWithAReason(t *testing.T) {
 	}
 	f.remove("a")
 	f.expect("c", "10.0.0.5,fd00::4")
-	if status := f.store.View().Subnet("blue").Status; status.V4UsingIPs.Int64() != 3 || status.V4AvailableIPs.Int64() != 0 {
-		t.Errorf("the Subnet counts %v used and %v available", status.V4UsingIPs, status.V4AvailableIPs)
+	if status := f.store.View().Subnet("blue").Status; *status.V4UsingIPs != 3 || *status.V4AvailableIPs != 0 {
+		t.Errorf("the Subnet counts %v used and %v available", *status.V4UsingIPs, *status.V4AvailableIPs)
 	}
 }
 

@@ -4,94 +4,53 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"kiln/agent/derive"
-	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
-	"kiln/datapath/ether"
-	"kiln/ovsdb"
-	"kiln/ovsdb/nb"
 )
-
-// subnetKey is the key of external_ids under which a client's port names its Subnet.
-const subnetKey = "ls"
-
-// A client is a Pod or a Node.
-type client interface {
-	objects.Object
-	PortName() string
-	Port() (objects.Port, bool)
-}
-
-// A holding is what a client has been given.
-type holding struct {
-	subnet string
-	mac    ether.MAC
-	ips    []netip.Addr
-	// written means that the Northbound shows it. Otherwise only annotations do.
-	written bool
-}
 
 // A placement is the Subnet that a client is to be on, and what it asks for there.
 type placement struct {
 	objects.Request
-	uid objects.UID
+	// pool names an IPPool, and family is ipv4 or ipv6. Either may be empty.
+	pool, family string
+	uid          objects.UID
 	refusal
 }
 
-// declareHoldings recovers what was given out. The annotations are a second
-// copy, from which a Northbound that was lost is built again.
-func (c *controller) declareHoldings() {
-	ports := derive.NewIndex(rows.Read(c.nb, nb.LogicalSwitchPortTable.Table), func(_ ovsdb.UUID, p nb.LogicalSwitchPort) (objects.UID, bool) {
-		uid, ok := p.ExternalIDs().Lookup(uidKey)
-		return objects.UID(uid), ok
-	})
-	c.holdings = derive.Map(c.clients.Table, "holding", func(r *derive.Run, _ objects.Key, object objects.Object) (h holding, ok bool) {
-		var written holding
-		if _, row, ok := ports.First(r, object.Metadata().UID); ok && row.Addresses().Len() == 1 {
-			if station, err := ether.ParseStation(row.Addresses().Slice()[0]); err == nil {
-				written = holding{subnet: row.ExternalIDs().Get(subnetKey), mac: station.MAC, written: true}
-				for _, ip := range station.IPs {
-					written.ips = append(written.ips, ip.Addr())
-				}
-			}
-		}
-		// A running Pod has what its annotations say, whoever has edited its port.
-		port, isAnnotated := object.(client).Port()
-		if !isAnnotated {
-			return written, written.written
-		}
-		h = holding{subnet: port.Subnet, mac: port.MAC}
-		for _, a := range port.Addresses {
-			h.ips = append(h.ips, a.IP.Addr())
-		}
-		if written.subnet == h.subnet && written.mac == h.mac && (object.Key().Kind == objects.KindNode || slices.Equal(written.ips, h.ips)) {
-			return written, true
-		}
-		return h, true
-	})
+func (p placement) takes(b objects.Block) bool {
+	return p.family == "" || (p.family == "ipv4") == b.Gateway.Is4()
 }
 
-// declarePlacement chooses each client's Subnet.
-func (c *controller) declarePlacement() {
-	// A namespace goes where it is bound: to a Subnet, or else to a Vpc's default.
+// A source is a Subnet, and perhaps one of its IPPools.
+type source struct{ subnet, pool string }
+
+// declareBindings finds each namespace's Subnets: those that are bound to it, or else its Vpc's default.
+func (c *controller) declareBindings() {
 	type choice struct {
 		viaVpc bool
 		subnet string
 	}
-	choices := derive.NewCollector[string, choice](c.engine, "Subnet of a namespace")
-	defaults := derive.NewCollector[string, string](c.engine, "default Subnet")
-	isClosing := derive.Map(c.subnets.Table, "Subnet bindings", func(r *derive.Run, name string, s *objects.Subnet) (bool, bool) {
+	choices, defaults := derive.NewCollector[string, choice](c.engine, "Subnet of a namespace"), derive.NewCollector[string, string](c.engine, "default Subnet")
+	namespaces, askers := c.newMatcher(), derive.NewSet[derive.Pair[query, string]](c.engine, "Subnet's selector")
+	derive.Each(c.subnets, "Subnet bindings", func(r *derive.Run, name string, s *objects.Subnet) {
+		if name == objects.JoinSubnet {
+			return
+		}
 		for _, namespace := range s.Spec.Namespaces {
 			choices.Emit(r, namespace, choice{subnet: name})
+		}
+		for _, selector := range s.Spec.NamespaceSelectors {
+			askers.Add(r, derive.Pair[query, string]{Left: namespaces.ask(r, "", selector), Right: name})
 		}
 		if s.Spec.Default {
 			defaults.Emit(r, s.Spec.Vpc, name)
 		}
-		return s.Terminating(), true
 	})
+	eachMatch(askers, resolve(namespaces, c.namespaces), "selected namespace", func(r *derive.Run, subnet, namespace string) { choices.Emit(r, namespace, choice{subnet: subnet}) })
 	marked := derive.Merge(defaults, func(_ string, names []string) (string, error) { return names[0], nil })
-	c.defaultSubnets = derive.Map(c.vpcs.Table, "Vpc bindings", func(r *derive.Run, name string, v *objects.Vpc) (string, bool) {
+	c.defaultSubnets = derive.Map(c.vpcs, "Vpc bindings", func(r *derive.Run, name string, v *objects.Vpc) (string, bool) {
 		subnet, _ := marked.Get(r, name)
 		if name == objects.DefaultVpc {
 			subnet = objects.DefaultSubnet
@@ -102,45 +61,149 @@ func (c *controller) declarePlacement() {
 		}
 		return subnet, true
 	})
-	bound := derive.Merge(choices, func(_ string, all []choice) (string, error) { return all[0].subnet, nil })
+	c.bound = derive.Merge(choices, func(_ string, all []choice) (subnets []string, _ error) {
+		for i, each := range all {
+			if i == 0 || !each.viaVpc {
+				subnets = append(subnets, each.subnet)
+			}
+		}
+		return subnets, nil
+	})
+	pools := derive.NewCollector[string, source](c.engine, "IPPool of a namespace")
+	derive.Each(c.reservations, "IPPool bindings", func(r *derive.Run, name string, v reservation) {
+		for _, namespace := range v.namespaces {
+			pools.Emit(r, namespace, source{v.subnet, name})
+		}
+	})
+	c.boundPools = derive.Merge(pools, func(_ string, all []source) ([]source, error) { return all, nil })
+}
 
-	c.placements = derive.Map(c.clients.Table, "placement", func(r *derive.Run, key objects.Key, object objects.Object) (placement, bool) {
-		p := placement{uid: object.Metadata().UID}
+func (c *controller) subnetsOf(r *derive.Run, namespace string) []string {
+	if subnets, ok := c.bound.Get(r, namespace); ok {
+		return subnets
+	}
+	return []string{objects.DefaultSubnet}
+}
+
+// declarePlacement chooses each client's Subnet.
+func (c *controller) declarePlacement() {
+	c.declareBindings()
+	c.isClosing = derive.Map(c.subnets, "Subnet is closing", func(_ *derive.Run, _ string, s *objects.Subnet) (bool, bool) { return s.Terminating(), true })
+	c.placements = derive.Map(c.clients, "placement", func(r *derive.Run, key objects.Key, object client) (p placement, _ bool) {
 		h, isHolding := c.holdings.Get(r, key)
 		if isHolding {
 			p.Subnet = h.subnet
-		} else if p.Request, p.refusal = requestOf(r, object, bound); p.reason != "" {
-			return p, true
+		} else {
+			p = c.place(r, object)
 		}
-		switch closing, exists := isClosing.Get(r, p.Subnet); {
-		case !exists:
-			p.refusal = refuse(objects.ReasonSubnetNotFound, "there is no Subnet %q", p.Subnet)
-		case closing && !isHolding:
-			p.refusal = refuse(objects.ReasonSubnetTerminating, "the Subnet %s is being deleted", p.Subnet)
-		case !c.layouts.Has(r, p.Subnet):
-			v, _ := c.verdicts.Get(r, p.Subnet)
-			p.refusal = refuse(objects.ReasonSubnetInvalid, "the Subnet %s is not in force: %s", p.Subnet, v.message)
+		if p.uid = object.Metadata().UID; p.reason == "" {
+			p.refusal = c.checkSubnet(r, p.Subnet, isHolding)
 		}
 		return p, true
 	})
 }
 
-func requestOf(r *derive.Run, object objects.Object, bound *derive.Table[string, string]) (objects.Request, refusal) {
-	request, err := objects.ParseRequest(object.Metadata().Annotations)
-	switch key := object.Key(); {
+func (c *controller) checkSubnet(r *derive.Run, subnet string, isHolding bool) refusal {
+	switch closing, exists := c.isClosing.Get(r, subnet); {
+	case subnet == "":
+		return refuse(objects.ReasonSubnetNotFound, "the Vpc of its namespace has no default Subnet")
+	case !exists:
+		return refuse(objects.ReasonSubnetNotFound, "there is no Subnet %q", subnet)
+	case closing && !isHolding:
+		return refuse(objects.ReasonSubnetTerminating, "the Subnet %s is being deleted", subnet)
+	case !c.layouts.Has(r, subnet):
+		v, _ := c.verdicts.Get(r, subnet)
+		return refuse(objects.ReasonSubnetInvalid, "the Subnet %s is not in force: %s", subnet, v.message)
+	}
+	return refusal{}
+}
+
+// place follows Kube-OVN's order of choice.
+func (c *controller) place(r *derive.Run, object client) (p placement) {
+	notes := object.Metadata().Annotations
+	pools, choices, poolErr := objects.ParsePool(notes[objects.AnnotationIPPool])
+	request, err := objects.ParseRequest(notes)
+	p.Request, p.family = request, strings.ToLower(notes[objects.AnnotationIPFamily])
+	pod, isPod := object.(*objects.Pod)
+	switch err = cmp.Or(err, poolErr); {
 	case err != nil:
-		return request, refuse(objects.ReasonInvalidRequest, "%v", err)
-	case key.Kind == objects.KindNode:
-		request.Subnet = objects.JoinSubnet
-	case request.Subnet == objects.JoinSubnet:
-		return request, refuse(objects.ReasonInvalidRequest, "the Subnet %s is for Nodes, and takes no Pods", objects.JoinSubnet)
-	case request.Subnet == "":
-		subnet, isBound := bound.Get(r, key.Namespace)
-		if request.Subnet = subnet; !isBound {
-			request.Subnet = objects.DefaultSubnet
-		} else if subnet == "" {
-			return request, refuse(objects.ReasonSubnetNotFound, "the Vpc of the namespace %s has no default Subnet", key.Namespace)
+		return placement{refusal: refuse(objects.ReasonInvalidRequest, "%v", err)}
+	case !slices.Contains([]string{"", "ipv4", "ipv6"}, p.family):
+		return placement{refusal: refuse(objects.ReasonInvalidRequest, "%s is neither ipv4 nor ipv6", objects.AnnotationIPFamily)}
+	case !isPod:
+		p.Subnet = objects.JoinSubnet
+		return p
+	}
+	sources, refused := c.sourcesOf(r, pod.Namespace, p.Subnet, pools)
+	if p.refusal = refused; refused.reason != "" {
+		return p
+	}
+	if len(p.IPs) == 0 && len(choices) > 0 {
+		if p.IPs, p.refusal = c.chooseListed(r, pod, sources, choices); p.reason != "" {
+			return p
 		}
 	}
-	return request, refusal{}
+	from := sources[max(0, slices.IndexFunc(sources, func(s source) bool { return c.suits(r, s, p) }))]
+	if p.Subnet, p.pool = from.subnet, from.pool; p.Subnet == objects.JoinSubnet {
+		p.refusal = refuse(objects.ReasonInvalidRequest, "the Subnet %s is for Nodes, and takes no Pods", objects.JoinSubnet)
+	}
+	return p
+}
+
+// sourcesOf returns at least one source, or a refusal. Where there are IPPools, nothing else will do.
+func (c *controller) sourcesOf(r *derive.Run, namespace, subnet string, pools []string) (sources []source, _ refusal) {
+	for _, name := range pools {
+		v, exists := c.reservations.Get(r, name)
+		if !exists || subnet != "" && subnet != v.subnet {
+			return nil, refuse(objects.ReasonInvalidRequest, "its Subnet has no IPPool %q", name)
+		}
+		sources = append(sources, source{v.subnet, name})
+	}
+	if len(sources) == 0 {
+		bound, _ := c.boundPools.Get(r, namespace)
+		sources = slices.DeleteFunc(slices.Clone(bound), func(s source) bool { return subnet != "" && s.subnet != subnet })
+	}
+	for _, s := range sources {
+		if v, _ := c.reservations.Get(r, s.pool); v.reason != "" {
+			return nil, refuse(objects.ReasonInvalidRequest, "the IPPool %s is not in force: %s", s.pool, v.message)
+		}
+	}
+	switch {
+	case len(sources) > 0:
+	case subnet != "":
+		sources = []source{{subnet: subnet}}
+	default:
+		for _, subnet := range c.subnetsOf(r, namespace) {
+			sources = append(sources, source{subnet: subnet})
+		}
+	}
+	return sources, refusal{}
+}
+
+// suits reports whether a source has the addresses that are asked for, or else room.
+func (c *controller) suits(r *derive.Run, from source, p placement) bool {
+	blocks, _ := c.segments.Get(r, from.subnet)
+	return c.checkSubnet(r, from.subnet, false).reason == "" && !slices.ContainsFunc(blocks, func(b objects.Block) bool {
+		if ip := ofFamily(p.IPs, b.Gateway.Is4()); ip.IsValid() {
+			return !b.CIDR.Contains(ip)
+		}
+		hasRoom, _ := c.hasRoom.Get(r, c.drawnFrom(r, from, b.Gateway.Is4()))
+		return p.takes(b) && !hasRoom
+	})
+}
+
+// chooseListed takes the entry at a StatefulSet Pod's ordinal, and for others the first that is free.
+func (c *controller) chooseListed(r *derive.Run, pod *objects.Pod, sources []source, choices [][]netip.Addr) ([]netip.Addr, refusal) {
+	if set, ordinal := pod.Ordinal(); set != "" && ordinal < len(choices) {
+		return choices[ordinal], refusal{}
+	} else if set == "" {
+		for _, ips := range choices {
+			if !slices.ContainsFunc(sources, func(s source) bool {
+				return c.holders.Has(r, derive.Pair[string, netip.Addr]{Left: s.subnet, Right: ips[0]})
+			}) {
+				return ips, refusal{}
+			}
+		}
+	}
+	return nil, refuse(objects.ReasonSubnetFull, "%s has no address left for it", objects.AnnotationIPPool)
 }

@@ -36,13 +36,13 @@ type Config struct {
 	// Host names this controller's source of objects.
 	Host string
 	// Manifests is a directory of objects, or empty.
-	Manifests         string
-	PodCIDR, JoinCIDR []netip.Prefix
+	Manifests                      string
+	PodCIDR, JoinCIDR, ServiceCIDR []netip.Prefix
 }
 
 // Run runs the role until ctx ends. A standby computes, and publishes its manifests.
 func Run(ctx context.Context, cfg Config) error {
-	c := newController(cfg.Health)
+	c := newController(cfg.Health, cfg.Objects.HasRuntime(), cfg.ServiceCIDR)
 	wake := make(chan struct{}, 1)
 	defer cfg.Objects.Notify(wake)()
 	north := cfg.NB(ovsdb.Subscription{Database: nb.Name, Tables: c.nb.Tables(), Lock: lock, LeaderOnly: true, Wake: wake})
@@ -72,6 +72,8 @@ func Run(ctx context.Context, cfg Config) error {
 				if err := c.write(ctx, north, cfg.Objects); err != nil && ctx.Err() == nil {
 					cfg.Log.Info("a write did not go through, and will be made up for", "cause", err)
 					retry = time.Now().Add(retryPause)
+				} else {
+					retry = c.nextPatch
 				}
 			}
 		}

@@ -70,6 +70,7 @@ func newSource(cfg Config) *objects.Source {
 		}
 		return &objects.Subnet{Meta: objects.Meta{Name: name}, Spec: objects.SubnetSpec{
 			Addressing: objects.Addressing{Vpc: objects.DefaultVpc, CIDRBlock: strings.Join(texts, ",")},
+			WayOut:     objects.WayOut{NATOutgoing: name == objects.DefaultSubnet},
 		}}
 	}
 	return &objects.Source{Host: cfg.Host, BuiltIn: []objects.Object{

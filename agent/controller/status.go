@@ -1,11 +1,11 @@
 package controller
 
 import (
+	"cmp"
 	"maps"
-	"math/big"
-	"net/netip"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -25,15 +25,26 @@ func (f refusal) condition(kind string) objects.Condition {
 func (c *controller) declareStatus() {
 	c.declareClientStatus()
 	c.declareSubnetStatus()
+	c.declarePoolStatus()
+	c.declareIPs()
 	subnetsOf := derive.NewIndex(c.layouts, func(_ string, l *objects.Layout) (string, bool) { return l.Vpc, true })
-	derive.Each(c.vpcs.Table, "Vpc status", func(r *derive.Run, name string, v *objects.Vpc) {
-		status := objects.VpcStatus{Default: name == objects.DefaultVpc, Router: name, Subnets: subnetsOf.Keys(r, name)}
+	derive.Each(c.vpcs, "Vpc status", func(r *derive.Run, name string, v *objects.Vpc) {
+		status := objects.VpcStatus{Default: name == objects.DefaultVpc, Router: name, Standby: true, Subnets: subnetsOf.Keys(r, name)}
 		status.DefaultLogicalSwitch, _ = c.defaultSubnets.Get(r, name)
-		var state refusal
+		status.Peerings, _ = c.peers.Get(r, name)
+		var state, fault refusal
+		if text := objects.Summarize(v.Validate()); text != "" {
+			fault = refuse(objects.ReasonInvalid, "left out: %s", text)
+		}
+		for _, p := range v.Spec.Peerings {
+			if !slices.Contains(status.Peerings, p.RemoteVpc) {
+				fault = cmp.Or(fault, refuse(objects.ReasonVpcNotFound, "no Vpc %s peers with it in turn", p.RemoteVpc))
+			}
+		}
 		if v.Terminating() {
 			state = refuse(objects.ReasonTerminating, "it is deleted, and stays only until its %d Subnets are", len(status.Subnets))
 		}
-		status.Conditions = conditionsOf(r, v, state.condition(objects.ConditionReady))
+		status.Conditions = conditionsOf(r, v, fault.condition(objects.ConditionValidated), state.condition(objects.ConditionReady))
 		c.patch(r, v, v.Status, objects.Patch{Status: status, Hold: new(!v.Terminating() || len(status.Subnets) > 0)})
 	})
 }
@@ -77,15 +88,21 @@ func (c *controller) patch(r *derive.Run, object objects.Object, status objects.
 
 func (c *controller) declareClientStatus() {
 	derive.Each(c.assignments, "client status", func(r *derive.Run, key objects.Key, a assignment) {
-		object, _ := c.clients.Get(r, key)
+		object, isPresent := c.present.Get(r, key)
+		if !isPresent {
+			return
+		}
 		var p objects.Patch
 		var conditions []objects.Condition
+		if fault := checkOptions(object); fault.reason != "" {
+			conditions = append(conditions, fault.condition(objects.ConditionValidated))
+		}
 		if h, _ := c.holdings.Get(r, key); a.reason != "" {
 			conditions = append(conditions, a.condition(objects.ConditionAddressAssigned))
-		} else if h.written && slices.EqualFunc(h.ips, a.port.Addresses, func(ip netip.Addr, a objects.Address) bool { return ip == a.IP.Addr() }) {
+		} else if h.written && slices.Equal(h.ips, a.ips()) {
 			p.Annotations = a.port.Annotations()
 		}
-		p.Status = objects.PortStatus{Conditions: conditionsOf(r, object, conditions...)}
+		p.Status = objects.Report{Conditions: conditionsOf(r, object, conditions...)}
 		switch o := object.(type) {
 		case *objects.Pod:
 			if p.Annotations != nil {
@@ -96,6 +113,7 @@ func (c *controller) declareClientStatus() {
 		case *objects.Node:
 			if p.Annotations != nil {
 				p.Annotations[objects.AnnotationPortName] = o.PortName()
+				p.Annotations[objects.AnnotationWatch], _ = c.watches.Get(r, key.Name)
 			}
 			c.patch(r, o, o.Status, p)
 		}
@@ -103,29 +121,8 @@ func (c *controller) declareClientStatus() {
 }
 
 func (c *controller) declareSubnetStatus() {
-	type use struct {
-		pool
-		// open means that the address is not an excluded one.
-		open bool
-	}
-	used := derive.NewSet[derive.Pair[use, objects.Key]](c.engine, "used address")
-	derive.Each(c.holdings, "used address", func(r *derive.Run, key objects.Key, h holding) {
-		for _, ip := range h.ips {
-			space, _ := c.spaces.Get(r, pool{h.subnet, ip.Is4()})
-			used.Add(r, derive.Pair[use, objects.Key]{Left: use{pool{h.subnet, ip.Is4()}, space.IsOpen(ip)}, Right: key})
-		}
-	})
-	uses := derive.ByLeft(derive.Distinct(used))
 	users := derive.NewIndex(c.holdings, func(_ objects.Key, h holding) (string, bool) { return h.subnet, true })
-	count := func(r *derive.Run, p pool) (using, available *big.Int) {
-		space, ok := c.spaces.Get(r, p)
-		if !ok {
-			return nil, nil
-		}
-		open, size := int64(uses.Count(r, use{p, true})), space.Size()
-		return big.NewInt(open + int64(uses.Count(r, use{p, false}))), size.Sub(size, big.NewInt(open))
-	}
-	derive.Each(c.subnets.Table, "Subnet status", func(r *derive.Run, name string, s *objects.Subnet) {
+	derive.Each(c.subnets, "Subnet status", func(r *derive.Run, name string, s *objects.Subnet) {
 		var status objects.SubnetStatus
 		v, _ := c.verdicts.Get(r, name)
 		state, inUse := v.refusal, users.Count(r, name)
@@ -135,9 +132,14 @@ func (c *controller) declareSubnetStatus() {
 		if s.Terminating() {
 			state = refuse(objects.ReasonTerminating, "it is deleted, and stays only until its Pods are")
 		}
+		gateways, isCentralized := c.activeGateways.Get(r, name)
+		if status.ActivateGateway = strings.Join(gateways, ","); isCentralized && len(gateways) == 0 {
+			state = cmp.Or(state, refuse(objects.ReasonNoGateway, "none of its gateway Nodes exists, so it has no way out"))
+		}
+		pools := append(c.reserved.Keys(r, name), "")
 		status.Conditions = conditionsOf(r, s, v.condition(objects.ConditionValidated), state.condition(objects.ConditionReady))
-		status.V4UsingIPs, status.V4AvailableIPs = count(r, pool{name, true})
-		status.V6UsingIPs, status.V6AvailableIPs = count(r, pool{name, false})
+		status.V4UsingIPs, status.V4AvailableIPs = c.count(r, name, true, pools...)
+		status.V6UsingIPs, status.V6AvailableIPs = c.count(r, name, false, pools...)
 		c.patch(r, s, s.Status, objects.Patch{Status: status, Hold: new(!s.Terminating() || inUse > 0)})
 	})
 }

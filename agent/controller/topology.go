@@ -2,8 +2,9 @@ package controller
 
 import (
 	"crypto/sha256"
-	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -13,16 +14,22 @@ import (
 	"kiln/ovsdb/nb"
 )
 
+const switchTable, routerTable = "Logical_Switch", "Logical_Router"
+
 type topologyTables struct {
 	verdicts *derive.Table[string, verdict]
 	// layouts holds the Subnets that are in force.
 	layouts *derive.Table[string, *objects.Layout]
 	// segments holds what this zone owns of each: with one zone, all of it.
 	segments *derive.Table[string, []objects.Block]
+	// specs spares rules the Subnets' changes of status.
+	specs  *derive.Table[string, objects.SubnetSpec]
+	leases *derive.Table[string, [2]ovsdb.UUID]
+	// peers holds the Vpcs to which each has a link.
+	peers *derive.Table[string, []string]
 
-	switches    *rows.Owned[string]
-	switchPorts *rows.Owned[string]
-	portsOf     *rows.Members[ovsdb.UUID]
+	routers, routerPorts, switches, switchPorts *rows.Owned[string]
+	interfacesOf, portsOf                       *rows.Members[ovsdb.UUID]
 }
 
 // macOf returns a locally administered address that follows from a name.
@@ -34,41 +41,57 @@ func macOf(name string) ether.MAC {
 
 func gatewayMAC(subnet string) ether.MAC { return macOf("gateway of " + subnet) }
 
-func ownByName[R any](c *controller, table ovsdb.Table[R]) *rows.Owned[string] {
-	plain := ovsdb.Table[*ovsdb.Row]{Name: table.Name, View: func(row *ovsdb.Row) *ovsdb.Row { return row }}
-	return rows.Own(c.sink, plain, func(row *ovsdb.Row) (string, bool) { return ovsdb.Column[string]("name").Of(row), isOurs(row) })
+// overlay puts an operator's list of key=value over some defaults.
+func overlay(defaults map[string]string, text string) map[string]string {
+	maps.Copy(defaults, objects.ParseOptions(text))
+	return defaults
 }
 
 // declareTopology makes a router of each Vpc and a switch of each Subnet, with
 // the names that Kube-OVN gives them.
 func (c *controller) declareTopology() {
-	router, routerPort, ls := nb.LogicalRouterTable, nb.LogicalRouterPortTable, nb.LogicalSwitchTable
-	routers, routerPorts := ownByName(c, router.Table), ownByName(c, routerPort.Table)
-	interfacesOf := rows.OwnMembers(c.sink, router.Table, router.Ports, ourMembers[nb.LogicalRouter](routerPort.Table.Name))
-	c.switches, c.switchPorts = ownByName(c, ls.Table), ownByName(c, nb.LogicalSwitchPortTable.Table)
-	c.portsOf = rows.OwnMembers(c.sink, ls.Table, ls.Ports, ourMembers[nb.LogicalSwitch](nb.LogicalSwitchPortTable.Table.Name))
-
-	derive.Each(c.vpcs.Table, "router", func(r *derive.Run, name string, v *objects.Vpc) {
-		routers.Want(r, name, router.Name.Is(name), externalIDs.Is(ownedBy(v.Key())))
+	routerPort, lsp := nb.LogicalRouterPortTable, nb.LogicalSwitchPortTable
+	c.routers, c.routerPorts, c.switches, c.switchPorts = c.ownByName(routerTable), c.ownByName(routerPort.Table.Name), c.ownByName(switchTable), c.ownByName(lsp.Table.Name)
+	c.interfacesOf = c.ownMembers(routerTable, nb.LogicalRouterTable.Ports, routerPort.Table.Name)
+	c.portsOf = c.ownMembers(switchTable, nb.LogicalSwitchTable.Ports, lsp.Table.Name)
+	derive.Each(c.vpcs, "router", func(r *derive.Run, name string, v *objects.Vpc) {
+		c.routers.Want(r, name, nb.LogicalRouterTable.Name.Is(name), externalIDs.Is(ownedBy(v.Key())))
 	})
-	c.declareRoutes(routers)
+	c.declarePeerings()
 
+	c.specs = derive.Map(c.subnets, "spec", func(_ *derive.Run, _ string, s *objects.Subnet) (objects.SubnetSpec, bool) { return s.Spec, true })
 	c.segments = derive.Map(c.layouts, "segment", func(_ *derive.Run, _ string, l *objects.Layout) ([]objects.Block, bool) { return l.Blocks, true })
 	derive.Each(c.segments, "switch", func(r *derive.Run, name string, blocks []objects.Block) {
 		layout, _ := c.layouts.Get(r, name)
+		spec, _ := c.specs.Get(r, name)
 		owner := externalIDs.Is(ownedBy(objects.KindSubnet.Named(name)))
-		c.switches.Want(r, name, ls.Name.Is(name), owner)
+		c.switches.Want(r, name, nb.LogicalSwitchTable.Name.Is(name), owner)
 
-		var networks []string
+		var networks []netip.Prefix
+		var options, advertised map[string]string
 		for _, b := range blocks {
-			networks = append(networks, netip.PrefixFrom(b.Gateway, b.CIDR.Bits()).String())
+			if networks = append(networks, netip.PrefixFrom(b.Gateway, b.CIDR.Bits())); b.Gateway.Is6() && spec.EnableIPv6RA {
+				advertised = overlay(map[string]string{"address_mode": "dhcpv6_stateful", "send_periodic": "true", "min_interval": "5", "max_interval": "30"}, spec.IPv6RAConfigs)
+			}
 		}
-		gateway, lsp := layout.Vpc+"-"+name, nb.LogicalSwitchPortTable
-		routerPorts.Want(r, gateway, routerPort.Name.Is(gateway), routerPort.MAC.Is(gatewayMAC(name).String()), routerPort.Networks.Is(networks...), owner)
-		interfacesOf.Add(r, routers.Ref(r, layout.Vpc), routerPorts.Ref(r, gateway))
+		if spec.RouteTable != "" {
+			options = map[string]string{"route_table": spec.RouteTable}
+		}
+		gateway := c.addInterface(r, layout.Vpc, name, gatewayMAC(name), networks, routerPort.Peer.Unset(), routerPort.Options.Is(options), routerPort.IPv6RAConfigs.Is(advertised), owner)
 		c.addSwitchPort(r, name, name+"-"+layout.Vpc,
 			lsp.Type.Is("router"), lsp.Addresses.Is("router"), lsp.PortSecurity.Is(), lsp.Options.Is(map[string]string{"router-port": gateway}), owner)
 	})
+	c.declareDHCP()
+}
+
+func (c *controller) addInterface(r *derive.Run, vpc, toward string, mac ether.MAC, networks []netip.Prefix, columns ...ovsdb.Field) (name string) {
+	name, table, texts := vpc+"-"+toward, nb.LogicalRouterPortTable, []string(nil)
+	for _, network := range networks {
+		texts = append(texts, network.String())
+	}
+	c.routerPorts.Want(r, name, append(columns, table.Name.Is(name), table.MAC.Is(mac.String()), table.Networks.Is(texts...))...)
+	c.interfacesOf.Add(r, c.routers.Ref(r, vpc), c.routerPorts.Ref(r, name))
+	return name
 }
 
 func (c *controller) addSwitchPort(r *derive.Run, subnet, name string, columns ...ovsdb.Field) {
@@ -76,19 +99,21 @@ func (c *controller) addSwitchPort(r *derive.Run, subnet, name string, columns .
 	c.portsOf.Add(r, c.switches.Ref(r, subnet), c.switchPorts.Ref(r, name))
 }
 
-func (c *controller) declareRoutes(routers *rows.Owned[string]) {
-	table := nb.LogicalRouterStaticRouteTable
-	keyOf := func(owner, to, via string) string { return fmt.Sprintf("%s via %s of %s", to, via, owner) }
-	routes := rows.Own(c.sink, table.Table, func(row nb.LogicalRouterStaticRoute) (string, bool) {
-		return keyOf(row.ExternalIDs().Get(ownerKey), row.IPPrefix(), row.Nexthop()), isOurs(row.Row)
-	})
-	routesOf := rows.OwnMembers(c.sink, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.StaticRoutes, ourMembers[nb.LogicalRouter](table.Name))
-	derive.Each(c.vpcs.Table, "static routes", func(r *derive.Run, name string, v *objects.Vpc) {
-		for _, route := range v.Routes() {
-			owner, to, via := ownedBy(v.Key()), route.To.String(), route.Via.String()
-			key := keyOf(owner[ownerKey], to, via)
-			routes.Want(r, key, table.IPPrefix.Is(to), table.Nexthop.Is(via), externalIDs.Is(owner))
-			routesOf.Add(r, routers.Ref(r, name), routes.Ref(r, key))
+// declarePeerings links two Vpcs once each names the other.
+func (c *controller) declarePeerings() {
+	c.peers = derive.Map(c.vpcs, "peering", func(r *derive.Run, name string, v *objects.Vpc) (peers []string, _ bool) {
+		for _, p := range v.Spec.Peerings {
+			addresses, err := p.Addresses()
+			remote, exists := c.vpcs.Get(r, p.RemoteVpc)
+			if err != nil || !exists || p.RemoteVpc == name || slices.Contains(peers, p.RemoteVpc) || !slices.ContainsFunc(remote.Spec.Peerings, func(back objects.Peering) bool {
+				_, err := back.Addresses()
+				return back.RemoteVpc == name && err == nil
+			}) {
+				continue
+			}
+			peers = append(peers, p.RemoteVpc)
+			c.addInterface(r, name, p.RemoteVpc, macOf(name+" toward "+p.RemoteVpc), addresses, nb.LogicalRouterPortTable.Peer.Is(p.RemoteVpc+"-"+name), externalIDs.Is(ownedBy(v.Key())))
 		}
+		return peers, true
 	})
 }

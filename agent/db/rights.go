@@ -98,5 +98,6 @@ func objectsAllow(chassis string, change ovsdb.RowChange) bool {
 	case change.New == nil:
 		return owns(change.Old)
 	}
-	return owns(change.Old) && changesOnly(change, "labels", "deleted", "annotations:"+objects.AnnotationChassis)
+	return owns(change.Old) && changesOnly(change, "labels", "deleted", "annotations:"+objects.AnnotationChassis,
+		"annotations:"+objects.AnnotationAddresses, "annotations:"+objects.AnnotationSilent)
 }

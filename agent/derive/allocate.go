@@ -79,6 +79,7 @@ type strength uint8
 const (
 	drawn strength = iota
 	required
+	recalled
 	reserved
 	held
 	preferred
@@ -145,6 +146,8 @@ func strengthOfWant[P, ID comparable](c Claim[P, ID]) strength {
 		return reserved
 	case c.Want == c.Held:
 		return wantedAndHeld
+	case c.Need == Again:
+		return recalled
 	case c.Need == Preferably:
 		return preferred
 	}
@@ -221,7 +224,7 @@ func (a *allocator[K, P, ID]) settle() {
 // decide gives a claimant the best id that it owns, or makes it wait for one.
 func (a *allocator[K, P, ID]) decide(c *claimant[K, P, ID]) {
 	p := c.pool
-	particular := c.claim.Need == Exactly || c.claim.Need == Reserve
+	particular := c.claim.Need == Exactly || c.claim.Need == Again || c.claim.Need == Reserve
 	switch {
 	case p.space == nil:
 		c.grant = Grant[ID]{Refusal: NoPool}

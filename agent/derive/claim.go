@@ -41,6 +41,8 @@ const (
 	AnyID Need = iota
 	// Exactly takes Want or nothing, and never displaces a holder.
 	Exactly
+	// Again is Exactly for an id that the output has lost. It yields only to one that the output shows.
+	Again
 	// Preferably takes Want, even from a claim that merely holds it. If Want is
 	// zero, outside the space or preferred by another, any id will do.
 	Preferably

@@ -17,7 +17,8 @@ type Space struct {
 	hosts   netipx.IPRange
 	gateway netip.Addr
 	// open holds the hosts that are given out unasked, in order.
-	open []netipx.IPRange
+	open     []netipx.IPRange
+	takesAny bool
 }
 
 // NewSpace returns the space of hosts without the gateway. The excluded ones
@@ -30,11 +31,35 @@ func NewSpace(hosts netipx.IPRange, gateway netip.Addr, excluded []netipx.IPRang
 		builder.RemoveRange(r)
 	}
 	open, _ := builder.IPSet() // it leaves out invalid ranges, and is good all the same
-	return Space{hosts, gateway, open.Ranges()}
+	return Space{hosts: hosts, gateway: gateway, open: open.Ranges()}
+}
+
+// Within returns the space that gives out only addresses in the ranges.
+func (s Space) Within(ranges []netipx.IPRange) Space {
+	var builder, limits netipx.IPSetBuilder
+	for _, r := range s.open {
+		builder.AddRange(r)
+	}
+	for _, r := range ranges {
+		limits.AddRange(r)
+	}
+	limit, _ := limits.IPSet()
+	builder.Intersect(limit)
+	open, _ := builder.IPSet()
+	s.open = open.Ranges()
+	return s
+}
+
+// TakingAny returns the space in which any address at all may be asked for.
+func (s Space) TakingAny() Space {
+	s.takesAny = true
+	return s
 }
 
 // Contains reports whether an interface may have the address.
-func (s Space) Contains(addr netip.Addr) bool { return s.hosts.Contains(addr) && addr != s.gateway }
+func (s Space) Contains(addr netip.Addr) bool {
+	return s.takesAny && addr.IsValid() || s.hosts.Contains(addr) && addr != s.gateway
+}
 
 // IsOpen reports whether the address is one that is given out unasked.
 func (s Space) IsOpen(addr netip.Addr) bool {

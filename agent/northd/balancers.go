@@ -25,6 +25,8 @@ type balancer struct {
 	affinity           uint16
 	// responder is reachable, all or none.
 	responder string
+	// onlyAt, if set, names the port on whose chassis alone it applies, there ahead of any other.
+	onlyAt string
 	// The groups of the switches and of the routers that have it. Either may be zero.
 	switches, routers ovsdb.UUID
 }
@@ -84,7 +86,7 @@ func parseBalancer(r *derive.Run, row nb.LoadBalancer) balancer {
 	protocol, _ := row.Protocol()
 	b := balancer{
 		protocol: cmp.Or(of.ProtocolNamed(protocol), of.TCP), rejects: get("reject") == "true", skipsSNAT: get("skip_snat") == "true",
-		responder: cmp.Or(get("neighbor_responder"), "reachable"),
+		responder: cmp.Or(get("neighbor_responder"), "reachable"), onlyAt: get("kiln-resident-port"),
 	}
 	b.hashFields = hashFields(row.SelectionFields().Slice(), b.protocol)
 	if text := get("affinity_timeout"); text != "" {

@@ -32,6 +32,9 @@ func (v vip) saved(endpoint netip.AddrPort) (lflow.Match, lflow.Actions) {
 
 func (v vip) addChoice(f flowSet, at balancingSite) {
 	opens, priority := lflow.And(at.isNew, v.toward(v.address)), 110+10*v.rank()
+	if v.onlyAt != "" {
+		opens, priority = lflow.And(opens, lflow.IsChassisResident(v.onlyAt)), priority+1
+	}
 	if len(v.backends) == 0 {
 		if v.rejects {
 			f.add(at.choose, priority, opens, jumpTo(at.reject))

@@ -16,8 +16,36 @@ const (
 	AnnotationMACAddress = "ovn.kubernetes.io/mac_address"
 )
 
-// AnnotationPortSecurity, if "true", holds a Pod to its own addresses.
-const AnnotationPortSecurity = "ovn.kubernetes.io/port_security"
+const annotationPrefix = "ovn.kubernetes.io/"
+
+// Annotations that operators write.
+const (
+	// AnnotationPortSecurity, if "true", holds a Pod to its own addresses.
+	AnnotationPortSecurity = annotationPrefix + "port_security"
+	AnnotationIPPool       = annotationPrefix + "ip_pool"
+	AnnotationIPFamily     = annotationPrefix + "ip_family"
+	AnnotationRoutes       = annotationPrefix + "routes"
+	AnnotationDefaultRoute = annotationPrefix + "default_route"
+	AnnotationServiceVpc   = annotationPrefix + "vpc"
+	AnnotationEnableLog    = annotationPrefix + "enable_log"
+	AnnotationLogActions   = annotationPrefix + "log_acl_actions"
+	AnnotationACLLogging   = "k8s.ovn.org/acl-logging"
+)
+
+// Annotations that a store makes up, from parts of an object that kiln does not keep.
+const (
+	// AnnotationAddresses lists a Node's own addresses, or those of a Service's load balancer.
+	AnnotationAddresses = "kiln/addresses"
+	// AnnotationStatefulSet names the owner of a Pod.
+	AnnotationStatefulSet = "kiln/stateful-set"
+)
+
+// The controller tells some Nodes which gateways to watch, and each answers which of
+// those, and whether itself, cannot lead out.
+const (
+	AnnotationWatch  = "kiln/watch"
+	AnnotationSilent = "kiln/silent"
+)
 
 // Annotations that the controller writes.
 const (

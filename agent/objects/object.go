@@ -1,6 +1,5 @@
-// Package objects holds the kinds that describe a network (Vpc, Subnet,
-// Namespace, Node and Pod) in the JSON shape that Kube-OVN and Kubernetes give
-// them, and the Store through which the roles see them.
+// Package objects holds the kinds that describe a network, in the JSON shape
+// that Kube-OVN and Kubernetes give them, and the Store through which the roles see them.
 //
 // An object that a Store hands out is shared, and must not be changed.
 package objects
@@ -9,71 +8,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-)
-
-// Kind is the type of an object, spelt as in a manifest.
-type Kind string
-
-// The kinds that kiln implements.
-const (
-	KindVpc       Kind = "Vpc"
-	KindSubnet    Kind = "Subnet"
-	KindNamespace Kind = "Namespace"
-	KindNode      Kind = "Node"
-	KindPod       Kind = "Pod"
 )
 
 // DefaultNamespace holds the Pods for which no namespace is given.
 const DefaultNamespace = "default"
-
-// Kinds returns every kind, each after those that it refers to.
-func Kinds() []Kind {
-	return []Kind{KindVpc, KindSubnet, KindNamespace, KindNode, KindPod}
-}
-
-// ParseKind reads a kind as it is typed on a command line: in any case,
-// singular or plural.
-func ParseKind(text string) (Kind, error) {
-	var names []string
-	for _, kind := range Kinds() {
-		name := strings.ToLower(string(kind))
-		if strings.EqualFold(text, name) || strings.EqualFold(text, name+"s") {
-			return kind, nil
-		}
-		names = append(names, name)
-	}
-	return "", fmt.Errorf("unknown kind %q: expected one of %s", text, strings.Join(names, ", "))
-}
-
-// APIVersion returns the group and version that a manifest gives with the kind.
-func (k Kind) APIVersion() string {
-	if k == KindVpc || k == KindSubnet {
-		return "kubeovn.io/v1"
-	}
-	return "v1"
-}
-
-// Namespaced reports whether objects of the kind live in a namespace.
-func (k Kind) Namespaced() bool { return k == KindPod }
-
-// New returns an empty object of the kind, or nil for a kind that kiln lacks.
-func (k Kind) New() Object {
-	switch k {
-	case KindVpc:
-		return &Vpc{}
-	case KindSubnet:
-		return &Subnet{}
-	case KindNamespace:
-		return &Namespace{}
-	case KindNode:
-		return &Node{}
-	case KindPod:
-		return &Pod{}
-	}
-	return nil
-}
 
 // Key names an object.
 type Key struct {
@@ -87,9 +26,6 @@ type Key struct {
 func PodKey(namespace, name string) Key {
 	return Key{Kind: KindPod, Namespace: namespace, Name: name}
 }
-
-// Named names an object of a kind that is not namespaced.
-func (k Kind) Named(name string) Key { return Key{Kind: k, Name: name} }
 
 // Path returns "namespace/name", or the name alone where there is no namespace.
 func (k Key) Path() string {
@@ -121,7 +57,7 @@ const (
 	OriginBuiltIn Origin = "built-in"
 )
 
-// Object is a *Vpc, *Subnet, *Namespace, *Node or *Pod. Every JSON encoder
+// Object is a pointer to a struct of some kind. Every JSON encoder
 // writes it whole, with apiVersion and kind.
 type Object interface {
 	Key() Key
@@ -170,7 +106,7 @@ const (
 
 // The types of condition. Each is True when all is well.
 const (
-	// ConditionReady says that a Vpc or Subnet is in force.
+	// ConditionReady says that an object is in force.
 	ConditionReady = "Ready"
 	// ConditionValidated says that what is in force is the latest spec.
 	ConditionValidated = "Validated"
@@ -204,6 +140,7 @@ const (
 	ReasonTerminating    Reason = "Terminating"
 	ReasonNotImplemented Reason = "NotImplemented"
 	ReasonNotEnforced    Reason = "RestrictionNotEnforced"
+	ReasonNoGateway      Reason = "NoGateway"
 	ReasonSourcesDiffer  Reason = "SourcesDiffer"
 )
 

@@ -2,6 +2,7 @@ package objects
 
 import (
 	"errors"
+	"net/netip"
 	"strings"
 )
 
@@ -10,19 +11,28 @@ import (
 // for as long as it cannot, with a Refusal.
 type Pod struct {
 	Meta   `json:"metadata"`
-	Spec   PodSpec    `json:"spec"`
-	Status PortStatus `json:"status,omitzero"`
+	Spec   PodSpec `json:"spec"`
+	Status Report  `json:"status,omitzero"`
 }
 
 // PodSpec says where a Pod runs.
 type PodSpec struct {
 	NodeName string `json:"nodeName,omitempty"`
+	// Ports holds those of its containers that have a name.
+	Ports []NamedPort `json:"ports,omitempty"`
+}
+
+// NamedPort is a port of a container.
+type NamedPort struct {
+	Name     string   `json:"name"`
+	Protocol Protocol `json:"protocol,omitempty"`
+	Number   uint16   `json:"containerPort"`
 }
 
 // Node is a host. The controller gives it a Port on the Subnet join.
 type Node struct {
 	Meta   `json:"metadata"`
-	Status PortStatus `json:"status,omitzero"`
+	Status Report `json:"status,omitzero"`
 }
 
 // Namespace groups Pods. A Pod's namespace need not exist as an object.
@@ -30,17 +40,17 @@ type Namespace struct {
 	Meta `json:"metadata"`
 }
 
-// PortStatus is what the controller reports about a Pod or Node.
-type PortStatus struct {
+// Report is the status of the kinds that have nothing in it but conditions.
+type Report struct {
 	Conditions Conditions `json:"conditions,omitempty"`
 }
 
-func (PortStatus) isStatus() {}
+func (Report) isStatus() {}
 
 // Refusal returns why there is no address, once the controller has said so.
 // The controller tries again whenever the cause changes, so a caller that
 // raced with a manifest or a deletion does well to wait a moment.
-func (s PortStatus) Refusal() (Condition, bool) {
+func (s Report) Refusal() (Condition, bool) {
 	c := s.Conditions.Get(ConditionAddressAssigned)
 	return c, c.Status == False
 }
@@ -73,8 +83,10 @@ func (p *Pod) Validate() []FieldError {
 
 // Unsupported implements Object.
 func (p *Pod) Unsupported() []Unsupported {
-	return unsupportedAnnotations(p.Annotations, AnnotationAllocated, AnnotationRouted, AnnotationSubnet, AnnotationVpc, AnnotationPortSecurity,
-		AnnotationIPAddress, AnnotationMACAddress, AnnotationCIDR, AnnotationGateway)
+	return unsupportedAnnotations(p.Annotations, append([]string{
+		AnnotationAllocated, AnnotationRouted, AnnotationSubnet, AnnotationVpc, AnnotationPortSecurity, AnnotationIPAddress, AnnotationMACAddress,
+		AnnotationCIDR, AnnotationGateway, AnnotationIPPool, AnnotationIPFamily, AnnotationRoutes, AnnotationDefaultRoute, annotationPrefix + "pod_nic_type",
+	}, bandwidthAnnotations...)...)
 }
 
 // Key implements Object.
@@ -101,9 +113,18 @@ func (n *Node) Validate() []FieldError {
 
 // Unsupported implements Object.
 func (n *Node) Unsupported() []Unsupported {
-	return unsupportedAnnotations(n.Annotations, AnnotationAllocated, AnnotationSubnet, AnnotationPortName, AnnotationChassis,
-		AnnotationIPAddress, AnnotationMACAddress, AnnotationCIDR, AnnotationGateway)
+	return unsupportedAnnotations(n.Annotations, append([]string{
+		AnnotationAllocated, AnnotationSubnet, AnnotationPortName, AnnotationChassis, AnnotationIPAddress, AnnotationMACAddress, AnnotationCIDR, AnnotationGateway,
+	}, bandwidthAnnotations...)...)
 }
+
+// Addresses returns those that the host has outside the cluster's networks.
+func (n *Node) Addresses() []netip.Addr {
+	return validAddrs(splitList(n.Annotations[AnnotationAddresses]))
+}
+
+// Silent returns the Nodes that this one finds unable to lead out.
+func (n *Node) Silent() []string { return splitList(n.Annotations[AnnotationSilent]) }
 
 // Key implements Object.
 func (n *Namespace) Key() Key { return KindNamespace.Named(n.Name) }

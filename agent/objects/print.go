@@ -3,7 +3,7 @@ package objects
 import (
 	"cmp"
 	"fmt"
-	"math/big"
+	"net/netip"
 	"strconv"
 	"strings"
 
@@ -16,7 +16,7 @@ func marshalObject[T any](kind Kind, body *T) ([]byte, error) {
 		APIVersion string `json:"apiVersion"`
 		Kind       Kind   `json:"kind"`
 		Body       *T     `json:",embed"`
-	}{kind.APIVersion(), kind, body}, json.Deterministic(true))
+	}{kind.APIVersions()[0], kind, body}, json.Deterministic(true))
 }
 
 // Columns returns the headings of a table of objects of the kind.
@@ -30,6 +30,14 @@ func (k Kind) Columns() []string {
 		return []string{"NAME", "ADDRESS", "MAC", "CHASSIS", "STATUS"}
 	case KindPod:
 		return []string{"NAMESPACE", "NAME", "NODE", "SUBNET", "ADDRESS", "MAC", "STATUS"}
+	case KindIPPool:
+		return []string{"NAME", "SUBNET", "USED", "AVAILABLE", "SOURCE", "STATUS"}
+	case KindIP:
+		return []string{"NAME", "NODE", "SUBNET", "ADDRESS", "MAC"}
+	case KindService:
+		return []string{"NAMESPACE", "NAME", "CLUSTER-IP", "PORTS", "SOURCE", "STATUS"}
+	case KindNetworkPolicy, KindAdminPolicy, KindBaselinePolicy, KindClusterPolicy:
+		return []string{"NAME", "SOURCE", "STATUS"}
 	}
 	return []string{"NAME", "SOURCE"}
 }
@@ -52,7 +60,7 @@ func Cells(object Object) []string {
 			shown = layout.Addressing()
 		}
 		cells = []string{o.Name, shown.Vpc, shown.CIDRBlock, shown.Gateway, counts(s.V4UsingIPs, s.V6UsingIPs),
-			counts(s.V4AvailableIPs, s.V6AvailableIPs), string(o.Origin), summary(s.Conditions, s.Conditions.Get(ConditionReady).Status == True)}
+			counts(s.V4AvailableIPs, s.V6AvailableIPs), string(o.Origin), readiness(s.Conditions)}
 	case *Node:
 		_, assigned := o.Port()
 		cells = []string{o.Name, notes[AnnotationIPAddress], notes[AnnotationMACAddress], notes[AnnotationChassis], summary(o.Status.Conditions, assigned)}
@@ -60,8 +68,21 @@ func Cells(object Object) []string {
 		_, assigned := o.Port()
 		cells = []string{o.Namespace, o.Name, o.Spec.NodeName, notes[AnnotationSubnet], notes[AnnotationIPAddress],
 			notes[AnnotationMACAddress], summary(o.Status.Conditions, assigned)}
+	case *IPPool:
+		s := o.Status
+		cells = []string{o.Name, o.Spec.Subnet, counts(s.V4UsingIPs, s.V6UsingIPs), counts(s.V4AvailableIPs, s.V6AvailableIPs), string(o.Origin), readiness(s.Conditions)}
+	case *IP:
+		cells = []string{o.Name, o.Spec.NodeName, o.Spec.Subnet, o.Spec.IPAddress, o.Spec.MACAddress}
+	case *Service:
+		var ports []string
+		for _, p := range o.Spec.Ports {
+			ports = append(ports, fmt.Sprint(p.Port, "/", p.Protocol.OrTCP()))
+		}
+		cells = []string{o.Namespace, o.Name, JoinAddrs(o.IPs()), strings.Join(ports, ","), string(o.Origin), readiness(o.Status.Conditions)}
+	case PolicyObject:
+		cells = []string{o.Key().Path(), string(meta.Origin), readiness(o.Report().Conditions)}
 	default:
-		cells = []string{meta.Name, string(meta.Origin)}
+		cells = []string{o.Key().Path(), string(meta.Origin)}
 	}
 	for i, cell := range cells {
 		cells[i] = cmp.Or(cell, "-")
@@ -70,15 +91,15 @@ func Cells(object Object) []string {
 }
 
 // counts shortens what is too long to read, such as the size of a /64.
-func counts(perFamily ...*big.Int) string {
+func counts(perFamily ...*Count) string {
 	var texts []string
 	for _, n := range perFamily {
 		switch {
 		case n == nil:
-		case n.BitLen() > 32:
-			texts = append(texts, fmt.Sprintf("%.1e", new(big.Float).SetInt(n)))
+		case *n >= 1<<32:
+			texts = append(texts, fmt.Sprintf("%.1e", *n))
 		default:
-			texts = append(texts, n.String())
+			texts = append(texts, fmt.Sprintf("%.0f", *n))
 		}
 	}
 	return strings.Join(texts, ",")
@@ -96,4 +117,17 @@ func summary(conditions Conditions, ready bool) string {
 		}
 	}
 	return cmp.Or(strings.Join(parts, "; "), "Pending")
+}
+
+func readiness(conditions Conditions) string {
+	return summary(conditions, conditions.Get(ConditionReady).Status == True)
+}
+
+// JoinAddrs writes a list as annotations have it.
+func JoinAddrs(addrs []netip.Addr) string {
+	texts := make([]string, len(addrs))
+	for i, addr := range addrs {
+		texts[i] = addr.String()
+	}
+	return strings.Join(texts, ",")
 }

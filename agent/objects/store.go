@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"maps"
+	"slices"
 )
 
 // Refusals of a Store, for errors.Is. After any other error the outcome is unknown.
@@ -15,10 +17,17 @@ var (
 	ErrDeclared = errors.New("is declared")
 )
 
+// Refusals is the error of a Patch of which some parts were refused, and the others applied.
+type Refusals map[Key]error
+
+func (r Refusals) Error() string { return errors.Join(slices.Collect(maps.Values(r))...).Error() }
+
 // Store is where objects live. It is safe for concurrent use. A write returns
 // once View shows it.
 type Store interface {
 	View() View
+	// HasRuntime reports whether others make the Pods, the Nodes and the Services' endpoints.
+	HasRuntime() bool
 	// Notify makes a non-blocking send on wake whenever View would differ,
 	// until stop is called. Give the channel a buffer of one.
 	Notify(wake chan<- struct{}) (stop func())
@@ -96,9 +105,14 @@ type Patch struct {
 	Status Status
 	// Hold, unless nil, sets Meta.Held. Letting go of a terminating object removes it.
 	Hold *bool
+
+	// Put, unless nil, is the whole of an object that the controller makes, which
+	// it creates or replaces. Remove deletes one. Neither goes with another change.
+	Put    Object
+	Remove bool
 }
 
-// Status is a VpcStatus, SubnetStatus or PortStatus.
+// Status is the status of some kind.
 type Status interface{ isStatus() }
 
 // Source is what one controller host declares.

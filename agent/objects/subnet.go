@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/big"
+	"net/netip"
 	"slices"
+	"strings"
 )
 
 // The built-in Subnets.
@@ -29,9 +30,64 @@ type SubnetSpec struct {
 	// Protocol is accepted, but always follows from CIDRBlock.
 	Protocol string `json:"protocol,omitempty"`
 	// Default makes this the default Subnet of a Vpc other than the built-in one.
-	Default    bool     `json:"default,omitzero"`
-	Namespaces []string `json:"namespaces,omitempty"`
-	Other      Fields   `json:",embed"`
+	Default            bool       `json:"default,omitzero"`
+	Namespaces         []string   `json:"namespaces,omitempty"`
+	NamespaceSelectors []Selector `json:"namespaceSelectors,omitempty"`
+
+	WayOut     `json:",embed"`
+	RouteTable string `json:"routeTable,omitempty"`
+	// EnableLB holds unless it is false.
+	EnableLB *bool `json:"enableLb,omitzero"`
+	MTU      int   `json:"mtu,omitzero" range:"0,65535"`
+
+	Private        bool     `json:"private,omitzero"`
+	AllowSubnets   []string `json:"allowSubnets,omitempty"`
+	ACLs           []ACL    `json:"acls,omitempty"`
+	AllowEWTraffic bool     `json:"allowEWTraffic,omitzero"`
+
+	EnableDHCP   bool `json:"enableDHCP,omitzero"`
+	EnableIPv6RA bool `json:"enableIPv6RA,omitzero"`
+	// These are lists of key=value.
+	DHCPv4Options string `json:"dhcpV4Options,omitempty"`
+	DHCPv6Options string `json:"dhcpV6Options,omitempty"`
+	IPv6RAConfigs string `json:"ipv6RAConfigs,omitempty"`
+
+	Other Fields `json:",embed"`
+}
+
+// ACL is one of the Northbound's.
+type ACL struct {
+	Direction string `json:"direction" enum:"from-lport,to-lport"`
+	Priority  int64  `json:"priority,omitzero" range:"0,32767"`
+	Match     string `json:"match"`
+	Action    string `json:"action" enum:"allow,allow-related,allow-stateless,drop,reject,pass"`
+}
+
+// Validate returns what is wrong with the ACL, under the path given.
+func (a ACL) Validate(place string) []FieldError {
+	var errs fieldErrors
+	errs.addChoice(place+".direction", a.Direction, "from-lport", "to-lport")
+	errs.addChoice(place+".action", a.Action, "allow", "allow-related", "allow-stateless", "drop", "reject", "pass")
+	errs.addPriority(place+".priority", a.Priority)
+	errs.add(place+".match", checkMatch(a.Match))
+	return errs
+}
+
+// Allowed returns those of AllowSubnets that are valid.
+func (s SubnetSpec) Allowed() []netip.Prefix { return new(fieldErrors).addNetworks("", s.AllowSubnets) }
+
+// ParseOptions reads a list of key=value. A value may be a list in braces.
+func ParseOptions(text string) map[string]string {
+	options, last := map[string]string{}, ""
+	for _, item := range splitList(text) {
+		if key, value, ok := strings.Cut(item, "="); ok {
+			last = strings.TrimSpace(key)
+			options[last] = strings.ReplaceAll(strings.TrimSpace(value), ";", ",")
+		} else if last != "" {
+			options[last] += "," + item
+		}
+	}
+	return options
 }
 
 // SubnetStatus is what the controller reports about a Subnet.
@@ -42,10 +98,13 @@ type SubnetStatus struct {
 	// spec, so an edit that is refused changes nothing, even across a restart.
 	InForce *Addressing `json:"inForce,omitempty"`
 
-	V4AvailableIPs *big.Int `json:"v4availableIPs,omitempty"`
-	V4UsingIPs     *big.Int `json:"v4usingIPs,omitempty"`
-	V6AvailableIPs *big.Int `json:"v6availableIPs,omitempty"`
-	V6UsingIPs     *big.Int `json:"v6usingIPs,omitempty"`
+	// ActivateGateway lists the Nodes by which a centralized Subnet leads out now.
+	ActivateGateway string `json:"activateGateway,omitempty"`
+
+	V4AvailableIPs *Count `json:"v4availableIPs,omitempty"`
+	V4UsingIPs     *Count `json:"v4usingIPs,omitempty"`
+	V6AvailableIPs *Count `json:"v6availableIPs,omitempty"`
+	V6UsingIPs     *Count `json:"v6usingIPs,omitempty"`
 }
 
 func (SubnetStatus) isStatus() {}
@@ -63,7 +122,7 @@ func (s *Subnet) MarshalJSON() ([]byte, error) {
 func (s *Subnet) Validate() []FieldError {
 	var errs fieldErrors
 	errs.add("metadata.name", checkDNSName(s.Name))
-	_, layoutErrs := s.Spec.Layout()
+	layout, layoutErrs := s.Spec.Layout()
 	errs = append(errs, layoutErrs...)
 	switch vpc := cmp.Or(s.Spec.Vpc, DefaultVpc); {
 	case vpc == s.Name:
@@ -75,7 +134,22 @@ func (s *Subnet) Validate() []FieldError {
 		errs.add("spec.protocol", fmt.Errorf("%q is not IPv4, IPv6 or Dual", s.Spec.Protocol))
 	}
 	errs.addNames("spec.namespaces", s.Spec.Namespaces)
-	if s.Name == JoinSubnet && len(s.Spec.Namespaces) > 0 {
+	for i := range s.Spec.NamespaceSelectors {
+		errs.addSelector(fmt.Sprintf("spec.namespaceSelectors[%d]", i), &s.Spec.NamespaceSelectors[i])
+	}
+	s.Spec.validate(&errs)
+	errs.addNetworks("spec.allowSubnets", s.Spec.AllowSubnets)
+	for i, acl := range s.Spec.ACLs {
+		errs = append(errs, acl.Validate(fmt.Sprintf("spec.acls[%d]", i))...)
+	}
+	least := 68
+	if _, hasIPv6 := layout.Block(netip.IPv6Loopback()); hasIPv6 {
+		least = 1280
+	}
+	if s.Spec.MTU != 0 && (s.Spec.MTU < least || s.Spec.MTU > 65535) {
+		errs.add("spec.mtu", fmt.Errorf("is not from %d to 65535", least))
+	}
+	if s.Name == JoinSubnet && len(s.Spec.Namespaces)+len(s.Spec.NamespaceSelectors) > 0 {
 		errs.add("spec.namespaces", errors.New("the Subnet join is for Nodes, and takes no Pods"))
 	}
 	return errs
@@ -83,5 +157,9 @@ func (s *Subnet) Validate() []FieldError {
 
 // Unsupported implements Object.
 func (s *Subnet) Unsupported() []Unsupported {
-	return append(s.Spec.Other.unsupported("spec", s.Spec.OtherFields()), unsupportedAnnotations(s.Annotations)...)
+	found := s.Spec.Other.unsupported("spec", s.Spec.OtherFields())
+	if cmp.Or(s.Spec.Vpc, DefaultVpc) != DefaultVpc && (s.Spec.NATOutgoing || s.Spec.IsCentralized()) {
+		found = append(found, Unsupported{Field: "a way out of a custom Vpc"})
+	}
+	return append(found, unsupportedAnnotations(s.Annotations)...)
 }

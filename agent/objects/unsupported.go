@@ -10,7 +10,7 @@ import (
 
 // Unsupported is a setting that kiln does not implement.
 type Unsupported struct {
-	// Field is a path such as "spec.private", or the name of an annotation.
+	// Field is a path such as "spec.vlan", or the name of an annotation.
 	Field string
 	// Restricts marks a setting that is meant to block traffic, which flows regardless.
 	Restricts bool
@@ -61,37 +61,24 @@ type OtherField struct {
 	Restricts bool
 	// Default is the JSON value, besides the empty one, that Kube-OVN fills in by itself.
 	Default string
+	// IsOthers marks one that is meant for another program.
+	IsOthers bool
 }
 
 // OtherFields returns the fields that are not misspelt if found in Other.
 func (SubnetSpec) OtherFields() map[string]OtherField {
-	text, flag, number, list := OtherField{}, OtherField{Type: BoolField}, OtherField{Type: IntField}, OtherField{Type: ListField}
+	text, flag, number := OtherField{}, OtherField{Type: BoolField}, OtherField{Type: IntField}
 	return map[string]OtherField{
-		"private":     {Type: BoolField, Restricts: true},
-		"acls":        {Type: ListField, Restricts: true},
-		"provider":    {Default: `"ovn"`},
-		"gatewayType": {Default: `"distributed"`},
-		"enableLb":    {Type: BoolField, Default: "true"},
-		"u2oFeatures": {Type: MapField},
-
-		"gatewayNode": text, "vlan": text, "u2oInterconnectionIP": text, "routeTable": text, "nodeNetwork": text,
-		"dhcpV4Options": text, "dhcpV6Options": text, "ipv6RAConfigs": text, "externalEgressGateway": text,
-
-		"enableEcmp": flag, "natOutgoing": flag, "allowEWTraffic": flag, "logicalGateway": flag, "u2oInterconnection": flag,
-		"enableDHCP": flag, "enableIPv6RA": flag, "disableGatewayCheck": flag, "disableInterConnection": flag,
-		"enableMulticastSnoop": flag, "enableExternalLBAddress": flag,
-
-		"mtu": number, "policyRoutingPriority": number, "policyRoutingTableID": number,
-
-		"namespaceSelectors": list, "gatewayNodeSelectors": list, "natOutgoingPolicyRules": list, "allowSubnets": list, "vips": list,
+		"provider": {Default: `"ovn"`}, "u2oFeatures": {Type: MapField}, "vips": {Type: ListField},
+		"vlan": text, "u2oInterconnectionIP": text, "nodeNetwork": text, "externalEgressGateway": text,
+		"logicalGateway": flag, "u2oInterconnection": flag, "disableGatewayCheck": {Type: BoolField, Default: "true"}, "disableInterConnection": flag,
+		"enableMulticastSnoop": flag, "enableExternalLBAddress": flag, "policyRoutingPriority": number, "policyRoutingTableID": number,
 	}
 }
 
 // OtherFields returns the fields that are not misspelt if found in Other.
 func (VpcSpec) OtherFields() map[string]OtherField {
 	return map[string]OtherField{
-		"policyRoutes":         {Type: ListField, Restricts: true},
-		"vpcPeerings":          {Type: ListField},
 		"extraExternalSubnets": {Type: ListField},
 		"enableExternal":       {Type: BoolField},
 		"enableBfd":            {Type: BoolField},
@@ -101,7 +88,7 @@ func (VpcSpec) OtherFields() map[string]OtherField {
 
 // OtherFields returns the fields that are not misspelt if found in Other.
 func (StaticRoute) OtherFields() map[string]OtherField {
-	return map[string]OtherField{"routeTable": {}, "ecmpMode": {}, "bfdId": {}}
+	return map[string]OtherField{"ecmpMode": {}, "bfdId": {}}
 }
 
 // isSet reports whether the field has a value other than the empty one of its type.
@@ -112,7 +99,7 @@ func (f Fields) isSet(name string) bool {
 func (f Fields) unsupported(path string, known map[string]OtherField) []Unsupported {
 	var found []Unsupported
 	for _, name := range slices.Sorted(maps.Keys(f)) {
-		if field := known[name]; f.isSet(name) && string(f[name]) != field.Default {
+		if field := known[name]; f.isSet(name) && !field.IsOthers && string(f[name]) != field.Default {
 			found = append(found, Unsupported{Field: path + "." + name, Restricts: field.Restricts})
 		}
 	}

@@ -3,9 +3,14 @@ package objects
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"kiln/datapath/lflow"
 )
 
 const maxNameLength = 253
@@ -34,6 +39,49 @@ type fieldErrors []FieldError
 func (errs *fieldErrors) add(field string, err error) {
 	if err != nil {
 		*errs = append(*errs, FieldError{Field: field, Err: err})
+	}
+}
+
+func (errs *fieldErrors) addChoice(field, value string, choices ...string) {
+	if !slices.Contains(choices, value) {
+		errs.add(field, fmt.Errorf("%q is none of %s", value, strings.Trim(strings.Join(choices, ", "), ", ")))
+	}
+}
+
+// ErrUnknownField is the fault of a field that is misspelt, or newer than kiln.
+var ErrUnknownField = errors.New("there is no such field")
+
+func (errs *fieldErrors) addUnknown(place string, fields Fields) {
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		errs.add(place+"."+name, ErrUnknownField)
+	}
+}
+
+func (errs *fieldErrors) addMeta(m *Meta) {
+	errs.add("metadata.name", checkDNSName(m.Name))
+	errs.add("metadata.namespace", checkDNSName(m.Namespace))
+}
+
+// addNetworks returns those that are valid.
+func (errs *fieldErrors) addNetworks(field string, texts []string) (networks []netip.Prefix) {
+	for i, text := range texts {
+		network, err := parseDestination(text)
+		if errs.add(fmt.Sprintf("%s[%d]", field, i), err); err == nil {
+			networks = append(networks, network)
+		}
+	}
+	return networks
+}
+
+// checkMatch keeps an operator's match from being anything but one expression.
+func checkMatch(text string) error {
+	_, err := lflow.ParseMatch(text)
+	return err
+}
+
+func (errs *fieldErrors) addPriority(field string, priority int64) {
+	if priority < 0 || priority > 32767 {
+		errs.add(field, errors.New("is not from 0 to 32767"))
 	}
 }
 

@@ -23,6 +23,8 @@ type VpcSpec struct {
 	Namespaces    []string      `json:"namespaces,omitempty"`
 	DefaultSubnet string        `json:"defaultSubnet,omitempty"`
 	StaticRoutes  []StaticRoute `json:"staticRoutes,omitempty"`
+	PolicyRoutes  []PolicyRoute `json:"policyRoutes,omitempty"`
+	Peerings      []Peering     `json:"vpcPeerings,omitempty"`
 	Other         Fields        `json:",embed"`
 }
 
@@ -34,10 +36,53 @@ const (
 
 // StaticRoute is a route of a Vpc.
 type StaticRoute struct {
-	Policy    string `json:"policy,omitempty"`
-	CIDR      string `json:"cidr"`
-	NextHopIP string `json:"nextHopIP"`
-	Other     Fields `json:",embed"`
+	Policy     string `json:"policy,omitempty" enum:"policyDst,policySrc,"`
+	RouteTable string `json:"routeTable,omitempty"`
+	CIDR       string `json:"cidr"`
+	NextHopIP  string `json:"nextHopIP"`
+	Other      Fields `json:",embed"`
+}
+
+// PolicyRoute is one of the Northbound's router policies.
+type PolicyRoute struct {
+	Priority  int64  `json:"priority,omitzero" range:"0,32767"`
+	Match     string `json:"match"`
+	Action    string `json:"action" enum:"allow,drop,reroute"`
+	NextHopIP string `json:"nextHopIP,omitempty"`
+}
+
+// NextHops returns the hops, and what is wrong with the policy under the path given.
+func (p PolicyRoute) NextHops(place string) ([]netip.Addr, []FieldError) {
+	var errs fieldErrors
+	errs.addChoice(place+".action", p.Action, "allow", "drop", "reroute")
+	errs.addPriority(place+".priority", p.Priority)
+	errs.add(place+".match", checkMatch(p.Match))
+	if p.Action != "reroute" {
+		return nil, errs
+	}
+	hops := validAddrs(splitList(p.NextHopIP))
+	if len(hops) == 0 || len(hops) < len(splitList(p.NextHopIP)) {
+		errs.add(place+".nextHopIP", fmt.Errorf("%q is not a list of IP addresses", p.NextHopIP))
+	}
+	return hops, errs
+}
+
+// Peering is one end of a link between two Vpcs.
+type Peering struct {
+	RemoteVpc      string `json:"remoteVpc"`
+	LocalConnectIP string `json:"localConnectIP"`
+}
+
+// Addresses returns this end's, each with the length of its network.
+func (p Peering) Addresses() (addresses []netip.Prefix, err error) {
+	for text := range strings.SplitSeq(p.LocalConnectIP, ",") {
+		address, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil {
+			return nil, fmt.Errorf("%q is not an address with a prefix length, such as 169.254.0.1/30", text)
+		}
+		addresses = append(addresses, address)
+	}
+	return addresses, nil
 }
 
 // VpcStatus is what the controller reports about a Vpc.
@@ -46,6 +91,8 @@ type VpcStatus struct {
 	Default              bool       `json:"default"`
 	DefaultLogicalSwitch string     `json:"defaultLogicalSwitch,omitempty"`
 	Router               string     `json:"router,omitempty"`
+	Standby              bool       `json:"standby"`
+	Peerings             []string   `json:"vpcPeerings,omitempty"`
 	Subnets              []string   `json:"subnets,omitempty"`
 }
 
@@ -71,6 +118,15 @@ func (v *Vpc) Validate() []FieldError {
 			errs.add(fmt.Sprintf("spec.staticRoutes[%d].%s", i, e.Field), e.Err)
 		}
 	}
+	for i, policy := range v.Spec.PolicyRoutes {
+		_, policyErrs := policy.NextHops(fmt.Sprintf("spec.policyRoutes[%d]", i))
+		errs = append(errs, policyErrs...)
+	}
+	for i, peering := range v.Spec.Peerings {
+		_, err := peering.Addresses()
+		errs.add(fmt.Sprintf("spec.vpcPeerings[%d].localConnectIP", i), err)
+		errs.add(fmt.Sprintf("spec.vpcPeerings[%d].remoteVpc", i), checkDNSName(peering.RemoteVpc))
+	}
 	return errs
 }
 
@@ -79,9 +135,6 @@ func (v *Vpc) Unsupported() []Unsupported {
 	found := v.Spec.Other.unsupported("spec", v.Spec.OtherFields())
 	for i, route := range v.Spec.StaticRoutes {
 		path := fmt.Sprintf("spec.staticRoutes[%d]", i)
-		if route.Policy == PolicySrc {
-			found = append(found, Unsupported{Field: path + ".policy"})
-		}
 		found = append(found, route.Other.unsupported(path, route.OtherFields())...)
 	}
 	return append(found, unsupportedAnnotations(v.Annotations)...)
@@ -89,18 +142,18 @@ func (v *Vpc) Unsupported() []Unsupported {
 
 // Route is a StaticRoute in real types.
 type Route struct {
-	To  netip.Prefix
-	Via netip.Addr
+	To       netip.Prefix
+	Via      netip.Addr
+	BySource bool
+	Table    string
 }
 
-// Routes returns the static routes that are valid and that kiln implements.
-// A route by source, or of another table, would misdirect traffic if it were
-// taken for a plain one, so it is left out.
+// Routes returns the static routes that are valid.
 func (v *Vpc) Routes() []Route {
 	var routes []Route
 	for _, r := range v.Spec.StaticRoutes {
 		route, errs := r.parse()
-		if len(errs) == 0 && r.Policy != PolicySrc && !r.Other.isSet("routeTable") {
+		if len(errs) == 0 {
 			routes = append(routes, route)
 		}
 	}
@@ -119,7 +172,7 @@ func (r StaticRoute) parse() (Route, fieldErrors) {
 	if len(errs) == 0 && to.Addr().Is4() != via.Is4() {
 		errs.add("nextHopIP", errors.New("is not of the same IP family as cidr"))
 	}
-	return Route{To: to, Via: via}, errs
+	return Route{to, via, r.Policy == PolicySrc, r.RouteTable}, errs
 }
 
 func parseDestination(text string) (netip.Prefix, error) {

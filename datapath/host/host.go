@@ -20,8 +20,8 @@ func HasKernelDatapath() bool {
 	return err == nil
 }
 
-// DefaultSource returns the address from which the default route sends.
-func DefaultSource() (netip.Addr, bool) {
+// DefaultSources returns the address from which the default route sends, for each IP family that has one.
+func DefaultSources() (sources []netip.Addr) {
 	for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
 		routes, _ := netlink.RouteList(nil, family)
 		for _, route := range routes {
@@ -29,9 +29,18 @@ func DefaultSource() (netip.Addr, bool) {
 				continue
 			}
 			if source, ok := sourceOf(route, family); ok {
-				return source, true
+				sources = append(sources, source)
+				break
 			}
 		}
+	}
+	return sources
+}
+
+// DefaultSource returns the first of those.
+func DefaultSource() (netip.Addr, bool) {
+	if sources := DefaultSources(); len(sources) > 0 {
+		return sources[0], true
 	}
 	return netip.Addr{}, false
 }

@@ -25,7 +25,10 @@ type Veth struct {
 	MTU            int
 	Addresses      []netip.Prefix
 	// Gateways get the default routes, unless the container has such routes.
-	Gateways []netip.Addr
+	Gateways       []netip.Addr
+	NoDefaultRoute bool
+	// Routes has the gateway of each further destination, or the zero address for one on the link.
+	Routes map[netip.Prefix]netip.Addr
 	// OwnChecksums makes the container finish its packets' checksums, which Open
 	// vSwitch's userspace datapath would pass on unfinished.
 	OwnChecksums bool
@@ -117,7 +120,23 @@ func (v Veth) configure() error {
 			return fmt.Errorf("add the address %v: %w", address, err)
 		}
 	}
+	for _, isOnLink := range []bool{true, false} {
+		for to, via := range v.Routes {
+			route := &netlink.Route{LinkIndex: link.Attrs().Index, Dst: netipx.PrefixIPNet(to), Gw: via.AsSlice()}
+			if via.IsValid() == isOnLink {
+				continue
+			} else if isOnLink {
+				route.Scope = netlink.SCOPE_LINK
+			}
+			if err := netlink.RouteReplace(route); err != nil {
+				return fmt.Errorf("add the route to %v: %w", to, err)
+			}
+		}
+	}
 	for _, gateway := range v.Gateways {
+		if v.NoDefaultRoute {
+			break
+		}
 		if err := netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Gw: gateway.AsSlice()}); err != nil && !errors.Is(err, unix.EEXIST) {
 			return fmt.Errorf("add the default route by %v: %w", gateway, err)
 		}
@@ -140,7 +159,7 @@ func (v Veth) Check(namespace *os.File) error {
 			if !slices.ContainsFunc(present, func(a netlink.Addr) bool { return a.IPNet.String() == address.String() }) {
 				return errors.Join(fmt.Errorf("the container's %s lacks the address %v", v.Name, address), err)
 			}
-			if !hasDefaultRoute(v.Gateways[i]) {
+			if !v.NoDefaultRoute && !hasDefaultRoute(v.Gateways[i]) {
 				return fmt.Errorf("the container lacks the default route by %v", v.Gateways[i])
 			}
 		}

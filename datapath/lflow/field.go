@@ -152,6 +152,11 @@ func (f PortField) In(names ...string) Match {
 	return compare(f.field, equal, stringConstant, names...)
 }
 
+// InGroup matches if the field names a port of the group, whose name must be an identifier.
+func (f PortField) InGroup(name string) Match {
+	return compare(f.field, equal, func(name string) constant { return constant{form: formPortGroup, text: name} }, name)
+}
+
 // admits checks that the field can hold a constant.
 func (f field) admits(c constant) error {
 	switch {

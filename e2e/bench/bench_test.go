@@ -14,6 +14,8 @@ const (
 	small, large, huge = "small", "large", "huge"
 	kubeOVN, neutron   = "kube-ovn", "neutron"
 	members, monitors  = "cluster", "monitors"
+
+	attaching, controlling = "attach", "controller"
 )
 
 // BenchmarkBesideStock is for -benchtime=1x. It adds to the figures in the file
@@ -40,5 +42,7 @@ func BenchmarkBesideStock(b *testing.B) {
 		p.measureBump(workload.Huge)
 	}, kiln)
 	onEachStack(b, large+"-bump", func(r run) { r.newPipeline(workload.OVNKubernetes(workload.Large)).measureBump(workload.Large) }, kiln)
+	onEachStack(b, attaching, measureAttach, kiln)
+	onEachStack(b, controlling, measureController, kiln)
 	b.Run("report", report)
 }

@@ -87,6 +87,7 @@ func report(b *testing.B) {
 		fmt.Printf("%s %.3g%s |\n", c.row(), t.factor, verdict(c.factor() >= t.factor, t.name))
 	}
 	f.printGrowth(verdict)
+	f.printObjects(verdict)
 	for _, group := range []string{kubeOVN, neutron} {
 		fmt.Printf(heading, group, "", "")
 		for _, t := range append(targets, target{name: median(workload.AddFloatingIP)}, target{name: coldStart}, target{name: centralMemory}, target{name: nodeStart}, target{name: nodeMemory}, target{name: nodeFlows}) {

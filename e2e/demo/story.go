@@ -75,7 +75,27 @@ func demo(l *lab.Lab) {
 	say("%s sent %d pings through all of that, and none was lost", from.Name, finish())
 	show(leader, "status")
 	show(leader, "get pods")
-	step("5. Removing all that the demo made")
+	showServices(l, hosts)
+	step("6. Removing all that the demo made")
+}
+
+func showServices(l *lab.Lab, hosts []*lab.Host) {
+	step("5. A Service, a policy and the way out, in the default Vpc")
+	for _, h := range hosts {
+		h.Write("manifests/store.yaml", config.ExampleService)
+	}
+	hosts[0].AwaitOutput("get networkpolicy", "Ready")
+	front, stranger, store := hosts[0].Pod("default/front", "front", ""), hosts[0].Pod("default/stranger", "", ""), hosts[1].Pod("default/store", "store", "")
+	outside := l.Host("outside")
+	store.Serve(8080)
+	outside.Itself().Serve(80)
+	ask := func(from *lab.Workload, service, answer, why string) {
+		from.Hears(service, answer)
+		say("%s asks %s and hears: %s (%s)", from.Name, service, answer, why)
+	}
+	ask(front, "tcp 10.96.0.80:80", "store sees "+front.IPs()[0].String(), "through the Service")
+	ask(stranger, "tcp 10.96.0.80:80", "silence", "the policy allows only front")
+	ask(stranger, "tcp "+outside.Address+":80", "outside sees "+hosts[0].Address, "the address of its host")
 }
 
 func leaveRunning(l *lab.Lab) {

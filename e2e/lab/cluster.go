@@ -85,7 +85,25 @@ func (h *Host) CNI(call Call) (string, error) {
 
 // TryAttach connects a workload to a Subnet, or the default one, through the CNI plugin.
 func (h *Host) TryAttach(w *Workload, subnet string) (string, error) {
-	out, err := h.CNI(Call{Command: "ADD", Container: w.Name, Netns: w.Path(), Config: fmt.Sprintf(`"subnet": %q,`, subnet)})
+	return h.add(w, Call{Config: fmt.Sprintf(`"subnet": %q,`, subnet)})
+}
+
+// Pod attaches a workload, given as namespace/name, with the label app and with annotations as JSON members.
+func (h *Host) Pod(name, app, annotations string) *Workload {
+	h.lab.t.Helper()
+	namespace, name, _ := strings.Cut(name, "/")
+	w := h.lab.Workload(name)
+	_, err := h.add(w, Call{
+		Args:   "K8S_POD_NAMESPACE=" + namespace + ";K8S_POD_NAME=" + name,
+		Config: fmt.Sprintf(`"args": {"cni": {"labels": [{"key": "app", "value": %q}], "annotations": {%s}}},`, app, annotations),
+	})
+	h.lab.Check(err)
+	return w
+}
+
+func (h *Host) add(w *Workload, call Call) (string, error) {
+	call.Command, call.Container, call.Netns = "ADD", w.Name, w.Path()
+	out, err := h.CNI(call)
 	var result current.Result
 	if err != nil {
 		return out, err

@@ -75,3 +75,6 @@ func (w *Workload) Via(gateways ...string) *Workload {
 	}
 	return w
 }
+
+// Itself returns the host as a sender and receiver of traffic.
+func (h *Host) Itself() *Workload { return &Workload{Namespace: h.Namespace, Name: h.Name} }

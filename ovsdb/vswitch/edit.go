@@ -28,6 +28,8 @@ type Port struct {
 	Name, Bridge string
 	// Type is empty for a network device such as a veth.
 	Type string
+	// MTU, unless zero, is asked of Open vSwitch.
+	MTU int
 	// Options and BFD replace the interface's.
 	Options, BFD map[string]string
 	// ExternalIDs and PortExternalIDs are added to those that the rows have.
@@ -189,6 +191,9 @@ func EnsurePort(port Port) Edit {
 		if have.Type != port.Type || !maps.Equal(have.Options, port.Options) || !maps.Equal(have.BFD, port.BFD) {
 			t.update(id, ovsdb.Row{"type": port.Type, "options": wireMap(port.Options), "bfd": wireMap(port.BFD)})
 		}
+		if port.MTU != 0 && have.MTU != port.MTU {
+			t.update(id, ovsdb.Row{"mtu_request": port.MTU})
+		}
 		t.changeKeys(id, "external_ids", have.ExternalIDs, Keys{Set: port.ExternalIDs})
 		t.changeKeys(rowID{portTable, have.portUUID}, "external_ids", have.PortExternalIDs, Keys{Set: port.PortExternalIDs})
 		return nil
@@ -226,9 +231,13 @@ func (t *transaction) insert(table string, row ovsdb.Row) ovsdb.UUID {
 }
 
 func (t *transaction) insertPort(port Port) ovsdb.UUID {
-	iface := t.insert(interfaceTable, ovsdb.Row{
+	row := ovsdb.Row{
 		"name": port.Name, "type": port.Type, "options": wireMap(port.Options), "bfd": wireMap(port.BFD), "external_ids": wireMap(port.ExternalIDs),
-	})
+	}
+	if port.MTU != 0 {
+		row["mtu_request"] = port.MTU
+	}
+	iface := t.insert(interfaceTable, row)
 	return t.insert(portTable, ovsdb.Row{"name": port.Name, "interfaces": iface, "external_ids": wireMap(port.PortExternalIDs)})
 }
 

@@ -136,7 +136,7 @@ func (m *mirror) join(uuid string) {
 	}
 	iface := Interface{
 		Name: row.Name, Port: port.Name, Bridge: bridge.Name, Type: row.Type,
-		OFPort: uint32(max(valueOf(row.OFPort), 0)), Error: valueOf(row.Error),
+		OFPort: uint32(max(valueOf(row.OFPort), 0)), Error: valueOf(row.Error), MTU: valueOf(row.MTU),
 		BFD: row.BFD, BFDUp: row.BFD["enable"] == "true" && row.BFDStatus["state"] == "up",
 		Options: row.Options, ExternalIDs: row.ExternalIDs, PortExternalIDs: port.ExternalIDs,
 	}

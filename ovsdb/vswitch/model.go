@@ -50,6 +50,7 @@ type interfaceRow struct {
 	Name        string            `ovsdb:"name"`
 	Type        string            `ovsdb:"type"`
 	OFPort      *int              `ovsdb:"ofport"`
+	MTU         *int              `ovsdb:"mtu_request"`
 	Error       *string           `ovsdb:"error"`
 	Options     map[string]string `ovsdb:"options"`
 	BFD         map[string]string `ovsdb:"bfd"`

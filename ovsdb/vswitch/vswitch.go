@@ -44,6 +44,8 @@ type Interface struct {
 	Type               string
 	// OFPort is 0 until ovs-vswitchd has attached the interface, and if it cannot.
 	OFPort uint32
+	// MTU is the one that was asked for, or zero.
+	MTU int
 	// Error is ovs-vswitchd's reason for not attaching the interface.
 	Error           string
 	Options         map[string]string
@@ -57,7 +59,7 @@ type Interface struct {
 // Equal reports whether i and other are the same in every field.
 func (i Interface) Equal(other Interface) bool {
 	return i.Name == other.Name && i.Port == other.Port && i.Bridge == other.Bridge &&
-		i.Type == other.Type && i.OFPort == other.OFPort && i.Error == other.Error &&
+		i.Type == other.Type && i.OFPort == other.OFPort && i.Error == other.Error && i.MTU == other.MTU &&
 		maps.Equal(i.Options, other.Options) && maps.Equal(i.ExternalIDs, other.ExternalIDs) &&
 		maps.Equal(i.PortExternalIDs, other.PortExternalIDs) && maps.Equal(i.BFD, other.BFD) && i.BFDUp == other.BFDUp
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"strings"
 	"time"
@@ -51,14 +52,18 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 		}
 	}()
 	pod := s.podFor(request)
-	if pod.UID, err = s.create(ctx, store, pod); err != nil {
+	if !store.HasRuntime() {
+		if pod.UID, err = s.create(ctx, store, pod); err != nil {
+			return nil, err
+		}
+	}
+	if pod, err = awaitPort(ctx, store, pod); err != nil {
 		return nil, err
 	}
-	port, err := awaitPort(ctx, store, pod)
+	veth, err := vethFor(request.Attachment, pod, store.View(), h)
 	if err != nil {
 		return nil, err
 	}
-	veth := vethFor(request.Attachment, port, h)
 	if err := veth.Create(namespace); err != nil {
 		return nil, err
 	}
@@ -67,7 +72,7 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 	if err := s.plug(ctx, vswitch.Port{Name: veth.HostName, Bridge: h.Bridge, ExternalIDs: marks}); err != nil {
 		return nil, err
 	}
-	s.Log.Info("attached a workload", "pod", pod.Key().Path(), "subnet", port.Subnet, "addresses", veth.Addresses)
+	s.Log.Info("attached a workload", "pod", pod.Key().Path(), "subnet", pod.Annotations[objects.AnnotationSubnet], "addresses", veth.Addresses)
 	return linkOf(veth), nil
 }
 
@@ -97,11 +102,14 @@ func (s *Service) podFor(request cni.Request) *objects.Pod {
 	for _, ip := range request.IPs {
 		ips = append(ips, ip.String())
 	}
-	notes := marksOf(request.Network, request.Attachment)
+	notes := map[string]string{}
 	notes[objects.AnnotationSubnet], notes[objects.AnnotationIPAddress], notes[objects.AnnotationMACAddress] = request.Subnet, strings.Join(ips, ","), request.MAC
+	maps.Copy(notes, request.Annotations)
+	maps.Copy(notes, marksOf(request.Network, request.Attachment))
 	maps.DeleteFunc(notes, func(_, value string) bool { return value == "" })
 	return &objects.Pod{Spec: objects.PodSpec{NodeName: s.Node}, Meta: objects.Meta{
 		Name: cmp.Or(request.PodName, name), Namespace: cmp.Or(request.PodNamespace, objects.DefaultNamespace), Labels: request.Labels, Annotations: notes,
+		UID: objects.UID(request.PodUID),
 	}}
 }
 
@@ -127,17 +135,21 @@ func (s *Service) create(ctx context.Context, store objects.Store, pod *objects.
 	return uid, nil
 }
 
-func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod) (objects.Port, error) {
+func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod) (*objects.Pod, error) {
 	wake := make(chan struct{}, 1)
 	defer store.Notify(wake)()
 	var giveUp time.Time
 	for {
 		now := store.View().Pod(pod.Namespace, pod.Name)
-		if now == nil || now.UID != pod.UID {
-			return objects.Port{}, failure(types.ErrTryAgainLater, "%v was deleted", pod.Key())
+		// The kubelet knows a static Pod by another UID than the API server does.
+		if now == nil || pod.UID != "" && now.UID != pod.UID && now.Annotations["kubernetes.io/config.mirror"] != string(pod.UID) {
+			if !store.HasRuntime() {
+				return nil, failure(types.ErrTryAgainLater, "%v was deleted", pod.Key())
+			}
+			now = &objects.Pod{} // the kubelet has heard of it first
 		}
-		if port, ok := now.Port(); ok {
-			return port, nil
+		if _, ok := now.Port(); ok {
+			return now, nil
 		}
 		switch refusal, isRefused := now.Status.Refusal(); {
 		case !isRefused:
@@ -146,34 +158,40 @@ func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod) (obje
 			giveUp = time.Now().Add(refusalPatience)
 		case time.Now().Before(giveUp):
 		case refusal.Reason == objects.ReasonSubnetFull:
-			return objects.Port{}, failure(cni.CodeSubnetFull, "%s", refusal.Message)
+			return nil, failure(cni.CodeSubnetFull, "%s", refusal.Message)
 		default:
-			return objects.Port{}, failure(cni.CodeRefused, "%s", refusal.Message)
+			return nil, failure(cni.CodeRefused, "%s", refusal.Message)
 		}
 		if !wait.For(ctx, wake, giveUp) {
-			return objects.Port{}, failure(types.ErrTryAgainLater, "no controller gave %v an address; is the controller role running?", pod.Key())
+			return nil, failure(types.ErrTryAgainLater, "no controller gave %v an address; is the controller role running?", pod.Key())
 		}
 	}
 }
 
-func vethFor(a cni.Attachment, port objects.Port, h Host) host.Veth {
-	// Kube-OVN's allowance for Geneve, so that its Pods and kiln's agree.
-	const overhead, moreOverIPv6, usual, jumbo = 100, 20, 1500, 9216
-	veth := host.Veth{HostName: vethOf(a), Name: a.Interface, MAC: port.MAC, MTU: usual - overhead, OwnChecksums: h.Userspace}
-	if link, ok := host.LinkWith(h.TunnelIP); ok && link.MTU <= jumbo {
-		veth.MTU = link.MTU - overhead
+func vethFor(a cni.Attachment, pod *objects.Pod, view objects.View, h Host) (host.Veth, error) {
+	port, _ := pod.Port()
+	veth := host.Veth{
+		HostName: vethOf(a), Name: a.Interface, MAC: port.MAC, MTU: h.MTU(), OwnChecksums: h.Userspace,
+		Routes: map[netip.Prefix]netip.Addr{}, NoDefaultRoute: pod.Annotations[objects.AnnotationDefaultRoute] == "false",
 	}
-	if h.TunnelIP.Is6() {
-		veth.MTU -= moreOverIPv6
+	if subnet := view.Subnet(port.Subnet); subnet != nil && len(subnet.Validate()) == 0 {
+		veth.MTU = cmp.Or(subnet.Spec.MTU, veth.MTU)
 	}
 	for _, address := range port.Addresses {
 		veth.Addresses, veth.Gateways = append(veth.Addresses, address.IP), append(veth.Gateways, address.Gateway)
 	}
-	return veth
+	routes, err := pod.Routes()
+	if err != nil {
+		return veth, failure(cni.CodeRefused, "%v", err)
+	}
+	for _, route := range routes {
+		veth.Routes[route.To] = route.Via
+	}
+	return veth, nil
 }
 
 func linkOf(veth host.Veth) *cni.Link {
-	link := &cni.Link{HostInterface: veth.HostName, MAC: veth.MAC.String(), MTU: veth.MTU}
+	link := &cni.Link{HostInterface: veth.HostName, MAC: veth.MAC.String(), MTU: veth.MTU, NoDefaultRoute: veth.NoDefaultRoute}
 	for i, ip := range veth.Addresses {
 		link.Addresses = append(link.Addresses, cni.Address{IP: ip, Gateway: veth.Gateways[i]})
 	}
@@ -216,12 +234,11 @@ func (s *Service) check(request cni.Request, namespace *os.File) (*cni.Link, err
 	}
 	podNamespace, name, _ := strings.Cut(plugged.ExternalIDs[podKey], "/")
 	pod := store.View().Pod(podNamespace, name)
-	if pod == nil || attachmentIn(pod.Annotations) != request.Attachment || !isInstalled(plugged) {
+	if pod == nil || string(pod.UID) != plugged.ExternalIDs["iface-id-ver"] || !isInstalled(plugged) {
 		return nil, failure(cni.CodeBroken, "the Pod %s is gone, or its port is not bound", plugged.ExternalIDs[podKey])
 	}
-	port, _ := pod.Port()
-	veth := vethFor(request.Attachment, port, h)
-	if err := veth.Check(namespace); err != nil {
+	veth, err := vethFor(request.Attachment, pod, store.View(), h)
+	if err = cmp.Or(err, veth.Check(namespace)); err != nil {
 		return nil, failure(cni.CodeBroken, "%v", err)
 	}
 	return linkOf(veth), nil

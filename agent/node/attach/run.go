@@ -6,14 +6,17 @@ import (
 	"maps"
 	"time"
 
+	"kiln/agent/health"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
+	"kiln/datapath/host"
 )
 
 // Run registers the Node and collects dead attachments, until ctx ends.
 func (s *Service) Run(ctx context.Context, store objects.Store) {
 	s.useStore(store)
 	defer s.useStore(nil)
+	isInstalled, trouble := !store.HasRuntime(), s.Health.NewStanding()
 	for collectAt := (time.Time{}); ; {
 		if time.Now().After(collectAt) {
 			for a := range s.attachments() {
@@ -24,6 +27,15 @@ func (s *Service) Run(ctx context.Context, store objects.Store) {
 		pause := collectInterval
 		if err := s.register(ctx, store); err != nil {
 			pause = 5 * readinessPoll
+		}
+		if _, _, err := s.readiness(); !isInstalled && err != nil {
+			pause = 5 * readinessPoll
+		} else if !isInstalled {
+			trouble.Replace()
+			if err = s.Installation.install(); err != nil {
+				trouble.Replace(health.Problem{Subject: "the CNI plugin", Message: "it cannot be installed: " + err.Error()})
+			}
+			isInstalled = err == nil
 		}
 		if !wait.For(ctx, nil, time.Now().Add(pause)) {
 			return
@@ -42,14 +54,20 @@ func (s *Service) register(ctx context.Context, store objects.Store) error {
 	defer cancel()
 	h, _ := s.Host()
 	view, notes := store.View(), map[string]string{objects.AnnotationChassis: h.Chassis}
+	var labels map[string]string
+	if !store.HasRuntime() {
+		labels, notes[objects.AnnotationAddresses] = maps.Collect(maps.All(s.Labels)), objects.JoinAddrs(host.DefaultSources())
+	}
 	switch node := view.Node(s.Node); {
-	case !view.Current || h.Chassis == "":
+	case !view.Current || h.Chassis == "" || node == nil && store.HasRuntime():
 		return errors.New("too early")
 	case node == nil:
-		_, err := store.Create(ctx, &objects.Node{Meta: objects.Meta{Name: s.Node, Labels: s.Labels, Annotations: notes}})
+		_, err := store.Create(ctx, &objects.Node{Meta: objects.Meta{Name: s.Node, Labels: labels, Annotations: notes}})
 		return err
-	case !maps.Equal(node.Labels, s.Labels) || node.Annotations[objects.AnnotationChassis] != h.Chassis:
-		return store.Patch(ctx, objects.Patch{Key: node.Key(), UID: node.UID, Labels: maps.Collect(maps.All(s.Labels)), Annotations: notes})
+	default:
+		if maps.DeleteFunc(notes, func(key, value string) bool { return node.Annotations[key] == value }); len(notes) > 0 || labels != nil && !maps.Equal(node.Labels, labels) {
+			return store.Patch(ctx, objects.Patch{Key: node.Key(), UID: node.UID, Labels: labels, Annotations: notes})
+		}
 	}
 	return nil
 }

@@ -1,5 +1,5 @@
 // Package attach is the node role's side of CNI: it makes a Pod for each
-// attachment, waits for its address, and plugs it into the bridge.
+// attachment unless Kubernetes has, waits for its address, and plugs it into the bridge.
 //
 // The veth is the attachment's proof of life. A Pod or a port whose veth is gone
 // is collected, so a DEL that cannot reach the store finishes later.
@@ -19,9 +19,11 @@ import (
 
 	"github.com/containernetworking/cni/pkg/types"
 
+	"kiln/agent/health"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
 	"kiln/cni"
+	"kiln/datapath/host"
 	"kiln/ovsdb/vswitch"
 )
 
@@ -32,10 +34,27 @@ type Host struct {
 	TunnelIP        netip.Addr
 }
 
+// MTU returns that of the logical network, from that of the tunnel's interface.
+func (h Host) MTU() int {
+	// Kube-OVN's allowance for Geneve, so that its Pods and kiln's agree.
+	const overhead, moreOverIPv6, usual, jumbo = 100, 20, 1500, 9216
+	mtu := usual
+	if link, ok := host.LinkWith(h.TunnelIP); ok && link.MTU <= jumbo {
+		mtu = link.MTU
+	}
+	if h.TunnelIP.Is6() {
+		mtu -= moreOverIPv6
+	}
+	return mtu - overhead
+}
+
 // Config is what the service needs.
 type Config struct {
-	Log *slog.Logger
-	OVS *vswitch.DB
+	Log    *slog.Logger
+	Health *health.Role
+	OVS    *vswitch.DB
+	// Installation is used only with Kubernetes.
+	Installation Installation
 	// Node and Labels describe this host's Node.
 	Node   string
 	Labels map[string]string

@@ -51,7 +51,7 @@ func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, err err
 	t := kilndb.DeclarationTable
 	all, before, rows := map[objects.Key][]declaration{}, map[objects.Key]declaration{}, map[objects.Key]ovsdb.UUID{}
 	for row := range t.All(data) {
-		key, d := objects.Kind(row.Kind()).Named(row.Name()), declaration{row.Host(), row.File(), contentIn(row.Row)}
+		key, d := objects.Kind(row.Kind()).At(row.Name()), declaration{row.Host(), row.File(), contentIn(row.Row)}
 		if d.host == source.Host {
 			before[key], rows[key] = d, row.UUID()
 		} else {
@@ -68,7 +68,7 @@ func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, err err
 		}
 	}
 	for key, d := range now {
-		fields := append(d.fields(), t.Host.Is(d.host), t.Kind.Is(string(key.Kind)), t.Name.Is(key.Name), t.File.Is(d.file))
+		fields := append(d.fields(), t.Host.Is(d.host), t.Kind.Is(string(key.Kind)), t.Name.Is(key.Path()), t.File.Is(d.file))
 		if old, ok := before[key]; !ok {
 			ops = append(ops, ovsdb.Insert("Declaration", ovsdb.NewUUID(), fields...))
 		} else if old.file != d.file || !old.equal(d.content) {

@@ -24,15 +24,13 @@ type Store struct {
 	conn    ovsdb.Conn
 	closed  chan struct{}
 	relayer sync.WaitGroup
-
-	mu       sync.Mutex
-	watchers map[*chan<- struct{}]struct{}
+	objects.Notifier
 }
 
 // Open connects to the store, which the caller must close.
 func Open(open ovsdb.Opener) *Store {
 	wake := make(chan struct{}, 1)
-	s := &Store{closed: make(chan struct{}), watchers: map[*chan<- struct{}]struct{}{}}
+	s := &Store{closed: make(chan struct{})}
 	s.conn = open(ovsdb.Subscription{Database: kilndb.Name, Tables: []string{"Object", "Declaration", "Sources"}, Wake: wake})
 	s.relayer.Go(func() {
 		for {
@@ -41,11 +39,7 @@ func Open(open ovsdb.Opener) *Store {
 			case <-s.closed:
 				return
 			}
-			s.mu.Lock()
-			for watcher := range s.watchers {
-				ovsdb.Wake(*watcher)
-			}
-			s.mu.Unlock()
+			s.Wake()
 		}
 	})
 	return s
@@ -68,17 +62,8 @@ func (s *Store) View() objects.View {
 	return view
 }
 
-// Notify implements objects.Store.
-func (s *Store) Notify(wake chan<- struct{}) (stop func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.watchers[&wake] = struct{}{}
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.watchers, &wake)
-	}
-}
+// HasRuntime implements objects.Store.
+func (*Store) HasRuntime() bool { return false }
 
 // Sync implements objects.Store. Any transaction but a select passes the leader.
 func (s *Store) Sync(ctx context.Context) error {
@@ -143,6 +128,21 @@ func (s *Store) Patch(ctx context.Context, patches ...objects.Patch) error {
 	var ops []ovsdb.Op
 	for _, p := range patches {
 		id, sameObject := rowID(p.Key), objectTable.UID.Equals(string(p.UID))
+		if p.Remove {
+			ops = append(ops, ovsdb.Delete("Object", id).If(sameObject))
+			continue
+		} else if p.Put != nil {
+			c, err := contentOf(p.Put)
+			if err != nil {
+				return err
+			}
+			if _, insert := insertion(p.Key, objects.OriginAPI, c); p.UID == "" {
+				ops = append(ops, insert)
+			} else {
+				ops = append(ops, ovsdb.Update("Object", id, c.fields()...).If(sameObject))
+			}
+			continue
+		}
 		var fields []ovsdb.Field
 		if p.Labels != nil {
 			fields = append(fields, objectTable.Labels.Is(p.Labels))

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -105,6 +106,9 @@ func textAt(node *yaml.Node, path string) string {
 func (p *parser) parseDocument(node *yaml.Node) {
 	kind := objects.Kind(textAt(node, "kind"))
 	key := kind.Named(textAt(node, "metadata.name"))
+	if kind.Namespaced() {
+		key.Namespace = cmp.Or(textAt(node, "metadata.namespace"), objects.DefaultNamespace)
+	}
 	switch items, line := child(node, "items"); {
 	case line > 0 && strings.HasSuffix(string(kind), "List"):
 		for _, item := range items.Content {
@@ -112,10 +116,10 @@ func (p *parser) parseDocument(node *yaml.Node) {
 		}
 	case kind == "" || key.Name == "":
 		p.breakFile(node.Line, "an object needs a kind and a metadata.name")
-	case kind == objects.KindPod || kind == objects.KindNode:
-		p.fault(lineOf(node, "kind"), "%v is left out: Pods and Nodes are made by their hosts", key)
 	case kind.New() == nil:
-		p.breakFile(lineOf(node, "kind"), fmt.Sprintf("the kind %q is not implemented: expected Vpc, Subnet or Namespace", kind))
+		p.breakFile(lineOf(node, "kind"), fmt.Sprintf("the kind %q is not implemented", kind))
+	case !kind.Resource().Declarable:
+		p.fault(lineOf(node, "kind"), "%v is left out: objects of its kind are made by their hosts, or by the controller", key)
 	default:
 		p.parseObject(node, key)
 	}
@@ -127,7 +131,7 @@ func (p *parser) parseObject(node *yaml.Node, key objects.Key) {
 		p.breakOnYAML(node.Line, err)
 		return
 	}
-	object, errs := decode(members, key.Kind)
+	object, errs := decode(members, key)
 	for _, err := range errs {
 		p.fault(lineOf(node, err.Field), "%v: %v", key, err)
 	}
@@ -150,15 +154,20 @@ func (p *parser) parseObject(node *yaml.Node, key objects.Key) {
 // serverFields are the metadata that `kubectl get -o yaml` adds.
 var serverFields = strings.Fields("namespace uid resourceVersion generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds finalizers managedFields ownerReferences selfLink")
 
-func decode(members map[string]any, kind objects.Kind) (objects.Object, []objects.FieldError) {
-	if version := members["apiVersion"]; version != kind.APIVersion() {
-		return nil, []objects.FieldError{{Field: "apiVersion", Err: fmt.Errorf("expected %s", kind.APIVersion())}}
+func decode(members map[string]any, key objects.Key) (objects.Object, []objects.FieldError) {
+	kind := key.Kind
+	if version, _ := members["apiVersion"].(string); !slices.Contains(kind.APIVersions(), version) {
+		return nil, []objects.FieldError{{Field: "apiVersion", Err: fmt.Errorf("expected %s", strings.Join(kind.APIVersions(), " or "))}}
 	}
 	maps.DeleteFunc(members, func(name string, _ any) bool {
 		return name == "apiVersion" || name == "kind" || name == "status" || name == "spec" && kind == objects.KindNamespace
 	})
 	if meta, ok := members["metadata"].(map[string]any); ok {
 		maps.DeleteFunc(meta, func(name string, _ any) bool { return slices.Contains(serverFields, name) })
+	}
+	if meta := members["metadata"]; kind == objects.KindEndpointSlice {
+		delete(members, "metadata")
+		members = map[string]any{"metadata": meta, "spec": members}
 	}
 	object := kind.New()
 	text, err := json.Marshal(members, json.Deterministic(true))
@@ -168,13 +177,12 @@ func decode(members map[string]any, kind objects.Kind) (objects.Object, []object
 	if err != nil {
 		return nil, []objects.FieldError{explain(err)}
 	}
+	object.Metadata().Namespace = key.Namespace
 	if errs := checkOtherFields(object); len(errs) > 0 {
 		return nil, errs
 	}
 	return object, object.Validate()
 }
-
-var errUnknownField = errors.New("there is no such field")
 
 func explain(err error) objects.FieldError {
 	semantic, ok := errors.AsType[*json.SemanticError](err)
@@ -183,10 +191,11 @@ func explain(err error) objects.FieldError {
 	}
 	field := strings.Join(slices.Collect(semantic.JSONPointer.Tokens()), ".")
 	if errors.Is(err, json.ErrUnknownName) || semantic.GoType == nil {
-		return objects.FieldError{Field: field, Err: errUnknownField}
+		return objects.FieldError{Field: field, Err: objects.ErrUnknownField}
 	}
 	expected, ok := map[reflect.Kind]objects.FieldType{
 		reflect.String: objects.StringField, reflect.Bool: objects.BoolField, reflect.Slice: objects.ListField,
+		reflect.Int: objects.IntField, reflect.Int64: objects.IntField, reflect.Uint16: objects.IntField,
 	}[semantic.GoType.Kind()]
 	if !ok {
 		expected = objects.MapField
@@ -211,7 +220,7 @@ func checkOtherFields(object objects.Object) (errs []objects.FieldError) {
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
 			field, ok := known[name]
 			if want, kind := fieldTypes[field.Type], fields[name].Kind(); !ok {
-				errs = append(errs, objects.FieldError{Field: path + "." + name, Err: errUnknownField})
+				errs = append(errs, objects.FieldError{Field: path + "." + name, Err: objects.ErrUnknownField})
 			} else if kind != 'n' && !slices.Contains(want.kinds, kind) {
 				errs = append(errs, objects.FieldError{Field: path + "." + name, Err: errors.New("expected " + want.name)})
 			}
@@ -219,6 +228,10 @@ func checkOtherFields(object objects.Object) (errs []objects.FieldError) {
 	}
 	switch o := object.(type) {
 	case *objects.Subnet:
+		check("spec", o.Spec.Other, o.Spec.OtherFields())
+	case *objects.IPPool:
+		check("spec", o.Spec.Other, o.Spec.OtherFields())
+	case *objects.Service:
 		check("spec", o.Spec.Other, o.Spec.OtherFields())
 	case *objects.Vpc:
 		check("spec", o.Spec.Other, o.Spec.OtherFields())

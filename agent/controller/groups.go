@@ -1,0 +1,137 @@
+package controller
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/agent/objects"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+)
+
+// A setID is a PodSet as text.
+type setID string
+
+// A group is the Pods of a PodSet in one Vpc, as Vpcs may have the same addresses.
+// With a port, it has only those with a container that has that.
+type group struct {
+	set  setID
+	vpc  string
+	port objects.NamedPort
+}
+
+func hashName(prefix string, value any) string {
+	id := ovsdb.DeriveUUID(fmt.Appendf(nil, "%#v", value))
+	return fmt.Sprintf("%s%x", prefix, id[:12])
+}
+
+func (g group) name() string { return hashName("kiln_pods_", g) }
+
+// A portName is what a rule knows of a port that it names.
+type portName struct {
+	set  setID
+	name string
+}
+
+type groupTables struct {
+	podSets    *derive.Collector[setID, objects.PodSet]
+	portNames  derive.Set[portName]
+	nodeSets   matcher
+	nodeAskers derive.Set[derive.Pair[query, string]]
+	podMatcher matcher
+	podMatches *derive.Index[query, derive.Pair[query, objects.Key], struct{}]
+
+	portGroups, addressSets *rows.Owned[string]
+	groupMembers            *rows.Members[ovsdb.UUID]
+	// occupied finds the groups of a PodSet that have Pods, and with a name those for that port.
+	occupied *derive.Index[portName, group, struct{}]
+}
+
+func (c *controller) openGroups() {
+	c.podSets, c.portNames = derive.NewCollector[setID, objects.PodSet](c.engine, "set of Pods"), derive.NewSet[portName](c.engine, "named port")
+	c.nodeSets, c.podMatcher = c.newMatcher(), c.newMatcher()
+	c.nodeAskers = derive.NewSet[derive.Pair[query, string]](c.engine, "set of Nodes")
+	c.portGroups, c.addressSets = c.ownByName(nb.PortGroupTable.Table.Name), c.ownByName(nb.AddressSetTable.Table.Name)
+}
+
+func idOf(set objects.PodSet) setID { return setID(textOf(set)) }
+
+// wantGroup makes the group even if it is empty, so that a match can name it.
+func (c *controller) wantGroup(r *derive.Run, g group) string {
+	name := g.name()
+	c.portGroups.Want(r, name, nb.PortGroupTable.Name.Is(name), externalIDs.Is(ownedBy(objects.KindVpc.Named(g.vpc))))
+	return name
+}
+
+// declareGroups puts each Pod into its groups, in the transaction that makes its port.
+func (c *controller) declareGroups() {
+	sets := derive.Merge(c.podSets, func(_ setID, same []objects.PodSet) (objects.PodSet, error) { return same[0], nil })
+	namespaces, byNamespace, byPod := c.newMatcher(), derive.NewSet[derive.Pair[query, setID]](c.engine, "set's namespaces"), derive.NewSet[derive.Pair[query, setID]](c.engine, "set's Pods")
+	derive.Each(sets, "set's namespaces", func(r *derive.Run, id setID, set objects.PodSet) {
+		byNamespace.Add(r, derive.Pair[query, setID]{Left: namespaces.ask(r, "", set.Namespaces), Right: id})
+	})
+	eachMatch(byNamespace, resolve(namespaces, c.namespaces), "set's Pods", func(r *derive.Run, id setID, namespace string) {
+		set, _ := sets.Get(r, id)
+		byPod.Add(r, derive.Pair[query, setID]{Left: c.podMatcher.ask(r, namespace, set.Pods), Right: id})
+	})
+	c.podMatches = resolve(c.podMatcher, derive.Map(c.present, "Pod's labels", func(_ *derive.Run, key objects.Key, object client) (labelled, bool) {
+		return labelled{key.Namespace, object.Metadata().Labels}, key.Kind == objects.KindPod
+	}))
+
+	named, occupied := derive.Distinct(c.portNames), derive.NewSet[group](c.engine, "group with Pods")
+	c.groupMembers = c.ownMembers(nb.PortGroupTable.Table.Name, nb.PortGroupTable.Ports, nb.LogicalSwitchPortTable.Table.Name)
+	eachMatch(byPod, c.podMatches, "group member", func(r *derive.Run, id setID, pod objects.Key) {
+		m, ok := c.members.Get(r, pod)
+		if !ok {
+			return
+		}
+		for _, port := range append([]objects.NamedPort{{}}, m.named...) {
+			if port.Name != "" {
+				if port.Protocol = port.Protocol.OrTCP(); !named.Has(r, portName{id, port.Name}) {
+					continue
+				}
+			}
+			g := group{id, m.vpc, port}
+			occupied.Add(r, g)
+			c.groupMembers.Add(r, c.portGroups.Ref(r, c.wantGroup(r, g)), c.switchPorts.Ref(r, m.port))
+		}
+	})
+	c.occupied = derive.NewIndex(derive.Distinct(occupied), func(g group, _ struct{}) (portName, bool) { return portName{g.set, g.port.Name}, true })
+	c.declareNodeSets()
+}
+
+// inSets matches an address in a pair of address sets, such as those that northd makes of a group.
+func inSets(field func(lflow.Family) lflow.IPField, name string) lflow.Match {
+	v4, _ := field(lflow.IPv4).InSet(name + "_ip4")
+	v6, _ := field(lflow.IPv6).InSet(name + "_ip6")
+	return lflow.Or(v4, v6)
+}
+
+func nodeSetName(selector objects.Selector) string { return hashName("kiln_nodes_", textOf(selector)) }
+
+func setFor(name string, ip netip.Addr) string {
+	return name + lflow.Pick(lflow.FamilyOf(ip), "_ip4", "_ip6")
+}
+
+func (c *controller) askForNodes(r *derive.Run, selector objects.Selector) {
+	name := nodeSetName(selector)
+	c.nodeAskers.Add(r, derive.Pair[query, string]{Left: c.nodeSets.ask(r, "", selector), Right: name})
+	for _, set := range []string{name + "_ip4", name + "_ip6"} {
+		c.addressSets.Want(r, set, nb.AddressSetTable.Name.Is(set), externalIDs.Is(ownedBy(defaultVpc)))
+	}
+}
+
+func (c *controller) declareNodeSets() {
+	t := nb.AddressSetTable
+	addresses := rows.OwnMembers(c.sink, t.Table, t.Addresses, func(_ *ovsdb.Snapshot, set nb.AddressSet, _ string) bool { return isOurs(set.Row) })
+	eachMatch(c.nodeAskers, resolve(c.nodeSets, c.hostLabels), "Node's addresses", func(r *derive.Run, name, node string) {
+		h, _ := c.hosts.Get(r, node)
+		for _, ip := range slices.Concat(h.hops, h.addresses) {
+			addresses.Add(r, c.addressSets.Ref(r, setFor(name, ip)), ip.String())
+		}
+	})
+}

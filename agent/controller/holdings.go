@@ -1,0 +1,112 @@
+package controller
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/agent/objects"
+	"kiln/datapath/ether"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+)
+
+// The keys of external_ids under which a client's port names its Subnet and its StatefulSet.
+const (
+	subnetKey = "ls"
+	setKey    = "kiln-stateful-set"
+)
+
+// A client is a Pod or a Node.
+type client interface {
+	objects.Object
+	PortName() string
+	Port() (objects.Port, bool)
+}
+
+// A holding is what a client has been given.
+type holding struct {
+	subnet string
+	mac    ether.MAC
+	ips    []netip.Addr
+	// written means that the Northbound shows it. Otherwise only annotations do.
+	written bool
+}
+
+// A writtenPort is a client's, as the Northbound has it.
+type writtenPort struct {
+	holding
+	owner objects.Key
+	uid   objects.UID
+	set   string
+}
+
+func parsePort(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitchPort) (p writtenPort, ok bool) {
+	ids := row.ExternalIDs()
+	kind, path, _ := strings.Cut(ids.Get(ownerKey), "/")
+	if ids.Get(uidKey) == "" || row.Addresses().Len() != 1 {
+		return p, false
+	}
+	station, err := ether.ParseStation(row.Addresses().Slice()[0])
+	p = writtenPort{holding{subnet: ids.Get(subnetKey), mac: station.MAC, written: true}, objects.Kind(kind).At(path), objects.UID(ids.Get(uidKey)), ids.Get(setKey)}
+	for _, ip := range station.IPs {
+		p.ips = append(p.ips, ip.Addr())
+	}
+	return p, err == nil
+}
+
+// declareHoldings recovers what was given out. The annotations are a second
+// copy, from which a Northbound that was lost is built again.
+func (c *controller) declareHoldings(sets *derive.Table[objects.Key, *objects.StatefulSet]) {
+	ports := derive.Map(rows.Read(c.nb, nb.LogicalSwitchPortTable.Table), "written port", parsePort)
+	c.declareClients(ports, sets)
+	byOwner := derive.NewIndex(ports, func(_ ovsdb.UUID, p writtenPort) (objects.Key, bool) { return p.owner, true })
+	c.holdings = derive.Map(c.clients, "holding", func(r *derive.Run, key objects.Key, object client) (h holding, ok bool) {
+		var written holding
+		if _, p, _ := byOwner.First(r, key); p.uid == object.Metadata().UID || p.passesTo(object) {
+			written = p.holding
+		}
+		// A running Pod has what its annotations say, whoever has edited its port.
+		port, isAnnotated := object.Port()
+		if !isAnnotated {
+			return written, written.written
+		}
+		h = holding{subnet: port.Subnet, mac: port.MAC}
+		for _, a := range port.Addresses {
+			h.ips = append(h.ips, a.IP.Addr())
+		}
+		if written.subnet == h.subnet && written.mac == h.mac && (key.Kind == objects.KindNode || slices.Equal(written.ips, h.ips)) {
+			return written, true
+		}
+		return h, true
+	})
+}
+
+// passesTo reports whether the port is that of an earlier Pod of the same StatefulSet, and suits this one.
+func (p writtenPort) passesTo(heir client) bool {
+	notes := heir.Metadata().Annotations
+	request, err := objects.ParseRequest(notes)
+	return p.set != "" && p.set == notes[objects.AnnotationStatefulSet] && err == nil && (request.Subnet == "" || request.Subnet == p.subnet) &&
+		(request.MAC.IsZero() || request.MAC == p.mac) && !slices.ContainsFunc(request.IPs, func(ip netip.Addr) bool { return !slices.Contains(p.ips, ip) })
+}
+
+// declareClients adds to those that are present a stand-in for each Pod that its StatefulSet will make again.
+func (c *controller) declareClients(ports *derive.Table[ovsdb.UUID, writtenPort], sets *derive.Table[objects.Key, *objects.StatefulSet]) {
+	all := derive.NewCollector[objects.Key, client](c.engine, "client")
+	derive.Each(c.present, "client", func(r *derive.Run, key objects.Key, object client) { all.Emit(r, key, object) })
+	derive.Each(ports, "stand-in", func(r *derive.Run, _ ovsdb.UUID, p writtenPort) {
+		if p.set == "" || c.present.Has(r, p.owner) {
+			return
+		}
+		pod := &objects.Pod{Meta: objects.Meta{Name: p.owner.Name, Namespace: p.owner.Namespace, UID: p.uid, Annotations: map[string]string{objects.AnnotationStatefulSet: p.set}}}
+		set, exists := sets.Get(r, objects.Key{Kind: objects.KindStatefulSet, Namespace: pod.Namespace, Name: p.set})
+		subnet, isOpen := c.subnets.Get(r, p.subnet)
+		if _, ordinal := pod.Ordinal(); exists && isOpen && !subnet.Terminating() && ordinal >= set.Spec.Ordinals.Start && ordinal < set.Spec.Ordinals.Start+set.Spec.Replicas {
+			all.Emit(r, p.owner, pod)
+		}
+	})
+	c.clients = derive.Unique(all)
+	c.clients.Describe(objects.Key.String)
+}

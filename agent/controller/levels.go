@@ -1,0 +1,79 @@
+package controller
+
+import (
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+)
+
+// An ACL's priorities are too few to give each of 1,001 priorities a hundred. But rules
+// in a row with one verdict can share a level, and few policies need more than these.
+const (
+	usualLevels = 32
+	topLevel    = 32767
+	// leastLevel is above a Subnet's own default.
+	leastLevel = 1
+)
+
+type ladderKey struct {
+	tier      objects.Tier
+	direction objects.Direction
+}
+
+// A rung is how many levels the policies of one priority need.
+type rung struct{ priority, levels int }
+
+// A ladder gives each priority its levels. It is the same for as long as no policy needs more than usual.
+type ladder struct {
+	// wide holds, in order, the rungs that take more than step, which every other priority takes.
+	wide []rung
+	step int
+}
+
+// levelsOf numbers the rules' levels from 0.
+func levelsOf(rules []objects.Rule) []int {
+	levels := make([]int, len(rules))
+	for i := 1; i < len(rules); i++ {
+		if levels[i] = levels[i-1]; rules[i].Verdict != rules[i-1].Verdict {
+			levels[i]++
+		}
+	}
+	return levels
+}
+
+func newLadder(rungs []rung) (l ladder) {
+	for _, step := range []int{usualLevels, 0} {
+		l = ladder{step: step}
+		for i, r := range rungs {
+			if r.levels > step && (i+1 == len(rungs) || rungs[i+1].priority != r.priority) {
+				l.wide = append(l.wide, r)
+			}
+		}
+		if l.top(objects.MaxPolicyPriority+2) >= leastLevel {
+			break
+		}
+	}
+	return l
+}
+
+// top returns the ACL priority of a policy's first level.
+func (l ladder) top(priority int) int {
+	top := topLevel - priority*l.step
+	for _, r := range l.wide {
+		if r.priority < priority {
+			top -= r.levels - l.step
+		}
+	}
+	return top
+}
+
+func (c *controller) declareLadders() *derive.Table[ladderKey, ladder] {
+	rungs := derive.NewCollector[ladderKey, rung](c.engine, "policy's levels")
+	derive.Each(c.parsedPolicies, "policy's levels", func(r *derive.Run, _ objects.Key, p objects.Policy) {
+		for direction, rules := range p.Rules {
+			if p.Tier != objects.NamespaceTier {
+				rungs.Emit(r, ladderKey{p.Tier, direction}, rung{p.Priority, levelsOf(rules)[len(rules)-1] + 1})
+			}
+		}
+	})
+	return derive.Merge(rungs, func(_ ladderKey, list []rung) (ladder, error) { return newLadder(list), nil })
+}

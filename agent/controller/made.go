@@ -1,0 +1,105 @@
+package controller
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+	"kiln/datapath/lflow"
+)
+
+// The controller makes two kinds of object: IPs, and where Kubernetes does not, EndpointSlices.
+const managerLabel, manager = "endpointslice.kubernetes.io/managed-by", "kiln"
+
+func (c *controller) declareIPs() {
+	wanted := derive.NewCollector[objects.Key, *objects.IP](c.engine, "IP")
+	derive.Each(c.holdings, "IP", func(r *derive.Run, key objects.Key, h holding) {
+		object, _ := c.clients.Get(r, key)
+		spec := objects.IPSpec{PodName: key.Name, Namespace: key.Namespace, Subnet: h.subnet, NodeName: key.Name, IPAddress: objects.JoinAddrs(h.ips), MACAddress: h.mac.String()}
+		spec.V4IPAddress, spec.V6IPAddress = objects.JoinAddrs(inFamily(h.ips, lflow.IPv4)), objects.JoinAddrs(inFamily(h.ips, lflow.IPv6))
+		if pod, ok := object.(*objects.Pod); ok {
+			if spec.NodeName = pod.Spec.NodeName; pod.Annotations[objects.AnnotationStatefulSet] != "" {
+				spec.PodType = string(objects.KindStatefulSet)
+			}
+		}
+		labels := map[string]string{"ovn.kubernetes.io/subnet": h.subnet, "ovn.kubernetes.io/node-name": spec.NodeName}
+		const longestLabel = 63
+		maps.DeleteFunc(labels, func(_, value string) bool { return len(value) > longestLabel })
+		if ip := (&objects.IP{Meta: objects.Meta{Name: object.PortName(), Labels: labels}, Spec: spec}); h.written {
+			wanted.Emit(r, ip.Key(), ip)
+		}
+	})
+	keepMade(c, derive.Unique(wanted), c.ips, func(*objects.IP) bool { return true }, func(ip *objects.IP) string { return textOf(ip.Spec) + textOf(ip.Labels) })
+}
+
+// keepMade makes the objects that are wanted, and removes the others that are the controller's.
+func keepMade[T objects.Object](c *controller, wanted, present *derive.Table[objects.Key, T], isOurs func(T) bool, content func(T) string) {
+	derive.Each(wanted, "wanted object", func(r *derive.Run, key objects.Key, want T) {
+		if have, exists := present.Get(r, key); !exists {
+			c.wantedPatches.Emit(r, key, objects.Patch{Key: key, Put: want})
+		} else if content(have) != content(want) && isOurs(have) {
+			c.wantedPatches.Emit(r, key, objects.Patch{Key: key, UID: have.Metadata().UID, Put: want})
+		}
+	})
+	derive.Each(present, "unwanted object", func(r *derive.Run, key objects.Key, have T) {
+		if isOurs(have) && !wanted.Has(r, key) {
+			c.wantedPatches.Emit(r, key, objects.Patch{Key: key, UID: have.Metadata().UID, Remove: true})
+		}
+	})
+}
+
+// askForEndpoints returns the query of each Service whose selector is the controller's to follow.
+func (c *controller) askForEndpoints() *derive.Table[objects.Key, query] {
+	return derive.Map(c.services, "Service's selector", func(r *derive.Run, key objects.Key, s *objects.Service) (query, bool) {
+		if c.hasRuntime || len(s.Spec.Selector) == 0 {
+			return query{}, false
+		}
+		return c.podMatcher.ask(r, key.Namespace, objects.Selector{MatchLabels: s.Spec.Selector}), true
+	})
+}
+
+// declareEndpoints makes a slice for each IP family, and each set of numbers that the Pods give the ports.
+func (c *controller) declareEndpoints(queries *derive.Table[objects.Key, query]) {
+	wanted := derive.NewCollector[objects.Key, *objects.EndpointSlice](c.engine, "EndpointSlice")
+	derive.Each(queries, "EndpointSlices", func(r *derive.Run, key objects.Key, q query) {
+		s, _ := c.services.Get(r, key)
+		vpc, made := c.vpcOf(r, s), map[string]*objects.EndpointSlice{}
+		for _, match := range c.podMatches.Keys(r, q) {
+			m, _ := c.members.Get(r, match.Right)
+			for _, ip := range m.ips {
+				content := objects.Endpoints{AddressType: lflow.Pick(lflow.FamilyOf(ip), "IPv4", "IPv6"), Ports: portsOn(s, m)}
+				name := hashName(key.Name+"-", textOf(content))
+				if m.vpc != vpc {
+					continue
+				} else if made[name] == nil {
+					made[name] = &objects.EndpointSlice{Spec: content, Meta: objects.Meta{Name: name, Namespace: key.Namespace, Labels: map[string]string{objects.ServiceLabel: key.Name, managerLabel: manager}}}
+				}
+				made[name].Spec.Endpoints = append(made[name].Spec.Endpoints, objects.Endpoint{Addresses: []string{ip.String()}, NodeName: m.node})
+			}
+		}
+		for _, slice := range made {
+			wanted.Emit(r, slice.Key(), slice)
+		}
+	})
+	keepMade(c, derive.Unique(wanted), c.slices, func(s *objects.EndpointSlice) bool {
+		return s.Labels[managerLabel] == manager && s.Origin == objects.OriginAPI
+	},
+		func(s *objects.EndpointSlice) string { return textOf(s.Spec) })
+}
+
+func portsOn(s *objects.Service, pod member) (ports []objects.EndpointPort) {
+	for _, p := range s.Spec.Ports {
+		number := cmp.Or(p.TargetPort.Number, p.Port)
+		if name := p.TargetPort.Name; name != "" {
+			at := slices.IndexFunc(pod.named, func(n objects.NamedPort) bool { return n.Name == name && n.Protocol.OrTCP() == p.Protocol.OrTCP() })
+			if at < 0 {
+				continue
+			}
+			number = pod.named[at].Number
+		}
+		ports = append(ports, objects.EndpointPort{Name: p.Name, Protocol: p.Protocol.OrTCP(), Port: number})
+	}
+	return ports
+}

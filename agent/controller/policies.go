@@ -1,0 +1,204 @@
+package controller
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/agent/objects"
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+)
+
+var aclActions = map[objects.Verdict]string{objects.Allow: nb.ACLActionAllowRelated, objects.Deny: nb.ACLActionDrop, objects.Pass: nb.ACLActionPass}
+
+// destinationsOf returns the sets of Pods in which a rule's named ports are looked up.
+func destinationsOf(p objects.Policy, direction objects.Direction, rule objects.Rule) []objects.PodSet {
+	switch {
+	case direction == objects.Ingress:
+		return []objects.PodSet{p.Subject}
+	case rule.AnyPeer || len(rule.Networks) > 0:
+		return []objects.PodSet{{}}
+	}
+	return rule.Pods
+}
+
+// parsePolicies asks for the sets that the policies speak of.
+func (c *controller) parsePolicies() {
+	c.parsedPolicies = derive.Map(c.policyObjects, "policy", func(r *derive.Run, _ objects.Key, object objects.PolicyObject) (objects.Policy, bool) {
+		p := object.Policy()
+		ask := func(set objects.PodSet) setID { c.podSets.Emit(r, idOf(set), set); return idOf(set) }
+		for direction, rules := range p.Rules {
+			ask(p.Subject)
+			for _, rule := range rules {
+				for _, set := range rule.Pods {
+					ask(set)
+				}
+				for _, selector := range rule.Nodes {
+					c.askForNodes(r, selector)
+				}
+				for _, port := range rule.Ports {
+					for _, set := range destinationsOf(p, direction, rule) {
+						if port.Name != "" {
+							c.portNames.Add(r, portName{ask(set), port.Name})
+						}
+					}
+				}
+			}
+		}
+		return p, true
+	})
+}
+
+func (c *controller) declarePolicies() {
+	ladders := c.declareLadders()
+	aclsOf := c.ownMembers(nb.PortGroupTable.Table.Name, nb.PortGroupTable.ACLs, nb.ACLTable.Table.Name)
+	crowded := derive.Map(c.parsedPolicies, "policy's ACLs", func(r *derive.Run, key objects.Key, p objects.Policy) (_ struct{}, isCrowded bool) {
+		for _, subject := range c.occupied.Keys(r, portName{set: idOf(p.Subject)}) {
+			for direction, rules := range p.Rules {
+				w := ruleWriter{c, r, p, direction, subject}
+				add := func(priority int, verdict objects.Verdict, name string, match lflow.Match) {
+					aclsOf.Add(r, c.portGroups.Ref(r, subject.name()), c.wantACL(r, key, acl{
+						direction: aclDirections[direction], action: aclActions[verdict], tier: p.Tier, priority: int64(priority), match: lflow.And(w.inSubject(subject), lflow.IsIP, match),
+						late: direction == objects.Egress, severity: p.Log[verdict], name: strings.TrimSuffix(key.Path()+"/"+name, "/"),
+					}))
+				}
+				top, levels := policyAllow, levelsOf(rules)
+				if p.Tier == objects.NamespaceTier {
+					add(isolationDrop, objects.Deny, "", lflow.True)
+				} else {
+					l, _ := ladders.Get(r, ladderKey{p.Tier, direction})
+					top = l.top(p.Priority)
+				}
+				for i, rule := range rules {
+					if top-levels[i] < leastLevel {
+						isCrowded = true
+						break
+					}
+					for _, match := range w.matches(rule) {
+						add(top-levels[i], rule.Verdict, rule.Name, match)
+					}
+				}
+			}
+		}
+		return struct{}{}, isCrowded
+	})
+	c.declareOwnHosts(aclsOf)
+	derive.Each(c.policyObjects, "policy's status", func(r *derive.Run, key objects.Key, object objects.PolicyObject) {
+		var fault, state refusal
+		if text := objects.Summarize(object.Validate()); text != "" {
+			fault = refuse(objects.ReasonInvalid, "%s; where it is not understood, it allows nothing", text)
+		}
+		if crowded.Has(r, key) {
+			state = refuse(objects.ReasonNotEnforced, "NOT ENFORCED in full: the policies before it have used up the priorities of its tier")
+		}
+		status := objects.Report{Conditions: conditionsOf(r, object, cmp.Or(state, fault).condition(objects.ConditionReady))}
+		c.patch(r, object, object.Report(), objects.Patch{Status: status})
+	})
+}
+
+// declareOwnHosts lets each host reach its own Pods, as the kubelet's probes must.
+// A to-lport ACL is judged on the Pod's chassis, so one for each Node serves them all.
+func (c *controller) declareOwnHosts(aclsOf *rows.Members[ovsdb.UUID]) {
+	const name = "kiln_all_pods"
+	derive.Each(c.members, "any Pod", func(r *derive.Run, key objects.Key, m member) {
+		if key.Kind == objects.KindPod && m.vpc == objects.DefaultVpc {
+			c.portGroups.Want(r, name, nb.PortGroupTable.Name.Is(name), externalIDs.Is(ownedBy(defaultVpc)))
+			c.groupMembers.Add(r, c.portGroups.Ref(r, name), c.switchPorts.Ref(r, m.port))
+		}
+	})
+	derive.Each(c.hosts, "own host", func(r *derive.Run, node string, h host) {
+		var from []lflow.Match
+		for _, hop := range h.hops {
+			from = append(from, lflow.FamilyOf(hop).Src().Is(hop))
+		}
+		c.portGroups.Want(r, name, nb.PortGroupTable.Name.Is(name), externalIDs.Is(ownedBy(defaultVpc)))
+		aclsOf.Add(r, c.portGroups.Ref(r, name), c.wantACL(r, objects.KindNode.Named(node), acl{
+			direction: nb.ACLDirectionToLport, action: nb.ACLActionAllowRelated, tier: objects.NamespaceTier, priority: hostAllow,
+			match: lflow.And(lflow.IsChassisResident(h.port), lflow.Or(from...)),
+		}))
+	})
+}
+
+// A ruleWriter makes the matches of one policy's rules, in one direction and one Vpc.
+type ruleWriter struct {
+	*controller
+	run       *derive.Run
+	policy    objects.Policy
+	direction objects.Direction
+	subject   group
+}
+
+func (w ruleWriter) inSubject(g group) lflow.Match {
+	if w.direction == objects.Ingress {
+		return lflow.Outport.InGroup(g.name())
+	}
+	return lflow.Inport.InGroup(g.name())
+}
+
+// matches returns none for a rule that can apply to nothing.
+func (w ruleWriter) matches(rule objects.Rule) (matches []lflow.Match) {
+	far := lflow.Family.Dst
+	if w.direction == objects.Ingress {
+		far = lflow.Family.Src
+	}
+	var peers, ports []lflow.Match
+	for _, set := range rule.Pods {
+		peers = append(peers, inSets(far, w.wantGroup(w.run, group{set: idOf(set), vpc: w.subject.vpc})))
+	}
+	for _, selector := range rule.Nodes {
+		peers = append(peers, inSets(far, nodeSetName(selector)))
+	}
+	if len(rule.Networks) > 0 {
+		peers = append(peers, inNetworks(far, rule.Networks...))
+	}
+	if rule.AnyPeer {
+		peers = []lflow.Match{lflow.True}
+	} else if len(peers) == 0 {
+		return nil
+	}
+	peer := lflow.Or(peers...)
+	for _, port := range rule.Ports {
+		if port.Name == "" {
+			ports = append(ports, toPorts(port.Protocol, port.First, port.Last))
+			continue
+		}
+		for _, set := range destinationsOf(w.policy, w.direction, rule) {
+			for _, g := range w.groupsWith(set, port) {
+				to := w.inSubject(g)
+				if w.direction == objects.Egress {
+					to = inSets(far, g.name())
+				}
+				matches = append(matches, lflow.And(peer, to, toPorts(g.port.Protocol, g.port.Number, g.port.Number)))
+			}
+		}
+	}
+	if rule.AnyPort {
+		return []lflow.Match{peer}
+	} else if len(ports) > 0 {
+		matches = append(matches, lflow.And(peer, lflow.Or(ports...)))
+	}
+	return matches
+}
+
+// groupsWith returns a group for each number that the named port has among some Pods.
+func (w ruleWriter) groupsWith(set objects.PodSet, port objects.PortRange) []group {
+	return slices.DeleteFunc(w.occupied.Keys(w.run, portName{idOf(set), port.Name}), func(g group) bool {
+		return g.vpc != w.subject.vpc || port.Protocol != "" && port.Protocol != g.port.Protocol
+	})
+}
+
+func toPorts(protocol objects.Protocol, first, last uint16) lflow.Match {
+	is, _, port := lflow.Transport(of.ProtocolNamed(protocol.Lower()))
+	switch {
+	case first == last:
+		return port.Is(uint64(first))
+	case first <= 1 && last == 1<<16-1:
+		return is
+	}
+	return port.Between(uint64(first), uint64(last))
+}

@@ -1,0 +1,159 @@
+package controller
+
+import (
+	"cmp"
+	"math/big"
+	"net/netip"
+	"slices"
+	"time"
+
+	"go4.org/netipx"
+
+	"kiln/agent/derive"
+	"kiln/agent/ipam"
+	"kiln/agent/objects"
+)
+
+// A pool is one IP family of an IPPool or, without a name, of what those leave of a Subnet.
+type pool struct {
+	subnet, name string
+	is4          bool
+}
+
+// A reservation is what an IPPool asks for, or why it has nothing.
+type reservation struct {
+	name, subnet string
+	ranges       []netipx.IPRange
+	namespaces   []string
+	created      time.Time
+	refusal
+}
+
+type poolTables struct {
+	reservations *derive.Table[string, reservation]
+	// reserved finds those of a Subnet that are in force.
+	reserved *derive.Index[string, string, reservation]
+	spaces   *derive.Table[pool, ipam.Space]
+	uses     *derive.Index[use, derive.Pair[use, objects.Key], struct{}]
+	hasRoom  *derive.Table[pool, bool]
+	holders  *derive.Table[derive.Pair[string, netip.Addr], struct{}]
+}
+
+type use struct {
+	pool
+	// open means that the address is not an excluded one.
+	open bool
+}
+
+func (c *controller) declareReservations() {
+	asked := derive.Map(c.ipPools, "reservation", func(r *derive.Run, name string, p *objects.IPPool) (reservation, bool) {
+		ranges, _ := p.Spec.Ranges()
+		v := reservation{name: name, subnet: p.Spec.Subnet, ranges: ranges, namespaces: p.Spec.Namespaces, created: p.Created}
+		layout, exists := c.layouts.Get(r, v.subnet)
+		if fault := objects.Summarize(p.Validate()); fault != "" {
+			v.refusal = refuse(objects.ReasonInvalid, "%s", fault)
+		} else if !exists {
+			v.refusal = refuse(objects.ReasonSubnetNotFound, "no Subnet %s is in force", v.subnet)
+		}
+		for _, each := range ranges {
+			if v.reason != "" {
+				break
+			} else if b, _ := layout.Block(each.From()); !b.CIDR.Contains(each.From()) || !b.CIDR.Contains(each.To()) {
+				v.refusal = refuse(objects.ReasonInvalid, "%v is not within the Subnet %s", each, v.subnet)
+			}
+		}
+		return v, true
+	})
+	inSubnet := func(_ string, v reservation) (string, bool) { return v.subnet, v.reason == "" }
+	siblings := derive.NewIndex(asked, inSubnet)
+	c.reservations = derive.Map(asked, "reservation in force", func(r *derive.Run, name string, v reservation) (reservation, bool) {
+		for _, other := range siblings.All(r, v.subnet) {
+			overlaps := slices.ContainsFunc(v.ranges, func(mine netipx.IPRange) bool { return slices.ContainsFunc(other.ranges, mine.Overlaps) })
+			if overlaps && cmp.Or(other.created.Compare(v.created), cmp.Compare(other.name, name)) < 0 {
+				v.refusal = cmp.Or(v.refusal, refuse(objects.ReasonOverlap, "it overlaps the IPPool %s", other.name))
+			}
+		}
+		return v, true
+	})
+	c.reserved = derive.NewIndex(c.reservations, inSubnet)
+}
+
+func (c *controller) declarePools() {
+	c.declareReservations()
+	spaces := derive.NewCollector[pool, ipam.Space](c.engine, "pool")
+	derive.Each(c.segments, "pools", func(r *derive.Run, subnet string, blocks []objects.Block) {
+		layout, _ := c.layouts.Get(r, subnet)
+		for _, b := range blocks {
+			is4, excluded := b.Gateway.Is4(), layout.Excluded
+			for name, v := range c.reserved.All(r, subnet) {
+				if excluded = slices.Concat(excluded, v.ranges); v.hasFamily(is4) {
+					spaces.Emit(r, pool{subnet, name, is4}, ipam.NewSpace(b.Hosts(), b.Gateway, layout.Excluded).Within(v.ranges))
+				}
+			}
+			spaces.Emit(r, pool{subnet, "", is4}, ipam.NewSpace(b.Hosts(), b.Gateway, excluded))
+		}
+	})
+	c.spaces = derive.Unique(spaces)
+
+	used, held := derive.NewSet[derive.Pair[use, objects.Key]](c.engine, "used address"), derive.NewSet[derive.Pair[string, netip.Addr]](c.engine, "held address")
+	derive.Each(c.holdings, "used address", func(r *derive.Run, key objects.Key, h holding) {
+		for _, ip := range h.ips {
+			p := c.poolOf(r, h.subnet, ip)
+			space, _ := c.spaces.Get(r, p)
+			used.Add(r, derive.Pair[use, objects.Key]{Left: use{p, space.IsOpen(ip)}, Right: key})
+			held.Add(r, derive.Pair[string, netip.Addr]{Left: h.subnet, Right: ip})
+		}
+	})
+	c.uses, c.holders = derive.ByLeft(derive.Distinct(used)), derive.Distinct(held)
+	c.hasRoom = derive.Map(c.spaces, "room", func(r *derive.Run, p pool, space ipam.Space) (bool, bool) {
+		return space.Size().Cmp(big.NewInt(int64(c.uses.Count(r, use{p, true})))) > 0, true
+	})
+}
+
+func (v reservation) hasFamily(is4 bool) bool {
+	return slices.ContainsFunc(v.ranges, func(r netipx.IPRange) bool { return r.From().Is4() == is4 })
+}
+
+// poolOf returns the one pool that can give an address, so that no two give it.
+func (c *controller) poolOf(r *derive.Run, subnet string, ip netip.Addr) pool {
+	for name, v := range c.reserved.All(r, subnet) {
+		if slices.ContainsFunc(v.ranges, func(r netipx.IPRange) bool { return r.Contains(ip) }) {
+			return pool{subnet, name, ip.Is4()}
+		}
+	}
+	return pool{subnet, "", ip.Is4()}
+}
+
+// drawnFrom returns the pool for a client that asks for no address in particular.
+// In a family that its IPPool lacks, that is the Subnet's own.
+func (c *controller) drawnFrom(r *derive.Run, from source, is4 bool) pool {
+	if p := (pool{from.subnet, from.pool, is4}); from.pool != "" && c.spaces.Has(r, p) {
+		return p
+	}
+	return pool{from.subnet, "", is4}
+}
+
+// count sums up one family of the named pools of a Subnet. It returns nil if they lack that.
+func (c *controller) count(r *derive.Run, subnet string, is4 bool, names ...string) (using, available *objects.Count) {
+	used, free := new(big.Int), new(big.Int)
+	for _, name := range names {
+		p := pool{subnet, name, is4}
+		if space, ok := c.spaces.Get(r, p); ok {
+			open := int64(c.uses.Count(r, use{p, true}))
+			used.Add(used, big.NewInt(open+int64(c.uses.Count(r, use{p, false}))))
+			free.Add(free, space.Size()).Sub(free, big.NewInt(open))
+			using, available = objects.CountOf(used), objects.CountOf(free)
+		}
+	}
+	return using, available
+}
+
+func (c *controller) declarePoolStatus() {
+	derive.Each(c.ipPools, "IPPool status", func(r *derive.Run, name string, p *objects.IPPool) {
+		v, _ := c.reservations.Get(r, name)
+		status := objects.IPPoolStatus{Conditions: conditionsOf(r, p, v.condition(objects.ConditionReady))}
+		status.V4UsingIPs, status.V4AvailableIPs = c.count(r, v.subnet, true, name)
+		status.V6UsingIPs, status.V6AvailableIPs = c.count(r, v.subnet, false, name)
+		c.patch(r, p, p.Status, objects.Patch{Status: status, Hold: new(false)})
+	})
+}

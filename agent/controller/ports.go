@@ -1,0 +1,108 @@
+package controller
+
+import (
+	"cmp"
+	"net/netip"
+
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+	"kiln/datapath/ether"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+)
+
+// A member is a client that is present and has a port.
+type member struct {
+	port, vpc, node string
+	ips             []netip.Addr
+	named           []objects.NamedPort
+}
+
+func (a assignment) ips() (ips []netip.Addr) {
+	for _, address := range a.port.Addresses {
+		ips = append(ips, address.IP.Addr())
+	}
+	return ips
+}
+
+func (c *controller) declarePorts() {
+	limits, limitsOf := c.ownByContent(nb.QoSTable.Name), c.ownMembers(switchTable, nb.LogicalSwitchTable.QoSRules, nb.QoSTable.Name)
+	c.members = derive.Map(c.assignments, "client port", func(r *derive.Run, key objects.Key, a assignment) (member, bool) {
+		if a.reason != "" {
+			return member{}, false
+		}
+		object, _ := c.clients.Get(r, key)
+		layout, _ := c.layouts.Get(r, a.port.Subnet)
+		m := member{port: object.PortName(), vpc: layout.Vpc, node: key.Name, ips: a.ips()}
+		if pod, ok := object.(*objects.Pod); ok {
+			m.node, m.named = pod.Spec.NodeName, pod.Spec.Ports
+		}
+		c.addClientPort(r, object, a)
+		for direction, on := range map[objects.Direction]lflow.PortField{objects.Ingress: lflow.Outport, objects.Egress: lflow.Inport} {
+			if b, _ := object.Metadata().Bandwidth(direction); b.Rate > 0 {
+				t := nb.QoSTable
+				limitsOf.Add(r, c.switches.Ref(r, a.port.Subnet), limits.want(r, key, t.Direction.Is(aclDirections[direction]), t.Priority.Is(1000),
+					t.Match.Is(on.Is(m.port).String()), t.Bandwidth.Is(map[string]int64{"rate": b.Rate, "burst": b.Burst})))
+			}
+		}
+		return m, c.present.Has(r, key)
+	})
+}
+
+func (c *controller) addClientPort(r *derive.Run, object client, a assignment) {
+	station := ether.Station{MAC: a.port.MAC}
+	for _, ip := range a.ips() {
+		station.IPs = append(station.IPs, netip.PrefixFrom(ip, ip.BitLen()))
+	}
+	table, meta, ids := nb.LogicalSwitchPortTable, object.Metadata(), ownedBy(object.Key())
+	security := table.PortSecurity.Is()
+	if meta.Annotations[objects.AnnotationPortSecurity] == "true" {
+		security = table.PortSecurity.Is(station.String())
+	}
+	if ids[uidKey], ids[subnetKey] = string(meta.UID), a.port.Subnet; meta.Annotations[objects.AnnotationStatefulSet] != "" {
+		ids[setKey] = meta.Annotations[objects.AnnotationStatefulSet]
+	}
+	leases, _ := c.leases.Get(r, a.port.Subnet)
+	// The version keeps the interface of an earlier Pod of this name from binding.
+	c.addSwitchPort(r, a.port.Subnet, object.PortName(), table.Type.Is(""), table.Addresses.Is(station.String()), security,
+		table.DHCPv4Options.IsOrUnset(leases[0]), table.DHCPv6Options.IsOrUnset(leases[1]),
+		table.Options.Is(map[string]string{"iface-id-ver": string(meta.UID)}), externalIDs.Is(ids))
+}
+
+// checkOptions finds an annotation that is without effect, as it cannot be read.
+func checkOptions(object client) (fault refusal) {
+	_, inErr := object.Metadata().Bandwidth(objects.Ingress)
+	_, err := object.Metadata().Bandwidth(objects.Egress)
+	if pod, ok := object.(*objects.Pod); ok && err == nil {
+		_, err = pod.Routes()
+	}
+	if err = cmp.Or(inErr, err); err != nil {
+		fault = refuse(objects.ReasonInvalid, "%v", err)
+	}
+	return fault
+}
+
+// declareDHCP gives the Subnets that ask for it a row of options for each IP family.
+func (c *controller) declareDHCP() {
+	table := nb.DHCPOptionsTable
+	options := c.ownByContent(table.Name)
+	c.leases = derive.Map(c.segments, "DHCP", func(r *derive.Run, name string, blocks []objects.Block) (ids [2]ovsdb.UUID, _ bool) {
+		spec, _ := c.specs.Get(r, name)
+		for _, b := range blocks {
+			if !spec.EnableDHCP {
+				break
+			}
+			at, text, settings := 1, spec.DHCPv6Options, map[string]string{"server_id": gatewayMAC(name).String()}
+			if gateway := b.Gateway.String(); b.Gateway.Is4() {
+				at, text = 0, spec.DHCPv4Options
+				settings = map[string]string{"server_id": gateway, "router": gateway, "server_mac": gatewayMAC(name).String(), "lease_time": "3600"}
+				if spec.MTU != 0 {
+					settings["mtu"] = textOf(spec.MTU)
+				}
+			}
+			ids[at] = options.want(r, objects.KindSubnet.Named(name), table.CIDR.Is(b.CIDR.String()), table.Options.Is(overlay(settings, text)))
+		}
+		return ids, true
+	})
+}

@@ -1,0 +1,98 @@
+package controller
+
+import (
+	"maps"
+
+	"github.com/go-json-experiment/json"
+
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+)
+
+// A query is a selector, as text, among the things of one namespace or of none.
+type query struct{ scope, selector string }
+
+// A labelled thing is what a query may find.
+type labelled struct {
+	scope  string
+	labels map[string]string
+}
+
+// A matcher finds what selectors select. A selector meets only the things that
+// have a label which it demands, so neither side is ever scanned for the other.
+type matcher struct {
+	engine *derive.Engine
+	asked  *derive.Collector[query, objects.Selector]
+}
+
+func (c *controller) newMatcher() matcher {
+	return matcher{c.engine, derive.NewCollector[query, objects.Selector](c.engine, "selector")}
+}
+
+func textOf(value any) string {
+	text, _ := json.Marshal(value, json.Deterministic(true))
+	return string(text)
+}
+
+func (m matcher) ask(r *derive.Run, scope string, selector objects.Selector) query {
+	q := query{scope, textOf(selector)}
+	m.asked.Emit(r, q, selector)
+	return q
+}
+
+// resolve answers all that has been asked, and ends the asking.
+func resolve[K comparable](m matcher, things *derive.Table[K, labelled]) *derive.Index[query, derive.Pair[query, K], struct{}] {
+	type anchor struct{ scope, label string }
+	selectors := derive.Merge(m.asked, func(_ query, same []objects.Selector) (objects.Selector, error) { return same[0], nil })
+	offered, demanded := derive.NewSet[derive.Pair[anchor, K]](m.engine, "label"), derive.NewSet[derive.Pair[anchor, query]](m.engine, "demanded label")
+	derive.Each(things, "label", func(r *derive.Run, key K, thing labelled) {
+		offered.Add(r, derive.Pair[anchor, K]{Left: anchor{scope: thing.scope}, Right: key})
+		for name, value := range thing.labels {
+			offered.Add(r, derive.Pair[anchor, K]{Left: anchor{thing.scope, name + "=" + value}, Right: key})
+		}
+	})
+	derive.Each(selectors, "demanded label", func(r *derive.Run, q query, selector objects.Selector) {
+		labels := selector.Anchors()
+		if len(labels) == 0 {
+			labels = []string{""}
+		}
+		for _, label := range labels {
+			demanded.Add(r, derive.Pair[anchor, query]{Left: anchor{q.scope, label}, Right: q})
+		}
+	})
+	matches := derive.NewSet[derive.Pair[query, K]](m.engine, "match")
+	derive.Each(derive.Join(derive.ByLeft(derive.Distinct(demanded)), derive.ByLeft(derive.Distinct(offered)), "candidate"), "match",
+		func(r *derive.Run, pair derive.Pair[derive.Pair[anchor, query], derive.Pair[anchor, K]], _ anchor) {
+			selector, _ := selectors.Get(r, pair.Left.Right)
+			if thing, _ := things.Get(r, pair.Right.Right); selector.Matches(thing.labels) {
+				matches.Add(r, derive.Pair[query, K]{Left: pair.Left.Right, Right: pair.Right.Right})
+			}
+		})
+	return derive.ByLeft(derive.Distinct(matches))
+}
+
+// eachMatch runs a rule for each pair of one who asked and a thing that was found.
+func eachMatch[A, K comparable](askers derive.Set[derive.Pair[query, A]], found *derive.Index[query, derive.Pair[query, K], struct{}], name string, body func(*derive.Run, A, K)) {
+	derive.Each(derive.Join(derive.ByLeft(derive.Distinct(askers)), found, name), name, func(r *derive.Run, pair derive.Pair[derive.Pair[query, A], derive.Pair[query, K]], _ query) {
+		body(r, pair.Left.Right, pair.Right.Right)
+	})
+}
+
+// declareNamespaces includes those that exist only as the namespace of a Pod.
+func (c *controller) declareNamespaces(declared *derive.Table[string, *objects.Namespace]) {
+	names := derive.NewSet[string](c.engine, "namespace")
+	derive.Each(declared, "namespace", func(r *derive.Run, name string, _ *objects.Namespace) { names.Add(r, name) })
+	derive.Each(c.present, "namespace", func(r *derive.Run, key objects.Key, _ client) {
+		if key.Namespace != "" {
+			names.Add(r, key.Namespace)
+		}
+	})
+	c.namespaces = derive.Map(derive.Distinct(names), "namespace's labels", func(r *derive.Run, name string, _ struct{}) (labelled, bool) {
+		labels := map[string]string{}
+		if n, ok := declared.Get(r, name); ok {
+			maps.Copy(labels, n.Labels)
+		}
+		labels[objects.NameLabel] = name
+		return labelled{labels: labels}, true
+	})
+}

@@ -1,0 +1,106 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/agent/objects"
+	"kiln/agent/wait"
+	"kiln/ovsdb"
+)
+
+// patchBatch keeps a backlog of patches from delaying the next round.
+const patchBatch = 128
+
+// A patcher sets aside the objects that the store refuses to change.
+type patcher struct {
+	reporter derive.Reporter
+	failures map[objects.Key]*failure
+	// nextPatch is when there is more to write, or zero.
+	nextPatch time.Time
+}
+
+type failure struct {
+	delay     time.Duration
+	notBefore time.Time
+	reported  string
+}
+
+func (c *controller) write(ctx context.Context, north rows.Writer, store objects.Store) error {
+	// Every controller declares the default Vpc, so without it the store is not whole.
+	if _, ok := c.vpcs.Peek(objects.DefaultVpc); !ok {
+		return nil
+	}
+	if err := c.sink.Flush(ctx, north, ovsdb.Assert(lock)); err != nil {
+		return err
+	}
+	patches := c.duePatches()
+	if len(patches) == 0 {
+		return nil
+	}
+	c.nextPatch = time.Now()
+	err := within(ctx, func(ctx context.Context) error { return store.Patch(ctx, patches...) })
+	refusals, ok := errors.AsType[objects.Refusals](err)
+	if !ok {
+		if err != nil {
+			c.nextPatch = time.Now().Add(retryPause)
+		}
+		return err
+	}
+	for key, cause := range refusals {
+		c.setAside(key, cause)
+	}
+	return nil
+}
+
+// duePatches puts Pods first, as those wait for theirs.
+func (c *controller) duePatches() []objects.Patch {
+	c.nextPatch = time.Time{}
+	for key, f := range c.failures {
+		if _, isWanted := c.patches.Peek(key); !isWanted {
+			c.report(key, f, "")
+			delete(c.failures, key)
+		}
+	}
+	var pods, others []objects.Patch
+	for key, patch := range c.patches.All() {
+		switch f := c.failures[key]; {
+		case f != nil && time.Now().Before(f.notBefore):
+			c.nextPatch = wait.Earlier(c.nextPatch, f.notBefore)
+		case key.Kind == objects.KindPod || key.Kind == objects.KindNode:
+			if pods = append(pods, patch); len(pods) == patchBatch {
+				return pods
+			}
+		case len(others) < patchBatch:
+			others = append(others, patch)
+		}
+	}
+	return append(pods, others[:min(len(others), patchBatch-len(pods))]...)
+}
+
+// setAside does not report the first failure, which is mostly a race with another writer.
+func (p *patcher) setAside(key objects.Key, cause error) {
+	const longest = 30 * time.Second
+	f := p.failures[key]
+	if f == nil {
+		f = new(failure)
+		p.failures[key] = f
+	} else {
+		p.report(key, f, "the store refuses the change: "+cause.Error())
+	}
+	f.delay = min(max(2*f.delay, retryPause), longest)
+	f.notBefore = time.Now().Add(f.delay)
+}
+
+func (p *patcher) report(key objects.Key, f *failure, message string) {
+	if message != "" {
+		p.reporter.Raise(key.String(), message)
+	}
+	if f.reported != "" {
+		p.reporter.Clear(key.String(), f.reported)
+	}
+	f.reported = message
+}

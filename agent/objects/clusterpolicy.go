@@ -1,0 +1,247 @@
+package objects
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+)
+
+// ClusterPolicy is an AdminNetworkPolicy, a BaselineAdminNetworkPolicy or a ClusterNetworkPolicy.
+type ClusterPolicy struct {
+	Meta   `json:"metadata"`
+	Spec   ClusterPolicySpec `json:"spec"`
+	Status Report            `json:"status,omitzero"`
+	kind   Kind
+}
+
+// MaxPolicyPriority is the least precedence that a policy can ask for.
+const MaxPolicyPriority = 1000
+
+// ClusterPolicySpec has the fields of all three kinds.
+type ClusterPolicySpec struct {
+	Tier     string        `json:"tier,omitempty" enum:"Admin,Baseline"`
+	Priority int           `json:"priority,omitzero" range:"0,1000"`
+	Subject  clusterPeer   `json:"subject"`
+	Ingress  []clusterRule `json:"ingress,omitempty"`
+	Egress   []clusterRule `json:"egress,omitempty"`
+	Other    Fields        `json:",embed"`
+}
+
+type clusterRule struct {
+	Name      string            `json:"name,omitempty"`
+	Action    string            `json:"action" enum:"Allow,Accept,Deny,Pass"`
+	From      []clusterPeer     `json:"from,omitempty"`
+	To        []clusterPeer     `json:"to,omitempty"`
+	Ports     []clusterPort     `json:"ports,omitzero"`
+	Protocols []clusterProtocol `json:"protocols,omitzero"`
+	Other     Fields            `json:",embed"`
+}
+
+type clusterPeer struct {
+	Namespaces *Selector `json:"namespaces,omitzero"`
+	Pods       *struct {
+		NamespaceSelector Selector `json:"namespaceSelector,omitzero"`
+		PodSelector       Selector `json:"podSelector,omitzero"`
+		Other             Fields   `json:",embed"`
+	} `json:"pods,omitzero"`
+	Nodes       *Selector `json:"nodes,omitzero"`
+	Networks    []string  `json:"networks,omitempty"`
+	DomainNames []string  `json:"domainNames,omitempty"`
+	Other       Fields    `json:",embed"`
+}
+
+type numbers struct {
+	Protocol Protocol `json:"protocol,omitempty" enum:"TCP,UDP,SCTP"`
+	Port     uint16   `json:"port,omitzero"`
+	Start    uint16   `json:"start,omitzero"`
+	End      uint16   `json:"end,omitzero"`
+	Other    Fields   `json:",embed"`
+}
+
+type clusterPort struct {
+	PortNumber *numbers `json:"portNumber,omitzero"`
+	PortRange  *numbers `json:"portRange,omitzero"`
+	NamedPort  string   `json:"namedPort,omitempty"`
+	Other      Fields   `json:",embed"`
+}
+
+type destination struct {
+	DestinationPort *struct {
+		Number uint16   `json:"number,omitzero"`
+		Range  *numbers `json:"range,omitzero"`
+		Other  Fields   `json:",embed"`
+	} `json:"destinationPort,omitzero"`
+	Other Fields `json:",embed"`
+}
+
+type clusterProtocol struct {
+	TCP                  *destination `json:"tcp,omitzero"`
+	UDP                  *destination `json:"udp,omitzero"`
+	SCTP                 *destination `json:"sctp,omitzero"`
+	DestinationNamedPort string       `json:"destinationNamedPort,omitempty"`
+	Other                Fields       `json:",embed"`
+}
+
+// Key implements Object.
+func (p *ClusterPolicy) Key() Key { return p.kind.Named(p.Name) }
+
+// MarshalJSON implements Object.
+func (p *ClusterPolicy) MarshalJSON() ([]byte, error) {
+	type plain ClusterPolicy
+	return marshalObject(p.kind, (*plain)(p))
+}
+
+// Report implements PolicyObject.
+func (p *ClusterPolicy) Report() Report { return p.Status }
+
+// Validate implements Object.
+func (p *ClusterPolicy) Validate() []FieldError { _, errs := p.parse(); return errs }
+
+// Policy implements PolicyObject.
+func (p *ClusterPolicy) Policy() Policy { policy, _ := p.parse(); return policy }
+
+// Unsupported implements Object.
+func (p *ClusterPolicy) Unsupported() (found []Unsupported) {
+	for i, rule := range p.Spec.Egress {
+		if slices.ContainsFunc(rule.To, func(peer clusterPeer) bool { return len(peer.DomainNames) > 0 }) {
+			found = append(found, Unsupported{Field: fmt.Sprintf("spec.egress[%d].to.domainNames", i)})
+		}
+	}
+	return append(found, unsupportedAnnotations(p.Annotations, AnnotationACLLogging)...)
+}
+
+func (p *ClusterPolicy) parse() (Policy, []FieldError) {
+	var errs fieldErrors
+	var subject Rule
+	policy := Policy{Tier: AdminTier, Priority: min(max(p.Spec.Priority, 0), MaxPolicyPriority), Rules: map[Direction][]Rule{}}
+	errs.add("metadata.name", checkDNSName(p.Name))
+	if p.kind == KindClusterPolicy {
+		errs.addChoice("spec.tier", p.Spec.Tier, "Admin", "Baseline")
+	}
+	if policy.Priority != p.Spec.Priority {
+		errs.add("spec.priority", fmt.Errorf("is not from 0 to %d", MaxPolicyPriority))
+	}
+	if p.kind == KindBaselinePolicy {
+		errs.addChoice("metadata.name", p.Name, "default")
+		policy.Tier, policy.Priority = BaselineTier, MaxPolicyPriority+1
+	} else if p.kind == KindClusterPolicy && p.Spec.Tier == "Baseline" {
+		policy.Tier = BaselineTier
+	}
+	before := len(errs)
+	errs.addUnknown("spec", p.Spec.Other)
+	p.Spec.Subject.addTo(&subject, &errs, "spec.subject")
+	if len(subject.Pods) == 1 {
+		policy.Subject = subject.Pods[0]
+	} else {
+		errs.add("spec.subject", errors.New("needs either namespaces or pods, so the policy selects nothing"))
+	}
+	isSound := len(errs) == before
+	for i, rules := range [][]clusterRule{p.Spec.Ingress, p.Spec.Egress} {
+		direction := []Direction{Ingress, Egress}[i]
+		for j, rule := range rules {
+			// What is not understood of the whole might narrow it, so then nothing is allowed or passed.
+			if r := rule.parse(&errs, fmt.Sprintf("spec.%s[%d]", strings.ToLower(string(direction)), j), direction); len(subject.Pods) == 1 && (isSound || r.Verdict == Deny) {
+				policy.Rules[direction] = append(policy.Rules[direction], r)
+			}
+		}
+	}
+	if text := p.Annotations[AnnotationACLLogging]; text != "" && json.Unmarshal([]byte(text), &policy.Log) != nil {
+		errs.add("metadata.annotations", fmt.Errorf(`%s is not like {"deny": "alert"}`, AnnotationACLLogging))
+	}
+	for verdict, severity := range policy.Log {
+		if !slices.Contains([]string{"alert", "warning", "notice", "info", "debug"}, severity) {
+			delete(policy.Log, verdict)
+		}
+	}
+	return policy, errs
+}
+
+func (r clusterRule) parse(errs *fieldErrors, place string, direction Direction) Rule {
+	peers, side, misplaced, before := r.From, "from", r.To, len(*errs)
+	if direction == Egress {
+		peers, side, misplaced = r.To, "to", r.From
+	}
+	errs.addUnknown(place, r.Other)
+	errs.addChoice(place+".action", r.Action, "Allow", "Accept", "Deny", "Pass")
+	if len(misplaced) > 0 || len(peers) == 0 {
+		errs.add(place, fmt.Errorf("needs its peers in %s", side))
+	}
+	rule := Rule{Name: r.Name, Verdict: map[string]Verdict{"Allow": Allow, "Accept": Allow, "Deny": Deny, "Pass": Pass}[r.Action], AnyPort: r.Ports == nil && r.Protocols == nil}
+	for i, peer := range peers {
+		at := fmt.Sprintf("%s.%s[%d]", place, side, i)
+		if peer.addTo(&rule, errs, at); len(peer.DomainNames) > 0 && rule.Verdict != Allow {
+			errs.add(at+".domainNames", errors.New("can only be allowed"))
+		}
+	}
+	for i, port := range r.Ports {
+		at := fmt.Sprintf("%s.ports[%d]", place, i)
+		errs.addUnknown(at, port.Other)
+		if n := cmp.Or(port.PortNumber, port.PortRange); n != nil || port.NamedPort == "" {
+			rule.Ports = append(rule.Ports, cmp.Or(n, &numbers{}).parse(errs, at))
+		} else {
+			rule.Ports = append(rule.Ports, PortRange{Name: port.NamedPort})
+		}
+	}
+	for i, protocol := range r.Protocols {
+		rule.Ports = append(rule.Ports, protocol.parse(errs, fmt.Sprintf("%s.protocols[%d]", place, i)))
+	}
+	if len(*errs) > before {
+		rule.failClosed()
+	}
+	return rule
+}
+
+func (n numbers) parse(errs *fieldErrors, place string) PortRange {
+	ports := PortRange{Protocol: n.Protocol.OrTCP(), First: cmp.Or(n.Port, n.Start), Last: cmp.Or(n.Port, n.End)}
+	errs.addUnknown(place, n.Other)
+	if errs.addProtocol(place+".protocol", n.Protocol); ports.First == 0 || ports.Last < ports.First {
+		errs.add(place, errors.New("needs a port, or a start and an end in that order"))
+	}
+	return ports
+}
+
+func (p clusterProtocol) parse(errs *fieldErrors, place string) PortRange {
+	errs.addUnknown(place, p.Other)
+	for i, to := range []*destination{p.TCP, p.UDP, p.SCTP} {
+		if to == nil {
+			continue
+		}
+		n := numbers{Start: 1, End: 1<<16 - 1}
+		if errs.addUnknown(place, to.Other); to.DestinationPort != nil {
+			errs.addUnknown(place, to.DestinationPort.Other)
+			n = *cmp.Or(to.DestinationPort.Range, &numbers{Port: to.DestinationPort.Number})
+		}
+		n.Protocol = []Protocol{"TCP", "UDP", "SCTP"}[i]
+		return n.parse(errs, place)
+	}
+	if p.DestinationNamedPort == "" {
+		errs.add(place, errors.New("needs tcp, udp, sctp or destinationNamedPort"))
+	}
+	return PortRange{Name: p.DestinationNamedPort}
+}
+
+func (p clusterPeer) addTo(rule *Rule, errs *fieldErrors, place string) {
+	errs.addUnknown(place, p.Other)
+	errs.addSelector(place+".namespaces", p.Namespaces)
+	errs.addSelector(place+".nodes", p.Nodes)
+	if p.Namespaces != nil {
+		rule.Pods = append(rule.Pods, PodSet{Namespaces: *p.Namespaces})
+	}
+	if p.Pods != nil {
+		errs.addUnknown(place+".pods", p.Pods.Other)
+		errs.addSelector(place+".pods.namespaceSelector", &p.Pods.NamespaceSelector)
+		errs.addSelector(place+".pods.podSelector", &p.Pods.PodSelector)
+		rule.Pods = append(rule.Pods, PodSet{p.Pods.NamespaceSelector, p.Pods.PodSelector})
+	}
+	if p.Nodes != nil {
+		rule.Nodes = append(rule.Nodes, *p.Nodes)
+	}
+	rule.Networks = append(rule.Networks, errs.addNetworks(place+".networks", p.Networks)...)
+	if p.Namespaces == nil && p.Pods == nil && p.Nodes == nil && len(p.Networks)+len(p.DomainNames) == 0 {
+		errs.add(place, errors.New("has no peer that kiln knows"))
+	}
+}

@@ -1,0 +1,66 @@
+// Package feed keeps an engine's inputs equal to a store's objects.
+package feed
+
+import (
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+)
+
+// Feed takes in objects by difference.
+type Feed struct {
+	engine    *derive.Engine
+	seen      objects.Snapshot
+	followers map[objects.Kind][]func(objects.Change)
+	// Unreadable holds why some objects cannot be read. Their last readable version stays in the inputs.
+	Unreadable *derive.Input[objects.Key, string]
+}
+
+// New returns a feed of an empty store.
+func New(e *derive.Engine) *Feed {
+	f := &Feed{engine: e, followers: map[objects.Kind][]func(objects.Change){}, Unreadable: derive.NewInput[objects.Key, string](e, "unreadable object")}
+	f.Unreadable.Describe(objects.Key.String)
+	return f
+}
+
+// Pull takes in what differs from the last snapshot.
+func (f *Feed) Pull(all objects.Snapshot) {
+	for change := range all.Changes(f.seen) {
+		if f.Unreadable.Delete(change.Key); change.Err != nil {
+			f.Unreadable.Set(change.Key, change.Err.Error())
+			continue
+		}
+		for _, follow := range f.followers[change.Key.Kind] {
+			follow(change)
+		}
+	}
+	f.seen = all
+}
+
+// Read returns the objects of some kinds, which are all of the type T.
+func Read[T objects.Object](f *Feed, kinds ...objects.Kind) *derive.Table[objects.Key, T] {
+	table := read[objects.Key, T](f, func(key objects.Key) objects.Key { return key }, kinds...)
+	table.Describe(objects.Key.String)
+	return table
+}
+
+// ReadNamed is Read by name, for a kind that is not namespaced.
+func ReadNamed[T objects.Object](f *Feed, kind objects.Kind) *derive.Table[string, T] {
+	table := read[string, T](f, func(key objects.Key) string { return key.Name }, kind)
+	table.Describe(func(name string) string { return kind.Named(name).String() })
+	return table
+}
+
+func read[K comparable, T objects.Object](f *Feed, keyOf func(objects.Key) K, kinds ...objects.Kind) *derive.Table[K, T] {
+	in := derive.NewInput[K, T](f.engine, string(kinds[0]))
+	in.CompareBy(func(T, T) bool { return false }) // a feed hears only of changes
+	for _, kind := range kinds {
+		f.followers[kind] = append(f.followers[kind], func(c objects.Change) {
+			if object, ok := c.Object.(T); ok {
+				in.Set(keyOf(c.Key), object)
+			} else {
+				in.Delete(keyOf(c.Key))
+			}
+		})
+	}
+	return in.Table
+}

@@ -1,0 +1,170 @@
+package kubernetes
+
+import (
+	"io"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"kiln/agent/objects"
+)
+
+// columns holds what `kubectl get` shows of each kind, as name, type and path.
+var columns = map[objects.Kind][]string{
+	objects.KindVpc: {"Subnets string .status.subnets", "DefaultSubnet string .status.defaultLogicalSwitch", "Peers string .status.vpcPeerings"},
+	objects.KindSubnet: {
+		"Vpc string .status.inForce.vpc", "CIDR string .spec.cidrBlock", "Private boolean .spec.private", "NAT boolean .spec.natOutgoing", "Gateway string .status.activateGateway",
+		"V4Used number .status.v4usingIPs", "V4Available number .status.v4availableIPs", "V6Used number .status.v6usingIPs",
+	},
+	objects.KindIPPool:        {"Subnet string .spec.subnet", "IPs string .spec.ips", "V4Used number .status.v4UsingIPs", "V4Available number .status.v4AvailableIPs", "V6Used number .status.v6UsingIPs"},
+	objects.KindIP:            {"V4IP string .spec.v4IpAddress", "V6IP string .spec.v6IpAddress", "MAC string .spec.macAddress", "Node string .spec.nodeName", "Subnet string .spec.subnet"},
+	objects.KindAdminPolicy:   {"Priority integer .spec.priority"},
+	objects.KindClusterPolicy: {"Tier string .spec.tier", "Priority integer .spec.priority"},
+}
+
+var shortNames = map[objects.Kind][]string{objects.KindAdminPolicy: {"anp"}, objects.KindBaselinePolicy: {"banp"}, objects.KindClusterPolicy: {"cnp"}}
+
+// WriteManifests writes the definitions of the kinds that Kubernetes lacks, and the rights of the roles.
+func WriteManifests(w io.Writer) error {
+	var documents []members
+	for _, kind := range objects.Kinds() {
+		if kind.Resource().IsCustom() {
+			documents = append(documents, definitionOf(kind.Resource()))
+		}
+	}
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	for _, document := range slices.Concat(documents, roleOf("kiln-controller", controllerRules()), roleOf("kiln-node", nodeRules())) {
+		if err := encoder.Encode(document); err != nil {
+			return err
+		}
+	}
+	return encoder.Close()
+}
+
+func definitionOf(r objects.Resource) members {
+	var versions, shown []members
+	list, object := columns[r.Kind], reflect.TypeOf(r.Kind.New()).Elem()
+	spec, _ := object.FieldByName("Spec")
+	properties, subresources := members{"spec": schemaOf(spec.Type, "")}, members{}
+	if _, hasStatus := object.FieldByName("Status"); hasStatus {
+		properties["status"], subresources["status"] = members{"type": "object", keepsUnknown: true}, members{}
+		list = slices.Concat(list, []string{`Ready string .status.conditions[?(@.type=="Ready")].status`, `Trouble string .status.conditions[?(@.status=="False")].reason`})
+	}
+	for _, column := range append(list, "Age date .metadata.creationTimestamp") {
+		words := strings.Fields(column)
+		shown = append(shown, members{"name": words[0], "type": words[1], "jsonPath": words[2]})
+	}
+	for i, version := range r.Versions {
+		versions = append(versions, members{
+			"name": version, "served": true, "storage": i == 0, "subresources": subresources, "additionalPrinterColumns": shown,
+			"schema": members{"openAPIV3Schema": members{"type": "object", "properties": properties}},
+		})
+	}
+	meta := members{"name": r.Plural + "." + r.Group}
+	if r.Group == objects.PolicyGroup {
+		meta["annotations"] = members{"api-approved.kubernetes.io": "unapproved, kiln's own definition of this API"}
+	}
+	return members{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": meta, "spec": members{
+		"group": r.Group, "scope": "Cluster", "versions": versions,
+		"names": members{"kind": r.Kind, "plural": r.Plural, "singular": strings.ToLower(string(r.Kind)), "shortNames": shortNames[r.Kind]},
+	}}
+}
+
+const keepsUnknown = "x-kubernetes-preserve-unknown-fields"
+
+// schemaOf follows the Go type, and its tags enum and range. A field that kiln does not
+// know is kept where the type has room for it: to drop one could widen a rule.
+func schemaOf(t reflect.Type, tag reflect.StructTag) members {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return schemaOf(t.Elem(), tag)
+	case reflect.Slice:
+		return members{"type": "array", "items": schemaOf(t.Elem(), tag)}
+	case reflect.Map:
+		return members{"type": "object", "additionalProperties": schemaOf(t.Elem(), "")}
+	case reflect.Bool:
+		return members{"type": "boolean"}
+	case reflect.String:
+		if choices, ok := tag.Lookup("enum"); ok {
+			return members{"type": "string", "enum": strings.Split(choices, ",")}
+		}
+		return members{"type": "string"}
+	case reflect.Struct:
+		schema := members{"type": "object"}
+		addFields(schema, members{}, t)
+		return schema
+	}
+	least, most := 0, 1<<16-1
+	if low, high, ok := strings.Cut(tag.Get("range"), ","); ok {
+		least, _ = strconv.Atoi(low)
+		most, _ = strconv.Atoi(high)
+	}
+	return members{"type": "integer", "minimum": least, "maximum": most}
+}
+
+func addFields(schema, properties members, t reflect.Type) {
+	schema["properties"] = properties
+	for field := range t.Fields() {
+		switch name, options, _ := strings.Cut(field.Tag.Get("json"), ","); {
+		case field.Type == reflect.TypeFor[objects.Fields]():
+			schema[keepsUnknown] = true
+		case options == "embed":
+			addFields(schema, properties, field.Type)
+		default:
+			if properties[name] = schemaOf(field.Type, field.Tag); options == "" {
+				required, _ := schema["required"].([]string)
+				schema["required"] = append(required, name)
+			}
+		}
+	}
+}
+
+func rule(group, resource string, verbs ...string) members {
+	return members{"apiGroups": []string{group}, "resources": []string{resource}, "verbs": verbs}
+}
+
+func controllerRules() []members {
+	rules := []members{rule("", "events", "create")}
+	for _, kind := range objects.Kinds() {
+		r, verbs := kind.Resource(), []string{"list", "watch"}
+		switch kind {
+		case objects.KindIP:
+			verbs = append(verbs, "get", "create", "patch", "delete")
+		case objects.KindVpc, objects.KindSubnet:
+			verbs = append(verbs, "get", "create", "patch")
+		case objects.KindIPPool:
+			verbs = append(verbs, "get", "patch")
+		case objects.KindPod, objects.KindNode, objects.KindService, objects.KindNetworkPolicy:
+			verbs = append(verbs, "patch")
+		}
+		if rules = append(rules, rule(r.Group, r.Plural, verbs...)); r.IsCustom() && kind != objects.KindIP {
+			rules = append(rules, rule(r.Group, r.Plural+"/status", "patch"))
+		}
+	}
+	return rules
+}
+
+func nodeRules() []members {
+	rules := []members{rule("", "nodes", "patch")}
+	for _, kind := range NodeKinds {
+		rules = append(rules, rule(kind.Resource().Group, kind.Resource().Plural, "list", "watch"))
+	}
+	return rules
+}
+
+// roleOf gives the rights to a service account, and to a group of the same name for certificates.
+func roleOf(name string, rules []members) []members {
+	const group, namespace = "rbac.authorization.k8s.io", "kube-system"
+	return []members{
+		{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": members{"name": name, "namespace": namespace}},
+		{"apiVersion": group + "/v1", "kind": "ClusterRole", "metadata": members{"name": name}, "rules": rules},
+		{
+			"apiVersion": group + "/v1", "kind": "ClusterRoleBinding", "metadata": members{"name": name}, "roleRef": members{"apiGroup": group, "kind": "ClusterRole", "name": name},
+			"subjects": []members{{"kind": "ServiceAccount", "name": name, "namespace": namespace}, {"apiGroup": group, "kind": "Group", "name": name}},
+		},
+	}
+}

@@ -1,0 +1,190 @@
+// Package kubernetes is the objects.Store that lives in a Kubernetes API server.
+//
+// It keeps of each object only what kiln reads. A kind that Kubernetes itself
+// defines has no place for kiln's status, which is then an annotation.
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"kiln/agent/objects"
+	"kiln/agent/objects/embedded"
+)
+
+// NodeKinds are all that a host without the controller role reads.
+var NodeKinds = []objects.Kind{objects.KindSubnet, objects.KindNode, objects.KindPod, objects.KindService, objects.KindEndpointSlice}
+
+// Config is what a Store needs.
+type Config struct {
+	Log        *slog.Logger
+	Kubeconfig string
+	// OnlyNode, if set, narrows the store to NodeKinds, and to the Pods of that Node.
+	OnlyNode string
+}
+
+// Store implements objects.Store.
+type Store struct {
+	Config
+	objects.Notifier
+	client *rest.RESTClient
+	kinds  []objects.Kind
+
+	mu     sync.Mutex
+	mirror *embedded.Mirror
+	// versions keeps an older copy from replacing a newer one, as those come by two ways.
+	versions map[objects.Key]uint64
+	// served has the API version in which each kind was last listed, and faults why some are not followed.
+	served map[objects.Kind]string
+	faults map[objects.Kind]error
+}
+
+// Open reads the kubeconfig. The caller must then call Run.
+func Open(cfg Config) (*Store, error) {
+	settings, err := clientcmd.BuildConfigFromFlags("", cfg.Kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	scheme := runtime.NewScheme()
+	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
+	// Writes are bounded by concurrentWrites, and the server has its own fairness.
+	settings.QPS, settings.UserAgent, settings.WarningHandler = -1, "kiln", rest.NoWarnings{}
+	settings.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	client, err := rest.UnversionedRESTClientFor(settings)
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	s := &Store{
+		Config: cfg, client: client, kinds: objects.Kinds(), mirror: embedded.NewMirror(),
+		versions: map[objects.Key]uint64{}, served: map[objects.Kind]string{}, faults: map[objects.Kind]error{},
+	}
+	if cfg.OnlyNode != "" {
+		s.kinds = NodeKinds
+	}
+	for _, kind := range s.kinds {
+		s.faults[kind] = errors.New("they are loading")
+	}
+	return s, nil
+}
+
+// Run follows the server until ctx ends.
+func (s *Store) Run(ctx context.Context) {
+	var followers sync.WaitGroup
+	for _, kind := range s.kinds {
+		followers.Go(func() { s.follow(ctx, kind) })
+	}
+	followers.Wait()
+}
+
+// View implements objects.Store.
+func (s *Store) View() (view objects.View) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.served) == len(s.kinds) {
+		view.Objects = s.mirror.Snapshot()
+	}
+	if view.Current = len(s.faults) == 0; !view.Current {
+		kind := slices.Min(slices.Collect(maps.Keys(s.faults)))
+		view.Reason = fmt.Sprintf("%s: %v", kind.Resource().Plural, s.faults[kind])
+	}
+	return view
+}
+
+// HasRuntime implements objects.Store.
+func (*Store) HasRuntime() bool { return true }
+
+// Sync implements objects.Store, by listing again.
+func (s *Store) Sync(ctx context.Context) error {
+	return inParallel(len(s.kinds), func(i int) error { _, err := s.list(ctx, s.kinds[i]); return err })
+}
+
+const concurrentWrites = 32
+
+func inParallel(count int, work func(i int) error) error {
+	var workers sync.WaitGroup
+	failures, slots := make([]error, count), make(chan struct{}, concurrentWrites)
+	for i := range count {
+		slots <- struct{}{}
+		workers.Go(func() { failures[i] = work(i); <-slots })
+	}
+	workers.Wait()
+	return errors.Join(failures...)
+}
+
+// request starts one for an object, or with an empty name for its collection.
+func (s *Store) request(verb string, key objects.Key, version string, more ...string) *rest.Request {
+	resource := key.Kind.Resource()
+	if version == "" {
+		s.mu.Lock()
+		version = s.served[key.Kind]
+		s.mu.Unlock()
+	}
+	path := []string{"/apis", resource.Group, version}
+	if resource.Group == "" {
+		path = []string{"/api", resource.Versions[0]}
+	}
+	if key.Namespace != "" {
+		path = append(path, "namespaces", key.Namespace)
+	}
+	r := s.client.Verb(verb).AbsPath(slices.Concat(path, []string{resource.Plural, key.Name}, more)...)
+	if key.Kind == objects.KindPod && key.Name == "" && s.OnlyNode != "" {
+		r.Param("fieldSelector", "spec.nodeName="+s.OnlyNode)
+	}
+	return r
+}
+
+func (s *Store) setFault(kind objects.Kind, err error) {
+	s.mu.Lock()
+	_, had := s.faults[kind]
+	if delete(s.faults, kind); err != nil {
+		s.faults[kind] = err
+	}
+	s.mu.Unlock()
+	if had || err != nil {
+		s.Wake()
+	}
+}
+
+// take puts items into the mirror, and removes keys that were gone at a version.
+func (s *Store) take(items []item, gone []objects.Key, at uint64) {
+	s.mu.Lock()
+	var put []embedded.Copy
+	gone = slices.DeleteFunc(gone, func(key objects.Key) bool { return s.versions[key] > at })
+	for _, it := range items {
+		switch key := it.Key(); {
+		case it.version < s.versions[key]:
+		case it.isIrrelevant:
+			gone = append(gone, key)
+		default:
+			put, s.versions[key] = append(put, it.Copy), it.version
+		}
+	}
+	for _, key := range gone {
+		delete(s.versions, key)
+	}
+	changed := s.mirror.Change(gone, put...)
+	s.mu.Unlock()
+	if changed {
+		s.Wake()
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,150 @@
+package kubernetes
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"kiln/agent/objects"
+	"kiln/agent/objects/embedded"
+)
+
+const statusAnnotation = "kiln/status"
+
+// finalizers are kiln's, and then those that it inherits from Kube-OVN.
+var finalizers = []string{"kubeovn.io/kiln", "kubeovn.io/kube-ovn-controller", "kube-ovn-controller"}
+
+func isOurFinalizer(name string) bool { return slices.Contains(finalizers, name) }
+
+// wire is an object as the server sends it.
+type wire struct {
+	Metadata struct {
+		objects.Meta `json:",embed"`
+		Version      string   `json:"resourceVersion"`
+		Finalizers   []string `json:"finalizers"`
+		Owners       []struct {
+			Kind objects.Kind `json:"kind"`
+			Name string       `json:"name"`
+		} `json:"ownerReferences"`
+	} `json:"metadata"`
+	Spec              jsontext.Value `json:"spec"`
+	Status            jsontext.Value `json:"status"`
+	objects.Endpoints `json:",embed"`
+}
+
+// An item is what kiln keeps of an object.
+type item struct {
+	embedded.Copy
+	version uint64
+	// isIrrelevant marks a Pod that needs no network of its own, or no longer.
+	isIrrelevant bool
+}
+
+func marshal(value any) string {
+	text, _ := json.Marshal(value, json.Deterministic(true))
+	return string(text)
+}
+
+// narrow returns the members of a JSON object that a type has. The server has checked them.
+func narrow[T any](text jsontext.Value) (value T) {
+	_ = json.Unmarshal(text, &value)
+	return value
+}
+
+func (w wire) item(kind objects.Kind) item {
+	it := item{Copy: embedded.Copy{Kind: kind, Meta: w.Metadata.Meta, Spec: string(w.Spec)}}
+	it.version, _ = strconv.ParseUint(w.Metadata.Version, 10, 64)
+	it.Held = slices.ContainsFunc(w.Metadata.Finalizers, isOurFinalizer)
+	if it.Annotations == nil {
+		it.Annotations = map[string]string{}
+	}
+	if it.Status = it.Annotations[statusAnnotation]; kind.Resource().IsCustom() {
+		it.Status = plainStatus(w.Status)
+	} else if kind.New() != nil && json.Unmarshal([]byte(`{"status":`+it.Status+"}"), kind.New()) != nil {
+		it.Status = "" // anyone may have written it
+	}
+	for _, key := range []string{statusAnnotation, objects.AnnotationAddresses, objects.AnnotationStatefulSet, objects.AnnotationContainerID, "kubectl.kubernetes.io/last-applied-configuration"} {
+		delete(it.Annotations, key)
+	}
+	switch kind {
+	case objects.KindPod:
+		w.narrowPod(&it)
+	case objects.KindNode, objects.KindService:
+		if it.Annotations[objects.AnnotationAddresses] = w.addresses(); kind == objects.KindNode {
+			it.Spec = ""
+		}
+	case objects.KindNamespace:
+		it.Spec = ""
+	case objects.KindEndpointSlice:
+		it.Spec, it.Annotations = marshal(w.Endpoints), nil
+	case objects.KindStatefulSet:
+		it.Spec = marshal(narrow[objects.StatefulSetSpec](w.Spec))
+	}
+	return it
+}
+
+func (w wire) narrowPod(it *item) {
+	type container struct {
+		Ports []objects.NamedPort `json:"ports"`
+	}
+	full := narrow[struct {
+		NodeName    string      `json:"nodeName"`
+		HostNetwork bool        `json:"hostNetwork"`
+		Containers  []container `json:"containers"`
+		Sidecars    []container `json:"initContainers"`
+	}](w.Spec)
+	spec := objects.PodSpec{NodeName: full.NodeName}
+	for _, c := range slices.Concat(full.Containers, full.Sidecars) {
+		spec.Ports = append(spec.Ports, slices.DeleteFunc(c.Ports, func(p objects.NamedPort) bool { return p.Name == "" })...)
+	}
+	phase := narrow[struct {
+		Phase string `json:"phase"`
+	}](w.Status).Phase
+	it.Spec, it.isIrrelevant = marshal(spec), full.HostNetwork || phase == "Succeeded" || phase == "Failed"
+	for _, owner := range w.Metadata.Owners {
+		if owner.Kind == objects.KindStatefulSet {
+			it.Annotations[objects.AnnotationStatefulSet] = owner.Name
+		}
+	}
+}
+
+// addresses returns a Node's own, or those of a Service's load balancer that hosts should answer for.
+func (w wire) addresses() string {
+	type address struct {
+		Type    string `json:"type"`
+		Address string `json:"address"`
+		IP      string `json:"ip"`
+		Mode    string `json:"ipMode"`
+	}
+	status := narrow[struct {
+		Addresses    []address `json:"addresses"`
+		LoadBalancer struct {
+			Ingress []address `json:"ingress"`
+		} `json:"loadBalancer"`
+	}](w.Status)
+	var list []string
+	for _, a := range slices.Concat(status.Addresses, status.LoadBalancer.Ingress) {
+		if a.Type == "InternalIP" || a.IP != "" && a.Mode != "Proxy" {
+			list = append(list, a.Address+a.IP)
+		}
+	}
+	return strings.Join(list, ",")
+}
+
+// plainStatus takes out of conditions what the server demands, and kiln does not compare.
+func plainStatus(text jsontext.Value) string {
+	status := narrow[map[string]jsontext.Value](text)
+	conditions := narrow[objects.Conditions](status["conditions"])
+	for i, c := range conditions {
+		if c.Status == objects.True {
+			conditions[i].Reason, conditions[i].Message = "", ""
+		}
+	}
+	if len(conditions) > 0 {
+		status["conditions"] = jsontext.Value(marshal(conditions))
+	}
+	return marshal(status)
+}

@@ -1,0 +1,164 @@
+package objects
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go4.org/netipx"
+)
+
+// NetworkPolicy isolates some Pods of a namespace, and says what may reach or leave them.
+type NetworkPolicy struct {
+	Meta   `json:"metadata"`
+	Spec   NetworkPolicySpec `json:"spec"`
+	Status Report            `json:"status,omitzero"`
+}
+
+// NetworkPolicySpec is as in Kubernetes.
+type NetworkPolicySpec struct {
+	PodSelector Selector      `json:"podSelector"`
+	PolicyTypes []Direction   `json:"policyTypes,omitempty"`
+	Ingress     []networkRule `json:"ingress,omitempty"`
+	Egress      []networkRule `json:"egress,omitempty"`
+	Other       Fields        `json:",embed"`
+}
+
+type networkRule struct {
+	From  []networkPeer `json:"from,omitempty"`
+	To    []networkPeer `json:"to,omitempty"`
+	Ports []networkPort `json:"ports,omitempty"`
+	Other Fields        `json:",embed"`
+}
+
+type networkPeer struct {
+	PodSelector       *Selector `json:"podSelector,omitzero"`
+	NamespaceSelector *Selector `json:"namespaceSelector,omitzero"`
+	IPBlock           *ipBlock  `json:"ipBlock,omitzero"`
+	Other             Fields    `json:",embed"`
+}
+
+type ipBlock struct {
+	CIDR   string   `json:"cidr"`
+	Except []string `json:"except,omitempty"`
+	Other  Fields   `json:",embed"`
+}
+
+type networkPort struct {
+	Protocol Protocol `json:"protocol,omitempty"`
+	Port     PortRef  `json:"port,omitzero"`
+	EndPort  uint16   `json:"endPort,omitzero"`
+	Other    Fields   `json:",embed"`
+}
+
+// Key implements Object.
+func (p *NetworkPolicy) Key() Key { return Key{KindNetworkPolicy, p.Namespace, p.Name} }
+
+// MarshalJSON implements Object.
+func (p *NetworkPolicy) MarshalJSON() ([]byte, error) {
+	type plain NetworkPolicy
+	return marshalObject(KindNetworkPolicy, (*plain)(p))
+}
+
+// Report implements PolicyObject.
+func (p *NetworkPolicy) Report() Report { return p.Status }
+
+// Validate implements Object.
+func (p *NetworkPolicy) Validate() []FieldError { _, errs := p.parse(); return errs }
+
+// Policy implements PolicyObject.
+func (p *NetworkPolicy) Policy() Policy { policy, _ := p.parse(); return policy }
+
+// Unsupported implements Object.
+func (p *NetworkPolicy) Unsupported() []Unsupported {
+	return unsupportedAnnotations(p.Annotations, AnnotationEnableLog, AnnotationLogActions)
+}
+
+func (p *NetworkPolicy) parse() (Policy, []FieldError) {
+	var errs fieldErrors
+	errs.addMeta(&p.Meta)
+	errs.addSelector("spec.podSelector", &p.Spec.PodSelector)
+	errs.addUnknown("spec", p.Spec.Other)
+	policy := Policy{Tier: NamespaceTier, Subject: PodSet{inNamespace(p.Namespace), p.Spec.PodSelector}, Rules: map[Direction][]Rule{}, Log: map[Verdict]string{}}
+	types := p.Spec.PolicyTypes
+	if len(types) == 0 {
+		types = []Direction{Ingress, Egress}[:1+min(1, len(p.Spec.Egress))]
+	}
+	for i, direction := range types {
+		errs.addChoice(fmt.Sprintf("spec.policyTypes[%d]", i), string(direction), string(Ingress), string(Egress))
+	}
+	isSound := len(errs) == 0
+	for i, rules := range [][]networkRule{p.Spec.Ingress, p.Spec.Egress} {
+		direction, parsed := []Direction{Ingress, Egress}[i], []Rule(nil)
+		for j, rule := range rules {
+			if r := rule.parse(&errs, fmt.Sprintf("spec.%s[%d]", strings.ToLower(string(direction)), j), direction, p.Namespace); isSound {
+				parsed = append(parsed, r)
+			}
+		}
+		if slices.Contains(types, direction) {
+			policy.Rules[direction] = parsed
+		}
+	}
+	if p.Annotations[AnnotationEnableLog] == "true" {
+		actions := splitList(cmp.Or(p.Annotations[AnnotationLogActions], "drop"))
+		for verdict, word := range map[Verdict]string{Allow: "allow", Deny: "drop"} {
+			if slices.Contains(actions, word) {
+				policy.Log[verdict] = "warning"
+			}
+		}
+	}
+	return policy, errs
+}
+
+func (r networkRule) parse(errs *fieldErrors, place string, direction Direction, namespace string) Rule {
+	peers, side, misplaced, before := r.From, "from", r.To, len(*errs)
+	if direction == Egress {
+		peers, side, misplaced = r.To, "to", r.From
+	}
+	if errs.addUnknown(place, r.Other); len(misplaced) > 0 {
+		errs.add(place, fmt.Errorf("takes its peers in %s", side))
+	}
+	rule := Rule{Verdict: Allow, AnyPeer: len(peers) == 0, AnyPort: len(r.Ports) == 0}
+	for i, peer := range peers {
+		peer.addTo(&rule, errs, fmt.Sprintf("%s.%s[%d]", place, side, i), namespace)
+	}
+	for i, port := range r.Ports {
+		at, ports := fmt.Sprintf("%s.ports[%d]", place, i), PortRange{port.Protocol.OrTCP(), port.Port.Name, port.Port.Number, max(port.Port.Number, port.EndPort)}
+		errs.addUnknown(at, port.Other)
+		if errs.addProtocol(at+".protocol", port.Protocol); port.EndPort != 0 && (port.Port.Number == 0 || port.EndPort < port.Port.Number) {
+			errs.add(at+".endPort", errors.New("needs a port that is a number, and no greater"))
+		}
+		if port.Port == (PortRef{}) {
+			ports.Last = 1<<16 - 1
+		}
+		rule.Ports = append(rule.Ports, ports)
+	}
+	if len(*errs) > before {
+		rule.failClosed()
+	}
+	return rule
+}
+
+func (p networkPeer) addTo(rule *Rule, errs *fieldErrors, place, namespace string) {
+	errs.addUnknown(place, p.Other)
+	errs.addSelector(place+".podSelector", p.PodSelector)
+	errs.addSelector(place+".namespaceSelector", p.NamespaceSelector)
+	if hasSelector := p.PodSelector != nil || p.NamespaceSelector != nil; hasSelector == (p.IPBlock != nil) {
+		errs.add(place, errors.New("needs either selectors or an ipBlock"))
+	} else if hasSelector {
+		rule.Pods = append(rule.Pods, PodSet{*cmp.Or(p.NamespaceSelector, new(inNamespace(namespace))), *cmp.Or(p.PodSelector, &Selector{})})
+	} else {
+		var builder netipx.IPSetBuilder
+		network, err := parsePrefix(p.IPBlock.CIDR)
+		errs.add(place+".ipBlock.cidr", err)
+		errs.addUnknown(place+".ipBlock", p.IPBlock.Other)
+		builder.AddPrefix(network)
+		for _, hole := range errs.addNetworks(place+".ipBlock.except", p.IPBlock.Except) {
+			builder.RemovePrefix(hole)
+		}
+		set, _ := builder.IPSet()
+		rule.Networks = append(rule.Networks, set.Prefixes()...)
+	}
+}

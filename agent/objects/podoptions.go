@@ -1,0 +1,99 @@
+package objects
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+)
+
+// PodRoute is a route in a Pod. Without a gateway, the destination is on the link.
+type PodRoute struct {
+	To  netip.Prefix
+	Via netip.Addr
+}
+
+// Routes returns the extra routes that the Pod's annotation asks for.
+func (p *Pod) Routes() (routes []PodRoute, err error) {
+	var list []struct {
+		Dst string `json:"dst"`
+		Gw  string `json:"gw"`
+	}
+	if text := p.Annotations[AnnotationRoutes]; text != "" && json.Unmarshal([]byte(text), &list, json.RejectUnknownMembers(true)) != nil {
+		return nil, fmt.Errorf(`%s is not like [{"dst": "10.0.0.0/8", "gw": "10.16.0.254"}]`, AnnotationRoutes)
+	}
+	for _, entry := range list {
+		var route PodRoute
+		if entry.Gw != "" {
+			route.Via, err = parseAddr(entry.Gw)
+		}
+		if route.To = netip.PrefixFrom(route.Via, 0).Masked(); err == nil && (entry.Dst != "" || entry.Gw == "") {
+			route.To, err = parseDestination(entry.Dst)
+		}
+		if err == nil && route.Via.IsValid() && route.Via.Is4() != route.To.Addr().Is4() {
+			err = fmt.Errorf("%v and %v are of different IP families", route.To, route.Via)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", AnnotationRoutes, err)
+		}
+		routes = append(routes, route)
+	}
+	return routes, nil
+}
+
+// Bandwidth is a limit in kbit/s, and a burst in kbit. The zero value is no limit.
+type Bandwidth struct{ Rate, Burst int64 }
+
+// Bandwidth returns the limit that the annotations set in a direction.
+func (m *Meta) Bandwidth(direction Direction) (b Bandwidth, err error) {
+	for i, into := range []*int64{&b.Rate, &b.Burst} {
+		key := annotationPrefix + strings.ToLower(string(direction)) + []string{"_rate", "_burst"}[i]
+		if text := strings.TrimSpace(m.Annotations[key]); text != "" {
+			megabits, err := strconv.ParseUint(text, 10, 22)
+			if err != nil {
+				return Bandwidth{}, fmt.Errorf("%s: %q is not a whole number of Mbit", key, text)
+			}
+			*into = 1000 * int64(megabits)
+		}
+	}
+	if b.Burst == 0 {
+		b.Burst = b.Rate * 8 / 10
+	}
+	return b, nil
+}
+
+var bandwidthAnnotations = []string{annotationPrefix + "ingress_rate", annotationPrefix + "ingress_burst", annotationPrefix + "egress_rate", annotationPrefix + "egress_burst"}
+
+// Ordinal returns the StatefulSet that owns the Pod, if any, and the Pod's number in it.
+func (p *Pod) Ordinal() (set string, ordinal int) {
+	set = p.Annotations[AnnotationStatefulSet]
+	ordinal, err := strconv.Atoi(strings.TrimPrefix(p.Name, set+"-"))
+	if err != nil || ordinal < 0 {
+		return "", 0
+	}
+	return set, ordinal
+}
+
+// ParsePool reads the annotation ip_pool, which has the names of IPPools, or else a choice of addresses.
+func ParsePool(text string) (pools []string, choices [][]netip.Addr, err error) {
+	items := splitList(strings.ReplaceAll(text, ";", ","))
+	if len(validAddrs(items)) == 0 {
+		return items, nil, nil
+	}
+	if strings.Contains(text, ";") {
+		items = slices.DeleteFunc(strings.Split(text, ";"), func(item string) bool { return strings.TrimSpace(item) == "" })
+	} else if pair, err := parseAddrs(text); err == nil {
+		return nil, [][]netip.Addr{pair}, nil
+	}
+	for _, item := range items {
+		ips, err := parseAddrs(item)
+		if err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", AnnotationIPPool, err)
+		}
+		choices = append(choices, ips)
+	}
+	return nil, choices, nil
+}

@@ -1,0 +1,72 @@
+package objects
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Selector is a label selector. The empty one selects everything.
+type Selector struct {
+	MatchLabels      map[string]string `json:"matchLabels,omitempty"`
+	MatchExpressions []Requirement     `json:"matchExpressions,omitempty"`
+}
+
+// Requirement is one test of a Selector.
+type Requirement struct {
+	Key      string   `json:"key"`
+	Operator string   `json:"operator" enum:"In,NotIn,Exists,DoesNotExist"`
+	Values   []string `json:"values,omitempty"`
+}
+
+// NameLabel is on every namespace, and holds its name.
+const NameLabel = "kubernetes.io/metadata.name"
+
+// Matches reports whether the labels pass all tests. None passes one that is not valid.
+func (s Selector) Matches(labels map[string]string) bool {
+	for key, want := range s.MatchLabels {
+		if value, ok := labels[key]; !ok || value != want {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(s.MatchExpressions, func(r Requirement) bool {
+		value, exists := labels[r.Key]
+		switch isIn := exists && slices.Contains(r.Values, value); r.Operator {
+		case "In":
+			return !isIn
+		case "NotIn":
+			return isIn
+		case "Exists":
+			return !exists
+		case "DoesNotExist":
+			return exists
+		}
+		return true
+	})
+}
+
+// Anchors returns labels, as key=value, of which whatever matches has one. There may be none.
+func (s Selector) Anchors() (anchors []string) {
+	if keys := slices.Sorted(maps.Keys(s.MatchLabels)); len(keys) > 0 {
+		return []string{keys[0] + "=" + s.MatchLabels[keys[0]]}
+	}
+	if at := slices.IndexFunc(s.MatchExpressions, func(r Requirement) bool { return r.Operator == "In" }); at >= 0 {
+		for _, value := range s.MatchExpressions[at].Values {
+			anchors = append(anchors, s.MatchExpressions[at].Key+"="+value)
+		}
+	}
+	return anchors
+}
+
+func (errs *fieldErrors) addSelector(field string, s *Selector) {
+	if s == nil {
+		return
+	}
+	for i, r := range s.MatchExpressions {
+		place := fmt.Sprintf("%s.matchExpressions[%d]", field, i)
+		errs.addChoice(place+".operator", r.Operator, "In", "NotIn", "Exists", "DoesNotExist")
+		if needsValues := r.Operator == "In" || r.Operator == "NotIn"; needsValues != (len(r.Values) > 0) {
+			errs.add(place+".values", fmt.Errorf("do not suit the operator %s", r.Operator))
+		}
+	}
+}

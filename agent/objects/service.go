@@ -1,0 +1,267 @@
+package objects
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+)
+
+// Service is addresses that lead to some Pods.
+type Service struct {
+	Meta   `json:"metadata"`
+	Spec   ServiceSpec   `json:"spec"`
+	Status ServiceStatus `json:"status,omitzero"`
+}
+
+// ServiceSpec is as in Kubernetes.
+type ServiceSpec struct {
+	Type                     string            `json:"type,omitempty"`
+	Selector                 map[string]string `json:"selector,omitempty"`
+	Ports                    []ServicePort     `json:"ports,omitempty"`
+	ClusterIP                string            `json:"clusterIP,omitempty"`
+	ClusterIPs               []string          `json:"clusterIPs,omitempty"`
+	IPFamilies               []string          `json:"ipFamilies,omitempty"`
+	IPFamilyPolicy           string            `json:"ipFamilyPolicy,omitempty"`
+	ExternalIPs              []string          `json:"externalIPs,omitempty"`
+	LoadBalancerSourceRanges []string          `json:"loadBalancerSourceRanges,omitempty"`
+	ExternalTrafficPolicy    string            `json:"externalTrafficPolicy,omitempty"`
+	InternalTrafficPolicy    string            `json:"internalTrafficPolicy,omitempty"`
+	HealthCheckNodePort      uint16            `json:"healthCheckNodePort,omitzero"`
+	SessionAffinity          string            `json:"sessionAffinity,omitempty"`
+	SessionAffinityConfig    struct {
+		ClientIP struct {
+			TimeoutSeconds int `json:"timeoutSeconds,omitzero"`
+		} `json:"clientIP,omitzero"`
+	} `json:"sessionAffinityConfig,omitzero"`
+	Other Fields `json:",embed"`
+}
+
+// ServicePort is one port of a Service.
+type ServicePort struct {
+	Name        string   `json:"name,omitempty"`
+	Protocol    Protocol `json:"protocol,omitempty"`
+	AppProtocol string   `json:"appProtocol,omitempty"`
+	Port        uint16   `json:"port"`
+	TargetPort  PortRef  `json:"targetPort,omitzero"`
+	NodePort    uint16   `json:"nodePort,omitzero"`
+}
+
+// ServiceStatus is what is reported about a Service.
+type ServiceStatus struct {
+	Conditions Conditions `json:"conditions,omitempty"`
+	// Vpc is the one in which it serves.
+	Vpc string `json:"vpc,omitempty"`
+	// ClusterIPs are those in force, where the controller gives them out.
+	ClusterIPs []netip.Addr `json:"clusterIPs,omitempty"`
+}
+
+func (ServiceStatus) isStatus() {}
+
+// Protocol is TCP, UDP or SCTP.
+type Protocol string
+
+// OrTCP fills in the default.
+func (p Protocol) OrTCP() Protocol { return cmp.Or(p, "TCP") }
+
+func (errs *fieldErrors) addProtocol(field string, p Protocol) {
+	errs.addChoice(field, string(p), "", "TCP", "UDP", "SCTP")
+}
+
+// PortRef is a port's number, or the name of one of a container.
+type PortRef struct {
+	Number uint16
+	Name   string
+}
+
+// MarshalJSON implements json.Marshaler.
+func (p PortRef) MarshalJSON() ([]byte, error) {
+	if p.Name != "" {
+		return json.Marshal(p.Name)
+	}
+	return strconv.AppendUint(nil, uint64(p.Number), 10), nil
+}
+
+// UnmarshalJSON takes a quoted number for a number, as no name is all digits.
+func (p *PortRef) UnmarshalJSON(text []byte) error {
+	*p = PortRef{}
+	if json.Unmarshal(text, &p.Name) != nil {
+		return json.Unmarshal(text, &p.Number)
+	}
+	if number, err := strconv.ParseUint(p.Name, 10, 16); err == nil {
+		*p = PortRef{Number: uint16(number)}
+	}
+	return nil
+}
+
+// Key implements Object.
+func (s *Service) Key() Key { return Key{KindService, s.Namespace, s.Name} }
+
+// MarshalJSON implements Object.
+func (s *Service) MarshalJSON() ([]byte, error) {
+	type plain Service
+	return marshalObject(KindService, (*plain)(s))
+}
+
+// IsVirtual is false for a Service that is only a name in DNS, or that is another proxy's.
+func (s *Service) IsVirtual() bool {
+	return s.Spec.Type != "ExternalName" && !slices.Contains(s.Spec.givenIPs(), "None") && s.Labels["service.kubernetes.io/service-proxy-name"] == ""
+}
+
+func (s ServiceSpec) givenIPs() []string {
+	if len(s.ClusterIPs) > 0 {
+		return s.ClusterIPs
+	}
+	return splitList(s.ClusterIP)
+}
+
+// GivenIPs returns the cluster addresses that the spec has.
+func (s *Service) GivenIPs() []netip.Addr { return validAddrs(s.Spec.givenIPs()) }
+
+// IPs returns the cluster addresses that are in force.
+func (s *Service) IPs() []netip.Addr {
+	if ips := s.GivenIPs(); len(ips) > 0 {
+		return ips
+	}
+	return s.Status.ClusterIPs
+}
+
+// ExternalIPs returns the addresses of the spec, and then those of a load balancer.
+func (s *Service) ExternalIPs() (given, balanced []netip.Addr) {
+	return validAddrs(s.Spec.ExternalIPs), validAddrs(splitList(s.Annotations[AnnotationAddresses]))
+}
+
+// SourceRanges returns who may use the load balancer's addresses. With none, all may.
+func (s *Service) SourceRanges() (ranges []netip.Prefix) {
+	for _, text := range s.Spec.LoadBalancerSourceRanges {
+		prefix, _ := parsePrefix(text)
+		ranges = append(ranges, prefix)
+	}
+	return ranges
+}
+
+// AffinitySeconds is zero without session affinity.
+func (s *Service) AffinitySeconds() int {
+	const threeHours = 10800
+	if s.Spec.SessionAffinity != "ClientIP" {
+		return 0
+	}
+	return cmp.Or(s.Spec.SessionAffinityConfig.ClientIP.TimeoutSeconds, threeHours)
+}
+
+func validAddrs(texts []string) (addrs []netip.Addr) {
+	for _, text := range texts {
+		if addr, err := parseAddr(text); err == nil {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
+}
+
+// Validate implements Object.
+func (s *Service) Validate() []FieldError {
+	var errs fieldErrors
+	errs.addMeta(&s.Meta)
+	errs.addChoice("spec.type", s.Spec.Type, "", "ClusterIP", "NodePort", "LoadBalancer", "ExternalName")
+	errs.addChoice("spec.sessionAffinity", s.Spec.SessionAffinity, "", "None", "ClientIP")
+	errs.addChoice("spec.externalTrafficPolicy", s.Spec.ExternalTrafficPolicy, "", "Cluster", "Local")
+	errs.addChoice("spec.internalTrafficPolicy", s.Spec.InternalTrafficPolicy, "", "Cluster", "Local")
+	for _, text := range s.Spec.givenIPs() {
+		if _, err := parseAddr(text); text != "None" {
+			errs.add("spec.clusterIP", err)
+		}
+	}
+	for i, text := range s.Spec.ExternalIPs {
+		_, err := parseAddr(text)
+		errs.add(fmt.Sprintf("spec.externalIPs[%d]", i), err)
+	}
+	errs.addNetworks("spec.loadBalancerSourceRanges", s.Spec.LoadBalancerSourceRanges)
+	for i, p := range s.Spec.Ports {
+		place := fmt.Sprintf("spec.ports[%d]", i)
+		if errs.addProtocol(place+".protocol", p.Protocol); p.Port == 0 {
+			errs.add(place+".port", errors.New("is required"))
+		}
+		if s.Spec.Type == "NodePort" && p.NodePort == 0 {
+			errs.add(place+".nodePort", errors.New("is required, as kiln does not choose one"))
+		}
+		if slices.ContainsFunc(s.Spec.Ports[:i], func(other ServicePort) bool { return other.Name == p.Name }) {
+			errs.add(place+".name", errors.New("must differ from the other ports'"))
+		}
+	}
+	return errs
+}
+
+// OtherFields returns the fields that are not misspelt if found in Other.
+func (ServiceSpec) OtherFields() map[string]OtherField {
+	flag := OtherField{Type: BoolField, IsOthers: true}
+	return map[string]OtherField{
+		"externalName": {IsOthers: true}, "loadBalancerIP": {IsOthers: true}, "loadBalancerClass": {IsOthers: true},
+		"allocateLoadBalancerNodePorts": flag, "publishNotReadyAddresses": flag, "trafficDistribution": {},
+	}
+}
+
+// Unsupported implements Object.
+func (s *Service) Unsupported() []Unsupported {
+	return append(s.Spec.Other.unsupported("spec", s.Spec.OtherFields()), unsupportedAnnotations(s.Annotations, AnnotationServiceVpc)...)
+}
+
+// ServiceLabel names the Service of an EndpointSlice.
+const ServiceLabel = "kubernetes.io/service-name"
+
+// EndpointSlice is some of a Service's backends. Its manifest has the members of Spec at the top.
+type EndpointSlice struct {
+	Meta `json:"metadata"`
+	Spec Endpoints `json:"spec"`
+	plainObject
+}
+
+// Endpoints is the content of an EndpointSlice.
+type Endpoints struct {
+	AddressType string         `json:"addressType"`
+	Endpoints   []Endpoint     `json:"endpoints,omitempty"`
+	Ports       []EndpointPort `json:"ports,omitempty"`
+}
+
+// Endpoint is one backend. Only its first address counts.
+type Endpoint struct {
+	Addresses  []string `json:"addresses"`
+	NodeName   string   `json:"nodeName,omitempty"`
+	Conditions struct {
+		// Ready and Serving hold unless they are false.
+		Ready       *bool `json:"ready,omitempty"`
+		Serving     *bool `json:"serving,omitempty"`
+		Terminating bool  `json:"terminating,omitzero"`
+	} `json:"conditions,omitzero"`
+}
+
+// EndpointPort is where the backends serve the Service's port of its name.
+type EndpointPort struct {
+	Name        string   `json:"name,omitempty"`
+	Protocol    Protocol `json:"protocol,omitempty"`
+	AppProtocol string   `json:"appProtocol,omitempty"`
+	Port        uint16   `json:"port,omitzero"`
+}
+
+// Key implements Object.
+func (e *EndpointSlice) Key() Key { return Key{KindEndpointSlice, e.Namespace, e.Name} }
+
+// MarshalJSON implements Object.
+func (e *EndpointSlice) MarshalJSON() ([]byte, error) {
+	type plain EndpointSlice
+	return marshalObject(KindEndpointSlice, (*plain)(e))
+}
+
+// Validate implements Object.
+func (e *EndpointSlice) Validate() []FieldError {
+	var errs fieldErrors
+	for i, endpoint := range e.Spec.Endpoints {
+		if len(validAddrs(endpoint.Addresses)) == 0 {
+			errs.add(fmt.Sprintf("endpoints[%d].addresses", i), errors.New("expected an IP address"))
+		}
+	}
+	return errs
+}

@@ -1,0 +1,137 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
+	"golang.org/x/sys/unix"
+
+	"kiln/datapath/ether"
+)
+
+// Port is the host's own interface in the logical network.
+type Port struct {
+	Name      string
+	MAC       ether.MAC
+	Addresses []netip.Prefix
+	// Routes has the gateway of each destination.
+	Routes map[netip.Prefix]netip.Addr
+}
+
+// routeProtocol marks the routes that are kiln's.
+const routeProtocol = 107
+
+// Repair makes the interface, which must exist, as the Port says, and the host a router.
+func (p Port) Repair() error {
+	link, err := netlink.LinkByName(p.Name)
+	if err != nil {
+		return fmt.Errorf("%s: %w", p.Name, err)
+	}
+	if !slices.Equal(link.Attrs().HardwareAddr, p.MAC[:]) {
+		err = errors.Join(netlink.LinkSetDown(link), netlink.LinkSetHardwareAddr(link, p.MAC[:]))
+	}
+	for _, address := range p.Addresses {
+		// Packets leave by the way that they came, and come from Subnets with gateways elsewhere.
+		settings := []string{"ipv4/ip_forward=1", "ipv4/conf/%s/send_redirects=0", "ipv4/conf/%s/rp_filter=2"}
+		if address.Addr().Is6() {
+			settings = []string{"ipv6/conf/%s/disable_ipv6=0", "ipv6/conf/%s/accept_dad=0", "ipv6/conf/all/forwarding=1"}
+		}
+		for _, setting := range settings {
+			path, value, _ := strings.Cut("/proc/sys/net/"+strings.ReplaceAll(setting, "%s", p.Name), "=")
+			if now, _ := os.ReadFile(path); strings.TrimSpace(string(now)) != value {
+				err = errors.Join(err, os.WriteFile(path, []byte(value), 0))
+			}
+		}
+	}
+	if link.Attrs().RawFlags&unix.IFF_UP == 0 || !slices.Equal(link.Attrs().HardwareAddr, p.MAC[:]) {
+		err = errors.Join(err, netlink.LinkSetUp(link))
+	}
+	return errors.Join(err, p.repairAddresses(link), p.repairRoutes(link))
+}
+
+func (p Port) repairAddresses(link netlink.Link) error {
+	present, err := netlink.AddrList(link, netlink.FAMILY_ALL)
+	missing := slices.Clone(p.Addresses)
+	for _, a := range present {
+		have, _ := netipx.FromStdIPNet(a.IPNet)
+		if at := slices.Index(missing, have); at >= 0 {
+			missing = slices.Delete(missing, at, at+1)
+		} else if !have.Addr().IsLinkLocalUnicast() {
+			err = errors.Join(err, netlink.AddrDel(link, &a))
+		}
+	}
+	for _, address := range missing {
+		err = errors.Join(err, netlink.AddrAdd(link, &netlink.Addr{IPNet: netipx.PrefixIPNet(address), Flags: unix.IFA_F_NODAD}))
+	}
+	// The kernel adds an address's route only once, and every gateway depends on it.
+	routes, listErr := netlink.RouteList(link, netlink.FAMILY_ALL)
+	for _, address := range p.Addresses {
+		network := netipx.PrefixIPNet(address.Masked())
+		if listErr == nil && !slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Dst.String() == network.String() }) {
+			err = errors.Join(err, netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: network, Scope: netlink.SCOPE_LINK, Protocol: unix.RTPROT_KERNEL}))
+		}
+	}
+	return errors.Join(err, listErr)
+}
+
+func (p Port) repairRoutes(link netlink.Link) error {
+	present, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: routeProtocol, LinkIndex: link.Attrs().Index}, netlink.RT_FILTER_PROTOCOL|netlink.RT_FILTER_OIF)
+	right := map[netip.Prefix]bool{}
+	for _, route := range present {
+		to, _ := netipx.FromStdIPNet(route.Dst)
+		via, _ := netipx.FromStdIP(route.Gw)
+		if right[to] = p.Routes[to] == via; !right[to] {
+			err = errors.Join(err, netlink.RouteDel(&route))
+		}
+	}
+	for to, via := range p.Routes {
+		if !right[to] {
+			err = errors.Join(err, p.SetRoute(to, via))
+		}
+	}
+	return err
+}
+
+// SetRoute adds one of the Port's routes, or without a gateway removes it. It replaces no other route.
+func (p Port) SetRoute(to netip.Prefix, via netip.Addr) error {
+	link, err := netlink.LinkByName(p.Name)
+	if err != nil {
+		return err
+	}
+	route, change := &netlink.Route{LinkIndex: link.Attrs().Index, Dst: netipx.PrefixIPNet(to), Gw: via.AsSlice(), Protocol: routeProtocol}, netlink.RouteAdd
+	if !via.IsValid() {
+		change = netlink.RouteDel
+	}
+	if err := change(route); err != nil && !errors.Is(err, unix.ESRCH) {
+		return fmt.Errorf("the route to %v: %w", to, err)
+	}
+	return nil
+}
+
+// HasUplink reports whether some default route is on a link that is up.
+func HasUplink() bool {
+	routes, _ := netlink.RouteList(nil, netlink.FAMILY_ALL)
+	return slices.ContainsFunc(routes, func(r netlink.Route) bool {
+		return isDefault(r) && r.Flags&(unix.RTNH_F_LINKDOWN|unix.RTNH_F_DEAD) == 0
+	})
+}
+
+// ForgetUDP ends the flows that were sent to a port, and translated to a backend.
+func ForgetUDP(port uint16, backend netip.Addr) error {
+	var filter netlink.ConntrackFilter
+	family := netlink.InetFamily(unix.AF_INET6)
+	if backend.Is4() {
+		family = unix.AF_INET
+	}
+	err := errors.Join(filter.AddProtocol(unix.IPPROTO_UDP), filter.AddPort(netlink.ConntrackOrigDstPort, port), filter.AddIP(netlink.ConntrackReplySrcIP, backend.AsSlice()))
+	if err == nil {
+		_, err = netlink.ConntrackDeleteFilters(netlink.ConntrackTable, family, &filter)
+	}
+	return err
+}

@@ -1,0 +1,107 @@
+package e2e_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"kiln/e2e/lab"
+	"kiln/e2e/stock"
+)
+
+// pod serves its name over HTTP, and is ready once the kubelet's probe has got there.
+func pod(name, node, annotations string) string {
+	return fmt.Sprintf(`---
+{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {app: %[1]s}, annotations: {%[3]s}}, spec: {nodeName: %[2]s, terminationGracePeriodSeconds: 0, containers: [{
+  name: main, image: "localhost/busybox:1", imagePullPolicy: Never, ports: [{name: http, containerPort: 8080}],
+  command: [/busybox, sh, -c, "echo served by %[1]s >/index.html; exec /busybox httpd -f -p 8080 -h /"],
+  readinessProbe: {httpGet: {port: http}, periodSeconds: 1}}]}}
+`, name, node, annotations)
+}
+
+func TestKubernetes(t *testing.T) {
+	if lab.KubernetesDir() == "" {
+		stock.Missing(t, "KILN_KUBERNETES is not set", "set it to what e2e/setup/kubernetes prints")
+	}
+	l := lab.New(t)
+	k := l.Kubernetes()
+	k.Apply(l.Run(lab.Binary(), "manifests"))
+	one, two, outside := k.Node("one"), k.Node("two"), l.Host("outside")
+	for h, flags := range map[*lab.Host][]string{
+		one: {"--role=all", "--sb-listen=ptcp:6642:" + one.Address, "--kubeconfig", k.Kubeconfig("central", "/O=kiln-controller/O=kiln-node/CN=one")},
+		two: {"--role=node", "--sb=tcp:" + one.Address + ":6642", "--kubeconfig", k.Kubeconfig("worker", "/O=kiln-node/CN=two")},
+	} {
+		h.StartKiln(append(flags, "--insecure", "--ovs-run-dir", h.Dir, "--encap-ip", h.TunnelIP, "--cni-bin-dir", h.Path("cni-bin"), "--cni-conf-dir", h.Path("cni-conf"))...)
+	}
+	k.Await("get node one", " Ready")
+	k.Await("get node two", " Ready")
+	k.Apply(pod("client", "one", "") + pod("near", "one", "") + pod("far", "two", "ovn.kubernetes.io/ip_address: 10.16.9.9") + `---
+{apiVersion: v1, kind: Service, metadata: {name: far}, spec: {type: NodePort, clusterIP: 10.96.0.80, selector: {app: far}, ports: [{port: 80, targetPort: http, nodePort: 30080}]}}`)
+	for _, name := range []string{"client", "near", "far"} {
+		k.Await("get pod "+name, "1/1")
+	}
+	const fetch = "exec client -- /busybox timeout 2 /busybox wget -qO- "
+	near := k.Kubectl("get pod near -o jsonpath={.status.podIP}")
+	k.Await(fetch+near+":8080", "served by near")
+	k.Await(fetch+"10.16.9.9:8080", "served by far")
+	k.Await(fetch+"10.96.0.80", "served by far")
+	k.Await("get ips far.default", "10.16.9.9")
+
+	t.Log("a Pod reaches nodes and the API server, and the outside reaches a node port")
+	sender := func(to *lab.Host) string {
+		return fmt.Sprintf("exec client -- /busybox sh -c '(echo -n ?; /busybox sleep 0.3) | /busybox nc -w 1 %s 7000'", to.Address)
+	}
+	for _, h := range []*lab.Host{one, two, outside} {
+		h.Itself().Serve(7000)
+	}
+	k.Await(sender(one), "one sees 10.16.")
+	k.Await(sender(two), "two sees 10.16.")
+	k.Await("exec client -- /busybox sh -c '/busybox timeout 2 /busybox wget -O- http://10.96.0.1:443 2>&1'", "400 Bad Request")
+	for _, h := range []*lab.Host{one, two} {
+		l.Await(func() error {
+			_, err := l.Try("", []string{"http_proxy="}, "nsenter", "--net="+outside.Namespace.Path(), "timeout", "2", "busybox", "wget", "-qO-", h.Address+":30080")
+			return err
+		})
+	}
+
+	t.Log("both ways out")
+	k.Await(sender(outside), "outside sees "+one.Address)
+	k.Kubectl(`patch subnet ovn-default --type merge -p '{"spec": {"gatewayType": "centralized", "gatewayNode": "two"}}'`)
+	k.Await(sender(outside), "outside sees "+two.Address)
+
+	t.Log("a policy")
+	k.Apply(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: only-near},
+  spec: {podSelector: {matchLabels: {app: far}}, ingress: [{from: [{podSelector: {matchLabels: {app: near}}}], ports: [{port: http}]}]}}`)
+	k.Await("exec client -- /busybox sh -c '/busybox timeout 1 /busybox wget -qO- 10.96.0.80 || echo blocked'", "blocked")
+	k.Await(strings.Replace(fetch, "client", "near", 1)+"10.96.0.80", "served by far")
+
+	t.Log("the definitions validate, and a Pod waits for an address that is taken")
+	if _, err := k.TryKubectl(`{apiVersion: kubeovn.io/v1, kind: Subnet, metadata: {name: bad}, spec: {cidrBlock: 10.9.0.0/24, gatewayType: sideways}}`, "apply -f -"); err == nil {
+		t.Error("the API server took an unknown gatewayType")
+	}
+	k.Apply(pod("heir", "one", "ovn.kubernetes.io/ip_address: "+near))
+	k.Await("get events --field-selector involvedObject.name=heir", near)
+	k.Kubectl("delete pod near")
+	k.Await("get pod heir", "1/1")
+
+	t.Log("a restart writes nothing, and traffic needs no API server")
+	versions := func() string {
+		return k.Kubectl("get subnets,vpcs,ips,networkpolicies -o jsonpath={..resourceVersion}") + lab.Sorted(one.Stock("ovsdb-client dump unix:%s OVN_Northbound Logical_Switch_Port _uuid name addresses", one.Path("ovnnb_db.sock")))
+	}
+	k.Await("get ips heir.default", near)
+	before := versions()
+	one.Agent.Stop()
+	one.StartKiln()
+	one.AwaitReady()
+	if after := versions(); after != before {
+		t.Errorf("before the restart:\n%s\nafter:\n%s", before, after)
+	}
+	k.APIServer.Kill()
+	one.Agent.Kill()
+	one.StartKiln()
+	one.AwaitOutput("status", "leader")
+	two.Itself().Pings(near)
+	k.StartAPIServer()
+	one.AwaitReady()
+	k.Await(fetch+near+":8080", "served by heir")
+}

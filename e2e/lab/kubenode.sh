@@ -1,0 +1,59 @@
+# Runs containerd and a kubelet in namespaces of their own: kubenode.sh DIR NAME IP
+set -eu
+dir=$1 name=$2 ip=$3
+hostname "$name"
+# /sys is new here, as it must show this network namespace.
+mount -t sysfs sysfs /sys
+if [ -e "$dir/cgroup2" ]; then
+  mount -t cgroup2 cgroup2 /sys/fs/cgroup
+  mkdir /sys/fs/cgroup/init
+  for pid in $(cat /sys/fs/cgroup/cgroup.procs); do echo "$pid" >/sys/fs/cgroup/init/cgroup.procs || true; done
+  sed 's/[^ ]*/+&/g' /sys/fs/cgroup/cgroup.controllers >/sys/fs/cgroup/cgroup.subtree_control
+else
+  mount -t tmpfs tmpfs /sys/fs/cgroup
+  for controllers in $(cut -d: -f2 /proc/self/cgroup); do
+    mkdir "/sys/fs/cgroup/${controllers#name=}"
+    mount -t cgroup -o "${controllers/#name=/none,name=}" cgroup "/sys/fs/cgroup/${controllers#name=}"
+  done
+fi
+mount -t tmpfs tmpfs /run
+for place in lib log; do
+  mkdir "$dir/var-$place"
+  mount --bind "$dir/var-$place" "/var/$place"
+done
+# The kubelet would set these for the whole machine.
+for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
+  file=$(mktemp -p /run)
+  echo "${setting#*=}" >"$file"
+  mount --bind "$file" "/proc/sys/${setting%=*}"
+done
+mount --make-rshared /
+
+cat >/run/containerd.toml <<END
+version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "localhost/busybox:1"
+restrict_oom_score_adj = true
+cni.bin_dir = "$dir/cni-bin"
+cni.conf_dir = "$dir/cni-conf"
+[plugins."io.containerd.internal.v1.opt"]
+path = "/var/lib/opt"
+END
+cat >/run/kubelet.yaml <<END
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupDriver: cgroupfs
+failCgroupV1: false
+failSwapOn: false
+oomScoreAdj: 0
+resolvConf: ""
+makeIPTablesUtilChains: false
+volumePluginDir: /var/lib/volume-plugins
+imageGCHighThresholdPercent: 100
+evictionHard: {memory.available: 1Mi}
+authentication: {x509: {clientCAFile: $dir/ca.crt}}
+END
+containerd --config /run/containerd.toml --log-level warn &
+ctr --connect-timeout 60s -n k8s.io images import "$dir/image.tar"
+kubelet --config /run/kubelet.yaml --kubeconfig "$dir/kubelet.conf" --node-ip "$ip" &
+wait

@@ -1,0 +1,155 @@
+package e2e_test
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"kiln/e2e/lab"
+)
+
+var apiVersions = map[string]string{
+	"Namespace": "v1", "Service": "v1", "NetworkPolicy": "networking.k8s.io/v1", "Vpc": "kubeovn.io/v1", "Subnet": "kubeovn.io/v1", "IPPool": "kubeovn.io/v1",
+	"AdminNetworkPolicy": "policy.networking.k8s.io/v1alpha1", "BaselineAdminNetworkPolicy": "policy.networking.k8s.io/v1alpha1",
+	"ClusterNetworkPolicy": "policy.networking.k8s.io/v1alpha2",
+}
+
+// object returns a manifest. The name may have a namespace before a slash.
+func object(kind, name, spec string) string {
+	if namespace, rest, ok := strings.Cut(name, "/"); ok {
+		name = rest + ", namespace: " + namespace
+	}
+	return fmt.Sprintf("---\n{apiVersion: %s, kind: %s, metadata: {name: %s}, spec: {%s}}\n", apiVersions[kind], kind, name, spec)
+}
+
+// dualStack replaces the built-in Subnets, with more settings for the Pods'.
+func dualStack(settings string) string {
+	return object("Subnet", "join", `cidrBlock: "100.64.0.0/16,fd00:64::/64"`) + object("Subnet", "ovn-default", `cidrBlock: "10.16.0.0/16,fd00:16::/64", `+settings)
+}
+
+func publish(hosts []*lab.Host, manifest string) {
+	for _, h := range hosts {
+		h.Write(lab.ManifestFile, manifest)
+	}
+}
+
+// outsideOf returns a machine that shares the management network, in both IP families, with the hosts.
+func outsideOf(l *lab.Lab) *lab.Workload {
+	outside := l.Host("outside")
+	for i, h := range l.Hosts() {
+		h.IP(fmt.Sprintf("addr add 2001:db8:1::%d/64 dev mgmt nodad", i+1))
+	}
+	outside.Itself().Serve(80)
+	return outside.Itself()
+}
+
+func at(ip netip.Addr, port uint16) string { return "tcp " + netip.AddrPortFrom(ip, port).String() }
+
+func TestHostsAndTheWayOut(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	hosts := l.Cluster(dualStack("natOutgoing: true"), "a", "b", "c")
+	outside, pod := outsideOf(l), hosts[0].Pod("ns/pod", "", "")
+	const far, far6 = "tcp 198.51.100.4:80", "tcp [2001:db8:1::4]:80"
+	for _, h := range hosts {
+		h.Itself().Pings(pod.IPs()[0].String(), pod.IPs()[1].String())
+		pod.Pings(h.TunnelIP)
+	}
+	pod.Hears(far, "outside sees 198.51.100.1")
+	pod.Hears(far6, "outside sees 2001:db8:1::1")
+
+	t.Log("what others remove comes back")
+	l.Run("ip", "netns", "exec", hosts[0].Namespace.Name, "nft", "flush ruleset")
+	hosts[0].IP("route flush dev ovn0")
+	pod.Hears(far, "outside sees 198.51.100.1")
+
+	t.Log("without translation")
+	outside.IP("route add 10.16.0.0/16 via 198.51.100.1")
+	publish(hosts, dualStack("natOutgoing: true, natOutgoingPolicyRules: [{match: {dstIPs: 198.51.100.4/32}, action: forward}]"))
+	pod.Hears(far, "outside sees "+pod.IPs()[0].String())
+	pod.Hears(far6, "outside sees 2001:db8:1::1")
+
+	t.Log("centralized")
+	const centralized = `natOutgoing: true, gatewayType: centralized, gatewayNode: "b,c"`
+	publish(hosts, dualStack(centralized+", enableEcmp: true"))
+	pod.Hears(far, "outside sees 198.51.100.2", "outside sees 198.51.100.3")
+	publish(hosts, dualStack(centralized))
+	pod.Hears(far, "outside sees 198.51.100.2")
+	hosts[1].Agent.Kill()
+	hosts[1].SetUnderlay(false)
+	pod.Hears(far, "outside sees 198.51.100.3")
+	pod.Hears(far6, "outside sees 2001:db8:1::3")
+}
+
+func TestServiceObjects(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	service := func(name string, n int, spec string) string {
+		return object("Service", "ns/"+name, fmt.Sprintf(`clusterIPs: [10.96.0.%d, "fd00:96::%[1]d"], type: NodePort, %s,
+  ports: [{name: t, port: 80, targetPort: 8080, nodePort: 3000%[1]d}, {name: u, protocol: UDP, port: 80, targetPort: 8080, nodePort: 3000%[1]d}]`, n, spec))
+	}
+	hosts := l.Cluster(dualStack("natOutgoing: true")+service("web", 1, "selector: {app: web}, externalIPs: [203.0.113.1]")+service("none", 2, "selector: {app: none}")+
+		service("local", 3, "selector: {app: web}, externalTrafficPolicy: Local, internalTrafficPolicy: Local")+
+		service("sticky", 4, "selector: {app: web}, sessionAffinity: ClientIP")+service("self", 5, "selector: {app: client}"), "a", "b", "c")
+	outside := outsideOf(l)
+	client, one, two := hosts[0].Pod("ns/client", "client", ""), hosts[0].Pod("ns/one", "web", ""), hosts[1].Pod("ns/two", "web", "")
+	for _, w := range []*lab.Workload{client, one, two} {
+		w.Serve(8080)
+	}
+	both := func(from any) []string { return []string{fmt.Sprint("one sees ", from), fmt.Sprint("two sees ", from)} }
+	client.Hears("tcp 10.96.0.1:80", both(client.IPs()[0])...)
+	client.Hears("udp [fd00:96::1]:80", both(client.IPs()[1])...)
+	client.Hears("tcp 10.96.0.2:80", "refused")
+	client.Hears("tcp 10.96.0.3:80", both(client.IPs()[0])[0])
+	client.Hears("tcp 10.96.0.5:80", "client sees 10.96.0.5")
+	client.Hears("tcp 10.96.0.4:80", client.Ask("tcp 10.96.0.4:80"))
+	expectText(t, client.Ask("tcp 10.96.0.4:80"), " sees ")
+
+	t.Log("from hosts, and from outside")
+	onJoin := strings.Fields(strings.ReplaceAll(hosts[2].IP("addr show dev ovn0"), "/", " "))
+	joinIP := onJoin[slices.Index(onJoin, "inet")+1]
+	hosts[2].Itself().Hears("tcp 10.96.0.1:80", both(joinIP)...)
+	outside.Hears("tcp 198.51.100.3:30001", both(joinIP)...)
+	outside.Hears("udp 198.51.100.3:30001", both(joinIP)...)
+	outside.IP("route add 203.0.113.1 via 198.51.100.3")
+	outside.Hears("tcp 203.0.113.1:80", both(joinIP)...)
+	outside.Hears("tcp 198.51.100.2:30003", "two sees 198.51.100.4")
+	outside.Hears("tcp [2001:db8:1::2]:30003", "two sees 2001:db8:1::4")
+	outside.Hears("tcp 198.51.100.3:30003", "silence")
+
+	hosts[1].Detach(two)
+	client.Hears("tcp 10.96.0.1:80", both(client.IPs()[0])[0])
+}
+
+func TestVpcsAndTheirSubnets(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	subnet := func(name, vpc, cidr, more string) string {
+		return object("Subnet", name, fmt.Sprintf("vpc: %s, cidrBlock: %s, namespaces: [%s], %s", vpc, cidr, name, more))
+	}
+	common := subnet("red", "east", "10.1.0.0/24", "") + subnet("twin", "west", "10.1.0.0/24", "") + subnet("blue", "west", "10.2.0.0/24", "") +
+		object("IPPool", "few", "subnet: red, ips: [10.1.0.50]") + subnet("open", "east", "10.4.0.0/24", "")
+	hosts := l.Cluster(common+object("Vpc", "east", "")+object("Vpc", "west", "")+subnet("shut", "east", "10.3.0.0/24", "private: true, allowSubnets: [10.4.0.0/24]"), "solo")
+	h := hosts[0]
+	red, twin, blue := h.Pod("red/red", "", `"ovn.kubernetes.io/ip_pool": "few"`), h.Pod("twin/twin", "", `"ovn.kubernetes.io/ip_address": "10.1.0.50"`), h.Pod("blue/blue", "", "")
+	shut, open := h.Pod("shut/shut", "", ""), h.Pod("open/open", "", `"ovn.kubernetes.io/routes": "[{\"dst\": \"10.9.0.0/16\", \"gw\": \"10.4.0.254\"}]"`)
+	expectText(t, open.IP("route"), "10.9.0.0/16 via 10.4.0.254")
+	red.Serve(80)
+	twin.Serve(80)
+	blue.Hears("tcp 10.1.0.50:80", "twin sees 10.2.0.2")
+	open.Hears("tcp 10.1.0.50:80", "red sees 10.4.0.2")
+	open.Reaches(shut)
+	red.CannotReach(shut)
+	open.CannotReach(blue)
+
+	peer := func(name, other string, own, far int, cidr string) string {
+		return object("Vpc", name, fmt.Sprintf("vpcPeerings: [{remoteVpc: %s, localConnectIP: 169.254.0.%d/30}], staticRoutes: [{cidr: %s, nextHopIP: 169.254.0.%d}]", other, own, cidr, far))
+	}
+	publish(hosts, common+peer("east", "west", 1, 2, "10.2.0.0/24")+peer("west", "east", 2, 1, "10.4.0.0/24")+
+		subnet("shut", "east", "10.3.0.0/24", `acls: [{direction: to-lport, priority: 2000, match: "ip4.src == 10.4.0.0/24", action: drop}]`))
+	open.Reaches(blue)
+	red.Reaches(shut)
+	open.CannotReach(shut)
+}
