@@ -49,7 +49,7 @@ func TestKubernetes(t *testing.T) {
 
 	t.Log("a Pod reaches nodes and the API server, and the outside reaches a node port")
 	sender := func(to *lab.Host) string {
-		return fmt.Sprintf("exec client -- /busybox sh -c '(echo -n ?; /busybox sleep 0.3) | /busybox nc -w 1 %s 7000'", to.Address)
+		return fmt.Sprintf("exec client -- /busybox sh -c '(echo -n ?; /busybox sleep 0.3) | /busybox timeout 1 /busybox nc %s 7000'", to.Address)
 	}
 	for _, h := range []*lab.Host{one, two, outside} {
 		h.Itself().Serve(7000)
