@@ -4,10 +4,19 @@ export CGO_ENABLED := 0
 # Go refuses to build where git will not tell it the commit.
 STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
 
-.PHONY: build demo lab lab-down test test-long bench lint lab-tools test-tools
+.PHONY: build demo lab lab-down package vagrant test test-long test-vm bench lint lab-tools test-tools
 
 build:
 	go build $(STAMP) -trimpath -ldflags=-s -o bin/kiln .
+
+ARCHES ?= amd64 arm64
+package: build
+	config/packaging/build dist $(ARCHES)
+
+# The second pass finds the workloads of all machines.
+vagrant: build
+	e2e/vagrant/prepare e2e/vagrant/build
+	cd e2e && vagrant up && for machine in c1 c2 c3 w1 w2 c1 c2 c3 w1; do vagrant ssh $$machine -c 'sudo bash /lab/smoke' || exit; done
 
 # The demo runs as a program of its own, so that Ctrl-C waits for it to clean up.
 demo lab lab-down: build lab-tools
@@ -17,10 +26,15 @@ demo lab lab-down: build lab-tools
 test: build test-tools lint
 	KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -parallel=4 -timeout=20m ./...
 
-test-long: build test-tools
+test-long: build test-tools test-vm
 	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e -run='UnderFaults|AgreesWithStock' -rounds=200 -configurations=100
 	e2e/setup/packages gcc=gcc
 	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 go test $(STAMP) -race -count=1 -timeout=60m ./...
+
+test-vm: build lab-tools
+	@e2e/setup/packages qemu-system-x86_64=qemu-system-x86 mkfs.ext4=e2fsprogs vagrant=vagrant vagrant-libvirt
+	e2e/vagrant/validate
+	e2e/vm/run
 
 # ONLY selects a part, such as large/kiln. The other figures stay from the last run.
 bench: build lab-tools
@@ -38,4 +52,5 @@ lab-tools:
 	@e2e/setup/stock-ovn
 
 test-tools: lab-tools
+	@e2e/setup/nfpm >/dev/null
 	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl containerd=containerd containernetworking-plugins python3-ovsdbapp

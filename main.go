@@ -1,5 +1,5 @@
 // Kiln is a software-defined network in one binary. It is a CNI plugin when
-// CNI_COMMAND is set, and otherwise the command kiln.
+// CNI_COMMAND is set, a kubectl plugin under the name kubectl-ko, and otherwise the command kiln.
 package main
 
 import (
@@ -13,5 +13,5 @@ func main() {
 	if os.Getenv("CNI_COMMAND") != "" {
 		os.Exit(cni.Main())
 	}
-	os.Exit(cli.Main(os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(cli.Main(os.Args, os.Stdout, os.Stderr))
 }

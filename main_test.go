@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -13,7 +14,7 @@ import (
 
 func run(args ...string) (status int, output string) {
 	var out strings.Builder
-	return cli.Main(args, &out, &out), out.String()
+	return cli.Main(append([]string{"kiln"}, args...), &out, &out), out.String()
 }
 
 func write(t *testing.T, name, content string) string {
@@ -37,6 +38,7 @@ func TestABadSettingNamesFileKeyAndExpectation(t *testing.T) {
 		"role: all\nsb-listen: ptcp:6642":           "sb-listen: ptcp:6642 would let anyone",
 		"role: all\nnb-listen: tcp:127.0.0.1:1":     "nb-listen: ",
 		"role: all\npod-cidr: 100.64.0.0/24":        "pod-cidr: 100.64.0.0/24 overlaps join-cidr",
+		"role: all\nprobe-targets: udp:x":           `probe-targets: expected icmp:IP, tcp:IP:PORT or dns:NAME@IP, not "udp:x"`,
 		"role: all\ntls-cert: x":                    "tls-cert: tls-cert, tls-key and tls-ca go together",
 		"role: node\nmanifests: /x":                 "manifests: it needs the role controller",
 		"role: northd\nsb: unix:/x":                 "role: without the role db, northd and the controller need nb",
@@ -82,8 +84,23 @@ func TestTheExamplesAreValid(t *testing.T) {
 			t.Errorf("%s: %s", file, out)
 		}
 	}
-	if len(files) < 3 {
+	if len(files) < 5 {
 		t.Errorf("found only %v", files)
+	}
+}
+
+func TestTheTemplateIsValidAndItsDefaultsAreTheRealOnes(t *testing.T) {
+	_, template := run("config", "template")
+	for _, text := range []string{template, regexp.MustCompile(`(?m)^#(\w)`).ReplaceAllString(template, "$1")} {
+		if status, out := run("config", "check", "--config", write(t, "kiln.yaml", text)); status != 0 {
+			t.Error(out)
+		}
+	}
+	manual, _ := os.ReadFile("docs/configuration.md")
+	for _, key := range regexp.MustCompile(`(?m)^#?([\w-]+):`).FindAllStringSubmatch(template, -1) {
+		if !strings.Contains(string(manual), "`"+key[1]+"`") {
+			t.Errorf("the manual lacks %s", key[1])
+		}
 	}
 }
 
@@ -96,9 +113,12 @@ func TestSystemdAcceptsTheUnit(t *testing.T) {
 		t.Fatal(err)
 	}
 	// It checks that the program exists, and kiln is not installed here.
-	file := write(t, "kiln.service", strings.ReplaceAll(string(unit), "/usr/local/bin/kiln", os.Args[0]))
-	if out, err := exec.Command("systemd-analyze", "verify", file).CombinedOutput(); err != nil || strings.Contains(string(out), "kiln.service") {
+	file := write(t, "kiln.service", strings.ReplaceAll(string(unit), "=kiln ", "="+os.Args[0]+" "))
+	if out, err := exec.Command("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", file).CombinedOutput(); err != nil || strings.Contains(string(out), "kiln.service") {
 		t.Errorf("%v: %s", err, out)
+	}
+	if out, err := exec.Command("systemd-analyze", "security", "--offline=true", "--threshold=45", file).CombinedOutput(); err != nil {
+		t.Errorf("it is less hardened than it was: %v: %s", err, out)
 	}
 }
 

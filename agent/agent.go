@@ -10,13 +10,13 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"kiln/agent/db"
 	"kiln/agent/health"
 	"kiln/agent/node"
-	"kiln/agent/node/attach"
 	"kiln/agent/objects"
 	"kiln/config"
 	"kiln/ovsdb"
@@ -24,28 +24,48 @@ import (
 	"kiln/ovsdb/trust"
 )
 
+// Process is what the roles have of the program that runs them.
+type Process struct {
+	Log *slog.Logger
+	// Level is that of Log. A reload sets it, from what Load returns.
+	Level *slog.LevelVar
+	Load  func() (*config.Config, error)
+}
+
 type agent struct {
+	// Config is as it was at the start, and live as of the last reload.
 	*config.Config
+	Process
+	live      atomic.Pointer[config.Config]
+	reloading sync.Mutex
+	stop      func()
+
 	log   *slog.Logger
 	roles []*health.Role
 	// tls is nil without certificates.
 	tls *trust.Identity
-	// Each is nil without the role that has it.
-	db       *db.DB
-	attacher *attach.Service
+	// Each is nil without its role.
+	db   *db.DB
+	node *nodeRole
 
 	nb, sb ovsdb.Opener
 
-	mu      sync.Mutex
-	objects objects.Store
-	chassis *node.Chassis
+	chassis atomic.Pointer[node.Chassis]
+	hadNode atomic.Bool
+
+	mu       sync.Mutex
+	objects  objects.Store
+	problems []health.Problem
 }
 
 // A task runs until its context ends. Its error ends the process.
 type task func(ctx context.Context) error
 
 // Run runs the roles until ctx ends or one of them cannot go on.
-func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
+func Run(ctx context.Context, cfg *config.Config, process Process) error {
+	log := process.Log
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	if err := os.MkdirAll(cfg.RunDir, 0o755); err != nil {
 		return fmt.Errorf("run-dir: %w", err)
 	}
@@ -58,7 +78,9 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
 	} else {
 		paceCollector(ctx, nodeRoom)
 	}
-	a := &agent{Config: cfg, log: log, tls: identity}
+	a := &agent{Config: cfg, Process: process, stop: stop, log: log, tls: identity}
+	a.live.Store(cfg)
+	reloads := a.onHangup()
 	listeners, err := a.listen()
 	if err != nil {
 		return err
@@ -72,7 +94,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
 	// Not when the roles are ready: a cluster's hosts must be able to boot in any order.
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
 	defer log.Info("stopped")
-	return runInOrder(ctx, append(tasks, a.serve(listeners)...))
+	return runInOrder(ctx, slices.Concat(tasks, a.serve(listeners), []task{reloads, a.feedWatchdog}))
 }
 
 // runInOrder starts all tasks, and stops each only after those that follow it.
@@ -103,7 +125,11 @@ func LoadTLS(cfg *config.Config, log *slog.Logger) (*trust.Identity, error) {
 	if cfg.TLSCert == "" {
 		return nil, nil
 	}
-	return trust.Load(log, trust.Files{Cert: cfg.TLSCert, Key: cfg.TLSKey, CA: cfg.TLSCA}, cfg.TLSCentral)
+	return trust.Load(log, filesOf(cfg), cfg.TLSCentral)
+}
+
+func filesOf(cfg *config.Config) trust.Files {
+	return trust.Files{Cert: cfg.TLSCert, Key: cfg.TLSKey, CA: cfg.TLSCA}
 }
 
 // Addresses implements config.Addresses.

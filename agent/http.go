@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"kiln/agent/chassis"
 	"kiln/agent/objects"
 	"kiln/cni"
 	"kiln/ovsdb/jsonrpc"
@@ -20,8 +21,13 @@ import (
 // The agent's socket in the run directory, and its routes besides cni.Route.
 const (
 	Socket       = "kiln.sock"
-	StatusRoute  = "/v1/status"
 	ObjectsRoute = "/v1/objects/"
+	// TopicRoute is followed by a chassis.Topic.
+	TopicRoute     = "/v1/"
+	EndpointsRoute = "/v1/endpoints"
+	ReloadRoute    = "/v1/reload"
+	AcceptRoute    = "/v1/accept"
+	CaptureRoute   = "/v1/capture"
 )
 
 // Listing is the objects of one kind, whole and as the rows of a table.
@@ -68,17 +74,32 @@ func (l listeners) close() {
 
 func (a *agent) serve(l listeners) []task {
 	admin := a.probes()
-	admin.HandleFunc("GET "+StatusRoute, func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(a.status()) })
+	answer := func(pattern string, handle func(context.Context) (any, error)) {
+		admin.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if value, err := handle(r.Context()); err != nil {
+				http.Error(w, err.Error(), http.StatusConflict)
+			} else {
+				_ = json.NewEncoder(w).Encode(value)
+			}
+		})
+	}
+	for _, topic := range []chassis.Topic{chassis.TopicStatus, chassis.TopicDiagnosis, chassis.TopicFlows} {
+		answer("GET "+TopicRoute+string(topic), func(ctx context.Context) (any, error) { return a.answer(ctx, topic) })
+	}
+	answer("GET "+EndpointsRoute, func(context.Context) (any, error) { return a.endpoints(), nil })
+	answer("POST "+ReloadRoute, func(context.Context) (any, error) { return a.reload() })
 	admin.HandleFunc("GET "+ObjectsRoute+"{kind}", a.serveObjects)
 	admin.HandleFunc("GET /debug/pprof/", pprof.Index)
 	admin.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-	admin.HandleFunc("POST "+cni.Route, func(w http.ResponseWriter, r *http.Request) {
-		if a.attacher == nil {
-			http.Error(w, "this kiln does not have the role node", http.StatusServiceUnavailable)
-		} else {
-			a.attacher.ServeHTTP(w, r)
-		}
-	})
+	if a.node == nil {
+		admin.HandleFunc("POST "+cni.Route, func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, errNoNode.Error(), http.StatusServiceUnavailable)
+		})
+	} else {
+		admin.Handle("POST "+cni.Route, a.node.attacher)
+		admin.HandleFunc("GET "+CaptureRoute, a.serveCapture)
+		answer("POST "+AcceptRoute, func(ctx context.Context) (any, error) { return nil, a.node.inspector.Accept(ctx) })
+	}
 	if a.db != nil {
 		a.db.Route(admin)
 	}
@@ -119,15 +140,20 @@ func (a *agent) serveHTTP(handler http.Handler, serve func(*http.Server) error) 
 func (a *agent) probes() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", a.metrics())
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		for _, role := range a.status().Roles {
-			if !role.Ready {
-				http.Error(w, role.Role+" is not ready: "+role.Obstacle(), http.StatusServiceUnavailable)
-				return
-			}
+	verdict := func(w http.ResponseWriter, obstacle string) {
+		if obstacle != "" {
+			http.Error(w, obstacle, http.StatusServiceUnavailable)
+		} else {
+			fmt.Fprintln(w, "ok")
 		}
-		fmt.Fprintln(w, "ok")
+	}
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { verdict(w, a.status().Obstacle()) })
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := a.stuck(); err != nil {
+			verdict(w, err.Error())
+		} else {
+			verdict(w, "")
+		}
 	})
 	return mux
 }

@@ -4,17 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/netip"
-	"path/filepath"
-	"strings"
-	"sync"
 
+	"kiln/agent/chassis"
 	"kiln/agent/controller"
 	"kiln/agent/db"
 	"kiln/agent/health"
-	"kiln/agent/node"
-	"kiln/agent/node/attach"
-	"kiln/agent/node/hostnet"
 	"kiln/agent/northd"
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
@@ -22,7 +16,6 @@ import (
 	"kiln/config"
 	"kiln/ovsdb"
 	"kiln/ovsdb/client"
-	"kiln/ovsdb/vswitch"
 	"kiln/raft"
 )
 
@@ -86,12 +79,19 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 		log, role := a.newRole(config.RoleNorthd)
 		tasks = append(tasks, func(ctx context.Context) error {
 			return northd.Run(ctx, northd.Config{Log: log, Health: role, NB: a.nb, SB: a.sb})
-		})
+		}, a.controlNorthd(role))
 	}
 	if a.Has(config.RoleController) {
-		cfg := controller.Config{NB: a.nb, Objects: a.objects, Host: a.Name, Manifests: a.Manifests, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR, ServiceCIDR: a.ServiceCIDR}
+		cfg := controller.Config{NB: a.nb, Objects: a.objects, Host: a.Name, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR, ServiceCIDR: a.ServiceCIDR}
 		cfg.Log, cfg.Health = a.newRole(config.RoleController)
+		cfg.Manifests = func() string { return a.settings().Manifests }
 		tasks = append(tasks, func(ctx context.Context) error { return controller.Run(ctx, cfg) })
+		if a.sb != nil {
+			tasks = append(tasks, func(ctx context.Context) error {
+				chassis.Reap(ctx, cfg.Log, a.sb, cfg.Objects, func() bool { return cfg.Health.Report().IsActive() })
+				return nil
+			})
+		}
 	}
 	if a.Has(config.RoleNode) {
 		tasks = append(tasks, a.prepareNode()...)
@@ -109,46 +109,6 @@ func (a *agent) openKubernetes() (task, error) {
 	return func(ctx context.Context) error { store.Run(ctx); return nil }, err
 }
 
-func (a *agent) prepareNode() []task {
-	log, role := a.newRole(config.RoleNode)
-	ovs := vswitch.New(a.OVSRunDir)
-	socket, _ := filepath.Abs(filepath.Join(a.RunDir, "kiln.sock"))
-	a.attacher = attach.New(attach.Config{
-		Log: log, Health: role, OVS: ovs, Node: a.Name, Labels: a.NodeLabels, Host: func() (attach.Host, error) { return a.hostFor(role) },
-		Installation: attach.Installation{BinDir: a.CNIBinDir, ConfDir: a.CNIConfDir, Socket: socket},
-	})
-	own := hostnet.Config{Health: role, OVS: ovs, Node: a.Name, Bridge: func() (string, int) { h, _ := a.hostFor(role); return h.Bridge, h.MTU() }}
-	cfg := node.Config{
-		Log: log, Health: role, OVS: ovs, OVSRunDir: a.OVSRunDir, DataDir: a.DataDir, SB: a.sb,
-		Name: a.Name, Remote: strings.Join(a.SB, ","), EncapIP: a.EncapIP, Gateway: a.Gateway,
-		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, a.tls, remotes) },
-		Companion: func(ctx context.Context, south ovsdb.Opener) { a.serveObjectsOnHost(ctx, south, own) },
-		OnChassis: func(c node.Chassis) {
-			a.mu.Lock()
-			defer a.mu.Unlock()
-			a.chassis = &c
-		},
-	}
-	return []task{
-		func(ctx context.Context) error { ovs.Run(ctx); return nil },
-		func(ctx context.Context) error { return node.Run(ctx, cfg) },
-	}
-}
-
-// serveObjectsOnHost finds the objects beside the Southbound, unless their place is fixed.
-func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener, own hostnet.Config) {
-	if a.store() == nil {
-		store := embedded.Open(south)
-		defer store.Close()
-		a.setStore(store)
-		defer a.setStore(nil)
-	}
-	var network sync.WaitGroup
-	defer network.Wait()
-	network.Go(func() { hostnet.Run(ctx, own, a.store()) })
-	a.attacher.Run(ctx, a.store())
-}
-
 func (a *agent) store() objects.Store {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -159,17 +119,4 @@ func (a *agent) setStore(store objects.Store) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.objects = store
-}
-
-func (a *agent) hostFor(role *health.Role) (h attach.Host, err error) {
-	a.mu.Lock()
-	if c := a.chassis; c != nil {
-		h = attach.Host{Chassis: c.Name, Bridge: c.Bridge, Userspace: c.DatapathType == "netdev"}
-		h.TunnelIP, _ = netip.ParseAddr(c.EncapIPs[0])
-	}
-	a.mu.Unlock()
-	if report := role.Report(); !report.Ready || h.Chassis == "" {
-		return h, errors.New(report.Obstacle())
-	}
-	return h, nil
 }

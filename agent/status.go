@@ -1,7 +1,10 @@
 package agent
 
 import (
+	"cmp"
+	"path/filepath"
 	"runtime/debug"
+	"strings"
 
 	"kiln/agent/health"
 	"kiln/agent/node"
@@ -17,6 +20,18 @@ type Status struct {
 	// Raft needs the role db, and Chassis the role node.
 	Raft    *raft.Status  `json:"raft,omitempty"`
 	Chassis *node.Chassis `json:"chassis,omitempty"`
+	// Problems are those of the process, such as a reload that failed.
+	Problems []health.Problem `json:"problems,omitempty"`
+}
+
+// Obstacle returns the first reason why the host is not ready, or nothing.
+func (s Status) Obstacle() string {
+	for _, role := range s.Roles {
+		if !role.Ready {
+			return role.Role + " is not ready: " + role.Obstacle()
+		}
+	}
+	return ""
 }
 
 func (a *agent) status() Status {
@@ -30,8 +45,31 @@ func (a *agent) status() Status {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	s.Chassis = a.chassis
+	s.Chassis, s.Problems = a.chassis.Load(), a.problems
 	return s
+}
+
+// Endpoints is how the process reaches the databases and Open vSwitch, by the names of the settings, so that commands can do the same.
+type Endpoints map[string]string
+
+func (a *agent) endpoints() Endpoints {
+	path := func(name string) string {
+		if whole, err := filepath.Abs(name); name != "" && err == nil {
+			return whole
+		}
+		return name
+	}
+	s := a.settings()
+	e := Endpoints{
+		"nb": strings.Join(a.NB, ","), "sb": strings.Join(a.SB, ","), "objects": strings.Join(a.Objects, ","), "kubeconfig": a.Kubeconfig,
+		"tls-cert": path(s.TLSCert), "tls-key": path(s.TLSKey), "tls-ca": path(s.TLSCA), "ovs-run-dir": path(a.OVSRunDir),
+	}
+	if a.db != nil {
+		e["nb"], e["sb"] = cmp.Or(e["nb"], "unix:"+path(a.RunDir)+"/ovnnb_db.sock"), cmp.Or(e["sb"], "unix:"+path(a.RunDir)+"/ovnsb_db.sock")
+	} else if a.node != nil {
+		e["sb"] = cmp.Or(e["sb"], a.node.ovs.Host().ExternalIDs["ovn-remote"])
+	}
+	return e
 }
 
 // Version returns the version that Go stamped into the program: a tag, or else

@@ -24,8 +24,9 @@ var allRoles = []Role{RoleDB, RoleNorthd, RoleController, RoleNode}
 
 // The places of the sockets and of durable state, unless settings say otherwise.
 const (
-	DefaultRunDir  = "/run/kiln"
-	DefaultDataDir = "/var/lib/kiln"
+	DefaultRunDir    = "/run/kiln"
+	DefaultDataDir   = "/var/lib/kiln"
+	DefaultOVSRunDir = "/run/openvswitch"
 )
 
 // Config is the checked settings. Remotes and listeners are in OVSDB's form.
@@ -34,6 +35,7 @@ type Config struct {
 	Name            string
 	DataDir, RunDir string
 	LogLevel        slog.Level
+	LogJSON         bool
 	HTTPAddr        string
 
 	NBListen, SBListen []string
@@ -51,11 +53,18 @@ type Config struct {
 	EncapIP    netip.Addr
 	NodeLabels map[string]string
 	Gateway    bool
+	// GatewayLabel is a key whose value "true" makes a gateway, and ChassisSelector labels that a chassis must have.
+	GatewayLabel    string
+	ChassisSelector map[string]string
+	ProbeTargets    []ProbeTarget
 
 	Manifests                      string
 	PodCIDR, JoinCIDR, ServiceCIDR []netip.Prefix
 
 	Kubeconfig, CNIBinDir, CNIConfDir string
+
+	// texts holds each setting as it was given.
+	texts map[string][]string
 }
 
 // Has reports whether the process has a role.

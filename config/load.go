@@ -58,13 +58,13 @@ func Load(flags *pflag.FlagSet, addresses Addresses) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, faults := new(Config), l.unknownKeys()
+	c, faults := &Config{texts: map[string][]string{}}, l.unknownKeys()
 	for _, s := range settings() {
 		values, err := s.shape.read(l.values.Get(s.name))
 		if len(values) == 0 {
 			values = splitList(s.initial)
 		}
-		if err == nil && len(values) > 0 {
+		if c.texts[s.name] = values; err == nil && len(values) > 0 {
 			err = s.apply(c, values)
 		}
 		faults = append(faults, l.blame(s.name, err))
@@ -75,12 +75,15 @@ func Load(flags *pflag.FlagSet, addresses Addresses) (*Config, error) {
 	return c, errors.Join(l.check(c, addresses)...)
 }
 
-// Lookup returns the one text setting that `kiln run` would use with these flags.
+// Lookup returns the one setting, a list with commas, that `kiln run` would use with these flags.
 // A default file that cannot be read is passed over, so that status still works.
 func Lookup(flags *pflag.FlagSet, key string) (string, error) {
 	l, err := newLoader(flags)
 	if err != nil && l.file != defaultFile {
 		return "", err
+	}
+	if values, err := list.read(l.values.Get(key)); err == nil && l.values.GetString(key) == "" {
+		return strings.Join(values, ","), nil
 	}
 	return l.values.GetString(key), nil
 }

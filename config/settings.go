@@ -40,6 +40,7 @@ func settings() []setting {
 		{"data-dir", text, DefaultDataDir, "`DIR` for durable state", func(c *Config, v []string) error { c.DataDir = v[0]; return nil }},
 		{"run-dir", text, DefaultRunDir, "`DIR` for sockets", func(c *Config, v []string) error { c.RunDir = v[0]; return nil }},
 		{"log-level", text, "info", "the least `LEVEL` to log: debug, info, warn or error", parseLogLevel},
+		{"log-format", text, "text", "the `FORMAT` of the log: text or json", parseLogFormat},
 		{"http-addr", text, "", "`HOST:PORT` for /metrics, /healthz and /readyz", parseHTTPAddr},
 
 		{"nb-listen", list, "", "db: more Northbound `LISTENERS`, such as ptcp:6641:10.0.0.1", func(c *Config, v []string) error { c.NBListen = v; return nil }},
@@ -53,10 +54,16 @@ func settings() []setting {
 		{"sb", list, "", "Southbound `REMOTES` (default: the db role in this process)", func(c *Config, v []string) error { c.SB = v; return nil }},
 		{"objects", list, "", "`REMOTES` of the embedded object store (default: as sb)", func(c *Config, v []string) error { c.Objects = v; return nil }},
 
-		{"ovs-run-dir", text, cmp.Or(os.Getenv("OVS_RUNDIR"), "/run/openvswitch"), "node: `DIR` of Open vSwitch's sockets", func(c *Config, v []string) error { c.OVSRunDir = v[0]; return nil }},
+		{"ovs-run-dir", text, cmp.Or(os.Getenv("OVS_RUNDIR"), DefaultOVSRunDir), "node: `DIR` of Open vSwitch's sockets", func(c *Config, v []string) error { c.OVSRunDir = v[0]; return nil }},
 		{"encap-ip", text, "", "node: the tunnel endpoint's `IP`", parseEncapIP},
 		{"node-labels", list, "", "node: `LABELS` of its Node, as key=value,...", func(c *Config, v []string) (err error) { c.NodeLabels, err = parsePairs(v, "key=value"); return err }},
 		{"gateway", truth, "", "node: announce enable-chassis-as-gw", func(c *Config, v []string) error { return parseTruth(&c.Gateway, v[0]) }},
+		{"gateway-label", text, "openstack.c5c3.io/gateway", "node: be a gateway also while the Node has this `KEY` as a label, with the value true", func(c *Config, v []string) error { c.GatewayLabel = v[0]; return nil }},
+		{"chassis-selector", list, "", "node: be a chassis only while the Node has these `LABELS`, as key=value,...", func(c *Config, v []string) (err error) {
+			c.ChassisSelector, err = parsePairs(v, "key=value")
+			return err
+		}},
+		{"probe-targets", list, "", "node: more `TARGETS` to probe, as icmp:IP, tcp:IP:PORT or dns:NAME@IP", parseProbeTargets},
 
 		{"manifests", text, "", "controller: `DIR` of YAML objects, which is watched", func(c *Config, v []string) error { c.Manifests = v[0]; return nil }},
 		{"pod-cidr", list, "10.16.0.0/16", "controller: `NETWORKS` of the Subnet ovn-default", func(c *Config, v []string) (err error) { c.PodCIDR, err = parseNetworks(v); return err }},
@@ -97,6 +104,13 @@ func parseName(c *Config, v []string) error {
 func parseLogLevel(c *Config, v []string) error {
 	if c.LogLevel.UnmarshalText([]byte(v[0])) != nil {
 		return expected("debug, info, warn or error", v[0])
+	}
+	return nil
+}
+
+func parseLogFormat(c *Config, v []string) error {
+	if c.LogJSON = v[0] == "json"; !c.LogJSON && v[0] != "text" {
+		return expected("text or json", v[0])
 	}
 	return nil
 }

@@ -59,7 +59,7 @@ func (m *Member) acceptOrder(ctx context.Context, conn net.Conn, peer greeting) 
 	default:
 		err = m.obey(ctx, o)
 	}
-	reply := receipt{State: new(m.state())}
+	reply := receipt{State: new(m.State())}
 	reply.Disowns = m.leadership.Load() != nil && !m.Knows(peer.Name)
 	if err != nil {
 		reply.Error = err.Error()

@@ -56,7 +56,8 @@ type stateMachine struct {
 	logged     int
 	broken     error
 	// leap makes snapshots those of a recovered cluster.
-	leap bool
+	leap  bool
+	timer Timer
 
 	failed    chan error
 	overgrown chan struct{}
@@ -71,6 +72,10 @@ func newStateMachine(replica *store.Replica) *stateMachine {
 func (f *stateMachine) Apply(entry *hraft.Log) any {
 	if f.broken != nil {
 		return f.broken
+	}
+	if f.timer != nil {
+		f.timer.Work()
+		defer f.timer.Rest()
 	}
 	if f.logged += len(entry.Data); f.logged > logBudget {
 		f.logged = 0

@@ -39,6 +39,14 @@ type Config struct {
 	Schemas map[string]string
 	// SnapshotEvery, if not zero, replaces the number of entries between snapshots.
 	SnapshotEvery uint64
+	// Applying, if set, is told when the application of each entry begins and ends.
+	Applying Timer
+}
+
+// A Timer times pieces of work.
+type Timer interface {
+	Work()
+	Rest()
 }
 
 const (
@@ -79,6 +87,7 @@ func Open(config Config, replica *store.Replica) (*Member, error) {
 		return nil, err
 	}
 	m := &Member{config: config, log: config.Log, replica: replica, disk: d, fsm: newStateMachine(replica), opened: time.Now()}
+	m.fsm.timer = config.Applying
 	m.standing = standing{replica: replica, identity: d.identity}
 	if m.network, err = openNetwork(config, d.identity, m.Knows); err != nil {
 		return nil, errors.Join(err, d.close())

@@ -55,7 +55,8 @@ type Survey struct {
 	Problems []string `json:"problems"`
 }
 
-func (m *Member) state() MemberState {
+// State returns what the member says of itself.
+func (m *Member) State() MemberState {
 	self, status := m.disk.identity(), m.Status()
 	s := MemberState{
 		Name: self.Name, Address: string(m.network.address), ServerID: self.ServerID, ClusterID: self.ClusterID,
@@ -78,7 +79,7 @@ func (m *Member) state() MemberState {
 func (m *Member) Survey(ctx context.Context) Survey {
 	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
 	defer cancel()
-	own := m.state()
+	own := m.State()
 	survey := Survey{Status: m.Status(), Self: own.Name, Problems: []string{}}
 	var servers []hraft.Server
 	if r := m.raft.Load(); r != nil {

@@ -3,12 +3,15 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"net/http"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -16,19 +19,26 @@ import (
 	"github.com/spf13/cobra"
 
 	"kiln/agent"
-	"kiln/agent/objects"
-	"kiln/agent/objects/manifest"
 	"kiln/config"
 )
 
-// Main runs a command, and returns the process's exit status.
-func Main(args []string, stdout, stderr io.Writer) int {
-	root := &cobra.Command{
-		Use: "kiln", Short: "A software-defined network in one binary: OVN's databases, northd and node agent, a controller and a CNI plugin",
-		Version: agent.Version(), SilenceUsage: true, SilenceErrors: true,
+// Root returns the commands of the program, under the name by which it was called.
+func Root(program string) *cobra.Command {
+	if filepath.Base(program) == PluginName {
+		return pluginCommand()
 	}
-	root.AddCommand(runCommand(), statusCommand(), getCommand(), manifestsCommand(), clusterCommand(), dbCommand(), pkiCommand(), configCommand(), versionCommand())
-	root.SetArgs(args)
+	root := &cobra.Command{Use: "kiln", Short: "A software-defined network in one binary: OVN's databases, northd and node agent, a controller and a CNI plugin"}
+	root.AddCommand(
+		runCommand(), reloadCommand(), statusCommand(), configCommand(), versionCommand(), getCommand(), applyCommand(), deleteCommand(), manifestsCommand(),
+		clusterCommand(), dbCommand(), pkiCommand(), chassisCommand(), traceCommand(), diagnoseCommand(), topologyCommand(), flowsCommand(), captureCommand())
+	return root
+}
+
+// Main runs a command line, which begins with the program's name, and returns the process's exit status.
+func Main(args []string, stdout, stderr io.Writer) int {
+	root := Root(args[0])
+	root.Version, root.SilenceUsage, root.SilenceErrors = agent.Version(), true, true
+	root.SetArgs(args[1:])
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -51,14 +61,38 @@ func runCommand() *cobra.Command {
 		Long: "Run roles in the foreground, until SIGTERM. Flows and bindings stay in place when it stops.\n\n" +
 			"Every flag is also a key in the configuration file and a KILN_* variable.\nA flag beats the environment, which beats the file.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := config.Load(cmd.Flags(), agent.Addresses{})
+			process := agent.Process{Level: new(slog.LevelVar), Load: func() (*config.Config, error) { return config.Load(cmd.Flags(), agent.Addresses{}) }}
+			cfg, err := process.Load()
 			if err != nil {
 				return err
 			}
-			return agent.Run(cmd.Context(), cfg, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: cfg.LogLevel})))
+			process.Level.Set(cfg.LogLevel)
+			options := &slog.HandlerOptions{Level: process.Level}
+			if process.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options)); cfg.LogJSON {
+				process.Log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+			}
+			return agent.Run(cmd.Context(), cfg, process)
 		},
 	}
 	config.AddFlags(cmd.Flags())
+	return cmd
+}
+
+func reloadCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "reload", Short: "Make the running kiln read its settings and certificates again, as SIGHUP does", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return exchange(cmd, http.MethodPost, agent.ReloadRoute, nil, func(body io.Reader) error {
+				var needRestart []string
+				err := json.NewDecoder(body).Decode(&needRestart)
+				if len(needRestart) > 0 {
+					fmt.Fprintln(cmd.OutOrStdout(), "these take effect only at the next start:", strings.Join(needRestart, ", "))
+				}
+				return err
+			})
+		},
+	}
+	addLocalFlags(cmd)
 	return cmd
 }
 
@@ -71,21 +105,19 @@ func configCommand() *cobra.Command {
 				return err
 			}
 			_, err = agent.LoadTLS(cfg, slog.New(slog.DiscardHandler))
-			var source objects.Source
-			if cfg.Manifests != "" {
-				for _, fault := range manifest.Read(cfg.Manifests).Parse(&source) {
-					err = errors.Join(err, fmt.Errorf("%s: %s", fault.Place(), fault.Message))
-				}
-			}
-			if err == nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "ok: roles %v, %d objects in manifests\n", cfg.Roles, len(source.Manifests))
+			count, faults := agent.CheckManifests(cfg.Manifests)
+			if err = errors.Join(err, faults); err == nil {
+				fmt.Fprintf(cmd.OutOrStdout(), "ok: roles %v, %d objects in manifests\n", cfg.Roles, count)
 			}
 			return err
 		},
 	}
 	config.AddFlags(check.Flags())
 	cmd := &cobra.Command{Use: "config", Short: "Work with the configuration"}
-	cmd.AddCommand(check)
+	cmd.AddCommand(check, &cobra.Command{
+		Use: "template", Short: "Print a configuration file that explains every setting", Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprint(cmd.OutOrStdout(), config.Template()) },
+	})
 	return cmd
 }
 

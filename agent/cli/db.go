@@ -126,7 +126,11 @@ func readFiles(cmd *cobra.Command, paths []string) (sources []*ovsdb.Snapshot, e
 
 func readServer(cmd *cobra.Command, remotes, name string) (*ovsdb.Snapshot, error) {
 	const patience, reportEvery = 2 * time.Minute, 5 * time.Second
-	open, err := openRemotes(cmd, remotes)
+	r, err := newReach(cmd)
+	if err != nil {
+		return nil, err
+	}
+	open, err := r.opener(remotes)
 	if err != nil {
 		return nil, err
 	}

@@ -6,31 +6,27 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
 	"kiln/agent"
 	"kiln/agent/objects"
-	"kiln/agent/objects/embedded"
-	"kiln/agent/wait"
 )
-
-const connectPatience = 5 * time.Second
 
 func getCommand() *cobra.Command {
 	var (
-		format                   outputFormat
-		namespace, south, remote string
+		format    outputFormat
+		namespace string
 	)
 	cmd := &cobra.Command{
 		Use: "get KIND [NAME]", Short: "Show objects of a kind, such as subnets, pods or services", Args: cobra.RangeArgs(1, 2),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: withReach(func(r *reach, args []string) error {
 			kind, err := objects.ParseKind(args[0])
 			if err != nil {
 				return err
 			}
-			all, err := fetch(cmd, kind, cmp.Or(remote, south))
+			all, err := r.fetch(kind)
 			if err != nil {
 				return err
 			}
@@ -47,38 +43,37 @@ func getCommand() *cobra.Command {
 			} else if name != "" {
 				value = items[0]
 			}
-			return format.print(cmd.OutOrStdout(), value, func(w io.Writer) {
+			return format.print(r.cmd.OutOrStdout(), value, func(w io.Writer) {
 				for _, cells := range table {
 					fmt.Fprintln(w, strings.Join(cells, "\t"))
 				}
 			})
-		},
+		}),
 	}
 	format.addFlag(cmd)
-	addLocalFlags(cmd)
-	addTLSFlags(cmd)
+	addReachFlags(cmd)
 	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "show only the objects of this `NAMESPACE`")
 	cmd.Flags().BoolP("all-namespaces", "A", false, "show the objects of all namespaces, as without -n")
-	cmd.Flags().StringVar(&south, "sb", "", "ask these Southbound `REMOTES` instead of the kiln on this host")
-	cmd.Flags().StringVar(&remote, "objects", "", "`REMOTES` of the object store, where they differ from sb")
 	return cmd
 }
 
-func fetch(cmd *cobra.Command, kind objects.Kind, remotes string) (agent.Listing, error) {
-	if remotes == "" {
-		return ask[agent.Listing](cmd, agent.ObjectsRoute+string(kind))
+// fetch asks the kiln on this host, which knows either store, unless remotes are given.
+func (r *reach) fetch(kind objects.Kind) (agent.Listing, error) {
+	if !isRemote(r.cmd) {
+		return ask[agent.Listing](r.cmd, agent.ObjectsRoute+string(kind))
 	}
-	open, err := openRemotes(cmd, remotes)
+	store, err := r.store()
 	if err != nil {
 		return agent.Listing{}, err
 	}
-	store, wake := embedded.Open(open), make(chan struct{}, 1)
-	defer store.Close()
-	defer store.Notify(wake)()
-	for giveUp := time.Now().Add(connectPatience); !store.View().Current && time.Now().Before(giveUp); {
-		if !wait.For(cmd.Context(), wake, giveUp) {
-			break
-		}
-	}
 	return agent.List(store, kind)
+}
+
+func fetchAll[T any](r *reach, kind objects.Kind) ([]T, error) {
+	listing, err := r.fetch(kind)
+	all := make([]T, len(listing.Items))
+	for i, item := range listing.Items {
+		err = cmp.Or(err, jsonv2.Unmarshal(item, &all[i]))
+	}
+	return all, err
 }

@@ -2,36 +2,90 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"kiln/agent"
+	"kiln/agent/chassis"
 	"kiln/agent/health"
+	"kiln/agent/wait"
 )
 
 // shownProblems bounds each role's problems in the table.
 const shownProblems = 20
 
+// everyCondition is --wait without a value.
+const everyCondition = "all"
+
 func statusCommand() *cobra.Command {
-	var format outputFormat
+	var (
+		format  outputFormat
+		awaited []string
+		timeout time.Duration
+	)
 	cmd := &cobra.Command{
-		Use: "status", Short: "Show the roles of the kiln on this host, and what is wrong", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			status, err := ask[agent.Status](cmd, agent.StatusRoute)
-			if err != nil {
-				return err
+		Use: "status [NODE]", Short: "Show the roles of the kiln on this host or on a node, and what is wrong", Args: cobra.MaximumNArgs(1),
+		Example: "  kiln status --wait\n  kiln status --wait=FlowsInstalled --timeout 5m",
+		RunE: withReach(func(r *reach, args []string) error {
+			var giveUp time.Time
+			if timeout > 0 {
+				giveUp = time.Now().Add(timeout)
 			}
-			return format.print(cmd.OutOrStdout(), status, func(w io.Writer) { printStatus(w, status) })
-		},
+			for {
+				status, err := askNode[agent.Status](r, chassis.TopicStatus, strings.Join(args, ""))
+				lacking := err
+				if err == nil {
+					lacking = unmet(status, awaited)
+				}
+				isLate := !giveUp.IsZero() && time.Now().After(giveUp)
+				if lacking != nil && len(awaited) > 0 && !isLate && !errors.Is(lacking, errNoCondition) && wait.For(r.ctx(), nil, time.Now().Add(100*time.Millisecond)) {
+					continue
+				}
+				if err != nil && len(args) == 0 && len(awaited) == 0 && r.settings["sb"] != "" && (isRemote(r.cmd) || isPlugin(r.cmd)) {
+					return r.listChassis(format)
+				} else if err != nil {
+					return err
+				}
+				return errors.Join(format.print(r.cmd.OutOrStdout(), status, func(w io.Writer) { printStatus(w, status) }), lacking)
+			}
+		}),
 	}
+	cmd.Flags().StringSliceVar(&awaited, "wait", nil, "wait until kiln runs and these `CONDITIONS` hold, or without a value until it is ready")
+	cmd.Flags().Lookup("wait").NoOptDefVal = everyCondition
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "with --wait, fail after this time (default: never)")
 	format.addFlag(cmd)
-	addLocalFlags(cmd)
+	addReachFlags(cmd)
 	return cmd
+}
+
+var errNoCondition = errors.New("there is no condition")
+
+// unmet returns the first of the conditions that some role lacks.
+func unmet(s agent.Status, conditions []string) (lacking error) {
+	var known []string
+	for _, role := range s.Roles {
+		for _, c := range role.Conditions {
+			if known = append(known, c.Name); !c.OK && lacking == nil && slices.Contains(conditions, c.Name) {
+				lacking = fmt.Errorf("%s lacks %s: %s", role.Role, c.Name, c.Message)
+			}
+		}
+	}
+	hasStarted := !slices.ContainsFunc(s.Roles, func(role health.Report) bool { return len(role.Conditions) == 0 })
+	for _, name := range conditions {
+		if name == everyCondition && !s.Ready || !hasStarted {
+			return errors.New(s.Obstacle())
+		} else if name != everyCondition && !slices.Contains(known, name) {
+			return fmt.Errorf("%w %q here: expected one of %s", errNoCondition, name, strings.Join(slices.Compact(slices.Sorted(slices.Values(known))), ", "))
+		}
+	}
+	return lacking
 }
 
 func readiness(ready bool) string {
@@ -51,7 +105,7 @@ func printStatus(w io.Writer, s agent.Status) {
 			}
 		}
 	}
-	for _, role := range s.Roles {
+	for _, role := range append([]health.Report{{Role: "the process", Problems: s.Problems}}, s.Roles...) {
 		if len(role.Problems) > 0 {
 			fmt.Fprintf(w, "\nProblems of %s:\n", role.Role)
 		}
@@ -73,7 +127,7 @@ func detailOf(role health.Report, s agent.Status) string {
 		return fmt.Sprintf("%s in term %d; leader %s; members %s", r.State, r.Term, cmp.Or(r.Leader, "none"), strings.Join(slices.Sorted(maps.Keys(r.Members)), ", "))
 	case role.Role == "node" && c != nil:
 		return fmt.Sprintf("chassis %s at %s; %s (%s) has %d ports, %d tunnels, %d flows", c.Name, strings.Join(c.EncapIPs, ","), c.Bridge, c.DatapathType, c.Ports, c.Tunnels, c.Flows)
-	case role.Active != nil && *role.Active:
+	case role.IsActive():
 		return "active"
 	}
 	return "standby"

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"fmt"
 	"net/netip"
 
 	"kiln/agent/derive"
@@ -31,6 +32,8 @@ type acl struct {
 	late bool
 	// severity, unless it is empty, has packets logged under the name.
 	severity, name string
+	// rule says in words which part of its object the ACL stands for.
+	rule string
 }
 
 func (c *controller) wantACL(r *derive.Run, owner objects.Key, a acl) ovsdb.UUID {
@@ -42,7 +45,7 @@ func (c *controller) wantACL(r *derive.Run, owner objects.Key, a acl) ovsdb.UUID
 	if a.severity == "" {
 		a.name = ""
 	}
-	return c.acls.want(r, owner, t.Direction.Is(a.direction), t.Action.Is(a.action), t.Tier.Is(int64(a.tier)), t.Priority.Is(a.priority), t.Match.Is(a.match.String()),
+	return c.acls.wantFor(r, owner, a.rule, t.Direction.Is(a.direction), t.Action.Is(a.action), t.Tier.Is(int64(a.tier)), t.Priority.Is(a.priority), t.Match.Is(a.match.String()),
 		t.Options.Is(options), t.Log.Is(a.severity != ""), t.Severity.IsOrUnset(a.severity), t.Name.IsOrUnset(string([]rune(a.name)[:min(longestName, len([]rune(a.name)))])))
 }
 
@@ -84,7 +87,7 @@ func (c *controller) declareSubnetACLs() {
 		spec, _ := c.specs.Get(r, name)
 		from, to := inNetworks(lflow.Family.Src, cidrsOf(l.Blocks)...), inNetworks(lflow.Family.Dst, cidrsOf(l.Blocks)...)
 		if spec.Private {
-			add(acl{direction: in, action: nb.ACLActionDrop, tier: tier, priority: privateDrop, match: lflow.IsIP, severity: nb.ACLSeverityWarning, name: name})
+			add(acl{direction: in, action: nb.ACLActionDrop, tier: tier, priority: privateDrop, match: lflow.IsIP, severity: nb.ACLSeverityWarning, name: name, rule: "it is private"})
 			friends := append(spec.Allowed(), cidrsOf(l.Blocks)...)
 			add(acl{direction: in, action: allow, tier: tier, priority: privateAllow, match: lflow.Or(
 				lflow.And(from, inNetworks(lflow.Family.Dst, friends...)), lflow.And(to, inNetworks(lflow.Family.Src, friends...)))})
@@ -92,9 +95,9 @@ func (c *controller) declareSubnetACLs() {
 				add(acl{direction: in, action: allow, tier: tier, priority: privateAllow, match: inNetworks(lflow.Family.Src, cidrsOf(hosts)...)})
 			}
 		}
-		for _, own := range spec.ACLs {
+		for i, own := range spec.ACLs {
 			if match, _ := lflow.ParseMatch(own.Match); len(own.Validate("")) == 0 {
-				add(acl{direction: own.Direction, action: own.Action, tier: tier, priority: own.Priority, match: match})
+				add(acl{direction: own.Direction, action: own.Action, tier: tier, priority: own.Priority, match: match, rule: fmt.Sprintf("spec.acls[%d]", i)})
 			}
 		}
 		if spec.AllowEWTraffic && len(spec.ACLs) > 0 {

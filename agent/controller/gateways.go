@@ -99,6 +99,9 @@ func (c *controller) declareGateways() {
 			}
 		}
 	})
+	drained := derive.Map(c.nodes, "drained", func(_ *derive.Run, _ string, n *objects.Node) (struct{}, bool) {
+		return struct{}{}, n.Annotations[objects.AnnotationDrained] == "true"
+	})
 	against := derive.ByLeft(derive.Distinct(complaints))
 	c.activeGateways = derive.Map(candidates, "active gateways", func(r *derive.Run, name string, names []string) (best []string, _ bool) {
 		least := 0
@@ -106,6 +109,10 @@ func (c *controller) declareGateways() {
 			doubt := against.Count(r, gateway)
 			if slices.Contains(against.Keys(r, gateway), derive.Pair[string, string]{Left: gateway, Right: gateway}) {
 				doubt += witnesses // it knows best that its uplink is down
+			}
+			// Being drained counts for less than one complaint.
+			if doubt *= 2; drained.Has(r, gateway) {
+				doubt++
 			}
 			if len(best) == 0 || doubt < least {
 				best, least = nil, doubt

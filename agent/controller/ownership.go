@@ -11,7 +11,7 @@ import (
 
 // Every Northbound row of the controller names its object in external_ids.
 const (
-	ownerKey = "kiln-object"
+	ownerKey = objects.OwnerKey
 	uidKey   = "kiln-uid"
 	// contentKey is a hash of a row that has no name.
 	contentKey = "kiln-content"
@@ -53,8 +53,16 @@ func (c *controller) ownByContent(table string) nameless {
 }
 
 func (n nameless) want(r *derive.Run, owner objects.Key, columns ...ovsdb.Field) ovsdb.UUID {
+	return n.wantFor(r, owner, "", columns...)
+}
+
+// wantFor also records which of the owner's rules the row is for.
+func (n nameless) wantFor(r *derive.Run, owner objects.Key, rule string, columns ...ovsdb.Field) ovsdb.UUID {
 	ids := ownedBy(owner)
-	ids[contentKey] = ovsdb.DeriveUUID(fmt.Append(nil, ids[ownerKey], columns)).String()
+	if rule != "" {
+		ids[objects.RuleKey] = rule
+	}
+	ids[contentKey] = ovsdb.DeriveUUID(fmt.Append(nil, ids[ownerKey], rule, columns)).String()
 	n.rows.Want(r, ids[contentKey], append(columns, externalIDs.Is(ids))...)
 	return n.rows.Ref(r, ids[contentKey])
 }

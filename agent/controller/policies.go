@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -15,6 +16,8 @@ import (
 )
 
 var aclActions = map[objects.Verdict]string{objects.Allow: nb.ACLActionAllowRelated, objects.Deny: nb.ACLActionDrop, objects.Pass: nb.ACLActionPass}
+
+var directionNames = map[objects.Direction]string{objects.Ingress: "ingress", objects.Egress: "egress"}
 
 // destinationsOf returns the sets of Pods in which a rule's named ports are looked up.
 func destinationsOf(p objects.Policy, direction objects.Direction, rule objects.Rule) []objects.PodSet {
@@ -61,15 +64,15 @@ func (c *controller) declarePolicies() {
 		for _, subject := range c.occupied.Keys(r, portName{set: idOf(p.Subject)}) {
 			for direction, rules := range p.Rules {
 				w := ruleWriter{c, r, p, direction, subject}
-				add := func(priority int, verdict objects.Verdict, name string, match lflow.Match) {
+				add := func(priority int, verdict objects.Verdict, name, rule string, match lflow.Match) {
 					aclsOf.Add(r, c.portGroups.Ref(r, subject.name()), c.wantACL(r, key, acl{
 						direction: aclDirections[direction], action: aclActions[verdict], tier: p.Tier, priority: int64(priority), match: lflow.And(w.inSubject(subject), lflow.IsIP, match),
-						late: direction == objects.Egress, severity: p.Log[verdict], name: strings.TrimSuffix(key.Path()+"/"+name, "/"),
+						late: direction == objects.Egress, severity: p.Log[verdict], name: strings.TrimSuffix(key.Path()+"/"+name, "/"), rule: rule,
 					}))
 				}
 				top, levels := policyAllow, levelsOf(rules)
 				if p.Tier == objects.NamespaceTier {
-					add(isolationDrop, objects.Deny, "", lflow.True)
+					add(isolationDrop, objects.Deny, "", fmt.Sprintf("no %s rule allows it", directionNames[direction]), lflow.True)
 				} else {
 					l, _ := ladders.Get(r, ladderKey{p.Tier, direction})
 					top = l.top(p.Priority)
@@ -80,7 +83,7 @@ func (c *controller) declarePolicies() {
 						break
 					}
 					for _, match := range w.matches(rule) {
-						add(top-levels[i], rule.Verdict, rule.Name, match)
+						add(top-levels[i], rule.Verdict, rule.Name, strings.TrimSpace(fmt.Sprintf("%s[%d] %s", directionNames[direction], i, rule.Name)), match)
 					}
 				}
 			}
@@ -118,7 +121,7 @@ func (c *controller) declareOwnHosts(aclsOf *rows.Members[ovsdb.UUID]) {
 		}
 		c.portGroups.Want(r, name, nb.PortGroupTable.Name.Is(name), externalIDs.Is(ownedBy(defaultVpc)))
 		aclsOf.Add(r, c.portGroups.Ref(r, name), c.wantACL(r, objects.KindNode.Named(node), acl{
-			direction: nb.ACLDirectionToLport, action: nb.ACLActionAllowRelated, tier: objects.NamespaceTier, priority: hostAllow,
+			direction: nb.ACLDirectionToLport, action: nb.ACLActionAllowRelated, tier: objects.NamespaceTier, priority: hostAllow, rule: "a host may reach its own Pods",
 			match: lflow.And(lflow.IsChassisResident(h.port), lflow.Or(from...)),
 		}))
 	})

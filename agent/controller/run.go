@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"kiln/agent/health"
@@ -35,8 +36,8 @@ type Config struct {
 	Objects objects.Store
 	// Host names this controller's source of objects.
 	Host string
-	// Manifests is a directory of objects, or empty.
-	Manifests                      string
+	// Manifests returns a directory of objects, or nothing. It may change.
+	Manifests                      func() string
 	PodCIDR, JoinCIDR, ServiceCIDR []netip.Prefix
 }
 
@@ -52,9 +53,18 @@ func Run(ctx context.Context, cfg Config) error {
 	cfg.Health.Set(publishedCondition, false, "reading the manifests")
 	var publisher sync.WaitGroup
 	defer publisher.Wait()
-	publisher.Go(func() { publish(ctx, cfg) })
+	// Without its own defaults, a first controller would refuse every Pod for want of a Subnet.
+	var hasTried atomic.Bool
+	publisher.Go(func() {
+		publish(ctx, cfg, func() {
+			if !hasTried.Swap(true) {
+				ovsdb.Wake(wake)
+			}
+		})
+	})
 
 	for caughtUp := false; ; {
+		cfg.Health.Work()
 		var retry time.Time
 		view := north.View()
 		if !view.Locked {
@@ -63,11 +73,12 @@ func Run(ctx context.Context, cfg Config) error {
 			// The objects must be no older than what the last controller acted on.
 			caughtUp, retry = within(ctx, cfg.Objects.Sync) == nil, time.Now().Add(retryPause)
 		}
+		mayAct := hasTried.Load()
 		from := cfg.Objects.View()
 		cfg.Health.Set("NorthboundConnected", view.Current, view.Reason)
 		cfg.Health.Set("ObjectsConnected", from.Current, from.Reason)
 		cfg.Health.SetActive(view.Locked)
-		if view.Current && from.Current {
+		if view.Current && from.Current && mayAct {
 			if c.compute(view.Data, from.Objects); caughtUp {
 				if err := c.write(ctx, north, cfg.Objects); err != nil && ctx.Err() == nil {
 					cfg.Log.Info("a write did not go through, and will be made up for", "cause", err)
@@ -77,6 +88,8 @@ func Run(ctx context.Context, cfg Config) error {
 				}
 			}
 		}
+		cfg.Health.CountRuns(c.engine.Runs())
+		cfg.Health.Rest()
 		if !wait.For(ctx, wake, retry, c.sink.NextRetry()) {
 			return nil
 		}

@@ -18,8 +18,9 @@ const (
 	pollInterval = 250 * time.Millisecond
 )
 
-// publish keeps this host's defaults and manifests declared until ctx ends.
-func publish(ctx context.Context, cfg Config) {
+// publish keeps this host's defaults and manifests declared until ctx ends. It calls tried
+// after each attempt on a store that was in reach.
+func publish(ctx context.Context, cfg Config, tried func()) {
 	faults := cfg.Health.NewStanding()
 	wake := make(chan struct{}, 1)
 	stop := cfg.Objects.Notify(wake)
@@ -30,20 +31,27 @@ func publish(ctx context.Context, cfg Config) {
 	source := newSource(cfg)
 	var read, parsed *manifest.Directory
 	for {
-		if cfg.Manifests != "" {
-			now := manifest.Read(cfg.Manifests)
+		if dir := cfg.Manifests(); dir == "" && parsed != nil {
+			source, parsed = newSource(cfg), nil
+			faults.Replace()
+		} else if dir != "" {
+			now := manifest.Read(dir)
 			if parsed == nil || now.Equal(read) && !now.Equal(parsed) {
 				source, parsed = newSource(cfg), now
 				faults.Replace(problemsOf(now.Parse(source))...)
 			}
 			read = now
 		}
+		inReach := cfg.Objects.View().Current
 		err := within(ctx, func(ctx context.Context) error { return cfg.Objects.Declare(ctx, source) })
 		if ctx.Err() != nil {
 			return
 		}
+		if inReach {
+			tried()
+		}
 		var connected <-chan struct{}
-		if cfg.Health.SetErr(publishedCondition, err); !cfg.Objects.View().Current {
+		if cfg.Health.SetErr(publishedCondition, err); !inReach || !cfg.Objects.View().Current {
 			connected = wake
 		}
 		select {

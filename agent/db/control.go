@@ -4,15 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
-	"time"
 
-	"kiln/agent/wait"
+	"kiln/agent/appctl"
 	"kiln/ovsdb"
 	"kiln/ovsdb/jsonrpc"
 	"kiln/raft"
@@ -32,68 +28,27 @@ func (d *DB) listenForControl(socket, database string) error {
 	return err
 }
 
-func (d *DB) serveControl(ctx context.Context, c control) {
-	const maxCommand = 64 << 10
-	var clients sync.WaitGroup
-	defer clients.Wait()
-	defer context.AfterFunc(ctx, func() { c.listener.Close() })()
-	for ctx.Err() == nil {
-		stream, err := c.listener.Accept()
-		if err != nil {
-			wait.For(ctx, nil, time.Now().Add(time.Second))
-			continue
-		}
-		clients.Go(func() {
-			conn := jsonrpc.NewConn(stream, maxCommand)
-			defer conn.Close()
-			defer context.AfterFunc(ctx, func() { conn.Close() })()
-			for m, err := conn.Read(); err == nil && m.ID != nil; m, err = conn.Read() {
-				if out, err := d.command(ctx, c.database, m); err != nil {
-					_ = conn.Refuse(m.ID, &jsonrpc.Error{Name: err.Error() + "\n"})
-				} else {
-					_ = conn.Reply(m.ID, jsonrpc.AppendString(nil, out))
-				}
+func (d *DB) commandsFor(database string) appctl.Commands {
+	command := func(usage string, run func(context.Context, []string) (string, error)) appctl.Command {
+		return appctl.Command{Usage: usage, Run: func(ctx context.Context, args []string) (string, error) {
+			if len(args) > 0 && args[0] != database {
+				return "", fmt.Errorf("this socket is for %s, not %q", database, args[0])
 			}
-		})
+			return run(ctx, args)
+		}}
 	}
-}
-
-var commandUsage = map[string]string{
-	"cluster/status": "DB", "cluster/kick": "DB SERVER", "ovsdb-server/compact": "[DB]", "ovsdb-server/get-db-storage-status": "DB", "version": "", "list-commands": "",
-}
-
-func (d *DB) command(ctx context.Context, database string, m *jsonrpc.Message) (string, error) {
-	var args []string
-	for _, param := range m.Params {
-		text, _ := jsonrpc.String(param)
-		args = append(args, text)
+	return appctl.Commands{
+		"version": appctl.Says(func() string { return "kiln " + d.config.Version }),
+		"cluster/status": command("DB", func(ctx context.Context, _ []string) (string, error) {
+			return stockStatus(database, d.Member.Survey(ctx)), nil
+		}),
+		"cluster/kick": command("DB SERVER", func(ctx context.Context, args []string) (string, error) {
+			return "started removal\n", d.Member.Remove(ctx, memberNamed(d.Member.Survey(ctx), args[1]))
+		}),
+		"ovsdb-server/compact": command("[DB]", func(ctx context.Context, _ []string) (string, error) { return "", d.Member.Compact(ctx) }),
+		// A member whose storage fails does not go on running.
+		"ovsdb-server/get-db-storage-status": command("DB", func(context.Context, []string) (string, error) { return "status: ok\n", nil }),
 	}
-	usage, known := commandUsage[m.Method]
-	switch most := len(strings.Fields(usage)); {
-	case !known:
-		return "", fmt.Errorf("%q is not a valid command (use \"list-commands\" to see a list of valid commands)", m.Method)
-	case len(args) > most || len(args) < most-strings.Count(usage, "["):
-		return "", fmt.Errorf("usage: %s %s", m.Method, usage)
-	case len(args) > 0 && args[0] != database:
-		return "", fmt.Errorf("this socket is for %s, not %q", database, args[0])
-	}
-	switch m.Method {
-	case "cluster/status":
-		return stockStatus(database, d.Member.Survey(ctx)), nil
-	case "cluster/kick":
-		return "started removal\n", d.Member.Remove(ctx, memberNamed(d.Member.Survey(ctx), args[1]))
-	case "ovsdb-server/compact":
-		return "", d.Member.Compact(ctx)
-	case "ovsdb-server/get-db-storage-status":
-		return "status: ok\n", nil // a member whose storage fails does not go on running
-	case "version":
-		return "kiln " + d.config.Version + "\n", nil
-	}
-	out := "The available commands are:\n"
-	for _, name := range slices.Sorted(maps.Keys(commandUsage)) {
-		out += fmt.Sprintf("  %-23s %s\n", name, commandUsage[name])
-	}
-	return out, nil
 }
 
 // memberNamed takes a server as stock names it: by address, or by the start of its id.

@@ -66,7 +66,7 @@ func Open(config Config) (_ *DB, err error) {
 	}
 	s, replica := store.New(schemas...)
 	d := &DB{config: config, Store: s, schemas: schemas, servers: map[string]*server.Server{}}
-	s.Policy = mayChassisWrite
+	s.Policy, config.Raft.Applying = mayChassisWrite, config.Health
 	config.Raft.Schemas = map[string]string{}
 	for _, schema := range schemas {
 		config.Raft.Schemas[schema.Name] = schema.Version
@@ -134,6 +134,14 @@ func (d *DB) listen(socket string, more []string, offer server.Config) error {
 	return nil
 }
 
+// Clients returns how many are connected for a database, from other processes.
+func (d *DB) Clients(database string) (n int64, hasListener bool) {
+	if s := d.servers[database]; s != nil {
+		return s.Clients(), true
+	}
+	return 0, false
+}
+
 // Run runs the role until ctx ends, or the member cannot go on.
 func (d *DB) Run(ctx context.Context) error {
 	serving, stop := context.WithCancel(ctx)
@@ -147,7 +155,7 @@ func (d *DB) Run(ctx context.Context) error {
 		})
 	}
 	for _, c := range d.controls {
-		workers.Go(func() { d.serveControl(serving, c) })
+		workers.Go(func() { d.commandsFor(c.database).Serve(serving, c.listener) })
 	}
 	workers.Go(func() { d.followConnections(serving, nb.Name) })
 	workers.Go(func() { d.followConnections(serving, sb.Name) })

@@ -99,5 +99,5 @@ func objectsAllow(chassis string, change ovsdb.RowChange) bool {
 		return owns(change.Old)
 	}
 	return owns(change.Old) && changesOnly(change, "labels", "deleted", "annotations:"+objects.AnnotationChassis,
-		"annotations:"+objects.AnnotationAddresses, "annotations:"+objects.AnnotationSilent)
+		"annotations:"+objects.AnnotationAddresses, "annotations:"+objects.AnnotationSilent, "annotations:"+objects.AnnotationDrained)
 }

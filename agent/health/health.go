@@ -10,6 +10,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
 )
 
 // Condition is one thing that a role needs in order to be ready.
@@ -48,10 +50,21 @@ func (r Report) Obstacle() string {
 	return "it is starting"
 }
 
+// Holds reports whether the role has a condition of that name, and it is met.
+func (r Report) Holds(name string) bool {
+	return slices.ContainsFunc(r.Conditions, func(c Condition) bool { return c.Name == name && c.OK })
+}
+
+// IsActive reports whether this instance is the one that writes.
+func (r Report) IsActive() bool { return r.Active != nil && *r.Active }
+
 // Role collects the health of one role. It is safe for concurrent use.
 type Role struct {
 	name string
 	log  *slog.Logger
+	// Metrics is where the role registers its own.
+	Metrics *prometheus.Registry
+	rounds  rounds
 
 	mu         sync.Mutex
 	conditions []Condition
@@ -61,7 +74,9 @@ type Role struct {
 
 // NewRole returns a role that is not ready until it sets its first condition.
 func NewRole(name string, log *slog.Logger) *Role {
-	return &Role{name: name, log: log, problems: map[Problem]int{}}
+	r := &Role{name: name, log: log, problems: map[Problem]int{}, Metrics: prometheus.NewRegistry()}
+	r.measureRounds()
+	return r
 }
 
 // Set records a condition. Conditions are reported in the order in which they

@@ -16,6 +16,8 @@ type chassisTables struct {
 	global      *derive.Table[rows.Only, sb.SBGlobal]
 	// self is the UUID that this host's Chassis row has, or will get.
 	self *derive.Table[rows.Only, ovsdb.UUID]
+	// rival says why the host may not register.
+	rival *derive.Table[rows.Only, string]
 }
 
 // features are the keys without which ovn-northd falls back to older flows for
@@ -50,6 +52,7 @@ func (n *rules) declareChassis() {
 		return chassis.Ref(r, n.name), true
 	})
 	n.declareProgress()
+	n.declareRivals()
 }
 
 func (n *rules) declareProgress() {

@@ -87,6 +87,7 @@ func (n *node) takeFindings() {
 }
 
 func (n *node) install() error {
+	hasChanges := len(n.changedFlows) > 0
 	for _, pass := range n.toBridge {
 		pass()
 	}
@@ -99,6 +100,9 @@ func (n *node) install() error {
 	n.bridge.filled = true
 	if err := n.bridge.sync(); err != nil {
 		return err
+	}
+	if hasChanges {
+		n.latency.Observe(n.Health.Busy().Seconds())
 	}
 	for _, pass := range n.toServices {
 		pass()

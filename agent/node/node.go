@@ -14,6 +14,9 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"kiln/agent/chassis"
 	"kiln/agent/health"
 	"kiln/agent/wait"
 	"kiln/ovsdb"
@@ -38,11 +41,17 @@ type Config struct {
 
 	// Name names the chassis, unless Open vSwitch holds a system-id already.
 	Name string
-	// Remote, EncapIP and Gateway come from flags. Those that are not zero are
+	// Remote and EncapIP come from flags. Those that are not zero are
 	// written to external_ids at start. Remote is SB's address as an OVSDB client takes it.
 	Remote  string
 	EncapIP netip.Addr
-	Gateway bool
+	// Duty may change at any time. HostPort names the logical port of the host itself.
+	Duty     func() Duty
+	HostPort string
+
+	Inspector *Inspector
+	// Answer serves what others ask of this chassis through the Southbound.
+	Answer func(context.Context, chassis.Topic) (any, error)
 
 	// Companion, if set, runs for as long as the node uses one Southbound.
 	Companion func(ctx context.Context, south ovsdb.Opener)
@@ -64,19 +73,44 @@ type Chassis struct {
 	// DroppedPackets counts those sent to the agent that were malformed or beyond a limit.
 	DroppedPackets uint64 `json:"droppedPackets"`
 	// NBCfg is the last nb_cfg whose flows are in the switch.
-	NBCfg int64 `json:"nbCfg"`
+	NBCfg   int64 `json:"nbCfg"`
+	Drained bool  `json:"drained"`
+}
+
+// The role's conditions, causes first.
+const (
+	OpenVSwitchReady    = "OpenVSwitchReady"
+	BridgeConnected     = "BridgeConnected"
+	SouthboundConnected = "SouthboundConnected"
+	ChassisRegistered   = "ChassisRegistered"
+	FlowsInstalled      = "FlowsInstalled"
+)
+
+// AwaitConditions declares the role's conditions, none of which holds yet. It comes before Run.
+func AwaitConditions(role *health.Role) {
+	role.Set(OpenVSwitchReady, false, "starting")
+	unready(role, "starting")
+}
+
+func unready(role *health.Role, why string) {
+	for _, condition := range []string{BridgeConnected, SouthboundConnected, ChassisRegistered, FlowsInstalled} {
+		role.Set(condition, false, why)
+	}
 }
 
 // Run runs the role until ctx ends. It leaves flows, tunnels and bindings in place.
 func Run(ctx context.Context, cfg Config) error {
-	for _, condition := range []string{"OpenVSwitchReady", "BridgeConnected", "SouthboundConnected", "FlowsInstalled"} {
-		cfg.Health.Set(condition, false, "starting")
-	}
+	latency := prometheus.NewHistogram(health.Seconds("kiln_node_flow_latency_seconds", "The time from hearing of a change until the switch has acknowledged its flows."))
+	cfg.Health.Metrics.MustRegister(latency)
 	for {
 		changed := cfg.OVS.Changed()
 		s, open, err := prepare(ctx, &cfg)
-		if cfg.Health.SetErr("OpenVSwitchReady", err); err == nil {
-			serve(ctx, cfg, s.identity, open)
+		cfg.Health.SetErr(OpenVSwitchReady, err)
+		if excluded := cfg.Duty().Excluded; err == nil && excluded != nil && s.registered == "" {
+			unready(cfg.Health, "the host is no chassis: "+excluded.Error())
+			wait.For(ctx, nil, time.Now().Add(dutyPoll))
+		} else if err == nil {
+			serve(ctx, cfg, s.identity, open, latency)
 		} else {
 			wait.For(ctx, changed, time.Now().Add(time.Second))
 		}
@@ -94,7 +128,7 @@ func prepare(ctx context.Context, cfg *Config) (s settings, _ ovsdb.Opener, err 
 	if err := cfg.OVS.Apply(ctx, vswitch.SetHostIDs(vswitch.Keys{Set: cfg.overrides(cfg.OVS.Host())})); err != nil {
 		return s, nil, fmt.Errorf("write the settings to Open vSwitch: %w", err)
 	}
-	cfg.Remote, cfg.EncapIP, cfg.Gateway = "", netip.Addr{}, false
+	cfg.Remote, cfg.EncapIP = "", netip.Addr{}
 	if s = readSettings(*cfg, cfg.OVS.Host()); cfg.SB != nil {
 		return s, cfg.SB, nil
 	}

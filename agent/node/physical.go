@@ -29,6 +29,7 @@ func (n *rules) declarePhysicalFlows() {
 	derive.Each(rows.Once(n.engine), "fixed flows", func(r *derive.Run, _ rows.Only, _ struct{}) {
 		f := n.flowsOf(r, ovsdb.UUID{})
 		f.add(lflow.TableFromPhysical, 0, nil, nil)
+		addEchoFlows(f)
 		f.add(lflow.TableRemoteOutput, 0, nil, stayLocal)
 		f.add(lflow.TableRemoteOutput, 150, of.Match{}.WithBit(lflow.LocalOnlyBit, true), stayLocal)
 		f.add(lflow.TableRemoteOutput, 150, of.Match{}.WithBit(lflow.LocalPortBit, true), stayLocal)

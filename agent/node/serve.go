@@ -10,8 +10,12 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"kiln/agent/chassis"
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
@@ -55,13 +59,16 @@ type node struct {
 	restoreAt, retryAt, auditAt time.Time
 	underlay                    *health.Standing
 	reported                    Chassis
+	latency                     prometheus.Observer
+	// contested means that the row of the chassis's name may be another host's.
+	contested atomic.Bool
 }
 
-func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener) {
+func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener, latency prometheus.Observer) {
 	defer cfg.Health.ClearAll()
-	wake := make(chan struct{}, 1)
+	wake := cfg.Inspector.wake
 	n := &node{
-		Config: cfg, rules: newRules(id, cfg.Health), watcher: cfg.OVS.Watch(wake), underlay: cfg.Health.NewStanding(),
+		Config: cfg, latency: latency, rules: newRules(id, cfg.Health), watcher: cfg.OVS.Watch(wake), underlay: cfg.Health.NewStanding(),
 		lastView: lastview.In(cfg.DataDir, id.name), restoreAt: time.Now().Add(restorePause),
 		bridge: bridge{
 			socket: filepath.Join(cfg.OVSRunDir, id.bridge+".mgmt"), wake: wake,
@@ -74,27 +81,42 @@ func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener) {
 
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	ctx, stop := context.WithCancel(ctx)
+	lasting := ctx
+	ctx, stop := context.WithCancelCause(ctx)
 	n.services = packetin.Start(ctx, packetin.Config{Log: cfg.Log, Socket: n.bridge.socket, SB: n.south, Wake: wake})
 	defer n.services.Wait()
-	defer stop()
+	defer stop(nil)
 	defer n.bridge.close()
 	n.needed.Watch(func(derive.Change[need, struct{}]) { n.whereChanged = true })
 	n.settings.Watch(func(derive.Change[rows.Only, settings]) { n.whereChanged = true })
 	n.followRules()
 	workers.Go(func() { n.keepLastView(ctx) })
+	n.contested.Store(true)
+	workers.Go(func() { stop(n.followDuty(ctx)) })
+	workers.Go(func() { chassis.AnswerQuestions(ctx, n.south, id.name, n.contested.Load, cfg.Answer) })
 	if cfg.Companion != nil {
 		workers.Go(func() { cfg.Companion(ctx, open) })
 	}
+	if n.loop(ctx, wake); errors.Is(context.Cause(ctx), errWithdrawn) {
+		workers.Wait()
+		n.logFailure(lasting, n.withdraw(lasting))
+	}
+}
+
+func (n *node) loop(ctx context.Context, wake <-chan struct{}) {
 	for n.readOVS() {
+		n.Health.Work()
 		n.retryAt = time.Time{}
 		err := n.round(ctx)
-		if cfg.Health.SetErr("FlowsInstalled", err); err != nil {
+		if n.Health.SetErr(FlowsInstalled, err); err != nil {
 			n.retryAt = time.Now().Add(retryPause)
 		}
-		due := []time.Time{n.retryAt, n.auditAt, n.engine.NextDeadline(), n.registration.NextRetry(), n.status.NextRetry()}
+		n.receiveVisits()
+		n.Health.CountRuns(n.engine.Runs())
+		n.Health.Rest()
+		due := []time.Time{n.retryAt, n.auditAt, n.engine.NextDeadline(), n.status.NextRetry()}
 		if err == nil {
-			due = append(due, n.usage.due, n.nextFlush())
+			due = append(due, n.usage.due, n.nextFlush(), n.registration.NextRetry())
 		}
 		if !wait.For(ctx, wake, due...) {
 			return
@@ -117,7 +139,7 @@ func (n *node) keepLastView(ctx context.Context) {
 func (n *node) readOVS() bool {
 	before := n.ovs
 	n.ovs = n.watcher.Next()
-	n.Health.SetErr("OpenVSwitchReady", n.ovs.Err)
+	n.Health.SetErr(OpenVSwitchReady, n.ovs.Err)
 	// The default tunnel endpoint follows the routes, which send no word.
 	if !reflect.DeepEqual(before.Host, n.ovs.Host) || time.Now().After(n.auditAt) {
 		s := readSettings(n.Config, n.ovs.Host)
@@ -151,16 +173,16 @@ func (n *node) readOVS() bool {
 // round returns why the bridge does not hold what the Southbound says.
 func (n *node) round(ctx context.Context) error {
 	bridgeErr := n.connectBridge(ctx)
-	n.Health.SetErr("BridgeConnected", bridgeErr)
+	n.Health.SetErr(BridgeConnected, bridgeErr)
 	view := n.compute()
-	n.Health.Set("SouthboundConnected", view.Current, view.Reason)
+	n.Health.Set(SouthboundConnected, view.Current, view.Reason)
 	defer n.report()
 	if time.Now().After(n.auditAt) {
 		n.auditAt = time.Now().Add(auditInterval)
 		n.audit()
 	}
 	if view.Current && view.Complete {
-		n.logFailure(ctx, n.registration.Flush(ctx, n.south))
+		n.register(ctx)
 	}
 	held := n.reasonToHold(view)
 	if bridgeErr != nil {
@@ -246,11 +268,12 @@ func (n *node) reasonToHold(view ovsdb.View) error {
 		return errors.New("the flows are held as they are while Open vSwitch's database is out of reach")
 	case !view.Current && !view.Complete:
 		return errUnreachable
+	case n.rival.Len() > 0:
+		return errors.New("the flows are held as they are until the chassis is registered")
 	case !exists:
 		return errors.New("the flows are held as they are until northd has written SB_Global")
 	case view.Complete && accepted != "" && accepted != global.UUID().String() && n.orphans.Len() > 0:
-		return fmt.Errorf("the flows are held as they are: the Southbound is a new one, and lacks the ports of %d interfaces; to go on without them, remove external_ids:%s from %s",
-			n.orphans.Len(), acceptedKey, n.identity.bridge)
+		return fmt.Errorf("the flows are held as they are: the Southbound is a new one, and lacks the ports of %d interfaces; to go on without them, run `kiln chassis accept` here", n.orphans.Len())
 	}
 	return nil
 }
@@ -295,7 +318,7 @@ func (n *node) report() {
 		Name: s.name, Bridge: s.bridge, DatapathType: cmp.Or(n.ovs.Bridges[s.bridge].DatapathType, kernel),
 		EncapTypes: s.encapTypes, EncapIPs: []string{s.encapIP.String()},
 		Ports: n.plugged.Len(), Tunnels: n.tunnels.Len(), Flows: n.bridge.tables.Len(), NBCfg: n.reported.NBCfg,
-		DroppedPackets: n.services.Dropped(),
+		DroppedPackets: n.services.Dropped(), Drained: n.isDrained(),
 	}
 	if n.OnChassis != nil {
 		n.OnChassis(n.reported)

@@ -3,12 +3,14 @@ package node
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
+	"kiln/agent/chassis"
 	"kiln/datapath/ether"
 	"kiln/datapath/host"
 	"kiln/ovsdb/vswitch"
@@ -22,8 +24,10 @@ type settings struct {
 	identity
 	hostname     string
 	datapathType string
-	encapIP      netip.Addr
-	encapTypes   []string
+	// registered is the value of registeredKey.
+	registered string
+	encapIP    netip.Addr
+	encapTypes []string
 	// tunnelOptions go to each tunnel.
 	tunnelOptions map[string]string
 	// mappings holds the bridge of each physical network.
@@ -38,23 +42,24 @@ type settings struct {
 }
 
 const (
-	cmsOptionsKey = "ovn-cms-options"
-	gatewayOption = "enable-chassis-as-gw"
-	geneve        = "geneve"
-	vxlan         = "vxlan"
+	geneve = "geneve"
+	vxlan  = "vxlan"
 )
 
 // overrides returns the external_ids that flags and defaults set.
 func (cfg *Config) overrides(h vswitch.Host) map[string]string {
-	set := map[string]string{"system-id": cmp.Or(h.ExternalIDs["system-id"], cfg.Name)}
+	set := map[string]string{"system-id": cfg.keptSystemID(h)}
+	if h.ExternalIDs["hostname"] == "" {
+		set["hostname"], _ = os.Hostname()
+	}
 	if cfg.Remote != "" {
 		set["ovn-remote"] = cfg.Remote
 	}
 	if cfg.EncapIP.IsValid() {
 		set["ovn-encap-ip"], set["ovn-encap-type"] = cfg.EncapIP.String(), cmp.Or(h.ExternalIDs["ovn-encap-type"], geneve)
 	}
-	if options := ether.SplitList(h.ExternalIDs[cmsOptionsKey]); cfg.Gateway && !slices.Contains(options, gatewayOption) {
-		set[cmsOptionsKey] = strings.Join(append(options, gatewayOption), ",")
+	if d := cfg.Duty(); d.Gateway && d.Excluded == nil {
+		maps.Copy(set, gatewayKeys(h, true).Set)
 	}
 	return set
 }
@@ -69,7 +74,7 @@ func readSettings(cfg Config, h vswitch.Host) (s settings) {
 	hostname, _ := os.Hostname()
 	s.hostname, s.datapathType = cmp.Or(get("hostname"), hostname), get("ovn-bridge-datapath-type")
 	s.checksum, s.monitorAll = get("ovn-encap-csum") != "false", get("ovn-monitor-all") == "true"
-	s.transportZones = ether.SplitList(get("ovn-transport-zones"))
+	s.transportZones, s.registered = ether.SplitList(get("ovn-transport-zones")), h.ExternalIDs[registeredKey]
 	s.readEncapIP(ether.SplitList(get("ovn-encap-ip")))
 	s.readEncapTypes(ether.SplitList(cmp.Or(get("ovn-encap-type"), geneve)))
 	s.readMappings(get("ovn-bridge-mappings"))
@@ -83,7 +88,7 @@ func readSettings(cfg Config, h vswitch.Host) (s settings) {
 		s.faults = append(s.faults, "ovn-chassis-mac-mappings is not implemented, and without effect")
 	}
 	s.announced = map[string]string{
-		cmsOptionsKey: get(cmsOptionsKey), "ovn-bridge-mappings": get("ovn-bridge-mappings"),
+		chassis.AgentKey: "true", chassis.CMSOptionsKey: get(chassis.CMSOptionsKey), "ovn-bridge-mappings": get("ovn-bridge-mappings"),
 		"datapath-type": s.datapathType, "iface-types": strings.Join(h.InterfaceTypes, ","), "is-interconn": strconv.FormatBool(s.isInterconnect),
 	}
 	return s

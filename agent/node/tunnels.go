@@ -21,6 +21,7 @@ import (
 const tunnelKey = "ovn-chassis-id"
 
 type tunnelTables struct {
+	peers *derive.Table[ovsdb.UUID, peer]
 	// tunnels holds the one that leads to each chassis.
 	tunnels *derive.Table[ovsdb.UUID, tunnel]
 	// alive holds the chassis that answer BFD.
@@ -51,9 +52,9 @@ func (p peer) prefix() string {
 }
 
 func (n *rules) declareTunnels() {
-	peers := n.declarePeers()
-	names := n.nameTunnels(peers)
-	named := derive.Map(peers, "tunnel", func(r *derive.Run, id ovsdb.UUID, p peer) (string, bool) {
+	n.peers = n.declarePeers()
+	names := n.nameTunnels(n.peers)
+	named := derive.Map(n.peers, "tunnel", func(r *derive.Run, id ovsdb.UUID, p peer) (string, bool) {
 		grant, _ := names.Get(r, id)
 		s, _ := n.settings.Get(r, rows.Only{})
 		port := vswitch.Port{

@@ -1,8 +1,12 @@
 package northd
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 
+	"kiln/agent/chassis"
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/datapath/lflow"
@@ -105,7 +109,7 @@ func (n *northd) declareHAGroups() {
 	members := rows.OwnByID(n.toSB, sb.HAChassisTable.Table)
 	want := func(r *derive.Run, name string, priorities map[string]int64) haGroup {
 		var ids []ovsdb.UUID
-		for chassis, priority := range priorities {
+		for chassis, priority := range n.rankDrainedLast(r, priorities) {
 			id, table := ovsdb.DeriveUUID(fmt.Appendf(nil, "%q %q %d", name, chassis, priority)), sb.HAChassisTable
 			row, _, _ := n.chassisByName.First(r, chassis)
 			members.Want(r, id, table.Chassis.IsOrUnset(row), table.Priority.Is(priority), table.ExternalIDs.Is(map[string]string{"chassis-name": chassis}))
@@ -146,6 +150,27 @@ func (n *northd) declareHAGroups() {
 		}
 	})
 	n.groupOfPort = derive.Unique(groups)
+}
+
+// rankDrainedLast keeps the order among the others. A drained chassis stays in its
+// groups, so that it takes over again if all of those fail.
+func (n *northd) rankDrainedLast(r *derive.Run, priorities map[string]int64) map[string]int64 {
+	var drained, others []string
+	for _, name := range slices.SortedFunc(maps.Keys(priorities), func(a, b string) int { return cmp.Or(cmp.Compare(priorities[a], priorities[b]), cmp.Compare(a, b)) }) {
+		if _, row, _ := n.chassisByName.First(r, name); chassis.DrainOf(row) != chassis.NotDrained {
+			drained = append(drained, name)
+		} else {
+			others = append(others, name)
+		}
+	}
+	if len(drained) == 0 {
+		return priorities
+	}
+	ranks := map[string]int64{}
+	for rank, name := range append(drained, others...) {
+		ranks[name] = int64(rank + 1)
+	}
+	return ranks
 }
 
 // declareSenders lists in each HA group the chassis that may send to it, which

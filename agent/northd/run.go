@@ -43,6 +43,7 @@ func Run(ctx context.Context, cfg Config) error {
 	cfg.Health.Set("NorthboundConnected", false, "connecting")
 	cfg.Health.Set("SouthboundConnected", false, "connecting")
 	for {
+		cfg.Health.Work()
 		// The lock first, so that the Northbound is no older than its grant.
 		to, from := south.View(), north.View()
 		cfg.Health.Set("NorthboundConnected", from.Current, from.Reason)
@@ -57,6 +58,8 @@ func Run(ctx context.Context, cfg Config) error {
 				}
 			}
 		}
+		cfg.Health.CountRuns(n.engine.Runs())
+		cfg.Health.Rest()
 		if !wait.For(ctx, wake, deadline, n.toSB.NextRetry(), n.toNB.NextRetry()) {
 			return nil
 		}

@@ -45,6 +45,8 @@ const (
 const (
 	AnnotationWatch  = "kiln/watch"
 	AnnotationSilent = "kiln/silent"
+	// AnnotationDrained is "true" on a Node that is to lead out only if no other can.
+	AnnotationDrained = "kiln/drained"
 )
 
 // Annotations that the controller writes.

@@ -42,6 +42,13 @@ func (k Key) Compare(other Key) int {
 	return cmp.Or(cmp.Compare(k.Kind, other.Kind), cmp.Compare(k.Namespace, other.Namespace), cmp.Compare(k.Name, other.Name))
 }
 
+// Keys in the external_ids of a Northbound row: the object that it is for, as
+// "Kind/namespace/name", and in words the part of that object.
+const (
+	OwnerKey = "kiln-object"
+	RuleKey  = "kiln-rule"
+)
+
 // UID tells an object from earlier and later ones of the same name.
 type UID string
 

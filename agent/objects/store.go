@@ -86,6 +86,16 @@ func (v View) Node(name string) *Node { return get[*Node](v, KindNode.Named(name
 // Subnet returns the Subnet of that name, or nil.
 func (v View) Subnet(name string) *Subnet { return get[*Subnet](v, KindSubnet.Named(name)) }
 
+// ListOf returns the objects of a kind, which are of the type T.
+func ListOf[T Object](v View, kind Kind) (list []T) {
+	if v.Objects != nil {
+		for _, object := range v.Objects.List(kind) {
+			list = append(list, object.(T))
+		}
+	}
+	return list
+}
+
 func get[T Object](v View, key Key) (object T) {
 	if v.Objects != nil {
 		object, _ = v.Objects.Get(key).(T)

@@ -163,3 +163,21 @@ func (s *Subnet) Unsupported() []Unsupported {
 	}
 	return append(found, unsupportedAnnotations(s.Annotations)...)
 }
+
+// Usage counts a Subnet's addresses of one IP family.
+type Usage struct {
+	Subnet, Family  string
+	Used, Available float64
+}
+
+// Usage returns the counts in the status.
+func (s *Subnet) Usage() (list []Usage) {
+	add := func(family string, used, available *Count) {
+		if used != nil && available != nil && *used+*available > 0 {
+			list = append(list, Usage{s.Name, family, float64(*used), float64(*available)})
+		}
+	}
+	add("IPv4", s.Status.V4UsingIPs, s.Status.V4AvailableIPs)
+	add("IPv6", s.Status.V6UsingIPs, s.Status.V6AvailableIPs)
+	return list
+}

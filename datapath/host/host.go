@@ -82,3 +82,13 @@ func LinkWith(addr netip.Addr) (Link, bool) {
 	}
 	return Link{}, false
 }
+
+// MTUs returns those of all interfaces, by name.
+func MTUs() map[string]int {
+	links, _ := netlink.LinkList()
+	mtus := map[string]int{}
+	for _, link := range links {
+		mtus[link.Attrs().Name] = link.Attrs().MTU
+	}
+	return mtus
+}

@@ -33,6 +33,8 @@ const (
 	ServiceSCTPAbort   Service = 23
 	ServicePutFDB      Service = 24
 	ServiceActivate    Service = 26
+	// ServiceEcho is kiln's own: a probe of a tunnel has come back.
+	ServiceEcho Service = 100
 )
 
 // Request is what a flow sends to the agent with a packet.

@@ -8,6 +8,9 @@ type Actions []byte
 // Port is the number of a bridge's port.
 type Port uint32
 
+// SamePort is the one on which the packet came.
+const SamePort Port = 0xfffffff8
+
 // Table is the number of a flow table.
 type Table uint8
 

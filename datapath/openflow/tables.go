@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 )
 
@@ -80,6 +82,12 @@ func (t *Tables) settle() {
 
 // Len returns the number of flows.
 func (t *Tables) Len() int { return len(t.flows) }
+
+// Flows yields each flow's place and actions.
+func (t *Tables) Flows() iter.Seq2[FlowKey, string] { return maps.All(t.flows) }
+
+// Cookie returns the one that a flow has in the bridge.
+func Cookie(key FlowKey, actions string) uint64 { return markOf(key, actions).cookie }
 
 // SetFlow gives the flow at key the actions, which are an Actions as a string.
 func (t *Tables) SetFlow(key FlowKey, actions string) {

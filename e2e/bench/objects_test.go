@@ -101,8 +101,7 @@ func measureController(r run) {
 	copied := &server{Host: r.lab.Host("stock")}
 	r.start(copied, false)
 	r.dial(copied.Path(northSocket)).Close()
-	_, err = r.lab.Try(h.Stock("ovsdb-client backup unix:%s %s", h.Path(northSocket), nb.Name)+"\n", nil, lab.StockProgram("ovsdb-client"), "restore", "unix:"+copied.Path(northSocket), nb.Name)
-	r.lab.Check(err)
+	r.lab.Run("sh", "-ec", `"$0" backup "unix:$1" >"$3"; "$0" restore "unix:$2" <"$3"`, lab.StockProgram("ovsdb-client"), h.Path(northSocket), copied.Path(northSocket), h.Path("backup"))
 	h.Agent.Stop()
 	start = time.Now()
 	copied.StartStock("ovn-northd", "ovn-northd", "--n-threads=2")

@@ -94,7 +94,7 @@ func (c *Central) Chassis(name string, agent Maker) *Host {
 	h := c.lab.Host(name).WithOVS()
 	h.central, c.chassis = c, append(c.chassis, h)
 	h.Stock("ovs-vsctl set open . external_ids:system-id=%s external_ids:ovn-remote=tcp:%s:6642 external_ids:ovn-encap-type=geneve "+
-		"external_ids:ovn-encap-ip=%s external_ids:ovn-bridge-datapath-type=netdev", name, c.Address, h.TunnelIP)
+		"external_ids:ovn-encap-ip=%s external_ids:ovn-bridge-datapath-type=%s", name, c.Address, h.TunnelIP, Datapath())
 	h.StartAgent(agent)
 	c.SB("wait-until Chassis_Private %s", name)
 	return h

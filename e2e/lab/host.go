@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,10 +23,12 @@ type Host struct {
 	// Address is on the management network, and TunnelIP on the underlay.
 	Address, TunnelIP string
 	// Agent is the host's kiln, or its ovn-controller.
-	Agent *Process
+	Agent, VSwitchd *Process
+	// Program, if set, replaces Binary as the kiln that runs, and KilnEnv adds to its environment.
+	Program string
+	KilnEnv []string
 
 	number    int
-	vswitchd  *Process
 	central   *Central
 	kilnFlags []string
 }
@@ -98,13 +101,18 @@ func (h *Host) serveDatabase(name, file, socket string, more ...string) *Process
 
 func (h *Host) underlayMAC() string { return fmt.Sprintf("02:00:c0:00:02:%02x", h.number) }
 
+const userspace = "netdev"
+
+// Datapath returns the type of the lab's bridges. KILN_LAB_DATAPATH=system chooses the kernel's.
+func Datapath() string { return cmp.Or(os.Getenv("KILN_LAB_DATAPATH"), userspace) }
+
 // WithOVS starts Open vSwitch, with the tunnel endpoint on a bridge as the
 // userspace datapath needs.
 func (h *Host) WithOVS() *Host {
 	h.lab.t.Helper()
 	h.serveDatabase("ovsdb-server", h.createDatabase("ovsdb-server", "openvswitch/vswitch.ovsschema"), "db.sock")
 	h.Stock("ovs-vsctl --no-wait init -- set open . other_config:n-revalidator-threads=1 other_config:n-handler-threads=1 "+
-		"-- add-br br-phy -- set bridge br-phy datapath_type=netdev other_config:hwaddr=%s -- add-port br-phy eth0", h.underlayMAC())
+		"-- add-br br-phy -- set bridge br-phy datapath_type=%s other_config:hwaddr=%s -- add-port br-phy eth0", Datapath(), h.underlayMAC())
 	h.StartVSwitchd()
 	return h
 }
@@ -112,15 +120,19 @@ func (h *Host) WithOVS() *Host {
 // StartVSwitchd starts ovs-vswitchd, after killing the one that runs.
 func (h *Host) StartVSwitchd() {
 	h.lab.t.Helper()
-	if h.vswitchd != nil {
-		h.vswitchd.Kill()
+	if h.VSwitchd != nil {
+		h.VSwitchd.Kill()
 	}
-	h.vswitchd = h.StartStock("ovs-vswitchd", "ovs-vswitchd", "--disable-system")
+	var flags []string
+	if Datapath() == userspace {
+		flags = []string{"--disable-system"}
+	}
+	h.VSwitchd = h.StartStock("ovs-vswitchd", "ovs-vswitchd", flags...)
 	h.lab.Await(func() error { _, err := h.TryStock("ovs-ofctl show br-phy"); return err })
 	h.IP("addr replace "+h.TunnelIP+"/24 dev br-phy", "addr replace "+h.TunnelIPv6()+"/64 dev br-phy nodad", "link set br-phy up")
 	// The first packet to a tunnel neighbour that is not resolved would be lost.
 	for _, other := range h.lab.hosts {
-		if other != h && other.vswitchd != nil {
+		if other != h && other.VSwitchd != nil {
 			h.Introduce(other, other.TunnelIP)
 			other.Introduce(h, h.TunnelIP)
 		}
@@ -141,6 +153,18 @@ func (h *Host) SetUnderlay(up bool) {
 	h.lab.fabric.IP(fmt.Sprintf("link set u%d %s", h.number, map[bool]string{true: "master underlay", false: "nomaster"}[up]))
 }
 
+// SetUnderlayMTU narrows the link to the host at its far end, where the host does not see that.
+func (h *Host) SetUnderlayMTU(mtu int) {
+	h.lab.fabric.IP(fmt.Sprintf("link set u%d mtu %d", h.number, mtu))
+}
+
+// BlockUDP drops what the underlay carries to a port of the host.
+func (h *Host) BlockUDP(port int) (unblock func()) {
+	const match = "udp,in_port=eth0,tp_dst=%d"
+	h.Stock("ovs-ofctl add-flow br-phy "+match+",actions=drop", port)
+	return func() { h.Stock("ovs-ofctl del-flows br-phy "+match, port) }
+}
+
 // StartKiln runs `kiln run` with the flags, or with those of the last time.
 func (h *Host) StartKiln(flags ...string) {
 	h.lab.t.Helper()
@@ -154,12 +178,12 @@ func (h *Host) StartKiln(flags ...string) {
 // can be a user's.
 func (h *Host) startKiln(name, runDir string, flags ...string) *Process {
 	env := append(h.Env(), "KILN_NAME="+h.Name, "KILN_RUN_DIR="+runDir, "KILN_DATA_DIR="+h.Path("data"), "GORACE=halt_on_error=1")
-	return h.start(h.Path(name+".log"), env, Binary(), append([]string{"run"}, flags...)...)
+	return h.start(h.Path(name+".log"), append(env, h.KilnEnv...), cmp.Or(h.Program, Binary()), append([]string{"run"}, flags...)...)
 }
 
 // TryKiln runs a command of kiln, such as "get pods", against the host's process.
 func (h *Host) TryKiln(command string) (string, error) {
-	return h.lab.Try("", nil, Binary(), append(words(command), "--run-dir", h.Dir)...)
+	return h.lab.Try("", nil, "nsenter", slices.Concat([]string{"--net=" + h.Namespace.Path(), Binary()}, words(command), []string{"--run-dir", h.Dir})...)
 }
 
 // Kiln is TryKiln for a command that must succeed.

@@ -119,7 +119,18 @@ const commandPatience = 90 * time.Second
 
 // Try runs a program to its end. It returns the standard output even on failure.
 func (l *Lab) Try(input string, env []string, program string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(l.t.Context(), commandPatience)
+	return l.tryWithin(commandPatience, input, env, program, args...)
+}
+
+// RunLong is Run for a program that may have to compile much.
+func (l *Lab) RunLong(program string, args ...string) {
+	l.t.Helper()
+	_, err := l.tryWithin(10*time.Minute, "", nil, program, args...)
+	l.Check(err)
+}
+
+func (l *Lab) tryWithin(patience time.Duration, input string, env []string, program string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(l.t.Context(), patience)
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)

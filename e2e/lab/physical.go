@@ -16,7 +16,7 @@ func (l *Lab) Physical(name string, hosts ...*Host) *Physical {
 		l.fabric.IP(fmt.Sprintf("link add %s%d up master %[1]s type veth peer name eth1 netns %[3]s", name, h.number, h.Namespace.Name))
 		h.Sysctl("ipv6/conf/eth1/disable_ipv6", "1")
 		h.IP("link set eth1 arp off up")
-		h.Stock("ovs-vsctl add-br br-ex -- set bridge br-ex datapath_type=netdev -- add-port br-ex eth1 -- set open . external_ids:ovn-bridge-mappings=%s:br-ex", name)
+		h.Stock("ovs-vsctl add-br br-ex -- set bridge br-ex datapath_type=%s -- add-port br-ex eth1 -- set open . external_ids:ovn-bridge-mappings=%s:br-ex", Datapath(), name)
 	}
 	return &Physical{l, name}
 }

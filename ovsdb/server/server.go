@@ -14,6 +14,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -43,6 +44,7 @@ type Server struct {
 	// dispatchers holds one for each database.
 	dispatchers sync.Map
 	refusals    rate.Sometimes
+	clients     atomic.Int64
 }
 
 // New returns a server.
@@ -85,6 +87,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, gate Gate) {
 		}
 		clients.Go(func() {
 			if admitted, rights, err := gate(ctx, stream); err == nil {
+				s.clients.Add(1)
+				defer s.clients.Add(-1)
 				s.serveClient(ctx, admitted, rights)
 			} else {
 				s.refusals.Do(func() { s.config.Log.Warn("refused a client", "client", stream.RemoteAddr(), "cause", err) })
@@ -92,6 +96,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, gate Gate) {
 		})
 	}
 }
+
+// Clients returns how many are connected.
+func (s *Server) Clients() int64 { return s.clients.Load() }
 
 const acceptRetry = 500 * time.Millisecond
 

@@ -30,24 +30,39 @@ type Files struct{ Cert, Key, CA string }
 // Identity is one host's certificate, and whom it trusts. It reads its files for
 // each handshake, so a renewal needs no restart however the files were replaced.
 type Identity struct {
-	log   *slog.Logger
-	files Files
+	log *slog.Logger
 	// central holds the names with full rights, beside marked certificates.
 	central []string
 
 	mu    sync.Mutex
+	files Files
 	read  [3]string
 	own   tls.Certificate
 	roots *x509.CertPool
+
+	authorityEnd time.Time
+	expired      map[string]time.Time
 }
 
 // Load returns the identity in the files.
 func Load(log *slog.Logger, files Files, central []string) (*Identity, error) {
-	id := &Identity{log: log, files: files, central: central}
+	id := &Identity{log: log, files: files, central: central, expired: map[string]time.Time{}}
 	if err := id.reload(); err != nil {
 		return nil, err
 	}
 	return id, nil
+}
+
+// Use goes over to other files, or reads the same again. If they are bad, the last good ones stay in force.
+func (id *Identity) Use(files Files) error {
+	fresh, err := Load(id.log, files, nil)
+	if err != nil {
+		return err
+	}
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	id.files, id.read, id.own, id.roots, id.authorityEnd = files, fresh.read, fresh.own, fresh.roots, fresh.authorityEnd
+	return nil
 }
 
 func (id *Identity) reload() error {
@@ -71,7 +86,7 @@ func (id *Identity) reload() error {
 	if !roots.AppendCertsFromPEM([]byte(now[2])) {
 		return fmt.Errorf("%s holds no certificate", id.files.CA)
 	}
-	id.own, id.roots = own, roots
+	id.own, id.roots, id.authorityEnd = own, roots, lastEnd([]byte(now[2]))
 	return nil
 }
 
@@ -94,6 +109,7 @@ func (id *Identity) config() *tls.Config {
 				options.Intermediates.AddCert(cert)
 			}
 			_, err := state.PeerCertificates[0].Verify(options)
+			id.noteExpiry(state.PeerCertificates[0], options, err)
 			return err
 		},
 	}
@@ -125,15 +141,20 @@ func (id *Identity) handshake(ctx context.Context, conn *tls.Conn) (net.Conn, Pe
 	defer cancel()
 	err := conn.HandshakeContext(ctx)
 	if err == nil {
-		subject := conn.ConnectionState().PeerCertificates[0].Subject
-		// ovs-pki puts a serial after the name.
-		if name, _, _ := strings.Cut(subject.CommonName, " id:"); name != "" {
-			return abrupt{conn}, Peer{name, slices.Contains(subject.OrganizationalUnit, centralUnit) || slices.Contains(id.central, name)}, nil
+		cert := conn.ConnectionState().PeerCertificates[0]
+		if name := nameIn(cert); name != "" {
+			return abrupt{conn}, Peer{name, slices.Contains(cert.Subject.OrganizationalUnit, centralUnit) || slices.Contains(id.central, name)}, nil
 		}
 		err = errors.New("the certificate has no common name")
 	}
 	conn.NetConn().Close()
 	return nil, Peer{}, fmt.Errorf("TLS: %w", err)
+}
+
+// nameIn leaves out the serial that ovs-pki puts after the name.
+func nameIn(cert *x509.Certificate) string {
+	name, _, _ := strings.Cut(cert.Subject.CommonName, " id:")
+	return name
 }
 
 // abrupt closes without a farewell, which a peer that does not read would hold up.

@@ -17,6 +17,7 @@ func (i Installation) install() error {
 	if err != nil {
 		return err
 	}
+	// A package's link to this very program stays as it is.
 	if err := replaceFile(filepath.Join(i.BinDir, "kiln"), program, 0o755); err != nil {
 		return err
 	}

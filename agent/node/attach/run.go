@@ -6,17 +6,19 @@ import (
 	"maps"
 	"time"
 
-	"kiln/agent/health"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
 	"kiln/datapath/host"
 )
 
+// Installed is the condition, with Kubernetes, that the plugin and its configuration are in place.
+const Installed = "CNIInstalled"
+
 // Run registers the Node and collects dead attachments, until ctx ends.
 func (s *Service) Run(ctx context.Context, store objects.Store) {
 	s.useStore(store)
 	defer s.useStore(nil)
-	isInstalled, trouble := !store.HasRuntime(), s.Health.NewStanding()
+	isInstalled := !store.HasRuntime()
 	for collectAt := (time.Time{}); ; {
 		if time.Now().After(collectAt) {
 			for a := range s.attachments() {
@@ -28,13 +30,13 @@ func (s *Service) Run(ctx context.Context, store objects.Store) {
 		if err := s.register(ctx, store); err != nil {
 			pause = 5 * readinessPoll
 		}
-		if _, _, err := s.readiness(); !isInstalled && err != nil {
-			pause = 5 * readinessPoll
-		} else if !isInstalled {
-			trouble.Replace()
-			if err = s.Installation.install(); err != nil {
-				trouble.Replace(health.Problem{Subject: "the CNI plugin", Message: "it cannot be installed: " + err.Error()})
+		if _, _, err := s.readiness(); !isInstalled {
+			if err != nil {
+				pause = 5 * readinessPoll
+			} else {
+				err = s.Installation.install()
 			}
+			s.Health.SetErr(Installed, err)
 			isInstalled = err == nil
 		}
 		if !wait.For(ctx, nil, time.Now().Add(pause)) {
@@ -56,7 +58,7 @@ func (s *Service) register(ctx context.Context, store objects.Store) error {
 	view, notes := store.View(), map[string]string{objects.AnnotationChassis: h.Chassis}
 	var labels map[string]string
 	if !store.HasRuntime() {
-		labels, notes[objects.AnnotationAddresses] = maps.Collect(maps.All(s.Labels)), objects.JoinAddrs(host.DefaultSources())
+		labels, notes[objects.AnnotationAddresses] = maps.Collect(maps.All(s.Labels())), objects.JoinAddrs(host.DefaultSources())
 	}
 	switch node := view.Node(s.Node); {
 	case !view.Current || h.Chassis == "" || node == nil && store.HasRuntime():

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/containernetworking/cni/pkg/types"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"kiln/agent/health"
 	"kiln/agent/objects"
@@ -57,7 +58,7 @@ type Config struct {
 	Installation Installation
 	// Node and Labels describe this host's Node.
 	Node   string
-	Labels map[string]string
+	Labels func() map[string]string
 	// Host returns the chassis, and why it cannot take a workload now, if so.
 	Host func() (Host, error)
 }
@@ -65,6 +66,7 @@ type Config struct {
 // Service serves the plugin's requests.
 type Service struct {
 	Config
+	requests *prometheus.HistogramVec
 
 	mu   sync.Mutex
 	busy map[cni.Attachment]bool
@@ -75,7 +77,21 @@ type Service struct {
 }
 
 // New returns a service, which can only remove attachments until it is run.
-func New(cfg Config) *Service { return &Service{Config: cfg, busy: map[cni.Attachment]bool{}} }
+func New(cfg Config) *Service {
+	requests := prometheus.NewHistogramVec(health.Seconds("kiln_cni_request_seconds", "How long the plugin's requests take."), []string{"command", "result"})
+	cfg.Health.Metrics.MustRegister(requests)
+	return &Service{Config: cfg, busy: map[cni.Attachment]bool{}, requests: requests}
+}
+
+// LargestMTU returns that of the workloads that are attached, or that which the next would get if it is larger.
+func (s *Service) LargestMTU() int {
+	h, _ := s.Host()
+	mtu, links := h.MTU(), host.MTUs()
+	for _, i := range s.OVS.Interfaces(objects.AnnotationContainerID) {
+		mtu = max(mtu, links[i.Name])
+	}
+	return mtu
+}
 
 // vethOf returns the name of an attachment's interface on the host.
 func vethOf(a cni.Attachment) string {
@@ -119,7 +135,11 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
+	start := time.Now()
 	link, err := s.serve(r.Context(), request)
+	if request.Command == cni.Add || request.Command == cni.Del || request.Command == cni.Check {
+		s.requests.WithLabelValues(string(request.Command), map[bool]string{true: "ok", false: "error"}[err == nil]).Observe(time.Since(start).Seconds())
+	}
 	response := cni.Response{Link: link}
 	if err != nil {
 		s.Log.Warn("a CNI request failed", "command", request.Command, "container", request.ContainerID, "cause", err)

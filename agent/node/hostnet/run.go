@@ -34,7 +34,8 @@ type Config struct {
 	OVS    *vswitch.DB
 	Node   string
 	// Bridge returns the integration bridge, if that is known yet, and the MTU of its ports.
-	Bridge func() (name string, mtu int)
+	Bridge  func() (name string, mtu int)
+	Drained func() (is, isKnown bool)
 }
 
 type network struct {
@@ -53,7 +54,7 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	n.port = host.Port{Name: portName, Routes: map[netip.Prefix]netip.Addr{}}
 	wake, standing := make(chan struct{}, 1), cfg.Health.NewStanding()
 	defer store.Notify(wake)()
-	probes, checks := &watcher{node: cfg.Node}, newHealthChecks()
+	probes, checks := &watcher{node: cfg.Node, drained: cfg.Drained}, newHealthChecks()
 	defer checks.close()
 	var workers sync.WaitGroup
 	defer workers.Wait()

@@ -2,16 +2,12 @@ package hostnet
 
 import (
 	"context"
-	"net"
+	"maps"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
-
-	"golang.org/x/net/icmp"
-	"golang.org/x/net/ipv4"
-	"golang.org/x/net/ipv6"
 
 	"kiln/agent/objects"
 	"kiln/agent/wait"
@@ -25,9 +21,11 @@ const (
 )
 
 // A watcher pings the gateways that the controller has named, through the logical network.
+// It also passes on that the chassis is drained.
 type watcher struct {
-	node   string
-	missed map[string]int
+	node    string
+	drained func() (is, isKnown bool)
+	missed  map[string]int
 }
 
 func (w *watcher) run(ctx context.Context, store objects.Store) {
@@ -37,18 +35,21 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 		if own == nil {
 			continue
 		}
-		silent := w.probe(own.Annotations[objects.AnnotationWatch], next)
-		if !slices.Equal(silent, own.Silent()) {
+		notes := map[string]string{objects.AnnotationSilent: strings.Join(w.probe(ctx, own.Annotations[objects.AnnotationWatch], next), ",")}
+		if isDrained, isKnown := w.drained(); isKnown {
+			notes[objects.AnnotationDrained] = map[bool]string{true: "true"}[isDrained]
+		}
+		if maps.DeleteFunc(notes, func(key, value string) bool { return own.Annotations[key] == value }); len(notes) > 0 {
 			patching, cancel := context.WithTimeout(ctx, auditInterval)
 			// If it fails, the next round tries again.
-			_ = store.Patch(patching, objects.Patch{Key: own.Key(), UID: own.UID, Annotations: map[string]string{objects.AnnotationSilent: strings.Join(silent, ",")}})
+			_ = store.Patch(patching, objects.Patch{Key: own.Key(), UID: own.UID, Annotations: notes})
 			cancel()
 		}
 	}
 }
 
 // probe takes a list of name=address, and returns the names of those that cannot lead out.
-func (w *watcher) probe(list string, until time.Time) (silent []string) {
+func (w *watcher) probe(ctx context.Context, list string, until time.Time) (silent []string) {
 	var targets []netip.Addr
 	names, missed := map[netip.Addr]string{}, map[string]int{}
 	for entry := range strings.SplitSeq(list, ",") {
@@ -59,7 +60,7 @@ func (w *watcher) probe(list string, until time.Time) (silent []string) {
 			targets, names[ip], missed[name] = append(targets, ip), name, w.missed[name]+1
 		}
 	}
-	for _, ip := range ping(targets, until) {
+	for _, ip := range ping(ctx, targets, until) {
 		delete(missed, names[ip])
 	}
 	for name, count := range missed {
@@ -72,31 +73,21 @@ func (w *watcher) probe(list string, until time.Time) (silent []string) {
 	return silent
 }
 
-// ping returns those that answer in time. They are all of one IP family.
-func ping(targets []netip.Addr, until time.Time) (heard []netip.Addr) {
-	if len(targets) == 0 {
-		return nil
+// ping returns those that answer in time.
+func ping(ctx context.Context, targets []netip.Addr, until time.Time) (heard []netip.Addr) {
+	ctx, cancel := context.WithDeadline(ctx, until)
+	defer cancel()
+	var probes sync.WaitGroup
+	answered := make([]bool, len(targets))
+	for i, ip := range targets {
+		probes.Go(func() {
+			ok, err := host.Ping(ctx, ip)
+			answered[i] = ok || err != nil // a host that cannot ask accuses nobody
+		})
 	}
-	network, request, reply := "ip6:ipv6-icmp", icmp.Type(ipv6.ICMPTypeEchoRequest), byte(ipv6.ICMPTypeEchoReply)
-	if targets[0].Is4() {
-		network, request, reply = "ip4:icmp", ipv4.ICMPTypeEcho, byte(ipv4.ICMPTypeEchoReply)
-	}
-	conn, err := net.ListenPacket(network, "")
-	if err != nil {
-		return targets // a host that cannot ask accuses nobody
-	}
-	defer conn.Close()
-	packet, _ := (&icmp.Message{Type: request, Body: &icmp.Echo{ID: os.Getpid()}}).Marshal(nil)
-	_ = conn.SetDeadline(until)
-	for _, ip := range targets {
-		_, _ = conn.WriteTo(packet, &net.IPAddr{IP: ip.AsSlice()})
-	}
-	for buffer := make([]byte, 128); len(heard) < len(targets); {
-		size, from, err := conn.ReadFrom(buffer)
-		if err != nil {
-			break
-		}
-		if ip, _ := netip.ParseAddr(from.String()); size > 0 && buffer[0] == reply && slices.Contains(targets, ip) && !slices.Contains(heard, ip) {
+	probes.Wait()
+	for i, ip := range targets {
+		if answered[i] {
 			heard = append(heard, ip)
 		}
 	}

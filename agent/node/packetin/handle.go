@@ -22,6 +22,8 @@ func (s *Service) handle(conn bridge, p of.PacketIn) error {
 		return s.bindVirtual(from, request.Parameters)
 	case lflow.ServiceActivate:
 		return s.activate(from)
+	case lflow.ServiceEcho:
+		return s.hearEcho(p.Packet)
 	case lflow.ServiceLog:
 		s.logPacket(request.Parameters, c)
 		return nil

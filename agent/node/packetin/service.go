@@ -96,6 +96,7 @@ type Service struct {
 	// probes and sessions lead packets to the duties that wait for them.
 	probes   Facts[probeKey, chan<- cause]
 	sessions Facts[Neighbor, chan<- bfdPacket]
+	echoes   Facts[uint64, chan<- struct{}]
 
 	mu     sync.Mutex
 	limits map[limitKey]*rate.Limiter

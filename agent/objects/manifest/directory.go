@@ -56,6 +56,19 @@ func Read(path string) *Directory {
 	return d
 }
 
+// ReadAny is Read for a path that may also be one file, of any name.
+func ReadAny(path string) *Directory {
+	if content, err := os.ReadFile(path); err == nil {
+		return Of(path, content)
+	}
+	return Read(path)
+}
+
+// Of returns a directory with one file.
+func Of(name string, content []byte) *Directory {
+	return &Directory{files: map[string][]byte{name: content}}
+}
+
 func (d *Directory) walk(root, below string, depth int) error {
 	if depth > maxDepth {
 		return fmt.Errorf("%s is more than %d directories deep", below, maxDepth)

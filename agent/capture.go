@@ -1,0 +1,48 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/gopacket/gopacket"
+	"github.com/gopacket/gopacket/layers"
+	"github.com/gopacket/gopacket/pcapgo"
+
+	"kiln/datapath/host"
+	"kiln/ovsdb/vswitch"
+)
+
+const largestFrame = 1 << 18
+
+// serveCapture streams a logical port's packets as pcap, until the client goes or has had count of them.
+func (a *agent) serveCapture(w http.ResponseWriter, r *http.Request) {
+	names := r.URL.Query()["port"]
+	plugged := a.node.ovs.Interfaces("iface-id")
+	at := slices.IndexFunc(plugged, func(i vswitch.Interface) bool {
+		return i.OFPort != 0 && slices.Contains(names, i.ExternalIDs["iface-id"])
+	})
+	if at < 0 {
+		http.Error(w, fmt.Sprintf("no interface of the host %s has it: `kiln topology` shows where it is", a.Name), http.StatusConflict)
+		return
+	}
+	tap, err := host.Tap(plugged[at].Name)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusConflict)
+		return
+	}
+	defer tap.Close()
+	defer context.AfterFunc(r.Context(), func() { tap.Close() })()
+	count, _ := strconv.Atoi(r.URL.Query().Get("count"))
+	out, frame := pcapgo.NewWriter(w), make([]byte, largestFrame)
+	err = out.WriteFileHeader(largestFrame, layers.LinkTypeEthernet)
+	for written := 0; err == nil && http.NewResponseController(w).Flush() == nil && (count <= 0 || written < count); written++ {
+		var size int
+		if size, err = tap.Read(frame); err == nil {
+			err = out.WritePacket(gopacket.CaptureInfo{Timestamp: time.Now(), CaptureLength: size, Length: size}, frame[:size])
+		}
+	}
+}

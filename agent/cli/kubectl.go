@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"kiln/config"
+)
+
+// PluginName is the one under which the program is `kubectl ko`.
+const PluginName = "kubectl-ko"
+
+func isPlugin(cmd *cobra.Command) bool { return cmd.Root().Name() == PluginName }
+
+func pluginCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use: PluginName, Short: "Look into a cluster's network", Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl ko"},
+		Long: "Look into a cluster's network. Away from a central host, set KILN_NB, KILN_SB and KILN_TLS_*, or KILN_CONFIG.",
+	}
+	root.AddCommand(traceCommand(), diagnoseCommand(), statusCommand(), topologyCommand(), flowsCommand(), chassisCommand(), captureCommand(), versionCommand())
+	database := func(key string) func(*reach) ([]string, error) {
+		return func(r *reach) ([]string, error) {
+			remotes, err := r.remotes(key)
+			// Any member of kiln's cluster takes writes, and stock's forward them.
+			options := []string{"--db=" + remotes, "--no-leader-only"}
+			if strings.Contains(remotes, "ssl:") {
+				options = append(options, "--private-key="+r.settings["tls-key"], "--certificate="+r.settings["tls-cert"], "--ca-cert="+r.settings["tls-ca"])
+			}
+			return options, err
+		}
+	}
+	local := func(r *reach) ([]string, error) {
+		dir := cmp.Or(r.settings["ovs-run-dir"], os.Getenv("OVS_RUNDIR"), config.DefaultOVSRunDir)
+		return nil, os.Setenv("OVS_RUNDIR", dir)
+	}
+	root.AddCommand(
+		toolCommand("ovn-nbctl", "on the Northbound", database("nb")), toolCommand("ovn-sbctl", "on the Southbound", database("sb")),
+		toolCommand("ovs-vsctl", "on this host", local), toolCommand("ovs-ofctl", "on this host", local))
+	return root
+}
+
+// toolCommand becomes a stock tool. All arguments are the tool's, so kiln's own settings come from the environment.
+func toolCommand(tool, where string, prepare func(*reach) ([]string, error)) *cobra.Command {
+	return &cobra.Command{
+		Use: tool[len("ovn-"):] + " [ARGUMENT]...", Short: "Run " + tool + " " + where, DisableFlagParsing: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path, err := exec.LookPath(tool)
+			if err != nil {
+				return fmt.Errorf("%s is not installed: %w", tool, err)
+			}
+			addLocalFlags(cmd)
+			return withReach(func(r *reach, args []string) error {
+				options, err := prepare(r)
+				if err != nil {
+					return err
+				}
+				return syscall.Exec(path, slices.Concat([]string{filepath.Base(path)}, options, args), os.Environ())
+			})(cmd, args)
+		},
+	}
+}

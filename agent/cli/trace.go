@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"kiln/agent/trace"
+	of "kiln/datapath/openflow"
+)
+
+func traceCommand() *cobra.Command {
+	var (
+		format  outputFormat
+		query   trace.Query
+		verbose bool
+	)
+	cmd := &cobra.Command{
+		Use: "trace FROM TO [icmp | {tcp|udp|sctp} PORT]", Short: "Show where a connection goes, and which object decides that", Args: cobra.RangeArgs(2, 4),
+		Long: "Show where the first packet of a connection goes, and which object decides that. No packet is sent.\n\n" +
+			"FROM and TO are a Pod as NAMESPACE/NAME, node/NAME, a logical port or an address.\nTO may also be a Service, as service/NAMESPACE/NAME.",
+		Example: "  kiln trace default/web default/db tcp 5432",
+		RunE: withReach(func(r *reach, args []string) error {
+			query.From, query.To = args[0], args[1]
+			if err := parseTransport(&query, args[2:]); err != nil {
+				return err
+			}
+			south, err := r.south(trace.SouthTables...)
+			if err != nil {
+				return err
+			}
+			result, err := trace.NewNetwork(r.northOrNothing(), south.View().Data).Trace(query)
+			if err != nil {
+				return err
+			}
+			return format.print(r.cmd.OutOrStdout(), result, func(w io.Writer) { printTrace(w, result, verbose) })
+		}),
+	}
+	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "show each logical flow that takes the packet")
+	cmd.Flags().BoolVarP(&query.IPv6, "ipv6", "6", false, "use IPv6 where both ends have both families")
+	format.addFlag(cmd)
+	addReachFlags(cmd)
+	return cmd
+}
+
+func parseTransport(q *trace.Query, args []string) error {
+	if text := strings.ToLower(strings.Join(args, " ")); text == "" || text == "icmp" {
+		return nil
+	}
+	q.Protocol = of.ProtocolNamed(strings.ToLower(args[0]))
+	port, err := strconv.ParseUint(args[len(args)-1], 10, 16)
+	if q.Port = uint16(port); q.Protocol == 0 || err != nil || port == 0 {
+		return fmt.Errorf("expected icmp, or tcp, udp or sctp and a port from 1 to 65535, not %q", strings.Join(args, " "))
+	}
+	return nil
+}
+
+func printTrace(w io.Writer, result trace.Result, verbose bool) {
+	fmt.Fprintln(w, result.Packet)
+	for i, path := range result.Paths {
+		if len(result.Paths) > 1 {
+			fmt.Fprintf(w, "\nway %d of %d\n", i+1, len(result.Paths)+result.Omitted)
+		}
+		var last trace.Step
+		for _, step := range path.Steps {
+			if step.Hop != last.Hop || step.Chassis != last.Chassis {
+				fmt.Fprintf(w, "%s on %s\n", step.Hop, step.Chassis)
+			}
+			if last = step; step.Event != "" {
+				fmt.Fprintln(w, " ", step.Event)
+			} else if verbose {
+				fmt.Fprintln(w, "     ", step.Flow)
+			}
+		}
+		fmt.Fprintln(w, path.Summary)
+	}
+}

@@ -1,0 +1,53 @@
+package agent
+
+import (
+	"context"
+	"path/filepath"
+	"time"
+
+	"kiln/agent/diagnose"
+	"kiln/agent/node"
+	"kiln/agent/objects"
+	"kiln/config"
+	"kiln/datapath/host"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb/jsonrpc"
+)
+
+// diagnose gathers what only this process can see.
+func (a *agent) diagnose(ctx context.Context) diagnose.Report {
+	status := a.status()
+	h := diagnose.Host{Name: a.Name, Roles: status.Roles, Problems: status.Problems, Stuck: a.stuck(), Chassis: status.Chassis}
+	if a.tls != nil {
+		h.Certificates = new(a.tls.Validity())
+	}
+	if a.db != nil {
+		h.Cluster = new(a.db.Member.Survey(ctx))
+	}
+	if store := a.store(); store != nil && a.Has(config.RoleController) {
+		h.Subnets = objects.ListOf[*objects.Subnet](store.View(), objects.KindSubnet)
+	}
+	if c := status.Chassis; c != nil {
+		const tries = 2
+		link, _ := host.LinkWith(c.EncapIP())
+		if h.Link, h.Switch = link, greetSwitch(ctx, filepath.Join(a.OVSRunDir, c.Bridge+".mgmt")); h.Switch == nil && a.node.health.Report().Holds(node.BridgeConnected) {
+			h.Probes = a.node.prober.Round(ctx, tries)
+		}
+	}
+	return h.Examine()
+}
+
+// greetSwitch also finds an ovs-vswitchd that hangs, to which connections stay open.
+func greetSwitch(ctx context.Context, socket string) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	stream, err := jsonrpc.DialUnix(ctx, socket)
+	if err != nil {
+		return err
+	}
+	conn, err := of.Open(ctx, stream, nil)
+	if err == nil {
+		conn.Close()
+	}
+	return err
+}

@@ -1,0 +1,51 @@
+package health
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// rounds times the passes of a role's loop, which tells one that is stuck from one that is idle.
+type rounds struct {
+	epoch time.Time
+	// begun is the time from the epoch to the start of the running round, or zero.
+	begun     atomic.Int64
+	ruleRuns  atomic.Uint64
+	durations prometheus.Histogram
+}
+
+// Seconds returns the options of a histogram of durations, from a millisecond to a minute.
+func Seconds(name, help string) prometheus.HistogramOpts {
+	return prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 3, 11)}
+}
+
+func (r *Role) measureRounds() {
+	labels, options := prometheus.Labels{"role": r.name}, Seconds("kiln_round_seconds", "How long the role takes over one batch of changes, its writes included.")
+	options.ConstLabels = labels
+	r.rounds.epoch, r.rounds.durations = time.Now(), prometheus.NewHistogram(options)
+	r.Metrics.MustRegister(r.rounds.durations, prometheus.NewCounterFunc(
+		prometheus.CounterOpts{Name: "kiln_rule_runs_total", Help: "Runs of the role's rules.", ConstLabels: labels},
+		func() float64 { return float64(r.rounds.ruleRuns.Load()) }))
+}
+
+// Work begins a round.
+func (r *Role) Work() { r.rounds.begun.Store(int64(max(1, time.Since(r.rounds.epoch)))) }
+
+// Rest ends a round.
+func (r *Role) Rest() {
+	r.rounds.durations.Observe(r.Busy().Seconds())
+	r.rounds.begun.Store(0)
+}
+
+// CountRuns records how many times the role's engine has run a rule.
+func (r *Role) CountRuns(total uint64) { r.rounds.ruleRuns.Store(total) }
+
+// Busy returns how long the running round has lasted, or zero between rounds.
+func (r *Role) Busy() time.Duration {
+	if begun := r.rounds.begun.Load(); begun != 0 {
+		return time.Since(r.rounds.epoch) - time.Duration(begun)
+	}
+	return 0
+}

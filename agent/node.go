@@ -1,0 +1,145 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"kiln/agent/chassis"
+	"kiln/agent/health"
+	"kiln/agent/node"
+	"kiln/agent/node/attach"
+	"kiln/agent/node/hostnet"
+	"kiln/agent/node/probe"
+	"kiln/agent/objects"
+	"kiln/agent/objects/embedded"
+	"kiln/config"
+	"kiln/ovsdb"
+	"kiln/ovsdb/client"
+	"kiln/ovsdb/vswitch"
+)
+
+// nodeRole is the parts of the role node.
+type nodeRole struct {
+	health    *health.Role
+	ovs       *vswitch.DB
+	attacher  *attach.Service
+	inspector *node.Inspector
+	prober    *probe.Prober
+}
+
+func (a *agent) prepareNode() []task {
+	log, role := a.newRole(config.RoleNode)
+	n := &nodeRole{health: role, ovs: vswitch.New(a.OVSRunDir), inspector: node.NewInspector()}
+	a.node = n
+	socket, _ := filepath.Abs(filepath.Join(a.RunDir, Socket))
+	n.attacher = attach.New(attach.Config{
+		Log: log, Health: role, OVS: n.ovs, Node: a.Name, Labels: func() map[string]string { return a.settings().NodeLabels }, Host: a.host,
+		Installation: attach.Installation{BinDir: a.CNIBinDir, ConfDir: a.CNIConfDir, Socket: socket},
+	})
+	n.prober = probe.New(probe.Config{Peers: n.inspector.Peers, MTU: n.attacher.LargestMTU, Targets: func() []config.ProbeTarget { return a.settings().ProbeTargets }}, role.Metrics)
+	cfg := node.Config{
+		Log: log, Health: role, OVS: n.ovs, OVSRunDir: a.OVSRunDir, DataDir: a.DataDir, SB: a.sb,
+		Name: a.Name, Remote: strings.Join(a.SB, ","), EncapIP: a.EncapIP,
+		Duty: a.duty, HostPort: (&objects.Node{Meta: objects.Meta{Name: a.Name}}).PortName(), Inspector: n.inspector, Answer: a.answer,
+		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, a.tls, remotes) },
+		Companion: a.serveObjectsOnHost,
+		OnChassis: func(c node.Chassis) { a.chassis.Store(&c) },
+	}
+	if node.AwaitConditions(role); a.Kubeconfig != "" {
+		role.Set(attach.Installed, false, "starting")
+	}
+	return []task{
+		func(ctx context.Context) error { n.ovs.Run(ctx); return nil },
+		func(ctx context.Context) error { return node.Run(ctx, cfg) },
+		func(ctx context.Context) error { n.prober.Run(ctx); return nil },
+		a.controlNode(role),
+	}
+}
+
+// serveObjectsOnHost finds the objects beside the Southbound, unless their place is fixed.
+func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
+	if a.store() == nil {
+		store := embedded.Open(south)
+		defer store.Close()
+		a.setStore(store)
+		defer a.setStore(nil)
+	}
+	own := hostnet.Config{
+		Health: a.node.health, OVS: a.node.ovs, Node: a.Name,
+		Bridge: func() (string, int) { h, _ := a.host(); return h.Bridge, h.MTU() },
+		Drained: func() (is, isKnown bool) {
+			c := a.chassis.Load()
+			return c != nil && c.Drained, c != nil && a.node.health.Report().Holds(node.ChassisRegistered)
+		},
+	}
+	var network sync.WaitGroup
+	defer network.Wait()
+	network.Go(func() { hostnet.Run(ctx, own, a.store()) })
+	a.node.attacher.Run(ctx, a.store())
+}
+
+// host returns the chassis, and why it cannot take a workload now, if so.
+func (a *agent) host() (h attach.Host, err error) {
+	if c := a.chassis.Load(); c != nil {
+		h = attach.Host{Chassis: c.Name, Bridge: c.Bridge, Userspace: c.DatapathType == "netdev", TunnelIP: c.EncapIP()}
+	}
+	for _, c := range a.node.health.Report().Conditions {
+		if !c.OK && c.Name != attach.Installed {
+			return h, errors.New(c.Name + ": " + c.Message)
+		}
+	}
+	if h.Chassis == "" {
+		return h, errors.New("it is starting")
+	}
+	return h, nil
+}
+
+// duty takes the labels from Kubernetes. Without that, they are the host's own setting.
+func (a *agent) duty() (d node.Duty) {
+	settings, view := a.settings(), objects.View{}
+	if store := a.store(); store != nil {
+		view = store.View()
+	}
+	labels, own := settings.NodeLabels, view.Node(a.Name)
+	if own != nil {
+		d.Node = a.Name
+		a.hadNode.Store(true)
+	}
+	if a.Kubeconfig != "" {
+		if d.Unknown = !view.Current; own != nil {
+			labels = own.Labels
+		} else if a.hadNode.Load() {
+			d.Excluded = errors.New("its Node has been deleted")
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(settings.ChassisSelector)) {
+		if value, has := labels[key]; d.Excluded == nil && (!has || value != settings.ChassisSelector[key]) {
+			d.Excluded = fmt.Errorf("its Node lacks the label %s=%s of chassis-selector", key, settings.ChassisSelector[key])
+		}
+	}
+	d.Gateway = settings.Gateway || labels[settings.GatewayLabel] == "true"
+	return d
+}
+
+// answer serves the same to others, through the Southbound, as to the command line on this host.
+func (a *agent) answer(ctx context.Context, topic chassis.Topic) (any, error) {
+	switch {
+	case topic == chassis.TopicStatus:
+		return a.status(), nil
+	case topic == chassis.TopicDiagnosis:
+		return a.diagnose(ctx), nil
+	case topic != chassis.TopicFlows:
+		return nil, fmt.Errorf("this kiln cannot be asked for %q", topic)
+	case a.node == nil:
+		return nil, errNoNode
+	}
+	return a.node.inspector.Flows(ctx)
+}
+
+var errNoNode = errors.New("this kiln does not have the role node")

@@ -1,0 +1,50 @@
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"kiln/agent/objects"
+	"kiln/agent/objects/embedded/kilndb"
+	"kiln/ovsdb"
+)
+
+// Apply creates an object, or replaces one that no manifest declares.
+func (s *Store) Apply(ctx context.Context, object objects.Object) error {
+	key, t := object.Key(), objectTable
+	c, err := contentOf(object)
+	if err != nil {
+		return err
+	}
+	if _, err := s.Create(ctx, object); !errors.Is(err, objects.ErrExists) {
+		return err
+	}
+	if err := s.Sync(ctx); err != nil {
+		return err
+	}
+	row := kilndb.Object{Row: s.conn.View().Data.Row("Object", rowID(key))}
+	if objects.Origin(row.Origin()) == objects.OriginManifest {
+		return fmt.Errorf("%v %w by a manifest: change that instead", key, objects.ErrDeclared)
+	}
+	fields := append(c.fields(), t.Origin.Is(string(objects.OriginAPI)), t.Deleted.Is(0), t.Disagreement.Is(""))
+	if c.spec != row.Spec() {
+		fields = append(fields, t.Generation.Is(row.Generation()+1))
+	}
+	unchanged := ovsdb.Expect("Object", ovsdb.HasUUID(rowID(key)), t.Origin.Equals(row.Origin()), t.Generation.Equals(row.Generation()))
+	if err = s.conn.Transact(ctx, unchanged, ovsdb.Update("Object", rowID(key), fields...)); refusedAs(err, ovsdb.TimedOut) {
+		return fmt.Errorf("%v was changed by another at the same time: try again", key)
+	}
+	return err
+}
+
+// DeleteNode removes a Node with its Pods, which only that host would have deleted.
+func (s *Store) DeleteNode(ctx context.Context, name string) error {
+	ops := deletion(objects.KindNode.Named(name))
+	for _, pod := range objects.ListOf[*objects.Pod](s.View(), objects.KindPod) {
+		if pod.Spec.NodeName == name {
+			ops = append(ops, deletion(pod.Key())...)
+		}
+	}
+	return s.conn.Transact(ctx, ops...)
+}

@@ -1,0 +1,131 @@
+// Package topology draws the logical network: routers, their switches and
+// gateways, and the ports on those.
+package topology
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"kiln/agent/objects"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+// The tables that Of reads.
+var (
+	NorthTables = []string{"Logical_Router", "Logical_Router_Port", "Logical_Switch", "Logical_Switch_Port", "Gateway_Chassis", "HA_Chassis_Group", "HA_Chassis"}
+	SouthTables = []string{"Port_Binding", "Chassis"}
+)
+
+// Topology is the whole network, with each list in order of name.
+type Topology struct {
+	Routers  []Router `json:"routers"`
+	Switches []Switch `json:"switches"`
+}
+
+// Router is a logical router. Object, here and below, is what the controller made it for.
+type Router struct {
+	Name   string `json:"name"`
+	Object string `json:"object,omitempty"`
+	// Chassis is that of a gateway router.
+	Chassis string `json:"chassis,omitempty"`
+	Links   []Link `json:"links"`
+}
+
+// Link is a router's port.
+type Link struct {
+	Name     string   `json:"name"`
+	Networks []string `json:"networks"`
+	// At most one is set: what the port leads to.
+	Switch string `json:"switch,omitempty"`
+	Router string `json:"router,omitempty"`
+	// Gateways are the chassis that may serve the port, and Active the one that does.
+	Gateways []string `json:"gateways,omitempty"`
+	Active   string   `json:"active,omitempty"`
+}
+
+// Switch is a logical switch.
+type Switch struct {
+	Name   string `json:"name"`
+	Object string `json:"object,omitempty"`
+	// Gateways are the Nodes by which a centralized Subnet leads out.
+	Gateways string `json:"gateways,omitempty"`
+	Ports    []Port `json:"ports"`
+}
+
+// Port is a switch's port that does not lead to a router.
+type Port struct {
+	Name      string   `json:"name"`
+	Object    string   `json:"object,omitempty"`
+	Type      string   `json:"type,omitempty"`
+	Addresses []string `json:"addresses,omitempty"`
+	Network   string   `json:"network,omitempty"`
+	Chassis   string   `json:"chassis,omitempty"`
+	Up        bool     `json:"up"`
+}
+
+func objectOf(ids ovsdb.Map[string, string]) string {
+	return strings.Replace(ids.Get(objects.OwnerKey), "/", " ", 1)
+}
+
+// Of reads the databases. Gateways holds, by the name of a Subnet, its Nodes that lead out.
+func Of(north, south *ovsdb.Snapshot, gateways map[string]string) Topology {
+	holders := map[string]string{}
+	for p := range sb.PortBindingTable.All(south) {
+		id, _ := p.Chassis()
+		holders[p.LogicalPort()] = sb.Chassis{Row: south.Row(sb.ChassisTable.Table.Name, id)}.Name()
+	}
+	t, switchOf := Topology{Routers: []Router{}, Switches: []Switch{}}, map[string]string{}
+	for row := range nb.LogicalSwitchTable.All(north) {
+		s := Switch{Name: cmp.Or(row.Name(), row.UUID().String()), Object: objectOf(row.ExternalIDs()), Gateways: gateways[row.Name()], Ports: []Port{}}
+		for id := range row.Ports().All() {
+			p := nb.LogicalSwitchPort{Row: north.Row(nb.LogicalSwitchPortTable.Table.Name, id)}
+			if p.Type() == "router" {
+				switchOf[p.Options().Get("router-port")] = s.Name
+				continue
+			}
+			up, _ := p.Up()
+			addresses := p.Addresses().Slice()
+			if dynamic, ok := p.DynamicAddresses(); ok {
+				addresses = []string{dynamic}
+			}
+			s.Ports = append(s.Ports, Port{p.Name(), objectOf(p.ExternalIDs()), p.Type(), addresses, p.Options().Get("network_name"), holders[p.Name()], up})
+		}
+		slices.SortFunc(s.Ports, func(a, b Port) int { return cmp.Compare(a.Name, b.Name) })
+		t.Switches = append(t.Switches, s)
+	}
+	routerOf := map[string]string{}
+	for row := range nb.LogicalRouterTable.All(north) {
+		r := Router{Name: cmp.Or(row.Name(), row.UUID().String()), Object: objectOf(row.ExternalIDs()), Chassis: row.Options().Get("chassis"), Links: []Link{}}
+		for id := range row.Ports().All() {
+			p := nb.LogicalRouterPort{Row: north.Row(nb.LogicalRouterPortTable.Table.Name, id)}
+			peer, _ := p.Peer()
+			routerOf[p.Name()] = r.Name
+			r.Links = append(r.Links, Link{p.Name(), p.Networks().Slice(), switchOf[p.Name()], peer, gatewaysOf(north, p), holders["cr-"+p.Name()]})
+		}
+		slices.SortFunc(r.Links, func(a, b Link) int { return cmp.Compare(a.Name, b.Name) })
+		t.Routers = append(t.Routers, r)
+	}
+	for _, r := range t.Routers {
+		for i, link := range r.Links {
+			r.Links[i].Router = routerOf[link.Router]
+		}
+	}
+	slices.SortFunc(t.Routers, func(a, b Router) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(t.Switches, func(a, b Switch) int { return cmp.Compare(a.Name, b.Name) })
+	return t
+}
+
+func gatewaysOf(north *ovsdb.Snapshot, p nb.LogicalRouterPort) (names []string) {
+	for id := range p.GatewayChassis().All() {
+		names = append(names, nb.GatewayChassis{Row: north.Row(nb.GatewayChassisTable.Table.Name, id)}.ChassisName())
+	}
+	group, _ := p.HAChassisGroup()
+	for id := range (nb.HAChassisGroup{Row: north.Row(nb.HAChassisGroupTable.Table.Name, group)}).HAChassis().All() {
+		names = append(names, nb.HAChassis{Row: north.Row(nb.HAChassisTable.Name, id)}.ChassisName())
+	}
+	slices.Sort(names)
+	return names
+}

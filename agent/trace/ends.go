@@ -1,0 +1,191 @@
+package trace
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"kiln/agent/objects"
+	"kiln/datapath/ether"
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+// Query is the connection to trace.
+type Query struct {
+	// From and To are a Pod as namespace/name, node/NAME, a logical port or an address. To may be a Service.
+	From, To string
+	// Protocol is zero for a ping.
+	Protocol of.Protocol
+	Port     uint16
+	// IPv6 prefers that family where both ends have both.
+	IPv6 bool
+}
+
+// PortNames returns the logical ports that a user may mean by a name, the likeliest first.
+func PortNames(text string) []string {
+	first, rest, hasSlash := strings.Cut(text, "/")
+	pod := func(namespace, name string) string {
+		return (&objects.Pod{Meta: objects.Meta{Namespace: namespace, Name: name}}).PortName()
+	}
+	switch {
+	case !hasSlash:
+		return []string{text, pod(objects.DefaultNamespace, text)}
+	case first == "pod":
+		return append([]string{pod(first, rest)}, PortNames(rest)...)
+	case first == "node":
+		return []string{(&objects.Node{Meta: objects.Meta{Name: rest}}).PortName(), pod(first, rest)}
+	}
+	return []string{pod(first, rest), text}
+}
+
+func stationOf(p sb.PortBinding) (s ether.Station) {
+	for text := range p.MAC().All() {
+		if more, _ := ether.ParseStation(text); s.MAC.IsZero() || s.MAC == more.MAC {
+			s.MAC, s.IPs = more.MAC, append(s.IPs, more.IPs...)
+		}
+	}
+	return s
+}
+
+func addressesOf(p sb.PortBinding) (ips []netip.Addr) {
+	for _, ip := range stationOf(p).IPs {
+		ips = append(ips, ip.Addr())
+	}
+	return ips
+}
+
+func (n *Network) findPort(text string) (sb.PortBinding, bool) {
+	for _, name := range PortNames(text) {
+		if p, ok := n.ports[name]; ok {
+			return p, true
+		}
+	}
+	return sb.PortBinding{}, false
+}
+
+func (n *Network) source(text string) (sb.PortBinding, []netip.Addr, error) {
+	ip, err := netip.ParseAddr(text)
+	if err != nil {
+		p, ok := n.findPort(text)
+		if !ok {
+			return p, nil, fmt.Errorf("there is no Pod, Node or logical port %q", text)
+		}
+		return p, addressesOf(p), nil
+	}
+	var owners []string
+	for name, p := range n.ports {
+		if p.Type() == "" && slices.Contains(addressesOf(p), ip) {
+			owners = append(owners, name)
+		}
+	}
+	if slices.Sort(owners); len(owners) != 1 {
+		return sb.PortBinding{}, nil, fmt.Errorf("expected one port with the address %v, and found %d %v: name the port instead", ip, len(owners), owners)
+	}
+	return n.ports[owners[0]], []netip.Addr{ip}, nil
+}
+
+func (n *Network) destination(q Query) ([]netip.Addr, error) {
+	if ip, err := netip.ParseAddr(q.To); err == nil {
+		return []netip.Addr{ip.Unmap().WithZone("")}, nil
+	}
+	if p, ok := n.findPort(q.To); ok {
+		return addressesOf(p), nil
+	}
+	path := strings.TrimPrefix(strings.TrimPrefix(q.To, "service/"), "svc/")
+	if !strings.Contains(path, "/") {
+		path = objects.DefaultNamespace + "/" + path
+	}
+	ips := map[netip.Addr]bool{}
+	if n.north != nil {
+		for balancer := range nb.LoadBalancerTable.All(n.north) {
+			if owner := balancer.ExternalIDs().Get(objects.OwnerKey); owner == "Service/"+path || owner == "Service/"+q.To || balancer.Name() == q.To {
+				for text := range balancer.VIPs().All() {
+					vip, _ := ether.ParseEndpoint(text)
+					ips[vip.Addr()] = true
+				}
+			}
+		}
+	}
+	if len(ips) == 0 {
+		return nil, fmt.Errorf("there is no Pod, Node, Service or logical port %q", q.To)
+	}
+	return slices.SortedFunc(maps.Keys(ips), netip.Addr.Compare), nil
+}
+
+// chooseAddresses returns a pair of one IP family.
+func chooseAddresses(q Query, from, to []netip.Addr) (src, dst netip.Addr, err error) {
+	for _, is6 := range []bool{q.IPv6, !q.IPv6} {
+		inFamily := func(ip netip.Addr) bool { return ip.Is6() == is6 }
+		if i, j := slices.IndexFunc(from, inFamily), slices.IndexFunc(to, inFamily); i >= 0 && j >= 0 {
+			return from[i], to[j], nil
+		}
+	}
+	return src, dst, fmt.Errorf("%s has the addresses %v and %s has %v, which share no IP family", q.From, from, q.To, to)
+}
+
+// firstHop returns the MAC to which a workload would send: that of the address's owner on its
+// switch, or else of the router that is on its own network.
+func (n *Network) firstHop(from sb.PortBinding, src, dst netip.Addr) ether.MAC {
+	gateway, onLink := unknownMAC, false
+	for _, name := range slices.Sorted(maps.Keys(n.ports)) {
+		p := n.ports[name]
+		if p.Datapath() != from.Datapath() {
+			continue
+		}
+		router := stationOf(n.ports[p.Options().Get("peer")])
+		for _, network := range router.IPs {
+			if network.Addr() == dst {
+				return router.MAC
+			} else if network.Contains(src) && gateway == unknownMAC {
+				gateway, onLink = router.MAC, network.Contains(dst)
+			}
+		}
+		if slices.Contains(addressesOf(p), dst) {
+			return stationOf(p).MAC
+		}
+	}
+	if onLink && !n.isBalanced(dst) {
+		return unknownMAC
+	}
+	return gateway
+}
+
+func (n *Network) isBalanced(ip netip.Addr) bool {
+	if n.north == nil {
+		return false
+	}
+	for balancer := range nb.LoadBalancerTable.All(n.north) {
+		for text := range balancer.VIPs().All() {
+			if vip, _ := ether.ParseEndpoint(text); vip.Addr() == ip {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// unknownMAC stands for that of a neighbour which the databases do not know.
+var unknownMAC = ether.MAC{0x02, 0xff, 0xff, 0xff, 0xff, 0xfe}
+
+func firstPacket(q Query, from, to ether.MAC, src, dst netip.Addr) lflow.Packet {
+	const ttl, sourcePort, syn = 64, 49152, 2
+	family := lflow.FamilyOf(src)
+	p := lflow.Packet{
+		of.EthSrc: of.Number(from.Uint64()), of.EthDst: of.Number(to.Uint64()), of.EthType: of.Number(lflow.Pick(family, 0x800, 0x86dd)),
+		of.IPProto: of.Number(q.Protocol), of.IPTTL: of.Number(ttl),
+	}
+	switch q.Protocol {
+	case 0:
+		p[of.IPProto], p[lflow.Pick(family, of.ICMPv4Type, of.ICMPv6Type)] = of.Number(lflow.Pick(family, 1, 58)), of.Number(lflow.Pick(family, 8, 128))
+	case of.TCP:
+		p[of.TCPFlags] = of.Number(syn)
+	}
+	p.SetEndpoint(lflow.SNATZone, netip.AddrPortFrom(src, sourcePort))
+	p.SetEndpoint(lflow.DNATZone, netip.AddrPortFrom(dst, q.Port))
+	return p
+}

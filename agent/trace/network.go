@@ -1,0 +1,136 @@
+// Package trace follows the first packet of an imagined connection through the
+// Southbound's logical flows, from chassis to chassis, and names the objects that
+// decide its fate. It reads the flows of stock's northd too.
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/sb"
+)
+
+// SouthTables are those that a trace reads.
+var SouthTables = []string{
+	"Datapath_Binding", "Port_Binding", "Multicast_Group", "Logical_Flow", "Logical_DP_Group", "Address_Set", "Port_Group", "Chassis", "MAC_Binding", "Static_MAC_Binding",
+}
+
+// Network is the databases, indexed for tracing.
+type Network struct {
+	north, south *ovsdb.Snapshot
+	origins      Origins
+	ports        map[string]sb.PortBinding
+	keys         map[member]uint32
+	names        map[slot]string
+	groups       map[slot]sb.MulticastGroup
+	addressSets  map[string]sb.AddressSet
+	portGroups   map[string]sb.PortGroup
+	flows        map[table][]sb.LogicalFlow
+}
+
+type member struct {
+	datapath ovsdb.UUID
+	name     string
+}
+
+type slot struct {
+	datapath ovsdb.UUID
+	key      uint32
+}
+
+// A table is one of a datapath, or of a group of them.
+type table struct {
+	scope    ovsdb.UUID
+	pipeline string
+	number   int
+}
+
+// NewNetwork indexes the databases. Without the Northbound, which may be nil, no objects are named.
+func NewNetwork(north, south *ovsdb.Snapshot) *Network {
+	n := &Network{
+		north: north, south: south, origins: NewOrigins(north), ports: map[string]sb.PortBinding{}, keys: map[member]uint32{}, names: map[slot]string{},
+		groups: map[slot]sb.MulticastGroup{}, addressSets: map[string]sb.AddressSet{}, portGroups: map[string]sb.PortGroup{}, flows: map[table][]sb.LogicalFlow{},
+	}
+	for p := range sb.PortBindingTable.All(south) {
+		key := uint32(p.TunnelKey())
+		n.ports[p.LogicalPort()], n.keys[member{p.Datapath(), p.LogicalPort()}], n.names[slot{p.Datapath(), key}] = p, key, p.LogicalPort()
+	}
+	for g := range sb.MulticastGroupTable.All(south) {
+		key := uint32(g.TunnelKey())
+		n.groups[slot{g.Datapath(), key}], n.keys[member{g.Datapath(), g.Name()}] = g, key
+	}
+	for s := range sb.AddressSetTable.All(south) {
+		n.addressSets[s.Name()] = s
+	}
+	for g := range sb.PortGroupTable.All(south) {
+		n.portGroups[g.Name()] = g
+	}
+	for f := range sb.LogicalFlowTable.All(south) {
+		scope, ok := f.LogicalDatapath()
+		if !ok {
+			scope, _ = f.LogicalDPGroup()
+		}
+		at := table{scope, f.Pipeline(), int(f.TableID())}
+		n.flows[at] = append(n.flows[at], f)
+	}
+	return n
+}
+
+// flowsIn returns those of a datapath's table, the highest priority first.
+func (n *Network) flowsIn(datapath ovsdb.UUID, pipeline lflow.Pipeline, number int) []sb.LogicalFlow {
+	flows := slices.Clone(n.flows[table{datapath, pipeline.String(), number}])
+	for g := range sb.LogicalDPGroupTable.All(n.south) {
+		if g.Datapaths().Has(datapath) {
+			flows = append(flows, n.flows[table{g.UUID(), pipeline.String(), number}]...)
+		}
+	}
+	slices.SortStableFunc(flows, func(a, b sb.LogicalFlow) int { return cmp.Compare(b.Priority(), a.Priority()) })
+	return flows
+}
+
+func (n *Network) datapath(id ovsdb.UUID) sb.DatapathBinding {
+	return sb.DatapathBinding{Row: n.south.Row(sb.DatapathBindingTable.Name, id)}
+}
+
+func (n *Network) describe(id ovsdb.UUID) string {
+	ids := n.datapath(id).ExternalIDs()
+	if ids.Get("logical-router") != "" {
+		return "router " + ids.Get("name")
+	}
+	return "switch " + ids.Get("name")
+}
+
+// holder returns the name of the chassis that has a port, or nothing.
+func (n *Network) holder(p sb.PortBinding) string {
+	id, _ := p.Chassis()
+	return sb.Chassis{Row: n.south.Row(sb.ChassisTable.Table.Name, id)}.Name()
+}
+
+// A place is a datapath on a chassis. It is the lflow.Env there.
+type place struct {
+	*Network
+	on      ovsdb.UUID
+	chassis string
+}
+
+func (p place) PortKey(name string) (uint32, bool) {
+	key, ok := p.keys[member{p.on, name}]
+	return key, ok
+}
+
+func (p place) AddressSet(name string) ([]string, bool) {
+	set, ok := p.addressSets[name]
+	return set.Addresses().Slice(), ok
+}
+
+func (p place) PortGroup(name string) ([]string, bool) {
+	group, ok := p.portGroups[fmt.Sprintf("%d_%s", p.datapath(p.on).TunnelKey(), name)]
+	return group.Ports().Slice(), ok
+}
+
+func (p place) IsResident(name string) bool {
+	return p.chassis != "" && p.holder(p.ports[name]) == p.chassis
+}

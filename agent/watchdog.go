@@ -1,0 +1,52 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"kiln/agent/wait"
+)
+
+// longestRound is when a role counts as stuck, unless systemd has a watchdog time.
+const longestRound = time.Minute
+
+func watchdogTime() time.Duration {
+	limit, _ := daemon.SdWatchdogEnabled(false)
+	return limit
+}
+
+// stuck names a role that has been in one round for too long. One that waits for
+// a database or for a quorum does so between rounds, and is not stuck.
+func (a *agent) stuck() error {
+	for _, role := range a.roles {
+		if busy := role.Busy(); busy > cmp.Or(watchdogTime(), longestRound) {
+			return fmt.Errorf("the role %s has been in one round for %v", role.Report().Role, busy.Round(time.Second))
+		}
+	}
+	return nil
+}
+
+// feedWatchdog also tells `systemctl status` how the roles are.
+func (a *agent) feedWatchdog(ctx context.Context) error {
+	const feedsPerLimit, longestPause = 4, 2 * time.Second
+	pause := min(cmp.Or(watchdogTime()/feedsPerLimit, longestPause), longestPause)
+	for more, wasStuck := true, false; more; more = wait.For(ctx, nil, time.Now().Add(pause)) {
+		err := a.stuck()
+		if err != nil && !wasStuck {
+			a.log.Error("a role is stuck", "cause", err)
+		}
+		// Taking the status shows that the locks which it needs are free.
+		state := "STATUS=" + cmp.Or(a.status().Obstacle(), "ready")
+		if wasStuck = err != nil; wasStuck {
+			state = "STATUS=" + err.Error()
+		} else if watchdogTime() > 0 {
+			state = daemon.SdNotifyWatchdog + "\n" + state
+		}
+		_, _ = daemon.SdNotify(false, state)
+	}
+	return nil
+}

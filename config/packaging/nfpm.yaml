@@ -1,0 +1,29 @@
+# Read by the script build, beside the tree root that it has staged.
+name: kiln
+arch: ${ARCH}
+version: ${VERSION}
+section: net
+maintainer: The kiln project
+description: |
+  software-defined network in one binary
+  kiln is OVN's databases, northd and node agent, a controller for Kubernetes
+  objects or static files, and a CNI plugin.
+contents:
+  - {src: root/usr/bin/kiln, dst: /usr/bin/kiln}
+  - {src: kiln, dst: /usr/bin/kubectl-ko, type: symlink}
+  - {src: /usr/bin/kiln, dst: /opt/cni/bin/kiln, type: symlink}
+  - {src: ../../bin/kiln, dst: /usr/lib/cni/kiln, type: symlink}
+  - {src: root/usr/lib/systemd/system/kiln.service, dst: /usr/lib/systemd/system/kiln.service}
+  - {src: root/etc/kiln/kiln.yaml, dst: /etc/kiln/kiln.yaml, type: config|noreplace}
+  - {dst: /etc/kiln/manifests, type: dir}
+  - {src: root/usr/share, dst: /usr/share, type: tree}
+# A host with only central roles needs neither.
+overrides:
+  deb:
+    recommends: [openvswitch-switch, nftables]
+  rpm:
+    recommends: [openvswitch, nftables]
+scripts:
+  postinstall: postinstall
+  preremove: preremove
+  postremove: postremove
