@@ -83,8 +83,7 @@ func newController(reporter derive.Reporter, hasRuntime bool, serviceCIDR []neti
 	selectors := c.askForEndpoints()
 	c.declareGroups()
 	c.declarePolicies()
-	c.declareEndpoints(selectors)
-	c.declareServices()
+	c.declareServices(c.declareEndpoints(selectors))
 	c.declareStatus()
 
 	c.patches = derive.Unique(c.wantedPatches)

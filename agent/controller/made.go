@@ -61,7 +61,8 @@ func (c *controller) askForEndpoints() *derive.Table[objects.Key, query] {
 }
 
 // declareEndpoints makes a slice for each IP family, and each set of numbers that the Pods give the ports.
-func (c *controller) declareEndpoints(queries *derive.Table[objects.Key, query]) {
+// It returns those and the slices of others, so that a backend need not go through the store first.
+func (c *controller) declareEndpoints(queries *derive.Table[objects.Key, query]) *derive.Table[objects.Key, *objects.EndpointSlice] {
 	wanted := derive.NewCollector[objects.Key, *objects.EndpointSlice](c.engine, "EndpointSlice")
 	derive.Each(queries, "EndpointSlices", func(r *derive.Run, key objects.Key, q query) {
 		s, _ := c.services.Get(r, key)
@@ -83,10 +84,18 @@ func (c *controller) declareEndpoints(queries *derive.Table[objects.Key, query])
 			wanted.Emit(r, slice.Key(), slice)
 		}
 	})
-	keepMade(c, derive.Unique(wanted), c.slices, func(s *objects.EndpointSlice) bool {
+	own, inForce := derive.Unique(wanted), derive.NewCollector[objects.Key, *objects.EndpointSlice](c.engine, "EndpointSlice in force")
+	isOurs := func(s *objects.EndpointSlice) bool {
 		return s.Labels[managerLabel] == manager && s.Origin == objects.OriginAPI
-	},
-		func(s *objects.EndpointSlice) string { return textOf(s.Spec) })
+	}
+	keepMade(c, own, c.slices, isOurs, func(s *objects.EndpointSlice) string { return textOf(s.Spec) })
+	derive.Each(own, "own EndpointSlice", inForce.Emit)
+	derive.Each(c.slices, "EndpointSlice of another", func(r *derive.Run, key objects.Key, s *objects.EndpointSlice) {
+		if !isOurs(s) && !own.Has(r, key) {
+			inForce.Emit(r, key, s)
+		}
+	})
+	return derive.Unique(inForce)
 }
 
 func portsOn(s *objects.Service, pod member) (ports []objects.EndpointPort) {

@@ -78,7 +78,7 @@ func (c *controller) drawsFamily(spec objects.ServiceSpec, is4 bool) bool {
 }
 
 // declareServices makes load balancers, in one group for each Vpc that its Subnets share.
-func (c *controller) declareServices() {
+func (c *controller) declareServices(endpoints *derive.Table[objects.Key, *objects.EndpointSlice]) {
 	t, groupTable := nb.LoadBalancerTable, nb.LoadBalancerGroupTable
 	// A group has no external_ids, so its name tells whose it is.
 	const prefix = "kiln/"
@@ -96,7 +96,7 @@ func (c *controller) declareServices() {
 			groupsOf.Add(r, c.switches.Ref(r, name), groups.Ref(r, l.Vpc))
 		}
 	})
-	backends, isVpc := feed.Backends(c.feed, c.slices), derive.Map(c.vpcs, "Vpc exists", func(*derive.Run, string, *objects.Vpc) (struct{}, bool) { return struct{}{}, true })
+	backends, isVpc := feed.Backends(c.feed, endpoints), derive.Map(c.vpcs, "Vpc exists", func(*derive.Run, string, *objects.Vpc) (struct{}, bool) { return struct{}{}, true })
 	derive.Each(c.declareServiceAddresses(), "load balancers", func(r *derive.Run, key objects.Key, v service) {
 		s, _ := c.services.Get(r, key)
 		vpc := c.vpcOf(r, s)

@@ -22,14 +22,22 @@ type declaration struct {
 // Declare implements objects.Store. It records the host's declarations, and in
 // the same transaction brings the objects into line with those of all hosts.
 func (s *Store) Declare(ctx context.Context, source *objects.Source) error {
+	s.declaring.Lock()
+	defer s.declaring.Unlock()
 	for {
 		view := s.conn.View()
 		if !view.Current {
 			return errors.New(view.Reason)
 		}
-		ops, err := plan(view.Data, source)
-		if err != nil || len(ops) == 0 {
+		if s.declared.holds(source, view.Data) {
+			return nil
+		}
+		ops, keys, err := plan(view.Data, source)
+		if err != nil {
 			return err
+		} else if len(ops) == 0 {
+			s.declared = settled{source, view.Data, keys}
+			return nil
 		}
 		// A guard fails only if another host has made progress.
 		err = s.conn.Transact(ctx, append(guard(view.Data), ops...)...)
@@ -37,6 +45,29 @@ func (s *Store) Declare(ctx context.Context, source *objects.Source) error {
 			return err
 		}
 	}
+}
+
+// settled is a source that needed no write at some moment, and all objects that any host declared then.
+type settled struct {
+	source *objects.Source
+	data   *ovsdb.Snapshot
+	keys   map[objects.Key][]declaration
+}
+
+// holds reports whether that is still so, at a cost in proportion to what has changed.
+func (s *settled) holds(source *objects.Source, now *ovsdb.Snapshot) bool {
+	if s.source != source || !ovsdb.SameRows(s.data, now, kilndb.DeclarationTable.Table.Name) {
+		return false
+	}
+	for c := range ovsdb.Changes(s.data, now, "Object") {
+		before, after := kilndb.Object{Row: c.Old}, kilndb.Object{Row: c.New}
+		if _, isDeclared := s.keys[keyOf(kilndb.Object{Row: cmp.Or(c.New, c.Old)})]; isDeclared &&
+			(c.Old == nil || c.New == nil || before.Origin() != after.Origin() || before.Deleted() != after.Deleted() || !contentIn(c.Old).equal(contentIn(c.New))) {
+			return false
+		}
+	}
+	s.data = now
+	return true
 }
 
 func guard(data *ovsdb.Snapshot) []ovsdb.Op {
@@ -47,7 +78,7 @@ func guard(data *ovsdb.Snapshot) []ovsdb.Op {
 	return []ovsdb.Op{ovsdb.ExpectNone(t.Name), ovsdb.Insert(t.Name, ovsdb.NewUUID())}
 }
 
-func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, err error) {
+func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, _ map[objects.Key][]declaration, err error) {
 	t := kilndb.DeclarationTable
 	all, before, rows := map[objects.Key][]declaration{}, map[objects.Key]declaration{}, map[objects.Key]ovsdb.UUID{}
 	for row := range t.All(data) {
@@ -60,7 +91,7 @@ func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, err err
 	}
 	now, err := declarationsOf(source, before)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for key := range before {
 		if _, ok := now[key]; !ok {
@@ -79,7 +110,7 @@ func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, err err
 	for key, declarations := range all {
 		ops = append(ops, reconcile(key, kilndb.Object{Row: data.Row("Object", rowID(key))}, declarations)...)
 	}
-	return ops, nil
+	return ops, all, nil
 }
 
 func declarationsOf(source *objects.Source, before map[objects.Key]declaration) (map[objects.Key]declaration, error) {

@@ -25,6 +25,9 @@ type Store struct {
 	closed  chan struct{}
 	relayer sync.WaitGroup
 	objects.Notifier
+
+	declaring sync.Mutex
+	declared  settled
 }
 
 // Open connects to the store, which the caller must close.
