@@ -7,7 +7,7 @@ STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
 .PHONY: build demo lab lab-down package vagrant test test-long test-vm bench lint lab-tools test-tools
 
 build:
-	go build $(STAMP) -trimpath -ldflags=-s -o bin/kiln .
+	go build $(or $(STAMP),-buildvcs=true) -trimpath -ldflags=-s -o bin/kiln .
 
 ARCHES ?= amd64 arm64
 package: build
@@ -53,4 +53,4 @@ lab-tools:
 
 test-tools: lab-tools
 	@e2e/setup/nfpm >/dev/null
-	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl containerd=containerd containernetworking-plugins python3-ovsdbapp
+	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl containerd=containerd iptables=iptables containernetworking-plugins python3-ovsdbapp

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -13,10 +14,10 @@ import (
 func pod(name, node, annotations string) string {
 	return fmt.Sprintf(`---
 {apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {app: %[1]s}, annotations: {%[3]s}}, spec: {nodeName: %[2]s, terminationGracePeriodSeconds: 0, containers: [{
-  name: main, image: "localhost/busybox:1", imagePullPolicy: Never, ports: [{name: http, containerPort: 8080}],
+  name: main, image: "localhost/busybox:1", imagePullPolicy: Never, ports: [{name: http, containerPort: 8080%[4]s}],
   command: [/busybox, sh, -c, "echo served by %[1]s >/index.html; exec /busybox httpd -f -p 8080 -h /"],
   readinessProbe: {httpGet: {port: http}, periodSeconds: 1}}]}}
-`, name, node, annotations)
+`, name, node, annotations, map[string]string{"far": ", hostPort: 8099"}[name])
 }
 
 func TestKubernetes(t *testing.T) {
@@ -57,12 +58,31 @@ func TestKubernetes(t *testing.T) {
 	k.Await(sender(one), "one sees 10.16.")
 	k.Await(sender(two), "two sees 10.16.")
 	k.Await("exec client -- /busybox sh -c '/busybox timeout 2 /busybox wget -O- http://10.96.0.1:443 2>&1'", "400 Bad Request")
-	for _, h := range []*lab.Host{one, two} {
-		l.Await(func() error {
-			_, err := l.Try("", []string{"http_proxy="}, "nsenter", "--net="+outside.Namespace.Path(), "timeout", "2", "busybox", "wget", "-qO-", h.Address+":30080")
-			return err
-		})
+	fromOutside := func(addresses ...string) {
+		for _, address := range addresses {
+			l.Await(func() error {
+				_, err := l.Try("", []string{"http_proxy="}, "nsenter", "--net="+outside.Namespace.Path(), "timeout", "2", "busybox", "wget", "-qO-", address)
+				return err
+			})
+		}
 	}
+	fromOutside(one.Address+":30080", two.Address+":30080", two.Address+":8099")
+
+	t.Log("beside kube-proxy")
+	k.StartProxy(one)
+	fromOutside(one.Address + ":30080")
+	k.Await(fetch+"10.96.0.80", "served by far")
+
+	t.Log("a label makes a gateway")
+	k.Kubectl("label node two openstack.c5c3.io/gateway=true")
+	one.AwaitOutput("chassis list", "gateway")
+	k.Kubectl("label node two openstack.c5c3.io/gateway-")
+	l.Await(func() error {
+		if ids := two.Stock("ovs-vsctl get open . external_ids"); strings.Contains(ids, "ovn-cms-options") {
+			return errors.New(ids)
+		}
+		return nil
+	})
 
 	t.Log("both ways out")
 	k.Await(sender(outside), "outside sees "+one.Address)
@@ -74,6 +94,8 @@ func TestKubernetes(t *testing.T) {
   spec: {podSelector: {matchLabels: {app: far}}, ingress: [{from: [{podSelector: {matchLabels: {app: near}}}], ports: [{port: http}]}]}}`)
 	k.Await("exec client -- /busybox sh -c '/busybox timeout 1 /busybox wget -qO- 10.96.0.80 || echo blocked'", "blocked")
 	k.Await(strings.Replace(fetch, "client", "near", 1)+"10.96.0.80", "served by far")
+
+	expectText(t, one.Kiln("trace default/client service/default/far tcp 80"), "dropped by NetworkPolicy default/only-near")
 
 	t.Log("the definitions validate, and a Pod waits for an address that is taken")
 	if _, err := k.TryKubectl(`{apiVersion: kubeovn.io/v1, kind: Subnet, metadata: {name: bad}, spec: {cidrBlock: 10.9.0.0/24, gatewayType: sideways}}`, "apply -f -"); err == nil {
@@ -104,4 +126,14 @@ func TestKubernetes(t *testing.T) {
 	k.StartAPIServer()
 	one.AwaitReady()
 	k.Await(fetch+near+":8080", "served by heir")
+
+	t.Log("a chassis goes with its Node")
+	two.Agent.Stop()
+	k.Kubectl("delete node two")
+	l.Await(func() error {
+		if list := one.Kiln("chassis list"); strings.Contains(list, two.TunnelIP) || !strings.Contains(list, one.TunnelIP) {
+			return errors.New(list)
+		}
+		return nil
+	})
 }

@@ -187,3 +187,32 @@ func TestApplyAndDelete(t *testing.T) {
 	h.Kiln("delete -f " + file)
 	expectText(t, refusal(t, h, "delete subnet none"), "not found")
 }
+
+func TestACloneLeavesTheOriginalsPodsAloneAndARenamedHostKeepsIts(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	original, clone := l.Host("original").WithOVS(), l.Host("clone").WithOVS()
+	original.StartKiln("--role=all", "--insecure", "--encap-ip", original.TunnelIP, "--sb-listen=ptcp:6642")
+	original.AwaitReady()
+	one, two := original.Attach("one", ""), original.Attach("two", "")
+	before := original.Kiln("get nodes -o json") + original.Kiln("get pods -o json")
+	clone.StartKiln("--role=node", "--name=original", "--encap-ip", clone.TunnelIP, "--sb=tcp:"+original.Address+":6642", "--node-labels=is=clone")
+	clone.AwaitOutput("status", "has the same system-id")
+	if _, err := clone.CNI(lab.Call{Command: "STATUS", Version: "1.1.0"}); err == nil {
+		t.Error("the clone would take a workload")
+	}
+	one.Reaches(two)
+	clone.Agent.Stop()
+	if after := original.Kiln("get nodes -o json") + original.Kiln("get pods -o json"); after != before {
+		t.Errorf("before:\n%s\nafter:\n%s", before, after)
+	}
+
+	original.AwaitOutput("chassis list -o yaml", "node: original")
+	original.Stock("ovs-vsctl set open . external_ids:system-id=renamed")
+	original.AwaitOutput("status", "kiln chassis delete original")
+	original.Kiln("chassis delete original")
+	original.AwaitOutput("chassis list", "renamed")
+	original.AwaitReady()
+	expectText(t, original.Kiln("get pods"), "one", "two")
+	one.Reaches(two)
+}

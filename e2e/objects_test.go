@@ -6,6 +6,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/gopacket/gopacket"
+	"github.com/gopacket/gopacket/layers"
+	"github.com/insomniacslk/dhcp/dhcpv4"
 
 	"kiln/e2e/lab"
 )
@@ -79,6 +84,9 @@ func TestHostsAndTheWayOut(t *testing.T) {
 	pod.Hears(far, "outside sees 198.51.100.2")
 	hosts[1].Agent.Kill()
 	hosts[1].SetUnderlay(false)
+	cut := time.Now()
+	hosts[0].AwaitOutput("get subnet ovn-default -o yaml", "activateGateway: c")
+	t.Logf("the other gateway was chosen after %v", time.Since(cut))
 	pod.Hears(far, "outside sees 198.51.100.3")
 	pod.Hears(far6, "outside sees 2001:db8:1::3")
 }
@@ -152,4 +160,35 @@ func TestVpcsAndTheirSubnets(t *testing.T) {
 	open.Reaches(blue)
 	red.Reaches(shut)
 	open.CannotReach(shut)
+}
+
+func TestAPodsOptionsAndItsSubnetsDHCP(t *testing.T) {
+	t.Parallel()
+	h := lab.New(t).Cluster(dualStack("enableDHCP: true, mtu: 1300"), "solo")[0]
+	const key = `"ovn.kubernetes.io/`
+	free, slow, held := h.Pod("ns/free", "", ""), h.Pod("ns/slow", "", key+`ingress_rate": "1"`), h.Pod("ns/held", "", key+`port_security": "true"`)
+	expectText(t, askDHCPv4(free, dhcpv4.MessageTypeDiscover), "your IP: "+free.IPs()[0].String(), "Router: 10.16.0.1")
+	expectText(t, free.IP("link show eth0"), "mtu 1300")
+
+	// The ping after each batch keeps the queues on the way from overflowing. All of them are 20 s of the limit.
+	const batches, batch = 100, 20
+	arrive := func(from, to *lab.Workload) uint64 {
+		out, before := from.Wire(), to.Received()
+		for range batches {
+			for range batch {
+				out.SendIP(to.MAC, from.IPs()[0].String(), "10.16.9.9", layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 9}, gopacket.Payload(make([]byte, 1200)))
+			}
+			from.Pings("10.16.0.1")
+		}
+		return to.Received() - before
+	}
+	if unlimited, limited := arrive(slow, free), arrive(free, slow); limited < batch || limited > unlimited*3/4 {
+		t.Errorf("%d packets pass with the limit, and %d without", limited, unlimited)
+	}
+	for w, may := range map[*lab.Workload]bool{slow: true, held: false} {
+		w.Reaches(free)
+		if w.IP("addr add 10.16.7.7/32 dev eth0"); w.Delivers("10.16.7.7", free, free.IPs()[0].String()) != may {
+			t.Errorf("%s may send from another address: expected %v", w.Name, may)
+		}
+	}
 }

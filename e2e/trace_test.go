@@ -103,7 +103,7 @@ func TestTracesOfObjectsAgreeWithPackets(t *testing.T) {
 		l.Check(err)
 		return out
 	}
-	expectText(t, ko("nbctl", "--bare", "ls-list")+ko("sbctl", "show")+ko("vsctl", "list-br")+ko("ofctl", "dump-aggregate", "br-int"), "(shut)", "Chassis b", "br-phy", "flow_count")
+	expectText(t, ko("nbctl", "--bare", "ls-list")+ko("--sb", "unix:"+b.Path("ovnsb_db.sock"), "sbctl", "show")+ko("vsctl", "list-br")+ko("ofctl", "dump-aggregate", "br-int"), "(shut)", "Chassis b", "br-phy", "flow_count")
 	expectText(t, ko("status", "b")+ko("trace", "default/web", "default/db"), "b is ready", "dropped by NetworkPolicy")
 }
 

@@ -39,6 +39,8 @@ const (
 	ByOperator Reason = "operator"
 	// ByRole lasts for as long as a former gateway is none.
 	ByRole Reason = "role"
+	// BySelector precedes the removal of a host that is not to be a chassis.
+	BySelector Reason = "selector"
 )
 
 // Tables are those that this package reads.

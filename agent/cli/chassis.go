@@ -160,7 +160,8 @@ func (r *reach) deleteChassis(south ovsdb.Conn, c sb.Chassis, force bool) error 
 	// The objects go first: the chassis's row is what leads to them, if this has to be repeated.
 	if node := c.ExternalIDs().Get(chassis.NodeKey); node != "" {
 		store, err := r.store()
-		if err == nil {
+		// A host that has got another system-id keeps its Node.
+		if err == nil && belongsTo(store.View().Node(node), c) {
 			err = store.DeleteNode(r.ctx(), node)
 		}
 		if err != nil && !errors.Is(err, errKubernetes) {
@@ -172,4 +173,8 @@ func (r *reach) deleteChassis(south ovsdb.Conn, c sb.Chassis, force bool) error 
 	}
 	fmt.Fprintln(r.cmd.OutOrStdout(), "deleted the chassis", c.Name())
 	return nil
+}
+
+func belongsTo(node *objects.Node, c sb.Chassis) bool {
+	return node != nil && node.Annotations[objects.AnnotationChassis] == c.Name()
 }

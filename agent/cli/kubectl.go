@@ -47,7 +47,7 @@ func pluginCommand() *cobra.Command {
 	return root
 }
 
-// toolCommand becomes a stock tool. All arguments are the tool's, so kiln's own settings come from the environment.
+// toolCommand becomes a stock tool.
 func toolCommand(tool, where string, prepare func(*reach) ([]string, error)) *cobra.Command {
 	return &cobra.Command{
 		Use: tool[len("ovn-"):] + " [ARGUMENT]...", Short: "Run " + tool + " " + where, DisableFlagParsing: true,
@@ -56,7 +56,10 @@ func toolCommand(tool, where string, prepare func(*reach) ([]string, error)) *co
 			if err != nil {
 				return fmt.Errorf("%s is not installed: %w", tool, err)
 			}
-			addLocalFlags(cmd)
+			addReachFlags(cmd)
+			if args, err = takeOwnFlags(cmd, args); err != nil {
+				return err
+			}
 			return withReach(func(r *reach, args []string) error {
 				options, err := prepare(r)
 				if err != nil {
@@ -66,4 +69,21 @@ func toolCommand(tool, where string, prepare func(*reach) ([]string, error)) *co
 			})(cmd, args)
 		},
 	}
+}
+
+// takeOwnFlags sets those by which the databases are found, which no tool has, and returns the other arguments.
+func takeOwnFlags(cmd *cobra.Command, args []string) (others []string, err error) {
+	for ; len(args) > 0 && err == nil; args = args[1:] {
+		flag, value, hasValue := strings.Cut(args[0], "=")
+		name, isFlag := strings.CutPrefix(flag, "--")
+		if !isFlag || name == "help" || cmd.Flags().Lookup(name) == nil || !hasValue && len(args) == 1 {
+			others = append(others, args[0])
+			continue
+		}
+		if !hasValue {
+			args, value = args[1:], args[1]
+		}
+		err = cmd.Flags().Set(name, value)
+	}
+	return others, err
 }

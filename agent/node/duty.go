@@ -91,7 +91,8 @@ func (n *node) doDuty(ctx context.Context, d Duty) error {
 		mark(chassis.NodeKey, d.Node)
 	}
 	if d.Excluded == nil && (d.Gateway || h.ExternalIDs[ownOptionKey] == "") {
-		if d.Gateway && chassis.DrainOf(row) == chassis.ByRole {
+		hasOption := len(gatewayKeys(h, true).Set) == 0
+		if why := chassis.DrainOf(row); why == chassis.BySelector || why == chassis.ByRole && hasOption {
 			mark(chassis.DrainedKey, "")
 		}
 		return nil
@@ -101,6 +102,8 @@ func (n *node) doDuty(ctx context.Context, d Duty) error {
 	switch {
 	case d.Excluded != nil && len(workloads) > 0:
 		return fmt.Errorf("%w, but it stays a chassis while it has the ports %s", d.Excluded, chassis.Some(workloads))
+	case chassis.DrainOf(row) == chassis.NotDrained && d.Excluded != nil:
+		mark(chassis.DrainedKey, string(chassis.BySelector))
 	case chassis.DrainOf(row) == chassis.NotDrained:
 		mark(chassis.DrainedKey, string(chassis.ByRole))
 	case len(load.Stranded) > 0:

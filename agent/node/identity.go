@@ -9,9 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
 	"kiln/ovsdb/vswitch"
@@ -67,6 +70,7 @@ func (n *rules) declareRivals() {
 // register writes the chassis's row, unless that would be to take another's.
 func (n *node) register(ctx context.Context) {
 	rival, isContested := n.rival.Peek(rows.Only{})
+	n.hasRival.Store(isContested)
 	if n.contested.Store(isContested); isContested {
 		n.Health.Set(ChassisRegistered, false, rival)
 		return
@@ -81,5 +85,26 @@ func (n *node) register(ctx context.Context) {
 	s, _ := n.settings.Peek(rows.Only{})
 	if now := registration(s.encapIP.String()); now != s.registered && n.registration.Clean() {
 		n.logFailure(ctx, n.OVS.Apply(ctx, vswitch.SetHostIDs(vswitch.Keys{Set: map[string]string{registeredKey: now}})))
+	}
+}
+
+// accompany runs the Companion, except while another host has this one's identity:
+// it would take that host's Node and Pods for its own.
+func (n *node) accompany(ctx context.Context, south ovsdb.Opener) {
+	const soon = 10 * time.Millisecond
+	// Without a Southbound, a host that has been a chassis goes on as that.
+	unopposedAt := time.Now().Add(restorePause)
+	for pause := soon; wait.For(ctx, nil, time.Now().Add(pause)); pause = min(2*pause, retryPause) {
+		if n.contested.Load() && (n.hasRival.Load() || time.Now().Before(unopposedAt) || n.OVS.Host().ExternalIDs[registeredKey] == "") {
+			continue
+		}
+		running, stop := context.WithCancel(ctx)
+		var companion sync.WaitGroup
+		companion.Go(func() { n.Companion(running, south) })
+		for !n.hasRival.Load() && wait.For(ctx, nil, time.Now().Add(dutyPoll)) {
+			continue
+		}
+		stop()
+		companion.Wait()
 	}
 }

@@ -62,6 +62,8 @@ type node struct {
 	latency                     prometheus.Observer
 	// contested means that the row of the chassis's name may be another host's.
 	contested atomic.Bool
+	// hasRival means that it is known to be.
+	hasRival atomic.Bool
 }
 
 func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener, latency prometheus.Observer) {
@@ -95,7 +97,7 @@ func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener, late
 	workers.Go(func() { stop(n.followDuty(ctx)) })
 	workers.Go(func() { chassis.AnswerQuestions(ctx, n.south, id.name, n.contested.Load, cfg.Answer) })
 	if cfg.Companion != nil {
-		workers.Go(func() { cfg.Companion(ctx, open) })
+		workers.Go(func() { n.accompany(ctx, open) })
 	}
 	if n.loop(ctx, wake); errors.Is(context.Cause(ctx), errWithdrawn) {
 		workers.Wait()

@@ -174,16 +174,19 @@ func (h *Host) StartKiln(flags ...string) {
 	h.Agent = h.startKiln("kiln", h.Dir, h.kilnFlags...)
 }
 
+// noConfig keeps the settings of a kiln that is installed on the machine out of the lab.
+const noConfig = "KILN_CONFIG=" + os.DevNull
+
 // startKiln gives the host's places through the environment, so that the flags
 // can be a user's.
 func (h *Host) startKiln(name, runDir string, flags ...string) *Process {
-	env := append(h.Env(), "KILN_NAME="+h.Name, "KILN_RUN_DIR="+runDir, "KILN_DATA_DIR="+h.Path("data"), "GORACE=halt_on_error=1")
+	env := append(h.Env(), noConfig, "KILN_NAME="+h.Name, "KILN_RUN_DIR="+runDir, "KILN_DATA_DIR="+h.Path("data"), "GORACE=halt_on_error=1")
 	return h.start(h.Path(name+".log"), append(env, h.KilnEnv...), cmp.Or(h.Program, Binary()), append([]string{"run"}, flags...)...)
 }
 
 // TryKiln runs a command of kiln, such as "get pods", against the host's process.
 func (h *Host) TryKiln(command string) (string, error) {
-	return h.lab.Try("", nil, "nsenter", slices.Concat([]string{"--net=" + h.Namespace.Path(), Binary()}, words(command), []string{"--run-dir", h.Dir})...)
+	return h.lab.Try("", []string{noConfig}, "nsenter", slices.Concat([]string{"--net=" + h.Namespace.Path(), Binary()}, words(command), []string{"--run-dir", h.Dir})...)
 }
 
 // Kiln is TryKiln for a command that must succeed.

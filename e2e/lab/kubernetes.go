@@ -51,6 +51,17 @@ func (k *Kubernetes) StartAPIServer() {
 	k.Await("get --raw /readyz", "ok")
 }
 
+// StartProxy runs kube-proxy on a node, and returns when that has written its rules. The zeros leave the machine's settings alone.
+func (k *Kubernetes) StartProxy(h *Host) {
+	k.lab.t.Helper()
+	h.start(h.Path("kube-proxy.log"), k.env(), filepath.Join(KubernetesDir(), "kube-proxy"), words(fmt.Sprintf(`--kubeconfig %s --hostname-override %s --proxy-mode iptables
+		--oom-score-adj 0 --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0`, k.admin, h.Name))...)
+	k.lab.Await(func() error {
+		_, err := k.lab.Try("", nil, "nsenter", "--net="+h.Namespace.Path(), "sh", "-c", "iptables-save -t nat | grep KUBE-SEP")
+		return err
+	})
+}
+
 // Kubeconfig makes a certificate for a subject, and returns the path of name.conf, which holds it.
 func (k *Kubernetes) Kubeconfig(name, subject string) string {
 	k.lab.t.Helper()

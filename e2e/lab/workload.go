@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/vishvananda/netlink"
+
 	"kiln/datapath/ether"
 	"kiln/datapath/host"
 )
@@ -78,3 +80,16 @@ func (w *Workload) Via(gateways ...string) *Workload {
 
 // Itself returns the host as a sender and receiver of traffic.
 func (h *Host) Itself() *Workload { return &Workload{Namespace: h.Namespace, Name: h.Name} }
+
+// Received counts the packets that have come to the workload's interface.
+func (w *Workload) Received() (packets uint64) {
+	w.lab.t.Helper()
+	w.lab.Check(w.Do(func() error {
+		link, err := netlink.LinkByName("eth0")
+		if err == nil {
+			packets = link.Attrs().Statistics.RxPackets
+		}
+		return err
+	}))
+	return packets
+}
