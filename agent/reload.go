@@ -30,7 +30,7 @@ func CheckManifests(dir string) (count int, faults error) {
 func (a *agent) reload() (needRestart []string, err error) {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
-	fresh, err := a.Process.Load()
+	fresh, err := a.Load()
 	if err == nil && a.tls != nil && fresh.TLSCert != "" {
 		err = a.tls.Use(filesOf(fresh))
 	}

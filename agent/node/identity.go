@@ -70,22 +70,30 @@ func (n *rules) declareRivals() {
 // register writes the chassis's row, unless that would be to take another's.
 func (n *node) register(ctx context.Context) {
 	rival, isContested := n.rival.Peek(rows.Only{})
-	n.hasRival.Store(isContested)
+	s, _ := n.settings.Peek(rows.Only{})
+	// A host that has got another system-id meets its own earlier row.
+	isRenamed := isContested && s.registered == registration(s.encapIP.String()) && !n.hasOwnRow()
+	n.hasRival.Store(isContested && !isRenamed)
+	n.isRenamed.Store(isRenamed)
 	if n.contested.Store(isContested); isContested {
 		n.Health.Set(ChassisRegistered, false, rival)
 		return
 	}
 	n.logFailure(ctx, n.registration.Flush(ctx, n.south))
-	self, _ := n.self.Peek(rows.Only{})
-	if _, exists := n.chassisRows.Peek(self); !exists {
+	if !n.hasOwnRow() {
 		n.Health.Set(ChassisRegistered, false, "the Southbound has not taken its row yet")
 		return
 	}
 	n.Health.Set(ChassisRegistered, true, "")
-	s, _ := n.settings.Peek(rows.Only{})
 	if now := registration(s.encapIP.String()); now != s.registered && n.registration.Clean() {
 		n.logFailure(ctx, n.OVS.Apply(ctx, vswitch.SetHostIDs(vswitch.Keys{Set: map[string]string{registeredKey: now}})))
 	}
+}
+
+func (n *node) hasOwnRow() bool {
+	self, _ := n.self.Peek(rows.Only{})
+	_, exists := n.chassisRows.Peek(self)
+	return exists
 }
 
 // accompany runs the Companion, except while another host has this one's identity:
@@ -95,7 +103,7 @@ func (n *node) accompany(ctx context.Context, south ovsdb.Opener) {
 	// Without a Southbound, a host that has been a chassis goes on as that.
 	unopposedAt := time.Now().Add(restorePause)
 	for pause := soon; wait.For(ctx, nil, time.Now().Add(pause)); pause = min(2*pause, retryPause) {
-		if n.contested.Load() && (n.hasRival.Load() || time.Now().Before(unopposedAt) || n.OVS.Host().ExternalIDs[registeredKey] == "") {
+		if n.contested.Load() && !n.isRenamed.Load() && (n.hasRival.Load() || time.Now().Before(unopposedAt) || n.OVS.Host().ExternalIDs[registeredKey] == "") {
 			continue
 		}
 		running, stop := context.WithCancel(ctx)

@@ -62,8 +62,8 @@ type node struct {
 	latency                     prometheus.Observer
 	// contested means that the row of the chassis's name may be another host's.
 	contested atomic.Bool
-	// hasRival means that it is known to be.
-	hasRival atomic.Bool
+	// hasRival means that it is known to be, and isRenamed that the other is only this host under an earlier name.
+	hasRival, isRenamed atomic.Bool
 }
 
 func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener, latency prometheus.Observer) {

@@ -27,7 +27,8 @@ func Ping(ctx context.Context, to netip.Addr) (bool, error) {
 	token := []byte(rand.Text())
 	packet, _ := (&icmp.Message{Type: request, Body: &icmp.Echo{ID: int(token[0])<<8 | int(token[1]), Data: token}}).Marshal(nil)
 	_, err = conn.WriteTo(packet, &net.IPAddr{IP: to.AsSlice()})
-	for buffer, size := make([]byte, 128), 0; err == nil; {
+	for buffer := make([]byte, 128); err == nil; {
+		var size int
 		if size, _, err = conn.ReadFrom(buffer); size > 0 && buffer[0] == reply && bytes.HasSuffix(buffer[:size], token) {
 			return true, nil
 		}
