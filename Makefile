@@ -6,8 +6,9 @@ STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
 
 .PHONY: build demo lab lab-down package vagrant test test-long test-vm bench lint lab-tools test-tools
 
+# The tag leaves out a part of gRPC, which GoBGP imports, that would keep every method of every type in the binary.
 build:
-	go build $(or $(STAMP),-buildvcs=true) -trimpath -ldflags=-s -o bin/kiln .
+	go build $(or $(STAMP),-buildvcs=true) -tags=grpcnotrace -trimpath -ldflags=-s -o bin/kiln .
 
 ARCHES ?= amd64 arm64
 package: build
@@ -48,9 +49,9 @@ lint:
 
 lab-tools:
 	@test "$$(id -u)" = 0 || { echo "this needs root, for network namespaces: run it with sudo" >&2; exit 1; }
-	@e2e/setup/packages ip=iproute2 ping=iputils-ping flock=util-linux nft=nftables
+	@e2e/setup/packages ip=iproute2 ping=iputils-ping flock=util-linux
 	@e2e/setup/stock-ovn
 
 test-tools: lab-tools
 	@e2e/setup/nfpm >/dev/null
-	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl containerd=containerd iptables=iptables containernetworking-plugins python3-ovsdbapp
+	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl containerd=containerd nft=nftables iptables=iptables frr containernetworking-plugins python3-ovsdbapp

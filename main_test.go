@@ -84,6 +84,9 @@ func TestTheExamplesAreValid(t *testing.T) {
 			t.Errorf("%s: %s", file, out)
 		}
 	}
+	if status, out := run("config", "check", "--config", write(t, "kiln.yaml", "role: all\nmanifests: config/examples/edge")); status != 0 {
+		t.Error(out)
+	}
 	if len(files) < 5 {
 		t.Errorf("found only %v", files)
 	}

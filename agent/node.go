@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -16,6 +18,7 @@ import (
 	"kiln/agent/node/attach"
 	"kiln/agent/node/hostnet"
 	"kiln/agent/node/probe"
+	"kiln/agent/node/speaker"
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
 	"kiln/config"
@@ -26,6 +29,7 @@ import (
 
 // nodeRole is the parts of the role node.
 type nodeRole struct {
+	log       *slog.Logger
 	health    *health.Role
 	ovs       *vswitch.DB
 	attacher  *attach.Service
@@ -35,17 +39,17 @@ type nodeRole struct {
 
 func (a *agent) prepareNode() []task {
 	log, role := a.newRole(config.RoleNode)
-	n := &nodeRole{health: role, ovs: vswitch.New(a.OVSRunDir), inspector: node.NewInspector()}
+	n := &nodeRole{log: log, health: role, ovs: vswitch.New(a.OVSRunDir), inspector: node.NewInspector()}
 	a.node = n
 	socket, _ := filepath.Abs(filepath.Join(a.RunDir, Socket))
 	n.attacher = attach.New(attach.Config{
-		Log: log, Health: role, OVS: n.ovs, Node: a.Name, Labels: func() map[string]string { return a.settings().NodeLabels }, Host: a.host,
+		Log: log, Health: role, OVS: n.ovs, Node: a.Name, Labels: func() map[string]string { return a.settings().NodeLabels }, Host: a.host, Sysfs: a.SysfsDir,
 		Installation: attach.Installation{BinDir: a.CNIBinDir, ConfDir: a.CNIConfDir, Socket: socket},
 	})
 	n.prober = probe.New(probe.Config{Peers: n.inspector.Peers, MTU: n.attacher.LargestMTU, Targets: func() []config.ProbeTarget { return a.settings().ProbeTargets }}, role.Metrics)
 	cfg := node.Config{
 		Log: log, Health: role, OVS: n.ovs, OVSRunDir: a.OVSRunDir, DataDir: a.DataDir, SB: a.sb,
-		Name: a.Name, Remote: strings.Join(a.SB, ","), EncapIP: a.EncapIP,
+		Name: a.Name, Remote: strings.Join(a.SB, ","), EncapIP: a.EncapIP, HardwareOffload: a.HardwareOffload,
 		Duty: a.duty, HostPort: (&objects.Node{Meta: objects.Meta{Name: a.Name}}).PortName(), Inspector: n.inspector, Answer: a.answer,
 		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, a.tls, remotes) },
 		Companion: a.serveObjectsOnHost,
@@ -71,8 +75,9 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 		defer a.setStore(nil)
 	}
 	own := hostnet.Config{
-		Health: a.node.health, OVS: a.node.ovs, Node: a.Name,
-		Bridge: func() (string, int) { h, _ := a.host(); return h.Bridge, h.MTU() },
+		Log: a.node.log, Health: a.node.health, OVS: a.node.ovs, Node: a.Name,
+		Datapath: func() string { return cmp.Or(a.chassis.Load(), &node.Chassis{}).DatapathType },
+		Bridge:   func() (string, int) { h, _ := a.host(); return h.Bridge, h.MTU() },
 		Drained: func() (is, isKnown bool) {
 			c := a.chassis.Load()
 			return c != nil && c.Drained, c != nil && a.node.health.Report().Holds(node.ChassisRegistered)
@@ -81,6 +86,11 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 	var network sync.WaitGroup
 	defer network.Wait()
 	network.Go(func() { hostnet.Run(ctx, own, a.store()) })
+	if len(a.BGP.Neighbors) > 0 {
+		network.Go(func() {
+			speaker.Run(ctx, speaker.Config{BGP: a.BGP, Log: a.node.log, Health: a.node.health, Node: a.Name}, a.store())
+		})
+	}
 	a.node.attacher.Run(ctx, a.store())
 }
 

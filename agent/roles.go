@@ -82,7 +82,8 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 		}, a.controlNorthd(role))
 	}
 	if a.Has(config.RoleController) {
-		cfg := controller.Config{NB: a.nb, Objects: a.objects, Host: a.Name, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR, ServiceCIDR: a.ServiceCIDR}
+		cfg := controller.Config{NB: a.nb, Objects: a.objects, Host: a.Name, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR, DNSServers: a.DNSServers}
+		cfg.ServiceCIDR, cfg.Hybrid = a.ServiceCIDR, controller.Hybrid{Labels: a.HybridSelector, CIDR: a.HybridCIDR}
 		cfg.Log, cfg.Health = a.newRole(config.RoleController)
 		cfg.Manifests = func() string { return a.settings().Manifests }
 		tasks = append(tasks, func(ctx context.Context) error { return controller.Run(ctx, cfg) })

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"slices"
@@ -28,7 +29,7 @@ func Main() int {
 	}
 	failure := skel.PluginMainFuncsWithError(
 		skel.CNIFuncs{Add: on(Add), Del: on(Del), Check: on(Check), Status: on(Status), GC: on(GC)},
-		version.PluginSupports("0.4.0", "1.0.0", "1.1.0"), "kiln")
+		version.PluginSupports("0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"), "kiln")
 	if failure == nil {
 		return 0
 	}
@@ -47,9 +48,10 @@ type plugin struct {
 
 // ownConfig is what the plugin reads of its configuration beyond the standard.
 type ownConfig struct {
-	Socket string `json:"socket"`
-	Subnet string `json:"subnet"`
-	Args   struct {
+	source
+	IPAM     source `json:"ipam"`
+	DeviceID string `json:"deviceID"`
+	Args     struct {
 		CNI struct {
 			Annotations map[string]string             `json:"annotations"`
 			Labels      []struct{ Key, Value string } `json:"labels"`
@@ -61,9 +63,22 @@ type ownConfig struct {
 	OldValid []types.GCAttachment `json:"cni.dev/attachments"`
 }
 
+// A source says where addresses come from.
+type source struct {
+	Socket   string `json:"socket"`
+	Subnet   string `json:"subnet"`
+	Provider string `json:"provider"`
+}
+
+// Alias is Kube-OVN's name for the plugin, under which kiln serves too.
+const Alias = "kube-ovn"
+
+func isOwn(name string) bool { return name == "kiln" || name == Alias }
+
 type wishes struct {
-	IPs []string `json:"ips"`
-	MAC string   `json:"mac"`
+	DeviceID string   `json:"deviceID"`
+	IPs      []string `json:"ips"`
+	MAC      string   `json:"mac"`
 }
 
 func (p *plugin) run(command Command, args *skel.CmdArgs) error {
@@ -71,6 +86,12 @@ func (p *plugin) run(command Command, args *skel.CmdArgs) error {
 		return types.NewError(types.ErrInvalidNetworkConfig, "cannot read the network configuration", err.Error())
 	}
 	request := Request{Command: command, Network: p.config.Name, Attachment: Attachment{args.ContainerID, args.IfName}}
+	if request.AddressesOnly = isOwn(p.config.IPAM.Type) && !isOwn(p.config.Type); request.AddressesOnly {
+		p.own.source = p.own.IPAM
+	}
+	if request.DeviceID = cmp.Or(p.own.RuntimeConfig.DeviceID, p.own.DeviceID); p.own.Provider != "ovn" {
+		request.Provider = p.own.Provider
+	}
 	for _, valid := range slices.Concat(p.config.ValidAttachments, p.own.OldValid) {
 		request.Valid = append(request.Valid, Attachment{valid.ContainerID, valid.IfName})
 	}
@@ -84,6 +105,11 @@ func (p *plugin) run(command Command, args *skel.CmdArgs) error {
 		if err := p.describeWorkload(&request, args.Args); err != nil {
 			return err
 		}
+	} else if command == Del && request.DeviceID != "" {
+		// Without it, the function comes back when the namespace ends.
+		if netns, _ = os.Open(args.Netns); netns != nil {
+			defer netns.Close()
+		}
 	}
 	response, err := call(cmp.Or(p.own.Socket, defaultSocket), request, netns)
 	switch {
@@ -93,6 +119,10 @@ func (p *plugin) run(command Command, args *skel.CmdArgs) error {
 		return types.NewError(types.ErrTryAgainLater, "the kiln agent is not running", err.Error())
 	case response.Error != nil:
 		return response.Error
+	case command == Add && request.AddressesOnly:
+		result := &current.Result{CNIVersion: current.ImplementedSpecVersion}
+		addAddresses(result, response.Link, nil)
+		return types.PrintResult(result, p.config.CNIVersion)
 	case command == Add:
 		return p.printResult(args, response.Link)
 	case command == Check:
@@ -102,7 +132,7 @@ func (p *plugin) run(command Command, args *skel.CmdArgs) error {
 }
 
 func (p *plugin) describeWorkload(request *Request, cniArgs string) error {
-	if p.config.IPAM.Type != "" {
+	if p.config.IPAM.Type != "" && !isOwn(p.config.IPAM.Type) {
 		return types.NewError(types.ErrUnsupportedField, "kiln gives out addresses itself, so ipam is not supported", "ipam.type is "+p.config.IPAM.Type)
 	}
 	values := map[string]string{}
@@ -145,17 +175,24 @@ func (p *plugin) printResult(args *skel.CmdArgs, link *Link) error {
 	if p.config.CNIVersion == "1.1.0" {
 		result.Interfaces[inside].Mtu = link.MTU
 	}
+	addAddresses(result, link, &inside)
+	if result.DNS.IsEmpty() {
+		result.DNS = p.config.DNS
+	}
+	return types.PrintResult(result, p.config.CNIVersion)
+}
+
+func addAddresses(result *current.Result, link *Link, on *int) {
 	for _, a := range link.Addresses {
-		result.IPs = append(result.IPs, &current.IPConfig{Interface: &inside, Address: *netipx.PrefixIPNet(a.IP), Gateway: a.Gateway.AsSlice()})
+		result.IPs = append(result.IPs, &current.IPConfig{Interface: on, Address: *netipx.PrefixIPNet(a.IP), Gateway: a.Gateway.AsSlice()})
 		if link.NoDefaultRoute {
 			continue
 		}
 		result.Routes = append(result.Routes, &types.Route{Dst: *netipx.PrefixIPNet(netip.PrefixFrom(a.Gateway, 0).Masked()), GW: a.Gateway.AsSlice()})
 	}
-	if result.DNS.IsEmpty() {
-		result.DNS = p.config.DNS
+	for _, to := range slices.SortedFunc(maps.Keys(link.Routes), netipx.ComparePrefix) {
+		result.Routes = append(result.Routes, &types.Route{Dst: *netipx.PrefixIPNet(to), GW: link.Routes[to].AsSlice()})
 	}
-	return types.PrintResult(result, p.config.CNIVersion)
 }
 
 // checkResult compares what the runtime remembers with what the agent has checked.

@@ -46,6 +46,12 @@ type Request struct {
 	Network string  `json:"network"`
 	Attachment
 
+	// Provider names a further network of the Pod. AddressesOnly means that another plugin makes the interface.
+	Provider      string `json:"provider,omitempty"`
+	AddressesOnly bool   `json:"addressesOnly,omitempty"`
+	// DeviceID is the PCI address of a virtual function that is to take the place of a veth.
+	DeviceID string `json:"deviceID,omitempty"`
+
 	// Of Add. What is empty is for the agent to choose.
 	PodNamespace string            `json:"podNamespace,omitempty"`
 	PodName      string            `json:"podName,omitempty"`
@@ -73,6 +79,8 @@ type Link struct {
 	MTU            int       `json:"mtu"`
 	Addresses      []Address `json:"addresses"`
 	NoDefaultRoute bool      `json:"noDefaultRoute,omitempty"`
+	// Routes has the gateway of each further destination, or the zero address for one on the link.
+	Routes map[netip.Prefix]netip.Addr `json:"routes,omitempty"`
 }
 
 // Address is one IP address of a Link.

@@ -38,6 +38,7 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 		{"nb-listen", len(c.NBListen) > 0, RoleDB}, {"sb-listen", len(c.SBListen) > 0, RoleDB}, {"schema", len(c.Schemas) > 0, RoleDB},
 		{"raft-addr", c.RaftAddr.IsValid(), RoleDB}, {"raft-peers", len(c.RaftPeers) > 0, RoleDB}, {"manifests", c.Manifests != "", RoleController},
 		{"encap-ip", c.EncapIP.IsValid(), RoleNode}, {"node-labels", len(c.NodeLabels) > 0, RoleNode}, {"gateway", c.Gateway, RoleNode},
+		{"bgp-neighbors", len(c.BGP.Neighbors) > 0, RoleNode}, {"hw-offload", c.HardwareOffload, RoleNode},
 	} {
 		refuseIf(s.isSet && !c.Has(s.role), s.key, "it needs the role %s", s.role)
 	}
@@ -53,6 +54,8 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 		refuseIf(!isListed, "raft-peers", "expected this host's name, %s, among them", c.Name)
 		refuseIf(isListed && c.RaftAddr.IsValid() && own != c.RaftAddr, "raft-peers", "it has %s at %v, but raft-addr is %v", c.Name, own, c.RaftAddr)
 	}
+	refuseIf(len(c.BGP.Neighbors) > 0 && c.BGP.AS == 0, "bgp-neighbors", "it needs bgp-as")
+	refuseIf(len(c.BGP.Neighbors) == 0 && c.BGP.AS != 0, "bgp-as", "it needs bgp-neighbors")
 	hasTLS := c.TLSCert != ""
 	for key, file := range map[string]string{"tls-cert": c.TLSCert, "tls-key": c.TLSKey, "tls-ca": c.TLSCA} {
 		refuseIf(file != "" && (c.TLSCert == "" || c.TLSKey == "" || c.TLSCA == ""), key, "tls-cert, tls-key and tls-ca go together")

@@ -57,9 +57,15 @@ type Config struct {
 	GatewayLabel    string
 	ChassisSelector map[string]string
 	ProbeTargets    []ProbeTarget
+	HardwareOffload bool
+	SysfsDir        string
+	BGP             BGP
 
 	Manifests                      string
 	PodCIDR, JoinCIDR, ServiceCIDR []netip.Prefix
+	DNSServers                     []netip.AddrPort
+	HybridSelector                 map[string]string
+	HybridCIDR                     netip.Prefix
 
 	Kubeconfig, CNIBinDir, CNIConfDir string
 

@@ -158,6 +158,10 @@ func (s shape) read(value any) (values []string, err error) {
 		if s == truth {
 			return []string{fmt.Sprint(v)}, nil
 		}
+	case int, int64, uint64:
+		if s == number {
+			return []string{fmt.Sprint(v)}, nil
+		}
 	case []string:
 		return splitList(strings.Join(v, ",")), nil
 	case []any:
@@ -170,5 +174,5 @@ func (s shape) read(value any) (values []string, err error) {
 			return s.read(values)
 		}
 	}
-	return nil, fmt.Errorf("expected %s, not %v", [...]string{"a string", "a string with commas, or a list of strings", "true or false"}[s], value)
+	return nil, fmt.Errorf("expected %s, not %v", [...]string{"a string", "a string with commas, or a list of strings", "true or false", "a number"}[s], value)
 }

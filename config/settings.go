@@ -21,6 +21,7 @@ const (
 	// A list is text with commas, or in a file a list of texts.
 	list
 	truth
+	number
 )
 
 // A setting is given its value as a list, of one unless its shape is list.
@@ -34,7 +35,7 @@ type setting struct {
 
 func settings() []setting {
 	hostname, _ := os.Hostname()
-	return []setting{
+	return append([]setting{
 		{"role", list, "", "`ROLES` to run: db, northd, controller, node, or all", parseRoles},
 		{"name", text, hostname, "this host's `NAME` in the Raft cluster, and of its Node and chassis", parseName},
 		{"data-dir", text, DefaultDataDir, "`DIR` for durable state", func(c *Config, v []string) error { c.DataDir = v[0]; return nil }},
@@ -64,12 +65,26 @@ func settings() []setting {
 			return err
 		}},
 		{"probe-targets", list, "", "node: more `TARGETS` to probe, as icmp:IP, tcp:IP:PORT or dns:NAME@IP", parseProbeTargets},
+		{"hw-offload", truth, "", "node: turn on Open vSwitch's hardware offload", func(c *Config, v []string) error { return parseTruth(&c.HardwareOffload, v[0]) }},
+		{"sysfs-dir", text, "/sys", "node: the `DIR` in which a CNI deviceID is looked up", func(c *Config, v []string) error { c.SysfsDir = v[0]; return nil }},
 
 		{"manifests", text, "", "controller: `DIR` of YAML objects, which is watched", func(c *Config, v []string) error { c.Manifests = v[0]; return nil }},
 		{"pod-cidr", list, "10.16.0.0/16", "controller: `NETWORKS` of the Subnet ovn-default", func(c *Config, v []string) (err error) { c.PodCIDR, err = parseNetworks(v); return err }},
 		{"join-cidr", list, "100.64.0.0/16", "controller: `NETWORKS` of the Subnet join", func(c *Config, v []string) (err error) { c.JoinCIDR, err = parseNetworks(v); return err }},
 
 		{"service-cidr", list, "10.96.0.0/16", "controller: `NETWORKS` for Services that name no address", func(c *Config, v []string) (err error) { c.ServiceCIDR, err = parseNetworks(v); return err }},
+		{"dns-servers", list, "", "controller: `SERVERS` for the names in firewalls and policies, as IP or IP:PORT (default: the host's)", parseDNSServers},
+		{"hybrid-selector", list, "", "controller: the `LABELS` of the Nodes that run no kiln, as key=value,...", func(c *Config, v []string) (err error) {
+			c.HybridSelector, err = parsePairs(v, "key=value")
+			return err
+		}},
+		{"hybrid-cidr", text, "", "controller: the IPv4 `NETWORK` of which each of those gets a /24", func(c *Config, v []string) error {
+			if network, _ := netip.ParsePrefix(v[0]); network.Addr().Is4() && !network.IsSingleIP() {
+				c.HybridCIDR = network.Masked()
+				return nil
+			}
+			return expected("a network such as 10.132.0.0/14", v[0])
+		}},
 
 		{"kubeconfig", text, "", "controller, node: take the objects from the Kubernetes cluster of this `FILE`", func(c *Config, v []string) error { c.Kubeconfig = v[0]; return nil }},
 		{"cni-bin-dir", text, "/opt/cni/bin", "node: with kubeconfig, the `DIR` into which the plugin is installed", func(c *Config, v []string) error { c.CNIBinDir = v[0]; return nil }},
@@ -79,7 +94,7 @@ func settings() []setting {
 		{"tls-key", text, "", "its key, a PEM `FILE`", func(c *Config, v []string) error { c.TLSKey = v[0]; return nil }},
 		{"tls-ca", text, "", "the authorities to trust, a PEM `FILE`", func(c *Config, v []string) error { c.TLSCA = v[0]; return nil }},
 		{"tls-central", list, "", "certificate `NAMES` with full rights, beside the Raft members", func(c *Config, v []string) error { c.TLSCentral = v; return nil }},
-	}
+	}, bgpSettings()...)
 }
 
 func expected(what, got string) error { return fmt.Errorf("expected %s, not %q", what, got) }
@@ -144,6 +159,19 @@ func parseAddrPort(value string) (netip.AddrPort, error) {
 		return address, expected("IP:PORT at which peers reach the member, such as 10.0.0.1:6643", value)
 	}
 	return address, nil
+}
+
+func parseDNSServers(c *Config, items []string) error {
+	for _, item := range items {
+		server, err := parseAddrPort(item)
+		if ip, bare := netip.ParseAddr(item); bare == nil {
+			server = netip.AddrPortFrom(ip, 53)
+		} else if err != nil {
+			return expected("IP or IP:PORT", item)
+		}
+		c.DNSServers = append(c.DNSServers, server)
+	}
+	return nil
 }
 
 func parsePairs(items []string, form string) (map[string]string, error) {

@@ -1,10 +1,12 @@
 package e2e_test
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
@@ -34,6 +36,12 @@ func TestNorthdAgreesWithStock(t *testing.T) {
 			if !slices.Equal(want, got) {
 				t.Errorf("the Southbounds differ:\n%s%s", lacking("- stock has", want, got), lacking("+ kiln has ", got, want))
 			}
+			stock.StockNorthd.Stop()
+			kiln.Agent.Stop()
+			kiln.StartKiln("--role=db")
+			kiln.AwaitReady()
+			correctTheTracer(stock)
+			correctTheTracer(kiln)
 			delivered := 0
 			for range 80 {
 				p, state := c.packet(), pick(c, "new", "new", "new", "est", "est,rpl")
@@ -50,6 +58,23 @@ func TestNorthdAgreesWithStock(t *testing.T) {
 			}
 		})
 	}
+}
+
+// correctTheTracer adds flows that make ovn-trace do three things as a chassis does. It forgets a
+// connection's state between datapaths. It holds a packet whose next hop is unresolved.
+// And it sends a solicitation to a multicast group, which is here always the same.
+func correctTheTracer(c *lab.Central) {
+	var commands []string
+	for datapath := range strings.FieldsSeq(c.SB("--bare --columns=_uuid list Datapath_Binding")) {
+		add := func(pipeline string, priority int, match, actions string) {
+			commands = append(commands, fmt.Sprintf(`create Logical_Flow logical_datapath=%s pipeline=%s table_id=0 priority=%d 'match="%s"' 'actions="%s"'`, datapath, pipeline, priority, match, actions))
+		}
+		const again = " next(pipeline=ingress, table=0);"
+		add("ingress", 65535, "ct.trk", "ct_clear;"+again)
+		add("ingress", 65534, "icmp6.type == 135 && ip6.dst != ff02::1:ff00:0", "eth.dst = 33:33:ff:00:00:00; ip6.dst = ff02::1:ff00:0; ip.ttl = 255;"+again)
+		add("ingress", 65533, "eth.dst == 00:00:00:00:00:00", "drop;")
+	}
+	c.SB("%s", strings.Join(commands, " -- "))
 }
 
 func lacking(label string, lines, others []string) (report string) {
@@ -93,6 +118,10 @@ func (p packet) outcomes(c *lab.Central, state string) (outcomes []string) {
 				scopes = scopes[:len(scopes)-1]
 			case set != nil:
 				headers[set[1]] = set[2]
+				// ovn-trace prints what comes from a register as a number.
+				if raw, err := hex.DecodeString(strings.TrimPrefix(set[2], "0x")); err == nil && len(raw) == 16 {
+					headers[set[1]] = netip.AddrFrom16([16]byte(raw)).String()
+				}
 			case generator.MatchString(line):
 				if headers["kind"] += generator.FindString(line) + " "; headers["kind"] == "nd_ns " {
 					outcomes = append(outcomes, "a solicitation from "+headers["eth.src"])
@@ -100,8 +129,8 @@ func (p packet) outcomes(c *lab.Central, state string) (outcomes []string) {
 			case line == "ip.ttl--;":
 				ttl, _ := strconv.Atoi(headers["ip.ttl"])
 				headers["ip.ttl"] = strconv.Itoa(ttl - 1)
-			case strings.HasPrefix(line, "output(") && strings.Contains(headers["kind"], "nd_ns") && headers["eth.dst"] == "00:00:00:00:00:00":
-				// ovn-trace gives such a solicitation no multicast address, so where it goes means nothing.
+			case strings.HasPrefix(line, "output(") && strings.Contains(headers["kind"], "arp") && headers["arp.spa"] == headers["arp.tpa"]:
+				// Stock's router asks for its own SNAT address, and kiln's does not: see docs/compatibility.md.
 			case strings.HasPrefix(line, "output("):
 				outcomes = append(outcomes, line+" "+changed(p.fields, headers))
 			}

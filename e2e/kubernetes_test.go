@@ -89,6 +89,33 @@ func TestKubernetes(t *testing.T) {
 	k.Kubectl(`patch subnet ovn-default --type merge -p '{"spec": {"gatewayType": "centralized", "gatewayNode": "two"}}'`)
 	k.Await(sender(outside), "outside sees "+two.Address)
 
+	t.Log("an egress address on the host that follows few objects, and a firewall that outlasts a bad edit")
+	k.Kubectl("label node two k8s.ovn.org/egress-assignable=")
+	k.Apply(object("EgressIP", "fixed", "egressIPs: [198.51.100.50], "+selecting("default")) + object("Vlan", "flat", "provider: ext") + object("ProviderNetwork", "ext", "defaultInterface: eth9") +
+		object("EgressQoS", "default/default", "egress: [{dscp: 10}]") + object("VpcEgressGateway", "default/out", "externalSubnet: none, image: any, selectors: [{}]") +
+		object("AdminPolicyBasedExternalRoute", "hops", "from: {"+selecting("none")+"}, nextHops: {static: [{ip: 198.51.100.9}]}"))
+	k.Await(sender(outside), "outside sees 198.51.100.50")
+	k.Await("get provider-networks ext -o yaml", "there is no interface eth9")
+	k.Await("get veg out", "SubnetNotFound")
+	k.Await("get apbexternalroute hops -o yaml", "status: Success")
+	k.Apply(object("EgressFirewall", "default/default", "egress: [{type: Deny, to: {cidrSelector: "+outside.Address+"/32}}]"))
+	k.Await("get egressfirewall default -o yaml", "EgressFirewall Rules applied")
+	k.Apply(object("EgressFirewall", "default/default", "egress: [{type: Deny, to: {cidrSelector: nonsense}}]"))
+	k.Await("get egressfirewall default -o yaml", "not correctly applied")
+	one.AwaitOutput("trace default/client "+outside.Address+" tcp 7000", "dropped by EgressFirewall")
+	k.Kubectl("delete egressfirewalls,egressips,egressqoses,vlans,provider-networks,vpc-egress-gateways,adminpolicybasedexternalroutes --all")
+	k.Await(sender(outside), "outside sees "+two.Address)
+
+	t.Log("a second interface, asked for as Multus would")
+	k.Apply(object("Subnet", "blue", "cidrBlock: 10.8.0.0/24, provider: blue.default.ovn") + pod("both", "two", "k8s.v1.cni.cncf.io/networks: blue"))
+	second := l.Workload("second")
+	k.Await("get pod both", "1/1")
+	result, err := two.CNI(lab.Call{Command: "ADD", Container: "second", Netns: second.Path(), Interface: "net1", Config: `"provider": "blue.default.ovn",`, Args: "K8S_POD_NAMESPACE=default;K8S_POD_NAME=both"})
+	l.Check(err)
+	expectText(t, result, "10.8.0.2/24")
+	second.Pings("10.8.0.1")
+	k.Await("get ips both.default.blue.default.ovn", "10.8.0.2")
+
 	t.Log("a policy")
 	k.Apply(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: only-near},
   spec: {podSelector: {matchLabels: {app: far}}, ingress: [{from: [{podSelector: {matchLabels: {app: near}}}], ports: [{port: http}]}]}}`)

@@ -18,7 +18,8 @@ import (
 var apiVersions = map[string]string{
 	"Namespace": "v1", "Service": "v1", "NetworkPolicy": "networking.k8s.io/v1", "Vpc": "kubeovn.io/v1", "Subnet": "kubeovn.io/v1", "IPPool": "kubeovn.io/v1",
 	"AdminNetworkPolicy": "policy.networking.k8s.io/v1alpha1", "BaselineAdminNetworkPolicy": "policy.networking.k8s.io/v1alpha1",
-	"ClusterNetworkPolicy": "policy.networking.k8s.io/v1alpha2",
+	"ClusterNetworkPolicy": "policy.networking.k8s.io/v1alpha2", "ProviderNetwork": "kubeovn.io/v1", "Vlan": "kubeovn.io/v1", "VpcEgressGateway": "kubeovn.io/v1",
+	"EgressIP": "k8s.ovn.org/v1", "EgressFirewall": "k8s.ovn.org/v1", "EgressQoS": "k8s.ovn.org/v1", "AdminPolicyBasedExternalRoute": "k8s.ovn.org/v1",
 }
 
 // object returns a manifest. The name may have a namespace before a slash.
@@ -81,6 +82,7 @@ func TestHostsAndTheWayOut(t *testing.T) {
 	publish(hosts, dualStack(centralized+", enableEcmp: true"))
 	pod.Hears(far, "outside sees 198.51.100.2", "outside sees 198.51.100.3")
 	publish(hosts, dualStack(centralized))
+	hosts[0].AwaitOutput("get subnet ovn-default -o yaml", "activateGateway: b\n")
 	pod.Hears(far, "outside sees 198.51.100.2")
 	hosts[1].Agent.Kill()
 	hosts[1].SetUnderlay(false)

@@ -126,7 +126,8 @@ func detailOf(role health.Report, s agent.Status) string {
 	case role.Role == "db" && r != nil:
 		return fmt.Sprintf("%s in term %d; leader %s; members %s", r.State, r.Term, cmp.Or(r.Leader, "none"), strings.Join(slices.Sorted(maps.Keys(r.Members)), ", "))
 	case role.Role == "node" && c != nil:
-		return fmt.Sprintf("chassis %s at %s; %s (%s) has %d ports, %d tunnels, %d flows", c.Name, strings.Join(c.EncapIPs, ","), c.Bridge, c.DatapathType, c.Ports, c.Tunnels, c.Flows)
+		datapath := c.DatapathType + map[bool]string{true: ", hw-offload"}[c.HardwareOffload]
+		return fmt.Sprintf("chassis %s at %s; %s (%s) has %d ports, %d tunnels, %d flows", c.Name, strings.Join(c.EncapIPs, ","), c.Bridge, datapath, c.Ports, c.Tunnels, c.Flows)
 	case role.IsActive():
 		return "active"
 	}

@@ -84,11 +84,17 @@ func (c *controller) declareSubnetACLs() {
 		const in, out, allow, tier = nb.ACLDirectionToLport, nb.ACLDirectionFromLport, nb.ACLActionAllowRelated, objects.NamespaceTier
 		// Connections are always tracked, so that no policy ever drops the answers to them.
 		add(acl{direction: in, action: allow, tier: objects.BaselineTier, match: lflow.IsIP})
+		// Between two hosts, a routed packet may come by a tunnel and its answer by the physical network.
+		if l.Vlan != "" && l.IsRouted() {
+			for direction, port := range map[string]lflow.PortField{in: lflow.Outport, out: lflow.Inport} {
+				add(acl{direction: direction, action: nb.ACLActionAllowStateless, tier: objects.BaselineTier, match: lflow.And(port.Is(localnetOf(name)), lflow.IsIP)})
+			}
+		}
 		spec, _ := c.specs.Get(r, name)
-		from, to := inNetworks(lflow.Family.Src, cidrsOf(l.Blocks)...), inNetworks(lflow.Family.Dst, cidrsOf(l.Blocks)...)
+		from, to := inNetworks(lflow.Family.Src, l.Networks()...), inNetworks(lflow.Family.Dst, l.Networks()...)
 		if spec.Private {
 			add(acl{direction: in, action: nb.ACLActionDrop, tier: tier, priority: privateDrop, match: lflow.IsIP, severity: nb.ACLSeverityWarning, name: name, rule: "it is private"})
-			friends := append(spec.Allowed(), cidrsOf(l.Blocks)...)
+			friends := append(spec.Allowed(), l.Networks()...)
 			add(acl{direction: in, action: allow, tier: tier, priority: privateAllow, match: lflow.Or(
 				lflow.And(from, inNetworks(lflow.Family.Dst, friends...)), lflow.And(to, inNetworks(lflow.Family.Src, friends...)))})
 			if hosts, ok := c.segments.Get(r, objects.JoinSubnet); ok && l.Vpc == objects.DefaultVpc {

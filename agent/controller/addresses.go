@@ -8,6 +8,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/objects"
 	"kiln/datapath/ether"
+	"kiln/datapath/lflow"
 )
 
 // An assignment is a client's port, or why it has none.
@@ -24,7 +25,9 @@ type addressTables struct {
 	boundPools     *derive.Table[string, []source]
 	isClosing      *derive.Table[string, bool]
 	members        *derive.Table[objects.Key, member]
-	assignments    *derive.Table[objects.Key, assignment]
+	// subnetsWith finds the Subnets in which a namespace has Pods.
+	subnetsWith *derive.Index[string, derive.Pair[string, string], struct{}]
+	assignments *derive.Table[objects.Key, assignment]
 }
 
 // macSpace is the MACs of a Subnet. None is drawn: each client names its own.
@@ -83,7 +86,7 @@ func (c *controller) allocate(is4 bool, first *addressGrants) *addressGrants {
 		h, _ := c.holdings.Get(r, key)
 		claim := derive.Claim[pool, netip.Addr]{Pool: c.drawnFrom(r, source{p.Subnet, p.pool}, is4), Held: ofFamily(h.ips, is4), Want: ofFamily(p.IPs, is4)}
 		// Anyone can write annotations, so they take no address from a port that has it.
-		if !h.written && key.Kind == objects.KindPod && claim.Held.IsValid() {
+		if !h.written && key.Kind != objects.KindNode && claim.Held.IsValid() {
 			claim.Held, claim.Want, claim.Need = netip.Addr{}, claim.Held, derive.Again
 		} else if claim.Want.IsValid() {
 			claim.Need = derive.Exactly
@@ -108,7 +111,7 @@ func (c *controller) blocksFor(r *derive.Run, key objects.Key, p placement) []ob
 		return nil
 	}
 	blocks, _ := c.segments.Get(r, p.Subnet)
-	if h, ok := c.holdings.Get(r, key); ok && key.Kind == objects.KindPod {
+	if h, ok := c.holdings.Get(r, key); ok && key.Kind != objects.KindNode {
 		return slices.DeleteFunc(slices.Clone(blocks), func(b objects.Block) bool { return !ofFamily(h.ips, b.Gateway.Is4()).IsValid() })
 	}
 	return slices.DeleteFunc(slices.Clone(blocks), func(b objects.Block) bool { return !p.takes(b) })
@@ -121,6 +124,8 @@ func checkFamilies(p placement, blocks []objects.Block) refusal {
 	for _, ip := range p.IPs {
 		if !slices.ContainsFunc(blocks, func(b objects.Block) bool { return b.Gateway.Is4() == ip.Is4() }) {
 			return refuse(objects.ReasonInvalidRequest, "the Subnet %s has no network of the IP family of %v", p.Subnet, ip)
+		} else if blockOf(blocks, lflow.FamilyOf(ip)).Behind == ip {
+			return refuse(objects.ReasonInvalidRequest, "%v is the gateway of the Subnet %s", ip, p.Subnet)
 		}
 	}
 	return refusal{}

@@ -66,6 +66,9 @@ func (c *controller) declareAdmission() {
 		if closing, exists := isClosing.Get(r, p.wanted.Vpc); !exists || closing && (p.current == nil || p.current.Vpc != p.wanted.Vpc) {
 			return verdict{p.current, refuse(objects.ReasonVpcNotFound, "there is no Vpc %s", p.wanted.Vpc)}, true
 		}
+		if _, isWired := c.wireOf(r, p.wanted); p.wanted.Vlan != "" && !isWired {
+			return verdict{p.current, refuse(objects.ReasonVlanNotFound, "no Vlan %s is in force", p.wanted.Vlan)}, true
+		}
 		if !p.isChange() {
 			return verdict{layout: p.current}, true
 		}
@@ -82,10 +85,11 @@ func (c *controller) declareAdmission() {
 		return verdict{layout: p.wanted}, true
 	})
 	c.layouts = derive.Map(c.verdicts, "layout", func(_ *derive.Run, _ string, v verdict) (*objects.Layout, bool) { return v.layout, v.layout != nil })
+	c.subnetsIn = derive.NewIndex(c.layouts, func(_ string, l *objects.Layout) (string, bool) { return l.Vpc, true })
 }
 
 func overlap(a, b *objects.Layout) bool {
-	return b != nil && a.Vpc == b.Vpc && slices.ContainsFunc(a.Blocks, func(x objects.Block) bool {
+	return b != nil && a.Vpc == b.Vpc && (a.Vlan == b.Vlan || a.IsRouted() && b.IsRouted()) && slices.ContainsFunc(a.Blocks, func(x objects.Block) bool {
 		y, ok := b.Block(x.CIDR.Addr())
 		return ok && x.CIDR.Overlaps(y.CIDR)
 	})
@@ -102,7 +106,9 @@ func (c *controller) declareStranding(proposals *derive.Table[string, proposal])
 		}
 		for _, ip := range h.ips {
 			before, _ := p.current.Block(ip)
-			if after, ok := p.wanted.Block(ip); !ok || !after.Hosts().Contains(ip) || after.Gateway != before.Gateway || p.wanted.Vpc != p.current.Vpc {
+			after, ok := p.wanted.Block(ip)
+			keepsGateway := after.Gateway == before.Gateway && p.wanted.IsRouted() == p.current.IsRouted() || after.Behind == before.Gateway
+			if !ok || !after.Hosts().Contains(ip) || ip == after.Gateway || ip == after.Behind || !keepsGateway || p.wanted.Vpc != p.current.Vpc || p.wanted.Vlan != p.current.Vlan {
 				victims.Emit(r, h.subnet, key)
 			}
 		}

@@ -8,8 +8,18 @@ import (
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
 	"kiln/agent/objects/feed"
+	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 )
+
+// Networks are the settings from which addresses are drawn that no Subnet has.
+type Networks struct {
+	ServiceCIDR []netip.Prefix
+	Hybrid      Hybrid
+}
+
+// all is the key of a table or an index that has one entry.
+type all = rows.Only
 
 // controller is the rules, and the tables that more than one feature reads.
 type controller struct {
@@ -18,8 +28,9 @@ type controller struct {
 	nb     *rows.Feed
 	sink   *rows.Sink
 	// hasRuntime means that Kubernetes gives Services their addresses and endpoints.
-	hasRuntime  bool
-	serviceCIDR []netip.Prefix
+	hasRuntime bool
+	Networks
+	once *derive.Table[all, struct{}]
 
 	vpcs          *derive.Table[string, *objects.Vpc]
 	subnets       *derive.Table[string, *objects.Subnet]
@@ -29,7 +40,7 @@ type controller struct {
 	services      *derive.Table[objects.Key, *objects.Service]
 	slices        *derive.Table[objects.Key, *objects.EndpointSlice]
 	policyObjects *derive.Table[objects.Key, objects.PolicyObject]
-	// present holds the Pods and the Nodes. clients also has the Pods whose address is kept for them.
+	// present holds the Pods, the Nodes and further interfaces. clients has those that need a port, and the Pods whose address is kept for them.
 	present, clients *derive.Table[objects.Key, client]
 	namespaces       *derive.Table[string, labelled]
 
@@ -39,6 +50,13 @@ type controller struct {
 	routeTables
 	gatewayTables
 	groupTables
+	interfaceTables
+	underlayTables
+	livenessTables
+	wayOutTables
+	externalTables
+	nameTables
+	hybridTables
 	acls           nameless
 	parsedPolicies *derive.Table[objects.Key, objects.Policy]
 
@@ -48,14 +66,14 @@ type controller struct {
 	patcher
 }
 
-func newController(reporter derive.Reporter, hasRuntime bool, serviceCIDR []netip.Prefix) *controller {
+func newController(reporter derive.Reporter, hasRuntime bool, networks Networks) *controller {
 	e := derive.New(reporter)
 	f := feed.New(e)
 	c := &controller{
-		engine: e, feed: f, nb: rows.NewFeed(e), hasRuntime: hasRuntime, serviceCIDR: serviceCIDR,
+		engine: e, feed: f, nb: rows.NewFeed(e), hasRuntime: hasRuntime, Networks: networks, once: rows.Once(e),
 		vpcs: feed.ReadNamed[*objects.Vpc](f, objects.KindVpc), subnets: feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet),
 		ipPools: feed.ReadNamed[*objects.IPPool](f, objects.KindIPPool), ips: feed.Read[*objects.IP](f, objects.KindIP),
-		nodes: feed.ReadNamed[*objects.Node](f, objects.KindNode), present: feed.Read[client](f, objects.KindPod, objects.KindNode),
+		nodes:    feed.ReadNamed[*objects.Node](f, objects.KindNode),
 		services: feed.Read[*objects.Service](f, objects.KindService), slices: feed.Read[*objects.EndpointSlice](f, objects.KindEndpointSlice),
 		policyObjects: feed.Read[objects.PolicyObject](f, objects.KindNetworkPolicy, objects.KindAdminPolicy, objects.KindBaselinePolicy, objects.KindClusterPolicy),
 		wantedPatches: derive.NewCollector[objects.Key, objects.Patch](e, "patch"),
@@ -66,8 +84,28 @@ func newController(reporter derive.Reporter, hasRuntime bool, serviceCIDR []neti
 	})
 	c.sink = rows.NewSink(c.nb, reporter)
 
-	c.declareNamespaces(feed.ReadNamed[*objects.Namespace](f, objects.KindNamespace))
-	c.declareHoldings(feed.Read[*objects.StatefulSet](f, objects.KindStatefulSet))
+	c.guests, c.targets = derive.NewCollector[objects.Key, client](e, "client"), derive.NewCollector[all, target](e, "gateway")
+	c.claims, c.leading = derive.NewCollector[sender, exit](e, "exit"), derive.NewCollector[derive.Pair[string, lflow.Family], netip.Addr](e, "Vpc's way out")
+	c.borrowed, c.domains = derive.NewSet[string](e, "borrowed Subnet"), derive.NewSet[objects.Domain](e, "Domain")
+	c.declare()
+
+	c.patches = derive.Unique(c.wantedPatches)
+	c.sink.Seal()
+	return c
+}
+
+// declare goes in the order in which tables depend on each other.
+func (c *controller) declare() {
+	namespaces := feed.ReadNamed[*objects.Namespace](c.feed, objects.KindNamespace)
+	c.declareDefaultSubnets()
+	c.declareVlans()
+	c.findHybrids()
+	c.askForExternalEnds()
+	gateways := c.askForGatewayEnds()
+	c.declareInterfaces(feed.Read[client](c.feed, objects.KindPod, objects.KindNode))
+	c.declareNamespaces(namespaces)
+
+	c.declareHoldings(feed.Read[*objects.StatefulSet](c.feed, objects.KindStatefulSet))
 	c.declareAdmission()
 	c.declareTopology()
 	c.declarePools()
@@ -76,19 +114,32 @@ func newController(reporter derive.Reporter, hasRuntime bool, serviceCIDR []neti
 	c.declarePorts()
 	c.declareRoutes()
 	c.declareHosts()
-
 	c.declareSubnetACLs()
+
+	// Features first ask for Pods, and for Nodes to be watched.
 	c.openGroups()
+	c.declareHybrids()
 	c.parsePolicies()
-	selectors := c.askForEndpoints()
+	selectors, candidates := c.askForEndpoints(), c.declareCandidates()
+	later := []func(){c.openFirewalls(), c.openQoS(), c.openMulticast(namespaces)}
+	addresses, routes := c.openEgressIPs(), c.openExternalRoutes()
+	gateways.open()
 	c.declareGroups()
+	c.declareLiveness()
+
+	later = append(later, addresses.claimPods(), routes.claimPods(), gateways.claimPods())
+	c.declareExits()
+	c.declareExternals()
+	for _, finish := range later {
+		finish()
+	}
+	c.declareGateways(candidates)
+	c.declareUnderlay()
+	c.declareOutside()
+	c.declareNames()
 	c.declarePolicies()
 	c.declareServices(c.declareEndpoints(selectors))
 	c.declareStatus()
-
-	c.patches = derive.Unique(c.wantedPatches)
-	c.sink.Seal()
-	return c
 }
 
 func (c *controller) compute(north *ovsdb.Snapshot, all objects.Snapshot) {

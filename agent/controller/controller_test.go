@@ -33,7 +33,7 @@ func newFixture(t *testing.T, declared ...objects.Object) *fixture {
 
 func (f *fixture) restart() {
 	f.problems = derivetest.Problems{}
-	f.controller = newController(f.problems, false, []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")})
+	f.controller = newController(f.problems, false, Networks{ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}, Hybrid: Hybrid{map[string]string{"os": "windows"}, netip.MustParsePrefix("10.132.0.0/23")}})
 }
 
 func (f *fixture) declare(declared ...objects.Object) {

@@ -19,7 +19,7 @@ func (f *fixture) load(lines ...string) {
 	dir, text := f.t.TempDir(), ""
 	for _, line := range lines {
 		words := strings.SplitN(line, " ", 4)
-		if words[0] != "kubeovn.io/v1" {
+		if objects.Kind(words[1]).Namespaced() {
 			words[2] += ", namespace: ns"
 		}
 		text += fmt.Sprintf("---\n{apiVersion: %s, kind: %s, metadata: {name: %s}, spec: %s}\n", words[0], words[1], words[2], words[3])
@@ -123,5 +123,56 @@ func TestRowsGrowAsNodesPlusSubnets(t *testing.T) {
 	}
 	if few, many := rows(6, 1)-rows(1, 1), rows(6, 6)-rows(1, 6); few != many || few == 0 {
 		t.Errorf("five Nodes take %d rows beside one Subnet, and %d beside six", few, many)
+	}
+}
+
+func (f *fixture) addHost(name, address string) {
+	f.add(&objects.Node{Meta: objects.Meta{Name: name, Labels: map[string]string{objects.EgressLabel: ""}, Annotations: map[string]string{
+		objects.AnnotationChassis: name, objects.AnnotationAddresses: address, objects.AnnotationNetworks: address + "/24", objects.AnnotationProviders: `{"ext": ""}`,
+	}}})
+}
+
+func TestTheEdgeOutlastsARestartAndLeavesNothingBehind(t *testing.T) {
+	f := newFixture(t)
+	f.addHost("one", "192.0.2.1")
+	f.addHost("two", "192.0.2.2")
+	f.create("a", "", "")
+	f.add(&objects.Pod{Meta: objects.Meta{Name: "router", Namespace: "gw"}, Spec: objects.PodSpec{NodeName: "two", HostNetwork: true}})
+	before := f.rows()
+	f.load("kubeovn.io/v1 Vlan flat {provider: ext}", "kubeovn.io/v1 Subnet external {cidrBlock: 172.20.0.0/24, vlan: flat}",
+		"kubeovn.io/v1 Vpc red {enableExternal: true}", "kubeovn.io/v1 Subnet inner {vpc: red, default: true, cidrBlock: 10.1.0.0/24, natOutgoing: true, enableMulticastSnoop: true}",
+		"kubeovn.io/v1 VpcEgressGateway out {vpc: red, replicas: 2, trafficPolicy: Local, externalSubnet: external, policies: [{snat: true, subnets: [inner]}]}",
+		"k8s.ovn.org/v1 EgressIP fixed {egressIPs: [192.0.2.50, 192.0.2.51], namespaceSelector: {}}",
+		"k8s.ovn.org/v1 EgressFirewall default {egress: [{type: Allow, to: {dnsName: a.example}}]}", "k8s.ovn.org/v1 EgressQoS default {egress: [{dscp: 1}]}",
+		"k8s.ovn.org/v1 AdminPolicyBasedExternalRoute hops {from: {namespaceSelector: {}}, nextHops: {dynamic: [{podSelector: {}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: gw}}}]}}")
+	f.settle()
+	for key, want := range map[objects.Key]string{
+		objects.KindEgressIP.Named("fixed"): "192.0.2.50,192.0.2.51 one,two", objects.KindExternalRoute.Named("hops"): "hops 192.0.2.2 ", objects.KindEgressGateway.At("ns/out"): "Ready",
+	} {
+		if got := strings.Join(objects.Cells(f.store.View().Objects.Get(key)), " "); !strings.Contains(got, want) {
+			t.Errorf("%v shows %q, not %q", key, got, want)
+		}
+	}
+	if f.restart(); f.round() || len(f.problems) > 0 {
+		t.Errorf("a fresh controller has something to write; problems: %v", f.problems)
+	}
+	if f.declare(); f.rows() != before || len(f.store.View().Objects.List(objects.KindVlan)) > 0 {
+		t.Errorf("there are %d rows, and were %d; or the Vlan is left", f.rows(), before)
+	}
+}
+
+func TestNodesOutsideOVNGetANetworkAndNoPort(t *testing.T) {
+	f := newFixture(t)
+	before := f.rows()
+	for _, node := range [][3]string{{"a", "10.132.0.0/24", "[10.132.0.0/24]"}, {"b", "", "[10.132.1.0/24]"}, {"c", "", "[]"}, {"d", "10.16.5.0/24", "[]"}, {"e", "10.132.1.128/25", "[]"}} {
+		f.add(&objects.Node{Meta: objects.Meta{Name: node[0], Labels: map[string]string{"os": "windows"}, Annotations: map[string]string{objects.AnnotationHybridSubnet: node[1]}}})
+		f.add(&objects.Pod{Meta: objects.Meta{Name: node[0], Namespace: "ns"}, Spec: objects.PodSpec{NodeName: node[0]}})
+		if f.settle(); fmt.Sprint(f.store.View().Node(node[0]).Status.HybridNetworks) != node[2] {
+			t.Errorf("%s has %+v, not %s", node[0], f.store.View().Node(node[0]).Status, node[2])
+		}
+		f.restart()
+	}
+	if sets := f.north.Data.Len("Address_Set"); f.rows() != before+sets {
+		t.Errorf("there are %d rows beside the address sets, and were %d", f.rows()-sets, before)
 	}
 }

@@ -46,7 +46,8 @@ type groupTables struct {
 	podMatches *derive.Index[query, derive.Pair[query, objects.Key], struct{}]
 
 	portGroups, addressSets *rows.Owned[string]
-	groupMembers            *rows.Members[ovsdb.UUID]
+	groupMembers, groupACLs *rows.Members[ovsdb.UUID]
+	setMembers              *rows.Members[string]
 	// occupied finds the groups of a PodSet that have Pods, and with a name those for that port.
 	occupied *derive.Index[portName, group, struct{}]
 }
@@ -56,6 +57,22 @@ func (c *controller) openGroups() {
 	c.nodeSets, c.podMatcher = c.newMatcher(), c.newMatcher()
 	c.nodeAskers = derive.NewSet[derive.Pair[query, string]](c.engine, "set of Nodes")
 	c.portGroups, c.addressSets = c.ownByName(nb.PortGroupTable.Table.Name), c.ownByName(nb.AddressSetTable.Table.Name)
+	c.groupACLs = c.ownMembers(nb.PortGroupTable.Table.Name, nb.PortGroupTable.ACLs, nb.ACLTable.Table.Name)
+	c.setMembers = rows.OwnMembers(c.sink, nb.AddressSetTable.Table, nb.AddressSetTable.Addresses, func(_ *ovsdb.Snapshot, set nb.AddressSet, _ string) bool { return isOurs(set.Row) })
+}
+
+func (c *controller) askForGroups(r *derive.Run, set objects.PodSet) setID {
+	c.podSets.Emit(r, idOf(set), set)
+	return idOf(set)
+}
+
+// groupsOf returns those of a PodSet that have Pods.
+func (c *controller) groupsOf(r *derive.Run, set objects.PodSet) []group {
+	return c.occupied.Keys(r, portName{set: idOf(set)})
+}
+
+func (c *controller) addGroupACL(r *derive.Run, group string, owner objects.Key, a acl) {
+	c.groupACLs.Add(r, c.portGroups.Ref(r, group), c.wantACL(r, owner, a))
 }
 
 func idOf(set objects.PodSet) setID { return setID(textOf(set)) }
@@ -70,16 +87,10 @@ func (c *controller) wantGroup(r *derive.Run, g group) string {
 // declareGroups puts each Pod into its groups, in the transaction that makes its port.
 func (c *controller) declareGroups() {
 	sets := derive.Merge(c.podSets, func(_ setID, same []objects.PodSet) (objects.PodSet, error) { return same[0], nil })
-	namespaces, byNamespace, byPod := c.newMatcher(), derive.NewSet[derive.Pair[query, setID]](c.engine, "set's namespaces"), derive.NewSet[derive.Pair[query, setID]](c.engine, "set's Pods")
-	derive.Each(sets, "set's namespaces", func(r *derive.Run, id setID, set objects.PodSet) {
-		byNamespace.Add(r, derive.Pair[query, setID]{Left: namespaces.ask(r, "", set.Namespaces), Right: id})
-	})
-	eachMatch(byNamespace, resolve(namespaces, c.namespaces), "set's Pods", func(r *derive.Run, id setID, namespace string) {
-		set, _ := sets.Get(r, id)
-		byPod.Add(r, derive.Pair[query, setID]{Left: c.podMatcher.ask(r, namespace, set.Pods), Right: id})
-	})
+	byPod := askForPods(c, sets)
 	c.podMatches = resolve(c.podMatcher, derive.Map(c.present, "Pod's labels", func(_ *derive.Run, key objects.Key, object client) (labelled, bool) {
-		return labelled{key.Namespace, object.Metadata().Labels}, key.Kind == objects.KindPod
+		pod, isPod := object.(*objects.Pod)
+		return labelled{key.Namespace, object.Metadata().Labels}, isPod && pod.Router == ""
 	}))
 
 	named, occupied := derive.Distinct(c.portNames), derive.NewSet[group](c.engine, "group with Pods")
@@ -120,18 +131,31 @@ func setFor(name string, ip netip.Addr) string {
 func (c *controller) askForNodes(r *derive.Run, selector objects.Selector) {
 	name := nodeSetName(selector)
 	c.nodeAskers.Add(r, derive.Pair[query, string]{Left: c.nodeSets.ask(r, "", selector), Right: name})
-	for _, set := range []string{name + "_ip4", name + "_ip6"} {
-		c.addressSets.Want(r, set, nb.AddressSetTable.Name.Is(set), externalIDs.Is(ownedBy(defaultVpc)))
+	c.addNetworks(r, name, defaultVpc)
+}
+
+// addAddresses makes the set even if it is empty, so that a match can name it.
+func (c *controller) addAddresses(r *derive.Run, set string, owner objects.Key, addresses ...string) {
+	c.addressSets.Want(r, set, nb.AddressSetTable.Name.Is(set), externalIDs.Is(ownedBy(owner)))
+	for _, address := range addresses {
+		c.setMembers.Add(r, c.addressSets.Ref(r, set), address)
+	}
+}
+
+// addNetworks is addAddresses for a pair of sets.
+func (c *controller) addNetworks(r *derive.Run, name string, owner objects.Key, networks ...netip.Prefix) {
+	c.addAddresses(r, name+"_ip4", owner)
+	c.addAddresses(r, name+"_ip6", owner)
+	for _, network := range networks {
+		c.setMembers.Add(r, c.addressSets.Ref(r, setFor(name, network.Addr())), network.String())
 	}
 }
 
 func (c *controller) declareNodeSets() {
-	t := nb.AddressSetTable
-	addresses := rows.OwnMembers(c.sink, t.Table, t.Addresses, func(_ *ovsdb.Snapshot, set nb.AddressSet, _ string) bool { return isOurs(set.Row) })
 	eachMatch(c.nodeAskers, resolve(c.nodeSets, c.hostLabels), "Node's addresses", func(r *derive.Run, name, node string) {
 		h, _ := c.hosts.Get(r, node)
 		for _, ip := range slices.Concat(h.hops, h.addresses) {
-			addresses.Add(r, c.addressSets.Ref(r, setFor(name, ip)), ip.String())
+			c.addAddresses(r, setFor(name, ip), defaultVpc, ip.String())
 		}
 	})
 }

@@ -19,7 +19,7 @@ const (
 	setKey    = "kiln-stateful-set"
 )
 
-// A client is a Pod or a Node.
+// A client is a Pod, a Node, or a further interface.
 type client interface {
 	objects.Object
 	PortName() string
@@ -94,19 +94,30 @@ func (p writtenPort) passesTo(heir client) bool {
 
 // declareClients adds to those that are present a stand-in for each Pod that its StatefulSet will make again.
 func (c *controller) declareClients(ports *derive.Table[ovsdb.UUID, writtenPort], sets *derive.Table[objects.Key, *objects.StatefulSet]) {
-	all := derive.NewCollector[objects.Key, client](c.engine, "client")
-	derive.Each(c.present, "client", func(r *derive.Run, key objects.Key, object client) { all.Emit(r, key, object) })
+	wanted := derive.NewCollector[objects.Key, client](c.engine, "client")
+	derive.Each(c.present, "client", func(r *derive.Run, key objects.Key, object client) {
+		node := key.Name
+		if pod, ok := object.(*objects.Pod); ok && pod.Spec.HostNetwork {
+			return
+		} else if ok {
+			node = pod.Spec.NodeName
+		}
+		if !c.isHybrid.Has(r, node) {
+			wanted.Emit(r, key, object)
+		}
+	})
 	derive.Each(ports, "stand-in", func(r *derive.Run, _ ovsdb.UUID, p writtenPort) {
 		if p.set == "" || c.present.Has(r, p.owner) {
 			return
 		}
 		pod := &objects.Pod{Meta: objects.Meta{Name: p.owner.Name, Namespace: p.owner.Namespace, UID: p.uid, Annotations: map[string]string{objects.AnnotationStatefulSet: p.set}}}
+		pod.Name, pod.Provider, _ = strings.Cut(pod.Name, "/")
 		set, exists := sets.Get(r, objects.Key{Kind: objects.KindStatefulSet, Namespace: pod.Namespace, Name: p.set})
 		subnet, isOpen := c.subnets.Get(r, p.subnet)
 		if _, ordinal := pod.Ordinal(); exists && isOpen && !subnet.Terminating() && ordinal >= set.Spec.Ordinals.Start && ordinal < set.Spec.Ordinals.Start+set.Spec.Replicas {
-			all.Emit(r, p.owner, pod)
+			wanted.Emit(r, p.owner, pod)
 		}
 	})
-	c.clients = derive.Unique(all)
+	c.clients = derive.Unique(wanted)
 	c.clients.Describe(objects.Key.String)
 }

@@ -24,7 +24,18 @@ func (c *controller) declareIPs() {
 				spec.PodType = string(objects.KindStatefulSet)
 			}
 		}
+		if pod, ok := object.(*objects.Pod); ok {
+			spec.PodName, spec.BGP = pod.Name, pod.Annotations[objects.AnnotationBGP]
+		}
+		for family, into := range map[lflow.Family]*string{lflow.IPv4: &spec.V4WayOut, lflow.IPv6: &spec.V6WayOut} {
+			if e, ok := c.exits.Get(r, sender{key, family}); ok {
+				*into = pathOf(e.key)
+			}
+		}
 		labels := map[string]string{"ovn.kubernetes.io/subnet": h.subnet, "ovn.kubernetes.io/node-name": spec.NodeName}
+		if spec.V4WayOut+spec.V6WayOut+spec.BGP != "" {
+			labels[objects.EdgeLabel] = "true"
+		}
 		const longestLabel = 63
 		maps.DeleteFunc(labels, func(_, value string) bool { return len(value) > longestLabel })
 		if ip := (&objects.IP{Meta: objects.Meta{Name: object.PortName(), Labels: labels}, Spec: spec}); h.written {
@@ -72,7 +83,7 @@ func (c *controller) declareEndpoints(queries *derive.Table[objects.Key, query])
 			for _, ip := range m.ips {
 				content := objects.Endpoints{AddressType: lflow.Pick(lflow.FamilyOf(ip), "IPv4", "IPv6"), Ports: portsOn(s, m)}
 				name := hashName(key.Name+"-", textOf(content))
-				if m.vpc != vpc {
+				if m.vpc != vpc || m.isFurther {
 					continue
 				} else if made[name] == nil {
 					made[name] = &objects.EndpointSlice{Spec: content, Meta: objects.Meta{Name: name, Namespace: key.Namespace, Labels: map[string]string{objects.ServiceLabel: key.Name, managerLabel: manager}}}

@@ -26,16 +26,29 @@ func (p placement) takes(b objects.Block) bool {
 // A source is a Subnet, and perhaps one of its IPPools.
 type source struct{ subnet, pool string }
 
+func (c *controller) declareDefaultSubnets() {
+	marked := derive.NewIndex(c.subnets, func(name string, s *objects.Subnet) (string, bool) {
+		return s.Spec.Vpc, s.Spec.Default && name != objects.JoinSubnet
+	})
+	c.defaultSubnets = derive.Map(c.vpcs, "default Subnet", func(r *derive.Run, name string, v *objects.Vpc) (string, bool) {
+		if name == objects.DefaultVpc {
+			return cmp.Or(v.Spec.DefaultSubnet, objects.DefaultSubnet), true
+		}
+		subnet, _, _ := marked.First(r, name)
+		return cmp.Or(v.Spec.DefaultSubnet, subnet), true
+	})
+}
+
 // declareBindings finds each namespace's Subnets: those that are bound to it, or else its Vpc's default.
 func (c *controller) declareBindings() {
 	type choice struct {
 		viaVpc bool
 		subnet string
 	}
-	choices, defaults := derive.NewCollector[string, choice](c.engine, "Subnet of a namespace"), derive.NewCollector[string, string](c.engine, "default Subnet")
+	choices := derive.NewCollector[string, choice](c.engine, "Subnet of a namespace")
 	namespaces, askers := c.newMatcher(), derive.NewSet[derive.Pair[query, string]](c.engine, "Subnet's selector")
 	derive.Each(c.subnets, "Subnet bindings", func(r *derive.Run, name string, s *objects.Subnet) {
-		if name == objects.JoinSubnet {
+		if name == objects.JoinSubnet || !objects.IsOwnProvider(s.Spec.Provider) {
 			return
 		}
 		for _, namespace := range s.Spec.Namespaces {
@@ -44,22 +57,13 @@ func (c *controller) declareBindings() {
 		for _, selector := range s.Spec.NamespaceSelectors {
 			askers.Add(r, derive.Pair[query, string]{Left: namespaces.ask(r, "", selector), Right: name})
 		}
-		if s.Spec.Default {
-			defaults.Emit(r, s.Spec.Vpc, name)
-		}
 	})
 	eachMatch(askers, resolve(namespaces, c.namespaces), "selected namespace", func(r *derive.Run, subnet, namespace string) { choices.Emit(r, namespace, choice{subnet: subnet}) })
-	marked := derive.Merge(defaults, func(_ string, names []string) (string, error) { return names[0], nil })
-	c.defaultSubnets = derive.Map(c.vpcs, "Vpc bindings", func(r *derive.Run, name string, v *objects.Vpc) (string, bool) {
-		subnet, _ := marked.Get(r, name)
-		if name == objects.DefaultVpc {
-			subnet = objects.DefaultSubnet
-		}
-		subnet = cmp.Or(v.Spec.DefaultSubnet, subnet)
+	derive.Each(c.vpcs, "Vpc bindings", func(r *derive.Run, name string, v *objects.Vpc) {
+		subnet, _ := c.defaultSubnets.Get(r, name)
 		for _, namespace := range v.Spec.Namespaces {
 			choices.Emit(r, namespace, choice{true, subnet})
 		}
-		return subnet, true
 	})
 	c.bound = derive.Merge(choices, func(_ string, all []choice) (subnets []string, _ error) {
 		for i, each := range all {

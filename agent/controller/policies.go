@@ -7,11 +7,9 @@ import (
 	"strings"
 
 	"kiln/agent/derive"
-	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
-	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
 
@@ -30,24 +28,30 @@ func destinationsOf(p objects.Policy, direction objects.Direction, rule objects.
 	return rule.Pods
 }
 
+func (c *controller) askForPeers(r *derive.Run, rule objects.Rule) {
+	for _, set := range rule.Pods {
+		c.askForGroups(r, set)
+	}
+	for _, selector := range rule.Nodes {
+		c.askForNodes(r, selector)
+	}
+	for _, domain := range rule.Domains {
+		c.domains.Add(r, domain)
+	}
+}
+
 // parsePolicies asks for the sets that the policies speak of.
 func (c *controller) parsePolicies() {
 	c.parsedPolicies = derive.Map(c.policyObjects, "policy", func(r *derive.Run, _ objects.Key, object objects.PolicyObject) (objects.Policy, bool) {
 		p := object.Policy()
-		ask := func(set objects.PodSet) setID { c.podSets.Emit(r, idOf(set), set); return idOf(set) }
 		for direction, rules := range p.Rules {
-			ask(p.Subject)
+			c.askForGroups(r, p.Subject)
 			for _, rule := range rules {
-				for _, set := range rule.Pods {
-					ask(set)
-				}
-				for _, selector := range rule.Nodes {
-					c.askForNodes(r, selector)
-				}
+				c.askForPeers(r, rule)
 				for _, port := range rule.Ports {
 					for _, set := range destinationsOf(p, direction, rule) {
 						if port.Name != "" {
-							c.portNames.Add(r, portName{ask(set), port.Name})
+							c.portNames.Add(r, portName{c.askForGroups(r, set), port.Name})
 						}
 					}
 				}
@@ -59,16 +63,15 @@ func (c *controller) parsePolicies() {
 
 func (c *controller) declarePolicies() {
 	ladders := c.declareLadders()
-	aclsOf := c.ownMembers(nb.PortGroupTable.Table.Name, nb.PortGroupTable.ACLs, nb.ACLTable.Table.Name)
 	crowded := derive.Map(c.parsedPolicies, "policy's ACLs", func(r *derive.Run, key objects.Key, p objects.Policy) (_ struct{}, isCrowded bool) {
-		for _, subject := range c.occupied.Keys(r, portName{set: idOf(p.Subject)}) {
+		for _, subject := range c.groupsOf(r, p.Subject) {
 			for direction, rules := range p.Rules {
 				w := ruleWriter{c, r, p, direction, subject}
 				add := func(priority int, verdict objects.Verdict, name, rule string, match lflow.Match) {
-					aclsOf.Add(r, c.portGroups.Ref(r, subject.name()), c.wantACL(r, key, acl{
+					c.addGroupACL(r, subject.name(), key, acl{
 						direction: aclDirections[direction], action: aclActions[verdict], tier: p.Tier, priority: int64(priority), match: lflow.And(w.inSubject(subject), lflow.IsIP, match),
 						late: direction == objects.Egress, severity: p.Log[verdict], name: strings.TrimSuffix(key.Path()+"/"+name, "/"), rule: rule,
-					}))
+					})
 				}
 				top, levels := policyAllow, levelsOf(rules)
 				if p.Tier == objects.NamespaceTier {
@@ -90,7 +93,7 @@ func (c *controller) declarePolicies() {
 		}
 		return struct{}{}, isCrowded
 	})
-	c.declareOwnHosts(aclsOf)
+	c.declareOwnHosts()
 	derive.Each(c.policyObjects, "policy's status", func(r *derive.Run, key objects.Key, object objects.PolicyObject) {
 		var fault, state refusal
 		if text := objects.Summarize(object.Validate()); text != "" {
@@ -106,24 +109,24 @@ func (c *controller) declarePolicies() {
 
 // declareOwnHosts lets each host reach its own Pods, as the kubelet's probes must.
 // A to-lport ACL is judged on the Pod's chassis, so one for each Node serves them all.
-func (c *controller) declareOwnHosts(aclsOf *rows.Members[ovsdb.UUID]) {
+func (c *controller) declareOwnHosts() {
 	const name = "kiln_all_pods"
 	derive.Each(c.members, "any Pod", func(r *derive.Run, key objects.Key, m member) {
-		if key.Kind == objects.KindPod && m.vpc == objects.DefaultVpc {
+		if key.Kind != objects.KindNode && m.node != "" && m.vpc == objects.DefaultVpc {
 			c.portGroups.Want(r, name, nb.PortGroupTable.Name.Is(name), externalIDs.Is(ownedBy(defaultVpc)))
 			c.groupMembers.Add(r, c.portGroups.Ref(r, name), c.switchPorts.Ref(r, m.port))
 		}
 	})
 	derive.Each(c.hosts, "own host", func(r *derive.Run, node string, h host) {
 		var from []lflow.Match
-		for _, hop := range h.hops {
+		for _, hop := range slices.Concat(h.hops, h.addresses) {
 			from = append(from, lflow.FamilyOf(hop).Src().Is(hop))
 		}
 		c.portGroups.Want(r, name, nb.PortGroupTable.Name.Is(name), externalIDs.Is(ownedBy(defaultVpc)))
-		aclsOf.Add(r, c.portGroups.Ref(r, name), c.wantACL(r, objects.KindNode.Named(node), acl{
+		c.addGroupACL(r, name, objects.KindNode.Named(node), acl{
 			direction: nb.ACLDirectionToLport, action: nb.ACLActionAllowRelated, tier: objects.NamespaceTier, priority: hostAllow, rule: "a host may reach its own Pods",
 			match: lflow.And(lflow.IsChassisResident(h.port), lflow.Or(from...)),
-		}))
+		})
 	})
 }
 
@@ -155,6 +158,9 @@ func (w ruleWriter) matches(rule objects.Rule) (matches []lflow.Match) {
 	}
 	for _, selector := range rule.Nodes {
 		peers = append(peers, inSets(far, nodeSetName(selector)))
+	}
+	for _, domain := range rule.Domains {
+		peers = append(peers, inSets(far, domainSet(domain)))
 	}
 	if len(rule.Networks) > 0 {
 		peers = append(peers, inNetworks(far, rule.Networks...))

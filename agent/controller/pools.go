@@ -84,10 +84,14 @@ func (c *controller) declarePools() {
 	derive.Each(c.segments, "pools", func(r *derive.Run, subnet string, blocks []objects.Block) {
 		layout, _ := c.layouts.Get(r, subnet)
 		for _, b := range blocks {
-			is4, excluded := b.Gateway.Is4(), layout.Excluded
+			is4, never := b.Gateway.Is4(), layout.Excluded
+			if b.Behind.IsValid() {
+				never = append(slices.Clone(never), netipx.IPRangeFrom(b.Behind, b.Behind))
+			}
+			excluded := never
 			for name, v := range c.reserved.All(r, subnet) {
 				if excluded = slices.Concat(excluded, v.ranges); v.hasFamily(is4) {
-					spaces.Emit(r, pool{subnet, name, is4}, ipam.NewSpace(b.Hosts(), b.Gateway, layout.Excluded).Within(v.ranges))
+					spaces.Emit(r, pool{subnet, name, is4}, ipam.NewSpace(b.Hosts(), b.Gateway, never).Within(v.ranges))
 				}
 			}
 			spaces.Emit(r, pool{subnet, "", is4}, ipam.NewSpace(b.Hosts(), b.Gateway, excluded))

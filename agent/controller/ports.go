@@ -17,6 +17,8 @@ type member struct {
 	port, vpc, node string
 	ips             []netip.Addr
 	named           []objects.NamedPort
+	// isRouted means that it is on its Vpc's router, and isFurther that it is not its Pod's first interface.
+	isRouted, isFurther bool
 }
 
 func (a assignment) ips() (ips []netip.Addr) {
@@ -27,27 +29,30 @@ func (a assignment) ips() (ips []netip.Addr) {
 }
 
 func (c *controller) declarePorts() {
-	limits, limitsOf := c.ownByContent(nb.QoSTable.Name), c.ownMembers(switchTable, nb.LogicalSwitchTable.QoSRules, nb.QoSTable.Name)
+	places := derive.NewSet[derive.Pair[string, string]](c.engine, "namespace's Subnet")
+	c.qos, c.qosOf = c.ownByContent(nb.QoSTable.Name), c.ownMembers(switchTable, nb.LogicalSwitchTable.QoSRules, nb.QoSTable.Name)
 	c.members = derive.Map(c.assignments, "client port", func(r *derive.Run, key objects.Key, a assignment) (member, bool) {
 		if a.reason != "" {
 			return member{}, false
 		}
 		object, _ := c.clients.Get(r, key)
 		layout, _ := c.layouts.Get(r, a.port.Subnet)
-		m := member{port: object.PortName(), vpc: layout.Vpc, node: key.Name, ips: a.ips()}
+		m := member{port: object.PortName(), vpc: layout.Vpc, node: key.Name, ips: a.ips(), isRouted: layout.IsRouted()}
 		if pod, ok := object.(*objects.Pod); ok {
-			m.node, m.named = pod.Spec.NodeName, pod.Spec.Ports
+			m.node, m.named, m.isFurther = pod.Spec.NodeName, pod.Spec.Ports, pod.Provider != "" || pod.Annotations[objects.AnnotationProvider] != ""
+			places.Add(r, derive.Pair[string, string]{Left: key.Namespace, Right: a.port.Subnet})
 		}
 		c.addClientPort(r, object, a)
 		for direction, on := range map[objects.Direction]lflow.PortField{objects.Ingress: lflow.Outport, objects.Egress: lflow.Inport} {
 			if b, _ := object.Metadata().Bandwidth(direction); b.Rate > 0 {
 				t := nb.QoSTable
-				limitsOf.Add(r, c.switches.Ref(r, a.port.Subnet), limits.want(r, key, t.Direction.Is(aclDirections[direction]), t.Priority.Is(1000),
+				c.qosOf.Add(r, c.switches.Ref(r, a.port.Subnet), c.qos.want(r, key, t.Direction.Is(aclDirections[direction]), t.Priority.Is(1000),
 					t.Match.Is(on.Is(m.port).String()), t.Bandwidth.Is(map[string]int64{"rate": b.Rate, "burst": b.Burst})))
 			}
 		}
 		return m, c.present.Has(r, key)
 	})
+	c.subnetsWith = derive.ByLeft(derive.Distinct(places))
 }
 
 func (c *controller) addClientPort(r *derive.Run, object client, a assignment) {
@@ -65,9 +70,18 @@ func (c *controller) addClientPort(r *derive.Run, object client, a assignment) {
 	}
 	leases, _ := c.leases.Get(r, a.port.Subnet)
 	// The version keeps the interface of an earlier Pod of this name from binding.
-	c.addSwitchPort(r, a.port.Subnet, object.PortName(), table.Type.Is(""), table.Addresses.Is(station.String()), security,
+	kind, options := "", map[string]string{"iface-id-ver": string(meta.UID)}
+	if e, ok := object.(*objects.Pod); ok && e.Router != "" {
+		var networks []netip.Prefix
+		for _, address := range a.port.Addresses {
+			networks = append(networks, address.IP)
+		}
+		port := c.addInterface(r, e.Router, e.Provider, a.port.MAC, networks, externalIDs.Is(ownedBy(e.Key())))
+		kind, options = "router", map[string]string{"router-port": port, "nat-addresses": "router"}
+	}
+	c.addSwitchPort(r, a.port.Subnet, object.PortName(), table.Type.Is(kind), table.Addresses.Is(station.String()), security,
 		table.DHCPv4Options.IsOrUnset(leases[0]), table.DHCPv6Options.IsOrUnset(leases[1]),
-		table.Options.Is(map[string]string{"iface-id-ver": string(meta.UID)}), externalIDs.Is(ids))
+		table.Options.Is(options), externalIDs.Is(ids))
 }
 
 // checkOptions finds an annotation that is without effect, as it cannot be read.
@@ -75,7 +89,9 @@ func checkOptions(object client) (fault refusal) {
 	_, inErr := object.Metadata().Bandwidth(objects.Ingress)
 	_, err := object.Metadata().Bandwidth(objects.Egress)
 	if pod, ok := object.(*objects.Pod); ok && err == nil {
+		_, listErr := pod.Attachments()
 		_, err = pod.Routes()
+		err = cmp.Or(err, listErr)
 	}
 	if err = cmp.Or(inErr, err); err != nil {
 		fault = refuse(objects.ReasonInvalid, "%v", err)

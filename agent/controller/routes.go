@@ -12,35 +12,30 @@ import (
 	"kiln/ovsdb/nb"
 )
 
-// The priorities of the default Vpc's own policies, beside which a Vpc's policyRoutes stand.
-const (
-	toSubnet     = 31000
-	toNode       = 30000
-	toRouted     = 29600
-	fromHost     = 29500
-	viaGateway   = 29001
-	viaLocalHost = 29000
-)
-
 type routeTables struct {
 	routes, policies     nameless
 	routesOf, policiesOf *rows.Members[ovsdb.UUID]
 }
 
 func (c *controller) addRoute(r *derive.Run, vpc objects.Key, route objects.Route) {
+	c.addRouteOn(r, vpc.Name, vpc, route)
+}
+
+func (c *controller) addRouteOn(r *derive.Run, router string, owner objects.Key, route objects.Route) {
 	t, policy := nb.LogicalRouterStaticRouteTable, nb.LogicalRouterStaticRoutePolicyDstIP
 	if route.BySource {
 		policy = nb.LogicalRouterStaticRoutePolicySrcIP
 	}
-	c.routesOf.Add(r, c.routers.Ref(r, vpc.Name), c.routes.want(r, vpc, t.IPPrefix.Is(route.To.String()), t.Nexthop.Is(route.Via.String()), t.Policy.Is(policy), t.RouteTable.Is(route.Table)))
+	c.routesOf.Add(r, c.routers.Ref(r, router), c.routes.want(r, owner, t.IPPrefix.Is(route.To.String()), t.Nexthop.Is(route.Via.String()), t.Policy.Is(policy), t.RouteTable.Is(route.Table)))
 }
 
 func (c *controller) addPolicy(r *derive.Run, vpc string, owner objects.Key, priority int64, match lflow.Match, action string, hops ...netip.Addr) {
-	t, texts := nb.LogicalRouterPolicyTable, []string(nil)
-	for _, hop := range hops {
-		texts = append(texts, hop.String())
-	}
-	c.policiesOf.Add(r, c.routers.Ref(r, vpc), c.policies.want(r, owner, t.Priority.Is(priority), t.Match.Is(match.String()), t.Action.Is(action), t.Nexthops.Is(texts...)))
+	c.addPolicyFor(r, vpc, owner, "", priority, match, action, hops...)
+}
+
+func (c *controller) addPolicyFor(r *derive.Run, vpc string, owner objects.Key, rule string, priority int64, match lflow.Match, action string, hops ...netip.Addr) {
+	t := nb.LogicalRouterPolicyTable
+	c.policiesOf.Add(r, c.routers.Ref(r, vpc), c.policies.wantFor(r, owner, rule, t.Priority.Is(priority), t.Match.Is(match.String()), t.Action.Is(action), t.Nexthops.Is(textsOf(hops)...)))
 }
 
 func (c *controller) declareRoutes() {
@@ -78,7 +73,7 @@ func (c *controller) addDefaultRoutes(r *derive.Run, own []objects.Route) {
 	blocks, _ := c.segments.Get(r, objects.JoinSubnet)
 	for _, b := range blocks {
 		everywhere := netip.PrefixFrom(b.Gateway, 0).Masked()
-		if !slices.ContainsFunc(own, func(route objects.Route) bool { return route.To == everywhere && !route.BySource && route.Table == "" }) {
+		if !slices.ContainsFunc(own, func(route objects.Route) bool { return route.IsDefault(everywhere) }) {
 			c.addRoute(r, defaultVpc, objects.Route{To: everywhere, Via: b.Gateway})
 		}
 	}

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"kiln/agent/controller/lookup"
+	"kiln/agent/derive"
 	"kiln/agent/health"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
@@ -37,15 +39,25 @@ type Config struct {
 	// Host names this controller's source of objects.
 	Host string
 	// Manifests returns a directory of objects, or nothing. It may change.
-	Manifests                      func() string
-	PodCIDR, JoinCIDR, ServiceCIDR []netip.Prefix
+	Manifests         func() string
+	PodCIDR, JoinCIDR []netip.Prefix
+	Networks
+	DNSServers []netip.AddrPort
 }
 
 // Run runs the role until ctx ends. A standby computes, and publishes its manifests.
 func Run(ctx context.Context, cfg Config) error {
-	c := newController(cfg.Health, cfg.Objects.HasRuntime(), cfg.ServiceCIDR)
+	c := newController(cfg.Health, cfg.Objects.HasRuntime(), cfg.Networks)
 	wake := make(chan struct{}, 1)
 	defer cfg.Objects.Notify(wake)()
+	resolver := lookup.New(cfg.DNSServers, func() { ovsdb.Wake(wake) })
+	defer resolver.Close()
+	var forgotten []string
+	c.lookups.Watch(func(change derive.Change[string, struct{}]) {
+		if resolver.Follow(ctx, change.Key, change.Has); !change.Has {
+			forgotten = append(forgotten, change.Key)
+		}
+	})
 	north := cfg.NB(ovsdb.Subscription{Database: nb.Name, Tables: c.nb.Tables(), Lock: lock, LeaderOnly: true, Wake: wake})
 	defer north.Close()
 	cfg.Health.Set("NorthboundConnected", false, "connecting")
@@ -79,6 +91,13 @@ func Run(ctx context.Context, cfg Config) error {
 		cfg.Health.Set("ObjectsConnected", from.Current, from.Reason)
 		cfg.Health.SetActive(view.Locked)
 		if view.Current && from.Current && mayAct {
+			for _, name := range forgotten {
+				c.answers.Delete(name)
+			}
+			forgotten = nil
+			for name, answer := range resolver.News() {
+				c.answers.Set(name, answer)
+			}
 			if c.compute(view.Data, from.Objects); caughtUp {
 				if err := c.write(ctx, north, cfg.Objects); err != nil && ctx.Err() == nil {
 					cfg.Log.Info("a write did not go through, and will be made up for", "cause", err)

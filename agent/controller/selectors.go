@@ -78,6 +78,37 @@ func eachMatch[A, K comparable](askers derive.Set[derive.Pair[query, A]], found 
 	})
 }
 
+// askForPods returns the queries that find the Pods of each set.
+func askForPods[A comparable](c *controller, sets *derive.Table[A, objects.PodSet]) derive.Set[derive.Pair[query, A]] {
+	namespaces, byNamespace, byPod := c.newMatcher(), derive.NewSet[derive.Pair[query, A]](c.engine, "set's namespaces"), derive.NewSet[derive.Pair[query, A]](c.engine, "set's Pods")
+	derive.Each(sets, "set's namespaces", func(r *derive.Run, id A, set objects.PodSet) {
+		byNamespace.Add(r, derive.Pair[query, A]{Left: namespaces.ask(r, "", set.Namespaces), Right: id})
+	})
+	eachMatch(byNamespace, resolve(namespaces, c.namespaces), "set's Pods", func(r *derive.Run, id A, namespace string) {
+		set, _ := sets.Get(r, id)
+		byPod.Add(r, derive.Pair[query, A]{Left: c.podMatcher.ask(r, namespace, set.Pods), Right: id})
+	})
+	return byPod
+}
+
+// A selector is one of an object's PodSets, and a selection their queries.
+type selector struct {
+	owner objects.Key
+	index int
+}
+
+type selection = derive.Set[derive.Pair[query, selector]]
+
+func selectPods[S any](c *controller, specs *derive.Table[objects.Key, accepted[S]], setsOf func(S) []objects.PodSet) selection {
+	sets := derive.NewCollector[selector, objects.PodSet](c.engine, "selector")
+	derive.Each(specs, "selector", func(r *derive.Run, key objects.Key, a accepted[S]) {
+		for i, set := range setsOf(a.spec) {
+			sets.Emit(r, selector{key, i}, set)
+		}
+	})
+	return askForPods(c, derive.Unique(sets))
+}
+
 // declareNamespaces includes those that exist only as the namespace of a Pod.
 func (c *controller) declareNamespaces(declared *derive.Table[string, *objects.Namespace]) {
 	names := derive.NewSet[string](c.engine, "namespace")

@@ -28,7 +28,7 @@ type service struct {
 // declareServiceAddresses gives each Service that names none an address, where Kubernetes does not.
 func (c *controller) declareServiceAddresses() *derive.Table[objects.Key, service] {
 	spaces, grants := derive.NewInput[bool, ipam.Space](c.engine, "Service addresses"), map[bool]*addressGrants{}
-	for _, network := range c.serviceCIDR {
+	for _, network := range c.ServiceCIDR {
 		hosts := objects.Block{CIDR: network}.Hosts()
 		spaces.Set(network.Addr().Is4(), ipam.NewSpace(hosts, hosts.From(), nil).TakingAny())
 	}
@@ -65,7 +65,7 @@ func (c *controller) declareServiceAddresses() *derive.Table[objects.Key, servic
 }
 
 func (c *controller) drawsFamily(spec objects.ServiceSpec, is4 bool) bool {
-	isOffered := slices.ContainsFunc(c.serviceCIDR, func(p netip.Prefix) bool { return p.Addr().Is4() == is4 })
+	isOffered := slices.ContainsFunc(c.ServiceCIDR, func(p netip.Prefix) bool { return p.Addr().Is4() == is4 })
 	switch {
 	case spec.IPFamilyPolicy == "RequireDualStack":
 		return true
@@ -74,7 +74,7 @@ func (c *controller) drawsFamily(spec objects.ServiceSpec, is4 bool) bool {
 	case len(spec.IPFamilies) > 0:
 		return slices.Contains(spec.IPFamilies, map[bool]string{true: "IPv4", false: "IPv6"}[is4])
 	}
-	return len(c.serviceCIDR) > 0 && c.serviceCIDR[0].Addr().Is4() == is4
+	return len(c.ServiceCIDR) > 0 && c.ServiceCIDR[0].Addr().Is4() == is4
 }
 
 // declareServices makes load balancers, in one group for each Vpc that its Subnets share.

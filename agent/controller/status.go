@@ -27,9 +27,8 @@ func (c *controller) declareStatus() {
 	c.declareSubnetStatus()
 	c.declarePoolStatus()
 	c.declareIPs()
-	subnetsOf := derive.NewIndex(c.layouts, func(_ string, l *objects.Layout) (string, bool) { return l.Vpc, true })
 	derive.Each(c.vpcs, "Vpc status", func(r *derive.Run, name string, v *objects.Vpc) {
-		status := objects.VpcStatus{Default: name == objects.DefaultVpc, Router: name, Standby: true, Subnets: subnetsOf.Keys(r, name)}
+		status := objects.VpcStatus{Default: name == objects.DefaultVpc, Router: name, Standby: true, Subnets: c.subnetsIn.Keys(r, name)}
 		status.DefaultLogicalSwitch, _ = c.defaultSubnets.Get(r, name)
 		status.Peerings, _ = c.peers.Get(r, name)
 		var state, fault refusal
@@ -41,7 +40,8 @@ func (c *controller) declareStatus() {
 				fault = cmp.Or(fault, refuse(objects.ReasonVpcNotFound, "no Vpc %s peers with it in turn", p.RemoteVpc))
 			}
 		}
-		if v.Terminating() {
+		x, _ := c.externals.Get(r, name)
+		if status.ExternalIPs, fault = x.addresses, cmp.Or(fault, x.refusal); v.Terminating() {
 			state = refuse(objects.ReasonTerminating, "it is deleted, and stays only until its %d Subnets are", len(status.Subnets))
 		}
 		status.Conditions = conditionsOf(r, v, fault.condition(objects.ConditionValidated), state.condition(objects.ConditionReady))
@@ -86,35 +86,55 @@ func (c *controller) patch(r *derive.Run, object objects.Object, status objects.
 	}
 }
 
+// resultOf returns the annotations that record a client's port, once the Northbound shows that, and what is wrong with the client.
+func (c *controller) resultOf(r *derive.Run, object client) (notes map[string]string, conditions []objects.Condition) {
+	if fault := checkOptions(object); fault.reason != "" {
+		conditions = append(conditions, fault.condition(objects.ConditionValidated))
+	}
+	a, _ := c.assignments.Get(r, object.Key())
+	if a.reason != "" {
+		return map[string]string{}, append(conditions, a.condition(objects.ConditionAddressAssigned))
+	} else if h, _ := c.holdings.Get(r, object.Key()); !h.written || !slices.Equal(h.ips, a.ips()) {
+		return map[string]string{}, conditions
+	}
+	notes = a.port.Annotations()
+	if object.Key().Kind == objects.KindNode {
+		notes[objects.AnnotationPortName] = object.PortName()
+		notes[objects.AnnotationWatch], _ = c.watches.Get(r, object.Key().Name)
+		notes[objects.AnnotationWildcards], _ = c.wildcards.Get(r, all{})
+		if notes[objects.AnnotationHybridMAC], notes[objects.AnnotationHybridIP] = "", ""; c.everyHybrid.Count(r, all{}) > 0 {
+			notes[objects.AnnotationHybridMAC], notes[objects.AnnotationHybridIP] = a.port.MAC.String(), a.ips()[0].String()
+		}
+	} else {
+		layout, _ := c.layouts.Get(r, a.port.Subnet)
+		notes[objects.AnnotationVpc], notes[objects.AnnotationRouted] = layout.Vpc, "true"
+	}
+	return notes, conditions
+}
+
 func (c *controller) declareClientStatus() {
-	derive.Each(c.assignments, "client status", func(r *derive.Run, key objects.Key, a assignment) {
+	derive.Each(c.assignments, "client status", func(r *derive.Run, key objects.Key, _ assignment) {
 		object, isPresent := c.present.Get(r, key)
-		if !isPresent {
+		if !isPresent || key.Kind == objects.KindInterface {
 			return
 		}
-		var p objects.Patch
-		var conditions []objects.Condition
-		if fault := checkOptions(object); fault.reason != "" {
-			conditions = append(conditions, fault.condition(objects.ConditionValidated))
+		notes, conditions := c.resultOf(r, object)
+		further, _ := c.interfaces.Get(r, key)
+		for _, view := range further {
+			own, troubles := c.resultOf(r, view)
+			for key, value := range own {
+				notes[view.AnnotationKey(key)] = value
+			}
+			for _, condition := range troubles {
+				condition.Type = view.ConditionType(condition.Type)
+				conditions = append(conditions, condition)
+			}
 		}
-		if h, _ := c.holdings.Get(r, key); a.reason != "" {
-			conditions = append(conditions, a.condition(objects.ConditionAddressAssigned))
-		} else if h.written && slices.Equal(h.ips, a.ips()) {
-			p.Annotations = a.port.Annotations()
-		}
-		p.Status = objects.Report{Conditions: conditionsOf(r, object, conditions...)}
+		p := objects.Patch{Annotations: notes, Status: objects.Report{Conditions: conditionsOf(r, object, conditions...)}}
 		switch o := object.(type) {
 		case *objects.Pod:
-			if p.Annotations != nil {
-				layout, _ := c.layouts.Get(r, a.port.Subnet)
-				p.Annotations[objects.AnnotationVpc], p.Annotations[objects.AnnotationRouted] = layout.Vpc, "true"
-			}
 			c.patch(r, o, o.Status, p)
 		case *objects.Node:
-			if p.Annotations != nil {
-				p.Annotations[objects.AnnotationPortName] = o.PortName()
-				p.Annotations[objects.AnnotationWatch], _ = c.watches.Get(r, key.Name)
-			}
 			c.patch(r, o, o.Status, p)
 		}
 	})
@@ -128,6 +148,9 @@ func (c *controller) declareSubnetStatus() {
 		state, inUse := v.refusal, users.Count(r, name)
 		if v.layout != nil {
 			state, status.InForce = refusal{}, new(v.layout.Addressing())
+			if wire, _ := c.wireOf(r, v.layout); v.layout.Vlan != "" {
+				status.Network, status.U2OIP = wire.Network, status.InForce.U2OIP
+			}
 		}
 		if s.Terminating() {
 			state = refuse(objects.ReasonTerminating, "it is deleted, and stays only until its Pods are")
@@ -135,6 +158,9 @@ func (c *controller) declareSubnetStatus() {
 		gateways, isCentralized := c.activeGateways.Get(r, name)
 		if status.ActivateGateway = strings.Join(gateways, ","); isCentralized && len(gateways) == 0 {
 			state = cmp.Or(state, refuse(objects.ReasonNoGateway, "none of its gateway Nodes exists, so it has no way out"))
+		}
+		if l := v.layout; l != nil && l.Vpc != objects.DefaultVpc && s.Spec.NATOutgoing && !c.externals.Has(r, l.Vpc) {
+			v.refusal = cmp.Or(v.refusal, refuse(objects.ReasonNoGateway, "natOutgoing is without effect, as its Vpc lacks enableExternal"))
 		}
 		pools := append(c.reserved.Keys(r, name), "")
 		status.Conditions = conditionsOf(r, s, v.condition(objects.ConditionValidated), state.condition(objects.ConditionReady))

@@ -19,7 +19,8 @@ const switchTable, routerTable = "Logical_Switch", "Logical_Router"
 type topologyTables struct {
 	verdicts *derive.Table[string, verdict]
 	// layouts holds the Subnets that are in force.
-	layouts *derive.Table[string, *objects.Layout]
+	layouts   *derive.Table[string, *objects.Layout]
+	subnetsIn *derive.Index[string, string, *objects.Layout]
 	// segments holds what this zone owns of each: with one zone, all of it.
 	segments *derive.Table[string, []objects.Block]
 	// specs spares rules the Subnets' changes of status.
@@ -29,7 +30,8 @@ type topologyTables struct {
 	peers *derive.Table[string, []string]
 
 	routers, routerPorts, switches, switchPorts *rows.Owned[string]
-	interfacesOf, portsOf                       *rows.Members[ovsdb.UUID]
+	qos                                         nameless
+	interfacesOf, portsOf, qosOf                *rows.Members[ovsdb.UUID]
 }
 
 // macOf returns a locally administered address that follows from a name.
@@ -47,26 +49,23 @@ func overlay(defaults map[string]string, text string) map[string]string {
 	return defaults
 }
 
-// declareTopology makes a router of each Vpc and a switch of each Subnet, with
-// the names that Kube-OVN gives them.
+// declareTopology joins each Subnet's switch to its Vpc's router, with the names that Kube-OVN gives them.
 func (c *controller) declareTopology() {
 	routerPort, lsp := nb.LogicalRouterPortTable, nb.LogicalSwitchPortTable
 	c.routers, c.routerPorts, c.switches, c.switchPorts = c.ownByName(routerTable), c.ownByName(routerPort.Table.Name), c.ownByName(switchTable), c.ownByName(lsp.Table.Name)
 	c.interfacesOf = c.ownMembers(routerTable, nb.LogicalRouterTable.Ports, routerPort.Table.Name)
 	c.portsOf = c.ownMembers(switchTable, nb.LogicalSwitchTable.Ports, lsp.Table.Name)
-	derive.Each(c.vpcs, "router", func(r *derive.Run, name string, v *objects.Vpc) {
-		c.routers.Want(r, name, nb.LogicalRouterTable.Name.Is(name), externalIDs.Is(ownedBy(v.Key())))
-	})
 	c.declarePeerings()
 
 	c.specs = derive.Map(c.subnets, "spec", func(_ *derive.Run, _ string, s *objects.Subnet) (objects.SubnetSpec, bool) { return s.Spec, true })
 	c.segments = derive.Map(c.layouts, "segment", func(_ *derive.Run, _ string, l *objects.Layout) ([]objects.Block, bool) { return l.Blocks, true })
-	derive.Each(c.segments, "switch", func(r *derive.Run, name string, blocks []objects.Block) {
+	derive.Each(c.segments, "link to the router", func(r *derive.Run, name string, blocks []objects.Block) {
 		layout, _ := c.layouts.Get(r, name)
 		spec, _ := c.specs.Get(r, name)
 		owner := externalIDs.Is(ownedBy(objects.KindSubnet.Named(name)))
-		c.switches.Want(r, name, nb.LogicalSwitchTable.Name.Is(name), owner)
-
+		if !layout.IsRouted() {
+			return
+		}
 		var networks []netip.Prefix
 		var options, advertised map[string]string
 		for _, b := range blocks {
@@ -85,11 +84,8 @@ func (c *controller) declareTopology() {
 }
 
 func (c *controller) addInterface(r *derive.Run, vpc, toward string, mac ether.MAC, networks []netip.Prefix, columns ...ovsdb.Field) (name string) {
-	name, table, texts := vpc+"-"+toward, nb.LogicalRouterPortTable, []string(nil)
-	for _, network := range networks {
-		texts = append(texts, network.String())
-	}
-	c.routerPorts.Want(r, name, append(columns, table.Name.Is(name), table.MAC.Is(mac.String()), table.Networks.Is(texts...))...)
+	name, table := vpc+"-"+toward, nb.LogicalRouterPortTable
+	c.routerPorts.Want(r, name, append(columns, table.Name.Is(name), table.MAC.Is(mac.String()), table.Networks.Is(textsOf(networks)...))...)
 	c.interfacesOf.Add(r, c.routers.Ref(r, vpc), c.routerPorts.Ref(r, name))
 	return name
 }

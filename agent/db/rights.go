@@ -94,10 +94,16 @@ func objectsAllow(chassis string, change ovsdb.RowChange) bool {
 	switch {
 	case change.Old == nil:
 		object := kilndb.Object{Row: change.New}
-		return owns(change.New) && embedded.IsWellPlaced(object) && object.Annotations().Get(objects.AnnotationAllocated) == ""
+		for key := range object.Annotations().All() {
+			if strings.HasSuffix(key, "/allocated") || key == objects.AnnotationHybridSubnet {
+				return false
+			}
+		}
+		return owns(change.New) && embedded.IsWellPlaced(object)
 	case change.New == nil:
 		return owns(change.Old)
 	}
 	return owns(change.Old) && changesOnly(change, "labels", "deleted", "annotations:"+objects.AnnotationChassis,
-		"annotations:"+objects.AnnotationAddresses, "annotations:"+objects.AnnotationSilent, "annotations:"+objects.AnnotationDrained)
+		"annotations:"+objects.AnnotationAddresses, "annotations:"+objects.AnnotationSilent, "annotations:"+objects.AnnotationDrained,
+		"annotations:"+objects.AnnotationNetworks, "annotations:"+objects.AnnotationProviders, "annotations:"+objects.AnnotationNames)
 }

@@ -43,8 +43,9 @@ type Config struct {
 	Name string
 	// Remote and EncapIP come from flags. Those that are not zero are
 	// written to external_ids at start. Remote is SB's address as an OVSDB client takes it.
-	Remote  string
-	EncapIP netip.Addr
+	Remote          string
+	EncapIP         netip.Addr
+	HardwareOffload bool
 	// Duty may change at any time. HostPort names the logical port of the host itself.
 	Duty     func() Duty
 	HostPort string
@@ -73,8 +74,9 @@ type Chassis struct {
 	// DroppedPackets counts those sent to the agent that were malformed or beyond a limit.
 	DroppedPackets uint64 `json:"droppedPackets"`
 	// NBCfg is the last nb_cfg whose flows are in the switch.
-	NBCfg   int64 `json:"nbCfg"`
-	Drained bool  `json:"drained"`
+	NBCfg           int64 `json:"nbCfg"`
+	Drained         bool  `json:"drained"`
+	HardwareOffload bool  `json:"hardwareOffload"`
 }
 
 // The role's conditions, causes first.
@@ -120,12 +122,19 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 }
 
+// offloadKey is in the host's other_config.
+const offloadKey = "hw-offload"
+
 // prepare writes the flags to Open vSwitch, once, and finds the Southbound.
 func prepare(ctx context.Context, cfg *Config) (s settings, _ ovsdb.Opener, err error) {
 	if err := cfg.OVS.Err(); err != nil {
 		return s, nil, err
 	}
-	if err := cfg.OVS.Apply(ctx, vswitch.SetHostIDs(vswitch.Keys{Set: cfg.overrides(cfg.OVS.Host())})); err != nil {
+	edits := []vswitch.Edit{vswitch.SetHostIDs(vswitch.Keys{Set: cfg.overrides(cfg.OVS.Host())})}
+	if cfg.HardwareOffload {
+		edits = append(edits, vswitch.SetHostConfig(vswitch.Keys{Set: map[string]string{offloadKey: "true"}}))
+	}
+	if err := cfg.OVS.Apply(ctx, edits...); err != nil {
 		return s, nil, fmt.Errorf("write the settings to Open vSwitch: %w", err)
 	}
 	cfg.Remote, cfg.EncapIP = "", netip.Addr{}

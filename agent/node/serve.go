@@ -320,7 +320,7 @@ func (n *node) report() {
 		Name: s.name, Bridge: s.bridge, DatapathType: cmp.Or(n.ovs.Bridges[s.bridge].DatapathType, kernel),
 		EncapTypes: s.encapTypes, EncapIPs: []string{s.encapIP.String()},
 		Ports: n.plugged.Len(), Tunnels: n.tunnels.Len(), Flows: n.bridge.tables.Len(), NBCfg: n.reported.NBCfg,
-		DroppedPackets: n.services.Dropped(), Drained: n.isDrained(),
+		DroppedPackets: n.services.Dropped(), Drained: n.isDrained(), HardwareOffload: n.ovs.Host.OtherConfig[offloadKey] == "true",
 	}
 	if n.OnChassis != nil {
 		n.OnChassis(n.reported)

@@ -107,7 +107,7 @@ func (b *binding) patchTo(peer, chassis string) {
 func (n *northd) instance(r *derive.Run, of binding, name string, gatewayID ovsdb.UUID, gateway routerPort) binding {
 	group, _ := n.groupOfPort.Get(r, gatewayID)
 	b := binding{datapath: of.datapath, kind: redirectType, addresses: of.addresses, ids: of.ids, haGroup: group.name}
-	if b.options = b.options.With("distributed-port", name); !n.floatingRouters.Has(r, gateway.router) {
+	if b.options = b.options.With("distributed-port", name); name == gateway.name && !n.floatingRouters.Has(r, gateway.router) {
 		b.options = b.options.With("always-redirect", "true")
 	}
 	return b

@@ -19,6 +19,14 @@ type Addressing struct {
 	Gateway   string `json:"gateway,omitempty"`
 	// ExcludeIPs holds addresses and inclusive ranges, "a..b", that are given out only on request.
 	ExcludeIPs []string `json:"excludeIps,omitempty"`
+
+	Provider string `json:"provider,omitempty"`
+	// Vlan puts the Subnet on a physical network. Gateway is then a router there, unless it is logical.
+	Vlan           string `json:"vlan,omitempty"`
+	LogicalGateway bool   `json:"logicalGateway,omitzero"`
+	// U2O joins such a Subnet to its Vpc's router as well.
+	U2O   bool   `json:"u2oInterconnection,omitzero"`
+	U2OIP string `json:"u2oInterconnectionIP,omitempty"`
 }
 
 // Layout is an Addressing in real types, with the defaults filled in.
@@ -27,13 +35,36 @@ type Layout struct {
 	// Blocks has a block for each IP family, IPv4 first.
 	Blocks   []Block
 	Excluded []netipx.IPRange
+
+	Provider, Vlan      string
+	LogicalGateway, U2O bool
+}
+
+// IsRouted reports whether the Subnet is joined to its Vpc's router.
+func (l Layout) IsRouted() bool { return l.U2O || l.LeadsOutByHosts() }
+
+// LeadsOutByHosts reports whether the Subnet has no router but its Vpc's.
+func (l Layout) LeadsOutByHosts() bool {
+	return IsOwnProvider(l.Provider) && (l.Vlan == "" || l.LogicalGateway)
+}
+
+// Networks returns those of the blocks.
+func (l Layout) Networks() (networks []netip.Prefix) {
+	for _, b := range l.Blocks {
+		networks = append(networks, b.CIDR)
+	}
+	return networks
 }
 
 // Block is the addresses of one IP family in a Subnet.
 type Block struct {
-	CIDR    netip.Prefix
-	Gateway netip.Addr
+	CIDR netip.Prefix
+	// Gateway is the Pods'. Behind is the physical router to which that leads, if there are both.
+	Gateway, Behind netip.Addr
 }
+
+// Outer returns the router that leads out of the block in the end.
+func (b Block) Outer() netip.Addr { return cmp.Or(b.Behind, b.Gateway) }
 
 // Hosts returns the addresses that an interface may have: all but the
 // network's own and, in IPv4, the broadcast address. A /31 has neither (RFC 3021).
@@ -62,9 +93,12 @@ func (l Layout) blockIndex(addr netip.Addr) int {
 
 // Addressing returns the layout in canonical text.
 func (l Layout) Addressing() Addressing {
-	var cidrs, gateways, excluded []string
+	var gateways, links []netip.Addr
+	var excluded []string
 	for _, b := range l.Blocks {
-		cidrs, gateways = append(cidrs, b.CIDR.String()), append(gateways, b.Gateway.String())
+		if gateways = append(gateways, b.Outer()); l.U2O {
+			links = append(links, b.Gateway)
+		}
 	}
 	for _, r := range l.Excluded {
 		text := r.From().String()
@@ -73,13 +107,19 @@ func (l Layout) Addressing() Addressing {
 		}
 		excluded = append(excluded, text)
 	}
-	return Addressing{Vpc: l.Vpc, CIDRBlock: strings.Join(cidrs, ","), Gateway: strings.Join(gateways, ","), ExcludeIPs: excluded}
+	return Addressing{
+		Vpc: l.Vpc, CIDRBlock: JoinNetworks(l.Networks()), Gateway: JoinAddrs(gateways), ExcludeIPs: excluded,
+		Provider: l.Provider, Vlan: l.Vlan, LogicalGateway: l.LogicalGateway, U2O: l.U2O, U2OIP: JoinAddrs(links),
+	}
 }
 
 // Layout parses the addressing. The layout is of use only if there are no errors.
 func (a Addressing) Layout() (Layout, []FieldError) {
 	var errs fieldErrors
-	layout := Layout{Vpc: cmp.Or(a.Vpc, DefaultVpc)}
+	layout := Layout{Vpc: cmp.Or(a.Vpc, DefaultVpc), Vlan: a.Vlan, LogicalGateway: a.LogicalGateway && a.Vlan != "", U2O: a.U2O && a.Vlan != ""}
+	if a.Provider != "ovn" {
+		layout.Provider = a.Provider
+	}
 	errs.add("spec.vpc", checkDNSName(layout.Vpc))
 
 	cidrs, err := ParseCIDRBlock(a.CIDRBlock)
@@ -97,7 +137,34 @@ func (a Addressing) Layout() (Layout, []FieldError) {
 			layout.Excluded = append(layout.Excluded, excluded)
 		}
 	}
+	if layout.U2O && len(errs) == 0 {
+		errs.add("spec.u2oInterconnectionIP", layout.interconnect(a.U2OIP))
+	}
 	return layout, errs
+}
+
+// interconnect gives the Vpc's router the addresses that are named, or else the last that are not excluded.
+func (l *Layout) interconnect(text string) error {
+	if l.LogicalGateway {
+		return errors.New("u2oInterconnection does not go with logicalGateway")
+	}
+	for i, b := range l.Blocks {
+		var builder netipx.IPSetBuilder
+		builder.AddRange(b.Hosts())
+		builder.Remove(b.Gateway)
+		for _, r := range l.Excluded {
+			builder.RemoveRange(r)
+		}
+		set, _ := builder.IPSet()
+		if l.Blocks[i].Behind = b.Gateway; len(set.Ranges()) > 0 {
+			l.Blocks[i].Gateway = set.Ranges()[len(set.Ranges())-1].To()
+		}
+	}
+	err := l.setGateways(text)
+	if err == nil && slices.ContainsFunc(l.Blocks, func(b Block) bool { return b.Gateway == b.Behind }) {
+		err = errors.New("must be an address of cidrBlock other than the gateway")
+	}
+	return err
 }
 
 func (l *Layout) setGateways(text string) error {

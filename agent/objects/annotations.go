@@ -30,6 +30,8 @@ const (
 	AnnotationEnableLog    = annotationPrefix + "enable_log"
 	AnnotationLogActions   = annotationPrefix + "log_acl_actions"
 	AnnotationACLLogging   = "k8s.ovn.org/acl-logging"
+	AnnotationMulticast    = "k8s.ovn.org/multicast-enabled"
+	AnnotationBGP          = annotationPrefix + "bgp"
 )
 
 // Annotations that a store makes up, from parts of an object that kiln does not keep.
@@ -38,6 +40,8 @@ const (
 	AnnotationAddresses = "kiln/addresses"
 	// AnnotationStatefulSet names the owner of a Pod.
 	AnnotationStatefulSet = "kiln/stateful-set"
+	// AnnotationCordoned is "true" on a Node that Kubernetes drains.
+	AnnotationCordoned = "kiln/cordoned"
 )
 
 // The controller tells some Nodes which gateways to watch, and each answers which of
@@ -47,6 +51,14 @@ const (
 	AnnotationSilent = "kiln/silent"
 	// AnnotationDrained is "true" on a Node that is to lead out only if no other can.
 	AnnotationDrained = "kiln/drained"
+	// AgentSuffix after a Node's name, in either list, means that its kiln must answer, and not only its kernel.
+	AgentSuffix = "/agent"
+)
+
+// The controller tells the Nodes which wild Domains it follows, and each answers with the names under those that its Pods have asked for.
+const (
+	AnnotationWildcards = "kiln/wildcards"
+	AnnotationNames     = "kiln/names"
 )
 
 // Annotations that the controller writes.
@@ -67,6 +79,12 @@ const (
 	AnnotationNetwork     = "kiln/network"
 	AnnotationContainerID = "kiln/container-id"
 	AnnotationInterface   = "kiln/interface"
+	// AnnotationProvider marks a Pod that stands for a further interface, and AnnotationAddressesOnly one whose interface another plugin makes.
+	AnnotationProvider      = "kiln/provider"
+	AnnotationAddressesOnly = "kiln/addresses-only"
+	// AnnotationNetworks and AnnotationProviders are what Node.Networks and Node.Providers return.
+	AnnotationNetworks  = "kiln/networks"
+	AnnotationProviders = "kiln/providers"
 )
 
 // Port is the place in the network of a Pod or Node.

@@ -105,13 +105,8 @@ func (p *ClusterPolicy) Validate() []FieldError { _, errs := p.parse(); return e
 func (p *ClusterPolicy) Policy() Policy { policy, _ := p.parse(); return policy }
 
 // Unsupported implements Object.
-func (p *ClusterPolicy) Unsupported() (found []Unsupported) {
-	for i, rule := range p.Spec.Egress {
-		if slices.ContainsFunc(rule.To, func(peer clusterPeer) bool { return len(peer.DomainNames) > 0 }) {
-			found = append(found, Unsupported{Field: fmt.Sprintf("spec.egress[%d].to.domainNames", i)})
-		}
-	}
-	return append(found, unsupportedAnnotations(p.Annotations, AnnotationACLLogging)...)
+func (p *ClusterPolicy) Unsupported() []Unsupported {
+	return unsupportedAnnotations(p.Annotations, AnnotationACLLogging)
 }
 
 func (p *ClusterPolicy) parse() (Policy, []FieldError) {
@@ -173,8 +168,8 @@ func (r clusterRule) parse(errs *fieldErrors, place string, direction Direction)
 	rule := Rule{Name: r.Name, Verdict: map[string]Verdict{"Allow": Allow, "Accept": Allow, "Deny": Deny, "Pass": Pass}[r.Action], AnyPort: r.Ports == nil && r.Protocols == nil}
 	for i, peer := range peers {
 		at := fmt.Sprintf("%s.%s[%d]", place, side, i)
-		if peer.addTo(&rule, errs, at); len(peer.DomainNames) > 0 && rule.Verdict != Allow {
-			errs.add(at+".domainNames", errors.New("can only be allowed"))
+		if peer.addTo(&rule, errs, at); len(peer.DomainNames) > 0 && (rule.Verdict != Allow || direction != Egress) {
+			errs.add(at+".domainNames", errors.New("can only be allowed, in egress"))
 		}
 	}
 	for i, port := range r.Ports {
@@ -241,6 +236,11 @@ func (p clusterPeer) addTo(rule *Rule, errs *fieldErrors, place string) {
 		rule.Nodes = append(rule.Nodes, *p.Nodes)
 	}
 	rule.Networks = append(rule.Networks, errs.addNetworks(place+".networks", p.Networks)...)
+	for i, text := range p.DomainNames {
+		domain, err := parseDomain(text, manyLabels)
+		errs.add(fmt.Sprintf("%s.domainNames[%d]", place, i), err)
+		rule.Domains = append(rule.Domains, domain)
+	}
 	if p.Namespaces == nil && p.Pods == nil && p.Nodes == nil && len(p.Networks)+len(p.DomainNames) == 0 {
 		errs.add(place, errors.New("has no peer that kiln knows"))
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"net/netip"
 	"strings"
 
 	"go4.org/netipx"
@@ -112,7 +113,24 @@ type IPSpec struct {
 	V6IPAddress string `json:"v6IpAddress,omitempty"`
 	MACAddress  string `json:"macAddress,omitempty"`
 	PodType     string `json:"podType,omitempty"`
+
+	// V4WayOut and V6WayOut name the object that leads the Pod out, as Kind/name. BGP repeats the Pod's annotation.
+	V4WayOut string `json:"v4WayOut,omitempty"`
+	V6WayOut string `json:"v6WayOut,omitempty"`
+	BGP      string `json:"bgp,omitempty"`
 }
+
+// EdgeLabel is on the IPs that have any of those last three fields, which are all that hosts need to follow.
+const EdgeLabel = "kiln/edge"
+
+// WayOut returns the object that leads one of its addresses out.
+func (i *IP) WayOut(ip netip.Addr) (Key, bool) {
+	kind, path, ok := strings.Cut(map[bool]string{true: i.Spec.V4WayOut, false: i.Spec.V6WayOut}[ip.Is4()], "/")
+	return Kind(kind).At(path), ok
+}
+
+// Addresses returns those of the allocation.
+func (i *IP) Addresses() []netip.Addr { return validAddrs(splitList(i.Spec.IPAddress)) }
 
 // Key implements Object.
 func (i *IP) Key() Key { return KindIP.Named(i.Name) }

@@ -25,12 +25,24 @@ const (
 	KindAdminPolicy    Kind = "AdminNetworkPolicy"
 	KindBaselinePolicy Kind = "BaselineAdminNetworkPolicy"
 	KindClusterPolicy  Kind = "ClusterNetworkPolicy"
+
+	KindProviderNetwork Kind = "ProviderNetwork"
+	KindVlan            Kind = "Vlan"
+	KindEgressGateway   Kind = "VpcEgressGateway"
+	KindEgressIP        Kind = "EgressIP"
+	KindEgressFirewall  Kind = "EgressFirewall"
+	KindEgressQoS       Kind = "EgressQoS"
+	KindExternalRoute   Kind = "AdminPolicyBasedExternalRoute"
+
+	// KindInterface is in no store. It names a Pod's further interface, or a gateway's.
+	KindInterface Kind = "Interface"
 )
 
 // The API groups whose kinds need a CustomResourceDefinition.
 const (
-	KubeOVNGroup = "kubeovn.io"
-	PolicyGroup  = "policy.networking.k8s.io"
+	KubeOVNGroup       = "kubeovn.io"
+	PolicyGroup        = "policy.networking.k8s.io"
+	OVNKubernetesGroup = "k8s.ovn.org"
 )
 
 // A Resource is how Kubernetes serves a kind.
@@ -63,6 +75,13 @@ var resources = []Resource{
 	{KindAdminPolicy, PolicyGroup, []string{"v1alpha1"}, "adminnetworkpolicies", false, true, func() Object { return &ClusterPolicy{kind: KindAdminPolicy} }},
 	{KindBaselinePolicy, PolicyGroup, []string{"v1alpha1"}, "baselineadminnetworkpolicies", false, true, func() Object { return &ClusterPolicy{kind: KindBaselinePolicy} }},
 	{KindClusterPolicy, PolicyGroup, []string{"v1beta1", "v1alpha2"}, "clusternetworkpolicies", false, true, func() Object { return &ClusterPolicy{kind: KindClusterPolicy} }},
+	{KindProviderNetwork, KubeOVNGroup, v1, "provider-networks", false, true, func() Object { return &ProviderNetwork{} }},
+	{KindVlan, KubeOVNGroup, v1, "vlans", false, true, func() Object { return &Vlan{} }},
+	{KindEgressGateway, KubeOVNGroup, v1, "vpc-egress-gateways", true, true, func() Object { return &EgressGateway{} }},
+	{KindEgressIP, OVNKubernetesGroup, v1, "egressips", false, true, func() Object { return &EgressIP{} }},
+	{KindEgressFirewall, OVNKubernetesGroup, v1, "egressfirewalls", true, true, func() Object { return &EgressFirewall{} }},
+	{KindEgressQoS, OVNKubernetesGroup, v1, "egressqoses", true, true, func() Object { return &EgressQoS{} }},
+	{KindExternalRoute, OVNKubernetesGroup, v1, "adminpolicybasedexternalroutes", false, true, func() Object { return &ExternalRoute{} }},
 }
 
 // Kinds returns every kind.
@@ -82,14 +101,21 @@ func (k Kind) Resource() Resource {
 }
 
 // IsCustom reports whether the kind needs a CustomResourceDefinition.
-func (r Resource) IsCustom() bool { return r.Group == KubeOVNGroup || r.Group == PolicyGroup }
+func (r Resource) IsCustom() bool {
+	return r.Group == KubeOVNGroup || r.Group == PolicyGroup || r.Group == OVNKubernetesGroup
+}
+
+// IsOptional reports whether a cluster may lack the kind's definition.
+func (r Resource) IsOptional() bool {
+	return r.IsCustom() && !slices.Contains([]Kind{KindVpc, KindSubnet, KindIPPool, KindIP}, r.Kind)
+}
 
 // ParseKind reads a kind as it is typed on a command line: in any case,
 // singular or plural.
 func ParseKind(text string) (Kind, error) {
 	var names []string
 	for _, r := range resources {
-		if strings.EqualFold(text, string(r.Kind)) || strings.EqualFold(text, r.Plural) {
+		if strings.EqualFold(text, string(r.Kind)) || strings.EqualFold(strings.ReplaceAll(text, "-", ""), strings.ReplaceAll(r.Plural, "-", "")) {
 			return r.Kind, nil
 		}
 		names = append(names, strings.ToLower(string(r.Kind)))

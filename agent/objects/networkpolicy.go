@@ -81,7 +81,7 @@ func (p *NetworkPolicy) parse() (Policy, []FieldError) {
 	errs.addMeta(&p.Meta)
 	errs.addSelector("spec.podSelector", &p.Spec.PodSelector)
 	errs.addUnknown("spec", p.Spec.Other)
-	policy := Policy{Tier: NamespaceTier, Subject: PodSet{inNamespace(p.Namespace), p.Spec.PodSelector}, Rules: map[Direction][]Rule{}, Log: map[Verdict]string{}}
+	policy := Policy{Tier: NamespaceTier, Subject: PodSet{InNamespace(p.Namespace), p.Spec.PodSelector}, Rules: map[Direction][]Rule{}, Log: map[Verdict]string{}}
 	types := p.Spec.PolicyTypes
 	if len(types) == 0 {
 		types = []Direction{Ingress, Egress}[:1+min(1, len(p.Spec.Egress))]
@@ -148,7 +148,7 @@ func (p networkPeer) addTo(rule *Rule, errs *fieldErrors, place, namespace strin
 	if hasSelector := p.PodSelector != nil || p.NamespaceSelector != nil; hasSelector == (p.IPBlock != nil) {
 		errs.add(place, errors.New("needs either selectors or an ipBlock"))
 	} else if hasSelector {
-		rule.Pods = append(rule.Pods, PodSet{*cmp.Or(p.NamespaceSelector, new(inNamespace(namespace))), *cmp.Or(p.PodSelector, &Selector{})})
+		rule.Pods = append(rule.Pods, PodSet{*cmp.Or(p.NamespaceSelector, new(InNamespace(namespace))), *cmp.Or(p.PodSelector, &Selector{})})
 	} else {
 		var builder netipx.IPSetBuilder
 		network, err := parsePrefix(p.IPBlock.CIDR)

@@ -49,6 +49,9 @@ const (
 	RuleKey  = "kiln-rule"
 )
 
+// LeadsOut starts the words of a rule that chooses a way out of the cluster.
+const LeadsOut = "leaves by "
+
 // UID tells an object from earlier and later ones of the same name.
 type UID string
 
@@ -148,6 +151,9 @@ const (
 	ReasonNotImplemented Reason = "NotImplemented"
 	ReasonNotEnforced    Reason = "RestrictionNotEnforced"
 	ReasonNoGateway      Reason = "NoGateway"
+	ReasonConflict       Reason = "Conflict"
+	ReasonVlanNotFound   Reason = "VlanNotFound"
+	ReasonNodeNotReady   Reason = "NodeNotReady"
 	ReasonSourcesDiffer  Reason = "SourcesDiffer"
 )
 

@@ -6,18 +6,22 @@ import (
 	"strings"
 )
 
-// Pod is a workload with one interface. Its creator may ask for a Subnet,
+// Pod is a workload and its first interface. Its creator may ask for a Subnet,
 // addresses and a MAC by annotation. The controller answers with a Port or,
 // for as long as it cannot, with a Refusal.
 type Pod struct {
 	Meta   `json:"metadata"`
 	Spec   PodSpec `json:"spec"`
 	Status Report  `json:"status,omitzero"`
+
+	// Provider is set on what stands for a further interface, and Router if that is a gateway's. Neither is stored.
+	Provider, Router string `json:"-"`
 }
 
 // PodSpec says where a Pod runs.
 type PodSpec struct {
-	NodeName string `json:"nodeName,omitempty"`
+	NodeName    string `json:"nodeName,omitempty"`
+	HostNetwork bool   `json:"hostNetwork,omitzero"`
 	// Ports holds those of its containers that have a name.
 	Ports []NamedPort `json:"ports,omitempty"`
 }
@@ -32,7 +36,7 @@ type NamedPort struct {
 // Node is a host. The controller gives it a Port on the Subnet join.
 type Node struct {
 	Meta   `json:"metadata"`
-	Status Report `json:"status,omitzero"`
+	Status NodeStatus `json:"status,omitzero"`
 }
 
 // Namespace groups Pods. A Pod's namespace need not exist as an object.
@@ -56,10 +60,20 @@ func (s Report) Refusal() (Condition, bool) {
 }
 
 // Key implements Object.
-func (p *Pod) Key() Key { return PodKey(p.Namespace, p.Name) }
+func (p *Pod) Key() Key {
+	if p.Provider != "" {
+		return Key{KindInterface, p.Namespace, p.Name + "/" + p.Provider}
+	}
+	return PodKey(p.Namespace, p.Name)
+}
 
 // PortName returns the name of the Pod's logical port, which is its interface's iface-id.
-func (p *Pod) PortName() string { return p.Name + "." + p.Namespace }
+func (p *Pod) PortName() string {
+	if p.Provider != "" {
+		return p.Name + "." + p.Namespace + "." + p.Provider
+	}
+	return p.Name + "." + p.Namespace
+}
 
 // Port returns what the controller assigned to the Pod, if it has.
 func (p *Pod) Port() (Port, bool) { return parsePort(p.Annotations) }
@@ -83,10 +97,10 @@ func (p *Pod) Validate() []FieldError {
 
 // Unsupported implements Object.
 func (p *Pod) Unsupported() []Unsupported {
-	return unsupportedAnnotations(p.Annotations, append([]string{
-		AnnotationAllocated, AnnotationRouted, AnnotationSubnet, AnnotationVpc, AnnotationPortSecurity, AnnotationIPAddress, AnnotationMACAddress,
+	return unsupportedAnnotations(p.Annotations, p.withProviders(append([]string{
+		AnnotationAllocated, AnnotationRouted, AnnotationBGP, AnnotationSubnet, AnnotationVpc, AnnotationPortSecurity, AnnotationIPAddress, AnnotationMACAddress,
 		AnnotationCIDR, AnnotationGateway, AnnotationIPPool, AnnotationIPFamily, AnnotationRoutes, AnnotationDefaultRoute, annotationPrefix + "pod_nic_type",
-	}, bandwidthAnnotations...)...)
+	}, bandwidthAnnotations...))...)
 }
 
 // Key implements Object.
@@ -115,6 +129,7 @@ func (n *Node) Validate() []FieldError {
 func (n *Node) Unsupported() []Unsupported {
 	return unsupportedAnnotations(n.Annotations, append([]string{
 		AnnotationAllocated, AnnotationSubnet, AnnotationPortName, AnnotationChassis, AnnotationIPAddress, AnnotationMACAddress, AnnotationCIDR, AnnotationGateway,
+		AnnotationHybridSubnet, AnnotationHybridMAC, AnnotationHybridIP,
 	}, bandwidthAnnotations...)...)
 }
 
@@ -143,4 +158,6 @@ func (n *Namespace) Validate() []FieldError {
 }
 
 // Unsupported implements Object.
-func (n *Namespace) Unsupported() []Unsupported { return unsupportedAnnotations(n.Annotations) }
+func (n *Namespace) Unsupported() []Unsupported {
+	return unsupportedAnnotations(n.Annotations, AnnotationMulticast)
+}

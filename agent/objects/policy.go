@@ -30,7 +30,9 @@ type Tier int64
 
 // The tiers.
 const (
-	AdminTier Tier = iota + 1
+	// GuardTier only refuses, or passes on.
+	GuardTier Tier = iota
+	AdminTier
 	NamespaceTier
 	BaselineTier
 )
@@ -63,6 +65,7 @@ type Rule struct {
 	Pods             []PodSet
 	Nodes            []Selector
 	Networks         []netip.Prefix
+	Domains          []Domain
 	Ports            []PortRange
 }
 
@@ -78,7 +81,8 @@ func (r *Rule) failClosed() {
 // A PodSet is the Pods that pass one selector, in the namespaces that pass another.
 type PodSet struct{ Namespaces, Pods Selector }
 
-func inNamespace(name string) Selector {
+// InNamespace selects one namespace.
+func InNamespace(name string) Selector {
 	return Selector{MatchLabels: map[string]string{NameLabel: name}}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,8 +37,16 @@ func (k Kind) Columns() []string {
 		return []string{"NAME", "NODE", "SUBNET", "ADDRESS", "MAC"}
 	case KindService:
 		return []string{"NAMESPACE", "NAME", "CLUSTER-IP", "PORTS", "SOURCE", "STATUS"}
-	case KindNetworkPolicy, KindAdminPolicy, KindBaselinePolicy, KindClusterPolicy:
+	case KindNetworkPolicy, KindAdminPolicy, KindBaselinePolicy, KindClusterPolicy, KindEgressFirewall, KindEgressQoS:
 		return []string{"NAME", "SOURCE", "STATUS"}
+	case KindProviderNetwork:
+		return []string{"NAME", "INTERFACE", "READY-NODES", "SOURCE", "STATUS"}
+	case KindVlan:
+		return []string{"NAME", "PROVIDER", "ID", "SOURCE", "STATUS"}
+	case KindEgressIP, KindEgressGateway:
+		return []string{"NAME", "ADDRESSES", "NODES", "SOURCE", "STATUS"}
+	case KindExternalRoute:
+		return []string{"NAME", "NEXT-HOPS", "SOURCE", "STATUS"}
 	}
 	return []string{"NAME", "SOURCE"}
 }
@@ -62,12 +71,13 @@ func Cells(object Object) []string {
 		cells = []string{o.Name, shown.Vpc, shown.CIDRBlock, shown.Gateway, counts(s.V4UsingIPs, s.V6UsingIPs),
 			counts(s.V4AvailableIPs, s.V6AvailableIPs), string(o.Origin), readiness(s.Conditions)}
 	case *Node:
+		address := cmp.Or(JoinNetworks(o.Status.HybridNetworks), notes[AnnotationIPAddress])
 		_, assigned := o.Port()
-		cells = []string{o.Name, notes[AnnotationIPAddress], notes[AnnotationMACAddress], notes[AnnotationChassis], summary(o.Status.Conditions, assigned)}
+		cells = []string{o.Name, address, notes[AnnotationMACAddress], notes[AnnotationChassis], summary(o.Status.Conditions, assigned || len(o.Status.HybridNetworks) > 0)}
 	case *Pod:
 		_, assigned := o.Port()
 		cells = []string{o.Namespace, o.Name, o.Spec.NodeName, notes[AnnotationSubnet], notes[AnnotationIPAddress],
-			notes[AnnotationMACAddress], summary(o.Status.Conditions, assigned)}
+			notes[AnnotationMACAddress], summary(o.Status.Conditions, assigned || o.Spec.HostNetwork)}
 	case *IPPool:
 		s := o.Status
 		cells = []string{o.Name, o.Spec.Subnet, counts(s.V4UsingIPs, s.V6UsingIPs), counts(s.V4AvailableIPs, s.V6AvailableIPs), string(o.Origin), readiness(s.Conditions)}
@@ -79,8 +89,8 @@ func Cells(object Object) []string {
 			ports = append(ports, fmt.Sprint(p.Port, "/", p.Protocol.OrTCP()))
 		}
 		cells = []string{o.Namespace, o.Name, JoinAddrs(o.IPs()), strings.Join(ports, ","), string(o.Origin), readiness(o.Status.Conditions)}
-	case PolicyObject:
-		cells = []string{o.Key().Path(), string(meta.Origin), readiness(o.Report().Conditions)}
+	case interface{ Report() Report }:
+		cells = slices.Concat([]string{object.Key().Path()}, detailsOf(object), []string{string(meta.Origin), readiness(o.Report().Conditions)})
 	default:
 		cells = []string{o.Key().Path(), string(meta.Origin)}
 	}
@@ -88,6 +98,30 @@ func Cells(object Object) []string {
 		cells[i] = cmp.Or(cell, "-")
 	}
 	return cells
+}
+
+func detailsOf(object Object) []string {
+	var ips []netip.Addr
+	switch o := object.(type) {
+	case *ProviderNetwork:
+		return []string{o.Spec.DefaultInterface, strconv.Itoa(len(o.Status.Result.ReadyNodes))}
+	case *Vlan:
+		return []string{o.Spec.Wire().Network, strconv.Itoa(o.Spec.Wire().Tag)}
+	case *EgressGateway:
+		return []string{strings.Join(o.Status.Result.ExternalIPs, ";"), strings.Join(o.Status.Result.Workload.Nodes, ",")}
+	case *EgressIP:
+		var nodes []string
+		for _, item := range o.Status.Result.Items {
+			ips, nodes = append(ips, item.IP), append(nodes, item.Node)
+		}
+		return []string{JoinAddrs(ips), strings.Join(nodes, ",")}
+	case *ExternalRoute:
+		for _, hop := range o.Status.Result.NextHops {
+			ips = append(ips, hop.IP)
+		}
+		return []string{JoinAddrs(ips)}
+	}
+	return nil
 }
 
 // counts shortens what is too long to read, such as the size of a /64.
@@ -128,6 +162,15 @@ func JoinAddrs(addrs []netip.Addr) string {
 	texts := make([]string, len(addrs))
 	for i, addr := range addrs {
 		texts[i] = addr.String()
+	}
+	return strings.Join(texts, ",")
+}
+
+// JoinNetworks is JoinAddrs for networks.
+func JoinNetworks(networks []netip.Prefix) string {
+	texts := make([]string, len(networks))
+	for i, network := range networks {
+		texts[i] = network.String()
 	}
 	return strings.Join(texts, ",")
 }

@@ -206,7 +206,7 @@ func (ServiceSpec) OtherFields() map[string]OtherField {
 
 // Unsupported implements Object.
 func (s *Service) Unsupported() []Unsupported {
-	return append(s.Spec.Other.unsupported("spec", s.Spec.OtherFields()), unsupportedAnnotations(s.Annotations, AnnotationServiceVpc)...)
+	return append(s.Spec.Other.unsupported("spec", s.Spec.OtherFields()), unsupportedAnnotations(s.Annotations, AnnotationServiceVpc, AnnotationBGP)...)
 }
 
 // ServiceLabel names the Service of an EndpointSlice.
@@ -264,4 +264,9 @@ func (e *EndpointSlice) Validate() []FieldError {
 		}
 	}
 	return errs
+}
+
+// IsServedByHosts reports whether the Service is in force, in the Vpc that the hosts are in.
+func (s *Service) IsServedByHosts() bool {
+	return s.Status.Conditions.Get(ConditionReady).Status == True && s.Status.Vpc == DefaultVpc && s.IsVirtual() && len(s.Validate()) == 0
 }

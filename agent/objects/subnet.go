@@ -45,6 +45,8 @@ type SubnetSpec struct {
 	ACLs           []ACL    `json:"acls,omitempty"`
 	AllowEWTraffic bool     `json:"allowEWTraffic,omitzero"`
 
+	EnableMulticast bool `json:"enableMulticastSnoop,omitzero"`
+
 	EnableDHCP   bool `json:"enableDHCP,omitzero"`
 	EnableIPv6RA bool `json:"enableIPv6RA,omitzero"`
 	// These are lists of key=value.
@@ -98,6 +100,9 @@ type SubnetStatus struct {
 	// spec, so an edit that is refused changes nothing, even across a restart.
 	InForce *Addressing `json:"inForce,omitempty"`
 
+	// Network is the physical one of its Vlan, and U2OIP the router's addresses on that.
+	Network string `json:"providerNetwork,omitempty"`
+	U2OIP   string `json:"u2oInterconnectionIP,omitempty"`
 	// ActivateGateway lists the Nodes by which a centralized Subnet leads out now.
 	ActivateGateway string `json:"activateGateway,omitempty"`
 
@@ -149,6 +154,9 @@ func (s *Subnet) Validate() []FieldError {
 	if s.Spec.MTU != 0 && (s.Spec.MTU < least || s.Spec.MTU > 65535) {
 		errs.add("spec.mtu", fmt.Errorf("is not from %d to 65535", least))
 	}
+	if s.Name == JoinSubnet && (layout.Vlan != "" || !layout.IsRouted()) {
+		errs.add("spec.vlan", errors.New("the Subnet join must be on the overlay"))
+	}
 	if s.Name == JoinSubnet && len(s.Spec.Namespaces)+len(s.Spec.NamespaceSelectors) > 0 {
 		errs.add("spec.namespaces", errors.New("the Subnet join is for Nodes, and takes no Pods"))
 	}
@@ -158,10 +166,19 @@ func (s *Subnet) Validate() []FieldError {
 // Unsupported implements Object.
 func (s *Subnet) Unsupported() []Unsupported {
 	found := s.Spec.Other.unsupported("spec", s.Spec.OtherFields())
-	if cmp.Or(s.Spec.Vpc, DefaultVpc) != DefaultVpc && (s.Spec.NATOutgoing || s.Spec.IsCentralized()) {
-		found = append(found, Unsupported{Field: "a way out of a custom Vpc"})
+	if cmp.Or(s.Spec.Vpc, DefaultVpc) != DefaultVpc && s.Spec.IsCentralized() {
+		found = append(found, Unsupported{Field: "spec.gatewayType in a custom Vpc"})
 	}
-	return append(found, unsupportedAnnotations(s.Annotations)...)
+	return append(found, unsupportedAnnotations(s.Annotations, AnnotationBGP)...)
+}
+
+// InForce returns the layout from which the network is built, if there is one.
+func (s *Subnet) InForce() (Layout, bool) {
+	if s.Status.InForce == nil {
+		return Layout{}, false
+	}
+	layout, errs := s.Status.InForce.Layout()
+	return layout, len(errs) == 0
 }
 
 // Usage counts a Subnet's addresses of one IP family.

@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -54,6 +55,33 @@ const (
 	MapField
 )
 
+var fieldTypes = map[FieldType]struct {
+	name  string
+	kinds []jsontext.Kind
+}{
+	StringField: {"a string", []jsontext.Kind{'"'}},
+	BoolField:   {"true or false", []jsontext.Kind{'t', 'f'}},
+	IntField:    {"a number", []jsontext.Kind{'0'}},
+	ListField:   {"a list", []jsontext.Kind{'['}},
+	MapField:    {"a map", []jsontext.Kind{'{'}},
+}
+
+// Expected returns the fault of a value of another type.
+func (t FieldType) Expected() error { return errors.New("expected " + fieldTypes[t].name) }
+
+// Check tells a misspelt field from one that kiln only lacks.
+func (f Fields) Check(path string, known map[string]OtherField) []FieldError {
+	var errs fieldErrors
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		if field, ok := known[name]; !ok {
+			errs.add(path+"."+name, ErrUnknownField)
+		} else if kind := f[name].Kind(); kind != 'n' && !slices.Contains(fieldTypes[field.Type].kinds, kind) {
+			errs.add(path+"."+name, field.Type.Expected())
+		}
+	}
+	return errs
+}
+
 // OtherField describes a field that Kube-OVN has and kiln does not implement.
 type OtherField struct {
 	Type FieldType
@@ -69,20 +97,17 @@ type OtherField struct {
 func (SubnetSpec) OtherFields() map[string]OtherField {
 	text, flag, number := OtherField{}, OtherField{Type: BoolField}, OtherField{Type: IntField}
 	return map[string]OtherField{
-		"provider": {Default: `"ovn"`}, "u2oFeatures": {Type: MapField}, "vips": {Type: ListField},
-		"vlan": text, "u2oInterconnectionIP": text, "nodeNetwork": text, "externalEgressGateway": text,
-		"logicalGateway": flag, "u2oInterconnection": flag, "disableGatewayCheck": {Type: BoolField, Default: "true"}, "disableInterConnection": flag,
-		"enableMulticastSnoop": flag, "enableExternalLBAddress": flag, "policyRoutingPriority": number, "policyRoutingTableID": number,
+		"u2oFeatures": {Type: MapField}, "vips": {Type: ListField}, "nodeNetwork": text, "externalEgressGateway": text,
+		"disableGatewayCheck": {Type: BoolField, Default: "true"}, "disableInterConnection": flag,
+		"enableExternalLBAddress": flag, "policyRoutingPriority": number, "policyRoutingTableID": number,
 	}
 }
 
 // OtherFields returns the fields that are not misspelt if found in Other.
 func (VpcSpec) OtherFields() map[string]OtherField {
 	return map[string]OtherField{
-		"extraExternalSubnets": {Type: ListField},
-		"enableExternal":       {Type: BoolField},
-		"enableBfd":            {Type: BoolField},
-		"bfdPort":              {Type: MapField, Default: `{"enabled":false}`},
+		"enableBfd": {Type: BoolField},
+		"bfdPort":   {Type: MapField, Default: `{"enabled":false}`},
 	}
 }
 
@@ -106,14 +131,12 @@ func (f Fields) unsupported(path string, known map[string]OtherField) []Unsuppor
 	return found
 }
 
-// unsupportedAnnotations finds the annotations of Kube-OVN, OVN-Kubernetes and
-// Multus, other than those implemented.
+// unsupportedAnnotations finds the annotations of Kube-OVN and OVN-Kubernetes, other than those implemented.
 func unsupportedAnnotations(annotations map[string]string, implemented ...string) []Unsupported {
 	var found []Unsupported
 	for key, value := range annotations {
 		domain, name, _ := strings.Cut(key, "/")
-		addressed := domain == "ovn.kubernetes.io" || strings.HasSuffix(domain, ".ovn.kubernetes.io") ||
-			domain == "k8s.ovn.org" || key == "k8s.v1.cni.cncf.io/networks"
+		addressed := domain == "ovn.kubernetes.io" || strings.HasSuffix(domain, ".ovn.kubernetes.io") || domain == OVNKubernetesGroup
 		if addressed && value != "" && !slices.Contains(implemented, key) {
 			restricts := name == "security_groups" || name == "port_security" && value != "false"
 			found = append(found, Unsupported{Field: key, Restricts: restricts})

@@ -25,7 +25,24 @@ type VpcSpec struct {
 	StaticRoutes  []StaticRoute `json:"staticRoutes,omitempty"`
 	PolicyRoutes  []PolicyRoute `json:"policyRoutes,omitempty"`
 	Peerings      []Peering     `json:"vpcPeerings,omitempty"`
-	Other         Fields        `json:",embed"`
+	// EnableExternal joins a custom Vpc to the Subnet external, or else to ExternalSubnets.
+	EnableExternal  bool     `json:"enableExternal,omitzero"`
+	ExternalSubnets []string `json:"extraExternalSubnets,omitempty"`
+	Other           Fields   `json:",embed"`
+}
+
+// ExternalGatewayLabel, with the value true, marks the Nodes that lead such Vpcs out.
+const ExternalGatewayLabel = annotationPrefix + "external-gw"
+
+// Externals returns the Subnets on physical networks to which the Vpc is joined.
+func (v *Vpc) Externals() []string {
+	switch {
+	case !v.Spec.EnableExternal || v.Name == DefaultVpc:
+		return nil
+	case len(v.Spec.ExternalSubnets) > 0:
+		return v.Spec.ExternalSubnets
+	}
+	return []string{"external"}
 }
 
 // The values of StaticRoute.Policy.
@@ -93,6 +110,7 @@ type VpcStatus struct {
 	Router               string     `json:"router,omitempty"`
 	Standby              bool       `json:"standby"`
 	Peerings             []string   `json:"vpcPeerings,omitempty"`
+	ExternalIPs          []string   `json:"externalIPs,omitempty"`
 	Subnets              []string   `json:"subnets,omitempty"`
 }
 
@@ -137,7 +155,10 @@ func (v *Vpc) Unsupported() []Unsupported {
 		path := fmt.Sprintf("spec.staticRoutes[%d]", i)
 		found = append(found, route.Other.unsupported(path, route.OtherFields())...)
 	}
-	return append(found, unsupportedAnnotations(v.Annotations)...)
+	if v.Spec.EnableExternal && v.Name == DefaultVpc {
+		found = append(found, Unsupported{Field: "spec.enableExternal in the default Vpc"})
+	}
+	return append(found, unsupportedAnnotations(v.Annotations, AnnotationIPAddress)...)
 }
 
 // Route is a StaticRoute in real types.
@@ -146,6 +167,11 @@ type Route struct {
 	Via      netip.Addr
 	BySource bool
 	Table    string
+}
+
+// IsDefault reports whether the route is the main table's for all destinations of an IP family.
+func (r Route) IsDefault(everywhere netip.Prefix) bool {
+	return r.To == everywhere && !r.BySource && r.Table == ""
 }
 
 // Routes returns the static routes that are valid.

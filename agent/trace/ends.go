@@ -129,9 +129,9 @@ func chooseAddresses(q Query, from, to []netip.Addr) (src, dst netip.Addr, err e
 }
 
 // firstHop returns the MAC to which a workload would send: that of the address's owner on its
-// switch, or else of the router that is on its own network.
+// switch, or else of the router that is on its own network. Of several, that is a distributed one.
 func (n *Network) firstHop(from sb.PortBinding, src, dst netip.Addr) ether.MAC {
-	gateway, onLink := unknownMAC, false
+	gateway, onLink, isDistributed := unknownMAC, false, false
 	for _, name := range slices.Sorted(maps.Keys(n.ports)) {
 		p := n.ports[name]
 		if p.Datapath() != from.Datapath() {
@@ -141,7 +141,8 @@ func (n *Network) firstHop(from sb.PortBinding, src, dst netip.Addr) ether.MAC {
 		for _, network := range router.IPs {
 			if network.Addr() == dst {
 				return router.MAC
-			} else if network.Contains(src) && gateway == unknownMAC {
+			} else if network.Contains(src) && (gateway == unknownMAC || p.Type() == "patch" && !isDistributed) {
+				isDistributed = p.Type() == "patch"
 				gateway, onLink = router.MAC, network.Contains(dst)
 			}
 		}

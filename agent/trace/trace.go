@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"kiln/agent/objects"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
@@ -44,6 +45,8 @@ type Path struct {
 	// By is what decided it, if that was an object. Summary says all that in one line.
 	By      Origin `json:"by,omitzero"`
 	Summary string `json:"summary"`
+	// WayOut is what led the packet out of the cluster.
+	WayOut Origin `json:"wayOut,omitzero"`
 	// Port gets the packet, which then has these ends.
 	Port string         `json:"port,omitempty"`
 	From netip.AddrPort `json:"from,omitzero"`
@@ -100,9 +103,9 @@ type walker struct {
 	flow  sb.LogicalFlow
 	// refuser is the last ACL that refused the packet, and allower the last that let it pass.
 	refuser, allower Origin
-	// balancer is the last load balancer that took it.
-	balancer   Origin
-	isInsecure bool
+	// balancer is the last load balancer that took it, and wayOut what chose its way out of the cluster.
+	balancer, wayOut Origin
+	isInsecure       bool
 }
 
 // branch returns a copy to go on with, as the flow that it is at may have more actions.
@@ -202,7 +205,9 @@ func (w *walker) run(p lflow.Packet, flow sb.LogicalFlow, actions lflow.Actions)
 			w.allower = origin
 			w.say("allowed by %v", origin)
 		case origin.Rule != "":
-			w.say("routed by %v", origin)
+			if w.say("routed by %v", origin); strings.HasPrefix(origin.Rule, objects.LeadsOut) {
+				w.wayOut = origin
+			}
 		case w.origins[w.hint()].Table().Name == nb.LoadBalancerTable.Table.Name:
 			w.balancer = origin
 		}
@@ -335,6 +340,10 @@ func (w *walker) deliver(p lflow.Packet, port sb.PortBinding) {
 	} else if w.allower.Object != "" {
 		summary += ", allowed by " + w.allower.String()
 	}
+	if w.wayOut.Object != "" {
+		summary += "; the way out was chosen by " + w.wayOut.String()
+	}
 	path := w.end(verdict, w.allower, summary)
+	path.WayOut = w.wayOut
 	path.Port, path.From, path.To = port.LogicalPort(), from, to
 }

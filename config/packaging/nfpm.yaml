@@ -20,9 +20,9 @@ contents:
 # A host with only central roles needs neither.
 overrides:
   deb:
-    recommends: [openvswitch-switch, nftables]
+    recommends: [openvswitch-switch]
   rpm:
-    recommends: [openvswitch, nftables]
+    recommends: [openvswitch]
 scripts:
   postinstall: postinstall
   preremove: preremove

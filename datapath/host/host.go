@@ -3,11 +3,14 @@ package host
 
 import (
 	"net/netip"
+	"os"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
+
+	"kiln/datapath/ether"
 )
 
 // HasKernelDatapath reports whether the kernel has, or can load, Open vSwitch.
@@ -65,8 +68,33 @@ func sourceOf(route netlink.Route, family int) (netip.Addr, bool) {
 
 // Link is a network interface.
 type Link struct {
-	Name string
-	MTU  int
+	Name       string
+	Index, MTU int
+	MAC        ether.MAC
+}
+
+func linkOf(link netlink.Link) Link {
+	l := Link{Name: link.Attrs().Name, Index: link.Attrs().Index, MTU: link.Attrs().MTU}
+	copy(l.MAC[:], link.Attrs().HardwareAddr)
+	return l
+}
+
+// LinkNamed returns the interface of a name.
+func LinkNamed(name string) (Link, bool) {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return Link{}, false
+	}
+	return linkOf(link), true
+}
+
+func readSysctl(path string) string { return readLine("/proc/sys/net", path) }
+
+func setSysctl(path, value string) error {
+	if readSysctl(path) == value {
+		return nil
+	}
+	return os.WriteFile("/proc/sys/net/"+path, []byte(value), 0)
 }
 
 // LinkWith returns the interface that has an address.
@@ -77,7 +105,7 @@ func LinkWith(addr netip.Addr) (Link, bool) {
 			continue
 		}
 		if link, err := netlink.LinkByIndex(a.LinkIndex); err == nil {
-			return Link{link.Attrs().Name, link.Attrs().MTU}, true
+			return linkOf(link), true
 		}
 	}
 	return Link{}, false

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 
@@ -22,6 +21,8 @@ type Port struct {
 	Addresses []netip.Prefix
 	// Routes has the gateway of each destination.
 	Routes map[netip.Prefix]netip.Addr
+	// isOnLink means that the gateways are neighbours, whatever their addresses.
+	isOnLink bool
 }
 
 // routeProtocol marks the routes that are kiln's.
@@ -43,10 +44,8 @@ func (p Port) Repair() error {
 			settings = []string{"ipv6/conf/%s/disable_ipv6=0", "ipv6/conf/%s/accept_dad=0", "ipv6/conf/all/forwarding=1"}
 		}
 		for _, setting := range settings {
-			path, value, _ := strings.Cut("/proc/sys/net/"+strings.ReplaceAll(setting, "%s", p.Name), "=")
-			if now, _ := os.ReadFile(path); strings.TrimSpace(string(now)) != value {
-				err = errors.Join(err, os.WriteFile(path, []byte(value), 0))
-			}
+			path, value, _ := strings.Cut(strings.ReplaceAll(setting, "%s", p.Name), "=")
+			err = errors.Join(err, setSysctl(path, value))
 		}
 	}
 	if link.Attrs().RawFlags&unix.IFF_UP == 0 || !slices.Equal(link.Attrs().HardwareAddr, p.MAC[:]) {
@@ -73,7 +72,7 @@ func (p Port) repairAddresses(link netlink.Link) error {
 	routes, listErr := netlink.RouteList(link, netlink.FAMILY_ALL)
 	for _, address := range p.Addresses {
 		network := netipx.PrefixIPNet(address.Masked())
-		if listErr == nil && !slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Dst.String() == network.String() }) {
+		if listErr == nil && !address.IsSingleIP() && !slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Dst.String() == network.String() }) {
 			err = errors.Join(err, netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: network, Scope: netlink.SCOPE_LINK, Protocol: unix.RTPROT_KERNEL}))
 		}
 	}
@@ -107,6 +106,8 @@ func (p Port) SetRoute(to netip.Prefix, via netip.Addr) error {
 	route, change := &netlink.Route{LinkIndex: link.Attrs().Index, Dst: netipx.PrefixIPNet(to), Gw: via.AsSlice(), Protocol: routeProtocol}, netlink.RouteAdd
 	if !via.IsValid() {
 		change = netlink.RouteDel
+	} else if p.isOnLink {
+		route.Flags = unix.RTNH_F_ONLINK
 	}
 	if err := change(route); err != nil && !errors.Is(err, unix.ESRCH) {
 		return fmt.Errorf("the route to %v: %w", to, err)

@@ -88,13 +88,20 @@ func (v Veth) Create(namespace *os.File) error {
 	if err := netlink.LinkAdd(pair); err != nil {
 		return fmt.Errorf("make the veth pair: %w", err)
 	}
-	// On the userspace datapath the host sees the container's frames too, and
-	// must not answer them. A host without IPv6 has no such file.
-	_ = os.WriteFile("/proc/sys/net/ipv6/conf/"+v.HostName+"/disable_ipv6", []byte("1"), 0)
-	if err := errors.Join(netlink.LinkSetARPOff(pair), netlink.LinkSetUp(pair)); err != nil {
-		return fmt.Errorf("set %s up: %w", v.HostName, err)
+	if err := v.raise(pair); err != nil {
+		return err
 	}
 	return InNamespace(namespace, v.configure)
+}
+
+func (v Veth) raise(outer netlink.Link) error {
+	// On the userspace datapath the host sees the container's frames too, and
+	// must not answer them. A host without IPv6 has no such file.
+	_ = setSysctl("ipv6/conf/"+v.HostName+"/disable_ipv6", "1")
+	if err := errors.Join(netlink.LinkSetARPOff(outer), netlink.LinkSetUp(outer)); err != nil {
+		return fmt.Errorf("set %s up: %w", v.HostName, err)
+	}
+	return nil
 }
 
 func (v Veth) configure() error {

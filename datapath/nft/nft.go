@@ -1,101 +1,161 @@
-// Package nft keeps one nftables table as it is wanted, by difference and in one
-// transaction. It runs the program nft.
+// Package nft keeps one nftables table as it is wanted, by difference and in one transaction.
+// Rules are plain values, so that an engine can compare them.
 package nft
 
 import (
-	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
-	"os/exec"
-	"strings"
+	"slices"
+	"time"
 
+	"github.com/google/nftables"
+	"github.com/mdlayher/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 )
 
-// An Item is a chain, or with a Key an element of a set or a map.
-type Item struct{ Name, Key string }
+// An Item is a chain, or an element of a set.
+type Item struct {
+	Chain string
+	Set   Set
+	key   string
+}
 
-// Table is one of the family inet. All text is nft's own syntax, and none may come from a user unparsed.
+// Content is what an Item has: a chain its rules and perhaps a hook, which must not change, and an element of a map its verdict.
+type Content struct {
+	Hook    Hook
+	Rules   []Rule
+	Verdict Step
+}
+
+// Hook says when a chain is run.
+type Hook struct {
+	At         Place
+	Priority   int32
+	Translates bool
+}
+
+// Place is where a Hook is.
+type Place int
+
+// The places. A chain without one is run only by others.
+const (
+	Prerouting Place = iota + 1
+	Output
+	Postrouting
+)
+
+var hooks = map[Place]*nftables.ChainHook{Prerouting: nftables.ChainHookPrerouting, Output: nftables.ChainHookOutput, Postrouting: nftables.ChainHookPostrouting}
+
+// Table is one of the family inet.
 type Table struct {
-	name, frame string
-	// wanted holds a chain's rules, a line each, or a map's value. held has what the
-	// kernel has at each key that may differ, or nil.
-	wanted map[Item]string
-	held   map[Item]*string
+	table  *nftables.Table
+	sets   []Set
+	wanted map[Item]Content
+	// held says, for each item that may differ, whether the kernel has it.
+	held map[Item]bool
 	// generation is that of the whole ruleset, if the table is known to be right in it.
 	generation uint32
 }
 
-// NewTable takes the declarations that never change: sets, maps and chains with hooks.
-func NewTable(name, frame string) *Table {
-	return &Table{name: "inet " + name, frame: frame, wanted: map[Item]string{}, held: map[Item]*string{}}
+// NewTable takes all the sets that its rules may use.
+func NewTable(name string, sets ...Set) *Table {
+	return &Table{table: &nftables.Table{Name: name, Family: nftables.TableFamilyINet}, sets: sets, wanted: map[Item]Content{}, held: map[Item]bool{}}
 }
 
 // Put changes what is wanted of an item.
-func (t *Table) Put(item Item, content string, exists bool) {
+func (t *Table) Put(item Item, content Content, exists bool) {
 	if _, isChanged := t.held[item]; !isChanged {
-		if before, ok := t.wanted[item]; ok {
-			t.held[item] = &before
-		} else {
-			t.held[item] = nil
-		}
+		_, t.held[item] = t.wanted[item]
 	}
 	if t.wanted[item] = content; !exists {
 		delete(t.wanted, item)
 	}
 }
 
+// roomy lets a socket take the largest table as one message, and all answers to that.
+func roomy(conn *netlink.Conn) error {
+	const room, patience = 1 << 29, 20 * time.Second
+	return errors.Join(conn.SetReadBuffer(room), conn.SetWriteBuffer(room), conn.SetDeadline(time.Now().Add(patience)))
+}
+
 // Sync writes the changes. After anyone else has changed any table, it writes the whole
 // one, which costs no more than to read it and leaves connections as they are.
-func (t *Table) Sync(ctx context.Context) error {
-	var script strings.Builder
+func (t *Table) Sync() error {
 	before := currentGeneration()
-	if before != t.generation || before == 0 {
-		fmt.Fprintf(&script, "add table %s\ndelete table %[1]s\ntable %[1]s {\n%s\n}\n", t.name, t.frame)
-		t.held = map[Item]*string{}
-		for item := range t.wanted {
-			t.held[item] = nil
-		}
-	} else if len(t.held) == 0 {
+	isStale := before != t.generation || before == 0
+	if !isStale && len(t.held) == 0 {
 		return nil
 	}
-	t.writeChanges(&script)
-	t.held, t.generation = map[Item]*string{}, 0
-	cmd := exec.CommandContext(ctx, "nft", "-f", "-")
-	cmd.Stdin = strings.NewReader(script.String())
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("nft: %w: %.500s", err, out)
+	conn, err := nftables.New(nftables.WithSockOptions(roomy))
+	if err != nil {
+		return err
+	}
+	if isStale {
+		conn.DelTable(conn.AddTable(t.table))
+		conn.AddTable(t.table)
+		for _, s := range t.sets {
+			err = errors.Join(err, conn.AddSet(t.describe(s), nil))
+		}
+		t.held = map[Item]bool{}
+		for item := range t.wanted {
+			t.held[item] = false
+		}
+	}
+	err = errors.Join(err, t.writeChanges(conn))
+	if t.held, t.generation = map[Item]bool{}, 0; err == nil {
+		err = conn.Flush()
+	}
+	if err != nil {
+		return fmt.Errorf("nftables: %.300s", err.Error())
 	}
 	t.generation = before + 1
 	return nil
 }
 
+func (t *Table) describe(s Set) *nftables.Set {
+	return &nftables.Set{Table: t.table, ID: uint32(1 + slices.Index(t.sets, s)), Name: s.name(), KeyType: s.keyType(), IsMap: s.IsMap, DataType: nftables.TypeVerdict}
+}
+
 // writeChanges goes in an order in which nothing refers to a chain that is not there.
-func (t *Table) writeChanges(script *strings.Builder) {
-	var steps [5]strings.Builder
-	for item, held := range t.held {
-		content, isWanted := t.wanted[item]
-		if item.Key != "" {
-			if held != nil {
-				fmt.Fprintf(&steps[1], "delete element %s %s { %s }\n", t.name, item.Name, item.Key)
-			}
-			if isWanted {
-				fmt.Fprintf(&steps[3], "add element %s %s { %s }\n", t.name, item.Name, strings.TrimSuffix(item.Key+" : "+content, " : "))
+func (t *Table) writeChanges(conn *nftables.Conn) (err error) {
+	chains := map[Item]*nftables.Chain{}
+	for item, isHeld := range t.held {
+		if item.Chain == "" {
+			if isHeld {
+				err = errors.Join(err, conn.SetDeleteElements(t.describe(item.Set), []nftables.SetElement{{Key: []byte(item.key)}}))
 			}
 			continue
 		}
-		fmt.Fprintf(&steps[0], "add chain %s %s\nflush chain %[1]s %[2]s\n", t.name, item.Name)
-		for rule := range strings.Lines(content) {
-			fmt.Fprintf(&steps[2], "add rule %s %s %s\n", t.name, item.Name, strings.TrimSpace(rule))
+		chain, hook := &nftables.Chain{Table: t.table, Name: item.Chain}, t.wanted[item].Hook
+		if hook.At != 0 {
+			chain.Hooknum, chain.Priority, chain.Type = hooks[hook.At], nftables.ChainPriorityRef(nftables.ChainPriority(hook.Priority)), nftables.ChainTypeFilter
 		}
-		if !isWanted {
-			fmt.Fprintf(&steps[4], "delete chain %s %s\n", t.name, item.Name)
+		if hook.Translates {
+			chain.Type = nftables.ChainTypeNAT
+		}
+		if chains[item] = chain; isHeld {
+			conn.FlushChain(chain)
+		} else {
+			conn.AddChain(chain)
 		}
 	}
-	for i := range steps {
-		script.WriteString(steps[i].String())
+	for item := range t.held {
+		content, isWanted := t.wanted[item]
+		for _, rule := range content.Rules {
+			conn.AddRule(&nftables.Rule{Table: t.table, Chain: chains[item], Exprs: rule.compile()})
+		}
+		if isWanted && item.Chain == "" {
+			err = errors.Join(err, conn.SetAddElements(t.describe(item.Set), []nftables.SetElement{{Key: []byte(item.key), VerdictData: content.Verdict.verdict()}}))
+		}
 	}
+	for item, chain := range chains {
+		if _, isWanted := t.wanted[item]; !isWanted {
+			conn.DelChain(chain)
+		}
+	}
+	return err
 }
 
 // currentGeneration returns the number that each transaction raises, or zero.

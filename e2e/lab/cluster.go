@@ -18,7 +18,13 @@ const ManifestFile = "manifests/network.yaml"
 
 // Cluster makes hosts that each run one kiln with all roles, from a
 // configuration file, in one Raft cluster.
-func (l *Lab) Cluster(manifest string, names ...string) (hosts []*Host) {
+func (l *Lab) Cluster(manifest string, names ...string) []*Host {
+	l.t.Helper()
+	return l.ClusterWith(nil, manifest, names...)
+}
+
+// ClusterWith adds lines to the configuration files of some hosts.
+func (l *Lab) ClusterWith(settings map[string]string, manifest string, names ...string) (hosts []*Host) {
 	l.t.Helper()
 	var peers []string
 	for _, name := range names {
@@ -37,7 +43,7 @@ encap-ip: %s
 raft-addr: %s:6643
 raft-peers: %s
 insecure: true
-`, h.Name, h.Dir, h.TunnelIP, h.Address, strings.Join(peers, ","))))
+`, h.Name, h.Dir, h.TunnelIP, h.Address, strings.Join(peers, ","))+settings[h.Name]))
 	}
 	for _, h := range hosts {
 		h.AwaitReady()
@@ -68,8 +74,8 @@ func Leader(hosts ...*Host) (leader *Host, others []*Host) {
 // Call is one call of the CNI plugin.
 type Call struct {
 	Command, Container, Netns, Args string
-	// Version is 1.0.0 unless it is given.
-	Version string
+	// Version is 1.0.0, and Interface eth0, unless they are given.
+	Version, Interface string
 	// Config is further members of the network configuration, each with a comma after it.
 	Config string
 }
@@ -79,7 +85,7 @@ func (h *Host) CNI(call Call) (string, error) {
 	config := fmt.Sprintf(`{%s"cniVersion": %q, "name": "kiln", "type": "kiln", "socket": %q}`, call.Config, cmp.Or(call.Version, "1.0.0"), h.Path("kiln.sock"))
 	return h.lab.Try(config, []string{
 		"CNI_COMMAND=" + call.Command, "CNI_CONTAINERID=" + call.Container, "CNI_NETNS=" + call.Netns, "CNI_ARGS=" + call.Args,
-		"CNI_IFNAME=eth0", "CNI_PATH=" + h.Dir,
+		"CNI_IFNAME=" + cmp.Or(call.Interface, "eth0"), "CNI_PATH=" + h.Dir,
 	}, "nsenter", "--net="+h.Namespace.Path(), Binary())
 }
 

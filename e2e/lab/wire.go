@@ -1,10 +1,13 @@
 package lab
 
 import (
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +40,7 @@ func (w *Workload) Wire() *Wire {
 		}
 		_ = unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_IGNORE_OUTGOING, 1)
 		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, 1<<22)
+		_ = unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_AUXDATA, 1)
 		return unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: everyProtocol, Ifindex: link.Index})
 	}))
 	wire := &Wire{w, os.NewFile(uintptr(fd), "wire")}
@@ -82,17 +86,39 @@ func (x *Wire) SendARP(operation uint16, sender, target string) {
 	})
 }
 
+// read puts back the VLAN tag that the kernel takes out of a frame.
+func (x *Wire) read(frame []byte) ([]byte, error) {
+	raw, err := x.file.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var size int
+	var failure error
+	var about unix.TpacketAuxdata
+	control := make([]byte, unix.CmsgSpace(binary.Size(about)))
+	err = raw.Read(func(fd uintptr) bool {
+		size, _, _, _, failure = unix.Recvmsg(int(fd), frame, control, 0)
+		return !errors.Is(failure, unix.EAGAIN)
+	})
+	if err = errors.Join(err, failure); err != nil {
+		return nil, err
+	}
+	if _, err = binary.Decode(control[unix.CmsgLen(0):], binary.NativeEndian, &about); about.Status&unix.TP_STATUS_VLAN_VALID != 0 {
+		return slices.Insert(frame[:size], 12, binary.BigEndian.AppendUint32(nil, uint32(about.Vlan_tpid)<<16|uint32(about.Vlan_tci))...), err
+	}
+	return frame[:size], err
+}
+
 // next returns the next frame that, as gopacket prints it, has all of the words.
 func (x *Wire) next(patience time.Duration, words []string) gopacket.Packet {
 	_ = x.file.SetReadDeadline(time.Now().Add(patience))
 frames:
 	for {
-		buffer := make([]byte, 2048)
-		n, err := x.file.Read(buffer)
+		buffer, err := x.read(make([]byte, 2048))
 		if err != nil {
 			return nil
 		}
-		p := gopacket.NewPacket(buffer[:n], layers.LayerTypeEthernet, gopacket.NoCopy)
+		p := gopacket.NewPacket(buffer, layers.LayerTypeEthernet, gopacket.NoCopy)
 		text := p.String()
 		for _, word := range words {
 			if !strings.Contains(text, word) {
@@ -119,10 +145,13 @@ func (x *Wire) Sees(send func(), words ...string) (p gopacket.Packet) {
 	return p
 }
 
-// Count returns how many frames with the words have come, or come before a silence.
-func (x *Wire) Count(words ...string) (n int) {
-	for x.next(silence, words) != nil {
-		n++
+// All returns the frames with the words that have come, or come before a silence.
+func (x *Wire) All(words ...string) (frames []gopacket.Packet) {
+	for p := x.next(silence, words); p != nil; p = x.next(silence, words) {
+		frames = append(frames, p)
 	}
-	return n
+	return frames
 }
+
+// Count returns the number of those.
+func (x *Wire) Count(words ...string) int { return len(x.All(words...)) }

@@ -36,7 +36,7 @@ func (m *mirror) hostValue() Host {
 	if m.host == nil {
 		return Host{}
 	}
-	return Host{ExternalIDs: m.host.ExternalIDs, DatapathTypes: m.host.DatapathTypes, InterfaceTypes: m.host.InterfaceTypes}
+	return Host{ExternalIDs: m.host.ExternalIDs, OtherConfig: m.host.OtherConfig, DatapathTypes: m.host.DatapathTypes, InterfaceTypes: m.host.InterfaceTypes}
 }
 
 func (m *mirror) bridge(name string) *bridgeRow {

@@ -24,6 +24,7 @@ type hostRow struct {
 	UUID           string            `ovsdb:"_uuid"`
 	Bridges        []string          `ovsdb:"bridges"`
 	ExternalIDs    map[string]string `ovsdb:"external_ids"`
+	OtherConfig    map[string]string `ovsdb:"other_config"`
 	DatapathTypes  []string          `ovsdb:"datapath_types"`
 	InterfaceTypes []string          `ovsdb:"iface_types"`
 }
@@ -68,10 +69,10 @@ func databaseModel() (model.ClientDBModel, error) {
 // would bring every statistics update.
 func monitoredTables() []client.TableMonitor {
 	return []client.TableMonitor{
-		{Table: hostTable, Fields: []string{"bridges", "external_ids", "datapath_types", "iface_types"}},
+		{Table: hostTable, Fields: []string{"bridges", "external_ids", "other_config", "datapath_types", "iface_types"}},
 		{Table: bridgeTable, Fields: []string{"name", "ports", "datapath_type", "fail_mode", "other_config", "external_ids"}},
 		{Table: portTable, Fields: []string{"name", "interfaces", "external_ids"}},
-		{Table: interfaceTable, Fields: []string{"name", "type", "ofport", "error", "options", "bfd", "bfd_status", "external_ids"}},
+		{Table: interfaceTable, Fields: []string{"name", "type", "ofport", "mtu_request", "error", "options", "bfd", "bfd_status", "external_ids"}},
 	}
 }
 

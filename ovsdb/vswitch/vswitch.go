@@ -24,7 +24,7 @@ var ErrNotConnected = errors.New("not connected to the Open_vSwitch database")
 
 // Host is the one row of the Open_vSwitch table.
 type Host struct {
-	ExternalIDs map[string]string
+	ExternalIDs, OtherConfig map[string]string
 	// DatapathTypes and InterfaceTypes are empty until ovs-vswitchd has started.
 	DatapathTypes  []string
 	InterfaceTypes []string
@@ -212,10 +212,7 @@ func (w *Watcher) Next() Update {
 	w.db.mu.Lock()
 	defer w.db.mu.Unlock()
 	m := w.db.mirror
-	update := Update{Err: w.db.down, Host: m.hostValue(), Bridges: make(map[string]Bridge, len(m.bridges))}
-	for _, b := range m.bridges {
-		update.Bridges[b.Name] = Bridge{Name: b.Name, DatapathType: b.DatapathType, ExternalIDs: b.ExternalIDs}
-	}
+	update := Update{Err: w.db.down, Host: m.hostValue(), Bridges: m.bridgeValues()}
 	for name := range w.dirty {
 		if joined, ok := m.joined[name]; ok {
 			update.Changed = append(update.Changed, joined.Interface)

@@ -30,11 +30,21 @@ const (
 
 	// podKey records an attachment's Pod on its port, as namespace/name.
 	podKey = "kiln/pod"
+	// physicalKey marks a port whose packets go through no tunnel.
+	physicalKey = "kiln/physical"
 )
 
 func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.File) (_ *cni.Link, err error) {
-	if err := refuseExisting(request.Attachment, namespace); err != nil {
-		return nil, err
+	var function host.Function
+	if !request.AddressesOnly {
+		if err := refuseExisting(request.Attachment, namespace); err != nil {
+			return nil, err
+		}
+		if request.DeviceID != "" {
+			if function, err = host.FindFunction(s.Sysfs, request.DeviceID); err != nil {
+				return nil, failure(types.ErrInvalidNetworkConfig, "deviceID: %v", err)
+			}
+		}
 	}
 	h, store, err := s.readiness()
 	for giveUp := time.Now().Add(startPatience); err != nil; h, store, err = s.readiness() {
@@ -46,29 +56,48 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 		if err != nil {
 			cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), startPatience)
 			defer cancel()
-			if err := s.remove(cleanup, request.Attachment); err != nil {
+			if err := s.remove(cleanup, request.Attachment, namespace); err != nil {
 				s.Log.Warn("what a failed ADD made will be collected later", "container", request.ContainerID, "cause", err)
 			}
 		}
 	}()
 	pod := s.podFor(request)
-	if !store.HasRuntime() {
-		if pod.UID, err = s.create(ctx, store, pod); err != nil {
+	if isListed(store.View(), request) && !store.HasRuntime() {
+		pod.UID = ""
+	} else if !store.HasRuntime() {
+		if request.Provider != "" || request.AddressesOnly {
+			err = makeFurther(pod, request, store.View())
+		}
+		if err == nil {
+			pod.UID, err = s.create(ctx, store, pod)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-	if pod, err = awaitPort(ctx, store, pod); err != nil {
+	path := pod.Key().Path()
+	if pod, err = awaitPort(ctx, store, pod, request); err != nil {
 		return nil, err
 	}
-	veth, err := vethFor(request.Attachment, pod, store.View(), h)
+	veth, err := s.vethFor(request, pod, store.View(), h)
+	switch {
+	case err != nil:
+	case request.AddressesOnly:
+		return linkOf(veth), nil
+	case request.DeviceID != "":
+		s.hasLent.Store(true)
+		err = veth.Borrow(function, namespace)
+	default:
+		err = veth.Create(namespace)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err := veth.Create(namespace); err != nil {
-		return nil, err
-	}
 	marks := marksOf(request.Network, request.Attachment)
-	maps.Copy(marks, map[string]string{"iface-id": pod.PortName(), "iface-id-ver": string(pod.UID), podKey: pod.Key().Path()})
+	maps.Copy(marks, map[string]string{"iface-id": pod.PortName(), "iface-id-ver": string(pod.UID), podKey: path})
+	if layout, ok := cmp.Or(store.View().Subnet(pod.Annotations[objects.AnnotationSubnet]), new(objects.Subnet)).InForce(); ok && !layout.IsRouted() {
+		marks[physicalKey] = "true"
+	}
 	if err := s.plug(ctx, vswitch.Port{Name: veth.HostName, Bridge: h.Bridge, ExternalIDs: marks}); err != nil {
 		return nil, err
 	}
@@ -135,7 +164,7 @@ func (s *Service) create(ctx context.Context, store objects.Store, pod *objects.
 	return uid, nil
 }
 
-func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod) (*objects.Pod, error) {
+func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod, request cni.Request) (*objects.Pod, error) {
 	wake := make(chan struct{}, 1)
 	defer store.Notify(wake)()
 	var giveUp time.Time
@@ -147,6 +176,10 @@ func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod) (*obj
 				return nil, failure(types.ErrTryAgainLater, "%v was deleted", pod.Key())
 			}
 			now = &objects.Pod{} // the kubelet has heard of it first
+		} else if now, _ = interfaceOf(now, request.Provider, request.Interface); now == nil {
+			return nil, failure(cni.CodeRefused, "%v does not ask for the network of the provider %s in %s", pod.Key(), request.Provider, objects.AnnotationAttachments)
+		} else if now.Provider != "" && now.Annotations[objects.AnnotationSubnet] == "" && servedBy(store.View(), request.Provider) == "" {
+			return nil, errNoSubnet(request.Provider)
 		}
 		if _, ok := now.Port(); ok {
 			return now, nil
@@ -168,13 +201,21 @@ func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod) (*obj
 	}
 }
 
-func vethFor(a cni.Attachment, pod *objects.Pod, view objects.View, h Host) (host.Veth, error) {
+func (s *Service) vethFor(request cni.Request, pod *objects.Pod, view objects.View, h Host) (host.Veth, error) {
 	port, _ := pod.Port()
 	veth := host.Veth{
-		HostName: vethOf(a), Name: a.Interface, MAC: port.MAC, MTU: h.MTU(), OwnChecksums: h.Userspace,
-		Routes: map[netip.Prefix]netip.Addr{}, NoDefaultRoute: pod.Annotations[objects.AnnotationDefaultRoute] == "false",
+		HostName: vethOf(request.Attachment), Name: request.Interface, MAC: port.MAC, MTU: h.MTU(), OwnChecksums: h.Userspace,
+		Routes: map[netip.Prefix]netip.Addr{}, NoDefaultRoute: !pod.TakesDefaultRoute(),
 	}
 	if subnet := view.Subnet(port.Subnet); subnet != nil && len(subnet.Validate()) == 0 {
+		if layout, _ := subnet.InForce(); layout.Vlan != "" && !request.AddressesOnly {
+			mtu, err := s.physicalMTU(subnet)
+			if err != nil {
+				return veth, err
+			} else if !layout.IsRouted() {
+				veth.MTU = cmp.Or(mtu, veth.MTU) // its packets go through no tunnel
+			}
+		}
 		veth.MTU = cmp.Or(subnet.Spec.MTU, veth.MTU)
 	}
 	for _, address := range port.Addresses {
@@ -191,7 +232,7 @@ func vethFor(a cni.Attachment, pod *objects.Pod, view objects.View, h Host) (hos
 }
 
 func linkOf(veth host.Veth) *cni.Link {
-	link := &cni.Link{HostInterface: veth.HostName, MAC: veth.MAC.String(), MTU: veth.MTU, NoDefaultRoute: veth.NoDefaultRoute}
+	link := &cni.Link{HostInterface: veth.HostName, MAC: veth.MAC.String(), MTU: veth.MTU, NoDefaultRoute: veth.NoDefaultRoute, Routes: veth.Routes}
 	for i, ip := range veth.Addresses {
 		link.Addresses = append(link.Addresses, cni.Address{IP: ip, Gateway: veth.Gateways[i]})
 	}
@@ -228,18 +269,35 @@ func (s *Service) check(request cni.Request, namespace *os.File) (*cni.Link, err
 	if store == nil || store.View().Objects == nil {
 		return nil, failure(types.ErrTryAgainLater, "kiln cannot check the container: %v", err)
 	}
-	plugged, ok := s.OVS.Interface(vethOf(request.Attachment))
-	if !ok {
-		return nil, failure(types.ErrUnknownContainer, "the container's %s has no port on %s", request.Interface, h.Bridge)
+	pod, err := s.attachedPod(request, store.View(), h)
+	if err != nil {
+		return nil, err
 	}
-	podNamespace, name, _ := strings.Cut(plugged.ExternalIDs[podKey], "/")
-	pod := store.View().Pod(podNamespace, name)
-	if pod == nil || string(pod.UID) != plugged.ExternalIDs["iface-id-ver"] || !isInstalled(plugged) {
-		return nil, failure(cni.CodeBroken, "the Pod %s is gone, or its port is not bound", plugged.ExternalIDs[podKey])
+	veth, err := s.vethFor(request, pod, store.View(), h)
+	if request.AddressesOnly {
+		return linkOf(veth), err
 	}
-	veth, err := vethFor(request.Attachment, pod, store.View(), h)
 	if err = cmp.Or(err, veth.Check(namespace)); err != nil {
 		return nil, failure(cni.CodeBroken, "%v", err)
 	}
 	return linkOf(veth), nil
+}
+
+func (s *Service) attachedPod(request cni.Request, view objects.View, h Host) (*objects.Pod, error) {
+	plugged, ok := s.OVS.Interface(vethOf(request.Attachment))
+	key := objects.KindPod.At(plugged.ExternalIDs[podKey])
+	if request.AddressesOnly {
+		_, own := s.localPods()
+		key = cmp.Or(own[request.Attachment], s.podFor(request)).Key()
+	} else if !ok {
+		return nil, failure(types.ErrUnknownContainer, "the container's %s has no port on %s", request.Interface, h.Bridge)
+	}
+	pod := view.Pod(key.Namespace, key.Name)
+	if pod != nil {
+		pod, _ = interfaceOf(pod, request.Provider, request.Interface)
+	}
+	if pod == nil || !request.AddressesOnly && (string(pod.UID) != plugged.ExternalIDs["iface-id-ver"] || !isInstalled(plugged)) {
+		return nil, failure(cni.CodeBroken, "the Pod %s is gone, or its port is not bound", key.Path())
+	}
+	return pod, nil
 }

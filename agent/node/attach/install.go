@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"kiln/cni"
 )
 
 // Installation says where a container runtime looks for the plugin.
@@ -19,6 +21,10 @@ func (i Installation) install() error {
 	}
 	// A package's link to this very program stays as it is.
 	if err := replaceFile(filepath.Join(i.BinDir, "kiln"), program, 0o755); err != nil {
+		return err
+	}
+	// Attachments that were written for Kube-OVN name its plugin. Where that is still installed, it stays.
+	if err := os.Symlink("kiln", filepath.Join(i.BinDir, cni.Alias)); err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
 	plugins := fmt.Sprintf(`{"type": "kiln", "socket": %q}`, i.Socket)

@@ -3,6 +3,7 @@ package attach
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"time"
 
@@ -21,15 +22,20 @@ const (
 )
 
 // remove takes the veth first, so that an address is never free while in use.
-func (s *Service) remove(ctx context.Context, a cni.Attachment) error {
-	if err := host.RemoveLink(vethOf(a)); err != nil {
+func (s *Service) remove(ctx context.Context, a cni.Attachment, namespace *os.File) error {
+	if err := host.Unplug(vethOf(a), namespace); err != nil {
 		return err
 	}
 	if err := s.OVS.Apply(ctx, vswitch.RemovePort(vethOf(a))); err != nil && !errors.Is(err, vswitch.ErrNotConnected) {
 		return failure(types.ErrTryAgainLater, "cannot remove the port from Open vSwitch: %v", err)
 	}
 	store, pods := s.localPods()
-	if pod := pods[a]; pod != nil && store.View().Current {
+	if pod := pods[a]; pod != nil && isAddressesOnly(pod) {
+		// No veth shows that it is dead, so nothing would collect it later.
+		if err := store.Delete(ctx, pod.Key(), pod.UID); err != nil && !errors.Is(err, objects.ErrNotFound) {
+			return failure(types.ErrTryAgainLater, "cannot release the addresses: %v", err)
+		}
+	} else if pod != nil && store.View().Current {
 		ctx, cancel := context.WithTimeout(ctx, deletePatience)
 		defer cancel()
 		if err := store.Delete(ctx, pod.Key(), pod.UID); err == nil {
@@ -85,7 +91,7 @@ func (s *Service) collectInvalid(ctx context.Context, request cni.Request) (fail
 		}
 		// One that is being added is newer than the runtime's list.
 		if release := s.tryAcquire(a); release != nil {
-			failures = errors.Join(failures, s.remove(ctx, a))
+			failures = errors.Join(failures, s.remove(ctx, a, nil))
 			release()
 		}
 	}
@@ -99,6 +105,29 @@ func (s *Service) collectIfDead(ctx context.Context, a cni.Attachment) bool {
 		return false
 	}
 	defer release()
-	alive, err := host.HasLink(vethOf(a))
-	return !alive && err == nil && s.remove(ctx, a) == nil
+	if alive, err := host.IsPlugged(vethOf(a)); alive || err != nil {
+		return false
+	}
+	_, pods := s.localPods()
+	return (pods[a] == nil || !isAddressesOnly(pods[a])) && s.remove(ctx, a, nil) == nil
+}
+
+func isAddressesOnly(pod *objects.Pod) bool {
+	return pod.Annotations[objects.AnnotationAddressesOnly] != ""
+}
+
+// collectLoans gives their names back to functions that the kernel has returned after their DEL.
+func (s *Service) collectLoans() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.busy) > 0 || !s.hasLent.Load() {
+		return
+	}
+	loans := host.Loans()
+	s.hasLent.Store(len(loans) > 0)
+	for _, name := range loans {
+		if isPlugged, _ := host.IsPlugged(name); !isPlugged {
+			_ = host.Unplug(name, nil) // the next round tries again
+		}
+	}
 }

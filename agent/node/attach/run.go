@@ -18,12 +18,14 @@ const Installed = "CNIInstalled"
 func (s *Service) Run(ctx context.Context, store objects.Store) {
 	s.useStore(store)
 	defer s.useStore(nil)
+	s.hasLent.Store(true)
 	isInstalled := !store.HasRuntime()
 	for collectAt := (time.Time{}); ; {
 		if time.Now().After(collectAt) {
 			for a := range s.attachments() {
 				s.collectIfDead(ctx, a)
 			}
+			s.collectLoans()
 			collectAt = time.Now().Add(collectInterval)
 		}
 		pause := collectInterval

@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/containernetworking/cni/pkg/types"
@@ -56,6 +57,8 @@ type Config struct {
 	OVS    *vswitch.DB
 	// Installation is used only with Kubernetes.
 	Installation Installation
+	// Sysfs is where devices are looked up.
+	Sysfs string
 	// Node and Labels describe this host's Node.
 	Node   string
 	Labels func() map[string]string
@@ -67,6 +70,8 @@ type Config struct {
 type Service struct {
 	Config
 	requests *prometheus.HistogramVec
+	// hasLent means that a function may be lent.
+	hasLent atomic.Bool
 
 	mu   sync.Mutex
 	busy map[cni.Attachment]bool
@@ -88,7 +93,9 @@ func (s *Service) LargestMTU() int {
 	h, _ := s.Host()
 	mtu, links := h.MTU(), host.MTUs()
 	for _, i := range s.OVS.Interfaces(objects.AnnotationContainerID) {
-		mtu = max(mtu, links[i.Name])
+		if i.ExternalIDs[physicalKey] == "" {
+			mtu = max(mtu, links[i.Name])
+		}
 	}
 	return mtu
 }
@@ -171,7 +178,7 @@ func (s *Service) serve(ctx context.Context, request cni.Request) (*cni.Link, er
 	defer release()
 	switch namespace := cni.Namespace(ctx); {
 	case request.Command == cni.Del:
-		return nil, s.remove(ctx, request.Attachment)
+		return nil, s.remove(ctx, request.Attachment, namespace)
 	case namespace == nil:
 		return nil, failure(types.ErrInvalidEnvironmentVariables, "the request came without a network namespace")
 	case request.Command == cni.Add:

@@ -6,19 +6,24 @@ package hostnet
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/node/provider"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
+	"kiln/datapath/claim"
 	"kiln/datapath/host"
 	"kiln/datapath/nft"
+	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
 )
 
@@ -30,12 +35,15 @@ const (
 
 // Config is what the host's network needs.
 type Config struct {
+	Log    *slog.Logger
 	Health *health.Role
 	OVS    *vswitch.DB
 	Node   string
 	// Bridge returns the integration bridge, if that is known yet, and the MTU of its ports.
-	Bridge  func() (name string, mtu int)
-	Drained func() (is, isKnown bool)
+	Bridge func() (name string, mtu int)
+	// Datapath returns the type of that bridge's.
+	Datapath func() string
+	Drained  func() (is, isKnown bool)
 }
 
 type network struct {
@@ -46,19 +54,31 @@ type network struct {
 	changedRoutes map[netip.Prefix]netip.Addr
 	abandoned     []udpFlow
 	auditAt       time.Time
+	claims        claims
+	neighborhood  neighborhood
+	// surveyNow is set when a BFD session has news.
+	surveyNow      atomic.Bool
+	hopFaults      *health.Standing
+	uplinksChanged bool
 }
 
 // Run keeps the host in line with the objects until ctx ends, and then leaves all as it is.
 func Run(ctx context.Context, cfg Config, store objects.Store) {
-	n := &network{Config: cfg, rules: newRules(cfg.Node, cfg.Health), table: nft.NewTable("kiln", frame), changedRoutes: map[netip.Prefix]netip.Addr{}}
+	n := &network{Config: cfg, rules: newRules(cfg.Node, cfg.Health), table: newTable(), changedRoutes: map[netip.Prefix]netip.Addr{}}
 	n.port = host.Port{Name: portName, Routes: map[netip.Prefix]netip.Addr{}}
 	wake, standing := make(chan struct{}, 1), cfg.Health.NewStanding()
 	defer store.Notify(wake)()
-	probes, checks := &watcher{node: cfg.Node, drained: cfg.Drained}, newHealthChecks()
+	providers, checks := provider.New(cfg.Log, cfg.OVS, cfg.Datapath), newHealthChecks()
 	defer checks.close()
+	n.claims.stops, n.claims.failures = map[claim.Claim]context.CancelFunc{}, make(chan error, 1)
+	defer n.claims.holders.Wait()
+	n.neighborhood.isSteering, n.neighborhood.states, n.neighborhood.wake = true, map[netip.Addr]liveness{}, func() { n.surveyNow.Store(true); ovsdb.Wake(wake) }
+	defer n.neighborhood.sessions.Keep(func(netip.Addr) bool { return false })
+	n.hopFaults, n.uplinksChanged = cfg.Health.NewStanding(), true
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	workers.Go(func() { probes.run(ctx, store) })
+	workers.Go(func() { (&watcher{Config: cfg, providers: providers}).run(ctx, store) })
+	workers.Go(func() { providers.Run(ctx) })
 	n.follow(checks)
 	for failures := 0; ; {
 		if view := store.View(); view.Objects != nil {
@@ -67,6 +87,10 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 		}
 		due := time.Time{}
 		if self, ok := n.self.Peek(rows.Only{}); ok {
+			if n.uplinksChanged {
+				providers.Want(maps.Collect(n.uplinks.All()))
+				n.uplinksChanged = false
+			}
 			err := errors.Join(n.apply(ctx, self), checks.listen())
 			if due, failures = n.auditAt, failures+1; err == nil {
 				failures = 0
@@ -82,13 +106,17 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 }
 
 func (n *network) follow(checks *healthChecks) {
-	n.items.Watch(func(c derive.Change[nft.Item, string]) { n.table.Put(c.Key, c.New, c.Has) })
+	n.items.Watch(func(c derive.Change[nft.Item, nft.Content]) { n.table.Put(c.Key, c.New, c.Has) })
 	n.routes.Watch(func(c derive.Change[netip.Prefix, netip.Addr]) {
 		if n.changedRoutes[c.Key], n.port.Routes[c.Key] = c.New, c.New; !c.Has {
 			delete(n.port.Routes, c.Key)
 		}
 	})
 	n.self.Watch(func(derive.Change[rows.Only, self]) { n.auditAt = time.Time{} })
+	n.held.Watch(func(derive.Change[netip.Addr, int64]) { n.auditAt = time.Time{} })
+	n.peers.Watch(func(derive.Change[string, host.Peer]) { n.auditAt = time.Time{} })
+	n.hops.Watch(func(derive.Change[netip.Addr, bool]) { n.surveyNow.Store(true) })
+	n.uplinks.Watch(func(derive.Change[string, string]) { n.uplinksChanged = true })
 	n.udpFlows.Watch(func(c derive.Change[udpFlow, struct{}]) {
 		if !c.Has {
 			n.abandoned = append(n.abandoned, c.Key)
@@ -101,20 +129,43 @@ func (n *network) follow(checks *healthChecks) {
 func (n *network) apply(ctx context.Context, self self) (err error) {
 	changed := maps.Clone(n.changedRoutes)
 	clear(n.changedRoutes)
-	if time.Now().After(n.auditAt) {
+	isAudit := time.Now().After(n.auditAt)
+	if isAudit {
 		n.auditAt = time.Now().Add(auditInterval)
-		err = n.repairPort(ctx, self)
+		err = errors.Join(n.repairPort(ctx, self), n.repairTunnel(self))
 	} else {
 		for to, via := range changed {
 			err = errors.Join(err, n.port.SetRoute(to, via))
 		}
 	}
-	err = errors.Join(err, n.table.Sync(ctx))
+	if n.surveyNow.Swap(false) || isAudit {
+		n.surveyHops(ctx)
+	}
+	// The translation must be there before the address draws packets.
+	if err = errors.Join(err, n.table.Sync()); isAudit {
+		err = errors.Join(err, n.claims.keep(ctx, n.held))
+	}
 	for _, flow := range n.abandoned {
 		err = errors.Join(err, host.ForgetUDP(flow.port, flow.backend))
 	}
 	n.abandoned = nil
 	return err
+}
+
+func (n *network) surveyHops(ctx context.Context) {
+	found, err := n.neighborhood.survey(ctx, n.hops)
+	n.neighbors.Replace(found)
+	n.engine.Settle(time.Now())
+	for _, hop := range found {
+		if hop.mac.IsZero() && hop.state != dead {
+			n.auditAt = wait.Earlier(n.auditAt, time.Now().Add(2*retryPause))
+		}
+	}
+	if err != nil {
+		n.hopFaults.Replace(health.Problem{Subject: "external gateways", Message: strings.ReplaceAll(err.Error(), "\n", "; ")})
+	} else {
+		n.hopFaults.Replace()
+	}
 }
 
 func (n *network) repairPort(ctx context.Context, self self) error {

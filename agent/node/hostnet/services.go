@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
 	"kiln/agent/objects/feed"
 	"kiln/datapath/nft"
+	of "kiln/datapath/openflow"
 )
 
 // A udpFlow is a way through the host's own translation, which must be forgotten when it ends.
@@ -40,7 +40,7 @@ func (n *rules) declareServices() {
 	flows, checks := derive.NewSet[udpFlow](n.engine, "UDP flow"), derive.NewCollector[uint16, healthCheck](n.engine, "health check")
 	derive.Each(feed.Read[*objects.Service](n.feed, objects.KindService), "Service", func(r *derive.Run, key objects.Key, s *objects.Service) {
 		// The controller reports why a Service is not in force.
-		if s.Status.Conditions.Get(objects.ConditionReady).Status != objects.True || s.Status.Vpc != objects.DefaultVpc || !s.IsVirtual() || len(s.Validate()) > 0 {
+		if !s.IsServedByHosts() {
 			return
 		}
 		known, _ := n.subnets.Get(r, rows.Only{})
@@ -65,19 +65,21 @@ func (n *rules) declareServices() {
 }
 
 func (f frontend) declare() {
-	spec, protocol, family := f.service.Spec, f.port.Protocol.Lower(), familyOf(f.ip)
-	enter := func(ip netip.Addr, chain string) {
-		f.wantedItems.Emit(f.run, nft.Item{Name: "services_" + family, Key: fmt.Sprintf("%v . %s . %d", ip, protocol, f.port.Port)}, "goto "+chain)
+	spec := f.service.Spec
+	enterAt := func(set nft.Set, ip netip.Addr, port uint16, chain string) {
+		f.wantedItems.Emit(f.run, set.Endpoint(f.protocol(), netip.AddrPortFrom(ip, port)), nft.Content{Verdict: nft.Goto(chain)})
 	}
+	enter := func(ip netip.Addr, chain string) { enterAt(serviceMap, ip, f.port.Port, chain) }
+	f.wantedItems.Emit(f.run, clusterIPSet.Address(f.ip), nft.Content{})
 	all, local := feed.Serving(f.backends, f.ip, ""), feed.Serving(f.backends, f.ip, f.node)
 	// The logical network would send a packet for a backend outside it back to this host.
-	isOutside := func(b netip.AddrPort) bool { _, ok := subnetOf(f.known, b.Addr()); return !ok }
+	isOutside := func(b netip.AddrPort) bool { s, _ := subnetOf(f.known, b.Addr()); return !s.isRouted }
 	inside, staysLocal := all, spec.InternalTrafficPolicy == "Local"
 	if staysLocal {
 		inside = local
 	}
 	if slices.ContainsFunc(inside, isOutside) {
-		enter(f.ip, f.chain("own", masquerade, f.choice(inside)))
+		enter(f.ip, f.chain("own", f.choice(inside, masqueradeLater)...))
 	}
 	given, balanced := f.service.ExternalIPs()
 	otherFamily := func(ip netip.Addr) bool { return ip.Is4() != f.ip.Is4() }
@@ -88,22 +90,22 @@ func (f frontend) declare() {
 	if staysLocal || slices.ContainsFunc(all, isOutside) {
 		targets = all
 	}
-	entry := f.chain("cluster", masquerade, f.choice(targets))
+	entry := f.chain("cluster", f.choice(targets, masqueradeLater)...)
 	if spec.ExternalTrafficPolicy == "Local" {
 		entry = f.localChain(entry, local)
 	}
 	if f.port.NodePort != 0 {
-		f.wantedItems.Emit(f.run, nft.Item{Name: "ports_" + family, Key: fmt.Sprintf("%s . %d", protocol, f.port.NodePort)}, "goto "+entry)
+		enterAt(portMap, f.ip, f.port.NodePort, entry)
 	}
 	for _, ip := range given {
 		enter(ip, entry)
 	}
 	if ranges := f.service.SourceRanges(); len(ranges) > 0 && len(balanced) > 0 {
-		lines := []string{"drop"}
-		if test, ok := among(f.ip, "saddr", ranges); ok {
-			lines = []string{test + "goto " + entry, "drop"}
+		var guard []nft.Rule
+		for _, from := range orAnywhere(f.ip, ranges) {
+			guard = append(guard, nft.Rule{nft.From(from), nft.Goto(entry)})
 		}
-		entry = f.chain("guard", lines...)
+		entry = f.chain("guard", append(guard, nft.Rule{nft.Drop})...)
 	}
 	for _, ip := range balanced {
 		if !slices.Contains(given, ip) {
@@ -114,39 +116,40 @@ func (f frontend) declare() {
 
 // localChain keeps the client's address. What comes from the cluster itself may go to any backend.
 func (f frontend) localChain(cluster string, local []netip.AddrPort) string {
-	lines := []string{`iifname "ovn0" goto ` + cluster, "fib saddr type local goto " + cluster}
-	// A centralized Subnet would answer by its gateway, and not by this host.
-	if slices.ContainsFunc(local, func(b netip.AddrPort) bool { s, _ := subnetOf(f.known, b.Addr()); return s.IsCentralized() }) {
-		lines = append(lines, masquerade)
+	first := []nft.Rule{{nft.In(portName), nft.Goto(cluster)}, {nft.FromLocal, nft.Goto(cluster)}}
+	// A backend with a way out of its own would answer by that, and not by this host.
+	if slices.ContainsFunc(local, func(b netip.AddrPort) bool {
+		s, isPod := subnetOf(f.known, b.Addr())
+		sender, hasExit := f.senders.Get(f.run, b.Addr())
+		return isPod && (s.IsCentralized() || !s.leadsOutByHosts) || hasExit && sender.owner.Kind != objects.KindExternalRoute
+	}) {
+		first = append(first, masqueradeLater)
 	}
-	return f.chain("local", append(lines, f.choice(local))...)
+	return f.chain("local", f.choice(local, first...)...)
 }
 
-func (f frontend) chain(purpose string, lines ...string) (name string) {
+func (f frontend) chain(purpose string, rules ...nft.Rule) (name string) {
 	sum := sha256.Sum256(fmt.Append(nil, f.service.Key(), f.port.Name, f.ip))
 	name = fmt.Sprintf("%s_%x", purpose, sum[:10])
-	f.wantedItems.Emit(f.run, nft.Item{Name: name}, strings.Join(lines, "\n"))
+	f.addChain(f.run, name, nft.Hook{}, rules...)
 	return name
 }
 
-func (f frontend) choice(targets []netip.AddrPort) string {
-	if len(targets) == 0 {
-		return "drop"
-	}
-	family, number, entries := familyOf(f.ip), "numgen random", make([]string, len(targets))
-	if f.service.AffinitySeconds() > 0 {
-		number = "jhash " + family + " saddr"
-	}
+func (f frontend) protocol() uint8 { return uint8(of.ProtocolNamed(f.port.Protocol.Lower())) }
+
+// choice adds to some first rules those that pick a target.
+func (f frontend) choice(targets []netip.AddrPort, first ...nft.Rule) []nft.Rule {
 	for i, target := range targets {
-		if entries[i] = fmt.Sprintf("%d : %v . %d", i, target.Addr(), target.Port()); f.port.Protocol == "UDP" {
+		picks := nft.OneIn(len(targets) - i)
+		if f.service.AffinitySeconds() > 0 {
+			picks = nft.Share(f.ip, i, len(targets))
+		}
+		if first = append(first, nft.Rule{nft.Protocol(f.protocol()), picks, nft.DNAT(target)}); f.port.Protocol == "UDP" {
 			f.flows.Add(f.run, udpFlow{f.port.Port, target.Addr()})
 			if f.port.NodePort != 0 {
 				f.flows.Add(f.run, udpFlow{f.port.NodePort, target.Addr()})
 			}
 		}
 	}
-	if number += fmt.Sprint(" mod ", len(targets)); f.service.AffinitySeconds() > 0 {
-		number += " seed 1" // the same after a rewrite, and on every host
-	}
-	return fmt.Sprintf("meta l4proto %s dnat %s to %s map { %s }", f.port.Protocol.Lower(), family, number, strings.Join(entries, ", "))
+	return append(first, nft.Rule{nft.Drop})
 }

@@ -2,13 +2,19 @@ package hostnet
 
 import (
 	"context"
+	"errors"
 	"maps"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
+	"kiln/agent/health"
+	"kiln/agent/node/provider"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
 	"kiln/datapath/host"
@@ -16,28 +22,47 @@ import (
 
 const (
 	probeInterval = 250 * time.Millisecond
-	// A gateway is silent after so many probes in a row. Its kernel answers, whether or not its kiln runs.
+	// A gateway is silent after so many probes in a row.
 	probesMissed = 4
+	// echoPort is where, on its address on join, the agent of a possible holder of an EgressIP shows that it runs.
+	echoPort = 9107
 )
 
-// A watcher pings the gateways that the controller has named, through the logical network.
-// It also passes on that the chassis is drained.
+// A watcher keeps on the Node what the controller needs to know of the host. Above all it
+// probes, through the logical network, the gateways that the controller has named.
 type watcher struct {
-	node    string
-	drained func() (is, isKnown bool)
-	missed  map[string]int
+	Config
+	providers *provider.Keeper
+	names     nameWatcher
+	missed    map[string]int
+
+	echo   *net.UDPConn
+	echoer sync.WaitGroup
 }
 
 func (w *watcher) run(ctx context.Context, store objects.Store) {
+	standing := w.Health.NewStanding()
+	defer w.names.close()
+	defer w.answerAt(netip.Addr{})
 	for next := time.Now(); wait.For(ctx, nil, next); {
 		next = time.Now().Add(probeInterval)
-		own := store.View().Node(w.node)
+		own := store.View().Node(w.Node)
 		if own == nil {
 			continue
 		}
-		notes := map[string]string{objects.AnnotationSilent: strings.Join(w.probe(ctx, own.Annotations[objects.AnnotationWatch], next), ",")}
-		if isDrained, isKnown := w.drained(); isKnown {
+		notes := map[string]string{objects.AnnotationSilent: strings.Join(w.probe(ctx, own.List(objects.AnnotationWatch), next), ","), objects.AnnotationNetworks: networksOf(own)}
+		if isDrained, isKnown := w.Drained(); isKnown {
 			notes[objects.AnnotationDrained] = map[bool]string{true: "true"}[isDrained]
+		}
+		if report := w.providers.Report(); report != nil {
+			text, _ := json.Marshal(report, json.Deterministic(true))
+			notes[objects.AnnotationProviders] = strings.TrimPrefix(string(text), "{}")
+		}
+		var err error
+		if notes[objects.AnnotationNames], err = w.names.follow(own); err != nil {
+			standing.Replace(health.Problem{Subject: "DNS names with a wildcard", Message: err.Error()})
+		} else {
+			standing.Replace()
 		}
 		if maps.DeleteFunc(notes, func(key, value string) bool { return own.Annotations[key] == value }); len(notes) > 0 {
 			patching, cancel := context.WithTimeout(ctx, auditInterval)
@@ -48,24 +73,48 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 	}
 }
 
-// probe takes a list of name=address, and returns the names of those that cannot lead out.
-func (w *watcher) probe(ctx context.Context, list string, until time.Time) (silent []string) {
-	var targets []netip.Addr
-	names, missed := map[netip.Addr]string{}, map[string]int{}
-	for entry := range strings.SplitSeq(list, ",") {
-		name, text, _ := strings.Cut(entry, "=")
-		if ip, err := netip.ParseAddr(text); name == w.node && !host.HasUplink() {
-			silent = append(silent, name)
-		} else if name != w.node && err == nil {
-			targets, names[ip], missed[name] = append(targets, ip), name, w.missed[name]+1
+func networksOf(own *objects.Node) string {
+	var networks []netip.Prefix
+	if _, ok := own.Labels[objects.EgressLabel]; ok {
+		for _, n := range host.Networks() {
+			if n.Name != portName && n.Name != hybridLink {
+				networks = append(networks, n.Address)
+			}
 		}
 	}
-	for _, ip := range ping(ctx, targets, until) {
-		delete(missed, names[ip])
-	}
-	for name, count := range missed {
-		if count >= probesMissed {
+	return objects.JoinNetworks(networks)
+}
+
+// probe takes entries like name=address, and returns the names of those that cannot lead out.
+func (w *watcher) probe(ctx context.Context, entries []string, until time.Time) (silent []string) {
+	ctx, cancel := context.WithDeadline(ctx, until)
+	defer cancel()
+	var probes sync.WaitGroup
+	var own netip.Addr
+	answered := make([]bool, len(entries))
+	for i, entry := range entries {
+		name, text, _ := strings.Cut(entry, "=")
+		node, needsAgent := strings.CutSuffix(name, objects.AgentSuffix)
+		switch ip, _ := netip.ParseAddr(text); {
+		case node != w.Node:
+			probes.Go(func() { answered[i] = answers(ctx, ip, needsAgent) })
+		case needsAgent:
+			own, answered[i] = ip, true
+		case !host.HasUplink():
 			silent = append(silent, name)
+			fallthrough
+		default:
+			answered[i] = true
+		}
+	}
+	w.answerAt(own)
+	probes.Wait()
+	missed := map[string]int{}
+	for i, entry := range entries {
+		if name, _, _ := strings.Cut(entry, "="); !answered[i] {
+			if missed[name] = w.missed[name] + 1; missed[name] >= probesMissed {
+				silent = append(silent, name)
+			}
 		}
 	}
 	w.missed = missed
@@ -73,23 +122,44 @@ func (w *watcher) probe(ctx context.Context, list string, until time.Time) (sile
 	return silent
 }
 
-// ping returns those that answer in time.
-func ping(ctx context.Context, targets []netip.Addr, until time.Time) (heard []netip.Addr) {
-	ctx, cancel := context.WithDeadline(ctx, until)
-	defer cancel()
-	var probes sync.WaitGroup
-	answered := make([]bool, len(targets))
-	for i, ip := range targets {
-		probes.Go(func() {
-			ok, err := host.Ping(ctx, ip)
-			answered[i] = ok || err != nil // a host that cannot ask accuses nobody
+// answers is true too if the host cannot ask, as then it accuses nobody.
+func answers(ctx context.Context, ip netip.Addr, needsAgent bool) bool {
+	if !needsAgent {
+		ok, err := host.Ping(ctx, ip)
+		return ok || err != nil
+	}
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(ip, echoPort)))
+	if err != nil {
+		return true
+	}
+	defer conn.Close()
+	deadline, _ := ctx.Deadline()
+	_, err = conn.Write([]byte{'?'})
+	if err = errors.Join(err, conn.SetDeadline(deadline)); err == nil {
+		_, err = conn.Read(make([]byte, 1))
+	}
+	return err == nil
+}
+
+// answerAt moves the echo to an address, or ends it. If that fails the host is found silent, and tries again.
+func (w *watcher) answerAt(ip netip.Addr) {
+	if w.echo != nil && w.echo.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap() != ip {
+		w.echo.Close()
+		w.echoer.Wait()
+		w.echo = nil
+	}
+	if w.echo != nil || !ip.IsValid() {
+		return
+	}
+	if w.echo, _ = net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(ip, echoPort))); w.echo != nil {
+		w.echoer.Go(func() {
+			for question := make([]byte, 1); ; {
+				if _, from, err := w.echo.ReadFromUDPAddrPort(question); err != nil {
+					return
+				} else if question[0] == '?' {
+					_, _ = w.echo.WriteToUDPAddrPort([]byte{'!'}, from)
+				}
+			}
 		})
 	}
-	probes.Wait()
-	for i, ip := range targets {
-		if answered[i] {
-			heard = append(heard, ip)
-		}
-	}
-	return heard
 }

@@ -42,12 +42,12 @@ func seeds(t testing.TB) map[lflow.Service][]byte {
 	syn := frame(t, "10.0.0.1", "10.0.0.2", layers.IPProtocolTCP, &layers.TCP{SYN: true})
 	extended := frame(t, "fd00::1", "fd00::2", layers.IPProtocolIPv6Destination, gopacket.Payload(make([]byte, 40)))
 	solicitation := must(solicit(decode(extended), netip.MustParseAddr("fd00::2")))
-	session := bfdState{BFDSession: BFDSession{Source: netip.MustParseAddr("10.0.0.1"), Peer: netip.MustParseAddr("10.0.0.2"), Multiplier: 3, Discriminator: 1}}
+	session := frame(t, "10.0.0.1", "10.0.0.2", layers.IPProtocolUDP, &layers.UDP{DstPort: 3784}, &layers.BFD{Version: 1, DetectMultiplier: 3, MyDiscriminator: 1})
 	return map[lflow.Service][]byte{
 		lflow.ServiceARP: syn, lflow.ServiceNS: extended, lflow.ServicePutARP: syn, lflow.ServicePutND: solicitation, lflow.ServicePutFDB: syn,
 		lflow.ServiceNA: solicitation, lflow.ServiceRouterNA: solicitation, lflow.ServiceICMP: extended, lflow.ServiceReject: syn,
 		lflow.ServiceTCPReset: syn, lflow.ServiceLog: syn, lflow.ServiceHealthy: must(complain(decode(udp("10.0.0.1", "10.0.0.2", nil)))),
-		lflow.ServiceBindVirtual: syn, lflow.ServiceActivate: syn, lflow.ServiceBFD: must(session.packet(false)),
+		lflow.ServiceBindVirtual: syn, lflow.ServiceActivate: syn, lflow.ServiceBFD: session,
 		lflow.ServiceSCTPAbort: frame(t, "10.0.0.1", "10.0.0.2", layers.IPProtocolSCTP, &layers.SCTP{}, gopacket.Payload{1, 0, 0, 8, 9, 9, 9, 9}),
 		lflow.ServiceDHCPv4:    udp("0.0.0.0", "255.255.255.255", must(dhcpv4.NewDiscovery(mac[:])).ToBytes()),
 		lflow.ServiceDHCPv6:    udp("fe80::1", "ff02::1:2", must(dhcpv6.NewSolicit(mac[:])).ToBytes()),

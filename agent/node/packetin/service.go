@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"kiln/datapath/bfd"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
@@ -95,7 +96,7 @@ type Service struct {
 	workers  sync.WaitGroup
 	// probes and sessions lead packets to the duties that wait for them.
 	probes   Facts[probeKey, chan<- cause]
-	sessions Facts[Neighbor, chan<- bfdPacket]
+	sessions Facts[Neighbor, chan<- bfd.Packet]
 	echoes   Facts[uint64, chan<- struct{}]
 
 	mu     sync.Mutex

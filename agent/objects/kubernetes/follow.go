@@ -57,7 +57,7 @@ func (s *Store) follow(ctx context.Context, kind objects.Kind) {
 	}
 }
 
-// list makes the mirror equal to the server. It returns no version for policies that the cluster does not have.
+// list makes the mirror equal to the server. It returns no version for an optional kind that the cluster does not have.
 func (s *Store) list(ctx context.Context, kind objects.Kind) (version string, err error) {
 	var items []item
 	resource, served := kind.Resource(), ""
@@ -66,7 +66,7 @@ func (s *Store) list(ctx context.Context, kind objects.Kind) (version string, er
 			break
 		}
 	}
-	if apierrors.IsNotFound(err) && resource.Group != objects.PolicyGroup {
+	if apierrors.IsNotFound(err) && !resource.IsOptional() {
 		return "", errNotInstalled
 	} else if err != nil && !apierrors.IsNotFound(err) {
 		return "", err

@@ -23,9 +23,17 @@ var columns = map[objects.Kind][]string{
 	objects.KindIP:            {"V4IP string .spec.v4IpAddress", "V6IP string .spec.v6IpAddress", "MAC string .spec.macAddress", "Node string .spec.nodeName", "Subnet string .spec.subnet"},
 	objects.KindAdminPolicy:   {"Priority integer .spec.priority"},
 	objects.KindClusterPolicy: {"Tier string .spec.tier", "Priority integer .spec.priority"},
+
+	objects.KindProviderNetwork: {"Interface string .spec.defaultInterface"},
+	objects.KindVlan:            {"ID integer .spec.id", "Provider string .spec.provider"},
+	objects.KindEgressGateway:   {"Vpc string .spec.vpc", "Addresses string .status.externalIPs", "Nodes string .status.workload.nodes"},
+	objects.KindEgressIP:        {"Addresses string .spec.egressIPs", "Node string .status.items[*].node"},
 }
 
-var shortNames = map[objects.Kind][]string{objects.KindAdminPolicy: {"anp"}, objects.KindBaselinePolicy: {"banp"}, objects.KindClusterPolicy: {"cnp"}}
+var shortNames = map[objects.Kind][]string{
+	objects.KindAdminPolicy: {"anp"}, objects.KindBaselinePolicy: {"banp"}, objects.KindClusterPolicy: {"cnp"},
+	objects.KindEgressGateway: {"veg"}, objects.KindEgressIP: {"eip"}, objects.KindExternalRoute: {"apbexternalroute"},
+}
 
 // WriteManifests writes the definitions of the kinds that Kubernetes lacks, and the rights of the roles.
 func WriteManifests(w io.Writer) error {
@@ -69,7 +77,7 @@ func definitionOf(r objects.Resource) members {
 		meta["annotations"] = members{"api-approved.kubernetes.io": "unapproved, kiln's own definition of this API"}
 	}
 	return members{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": meta, "spec": members{
-		"group": r.Group, "scope": "Cluster", "versions": versions,
+		"group": r.Group, "scope": map[bool]string{false: "Cluster", true: "Namespaced"}[r.Namespaced], "versions": versions,
 		"names": members{"kind": r.Kind, "plural": r.Plural, "singular": strings.ToLower(string(r.Kind)), "shortNames": shortNames[r.Kind]},
 	}}
 }
@@ -136,7 +144,7 @@ func controllerRules() []members {
 			verbs = append(verbs, "get", "create", "patch", "delete")
 		case objects.KindVpc, objects.KindSubnet:
 			verbs = append(verbs, "get", "create", "patch")
-		case objects.KindIPPool:
+		case objects.KindIPPool, objects.KindProviderNetwork, objects.KindVlan, objects.KindEgressGateway:
 			verbs = append(verbs, "get", "patch")
 		case objects.KindPod, objects.KindNode, objects.KindService, objects.KindNetworkPolicy:
 			verbs = append(verbs, "patch")

@@ -26,13 +26,16 @@ import (
 )
 
 // NodeKinds are all that a host without the controller role reads.
-var NodeKinds = []objects.Kind{objects.KindSubnet, objects.KindNode, objects.KindPod, objects.KindService, objects.KindEndpointSlice}
+var NodeKinds = []objects.Kind{
+	objects.KindSubnet, objects.KindNode, objects.KindPod, objects.KindService, objects.KindEndpointSlice,
+	objects.KindIP, objects.KindProviderNetwork, objects.KindEgressIP, objects.KindExternalRoute,
+}
 
 // Config is what a Store needs.
 type Config struct {
 	Log        *slog.Logger
 	Kubeconfig string
-	// OnlyNode, if set, narrows the store to NodeKinds, and to the Pods of that Node.
+	// OnlyNode, if set, narrows the store to NodeKinds, to the Pods of that Node, and to the IPs with EdgeLabel.
 	OnlyNode string
 }
 
@@ -142,6 +145,8 @@ func (s *Store) request(verb string, key objects.Key, version string, more ...st
 	r := s.client.Verb(verb).AbsPath(slices.Concat(path, []string{resource.Plural, key.Name}, more)...)
 	if key.Kind == objects.KindPod && key.Name == "" && s.OnlyNode != "" {
 		r.Param("fieldSelector", "spec.nodeName="+s.OnlyNode)
+	} else if key.Kind == objects.KindIP && key.Name == "" && s.OnlyNode != "" {
+		r.Param("labelSelector", objects.EdgeLabel)
 	}
 	return r
 }

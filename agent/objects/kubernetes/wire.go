@@ -39,7 +39,7 @@ type wire struct {
 type item struct {
 	embedded.Copy
 	version uint64
-	// isIrrelevant marks a Pod that needs no network of its own, or no longer.
+	// isIrrelevant marks a Pod that has ended.
 	isIrrelevant bool
 }
 
@@ -66,7 +66,7 @@ func (w wire) item(kind objects.Kind) item {
 	} else if kind.New() != nil && json.Unmarshal([]byte(`{"status":`+it.Status+"}"), kind.New()) != nil {
 		it.Status = "" // anyone may have written it
 	}
-	for _, key := range []string{statusAnnotation, objects.AnnotationAddresses, objects.AnnotationStatefulSet, objects.AnnotationContainerID, "kubectl.kubernetes.io/last-applied-configuration"} {
+	for _, key := range []string{statusAnnotation, objects.AnnotationAddresses, objects.AnnotationStatefulSet, objects.AnnotationContainerID, objects.AnnotationCordoned, "kubectl.kubernetes.io/last-applied-configuration"} {
 		delete(it.Annotations, key)
 	}
 	switch kind {
@@ -75,6 +75,9 @@ func (w wire) item(kind objects.Kind) item {
 	case objects.KindNode, objects.KindService:
 		if it.Annotations[objects.AnnotationAddresses] = w.addresses(); kind == objects.KindNode {
 			it.Spec = ""
+			if narrow[members](w.Spec)["unschedulable"] == true {
+				it.Annotations[objects.AnnotationCordoned] = "true"
+			}
 		}
 	case objects.KindNamespace:
 		it.Spec = ""
@@ -96,14 +99,14 @@ func (w wire) narrowPod(it *item) {
 		Containers  []container `json:"containers"`
 		Sidecars    []container `json:"initContainers"`
 	}](w.Spec)
-	spec := objects.PodSpec{NodeName: full.NodeName}
+	spec := objects.PodSpec{NodeName: full.NodeName, HostNetwork: full.HostNetwork}
 	for _, c := range slices.Concat(full.Containers, full.Sidecars) {
 		spec.Ports = append(spec.Ports, slices.DeleteFunc(c.Ports, func(p objects.NamedPort) bool { return p.Name == "" })...)
 	}
 	phase := narrow[struct {
 		Phase string `json:"phase"`
 	}](w.Status).Phase
-	it.Spec, it.isIrrelevant = marshal(spec), full.HostNetwork || phase == "Succeeded" || phase == "Failed"
+	it.Spec, it.isIrrelevant = marshal(spec), phase == "Succeeded" || phase == "Failed"
 	for _, owner := range w.Metadata.Owners {
 		if owner.Kind == objects.KindStatefulSet {
 			it.Annotations[objects.AnnotationStatefulSet] = owner.Name

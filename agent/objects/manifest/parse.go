@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 
 	"kiln/agent/objects"
@@ -118,11 +117,30 @@ func (p *parser) parseDocument(node *yaml.Node) {
 		p.breakFile(node.Line, "an object needs a kind and a metadata.name")
 	case kind.New() == nil:
 		p.breakFile(lineOf(node, "kind"), fmt.Sprintf("the kind %q is not implemented", kind))
-	case !kind.Resource().Declarable:
+	case !kind.Resource().Declarable && !isHybrid(kind, node):
 		p.fault(lineOf(node, "kind"), "%v is left out: objects of its kind are made by their hosts, or by the controller", key)
 	default:
 		p.parseObject(node, key)
 	}
+}
+
+// isHybrid reports whether a document is the Node of a host that runs no kiln, and so cannot make its own.
+func isHybrid(kind objects.Kind, node *yaml.Node) bool {
+	for _, step := range []string{"metadata", "annotations", objects.AnnotationHybridMAC} {
+		node, _ = child(node, step)
+	}
+	return kind == objects.KindNode && node.Value != ""
+}
+
+// takeAddresses keeps of a Node's status what a tunnel needs.
+func takeAddresses(node *yaml.Node, into *objects.Meta) {
+	var list []string
+	for i := 0; textAt(node, fmt.Sprintf("status.addresses[%d].type", i)) != ""; i++ {
+		if textAt(node, fmt.Sprintf("status.addresses[%d].type", i)) == "InternalIP" {
+			list = append(list, textAt(node, fmt.Sprintf("status.addresses[%d].address", i)))
+		}
+	}
+	into.Annotations[objects.AnnotationAddresses] = cmp.Or(strings.Join(list, ","), into.Annotations[objects.AnnotationAddresses])
 }
 
 func (p *parser) parseObject(node *yaml.Node, key objects.Key) {
@@ -143,6 +161,9 @@ func (p *parser) parseObject(node *yaml.Node, key objects.Key) {
 		}
 		return
 	}
+	if key.Kind == objects.KindNode {
+		takeAddresses(node, object.Metadata())
+	}
 	if first, repeated := p.seen[key]; repeated {
 		p.fault(node.Line, "%v is declared at %s too, and only one counts", key, first.Place())
 	} else {
@@ -160,7 +181,7 @@ func decode(members map[string]any, key objects.Key) (objects.Object, []objects.
 		return nil, []objects.FieldError{{Field: "apiVersion", Err: fmt.Errorf("expected %s", strings.Join(kind.APIVersions(), " or "))}}
 	}
 	maps.DeleteFunc(members, func(name string, _ any) bool {
-		return name == "apiVersion" || name == "kind" || name == "status" || name == "spec" && kind == objects.KindNamespace
+		return name == "apiVersion" || name == "kind" || name == "status" || name == "spec" && (kind == objects.KindNamespace || kind == objects.KindNode)
 	})
 	if meta, ok := members["metadata"].(map[string]any); ok {
 		maps.DeleteFunc(meta, func(name string, _ any) bool { return slices.Contains(serverFields, name) })
@@ -200,31 +221,13 @@ func explain(err error) objects.FieldError {
 	if !ok {
 		expected = objects.MapField
 	}
-	return objects.FieldError{Field: field, Err: errors.New("expected " + fieldTypes[expected].name)}
-}
-
-var fieldTypes = map[objects.FieldType]struct {
-	name  string
-	kinds []jsontext.Kind
-}{
-	objects.StringField: {"a string", []jsontext.Kind{'"'}},
-	objects.BoolField:   {"true or false", []jsontext.Kind{'t', 'f'}},
-	objects.IntField:    {"a number", []jsontext.Kind{'0'}},
-	objects.ListField:   {"a list", []jsontext.Kind{'['}},
-	objects.MapField:    {"a map", []jsontext.Kind{'{'}},
+	return objects.FieldError{Field: field, Err: expected.Expected()}
 }
 
 // checkOtherFields tells a misspelt field from one that kiln only lacks.
 func checkOtherFields(object objects.Object) (errs []objects.FieldError) {
 	check := func(path string, fields objects.Fields, known map[string]objects.OtherField) {
-		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			field, ok := known[name]
-			if want, kind := fieldTypes[field.Type], fields[name].Kind(); !ok {
-				errs = append(errs, objects.FieldError{Field: path + "." + name, Err: objects.ErrUnknownField})
-			} else if kind != 'n' && !slices.Contains(want.kinds, kind) {
-				errs = append(errs, objects.FieldError{Field: path + "." + name, Err: errors.New("expected " + want.name)})
-			}
-		}
+		errs = append(errs, fields.Check(path, known)...)
 	}
 	switch o := object.(type) {
 	case *objects.Subnet:

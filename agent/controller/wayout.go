@@ -1,0 +1,173 @@
+package controller
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"go4.org/netipx"
+
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+	"kiln/datapath/lflow"
+)
+
+// This is the order of precedence for a packet at a Vpc's router: the first that applies decides.
+// The numbers are priorities of the router's policies, beside which a Vpc's policyRoutes stand.
+// An EgressFirewall and the policies come before all of it, as they judge the packet on its switch.
+const (
+	toSubnet   = 31000
+	toNode     = 30000
+	toHybrid   = 29700
+	toRouted   = 29600
+	toUnderlay = 29550
+	fromHost   = 29500
+
+	viaEgressIP      = 29300
+	viaExternalRoute = 29200
+	viaSelector      = 29150 // of a VpcEgressGateway
+	viaBlock         = 29100 // likewise
+	viaGateway       = 29001 // of the Subnet
+	viaLocalHost     = 29000
+	nowhere          = 0
+)
+
+// A way is one object's way out of a Vpc.
+type way struct {
+	vpc      string
+	owner    objects.Key
+	priority int64
+	// words follow "leaves by" in a trace.
+	words string
+}
+
+// A sender is a Pod in one IP family.
+type sender struct {
+	pod    objects.Key
+	family lflow.Family
+}
+
+// An exit is an object's claim on a sender. With a node, it leads to that host.
+type exit struct {
+	identity
+	priority int64
+	node     string
+	ip       netip.Addr
+}
+
+// A crowd is the senders that share a router's policy.
+type crowd struct {
+	owner  objects.Key
+	node   string
+	family lflow.Family
+}
+
+func (g crowd) set() string { return hashName("kiln_exit_", g) }
+
+func (g crowd) match() lflow.Match {
+	match, _ := g.family.Src().InSet(g.set())
+	return match
+}
+
+type wayOutTables struct {
+	claims *derive.Collector[sender, exit]
+	// exits holds the claim that has won each sender, and crowds finds those that have senders.
+	exits   *derive.Table[sender, exit]
+	crowded *derive.Table[crowd, struct{}]
+	crowds  *derive.Index[objects.Key, crowd, struct{}]
+	// leading takes, for each custom Vpc and IP family that has a way out, addresses of its router.
+	leading *derive.Collector[derive.Pair[string, lflow.Family], netip.Addr]
+}
+
+// claim takes the addresses of a Pod in a Vpc, in the IP families that an object serves.
+func (c *controller) claim(r *derive.Run, pod objects.Key, vpc string, e exit, serves func(lflow.Family) bool) {
+	m, _ := c.members.Get(r, pod)
+	for _, e.ip = range m.ips {
+		if family := lflow.FamilyOf(e.ip); m.vpc == vpc && m.isRouted && serves(family) {
+			c.claims.Emit(r, sender{pod, family}, e)
+		}
+	}
+}
+
+// declareExits gives each sender to one object, in the transaction that makes its port.
+func (c *controller) declareExits() {
+	c.exits = derive.Merge(c.claims, func(_ sender, all []exit) (exit, error) {
+		return slices.MinFunc(all, func(a, b exit) int { return cmp.Or(cmp.Compare(b.priority, a.priority), a.compare(b.identity)) }), nil
+	})
+	crowds := derive.NewSet[crowd](c.engine, "crowd")
+	derive.Each(c.exits, "crowd", func(r *derive.Run, s sender, e exit) {
+		g := crowd{e.key, e.node, s.family}
+		crowds.Add(r, g)
+		c.addAddresses(r, g.set(), e.key, e.ip.String())
+	})
+	c.crowded = derive.Distinct(crowds)
+	c.crowds = derive.NewIndex(c.crowded, func(g crowd, _ struct{}) (objects.Key, bool) { return g.owner, true })
+}
+
+// leadOut sends to next hops what some senders have for the outside, or without any drops it.
+// The address is one that the Vpc's router has in their IP family.
+func (c *controller) leadOut(r *derive.Run, w way, router netip.Addr, senders lflow.Match, hops ...netip.Addr) {
+	if family := lflow.FamilyOf(router); w.vpc != objects.DefaultVpc {
+		c.leading.Emit(r, derive.Pair[string, lflow.Family]{Left: w.vpc, Right: family}, router)
+		senders = lflow.And(senders, outsideOf(w.vpc, family))
+	}
+	c.addWay(r, w, senders, hops...)
+}
+
+func (c *controller) addWay(r *derive.Run, w way, senders lflow.Match, hops ...netip.Addr) {
+	action, words := "reroute", objects.LeadsOut+w.words
+	if len(hops) == 0 {
+		action, words = "drop", "it has no way out"
+	}
+	c.addPolicyFor(r, w.vpc, w.owner, words, w.priority, senders, action, hops...)
+}
+
+func outsideSet(vpc string, family lflow.Family) string {
+	return hashName("kiln_outside_", vpc) + lflow.Pick(family, "_ip4", "_ip6")
+}
+
+func outsideOf(vpc string, family lflow.Family) lflow.Match {
+	match, _ := family.Dst().InSet(outsideSet(vpc, family))
+	return match
+}
+
+// declareOutside says by addresses what is outside a custom Vpc. Policies that let the rest
+// pass, as the default Vpc has, would override the operator's own.
+func (c *controller) declareOutside() {
+	leading := derive.Merge(c.leading, func(_ derive.Pair[string, lflow.Family], ips []netip.Addr) (netip.Addr, error) { return ips[0], nil })
+	derive.Each(leading, "outside", func(r *derive.Run, key derive.Pair[string, lflow.Family], router netip.Addr) {
+		v, exists := c.vpcs.Get(r, key.Left)
+		if !exists {
+			return
+		}
+		var builder netipx.IPSetBuilder
+		everywhere, hasDefault := netip.PrefixFrom(router, 0).Masked(), c.externalDefaults.Has(r, key)
+		builder.AddPrefix(everywhere)
+		for _, l := range c.subnetsIn.All(r, v.Name) {
+			for _, network := range l.Networks() {
+				if l.IsRouted() {
+					builder.RemovePrefix(network)
+				}
+			}
+		}
+		for _, route := range v.Routes() {
+			if hasDefault = hasDefault || route.IsDefault(everywhere); !route.BySource && route.To.Bits() > 0 {
+				builder.RemovePrefix(route.To)
+			}
+		}
+		set, _ := builder.IPSet()
+		c.addAddresses(r, outsideSet(v.Name, key.Right), v.Key(), textsOf(set.Prefixes())...)
+		// A packet meets the policies only if it has a route.
+		if !hasDefault {
+			c.addRoute(r, v.Key(), objects.Route{To: everywhere, Via: router})
+			c.addWay(r, way{vpc: v.Name, owner: v.Key(), priority: nowhere}, outsideOf(v.Name, key.Right))
+		}
+	})
+}
+
+func textsOf[T interface{ String() string }](values []T) (texts []string) {
+	for _, value := range values {
+		texts = append(texts, value.String())
+	}
+	return texts
+}

@@ -1,0 +1,89 @@
+package attach
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"kiln/agent/objects"
+	"kiln/cni"
+	"kiln/datapath/ether"
+	"kiln/datapath/host"
+)
+
+// interfaceOf returns the attachment of a Pod that a request is for. Without a provider, that is the Pod itself.
+func interfaceOf(pod *objects.Pod, provider, name string) (_ *objects.Pod, ok bool) {
+	if provider == "" || pod.Annotations[objects.AnnotationProvider] != "" {
+		return pod, true
+	}
+	list, _ := pod.Attachments()
+	list = slices.DeleteFunc(list, func(a objects.Attachment) bool { return a.Network() != strings.TrimSuffix(provider, ".ovn") })
+	if len(list) == 0 {
+		return nil, false
+	}
+	at := slices.IndexFunc(list, func(a objects.Attachment) bool { return a.Interface == name })
+	return pod.Interface(list[max(at, 0)], provider), true
+}
+
+// isListed reports whether the Pod exists and asks for the attachment itself, so that it needs no Pod of its own.
+func isListed(view objects.View, request cni.Request) bool {
+	pod := view.Pod(cmp.Or(request.PodNamespace, objects.DefaultNamespace), request.PodName)
+	if pod == nil || request.Provider == "" || pod.Annotations[objects.AnnotationProvider] != "" {
+		return false
+	}
+	_, ok := interfaceOf(pod, request.Provider, request.Interface)
+	return ok
+}
+
+// makeFurther turns the Pod of a request with a provider into one for that interface alone.
+// It takes the labels and the provider's annotations from the workload's first Pod, if there is one.
+func makeFurther(pod *objects.Pod, request cni.Request, view objects.View) error {
+	notes := pod.Annotations
+	notes[objects.AnnotationProvider] = cmp.Or(request.Provider, "ovn")
+	if first := view.Pod(pod.Namespace, request.PodName); first != nil && attachmentIn(first.Annotations) != request.Attachment {
+		pod.Name += "-" + request.Interface
+		if objects.TakeProvider(notes, first.Annotations, request.Provider); len(pod.Labels) == 0 {
+			pod.Labels = first.Labels
+		}
+	}
+	objects.TakeProvider(notes, request.Annotations, request.Provider)
+	if request.Interface != "eth0" {
+		notes[objects.AnnotationDefaultRoute] = cmp.Or(notes[objects.AnnotationDefaultRoute], "false")
+	}
+	if request.AddressesOnly {
+		notes[objects.AnnotationAddressesOnly] = "true"
+	}
+	if notes[objects.AnnotationSubnet] != "" || request.Provider == "" {
+		return nil
+	}
+	notes[objects.AnnotationSubnet] = servedBy(view, request.Provider)
+	if notes[objects.AnnotationSubnet] == "" {
+		return errNoSubnet(request.Provider)
+	}
+	return nil
+}
+
+func servedBy(view objects.View, provider string) string {
+	for _, subnet := range objects.ListOf[*objects.Subnet](view, objects.KindSubnet) {
+		if subnet.Spec.Provider == provider {
+			return subnet.Name
+		}
+	}
+	return ""
+}
+
+func errNoSubnet(provider string) error {
+	return failure(cni.CodeRefused, "no Subnet has the provider %s, and no annotation names one", provider)
+}
+
+// physicalMTU returns that of a Subnet's physical network, or why the host cannot reach that.
+func (s *Service) physicalMTU(subnet *objects.Subnet) (int, error) {
+	network, ids := subnet.Status.Network, s.OVS.Host().ExternalIDs
+	for _, entry := range ether.SplitList(cmp.Or(ids["ovn-bridge-mappings-"+ids["system-id"]], ids["ovn-bridge-mappings"])) {
+		if bridge, ok := strings.CutPrefix(entry, network+":"); ok {
+			link, _ := host.LinkNamed(bridge)
+			return link.MTU, nil
+		}
+	}
+	return 0, failure(cni.CodeRefused, "this host is not on the ProviderNetwork %s of the Subnet %s", network, subnet.Name)
+}

@@ -1,0 +1,56 @@
+package hostnet
+
+import (
+	"net/netip"
+	"slices"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/nft"
+)
+
+// masqueradeBit is in a packet's mark. Neither kube-proxy nor portmap uses it.
+const masqueradeBit = 0x100000
+
+var masqueradeLater = nft.Rule{nft.PacketMark.Set(masqueradeBit, masqueradeBit)}
+
+var (
+	nodeSet, clusterIPSet = nft.Set{Name: "nodes", By: nft.Destination}, nft.Set{Name: "cluster", By: nft.Destination}
+	serviceMap, portMap   = nft.Set{Name: "services", By: nft.Endpoint, IsMap: true}, nft.Set{Name: "ports", By: nft.Port, IsMap: true}
+	// These find a Pod's way out: its translation, and for an external route its next hop, in either direction.
+	exitMap               = nft.Set{Name: "exits", By: nft.Source, IsMap: true}
+	outwardMap, inwardMap = nft.Set{Name: "outward", By: nft.Source, IsMap: true}, nft.Set{Name: "inward", By: nft.Destination, IsMap: true}
+)
+
+func newTable() *nft.Table {
+	return nft.NewTable("kiln", slices.Concat(nodeSet.Both(), clusterIPSet.Both(), serviceMap.Both(), portMap.Both(), exitMap.Both(), outwardMap.Both(), inwardMap.Both())...)
+}
+
+// lookUp returns a rule for each IP family, with steps after the lookup.
+func lookUp(set nft.Set, then ...nft.Step) (rules []nft.Rule) {
+	for _, s := range set.Both() {
+		rules = append(rules, append(nft.Rule{nft.Lookup(s)}, then...))
+	}
+	return rules
+}
+
+func (n *rules) addChain(r *derive.Run, name string, hook nft.Hook, rules ...nft.Rule) {
+	n.wantedItems.Emit(r, nft.Item{Chain: name}, nft.Content{Hook: hook, Rules: rules})
+}
+
+// declareFrame puts its hooks just before those of iptables, so that kiln's translation is the one that counts.
+func (n *rules) declareFrame() {
+	derive.Each(rows.Once(n.engine), "frame", func(r *derive.Run, _ rows.Only, _ struct{}) {
+		services := lookUp(serviceMap)
+		for _, loopback := range []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")} {
+			services = append(services, nft.Rule{nft.Not(nft.To(loopback)), nft.ToLocal, nft.Lookup(portMap.For(loopback.Addr()))})
+		}
+		n.addChain(r, "prerouting", nft.Hook{At: nft.Prerouting, Priority: -105, Translates: true}, services...)
+		n.addChain(r, "output", nft.Hook{At: nft.Output, Priority: -105, Translates: true}, services...)
+		n.addChain(r, "postrouting", nft.Hook{At: nft.Postrouting, Priority: 95, Translates: true}, append([]nft.Rule{
+			{nft.PacketMark.Is(masqueradeBit, masqueradeBit), nft.PacketMark.Set(masqueradeBit, 0), nft.Masquerade},
+			{nft.In(portName), nft.Not(nft.Out(portName)), nft.Not(nft.Out(hybridLink)), nft.Jump("egress")},
+			// What others route here for a Service must come back here, to get the Service's address again.
+		}, lookUp(clusterIPSet, nft.Out(portName), nft.Not(nft.FromLocal), nft.Masquerade)...)...)
+	})
+}

@@ -1,0 +1,202 @@
+// Package speaker announces by BGP the addresses that are annotated for it, with this host as their next hop.
+// It takes no routes from its neighbours.
+package speaker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/osrg/gobgp/v4/api"
+	"github.com/osrg/gobgp/v4/pkg/apiutil"
+	"github.com/osrg/gobgp/v4/pkg/packet/bgp"
+	"github.com/osrg/gobgp/v4/pkg/server"
+
+	"kiln/agent/derive"
+	"kiln/agent/health"
+	"kiln/agent/objects"
+	"kiln/agent/objects/feed"
+	"kiln/agent/wait"
+	"kiln/config"
+)
+
+const (
+	checkInterval = time.Second
+	// startPatience is how long a neighbour may take before that is a problem.
+	startPatience = 15 * time.Second
+	// restartTime is how long neighbours are asked to keep the routes of a speaker that has gone.
+	restartTime = 120
+)
+
+// Config is what the speaker needs.
+type Config struct {
+	config.BGP
+	Log    *slog.Logger
+	Health *health.Role
+	Node   string
+}
+
+type speaker struct {
+	Config
+	server *server.BgpServer
+	// changes holds what is yet to be announced or withdrawn.
+	changes map[netip.Prefix]bool
+}
+
+// Run speaks until ctx ends. It starts only once it has the objects, so that a restart withdraws nothing.
+func Run(ctx context.Context, cfg Config, store objects.Store) {
+	s, engine := &speaker{Config: cfg, changes: map[netip.Prefix]bool{}}, derive.New(cfg.Health)
+	from, wake, standing := feed.New(engine), make(chan struct{}, 1), cfg.Health.NewStanding()
+	routes := declareRoutes(engine, from, cfg.Node)
+	routes.Watch(func(c derive.Change[netip.Prefix, struct{}]) { s.changes[c.Key] = c.Has })
+	defer standing.Replace()
+	defer store.Notify(wake)()
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	defer s.stop()
+	for started, checkAt := time.Now(), time.Now(); wait.For(ctx, wake, checkAt); {
+		isDue, view := !time.Now().Before(checkAt), store.View()
+		if isDue {
+			checkAt = time.Now().Add(checkInterval)
+		}
+		own := view.Node(cfg.Node)
+		if own == nil {
+			continue
+		}
+		from.Pull(view.Objects)
+		engine.Settle(time.Now())
+		var err error
+		if s.server == nil {
+			for network := range routes.All() {
+				s.changes[network] = true
+			}
+			if err = s.start(ctx, own, &serving); err != nil {
+				s.stop()
+			}
+		} else {
+			err = s.announce()
+		}
+		if isDue && err == nil && time.Since(started) > startPatience {
+			err = s.check(ctx)
+		}
+		if err != nil && ctx.Err() == nil && time.Since(started) > checkInterval {
+			standing.Replace(health.Problem{Subject: "BGP", Message: strings.ReplaceAll(err.Error(), "\n", "; ")})
+		} else if isDue {
+			standing.Replace()
+		}
+	}
+}
+
+func (s *speaker) start(ctx context.Context, own *objects.Node, serving *sync.WaitGroup) error {
+	id := s.RouterID
+	if port, _ := own.Port(); !id.IsValid() {
+		ips := own.Addresses()
+		for _, a := range port.Addresses {
+			ips = append(ips, a.IP.Addr())
+		}
+		at := slices.IndexFunc(ips, netip.Addr.Is4)
+		if at < 0 {
+			return errors.New("the host has no IPv4 address: set bgp-router-id")
+		}
+		id = ips[at]
+	}
+	password, err := os.ReadFile(cmp.Or(s.PasswordFile, os.DevNull))
+	if err != nil {
+		return fmt.Errorf("bgp-password-file: %w", err)
+	}
+	global := &api.Global{Asn: s.AS, RouterId: id.String(), ListenPort: -1}
+	if s.Passive {
+		global.ListenPort = bgp.BGP_PORT
+	}
+	s.server = server.NewBgpServer(server.LoggerOption(s.Log.With("part", "bgp"), new(slog.LevelVar)))
+	serving.Go(s.server.Serve)
+	if err := s.server.StartBgp(ctx, &api.StartBgpRequest{Global: global}); err != nil {
+		return err
+	}
+	err = errors.Join(s.takeNothing(ctx), s.announce())
+	for ip, as := range s.Neighbors {
+		err = errors.Join(err, s.server.AddPeer(ctx, &api.AddPeerRequest{Peer: s.peer(ip, as, strings.TrimSpace(string(password)))}))
+	}
+	return err
+}
+
+// takeNothing keeps the host from passing one neighbour's routes on to another.
+func (s *speaker) takeNothing(ctx context.Context) error {
+	own := &api.Policy{Name: "own", Statements: []*api.Statement{{
+		Name: "own", Conditions: &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, Actions: &api.Actions{RouteAction: api.RouteAction_ROUTE_ACTION_ACCEPT},
+	}}}
+	return errors.Join(s.server.AddPolicy(ctx, &api.AddPolicyRequest{Policy: own}), s.server.SetPolicyAssignment(ctx, &api.SetPolicyAssignmentRequest{Assignment: &api.PolicyAssignment{
+		Direction: api.PolicyDirection_POLICY_DIRECTION_IMPORT, Policies: []*api.Policy{own}, DefaultAction: api.RouteAction_ROUTE_ACTION_REJECT,
+	}}))
+}
+
+// peer carries the routes of the neighbour's own IP family.
+func (s *speaker) peer(ip netip.Addr, as uint32, password string) *api.Peer {
+	const connectRetry = 2
+	family, hold := &api.Family{Afi: api.Family_AFI_IP6, Safi: api.Family_SAFI_UNICAST}, uint64(s.HoldTime.Seconds())
+	if ip.Is4() {
+		family.Afi = api.Family_AFI_IP
+	}
+	return &api.Peer{
+		Conf:            &api.PeerConf{NeighborAddress: ip.String(), PeerAsn: as, AuthPassword: password},
+		Timers:          &api.Timers{Config: &api.TimersConfig{HoldTime: hold, KeepaliveInterval: hold / 3, ConnectRetry: connectRetry, IdleHoldTimeAfterReset: connectRetry}},
+		Transport:       &api.Transport{PassiveMode: s.Passive},
+		EbgpMultihop:    &api.EbgpMultihop{Enabled: s.Multihop > 1, MultihopTtl: uint32(s.Multihop)},
+		GracefulRestart: &api.GracefulRestart{Enabled: s.GracefulRestart, RestartTime: restartTime, DeferralTime: 1, LocalRestarting: s.GracefulRestart},
+		AfiSafis: []*api.AfiSafi{{
+			Config: &api.AfiSafiConfig{Family: family, Enabled: true}, MpGracefulRestart: &api.MpGracefulRestart{Config: &api.MpGracefulRestartConfig{Enabled: s.GracefulRestart}},
+		}},
+	}
+}
+
+func (s *speaker) stop() {
+	if s.server != nil {
+		_ = s.server.StopBgp(context.Background(), &api.StopBgpRequest{AllowGracefulRestart: true}) // it fails only if it has ended
+		s.server = nil
+	}
+}
+
+// announce leaves the next hop open, which makes it the host's address in each session.
+func (s *speaker) announce() (failures error) {
+	for network, isWanted := range s.changes {
+		nlri, err := bgp.NewIPAddrPrefix(network)
+		path, hop := &apiutil.Path{Family: bgp.RF_IPv4_UC, Nlri: nlri}, bgp.PathAttributeInterface(nil)
+		if err == nil && network.Addr().Is4() {
+			hop, err = bgp.NewPathAttributeNextHop(netip.IPv4Unspecified())
+		} else if path.Family = bgp.RF_IPv6_UC; err == nil {
+			hop, err = bgp.NewPathAttributeMpReachNLRI(path.Family, []bgp.PathNLRI{{NLRI: nlri}}, netip.IPv6Unspecified())
+		}
+		if path.Attrs = []bgp.PathAttributeInterface{bgp.NewPathAttributeOrigin(bgp.BGP_ORIGIN_ATTR_TYPE_IGP), hop}; err == nil && isWanted {
+			_, err = s.server.AddPath(apiutil.AddPathRequest{Paths: []*apiutil.Path{path}})
+		} else if err == nil {
+			err = s.server.DeletePath(apiutil.DeletePathRequest{Paths: []*apiutil.Path{path}})
+		}
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("the route to %v: %w", network, err))
+		} else {
+			delete(s.changes, network)
+		}
+	}
+	return failures
+}
+
+func (s *speaker) check(ctx context.Context) error {
+	var down []string
+	err := s.server.ListPeer(ctx, &api.ListPeerRequest{}, func(p *api.Peer) {
+		if p.GetState().GetSessionState() != api.PeerState_SESSION_STATE_ESTABLISHED {
+			down = append(down, p.GetConf().GetNeighborAddress())
+		}
+	})
+	if slices.Sort(down); len(down) > 0 {
+		return fmt.Errorf("there is no session with %s: check the way there, both AS numbers and the password", strings.Join(down, ", "))
+	}
+	return err
+}

@@ -1,0 +1,132 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
+	"golang.org/x/sys/unix"
+)
+
+func globalAddresses(link netlink.Link) ([]netlink.Addr, error) {
+	all, err := netlink.AddrList(link, netlink.FAMILY_ALL)
+	return slices.DeleteFunc(all, func(a netlink.Addr) bool { return a.IP.IsLinkLocalUnicast() && a.IP.To4() == nil }), err
+}
+
+// MoveAddresses moves the addresses and routes of one interface to another. Each is on the
+// second before it leaves the first, so a move that is cut short loses none, and can be repeated.
+func MoveAddresses(from, to string) error {
+	source, sourceErr := netlink.LinkByName(from)
+	target, targetErr := netlink.LinkByName(to)
+	if err := errors.Join(sourceErr, targetErr); err != nil {
+		return fmt.Errorf("%s or %s: %w", from, to, err)
+	}
+	addresses, err := globalAddresses(source)
+	for _, link := range []netlink.Link{source, target} {
+		if link.Attrs().RawFlags&unix.IFF_UP == 0 {
+			err = errors.Join(err, netlink.LinkSetUp(link))
+		}
+	}
+	if err != nil || len(addresses) == 0 {
+		return err
+	}
+	routes, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{}, netlink.RT_FILTER_TABLE)
+	if err != nil {
+		return err
+	}
+	for _, a := range addresses {
+		if a.Broadcast == nil {
+			a.Broadcast = net.IPv4zero // or the library would make one up
+		}
+		a.Label, a.LinkIndex, a.Flags = "", 0, a.Flags&(unix.IFA_F_NOPREFIXROUTE|unix.IFA_F_MANAGETEMPADDR)|unix.IFA_F_NODAD
+		if err := netlink.AddrReplace(target, &a); err != nil {
+			return fmt.Errorf("give %s the address %v: %w", to, a.IPNet, err)
+		}
+	}
+	// A route by a gateway may need one on the link.
+	slices.SortStableFunc(routes, func(a, b netlink.Route) int { return len(a.Gw) + len(a.MultiPath) - len(b.Gw) - len(b.MultiPath) })
+	for _, route := range routes {
+		if err := moveRoute(route, source.Attrs().Index, target.Attrs().Index, addresses); err != nil {
+			return fmt.Errorf("move the route to %v: %w", route.Dst, err)
+		}
+	}
+	// Secondary addresses come last in the list, and would go with their primary.
+	for _, a := range slices.Backward(addresses) {
+		if failure := netlink.AddrDel(source, &a); !errors.Is(failure, unix.EADDRNOTAVAIL) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+func moveRoute(route netlink.Route, from, to int, addresses []netlink.Addr) error {
+	isMoved := false
+	move := func(index, flags *int) {
+		if *flags &= unix.RTNH_F_ONLINK; *index == from {
+			*index, isMoved = to, true
+		}
+	}
+	move(&route.LinkIndex, &route.Flags)
+	for _, hop := range route.MultiPath {
+		move(&hop.LinkIndex, &hop.Flags)
+	}
+	// The kernel makes an address's own routes itself.
+	comesWithAddress := route.Protocol == unix.RTPROT_KERNEL && (route.Table == unix.RT_TABLE_LOCAL || route.Dst.IP.IsLinkLocalUnicast() ||
+		slices.ContainsFunc(addresses, func(a netlink.Addr) bool { return route.Dst.Contains(a.IP) && a.Flags&unix.IFA_F_NOPREFIXROUTE == 0 }))
+	if !isMoved || comesWithAddress {
+		return nil
+	}
+	return netlink.RouteReplace(&route)
+}
+
+// Gateways returns the next hops of the routes on an interface.
+func Gateways(name string) (gateways []netip.Addr) {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return nil
+	}
+	routes, _ := netlink.RouteList(link, netlink.FAMILY_ALL)
+	for _, route := range routes {
+		if ip, ok := netipx.FromStdIP(route.Gw); ok && !slices.Contains(gateways, ip) {
+			gateways = append(gateways, ip)
+		}
+	}
+	return gateways
+}
+
+// SetDeaf keeps the kernel from what arrives on an interface without addresses, or ends that.
+// On Open vSwitch's userspace datapath, the kernel hears a bridge's frames on its ports too.
+func SetDeaf(name string, isDeaf bool) error {
+	link, err := netlink.LinkByName(name)
+	if err != nil || link.Attrs().RawFlags&unix.IFF_NOARP != 0 == isDeaf {
+		return err
+	}
+	filter, noIPv6, setARP := readSysctl("ipv4/conf/default/rp_filter"), readSysctl("ipv6/conf/default/disable_ipv6"), netlink.LinkSetARPOn
+	if isDeaf {
+		filter, noIPv6, setARP = "1", "1", netlink.LinkSetARPOff
+	}
+	_ = setSysctl("ipv6/conf/"+name+"/disable_ipv6", noIPv6) // a host without IPv6 has no such file
+	return errors.Join(setSysctl("ipv4/conf/"+name+"/rp_filter", filter), setARP(link))
+}
+
+// A Network is an address of the host, on a link that is up.
+type Network struct {
+	Link
+	Address netip.Prefix
+}
+
+// Networks returns all that others could reach.
+func Networks() (networks []Network) {
+	addresses, _ := globalAddresses(nil)
+	for _, a := range addresses {
+		link, err := netlink.LinkByIndex(a.LinkIndex)
+		if address, _ := netipx.FromStdIPNet(a.IPNet); err == nil && link.Attrs().RawFlags&unix.IFF_LOWER_UP != 0 && address.Addr().IsGlobalUnicast() {
+			networks = append(networks, Network{linkOf(link), address})
+		}
+	}
+	return networks
+}

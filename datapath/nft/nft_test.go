@@ -1,0 +1,52 @@
+package nft_test
+
+import (
+	"fmt"
+	"net/netip"
+	"os/exec"
+	"runtime"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"kiln/datapath/nft"
+	"kiln/e2e/stock"
+)
+
+// The program nft reads back what was written, in a namespace that ends with the test's thread.
+func TestALargeTableIsWrittenWholeAndThenByDifference(t *testing.T) {
+	runtime.LockOSThread()
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		stock.Missing(t, "there is no right to make a namespace", "run it with sudo")
+	}
+	const size = 3000
+	services := nft.Set{Name: "services", By: nft.Endpoint, IsMap: true}
+	table := nft.NewTable("test", services.Both()...)
+	put := func(i int, exists bool) {
+		at, chain := netip.AddrPortFrom(netip.MustParseAddr("fd00::1"), uint16(i)), fmt.Sprint("c", i)
+		table.Put(nft.Item{Chain: chain}, nft.Content{Rules: []nft.Rule{{nft.Protocol(unix.IPPROTO_TCP), nft.Share(at.Addr(), 1, 2), nft.DNAT(at)}, {nft.Drop}}}, exists)
+		table.Put(services.Endpoint(unix.IPPROTO_TCP, at), nft.Content{Verdict: nft.Goto(chain)}, exists)
+	}
+	expect := func(chains int) {
+		t.Helper()
+		if err := table.Sync(); err != nil {
+			t.Fatal(err)
+		}
+		out, err := exec.Command("nft", "list ruleset").CombinedOutput()
+		if text := string(out); err != nil || strings.Count(text, "dnat ip6 to [fd00::1]:") != chains || !strings.Contains(text, "fd00::1 . tcp . 2 : goto c2") {
+			t.Fatalf("expected %d chains: %v\n%.2000s", chains, err, text)
+		}
+	}
+	for i := range size {
+		put(1+i, true)
+	}
+	expect(size)
+	put(1, false)
+	put(2, true)
+	expect(size - 1)
+	if out, err := exec.Command("nft", "flush ruleset").CombinedOutput(); err != nil {
+		t.Fatal(err, string(out))
+	}
+	expect(size - 1)
+}
