@@ -30,7 +30,7 @@ func TestABadSettingNamesFileKeyAndExpectation(t *testing.T) {
 	for content, want := range map[string]string{
 		"role: all\nraft_addr: x":                   "raft_addr: unknown key: expected one of role, name,",
 		"role: all\nraft:\n  addr: x":               "raft: unknown key",
-		"role: [db, nod]":                           `role: expected db, northd, controller, node or all, not "nod"`,
+		"role: [db, nod]":                           `role: expected db, northd, controller, node, manager or all, not "nod"`,
 		"role: all\ngateway: maybe":                 `gateway: expected true or false, not "maybe"`,
 		"role: all\ndata-dir: [a, b]":               "data-dir: expected a string",
 		"role: all\nnode-labels: {a: b}":            "node-labels: expected a string with commas, or a list",

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"kiln/agent/db"
 	"kiln/agent/health"
@@ -48,7 +49,8 @@ type agent struct {
 	db   *db.DB
 	node *nodeRole
 
-	nb, sb ovsdb.Opener
+	nb, sb       ovsdb.Opener
+	storeMetrics *prometheus.Registry
 
 	chassis atomic.Pointer[node.Chassis]
 	hadNode atomic.Bool
@@ -73,12 +75,12 @@ func Run(ctx context.Context, cfg *config.Config, process Process) error {
 	if err != nil {
 		return err
 	}
-	if cfg.Has(config.RoleDB) || cfg.Has(config.RoleNorthd) {
+	if !cfg.Zone && (cfg.Has(config.RoleDB) || cfg.Has(config.RoleNorthd)) {
 		paceCollector(ctx, centralRoom)
 	} else {
 		paceCollector(ctx, nodeRoom)
 	}
-	a := &agent{Config: cfg, Process: process, stop: stop, log: log, tls: identity}
+	a := &agent{Config: cfg, Process: process, stop: stop, log: log, tls: identity, storeMetrics: prometheus.NewRegistry()}
 	a.live.Store(cfg)
 	reloads := a.onHangup()
 	listeners, err := a.listen()

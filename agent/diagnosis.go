@@ -8,7 +8,6 @@ import (
 	"kiln/agent/diagnose"
 	"kiln/agent/node"
 	"kiln/agent/objects"
-	"kiln/config"
 	"kiln/datapath/host"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb/jsonrpc"
@@ -24,7 +23,7 @@ func (a *agent) diagnose(ctx context.Context) diagnose.Report {
 	if a.db != nil {
 		h.Cluster = new(a.db.Member.Survey(ctx))
 	}
-	if store := a.store(); store != nil && a.Has(config.RoleController) {
+	if store := a.store(); store != nil && a.decides() {
 		h.Subnets = objects.ListOf[*objects.Subnet](store.View(), objects.KindSubnet)
 	}
 	if c := status.Chassis; c != nil {

@@ -25,6 +25,7 @@ const (
 	// TopicRoute is followed by a chassis.Topic.
 	TopicRoute     = "/v1/"
 	EndpointsRoute = "/v1/endpoints"
+	ZonesRoute     = "/v1/zones"
 	ReloadRoute    = "/v1/reload"
 	AcceptRoute    = "/v1/accept"
 	CaptureRoute   = "/v1/capture"
@@ -87,6 +88,7 @@ func (a *agent) serve(l listeners) []task {
 		answer("GET "+TopicRoute+string(topic), func(ctx context.Context) (any, error) { return a.answer(ctx, topic) })
 	}
 	answer("GET "+EndpointsRoute, func(context.Context) (any, error) { return a.endpoints(), nil })
+	answer("GET "+ZonesRoute, func(ctx context.Context) (any, error) { return a.auditZones(ctx) })
 	answer("POST "+ReloadRoute, func(context.Context) (any, error) { return a.reload() })
 	admin.HandleFunc("GET "+ObjectsRoute+"{kind}", a.serveObjects)
 	admin.HandleFunc("GET /debug/pprof/", pprof.Index)

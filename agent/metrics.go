@@ -12,13 +12,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"kiln/agent/objects"
-	"kiln/config"
 )
 
 func (a *agent) metrics() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), stateCollector{a})
 	all := prometheus.Gatherers{registry}
+	all = append(all, a.storeMetrics)
 	for _, role := range a.roles {
 		all = append(all, role.Metrics)
 	}
@@ -74,7 +74,7 @@ func (c stateCollector) Collect(to chan<- prometheus.Metric) {
 	if c.db != nil {
 		c.collectDatabases(out)
 	}
-	if store := c.store(); store != nil && c.Has(config.RoleController) {
+	if store := c.store(); store != nil && c.decides() {
 		collectAddresses(out, objects.ListOf[*objects.Subnet](store.View(), objects.KindSubnet))
 	}
 	if chassis := status.Chassis; chassis != nil {

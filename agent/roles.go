@@ -7,6 +7,7 @@ import (
 
 	"kiln/agent/chassis"
 	"kiln/agent/controller"
+	"kiln/agent/controller/exchange"
 	"kiln/agent/db"
 	"kiln/agent/health"
 	"kiln/agent/northd"
@@ -42,7 +43,7 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 		log, role := a.newRole(config.RoleDB)
 		a.db, err = db.Open(db.Config{
 			Log: log, Health: role, RunDir: a.RunDir, Version: Version(), NBListen: a.NBListen, SBListen: a.SBListen, Schemas: a.Schemas,
-			Insecure: a.Insecure, TLS: a.tls, Central: a.TLSCentral,
+			Insecure: a.Insecure, TLS: a.tls, Central: a.TLSCentral, IsDisposable: a.Zone,
 			Raft: raft.Config{Log: log, Name: a.Name, Dir: a.DataDir, Addr: a.RaftAddr, Peers: a.RaftPeers, TLS: a.tls},
 		})
 		if err != nil {
@@ -61,19 +62,29 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 		return nil, err
 	}
 	if a.Kubeconfig != "" && (a.Has(config.RoleController) || a.Has(config.RoleNode)) {
-		follow, err := a.openKubernetes()
+		cfg := kubernetes.Config{Log: a.log, Kubeconfig: a.Kubeconfig, Metrics: a.storeMetrics}
+		if a.Zone {
+			cfg.Zone = a.Name
+		} else if !a.Has(config.RoleController) {
+			cfg.OnlyNode = a.Name
+		}
+		store, err := kubernetes.Open(cfg)
 		if err != nil {
 			return nil, err
 		}
-		tasks = append(tasks, follow)
-	} else if home != nil && (a.Has(config.RoleController) || a.Has(config.RoleNode) || a.db != nil) {
+		a.objects, tasks = store, append(tasks, following(store))
+	} else if a.Zone {
+		store := embedded.OpenForZone(home)
+		a.objects, tasks = store, append(tasks, closing(store))
+	} else if a.Kubeconfig == "" && home != nil && (a.Has(config.RoleController) || a.Has(config.RoleNode) || a.db != nil) {
 		store := embedded.Open(home)
-		a.objects = store
-		tasks = append(tasks, func(ctx context.Context) error {
-			<-ctx.Done()
-			store.Close()
-			return nil
-		})
+		a.objects, tasks = store, append(tasks, closing(store))
+	}
+	if a.Has(config.RoleManager) {
+		more, err := a.prepareManager(home)
+		if tasks = append(tasks, more...); err != nil {
+			return nil, err
+		}
 	}
 	if a.Has(config.RoleNorthd) {
 		log, role := a.newRole(config.RoleNorthd)
@@ -82,16 +93,9 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 		}, a.controlNorthd(role))
 	}
 	if a.Has(config.RoleController) {
-		cfg := controller.Config{NB: a.nb, Objects: a.objects, Host: a.Name, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR, DNSServers: a.DNSServers}
-		cfg.ServiceCIDR, cfg.Hybrid = a.ServiceCIDR, controller.Hybrid{Labels: a.HybridSelector, CIDR: a.HybridCIDR}
-		cfg.Log, cfg.Health = a.newRole(config.RoleController)
-		cfg.Manifests = func() string { return a.settings().Manifests }
-		tasks = append(tasks, func(ctx context.Context) error { return controller.Run(ctx, cfg) })
-		if a.sb != nil {
-			tasks = append(tasks, func(ctx context.Context) error {
-				chassis.Reap(ctx, cfg.Log, a.sb, cfg.Objects, func() bool { return cfg.Health.Report().IsActive() })
-				return nil
-			})
+		more, err := a.prepareController()
+		if tasks = append(tasks, more...); err != nil {
+			return nil, err
 		}
 	}
 	if a.Has(config.RoleNode) {
@@ -100,14 +104,58 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 	return tasks, nil
 }
 
-func (a *agent) openKubernetes() (task, error) {
-	cfg := kubernetes.Config{Log: a.log, Kubeconfig: a.Kubeconfig}
-	if !a.Has(config.RoleController) {
-		cfg.OnlyNode = a.Name
+func following(store *kubernetes.Store) task {
+	return func(ctx context.Context) error { store.Run(ctx); return nil }
+}
+
+func closing(store *embedded.Store) task {
+	return func(ctx context.Context) error { <-ctx.Done(); store.Close(); return nil }
+}
+
+// decides reports whether the process may be the one that writes the Subnets' status.
+func (a *agent) decides() bool {
+	return a.Has(config.RoleManager) || a.Has(config.RoleController) && !a.Zone
+}
+
+func (a *agent) controllerConfig(role config.Role) controller.Config {
+	cfg := controller.Config{Host: a.Name, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR, DNSServers: a.DNSServers, Manifests: func() string { return a.settings().Manifests }}
+	cfg.ServiceCIDR, cfg.Hybrid, cfg.Interconnect = a.ServiceCIDR, controller.Hybrid{Labels: a.HybridSelector, CIDR: a.HybridCIDR}, a.Interconnect
+	cfg.Log, cfg.Health = a.newRole(role)
+	return cfg
+}
+
+func (a *agent) prepareController() (tasks []task, err error) {
+	cfg := a.controllerConfig(config.RoleController)
+	if cfg.NB, cfg.SB, cfg.Objects = a.nb, a.sb, a.objects; len(a.Interconnect.Peers) > 0 {
+		cfg.Exchange, err = exchange.Open(cfg.Log, a.Interconnect, filesOf(a.Config))
 	}
-	store, err := kubernetes.Open(cfg)
-	a.objects = store
-	return func(ctx context.Context) error { store.Run(ctx); return nil }, err
+	if a.Zone {
+		cfg.Zone = a.Name
+		tasks = append(tasks, func(ctx context.Context) error { return a.answerAudits(ctx, cfg) })
+	} else if a.sb != nil {
+		tasks = append(tasks, func(ctx context.Context) error {
+			chassis.Reap(ctx, cfg.Log, a.sb, cfg.Objects, func() bool { return cfg.Health.Report().IsActive() })
+			return nil
+		})
+	}
+	return append(tasks, func(ctx context.Context) error { return controller.Run(ctx, cfg) }), err
+}
+
+// prepareManager opens a store of its own, which contends with the other managers'.
+func (a *agent) prepareManager(home ovsdb.Opener) (tasks []task, _ error) {
+	cfg := a.controllerConfig(config.RoleManager)
+	if cfg.IsManager = true; a.Kubeconfig == "" {
+		store := embedded.OpenLocked(home, controller.Lock)
+		cfg.Objects, tasks = store, []task{closing(store)}
+	} else if store, err := kubernetes.Open(kubernetes.Config{Log: cfg.Log, Kubeconfig: a.Kubeconfig, Contender: a.Name}); err != nil {
+		return nil, err
+	} else {
+		cfg.Objects, tasks = store, []task{following(store)}
+	}
+	if a.objects == nil {
+		a.objects = cfg.Objects
+	}
+	return append(tasks, func(ctx context.Context) error { return controller.Run(ctx, cfg) }), nil
 }
 
 func (a *agent) store() objects.Store {

@@ -27,6 +27,20 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 			faults = append(faults, l.blame(key, fmt.Errorf(format, args...)))
 		}
 	}
+	if c.Zone {
+		c.Roles = slices.Concat(allRoles, slices.DeleteFunc(c.Roles, func(r Role) bool { return r != RoleManager }))
+		for _, key := range []string{"raft-addr", "raft-peers", "nb-listen", "sb-listen", "nb", "sb", "schema", "interconnect"} {
+			refuseIf(len(c.texts[key]) > 0, key, "it does not go with zone, whose databases are the host's alone")
+		}
+		refuseIf(len(c.Objects) == 0 && c.Kubeconfig == "", "zone", "it needs objects, the Southbound listeners of the central hosts, or kubeconfig")
+		refuseIf(c.Manifests != "" && !c.Has(RoleManager), "manifests", "with zones, it needs the role manager")
+	} else if c.Has(RoleManager) {
+		refuseIf(c.Has(RoleNorthd) || c.Has(RoleController) || c.Has(RoleNode), "role", "without zone, the manager goes only with the role db")
+		refuseIf(!c.Has(RoleDB) && len(c.Objects)+len(c.SB) == 0 && c.Kubeconfig == "", "role", "the manager needs the role db, objects or kubeconfig")
+	}
+	if len(c.Interconnect.Peers) > 0 {
+		refuseIf(!c.Has(RoleController) || c.TLSCert == "" || !c.Has(RoleDB) && len(c.SB) == 0, "interconnect", "it needs the role controller, a certificate, and the Southbound")
+	}
 	if len(c.Roles) == 0 {
 		return []error{l.blame("role", errors.New("no role is given: expected db, northd, controller, node or all"))}
 	}
@@ -36,7 +50,7 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 		role  Role
 	}{
 		{"nb-listen", len(c.NBListen) > 0, RoleDB}, {"sb-listen", len(c.SBListen) > 0, RoleDB}, {"schema", len(c.Schemas) > 0, RoleDB},
-		{"raft-addr", c.RaftAddr.IsValid(), RoleDB}, {"raft-peers", len(c.RaftPeers) > 0, RoleDB}, {"manifests", c.Manifests != "", RoleController},
+		{"raft-addr", c.RaftAddr.IsValid(), RoleDB}, {"raft-peers", len(c.RaftPeers) > 0, RoleDB}, {"manifests", c.Manifests != "" && !c.Has(RoleManager), RoleController},
 		{"encap-ip", c.EncapIP.IsValid(), RoleNode}, {"node-labels", len(c.NodeLabels) > 0, RoleNode}, {"gateway", c.Gateway, RoleNode},
 		{"bgp-neighbors", len(c.BGP.Neighbors) > 0, RoleNode}, {"hw-offload", c.HardwareOffload, RoleNode},
 	} {

@@ -18,6 +18,8 @@ const (
 	RoleNorthd     Role = "northd"
 	RoleController Role = "controller"
 	RoleNode       Role = "node"
+	// RoleManager serves zones, and is not among "all".
+	RoleManager Role = "manager"
 )
 
 var allRoles = []Role{RoleDB, RoleNorthd, RoleController, RoleNode}
@@ -32,6 +34,7 @@ const (
 // Config is the checked settings. Remotes and listeners are in OVSDB's form.
 type Config struct {
 	Roles           []Role
+	Zone            bool
 	Name            string
 	DataDir, RunDir string
 	LogLevel        slog.Level
@@ -65,6 +68,7 @@ type Config struct {
 	PodCIDR, JoinCIDR, ServiceCIDR []netip.Prefix
 	DNSServers                     []netip.AddrPort
 	HybridSelector                 map[string]string
+	Interconnect                   Interconnect
 	HybridCIDR                     netip.Prefix
 
 	Kubeconfig, CNIBinDir, CNIConfDir string

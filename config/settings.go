@@ -36,7 +36,8 @@ type setting struct {
 func settings() []setting {
 	hostname, _ := os.Hostname()
 	return append([]setting{
-		{"role", list, "", "`ROLES` to run: db, northd, controller, node, or all", parseRoles},
+		{"role", list, "", "`ROLES` to run: db, northd, controller, node, or all of those; manager", parseRoles},
+		{"zone", truth, "", "run all four roles for this host alone, over the objects of kubeconfig or objects", func(c *Config, v []string) error { return parseTruth(&c.Zone, v[0]) }},
 		{"name", text, hostname, "this host's `NAME` in the Raft cluster, and of its Node and chassis", parseName},
 		{"data-dir", text, DefaultDataDir, "`DIR` for durable state", func(c *Config, v []string) error { c.DataDir = v[0]; return nil }},
 		{"run-dir", text, DefaultRunDir, "`DIR` for sockets", func(c *Config, v []string) error { c.RunDir = v[0]; return nil }},
@@ -74,6 +75,7 @@ func settings() []setting {
 
 		{"service-cidr", list, "10.96.0.0/16", "controller: `NETWORKS` for Services that name no address", func(c *Config, v []string) (err error) { c.ServiceCIDR, err = parseNetworks(v); return err }},
 		{"dns-servers", list, "", "controller: `SERVERS` for the names in firewalls and policies, as IP or IP:PORT (default: the host's)", parseDNSServers},
+		{"interconnect", text, "", "controller: the `FILE` that joins this cluster to others", parseInterconnect},
 		{"hybrid-selector", list, "", "controller: the `LABELS` of the Nodes that run no kiln, as key=value,...", func(c *Config, v []string) (err error) {
 			c.HybridSelector, err = parsePairs(v, "key=value")
 			return err
@@ -101,11 +103,14 @@ func expected(what, got string) error { return fmt.Errorf("expected %s, not %q",
 
 func parseRoles(c *Config, names []string) error {
 	for _, name := range names {
-		if name != "all" && !slices.Contains(allRoles, Role(name)) {
-			return expected("db, northd, controller, node or all", name)
+		if name != "all" && Role(name) != RoleManager && !slices.Contains(allRoles, Role(name)) {
+			return expected("db, northd, controller, node, manager or all", name)
 		}
 	}
 	c.Roles = slices.DeleteFunc(slices.Clone(allRoles), func(r Role) bool { return !slices.Contains(names, string(r)) && !slices.Contains(names, "all") })
+	if slices.Contains(names, string(RoleManager)) {
+		c.Roles = append(c.Roles, RoleManager)
+	}
 	return nil
 }
 

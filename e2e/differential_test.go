@@ -60,19 +60,17 @@ func TestNorthdAgreesWithStock(t *testing.T) {
 	}
 }
 
-// correctTheTracer adds flows that make ovn-trace do three things as a chassis does. It forgets a
+// correctTheTracer adds flows that make ovn-trace more like a chassis. It forgets a
 // connection's state between datapaths. It holds a packet whose next hop is unresolved.
-// And it sends a solicitation to a multicast group, which is here always the same.
+// And it does not follow a neighbour solicitation, which it takes for a copy of the packet that caused it.
 func correctTheTracer(c *lab.Central) {
 	var commands []string
 	for datapath := range strings.FieldsSeq(c.SB("--bare --columns=_uuid list Datapath_Binding")) {
-		add := func(pipeline string, priority int, match, actions string) {
-			commands = append(commands, fmt.Sprintf(`create Logical_Flow logical_datapath=%s pipeline=%s table_id=0 priority=%d 'match="%s"' 'actions="%s"'`, datapath, pipeline, priority, match, actions))
+		add := func(priority int, match, actions string) {
+			commands = append(commands, fmt.Sprintf(`create Logical_Flow logical_datapath=%s pipeline=ingress table_id=0 priority=%d 'match="%s"' 'actions="%s"'`, datapath, priority, match, actions))
 		}
-		const again = " next(pipeline=ingress, table=0);"
-		add("ingress", 65535, "ct.trk", "ct_clear;"+again)
-		add("ingress", 65534, "icmp6.type == 135 && ip6.dst != ff02::1:ff00:0", "eth.dst = 33:33:ff:00:00:00; ip6.dst = ff02::1:ff00:0; ip.ttl = 255;"+again)
-		add("ingress", 65533, "eth.dst == 00:00:00:00:00:00", "drop;")
+		add(65535, "ct.trk", "ct_clear; next(pipeline=ingress, table=0);")
+		add(65534, "eth.dst == 00:00:00:00:00:00 || (eth.mcast && ip6)", "drop;")
 	}
 	c.SB("%s", strings.Join(commands, " -- "))
 }
@@ -122,10 +120,11 @@ func (p packet) outcomes(c *lab.Central, state string) (outcomes []string) {
 				if raw, err := hex.DecodeString(strings.TrimPrefix(set[2], "0x")); err == nil && len(raw) == 16 {
 					headers[set[1]] = netip.AddrFrom16([16]byte(raw)).String()
 				}
-			case generator.MatchString(line):
-				if headers["kind"] += generator.FindString(line) + " "; headers["kind"] == "nd_ns " {
-					outcomes = append(outcomes, "a solicitation from "+headers["eth.src"])
+				if set[1] == "nd.target" && headers["kind"] == "nd_ns " {
+					outcomes = append(outcomes, "a solicitation from "+headers["eth.src"]+" for "+headers[set[1]])
 				}
+			case generator.MatchString(line):
+				headers["kind"] += generator.FindString(line) + " "
 			case line == "ip.ttl--;":
 				ttl, _ := strconv.Atoi(headers["ip.ttl"])
 				headers["ip.ttl"] = strconv.Itoa(ttl - 1)

@@ -13,9 +13,9 @@ import (
 	"kiln/e2e/lab"
 )
 
-func TestBGP(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+func TestBGP(t *testing.T) { inBothModes(t, checkBGP) }
+
+func checkBGP(t *testing.T, l *lab.Lab) {
 	annotated := func(manifest, value string) string {
 		return strings.Replace(manifest, "}, spec:", ", annotations: {ovn.kubernetes.io/bgp: '"+value+"'}}, spec:", 1)
 	}
@@ -81,8 +81,10 @@ func TestBGP(t *testing.T) {
 }
 
 func TestMulticastByNamespaceAndSubnet(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+	inBothModes(t, checkMulticastByNamespaceAndSubnet)
+}
+
+func checkMulticastByNamespaceAndSubnet(t *testing.T, l *lab.Lab) {
 	base := dualStack("") + object("Subnet", "second", `cidrBlock: "10.1.0.0/24,fd01::/64"`)
 	enabled := `annotations: {k8s.ovn.org/multicast-enabled: "true"}`
 	hosts := l.Cluster(base+namespace("tv", enabled)+object("NetworkPolicy", "tv/shut", "podSelector: {}, policyTypes: [Ingress, Egress]"), "a", "b")
@@ -119,13 +121,14 @@ func TestMulticastByNamespaceAndSubnet(t *testing.T) {
 	publish(hosts, strings.ReplaceAll(base, `/64"`, `/64", enableMulticastSnoop: true`))
 	expect(sender, "near 1, beyond 1, bystander 0, stranger 1")
 	publish(hosts, base)
-	expect(sender, "near 1, beyond 0, bystander 1, stranger 1")
+	// A Subnet without snooping floods, which with zones ends at the host.
+	expect(b.Pod("other/local", "", ""), "near 1, beyond 0, bystander 1, stranger 1")
 	awaitText(l, hostState(l, a), "!mcast_")
 }
 
-func TestHybridOverlay(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+func TestHybridOverlay(t *testing.T) { inBothModes(t, checkHybridOverlay) }
+
+func checkHybridOverlay(t *testing.T, l *lab.Lab) {
 	base := dualStack("natOutgoing: true, gatewayType: centralized, gatewayNode: b") + object("Service", "ns/web", "clusterIP: 10.96.0.1, selector: {app: web}, ports: [{port: 80}]") +
 		object("Service", "ns/far", "clusterIP: 10.96.0.2, ports: [{port: 80}]") + `---
 {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: far, namespace: ns, labels: {kubernetes.io/service-name: far}}, addressType: IPv4, ports: [{port: 80}], endpoints: [{addresses: [10.132.0.9]}]}

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -67,9 +68,9 @@ func neighborOf(l *lab.Lab, name string, n int) *lab.Workload {
 	return w
 }
 
-func TestEgressIPs(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+func TestEgressIPs(t *testing.T) { inBothModes(t, checkEgressIPs) }
+
+func checkEgressIPs(t *testing.T, l *lab.Lab) {
 	base := dualStack("natOutgoing: true")
 	hosts := l.ClusterWith(map[string]string{"b": "node-labels: [k8s.ovn.org/egress-assignable=]", "c": "node-labels: [k8s.ovn.org/egress-assignable=]"}, base, "a", "b", "c")
 	a, b, c, outside := hosts[0], hosts[1], hosts[2], neighborOf(l, "outside", 100)
@@ -104,9 +105,9 @@ func TestEgressIPs(t *testing.T) {
 			return nil
 		})
 	}
-	moves(b, func() { a.Kiln("chassis drain c") })
-	moves(c, func() { a.Kiln("chassis undrain c"); a.Kiln("chassis drain b") })
-	a.Kiln("chassis undrain b")
+	moves(b, func() { c.Kiln("chassis drain c") })
+	moves(c, func() { c.Kiln("chassis undrain c"); b.Kiln("chassis drain b") })
+	b.Kiln("chassis undrain b")
 
 	t.Log("the holder's kiln hangs, while its kernel and Open vSwitch go on")
 	moves(b, func() { c.Agent.Signal(syscall.SIGSTOP) })
@@ -117,7 +118,7 @@ func TestEgressIPs(t *testing.T) {
 	awaitText(l, func() string { return a.Kiln("get nodes -o yaml") }, "!kiln/silent")
 	moves(c, func() {
 		b.SetUnderlay(false)
-		b.IP("route add blackhole "+a.Address, "route add blackhole "+c.Address)
+		b.IP("route add blackhole "+a.Address, "route add blackhole "+c.Address, "route add blackhole "+cmp.Or(l.Store, b).Address)
 	})
 	b.SetUnderlay(true)
 	b.IP("route flush type blackhole")
@@ -128,8 +129,10 @@ func TestEgressIPs(t *testing.T) {
 }
 
 func TestEgressFirewallsNamesAndMarks(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+	inBothModes(t, checkEgressFirewallsNamesAndMarks)
+}
+
+func checkEgressFirewallsNamesAndMarks(t *testing.T, l *lab.Lab) {
 	base := dualStack("natOutgoing: true") + object("Service", "ns/web", "clusterIP: 10.96.0.1, selector: {app: web}, ports: [{port: 80}]")
 	hosts := l.ClusterWith(map[string]string{"solo": "dns-servers: 198.51.100.100"}, base, "solo")
 	h, one, _, _ := hosts[0], neighborOf(l, "one", 100), neighborOf(l, "two", 101), neighborOf(l, "three", 102)
@@ -204,9 +207,9 @@ func routerTo(w *lab.Workload, host int) {
 	w.IP("addr add 203.0.113.1/32 dev lo", "addr add 2001:db8:9::1/128 dev lo", fmt.Sprintf("route add 10.16.0.0/16 via 198.51.100.%d", host), fmt.Sprintf("route add fd00:16::/64 via 2001:db8:1::%d", host))
 }
 
-func TestExternalGateways(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+func TestExternalGateways(t *testing.T) { inBothModes(t, checkExternalGateways) }
+
+func checkExternalGateways(t *testing.T, l *lab.Lab) {
 	base := dualStack("natOutgoing: true")
 	hosts := l.Cluster(base, "solo")
 	h, one, two := hosts[0], neighborOf(l, "one", 100), neighborOf(l, "two", 101)
@@ -259,9 +262,9 @@ func TestExternalGateways(t *testing.T) {
 }
 
 // TestTheOrderOfWaysOut gives one Pod all of them, and takes them away from the first to the last.
-func TestTheOrderOfWaysOut(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+func TestTheOrderOfWaysOut(t *testing.T) { inBothModes(t, checkTheOrderOfWaysOut) }
+
+func checkTheOrderOfWaysOut(t *testing.T, l *lab.Lab) {
 	hosts := l.ClusterWith(map[string]string{"b": "node-labels: [k8s.ovn.org/egress-assignable=]"}, dualStack("natOutgoing: true"), "a", "b")
 	outside := neighborOf(l, "outside", 100)
 	routerTo(outside, 1)

@@ -37,7 +37,7 @@ func dualStack(settings string) string {
 
 func publish(hosts []*lab.Host, manifest string) {
 	for _, h := range hosts {
-		h.Write(lab.ManifestFile, manifest)
+		h.Publish(manifest)
 	}
 }
 
@@ -53,9 +53,9 @@ func outsideOf(l *lab.Lab) *lab.Workload {
 
 func at(ip netip.Addr, port uint16) string { return "tcp " + netip.AddrPortFrom(ip, port).String() }
 
-func TestHostsAndTheWayOut(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+func TestHostsAndTheWayOut(t *testing.T) { inBothModes(t, checkHostsAndTheWayOut) }
+
+func checkHostsAndTheWayOut(t *testing.T, l *lab.Lab) {
 	hosts := l.Cluster(dualStack("natOutgoing: true"), "a", "b", "c")
 	outside, pod := outsideOf(l), hosts[0].Pod("ns/pod", "", "")
 	const far, far6 = "tcp 198.51.100.4:80", "tcp [2001:db8:1::4]:80"
@@ -93,9 +93,9 @@ func TestHostsAndTheWayOut(t *testing.T) {
 	pod.Hears(far6, "outside sees 2001:db8:1::3")
 }
 
-func TestServiceObjects(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+func TestServiceObjects(t *testing.T) { inBothModes(t, checkServiceObjects) }
+
+func checkServiceObjects(t *testing.T, l *lab.Lab) {
 	service := func(name string, n int, spec string) string {
 		return object("Service", "ns/"+name, fmt.Sprintf(`clusterIPs: [10.96.0.%d, "fd00:96::%[1]d"], type: NodePort, %s,
   ports: [{name: t, port: 80, targetPort: 8080, nodePort: 3000%[1]d}, {name: u, protocol: UDP, port: 80, targetPort: 8080, nodePort: 3000%[1]d}]`, n, spec))

@@ -147,9 +147,9 @@ func probeAll(members []member, policies []modelPolicy) (permitted int, _ error)
 	return permitted, errors.Join(faults...)
 }
 
-func TestRandomPoliciesAgreeWithANaiveEvaluator(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+func TestRandomPoliciesAgreeWithANaiveEvaluator(t *testing.T) { inBothModes(t, checkRandomPoliciesAgreeWithANaiveEvaluator) }
+
+func checkRandomPoliciesAgreeWithANaiveEvaluator(t *testing.T, l *lab.Lab) {
 	hosts := l.Cluster(dualStack(""), "a", "b", "c")
 	var members []member
 	for i, place := range []selection{{"x", "web"}, {"x", "db"}, {"y", "web"}, {"y", "db"}, {"x", "other"}} {
@@ -181,9 +181,9 @@ func TestRandomPoliciesAgreeWithANaiveEvaluator(t *testing.T) {
 	}
 }
 
-func TestAPodsFirstPacketObeysItsPolicies(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+func TestAPodsFirstPacketObeysItsPolicies(t *testing.T) { inBothModes(t, checkAPodsFirstPacketObeysItsPolicies) }
+
+func checkAPodsFirstPacketObeysItsPolicies(t *testing.T, l *lab.Lab) {
 	h := l.Cluster(object("NetworkPolicy", "shut/all", "podSelector: {}, policyTypes: [Egress]"), "solo")[0]
 	h.AwaitOutput("get networkpolicy", "Ready")
 	target := h.Pod("open/target", "", "")

@@ -62,9 +62,9 @@ func TestAProviderNetworkMovesAddressesAndRollsBack(t *testing.T) {
 	restored()
 }
 
-func TestUnderlaySubnets(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+func TestUnderlaySubnets(t *testing.T) { inBothModes(t, checkUnderlaySubnets) }
+
+func checkUnderlaySubnets(t *testing.T, l *lab.Lab) {
 	subnet := func(name string, n int, more string) string {
 		return object("Subnet", name, fmt.Sprintf(`cidrBlock: "172.20.%d.0/24,fd20:%[1]d::/64", excludeIps: [172.20.%[1]d.1..172.20.%[1]d.9, "fd20:%[1]d::1..fd20:%[1]d::9"], namespaces: [%s], %s`, n, name, more))
 	}
@@ -125,9 +125,9 @@ func TestUnderlaySubnets(t *testing.T) {
 	tagged.Reaches(other)
 }
 
-func TestVpcsLeaveByGateways(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
+func TestVpcsLeaveByGateways(t *testing.T) { inBothModes(t, checkVpcsLeaveByGateways) }
+
+func checkVpcsLeaveByGateways(t *testing.T, l *lab.Lab) {
 	vpc := func(name, spec, subnet string) string {
 		return object("Vpc", name, "namespaces: ["+name+"], "+spec) + object("Subnet", name+"-net", `vpc: `+name+`, default: true, cidrBlock: "10.1.0.0/24,fd01::/64", `+subnet)
 	}
@@ -143,8 +143,10 @@ func TestVpcsLeaveByGateways(t *testing.T) {
 	outside := l.Physical("ext", hosts...).Outsider("outside", "172.20.0.1/24", "fd20::1/64", "203.0.113.1/32", "2001:db8:9::1/128")
 	outside.Serve(80)
 	const beyond, beyond6 = "tcp 203.0.113.1:80", "tcp [2001:db8:9::1]:80"
-	const same = `"ovn.kubernetes.io/ip_address": "10.1.0.50"`
-	redPod, bluePod, more := a.Pod("red/red", "", same), a.Pod("blue/blue", "", same), a.Pod("red/more", "", `"ovn.kubernetes.io/logical_switch": "red-more"`)
+	redPod := a.Pod("red/red", "", "")
+	address := redPod.IPs()[0].String()
+	same := `"ovn.kubernetes.io/ip_address": "` + address + `"`
+	bluePod, more := a.Pod("blue/blue", "", same), a.Pod("red/more", "", `"ovn.kubernetes.io/logical_switch": "red-more"`)
 	redPod.Hears(beyond, "silence")
 	publish(hosts, common+red+gateway("blue", "externalIPs: [172.20.0.21], selectors: [{"+selecting("blue")+"}]"))
 	redPod.Hears(beyond, "outside sees 172.20.0.11", "outside sees 172.20.0.12")
@@ -157,10 +159,13 @@ func TestVpcsLeaveByGateways(t *testing.T) {
 	outside.IP("route add 10.1.0.0/24 via 172.20.0.21")
 	publish(hosts, common+red+gateway("blue", "externalIPs: [172.20.0.21], policies: [{ipBlocks: [10.1.0.0/25]}]")+vpc("green", "enableExternal: true", "natOutgoing: true")+
 		strings.Replace(gateway("red", "policies: [{ipBlocks: [10.1.0.50]}]"), "name: out", "name: rival", 1))
-	bluePod.Hears(beyond, "outside sees 10.1.0.50")
+	bluePod.Hears(beyond, "outside sees "+address)
 	a.AwaitOutput("get vpcegressgateways", `VpcEgressGateway "red/out" leads 10.1.0.0/24 out already`)
 	greenPod := a.Pod("green/green", "", same)
 	l.Await(func() error {
+		if l.HasZones {
+			return nil // they refuse enableExternal, which their own test shows
+		}
 		got := greenPod.Ask(beyond)
 		if _, address, ok := strings.Cut(got, "outside sees 172."); !ok || !strings.Contains(a.Kiln("get vpc green -o yaml"), "172."+address+",") {
 			return fmt.Errorf("it hears %s", got)

@@ -62,7 +62,7 @@ func openDisk(config Config) (*disk, error) {
 		BoltOptions: &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
 	})
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is in use by another kiln", config.Dir)
+		return nil, fmt.Errorf("%s %w", config.Dir, errInUse)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)

@@ -83,8 +83,10 @@ type Member struct {
 // Open opens the member's directory and port. The caller must then call Run.
 func Open(config Config, replica *store.Replica) (*Member, error) {
 	d, err := openDisk(config)
-	if err != nil {
+	if errors.Is(err, errInUse) {
 		return nil, err
+	} else if err != nil {
+		return nil, unreadable{err}
 	}
 	m := &Member{config: config, log: config.Log, replica: replica, disk: d, fsm: newStateMachine(replica), opened: time.Now()}
 	m.fsm.timer = config.Applying

@@ -25,6 +25,8 @@ const (
 // Keys of a Chassis row's other_config, and the option that makes a gateway.
 const (
 	// AgentKey marks a chassis that runs kiln, and so answers requests and echoes.
+	// TunnelFromKey, on a chassis of another zone or cluster, lists those here that tunnel to it, or is "*".
+	TunnelFromKey = "kiln-tunnel-from"
 	AgentKey      = "kiln-agent"
 	CMSOptionsKey = "ovn-cms-options"
 	GatewayOption = "enable-chassis-as-gw"

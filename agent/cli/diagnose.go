@@ -14,19 +14,27 @@ import (
 
 func diagnoseCommand() *cobra.Command {
 	var format outputFormat
+	var zones bool
 	cmd := &cobra.Command{
 		Use: "diagnose", Short: "Check every tier, and say what is wrong and what to do", Args: cobra.NoArgs,
 		Long: "Check every tier, and say what is wrong and what to do. On a central host it asks every node.\nIt exits with 1 if it finds more than warnings.",
 		RunE: withReach(func(r *reach, _ []string) error {
-			report := r.diagnose()
+			var report diagnose.Report
+			var err error
+			if !zones {
+				report = r.diagnose()
+			} else if report, err = ask[diagnose.Report](r.cmd, agent.ZonesRoute); err != nil {
+				return err
+			}
 			report.Tidy()
-			err := format.print(r.cmd.OutOrStdout(), report, func(w io.Writer) { printReport(w, report) })
+			err = format.print(r.cmd.OutOrStdout(), report, func(w io.Writer) { printReport(w, report) })
 			if err == nil && report.Faults() > 0 {
 				err = fmt.Errorf("faults found: %d", report.Faults())
 			}
 			return err
 		}),
 	}
+	cmd.Flags().BoolVar(&zones, "zones", false, "have every zone compare its databases and its switch with a fresh computation")
 	format.addFlag(cmd)
 	addReachFlags(cmd)
 	return cmd

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"kiln/agent/derive"
+	"kiln/agent/ipam"
 	"kiln/agent/objects"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
@@ -101,7 +102,15 @@ func (c *controller) allocate(is4 bool, first *addressGrants) *addressGrants {
 		}
 		return claim, slices.ContainsFunc(c.blocksFor(r, key, p), func(b objects.Block) bool { return b.Gateway.Is4() == is4 })
 	})
-	return derive.Allocate(claims, c.spaces, "address")
+	spaces := c.spaces
+	if c.IsManager {
+		// What the manager gives to gateways, no zone may give at the same moment.
+		spaces = derive.Map(c.spaces, "addresses outside blocks", func(r *derive.Run, p pool, s ipam.Space) (ipam.Space, bool) {
+			blocks, _ := c.taken.Get(r, p.subnet)
+			return s.Without(rangesOf(blocks)), true
+		})
+	}
+	return derive.Allocate(claims, spaces, "address")
 }
 
 // blocksFor returns the blocks in which a client needs an address. A Pod that

@@ -60,7 +60,9 @@ func (c *controller) declareAdmission() {
 	isClosing := derive.Map(c.vpcs, "Vpc is closing", func(_ *derive.Run, _ string, v *objects.Vpc) (bool, bool) { return v.Terminating(), true })
 
 	c.verdicts = derive.Map(proposals, "verdict", func(r *derive.Run, name string, p proposal) (verdict, bool) {
-		if p.wanted == nil {
+		if c.isZone() {
+			return verdict{layout: p.current, refusal: refuse(objects.ReasonInvalid, "the manager has not accepted it: see its status")}, true
+		} else if p.wanted == nil {
 			return verdict{p.current, refuse(objects.ReasonInvalid, "%s", p.fault)}, true
 		}
 		if closing, exists := isClosing.Get(r, p.wanted.Vpc); !exists || closing && (p.current == nil || p.current.Vpc != p.wanted.Vpc) {

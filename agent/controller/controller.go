@@ -8,14 +8,17 @@ import (
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
 	"kiln/agent/objects/feed"
+	"kiln/config"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 )
 
-// Networks are the settings from which addresses are drawn that no Subnet has.
-type Networks struct {
-	ServiceCIDR []netip.Prefix
-	Hybrid      Hybrid
+// Settings are what the rules take from the configuration.
+type Settings struct {
+	Scope
+	Interconnect config.Interconnect
+	ServiceCIDR  []netip.Prefix
+	Hybrid       Hybrid
 }
 
 // all is the key of a table or an index that has one entry.
@@ -29,7 +32,7 @@ type controller struct {
 	sink   *rows.Sink
 	// hasRuntime means that Kubernetes gives Services their addresses and endpoints.
 	hasRuntime bool
-	Networks
+	Settings
 	once *derive.Table[all, struct{}]
 
 	vpcs          *derive.Table[string, *objects.Vpc]
@@ -42,6 +45,7 @@ type controller struct {
 	policyObjects *derive.Table[objects.Key, objects.PolicyObject]
 	// present holds the Pods, the Nodes and further interfaces. clients has those that need a port, and the Pods whose address is kept for them.
 	present, clients *derive.Table[objects.Key, client]
+	farPods          *derive.Table[objects.Key, farPod]
 	namespaces       *derive.Table[string, labelled]
 
 	topologyTables
@@ -57,6 +61,9 @@ type controller struct {
 	externalTables
 	nameTables
 	hybridTables
+	blockTables
+	transitTables
+	interconnectTables
 	acls           nameless
 	parsedPolicies *derive.Table[objects.Key, objects.Policy]
 
@@ -66,11 +73,11 @@ type controller struct {
 	patcher
 }
 
-func newController(reporter derive.Reporter, hasRuntime bool, networks Networks) *controller {
+func newController(reporter derive.Reporter, hasRuntime bool, settings Settings) *controller {
 	e := derive.New(reporter)
 	f := feed.New(e)
 	c := &controller{
-		engine: e, feed: f, nb: rows.NewFeed(e), hasRuntime: hasRuntime, Networks: networks, once: rows.Once(e),
+		engine: e, feed: f, nb: rows.NewFeed(e), hasRuntime: hasRuntime, Settings: settings, once: rows.Once(e),
 		vpcs: feed.ReadNamed[*objects.Vpc](f, objects.KindVpc), subnets: feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet),
 		ipPools: feed.ReadNamed[*objects.IPPool](f, objects.KindIPPool), ips: feed.Read[*objects.IP](f, objects.KindIP),
 		nodes:    feed.ReadNamed[*objects.Node](f, objects.KindNode),
@@ -82,7 +89,11 @@ func newController(reporter derive.Reporter, hasRuntime bool, networks Networks)
 	derive.Each(f.Unreadable.Table, "unreadable object", func(r *derive.Run, _ objects.Key, cause string) {
 		r.Problem("it cannot be read, so its last readable version stays in force: %s", cause)
 	})
-	c.sink = rows.NewSink(c.nb, reporter)
+	c.sb = rows.NewFeed(e)
+	if c.sink, c.toSB = rows.NewSink(c.nb, reporter), rows.NewSink(c.sb, reporter); c.IsManager {
+		c.sink.Discard()
+	}
+	c.openSouthbound()
 
 	c.guests, c.targets = derive.NewCollector[objects.Key, client](e, "client"), derive.NewCollector[all, target](e, "gateway")
 	c.claims, c.leading = derive.NewCollector[sender, exit](e, "exit"), derive.NewCollector[derive.Pair[string, lflow.Family], netip.Addr](e, "Vpc's way out")
@@ -91,6 +102,7 @@ func newController(reporter derive.Reporter, hasRuntime bool, networks Networks)
 
 	c.patches = derive.Unique(c.wantedPatches)
 	c.sink.Seal()
+	c.toSB.Seal()
 	return c
 }
 
@@ -102,11 +114,13 @@ func (c *controller) declare() {
 	c.findHybrids()
 	c.askForExternalEnds()
 	gateways := c.askForGatewayEnds()
-	c.declareInterfaces(feed.Read[client](c.feed, objects.KindPod, objects.KindNode))
+	c.declareInterfaces(c.readClients())
 	c.declareNamespaces(namespaces)
 
 	c.declareHoldings(feed.Read[*objects.StatefulSet](c.feed, objects.KindStatefulSet))
 	c.declareAdmission()
+	c.declareZones()
+	c.findFarPlaces()
 	c.declareTopology()
 	c.declarePools()
 	c.declarePlacement()
@@ -124,6 +138,7 @@ func (c *controller) declare() {
 	later := []func(){c.openFirewalls(), c.openQoS(), c.openMulticast(namespaces)}
 	addresses, routes := c.openEgressIPs(), c.openExternalRoutes()
 	gateways.open()
+	c.openInterconnect()
 	c.declareGroups()
 	c.declareLiveness()
 
@@ -135,15 +150,27 @@ func (c *controller) declare() {
 	}
 	c.declareGateways(candidates)
 	c.declareUnderlay()
+	c.declareInterconnect()
 	c.declareOutside()
 	c.declareNames()
 	c.declarePolicies()
 	c.declareServices(c.declareEndpoints(selectors))
 	c.declareStatus()
+	if c.isZone() {
+		c.declareFarGroups()
+		c.declareTransit()
+		c.askForBlocks()
+	}
 }
 
-func (c *controller) compute(north *ovsdb.Snapshot, all objects.Snapshot) {
-	c.nb.Pull(north)
+// compute takes nil for a database that the controller does not have.
+func (c *controller) compute(north, south *ovsdb.Snapshot, all objects.Snapshot) {
+	if north != nil {
+		c.nb.Pull(north)
+	}
+	if south != nil {
+		c.sb.Pull(south)
+	}
 	c.feed.Pull(all)
 	c.engine.Settle(time.Now())
 }

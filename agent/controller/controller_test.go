@@ -21,6 +21,7 @@ type fixture struct {
 	store      *embedded.Store
 	problems   derivetest.Problems
 	controller *controller
+	scope      Scope
 }
 
 func newFixture(t *testing.T, declared ...objects.Object) *fixture {
@@ -33,7 +34,7 @@ func newFixture(t *testing.T, declared ...objects.Object) *fixture {
 
 func (f *fixture) restart() {
 	f.problems = derivetest.Problems{}
-	f.controller = newController(f.problems, false, Networks{ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}, Hybrid: Hybrid{map[string]string{"os": "windows"}, netip.MustParsePrefix("10.132.0.0/23")}})
+	f.controller = newController(f.problems, false, Settings{Scope: f.scope, ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}, Hybrid: Hybrid{map[string]string{"os": "windows"}, netip.MustParsePrefix("10.132.0.0/23")}})
 }
 
 func (f *fixture) declare(declared ...objects.Object) {
@@ -48,11 +49,15 @@ func (f *fixture) declare(declared ...objects.Object) {
 
 // round returns whether there was anything to write.
 func (f *fixture) round() bool {
-	f.controller.compute(f.north.Data, f.store.View().Objects)
-	if err := f.controller.write(f.t.Context(), f.north, f.store); err != nil {
+	north := f.north.Data
+	if f.scope.IsManager {
+		north = nil
+	}
+	f.controller.compute(north, nil, f.store.View().Objects)
+	if err := f.controller.write(f.t.Context(), f.north, nil, f.store); err != nil {
 		f.t.Fatal(err)
 	}
-	return !f.controller.sink.Clean() || f.controller.patches.Len() > 0
+	return north != nil && !f.controller.sink.Clean() || f.controller.patches.Len() > 0
 }
 
 func (f *fixture) settle() {

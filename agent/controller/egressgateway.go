@@ -73,9 +73,10 @@ func (c *controller) askForGatewayEnds() *egressGateways {
 	derive.Each(e.custom.specs, "gateway's ends", func(r *derive.Run, _ objects.Key, a gatewaySpec) {
 		for i, each := range replicasOf(a) {
 			nth := func(list []string) string { return append(slices.Clone(list), "")[min(i, len(list))] }
+			node := nth(e.last(r, a.key).Workload.Nodes)
 			if inner := c.internalSubnet(r, a.spec); inner != "" {
-				c.addEnd(r, each.inner, a.uid, each.router, request{inner, nth(a.spec.InternalIPs), a.spec.InternalIPPool})
-				c.addEnd(r, each.outer, a.uid, each.router, request{a.spec.ExternalSubnet, nth(a.spec.ExternalIPs), a.spec.ExternalIPPool})
+				c.addEnd(r, each.inner, a.uid, each.router, node, request{inner, nth(a.spec.InternalIPs), a.spec.InternalIPPool})
+				c.addEnd(r, each.outer, a.uid, each.router, node, request{a.spec.ExternalSubnet, nth(a.spec.ExternalIPs), a.spec.ExternalIPPool})
 			}
 		}
 	})
@@ -173,18 +174,27 @@ func (e *egressGateways) open() {
 
 // claimPods returns what is left to declare once each Pod has its exit.
 func (e *egressGateways) claimPods() (finish func()) {
+	// here holds the routers of each gateway that this controller makes.
+	here := derive.Map(e.custom.specs, "replicas here", func(r *derive.Run, key objects.Key, a gatewaySpec) (list []replica, _ bool) {
+		for i, each := range replicasOf(a) {
+			if nodes := e.last(r, key).Workload.Nodes; !e.isZone() || i < len(nodes) && e.covers(nodes[i]) {
+				list = append(list, each)
+			}
+		}
+		return list, len(list) > 0
+	})
 	eachMatch(e.selected, e.podMatches, "gateway's Pod", func(r *derive.Run, s selector, pod objects.Key) {
 		a, _ := e.custom.specs.Get(r, s.owner)
 		p, _ := e.passages.Get(r, s.owner)
-		e.claim(r, pod, p.vpc, exit{identity: a.identity, priority: viaSelector}, p.serves)
+		e.claim(r, pod, p.vpc, exit{identity: a.identity, priority: viaSelector}, here.Has(r, s.owner), p.serves)
 	})
 	return func() {
 		derive.Each(e.exits, "selected Pod's NAT", func(r *derive.Run, _ sender, x exit) {
 			if x.priority != viaSelector {
 				return
 			}
-			a, _ := e.custom.specs.Get(r, x.key)
-			for _, each := range replicasOf(a) {
+			replicas, _ := here.Get(r, x.key)
+			for _, each := range replicas {
 				e.addSNAT(r, x.key, each.router, netip.PrefixFrom(x.ip, x.ip.BitLen()), e.assignmentOf(r, each.outer))
 			}
 		})
@@ -198,6 +208,9 @@ func (e *egressGateways) claimPods() (finish func()) {
 
 // place leaves a replica where it is for as long as no other Node is sounder.
 func (e *egressGateways) place(r *derive.Run, a gatewaySpec, candidates []string) []string {
+	if e.isZone() {
+		return e.last(r, a.key).Workload.Nodes
+	}
 	sound, nodes, load := e.soundest(r, candidates, false), make([]string, a.spec.Count()), map[string]int{}
 	if len(sound) == 0 {
 		return nil
@@ -225,15 +238,20 @@ func (e *egressGateways) build(r *derive.Run, a gatewaySpec) (result objects.Egr
 	result.Phase = map[bool]string{true: "Completed", false: "Pending"}[result.Ready]
 	hops := map[string][]netip.Addr{}
 	for i, each := range replicasOf(a) {
-		var options map[string]string
-		if i < len(nodes) {
-			h, _ := e.hosts.Get(r, nodes[i])
+		node := append(slices.Clone(nodes), "")[min(i, len(nodes))]
+		if e.covers(node) {
+			e.routers.Want(r, each.router, nb.LogicalRouterTable.Name.Is(each.router), externalIDs.Is(ownedBy(a.key)))
+		}
+		if node != "" {
+			h, _ := e.hosts.Get(r, node)
 			inner, outer := e.assignmentOf(r, each.inner), e.assignmentOf(r, each.outer)
 			result.InternalIPs, result.ExternalIPs = append(result.InternalIPs, objects.JoinAddrs(inner.ips())), append(result.ExternalIPs, objects.JoinAddrs(outer.ips()))
-			options, hops[""], hops[h.port] = map[string]string{"chassis": h.chassis}, append(hops[""], inner.ips()...), append(hops[h.port], inner.ips()...)
-			e.addReplicaRoutes(r, a.key, each.router, p, outer)
+			if hops[""] = append(hops[""], inner.ips()...); e.covers(node) {
+				hops[h.port] = append(hops[h.port], inner.ips()...)
+				e.routerOptions.Set(r, e.routers.Ref(r, each.router), "chassis", h.chassis)
+				e.addReplicaRoutes(r, a.key, each.router, p, outer)
+			}
 		}
-		e.routers.Want(r, each.router, nb.LogicalRouterTable.Name.Is(each.router), nb.LogicalRouterTable.Options.Is(options), externalIDs.Is(ownedBy(a.key)))
 	}
 	lead := func(priority int64, family lflow.Family, senders lflow.Match) {
 		w, router := way{p.vpc, a.key, priority, "a replica"}, blockOf(p.inner, family).Gateway

@@ -74,6 +74,14 @@ func (e *egressIPs) nodesFor(r *derive.Run, a egressAddress) (nodes []string, _ 
 
 // assign moves an address only from a Node that is more in doubt than another, and then to the least loaded.
 func (e *egressIPs) assign(r *derive.Run, tenures *derive.Collector[objects.Key, objects.Tenure]) {
+	if e.isZone() {
+		for _, a := range e.wanted.All(r, all{}) {
+			if a.Node != "" {
+				tenures.Emit(r, a.key, a.Tenure)
+			}
+		}
+		return
+	}
 	type seat struct {
 		owner objects.Key
 		node  string
@@ -110,15 +118,16 @@ func (e *egressIPs) claimPods() (finish func()) {
 	derive.Each(e.once, "tenures", func(r *derive.Run, _ all, _ struct{}) { e.assign(r, assigned) })
 	tenures := derive.Merge(assigned, func(_ objects.Key, list []objects.Tenure) ([]objects.Tenure, error) { return list, nil })
 	served := derive.NewSet[derive.Pair[objects.Key, lflow.Family]](e.engine, "EgressIP's family")
-	derive.Each(tenures, "EgressIP's family", func(r *derive.Run, key objects.Key, list []objects.Tenure) {
+	here := derive.Map(tenures, "EgressIP's family", func(r *derive.Run, key objects.Key, list []objects.Tenure) (struct{}, bool) {
 		for _, t := range list {
 			served.Add(r, derive.Pair[objects.Key, lflow.Family]{Left: key, Right: lflow.FamilyOf(t.IP)})
 		}
+		return struct{}{}, slices.ContainsFunc(list, func(t objects.Tenure) bool { return e.covers(t.Node) })
 	})
 	families := derive.Distinct(served)
 	eachMatch(e.selected, e.podMatches, "EgressIP's Pod", func(r *derive.Run, s selector, pod objects.Key) {
 		a, _ := e.custom.specs.Get(r, s.owner)
-		e.claim(r, pod, objects.DefaultVpc, exit{identity: a.identity, priority: viaEgressIP}, func(f lflow.Family) bool {
+		e.claim(r, pod, objects.DefaultVpc, exit{identity: a.identity, priority: viaEgressIP}, here.Has(r, s.owner), func(f lflow.Family) bool {
 			return families.Has(r, derive.Pair[objects.Key, lflow.Family]{Left: s.owner, Right: f})
 		})
 	})

@@ -20,9 +20,10 @@ type external struct {
 }
 
 type externalTables struct {
-	translations   nameless
-	translationsOf *rows.Members[ovsdb.UUID]
-	externals      *derive.Table[string, external]
+	translations               nameless
+	gatewayChassis             *rows.Owned[string]
+	translationsOf, gatewaysOf *rows.Members[ovsdb.UUID]
+	externals                  *derive.Table[string, external]
 	// externalDefaults holds the Vpcs and IP families whose default route leads to an external Subnet.
 	externalDefaults *derive.Table[derive.Pair[string, lflow.Family], struct{}]
 }
@@ -34,8 +35,8 @@ func (c *controller) askForExternalEnds() {
 	derive.Each(c.vpcs, "external ends", func(r *derive.Run, name string, v *objects.Vpc) {
 		addresses := v.Annotations[objects.AnnotationIPAddress]
 		for i, subnet := range v.Externals() {
-			if slices.Index(v.Externals(), subnet) == i {
-				c.addEnd(r, externalEnd(name, subnet), v.UID, name, request{subnet: subnet, addresses: addresses})
+			if slices.Index(v.Externals(), subnet) == i && c.isCentral() {
+				c.addEnd(r, externalEnd(name, subnet), v.UID, name, "", request{subnet: subnet, addresses: addresses})
 			}
 			addresses = ""
 		}
@@ -54,11 +55,14 @@ func (c *controller) declareExternals() {
 	const mostGateways = 5
 	t := nb.GatewayChassisTable
 	c.translations, c.translationsOf = c.ownByContent(nb.NATTable.Table.Name), c.ownMembers(routerTable, nb.LogicalRouterTable.NAT, nb.NATTable.Table.Name)
-	gateways, gatewaysOf := c.ownByName(t.Table.Name), c.ownMembers(nb.LogicalRouterPortTable.Table.Name, nb.LogicalRouterPortTable.GatewayChassis, t.Table.Name)
+	c.gatewayChassis, c.gatewaysOf = c.ownByName(t.Table.Name), c.ownMembers(nb.LogicalRouterPortTable.Table.Name, nb.LogicalRouterPortTable.GatewayChassis, t.Table.Name)
 	isMarked := func(_ string, h host) bool { return h.labels[objects.ExternalGatewayLabel] == "true" }
 	marked := derive.NewIndex(c.hosts, func(name string, h host) (all, bool) { return all{}, isMarked(name, h) })
 	defaults := derive.NewSet[derive.Pair[string, lflow.Family]](c.engine, "external default route")
 	c.externals = derive.Map(c.vpcs, "external", func(r *derive.Run, name string, v *objects.Vpc) (x external, _ bool) {
+		if !c.isCentral() {
+			return external{refusal: refuse(objects.ReasonNotInZones, "enableExternal needs one router for all Nodes, which zones do not have: use a VpcEgressGateway")}, len(v.Externals()) > 0
+		}
 		for i, subnet := range v.Externals() {
 			l, nodes, refused := c.physical(r, subnet, name, mostGateways, func(node string, h host) bool { return isMarked(node, h) || marked.Count(r, all{}) == 0 })
 			a, e := c.assignmentOf(r, externalEnd(name, subnet)), externalEnd(name, subnet).pod()
@@ -66,12 +70,7 @@ func (c *controller) declareExternals() {
 				continue
 			}
 			e.Router, x.addresses = name, append(x.addresses, objects.JoinAddrs(a.ips()))
-			for place, node := range nodes {
-				h, _ := c.hosts.Get(r, node)
-				row := routerPortOf(e) + "_" + node
-				gateways.Want(r, row, t.Name.Is(row), t.ChassisName.Is(h.chassis), t.Priority.Is(int64(mostGateways-place)), externalIDs.Is(ownedBy(v.Key())))
-				gatewaysOf.Add(r, c.routerPorts.Ref(r, routerPortOf(e)), gateways.Ref(r, row))
-			}
+			c.addGatewayChassis(r, routerPortOf(e), v.Key(), nodes)
 			c.translateSubnets(r, v, a)
 			for _, b := range l.Blocks {
 				everywhere := netip.PrefixFrom(b.Gateway, 0).Masked()
@@ -84,6 +83,17 @@ func (c *controller) declareExternals() {
 		return x, len(v.Externals()) > 0
 	})
 	c.externalDefaults = derive.Distinct(defaults)
+}
+
+// addGatewayChassis makes a router's port a distributed gateway port, on the first of some Nodes that is alive.
+func (c *controller) addGatewayChassis(r *derive.Run, port string, owner objects.Key, nodes []string) {
+	t := nb.GatewayChassisTable
+	for place, node := range nodes {
+		h, _ := c.hosts.Get(r, node)
+		row := port + "_" + node
+		c.gatewayChassis.Want(r, row, t.Name.Is(row), t.ChassisName.Is(h.chassis), t.Priority.Is(int64(len(nodes)-place)), externalIDs.Is(ownedBy(owner)))
+		c.gatewaysOf.Add(r, c.routerPorts.Ref(r, port), c.gatewayChassis.Ref(r, row))
+	}
 }
 
 func (c *controller) translateSubnets(r *derive.Run, v *objects.Vpc, outer assignment) {

@@ -52,11 +52,18 @@ func (e *externalRoutes) declareConflicts() *derive.Table[objects.Key, refusal] 
 func (e *externalRoutes) declareHops() *derive.Table[objects.Key, []objects.NextHop] {
 	hops := derive.NewCollector[objects.Key, objects.NextHop](e.engine, "next hop")
 	derive.Each(e.custom.specs, "static next hop", func(r *derive.Run, key objects.Key, a accepted[objects.ExternalRouteSpec]) {
-		for _, hop := range a.spec.StaticHops() {
+		list := a.spec.StaticHops()
+		if e.isZone() {
+			list = e.last(r, key).NextHops
+		}
+		for _, hop := range list {
 			hops.Emit(r, key, hop)
 		}
 	})
 	eachMatch(e.routers, e.podMatches, "dynamic next hop", func(r *derive.Run, s selector, key objects.Key) {
+		if e.isZone() {
+			return
+		}
 		a, _ := e.custom.specs.Get(r, s.owner)
 		object, _ := e.present.Get(r, key)
 		dynamic, pod := a.spec.NextHops.Dynamic[s.index], object.(*objects.Pod)
@@ -84,7 +91,7 @@ func (e *externalRoutes) claimPods() (finish func()) {
 		a, _ := e.custom.specs.Get(r, s.owner)
 		list, _ := hops.Get(r, s.owner)
 		if m, _ := e.members.Get(r, pod); !conflicts.Has(r, s.owner) && m.node != "" {
-			e.claim(r, pod, objects.DefaultVpc, exit{identity: a.identity, priority: viaExternalRoute, node: m.node}, func(f lflow.Family) bool {
+			e.claim(r, pod, objects.DefaultVpc, exit{identity: a.identity, priority: viaExternalRoute, node: m.node}, false, func(f lflow.Family) bool {
 				return slices.ContainsFunc(list, func(hop objects.NextHop) bool { return lflow.FamilyOf(hop.IP) == f })
 			})
 		}

@@ -7,6 +7,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
+	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 )
 
@@ -14,6 +15,7 @@ import (
 type host struct {
 	// hops are its addresses on the Subnet join, and addresses its own.
 	hops, addresses []netip.Addr
+	encapIP         netip.Addr
 	port, chassis   string
 	labels          map[string]string
 	// networks and providers are what it reports of itself.
@@ -35,7 +37,11 @@ type gatewayTables struct {
 func (c *controller) declareHosts() {
 	c.hosts = derive.Map(c.nodes, "host", func(r *derive.Run, _ string, n *objects.Node) (host, bool) {
 		m, ok := c.members.Get(r, n.Key())
-		return host{m.ips, n.Addresses(), m.port, n.Annotations[objects.AnnotationChassis], n.Labels, n.Networks(), n.Providers()}, ok
+		if port, hasPort := n.Port(); !c.covers(n.Name) {
+			m, ok = member{port: n.PortName(), ips: port.IPs()}, hasPort && c.zones.Has(r, n.Name)
+		}
+		encapIP, _ := netip.ParseAddr(n.Annotations[objects.AnnotationEncapIP])
+		return host{m.ips, n.Addresses(), encapIP, m.port, n.Annotations[objects.AnnotationChassis], n.Labels, n.Networks(), n.Providers()}, ok
 	})
 	c.everyHost = derive.NewIndex(c.hosts, func(string, host) (all, bool) { return all{}, true })
 	owners := derive.NewSet[derive.Pair[netip.Addr, string]](c.engine, "host's address")
@@ -51,7 +57,9 @@ func (c *controller) declareHosts() {
 		}
 		for _, hop := range h.hops {
 			owner, family := objects.KindNode.Named(name), lflow.FamilyOf(hop)
-			c.addWay(r, way{objects.DefaultVpc, owner, viaLocalHost, "the sender's own host"}, lflow.And(family.IsIP(), lflow.IsChassisResident(h.port)), hop)
+			if c.covers(name) {
+				c.addWay(r, way{objects.DefaultVpc, owner, viaLocalHost, "the sender's own host"}, lflow.And(family.IsIP(), lflow.IsChassisResident(h.port)), hop)
+			}
 			if own := inFamily(h.addresses, family); len(own) > 0 {
 				c.addPolicy(r, objects.DefaultVpc, owner, toNode, family.Dst().Is(own...), "reroute", hop)
 			}
@@ -110,6 +118,10 @@ func (c *controller) declareCandidates() *derive.Table[string, []string] {
 // declareGateways uses the candidates that the fewest Nodes have found silent.
 func (c *controller) declareGateways(candidates *derive.Table[string, []string]) {
 	c.activeGateways = derive.Map(candidates, "active gateways", func(r *derive.Run, name string, names []string) ([]string, bool) {
+		if c.isZone() {
+			s, _ := c.subnets.Get(r, name)
+			return ether.SplitList(s.Status.ActivateGateway), true
+		}
 		best := c.soundest(r, names, false)
 		// Connections would not survive going back to a gateway that has returned.
 		if s, _ := c.subnets.Get(r, name); !s.Spec.EnableECMP && len(best) > 1 {

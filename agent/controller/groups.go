@@ -49,7 +49,11 @@ type groupTables struct {
 	groupMembers, groupACLs *rows.Members[ovsdb.UUID]
 	setMembers              *rows.Members[string]
 	// occupied finds the groups of a PodSet that have Pods, and with a name those for that port.
-	occupied *derive.Index[portName, group, struct{}]
+	// peopled also counts the Pods of other zones.
+	occupied, peopled *derive.Index[portName, group, struct{}]
+	// farMembers holds those Pods with their addresses, and farGroups the groups whose addresses some ACL needs.
+	farMembers *derive.Collector[derive.Pair[group, objects.Key], []netip.Addr]
+	farGroups  derive.Set[group]
 }
 
 func (c *controller) openGroups() {
@@ -91,28 +95,60 @@ func (c *controller) declareGroups() {
 	c.podMatches = resolve(c.podMatcher, derive.Map(c.present, "Pod's labels", func(_ *derive.Run, key objects.Key, object client) (labelled, bool) {
 		pod, isPod := object.(*objects.Pod)
 		return labelled{key.Namespace, object.Metadata().Labels}, isPod && pod.Router == ""
-	}))
+	}), derive.Map(c.farPods, "far Pod's labels", func(_ *derive.Run, _ objects.Key, far farPod) (labelled, bool) { return far.labelled, true }))
 
 	named, occupied := derive.Distinct(c.portNames), derive.NewSet[group](c.engine, "group with Pods")
+	peopled := derive.NewSet[group](c.engine, "group with Pods anywhere")
+	c.farMembers, c.farGroups = derive.NewCollector[derive.Pair[group, objects.Key], []netip.Addr](c.engine, "far member"), derive.NewSet[group](c.engine, "far group")
 	c.groupMembers = c.ownMembers(nb.PortGroupTable.Table.Name, nb.PortGroupTable.Ports, nb.LogicalSwitchPortTable.Table.Name)
 	eachMatch(byPod, c.podMatches, "group member", func(r *derive.Run, id setID, pod objects.Key) {
-		m, ok := c.members.Get(r, pod)
-		if !ok {
-			return
-		}
-		for _, port := range append([]objects.NamedPort{{}}, m.named...) {
-			if port.Name != "" {
-				if port.Protocol = port.Protocol.OrTCP(); !named.Has(r, portName{id, port.Name}) {
+		for _, m := range c.membersOf(r, pod) {
+			for _, port := range append([]objects.NamedPort{{}}, m.named...) {
+				if port.Name != "" {
+					if port.Protocol = port.Protocol.OrTCP(); !named.Has(r, portName{id, port.Name}) {
+						continue
+					}
+				}
+				g := group{id, m.vpc, port}
+				if peopled.Add(r, g); m.port == "" {
+					c.farMembers.Emit(r, derive.Pair[group, objects.Key]{Left: g, Right: pod}, m.ips)
 					continue
 				}
+				occupied.Add(r, g)
+				c.groupMembers.Add(r, c.portGroups.Ref(r, c.wantGroup(r, g)), c.switchPorts.Ref(r, m.port))
 			}
-			g := group{id, m.vpc, port}
-			occupied.Add(r, g)
-			c.groupMembers.Add(r, c.portGroups.Ref(r, c.wantGroup(r, g)), c.switchPorts.Ref(r, m.port))
 		}
 	})
-	c.occupied = derive.NewIndex(derive.Distinct(occupied), func(g group, _ struct{}) (portName, bool) { return portName{g.set, g.port.Name}, true })
+	byName := func(g group, _ struct{}) (portName, bool) { return portName{g.set, g.port.Name}, true }
+	c.occupied, c.peopled = derive.NewIndex(derive.Distinct(occupied), byName), derive.NewIndex(derive.Distinct(peopled), byName)
 	c.declareNodeSets()
+}
+
+// inGroup matches the address of a group's Pod, wherever that runs.
+func (c *controller) inGroup(r *derive.Run, field func(lflow.Family) lflow.IPField, g group) lflow.Match {
+	if !c.isZone() {
+		return inSets(field, c.wantGroup(r, g))
+	}
+	c.farGroups.Add(r, g)
+	c.addNetworks(r, g.farSet(), objects.KindVpc.Named(g.vpc))
+	return lflow.Or(inSets(field, c.wantGroup(r, g)), inSets(field, g.farSet()))
+}
+
+func (g group) farSet() string { return g.name() + "_far" }
+
+// declareFarGroups comes after all rules that call inGroup. So a far Pod that none of those selects is in no row.
+func (c *controller) declareFarGroups() {
+	members := derive.Merge(c.farMembers, func(_ derive.Pair[group, objects.Key], lists [][]netip.Addr) ([]netip.Addr, error) {
+		return slices.Concat(lists...), nil
+	})
+	wanted := derive.Distinct(c.farGroups)
+	derive.Each(members, "far member", func(r *derive.Run, key derive.Pair[group, objects.Key], ips []netip.Addr) {
+		for _, ip := range ips {
+			if wanted.Has(r, key.Left) {
+				c.setMembers.Add(r, c.addressSets.Ref(r, setFor(key.Left.farSet(), ip)), ip.String())
+			}
+		}
+	})
 }
 
 // inSets matches an address in a pair of address sets, such as those that northd makes of a group.

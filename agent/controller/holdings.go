@@ -74,8 +74,10 @@ func (c *controller) declareHoldings(sets *derive.Table[objects.Key, *objects.St
 			return written, written.written
 		}
 		h = holding{subnet: port.Subnet, mac: port.MAC}
-		for _, a := range port.Addresses {
-			h.ips = append(h.ips, a.IP.Addr())
+		h.ips = port.IPs()
+		// The manager has no Northbound, and a zone has no port for a gateway that is elsewhere.
+		if pod, ok := object.(*objects.Pod); c.IsManager || ok && pod.Router != "" && !c.covers(pod.Spec.NodeName) {
+			h.written = true
 		}
 		if written.subnet == h.subnet && written.mac == h.mac && (key.Kind == objects.KindNode || slices.Equal(written.ips, h.ips)) {
 			return written, true
@@ -102,12 +104,12 @@ func (c *controller) declareClients(ports *derive.Table[ovsdb.UUID, writtenPort]
 		} else if ok {
 			node = pod.Spec.NodeName
 		}
-		if !c.isHybrid.Has(r, node) {
+		if !c.isHybrid.Has(r, node) && c.needsPort(object) {
 			wanted.Emit(r, key, object)
 		}
 	})
 	derive.Each(ports, "stand-in", func(r *derive.Run, _ ovsdb.UUID, p writtenPort) {
-		if p.set == "" || c.present.Has(r, p.owner) {
+		if p.set == "" || c.present.Has(r, p.owner) || c.farPods.Has(r, p.owner) {
 			return
 		}
 		pod := &objects.Pod{Meta: objects.Meta{Name: p.owner.Name, Namespace: p.owner.Namespace, UID: p.uid, Annotations: map[string]string{objects.AnnotationStatefulSet: p.set}}}

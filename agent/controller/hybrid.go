@@ -73,7 +73,9 @@ func (c *controller) declareHybridNetworks() *derive.Table[string, hybrid] {
 		n, _ := c.nodes.Get(r, name)
 		h.identity = identity{n.Key(), n.Created}
 		var err error
-		if text := n.Annotations[objects.AnnotationHybridSubnet]; text != "" {
+		if c.isZone() {
+			h.networks = n.Status.HybridNetworks
+		} else if text := n.Annotations[objects.AnnotationHybridSubnet]; text != "" {
 			if h.networks, err = objects.ParseCIDRBlock(text); err != nil {
 				h.refusal = refuse(objects.ReasonInvalid, "%s: %v", objects.AnnotationHybridSubnet, err)
 			}
@@ -123,7 +125,7 @@ func (c *controller) declareHybrids() {
 	})
 	derive.Each(c.hosts, "way to hybrid Nodes", func(r *derive.Run, name string, h host) {
 		for _, hop := range h.hops {
-			if to, _ := lflow.FamilyOf(hop).Dst().InSet(setFor(set, hop)); c.everyHybrid.Count(r, all{}) > 0 {
+			if to, _ := lflow.FamilyOf(hop).Dst().InSet(setFor(set, hop)); c.covers(name) && c.everyHybrid.Count(r, all{}) > 0 {
 				c.addWay(r, way{objects.DefaultVpc, objects.KindNode.Named(name), toHybrid, "its tunnel to a Node outside OVN"}, lflow.And(to, lflow.IsChassisResident(h.port)), hop)
 			}
 		}

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"kiln/agent/derive"
@@ -56,10 +57,16 @@ func (e end) pod() *objects.Pod {
 type request struct{ subnet, addresses, pool string }
 
 // addEnd gives up what the end has whenever it asks for something else.
-func (c *controller) addEnd(r *derive.Run, e end, owner objects.UID, router string, asked request) {
+func (c *controller) addEnd(r *derive.Run, e end, owner objects.UID, router, node string, asked request) {
 	pod := e.pod()
 	pod.Router, pod.UID = router, objects.UID(hashName("", []any{owner, e, asked}))
 	pod.Annotations = map[string]string{objects.AnnotationSubnet: asked.subnet, objects.AnnotationIPAddress: asked.addresses, objects.AnnotationIPPool: asked.pool}
+	if !c.isCentral() {
+		pod.Spec.NodeName = node
+		if ip, ok := c.ips.Get(r, objects.KindIP.Named(pod.PortName())); ok && ip.Spec.Record[uidKey] == string(pod.UID) {
+			maps.Copy(pod.Annotations, ip.Spec.Record)
+		}
+	}
 	c.guests.Emit(r, pod.Key(), pod)
 }
 

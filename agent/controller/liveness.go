@@ -36,6 +36,9 @@ type livenessTables struct {
 func (c *controller) declareLiveness() {
 	watches := derive.NewCollector[string, string](c.engine, "watch")
 	derive.Each(derive.Merge(c.targets, func(_ all, list []target) ([]target, error) { return list, nil }), "watch", func(r *derive.Run, _ all, list []target) {
+		if c.isZone() {
+			return
+		}
 		var every, names []string
 		own := map[string][]string{}
 		for _, t := range list {

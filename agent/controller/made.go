@@ -15,7 +15,14 @@ const managerLabel, manager = "endpointslice.kubernetes.io/managed-by", "kiln"
 
 func (c *controller) declareIPs() {
 	wanted := derive.NewCollector[objects.Key, *objects.IP](c.engine, "IP")
-	derive.Each(c.holdings, "IP", func(r *derive.Run, key objects.Key, h holding) {
+	holdings := c.holdings
+	if c.IsManager {
+		// For a gateway's port, the IP is the record.
+		holdings = derive.Map(c.assignments, "assigned", func(_ *derive.Run, _ objects.Key, a assignment) (holding, bool) {
+			return holding{a.port.Subnet, a.port.MAC, a.ips(), true}, a.reason == ""
+		})
+	}
+	derive.Each(holdings, "IP", func(r *derive.Run, key objects.Key, h holding) {
 		object, _ := c.clients.Get(r, key)
 		spec := objects.IPSpec{PodName: key.Name, Namespace: key.Namespace, Subnet: h.subnet, NodeName: key.Name, IPAddress: objects.JoinAddrs(h.ips), MACAddress: h.mac.String()}
 		spec.V4IPAddress, spec.V6IPAddress = objects.JoinAddrs(inFamily(h.ips, lflow.IPv4)), objects.JoinAddrs(inFamily(h.ips, lflow.IPv6))
@@ -26,6 +33,10 @@ func (c *controller) declareIPs() {
 		}
 		if pod, ok := object.(*objects.Pod); ok {
 			spec.PodName, spec.BGP = pod.Name, pod.Annotations[objects.AnnotationBGP]
+			if a, _ := c.assignments.Get(r, key); c.IsManager && pod.Router != "" {
+				spec.Record = a.port.Annotations()
+				spec.Record[uidKey] = string(pod.UID)
+			}
 		}
 		for family, into := range map[lflow.Family]*string{lflow.IPv4: &spec.V4WayOut, lflow.IPv6: &spec.V6WayOut} {
 			if e, ok := c.exits.Get(r, sender{key, family}); ok {
@@ -33,7 +44,7 @@ func (c *controller) declareIPs() {
 			}
 		}
 		labels := map[string]string{"ovn.kubernetes.io/subnet": h.subnet, "ovn.kubernetes.io/node-name": spec.NodeName}
-		if spec.V4WayOut+spec.V6WayOut+spec.BGP != "" {
+		if spec.V4WayOut+spec.V6WayOut+spec.BGP != "" || spec.Record != nil {
 			labels[objects.EdgeLabel] = "true"
 		}
 		const longestLabel = 63
@@ -47,6 +58,9 @@ func (c *controller) declareIPs() {
 
 // keepMade makes the objects that are wanted, and removes the others that are the controller's.
 func keepMade[T objects.Object](c *controller, wanted, present *derive.Table[objects.Key, T], isOurs func(T) bool, content func(T) string) {
+	if c.isZone() {
+		return
+	}
 	derive.Each(wanted, "wanted object", func(r *derive.Run, key objects.Key, want T) {
 		if have, exists := present.Get(r, key); !exists {
 			c.wantedPatches.Emit(r, key, objects.Patch{Key: key, Put: want})
@@ -79,7 +93,7 @@ func (c *controller) declareEndpoints(queries *derive.Table[objects.Key, query])
 		s, _ := c.services.Get(r, key)
 		vpc, made := c.vpcOf(r, s), map[string]*objects.EndpointSlice{}
 		for _, match := range c.podMatches.Keys(r, q) {
-			m, _ := c.members.Get(r, match.Right)
+			m := append(c.membersOf(r, match.Right), member{})[0]
 			for _, ip := range m.ips {
 				content := objects.Endpoints{AddressType: lflow.Pick(lflow.FamilyOf(ip), "IPv4", "IPv6"), Ports: portsOn(s, m)}
 				name := hashName(key.Name+"-", textOf(content))

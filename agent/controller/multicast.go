@@ -1,14 +1,11 @@
 package controller
 
 import (
-	"maps"
 	"net/netip"
 
 	"kiln/agent/derive"
-	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
 	"kiln/datapath/lflow"
-	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
 
@@ -44,18 +41,18 @@ func (c *controller) openMulticast(namespaces *derive.Table[string, *objects.Nam
 			for _, place := range c.subnetsWith.Keys(r, name) {
 				snooping.Add(r, place.Right)
 			}
-			for _, g := range c.groupsOf(r, podsIn(name)) {
+			for _, g := range c.peopled.Keys(r, portName{set: idOf(podsIn(name))}) {
 				c.confineStreams(r, objects.KindNamespace.Named(name), g)
 			}
 		})
-		c.declareSnooping(derive.Distinct(snooping))
+		derive.Each(derive.Distinct(snooping), "snooping", c.addSnooping)
 	}
 }
 
 func (c *controller) confineStreams(r *derive.Run, namespace objects.Key, g group) {
 	const in, out, words = nb.ACLDirectionToLport, nb.ACLDirectionFromLport, "multicast stays within the namespace"
 	everyone := c.wantGroup(r, group{set: idOf(objects.PodSet{}), vpc: g.vpc})
-	from, to := inSets(lflow.Family.Src, g.name()), lflow.Outport.InGroup(g.name())
+	from, to := c.inGroup(r, lflow.Family.Src, g), lflow.Outport.InGroup(g.name())
 	c.addGroupACL(r, everyone, namespace, acl{direction: in, action: nb.ACLActionDrop, priority: guardFirst, rule: words, match: lflow.And(lflow.Outport.InGroup(everyone), from, isStream)})
 	for _, a := range []acl{
 		{direction: in, action: nb.ACLActionDrop, priority: guardFirst, rule: words, match: lflow.And(to, isStream)},
@@ -67,51 +64,19 @@ func (c *controller) confineStreams(r *derive.Run, namespace objects.Key, g grou
 	}
 }
 
-// optionsOf returns a column of each switch or router by name, without the keys that are the controller's.
-func (c *controller) optionsOf(table string, column ovsdb.MapColumn[string, string], own ...string) func(*derive.Run, string) map[string]string {
-	type named struct {
-		name    string
-		options map[string]string
+func (c *controller) addSnooping(r *derive.Run, subnet string, _ struct{}) {
+	l, _ := c.layouts.Get(r, subnet)
+	// On a physical network, the querier is that network's own.
+	options := map[string]string{"mcast_snoop": "true", "mcast_querier": textOf(l.Vlan == ""), "mcast_eth_src": gatewayMAC(subnet).String()}
+	for _, b := range l.Blocks {
+		if b.Gateway.Is4() {
+			options["mcast_ip4_src"] = b.Gateway.String()
+		} else {
+			options["mcast_ip6_src"] = gatewayMAC(subnet).LinkLocal().String()
+		}
 	}
-	index := derive.NewIndex(derive.Map(rows.Read(c.nb, plainTable(table)), "operator's options", func(_ *derive.Run, _ ovsdb.UUID, row *ovsdb.Row) (named, bool) {
-		options := column.Of(row).Clone()
-		for _, key := range own {
-			delete(options, key)
-		}
-		return named{ovsdb.Column[string]("name").Of(row), options}, isOurs(row) && len(options) > 0
-	}), func(_ ovsdb.UUID, n named) (string, bool) { return n.name, true })
-	return func(r *derive.Run, name string) map[string]string {
-		_, n, _ := index.First(r, name)
-		return maps.Collect(maps.All(n.options))
+	for key, value := range options {
+		c.switchOptions.Set(r, c.switches.Ref(r, subnet), key, value)
 	}
-}
-
-// declareSnooping makes the switches and the routers, whose only options are for multicast.
-func (c *controller) declareSnooping(snooping *derive.Table[string, struct{}]) {
-	switches, routers, relaying := nb.LogicalSwitchTable, nb.LogicalRouterTable, derive.NewSet[string](c.engine, "relaying Vpc")
-	switchOptions := c.optionsOf(switchTable, switches.OtherConfig, "mcast_snoop", "mcast_querier", "mcast_eth_src", "mcast_ip4_src", "mcast_ip6_src")
-	derive.Each(c.layouts, "switch", func(r *derive.Run, name string, l *objects.Layout) {
-		options := switchOptions(r, name)
-		if snooping.Has(r, name) {
-			relaying.Add(r, l.Vpc)
-			// On a physical network, the querier is that network's own.
-			options["mcast_snoop"], options["mcast_querier"], options["mcast_eth_src"] = "true", textOf(l.Vlan == ""), gatewayMAC(name).String()
-			for _, b := range l.Blocks {
-				if b.Gateway.Is4() {
-					options["mcast_ip4_src"] = b.Gateway.String()
-				} else {
-					options["mcast_ip6_src"] = gatewayMAC(name).LinkLocal().String()
-				}
-			}
-		}
-		c.switches.Want(r, name, switches.Name.Is(name), switches.OtherConfig.Is(options), externalIDs.Is(ownedBy(objects.KindSubnet.Named(name))))
-	})
-	relays, routerOptions := derive.Distinct(relaying), c.optionsOf(routerTable, routers.Options, "mcast_relay")
-	derive.Each(c.vpcs, "router", func(r *derive.Run, name string, v *objects.Vpc) {
-		options := routerOptions(r, name)
-		if relays.Has(r, name) {
-			options["mcast_relay"] = "true"
-		}
-		c.routers.Want(r, name, routers.Name.Is(name), routers.Options.Is(options), externalIDs.Is(ownedBy(v.Key())))
-	})
+	c.routerOptions.Set(r, c.routers.Ref(r, l.Vpc), "mcast_relay", "true")
 }

@@ -41,7 +41,7 @@ func (c *controller) declareNames() {
 	derive.Each(c.nodes, "names that were asked for", func(r *derive.Run, _ string, n *objects.Node) {
 		for _, name := range n.List(objects.AnnotationNames) {
 			for _, d := range objects.WildcardsOver(name) {
-				if domains.Has(r, d) && objects.IsHostName(name) {
+				if c.covers(n.Name) && domains.Has(r, d) && objects.IsHostName(name) {
 					covers.Add(r, cover{Left: d, Right: name})
 				}
 			}

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"slices"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -65,4 +66,11 @@ func (n nameless) wantFor(r *derive.Run, owner objects.Key, rule string, columns
 	ids[contentKey] = ovsdb.DeriveUUID(fmt.Append(nil, ids[ownerKey], rule, columns)).String()
 	n.rows.Want(r, ids[contentKey], append(columns, externalIDs.Is(ids))...)
 	return n.rows.Ref(r, ids[contentKey])
+}
+
+// isAmong tells the keys of a map that are the controller's from those that operators may set.
+func isAmong(keys ...string) func(*ovsdb.Snapshot, *ovsdb.Row, string) bool {
+	return func(_ *ovsdb.Snapshot, row *ovsdb.Row, key string) bool {
+		return isOurs(row) && slices.Contains(keys, key)
+	}
 }

@@ -98,7 +98,9 @@ func (c *controller) declarePlacement() {
 		if isHolding {
 			p.Subnet = h.subnet
 		} else {
-			p = c.place(r, object)
+			if p = c.place(r, object); p.reason == "" {
+				p.refusal = cmp.Or(c.checkSubnet(r, p.Subnet, false), c.checkBlocks(r, p))
+			}
 		}
 		if p.uid = object.Metadata().UID; p.reason == "" {
 			p.refusal = c.checkSubnet(r, p.Subnet, isHolding)

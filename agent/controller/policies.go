@@ -118,6 +118,9 @@ func (c *controller) declareOwnHosts() {
 		}
 	})
 	derive.Each(c.hosts, "own host", func(r *derive.Run, node string, h host) {
+		if !c.covers(node) {
+			return
+		}
 		var from []lflow.Match
 		for _, hop := range slices.Concat(h.hops, h.addresses) {
 			from = append(from, lflow.FamilyOf(hop).Src().Is(hop))
@@ -154,7 +157,7 @@ func (w ruleWriter) matches(rule objects.Rule) (matches []lflow.Match) {
 	}
 	var peers, ports []lflow.Match
 	for _, set := range rule.Pods {
-		peers = append(peers, inSets(far, w.wantGroup(w.run, group{set: idOf(set), vpc: w.subject.vpc})))
+		peers = append(peers, w.inGroup(w.run, far, group{set: idOf(set), vpc: w.subject.vpc}))
 	}
 	for _, selector := range rule.Nodes {
 		peers = append(peers, inSets(far, nodeSetName(selector)))
@@ -180,7 +183,7 @@ func (w ruleWriter) matches(rule objects.Rule) (matches []lflow.Match) {
 			for _, g := range w.groupsWith(set, port) {
 				to := w.inSubject(g)
 				if w.direction == objects.Egress {
-					to = inSets(far, g.name())
+					to = w.inGroup(w.run, far, g)
 				}
 				matches = append(matches, lflow.And(peer, to, toPorts(g.port.Protocol, g.port.Number, g.port.Number)))
 			}
@@ -196,7 +199,11 @@ func (w ruleWriter) matches(rule objects.Rule) (matches []lflow.Match) {
 
 // groupsWith returns a group for each number that the named port has among some Pods.
 func (w ruleWriter) groupsWith(set objects.PodSet, port objects.PortRange) []group {
-	return slices.DeleteFunc(w.occupied.Keys(w.run, portName{idOf(set), port.Name}), func(g group) bool {
+	groups := w.occupied
+	if w.direction == objects.Egress {
+		groups = w.peopled
+	}
+	return slices.DeleteFunc(groups.Keys(w.run, portName{idOf(set), port.Name}), func(g group) bool {
 		return g.vpc != w.subject.vpc || port.Protocol != "" && port.Protocol != g.port.Protocol
 	})
 }

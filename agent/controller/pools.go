@@ -67,6 +67,9 @@ func (c *controller) declareReservations() {
 	inSubnet := func(_ string, v reservation) (string, bool) { return v.subnet, v.reason == "" }
 	siblings := derive.NewIndex(asked, inSubnet)
 	c.reservations = derive.Map(asked, "reservation in force", func(r *derive.Run, name string, v reservation) (reservation, bool) {
+		if !c.isCentral() {
+			v.refusal = refuse(objects.ReasonNotInZones, "with zones, a Pod's address comes from the blocks of its Node")
+		}
 		for _, other := range siblings.All(r, v.subnet) {
 			overlaps := slices.ContainsFunc(v.ranges, func(mine netipx.IPRange) bool { return slices.ContainsFunc(other.ranges, mine.Overlaps) })
 			if overlaps && cmp.Or(other.created.Compare(v.created), cmp.Compare(other.name, name)) < 0 {
@@ -94,7 +97,12 @@ func (c *controller) declarePools() {
 					spaces.Emit(r, pool{subnet, name, is4}, ipam.NewSpace(b.Hosts(), b.Gateway, never).Within(v.ranges))
 				}
 			}
-			spaces.Emit(r, pool{subnet, "", is4}, ipam.NewSpace(b.Hosts(), b.Gateway, excluded))
+			space := ipam.NewSpace(b.Hosts(), b.Gateway, excluded)
+			if c.isZone() {
+				own, _ := c.taken.Get(r, subnet)
+				space = space.Within(rangesOf(own))
+			}
+			spaces.Emit(r, pool{subnet, "", is4}, space)
 		}
 	})
 	c.spaces = derive.Unique(spaces)

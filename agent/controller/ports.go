@@ -21,12 +21,7 @@ type member struct {
 	isRouted, isFurther bool
 }
 
-func (a assignment) ips() (ips []netip.Addr) {
-	for _, address := range a.port.Addresses {
-		ips = append(ips, address.IP.Addr())
-	}
-	return ips
-}
+func (a assignment) ips() []netip.Addr { return a.port.IPs() }
 
 func (c *controller) declarePorts() {
 	places := derive.NewSet[derive.Pair[string, string]](c.engine, "namespace's Subnet")
@@ -41,6 +36,9 @@ func (c *controller) declarePorts() {
 		if pod, ok := object.(*objects.Pod); ok {
 			m.node, m.named, m.isFurther = pod.Spec.NodeName, pod.Spec.Ports, pod.Provider != "" || pod.Annotations[objects.AnnotationProvider] != ""
 			places.Add(r, derive.Pair[string, string]{Left: key.Namespace, Right: a.port.Subnet})
+		}
+		if e, ok := object.(*objects.Pod); ok && e.Router != "" && !c.covers(m.node) {
+			return m, false // a gateway that is elsewhere
 		}
 		c.addClientPort(r, object, a)
 		for direction, on := range map[objects.Direction]lflow.PortField{objects.Ingress: lflow.Outport, objects.Egress: lflow.Inport} {

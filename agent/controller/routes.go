@@ -26,7 +26,7 @@ func (c *controller) addRouteOn(r *derive.Run, router string, owner objects.Key,
 	if route.BySource {
 		policy = nb.LogicalRouterStaticRoutePolicySrcIP
 	}
-	c.routesOf.Add(r, c.routers.Ref(r, router), c.routes.want(r, owner, t.IPPrefix.Is(route.To.String()), t.Nexthop.Is(route.Via.String()), t.Policy.Is(policy), t.RouteTable.Is(route.Table)))
+	c.routesOf.Add(r, c.routers.Ref(r, router), c.routes.want(r, owner, t.IPPrefix.Is(route.To.String()), t.Nexthop.Is(c.toward(r, router, route.Via).String()), t.Policy.Is(policy), t.RouteTable.Is(route.Table)))
 }
 
 func (c *controller) addPolicy(r *derive.Run, vpc string, owner objects.Key, priority int64, match lflow.Match, action string, hops ...netip.Addr) {
@@ -34,8 +34,11 @@ func (c *controller) addPolicy(r *derive.Run, vpc string, owner objects.Key, pri
 }
 
 func (c *controller) addPolicyFor(r *derive.Run, vpc string, owner objects.Key, rule string, priority int64, match lflow.Match, action string, hops ...netip.Addr) {
-	t := nb.LogicalRouterPolicyTable
-	c.policiesOf.Add(r, c.routers.Ref(r, vpc), c.policies.wantFor(r, owner, rule, t.Priority.Is(priority), t.Match.Is(match.String()), t.Action.Is(action), t.Nexthops.Is(textsOf(hops)...)))
+	t, reached := nb.LogicalRouterPolicyTable, []netip.Addr(nil)
+	for _, hop := range hops {
+		reached = append(reached, c.toward(r, vpc, hop))
+	}
+	c.policiesOf.Add(r, c.routers.Ref(r, vpc), c.policies.wantFor(r, owner, rule, t.Priority.Is(priority), t.Match.Is(match.String()), t.Action.Is(action), t.Nexthops.Is(textsOf(reached)...)))
 }
 
 func (c *controller) declareRoutes() {

@@ -5,6 +5,8 @@
 // port, and that transaction asserts the controller's lock. Annotations only
 // follow what the Northbound shows. So no address is given twice, whichever
 // controller ends when.
+//
+// The same rules make one Node's zone, and the decisions of the zones' manager: see Scope.
 package controller
 
 import (
@@ -15,103 +17,160 @@ import (
 	"sync/atomic"
 	"time"
 
+	"kiln/agent/controller/exchange"
 	"kiln/agent/controller/lookup"
 	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
 	"kiln/agent/health"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
 )
 
+// Lock is held by the active controller on the Northbound, and by the active manager on the objects.
+const Lock = "kiln_controller"
+
 const (
-	lock          = "kiln_controller"
 	retryPause    = 200 * time.Millisecond
 	writePatience = 30 * time.Second
 )
 
 // Config is what the role needs.
 type Config struct {
-	Log     *slog.Logger
-	Health  *health.Role
-	NB      ovsdb.Opener
+	Settings
+	Log    *slog.Logger
+	Health *health.Role
+	// A manager has no NB. SB is only for the chassis of other zones and clusters.
+	NB, SB  ovsdb.Opener
 	Objects objects.Store
 	// Host names this controller's source of objects.
 	Host string
 	// Manifests returns a directory of objects, or nothing. It may change.
 	Manifests         func() string
 	PodCIDR, JoinCIDR []netip.Prefix
-	Networks
-	DNSServers []netip.AddrPort
+	DNSServers        []netip.AddrPort
+	// Exchange is nil without other clusters.
+	Exchange *exchange.Exchange
+}
+
+// A runner is the controller and all that it talks to. What it does not have is nil.
+type runner struct {
+	*controller
+	cfg          Config
+	wake         chan struct{}
+	north, south ovsdb.Conn
+	resolver     *lookup.Resolver
+	forgotten    []string
+	// hasDeclared keeps a first controller from refusing every Pod for want of its own default Subnets.
+	hasDeclared atomic.Bool
+	caughtUp    bool
 }
 
 // Run runs the role until ctx ends. A standby computes, and publishes its manifests.
 func Run(ctx context.Context, cfg Config) error {
-	c := newController(cfg.Health, cfg.Objects.HasRuntime(), cfg.Networks)
-	wake := make(chan struct{}, 1)
-	defer cfg.Objects.Notify(wake)()
-	resolver := lookup.New(cfg.DNSServers, func() { ovsdb.Wake(wake) })
-	defer resolver.Close()
-	var forgotten []string
-	c.lookups.Watch(func(change derive.Change[string, struct{}]) {
-		if resolver.Follow(ctx, change.Key, change.Has); !change.Has {
-			forgotten = append(forgotten, change.Key)
-		}
-	})
-	north := cfg.NB(ovsdb.Subscription{Database: nb.Name, Tables: c.nb.Tables(), Lock: lock, LeaderOnly: true, Wake: wake})
-	defer north.Close()
-	cfg.Health.Set("NorthboundConnected", false, "connecting")
+	c := &runner{controller: newController(cfg.Health, cfg.Objects.HasRuntime(), cfg.Settings), cfg: cfg, wake: make(chan struct{}, 1)}
+	rouse := func() { ovsdb.Wake(c.wake) }
+	defer cfg.Objects.Notify(c.wake)()
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	c.resolver = lookup.New(cfg.DNSServers, rouse)
+	defer c.resolver.Close()
 	cfg.Health.Set("ObjectsConnected", false, "connecting")
-	cfg.Health.Set(publishedCondition, false, "reading the manifests")
-	var publisher sync.WaitGroup
-	defer publisher.Wait()
-	// Without its own defaults, a first controller would refuse every Pod for want of a Subnet.
-	var hasTried atomic.Bool
-	publisher.Go(func() {
-		publish(ctx, cfg, func() {
-			if !hasTried.Swap(true) {
-				ovsdb.Wake(wake)
+	if !c.IsManager {
+		c.lookups.Watch(func(change derive.Change[string, struct{}]) {
+			if c.resolver.Follow(ctx, change.Key, change.Has); !change.Has {
+				c.forgotten = append(c.forgotten, change.Key)
 			}
 		})
-	})
-
-	for caughtUp := false; ; {
-		cfg.Health.Work()
-		var retry time.Time
-		view := north.View()
-		if !view.Locked {
-			caughtUp = false
-		} else if !caughtUp {
-			// The objects must be no older than what the last controller acted on.
-			caughtUp, retry = within(ctx, cfg.Objects.Sync) == nil, time.Now().Add(retryPause)
-		}
-		mayAct := hasTried.Load()
-		from := cfg.Objects.View()
-		cfg.Health.Set("NorthboundConnected", view.Current, view.Reason)
-		cfg.Health.Set("ObjectsConnected", from.Current, from.Reason)
-		cfg.Health.SetActive(view.Locked)
-		if view.Current && from.Current && mayAct {
-			for _, name := range forgotten {
-				c.answers.Delete(name)
-			}
-			forgotten = nil
-			for name, answer := range resolver.News() {
-				c.answers.Set(name, answer)
-			}
-			if c.compute(view.Data, from.Objects); caughtUp {
-				if err := c.write(ctx, north, cfg.Objects); err != nil && ctx.Err() == nil {
-					cfg.Log.Info("a write did not go through, and will be made up for", "cause", err)
-					retry = time.Now().Add(retryPause)
-				} else {
-					retry = c.nextPatch
+		cfg.Health.Set("NorthboundConnected", false, "connecting")
+		c.north = cfg.NB(ovsdb.Subscription{Database: nb.Name, Tables: c.nb.Tables(), Lock: Lock, LeaderOnly: true, Wake: c.wake})
+		defer c.north.Close()
+	}
+	if cfg.SB != nil && !c.IsManager {
+		c.south = cfg.SB(ovsdb.Subscription{Database: sb.Name, Tables: c.sb.Tables(), Wake: c.wake})
+		defer c.south.Close()
+	}
+	if cfg.Exchange != nil {
+		c.exchangeWith(cfg.Exchange)
+		workers.Go(func() { cfg.Exchange.Run(ctx, cfg.Health, rouse) })
+	}
+	if c.hasDeclared.Store(c.isZone()); !c.isZone() {
+		cfg.Health.Set(publishedCondition, false, "reading the manifests")
+		workers.Go(func() {
+			publish(ctx, cfg, func() {
+				if !c.hasDeclared.Swap(true) {
+					rouse()
 				}
-			}
-		}
+			})
+		})
+	}
+	for {
+		cfg.Health.Work()
+		retry := c.round(ctx)
 		cfg.Health.CountRuns(c.engine.Runs())
 		cfg.Health.Rest()
-		if !wait.For(ctx, wake, retry, c.sink.NextRetry()) {
+		if !wait.For(ctx, c.wake, retry, c.sink.NextRetry(), c.toSB.NextRetry()) {
 			return nil
 		}
+	}
+}
+
+// round returns when the next one is due, even if nothing changes.
+func (c *runner) round(ctx context.Context) (retry time.Time) {
+	cfg := c.cfg
+	var north, south ovsdb.View
+	if c.IsManager {
+		north.Current, north.Locked = true, cfg.Objects.View().Locked
+	} else {
+		north = c.north.View()
+		cfg.Health.Set("NorthboundConnected", north.Current, north.Reason)
+	}
+	if !north.Locked || c.isZone() {
+		c.caughtUp = north.Locked // a zone has no other controller
+	} else if !c.caughtUp {
+		// The objects must be no older than what the last controller acted on.
+		c.caughtUp, retry = within(ctx, cfg.Objects.Sync) == nil, time.Now().Add(retryPause)
+	}
+	mayAct := c.hasDeclared.Load()
+	from := cfg.Objects.View()
+	cfg.Health.Set("ObjectsConnected", from.Current, from.Reason)
+	cfg.Health.SetActive(north.Locked)
+	var toSouth rows.Writer
+	if c.south != nil {
+		if south = c.south.View(); south.Current {
+			toSouth = c.south
+		}
+	}
+	if mayAct = mayAct && north.Current && from.Current; mayAct {
+		c.takeNews()
+		c.compute(north.Data, south.Data, from.Objects)
+	}
+	if cfg.Exchange != nil {
+		cfg.Exchange.SetCurrent(mayAct)
+	}
+	if !mayAct || !c.caughtUp {
+		return retry
+	}
+	if err := c.write(ctx, c.north, toSouth, cfg.Objects); err != nil && ctx.Err() == nil {
+		cfg.Log.Info("a write did not go through, and will be made up for", "cause", err)
+		return time.Now().Add(retryPause)
+	}
+	return c.nextPatch
+}
+
+// takeNews gives the engine what DNS and other clusters have said.
+func (c *runner) takeNews() {
+	for _, name := range c.forgotten {
+		c.answers.Delete(name)
+	}
+	c.forgotten = nil
+	for name, answer := range c.resolver.News() {
+		c.answers.Set(name, answer)
+	}
+	if c.cfg.Exchange != nil {
+		c.heard.Replace(c.cfg.Exchange.Heard())
 	}
 }
 

@@ -41,16 +41,18 @@ func (m matcher) ask(r *derive.Run, scope string, selector objects.Selector) que
 }
 
 // resolve answers all that has been asked, and ends the asking.
-func resolve[K comparable](m matcher, things *derive.Table[K, labelled]) *derive.Index[query, derive.Pair[query, K], struct{}] {
+func resolve[K comparable](m matcher, tables ...*derive.Table[K, labelled]) *derive.Index[query, derive.Pair[query, K], struct{}] {
 	type anchor struct{ scope, label string }
 	selectors := derive.Merge(m.asked, func(_ query, same []objects.Selector) (objects.Selector, error) { return same[0], nil })
 	offered, demanded := derive.NewSet[derive.Pair[anchor, K]](m.engine, "label"), derive.NewSet[derive.Pair[anchor, query]](m.engine, "demanded label")
-	derive.Each(things, "label", func(r *derive.Run, key K, thing labelled) {
-		offered.Add(r, derive.Pair[anchor, K]{Left: anchor{scope: thing.scope}, Right: key})
-		for name, value := range thing.labels {
-			offered.Add(r, derive.Pair[anchor, K]{Left: anchor{thing.scope, name + "=" + value}, Right: key})
-		}
-	})
+	for _, things := range tables {
+		derive.Each(things, "label", func(r *derive.Run, key K, thing labelled) {
+			offered.Add(r, derive.Pair[anchor, K]{Left: anchor{scope: thing.scope}, Right: key})
+			for name, value := range thing.labels {
+				offered.Add(r, derive.Pair[anchor, K]{Left: anchor{thing.scope, name + "=" + value}, Right: key})
+			}
+		})
+	}
 	derive.Each(selectors, "demanded label", func(r *derive.Run, q query, selector objects.Selector) {
 		labels := selector.Anchors()
 		if len(labels) == 0 {
@@ -64,8 +66,13 @@ func resolve[K comparable](m matcher, things *derive.Table[K, labelled]) *derive
 	derive.Each(derive.Join(derive.ByLeft(derive.Distinct(demanded)), derive.ByLeft(derive.Distinct(offered)), "candidate"), "match",
 		func(r *derive.Run, pair derive.Pair[derive.Pair[anchor, query], derive.Pair[anchor, K]], _ anchor) {
 			selector, _ := selectors.Get(r, pair.Left.Right)
-			if thing, _ := things.Get(r, pair.Right.Right); selector.Matches(thing.labels) {
-				matches.Add(r, derive.Pair[query, K]{Left: pair.Left.Right, Right: pair.Right.Right})
+			for _, things := range tables {
+				if thing, ok := things.Get(r, pair.Right.Right); ok {
+					if selector.Matches(thing.labels) {
+						matches.Add(r, derive.Pair[query, K]{Left: pair.Left.Right, Right: pair.Right.Right})
+					}
+					return
+				}
 			}
 		})
 	return derive.ByLeft(derive.Distinct(matches))
@@ -118,6 +125,7 @@ func (c *controller) declareNamespaces(declared *derive.Table[string, *objects.N
 			names.Add(r, key.Namespace)
 		}
 	})
+	derive.Each(c.farPods, "namespace", func(r *derive.Run, key objects.Key, _ farPod) { names.Add(r, key.Namespace) })
 	c.namespaces = derive.Map(derive.Distinct(names), "namespace's labels", func(r *derive.Run, name string, _ struct{}) (labelled, bool) {
 		labels := map[string]string{}
 		if n, ok := declared.Get(r, name); ok {

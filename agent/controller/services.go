@@ -38,7 +38,7 @@ func (c *controller) declareServiceAddresses() *derive.Table[objects.Key, servic
 			if claim.Want.IsValid() {
 				claim.Need = derive.Exactly
 			}
-			return claim, !c.hasRuntime && s.IsVirtual() && (claim.Want.IsValid() || len(s.GivenIPs()) == 0 && c.drawsFamily(s.Spec, is4))
+			return claim, !c.hasRuntime && !c.isZone() && s.IsVirtual() && (claim.Want.IsValid() || len(s.GivenIPs()) == 0 && c.drawsFamily(s.Spec, is4))
 		}), spaces.Table, "Service's address")
 	}
 	return derive.Map(c.services, "Service", func(r *derive.Run, key objects.Key, s *objects.Service) (v service, _ bool) {
@@ -47,7 +47,9 @@ func (c *controller) declareServiceAddresses() *derive.Table[objects.Key, servic
 		} else if !s.IsVirtual() {
 			return v, true
 		}
-		v.ips = s.GivenIPs()
+		if v.ips = s.GivenIPs(); c.isZone() && !c.hasRuntime {
+			v.ips = s.Status.ClusterIPs
+		}
 		for _, is4 := range []bool{true, false} {
 			switch grant, isClaimed := grants[is4].Get(r, key); {
 			case !isClaimed:
@@ -104,6 +106,9 @@ func (c *controller) declareServices(endpoints *derive.Table[objects.Key, *objec
 			v = service{refusal: refuse(objects.ReasonVpcNotFound, "there is no Vpc %s", vpc)}
 		}
 		for place, vips := range vipsOf(r, s, v.ips, backends) {
+			if place.node != "" && !c.covers(place.node) {
+				continue
+			}
 			name, options := strings.TrimSuffix(key.Path()+"/"+place.protocol+"/"+place.node, "/"), map[string]string{"reject": fmt.Sprint(!place.isFallback)}
 			if seconds := s.AffinitySeconds(); seconds > 0 {
 				options["affinity_timeout"] = fmt.Sprint(seconds)

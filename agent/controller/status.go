@@ -24,6 +24,9 @@ func (f refusal) condition(kind string) objects.Condition {
 // once nothing uses them.
 func (c *controller) declareStatus() {
 	c.declareClientStatus()
+	if c.isZone() {
+		return
+	}
 	c.declareSubnetStatus()
 	c.declarePoolStatus()
 	c.declareIPs()
@@ -44,7 +47,19 @@ func (c *controller) declareStatus() {
 		if status.ExternalIPs, fault = x.addresses, cmp.Or(fault, x.refusal); v.Terminating() {
 			state = refuse(objects.ReasonTerminating, "it is deleted, and stays only until its %d Subnets are", len(status.Subnets))
 		}
-		status.Conditions = conditionsOf(r, v, fault.condition(objects.ConditionValidated), state.condition(objects.ConditionReady))
+		if c.IsManager {
+			key, _ := c.transitKeys.Get(r, name)
+			status.TransitKey = key.ID
+		}
+		conditions := []objects.Condition{fault.condition(objects.ConditionValidated), state.condition(objects.ConditionReady)}
+		var joined refusal
+		for _, j := range slices.SortedFunc(maps.Values(maps.Collect(c.joints.All(r, name))), func(a, b joint) int { return a.Link - b.Link }) {
+			status.Interconnections, joined = append(status.Interconnections, j.Interconnection), cmp.Or(joined, j.refusal)
+		}
+		if len(status.Interconnections) > 0 {
+			conditions = append(conditions, joined.condition(objects.ConditionInterconnected))
+		}
+		status.Conditions = conditionsOf(r, v, conditions...)
 		c.patch(r, v, v.Status, objects.Patch{Status: status, Hold: new(!v.Terminating() || len(status.Subnets) > 0)})
 	})
 }
@@ -80,7 +95,7 @@ func (c *controller) patch(r *derive.Run, object objects.Object, status objects.
 	if maps.DeleteFunc(p.Annotations, func(key, value string) bool { return meta.Annotations[key] == value }); len(p.Annotations) == 0 {
 		p.Annotations = nil
 	}
-	if !reflect.ValueOf(p).IsZero() {
+	if !reflect.ValueOf(p).IsZero() && c.mayPatch(object.Key()) {
 		p.Key, p.UID = object.Key(), meta.UID
 		c.wantedPatches.Emit(r, p.Key, p)
 	}
@@ -94,7 +109,7 @@ func (c *controller) resultOf(r *derive.Run, object client) (notes map[string]st
 	a, _ := c.assignments.Get(r, object.Key())
 	if a.reason != "" {
 		return map[string]string{}, append(conditions, a.condition(objects.ConditionAddressAssigned))
-	} else if h, _ := c.holdings.Get(r, object.Key()); !h.written || !slices.Equal(h.ips, a.ips()) {
+	} else if h, _ := c.holdings.Get(r, object.Key()); !c.IsManager && (!h.written || !slices.Equal(h.ips, a.ips())) {
 		return map[string]string{}, conditions
 	}
 	notes = a.port.Annotations()
@@ -115,7 +130,7 @@ func (c *controller) resultOf(r *derive.Run, object client) (notes map[string]st
 func (c *controller) declareClientStatus() {
 	derive.Each(c.assignments, "client status", func(r *derive.Run, key objects.Key, _ assignment) {
 		object, isPresent := c.present.Get(r, key)
-		if !isPresent || key.Kind == objects.KindInterface {
+		if !isPresent || key.Kind == objects.KindInterface || !c.mayPatch(key) {
 			return
 		}
 		notes, conditions := c.resultOf(r, object)
@@ -135,6 +150,10 @@ func (c *controller) declareClientStatus() {
 		case *objects.Pod:
 			c.patch(r, o, o.Status, p)
 		case *objects.Node:
+			if c.IsManager {
+				z, _ := c.grantedZones.Get(r, key.Name)
+				p.Status = objects.NodeStatus{Report: p.Status.(objects.Report), Zone: z}
+			}
 			c.patch(r, o, o.Status, p)
 		}
 	})

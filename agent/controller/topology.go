@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -21,7 +22,7 @@ type topologyTables struct {
 	// layouts holds the Subnets that are in force.
 	layouts   *derive.Table[string, *objects.Layout]
 	subnetsIn *derive.Index[string, string, *objects.Layout]
-	// segments holds what this zone owns of each: with one zone, all of it.
+	// segments holds their networks and gateways. Which addresses of those a zone may give is in taken.
 	segments *derive.Table[string, []objects.Block]
 	// specs spares rules the Subnets' changes of status.
 	specs  *derive.Table[string, objects.SubnetSpec]
@@ -30,6 +31,7 @@ type topologyTables struct {
 	peers *derive.Table[string, []string]
 
 	routers, routerPorts, switches, switchPorts *rows.Owned[string]
+	switchOptions, routerOptions                *rows.Keys[string, string]
 	qos                                         nameless
 	interfacesOf, portsOf, qosOf                *rows.Members[ovsdb.UUID]
 }
@@ -49,21 +51,26 @@ func overlay(defaults map[string]string, text string) map[string]string {
 	return defaults
 }
 
-// declareTopology joins each Subnet's switch to its Vpc's router, with the names that Kube-OVN gives them.
+// declareTopology makes a router of each Vpc and a switch of each Subnet, with the names that Kube-OVN gives them.
 func (c *controller) declareTopology() {
 	routerPort, lsp := nb.LogicalRouterPortTable, nb.LogicalSwitchPortTable
 	c.routers, c.routerPorts, c.switches, c.switchPorts = c.ownByName(routerTable), c.ownByName(routerPort.Table.Name), c.ownByName(switchTable), c.ownByName(lsp.Table.Name)
 	c.interfacesOf = c.ownMembers(routerTable, nb.LogicalRouterTable.Ports, routerPort.Table.Name)
 	c.portsOf = c.ownMembers(switchTable, nb.LogicalSwitchTable.Ports, lsp.Table.Name)
+	c.switchOptions = rows.OwnKeys(c.sink, plainTable(switchTable), nb.LogicalSwitchTable.OtherConfig, isAmong("mcast_snoop", "mcast_querier", "mcast_eth_src", "mcast_ip4_src", "mcast_ip6_src"))
+	c.routerOptions = rows.OwnKeys(c.sink, plainTable(routerTable), nb.LogicalRouterTable.Options, isAmong("mcast_relay"))
+	derive.Each(c.vpcs, "router", func(r *derive.Run, name string, v *objects.Vpc) {
+		c.routers.Want(r, name, nb.LogicalRouterTable.Name.Is(name), externalIDs.Is(ownedBy(v.Key())))
+	})
 	c.declarePeerings()
 
 	c.specs = derive.Map(c.subnets, "spec", func(_ *derive.Run, _ string, s *objects.Subnet) (objects.SubnetSpec, bool) { return s.Spec, true })
 	c.segments = derive.Map(c.layouts, "segment", func(_ *derive.Run, _ string, l *objects.Layout) ([]objects.Block, bool) { return l.Blocks, true })
-	derive.Each(c.segments, "link to the router", func(r *derive.Run, name string, blocks []objects.Block) {
+	derive.Each(c.segments, "switch", func(r *derive.Run, name string, blocks []objects.Block) {
 		layout, _ := c.layouts.Get(r, name)
 		spec, _ := c.specs.Get(r, name)
 		owner := externalIDs.Is(ownedBy(objects.KindSubnet.Named(name)))
-		if !layout.IsRouted() {
+		if c.switches.Want(r, name, nb.LogicalSwitchTable.Name.Is(name), owner); !layout.IsRouted() {
 			return
 		}
 		var networks []netip.Prefix
@@ -77,8 +84,12 @@ func (c *controller) declareTopology() {
 			options = map[string]string{"route_table": spec.RouteTable}
 		}
 		gateway := c.addInterface(r, layout.Vpc, name, gatewayMAC(name), networks, routerPort.Peer.Unset(), routerPort.Options.Is(options), routerPort.IPv6RAConfigs.Is(advertised), owner)
-		c.addSwitchPort(r, name, name+"-"+layout.Vpc,
-			lsp.Type.Is("router"), lsp.Addresses.Is("router"), lsp.PortSecurity.Is(), lsp.Options.Is(map[string]string{"router-port": gateway}), owner)
+		link := map[string]string{"router-port": gateway}
+		// A Pod keeps its Subnet's mask, so the router answers for the neighbours that are in other zones.
+		if c.isZone() && layout.Vlan == "" {
+			link["arp_proxy"] = strings.Join(textsOf(layout.Networks()), " ")
+		}
+		c.addSwitchPort(r, name, name+"-"+layout.Vpc, lsp.Type.Is("router"), lsp.Addresses.Is("router"), lsp.PortSecurity.Is(), lsp.Options.Is(link), owner)
 	})
 	c.declareDHCP()
 }

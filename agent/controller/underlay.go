@@ -95,7 +95,9 @@ func (c *controller) declareUnderlay() {
 		p.InForce, p.fault, p.Result = t.spec, cmp.Or(p.fault, t.refusal), objects.VlanResult{Subnets: users.Keys(r, p.key.Name), Conflict: t.reason != ""}
 		p.inUse = new(len(p.Result.Subnets) > 0)
 	})
-	c.declareProviders()
+	if !c.isZone() {
+		c.declareProviders()
+	}
 }
 
 // declareProviders only sums up: each host makes its own bridges.

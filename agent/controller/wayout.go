@@ -16,6 +16,8 @@ import (
 // The numbers are priorities of the router's policies, beside which a Vpc's policyRoutes stand.
 // An EgressFirewall and the policies come before all of it, as they judge the packet on its switch.
 const (
+	fromOtherCluster = 31100
+
 	toSubnet   = 31000
 	toNode     = 30000
 	toHybrid   = 29700
@@ -80,14 +82,18 @@ type wayOutTables struct {
 }
 
 // claim takes the addresses of a Pod in a Vpc, in the IP families that an object serves.
-func (c *controller) claim(r *derive.Run, pod objects.Key, vpc string, e exit, serves func(lflow.Family) bool) {
-	m, _ := c.members.Get(r, pod)
-	for _, e.ip = range m.ips {
-		if family := lflow.FamilyOf(e.ip); m.vpc == vpc && m.isRouted && serves(family) {
-			c.claims.Emit(r, sender{pod, family}, e)
+// A zone needs another's Pod only if the way out is here.
+func (c *controller) claim(r *derive.Run, pod objects.Key, vpc string, e exit, isHere bool, serves func(lflow.Family) bool) {
+	for _, m := range first(c.membersOf(r, pod)) {
+		for _, e.ip = range m.ips {
+			if family := lflow.FamilyOf(e.ip); m.vpc == vpc && m.isRouted && (isHere || c.covers(m.node)) && serves(family) {
+				c.claims.Emit(r, sender{pod, family}, e)
+			}
 		}
 	}
 }
+
+func first[T any](list []T) []T { return list[:min(1, len(list))] }
 
 // declareExits gives each sender to one object, in the transaction that makes its port.
 func (c *controller) declareExits() {
@@ -120,6 +126,10 @@ func (c *controller) addWay(r *derive.Run, w way, senders lflow.Match, hops ...n
 		action, words = "drop", "it has no way out"
 	}
 	c.addPolicyFor(r, w.vpc, w.owner, words, w.priority, senders, action, hops...)
+	// What another zone has sent here must not be shared out again.
+	if own := slices.DeleteFunc(slices.Clone(hops), func(hop netip.Addr) bool { return c.toward(r, w.vpc, hop) != hop }); len(own) > 0 && len(own) < len(hops) {
+		c.addPolicyFor(r, w.vpc, w.owner, words, w.priority+2, lflow.And(fromTransit(w.vpc), senders), action, own...)
+	}
 }
 
 func outsideSet(vpc string, family lflow.Family) string {
@@ -148,6 +158,11 @@ func (c *controller) declareOutside() {
 				if l.IsRouted() {
 					builder.RemovePrefix(network)
 				}
+			}
+		}
+		for _, j := range c.joints.All(r, v.Name) {
+			for _, network := range j.taken {
+				builder.RemovePrefix(network)
 			}
 		}
 		for _, route := range v.Routes() {

@@ -29,12 +29,18 @@ type failure struct {
 	reported  string
 }
 
-func (c *controller) write(ctx context.Context, north rows.Writer, store objects.Store) error {
+func (c *controller) write(ctx context.Context, north, south rows.Writer, store objects.Store) error {
 	// Every controller declares the default Vpc, so without it the store is not whole.
 	if _, ok := c.vpcs.Peek(objects.DefaultVpc); !ok {
 		return nil
 	}
-	if err := c.sink.Flush(ctx, north, ovsdb.Assert(lock)); err != nil {
+	// Far chassis come first, so that no port leads to one that is not there.
+	if south != nil {
+		if err := c.toSB.Flush(ctx, south); err != nil {
+			return err
+		}
+	}
+	if err := c.sink.Flush(ctx, north, ovsdb.Assert(Lock)); err != nil {
 		return err
 	}
 	patches := c.duePatches()

@@ -44,6 +44,8 @@ type Config struct {
 	Central []string
 	// Schemas are files of further schemas, or of ones that replace the built-in.
 	Schemas []string
+	// IsDisposable means that all data can be computed again, so what is damaged is set aside.
+	IsDisposable bool
 }
 
 // DB is the role.
@@ -90,6 +92,13 @@ func Open(config Config) (_ *DB, err error) {
 	}
 	if err == nil {
 		d.Member, err = raft.Open(config.Raft, replica)
+	}
+	if config.IsDisposable && errors.Is(err, raft.ErrUnreadable) {
+		to, failure := raft.SetAside(config.Raft.Dir)
+		config.Log.Warn("the databases are damaged, so they are set aside and built again", "cause", err, "to", to)
+		if err = failure; err == nil {
+			d.Member, err = raft.Open(config.Raft, replica)
+		}
 	}
 	return d, err
 }

@@ -27,7 +27,7 @@ func mayChassisWrite(chassis string, data *ovsdb.Snapshot, change ovsdb.RowChang
 	case sb.Name:
 		allowed = southboundAllows(chassis, data, row.Table().Name, change)
 	case kilndb.Name:
-		allowed = row.Table().Name == kilndb.ObjectTable.Table.Name && objectsAllow(chassis, change)
+		allowed = row.Table().Name == kilndb.ObjectTable.Table.Name && objectsAllow(chassis, data, change)
 	}
 	if !allowed {
 		return fmt.Errorf("the rules for the chassis %q do not allow this change to %s row %v", chassis, row.Table().Name, row.UUID())
@@ -80,7 +80,8 @@ func changesOnly(change ovsdb.RowChange, allowed ...string) bool {
 
 // objectsAllow leaves a chassis its own Node and Pods, but not the results that
 // the controller writes on them: with those it could claim another's address.
-func objectsAllow(chassis string, change ovsdb.RowChange) bool {
+// A zone writes those of its Pods itself, and other zones believe only addresses of its blocks.
+func objectsAllow(chassis string, data *ovsdb.Snapshot, change ovsdb.RowChange) bool {
 	owns := func(row *ovsdb.Row) bool {
 		var spec objects.PodSpec
 		switch object := (kilndb.Object{Row: row}); objects.Kind(object.Kind()) {
@@ -99,11 +100,15 @@ func objectsAllow(chassis string, change ovsdb.RowChange) bool {
 				return false
 			}
 		}
-		return owns(change.New) && embedded.IsWellPlaced(object)
+		return owns(change.New) && embedded.IsWellPlaced(object) && object.Status() == ""
 	case change.New == nil:
 		return owns(change.Old)
 	}
+	if owns(change.Old) && (kilndb.Object{Row: change.Old}).Kind() == string(objects.KindPod) && embedded.IsZone(data, chassis) {
+		return changesOnly(change, "labels", "deleted", "annotations", "status")
+	}
 	return owns(change.Old) && changesOnly(change, "labels", "deleted", "annotations:"+objects.AnnotationChassis,
 		"annotations:"+objects.AnnotationAddresses, "annotations:"+objects.AnnotationSilent, "annotations:"+objects.AnnotationDrained,
-		"annotations:"+objects.AnnotationNetworks, "annotations:"+objects.AnnotationProviders, "annotations:"+objects.AnnotationNames)
+		"annotations:"+objects.AnnotationNetworks, "annotations:"+objects.AnnotationProviders, "annotations:"+objects.AnnotationNames,
+		"annotations:"+objects.AnnotationEncapIP, "annotations:"+objects.AnnotationWantedBlocks, "annotations:"+objects.AnnotationAudit)
 }

@@ -27,6 +27,7 @@ const (
 	FullSubnet    Check = "subnet"
 	Target        Check = "probe"
 	Setting       Check = "setting"
+	Zone          Check = "zone"
 )
 
 // Finding is one thing that is wrong.

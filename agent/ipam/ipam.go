@@ -50,6 +50,17 @@ func (s Space) Within(ranges []netipx.IPRange) Space {
 	return s
 }
 
+// Without returns the space that gives out no address in the ranges unasked.
+func (s Space) Without(ranges []netipx.IPRange) Space {
+	var builder netipx.IPSetBuilder
+	builder.AddRange(s.hosts)
+	for _, r := range ranges {
+		builder.RemoveRange(r)
+	}
+	rest, _ := builder.IPSet()
+	return s.Within(rest.Ranges())
+}
+
 // TakingAny returns the space in which any address at all may be asked for.
 func (s Space) TakingAny() Space {
 	s.takesAny = true

@@ -112,6 +112,22 @@ func (f *Flow) describe(data *ovsdb.Snapshot, origin ovsdb.UUID) {
 	}
 }
 
+// Differences compares the bridge with the flows that the node wants there.
+func (i *Inspector) Differences(ctx context.Context) ([]string, error) {
+	type result struct {
+		found []string
+		err   error
+	}
+	r, err := inspect(ctx, i, func(n *node) result {
+		if n.bridge.conn == nil || !n.bridge.filled {
+			return result{err: errors.New("the node has not installed its flows")}
+		}
+		found, err := n.bridge.tables.Differences(n.bridge.conn)
+		return result{found, err}
+	})
+	return r.found, cmp.Or(err, r.err)
+}
+
 // Peers returns a bounded sample of the chassis to which tunnels lead: those whose
 // names follow this one's, so that each is in as many samples as any other.
 func (i *Inspector) Peers(ctx context.Context) ([]probe.Peer, error) {

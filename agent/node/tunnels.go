@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"kiln/agent/chassis"
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	of "kiln/datapath/openflow"
@@ -88,7 +89,9 @@ func (n *rules) declarePeers() *derive.Table[ovsdb.UUID, peer] {
 	return derive.Map(n.chassisRows, "peer", func(r *derive.Run, _ ovsdb.UUID, c sb.Chassis) (peer, bool) {
 		s, _ := n.settings.Get(r, rows.Only{})
 		sharesZone := slices.ContainsFunc(s.transportZones, c.TransportZones().Has) || len(s.transportZones)+c.TransportZones().Len() == 0
-		if c.Name() == n.name || !sharesZone || c.OtherConfig().Get("is-remote") == "true" && !s.isInterconnect {
+		from := c.OtherConfig().Get(chassis.TunnelFromKey)
+		isJoined := s.isInterconnect || from == "*" || slices.Contains(strings.Split(from, ","), n.name)
+		if c.Name() == n.name || !sharesZone && from == "" || c.OtherConfig().Get("is-remote") == "true" && !isJoined {
 			return peer{}, false
 		}
 		for _, kind := range s.encapTypes {

@@ -66,6 +66,13 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 }
 
+// Audit compares the databases with a fresh computation.
+func Audit(north, south *ovsdb.Snapshot) []rows.Difference {
+	n := newNorthd(rows.Quiet{})
+	n.compute(north, south)
+	return append(n.toNB.Differences(), n.toSB.Differences()...)
+}
+
 // northd is the rules, and the tables that more than one feature reads.
 type northd struct {
 	engine     *derive.Engine

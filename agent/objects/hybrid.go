@@ -19,6 +19,7 @@ type NodeStatus struct {
 	Report `json:",embed"`
 	// HybridNetworks are those of AnnotationHybridSubnet, once they are accepted.
 	HybridNetworks []netip.Prefix `json:"hybridNetworks,omitempty"`
+	Zone           Zone           `json:"zone,omitzero"`
 }
 
 // CheckHybrid returns what a Node outside OVN lacks for a tunnel.

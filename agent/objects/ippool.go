@@ -118,9 +118,11 @@ type IPSpec struct {
 	V4WayOut string `json:"v4WayOut,omitempty"`
 	V6WayOut string `json:"v6WayOut,omitempty"`
 	BGP      string `json:"bgp,omitempty"`
+	// Record holds, with zones, the annotations of a gateway's port, which has no object of its own.
+	Record map[string]string `json:"record,omitempty"`
 }
 
-// EdgeLabel is on the IPs that have any of those last three fields, which are all that hosts need to follow.
+// EdgeLabel is on the IPs that have any of those last four fields, which are all that hosts and zones need to follow.
 const EdgeLabel = "kiln/edge"
 
 // WayOut returns the object that leads one of its addresses out.

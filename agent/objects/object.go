@@ -124,6 +124,8 @@ const (
 	ConditionSupported = "Supported"
 	// ConditionSourcesAgree is present, and False, while controller hosts declare the object differently.
 	ConditionSourcesAgree = "SourcesAgree"
+	// ConditionInterconnected is on a Vpc that has links to other clusters.
+	ConditionInterconnected = "Interconnected"
 	// ConditionAddressAssigned is present, and False, while a Pod or Node cannot have an address.
 	ConditionAddressAssigned = "AddressAssigned"
 )
@@ -151,6 +153,7 @@ const (
 	ReasonNotImplemented Reason = "NotImplemented"
 	ReasonNotEnforced    Reason = "RestrictionNotEnforced"
 	ReasonNoGateway      Reason = "NoGateway"
+	ReasonNotInZones     Reason = "NotPossibleInZones"
 	ReasonConflict       Reason = "Conflict"
 	ReasonVlanNotFound   Reason = "VlanNotFound"
 	ReasonNodeNotReady   Reason = "NodeNotReady"

@@ -55,6 +55,8 @@ type View struct {
 	// Current is false while the store is out of reach, and Reason then says why.
 	Current bool
 	Reason  string
+	// Locked means that this is the one store, of those that contend for it, that may write decisions.
+	Locked bool
 }
 
 // Snapshot is a consistent set of objects that never changes.

@@ -45,7 +45,8 @@ type SubnetSpec struct {
 	ACLs           []ACL    `json:"acls,omitempty"`
 	AllowEWTraffic bool     `json:"allowEWTraffic,omitzero"`
 
-	EnableMulticast bool `json:"enableMulticastSnoop,omitzero"`
+	DisableInterConnection bool `json:"disableInterConnection,omitzero"`
+	EnableMulticast        bool `json:"enableMulticastSnoop,omitzero"`
 
 	EnableDHCP   bool `json:"enableDHCP,omitzero"`
 	EnableIPv6RA bool `json:"enableIPv6RA,omitzero"`

@@ -98,7 +98,7 @@ func (SubnetSpec) OtherFields() map[string]OtherField {
 	text, flag, number := OtherField{}, OtherField{Type: BoolField}, OtherField{Type: IntField}
 	return map[string]OtherField{
 		"u2oFeatures": {Type: MapField}, "vips": {Type: ListField}, "nodeNetwork": text, "externalEgressGateway": text,
-		"disableGatewayCheck": {Type: BoolField, Default: "true"}, "disableInterConnection": flag,
+		"disableGatewayCheck":     {Type: BoolField, Default: "true"},
 		"enableExternalLBAddress": flag, "policyRoutingPriority": number, "policyRoutingTableID": number,
 	}
 }

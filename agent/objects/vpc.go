@@ -110,8 +110,11 @@ type VpcStatus struct {
 	Router               string     `json:"router,omitempty"`
 	Standby              bool       `json:"standby"`
 	Peerings             []string   `json:"vpcPeerings,omitempty"`
-	ExternalIPs          []string   `json:"externalIPs,omitempty"`
-	Subnets              []string   `json:"subnets,omitempty"`
+	// TransitKey is the tunnel key of the switch between its zones.
+	TransitKey       int64             `json:"transitKey,omitzero"`
+	Interconnections []Interconnection `json:"interconnections,omitempty"`
+	ExternalIPs      []string          `json:"externalIPs,omitempty"`
+	Subnets          []string          `json:"subnets,omitempty"`
 }
 
 func (VpcStatus) isStatus() {}

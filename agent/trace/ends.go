@@ -143,7 +143,7 @@ func (n *Network) firstHop(from sb.PortBinding, src, dst netip.Addr) ether.MAC {
 				return router.MAC
 			} else if network.Contains(src) && (gateway == unknownMAC || p.Type() == "patch" && !isDistributed) {
 				isDistributed = p.Type() == "patch"
-				gateway, onLink = router.MAC, network.Contains(dst)
+				gateway, onLink = router.MAC, network.Contains(dst) && !n.isProxied(name, dst)
 			}
 		}
 		if slices.Contains(addressesOf(p), dst) {
@@ -154,6 +154,15 @@ func (n *Network) firstHop(from sb.PortBinding, src, dst netip.Addr) ether.MAC {
 		return unknownMAC
 	}
 	return gateway
+}
+
+// isProxied reports whether the router behind a switch's port answers for an address.
+func (n *Network) isProxied(port string, ip netip.Addr) bool {
+	row := n.switchPort(port)
+	return slices.ContainsFunc(ether.SplitList(row.Options().Get("arp_proxy")), func(text string) bool {
+		network, _ := ether.ParseIP(text)
+		return network.Contains(ip)
+	})
 }
 
 func (n *Network) isBalanced(ip netip.Addr) bool {

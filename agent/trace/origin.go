@@ -92,12 +92,17 @@ func (o Origins) acl(hint string) string {
 	return ""
 }
 
-// ownerOf returns the object that a logical port is for, or nothing.
-func (n *Network) ownerOf(port string) string {
+// switchPort returns a view of no row if the Northbound has none of the name.
+func (n *Network) switchPort(name string) nb.LogicalSwitchPort {
 	for _, row := range n.origins {
-		if row.Table().Name == nb.LogicalSwitchPortTable.Table.Name && (nb.LogicalSwitchPort{Row: row}).Name() == port {
-			return strings.Replace(externalIDs.Of(row).Get(objects.OwnerKey), "/", " ", 1)
+		if port := (nb.LogicalSwitchPort{Row: row}); row.Table().Name == nb.LogicalSwitchPortTable.Table.Name && port.Name() == name {
+			return port
 		}
 	}
-	return ""
+	return nb.LogicalSwitchPort{}
+}
+
+// ownerOf returns the object that a logical port is for, or nothing.
+func (n *Network) ownerOf(port string) string {
+	return strings.Replace(n.switchPort(port).ExternalIDs().Get(objects.OwnerKey), "/", " ", 1)
 }

@@ -335,6 +335,9 @@ func (w *walker) deliver(p lflow.Packet, port sb.PortBinding) {
 		target = "the physical network " + port.Options().Get("network_name")
 	}
 	summary := fmt.Sprintf("delivered to %s on %s", target, w.chassis)
+	if port.Type() == "remote" {
+		summary = fmt.Sprintf("delivered to the zone of %s, whose own rules are not traced", w.chassis)
+	}
 	if p[of.IPProto].Lo == 1 && p[of.ICMPv4Type].IsZero() || p[of.ICMPv6Type].Lo == echoReply6 {
 		verdict, summary = Answered, fmt.Sprintf("answered by the router that has %v", from.Addr())
 	} else if w.allower.Object != "" {

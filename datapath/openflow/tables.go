@@ -279,6 +279,20 @@ func (t *Tables) adopt(c *Conn) error {
 	})
 }
 
+// Differences reads the bridge, and describes the flows that it lacks or has besides. It changes nothing.
+func (t *Tables) Differences(c *Conn) (found []string, err error) {
+	scratch := NewTables(t.reporter, t.foreign...)
+	scratch.flows = t.flows
+	err = scratch.adopt(c)
+	for key := range scratch.newFlows {
+		found = append(found, t.subjectOf(key)+": the bridge lacks it")
+	}
+	for mark := range scratch.staleFlows {
+		found = append(found, fmt.Sprintf("the flow with the cookie %#x in OpenFlow table %d: nothing asks for it", mark.cookie, mark.table))
+	}
+	return found, err
+}
+
 // eachRecord visits the records of a multipart reply, which begin with their length.
 func eachRecord(c *Conn, query message, leastSize int, visit func([]byte)) error {
 	replies, err := c.request(query)

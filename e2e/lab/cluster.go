@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"strings"
 
 	current "github.com/containernetworking/cni/pkg/types/100"
@@ -31,6 +32,10 @@ func (l *Lab) ClusterWith(settings map[string]string, manifest string, names ...
 		h := l.Host(name).WithOVS()
 		hosts, peers = append(hosts, h), append(peers, fmt.Sprintf("%s=%s:6643", name, h.Address))
 	}
+	if l.HasZones {
+		l.startZones(settings, manifest, hosts)
+		return hosts
+	}
 	for _, h := range hosts {
 		h.Write(ManifestFile, manifest)
 		h.StartKiln("--config", h.Write("kiln.yaml", fmt.Sprintf(`role: all
@@ -50,6 +55,25 @@ insecure: true
 	}
 	return hosts
 }
+
+func (l *Lab) startZones(settings map[string]string, manifest string, hosts []*Host) {
+	// It is not among the lab's hosts, so that those have the same addresses in both modes.
+	const storeNumber = 99
+	l.Store = l.hostAt("store", storeNumber)
+	l.Store.Write(ManifestFile, manifest)
+	l.Store.StartKiln("--role=db", "--insecure", "--sb-listen=ptcp:6642")
+	l.Check(os.Mkdir(l.Store.Path("manager"), 0o755))
+	l.Manager = l.Store.startKiln("manager", l.Store.Path("manager"), "--role=manager", "--objects=unix:"+l.Store.Path("ovnsb_db.sock"), "--manifests", l.Store.Path("manifests"))
+	for _, h := range hosts {
+		h.StartKiln("--config", h.Write("kiln.yaml", fmt.Sprintf("zone: true\nobjects: tcp:%s:6642\novs-run-dir: %s\nencap-ip: %s\n%s", l.Store.Address, h.Dir, h.TunnelIP, settings[h.Name])))
+	}
+	for _, h := range hosts {
+		h.AwaitReady()
+	}
+}
+
+// Publish replaces the manifest of the host's Cluster, as far as that comes from this host.
+func (h *Host) Publish(manifest string) { cmp.Or(h.lab.Store, h).Write(ManifestFile, manifest) }
 
 // Leader waits until one of the hosts leads, and returns it and the others.
 func Leader(hosts ...*Host) (leader *Host, others []*Host) {

@@ -36,12 +36,16 @@ type Host struct {
 // Host makes a machine on which nothing runs.
 func (l *Lab) Host(name string) *Host {
 	l.t.Helper()
-	n := len(l.hosts) + 1
+	h := l.hostAt(name, len(l.hosts)+1)
+	l.hosts = append(l.hosts, h)
+	return h
+}
+
+func (l *Lab) hostAt(name string, n int) *Host {
 	h := &Host{
 		Namespace: l.Namespace(name), Name: name, Dir: filepath.Join(l.Dir, name), number: n,
 		Address: fmt.Sprint("198.51.100.", n), TunnelIP: fmt.Sprint("192.0.2.", n),
 	}
-	l.hosts = append(l.hosts, h)
 	l.Check(os.Mkdir(h.Dir, 0o755))
 	l.fabric.IP(
 		fmt.Sprintf("link add m%d up master management type veth peer name mgmt netns %s", n, h.Namespace.Name),

@@ -41,6 +41,11 @@ type T interface {
 
 // Lab is a set of namespaces and the processes in them.
 type Lab struct {
+	// HasZones makes the hosts of a Cluster zones. Their objects are then on the host Store, which also runs the Manager.
+	HasZones bool
+	Store    *Host
+	Manager  *Process
+
 	t T
 	// Dir has a directory for each host, and the record that Remove reads.
 	Dir       string

@@ -21,7 +21,9 @@ func OwnMembers[R any, T ovsdb.Scalar](s *Sink, table ovsdb.Table[R], column ovs
 
 // Add asks that the set in the row owner hold member.
 func (m *Members[T]) Add(r *derive.Run, owner ovsdb.UUID, member T) {
-	m.collector.Emit(r, derive.Pair[ovsdb.UUID, T]{Left: owner, Right: member}, struct{}{})
+	if !m.sink.discards {
+		m.collector.Emit(r, derive.Pair[ovsdb.UUID, T]{Left: owner, Right: member}, struct{}{})
+	}
 }
 
 // Keys is the keys of a map column that the sink owns.

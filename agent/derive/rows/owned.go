@@ -56,7 +56,9 @@ type ownership[K comparable] struct {
 // Want asks for a row with the given columns, from which keyOf must get key.
 // Other columns are left as they are, so give the same ones every time.
 func (o *Owned[K]) Want(r *derive.Run, key K, columns ...ovsdb.Field) {
-	o.collector.Emit(r, key, o.layout.Pack(columns))
+	if !o.sink.discards {
+		o.collector.Emit(r, key, o.layout.Pack(columns))
+	}
 }
 
 // Ref returns the UUID that the row with key has, or will get. It is derived

@@ -13,14 +13,14 @@ import (
 
 // Sink writes the difference between what rules want and what its feed shows.
 type Sink struct {
-	feed     *Feed
-	reporter derive.Reporter
-	targets  []target
-	last     []string
-	lacking  map[derive.Pair[string, string]]bool
-	retry    time.Time
-	clean    bool
-	written  uint64
+	feed            *Feed
+	reporter        derive.Reporter
+	targets         []target
+	last            []string
+	lacking         map[derive.Pair[string, string]]bool
+	retry           time.Time
+	clean, discards bool
+	written         uint64
 }
 
 // A target is one thing that the sink owns.

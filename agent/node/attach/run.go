@@ -57,7 +57,7 @@ func (s *Service) register(ctx context.Context, store objects.Store) error {
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
 	h, _ := s.Host()
-	view, notes := store.View(), map[string]string{objects.AnnotationChassis: h.Chassis}
+	view, notes := store.View(), map[string]string{objects.AnnotationChassis: h.Chassis, objects.AnnotationEncapIP: h.TunnelIP.String()}
 	var labels map[string]string
 	if !store.HasRuntime() {
 		labels, notes[objects.AnnotationAddresses] = maps.Collect(maps.All(s.Labels())), objects.JoinAddrs(host.DefaultSources())

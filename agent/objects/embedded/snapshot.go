@@ -27,6 +27,12 @@ func keyOf(row kilndb.Object) objects.Key {
 // IsWellPlaced reports whether a row has the UUID of its key, and so is the only one with it.
 func IsWellPlaced(row kilndb.Object) bool { return row.UUID() == rowID(keyOf(row)) }
 
+// IsZone reports whether a manager has made a Node a zone.
+func IsZone(data *ovsdb.Snapshot, node string) bool {
+	n := objects.View{Objects: snapshot{data}}.Node(node)
+	return n != nil && n.Status.Zone.ID != 0
+}
+
 // content is the part of an object that its author gives. Objects and
 // declarations hold it in columns of the same names.
 type content struct {

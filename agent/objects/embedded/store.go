@@ -22,6 +22,7 @@ var objectTable = kilndb.ObjectTable
 // Store implements objects.Store.
 type Store struct {
 	conn    ovsdb.Conn
+	lock    string
 	closed  chan struct{}
 	relayer sync.WaitGroup
 	objects.Notifier
@@ -31,10 +32,26 @@ type Store struct {
 }
 
 // Open connects to the store, which the caller must close.
-func Open(open ovsdb.Opener) *Store {
+func Open(open ovsdb.Opener) *Store { return OpenLocked(open, "") }
+
+// OpenLocked also asks for a lock, without which Patch then fails.
+func OpenLocked(open ovsdb.Opener, lock string) *Store {
+	return connect(open, ovsdb.Subscription{Tables: []string{"Object", "Declaration", "Sources"}, Lock: lock})
+}
+
+// OpenForZone leaves out what a zone does not read. It cannot declare.
+func OpenForZone(open ovsdb.Opener) *Store {
+	return connect(open, ovsdb.Subscription{Tables: []string{"Object"}, Where: ovsdb.Where{"Object": {
+		{Column: "kind", Function: ovsdb.NotEqual, Value: objectTable.Kind.Is(string(objects.KindIP)).Value},
+		{Column: "labels", Function: ovsdb.Includes, Value: objectTable.Labels.Is(map[string]string{objects.EdgeLabel: "true"}).Value},
+	}}})
+}
+
+func connect(open ovsdb.Opener, wanted ovsdb.Subscription) *Store {
 	wake := make(chan struct{}, 1)
-	s := &Store{closed: make(chan struct{})}
-	s.conn = open(ovsdb.Subscription{Database: kilndb.Name, Tables: []string{"Object", "Declaration", "Sources"}, Wake: wake})
+	s := &Store{closed: make(chan struct{}), lock: wanted.Lock}
+	wanted.Database, wanted.Wake = kilndb.Name, wake
+	s.conn = open(wanted)
 	s.relayer.Go(func() {
 		for {
 			select {
@@ -58,7 +75,7 @@ func (s *Store) Close() {
 // View implements objects.Store.
 func (s *Store) View() objects.View {
 	from := s.conn.View()
-	view := objects.View{Current: from.Current, Reason: from.Reason}
+	view := objects.View{Current: from.Current, Reason: from.Reason, Locked: from.Locked}
 	if from.Data != nil {
 		view.Objects = snapshot{from.Data}
 	}
@@ -129,6 +146,9 @@ func deletion(key objects.Key) []ovsdb.Op {
 // Patch implements objects.Store.
 func (s *Store) Patch(ctx context.Context, patches ...objects.Patch) error {
 	var ops []ovsdb.Op
+	if s.lock != "" {
+		ops = append(ops, ovsdb.Assert(s.lock))
+	}
 	for _, p := range patches {
 		id, sameObject := rowID(p.Key), objectTable.UID.Equals(string(p.UID))
 		if p.Remove {

@@ -50,6 +50,24 @@ func ReadNamed[T objects.Object](f *Feed, kind objects.Kind) *derive.Table[strin
 	return table
 }
 
+// Select returns what a function keeps of the objects of some kinds, so that the rest need not be held.
+func Select[V any](f *Feed, keep func(objects.Object) (V, bool), kinds ...objects.Kind) *derive.Table[objects.Key, V] {
+	in := derive.NewInput[objects.Key, V](f.engine, string(kinds[0]))
+	in.Describe(objects.Key.String)
+	for _, kind := range kinds {
+		f.followers[kind] = append(f.followers[kind], func(c objects.Change) {
+			if c.Object != nil {
+				if value, ok := keep(c.Object); ok {
+					in.Set(c.Key, value)
+					return
+				}
+			}
+			in.Delete(c.Key)
+		})
+	}
+	return in.Table
+}
+
 func read[K comparable, T objects.Object](f *Feed, keyOf func(objects.Key) K, kinds ...objects.Kind) *derive.Table[K, T] {
 	in := derive.NewInput[K, T](f.engine, string(kinds[0]))
 	in.CompareBy(func(T, T) bool { return false }) // a feed hears only of changes

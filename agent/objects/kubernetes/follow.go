@@ -104,7 +104,7 @@ func (s *Store) fetch(ctx context.Context, kind objects.Kind, served string) (it
 			return nil, "", err
 		}
 		for _, w := range page.Items {
-			items = append(items, w.item(kind))
+			items = append(items, w.item(kind, s.Zone))
 		}
 		if next = page.Metadata.Continue; next == "" {
 			return items, page.Metadata.Version, nil
@@ -122,6 +122,8 @@ func (s *Store) watch(ctx context.Context, kind objects.Kind, version string) (s
 		return version, err
 	}
 	defer stream.Close()
+	s.traffic.watches.Inc()
+	defer s.traffic.watches.Dec()
 	s.setFault(kind, nil)
 	for decoder := jsontext.NewDecoder(stream); ; {
 		var event struct {
@@ -137,9 +139,9 @@ func (s *Store) watch(ctx context.Context, kind objects.Kind, version string) (s
 		case "ERROR":
 			return version, errExpired
 		case "ADDED", "MODIFIED":
-			s.take([]item{event.Object.item(kind)}, nil, 0)
+			s.take([]item{event.Object.item(kind, s.Zone)}, nil, 0)
 		case "DELETED":
-			it := event.Object.item(kind)
+			it := event.Object.item(kind, s.Zone)
 			s.take(nil, []objects.Key{it.Key()}, it.version)
 		}
 		version = event.Object.Metadata.Version

@@ -45,7 +45,7 @@ func WriteManifests(w io.Writer) error {
 	}
 	encoder := yaml.NewEncoder(w)
 	encoder.SetIndent(2)
-	for _, document := range slices.Concat(documents, roleOf("kiln-controller", controllerRules()), roleOf("kiln-node", nodeRules())) {
+	for _, document := range slices.Concat(documents, roleOf("kiln-controller", controllerRules()), roleOf("kiln-node", nodeRules()), roleOf("kiln-zone", zoneRules())) {
 		if err := encoder.Encode(document); err != nil {
 			return err
 		}
@@ -136,7 +136,9 @@ func rule(group, resource string, verbs ...string) members {
 }
 
 func controllerRules() []members {
-	rules := []members{rule("", "events", "create")}
+	renew := rule("coordination.k8s.io", "leases", "get", "update")
+	renew["resourceNames"] = []string{leaseName}
+	rules := []members{rule("", "events", "create"), rule("coordination.k8s.io", "leases", "create"), renew}
 	for _, kind := range objects.Kinds() {
 		r, verbs := kind.Resource(), []string{"list", "watch"}
 		switch kind {
@@ -159,6 +161,14 @@ func controllerRules() []members {
 func nodeRules() []members {
 	rules := []members{rule("", "nodes", "patch")}
 	for _, kind := range NodeKinds {
+		rules = append(rules, rule(kind.Resource().Group, kind.Resource().Plural, "list", "watch"))
+	}
+	return rules
+}
+
+func zoneRules() []members {
+	rules := []members{rule("", "nodes", "patch"), rule("", "pods", "patch"), rule("", "events", "create")}
+	for _, kind := range objects.Kinds() {
 		rules = append(rules, rule(kind.Resource().Group, kind.Resource().Plural, "list", "watch"))
 	}
 	return rules

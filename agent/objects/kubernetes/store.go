@@ -10,10 +10,12 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -37,17 +39,25 @@ type Config struct {
 	Kubeconfig string
 	// OnlyNode, if set, narrows the store to NodeKinds, to the Pods of that Node, and to the IPs with EdgeLabel.
 	OnlyNode string
+	// Zone, if set, names a Node that needs all kinds, but little of other Nodes' Pods.
+	Zone string
+	// Contender, if set, names this host in the contest for the manager's lease.
+	Contender string
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
 }
 
 // Store implements objects.Store.
 type Store struct {
 	Config
 	objects.Notifier
-	client *rest.RESTClient
-	kinds  []objects.Kind
+	client  *rest.RESTClient
+	kinds   []objects.Kind
+	traffic traffic
 
-	mu     sync.Mutex
-	mirror *embedded.Mirror
+	mu          sync.Mutex
+	mirror      *embedded.Mirror
+	leasedUntil time.Time
 	// versions keeps an older copy from replacing a newer one, as those come by two ways.
 	versions map[objects.Key]uint64
 	// served has the API version in which each kind was last listed, and faults why some are not followed.
@@ -66,12 +76,14 @@ func Open(cfg Config) (*Store, error) {
 	// Writes are bounded by concurrentWrites, and the server has its own fairness.
 	settings.QPS, settings.UserAgent, settings.WarningHandler = -1, "kiln", rest.NoWarnings{}
 	settings.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	counts := newTraffic(cfg.Metrics)
+	settings.Wrap(func(next http.RoundTripper) http.RoundTripper { return traffic{next, counts.watches, counts.received} })
 	client, err := rest.UnversionedRESTClientFor(settings)
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	s := &Store{
-		Config: cfg, client: client, kinds: objects.Kinds(), mirror: embedded.NewMirror(),
+		Config: cfg, client: client, traffic: counts, kinds: objects.Kinds(), mirror: embedded.NewMirror(),
 		versions: map[objects.Key]uint64{}, served: map[objects.Kind]string{}, faults: map[objects.Kind]error{},
 	}
 	if cfg.OnlyNode != "" {
@@ -89,6 +101,9 @@ func (s *Store) Run(ctx context.Context) {
 	for _, kind := range s.kinds {
 		followers.Go(func() { s.follow(ctx, kind) })
 	}
+	if s.Contender != "" {
+		followers.Go(func() { s.contend(ctx) })
+	}
 	followers.Wait()
 }
 
@@ -99,6 +114,7 @@ func (s *Store) View() (view objects.View) {
 	if len(s.served) == len(s.kinds) {
 		view.Objects = s.mirror.Snapshot()
 	}
+	view.Locked = time.Now().Before(s.leasedUntil)
 	if view.Current = len(s.faults) == 0; !view.Current {
 		kind := slices.Min(slices.Collect(maps.Keys(s.faults)))
 		view.Reason = fmt.Sprintf("%s: %v", kind.Resource().Plural, s.faults[kind])
@@ -145,7 +161,9 @@ func (s *Store) request(verb string, key objects.Key, version string, more ...st
 	r := s.client.Verb(verb).AbsPath(slices.Concat(path, []string{resource.Plural, key.Name}, more)...)
 	if key.Kind == objects.KindPod && key.Name == "" && s.OnlyNode != "" {
 		r.Param("fieldSelector", "spec.nodeName="+s.OnlyNode)
-	} else if key.Kind == objects.KindIP && key.Name == "" && s.OnlyNode != "" {
+	} else if key.Kind == objects.KindPod && key.Name == "" && s.Zone != "" {
+		r.Param("fieldSelector", "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")
+	} else if key.Kind == objects.KindIP && key.Name == "" && s.OnlyNode+s.Zone != "" {
 		r.Param("labelSelector", objects.EdgeLabel)
 	}
 	return r

@@ -1,6 +1,8 @@
 package kubernetes
 
 import (
+	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +15,9 @@ import (
 )
 
 const statusAnnotation = "kiln/status"
+
+// portAnnotations are all that a zone keeps of another's Pod, under any provider.
+var portAnnotations = []string{"allocated", "logical_switch", "ip_address", "mac_address", "cidr", "gateway"}
 
 // finalizers are kiln's, and then those that it inherits from Kube-OVN.
 var finalizers = []string{"kubeovn.io/kiln", "kubeovn.io/kube-ovn-controller", "kube-ovn-controller"}
@@ -39,7 +44,7 @@ type wire struct {
 type item struct {
 	embedded.Copy
 	version uint64
-	// isIrrelevant marks a Pod that has ended.
+	// isIrrelevant marks a Pod that has ended, or that a zone need not know.
 	isIrrelevant bool
 }
 
@@ -54,7 +59,7 @@ func narrow[T any](text jsontext.Value) (value T) {
 	return value
 }
 
-func (w wire) item(kind objects.Kind) item {
+func (w wire) item(kind objects.Kind, zone string) item {
 	it := item{Copy: embedded.Copy{Kind: kind, Meta: w.Metadata.Meta, Spec: string(w.Spec)}}
 	it.version, _ = strconv.ParseUint(w.Metadata.Version, 10, 64)
 	it.Held = slices.ContainsFunc(w.Metadata.Finalizers, isOurFinalizer)
@@ -71,7 +76,7 @@ func (w wire) item(kind objects.Kind) item {
 	}
 	switch kind {
 	case objects.KindPod:
-		w.narrowPod(&it)
+		w.narrowPod(&it, zone)
 	case objects.KindNode, objects.KindService:
 		if it.Annotations[objects.AnnotationAddresses] = w.addresses(); kind == objects.KindNode {
 			it.Spec = ""
@@ -89,7 +94,7 @@ func (w wire) item(kind objects.Kind) item {
 	return it
 }
 
-func (w wire) narrowPod(it *item) {
+func (w wire) narrowPod(it *item, zone string) {
 	type container struct {
 		Ports []objects.NamedPort `json:"ports"`
 	}
@@ -111,6 +116,12 @@ func (w wire) narrowPod(it *item) {
 		if owner.Kind == objects.KindStatefulSet {
 			it.Annotations[objects.AnnotationStatefulSet] = owner.Name
 		}
+	}
+	if zone != "" && spec.NodeName != zone {
+		it.Status, it.Generation, it.isIrrelevant = "", 0, it.isIrrelevant || it.Annotations[objects.AnnotationAllocated] == ""
+		maps.DeleteFunc(it.Annotations, func(key, _ string) bool {
+			return key != objects.AnnotationAttachments && !slices.Contains(portAnnotations, path.Base(key))
+		})
 	}
 }
 

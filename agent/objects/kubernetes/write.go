@@ -33,7 +33,7 @@ func (s *Store) send(ctx context.Context, key objects.Key, r *rest.Request, cont
 	_, isKnown := s.versions[key]
 	s.mu.Unlock()
 	if isKnown || contentType == plainJSON {
-		s.take([]item{w.item(key.Kind)}, nil, 0)
+		s.take([]item{w.item(key.Kind, s.Zone)}, nil, 0)
 	}
 	return w, nil
 }

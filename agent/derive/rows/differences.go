@@ -1,0 +1,62 @@
+package rows
+
+import (
+	"cmp"
+	"time"
+
+	"kiln/ovsdb"
+)
+
+// A Difference is a row that is not as the rules want it.
+type Difference struct {
+	Table string
+	Row   ovsdb.UUID
+	// Name is what people know the row by, and IDs its external_ids. Either may be empty.
+	Name string
+	IDs  ovsdb.Map[string, string]
+	What string
+}
+
+// Quiet is a reporter for an engine that only compares.
+type Quiet struct{}
+
+// Raise implements derive.Reporter.
+func (Quiet) Raise(string, string) {}
+
+// Clear implements derive.Reporter.
+func (Quiet) Clear(string, string) {}
+
+// NameOf returns the first of the columns that tell rows apart.
+func NameOf(row *ovsdb.Row) (name string) {
+	for _, column := range []string{"name", "logical_port", "match", "ip_prefix"} {
+		name = cmp.Or(name, ovsdb.Column[string](column).Of(row))
+	}
+	return name
+}
+
+// Differences returns what Flush would write. It is for a sink that will never write.
+func (s *Sink) Differences() (found []Difference) {
+	if s.feed.data == nil {
+		return nil
+	}
+	var writes []write
+	for _, t := range s.targets {
+		writes, _ = t.collect(writes, time.Now())
+	}
+	for _, w := range feasible(s.feed.data, writes) {
+		row, what := s.feed.data.Row(w.site.table, w.row), "its "+w.site.column+" differ"
+		switch w.verb {
+		case deleteRow:
+			what = "nothing asks for it"
+		case insertRow:
+			row, what = ovsdb.NewRow(s.feed.data.Schema().Table(w.site.table), w.row, w.site.layout.Unpack(nil, w.content)...), "it is missing"
+		case updateRow:
+			what = "its columns differ"
+		}
+		found = append(found, Difference{w.site.table, w.row, NameOf(row), ovsdb.MapColumn[string, string]("external_ids").Of(row), what})
+	}
+	return found
+}
+
+// Discard makes the sink forget at once whatever rules want. Call it before they run.
+func (s *Sink) Discard() { s.discards = true }

@@ -1,0 +1,91 @@
+package objects
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Zone is what the manager has given a Node.
+type Zone struct {
+	ID int64 `json:"id"`
+	// Transit is its address, in each IP family, on every Vpc's transit switch.
+	Transit []netip.Prefix `json:"transit"`
+	// Blocks holds its parts of each Subnet.
+	Blocks map[string][]netip.Prefix `json:"blocks,omitempty"`
+}
+
+// The annotations that a zone writes on its Node.
+const (
+	AnnotationEncapIP = "kiln/encap-ip"
+	// AnnotationWantedBlocks is a list of subnet=count.
+	AnnotationWantedBlocks = "kiln/wanted-blocks"
+	// AnnotationAudit answers AnnotationAuditRequest, which others write.
+	AnnotationAudit        = "kiln/audit"
+	AnnotationAuditRequest = "kiln/audit-request"
+)
+
+// WantedBlocks returns how many the zone asks for, in each IP family of some Subnets.
+func (n *Node) WantedBlocks() map[string]int {
+	counts := map[string]int{}
+	for _, entry := range n.List(AnnotationWantedBlocks) {
+		subnet, count, _ := strings.Cut(entry, "=")
+		counts[subnet], _ = strconv.Atoi(count)
+	}
+	return counts
+}
+
+// Ports returns what has been assigned to each of the Pod's interfaces. The first is first, and without it there are none.
+func (p *Pod) Ports() []Port {
+	first, ok := p.Port()
+	if !ok {
+		return nil
+	}
+	ports := []Port{first}
+	attachments, _ := p.Attachments()
+	for _, a := range attachments {
+		if port, ok := p.Interface(a, a.Network()+".ovn").Port(); ok {
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
+
+// IPs returns the port's addresses.
+func (p Port) IPs() []netip.Addr {
+	ips := make([]netip.Addr, len(p.Addresses))
+	for i, a := range p.Addresses {
+		ips[i] = a.IP.Addr()
+	}
+	return ips
+}
+
+// Side is one cluster's end of a link between two Vpcs.
+type Side struct {
+	Networks []netip.Prefix `json:"networks,omitempty"`
+	// Gateways are all that could lead the link, and Active names the one that does.
+	Gateways []TunnelEnd `json:"gateways,omitempty"`
+	Active   string      `json:"active,omitempty"`
+}
+
+// TunnelEnd is a Node and its address for tunnels.
+type TunnelEnd struct {
+	Node string     `json:"node"`
+	IP   netip.Addr `json:"ip"`
+}
+
+// Interconnection is a link as the controller last knew it, which is how it outlasts the other cluster's control plane.
+type Interconnection struct {
+	Peer    string `json:"peer"`
+	Link    int    `json:"link"`
+	Gateway string `json:"gateway,omitempty"`
+	Remote  Side   `json:"remote,omitzero"`
+}
+
+// IsMalformed is for a Side that comes from another cluster.
+func (s Side) IsMalformed() bool {
+	return slices.ContainsFunc(s.Networks, func(p netip.Prefix) bool { return !p.IsValid() || p != p.Masked() || p.Addr().Is4In6() }) ||
+		slices.ContainsFunc(s.Gateways, func(g TunnelEnd) bool { return checkWord(g.Node) != nil || !g.IP.IsValid() }) ||
+		s.Active != "" && !slices.ContainsFunc(s.Gateways, func(g TunnelEnd) bool { return g.Node == s.Active })
+}

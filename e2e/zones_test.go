@@ -1,0 +1,108 @@
+package e2e_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"kiln/e2e/lab"
+)
+
+// inBothModes runs a scenario with central databases, and with a zone on each host.
+func inBothModes(t *testing.T, scenario func(*testing.T, *lab.Lab)) {
+	t.Parallel()
+	for name, hasZones := range map[string]bool{"central": false, "zones": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := lab.New(t)
+			l.HasZones = hasZones
+			scenario(t, l)
+		})
+	}
+}
+
+func zones(t *testing.T, manifest string, names ...string) (*lab.Lab, []*lab.Host) {
+	t.Parallel()
+	l := lab.New(t)
+	l.HasZones = true
+	return l, l.Cluster(manifest, names...)
+}
+
+func northboundOf(h *lab.Host) string {
+	return h.Stock("ovsdb-client dump unix:%s OVN_Northbound", h.Path("ovnnb_db.sock"))
+}
+
+func TestZonesGetBlocksAndNeedNoManagerForPods(t *testing.T) {
+	l, hosts := zones(t, dualStack("")+object("Subnet", "small", "cidrBlock: 10.1.0.0/26, excludeIps: [10.1.0.2..10.1.0.13, 10.1.0.16..10.1.0.29]")+
+		object("IPPool", "pool", "subnet: small, ips: [10.1.0.60]")+object("Vpc", "red", "enableExternal: true")+object("Subnet", "red-net", "vpc: red, cidrBlock: 10.16.0.0/16"), "a", "b")
+	a, b := hosts[0], hosts[1]
+	near, far := a.Pod("ns/near", "", ""), b.Pod("ns/far", "", "")
+	near.Reaches(far)
+	expectText(t, near.IP("addr", "route"), near.IPs()[0].String()+"/16", "default via 10.16.0.1 ")
+	a.Attach("red1", "red-net").Reaches(b.Attach("red2", "red-net"))
+	expectText(t, a.Kiln("trace ns/near "+far.IPs()[0].String()), "transit_switch", "delivered to the zone of b")
+
+	t.Log("a block that fills gets another beside it")
+	other := b.Attach("other", "small")
+	for i := range 5 {
+		a.Attach(fmt.Sprint("small", i), "small").Reaches(other)
+	}
+
+	t.Log("what zones cannot do is refused")
+	_, err := a.CNI(lab.Call{Command: "ADD", Container: "fixed", Netns: l.Workload("fixed").Path(), Args: "IP=" + far.IPs()[0].Next().String()})
+	expectText(t, fmt.Sprint(err), "is outside the blocks that the Node a has of the Subnet ovn-default")
+	a.Pod("ns/inside", "", `"ovn.kubernetes.io/ip_address": "`+near.IPs()[0].Next().Next().String()+`"`).Reaches(far)
+	a.AwaitOutput("get ippool pool", "NotPossibleInZones")
+	a.AwaitOutput("get vpc red", "NotPossibleInZones")
+
+	t.Log("without the manager, and with no row for a far Pod that nothing selects")
+	l.Manager.Kill()
+	before := northboundOf(a)
+	late := b.Pod("ns/late", "", "")
+	near.Reaches(late)
+	a.AwaitOutput("get pod late -n ns", late.IPs()[0].String())
+	if after := northboundOf(a); after != before {
+		t.Errorf("before:\n%s\nafter:\n%s", before, after)
+	}
+}
+
+func TestAZonesDatabaseIsDisposableAndAudited(t *testing.T) {
+	l, hosts := zones(t, dualStack("")+object("Service", "ns/web", "clusterIP: 10.96.0.1, selector: {app: web}, ports: [{port: 80}]")+
+		object("NetworkPolicy", "ns/web", "podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {}}]}]"), "a", "b")
+	a, b := hosts[0], hosts[1]
+	client, web := a.Pod("ns/client", "", ""), b.Pod("ns/web", "web", "")
+	web.Serve(80)
+	answer := "web sees " + client.IPs()[0].String()
+	client.Hears("tcp 10.96.0.1:80", answer)
+	others := func() string { return northboundOf(a) + a.Flows() + a.Kiln("get pods -o json") }
+	l.Store.AwaitOutput("diagnose --zones", "Nothing is wrong")
+	before, pings, talk := others(), client.KeepPinging(web.IPs()[0]), client.KeepTalking("tcp 10.96.0.1:80", answer)
+	for _, ruin := range []func() error{
+		func() error {
+			return os.WriteFile(b.Path("data/raft.db"), []byte(strings.Repeat("ruin", 1<<14)), 0o600)
+		},
+		func() error { return os.RemoveAll(b.Path("data")) },
+	} {
+		b.Agent.Kill()
+		l.Check(ruin())
+		b.StartKiln()
+		b.AwaitReady()
+	}
+	expectText(t, b.Agent.Log(), "set aside and built again")
+	pings()
+	talk()
+	if after := others(); after != before {
+		t.Errorf("the other zone had:\n%s\nand has:\n%s", before, after)
+	}
+	b.Pod("ns/next", "", "").Reaches(web)
+
+	t.Log("a row that someone has added in one zone")
+	b.Stock("ovn-nbctl acl-add ovn-default to-lport 9000 udp drop")
+	out, err := l.Store.TryKiln("diagnose --zones")
+	if expectText(t, out+fmt.Sprint(err), `FAULT: b: ACL `, `"udp": no object asks for it`); strings.Contains(out, "FAULT: a") {
+		t.Errorf("the other zone is blamed too:\n%s", out)
+	}
+	b.Stock("ovn-nbctl acl-del ovn-default to-lport 9000 udp")
+	l.Store.AwaitOutput("diagnose --zones", "Nothing is wrong")
+}
