@@ -40,8 +40,8 @@ test-vm: build lab-tools
 # ONLY selects a part, such as large/kiln. The other figures stay from the last run.
 bench: build lab-tools
 	@e2e/setup/stock-ovn sid
-	@e2e/setup/packages containernetworking-plugins
-	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -run='^$$' -bench='BesideStock/$(ONLY)' -benchtime=1x -timeout=3h ./e2e/bench
+	@e2e/setup/packages containernetworking-plugins openssl=openssl busybox=busybox-static
+	KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -run='^$$' -bench='BesideStock/$(ONLY)' -benchtime=1x -timeout=3h ./e2e/bench
 
 lint:
 	go vet $(STAMP) -trimpath ./...

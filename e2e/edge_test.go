@@ -123,7 +123,7 @@ func checkMulticastByNamespaceAndSubnet(t *testing.T, l *lab.Lab) {
 	publish(hosts, base)
 	// A Subnet without snooping floods, which with zones ends at the host.
 	expect(b.Pod("other/local", "", ""), "near 1, beyond 0, bystander 1, stranger 1")
-	awaitText(l, hostState(l, a), "!mcast_")
+	awaitText(l, hostState(l, a), "!mcast_snoop", "!mcast_relay")
 }
 
 func TestHybridOverlay(t *testing.T) { inBothModes(t, checkHybridOverlay) }

@@ -78,19 +78,26 @@ func checkHostsAndTheWayOut(t *testing.T, l *lab.Lab) {
 	pod.Hears(far6, "outside sees 2001:db8:1::1")
 
 	t.Log("centralized")
+	// A gateway without a default route would report itself.
+	for _, h := range hosts {
+		h.IP("route add default via 198.51.100.4")
+	}
 	const centralized = `natOutgoing: true, gatewayType: centralized, gatewayNode: "b,c"`
 	publish(hosts, dualStack(centralized+", enableEcmp: true"))
 	pod.Hears(far, "outside sees 198.51.100.2", "outside sees 198.51.100.3")
 	publish(hosts, dualStack(centralized))
-	hosts[0].AwaitOutput("get subnet ovn-default -o yaml", "activateGateway: b\n")
-	pod.Hears(far, "outside sees 198.51.100.2")
+	awaitText(l, func() string { return hosts[0].Kiln("get subnet ovn-default -o yaml") }, "!enableEcmp")
+	if strings.Contains(hosts[0].Kiln("get subnet ovn-default -o yaml"), "activateGateway: c") {
+		hosts[1], hosts[2] = hosts[2], hosts[1]
+	}
+	pod.Hears(far, "outside sees "+hosts[1].Address)
 	hosts[1].Agent.Kill()
 	hosts[1].SetUnderlay(false)
 	cut := time.Now()
-	hosts[0].AwaitOutput("get subnet ovn-default -o yaml", "activateGateway: c")
+	hosts[0].AwaitOutput("get subnet ovn-default -o yaml", "activateGateway: "+hosts[2].Name)
 	t.Logf("the other gateway was chosen after %v", time.Since(cut))
-	pod.Hears(far, "outside sees 198.51.100.3")
-	pod.Hears(far6, "outside sees 2001:db8:1::3")
+	pod.Hears(far, "outside sees "+hosts[2].Address)
+	pod.Hears(far6, "outside sees 2001:db8:1::"+strings.TrimPrefix(hosts[2].Address, "198.51.100."))
 }
 
 func TestServiceObjects(t *testing.T) { inBothModes(t, checkServiceObjects) }

@@ -147,7 +147,9 @@ func probeAll(members []member, policies []modelPolicy) (permitted int, _ error)
 	return permitted, errors.Join(faults...)
 }
 
-func TestRandomPoliciesAgreeWithANaiveEvaluator(t *testing.T) { inBothModes(t, checkRandomPoliciesAgreeWithANaiveEvaluator) }
+func TestRandomPoliciesAgreeWithANaiveEvaluator(t *testing.T) {
+	inBothModes(t, checkRandomPoliciesAgreeWithANaiveEvaluator)
+}
 
 func checkRandomPoliciesAgreeWithANaiveEvaluator(t *testing.T, l *lab.Lab) {
 	hosts := l.Cluster(dualStack(""), "a", "b", "c")
@@ -181,7 +183,9 @@ func checkRandomPoliciesAgreeWithANaiveEvaluator(t *testing.T, l *lab.Lab) {
 	}
 }
 
-func TestAPodsFirstPacketObeysItsPolicies(t *testing.T) { inBothModes(t, checkAPodsFirstPacketObeysItsPolicies) }
+func TestAPodsFirstPacketObeysItsPolicies(t *testing.T) {
+	inBothModes(t, checkAPodsFirstPacketObeysItsPolicies)
+}
 
 func checkAPodsFirstPacketObeysItsPolicies(t *testing.T, l *lab.Lab) {
 	h := l.Cluster(object("NetworkPolicy", "shut/all", "podSelector: {}, policyTypes: [Egress]"), "solo")[0]

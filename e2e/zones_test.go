@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"kiln/e2e/lab"
+	"kiln/e2e/stock"
 )
 
 // inBothModes runs a scenario with central databases, and with a zone on each host.
@@ -105,4 +106,47 @@ func TestAZonesDatabaseIsDisposableAndAudited(t *testing.T) {
 	}
 	b.Stock("ovn-nbctl acl-del ovn-default to-lport 9000 udp")
 	l.Store.AwaitOutput("diagnose --zones", "Nothing is wrong")
+}
+
+// The Nodes and Pods are made by hand, as the kubelet's part is the same in both modes.
+func TestZonesWithKubernetes(t *testing.T) {
+	if lab.KubernetesDir() == "" {
+		stock.Missing(t, "KILN_KUBERNETES is not set", "set it to what e2e/setup/kubernetes prints")
+	}
+	t.Parallel()
+	l := lab.New(t)
+	k := l.Kubernetes()
+	k.Apply(l.Run(lab.Binary(), "manifests"))
+	one, two, managers := l.Host("one").WithOVS(), l.Host("two").WithOVS(), []*lab.Host{l.Host("m1"), l.Host("m2")}
+	for _, h := range managers {
+		h.StartKiln("--role=manager", "--kubeconfig", k.Kubeconfig(h.Name, "/O=kiln-controller/CN="+h.Name))
+	}
+	for _, h := range []*lab.Host{one, two} {
+		k.Apply("{apiVersion: v1, kind: Node, metadata: {name: " + h.Name + "}}")
+		h.StartKiln("--zone", "--kubeconfig", k.Kubeconfig(h.Name, "/O=kiln-zone/CN="+h.Name), "--encap-ip", h.TunnelIP, "--cni-bin-dir", h.Path("cni-bin"), "--cni-conf-dir", h.Path("cni-conf"))
+	}
+	start := func(h *lab.Host, name, annotations string) *lab.Workload {
+		k.Apply(pod(name, h.Name, annotations))
+		h.AwaitReady()
+		return h.Pod("default/"+name, "", "")
+	}
+	client, other, web := start(one, "client", ""), start(one, "other", ""), start(two, "web", "")
+	web.Serve(8080)
+	other.Reaches(web)
+	k.Apply(object("NetworkPolicy", "default/web", "podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: client}}}], ports: [{port: http}]}]"))
+	other.Hears(at(web.IPs()[0], 8080), "silence")
+	client.Hears(at(web.IPs()[0], 8080), "web sees "+client.IPs()[0].String())
+	k.Await("get ips web.default", web.IPs()[0].String())
+
+	t.Log("the other manager takes over")
+	if strings.HasPrefix(k.Kubectl("get lease -n kube-system kiln-manager -o jsonpath={.spec.holderIdentity}"), "m2") {
+		managers[0], managers[1] = managers[1], managers[0]
+	}
+	managers[0].Agent.Kill()
+	start(two, "meanwhile", "").Reaches(client)
+	k.Apply(object("Subnet", "late", "cidrBlock: 10.1.0.0/24"))
+	k.Await("get subnet late", "True")
+	start(one, "late", "ovn.kubernetes.io/logical_switch: late").Reaches(client)
+	managers[1].AwaitOutput("diagnose --zones", "switches of 2 zones")
+	managers[1].AwaitOutput("diagnose --zones", "Nothing is wrong")
 }

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -72,6 +73,9 @@ func (c *controller) declareAddresses() {
 		for _, b := range blocks {
 			grant, _ := ips[b.Gateway.Is4()].Get(r, key)
 			a.refusal = cmp.Or(a.refusal, explain(grant.Refusal, p, ofFamily(slices.Concat(p.IPs, h.ips), b.Gateway.Is4()), b))
+			if grant.Refusal != derive.Granted && a.reason == objects.ReasonSubnetFull && c.isZone() {
+				a.message = fmt.Sprintf("the Node %s has no address left in its blocks of the Subnet %s, and has asked the manager for another", c.Zone, p.Subnet)
+			}
 			a.port.Addresses = append(a.port.Addresses, objects.Address{IP: netip.PrefixFrom(grant.ID, b.CIDR.Bits()), Gateway: b.Gateway})
 		}
 		return a, true

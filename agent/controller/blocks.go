@@ -3,7 +3,6 @@ package controller
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math/big"
 	"net/netip"
 	"slices"
@@ -136,6 +135,8 @@ func (c *controller) declareGrants(taken *derive.Collector[string, netip.Prefix]
 // the network is free, each gets its first unasked, so that it needs no manager for its first Pods.
 func divide(subnet string, network objects.Block, excluded []netipx.IPRange, bidders []bidder, give func(node string, part netip.Prefix)) {
 	bits, counts, given := blockBits(network.CIDR), map[string]int{}, map[netip.Prefix]bool{}
+	// Blocks from before the Subnet's size changed may have another length.
+	var uneven []netip.Prefix
 	var builder netipx.IPSetBuilder
 	builder.AddRange(network.Hosts())
 	builder.Remove(network.Gateway)
@@ -147,7 +148,9 @@ func divide(subnet string, network objects.Block, excluded []netipx.IPRange, bid
 			if network.CIDR.Overlaps(part) && !given[part] {
 				give(b.key.Name, part)
 				given[part], counts[b.key.Name] = true, counts[b.key.Name]+1
-				builder.RemovePrefix(part)
+				if builder.RemovePrefix(part); part.Bits() != bits {
+					uneven = append(uneven, part)
+				}
 			}
 		}
 	}
@@ -159,8 +162,7 @@ func divide(subnet string, network objects.Block, excluded []netipx.IPRange, bid
 			if free[0] = netipx.IPRangeFrom(netipx.PrefixLastIP(part).Next(), free[0].To()); !free[0].IsValid() {
 				free = free[1:]
 			}
-			// Blocks from before the Subnet's size changed may have another length.
-			if !slices.ContainsFunc(slices.Collect(maps.Keys(given)), part.Overlaps) {
+			if !given[part] && !slices.ContainsFunc(uneven, part.Overlaps) {
 				return part, true
 			}
 		}

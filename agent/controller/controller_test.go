@@ -63,7 +63,7 @@ func (f *fixture) round() bool {
 func (f *fixture) settle() {
 	for rounds := 0; f.round(); rounds++ {
 		if rounds > 12 {
-			f.t.Fatal("the controller does not come to rest")
+			f.t.Fatalf("the controller of %+v does not come to rest: %+v", f.scope, f.controller.duePatches())
 		}
 	}
 }

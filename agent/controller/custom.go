@@ -72,6 +72,9 @@ func (k custom[S, R]) declareStatus(c *controller, fill func(*derive.Run, *repor
 		if fill(r, &p); p.InForce == nil {
 			p.state = p.fault
 		}
+		if !c.mayPatch(key) {
+			return
+		}
 		hold := p.inUse != nil && (*p.inUse || !o.Terminating())
 		if hold && o.Terminating() {
 			p.state = refuse(objects.ReasonTerminating, "it is deleted, and stays only while it is in use")

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"go4.org/netipx"
+
 	"kiln/agent/derive"
 	"kiln/agent/objects"
 	"kiln/datapath/lflow"
@@ -292,6 +294,13 @@ func (e *egressGateways) addReplicaRoutes(r *derive.Run, owner objects.Key, rout
 	}
 	for _, b := range p.blocks {
 		back(b.network)
+	}
+	// Pods of other zones are no neighbours, so each half of their network gets a route that beats the whole.
+	for _, b := range p.inner {
+		if e.isZone() {
+			back(netip.PrefixFrom(b.CIDR.Addr(), b.CIDR.Bits()+1))
+			back(netip.PrefixFrom(netipx.PrefixLastIP(b.CIDR), b.CIDR.Bits()+1).Masked())
+		}
 	}
 	for _, b := range p.outer {
 		e.addRouteOn(r, router, owner, objects.Route{To: netip.PrefixFrom(b.Gateway, 0).Masked(), Via: b.Outer()})

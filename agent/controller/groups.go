@@ -92,10 +92,13 @@ func (c *controller) wantGroup(r *derive.Run, g group) string {
 func (c *controller) declareGroups() {
 	sets := derive.Merge(c.podSets, func(_ setID, same []objects.PodSet) (objects.PodSet, error) { return same[0], nil })
 	byPod := askForPods(c, sets)
+	searched := derive.Distinct(c.podMatcher.scopes)
 	c.podMatches = resolve(c.podMatcher, derive.Map(c.present, "Pod's labels", func(_ *derive.Run, key objects.Key, object client) (labelled, bool) {
 		pod, isPod := object.(*objects.Pod)
 		return labelled{key.Namespace, object.Metadata().Labels}, isPod && pod.Router == ""
-	}), derive.Map(c.farPods, "far Pod's labels", func(_ *derive.Run, _ objects.Key, far farPod) (labelled, bool) { return far.labelled, true }))
+	}), derive.Map(c.farPods, "far Pod's labels", func(r *derive.Run, key objects.Key, far farPod) (labelled, bool) {
+		return far.labelled, searched.Has(r, key.Namespace)
+	}))
 
 	named, occupied := derive.Distinct(c.portNames), derive.NewSet[group](c.engine, "group with Pods")
 	peopled := derive.NewSet[group](c.engine, "group with Pods anywhere")

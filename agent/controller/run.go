@@ -147,6 +147,9 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 		c.takeNews()
 		c.compute(north.Data, south.Data, from.Objects)
 	}
+	if _, isAssigned := c.zones.Peek(c.Zone); c.isZone() {
+		cfg.Health.Set("ZoneAssigned", isAssigned, "no manager has given the Node its id and blocks yet")
+	}
 	if cfg.Exchange != nil {
 		cfg.Exchange.SetCurrent(mayAct)
 	}

@@ -23,10 +23,11 @@ type labelled struct {
 type matcher struct {
 	engine *derive.Engine
 	asked  *derive.Collector[query, objects.Selector]
+	scopes derive.Set[string]
 }
 
 func (c *controller) newMatcher() matcher {
-	return matcher{c.engine, derive.NewCollector[query, objects.Selector](c.engine, "selector")}
+	return matcher{c.engine, derive.NewCollector[query, objects.Selector](c.engine, "selector"), derive.NewSet[string](c.engine, "selector's scope")}
 }
 
 func textOf(value any) string {
@@ -37,6 +38,7 @@ func textOf(value any) string {
 func (m matcher) ask(r *derive.Run, scope string, selector objects.Selector) query {
 	q := query{scope, textOf(selector)}
 	m.asked.Emit(r, q, selector)
+	m.scopes.Add(r, scope)
 	return q
 }
 

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"kiln/agent/derive"
 	"kiln/agent/objects"
 )
@@ -85,8 +83,7 @@ func conditionsOf(r *derive.Run, object objects.Object, conditions ...objects.Co
 // patch emits the part of p that the object lacks.
 func (c *controller) patch(r *derive.Run, object objects.Object, status objects.Status, p objects.Patch) {
 	meta := object.Metadata()
-	have, _ := json.Marshal(status)
-	if want, _ := json.Marshal(p.Status); slices.Equal(have, want) {
+	if p.Status != nil && textOf(status) == textOf(p.Status) {
 		p.Status = nil
 	}
 	if p.Hold != nil && *p.Hold == meta.Held {

@@ -15,7 +15,7 @@ const (
 	kubeOVN, neutron   = "kube-ovn", "neutron"
 	members, monitors  = "cluster", "monitors"
 
-	attaching, controlling = "attach", "controller"
+	attaching, controlling, watching = "attach", "controller", "watches"
 )
 
 // BenchmarkBesideStock is for -benchtime=1x. It adds to the figures in the file
@@ -44,5 +44,9 @@ func BenchmarkBesideStock(b *testing.B) {
 	onEachStack(b, large+"-bump", func(r run) { r.newPipeline(workload.OVNKubernetes(workload.Large)).measureBump(workload.Large) }, kiln)
 	onEachStack(b, attaching, measureAttach, kiln)
 	onEachStack(b, controlling, measureController, kiln)
+	for _, nodes := range []int{500, 5000} {
+		onEachStack(b, zoneGroup(nodes), func(r run) { measureZone(r, nodes) }, kiln)
+	}
+	onEachStack(b, watching, measureWatches, kiln)
 	b.Run("report", report)
 }

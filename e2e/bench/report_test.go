@@ -88,6 +88,7 @@ func report(b *testing.B) {
 	}
 	f.printGrowth(verdict)
 	f.printObjects(verdict)
+	f.printZones(verdict)
 	for _, group := range []string{kubeOVN, neutron} {
 		fmt.Printf(heading, group, "", "")
 		for _, t := range append(targets, target{name: median(workload.AddFloatingIP)}, target{name: coldStart}, target{name: centralMemory}, target{name: nodeStart}, target{name: nodeMemory}, target{name: nodeFlows}) {
