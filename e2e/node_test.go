@@ -131,6 +131,25 @@ func TestFlowsOutliveASouthboundThatIsLost(t *testing.T) {
 	a.CannotReach(b)
 }
 
+func TestANewSouthboundThatLacksAPortIsFollowedOnceAccepted(t *testing.T) {
+	t.Parallel()
+	s := allKiln.build(t)
+	a, b := pair(s)
+	s.Agent.Kill()
+	s.lab.Check(os.RemoveAll(s.Path("data")))
+	s.StartKiln()
+	s.AwaitReady()
+	s.NB("ls-add blue -- lsp-add blue a -- lsp-set-addresses a '%s'", a.Station())
+	s.hv2.AwaitOutput("status", "the Southbound is a new one")
+	if !strings.Contains(s.hv2.Flows(), lab.MACOf(b.Name).String()) {
+		t.Error("the flows of b are not held")
+	}
+	s.hv2.Kiln("chassis accept")
+	s.hv2.AwaitReady()
+	a.CannotReach(b)
+	a.Reaches(s.hv2.Plug("blue", "c", "10.0.0.3/24"))
+}
+
 func TestAChassisHasOnlyTheDatapathsThatItNeeds(t *testing.T) {
 	t.Parallel()
 	s := allKiln.build(t)

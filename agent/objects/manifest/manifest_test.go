@@ -63,3 +63,23 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		t.Error("a missing directory counts as an empty one")
 	}
 }
+
+func FuzzManifest(f *testing.F) {
+	examples, _ := filepath.Glob("../../../config/examples/*/*.yaml")
+	for _, path := range examples {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			f.Fatal(err)
+		}
+		for document := range strings.SplitSeq(string(text), "\n---\n") {
+			f.Add(document)
+		}
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, fault := range manifest.Of("a.yaml", []byte(text)).Parse(new(objects.Source)) {
+			if fault.File != "a.yaml" || fault.Message == "" {
+				t.Errorf("the fault %+v lacks its file or its cause", fault)
+			}
+		}
+	})
+}
