@@ -49,7 +49,7 @@ func (a *agent) prepareNode() []task {
 	n.prober = probe.New(probe.Config{Peers: n.inspector.Peers, MTU: n.attacher.LargestMTU, Targets: func() []config.ProbeTarget { return a.settings().ProbeTargets }}, role.Metrics)
 	cfg := node.Config{
 		Log: log, Health: role, OVS: n.ovs, OVSRunDir: a.OVSRunDir, DataDir: a.DataDir, SB: a.sb,
-		Name: a.Name, Remote: strings.Join(a.SB, ","), EncapIP: a.EncapIP, HardwareOffload: a.HardwareOffload,
+		Name: a.Name, Remote: strings.Join(a.SB, ","), EncapIP: a.EncapIP, HardwareOffload: a.HardwareOffload, IsZone: a.Zone,
 		Duty: a.duty, HostPort: (&objects.Node{Meta: objects.Meta{Name: a.Name}}).PortName(), Inspector: n.inspector, Answer: a.answer,
 		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, a.tls, remotes) },
 		Companion: a.serveObjectsOnHost,

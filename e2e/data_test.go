@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -92,4 +93,34 @@ func TestANewerSchemaConvertsOnceAllHaveItAndTheDataFits(t *testing.T) {
 
 	leader.Stock("ovsdb-client convert unix:%s %s", leader.Path("db.sock"), schemaFile(t, strings.Replace(newer, "1.1.0", "2.0.0", 1)))
 	eventually.True(t, "the client has the schema of an online conversion", hasVersion("2.0.0"))
+}
+
+// Each fixture has a member's data, with a snapshot and a log after it, its backup, and ovsdb-client's dumps.
+func TestDataOfEveryFormatOpens(t *testing.T) {
+	t.Parallel()
+	fixtures, _ := filepath.Glob("testdata/format-*.tar.gz")
+	if len(fixtures) == 0 {
+		t.Fatal("there is no fixture")
+	}
+	for _, fixture := range fixtures {
+		l := lab.New(t)
+		old := l.Host("old")
+		l.Run("tar", "-xzf", fixture, "-C", old.Dir)
+		old.StartKiln("--role=db")
+		old.AwaitReady()
+		fresh := oneMember(l, "fresh")
+		fresh.Kiln("db restore " + old.Path("backup"))
+		for _, h := range []*lab.Host{old, fresh} {
+			h.AwaitOutput("get subnet blue", "True")
+		}
+		for database, socket := range map[string]string{nb.Name: nbSocket, "OVN_Southbound": "ovnsb_db.sock"} {
+			want, err := os.ReadFile(old.Path(database + ".dump"))
+			l.Check(err)
+			for _, h := range []*lab.Host{old, fresh} {
+				if got := h.Stock("ovsdb-client -f list dump unix:%s %s", h.Path(socket), database); strings.TrimSpace(got) != strings.TrimSpace(string(want)) {
+					t.Errorf("%s: %s has in %s:\n%s", fixture, h.Name, database, got)
+				}
+			}
+		}
+	}
 }

@@ -31,7 +31,7 @@ func busyEdge(t *testing.T, s site) (endPing func() int, finish func()) {
 
 // state is a host's flows, groups and conntrack zones.
 func state(h *lab.Host) string {
-	return h.Flows() + lab.Sorted(h.Stock("ovs-ofctl -O OpenFlow15 dump-groups br-int")) + h.Stock("ovs-vsctl br-get-external-id br-int")
+	return h.Flows() + "\n" + lab.Sorted(h.Stock("ovs-ofctl -O OpenFlow15 dump-groups br-int")) + "\n" + h.Stock("ovs-vsctl br-get-external-id br-int") + "\n"
 }
 
 func TestRestartsUnderNATLoseNothingWithOrWithoutDatabases(t *testing.T) {

@@ -43,6 +43,8 @@ func TestZonesGetBlocksAndNeedNoManagerForPods(t *testing.T) {
 	expectText(t, near.IP("addr", "route"), near.IPs()[0].String()+"/16", "default via 10.16.0.1 ")
 	a.Attach("red1", "red-net").Reaches(b.Attach("red2", "red-net"))
 	expectText(t, a.Kiln("trace ns/near "+far.IPs()[0].String()), "transit_switch", "delivered to the zone of b")
+	awaitText(l, func() string { return a.Stock("ovs-vsctl list-ports br-int") }, "ovn-zones", "!ovn-b")
+	awaitMetric(l, a, `kiln_probe_latency_seconds\{path="overlay",target="b"\} .*`)
 
 	t.Log("a block that fills gets another beside it")
 	other := b.Attach("other", "small")

@@ -72,7 +72,7 @@ func (c *controller) internalSubnet(r *derive.Run, s objects.EgressGatewaySpec) 
 // askForGatewayEnds comes before addresses are given out.
 func (c *controller) askForGatewayEnds() *egressGateways {
 	e := &egressGateways{controller: c, custom: readCustom[objects.EgressGatewaySpec, objects.EgressGatewayResult](c.feed, objects.KindEgressGateway)}
-	derive.Each(e.custom.specs, "gateway's ends", func(r *derive.Run, _ objects.Key, a gatewaySpec) {
+	derive.Each(e.specs, "gateway's ends", func(r *derive.Run, _ objects.Key, a gatewaySpec) {
 		for i, each := range replicasOf(a) {
 			nth := func(list []string) string { return append(slices.Clone(list), "")[min(i, len(list))] }
 			node := nth(e.last(r, a.key).Workload.Nodes)
@@ -141,20 +141,20 @@ func (e *egressGateways) passageOf(r *derive.Run, key objects.Key, a gatewaySpec
 
 // open refuses a gateway whose policies take senders that an older one's do.
 func (e *egressGateways) open() {
-	e.selected = selectPods(e.controller, e.custom.specs, func(s objects.EgressGatewaySpec) (sets []objects.PodSet) {
+	e.selected = selectPods(e.controller, e.specs, func(s objects.EgressGatewaySpec) (sets []objects.PodSet) {
 		for _, selector := range s.Selectors {
 			sets = append(sets, objects.PodSet(selector))
 		}
 		return sets
 	})
-	asked := derive.Map(e.custom.specs, "passage", func(r *derive.Run, key objects.Key, a gatewaySpec) (passage, bool) {
+	asked := derive.Map(e.specs, "passage", func(r *derive.Run, key objects.Key, a gatewaySpec) (passage, bool) {
 		return e.passageOf(r, key, a), true
 	})
 	siblings := derive.NewIndex(asked, func(_ objects.Key, p passage) (string, bool) { return p.vpc, len(p.blocks) > 0 })
 	e.passages = derive.Map(asked, "passage in force", func(r *derive.Run, key objects.Key, p passage) (passage, bool) {
-		own, _ := e.custom.specs.Get(r, key)
+		own, _ := e.specs.Get(r, key)
 		for _, rival := range siblings.Keys(r, p.vpc) {
-			a, _ := e.custom.specs.Get(r, rival)
+			a, _ := e.specs.Get(r, rival)
 			other, _ := asked.Get(r, rival)
 			for _, b := range other.blocks {
 				if a.compare(own.identity) < 0 && slices.ContainsFunc(p.blocks, func(mine block) bool { return mine.network.Overlaps(b.network) }) {
@@ -177,7 +177,7 @@ func (e *egressGateways) open() {
 // claimPods returns what is left to declare once each Pod has its exit.
 func (e *egressGateways) claimPods() (finish func()) {
 	// here holds the routers of each gateway that this controller makes.
-	here := derive.Map(e.custom.specs, "replicas here", func(r *derive.Run, key objects.Key, a gatewaySpec) (list []replica, _ bool) {
+	here := derive.Map(e.specs, "replicas here", func(r *derive.Run, key objects.Key, a gatewaySpec) (list []replica, _ bool) {
 		for i, each := range replicasOf(a) {
 			if nodes := e.last(r, key).Workload.Nodes; !e.isZone() || i < len(nodes) && e.covers(nodes[i]) {
 				list = append(list, each)
@@ -186,7 +186,7 @@ func (e *egressGateways) claimPods() (finish func()) {
 		return list, len(list) > 0
 	})
 	eachMatch(e.selected, e.podMatches, "gateway's Pod", func(r *derive.Run, s selector, pod objects.Key) {
-		a, _ := e.custom.specs.Get(r, s.owner)
+		a, _ := e.specs.Get(r, s.owner)
 		p, _ := e.passages.Get(r, s.owner)
 		e.claim(r, pod, p.vpc, exit{identity: a.identity, priority: viaSelector}, here.Has(r, s.owner), p.serves)
 	})
@@ -201,7 +201,7 @@ func (e *egressGateways) claimPods() (finish func()) {
 			}
 		})
 		e.custom.declareStatus(e.controller, func(r *derive.Run, p *report[objects.EgressGatewaySpec, objects.EgressGatewayResult]) {
-			if a, ok := e.custom.specs.Get(r, p.key); ok {
+			if a, ok := e.specs.Get(r, p.key); ok {
 				p.Result, p.state = e.build(r, a)
 			}
 		})

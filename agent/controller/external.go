@@ -54,7 +54,7 @@ func (c *controller) addSNAT(r *derive.Run, owner objects.Key, router string, se
 func (c *controller) declareExternals() {
 	const mostGateways = 5
 	t := nb.GatewayChassisTable
-	c.translations, c.translationsOf = c.ownByContent(nb.NATTable.Table.Name), c.ownMembers(routerTable, nb.LogicalRouterTable.NAT, nb.NATTable.Table.Name)
+	c.translations, c.translationsOf = c.ownByContent(nb.NATTable.Name), c.ownMembers(routerTable, nb.LogicalRouterTable.NAT, nb.NATTable.Name)
 	c.gatewayChassis, c.gatewaysOf = c.ownByName(t.Table.Name), c.ownMembers(nb.LogicalRouterPortTable.Table.Name, nb.LogicalRouterPortTable.GatewayChassis, t.Table.Name)
 	isMarked := func(_ string, h host) bool { return h.labels[objects.ExternalGatewayLabel] == "true" }
 	marked := derive.NewIndex(c.hosts, func(name string, h host) (all, bool) { return all{}, isMarked(name, h) })

@@ -92,8 +92,10 @@ func (c *controller) wantGroup(r *derive.Run, g group) string {
 func (c *controller) declareGroups() {
 	sets := derive.Merge(c.podSets, func(_ setID, same []objects.PodSet) (objects.PodSet, error) { return same[0], nil })
 	byPod := askForPods(c, sets)
-	searched := derive.Distinct(c.podMatcher.scopes)
-	c.podMatches = resolve(c.podMatcher, derive.Map(c.present, "Pod's labels", func(_ *derive.Run, key objects.Key, object client) (labelled, bool) {
+	selectors, scopes := c.podMatcher.endAsking(), derive.NewSet[string](c.engine, "searched namespace")
+	derive.Each(selectors, "searched namespace", func(r *derive.Run, q query, _ objects.Selector) { scopes.Add(r, q.scope) })
+	searched := derive.Distinct(scopes)
+	c.podMatches = find(c.engine, selectors, derive.Map(c.present, "Pod's labels", func(_ *derive.Run, key objects.Key, object client) (labelled, bool) {
 		pod, isPod := object.(*objects.Pod)
 		return labelled{key.Namespace, object.Metadata().Labels}, isPod && pod.Router == ""
 	}), derive.Map(c.farPods, "far Pod's labels", func(r *derive.Run, key objects.Key, far farPod) (labelled, bool) {

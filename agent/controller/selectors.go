@@ -23,11 +23,10 @@ type labelled struct {
 type matcher struct {
 	engine *derive.Engine
 	asked  *derive.Collector[query, objects.Selector]
-	scopes derive.Set[string]
 }
 
 func (c *controller) newMatcher() matcher {
-	return matcher{c.engine, derive.NewCollector[query, objects.Selector](c.engine, "selector"), derive.NewSet[string](c.engine, "selector's scope")}
+	return matcher{c.engine, derive.NewCollector[query, objects.Selector](c.engine, "selector")}
 }
 
 func textOf(value any) string {
@@ -38,15 +37,21 @@ func textOf(value any) string {
 func (m matcher) ask(r *derive.Run, scope string, selector objects.Selector) query {
 	q := query{scope, textOf(selector)}
 	m.asked.Emit(r, q, selector)
-	m.scopes.Add(r, scope)
 	return q
 }
 
 // resolve answers all that has been asked, and ends the asking.
 func resolve[K comparable](m matcher, tables ...*derive.Table[K, labelled]) *derive.Index[query, derive.Pair[query, K], struct{}] {
+	return find(m.engine, m.endAsking(), tables...)
+}
+
+func (m matcher) endAsking() *derive.Table[query, objects.Selector] {
+	return derive.Merge(m.asked, func(_ query, same []objects.Selector) (objects.Selector, error) { return same[0], nil })
+}
+
+func find[K comparable](e *derive.Engine, selectors *derive.Table[query, objects.Selector], tables ...*derive.Table[K, labelled]) *derive.Index[query, derive.Pair[query, K], struct{}] {
 	type anchor struct{ scope, label string }
-	selectors := derive.Merge(m.asked, func(_ query, same []objects.Selector) (objects.Selector, error) { return same[0], nil })
-	offered, demanded := derive.NewSet[derive.Pair[anchor, K]](m.engine, "label"), derive.NewSet[derive.Pair[anchor, query]](m.engine, "demanded label")
+	offered, demanded := derive.NewSet[derive.Pair[anchor, K]](e, "label"), derive.NewSet[derive.Pair[anchor, query]](e, "demanded label")
 	for _, things := range tables {
 		derive.Each(things, "label", func(r *derive.Run, key K, thing labelled) {
 			offered.Add(r, derive.Pair[anchor, K]{Left: anchor{scope: thing.scope}, Right: key})
@@ -64,7 +69,7 @@ func resolve[K comparable](m matcher, tables ...*derive.Table[K, labelled]) *der
 			demanded.Add(r, derive.Pair[anchor, query]{Left: anchor{q.scope, label}, Right: q})
 		}
 	})
-	matches := derive.NewSet[derive.Pair[query, K]](m.engine, "match")
+	matches := derive.NewSet[derive.Pair[query, K]](e, "match")
 	derive.Each(derive.Join(derive.ByLeft(derive.Distinct(demanded)), derive.ByLeft(derive.Distinct(offered)), "candidate"), "match",
 		func(r *derive.Run, pair derive.Pair[derive.Pair[anchor, query], derive.Pair[anchor, K]], _ anchor) {
 			selector, _ := selectors.Get(r, pair.Left.Right)

@@ -10,12 +10,24 @@ import (
 // Ethernet type together, and the switch sends it back without the agent.
 const echoKey = 1<<24 - 1
 
+const echoPriority = 200
+
+var echoRequest, echoReply = of.Number(packetin.EchoRequest.Uint64()), of.Number(packetin.EchoReply.Uint64())
+
+func echoTo(from of.Match, mac of.Value) of.Match {
+	return from.With(of.TunnelID, of.Number(echoKey)).With(of.EthType, of.Number(packetin.EchoType)).With(of.EthDst, mac)
+}
+
+// addOwnEcho is for the shared port, which does not know the way back.
+func (t tunnel) addOwnEcho(f flowSet) {
+	if t.far.IsValid() {
+		f.add(lflow.TableFromPhysical, echoPriority+1, echoTo(t.arriving(), echoRequest), t.aim(do()).Set(of.EthDst, echoReply).Output(of.SamePort))
+	}
+}
+
 func addEchoFlows(f flowSet) {
-	const priority = 200
-	echo := of.Match{}.With(of.TunnelID, of.Number(echoKey)).With(of.EthType, of.Number(packetin.EchoType))
-	request, reply := of.Number(packetin.EchoRequest.Uint64()), of.Number(packetin.EchoReply.Uint64())
-	f.add(lflow.TableFromPhysical, priority, echo.With(of.EthDst, request), do().Set(of.EthDst, reply).Output(of.SamePort))
-	f.add(lflow.TableFromPhysical, priority, echo.With(of.EthDst, reply), do().Controller(lflow.Request{Service: lflow.ServiceEcho}.Userdata(), false, 0))
+	f.add(lflow.TableFromPhysical, echoPriority, echoTo(nil, echoRequest), do().Set(of.EthDst, echoReply).Output(of.SamePort))
+	f.add(lflow.TableFromPhysical, echoPriority, echoTo(nil, echoReply), do().Controller(lflow.Request{Service: lflow.ServiceEcho}.Userdata(), false, 0))
 }
 
 // sendEcho gives a probe the headers of any other packet, and so their size.
@@ -24,5 +36,5 @@ func (t tunnel) sendEcho(option of.Field) of.Actions {
 	if !t.isVXLAN {
 		actions = actions.Set(option, of.Value{})
 	}
-	return actions.Output(t.ofport)
+	return t.send(actions)
 }

@@ -24,7 +24,8 @@ func bitsOf(f of.Field, offset, width int) of.Subfield {
 
 func (n *rules) declareTunnelInput() {
 	derive.Each(n.tunnels, "tunnel input", func(r *derive.Run, chassis ovsdb.UUID, t tunnel) {
-		f, from := n.flowsOf(r, chassis), arriving(t.ofport)
+		f, from := n.flowsOf(r, chassis), t.arriving()
+		t.addOwnEcho(f)
 		if t.isVXLAN {
 			unpack := func(actions of.Actions) of.Actions {
 				return actions.Copy(bitsOf(lflow.DatapathField, 0, vxlanBits), bitsOf(of.TunnelID, 0, vxlanBits)).

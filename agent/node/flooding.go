@@ -102,7 +102,7 @@ func (n *rules) addFlood(f flowSet, datapath, group uint32, targets []target) {
 		} else if i == 0 || targets[i-1].key != 0 || targets[i-1].tunnel.isVXLAN != t.tunnel.isVXLAN {
 			atSource = n.encapsulate(f.run, atSource, t.tunnel.isVXLAN, datapath, group)
 		}
-		atSource = atSource.Output(t.tunnel.ofport)
+		atSource = t.tunnel.send(atSource)
 	}
 	to := leaving(datapath, group)
 	f.add(lflow.TableRemoteOutput, 100, to, slices.Concat(atSource, n.deliverAll(f, to, keys[sourceTarget]), stayLocal))

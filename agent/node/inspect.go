@@ -137,7 +137,7 @@ func (i *Inspector) Peers(ctx context.Context) ([]probe.Peer, error) {
 			row, _ := n.chassisRows.Peek(id)
 			p, _ := n.peers.Peek(id)
 			peer := probe.Peer{Name: p.name, Endpoint: p.remote, Tunnel: p.kind, UDPPort: cmp.Or(p.udpPort, usualUDPPorts[p.kind])}
-			if services := n.services; chassis.RunsKiln(row) && n.bridge.filled {
+			if services := n.services; (chassis.RunsKiln(row) || t.far.IsValid()) && n.bridge.filled {
 				peer.Echo = func(ctx context.Context, size int) bool { return services.Echo(ctx, t.sendEcho(option), size) }
 			}
 			peers = append(peers, peer)

@@ -46,6 +46,8 @@ type Config struct {
 	Remote          string
 	EncapIP         netip.Addr
 	HardwareOffload bool
+	// IsZone means that the Southbound is this host's alone.
+	IsZone bool
 	// Duty may change at any time. HostPort names the logical port of the host itself.
 	Duty     func() Duty
 	HostPort string

@@ -91,7 +91,7 @@ func (n *rules) addRemote(f flowSet, p port, d datapath, isHere bool) {
 	}
 	var actions of.Actions
 	for _, t := range n.tunnelsTo(f.run, holders) {
-		actions = n.encapsulate(f.run, actions, t.isVXLAN, d.key, p.key).Output(t.ofport)
+		actions = t.send(n.encapsulate(f.run, actions, t.isVXLAN, d.key, p.key))
 	}
 	if len(actions) > 0 && p.kind != externalPort {
 		f.add(lflow.TableRemoteOutput, 100, leaving(d.key, p.key), append(actions, stayLocal...))
@@ -112,7 +112,7 @@ func (n *rules) addRedirect(f flowSet, p port, d datapath) {
 	for i, t := range tunnels {
 		// One packet cannot be ready for both kinds of tunnel.
 		if i == 0 {
-			actions = n.encapsulate(f.run, actions, t.isVXLAN, d.key, p.key)
+			actions = t.aim(n.encapsulate(f.run, actions, t.isVXLAN, d.key, p.key))
 		} else if t.isVXLAN != tunnels[0].isVXLAN {
 			f.run.Problem("its gateways differ in their type of tunnel, so only those like the first are used")
 			continue

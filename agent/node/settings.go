@@ -28,6 +28,7 @@ type settings struct {
 	registered string
 	encapIP    netip.Addr
 	encapTypes []string
+	isZone     bool
 	// tunnelOptions go to each tunnel.
 	tunnelOptions map[string]string
 	// mappings holds the bridge of each physical network.
@@ -65,7 +66,7 @@ func (cfg *Config) overrides(h vswitch.Host) map[string]string {
 }
 
 func readSettings(cfg Config, h vswitch.Host) (s settings) {
-	s.name = cmp.Or(h.ExternalIDs["system-id"], cfg.Name)
+	s.name, s.isZone = cmp.Or(h.ExternalIDs["system-id"], cfg.Name), cfg.IsZone
 	// A key with the chassis's name after it wins over the plain one.
 	get := func(key string) string { return cmp.Or(h.ExternalIDs[key+"-"+s.name], h.ExternalIDs[key]) }
 	if s.bridge = cmp.Or(get("ovn-bridge"), "br-int"); cfg.SB == nil {

@@ -32,7 +32,38 @@ type tunnelTables struct {
 type tunnel struct {
 	isVXLAN bool
 	ofport  of.Port
+	// far is set if the port is the shared one, which leaves the other end to the flows.
+	far netip.Addr
 }
+
+// sharedTunnel leads from a zone to all others. With a port for each, ovs-vswitchd
+// would look over thousands whenever a Pod is plugged in.
+const sharedTunnel = "ovn-zones"
+
+func (t tunnel) farFields() (src, dst of.Field) {
+	if t.far.Is4() {
+		return of.TunnelIPv4Src, of.TunnelIPv4Dst
+	}
+	return of.TunnelIPv6Src, of.TunnelIPv6Dst
+}
+
+// arriving matches what the chassis at the other end has sent.
+func (t tunnel) arriving() of.Match {
+	if src, _ := t.farFields(); t.far.IsValid() {
+		return arriving(t.ofport).With(src, of.Address(t.far))
+	}
+	return arriving(t.ofport)
+}
+
+// aim makes the next output to the port go to this tunnel's chassis.
+func (t tunnel) aim(actions of.Actions) of.Actions {
+	if _, dst := t.farFields(); t.far.IsValid() {
+		return actions.Set(dst, of.Address(t.far))
+	}
+	return actions
+}
+
+func (t tunnel) send(actions of.Actions) of.Actions { return t.aim(actions).Output(t.ofport) }
 
 // A peer is a chassis to which this one needs a tunnel.
 type peer struct {
@@ -40,6 +71,26 @@ type peer struct {
 	udpPort       string
 	remote, local netip.Addr
 	checksum      bool
+}
+
+// isShared leaves a port of its own to a peer that needs BFD or other settings.
+func (n *rules) isShared(r *derive.Run, id ovsdb.UUID, p peer) bool {
+	s, _ := n.settings.Get(r, rows.Only{})
+	return s.isZone && p.kind == geneve && p.udpPort == "" && p.checksum && !n.watched.Has(r, id)
+}
+
+func (n *rules) declareSharedTunnel() {
+	derive.Each(n.settings.Table, "shared tunnel", func(r *derive.Run, _ rows.Only, s settings) {
+		if s.isZone && s.encapIP.IsValid() {
+			port := vswitch.Port{
+				Name: sharedTunnel, Bridge: n.bridge, Type: geneve,
+				Options:         map[string]string{"remote_ip": "flow", "local_ip": s.encapIP.String(), "csum": "true"},
+				PortExternalIDs: map[string]string{tunnelKey: "zones"},
+			}
+			maps.Copy(port.Options, s.tunnelOptions)
+			n.wantedPorts.Emit(r, port.Name, port)
+		}
+	})
 }
 
 func (p peer) prefix() string {
@@ -54,8 +105,12 @@ func (p peer) prefix() string {
 
 func (n *rules) declareTunnels() {
 	n.peers = n.declarePeers()
+	n.declareSharedTunnel()
 	names := n.nameTunnels(n.peers)
 	named := derive.Map(n.peers, "tunnel", func(r *derive.Run, id ovsdb.UUID, p peer) (string, bool) {
+		if n.isShared(r, id, p) {
+			return sharedTunnel, true
+		}
 		grant, _ := names.Get(r, id)
 		s, _ := n.settings.Get(r, rows.Only{})
 		port := vswitch.Port{
@@ -74,9 +129,14 @@ func (n *rules) declareTunnels() {
 		}
 		return port.Name, grant.Refusal == derive.Granted
 	})
-	n.tunnels = derive.Map(named, "attached tunnel", func(r *derive.Run, _ ovsdb.UUID, name string) (tunnel, bool) {
+	n.tunnels = derive.Map(named, "attached tunnel", func(r *derive.Run, id ovsdb.UUID, name string) (tunnel, bool) {
 		have, _ := n.interfaces.Get(r, name)
-		return tunnel{have.Type == vxlan, of.Port(have.OFPort)}, have.OFPort != 0
+		t := tunnel{isVXLAN: have.Type == vxlan, ofport: of.Port(have.OFPort)}
+		if name == sharedTunnel {
+			p, _ := n.peers.Get(r, id)
+			t.far = p.remote
+		}
+		return t, have.OFPort != 0
 	})
 	n.alive = derive.Map(named, "live tunnel", func(r *derive.Run, _ ovsdb.UUID, name string) (struct{}, bool) {
 		have, _ := n.interfaces.Get(r, name)
@@ -114,7 +174,10 @@ func (n *rules) nameTunnels(peers *derive.Table[ovsdb.UUID, peer]) *derive.Table
 		return mark[:max(strings.LastIndexByte(mark, '@'), 0)], mark != ""
 	})
 	prefixes := derive.NewCollector[string, derive.Range[int64]](n.engine, "tunnel numbers")
-	claims := derive.Map(peers, "tunnel number claim", func(r *derive.Run, _ ovsdb.UUID, p peer) (derive.Claim[string, int64], bool) {
+	claims := derive.Map(peers, "tunnel number claim", func(r *derive.Run, id ovsdb.UUID, p peer) (derive.Claim[string, int64], bool) {
+		if n.isShared(r, id, p) {
+			return derive.Claim[string, int64]{}, false
+		}
 		prefixes.Emit(r, p.prefix(), derive.Range[int64]{First: 1, Last: 0x10000})
 		claim := derive.Claim[string, int64]{Pool: p.prefix()}
 		for _, name := range present.Keys(r, p.name) {

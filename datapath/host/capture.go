@@ -13,8 +13,9 @@ import (
 // Tap returns a file of which each read is one frame that passes an interface, in either direction,
 // and the filter if there is one. Without a name, it is for all interfaces.
 func Tap(name string, filter ...bpf.Instruction) (*os.File, error) {
-	link, err := new(net.Interface), error(nil)
+	link := new(net.Interface)
 	if name != "" {
+		var err error
 		if link, err = net.InterfaceByName(name); err != nil {
 			return nil, fmt.Errorf("the interface %s: %w", name, err)
 		}

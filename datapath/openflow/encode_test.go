@@ -36,6 +36,8 @@ func TestMatchesAsOfctlReadsThem(t *testing.T) {
 		"pkt_mark=0x5,conj_id=1,tun_id=0x4,metadata=0x3,in_port=2":                    with(nil, ConjunctionID, InPort, Metadata, TunnelID, PacketMark),
 		"ct_mark=0x1,ct_label=0x2,dl_src=00:00:00:00:00:03,dl_dst=00:00:00:00:00:04":  with(nil, CTMark, CTLabel, EthSrc, EthDst),
 		"reg3=0x1,reg7=0x2,reg15=0x3":                                                 Match(nil).WithMasked(XXReg(0), Number(1), Ones(32)).WithMasked(XReg(3), Number(2), Ones(32)).With(Reg(15), Number(3)),
+		"tun_src=0.0.0.1,tun_dst=0.0.0.2":                                             with(nil, TunnelIPv4Src, TunnelIPv4Dst),
+		"tun_ipv6_src=::1,tun_ipv6_dst=::2":                                           with(nil, TunnelIPv6Src, TunnelIPv6Dst),
 		"vlan_tci=0x1000/0x1000":                                                      Match(nil).WithBit(VLANTCI.Bit(12), true),
 		"ip,nw_src=10.0.0.0/8,nw_dst=0.0.0.4,nw_tos=4,nw_ecn=2,nw_ttl=3,nw_frag=yes":  with(ip4, IPDSCP, IPECN, IPTTL, IPv4Dst).WithPrefix(IPv4Src, netip.MustParsePrefix("10.1.0.0/8")).WithBit(IPFrag.Bit(0), true),
 		"ipv6,ipv6_src=::1,ipv6_dst=::2,ipv6_label=0x00003":                           with(ip6, IPv6Src, IPv6Dst, IPv6Label),

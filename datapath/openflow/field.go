@@ -15,6 +15,10 @@ const (
 	InPort
 	Metadata
 	TunnelID
+	TunnelIPv4Src
+	TunnelIPv4Dst
+	TunnelIPv6Src
+	TunnelIPv6Dst
 	PacketMark
 	CTState
 	CTMark
@@ -98,6 +102,7 @@ type fieldSpec struct {
 
 var namedFields = [firstReg]fieldSpec{
 	ConjunctionID: {nicira1, 37, 32}, InPort: {nicira0, 0, 16}, Metadata: {basic, 2, 64}, TunnelID: {basic, 38, 64},
+	TunnelIPv4Src: {nicira1, 31, 32}, TunnelIPv4Dst: {nicira1, 32, 32}, TunnelIPv6Src: {nicira1, 109, 128}, TunnelIPv6Dst: {nicira1, 110, 128},
 	PacketMark: {nicira1, 33, 32}, CTState: {nicira1, 105, 32}, CTMark: {nicira1, 107, 32}, CTLabel: {nicira1, 108, 128},
 	EthSrc: {basic, 4, 48}, EthDst: {basic, 3, 48}, EthType: {basic, 5, 16}, VLANTCI: {nicira0, 4, 16}, VLANID: {basic, 6, 13},
 	IPProto: {basic, 10, 8}, IPDSCP: {basic, 8, 6}, IPECN: {basic, 9, 2}, IPTTL: {nicira1, 29, 8}, IPFrag: {nicira1, 26, 2},

@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-var fieldNames = strings.Fields(`conj_id in_port metadata tun_id pkt_mark ct_state ct_mark ct_label eth_src eth_dst eth_type vlan_tci vlan_vid
+var fieldNames = strings.Fields(`conj_id in_port metadata tun_id tun_src tun_dst tun_ipv6_src tun_ipv6_dst
+	pkt_mark ct_state ct_mark ct_label eth_src eth_dst eth_type vlan_tci vlan_vid
 	nw_proto ip_dscp nw_ecn nw_ttl nw_frag ip_src ip_dst ipv6_src ipv6_dst ipv6_label arp_op arp_spa arp_tpa arp_sha arp_tha
 	tcp_src tcp_dst tcp_flags udp_src udp_dst sctp_src sctp_dst icmp_type icmp_code icmpv6_type icmpv6_code nd_target nd_sll nd_tll
 	ct_nw_proto ct_nw_src ct_nw_dst ct_ipv6_src ct_ipv6_dst ct_tp_src ct_tp_dst`)
@@ -37,7 +38,8 @@ func (s Subfield) String() string {
 
 func (f Field) format(value []byte) string {
 	switch f {
-	case IPv4Src, IPv4Dst, IPv6Src, IPv6Dst, ARPSPA, ARPTPA, NDTarget, CTIPv4Src, CTIPv4Dst, CTIPv6Src, CTIPv6Dst:
+	case IPv4Src, IPv4Dst, IPv6Src, IPv6Dst, ARPSPA, ARPTPA, NDTarget, CTIPv4Src, CTIPv4Dst, CTIPv6Src, CTIPv6Dst,
+		TunnelIPv4Src, TunnelIPv4Dst, TunnelIPv6Src, TunnelIPv6Dst:
 		addr, _ := netip.AddrFromSlice(value)
 		return addr.String()
 	case EthSrc, EthDst, ARPSHA, ARPTHA, NDSLL, NDTLL:

@@ -46,7 +46,7 @@ func FuzzMessages(f *testing.F) {
 }
 
 func FuzzSchema(f *testing.F) {
-	f.Add([]byte(zoo.JSON()))
+	f.Add(zoo.JSON())
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if schema, err := ovsdb.ParseSchema(text); err == nil {
 			if again, err := ovsdb.ParseSchema(schema.JSON()); err != nil || !bytes.Equal(again.JSON(), schema.JSON()) {

@@ -1,0 +1,189 @@
+package e2e_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"kiln/e2e/lab"
+)
+
+var (
+	soakTime = flag.Duration("soak", 0, "how long TestChurnAndFaultsLeaveNothingBehind goes on after its first steps")
+	soakSeed = flag.Uint64("seed", 1, "its seed")
+)
+
+const soakSteps, soakApps, mostSoakPods = 24, 3, 15
+
+// A soak changes a cluster at random, and knows what should be there.
+type soak struct {
+	*rand.Rand
+	t     *testing.T
+	lab   *lab.Lab
+	hosts []*lab.Host
+	pods  []soakPod
+	made  int
+}
+
+type soakPod struct {
+	*lab.Workload
+	host *lab.Host
+}
+
+func soakBase() string {
+	return dualStack("natOutgoing: true") + object("NetworkPolicy", "safe/vault", "podSelector: {matchLabels: {app: vault}}, ingress: [{from: [{podSelector: {matchLabels: {app: friend}}}]}]")
+}
+
+func (s *soak) anyHost() *lab.Host { return s.hosts[s.IntN(len(s.hosts))] }
+
+func (s *soak) anyApp() string { return fmt.Sprint("app", s.IntN(soakApps)) }
+
+func (s *soak) addPod() {
+	if len(s.pods) == mostSoakPods {
+		s.removePod()
+	}
+	h := s.anyHost()
+	s.made++
+	pod := soakPod{h.Pod(fmt.Sprint("ns/p", s.made), s.anyApp(), ""), h}
+	for _, other := range s.pods {
+		if slices.ContainsFunc(other.IPs(), func(ip netip.Addr) bool { return slices.Contains(pod.IPs(), ip) }) {
+			s.t.Fatalf("%s has %v, and %s has %v", other.Name, other.IPs(), pod.Name, pod.IPs())
+		}
+	}
+	s.pods = append(s.pods, pod)
+}
+
+func (s *soak) removePod() {
+	if len(s.pods) > 0 {
+		i := s.IntN(len(s.pods))
+		s.pods[i].host.Detach(s.pods[i].Workload)
+		s.pods[i].Delete()
+		s.pods = slices.Delete(s.pods, i, i+1)
+	}
+}
+
+func (s *soak) changeObjects() {
+	manifest := soakBase()
+	for i := range s.IntN(4) {
+		manifest += object("Service", fmt.Sprint("ns/s", i), fmt.Sprintf("clusterIP: 10.96.0.%d, selector: {app: %s}, ports: [{port: 80}]", i+1, s.anyApp()))
+	}
+	for i := range s.IntN(4) {
+		manifest += object("NetworkPolicy", fmt.Sprint("ns/n", i), fmt.Sprintf("podSelector: {matchLabels: {app: %s}}, ingress: [{from: [{podSelector: {matchLabels: {app: %s}}}], ports: [{port: %d}]}]", s.anyApp(), s.anyApp(), 80+s.IntN(3)))
+	}
+	publish(s.hosts, manifest)
+}
+
+// causeFault changes the objects while something is down.
+func (s *soak) causeFault() {
+	h := s.anyHost()
+	kind := []string{"kill kiln", "kill ovs-vswitchd", "cut", "move the leader"}[s.IntN(4)]
+	s.t.Log(kind, h.Name)
+	switch kind {
+	case "kill kiln":
+		h.Agent.Kill()
+		s.changeObjects()
+		h.StartKiln()
+	case "kill ovs-vswitchd":
+		s.changeObjects()
+		h.StartVSwitchd()
+	case "cut":
+		reconnect := h.Isolate()
+		h.SetUnderlay(false)
+		s.changeObjects()
+		if !s.lab.HasZones {
+			h.AwaitOutput("status", "not ready")
+		}
+		h.SetUnderlay(true)
+		reconnect()
+	default:
+		if s.lab.HasZones {
+			s.lab.Store.Agent.Kill()
+			s.lab.Store.StartKiln()
+			s.lab.Store.AwaitReady()
+		} else {
+			h.Kiln("cluster transfer")
+		}
+	}
+	for _, h := range s.hosts {
+		h.AwaitReady()
+	}
+}
+
+// remains is all that a Pod, a Service or a policy could leave behind on the hosts.
+func (s *soak) remains() (lines []string) {
+	for _, h := range s.hosts {
+		links := regexp.MustCompile(`(?m)^[^ @]+`).FindAllString(s.lab.Run("ip", "-n", h.Namespace.Name, "-brief", "link"), -1)
+		text := state(h) + h.Stock("ovs-vsctl list-ports br-int") + "\n" + strings.Join(links, "\n") + "\n" + h.IP("route show dev ovn0") + "\n" + h.Kiln("get ips")
+		for line := range strings.Lines(text) {
+			lines = append(lines, h.Name+": "+strings.TrimSpace(line))
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func (s *soak) gauge(h *lab.Host, name string) float64 {
+	value, err := strconv.ParseFloat(regexp.MustCompile(`(?m)^` + name + ` (.*)`).FindStringSubmatch(scrape(s.lab, h, "/metrics"))[1], 64)
+	s.lab.Check(err)
+	return value
+}
+
+func TestChurnAndFaultsLeaveNothingBehind(t *testing.T) { inBothModes(t, checkSoak) }
+
+func checkSoak(t *testing.T, l *lab.Lab) {
+	s := &soak{Rand: rand.New(rand.NewPCG(*soakSeed, 0)), t: t, lab: l, hosts: l.Cluster(soakBase(), "a", "b", "c", "d", "e")}
+	vault, friend, stranger := s.hosts[0].Pod("safe/vault", "vault", ""), s.hosts[1].Pod("safe/friend", "friend", ""), s.hosts[1].Pod("safe/stranger", "stranger", "")
+	friend.Reaches(vault)
+	stranger.CannotReach(vault)
+	var before []string
+	l.Await(func() error {
+		last := before
+		if before = s.remains(); !slices.Equal(last, before) {
+			return fmt.Errorf("the hosts do not settle:\n%s", cmp.Diff(last, before))
+		}
+		return nil
+	})
+	// Raft's leader has a few for each follower, so the sum is what stays.
+	goroutines := func() (sum float64) {
+		for _, h := range s.hosts {
+			sum += s.gauge(h, "go_goroutines")
+		}
+		return sum
+	}
+	goroutinesBefore := goroutines()
+
+	for end, isFirst := time.Now().Add(*soakTime), true; isFirst || time.Now().Before(end); isFirst = false {
+		to := func(port uint16) string { return netip.AddrPortFrom(vault.IPs()[0], port).String() }
+		forbidden, allowed := stranger.KeepSending(vault, to(99)), friend.KeepSending(vault, to(98))
+		for range soakSteps {
+			[]func(){s.addPod, s.addPod, s.removePod, s.changeObjects, s.causeFault}[s.IntN(5)]()
+		}
+		if leaked, passed := forbidden(), allowed(); leaked > 0 || passed == 0 {
+			t.Fatalf("%d forbidden packets and %d allowed ones came through", leaked, passed)
+		}
+	}
+
+	publish(s.hosts, soakBase())
+	for len(s.pods) > 0 {
+		s.pods[0].Reaches(friend)
+		s.removePod()
+	}
+	l.Await(func() error {
+		if diff := cmp.Diff(before, s.remains()); diff != "" {
+			return fmt.Errorf("the hosts differ from the start:\n%s", diff)
+		} else if now := goroutines(); now > 1.1*goroutinesBefore {
+			return fmt.Errorf("there were %v goroutines, and there are %v", goroutinesBefore, now)
+		}
+		return nil
+	})
+	friend.Reaches(vault)
+}
