@@ -111,7 +111,7 @@ func TestDataOfEveryFormatOpens(t *testing.T) {
 		fresh := oneMember(l, "fresh")
 		fresh.Kiln("db restore " + old.Path("backup"))
 		for _, h := range []*lab.Host{old, fresh} {
-			h.AwaitOutput("get subnet blue", "True")
+			h.AwaitOutput("get subnet blue", "10.1.0.0/24")
 		}
 		for database, socket := range map[string]string{nb.Name: nbSocket, "OVN_Southbound": "ovnsb_db.sock"} {
 			want, err := os.ReadFile(old.Path(database + ".dump"))
