@@ -31,8 +31,8 @@ type egressIPs struct {
 func (c *controller) openEgressIPs() *egressIPs {
 	e := &egressIPs{controller: c, custom: readCustom[objects.EgressIPSpec, objects.EgressIPResult](c.feed, objects.KindEgressIP)}
 	bids := derive.NewCollector[netip.Addr, egressAddress](c.engine, "egress address")
-	e.selected = selectPods(c, e.custom.specs, func(s objects.EgressIPSpec) []objects.PodSet { return []objects.PodSet{s.Pods()} })
-	derive.Each(e.custom.specs, "egress address", func(r *derive.Run, key objects.Key, a accepted[objects.EgressIPSpec]) {
+	e.selected = selectPods(c, e.specs, func(s objects.EgressIPSpec) []objects.PodSet { return []objects.PodSet{s.Pods()} })
+	derive.Each(e.specs, "egress address", func(r *derive.Run, key objects.Key, a accepted[objects.EgressIPSpec]) {
 		o, _ := e.objects.Get(r, key)
 		for _, ip := range a.spec.Addresses() {
 			bid := egressAddress{a.identity, objects.Tenure{IP: ip}, o.Announcement() != objects.NotAnnounced}
@@ -126,7 +126,7 @@ func (e *egressIPs) claimPods() (finish func()) {
 	})
 	families := derive.Distinct(served)
 	eachMatch(e.selected, e.podMatches, "EgressIP's Pod", func(r *derive.Run, s selector, pod objects.Key) {
-		a, _ := e.custom.specs.Get(r, s.owner)
+		a, _ := e.specs.Get(r, s.owner)
 		e.claim(r, pod, objects.DefaultVpc, exit{identity: a.identity, priority: viaEgressIP}, here.Has(r, s.owner), func(f lflow.Family) bool {
 			return families.Has(r, derive.Pair[objects.Key, lflow.Family]{Left: s.owner, Right: f})
 		})
