@@ -58,3 +58,6 @@ linters:
 formatters:
   enable:
     - gofmt
+
+issues:
+  max-same-issues: 0

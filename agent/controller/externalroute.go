@@ -17,8 +17,8 @@ type externalRoutes struct {
 
 func (c *controller) openExternalRoutes() *externalRoutes {
 	e := &externalRoutes{controller: c, custom: readCustom[objects.ExternalRouteSpec, objects.ExternalRouteResult](c.feed, objects.KindExternalRoute)}
-	e.senders = selectPods(c, e.custom.specs, func(s objects.ExternalRouteSpec) []objects.PodSet { return []objects.PodSet{s.Pods()} })
-	e.routers = selectPods(c, e.custom.specs, func(s objects.ExternalRouteSpec) (sets []objects.PodSet) {
+	e.senders = selectPods(c, e.specs, func(s objects.ExternalRouteSpec) []objects.PodSet { return []objects.PodSet{s.Pods()} })
+	e.routers = selectPods(c, e.specs, func(s objects.ExternalRouteSpec) (sets []objects.PodSet) {
 		for _, hop := range s.NextHops.Dynamic {
 			sets = append(sets, hop.Pods())
 		}
@@ -30,12 +30,12 @@ func (c *controller) openExternalRoutes() *externalRoutes {
 // declareConflicts refuses a policy that shares a namespace with an older one.
 func (e *externalRoutes) declareConflicts() *derive.Table[objects.Key, refusal] {
 	namespaces, askers := e.newMatcher(), derive.NewSet[derive.Pair[query, objects.Key]](e.engine, "routed namespaces")
-	derive.Each(e.custom.specs, "routed namespaces", func(r *derive.Run, key objects.Key, a accepted[objects.ExternalRouteSpec]) {
+	derive.Each(e.specs, "routed namespaces", func(r *derive.Run, key objects.Key, a accepted[objects.ExternalRouteSpec]) {
 		askers.Add(r, derive.Pair[query, objects.Key]{Left: namespaces.ask(r, "", a.spec.Pods().Namespaces), Right: key})
 	})
 	bids, losses := derive.NewCollector[string, identity](e.engine, "routed namespace"), derive.NewCollector[objects.Key, refusal](e.engine, "lost namespace")
 	eachMatch(askers, resolve(namespaces, e.namespaces), "routed namespace", func(r *derive.Run, key objects.Key, namespace string) {
-		a, _ := e.custom.specs.Get(r, key)
+		a, _ := e.specs.Get(r, key)
 		bids.Emit(r, namespace, a.identity)
 	})
 	derive.Each(derive.Merge(bids, func(_ string, list []identity) ([]identity, error) {
@@ -51,7 +51,7 @@ func (e *externalRoutes) declareConflicts() *derive.Table[objects.Key, refusal] 
 
 func (e *externalRoutes) declareHops() *derive.Table[objects.Key, []objects.NextHop] {
 	hops := derive.NewCollector[objects.Key, objects.NextHop](e.engine, "next hop")
-	derive.Each(e.custom.specs, "static next hop", func(r *derive.Run, key objects.Key, a accepted[objects.ExternalRouteSpec]) {
+	derive.Each(e.specs, "static next hop", func(r *derive.Run, key objects.Key, a accepted[objects.ExternalRouteSpec]) {
 		list := a.spec.StaticHops()
 		if e.isZone() {
 			list = e.last(r, key).NextHops
@@ -64,7 +64,7 @@ func (e *externalRoutes) declareHops() *derive.Table[objects.Key, []objects.Next
 		if e.isZone() {
 			return
 		}
-		a, _ := e.custom.specs.Get(r, s.owner)
+		a, _ := e.specs.Get(r, s.owner)
 		object, _ := e.present.Get(r, key)
 		dynamic, pod := a.spec.NextHops.Dynamic[s.index], object.(*objects.Pod)
 		ips := pod.AddressesOn(dynamic.Attachment)
@@ -88,7 +88,7 @@ func (e *externalRoutes) declareHops() *derive.Table[objects.Key, []objects.Next
 func (e *externalRoutes) claimPods() (finish func()) {
 	conflicts, hops := e.declareConflicts(), e.declareHops()
 	eachMatch(e.senders, e.podMatches, "routed Pod", func(r *derive.Run, s selector, pod objects.Key) {
-		a, _ := e.custom.specs.Get(r, s.owner)
+		a, _ := e.specs.Get(r, s.owner)
 		list, _ := hops.Get(r, s.owner)
 		if m, _ := e.members.Get(r, pod); !conflicts.Has(r, s.owner) && m.node != "" {
 			e.claim(r, pod, objects.DefaultVpc, exit{identity: a.identity, priority: viaExternalRoute, node: m.node}, false, func(f lflow.Family) bool {
