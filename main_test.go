@@ -28,7 +28,7 @@ func write(t *testing.T, name, content string) string {
 func TestABadSettingNamesFileKeyAndExpectation(t *testing.T) {
 	const peers = "role: db\nname: a\nraft-addr: 127.0.0.1:1\nraft-peers: "
 	for content, want := range map[string]string{
-		"role: all\nraft_addr: x":                   "raft_addr: unknown key: expected one of role, name,",
+		"role: all\nraft_addr: x":                   "raft_addr: unknown key: expected one of role, zone, name,",
 		"role: all\nraft:\n  addr: x":               "raft: unknown key",
 		"role: [db, nod]":                           `role: expected db, northd, controller, node, manager or all, not "nod"`,
 		"role: all\ngateway: maybe":                 `gateway: expected true or false, not "maybe"`,
