@@ -63,6 +63,20 @@ func TestLoadBalancersOnASwitch(t *testing.T) {
 	})
 }
 
+// awaitOneBackend waits for a run of equal answers that is too long for chance. The first ones may differ: a learned
+// flow counts only once the datapath's cache is revalidated, and stock's flows drop the packet from which they learn.
+func awaitOneBackend(l *lab.Lab, client *lab.Workload, service string) {
+	l.Await(func() error {
+		first := client.Ask(service)
+		for range 30 {
+			if got := client.Ask(service); got != first || !strings.Contains(got, "sees") {
+				return fmt.Errorf("%s gave %q, and then %q", service, first, got)
+			}
+		}
+		return nil
+	})
+}
+
 func TestClientsStayWithABackendOrLeaveIt(t *testing.T) {
 	inEveryMix(t, func(t *testing.T, s site) {
 		client, near, far := farm(s)
@@ -72,14 +86,7 @@ func TestClientsStayWithABackendOrLeaveIt(t *testing.T) {
 		expectOne := func(service string) {
 			t.Helper()
 			s.Sync()
-			// Stock's flows drop the packet from which they learn.
-			client.Ask(service)
-			first := client.Ask(service)
-			for range 20 {
-				if got := client.Ask(service); got != first || !strings.Contains(got, "sees") {
-					t.Fatalf("%s gave %q, and then %q", service, first, got)
-				}
-			}
+			awaitOneBackend(s.lab, client, service)
 		}
 		s.NB("set Load_Balancer lb selection_fields=ip_src,ip_dst")
 		expectOne("udp 10.96.0.1:80")

@@ -102,8 +102,8 @@ func TestManifestsAreFollowedAndABrokenOneChangesNothing(t *testing.T) {
 	h.StartKiln()
 	h.Attach("late", "blue").Reaches(green)
 
-	h.Write(lab.ManifestFile, config.ExampleManifest+"  u2oInterconnection: true\n")
-	h.AwaitOutput("get subnet green", "without effect: spec.u2oInterconnection")
+	h.Write(lab.ManifestFile, config.ExampleManifest+"  enableExternalLBAddress: true\n")
+	h.AwaitOutput("get subnet green", "without effect: spec.enableExternalLBAddress")
 }
 
 func TestTheDemoLeavesNothingBehind(t *testing.T) {

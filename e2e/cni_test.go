@@ -53,7 +53,7 @@ func TestEveryCNICommandInEveryVersion(t *testing.T) {
 		l.Check(err)
 		return out
 	}
-	expectText(t, run(lab.Call{Command: "VERSION"}), `["0.4.0","1.0.0","1.1.0"]`)
+	expectText(t, run(lab.Call{Command: "VERSION"}), `["0.3.0","0.3.1","0.4.0","1.0.0","1.1.0"]`)
 	before := attachments(h)
 	for _, version := range []string{"0.4.0", "1.0.0", "1.1.0"} {
 		w := l.Workload("w")

@@ -121,8 +121,7 @@ func checkServiceObjects(t *testing.T, l *lab.Lab) {
 	client.Hears("tcp 10.96.0.2:80", "refused")
 	client.Hears("tcp 10.96.0.3:80", both(client.IPs()[0])[0])
 	client.Hears("tcp 10.96.0.5:80", "client sees 10.96.0.5")
-	client.Hears("tcp 10.96.0.4:80", client.Ask("tcp 10.96.0.4:80"))
-	expectText(t, client.Ask("tcp 10.96.0.4:80"), " sees ")
+	awaitOneBackend(l, client, "tcp 10.96.0.4:80")
 
 	t.Log("from hosts, and from outside")
 	onJoin := strings.Fields(strings.ReplaceAll(hosts[2].IP("addr show dev ovn0"), "/", " "))
