@@ -109,7 +109,9 @@ func checkUnderlaySubnets(t *testing.T, l *lab.Lab) {
 	joined.Reaches(overlay)
 	c.Pod("ns/afar", "", "").Reaches(web)
 	router.Reaches(web)
+	// With zones, the physical gateway is in a block that one of the two hosts does not have.
 	web.Pings("203.0.113.1")
+	joined.Pings("203.0.113.1")
 	overlay.Hears("tcp 10.96.0.1:80", "web sees "+overlay.IPs()[0].String())
 	joined.Hears("tcp 10.96.0.1:80", "web sees "+joined.IPs()[0].String())
 	logical.Reaches(overlay)

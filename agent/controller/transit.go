@@ -19,9 +19,15 @@ const transitName = "transit_switch"
 // A place is some addresses in a Vpc.
 type place = derive.Pair[string, netip.Prefix]
 
+// A farPlace's addresses are in the zone of a Node. If they are a block of a physical network, some may be other machines'.
+type farPlace struct {
+	node       string
+	isPhysical bool
+}
+
 type transitTables struct {
 	// farPlaces has the Node of each block or address that is in another zone.
-	farPlaces *derive.Table[place, string]
+	farPlaces *derive.Table[place, farPlace]
 
 	sb                    *rows.Feed
 	toSB                  *rows.Sink
@@ -80,26 +86,26 @@ func (c *controller) addFarChassis(r *derive.Run, name string, ip netip.Addr, tu
 
 // findFarPlaces comes before any route or policy, as those may name a next hop in another zone.
 func (c *controller) findFarPlaces() {
-	places := derive.NewCollector[place, string](c.engine, "far place")
-	add := func(r *derive.Run, node, subnet string, networks ...netip.Prefix) {
+	places := derive.NewCollector[place, farPlace](c.engine, "far place")
+	add := func(r *derive.Run, far farPlace, subnet string, networks ...netip.Prefix) {
 		if l, ok := c.layouts.Get(r, subnet); ok && l.IsRouted() {
 			for _, network := range networks {
-				places.Emit(r, place{Left: l.Vpc, Right: network}, node)
+				places.Emit(r, place{Left: l.Vpc, Right: network}, far)
 			}
 		}
 	}
 	addPort := func(r *derive.Run, node string, object client) {
 		if port, _ := object.Port(); !c.covers(node) && node != "" {
 			for _, ip := range port.IPs() {
-				add(r, node, port.Subnet, netip.PrefixFrom(ip, ip.BitLen()))
+				add(r, farPlace{node: node}, port.Subnet, netip.PrefixFrom(ip, ip.BitLen()))
 			}
 		}
 	}
 	if c.isZone() {
 		derive.Each(c.zones, "far blocks", func(r *derive.Run, node string, z zone) {
 			for subnet, blocks := range z.Blocks {
-				if !c.covers(node) {
-					add(r, node, subnet, blocks...)
+				if l, ok := c.layouts.Get(r, subnet); ok && !c.covers(node) && c.canHold(r, node, l) {
+					add(r, farPlace{node, l.Vlan != ""}, subnet, blocks...)
 				}
 			}
 		})
@@ -113,11 +119,21 @@ func (c *controller) findFarPlaces() {
 	c.farPlaces = derive.Unique(places)
 }
 
+// canHold is false for a Node that is not on a Subnet's physical network, and so leads nowhere in it.
+func (c *controller) canHold(r *derive.Run, node string, l *objects.Layout) bool {
+	if l.Vlan == "" {
+		return true
+	}
+	wire, _ := c.wireOf(r, l)
+	n, ok := c.nodes.Get(r, node)
+	return ok && host{providers: n.Providers()}.reaches(wire.Network)
+}
+
 // toward returns the address by which a Vpc's router reaches a next hop: its own, or its zone's on the transit switch.
 func (c *controller) toward(r *derive.Run, vpc string, hop netip.Addr) netip.Addr {
 	for bits := hop.BitLen(); c.isZone() && bits >= hop.BitLen()-mostBlockBits; bits-- {
-		if node, ok := c.farPlaces.Get(r, place{Left: vpc, Right: netip.PrefixFrom(hop, bits).Masked()}); ok {
-			z, _ := c.zones.Get(r, node)
+		if far, ok := c.farPlaces.Get(r, place{Left: vpc, Right: netip.PrefixFrom(hop, bits).Masked()}); ok && !far.isPhysical {
+			z, _ := c.zones.Get(r, far.node)
 			return z.transitFor(hop)
 		}
 	}
@@ -152,7 +168,8 @@ func (c *controller) declareTransit() {
 		return t, ok
 	})
 	ends := derive.NewSet[derive.Pair[string, string]](c.engine, "zone in a Vpc")
-	derive.Each(c.farPlaces, "route to a zone", func(r *derive.Run, p place, node string) {
+	derive.Each(c.farPlaces, "route to a zone", func(r *derive.Run, p place, far farPlace) {
+		node := far.node
 		if z, ok := c.zones.Get(r, node); ok && transits.Has(r, p.Left) {
 			ends.Add(r, derive.Pair[string, string]{Left: p.Left, Right: node})
 			c.addBlockRoute(r, p.Left, objects.KindNode.Named(node), p.Right, z.transitFor(p.Right.Addr()))
