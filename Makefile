@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 # Go refuses to build where git will not tell it the commit.
 STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
 
-.PHONY: build demo lab lab-down package vagrant test test-long test-vm bench lint lab-tools test-tools
+.PHONY: build demo lab lab-down package vagrant test test-long test-vm fuzz bench lint lab-tools test-tools
 
 # The tag leaves out a part of gRPC, which GoBGP imports, that would keep every method of every type in the binary.
 build:
@@ -38,6 +38,12 @@ test-vm: build lab-tools
 	@e2e/setup/packages qemu-system-x86_64=qemu-system-x86 mkfs.ext4=e2fsprogs vagrant=vagrant vagrant-libvirt
 	e2e/vagrant/validate
 	e2e/vm/run
+
+# The limit on memory, in kB, makes a failure of an input that runs away with it.
+FUZZ ?= 10m
+fuzz:
+	ulimit -d 2000000 && grep -rEo --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
+		go test $(STAMP) -trimpath -run='^$$' -fuzz="^$$name$$" -fuzztime=$(FUZZ) -fuzzminimizetime=200x "$${file%/*}" || exit; done
 
 # ONLY selects a part, such as large/kiln. The other figures stay from the last run.
 bench: build lab-tools
