@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,7 +10,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/spf13/pflag"
+
+	"kiln/agent"
 	"kiln/agent/cli"
+	"kiln/config"
 	"kiln/e2e/stock"
 )
 
@@ -25,32 +33,72 @@ func write(t *testing.T, name, content string) string {
 	return path
 }
 
-func TestABadSettingNamesFileKeyAndExpectation(t *testing.T) {
+func TestABadSettingNamesFileLineKeyAndExpectation(t *testing.T) {
 	const peers = "role: db\nname: a\nraft-addr: 127.0.0.1:1\nraft-peers: "
 	for content, want := range map[string]string{
-		"role: all\nraft_addr: x":                   "raft_addr: unknown key: expected one of role, zone, name,",
-		"role: all\nraft:\n  addr: x":               "raft: unknown key",
-		"role: [db, nod]":                           `role: expected db, northd, controller, node, manager or all, not "nod"`,
-		"role: all\ngateway: maybe":                 `gateway: expected true or false, not "maybe"`,
-		"role: all\ndata-dir: [a, b]":               "data-dir: expected a string",
-		"role: all\nnode-labels: {a: b}":            "node-labels: expected a string with commas, or a list",
-		"role: all\nencap-ip: 10.0.0":               "encap-ip: expected an IP address",
-		"role: all\nsb-listen: ptcp:6642":           "sb-listen: ptcp:6642 would let anyone",
-		"role: all\nnb-listen: tcp:127.0.0.1:1":     "nb-listen: ",
-		"role: all\npod-cidr: 100.64.0.0/24":        "pod-cidr: 100.64.0.0/24 overlaps join-cidr",
-		"role: all\nprobe-targets: udp:x":           `probe-targets: expected icmp:IP, tcp:IP:PORT or dns:NAME@IP, not "udp:x"`,
-		"role: all\ntls-cert: x":                    "tls-cert: tls-cert, tls-key and tls-ca go together",
-		"role: node\nmanifests: /x":                 "manifests: it needs the role controller",
-		"role: northd\nsb: unix:/x":                 "role: without the role db, northd and the controller need nb",
-		peers + "b=127.0.0.1:2":                     "raft-peers: expected this host's name, a,",
-		peers + "[a=127.0.0.1:2]":                   "raft-peers: it has a at 127.0.0.1:2, but raft-addr is 127.0.0.1:1",
-		peers + "a=127.0.0.1:1, b=127.0.0.1:1":      "raft-peers: two members have the address",
-		"role: all\n\tname: x":                      "yaml: line 2",
-		"role: db\nraft-addr: 192.0.2.1:6643\n#end": "raft-addr: 192.0.2.1:6643 would let anyone",
+		"role: all\nraft_addr: x":                   "2: raft_addr: unknown key: expected one of role, zone, name,",
+		"role: all\nraft:\n  addr: x":               "2: raft: unknown key",
+		"role: [db, nod]":                           `1: role: expected db, northd, controller, node, manager or all, not "nod"`,
+		"role: all\ngateway: maybe":                 `2: gateway: expected true or false, not "maybe"`,
+		"role: all\ndata-dir: [a, b]":               "2: data-dir: expected a string",
+		"role: all\nnode-labels: {a: b}":            "2: node-labels: expected a string with commas, or a list",
+		"role: all\nencap-ip: 10.0.0":               "2: encap-ip: expected an IP address",
+		"role: all\nsb-listen: ptcp:6642":           "2: sb-listen: ptcp:6642 would let anyone",
+		"role: all\nnb-listen: tcp:127.0.0.1:1":     "2: nb-listen: ",
+		"role: all\npod-cidr: 100.64.0.0/24":        "2: pod-cidr: 100.64.0.0/24 overlaps join-cidr",
+		"role: all\nprobe-targets: udp:x":           `2: probe-targets: expected icmp:IP, tcp:IP:PORT or dns:NAME@IP, not "udp:x"`,
+		"role: all\ntls-cert: x":                    "2: tls-cert: tls-cert, tls-key and tls-ca go together",
+		"role: node\nmanifests: /x":                 "2: manifests: it needs the role controller",
+		"role: northd\nsb: unix:/x":                 "1: role: without the role db, northd and the controller need nb",
+		peers + "b=127.0.0.1:2":                     "4: raft-peers: expected this host's name, a,",
+		peers + "[a=127.0.0.1:2]":                   "4: raft-peers: it has a at 127.0.0.1:2, but raft-addr is 127.0.0.1:1",
+		peers + "a=127.0.0.1:1, b=127.0.0.1:1":      "4: raft-peers: two members have the address",
+		"role: all\n\tname: x":                      "2: found a tab",
+		"role: db\nraft-addr: 192.0.2.1:6643\n#end": "2: raft-addr: 192.0.2.1:6643 would let anyone",
+		"role: all\n---\nzone: true":                "3: a second document",
+		"role: all\nrole: db":                       `2: mapping key "role" already defined`,
+		"\nrole":                                    "2: expected settings",
+		"role: all\n#gateway: true\nname: [a,":      "3: did not find expected",
 	} {
 		file := write(t, "kiln.yaml", content)
-		if status, out := run("config", "check", "--config", file); status != 1 || !strings.Contains(out, file+": "+want) {
+		if status, out := run("config", "check", "--config", file); status != 1 || !strings.Contains(out, file+":"+want) {
 			t.Errorf("%q: got status %d and %s, want %s", content, status, out, want)
+		}
+	}
+}
+
+func TestConfigurationsAsPeopleSaveThem(t *testing.T) {
+	load := func(name, content string) (*config.Config, error) {
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		config.AddFlags(flags)
+		if err := flags.Set("config", write(t, name, content)); err != nil {
+			t.Fatal(err)
+		}
+		return config.Load(flags, agent.Addresses{})
+	}
+	const clean = "role: controller,node,db\npod-cidr: 10.1.0.0/16,fd00:a::/64\nbgp-as: 4200000000\nbgp-neighbors: 10.0.0.1=65001\ngateway: true\n"
+	want, err := load("clean.yaml", clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, content := range map[string]string{
+		"windows.yaml":   "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"documents.yaml": "---\n# nothing\n---\n" + clean + "---\n",
+		"typed.yaml":     strings.NewReplacer(",", ", ", "=", " = ", ": ", ":\t", "fd00:a", "FD00:A", "4200000000", `"4200000000"`, "true", `"true"`).Replace(clean),
+		"a.json":         "\ufeff{\r\n\t" + `"role": ["db", "node", "controller"], "pod-cidr": "10.1.0.0/16, FD00:A::/64", "bgp-as": 4200000000, "bgp-neighbors": ["10.0.0.1=65001"], "gateway": true}`,
+		"a.toml":         "\ufeff" + regexp.MustCompile(`: (.*)`).ReplaceAllString(clean, "\t= '$1'\r"),
+	} {
+		got, err := load(name, content)
+		if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(config.Config{}), cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}, netip.AddrPort{})); err != nil || diff != "" {
+			t.Errorf("%s: %v\n%s", name, err, diff)
+		}
+	}
+	for name, content := range map[string]string{
+		"half.json": "{\n\"role\": \"db\",\n\"name\": \"a", "wrong.json": "{\n\"role\": \"db\",\n\"gateway\": 7\n}",
+		"half.toml": "role = 'db'\n\nname = 'a", "wrong.toml": "role = 'db'\n# [raft]\n[raft]\naddr = 'x'",
+	} {
+		if _, err := load(name, content); !strings.Contains(fmt.Sprint(err), name+":3: ") {
+			t.Errorf("%s: the line is not named in: %v", name, err)
 		}
 	}
 }

@@ -1,15 +1,11 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"regexp"
 	"slices"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // Interconnect is the file that joins this cluster to others.
@@ -47,16 +43,14 @@ func (p Peer) HasLink(id int) bool {
 var clusterName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*$`)
 
 func parseInterconnect(c *Config, v []string) error {
-	text, err := os.ReadFile(v[0])
-	if err != nil {
+	f := file{path: v[0]}
+	if err := f.read(); err != nil {
 		return err
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	decoder.KnownFields(true)
-	if err = decoder.Decode(&c.Interconnect); err == nil {
-		err = c.Interconnect.check()
+	if err := f.decodeYAML(&c.Interconnect); err != nil {
+		return err
 	}
-	if err != nil {
+	if err := c.Interconnect.check(); err != nil {
 		return fmt.Errorf("%s: %w", v[0], err)
 	}
 	return nil

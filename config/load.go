@@ -1,14 +1,13 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -44,7 +43,7 @@ func splitList(value string) (items []string) {
 type loader struct {
 	flags  *pflag.FlagSet
 	values *viper.Viper
-	file   string
+	file   file
 }
 
 func variableOf(key string) string {
@@ -79,7 +78,7 @@ func Load(flags *pflag.FlagSet, addresses Addresses) (*Config, error) {
 // A default file that cannot be read is passed over, so that status still works.
 func Lookup(flags *pflag.FlagSet, key string) (string, error) {
 	l, err := newLoader(flags)
-	if err != nil && l.file != defaultFile {
+	if err != nil && l.file.path != defaultFile {
 		return "", err
 	}
 	if values, err := list.read(l.values.Get(key)); err == nil && l.values.GetString(key) == "" {
@@ -97,22 +96,15 @@ func newLoader(flags *pflag.FlagSet) (*loader, error) {
 		return l, err
 	}
 	named := l.values.GetString("config")
-	l.file = cmp.Or(named, defaultFile)
-	content, err := os.ReadFile(l.file)
+	l.file.path = cmp.Or(named, defaultFile)
+	err := l.file.read()
 	if named == "" && errors.Is(err, fs.ErrNotExist) {
 		return l, nil
 	}
 	if err != nil {
 		return l, fmt.Errorf("read the configuration: %w", err)
 	}
-	l.values.SetConfigType("yaml")
-	if format := strings.ToLower(filepath.Ext(l.file)); format == ".toml" || format == ".json" {
-		l.values.SetConfigType(format[1:])
-	}
-	if err := l.values.ReadConfig(bytes.NewReader(bytes.TrimPrefix(content, []byte("\ufeff")))); err != nil {
-		return l, fmt.Errorf("%s: %w", l.file, cmp.Or(errors.Unwrap(err), err))
-	}
-	return l, nil
+	return l, l.file.mergeInto(l.values)
 }
 
 func (l *loader) unknownKeys() (faults []error) {
@@ -127,7 +119,7 @@ func (l *loader) unknownKeys() (faults []error) {
 	}
 	slices.Sort(unknown)
 	for _, key := range slices.Compact(unknown) {
-		faults = append(faults, fmt.Errorf("%s: %s: unknown key: expected one of %s", l.file, key, strings.Join(names, ", ")))
+		faults = append(faults, fmt.Errorf("%s: %s: unknown key: expected one of %s", l.file.placeOf(key), key, strings.Join(names, ", ")))
 	}
 	return faults
 }
@@ -140,7 +132,7 @@ func (l *loader) blame(key string, err error) error {
 	case !l.flags.Changed(key) && os.Getenv(variableOf(key)) != "":
 		return fmt.Errorf("%s (%s): %w", variableOf(key), key, err)
 	case !l.flags.Changed(key) && l.values.InConfig(key):
-		return fmt.Errorf("%s: %s: %w", l.file, key, err)
+		return fmt.Errorf("%s: %s: %w", l.file.placeOf(key), key, err)
 	}
 	return fmt.Errorf("--%s: %w", key, err)
 }
@@ -161,6 +153,10 @@ func (s shape) read(value any) (values []string, err error) {
 	case int, int64, uint64:
 		if s == number {
 			return []string{fmt.Sprint(v)}, nil
+		}
+	case float64: // any number in JSON
+		if s == number {
+			return []string{strconv.FormatFloat(v, 'f', -1, 64)}, nil
 		}
 	case []string:
 		return splitList(strings.Join(v, ",")), nil

@@ -183,6 +183,7 @@ func parsePairs(items []string, form string) (map[string]string, error) {
 	pairs := map[string]string{}
 	for _, item := range items {
 		key, value, ok := strings.Cut(item, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
 		if _, repeated := pairs[key]; repeated {
 			return nil, fmt.Errorf("%s is given twice", key)
 		}
