@@ -14,7 +14,7 @@ import (
 const (
 	publishedCondition = "ManifestsPublished"
 	// pollInterval is also how long files must rest before they count, which
-	// keeps one that is being written from deleting objects.
+	// keeps an editor that saves in several steps from deleting objects.
 	pollInterval = 250 * time.Millisecond
 )
 
@@ -36,6 +36,7 @@ func publish(ctx context.Context, cfg Config, tried func()) {
 			faults.Replace()
 		} else if dir != "" {
 			now := manifest.Read(dir)
+			now.HoldUnfinished(parsed)
 			if parsed == nil || now.Equal(read) && !now.Equal(parsed) {
 				source, parsed = newSource(cfg), now
 				faults.Replace(problemsOf(now.Parse(source))...)

@@ -1,9 +1,12 @@
 package manifest_test
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"kiln/agent/objects"
@@ -40,7 +43,9 @@ func TestAFaultNamesItsLineAndKeepsWhatWasInForce(t *testing.T) {
 		subnet + "\tcidrBlock: 10.0.0.0/24":                                            `a.yaml:6: found character`,
 		strings.Replace(subnet, "Subnet", "Subnte", 1):                                 `a.yaml:2: the kind "Subnte"`,
 		strings.Replace(subnet, "kubeovn.io/v1", "v1", 1) + "  cidrBlock: 10.0.0.0/24": `a.yaml:1: Subnet "blue": apiVersion: expected kubeovn.io/v1`,
-		"just words": "a.yaml:1: an object needs a kind",
+		subnet + "  cidrBlock: 10.0.0.0/24\n  mtu: \"1400\"":                           `a.yaml:7: Subnet "blue": spec.mtu: expected a number`,
+		subnet + "  cidrBlock: \"10.0.":                                                "a.yaml:6: found unexpected end",
+		"just words":                                                                   "a.yaml:1: an object needs a kind",
 	} {
 		source, faults := parse(t, map[string]string{"a.yaml": text, "b.yaml": vpc})
 		if !strings.HasPrefix(faults, want) {
@@ -53,14 +58,73 @@ func TestAFaultNamesItsLineAndKeepsWhatWasInForce(t *testing.T) {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	list := `{"kind": "List", "items": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "web", "resourceVersion": "7"}, "status": {}}]}`
+	list := "{\r\n\t" + `"kind": "List", "items": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "web", "resourceVersion": "7"}, "status": {}}]}`
 	text := "\ufeff---\n# nothing\n---\n" + vpc + "---\n" + subnet + "  cidrBlock: 10.0.0.0/24, FD00::/64\n  natOutgoing: false\n---\n"
-	source, faults := parse(t, map[string]string{"a.yml": strings.ReplaceAll(text, "\n", "\r\n"), "b.json": list, ".a.yml.swp": "\x00", "a.yml~": vpc, "empty.yaml": ""})
+	source, faults := parse(t, map[string]string{"a.yml": strings.ReplaceAll(text, "\n", "\r\n"), "b.json": list, ".a.yml.swp": "\x00", "a.yml~": vpc, "#a.yml#": vpc, "4913": "", "empty.yaml": ""})
 	if len(source.Manifests) != 3 || faults != "" {
 		t.Errorf("got %d objects, and %s", len(source.Manifests), faults)
 	}
 	if manifest.Read(t.TempDir() + "/absent").Parse(&source); !source.Unreadable {
 		t.Error("a missing directory counts as an empty one")
+	}
+}
+
+func TestAFileCountsOnlyOnceItsWriterHasClosedIt(t *testing.T) {
+	dir := t.TempDir()
+	file, err := os.Create(filepath.Join(dir, "a.yaml"))
+	if err == nil {
+		_, err = file.WriteString(vpc)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	read := func() (source objects.Source) {
+		d := manifest.Read(dir)
+		d.HoldUnfinished(nil)
+		d.Parse(&source)
+		return source
+	}
+	if source := read(); len(source.Manifests) != 0 || len(source.BrokenFiles) != 1 {
+		t.Errorf("while it is open: %+v", source)
+	}
+	file.Close()
+	if source := read(); len(source.Manifests) != 1 || len(source.BrokenFiles) != 0 {
+		t.Errorf("once it is closed: %+v", source)
+	}
+}
+
+func TestALinkThatIsSwappedGivesAllOldOrAllNew(t *testing.T) {
+	top := t.TempDir()
+	link, versions := filepath.Join(top, "current"), []string{t.TempDir(), t.TempDir()}
+	for i, dir := range versions {
+		for _, name := range []string{"a", "b", "c"} {
+			if err := os.WriteFile(filepath.Join(dir, name+".yaml"), []byte(strings.Replace(vpc, "shop", fmt.Sprint(name, i), 1)), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	swap := func(i int) {
+		if err := errors.Join(os.Symlink(versions[i%2], link+".new"), os.Rename(link+".new", link)); err != nil {
+			t.Error(err)
+		}
+	}
+	swap(0)
+	var swapper sync.WaitGroup
+	defer swapper.Wait()
+	swapper.Go(func() {
+		for i := range 2000 {
+			swap(i)
+		}
+	})
+	for range 200 {
+		source, names := objects.Source{}, ""
+		manifest.Read(link).Parse(&source)
+		for _, d := range source.Manifests {
+			names += d.Object.Key().Name
+		}
+		if names != "a0b0c0" && names != "a1b1c1" {
+			t.Fatalf("got %q", names)
+		}
 	}
 }
 
