@@ -27,6 +27,9 @@ func For(ctx context.Context, wake <-chan struct{}, deadlines ...time.Time) bool
 	return ctx.Err() == nil
 }
 
+// Pause is For with only a duration.
+func Pause(ctx context.Context, d time.Duration) bool { return For(ctx, nil, time.Now().Add(d)) }
+
 // Earlier returns the first of two deadlines, of which either may be zero.
 func Earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"math"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strconv"
@@ -16,6 +19,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"kiln/agent/objects"
+	"kiln/agent/wait"
 )
 
 const (
@@ -38,7 +42,7 @@ func (s *Store) follow(ctx context.Context, kind objects.Kind) {
 		}
 		if err == nil && version == "" {
 			s.setFault(kind, nil)
-			pause(ctx, lastDelay)
+			wait.Pause(ctx, lastDelay)
 			continue
 		}
 		if err == nil {
@@ -50,16 +54,24 @@ func (s *Store) follow(ctx context.Context, kind objects.Kind) {
 		case errors.Is(err, errExpired) || apierrors.IsNotFound(err) || apierrors.IsResourceExpired(err):
 			version = ""
 		default:
+			// The server's own refusal may be of the version, which would then be refused for ever.
+			if errors.As(err, new(apierrors.APIStatus)) && !apierrors.IsTooManyRequests(err) {
+				version = ""
+			}
 			s.setFault(kind, err)
 			delay = min(2*delay, lastDelay)
 		}
-		pause(ctx, delay)
+		// All hosts lose the server at the same moment, and must not return at one.
+		wait.Pause(ctx, delay/2+rand.N(delay))
 	}
 }
 
 // list makes the mirror equal to the server. It returns no version for an optional kind that the cluster does not have.
 func (s *Store) list(ctx context.Context, kind objects.Kind) (version string, err error) {
 	var items []item
+	s.mu.Lock()
+	before := s.followed[kind]
+	s.mu.Unlock()
 	resource, served := kind.Resource(), ""
 	for _, served = range resource.Versions {
 		if items, version, err = s.fetch(ctx, kind, served); !apierrors.IsNotFound(err) {
@@ -71,20 +83,44 @@ func (s *Store) list(ctx context.Context, kind objects.Kind) (version string, er
 	} else if err != nil && !apierrors.IsNotFound(err) {
 		return "", err
 	}
+	at, _ := strconv.ParseUint(version, 10, 64)
+	s.takeList(kind, items, at, before)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.served[kind] = served
+	return version, nil
+}
+
+// takeList takes all objects of a kind as of a version. The kind had been followed up to before when they were asked for.
+func (s *Store) takeList(kind objects.Kind, items []item, at, before uint64) {
 	listed := map[objects.Key]bool{}
 	for _, it := range items {
 		listed[it.Key()] = true
 	}
 	s.mu.Lock()
-	gone := slices.DeleteFunc(s.mirror.Keys(kind), func(key objects.Key) bool { return listed[key] })
-	s.mu.Unlock()
-	// Without a number, ParseUint returns zero, but then all are gone.
-	at, _ := strconv.ParseUint(version, 10, 64)
-	s.take(items, gone, cmp.Or(at, 1<<64-1))
+	defer s.mu.Unlock()
+	switch {
+	case at < before: // the server has been restored from a backup, and counts from there
+		maps.DeleteFunc(s.versions, func(key objects.Key, _ uint64) bool { return key.Kind == kind })
+	case at < s.followed[kind]: // the watch has overtaken the list, which would bring back what has gone since
+		return
+	}
+	s.followed[kind] = at
+	// A kind that is not served has no version, and all of its objects are gone.
+	at = cmp.Or(at, math.MaxUint64)
+	s.change(items, slices.DeleteFunc(s.mirror.Keys(kind), func(key objects.Key) bool { return listed[key] }), at)
+}
+
+// takeEvent takes what a watch has sent.
+func (s *Store) takeEvent(it item, isDeleted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.served[kind] = served
-	return version, nil
+	kind := it.Key().Kind
+	if s.followed[kind] = max(s.followed[kind], it.version); isDeleted {
+		s.change(nil, []objects.Key{it.Key()}, it.version)
+	} else {
+		s.change([]item{it}, nil, 0)
+	}
 }
 
 func (s *Store) fetch(ctx context.Context, kind objects.Kind, served string) (items []item, version string, err error) {
@@ -138,11 +174,8 @@ func (s *Store) watch(ctx context.Context, kind objects.Kind, version string) (s
 		switch event.Type {
 		case "ERROR":
 			return version, errExpired
-		case "ADDED", "MODIFIED":
-			s.take([]item{event.Object.item(kind, s.Zone)}, nil, 0)
-		case "DELETED":
-			it := event.Object.item(kind, s.Zone)
-			s.take(nil, []objects.Key{it.Key()}, it.version)
+		case "ADDED", "MODIFIED", "DELETED":
+			s.takeEvent(event.Object.item(kind, s.Zone), event.Type == "DELETED")
 		}
 		version = event.Object.Metadata.Version
 	}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"kiln/agent/wait"
 )
 
 const (
@@ -36,7 +38,7 @@ type lease struct {
 func (s *Store) contend(ctx context.Context) {
 	self := s.Contender + "_" + rand.Text()
 	var seen lease
-	for changed := time.Now(); ctx.Err() == nil; pause(ctx, leaseRenewal) {
+	for changed := time.Now(); ctx.Err() == nil; wait.Pause(ctx, leaseRenewal) {
 		began := time.Now()
 		var now lease
 		text, err := s.client.Get().AbsPath(leasePath, leaseName).Timeout(leaseTime / 4).DoRaw(ctx)
@@ -60,7 +62,7 @@ func (s *Store) contend(ctx context.Context) {
 		}
 		if apierrors.IsForbidden(err) {
 			s.Log.Warn("the manager may not take its lease: it needs the group kiln-controller", "cause", err)
-			pause(ctx, leaseTime)
+			wait.Pause(ctx, leaseTime)
 		}
 		s.Wake()
 	}

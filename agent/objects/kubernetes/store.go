@@ -60,6 +60,8 @@ type Store struct {
 	leasedUntil time.Time
 	// versions keeps an older copy from replacing a newer one, as those come by two ways.
 	versions map[objects.Key]uint64
+	// followed has the version up to which each kind's mirror is whole.
+	followed map[objects.Kind]uint64
 	// served has the API version in which each kind was last listed, and faults why some are not followed.
 	served map[objects.Kind]string
 	faults map[objects.Kind]error
@@ -84,7 +86,7 @@ func Open(cfg Config) (*Store, error) {
 	}
 	s := &Store{
 		Config: cfg, client: client, traffic: counts, kinds: objects.Kinds(), mirror: embedded.NewMirror(),
-		versions: map[objects.Key]uint64{}, served: map[objects.Kind]string{}, faults: map[objects.Kind]error{},
+		versions: map[objects.Key]uint64{}, followed: map[objects.Kind]uint64{}, served: map[objects.Kind]string{}, faults: map[objects.Kind]error{},
 	}
 	if cfg.OnlyNode != "" {
 		s.kinds = NodeKinds
@@ -184,6 +186,12 @@ func (s *Store) setFault(kind objects.Kind, err error) {
 // take puts items into the mirror, and removes keys that were gone at a version.
 func (s *Store) take(items []item, gone []objects.Key, at uint64) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.change(items, gone, at)
+}
+
+// change is take with s.mu held.
+func (s *Store) change(items []item, gone []objects.Key, at uint64) {
 	var put []embedded.Copy
 	gone = slices.DeleteFunc(gone, func(key objects.Key) bool { return s.versions[key] > at })
 	for _, it := range items {
@@ -198,16 +206,7 @@ func (s *Store) take(items []item, gone []objects.Key, at uint64) {
 	for _, key := range gone {
 		delete(s.versions, key)
 	}
-	changed := s.mirror.Change(gone, put...)
-	s.mu.Unlock()
-	if changed {
+	if s.mirror.Change(gone, put...) {
 		s.Wake()
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }
