@@ -1,12 +1,15 @@
 package raft
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	hraft "github.com/hashicorp/raft"
@@ -68,10 +71,24 @@ func openDisk(config Config) (*disk, error) {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
 	d := &disk{bolt: bolt, failed: make(chan error, 1)}
-	if err := d.load(config); err != nil {
+	if err := cmp.Or(syncDirectories(config.Dir, filepath.Dir(filepath.Clean(config.Dir))), d.load(config)); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", config.Dir, err), bolt.Close())
 	}
 	return d, nil
+}
+
+// syncDirectories makes new names durable. bbolt syncs only its file's content, and a member
+// that lost the file in a power cut would have forgotten its vote.
+func syncDirectories(paths ...string) error {
+	for _, path := range paths {
+		// One that may not be read was not made here.
+		if dir, err := os.Open(path); err == nil {
+			if err := errors.Join(dir.Sync(), dir.Close()); err != nil && !errors.Is(err, syscall.EINVAL) {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (d *disk) load(config Config) (err error) {
@@ -83,6 +100,13 @@ func (d *disk) load(config Config) (err error) {
 	}
 	if err := d.verify(config.Dir); err != nil {
 		return err
+	}
+	// The library never takes up or removes a snapshot that a crash interrupted.
+	unfinished, _ := fs.Glob(os.DirFS(config.Dir), snapshotDir+"/*.tmp")
+	for _, name := range unfinished {
+		if err := os.RemoveAll(filepath.Join(config.Dir, name)); err != nil {
+			return err
+		}
 	}
 	text, err := d.bolt.Get([]byte(identityKey))
 	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
