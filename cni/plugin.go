@@ -79,4 +79,3 @@ func (p *plugin) run(command Command, args *skel.CmdArgs) error {
 	}
 	return nil
 }
-

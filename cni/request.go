@@ -50,7 +50,7 @@ type wishes struct {
 
 // read takes in what the runtime passed, and returns what to ask of the agent.
 func (p *plugin) read(command Command, args *skel.CmdArgs) (Request, error) {
-	if err := errors.Join(json.Unmarshal(args.StdinData, &p.config), json.Unmarshal(args.StdinData, &p.own), p.readPrevious()); err != nil {
+	if err := errors.Join(json.Unmarshal(args.StdinData, &p.config), json.Unmarshal(args.StdinData, &p.own), p.readPrevious(command)); err != nil {
 		return Request{}, types.NewError(types.ErrInvalidNetworkConfig, "cannot read the network configuration", err.Error())
 	}
 	request := Request{Command: command, Network: p.config.Name, Attachment: Attachment{args.ContainerID, args.IfName}}
@@ -95,4 +95,3 @@ func (p *plugin) describeWorkload(request *Request, cniArgs string) error {
 	}
 	return nil
 }
-

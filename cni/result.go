@@ -15,7 +15,10 @@ import (
 )
 
 // readPrevious checks prevResult first, as the library follows a null in its lists.
-func (p *plugin) readPrevious() error {
+func (p *plugin) readPrevious(command Command) error {
+	if command != Add && command != Check {
+		return nil // a result that has gone bad must not keep a container from being removed
+	}
 	for name, value := range p.config.RawPrevResult {
 		if list, ok := value.([]any); ok && slices.Contains(list, nil) {
 			return errors.New("prevResult has a null among its " + name)
