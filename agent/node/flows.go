@@ -25,7 +25,7 @@ type flowPart struct {
 var errFlowConflict = errors.New("two flows have the same match and different actions, and one is left out; is an address given twice?")
 
 func (n *rules) declareFlowTable() {
-	n.changedFlows = map[of.FlowKey]struct{}{}
+	n.changedFlows, n.spills = map[of.FlowKey]struct{}{}, map[of.FlowKey]int{}
 	subject := func(key of.FlowKey) string {
 		return fmt.Sprintf("OpenFlow table %d, priority %d", key.Table, key.Priority)
 	}
@@ -58,11 +58,38 @@ func (n *rules) flowAt(key of.FlowKey) (flow flowPart, ok bool) {
 func (n *rules) passFlows(put func(key of.FlowKey, flow flowPart, exists bool)) {
 	for key := range n.changedFlows {
 		flow, exists := n.flowAt(key)
+		if flow.conjunction && len(flow.actions) > spillSize || n.spills[key] > 0 {
+			flow = n.spill(key, flow, put)
+		}
 		put(key, flow, exists)
 	}
 	if len(n.changedFlows) > 0 {
 		n.changedFlows = map[of.FlowKey]struct{}{}
 	}
+}
+
+// spillSize is a whole number of conjunction actions, which fits well into an OpenFlow message.
+const spillSize = 32 << 10
+
+// spill moves the conjunctions that a flow has no room for into further flows, and returns what is left.
+// Those take the same packets: each differs in testing some bits above a zone's number, which are always zero.
+func (n *rules) spill(key of.FlowKey, flow flowPart, put func(of.FlowKey, flowPart, bool)) flowPart {
+	count := 0
+	if flow.conjunction {
+		count = (len(flow.actions) - 1) / spillSize
+	}
+	for i := max(count, n.spills[key]); i > 0; i-- {
+		further, part := key, flow
+		further.Match += of.Match{}.WithMasked(lflow.SNATZoneField, of.Value{}, of.Number(i<<16)).Key()
+		if i <= count {
+			flow.actions, part.actions = flow.actions[:i*spillSize], flow.actions[i*spillSize:]
+		}
+		put(further, part, i <= count)
+	}
+	if n.spills[key] = count; count == 0 {
+		delete(n.spills, key)
+	}
+	return flow
 }
 
 // A flowSet adds the flows of one Southbound row.

@@ -44,6 +44,8 @@ type rules struct {
 	wanted *derive.Collector[of.FlowKey, flowPart]
 	// changedFlows holds the keys that the bridge has not been given yet.
 	changedFlows map[of.FlowKey]struct{}
+	// spills counts the further flows that a key has been given.
+	spills map[of.FlowKey]int
 }
 
 func newRules(id identity, reporter derive.Reporter) *rules {

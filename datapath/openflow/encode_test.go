@@ -88,8 +88,8 @@ func TestActionsAsOfctlReadsThem(t *testing.T) {
 func TestMessagesAsOfctlReadsThem(t *testing.T) {
 	for want, m := range map[string]message{
 		"DEL table:4 priority=0 cookie:0x12/0xffffffffffffffff":                                          deleteFlows(4, 0x12),
-		"group_id=5,type=select,selection_method=dp_hash,bucket=bucket_id:0,weight:100,actions=output:1": putGroup(5, Select([]Bucket{{100, Actions(nil).Output(1)}})),
-		"selection_method=hash,fields(ip_src,tcp_src),bucket":                                            putGroup(5, Select([]Bucket{{}}, IPv4Src, TCPSrc)),
+		"group_id=5,type=select,selection_method=dp_hash,bucket=bucket_id:0,weight:100,actions=output:1": whole(Select([]Bucket{{100, Actions(nil).Output(1)}})),
+		"selection_method=hash,fields(ip_src,tcp_src),bucket":                                            whole(Select([]Bucket{{}}, IPv4Src, TCPSrc)),
 		"ADD meter=4 pktps burst stats bands= type=drop rate=10 burst_size=5":                            newMeterMod(addMeter, 4, Limit(true, Band{10, 5})),
 		"DEL group_id=5": deleteGroup(5),
 		"bundle_id=0x1 type=COMMIT_REQUEST flags=atomic ordered":                    controlBundle(1, bundleCommit),
@@ -119,3 +119,5 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func whole(g Group) message { return putGroup(5, g.buckets, g.method) }

@@ -14,10 +14,18 @@ type Bucket struct {
 // Group chooses one bucket for each packet. Equal groups compare equal.
 type Group struct{ buckets, method string }
 
+// MaxBuckets is about as many as Open vSwitch can list the counters of.
+const MaxBuckets = 4000
+
 // Select returns a group that chooses by a hash of the given fields or, if there
 // are none, by the datapath's hash of the connection.
 func Select(buckets []Bucket, fields ...Field) Group {
 	const weightProperty, netronome, methodProperty = 0, 0x154d, 1
+	// Beyond this many, Open vSwitch gives up the datapath's hash for one that is blind to UDP's ports.
+	const mostHashValues = 256
+	if len(fields) == 0 && len(buckets) > mostHashValues {
+		fields = []Field{IPv4Src, IPv4Dst, IPv6Src, IPv6Dst, TCPSrc, TCPDst, UDPSrc, UDPDst, SCTPSrc, SCTPDst}
+	}
 	var list []byte
 	for i, bucket := range buckets {
 		list = append32(append16(list, 16+len(bucket.Actions), len(bucket.Actions)), uint32(i))
@@ -34,14 +42,36 @@ func Select(buckets []Bucket, fields ...Field) Group {
 	return Group{string(list), string(appendProperty(nil, experimenter, method))}
 }
 
-func putGroup(id GroupID, g Group) message {
-	const addOrModify, selectGroup = 0x8000, 1
-	return append(append(newGroupMod(addOrModify, selectGroup, id, len(g.buckets)), g.buckets...), g.method...)
+// bucketRuns divides the buckets into runs that each fit into a message, and counts them.
+func (g Group) bucketRuns() (runs []string, buckets int) {
+	const runSize = 48 << 10
+	rest := g.buckets
+	for size := 0; size+2 <= len(rest); buckets++ {
+		next := int(rest[size])<<8 | int(rest[size+1])
+		if size > 0 && size+next > runSize {
+			runs, rest, size = append(runs, rest[:size]), rest[size:], 0
+		}
+		size += max(next, 2)
+	}
+	return append(runs, rest), buckets
 }
 
-func deleteGroup(id GroupID) message { return newGroupMod(2, 0, id, 0) }
+const selectGroup = 1
 
-func newGroupMod(command int, kind byte, id GroupID, bucketBytes int) message {
+// putGroup makes a group with the first run of its buckets, and appendBuckets adds another.
+func putGroup(id GroupID, buckets, method string) message {
+	const addOrModify = 0x8000
+	return append(newGroupMod(addOrModify, selectGroup, id, buckets, anything), method...)
+}
+
+func appendBuckets(id GroupID, buckets string) message {
+	const insert, afterLast = 3, 0xfffffffe
+	return newGroupMod(insert, selectGroup, id, buckets, afterLast)
+}
+
+func deleteGroup(id GroupID) message { return newGroupMod(2, 0, id, "", anything) }
+
+func newGroupMod(command int, kind byte, id GroupID, buckets string, place uint32) message {
 	m := append32(append(append16(newMessage(groupMod), command), kind, 0), uint32(id))
-	return append32(append16(m, bucketBytes, 0), anything)
+	return append(append32(append16(m, len(buckets), 0), place), buckets...)
 }

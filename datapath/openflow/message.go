@@ -118,7 +118,7 @@ func deleteFlows(table Table, cookie uint64) message {
 const (
 	flowDescriptions  = 1
 	aggregateStats    = 2
-	groupDescriptions = 7
+	groupStats        = 6
 	meterDescriptions = 10
 )
 

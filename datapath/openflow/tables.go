@@ -167,6 +167,8 @@ type change struct {
 	group GroupID
 	flow  FlowKey
 	stale flowMark
+	// run is which of the group's runs of buckets it carries.
+	run int32
 }
 
 type changeKind uint8
@@ -192,8 +194,13 @@ func (t *Tables) plan() []change {
 		add(change{kind: removingFlow, stale: mark}, 0)
 	}
 	for id := range t.dirtyGroups {
-		if group, ok := t.groups[id]; ok {
-			add(change{kind: puttingGroup, group: id}, len(group.buckets)+len(group.method))
+		group, ok := t.groups[id]
+		if runs, count := group.bucketRuns(); count > MaxBuckets {
+			t.giveUp(change{kind: puttingGroup, group: id}, fmt.Errorf("it has more than %d buckets", MaxBuckets))
+		} else if ok {
+			for run, buckets := range runs {
+				add(change{kind: puttingGroup, group: id, run: int32(run)}, len(buckets)+len(group.method))
+			}
 		}
 	}
 	for key := range t.newFlows {
@@ -212,7 +219,11 @@ func (t *Tables) encode(c change) message {
 	case removingFlow:
 		return deleteFlows(c.stale.table, c.stale.cookie)
 	case puttingGroup:
-		return putGroup(c.group, t.groups[c.group])
+		runs, _ := t.groups[c.group].bucketRuns()
+		if c.run > 0 {
+			return appendBuckets(c.group, runs[c.run])
+		}
+		return putGroup(c.group, runs[0], t.groups[c.group].method)
 	case addingFlow:
 		return addFlow(c.flow, markOf(c.flow, t.flows[c.flow]).cookie, t.flows[c.flow])
 	}
@@ -224,6 +235,7 @@ func (t *Tables) giveUp(c change, cause error) bool {
 	switch c.kind {
 	case puttingGroup:
 		delete(t.dirtyGroups, c.group)
+		forgive(t.reporter, t.refusedGroups, c.group)
 		t.refusedGroups[c.group] = t.report(fmt.Sprintf("OpenFlow group %d", c.group), cause)
 	case addingFlow:
 		delete(t.newFlows, c.flow)
@@ -273,8 +285,9 @@ func (t *Tables) adopt(c *Conn) error {
 	for id, group := range t.groups {
 		t.SetGroup(id, group)
 	}
+	// Open vSwitch garbles the description of a group that outgrows a message. The counters take less room.
 	const allGroups = 0xfffffffc
-	return eachRecord(c, append32(newMultipart(groupDescriptions), allGroups, 0), groupIDAt+4, func(b []byte) {
+	return eachRecord(c, append32(newMultipart(groupStats), allGroups, 0), groupIDAt+4, func(b []byte) {
 		t.dirtyGroups[GroupID(binary.BigEndian.Uint32(b[groupIDAt:]))] = true
 	})
 }
