@@ -1,9 +1,12 @@
 package e2e_test
 
 import (
+	"fmt"
 	"net"
 	"strings"
 	"testing"
+
+	"github.com/gopacket/gopacket/layers"
 
 	"kiln/agent/derive/derivetest"
 	of "kiln/datapath/openflow"
@@ -52,5 +55,59 @@ func TestFlowsAndGroupsFollowTheirTables(t *testing.T) {
 	l.Check(tables.Sync(conn))
 	if left := h.Flows() + h.Stock("ovs-ofctl -O OpenFlow15 dump-groups br-int"); strings.Contains(left, "group") {
 		t.Errorf("left:\n%s", left)
+	}
+}
+
+func TestWhatOutgrowsAnOpenFlowMessageStillWorks(t *testing.T) {
+	t.Parallel()
+	s := allKiln.build(t)
+	client, near, _ := farm(s)
+	const rules, batch = 4200, 600
+	// All of these share the flows of their sources and of their destinations.
+	s.NB("acl-add blue to-lport 1 udp drop -- create Address_Set name=some addresses=%s", listOf(6, ",", func(i int) string { return nthIP("10.0", i) }))
+	for first := 0; first < rules; first += batch {
+		s.NB("%s -- add Logical_Switch blue acls %s", listOf(batch, " -- ", func(i int) string {
+			ports := listOf(6, ",", func(j int) string { return fmt.Sprint(6*(first+i) + j) })
+			return fmt.Sprintf(`--id=@a%d create ACL direction=to-lport priority=2 action=allow-related 'match="ip4.src == $some && ip4.dst == $some && udp.dst == {%s}"'`, i, ports)
+		}), listOf(batch, " ", func(i int) string { return fmt.Sprint("@a", i) }))
+	}
+	s.Sync()
+	s.expectNoProblems()
+	// The order of conjunctions follows a hash, so these are spread over the flows.
+	for port := 100; port < 6*rules; port += 1500 {
+		near.Serve(port)
+		client.Hears(fmt.Sprint("udp 10.0.0.2:", port), "near sees 10.0.0.1")
+	}
+	near.Serve(3)
+	client.Hears("udp 10.0.0.2:3", "silence")
+	s.NB("--wait=hv acl-del blue")
+	if flows := s.hv1.Flows(); strings.Contains(flows, "conjunction") {
+		t.Errorf("left:\n%.2000s", flows)
+	}
+
+	t.Log("a group")
+	const backends = 3000
+	s.NB("--wait=hv lr-route-add r 10.7.0.0/16 10.0.0.2 -- lb-add wide 10.96.0.1:80 %s udp -- ls-lb-add blue wide", listOf(backends, ",", func(i int) string { return nthIP("10.7", i) + ":80" }))
+	s.hv1.Agent.Stop()
+	s.hv1.StartKiln()
+	s.hv1.AwaitReady()
+	s.expectNoProblems()
+	// chosen returns the backends of some new connections, each by its 256.
+	chosen := func(from layers.UDPPort) map[byte]bool {
+		wire, out, found := near.Wire(), client.Wire(), map[byte]bool{}
+		for port := range layers.UDPPort(100) {
+			out.SendIP(lab.MACOf("r-blue"), "10.0.0.1", "10.96.0.1", layers.IPProtocolUDP, &layers.UDP{SrcPort: from + port, DstPort: 80})
+		}
+		for _, p := range wire.All("DstIP=10.7.") {
+			found[p.NetworkLayer().NetworkFlow().Dst().Raw()[2]] = true
+		}
+		return found
+	}
+	if found := chosen(1000); len(found) < backends/256-2 {
+		t.Errorf("the connections go only to %v", found)
+	}
+	s.NB("--wait=hv set Load_Balancer wide selection_fields=ip_src")
+	if found := chosen(2000); len(found) != 1 {
+		t.Errorf("the connections of one source go to %v", found)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -174,5 +175,40 @@ func TestNodesOutsideOVNGetANetworkAndNoPort(t *testing.T) {
 	}
 	if sets := f.north.Data.Len("Address_Set"); f.rows() != before+sets {
 		t.Errorf("there are %d rows beside the address sets, and were %d", f.rows()-sets, before)
+	}
+}
+
+func TestAddressesAsPeopleTypeThemGiveTheSameRows(t *testing.T) {
+	clean := []string{
+		"kubeovn.io/v1 Subnet blue {cidrBlock: '10.0.0.0/24,fd0a::/64', gateway: '10.0.0.9,fd0a::f', excludeIps: ['fd0a::1..fd0a::a'], private: true, allowSubnets: ['fd0b::/64'], " +
+			"enableDHCP: true, dhcpV4Options: 'lease_time=60,mtu=1300', gatewayType: centralized, gatewayNode: 'host,other', acls: [{direction: to-lport, priority: 5, action: drop, match: 'ip6.src == fd0a::b'}]}",
+		"kubeovn.io/v1 Vpc ovn-cluster {staticRoutes: [{cidr: 'fd0c::/64', nextHopIP: 'fd0a::c'}], policyRoutes: [{priority: 5, match: 'ip6.dst == fd0d::/64', action: reroute, nextHopIP: 'fd0a::c,fd0a::d'}]}",
+		"kubeovn.io/v1 IPPool few {subnet: blue, ips: ['10.0.0.32/28', 'fd0a::f0..fd0a::ff'], namespaces: [ns]}",
+		"v1 Service web {clusterIPs: ['fd0e::a'], externalIPs: ['fd0f::a'], selector: {app: web}, ports: [{port: 80, targetPort: 8080}]}",
+		"networking.k8s.io/v1 NetworkPolicy web {podSelector: {}, ingress: [{from: [{ipBlock: {cidr: 'fd0b::/64', except: ['fd0b::a000/120']}}], ports: [{port: 8080}]}]}",
+		"k8s.ovn.org/v1 EgressFirewall default {egress: [{type: Deny, to: {cidrSelector: 'fd0f::/64'}}]}",
+		"k8s.ovn.org/v1 EgressQoS default {egress: [{dscp: 5, dstCIDR: 'fd0f::/64'}]}",
+	}
+	f := newFixture(t)
+	f.load(clean...)
+	f.add(&objects.Node{Meta: objects.Meta{Name: "host"}})
+	f.add(&objects.Pod{Meta: objects.Meta{Name: "a", Namespace: "ns", Labels: map[string]string{"app": "web"}, Annotations: map[string]string{objects.AnnotationSubnet: "blue"}}})
+	f.expect("a", "10.0.0.32,fd0a::f0")
+	before, problems := f.north.Data, f.problems.String()
+
+	var typed []string
+	for _, line := range clean {
+		line = regexp.MustCompile(`fd0[0-9a-f:]+`).ReplaceAllStringFunc(line, strings.ToUpper)
+		typed = append(typed, strings.NewReplacer(",", ", ", "8080", `"8080"`, "::/", ":0:0::/").Replace(line))
+	}
+	f.load(typed...)
+	f.settle()
+	for _, table := range nb.Schema().Tables {
+		for change := range ovsdb.Changes(before, f.north.Data, table.Name) {
+			t.Errorf("%s: %v became %v", table.Name, change.Old, change.New)
+		}
+	}
+	if f.problems.String() != problems {
+		t.Errorf("the problems were %q, and are %q", problems, f.problems)
 	}
 }

@@ -44,6 +44,7 @@ type groupTables struct {
 	nodeAskers derive.Set[derive.Pair[query, string]]
 	podMatcher matcher
 	podMatches *derive.Index[query, derive.Pair[query, objects.Key], struct{}]
+	setSizes   *derive.Table[setID, int]
 
 	portGroups, addressSets *rows.Owned[string]
 	groupMembers, groupACLs *rows.Members[ovsdb.UUID]
@@ -91,7 +92,7 @@ func (c *controller) wantGroup(r *derive.Run, g group) string {
 // declareGroups puts each Pod into its groups, in the transaction that makes its port.
 func (c *controller) declareGroups() {
 	sets := derive.Merge(c.podSets, func(_ setID, same []objects.PodSet) (objects.PodSet, error) { return same[0], nil })
-	byPod := askForPods(c, sets)
+	byPod := derive.Distinct(askForPods(c, sets))
 	selectors, scopes := c.podMatcher.endAsking(), derive.NewSet[string](c.engine, "searched namespace")
 	derive.Each(selectors, "searched namespace", func(r *derive.Run, q query, _ objects.Selector) { scopes.Add(r, q.scope) })
 	searched := derive.Distinct(scopes)
@@ -106,7 +107,8 @@ func (c *controller) declareGroups() {
 	peopled := derive.NewSet[group](c.engine, "group with Pods anywhere")
 	c.farMembers, c.farGroups = derive.NewCollector[derive.Pair[group, objects.Key], []netip.Addr](c.engine, "far member"), derive.NewSet[group](c.engine, "far group")
 	c.groupMembers = c.ownMembers(nb.PortGroupTable.Table.Name, nb.PortGroupTable.Ports, nb.LogicalSwitchPortTable.Table.Name)
-	eachMatch(byPod, c.podMatches, "group member", func(r *derive.Run, id setID, pod objects.Key) {
+	c.setSizes = c.estimateSizes(byPod)
+	eachMatchOf(byPod, c.podMatches, "group member", func(r *derive.Run, id setID, pod objects.Key) {
 		for _, m := range c.membersOf(r, pod) {
 			for _, port := range append([]objects.NamedPort{{}}, m.named...) {
 				if port.Name != "" {

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -45,7 +46,9 @@ func (c *controller) parsePolicies() {
 	c.parsedPolicies = derive.Map(c.policyObjects, "policy", func(r *derive.Run, _ objects.Key, object objects.PolicyObject) (objects.Policy, bool) {
 		p := object.Policy()
 		for direction, rules := range p.Rules {
-			c.askForGroups(r, p.Subject)
+			if c.askForGroups(r, p.Subject); isHopeless(p) {
+				break
+			}
 			for _, rule := range rules {
 				c.askForPeers(r, rule)
 				for _, port := range rule.Ports {
@@ -62,32 +65,33 @@ func (c *controller) parsePolicies() {
 }
 
 func (c *controller) declarePolicies() {
-	ladders := c.declareLadders()
+	ladders, overBudget := c.declareLadders(), c.declareBudgets()
+	// Isolation is a rule of its own, so that whatever befalls a policy's other ACLs leaves its Pods closed.
+	derive.Each(c.parsedPolicies, "isolation", func(r *derive.Run, key objects.Key, p objects.Policy) {
+		if p.Tier != objects.NamespaceTier {
+			return
+		}
+		for w := range c.writersOf(r, p) {
+			w.add(key, isolationDrop, objects.Rule{Verdict: objects.Deny}, fmt.Sprintf("no %s rule allows it", directionNames[w.direction]), lflow.True)
+		}
+	})
 	crowded := derive.Map(c.parsedPolicies, "policy's ACLs", func(r *derive.Run, key objects.Key, p objects.Policy) (_ struct{}, isCrowded bool) {
-		for _, subject := range c.groupsOf(r, p.Subject) {
-			for direction, rules := range p.Rules {
-				w := ruleWriter{c, r, p, direction, subject}
-				add := func(priority int, verdict objects.Verdict, name, rule string, match lflow.Match) {
-					c.addGroupACL(r, subject.name(), key, acl{
-						direction: aclDirections[direction], action: aclActions[verdict], tier: p.Tier, priority: int64(priority), match: lflow.And(w.inSubject(subject), lflow.IsIP, match),
-						late: direction == objects.Egress, severity: p.Log[verdict], name: strings.TrimSuffix(key.Path()+"/"+name, "/"), rule: rule,
-					})
+		if overBudget.Has(r, key) {
+			return struct{}{}, false
+		}
+		for w := range c.writersOf(r, p) {
+			top, levels := policyAllow, levelsOf(p.Rules[w.direction])
+			if p.Tier != objects.NamespaceTier {
+				l, _ := ladders.Get(r, ladderKey{p.Tier, w.direction})
+				top = l.top(p.Priority)
+			}
+			for i, rule := range p.Rules[w.direction] {
+				if top-levels[i] < leastLevel {
+					isCrowded = true
+					break
 				}
-				top, levels := policyAllow, levelsOf(rules)
-				if p.Tier == objects.NamespaceTier {
-					add(isolationDrop, objects.Deny, "", fmt.Sprintf("no %s rule allows it", directionNames[direction]), lflow.True)
-				} else {
-					l, _ := ladders.Get(r, ladderKey{p.Tier, direction})
-					top = l.top(p.Priority)
-				}
-				for i, rule := range rules {
-					if top-levels[i] < leastLevel {
-						isCrowded = true
-						break
-					}
-					for _, match := range w.matches(rule) {
-						add(top-levels[i], rule.Verdict, rule.Name, strings.TrimSpace(fmt.Sprintf("%s[%d] %s", directionNames[direction], i, rule.Name)), match)
-					}
+				for _, match := range w.matches(rule) {
+					w.add(key, top-levels[i], rule, strings.TrimSpace(fmt.Sprintf("%s[%d] %s", directionNames[w.direction], i, rule.Name)), match)
 				}
 			}
 		}
@@ -101,6 +105,8 @@ func (c *controller) declarePolicies() {
 		}
 		if crowded.Has(r, key) {
 			state = refuse(objects.ReasonNotEnforced, "NOT ENFORCED in full: the policies before it have used up the priorities of its tier")
+		} else if overBudget.Has(r, key) {
+			state = refuse(objects.ReasonOverBudget, "it isolates its Pods but allows nothing: with it, the NetworkPolicies of its namespace would take more than %d flows on a host", namespaceBudget)
 		}
 		status := objects.Report{Conditions: conditionsOf(r, object, cmp.Or(state, fault).condition(objects.ConditionReady))}
 		c.patch(r, object, object.Report(), objects.Patch{Status: status})
@@ -140,6 +146,26 @@ type ruleWriter struct {
 	policy    objects.Policy
 	direction objects.Direction
 	subject   group
+}
+
+func (c *controller) writersOf(r *derive.Run, p objects.Policy) iter.Seq[ruleWriter] {
+	return func(yield func(ruleWriter) bool) {
+		for _, subject := range c.groupsOf(r, p.Subject) {
+			for direction := range p.Rules {
+				if !yield(ruleWriter{c, r, p, direction, subject}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (w ruleWriter) add(owner objects.Key, priority int, rule objects.Rule, words string, match lflow.Match) {
+	w.addGroupACL(w.run, w.subject.name(), owner, acl{
+		direction: aclDirections[w.direction], action: aclActions[rule.Verdict], tier: w.policy.Tier, priority: int64(priority),
+		match: lflow.And(w.inSubject(w.subject), lflow.IsIP, match), late: w.direction == objects.Egress,
+		severity: w.policy.Log[rule.Verdict], name: strings.TrimSuffix(owner.Path()+"/"+rule.Name, "/"), rule: words,
+	})
 }
 
 func (w ruleWriter) inSubject(g group) lflow.Match {

@@ -8,7 +8,6 @@ import (
 	"kiln/agent/objects"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
-	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
 
@@ -26,6 +25,9 @@ func (a assignment) ips() []netip.Addr { return a.port.IPs() }
 func (c *controller) declarePorts() {
 	places := derive.NewSet[derive.Pair[string, string]](c.engine, "namespace's Subnet")
 	c.qos, c.qosOf = c.ownByContent(nb.QoSTable.Name), c.ownMembers(switchTable, nb.LogicalSwitchTable.QoSRules, nb.QoSTable.Name)
+	secured := derive.Map(c.subnets, "secured Subnet", func(_ *derive.Run, _ string, s *objects.Subnet) (struct{}, bool) {
+		return struct{}{}, asksForSecurity(&s.Meta)
+	})
 	c.members = derive.Map(c.assignments, "client port", func(r *derive.Run, key objects.Key, a assignment) (member, bool) {
 		if a.reason != "" {
 			return member{}, false
@@ -40,7 +42,9 @@ func (c *controller) declarePorts() {
 		if e, ok := object.(*objects.Pod); ok && e.Router != "" && !c.covers(m.node) {
 			return m, false // a gateway that is elsewhere
 		}
-		c.addClientPort(r, object, a)
+		// Hosts and gateways forward the packets of others.
+		pod, isPod := object.(*objects.Pod)
+		c.addClientPort(r, object, a, asksForSecurity(object.Metadata()) || isPod && pod.Router == "" && secured.Has(r, a.port.Subnet))
 		for direction, on := range map[objects.Direction]lflow.PortField{objects.Ingress: lflow.Outport, objects.Egress: lflow.Inport} {
 			if b, _ := object.Metadata().Bandwidth(direction); b.Rate > 0 {
 				t := nb.QoSTable
@@ -53,14 +57,18 @@ func (c *controller) declarePorts() {
 	c.subnetsWith = derive.ByLeft(derive.Distinct(places))
 }
 
-func (c *controller) addClientPort(r *derive.Run, object client, a assignment) {
+func asksForSecurity(meta *objects.Meta) bool {
+	return meta.Annotations[objects.AnnotationPortSecurity] == "true"
+}
+
+func (c *controller) addClientPort(r *derive.Run, object client, a assignment, isSecured bool) {
 	station := ether.Station{MAC: a.port.MAC}
 	for _, ip := range a.ips() {
 		station.IPs = append(station.IPs, netip.PrefixFrom(ip, ip.BitLen()))
 	}
 	table, meta, ids := nb.LogicalSwitchPortTable, object.Metadata(), ownedBy(object.Key())
 	security := table.PortSecurity.Is()
-	if meta.Annotations[objects.AnnotationPortSecurity] == "true" {
+	if isSecured {
 		security = table.PortSecurity.Is(station.String())
 	}
 	if ids[uidKey], ids[subnetKey] = string(meta.UID), a.port.Subnet; meta.Annotations[objects.AnnotationStatefulSet] != "" {
@@ -95,28 +103,4 @@ func checkOptions(object client) (fault refusal) {
 		fault = refuse(objects.ReasonInvalid, "%v", err)
 	}
 	return fault
-}
-
-// declareDHCP gives the Subnets that ask for it a row of options for each IP family.
-func (c *controller) declareDHCP() {
-	table := nb.DHCPOptionsTable
-	options := c.ownByContent(table.Name)
-	c.leases = derive.Map(c.segments, "DHCP", func(r *derive.Run, name string, blocks []objects.Block) (ids [2]ovsdb.UUID, _ bool) {
-		spec, _ := c.specs.Get(r, name)
-		for _, b := range blocks {
-			if !spec.EnableDHCP {
-				break
-			}
-			at, text, settings := 1, spec.DHCPv6Options, map[string]string{"server_id": gatewayMAC(name).String()}
-			if gateway := b.Gateway.String(); b.Gateway.Is4() {
-				at, text = 0, spec.DHCPv4Options
-				settings = map[string]string{"server_id": gateway, "router": gateway, "server_mac": gatewayMAC(name).String(), "lease_time": "3600"}
-				if spec.MTU != 0 {
-					settings["mtu"] = textOf(spec.MTU)
-				}
-			}
-			ids[at] = options.want(r, objects.KindSubnet.Named(name), table.CIDR.Is(b.CIDR.String()), table.Options.Is(overlay(settings, text)))
-		}
-		return ids, true
-	})
 }

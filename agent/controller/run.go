@@ -148,7 +148,7 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 		c.compute(north.Data, south.Data, from.Objects)
 	}
 	if _, isAssigned := c.zones.Peek(c.Zone); c.isZone() {
-		cfg.Health.Set("ZoneAssigned", isAssigned, "no manager has given the Node its id and blocks yet")
+		cfg.Health.Set("ZoneAssigned", isAssigned, map[bool]string{false: "no manager has given the Node its id and blocks yet"}[isAssigned])
 	}
 	if cfg.Exchange != nil {
 		cfg.Exchange.SetCurrent(mayAct)

@@ -87,7 +87,11 @@ func find[K comparable](e *derive.Engine, selectors *derive.Table[query, objects
 
 // eachMatch runs a rule for each pair of one who asked and a thing that was found.
 func eachMatch[A, K comparable](askers derive.Set[derive.Pair[query, A]], found *derive.Index[query, derive.Pair[query, K], struct{}], name string, body func(*derive.Run, A, K)) {
-	derive.Each(derive.Join(derive.ByLeft(derive.Distinct(askers)), found, name), name, func(r *derive.Run, pair derive.Pair[derive.Pair[query, A], derive.Pair[query, K]], _ query) {
+	eachMatchOf(derive.Distinct(askers), found, name, body)
+}
+
+func eachMatchOf[A, K comparable](askers *derive.Table[derive.Pair[query, A], struct{}], found *derive.Index[query, derive.Pair[query, K], struct{}], name string, body func(*derive.Run, A, K)) {
+	derive.Each(derive.Join(derive.ByLeft(askers), found, name), name, func(r *derive.Run, pair derive.Pair[derive.Pair[query, A], derive.Pair[query, K]], _ query) {
 		body(r, pair.Left.Right, pair.Right.Right)
 	})
 }

@@ -37,7 +37,7 @@ func parseAgeLimits(r *derive.Run, setting string) (limits []ageLimit) {
 	return limits
 }
 
-// declareLearnedRows removes what chassis have learned once it is old or wrong.
+// declareLearnedRows removes what chassis have learned once it is old, wrong or too much.
 func (n *northd) declareLearnedRows() {
 	hasAged := func(r *derive.Run, datapath ovsdb.UUID, ip netip.Addr, timestamp int64) bool {
 		d, _ := n.datapaths.Get(r, datapath)
@@ -54,14 +54,21 @@ func (n *northd) declareLearnedRows() {
 		ports.Emit(r, keys{Left: datapath.key, Right: p.key}, p.datapath)
 	})
 	inUse, staleMACs := derive.Unique(ports), rows.Prune(n.toSB, sb.FDBTable.Table)
-	derive.Each(rows.Read(n.sb, sb.FDBTable.Table), "stale FDB", func(r *derive.Run, id ovsdb.UUID, row sb.FDB) {
+	macs, bindings := rows.Read(n.sb, sb.FDBTable.Table), rows.Read(n.sb, sb.MACBindingTable.Table)
+	limitLearned(n.engine, macs, staleMACs, func(row sb.FDB) lesson[keys] {
+		return lesson[keys]{keys{Left: row.DPKey(), Right: row.PortKey()}, row.MAC(), row.Timestamp()}
+	})
+	derive.Each(macs, "stale FDB", func(r *derive.Run, id ovsdb.UUID, row sb.FDB) {
 		if onSwitch, ok := inUse.Get(r, keys{Left: row.DPKey(), Right: row.PortKey()}); !ok || hasAged(r, onSwitch, netip.Addr{}, row.Timestamp()) {
 			staleMACs.Delete(r, id)
 		}
 	})
 
 	isOutdated, stale := n.declareOwners(), rows.Prune(n.toSB, sb.MACBindingTable.Table)
-	derive.Each(rows.Read(n.sb, sb.MACBindingTable.Table), "stale MAC binding", func(r *derive.Run, id ovsdb.UUID, row sb.MACBinding) {
+	limitLearned(n.engine, bindings, stale, func(row sb.MACBinding) lesson[string] {
+		return lesson[string]{row.LogicalPort(), row.MAC(), row.Timestamp()}
+	})
+	derive.Each(bindings, "stale MAC binding", func(r *derive.Run, id ovsdb.UUID, row sb.MACBinding) {
 		port, _ := n.boundPorts.Get(r, row.LogicalPort())
 		datapath, _ := n.bound.Get(r, port.datapath)
 		_, l, _ := n.linksByPeer.First(r, row.LogicalPort())

@@ -20,7 +20,7 @@ const annotationPrefix = "ovn.kubernetes.io/"
 
 // Annotations that operators write.
 const (
-	// AnnotationPortSecurity, if "true", holds a Pod to its own addresses.
+	// AnnotationPortSecurity, if "true", holds a Pod to its own addresses. On a Subnet it holds all of its Pods.
 	AnnotationPortSecurity = annotationPrefix + "port_security"
 	AnnotationIPPool       = annotationPrefix + "ip_pool"
 	AnnotationIPFamily     = annotationPrefix + "ip_family"

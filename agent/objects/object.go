@@ -152,6 +152,7 @@ const (
 	ReasonTerminating    Reason = "Terminating"
 	ReasonNotImplemented Reason = "NotImplemented"
 	ReasonNotEnforced    Reason = "RestrictionNotEnforced"
+	ReasonOverBudget     Reason = "OverBudget"
 	ReasonNoGateway      Reason = "NoGateway"
 	ReasonNotInZones     Reason = "NotPossibleInZones"
 	ReasonConflict       Reason = "Conflict"

@@ -170,7 +170,7 @@ func (s *Subnet) Unsupported() []Unsupported {
 	if cmp.Or(s.Spec.Vpc, DefaultVpc) != DefaultVpc && s.Spec.IsCentralized() {
 		found = append(found, Unsupported{Field: "spec.gatewayType in a custom Vpc"})
 	}
-	return append(found, unsupportedAnnotations(s.Annotations, AnnotationBGP)...)
+	return append(found, unsupportedAnnotations(s.Annotations, AnnotationBGP, AnnotationPortSecurity)...)
 }
 
 // InForce returns the layout from which the network is built, if there is one.

@@ -49,7 +49,8 @@ func Compile(base of.Match, m Match, env Env) (products []Product, skipped, err 
 }
 
 // workBudget bounds the pairs of matches that one compilation may try.
-const workBudget = 100 * MaxFlows
+// Reading the member of a set is as much work as memberWork pairs.
+const workBudget, memberWork = 100 * MaxFlows, 20
 
 type compiler struct {
 	env          Env
@@ -74,6 +75,9 @@ func truth(holds bool) []Product {
 // expand pushes negation down to the comparisons. A prerequisite is never
 // negated: !(tcp.dst == 80) takes only TCP.
 func (c *compiler) expand(m Match, negated bool) []Product {
+	if !c.spend(1) {
+		return nil
+	}
 	switch m := m.(type) {
 	case literal:
 		return truth(bool(m) != negated)
@@ -128,7 +132,10 @@ type pattern struct{ value, mask of.Value }
 func (c *compiler) patterns(m *comparison, r relation, width int) []pattern {
 	var set []pattern
 	for _, value := range m.values {
-		set = c.appendMembers(set, m.field, value)
+		before := len(set)
+		if set = c.appendMembers(set, m.field, value); !c.spend(memberWork * (len(set) - before)) {
+			return nil
+		}
 	}
 	switch r {
 	case equal:

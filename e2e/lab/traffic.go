@@ -77,3 +77,16 @@ func (w *Workload) KeepSending(other *Workload, at string) (finish func() (arriv
 		return arrived
 	}
 }
+
+// Flood calls send some 1,000 times a second, with a count. The function that it returns ends that.
+func (l *Lab) Flood(send func(i int)) (finish func() (sent int)) {
+	sent := 0
+	stop := l.keep(func() bool {
+		for range 10 {
+			send(sent)
+			sent++
+		}
+		return true
+	})
+	return func() int { stop(); return sent }
+}

@@ -114,7 +114,7 @@ func (x *Exchange) Run(ctx context.Context, role *health.Role, wake func()) {
 			for ctx.Err() == nil {
 				conn, err := p.listener.Accept()
 				if err != nil {
-					wait.For(ctx, nil, time.Now().Add(retryPause))
+					wait.Pause(ctx, retryPause)
 					continue
 				}
 				slots <- struct{}{}
@@ -162,7 +162,7 @@ func (x *Exchange) serve(ctx context.Context, p peer, raw net.Conn) {
 // follow tries the peer's hosts in turn, and reports once all have failed.
 func (x *Exchange) follow(ctx context.Context, p peer, standing *health.Standing, wake func()) {
 	subject := "the cluster " + p.Name
-	for turn, failures := 0, 0; wait.For(ctx, nil, time.Now().Add(time.Duration(min(failures, 5))*retryPause)); turn++ {
+	for turn, failures := 0, 0; wait.Pause(ctx, time.Duration(min(failures, 5))*retryPause); turn++ {
 		address := p.Addresses[turn%len(p.Addresses)]
 		err := x.listenTo(ctx, p, address, func(sides map[int]objects.Side) {
 			var problems []health.Problem

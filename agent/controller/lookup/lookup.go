@@ -83,7 +83,7 @@ func (r *Resolver) News() map[string]Answer {
 func (r *Resolver) follow(ctx context.Context, name string) {
 	var told Answer
 	until := map[netip.Addr]time.Time{}
-	for pause := time.Duration(0); wait.For(ctx, nil, time.Now().Add(pause)); {
+	for pause := time.Duration(0); wait.Pause(ctx, pause); {
 		r.slots <- struct{}{}
 		v4, ttl4, err4 := r.ask(ctx, name, dns.TypeA)
 		v6, ttl6, err6 := r.ask(ctx, name, dns.TypeAAAA)

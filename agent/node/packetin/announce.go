@@ -9,6 +9,7 @@ import (
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
 
+	"kiln/agent/wait"
 	"kiln/datapath/ether"
 )
 
@@ -24,8 +25,8 @@ type Announcement struct {
 // announce repeats itself over half a minute, as a switch may be slow to forward.
 func (s *Service) announce(ctx context.Context, a Announcement, _ struct{}) {
 	const firstPause, lastPause = 125 * time.Millisecond, 16 * time.Second
-	for wait := firstPause; ; wait *= 2 {
-		if s.sender(entering(a.Port, false))(a.packet()); wait > lastPause || !pause(ctx, wait) {
+	for delay := firstPause; ; delay *= 2 {
+		if s.sender(entering(a.Port, false))(a.packet()); delay > lastPause || !wait.Pause(ctx, delay) {
 			return
 		}
 	}
@@ -69,11 +70,11 @@ func (s *Service) keepAdvertising(ctx context.Context, from Port, a Advertisemen
 	const eager, eagerPause = 3, 16 * time.Second
 	for sent := 0; ; sent++ {
 		s.sender(entering(from, !a.Everywhere))(routerAdvertisement(toAllNodes(a.MAC, a.MAC.LinkLocal()), []byte(a.Body)))
-		wait := a.Least + rand.N(max(a.Most-a.Least, 1))
+		delay := a.Least + rand.N(max(a.Most-a.Least, 1))
 		if sent < eager {
-			wait = min(wait, eagerPause)
+			delay = min(delay, eagerPause)
 		}
-		if !pause(ctx, wait) {
+		if !wait.Pause(ctx, delay) {
 			return
 		}
 	}

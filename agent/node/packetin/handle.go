@@ -75,6 +75,9 @@ func (s *Service) compose(conn bridge, request lflow.Request, p of.PacketIn, c c
 	switch request.Service {
 	case lflow.ServiceARP, lflow.ServiceNS:
 		if hop := s.nextHopOf(request.Service, &p); s.hold(conn, hop, p) {
+			s.mu.Lock()
+			s.solicited[hop] = true
+			s.mu.Unlock()
 			return solicit(c, hop.IP)
 		}
 		return nil, nil

@@ -10,6 +10,7 @@ import (
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
 
+	"kiln/agent/wait"
 	"kiln/datapath/ether"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
@@ -53,7 +54,7 @@ func (s *Service) checkHealth(ctx context.Context, row ovsdb.UUID, h HealthCheck
 				s.HealthStatus.put(row, new(sb.ServiceMonitorStatusOffline))
 			}
 		}
-		pause(ctx, time.Until(next))
+		wait.Pause(ctx, time.Until(next))
 	}
 }
 

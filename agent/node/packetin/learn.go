@@ -56,6 +56,11 @@ func (s *Service) Refresh(table string, row ovsdb.UUID) {
 
 var errUnknownPort = errors.New("the port is not known")
 
+// senderOf returns the neighbour that a packet tells a router of.
+func senderOf(p *of.PacketIn) Neighbor {
+	return Neighbor{portOf(p, lflow.InportField), netip.AddrFrom16(p.Get(lflow.NeighborField).Bytes()).Unmap()}
+}
+
 // learn replaces the row rather than look for it, since another chassis may be
 // learning the same thing.
 func (s *Service) learn(service lflow.Service, p of.PacketIn) error {
@@ -68,7 +73,7 @@ func (s *Service) learn(service lflow.Service, p of.PacketIn) error {
 		return s.write(l, ovsdb.DeleteWhere(table.Name, table.MAC.Equals(l.mac.String()), table.DPKey.Equals(datapath)),
 			ovsdb.Insert(table.Name, ovsdb.NewUUID(), table.MAC.Is(l.mac.String()), table.DPKey.Is(datapath), table.PortKey.Is(int64(l.Key)), table.Timestamp.Is(now)))
 	}
-	if l.IP = netip.AddrFrom16(p.Get(lflow.NeighborField).Bytes()).Unmap(); l.IP.IsUnspecified() || l.IP.IsMulticast() {
+	if l.Neighbor = senderOf(&p); l.IP.IsUnspecified() || l.IP.IsMulticast() {
 		return errMalformed
 	}
 	port, ok := s.Bindings.get(l.Port)

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"kiln/agent/wait"
 	"kiln/datapath/bfd"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
@@ -101,6 +102,8 @@ type Service struct {
 
 	mu     sync.Mutex
 	limits map[limitKey]*rate.Limiter
+	// solicited holds the neighbours that were just asked for. Their answers pass a limit that others have used up.
+	solicited map[Neighbor]bool
 
 	// Of the goroutine that serves.
 	waiting     map[Neighbor]*waiters
@@ -118,7 +121,7 @@ func Start(ctx context.Context, cfg Config) *Service {
 	s := newService(ctx, cfg)
 	s.workers.Go(func() { s.record(ctx) })
 	s.workers.Go(func() {
-		for again := true; again; again = pause(ctx, reconnectPause) {
+		for again := true; again; again = wait.Pause(ctx, reconnectPause) {
 			s.Log.Debug("no connection for packets", "cause", s.serve(ctx))
 		}
 	})
@@ -128,7 +131,7 @@ func Start(ctx context.Context, cfg Config) *Service {
 func newService(ctx context.Context, cfg Config) *Service {
 	s := &Service{
 		Config: cfg, packets: make(chan of.PacketIn, queueLength), writes: make(chan []ovsdb.Op, queueLength), resolved: make(chan struct{}, 1),
-		limits: map[limitKey]*rate.Limiter{}, waiting: map[Neighbor]*waiters{}, written: map[lesson]bool{}, memberships: memberships{},
+		limits: map[limitKey]*rate.Limiter{}, solicited: map[Neighbor]bool{}, waiting: map[Neighbor]*waiters{}, written: map[lesson]bool{}, memberships: memberships{},
 	}
 	s.Neighbors.wake, s.Members.wake, s.HealthStatus.wake, s.BFDStatus.wake = s.resolved, cfg.Wake, cfg.Wake, cfg.Wake
 	s.Announcements.open(ctx, &s.workers, s.announce)
@@ -190,6 +193,11 @@ func (s *Service) admit(p of.PacketIn) {
 		s.limits[from] = rate.NewLimiter(portRate, portRate)
 	}
 	allowed := s.limits[from].Allow()
+	if request.Service == lflow.ServicePutARP || request.Service == lflow.ServicePutND {
+		neighbor := senderOf(&p)
+		allowed = allowed || s.solicited[neighbor]
+		delete(s.solicited, neighbor)
+	}
 	s.mu.Unlock()
 	if !allowed || !offerTo(s.packets, p) {
 		s.dropped.Add(1)
@@ -210,6 +218,7 @@ func (s *Service) sweep() {
 	s.expireMembers(time.Now())
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	clear(s.solicited)
 	for key, limit := range s.limits {
 		if limit.Tokens() >= portRate {
 			delete(s.limits, key)

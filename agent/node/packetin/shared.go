@@ -3,7 +3,6 @@ package packetin
 import (
 	"context"
 	"sync"
-	"time"
 
 	"kiln/ovsdb"
 )
@@ -91,15 +90,5 @@ func (d *Duties[K, V]) Put(key K, value V, exists bool) {
 	}
 	if exists {
 		d.running[key] = d.start(key, value)
-	}
-}
-
-// pause returns false if ctx has ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
 
+	"kiln/agent/wait"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
@@ -148,7 +149,7 @@ type Querier struct {
 }
 
 func (s *Service) keepQuerying(ctx context.Context, datapath uint32, q Querier) {
-	for again := true; again; again = pause(ctx, q.Interval) {
+	for again := true; again; again = wait.Pause(ctx, q.Interval) {
 		send := s.sender(leaving(Port{datapath, everyPort}))
 		if q.IPv4.Is4() {
 			send(q.igmp())
