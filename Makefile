@@ -27,10 +27,12 @@ demo lab lab-down: build lab-tools
 test: build test-tools lint
 	KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -parallel=4 -timeout=22m ./...
 
+# FROM names the commit to upgrade from.
 SOAK ?= 30m
 test-long: build test-tools test-vm
 	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e -run='UnderFaults|AgreesWithStock' -rounds=200 -configurations=100
-	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e -run=ChurnAndFaults -soak=$(SOAK)
+	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=90m ./e2e -run=ChurnAndFaults -soak=$(SOAK)
+	previous=$$(e2e/setup/previous $(FROM)) && KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 ./e2e -run=RollingUpgrade -previous="$$previous"
 	e2e/setup/packages gcc=gcc
 	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 go test $(STAMP) -race -count=1 -timeout=60m ./...
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -34,13 +35,14 @@ func (a *agent) stuck() error {
 func (a *agent) feedWatchdog(ctx context.Context) error {
 	const feedsPerLimit, longestPause = 4, 2 * time.Second
 	pause := min(cmp.Or(watchdogTime()/feedsPerLimit, longestPause), longestPause)
-	for more, wasStuck := true, false; more; more = wait.For(ctx, nil, time.Now().Add(pause)) {
+	for more, wasStuck := true, false; more; more = wait.Pause(ctx, pause) {
 		err := a.stuck()
 		if err != nil && !wasStuck {
 			a.log.Error("a role is stuck", "cause", err)
 		}
 		// Taking the status shows that the locks which it needs are free.
-		state := "STATUS=" + cmp.Or(a.status().Obstacle(), "ready")
+		// A second line would be taken for another assignment.
+		state := "STATUS=" + strings.ReplaceAll(cmp.Or(a.status().Obstacle(), "ready"), "\n", "; ")
 		if wasStuck = err != nil; wasStuck {
 			state = "STATUS=" + err.Error()
 		} else if watchdogTime() > 0 {
@@ -48,5 +50,7 @@ func (a *agent) feedWatchdog(ctx context.Context) error {
 		}
 		_, _ = daemon.SdNotify(false, state)
 	}
+	// The signs of life end here, before the roles stop.
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyStopping)
 	return nil
 }

@@ -36,7 +36,7 @@ type audit struct {
 
 // answerAudits runs until ctx ends.
 func (a *agent) answerAudits(ctx context.Context, cfg controller.Config) error {
-	for wait.For(ctx, nil, time.Now().Add(auditPoll)) {
+	for wait.Pause(ctx, auditPoll) {
 		own := cfg.Objects.View().Node(a.Name)
 		if own == nil {
 			continue
@@ -58,7 +58,7 @@ func (a *agent) answerAudits(ctx context.Context, cfg controller.Config) error {
 func (a *agent) audit(ctx context.Context, cfg controller.Config, request string) audit {
 	const looks = 3
 	lasting, err := a.compare(ctx, cfg)
-	for look := 1; look < looks && err == nil && len(lasting) > 0 && wait.For(ctx, nil, time.Now().Add(auditPoll)); look++ {
+	for look := 1; look < looks && err == nil && len(lasting) > 0 && wait.Pause(ctx, auditPoll); look++ {
 		var now []string
 		now, err = a.compare(ctx, cfg)
 		slices.Sort(now)
@@ -123,7 +123,7 @@ func (a *agent) auditZones(ctx context.Context) (report diagnose.Report, err err
 		report.Findings = append(report.Findings, diagnose.Finding{Check: diagnose.Zone, Where: node, Cause: cause, Remedy: remedy})
 	}
 	silent := slices.Clone(zones)
-	for giveUp := time.Now().Add(auditPatience / 2); len(silent) > 0 && time.Now().Before(giveUp) && wait.For(ctx, nil, time.Now().Add(auditPoll)); {
+	for giveUp := time.Now().Add(auditPatience / 2); len(silent) > 0 && time.Now().Before(giveUp) && wait.Pause(ctx, auditPoll); {
 		silent = slices.DeleteFunc(silent, func(asked *objects.Node) bool {
 			var answer audit
 			if json.Unmarshal([]byte(cmp.Or(store.View().Node(asked.Name), asked).Annotations[objects.AnnotationAudit]), &answer) != nil || answer.Request != request {

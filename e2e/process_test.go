@@ -23,10 +23,14 @@ import (
 
 // scrape gets a route of a host's kiln.sock.
 func scrape(l *lab.Lab, h *lab.Host, route string) string {
+	return request(l, h, http.MethodGet, route)
+}
+
+func request(l *lab.Lab, h *lab.Host, method, route string) string {
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", h.Path("kiln.sock"))
 	}}}
-	response, err := client.Get("http://kiln" + route)
+	response, err := client.Do(must(http.NewRequest(method, "http://kiln"+route, nil)))
 	l.Check(err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
@@ -83,6 +87,7 @@ func TestAStuckRoleStarvesTheWatchdog(t *testing.T) {
 	}
 	flows := h.Flows()
 	h.Stock("ovn-appctl -t ovn-controller exit")
+	hears(func(message string) bool { return message == "STOPPING=1" })
 	l.Await(func() error {
 		if !strings.Contains(h.Agent.Log(), "msg=stopped") {
 			return fmt.Errorf("it still runs")

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -22,7 +23,11 @@ var (
 	soakSeed = flag.Uint64("seed", 1, "its seed")
 )
 
-const soakSteps, soakApps, mostSoakPods = 24, 3, 15
+const (
+	soakSteps, soakApps, mostSoakPods = 24, 3, 15
+	// All hosts together may keep this much more: Raft pools its connections, and maps and buffers keep their size.
+	spareGoroutines, spareMegabytes = 25, 10
+)
 
 // A soak changes a cluster at random, and knows what should be there.
 type soak struct {
@@ -32,6 +37,8 @@ type soak struct {
 	hosts []*lab.Host
 	pods  []soakPod
 	made  int
+	// manifest is the last that was published.
+	manifest string
 }
 
 type soakPod struct {
@@ -79,6 +86,7 @@ func (s *soak) changeObjects() {
 	for i := range s.IntN(4) {
 		manifest += object("NetworkPolicy", fmt.Sprint("ns/n", i), fmt.Sprintf("podSelector: {matchLabels: {app: %s}}, ingress: [{from: [{podSelector: {matchLabels: {app: %s}}}], ports: [{port: %d}]}]", s.anyApp(), s.anyApp(), 80+s.IntN(3)))
 	}
+	s.manifest = manifest
 	publish(s.hosts, manifest)
 }
 
@@ -86,9 +94,10 @@ func (s *soak) changeObjects() {
 func (s *soak) causeFault() {
 	h := s.anyHost()
 	kind := []string{"kill kiln", "kill ovs-vswitchd", "cut", "move the leader"}[s.IntN(4)]
-	s.t.Log(kind, h.Name)
+	defer func() { s.t.Log(kind, h.Name) }()
 	switch kind {
 	case "kill kiln":
+		h = s.hosts[s.IntN(len(s.hosts)-1)] // the last one runs throughout, so that a leak adds up
 		h.Agent.Kill()
 		s.changeObjects()
 		h.StartKiln()
@@ -109,6 +118,8 @@ func (s *soak) causeFault() {
 			s.lab.Store.Agent.Kill()
 			s.lab.Store.StartKiln()
 			s.lab.Store.AwaitReady()
+			s.lab.Manager.Kill()
+			s.lab.StartManager()
 		} else {
 			h.Kiln("cluster transfer")
 		}
@@ -131,10 +142,66 @@ func (s *soak) remains() (lines []string) {
 	return lines
 }
 
-func (s *soak) gauge(h *lab.Host, name string) float64 {
-	value, err := strconv.ParseFloat(regexp.MustCompile(`(?m)^` + name + ` (.*)`).FindStringSubmatch(scrape(s.lab, h, "/metrics"))[1], 64)
+func (s *soak) figure(h *lab.Host, route, name string) float64 {
+	value, err := strconv.ParseFloat(regexp.MustCompile(`(?m)^` + name + ` (.*)`).FindStringSubmatch(scrape(s.lab, h, route))[1], 64)
 	s.lab.Check(err)
 	return value
+}
+
+// usage is a sum over the hosts, as Raft's leader has more of each.
+type usage struct{ goroutines, megabytes float64 }
+
+func (s *soak) usage() (u usage) {
+	for _, h := range s.hosts {
+		request(s.lab, h, http.MethodDelete, "/debug/history")
+		u.goroutines += s.figure(h, "/metrics", "go_goroutines")
+		u.megabytes += s.figure(h, "/debug/pprof/heap?gc=1&debug=1", "# HeapAlloc =") / 1e6
+	}
+	return u
+}
+
+// settled returns what look finds twice in a row.
+func (s *soak) settled(look func() []string) (lines []string) {
+	s.lab.Await(func() error {
+		last := lines
+		if lines = look(); !slices.Equal(last, lines) {
+			return fmt.Errorf("the hosts do not settle:\n%s", cmp.Diff(last, lines))
+		}
+		return nil
+	})
+	return lines
+}
+
+func (s *soak) tiers() []string {
+	lines := s.remains()
+	for _, h := range s.hosts {
+		for line := range strings.Lines(northboundOf(h) + h.Stock("ovsdb-client dump unix:%s OVN_Southbound", h.Path("ovnsb_db.sock"))) {
+			lines = append(lines, h.Name+": "+strings.Join(strings.Fields(line), " "))
+		}
+	}
+	return lines
+}
+
+// expectFresh has every tier computed anew, by restarting all, and expects that to change nothing.
+func (s *soak) expectFresh() {
+	// Once this Service answers, all earlier changes to the manifest are through.
+	last := s.hosts[0].Pod("last/last", "last", "")
+	last.Serve(80)
+	publish(s.hosts, s.manifest+object("Service", "last/last", "clusterIP: 10.96.1.1, selector: {app: last}, ports: [{port: 80}]"))
+	last.Hears("tcp 10.96.1.1:80", "last sees 10.96.1.1")
+	before := s.settled(s.tiers)
+	for _, h := range s.hosts {
+		h.Agent.Kill()
+	}
+	for _, h := range s.hosts {
+		h.StartKiln()
+	}
+	for _, h := range s.hosts {
+		h.AwaitReady()
+	}
+	if diff := cmp.Diff(before, s.settled(s.tiers)); diff != "" {
+		s.t.Errorf("a fresh computation differs:\n%s", diff)
+	}
 }
 
 func TestChurnAndFaultsLeaveNothingBehind(t *testing.T) { inBothModes(t, checkSoak) }
@@ -144,32 +211,21 @@ func checkSoak(t *testing.T, l *lab.Lab) {
 	vault, friend, stranger := s.hosts[0].Pod("safe/vault", "vault", ""), s.hosts[1].Pod("safe/friend", "friend", ""), s.hosts[1].Pod("safe/stranger", "stranger", "")
 	friend.Reaches(vault)
 	stranger.CannotReach(vault)
-	var before []string
-	l.Await(func() error {
-		last := before
-		if before = s.remains(); !slices.Equal(last, before) {
-			return fmt.Errorf("the hosts do not settle:\n%s", cmp.Diff(last, before))
-		}
-		return nil
-	})
-	// Raft's leader has a few for each follower, so the sum is what stays.
-	goroutines := func() (sum float64) {
-		for _, h := range s.hosts {
-			sum += s.gauge(h, "go_goroutines")
-		}
-		return sum
-	}
-	goroutinesBefore := goroutines()
-
-	for end, isFirst := time.Now().Add(*soakTime), true; isFirst || time.Now().Before(end); isFirst = false {
+	before, usedBefore := s.settled(s.remains), s.usage()
+	churn := func(steps int) {
 		to := func(port uint16) string { return netip.AddrPortFrom(vault.IPs()[0], port).String() }
 		forbidden, allowed := stranger.KeepSending(vault, to(99)), friend.KeepSending(vault, to(98))
-		for range soakSteps {
+		for range steps {
 			[]func(){s.addPod, s.addPod, s.removePod, s.changeObjects, s.causeFault}[s.IntN(5)]()
 		}
+		friend.Reaches(vault)
 		if leaked, passed := forbidden(), allowed(); leaked > 0 || passed == 0 {
 			t.Fatalf("%d forbidden packets and %d allowed ones came through", leaked, passed)
 		}
+	}
+	end := time.Now().Add(*soakTime)
+	for churn(soakSteps); time.Now().Before(end); {
+		churn(soakSteps)
 	}
 
 	publish(s.hosts, soakBase())
@@ -180,10 +236,14 @@ func checkSoak(t *testing.T, l *lab.Lab) {
 	l.Await(func() error {
 		if diff := cmp.Diff(before, s.remains()); diff != "" {
 			return fmt.Errorf("the hosts differ from the start:\n%s", diff)
-		} else if now := goroutines(); now > 1.1*goroutinesBefore {
-			return fmt.Errorf("there were %v goroutines, and there are %v", goroutinesBefore, now)
+		} else if used := s.usage(); used.goroutines > usedBefore.goroutines+spareGoroutines || used.megabytes > usedBefore.megabytes+spareMegabytes {
+			return fmt.Errorf("the hosts used %+v, and use %+v", usedBefore, used)
 		}
 		return nil
 	})
-	friend.Reaches(vault)
+	t.Logf("after %d Pods, the hosts use %+v, and used %+v", s.made, s.usage(), usedBefore)
+
+	s.changeObjects()
+	churn(soakSteps / 2)
+	s.expectFresh()
 }

@@ -48,7 +48,7 @@ func (c Commands) Serve(ctx context.Context, listener net.Listener) {
 	for ctx.Err() == nil {
 		stream, err := listener.Accept()
 		if err != nil {
-			wait.For(ctx, nil, time.Now().Add(time.Second))
+			wait.Pause(ctx, time.Second)
 			continue
 		}
 		clients.Go(func() {

@@ -17,7 +17,7 @@ func Reap(ctx context.Context, log *slog.Logger, open ovsdb.Opener, store object
 	const poll, grace = time.Second, 4 * time.Second
 	south := open(ovsdb.Subscription{Database: sb.Name, Tables: []string{sb.ChassisTable.Table.Name}})
 	defer south.Close()
-	for missing := map[string]time.Time{}; wait.For(ctx, nil, time.Now().Add(poll)); {
+	for missing := map[string]time.Time{}; wait.Pause(ctx, poll); {
 		view, nodes, before := south.View(), store.View(), missing
 		if missing = map[string]time.Time{}; !view.Current || !nodes.Current || !isActive() {
 			continue

@@ -90,7 +90,7 @@ func Ask[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patience tim
 	if err := south.Transact(ctx, questions...); err != nil {
 		return nil, fmt.Errorf("other nodes can be asked only with full rights on a working Southbound: %w", err)
 	}
-	for giveUp := time.Now().Add(patience); len(waiting) > 0 && time.Now().Before(giveUp) && wait.For(ctx, nil, time.Now().Add(poll)); {
+	for giveUp := time.Now().Add(patience); len(waiting) > 0 && time.Now().Before(giveUp) && wait.Pause(ctx, poll); {
 		data := south.View().Data
 		for name, row := range waiting {
 			if text, ok := (sb.ChassisPrivate{Row: data.Row(sb.ChassisPrivateTable.Table.Name, row)}).ExternalIDs().Lookup(answerPrefix + id); ok {
@@ -123,7 +123,7 @@ func AskOne[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patience 
 // AnswerQuestions serves those to one chassis until ctx ends, unless its row may be another host's.
 func AnswerQuestions(ctx context.Context, south ovsdb.Conn, name string, isContested func() bool, answer func(context.Context, Topic) (any, error)) {
 	const poll = 200 * time.Millisecond
-	for given := map[string]time.Time{}; wait.For(ctx, nil, time.Now().Add(poll)); {
+	for given := map[string]time.Time{}; wait.Pause(ctx, poll); {
 		view := south.View()
 		if !view.Current || isContested() {
 			continue

@@ -44,6 +44,12 @@ func (d *DB) Route(mux *http.ServeMux) {
 		}
 		return rows, d.unlessReady()
 	})
+	// History grows up to its bound, and would hide a leak in a profile of the heap.
+	mux.HandleFunc("DELETE /debug/history", func(http.ResponseWriter, *http.Request) {
+		for _, db := range d.Store.Databases() {
+			db.Forget()
+		}
+	})
 	mux.HandleFunc("GET "+DatabasesRoute+"/{name}", d.serveBackup)
 	mux.HandleFunc("POST "+DatabasesRoute, d.serveRestore)
 }

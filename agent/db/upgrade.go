@@ -24,7 +24,7 @@ func (d *DB) upgradeSchemas(ctx context.Context) {
 	session := d.Store.NewSession(store.SessionConfig{})
 	defer session.Close()
 	wait.For(ctx, d.Store.Ready())
-	for pause := time.Duration(0); wait.For(ctx, nil, time.Now().Add(pause)); {
+	for pause := time.Duration(0); wait.Pause(ctx, pause); {
 		var problems []health.Problem
 		pause = upgradeInterval
 		for _, schema := range d.schemas {

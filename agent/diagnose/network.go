@@ -41,7 +41,7 @@ func Network(ctx context.Context, r *Report, north, south ovsdb.Conn) {
 		r.Unchecked = append(r.Unchecked, "whether a change reaches every node: "+bumpErr.Error())
 	} else {
 		r.Checked = append(r.Checked, "that a change reaches every node")
-		for !hasArrived(south.View().Data, target) && time.Since(start) < patience && wait.For(ctx, nil, time.Now().Add(20*time.Millisecond)) {
+		for !hasArrived(south.View().Data, target) && time.Since(start) < patience && wait.Pause(ctx, 20*time.Millisecond) {
 			continue
 		}
 	}

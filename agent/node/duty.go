@@ -60,7 +60,7 @@ func gatewayKeys(h vswitch.Host, isGateway bool) vswitch.Keys {
 // followDuty runs until ctx ends, or until the host may stop being a chassis.
 func (n *node) followDuty(ctx context.Context) error {
 	standing := n.Health.NewStanding()
-	for wait.For(ctx, nil, time.Now().Add(dutyPoll)) {
+	for wait.Pause(ctx, dutyPoll) {
 		switch err := n.doDuty(ctx, n.Duty()); {
 		case errors.Is(err, errWithdrawn):
 			return err

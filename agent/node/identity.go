@@ -102,14 +102,14 @@ func (n *node) accompany(ctx context.Context, south ovsdb.Opener) {
 	const soon = 10 * time.Millisecond
 	// Without a Southbound, a host that has been a chassis goes on as that.
 	unopposedAt := time.Now().Add(restorePause)
-	for pause := soon; wait.For(ctx, nil, time.Now().Add(pause)); pause = min(2*pause, retryPause) {
+	for pause := soon; wait.Pause(ctx, pause); pause = min(2*pause, retryPause) {
 		if n.contested.Load() && !n.isRenamed.Load() && (n.hasRival.Load() || time.Now().Before(unopposedAt) || n.OVS.Host().ExternalIDs[registeredKey] == "") {
 			continue
 		}
 		running, stop := context.WithCancel(ctx)
 		var companion sync.WaitGroup
 		companion.Go(func() { n.Companion(running, south) })
-		for !n.hasRival.Load() && wait.For(ctx, nil, time.Now().Add(dutyPoll)) {
+		for !n.hasRival.Load() && wait.Pause(ctx, dutyPoll) {
 			continue
 		}
 		stop()

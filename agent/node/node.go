@@ -112,7 +112,7 @@ func Run(ctx context.Context, cfg Config) error {
 		cfg.Health.SetErr(OpenVSwitchReady, err)
 		if excluded := cfg.Duty().Excluded; err == nil && excluded != nil && s.registered == "" {
 			unready(cfg.Health, "the host is no chassis: "+excluded.Error())
-			wait.For(ctx, nil, time.Now().Add(dutyPoll))
+			wait.Pause(ctx, dutyPoll)
 		} else if err == nil {
 			serve(ctx, cfg, s.identity, open, latency)
 		} else {

@@ -63,13 +63,18 @@ func (l *Lab) startZones(settings map[string]string, manifest string, hosts []*H
 	l.Store.Write(ManifestFile, manifest)
 	l.Store.StartKiln("--role=db", "--insecure", "--sb-listen=ptcp:6642")
 	l.Check(os.Mkdir(l.Store.Path("manager"), 0o755))
-	l.Manager = l.Store.startKiln("manager", l.Store.Path("manager"), "--role=manager", "--objects=unix:"+l.Store.Path("ovnsb_db.sock"), "--manifests", l.Store.Path("manifests"))
+	l.StartManager()
 	for _, h := range hosts {
 		h.StartKiln("--config", h.Write("kiln.yaml", fmt.Sprintf("zone: true\nobjects: tcp:%s:6642\novs-run-dir: %s\nencap-ip: %s\n%s", l.Store.Address, h.Dir, h.TunnelIP, settings[h.Name])))
 	}
 	for _, h := range hosts {
 		h.AwaitReady()
 	}
+}
+
+// StartManager runs the manager of the zones.
+func (l *Lab) StartManager() {
+	l.Manager = l.Store.startKiln("manager", l.Store.Path("manager"), "--role=manager", "--objects=unix:"+l.Store.Path("ovnsb_db.sock"), "--manifests", l.Store.Path("manifests"))
 }
 
 // Publish replaces the manifest of the host's Cluster, as far as that comes from this host.
@@ -110,7 +115,7 @@ func (h *Host) CNI(call Call) (string, error) {
 	return h.lab.Try(config, []string{
 		"CNI_COMMAND=" + call.Command, "CNI_CONTAINERID=" + call.Container, "CNI_NETNS=" + call.Netns, "CNI_ARGS=" + call.Args,
 		"CNI_IFNAME=" + cmp.Or(call.Interface, "eth0"), "CNI_PATH=" + h.Dir,
-	}, "nsenter", "--net="+h.Namespace.Path(), Binary())
+	}, "nsenter", "--net="+h.Namespace.Path(), cmp.Or(h.Program, Binary()))
 }
 
 // TryAttach connects a workload to a Subnet, or the default one, through the CNI plugin.

@@ -24,7 +24,7 @@ type Host struct {
 	Address, TunnelIP string
 	// Agent is the host's kiln, or its ovn-controller.
 	Agent, VSwitchd *Process
-	// Program, if set, replaces Binary as the kiln that runs, and KilnEnv adds to its environment.
+	// Program, if set, replaces Binary as the kiln that runs and as the plugin, and KilnEnv adds to its environment.
 	Program string
 	KilnEnv []string
 
@@ -43,7 +43,7 @@ func (l *Lab) Host(name string) *Host {
 
 func (l *Lab) hostAt(name string, n int) *Host {
 	h := &Host{
-		Namespace: l.Namespace(name), Name: name, Dir: filepath.Join(l.Dir, name), number: n,
+		Namespace: l.Namespace(name), Name: name, Dir: filepath.Join(l.Dir, name), number: n, Program: l.Program,
 		Address: fmt.Sprint("198.51.100.", n), TunnelIP: fmt.Sprint("192.0.2.", n),
 	}
 	l.Check(os.Mkdir(h.Dir, 0o755))

@@ -45,6 +45,8 @@ type Lab struct {
 	HasZones bool
 	Store    *Host
 	Manager  *Process
+	// Program is that of the hosts that are made from now on.
+	Program string
 
 	t T
 	// Dir has a directory for each host, and the record that Remove reads.

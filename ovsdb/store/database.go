@@ -70,3 +70,11 @@ func (d *Database) publish(v Version, changeSize int) (converted bool) {
 	d.watchers.wake()
 	return converted
 }
+
+// Forget drops the history. A client that resumes from it then fetches all rows.
+func (d *Database) Forget() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.history = history{}
+	d.history.add(d.Latest(), 0)
+}

@@ -48,7 +48,7 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 	}
 	h, store, err := s.readiness()
 	for giveUp := time.Now().Add(startPatience); err != nil; h, store, err = s.readiness() {
-		if time.Now().After(giveUp) || !wait.For(ctx, nil, time.Now().Add(readinessPoll)) {
+		if time.Now().After(giveUp) || !wait.Pause(ctx, readinessPoll) {
 			return nil, failure(types.ErrTryAgainLater, "kiln cannot take a workload: %v", err)
 		}
 	}

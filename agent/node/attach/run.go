@@ -41,7 +41,7 @@ func (s *Service) Run(ctx context.Context, store objects.Store) {
 			s.Health.SetErr(Installed, err)
 			isInstalled = err == nil
 		}
-		if !wait.For(ctx, nil, time.Now().Add(pause)) {
+		if !wait.Pause(ctx, pause) {
 			return
 		}
 	}

@@ -171,7 +171,7 @@ func (s *Service) serve(ctx context.Context, request cni.Request) (*cni.Link, er
 	}
 	release := s.tryAcquire(request.Attachment)
 	for ; release == nil; release = s.tryAcquire(request.Attachment) {
-		if !wait.For(ctx, nil, time.Now().Add(readinessPoll)) {
+		if !wait.Pause(ctx, readinessPoll) {
 			return nil, failure(types.ErrTryAgainLater, "another request for the container is still running")
 		}
 	}

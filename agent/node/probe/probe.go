@@ -145,7 +145,7 @@ func reaches(ctx context.Context, t config.ProbeTarget) bool {
 
 // Run keeps the metrics up to date until ctx ends. Those of a probe go with it, which bounds their labels.
 func (p *Prober) Run(ctx context.Context) {
-	for last := (Outcome{}); wait.For(ctx, nil, time.Now().Add(interval)); {
+	for last := (Outcome{}); wait.Pause(ctx, interval); {
 		now := p.Round(ctx, 1)
 		for key := range last.Times {
 			if _, goesOn := now.Times[key]; !goesOn {

@@ -196,7 +196,7 @@ func (k *Keeper) add(ctx context.Context, network, nic string) error {
 func resolves(ctx context.Context, name string, ip netip.Addr, within time.Duration) bool {
 	link, _ := host.LinkNamed(name)
 	for giveUp := time.Now().Add(within); host.NeighborOn(link.Index, ip).IsZero(); {
-		if time.Now().After(giveUp) || !wait.For(ctx, nil, time.Now().Add(poll)) {
+		if time.Now().After(giveUp) || !wait.Pause(ctx, poll) {
 			return false
 		}
 	}
