@@ -1,7 +1,9 @@
 package controller
 
 import (
+	"maps"
 	"math/bits"
+	"slices"
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
@@ -18,6 +20,9 @@ const (
 	podsOnHost = 128
 	// rangeCost is the most masks that a range of ports can need.
 	rangeCost = 30
+	// The controller pays for a selector before it knows how many Pods that finds. These are for
+	// one that looks in the namespaces with some label, and one that looks in all.
+	foreignCost, everywhereCost = 50, 1000
 )
 
 type podQueries = derive.Table[derive.Pair[query, setID], struct{}]
@@ -65,49 +70,80 @@ func (c *controller) costOf(r *derive.Run, p objects.Policy, direction objects.D
 	return matches*(rowCost+min(subject, podsOnHost)+peers) + ports
 }
 
-// fixedCost is the part of a policy's cost that is known before any Pod is looked for.
-func fixedCost(p objects.Policy) (cost int) {
+// A bill is what a policy costs. Of that, it shares the cost of its selectors with its namespace's other policies.
+type bill struct {
+	cost      int
+	policy    objects.Key
+	selectors []derive.Pair[setID, int]
+}
+
+// firstBill is what is known before any Pod is looked for.
+func firstBill(_ *derive.Run, key objects.Key, p objects.Policy) bill {
+	b, selectors, own := bill{policy: key}, map[setID]int{}, textOf(objects.InNamespace(key.Namespace))
 	for _, rules := range p.Rules {
 		for _, rule := range rules {
-			cost += rowCost*(1+len(rule.Pods)) + len(rule.Networks) + len(rule.Ports)
+			b.cost += rowCost + len(rule.Networks) + len(rule.Ports)
+			for _, set := range rule.Pods {
+				if selectors[idOf(set)] = rowCost; len(set.Namespaces.Anchors()) == 0 {
+					selectors[idOf(set)] = everywhereCost
+				} else if textOf(set.Namespaces) != own {
+					selectors[idOf(set)] = foreignCost
+				}
+			}
 		}
 	}
-	return cost
+	for _, id := range slices.Sorted(maps.Keys(selectors)) {
+		b.cost, b.selectors = b.cost+selectors[id], append(b.selectors, derive.Pair[setID, int]{Left: id, Right: selectors[id]})
+	}
+	return b
 }
 
-func isHopeless(p objects.Policy) bool {
-	return p.Tier == objects.NamespaceTier && fixedCost(p) > namespaceBudget
+// finalBill counts flows.
+func (c *controller) finalBill(r *derive.Run, key objects.Key, p objects.Policy) bill {
+	if c.unasked.Has(r, key) {
+		return bill{cost: namespaceBudget + 1, policy: key}
+	}
+	b := bill{policy: key}
+	for direction, rules := range p.Rules {
+		for _, rule := range rules {
+			b.cost += c.costOf(r, p, direction, rule)
+		}
+	}
+	return b
 }
 
-// declareBudgets returns the policies that their namespaces cannot afford: the costliest, until the rest fit.
-func (c *controller) declareBudgets() *derive.Table[objects.Key, struct{}] {
-	type bill = derive.Pair[int, objects.Key]
+// beyondBudget returns the NetworkPolicies that their namespaces cannot afford. The cheapest are paid first.
+func (c *controller) beyondBudget(billOf func(*derive.Run, objects.Key, objects.Policy) bill) *derive.Table[objects.Key, struct{}] {
 	bills, refused := derive.NewCollector[string, bill](c.engine, "namespace's bill"), derive.NewSet[objects.Key](c.engine, "policy over budget")
 	derive.Each(c.parsedPolicies, "policy's cost", func(r *derive.Run, key objects.Key, p objects.Policy) {
-		if p.Tier != objects.NamespaceTier {
-			return
+		if p.Tier == objects.NamespaceTier {
+			bills.Emit(r, key.Namespace, billOf(r, key, p))
 		}
-		cost := 0
-		for direction, rules := range p.Rules {
-			for _, rule := range rules {
-				cost += c.costOf(r, p, direction, rule)
-			}
-		}
-		bills.Emit(r, key.Namespace, bill{Left: cost, Right: key})
 	})
-	beyond := derive.Merge(bills, func(_ string, cheapestFirst []bill) (keys []objects.Key, _ error) {
-		total := 0
-		for _, b := range cheapestFirst {
-			if total += b.Left; total > namespaceBudget {
-				keys = append(keys, b.Right)
-			}
-		}
-		return keys, nil
-	})
-	derive.Each(beyond, "policy over budget", func(r *derive.Run, _ string, keys []objects.Key) {
+	derive.Each(derive.Merge(bills, unpaid), "policy over budget", func(r *derive.Run, _ string, keys []objects.Key) {
 		for _, key := range keys {
 			refused.Add(r, key)
 		}
 	})
 	return derive.Distinct(refused)
+}
+
+func unpaid(_ string, cheapestFirst []bill) (policies []objects.Key, _ error) {
+	left, paid := namespaceBudget, map[setID]bool{}
+	for _, b := range cheapestFirst {
+		for _, s := range b.selectors {
+			if paid[s.Left] {
+				b.cost -= s.Right
+			}
+		}
+		if b.cost > left {
+			policies = append(policies, b.policy)
+			continue
+		}
+		left -= b.cost
+		for _, s := range b.selectors {
+			paid[s.Left] = true
+		}
+	}
+	return policies, nil
 }

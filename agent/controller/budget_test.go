@@ -37,3 +37,21 @@ func TestTheCostliestPoliciesOfANamespaceAreClosedWhileItsPodsAreMany(t *testing
 	expect(64, "2 1001 1")
 	expect(1, "2 1001 1101")
 }
+
+func TestNoPodsAreLookedForOnBehalfOfTooManySelectors(t *testing.T) {
+	f := newFixture(t)
+	f.create("p", "", "")
+	policy := func(name string, first, selectors int) string {
+		var peers []string
+		for i := range selectors {
+			peers = append(peers, fmt.Sprintf("{namespaceSelector: {}, podSelector: {matchExpressions: [{key: k%d, operator: DoesNotExist}]}}", first+i))
+		}
+		return fmt.Sprintf("networking.k8s.io/v1 NetworkPolicy %s {podSelector: {}, ingress: [{from: [%s]}]}", name, strings.Join(peers, ","))
+	}
+	f.load(policy("one", 0, 150), policy("same", 0, 150), policy("others", 150, 160))
+	f.settle()
+	const subjects = 1
+	if groups := f.north.Data.Len("Port_Group"); groups != subjects+150 || len(f.problems) != 1 || !strings.Contains(f.problems.String(), "ns/others") {
+		t.Errorf("there are %d groups; problems: %v", groups, f.problems)
+	}
+}

@@ -66,6 +66,8 @@ type controller struct {
 	interconnectTables
 	acls           nameless
 	parsedPolicies *derive.Table[objects.Key, objects.Policy]
+	// unasked holds the policies that are too costly even to look for their peers.
+	unasked *derive.Table[objects.Key, struct{}]
 
 	wantedPatches *derive.Collector[objects.Key, objects.Patch]
 	// patches holds only what the objects lack.

@@ -43,10 +43,13 @@ func (c *controller) askForPeers(r *derive.Run, rule objects.Rule) {
 
 // parsePolicies asks for the sets that the policies speak of.
 func (c *controller) parsePolicies() {
-	c.parsedPolicies = derive.Map(c.policyObjects, "policy", func(r *derive.Run, _ objects.Key, object objects.PolicyObject) (objects.Policy, bool) {
-		p := object.Policy()
+	c.parsedPolicies = derive.Map(c.policyObjects, "policy", func(_ *derive.Run, _ objects.Key, object objects.PolicyObject) (objects.Policy, bool) {
+		return object.Policy(), true
+	})
+	c.unasked = c.beyondBudget(firstBill)
+	derive.Each(c.parsedPolicies, "policy's sets", func(r *derive.Run, key objects.Key, p objects.Policy) {
 		for direction, rules := range p.Rules {
-			if c.askForGroups(r, p.Subject); isHopeless(p) {
+			if c.askForGroups(r, p.Subject); c.unasked.Has(r, key) {
 				break
 			}
 			for _, rule := range rules {
@@ -60,12 +63,11 @@ func (c *controller) parsePolicies() {
 				}
 			}
 		}
-		return p, true
 	})
 }
 
 func (c *controller) declarePolicies() {
-	ladders, overBudget := c.declareLadders(), c.declareBudgets()
+	ladders, overBudget := c.declareLadders(), c.beyondBudget(c.finalBill)
 	// Isolation is a rule of its own, so that whatever befalls a policy's other ACLs leaves its Pods closed.
 	derive.Each(c.parsedPolicies, "isolation", func(r *derive.Run, key objects.Key, p objects.Policy) {
 		if p.Tier != objects.NamespaceTier {
@@ -106,7 +108,7 @@ func (c *controller) declarePolicies() {
 		if crowded.Has(r, key) {
 			state = refuse(objects.ReasonNotEnforced, "NOT ENFORCED in full: the policies before it have used up the priorities of its tier")
 		} else if overBudget.Has(r, key) {
-			state = refuse(objects.ReasonOverBudget, "it isolates its Pods but allows nothing: with it, the NetworkPolicies of its namespace would take more than %d flows on a host", namespaceBudget)
+			state = refuse(objects.ReasonOverBudget, "it isolates its Pods but allows nothing: with it, the NetworkPolicies of its namespace would exceed their budget of %d flows", namespaceBudget)
 		}
 		status := objects.Report{Conditions: conditionsOf(r, object, cmp.Or(state, fault).condition(objects.ConditionReady))}
 		c.patch(r, object, object.Report(), objects.Patch{Status: status})

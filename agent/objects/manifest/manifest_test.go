@@ -69,6 +69,21 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestAnAliasStandsForItsValue(t *testing.T) {
+	source, faults := parse(t, map[string]string{"a.yaml": `kind: List
+items:
+- {apiVersion: v1, kind: Namespace, metadata: {name: &ns shop}}
+- &policy {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: a, namespace: *ns}, spec: {podSelector: {}}}
+- {<<: *policy, metadata: {name: b, namespace: null}}`})
+	var keys []string
+	for _, d := range source.Manifests {
+		keys = append(keys, d.Object.Key().Path())
+	}
+	if fmt.Sprint(keys) != "[shop shop/a default/b]" {
+		t.Errorf("got %v, and %s", keys, faults)
+	}
+}
+
 func TestAFileCountsOnlyOnceItsWriterHasClosedIt(t *testing.T) {
 	dir := t.TempDir()
 	file, err := os.Create(filepath.Join(dir, "a.yaml"))

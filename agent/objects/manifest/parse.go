@@ -102,12 +102,25 @@ func textAt(node *yaml.Node, path string) string {
 	return node.Value
 }
 
-func (p *parser) parseDocument(node *yaml.Node) {
-	kind := objects.Kind(textAt(node, "kind"))
-	key := kind.Named(textAt(node, "metadata.name"))
-	if kind.Namespaced() {
-		key.Namespace = cmp.Or(textAt(node, "metadata.namespace"), objects.DefaultNamespace)
+// keyOf follows aliases and merges. In a document too faulty for that, it goes by what is written.
+func keyOf(node *yaml.Node) objects.Key {
+	var head struct {
+		Kind     string
+		Metadata struct{ Name, Namespace string }
 	}
+	if node.Decode(&head) != nil {
+		head.Kind, head.Metadata.Name, head.Metadata.Namespace = textAt(node, "kind"), textAt(node, "metadata.name"), textAt(node, "metadata.namespace")
+	}
+	key := objects.Kind(head.Kind).Named(head.Metadata.Name)
+	if key.Kind.Namespaced() {
+		key.Namespace = cmp.Or(head.Metadata.Namespace, objects.DefaultNamespace)
+	}
+	return key
+}
+
+func (p *parser) parseDocument(node *yaml.Node) {
+	key := keyOf(node)
+	kind := key.Kind
 	switch items, line := child(node, "items"); {
 	case line > 0 && strings.HasSuffix(string(kind), "List"):
 		for _, item := range items.Content {
@@ -173,7 +186,7 @@ func (p *parser) parseObject(node *yaml.Node, key objects.Key) {
 }
 
 // serverFields are the metadata that `kubectl get -o yaml` adds.
-var serverFields = strings.Fields("namespace uid resourceVersion generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds finalizers managedFields ownerReferences selfLink")
+var serverFields = strings.Fields("namespace generateName uid resourceVersion generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds finalizers managedFields ownerReferences selfLink")
 
 func decode(members map[string]any, key objects.Key) (objects.Object, []objects.FieldError) {
 	kind := key.Kind
