@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/viper"
@@ -62,7 +63,8 @@ func (f *file) decodeYAML(into any) error {
 			found, err = true, decoder.Decode(into)
 		}
 		if err != nil {
-			return f.locate(err)
+			line, cause := SplitYAMLError(err, 1)
+			return fmt.Errorf("%s:%d: %s", f.path, line, cause)
 		}
 	}
 }
@@ -74,14 +76,22 @@ type tomlError interface {
 
 var yamlPlace = regexp.MustCompile(`(?s)^yaml: (?:unmarshal errors:\s*)?(?:line (\d+): )?(.*)`)
 
-// locate puts the file and the line before a parser's error, which may be nil.
+// SplitYAMLError returns the line that the YAML library names, or else fallback, and the cause alone.
+func SplitYAMLError(err error, fallback int) (line int, cause string) {
+	parts := yamlPlace.FindStringSubmatch(err.Error())
+	if parts == nil {
+		return fallback, err.Error()
+	}
+	line, _ = strconv.Atoi(parts[1])
+	return cmp.Or(line, fallback), parts[2]
+}
+
+// locate puts the file and the line before the error of the JSON or TOML parser, which may be nil.
 func (f *file) locate(err error) error {
 	if err == nil {
 		return nil
 	}
-	if parts := yamlPlace.FindStringSubmatch(err.Error()); parts != nil {
-		return fmt.Errorf("%s:%s: %s", f.path, cmp.Or(parts[1], "1"), parts[2])
-	} else if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("%s: %w", f.placeAt(int(syntax.Offset)-1), syntax)
 	} else if toml, ok := errors.AsType[tomlError](err); ok {
 		line, _ := toml.Position()

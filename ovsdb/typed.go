@@ -59,9 +59,6 @@ func (c OptionalColumn[T]) IsOrUnset(value T) Field {
 // Unset returns the field that empties the column.
 func (c OptionalColumn[T]) Unset() Field { return Field{Column: string(c)} }
 
-// Equals returns the condition that the column has a value.
-func (c OptionalColumn[T]) Equals(value T) Condition { return Column[T](c).Equals(value) }
-
 // SetColumn is a handle on a column that holds a set.
 type SetColumn[T Scalar] string
 
@@ -76,9 +73,6 @@ func (c SetColumn[T]) Is(members ...T) Field {
 	}
 	return Field{string(c), SetOf(atoms...)}
 }
-
-// Includes returns the condition that the set has all these members.
-func (c SetColumn[T]) Includes(members ...T) Condition { return c.Is(members...).condition(Includes) }
 
 // MapColumn is a handle on a column that holds a map.
 type MapColumn[K, V Scalar] string

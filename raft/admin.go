@@ -136,39 +136,6 @@ func (m *Member) decide(ctx context.Context, r *hraft.Raft, o order) error {
 	return await(ctx, r.RemoveServer(hraft.ServerID(o.Name), 0, 0))
 }
 
-// admit adds a member without a vote, which it gets when it has caught up. One
-// that returns without its data first loses the vote that it had.
-func (m *Member) admit(ctx context.Context, r *hraft.Raft, o order, isKnown bool) error {
-	if m.network.address == portless {
-		return errors.New("this member has no raft-addr, so no other can reach it")
-	}
-	if peer, err := m.network.probe(ctx, o.Address); err != nil || peer.Name != o.Name {
-		return errors.Join(fmt.Errorf("the leader cannot reach %s at %s", o.Name, o.Address), err)
-	}
-	if isKnown {
-		if slices.ContainsFunc(m.Survey(ctx).Members, func(s MemberState) bool { return s.Name == o.Name && s.keepsUp(m.disk.identity().ClusterID) }) {
-			return fmt.Errorf("the cluster has a working member %s already", o.Name)
-		}
-		if err := await(ctx, r.RemoveServer(hraft.ServerID(o.Name), 0, 0)); err != nil {
-			return err
-		}
-	}
-	m.log.Info("admitting a member", "member", o.Name, "address", o.Address)
-	return await(ctx, r.AddNonvoter(hraft.ServerID(o.Name), hraft.ServerAddress(o.Address), 0, 0))
-}
-
-// promote is called for as long as a follower says that it has caught up.
-func (m *Member) promote(name string) {
-	r := m.raft.Load()
-	configuration := r.GetConfiguration().Configuration()
-	for _, s := range configuration.Servers {
-		if string(s.ID) == name && s.Suffrage == hraft.Nonvoter {
-			m.log.Info("a member has caught up, and gets its vote", "member", name)
-			r.AddVoter(s.ID, s.Address, 0, time.Second)
-		}
-	}
-}
-
 func (m *Member) transfer(ctx context.Context, r *hraft.Raft, to string) error {
 	self := m.disk.identity().Name
 	if to == self {
@@ -182,43 +149,6 @@ func (m *Member) transfer(ctx context.Context, r *hraft.Raft, to string) error {
 	return errors.New("no such other member is working and has a vote")
 }
 
-// joinThrough takes this member, which must be empty, into the cluster of another.
-func (m *Member) joinThrough(ctx context.Context, address string) error {
-	m.founding.Lock()
-	defer m.founding.Unlock()
-	self := m.disk.identity()
-	peer, err := m.network.probe(ctx, address)
-	switch {
-	case err != nil:
-		return fmt.Errorf("%s does not answer: %w", address, err)
-	case !self.ClusterID.IsZero():
-		return fmt.Errorf("%s holds the data of cluster %v; to join another, start it with an empty data-dir and without raft-peers", self.Name, self.ClusterID)
-	case peer.ClusterID.IsZero():
-		return fmt.Errorf("neither %s nor %s belongs to a cluster; found one with raft-peers", self.Name, peer.Name)
-	}
-	if _, err := m.send(ctx, address, order{verbAdmit, self.Name, string(m.network.address)}); err != nil {
-		return err
-	}
-	self.ClusterID, self.Joining = peer.ClusterID, true
-	return m.disk.save(self)
-}
-
-// Join brings this member and the one at address into one cluster: whichever
-// of the two is empty joins the other. It returns that one's name.
-func (m *Member) Join(ctx context.Context, address string) (string, error) {
-	if self := m.disk.identity(); self.ClusterID.IsZero() {
-		return self.Name, m.joinThrough(ctx, address)
-	}
-	if m.network.address == portless {
-		return "", errors.New("this member has no raft-addr, so no other can reach it")
-	}
-	state, err := m.send(ctx, address, order{Verb: verbJoin, Address: string(m.network.address)})
-	if err != nil {
-		return "", err
-	}
-	return state.Name, nil
-}
-
 // Remove takes a member out of the cluster, unless that would leave no working
 // majority. With no name, it is this one.
 func (m *Member) Remove(ctx context.Context, name string) error {
@@ -228,27 +158,4 @@ func (m *Member) Remove(ctx context.Context, name string) error {
 // Transfer makes a member the leader. With no name, it is any other.
 func (m *Member) Transfer(ctx context.Context, name string) error {
 	return m.obey(ctx, order{Verb: verbTransfer, Name: name})
-}
-
-// Compact takes a snapshot now, and drops the log before it.
-func (m *Member) Compact(ctx context.Context) error {
-	r := m.raft.Load()
-	if r == nil {
-		return errors.New("this member belongs to no cluster")
-	}
-	// The usual tail of the log may be most of what is to be freed.
-	const shortTail = 64
-	m.compacting.Lock()
-	defer m.compacting.Unlock()
-	usual := r.ReloadableConfig()
-	short := usual
-	short.TrailingLogs = min(usual.TrailingLogs, shortTail)
-	if err := r.ReloadConfig(short); err != nil {
-		return err
-	}
-	defer func() { _ = r.ReloadConfig(usual) }() // it was valid before
-	if err := await(ctx, r.Snapshot()); !errors.Is(err, hraft.ErrNothingNewToSnapshot) {
-		return err
-	}
-	return nil
 }

@@ -1,7 +1,5 @@
 package derive
 
-import "fmt"
-
 // Each declares a rule that runs once for each key of source, and whose only
 // outputs are what it emits to collectors.
 func Each[K comparable, V any](source *Table[K, V], name string, body func(r *Run, key K, value V)) {
@@ -130,54 +128,4 @@ func (ru *rule[K, V]) attempt(r *Run, s *slot[K, V]) (completed bool) {
 	}()
 	ru.body(r, s.key, s.value)
 	return true
-}
-
-// Run is a rule's handle on one of its runs. It must not outlive the run.
-type Run struct {
-	engine   *Engine
-	schedule *schedule
-	serial   uint64
-	reads    []*cell
-	emitted  []emission
-	problems []problem
-}
-
-// Problem reports something wrong with the key that the rule is running on.
-func (r *Run) Problem(format string, args ...any) { r.ProblemWith("", format, args...) }
-
-// ProblemWith reports something wrong with another thing than the rule's key.
-func (r *Run) ProblemWith(subject, format string, args ...any) {
-	r.problems = append(r.problems, problem{subject: subject, message: fmt.Sprintf(format, args...)})
-}
-
-func (r *Run) mustFollow(table rank, name string) {
-	if table >= r.schedule.rank {
-		panic("it reads " + name + ", which is declared after it")
-	}
-}
-
-func (r *Run) read(c *cell) {
-	if c.lastRead != r.serial {
-		c.lastRead, r.reads = r.serial, append(r.reads, c)
-	}
-}
-
-// end makes the run's reads, outputs and problems the task's. A run that did
-// not complete keeps its reads, so that it is tried again when they change.
-func (r *Run) end(t *task, completed bool) {
-	t.readFrom(r.reads)
-	// The new emissions are counted already, so one that is repeated never
-	// drops to zero and its key is not merged again.
-	retract(t.emitted)
-	clear(t.emitted)
-	if t.emitted = t.emitted[:0]; completed {
-		t.emitted = append(t.emitted, r.emitted...)
-	} else {
-		retract(r.emitted)
-	}
-	if t.troubled || len(r.problems) > 0 {
-		r.engine.problems.replace(t, r.problems)
-		t.troubled = len(r.problems) > 0
-	}
-	r.reads, r.emitted, r.problems = drain(r.reads), drain(r.emitted), nil
 }

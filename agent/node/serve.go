@@ -1,10 +1,8 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"reflect"
@@ -22,7 +20,6 @@ import (
 	"kiln/agent/node/lastview"
 	"kiln/agent/node/packetin"
 	"kiln/agent/wait"
-	"kiln/datapath/host"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
@@ -126,17 +123,6 @@ func (n *node) loop(ctx context.Context, wake <-chan struct{}) {
 	}
 }
 
-func (n *node) keepLastView(ctx context.Context) {
-	standing := n.Health.NewStanding()
-	n.lastView.Run(ctx, func(err error) {
-		if err == nil {
-			standing.Replace()
-		} else {
-			standing.Replace(health.Problem{Subject: "the last view of the Southbound", Message: "it cannot be saved: " + err.Error()})
-		}
-	})
-}
-
 // readOVS returns false if the chassis has become another.
 func (n *node) readOVS() bool {
 	before := n.ovs
@@ -170,159 +156,4 @@ func (n *node) readOVS() bool {
 		n.bridgeIDs.Replace(ids)
 	}
 	return true
-}
-
-// round returns why the bridge does not hold what the Southbound says.
-func (n *node) round(ctx context.Context) error {
-	bridgeErr := n.connectBridge(ctx)
-	n.Health.SetErr(BridgeConnected, bridgeErr)
-	view := n.compute()
-	n.Health.Set(SouthboundConnected, view.Current, view.Reason)
-	defer n.report()
-	if time.Now().After(n.auditAt) {
-		n.auditAt = time.Now().Add(auditInterval)
-		n.audit()
-	}
-	if view.Current && view.Complete {
-		n.register(ctx)
-	}
-	held := n.reasonToHold(view)
-	if bridgeErr != nil {
-		return errors.New("the bridge is out of reach")
-	}
-	if held != nil || !view.Complete {
-		// A bridge that restarts gets the flows back that it had.
-		if err := n.bridge.sync(); err != nil || held != nil {
-			return errors.Join(held, err)
-		}
-		return n.bridge.unlessVouched(errLoading)
-	}
-	if err := n.changePorts(ctx); err != nil {
-		return err
-	}
-	if err := n.install(); err != nil || n.pendingPorts.Len() > 0 {
-		return cmp.Or(err, n.bridge.unlessVouched(errors.New("the tunnels and patches are still being made")))
-	}
-	if !view.Current {
-		return n.whileCutOff()
-	}
-	n.bridge.blank, n.lastGood = false, view.Data
-	n.lastView.Keep(view.Data)
-	n.refreshLearned(view.Data)
-	return n.vouch(ctx)
-}
-
-var (
-	errLoading     = errors.New("the Southbound rows are still loading")
-	errUnreachable = errors.New("the flows are held as they are while the Southbound is out of reach")
-)
-
-func (n *node) whileCutOff() error {
-	if n.bridge.blank {
-		return errors.New("the flows are restored from the last view of the Southbound, without gateways and floating addresses, until it is back")
-	}
-	return errUnreachable
-}
-
-// compute settles the rules on rows that are all that they ask for, if the
-// connection has those already.
-func (n *node) compute() ovsdb.View {
-	n.takeFindings()
-	for {
-		view := n.chooseView()
-		n.sb.Pull(view.Data)
-		if n.engine.Settle(time.Now()); !n.whereChanged {
-			return view
-		}
-		n.whereChanged = false
-		n.south.SetWhere(n.where())
-	}
-}
-
-// chooseView falls back on the view that was last installed, which still serves
-// when BFD finds a gateway dead. Only a blank bridge gets the one from the disk.
-func (n *node) chooseView() ovsdb.View {
-	view := n.south.View()
-	if n.stale.Delete(rows.Only{}); view.Current {
-		return view
-	}
-	if n.bridge.blank {
-		n.stale.Set(rows.Only{}, struct{}{})
-	}
-	if n.bridge.blank && n.lastGood == nil && !n.restoreAt.IsZero() && time.Now().After(n.restoreAt) {
-		var err error
-		if n.lastGood, err = n.lastView.Load(); err != nil {
-			n.Log.Warn("the last view of the Southbound is of no use", "cause", err)
-		}
-		n.restoreAt = time.Time{}
-	}
-	view.Data, view.Complete = n.lastGood, n.lastGood != nil
-	return view
-}
-
-// reasonToHold keeps traffic flowing while the Southbound cannot be trusted: one
-// that was lost and made anew says at first that nothing exists.
-func (n *node) reasonToHold(view ovsdb.View) error {
-	global, exists := n.global.Peek(rows.Only{})
-	accepted, _ := n.bridgeIDs.Peek(acceptedKey)
-	switch {
-	case n.ovs.Err != nil:
-		return errors.New("the flows are held as they are while Open vSwitch's database is out of reach")
-	case !view.Current && !view.Complete:
-		return errUnreachable
-	case n.rival.Len() > 0:
-		return errors.New("the flows are held as they are until the chassis is registered")
-	case !exists:
-		return errors.New("the flows are held as they are until northd has written SB_Global")
-	case view.Complete && accepted != "" && accepted != global.UUID().String() && n.orphans.Len() > 0:
-		return fmt.Errorf("the flows are held as they are: the Southbound is a new one, and lacks the ports of %d interfaces; to go on without them, run `kiln chassis accept` here", n.orphans.Len())
-	}
-	return nil
-}
-
-// vouch claims ports and reports nb_cfg, and after that marks the interfaces.
-func (n *node) vouch(ctx context.Context) error {
-	if n.logFailure(ctx, n.status.Flush(ctx, n.south)); n.status.Clean() {
-		global, _ := n.global.Peek(rows.Only{})
-		n.reported.NBCfg, n.bridge.vouched = global.NBCfg(), true
-	}
-	if !n.status.Clean() && n.misreported.Len() == 0 {
-		return n.bridge.unlessVouched(errors.New("the chassis is still registering"))
-	}
-	return n.markInterfaces(ctx)
-}
-
-func (n *node) logFailure(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil {
-		n.Log.Info("a write did not go through, and will be made up for", "cause", err)
-	}
-}
-
-func (n *node) audit() {
-	if !n.bridge.audit() {
-		n.Log.Warn("something else changed the flows of the bridge, and they are put right", "bridge", n.identity.bridge)
-	}
-	s, _ := n.settings.Peek(rows.Only{})
-	link, _ := host.LinkWith(s.encapIP)
-	if _, onBridge := n.OVS.Interface(link.Name); onBridge || n.tunnels.Len() == 0 || n.ovs.Bridges[s.bridge].DatapathType != userspace {
-		n.underlay.Replace()
-		return
-	}
-	n.underlay.Replace(health.Problem{
-		Subject: "tunnel endpoint " + s.encapIP.String(),
-		Message: "on the userspace datapath it must be on an Open vSwitch bridge, or no other host can be reached",
-	})
-}
-
-func (n *node) report() {
-	s, _ := n.settings.Peek(rows.Only{})
-	n.reported = Chassis{
-		Name: s.name, Bridge: s.bridge, DatapathType: cmp.Or(n.ovs.Bridges[s.bridge].DatapathType, kernel),
-		EncapTypes: s.encapTypes, EncapIPs: []string{s.encapIP.String()},
-		Ports: n.plugged.Len(), Tunnels: n.tunnels.Len(), Flows: n.bridge.tables.Len(), NBCfg: n.reported.NBCfg,
-		DroppedPackets: n.services.Dropped(), Drained: n.isDrained(), HardwareOffload: n.ovs.Host.OtherConfig[offloadKey] == "true",
-	}
-	if n.OnChassis != nil {
-		n.OnChassis(n.reported)
-	}
 }

@@ -11,7 +11,6 @@ import (
 	"kiln/agent/derive/rows"
 	"kiln/datapath/ether"
 	"kiln/ovsdb"
-	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
 )
 
@@ -140,26 +139,4 @@ func (n *northd) declareOwners() func(*derive.Run, place, ether.MAC) bool {
 		}
 		return routers.Count(r, station{Left: at.onSwitch, Right: mac}) > 0 || wasOwned.Has(r, claim{Left: at, Right: mac})
 	}
-}
-
-func (n *northd) declareStaticBindings() {
-	table := sb.StaticMACBindingTable
-	bindings := rows.Own(n.toSB, table.Table, func(b sb.StaticMACBinding) (neighborKey, bool) {
-		return neighborKey{Left: b.LogicalPort(), Right: b.IP()}, true
-	})
-	derive.Each(rows.Read(n.nb, nb.StaticMACBindingTable.Table), "static MAC binding", func(r *derive.Run, id ovsdb.UUID, row nb.StaticMACBinding) {
-		_, p, hasPort := n.routerPortsByName.First(r, row.LogicalPort())
-		ip, ipErr := netip.ParseAddr(row.IP())
-		mac, macErr := ether.ParseMAC(row.MAC())
-		if !hasPort || ipErr != nil || macErr != nil {
-			r.Problem("it is left out: it needs a router's port, an IP address and an Ethernet address")
-			return
-		}
-		datapath, _ := n.bound.Get(r, p.router)
-		bindings.Want(r, neighborKey{Left: p.name, Right: row.IP()}, table.LogicalPort.Is(p.name), table.IP.Is(row.IP()), table.MAC.Is(row.MAC()),
-			table.OverrideDynamicMAC.Is(row.OverrideDynamicMAC()), table.Datapath.Is(datapath.binding))
-		if row.OverrideDynamicMAC() {
-			addNeighbor(n.flowsOn(r, p.router, id), 140, p.name, ip, mac)
-		}
-	})
 }

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strconv"
-
-	"github.com/go-json-experiment/json"
 )
 
 // Service is addresses that lead to some Pods.
@@ -61,42 +58,6 @@ type ServiceStatus struct {
 }
 
 func (ServiceStatus) isStatus() {}
-
-// Protocol is TCP, UDP or SCTP.
-type Protocol string
-
-// OrTCP fills in the default.
-func (p Protocol) OrTCP() Protocol { return cmp.Or(p, "TCP") }
-
-func (errs *fieldErrors) addProtocol(field string, p Protocol) {
-	errs.addChoice(field, string(p), "", "TCP", "UDP", "SCTP")
-}
-
-// PortRef is a port's number, or the name of one of a container.
-type PortRef struct {
-	Number uint16
-	Name   string
-}
-
-// MarshalJSON implements json.Marshaler.
-func (p PortRef) MarshalJSON() ([]byte, error) {
-	if p.Name != "" {
-		return json.Marshal(p.Name)
-	}
-	return strconv.AppendUint(nil, uint64(p.Number), 10), nil
-}
-
-// UnmarshalJSON takes a quoted number for a number, as no name is all digits.
-func (p *PortRef) UnmarshalJSON(text []byte) error {
-	*p = PortRef{}
-	if json.Unmarshal(text, &p.Name) != nil {
-		return json.Unmarshal(text, &p.Number)
-	}
-	if number, err := strconv.ParseUint(p.Name, 10, 16); err == nil {
-		*p = PortRef{Number: uint16(number)}
-	}
-	return nil
-}
 
 // Key implements Object.
 func (s *Service) Key() Key { return Key{KindService, s.Namespace, s.Name} }
@@ -207,63 +168,6 @@ func (ServiceSpec) OtherFields() map[string]OtherField {
 // Unsupported implements Object.
 func (s *Service) Unsupported() []Unsupported {
 	return append(s.Spec.Other.unsupported("spec", s.Spec.OtherFields()), unsupportedAnnotations(s.Annotations, AnnotationServiceVpc, AnnotationBGP)...)
-}
-
-// ServiceLabel names the Service of an EndpointSlice.
-const ServiceLabel = "kubernetes.io/service-name"
-
-// EndpointSlice is some of a Service's backends. Its manifest has the members of Spec at the top.
-type EndpointSlice struct {
-	Meta `json:"metadata"`
-	Spec Endpoints `json:"spec"`
-	plainObject
-}
-
-// Endpoints is the content of an EndpointSlice.
-type Endpoints struct {
-	AddressType string         `json:"addressType"`
-	Endpoints   []Endpoint     `json:"endpoints,omitempty"`
-	Ports       []EndpointPort `json:"ports,omitempty"`
-}
-
-// Endpoint is one backend. Only its first address counts.
-type Endpoint struct {
-	Addresses  []string `json:"addresses"`
-	NodeName   string   `json:"nodeName,omitempty"`
-	Conditions struct {
-		// Ready and Serving hold unless they are false.
-		Ready       *bool `json:"ready,omitempty"`
-		Serving     *bool `json:"serving,omitempty"`
-		Terminating bool  `json:"terminating,omitzero"`
-	} `json:"conditions,omitzero"`
-}
-
-// EndpointPort is where the backends serve the Service's port of its name.
-type EndpointPort struct {
-	Name        string   `json:"name,omitempty"`
-	Protocol    Protocol `json:"protocol,omitempty"`
-	AppProtocol string   `json:"appProtocol,omitempty"`
-	Port        uint16   `json:"port,omitzero"`
-}
-
-// Key implements Object.
-func (e *EndpointSlice) Key() Key { return Key{KindEndpointSlice, e.Namespace, e.Name} }
-
-// MarshalJSON implements Object.
-func (e *EndpointSlice) MarshalJSON() ([]byte, error) {
-	type plain EndpointSlice
-	return marshalObject(KindEndpointSlice, (*plain)(e))
-}
-
-// Validate implements Object.
-func (e *EndpointSlice) Validate() []FieldError {
-	var errs fieldErrors
-	for i, endpoint := range e.Spec.Endpoints {
-		if len(validAddrs(endpoint.Addresses)) == 0 {
-			errs.add(fmt.Sprintf("endpoints[%d].addresses", i), errors.New("expected an IP address"))
-		}
-	}
-	return errs
 }
 
 // IsServedByHosts reports whether the Service is in force, in the Vpc that the hosts are in.

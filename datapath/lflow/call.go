@@ -100,12 +100,6 @@ func HandleHealthCheck(port PortField) Action {
 // HandleBFD hands a BFD packet to the agent.
 func HandleBFD() Action { return &call{name: "handle_bfd_msg"} }
 
-// Push saves a field on a stack.
-func Push(f NumberField) Action { return &call{name: "push", args: []field{f.field}} }
-
-// Pop restores what Push saved.
-func Pop(f NumberField) Action { return &call{name: "pop", args: []field{f.field}} }
-
 func (c *call) appendAction(b []byte) []byte {
 	if c.result.symbol != nil {
 		b = append(c.result.appendTo(b), " = "...)

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,30 +24,8 @@ import (
 	"kiln/agent/objects"
 	"kiln/agent/wait"
 	"kiln/cni"
-	"kiln/datapath/host"
 	"kiln/ovsdb/vswitch"
 )
-
-// Host is what attaching needs to know of the chassis.
-type Host struct {
-	Chassis, Bridge string
-	Userspace       bool
-	TunnelIP        netip.Addr
-}
-
-// MTU returns that of the logical network, from that of the tunnel's interface.
-func (h Host) MTU() int {
-	// Kube-OVN's allowance for Geneve, so that its Pods and kiln's agree.
-	const overhead, moreOverIPv6, usual, jumbo = 100, 20, 1500, 9216
-	mtu := usual
-	if link, ok := host.LinkWith(h.TunnelIP); ok && link.MTU <= jumbo {
-		mtu = link.MTU
-	}
-	if h.TunnelIP.Is6() {
-		mtu -= moreOverIPv6
-	}
-	return mtu - overhead
-}
 
 // Config is what the service needs.
 type Config struct {
@@ -86,18 +63,6 @@ func New(cfg Config) *Service {
 	requests := prometheus.NewHistogramVec(health.Seconds("kiln_cni_request_seconds", "How long the plugin's requests take."), []string{"command", "result"})
 	cfg.Health.Metrics.MustRegister(requests)
 	return &Service{Config: cfg, busy: map[cni.Attachment]bool{}, requests: requests}
-}
-
-// LargestMTU returns that of the workloads that are attached, or that which the next would get if it is larger.
-func (s *Service) LargestMTU() int {
-	h, _ := s.Host()
-	mtu, links := h.MTU(), host.MTUs()
-	for _, i := range s.OVS.Interfaces(objects.AnnotationContainerID) {
-		if i.ExternalIDs[physicalKey] == "" {
-			mtu = max(mtu, links[i.Name])
-		}
-	}
-	return mtu
 }
 
 // vethOf returns the name of an attachment's interface on the host.

@@ -69,17 +69,17 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-func TestAnAliasStandsForItsValue(t *testing.T) {
+func TestAnAliasStandsForItsValueAndADateForItsText(t *testing.T) {
 	source, faults := parse(t, map[string]string{"a.yaml": `kind: List
 items:
-- {apiVersion: v1, kind: Namespace, metadata: {name: &ns shop}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: &ns shop, labels: {since: 2026-01-31}}}
 - &policy {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: a, namespace: *ns}, spec: {podSelector: {}}}
 - {<<: *policy, metadata: {name: b, namespace: null}}`})
 	var keys []string
 	for _, d := range source.Manifests {
-		keys = append(keys, d.Object.Key().Path())
+		keys = append(keys, d.Object.Key().Path()+d.Object.Metadata().Labels["since"])
 	}
-	if fmt.Sprint(keys) != "[shop shop/a default/b]" {
+	if fmt.Sprint(keys) != "[shop2026-01-31 shop/a default/b]" {
 		t.Errorf("got %v, and %s", keys, faults)
 	}
 }

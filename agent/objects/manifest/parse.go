@@ -6,17 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v3"
 
 	"kiln/agent/objects"
+	"kiln/config"
 )
 
 type parser struct {
@@ -36,18 +33,6 @@ func (p *parser) breakFile(line int, message string) {
 	p.source.BrokenFiles = append(p.source.BrokenFiles, p.file)
 }
 
-var yamlPlace = regexp.MustCompile(`(?s)^yaml: (?:unmarshal errors:\s*)?(?:line (\d+): )?(.*)`)
-
-func (p *parser) breakOnYAML(line int, err error) {
-	message := err.Error()
-	if parts := yamlPlace.FindStringSubmatch(message); parts != nil {
-		if message = parts[2]; parts[1] != "" {
-			line, _ = strconv.Atoi(parts[1])
-		}
-	}
-	p.breakFile(line, message)
-}
-
 func (p *parser) parseFile(content []byte) {
 	var documents []*yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
@@ -55,15 +40,26 @@ func (p *parser) parseFile(content []byte) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			p.breakOnYAML(1, err)
+			p.breakFile(config.SplitYAMLError(err, 1))
 			return
 		}
+		keepDatesAsText(&document)
 		documents = append(documents, document.Content...)
 	}
 	for _, document := range documents {
 		if document.Tag != "!!null" {
 			p.parseDocument(document)
 		}
+	}
+}
+
+// keepDatesAsText keeps the library from giving a label such as 2026-01-31 a time of day.
+func keepDatesAsText(node *yaml.Node) {
+	if node.Tag == "!!timestamp" {
+		node.Tag = "!!str"
+	}
+	for _, inner := range node.Content {
+		keepDatesAsText(inner)
 	}
 }
 
@@ -159,7 +155,7 @@ func takeAddresses(node *yaml.Node, into *objects.Meta) {
 func (p *parser) parseObject(node *yaml.Node, key objects.Key) {
 	var members map[string]any
 	if err := node.Decode(&members); err != nil {
-		p.breakOnYAML(node.Line, err)
+		p.breakFile(config.SplitYAMLError(err, node.Line))
 		return
 	}
 	object, errs := decode(members, key)
@@ -183,77 +179,4 @@ func (p *parser) parseObject(node *yaml.Node, key objects.Key) {
 		p.seen[key] = Fault{File: p.file, Line: node.Line}
 	}
 	p.source.Manifests = append(p.source.Manifests, objects.Declaration{Object: object, File: p.file, Line: node.Line})
-}
-
-// serverFields are the metadata that `kubectl get -o yaml` adds.
-var serverFields = strings.Fields("namespace generateName uid resourceVersion generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds finalizers managedFields ownerReferences selfLink")
-
-func decode(members map[string]any, key objects.Key) (objects.Object, []objects.FieldError) {
-	kind := key.Kind
-	if version, _ := members["apiVersion"].(string); !slices.Contains(kind.APIVersions(), version) {
-		return nil, []objects.FieldError{{Field: "apiVersion", Err: fmt.Errorf("expected %s", strings.Join(kind.APIVersions(), " or "))}}
-	}
-	maps.DeleteFunc(members, func(name string, _ any) bool {
-		return name == "apiVersion" || name == "kind" || name == "status" || name == "spec" && (kind == objects.KindNamespace || kind == objects.KindNode)
-	})
-	if meta, ok := members["metadata"].(map[string]any); ok {
-		maps.DeleteFunc(meta, func(name string, _ any) bool { return slices.Contains(serverFields, name) })
-	}
-	if meta := members["metadata"]; kind == objects.KindEndpointSlice {
-		delete(members, "metadata")
-		members = map[string]any{"metadata": meta, "spec": members}
-	}
-	object := kind.New()
-	text, err := json.Marshal(members, json.Deterministic(true))
-	if err == nil {
-		err = json.Unmarshal(text, object, json.RejectUnknownMembers(true))
-	}
-	if err != nil {
-		return nil, []objects.FieldError{explain(err)}
-	}
-	object.Metadata().Namespace = key.Namespace
-	if errs := checkOtherFields(object); len(errs) > 0 {
-		return nil, errs
-	}
-	return object, object.Validate()
-}
-
-func explain(err error) objects.FieldError {
-	semantic, ok := errors.AsType[*json.SemanticError](err)
-	if !ok {
-		return objects.FieldError{Field: "spec", Err: err}
-	}
-	field := strings.Join(slices.Collect(semantic.JSONPointer.Tokens()), ".")
-	if errors.Is(err, json.ErrUnknownName) || semantic.GoType == nil {
-		return objects.FieldError{Field: field, Err: objects.ErrUnknownField}
-	}
-	expected, ok := map[reflect.Kind]objects.FieldType{
-		reflect.String: objects.StringField, reflect.Bool: objects.BoolField, reflect.Slice: objects.ListField,
-		reflect.Int: objects.IntField, reflect.Int64: objects.IntField, reflect.Uint16: objects.IntField,
-	}[semantic.GoType.Kind()]
-	if !ok {
-		expected = objects.MapField
-	}
-	return objects.FieldError{Field: field, Err: expected.Expected()}
-}
-
-// checkOtherFields tells a misspelt field from one that kiln only lacks.
-func checkOtherFields(object objects.Object) (errs []objects.FieldError) {
-	check := func(path string, fields objects.Fields, known map[string]objects.OtherField) {
-		errs = append(errs, fields.Check(path, known)...)
-	}
-	switch o := object.(type) {
-	case *objects.Subnet:
-		check("spec", o.Spec.Other, o.Spec.OtherFields())
-	case *objects.IPPool:
-		check("spec", o.Spec.Other, o.Spec.OtherFields())
-	case *objects.Service:
-		check("spec", o.Spec.Other, o.Spec.OtherFields())
-	case *objects.Vpc:
-		check("spec", o.Spec.Other, o.Spec.OtherFields())
-		for i, route := range o.Spec.StaticRoutes {
-			check(fmt.Sprintf("spec.staticRoutes[%d]", i), route.Other, route.OtherFields())
-		}
-	}
-	return errs
 }

@@ -1,0 +1,95 @@
+package attach
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/containernetworking/cni/pkg/types"
+
+	"kiln/agent/objects"
+	"kiln/agent/wait"
+	"kiln/cni"
+)
+
+func (s *Service) podFor(request cni.Request) *objects.Pod {
+	name := request.ContainerID
+	if request.Interface != "eth0" {
+		name += "-" + request.Interface
+	}
+	var ips []string
+	for _, ip := range request.IPs {
+		ips = append(ips, ip.String())
+	}
+	notes := map[string]string{}
+	notes[objects.AnnotationSubnet], notes[objects.AnnotationIPAddress], notes[objects.AnnotationMACAddress] = request.Subnet, strings.Join(ips, ","), request.MAC
+	maps.Copy(notes, request.Annotations)
+	maps.Copy(notes, marksOf(request.Network, request.Attachment))
+	maps.DeleteFunc(notes, func(_, value string) bool { return value == "" })
+	return &objects.Pod{Spec: objects.PodSpec{NodeName: s.Node}, Meta: objects.Meta{
+		Name: cmp.Or(request.PodName, name), Namespace: cmp.Or(request.PodNamespace, objects.DefaultNamespace), Labels: request.Labels, Annotations: notes,
+		UID: objects.UID(request.PodUID),
+	}}
+}
+
+// create takes a name over only from a Pod of this host whose veth is gone.
+func (s *Service) create(ctx context.Context, store objects.Store, pod *objects.Pod) (objects.UID, error) {
+	uid, err := store.Create(ctx, pod)
+	if holder := store.View().Pod(pod.Namespace, pod.Name); errors.Is(err, objects.ErrExists) {
+		if holder != nil {
+			other := attachmentIn(holder.Annotations)
+			if holder.Spec.NodeName != s.Node || other != attachmentIn(pod.Annotations) && !s.collectIfDead(ctx, other) {
+				return "", failure(cni.CodeConflict, "%v already exists, for container %s on %s", pod.Key(), other.ContainerID, holder.Spec.NodeName)
+			}
+			_ = store.Delete(ctx, holder.Key(), holder.UID) // if it fails, so does Create
+		}
+		uid, err = store.Create(ctx, pod)
+	}
+	switch {
+	case errors.Is(err, objects.ErrInvalid):
+		return "", failure(types.ErrInvalidEnvironmentVariables, "%v", err)
+	case err != nil:
+		return "", failure(types.ErrTryAgainLater, "cannot record the Pod: %v", err)
+	}
+	return uid, nil
+}
+
+func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod, request cni.Request) (*objects.Pod, error) {
+	wake := make(chan struct{}, 1)
+	defer store.Notify(wake)()
+	var giveUp time.Time
+	for {
+		now := store.View().Pod(pod.Namespace, pod.Name)
+		// The kubelet knows a static Pod by another UID than the API server does.
+		if now == nil || pod.UID != "" && now.UID != pod.UID && now.Annotations["kubernetes.io/config.mirror"] != string(pod.UID) {
+			if !store.HasRuntime() {
+				return nil, failure(types.ErrTryAgainLater, "%v was deleted", pod.Key())
+			}
+			now = &objects.Pod{} // the kubelet has heard of it first
+		} else if now, _ = interfaceOf(now, request.Provider, request.Interface); now == nil {
+			return nil, failure(cni.CodeRefused, "%v does not ask for the network of the provider %s in %s", pod.Key(), request.Provider, objects.AnnotationAttachments)
+		} else if now.Provider != "" && now.Annotations[objects.AnnotationSubnet] == "" && servedBy(store.View(), request.Provider) == "" {
+			return nil, errNoSubnet(request.Provider)
+		}
+		if _, ok := now.Port(); ok {
+			return now, nil
+		}
+		switch refusal, isRefused := now.Status.Refusal(); {
+		case !isRefused:
+			giveUp = time.Time{}
+		case giveUp.IsZero():
+			giveUp = time.Now().Add(refusalPatience)
+		case time.Now().Before(giveUp):
+		case refusal.Reason == objects.ReasonSubnetFull:
+			return nil, failure(cni.CodeSubnetFull, "%s", refusal.Message)
+		default:
+			return nil, failure(cni.CodeRefused, "%s", refusal.Message)
+		}
+		if !wait.For(ctx, wake, giveUp) {
+			return nil, failure(types.ErrTryAgainLater, "no controller gave %v an address; is the controller role running?", pod.Key())
+		}
+	}
+}

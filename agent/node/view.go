@@ -1,0 +1,91 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"kiln/agent/derive/rows"
+	"kiln/agent/health"
+	"kiln/ovsdb"
+)
+
+func (n *node) keepLastView(ctx context.Context) {
+	standing := n.Health.NewStanding()
+	n.lastView.Run(ctx, func(err error) {
+		if err == nil {
+			standing.Replace()
+		} else {
+			standing.Replace(health.Problem{Subject: "the last view of the Southbound", Message: "it cannot be saved: " + err.Error()})
+		}
+	})
+}
+
+var (
+	errLoading     = errors.New("the Southbound rows are still loading")
+	errUnreachable = errors.New("the flows are held as they are while the Southbound is out of reach")
+)
+
+func (n *node) whileCutOff() error {
+	if n.bridge.blank {
+		return errors.New("the flows are restored from the last view of the Southbound, without gateways and floating addresses, until it is back")
+	}
+	return errUnreachable
+}
+
+// compute settles the rules on rows that are all that they ask for, if the
+// connection has those already.
+func (n *node) compute() ovsdb.View {
+	n.takeFindings()
+	for {
+		view := n.chooseView()
+		n.sb.Pull(view.Data)
+		if n.engine.Settle(time.Now()); !n.whereChanged {
+			return view
+		}
+		n.whereChanged = false
+		n.south.SetWhere(n.where())
+	}
+}
+
+// chooseView falls back on the view that was last installed, which still serves
+// when BFD finds a gateway dead. Only a blank bridge gets the one from the disk.
+func (n *node) chooseView() ovsdb.View {
+	view := n.south.View()
+	if n.stale.Delete(rows.Only{}); view.Current {
+		return view
+	}
+	if n.bridge.blank {
+		n.stale.Set(rows.Only{}, struct{}{})
+	}
+	if n.bridge.blank && n.lastGood == nil && !n.restoreAt.IsZero() && time.Now().After(n.restoreAt) {
+		var err error
+		if n.lastGood, err = n.lastView.Load(); err != nil {
+			n.Log.Warn("the last view of the Southbound is of no use", "cause", err)
+		}
+		n.restoreAt = time.Time{}
+	}
+	view.Data, view.Complete = n.lastGood, n.lastGood != nil
+	return view
+}
+
+// reasonToHold keeps traffic flowing while the Southbound cannot be trusted: one
+// that was lost and made anew says at first that nothing exists.
+func (n *node) reasonToHold(view ovsdb.View) error {
+	global, exists := n.global.Peek(rows.Only{})
+	accepted, _ := n.bridgeIDs.Peek(acceptedKey)
+	switch {
+	case n.ovs.Err != nil:
+		return errors.New("the flows are held as they are while Open vSwitch's database is out of reach")
+	case !view.Current && !view.Complete:
+		return errUnreachable
+	case n.rival.Len() > 0:
+		return errors.New("the flows are held as they are until the chassis is registered")
+	case !exists:
+		return errors.New("the flows are held as they are until northd has written SB_Global")
+	case view.Complete && accepted != "" && accepted != global.UUID().String() && n.orphans.Len() > 0:
+		return fmt.Errorf("the flows are held as they are: the Southbound is a new one, and lacks the ports of %d interfaces; to go on without them, run `kiln chassis accept` here", n.orphans.Len())
+	}
+	return nil
+}

@@ -1,0 +1,276 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"kiln/agent/objects"
+	"kiln/datapath/ether"
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+// A walker is one branch of the packet at one flow.
+type walker struct {
+	place
+	result *Result
+	budget *int
+
+	at    lflow.Place
+	steps []Step
+	flow  sb.LogicalFlow
+	// refuser is the last ACL that refused the packet, and allower the last that let it pass.
+	refuser, allower Origin
+	// balancer is the last load balancer that took it, and wayOut what chose its way out of the cluster.
+	balancer, wayOut Origin
+	isInsecure       bool
+}
+
+// branch returns a copy to go on with, as the flow that it is at may have more actions.
+func (w *walker) branch() *walker { return new(*w) }
+
+func (w *walker) note(step Step) {
+	step.Hop, step.Chassis = w.describe(w.on), w.chassis
+	w.steps = append(slices.Clip(w.steps), step)
+}
+
+func (w *walker) say(format string, args ...any) { w.note(Step{Event: fmt.Sprintf(format, args...)}) }
+
+func (w *walker) hint() string { return w.flow.ExternalIDs().Get("stage-hint") }
+
+func (w *walker) end(verdict Verdict, by Origin, summary string) *Path {
+	w.result.Paths = append(w.result.Paths, Path{Steps: w.steps, Verdict: verdict, By: by, Summary: summary})
+	return &w.result.Paths[len(w.result.Paths)-1]
+}
+
+// refuse ends the path at the present flow.
+func (w *walker) refuse(p lflow.Packet, verdict Verdict) {
+	stage, by, to := w.flow.ExternalIDs().Get("stage-name"), w.refuser, p.Endpoint(lflow.DNATZone).Addr()
+	if !strings.Contains(stage, "acl") {
+		by = w.origins.Of(w.hint())
+	}
+	why := "at the stage " + stage
+	switch {
+	case w.isInsecure:
+		why, by = "by the port security of a port", Origin{}
+	case w.balancer.Object != "" && (by == w.balancer || strings.HasSuffix(stage, "_reject")):
+		why, by = fmt.Sprintf("by %v, which has no backend", w.balancer), w.balancer
+	case by.Object != "":
+		why = "by " + by.String()
+	case strings.Contains(stage, "acl"):
+		why = "by an ACL, or by default_acl_drop"
+	case strings.Contains(stage, "routing"):
+		why = fmt.Sprintf("by the %s, which has no route to %v", w.describe(w.on), to)
+	case strings.Contains(stage, "l2_"):
+		why = fmt.Sprintf("by the %s, on which no port has the address of %v or of its next hop", w.describe(w.on), to)
+	}
+	w.end(verdict, by, string(verdict)+" "+why)
+}
+
+func (w *walker) enter(p lflow.Packet, by sb.PortBinding) {
+	w = w.branch()
+	w.on, w.refuser = by.Datapath(), Origin{}
+	clearRegisters(p)
+	for _, f := range []of.Field{lflow.FlagsField, lflow.OutportField, of.CTState, of.CTMark, of.CTLabel} {
+		delete(p, f)
+	}
+	p[lflow.InportField] = of.Number(by.TunnelKey())
+	w.say("in by %s", by.LogicalPort())
+	w.Next(p, lflow.Ingress, 0)
+}
+
+func clearRegisters(p lflow.Packet) {
+	for n := range 10 {
+		delete(p, of.Reg(n))
+	}
+}
+
+// Next implements lflow.World.
+func (w *walker) Next(p lflow.Packet, pipeline lflow.Pipeline, number int) {
+	w = w.branch()
+	if *w.budget--; *w.budget < 0 {
+		w.end(Dropped, Origin{}, "dropped by Open vSwitch, as it goes round in a loop")
+		return
+	}
+	w.at = lflow.Place{Pipeline: pipeline, Table: number}
+	for _, flow := range w.flowsIn(w.on, pipeline, number) {
+		match, err := lflow.ParseMatch(flow.Match())
+		if err != nil || !p.Matches(match, w.place) {
+			continue
+		}
+		// A flow applies only to packets that have the fields which its actions use.
+		actions, err := lflow.ParseActions(flow.Actions())
+		if err != nil || !p.Matches(actions.Prerequisite(), w.place) {
+			continue
+		}
+		w.run(p, flow, actions)
+		return
+	}
+	w.refuse(p, Dropped)
+}
+
+func (w *walker) run(p lflow.Packet, flow sb.LogicalFlow, actions lflow.Actions) {
+	w.flow = flow
+	stage := flow.ExternalIDs().Get("stage-name")
+	w.note(Step{Flow: fmt.Sprintf("%d (%s), priority %d: %s => %s", flow.TableID(), stage, flow.Priority(), flow.Match(), flow.Actions())})
+	if origin, action := w.origins.Of(w.hint()), w.origins.acl(w.hint()); w.origins.decides(w.hint()) {
+		switch {
+		case action == nb.ACLActionDrop || action == nb.ACLActionReject:
+			w.refuser = origin
+		case action == nb.ACLActionPass:
+			w.say("passed on by %v", origin)
+		case action != "":
+			w.allower = origin
+			w.say("allowed by %v", origin)
+		case origin.Rule != "":
+			if w.say("routed by %v", origin); strings.HasPrefix(origin.Rule, objects.LeadsOut) {
+				w.wayOut = origin
+			}
+		case w.origins[w.hint()].Table().Name == nb.LoadBalancerTable.Table.Name:
+			w.balancer = origin
+		}
+	}
+	before := len(w.result.Paths)
+	if actions.Simulate(p, w.at, w); len(w.result.Paths) == before {
+		w.refuse(p, Dropped)
+	}
+}
+
+// Choose implements lflow.World.
+func (w *walker) Choose(ways int, try func(int)) {
+	steps := w.steps
+	for way := range min(ways, mostWays) {
+		w.steps = steps
+		try(way)
+	}
+	w.result.Omitted += max(0, ways-mostWays)
+}
+
+// Translate implements lflow.World.
+func (w *walker) Translate(p lflow.Packet, end lflow.Zone, to netip.AddrPort) {
+	by := ""
+	if origin := w.origins.Of(w.hint()); origin.Object != "" {
+		by = " by " + origin.Object
+	}
+	p.SetEndpoint(end, to)
+	w.say("%s changed to %s%s", [...]string{"destination", "source"}[end], ether.FormatEndpoint(to), by)
+}
+
+// Answer implements lflow.World.
+func (w *walker) Answer(p lflow.Packet, action string) {
+	if action == "arp" || action == "nd_ns" {
+		w.refuse(p, Dropped)
+	} else {
+		w.refuse(p, Rejected)
+	}
+}
+
+// Neighbor implements lflow.World. It takes for granted that one which is not known yet would answer.
+func (w *walker) Neighbor(port uint32, ip netip.Addr) of.Value {
+	name, mac := w.names[slot{w.on, port}], unknownMAC
+	for _, table := range []string{sb.MACBindingTable.Name, sb.StaticMACBindingTable.Name} {
+		for row := range w.south.Rows(table) {
+			binding := sb.MACBinding{Row: row}
+			if known, _ := netip.ParseAddr(binding.IP()); binding.LogicalPort() == name && known == ip {
+				mac, _ = ether.ParseMAC(binding.MAC())
+			}
+		}
+	}
+	if mac == unknownMAC {
+		// The router would ask, and the owner's switch would answer.
+		link := w.ports[w.ports[name].Options().Get("peer")]
+		for _, p := range w.ports {
+			if p.Datapath() == link.Datapath() && slices.Contains(addressesOf(p), ip) {
+				return of.Number(stationOf(p).MAC.Uint64())
+			}
+		}
+		w.say("the next hop %v is not resolved yet", ip)
+	}
+	return of.Number(mac.Uint64())
+}
+
+// IsSecure implements lflow.World.
+func (w *walker) IsSecure(p lflow.Packet, port uint32, end lflow.Zone) bool {
+	allowed, ip := w.ports[w.names[slot{w.on, port}]].PortSecurity().Slice(), p.Endpoint(end).Addr()
+	mac := ether.FromUint64(p[[...]of.Field{of.EthDst, of.EthSrc}[end]].Lo)
+	w.isInsecure = len(allowed) > 0 && !mac.IsMulticast() && !slices.ContainsFunc(allowed, func(text string) bool {
+		s, _ := ether.ParseStation(text)
+		return s.MAC == mac && (len(s.IPs) == 0 || slices.ContainsFunc(s.IPs, func(own netip.Prefix) bool { return own.Addr() == ip || own == own.Masked() && own.Contains(ip) }))
+	})
+	return !w.isInsecure
+}
+
+// Output implements lflow.World.
+func (w *walker) Output(p lflow.Packet) {
+	at := slot{w.on, uint32(p[lflow.OutportField].Lo)}
+	if group, isGroup := w.groups[at]; isGroup {
+		for id := range group.Ports().All() {
+			w.leave(maps.Clone(p), sb.PortBinding{Row: w.south.Row(sb.PortBindingTable.Name, id)})
+		}
+	} else if port, ok := w.ports[w.names[at]]; ok && w.at.Pipeline == lflow.Ingress {
+		w.leave(p, port)
+	} else if ok {
+		w.deliver(p, port)
+	}
+}
+
+// leave takes the packet to the chassis of a port, and through the egress pipeline.
+func (w *walker) leave(p lflow.Packet, port sb.PortBinding) {
+	w = w.branch()
+	switch holder := w.holder(port); port.Type() {
+	case "patch", "localnet", "localport":
+	default:
+		if holder == "" {
+			w.end(Dropped, Origin{}, fmt.Sprintf("dropped: no chassis has the port %s", port.LogicalPort()))
+			return
+		} else if holder != w.chassis {
+			w.say("by tunnel to %s", holder)
+			w.chassis = holder
+			delete(p, lflow.FlagsField)
+			delete(p, of.CTState)
+		}
+	}
+	if distributed, ok := w.ports[port.Options().Get("distributed-port")]; ok {
+		port = distributed
+	}
+	if p[lflow.OutportField] = of.Number(port.TunnelKey()); p[lflow.OutportField] != p[lflow.InportField] || !p.Get(lflow.LoopbackBit).IsZero() {
+		clearRegisters(p)
+		w.Next(p, lflow.Egress, 0)
+	}
+}
+
+func (w *walker) deliver(p lflow.Packet, port sb.PortBinding) {
+	w = w.branch()
+	w.say("out by %s", port.LogicalPort())
+	if peer, ok := w.ports[port.Options().Get("peer")]; ok {
+		w.enter(p, peer)
+		return
+	}
+	const echoReply6 = 129
+	from, to := p.Endpoint(lflow.SNATZone), p.Endpoint(lflow.DNATZone)
+	verdict, target := Delivered, cmp.Or(w.ownerOf(port.LogicalPort()), "port "+port.LogicalPort())
+	if port.Type() == "localnet" {
+		target = "the physical network " + port.Options().Get("network_name")
+	}
+	summary := fmt.Sprintf("delivered to %s on %s", target, w.chassis)
+	if port.Type() == "remote" {
+		summary = fmt.Sprintf("delivered to the zone of %s, whose own rules are not traced", w.chassis)
+	}
+	if p[of.IPProto].Lo == 1 && p[of.ICMPv4Type].IsZero() || p[of.ICMPv6Type].Lo == echoReply6 {
+		verdict, summary = Answered, fmt.Sprintf("answered by the router that has %v", from.Addr())
+	} else if w.allower.Object != "" {
+		summary += ", allowed by " + w.allower.String()
+	}
+	if w.wayOut.Object != "" {
+		summary += "; the way out was chosen by " + w.wayOut.String()
+	}
+	path := w.end(verdict, w.allower, summary)
+	path.WayOut = w.wayOut
+	path.Port, path.From, path.To = port.LogicalPort(), from, to
+}

@@ -1,0 +1,123 @@
+package ovsdb
+
+import (
+	"maps"
+	"slices"
+)
+
+// find returns the rows that meet all conditions.
+func (x *execution) find(t *TableSchema, where []Condition) (rows []*Row, err error) {
+	for _, c := range where {
+		if c.Function != Always && c.Function != Never {
+			if _, err := t.mustHave(c.Column); err != nil {
+				return nil, err
+			}
+		}
+	}
+	consider := func(row *Row) {
+		if row != nil && !slices.ContainsFunc(where, func(c Condition) bool { return !c.Matches(row) }) {
+			rows = append(rows, row)
+		}
+	}
+	if ids, ok := x.candidates(t, where); ok {
+		for _, id := range ids {
+			consider(x.Row(t, id))
+		}
+		return rows, nil
+	}
+	for row := range x.data.Rows(t.Name) {
+		consider(row)
+	}
+	return rows, nil
+}
+
+// candidates narrows a search down, if the conditions fix the UUID or an index.
+func (x *execution) candidates(t *TableSchema, where []Condition) ([]UUID, bool) {
+	fixed := func(column string) (Datum, bool) {
+		for _, c := range where {
+			if c.Column == column && c.Function == Equal {
+				return c.Value, true
+			}
+		}
+		return Datum{}, false
+	}
+	if id, ok := fixed("_uuid"); ok {
+		return []UUID{As[UUID](id.First())}, true
+	}
+	for i, index := range t.Indexes {
+		var key []byte
+		complete := true
+		for _, c := range index {
+			value, ok := fixed(c.Name)
+			key, complete = appendDatum(key, value), complete && ok
+		}
+		if complete {
+			ids := slices.SortedFunc(maps.Keys(x.written[t]), UUID.Compare)
+			if id, ok := x.base.tables[t.position].indexes[i].get(indexKey(key)); ok && !x.written[t][id] {
+				ids = append(ids, id)
+			}
+			return ids, true
+		}
+	}
+	return nil, false
+}
+
+func (x *execution) wait(t *TableSchema, op *Op, rows []*Row) error {
+	columns := t.project(op.columns)
+	found, expected := map[indexKey]bool{}, map[indexKey]bool{}
+	for _, row := range rows {
+		found[keyOf(row, columns)] = true
+	}
+	for _, fields := range op.rows {
+		row := NewRow(t, UUID{}, fields...)
+		for _, f := range fields {
+			switch f.Column {
+			case "_uuid":
+				row.id = f.Value.First().bits
+			case "_version":
+				row.version = f.Value.First().bits
+			}
+		}
+		expected[keyOf(row, columns)] = true
+	}
+	switch {
+	case maps.Equal(found, expected) == op.untilEqual:
+		return nil
+	case op.timeout == Forever || x.env.Waited < op.timeout:
+		return errBlocked
+	}
+	return refuse(TimedOut, "the rows of %s were not as the wait demands within %v", t.Name, op.timeout)
+}
+
+// project returns the named columns, or all of them for nil.
+func (t *TableSchema) project(names []string) (columns []*ColumnSchema) {
+	if names == nil {
+		return append([]*ColumnSchema{t.byName["_uuid"], t.byName["_version"]}, t.Columns...)
+	}
+	for _, name := range names {
+		columns = append(columns, t.byName[name])
+	}
+	return columns
+}
+
+func selection(t *TableSchema, op *Op, rows []*Row) result {
+	columns := t.project(op.columns)
+	if !slices.Contains(columns, t.byName["_uuid"]) {
+		seen := map[indexKey]bool{}
+		rows = slices.DeleteFunc(rows, func(row *Row) bool {
+			key := keyOf(row, columns)
+			repeated := seen[key]
+			seen[key] = true
+			return repeated
+		})
+	}
+	slices.SortStableFunc(rows, func(a, b *Row) int {
+		for _, column := range op.sortBy {
+			if order := a.Get(column).Compare(b.Get(column)); order != 0 {
+				return order
+			}
+		}
+		return 0
+	})
+	return result{verb: selectOp, rows: rows, columns: columns}
+}
