@@ -73,6 +73,7 @@ func TestActionsAsOfctlReadsThem(t *testing.T) {
 		"eth_type=0x800,nw_proto=17,ip_dst=10.0.0.1,udp_dst=80,NXM_OF_IP_SRC[],NXM_OF_ETH_SRC[]=NXM_OF_ETH_DST[],load:0x1->NXM_NX_REG10[7])": none.Learn(Lesson{
 			Match: UDP.Toward(backend), Same: []Field{IPv4Src}, Mirrored: [][2]Field{{EthSrc, EthDst}}, Loads: []Assignment{{Reg(10).Bit(7), Number(1)}},
 		}),
+		"limit=16384,NXM_OF_ETH_SRC[])":                                             none.Learn(Lesson{Same: []Field{EthSrc}}),
 		"conjunction(9,1/2),conjunction(8,3/3)":                                     none.Conjunction(9, 0, 2).Conjunction(8, 2, 3),
 		"controller(userdata=01.02.03),controller(userdata=04,pause,meter_id=7)":    none.Controller([]byte{1, 2, 3}, false, 0).Controller([]byte{4}, true, 7),
 		"ct(table=5,zone=NXM_NX_REG13[0..15],nat)":                                  none.CT(Conntrack{Zone: zone, Continue: 5, Nested: none.NAT(Translation{})}),

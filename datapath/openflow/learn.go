@@ -26,6 +26,9 @@ type Assignment struct {
 	Value Value
 }
 
+// mostLearned bounds the flows of one Lesson, as a sender chooses what its packets have in them.
+const mostLearned = 16384
+
 // Learn adds a flow to the bridge.
 func (a Actions) Learn(l Lesson) Actions {
 	const immediate, load, priority, deleteLearned = 1 << 13, 1 << 11, 0x8000, 2
@@ -47,8 +50,9 @@ func (a Actions) Learn(l Lesson) Actions {
 	for _, assignment := range l.Loads {
 		specs = constant(specs, load, assignment.To, assignment.Value)
 	}
-	return a.nicira(16, func(b []byte) []byte {
+	return a.nicira(45, func(b []byte) []byte {
 		b = binary.BigEndian.AppendUint64(append16(b, int(l.IdleSeconds), 0, priority), uint64(crc32.ChecksumIEEE(specs)))
-		return append(append16(append(append16(b, deleteLearned), byte(l.Table), 0), 0, 0), specs...)
+		b = append16(append(append16(b, deleteLearned), byte(l.Table), 0), 0, 0)
+		return append(append32(b, mostLearned, 0), specs...)
 	})
 }
