@@ -155,6 +155,28 @@ func TestTheTemplateIsValidAndItsDefaultsAreTheRealOnes(t *testing.T) {
 	}
 }
 
+func TestTheDocsNameTestsThatExist(t *testing.T) {
+	read := func(patterns ...string) (all string) {
+		for _, pattern := range patterns {
+			paths, _ := filepath.Glob(pattern)
+			for _, path := range paths {
+				text, _ := os.ReadFile(path)
+				all += string(text)
+			}
+		}
+		return all
+	}
+	tests, named := read("e2e/*_test.go"), regexp.MustCompile("`(Test\\w+)`").FindAllStringSubmatch(read("*.md", "docs/*.md"), -1)
+	for _, name := range named {
+		if !strings.Contains(tests, "func "+name[1]+"(") {
+			t.Errorf("there is no %s", name[1])
+		}
+	}
+	if len(named) == 0 {
+		t.Error("the docs name no test")
+	}
+}
+
 func TestSystemdAcceptsTheUnit(t *testing.T) {
 	if _, err := exec.LookPath("systemd-analyze"); err != nil {
 		stock.Missing(t, "systemd is not installed", "sudo make test")
