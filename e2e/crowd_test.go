@@ -54,6 +54,23 @@ func TestBroadcastReachesEveryOneOf500PortsOnAHost(t *testing.T) {
 	s.expectNoProblems()
 }
 
+func TestBroadcastReachesEveryOneOf300Chassis(t *testing.T) {
+	t.Parallel()
+	const chassis = 300
+	s := allKiln.build(t)
+	first, early := pair(s)
+	s.NB("--wait=sb %s", listOf(chassis, " -- ", func(i int) string { return fmt.Sprint("lsp-add blue p", i) }))
+	s.SB("%s", listOf(chassis, " -- ", func(i int) string {
+		return fmt.Sprintf("chassis-add c%d geneve %s -- lsp-bind p%[1]d c%[1]d", i, nthIP("198.18", i))
+	}))
+	s.eventually(s.hv1.Stock, "ovs-ofctl dump-flows br-int table=100", "reg6=0x10002")
+	// Its tunnel is the newest, and so in the last part.
+	late := s.Chassis("hv3", lab.Kiln).Plug("blue", "late", "10.0.0.3/24")
+	broadcasts(first, early, "10.0.0.1")
+	broadcasts(first, late, "10.0.0.1")
+	s.expectNoProblems()
+}
+
 func TestARPGetsThroughAmong500RoutersOnOneNetwork(t *testing.T) {
 	t.Parallel()
 	s := allKiln.build(t)

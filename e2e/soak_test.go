@@ -212,9 +212,11 @@ func checkSoak(t *testing.T, l *lab.Lab) {
 	friend.Reaches(vault)
 	stranger.CannotReach(vault)
 	before, usedBefore := s.settled(s.remains), s.usage()
+	// A port that was just closed may still be held by a child of this process, between its fork and its exec.
+	port := uint16(1000)
+	newPort := func() string { port++; return netip.AddrPortFrom(vault.IPs()[0], port).String() }
 	churn := func(steps int) {
-		to := func(port uint16) string { return netip.AddrPortFrom(vault.IPs()[0], port).String() }
-		forbidden, allowed := stranger.KeepSending(vault, to(99)), friend.KeepSending(vault, to(98))
+		forbidden, allowed := stranger.KeepSending(vault, newPort()), friend.KeepSending(vault, newPort())
 		for range steps {
 			[]func(){s.addPod, s.addPod, s.removePod, s.changeObjects, s.causeFault}[s.IntN(5)]()
 		}

@@ -34,6 +34,9 @@ const (
 // that, so a large flood goes through floodGroup in parts of this many ports.
 const floodPart = 48
 
+// tunnelPart does the same for the 64 kB that a flow's actions, and the datapath's, may take.
+const tunnelPart = 128
+
 var (
 	floodGroup = of.Select([]of.Bucket{{Weight: 1, Actions: do().Resubmit(lflow.TableFloodPart)}})
 	// forkGroup is a clone for that: the actions after a real one would end with it.
@@ -90,36 +93,56 @@ func (n *rules) targetsOf(r *derive.Run, id ovsdb.UUID) (targets []target) {
 }
 
 func (n *rules) addFlood(f flowSet, datapath, group uint32, targets []target) {
-	var atSource of.Actions
+	var tunnels []target
 	keys := map[targetKind][]uint32{}
-	for i, t := range targets {
-		if t.kind != tunnelTarget {
+	for _, t := range targets {
+		if t.kind == tunnelTarget {
+			tunnels = append(tunnels, t)
+		} else {
 			keys[t.kind] = append(keys[t.kind], t.key)
-			continue
 		}
-		if t.key != 0 {
-			atSource = n.encapsulate(f.run, atSource, t.tunnel.isVXLAN, datapath, t.key)
-		} else if i == 0 || targets[i-1].key != 0 || targets[i-1].tunnel.isVXLAN != t.tunnel.isVXLAN {
-			atSource = n.encapsulate(f.run, atSource, t.tunnel.isVXLAN, datapath, group)
-		}
-		atSource = t.tunnel.send(atSource)
 	}
 	to := leaving(datapath, group)
-	f.add(lflow.TableRemoteOutput, 100, to, slices.Concat(atSource, n.deliverAll(f, to, keys[sourceTarget]), stayLocal))
+	f.add(lflow.TableRemoteOutput, 100, to, slices.Concat(n.sendAll(f, datapath, group, tunnels), n.deliverAll(f, to, keys[sourceTarget]), stayLocal))
 	f.add(lflow.TableLocalOutput, 100, to, n.deliverAll(f, to, keys[localTarget]))
 }
 
-func (n *rules) deliverAll(f flowSet, to of.Match, keys []uint32) (actions of.Actions) {
-	if len(keys) <= floodPart {
-		for _, key := range keys {
-			actions = actions.Clone(do().Set(lflow.OutportField, of.Number(key)).Resubmit(lflow.TableLocalOutput))
+func (n *rules) sendAll(f flowSet, datapath, group uint32, targets []target) (actions of.Actions) {
+	if len(targets) > tunnelPart {
+		number := uint32(1 << 16) // above the keys of ports, which number the other parts
+		for part := range slices.Chunk(targets, tunnelPart) {
+			actions = n.fork(f, actions, leaving(datapath, group), number, n.sendAll(f, datapath, group, part))
+			number++
 		}
 		return actions
 	}
-	for part := range slices.Chunk(keys, floodPart) {
-		f.add(lflow.TableFloodPart, 100, to.With(partField, of.Number(part[0])), n.deliverAll(f, to, part))
-		actions = actions.Set(partField, of.Number(part[0])).Group(n.groupID(f.run, forkGroup))
+	for i, t := range targets {
+		if t.key != 0 {
+			actions = n.encapsulate(f.run, actions, t.tunnel.isVXLAN, datapath, t.key)
+		} else if i == 0 || targets[i-1].key != 0 || targets[i-1].tunnel.isVXLAN != t.tunnel.isVXLAN {
+			actions = n.encapsulate(f.run, actions, t.tunnel.isVXLAN, datapath, group)
+		}
+		actions = t.tunnel.send(actions)
 	}
-	f.add(lflow.TableFloodFork, 100, to, do().Group(n.groupID(f.run, floodGroup)))
 	return actions
+}
+
+func (n *rules) deliverAll(f flowSet, to of.Match, keys []uint32) (actions of.Actions) {
+	if len(keys) > floodPart {
+		for part := range slices.Chunk(keys, floodPart) {
+			actions = n.fork(f, actions, to, part[0], n.deliverAll(f, to, part))
+		}
+		return actions
+	}
+	for _, key := range keys {
+		actions = actions.Clone(do().Set(lflow.OutportField, of.Number(key)).Resubmit(lflow.TableLocalOutput))
+	}
+	return actions
+}
+
+// fork appends the actions by which a copy of the packet goes through the datapath again, and then takes part.
+func (n *rules) fork(f flowSet, actions of.Actions, to of.Match, number uint32, part of.Actions) of.Actions {
+	f.add(lflow.TableFloodFork, 100, to, do().Group(n.groupID(f.run, floodGroup)))
+	f.add(lflow.TableFloodPart, 100, to.With(partField, of.Number(number)), part)
+	return actions.Set(partField, of.Number(number)).Group(n.groupID(f.run, forkGroup))
 }
