@@ -25,8 +25,10 @@ var (
 
 const (
 	soakSteps, soakApps, mostSoakPods = 24, 3, 15
-	// All hosts together may keep this much more: Raft pools its connections, and maps and buffers keep their size.
-	spareGoroutines, spareMegabytes = 25, 10
+	// All hosts together may keep this much more, as maps and memos keep their size.
+	spareGoroutines, spareMegabytes = 10, 10
+	// Each member pools three to each other one, and the leader has two more with each.
+	mostRaftConnections = 5*4*3 + 4*2
 )
 
 // A soak changes a cluster at random, and knows what should be there.
@@ -129,12 +131,19 @@ func (s *soak) causeFault() {
 	}
 }
 
+var neighborFlow = regexp.MustCompile(`table=6[67],.*((?:\w\w:){5}\w\w)`)
+
 // remains is all that a Pod, a Service or a policy could leave behind on the hosts.
 func (s *soak) remains() (lines []string) {
 	for _, h := range s.hosts {
 		links := regexp.MustCompile(`(?m)^[^ @]+`).FindAllString(s.lab.Run("ip", "-n", h.Namespace.Name, "-brief", "link"), -1)
 		text := state(h) + h.Stock("ovs-vsctl list-ports br-int") + "\n" + strings.Join(links, "\n") + "\n" + h.IP("route show dev ovn0") + "\n" + h.Kiln("get ips")
+		north := northboundOf(h)
 		for line := range strings.Lines(text) {
+			// A router may learn at any time of a neighbour that exists.
+			if learned := neighborFlow.FindStringSubmatch(line); learned != nil && strings.Contains(north, learned[1]) {
+				continue
+			}
 			lines = append(lines, h.Name+": "+strings.TrimSpace(line))
 		}
 	}
@@ -148,14 +157,21 @@ func (s *soak) figure(h *lab.Host, route, name string) float64 {
 	return value
 }
 
-// usage is a sum over the hosts, as Raft's leader has more of each.
-type usage struct{ goroutines, megabytes float64 }
+// usage is a sum over the hosts, as Raft's leader has more of each. It leaves out the connections that the
+// Raft library pools between a member and each that it has led, and has their number instead.
+type usage struct{ goroutines, megabytes, raftConnections float64 }
 
 func (s *soak) usage() (u usage) {
+	const bufferMegabytes = 0.262 // at each end of a connection
 	for _, h := range s.hosts {
+		ends := func(side string) float64 {
+			return float64(strings.Count(s.lab.Run("ip", "netns", "exec", h.Namespace.Name, "ss", "-Htn", "state", "established", "state", "close-wait", side+" = :6643"), ":6643"))
+		}
+		accepted, dialled := ends("sport"), ends("dport")
 		request(s.lab, h, http.MethodDelete, "/debug/history")
-		u.goroutines += s.figure(h, "/metrics", "go_goroutines")
-		u.megabytes += s.figure(h, "/debug/pprof/heap?gc=1&debug=1", "# HeapAlloc =") / 1e6
+		u.raftConnections += accepted
+		u.goroutines += s.figure(h, "/metrics", "go_goroutines") - accepted
+		u.megabytes += s.figure(h, "/debug/pprof/heap?gc=1&debug=1", "# HeapAlloc =")/1e6 - bufferMegabytes*(accepted+dialled)
 	}
 	return u
 }
@@ -175,7 +191,8 @@ func (s *soak) settled(look func() []string) (lines []string) {
 func (s *soak) tiers() []string {
 	lines := s.remains()
 	for _, h := range s.hosts {
-		for line := range strings.Lines(northboundOf(h) + h.Stock("ovsdb-client dump unix:%s OVN_Southbound", h.Path("ovnsb_db.sock"))) {
+		south := h.Stock("ovsdb-client dump unix:%s OVN_Southbound", h.Path("ovnsb_db.sock"))
+		for line := range strings.Lines(northboundOf(h) + regexp.MustCompile(`(?s)MAC_Binding table\n.*?\n\n`).ReplaceAllString(south, "")) {
 			lines = append(lines, h.Name+": "+strings.Join(strings.Fields(line), " "))
 		}
 	}
@@ -238,7 +255,7 @@ func checkSoak(t *testing.T, l *lab.Lab) {
 	l.Await(func() error {
 		if diff := cmp.Diff(before, s.remains()); diff != "" {
 			return fmt.Errorf("the hosts differ from the start:\n%s", diff)
-		} else if used := s.usage(); used.goroutines > usedBefore.goroutines+spareGoroutines || used.megabytes > usedBefore.megabytes+spareMegabytes {
+		} else if used := s.usage(); used.goroutines > usedBefore.goroutines+spareGoroutines || used.megabytes > usedBefore.megabytes+spareMegabytes || used.raftConnections > mostRaftConnections {
 			return fmt.Errorf("the hosts used %+v, and use %+v", usedBefore, used)
 		}
 		return nil

@@ -85,7 +85,7 @@ func TestAFloodOfARPFillsNoTableAndSparesOthers(t *testing.T) {
 
 	// It takes this long to learn more than fits.
 	for seen := map[string]bool{}; len(seen) < mostLearned+100; {
-		goal := min(len(seen)+1000, mostLearned+100)
+		goal := min(len(seen)+200, mostLearned+100)
 		s.lab.Await(func() error {
 			for line := range strings.Lines(learned()) {
 				seen[line] = true
