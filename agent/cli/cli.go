@@ -41,6 +41,8 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(args[1:])
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	root.InitDefaultCompletionCmd()
+	refuseUnknownCommands(root)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// A second signal ends the process at once.
@@ -53,6 +55,16 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintln(stderr, "kiln:", strings.TrimSuffix(line, "\n"))
 	}
 	return 1
+}
+
+// refuseUnknownCommands does for each group what cobra does only for the root. A script
+// with `kiln db bakup` would otherwise print the help, and succeed.
+func refuseUnknownCommands(parent *cobra.Command) {
+	for _, group := range parent.Commands() {
+		if refuseUnknownCommands(group); !group.Runnable() {
+			group.Args, group.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
 }
 
 func runCommand() *cobra.Command {

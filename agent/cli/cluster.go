@@ -35,13 +35,13 @@ func clusterCommand() *cobra.Command {
 // orderCommand passes its argument to a route, and then the member's name to then.
 func orderCommand(use, short, route string, args cobra.PositionalArgs, then func(*cobra.Command, string) error) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: args, RunE: func(cmd *cobra.Command, args []string) error {
-		if slices.Contains(args, "") {
-			return errors.New("the argument is empty")
-		}
 		var name string
 		// A member may be given as in raft-peers.
 		target := strings.Join(args, "")
-		target = target[strings.IndexByte(target, '=')+1:]
+		// Without a target, the order would be for this member.
+		if target = target[strings.IndexByte(target, '=')+1:]; target == "" && len(args) > 0 {
+			return fmt.Errorf("%q names no member", args[0])
+		}
 		err := exchange(cmd, http.MethodPost, db.ClusterRoute+"/"+route+"?target="+url.QueryEscape(target), nil,
 			func(body io.Reader) error { return json.NewDecoder(body).Decode(&name) })
 		if err == nil && then != nil {
