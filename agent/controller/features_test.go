@@ -212,3 +212,40 @@ func TestAddressesAsPeopleTypeThemGiveTheSameRows(t *testing.T) {
 		t.Errorf("the problems were %q, and are %q", problems, f.problems)
 	}
 }
+
+func TestAPodCannotTakeThePortOfANodeOrASubnet(t *testing.T) {
+	f := newFixture(t)
+	f.create("node-late", "", "")
+	f.expect("node-late", "10.16.0.2")
+	f.addHost("early.ns", "192.0.2.1")
+	f.addHost("late.ns", "192.0.2.2")
+	overlay := "kubeovn.io/v1 Subnet blue.ns {cidrBlock: 10.1.0.0/24}"
+	f.load(overlay, "kubeovn.io/v1 Vlan flat {provider: ext}", "kubeovn.io/v1 Subnet ns {cidrBlock: 172.20.0.0/24, vlan: flat}")
+	for _, name := range []string{"node-early", "node-late", "localnet", "ovn-cluster-blue"} {
+		f.create(name, "", "")
+		f.expect(name, "Conflict")
+	}
+	owners := map[string]string{}
+	for port := range nb.LogicalSwitchPortTable.All(f.north.Data) {
+		owners[port.Name()] = port.ExternalIDs().Get(ownerKey)
+	}
+	for port, want := range map[string]string{"node-early.ns": "Node/early.ns", "node-late.ns": "Node/late.ns", "localnet.ns": "Subnet/ns", "ovn-cluster-blue.ns": ""} {
+		if owners[port] != want {
+			t.Errorf("the switch port %s is for %q, not %q", port, owners[port], want)
+		}
+	}
+	f.load(overlay)
+	f.expect("localnet", "10.16.0.3")
+}
+
+func TestAnAnnotationWithAnUnknownValueIsReported(t *testing.T) {
+	for value, want := range map[string]string{"true": "", "false": "", "True": `NOT ENFORCED, traffic is not restricted: ovn.kubernetes.io/port_security: "True" (expected true or false)`} {
+		blue := subnet("blue", "10.0.0.0/24")
+		blue.Annotations = map[string]string{objects.AnnotationPortSecurity: value}
+		f := newFixture(t, blue)
+		f.settle()
+		if got := f.store.View().Subnet("blue").Status.Conditions.Get(objects.ConditionSupported).Message; got != want {
+			t.Errorf("with %q the Subnet says %q, not %q", value, got, want)
+		}
+	}
+}

@@ -93,7 +93,11 @@ func (c *controller) subnetsOf(r *derive.Run, namespace string) []string {
 func (c *controller) declarePlacement() {
 	c.declareBindings()
 	c.isClosing = derive.Map(c.subnets, "Subnet is closing", func(_ *derive.Run, _ string, s *objects.Subnet) (bool, bool) { return s.Terminating(), true })
+	reserved := c.reservePortNames()
 	c.placements = derive.Map(c.clients, "placement", func(r *derive.Run, key objects.Key, object client) (p placement, _ bool) {
+		if owner, ok := reserved.Get(r, object.PortName()); ok && owner != key {
+			return placement{refusal: refuse(objects.ReasonConflict, "its port would have the name %s, which belongs to the %v", object.PortName(), owner)}, true
+		}
 		h, isHolding := c.holdings.Get(r, key)
 		if isHolding {
 			p.Subnet = h.subnet

@@ -2,6 +2,7 @@ package objects
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -131,15 +132,27 @@ func (f Fields) unsupported(path string, known map[string]OtherField) []Unsuppor
 	return found
 }
 
-// unsupportedAnnotations finds the annotations of Kube-OVN and OVN-Kubernetes, other than those implemented.
+// annotationValues has all that some annotations can say, by the last part of their key.
+var annotationValues = map[string][]string{
+	"port_security": {"true", "false"}, "enable_log": {"true", "false"}, "multicast-enabled": {"true", "false"},
+	"bgp": {"true", "false", string(ByAll), string(ByItsHost)},
+}
+
+// unsupportedAnnotations finds the annotations of Kube-OVN and OVN-Kubernetes that kiln does not implement, or not with their value.
 func unsupportedAnnotations(annotations map[string]string, implemented ...string) []Unsupported {
 	var found []Unsupported
 	for key, value := range annotations {
 		domain, name, _ := strings.Cut(key, "/")
 		addressed := domain == "ovn.kubernetes.io" || strings.HasSuffix(domain, ".ovn.kubernetes.io") || domain == OVNKubernetesGroup
-		if addressed && value != "" && !slices.Contains(implemented, key) {
-			restricts := name == "security_groups" || name == "port_security" && value != "false"
-			found = append(found, Unsupported{Field: key, Restricts: restricts})
+		restricts := name == "security_groups" || name == "port_security" && value != "false"
+		switch values := annotationValues[name]; {
+		case value == "":
+		case !slices.Contains(implemented, key):
+			if addressed {
+				found = append(found, Unsupported{Field: key, Restricts: restricts})
+			}
+		case values != nil && !slices.Contains(values, value):
+			found = append(found, Unsupported{Field: fmt.Sprintf("%s: %.40q (expected %s)", key, value, strings.Join(values, " or ")), Restricts: restricts})
 		}
 	}
 	slices.SortFunc(found, func(a, b Unsupported) int { return strings.Compare(a.Field, b.Field) })
