@@ -3,11 +3,14 @@ package e2e_test
 import (
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"kiln/e2e/lab"
 	"kiln/e2e/stock"
@@ -105,4 +108,32 @@ func TestListenersFromTheTablesWithTheCertificatesOfOVSPKI(t *testing.T) {
 	expectText(t, sbctl("show")+sbctl("chassis-del", "hv"), "Chassis hv", "not allowed")
 	h.Stock("ovn-sbctl del-connection")
 	l.Await(func() error { return lacks(sbctl("show"), "Connection refused") })
+}
+
+func TestAListenerKeepsItsClientsAndFollowsItsInactivityProbe(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	h := l.Host("central")
+	h.StartKiln("--role=db")
+	h.AwaitReady()
+	h.Stock("ovn-sbctl init -- set-connection ptcp:6642:127.0.0.1 ptcp:6652:127.0.0.1")
+	connect := func(address string) (conn net.Conn) {
+		l.Await(func() error {
+			return h.Do(func() (err error) { conn, err = net.Dial("tcp", address); return err })
+		})
+		t.Cleanup(func() { conn.Close() })
+		l.Check(conn.SetDeadline(time.Now().Add(time.Minute)))
+		return conn
+	}
+	patient, hasty := connect("127.0.0.1:6642"), connect("127.0.0.1:6652")
+	h.Stock(`ovn-sbctl set-ssl /no/key /no/cert /no/ca -- set Connection ptcp:6652:127.0.0.1 inactivity_probe=1000`)
+
+	heard, err := io.ReadAll(hasty)
+	l.Check(err)
+	expectText(t, string(heard), `"method":"echo"`)
+	_, err = io.WriteString(patient, `{"id":"still here","method":"list_dbs","params":[]}`)
+	l.Check(errors.Join(err, patient.(*net.TCPConn).CloseWrite()))
+	heard, err = io.ReadAll(patient)
+	l.Check(err)
+	expectText(t, string(heard), "OVN_Southbound")
 }

@@ -24,9 +24,10 @@ const (
 	// indexDelay is how long a client may go without hearing of a new index.
 	indexDelay    = 3 * time.Second
 	probeInterval = 5 * time.Second
-	// probePatience is long, since a stock client answers nothing while it computes.
-	probePatience = 3 * time.Minute
 )
+
+// DefaultPatience is long, since a stock client answers nothing while it computes.
+const DefaultPatience = 3 * time.Minute
 
 // A client is one connection. Its reader starts requests in order, and its
 // writer finishes them in that order and sends the updates.
@@ -56,8 +57,8 @@ type job struct {
 	finish func(ctx context.Context) error
 }
 
-func (s *Server) serveClient(ctx context.Context, stream net.Conn, rights Rights) {
-	limit := maxMessage
+func (s *Server) serveClient(ctx context.Context, stream net.Conn, terms Terms) {
+	limit, rights := maxMessage, terms.Rights
 	if rights != (Rights{}) {
 		limit = maxLimitedMessage
 	}
@@ -85,7 +86,7 @@ func (s *Server) serveClient(ctx context.Context, stream net.Conn, rights Rights
 		end(err)
 	})
 	if stream.LocalAddr().Network() != "unix" {
-		c.workers.Go(func() { end(c.conn.KeepAlive(ctx, probeInterval, func() time.Duration { return probePatience })) })
+		c.workers.Go(func() { end(c.conn.KeepAlive(ctx, probeInterval, terms.patience)) })
 	}
 	end(c.write(ctx))
 	c.workers.Wait()

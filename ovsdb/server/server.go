@@ -61,11 +61,26 @@ type Rights struct {
 	Limited string
 }
 
+// Terms are those on which a client is served.
+type Terms struct {
+	Rights
+	// Patience returns for how long the client may be silent over TCP. Without it, that is DefaultPatience.
+	Patience func() time.Duration
+}
+
+// patience leaves a client time to get a probe, and to answer it.
+func (t Terms) patience() time.Duration {
+	if t.Patience == nil {
+		return DefaultPatience
+	}
+	return max(t.Patience(), 2*probeInterval)
+}
+
 // A Gate finds out who a client is. It closes a connection that it refuses.
-type Gate func(context.Context, net.Conn) (net.Conn, Rights, error)
+type Gate func(context.Context, net.Conn) (net.Conn, Terms, error)
 
 // Open is the Gate that gives everyone all rights.
-func Open(_ context.Context, conn net.Conn) (net.Conn, Rights, error) { return conn, Rights{}, nil }
+func Open(_ context.Context, conn net.Conn) (net.Conn, Terms, error) { return conn, Terms{}, nil }
 
 // Serve accepts clients until ctx ends, and then closes them and the listener.
 func (s *Server) Serve(ctx context.Context, listener net.Listener, gate Gate) {
@@ -86,10 +101,10 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, gate Gate) {
 			continue
 		}
 		clients.Go(func() {
-			if admitted, rights, err := gate(ctx, stream); err == nil {
+			if admitted, terms, err := gate(ctx, stream); err == nil {
 				s.clients.Add(1)
 				defer s.clients.Add(-1)
-				s.serveClient(ctx, admitted, rights)
+				s.serveClient(ctx, admitted, terms)
 			} else {
 				s.refusals.Do(func() { s.config.Log.Warn("refused a client", "client", stream.RemoteAddr(), "cause", err) })
 			}
