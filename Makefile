@@ -4,7 +4,10 @@ export CGO_ENABLED := 0
 # Go refuses to build where git will not tell it the commit.
 STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
 
-.PHONY: build demo lab lab-down package vagrant test test-long test-vm fuzz bench lint lab-tools test-tools
+.PHONY: build demo lab lab-down package vagrant test test-long test-race test-faults test-soak test-upgrade test-vm fuzz bench lint lab-tools test-tools
+
+# The suites share the machine's cores, and some of their waits would run out side by side.
+.NOTPARALLEL:
 
 # The tag leaves out a part of gRPC, which GoBGP imports, that would keep every method of every type in the binary.
 build:
@@ -27,14 +30,25 @@ demo lab lab-down: build lab-tools
 test: build test-tools lint
 	KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -parallel=4 -timeout=22m ./...
 
-# FROM names the commit to upgrade from.
+test-long: test-race test-faults test-soak test-upgrade test-vm
+
+SCENARIOS := KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 ./e2e
+
+# Without KILN_BIN, the scenarios build a kiln that has the race detector too.
+test-race: test-tools
+	@e2e/setup/packages gcc=gcc
+	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 go test $(STAMP) -race -count=1 -timeout=90m ./...
+
+test-faults: build test-tools
+	$(SCENARIOS) -timeout=60m -run='UnderFaults|AgreesWithStock' -rounds=200 -configurations=100
+
 SOAK ?= 30m
-test-long: build test-tools test-vm
-	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e -run='UnderFaults|AgreesWithStock' -rounds=200 -configurations=100
-	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -timeout=90m ./e2e -run=ChurnAndFaults -soak=$(SOAK)
-	previous=$$(e2e/setup/previous $(FROM)) && KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 ./e2e -run=RollingUpgrade -previous="$$previous"
-	e2e/setup/packages gcc=gcc
-	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 go test $(STAMP) -race -count=1 -timeout=60m ./...
+test-soak: build test-tools
+	$(SCENARIOS) -timeout=90m -run=ChurnAndFaults -soak=$(SOAK)
+
+# FROM names the commit to upgrade from.
+test-upgrade: build test-tools
+	previous=$$(e2e/setup/previous $(FROM)) && $(SCENARIOS) -run=RollingUpgrade -previous="$$previous"
 
 test-vm: build lab-tools
 	@e2e/setup/packages qemu-system-x86_64=qemu-system-x86 mkfs.ext4=e2fsprogs vagrant=vagrant vagrant-libvirt
