@@ -71,15 +71,15 @@ func openDisk(config Config) (*disk, error) {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
 	d := &disk{bolt: bolt, failed: make(chan error, 1)}
-	if err := cmp.Or(syncDirectories(config.Dir, filepath.Dir(filepath.Clean(config.Dir))), d.load(config)); err != nil {
+	if err := cmp.Or(SyncDirectories(config.Dir, filepath.Dir(filepath.Clean(config.Dir))), d.load(config)); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", config.Dir, err), bolt.Close())
 	}
 	return d, nil
 }
 
-// syncDirectories makes new names durable. bbolt syncs only its file's content, and a member
+// SyncDirectories makes new names durable. bbolt syncs only its file's content, and a member
 // that lost the file in a power cut would have forgotten its vote.
-func syncDirectories(paths ...string) error {
+func SyncDirectories(paths ...string) error {
 	for _, path := range paths {
 		// One that may not be read was not made here.
 		if dir, err := os.Open(path); err == nil {

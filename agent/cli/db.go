@@ -20,6 +20,7 @@ import (
 	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
 	"kiln/ovsdb/stockfile"
+	"kiln/raft"
 )
 
 func dbCommand() *cobra.Command {
@@ -67,7 +68,10 @@ func writeWhole(path string, content io.Reader) error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	return raft.SyncDirectories(filepath.Dir(path))
 }
 
 // runRestore reads every source before it replaces any database.
