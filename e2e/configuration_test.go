@@ -30,8 +30,14 @@ type sender struct {
 	ips            [2]netip.Addr
 }
 
+var asPythonWrites = strings.NewReplacer("=true", "=True", "=false", "=False")
+
 func (c *configuration) add(format string, args ...any) {
-	c.commands = append(c.commands, fmt.Sprintf(format, args...))
+	command := fmt.Sprintf(format, args...)
+	if len(c.commands)%2 == 1 {
+		command = asPythonWrites.Replace(command)
+	}
+	c.commands = append(c.commands, command)
 }
 
 func (c *configuration) sometimes(percent int, format string, args ...any) bool {
@@ -101,7 +107,7 @@ func (c *configuration) addSwitch(network int, gateway ether.MAC) {
 		c.add("pg-set-ports g%d %s", network, strings.Join(members, " "))
 	}
 	c.sometimes(30, "set Logical_Switch %s other_config:subnet=10.%d.0.0/24 -- lsp-add %[1]s auto%[2]d -- lsp-set-addresses auto%[2]d '02:00:00:00:0%[2]d:99 dynamic'", name, network)
-	c.sometimes(30, `--id=@d%d create DNS records:web=10.0.0.1 -- set Logical_Switch %s dns_records=@d%[1]d`, network, name)
+	c.sometimes(30, `--id=@d%d create DNS records:Web=10.0.0.1 -- set Logical_Switch %s dns_records=@d%[1]d`, network, name)
 	c.sometimes(30, "qos-add %s %s 5 'udp.dst == 80' dscp=%d", name, pick(c, "from-lport", "to-lport"), c.IntN(64))
 	c.sometimes(20, "ls-copp-add copp %s", name)
 	for priority := range c.IntN(2) * c.IntN(6) {

@@ -114,7 +114,7 @@ func TestDNS(t *testing.T) {
 	inEveryMix(t, func(t *testing.T, s site) {
 		client, _, far := farm(s)
 		s.NB(`--id=@d create DNS 'records={"web.example"="10.0.0.3 fd00::3","3.0.0.10.in-addr.arpa"="web.example"}' -- ` +
-			`--id=@o create DNS 'records={"own.example"="10.0.0.4"}' options:ovn-owned=true -- set Logical_Switch blue dns_records=@d,@o`)
+			`--id=@o create DNS 'records={"own.example"="10.0.0.4","Big.Example"="10.0.0.5"}' options:ovn-owned=True -- set Logical_Switch blue dns_records=@d,@o`)
 		s.Sync()
 		client.Pings("fd00::3") // only the agent can resolve it, so it takes packets by now
 		wire := far.Wire()
@@ -128,6 +128,9 @@ func TestDNS(t *testing.T) {
 		expectText(t, ask("[fd00::3]:53", "web.example.", dns.TypeAAAA), "AAAA\tfd00::3")
 		expectText(t, ask("8.8.8.8:53", "3.0.0.10.in-addr.arpa.", dns.TypePTR), "PTR\tweb.example.")
 		expectText(t, ask("10.0.0.3:53", "own.example.", dns.TypeAAAA), "REFUSED")
+		if s.makers.hv1 == lab.Kiln {
+			expectText(t, ask("10.0.0.3:53", "big.example.", dns.TypeA), "A\t10.0.0.5")
+		}
 		// Another name goes on to the server, where nothing listens.
 		expectText(t, ask("10.0.0.3:53", "other.example.", dns.TypeA), "refused")
 		if queries := wire.Count("DstPort=53"); queries != 1 {

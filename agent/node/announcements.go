@@ -25,7 +25,7 @@ func (n *rules) declareAnnouncements() {
 			return
 		}
 		row, _ := n.bindingRows.Get(r, id)
-		if patch, _ := n.interfaces.Get(r, uplink.patch); patch.OFPort == 0 || row.Options().Get("disable_garp_rarp") == "true" {
+		if patch, _ := n.interfaces.Get(r, uplink.patch); patch.OFPort == 0 || ovsdb.IsTrue(row.Options().Get("disable_garp_rarp")) {
 			return
 		}
 		place, _ := n.placeOf(r, p)
@@ -98,7 +98,7 @@ func (n *rules) correctMACBindings() {
 func (n *rules) declareAdvertisements() {
 	all := derive.NewCollector[packetin.Port, packetin.Advertisement](n.engine, "router advertisement")
 	derive.Each(n.bindingRows, "router advertisement", func(r *derive.Run, id ovsdb.UUID, row sb.PortBinding) {
-		if row.Options().Get("ipv6_ra_send_periodic") != "true" {
+		if !ovsdb.IsTrue(row.Options().Get("ipv6_ra_send_periodic")) {
 			return
 		}
 		p, _ := n.ports.Get(r, id)

@@ -26,7 +26,7 @@ type balancer struct {
 func (n *rules) declareBalancers() {
 	table := sb.LoadBalancerTable
 	balancers := derive.Map(rows.Read(n.sb, table.Table), "load balancer", func(r *derive.Run, _ ovsdb.UUID, row sb.LoadBalancer) (balancer, bool) {
-		b := balancer{protocol: of.TCP, hairpinSources: row.Options().Get("hairpin_snat_ip"), flushes: row.Options().Get("ct_flush") == "true"}
+		b := balancer{protocol: of.TCP, hairpinSources: row.Options().Get("hairpin_snat_ip"), flushes: ovsdb.IsTrue(row.Options().Get("ct_flush"))}
 		if name, ok := row.Protocol(); ok {
 			b.protocol = of.ProtocolNamed(name)
 		}

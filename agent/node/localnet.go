@@ -51,7 +51,7 @@ func (n *rules) declareLocalnets() {
 			})
 		}
 		tag, _ := row.Tag()
-		l := localnet{p, near, uint16(tag), customerVLAN, row.Options().Get("vlan-passthru") == "true"}
+		l := localnet{p, near, uint16(tag), customerVLAN, ovsdb.IsTrue(row.Options().Get("vlan-passthru"))}
 		if row.Options().Get("ethtype") == "802.1ad" {
 			l.ethType = serviceVLAN
 		}

@@ -65,7 +65,7 @@ func (n *rules) declarePorts() {
 		p := port{
 			name: row.LogicalPort(), kind: portKind(row.Type()), datapath: row.Datapath(), key: uint32(row.TunnelKey()),
 			peer: options.Get("peer") + options.Get("distributed-port"), pinnedTo: options.Get("l3gateway-chassis"),
-			redirect: options.Get("chassis-redirect-port"), alwaysRedirects: options.Get("always-redirect") == "true",
+			redirect: options.Get("chassis-redirect-port"), alwaysRedirects: ovsdb.IsTrue(options.Get("always-redirect")),
 		}
 		p.group, _ = row.HAChassisGroup()
 		return p, true

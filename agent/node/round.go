@@ -9,6 +9,7 @@ import (
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
 	"kiln/datapath/host"
+	"kiln/ovsdb"
 )
 
 // round returns why the bridge does not hold what the Southbound says.
@@ -91,7 +92,7 @@ func (n *node) report() {
 		Name: s.name, Bridge: s.bridge, DatapathType: cmp.Or(n.ovs.Bridges[s.bridge].DatapathType, kernel),
 		EncapTypes: s.encapTypes, EncapIPs: []string{s.encapIP.String()},
 		Ports: n.plugged.Len(), Tunnels: n.tunnels.Len(), Flows: n.bridge.tables.Len(), NBCfg: n.reported.NBCfg,
-		DroppedPackets: n.services.Dropped(), Drained: n.isDrained(), HardwareOffload: n.ovs.Host.OtherConfig[offloadKey] == "true",
+		DroppedPackets: n.services.Dropped(), Drained: n.isDrained(), HardwareOffload: ovsdb.IsTrue(n.ovs.Host.OtherConfig[offloadKey]),
 	}
 	if n.OnChassis != nil {
 		n.OnChassis(n.reported)

@@ -68,7 +68,7 @@ func (n *rules) declareRecords() {
 	type entry = derive.Pair[ovsdb.UUID, string]
 	table := sb.DNSTable
 	owned := derive.Map(rows.Read(n.sb, table.Table), "DNS owner", func(_ *derive.Run, _ ovsdb.UUID, row sb.DNS) (struct{}, bool) {
-		return struct{}{}, row.Options().Get("ovn-owned") == "true"
+		return struct{}{}, ovsdb.IsTrue(row.Options().Get("ovn-owned"))
 	})
 	local := derive.Map(rows.ReadMembers(n.sb, table.Table, table.Datapaths), "DNS on a switch", func(r *derive.Run, m coverage, _ struct{}) (datapath, bool) {
 		return n.datapaths.Get(r, m.Right)

@@ -13,6 +13,7 @@ import (
 	"kiln/agent/chassis"
 	"kiln/datapath/ether"
 	"kiln/datapath/host"
+	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
 )
 
@@ -37,6 +38,8 @@ type settings struct {
 	checksum       bool
 	monitorAll     bool
 	transportZones []string
+	// zoneRange is zero if any conntrack zone may be used.
+	zoneRange zoneRange
 	// announced goes into Chassis.other_config.
 	announced map[string]string
 	faults    []string
@@ -46,6 +49,12 @@ const (
 	geneve = "geneve"
 	vxlan  = "vxlan"
 )
+
+// unsupportedKeys leaves out those that only tune ovn-controller itself.
+var unsupportedKeys = []string{
+	"ovn-chassis-mac-mappings", "ovn-encap-ip-default", "ovn-bridge-remote", "ovn-match-northd-version",
+	"garp-max-timeout-sec", "arp-nd-max-timeout-sec", "dynamic-routing-port-mapping",
+}
 
 // overrides returns the external_ids that flags and defaults set.
 func (cfg *Config) overrides(h vswitch.Host) map[string]string {
@@ -74,19 +83,27 @@ func readSettings(cfg Config, h vswitch.Host) (s settings) {
 	}
 	hostname, _ := os.Hostname()
 	s.hostname, s.datapathType = cmp.Or(get("hostname"), hostname), get("ovn-bridge-datapath-type")
-	s.checksum, s.monitorAll = get("ovn-encap-csum") != "false", get("ovn-monitor-all") == "true"
+	s.checksum, s.monitorAll = !ovsdb.IsFalse(get("ovn-encap-csum")), ovsdb.IsTrue(get("ovn-monitor-all"))
 	s.transportZones, s.registered = ether.SplitList(get("ovn-transport-zones")), h.ExternalIDs[registeredKey]
 	s.readEncapIP(ether.SplitList(get("ovn-encap-ip")))
 	s.readEncapTypes(ether.SplitList(cmp.Or(get("ovn-encap-type"), geneve)))
 	s.readMappings(get("ovn-bridge-mappings"))
-	s.isInterconnect, s.tunnelOptions = get("ovn-is-interconn") == "true", map[string]string{"key": "flow"}
+	s.isInterconnect, s.tunnelOptions = ovsdb.IsTrue(get("ovn-is-interconn")), map[string]string{"key": "flow"}
 	for _, option := range []string{"tos", "df_default"} {
 		if value := get("ovn-encap-" + option); value != "" && value != "none" {
 			s.tunnelOptions[option] = value
 		}
 	}
-	if get("ovn-chassis-mac-mappings") != "" {
-		s.faults = append(s.faults, "ovn-chassis-mac-mappings is not implemented, and without effect")
+	s.readZoneRange(get("ct-zone-range"))
+	for _, key := range unsupportedKeys {
+		if value := get(key); value != "" && !ovsdb.IsFalse(value) {
+			s.faults = append(s.faults, key+" is not implemented, and without effect")
+		}
+	}
+	for _, key := range []string{"ovn-encap-csum", "ovn-monitor-all", "ovn-is-interconn"} {
+		if value := get(key); value != "" && !ovsdb.IsTrue(value) && !ovsdb.IsFalse(value) {
+			s.faults = append(s.faults, fmt.Sprintf("%s %q is without effect: expected true or false", key, value))
+		}
 	}
 	s.announced = map[string]string{
 		chassis.AgentKey: "true", chassis.CMSOptionsKey: get(chassis.CMSOptionsKey), "ovn-bridge-mappings": get("ovn-bridge-mappings"),
@@ -135,5 +152,16 @@ func (s *settings) readMappings(text string) {
 		} else {
 			s.mappings[network] = bridge
 		}
+	}
+}
+
+func (s *settings) readZoneRange(text string) {
+	from, to, _ := strings.Cut(text, "-")
+	first, firstErr := strconv.ParseUint(from, 10, 16)
+	last, lastErr := strconv.ParseUint(to, 10, 16)
+	if last = min(last, lastZone); firstErr == nil && lastErr == nil && 0 < first && first <= last {
+		s.zoneRange = zoneRange{First: uint16(first), Last: uint16(last), Max: lastZone}
+	} else if text != "" {
+		s.faults = append(s.faults, fmt.Sprintf("ct-zone-range %q is without effect: expected a range like 1000-20000", text))
 	}
 }

@@ -47,7 +47,7 @@ func (n *rules) declareSnooping() {
 func (n *rules) declareReportPorts(groups *derive.Table[ovsdb.UUID, sb.IGMPGroup]) *derive.Table[ovsdb.UUID, []uint32] {
 	keys := derive.NewCollector[ovsdb.UUID, uint32](n.engine, "port for reports")
 	derive.Each(n.bindingRows, "port for reports", func(r *derive.Run, _ ovsdb.UUID, row sb.PortBinding) {
-		if row.Options().Get("mcast_flood_reports") == "true" {
+		if ovsdb.IsTrue(row.Options().Get("mcast_flood_reports")) {
 			keys.Emit(r, row.Datapath(), uint32(row.TunnelKey()))
 		}
 	})

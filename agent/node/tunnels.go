@@ -151,14 +151,14 @@ func (n *rules) declarePeers() *derive.Table[ovsdb.UUID, peer] {
 		sharesZone := slices.ContainsFunc(s.transportZones, c.TransportZones().Has) || len(s.transportZones)+c.TransportZones().Len() == 0
 		from := c.OtherConfig().Get(chassis.TunnelFromKey)
 		isJoined := s.isInterconnect || from == "*" || slices.Contains(strings.Split(from, ","), n.name)
-		if c.Name() == n.name || !sharesZone && from == "" || c.OtherConfig().Get("is-remote") == "true" && !isJoined {
+		if c.Name() == n.name || !sharesZone && from == "" || ovsdb.IsTrue(c.OtherConfig().Get("is-remote")) && !isJoined {
 			return peer{}, false
 		}
 		for _, kind := range s.encapTypes {
 			for id := range c.Encaps().All() {
 				encap, _ := encaps.Get(r, id)
 				if remote, err := netip.ParseAddr(encap.IP()); err == nil && encap.Type() == kind && remote.Is4() == s.encapIP.Is4() {
-					return peer{c.Name(), kind, encap.Options().Get("dst_port"), remote, s.encapIP, encap.Options().Get("csum") != "false"}, true
+					return peer{c.Name(), kind, encap.Options().Get("dst_port"), remote, s.encapIP, !ovsdb.IsFalse(encap.Options().Get("csum"))}, true
 				}
 			}
 		}

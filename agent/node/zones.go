@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -14,6 +15,11 @@ import (
 // zonePrefix starts the keys under which the bridge records its conntrack
 // zones. They are ovn-controller's, so connections outlive a change of agent.
 const zonePrefix = "ct-zone-"
+
+const lastZone = 0xfffe
+
+// A zoneRange is that from which zones are drawn. A router may ask for any.
+type zoneRange = derive.Range[uint16]
 
 type zoneTables struct {
 	zones *derive.Table[string, derive.Grant[uint16]]
@@ -38,16 +44,24 @@ func (n *rules) declareZones() {
 		}
 	})
 	requests := derive.Unique(requested)
-	claims := derive.Map(derive.Distinct(users), "zone claim", func(r *derive.Run, user string, _ struct{}) (derive.Claim[rows.Only, uint16], bool) {
+	inForce := derive.Map(n.settings.Table, "zone range", func(_ *derive.Run, _ rows.Only, s settings) (zoneRange, bool) {
+		return cmp.Or(s.zoneRange, zoneRange{First: 1, Last: lastZone}), true
+	})
+	// Each range is a pool of its own, so that a claim leaves a zone which a new range lacks.
+	pools := derive.NewCollector[zoneRange, zoneRange](n.engine, "zones")
+	derive.Each(inForce, "zones", func(r *derive.Run, _ rows.Only, zones zoneRange) { pools.Emit(r, zones, zones) })
+	claims := derive.Map(derive.Distinct(users), "zone claim", func(r *derive.Run, user string, _ struct{}) (derive.Claim[zoneRange, uint16], bool) {
+		claim := derive.Claim[zoneRange, uint16]{Need: derive.Preferably}
+		claim.Pool, _ = inForce.Get(r, rows.Only{})
+		claim.Want, _ = requests.Get(r, user)
 		text, _ := n.bridgeIDs.Get(r, zonePrefix+user)
-		held, _ := strconv.ParseUint(text, 10, 16)
-		want, _ := requests.Get(r, user)
-		return derive.Claim[rows.Only, uint16]{Held: uint16(held), Want: want, Need: derive.Preferably}, true
+		number, _ := strconv.ParseUint(text, 10, 16)
+		if held := uint16(number); held == claim.Want || claim.Pool.First <= held && held <= claim.Pool.Last {
+			claim.Held = held
+		}
+		return claim, true
 	})
-	space := derive.Map(rows.Once(n.engine), "zones", func(*derive.Run, rows.Only, struct{}) (derive.Range[uint16], bool) {
-		return derive.Range[uint16]{First: 1, Last: 0xfffe}, true
-	})
-	n.zones = derive.Allocate(claims, space, "zone")
+	n.zones = derive.Allocate(claims, derive.Unique(pools), "zone")
 
 	records := derive.NewCollector[string, string](n.engine, "zone record")
 	derive.Each(n.zones, "unrecorded zone", func(r *derive.Run, user string, grant derive.Grant[uint16]) {

@@ -82,7 +82,7 @@ func (n *northd) parseACL(r *derive.Run, id ovsdb.UUID, row nb.ACL) (acl, bool) 
 		if limits, _ := n.keyLimits.Get(r, rows.Only{}); limits.isVXLAN && lflow.Reads(match, lflow.Inport) {
 			r.Problem("it is NOT ENFORCED on packets that come over VXLAN, which does not carry the inport that it matches")
 		}
-	} else if row.Options().Get("apply-after-lb") == "true" {
+	} else if ovsdb.IsTrue(row.Options().Get("apply-after-lb")) {
 		a.phase = ingressACLs.phases[1]
 	}
 	return a, true

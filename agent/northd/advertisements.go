@@ -9,6 +9,7 @@ import (
 
 	"kiln/datapath/lflow"
 	"kiln/datapath/offer"
+	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
 
@@ -49,7 +50,7 @@ func (n *northd) declareAdvertisements() {
 func periodicAdvertisement(p routerPort, row nb.LogicalRouterPort) map[string]string {
 	get := row.IPv6RAConfigs().Get
 	a, err := advertisementOf(p, row)
-	if get("send_periodic") != "true" || err != nil {
+	if !ovsdb.IsTrue(get("send_periodic")) || err != nil {
 		return nil
 	}
 	// The bounds are those of RFC 4861, 6.2.1.

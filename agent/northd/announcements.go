@@ -62,7 +62,7 @@ func (n *northd) declareAnnouncements() {
 		} else if text != "" && text != "router" {
 			r.Problem("options:nat-addresses must be router or, for a gateway router, a MAC and IP addresses")
 		}
-		return asker{l.name, p, row.Options().Get("exclude-lb-vips-from-garp") != "true"}, text == "router" && (p.isGateway || p.chassis != "")
+		return asker{l.name, p, !ovsdb.IsTrue(row.Options().Get("exclude-lb-vips-from-garp"))}, text == "router" && (p.isGateway || p.chassis != "")
 	})
 	byRouter := derive.NewIndex(askers, func(_ ovsdb.UUID, a asker) (ovsdb.UUID, bool) { return a.port.router, true })
 	central := derive.NewCollector[ovsdb.UUID, netip.Addr](n.engine, "announced address")

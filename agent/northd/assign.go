@@ -27,7 +27,7 @@ func (p pool) assigns() bool { return p.hosts.IsValid() || p.prefix.IsValid() ||
 
 func parsePool(r *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitch) (p pool, _ bool) {
 	get := row.OtherConfig().Get
-	p.macOnly = get("mac_only") == "true"
+	p.macOnly = ovsdb.IsTrue(get("mac_only"))
 	if text := get("subnet"); text != "" {
 		if subnet, err := netip.ParsePrefix(text); err != nil {
 			r.Problem("other_config:subnet %q is not a network", text)

@@ -85,7 +85,7 @@ func parseBalancer(r *derive.Run, row nb.LoadBalancer) balancer {
 	get := row.Options().Get
 	protocol, _ := row.Protocol()
 	b := balancer{
-		protocol: cmp.Or(of.ProtocolNamed(protocol), of.TCP), rejects: get("reject") == "true", skipsSNAT: get("skip_snat") == "true",
+		protocol: cmp.Or(of.ProtocolNamed(protocol), of.TCP), rejects: ovsdb.IsTrue(get("reject")), skipsSNAT: ovsdb.IsTrue(get("skip_snat")),
 		responder: cmp.Or(get("neighbor_responder"), "reachable"), onlyAt: get("kiln-resident-port"),
 	}
 	b.hashFields = hashFields(row.SelectionFields().Slice(), b.protocol)

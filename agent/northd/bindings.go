@@ -136,7 +136,7 @@ const boundByNorthd = "is-remote-nb-bound"
 
 func (n *northd) remoteChassis(r *derive.Run, requested string) ovsdb.UUID {
 	main, _ := n.requestedChassis(r, requested)
-	if chassis, _ := n.chassis.Get(r, main); chassis.OtherConfig().Get("is-remote") != "true" {
+	if chassis, _ := n.chassis.Get(r, main); !ovsdb.IsTrue(chassis.OtherConfig().Get("is-remote")) {
 		return ovsdb.UUID{}
 	}
 	return main

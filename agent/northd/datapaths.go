@@ -79,7 +79,7 @@ func newDatapath(r *derive.Run, kind datapathKind, name, alias string, options o
 	if value := options.Get(copied); value != "" {
 		d.forChassis[copied] = value
 	}
-	if options.Get("always_learn_from_arp_request") == "false" {
+	if ovsdb.IsFalse(options.Get("always_learn_from_arp_request")) {
 		d.forChassis["always_learn_from_arp_request"] = "false"
 	}
 	// A chassis needs only the shortest, to know how often to renew what is in use.

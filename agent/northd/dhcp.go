@@ -51,7 +51,7 @@ func parseDHCP(r *derive.Run, _ ovsdb.UUID, row nb.DHCPOptions) (s dhcpServer, _
 			s.settings, hasLease = append(s.settings, setting), hasLease || name == "lease_time"
 		}
 	}
-	s.stateless = options.Get("dhcpv6_stateless") == "true"
+	s.stateless = ovsdb.IsTrue(options.Get("dhcpv6_stateless"))
 	if s.mac, err = ether.ParseMAC(options.Get(lflow.Pick(family, "server_mac", "server_id"))); err != nil {
 		return s, true
 	}

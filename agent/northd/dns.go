@@ -28,7 +28,7 @@ func (n *northd) declareDNS() {
 	lists := derive.Merge(used, func(_ ovsdb.UUID, datapaths []ovsdb.UUID) ([]ovsdb.UUID, error) { return datapaths, nil })
 	derive.Each(lists, "DNS", func(r *derive.Run, id ovsdb.UUID, datapaths []ovsdb.UUID) {
 		row, _ := sets.Get(r, id)
-		options := map[string]string{"ovn-owned": strconv.FormatBool(row.Options().Get("ovn-owned") == "true")}
+		options := map[string]string{"ovn-owned": strconv.FormatBool(ovsdb.IsTrue(row.Options().Get("ovn-owned")))}
 		copies.Want(r, id, table.Datapaths.Is(datapaths...), table.Records.Is(row.Records().Clone()), table.Options.Is(options))
 	})
 	n.onSome(derive.Distinct(switches), "DNS", func(f flowSet) {

@@ -76,7 +76,7 @@ func (n *northd) declareChassisProgress() (slowest *derive.Table[rows.Only, int6
 	derive.Each(rows.Read(n.sb, sb.ChassisPrivateTable.Table), "chassis progress", func(r *derive.Run, _ ovsdb.UUID, private sb.ChassisPrivate) {
 		id, _ := private.Chassis()
 		// A remote chassis reports to its own zone, and a deleted one never again.
-		if chassis, ok := n.chassis.Get(r, id); ok && chassis.OtherConfig().Get("is-remote") != "true" {
+		if chassis, ok := n.chassis.Get(r, id); ok && !ovsdb.IsTrue(chassis.OtherConfig().Get("is-remote")) {
 			reached.Emit(r, rows.Only{}, private.NBCfg())
 			times.Emit(r, private.NBCfg(), private.NBCfgTimestamp())
 		}

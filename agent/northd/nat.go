@@ -93,7 +93,7 @@ func (n *northd) parseNAT() {
 
 func parseNATRow(row nb.NAT) (t nat, err error) {
 	t = nat{inward: row.Type() != nb.NATTypeSNAT, outward: row.Type() != nb.NATTypeDNAT, priority: int(row.Priority())}
-	t.stateless = t.inward && t.outward && row.Options().Get("stateless") == "true"
+	t.stateless = t.inward && t.outward && ovsdb.IsTrue(row.Options().Get("stateless"))
 	external, err := ether.ParseIP(row.ExternalIP())
 	if t.external = external.Addr(); err != nil || !external.IsSingleIP() {
 		return t, fmt.Errorf("external_ip %q is not one IP address", row.ExternalIP())

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -181,5 +182,17 @@ func TestABadRowIsNamedAndStopsNoOther(t *testing.T) {
 	f.apply(ovsdb.Update(lsp.Table.Name, id("bad"), lsp.Addresses.Is(), lsp.Options.Is(nil)))
 	if f.settle(); len(f.problems) > 0 {
 		t.Errorf("after the repair:\n%v", f.problems)
+	}
+}
+
+func TestAnOptionOfTheWrongFormIsNamed(t *testing.T) {
+	for value, want := range map[string]string{"True": "", "yes": `Logical_Switch "s": other_config:mcast_snoop "yes" is without effect: expected true or false`} {
+		f := newFixture(t)
+		f.apply(addSwitch("s"), ovsdb.Update("Logical_Switch", id("s"), nb.LogicalSwitchTable.OtherConfig.Is(map[string]string{"mcast_snoop": value})))
+		f.settle()
+		rows := slices.Collect(sb.IPMulticastTable.All(f.south.Data))
+		if snoops, _ := rows[0].Enabled(); snoops != (want == "") || f.problems.String() != want {
+			t.Errorf("with %q, snooping is %t, and the problems are:\n%v", value, snoops, f.problems)
+		}
 	}
 }

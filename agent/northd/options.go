@@ -47,7 +47,7 @@ func (n *northd) declareOptions() {
 	n.switchRows, n.routerRows = rows.Read(n.nb, nb.LogicalSwitchTable.Table), rows.Read(n.nb, nb.LogicalRouterTable.Table)
 	n.switches = derive.Map(n.switchRows, "switch options", func(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitch) (switchOptions, bool) {
 		get := row.OtherConfig().Get
-		return switchOptions{get("vlan-passthru") == "true", get("mcast_snoop") == "true", get("mcast_flood_unregistered") == "true", get("broadcast-arps-to-all-routers") == "false"}, true
+		return switchOptions{ovsdb.IsTrue(get("vlan-passthru")), ovsdb.IsTrue(get("mcast_snoop")), ovsdb.IsTrue(get("mcast_flood_unregistered")), ovsdb.IsFalse(get("broadcast-arps-to-all-routers"))}, true
 	})
 	n.routers = derive.Map(n.routerRows, "router options", parseRouterOptions)
 }
@@ -61,8 +61,8 @@ func (n *northd) parseGlobalOptions(r *derive.Run, key rows.Only, _ struct{}) (g
 	row, exists := n.globalRow.Get(r, key)
 	get := row.Options().Get
 	o := globalOptions{
-		dropsByDefault: get("default_acl_drop") == "true", dropsInvalid: get("use_ct_inv_match") != "false",
-		followsVXLAN: get("vxlan_mode") != "false", answersIfDown: get("ignore_lsp_down") != "false",
+		dropsByDefault: ovsdb.IsTrue(get("default_acl_drop")), dropsInvalid: !ovsdb.IsFalse(get("use_ct_inv_match")),
+		followsVXLAN: !ovsdb.IsFalse(get("vxlan_mode")), answersIfDown: !ovsdb.IsFalse(get("ignore_lsp_down")),
 	}
 	// What is not given follows from the row's UUID, so a standby arrives at the same.
 	var id ovsdb.UUID
@@ -83,8 +83,8 @@ func (n *northd) parseGlobalOptions(r *derive.Run, key rows.Only, _ struct{}) (g
 func parseRouterOptions(r *derive.Run, _ ovsdb.UUID, row nb.LogicalRouter) (routerOptions, bool) {
 	get := row.Options().Get
 	o := routerOptions{
-		chassis: get("chassis"), asksRouters: get("dynamic_neigh_routers") == "true",
-		learnsOnlyIfAsked: get("always_learn_from_arp_request") == "false", relaysStreams: get("mcast_relay") == "true",
+		chassis: get("chassis"), asksRouters: ovsdb.IsTrue(get("dynamic_neigh_routers")),
+		learnsOnlyIfAsked: ovsdb.IsFalse(get("always_learn_from_arp_request")), relaysStreams: ovsdb.IsTrue(get("mcast_relay")),
 	}
 	if o.chassis == "" {
 		if get("dnat_force_snat_ip")+get("lb_force_snat_ip") != "" {

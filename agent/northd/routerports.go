@@ -77,7 +77,7 @@ func (n *northd) parseRouterPort(r *derive.Run, router ovsdb.UUID, row nb.Logica
 	get := row.Options().Get
 	p = routerPort{
 		name: row.Name(), router: router, enabled: isEnabled(row.Enabled()), chassis: options.chassis, routeTable: get("route_table"),
-		followsGateway: get("reside-on-redirect-chassis") == "true", floodsStreams: get("mcast_flood") == "true", mtuBypass: get("gateway_mtu_bypass"),
+		followsGateway: ovsdb.IsTrue(get("reside-on-redirect-chassis")), floodsStreams: ovsdb.IsTrue(get("mcast_flood")), mtuBypass: get("gateway_mtu_bypass"),
 	}
 	p.peer, _ = row.Peer()
 	var err error

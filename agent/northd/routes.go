@@ -93,7 +93,7 @@ func (n *northd) declareStaticRoutes(routes *derive.Collector[routeKey, route], 
 		}
 		prefix, err := ether.ParseIP(row.IPPrefix())
 		key := routeKey{router: m.Left, prefix: prefix.Masked(), kind: byDestination, table: row.RouteTable()}
-		way := route{symmetric: row.Options().Get("ecmp_symmetric_reply") == "true", hashFields: row.SelectionFields().Slice(), origin: m.Right}
+		way := route{symmetric: ovsdb.IsTrue(row.Options().Get("ecmp_symmetric_reply")), hashFields: row.SelectionFields().Slice(), origin: m.Right}
 		if port, _ := row.OutputPort(); err == nil && row.Nexthop() != "discard" {
 			way.hop, err = n.findHop(r, m.Left, row.Nexthop(), port, lflow.FamilyOf(prefix.Addr()))
 		}

@@ -154,10 +154,10 @@ func (n *northd) declareSnoopingSettings() {
 		}
 		get := func(key string) string { return row.OtherConfig().Get("mcast_" + key) }
 		idle := numberOr(get("idle_timeout"), 300, 15, 3600)
-		if _, err := ether.ParseMAC(get("eth_src")); get("snoop") == "true" && get("querier") == "true" && (err != nil || get("ip4_src")+get("ip6_src") == "") {
+		if _, err := ether.ParseMAC(get("eth_src")); ovsdb.IsTrue(get("snoop")) && ovsdb.IsTrue(get("querier")) && (err != nil || get("ip4_src")+get("ip6_src") == "") {
 			r.Problem("its querier needs other_config:mcast_eth_src, and mcast_ip4_src or mcast_ip6_src")
 		}
-		settings.Want(r, d.binding, table.Datapath.Is(d.binding), table.Enabled.Is(get("snoop") == "true"), table.Querier.Is(get("querier") != "false"),
+		settings.Want(r, d.binding, table.Datapath.Is(d.binding), table.Enabled.Is(ovsdb.IsTrue(get("snoop"))), table.Querier.Is(!ovsdb.IsFalse(get("querier"))),
 			table.TableSize.Is(numberOr(get("table_size"), 2048, 1, 32766)), table.IdleTimeout.Is(idle),
 			table.QueryInterval.Is(numberOr(get("query_interval"), idle/2, 1, 3600)), table.QueryMaxResp.Is(numberOr(get("query_max_response"), 1, 1, 10)),
 			table.EthSrc.Is(get("eth_src")), table.IP4Src.Is(get("ip4_src")), table.IP6Src.Is(get("ip6_src")))

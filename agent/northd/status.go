@@ -25,7 +25,7 @@ func (n *northd) hostOf(r *derive.Run, port string) string {
 func (n *northd) reportPorts() {
 	// An older chassis never sets up, so there being bound is all that can be known.
 	setsUp := derive.Map(n.chassis, "chassis sets up", func(_ *derive.Run, _ ovsdb.UUID, c sb.Chassis) (bool, bool) {
-		return c.OtherConfig().Get("port-up-notif") == "true", true
+		return ovsdb.IsTrue(c.OtherConfig().Get("port-up-notif")), true
 	})
 	status := rows.OwnColumns(n.toNB, nb.LogicalSwitchPortTable.Table)
 	n.upPorts = derive.Map(n.switchPorts, "port up", func(r *derive.Run, id ovsdb.UUID, p switchPort) (struct{}, bool) {

@@ -66,8 +66,8 @@ func (n *northd) declareSwitchPorts() {
 func (n *northd) parseSwitchPort(r *derive.Run, onSwitch ovsdb.UUID, row nb.LogicalSwitchPort) (p switchPort, ok bool) {
 	get := row.Options().Get
 	p = switchPort{
-		name: row.Name(), kind: portKind(row.Type()), onSwitch: onSwitch, enabled: isEnabled(row.Enabled()), silent: get("disable_arp_nd_rsp") == "true",
-		floodsStreams: get("mcast_flood") == "true", floodsReports: get("mcast_flood_reports") == "true",
+		name: row.Name(), kind: portKind(row.Type()), onSwitch: onSwitch, enabled: isEnabled(row.Enabled()), silent: ovsdb.IsTrue(get("disable_arp_nd_rsp")),
+		floodsStreams: ovsdb.IsTrue(get("mcast_flood")), floodsReports: ovsdb.IsTrue(get("mcast_flood_reports")),
 	}
 	if !slices.Contains([]portKind{vifPort, routerLink, localnetPort, localPort, virtualPort, externalPort, remotePort}, p.kind) {
 		r.Problem("the type %q is not implemented, so the port is left out", row.Type())
@@ -91,7 +91,7 @@ func (n *northd) parseSwitchPort(r *derive.Run, onSwitch ovsdb.UUID, row nb.Logi
 		p.addAddress(r, text)
 	}
 	// Port security fixes the addresses, so there is nothing to learn.
-	p.learns = p.unknown && row.PortSecurity().Len() == 0 && (p.kind == vifPort || p.kind == localnetPort && get("localnet_learn_fdb") == "true")
+	p.learns = p.unknown && row.PortSecurity().Len() == 0 && (p.kind == vifPort || p.kind == localnetPort && ovsdb.IsTrue(get("localnet_learn_fdb")))
 	return p, true
 }
 

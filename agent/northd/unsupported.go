@@ -36,7 +36,9 @@ var implemented = map[string]struct{ columns, options string }{
 		mac_binding_age_threshold`,
 	},
 	"Logical_Router_Port": {
-		`name mac networks peer enabled status gateway_chassis ha_chassis_group ipv6_ra_configs`,
+		`name mac networks peer enabled status gateway_chassis ha_chassis_group
+		ipv6_ra_configs:address_mode ipv6_ra_configs:router_preference ipv6_ra_configs:route_info ipv6_ra_configs:mtu ipv6_ra_configs:rdnss ipv6_ra_configs:dnssl
+		ipv6_ra_configs:send_periodic ipv6_ra_configs:max_interval ipv6_ra_configs:min_interval`,
 		`requested-tnl-key reside-on-redirect-chassis mcast_flood route_table gateway_mtu gateway_mtu_bypass`,
 	},
 	"Logical_Router_Static_Route": {`ip_prefix nexthop policy output_port route_table bfd selection_fields`, `ecmp_symmetric_reply origin`},
@@ -69,21 +71,24 @@ func (n *northd) declareUnsupported() {
 		}
 		table := ovsdb.Table[*ovsdb.Row]{Name: name, View: func(row *ovsdb.Row) *ovsdb.Row { return row }}
 		derive.Each(rows.Read(n.nb, table), "unsupported settings", func(r *derive.Run, _ ovsdb.UUID, row *ovsdb.Row) {
-			if settings := unsupportedIn(row, known); len(settings) > 0 {
+			if settings := unsupportedIn(r, row, known); len(settings) > 0 {
 				r.Problem("not implemented, and without effect: %s", strings.Join(settings, ", "))
 			}
 		})
 	}
 }
 
-func unsupportedIn(row *ovsdb.Row, known []string) (settings []string) {
+// unsupportedIn also checks the form of the options that are known.
+func unsupportedIn(r *derive.Run, row *ovsdb.Row, known []string) (settings []string) {
 	for _, column := range row.Table().Columns {
 		switch value := row.Value(column); {
 		case slices.Contains(known, column.Name) || value.Equal(column.Default()):
-		case column.Name == "options" || column.Name == "other_config":
+		case column.Name == "options" || column.Name == "other_config" || column.Name == "ipv6_ra_configs":
 			for key, text := range (ovsdb.Map[string, string]{Datum: value}).All() {
-				isDefault := text == "" || text == "false" || key == "redirect-type" && text == "overlay"
-				if name := column.Name + ":" + key; !isDefault && !slices.Contains(known, name) {
+				isDefault := text == "" || ovsdb.IsFalse(text) || key == "redirect-type" && text == "overlay"
+				if name := column.Name + ":" + key; slices.Contains(known, name) {
+					checkForm(r, column.Name, key, text)
+				} else if !isDefault {
 					settings = append(settings, name)
 				}
 			}

@@ -1,0 +1,52 @@
+package northd
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"kiln/agent/derive"
+	"kiln/ovsdb"
+)
+
+// A form is what an option's value must be like. The option's reader takes any other for the default.
+type form struct {
+	expected string
+	fits     func(value string) bool
+	options  []string
+}
+
+func oneOf(values ...string) func(string) bool {
+	return func(value string) bool { return slices.Contains(values, value) }
+}
+
+func numberOf(bits int) func(string) bool {
+	return func(value string) bool {
+		_, err := strconv.ParseUint(value, 10, bits)
+		return err == nil
+	}
+}
+
+// forms leaves out the options whose readers report for themselves.
+var forms = []form{
+	{"true or false", func(value string) bool { return ovsdb.IsTrue(value) || ovsdb.IsFalse(value) }, strings.Fields(`
+		default_acl_drop use_ct_inv_match ignore_lsp_down vxlan_mode mac_only vlan-passthru broadcast-arps-to-all-routers mcast_snoop mcast_querier
+		mcast_flood_unregistered exclude-lb-vips-from-garp localnet_learn_fdb disable_garp_rarp disable_arp_nd_rsp mcast_flood mcast_flood_reports
+		mcast_relay dynamic_neigh_routers always_learn_from_arp_request reside-on-redirect-chassis send_periodic ecmp_symmetric_reply stateless
+		reject skip_snat ct_flush apply-after-lb ovn-owned`)},
+	{"a whole number", numberOf(31), strings.Fields(`
+		bfd-min-rx bfd-decay-min-rx bfd-min-tx bfd-mult mcast_table_size mcast_idle_timeout mcast_query_interval mcast_query_max_response
+		max_interval min_interval interval timeout success_count failure_count`)},
+	{"a number up to 65535", numberOf(16), []string{"snat-ct-zone"}},
+	{"802.1q or 802.1ad", oneOf("802.1q", "802.1ad"), []string{"ethtype"}},
+	{"rarp", oneOf("rarp"), []string{"activation-strategy"}},
+	{"connected or static", oneOf("connected", "static"), []string{"origin"}},
+}
+
+func checkForm(r *derive.Run, column, option, value string) {
+	for _, f := range forms {
+		if value != "" && slices.Contains(f.options, option) && !f.fits(value) {
+			r.Problem("%s:%s %.40q is without effect: expected %s", column, option, value, f.expected)
+		}
+	}
+}
