@@ -34,10 +34,11 @@ test-long: test-race test-faults test-soak test-upgrade test-vm
 
 SCENARIOS := KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 ./e2e
 
-# Without KILN_BIN, the scenarios build a kiln that has the race detector too.
+# Without KILN_BIN, the scenarios build a kiln that has the race detector too. That leaves
+# no cores for a second package, and each command would sleep for a second as it ends.
 test-race: test-tools
 	@e2e/setup/packages gcc=gcc
-	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 go test $(STAMP) -race -count=1 -timeout=90m ./...
+	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test $(STAMP) -race -p=1 -count=1 -timeout=90m ./...
 
 test-faults: build test-tools
 	$(SCENARIOS) -timeout=60m -run='UnderFaults|AgreesWithStock' -rounds=200 -configurations=100

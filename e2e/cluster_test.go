@@ -109,7 +109,7 @@ func TestManifestsAreFollowedAndABrokenOneChangesNothing(t *testing.T) {
 func TestTheDemoLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	l, dir := lab.New(t), t.TempDir()
-	l.Run("go", "build", "-buildvcs=false", "-trimpath", "-o", dir+"/demo", "kiln/e2e/demo")
+	l.Check(lab.Build("kiln/e2e/demo", dir+"/demo"))
 	for interruptAt, want := range map[string]string{"== 3": "interrupted", "never": "none was lost"} {
 		cmd := exec.CommandContext(t.Context(), dir+"/demo", "demo")
 		out := &interrupter{cmd: cmd, at: interruptAt}

@@ -253,7 +253,10 @@ func TestAHugeTransactionAndACrowdCostNoLeader(t *testing.T) {
 	}
 	crowd.Wait()
 
-	ops = ops[:1000]
+	// The race detector makes the work ten times as long, and Raft's timeouts stay as they are.
+	if ops = ops[:1000]; lab.BuiltWith("-race") {
+		ops = ops[:100]
+	}
 	for i := range ops {
 		ops[i] = newSwitch(strings.Repeat("x", 100<<10))
 	}

@@ -172,17 +172,29 @@ func Main(m *testing.M) {
 		}
 		defer os.RemoveAll(dir)
 		os.Setenv("KILN_BIN", filepath.Join(dir, "kiln"))
-		if out, err := exec.Command("go", append([]string{"build", "-buildvcs=false", "-o", Binary()}, append(buildFlags(), "kiln")...)...).CombinedOutput(); err != nil {
-			panic(fmt.Sprintf("build kiln: %v\n%s", err, out))
+		if err := Build("kiln", Binary()); err != nil {
+			panic(err)
 		}
 	}
 	m.Run()
 }
 
-// buildFlags gives kiln the race detector if the test has it.
-func buildFlags() []string {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return []string{"-race"}
+// BuiltWith reports whether the test was built with a flag of the go command.
+func BuiltWith(flag string) bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: flag, Value: "true"})
+}
+
+// Build builds a program as the test was built. So it has the race detector if the test has, and its packages are in Go's cache.
+func Build(program, path string) error {
+	args := []string{"build", "-buildvcs=false", "-o", path}
+	for _, flag := range []string{"-race", "-trimpath"} {
+		if BuiltWith(flag) {
+			args = append(args, flag)
+		}
+	}
+	if out, err := exec.Command("go", append(args, program)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("build %s: %w\n%s", program, err, out)
 	}
 	return nil
 }
