@@ -51,6 +51,7 @@ func parseDHCP(r *derive.Run, _ ovsdb.UUID, row nb.DHCPOptions) (s dhcpServer, _
 			s.settings, hasLease = append(s.settings, setting), hasLease || name == "lease_time"
 		}
 	}
+	checkForm(r, "options", "dhcpv6_stateless", options.Get("dhcpv6_stateless"))
 	s.stateless = ovsdb.IsTrue(options.Get("dhcpv6_stateless"))
 	if s.mac, err = ether.ParseMAC(options.Get(lflow.Pick(family, "server_mac", "server_id"))); err != nil {
 		return s, true

@@ -196,3 +196,13 @@ func TestAnOptionOfTheWrongFormIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestADHCPOptionOfTheWrongFormIsNamed(t *testing.T) {
+	for value, isNamed := range map[string]bool{"True": false, "yes": true} {
+		f, table := newFixture(t), nb.DHCPOptionsTable
+		f.apply(ovsdb.Insert(table.Name, id("o"), table.CIDR.Is("fd00::/64"), table.Options.Is(map[string]string{"dhcpv6_stateless": value})))
+		if f.settle(); strings.Contains(f.problems.String(), "expected true or false") != isNamed {
+			t.Errorf("with %q the problems are:\n%v", value, f.problems)
+		}
+	}
+}
