@@ -147,10 +147,11 @@ func TestAPolicyOrAMatchThatExplodesCostsOnlyItself(t *testing.T) {
 		h.Publish(bomb)
 		h.AwaitOutput("get networkpolicy bomb -n bad", "OverBudget")
 		h.AwaitOutput("status", "the match needs more than 200000 OpenFlow flows")
-		client.CannotPing(rogue.IPs()[0].String())
 
+		// A problem is reported before its round's flows are installed, and a new Pod waits for those.
 		late := h.Pod("good/late", "", "")
 		late.Reaches(web)
+		client.CannotReach(rogue)
 		h.Publish(bomb + object("NetworkPolicy", "good/web", "podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]"))
 		web.Serve(80)
 		late.Hears(at(web.IPs()[0], 80), "silence")
