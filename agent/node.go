@@ -97,7 +97,7 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 // host returns the chassis, and why it cannot take a workload now, if so.
 func (a *agent) host() (h attach.Host, err error) {
 	if c := a.chassis.Load(); c != nil {
-		h = attach.Host{Chassis: c.Name, Bridge: c.Bridge, Userspace: c.DatapathType == "netdev", TunnelIP: c.EncapIP()}
+		h = attach.Host{Chassis: c.Name, Bridge: c.Bridge, Userspace: c.DatapathType == vswitch.Userspace, TunnelIP: c.EncapIP()}
 	}
 	for _, c := range a.node.health.Report().Conditions {
 		if !c.OK && c.Name != attach.Installed {

@@ -139,6 +139,55 @@ func checkServiceObjects(t *testing.T, l *lab.Lab) {
 	client.Hears("tcp 10.96.0.1:80", both(client.IPs()[0])[0])
 }
 
+func TestServicesComeAndGoWithoutCostingAPacket(t *testing.T) {
+	t.Parallel()
+	// With many routes, a reload of them in Open vSwitch lasts long enough to meet a ping.
+	const count, step, rounds = 200, 20, 8
+	addresses := func(n int) (v4, v6 netip.Addr) {
+		return netip.AddrFrom4([4]byte{10, 96, byte(n / 100), byte(n%100 + 1)}), netip.MustParseAddr(fmt.Sprint("fd00:96::1:", n))
+	}
+	manifest := func(first int) string {
+		return dualStack("") + listOf(count, "", func(i int) string {
+			v4, v6 := addresses(first + i - 1)
+			return object("Service", fmt.Sprint("ns/s", first+i-1), fmt.Sprintf(`clusterIPs: [%v, "%v"], selector: {app: web}, ports: [{port: 80}]`, v4, v6))
+		})
+	}
+	l := lab.New(t)
+	hosts := l.Cluster(manifest(0), "a", "b")
+	h, client, web := hosts[0], hosts[0].Pod("ns/client", "", ""), hosts[1].Pod("ns/web", "web", "")
+	web.Serve(80)
+	expectServed := func(n int) {
+		v4, v6 := addresses(n)
+		awaitText(l, func() string { return h.Itself().Ask(at(v4, 80)) }, "web sees 100.64.")
+		awaitText(l, func() string { return h.Itself().Ask(at(v6, 80)) }, "web sees fd00:64:")
+	}
+	routes := func() string { return h.IP("route show table all dev ovn0") }
+	expectServed(0)
+
+	t.Log("a route in the main table stays there, until its Service goes")
+	h.Agent.Stop()
+	h.IP("route flush table all 10.96.0.1/32", "route add 10.96.0.1 via 100.64.0.1 proto 107")
+	h.StartKiln()
+	h.AwaitReady()
+	h.IP("route flush table all 10.96.0.2/32")
+	expectServed(1)
+	expectText(t, h.IP("route show dev ovn0"), "10.96.0.1 via")
+
+	finish := client.KeepPinging(web.IPs()[0])
+	for first := step; first <= rounds*step; first += step {
+		publish(hosts, manifest(first)+object("Service", "ns/s0", "clusterIP: 10.96.0.1, selector: {app: web}, ports: [{port: 80}]"))
+		expectServed(first + count - 1)
+	}
+	finish()
+	publish(hosts, manifest(count))
+	awaitText(l, routes, "10.96.2.1 via", "!10.96.0.", "!10.96.1.", "!fd00:96::1:0 ")
+
+	t.Log("the rules come back")
+	l.Run("ip", "-n", h.Namespace.Name, "-4", "rule", "flush", "priority", "32765")
+	l.Run("ip", "-n", h.Namespace.Name, "-6", "rule", "flush", "priority", "32765")
+	expectServed(count)
+}
+
 func TestVpcsAndTheirSubnets(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)

@@ -137,7 +137,7 @@ var neighborFlow = regexp.MustCompile(`table=6[67],.*((?:\w\w:){5}\w\w)`)
 func (s *soak) remains() (lines []string) {
 	for _, h := range s.hosts {
 		links := regexp.MustCompile(`(?m)^[^ @]+`).FindAllString(s.lab.Run("ip", "-n", h.Namespace.Name, "-brief", "link"), -1)
-		text := state(h) + h.Stock("ovs-vsctl list-ports br-int") + "\n" + strings.Join(links, "\n") + "\n" + h.IP("route show dev ovn0") + "\n" + h.Kiln("get ips")
+		text := state(h) + h.Stock("ovs-vsctl list-ports br-int") + "\n" + strings.Join(links, "\n") + "\n" + h.IP("route show table all dev ovn0") + "\n" + h.Kiln("get ips")
 		north := northboundOf(h)
 		for line := range strings.Lines(text) {
 			// A router may learn at any time of a neighbour that exists.

@@ -25,10 +25,6 @@ func checkRollingUpgrade(t *testing.T, l *lab.Lab) {
 	answer := fmt.Sprint("web sees ", client.IPs()[0])
 	client.Hears("tcp 10.96.0.1:80", answer)
 	stranger.Reaches(client)
-	// When an address has passed duplicate detection, userspace Open vSwitch reloads its routes, and meanwhile drops what it should tunnel.
-	for _, h := range hosts {
-		awaitText(l, func() string { return h.IP("address show tentative") }, "!inet6")
-	}
 	pings, otherPings, talk := client.KeepPinging(web.IPs()[0]), stranger.KeepPinging(client.IPs()[0]), client.KeepTalking("tcp 10.96.0.1:80", answer)
 	forbidden := stranger.KeepSending(web, fmt.Sprint(web.IPs()[0], ":99"))
 

@@ -17,12 +17,6 @@ import (
 	"kiln/ovsdb/vswitch"
 )
 
-// The types of datapath.
-const (
-	kernel    = "system"
-	userspace = "netdev"
-)
-
 // bridge is the node's OpenFlow connection, and what it wants the bridge to hold.
 type bridge struct {
 	socket  string
@@ -116,8 +110,8 @@ func (n *node) ensureBridge(ctx context.Context) error {
 	case exists || kind != "":
 	case len(n.ovs.Host.DatapathTypes) == 0:
 		return errors.New("ovs-vswitchd has not started")
-	case !slices.Contains(n.ovs.Host.DatapathTypes, kernel) || !host.HasKernelDatapath():
-		kind = userspace
+	case !slices.Contains(n.ovs.Host.DatapathTypes, vswitch.Kernel) || !host.HasKernelDatapath():
+		kind = vswitch.Userspace
 		n.Log.Info("the kernel has no Open vSwitch datapath, so the bridge is made on the userspace one", "bridge", name)
 	}
 	return n.OVS.Apply(ctx, vswitch.EnsureSecureBridge(name, kind))

@@ -10,6 +10,7 @@ import (
 	"kiln/agent/health"
 	"kiln/datapath/host"
 	"kiln/ovsdb"
+	"kiln/ovsdb/vswitch"
 )
 
 // round returns why the bridge does not hold what the Southbound says.
@@ -76,7 +77,7 @@ func (n *node) audit() {
 	}
 	s, _ := n.settings.Peek(rows.Only{})
 	link, _ := host.LinkWith(s.encapIP)
-	if _, onBridge := n.OVS.Interface(link.Name); onBridge || n.tunnels.Len() == 0 || n.ovs.Bridges[s.bridge].DatapathType != userspace {
+	if _, onBridge := n.OVS.Interface(link.Name); onBridge || n.tunnels.Len() == 0 || n.ovs.Bridges[s.bridge].DatapathType != vswitch.Userspace {
 		n.underlay.Replace()
 		return
 	}
@@ -89,7 +90,7 @@ func (n *node) audit() {
 func (n *node) report() {
 	s, _ := n.settings.Peek(rows.Only{})
 	n.reported = Chassis{
-		Name: s.name, Bridge: s.bridge, DatapathType: cmp.Or(n.ovs.Bridges[s.bridge].DatapathType, kernel),
+		Name: s.name, Bridge: s.bridge, DatapathType: cmp.Or(n.ovs.Bridges[s.bridge].DatapathType, vswitch.Kernel),
 		EncapTypes: s.encapTypes, EncapIPs: []string{s.encapIP.String()},
 		Ports: n.plugged.Len(), Tunnels: n.tunnels.Len(), Flows: n.bridge.tables.Len(), NBCfg: n.reported.NBCfg,
 		DroppedPackets: n.services.Dropped(), Drained: n.isDrained(), HardwareOffload: ovsdb.IsTrue(n.ovs.Host.OtherConfig[offloadKey]),

@@ -21,12 +21,12 @@ type Port struct {
 	Addresses []netip.Prefix
 	// Routes has the gateway of each destination.
 	Routes map[netip.Prefix]netip.Addr
+	// HasSideTable keeps new routes to single addresses out of the main table. At each change of that,
+	// Open vSwitch reloads its routes, and its userspace datapath meanwhile drops what it should tunnel.
+	HasSideTable bool
 	// isOnLink means that the gateways are neighbours, whatever their addresses.
 	isOnLink bool
 }
-
-// routeProtocol marks the routes that are kiln's.
-const routeProtocol = 107
 
 // Repair makes the interface, which must exist, as the Port says, and the host a router.
 func (p Port) Repair() error {
@@ -77,42 +77,6 @@ func (p Port) repairAddresses(link netlink.Link) error {
 		}
 	}
 	return errors.Join(err, listErr)
-}
-
-func (p Port) repairRoutes(link netlink.Link) error {
-	present, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: routeProtocol, LinkIndex: link.Attrs().Index}, netlink.RT_FILTER_PROTOCOL|netlink.RT_FILTER_OIF)
-	right := map[netip.Prefix]bool{}
-	for _, route := range present {
-		to, _ := netipx.FromStdIPNet(route.Dst)
-		via, _ := netipx.FromStdIP(route.Gw)
-		if right[to] = p.Routes[to] == via; !right[to] {
-			err = errors.Join(err, netlink.RouteDel(&route))
-		}
-	}
-	for to, via := range p.Routes {
-		if !right[to] {
-			err = errors.Join(err, p.SetRoute(to, via))
-		}
-	}
-	return err
-}
-
-// SetRoute adds one of the Port's routes, or without a gateway removes it. It replaces no other route.
-func (p Port) SetRoute(to netip.Prefix, via netip.Addr) error {
-	link, err := netlink.LinkByName(p.Name)
-	if err != nil {
-		return err
-	}
-	route, change := &netlink.Route{LinkIndex: link.Attrs().Index, Dst: netipx.PrefixIPNet(to), Gw: via.AsSlice(), Protocol: routeProtocol}, netlink.RouteAdd
-	if !via.IsValid() {
-		change = netlink.RouteDel
-	} else if p.isOnLink {
-		route.Flags = unix.RTNH_F_ONLINK
-	}
-	if err := change(route); err != nil && !errors.Is(err, unix.ESRCH) {
-		return fmt.Errorf("the route to %v: %w", to, err)
-	}
-	return nil
 }
 
 // HasUplink reports whether some default route is on a link that is up.

@@ -143,6 +143,20 @@ func (h *Host) StartVSwitchd() {
 	}
 }
 
+// awaitSettledAddresses is for a check that no packet is lost. When an address has passed duplicate
+// detection, userspace Open vSwitch reloads its routes, and meanwhile drops what it should tunnel.
+func (l *Lab) awaitSettledAddresses() {
+	l.t.Helper()
+	for _, h := range l.hosts {
+		l.Await(func() error {
+			if tentative := h.IP("address show tentative"); strings.Contains(tentative, "inet6") {
+				return fmt.Errorf("%s has tentative addresses:\n%s", h.Name, tentative)
+			}
+			return nil
+		})
+	}
+}
+
 // TunnelIPv6 returns the host's other address on the underlay.
 func (h *Host) TunnelIPv6() string { return fmt.Sprint("2001:db8::", h.number) }
 

@@ -230,6 +230,7 @@ func (w *Workload) arrives(at *net.UDPConn, send func() (int, error)) bool {
 func (w *Workload) KeepPinging(to netip.Addr) (finish func() (sent int)) {
 	const interval, most = 10 * time.Millisecond, 60000
 	w.lab.t.Helper()
+	w.lab.awaitSettledAddresses()
 	w.Pings(to.String())
 	p, stop := w.pinger(to), make(chan struct{})
 	var sender, receiver sync.WaitGroup

@@ -30,10 +30,16 @@ type Host struct {
 	InterfaceTypes []string
 }
 
+// The types of datapath.
+const (
+	Kernel    = "system"
+	Userspace = "netdev"
+)
+
 // Bridge is a row of the Bridge table.
 type Bridge struct {
 	Name string
-	// DatapathType is empty or "system" for the kernel's datapath, "netdev" for userspace.
+	// DatapathType is Userspace, Kernel, or empty for Kernel.
 	DatapathType string
 	ExternalIDs  map[string]string
 }

@@ -182,7 +182,7 @@ func (n *network) repairPort(ctx context.Context, self self) error {
 	if err := n.OVS.Wait(ctx, func() bool { i, _ := n.OVS.Interface(portName); return i.OFPort != 0 }); err != nil {
 		return errors.New("ovs-vswitchd does not make " + portName)
 	}
-	n.port.MAC, n.port.Addresses = self.MAC, nil
+	n.port.MAC, n.port.Addresses, n.port.HasSideTable = self.MAC, nil, n.Datapath() == vswitch.Userspace
 	for _, a := range self.Addresses {
 		n.port.Addresses = append(n.port.Addresses, a.IP)
 	}

@@ -224,7 +224,7 @@ func (k *Keeper) finish(ctx context.Context, network, nic, datapath string) erro
 			return err
 		}
 	}
-	return host.SetDeaf(nic, datapath == "netdev")
+	return host.SetDeaf(nic, datapath == vswitch.Userspace)
 }
 
 func (k *Keeper) remove(ctx context.Context, network, nic string) error {
