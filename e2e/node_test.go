@@ -144,8 +144,15 @@ func TestANewSouthboundThatLacksAPortIsFollowedOnceAccepted(t *testing.T) {
 	if !strings.Contains(s.hv2.Flows(), lab.MACOf(b.Name).String()) {
 		t.Error("the flows of b are not held")
 	}
+	s.NB("set NB_Global . nb_cfg=1")
+	s.SB("wait-until Chassis_Private hv1 nb_cfg=1")
+	s.NB("--wait=sb sync")
+	if installed := strings.TrimSpace(s.NB("get NB_Global . hv_cfg")); installed != "0" {
+		t.Errorf("hv_cfg is %s while hv2 holds its old flows", installed)
+	}
 	s.hv2.Kiln("chassis accept")
 	s.hv2.AwaitReady()
+	s.Sync()
 	a.CannotReach(b)
 	a.Reaches(s.hv2.Plug("blue", "c", "10.0.0.3/24"))
 }

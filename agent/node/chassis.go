@@ -55,19 +55,20 @@ func (n *rules) declareChassis() {
 	n.declareRivals()
 }
 
+// declareProgress makes the row with the chassis, and fills it in after the flows:
+// `--wait=hv` does not wait for a chassis that has none.
 func (n *rules) declareProgress() {
 	table := sb.ChassisPrivateTable
 	isMine := func(p sb.ChassisPrivate) (string, bool) { return p.Name(), p.Name() == n.name }
-	private := rows.Own(n.status, table.Table, isMine)
+	private, progress := rows.Own(n.registration, table.Table, isMine), rows.OwnColumns(n.status, table.Table)
 	present := derive.NewIndex(rows.Read(n.sb, table.Table), func(_ ovsdb.UUID, p sb.ChassisPrivate) (string, bool) { return isMine(p) })
 	derive.Each(n.self, "nb_cfg", func(r *derive.Run, key rows.Only, self ovsdb.UUID) {
 		n.needs.Add(r, needOf(table.Table.Name, table.Name, n.name))
+		private.Want(r, n.name, table.Name.Is(n.name), table.Chassis.Is(self))
 		global, _ := n.global.Get(r, key)
-		columns := []ovsdb.Field{table.Name.Is(n.name), table.Chassis.Is(self), table.NBCfg.Is(global.NBCfg())}
-		if _, row, _ := present.First(r, n.name); row.NBCfg() != global.NBCfg() {
-			columns = append(columns, table.NBCfgTimestamp.Is(time.Now().UnixMilli()))
+		if id, row, exists := present.First(r, n.name); exists && row.NBCfg() != global.NBCfg() {
+			progress.Want(r, id, table.NBCfg.Is(global.NBCfg()), table.NBCfgTimestamp.Is(time.Now().UnixMilli()))
 		}
-		private.Want(r, n.name, columns...)
 	})
 }
 

@@ -97,6 +97,9 @@ func (c *Central) Chassis(name string, agent Maker) *Host {
 		"external_ids:ovn-encap-ip=%s external_ids:ovn-bridge-datapath-type=%s", name, c.Address, h.TunnelIP, Datapath())
 	h.StartAgent(agent)
 	c.SB("wait-until Chassis_Private %s", name)
+	if agent == Kiln {
+		h.AwaitReady()
+	}
 	return h
 }
 
