@@ -79,7 +79,7 @@ func (k custom[S, R]) declareStatus(c *controller, fill func(*derive.Run, *repor
 		if hold && o.Terminating() {
 			p.state = refuse(objects.ReasonTerminating, "it is deleted, and stays only while it is in use")
 		}
-		p.Conditions = conditionsOf(r, o, p.fault.condition(objects.ConditionValidated), p.state.condition(objects.ConditionReady))
+		p.Conditions = c.conditionsOf(r, o, p.fault.condition(objects.ConditionValidated), p.state.condition(objects.ConditionReady))
 		c.patch(r, o, o.Status, objects.Patch{Status: p.CustomStatus, Hold: &hold})
 	})
 }

@@ -117,7 +117,7 @@ func (c *controller) declareHybrids() {
 		if err := n.CheckHybrid(); err != nil {
 			h.refusal = cmp.Or(h.refusal, refuse(objects.ReasonNodeNotReady, "%v", err))
 		}
-		p := objects.Patch{Status: objects.NodeStatus{Report: objects.Report{Conditions: conditionsOf(r, n, h.condition(objects.ConditionReady))}, HybridNetworks: h.networks}}
+		p := objects.Patch{Status: objects.NodeStatus{Report: objects.Report{Conditions: c.conditionsOf(r, n, h.condition(objects.ConditionReady))}, HybridNetworks: h.networks}}
 		if n.Origin != objects.OriginManifest && n.Annotations[objects.AnnotationHybridSubnet] == "" {
 			p.Annotations = map[string]string{objects.AnnotationHybridSubnet: objects.JoinNetworks(h.networks)}
 		}

@@ -108,7 +108,7 @@ func (c *controller) declarePolicies() {
 		} else if overBudget.Has(r, key) {
 			state = refuse(objects.ReasonOverBudget, "it isolates its Pods but allows nothing: with it, the NetworkPolicies of its namespace would exceed their budget of %d flows", namespaceBudget)
 		}
-		status := objects.Report{Conditions: conditionsOf(r, object, cmp.Or(state, fault).condition(objects.ConditionReady))}
+		status := objects.Report{Conditions: c.conditionsOf(r, object, cmp.Or(state, fault).condition(objects.ConditionReady))}
 		c.patch(r, object, object.Report(), objects.Patch{Status: status})
 	})
 }

@@ -163,7 +163,7 @@ func (c *controller) count(r *derive.Run, subnet string, is4 bool, names ...stri
 func (c *controller) declarePoolStatus() {
 	derive.Each(c.ipPools, "IPPool status", func(r *derive.Run, name string, p *objects.IPPool) {
 		v, _ := c.reservations.Get(r, name)
-		status := objects.IPPoolStatus{Conditions: conditionsOf(r, p, v.condition(objects.ConditionReady))}
+		status := objects.IPPoolStatus{Conditions: c.conditionsOf(r, p, v.condition(objects.ConditionReady))}
 		status.V4UsingIPs, status.V4AvailableIPs = c.count(r, v.subnet, true, name)
 		status.V6UsingIPs, status.V6AvailableIPs = c.count(r, v.subnet, false, name)
 		c.patch(r, p, p.Status, objects.Patch{Status: status, Hold: new(false)})

@@ -119,7 +119,7 @@ func (c *controller) declareServices(endpoints *derive.Table[objects.Key, *objec
 			balancers.Want(r, name, t.Name.Is(name), t.Protocol.Is(place.protocol), t.VIPs.Is(vips), t.Options.Is(options), externalIDs.Is(ownedBy(key)))
 			balancersOf.Add(r, groups.Ref(r, vpc), balancers.Ref(r, name))
 		}
-		status := objects.ServiceStatus{Conditions: conditionsOf(r, s, v.condition(objects.ConditionReady)), Vpc: vpc}
+		status := objects.ServiceStatus{Conditions: c.conditionsOf(r, s, v.condition(objects.ConditionReady)), Vpc: vpc}
 		if !c.hasRuntime {
 			status.ClusterIPs = v.ips
 		}

@@ -57,14 +57,14 @@ func (c *controller) declareStatus() {
 		if len(status.Interconnections) > 0 {
 			conditions = append(conditions, joined.condition(objects.ConditionInterconnected))
 		}
-		status.Conditions = conditionsOf(r, v, conditions...)
+		status.Conditions = c.conditionsOf(r, v, conditions...)
 		c.patch(r, v, v.Status, objects.Patch{Status: status, Hold: new(!v.Terminating() || len(status.Subnets) > 0)})
 	})
 }
 
 // conditionsOf adds the conditions that any object may have, and reports each
 // that does not hold.
-func conditionsOf(r *derive.Run, object objects.Object, conditions ...objects.Condition) objects.Conditions {
+func (c *controller) conditionsOf(r *derive.Run, object objects.Object, conditions ...objects.Condition) objects.Conditions {
 	if found := object.Unsupported(); len(found) > 0 {
 		conditions = append(conditions, objects.DescribeUnsupported(found))
 	}
@@ -142,7 +142,7 @@ func (c *controller) declareClientStatus() {
 				conditions = append(conditions, condition)
 			}
 		}
-		p := objects.Patch{Annotations: notes, Status: objects.Report{Conditions: conditionsOf(r, object, conditions...)}}
+		p := objects.Patch{Annotations: notes, Status: objects.Report{Conditions: c.conditionsOf(r, object, conditions...)}}
 		switch o := object.(type) {
 		case *objects.Pod:
 			c.patch(r, o, o.Status, p)
@@ -179,7 +179,7 @@ func (c *controller) declareSubnetStatus() {
 			v.refusal = cmp.Or(v.refusal, refuse(objects.ReasonNoGateway, "natOutgoing is without effect, as its Vpc lacks enableExternal"))
 		}
 		pools := append(c.reserved.Keys(r, name), "")
-		status.Conditions = conditionsOf(r, s, v.condition(objects.ConditionValidated), state.condition(objects.ConditionReady))
+		status.Conditions = c.conditionsOf(r, s, v.condition(objects.ConditionValidated), state.condition(objects.ConditionReady))
 		status.V4UsingIPs, status.V4AvailableIPs = c.count(r, name, true, pools...)
 		status.V6UsingIPs, status.V6AvailableIPs = c.count(r, name, false, pools...)
 		c.patch(r, s, s.Status, objects.Patch{Status: status, Hold: new(!s.Terminating() || inUse > 0)})

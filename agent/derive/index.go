@@ -118,7 +118,7 @@ func (x *Index[I, K, V]) groupOf(key K, value V) (at I, ok bool, failure string)
 func (x *Index[I, K, V]) report(key K, failure string) {
 	var problems []problem
 	if failure != "" {
-		problems = []problem{{x.table.subject(key), failure}}
+		problems = []problem{{subject: x.table.subject(key), message: failure}}
 	}
 	x.table.engine.problems.replace(Pair[*Index[I, K, V], K]{x, key}, problems)
 }

@@ -12,9 +12,15 @@ import (
 type Reporter interface {
 	Raise(subject, message string)
 	Clear(subject, message string)
+	// A notice is a problem that does not change what the program's output does.
+	RaiseNotice(subject, message string)
+	ClearNotice(subject, message string)
 }
 
-type problem struct{ subject, message string }
+type problem struct {
+	subject, message string
+	isNotice         bool
+}
 
 // problemSource identifies what raised a problem: a task, or an operator's key.
 type problemSource any
@@ -28,10 +34,18 @@ type problemBook struct {
 // to end.
 func (b *problemBook) replace(source problemSource, problems []problem) {
 	for _, p := range problems {
-		b.reporter.Raise(p.subject, p.message)
+		if p.isNotice {
+			b.reporter.RaiseNotice(p.subject, p.message)
+		} else {
+			b.reporter.Raise(p.subject, p.message)
+		}
 	}
 	for _, p := range b.standing[source] {
-		b.reporter.Clear(p.subject, p.message)
+		if p.isNotice {
+			b.reporter.ClearNotice(p.subject, p.message)
+		} else {
+			b.reporter.Clear(p.subject, p.message)
+		}
 	}
 	if len(problems) == 0 {
 		delete(b.standing, source)

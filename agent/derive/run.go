@@ -12,12 +12,20 @@ type Run struct {
 	problems []problem
 }
 
-// Problem reports something wrong with the key that the rule is running on.
+// Problem reports a fault: something wrong with the rule's key that changes what the output does.
 func (r *Run) Problem(format string, args ...any) { r.ProblemWith("", format, args...) }
 
 // ProblemWith reports something wrong with another thing than the rule's key.
 func (r *Run) ProblemWith(subject, format string, args ...any) {
 	r.problems = append(r.problems, problem{subject: subject, message: fmt.Sprintf(format, args...)})
+}
+
+// Notice reports something about the rule's key that is worth knowing, and does no harm.
+func (r *Run) Notice(format string, args ...any) { r.NoticeWith("", format, args...) }
+
+// NoticeWith is Notice about another thing than the rule's key.
+func (r *Run) NoticeWith(subject, format string, args ...any) {
+	r.problems = append(r.problems, problem{subject: subject, message: fmt.Sprintf(format, args...), isNotice: true})
 }
 
 func (r *Run) mustFollow(table rank, name string) {

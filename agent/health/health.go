@@ -28,7 +28,19 @@ type Problem struct {
 	// Subject names the thing at fault: `Logical_Switch_Port "web"`.
 	Subject string `json:"subject"`
 	Message string `json:"message"`
+	// Severity is Fault where it is left empty.
+	Severity Severity `json:"severity"`
 }
+
+// Severity says whether a problem needs an operator.
+type Severity string
+
+const (
+	// Fault changes what packets do, or keeps a change from taking effect.
+	Fault Severity = "fault"
+	// Notice does neither.
+	Notice Severity = "notice"
+)
 
 // Report is the state of one role at one moment.
 type Report struct {
@@ -120,10 +132,10 @@ func (r *Role) NewStanding() *Standing { return &Standing{role: r} }
 // Replace raises the given problems, and clears those of the last call.
 func (s *Standing) Replace(problems ...Problem) {
 	for _, p := range problems {
-		s.role.Raise(p.Subject, p.Message)
+		s.role.raise(p)
 	}
 	for _, p := range s.problems {
-		s.role.Clear(p.Subject, p.Message)
+		s.role.clear(p)
 	}
 	s.problems = problems
 }
@@ -163,33 +175,53 @@ func (r *Role) SetActive(active bool) {
 	r.active = &active
 }
 
-// Raise reports a problem until a matching call to Clear.
-func (r *Role) Raise(subject, message string) {
+// Raise reports a fault until a matching call to Clear.
+func (r *Role) Raise(subject, message string) { r.raise(Problem{Subject: subject, Message: message}) }
+
+// RaiseNotice reports a notice until a matching call to ClearNotice.
+func (r *Role) RaiseNotice(subject, message string) {
+	r.raise(Problem{Subject: subject, Message: message, Severity: Notice})
+}
+
+func (r *Role) raise(p Problem) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	p := Problem{Subject: subject, Message: message}
-	if r.problems[p]++; r.problems[p] == 1 {
-		r.log.Warn("problem", "subject", subject, "cause", message)
+	p.Severity = cmp.Or(p.Severity, Fault)
+	r.problems[p]++
+	switch {
+	case r.problems[p] > 1:
+	case p.Severity == Notice:
+		r.log.Info("notice", "subject", p.Subject, "cause", p.Message)
+	default:
+		r.log.Warn("problem", "subject", p.Subject, "cause", p.Message)
 	}
 }
 
 // Clear takes back one call to Raise.
-func (r *Role) Clear(subject, message string) {
+func (r *Role) Clear(subject, message string) { r.clear(Problem{Subject: subject, Message: message}) }
+
+// ClearNotice takes back one call to RaiseNotice.
+func (r *Role) ClearNotice(subject, message string) {
+	r.clear(Problem{Subject: subject, Message: message, Severity: Notice})
+}
+
+func (r *Role) clear(p Problem) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	p := Problem{Subject: subject, Message: message}
-	if r.problems[p]--; r.problems[p] <= 0 {
+	p.Severity = cmp.Or(p.Severity, Fault)
+	r.problems[p]--
+	if r.problems[p] <= 0 {
 		delete(r.problems, p)
 	}
 }
 
-// Report returns the current state, with the problems in order of subject.
+// Report returns the current state, with faults before notices, each in order of subject.
 func (r *Role) Report() Report {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	problems := slices.AppendSeq([]Problem{}, maps.Keys(r.problems))
 	slices.SortFunc(problems, func(a, b Problem) int {
-		return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))
+		return cmp.Or(cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))
 	})
 	return Report{
 		Role:       r.name,

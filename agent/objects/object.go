@@ -97,6 +97,9 @@ type Meta struct {
 	Origin Origin `json:"-"`
 	// Disagreement names the hosts whose sources differ about the object, if any do.
 	Disagreement string `json:"-"`
+	// Flaws are the parts of what its author wrote that could not be decoded, and that the object
+	// therefore lacks. An object with any is invalid.
+	Flaws []FieldError `json:"-"`
 }
 
 // Metadata returns m.
@@ -104,6 +107,9 @@ func (m *Meta) Metadata() *Meta { return m }
 
 // Terminating reports whether the object was deleted and only waits for its users to go.
 func (m *Meta) Terminating() bool { return !m.Deleted.IsZero() }
+
+// Check returns all that is wrong with an object taken alone.
+func Check(o Object) []FieldError { return slices.Concat(o.Metadata().Flaws, o.Validate()) }
 
 // ConditionStatus is "True" or "False".
 type ConditionStatus string

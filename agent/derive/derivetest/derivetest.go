@@ -16,6 +16,12 @@ type Problems map[string]int
 // Raise implements derive.Reporter.
 func (p Problems) Raise(subject, message string) { p[subject+": "+message]++ }
 
+// RaiseNotice implements derive.Reporter.
+func (p Problems) RaiseNotice(subject, message string) { p.Raise(subject, message+" (notice)") }
+
+// ClearNotice implements derive.Reporter.
+func (p Problems) ClearNotice(subject, message string) { p.Clear(subject, message+" (notice)") }
+
 // Clear implements derive.Reporter.
 func (p Problems) Clear(subject, message string) {
 	if p[subject+": "+message]--; p[subject+": "+message] == 0 {

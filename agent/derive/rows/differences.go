@@ -26,6 +26,12 @@ func (Quiet) Raise(string, string) {}
 // Clear implements derive.Reporter.
 func (Quiet) Clear(string, string) {}
 
+// RaiseNotice implements derive.Reporter.
+func (Quiet) RaiseNotice(string, string) {}
+
+// ClearNotice implements derive.Reporter.
+func (Quiet) ClearNotice(string, string) {}
+
 // NameOf returns the first of the columns that tell rows apart.
 func NameOf(row *ovsdb.Row) (name string) {
 	for _, column := range []string{"name", "logical_port", "match", "ip_prefix"} {
