@@ -30,6 +30,8 @@ type controller struct {
 	feed   *feed.Feed
 	nb     *rows.Feed
 	sink   *rows.Sink
+	// snapshot is the objects of the last round.
+	snapshot objects.Snapshot
 	// hasRuntime means that Kubernetes gives Services their addresses and endpoints.
 	hasRuntime bool
 	Settings
@@ -95,6 +97,7 @@ func newController(reporter derive.Reporter, hasRuntime bool, settings Settings)
 	if c.sink, c.toSB = rows.NewSink(c.nb, reporter), rows.NewSink(c.sb, reporter); c.IsManager {
 		c.sink.Discard()
 	}
+	c.sink.Keep(keeper{c})
 	c.openSouthbound()
 
 	c.guests, c.targets = derive.NewCollector[objects.Key, client](e, "client"), derive.NewCollector[all, target](e, "gateway")
@@ -173,6 +176,7 @@ func (c *controller) compute(north, south *ovsdb.Snapshot, all objects.Snapshot)
 	if south != nil {
 		c.sb.Pull(south)
 	}
+	c.snapshot = all
 	c.feed.Pull(all)
 	c.engine.Settle(time.Now())
 }

@@ -1,6 +1,7 @@
 package derive
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -87,7 +88,9 @@ func (c *Collector[K, C]) settle(subject func(K) string, visit func(key K, value
 		values = c.sweep(s.key, values[:0])
 		slices.SortFunc(values, c.order)
 		if err := visit(s.key, values); err != nil {
-			c.engine.problems.replace(Pair[*Collector[K, C], K]{c, s.key}, []problem{{subject: subject(s.key), message: err.Error()}})
+			_, isPanic := errors.AsType[panicError](err)
+			found := problem{subject: subject(s.key), message: err.Error(), isPanic: isPanic}
+			c.engine.problems.replace(Pair[*Collector[K, C], K]{c, s.key}, []problem{found})
 			c.troubled[s.key] = true
 		} else if c.troubled[s.key] {
 			c.engine.problems.replace(Pair[*Collector[K, C], K]{c, s.key}, nil)

@@ -74,6 +74,7 @@ func newProgram() *program {
 
 func TestAnyChangesLeaveWhatAFreshComputationGives(t *testing.T) {
 	for seed := range uint64(20) {
+		compared := 0
 		r, p := rand.New(rand.NewPCG(seed, 0)), newProgram()
 		for step := range 200 {
 			for range 1 + r.IntN(5) {
@@ -93,9 +94,17 @@ func TestAnyChangesLeaveWhatAFreshComputationGives(t *testing.T) {
 			fresh.nodes.Replace(maps.Collect(p.nodes.All()))
 			fresh.edges.Replace(maps.Collect(p.edges.All()))
 			fresh.engine.Settle(now)
+			// What a key keeps while it panics depends on its past.
+			if fresh.engine.HasPanicked() && maps.Equal(fresh.problems, p.problems) {
+				continue
+			}
+			compared++
 			if !maps.Equal(fresh.seen, p.seen) || !maps.Equal(fresh.problems, p.problems) || fresh.engine.NextDeadline() != p.engine.NextDeadline() {
 				t.Fatalf("seed %d, step %d (-fresh +incremental):\n%s%s", seed, step, cmp.Diff(fresh.seen, p.seen), cmp.Diff(fresh.problems, p.problems))
 			}
+		}
+		if compared < 20 {
+			t.Errorf("seed %d: only %d steps were compared", seed, compared)
 		}
 	}
 }
@@ -116,6 +125,33 @@ func TestOnlyReadersRunAgainAndAPanicCostsOneKey(t *testing.T) {
 	}
 	if _, ok := p.seen["sum 3"]; ok || p.seen["sum 0"] == "" {
 		t.Error("a run that panicked has outputs, or the others have none")
+	}
+}
+
+func TestAPanicKeepsTheLastOutputsOfEachOperator(t *testing.T) {
+	e := derive.New(derivetest.Problems{})
+	in, emitted := derive.NewInput[string, int](e, "in"), derive.NewCollector[string, int](e, "emitted")
+	inverse := func(n, but int) int { return 12 / (n - but) }
+	mapped := derive.Map(in.Table, "map", func(r *derive.Run, key string, n int) (int, bool) {
+		emitted.Emit(r, key, n)
+		return inverse(n, 0), true
+	})
+	merged := derive.Merge(emitted, func(_ string, list []int) (int, error) { return inverse(list[0], 1), nil })
+	index := derive.NewIndex(in.Table, func(_ string, n int) (int, bool) { return inverse(n, 0), true })
+	counts := derive.Map(in.Table, "count", func(r *derive.Run, _ string, _ int) (int, bool) { return index.Count(r, 4), true })
+	for _, step := range []struct {
+		n           int
+		want        string
+		hasPanicked bool
+	}{{3, "4 6 1", false}, {0, "4 6 1", true}, {1, "12 6 0", true}, {2, "6 12 0", false}} {
+		in.Set("key", step.n)
+		e.Settle(time.Now())
+		a, _ := mapped.Peek("key")
+		b, _ := merged.Peek("key")
+		c, _ := counts.Peek("key")
+		if got := fmt.Sprint(a, b, c); got != step.want || e.HasPanicked() != step.hasPanicked {
+			t.Errorf("with %d the outputs are %s, not %s; panicked: %v", step.n, got, step.want, e.HasPanicked())
+		}
 	}
 }
 

@@ -41,7 +41,7 @@
 // # Failure
 //
 // A rule reports bad input with [Run.Problem] and carries on as it sees fit. A
-// rule that panics loses the outputs of that one key. Either stands as a
+// rule that panics keeps the last outputs of that one key. Either stands as a
 // problem with the engine's [Reporter] until a later run of that key is clean.
 //
 // # Concurrency

@@ -4,6 +4,9 @@ import "time"
 
 // Engine holds the stages of one program and brings them up to date.
 type Engine struct {
+	// BeforeRun, if set, is called within each run of a rule. Tests use it to make one panic.
+	BeforeRun func(rule, subject string)
+
 	stages   []func()
 	started  bool
 	run      Run
@@ -40,6 +43,10 @@ func (e *Engine) Settle(now time.Time) {
 		settle()
 	}
 }
+
+// HasPanicked reports whether the last run at some key was a panic. If that was the key's
+// first, the outputs lack what an earlier process made of it, and sinks must not delete that.
+func (e *Engine) HasPanicked() bool { return e.problems.panics > 0 }
 
 // Runs returns how many times a rule has run. Tests use it to show that the
 // cost of a change does not depend on the size of the input.

@@ -12,6 +12,8 @@ type Index[I, K comparable, V any] struct {
 	by     func(K, V) (I, bool)
 	order  func(a, b K) int
 	groups map[I]*group[K]
+	// stuck holds the keys at which by has panicked, and where each has stayed.
+	stuck map[K]membership[I]
 	// watchers are called while the key is in its group, on joining and on
 	// leaving alike, so that a Join of an index with itself sees (key, key).
 	watchers []func(at I, key K, joined bool)
@@ -20,7 +22,7 @@ type Index[I, K comparable, V any] struct {
 // NewIndex declares an index of table. An entry for which by returns false is
 // left out.
 func NewIndex[I, K comparable, V any](table *Table[K, V], by func(key K, value V) (I, bool)) *Index[I, K, V] {
-	x := &Index[I, K, V]{table: table, by: by, order: orderOf[K](), groups: map[I]*group[K]{}}
+	x := &Index[I, K, V]{table: table, by: by, order: orderOf[K](), groups: map[I]*group[K]{}, stuck: map[K]membership[I]{}}
 	table.Watch(x.follow)
 	return x
 }
@@ -80,28 +82,38 @@ func (x *Index[I, K, V]) read(r *Run, at I) *group[K] {
 	return g
 }
 
+type membership[I comparable] struct {
+	group I
+	isIn  bool
+}
+
 func (x *Index[I, K, V]) follow(c Change[K, V]) {
-	var from, to I
-	var wasIn, isIn bool
+	from, wasStuck := x.stuck[c.Key]
+	if c.Had && !wasStuck {
+		from.group, from.isIn, _ = x.groupOf(c.Key, c.Old)
+	}
+	var to membership[I]
 	var failure string
-	if c.Had {
-		from, wasIn, failure = x.groupOf(c.Key, c.Old)
+	if c.Has {
+		to.group, to.isIn, failure = x.groupOf(c.Key, c.New)
 	}
-	hadFailed := failure != ""
-	if failure = ""; c.Has {
-		to, isIn, failure = x.groupOf(c.Key, c.New)
-	}
-	if hadFailed || failure != "" {
+	if failure != "" {
+		x.stuck[c.Key] = from
 		x.report(c.Key, failure)
-	}
-	if wasIn && isIn && from == to {
 		return
 	}
-	if wasIn {
-		x.leave(from, c.Key)
+	if wasStuck {
+		delete(x.stuck, c.Key)
+		x.report(c.Key, "")
 	}
-	if isIn {
-		x.join(to, c.Key)
+	if from == to {
+		return
+	}
+	if from.isIn {
+		x.leave(from.group, c.Key)
+	}
+	if to.isIn {
+		x.join(to.group, c.Key)
 	}
 }
 
@@ -118,7 +130,7 @@ func (x *Index[I, K, V]) groupOf(key K, value V) (at I, ok bool, failure string)
 func (x *Index[I, K, V]) report(key K, failure string) {
 	var problems []problem
 	if failure != "" {
-		problems = []problem{{subject: x.table.subject(key), message: failure}}
+		problems = []problem{{subject: x.table.subject(key), message: failure, isPanic: true}}
 	}
 	x.table.engine.problems.replace(Pair[*Index[I, K, V], K]{x, key}, problems)
 }

@@ -1,7 +1,6 @@
 package derive
 
 import (
-	"errors"
 	"slices"
 )
 
@@ -22,17 +21,15 @@ func Unique[K comparable, V any](c *Collector[K, V]) *Table[K, V] {
 func merge[K comparable, C, V any](c *Collector[K, C], fold func(K, []C) (V, error)) (out *Table[K, V]) {
 	visit := func(key K, values []C) (err error) {
 		var value V
-		completed := false
 		defer func() {
 			if cause := recover(); cause != nil {
-				err = errors.New(describePanic("merge of "+c.name, cause))
+				err = panicError(describePanic("merge of "+c.name, cause))
 			}
-			out.update(key, value, completed)
 		}()
 		if len(values) > 0 {
 			value, err = fold(key, values)
-			completed = true
 		}
+		out.update(key, value, len(values) > 0)
 		return err
 	}
 	out = newTable[K, V](c.engine, c.name, func() { c.settle(out.subject, visit) })

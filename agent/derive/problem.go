@@ -18,8 +18,8 @@ type Reporter interface {
 }
 
 type problem struct {
-	subject, message string
-	isNotice         bool
+	subject, message  string
+	isNotice, isPanic bool
 }
 
 // problemSource identifies what raised a problem: a task, or an operator's key.
@@ -28,12 +28,17 @@ type problemSource any
 type problemBook struct {
 	reporter Reporter
 	standing map[problemSource][]problem
+	// panics counts the standing problems that are one.
+	panics int
 }
 
 // replace raises before it clears, so that a problem that lasts is never seen
 // to end.
 func (b *problemBook) replace(source problemSource, problems []problem) {
 	for _, p := range problems {
+		if p.isPanic {
+			b.panics++
+		}
 		if p.isNotice {
 			b.reporter.RaiseNotice(p.subject, p.message)
 		} else {
@@ -41,6 +46,9 @@ func (b *problemBook) replace(source problemSource, problems []problem) {
 		}
 	}
 	for _, p := range b.standing[source] {
+		if p.isPanic {
+			b.panics--
+		}
 		if p.isNotice {
 			b.reporter.ClearNotice(p.subject, p.message)
 		} else {
@@ -54,6 +62,11 @@ func (b *problemBook) replace(source problemSource, problems []problem) {
 	}
 }
 
+// A panicError is what a merge reports of a fold that panicked.
+type panicError string
+
+func (e panicError) Error() string { return string(e) }
+
 // describePanic is called while recovering. It names the line that panicked,
 // since no stack trace is printed.
 func describePanic(stage string, cause any) string {
@@ -64,5 +77,5 @@ func describePanic(stage string, cause any) string {
 	for more && strings.HasPrefix(frame.Function, "runtime.") {
 		frame, more = frames.Next()
 	}
-	return fmt.Sprintf("internal error in rule %q at %s:%d: %v", stage, path.Base(frame.File), frame.Line, cause)
+	return fmt.Sprintf("internal error in rule %q at %s:%d, so what it last made stays: %v", stage, path.Base(frame.File), frame.Line, cause)
 }

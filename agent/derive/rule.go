@@ -18,11 +18,25 @@ func Map[K comparable, V, W any](source *Table[K, V], name string, body func(r *
 	var result, none W
 	var ok bool
 	ru.body = func(r *Run, key K, value V) { result, ok = body(r, key, value) }
-	ru.done = func(key K, completed bool) {
-		out.update(key, result, completed && ok)
+	ru.done = func(key K, isPresent bool) {
+		out.update(key, result, isPresent && ok)
 		result = none
 	}
 	ru.start(name, out.rank)
+	return out
+}
+
+// Fold is Map for a rule that is also given its own last result at the key, if there is one.
+// That makes the result depend on history, so it is only for keeping what was.
+func Fold[K comparable, V, W any](source *Table[K, V], name string, body func(r *Run, key K, value V, last *W) W) *Table[K, W] {
+	var out *Table[K, W]
+	out = Map(source, name, func(r *Run, key K, value V) (W, bool) {
+		last, ok := out.Peek(key)
+		if !ok {
+			return body(r, key, value, nil), true
+		}
+		return body(r, key, value, &last), true
+	})
 	return out
 }
 
@@ -37,8 +51,8 @@ type rule[K comparable, V any] struct {
 	schedule
 	source *Table[K, V]
 	body   func(r *Run, key K, value V)
-	// done follows each run of a key, and the key's end.
-	done func(key K, completed bool)
+	// done follows each run of a key that does not panic, and the key's end.
+	done func(key K, isPresent bool)
 	// fresh holds the slots that have changed and have no task.
 	fresh []*slot[K, V]
 }
@@ -93,7 +107,7 @@ func (ru *rule[K, V]) run(s *slot[K, V], t *task) {
 	r := &ru.source.engine.run
 	r.schedule = &ru.schedule
 	r.serial++
-	completed := s.present && ru.attempt(r, s)
+	hasPanicked := s.present && !ru.attempt(r, s)
 	for i := range r.problems {
 		if r.problems[i].subject == "" {
 			r.problems[i].subject = ru.source.subject(s.key)
@@ -105,11 +119,14 @@ func (ru *rule[K, V]) run(s *slot[K, V], t *task) {
 		s.tasks = t
 	}
 	if t != nil {
-		if r.end(t, completed); !leavesTrace {
+		r.end(t, hasPanicked)
+		if !leavesTrace {
 			s.drop(t)
 		}
 	}
-	ru.done(s.key, completed)
+	if !hasPanicked {
+		ru.done(s.key, s.present)
+	}
 }
 
 func (s *slot[K, V]) drop(t *task) {
@@ -123,9 +140,12 @@ func (s *slot[K, V]) drop(t *task) {
 func (ru *rule[K, V]) attempt(r *Run, s *slot[K, V]) (completed bool) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			r.Problem("%s", describePanic(ru.name, cause))
+			r.problems = append(r.problems, problem{message: describePanic(ru.name, cause), isPanic: true})
 		}
 	}()
+	if r.engine.BeforeRun != nil {
+		r.engine.BeforeRun(ru.name, ru.source.subject(s.key))
+	}
 	ru.body(r, s.key, s.value)
 	return true
 }

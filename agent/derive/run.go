@@ -40,18 +40,18 @@ func (r *Run) read(c *cell) {
 	}
 }
 
-// end makes the run's reads, outputs and problems the task's. A run that did
-// not complete keeps its reads, so that it is tried again when they change.
-func (r *Run) end(t *task, completed bool) {
+// end makes the run's reads, outputs and problems the task's. A run that panicked leaves
+// the last outputs in place, and keeps its reads, so that it is tried again when they change.
+func (r *Run) end(t *task, hasPanicked bool) {
 	t.readFrom(r.reads)
-	// The new emissions are counted already, so one that is repeated never
-	// drops to zero and its key is not merged again.
-	retract(t.emitted)
-	clear(t.emitted)
-	if t.emitted = t.emitted[:0]; completed {
-		t.emitted = append(t.emitted, r.emitted...)
-	} else {
+	if hasPanicked {
 		retract(r.emitted)
+	} else {
+		// The new emissions are counted already, so one that is repeated never
+		// drops to zero and its key is not merged again.
+		retract(t.emitted)
+		clear(t.emitted)
+		t.emitted = append(t.emitted[:0], r.emitted...)
 	}
 	if t.troubled || len(r.problems) > 0 {
 		r.engine.problems.replace(t, r.problems)

@@ -76,7 +76,7 @@ func (errs *fieldErrors) needSelector(field string, s *Selector) {
 	}
 }
 
-// Networks returns a Node's addresses on links that are up, if it has EgressLabel.
+// Networks returns a Node's addresses on links that are up.
 func (n *Node) Networks() (networks []netip.Prefix) {
 	for _, text := range n.List(AnnotationNetworks) {
 		if network, err := netip.ParsePrefix(text); err == nil {

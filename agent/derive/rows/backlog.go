@@ -26,11 +26,19 @@ type backlog[K comparable] struct {
 	// plan appends the writes that would put the key right.
 	plan func([]write, K) []write
 
-	// marks counts the writes that were accepted for each key.
-	marks    map[K]int8
+	// keeps reports whether a removal is to wait, if no rule has wanted its key since the start.
+	keeps    func(write) bool
+	marks    map[K]mark
 	troubles map[K]*trouble
 	// planned holds the keys of the writes that were last collected.
 	planned []K
+}
+
+type mark struct {
+	// accepted counts the writes that the database has taken.
+	accepted int8
+	// isRenewed means that the rules have changed at the key, and not only the database.
+	isRenewed bool
 }
 
 // An item is one of the keys that a backlog has planned.
@@ -54,17 +62,19 @@ type trouble struct {
 // mark notes that the database changed at key.
 func (b *backlog[K]) mark(key K) {
 	if b.marks == nil {
-		b.marks = map[K]int8{}
+		b.marks = map[K]mark{}
 	}
-	b.marks[key] += 0
+	if _, ok := b.marks[key]; !ok {
+		b.marks[key] = mark{}
+	}
 }
 
 // renew notes that the rules changed at key, which earns it a fresh start.
 func (b *backlog[K]) renew(key K) {
 	if b.marks == nil {
-		b.marks = map[K]int8{}
+		b.marks = map[K]mark{}
 	}
-	b.marks[key] = 0
+	b.marks[key] = mark{isRenewed: true}
 	if t := b.troubles[key]; t != nil {
 		t.delay, t.notBefore = 0, time.Time{}
 	}
@@ -76,14 +86,19 @@ func (b *backlog[K]) size() int { return len(b.marks) }
 func (b *backlog[K]) collect(writes []write, now time.Time) (_ []write, next time.Time) {
 	before := len(b.marks)
 	b.planned = nil
-	for key, accepted := range b.marks {
+	for key, m := range b.marks {
 		first := len(writes)
 		if writes = b.plan(writes, key); len(writes) == first {
 			b.forget(key)
 			continue
 		}
-		if accepted >= futileWrites {
-			b.marks[key] = futileWrites - 1
+		if !m.isRenewed && b.keeps(writes[first]) {
+			writes = writes[:first]
+			continue
+		}
+		if m.accepted >= futileWrites {
+			m.accepted = futileWrites - 1
+			b.marks[key] = m
 			b.setAside(key, now, "the database accepts the change, but something undoes it")
 		}
 		if t := b.troubles[key]; t != nil && now.Before(t.notBefore) {
@@ -113,7 +128,11 @@ func (b *backlog[K]) forget(key K) {
 	}
 }
 
-func (b *backlog[K]) accept(at int32) { b.marks[b.planned[at]]++ }
+func (b *backlog[K]) accept(at int32) {
+	m := b.marks[b.planned[at]]
+	m.accepted++
+	b.marks[b.planned[at]] = m
+}
 
 func (b *backlog[K]) refuse(at int32, cause string) { b.setAside(b.planned[at], time.Now(), cause) }
 

@@ -21,6 +21,7 @@ type Sink struct {
 	retry           time.Time
 	clean, discards bool
 	written         uint64
+	keeper          Keeper
 }
 
 // A target is one thing that the sink owns.

@@ -49,3 +49,42 @@ func TestARefusedRowStopsNoOtherAndOthersRowsStay(t *testing.T) {
 		return len(problems) == 0 && db.Data.Len(table.Name) == 2 && db.Data.Row(table.Name, foreign) != nil
 	})
 }
+
+func TestRowsOutlastAPanicAlsoAcrossARestart(t *testing.T) {
+	db, table := derivetest.NewDatabase(sb.Schema()), sb.AddressSetTable
+	start := func() (*derive.Input[string, string], func(want int)) {
+		problems := derivetest.Problems{}
+		e := derive.New(problems)
+		feed, sets := rows.NewFeed(e), derive.NewInput[string, string](e, "set")
+		sink := rows.NewSink(feed, problems)
+		owned := rows.Own(sink, table.Table, func(s sb.AddressSet) (string, bool) { return s.Name(), true })
+		derive.Each(sets.Table, "set", func(r *derive.Run, name, value string) {
+			if value == "panic" {
+				panic(value)
+			}
+			owned.Want(r, name, table.Name.Is(name))
+		})
+		sink.Seal()
+		return sets, func(want int) {
+			t.Helper()
+			feed.Pull(db.Data)
+			e.Settle(time.Now())
+			if err := sink.Flush(t.Context(), db); err != nil || db.Data.Len(table.Table.Name) != want {
+				t.Errorf("there are %d rows, not %d: %v", db.Data.Len(table.Table.Name), want, err)
+			}
+		}
+	}
+	sets, expect := start()
+	sets.Replace(map[string]string{"a": "", "b": ""})
+	expect(2)
+	sets.Set("a", "panic")
+	expect(2)
+
+	sets, expect = start()
+	sets.Replace(map[string]string{"a": "panic", "b": "", "c": ""})
+	expect(3)
+	sets.Delete("b")
+	expect(2)
+	sets.Delete("a")
+	expect(1)
+}

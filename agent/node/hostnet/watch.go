@@ -50,7 +50,7 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 		if own == nil {
 			continue
 		}
-		notes := map[string]string{objects.AnnotationSilent: strings.Join(w.probe(ctx, own.List(objects.AnnotationWatch), next), ","), objects.AnnotationNetworks: networksOf(own)}
+		notes := map[string]string{objects.AnnotationSilent: strings.Join(w.probe(ctx, own.List(objects.AnnotationWatch), next), ","), objects.AnnotationNetworks: ownNetworks()}
 		if isDrained, isKnown := w.Drained(); isKnown {
 			notes[objects.AnnotationDrained] = map[bool]string{true: "true"}[isDrained]
 		}
@@ -73,13 +73,12 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 	}
 }
 
-func networksOf(own *objects.Node) string {
+// ownNetworks returns those that no Subnet may overlap, and in which the host may hold an egress address.
+func ownNetworks() string {
 	var networks []netip.Prefix
-	if _, ok := own.Labels[objects.EgressLabel]; ok {
-		for _, n := range host.Networks() {
-			if n.Name != portName && n.Name != hybridLink {
-				networks = append(networks, n.Address)
-			}
+	for _, n := range host.Networks() {
+		if n.Name != portName && n.Name != hybridLink {
+			networks = append(networks, n.Address)
 		}
 	}
 	return objects.JoinNetworks(networks)
