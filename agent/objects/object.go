@@ -100,6 +100,8 @@ type Meta struct {
 	// Flaws are the parts of what its author wrote that could not be decoded, and that the object
 	// therefore lacks. An object with any is invalid.
 	Flaws []FieldError `json:"-"`
+	// RefusedEdit says why what a manifest now has of the object is not taken. The object is its last valid version.
+	RefusedEdit string `json:"-"`
 }
 
 // Metadata returns m.

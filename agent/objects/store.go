@@ -75,7 +75,7 @@ type Change struct {
 	Key Key
 	// Object is nil if the object is gone, or if Err is set.
 	Object Object
-	// Err says why an object that exists cannot be read.
+	// Err says why an object that exists cannot be read at all. One that can be read in part has Meta.Flaws.
 	Err error
 }
 

@@ -75,7 +75,7 @@ func (f Fields) Check(path string, known map[string]OtherField) []FieldError {
 	var errs fieldErrors
 	for _, name := range slices.Sorted(maps.Keys(f)) {
 		if field, ok := known[name]; !ok {
-			errs.add(path+"."+name, ErrUnknownField)
+			errs.add(below(path, name), ErrUnknownField)
 		} else if kind := f[name].Kind(); kind != 'n' && !slices.Contains(fieldTypes[field.Type].kinds, kind) {
 			errs.add(path+"."+name, field.Type.Expected())
 		}

@@ -50,7 +50,11 @@ func (m *Mirror) Change(remove []objects.Key, put ...Copy) (changed bool) {
 		if c.Terminating() {
 			deleted = c.Deleted.UnixMilli()
 		}
-		row := ovsdb.NewRow(table, rowID(c.Key()), append(content{c.Labels, c.Annotations, c.Spec}.fields(),
+		written := content{labels: c.Labels, annotations: c.Annotations, spec: c.Spec}.withoutNotes()
+		if len(c.Flaws) > 0 {
+			written = written.withFlaws(c.Flaws)
+		}
+		row := ovsdb.NewRow(table, rowID(c.Key()), append(written.fields(),
 			t.Kind.Is(string(c.Kind)), t.Namespace.Is(c.Namespace), t.Name.Is(c.Name), t.UID.Is(string(c.UID)), t.Origin.Is(string(objects.OriginAPI)),
 			t.Status.Is(c.Status), t.Generation.Is(c.Generation), t.Created.Is(c.Created.UnixMilli()), t.Deleted.Is(deleted), t.Held.Is(c.Held))...)
 		if old := m.data.Row("Object", row.UUID()); old == nil || !old.SameValues(row) {

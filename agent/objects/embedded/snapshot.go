@@ -55,7 +55,7 @@ func contentOf(object objects.Object) (content, error) {
 	if err != nil {
 		return content{}, fmt.Errorf("%v %w: %w", object.Key(), objects.ErrInvalid, err)
 	}
-	return content{object.Metadata().Labels, object.Metadata().Annotations, string(parts.Spec)}, nil
+	return content{object.Metadata().Labels, object.Metadata().Annotations, string(parts.Spec)}.withoutNotes(), nil
 }
 
 func contentIn(row *ovsdb.Row) content {
@@ -71,20 +71,18 @@ func (c content) equal(other content) bool {
 }
 
 func decode(row kilndb.Object) (objects.Object, error) {
-	object := objects.Kind(row.Kind()).New()
-	if object == nil {
-		return nil, fmt.Errorf("this kiln does not know the kind %q", row.Kind())
+	kind := objects.Kind(row.Kind())
+	if kind.Resource().Kind == "" {
+		return nil, fmt.Errorf("this kiln does not know the kind %q", kind)
 	}
-	text := fmt.Sprintf(`{"spec":%s,"status":%s}`, cmp.Or(row.Spec(), "{}"), cmp.Or(row.Status(), "{}"))
-	if err := json.Unmarshal([]byte(text), object); err != nil {
-		return nil, err
-	}
+	object := kind.Decode(row.Spec(), row.Status(), kind.Strictness())
 	meta := object.Metadata()
 	*meta = objects.Meta{
 		Name: row.Name(), Namespace: row.Namespace(), Labels: row.Labels().Clone(), Annotations: row.Annotations().Clone(),
 		UID: objects.UID(row.UID()), Generation: row.Generation(), Created: time.UnixMilli(row.Created()).UTC(),
-		Held: row.Held(), Origin: objects.Origin(row.Origin()), Disagreement: row.Disagreement(),
+		Held: row.Held(), Origin: objects.Origin(row.Origin()), Disagreement: row.Disagreement(), Flaws: meta.Flaws,
 	}
+	takeNotes(meta)
 	if row.Deleted() != 0 {
 		meta.Deleted = time.UnixMilli(row.Deleted()).UTC()
 	}

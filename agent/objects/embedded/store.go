@@ -98,7 +98,7 @@ func refusedAs(err error, name string) bool {
 // Create implements objects.Store.
 func (s *Store) Create(ctx context.Context, object objects.Object) (objects.UID, error) {
 	key := object.Key()
-	if faults := object.Validate(); len(faults) > 0 {
+	if faults := objects.Check(object); len(faults) > 0 {
 		return "", fmt.Errorf("%v %w: %s", key, objects.ErrInvalid, objects.Summarize(faults))
 	}
 	c, err := contentOf(object)

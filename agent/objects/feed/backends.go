@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -26,9 +27,15 @@ type Backend struct {
 func Backends(f *Feed, slicesOf *derive.Table[objects.Key, *objects.EndpointSlice]) *derive.Table[ServicePort, []Backend] {
 	lists := derive.NewCollector[ServicePort, []Backend](f.engine, "backends")
 	derive.Each(slicesOf, "backends", func(r *derive.Run, key objects.Key, slice *objects.EndpointSlice) {
-		for _, port := range slice.Spec.Ports {
+		for i, port := range slice.Spec.Ports {
+			if len(slice.Flaws) > 0 && slice.Lacks(fmt.Sprintf("ports[%d]", i)) {
+				continue
+			}
 			var list []Backend
-			for _, e := range slice.Spec.Endpoints {
+			for j, e := range slice.Spec.Endpoints {
+				if len(slice.Flaws) > 0 && slice.Lacks(fmt.Sprintf("endpoints[%d]", j)) {
+					continue
+				}
 				isReady, drains := holds(e.Conditions.Ready), e.Conditions.Terminating && holds(e.Conditions.Serving)
 				if len(e.Addresses) == 0 || port.Port == 0 || !isReady && !drains {
 					continue

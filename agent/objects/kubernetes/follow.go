@@ -34,6 +34,9 @@ var (
 	errNotInstalled = errors.New("their definition is not installed: run `kiln manifests | kubectl apply -f -`")
 )
 
+// framing only finds where each object ends, so that one with bad text in it costs no other.
+var framing = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
 func (s *Store) follow(ctx context.Context, kind objects.Kind) {
 	for version, delay := "", firstDelay; ctx.Err() == nil; {
 		var err error
@@ -130,17 +133,17 @@ func (s *Store) fetch(ctx context.Context, kind objects.Kind, served string) (it
 				Version  string `json:"resourceVersion"`
 				Continue string `json:"continue"`
 			} `json:"metadata"`
-			Items []wire `json:"items"`
+			Items []jsontext.Value `json:"items"`
 		}
 		text, err := s.request(http.MethodGet, objects.Key{Kind: kind}, served).Param("limit", "2000").Param("continue", next).Timeout(listTimeout).DoRaw(ctx)
 		if err == nil {
-			err = json.Unmarshal(text, &page)
+			err = json.Unmarshal(text, &page, framing)
 		}
 		if err != nil {
 			return nil, "", err
 		}
-		for _, w := range page.Items {
-			items = append(items, w.item(kind, s.Zone))
+		for _, text := range page.Items {
+			items = append(items, readWire(text).item(kind, s.Zone))
 		}
 		if next = page.Metadata.Continue; next == "" {
 			return items, page.Metadata.Version, nil
@@ -161,22 +164,23 @@ func (s *Store) watch(ctx context.Context, kind objects.Kind, version string) (s
 	s.traffic.watches.Inc()
 	defer s.traffic.watches.Dec()
 	s.setFault(kind, nil)
-	for decoder := jsontext.NewDecoder(stream); ; {
+	for decoder := jsontext.NewDecoder(stream, framing); ; {
 		var event struct {
-			Type   string `json:"type"`
-			Object wire   `json:"object"`
+			Type   string         `json:"type"`
+			Object jsontext.Value `json:"object"`
 		}
 		if err := json.UnmarshalDecode(decoder, &event); errors.Is(err, io.EOF) {
 			return version, nil
 		} else if err != nil {
 			return version, err
 		}
+		object := readWire(event.Object)
 		switch event.Type {
 		case "ERROR":
 			return version, errExpired
 		case "ADDED", "MODIFIED", "DELETED":
-			s.takeEvent(event.Object.item(kind, s.Zone), event.Type == "DELETED")
+			s.takeEvent(object.item(kind, s.Zone), event.Type == "DELETED")
 		}
-		version = event.Object.Metadata.Version
+		version = cmp.Or(object.Metadata.Version, version)
 	}
 }

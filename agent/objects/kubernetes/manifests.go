@@ -69,7 +69,7 @@ func definitionOf(r objects.Resource) members {
 	for i, version := range r.Versions {
 		versions = append(versions, members{
 			"name": version, "served": true, "storage": i == 0, "subresources": subresources, "additionalPrinterColumns": shown,
-			"schema": members{"openAPIV3Schema": members{"type": "object", "properties": properties}},
+			"schema": members{"openAPIV3Schema": members{"type": "object", "properties": properties, keepsUnknown: true}},
 		})
 	}
 	meta := members{"name": r.Plural + "." + r.Group}
@@ -85,7 +85,7 @@ func definitionOf(r objects.Resource) members {
 const keepsUnknown = "x-kubernetes-preserve-unknown-fields"
 
 // schemaOf follows the Go type, and its tags enum and range. A field that kiln does not
-// know is kept where the type has room for it: to drop one could widen a rule.
+// know is kept, so that kiln can name it: the server would drop it in silence, which could widen a rule.
 func schemaOf(t reflect.Type, tag reflect.StructTag) members {
 	switch t.Kind() {
 	case reflect.Pointer:
@@ -102,7 +102,7 @@ func schemaOf(t reflect.Type, tag reflect.StructTag) members {
 		}
 		return members{"type": "string"}
 	case reflect.Struct:
-		schema := members{"type": "object"}
+		schema := members{"type": "object", keepsUnknown: true}
 		addFields(schema, members{}, t)
 		return schema
 	}
@@ -119,7 +119,6 @@ func addFields(schema, properties members, t reflect.Type) {
 	for field := range t.Fields() {
 		switch name, options, _ := strings.Cut(field.Tag.Get("json"), ","); {
 		case field.Type == reflect.TypeFor[objects.Fields]():
-			schema[keepsUnknown] = true
 		case options == "embed":
 			addFields(schema, properties, field.Type)
 		default:

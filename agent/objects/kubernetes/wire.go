@@ -35,9 +35,22 @@ type wire struct {
 			Name string       `json:"name"`
 		} `json:"ownerReferences"`
 	} `json:"metadata"`
-	Spec              jsontext.Value `json:"spec"`
-	Status            jsontext.Value `json:"status"`
-	objects.Endpoints `json:",embed"`
+	Spec   jsontext.Value `json:"spec"`
+	Status jsontext.Value `json:"status"`
+	Other  objects.Fields `json:",embed"`
+	flaws  []objects.FieldError
+}
+
+// readWire takes as much of an object as can be decoded.
+func readWire(text []byte) (w wire) {
+	if json.Unmarshal(text, &w, framing) != nil {
+		w = wire{}
+		flaws := objects.Salvage("", text, &w, objects.Lenient)
+		w.flaws = flaws
+	}
+	delete(w.Other, "apiVersion")
+	delete(w.Other, "kind")
+	return w
 }
 
 // An item is what kiln keeps of an object.
@@ -53,9 +66,11 @@ func marshal(value any) string {
 	return string(text)
 }
 
-// narrow returns the members of a JSON object that a type has. The server has checked them.
+// narrow returns the members of a JSON object that a type has, as far as they can be decoded.
 func narrow[T any](text jsontext.Value) (value T) {
-	_ = json.Unmarshal(text, &value)
+	if len(text) > 0 {
+		objects.Salvage("", text, &value, objects.Lenient)
+	}
 	return value
 }
 
@@ -66,10 +81,12 @@ func (w wire) item(kind objects.Kind, zone string) item {
 	if it.Annotations == nil {
 		it.Annotations = map[string]string{}
 	}
-	if it.Status = it.Annotations[statusAnnotation]; kind.Resource().IsCustom() {
+	it.Status, it.Flaws = it.Annotations[statusAnnotation], w.flaws
+	if kind.Resource().IsCustom() {
 		it.Status = plainStatus(w.Status)
-	} else if kind.New() != nil && json.Unmarshal([]byte(`{"status":`+it.Status+"}"), kind.New()) != nil {
-		it.Status = "" // anyone may have written it
+	}
+	if kind.Strictness() == objects.Strict {
+		it.Flaws = append(it.Flaws, w.Other.Check("", nil)...)
 	}
 	for _, key := range []string{statusAnnotation, objects.AnnotationAddresses, objects.AnnotationStatefulSet, objects.AnnotationContainerID, objects.AnnotationCordoned, "kubectl.kubernetes.io/last-applied-configuration"} {
 		delete(it.Annotations, key)
@@ -87,7 +104,9 @@ func (w wire) item(kind objects.Kind, zone string) item {
 	case objects.KindNamespace:
 		it.Spec = ""
 	case objects.KindEndpointSlice:
-		it.Spec, it.Annotations = marshal(w.Endpoints), nil
+		var endpoints objects.Endpoints
+		flaws := objects.Salvage("", []byte(marshal(w.Other)), &endpoints, objects.Lenient)
+		it.Spec, it.Annotations, it.Flaws = marshal(endpoints), nil, append(it.Flaws, flaws...)
 	case objects.KindStatefulSet:
 		it.Spec = marshal(narrow[objects.StatefulSetSpec](w.Spec))
 	}

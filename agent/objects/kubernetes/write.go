@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -23,11 +22,13 @@ type members = map[string]any
 // send takes the object that comes back into the mirror, unless that has let it go meanwhile.
 func (s *Store) send(ctx context.Context, key objects.Key, r *rest.Request, contentType types.PatchType, body any) (w wire, err error) {
 	result := r.SetHeader("Content-Type", string(contentType)).Body([]byte(marshal(body))).Do(ctx)
-	if text, _ := result.Raw(); result.Error() == nil {
-		err = json.Unmarshal(text, &w)
+	if result.Error() != nil {
+		return w, result.Error()
 	}
-	if err = cmp.Or(result.Error(), err); err != nil {
-		return w, err
+	text, _ := result.Raw()
+	w = readWire(text)
+	if w.Metadata.Name == "" {
+		return w, fmt.Errorf("the server's answer about %v is no object", key)
 	}
 	s.mu.Lock()
 	_, isKnown := s.versions[key]
@@ -168,7 +169,7 @@ func fullStatus(status objects.Status) members {
 // hold reads the object first, as a patch can only replace the whole list of finalizers.
 func (s *Store) hold(ctx context.Context, p objects.Patch, held bool) error {
 	text, err := s.request(http.MethodGet, p.Key, "").DoRaw(ctx)
-	meta := narrow[wire](text).Metadata
+	meta := readWire(text).Metadata
 	if err != nil || slices.ContainsFunc(meta.Finalizers, isOurFinalizer) == held {
 		return err
 	}
