@@ -38,7 +38,7 @@ func TestTwoClustersAreJoined(t *testing.T) {
 	own := west[0].Attach("own", "own")
 	there.Reaches(own)
 	here.CannotReach(own)
-	own.CannotReach(here)
+	own.CannotPing(here.IPs()[0].String()) // it has only IPv4
 	east[0].AwaitOutput("get vpc ovn-cluster", "10.9.0.0/16 of the cluster west is left out, as it overlaps the Subnet same")
 
 	t.Log("a gateway is lost")

@@ -30,10 +30,11 @@ func TestMoreInterfacesOnAPod(t *testing.T) {
 	expectText(t, h.Kiln("get pods -o yaml"), "red.ns.ovn.kubernetes.io/allocated")
 	pod.Reaches(first)
 	pod.Reaches(second)
-	first.CannotReach(second)
+	first.CannotPing(second.IPs()[0].String()) // it has only IPv4
 	call("CHECK", pod, "net1", red)
 	call("DEL", pod, "net1", red)
-	pod.CannotReach(second)
+	pod.IP("route add default via 10.16.0.1") // its default route went with the interface
+	pod.CannotPing(second.IPs()[0].String())
 	pod.Reaches(first)
 
 	t.Log("one that the Pod does not list, and one that nothing serves")

@@ -137,7 +137,8 @@ func probeAll(members []member, policies []modelPolicy) (permitted int, _ error)
 		}
 		probes.Go(func() {
 			for _, ip := range to.IPs() {
-				if got := from.Ask(at(ip, port)); strings.HasPrefix(got, to.Name+" sees") != want {
+				got := from.Ask(at(ip, port))
+				if want && !strings.HasPrefix(got, to.Name+" sees") || !want && got != "silence" {
 					faults[n] = fmt.Errorf("%s asks %s at %s and hears %q", from.Name, to.Name, at(ip, port), got)
 				}
 			}

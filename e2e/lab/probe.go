@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -85,10 +86,14 @@ func (w *Workload) Ping(to netip.Addr, ttl int, patience time.Duration) (string,
 	} else {
 		err = p.IPv6PacketConn().SetHopLimit(ttl)
 	}
-	if err := errors.Join(err, p.SetDeadline(time.Now().Add(patience)), p.send(0)); err != nil {
-		return "", err
+	err = errors.Join(err, p.SetDeadline(time.Now().Add(patience)), p.send(0))
+	if err != nil {
+		return "", notSent(err)
 	}
 	answer, _, err := p.receive()
+	if err != nil {
+		err = errors.Join(err, w.checkWayOut(to))
+	}
 	return answer, err
 }
 
@@ -111,11 +116,17 @@ func (w *Workload) Pings(addresses ...string) {
 	}
 }
 
-// CannotPing expects no address to answer.
+// CannotPing expects a ping to leave for each address, and none to be answered.
 func (w *Workload) CannotPing(addresses ...string) {
 	w.lab.t.Helper()
 	for _, to := range addresses {
-		if got, _ := w.Ping(netip.MustParseAddr(to), 64, silence); got == "echo reply from "+to {
+		ip := netip.MustParseAddr(to)
+		w.lab.Check(w.checkWayOut(ip))
+		got, err := w.Ping(ip, 64, silence)
+		if errors.Is(err, ErrNotSent) || err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+			w.lab.t.Fatalf("the ping from %s to %s proves nothing: %v", w.Name, to, err)
+		}
+		if strings.HasPrefix(got, "echo reply") {
 			w.lab.t.Fatalf("%s reaches %s, and should not", w.Name, to)
 		}
 	}
@@ -133,6 +144,9 @@ func (w *Workload) Reaches(other *Workload) {
 // CannotReach expects no address of other to answer pings.
 func (w *Workload) CannotReach(other *Workload) {
 	w.lab.t.Helper()
+	if len(other.IPs()) == 0 {
+		w.lab.t.Fatalf("%s has no address to probe", other.Name)
+	}
 	for _, ip := range other.IPs() {
 		w.CannotPing(ip.String())
 	}
@@ -184,7 +198,7 @@ func (w *Workload) Delivers(from string, other *Workload, to string) bool {
 		return err
 	}))
 	defer sender.Close()
-	return w.arrives(receiver, func() (int, error) {
+	return w.arrives(receiver, netip.MustParseAddr(to), func() (int, error) {
 		return sender.WriteToUDP([]byte("kiln"), &net.UDPAddr{IP: net.ParseIP(to), Port: receiver.LocalAddr().(*net.UDPAddr).Port})
 	})
 }
@@ -206,17 +220,21 @@ func (w *Workload) Converse(other *Workload, at string) (forth, back func() bool
 	w.lab.Check(other.Do(func() (err error) { far, err = net.ListenUDP("udp", &net.UDPAddr{IP: net.ParseIP(at)}); return err }))
 	w.lab.Check(w.Do(func() (err error) { near, err = net.DialUDP("udp", nil, far.LocalAddr().(*net.UDPAddr)); return err }))
 	w.lab.t.Cleanup(func() { near.Close(); far.Close() })
-	return func() bool { return w.arrives(far, func() (int, error) { return near.Write([]byte("kiln")) }) },
-		func() bool {
-			return w.arrives(near, func() (int, error) { return far.WriteTo([]byte("kiln"), near.LocalAddr()) })
-		}
+	forth = func() bool {
+		return w.arrives(far, netip.MustParseAddr(at), func() (int, error) { return near.Write([]byte("kiln")) })
+	}
+	back = func() bool {
+		to := near.LocalAddr().(*net.UDPAddr).AddrPort()
+		return other.arrives(near, to.Addr().Unmap(), func() (int, error) { return far.WriteTo([]byte("kiln"), near.LocalAddr()) })
+	}
+	return forth, back
 }
 
-func (w *Workload) arrives(at *net.UDPConn, send func() (int, error)) bool {
+func (w *Workload) arrives(at *net.UDPConn, to netip.Addr, send func() (int, error)) bool {
 	w.lab.t.Helper()
 	for range 3 {
 		_, err := send()
-		w.lab.Check(errors.Join(err, at.SetReadDeadline(time.Now().Add(silence))))
+		w.lab.Check(errors.Join(notSent(err), w.checkWayOut(to), at.SetReadDeadline(time.Now().Add(silence))))
 		if _, err := at.Read(make([]byte, 16)); !errors.Is(err, os.ErrDeadlineExceeded) {
 			w.lab.Check(err)
 			return true

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -65,7 +66,7 @@ func (w *Workload) Serve(port int) (stop func()) {
 	return stop
 }
 
-// Hear returns what Serve answers on an open connection, "refused", or "silence".
+// Hear returns what Serve answers on an open connection, "refused", "silence", or "not sent" and why.
 func Hear(conn net.Conn) string {
 	buffer := make([]byte, 100)
 	_ = conn.SetDeadline(time.Now().Add(2 * silence))
@@ -83,7 +84,16 @@ func failure(err error) string {
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return "refused"
 	}
-	return "silence"
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		return "silence"
+	}
+	// These come of what the network sends back. Ask tells them from the lack of a route.
+	for _, echo := range []error{io.EOF, syscall.ECONNRESET, syscall.EPIPE, syscall.EHOSTUNREACH, syscall.ENETUNREACH, syscall.EACCES} {
+		if errors.Is(err, echo) {
+			return "silence"
+		}
+	}
+	return notSent(err).Error()
 }
 
 // Open connects to a service such as "tcp 10.0.0.1:80", until the test ends.
@@ -98,6 +108,21 @@ func (w *Workload) Open(service string) (net.Conn, error) {
 
 // Ask is Hear on a new connection.
 func (w *Workload) Ask(service string) string {
+	_, address, _ := strings.Cut(service, " ")
+	to := netip.MustParseAddrPort(address).Addr()
+	before := w.checkWayOut(to)
+	answer := w.ask(service)
+	if answer != "silence" {
+		return answer
+	}
+	err := cmp.Or(before, w.checkWayOut(to))
+	if err != nil {
+		return err.Error()
+	}
+	return answer
+}
+
+func (w *Workload) ask(service string) string {
 	conn, err := w.Open(service)
 	if err != nil {
 		return failure(err)

@@ -51,7 +51,7 @@ func (w *Workload) KeepTalking(service, answer string) (finish func()) {
 }
 
 // KeepSending sends datagrams to an address of another workload. The function
-// that it returns ends that, and says how many arrived.
+// that it returns ends that, and says how many arrived. It fails if none was sent.
 func (w *Workload) KeepSending(other *Workload, at string) (finish func() (arrived int)) {
 	w.lab.t.Helper()
 	var far *net.UDPConn
@@ -69,9 +69,15 @@ func (w *Workload) KeepSending(other *Workload, at string) (finish func() (arriv
 	w.lab.t.Cleanup(func() { far.Close(); receiver.Wait() })
 	near, err := w.Open("udp " + at)
 	w.lab.Check(err)
+	to := netip.MustParseAddrPort(at).Addr()
+	w.lab.Check(w.checkWayOut(to))
+	_, err = near.Write([]byte("?"))
+	w.lab.Check(notSent(err))
 	stop := w.lab.keep(func() bool { _, _ = near.Write([]byte("?")); return true })
 	return func() int {
+		w.lab.t.Helper()
 		stop()
+		w.lab.Check(w.checkWayOut(to))
 		far.Close()
 		receiver.Wait()
 		return arrived

@@ -23,18 +23,20 @@ import (
 type Wire struct {
 	w    *Workload
 	file *os.File
+	link int
 }
 
 // Wire sees what arrives from now on.
 func (w *Workload) Wire() *Wire {
 	w.lab.t.Helper()
 	const everyProtocol = unix.ETH_P_ALL << 8 // in network order
-	var fd int
+	var fd, index int
 	w.lab.Check(w.Do(func() error {
 		link, err := net.InterfaceByName("eth0")
 		if err != nil {
 			return err
 		}
+		index = link.Index
 		if fd, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0); err != nil {
 			return err
 		}
@@ -43,7 +45,7 @@ func (w *Workload) Wire() *Wire {
 		_ = unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_AUXDATA, 1)
 		return unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: everyProtocol, Ifindex: link.Index})
 	}))
-	wire := &Wire{w, os.NewFile(uintptr(fd), "wire")}
+	wire := &Wire{w: w, file: os.NewFile(uintptr(fd), "wire"), link: index}
 	w.lab.t.Cleanup(func() { wire.file.Close() })
 	return wire
 }
@@ -54,8 +56,10 @@ func (x *Wire) Send(all ...gopacket.SerializableLayer) {
 	buffer := gopacket.NewSerializeBuffer()
 	x.w.lab.Check(gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, all...))
 	_, err := x.file.Write(buffer.Bytes())
-	x.w.lab.Check(err)
+	x.w.lab.Check(notSent(errors.Join(err, x.checkLink())))
 }
+
+func (x *Wire) checkLink() error { return x.w.Do(func() error { return x.w.checkLink(x.link) }) }
 
 // SendIP writes a packet from the workload's MAC.
 func (x *Wire) SendIP(to ether.MAC, src, dst string, protocol layers.IPProtocol, content ...gopacket.SerializableLayer) {
@@ -150,6 +154,8 @@ func (x *Wire) All(words ...string) (frames []gopacket.Packet) {
 	for p := x.next(silence, words); p != nil; p = x.next(silence, words) {
 		frames = append(frames, p)
 	}
+	// A link that is down sees nothing, whatever the network does.
+	x.w.lab.Check(x.checkLink())
 	return frames
 }
 
