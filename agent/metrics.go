@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"kiln/agent/health"
 	"kiln/agent/objects"
 )
 
@@ -55,9 +56,14 @@ func (out samples) flag(name, help string, holds bool, labels ...string) {
 func (c stateCollector) Collect(to chan<- prometheus.Metric) {
 	out, status := samples(to), c.status()
 	out.gauge("build_info", "The version, as a label.", 1, "version", status.Version)
+	faults := len(health.OfSeverity(status.Problems, health.Fault))
+	out.gauge("process_faults", "Faults that are no role's, such as a reload that failed.", float64(faults))
 	for _, role := range status.Roles {
 		out.flag("role_ready", "Whether all conditions of the role hold.", role.Ready, "role", role.Role)
-		out.gauge("role_problems", "Rows, objects and files that the role cannot take as they are.", float64(len(role.Problems)), "role", role.Role)
+		faults := len(health.OfSeverity(role.Problems, health.Fault))
+		out.gauge("role_problems", "The role's faults and notices together.", float64(len(role.Problems)), "role", role.Role)
+		out.gauge("role_faults", "Problems that affect packets, or keep a change from taking effect.", float64(faults), "role", role.Role)
+		out.gauge("role_notices", "Problems that do no harm.", float64(len(role.Problems)-faults), "role", role.Role)
 		if role.Active != nil {
 			out.flag("role_active", "Whether this instance of the role is the one that writes.", *role.Active, "role", role.Role)
 		}

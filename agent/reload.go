@@ -43,7 +43,7 @@ func (a *agent) reload() (needRestart []string, err error) {
 	if err != nil {
 		a.log.Error("the settings cannot be reloaded, so the old ones stay in force", "cause", err)
 		err = fmt.Errorf("the old settings stay in force: %w", err)
-		problems = []health.Problem{{Subject: "the last reload", Message: strings.ReplaceAll(err.Error(), "\n", "; ")}}
+		problems = []health.Problem{{Subject: "the last reload", Message: strings.ReplaceAll(err.Error(), "\n", "; "), Severity: health.Fault}}
 		return nil, err
 	}
 	a.live.Store(fresh)
@@ -51,7 +51,9 @@ func (a *agent) reload() (needRestart []string, err error) {
 	a.log.Info("reloaded the settings")
 	if needRestart = fresh.NeedRestart(a.Config); len(needRestart) > 0 {
 		a.log.Warn("some changes take effect only at the next start", "settings", needRestart)
-		problems = []health.Problem{{Subject: strings.Join(needRestart, ", "), Message: "the change takes effect only at the next start"}}
+		problems = []health.Problem{{
+			Subject: strings.Join(needRestart, ", "), Message: "the change takes effect only at the next start", Severity: health.Notice,
+		}}
 	}
 	// The controller watches its directory by itself. This is for who asked.
 	if _, faults := CheckManifests(fresh.Manifests); faults != nil {

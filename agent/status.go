@@ -34,10 +34,19 @@ func (s Status) Obstacle() string {
 	return ""
 }
 
+// Faults counts those of the process and of its roles.
+func (s Status) Faults() int {
+	count := len(health.OfSeverity(s.Problems, health.Fault))
+	for _, role := range s.Roles {
+		count += len(health.OfSeverity(role.Problems, health.Fault))
+	}
+	return count
+}
+
 func (a *agent) status() Status {
 	s := Status{Name: a.Name, Version: Version(), Ready: true}
 	for _, role := range a.roles {
-		report := role.Report()
+		report := role.Readiness()
 		s.Roles, s.Ready = append(s.Roles, report), s.Ready && report.Ready
 	}
 	if a.db != nil {

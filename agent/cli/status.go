@@ -18,7 +18,7 @@ import (
 	"kiln/agent/wait"
 )
 
-// shownProblems bounds each role's problems in the table.
+// shownProblems bounds each role's faults, and its notices, in the table.
 const shownProblems = 20
 
 // everyCondition is --wait without a value.
@@ -29,10 +29,11 @@ func statusCommand() *cobra.Command {
 		format  outputFormat
 		awaited []string
 		timeout time.Duration
+		check   bool
 	)
 	cmd := &cobra.Command{
 		Use: "status [NODE]", Short: "Show the roles of the kiln on this host or on a node, and what is wrong", Args: cobra.MaximumNArgs(1),
-		Example: "  kiln status --wait\n  kiln status --wait=FlowsInstalled --timeout 5m",
+		Example: "  kiln status --wait\n  kiln status --wait=FlowsInstalled --timeout 5m\n  kiln status --check",
 		RunE: withReach(func(r *reach, args []string) error {
 			var giveUp time.Time
 			if timeout > 0 {
@@ -48,10 +49,13 @@ func statusCommand() *cobra.Command {
 				if lacking != nil && len(awaited) > 0 && !isLate && !errors.Is(lacking, errNoCondition) && wait.For(r.ctx(), nil, time.Now().Add(100*time.Millisecond)) {
 					continue
 				}
-				if err != nil && len(args) == 0 && len(awaited) == 0 && r.settings["sb"] != "" && (isRemote(r.cmd) || isPlugin(r.cmd)) {
+				if err != nil && len(args) == 0 && len(awaited) == 0 && !check && r.settings["sb"] != "" && (isRemote(r.cmd) || isPlugin(r.cmd)) {
 					return r.listChassis(format)
 				} else if err != nil {
 					return err
+				}
+				if lacking == nil && check {
+					lacking = verdict(status)
 				}
 				return errors.Join(format.print(r.cmd.OutOrStdout(), status, func(w io.Writer) { printStatus(w, status) }), lacking)
 			}
@@ -60,9 +64,20 @@ func statusCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&awaited, "wait", nil, "wait until kiln runs and these `CONDITIONS` hold, or without a value until it is ready")
 	cmd.Flags().Lookup("wait").NoOptDefVal = everyCondition
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "with --wait, fail after this time (default: never)")
+	cmd.Flags().BoolVar(&check, "check", false, "exit with 1 if a role is not ready or there is a fault; notices do not count")
 	format.addFlag(cmd)
 	addReachFlags(cmd)
 	return cmd
+}
+
+func verdict(s agent.Status) error {
+	switch {
+	case !s.Ready:
+		return errors.New(s.Obstacle())
+	case s.Faults() > 0:
+		return fmt.Errorf("faults found: %d", s.Faults())
+	}
+	return nil
 }
 
 var errNoCondition = errors.New("there is no condition")
@@ -105,16 +120,22 @@ func printStatus(w io.Writer, s agent.Status) {
 			}
 		}
 	}
+	printProblems(w, s, health.Fault, "faults, which affect packets or changes")
+	printProblems(w, s, health.Notice, "notices, which do no harm")
+}
+
+func printProblems(w io.Writer, s agent.Status, severity health.Severity, meaning string) {
 	for _, role := range append([]health.Report{{Role: "the process", Problems: s.Problems}}, s.Roles...) {
-		if len(role.Problems) > 0 {
-			fmt.Fprintf(w, "\nProblems of %s:\n", role.Role)
+		problems := health.OfSeverity(role.Problems, severity)
+		if len(problems) == 0 {
+			continue
 		}
-		for i, p := range role.Problems {
-			if i == shownProblems {
-				fmt.Fprintf(w, "  and %d more, which -o json shows\n", len(role.Problems)-i)
-				break
-			}
-			fmt.Fprintf(w, "  %s: %s\n", p.Subject, p.Message)
+		fmt.Fprintf(w, "\nProblems of %s: %s\n", role.Role, meaning)
+		for _, p := range health.Sample(problems, shownProblems) {
+			fmt.Fprintf(w, "  %s: %s\n", health.Printable(p.Subject), health.Printable(p.Message))
+		}
+		if len(problems) > shownProblems {
+			fmt.Fprintf(w, "  and %d more, which -o json shows\n", len(problems)-shownProblems)
 		}
 	}
 }

@@ -66,6 +66,7 @@ type runner struct {
 	// hasDeclared keeps a first controller from refusing every Pod for want of its own default Subnets.
 	hasDeclared atomic.Bool
 	caughtUp    bool
+	writes      *health.Writes
 }
 
 // Run runs the role until ctx ends. A standby computes, and publishes its manifests.
@@ -106,6 +107,10 @@ func Run(ctx context.Context, cfg Config) error {
 			})
 		})
 	}
+	if c.isZone() {
+		cfg.Health.Set("ZoneAssigned", false, "starting")
+	}
+	c.writes = cfg.Health.NewWrites()
 	for {
 		cfg.Health.Work()
 		retry := c.round(ctx)
@@ -131,7 +136,11 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 		c.caughtUp = north.Locked // a zone has no other controller
 	} else if !c.caughtUp {
 		// The objects must be no older than what the last controller acted on.
-		c.caughtUp, retry = within(ctx, cfg.Objects.Sync) == nil, time.Now().Add(retryPause)
+		err := within(ctx, cfg.Objects.Sync)
+		if err != nil {
+			c.writes.Record(err)
+		}
+		c.caughtUp, retry = err == nil, time.Now().Add(retryPause)
 	}
 	mayAct := c.hasDeclared.Load()
 	from := cfg.Objects.View()
@@ -153,10 +162,15 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 	if cfg.Exchange != nil {
 		cfg.Exchange.SetCurrent(mayAct)
 	}
+	if mayAct && !north.Locked && !c.isZone() {
+		retry = c.writes.StandBy()
+	}
 	if !mayAct || !c.caughtUp {
 		return retry
 	}
-	if err := c.write(ctx, c.north, toSouth, cfg.Objects); err != nil && ctx.Err() == nil {
+	err := c.write(ctx, c.north, toSouth, cfg.Objects)
+	c.writes.Record(err)
+	if err != nil && ctx.Err() == nil {
 		cfg.Log.Info("a write did not go through, and will be made up for", "cause", err)
 		return time.Now().Add(retryPause)
 	}

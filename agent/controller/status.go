@@ -73,7 +73,9 @@ func (c *controller) conditionsOf(r *derive.Run, object objects.Object, conditio
 		conditions = append(conditions, differ.condition(objects.ConditionSourcesAgree))
 	}
 	for _, condition := range conditions {
-		if condition.Status == objects.False {
+		if condition.IsNotice() {
+			r.Notice("%s", condition.Message)
+		} else if condition.Status == objects.False {
 			r.Problem("%s", condition.Message)
 		}
 	}

@@ -110,5 +110,6 @@ func objectsAllow(chassis string, data *ovsdb.Snapshot, change ovsdb.RowChange) 
 	return owns(change.Old) && changesOnly(change, "labels", "deleted", "annotations:"+objects.AnnotationChassis,
 		"annotations:"+objects.AnnotationAddresses, "annotations:"+objects.AnnotationSilent, "annotations:"+objects.AnnotationDrained,
 		"annotations:"+objects.AnnotationNetworks, "annotations:"+objects.AnnotationProviders, "annotations:"+objects.AnnotationNames,
-		"annotations:"+objects.AnnotationEncapIP, "annotations:"+objects.AnnotationWantedBlocks, "annotations:"+objects.AnnotationAudit)
+		"annotations:"+objects.AnnotationEncapIP, "annotations:"+objects.AnnotationWantedBlocks, "annotations:"+objects.AnnotationAudit,
+		"annotations:"+objects.AnnotationReport)
 }

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -48,4 +49,25 @@ func (r *Role) Busy() time.Duration {
 		return time.Since(r.rounds.epoch) - time.Duration(begun)
 	}
 	return 0
+}
+
+// Responsive is the condition of every role that it is not held up in one round.
+const Responsive = "Responsive"
+
+// slowRound is far above what a round takes in the largest clusters, apart from the first.
+const slowRound = 15 * time.Second
+
+// Readiness is Report with the condition Responsive, which a role cannot set for itself.
+func (r *Role) Readiness() Report {
+	report := r.Report()
+	if len(report.Conditions) == 0 {
+		return report
+	}
+	responsive := Condition{Name: Responsive, OK: r.Busy() <= slowRound}
+	if !responsive.OK {
+		report.Ready = false
+		responsive.Message = fmt.Sprintf("it has been at one batch of changes for over %v, and takes no others", slowRound)
+	}
+	report.Conditions = append(report.Conditions, responsive)
+	return report
 }

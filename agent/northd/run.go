@@ -42,6 +42,7 @@ func Run(ctx context.Context, cfg Config) error {
 	defer south.Close()
 	cfg.Health.Set("NorthboundConnected", false, "connecting")
 	cfg.Health.Set("SouthboundConnected", false, "connecting")
+	writes := cfg.Health.NewWrites()
 	for {
 		cfg.Health.Work()
 		// The lock first, so that the Northbound is no older than its grant.
@@ -52,10 +53,15 @@ func Run(ctx context.Context, cfg Config) error {
 		var deadline time.Time
 		if from.Current && to.Current {
 			n.compute(from.Data, to.Data)
-			if deadline = n.engine.NextDeadline(); to.Locked {
-				if err := n.write(ctx, north, south); err != nil && ctx.Err() == nil {
+			deadline = n.engine.NextDeadline()
+			if to.Locked {
+				err := n.write(ctx, north, south)
+				if err != nil && ctx.Err() == nil {
 					cfg.Log.Info("a write did not go through, and will be made up for", "cause", err)
 				}
+				writes.Record(err)
+			} else {
+				deadline = wait.Earlier(deadline, writes.StandBy())
 			}
 		}
 		cfg.Health.CountRuns(n.engine.Runs())

@@ -177,6 +177,11 @@ type Condition struct {
 	Message string          `json:"message,omitempty"`
 }
 
+// IsNotice reports whether the condition fails, but over something that does no harm.
+func (c Condition) IsNotice() bool {
+	return c.Status == False && (c.Type == ConditionSupported && c.Reason == ReasonNotImplemented || c.Reason == ReasonTerminating)
+}
+
 // Conditions is a list with at most one condition of each type.
 type Conditions []Condition
 

@@ -142,7 +142,7 @@ func counts(perFamily ...*Count) string {
 // summary gives the object's state and each distinct thing that is wrong with it.
 func summary(conditions Conditions, ready bool) string {
 	var parts []string
-	if ready {
+	if ready && !conditions.Get(ConditionReady).IsOfHost() {
 		parts = append(parts, "Ready")
 	}
 	for _, c := range conditions {

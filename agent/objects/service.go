@@ -172,5 +172,5 @@ func (s *Service) Unsupported() []Unsupported {
 
 // IsServedByHosts reports whether the Service is in force, in the Vpc that the hosts are in.
 func (s *Service) IsServedByHosts() bool {
-	return s.Status.Conditions.Get(ConditionReady).Status == True && s.Status.Vpc == DefaultVpc && s.IsVirtual() && len(Check(s)) == 0
+	return s.Status.Conditions.IsAccepted() && s.Status.Vpc == DefaultVpc && s.IsVirtual() && len(Check(s)) == 0
 }
