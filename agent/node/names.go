@@ -33,9 +33,9 @@ func (e names) compile(flow logicalFlow, place lflow.Place) ([]lflow.Product, of
 	if err != nil {
 		return nil, nil, err
 	}
-	products, skipped, err := lflow.Compile(onDatapath(d.key), lflow.And(match, prerequisite), e)
+	products, skipped, err := lflow.Compile(onDatapath(d.key), lflow.And(match, prerequisite), lflow.EffectOf(flow.Actions()), e)
 	if skipped != nil {
-		e.run.Problem("a member is left out: %v", skipped)
+		e.run.Problem("only the rest of its match is in force: %v", skipped)
 	}
 	return products, actions, err
 }

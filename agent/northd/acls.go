@@ -64,28 +64,108 @@ type acl struct {
 	priority int
 	tier     uint64
 	// log has no severity if the ACL does not log.
-	log lflow.Log
+	log    lflow.Log
+	backup backup
+	// forOwnGroup is set if the ACL restricts, and it is not known for which ports.
+	// In a port group it takes the place of match, for that group's ports.
+	forOwnGroup lflow.Match
 }
 
 func (a acl) Equal(other acl) bool {
-	return a.action == other.action && a.phase == other.phase && a.priority == other.priority && a.tier == other.tier && a.log == other.log && a.match.String() == other.match.String()
+	return a.action == other.action && a.phase == other.phase && a.priority == other.priority && a.tier == other.tier && a.log == other.log &&
+		a.backup == other.backup && textOf(a.match) == textOf(other.match) && textOf(a.forOwnGroup) == textOf(other.forOwnGroup)
 }
 
-func (n *northd) parseACL(r *derive.Run, id ovsdb.UUID, row nb.ACL) (acl, bool) {
-	match, ok := userMatch(r, row.Match())
-	if !ok {
-		return acl{}, false
+func textOf(m lflow.Match) string {
+	if m == nil {
+		return ""
 	}
-	a := acl{match, row.Action(), ingressACLs, ingressACLs.phases[0], aclPriority + int(row.Priority()), uint64(row.Tier()), n.logOf(r, id, row)}
+	return m.String()
+}
+
+// aclVersions are what is in force for one row.
+type aclVersions []acl
+
+func (v aclVersions) Equal(other aclVersions) bool { return slices.EqualFunc(v, other, acl.Equal) }
+
+const afterBalancing = "apply-after-lb"
+
+var aclRows = rowKind[nb.ACL]{
+	view:       nb.ACLTable.View,
+	needsMatch: true,
+	check:      func(row nb.ACL) error { return checkBoolean(row.Options(), afterBalancing) },
+	restricts:  func(row nb.ACL) bool { return verdicts[row.Action()] >= dropped },
+}
+
+func (n *northd) parseACL(r *derive.Run, _ ovsdb.UUID, row nb.ACL) (list aclVersions, _ bool) {
+	for _, v := range inForce(n, r, aclRows, row.Row) {
+		a := n.aclOf(r, v)
+		list = append(list, a)
+		if a.phase == ingressACLs.phases[0] && aclRows.check(v.row) != nil {
+			a.phase = ingressACLs.phases[1]
+			list = append(list, a)
+		}
+	}
+	return list, true
+}
+
+func (n *northd) aclOf(r *derive.Run, v version[nb.ACL]) acl {
+	row := v.row
+	a := acl{
+		match: v.match, action: row.Action(), side: ingressACLs, phase: ingressACLs.phases[0],
+		priority: aclPriority + int(row.Priority()), tier: uint64(row.Tier()), log: n.logOf(r, row.UUID(), row), backup: v.backup,
+	}
 	if row.Direction() == nb.ACLDirectionToLport {
 		a.side, a.phase = egressACLs, egressACLs.phases[0]
-		if limits, _ := n.keyLimits.Get(r, rows.Only{}); limits.isVXLAN && lflow.Reads(match, lflow.Inport) {
+		if limits, _ := n.keyLimits.Get(r, rows.Only{}); limits.isVXLAN && lflow.Reads(v.match, lflow.Inport) {
 			r.Problem("it is NOT ENFORCED on packets that come over VXLAN, which does not carry the inport that it matches")
 		}
-	} else if ovsdb.IsTrue(row.Options().Get("apply-after-lb")) {
+	} else if ovsdb.IsTrue(row.Options().Get(afterBalancing)) {
 		a.phase = ingressACLs.phases[1]
 	}
-	return a, true
+	if aclRows.restricts(row) && v.backup == (backup{}) {
+		a.forOwnGroup = withoutSubject(v, a.side.port)
+	}
+	return a
+}
+
+// withoutSubject returns the rest of a faulty ACL's match, if the fault hides which ports it is for.
+func withoutSubject(v version[nb.ACL], port lflow.PortField) lflow.Match {
+	isMissingGroup := func(set lflow.SetName) bool { return set.IsPortGroup && slices.Contains(v.missing, set) }
+	lacksSubject := func(term lflow.Match) bool {
+		return lflow.Reads(term, port) && slices.ContainsFunc(lflow.Sets(term), isMissingGroup)
+	}
+	if !v.closes && !slices.ContainsFunc(v.missing, isMissingGroup) {
+		return nil
+	}
+	isHidden := v.closes
+	rest := salvage(v.row.Match(), func(term lflow.Match) bool {
+		isHidden = isHidden || lacksSubject(term)
+		return !lacksSubject(term)
+	})
+	if !isHidden || lflow.Reads(rest, port) {
+		return nil
+	}
+	return lflow.WithoutSets(rest, v.missing, lflow.Restricts)
+}
+
+// addTo makes the ACL's flows in a scope, which is a switch or a port group.
+func (a acl) addTo(f flowSet, scope ovsdb.UUID) {
+	match := a.match
+	if a.forOwnGroup != nil {
+		group, isGroup := f.northd.groupNames.Get(f.run, scope)
+		if isGroup && lflow.IsName(group) {
+			match = lflow.And(a.side.port.InGroup(group), a.forOwnGroup)
+		}
+	}
+	actions := lflow.Actions{&a.log, lflow.Set(verdict, verdicts[a.action]), lflow.Next}
+	if a.log.Severity == "" {
+		actions = actions[1:]
+	}
+	f.backing(a.backup).add(a.phase.judge, a.priority, lflow.And(tier.Is(a.tier), match), actions...)
+	if a.action == nb.ACLActionAllowStateless {
+		f.add(a.side.track, a.priority, match, lflow.CTClear, lflow.Next)
+	}
 }
 
 func (n *northd) logOf(r *derive.Run, id ovsdb.UUID, row nb.ACL) (l lflow.Log) {
@@ -109,25 +189,18 @@ func (n *northd) declareACLs() {
 	scopes, applied := n.applyACLs()
 	demands := derive.NewSet[derive.Pair[ovsdb.UUID, demand]](n.engine, "demand of ACLs")
 	derive.Each(applied, "ACL flows", func(r *derive.Run, m link, _ struct{}) {
-		a, ok := acls.Get(r, m.Right)
-		if !ok {
-			return
-		}
 		f := n.flowsOnGroup(r, m.Left, m.Right)
 		if n.bound.Has(r, m.Left) {
 			f = n.flowsOn(r, m.Left, m.Right)
 		}
-		actions := lflow.Actions{&a.log, lflow.Set(verdict, verdicts[a.action]), lflow.Next}
-		if a.log.Severity == "" {
-			actions = actions[1:]
-		}
-		f.add(a.phase.judge, a.priority, lflow.And(tier.Is(a.tier), a.match), actions...)
-		if a.action == nb.ACLActionAllowStateless {
-			f.add(a.side.track, a.priority, a.match, lflow.CTClear, lflow.Next)
-		}
-		demands.Add(r, derive.Pair[ovsdb.UUID, demand]{Left: m.Left, Right: demand{isStateful: a.action == nb.ACLActionAllowRelated}})
-		for lower := range a.tier {
-			demands.Add(r, derive.Pair[ovsdb.UUID, demand]{Left: m.Left, Right: demand{passes: uint8(1 + slices.Index(phases, a.phase)), tier: uint8(lower)}})
+		versions, _ := acls.Get(r, m.Right)
+		require := func(d demand) { demands.Add(r, derive.Pair[ovsdb.UUID, demand]{Left: m.Left, Right: d}) }
+		for _, a := range versions {
+			a.addTo(f, m.Left)
+			require(demand{isStateful: a.action == nb.ACLActionAllowRelated})
+			for lower := range a.tier {
+				require(demand{passes: uint8(1 + slices.Index(phases, a.phase)), tier: uint8(lower)})
+			}
 		}
 	})
 	derive.Each(derive.Join(derive.ByLeft(scopes), derive.ByLeft(derive.Distinct(demands)), "switch with ACLs"), "switch with ACLs",
@@ -179,7 +252,7 @@ func (n *northd) applyACLs() (scopes, acls *derive.Table[link, struct{}]) {
 	judging := derive.NewSet[ovsdb.UUID](n.engine, "group with ACLs")
 	derive.Each(ofGroups, "group with ACLs", func(r *derive.Run, m link, _ struct{}) { judging.Add(r, m.Left) })
 	hasACLs := derive.Distinct(judging)
-	derive.Each(n.declareSets(), "group on a switch", func(r *derive.Run, span link, _ struct{}) {
+	derive.Each(n.declarePortGroups(), "group on a switch", func(r *derive.Run, span link, _ struct{}) {
 		if hasACLs.Has(r, span.Left) && n.join(r, span.Left, span.Right) {
 			members.Add(r, span)
 			spanning.Add(r, span.Left)

@@ -48,7 +48,6 @@ type presentBindings = derive.Index[string, ovsdb.UUID, sb.PortBinding]
 const redirectType = "chassisredirect"
 
 func (n *northd) declareBindings() {
-	n.present = derive.NewIndex(rows.Read(n.sb, sb.PortBindingTable.Table), func(_ ovsdb.UUID, b sb.PortBinding) (string, bool) { return b.LogicalPort(), true })
 	wanted := derive.NewCollector[string, binding](n.engine, "port")
 	derive.Each(n.switchPorts, "switch port binding", func(r *derive.Run, id ovsdb.UUID, p switchPort) {
 		row, _ := n.switchPortRows.Get(r, id)

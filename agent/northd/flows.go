@@ -20,6 +20,8 @@ type flowTables struct {
 	groupMembers *rows.Members[ovsdb.UUID]
 	kinds        map[datapathKind]*datapathSet
 	classes      map[*datapathSet]*derive.Table[ovsdb.UUID, struct{}]
+	// backups finds the last good version of a Northbound row, by its UUID.
+	backups *derive.Index[string, rows.NoteKey, string]
 	meterTables
 }
 
@@ -33,6 +35,8 @@ type flowSet struct {
 	origin ovsdb.UUID
 	// port lets a chassis skip the flows unless that port is its own.
 	port string
+	// backups are the rows from which the flows can be made again.
+	backups []backup
 
 	// meter is the one of the datapath's Copp for these flows.
 	meter string
@@ -124,6 +128,14 @@ func (s flowSet) onlyAt(port string) flowSet {
 	return s
 }
 
+// backing returns the set for flows that carry a row's last good version.
+func (s flowSet) backing(b backup) flowSet {
+	if b.columns != "" {
+		s.backups = append(slices.Clip(s.backups), b)
+	}
+	return s
+}
+
 // limited returns the set for flows that send the agent packets of a protocol
 // that Copp knows. The priority above a shared one's must be free.
 func (s flowSet) limited(protocol string) flowSet {
@@ -138,7 +150,7 @@ func (s flowSet) limitedICMP(f lflow.Family) flowSet {
 	return s.limited(lflow.Pick(f, "icmp4-error", "icmp6-error"))
 }
 
-// add makes a flow. Its UUID is a hash of its content, so a flow never changes.
+// add makes a flow. Its UUID is a hash of its content, so only its backups ever change.
 func (s flowSet) add(at stage, priority int, match lflow.Match, actions ...lflow.Action) {
 	if !s.datapath.IsZero() {
 		d, _ := s.northd.bound.Get(s.run, s.datapath)
@@ -153,6 +165,9 @@ func (s flowSet) add(at stage, priority int, match lflow.Match, actions ...lflow
 	ids, tags := map[string]string{"stage-name": at.name}, ovsdb.Field{Column: string(table.Tags)}
 	if !s.origin.IsZero() {
 		ids["stage-hint"] = hex.EncodeToString(s.origin[:4])
+	}
+	for _, b := range s.backups {
+		ids[backupPrefix+b.row.String()] = b.columns
 	}
 	if s.port != "" {
 		tags = table.Tags.Is(map[string]string{"in_out_port": s.port})
@@ -180,13 +195,4 @@ func sendBack(actions ...lflow.Action) []lflow.Action {
 
 func outputTo(port string) []lflow.Action {
 	return lflow.Actions{lflow.Set(lflow.Outport, port), lflow.Output}
-}
-
-// userMatch parses a user's match, so that it cannot reach into the flow around it.
-func userMatch(r *derive.Run, text string) (lflow.Match, bool) {
-	match, err := lflow.ParseMatch(text)
-	if err != nil {
-		r.Problem("it is NOT ENFORCED: match %.200q: %v", text, err)
-	}
-	return match, err == nil
 }

@@ -30,10 +30,10 @@ func numberOf(bits int) func(string) bool {
 // forms leaves out the options whose readers report for themselves.
 var forms = []form{
 	{"true or false", func(value string) bool { return ovsdb.IsTrue(value) || ovsdb.IsFalse(value) }, strings.Fields(`
-		default_acl_drop use_ct_inv_match ignore_lsp_down vxlan_mode mac_only vlan-passthru broadcast-arps-to-all-routers mcast_snoop mcast_querier
+		use_ct_inv_match ignore_lsp_down vxlan_mode mac_only vlan-passthru broadcast-arps-to-all-routers mcast_snoop mcast_querier
 		mcast_flood_unregistered exclude-lb-vips-from-garp localnet_learn_fdb disable_garp_rarp disable_arp_nd_rsp mcast_flood mcast_flood_reports
-		mcast_relay dynamic_neigh_routers always_learn_from_arp_request reside-on-redirect-chassis send_periodic ecmp_symmetric_reply stateless
-		reject skip_snat ct_flush apply-after-lb ovn-owned dhcpv6_stateless`)},
+		mcast_relay dynamic_neigh_routers always_learn_from_arp_request reside-on-redirect-chassis send_periodic ecmp_symmetric_reply
+		reject skip_snat ct_flush ovn-owned dhcpv6_stateless`)},
 	{"a whole number", numberOf(31), strings.Fields(`
 		bfd-min-rx bfd-decay-min-rx bfd-min-tx bfd-mult mcast_table_size mcast_idle_timeout mcast_query_interval mcast_query_max_response
 		max_interval min_interval interval timeout success_count failure_count`)},

@@ -17,7 +17,7 @@ func only[R any](R) (rows.Only, bool) { return rows.Only{}, true }
 // declareGlobals passes nb_cfg down, and reports how far it has come: sb_cfg
 // once the Southbound has it, and hv_cfg once every chassis has.
 func (n *northd) declareGlobals() {
-	north, south := n.globalRow, rows.ReadOnly(n.sb, sb.SBGlobalTable.Table)
+	north, south := n.globalRow, n.southRow
 	northRow, southRow := rows.Own(n.toNB, nb.NBGlobalTable.Table, only), rows.Own(n.toSB, sb.SBGlobalTable.Table, only)
 	// A node takes a new UUID as the sign of a database that was made anew.
 	northRow.UseRandomIDs()
@@ -36,6 +36,9 @@ func (n *northd) declareGlobals() {
 				options[key] = value
 				published.Set(r, global.UUID(), key, value)
 			}
+		}
+		if options[defaultDropKey] != "" {
+			options[defaultDropKey] = strconv.FormatBool(n.global(r).dropsByDefault)
 		}
 		// These tell ovn-controller which conventions the flows follow.
 		options["arp_ns_explicit_output"], options["register_consolidation"] = "true", "true"

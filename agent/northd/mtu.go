@@ -16,7 +16,10 @@ func (n *northd) addMeasured(f flowSet, p routerPort, at stage, match lflow.Matc
 		return
 	}
 	if p.mtuBypass != "" {
-		if bypass, ok := userMatch(f.run, p.mtuBypass); ok {
+		bypass, err := lflow.ParseMatch(p.mtuBypass)
+		if err != nil {
+			f.run.Problem("options:gateway_mtu_bypass %.200q exempts no packet: %v", p.mtuBypass, err)
+		} else {
 			f.add(at, 55, lflow.And(match, bypass), actions...)
 		}
 	}

@@ -31,6 +31,7 @@ type nat struct {
 	floatingPort string
 	floatingMAC  ether.MAC
 	floats       bool
+	backup       backup
 }
 
 type natTables struct {
@@ -59,8 +60,7 @@ func (t nat) here() lflow.Match {
 }
 
 func (n *northd) parseNAT() {
-	natRows, sets := rows.Read(n.nb, nb.NATTable.Table), rows.Read(n.nb, nb.AddressSetTable.Table)
-	setNames := derive.Map(sets, "name of an address set", func(_ *derive.Run, _ ovsdb.UUID, s nb.AddressSet) (string, bool) { return s.Name(), true })
+	natRows := rows.Read(n.nb, nb.NATTable.Table)
 	members := rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.NAT)
 	members.Describe(func(m link) string { return natRows.Subject(m.Right) })
 	routers, addresses := derive.NewSet[ovsdb.UUID](n.engine, "router with floating addresses"), derive.NewSet[netip.Addr](n.engine, "address with a floating one")
@@ -69,16 +69,23 @@ func (n *northd) parseNAT() {
 		if !n.bound.Has(r, m.Left) {
 			return nat{}, false
 		}
-		t, err := parseNATRow(row)
-		if err == nil {
-			err = t.limit(r, row, setNames)
+		kind := rowKind[nb.NAT]{
+			view: nb.NATTable.View,
+			check: func(row nb.NAT) error {
+				_, err := n.natOf(r, m.Left, row)
+				return err
+			},
+			restricts: func(nb.NAT) bool { return false },
 		}
-		if err == nil {
-			t.gateway, err = n.gatewayFor(r, m.Left, row, t.external)
+		versions := inForce(n, r, kind, row.Row)
+		if len(versions) == 0 {
+			return nat{}, false
 		}
-		if err != nil {
-			r.Problem("it is left out: %v", err)
-			return t, false
+		v := versions[0]
+		t, _ := n.natOf(r, m.Left, v.row) // it has passed the check
+		t.backup = v.backup
+		if v.row.Match() != "" {
+			t.match = v.match.String()
 		}
 		if t.floatingPort != "" && t.gateway.isGateway {
 			if routers.Add(r, m.Left); !n.isTunnelled(r, t.gateway) {
@@ -89,6 +96,17 @@ func (n *northd) parseNAT() {
 		return t, true
 	})
 	n.floatingRouters, n.floatingAddresses = derive.Distinct(routers), derive.Distinct(addresses)
+}
+
+func (n *northd) natOf(r *derive.Run, router ovsdb.UUID, row nb.NAT) (nat, error) {
+	t, err := parseNATRow(row)
+	if err == nil {
+		err = t.limit(r, row, n.setNames)
+	}
+	if err == nil {
+		t.gateway, err = n.gatewayFor(r, router, row, t.external)
+	}
+	return t, err
 }
 
 func parseNATRow(row nb.NAT) (t nat, err error) {
@@ -112,12 +130,7 @@ func parseNATRow(row nb.NAT) (t nat, err error) {
 		}
 		t.floatingPort, _ = row.LogicalPort()
 	}
-	if t.match = row.Match(); t.match != "" {
-		if _, err := lflow.ParseMatch(t.match); err != nil {
-			return t, fmt.Errorf("match: %w", err)
-		}
-	}
-	return t, nil
+	return t, checkBoolean(row.Options(), "stateless")
 }
 
 func (t *nat) limit(r *derive.Run, row nb.NAT, setNames *derive.Table[ovsdb.UUID, string]) error {

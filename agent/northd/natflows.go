@@ -101,7 +101,7 @@ func (t nat) addDNAT(f flowSet, forcesSource bool) {
 		actions = append(actions, lflow.Translate{Zone: lflow.DNATZone, Address: t.logical.Addr(), Ports: t.ports})
 	}
 	priority, match := t.narrow(f, routerDNAT, 100, t.arriving(), t.family().Src())
-	f.add(routerDNAT, priority, match, actions...)
+	f.backing(t.backup).add(routerDNAT, priority, match, actions...)
 	if !t.gateway.isGateway {
 		return
 	}
@@ -127,7 +127,7 @@ func (t nat) addSNAT(f flowSet) {
 		f.add(routerSNAT, priority, match, lflow.Set(t.family().Src(), t.external), lflow.Next)
 		return
 	}
-	f.add(routerSNAT, priority, lflow.And(match, notAReply), lflow.Translate{Zone: lflow.SNATZone, Address: t.external, Ports: t.ports})
+	f.backing(t.backup).add(routerSNAT, priority, lflow.And(match, notAReply), lflow.Translate{Zone: lflow.SNATZone, Address: t.external, Ports: t.ports})
 	if t.inward || !t.gateway.isGateway {
 		return
 	}

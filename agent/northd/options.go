@@ -9,11 +9,13 @@ import (
 	"kiln/datapath/ether"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
 )
 
 // optionTables hold what several features need of rows that change often.
 type optionTables struct {
 	globalRow *derive.Table[rows.Only, nb.NBGlobal]
+	southRow  *derive.Table[rows.Only, sb.SBGlobal]
 	globals   *derive.Table[rows.Only, globalOptions]
 
 	switchRows *derive.Table[ovsdb.UUID, nb.LogicalSwitch]
@@ -27,6 +29,8 @@ type globalOptions struct {
 	macPrefix, monitorMAC                                     ether.MAC
 	dropsByDefault, dropsInvalid, followsVXLAN, answersIfDown bool
 }
+
+const defaultDropKey = "default_acl_drop"
 
 type switchOptions struct {
 	passesTags, snoops, floodsUnregistered, sparesRouters bool
@@ -43,6 +47,7 @@ type routerOptions struct {
 
 func (n *northd) declareOptions() {
 	n.globalRow = rows.ReadOnly(n.nb, nb.NBGlobalTable.Table)
+	n.southRow = rows.ReadOnly(n.sb, sb.SBGlobalTable.Table)
 	n.globals = derive.Map(n.once, "global options", n.parseGlobalOptions)
 	n.switchRows, n.routerRows = rows.Read(n.nb, nb.LogicalSwitchTable.Table), rows.Read(n.nb, nb.LogicalRouterTable.Table)
 	n.switches = derive.Map(n.switchRows, "switch options", func(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitch) (switchOptions, bool) {
@@ -61,8 +66,14 @@ func (n *northd) parseGlobalOptions(r *derive.Run, key rows.Only, _ struct{}) (g
 	row, exists := n.globalRow.Get(r, key)
 	get := row.Options().Get
 	o := globalOptions{
-		dropsByDefault: ovsdb.IsTrue(get("default_acl_drop")), dropsInvalid: !ovsdb.IsFalse(get("use_ct_inv_match")),
+		dropsByDefault: ovsdb.IsTrue(get(defaultDropKey)), dropsInvalid: !ovsdb.IsFalse(get("use_ct_inv_match")),
 		followsVXLAN: !ovsdb.IsFalse(get("vxlan_mode")), answersIfDown: !ovsdb.IsFalse(get("ignore_lsp_down")),
+	}
+	err := checkBoolean(row.Options(), defaultDropKey)
+	if err != nil {
+		south, _ := n.southRow.Get(r, key)
+		o.dropsByDefault = !ovsdb.IsFalse(south.Options().Get(defaultDropKey))
+		r.ProblemWith(n.globalRow.Subject(key), "%v, so it counts as %t: its last good value, or else true", err, o.dropsByDefault)
 	}
 	// What is not given follows from the row's UUID, so a standby arrives at the same.
 	var id ovsdb.UUID
@@ -70,7 +81,6 @@ func (n *northd) parseGlobalOptions(r *derive.Run, key rows.Only, _ struct{}) (g
 		id = row.UUID()
 	}
 	seed := sha256.Sum256(id[:])
-	var err error
 	if o.macPrefix, err = ether.ParseMAC(get("mac_prefix") + ":0:0:0"); err != nil || o.macPrefix.IsMulticast() {
 		o.macPrefix = ether.MAC{seed[0]&^1 | 2, seed[1], seed[2]}
 	}

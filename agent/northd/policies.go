@@ -1,22 +1,57 @@
 package northd
 
 import (
+	"fmt"
 	"strconv"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
 
+var policyRows = rowKind[nb.LogicalRouterPolicy]{
+	view:       nb.LogicalRouterPolicyTable.View,
+	needsMatch: true,
+	check:      checkPolicy,
+	restricts:  func(row nb.LogicalRouterPolicy) bool { return row.Action() == nb.LogicalRouterPolicyActionDrop },
+}
+
+func checkPolicy(row nb.LogicalRouterPolicy) error {
+	if row.Action() == nb.LogicalRouterPolicyActionDrop {
+		return nil
+	}
+	if text := row.Options().Get("pkt_mark"); text != "" && !numberOf(32)(text) {
+		return fmt.Errorf("options:pkt_mark %q is not a number of 32 bits", text)
+	}
+	if row.Action() != nb.LogicalRouterPolicyActionReroute {
+		return nil
+	}
+	for _, text := range nexthopsOf(row) {
+		via, err := ether.ParseIP(text)
+		if err != nil || !via.IsSingleIP() {
+			return fmt.Errorf("the next hop %q is not one IP address", text)
+		}
+	}
+	return nil
+}
+
+func nexthopsOf(row nb.LogicalRouterPolicy) []string {
+	if only, _ := row.Nexthop(); row.Nexthops().Len() == 0 {
+		return []string{only}
+	}
+	return row.Nexthops().Slice()
+}
+
 func (n *northd) declarePolicies(sessions bfdSessions) {
-	policyRows := rows.Read(n.nb, nb.LogicalRouterPolicyTable.Table)
+	all := rows.Read(n.nb, nb.LogicalRouterPolicyTable.Table)
 	members := rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.Policies)
-	members.Describe(func(m link) string { return policyRows.Subject(m.Right) })
+	members.Describe(func(m link) string { return all.Subject(m.Right) })
 	named := derive.NewCollector[ovsdb.UUID, string](n.engine, "policy chain")
 	derive.Each(members, "policy chain", func(r *derive.Run, m link, _ struct{}) {
-		row, _ := policyRows.Get(r, m.Right)
+		row, _ := all.Get(r, m.Right)
 		if name, _ := row.Chain(); name != "" {
 			named.Emit(r, m.Left, name)
 		}
@@ -24,49 +59,53 @@ func (n *northd) declarePolicies(sessions bfdSessions) {
 	chains := derive.Merge(named, func(_ ovsdb.UUID, names []string) ([]string, error) { return names, nil })
 	n.onEvery(routerKind, "no policy", func(f flowSet) { f.add(routerPolicy, 0, lflow.True, jumpTo(routerResolve)) })
 	derive.Each(members, "policy", func(r *derive.Run, m link, _ struct{}) {
-		row, _ := policyRows.Get(r, m.Right)
-		match, ok := userMatch(r, row.Match())
-		if !ok {
-			return
-		}
-		f, priority := n.flowsOn(r, m.Left, m.Right), 1+int(row.Priority())
-		names, hasChains := chains.Get(r, m.Left)
-		if chain, _ := row.Chain(); hasChains {
-			match = lflow.And(policyChain.Is(numberIn(names, chain)), match)
-		}
-		var first lflow.Actions
-		if text := row.Options().Get("pkt_mark"); text != "" {
-			if mark, err := strconv.ParseUint(text, 10, 32); err != nil {
-				r.Problem("options:pkt_mark %q is not a number of 32 bits", text)
-			} else {
-				first = lflow.Actions{lflow.Set(lflow.PktMark, mark)}
+		row, _ := all.Get(r, m.Right)
+		names, _ := chains.Get(r, m.Left)
+		kind := policyRows
+		kind.check = func(row nb.LogicalRouterPolicy) error {
+			if target, _ := row.JumpChain(); row.Action() == nb.LogicalRouterPolicyActionJump && numberIn(names, target) == 0 {
+				return fmt.Errorf("the router has no chain %q", target)
 			}
+			return checkPolicy(row)
 		}
-		switch target, _ := row.JumpChain(); row.Action() {
-		case nb.LogicalRouterPolicyActionDrop:
-			f.add(routerPolicy, priority, match, lflow.Drop)
-		case nb.LogicalRouterPolicyActionAllow:
-			f.add(routerPolicy, priority, match, then(first, jumpTo(routerResolve))...)
-		case nb.LogicalRouterPolicyActionJump:
-			if number := numberIn(names, target); number == 0 {
-				r.Problem("it is left out: the router has no chain %q", target)
-			} else {
-				f.add(routerPolicy, priority, match, then(first, lflow.Set(policyChain, number), jumpTo(routerPolicy))...)
-			}
-		default:
-			if hops := n.hopsOf(r, m.Left, row, sessions); len(hops) > 0 {
-				fork{routerPolicy, routerChoosePolicy, routerResolve}.add(f, priority, match, first, hops, nil)
-			}
+		for _, v := range inForce(n, r, kind, row.Row) {
+			n.addPolicy(n.flowsOn(r, m.Left, m.Right).backing(v.backup), v, names, sessions)
 		}
 	})
 }
 
-func (n *northd) hopsOf(r *derive.Run, router ovsdb.UUID, row nb.LogicalRouterPolicy, sessions bfdSessions) (hops []hop) {
-	nexthops := row.Nexthops().Slice()
-	if only, _ := row.Nexthop(); len(nexthops) == 0 {
-		nexthops = []string{only}
+func (n *northd) addPolicy(f flowSet, v version[nb.LogicalRouterPolicy], chains []string, sessions bfdSessions) {
+	row, match, priority := v.row, v.match, 1+int(v.row.Priority())
+	chain, _ := row.Chain()
+	if chain != "" && numberIn(chains, chain) == 0 {
+		return // only an earlier version names it, so nothing jumps there
 	}
-	for _, text := range nexthops {
+	if len(chains) > 0 {
+		match = lflow.And(policyChain.Is(numberIn(chains, chain)), match)
+	}
+	var first lflow.Actions
+	mark, err := strconv.ParseUint(row.Options().Get("pkt_mark"), 10, 32)
+	if err == nil {
+		first = lflow.Actions{lflow.Set(lflow.PktMark, mark)}
+	}
+	switch row.Action() {
+	case nb.LogicalRouterPolicyActionDrop:
+		f.add(routerPolicy, priority, match, lflow.Drop)
+	case nb.LogicalRouterPolicyActionAllow:
+		f.add(routerPolicy, priority, match, then(first, jumpTo(routerResolve))...)
+	case nb.LogicalRouterPolicyActionJump:
+		target, _ := row.JumpChain()
+		f.add(routerPolicy, priority, match, then(first, lflow.Set(policyChain, numberIn(chains, target)), jumpTo(routerPolicy))...)
+	default:
+		hops := n.hopsOf(f.run, f.datapath, row, sessions)
+		if len(hops) > 0 {
+			fork{routerPolicy, routerChoosePolicy, routerResolve}.add(f, priority, match, first, hops, nil)
+		}
+	}
+}
+
+func (n *northd) hopsOf(r *derive.Run, router ovsdb.UUID, row nb.LogicalRouterPolicy, sessions bfdSessions) (hops []hop) {
+	for _, text := range nexthopsOf(row) {
 		if h, err := n.findHop(r, router, text, "", 0); err != nil {
 			r.Problem("a next hop is left out: %v", err)
 		} else if sessions.allows(r, h.via, row.BFDSessions().Slice()...) {

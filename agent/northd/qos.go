@@ -1,6 +1,8 @@
 package northd
 
 import (
+	"fmt"
+
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/datapath/lflow"
@@ -8,36 +10,51 @@ import (
 	"kiln/ovsdb/nb"
 )
 
+var qosRows = rowKind[nb.QoS]{
+	view:       nb.QoSTable.View,
+	needsMatch: true,
+	check: func(row nb.QoS) error {
+		const mostDSCP = 63
+		if dscp := row.Action().Get(nb.QoSActionDscp); dscp > mostDSCP {
+			return fmt.Errorf("the DSCP %d is above %d", dscp, mostDSCP)
+		}
+		return nil
+	},
+	restricts: func(row nb.QoS) bool { return row.Bandwidth().Get(nb.QoSBandwidthRate) != 0 },
+}
+
 // declareQoS returns the switches that have rules.
 func (n *northd) declareQoS() *datapathSet {
-	const mostDSCP = 63
 	rules, switches := rows.Read(n.nb, nb.QoSTable.Table), derive.NewSet[ovsdb.UUID](n.engine, "switch with QoS")
 	members := rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.QoSRules)
 	members.Describe(func(m link) string { return rules.Subject(m.Right) })
 	derive.Each(members, "QoS", func(r *derive.Run, m link, _ struct{}) {
 		row, _ := rules.Get(r, m.Right)
-		match, ok := userMatch(r, row.Match())
-		if !ok {
-			return
+		for _, v := range inForce(n, r, qosRows, row.Row) {
+			s := ingressACLs
+			if v.row.Direction() == nb.QoSDirectionToLport {
+				s = egressACLs
+			}
+			switches.Add(r, m.Left)
+			n.flowsOn(r, m.Left, m.Right).backing(v.backup).add(s.qos, 1+int(v.row.Priority()), v.match, qosActions(v)...)
 		}
-		var actions lflow.Actions
-		if rate, ok := row.Bandwidth().Lookup(nb.QoSBandwidthRate); ok {
-			actions = append(actions, &lflow.RateLimit{Rate: uint32(rate), Burst: uint32(row.Bandwidth().Get(nb.QoSBandwidthBurst))})
-		}
-		if dscp, ok := row.Action().Lookup(nb.QoSActionDscp); dscp > mostDSCP {
-			r.Problem("the DSCP %d is above %d, and is not set", dscp, mostDSCP)
-		} else if ok {
-			actions = append(actions, lflow.Set(lflow.IPDSCP, uint64(dscp)))
-		}
-		if mark, ok := row.Action().Lookup(nb.QoSActionMark); ok {
-			actions = append(actions, lflow.Set(lflow.PktMark, uint64(mark)))
-		}
-		s := ingressACLs
-		if row.Direction() == nb.QoSDirectionToLport {
-			s = egressACLs
-		}
-		switches.Add(r, m.Left)
-		n.flowsOn(r, m.Left, m.Right).add(s.qos, 1+int(row.Priority()), match, append(actions, lflow.Next)...)
 	})
 	return derive.Distinct(switches)
+}
+
+func qosActions(v version[nb.QoS]) (actions lflow.Actions) {
+	if rate, ok := v.row.Bandwidth().Lookup(nb.QoSBandwidthRate); ok {
+		actions = append(actions, &lflow.RateLimit{Rate: uint32(rate), Burst: uint32(v.row.Bandwidth().Get(nb.QoSBandwidthBurst))})
+	}
+	// A mark may be a privilege, so it goes only to packets that are known to be meant.
+	if v.closes {
+		return append(actions, lflow.Next)
+	}
+	if dscp, ok := v.row.Action().Lookup(nb.QoSActionDscp); ok {
+		actions = append(actions, lflow.Set(lflow.IPDSCP, uint64(dscp)))
+	}
+	if mark, ok := v.row.Action().Lookup(nb.QoSActionMark); ok {
+		actions = append(actions, lflow.Set(lflow.PktMark, uint64(mark)))
+	}
+	return append(actions, lflow.Next)
 }

@@ -50,7 +50,6 @@ type portTables struct {
 }
 
 func (n *northd) declareRouterPorts() {
-	n.routerPortRows = rows.Read(n.nb, nb.LogicalRouterPortTable.Table)
 	routers := derive.ByRight(rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.Ports))
 	n.routerPorts = derive.Map(n.routerPortRows, "router port", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalRouterPort) (routerPort, bool) {
 		router, ok := parentOf(r, routers, id)

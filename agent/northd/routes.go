@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -48,6 +49,8 @@ type hop struct {
 	// via is not valid if the destination itself is the next hop.
 	via, source netip.Addr
 	mac         ether.MAC
+	// backup is the static route that gave the hop.
+	backup backup
 }
 
 type route struct {
@@ -86,34 +89,69 @@ func (n *northd) declareRoutes() {
 
 func (n *northd) declareStaticRoutes(routes *derive.Collector[routeKey, route], sessions bfdSessions) {
 	routeRows := rows.Read(n.nb, nb.LogicalRouterStaticRouteTable.Table)
-	derive.Each(rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.StaticRoutes), "static route", func(r *derive.Run, m link, _ struct{}) {
+	members := rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.StaticRoutes)
+	members.Describe(func(m link) string { return routeRows.Subject(m.Right) })
+	derive.Each(members, "static route", func(r *derive.Run, m link, _ struct{}) {
 		row, ok := routeRows.Get(r, m.Right)
 		if !ok || !n.bound.Has(r, m.Left) {
 			return
 		}
-		prefix, err := ether.ParseIP(row.IPPrefix())
-		key := routeKey{router: m.Left, prefix: prefix.Masked(), kind: byDestination, table: row.RouteTable()}
-		way := route{symmetric: ovsdb.IsTrue(row.Options().Get("ecmp_symmetric_reply")), hashFields: row.SelectionFields().Slice(), origin: m.Right}
-		if port, _ := row.OutputPort(); err == nil && row.Nexthop() != "discard" {
-			way.hop, err = n.findHop(r, m.Left, row.Nexthop(), port, lflow.FamilyOf(prefix.Addr()))
+		kind := rowKind[nb.LogicalRouterStaticRoute]{
+			view: nb.LogicalRouterStaticRouteTable.View,
+			check: func(row nb.LogicalRouterStaticRoute) error {
+				_, _, err := n.parseRoute(r, m.Left, row)
+				return err
+			},
+			restricts: func(row nb.LogicalRouterStaticRoute) bool { return row.Nexthop() == discard },
 		}
-		if err != nil {
-			r.Problem("the route to %q is left out: %v", row.IPPrefix(), err)
-			return
-		}
-		if policy, _ := row.Policy(); policy == nb.LogicalRouterStaticRoutePolicySrcIP {
-			key.kind = bySource
-		} else if row.Options().Get("origin") == "connected" {
-			key.kind, key.table = learnedConnected, ""
-		}
-		if router, _ := n.routers.Get(r, m.Left); way.symmetric && router.chassis == "" {
-			r.Problem("ecmp_symmetric_reply on the route to %v is without effect unless options:chassis is set", prefix)
-			way.symmetric = false
-		}
-		if session, _ := row.BFD(); sessions.allows(r, way.via, session) {
-			routes.Emit(r, key, way)
+		for _, v := range inForce(n, r, kind, row.Row) {
+			key, way, _ := n.parseRoute(r, m.Left, v.row)
+			way.backup = v.backup
+			if v.closes {
+				for _, key.prefix = range halvesOf(v.row.IPPrefix()) {
+					routes.Emit(r, key, way)
+				}
+				continue
+			}
+			if router, _ := n.routers.Get(r, m.Left); way.symmetric && router.chassis == "" {
+				r.Problem("ecmp_symmetric_reply on the route to %v is without effect unless options:chassis is set", key.prefix)
+				way.symmetric = false
+			}
+			if session, _ := v.row.BFD(); sessions.allows(r, way.via, session) {
+				routes.Emit(r, key, way)
+			}
 		}
 	})
+}
+
+const discard = "discard"
+
+// halvesOf returns prefixes that win over just the default route, in the family of a faulty one.
+func halvesOf(faulty string) []netip.Prefix {
+	if strings.Contains(faulty, ":") {
+		return []netip.Prefix{netip.MustParsePrefix("::/1"), netip.MustParsePrefix("8000::/1")}
+	}
+	return []netip.Prefix{netip.MustParsePrefix("0.0.0.0/1"), netip.MustParsePrefix("128.0.0.0/1")}
+}
+
+func (n *northd) parseRoute(r *derive.Run, router ovsdb.UUID, row nb.LogicalRouterStaticRoute) (routeKey, route, error) {
+	prefix, err := ether.ParseIP(row.IPPrefix())
+	key := routeKey{router: router, prefix: prefix.Masked(), kind: byDestination, table: row.RouteTable()}
+	if policy, _ := row.Policy(); policy == nb.LogicalRouterStaticRoutePolicySrcIP {
+		key.kind = bySource
+	} else if row.Options().Get("origin") == "connected" {
+		key.kind, key.table = learnedConnected, ""
+	}
+	way := route{
+		symmetric: ovsdb.IsTrue(row.Options().Get("ecmp_symmetric_reply")), hashFields: row.SelectionFields().Slice(), origin: row.UUID(),
+	}
+	if port, _ := row.OutputPort(); err == nil && row.Nexthop() != discard {
+		way.hop, err = n.findHop(r, router, row.Nexthop(), port, lflow.FamilyOf(prefix.Addr()))
+	}
+	if err != nil {
+		return key, way, fmt.Errorf("the route to %q: %w", row.IPPrefix(), err)
+	}
+	return key, way, nil
 }
 
 // findHop finds the network that has the next hop. On a port that is named, any
@@ -129,7 +167,7 @@ func (n *northd) findHop(r *derive.Run, router ovsdb.UUID, nexthop, port string,
 	if port == "" {
 		for _, a := range n.attachmentsFor(r, router, h.via) {
 			p, _ := n.routerPorts.Get(r, a.port)
-			return hop{p.name, h.via, a.address.Addr(), p.MAC}, nil
+			return hop{port: p.name, via: h.via, source: a.address.Addr(), mac: p.MAC}, nil
 		}
 		return h, fmt.Errorf("the next hop %v is on none of the router's networks", h.via)
 	}
@@ -165,11 +203,11 @@ type fork struct{ choose, take, past stage }
 // add needs no number for a set of hops: the second stage finds it by the same match.
 func (k fork) add(f flowSet, priority int, match lflow.Match, first lflow.Actions, hops []hop, selection []string) {
 	if len(hops) == 1 {
-		f.add(k.choose, priority, match, slices.Concat(first, hops[0].take(f), lflow.Actions{jumpTo(k.past)})...)
+		f.backing(hops[0].backup).add(k.choose, priority, match, slices.Concat(first, hops[0].take(f), lflow.Actions{jumpTo(k.past)})...)
 		return
 	}
 	for i, h := range hops {
-		f.add(k.take, priority, lflow.And(match, chosenHop.Is(uint64(i+1))), append(h.take(f), lflow.Next)...)
+		f.backing(h.backup).add(k.take, priority, lflow.And(match, chosenHop.Is(uint64(i+1))), append(h.take(f), lflow.Next)...)
 	}
 	if slices.Contains(selection, "tp_src") || slices.Contains(selection, "tp_dst") {
 		// A field that the packet lacks is left out of the hash.
@@ -195,7 +233,7 @@ func (n *northd) addRoute(r *derive.Run, key routeKey, ways []route) {
 		match = lflow.And(routeTable.Is(numberIn(names, key.table)), match)
 	}
 	if ways[0].port == "" {
-		f.add(routerRoute, priority, match, lflow.Drop)
+		f.backing(ways[0].backup).add(routerRoute, priority, match, lflow.Drop)
 		return
 	}
 	var hops []hop

@@ -95,6 +95,7 @@ type northd struct {
 	natTables
 	balancerTables
 	bindingTables
+	setTables
 }
 
 func newNorthd(reporter derive.Reporter) *northd {
@@ -103,7 +104,10 @@ func newNorthd(reporter derive.Reporter) *northd {
 	n.toNB, n.toSB = rows.NewSink(n.nb, reporter), rows.NewSink(n.sb, reporter)
 
 	n.declareOptions()
+	n.declareBackups()
+	n.declareAddressSets()
 	n.declareDatapaths()
+	n.declarePortRows()
 	n.declareRouterPorts()
 	n.declareSwitchPorts()
 	n.declareGateways()

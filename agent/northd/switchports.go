@@ -48,7 +48,6 @@ type switchPort struct {
 }
 
 func (n *northd) declareSwitchPorts() {
-	n.switchPortRows = rows.Read(n.nb, nb.LogicalSwitchPortTable.Table)
 	switches := derive.ByRight(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.Ports))
 	n.switchPorts = n.assign(derive.Map(n.switchPortRows, "switch port", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitchPort) (switchPort, bool) {
 		onSwitch, ok := parentOf(r, switches, id)

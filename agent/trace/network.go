@@ -116,6 +116,30 @@ type place struct {
 	chassis string
 }
 
+// A compiledFlow is what a chassis makes of a logical flow.
+type compiledFlow struct {
+	products []lflow.Product
+	actions  lflow.Actions
+}
+
+// compile does as a chassis that has no earlier version of the flow to keep.
+func (p place) compile(flow sb.LogicalFlow) compiledFlow {
+	effect := lflow.EffectOf(flow.Actions())
+	match, matchErr := lflow.ParseMatch(flow.Match())
+	actions, actionsErr := lflow.ParseActions(flow.Actions())
+	if matchErr == nil && actionsErr == nil {
+		// A flow applies only to packets that have the fields which its actions use.
+		products, _, err := lflow.Compile(nil, lflow.And(match, actions.Prerequisite()), effect, p)
+		if err == nil {
+			return compiledFlow{products: products, actions: actions}
+		}
+	}
+	if effect == lflow.Restricts {
+		return compiledFlow{products: lflow.Closure(nil, flow.Match(), p)}
+	}
+	return compiledFlow{}
+}
+
 func (p place) PortKey(name string) (uint32, bool) {
 	key, ok := p.keys[member{p.on, name}]
 	return key, ok

@@ -100,17 +100,11 @@ func (w *walker) Next(p lflow.Packet, pipeline lflow.Pipeline, number int) {
 	}
 	w.at = lflow.Place{Pipeline: pipeline, Table: number}
 	for _, flow := range w.flowsIn(w.on, pipeline, number) {
-		match, err := lflow.ParseMatch(flow.Match())
-		if err != nil || !p.Matches(match, w.place) {
-			continue
+		compiled := w.compile(flow)
+		if p.IsIn(compiled.products) {
+			w.run(p, flow, compiled.actions)
+			return
 		}
-		// A flow applies only to packets that have the fields which its actions use.
-		actions, err := lflow.ParseActions(flow.Actions())
-		if err != nil || !p.Matches(actions.Prerequisite(), w.place) {
-			continue
-		}
-		w.run(p, flow, actions)
-		return
 	}
 	w.refuse(p, Dropped)
 }

@@ -23,15 +23,44 @@ type Product struct {
 	Clauses [][]of.Match
 }
 
-// MaxFlows bounds the OpenFlow flows that one logical flow may become.
-const MaxFlows = 200_000
+// A logical flow may become MaxFlows OpenFlow flows, and flowsPerMember more for each
+// value that it lists, up to mostFlows. So a large set fits, and a match that explodes does not.
+const (
+	MaxFlows       = 200_000
+	flowsPerMember = 4
+	mostFlows      = 1_000_000
+)
 
-var errExplodes = fmt.Errorf("the match needs more than %d OpenFlow flows", MaxFlows)
+var errExplodes = fmt.Errorf("the match needs more OpenFlow flows than its limit of %d, and %d for each value, up to %d",
+	MaxFlows, flowsPerMember, mostFlows)
 
-// Compile returns products that together take the packets which match both base
-// and m. It returns skipped too: members of address sets that it had to leave out.
-func Compile(base of.Match, m Match, env Env) (products []Product, skipped, err error) {
-	c := compiler{env: env, budget: workBudget}
+// Compile returns products that together take the packets which match both base and m.
+// It returns skipped too: an address set that is missing, or a member that it had to leave out.
+func Compile(base of.Match, m Match, effect Effect, env Env) (products []Product, skipped, err error) {
+	c := compiler{env: env, effect: effect, budget: workBudget, flows: MaxFlows, growth: mostFlows - MaxFlows}
+	products = c.compile(base, m)
+	if c.err != nil {
+		return nil, nil, c.err
+	}
+	return products, c.skipped, nil
+}
+
+// workBudget bounds the pairs of matches that one compilation may try, at flowWork for each
+// flow that it may make. Reading the member of a set is as much work as memberWork pairs.
+const flowWork, workBudget, memberWork = 100, flowWork * MaxFlows, 20
+
+type compiler struct {
+	env    Env
+	effect Effect
+	budget int
+	// flows is how many the match may become, and growth by how many its values can still raise that.
+	flows, growth int
+	// doubts counts the sets that were missing, and the members that made no sense.
+	doubts       int
+	skipped, err error
+}
+
+func (c *compiler) compile(base of.Match, m Match) (products []Product) {
 	for _, p := range c.expand(m, false) {
 		products = append(products, c.finish(p.within(base))...)
 	}
@@ -39,23 +68,18 @@ func Compile(base of.Match, m Match, env Env) (products []Product, skipped, err 
 	for _, p := range products {
 		flows += 1 + p.sum()
 	}
-	if c.err == nil && flows > MaxFlows {
+	if c.err == nil && flows > c.flows {
 		c.err = errExplodes
 	}
-	if c.err != nil {
-		return nil, nil, c.err
-	}
-	return products, c.skipped, nil
+	return products
 }
 
-// workBudget bounds the pairs of matches that one compilation may try.
-// Reading the member of a set is as much work as memberWork pairs.
-const workBudget, memberWork = 100 * MaxFlows, 20
-
-type compiler struct {
-	env          Env
-	budget       int
-	skipped, err error
+func (c *compiler) readMembers(count int) bool {
+	more := min(flowsPerMember*count, c.growth)
+	c.growth -= more
+	c.flows += more
+	c.budget += flowWork * more
+	return c.spend(memberWork * count)
 }
 
 func (c *compiler) spend(work int) bool {
@@ -131,9 +155,11 @@ type pattern struct{ value, mask of.Value }
 
 func (c *compiler) patterns(m *comparison, r relation, width int) []pattern {
 	var set []pattern
+	doubts := c.doubts
 	for _, value := range m.values {
 		before := len(set)
-		if set = c.appendMembers(set, m.field, value); !c.spend(memberWork * (len(set) - before)) {
+		set = c.appendMembers(set, m.field, value)
+		if !c.readMembers(len(set) - before) {
 			return nil
 		}
 	}
@@ -141,6 +167,9 @@ func (c *compiler) patterns(m *comparison, r relation, width int) []pattern {
 	case equal:
 		return set
 	case notEqual:
+		if c.doubts > doubts && c.effect == Permits {
+			return nil
+		}
 		return c.complement(nil, set, pattern{}, width)
 	}
 	// A smaller value has the same high bits, and then a 0 where the bound has a 1.
@@ -172,10 +201,17 @@ func (c *compiler) appendMembers(set []pattern, f field, value constant) []patte
 	case formAddressSet:
 		addresses, ok := c.env.AddressSet(value.text)
 		if !ok {
-			c.err = fmt.Errorf("there is no address set %s", value.text)
+			c.doubts++
+			c.skipped = fmt.Errorf("there is no address set %s", value.text)
 		}
 		for _, text := range addresses {
-			if member, err := parseMember(f, text); err != nil {
+			member, err := scanMember(text)
+			if err != nil {
+				c.doubts++
+			} else {
+				err = f.admits(member)
+			}
+			if err != nil {
 				c.skipped = fmt.Errorf("address set %s: %w", value.text, err)
 			} else {
 				set = c.appendMembers(set, f, member)
@@ -188,14 +224,6 @@ func (c *compiler) appendMembers(set []pattern, f field, value constant) []patte
 		set = append(set, pattern{value.value, value.mask})
 	}
 	return set
-}
-
-func parseMember(f field, text string) (constant, error) {
-	member, size, err := scanNumber(text)
-	if err != nil || size != len(text) {
-		return member, fmt.Errorf("%.60q is no address", text)
-	}
-	return member, f.admits(member)
 }
 
 // complement appends patterns for the values in region that set lacks. All of

@@ -119,7 +119,7 @@ func TestCompiledFlowsTakeWhatTheExpressionDoes(t *testing.T) {
 		if again, err := ParseMatch(m.String()); err != nil || again.String() != m.String() {
 			t.Fatalf("%s prints as %s, which reads as %v, %v", text, m, again, err)
 		}
-		products, _, err := Compile(nil, m, env)
+		products, _, err := Compile(nil, m, Permits, env)
 		if err != nil {
 			t.Fatalf("%s: %v", text, err)
 		}
@@ -178,18 +178,18 @@ func TestSetsAddUpInsteadOfMultiplying(t *testing.T) {
 		large["from"] = append(large["from"], fmt.Sprintf("10.0.%d.%d", i/250, i%250))
 		large["to"] = append(large["to"], fmt.Sprintf("10.1.%d.%d", i/250, i%250))
 	}
-	products, _, err := Compile(nil, mustParse(t, "ip && ip4.src == $from && ip4.dst == $to && (tcp.dst == {80, 443, 8080} || udp.dst == 53)"), large)
+	products, _, err := Compile(nil, mustParse(t, "ip && ip4.src == $from && ip4.dst == $to && (tcp.dst == {80, 443, 8080} || udp.dst == 53)"), Permits, large)
 	if err != nil || len(products) != 2 || products[0].sum()+products[1].sum() != 4003 {
 		t.Errorf("got %d products and %v, want one for TCP and one for UDP", len(products), err)
 	}
 	bomb := strings.Repeat("((ip4.src == $from && ip4.dst == $to) || (ip4.dst == $from && ip4.src == $to) || reg0 != 5) && ", 30) + "1"
-	if _, _, err := Compile(nil, mustParse(t, bomb), large); err == nil {
+	if _, _, err := Compile(nil, mustParse(t, bomb), Permits, large); err == nil {
 		t.Error("a match that explodes was compiled")
 	}
 }
 
 func TestABadMemberIsReportedAndTheOthersCount(t *testing.T) {
-	products, skipped, err := Compile(nil, mustParse(t, "ip4.src == $mixed"), env)
+	products, skipped, err := Compile(nil, mustParse(t, "ip4.src == $mixed"), Permits, env)
 	if len(products) != 1 || skipped == nil || err != nil {
 		t.Errorf("got %d products, skipped %v, error %v", len(products), skipped, err)
 	}

@@ -158,8 +158,11 @@ func (r chassisResident) String() string { return printMatch(r) }
 // InSet matches if the field is in the named address set. It fails if the
 // language cannot write that name.
 func (f IPField) InSet(name string) (Match, bool) {
-	return &comparison{f.field, equal, []constant{{form: formAddressSet, text: name}}}, name != "" && nameLength(name) == len(name)
+	return &comparison{f.field, equal, []constant{{form: formAddressSet, text: name}}}, IsName(name)
 }
+
+// IsName reports whether the language can name a set so.
+func IsName(name string) bool { return name != "" && nameLength(name) == len(name) }
 
 // Reads reports whether a match depends on a port field.
 func Reads(m Match, f PortField) bool {

@@ -67,7 +67,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(`commit_lb_aff(vip = "10.0.0.1:80", backend = "10.0.0.2:80", proto = tcp, timeout = 60); bind_vport("v", inport); commit_ecmp_nh(ipv6 = false, proto = tcp);`)
 	f.Fuzz(func(t *testing.T, text string) {
 		if m, err := ParseMatch(text); err == nil {
-			_, _, _ = Compile(nil, mustParse(t, m.String()), env)
+			_, _, _ = Compile(nil, mustParse(t, m.String()), Permits, env)
 		}
 		if list, err := ParseActions(text); err == nil {
 			if _, err := ParseActions(list.String()); err != nil {

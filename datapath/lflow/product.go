@@ -13,11 +13,11 @@ func (p Product) sum() (alternatives int) {
 	return alternatives
 }
 
-// size returns the number of matches in the cross product, or more than MaxFlows.
+// size returns the number of matches in the cross product, or more than mostFlows.
 func (p Product) size() int {
 	size := 1
 	for _, clause := range p.Clauses {
-		size = min(size*len(clause), MaxFlows+1)
+		size = min(size*len(clause), mostFlows+1)
 	}
 	return size
 }
@@ -93,7 +93,11 @@ func (c *compiler) gather(products []Product) (gathered []Product) {
 	return append(gathered, c.simplify(Product{Clauses: [][]of.Match{clause}})...)
 }
 
-func (p Product) isCheap() bool { return len(p.Clauses) < 2 || p.size() <= 2*p.sum() }
+// isCheap reports whether multiplying out takes few more flows than a conjunction would.
+func (p Product) isCheap() bool {
+	const mostExtra = 10_000
+	return len(p.Clauses) < 2 || p.size() <= p.sum()+min(p.sum(), mostExtra)
+}
 
 func (c *compiler) multiply(p Product) []of.Match {
 	matches := []of.Match{p.Base}
@@ -113,7 +117,7 @@ func (c *compiler) cross(a, b []of.Match) (matches []of.Match) {
 				matches = append(matches, m)
 			}
 		}
-		if len(matches) > MaxFlows {
+		if len(matches) > c.flows {
 			c.err = errExplodes
 			return nil
 		}

@@ -77,9 +77,8 @@ func (p Packet) meets(m of.Match) bool {
 	return true
 }
 
-// Matches reports whether a chassis's flows for a match would take the packet.
-func (p Packet) Matches(m Match, env Env) bool {
-	products, _, _ := Compile(nil, m, env) // what cannot be compiled has no flows
+// IsIn reports whether a chassis's flows for some products would take the packet.
+func (p Packet) IsIn(products []Product) bool {
 	for _, product := range products {
 		holds := p.meets(product.Base)
 		for _, clause := range product.Clauses {
