@@ -20,6 +20,7 @@ func checkBGP(t *testing.T, l *lab.Lab) {
 		return strings.Replace(manifest, "}, spec:", ", annotations: {ovn.kubernetes.io/bgp: '"+value+"'}}, spec:", 1)
 	}
 	base := dualStack("") + annotated(object("Subnet", "near", "cidrBlock: 10.2.0.0/24, namespaces: [near]"), "local")
+	base += "---\n{apiVersion: v1, kind: Namespace, metadata: {name: ns, annotations: {kiln/trusted: 'true'}}}\n"
 	more := annotated(object("Subnet", "whole", `cidrBlock: "10.1.0.0/24,fd01::/64", namespaces: [whole]`), "cluster") +
 		annotated(object("Service", "near/web", "clusterIP: 10.96.0.1, selector: {app: web}, ports: [{port: 80}]"), "true") +
 		annotated(object("EgressIP", "routed", "egressIPs: [203.0.113.50], "+selecting("ns")), "true")
@@ -48,7 +49,11 @@ func checkBGP(t *testing.T, l *lab.Lab) {
 	const viaA, viaB = "via 198.51.100.1 ", "via 198.51.100.2 "
 	whole, web := a.Pod("whole/whole", "", ""), b.Pod("near/web", "web", "")
 	single, quiet := a.Pod("ns/single", "", `"ovn.kubernetes.io/bgp": "cluster"`), b.Pod("near/quiet", "", `"ovn.kubernetes.io/bgp": "false"`)
+	eager := a.Pod("tenant/eager", "", `"ovn.kubernetes.io/bgp": "cluster"`)
+	last := a.Pod("ns/last", "", `"ovn.kubernetes.io/bgp": "local"`)
 	web.Serve(80)
+	awaitText(l, routes(last.IPs()[0].String()), viaA, "!"+viaB)
+	expectText(t, routes(eager.IPs()[0].String())(), "!via")
 	awaitText(l, routes("10.1.0.0/24"), viaA, viaB)
 	awaitText(l, routes("fd01::/64"), "via ")
 	awaitText(l, routes(web.IPs()[0].String()), viaB, "!"+viaA)

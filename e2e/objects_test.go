@@ -242,7 +242,7 @@ func TestAPodsOptionsAndItsSubnetsDHCP(t *testing.T) {
 	if unlimited, limited := arrive(slow, free), arrive(free, slow); limited < batch || limited > unlimited*3/4 {
 		t.Errorf("%d packets pass with the limit, and %d without", limited, unlimited)
 	}
-	for w, may := range map[*lab.Workload]bool{slow: true, held: false} {
+	for w, may := range map[*lab.Workload]bool{slow: false, held: false} {
 		w.Reaches(free)
 		if w.IP("addr add 10.16.7.7/32 dev eth0"); w.Delivers("10.16.7.7", free, free.IPs()[0].String()) != may {
 			t.Errorf("%s may send from another address: expected %v", w.Name, may)

@@ -49,6 +49,10 @@ func (c *controller) wantACL(r *derive.Run, owner objects.Key, a acl) ovsdb.UUID
 		t.Options.Is(options), t.Log.Is(a.severity != ""), t.Severity.IsOrUnset(a.severity), t.Name.IsOrUnset(string([]rune(a.name)[:min(longestName, len([]rune(a.name)))])))
 }
 
+func (c *controller) addSwitchACL(r *derive.Run, subnet string, owner objects.Key, a acl) {
+	c.aclsOf.Add(r, c.switches.Ref(r, subnet), c.wantACL(r, owner, a))
+}
+
 // inNetworks matches an address in any of the networks, at the end that field picks.
 func inNetworks(field func(lflow.Family) lflow.IPField, networks ...netip.Prefix) lflow.Match {
 	byFamily, matches := map[lflow.Family][]netip.Prefix{}, []lflow.Match(nil)
@@ -73,14 +77,12 @@ func cidrsOf(blocks []objects.Block) (cidrs []netip.Prefix) {
 }
 
 func (c *controller) declareSubnetACLs() {
-	c.acls = c.ownByContent(nb.ACLTable.Table.Name)
-	aclsOf := c.ownMembers(switchTable, nb.LogicalSwitchTable.ACLs, nb.ACLTable.Table.Name)
 	derive.Each(c.layouts, "Subnet's ACLs", func(r *derive.Run, name string, l *objects.Layout) {
 		// A host may see only one direction of a connection, which ACLs would take for invalid.
 		if name == objects.JoinSubnet {
 			return
 		}
-		add := func(a acl) { aclsOf.Add(r, c.switches.Ref(r, name), c.wantACL(r, objects.KindSubnet.Named(name), a)) }
+		add := func(a acl) { c.addSwitchACL(r, name, objects.KindSubnet.Named(name), a) }
 		const in, out, allow, tier = nb.ACLDirectionToLport, nb.ACLDirectionFromLport, nb.ACLActionAllowRelated, objects.NamespaceTier
 		// Connections are always tracked, so that no policy ever drops the answers to them.
 		add(acl{direction: in, action: allow, tier: objects.BaselineTier, match: lflow.IsIP})

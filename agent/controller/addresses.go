@@ -9,6 +9,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/ipam"
 	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 )
@@ -20,7 +21,10 @@ type assignment struct {
 }
 
 type addressTables struct {
-	holdings       *derive.Table[objects.Key, holding]
+	holdings *derive.Table[objects.Key, holding]
+	// users finds the clients that have an address in a Subnet.
+	users          *derive.Index[string, objects.Key, holding]
+	networks       admit.Networks
 	defaultSubnets *derive.Table[string, string]
 	placements     *derive.Table[objects.Key, placement]
 	bound          *derive.Table[string, []string]
@@ -52,7 +56,7 @@ func (c *controller) declareAddresses() {
 	macs := derive.Allocate(derive.Map(c.placements, "MAC claim", func(r *derive.Run, key objects.Key, p placement) (derive.Claim[string, ether.MAC], bool) {
 		h, _ := c.holdings.Get(r, key)
 		claim := derive.Claim[string, ether.MAC]{Pool: p.Subnet, Want: cmp.Or(h.mac, p.MAC, macOf(string(p.uid))), Need: derive.Exactly}
-		if h.written {
+		if h.isCertain() {
 			claim.Held = h.mac
 		} else if !h.mac.IsZero() {
 			claim.Need = derive.Again
@@ -91,7 +95,7 @@ func (c *controller) allocate(is4 bool, first *addressGrants) *addressGrants {
 		h, _ := c.holdings.Get(r, key)
 		claim := derive.Claim[pool, netip.Addr]{Pool: c.drawnFrom(r, source{p.Subnet, p.pool}, is4), Held: ofFamily(h.ips, is4), Want: ofFamily(p.IPs, is4)}
 		// Anyone can write annotations, so they take no address from a port that has it.
-		if !h.written && key.Kind != objects.KindNode && claim.Held.IsValid() {
+		if !h.isCertain() && key.Kind != objects.KindNode && claim.Held.IsValid() {
 			claim.Held, claim.Want, claim.Need = netip.Addr{}, claim.Held, derive.Again
 		} else if claim.Want.IsValid() {
 			claim.Need = derive.Exactly

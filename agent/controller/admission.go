@@ -9,6 +9,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
 )
 
 // A proposal is the addressing that a Subnet has, and the one that it asks for.
@@ -38,56 +39,101 @@ func refuse(reason objects.Reason, format string, args ...any) refusal {
 }
 
 // declareAdmission decides which Subnets are in force, and in what form. An
-// edit that cannot be taken leaves the Subnet as it was.
+// edit that cannot be taken leaves the whole Subnet as it was.
 func (c *controller) declareAdmission() {
-	type member = derive.Pair[string, string]
-	members := derive.NewSet[member](c.engine, "Subnet of a Vpc")
-	proposals := derive.Map(c.subnets, "proposal", func(r *derive.Run, name string, s *objects.Subnet) (p proposal, _ bool) {
-		if p.created = s.Created; s.Status.InForce != nil {
-			if layout, errs := s.Status.InForce.Layout(); len(errs) == 0 {
-				p.current = &layout
-				members.Add(r, member{Left: layout.Vpc, Right: name})
-			}
+	members := derive.NewSet[derive.Pair[string, string]](c.engine, "Subnet of a Vpc")
+	proposals := derive.Map(c.subnets, "proposal", func(r *derive.Run, name string, s *objects.Subnet) (proposal, bool) {
+		p := proposal{created: s.Created}
+		if layout, ok := s.InForce(); ok {
+			p.current = &layout
+			members.Add(r, derive.Pair[string, string]{Left: layout.Vpc, Right: name})
 		}
-		if p.fault = objects.Summarize(s.Validate()); p.fault == "" {
-			layout, _ := s.Spec.Layout()
-			p.wanted = &layout
-			members.Add(r, member{Left: layout.Vpc, Right: name})
+		if !s.HasValidSpec() {
+			p.fault = s.Rejection.Cause
+			return p, true
 		}
+		layout, _ := s.Spec.Layout()
+		p.wanted = &layout
+		members.Add(r, derive.Pair[string, string]{Left: layout.Vpc, Right: name})
 		return p, true
 	})
-	siblings, stranding := derive.ByLeft(derive.Distinct(members)), c.declareStranding(proposals)
-	isClosing := derive.Map(c.vpcs, "Vpc is closing", func(_ *derive.Run, _ string, v *objects.Vpc) (bool, bool) { return v.Terminating(), true })
-
-	c.verdicts = derive.Map(proposals, "verdict", func(r *derive.Run, name string, p proposal) (verdict, bool) {
-		if c.isZone() {
-			return verdict{layout: p.current, refusal: refuse(objects.ReasonInvalid, "the manager has not accepted it: see its status")}, true
-		} else if p.wanted == nil {
-			return verdict{p.current, refuse(objects.ReasonInvalid, "%s", p.fault)}, true
-		}
-		if closing, exists := isClosing.Get(r, p.wanted.Vpc); !exists || closing && (p.current == nil || p.current.Vpc != p.wanted.Vpc) {
-			return verdict{p.current, refuse(objects.ReasonVpcNotFound, "there is no Vpc %s", p.wanted.Vpc)}, true
-		}
-		if _, isWired := c.wireOf(r, p.wanted); p.wanted.Vlan != "" && !isWired {
-			return verdict{p.current, refuse(objects.ReasonVlanNotFound, "no Vlan %s is in force", p.wanted.Vlan)}, true
-		}
-		if !p.isChange() {
-			return verdict{layout: p.current}, true
-		}
-		if victim, ok := stranding.Get(r, name); ok {
-			return verdict{p.current, refuse(objects.ReasonInUse, "%v would lose its address or its gateway", victim)}, true
-		}
-		for _, sibling := range siblings.Keys(r, p.wanted.Vpc) {
-			other, _ := proposals.Get(r, sibling.Right)
-			isFirst := cmp.Or(other.created.Compare(p.created), cmp.Compare(sibling.Right, name)) < 0
-			if sibling.Right != name && (overlap(p.wanted, other.current) || isFirst && overlap(p.wanted, other.wanted)) {
-				return verdict{p.current, refuse(objects.ReasonOverlap, "it overlaps the Subnet %s", sibling.Right)}, true
-			}
-		}
-		return verdict{layout: p.wanted}, true
-	})
+	c.declarePortOwners(proposals)
+	c.users = derive.NewIndex(c.holdings, func(_ objects.Key, h holding) (string, bool) { return h.subnet, true })
+	a := admission{
+		controller: c, proposals: proposals, siblings: derive.ByLeft(derive.Distinct(members)),
+		stranding: c.declareStranding(proposals), reserved: c.declareReserved(),
+		isClosing: derive.Map(c.vpcs, "Vpc is closing", func(_ *derive.Run, _ string, v *objects.Vpc) (bool, bool) { return v.Terminating(), true }),
+	}
+	c.verdicts = derive.Map(proposals, "verdict", func(r *derive.Run, name string, p proposal) (verdict, bool) { return a.judge(r, name, p), true })
 	c.layouts = derive.Map(c.verdicts, "layout", func(_ *derive.Run, _ string, v verdict) (*objects.Layout, bool) { return v.layout, v.layout != nil })
 	c.subnetsIn = derive.NewIndex(c.layouts, func(_ string, l *objects.Layout) (string, bool) { return l.Vpc, true })
+	c.specs = derive.Map(c.subnets, "spec", func(r *derive.Run, name string, s *objects.Subnet) (objects.SubnetSpec, bool) {
+		p, _ := proposals.Get(r, name)
+		if layout, ok := c.layouts.Get(r, name); ok && !reflect.DeepEqual(layout, p.wanted) {
+			return s.Accepted(), true
+		}
+		return s.Spec, true
+	})
+	c.networks = admit.NewNetworks(c.engine, c.layouts, c.nodes)
+}
+
+type admission struct {
+	*controller
+	proposals *derive.Table[string, proposal]
+	siblings  *derive.Index[string, derive.Pair[string, string], struct{}]
+	stranding *derive.Table[string, objects.Key]
+	isClosing *derive.Table[string, bool]
+	reserved  reservedNetworks
+}
+
+func (a admission) judge(r *derive.Run, name string, p proposal) verdict {
+	if a.isZone() {
+		return verdict{layout: p.current, refusal: refuse(objects.ReasonInvalid, "the manager has not accepted it: see its status")}
+	}
+	refused := a.checkEdit(r, name, p)
+	if p.isChange() && refused.reason == "" {
+		return verdict{layout: p.wanted}
+	}
+	if p.current == nil {
+		return verdict{refusal: refused}
+	}
+	// Two that share a port would join their Vpcs, so the later goes even if it is in force.
+	if clash := a.checkPortNames(r, name, p.current); clash.reason != "" {
+		return verdict{refusal: clash}
+	}
+	// A Node may come after the Subnet that it is in. The hosts then keep their own way, and the Pods theirs.
+	clash := a.reserved.check(r, p.current)
+	if clash.reason != "" && a.users.Count(r, name) == 0 {
+		return verdict{refusal: cmp.Or(refused, clash)}
+	}
+	return verdict{p.current, cmp.Or(refused, clash)}
+}
+
+func (a admission) checkEdit(r *derive.Run, name string, p proposal) refusal {
+	if p.wanted == nil {
+		return refuse(objects.ReasonInvalid, "%s", p.fault)
+	}
+	closing, exists := a.isClosing.Get(r, p.wanted.Vpc)
+	if !exists || closing && (p.current == nil || p.current.Vpc != p.wanted.Vpc) {
+		return refuse(objects.ReasonVpcNotFound, "there is no Vpc %s", p.wanted.Vpc)
+	}
+	if _, isWired := a.wireOf(r, p.wanted); p.wanted.Vlan != "" && !isWired {
+		return refuse(objects.ReasonVlanNotFound, "no Vlan %s is in force", p.wanted.Vlan)
+	}
+	if !p.isChange() {
+		return refusal{}
+	}
+	if victim, ok := a.stranding.Get(r, name); ok {
+		return refuse(objects.ReasonInUse, "%v would lose its address or its gateway", victim)
+	}
+	for _, sibling := range a.siblings.Keys(r, p.wanted.Vpc) {
+		other, _ := a.proposals.Get(r, sibling.Right)
+		isFirst := cmp.Or(other.created.Compare(p.created), cmp.Compare(sibling.Right, name)) < 0
+		if sibling.Right != name && (overlap(p.wanted, other.current) || isFirst && overlap(p.wanted, other.wanted)) {
+			return refuse(objects.ReasonOverlap, "it overlaps the Subnet %s", sibling.Right)
+		}
+	}
+	return cmp.Or(a.checkPortNames(r, name, p.wanted), a.reserved.check(r, p.wanted))
 }
 
 func overlap(a, b *objects.Layout) bool {

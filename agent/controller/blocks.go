@@ -52,11 +52,19 @@ func plus(network netip.Prefix, n int64) netip.Prefix {
 	return netip.PrefixFrom(ip, network.Bits())
 }
 
-func (c *controller) declareZones() {
+func (c *controller) readZones() {
 	c.zones = derive.Map(c.nodes, "zone", func(_ *derive.Run, _ string, n *objects.Node) (zone, bool) {
 		ip, _ := netip.ParseAddr(n.Annotations[objects.AnnotationEncapIP])
 		return zone{n.Status.Zone, n.Annotations[objects.AnnotationChassis], ip}, !c.isCentral() && n.Status.Zone.ID != 0
 	})
+}
+
+// mayHave reports whether the zone could have given a port its addresses.
+func (z zone) mayHave(subnet string, ips []netip.Addr) bool {
+	return !slices.ContainsFunc(ips, func(ip netip.Addr) bool { return !isWithin(ip, z.Blocks[subnet]) })
+}
+
+func (c *controller) declareBlocks() {
 	taken := derive.NewCollector[string, netip.Prefix](c.engine, "block")
 	if c.IsManager {
 		c.declareGrants(taken)

@@ -52,6 +52,9 @@ type controller struct {
 
 	topologyTables
 	poolTables
+	tenancyTables
+	securityTables
+	serviceTables
 	addressTables
 	routeTables
 	gatewayTables
@@ -67,6 +70,7 @@ type controller struct {
 	transitTables
 	interconnectTables
 	acls           nameless
+	aclsOf         *rows.Members[ovsdb.UUID]
 	parsedPolicies *derive.Table[objects.Key, objects.Policy]
 	// unasked holds the policies that are too costly even to look for their peers.
 	unasked *derive.Table[objects.Key, struct{}]
@@ -82,11 +86,15 @@ func newController(reporter derive.Reporter, hasRuntime bool, settings Settings)
 	f := feed.New(e)
 	c := &controller{
 		engine: e, feed: f, nb: rows.NewFeed(e), hasRuntime: hasRuntime, Settings: settings, once: rows.Once(e),
-		vpcs: feed.ReadNamed[*objects.Vpc](f, objects.KindVpc), subnets: feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet),
-		ipPools: feed.ReadNamed[*objects.IPPool](f, objects.KindIPPool), ips: feed.Read[*objects.IP](f, objects.KindIP),
+		vpcs:     feed.LastValid(feed.ReadNamed[*objects.Vpc](f, objects.KindVpc)),
+		subnets:  feed.LastValid(feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet)),
+		ipPools:  feed.LastValid(feed.ReadNamed[*objects.IPPool](f, objects.KindIPPool)),
+		ips:      feed.Read[*objects.IP](f, objects.KindIP),
 		nodes:    feed.ReadNamed[*objects.Node](f, objects.KindNode),
-		services: feed.Read[*objects.Service](f, objects.KindService), slices: feed.Read[*objects.EndpointSlice](f, objects.KindEndpointSlice),
-		policyObjects: feed.Read[objects.PolicyObject](f, objects.KindNetworkPolicy, objects.KindAdminPolicy, objects.KindBaselinePolicy, objects.KindClusterPolicy),
+		services: feed.LastValid(feed.Read[*objects.Service](f, objects.KindService)),
+		slices:   feed.Read[*objects.EndpointSlice](f, objects.KindEndpointSlice),
+		policyObjects: feed.LastValid(feed.Read[objects.PolicyObject](f,
+			objects.KindNetworkPolicy, objects.KindAdminPolicy, objects.KindBaselinePolicy, objects.KindClusterPolicy)),
 		wantedPatches: derive.NewCollector[objects.Key, objects.Patch](e, "patch"),
 		patcher:       patcher{reporter: reporter, failures: map[objects.Key]*failure{}},
 	}
@@ -97,7 +105,7 @@ func newController(reporter derive.Reporter, hasRuntime bool, settings Settings)
 	if c.sink, c.toSB = rows.NewSink(c.nb, reporter), rows.NewSink(c.sb, reporter); c.IsManager {
 		c.sink.Discard()
 	}
-	c.sink.Keep(keeper{c})
+	c.declareKeeper()
 	c.openSouthbound()
 
 	c.guests, c.targets = derive.NewCollector[objects.Key, client](e, "client"), derive.NewCollector[all, target](e, "gateway")
@@ -117,6 +125,7 @@ func (c *controller) declare() {
 	c.declareDefaultSubnets()
 	c.declareVlans()
 	c.findHybrids()
+	c.readZones()
 	c.askForExternalEnds()
 	gateways := c.askForGatewayEnds()
 	c.declareInterfaces(c.readClients())
@@ -124,12 +133,13 @@ func (c *controller) declare() {
 
 	c.declareHoldings(feed.Read[*objects.StatefulSet](c.feed, objects.KindStatefulSet))
 	c.declareAdmission()
-	c.declareZones()
+	c.declareBlocks()
 	c.findFarPlaces()
 	c.declareTopology()
 	c.declarePools()
 	c.declarePlacement()
 	c.declareAddresses()
+	c.declareNextHops()
 	c.declarePorts()
 	c.declareRoutes()
 	c.declareHosts()

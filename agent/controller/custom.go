@@ -33,14 +33,34 @@ type custom[S objects.CustomSpec, R any] struct {
 }
 
 func readCustom[S objects.CustomSpec, R any](f *feed.Feed, kind objects.Kind) custom[S, R] {
-	all := feed.Read[*objects.Custom[S, R]](f, kind)
-	return custom[S, R]{all, derive.Map(all, "accepted "+string(kind), func(_ *derive.Run, key objects.Key, o *objects.Custom[S, R]) (accepted[S], bool) {
-		last := *o
-		if len(o.Validate()) > 0 && o.Status.InForce != nil {
-			last.Spec = *o.Status.InForce
+	return readRestriction[S, R](f, kind, nil)
+}
+
+// readRestriction gives the spec closed to each object that has never had a valid one.
+func readRestriction[S objects.CustomSpec, R any](f *feed.Feed, kind objects.Kind, closed *S) custom[S, R] {
+	all := feed.LastValid(feed.Read[*objects.Custom[S, R]](f, kind))
+	specs := derive.Map(all, "accepted "+string(kind), func(_ *derive.Run, key objects.Key, o *objects.Custom[S, R]) (accepted[S], bool) {
+		a := accepted[S]{identity{key, o.Created}, o.UID, o.Spec}
+		if !o.HasValidSpec() && closed != nil {
+			a.spec = *closed
 		}
-		return accepted[S]{identity{key, o.Created}, o.UID, last.Spec}, len(last.Validate()) == 0
-	})}
+		return a, o.HasValidSpec() || closed != nil
+	})
+	return custom[S, R]{all, specs}
+}
+
+// rejectionOf returns why an object's latest spec is invalid, if it is, and what holds instead.
+func rejectionOf(o objects.Object, otherwise string) refusal {
+	rejection := o.Metadata().Rejection
+	switch {
+	case rejection == nil:
+		return refusal{}
+	case rejection.IsReverted:
+		return refuse(objects.ReasonInvalid, "%s; its last valid spec stays in force", rejection.Cause)
+	case otherwise != "":
+		return refuse(objects.ReasonInvalid, "%s; %s", rejection.Cause, otherwise)
+	}
+	return refuse(objects.ReasonInvalid, "%s", rejection.Cause)
 }
 
 // last returns the result that was last written, by which choices outlast a controller.
@@ -62,16 +82,14 @@ type report[S objects.CustomSpec, R any] struct {
 // declareStatus has fill complete each object's report.
 func (k custom[S, R]) declareStatus(c *controller, fill func(*derive.Run, *report[S, R])) {
 	derive.Each(k.objects, "status", func(r *derive.Run, key objects.Key, o *objects.Custom[S, R]) {
-		p := report[S, R]{key: key}
-		if text := objects.Summarize(o.Validate()); text != "" {
-			p.fault = refuse(objects.ReasonInvalid, "%s", text)
+		p := report[S, R]{key: key, fault: rejectionOf(o, "")}
+		if o.HasValidSpec() {
+			p.InForce = &o.Spec
+		} else if k.specs.Has(r, key) {
+			p.fault = rejectionOf(o, "until that is mended, it denies all")
 		}
-		if a, ok := k.specs.Get(r, key); ok {
-			p.InForce = &a.spec
-		}
-		if fill(r, &p); p.InForce == nil {
-			p.state = p.fault
-		}
+		fill(r, &p)
+		p.state = cmp.Or(p.fault, p.state)
 		if !c.mayPatch(key) {
 			return
 		}

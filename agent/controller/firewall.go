@@ -12,7 +12,8 @@ import (
 
 // The priorities of the guard tier.
 const (
-	guardExempt = 32767
+	guardClosed = 32767
+	guardExempt = 32766
 	guardFirst  = 32000
 )
 
@@ -28,7 +29,7 @@ var isUnroutable = lflow.Or(lflow.IP4Mcast, lflow.IP6Mcast, lflow.IP4Dst.Is(neti
 // openFirewalls asks for the sets that the rules speak of, and returns what is left to declare once those exist.
 // A firewall is judged before all policies, and what it allows goes on to those.
 func (c *controller) openFirewalls() (finish func()) {
-	firewalls := readCustom[objects.FirewallSpec, objects.Outcome](c.feed, objects.KindEgressFirewall)
+	firewalls := readRestriction[objects.FirewallSpec, objects.Outcome](c.feed, objects.KindEgressFirewall, new(objects.ClosedFirewall()))
 	derive.Each(firewalls.specs, "firewall's sets", func(r *derive.Run, key objects.Key, a firewallSpec) {
 		c.askForGroups(r, podsIn(key.Namespace))
 		for _, rule := range a.spec.Rules() {

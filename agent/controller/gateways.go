@@ -124,7 +124,8 @@ func (c *controller) declareGateways(candidates *derive.Table[string, []string])
 		}
 		best := c.soundest(r, names, false)
 		// Connections would not survive going back to a gateway that has returned.
-		if s, _ := c.subnets.Get(r, name); !s.Spec.EnableECMP && len(best) > 1 {
+		if spec, _ := c.specs.Get(r, name); !spec.EnableECMP && len(best) > 1 {
+			s, _ := c.subnets.Get(r, name)
 			best = []string{best[max(0, slices.Index(best, s.Status.ActivateGateway))]}
 		}
 		return best, true

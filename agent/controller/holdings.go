@@ -13,10 +13,12 @@ import (
 	"kiln/ovsdb/nb"
 )
 
-// The keys of external_ids under which a client's port names its Subnet and its StatefulSet.
+// The keys of external_ids under which a client's port names its Subnet and its StatefulSet,
+// and repeats its addresses, so that an edit of those can be undone.
 const (
-	subnetKey = "ls"
-	setKey    = "kiln-stateful-set"
+	subnetKey  = "ls"
+	setKey     = "kiln-stateful-set"
+	stationKey = "kiln-addresses"
 )
 
 // A client is a Pod, a Node, or a further interface.
@@ -31,9 +33,12 @@ type holding struct {
 	subnet string
 	mac    ether.MAC
 	ips    []netip.Addr
-	// written means that the Northbound shows it. Otherwise only annotations do.
-	written bool
+	// written means that the Northbound shows it, and isRecorded that an IP object does.
+	written, isRecorded bool
 }
+
+// isCertain is false if only annotations show it. A tenant can write those, so they count as a request.
+func (h holding) isCertain() bool { return h.written || h.isRecorded }
 
 // A writtenPort is a client's, as the Northbound has it.
 type writtenPort struct {
@@ -46,10 +51,14 @@ type writtenPort struct {
 func parsePort(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitchPort) (p writtenPort, ok bool) {
 	ids := row.ExternalIDs()
 	kind, path, _ := strings.Cut(ids.Get(ownerKey), "/")
-	if ids.Get(uidKey) == "" || row.Addresses().Len() != 1 {
+	text := ids.Get(stationKey)
+	if text == "" && row.Addresses().Len() == 1 {
+		text = row.Addresses().Slice()[0]
+	}
+	if ids.Get(uidKey) == "" || text == "" {
 		return p, false
 	}
-	station, err := ether.ParseStation(row.Addresses().Slice()[0])
+	station, err := ether.ParseStation(text)
 	p = writtenPort{holding{subnet: ids.Get(subnetKey), mac: station.MAC, written: true}, objects.Kind(kind).At(path), objects.UID(ids.Get(uidKey)), ids.Get(setKey)}
 	for _, ip := range station.IPs {
 		p.ips = append(p.ips, ip.Addr())
@@ -68,19 +77,24 @@ func (c *controller) declareHoldings(sets *derive.Table[objects.Key, *objects.St
 		if _, p, _ := byOwner.First(r, key); p.uid == object.Metadata().UID || p.passesTo(object) {
 			written = p.holding
 		}
-		// A running Pod has what its annotations say, whoever has edited its port.
+		pod, isPod := object.(*objects.Pod)
 		port, isAnnotated := object.Port()
-		if !isAnnotated {
+		isWorkload := isPod && pod.Router == ""
+		if !isAnnotated || isWorkload && written.written || !isPod && port.Subnet != objects.JoinSubnet {
 			return written, written.written
 		}
 		h = holding{subnet: port.Subnet, mac: port.MAC}
 		h.ips = port.IPs()
 		// The manager has no Northbound, and a zone has no port for a gateway that is elsewhere.
-		if pod, ok := object.(*objects.Pod); c.IsManager || ok && pod.Router != "" && !c.covers(pod.Spec.NodeName) {
+		if c.IsManager || isPod && pod.Router != "" && !c.covers(pod.Spec.NodeName) {
 			h.written = true
 		}
 		if written.subnet == h.subnet && written.mac == h.mac && (key.Kind == objects.KindNode || slices.Equal(written.ips, h.ips)) {
 			return written, true
+		}
+		if c.isCentral() && isPod {
+			ip, ok := c.ips.Get(r, objects.KindIP.Named(pod.PortName()))
+			h.isRecorded = ok && ip.Spec.Subnet == h.subnet && ip.Spec.MACAddress == h.mac.String() && slices.Equal(ip.Addresses(), h.ips)
 		}
 		return h, true
 	})
@@ -104,7 +118,7 @@ func (c *controller) declareClients(ports *derive.Table[ovsdb.UUID, writtenPort]
 		} else if ok {
 			node = pod.Spec.NodeName
 		}
-		if !c.isHybrid.Has(r, node) && c.needsPort(object) {
+		if !c.isHybrid.Has(r, node) && c.needsPort(r, object) {
 			wanted.Emit(r, key, object)
 		}
 	})

@@ -63,9 +63,10 @@ func (c *controller) addEnd(r *derive.Run, e end, owner objects.UID, router, nod
 	pod.Annotations = map[string]string{objects.AnnotationSubnet: asked.subnet, objects.AnnotationIPAddress: asked.addresses, objects.AnnotationIPPool: asked.pool}
 	if !c.isCentral() {
 		pod.Spec.NodeName = node
-		if ip, ok := c.ips.Get(r, objects.KindIP.Named(pod.PortName())); ok && ip.Spec.Record[uidKey] == string(pod.UID) {
-			maps.Copy(pod.Annotations, ip.Spec.Record)
-		}
+	}
+	// The IP object outlasts a Northbound that is lost.
+	if ip, ok := c.ips.Get(r, objects.KindIP.Named(pod.PortName())); ok && ip.Spec.Record[uidKey] == string(pod.UID) {
+		maps.Copy(pod.Annotations, ip.Spec.Record)
 	}
 	c.guests.Emit(r, pod.Key(), pod)
 }

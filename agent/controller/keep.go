@@ -3,23 +3,57 @@ package controller
 import (
 	"strings"
 
+	"kiln/agent/derive"
 	"kiln/agent/objects"
 	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
 )
 
 // A keeper leaves in the Northbound what an earlier controller made of objects that this one cannot read.
-type keeper struct{ *controller }
+type keeper struct {
+	*controller
+	// lost holds the objects that cannot be decoded, and of which no valid spec is known.
+	lost *derive.Table[objects.Key, struct{}]
+}
+
+func (c *controller) declareKeeper() {
+	lost := derive.NewSet[objects.Key](c.engine, "lost object")
+	findLost(lost, c.vpcs)
+	findLost(lost, c.subnets)
+	findLost(lost, c.services)
+	findLost(lost, c.policyObjects)
+	c.sink.Keep(keeper{c, derive.Distinct(lost)})
+}
+
+func findLost[K comparable, T objects.Object](lost derive.Set[objects.Key], table *derive.Table[K, T]) {
+	derive.Each(table, "lost object", func(r *derive.Run, _ K, o T) {
+		if len(o.Metadata().Flaws) > 0 {
+			lost.Add(r, o.Key())
+		}
+	})
+}
 
 // IsInDoubt implements rows.Keeper.
-func (k keeper) IsInDoubt() bool { return k.feed.Unreadable.Len() > 0 }
+func (k keeper) IsInDoubt() bool { return k.lost.Len()+k.feed.Unreadable.Len() > 0 }
 
-// Keeps implements rows.Keeper. A row is left over only if its object is known to be gone.
+func (k keeper) isLost(key objects.Key) bool {
+	_, isUndecodable := k.lost.Peek(key)
+	_, isUnreadable := k.feed.Unreadable.Peek(key)
+	return isUndecodable || isUnreadable
+}
+
+// Keeps implements rows.Keeper.
 func (k keeper) Keeps(row *ovsdb.Row) bool {
-	kind, path, _ := strings.Cut(externalIDs.Of(row).Get(ownerKey), "/")
+	ids := externalIDs.Of(row)
+	kind, path, _ := strings.Cut(ids.Get(ownerKey), "/")
 	owner := objects.Kind(kind).At(path)
-	if owner.Kind.New() == nil {
+	switch {
+	case k.isLost(owner):
 		return true
+	case owner.Kind.New() != nil && k.snapshot.Get(owner) == nil:
+		return false
 	}
-	_, isUnreadable := k.feed.Unreadable.Peek(owner)
-	return isUnreadable || k.snapshot.Get(owner) != nil
+	// Groups and sets are shared, and do nothing unless a row that stays names them.
+	isShared := row.Table().Name == nb.PortGroupTable.Table.Name || row.Table().Name == nb.AddressSetTable.Table.Name
+	return isShared || k.isLost(objects.KindSubnet.Named(ids.Get(subnetKey))) || k.engine.HasPanicked()
 }

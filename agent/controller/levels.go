@@ -10,8 +10,8 @@ import (
 const (
 	usualLevels = 32
 	topLevel    = 32767
-	// leastLevel is above a Subnet's own default.
-	leastLevel = 1
+	// sharedLevel is above a Subnet's own default.
+	sharedLevel = 1
 )
 
 type ladderKey struct {
@@ -48,7 +48,7 @@ func newLadder(rungs []rung) (l ladder) {
 				l.wide = append(l.wide, r)
 			}
 		}
-		if l.top(objects.MaxPolicyPriority+2) >= leastLevel {
+		if l.top(objects.MaxPolicyPriority+2) > sharedLevel {
 			break
 		}
 	}

@@ -14,12 +14,12 @@ import (
 const managerLabel, manager = "endpointslice.kubernetes.io/managed-by", "kiln"
 
 func (c *controller) declareIPs() {
-	wanted := derive.NewCollector[objects.Key, *objects.IP](c.engine, "IP")
+	wanted := c.wantedIPs
 	holdings := c.holdings
 	if c.IsManager {
 		// For a gateway's port, the IP is the record.
 		holdings = derive.Map(c.assignments, "assigned", func(_ *derive.Run, _ objects.Key, a assignment) (holding, bool) {
-			return holding{a.port.Subnet, a.port.MAC, a.ips(), true}, a.reason == ""
+			return holding{subnet: a.port.Subnet, mac: a.port.MAC, ips: a.ips(), written: true}, a.reason == ""
 		})
 	}
 	derive.Each(holdings, "IP", func(r *derive.Run, key objects.Key, h holding) {
@@ -32,11 +32,8 @@ func (c *controller) declareIPs() {
 			}
 		}
 		if pod, ok := object.(*objects.Pod); ok {
-			spec.PodName, spec.BGP = pod.Name, pod.Annotations[objects.AnnotationBGP]
-			if a, _ := c.assignments.Get(r, key); c.IsManager && pod.Router != "" {
-				spec.Record = a.port.Annotations()
-				spec.Record[uidKey] = string(pod.UID)
-			}
+			spec.PodName, spec.BGP = pod.Name, c.announcementOf(r, &pod.Meta, h.subnet)
+			spec.Record = c.recordOf(r, pod)
 		}
 		for family, into := range map[lflow.Family]*string{lflow.IPv4: &spec.V4WayOut, lflow.IPv6: &spec.V6WayOut} {
 			if e, ok := c.exits.Get(r, sender{key, family}); ok {
@@ -49,11 +46,25 @@ func (c *controller) declareIPs() {
 		}
 		const longestLabel = 63
 		maps.DeleteFunc(labels, func(_, value string) bool { return len(value) > longestLabel })
-		if ip := (&objects.IP{Meta: objects.Meta{Name: object.PortName(), Labels: labels}, Spec: spec}); h.written {
+		if ip := (&objects.IP{Meta: objects.Meta{Name: object.PortName(), Labels: labels}, Spec: spec}); h.isCertain() {
 			wanted.Emit(r, ip.Key(), ip)
 		}
 	})
 	keepMade(c, derive.Unique(wanted), c.ips, func(*objects.IP) bool { return true }, func(ip *objects.IP) string { return textOf(ip.Spec) + textOf(ip.Labels) })
+}
+
+// recordOf returns what a gateway's port needs in order to have its addresses again.
+func (c *controller) recordOf(r *derive.Run, pod *objects.Pod) map[string]string {
+	if pod.Router == "" {
+		return nil
+	}
+	a, _ := c.assignments.Get(r, pod.Key())
+	if a.reason != "" {
+		return nil
+	}
+	record := a.port.Annotations()
+	record[uidKey] = string(pod.UID)
+	return record
 }
 
 // keepMade makes the objects that are wanted, and removes the others that are the controller's.
@@ -91,7 +102,8 @@ func (c *controller) declareEndpoints(queries *derive.Table[objects.Key, query])
 	wanted := derive.NewCollector[objects.Key, *objects.EndpointSlice](c.engine, "EndpointSlice")
 	derive.Each(queries, "EndpointSlices", func(r *derive.Run, key objects.Key, q query) {
 		s, _ := c.services.Get(r, key)
-		vpc, made := c.vpcOf(r, s), map[string]*objects.EndpointSlice{}
+		vpc, _ := c.vpcOf(r, s)
+		made := map[string]*objects.EndpointSlice{}
 		for _, match := range c.podMatches.Keys(r, q) {
 			m := append(c.membersOf(r, match.Right), member{})[0]
 			for _, ip := range m.ips {

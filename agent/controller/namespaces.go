@@ -9,6 +9,7 @@ import (
 
 // declareNamespaces includes those that exist only as the namespace of a Pod.
 func (c *controller) declareNamespaces(declared *derive.Table[string, *objects.Namespace]) {
+	c.trusted = where(declared, "trusted namespace", func(n *objects.Namespace) bool { return n.Annotations[objects.AnnotationTrusted] == "true" })
 	names := derive.NewSet[string](c.engine, "namespace")
 	derive.Each(declared, "namespace", func(r *derive.Run, name string, _ *objects.Namespace) { names.Add(r, name) })
 	derive.Each(c.present, "namespace", func(r *derive.Run, key objects.Key, _ client) {

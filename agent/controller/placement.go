@@ -16,6 +16,8 @@ type placement struct {
 	// pool names an IPPool, and family is ipv4 or ipv6. Either may be empty.
 	pool, family string
 	uid          objects.UID
+	// trespass is why a client that runs would be refused if it came now.
+	trespass refusal
 	refusal
 }
 
@@ -47,21 +49,26 @@ func (c *controller) declareBindings() {
 	}
 	choices := derive.NewCollector[string, choice](c.engine, "Subnet of a namespace")
 	namespaces, askers := c.newMatcher(), derive.NewSet[derive.Pair[query, string]](c.engine, "Subnet's selector")
-	derive.Each(c.subnets, "Subnet bindings", func(r *derive.Run, name string, s *objects.Subnet) {
-		if name == objects.JoinSubnet || !objects.IsOwnProvider(s.Spec.Provider) {
-			return
+	admitted := derive.NewSet[binding](c.engine, "binding")
+	bind := func(r *derive.Run, subnet, namespace string) {
+		admitted.Add(r, binding{objects.KindSubnet.Named(subnet), namespace})
+		if spec, _ := c.specs.Get(r, subnet); subnet != objects.JoinSubnet && objects.IsOwnProvider(spec.Provider) {
+			choices.Emit(r, namespace, choice{subnet: subnet})
 		}
-		for _, namespace := range s.Spec.Namespaces {
-			choices.Emit(r, namespace, choice{subnet: name})
+	}
+	derive.Each(c.specs, "Subnet bindings", func(r *derive.Run, name string, spec objects.SubnetSpec) {
+		for _, namespace := range spec.Namespaces {
+			bind(r, name, namespace)
 		}
-		for _, selector := range s.Spec.NamespaceSelectors {
+		for _, selector := range spec.NamespaceSelectors {
 			askers.Add(r, derive.Pair[query, string]{Left: namespaces.ask(r, "", selector), Right: name})
 		}
 	})
-	eachMatch(askers, resolve(namespaces, c.namespaces), "selected namespace", func(r *derive.Run, subnet, namespace string) { choices.Emit(r, namespace, choice{subnet: subnet}) })
+	eachMatch(askers, resolve(namespaces, c.namespaces), "selected namespace", bind)
 	derive.Each(c.vpcs, "Vpc bindings", func(r *derive.Run, name string, v *objects.Vpc) {
 		subnet, _ := c.defaultSubnets.Get(r, name)
 		for _, namespace := range v.Spec.Namespaces {
+			admitted.Add(r, binding{v.Key(), namespace})
 			choices.Emit(r, namespace, choice{true, subnet})
 		}
 	})
@@ -76,10 +83,12 @@ func (c *controller) declareBindings() {
 	pools := derive.NewCollector[string, source](c.engine, "IPPool of a namespace")
 	derive.Each(c.reservations, "IPPool bindings", func(r *derive.Run, name string, v reservation) {
 		for _, namespace := range v.namespaces {
+			admitted.Add(r, binding{objects.KindSubnet.Named(v.subnet), namespace})
 			pools.Emit(r, namespace, source{v.subnet, name})
 		}
 	})
 	c.boundPools = derive.Merge(pools, func(_ string, all []source) ([]source, error) { return all, nil })
+	c.declareTenancy(derive.Distinct(admitted))
 }
 
 func (c *controller) subnetsOf(r *derive.Run, namespace string) []string {
@@ -93,21 +102,36 @@ func (c *controller) subnetsOf(r *derive.Run, namespace string) []string {
 func (c *controller) declarePlacement() {
 	c.declareBindings()
 	c.isClosing = derive.Map(c.subnets, "Subnet is closing", func(_ *derive.Run, _ string, s *objects.Subnet) (bool, bool) { return s.Terminating(), true })
-	reserved := c.reservePortNames()
+	checkName := c.declareClientNames()
 	c.placements = derive.Map(c.clients, "placement", func(r *derive.Run, key objects.Key, object client) (p placement, _ bool) {
-		if owner, ok := reserved.Get(r, object.PortName()); ok && owner != key {
-			return placement{refusal: refuse(objects.ReasonConflict, "its port would have the name %s, which belongs to the %v", object.PortName(), owner)}, true
+		if refused := checkName(r, object); refused.reason != "" {
+			return placement{refusal: refused}, true
 		}
 		h, isHolding := c.holdings.Get(r, key)
-		if isHolding {
+		pod, isPod := object.(*objects.Pod)
+		isWorkload := isPod && pod.Router == ""
+		switch {
+		case !isHolding:
+			p = c.place(r, object)
+		case isWorkload && !h.isCertain():
+			p.Subnet, p.IPs = h.subnet, h.ips
+		default:
 			p.Subnet = h.subnet
-		} else {
-			if p = c.place(r, object); p.reason == "" {
-				p.refusal = cmp.Or(c.checkSubnet(r, p.Subnet, false), c.checkBlocks(r, p))
-			}
 		}
-		if p.uid = object.Metadata().UID; p.reason == "" {
-			p.refusal = c.checkSubnet(r, p.Subnet, isHolding)
+		p.uid = object.Metadata().UID
+		if p.reason != "" {
+			return p, true
+		}
+		if isPod && p.Subnet == objects.JoinSubnet {
+			p.refusal = refuse(objects.ReasonInvalidRequest, "the Subnet %s is for Nodes, and takes no Pods", objects.JoinSubnet)
+		}
+		p.refusal = cmp.Or(p.refusal, c.checkSubnet(r, p.Subnet, isHolding), c.checkBlocks(r, p))
+		switch {
+		case !isWorkload || p.reason != "":
+		case h.isCertain():
+			p.trespass = c.checkAccess(r, pod.Namespace, p.Subnet)
+		default:
+			p.refusal = cmp.Or(c.checkAccess(r, pod.Namespace, p.Subnet), c.checkRequest(r, pod.Namespace, p))
 		}
 		return p, true
 	})
@@ -154,9 +178,7 @@ func (c *controller) place(r *derive.Run, object client) (p placement) {
 		}
 	}
 	from := sources[max(0, slices.IndexFunc(sources, func(s source) bool { return c.suits(r, s, p) }))]
-	if p.Subnet, p.pool = from.subnet, from.pool; p.Subnet == objects.JoinSubnet {
-		p.refusal = refuse(objects.ReasonInvalidRequest, "the Subnet %s is for Nodes, and takes no Pods", objects.JoinSubnet)
-	}
+	p.Subnet, p.pool = from.subnet, from.pool
 	return p
 }
 

@@ -86,12 +86,14 @@ func (c *controller) declarePolicies() {
 				top = l.top(p.Priority)
 			}
 			for i, rule := range p.Rules[w.direction] {
-				if top-levels[i] < leastLevel {
-					isCrowded = true
-					break
+				// Rules that have no level left share the last, and so only those that deny can count.
+				level := max(top-levels[i], sharedLevel)
+				isCrowded = isCrowded || level == sharedLevel
+				if level == sharedLevel && rule.Verdict != objects.Deny {
+					continue
 				}
 				for _, match := range w.matches(rule) {
-					w.add(key, top-levels[i], rule, strings.TrimSpace(fmt.Sprintf("%s[%d] %s", directionNames[w.direction], i, rule.Name)), match)
+					w.add(key, level, rule, strings.TrimSpace(fmt.Sprintf("%s[%d] %s", directionNames[w.direction], i, rule.Name)), match)
 				}
 			}
 		}
@@ -99,17 +101,21 @@ func (c *controller) declarePolicies() {
 	})
 	c.declareOwnHosts()
 	derive.Each(c.policyObjects, "policy's status", func(r *derive.Run, key objects.Key, object objects.PolicyObject) {
-		var fault, state refusal
-		if text := objects.Summarize(object.Validate()); text != "" {
-			fault = refuse(objects.ReasonInvalid, "%s; where it is not understood, it allows nothing", text)
+		var state refusal
+		fault := rejectionOf(object, "until that is mended, its subjects are closed")
+		if p, _ := c.parsedPolicies.Get(r, key); len(p.Rules) == 0 {
+			fault = rejectionOf(object, "it is NOT ENFORCED, as it has no subject or only allows")
 		}
 		if crowded.Has(r, key) {
-			state = refuse(objects.ReasonNotEnforced, "NOT ENFORCED in full: the policies before it have used up the priorities of its tier")
+			state = refuse(objects.ReasonNotEnforced, "of its last rules only those that deny count: the policies before it have used up the priorities of its tier")
 		} else if overBudget.Has(r, key) {
 			state = refuse(objects.ReasonOverBudget, "it isolates its Pods but allows nothing: with it, the NetworkPolicies of its namespace would exceed their budget of %d flows", namespaceBudget)
 		}
-		status := objects.Report{Conditions: c.conditionsOf(r, object, cmp.Or(state, fault).condition(objects.ConditionReady))}
-		c.patch(r, object, object.Report(), objects.Patch{Status: status})
+		// The API server checks a NetworkPolicy itself, and its status is an annotation, for which there is little room.
+		meta := object.Metadata()
+		records := meta.HasValidSpec() && (!c.hasRuntime || key.Kind != objects.KindNetworkPolicy || meta.Rejection != nil)
+		now, next := object.Statuses(c.conditionsOf(r, object, cmp.Or(fault, state).condition(objects.ConditionReady)), records)
+		c.patch(r, object, now, objects.Patch{Status: next})
 	})
 }
 

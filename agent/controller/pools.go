@@ -26,6 +26,9 @@ type reservation struct {
 	ranges       []netipx.IPRange
 	namespaces   []string
 	created      time.Time
+	spec         objects.IPPoolSpec
+	// edit is why the spec is an earlier one.
+	edit refusal
 	refusal
 }
 
@@ -45,40 +48,71 @@ type use struct {
 	open bool
 }
 
-func (c *controller) declareReservations() {
-	asked := derive.Map(c.ipPools, "reservation", func(r *derive.Run, name string, p *objects.IPPool) (reservation, bool) {
-		ranges, _ := p.Spec.Ranges()
-		v := reservation{name: name, subnet: p.Spec.Subnet, ranges: ranges, namespaces: p.Spec.Namespaces, created: p.Created}
-		layout, exists := c.layouts.Get(r, v.subnet)
-		if fault := objects.Summarize(p.Validate()); fault != "" {
-			v.refusal = refuse(objects.ReasonInvalid, "%s", fault)
-		} else if !exists {
-			v.refusal = refuse(objects.ReasonSubnetNotFound, "no Subnet %s is in force", v.subnet)
-		}
+// A poolProposal is what an IPPool has, if anything, and what it asks for.
+type poolProposal struct {
+	current *reservation
+	wanted  reservation
+}
+
+func (c *controller) reservationOf(r *derive.Run, p *objects.IPPool) reservation {
+	ranges, _ := p.Spec.Ranges()
+	v := reservation{name: p.Name, subnet: p.Spec.Subnet, ranges: ranges, namespaces: p.Spec.Namespaces, created: p.Created, spec: p.Spec}
+	layout, exists := c.layouts.Get(r, v.subnet)
+	switch {
+	case !c.isCentral():
+		v.refusal = refuse(objects.ReasonNotInZones, "with zones, a Pod's address comes from the blocks of its Node")
+	case !p.HasValidSpec():
+		v.refusal = rejectionOf(p, "")
+	case !exists:
+		v.refusal = refuse(objects.ReasonSubnetNotFound, "no Subnet %s is in force", v.subnet)
+	default:
 		for _, each := range ranges {
-			if v.reason != "" {
-				break
-			} else if b, _ := layout.Block(each.From()); !b.CIDR.Contains(each.From()) || !b.CIDR.Contains(each.To()) {
+			if b, _ := layout.Block(each.From()); !b.CIDR.Contains(each.From()) || !b.CIDR.Contains(each.To()) {
 				v.refusal = refuse(objects.ReasonInvalid, "%v is not within the Subnet %s", each, v.subnet)
+				break
 			}
 		}
-		return v, true
-	})
-	inSubnet := func(_ string, v reservation) (string, bool) { return v.subnet, v.reason == "" }
-	siblings := derive.NewIndex(asked, inSubnet)
-	c.reservations = derive.Map(asked, "reservation in force", func(r *derive.Run, name string, v reservation) (reservation, bool) {
-		if !c.isCentral() {
-			v.refusal = refuse(objects.ReasonNotInZones, "with zones, a Pod's address comes from the blocks of its Node")
+	}
+	return v
+}
+
+func (v reservation) overlaps(other *reservation) bool {
+	return other != nil && other.reason == "" && other.subnet == v.subnet &&
+		slices.ContainsFunc(v.ranges, func(mine netipx.IPRange) bool { return slices.ContainsFunc(other.ranges, mine.Overlaps) })
+}
+
+// declareReservations leaves addresses with the IPPool that has them, or else gives them to the oldest.
+func (c *controller) declareReservations() {
+	members := derive.NewSet[derive.Pair[string, string]](c.engine, "IPPool of a Subnet")
+	proposals := derive.Map(c.ipPools, "reservation", func(r *derive.Run, name string, pool *objects.IPPool) (poolProposal, bool) {
+		p := poolProposal{wanted: c.reservationOf(r, pool)}
+		members.Add(r, derive.Pair[string, string]{Left: p.wanted.subnet, Right: name})
+		if recorded, ok := pool.Recorded().(*objects.IPPool); ok {
+			p.current = new(c.reservationOf(r, recorded))
+			members.Add(r, derive.Pair[string, string]{Left: p.current.subnet, Right: name})
 		}
-		for _, other := range siblings.All(r, v.subnet) {
-			overlaps := slices.ContainsFunc(v.ranges, func(mine netipx.IPRange) bool { return slices.ContainsFunc(other.ranges, mine.Overlaps) })
-			if overlaps && cmp.Or(other.created.Compare(v.created), cmp.Compare(other.name, name)) < 0 {
-				v.refusal = cmp.Or(v.refusal, refuse(objects.ReasonOverlap, "it overlaps the IPPool %s", other.name))
+		return p, true
+	})
+	siblings := derive.ByLeft(derive.Distinct(members))
+	c.reservations = derive.Map(proposals, "reservation in force", func(r *derive.Run, name string, p poolProposal) (reservation, bool) {
+		v := p.wanted
+		for _, sibling := range siblings.Keys(r, v.subnet) {
+			other, _ := proposals.Get(r, sibling.Right)
+			isFirst := cmp.Or(other.wanted.created.Compare(v.created), cmp.Compare(sibling.Right, name)) < 0
+			if sibling.Right != name && (v.overlaps(other.current) || isFirst && v.overlaps(&other.wanted)) {
+				v.refusal = cmp.Or(v.refusal, refuse(objects.ReasonOverlap, "it overlaps the IPPool %s", sibling.Right))
 			}
 		}
-		return v, true
+		if v.reason == "" || p.current == nil || p.current.reason != "" {
+			return v, true
+		}
+		kept := *p.current
+		if textOf(kept.spec) != textOf(v.spec) {
+			kept.edit = v.refusal
+		}
+		return kept, true
 	})
-	c.reserved = derive.NewIndex(c.reservations, inSubnet)
+	c.reserved = derive.NewIndex(c.reservations, func(_ string, v reservation) (string, bool) { return v.subnet, v.reason == "" })
 }
 
 func (c *controller) declarePools() {
@@ -163,7 +197,11 @@ func (c *controller) count(r *derive.Run, subnet string, is4 bool, names ...stri
 func (c *controller) declarePoolStatus() {
 	derive.Each(c.ipPools, "IPPool status", func(r *derive.Run, name string, p *objects.IPPool) {
 		v, _ := c.reservations.Get(r, name)
-		status := objects.IPPoolStatus{Conditions: c.conditionsOf(r, p, v.condition(objects.ConditionReady))}
+		state := cmp.Or(rejectionOf(p, ""), v.edit, v.refusal)
+		status := objects.IPPoolStatus{Conditions: c.conditionsOf(r, p, state.condition(objects.ConditionReady))}
+		if v.reason == "" {
+			status.InForce = &v.spec
+		}
 		status.V4UsingIPs, status.V4AvailableIPs = c.count(r, v.subnet, true, name)
 		status.V6UsingIPs, status.V6AvailableIPs = c.count(r, v.subnet, false, name)
 		c.patch(r, p, p.Status, objects.Patch{Status: status, Hold: new(false)})

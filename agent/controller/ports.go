@@ -25,9 +25,6 @@ func (a assignment) ips() []netip.Addr { return a.port.IPs() }
 func (c *controller) declarePorts() {
 	places := derive.NewSet[derive.Pair[string, string]](c.engine, "namespace's Subnet")
 	c.qos, c.qosOf = c.ownByContent(nb.QoSTable.Name), c.ownMembers(switchTable, nb.LogicalSwitchTable.QoSRules, nb.QoSTable.Name)
-	secured := derive.Map(c.subnets, "secured Subnet", func(_ *derive.Run, _ string, s *objects.Subnet) (struct{}, bool) {
-		return struct{}{}, asksForSecurity(&s.Meta)
-	})
 	c.members = derive.Map(c.assignments, "client port", func(r *derive.Run, key objects.Key, a assignment) (member, bool) {
 		if a.reason != "" {
 			return member{}, false
@@ -43,8 +40,11 @@ func (c *controller) declarePorts() {
 			return m, false // a gateway that is elsewhere
 		}
 		// Hosts and gateways forward the packets of others.
-		pod, isPod := object.(*objects.Pod)
-		c.addClientPort(r, object, a, asksForSecurity(object.Metadata()) || isPod && pod.Router == "" && secured.Has(r, a.port.Subnet))
+		var security []string
+		if pod, ok := object.(*objects.Pod); ok && pod.Router == "" {
+			security = c.secure(r, pod, a, layout.Vpc)
+		}
+		c.addClientPort(r, object, a, security)
 		for direction, on := range map[objects.Direction]lflow.PortField{objects.Ingress: lflow.Outport, objects.Egress: lflow.Inport} {
 			if b, _ := object.Metadata().Bandwidth(direction); b.Rate > 0 {
 				t := nb.QoSTable
@@ -57,20 +57,17 @@ func (c *controller) declarePorts() {
 	c.subnetsWith = derive.ByLeft(derive.Distinct(places))
 }
 
-func asksForSecurity(meta *objects.Meta) bool {
-	return meta.Annotations[objects.AnnotationPortSecurity] == "true"
-}
-
-func (c *controller) addClientPort(r *derive.Run, object client, a assignment, isSecured bool) {
+func (a assignment) station() ether.Station {
 	station := ether.Station{MAC: a.port.MAC}
 	for _, ip := range a.ips() {
 		station.IPs = append(station.IPs, netip.PrefixFrom(ip, ip.BitLen()))
 	}
+	return station
+}
+
+func (c *controller) addClientPort(r *derive.Run, object client, a assignment, security []string) {
 	table, meta, ids := nb.LogicalSwitchPortTable, object.Metadata(), ownedBy(object.Key())
-	security := table.PortSecurity.Is()
-	if isSecured {
-		security = table.PortSecurity.Is(station.String())
-	}
+	ids[stationKey] = a.station().String()
 	if ids[uidKey], ids[subnetKey] = string(meta.UID), a.port.Subnet; meta.Annotations[objects.AnnotationStatefulSet] != "" {
 		ids[setKey] = meta.Annotations[objects.AnnotationStatefulSet]
 	}
@@ -85,7 +82,7 @@ func (c *controller) addClientPort(r *derive.Run, object client, a assignment, i
 		port := c.addInterface(r, e.Router, e.Provider, a.port.MAC, networks, externalIDs.Is(ownedBy(e.Key())))
 		kind, options = "router", map[string]string{"router-port": port, "nat-addresses": "router"}
 	}
-	c.addSwitchPort(r, a.port.Subnet, object.PortName(), table.Type.Is(kind), table.Addresses.Is(station.String()), security,
+	c.addSwitchPort(r, a.port.Subnet, object.PortName(), table.Type.Is(kind), table.Addresses.Is(ids[stationKey]), table.PortSecurity.Is(security...),
 		table.DHCPv4Options.IsOrUnset(leases[0]), table.DHCPv6Options.IsOrUnset(leases[1]),
 		table.Options.Is(options), externalIDs.Is(ids))
 }

@@ -55,6 +55,9 @@ func (c *controller) declareRoutes() {
 				c.addPolicy(r, name, v.Key(), p.Priority, match, p.Action, hops...)
 			}
 		}
+		if v.IsClosed() {
+			c.addPolicyFor(r, name, v.Key(), "it is invalid", closedRouter, lflow.IsIP, "drop")
+		}
 		if name == objects.DefaultVpc {
 			c.addDefaultRoutes(r, v.Routes())
 		}

@@ -67,10 +67,14 @@ func (c *controller) readClients() *derive.Table[objects.Key, client] {
 }
 
 // needsPort reports whether a client is this controller's to give an address, or has one that it must know of.
-func (c *controller) needsPort(object client) bool {
+func (c *controller) needsPort(r *derive.Run, object client) bool {
 	pod, isPod := object.(*objects.Pod)
-	_, hasPort := object.Port()
+	port, hasPort := object.Port()
 	isZones := isPod && pod.Router == ""
+	if c.IsManager && isZones && hasPort {
+		z, _ := c.zones.Get(r, pod.Spec.NodeName)
+		return z.mayHave(port.Subnet, port.IPs())
+	}
 	return c.isCentral() || hasPort || isZones == c.isZone()
 }
 
@@ -85,7 +89,7 @@ func (c *controller) membersOf(r *derive.Run, key objects.Key) (list []member) {
 	z, _ := c.zones.Get(r, far.node)
 	for i, port := range far.ports {
 		l, ok := c.layouts.Get(r, port.subnet)
-		if ok && !slices.ContainsFunc(port.ips, func(ip netip.Addr) bool { return !isWithin(ip, z.Blocks[port.subnet]) }) {
+		if ok && z.mayHave(port.subnet, port.ips) {
 			list = append(list, member{vpc: l.Vpc, node: far.node, ips: port.ips, named: far.named, isRouted: l.IsRouted(), isFurther: far.isFurther || i > 0})
 		}
 	}

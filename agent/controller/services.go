@@ -9,8 +9,8 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
-	"kiln/agent/ipam"
 	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
 	"kiln/agent/objects/feed"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -18,66 +18,6 @@ import (
 
 // residentOption makes kiln's northd apply a load balancer only on the chassis of a port.
 const residentOption = "kiln-resident-port"
-
-// A service is one that has addresses, or why it has none.
-type service struct {
-	ips []netip.Addr
-	refusal
-}
-
-// declareServiceAddresses gives each Service that names none an address, where Kubernetes does not.
-func (c *controller) declareServiceAddresses() *derive.Table[objects.Key, service] {
-	spaces, grants := derive.NewInput[bool, ipam.Space](c.engine, "Service addresses"), map[bool]*addressGrants{}
-	for _, network := range c.ServiceCIDR {
-		hosts := objects.Block{CIDR: network}.Hosts()
-		spaces.Set(network.Addr().Is4(), ipam.NewSpace(hosts, hosts.From(), nil).TakingAny())
-	}
-	for _, is4 := range []bool{true, false} {
-		grants[is4] = derive.Allocate(derive.Map(c.services, "Service's claim", func(_ *derive.Run, _ objects.Key, s *objects.Service) (derive.Claim[bool, netip.Addr], bool) {
-			claim := derive.Claim[bool, netip.Addr]{Pool: is4, Held: ofFamily(s.Status.ClusterIPs, is4), Want: ofFamily(s.GivenIPs(), is4)}
-			if claim.Want.IsValid() {
-				claim.Need = derive.Exactly
-			}
-			return claim, !c.hasRuntime && !c.isZone() && s.IsVirtual() && (claim.Want.IsValid() || len(s.GivenIPs()) == 0 && c.drawsFamily(s.Spec, is4))
-		}), spaces.Table, "Service's address")
-	}
-	return derive.Map(c.services, "Service", func(r *derive.Run, key objects.Key, s *objects.Service) (v service, _ bool) {
-		if fault := objects.Summarize(s.Validate()); fault != "" {
-			return service{refusal: refuse(objects.ReasonInvalid, "%s", fault)}, true
-		} else if !s.IsVirtual() {
-			return v, true
-		}
-		if v.ips = s.GivenIPs(); c.isZone() && !c.hasRuntime {
-			v.ips = s.Status.ClusterIPs
-		}
-		for _, is4 := range []bool{true, false} {
-			switch grant, isClaimed := grants[is4].Get(r, key); {
-			case !isClaimed:
-			case grant.Refusal == derive.Taken:
-				return service{refusal: refuse(objects.ReasonAddressInUse, "another Service has its address")}, true
-			case len(s.GivenIPs()) > 0:
-			case grant.Refusal != derive.Granted:
-				return service{refusal: refuse(objects.ReasonSubnetFull, "service-cidr has no address of its IP family left")}, true
-			default:
-				v.ips = append(v.ips, grant.ID)
-			}
-		}
-		return v, true
-	})
-}
-
-func (c *controller) drawsFamily(spec objects.ServiceSpec, is4 bool) bool {
-	isOffered := slices.ContainsFunc(c.ServiceCIDR, func(p netip.Prefix) bool { return p.Addr().Is4() == is4 })
-	switch {
-	case spec.IPFamilyPolicy == "RequireDualStack":
-		return true
-	case spec.IPFamilyPolicy == "PreferDualStack":
-		return isOffered
-	case len(spec.IPFamilies) > 0:
-		return slices.Contains(spec.IPFamilies, map[bool]string{true: "IPv4", false: "IPv6"}[is4])
-	}
-	return len(c.ServiceCIDR) > 0 && c.ServiceCIDR[0].Addr().Is4() == is4
-}
 
 // declareServices makes load balancers, in one group for each Vpc that its Subnets share.
 func (c *controller) declareServices(endpoints *derive.Table[objects.Key, *objects.EndpointSlice]) {
@@ -98,14 +38,23 @@ func (c *controller) declareServices(endpoints *derive.Table[objects.Key, *objec
 			groupsOf.Add(r, c.switches.Ref(r, name), groups.Ref(r, l.Vpc))
 		}
 	})
-	backends, isVpc := feed.Backends(c.feed, endpoints), derive.Map(c.vpcs, "Vpc exists", func(*derive.Run, string, *objects.Vpc) (struct{}, bool) { return struct{}{}, true })
-	derive.Each(c.declareServiceAddresses(), "load balancers", func(r *derive.Run, key objects.Key, v service) {
+	c.wantedIPs = derive.NewCollector[objects.Key, *objects.IP](c.engine, "IP")
+	backends, grants := feed.Backends(c.feed, endpoints), admit.Grants(c.engine, c.ips)
+	admitted := c.admitServices(grants)
+	entries := c.declareEntries(admitted, grants)
+	derive.Each(admitted, "load balancers", func(r *derive.Run, key objects.Key, v service) {
 		s, _ := c.services.Get(r, key)
-		vpc := c.vpcOf(r, s)
-		if !isVpc.Has(r, vpc) {
-			v = service{refusal: refuse(objects.ReasonVpcNotFound, "there is no Vpc %s", vpc)}
+		vpc, state := v.vpc, cmp.Or(rejectionOf(s, ""), v.refusal)
+		if verdict, _ := entries.Get(r, key); verdict.Refusal != "" {
+			state = cmp.Or(state, refuse(objects.ReasonAddressInUse, "%s, so it is not served there", verdict.Refusal))
 		}
-		for place, vips := range vipsOf(r, s, v.ips, backends) {
+		backendsOf := func(port objects.ServicePort) []feed.Backend {
+			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port.Name})
+			list, refused := c.backendsWithin(r, vpc, key, list)
+			state = cmp.Or(state, refused)
+			return list
+		}
+		for place, vips := range vipsOf(s, v.ips, backendsOf) {
 			if place.node != "" && !c.covers(place.node) {
 				continue
 			}
@@ -119,21 +68,32 @@ func (c *controller) declareServices(endpoints *derive.Table[objects.Key, *objec
 			balancers.Want(r, name, t.Name.Is(name), t.Protocol.Is(place.protocol), t.VIPs.Is(vips), t.Options.Is(options), externalIDs.Is(ownedBy(key)))
 			balancersOf.Add(r, groups.Ref(r, vpc), balancers.Ref(r, name))
 		}
-		status := objects.ServiceStatus{Conditions: c.conditionsOf(r, s, v.condition(objects.ConditionReady)), Vpc: vpc}
+		status := objects.ServiceStatus{Conditions: c.conditionsOf(r, s, state.condition(objects.ConditionReady)), Vpc: vpc}
 		if !c.hasRuntime {
 			status.ClusterIPs = v.ips
+		}
+		if !c.hasRuntime && s.HasValidSpec() {
+			status.InForce = &s.Spec
 		}
 		c.patch(r, s, s.Status, objects.Patch{Status: status})
 	})
 }
 
-// vpcOf returns the Vpc that a Service names, or else that of its namespace.
-func (c *controller) vpcOf(r *derive.Run, s *objects.Service) string {
-	vpc := objects.DefaultVpc
-	if l, ok := c.layouts.Get(r, c.subnetsOf(r, s.Namespace)[0]); ok {
-		vpc = l.Vpc
+// backendsWithin leaves out those that are not in a custom Vpc's Subnets, and says so.
+// The default Vpc reaches to the hosts and beyond, as the API server's own Service needs.
+func (c *controller) backendsWithin(r *derive.Run, vpc string, key objects.Key, list []feed.Backend) ([]feed.Backend, refusal) {
+	if vpc == objects.DefaultVpc || len(list) == 0 || c.trusted.Has(r, key.Namespace) {
+		return list, refusal{}
 	}
-	return cmp.Or(s.Annotations[objects.AnnotationServiceVpc], vpc)
+	var refused refusal
+	list = slices.DeleteFunc(slices.Clone(list), func(b feed.Backend) bool {
+		_, isInside := c.networks.Find(r, vpc, b.Address.Addr())
+		if !isInside {
+			refused = cmp.Or(refused, refuse(objects.ReasonNotAllowed, "its backend %v is left out, as it is in no Subnet of the Vpc %s", b.Address.Addr(), vpc))
+		}
+		return !isInside
+	})
+	return list, refused
 }
 
 // A Service has a load balancer for each protocol. If its traffic stays on the
@@ -143,7 +103,7 @@ type balancerPlace struct {
 	isFallback     bool
 }
 
-func vipsOf(r *derive.Run, s *objects.Service, ips []netip.Addr, backends *derive.Table[feed.ServicePort, []feed.Backend]) map[balancerPlace]map[string]string {
+func vipsOf(s *objects.Service, ips []netip.Addr, backendsOf func(objects.ServicePort) []feed.Backend) map[balancerPlace]map[string]string {
 	all, isLocal := map[balancerPlace]map[string]string{}, s.Spec.InternalTrafficPolicy == "Local"
 	put := func(place balancerPlace, vip netip.AddrPort, addresses []netip.AddrPort) {
 		texts := make([]string, len(addresses))
@@ -156,7 +116,7 @@ func vipsOf(r *derive.Run, s *objects.Service, ips []netip.Addr, backends *deriv
 		all[place][vip.String()] = strings.Join(texts, ",")
 	}
 	for _, port := range s.Spec.Ports {
-		list, _ := backends.Get(r, feed.ServicePort{Service: s.Key(), Name: port.Name})
+		list := backendsOf(port)
 		for _, ip := range ips {
 			vip, protocol := netip.AddrPortFrom(ip, port.Port), port.Protocol.Lower()
 			if !isLocal {

@@ -32,13 +32,16 @@ func (c *controller) declareStatus() {
 		status := objects.VpcStatus{Default: name == objects.DefaultVpc, Router: name, Standby: true, Subnets: c.subnetsIn.Keys(r, name)}
 		status.DefaultLogicalSwitch, _ = c.defaultSubnets.Get(r, name)
 		status.Peerings, _ = c.peers.Get(r, name)
-		var state, fault refusal
-		if text := objects.Summarize(v.Validate()); text != "" {
-			fault = refuse(objects.ReasonInvalid, "left out: %s", text)
+		var state refusal
+		fault := rejectionOf(v, "that is left out")
+		if v.HasValidSpec() {
+			status.InForce = &v.Spec
+		} else if v.IsClosed() {
+			fault = rejectionOf(v, "until that is mended, it routes nothing")
 		}
 		for _, p := range v.Spec.Peerings {
 			if !slices.Contains(status.Peerings, p.RemoteVpc) {
-				fault = cmp.Or(fault, refuse(objects.ReasonVpcNotFound, "no Vpc %s peers with it in turn", p.RemoteVpc))
+				fault = cmp.Or(fault, c.checkPeeringNames(r, name, p.RemoteVpc), refuse(objects.ReasonVpcNotFound, "no Vpc %s peers with it in turn", p.RemoteVpc))
 			}
 		}
 		x, _ := c.externals.Get(r, name)
@@ -49,7 +52,7 @@ func (c *controller) declareStatus() {
 			key, _ := c.transitKeys.Get(r, name)
 			status.TransitKey = key.ID
 		}
-		conditions := []objects.Condition{fault.condition(objects.ConditionValidated), state.condition(objects.ConditionReady)}
+		conditions := []objects.Condition{fault.condition(objects.ConditionValidated), cmp.Or(state, fault).condition(objects.ConditionReady)}
 		var joined refusal
 		for _, j := range slices.SortedFunc(maps.Values(maps.Collect(c.joints.All(r, name))), func(a, b joint) int { return a.Link - b.Link }) {
 			status.Interconnections, joined = append(status.Interconnections, j.Interconnection), cmp.Or(joined, j.refusal)
@@ -102,12 +105,17 @@ func (c *controller) patch(r *derive.Run, object objects.Object, status objects.
 
 // resultOf returns the annotations that record a client's port, once the Northbound shows that, and what is wrong with the client.
 func (c *controller) resultOf(r *derive.Run, object client) (notes map[string]string, conditions []objects.Condition) {
-	if fault := checkOptions(object); fault.reason != "" {
+	if fault := cmp.Or(c.trespassOf(r, object.Key()), checkOptions(object)); fault.reason != "" {
 		conditions = append(conditions, fault.condition(objects.ConditionValidated))
 	}
 	a, _ := c.assignments.Get(r, object.Key())
 	if a.reason != "" {
-		return map[string]string{}, append(conditions, a.condition(objects.ConditionAddressAssigned))
+		notes = map[string]string{}
+		// What it came with, or has lost, stays as a request. Nobody must take that for an allocation.
+		if _, isPod := object.(*objects.Pod); isPod && a.isDenial() {
+			notes[objects.AnnotationAllocated] = ""
+		}
+		return notes, append(conditions, a.condition(objects.ConditionAddressAssigned))
 	} else if h, _ := c.holdings.Get(r, object.Key()); !c.IsManager && (!h.written || !slices.Equal(h.ips, a.ips())) {
 		return map[string]string{}, conditions
 	}
@@ -124,6 +132,20 @@ func (c *controller) resultOf(r *derive.Run, object client) (notes map[string]st
 		notes[objects.AnnotationVpc], notes[objects.AnnotationRouted] = layout.Vpc, "true"
 	}
 	return notes, conditions
+}
+
+// isDenial tells a refusal of what a client asks for from a Subnet that is only not there yet.
+func (f refusal) isDenial() bool {
+	waits := []objects.Reason{objects.ReasonSubnetNotFound, objects.ReasonSubnetInvalid}
+	return !slices.Contains(waits, f.reason)
+}
+
+func (c *controller) trespassOf(r *derive.Run, key objects.Key) refusal {
+	p, _ := c.placements.Get(r, key)
+	if p.trespass.reason == "" {
+		return refusal{}
+	}
+	return refuse(p.trespass.reason, "%s; it keeps its port only until it is deleted", p.trespass.message)
 }
 
 func (c *controller) declareClientStatus() {
@@ -159,13 +181,14 @@ func (c *controller) declareClientStatus() {
 }
 
 func (c *controller) declareSubnetStatus() {
-	users := derive.NewIndex(c.holdings, func(_ objects.Key, h holding) (string, bool) { return h.subnet, true })
 	derive.Each(c.subnets, "Subnet status", func(r *derive.Run, name string, s *objects.Subnet) {
 		var status objects.SubnetStatus
 		v, _ := c.verdicts.Get(r, name)
-		state, inUse := v.refusal, users.Count(r, name)
+		spec, _ := c.specs.Get(r, name)
+		v.refusal = cmp.Or(rejectionOf(s, ""), v.refusal)
+		state, inUse := v.refusal, c.users.Count(r, name)
 		if v.layout != nil {
-			state, status.InForce = refusal{}, new(v.layout.Addressing())
+			status.InForce = spec.Record(*v.layout)
 			if wire, _ := c.wireOf(r, v.layout); v.layout.Vlan != "" {
 				status.Network, status.U2OIP = wire.Network, status.InForce.U2OIP
 			}
@@ -177,7 +200,7 @@ func (c *controller) declareSubnetStatus() {
 		if status.ActivateGateway = strings.Join(gateways, ","); isCentralized && len(gateways) == 0 {
 			state = cmp.Or(state, refuse(objects.ReasonNoGateway, "none of its gateway Nodes exists, so it has no way out"))
 		}
-		if l := v.layout; l != nil && l.Vpc != objects.DefaultVpc && s.Spec.NATOutgoing && !c.externals.Has(r, l.Vpc) {
+		if l := v.layout; l != nil && l.Vpc != objects.DefaultVpc && spec.NATOutgoing && !c.externals.Has(r, l.Vpc) {
 			v.refusal = cmp.Or(v.refusal, refuse(objects.ReasonNoGateway, "natOutgoing is without effect, as its Vpc lacks enableExternal"))
 		}
 		pools := append(c.reserved.Keys(r, name), "")

@@ -24,7 +24,9 @@ type topologyTables struct {
 	subnetsIn *derive.Index[string, string, *objects.Layout]
 	// segments holds their networks and gateways. Which addresses of those a zone may give is in taken.
 	segments *derive.Table[string, []objects.Block]
-	// specs spares rules the Subnets' changes of status.
+	// portOwners has the owner of each name that an operator's object gives a port.
+	portOwners *derive.Table[string, objects.Key]
+	// specs holds the spec in force of each Subnet, or else the one that it asks for.
 	specs  *derive.Table[string, objects.SubnetSpec]
 	leases *derive.Table[string, [2]ovsdb.UUID]
 	// peers holds the Vpcs to which each has a link.
@@ -64,7 +66,8 @@ func (c *controller) declareTopology() {
 	})
 	c.declarePeerings()
 
-	c.specs = derive.Map(c.subnets, "spec", func(_ *derive.Run, _ string, s *objects.Subnet) (objects.SubnetSpec, bool) { return s.Spec, true })
+	c.acls = c.ownByContent(nb.ACLTable.Table.Name)
+	c.aclsOf = c.ownMembers(switchTable, nb.LogicalSwitchTable.ACLs, nb.ACLTable.Table.Name)
 	c.segments = derive.Map(c.layouts, "segment", func(_ *derive.Run, _ string, l *objects.Layout) ([]objects.Block, bool) { return l.Blocks, true })
 	derive.Each(c.segments, "switch", func(r *derive.Run, name string, blocks []objects.Block) {
 		layout, _ := c.layouts.Get(r, name)
@@ -116,6 +119,9 @@ func (c *controller) declarePeerings() {
 				_, err := back.Addresses()
 				return back.RemoteVpc == name && err == nil
 			}) {
+				continue
+			}
+			if c.checkPeeringNames(r, name, p.RemoteVpc).reason != "" {
 				continue
 			}
 			peers = append(peers, p.RemoteVpc)

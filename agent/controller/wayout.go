@@ -16,6 +16,7 @@ import (
 // The numbers are priorities of the router's policies, beside which a Vpc's policyRoutes stand.
 // An EgressFirewall and the policies come before all of it, as they judge the packet on its switch.
 const (
+	closedRouter     = 32767
 	fromOtherCluster = 31100
 
 	toSubnet   = 31000

@@ -20,18 +20,22 @@ const annotationPrefix = "ovn.kubernetes.io/"
 
 // Annotations that operators write.
 const (
-	// AnnotationPortSecurity, if "true", holds a Pod to its own addresses. On a Subnet it holds all of its Pods.
+	// AnnotationTrusted, if "true" on a Namespace, lifts the limits on its Services' addresses and on AnnotationBGP.
+	AnnotationTrusted = "kiln/trusted"
+	// AnnotationPortSecurity, if "false" on a Subnet, lets its Pods send from any address, unless they have it "true".
 	AnnotationPortSecurity = annotationPrefix + "port_security"
-	AnnotationIPPool       = annotationPrefix + "ip_pool"
-	AnnotationIPFamily     = annotationPrefix + "ip_family"
-	AnnotationRoutes       = annotationPrefix + "routes"
-	AnnotationDefaultRoute = annotationPrefix + "default_route"
-	AnnotationServiceVpc   = annotationPrefix + "vpc"
-	AnnotationEnableLog    = annotationPrefix + "enable_log"
-	AnnotationLogActions   = annotationPrefix + "log_acl_actions"
-	AnnotationACLLogging   = "k8s.ovn.org/acl-logging"
-	AnnotationMulticast    = "k8s.ovn.org/multicast-enabled"
-	AnnotationBGP          = annotationPrefix + "bgp"
+	// AnnotationSecurityGroups is not implemented, and so closes its Pod.
+	AnnotationSecurityGroups = annotationPrefix + "security_groups"
+	AnnotationIPPool         = annotationPrefix + "ip_pool"
+	AnnotationIPFamily       = annotationPrefix + "ip_family"
+	AnnotationRoutes         = annotationPrefix + "routes"
+	AnnotationDefaultRoute   = annotationPrefix + "default_route"
+	AnnotationServiceVpc     = annotationPrefix + "vpc"
+	AnnotationEnableLog      = annotationPrefix + "enable_log"
+	AnnotationLogActions     = annotationPrefix + "log_acl_actions"
+	AnnotationACLLogging     = "k8s.ovn.org/acl-logging"
+	AnnotationMulticast      = "k8s.ovn.org/multicast-enabled"
+	AnnotationBGP            = annotationPrefix + "bgp"
 )
 
 // Annotations that a store makes up, from parts of an object that kiln does not keep.

@@ -13,8 +13,8 @@ import (
 // ClusterPolicy is an AdminNetworkPolicy, a BaselineAdminNetworkPolicy or a ClusterNetworkPolicy.
 type ClusterPolicy struct {
 	Meta   `json:"metadata"`
-	Spec   ClusterPolicySpec `json:"spec"`
-	Status Report            `json:"status,omitzero"`
+	Spec   ClusterPolicySpec               `json:"spec"`
+	Status PolicyStatus[ClusterPolicySpec] `json:"status,omitzero"`
 	kind   Kind
 }
 
@@ -96,17 +96,46 @@ func (p *ClusterPolicy) MarshalJSON() ([]byte, error) {
 }
 
 // Report implements PolicyObject.
-func (p *ClusterPolicy) Report() Report { return p.Status }
+func (p *ClusterPolicy) Report() Report { return p.Status.Report }
+
+// Statuses implements PolicyObject.
+func (p *ClusterPolicy) Statuses(conditions Conditions, records bool) (now, next Status) {
+	return p.Status, nextStatus(conditions, p.Spec, records)
+}
 
 // Validate implements Object.
 func (p *ClusterPolicy) Validate() []FieldError { _, errs := p.parse(); return errs }
 
 // Policy implements PolicyObject.
-func (p *ClusterPolicy) Policy() Policy { policy, _ := p.parse(); return policy }
+func (p *ClusterPolicy) Policy() Policy {
+	policy, faults := p.parse()
+	faults = slices.Concat(p.Flaws, faults)
+	if len(faults) > 0 {
+		return p.closed(policy, faults)
+	}
+	return policy
+}
 
 // Unsupported implements Object.
 func (p *ClusterPolicy) Unsupported() []Unsupported {
-	return unsupportedAnnotations(p.Annotations, AnnotationACLLogging)
+	found := unsupportedAnnotations(p.Annotations, AnnotationACLLogging)
+	if _, isWhole := p.logging(); !isWhole {
+		found = append(found, Unsupported{Field: AnnotationACLLogging + ` (expected text like {"deny": "alert"})`})
+	}
+	return found
+}
+
+// logging returns the severities that can be read. A typo there must not keep the rules from counting.
+func (p *ClusterPolicy) logging() (severities map[Verdict]string, isWhole bool) {
+	text := p.Annotations[AnnotationACLLogging]
+	isWhole = text == "" || json.Unmarshal([]byte(text), &severities) == nil
+	for verdict, severity := range severities {
+		if !slices.Contains([]string{"alert", "warning", "notice", "info", "debug"}, severity) {
+			delete(severities, verdict)
+			isWhole = isWhole && severity == ""
+		}
+	}
+	return severities, isWhole
 }
 
 func (p *ClusterPolicy) parse() (Policy, []FieldError) {
@@ -126,7 +155,6 @@ func (p *ClusterPolicy) parse() (Policy, []FieldError) {
 	} else if p.kind == KindClusterPolicy && p.Spec.Tier == "Baseline" {
 		policy.Tier = BaselineTier
 	}
-	before := len(errs)
 	errs.addUnknown("spec", p.Spec.Other)
 	p.Spec.Subject.addTo(&subject, &errs, "spec.subject")
 	if len(subject.Pods) == 1 {
@@ -134,29 +162,19 @@ func (p *ClusterPolicy) parse() (Policy, []FieldError) {
 	} else {
 		errs.add("spec.subject", errors.New("needs either namespaces or pods, so the policy selects nothing"))
 	}
-	isSound := len(errs) == before
 	for i, rules := range [][]clusterRule{p.Spec.Ingress, p.Spec.Egress} {
 		direction := []Direction{Ingress, Egress}[i]
 		for j, rule := range rules {
-			// What is not understood of the whole might narrow it, so then nothing is allowed or passed.
-			if r := rule.parse(&errs, fmt.Sprintf("spec.%s[%d]", strings.ToLower(string(direction)), j), direction); len(subject.Pods) == 1 && (isSound || r.Verdict == Deny) {
-				policy.Rules[direction] = append(policy.Rules[direction], r)
-			}
+			place := fmt.Sprintf("spec.%s[%d]", strings.ToLower(string(direction)), j)
+			policy.Rules[direction] = append(policy.Rules[direction], rule.parse(&errs, place, direction))
 		}
 	}
-	if text := p.Annotations[AnnotationACLLogging]; text != "" && json.Unmarshal([]byte(text), &policy.Log) != nil {
-		errs.add("metadata.annotations", fmt.Errorf(`%s is not like {"deny": "alert"}`, AnnotationACLLogging))
-	}
-	for verdict, severity := range policy.Log {
-		if !slices.Contains([]string{"alert", "warning", "notice", "info", "debug"}, severity) {
-			delete(policy.Log, verdict)
-		}
-	}
+	policy.Log, _ = p.logging()
 	return policy, errs
 }
 
 func (r clusterRule) parse(errs *fieldErrors, place string, direction Direction) Rule {
-	peers, side, misplaced, before := r.From, "from", r.To, len(*errs)
+	peers, side, misplaced := r.From, "from", r.To
 	if direction == Egress {
 		peers, side, misplaced = r.To, "to", r.From
 	}
@@ -183,9 +201,6 @@ func (r clusterRule) parse(errs *fieldErrors, place string, direction Direction)
 	}
 	for i, protocol := range r.Protocols {
 		rule.Ports = append(rule.Ports, protocol.parse(errs, fmt.Sprintf("%s.protocols[%d]", place, i)))
-	}
-	if len(*errs) > before {
-		rule.failClosed()
 	}
 	return rule
 }

@@ -55,8 +55,11 @@ func (e *EndpointSlice) MarshalJSON() ([]byte, error) {
 func (e *EndpointSlice) Validate() []FieldError {
 	var errs fieldErrors
 	for i, endpoint := range e.Spec.Endpoints {
+		place := fmt.Sprintf("endpoints[%d].addresses", i)
 		if len(validAddrs(endpoint.Addresses)) == 0 {
-			errs.add(fmt.Sprintf("endpoints[%d].addresses", i), errors.New("expected an IP address"))
+			errs.add(place, errors.New("expected an IP address"))
+		} else {
+			errs.add(place, checkUnicast(endpoint.Addresses[0]))
 		}
 	}
 	return errs

@@ -28,11 +28,12 @@ type IPPoolSpec struct {
 
 // IPPoolStatus is what the controller reports about an IPPool.
 type IPPoolStatus struct {
-	Conditions     Conditions `json:"conditions,omitempty"`
-	V4AvailableIPs *Count     `json:"v4AvailableIPs,omitempty"`
-	V4UsingIPs     *Count     `json:"v4UsingIPs,omitempty"`
-	V6AvailableIPs *Count     `json:"v6AvailableIPs,omitempty"`
-	V6UsingIPs     *Count     `json:"v6UsingIPs,omitempty"`
+	Conditions     Conditions  `json:"conditions,omitempty"`
+	InForce        *IPPoolSpec `json:"inForce,omitzero"`
+	V4AvailableIPs *Count      `json:"v4AvailableIPs,omitempty"`
+	V4UsingIPs     *Count      `json:"v4UsingIPs,omitempty"`
+	V6AvailableIPs *Count      `json:"v6AvailableIPs,omitempty"`
+	V6UsingIPs     *Count      `json:"v6UsingIPs,omitempty"`
 }
 
 // Count is a number of addresses. It is a float, as Kubernetes stores a large number as one.
@@ -114,11 +115,11 @@ type IPSpec struct {
 	MACAddress  string `json:"macAddress,omitempty"`
 	PodType     string `json:"podType,omitempty"`
 
-	// V4WayOut and V6WayOut name the object that leads the Pod out, as Kind/name. BGP repeats the Pod's annotation.
+	// V4WayOut and V6WayOut name the object that leads the Pod out, as Kind/name. BGP repeats the annotation of the Pod or Service, if that counts.
 	V4WayOut string `json:"v4WayOut,omitempty"`
 	V6WayOut string `json:"v6WayOut,omitempty"`
 	BGP      string `json:"bgp,omitempty"`
-	// Record holds, with zones, the annotations of a gateway's port, which has no object of its own.
+	// Record holds the annotations of a gateway's port, which has no object of its own, or what a Service has been granted.
 	Record map[string]string `json:"record,omitempty"`
 }
 

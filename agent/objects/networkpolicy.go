@@ -13,8 +13,8 @@ import (
 // NetworkPolicy isolates some Pods of a namespace, and says what may reach or leave them.
 type NetworkPolicy struct {
 	Meta   `json:"metadata"`
-	Spec   NetworkPolicySpec `json:"spec"`
-	Status Report            `json:"status,omitzero"`
+	Spec   NetworkPolicySpec               `json:"spec"`
+	Status PolicyStatus[NetworkPolicySpec] `json:"status,omitzero"`
 }
 
 // NetworkPolicySpec is as in Kubernetes.
@@ -63,13 +63,25 @@ func (p *NetworkPolicy) MarshalJSON() ([]byte, error) {
 }
 
 // Report implements PolicyObject.
-func (p *NetworkPolicy) Report() Report { return p.Status }
+func (p *NetworkPolicy) Report() Report { return p.Status.Report }
+
+// Statuses implements PolicyObject.
+func (p *NetworkPolicy) Statuses(conditions Conditions, records bool) (now, next Status) {
+	return p.Status, nextStatus(conditions, p.Spec, records)
+}
 
 // Validate implements Object.
 func (p *NetworkPolicy) Validate() []FieldError { _, errs := p.parse(); return errs }
 
 // Policy implements PolicyObject.
-func (p *NetworkPolicy) Policy() Policy { policy, _ := p.parse(); return policy }
+func (p *NetworkPolicy) Policy() Policy {
+	policy, faults := p.parse()
+	faults = slices.Concat(p.Flaws, faults)
+	if len(faults) > 0 {
+		return p.closed(policy, faults)
+	}
+	return policy
+}
 
 // Unsupported implements Object.
 func (p *NetworkPolicy) Unsupported() []Unsupported {
@@ -89,13 +101,11 @@ func (p *NetworkPolicy) parse() (Policy, []FieldError) {
 	for i, direction := range types {
 		errs.addChoice(fmt.Sprintf("spec.policyTypes[%d]", i), string(direction), string(Ingress), string(Egress))
 	}
-	isSound := len(errs) == 0
 	for i, rules := range [][]networkRule{p.Spec.Ingress, p.Spec.Egress} {
 		direction, parsed := []Direction{Ingress, Egress}[i], []Rule(nil)
 		for j, rule := range rules {
-			if r := rule.parse(&errs, fmt.Sprintf("spec.%s[%d]", strings.ToLower(string(direction)), j), direction, p.Namespace); isSound {
-				parsed = append(parsed, r)
-			}
+			place := fmt.Sprintf("spec.%s[%d]", strings.ToLower(string(direction)), j)
+			parsed = append(parsed, rule.parse(&errs, place, direction, p.Namespace))
 		}
 		if slices.Contains(types, direction) {
 			policy.Rules[direction] = parsed
@@ -113,7 +123,7 @@ func (p *NetworkPolicy) parse() (Policy, []FieldError) {
 }
 
 func (r networkRule) parse(errs *fieldErrors, place string, direction Direction, namespace string) Rule {
-	peers, side, misplaced, before := r.From, "from", r.To, len(*errs)
+	peers, side, misplaced := r.From, "from", r.To
 	if direction == Egress {
 		peers, side, misplaced = r.To, "to", r.From
 	}
@@ -134,9 +144,6 @@ func (r networkRule) parse(errs *fieldErrors, place string, direction Direction,
 			ports.Last = 1<<16 - 1
 		}
 		rule.Ports = append(rule.Ports, ports)
-	}
-	if len(*errs) > before {
-		rule.failClosed()
 	}
 	return rule
 }

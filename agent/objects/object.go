@@ -100,6 +100,8 @@ type Meta struct {
 	// Flaws are the parts of what its author wrote that could not be decoded, and that the object
 	// therefore lacks. An object with any is invalid.
 	Flaws []FieldError `json:"-"`
+	// Rejection is set by feed.LastValid, and not by a store.
+	Rejection *Rejection `json:"-"`
 	// RefusedEdit says why what a manifest now has of the object is not taken. The object is its last valid version.
 	RefusedEdit string `json:"-"`
 }
@@ -149,6 +151,7 @@ const (
 	ReasonSubnetFull        Reason = "SubnetFull"
 	ReasonAddressInUse      Reason = "AddressInUse"
 	ReasonInvalidRequest    Reason = "InvalidRequest"
+	ReasonNotAllowed        Reason = "NotAllowed"
 )
 
 // Why an object is not in force as written.

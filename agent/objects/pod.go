@@ -138,6 +138,15 @@ func (n *Node) Addresses() []netip.Addr {
 	return validAddrs(splitList(n.Annotations[AnnotationAddresses]))
 }
 
+// AllAddresses returns those and the ones on its other links.
+func (n *Node) AllAddresses() []netip.Addr {
+	ips := n.Addresses()
+	for _, network := range n.Networks() {
+		ips = append(ips, network.Addr())
+	}
+	return ips
+}
+
 // Silent returns the Nodes that this one finds unable to lead out.
 func (n *Node) Silent() []string { return splitList(n.Annotations[AnnotationSilent]) }
 

@@ -19,10 +19,26 @@ type Policy struct {
 
 // A PolicyObject is a *NetworkPolicy or a *ClusterPolicy.
 type PolicyObject interface {
-	Object
-	// Policy fails closed on whatever is invalid or unknown.
+	Revertible
+	// Policy closes the subjects of one that is invalid.
 	Policy() Policy
 	Report() Report
+	// Statuses returns the one that it has, and the one with the given conditions that, if told to, records its spec.
+	Statuses(conditions Conditions, records bool) (now, next Status)
+}
+
+// PolicyStatus is what the controller reports about a policy.
+type PolicyStatus[S any] struct {
+	Report  `json:",embed"`
+	InForce *S `json:"inForce,omitzero"`
+}
+
+func nextStatus[S any](conditions Conditions, spec S, records bool) PolicyStatus[S] {
+	status := PolicyStatus[S]{Report: Report{conditions}}
+	if records {
+		status.InForce = &spec
+	}
+	return status
 }
 
 // Tier orders policies. Its numbers are those of the Northbound's ACLs.
@@ -67,15 +83,6 @@ type Rule struct {
 	Networks         []netip.Prefix
 	Domains          []Domain
 	Ports            []PortRange
-}
-
-// failClosed is for a rule that is not understood whole: it may allow nothing, and must deny all.
-func (r *Rule) failClosed() {
-	if r.Verdict == Allow {
-		*r = Rule{Name: r.Name, Verdict: Allow}
-	} else {
-		*r = Rule{Name: r.Name, Verdict: Deny, AnyPeer: true, AnyPort: true}
-	}
 }
 
 // A PodSet is the Pods that pass one selector, in the namespaces that pass another.

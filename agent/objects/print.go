@@ -64,7 +64,7 @@ func Cells(object Object) []string {
 	case *Subnet:
 		shown, s := o.Spec.Addressing, o.Status
 		if s.InForce != nil {
-			shown = *s.InForce
+			shown = s.InForce.Addressing
 		} else if layout, errs := shown.Layout(); len(errs) == 0 {
 			shown = layout.Addressing()
 		}

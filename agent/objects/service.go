@@ -51,7 +51,9 @@ type ServicePort struct {
 // ServiceStatus is what is reported about a Service.
 type ServiceStatus struct {
 	Conditions Conditions `json:"conditions,omitempty"`
-	// Vpc is the one in which it serves.
+	// InForce is not kept in Kubernetes, where the Service's tenant could write it.
+	InForce *ServiceSpec `json:"inForce,omitzero"`
+	// Vpc is the one in which it serves, if it does.
 	Vpc string `json:"vpc,omitempty"`
 	// ClusterIPs are those in force, where the controller gives them out.
 	ClusterIPs []netip.Addr `json:"clusterIPs,omitempty"`
@@ -170,7 +172,7 @@ func (s *Service) Unsupported() []Unsupported {
 	return append(s.Spec.Other.unsupported("spec", s.Spec.OtherFields()), unsupportedAnnotations(s.Annotations, AnnotationServiceVpc, AnnotationBGP)...)
 }
 
-// IsServedByHosts reports whether the Service is in force, in the Vpc that the hosts are in.
+// IsServedByHosts reports whether the Service is in force, in the Vpc that the hosts are in. It must have been through feed.LastValid.
 func (s *Service) IsServedByHosts() bool {
-	return s.Status.Conditions.IsAccepted() && s.Status.Vpc == DefaultVpc && s.IsVirtual() && len(Check(s)) == 0
+	return s.Status.Vpc == DefaultVpc && s.IsVirtual() && s.HasValidSpec()
 }

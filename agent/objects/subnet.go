@@ -96,10 +96,8 @@ func ParseOptions(text string) map[string]string {
 // SubnetStatus is what the controller reports about a Subnet.
 type SubnetStatus struct {
 	Conditions Conditions `json:"conditions,omitempty"`
-	// InForce is the addressing that the controller last accepted, with the
-	// defaults filled in. The network is built from it rather than from the
-	// spec, so an edit that is refused changes nothing, even across a restart.
-	InForce *Addressing `json:"inForce,omitempty"`
+	// InForce is the spec that the controller last accepted, with the defaults filled in.
+	InForce *SubnetSpec `json:"inForce,omitempty"`
 
 	// Network is the physical one of its Vlan, and U2OIP the router's addresses on that.
 	Network string `json:"providerNetwork,omitempty"`

@@ -14,7 +14,7 @@ import (
 type Unsupported struct {
 	// Field is a path such as "spec.vlan", or the name of an annotation.
 	Field string
-	// Restricts marks a setting that is meant to block traffic, which flows regardless.
+	// Restricts marks a setting that is meant to block traffic, and that therefore closes what it is on.
 	Restricts bool
 }
 
@@ -35,7 +35,7 @@ func DescribeUnsupported(found []Unsupported) Condition {
 	}
 	if len(restrictions) > 0 {
 		c.Status, c.Reason = False, ReasonNotEnforced
-		parts = slices.Insert(parts, 0, "NOT ENFORCED, traffic is not restricted: "+strings.Join(restrictions, ", "))
+		parts = slices.Insert(parts, 0, "not implemented, so its port is closed: "+strings.Join(restrictions, ", "))
 	}
 	c.Message = strings.Join(parts, "; ")
 	return c
@@ -144,7 +144,7 @@ func unsupportedAnnotations(annotations map[string]string, implemented ...string
 	for key, value := range annotations {
 		domain, name, _ := strings.Cut(key, "/")
 		addressed := domain == "ovn.kubernetes.io" || strings.HasSuffix(domain, ".ovn.kubernetes.io") || domain == OVNKubernetesGroup
-		restricts := name == "security_groups" || name == "port_security" && value != "false"
+		restricts := name == "security_groups"
 		switch values := annotationValues[name]; {
 		case value == "":
 		case !slices.Contains(implemented, key):

@@ -105,6 +105,7 @@ func (p Peering) Addresses() (addresses []netip.Prefix, err error) {
 // VpcStatus is what the controller reports about a Vpc.
 type VpcStatus struct {
 	Conditions           Conditions `json:"conditions,omitempty"`
+	InForce              *VpcSpec   `json:"inForce,omitzero"`
 	Default              bool       `json:"default"`
 	DefaultLogicalSwitch string     `json:"defaultLogicalSwitch,omitempty"`
 	Router               string     `json:"router,omitempty"`

@@ -26,8 +26,6 @@ type backlog[K comparable] struct {
 	// plan appends the writes that would put the key right.
 	plan func([]write, K) []write
 
-	// keeps reports whether a removal is to wait, if no rule has wanted its key since the start.
-	keeps    func(write) bool
 	marks    map[K]mark
 	troubles map[K]*trouble
 	// planned holds the keys of the writes that were last collected.
@@ -92,10 +90,6 @@ func (b *backlog[K]) collect(writes []write, now time.Time) (_ []write, next tim
 			b.forget(key)
 			continue
 		}
-		if !m.isRenewed && b.keeps(writes[first]) {
-			writes = writes[:first]
-			continue
-		}
 		if m.accepted >= futileWrites {
 			m.accepted = futileWrites - 1
 			b.marks[key] = m
@@ -107,6 +101,7 @@ func (b *backlog[K]) collect(writes []write, now time.Time) (_ []write, next tim
 		}
 		for i := first; i < len(writes); i++ {
 			writes[i].item = item{&b.site, int32(len(b.planned))}
+			writes[i].isInherited = !m.isRenewed
 		}
 		b.planned = append(b.planned, key)
 	}

@@ -49,7 +49,7 @@ func (s *Sink) Differences() (found []Difference) {
 	for _, t := range s.targets {
 		writes, _ = t.collect(writes, time.Now())
 	}
-	for _, w := range feasible(s.feed.data, writes) {
+	for _, w := range feasible(s.feed.data, s.withoutKept(writes)) {
 		row, what := s.feed.data.Row(w.site.table, w.row), "its "+w.site.column+" differ"
 		switch w.verb {
 		case deleteRow:

@@ -1,6 +1,10 @@
 package rows
 
-import "kiln/ovsdb"
+import (
+	"slices"
+
+	"kiln/ovsdb"
+)
 
 // A Keeper tells a sink which rows to leave in place although no rule wants them. It is asked
 // only about what the sink found in the database, and no rule has wanted since.
@@ -14,24 +18,32 @@ type Keeper interface {
 // Keep sets the sink's keeper. Without one, all such rows stay for as long as a rule has panicked.
 func (s *Sink) Keep(k Keeper) { s.keeper = k }
 
-func (s *Sink) keeps(at *site, w write) bool {
-	isRemoval := w.verb == deleteRow || w.verb == changeElement && !w.add
-	isInDoubt := s.feed.engine.HasPanicked() || s.keeper != nil && s.keeper.IsInDoubt()
-	if !isRemoval || !isInDoubt {
-		return false
+// withoutKept drops the removals that are to wait. Their keys stay in the backlogs.
+func (s *Sink) withoutKept(writes []write) []write {
+	hasPanicked := s.feed.engine.HasPanicked()
+	if !hasPanicked && (s.keeper == nil || !s.keeper.IsInDoubt()) {
+		return writes
 	}
-	return s.keeper == nil || s.keeper.Keeps(s.removedBy(at, w))
-}
-
-// removedBy returns the row that a removal is about: for a reference, the one that it leads to.
-func (s *Sink) removedBy(at *site, w write) *ovsdb.Row {
-	data := s.feed.data
-	if w.verb == changeElement {
-		w.site = at
-		target := data.Schema().Table(at.table).Column(at.column).Key.Refers
-		if target != nil {
-			return data.Row(target.Name, ovsdb.As[ovsdb.UUID](w.element().Key))
+	// stays has the fate of each row that no rule wants.
+	stays := map[ovsdb.UUID]bool{}
+	for _, w := range writes {
+		if w.verb == deleteRow {
+			stays[w.row] = w.isInherited && (s.keeper == nil || s.keeper.Keeps(s.feed.data.Row(w.site.table, w.row)))
 		}
 	}
-	return data.Row(at.table, w.row)
+	return slices.DeleteFunc(writes, func(w write) bool {
+		if w.verb == deleteRow {
+			return stays[w.row]
+		}
+		if w.verb != changeElement || w.add || !w.isInherited {
+			return false
+		}
+		// A reference shares the fate of its row. Any other element could be what a rule that panicked had added.
+		if s.feed.data.Schema().Table(w.site.table).Column(w.site.column).Key.Refers != nil {
+			if isKept, isUnwanted := stays[ovsdb.As[ovsdb.UUID](w.element().Key)]; isUnwanted {
+				return isKept
+			}
+		}
+		return hasPanicked || stays[w.row]
+	})
 }

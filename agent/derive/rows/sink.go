@@ -90,7 +90,7 @@ func (s *Sink) Flush(ctx context.Context, db Writer, guards ...ovsdb.Op) error {
 		writes, next = t.collect(writes, now)
 		s.retry = wait.Earlier(s.retry, next)
 	}
-	writes = feasible(s.feed.data, writes)
+	writes = feasible(s.feed.data, s.withoutKept(writes))
 	if s.clean = len(writes) == 0; s.clean {
 		return nil
 	}

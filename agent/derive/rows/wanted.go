@@ -20,7 +20,6 @@ type wanted[K comparable, V any] struct {
 
 func (w *wanted[K, V]) declare(s *Sink, table, column string, subject func(K) string, plan func([]write, K) []write) {
 	w.backlog = backlog[K]{site: site{table: table, column: column, outcomes: w}, reporter: s.reporter, subject: subject, plan: plan, troubles: map[K]*trouble{}}
-	w.keeps = func(change write) bool { return s.keeps(&w.site, change) }
 	w.sink, w.collector = s, derive.NewCollector[K, V](s.feed.engine, table+" "+column)
 	s.targets = append(s.targets, w)
 }

@@ -32,6 +32,8 @@ type write struct {
 	// Of changeElement: whether it goes, and whether it comes. A map's key does
 	// both when its value changes.
 	remove, add bool
+	// isInherited means that only the database has changed at the key, and not the rules.
+	isInherited bool
 	row         ovsdb.UUID
 	// content is the columns, or the site's one with just the element.
 	content ovsdb.Packed

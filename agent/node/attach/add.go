@@ -126,7 +126,7 @@ func (s *Service) vethFor(request cni.Request, pod *objects.Pod, view objects.Vi
 		HostName: vethOf(request.Attachment), Name: request.Interface, MAC: port.MAC, MTU: h.MTU(), OwnChecksums: h.Userspace,
 		Routes: map[netip.Prefix]netip.Addr{}, NoDefaultRoute: !pod.TakesDefaultRoute(),
 	}
-	if subnet := view.Subnet(port.Subnet); subnet != nil && len(subnet.Validate()) == 0 {
+	if subnet := view.Subnet(port.Subnet); subnet != nil {
 		if layout, _ := subnet.InForce(); layout.Vlan != "" && !request.AddressesOnly {
 			mtu, err := s.physicalMTU(subnet)
 			if err != nil {
@@ -135,7 +135,7 @@ func (s *Service) vethFor(request cni.Request, pod *objects.Pod, view objects.Vi
 				veth.MTU = cmp.Or(mtu, veth.MTU) // its packets go through no tunnel
 			}
 		}
-		veth.MTU = cmp.Or(subnet.Spec.MTU, veth.MTU)
+		veth.MTU = cmp.Or(subnet.Accepted().MTU, veth.MTU)
 	}
 	for _, address := range port.Addresses {
 		veth.Addresses, veth.Gateways = append(veth.Addresses, address.IP), append(veth.Gateways, address.Gateway)

@@ -113,7 +113,7 @@ func (n *rules) declareSubnets() {
 				n.route(r, network)
 			}
 		}
-		all.Emit(r, rows.Only{}, subnet{l.Networks(), s.Spec.WayOut, l.IsRouted(), l.LeadsOutByHosts()})
+		all.Emit(r, rows.Only{}, subnet{l.Networks(), s.Accepted().WayOut, l.IsRouted(), l.LeadsOutByHosts()})
 		return struct{}{}, true
 	})
 	n.subnets = derive.Merge(all, func(_ rows.Only, list []subnet) ([]subnet, error) { return list, nil })

@@ -9,6 +9,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
 	"kiln/agent/objects/feed"
 	"kiln/datapath/nft"
 	of "kiln/datapath/openflow"
@@ -30,6 +31,7 @@ type frontend struct {
 	backends []feed.Backend
 	known    []subnet
 	flows    derive.Set[udpFlow]
+	verdict  admit.Verdict
 }
 
 // declareServices routes cluster addresses into ovn0, where the logical network balances
@@ -38,18 +40,21 @@ type frontend struct {
 func (n *rules) declareServices() {
 	backends := feed.Backends(n.feed, feed.Read[*objects.EndpointSlice](n.feed, objects.KindEndpointSlice))
 	flows, checks := derive.NewSet[udpFlow](n.engine, "UDP flow"), derive.NewCollector[uint16, healthCheck](n.engine, "health check")
-	derive.Each(feed.Read[*objects.Service](n.feed, objects.KindService), "Service", func(r *derive.Run, key objects.Key, s *objects.Service) {
-		// The controller reports why a Service is not in force.
-		if !s.IsServedByHosts() {
-			return
-		}
+	// The controller reports why a Service, or one of its addresses, is not in force.
+	served := admit.OnHost(n.engine, n.feed)
+	derive.Each(served.Requests, "Service", func(r *derive.Run, key objects.Key, q admit.Request) {
+		s := q.Service
+		verdict, _ := served.Verdicts.Get(r, key)
 		known, _ := n.subnets.Get(r, rows.Only{})
 		ready := map[netip.Addr]bool{}
 		for _, port := range s.Spec.Ports {
+			if !verdict.Has(admit.NodePort(port)) {
+				port.NodePort = 0
+			}
 			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port.Name})
 			for _, ip := range s.IPs() {
 				n.route(r, netip.PrefixFrom(ip, ip.BitLen()))
-				frontend{n, r, s, port, ip, list, known, flows}.declare()
+				frontend{n, r, s, port, ip, list, known, flows, verdict}.declare()
 			}
 			for _, b := range list {
 				if b.Node == n.node && !b.Terminating {
@@ -82,8 +87,9 @@ func (f frontend) declare() {
 		enter(f.ip, f.chain("own", f.choice(inside, masqueradeLater)...))
 	}
 	given, balanced := f.service.ExternalIPs()
-	otherFamily := func(ip netip.Addr) bool { return ip.Is4() != f.ip.Is4() }
-	if given, balanced = slices.DeleteFunc(given, otherFamily), slices.DeleteFunc(balanced, otherFamily); f.port.NodePort == 0 && len(given)+len(balanced) == 0 {
+	isLeftOut := func(ip netip.Addr) bool { return ip.Is4() != f.ip.Is4() || !f.verdict.Has(admit.External(ip, f.port)) }
+	given, balanced = slices.DeleteFunc(given, isLeftOut), slices.DeleteFunc(balanced, isLeftOut)
+	if f.port.NodePort == 0 && len(given)+len(balanced) == 0 {
 		return
 	}
 	targets := []netip.AddrPort{netip.AddrPortFrom(f.ip, f.port.Port)}

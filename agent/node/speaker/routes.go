@@ -7,65 +7,106 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
 	"kiln/agent/objects/feed"
 )
 
+// A subnet is one that the hosts lead to.
+type subnet struct {
+	networks     []netip.Prefix
+	announcement objects.Announcement
+}
+
+func (s subnet) has(ip netip.Addr) bool {
+	return slices.ContainsFunc(s.networks, func(network netip.Prefix) bool { return network.Contains(ip) })
+}
+
+type routeSet struct{ derive.Set[netip.Prefix] }
+
+func (s routeSet) add(r *derive.Run, ips ...netip.Addr) {
+	for _, ip := range ips {
+		s.Add(r, netip.PrefixFrom(ip, ip.BitLen()))
+	}
+}
+
 // declareRoutes returns what this host announces.
 func declareRoutes(e *derive.Engine, f *feed.Feed, node string) *derive.Table[netip.Prefix, struct{}] {
-	routes := derive.NewSet[netip.Prefix](e, "route")
-	add := func(r *derive.Run, ips ...netip.Addr) {
-		for _, ip := range ips {
-			routes.Add(r, netip.PrefixFrom(ip, ip.BitLen()))
-		}
-	}
-	// subnets has the annotation of each that the hosts lead to.
-	subnets := derive.Map(feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet), "Subnet's route", func(r *derive.Run, _ string, s *objects.Subnet) (string, bool) {
-		layout, ok := s.InForce()
-		if ok = ok && layout.Vpc == objects.DefaultVpc && layout.LeadsOutByHosts(); ok && s.Announcement() == objects.ByAll {
-			for _, network := range layout.Networks() {
-				routes.Add(r, network)
-			}
-		}
-		return s.Annotations[objects.AnnotationBGP], ok
-	})
-	derive.Each(feed.Read[*objects.Pod](f, objects.KindPod), "own Pod's route", func(r *derive.Run, _ objects.Key, p *objects.Pod) {
-		if port, ok := p.Port(); ok && p.Spec.NodeName == node {
-			usual, isReachable := subnets.Get(r, port.Subnet)
-			for _, a := range port.Addresses {
-				if isReachable && objects.ParseAnnouncement(cmp.Or(p.Annotations[objects.AnnotationBGP], usual)) == objects.ByItsHost {
-					add(r, a.IP.Addr())
-				}
-			}
-		}
-	})
-	derive.Each(feed.Read[*objects.IP](f, objects.KindIP), "any Pod's route", func(r *derive.Run, _ objects.Key, ip *objects.IP) {
-		if objects.ParseAnnouncement(ip.Spec.BGP) == objects.ByAll && subnets.Has(r, ip.Spec.Subnet) {
-			add(r, ip.Addresses()...)
-		}
-	})
-	backends := feed.Backends(f, feed.Read[*objects.EndpointSlice](f, objects.KindEndpointSlice))
-	derive.Each(feed.Read[*objects.Service](f, objects.KindService), "Service's routes", func(r *derive.Run, key objects.Key, s *objects.Service) {
-		if s.Announcement() == objects.NotAnnounced || !s.IsServedByHosts() {
-			return
-		}
-		hasBackend := slices.ContainsFunc(s.Spec.Ports, func(port objects.ServicePort) bool {
-			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port.Name})
-			return slices.ContainsFunc(list, func(b feed.Backend) bool { return b.Node == node })
-		})
-		serves := func(policy string) bool { return hasBackend || s.Announcement() == objects.ByAll && policy != "Local" }
-		if serves(s.Spec.InternalTrafficPolicy) {
-			add(r, s.IPs()...)
-		}
-		if given, balanced := s.ExternalIPs(); serves(s.Spec.ExternalTrafficPolicy) {
-			add(r, slices.Concat(given, balanced)...)
-		}
-	})
+	routes := routeSet{derive.NewSet[netip.Prefix](e, "route")}
+	routes.declarePods(f, node)
+	routes.declareServices(e, f, node)
 	derive.Each(feed.Read[*objects.EgressIP](f, objects.KindEgressIP), "EgressIP's routes", func(r *derive.Run, _ objects.Key, o *objects.EgressIP) {
 		for _, t := range o.Status.Result.Items {
 			if t.Node == node && o.Announcement() != objects.NotAnnounced {
-				add(r, t.IP)
+				routes.add(r, t.IP)
 			}
 		}
 	})
-	return derive.Distinct(routes)
+	return derive.Distinct(routes.Set)
+}
+
+func (s routeSet) declarePods(f *feed.Feed, node string) {
+	subnets := derive.Map(feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet), "Subnet's route", func(r *derive.Run, _ string, o *objects.Subnet) (subnet, bool) {
+		layout, ok := o.InForce()
+		if !ok || layout.Vpc != objects.DefaultVpc || !layout.LeadsOutByHosts() {
+			return subnet{}, false
+		}
+		if o.Announcement() == objects.ByAll {
+			for _, network := range layout.Networks() {
+				s.Add(r, network)
+			}
+		}
+		return subnet{layout.Networks(), o.Announcement()}, true
+	})
+	derive.Each(feed.Read[*objects.Pod](f, objects.KindPod), "own Pod's route", func(r *derive.Run, _ objects.Key, p *objects.Pod) {
+		port, hasPort := p.Port()
+		if !hasPort || p.Spec.NodeName != node {
+			return
+		}
+		own, _ := subnets.Get(r, port.Subnet)
+		wish := objects.ParseAnnouncement(cmp.Or(p.Annotations[objects.AnnotationBGP], string(own.announcement)))
+		for _, ip := range port.IPs() {
+			if own.announcement != objects.NotAnnounced && wish == objects.ByItsHost && own.has(ip) {
+				s.add(r, ip)
+			}
+		}
+	})
+	// An IP has a Pod's annotation only if the controller has let that count.
+	derive.Each(feed.Read[*objects.IP](f, objects.KindIP), "any Pod's route", func(r *derive.Run, _ objects.Key, ip *objects.IP) {
+		wish := objects.ParseAnnouncement(ip.Spec.BGP)
+		isOurs := wish == objects.ByAll || wish == objects.ByItsHost && ip.Spec.NodeName == node
+		if isOurs && subnets.Has(r, ip.Spec.Subnet) {
+			s.add(r, ip.Addresses()...)
+		}
+	})
+}
+
+func (s routeSet) declareServices(e *derive.Engine, f *feed.Feed, node string) {
+	backends := feed.Backends(f, feed.Read[*objects.EndpointSlice](f, objects.KindEndpointSlice))
+	served := admit.OnHost(e, f)
+	derive.Each(served.Grants, "Service's routes", func(r *derive.Run, key objects.Key, grant admit.Grant) {
+		q, isServed := served.Requests.Get(r, key)
+		if !isServed || grant.BGP == objects.NotAnnounced {
+			return
+		}
+		spec := q.Service.Spec
+		hasBackend := slices.ContainsFunc(spec.Ports, func(port objects.ServicePort) bool {
+			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port.Name})
+			return slices.ContainsFunc(list, func(b feed.Backend) bool { return b.Node == node })
+		})
+		serves := func(policy string) bool { return hasBackend || grant.BGP == objects.ByAll && policy != "Local" }
+		if serves(spec.InternalTrafficPolicy) {
+			s.add(r, q.ClusterIPs...)
+		}
+		if !serves(spec.ExternalTrafficPolicy) {
+			return
+		}
+		// A tenant chooses externalIPs freely, and could have the routers send it any address's traffic.
+		_, balanced := q.Service.ExternalIPs()
+		verdict, _ := served.Verdicts.Get(r, key)
+		for _, entry := range verdict.Entries {
+			if ip := entry.At.Addr(); ip.IsValid() && (q.IsTrusted || slices.Contains(balanced, ip)) {
+				s.add(r, ip)
+			}
+		}
+	})
 }

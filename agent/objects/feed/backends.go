@@ -40,7 +40,7 @@ func Backends(f *Feed, slicesOf *derive.Table[objects.Key, *objects.EndpointSlic
 				if len(e.Addresses) == 0 || port.Port == 0 || !isReady && !drains {
 					continue
 				}
-				if addr, err := netip.ParseAddr(e.Addresses[0]); err == nil && addr.Zone() == "" {
+				if addr, err := netip.ParseAddr(e.Addresses[0]); err == nil && addr.Zone() == "" && addr.IsGlobalUnicast() {
 					list = append(list, Backend{netip.AddrPortFrom(addr.Unmap(), port.Port), e.NodeName, !isReady})
 				}
 			}

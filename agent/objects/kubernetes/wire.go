@@ -85,6 +85,10 @@ func (w wire) item(kind objects.Kind, zone string) item {
 	if kind.Resource().IsCustom() {
 		it.Status = plainStatus(w.Status)
 	}
+	// A tenant can write this status, and hosts must not serve a spec that the API server has not seen.
+	if kind == objects.KindService && narrow[objects.ServiceStatus]([]byte(it.Status)).InForce != nil {
+		it.Status = ""
+	}
 	if kind.Strictness() == objects.Strict {
 		it.Flaws = append(it.Flaws, w.Other.Check("", nil)...)
 	}

@@ -1,0 +1,97 @@
+package controller
+
+import (
+	"net/netip"
+	"slices"
+
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+	"kiln/agent/objects/feed"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb/nb"
+)
+
+// A vpcAddress is an address in a Vpc.
+type vpcAddress struct {
+	vpc string
+	ip  netip.Addr
+}
+
+type securityTables struct {
+	// unsecured holds the Subnets on which an operator has lifted port security.
+	unsecured *derive.Table[string, struct{}]
+	// nextHops holds the addresses that an operator's routes lead to.
+	nextHops *derive.Table[vpcAddress, struct{}]
+}
+
+func (c *controller) declareNextHops() {
+	c.unsecured = where(c.subnets, "unsecured Subnet", func(s *objects.Subnet) bool {
+		return s.Annotations[objects.AnnotationPortSecurity] == "false"
+	})
+	hops := derive.NewSet[vpcAddress](c.engine, "next hop")
+	derive.Each(c.vpcs, "Vpc's next hops", func(r *derive.Run, name string, v *objects.Vpc) {
+		for _, route := range v.Routes() {
+			hops.Add(r, vpcAddress{name, route.Via})
+		}
+		for _, policy := range v.Spec.PolicyRoutes {
+			ips, _ := policy.NextHops("")
+			for _, ip := range ips {
+				hops.Add(r, vpcAddress{name, ip})
+			}
+		}
+	})
+	routes := feed.Read[*objects.ExternalRoute](c.feed, objects.KindExternalRoute)
+	derive.Each(routes, "external next hops", func(r *derive.Run, _ objects.Key, route *objects.ExternalRoute) {
+		for _, hop := range route.Status.Result.NextHops {
+			hops.Add(r, vpcAddress{objects.DefaultVpc, hop.IP})
+		}
+	})
+	c.nextHops = derive.Distinct(hops)
+}
+
+func (c *controller) isNextHop(r *derive.Run, vpc string, ips ...netip.Addr) bool {
+	return slices.ContainsFunc(ips, func(ip netip.Addr) bool { return c.nextHops.Has(r, vpcAddress{vpc, ip}) })
+}
+
+// secure returns the port_security of a workload's port, and adds the ACLs that go with it.
+func (c *controller) secure(r *derive.Run, pod *objects.Pod, a assignment, vpc string) []string {
+	if pod.Annotations[objects.AnnotationSecurityGroups] != "" {
+		const why = "security groups are not implemented"
+		c.guard(r, pod, a, nb.ACLDirectionFromLport, why, lflow.And(lflow.Inport.Is(pod.PortName()), lflow.IsIP))
+		c.guard(r, pod, a, nb.ACLDirectionToLport, why, lflow.And(lflow.Outport.Is(pod.PortName()), lflow.IsIP))
+	}
+	wish := pod.Annotations[objects.AnnotationPortSecurity]
+	insists := wish != "" && wish != "false"
+	if c.unsecured.Has(r, a.port.Subnet) && !insists {
+		return nil
+	}
+	if c.isNextHop(r, vpc, a.ips()...) && !insists {
+		// It sends the packets of others, and still may not claim their addresses.
+		own := append(inFamily(a.ips(), lflow.IPv4), netip.IPv4Unspecified())
+		claimsAnother := lflow.And(lflow.Inport.Is(pod.PortName()), lflow.IsARP, lflow.Not(lflow.ARPSPA.Is(own...)))
+		c.guard(r, pod, a, nb.ACLDirectionFromLport, "port security", claimsAnother)
+		return []string{a.port.MAC.String()}
+	}
+	if wish == "false" {
+		r.Notice(`%s is without effect: only its Subnet can have it "false"`, objects.AnnotationPortSecurity)
+	}
+	c.checkGateways(r, pod, a, vpc)
+	return []string{a.station().String()}
+}
+
+func (c *controller) guard(r *derive.Run, pod *objects.Pod, a assignment, direction, rule string, match lflow.Match) {
+	c.addSwitchACL(r, a.port.Subnet, pod.Key(), acl{
+		direction: direction, action: nb.ACLActionDrop, tier: objects.GuardTier, priority: guardClosed, rule: rule, match: match,
+	})
+}
+
+// checkGateways names a Pod whose own routes lead to another that may not forward.
+func (c *controller) checkGateways(r *derive.Run, pod *objects.Pod, a assignment, vpc string) {
+	routes, _ := pod.Routes()
+	for _, route := range routes {
+		isPod := route.Via.IsValid() && c.holders.Has(r, derive.Pair[string, netip.Addr]{Left: a.port.Subnet, Right: route.Via})
+		if isPod && !c.isNextHop(r, vpc, route.Via) {
+			r.Notice("its route by %v leads to a Pod that port security keeps from forwarding, as no route of the Vpc %s names it", route.Via, vpc)
+		}
+	}
+}

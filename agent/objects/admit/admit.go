@@ -1,0 +1,171 @@
+// Package admit decides which external addresses and node ports a Service may have, so that no
+// tenant draws traffic that is meant for a Pod, a host or another's Service.
+//
+// The controller and each host run the same rules. A host cannot go by the Service's status,
+// as in Kubernetes that is an annotation which the tenant can write.
+package admit
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+	"kiln/agent/objects/feed"
+)
+
+// An Entry is one way in to a Service. That of a node port has no address.
+type Entry struct {
+	Protocol objects.Protocol
+	At       netip.AddrPort
+}
+
+func (e Entry) String() string {
+	if !e.At.Addr().IsValid() {
+		return fmt.Sprintf("the node port %d/%s", e.At.Port(), e.Protocol)
+	}
+	return e.At.String() + "/" + string(e.Protocol)
+}
+
+// External returns the entry for a Service's port at one of its external addresses.
+func External(ip netip.Addr, port objects.ServicePort) Entry {
+	return Entry{port.Protocol.OrTCP(), netip.AddrPortFrom(ip, port.Port)}
+}
+
+// NodePort returns the entry for a port's node port.
+func NodePort(port objects.ServicePort) Entry {
+	return Entry{port.Protocol.OrTCP(), netip.AddrPortFrom(netip.Addr{}, port.NodePort)}
+}
+
+// A Request is a Service that the hosts serve.
+type Request struct {
+	Service    *objects.Service
+	ClusterIPs []netip.Addr
+	IsTrusted  bool
+}
+
+// A Verdict is the entries that a Service has, and why it lacks the first of the others.
+type Verdict struct {
+	Entries []Entry
+	Refusal string
+}
+
+// Has reports whether the Service has an entry.
+func (v Verdict) Has(entry Entry) bool { return slices.Contains(v.Entries, entry) }
+
+// A bid is ranked by its fields, in order. Only a load balancer's controller writes the addresses in a status.
+type bid struct {
+	isGiven, isNew bool
+	created        time.Time
+	service        objects.Key
+}
+
+func (b bid) Compare(other bid) int {
+	rank := func(b bid) (n int) {
+		if b.isGiven {
+			n += 2
+		}
+		if b.isNew {
+			n++
+		}
+		return n
+	}
+	return cmp.Or(rank(b)-rank(other), b.created.Compare(other.created), b.service.Compare(other.service))
+}
+
+// An owner has all ports of an address: it is its cluster address, or its load balancer's.
+type owner struct {
+	isBalancer bool
+	service    objects.Key
+}
+
+// Entries returns a verdict for each request that asks for any.
+func Entries(e *derive.Engine, requests *derive.Table[objects.Key, Request], grants *derive.Table[objects.Key, Grant], networks Networks,
+) *derive.Table[objects.Key, Verdict] {
+	owners := declareOwners(e, requests)
+	bids := derive.NewCollector[Entry, bid](e, "Service's entry")
+	asked := derive.Map(requests, "Service's entries", func(r *derive.Run, key objects.Key, q Request) (v Verdict, _ bool) {
+		ask := func(entry Entry, isGiven bool) {
+			if v.Has(entry) {
+				return
+			}
+			grant, _ := grants.Get(r, key)
+			v.Entries = append(v.Entries, entry)
+			bids.Emit(r, entry, bid{isGiven: isGiven, isNew: !slices.Contains(grant.Held, entry), created: q.Service.Created, service: key})
+		}
+		given, balanced := q.Service.ExternalIPs()
+		for _, ip := range slices.Concat(balanced, given) {
+			isGiven := !slices.Contains(balanced, ip)
+			refusal := networks.Check(r, objects.DefaultVpc, ip, q.IsTrusted)
+			if o, isOwned := owners.Get(r, ip); isOwned && (!o.isBalancer || isGiven && o.service.Namespace != key.Namespace) {
+				refusal = cmp.Or(refusal, fmt.Sprintf("%v is an address of the %v", ip, o.service))
+			}
+			if refusal != "" {
+				v.Refusal = cmp.Or(v.Refusal, refusal)
+				continue
+			}
+			for _, port := range q.Service.Spec.Ports {
+				ask(External(ip, port), isGiven)
+			}
+		}
+		for _, port := range q.Service.Spec.Ports {
+			if port.NodePort != 0 {
+				ask(NodePort(port), true)
+			}
+		}
+		return v, len(v.Entries) > 0 || v.Refusal != ""
+	})
+	winners := derive.Merge(bids, func(_ Entry, all []bid) (objects.Key, error) { return all[0].service, nil })
+	return derive.Map(asked, "Service's entries in force", func(r *derive.Run, key objects.Key, asked Verdict) (Verdict, bool) {
+		v := Verdict{Refusal: asked.Refusal}
+		for _, entry := range asked.Entries {
+			if winner, _ := winners.Get(r, entry); winner == key {
+				v.Entries = append(v.Entries, entry)
+			} else {
+				v.Refusal = cmp.Or(v.Refusal, fmt.Sprintf("the %v has %v", winner, entry))
+			}
+		}
+		return v, true
+	})
+}
+
+func declareOwners(e *derive.Engine, requests *derive.Table[objects.Key, Request]) *derive.Table[netip.Addr, owner] {
+	owners := derive.NewCollector[netip.Addr, owner](e, "Service's own address")
+	derive.Each(requests, "Service's own address", func(r *derive.Run, key objects.Key, q Request) {
+		for _, ip := range q.ClusterIPs {
+			owners.Emit(r, ip, owner{service: key})
+		}
+		_, balanced := q.Service.ExternalIPs()
+		for _, ip := range balanced {
+			owners.Emit(r, ip, owner{isBalancer: true, service: key})
+		}
+	})
+	return derive.Merge(owners, func(_ netip.Addr, all []owner) (owner, error) { return all[0], nil })
+}
+
+// Served is the Services as a host sees them.
+type Served struct {
+	Requests *derive.Table[objects.Key, Request]
+	Grants   *derive.Table[objects.Key, Grant]
+	Verdicts *derive.Table[objects.Key, Verdict]
+}
+
+// OnHost declares the rules for a reader other than the controller.
+func OnHost(e *derive.Engine, f *feed.Feed) Served {
+	subnets := feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet)
+	layouts := derive.Map(subnets, "layout", func(_ *derive.Run, _ string, s *objects.Subnet) (*objects.Layout, bool) {
+		l, ok := s.InForce()
+		return &l, ok && l.Vpc == objects.DefaultVpc
+	})
+	networks := NewNetworks(e, layouts, feed.ReadNamed[*objects.Node](f, objects.KindNode))
+	grants := Grants(e, feed.Read[*objects.IP](f, objects.KindIP))
+	services := feed.LastValid(feed.Read[*objects.Service](f, objects.KindService))
+	requests := derive.Map(services, "served Service", func(r *derive.Run, key objects.Key, s *objects.Service) (Request, bool) {
+		grant, _ := grants.Get(r, key)
+		return Request{Service: s, ClusterIPs: s.IPs(), IsTrusted: grant.IsTrusted}, s.IsServedByHosts()
+	})
+	return Served{Requests: requests, Grants: grants, Verdicts: Entries(e, requests, grants, networks)}
+}

@@ -1,0 +1,68 @@
+package admit
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+	"kiln/datapath/ether"
+)
+
+// A Grant is what the controller has recorded of a Service. It is an IP object, because in
+// Kubernetes a tenant can write all that is on the Service itself.
+type Grant struct {
+	// Held is the external addresses and ports that it has, and keeps against later claims.
+	Held      []Entry
+	IsTrusted bool
+	BGP       objects.Announcement
+}
+
+const heldKey, trustedKey = "held", "trusted"
+
+// Record returns the object for a grant, or nil if there is nothing to record.
+func (g Grant) Record(service objects.Key) *objects.IP {
+	var held []string
+	for _, entry := range g.Held {
+		held = append(held, entry.String())
+	}
+	record := map[string]string{}
+	if len(held) > 0 {
+		record[heldKey] = strings.Join(held, ",")
+	}
+	if g.IsTrusted {
+		record[trustedKey] = "true"
+	}
+	if len(record) == 0 && g.BGP == objects.NotAnnounced {
+		return nil
+	}
+	// The other IPs are named as ports, and that of a Pod has a dot.
+	name := fmt.Sprintf("service-%.8x", sha256.Sum256([]byte(service.Path())))
+	return &objects.IP{
+		Meta: objects.Meta{Name: name, Labels: map[string]string{objects.EdgeLabel: "true"}},
+		Spec: objects.IPSpec{
+			PodType: string(objects.KindService), PodName: service.Name, Namespace: service.Namespace, BGP: string(g.BGP), Record: record,
+		},
+	}
+}
+
+// Grants reads the records, by Service.
+func Grants(e *derive.Engine, ips *derive.Table[objects.Key, *objects.IP]) *derive.Table[objects.Key, Grant] {
+	grants := derive.NewCollector[objects.Key, Grant](e, "Service's grant")
+	derive.Each(ips, "Service's grant", func(r *derive.Run, _ objects.Key, ip *objects.IP) {
+		if ip.Spec.PodType != string(objects.KindService) {
+			return
+		}
+		g := Grant{IsTrusted: ip.Spec.Record[trustedKey] == "true", BGP: objects.ParseAnnouncement(ip.Spec.BGP)}
+		for _, text := range ether.SplitList(ip.Spec.Record[heldKey]) {
+			address, protocol, _ := strings.Cut(text, "/")
+			if at, err := netip.ParseAddrPort(address); err == nil {
+				g.Held = append(g.Held, Entry{objects.Protocol(protocol), at})
+			}
+		}
+		grants.Emit(r, objects.Key{Kind: objects.KindService, Namespace: ip.Spec.Namespace, Name: ip.Spec.PodName}, g)
+	})
+	return derive.Unique(grants)
+}

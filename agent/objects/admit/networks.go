@@ -1,0 +1,105 @@
+package admit
+
+import (
+	"net/netip"
+	"slices"
+
+	"go4.org/netipx"
+
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+)
+
+// Networks finds what an address belongs to. A lookup depends only on the networks that could contain it.
+type Networks struct {
+	uses *derive.Table[vpcNetwork, Use]
+	// lengths holds those of each Vpc's networks, the longest first.
+	lengths *derive.Table[vpcFamily, []int]
+}
+
+type vpcNetwork struct {
+	vpc     string
+	network netip.Prefix
+}
+
+type vpcFamily struct {
+	vpc string
+	is4 bool
+}
+
+// A Use is a Subnet's network, a Node's address, or the network of a Node's Pods outside OVN.
+type Use struct {
+	Owner objects.Key
+	// IsHost means that it is the Node's own address.
+	IsHost bool
+	// spare is the addresses of a physical network that are left to others.
+	spare []netipx.IPRange
+}
+
+// NewNetworks follows the Subnets that are in force, and the Nodes.
+func NewNetworks(e *derive.Engine, layouts *derive.Table[string, *objects.Layout], nodes *derive.Table[string, *objects.Node]) Networks {
+	uses := derive.NewCollector[vpcNetwork, Use](e, "network in use")
+	lengths := derive.NewCollector[vpcFamily, int](e, "length of a network")
+	add := func(r *derive.Run, vpc string, network netip.Prefix, use Use) {
+		uses.Emit(r, vpcNetwork{vpc, network}, use)
+		lengths.Emit(r, vpcFamily{vpc, network.Addr().Is4()}, network.Bits())
+	}
+	derive.Each(layouts, "Subnet's networks", func(r *derive.Run, name string, l *objects.Layout) {
+		use := Use{Owner: objects.KindSubnet.Named(name)}
+		if l.Vlan != "" || !objects.IsOwnProvider(l.Provider) {
+			use.spare = l.Excluded
+		}
+		for _, b := range l.Blocks {
+			add(r, l.Vpc, b.CIDR, use)
+			if use.spare != nil {
+				add(r, l.Vpc, single(b.Gateway), Use{Owner: use.Owner})
+				add(r, l.Vpc, single(b.Outer()), Use{Owner: use.Owner})
+			}
+		}
+	})
+	derive.Each(nodes, "Node's networks", func(r *derive.Run, _ string, n *objects.Node) {
+		for _, ip := range n.AllAddresses() {
+			add(r, objects.DefaultVpc, single(ip), Use{Owner: n.Key(), IsHost: true})
+		}
+		for _, network := range n.Status.HybridNetworks {
+			add(r, objects.DefaultVpc, network, Use{Owner: n.Key()})
+		}
+	})
+	return Networks{
+		uses: derive.Merge(uses, func(_ vpcNetwork, all []Use) (Use, error) { return all[0], nil }),
+		lengths: derive.Merge(lengths, func(_ vpcFamily, all []int) ([]int, error) {
+			slices.Reverse(all)
+			return all, nil
+		}),
+	}
+}
+
+func single(ip netip.Addr) netip.Prefix { return netip.PrefixFrom(ip, ip.BitLen()) }
+
+// Find returns the narrowest use that contains an address.
+func (n Networks) Find(r *derive.Run, vpc string, ip netip.Addr) (Use, bool) {
+	lengths, _ := n.lengths.Get(r, vpcFamily{vpc, ip.Is4()})
+	for _, bits := range lengths {
+		if use, ok := n.uses.Get(r, vpcNetwork{vpc, netip.PrefixFrom(ip, bits).Masked()}); ok {
+			return use, true
+		}
+	}
+	return Use{}, false
+}
+
+// Check returns why a Service may not have an address, or nothing.
+func (n Networks) Check(r *derive.Run, vpc string, ip netip.Addr, isTrusted bool) string {
+	if !ip.IsGlobalUnicast() {
+		return ip.String() + " is not a routable address"
+	}
+	use, isUsed := n.Find(r, vpc, ip)
+	switch {
+	case !isUsed, use.IsHost && isTrusted:
+		return ""
+	case use.IsHost:
+		return ip.String() + " is an address of the " + use.Owner.String() + ", which needs " + objects.AnnotationTrusted + " on its Namespace"
+	case slices.ContainsFunc(use.spare, func(spare netipx.IPRange) bool { return spare.Contains(ip) }):
+		return ""
+	}
+	return ip.String() + " belongs to the " + use.Owner.String()
+}
