@@ -120,6 +120,7 @@ func (a *agent) decides() bool {
 func (a *agent) controllerConfig(role config.Role) controller.Config {
 	cfg := controller.Config{Host: a.Name, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR, DNSServers: a.DNSServers, Manifests: func() string { return a.settings().Manifests }}
 	cfg.ServiceCIDR, cfg.Hybrid, cfg.Interconnect = a.ServiceCIDR, controller.Hybrid{Labels: a.HybridSelector, CIDR: a.HybridCIDR}, a.Interconnect
+	cfg.Given = a.Given
 	cfg.Log, cfg.Health = a.newRole(role)
 	return cfg
 }

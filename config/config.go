@@ -73,6 +73,8 @@ type Config struct {
 
 	Kubeconfig, CNIBinDir, CNIConfDir string
 
+	// Given names the settings that a flag, a variable or the file has.
+	Given []string
 	// texts holds each setting as it was given.
 	texts map[string][]string
 }

@@ -25,7 +25,7 @@ type file struct {
 
 func (f *file) read() error {
 	content, err := os.ReadFile(f.path)
-	f.content = bytes.TrimPrefix(content, []byte("\ufeff"))
+	f.content = PlainText(content)
 	return err
 }
 

@@ -62,6 +62,8 @@ func Load(flags *pflag.FlagSet, addresses Addresses) (*Config, error) {
 		values, err := s.shape.read(l.values.Get(s.name))
 		if len(values) == 0 {
 			values = splitList(s.initial)
+		} else if l.values.IsSet(s.name) {
+			c.Given = append(c.Given, s.name)
 		}
 		if c.texts[s.name] = values; err == nil && len(values) > 0 {
 			err = s.apply(c, values)

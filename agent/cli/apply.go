@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
@@ -18,11 +17,7 @@ var errKubernetes = errors.New("the objects are in Kubernetes: use kubectl")
 func readObjects(cmd *cobra.Command, path string) (list []objects.Object, faults error) {
 	files := manifest.ReadAny(path)
 	if path == "-" {
-		content, err := io.ReadAll(cmd.InOrStdin())
-		if err != nil {
-			return nil, err
-		}
-		files = manifest.Of("standard input", content)
+		files = manifest.From("standard input", cmd.InOrStdin())
 	}
 	var source objects.Source
 	for _, fault := range files.Parse(&source) {

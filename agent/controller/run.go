@@ -50,7 +50,9 @@ type Config struct {
 	// Manifests returns a directory of objects, or nothing. It may change.
 	Manifests         func() string
 	PodCIDR, JoinCIDR []netip.Prefix
-	DNSServers        []netip.AddrPort
+	// Given names the settings that are not left to their defaults.
+	Given      []string
+	DNSServers []netip.AddrPort
 	// Exchange is nil without other clusters.
 	Exchange *exchange.Exchange
 }

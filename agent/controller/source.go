@@ -2,7 +2,10 @@ package controller
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,41 +21,40 @@ const (
 	pollInterval = 250 * time.Millisecond
 )
 
-// publish keeps this host's defaults and manifests declared until ctx ends. It calls tried
-// after each attempt on a store that was in reach.
+// A publisher keeps one host's defaults and manifests declared.
+type publisher struct {
+	Config
+	source       *objects.Source
+	read, parsed *manifest.Directory
+	// These are the problems of the files, of those that are blank, and of the settings.
+	faults, kept, ignored *health.Standing
+}
+
+// publish runs until ctx ends. It calls tried after each attempt on a store that was in reach.
 func publish(ctx context.Context, cfg Config, tried func()) {
-	faults := cfg.Health.NewStanding()
+	p := &publisher{Config: cfg, faults: cfg.Health.NewStanding(), kept: cfg.Health.NewStanding(), ignored: cfg.Health.NewStanding()}
+	p.take(nil)
 	wake := make(chan struct{}, 1)
 	stop := cfg.Objects.Notify(wake)
 	defer stop()
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-
-	source := newSource(cfg)
-	var read, parsed *manifest.Directory
 	for {
-		if dir := cfg.Manifests(); dir == "" && parsed != nil {
-			source, parsed = newSource(cfg), nil
-			faults.Replace()
-		} else if dir != "" {
-			now := manifest.Read(dir)
-			now.HoldUnfinished(parsed)
-			if parsed == nil || now.Equal(read) && !now.Equal(parsed) {
-				source, parsed = newSource(cfg), now
-				faults.Replace(problemsOf(now.Parse(source))...)
-			}
-			read = now
-		}
+		p.poll()
 		inReach := cfg.Objects.View().Current
-		err := within(ctx, func(ctx context.Context) error { return cfg.Objects.Declare(ctx, source) })
+		err := within(ctx, func(ctx context.Context) error { return cfg.Objects.Declare(ctx, p.source) })
 		if ctx.Err() != nil {
 			return
 		}
 		if inReach {
 			tried()
 		}
+		if err == nil {
+			p.ignored.Replace(ignoredSettings(cfg, cfg.Objects.View())...)
+		}
+		cfg.Health.SetErr(publishedCondition, err)
 		var connected <-chan struct{}
-		if cfg.Health.SetErr(publishedCondition, err); !inReach || !cfg.Objects.View().Current {
+		if !inReach || !cfg.Objects.View().Current {
 			connected = wake
 		}
 		select {
@@ -64,9 +66,74 @@ func publish(ctx context.Context, cfg Config, tried func()) {
 	}
 }
 
+func (p *publisher) poll() {
+	dir := p.Manifests()
+	if dir == "" {
+		if p.parsed != nil {
+			p.take(nil)
+		}
+		return
+	}
+	now := manifest.Read(dir)
+	now.HoldUnfinished(p.parsed)
+	switch {
+	case now.Equal(p.parsed):
+		now = p.parsed // so that the files are held once
+	case p.parsed == nil || now.Equal(p.read):
+		p.take(now)
+	}
+	p.read = now
+}
+
+// take makes a directory, which may be nil, what the host declares.
+func (p *publisher) take(dir *manifest.Directory) {
+	var faults []manifest.Fault
+	p.source, p.parsed = newSource(p.Config), dir
+	p.source.Tell = p.report
+	if dir != nil {
+		faults = dir.Parse(p.source)
+	}
+	p.faults.Replace(problemsOf(faults)...)
+}
+
+func (p *publisher) report(s objects.Settlement) {
+	for _, key := range slices.SortedFunc(maps.Keys(s.Removed), objects.Key.Compare) {
+		p.Log.Info("an object is removed, as its manifest no longer has it", "object", key.String(), "file", s.Removed[key])
+	}
+	var faults []manifest.Fault
+	for place, count := range s.Kept {
+		faults = append(faults, p.parsed.Kept(place, count))
+	}
+	p.kept.Replace(problemsOf(faults)...)
+}
+
+// ignoredSettings names the networks that an operator has set, and that a Subnet which is not the built-in one overrides.
+func ignoredSettings(cfg Config, view objects.View) (problems []health.Problem) {
+	check := func(setting, name string, networks []netip.Prefix) {
+		if !slices.Contains(cfg.Given, setting) {
+			return
+		}
+		subnet := view.Subnet(name)
+		if subnet == nil || subnet.Origin == objects.OriginBuiltIn {
+			return
+		}
+		layout, errs := subnet.Spec.Layout()
+		has := layout.Networks()
+		if len(errs) > 0 || slices.Equal(has, slices.SortedFunc(slices.Values(networks), netip.Prefix.Compare)) {
+			return
+		}
+		problems = append(problems, health.Problem{Subject: setting, Severity: health.Fault, Message: fmt.Sprintf(
+			"%s is not in force, as the Subnet %s exists with %s: edit its cidrBlock, or make the setting the same",
+			objects.JoinNetworks(networks), name, objects.JoinNetworks(has))})
+	}
+	check("pod-cidr", objects.DefaultSubnet, cfg.PodCIDR)
+	check("join-cidr", objects.JoinSubnet, cfg.JoinCIDR)
+	return problems
+}
+
 func problemsOf(faults []manifest.Fault) (problems []health.Problem) {
 	for _, f := range faults {
-		problems = append(problems, health.Problem{Subject: f.Place(), Message: f.Message})
+		problems = append(problems, health.Problem{Subject: f.Place(), Message: f.Message, Severity: health.Fault})
 	}
 	return problems
 }
@@ -85,4 +152,17 @@ func newSource(cfg Config) *objects.Source {
 	return &objects.Source{Host: cfg.Host, BuiltIn: []objects.Object{
 		&objects.Vpc{Meta: objects.Meta{Name: objects.DefaultVpc}}, subnet(objects.DefaultSubnet, cfg.PodCIDR), subnet(objects.JoinSubnet, cfg.JoinCIDR),
 	}}
+}
+
+// withRefusedEdit makes an object show that its manifest is no longer what is in force. The host that has the file raises the fault.
+func withRefusedEdit(object objects.Object, conditions objects.Conditions) objects.Conditions {
+	meta := object.Metadata()
+	if meta.RefusedEdit == "" {
+		return conditions
+	}
+	refused := refuse(objects.ReasonInvalid, "%s; the last valid version stays in force", meta.RefusedEdit)
+	others := slices.DeleteFunc(slices.Clone(conditions), func(c objects.Condition) bool {
+		return c.Type == objects.ConditionValidated || c.Type == objects.ConditionReady
+	})
+	return append(objects.Conditions{refused.condition(objects.ConditionValidated), refused.condition(objects.ConditionReady)}, others...)
 }

@@ -82,7 +82,7 @@ func (c *controller) conditionsOf(r *derive.Run, object objects.Object, conditio
 			r.Problem("%s", condition.Message)
 		}
 	}
-	return conditions
+	return withRefusedEdit(object, conditions)
 }
 
 // patch emits the part of p that the object lacks.

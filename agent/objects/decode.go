@@ -46,6 +46,13 @@ func (k Kind) Strictness() Strictness {
 	return Strictness(k == KindNetworkPolicy || k.Resource().IsCustom() && k != KindIP)
 }
 
+// Restricts reports whether an object of the kind forbids traffic, or binds namespaces, so that its absence opens something.
+func (k Kind) Restricts() bool {
+	return slices.Contains([]Kind{
+		KindNetworkPolicy, KindAdminPolicy, KindBaselinePolicy, KindClusterPolicy, KindEgressFirewall, KindSubnet, KindVpc,
+	}, k)
+}
+
 // misspelt tells such fields from those that kiln only lacks, for the kinds whose Validate does not.
 func misspelt(object Object) (errs []FieldError) {
 	switch o := object.(type) {

@@ -136,11 +136,29 @@ type Source struct {
 	// force then stays so; failing that, the first wins.
 	Manifests []Declaration
 
-	// What the host declared before stays declared if it came from one of
-	// BrokenFiles, if it is one of BrokenObjects, or if the whole directory is Unreadable.
-	BrokenFiles   []string
-	BrokenObjects []Key
-	Unreadable    bool
+	// Invalid are those that fail Check. The last valid version of each stays. One that
+	// has had none is published as it is if its kind Restricts, so that its subjects are closed.
+	Invalid []Declaration
+
+	// What the host declared before stays declared if the whole directory is Unreadable, or if it
+	// came from one of BrokenFiles. Those have their fault, or none while they are being written.
+	Unreadable  bool
+	BrokenFiles map[string]string
+	// Blank are the files and directories that have nothing in them. What came from
+	// them stays too, unless another file declares it, or its own was seen to be Deleted.
+	Blank   []string
+	Deleted string
+
+	// Tell, unless nil, hears what came of declaring.
+	Tell func(Settlement)
+}
+
+// A Settlement is what came of declaring a Source.
+type Settlement struct {
+	// Removed has the objects that the host has just ceased to declare, and their files.
+	Removed map[Key]string
+	// Kept counts the objects that stay for each of Source.Blank.
+	Kept map[string]int
 }
 
 // Declaration is an object and its place in a manifest.
@@ -149,4 +167,8 @@ type Declaration struct {
 	// File is relative to the manifest directory.
 	File string
 	Line int
+	// Of an invalid one, Fault is the first with its place, and Spec the JSON of what was written.
+	Fault, Spec string
+	// MayBeMisnamed marks an invalid one whose fault is in its name or namespace.
+	MayBeMisnamed bool
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
@@ -32,18 +31,28 @@ func (s *Store) Declare(ctx context.Context, source *objects.Source) error {
 		if s.declared.holds(source, view.Data) {
 			return nil
 		}
-		ops, keys, err := plan(view.Data, source)
+		ops, keys, settlement, err := plan(view.Data, source)
 		if err != nil {
 			return err
 		} else if len(ops) == 0 {
 			s.declared = settled{source, view.Data, keys}
+			tell(source, settlement)
 			return nil
 		}
 		// A guard fails only if another host has made progress.
 		err = s.conn.Transact(ctx, append(guard(view.Data), ops...)...)
+		if err == nil {
+			tell(source, settlement)
+		}
 		if !refusedAs(err, ovsdb.TimedOut) {
 			return err
 		}
+	}
+}
+
+func tell(source *objects.Source, settlement objects.Settlement) {
+	if source.Tell != nil {
+		source.Tell(settlement)
 	}
 }
 
@@ -78,7 +87,7 @@ func guard(data *ovsdb.Snapshot) []ovsdb.Op {
 	return []ovsdb.Op{ovsdb.ExpectNone(t.Name), ovsdb.Insert(t.Name, ovsdb.NewUUID())}
 }
 
-func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, _ map[objects.Key][]declaration, err error) {
+func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, _ map[objects.Key][]declaration, _ objects.Settlement, _ error) {
 	t := kilndb.DeclarationTable
 	all, before, rows := map[objects.Key][]declaration{}, map[objects.Key]declaration{}, map[objects.Key]ovsdb.UUID{}
 	for row := range t.All(data) {
@@ -89,11 +98,15 @@ func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, _ map[o
 			all[key] = append(all[key], d)
 		}
 	}
-	now, err := declarationsOf(source, before)
+	now, kept, err := declarationsOf(source, before)
+	settlement := objects.Settlement{Removed: map[objects.Key]string{}, Kept: kept}
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, settlement, err
 	}
-	for key := range before {
+	for key, old := range before {
+		if old.file != "" && now[key].file == "" {
+			settlement.Removed[key] = old.file
+		}
 		if _, ok := now[key]; !ok {
 			ops, all[key] = append(ops, ovsdb.Delete("Declaration", rows[key])), slices.Clip(all[key])
 		}
@@ -110,30 +123,7 @@ func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, _ map[o
 	for key, declarations := range all {
 		ops = append(ops, reconcile(key, kilndb.Object{Row: data.Row("Object", rowID(key))}, declarations)...)
 	}
-	return ops, all, nil
-}
-
-func declarationsOf(source *objects.Source, before map[objects.Key]declaration) (map[objects.Key]declaration, error) {
-	now := maps.Clone(before)
-	maps.DeleteFunc(now, func(key objects.Key, d declaration) bool {
-		return d.file == "" || !source.Unreadable && !slices.Contains(source.BrokenFiles, d.file) && !slices.Contains(source.BrokenObjects, key)
-	})
-	all := slices.Clone(source.Manifests)
-	for _, object := range source.BuiltIn {
-		all = append(all, objects.Declaration{Object: object})
-	}
-	for _, d := range all {
-		key := d.Object.Key()
-		if chosen, taken := now[key]; taken && (d.File == "" || d.File != before[key].file || chosen.file == d.File) {
-			continue
-		}
-		c, err := contentOf(d.Object)
-		if err != nil {
-			return nil, err
-		}
-		now[key] = declaration{source.Host, d.File, c}
-	}
-	return now, nil
+	return ops, all, settlement, nil
 }
 
 // reconcile returns what makes an object, whose row may be nil, follow its declarations.
@@ -142,24 +132,26 @@ func reconcile(key objects.Key, row kilndb.Object, declarations []declaration) [
 	if slices.ContainsFunc(declarations, func(d declaration) bool { return d.file != "" }) {
 		origin, declarations = objects.OriginManifest, slices.DeleteFunc(declarations, func(d declaration) bool { return d.file == "" })
 	}
+	t := objectTable
 	switch {
 	case objects.Origin(row.Origin()) == objects.OriginAPI && origin == objects.OriginBuiltIn:
-		return nil
+		return annotate(row, "")
 	case len(declarations) == 0:
 		return deletion(key)
 	}
 	slices.SortFunc(declarations, func(a, b declaration) int { return cmp.Compare(a.host, b.host) })
-	chosen, disagreement := declarations[0].content, ""
-	if slices.ContainsFunc(declarations, func(d declaration) bool { return !d.equal(chosen) }) {
-		var hosts []string
-		for _, d := range declarations {
-			hosts = append(hosts, d.host)
-		}
-		if disagreement = strings.Join(hosts, ", "); objects.Origin(row.Origin()) == origin {
-			chosen = contentIn(row.Row)
-		}
+	chosen, refusal, isAgreed := choose(declarations)
+	isValid := exists && !contentIn(row.Row).isInvalid()
+	switch {
+	case isValid && chosen.isInvalid() && objects.Origin(row.Origin()) != origin:
+		return annotate(row, refusal)
+	case isValid && (chosen.isInvalid() || !isAgreed && objects.Origin(row.Origin()) == origin):
+		chosen = contentIn(row.Row)
 	}
-	t := objectTable
+	if chosen.isInvalid() {
+		refusal = "" // its flaws say it
+	}
+	chosen, disagreement := chosen.withNote(refusalNote, refusal), disagreementOf(declarations)
 	if !exists {
 		_, insert := insertion(key, origin, chosen, t.Disagreement.Is(disagreement))
 		return []ovsdb.Op{insert}
@@ -172,4 +164,42 @@ func reconcile(key objects.Key, row kilndb.Object, declarations []declaration) [
 		fields = append(fields, t.Generation.Is(row.Generation()+1))
 	}
 	return []ovsdb.Op{ovsdb.Update("Object", row.UUID(), fields...)}
+}
+
+// choose returns the first that is valid, or else the first, and the first refusal. All valid ones may agree.
+func choose(declarations []declaration) (chosen content, refusal string, isAgreed bool) {
+	chosen, isAgreed = declarations[0].withNote(refusalNote, ""), true
+	for _, d := range declarations {
+		refusal = cmp.Or(refusal, d.annotations[refusalNote])
+		switch bare := d.withNote(refusalNote, ""); {
+		case d.isInvalid():
+		case chosen.isInvalid():
+			chosen = bare
+		case !bare.equal(chosen):
+			isAgreed = false
+		}
+	}
+	return chosen, refusal, isAgreed
+}
+
+// disagreementOf names the hosts if they differ in anything, if only in a refusal. A
+// release that knows no refusals does the same, so the two never undo each other's writes.
+func disagreementOf(declarations []declaration) string {
+	if !slices.ContainsFunc(declarations, func(d declaration) bool { return !d.equal(declarations[0].content) }) {
+		return ""
+	}
+	var hosts []string
+	for _, d := range declarations {
+		hosts = append(hosts, d.host)
+	}
+	return strings.Join(hosts, ", ")
+}
+
+// annotate changes nothing of an object but its refusal.
+func annotate(row kilndb.Object, refusal string) []ovsdb.Op {
+	if row.Annotations().Get(refusalNote) == refusal {
+		return nil
+	}
+	noted := contentIn(row.Row).withNote(refusalNote, refusal)
+	return []ovsdb.Op{ovsdb.Update("Object", row.UUID(), objectTable.Annotations.Is(noted.annotations))}
 }

@@ -70,6 +70,9 @@ func takeNotes(meta *objects.Meta) {
 		}
 	}
 	meta.RefusedEdit = meta.Annotations[refusalNote]
+	if meta.RefusedEdit != "" {
+		meta.Disagreement = "" // it is only an echo of the refusal
+	}
 	delete(meta.Annotations, flawsNote)
 	delete(meta.Annotations, refusalNote)
 }

@@ -35,7 +35,7 @@ func TestSourcesDecideWhatIsInForce(t *testing.T) {
 		{"another host disagrees", objects.Source{Host: "a", Manifests: in("10.2.0.0/24")}, "10.1.0.0/24", "a, b"},
 		{"the hosts agree", objects.Source{Host: "b", Manifests: in("10.2.0.0/24")}, "10.2.0.0/24", ""},
 		{"one host still declares it", objects.Source{Host: "a"}, "10.2.0.0/24", ""},
-		{"its file breaks", objects.Source{Host: "b", BrokenFiles: []string{"net.yaml"}}, "10.2.0.0/24", ""},
+		{"its file breaks", objects.Source{Host: "b", BrokenFiles: map[string]string{"net.yaml": ""}}, "10.2.0.0/24", ""},
 		{"its directory goes", objects.Source{Host: "b", Unreadable: true}, "10.2.0.0/24", ""},
 		{"the default returns", objects.Source{Host: "b"}, "10.9.0.0/24", ""},
 		{"nobody declares it", objects.Source{Host: "c"}, "", ""},

@@ -1,87 +1,102 @@
 package manifest
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"kiln/agent/objects"
 )
 
+// A document is one object, as far as all kinds are alike.
+type document struct {
+	APIVersion string       `json:"apiVersion"`
+	Kind       objects.Kind `json:"kind"`
+	Metadata   struct {
+		Name        string            `json:"name"`
+		Namespace   string            `json:"namespace"`
+		Labels      map[string]string `json:"labels"`
+		Annotations map[string]string `json:"annotations"`
+		Other       objects.Fields    `json:",embed"`
+	} `json:"metadata"`
+	Spec   jsontext.Value `json:"spec"`
+	Status jsontext.Value `json:"status"`
+	Other  objects.Fields `json:",embed"`
+	flaws  []objects.FieldError
+}
+
 // serverFields are the metadata that `kubectl get -o yaml` adds.
-var serverFields = strings.Fields("namespace generateName uid resourceVersion generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds finalizers managedFields ownerReferences selfLink")
+var serverFields = strings.Fields(`generateName uid resourceVersion generation creationTimestamp deletionTimestamp
+	deletionGracePeriodSeconds finalizers managedFields ownerReferences selfLink`)
 
-func decode(members map[string]any, key objects.Key) (objects.Object, []objects.FieldError) {
-	kind := key.Kind
-	if version, _ := members["apiVersion"].(string); !slices.Contains(kind.APIVersions(), version) {
-		return nil, []objects.FieldError{{Field: "apiVersion", Err: fmt.Errorf("expected %s", strings.Join(kind.APIVersions(), " or "))}}
+func readDocument(text []byte) (d document) {
+	flaws := objects.Salvage("", text, &d, objects.Strict)
+	for _, name := range serverFields {
+		delete(d.Metadata.Other, name)
 	}
-	maps.DeleteFunc(members, func(name string, _ any) bool {
-		return name == "apiVersion" || name == "kind" || name == "status" || name == "spec" && (kind == objects.KindNamespace || kind == objects.KindNode)
-	})
-	if meta, ok := members["metadata"].(map[string]any); ok {
-		maps.DeleteFunc(meta, func(name string, _ any) bool { return slices.Contains(serverFields, name) })
+	d.flaws = append(flaws, d.Metadata.Other.Check("metadata", nil)...)
+	switch d.Kind {
+	case objects.KindEndpointSlice:
+		if d.Spec != nil {
+			d.flaws = append(d.flaws, objects.FieldError{Field: "spec", Err: objects.ErrUnknownField})
+		}
+		d.Spec, _ = json.Marshal(d.Other, json.Deterministic(true))
+		d.Other = nil
+	case objects.KindNamespace, objects.KindNode:
+		d.Spec = nil
 	}
-	if meta := members["metadata"]; kind == objects.KindEndpointSlice {
-		delete(members, "metadata")
-		members = map[string]any{"metadata": meta, "spec": members}
-	}
-	object := kind.New()
-	text, err := json.Marshal(members, json.Deterministic(true))
-	if err == nil {
-		err = json.Unmarshal(text, object, json.RejectUnknownMembers(true))
-	}
-	if err != nil {
-		return nil, []objects.FieldError{explain(err)}
-	}
-	object.Metadata().Namespace = key.Namespace
-	if errs := checkOtherFields(object); len(errs) > 0 {
-		return nil, errs
-	}
-	return object, object.Validate()
+	d.flaws = append(d.flaws, d.Other.Check("", nil)...)
+	return d
 }
 
-func explain(err error) objects.FieldError {
-	semantic, ok := errors.AsType[*json.SemanticError](err)
-	if !ok {
-		return objects.FieldError{Field: "spec", Err: err}
+func (d document) key() objects.Key {
+	key := d.Kind.Named(d.Metadata.Name)
+	if d.Kind.Namespaced() {
+		key.Namespace = cmp.Or(d.Metadata.Namespace, objects.DefaultNamespace)
 	}
-	field := strings.Join(slices.Collect(semantic.JSONPointer.Tokens()), ".")
-	if errors.Is(err, json.ErrUnknownName) || semantic.GoType == nil {
-		return objects.FieldError{Field: field, Err: objects.ErrUnknownField}
-	}
-	expected, ok := map[reflect.Kind]objects.FieldType{
-		reflect.String: objects.StringField, reflect.Bool: objects.BoolField, reflect.Slice: objects.ListField,
-		reflect.Int: objects.IntField, reflect.Int64: objects.IntField, reflect.Uint16: objects.IntField,
-	}[semantic.GoType.Kind()]
-	if !ok {
-		expected = objects.MapField
-	}
-	return objects.FieldError{Field: field, Err: expected.Expected()}
+	return key
 }
 
-// checkOtherFields tells a misspelt field from one that kiln only lacks.
-func checkOtherFields(object objects.Object) (errs []objects.FieldError) {
-	check := func(path string, fields objects.Fields, known map[string]objects.OtherField) {
-		errs = append(errs, fields.Check(path, known)...)
+// isHybrid reports whether a document is the Node of a host that runs no kiln, and so cannot make its own.
+func (d document) isHybrid() bool {
+	return d.Kind == objects.KindNode && d.Metadata.Annotations[objects.AnnotationHybridMAC] != ""
+}
+
+// object returns as much as can be decoded, with its flaws.
+func (d document) object() objects.Object {
+	if versions := d.Kind.APIVersions(); !slices.Contains(versions, d.APIVersion) {
+		d.flaws = append(d.flaws, objects.FieldError{Field: "apiVersion", Err: fmt.Errorf("expected %s", strings.Join(versions, " or "))})
 	}
-	switch o := object.(type) {
-	case *objects.Subnet:
-		check("spec", o.Spec.Other, o.Spec.OtherFields())
-	case *objects.IPPool:
-		check("spec", o.Spec.Other, o.Spec.OtherFields())
-	case *objects.Service:
-		check("spec", o.Spec.Other, o.Spec.OtherFields())
-	case *objects.Vpc:
-		check("spec", o.Spec.Other, o.Spec.OtherFields())
-		for i, route := range o.Spec.StaticRoutes {
-			check(fmt.Sprintf("spec.staticRoutes[%d]", i), route.Other, route.OtherFields())
+	object, key := d.Kind.Decode(string(d.Spec), "", objects.Strict), d.key()
+	meta := object.Metadata()
+	meta.Name, meta.Namespace = key.Name, key.Namespace
+	meta.Labels, meta.Annotations = d.Metadata.Labels, d.Metadata.Annotations
+	meta.Flaws = append(d.flaws, meta.Flaws...)
+	meta.Flaws = meta.Flaws[:min(len(meta.Flaws), 2*maxFaults)]
+	if d.isHybrid() {
+		meta.Annotations[objects.AnnotationAddresses] = cmp.Or(d.internalIPs(), meta.Annotations[objects.AnnotationAddresses])
+	}
+	return object
+}
+
+// internalIPs returns what a tunnel needs of a Node's status.
+func (d document) internalIPs() string {
+	var status struct {
+		Addresses []struct {
+			Type    string `json:"type"`
+			Address string `json:"address"`
+		} `json:"addresses"`
+	}
+	objects.Salvage("status", d.Status, &status, objects.Lenient)
+	var list []string
+	for _, a := range status.Addresses {
+		if a.Type == "InternalIP" {
+			list = append(list, a.Address)
 		}
 	}
-	return errs
+	return strings.Join(list, ",")
 }

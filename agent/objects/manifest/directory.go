@@ -4,8 +4,10 @@ package manifest
 
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"fmt"
+	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -13,10 +15,8 @@ import (
 	"strings"
 
 	"kiln/agent/objects"
+	"kiln/config"
 )
-
-// maxDepth ends a loop of symbolic links.
-const maxDepth = 8
 
 // Fault is something wrong in a manifest. Line is 0 if it has no place.
 type Fault struct {
@@ -33,6 +33,8 @@ func (f Fault) Place() string {
 	return fmt.Sprintf("%s:%d", f.File, f.Line)
 }
 
+func (f Fault) String() string { return f.Place() + ": " + f.Message }
+
 // Directory is the content of a manifest directory at one moment.
 type Directory struct {
 	path string
@@ -40,55 +42,124 @@ type Directory struct {
 	files    map[string][]byte
 	failures map[string]string
 	err      string
+	// folders are this directory, as ".", those below it, and the links that lead nowhere.
+	folders map[string]fs.FileInfo
+
+	// whole has the last content of each file that was cut short, and deleted a file that was seen to go alone.
+	whole   map[string][]byte
+	deleted string
+}
+
+func newDirectory(path string) *Directory {
+	return &Directory{
+		path: path, files: map[string][]byte{}, failures: map[string]string{}, folders: map[string]fs.FileInfo{}, whole: map[string][]byte{},
+	}
 }
 
 // Read reads the YAML and JSON files in and below path, except hidden ones.
 func Read(path string) *Directory {
-	d := &Directory{path: path, files: map[string][]byte{}, failures: map[string]string{}}
+	d, sizes := newDirectory(path), map[string]int64{}
 	// Resolved once, so that a link which is swapped gives all old or all new.
 	root, err := filepath.EvalSymlinks(path)
 	if err == nil {
-		err = d.walk(root, "", 0)
+		d.folders["."], err = os.Stat(root)
+	}
+	if err == nil {
+		err = d.walk(root, ".", 0, sizes)
 	}
 	if err != nil {
-		d.files, d.failures, d.err = nil, nil, err.Error()
+		d.failures, d.folders, d.err = nil, nil, err.Error()
+		return d
+	}
+	// The smallest come first, so that it is the largest that pass the directory's limit.
+	names := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Or(cmp.Compare(sizes[a], sizes[b]), cmp.Compare(a, b)) })
+	room := int64(maxDirectoryBytes)
+	for _, name := range names {
+		switch {
+		case sizes[name] > maxFileBytes:
+			d.failures[name] = errFileSize.Error()
+		case sizes[name] > room:
+			d.failures[name] = errDirectorySize.Error()
+		default:
+			room -= sizes[name]
+			d.readFile(name, filepath.Join(root, name), sizes[name])
+		}
 	}
 	return d
 }
 
 // ReadAny is Read for a path that may also be one file, of any name.
 func ReadAny(path string) *Directory {
-	if content, err := os.ReadFile(path); err == nil {
-		return Of(path, content)
+	info, err := os.Stat(path)
+	if err != nil || info.IsDir() {
+		return Read(path)
 	}
-	return Read(path)
+	d := newDirectory("")
+	d.readFile(path, path, 0)
+	return d
 }
 
 // Of returns a directory with one file.
-func Of(name string, content []byte) *Directory {
-	return &Directory{files: map[string][]byte{name: content}}
+func Of(name string, content []byte) *Directory { return From(name, bytes.NewReader(content)) }
+
+// From returns a directory whose one file is what a stream has.
+func From(name string, stream io.Reader) *Directory {
+	d := newDirectory("")
+	d.take(name, stream, 0)
+	return d
 }
 
-func (d *Directory) walk(root, below string, depth int) error {
+func (d *Directory) readFile(name, path string, size int64) {
+	file, err := os.Open(path)
+	if err != nil {
+		d.failures[name] = err.Error()
+		return
+	}
+	defer file.Close()
+	d.take(name, file, size)
+}
+
+func (d *Directory) take(name string, stream io.Reader, size int64) {
+	content := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err := content.ReadFrom(io.LimitReader(stream, maxFileBytes+1))
+	switch {
+	case err != nil:
+		d.failures[name] = err.Error()
+	case content.Len() > maxFileBytes:
+		d.failures[name] = errFileSize.Error()
+	default:
+		d.files[name] = content.Bytes()
+	}
+}
+
+// walk finds the manifests, and their sizes.
+func (d *Directory) walk(root, below string, depth int, sizes map[string]int64) error {
 	if depth > maxDepth {
 		return fmt.Errorf("%s is more than %d directories deep", below, maxDepth)
 	}
 	entries, err := os.ReadDir(filepath.Join(root, below))
 	for _, entry := range entries {
 		name := filepath.Join(below, entry.Name())
-		switch info, statErr := os.Stat(filepath.Join(root, name)); {
+		info, statErr := os.Stat(filepath.Join(root, name))
+		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
+		switch {
+		case err != nil:
+			return err
 		case strings.HasPrefix(entry.Name(), "."):
-		case statErr == nil && info.IsDir():
-			err = errors.Join(err, d.walk(root, name, depth+1))
-		case !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
-		case statErr == nil && !info.Mode().IsRegular():
+		case statErr != nil && isManifest:
+			d.failures[name] = statErr.Error()
+		case statErr != nil:
+			d.folders[name] = nil
+		case info.IsDir():
+			d.folders[name] = info
+			err = d.walk(root, name, depth+1, sizes)
+		case !isManifest:
+		case !info.Mode().IsRegular():
 			d.failures[name] = "it is not a regular file"
+		case len(sizes) == maxObjects:
+			return fmt.Errorf("it passes the limit of %d files for a directory", maxObjects)
 		default:
-			if content, err := os.ReadFile(filepath.Join(root, name)); err != nil {
-				d.failures[name] = err.Error()
-			} else {
-				d.files[name] = content
-			}
+			sizes[name] = info.Size()
 		}
 	}
 	return err
@@ -96,25 +167,76 @@ func (d *Directory) walk(root, below string, depth int) error {
 
 // Equal reports whether two readings are the same. other may be nil.
 func (d *Directory) Equal(other *Directory) bool {
-	return other != nil && d.err == other.err && maps.EqualFunc(d.files, other.files, bytes.Equal) && maps.Equal(d.failures, other.failures)
+	either := func(_, _ fs.FileInfo) bool { return true }
+	return other != nil && d.err == other.err && maps.EqualFunc(d.folders, other.folders, either) &&
+		maps.EqualFunc(d.files, other.files, bytes.Equal) && maps.Equal(d.failures, other.failures)
 }
 
 // Parse fills in what the directory declares, and returns its faults.
 func (d *Directory) Parse(source *objects.Source) (faults []Fault) {
-	if source.Unreadable = d.err != ""; source.Unreadable {
-		return []Fault{{File: d.path, Message: d.err}}
+	source.Unreadable = d.err != ""
+	if source.Unreadable {
+		return []Fault{{File: d.path, Message: d.err + "; what it declared before stays in force"}}
 	}
-	p := parser{source: source, seen: map[objects.Key]Fault{}}
+	source.BrokenFiles = map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(d.failures)) {
-		p.file = name
-		p.breakFile(0, d.failures[name])
+		fault := Fault{File: name, Message: d.failures[name]}
+		faults, source.BrokenFiles[name] = append(faults, fault), fault.String()
+		if fault.Message == stillOpen {
+			source.BrokenFiles[name] = ""
+		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(d.files)) {
-		p.file = name
-		p.parseFile(d.files[name])
+	faults = append(faults, d.parseFiles(source)...)
+	faults = append(faults, findRepeated(source.Manifests)...)
+	for i := range faults {
+		faults[i].File = filepath.Join(d.path, faults[i].File)
 	}
-	for i := range p.faults {
-		p.faults[i].File = filepath.Join(d.path, p.faults[i].File)
+	return faults
+}
+
+func (d *Directory) parseFiles(source *objects.Source) (faults []Fault) {
+	// JSON has more quotes than the YAML that it is made from.
+	room := allowance{objects: maxObjects, bytes: 2 * maxDirectoryBytes}
+	var blank []string
+	parsed := map[string]*parser{}
+	bySize := func(a, b string) int { return cmp.Or(cmp.Compare(len(d.files[a]), len(d.files[b])), cmp.Compare(a, b)) }
+	for _, name := range slices.SortedFunc(maps.Keys(d.files), bySize) {
+		p, content := &parser{file: name, room: room}, config.PlainText(d.files[name])
+		if isBlank(content) {
+			blank = append(blank, name)
+			continue
+		}
+		p.parseFile(content)
+		if p.tooLarge != nil {
+			cause := p.tooLarge
+			p = &parser{file: name, room: room}
+			p.breakFile(0, cause.Error())
+		}
+		room, parsed[name], p.converter = p.room, p, converter{}
 	}
-	return p.faults
+	for _, name := range slices.Sorted(maps.Keys(parsed)) {
+		p := parsed[name]
+		faults = append(faults, p.faults...)
+		source.Manifests, source.Invalid = append(source.Manifests, p.valid...), append(source.Invalid, p.invalid...)
+		if p.broken != "" {
+			source.BrokenFiles[name] = p.broken
+		}
+	}
+	source.Blank, source.Deleted = append(blank, d.foldersWithout(maps.Keys(parsed))...), d.deleted
+	return faults
+}
+
+func findRepeated(all []objects.Declaration) (faults []Fault) {
+	seen := map[objects.Key]Fault{}
+	for _, d := range all {
+		key, here := d.Object.Key(), Fault{File: d.File, Line: d.Line}
+		first, isRepeated := seen[key]
+		if !isRepeated {
+			seen[key] = here
+		} else if len(faults) < maxFaults {
+			here.Message = fmt.Sprintf("%v is declared at %s too, and only one counts", key, first.Place())
+			faults = append(faults, here)
+		}
+	}
+	return faults
 }

@@ -38,7 +38,7 @@ func TestAFaultNamesItsLineAndKeepsWhatWasInForce(t *testing.T) {
 		subnet + "  cidrBlock: 10.0.0.0/24\n  excludeIps:\n  - 10.0.0.9\n  - x":        `a.yaml:9: Subnet "blue": spec.excludeIps[1]`,
 		subnet + "  cidrBlock: 10.0.0.0/24\n  excludeIps: 10.0.0.9":                    `a.yaml:7: Subnet "blue": spec.excludeIps: expected a list`,
 		subnet + "  cidrBlock: 10.0.0.0/24\n  private: \"true\"":                       `a.yaml:7: Subnet "blue": spec.private: expected true or false`,
-		subnet + "  cidrBlock: 10.0.0.0/24\n  cidrBlock: 10.1.0.0/24":                  `a.yaml:7: mapping key "cidrBlock" already defined`,
+		subnet + "  cidrBlock: 10.0.0.0/24\n  cidrBlock: 10.1.0.0/24":                  `a.yaml:7: Subnet "blue": spec.cidrBlock: is given twice`,
 		subnet + "  cidrBlock: 10.0.0.0/24\n  gateway: 10.1.0.1":                       `a.yaml:7: Subnet "blue": spec.gateway: 10.1.0.1 is outside`,
 		subnet + "\tcidrBlock: 10.0.0.0/24":                                            `a.yaml:6: found character`,
 		strings.Replace(subnet, "Subnet", "Subnte", 1):                                 `a.yaml:2: the kind "Subnte"`,
@@ -47,11 +47,11 @@ func TestAFaultNamesItsLineAndKeepsWhatWasInForce(t *testing.T) {
 		subnet + "  cidrBlock: \"10.0.":                                                "a.yaml:6: found unexpected end",
 		"just words":                                                                   "a.yaml:1: an object needs a kind",
 	} {
-		source, faults := parse(t, map[string]string{"a.yaml": text, "b.yaml": vpc})
+		source, faults := parse(t, map[string]string{"a.yaml": text + "\n", "b.yaml": vpc})
 		if !strings.HasPrefix(faults, want) {
 			t.Errorf("got  %swant %s", faults, want)
 		}
-		if len(source.Manifests) != 1 || len(source.BrokenFiles)+len(source.BrokenObjects) != 1 {
+		if len(source.Manifests) != 1 || len(source.BrokenFiles)+len(source.Invalid) != 1 {
 			t.Errorf("%s: got %+v", want, source)
 		}
 	}

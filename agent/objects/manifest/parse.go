@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -16,167 +15,188 @@ import (
 	"kiln/config"
 )
 
+// A parser reads one file.
 type parser struct {
-	source *objects.Source
-	file   string
-	seen   map[objects.Key]Fault
-	faults []Fault
+	file string
+	// room is what the directory's limits leave for the file, and tooLarge the limit that it has passed.
+	room     allowance
+	tooLarge error
+	converter
+	// linesBefore is that of the piece in hand.
+	linesBefore int
+
+	valid, invalid []objects.Declaration
+	faults         []Fault
+	faultCount     int
+	// broken is the first fault that hides which objects the file means to declare.
+	broken      string
+	endsInvalid bool
 }
 
-func (p *parser) fault(line int, format string, args ...any) {
-	p.faults = append(p.faults, Fault{p.file, line, fmt.Sprintf(format, args...)})
+type allowance struct{ objects, bytes int }
+
+// fault takes a line of the piece in hand, and returns the fault as an object's condition gives it.
+func (p *parser) fault(line int, message string) string {
+	f := Fault{File: p.file, Line: p.linesBefore + line, Message: message}
+	p.faultCount++
+	if p.faultCount <= maxFaults {
+		p.faults = append(p.faults, f)
+	}
+	return f.String()
 }
 
-// breakFile is for a fault that hides which objects the file means to declare.
 func (p *parser) breakFile(line int, message string) {
-	p.fault(line, "%s", message)
-	p.source.BrokenFiles = append(p.source.BrokenFiles, p.file)
+	p.broken = cmp.Or(p.broken, p.fault(line, message))
+}
+
+// mayHaveAnchors tells "&name" from the "&&" of a match.
+func mayHaveAnchors(content []byte) bool {
+	for i := 1; i+1 < len(content); i++ {
+		if content[i] == '&' && content[i-1] != '&' && content[i+1] != '&' {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *parser) parseFile(content []byte) {
-	var documents []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
+	// An alias may lead into an earlier document or entry, so a file with anchors is cut only if it has to be.
+	hasAnchors := mayHaveAnchors(content)
+	if !hasAnchors || p.parsePiece(piece{text: content}) != nil {
+		p.parseDocuments(content, hasAnchors)
+	}
+	// This is how a file looks that was cut short, and the objects that came after have not been deleted.
+	if p.endsInvalid && !bytes.HasSuffix(content, newline) {
+		p.broken = cmp.Or(p.broken, p.invalid[len(p.invalid)-1].Fault)
+	}
+	if p.faultCount > maxFaults {
+		p.faults = append(p.faults, Fault{File: p.file, Message: fmt.Sprintf("it has %d more faults", p.faultCount-maxFaults)})
+	}
+}
+
+func (p *parser) parseDocuments(content []byte, hasAnchors bool) {
+	for document := range documents(content) {
+		if hasAnchors && p.parsePiece(document) == nil {
+			continue
+		}
+		for item := range document.items() {
+			if p.tooLarge != nil {
+				return
+			}
+			err := p.parsePiece(item)
+			if err != nil {
+				p.spend(0)
+				p.breakFile(config.SplitYAMLError(err, 1))
+			}
+		}
+	}
+}
+
+// parsePiece takes nothing of a piece that is no YAML.
+func (p *parser) parsePiece(from piece) error {
+	p.linesBefore = from.linesBefore
+	if countValues(from.text) > maxValues {
+		return errValues
+	}
+	var nodes []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(from.text)); ; {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			p.breakFile(config.SplitYAMLError(err, 1))
-			return
+			return err
 		}
-		keepDatesAsText(&document)
-		documents = append(documents, document.Content...)
-	}
-	for _, document := range documents {
-		if document.Tag != "!!null" {
-			p.parseDocument(document)
+		if root := document.Content[0]; from.isEntry && root.Kind == yaml.SequenceNode {
+			nodes = append(nodes, root.Content...)
+		} else if root.Tag != "!!null" {
+			nodes = append(nodes, root)
 		}
 	}
+	for _, node := range nodes {
+		p.parseNode(node)
+	}
+	return nil
 }
 
-// keepDatesAsText keeps the library from giving a label such as 2026-01-31 a time of day.
-func keepDatesAsText(node *yaml.Node) {
-	if node.Tag == "!!timestamp" {
-		node.Tag = "!!str"
-	}
-	for _, inner := range node.Content {
-		keepDatesAsText(inner)
+// spend takes room for one more document.
+func (p *parser) spend(size int) {
+	p.room.objects--
+	p.room.bytes -= size
+	if p.room.objects < 0 {
+		p.tooLarge = errObjects
+	} else if p.room.bytes < 0 {
+		p.tooLarge = errDirectorySize
 	}
 }
 
-// child returns the member or element of a node that a path's step names, and
-// the line on which it starts.
-func child(node *yaml.Node, step string) (*yaml.Node, int) {
-	for i, content := range node.Content {
-		if node.Kind == yaml.SequenceNode && strconv.Itoa(i) == step {
-			return content, content.Line
-		}
-		if node.Kind == yaml.MappingNode && i%2 == 0 && content.Value == step {
-			return node.Content[i+1], content.Line
-		}
+func (p *parser) parseNode(node *yaml.Node) {
+	if p.tooLarge != nil {
+		return
 	}
-	return &yaml.Node{}, 0
-}
-
-func stepsOf(path string) []string {
-	return strings.FieldsFunc(path, func(c rune) bool { return c == '.' || c == '[' || c == ']' })
-}
-
-// lineOf returns the line of a field, or of the nearest thing above it.
-func lineOf(node *yaml.Node, path string) int {
-	line := node.Line
-	for _, step := range stepsOf(path) {
-		next, at := child(node, step)
-		node, line = next, max(line, at)
-	}
-	return line
-}
-
-func textAt(node *yaml.Node, path string) string {
-	for _, step := range stepsOf(path) {
-		node, _ = child(node, step)
-	}
-	return node.Value
-}
-
-// keyOf follows aliases and merges. In a document too faulty for that, it goes by what is written.
-func keyOf(node *yaml.Node) objects.Key {
-	var head struct {
-		Kind     string
-		Metadata struct{ Name, Namespace string }
-	}
-	if node.Decode(&head) != nil {
-		head.Kind, head.Metadata.Name, head.Metadata.Namespace = textAt(node, "kind"), textAt(node, "metadata.name"), textAt(node, "metadata.namespace")
-	}
-	key := objects.Kind(head.Kind).Named(head.Metadata.Name)
-	if key.Kind.Namespaced() {
-		key.Namespace = cmp.Or(head.Metadata.Namespace, objects.DefaultNamespace)
-	}
-	return key
-}
-
-func (p *parser) parseDocument(node *yaml.Node) {
-	key := keyOf(node)
-	kind := key.Kind
-	switch items, line := child(node, "items"); {
-	case line > 0 && strings.HasSuffix(string(kind), "List"):
+	kind, _ := child(node, "kind")
+	items, _ := child(node, "items")
+	if isList(kind.Value) && (items.Kind == yaml.SequenceNode || items.Tag == "!!null") {
 		for _, item := range items.Content {
-			p.parseDocument(item)
+			p.parseNode(item)
 		}
-	case kind == "" || key.Name == "":
-		p.breakFile(node.Line, "an object needs a kind and a metadata.name")
-	case kind.New() == nil:
-		p.breakFile(lineOf(node, "kind"), fmt.Sprintf("the kind %q is not implemented", kind))
-	case !kind.Resource().Declarable && !isHybrid(kind, node):
-		p.fault(lineOf(node, "kind"), "%v is left out: objects of its kind are made by their hosts, or by the controller", key)
+		return
+	}
+	text, err := p.convert(node)
+	p.spend(len(text))
+	p.endsInvalid = false
+	switch {
+	case errors.Is(err, errAliases):
+		p.tooLarge = err
+	case err != nil:
+		p.breakFile(node.Line, err.Error())
 	default:
-		p.parseObject(node, key)
+		p.parseDocument(node, readDocument(text))
 	}
 }
 
-// isHybrid reports whether a document is the Node of a host that runs no kiln, and so cannot make its own.
-func isHybrid(kind objects.Kind, node *yaml.Node) bool {
-	for _, step := range []string{"metadata", "annotations", objects.AnnotationHybridMAC} {
-		node, _ = child(node, step)
+func (p *parser) parseDocument(node *yaml.Node, d document) {
+	d.flaws = append(d.flaws, p.repeated...)
+	twice := slices.IndexFunc(p.repeated, func(e objects.FieldError) bool { return e.Field == "kind" })
+	switch {
+	case twice >= 0:
+		p.breakFile(lineOf(node, "kind"), `kind is given twice: put "---" between two objects`)
+	case d.Kind == "" || d.Metadata.Name == "":
+		p.breakFile(node.Line, "an object needs a kind and a metadata.name")
+	case d.Kind.New() == nil:
+		p.breakFile(lineOf(node, "kind"), fmt.Sprintf("the kind %.100q is not implemented", d.Kind))
+	case !d.Kind.Resource().Declarable && !d.isHybrid():
+		p.fault(lineOf(node, "kind"), fmt.Sprintf("%v is left out: objects of its kind are made by their hosts, or by the controller", d.key()))
+	default:
+		p.parseObject(node, d)
 	}
-	return kind == objects.KindNode && node.Value != ""
 }
 
-// takeAddresses keeps of a Node's status what a tunnel needs.
-func takeAddresses(node *yaml.Node, into *objects.Meta) {
-	var list []string
-	for i := 0; textAt(node, fmt.Sprintf("status.addresses[%d].type", i)) != ""; i++ {
-		if textAt(node, fmt.Sprintf("status.addresses[%d].type", i)) == "InternalIP" {
-			list = append(list, textAt(node, fmt.Sprintf("status.addresses[%d].address", i)))
-		}
+func (p *parser) parseObject(node *yaml.Node, d document) {
+	declaration := objects.Declaration{Object: d.object(), File: p.file, Line: p.linesBefore + node.Line}
+	// What Validate says of a salvaged object is mostly an echo of its flaws.
+	errs := declaration.Object.Metadata().Flaws
+	if len(errs) == 0 {
+		errs = declaration.Object.Validate()
 	}
-	into.Annotations[objects.AnnotationAddresses] = cmp.Or(strings.Join(list, ","), into.Annotations[objects.AnnotationAddresses])
-}
-
-func (p *parser) parseObject(node *yaml.Node, key objects.Key) {
-	var members map[string]any
-	if err := node.Decode(&members); err != nil {
-		p.breakFile(config.SplitYAMLError(err, node.Line))
+	if len(errs) == 0 {
+		p.valid = append(p.valid, declaration)
 		return
 	}
-	object, errs := decode(members, key)
-	for _, err := range errs {
-		p.fault(lineOf(node, err.Field), "%v: %v", key, err)
+	for _, err := range errs[:min(len(errs), maxFaults)] {
+		fault := p.fault(lineOf(node, err.Field), fmt.Sprintf("%v: %v", d.key(), err))
+		declaration.Fault = cmp.Or(declaration.Fault, fault)
 	}
-	if len(errs) > 0 {
-		// A mistyped name must not take the object of the right name away.
-		p.source.BrokenObjects = append(p.source.BrokenObjects, key)
-		if slices.ContainsFunc(errs, func(e objects.FieldError) bool { return e.Field == "metadata.name" }) {
-			p.source.BrokenFiles = append(p.source.BrokenFiles, p.file)
-		}
-		return
+	// A mistyped name or namespace must not take the object of the right one away.
+	declaration.MayBeMisnamed = slices.ContainsFunc(objects.Check(declaration.Object), hidesName)
+	if declaration.MayBeMisnamed {
+		p.broken = cmp.Or(p.broken, declaration.Fault)
 	}
-	if key.Kind == objects.KindNode {
-		takeAddresses(node, object.Metadata())
-	}
-	if first, repeated := p.seen[key]; repeated {
-		p.fault(node.Line, "%v is declared at %s too, and only one counts", key, first.Place())
-	} else {
-		p.seen[key] = Fault{File: p.file, Line: node.Line}
-	}
-	p.source.Manifests = append(p.source.Manifests, objects.Declaration{Object: object, File: p.file, Line: node.Line})
+	declaration.Spec = string(d.Spec)
+	p.invalid, p.endsInvalid = append(p.invalid, declaration), true
+}
+
+func hidesName(err objects.FieldError) bool {
+	name, isMetadata := strings.CutPrefix(err.Field, "metadata")
+	return isMetadata && !strings.HasPrefix(name, ".labels") && !strings.HasPrefix(name, ".annotations") || err.Field == "namespace"
 }

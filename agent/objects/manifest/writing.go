@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -9,18 +10,45 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// HoldUnfinished counts a file as broken while some program has it open for writing, as half
-// of a manifest may well be valid. It asks only about those that differ from before, which may be nil.
+const (
+	stillOpen = "it is still open for writing, so what it declared before stays in force"
+	cutShort  = "it was cut short in the middle of a line, so what it declared before stays in force. If it is whole, end it with a line break"
+)
+
+// HoldUnfinished counts a file as broken while some program has it open for writing, or has left it cut
+// short, as half of a manifest may well be valid. before is the reading that is in force, and may be nil.
 func (d *Directory) HoldUnfinished(before *Directory) {
+	d.findDeleted(before)
+	before = cmp.Or(before, &Directory{})
 	for name, content := range d.files {
-		if before != nil && before.files[name] != nil && bytes.Equal(before.files[name], content) {
+		last := before.files[name]
+		if last != nil && bytes.Equal(last, content) {
 			continue
 		}
-		if isBeingWritten(filepath.Join(d.path, name)) {
-			d.failures[name] = "it is still open for writing, so what it declared before stays in force"
-			delete(d.files, name)
+		if last == nil {
+			last = before.whole[name]
 		}
+		switch {
+		case isBeingWritten(filepath.Join(d.path, name)):
+			d.failures[name] = stillOpen
+		case isCutShort(content, last):
+			d.failures[name] = cutShort
+		default:
+			continue
+		}
+		d.whole[name] = last
+		delete(d.files, name)
 	}
+}
+
+// isCutShort reports whether a file is now only its own beginning, and ends in a line that had more, above more lines.
+func isCutShort(content, last []byte) bool {
+	lost, ok := bytes.CutPrefix(last, content)
+	if !ok || isBlank(content) || bytes.HasSuffix(content, newline) {
+		return false
+	}
+	rest, further, _ := bytes.Cut(lost, newline)
+	return !isBlank(rest) && !isBlank(further)
 }
 
 // isBeingWritten asks for a read lease, which the kernel refuses while there is a writer.
