@@ -116,6 +116,7 @@ func (a *agent) duty() (d node.Duty) {
 	if store := a.store(); store != nil {
 		view = store.View()
 	}
+	d.HasController = view.Subnet(objects.DefaultSubnet) != nil
 	labels, own := settings.NodeLabels, view.Node(a.Name)
 	if own != nil {
 		d.Node = a.Name

@@ -187,7 +187,7 @@ func TestStocksACLsRunOnKilnsNode(t *testing.T) {
 	}
 	s.NB("create Address_Set name=listed addresses=10.0.0.1,%s -- pg-add servers b", strings.Join(listed, ","))
 	s.NB("acl-add servers to-lport 100 'outport == @servers && ip4.src == $listed && 1024 <= udp.dst <= 65534' drop")
-	s.NB("acl-add blue to-lport 100 'ip4.src == 10.0.0.1 && no.such.field' drop")
+	s.NB("acl-add blue to-lport 100 'ip4.src == 10.0.0.9 && no.such.field' drop")
 	s.Sync()
 	expectText(t, s.hv2.Flows(), "conjunction(")
 	if a.Delivers("10.0.0.1", b, "10.0.0.2") || !c.Delivers("10.0.0.3", b, "10.0.0.2") || !a.Delivers("10.0.0.1", c, "10.0.0.3") {

@@ -196,7 +196,9 @@ func TestTunnelsOfEachKind(t *testing.T) {
 		expectText(t, s.NB("get NB_Global . options:max_tunid"), "4095")
 		if s.makers.northd == lab.Kiln {
 			s.NB(`acl-add blue to-lport 10 'inport == "a"' drop`)
-			s.AwaitOutput("status", "NOT ENFORCED on packets that come over VXLAN")
+			s.AwaitOutput("status", "it applies to packets from any port that come over VXLAN")
+			s.Sync()
+			a.CannotReach(b)
 			s.NB("acl-del blue")
 		}
 	})

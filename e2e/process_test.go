@@ -17,6 +17,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"kiln/e2e/eventually"
 	"kiln/e2e/lab"
 	"kiln/ovsdb/trust"
 )
@@ -74,7 +75,7 @@ func TestAStuckRoleStarvesTheWatchdog(t *testing.T) {
 	hears(func(message string) bool {
 		return strings.HasPrefix(message, "STATUS=the role node has been in one round")
 	})
-	expectText(t, scrape(l, h, "/healthz"), "the role node has been in one round")
+	eventually.True(t, "/healthz says so", func() bool { return strings.Contains(scrape(l, h, "/healthz"), "the role node has been in one round") })
 	h.VSwitchd.Signal(syscall.SIGCONT)
 	hears(isFedAndReady)
 	expectText(t, scrape(l, h, "/healthz"), "ok")

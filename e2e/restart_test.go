@@ -101,10 +101,12 @@ func TestARefusedFlowCostsOnlyItself(t *testing.T) {
 	}
 	limit := strings.Count(s.hv2.Flows(), fmt.Sprintf("table=%d,", table))
 	s.hv2.Stock("ovs-vsctl -- --id=@t create Flow_Table flow_limit=%d overflow_policy=refuse -- set Bridge br-int flow_tables:%d=@t", limit, table)
-	s.NB("acl-add blue to-lport 10 'udp.dst == 2' drop")
+	b.Serve(2000)
+	b.Serve(3000)
+	s.NB(`acl-add blue to-lport 10 'outport == "b" && udp.dst == 2000' drop`)
 	s.NB("--wait=sb sync")
 	for line := range strings.Lines(s.SB("--format=csv --data=bare --columns=_uuid,match list Logical_Flow")) {
-		if id, match, _ := strings.Cut(line, ","); strings.Contains(match, "udp.dst == 2") {
+		if id, match, _ := strings.Cut(line, ","); strings.Contains(match, "udp.dst == 2000") {
 			s.hv2.AwaitOutput("status", "Logical_Flow "+id)
 			limit = 0
 		}
@@ -113,8 +115,15 @@ func TestARefusedFlowCostsOnlyItself(t *testing.T) {
 		t.Error("the ACL has no logical flow")
 	}
 	c := s.hv2.Plug("blue", "c", "10.0.0.3/24")
+	a.Hears("udp 10.0.0.2:2000", "silence")
+	a.Hears("udp 10.0.0.2:3000", "b sees 10.0.0.1")
 	a.Reaches(b)
 	a.Reaches(c)
+
+	t.Log("it goes in once there is room")
+	s.hv2.Stock("ovs-vsctl clear Bridge br-int flow_tables")
+	s.expectNoProblems()
+	a.Hears("udp 10.0.0.2:2000", "silence")
 }
 
 func TestMigrationFromStockAndBack(t *testing.T) {

@@ -68,7 +68,6 @@ func (n *rules) declareBindings() {
 	})
 	n.declareHosted()
 	n.declareClaims()
-	n.declareInterfaceStatus()
 }
 
 func (n *rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive.Index[string, string, vswitch.Interface]) (p plug, ok bool) {
@@ -97,7 +96,7 @@ func (n *rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive
 	}
 	if isHeld && holder != n.selfID(r) {
 		if lost, _ := n.yielded.Get(r, row.UUID()); lost == p {
-			r.Problem("it has moved to another chassis, but the interface %s here still names it", p.device)
+			r.Notice("it has moved to another chassis, but the interface %s here still names it", p.device)
 			return p, false
 		}
 		return p, !n.stale.Has(r, rows.Only{})
@@ -126,7 +125,7 @@ func (n *rules) declareClaims() {
 		switch {
 		case isPlugged && kind == vifPort && !p.additional || n.hosted.Has(r, id):
 			holder = self
-			claims.Want(r, id, table.Chassis.Is(self), table.Up.Is(true))
+			claims.Want(r, id, table.Chassis.Is(self))
 		case holder == self && kind == virtualPort:
 			claims.Want(r, id, table.Chassis.Unset(), table.VirtualParent.Unset(), table.Up.Is(false))
 		case holder == self:
@@ -150,8 +149,30 @@ func (n *rules) noteTakeover(c derive.Change[ovsdb.UUID, sb.PortBinding]) {
 	}
 }
 
+// declarePortsUp goes with the claims, in the same transaction.
+func (n *rules) declarePortsUp() {
+	table := sb.PortBindingTable
+	up := rows.OwnColumns(n.status, table.Table)
+	derive.Each(n.plugged, "plugged port up", func(r *derive.Run, id ovsdb.UUID, plug plug) {
+		p, _ := n.ports.Get(r, id)
+		if p.kind != vifPort || plug.additional {
+			return
+		}
+		isUp := true
+		if n.isHeld(r, id, p) {
+			i, _ := n.interfaces.Get(r, plug.device)
+			row, _ := n.bindingRows.Get(r, id)
+			wasUp, _ := row.Up()
+			isUp = wasUp && i.ExternalIDs[installedKey] == "true"
+		}
+		up.Want(r, id, table.Up.Is(isUp))
+	})
+	derive.Each(n.hosted, "hosted port up", func(r *derive.Run, id ovsdb.UUID, _ struct{}) { up.Want(r, id, table.Up.Is(true)) })
+}
+
 func (n *rules) declareInterfaceStatus() {
 	table := sb.PortBindingTable
+	n.declarePortsUp()
 	n.misreported = derive.Map(n.interfaces.Table, "ovn-installed", func(r *derive.Run, name string, i vswitch.Interface) (bool, bool) {
 		installed := false
 		if portName := i.ExternalIDs[portNameKey]; portName != "" {
@@ -162,6 +183,10 @@ func (n *rules) declareInterfaceStatus() {
 				holder, _ := row.Chassis()
 				self := n.selfID(r)
 				installed = isPlugged && p.device == name && (holder == self || row.AdditionalChassis().Has(self) || port.kind == localPort)
+				if installed && i.ExternalIDs[installedKey] != "true" && n.isHeld(r, id, port) {
+					r.ProblemWith(n.bindingRows.Subject(id), "it is not marked as installed, as a flow that would guard it is not in force")
+					installed = false
+				}
 			}
 		}
 		return installed, installed != (i.ExternalIDs[installedKey] == "true")

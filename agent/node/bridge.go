@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,12 +41,14 @@ func (b *bridge) close() {
 	}
 }
 
-func (b *bridge) sync() error {
+func (b *bridge) sync() error { return b.syncUnless(func(of.FlowKey, error) bool { return false }) }
+
+func (b *bridge) syncUnless(veto of.Veto) error {
 	if !b.filled {
 		return nil
 	}
-	err := b.tables.Sync(b.conn)
-	if err != nil {
+	err := b.tables.SyncUnless(b.conn, veto)
+	if err != nil && !errors.Is(err, of.ErrVetoed) {
 		b.close()
 	}
 	return err
@@ -70,7 +73,12 @@ func (b *bridge) audit() (intact bool) {
 func (n *node) connectBridge(ctx context.Context) error {
 	b := &n.bridge
 	if b.conn != nil && b.conn.Err() != nil {
+		// Connecting again may take as long as it took to find this out.
+		n.Health.SetErr(BridgeConnected, b.conn.Err())
 		b.close()
+	}
+	if b.conn == nil {
+		n.limiter.connected("")
 	}
 	if err := n.ensureBridge(ctx); err != nil || b.conn != nil {
 		return err
@@ -93,6 +101,14 @@ func (n *node) connectBridge(ctx context.Context) error {
 	}
 	n.tunnelField.Set(rows.Only{}, option)
 	b.conn = conn
+	datapathType := cmp.Or(n.OVS.Bridges()[n.identity.bridge].DatapathType, vswitch.Kernel)
+	n.limiter.connected(datapathType)
+	n.userspace.Delete(rows.Only{})
+	if datapathType == vswitch.Userspace {
+		n.userspace.Set(rows.Only{}, struct{}{})
+	}
+	// What was refused may suit this ovs-vswitchd.
+	n.offerAt = time.Time{}
 	b.watcher.Go(func() {
 		<-conn.Done()
 		ovsdb.Wake(b.wake)

@@ -19,6 +19,8 @@ type datapath struct {
 	// snatZone is the zone that a router asks for. The host's own is zone 0.
 	snatZone     uint16
 	usesHostZone bool
+	// zoneLimit is its ct-zone-limit.
+	zoneLimit string
 	// ageLimit is the least time after which northd removes something learned here, or zero.
 	ageLimit time.Duration
 }
@@ -30,6 +32,7 @@ func parseDatapath(row sb.DatapathBinding) datapath {
 	return datapath{
 		key: uint32(row.TunnelKey()), name: ids.Get("name"), isRouter: ids.Get("logical-router") != "", isTransit: ids.Get("interconn-ts") != "",
 		snatZone: uint16(zone), usesHostZone: err == nil && zone == 0, ageLimit: time.Duration(seconds) * time.Second,
+		zoneLimit: ids.Get(zoneLimitKey),
 	}
 }
 

@@ -28,6 +28,8 @@ type Duty struct {
 	Excluded error
 	// Node names the host's Node, if that exists.
 	Node string
+	// HasController means that one has run, so the host is to get a port of its own.
+	HasController bool
 }
 
 const (

@@ -55,7 +55,8 @@ func (n *rules) declareGatewayGroups() {
 	n.watched = derive.Distinct(watched)
 	n.bfdSettings = derive.Map(rows.Once(n.engine), "BFD settings", func(r *derive.Run, key rows.Only, _ struct{}) (map[string]string, bool) {
 		global, _ := n.global.Get(r, key)
-		settings := map[string]string{"enable": "true"}
+		// Without check_tnl_key, a tunnel takes a guest's BFD packets for its own.
+		settings := map[string]string{"enable": "true", "check_tnl_key": "true"}
 		for _, name := range []string{"min_rx", "decay_min_rx", "min_tx", "mult"} {
 			if value := global.Options().Get("bfd-" + strings.ReplaceAll(name, "_", "-")); value != "" {
 				settings[name] = value

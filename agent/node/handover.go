@@ -67,6 +67,7 @@ func (n *node) followRules() {
 				n.freshZones = append(n.freshZones, grant.ID)
 			}
 		}),
+		follow(n.zoneLimits, n.limiter.put),
 		follow(n.redirections, func(r of.Redirection, _ struct{}, exists bool) {
 			if !exists {
 				n.abandoned = append(n.abandoned, r)
@@ -98,7 +99,7 @@ func (n *node) install() error {
 		n.freshZones = nil
 	}
 	n.bridge.filled = true
-	if err := n.bridge.sync(); err != nil {
+	if err := n.bridge.syncUnless(n.veto); err != nil {
 		return err
 	}
 	if hasChanges {

@@ -1,7 +1,7 @@
 package node
 
 import (
-	"fmt"
+	"slices"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -49,7 +49,8 @@ type conjunctionKey struct {
 func (n *rules) declareLogicalFlows() {
 	n.declareScopes()
 	claims, parse := n.openResources(), newParsers()
-	flows := n.selectFlows(claims, parse)
+	n.logicalFlows = n.selectFlows(claims, parse)
+	flows := n.logicalFlows
 	n.numberResources(claims)
 	names := names{
 		rules: n, parse: parse,
@@ -57,24 +58,34 @@ func (n *rules) declareLogicalFlows() {
 	}
 	conjunctions := derive.NewCollector[conjunctionKey, conjunction](n.engine, "conjunction")
 	byScope := derive.NewIndex(flows, func(_ ovsdb.UUID, f logicalFlow) (ovsdb.UUID, bool) { return f.scope, true })
-	derive.Each(derive.Join(byScope, n.scopeMembers, "flow on a datapath"), "compile", func(r *derive.Run, key derive.Pair[ovsdb.UUID, coverage], _ ovsdb.UUID) {
+	placed := derive.Join(byScope, n.scopeMembers, "flow on a datapath")
+	placed.Describe(func(key derive.Pair[ovsdb.UUID, coverage]) string { return flows.Subject(key.Left) })
+	failing := derive.NewCollector[ovsdb.UUID, standIn](n.engine, "failing flow")
+	unguarded := derive.NewSet[guardedPort](n.engine, "unguarded port")
+	derive.Each(placed, "compile", func(r *derive.Run, key derive.Pair[ovsdb.UUID, coverage], _ ovsdb.UUID) {
 		flow, _ := flows.Get(r, key.Left)
 		env := names
 		env.run, env.flow, env.datapath = r, key.Left, key.Right.Right
-		place, priority := flow.place(), uint16(flow.Priority())
-		products, actions, err := env.compile(flow, place)
-		if err != nil {
-			r.Problem("it is left out: %v", err)
-		}
-		table := place.Pipeline.Table(place.Table)
-		for i, p := range products {
+		c, used := env.compileOrFallBack(flow)
+		for i, p := range c.products {
 			if len(p.Clauses) == 0 {
-				n.flowsOf(r, key.Left).add(table, priority, p.Base, actions)
+				n.flowsOf(r, key.Left).add(c.table, c.priority, p.Base, c.actions)
 			} else {
-				conjunctions.Emit(r, conjunctionKey{key.Left, env.datapath, i}, conjunction{table, priority, p, actions})
+				conjunctions.Emit(r, conjunctionKey{key.Left, env.datapath, i}, conjunction{c.table, c.priority, p, c.actions})
+			}
+		}
+		if used == itself {
+			return
+		}
+		failing.Emit(r, key.Left, used)
+		if flow.restricts() {
+			for _, port := range env.guardedBy(flow) {
+				unguarded.Add(r, guardedPort{datapath: env.datapath, key: port})
 			}
 		}
 	})
+	n.failing = derive.Merge(failing, func(_ ovsdb.UUID, used []standIn) (standIn, error) { return slices.Min(used), nil })
+	n.unguarded = derive.Distinct(unguarded)
 	n.declareConjunctions(derive.Unique(conjunctions))
 }
 
@@ -119,22 +130,29 @@ func (n *rules) selectFlows(claims resourceClaims, parse *parsers) *derive.Table
 		if port, isTagged := row.Tags().Lookup("in_out_port"); isTagged && isElsewhere.Count(r, port) > 0 {
 			return f, false
 		}
-		place := f.place()
-		actions, err := parse.actions.get(row.Actions())
-		if place.Table >= place.Pipeline.Tables() {
-			err = fmt.Errorf("the %v pipeline has no table %d", place.Pipeline, place.Table)
-		}
-		if err != nil {
-			r.Problem("it is left out: %v", err)
-			return f, false
-		}
 		own := claims
 		own.run, own.flow = r, id
 		meter, _ := row.ControllerMeter()
 		own.NamedMeter(meter)
-		actions.Claim(place, own)
+		for _, text := range n.actionsInUse(r, f) {
+			// Compiling reports what is wrong.
+			actions, _ := parse.actions.get(text)
+			actions.Claim(f.place(), own)
+		}
 		return f, true
 	})
+}
+
+// actionsInUse returns those whose groups and meters a flow needs.
+func (n *rules) actionsInUse(r *derive.Run, f logicalFlow) []string {
+	kept, isKept := n.kept.Get(r, f.UUID())
+	if !isKept {
+		return []string{f.Actions()}
+	}
+	if n.refused.Has(r, f.UUID()) {
+		return []string{kept.Actions}
+	}
+	return []string{f.Actions(), kept.Actions}
 }
 
 func (n *rules) declareConjunctions(conjunctions *derive.Table[conjunctionKey, conjunction]) {

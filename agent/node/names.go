@@ -2,10 +2,11 @@ package node
 
 import (
 	"fmt"
+	"strings"
 
 	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
 	"kiln/datapath/lflow"
-	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
 )
@@ -18,26 +19,40 @@ type names struct {
 	portGroups     *derive.Table[string, sb.PortGroup]
 	run            *derive.Run
 	flow, datapath ovsdb.UUID
+	// keptSets, unless nil, holds the only address sets that there are.
+	keptSets map[string][]string
 }
 
-func (e names) compile(flow logicalFlow, place lflow.Place) ([]lflow.Product, of.Actions, error) {
-	d, _ := e.datapaths.Get(e.run, e.datapath)
-	match, err := e.parse.matches.get(flow.Match())
+func (e names) compile(flow logicalFlow, source flowSource) (compiledFlow, error) {
+	place := flow.place()
+	if place.Table >= place.Pipeline.Tables() {
+		return compiledFlow{}, fmt.Errorf("the %v pipeline has no table %d", place.Pipeline, place.Table)
+	}
+	match, err := e.parse.matches.get(source.Match)
 	if err != nil {
-		return nil, nil, err
+		return compiledFlow{}, err
+	}
+	parsed, err := e.parse.actions.get(source.Actions)
+	if err != nil {
+		return compiledFlow{}, err
 	}
 	meter, _ := flow.ControllerMeter()
-	parsed, _ := e.parse.actions.get(flow.Actions())
 	place.Meter = e.NamedMeter(meter)
+	// Where the match does not ask for a new connection, a commit may fail for other reasons than a limit.
+	if place.Pipeline == lflow.Ingress && !flow.isRouter && strings.HasPrefix(source.Actions, "ct_commit") {
+		place.ConfirmsCommit = strings.HasPrefix(source.Match, "ct.new") && e.userspace.Has(e.run, rows.Only{})
+	}
 	actions, prerequisite, err := parsed.Compile(place, e)
 	if err != nil {
-		return nil, nil, err
+		return compiledFlow{}, err
 	}
-	products, skipped, err := lflow.Compile(onDatapath(d.key), lflow.And(match, prerequisite), lflow.EffectOf(flow.Actions()), e)
+	d, _ := e.datapaths.Get(e.run, e.datapath)
+	e.keptSets = source.AddressSets
+	products, skipped, err := lflow.Compile(onDatapath(d.key), lflow.And(match, prerequisite), lflow.EffectOf(source.Actions), e)
 	if skipped != nil {
 		e.run.Problem("only the rest of its match is in force: %v", skipped)
 	}
-	return products, actions, err
+	return compiledFlow{table: place.Pipeline.Table(place.Table), priority: source.Priority, products: products, actions: actions}, err
 }
 
 func (e names) PortKey(name string) (uint32, bool) {
@@ -45,6 +60,10 @@ func (e names) PortKey(name string) (uint32, bool) {
 }
 
 func (e names) AddressSet(name string) ([]string, bool) {
+	if e.keptSets != nil {
+		addresses, ok := e.keptSets[name]
+		return addresses, ok
+	}
 	set, ok := e.addressSets.Get(e.run, name)
 	return set.Addresses().Slice(), ok
 }

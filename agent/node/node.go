@@ -124,8 +124,14 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 }
 
-// offloadKey is in the host's other_config.
-const offloadKey = "hw-offload"
+// Keys of the host's other_config.
+const (
+	offloadKey   = "hw-offload"
+	vlanLimitKey = "vlan-limit"
+)
+
+// By default Open vSwitch looks past one VLAN tag, so a frame with two would pass every ACL on what it carries.
+var noVLANLimit = vswitch.SetHostConfig(vswitch.Keys{Set: map[string]string{vlanLimitKey: "0"}})
 
 // prepare writes the flags to Open vSwitch, once, and finds the Southbound.
 func prepare(ctx context.Context, cfg *Config) (s settings, _ ovsdb.Opener, err error) {

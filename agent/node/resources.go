@@ -41,6 +41,9 @@ type namedMeter struct {
 
 func (c resourceClaims) Group(g of.Group) of.GroupID {
 	c.groups.Add(c.run, g)
+	for _, part := range g.Parts() {
+		c.groups.Add(c.run, part)
+	}
 	return 0
 }
 
@@ -86,6 +89,13 @@ func (n *rules) numberResources(claims resourceClaims) {
 	n.groupIDs, n.meterIDs = numberByHash(n.engine, derive.Distinct(claims.groups), lastGroup, "group id"), numberByHash(n.engine, meters, lastMeter, "meter id")
 	groupsByID, metersByID := derive.NewCollector[of.GroupID, of.Group](n.engine, "group"), derive.NewCollector[of.MeterID, of.Meter](n.engine, "meter")
 	derive.Each(n.groupIDs, "group", func(r *derive.Run, g of.Group, grant derive.Grant[uint32]) {
+		var parts []of.GroupID
+		for _, part := range g.Parts() {
+			parts = append(parts, n.groupID(r, part))
+		}
+		if len(parts) > 0 {
+			g = g.Among(parts)
+		}
 		groupsByID.Emit(r, of.GroupID(grant.ID), g)
 	})
 	derive.Each(meters, "meter", func(r *derive.Run, key meterKey, m of.Meter) {

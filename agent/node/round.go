@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"kiln/agent/derive/rows"
@@ -24,6 +25,9 @@ func (n *node) round(ctx context.Context) error {
 		n.auditAt = time.Now().Add(auditInterval)
 		n.audit()
 	}
+	if n.ovs.Err == nil && n.ovs.Host.OtherConfig[vlanLimitKey] != "0" {
+		n.logFailure(ctx, n.OVS.Apply(ctx, noVLANLimit))
+	}
 	if view.Current && view.Complete {
 		n.register(ctx)
 	}
@@ -41,7 +45,7 @@ func (n *node) round(ctx context.Context) error {
 	if err := n.changePorts(ctx); err != nil {
 		return err
 	}
-	if err := n.install(); err != nil || n.pendingPorts.Len() > 0 {
+	if err := n.installOrFallBack(view.Data); err != nil || n.pendingPorts.Len() > 0 {
 		return cmp.Or(err, n.bridge.unlessVouched(errors.New("the tunnels and patches are still being made")))
 	}
 	if !view.Current {
@@ -55,14 +59,49 @@ func (n *node) round(ctx context.Context) error {
 
 // vouch claims ports and reports nb_cfg, and after that marks the interfaces.
 func (n *node) vouch(ctx context.Context) error {
-	if n.logFailure(ctx, n.status.Flush(ctx, n.south)); n.status.Clean() {
+	n.logFailure(ctx, n.status.Flush(ctx, n.south))
+	var incomplete error
+	if !n.bridge.vouched {
+		incomplete = n.checkComplete()
+	}
+	if n.status.Clean() {
 		global, _ := n.global.Peek(rows.Only{})
-		n.reported.NBCfg, n.bridge.vouched = global.NBCfg(), true
+		n.reported.NBCfg, n.bridge.vouched = global.NBCfg(), incomplete == nil
 	}
-	if !n.status.Clean() && n.misreported.Len() == 0 {
-		return n.bridge.unlessVouched(errors.New("the chassis is still registering"))
+	if n.status.Clean() || n.misreported.Len() > 0 {
+		err := n.markInterfaces(ctx)
+		if err != nil {
+			return err
+		}
 	}
-	return n.markInterfaces(ctx)
+	return n.bridge.unlessVouched(cmp.Or(incomplete, errors.New("the chassis is still registering")))
+}
+
+// checkComplete tells a Southbound that is still being filled from one that has little in it.
+// A host has no flows for a network until it has a port there, and its own port is the first.
+func (n *node) checkComplete() error {
+	if !n.IsZone && !n.Duty().HasController {
+		return nil
+	}
+	isJoined := false
+	for id := range n.plugged.All() {
+		p, _ := n.ports.Peek(id)
+		isJoined = isJoined || p.name == n.HostPort
+	}
+	if !isJoined {
+		return fmt.Errorf("the host's own port, %s, is not in place yet; that takes the controller and northd", n.HostPort)
+	}
+	if !n.IsZone {
+		return nil
+	}
+	for _, row := range n.bindingRows.All() {
+		_, isRequested := row.RequestedChassis()
+		_, isBound := row.Chassis()
+		if portKind(row.Type()) == remotePort && isRequested && !isBound {
+			return errors.New("northd has not bound the ports of the other zones yet")
+		}
+	}
+	return nil
 }
 
 func (n *node) logFailure(ctx context.Context, err error) {

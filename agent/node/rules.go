@@ -4,6 +4,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
 )
 
@@ -24,6 +25,8 @@ type rules struct {
 	tunnelField *derive.Input[rows.Only, of.Field]
 	// stale has its key while the flows are restored from a view that may be outdated.
 	stale *derive.Input[rows.Only, struct{}]
+	// userspace has its key if the bridge is on that datapath.
+	userspace *derive.Input[rows.Only, struct{}]
 
 	chassisTables
 	portTables
@@ -36,6 +39,8 @@ type rules struct {
 	resourceTables
 	neighborTables
 	serviceTables
+	fallbackTables
+	logicalFlows *derive.Table[ovsdb.UUID, logicalFlow]
 	// redirections holds what must be flushed from conntrack when it goes.
 	redirections *derive.Table[of.Redirection, struct{}]
 
@@ -57,11 +62,14 @@ func newRules(id identity, reporter derive.Reporter) *rules {
 		bridgeIDs:        derive.NewInput[string, string](e, "bridge key"),
 		tunnelField:      derive.NewInput[rows.Only, of.Field](e, "Geneve option"),
 		stale:            derive.NewInput[rows.Only, struct{}](e, "stale view"),
+		userspace:        derive.NewInput[rows.Only, struct{}](e, "userspace datapath"),
 		bridges:          derive.NewInput[string, struct{}](e, "bridge"),
 		needs:            derive.NewSet[need](e, "needed rows"),
 		wanted:           derive.NewCollector[of.FlowKey, flowPart](e, "flow"),
 		switchPortTables: switchPortTables{wantedPorts: derive.NewCollector[string, vswitch.Port](e, "Open vSwitch port")},
 	}
+	n.kept = derive.NewInput[ovsdb.UUID, flowSource](e, "kept flow")
+	n.refused = derive.NewInput[ovsdb.UUID, refusal](e, "refused row")
 	n.settings.Describe(func(rows.Only) string { return "the external_ids of Open vSwitch" })
 	n.registration, n.status = rows.NewSink(n.sb, reporter), rows.NewSink(n.sb, reporter)
 
@@ -74,8 +82,10 @@ func newRules(id identity, reporter derive.Reporter) *rules {
 	n.declareLocalnets()
 	n.declareSwitchPorts()
 	n.declareZones()
+	n.declareZoneLimits()
 
 	n.declareLogicalFlows()
+	n.declareInterfaceStatus()
 	n.declarePhysicalFlows()
 	n.declareLocalnetFlows()
 	n.declareFlooding()

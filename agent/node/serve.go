@@ -48,7 +48,9 @@ type node struct {
 	ovs          vswitch.Update
 	whereChanged bool
 	handover
-	usage usage
+	keeping
+	limiter *zoneLimiter
+	usage   usage
 
 	lastView *lastview.File
 	lastGood *ovsdb.Snapshot
@@ -68,7 +70,7 @@ func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener, late
 	wake := cfg.Inspector.wake
 	n := &node{
 		Config: cfg, latency: latency, rules: newRules(id, cfg.Health), watcher: cfg.OVS.Watch(wake), underlay: cfg.Health.NewStanding(),
-		lastView: lastview.In(cfg.DataDir, id.name), restoreAt: time.Now().Add(restorePause),
+		lastView: lastview.In(cfg.DataDir, id.name), restoreAt: time.Now().Add(restorePause), limiter: newZoneLimiter(),
 		bridge: bridge{
 			socket: filepath.Join(cfg.OVSRunDir, id.bridge+".mgmt"), wake: wake,
 			tables: of.NewTables(cfg.Health, lflow.TableHairpinReply, lflow.TableAffinity),
@@ -89,6 +91,8 @@ func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener, late
 	n.needed.Watch(func(derive.Change[need, struct{}]) { n.whereChanged = true })
 	n.settings.Watch(func(derive.Change[rows.Only, settings]) { n.whereChanged = true })
 	n.followRules()
+	n.loadKept()
+	workers.Go(func() { n.limiter.run(ctx, cfg.OVS, cfg.Health.NewStanding()) })
 	workers.Go(func() { n.keepLastView(ctx) })
 	n.contested.Store(true)
 	workers.Go(func() { stop(n.followDuty(ctx)) })

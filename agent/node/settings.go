@@ -23,7 +23,9 @@ type identity struct{ name, bridge, remote string }
 // settings is what the external_ids of ovn-controller(8) say.
 type settings struct {
 	identity
-	hostname     string
+	hostname string
+	// hostPort names the logical port of the host itself.
+	hostPort     string
 	datapathType string
 	// registered is the value of registeredKey.
 	registered string
@@ -76,6 +78,7 @@ func (cfg *Config) overrides(h vswitch.Host) map[string]string {
 
 func readSettings(cfg Config, h vswitch.Host) (s settings) {
 	s.name, s.isZone = cmp.Or(h.ExternalIDs["system-id"], cfg.Name), cfg.IsZone
+	s.hostPort = cfg.HostPort
 	// A key with the chassis's name after it wins over the plain one.
 	get := func(key string) string { return cmp.Or(h.ExternalIDs[key+"-"+s.name], h.ExternalIDs[key]) }
 	if s.bridge = cmp.Or(get("ovn-bridge"), "br-int"); cfg.SB == nil {

@@ -146,12 +146,21 @@ func (n *rules) declareTunnels() {
 
 func (n *rules) declarePeers() *derive.Table[ovsdb.UUID, peer] {
 	encaps := rows.Read(n.sb, sb.EncapTable.Table)
+	wantsIPsec := derive.Map(n.global, "IPsec", func(r *derive.Run, _ rows.Only, global sb.SBGlobal) (struct{}, bool) {
+		if global.IPsec() {
+			r.Problem("ipsec is not implemented, so this host has no tunnels rather than unencrypted ones")
+		}
+		return struct{}{}, global.IPsec()
+	})
 	return derive.Map(n.chassisRows, "peer", func(r *derive.Run, _ ovsdb.UUID, c sb.Chassis) (peer, bool) {
 		s, _ := n.settings.Get(r, rows.Only{})
 		sharesZone := slices.ContainsFunc(s.transportZones, c.TransportZones().Has) || len(s.transportZones)+c.TransportZones().Len() == 0
 		from := c.OtherConfig().Get(chassis.TunnelFromKey)
 		isJoined := s.isInterconnect || from == "*" || slices.Contains(strings.Split(from, ","), n.name)
 		if c.Name() == n.name || !sharesZone && from == "" || ovsdb.IsTrue(c.OtherConfig().Get("is-remote")) && !isJoined {
+			return peer{}, false
+		}
+		if wantsIPsec.Has(r, rows.Only{}) {
 			return peer{}, false
 		}
 		for _, kind := range s.encapTypes {

@@ -17,7 +17,7 @@ func (n *node) keepLastView(ctx context.Context) {
 		if err == nil {
 			standing.Replace()
 		} else {
-			standing.Replace(health.Problem{Subject: "the last view of the Southbound", Message: "it cannot be saved: " + err.Error()})
+			standing.Replace(health.Problem{Subject: "the last view of the Southbound", Message: "it cannot be saved: " + err.Error(), Severity: health.Notice})
 		}
 	})
 }

@@ -22,7 +22,8 @@ const lastZone = 0xfffe
 type zoneRange = derive.Range[uint16]
 
 type zoneTables struct {
-	zones *derive.Table[string, derive.Grant[uint16]]
+	zones      *derive.Table[string, derive.Grant[uint16]]
+	zoneLimits *derive.Table[uint16, zoneLimit]
 	// misrecorded holds the bridge's keys that must get the value, or go if it is empty.
 	misrecorded *derive.Table[string, string]
 }

@@ -118,7 +118,7 @@ func (n *northd) aclOf(r *derive.Run, v version[nb.ACL]) acl {
 	if row.Direction() == nb.ACLDirectionToLport {
 		a.side, a.phase = egressACLs, egressACLs.phases[0]
 		if limits, _ := n.keyLimits.Get(r, rows.Only{}); limits.isVXLAN && lflow.Reads(v.match, lflow.Inport) {
-			r.Problem("it is NOT ENFORCED on packets that come over VXLAN, which does not carry the inport that it matches")
+			a.match = withoutInport(r, v)
 		}
 	} else if ovsdb.IsTrue(row.Options().Get(afterBalancing)) {
 		a.phase = ingressACLs.phases[1]
@@ -127,6 +127,17 @@ func (n *northd) aclOf(r *derive.Run, v version[nb.ACL]) acl {
 		a.forOwnGroup = withoutSubject(v, a.side.port)
 	}
 	return a
+}
+
+// withoutInport closes a to-lport ACL that restricts for what comes over VXLAN, which does not carry the inport.
+func withoutInport(r *derive.Run, v version[nb.ACL]) lflow.Match {
+	if !aclRows.restricts(v.row) {
+		r.Problem("it is NOT ENFORCED on packets that come over VXLAN, which does not carry the inport that it matches")
+		return v.match
+	}
+	r.Problem("it applies to packets from any port that come over VXLAN, which does not carry the inport that it matches")
+	rest := salvage(v.match.String(), func(term lflow.Match) bool { return !lflow.Reads(term, lflow.Inport) })
+	return lflow.Or(v.match, lflow.And(lflow.Inport.Is(noPort), rest))
 }
 
 // withoutSubject returns the rest of a faulty ACL's match, if the fault hides which ports it is for.

@@ -68,7 +68,7 @@ func (n *northd) parseBalancers() {
 	})
 	entries := rows.OwnKeys(n.toSB, table.Table, table.VIPs, everyName[sb.LoadBalancer])
 	checks := n.openHealthChecks()
-	n.vips = derive.Map(rows.ReadEntries(n.nb, nb.LoadBalancerTable.Table, nb.LoadBalancerTable.VIPs), "VIP", func(r *derive.Run, key vipKey, backends string) (vip, bool) {
+	n.vips = derive.Map(n.vipsInForce(), "VIP", func(r *derive.Run, key vipKey, backends string) (vip, bool) {
 		b, isApplied := balancers.Get(r, key.Left)
 		if !isApplied {
 			return vip{}, false
@@ -120,10 +120,7 @@ func parseVIP(r *derive.Run, b balancer, address, backends string) (v vip, ok bo
 		return v, false
 	}
 	for _, text := range ether.SplitList(backends) {
-		backend, err := ether.ParseEndpoint(text)
-		if err == nil && (backend.Addr().Is4() != v.address.Addr().Is4() || (backend.Port() == 0) != (v.address.Port() == 0)) {
-			err = fmt.Errorf("%s must be of the VIP's IP family, and have a port only if that has", text)
-		}
+		backend, err := parseBackend(v.address, text)
 		if err != nil {
 			r.Problem("a backend of %s is left out: %v", address, err)
 		} else {
@@ -132,6 +129,14 @@ func parseVIP(r *derive.Run, b balancer, address, backends string) (v vip, ok bo
 	}
 	v.balancer = b
 	return v, true
+}
+
+func parseBackend(vip netip.AddrPort, text string) (netip.AddrPort, error) {
+	backend, err := ether.ParseEndpoint(text)
+	if err == nil && (backend.Addr().Is4() != vip.Addr().Is4() || (backend.Port() == 0) != (vip.Port() == 0)) {
+		err = fmt.Errorf("%s must be of the VIP's IP family, and have a port only if that has", text)
+	}
+	return backend, err
 }
 
 // declareAudiences returns the groups of switches and of routers of each load

@@ -79,6 +79,9 @@ func newDatapath(r *derive.Run, kind datapathKind, name, alias string, options o
 	if value := options.Get(copied); value != "" {
 		d.forChassis[copied] = value
 	}
+	if value := options.Get("ct-zone-limit"); value != "" {
+		d.forChassis["ct-zone-limit"] = value
+	}
 	if ovsdb.IsFalse(options.Get("always_learn_from_arp_request")) {
 		d.forChassis["always_learn_from_arp_request"] = "false"
 	}

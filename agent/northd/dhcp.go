@@ -42,7 +42,7 @@ func parseDHCP(r *derive.Run, _ ovsdb.UUID, row nb.DHCPOptions) (s dhcpServer, _
 		}
 		switch setting, err := family.ParseDHCPSetting(name, text); {
 		case name == "offerip" || name == "ia_addr":
-			r.Problem("options:%s is left out: a port is offered its own address", name)
+			r.Notice("options:%s is left out: a port is offered its own address", name)
 		case err != nil:
 			r.Problem("options:%s is left out: %v", name, err)
 		case name == "hostname":

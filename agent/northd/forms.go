@@ -37,6 +37,7 @@ var forms = []form{
 	{"a whole number", numberOf(31), strings.Fields(`
 		bfd-min-rx bfd-decay-min-rx bfd-min-tx bfd-mult mcast_table_size mcast_idle_timeout mcast_query_interval mcast_query_max_response
 		max_interval min_interval interval timeout success_count failure_count`)},
+	{"a number of 32 bits", numberOf(32), []string{"ct-zone-limit"}},
 	{"a number up to 65535", numberOf(16), []string{"snat-ct-zone"}},
 	{"802.1q or 802.1ad", oneOf("802.1q", "802.1ad"), []string{"ethtype"}},
 	{"rarp", oneOf("rarp"), []string{"activation-strategy"}},

@@ -159,3 +159,22 @@ func TestNATKeepsItsLastGoodVersionUntilItIsRepaired(t *testing.T) {
 		}
 	}
 }
+
+func TestALoadBalancerKeepsItsLastGoodEntries(t *testing.T) {
+	f, table := newSite(t), nb.LoadBalancerTable
+	f.apply(ovsdb.Insert(table.Table.Name, id("x")))
+	f.apply(set("Logical_Switch", "s", nb.LogicalSwitchTable.LoadBalancer.Is(id("x")))...)
+	for _, step := range []struct{ vip, backends, want string }{
+		{"10.96.0.1:80", "10.0.0.2:80", "b"},
+		{"10.96.0.1:80", "10.0.0.333:80", "b"},
+		{"10.96.0.l:80", "10.0.0.3:80", "b"},
+		{"10.96.0.1:80", "10.0.0.3:80", "c"},
+	} {
+		f.apply(set(table.Table.Name, "x", table.VIPs.Is(map[string]string{step.vip: step.backends}))...)
+		f.expectSameAsFresh(0, 0)
+		result, err := trace.NewNetwork(f.north.Data, f.south.Data).Trace(trace.Query{From: "a", To: "10.96.0.1", Protocol: of.TCP, Port: 80})
+		if err != nil || result.Paths[0].Port != step.want {
+			t.Errorf("%v: %+v, %v", step, result.Paths, err)
+		}
+	}
+}

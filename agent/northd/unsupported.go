@@ -23,17 +23,18 @@ var implemented = map[string]struct{ columns, options string }{
 		`name ports acls qos_rules load_balancer load_balancer_group dns_records copp`,
 		`requested-tnl-key subnet exclude_ips ipv6_prefix mac_only fdb_age_threshold vlan-passthru broadcast-arps-to-all-routers interconn-ts
 		mcast_snoop mcast_querier mcast_flood_unregistered mcast_table_size mcast_idle_timeout mcast_query_interval mcast_query_max_response
-		mcast_eth_src mcast_ip4_src mcast_ip6_src`,
+		mcast_eth_src mcast_ip4_src mcast_ip6_src ct-zone-limit`,
 	},
 	"Logical_Switch_Port": {
 		`name type addresses dynamic_addresses port_security up enabled parent_name tag_request tag dhcpv4_options dhcpv6_options ha_chassis_group`,
 		`router-port nat-addresses exclude-lb-vips-from-garp arp_proxy network_name ethtype localnet_learn_fdb requested-tnl-key requested-chassis
-		activation-strategy iface-id-ver hostname disable_garp_rarp disable_arp_nd_rsp virtual-ip virtual-parents mcast_flood mcast_flood_reports`,
+		activation-strategy iface-id-ver hostname disable_garp_rarp disable_arp_nd_rsp virtual-ip virtual-parents mcast_flood mcast_flood_reports
+		ct-zone-limit`,
 	},
 	"Logical_Router": {
 		`name ports static_routes policies enabled nat load_balancer load_balancer_group copp`,
 		`chassis dnat_force_snat_ip lb_force_snat_ip mcast_relay dynamic_neigh_routers always_learn_from_arp_request requested-tnl-key snat-ct-zone
-		mac_binding_age_threshold`,
+		mac_binding_age_threshold ct-zone-limit`,
 	},
 	"Logical_Router_Port": {
 		`name mac networks peer enabled status gateway_chassis ha_chassis_group
@@ -63,6 +64,10 @@ var implemented = map[string]struct{ columns, options string }{
 	"Sampling_App":               {},
 }
 
+// harmless are the settings that only observe packets or pace ovn-northd, so that no packet fares otherwise without them.
+var harmless = strings.Fields(`label sample_new sample_est options:log-related options:debug_drop_domain_id options:debug_drop_collector_set
+	options:mac_binding_removal_limit options:fdb_removal_limit options:ic_probe_interval`)
+
 func (n *northd) declareUnsupported() {
 	for name, list := range implemented {
 		known := append(strings.Fields(list.columns), "external_ids")
@@ -71,8 +76,17 @@ func (n *northd) declareUnsupported() {
 		}
 		table := ovsdb.Table[*ovsdb.Row]{Name: name, View: func(row *ovsdb.Row) *ovsdb.Row { return row }}
 		derive.Each(rows.Read(n.nb, table), "unsupported settings", func(r *derive.Run, _ ovsdb.UUID, row *ovsdb.Row) {
-			if settings := unsupportedIn(r, row, known); len(settings) > 0 {
-				r.Problem("not implemented, and without effect: %s", strings.Join(settings, ", "))
+			settings := unsupportedIn(r, row, known)
+			if at := slices.Index(settings, "ipsec"); at >= 0 {
+				r.Problem("ipsec is not implemented, so kiln's nodes make no tunnels")
+				settings = slices.Delete(settings, at, at+1)
+			}
+			report := r.Notice
+			if slices.ContainsFunc(settings, func(name string) bool { return !slices.Contains(harmless, name) }) {
+				report = r.Problem
+			}
+			if len(settings) > 0 {
+				report("not implemented, and without effect: %s", strings.Join(settings, ", "))
 			}
 		})
 	}

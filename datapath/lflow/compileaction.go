@@ -15,6 +15,8 @@ type Place struct {
 	Router   bool
 	// Meter limits what the flow sends to the agent, unless it is zero.
 	Meter of.MeterID
+	// ConfirmsCommit sends a packet that an ingress flow commits through TableCommitted.
+	ConfirmsCommit bool
 }
 
 // Resources gives the numbers of the groups and meters that actions use.
@@ -52,7 +54,9 @@ func (list Actions) Claim(at Place, resources Resources) {
 // make sense. That belongs to the flow's match.
 func (list Actions) Compile(at Place, env ActionEnv) (_ of.Actions, prerequisite Match, err error) {
 	c := actionCompiler{at: at, env: env}
-	c.all(list)
+	if !at.ConfirmsCommit || !c.confirmedCommit(list) {
+		c.all(list)
+	}
 	return c.out, And(c.needs...), c.err
 }
 

@@ -39,6 +39,8 @@ const (
 	// These two deliver to some of a large group's ports. They are kiln's own.
 	TableFloodPart openflow.Table = 100
 	TableFloodFork openflow.Table = 101
+	// TableCommitted, kiln's own too, drops a packet whose connection conntrack had no room for.
+	TableCommitted openflow.Table = 102
 )
 
 // Tables returns how many logical tables the pipeline can have.

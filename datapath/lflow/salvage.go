@@ -12,6 +12,11 @@ import (
 // Salvage returns a match for every packet that a faulty text may have been meant
 // for. It keeps the terms that can be parsed and that isSound accepts.
 func Salvage(text string, isSound func(Match) bool) Match {
+	const deepest = 8
+	return salvage(text, isSound, deepest)
+}
+
+func salvage(text string, isSound func(Match) bool, depth int) Match {
 	alternatives, isBalanced := splitOutsideParentheses(text, "||")
 	var matches []Match
 	for _, alternative := range alternatives {
@@ -19,11 +24,14 @@ func Salvage(text string, isSound func(Match) bool) Match {
 		var kept []Match
 		for _, term := range terms {
 			m, err := ParseMatch(term)
+			inner, isGroup := insideParentheses(term)
 			switch {
 			case !isBalanced && strings.HasPrefix(strings.TrimSpace(term), "!"):
 				// The negation may have been meant for the terms after it too.
 			case err == nil && isSound(m):
 				kept = append(kept, m)
+			case depth > 0 && isGroup:
+				kept = append(kept, salvage(inner, isSound, depth-1))
 			default:
 				kept = append(kept, protocolOfTerm(term))
 			}
@@ -34,6 +42,15 @@ func Salvage(text string, isSound func(Match) bool) Match {
 		matches = append(matches, And(kept...))
 	}
 	return Or(matches...)
+}
+
+// insideParentheses takes a term that is one group, whether or not that ends.
+func insideParentheses(term string) (inner string, ok bool) {
+	inner, ok = strings.CutPrefix(strings.TrimSpace(term), "(")
+	if _, staysOpen := splitOutsideParentheses(inner, "&&"); staysOpen {
+		return inner, ok
+	}
+	return strings.TrimSuffix(inner, ")"), ok
 }
 
 // splitOutsideParentheses also reports whether each closing parenthesis has an opening one.
@@ -96,6 +113,30 @@ func (tinySets) AddressSet(name string) ([]string, bool) {
 // Closure returns few products that take all the packets of a match which cannot be
 // compiled or installed. They test those of its conditions that are cheap.
 func Closure(base of.Match, matchText string, env Env) []Product {
+	return closure(base, matchText, env, func(Match) bool { return false })
+}
+
+// StatelessClosure is a Closure for the start of a pipeline, where registers and conntrack say nothing yet.
+func StatelessClosure(base of.Match, matchText string, env Env) []Product {
+	return closure(base, matchText, env, readsState)
+}
+
+func readsState(m Match) bool {
+	switch m := m.(type) {
+	case Flag:
+		return readsState(m.Is(true))
+	case *comparison:
+		isPrefix := func(prefix string) bool { return strings.HasPrefix(m.field.symbol.name, prefix) }
+		return slices.ContainsFunc([]string{"reg", "xreg", "xxreg", "flags", "ct"}, isPrefix)
+	case negation:
+		return readsState(m.operand)
+	case *junction:
+		return slices.ContainsFunc(m.operands, readsState)
+	}
+	return false
+}
+
+func closure(base of.Match, matchText string, env Env, isUnusable func(Match) bool) []Product {
 	const mostTerms, budget = 64, workBudget / 20
 	m, err := ParseMatch(matchText)
 	if err != nil {
@@ -105,6 +146,7 @@ func Closure(base of.Match, matchText string, env Env) []Product {
 	if all, ok := m.(*junction); ok && all.all {
 		terms = slices.Clone(all.operands)
 	}
+	terms = slices.DeleteFunc(terms, isUnusable)
 	// The ports come first, as they keep one tenant's fault from the others.
 	ports := slices.DeleteFunc(slices.Clone(terms), func(term Match) bool { return !readsPort(term) })
 	terms = append(ports, slices.DeleteFunc(terms, readsPort)...)

@@ -15,7 +15,8 @@ func TestSalvageKeepsWhatCanBeKnown(t *testing.T) {
 	for text, want := range map[string]string{
 		`outport == @g && tcp.dst == {80, 443`:    `outport == @g && tcp`,
 		`outport == @g && tcp.dts == 80`:          `outport == @g`,
-		`outport == @g && (tcp || udp`:            `outport == @g`,
+		`outport == @g && (tcp || udp`:            `outport == @g && (tcp || udp)`,
+		`ip && (outport == @g && tcp.dst == {80)`: `ip && outport == @g && tcp`,
 		`outport == @g && tcp.dst == 80)`:         `outport == @g`,
 		`ip4 && tcp.dst == 80 | udp.dst == 53`:    `ip4`,
 		`ip4 && tcp || udp`:                       `(ip4 && tcp) || udp`,

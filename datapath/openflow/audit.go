@@ -2,9 +2,12 @@ package openflow
 
 import "encoding/binary"
 
-// Audit counts the flows of a bridge that is in sync. If someone else has added
-// or removed any, it returns false, and the next Sync repairs that.
+// Audit counts the flows of a bridge that is in sync. If someone else has added,
+// removed or modified any, it returns false, and the next Sync repairs that.
 func (t *Tables) Audit(c *Conn) (intact bool, err error) {
+	if t.renewModified(c) {
+		return false, nil
+	}
 	// The bridge may learn a flow between two counts, so one mismatch proves nothing.
 	for range 2 {
 		ours, others, err := t.count(c)

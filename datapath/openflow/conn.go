@@ -2,17 +2,20 @@ package openflow
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 )
 
-const handshakeTimeout = 10 * time.Second
+// ErrSilent ends a connection on which the bridge has stopped answering.
+var ErrSilent = errors.New("ovs-vswitchd does not answer")
 
 // Conn is a connection to a bridge. One goroutine may make requests, while any
 // number send packets. After any error but an Error it is of no more use.
@@ -26,10 +29,17 @@ type Conn struct {
 
 	writing sync.Mutex
 	out     *bufio.Writer
+	// echoes are written by a goroutine of their own: the bridge stops reading while its own output waits.
+	echoes chan message
+	// heard is set by each message from the bridge, and bundled is the size of the bundle that it is at.
+	heard   atomic.Bool
+	bundled atomic.Int64
 
 	mu      sync.Mutex
 	lastXID uint32
 	current *exchange
+	// modified marks the tables in which someone else has changed a flow.
+	modified [allTables + 1]bool
 }
 
 // An exchange is the replies to a run of requests that ends with a barrier.
@@ -45,12 +55,19 @@ type exchange struct {
 func Open(ctx context.Context, stream net.Conn, packets func(PacketIn)) (*Conn, error) {
 	ctx, end := context.WithCancelCause(ctx)
 	context.AfterFunc(ctx, func() { stream.Close() })
-	c := &Conn{stream: stream, done: ctx.Done(), end: end, cause: func() error { return context.Cause(ctx) }, packets: packets, out: bufio.NewWriterSize(stream, 64<<10)}
-	in := bufio.NewReaderSize(stream, 64<<10)
-	if err := c.greet(in); err != nil {
-		end(err)
-		return nil, err
+	c := &Conn{
+		stream: stream, done: ctx.Done(), end: end, cause: func() error { return context.Cause(ctx) }, packets: packets,
+		out: bufio.NewWriterSize(stream, 64<<10), echoes: make(chan message, 2),
 	}
+	in := bufio.NewReaderSize(stream, 64<<10)
+	c.reader.Go(c.watch)
+	err := c.greet(in)
+	if err != nil {
+		end(err)
+		c.reader.Wait()
+		return nil, c.cause()
+	}
+	c.reader.Go(c.writeEchoes)
 	c.reader.Go(func() { end(c.read(in)) })
 	if packets != nil {
 		// A management connection gets packets only once it asks for their bytes.
@@ -65,9 +82,6 @@ func Open(ctx context.Context, stream net.Conn, packets func(PacketIn)) (*Conn, 
 
 func (c *Conn) greet(in io.Reader) error {
 	const versionBitmap = 1
-	if err := c.stream.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
-		return err
-	}
 	if err := c.send(appendProperty(newMessage(hello), versionBitmap, append32(nil, 1<<version))); err != nil {
 		return err
 	}
@@ -75,7 +89,8 @@ func (c *Conn) greet(in io.Reader) error {
 	if err == nil && (m.kind() != hello || m[0] < version) {
 		err = errors.New("the bridge does not speak OpenFlow 1.5; add OpenFlow15 to its protocols")
 	}
-	return errors.Join(err, c.stream.SetDeadline(time.Time{}))
+	c.heard.Store(true)
+	return err
 }
 
 // Done is closed when the connection has ended, and Err then says why.
@@ -93,7 +108,7 @@ func (c *Conn) Close() {
 func readMessage(in io.Reader) (message, error) {
 	var header [headerSize]byte
 	if _, err := io.ReadFull(in, header[:]); err != nil {
-		return nil, fmt.Errorf("the bridge closed the connection: %w", err)
+		return nil, fmt.Errorf("ovs-vswitchd closed the connection: %w", err)
 	}
 	size := int(binary.BigEndian.Uint16(header[2:]))
 	if size < headerSize {
@@ -104,26 +119,35 @@ func readMessage(in io.Reader) (message, error) {
 	return m, err
 }
 
-func (c *Conn) read(in io.Reader) error {
-	// Answering an echo must not block reading: the bridge stops reading too
-	// while its own output waits.
-	echoes := make(chan message, 1)
-	defer close(echoes)
-	c.reader.Go(func() {
-		for m := range echoes {
-			_ = c.write(true, append(newMessage(echoReply), m.body()...).seal(m.xid()))
+func (c *Conn) queueEcho(m message) {
+	select {
+	case c.echoes <- m:
+	default:
+	}
+}
+
+func (c *Conn) writeEchoes() {
+	for {
+		select {
+		case m := <-c.echoes:
+			_ = c.write(true, m)
+		case <-c.done:
+			return
 		}
-	})
+	}
+}
+
+func (c *Conn) read(in io.Reader) error {
 	for {
 		m, err := readMessage(in)
+		c.heard.Store(true)
 		switch {
 		case err != nil:
 			return err
 		case m.kind() == echoRequest:
-			select {
-			case echoes <- m:
-			default:
-			}
+			c.queueEcho(append(newMessage(echoReply), m.body()...).seal(m.xid()))
+		case m.isFlowUpdate():
+			c.noteUpdates(m)
 		case m.kind() == vendor && len(m) >= 16 && binary.BigEndian.Uint32(m[12:]) == packetIn2:
 			if packet, err := parsePacketIn(m[16:]); err == nil && c.packets != nil {
 				c.packets(packet)
@@ -155,9 +179,10 @@ func (c *Conn) write(flush bool, m message) error {
 		err = c.out.Flush()
 	}
 	if err != nil {
-		c.end(err)
+		c.end(fmt.Errorf("write to ovs-vswitchd: %w", err))
+		return c.cause()
 	}
-	return err
+	return nil
 }
 
 var errTooLarge = errors.New("it does not fit into an OpenFlow message")
@@ -170,18 +195,19 @@ func (c *Conn) send(m message) error {
 	return c.write(true, m.seal(0))
 }
 
-// exchange sends the count messages that build makes, and returns their replies
-// and the xid of the first.
-func (c *Conn) exchange(count int, build func(i int, xid uint32) message) (replies []message, first uint32, err error) {
+// exchange sends the count messages that build makes, and returns their replies and the xid
+// of the first. Unless since is zero, it also takes late replies to the messages from that xid on.
+func (c *Conn) exchange(since uint32, count int, build func(i int, xid uint32) message) (replies []message, first uint32, err error) {
 	c.mu.Lock()
-	if c.lastXID > 1<<31 {
+	if c.lastXID > 1<<31 && since == 0 {
 		c.lastXID = 0
 	}
-	x := &exchange{first: c.lastXID + 1, barrier: c.lastXID + 1 + uint32(count), done: make(chan struct{})}
+	first = c.lastXID + 1
+	x := &exchange{first: cmp.Or(since, first), barrier: first + uint32(count), done: make(chan struct{})}
 	c.current, c.lastXID = x, x.barrier
 	c.mu.Unlock()
 	for i := range count {
-		if err := c.write(false, build(i, x.first+uint32(i)).seal(x.first+uint32(i))); err != nil {
+		if err := c.write(false, build(i, first+uint32(i)).seal(first+uint32(i))); err != nil {
 			return nil, 0, err
 		}
 	}
@@ -190,7 +216,7 @@ func (c *Conn) exchange(count int, build func(i int, xid uint32) message) (repli
 	}
 	select {
 	case <-x.done:
-		return x.replies, x.first, nil
+		return x.replies, first, nil
 	case <-c.done:
 		return nil, 0, c.cause()
 	}
@@ -198,7 +224,7 @@ func (c *Conn) exchange(count int, build func(i int, xid uint32) message) (repli
 
 // request fails if the bridge refuses any of the messages.
 func (c *Conn) request(messages ...message) ([]message, error) {
-	replies, _, err := c.exchange(len(messages), func(i int, _ uint32) message { return messages[i] })
+	replies, _, err := c.exchange(0, len(messages), func(i int, _ uint32) message { return messages[i] })
 	for _, m := range replies {
 		if m.kind() == errorMessage {
 			return nil, m.asError()
@@ -207,30 +233,36 @@ func (c *Conn) request(messages ...message) ([]message, error) {
 	return replies, err
 }
 
-// commit applies changes as one bundle. It returns those that the bridge
-// refused, by position, and whether the others were applied all the same.
-func (c *Conn) commit(count int, change func(i int) message) (refused map[int]error, applied bool, err error) {
+// commit applies all changes as one bundle, or else none, and then returns those that the bridge refused, by position.
+func (c *Conn) commit(count int, change func(i int) message) (refused map[int]error, err error) {
 	const id = 1
-	replies, first, err := c.exchange(count+2, func(i int, xid uint32) message {
-		switch i {
-		case 0:
+	c.bundled.Store(int64(count))
+	defer c.bundled.Store(0)
+	// The bridge would commit a bundle without the changes that it refused on the way in.
+	replies, first, err := c.exchange(0, count+1, func(i int, xid uint32) message {
+		if i == 0 {
 			return controlBundle(id, bundleOpen)
-		case count + 1:
-			return controlBundle(id, bundleCommit)
 		}
 		return inBundle(id, xid, change(i-1))
 	})
-	refused, applied = map[int]error{}, err == nil
-	for _, m := range replies {
-		switch at := int(m.xid()-first) - 1; {
+	if err != nil {
+		return nil, err
+	}
+	ending := bundleCommit
+	if slices.ContainsFunc(replies, func(m message) bool { return m.kind() == errorMessage }) {
+		ending = bundleDiscard
+	}
+	late, _, err := c.exchange(first, 1, func(int, uint32) message { return controlBundle(id, ending) })
+	refused = map[int]error{}
+	for _, m := range append(replies, late...) {
+		at := int(m.xid()-first) - 1
+		switch {
 		case m.kind() != errorMessage:
 		case at >= 0 && at < count:
 			refused[at] = m.asError()
 		case len(refused) == 0:
-			return nil, false, m.asError()
-		default:
-			applied = false
+			return nil, m.asError()
 		}
 	}
-	return refused, applied, err
+	return refused, err
 }

@@ -20,7 +20,7 @@ const MaxBuckets = 4000
 // Select returns a group that chooses by a hash of the given fields or, if there
 // are none, by the datapath's hash of the connection.
 func Select(buckets []Bucket, fields ...Field) Group {
-	const weightProperty, netronome, methodProperty = 0, 0x154d, 1
+	const netronome, methodProperty = 0x154d, 1
 	// Beyond this many, Open vSwitch gives up the datapath's hash for one that is blind to UDP's ports.
 	const mostHashValues = 256
 	if len(fields) == 0 && len(buckets) > mostHashValues {
@@ -28,8 +28,7 @@ func Select(buckets []Bucket, fields ...Field) Group {
 	}
 	var list []byte
 	for i, bucket := range buckets {
-		list = append32(append16(list, 16+len(bucket.Actions), len(bucket.Actions)), uint32(i))
-		list = appendProperty(append(list, bucket.Actions...), weightProperty, append16(nil, int(bucket.Weight), 0))
+		list = bucket.appendTo(list, uint32(i))
 	}
 	var name [16]byte
 	if copy(name[:], "dp_hash"); len(fields) > 0 {
@@ -40,6 +39,41 @@ func Select(buckets []Bucket, fields ...Field) Group {
 		method = Term{f, Ones(f.Bits()), Ones(f.Bits())}.appendTo(method)
 	}
 	return Group{string(list), string(appendProperty(nil, experimenter, method))}
+}
+
+func (b Bucket) appendTo(list []byte, id uint32) []byte {
+	const weightProperty = 0
+	list = append32(append16(list, 16+len(b.Actions), len(b.Actions)), id)
+	return appendProperty(append(list, b.Actions...), weightProperty, append16(nil, int(b.Weight), 0))
+}
+
+// Parts divides a group of more than MaxBuckets evenly. It returns nil for any other.
+func (g Group) Parts() (parts []Group) {
+	_, total := g.bucketRuns()
+	if total <= MaxBuckets {
+		return nil
+	}
+	count, rest := (total+MaxBuckets-1)/MaxBuckets, g.buckets
+	for i := range count {
+		size := 0
+		for range (i+1)*total/count - i*total/count {
+			size += int(rest[size])<<8 | int(rest[size+1])
+		}
+		parts = append(parts, Group{buckets: rest[:size], method: g.method})
+		rest = rest[size:]
+	}
+	return parts
+}
+
+// Among returns the group that stands for g, by choosing one of its Parts.
+func (g Group) Among(parts []GroupID) Group {
+	// A bucket's number goes into the hash, so with those of the parts' buckets the two choices would be linked.
+	const firstID, weight = 1 << 30, 100
+	var list []byte
+	for i, id := range parts {
+		list = Bucket{Weight: weight, Actions: Actions(nil).Group(id)}.appendTo(list, firstID+uint32(i))
+	}
+	return Group{buckets: string(list), method: g.method}
 }
 
 // bucketRuns divides the buckets into runs that each fit into a message, and counts them.

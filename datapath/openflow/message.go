@@ -120,6 +120,7 @@ const (
 	aggregateStats    = 2
 	groupStats        = 6
 	meterDescriptions = 10
+	flowMonitor       = 16
 )
 
 func newMultipart(kind int) message { return append16(newMessage(multipartRequest), kind, 0, 0, 0) }
@@ -131,9 +132,10 @@ func flowQuery(kind int, table Table, cookie, cookieMask uint64) message {
 
 // A bundle is atomic and ordered.
 const (
-	bundleFlags  = 3
-	bundleOpen   = 0
-	bundleCommit = 4
+	bundleFlags   = 3
+	bundleOpen    = 0
+	bundleCommit  = 4
+	bundleDiscard = 6
 	// bundleOverhead is what wrapping adds to a message.
 	bundleOverhead = 16
 )

@@ -70,6 +70,8 @@ func (t *Tables) putMeters(c *Conn) error {
 			t.refusedMeters[id] = t.report(fmt.Sprintf("OpenFlow meter %d", id), err)
 		} else if err != nil {
 			return fmt.Errorf("change the bridge's meters: %w", err)
+		} else {
+			t.heldMeters[id] = wanted
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package openflow
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -41,7 +42,8 @@ type Tables struct {
 	refusedFlows  map[FlowKey]refusal
 	refusedGroups map[GroupID]refusal
 	refusedMeters map[MeterID]refusal
-	adopted       *Conn
+	// adopted is the connection by which the bridge was read, and monitored the one that hears of modified flows.
+	adopted, monitored *Conn
 }
 
 type flowMark struct {
@@ -122,9 +124,26 @@ func forgive[K comparable](reporter Reporter, refusals map[K]refusal, key K) {
 	}
 }
 
+// ErrVetoed means that the bridge's flows are as they were, and the changes still to be made.
+var ErrVetoed = errors.New("the changes are held back, as the bridge refuses some")
+
+// A Veto is told of a flow that the bridge refuses, and reports whether the others must not go in without it.
+type Veto func(key FlowKey, cause error) bool
+
 // Sync returns once the bridge has all changes, apart from what it refuses. On a
 // connection that it has not seen, it first reads what the bridge holds.
 func (t *Tables) Sync(c *Conn) error {
+	return t.SyncUnless(c, func(FlowKey, error) bool { return false })
+}
+
+// SyncUnless is Sync with a veto.
+func (t *Tables) SyncUnless(c *Conn, veto Veto) error {
+	if t.monitored != c {
+		if err := c.monitorChanges(); err != nil {
+			return fmt.Errorf("watch the bridge's flows: %w", err)
+		}
+		t.monitored = c
+	}
 	if t.adopted != c {
 		if err := t.adopt(c); err != nil {
 			return fmt.Errorf("read the bridge's flows: %w", err)
@@ -136,20 +155,24 @@ func (t *Tables) Sync(c *Conn) error {
 	}
 	for {
 		changes := t.plan()
-		if len(changes) == 0 {
-			break
-		}
-		refused, applied, err := c.commit(len(changes), func(i int) message { return t.encode(changes[i]) })
+		refused, err := t.attempt(c, changes)
 		if err != nil {
 			return fmt.Errorf("change the bridge's flows: %w", err)
 		}
+		if len(refused) == 0 {
+			break
+		}
+		isVetoed := false
 		for at, cause := range refused {
-			if !t.giveUp(changes[at], cause) {
+			if changes[at].kind == addingFlow && veto(changes[at].flow, cause) {
+				isVetoed = true
+			} else if !t.giveUp(changes[at], cause) {
 				return fmt.Errorf("remove a flow: %w", cause)
 			}
 		}
-		if applied {
-			break
+		if isVetoed {
+			t.adopted = c
+			return ErrVetoed
 		}
 	}
 	if err := t.removeMeters(c); err != nil {
@@ -181,36 +204,45 @@ const (
 
 func (t *Tables) plan() []change {
 	changes := make([]change, 0, len(t.staleFlows)+len(t.dirtyGroups)+len(t.newFlows))
-	add := func(c change, size int) {
-		// Headers add less than this.
-		if size > maxMessage-256 && len(t.encode(c))+bundleOverhead > maxMessage {
-			t.giveUp(c, errTooLarge)
-		} else {
-			changes = append(changes, c)
-		}
-	}
 	for mark := range t.staleFlows {
-		add(change{kind: removingFlow, stale: mark}, 0)
+		changes = append(changes, change{kind: removingFlow, stale: mark})
 	}
 	for id := range t.dirtyGroups {
 		group, ok := t.groups[id]
 		if runs, count := group.bucketRuns(); count > MaxBuckets {
 			t.giveUp(change{kind: puttingGroup, group: id}, fmt.Errorf("it has more than %d buckets", MaxBuckets))
 		} else if ok {
-			for run, buckets := range runs {
-				add(change{kind: puttingGroup, group: id, run: int32(run)}, len(buckets)+len(group.method))
+			for run := range runs {
+				changes = append(changes, change{kind: puttingGroup, group: id, run: int32(run)})
 			}
 		}
 	}
 	for key := range t.newFlows {
-		add(change{kind: addingFlow, flow: key}, len(key.Match)+len(t.flows[key]))
+		changes = append(changes, change{kind: addingFlow, flow: key})
 	}
 	for id := range t.dirtyGroups {
 		if _, ok := t.groups[id]; !ok {
-			add(change{kind: removingGroup, group: id}, 0)
+			changes = append(changes, change{kind: removingGroup, group: id})
 		}
 	}
 	return changes
+}
+
+// attempt makes all changes, or returns those that stand in the way.
+func (t *Tables) attempt(c *Conn, changes []change) (refused map[int]error, err error) {
+	// Headers add less than this.
+	const surelyFits = maxMessage - 256
+	refused = map[int]error{}
+	for at, change := range changes {
+		isLarge := change.kind == puttingGroup || len(change.flow.Match)+len(t.flows[change.flow]) > surelyFits
+		if isLarge && len(t.encode(change))+bundleOverhead > maxMessage {
+			refused[at] = errTooLarge
+		}
+	}
+	if len(refused) > 0 || len(changes) == 0 {
+		return refused, nil
+	}
+	return c.commit(len(changes), func(i int) message { return t.encode(changes[i]) })
 }
 
 func (t *Tables) encode(c change) message {

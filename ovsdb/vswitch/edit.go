@@ -60,16 +60,11 @@ func (db *DB) Apply(ctx context.Context, edits ...Edit) error {
 	if err != nil || len(txn.ops) == 0 {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
-	defer cancel()
-	results, err := s.client.Transact(ctx, txn.ops...)
+	results, err := db.transact(ctx, txn.ops...)
 	if err != nil {
 		return fmt.Errorf("write to the Open_vSwitch database: %w", err)
 	}
 	for i, result := range results {
-		if result.Error != "" {
-			return fmt.Errorf("the Open_vSwitch database refused a write: %s: %s", result.Error, result.Details)
-		}
 		if result.UUID.GoUUID != "" {
 			txn.touched[rowID{txn.ops[i].Table, result.UUID.GoUUID}] = true
 		}
@@ -78,10 +73,26 @@ func (db *DB) Apply(ctx context.Context, edits ...Edit) error {
 	return nil
 }
 
+func (db *DB) transact(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.OperationResult, error) {
+	db.mu.Lock()
+	s, down := db.session, db.down
+	db.mu.Unlock()
+	if down != nil {
+		return nil, down
+	}
+	results, err := exchange(ctx, db, func(ctx context.Context) ([]ovsdb.OperationResult, error) { return s.client.Transact(ctx, ops...) })
+	for _, result := range results {
+		if result.Error != "" {
+			return nil, fmt.Errorf("ovsdb-server refuses it: %s: %s", result.Error, result.Details)
+		}
+	}
+	return results, err
+}
+
 func (db *DB) plan(edits []Edit) (*session, *transaction, error) {
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	if db.session == nil {
+	if db.down != nil {
 		return nil, nil, db.down
 	}
 	txn := &transaction{mirror: db.mirror, touched: map[rowID]bool{}}

@@ -1,6 +1,7 @@
 package vswitch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func (db *DB) Run(ctx context.Context) {
 		s, err := db.connect(ctx)
 		if err == nil {
 			db.attach(s)
-			s.waitForEnd(ctx)
+			db.waitForEnd(ctx, s)
 			err, retry = errors.New("the connection was lost"), minRetry
 		}
 		db.detach(fmt.Errorf("%w at %s: %w", ErrNotConnected, db.socket, err))
@@ -58,14 +59,14 @@ func (db *DB) Run(ctx context.Context) {
 }
 
 func (db *DB) connect(ctx context.Context) (*session, error) {
-	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, loadTimeout, errSilent)
 	defer cancel()
 	c, err := db.newClient()
 	if err != nil {
 		return nil, err
 	}
 	if err := c.Connect(ctx); err != nil {
-		return nil, rootCause(err)
+		return nil, cmp.Or(context.Cause(ctx), rootCause(err))
 	}
 	s := &session{client: c, cache: c.Cache()}
 	if s.cache == nil {
@@ -108,12 +109,24 @@ func rootCause(err error) error {
 	return err
 }
 
-func (s *session) waitForEnd(ctx context.Context) {
+func (db *DB) waitForEnd(ctx context.Context, s *session) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	check := time.NewTicker(livenessCheck)
 	defer check.Stop()
+	// One echo is under way at a time, and ends with the session at the latest.
+	answered, unanswered := make(chan error, 1), 0
 	for s.client.CurrentEndpoint() != "" {
 		select {
 		case <-check.C:
+			if unanswered == 0 {
+				go func() { answered <- s.client.Echo(ctx) }()
+			}
+			unanswered++
+			db.setSilent(unanswered > silentChecks)
+		case <-answered:
+			unanswered = 0
+			db.setSilent(false)
 		case <-s.client.DisconnectNotify():
 			return
 		case <-ctx.Done():
@@ -133,7 +146,7 @@ func (db *DB) attach(s *session) {
 func (db *DB) detach(cause error) {
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	if db.down == nil || db.down.Error() != cause.Error() {
+	if db.session != nil || db.down.Error() != cause.Error() {
 		db.session, db.down = nil, cause
 		db.announce()
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // ErrNotConnected is the result of a write while ovsdb-server is unreachable.
-var ErrNotConnected = errors.New("not connected to the Open_vSwitch database")
+var ErrNotConnected = errors.New("not connected to Open vSwitch's ovsdb-server")
 
 // Host is the one row of the Open_vSwitch table.
 type Host struct {
@@ -80,7 +80,7 @@ type DB struct {
 
 	mu       sync.Mutex
 	session  *session // nil while disconnected
-	down     error    // why session is nil
+	down     error    // why session is nil, or does not answer
 	mirror   *mirror
 	changed  chan struct{}
 	watchers []*Watcher

@@ -169,14 +169,11 @@ func (s *Service) plug(ctx context.Context, port vswitch.Port) error {
 	var attached vswitch.Interface
 	err := s.OVS.Apply(ctx, vswitch.EnsurePort(port))
 	if err == nil {
-		err = s.OVS.Wait(ctx, func() bool {
-			attached, _ = s.OVS.Interface(port.Name)
-			return isInstalled(attached) || attached.Error != ""
-		})
+		attached, err = s.awaitInstalled(ctx, port.Name)
 	}
 	switch {
 	case err != nil:
-		return failure(types.ErrTryAgainLater, "the port's flows did not arrive; is the northd role running? (%v)", err)
+		return failure(types.ErrTryAgainLater, "the port's flows did not arrive: %v", err)
 	case attached.Error != "":
 		return fmt.Errorf("the bridge cannot take %s: %s", port.Name, attached.Error)
 	}

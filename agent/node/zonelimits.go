@@ -1,0 +1,223 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/agent/health"
+	"kiln/agent/wait"
+	"kiln/datapath/lflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/vswitch"
+)
+
+const zoneLimitKey = "ct-zone-limit"
+
+// The default limits, in percent of the conntrack table. A connection is in up to four zones,
+// so one port cannot fill the table. Nor can it fill a zone that it shares, such as a router's,
+// and a router's two zones leave room for the rest.
+const (
+	portShare   = 20
+	sharedShare = 40
+)
+
+// A zoneLimit is a zone's ct-zone-limit, in which zero means none, or else its share of the table.
+type zoneLimit struct {
+	isExplicit bool
+	limit      uint32
+	share      uint32
+	// owner is the subject of its problems.
+	owner string
+}
+
+// limitOf takes the first setting that is a number. northd reports the others.
+func limitOf(owner string, share uint32, settings ...string) zoneLimit {
+	for _, text := range settings {
+		limit, err := strconv.ParseUint(text, 10, 32)
+		if err == nil {
+			return zoneLimit{isExplicit: true, limit: uint32(limit), owner: owner}
+		}
+	}
+	return zoneLimit{share: share, owner: owner}
+}
+
+func (n *rules) declareZoneLimits() {
+	limits := derive.NewCollector[uint16, zoneLimit](n.engine, "zone limit")
+	want := func(r *derive.Run, user string, limit zoneLimit) {
+		grant, ok := n.zones.Get(r, user)
+		if ok && grant.Refusal == derive.Granted && (limit.isExplicit || limit.share > 0) {
+			limits.Emit(r, grant.ID, limit)
+		}
+	}
+	ofPort := func(r *derive.Run, id ovsdb.UUID, isShared bool) {
+		row, _ := n.bindingRows.Get(r, id)
+		owner, own := fmt.Sprintf("Port_Binding %q", row.LogicalPort()), row.Options().Get(zoneLimitKey)
+		if isShared {
+			want(r, row.LogicalPort(), limitOf(owner, sharedShare, own))
+			return
+		}
+		d, _ := n.datapaths.Get(r, row.Datapath())
+		want(r, row.LogicalPort(), limitOf(owner, portShare, own, d.zoneLimit))
+	}
+	derive.Each(n.plugged, "port's zone limit", func(r *derive.Run, id ovsdb.UUID, _ plug) {
+		s, _ := n.settings.Get(r, rows.Only{})
+		p, _ := n.ports.Get(r, id)
+		ofPort(r, id, p.name == s.hostPort)
+	})
+	derive.Each(n.localnets, "localnet's zone limit", func(r *derive.Run, id ovsdb.UUID, _ localnet) { ofPort(r, id, true) })
+	derive.Each(n.datapaths, "datapath's zone limits", func(r *derive.Run, _ ovsdb.UUID, d datapath) {
+		// A switch's own zones hold only hairpins, each of which counts for its port too.
+		limit := limitOf(fmt.Sprintf("Logical_Switch %q", d.name), 0, d.zoneLimit)
+		if d.isRouter {
+			limit = limitOf(fmt.Sprintf("Logical_Router %q", d.name), sharedShare, d.zoneLimit)
+		}
+		want(r, d.name+"_dnat", limit)
+		want(r, d.name+"_snat", limit)
+	})
+	n.zoneLimits = derive.Merge(limits, func(_ uint16, all []zoneLimit) (zoneLimit, error) { return all[len(all)-1], nil })
+
+	derive.Each(rows.Once(n.engine), "confirmed commits", func(r *derive.Run, _ rows.Only, _ struct{}) {
+		for match, actions := range lflow.CommitChecks {
+			n.flowsOf(r, ovsdb.UUID{}).add(lflow.TableCommitted, 100, match, actions)
+		}
+	})
+}
+
+// A zoneLimiter keeps the limits in Open vSwitch, which forgets them when it restarts, and reports the zones that are full.
+type zoneLimiter struct {
+	wake chan struct{}
+
+	mu     sync.Mutex
+	wanted map[uint16]zoneLimit
+	// dropped holds the zones that had a limit, and need none.
+	dropped      map[uint16]bool
+	datapathType string
+}
+
+func newZoneLimiter() *zoneLimiter {
+	return &zoneLimiter{wake: make(chan struct{}, 1), wanted: map[uint16]zoneLimit{}, dropped: map[uint16]bool{}}
+}
+
+func (z *zoneLimiter) put(zone uint16, limit zoneLimit, exists bool) {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	if exists {
+		z.wanted[zone] = limit
+		delete(z.dropped, zone)
+	} else {
+		delete(z.wanted, zone)
+		z.dropped[zone] = true
+	}
+	ovsdb.Wake(z.wake)
+}
+
+// connected tells of a new connection to the bridge, or with an empty type of its end.
+func (z *zoneLimiter) connected(datapathType string) {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	z.datapathType = datapathType
+	ovsdb.Wake(z.wake)
+}
+
+func (z *zoneLimiter) run(ctx context.Context, ovs *vswitch.DB, standing *health.Standing) {
+	// The kernel walks a zone's connections to count them, so that is done less often than reading the size.
+	const sizeInterval, countInterval, leastPause, failuresToReport = time.Second, 5 * time.Second, 50 * time.Millisecond, 3
+	var lastSize uint32
+	var countAt time.Time
+	for failures := 0; wait.Pause(ctx, leastPause); {
+		select {
+		case <-z.wake:
+			countAt = time.Time{}
+		case <-time.After(sizeInterval):
+		case <-ctx.Done():
+		}
+		z.mu.Lock()
+		datapathType, isIdle := z.datapathType, len(z.wanted)+len(z.dropped) == 0
+		z.mu.Unlock()
+		if datapathType == "" || isIdle {
+			standing.Replace()
+			continue
+		}
+		size, err := conntrackSize(ctx, ovs, datapathType)
+		if err == nil && size == lastSize && time.Now().Before(countAt) {
+			continue
+		}
+		var full []health.Problem
+		if err == nil {
+			full, err = z.enforce(ctx, ovs.Conntrack(datapathType), size)
+		}
+		if err == nil {
+			failures, lastSize, countAt = 0, size, time.Now().Add(countInterval)
+			standing.Replace(full...)
+			continue
+		}
+		failures++
+		if failures == failuresToReport && ctx.Err() == nil {
+			standing.Replace(health.Problem{Subject: "connection tracking", Message: "the limits of its zones cannot be set: " + err.Error()})
+		}
+	}
+}
+
+func conntrackSize(ctx context.Context, ovs *vswitch.DB, datapathType string) (uint32, error) {
+	if datapathType == vswitch.Userspace {
+		return ovs.Conntrack(datapathType).Size(ctx)
+	}
+	text, err := os.ReadFile("/proc/sys/net/netfilter/nf_conntrack_max")
+	if err != nil {
+		return 0, err
+	}
+	size, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 32)
+	return uint32(size), err
+}
+
+// in returns the limit for a table of a size. An operator's default for all zones takes the place of a port's share.
+func (l zoneLimit) in(size, operatorsDefault uint32) uint32 {
+	// The userspace datapath takes a limit of zero literally.
+	const unlimited = math.MaxInt32
+	share := cmp.Or(uint32(uint64(size)*uint64(l.share)/100), unlimited)
+	switch {
+	case l.isExplicit:
+		return cmp.Or(l.limit, unlimited)
+	case l.share == portShare:
+		return cmp.Or(operatorsDefault, share)
+	}
+	return max(operatorsDefault, share)
+}
+
+func (z *zoneLimiter) enforce(ctx context.Context, conntrack vswitch.Conntrack, size uint32) (full []health.Problem, err error) {
+	present, operatorsDefault, err := conntrack.Zones(ctx)
+	if err != nil {
+		return nil, err
+	}
+	changes := map[uint16]uint32{}
+	z.mu.Lock()
+	for zone, wanted := range z.wanted {
+		use, limit := present[zone], wanted.in(size, operatorsDefault)
+		if use.Limit != limit {
+			changes[zone] = limit
+		}
+		// Under a flood, connections end and begin all the time.
+		if use.Count >= limit-limit/100 {
+			message := fmt.Sprintf("it is at its limit of %d tracked connections, so new ones are dropped; %s sets that", limit, zoneLimitKey)
+			full = append(full, health.Problem{Subject: wanted.owner, Message: message})
+		}
+	}
+	maps.DeleteFunc(z.dropped, func(zone uint16, _ bool) bool {
+		_, isSet := present[zone]
+		return !isSet
+	})
+	remove := slices.Collect(maps.Keys(z.dropped))
+	z.mu.Unlock()
+	return full, conntrack.SetLimits(ctx, changes, remove)
+}

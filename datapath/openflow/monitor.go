@@ -1,0 +1,55 @@
+package openflow
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+)
+
+// monitorChanges asks to be told of flows that others modify, which keeps their cookies
+// and their number. An Open vSwitch before 3.0 refuses, and goes without.
+func (c *Conn) monitorChanges() error {
+	const id, onModify, add = 1, 8, 0
+	request := append(append16(append32(newMultipart(flowMonitor), id, anything, anything), onModify), allTables, add)
+	_, err := c.request(appendMatch(request, ""))
+	if errors.As(err, new(Error)) {
+		return nil
+	}
+	return err
+}
+
+func (m message) isFlowUpdate() bool {
+	return m.kind() == multipartReply && len(m) >= 16 && binary.BigEndian.Uint16(m.body()) == flowMonitor
+}
+
+func (c *Conn) noteUpdates(m message) {
+	const eventAt, tableAt, modified, leastSize = 2, 4, 3, 8
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_ = visitRecords(m, leastSize, func(b []byte) {
+		if binary.BigEndian.Uint16(b[eventAt:]) == modified {
+			c.modified[b[tableAt]] = true
+		}
+	})
+}
+
+// renewModified has the next Sync send each table again in which a flow was modified.
+func (t *Tables) renewModified(c *Conn) (found bool) {
+	c.mu.Lock()
+	modified := c.modified
+	clear(c.modified[:])
+	c.mu.Unlock()
+	for _, table := range t.foreign {
+		modified[table] = false
+	}
+	if !slices.Contains(modified[:], true) {
+		return false
+	}
+	for key := range t.flows {
+		if modified[key.Table] {
+			forgive(t.reporter, t.refusedFlows, key)
+			t.newFlows[key] = true
+		}
+	}
+	return true
+}

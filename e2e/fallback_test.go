@@ -1,0 +1,137 @@
+package e2e_test
+
+import (
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"kiln/e2e/eventually"
+	"kiln/e2e/lab"
+	"kiln/ovsdb"
+	"kiln/ovsdb/client"
+	"kiln/ovsdb/nb"
+)
+
+// writeNorth is for what is too large for a command line.
+func (s site) writeNorth(t *testing.T, ops ...ovsdb.Op) {
+	open := must(client.Opener(slog.New(slog.DiscardHandler), nil, "unix:"+s.Path("ovnnb_db.sock")))
+	north := open(ovsdb.Subscription{Database: nb.Name, Tables: []string{"NB_Global"}})
+	defer north.Close()
+	eventually.True(t, "the Northbound answers", func() bool { return north.View().Current })
+	s.lab.Check(north.Transact(t.Context(), ops...))
+}
+
+func isMarkedInstalled(h *lab.Host, port string) bool {
+	return strings.Contains(h.Stock("ovs-vsctl get interface %s external_ids", port), "ovn-installed")
+}
+
+func TestDropsOverVeryLargeSets(t *testing.T) {
+	t.Parallel()
+	s := allKiln.build(t)
+	s.NB("ls-add blue")
+	listed, other := s.hv1.Plug("blue", "listed", "10.0.0.1/24"), s.hv1.Plug("blue", "other", "10.0.0.2/24")
+	server := s.hv1.Plug("blue", "server", "10.0.0.3/24")
+	server.Serve(22)
+	server.Serve(24)
+	addresses := []string{"10.0.0.1"}
+	for ip := netip.MustParseAddr("11.0.0.0"); len(addresses) < 201_000; ip = ip.Next().Next() {
+		addresses = append(addresses, ip.String())
+	}
+	table := nb.AddressSetTable
+	s.writeNorth(t, ovsdb.Insert(table.Table.Name, ovsdb.NewUUID(), table.Name.Is("many"), table.Addresses.Is(addresses...)))
+	s.NB(`acl-add blue to-lport 10 'outport == "server" && ip4.src == $many && udp.dst == {22, 23}' drop`)
+	s.Sync()
+	listed.Hears("udp 10.0.0.3:22", "silence")
+	listed.Hears("udp 10.0.0.3:24", "server sees 10.0.0.1")
+	other.Hears("udp 10.0.0.3:22", "server sees 10.0.0.2")
+	s.expectNoProblems()
+}
+
+// Stock northd passes a faulty match on, so the node is on its own.
+func TestTheNodeKeepsAFlowsLastGoodVersionOrCloses(t *testing.T) {
+	t.Parallel()
+	s := tiers{lab.Kiln, lab.Stock, lab.Kiln, lab.Kiln}.build(t)
+	a, b := pair(s)
+	b.Serve(22)
+	b.Serve(80)
+	s.NB("lsp-add blue late -- lsp-set-addresses late unknown -- pg-add servers b late")
+	s.NB("acl-add servers to-lport 10 'outport == @servers && udp.dst == 22' drop")
+	s.Sync()
+	acl := s.NB("--bare --columns=_uuid list ACL")
+	s.hv2.Agent.Stop()
+	s.NB(`--wait=sb set ACL %s 'match="outport == @servers && udp.dst == {22, 80"'`, acl)
+	for restarts := range 2 {
+		if restarts > 0 {
+			s.hv2.Agent.Stop()
+		}
+		s.hv2.StartKiln()
+		s.Sync()
+		s.hv2.AwaitOutput("status", "(for the Northbound row "+acl[:8]+"): its last good flows stay")
+		a.Hears("udp 10.0.0.2:22", "silence")
+		a.Hears("udp 10.0.0.2:80", "b sees 10.0.0.1")
+	}
+
+	t.Log("only a port that it would guard is held up")
+	s.hv2.Connect(s.lab.Workload("late", "10.0.0.4/24"))
+	c := s.hv2.Plug("blue", "c", "10.0.0.3/24")
+	c.Serve(80)
+	s.hv2.AwaitOutput("status", `"late": it is not marked as installed`)
+	if isMarkedInstalled(s.hv2, "late") || !isMarkedInstalled(s.hv2, "b") || s.NB("get Logical_Switch_Port late up") != "false" {
+		t.Error("the wrong ports are marked")
+	}
+
+	t.Log("a new one closes")
+	s.NB("acl-del servers")
+	s.NB("wait-until Logical_Switch_Port late up=true")
+	s.NB("--wait=hv acl-add servers to-lport 10 'outport == @servers && udp.dst == {22' drop")
+	a.Hears("udp 10.0.0.2:80", "silence")
+	a.Hears("tcp 10.0.0.2:80", "b sees 10.0.0.1")
+	a.Hears("udp 10.0.0.3:80", "c sees 10.0.0.1")
+}
+
+func TestAFlowThatIsChangedInPlaceIsPutRight(t *testing.T) {
+	t.Parallel()
+	s := allKiln.build(t)
+	a, b := pair(s)
+	flows := s.hv2.Flows()
+	s.hv2.Stock("ovs-ofctl mod-flows br-int table=65,actions=drop")
+	eventually.True(t, "the flows are as they were", func() bool { return s.hv2.Flows() == flows })
+	a.Reaches(b)
+}
+
+func TestIPsecClosesTheTunnels(t *testing.T) {
+	t.Parallel()
+	s := allKiln.build(t)
+	a, b := pair(s)
+	c := s.hv1.Plug("blue", "c", "10.0.0.3/24")
+	s.NB("--wait=hv set NB_Global . ipsec=true")
+	s.hv1.AwaitOutput("status", "ipsec is not implemented")
+	a.CannotReach(b)
+	a.Reaches(c)
+	s.NB("--wait=hv set NB_Global . ipsec=false")
+	a.Reaches(b)
+}
+
+func TestALoadBalancerPastOneGroupsSize(t *testing.T) {
+	t.Parallel()
+	const backends = 4001
+	s := allKiln.build(t)
+	user, near, _ := farm(s)
+	s.NB("lr-route-add r 10.7.0.0/16 10.0.0.2")
+	s.NB("--wait=hv lb-add wide 10.96.0.1:80 %s udp -- ls-lb-add blue wide", listOf(backends, ",", func(i int) string { return nthIP("10.7", i) + ":80" }))
+	s.hv1.Agent.Stop()
+	s.hv1.StartKiln()
+	s.hv1.AwaitReady()
+	s.expectNoProblems()
+	wire, found := near.Wire(), map[byte]bool{}
+	sendDatagrams(user, lab.MACOf("r-blue"), "10.96.0.1", 1000, 100)
+	for _, p := range wire.All("DstIP=10.7.") {
+		found[p.NetworkLayer().NetworkFlow().Dst().Raw()[2]] = true
+	}
+	if len(found) < backends/256-2 {
+		t.Errorf("the connections go only to %v", found)
+	}
+	expectText(t, s.hv1.Stock("ovs-ofctl -O OpenFlow15 dump-group-stats br-int"), fmt.Sprint("bucket", backends/2, ":"))
+}
