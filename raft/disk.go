@@ -2,7 +2,6 @@ package raft
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -40,11 +39,14 @@ type identity struct {
 	Joining bool `json:"joining,omitempty"`
 	// Founders maps the first members to their addresses, if this was one.
 	Founders map[string]string `json:"founders,omitempty"`
+	// Checksum is that of the stored text without it.
+	Checksum string `json:"checksum,omitempty"`
 }
 
 type disk struct {
 	bolt      *raftboltdb.BoltStore
 	logs      hraft.LogStore
+	stable    checkedStable
 	snapshots hraft.SnapshotStore
 	self      atomic.Pointer[identity]
 	// failed gets the first reason why the member must stop.
@@ -57,7 +59,7 @@ func openDisk(config Config) (*disk, error) {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
 	path := filepath.Join(config.Dir, logFile)
-	if err := walkPages(path); err != nil {
+	if err := walkPages(path, config.isRecovery); err != nil {
 		return nil, fmt.Errorf("open %s: %w", config.Dir, err)
 	}
 	bolt, err := raftboltdb.New(raftboltdb.Options{
@@ -70,7 +72,7 @@ func openDisk(config Config) (*disk, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	d := &disk{bolt: bolt, failed: make(chan error, 1)}
+	d := &disk{bolt: bolt, stable: checkedStable{bolt}, failed: make(chan error, 1)}
 	if err := cmp.Or(SyncDirectories(config.Dir, filepath.Dir(filepath.Clean(config.Dir))), d.load(config)); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", config.Dir, err), bolt.Close())
 	}
@@ -118,12 +120,9 @@ func (d *disk) load(config Config) (err error) {
 	if err != nil {
 		return err
 	}
-	var stored identity
-	if err := json.Unmarshal(text, &stored); err != nil {
-		return fmt.Errorf("the member's identity is damaged: %w", err)
-	}
-	if stored.Format != identityFormat {
-		return fmt.Errorf("it has format %d, and this kiln reads format %d", stored.Format, identityFormat)
+	stored, err := decodeIdentity(text)
+	if err != nil {
+		return err
 	}
 	if stored.ClusterID.IsZero() {
 		stored.Name = config.Name
@@ -131,7 +130,13 @@ func (d *disk) load(config Config) (err error) {
 		config.Log.Warn("the stored name of this member wins over the configured one", "stored", stored.Name, "configured", config.Name)
 	}
 	d.self.Store(&stored)
-	return nil
+	if config.isRecovery {
+		return nil
+	}
+	if stored.Checksum == "" {
+		err = d.save(stored)
+	}
+	return errors.Join(err, d.stable.seal())
 }
 
 func (d *disk) fail(err error) {
@@ -144,10 +149,7 @@ func (d *disk) fail(err error) {
 func (d *disk) identity() identity { return *d.self.Load() }
 
 func (d *disk) save(id identity) error {
-	text, err := json.Marshal(id)
-	if err == nil {
-		err = d.bolt.Set([]byte(identityKey), text)
-	}
+	err := d.bolt.Set([]byte(identityKey), id.encode())
 	if err == nil {
 		d.self.Store(&id)
 	}
@@ -157,11 +159,11 @@ func (d *disk) save(id identity) error {
 // bootstrap writes a founder's first membership, unless it has done so before.
 func (d *disk) bootstrap(c *hraft.Config, t hraft.Transport) error {
 	founders := d.identity().Founders
-	started, err := hraft.HasExistingState(d.logs, d.bolt, d.snapshots)
+	started, err := hraft.HasExistingState(d.logs, d.stable, d.snapshots)
 	if err != nil || started || len(founders) == 0 {
 		return err
 	}
-	return hraft.BootstrapCluster(c, d.logs, d.bolt, d.snapshots, t, configurationOf(founders))
+	return hraft.BootstrapCluster(c, d.logs, d.stable, d.snapshots, t, configurationOf(founders))
 }
 
 func (d *disk) close() error { return d.bolt.Close() }

@@ -41,6 +41,9 @@ type Config struct {
 	SnapshotEvery uint64
 	// Applying, if set, is told when the application of each entry begins and ends.
 	Applying Timer
+
+	// isRecovery opens the directory without a write, and accepts that its last one may be lost.
+	isRecovery bool
 }
 
 // A Timer times pieces of work.
@@ -147,7 +150,7 @@ func (m *Member) startRaft(t *transport) (*hraft.Raft, error) {
 	if err := m.disk.bootstrap(c, t); err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
-	r, err := hraft.NewRaft(c, m.fsm, m.disk.logs, m.disk.bolt, m.disk.snapshots, t)
+	r, err := hraft.NewRaft(c, m.fsm, m.disk.logs, m.disk.stable, m.disk.snapshots, t)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start Raft from %s: %w", m.config.Dir, err), t.Close())
 	}

@@ -145,8 +145,6 @@ func TestFoundingNeedsEveryPeerAndNoOldData(t *testing.T) {
 	members[1].awaitItems(2)
 }
 
-// The first two pages are left out: bbolt takes damage there for a write that a
-// power cut tore, and goes back one transaction.
 func TestDamageIsRefusedOrHarmless(t *testing.T) {
 	m := newCluster(t, 1)[0]
 	m.config.Addr, m.config.Peers, m.config.Log = netip.AddrPort{}, nil, slog.New(slog.DiscardHandler)
@@ -167,12 +165,12 @@ func TestDamageIsRefusedOrHarmless(t *testing.T) {
 			t.Fatal(err)
 		}
 		files, _ := filepath.Glob(m.config.Dir + "/snapshots/*/*")
-		file, from := files[r.IntN(len(files))], 0
+		file := files[r.IntN(len(files))]
 		if round%4 > 0 {
-			file, from = m.config.Dir+"/raft.db", 2*os.Getpagesize()
+			file = m.config.Dir + "/raft.db"
 		}
 		content, _ := os.ReadFile(file)
-		if at := from + r.IntN(len(content)-from); round%3 == 0 {
+		if at := r.IntN(len(content)); round%3 == 0 {
 			content = content[:at]
 		} else {
 			copy(content[at:], bytes.Repeat([]byte{0xa5}, 600))

@@ -30,7 +30,7 @@ func OpenRecovery(log *slog.Logger, dir string) (*Recovery, error) {
 	if _, err := os.Stat(filepath.Join(dir, logFile)); err != nil {
 		return nil, fmt.Errorf("%s holds no member: %w", dir, err)
 	}
-	d, err := openDisk(Config{Log: log, Dir: dir})
+	d, err := openDisk(Config{Log: log, Dir: dir, isRecovery: true})
 	if err != nil {
 		return nil, err
 	}
@@ -62,5 +62,5 @@ func (r *Recovery) Commit() error {
 	c := hraft.DefaultConfig()
 	c.LocalID, c.Logger = hraft.ServerID(self.Name), libraryLogger(r.log)
 	_, transport := hraft.NewInmemTransport(portless)
-	return hraft.RecoverCluster(c, machine, r.disk.logs, r.disk.bolt, r.disk.snapshots, transport, configurationOf(map[string]string{self.Name: portless}))
+	return hraft.RecoverCluster(c, machine, r.disk.logs, r.disk.stable, r.disk.snapshots, transport, configurationOf(map[string]string{self.Name: portless}))
 }

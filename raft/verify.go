@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	hraft "github.com/hashicorp/raft"
@@ -27,18 +28,24 @@ func (d *disk) verify(dir string) error {
 	if files, _ := filepath.Glob(filepath.Join(dir, snapshotDir, "*[0-9]")); len(snapshots) < min(len(files), keptSnapshots) {
 		return fmt.Errorf("the meta.json of a snapshot cannot be read: %w", errDamaged)
 	}
-	covered := uint64(0)
+	var covered, loggedTerm uint64
 	if len(snapshots) > 0 {
 		_, content, err := d.snapshots.Open(snapshots[0].ID)
 		if err != nil {
 			return fmt.Errorf("snapshot %s cannot be read (%w): %w", snapshots[0].ID, err, errDamaged)
 		}
 		content.Close()
-		covered = snapshots[0].Index
+		covered, loggedTerm = snapshots[0].Index, snapshots[0].Term
+		if !strings.HasPrefix(snapshots[0].ID, fmt.Sprintf("%d-%d-", loggedTerm, covered)) {
+			return fmt.Errorf("the meta.json of snapshot %s has another term or index: %w", snapshots[0].ID, errDamaged)
+		}
 	}
 	for index := min(max(first, 1), covered+1); index <= last; index++ {
 		// A snapshot from the leader may leave a gap, which it covers.
-		switch err := d.logs.GetLog(index, new(hraft.Log)); {
+		var entry hraft.Log
+		err := d.logs.GetLog(index, &entry)
+		loggedTerm = max(loggedTerm, entry.Term)
+		switch {
 		case !errors.Is(err, hraft.ErrLogNotFound) && err != nil:
 			return err
 		case err != nil && index > covered:
@@ -47,12 +54,15 @@ func (d *disk) verify(dir string) error {
 			index = covered
 		}
 	}
-	return nil
+	return d.stable.verify(loggedTerm)
 }
+
+// The library's buckets.
+const stableBucket, logBucket = "conf", "logs"
 
 // walkPages reads the whole file where a fault can be caught. Opening a damaged
 // one for writing would end the process with a panic.
-func walkPages(path string) (err error) {
+func walkPages(path string, mayLoseAWrite bool) (err error) {
 	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
 		return nil
 	}
@@ -70,13 +80,25 @@ func walkPages(path string) (err error) {
 		return fmt.Errorf("%s cannot be read (%w): %w", logFile, err, errDamaged)
 	}
 	defer db.Close()
+	if !mayLoseAWrite {
+		if err := checkHeaders(path); err != nil {
+			return err
+		}
+	}
 	return db.View(func(tx *bbolt.Tx) error {
-		err := tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
+		err := tx.ForEach(func(name []byte, bucket *bbolt.Bucket) error {
+			if string(name) != stableBucket && string(name) != logBucket {
+				return fmt.Errorf("it has the unknown bucket %.40q", name)
+			}
 			var previous []byte
 			return bucket.ForEach(func(key, _ []byte) error {
 				// Seek goes by the branch pages, which a plain walk never compares.
 				if found, _ := bucket.Cursor().Seek(key); bytes.Compare(previous, key) >= 0 || !bytes.Equal(found, key) {
 					return errors.New("its keys are out of order")
+				}
+				// A term or a vote whose key is damaged would count as never written.
+				if string(name) == stableBucket && stableNames[string(key)] == "" {
+					return fmt.Errorf("it has the unknown key %.40q", key)
 				}
 				previous = key
 				return nil
