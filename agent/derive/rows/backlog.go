@@ -30,6 +30,8 @@ type backlog[K comparable] struct {
 	troubles map[K]*trouble
 	// planned holds the keys of the writes that were last collected.
 	planned []K
+	// untrimmed is how many keys the last trim left.
+	untrimmed int
 }
 
 type mark struct {
@@ -83,7 +85,7 @@ func (b *backlog[K]) size() int { return len(b.marks) }
 // collect appends the writes that are due, and returns when the next one is.
 func (b *backlog[K]) collect(writes []write, now time.Time) (_ []write, next time.Time) {
 	before := len(b.marks)
-	b.planned = nil
+	b.planned, b.untrimmed = nil, 0
 	for key, m := range b.marks {
 		first := len(writes)
 		if writes = b.plan(writes, key); len(writes) == first {

@@ -14,6 +14,7 @@ type Feed struct {
 	data      *ovsdb.Snapshot
 	tables    []string
 	followers map[string][]func(ovsdb.RowChange)
+	sinks     []*Sink
 }
 
 // NewFeed returns a feed of an empty database.
@@ -27,6 +28,9 @@ func (f *Feed) Tables() []string { return slices.Clone(f.tables) }
 // Pull takes in what differs between data and the last snapshot. A nil
 // snapshot changes nothing.
 func (f *Feed) Pull(data *ovsdb.Snapshot) {
+	for _, s := range f.sinks {
+		s.trim()
+	}
 	if data == nil || data == f.data {
 		return
 	}

@@ -20,6 +20,7 @@ type Sink struct {
 	lacking         map[derive.Pair[string, string]]bool
 	retry           time.Time
 	clean, discards bool
+	hasFlushed      bool
 	written         uint64
 	keeper          Keeper
 }
@@ -28,6 +29,7 @@ type Sink struct {
 type target interface {
 	seal()
 	size() int
+	trim()
 	collect(writes []write, now time.Time) (_ []write, next time.Time)
 }
 
@@ -39,7 +41,9 @@ type Writer interface {
 // NewSink returns a sink for the database of feed. It tells reporter of the
 // writes that the database refuses.
 func NewSink(feed *Feed, reporter derive.Reporter) *Sink {
-	return &Sink{feed: feed, reporter: reporter, lacking: map[derive.Pair[string, string]]bool{}}
+	s := &Sink{feed: feed, reporter: reporter, lacking: map[derive.Pair[string, string]]bool{}}
+	feed.sinks = append(feed.sinks, s)
+	return s
 }
 
 // WriteLast keeps the writes to a table from being committed before any other
@@ -80,6 +84,7 @@ func (s *Sink) Flush(ctx context.Context, db Writer, guards ...ovsdb.Op) error {
 	if s.feed.data == nil {
 		return nil
 	}
+	s.hasFlushed = true
 	size := 0
 	for _, t := range s.targets {
 		size += t.size()
