@@ -12,6 +12,9 @@ import (
 	"kiln/ovsdb/sb"
 )
 
+// probeOption is set by an operator in the Southbound itself, for ovn-sbctl.
+const probeOption = "sbctl_probe_interval"
+
 func only[R any](R) (rows.Only, bool) { return rows.Only{}, true }
 
 // declareGlobals passes nb_cfg down, and reports how far it has come: sb_cfg
@@ -39,6 +42,10 @@ func (n *northd) declareGlobals() {
 		}
 		if options[defaultDropKey] != "" {
 			options[defaultDropKey] = strconv.FormatBool(n.global(r).dropsByDefault)
+		}
+		present, _ := south.Get(r, key)
+		if interval, ok := present.Options().Lookup(probeOption); ok {
+			options[probeOption] = interval
 		}
 		// These tell ovn-controller which conventions the flows follow.
 		options["arp_ns_explicit_output"], options["register_consolidation"] = "true", "true"

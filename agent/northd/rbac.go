@@ -30,17 +30,32 @@ var chassisRights = map[string]struct {
 	"Service_Monitor":  {"chassis_name", false, "status"},
 }
 
-// declareRBAC writes the role that a Southbound listener can impose on chassis.
+// declareRBAC writes the role that a Southbound listener can impose on chassis. Other roles,
+// their permissions, and what an operator grants a chassis on further tables all stay.
 func (n *northd) declareRBAC() {
-	roles := rows.Own(n.toSB, sb.RBACRoleTable.Table, func(row sb.RBACRole) (string, bool) { return row.Name(), row.Name() == chassisRole })
-	permissions := rows.Own(n.toSB, sb.RBACPermissionTable.Table, func(row sb.RBACPermission) (string, bool) { return row.TableColumn(), true })
+	role, table := sb.RBACRoleTable, sb.RBACPermissionTable
+	roles := rows.Own(n.toSB, role.Table, func(row sb.RBACRole) (string, bool) { return row.Name(), row.Name() == chassisRole })
+	grants := rows.OwnKeys(n.toSB, role.Table, role.Permissions, func(*ovsdb.Snapshot, sb.RBACRole, string) bool { return false })
+	own := rows.Own(n.toSB, table.Table, func(row sb.RBACPermission) (string, bool) { return row.TableColumn(), row.UUID().IsDerived() })
+	adopted := rows.OwnColumns(n.toSB, table.Table)
+	present := rows.ReadEntries(n.sb, role.Table, role.Permissions)
+	users := derive.NewIndex(present, func(_ derive.Pair[ovsdb.UUID, string], id ovsdb.UUID) (ovsdb.UUID, bool) { return id, true })
 	derive.Each(n.once, "RBAC", func(r *derive.Run, _ rows.Only, _ struct{}) {
-		table, granted := sb.RBACPermissionTable, map[string]ovsdb.UUID{}
+		roles.Want(r, chassisRole, role.Name.Is(chassisRole))
+		roleID := roles.Ref(r, chassisRole)
 		for name, rights := range chassisRights {
-			permissions.Want(r, name, table.TableColumn.Is(name), table.Authorization.Is(rights.owner),
-				table.InsertDelete.Is(rights.insertDelete), table.Update.Is(strings.Fields(rights.columns)...))
-			granted[name] = permissions.Ref(r, name)
+			columns := []ovsdb.Field{
+				table.TableColumn.Is(name), table.Authorization.Is(rights.owner),
+				table.InsertDelete.Is(rights.insertDelete), table.Update.Is(strings.Fields(rights.columns)...),
+			}
+			// A row that ovn-northd left is taken over, unless another role has it too.
+			id, isGranted := present.Get(r, derive.Pair[ovsdb.UUID, string]{Left: roleID, Right: name})
+			if isGranted && !id.IsDerived() && users.Count(r, id) == 1 {
+				adopted.Want(r, id, columns...)
+				continue
+			}
+			own.Want(r, name, columns...)
+			grants.Set(r, roleID, name, own.Ref(r, name))
 		}
-		roles.Want(r, chassisRole, sb.RBACRoleTable.Name.Is(chassisRole), sb.RBACRoleTable.Permissions.Is(granted))
 	})
 }
