@@ -72,6 +72,8 @@ type controller struct {
 	acls           nameless
 	aclsOf         *rows.Members[ovsdb.UUID]
 	parsedPolicies *derive.Table[objects.Key, objects.Policy]
+	// chassisNames holds the name of each Node in the Southbound.
+	chassisNames *derive.Table[string, string]
 	// unasked holds the policies that are too costly even to look for their peers.
 	unasked *derive.Table[objects.Key, struct{}]
 
@@ -180,12 +182,8 @@ func (c *controller) declare() {
 
 // compute takes nil for a database that the controller does not have.
 func (c *controller) compute(north, south *ovsdb.Snapshot, all objects.Snapshot) {
-	if north != nil {
-		c.nb.Pull(north)
-	}
-	if south != nil {
-		c.sb.Pull(south)
-	}
+	c.nb.Pull(north)
+	c.sb.Pull(south)
 	c.snapshot = all
 	c.feed.Pull(all)
 	c.engine.Settle(time.Now())

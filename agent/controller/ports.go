@@ -23,6 +23,7 @@ type member struct {
 func (a assignment) ips() []netip.Addr { return a.port.IPs() }
 
 func (c *controller) declarePorts() {
+	c.declareChassisNames()
 	places := derive.NewSet[derive.Pair[string, string]](c.engine, "namespace's Subnet")
 	c.qos, c.qosOf = c.ownByContent(nb.QoSTable.Name), c.ownMembers(switchTable, nb.LogicalSwitchTable.QoSRules, nb.QoSTable.Name)
 	c.members = derive.Map(c.assignments, "client port", func(r *derive.Run, key objects.Key, a assignment) (member, bool) {
@@ -74,6 +75,9 @@ func (c *controller) addClientPort(r *derive.Run, object client, a assignment, s
 	leases, _ := c.leases.Get(r, a.port.Subnet)
 	// The version keeps the interface of an earlier Pod of this name from binding.
 	kind, options := "", map[string]string{"iface-id-ver": string(meta.UID)}
+	if chassis := c.chassisOf(r, object); chassis != "" {
+		options["requested-chassis"] = chassis
+	}
 	if e, ok := object.(*objects.Pod); ok && e.Router != "" {
 		var networks []netip.Prefix
 		for _, address := range a.port.Addresses {
