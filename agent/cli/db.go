@@ -27,6 +27,7 @@ func dbCommand() *cobra.Command {
 	backup := &cobra.Command{Use: "backup DIR", Short: "Write each database to a file in DIR that ovsdb-server can open too", Args: cobra.ExactArgs(1), RunE: runBackup}
 	restore := &cobra.Command{Use: "restore DIR|FILE...", Short: "Replace databases with those of a backup", Args: cobra.MinimumNArgs(1), RunE: runRestore}
 	load := &cobra.Command{Use: "import [FILE...]", Short: "Replace databases with those of ovsdb-server's files, or of a live server", RunE: runRestore}
+	backup.Flags().Bool("allow-stale", false, "back up a member that is cut off, and so may lack the latest writes")
 	load.Flags().String("nb", "", "take the Northbound from these `REMOTES`")
 	load.Flags().String("sb", "", "take the Southbound from these `REMOTES`")
 	addTLSFlags(load)
@@ -47,10 +48,14 @@ func runBackup(cmd *cobra.Command, args []string) error {
 	if err := os.MkdirAll(args[0], 0o700); err != nil {
 		return err
 	}
+	query := ""
+	if allowsStale, _ := cmd.Flags().GetBool("allow-stale"); allowsStale {
+		query = "?" + db.StaleParameter
+	}
 	for _, name := range slices.Sorted(maps.Keys(databases)) {
-		path := filepath.Join(args[0], name+".db")
+		path, route := filepath.Join(args[0], name+".db"), db.DatabasesRoute+"/"+name+query
 		fmt.Fprintf(cmd.OutOrStdout(), "writing %s, about %d rows\n", path, databases[name])
-		if err := exchange(cmd, http.MethodGet, db.DatabasesRoute+"/"+name, nil, func(body io.Reader) error { return writeWhole(path, body) }); err != nil {
+		if err := exchange(cmd, http.MethodGet, route, nil, func(body io.Reader) error { return writeWhole(path, body) }); err != nil {
 			return err
 		}
 	}

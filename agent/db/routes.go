@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 const (
 	ClusterRoute   = "/v1/cluster"
 	DatabasesRoute = "/v1/databases"
+	// StaleParameter asks for a backup even of a member that is cut off.
+	StaleParameter = "stale"
 )
 
 const orderPatience = 30 * time.Second
@@ -77,17 +80,27 @@ func (d *DB) serveBackup(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, errors.Join(errors.New("the database cannot be read"), err).Error(), http.StatusConflict)
 		return
 	}
-	// With a quorum, the backup has every write that was acknowledged before it.
-	if d.Store.Cluster().Connected {
-		ctx, cancel := context.WithTimeout(r.Context(), orderPatience)
-		defer cancel()
-		conn := d.Store.Open(ovsdb.Subscription{Database: db.Name()})
-		defer conn.Close()
-		_ = conn.Transact(ctx)
+	err := d.catchUp(r.Context(), db.Name())
+	if err != nil && !r.URL.Query().Has(StaleParameter) {
+		const advice = "this member may lack acknowledged writes (%v): back up on another, or take what it has with --allow-stale"
+		http.Error(w, fmt.Sprintf(advice, err), http.StatusConflict)
+		return
 	}
 	if err := stockfile.Write(w, db.Latest().Data); err != nil {
 		d.config.Log.Warn("a backup was cut short", "database", db.Name(), "cause", err)
 	}
+}
+
+// catchUp returns once this member has every write that was acknowledged before the call.
+func (d *DB) catchUp(ctx context.Context, database string) error {
+	if cluster := d.Store.Cluster(); !cluster.Connected {
+		return errors.New(cluster.Reason)
+	}
+	ctx, cancel := context.WithTimeout(ctx, orderPatience)
+	defer cancel()
+	conn := d.Store.Open(ovsdb.Subscription{Database: database})
+	defer conn.Close()
+	return conn.Transact(ctx)
 }
 
 func (d *DB) serveRestore(w http.ResponseWriter, r *http.Request) {

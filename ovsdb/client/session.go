@@ -65,9 +65,9 @@ func (c *conn) dial(ctx context.Context, remote jsonrpc.Remote) (net.Conn, error
 		return stream, err
 	}
 	stream, server, err := c.identity.Connect(ctx, stream)
-	if err == nil && c.identity.NamesCentral() && !server.Central {
+	if err == nil && !c.identity.MayServe(server) {
 		stream.Close()
-		return nil, fmt.Errorf("the server is %s, which tls-central does not list", server.Name)
+		return nil, fmt.Errorf("the server is %s, whose certificate is not a central one, and which tls-central does not list", server.Name)
 	}
 	return stream, err
 }

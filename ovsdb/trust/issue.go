@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	authorityName = "ca"
+	authorityName   = "ca"
+	authorityPrefix = "kiln CA "
 	// skew lets a host whose clock is behind accept a new certificate.
 	skew = time.Hour
 )
@@ -37,7 +38,7 @@ func NewAuthority(dir string, lifetime time.Duration) error {
 		return err
 	}
 	return sign(files, lifetime, nil, &x509.Certificate{
-		Subject: pkix.Name{CommonName: "kiln CA " + rand.Text()[:8]}, IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject: pkix.Name{CommonName: authorityPrefix + rand.Text()[:8]}, IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
 	})
 }
 

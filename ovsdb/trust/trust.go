@@ -120,6 +120,8 @@ type Peer struct {
 	Name string
 	// Central means that its certificate is marked, or its name listed, for full rights.
 	Central bool
+	// isOfKiln means that its authority marks the certificates of central hosts.
+	isOfKiln bool
 }
 
 // Accept does a server's handshake. It closes the connection if that fails.
@@ -132,9 +134,13 @@ func (id *Identity) Connect(ctx context.Context, conn net.Conn) (net.Conn, Peer,
 	return id.handshake(ctx, tls.Client(conn, id.config()))
 }
 
-// NamesCentral reports whether the central hosts are listed, so that a client
-// can insist on one of them.
-func (id *Identity) NamesCentral() bool { return len(id.central) > 0 }
+// MayServe reports whether a client should take a peer for its database, and not for a worker that poses as it.
+// Any will do only where nothing tells them apart: under another authority than kiln's, with no central hosts listed.
+func (id *Identity) MayServe(server Peer) bool {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	return server.Central || server.Name == nameIn(id.own.Leaf) || !server.isOfKiln && len(id.central) == 0
+}
 
 func (id *Identity) handshake(ctx context.Context, conn *tls.Conn) (net.Conn, Peer, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakePatience)
@@ -143,7 +149,8 @@ func (id *Identity) handshake(ctx context.Context, conn *tls.Conn) (net.Conn, Pe
 	if err == nil {
 		cert := conn.ConnectionState().PeerCertificates[0]
 		if name := nameIn(cert); name != "" {
-			return abrupt{conn}, Peer{name, slices.Contains(cert.Subject.OrganizationalUnit, centralUnit) || slices.Contains(id.central, name)}, nil
+			isCentral := slices.Contains(cert.Subject.OrganizationalUnit, centralUnit) || slices.Contains(id.central, name)
+			return abrupt{conn}, Peer{Name: name, Central: isCentral, isOfKiln: strings.HasPrefix(cert.Issuer.CommonName, authorityPrefix)}, nil
 		}
 		err = errors.New("the certificate has no common name")
 	}
