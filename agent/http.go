@@ -16,6 +16,7 @@ import (
 	"kiln/agent/objects"
 	"kiln/cni"
 	"kiln/ovsdb/jsonrpc"
+	"kiln/ovsdb/quota"
 )
 
 // The agent's socket in the run directory, and its routes besides cni.Route.
@@ -107,7 +108,7 @@ func (a *agent) serve(l listeners) []task {
 	}
 	tasks := []task{a.serveHTTP(admin, func(s *http.Server) error { return cni.Serve(s, l.admin) })}
 	if l.public != nil {
-		tasks = append(tasks, a.serveHTTP(a.probes(), func(s *http.Server) error { return s.Serve(l.public) }))
+		tasks = append(tasks, a.serveHTTP(a.probes(), func(s *http.Server) error { return s.Serve(quota.Public().Listener(l.public)) }))
 	}
 	return tasks
 }
@@ -118,6 +119,7 @@ func (a *agent) serveHTTP(handler http.Handler, serve func(*http.Server) error) 
 	return func(ctx context.Context) error {
 		server := &http.Server{
 			Handler: handler, ReadHeaderTimeout: headerPatience, ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelWarn),
+			MaxHeaderBytes: 16 << 10, IdleTimeout: 5 * time.Minute,
 			BaseContext: func(net.Listener) context.Context { return ctx },
 		}
 		result := make(chan error, 1)

@@ -66,17 +66,23 @@ func (c Condition) Matches(row *Row) bool {
 	}
 }
 
+// monitorValues is Limits.Values for the conditions on one table of a monitor.
+const monitorValues = 1 << 20
+
 // DecodeWhere reads a list of conditions on a table.
 func DecodeWhere(t *TableSchema, text jsontext.Value) ([]Condition, error) {
-	return decodeWhere(t, text, nil)
+	return decodeWhere(t, text, &decoding{limit: monitorValues})
 }
 
-func decodeWhere(t *TableSchema, text jsontext.Value, names symbols) (where []Condition, err error) {
+func decodeWhere(t *TableSchema, text jsontext.Value, scope *decoding) (where []Condition, err error) {
 	if text.Kind() != '[' {
 		return nil, refuse(SyntaxError, "where must be an array of conditions")
 	}
 	for clause := range jsonrpc.Elements(text) {
 		if kind := clause.Kind(); kind == 't' || kind == 'f' {
+			if err := scope.charge(1); err != nil {
+				return nil, err
+			}
 			where = append(where, Condition{Function: Function(clause)})
 			continue
 		}
@@ -88,7 +94,7 @@ func decodeWhere(t *TableSchema, text jsontext.Value, names symbols) (where []Co
 		if column, err = operandOf(column, c.Function); err != nil {
 			return nil, err
 		}
-		if c.Value, err = column.decode(value, names); err != nil {
+		if c.Value, err = column.decode(value, scope); err != nil {
 			return nil, err
 		}
 		where = append(where, c)
@@ -98,7 +104,13 @@ func decodeWhere(t *TableSchema, text jsontext.Value, names symbols) (where []Co
 
 // decodeTriple reads the form that conditions and mutations share.
 func decodeTriple(t *TableSchema, text jsontext.Value) (column *ColumnSchema, verb string, value jsontext.Value, err error) {
-	parts, _ := jsonrpc.List(text)
+	parts := make([]jsontext.Value, 0, 4)
+	for part := range jsonrpc.Elements(text) {
+		parts = append(parts, part)
+		if len(parts) > 3 {
+			break
+		}
+	}
 	if len(parts) != 3 || parts[0].Kind() != '"' || parts[1].Kind() != '"' {
 		return nil, "", nil, refuse(SyntaxError, "expected a column, an operator and a value, not %.200s", text)
 	}

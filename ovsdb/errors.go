@@ -3,6 +3,7 @@ package ovsdb
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // The names of errors, which clients act on.
@@ -24,6 +25,7 @@ const (
 	NotOwner            = "not owner"
 	PermissionError     = "permission error"
 	NotAllowed          = "not allowed"
+	ResourcesExhausted  = "resources exhausted"
 )
 
 // AtCommit is the Op of an error that no single operation caused.
@@ -40,7 +42,12 @@ type TxnError struct {
 func (e *TxnError) Error() string { return e.Name + ": " + e.Details }
 
 func refuse(name, format string, args ...any) error {
-	return &TxnError{Op: AtCommit, Name: name, Details: fmt.Sprintf(format, args...)}
+	const longest = 4096
+	details := fmt.Sprintf(format, args...)
+	if len(details) > longest {
+		details = strings.ToValidUTF8(details[:longest], "") + "..."
+	}
+	return &TxnError{Op: AtCommit, Name: name, Details: details}
 }
 
 // AsRefusal returns err in the form in which a client is told of it.

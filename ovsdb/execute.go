@@ -17,7 +17,13 @@ type Env struct {
 	ReadOnly bool
 	// Permit, if set, must accept each change that an operation makes. What
 	// follows by itself, such as garbage collection, needs no permission.
+	// Its errors, and those of Accept, are a *TxnError.
 	Permit func(RowChange) error
+	// Accept, if set, must accept the database that a transaction makes.
+	Accept func(*Snapshot) error
+	Limits Limits
+	// Streams means that the outcome is sent with WriteJSON, and so is never held whole.
+	Streams bool
 }
 
 // Outcome is what became of a transaction.
@@ -40,6 +46,12 @@ var errBlocked = errors.New("the transaction is waiting")
 // outcome's data, or drops it.
 func Execute(base *Snapshot, ops []Op, env Env) Outcome {
 	out := Outcome{Data: base, ops: len(ops)}
+	if len(ops) > 0 {
+		out.ops += ops[len(ops)-1].unread
+	}
+	if !env.NoResults {
+		out.results = make([]result, 0, len(ops))
+	}
 	x := execution{commit: commit{Editor: base.Edit(), base: base}, env: env, written: map[*TableSchema]map[UUID]bool{}}
 	for i := range ops {
 		res, err := x.run(&ops[i])
@@ -55,7 +67,11 @@ func Execute(base *Snapshot, ops []Op, env Env) Outcome {
 			out.results = append(out.results, res)
 		}
 	}
-	if data, err := x.finish(); err != nil {
+	data, err := x.finish()
+	if err == nil && data != base && env.Accept != nil {
+		err = env.Accept(data)
+	}
+	if err != nil {
 		out.Err = AsRefusal(err)
 	} else {
 		out.Data = data
@@ -65,6 +81,7 @@ func Execute(base *Snapshot, ops []Op, env Env) Outcome {
 
 type execution struct {
 	commit
+	spending
 	env Env
 	// written holds the rows that the base's indexes may be wrong about, and the deleted ones.
 	written map[*TableSchema]map[UUID]bool
@@ -74,10 +91,7 @@ func (x *execution) permit(change RowChange) error {
 	if x.env.Permit == nil {
 		return nil
 	}
-	if err := x.env.Permit(change); err != nil {
-		return refuse(PermissionError, "%v", err)
-	}
-	return nil
+	return x.env.Permit(change)
 }
 
 func (x *execution) run(op *Op) (result, error) {
@@ -109,12 +123,16 @@ func (x *execution) run(op *Op) (result, error) {
 		}
 	}
 	rows, err := x.find(t, op.where)
+	if err == nil {
+		err = x.chargeWrite(op, len(rows))
+	}
 	if err != nil {
 		return result{}, err
 	}
 	switch op.verb {
 	case selectOp:
-		return selection(t, op, rows), nil
+		selected := selection(t, op, rows)
+		return selected, x.chargeSelection(t, selected)
 	case waitOp:
 		return result{}, x.wait(t, op, rows)
 	case updateOp:

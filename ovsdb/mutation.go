@@ -22,7 +22,7 @@ type mutation struct {
 	value   Datum
 }
 
-func decodeMutations(t *TableSchema, text jsontext.Value, names symbols) (mutations []mutation, err error) {
+func decodeMutations(t *TableSchema, text jsontext.Value, scope *decoding) (mutations []mutation, err error) {
 	if text.Kind() != '[' {
 		return nil, refuse(SyntaxError, "mutations must be an array")
 	}
@@ -36,8 +36,8 @@ func decodeMutations(t *TableSchema, text jsontext.Value, names symbols) (mutati
 		if column, err = m.operand(column, tag == "map"); err != nil {
 			return nil, err
 		}
-		if m.value, err = column.decode(value, names); err != nil {
-			if m.mutator == deleteMutator && column.IsMap() {
+		if m.value, err = column.decode(value, scope); err != nil {
+			if m.mutator == deleteMutator && column.IsMap() && AsRefusal(err).Name != ResourcesExhausted {
 				// It is then neither a map nor a set of keys, as ovsdb-server sees it.
 				return nil, refuse(SyntaxError, "%s", AsRefusal(err).Details)
 			}

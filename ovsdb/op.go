@@ -54,6 +54,8 @@ type details struct {
 	// invalid is why a client's operation could not be read. It is reported only
 	// if the operations before it succeed.
 	invalid error
+	// unread counts the operations after an invalid one, which can never run.
+	unread int
 }
 
 var noDetails details

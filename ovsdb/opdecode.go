@@ -27,23 +27,40 @@ var opMembers = map[verb]struct{ required, optional []string }{
 
 // DecodeOps reads the operations of a transact request, and gives each named
 // UUID its value. An operation that is malformed fails when it is executed.
-func DecodeOps(schema *Schema, texts []jsontext.Value) []Op {
-	d := opDecoder{schema: schema, names: symbols{}, inserted: map[string]bool{}, members: map[string]jsontext.Value{}}
+func DecodeOps(schema *Schema, texts []jsontext.Value) []Op { return Limits{}.DecodeOps(schema, texts) }
+
+// DecodeOps takes the operation at which the values pass their limit for malformed.
+func (l Limits) DecodeOps(schema *Schema, texts []jsontext.Value) []Op {
+	d := opDecoder{
+		schema: schema, decoding: &decoding{names: symbols{}, limit: l.Values},
+		inserted: map[string]bool{}, members: map[string]jsontext.Value{},
+	}
+	size := 0
 	for _, text := range texts {
 		d.declareChosenUUID(text)
+		size += len(text)
 	}
-	ops := make([]Op, len(texts))
+	const smallOp = 32
+	ops := make([]Op, 0, min(len(texts), size/smallOp))
 	for i, text := range texts {
 		d.split(text)
-		ops[i].details = new(details)
-		ops[i].invalid = d.decode(&ops[i])
+		ops = append(ops, Op{details: new(details)})
+		op := &ops[i]
+		op.invalid = d.decode(op)
+		if op.invalid != nil {
+			op.unread = len(texts) - len(ops)
+			break
+		}
+		if op.verb == commentOp || op.verb == commitOp || op.verb == abortOp {
+			op.details = &noDetails
+		}
 	}
 	return ops
 }
 
 type opDecoder struct {
-	schema   *Schema
-	names    symbols
+	schema *Schema
+	*decoding
 	inserted map[string]bool
 	members  map[string]jsontext.Value // of the current operation
 }
@@ -52,6 +69,11 @@ func (d *opDecoder) split(text jsontext.Value) {
 	clear(d.members)
 	for name, value := range jsonrpc.Members(text) {
 		d.members[name] = value
+		// No operation takes so many, so one of these is already wrong.
+		const tooMany = 16
+		if len(d.members) == tooMany {
+			break
+		}
 	}
 }
 
@@ -125,8 +147,8 @@ func (d *opDecoder) decodeTableOp(op *Op, t *TableSchema) (err error) {
 		decode func(text jsontext.Value) error
 	}{
 		{"row", func(text jsontext.Value) error { return d.decodeWrittenRow(op, t, text) }},
-		{"mutations", func(text jsontext.Value) error { op.mutations, err = decodeMutations(t, text, d.names); return err }},
-		{"where", func(text jsontext.Value) error { op.where, err = decodeWhere(t, text, d.names); return err }},
+		{"mutations", func(text jsontext.Value) error { op.mutations, err = decodeMutations(t, text, d.decoding); return err }},
+		{"where", func(text jsontext.Value) error { op.where, err = decodeWhere(t, text, d.decoding); return err }},
 		{"columns", func(text jsontext.Value) error { op.columns, err = DecodeColumns(t, text); return err }},
 		{"sort", func(text jsontext.Value) error { op.sortBy, err = DecodeColumns(t, text); return err }},
 		{"rows", func(text jsontext.Value) error { return d.decodeWait(op, t, text) }},
@@ -188,7 +210,7 @@ func (d *opDecoder) decodeRow(t *TableSchema, text jsontext.Value) (fields []Fie
 		if err != nil {
 			return nil, err
 		}
-		datum, err := c.decode(value, d.names)
+		datum, err := c.decode(value, d.decoding)
 		if err != nil {
 			return nil, err
 		}
@@ -228,6 +250,9 @@ func (d *opDecoder) decodeWait(op *Op, t *TableSchema, rows jsontext.Value) erro
 		op.timeout = time.Duration(min(milliseconds, math.MaxInt32)) * time.Millisecond
 	}
 	for text := range jsonrpc.Elements(rows) {
+		if err := d.charge(1); err != nil {
+			return err
+		}
 		row, err := d.decodeRow(t, text)
 		if err != nil {
 			return err

@@ -19,7 +19,15 @@ func (x *execution) find(t *TableSchema, where []Condition) (rows []*Row, err er
 			rows = append(rows, row)
 		}
 	}
-	if ids, ok := x.candidates(t, where); ok {
+	ids, isNarrowed := x.candidates(t, where)
+	tried := len(ids)
+	if !isNarrowed {
+		tried = x.data.Len(t.Name)
+	}
+	if err := x.chargeSearch(where, tried); err != nil {
+		return nil, err
+	}
+	if isNarrowed {
 		for _, id := range ids {
 			consider(x.Row(t, id))
 		}
@@ -29,6 +37,21 @@ func (x *execution) find(t *TableSchema, where []Condition) (rows []*Row, err er
 		consider(row)
 	}
 	return rows, nil
+}
+
+// Find returns the row that has the values of a unique index, or nil. The
+// snapshot must come from transactions, as an Editor keeps no indexes.
+func (s *Snapshot) Find(table string, where ...Condition) *Row {
+	t := s.schema.Table(table)
+	if t == nil {
+		return nil
+	}
+	x := execution{commit: commit{Editor: &Editor{data: s}, base: s}}
+	rows, _ := x.find(t, where) // a column that is not there has no row
+	if len(rows) == 0 {
+		return nil
+	}
+	return rows[0]
 }
 
 // candidates narrows a search down, if the conditions fix the UUID or an index.
@@ -110,6 +133,7 @@ func selection(t *TableSchema, op *Op, rows []*Row) result {
 			seen[key] = true
 			return repeated
 		})
+		rows = slices.Clone(rows) // a few may be left of many
 	}
 	slices.SortStableFunc(rows, func(a, b *Row) int {
 		for _, column := range op.sortBy {

@@ -1,6 +1,7 @@
 package ovsdb
 
 import (
+	"io"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,21 +20,39 @@ type result struct {
 
 // AppendJSON appends the result of the transact request.
 func (o *Outcome) AppendJSON(b []byte) []byte {
+	return o.appendJSON(b, func(b []byte) []byte { return b })
+}
+
+// WriteJSON is AppendJSON in little memory, for a writer that keeps its first error.
+func (o *Outcome) WriteJSON(w io.Writer) {
+	const chunk = 32 << 10
+	_, _ = w.Write(o.appendJSON(nil, func(b []byte) []byte {
+		if len(b) < chunk {
+			return b
+		}
+		// The last byte stays, as it tells whether a comma is due.
+		last := len(b) - 1
+		_, _ = w.Write(b[:last])
+		return append(b[:0], b[last])
+	}))
+}
+
+func (o *Outcome) appendJSON(b []byte, spill func([]byte) []byte) []byte {
 	b = append(b, '[')
 	for _, r := range o.results {
-		b = append(r.appendMembers(append(Separate(b), '{')), '}')
+		b = spill(append(r.appendMembers(append(Separate(b), '{'), spill), '}'))
 	}
 	if o.Err != nil {
 		b = jsonrpc.AppendString(AppendMember(append(Separate(b), '{'), "error"), o.Err.Name)
 		b = append(jsonrpc.AppendString(AppendMember(b, "details"), o.Err.Details), '}')
 		for range o.ops - len(o.results) - 1 {
-			b = append(b, ",null"...)
+			b = spill(append(b, ",null"...))
 		}
 	}
 	return append(b, ']')
 }
 
-func (r result) appendMembers(b []byte) []byte {
+func (r result) appendMembers(b []byte, spill func([]byte) []byte) []byte {
 	switch r.verb {
 	case insertOp:
 		return AtomOf(r.id).appendJSON(AppendMember(b, "uuid"))
@@ -42,15 +61,19 @@ func (r result) appendMembers(b []byte) []byte {
 	case selectOp:
 		b = append(AppendMember(b, "rows"), '[')
 		for _, row := range r.rows {
-			b = append(Separate(b), '{')
-			for _, c := range r.columns {
-				b = c.AppendJSON(AppendMember(b, c.Name), row.Value(c))
-			}
-			b = append(b, '}')
+			b = spill(appendSelected(Separate(b), row, r.columns))
 		}
 		return append(b, ']')
 	}
 	return b
+}
+
+func appendSelected(b []byte, row *Row, columns []*ColumnSchema) []byte {
+	b = append(b, '{')
+	for _, c := range columns {
+		b = c.AppendJSON(AppendMember(b, c.Name), row.Value(c))
+	}
+	return append(b, '}')
 }
 
 // ResultError returns the error in the result of a transaction of so many

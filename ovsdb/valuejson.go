@@ -76,54 +76,95 @@ func (s symbols) resolve(name string) UUID {
 	return s[name]
 }
 
+// decoding is what the values of one request share. Those from a server have none.
+type decoding struct {
+	// names is nil outside a transaction.
+	names         symbols
+	values, limit int
+}
+
+func (d *decoding) charge(values int) error {
+	if d == nil || d.limit == 0 {
+		return nil
+	}
+	d.values += values
+	if d.values > d.limit {
+		return exhausted("the request is over the limit of %d values", d.limit)
+	}
+	return nil
+}
+
 // decode reads and checks a value that a client sent.
-func (c *ColumnSchema) decode(text jsontext.Value, names symbols) (Datum, error) {
-	d, err := c.decodeElements(text, names)
+func (c *ColumnSchema) decode(text jsontext.Value, scope *decoding) (Datum, error) {
+	if err := scope.charge(1); err != nil {
+		return Datum{}, err
+	}
+	d, err := c.decodeElements(text, scope)
 	if err != nil {
 		return d, err
 	}
 	return d, c.check(d)
 }
 
-func (c *ColumnSchema) decodeElements(text jsontext.Value, names symbols) (Datum, error) {
+func (c *ColumnSchema) decodeElements(text jsontext.Value, scope *decoding) (Datum, error) {
 	tag, list := tagged(text)
 	if tag != "set" && !c.IsMap() {
-		atom, err := decodeAtom(c.Key.Kind, text, names)
+		atom, err := decodeAtom(c.Key.Kind, text, scope)
 		return single(atom), err
 	}
 	if list.Kind() != '[' || c.IsMap() && tag != "map" {
 		return Datum{}, refuse(SyntaxError, "column %s: %.200s is not a well-formed set or map", c.Name, text)
 	}
-	pairs := make([]Pair, 0, 8)
+	pairs, count := make([]Pair, 0, 8), 0
+	var large *largeDatum
+	var o *owner
 	for element := range jsonrpc.Elements(list) {
-		pair, err := c.decodePair(element, names)
+		pair, err := c.decodePair(element, scope)
 		if err != nil {
 			return Datum{}, err
 		}
 		pairs = append(pairs, pair)
-	}
-	count := len(pairs)
-	if pairs = sortPairs(pairs); len(pairs) < count {
-		if count > c.Max {
-			return Datum{}, refuse(SyntaxError, "column %s takes at most %d elements, and has %d", c.Name, c.Max, count)
+		count++
+		if count <= largestFlat {
+			continue
 		}
-		return Datum{}, refuse(GeneralError, "column %s: a set or map repeats a key", c.Name)
+		// A large value goes straight into its tree, as a list of all would double its cost.
+		if large == nil {
+			large, o = &largeDatum{isMap: c.IsMap()}, new(owner)
+		}
+		if err := scope.charge(2 * len(pairs)); err != nil {
+			return Datum{}, err
+		}
+		for _, p := range pairs {
+			large.put(o, p.Key, p.Value)
+		}
+		pairs = pairs[:0]
 	}
-	return fromSorted(pairs), nil
+	d := Datum{large: large}
+	if large == nil {
+		d = fromSorted(sortPairs(pairs))
+	}
+	switch {
+	case d.Len() == count:
+		return d, nil
+	case count > c.Max:
+		return Datum{}, refuse(SyntaxError, "column %s takes at most %d elements, and has %d", c.Name, c.Max, count)
+	}
+	return Datum{}, refuse(GeneralError, "column %s: a set or map repeats a key", c.Name)
 }
 
-func (c *ColumnSchema) decodePair(text jsontext.Value, names symbols) (p Pair, err error) {
+func (c *ColumnSchema) decodePair(text jsontext.Value, scope *decoding) (p Pair, err error) {
 	if c.IsMap() {
 		key, value, ok := couple(text)
 		if !ok {
 			return p, refuse(SyntaxError, "column %s: %.200s is not a key and a value", c.Name, text)
 		}
-		if p.Value, err = decodeAtom(c.Value.Kind, value, names); err != nil {
+		if p.Value, err = decodeAtom(c.Value.Kind, value, scope); err != nil {
 			return p, err
 		}
 		text = key
 	}
-	p.Key, err = decodeAtom(c.Key.Kind, text, names)
+	p.Key, err = decodeAtom(c.Key.Kind, text, scope)
 	return p, err
 }
 
@@ -147,7 +188,7 @@ func tagged(text jsontext.Value) (tag string, content jsontext.Value) {
 	return tag, second
 }
 
-func decodeAtom(kind Kind, text jsontext.Value, names symbols) (Atom, error) {
+func decodeAtom(kind Kind, text jsontext.Value, scope *decoding) (Atom, error) {
 	switch found := text.Kind(); {
 	case kind == StringKind && found == '"':
 		if s, ok := jsonrpc.String(text); ok {
@@ -166,8 +207,8 @@ func decodeAtom(kind Kind, text jsontext.Value, names symbols) (Atom, error) {
 	case kind == UUIDKind:
 		tag, content := tagged(text)
 		name, _ := jsonrpc.String(content)
-		if tag == "named-uuid" && names != nil && IsIdentifier(name) {
-			return AtomOf(names.resolve(name)), nil
+		if tag == "named-uuid" && scope != nil && scope.names != nil && IsIdentifier(name) {
+			return AtomOf(scope.names.resolve(name)), nil
 		}
 		if id, err := ParseUUID(name); tag == "uuid" && err == nil {
 			return AtomOf(id), nil

@@ -17,12 +17,15 @@ import (
 	"golang.org/x/time/rate"
 
 	"kiln/ovsdb"
+	"kiln/ovsdb/quota"
 	"kiln/ovsdb/trust"
 )
 
 const (
 	protocolVersion  = 1
 	handshakeTimeout = 3 * time.Second
+	// descriptorParts gives the port one of so many parts of the descriptors.
+	descriptorParts = 12
 	// portless is the address of a cluster of one that has no port.
 	portless = "local"
 )
@@ -82,10 +85,11 @@ func openNetwork(config Config, self func() identity, knows func(string) bool) (
 	return n, nil
 }
 
-func (n *network) serve(ctx context.Context, acceptLink func(net.Conn, greeting), acceptOrder func(context.Context, net.Conn, greeting)) {
+func (n *network) serve(ctx context.Context, acceptLink linkHandler, acceptOrder orderHandler) {
 	if n.listener == nil {
 		return
 	}
+	pool := quota.Share(descriptorParts)
 	var peers sync.WaitGroup
 	defer peers.Wait()
 	context.AfterFunc(ctx, func() { n.listener.Close() })
@@ -95,28 +99,48 @@ func (n *network) serve(ctx context.Context, acceptLink func(net.Conn, greeting)
 			pause(ctx, retryPause)
 			continue
 		}
-		peers.Go(func() {
-			from := conn.RemoteAddr()
-			conn, err := n.secure(ctx, conn, n.tls.Accept)
-			if err != nil {
-				n.refusals.Do(func() { n.log.Warn("refused a connection to the Raft port", "from", from, "cause", err) })
-				return
-			}
-			release := context.AfterFunc(ctx, func() { conn.Close() })
-			switch peer, err := n.welcome(conn); {
-			case err != nil:
-				n.log.Debug("refused a connection to the Raft port", "from", conn.RemoteAddr(), "cause", err)
-			case peer.Purpose == forLink:
-				acceptLink(conn, peer)
-			case peer.Purpose == forAdmin:
-				acceptOrder(ctx, conn, peer)
-			case peer.Purpose == forRaft && n.handToLibrary(ctx, &ownedConn{conn, release}):
-				return
-			}
-			release()
+		place, err := pool.Admit(conn)
+		if err != nil {
+			n.logRefusal(conn, err)
 			conn.Close()
-		})
+			continue
+		}
+		peers.Go(func() { n.answer(ctx, place, acceptLink, acceptOrder) })
 	}
+}
+
+type (
+	linkHandler  func(net.Conn, greeting)
+	orderHandler func(context.Context, net.Conn, greeting)
+)
+
+func (n *network) answer(ctx context.Context, place *quota.Conn, acceptLink linkHandler, acceptOrder orderHandler) {
+	conn, err := n.secure(ctx, place, n.tls.Accept)
+	if err != nil {
+		n.logRefusal(place, err)
+		return
+	}
+	release := context.AfterFunc(ctx, func() { conn.Close() })
+	peer, err := n.welcome(conn)
+	if err == nil && (n.tls != nil || peer.ClusterID == n.self().ClusterID) {
+		place.Prove()
+	}
+	switch {
+	case err != nil:
+		n.log.Debug("refused a connection to the Raft port", "from", conn.RemoteAddr(), "cause", err)
+	case peer.Purpose == forLink:
+		acceptLink(conn, peer)
+	case peer.Purpose == forAdmin:
+		acceptOrder(ctx, conn, peer)
+	case peer.Purpose == forRaft && n.handToLibrary(ctx, &ownedConn{conn, release}):
+		return
+	}
+	release()
+	conn.Close()
+}
+
+func (n *network) logRefusal(conn net.Conn, cause error) {
+	n.refusals.Do(func() { n.log.Warn("refused a connection to the Raft port", "from", conn.RemoteAddr(), "cause", cause) })
 }
 
 // secure closes a connection that it refuses.

@@ -26,7 +26,7 @@ func (d *DB) plansIn(data *ovsdb.Snapshot) map[doorPlan]time.Duration {
 	}
 	plans := map[doorPlan]time.Duration{}
 	for row := range sb.ConnectionTable.All(data) {
-		plan := doorPlan{target: row.Target(), readOnly: row.ReadOnly(), limited: row.Role() != ""}
+		plan := doorPlan{target: row.Target(), readOnly: row.ReadOnly(), role: row.Role()}
 		if endpoint, _ := jsonrpc.ParseEndpoint(plan.target); endpoint.TLS && d.config.TLS == nil {
 			plan.files = files
 		}

@@ -18,6 +18,7 @@ import (
 	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
+	"kiln/ovsdb/quota"
 	"kiln/ovsdb/sb"
 	"kiln/ovsdb/server"
 	"kiln/ovsdb/store"
@@ -53,6 +54,7 @@ type DB struct {
 	config  Config
 	Store   *store.Store
 	Member  *raft.Member
+	budget  *server.Budget
 	doors   []door
 	servers map[string]*server.Server
 	// schemas are those that this program would serve.
@@ -67,8 +69,8 @@ func Open(config Config) (_ *DB, err error) {
 		return nil, err
 	}
 	s, replica := store.New(schemas...)
-	d := &DB{config: config, Store: s, schemas: schemas, servers: map[string]*server.Server{}}
-	s.Policy, config.Raft.Applying = mayChassisWrite, config.Health
+	d := &DB{config: config, Store: s, budget: server.NewBudget(s.Memory), schemas: schemas, servers: map[string]*server.Server{}}
+	s.Policy, config.Raft.Applying = newPolicy(s.Memory).judge, config.Health
 	config.Raft.Schemas = map[string]string{}
 	for _, schema := range schemas {
 		config.Raft.Schemas[schema.Name] = schema.Version
@@ -81,9 +83,11 @@ func Open(config Config) (_ *DB, err error) {
 			d.controls[i].listener.Close()
 		}
 	}()
+	// Every host connects to the Southbound, so that gets the largest share of the descriptors.
+	south := server.Config{Databases: []string{sb.Name}, Unlisted: []string{kilndb.Name}, Remote: quota.Share(3)}
 	err = errors.Join(
 		d.listen("ovnnb_db.sock", config.NBListen, server.Config{Databases: []string{nb.Name}}),
-		d.listen("ovnsb_db.sock", config.SBListen, server.Config{Databases: []string{sb.Name}, Unlisted: []string{kilndb.Name}}))
+		d.listen("ovnsb_db.sock", config.SBListen, south))
 	if err == nil {
 		err = errors.Join(d.listenForControl("ovnnb_db.ctl", nb.Name), d.listenForControl("ovnsb_db.ctl", sb.Name))
 	}
@@ -130,7 +134,7 @@ func loadSchemas(files []string) (schemas []*ovsdb.Schema, others []string, err 
 }
 
 func (d *DB) listen(socket string, more []string, offer server.Config) error {
-	offer.Log, offer.Store = d.config.Log, d.Store
+	offer.Log, offer.Store, offer.Budget = d.config.Log, d.Store, d.budget
 	s := server.New(offer)
 	d.servers[offer.Databases[0]] = s
 	for _, target := range append([]string{"punix:" + filepath.Join(d.config.RunDir, socket)}, more...) {

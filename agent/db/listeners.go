@@ -27,8 +27,8 @@ type door struct {
 type doorPlan struct {
 	target   string
 	readOnly bool
-	// limited means that the row names a role.
-	limited bool
+	// role is the RBAC_Role that the row names.
+	role string
 	// files are those of the SSL table, if the listener needs them.
 	files trust.Files
 }
@@ -54,14 +54,16 @@ func (d *DB) openDoor(s *server.Server, database string, plan doorPlan) (door, e
 	return door{listener, s, func(ctx context.Context, conn net.Conn) (net.Conn, server.Terms, error) {
 		terms := server.Terms{Rights: server.Rights{ReadOnly: plan.readOnly}, Patience: func() time.Duration { return time.Duration(patience.Load()) }}
 		if !endpoint.TLS {
-			if plan.limited {
-				terms.Limited = "with no certificate"
+			if plan.role != "" {
+				terms.Limited, terms.Role = "with no certificate", plan.role
 			}
 			return conn, terms, nil
 		}
 		conn, peer, err := identity.Accept(ctx, conn)
+		terms.Peer = peer.Name
 		if err == nil && !peer.Central && !d.Member.Knows(peer.Name) {
-			if terms.Limited = peer.Name; database != sb.Name {
+			terms.Limited, terms.Role = peer.Name, plan.role
+			if database != sb.Name {
 				conn.Close()
 				err = fmt.Errorf("%s is a chassis, and may not use %s; tls-central lists those that may", peer.Name, database)
 			}

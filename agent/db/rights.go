@@ -1,46 +1,93 @@
 package db
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
-	"kiln/agent/objects"
-	"kiln/agent/objects/embedded"
 	"kiln/agent/objects/embedded/kilndb"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
+	"kiln/ovsdb/store"
 )
 
 // chassisRole is the RBAC_Role whose permissions northd writes.
 const chassisRole = "ovn-controller"
 
-// mayChassisWrite is the store's policy for a client that is only a chassis.
-func mayChassisWrite(chassis string, data *ovsdb.Snapshot, change ovsdb.RowChange) error {
-	row, allowed := change.New, false
-	if row == nil {
-		row = change.Old
-	}
-	switch data.Schema().Name {
+// A policy judges the transactions of clients without full rights.
+type policy struct{ southbound, objects *ledger }
+
+func newPolicy(memory int) policy {
+	return policy{southbound: newLedger(southboundQuotas(memory)), objects: newLedger(objectQuotas)}
+}
+
+func (p policy) judge(client store.Client, base *ovsdb.Snapshot) store.Judge {
+	return &judge{policy: p, chassis: client.Name, role: cmp.Or(client.Role, chassisRole), base: base, touched: map[rowName]bool{}}
+}
+
+type rowName struct {
+	table string
+	id    ovsdb.UUID
+}
+
+// A judge follows one transaction.
+type judge struct {
+	policy
+	chassis, role string
+	base          *ovsdb.Snapshot
+	touched       map[rowName]bool
+}
+
+// Permit implements store.Judge.
+func (j *judge) Permit(change ovsdb.RowChange) error {
+	row, allowed := cmp.Or(change.New, change.Old), false
+	name := rowName{table: row.Table().Name, id: row.UUID()}
+	switch j.base.Schema().Name {
 	case sb.Name:
-		allowed = southboundAllows(chassis, data, row.Table().Name, change)
+		allowed = j.roleAllows(name.table, change)
 	case kilndb.Name:
-		allowed = row.Table().Name == kilndb.ObjectTable.Table.Name && objectsAllow(chassis, data, change)
+		allowed = j.role == chassisRole && name.table == kilndb.ObjectTable.Table.Name && j.objectsAllow(change)
 	}
 	if !allowed {
-		return fmt.Errorf("the rules for the chassis %q do not allow this change to %s row %v", chassis, row.Table().Name, row.UUID())
+		return j.refusal(name, "")
 	}
+	j.touched[name] = true
 	return nil
 }
 
-// southboundAllows follows the RBAC tables, as ovn-architecture(7) describes them.
-func southboundAllows(chassis string, data *ovsdb.Snapshot, table string, change ovsdb.RowChange) bool {
+// Accept implements store.Judge. It checks what depends on other rows, as the transaction may write those too.
+func (j *judge) Accept(after *ovsdb.Snapshot) error {
+	book, objection := j.southbound, southboundCheck{chassis: j.chassis, before: j.base, after: after}.objection
+	if j.base.Schema().Name == kilndb.Name {
+		book, objection = j.objects, objectCheck{chassis: j.chassis, data: after}.objection
+	}
+	// The quotas come first, as they bound the work of the checks.
+	return book.admit(j.chassis, j.base, after, j.touched, func() error {
+		for name := range j.touched {
+			change := ovsdb.RowChange{Old: j.base.Row(name.table, name.id), New: after.Row(name.table, name.id)}
+			if change.Old == change.New || j.role != chassisRole {
+				continue
+			}
+			if why := objection(change); why != "" {
+				return j.refusal(name, ": "+why)
+			}
+		}
+		return nil
+	})
+}
+
+func (j *judge) refusal(row rowName, why string) error {
+	details := fmt.Sprintf("the rules for the chassis %q do not allow this change to %s row %v%.500s", j.chassis, row.table, row.id, why)
+	return &ovsdb.TxnError{Op: ovsdb.AtCommit, Name: ovsdb.PermissionError, Details: details}
+}
+
+// roleAllows follows the RBAC tables, as ovn-architecture(7) describes them.
+func (j *judge) roleAllows(table string, change ovsdb.RowChange) bool {
 	var permission sb.RBACPermission
-	for role := range sb.RBACRoleTable.All(data) {
-		if role.Name() == chassisRole {
-			permission.Row = data.Row(sb.RBACPermissionTable.Name, role.Permissions().Get(table))
+	for role := range sb.RBACRoleTable.All(j.base) {
+		if role.Name() == j.role {
+			permission.Row = j.base.Row(sb.RBACPermissionTable.Name, role.Permissions().Get(table))
 		}
 	}
 	owns := func(row *ovsdb.Row) bool {
@@ -50,7 +97,7 @@ func southboundAllows(chassis string, data *ovsdb.Snapshot, table string, change
 			if !inMap {
 				owner = row.Get(column).First()
 			}
-			return place == "" || owner == ovsdb.AtomOf(chassis)
+			return place == "" || owner == ovsdb.AtomOf(j.chassis)
 		})
 	}
 	switch {
@@ -76,40 +123,4 @@ func changesOnly(change ovsdb.RowChange, allowed ...string) bool {
 		}
 	}
 	return true
-}
-
-// objectsAllow leaves a chassis its own Node and Pods, but not the results that
-// the controller writes on them: with those it could claim another's address.
-// A zone writes those of its Pods itself, and other zones believe only addresses of its blocks.
-func objectsAllow(chassis string, data *ovsdb.Snapshot, change ovsdb.RowChange) bool {
-	owns := func(row *ovsdb.Row) bool {
-		var spec objects.PodSpec
-		switch object := (kilndb.Object{Row: row}); objects.Kind(object.Kind()) {
-		case objects.KindNode:
-			return object.Name() == chassis && object.Namespace() == ""
-		case objects.KindPod:
-			return json.Unmarshal([]byte(object.Spec()), &spec) == nil && spec.NodeName == chassis
-		}
-		return false
-	}
-	switch {
-	case change.Old == nil:
-		object := kilndb.Object{Row: change.New}
-		for key := range object.Annotations().All() {
-			if strings.HasSuffix(key, "/allocated") || key == objects.AnnotationHybridSubnet {
-				return false
-			}
-		}
-		return owns(change.New) && embedded.IsWellPlaced(object) && object.Status() == ""
-	case change.New == nil:
-		return owns(change.Old)
-	}
-	if owns(change.Old) && (kilndb.Object{Row: change.Old}).Kind() == string(objects.KindPod) && embedded.IsZone(data, chassis) {
-		return changesOnly(change, "labels", "deleted", "annotations", "status")
-	}
-	return owns(change.Old) && changesOnly(change, "labels", "deleted", "annotations:"+objects.AnnotationChassis,
-		"annotations:"+objects.AnnotationAddresses, "annotations:"+objects.AnnotationSilent, "annotations:"+objects.AnnotationDrained,
-		"annotations:"+objects.AnnotationNetworks, "annotations:"+objects.AnnotationProviders, "annotations:"+objects.AnnotationNames,
-		"annotations:"+objects.AnnotationEncapIP, "annotations:"+objects.AnnotationWantedBlocks, "annotations:"+objects.AnnotationAudit,
-		"annotations:"+objects.AnnotationReport)
 }

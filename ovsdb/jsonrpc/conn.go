@@ -9,6 +9,8 @@ package jsonrpc
 
 import (
 	"bufio"
+	"io"
+	"math"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -18,9 +20,13 @@ import (
 type Conn struct {
 	stream net.Conn
 	frames framer
+	// maxParams is as in Limit.
+	maxParams int
 
 	// activity counts the signs that the peer is alive.
 	activity atomic.Uint64
+	// writes counts the starts and the ends of writes, so it is odd during one.
+	writes atomic.Uint64
 
 	sending sync.Mutex
 }
@@ -28,9 +34,15 @@ type Conn struct {
 // NewConn speaks JSON-RPC over stream, and refuses to read a message of more
 // than maxSize bytes.
 func NewConn(stream net.Conn, maxSize int) *Conn {
-	c := &Conn{stream: stream}
+	c := &Conn{stream: stream, maxParams: math.MaxInt}
 	c.frames = framer{source: watchedStream{c}, maxSize: maxSize}
 	return c
+}
+
+// Limit makes Read keep no more parameters than maxParams. While a message arrives,
+// meter is told its size so far, in bytes and in values, and may delay or refuse it.
+func (c *Conn) Limit(maxParams int, meter func(size, values int) error) {
+	c.maxParams, c.frames.meter = maxParams, meter
 }
 
 // Read returns the next message, which is the caller's to keep. It returns
@@ -41,8 +53,13 @@ func (c *Conn) Read() (*Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseMessage(text)
+	values := c.frames.values
+	c.frames.values = 0
+	return parseMessage(text, values, c.maxParams)
 }
+
+// Discard frees what was read of a message, after Read has failed.
+func (c *Conn) Discard() { c.frames.buf = nil }
 
 // Close ends the connection, and with it any Read or send in progress.
 func (c *Conn) Close() error { return c.stream.Close() }
@@ -63,6 +80,12 @@ func (c *Conn) Reply(id []byte, result ...[]byte) error {
 	return c.send(id, `,"error":null,"result":`, result)
 }
 
+// ReplyFrom is Reply for a result that is sent while it is being made. The
+// writer keeps its first error, so write need not return one.
+func (c *Conn) ReplyFrom(id []byte, write func(io.Writer)) error {
+	return c.sendFrom(id, `,"error":null,"result":`, write)
+}
+
 // Refuse answers a request with an error.
 func (c *Conn) Refuse(id []byte, reason *Error) error {
 	return c.send(id, `,"result":null,"error":`, [][]byte{reason.appendJSON(nil)})
@@ -75,6 +98,14 @@ const chunkSize = 64 << 10
 var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, chunkSize) }}
 
 func (c *Conn) send(id []byte, members string, value [][]byte) error {
+	return c.sendFrom(id, members, func(w io.Writer) {
+		for _, fragment := range value {
+			_, _ = w.Write(fragment)
+		}
+	})
+}
+
+func (c *Conn) sendFrom(id []byte, members string, write func(io.Writer)) error {
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	w := writers.Get().(*bufio.Writer)
@@ -88,9 +119,7 @@ func (c *Conn) send(id []byte, members string, value [][]byte) error {
 	_, _ = w.WriteString(`{"id":`)
 	_, _ = w.Write(id)
 	_, _ = w.WriteString(members)
-	for _, fragment := range value {
-		_, _ = w.Write(fragment)
-	}
+	write(w)
 	_ = w.WriteByte('}')
 	return w.Flush()
 }
@@ -111,7 +140,9 @@ func (s watchedStream) Read(p []byte) (int, error) {
 // A short write proves nothing, as the kernel's buffer swallows it.
 func (s watchedStream) Write(p []byte) (int, error) {
 	for done := 0; done < len(p); {
+		s.writes.Add(1)
 		n, err := s.stream.Write(p[done:min(done+chunkSize, len(p))])
+		s.writes.Add(1)
 		done += n
 		if err != nil {
 			return done, err

@@ -11,6 +11,9 @@ import (
 // ErrProtocol marks input that is not a valid message, or is over a limit.
 var ErrProtocol = errors.New("protocol error")
 
+// ErrLimit marks those errors of ErrProtocol that are about a size.
+var ErrLimit = fmt.Errorf("%w", ErrProtocol)
+
 const (
 	// maxDepth is how deeply arrays and objects may nest.
 	maxDepth = 1000
@@ -25,9 +28,11 @@ const (
 type framer struct {
 	source  io.Reader
 	maxSize int
+	meter   func(size, values int) error
 
 	buf      []byte // unconsumed input
 	scanned  int    // how much of buf the state below describes
+	values   int    // as counted by their commas
 	depth    int
 	inString bool
 }
@@ -40,8 +45,14 @@ func (f *framer) next() ([]byte, error) {
 		case err != nil:
 			return nil, fmt.Errorf("%w: %w", ErrProtocol, err)
 		case f.scanned > f.maxSize:
-			return nil, fmt.Errorf("%w: message is longer than %d bytes", ErrProtocol, f.maxSize)
-		case complete:
+			return nil, fmt.Errorf("%w: message is longer than the limit of %d bytes", ErrLimit, f.maxSize)
+		case f.meter != nil && f.scanned > 0:
+			err = f.meter(f.scanned, f.values)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%w: message is %w", ErrLimit, err)
+		}
+		if complete {
 			return f.take(), nil
 		}
 		if err := f.fill(); err != nil {
@@ -113,7 +124,9 @@ func (f *framer) scan() (complete bool, err error) {
 			if f.depth--; f.depth == 0 {
 				return true, nil
 			}
-		case ',', ':', ' ', '\t', '\r', '\n', '+', '-', '.', 'E',
+		case ',':
+			f.values++
+		case ':', ' ', '\t', '\r', '\n', '+', '-', '.', 'E',
 			'0', '1', '2', '3', '4', '5', '6', '7', '8', '9',
 			'a', 'e', 'f', 'l', 'n', 'r', 's', 't', 'u':
 		default:

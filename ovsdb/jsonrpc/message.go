@@ -19,6 +19,11 @@ type Message struct {
 	Result jsontext.Value
 	Error  *Error
 	Size   int // of the whole message, in bytes
+	// Values is about how many the whole message has.
+	Values int
+	// AllParams is their array as it was sent. HasExcess means that Params lacks those beyond the connection's limit.
+	AllParams jsontext.Value
+	HasExcess bool
 }
 
 // Error is the reason why a request failed. Without details it travels as a
@@ -46,6 +51,10 @@ func (e *Error) appendJSON(b []byte) []byte {
 }
 
 func parseError(text jsontext.Value) *Error {
+	const longest = 1 << 20
+	if len(text) > longest {
+		return &Error{Name: string(text[:longest])}
+	}
 	e := new(Error)
 	if json.Unmarshal(text, &e.Name) != nil && (json.Unmarshal(text, e) != nil || e.Name == "") {
 		return &Error{Name: string(text)}
@@ -77,8 +86,8 @@ func NewDecoder(text []byte) *jsontext.Decoder {
 	return jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true))
 }
 
-func parseMessage(text []byte) (*Message, error) {
-	p := messageParser{text: text, dec: NewDecoder(text), msg: &Message{Size: len(text)}}
+func parseMessage(text []byte, values, maxParams int) (*Message, error) {
+	p := messageParser{text: text, dec: NewDecoder(text), msg: &Message{Size: len(text), Values: values}, maxParams: maxParams}
 	if err := p.parse(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrProtocol, err)
 	}
@@ -90,6 +99,7 @@ type messageParser struct {
 	dec  *jsontext.Decoder
 	msg  *Message
 
+	maxParams int
 	hasMethod bool
 }
 
@@ -152,15 +162,21 @@ func (p *messageParser) params() error {
 	if _, err := p.dec.ReadToken(); err != nil {
 		return err
 	}
-	p.msg.Params = nil
+	p.msg.Params, p.msg.HasExcess = nil, false
+	start := p.dec.InputOffset() - 1
 	for p.dec.PeekKind() != ']' {
 		value, err := p.value()
 		if err != nil {
 			return err
 		}
-		p.msg.Params = append(p.msg.Params, value)
+		if len(p.msg.Params) < p.maxParams {
+			p.msg.Params = append(p.msg.Params, value)
+		} else {
+			p.msg.HasExcess = true
+		}
 	}
 	_, err := p.dec.ReadToken()
+	p.msg.AllParams = p.text[start:p.dec.InputOffset()]
 	return err
 }
 

@@ -11,8 +11,9 @@ import (
 const probeChecks = 4
 
 // KeepAlive sends an echo request whenever the peer has been silent for an
-// interval. If the silence lasts for as long as patience says, it closes the
-// connection and returns an error. Otherwise it closes the connection when ctx
+// interval. If the silence lasts for as long as patience says, or the peer
+// reads nothing for as long, it closes the connection and returns an error.
+// Otherwise it closes the connection when ctx
 // ends. The replies have the id "echo", and the reader should ignore them.
 func (c *Conn) KeepAlive(ctx context.Context, interval time.Duration, patience func() time.Duration) error {
 	// Sending may block on the very peer that is being timed.
@@ -35,11 +36,19 @@ func (c *Conn) KeepAlive(ctx context.Context, interval time.Duration, patience f
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	seen, silentTicks := c.activity.Load(), 0
+	writes, stalledTicks := c.writes.Load(), 0
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
+		}
+		stalledTicks++
+		if now := c.writes.Load(); now != writes || now%2 == 0 {
+			writes, stalledTicks = now, 0
+		}
+		if stall := time.Duration(stalledTicks) * tick; stall > patience() {
+			return fmt.Errorf("the peer has read nothing for %v", stall)
 		}
 		if now := c.activity.Load(); now != seen {
 			seen, silentTicks = now, 0

@@ -3,9 +3,12 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"math"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,9 +19,8 @@ import (
 )
 
 const (
-	maxMessage = 512 << 20
-	// maxLimitedMessage is for a client without all rights.
-	maxLimitedMessage = 64 << 20
+	// maxID bounds the id of a request or a monitor, and the name of a lock.
+	maxID = 4 << 10
 	// maxQueued bounds the requests that are read but not yet answered.
 	maxQueued = 128
 	// indexDelay is how long a client may go without hearing of a new index.
@@ -32,16 +34,23 @@ const DefaultPatience = 3 * time.Minute
 // A client is one connection. Its reader starts requests in order, and its
 // writer finishes them in that order and sends the updates.
 type client struct {
-	server  *Server
-	rights  Rights
-	conn    *jsonrpc.Conn
-	session *store.Session
-	jobs    chan job
-	wake    chan struct{} // data changed
-	alert   chan struct{} // a lock or the cluster changed
-	workers sync.WaitGroup
+	server   *Server
+	rights   Rights
+	limits   store.Limits
+	peer     *peer
+	accounts accounts
+	conn     *jsonrpc.Conn
+	session  *store.Session
+	jobs     chan job
+	wake     chan struct{} // data changed
+	alert    chan struct{} // a lock or the cluster changed
+	workers  sync.WaitGroup
+	// queued is the cost of the requests that are read but not yet answered.
+	queued   atomic.Int64
+	dequeued chan struct{}
 
 	// Of the reader.
+	reading int // the cost of the message so far
 	claimed map[string]bool
 
 	// Of the writer.
@@ -55,30 +64,34 @@ type client struct {
 type job struct {
 	call   *store.Call
 	finish func(ctx context.Context) error
+	cost   int
 }
 
-func (s *Server) serveClient(ctx context.Context, stream net.Conn, terms Terms) {
-	limit, rights := maxMessage, terms.Rights
-	if rights != (Rights{}) {
-		limit = maxLimitedMessage
-	}
+func (c *client) isLimited() bool { return !c.rights.isFull() }
+
+func (s *Server) serveClient(ctx context.Context, stream net.Conn, terms Terms, p *peer, spoke func()) {
+	limits := s.config.Store.Limits(!terms.isFull())
 	c := &client{
-		server: s, rights: rights, conn: jsonrpc.NewConn(stream, limit),
+		server: s, rights: terms.Rights, limits: limits, conn: jsonrpc.NewConn(stream, limits.Message),
+		peer: p, accounts: p.below("one connection", math.MaxInt, 0), dequeued: make(chan struct{}, 1),
 		jobs: make(chan job, maxQueued), wake: make(chan struct{}, 1), alert: make(chan struct{}, 1),
 		claimed: map[string]bool{}, monitors: map[string]*monitor{}, told: map[string]bool{}, blocked: map[string]context.CancelFunc{},
 	}
-	c.session = s.config.Store.NewSession(store.SessionConfig{LockScope: s.config.Databases[0], Limited: rights.Limited, Wake: c.alert})
+	defer c.accounts.requests.Close()
+	defer c.accounts.standing.Close()
+	c.session = s.config.Store.NewSession(store.SessionConfig{
+		LockScope: s.config.Databases[0], Limited: terms.Limited, Role: terms.Role, Slots: p.writes, Wake: c.alert,
+	})
 	defer c.session.Close()
 	defer s.config.Store.Watch(c.alert)()
 
 	ctx, end := context.WithCancelCause(ctx)
 	context.AfterFunc(ctx, func() { c.conn.Close() })
+	c.conn.Limit(1+limits.Operations, func(size, values int) error { return c.meter(ctx, size, values) })
 	c.workers.Go(func() {
-		err := c.read(ctx)
+		err := c.read(ctx, spoke)
 		if errors.Is(err, jsonrpc.ErrProtocol) {
-			// There is no id to answer, but a person who reads the stream learns why it ends.
-			_ = stream.SetWriteDeadline(time.Now().Add(time.Second))
-			_ = c.conn.Refuse([]byte("null"), &jsonrpc.Error{Name: ovsdb.SyntaxError, Details: err.Error()})
+			c.explain(stream, err)
 		}
 		if errors.Is(err, io.EOF) && c.drain(ctx) {
 			return
@@ -94,9 +107,29 @@ func (s *Server) serveClient(ctx context.Context, stream net.Conn, terms Terms) 
 		m.stop()
 	}
 	if cause := context.Cause(ctx); errors.Is(cause, jsonrpc.ErrProtocol) {
-		s.config.Log.Warn("dropped a client", "client", stream.RemoteAddr(), "cause", cause)
+		s.refusals.Do(func() { s.config.Log.Warn("dropped a client", "client", stream.RemoteAddr(), "cause", cause) })
 	} else {
 		s.config.Log.Debug("a client left", "client", stream.RemoteAddr(), "cause", cause)
+	}
+}
+
+// explain has no id to answer, but a person who reads the stream learns why it ends.
+func (c *client) explain(stream net.Conn, cause error) {
+	const patience = time.Second
+	refusal := &jsonrpc.Error{Name: ovsdb.SyntaxError, Details: cause.Error()}
+	isLimit := errors.Is(cause, jsonrpc.ErrLimit)
+	if isLimit {
+		refusal.Name = ovsdb.ResourcesExhausted
+	}
+	c.conn.Discard()
+	c.accounts.requests.Give(c.reading)
+	_ = stream.SetDeadline(time.Now().Add(patience))
+	_ = c.conn.Refuse([]byte("null"), refusal)
+	// Closing on a client that still sends would reset the connection, and lose the reason.
+	half, ok := stream.(interface{ CloseWrite() error })
+	if ok && isLimit && half.CloseWrite() == nil {
+		_ = stream.SetDeadline(time.Now().Add(5 * patience))
+		_, _ = io.Copy(io.Discard, stream)
 	}
 }
 
@@ -114,24 +147,44 @@ func (c *client) drain(ctx context.Context) (done bool) {
 	}
 }
 
-func (c *client) read(ctx context.Context) error {
+func (c *client) read(ctx context.Context, spoke func()) error {
+	spoke = sync.OnceFunc(spoke)
 	for {
 		m, err := c.conn.Read()
-		switch {
-		case err != nil:
-			return err
-		case m.Method == "":
-			// The reply to a probe.
-		case m.Method == "echo" && m.ID != nil:
-			// Not through the writer, which may be building a large reply.
-			err = c.conn.Reply(m.ID, jsonrpc.Array(m.Params...)...)
-		case m.ID != nil || m.Method == "cancel":
-			err = c.enqueue(ctx, c.start(ctx, m))
-		}
 		if err != nil {
 			return err
 		}
+		spoke()
+		if err := c.take(ctx, m); err != nil {
+			return err
+		}
 	}
+}
+
+func (c *client) take(ctx context.Context, m *jsonrpc.Message) error {
+	if len(m.ID) > maxID {
+		return fmt.Errorf("%w: the id is longer than the limit of %d bytes", jsonrpc.ErrLimit, maxID)
+	}
+	cost := c.reading
+	c.reading = 0
+	c.queued.Add(int64(cost))
+	switch {
+	case m.Method == "":
+		// The reply to a probe.
+	case m.Method == "echo" && m.ID != nil && !m.HasExcess:
+		// Not through the writer, which may be building a large reply.
+		defer c.release(cost)
+		if m.AllParams == nil {
+			m.AllParams = []byte("[]")
+		}
+		return c.conn.Reply(m.ID, m.AllParams)
+	case m.ID != nil || m.Method == "cancel":
+		j := c.start(ctx, m)
+		j.cost = cost
+		return c.enqueue(ctx, j)
+	}
+	c.release(cost)
+	return nil
 }
 
 func (c *client) enqueue(ctx context.Context, j job) error {
@@ -146,21 +199,28 @@ func (c *client) enqueue(ctx context.Context, j job) error {
 func (c *client) write(ctx context.Context) (err error) {
 	var current job
 	jobs, done := c.jobs, (<-chan struct{})(nil)
+	finish := func() error {
+		err := current.finish(ctx)
+		c.release(current.cost)
+		current = job{} // it may hold a large request
+		return err
+	}
+	flushAll := func() error { return errors.Join(c.flush(), c.flushStatus(), c.flushLocks()) }
 	for err == nil {
 		select {
 		case current = <-jobs:
 			if current.call != nil {
 				jobs, done = nil, current.call.Done()
 			} else {
-				err = current.finish(ctx)
+				err = c.peer.inTurn(ctx, finish)
 			}
 		case <-done:
 			jobs, done = c.jobs, nil
-			err = current.finish(ctx)
+			err = c.peer.inTurn(ctx, finish)
 		case <-c.wake:
-			err = c.flush()
+			err = c.peer.inTurn(ctx, c.flush)
 		case <-c.alert:
-			err = errors.Join(c.flush(), c.flushStatus(), c.flushLocks())
+			err = c.peer.inTurn(ctx, flushAll)
 		case <-ctx.Done():
 			err = ctx.Err()
 		}

@@ -13,10 +13,11 @@ import (
 type condition struct {
 	// equal holds the clauses that compare with one atom, of which a node sends
 	// one for each datapath that it has.
-	equal   map[*ovsdb.ColumnSchema]map[ovsdb.Atom]bool
-	others  []ovsdb.Condition
-	clauses []ovsdb.Condition
-	text    []byte
+	equal       map[*ovsdb.ColumnSchema]map[ovsdb.Atom]bool
+	others      []ovsdb.Condition
+	otherValues int
+	clauses     []ovsdb.Condition
+	text        []byte
 }
 
 func parseCondition(t *ovsdb.TableSchema, text jsontext.Value) (*condition, error) {
@@ -39,9 +40,29 @@ func parseCondition(t *ovsdb.TableSchema, text jsontext.Value) (*condition, erro
 			c.equal[column][clause.Value.First()] = true
 		default:
 			c.others = append(c.others, clause)
+			c.otherValues += max(1, clause.Value.Len())
 		}
 	}
 	return c, nil
+}
+
+// cost is about the memory that the condition holds.
+func (c *condition) cost() int {
+	if c == nil {
+		return 0
+	}
+	const perClause = 128
+	size := len(c.text)
+	for _, clause := range c.clauses {
+		size += perClause + clause.Value.Size()
+	}
+	return size
+}
+
+// isCostly reports whether to try so many rows would hold up the monitors of other clients.
+func (c *condition) isCostly(rows int) bool {
+	const mostComparisons = 1 << 16
+	return c != nil && rows*c.otherValues > mostComparisons
 }
 
 // selects is false for a nil row.

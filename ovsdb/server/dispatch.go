@@ -115,7 +115,8 @@ func (m *monitor) passOver(from, to store.Version, changes []tableChanges) bool 
 	}
 	for _, c := range changes {
 		for _, t := range m.tables {
-			if t.table == c.table && slices.ContainsFunc(c.rows, func(row ovsdb.RowChange) bool { return t.where.selects(row.Old) || t.where.selects(row.New) }) {
+			concerns := func(row ovsdb.RowChange) bool { return t.where.selects(row.Old) || t.where.selects(row.New) }
+			if t.table == c.table && (t.where.isCostly(len(c.rows)) || slices.ContainsFunc(c.rows, concerns)) {
 				return false
 			}
 		}

@@ -10,14 +10,25 @@ import (
 
 	"kiln/ovsdb"
 	"kiln/ovsdb/jsonrpc"
+	"kiln/ovsdb/quota"
 )
+
+const maxSchema = 4 << 20
 
 var emptyObject = []byte("{}")
 
 // start runs on the reader. What must reach the leader in order leaves here.
 func (c *client) start(ctx context.Context, m *jsonrpc.Message) job {
-	if c.rights != (Rights{}) && slices.Contains([]string{"lock", "steal", "convert"}, m.Method) {
+	if c.isLimited() && slices.Contains([]string{"lock", "steal", "convert"}, m.Method) {
 		return c.refusal(m, &jsonrpc.Error{Name: ovsdb.PermissionError, Details: m.Method + " needs full rights"})
+	}
+	switch {
+	case m.ID == nil:
+		// A cancel, which has no reply.
+	case m.HasExcess:
+		return c.refusal(m, exhausted("the request is over the limit of %d operations or parameters", c.limits.Operations))
+	case m.Method == "convert" && m.Size > maxSchema:
+		return c.refusal(m, exhausted("the schema is over the limit of %s", quota.Size(maxSchema)))
 	}
 	switch m.Method {
 	case "transact":
@@ -36,7 +47,8 @@ func (c *client) start(ctx context.Context, m *jsonrpc.Message) job {
 }
 
 func (c *client) refusal(m *jsonrpc.Message, err error) job {
-	return job{finish: func(context.Context) error { return c.answer(m.ID, err) }}
+	id := m.ID.Clone() // so that the message can go
+	return job{finish: func(context.Context) error { return c.answer(id, err) }}
 }
 
 func (c *client) call(m *jsonrpc.Message) ([][]byte, error) {
@@ -94,6 +106,9 @@ func (s *Server) named(params []jsontext.Value) (database, error) {
 
 // keyOf makes a map key of an id, which may be any JSON value.
 func keyOf(id jsontext.Value) string {
+	if len(id) > maxID {
+		return "" // nothing has such an id
+	}
 	canonical := id.Clone()
 	if id.Kind() == '0' || canonical.Canonicalize() != nil {
 		return string(id)
@@ -111,13 +126,15 @@ func (c *client) startLock(m *jsonrpc.Message) job {
 	}
 	unlock := m.Method == "unlock"
 	switch {
+	case len(name) > maxID:
+		return c.refusal(m, exhausted("the name of the lock is over the limit of %d bytes", maxID))
 	case !ovsdb.IsIdentifier(name):
 		return c.refusal(m, fmt.Errorf("%s takes the name of a lock", m.Method))
 	case c.claimed[name] != unlock:
 		return c.refusal(m, fmt.Errorf("lock %s: lock or steal must alternate with unlock", name))
 	case unlock:
 		delete(c.claimed, name)
-		return job{c.session.Unlock(name), func(context.Context) error {
+		return job{call: c.session.Unlock(name), finish: func(context.Context) error {
 			delete(c.told, name)
 			return c.conn.Reply(m.ID, emptyObject)
 		}}
@@ -126,7 +143,7 @@ func (c *client) startLock(m *jsonrpc.Message) job {
 	}
 	c.claimed[name] = true
 	call := c.session.Lock(name, m.Method == "steal")
-	return job{call, func(ctx context.Context) error {
+	return job{call: call, finish: func(ctx context.Context) error {
 		c.told[name] = call.Wait(ctx).Granted
 		if err := c.flush(); err != nil {
 			return err

@@ -3,7 +3,6 @@ package server
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -24,7 +23,7 @@ const (
 )
 
 // maxMonitors bounds the monitors of one client.
-const maxMonitors = 256
+const maxMonitors, maxLimitedMonitors = 256, 16
 
 type monitor struct {
 	id     jsontext.Value
@@ -39,6 +38,15 @@ type monitor struct {
 	stop func()
 }
 
+// cost is about the memory that the monitor holds.
+func (m *monitor) cost() (size int) {
+	const perTable = 512
+	for _, t := range m.tables {
+		size += perTable + t.where.cost()
+	}
+	return size
+}
+
 func (m *monitor) isStatus() bool {
 	_, ok := m.db.(*statusDatabase)
 	return ok
@@ -48,24 +56,35 @@ var objectStart, objectEnd, arrayEnd, comma = []byte("{"), []byte("}"), []byte("
 
 var errDuplicateMonitor = errors.New("duplicate monitor ID")
 
+var errLongMonitorID = exhausted("the id of the monitor is over the limit of %d bytes", maxID)
+
 func (c *client) monitor(params []jsontext.Value, method notification) ([][]byte, error) {
 	db, err := c.server.named(params)
 	if err != nil {
 		return nil, err
 	}
+	limit := maxMonitors
+	if c.isLimited() {
+		limit = maxLimitedMonitors
+	}
 	since, err := sinceOf(params, method)
 	switch {
 	case err != nil:
 		return nil, err
+	case len(params[1]) > maxID:
+		return nil, errLongMonitorID
 	case c.monitors[keyOf(params[1])] != nil:
 		return nil, errDuplicateMonitor
-	case len(c.monitors) >= maxMonitors:
-		return nil, fmt.Errorf("a client may have at most %d monitors", maxMonitors)
+	case len(c.monitors) >= limit:
+		return nil, fmt.Errorf("a client may have at most %d monitors", limit)
 	}
 	known := db.At(since)
 	m := &monitor{id: params[1].Clone(), db: db, client: c, method: method, sent: db.Latest()}
 	if m.tables, err = parseTableMonitors(m.sent.Data.Schema(), params[2], method); err != nil {
 		return nil, err
+	}
+	if err := c.accounts.standing.Take(m.cost()); err != nil {
+		return nil, exhausted("the monitor is %v", err)
 	}
 	if known != nil && known.Schema() != m.sent.Data.Schema() {
 		known = nil
@@ -145,6 +164,7 @@ func (c *client) notify(m *monitor, encode func(*tableMonitor) []byte) (sent boo
 
 func (c *client) forget(m *monitor) {
 	m.stop()
+	c.accounts.standing.Give(m.cost())
 	delete(c.monitors, keyOf(m.id))
 }
 
@@ -164,6 +184,9 @@ func (c *client) changeMonitor(params []jsontext.Value) error {
 	if len(params) != 3 || params[2].Kind() != '{' {
 		return errors.New("monitor_cond_change takes the monitor's id, its new id and an object of requests")
 	}
+	if len(params[1]) > maxID {
+		return errLongMonitorID
+	}
 	if err := c.flush(); err != nil {
 		return err
 	}
@@ -179,6 +202,13 @@ func (c *client) changeMonitor(params []jsontext.Value) error {
 	changed, err := m.parseChanges(params[2])
 	if err != nil {
 		return err
+	}
+	growth := 0
+	for t, where := range changed {
+		growth += where.cost() - t.where.cost()
+	}
+	if err := c.accounts.standing.Take(growth); err != nil {
+		return exhausted("the monitor is %v", err)
 	}
 	delete(c.monitors, keyOf(m.id))
 	m.id = params[1].Clone()
@@ -200,9 +230,12 @@ func (m *monitor) parseChanges(requests jsontext.Value) (map[*tableMonitor]*cond
 			return nil, fmt.Errorf("table %.100q is not monitored, or its requests are no array", name)
 		}
 		for request := range jsonrpc.Elements(list) {
-			members := maps.Collect(jsonrpc.Members(request))
-			where := members["where"]
-			if delete(members, "where"); len(members) > 0 || request.Kind() != '{' {
+			var where jsontext.Value
+			isValid := request.Kind() == '{'
+			for member, value := range jsonrpc.Members(request) {
+				where, isValid = value, isValid && member == "where"
+			}
+			if !isValid {
 				return nil, fmt.Errorf("table %s: only where can be changed", name)
 			}
 			var err error

@@ -20,6 +20,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"kiln/ovsdb"
+	"kiln/ovsdb/jsonrpc"
+	"kiln/ovsdb/quota"
 	"kiln/ovsdb/store"
 )
 
@@ -32,11 +34,16 @@ type Config struct {
 	// Unlisted are reached by name too, but left out of list_dbs, so that tools
 	// still find a default database.
 	Unlisted []string
+	// Budget may be shared with other servers. Without it the server has its own.
+	Budget *Budget
+	// Remote bounds the connections over TCP. Without it they get an eighth of the descriptors, as the local ones do.
+	Remote *quota.Pool
 }
 
 // Server serves any number of listeners.
 type Server struct {
 	config  Config
+	local   *quota.Pool
 	id      ovsdb.UUID
 	status  *statusDatabase
 	cache   updateCache
@@ -50,20 +57,34 @@ type Server struct {
 // New returns a server.
 func New(config Config) *Server {
 	names := slices.Concat(config.Databases, config.Unlisted)
-	return &Server{config: config, id: ovsdb.NewUUID(), status: newStatusDatabase(config.Store, names), refusals: rate.Sometimes{First: 10, Interval: time.Second}}
+	const parts = 8
+	if config.Budget == nil {
+		config.Budget = NewBudget(config.Store.Memory)
+	}
+	if config.Remote == nil {
+		config.Remote = quota.Share(parts)
+	}
+	return &Server{
+		config: config, local: quota.Share(parts), id: ovsdb.NewUUID(), status: newStatusDatabase(config.Store, names),
+		refusals: rate.Sometimes{First: 10, Interval: time.Second},
+	}
 }
 
 // Rights is what a client may do. The zero value is everything. Any other may
 // neither take locks nor convert.
 type Rights struct {
 	ReadOnly bool
-	// Limited is as in store.SessionConfig.
-	Limited string
+	// Limited and Role are as in store.SessionConfig.
+	Limited, Role string
 }
+
+func (r Rights) isFull() bool { return !r.ReadOnly && r.Limited == "" }
 
 // Terms are those on which a client is served.
 type Terms struct {
 	Rights
+	// Peer is the name in the certificate. Without full rights, its connections share their limits.
+	Peer string
 	// Patience returns for how long the client may be silent over TCP. Without it, that is DefaultPatience.
 	Patience func() time.Duration
 }
@@ -87,6 +108,10 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, gate Gate) {
 	var clients sync.WaitGroup
 	defer clients.Wait()
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	pool := s.config.Remote
+	if listener.Addr().Network() == "unix" {
+		pool = s.local
+	}
 	for {
 		stream, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -100,16 +125,42 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, gate Gate) {
 			}
 			continue
 		}
-		clients.Go(func() {
-			if admitted, terms, err := gate(ctx, stream); err == nil {
-				s.clients.Add(1)
-				defer s.clients.Add(-1)
-				s.serveClient(ctx, admitted, terms)
-			} else {
-				s.refusals.Do(func() { s.config.Log.Warn("refused a client", "client", stream.RemoteAddr(), "cause", err) })
-			}
-		})
+		place, err := pool.Admit(stream)
+		if err != nil {
+			s.turnAway(stream, err)
+			continue
+		}
+		clients.Go(func() { s.welcome(ctx, place, pool, gate) })
 	}
+}
+
+func (s *Server) welcome(ctx context.Context, place *quota.Conn, pool *quota.Pool, gate Gate) {
+	stream, terms, err := gate(ctx, place)
+	if err != nil {
+		s.logRefusal(place, err)
+		return
+	}
+	p, leave, err := s.config.Budget.join(terms, pool)
+	if err != nil {
+		s.turnAway(stream, err)
+		return
+	}
+	defer leave()
+	s.clients.Add(1)
+	defer s.clients.Add(-1)
+	s.serveClient(ctx, stream, terms, p, place.Prove)
+}
+
+// turnAway tells a client of the limit. The socket is new, so its buffer has room.
+func (s *Server) turnAway(stream net.Conn, cause error) {
+	s.logRefusal(stream, cause)
+	_ = stream.SetWriteDeadline(time.Now().Add(time.Second))
+	_ = jsonrpc.NewConn(stream, 0).Refuse([]byte("null"), exhausted("%v", cause))
+	stream.Close()
+}
+
+func (s *Server) logRefusal(stream net.Conn, cause error) {
+	s.refusals.Do(func() { s.config.Log.Warn("refused a client", "client", stream.RemoteAddr(), "cause", cause) })
 }
 
 // Clients returns how many are connected.

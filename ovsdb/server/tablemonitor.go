@@ -51,11 +51,11 @@ func parseTableMonitors(schema *ovsdb.Schema, text jsontext.Value, method notifi
 		if t.table == nil {
 			return nil, fmt.Errorf("database %s has no table %.100q", schema.Name, name)
 		}
-		requests, isList := jsonrpc.List(value)
-		if !isList {
-			requests = []jsontext.Value{value}
+		requests := jsonrpc.Elements(value)
+		if value.Kind() != '[' {
+			requests = slices.Values([]jsontext.Value{value})
 		}
-		for _, request := range requests {
+		for request := range requests {
 			if err := t.parseRequest(request); err != nil {
 				return nil, err
 			}

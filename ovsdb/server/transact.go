@@ -13,7 +13,8 @@ import (
 )
 
 // maxBlocked bounds the transactions of one client that wait for a change.
-const maxBlocked = 256
+// Each is tried again at every commit, so a client without full rights has few.
+const maxBlocked, maxLimitedBlocked = 256, 8
 
 func (c *client) startTransaction(ctx context.Context, m *jsonrpc.Message) job {
 	db, err := c.server.named(m.Params)
@@ -21,43 +22,54 @@ func (c *client) startTransaction(ctx context.Context, m *jsonrpc.Message) job {
 		return c.refusal(m, err)
 	}
 	start := time.Now()
-	ops := ovsdb.DecodeOps(db.Latest().Data.Schema(), m.Params[1:])
+	ops := c.limits.DecodeOps(db.Latest().Data.Schema(), m.Params[1:])
 	replicated, ok := db.(*store.Database)
 	if !ok || c.rights.ReadOnly || ovsdb.OnlyReads(ops) {
-		return job{finish: func(ctx context.Context) error { return c.readLocally(ctx, m.ID, db, ops, start) }}
+		return job{finish: func(ctx context.Context) error { return c.readLocally(ctx, m, db, ops, start) }}
 	}
 	txn := store.Txn{Database: replicated, Ops: ops, Text: m.Params[1:]}
 	call, err := c.session.Begin(ctx, txn)
 	if err != nil {
 		return job{finish: func(context.Context) error { return err }}
 	}
-	return job{call, func(ctx context.Context) error {
+	return job{call: call, finish: func(ctx context.Context) error {
 		if answer := call.Wait(ctx); !answer.Blocked {
 			return c.finishTransaction(m.ID, answer)
 		}
-		return c.block(ctx, m.ID, func(waiting context.Context) store.Answer { return c.session.Resume(ctx, waiting, txn, start) })
+		return c.block(ctx, m, func(waiting context.Context) store.Answer { return c.session.Resume(ctx, waiting, txn, start) })
 	}}
 }
 
-func (c *client) readLocally(ctx context.Context, id jsontext.Value, db database, ops []ovsdb.Op, start time.Time) error {
-	env := ovsdb.Env{ReadOnly: true, Holds: c.session.Holds}
-	if outcome := ovsdb.Execute(db.Latest().Data, ops, env); !outcome.Blocked {
-		return c.finishTransaction(id, store.Answer{Result: outcome.AppendJSON(nil)})
+func (c *client) readLocally(ctx context.Context, m *jsonrpc.Message, db database, ops []ovsdb.Op, start time.Time) error {
+	env := ovsdb.Env{ReadOnly: true, Holds: c.session.Holds, Limits: c.limits.Limits, Streams: true}
+	outcome := ovsdb.Execute(db.Latest().Data, ops, env)
+	if !outcome.Blocked {
+		if err := c.flush(); err != nil {
+			return err
+		}
+		return c.conn.ReplyFrom(m.ID, outcome.WriteJSON)
 	}
-	return c.block(ctx, id, func(waiting context.Context) store.Answer {
+	env.Streams = false
+	return c.block(ctx, m, func(waiting context.Context) store.Answer {
 		outcome, err := store.Await(waiting, db, ops, env, start)
 		return store.Answer{Result: outcome.AppendJSON(nil), Err: err}
 	})
 }
 
 // block lets a transaction wait aside, while the client's other requests go on.
-func (c *client) block(ctx context.Context, id jsontext.Value, wait func(waiting context.Context) store.Answer) error {
-	key := keyOf(id)
+func (c *client) block(ctx context.Context, m *jsonrpc.Message, wait func(waiting context.Context) store.Answer) error {
+	id, key, cost, limit := m.ID, keyOf(m.ID), m.Size+m.Values*valueSize, maxBlocked
+	if c.isLimited() {
+		limit = maxLimitedBlocked
+	}
 	if c.blocked[key] != nil {
 		return c.answer(id, errors.New("a waiting transaction has the same request id"))
 	}
-	if len(c.blocked) >= maxBlocked {
-		return c.answer(id, &jsonrpc.Error{Name: "resources exhausted", Details: "too many transactions are waiting"})
+	if len(c.blocked) >= limit {
+		return c.answer(id, exhausted("over the limit of %d waiting transactions", limit))
+	}
+	if err := c.accounts.standing.Take(cost); err != nil {
+		return c.answer(id, exhausted("the transaction is %v", err))
 	}
 	waiting, cancel := context.WithCancel(ctx)
 	c.blocked[key] = cancel
@@ -66,6 +78,7 @@ func (c *client) block(ctx context.Context, id jsontext.Value, wait func(waiting
 		answer := wait(waiting)
 		_ = c.enqueue(ctx, job{finish: func(ctx context.Context) error {
 			delete(c.blocked, key)
+			c.accounts.standing.Give(cost)
 			if errors.Is(answer.Err, context.Canceled) && ctx.Err() == nil {
 				return c.conn.Refuse(id, &jsonrpc.Error{Name: "canceled"})
 			}
@@ -108,7 +121,7 @@ func (c *client) startConversion(m *jsonrpc.Message) job {
 		return c.refusal(m, err)
 	}
 	call := c.session.Convert(replicated, schema)
-	return job{call, func(ctx context.Context) error {
+	return job{call: call, finish: func(ctx context.Context) error {
 		answer := call.Wait(ctx)
 		answer.Result = emptyObject
 		return c.finishTransaction(m.ID, answer)

@@ -29,6 +29,7 @@ type Request struct {
 	Session   SessionID
 	LockScope string
 	Limited   string
+	Role      string
 	Lock      string
 
 	Database    string
@@ -94,6 +95,7 @@ func (s *Store) finish(c *Call, answer Answer) {
 	delete(s.calls, c.request.Number)
 	if c.request.Kind == Transact {
 		<-s.slots
+		c.session.freeSlot()
 	}
 	c.answer = answer
 	close(c.done)

@@ -154,12 +154,16 @@ func (k *Link) transact(r Request) (decisionKind, []byte) {
 	if head == nil {
 		return refusal(&ovsdb.TxnError{Op: ovsdb.AtCommit, Name: ovsdb.UnknownDatabase, Details: "the leader has no database " + r.Database})
 	}
-	if r.Text != nil && r.schema != head.Schema() {
-		r.ops = ovsdb.DecodeOps(head.Schema(), r.Text)
-	}
 	env := ovsdb.Env{Waited: r.Waited, NoResults: !r.WantsResult, Holds: func(lock string) bool { return k.holds(r, lock) }}
+	if r.WantsResult {
+		env.Limits = l.store.Limits(r.Limited != "").Limits
+	}
+	if r.Text != nil && r.schema != head.Schema() {
+		r.ops = env.Limits.DecodeOps(head.Schema(), r.Text)
+	}
 	if r.Limited != "" {
-		env.Permit = func(change ovsdb.RowChange) error { return l.store.Policy(r.Limited, head, change) }
+		judge := l.store.Policy(Client{Name: r.Limited, Role: r.Role}, head)
+		env.Permit, env.Accept = judge.Permit, judge.Accept
 	}
 	outcome := ovsdb.Execute(head, r.ops, env)
 	if outcome.Data != head {

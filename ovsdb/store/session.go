@@ -19,6 +19,10 @@ type SessionConfig struct {
 	LockScope string
 	// Limited, unless empty, names a client that may write only what the store's Policy allows.
 	Limited string
+	// Role is as in Client.
+	Role string
+	// Slots, if set, holds one for each unanswered transaction. Sessions that share it cannot crowd out the others.
+	Slots chan struct{}
 	// Wake gets a non-blocking send when the session gains or loses a lock.
 	Wake chan<- struct{}
 }
@@ -74,9 +78,17 @@ type Txn struct {
 // Begin sends a transaction on its way, behind the session's earlier ones. It
 // blocks only while too many are unanswered.
 func (s *Session) Begin(ctx context.Context, txn Txn) (*Call, error) {
+	if s.config.Slots != nil {
+		select {
+		case s.config.Slots <- struct{}{}:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 	select {
 	case s.store.slots <- struct{}{}:
 	case <-ctx.Done():
+		s.freeSlot()
 		return nil, ctx.Err()
 	}
 	s.store.mu.Lock()
@@ -85,6 +97,12 @@ func (s *Session) Begin(ctx context.Context, txn Txn) (*Call, error) {
 		Kind: Transact, Database: txn.Database.name, Text: txn.Text, WantsResult: txn.Text != nil, Waited: txn.waited,
 		ops: txn.Ops, schema: txn.Database.Schema(),
 	}), nil
+}
+
+func (s *Session) freeSlot() {
+	if s.config.Slots != nil {
+		<-s.config.Slots
+	}
 }
 
 // Run is Begin and then Wait. An answer that says Blocked needs Resume.
@@ -100,8 +118,9 @@ func (s *Session) Run(ctx context.Context, txn Txn) Answer {
 // It troubles the leader only when the local data would let it pass.
 // The end of waiting stops it only while it is blocked, and so had no effect.
 func (s *Session) Resume(ctx, waiting context.Context, txn Txn, start time.Time) Answer {
+	env := ovsdb.Env{Holds: s.Holds, NoResults: true, Limits: s.store.Limits(s.config.Limited != "").Limits}
 	for {
-		if _, err := Await(waiting, txn.Database, txn.Ops, ovsdb.Env{Holds: s.Holds}, start); err != nil {
+		if _, err := Await(waiting, txn.Database, txn.Ops, env, start); err != nil {
 			return Answer{Err: err}
 		}
 		txn.waited = time.Since(start)
@@ -199,7 +218,7 @@ func (s *Session) send(request Request) *Call {
 func (s *Session) newCall(request Request) *Call {
 	s.store.lastCall++
 	request.Number, request.Session, request.LockScope = s.store.lastCall, s.id, s.config.LockScope
-	request.Limited = s.config.Limited
+	request.Limited, request.Role = s.config.Limited, s.config.Role
 	call := &Call{session: s, request: request, done: make(chan struct{})}
 	s.store.calls[request.Number] = call
 	return call

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"kiln/ovsdb"
+	"kiln/ovsdb/quota"
 )
 
 // Errors of a request that the cluster did not decide.
@@ -33,9 +34,11 @@ type Cluster struct {
 
 // Store is the set of live databases. It is safe for concurrent use.
 type Store struct {
-	// Policy judges each change of a limited client. It must be set before the
+	// Policy judges each transaction of a limited client. It must be set before the
 	// store is used, on every member alike, if there are such clients.
-	Policy func(client string, base *ovsdb.Snapshot, change ovsdb.RowChange) error
+	Policy func(client Client, base *ovsdb.Snapshot) Judge
+	// Memory is what the process may use, and scales the Limits.
+	Memory int
 
 	ready    chan struct{}
 	slots    chan struct{} // one for each unanswered transaction
@@ -63,6 +66,7 @@ const maxUnanswered = 4096
 // gives an empty database, which stands in until the log supplies the real one.
 func New(schemas ...*ovsdb.Schema) (*Store, *Replica) {
 	s := &Store{
+		Memory:    quota.Memory(),
 		ready:     make(chan struct{}),
 		slots:     make(chan struct{}, maxUnanswered),
 		cluster:   Cluster{Reason: "the database is starting"},

@@ -10,6 +10,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
+	"kiln/ovsdb/quota"
 )
 
 // A healthCheck tells an outside load balancer whether this host has backends of a Service.
@@ -54,8 +55,9 @@ func (h *healthChecks) listen() (failures error) {
 			continue
 		}
 		server := &http.Server{ReadTimeout: 5 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { h.answer(w, port) })}
+		server.MaxHeaderBytes = 16 << 10
 		h.servers[port] = server
-		h.workers.Go(func() { _ = server.Serve(listener) })
+		h.workers.Go(func() { _ = server.Serve(quota.Public().Listener(listener)) })
 	}
 	return failures
 }
