@@ -21,5 +21,9 @@ func (c *controller) chassisOf(r *derive.Run, object client) string {
 		node = pod.Spec.NodeName
 	}
 	name, _ := c.chassisNames.Get(r, node)
+	// Kubernetes lets each host annotate any Node, and so name itself on another's.
+	if c.chassisNames.Has(r, name) {
+		return node
+	}
 	return cmp.Or(name, node)
 }

@@ -56,6 +56,7 @@ func TestPortsAreRequestedForTheChassisOfTheirNode(t *testing.T) {
 	f := newFixture(t)
 	for _, object := range []objects.Object{
 		&objects.Node{Meta: objects.Meta{Name: "a", Annotations: map[string]string{objects.AnnotationChassis: "id-of-a"}}},
+		&objects.Node{Meta: objects.Meta{Name: "victim", Annotations: map[string]string{objects.AnnotationChassis: "a"}}},
 		&objects.Pod{Meta: objects.Meta{Name: "here", Namespace: "ns"}, Spec: objects.PodSpec{NodeName: "a"}},
 		&objects.Pod{Meta: objects.Meta{Name: "early", Namespace: "ns"}, Spec: objects.PodSpec{NodeName: "b"}},
 	} {
@@ -68,7 +69,7 @@ func TestPortsAreRequestedForTheChassisOfTheirNode(t *testing.T) {
 	for port := range nb.LogicalSwitchPortTable.All(f.north.Data) {
 		got[port.Name()] = port.Options().Get("requested-chassis")
 	}
-	if got["node-a"] != "id-of-a" || got["here.ns"] != "id-of-a" || got["early.ns"] != "b" {
+	if got["node-a"] != "id-of-a" || got["here.ns"] != "id-of-a" || got["early.ns"] != "b" || got["node-victim"] != "victim" {
 		t.Errorf("the ports are requested for %v", got)
 	}
 }

@@ -89,6 +89,8 @@ func (s *session) read(notified func(*jsonrpc.Message) error) error {
 			err = s.rpc.Reply(m.ID, jsonrpc.Array(m.Params...)...)
 		case m.Method != "":
 			err = notified(m)
+		case m.ID == nil:
+			err = fmt.Errorf("the server ends the connection: %w", m.Error)
 		default:
 			s.mu.Lock()
 			handle := s.pending[string(m.ID)]

@@ -10,7 +10,7 @@ import (
 )
 
 // Message is a request (Method and ID), a notification (Method alone) or a
-// reply (ID, and Result or Error). Its parts are valid JSON, or nil where the
+// reply (ID, and Result or Error). An Error alone says why the peer hangs up. Its parts are valid JSON, or nil where the
 // member was absent or null.
 type Message struct {
 	ID     jsontext.Value
@@ -195,7 +195,7 @@ func (p *messageParser) check() error {
 		return errors.New(`"method" is empty`)
 	case p.hasMethod && (m.Result != nil || m.Error != nil):
 		return errors.New("request has a result or an error")
-	case !p.hasMethod && (m.ID == nil || m.Params != nil || (m.Result == nil) == (m.Error == nil)):
+	case !p.hasMethod && (m.ID == nil && m.Error == nil || m.Params != nil || (m.Result == nil) == (m.Error == nil)):
 		return errors.New("message is neither a request nor a reply")
 	}
 	return nil

@@ -1,0 +1,151 @@
+package server_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"kiln/e2e/eventually"
+	"kiln/ovsdb"
+	"kiln/ovsdb/server"
+	"kiln/ovsdb/store"
+	"kiln/ovsdb/store/storetest"
+)
+
+type lenient struct{}
+
+func (lenient) Permit(ovsdb.RowChange) error { return nil }
+func (lenient) Accept(*ovsdb.Snapshot) error { return nil }
+
+// serveChassis returns a socket with full rights, and one whose clients all count as one chassis.
+func serveChassis(t *testing.T) (full, limited string) {
+	s := storetest.New(t, zoo)
+	s.Policy = func(store.Client, *ovsdb.Snapshot) store.Judge { return lenient{} }
+	srv := server.New(server.Config{Log: slog.New(slog.DiscardHandler), Store: s, Databases: []string{zoo.Name}})
+	listen := func(terms server.Terms) string {
+		path, done := filepath.Join(t.TempDir(), "db"), make(chan struct{})
+		listener, err := net.Listen("unix", path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		go func() {
+			defer close(done)
+			srv.Serve(t.Context(), listener, func(_ context.Context, conn net.Conn) (net.Conn, server.Terms, error) { return conn, terms, nil })
+		}()
+		t.Cleanup(func() { <-done })
+		return path
+	}
+	return listen(server.Terms{}), listen(server.Terms{Rights: server.Rights{Limited: "hv"}, Peer: "hv"})
+}
+
+func repeated(text string, count int) string { return strings.Repeat(text+",", count-1) + text }
+
+func expectText(t *testing.T, got message, want string) {
+	t.Helper()
+	if text := fmt.Sprint(got.Error, got.Result); !strings.Contains(text, want) {
+		t.Errorf("got %.300s, want %s", text, want)
+	}
+}
+
+func TestEachLimitOfATransactionIsNamed(t *testing.T) {
+	_, path := serveChassis(t)
+	p := dial(t, path)
+	var pens []string
+	for i := range 200 {
+		pens = append(pens, fmt.Sprintf(`{"op":"insert","table":"Pen","row":{"name":"%c","labels":["map",[["%01000d",1]]]}}`, '\u0100'+i, i))
+	}
+	transact := func(ops string) message { return p.call("transact", `"Zoo",`+ops) }
+	expectText(t, transact(strings.Join(pens, ",")), "uuid")
+
+	const all, write = `{"op":"select","table":"Pen","where":[],"columns":["labels"]}`, `{"op":"insert","table":"Keeper","row":{}},`
+	if results := transact(repeated(all, 3)).Result.([]any); len(results[2].(map[string]any)["rows"].([]any)) != 200 {
+		t.Error("a reply below the limit is not whole")
+	}
+	expectText(t, transact(repeated(all, 4000)), "limit of 16 MiB for selected rows")
+	expectText(t, transact(write+repeated(all, 4000)), "limit of 16 MiB for selected rows")
+	expectText(t, transact(`{"op":"select","table":"Keeper","where":[]}`), "rows:[]")
+	expectText(t, transact(repeated("0", 70000)), "limit of 65536 operations")
+	if results := transact(repeated("0", 1000)).Result.([]any); len(results) != 1000 {
+		t.Errorf("1000 malformed operations have %d results", len(results))
+	}
+	label := func(size int) string {
+		return `{"op":"update","table":"Pen","where":[],"row":{"labels":["map",[["` + strings.Repeat("k", size) + `",1]]]}}`
+	}
+	expectText(t, transact(label(10)), "count:200")
+	expectText(t, transact(label(100000)), "limit of 16 MiB for the values that it writes")
+	expectText(t, transact(`{"op":"delete","table":"Pen","where":[`+repeated("false", 200000)+`]}`), "comparisons")
+	expectText(t, p.call("echo", `"alive"`), "alive")
+
+	expectText(t, transact(repeated("0", 1<<20)), "limit of 64 MiB for the requests in progress")
+}
+
+func TestValuesAreCountedWhileTheyAreDecoded(t *testing.T) {
+	var labels []string
+	for i := range 60 {
+		labels = append(labels, fmt.Sprintf(`["%d",1]`, i))
+	}
+	for _, op := range []string{
+		`{"op":"insert","table":"Pen","row":{"labels":["map",[` + strings.Join(labels, ",") + `]]}}`,
+		`{"op":"delete","table":"Pen","where":[` + repeated("true", 101) + `]}`,
+		`{"op":"wait","table":"Pen","where":[],"until":"!=","rows":[` + repeated("{}", 101) + `]}`,
+	} {
+		for limit, want := range map[int]string{100: "limit of 100 values", 200: "<nil>"} {
+			ops := ovsdb.Limits{Values: limit}.DecodeOps(zoo, []jsontext.Value{[]byte(op)})
+			got := fmt.Sprint(ovsdb.Execute(ovsdb.NewSnapshot(zoo), ops, ovsdb.Env{}).Err)
+			if !strings.Contains(got, want) && (limit == 100 || strings.Contains(got, "limit")) {
+				t.Errorf("%.40s: got %s, want %s", op, got, want)
+			}
+		}
+	}
+}
+
+func TestAChassisSharesItsLimitsAmongItsConnections(t *testing.T) {
+	full, path := serveChassis(t)
+	var peers []*peer
+	for range 32 {
+		peers = append(peers, dial(t, path))
+		peers[len(peers)-1].call("echo", "")
+	}
+	expectText(t, dial(t, path).next(), "limit of 32 connections")
+
+	// Each of these stays in memory until it ends.
+	wait := `"Zoo",{"op":"wait","table":"Pen","where":[` + repeated("true", 400000) + `],"until":"!=","rows":[]}`
+	peers[0].send("1", "transact", wait)
+	peers[0].call("get_server_id", "")
+	expectText(t, peers[1].call("transact", wait), "limit of 64 MiB for the monitors and waits")
+	monitor := `"Zoo",1,{"Pen":[{"where":[` + repeated("false", 300000) + `]}]}`
+	expectText(t, peers[1].call("monitor_cond", monitor), "limit of 64 MiB for the monitors and waits")
+	peers[0].conn.Close()
+	eventually.True(t, "the wait's memory is free again", func() bool { return peers[1].call("monitor_cond", monitor).Error == nil })
+
+	unfinished := `{"id":1,"method":"echo","params":["` + strings.Repeat("x", 15<<20)
+	for _, p := range peers[2:6] {
+		if _, err := io.WriteString(p.conn, unfinished); err != nil {
+			t.Fatal(err)
+		}
+	}
+	expectText(t, peers[6].call("echo", `"`+strings.Repeat("x", 8<<20)+`"`), "limit of 64 MiB for the requests in progress")
+	expectText(t, dial(t, full).call("transact", addPen("a")), "uuid")
+}
+
+func TestPipelinedRequestsWaitAndAreNotRefused(t *testing.T) {
+	_, path := serveChassis(t)
+	p, sent := dial(t, path), make(chan struct{})
+	// Together they count as more than a chassis may have in progress.
+	request := `{"id":1,"method":"transact","params":["Zoo",{"op":"delete","table":"Pen","where":[` + repeated("true", 100000) + `]}]}`
+	go func() {
+		defer close(sent)
+		_, _ = io.WriteString(p.conn, strings.Repeat(request, 10))
+	}()
+	for range 10 {
+		expectText(t, p.next(), "count:0")
+	}
+	<-sent
+}
