@@ -14,6 +14,7 @@ import (
 
 	"kiln/e2e/eventually"
 	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
 	"kiln/ovsdb/server"
 	"kiln/ovsdb/store"
 	"kiln/ovsdb/store/storetest"
@@ -25,10 +26,10 @@ func (lenient) Permit(ovsdb.RowChange) error { return nil }
 func (lenient) Accept(*ovsdb.Snapshot) error { return nil }
 
 // serveChassis returns a socket with full rights, and one whose clients all count as one chassis.
-func serveChassis(t *testing.T) (full, limited string) {
-	s := storetest.New(t, zoo)
+func serveChassis(t *testing.T, schema *ovsdb.Schema) (full, limited string) {
+	s := storetest.New(t, schema)
 	s.Policy = func(store.Client, *ovsdb.Snapshot) store.Judge { return lenient{} }
-	srv := server.New(server.Config{Log: slog.New(slog.DiscardHandler), Store: s, Databases: []string{zoo.Name}})
+	srv := server.New(server.Config{Log: slog.New(slog.DiscardHandler), Store: s, Databases: []string{schema.Name}})
 	listen := func(terms server.Terms) string {
 		path, done := filepath.Join(t.TempDir(), "db"), make(chan struct{})
 		listener, err := net.Listen("unix", path)
@@ -55,32 +56,33 @@ func expectText(t *testing.T, got message, want string) {
 }
 
 func TestEachLimitOfATransactionIsNamed(t *testing.T) {
-	_, path := serveChassis(t)
+	_, path := serveChassis(t, nb.Schema())
 	p := dial(t, path)
-	var pens []string
+	var sets []string
 	for i := range 200 {
-		pens = append(pens, fmt.Sprintf(`{"op":"insert","table":"Pen","row":{"name":"%c","labels":["map",[["%01000d",1]]]}}`, '\u0100'+i, i))
+		sets = append(sets, fmt.Sprintf(`{"op":"insert","table":"Address_Set","row":{"name":"%01000d"}}`, i))
 	}
-	transact := func(ops string) message { return p.call("transact", `"Zoo",`+ops) }
-	expectText(t, transact(strings.Join(pens, ",")), "uuid")
+	transact := func(ops string) message { return p.call("transact", `"OVN_Northbound",`+ops) }
+	expectText(t, transact(strings.Join(sets, ",")), "uuid")
 
-	const all, write = `{"op":"select","table":"Pen","where":[],"columns":["labels"]}`, `{"op":"insert","table":"Keeper","row":{}},`
+	const all = `{"op":"select","table":"Address_Set","where":[],"columns":["name"]}`
+	const write = `{"op":"insert","table":"Logical_Switch","row":{}},`
 	if results := transact(repeated(all, 3)).Result.([]any); len(results[2].(map[string]any)["rows"].([]any)) != 200 {
 		t.Error("a reply below the limit is not whole")
 	}
 	expectText(t, transact(repeated(all, 4000)), "limit of 16 MiB for selected rows")
 	expectText(t, transact(write+repeated(all, 4000)), "limit of 16 MiB for selected rows")
-	expectText(t, transact(`{"op":"select","table":"Keeper","where":[]}`), "rows:[]")
+	expectText(t, transact(`{"op":"select","table":"Logical_Switch","where":[]}`), "rows:[]")
 	expectText(t, transact(repeated("0", 70000)), "limit of 65536 operations")
 	if results := transact(repeated("0", 1000)).Result.([]any); len(results) != 1000 {
 		t.Errorf("1000 malformed operations have %d results", len(results))
 	}
-	label := func(size int) string {
-		return `{"op":"update","table":"Pen","where":[],"row":{"labels":["map",[["` + strings.Repeat("k", size) + `",1]]]}}`
+	update := func(size int) string {
+		return `{"op":"update","table":"Address_Set","where":[],"row":{"addresses":"` + strings.Repeat("k", size) + `"}}`
 	}
-	expectText(t, transact(label(10)), "count:200")
-	expectText(t, transact(label(100000)), "limit of 16 MiB for the values that it writes")
-	expectText(t, transact(`{"op":"delete","table":"Pen","where":[`+repeated("false", 200000)+`]}`), "comparisons")
+	expectText(t, transact(update(10)), "count:200")
+	expectText(t, transact(update(100000)), "limit of 16 MiB for the values that it writes")
+	expectText(t, transact(`{"op":"delete","table":"Address_Set","where":[`+repeated("false", 200000)+`]}`), "comparisons")
 	expectText(t, p.call("echo", `"alive"`), "alive")
 
 	expectText(t, transact(repeated("0", 1<<20)), "limit of 64 MiB for the requests in progress")
@@ -107,7 +109,7 @@ func TestValuesAreCountedWhileTheyAreDecoded(t *testing.T) {
 }
 
 func TestAChassisSharesItsLimitsAmongItsConnections(t *testing.T) {
-	full, path := serveChassis(t)
+	full, path := serveChassis(t, zoo)
 	var peers []*peer
 	for range 32 {
 		peers = append(peers, dial(t, path))
@@ -136,7 +138,7 @@ func TestAChassisSharesItsLimitsAmongItsConnections(t *testing.T) {
 }
 
 func TestPipelinedRequestsWaitAndAreNotRefused(t *testing.T) {
-	_, path := serveChassis(t)
+	_, path := serveChassis(t, zoo)
 	p, sent := dial(t, path), make(chan struct{})
 	// Together they count as more than a chassis may have in progress.
 	request := `{"id":1,"method":"transact","params":["Zoo",{"op":"delete","table":"Pen","where":[` + repeated("true", 100000) + `]}]}`
