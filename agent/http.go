@@ -45,6 +45,9 @@ func List(store objects.Store, kind objects.Kind) (listing Listing, err error) {
 	if view.Objects == nil {
 		return listing, fmt.Errorf("the object store is out of reach: %s", view.Reason)
 	}
+	if gap := view.Objects.Gaps()[kind]; gap.Extent == objects.Unknown {
+		return listing, fmt.Errorf("the %s cannot be listed: %s", kind.Resource().Plural, gap.Cause)
+	}
 	for _, object := range view.Objects.List(kind) {
 		item, err := object.MarshalJSON()
 		if err != nil {

@@ -15,15 +15,15 @@ import (
 	"kiln/config"
 )
 
-// CheckManifests returns how many objects a directory declares, and its faults.
-func CheckManifests(dir string) (count int, faults error) {
+// checkManifests returns the faults of a directory's files.
+func checkManifests(dir string) (faults error) {
 	var source objects.Source
 	if dir != "" {
 		for _, fault := range manifest.Read(dir).Parse(&source) {
 			faults = errors.Join(faults, fmt.Errorf("%s: %s", fault.Place(), fault.Message))
 		}
 	}
-	return len(source.Manifests), faults
+	return faults
 }
 
 // reload puts in force those settings that can change, or none of them.
@@ -56,7 +56,7 @@ func (a *agent) reload() (needRestart []string, err error) {
 		}}
 	}
 	// The controller watches its directory by itself. This is for who asked.
-	if _, faults := CheckManifests(fresh.Manifests); faults != nil {
+	if faults := checkManifests(fresh.Manifests); faults != nil {
 		err = fmt.Errorf("the settings are reloaded, but what these manifests declared before stays in force:\n%w", faults)
 	}
 	return needRestart, err

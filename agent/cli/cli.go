@@ -4,7 +4,6 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -111,18 +110,7 @@ func reloadCommand() *cobra.Command {
 func configCommand() *cobra.Command {
 	check := &cobra.Command{
 		Use: "check", Short: "Check the settings and manifests that `kiln run` would use", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := config.Load(cmd.Flags(), agent.Addresses{})
-			if err != nil {
-				return err
-			}
-			_, err = agent.LoadTLS(cfg, slog.New(slog.DiscardHandler))
-			count, faults := agent.CheckManifests(cfg.Manifests)
-			if err = errors.Join(err, faults); err == nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "ok: roles %v, %d objects in manifests\n", cfg.Roles, count)
-			}
-			return err
-		},
+		RunE: checkConfig,
 	}
 	config.AddFlags(check.Flags())
 	cmd := &cobra.Command{Use: "config", Short: "Work with the configuration"}

@@ -50,6 +50,7 @@ type controller struct {
 	farPods          *derive.Table[objects.Key, farPod]
 	namespaces       *derive.Table[string, labelled]
 
+	gapTables
 	topologyTables
 	poolTables
 	tenancyTables
@@ -124,6 +125,7 @@ func newController(reporter derive.Reporter, hasRuntime bool, settings Settings)
 // declare goes in the order in which tables depend on each other.
 func (c *controller) declare() {
 	namespaces := feed.ReadNamed[*objects.Namespace](c.feed, objects.KindNamespace)
+	c.declareGaps()
 	c.declareDefaultSubnets()
 	c.declareVlans()
 	c.findHybrids()
@@ -186,5 +188,6 @@ func (c *controller) compute(north, south *ovsdb.Snapshot, all objects.Snapshot)
 	c.sb.Pull(south)
 	c.snapshot = all
 	c.feed.Pull(all)
+	c.pullDoubts(north, all.Gaps())
 	c.engine.Settle(time.Now())
 }

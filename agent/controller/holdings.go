@@ -130,7 +130,9 @@ func (c *controller) declareClients(ports *derive.Table[ovsdb.UUID, writtenPort]
 		pod.Name, pod.Provider, _ = strings.Cut(pod.Name, "/")
 		set, exists := sets.Get(r, objects.Key{Kind: objects.KindStatefulSet, Namespace: pod.Namespace, Name: p.set})
 		subnet, isOpen := c.subnets.Get(r, p.subnet)
-		if _, ordinal := pod.Ordinal(); exists && isOpen && !subnet.Terminating() && ordinal >= set.Spec.Ordinals.Start && ordinal < set.Spec.Ordinals.Start+set.Spec.Replicas {
+		_, ordinal := pod.Ordinal()
+		willReturn := exists && ordinal >= set.Spec.Ordinals.Start && ordinal < set.Spec.Ordinals.Start+set.Spec.Replicas
+		if isOpen && !subnet.Terminating() && (willReturn || c.doubts.Has(r, objects.KindStatefulSet)) {
 			wanted.Emit(r, p.owner, pod)
 		}
 	})

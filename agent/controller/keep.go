@@ -5,6 +5,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
+	"kiln/agent/objects/feed"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
@@ -22,6 +23,11 @@ func (c *controller) declareKeeper() {
 	findLost(lost, c.subnets)
 	findLost(lost, c.services)
 	findLost(lost, c.policyObjects)
+	derive.Each(c.feed.Flawed.Table, "lost client", func(r *derive.Run, key objects.Key, flaw feed.Flaw) {
+		if key.Kind == objects.KindPod && !flaw.IsKept() {
+			lost.Add(r, key)
+		}
+	})
 	c.sink.Keep(keeper{c, derive.Distinct(lost)})
 }
 
@@ -34,7 +40,7 @@ func findLost[K comparable, T objects.Object](lost derive.Set[objects.Key], tabl
 }
 
 // IsInDoubt implements rows.Keeper.
-func (k keeper) IsInDoubt() bool { return k.lost.Len()+k.feed.Unreadable.Len() > 0 }
+func (k keeper) IsInDoubt() bool { return k.lost.Len()+k.feed.Unreadable.Len()+k.doubts.Len() > 0 }
 
 func (k keeper) isLost(key objects.Key) bool {
 	_, isUndecodable := k.lost.Peek(key)
@@ -48,12 +54,12 @@ func (k keeper) Keeps(row *ovsdb.Row) bool {
 	kind, path, _ := strings.Cut(ids.Get(ownerKey), "/")
 	owner := objects.Kind(kind).At(path)
 	switch {
-	case k.isLost(owner):
+	case k.isLost(owner), k.doubtsAny(owner.Kind):
 		return true
 	case owner.Kind.New() != nil && k.snapshot.Get(owner) == nil:
 		return false
 	}
 	// Groups and sets are shared, and do nothing unless a row that stays names them.
 	isShared := row.Table().Name == nb.PortGroupTable.Table.Name || row.Table().Name == nb.AddressSetTable.Table.Name
-	return isShared || k.isLost(objects.KindSubnet.Named(ids.Get(subnetKey))) || k.engine.HasPanicked()
+	return isShared || k.mayBeOwed(row, owner) || k.isLost(objects.KindSubnet.Named(ids.Get(subnetKey))) || k.engine.HasPanicked()
 }

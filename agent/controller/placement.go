@@ -131,7 +131,8 @@ func (c *controller) declarePlacement() {
 		case h.isCertain():
 			p.trespass = c.checkAccess(r, pod.Namespace, p.Subnet)
 		default:
-			p.refusal = cmp.Or(c.checkAccess(r, pod.Namespace, p.Subnet), c.checkRequest(r, pod.Namespace, p))
+			waits, _ := c.podsWait.Get(r, all{})
+			p.refusal = cmp.Or(waits, c.checkAccess(r, pod.Namespace, p.Subnet), c.checkRequest(r, pod.Namespace, p))
 		}
 		return p, true
 	})

@@ -76,7 +76,7 @@ func (c *controller) declarePolicies() {
 		}
 	})
 	crowded := derive.Map(c.parsedPolicies, "policy's ACLs", func(r *derive.Run, key objects.Key, p objects.Policy) (_ struct{}, isCrowded bool) {
-		if overBudget.Has(r, key) {
+		if overBudget.Has(r, key) || c.frozen.Has(r, key.Kind) {
 			return struct{}{}, false
 		}
 		for w := range c.writersOf(r, p) {

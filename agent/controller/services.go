@@ -43,6 +43,9 @@ func (c *controller) declareServices(endpoints *derive.Table[objects.Key, *objec
 	admitted := c.admitServices(grants)
 	entries := c.declareEntries(admitted, grants)
 	derive.Each(admitted, "load balancers", func(r *derive.Run, key objects.Key, v service) {
+		if c.frozen.Has(r, key.Kind) {
+			return
+		}
 		s, _ := c.services.Get(r, key)
 		vpc, state := v.vpc, cmp.Or(rejectionOf(s, ""), v.refusal)
 		if verdict, _ := entries.Get(r, key); verdict.Refusal != "" {

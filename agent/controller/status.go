@@ -136,7 +136,7 @@ func (c *controller) resultOf(r *derive.Run, object client) (notes map[string]st
 
 // isDenial tells a refusal of what a client asks for from a Subnet that is only not there yet.
 func (f refusal) isDenial() bool {
-	waits := []objects.Reason{objects.ReasonSubnetNotFound, objects.ReasonSubnetInvalid}
+	waits := []objects.Reason{objects.ReasonSubnetNotFound, objects.ReasonSubnetInvalid, objects.ReasonKindUnknown}
 	return !slices.Contains(waits, f.reason)
 }
 

@@ -73,7 +73,9 @@ func (c *controller) duePatches() []objects.Patch {
 	}
 	var pods, others []objects.Patch
 	for key, patch := range c.patches.All() {
+		patch, isSure := c.withoutDoubt(patch)
 		switch f := c.failures[key]; {
+		case !isSure:
 		case f != nil && time.Now().Before(f.notBefore):
 			c.nextPatch = wait.Earlier(c.nextPatch, f.notBefore)
 		case key.Kind == objects.KindPod || key.Kind == objects.KindNode:

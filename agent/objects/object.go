@@ -150,6 +150,7 @@ const (
 	ReasonSubnetTerminating Reason = "SubnetTerminating"
 	ReasonSubnetFull        Reason = "SubnetFull"
 	ReasonAddressInUse      Reason = "AddressInUse"
+	ReasonKindUnknown       Reason = "KindUnknown"
 	ReasonInvalidRequest    Reason = "InvalidRequest"
 	ReasonNotAllowed        Reason = "NotAllowed"
 )

@@ -32,6 +32,7 @@ type Store interface {
 	// until stop is called. Give the channel a buffer of one.
 	Notify(wake chan<- struct{}) (stop func())
 	// Sync returns once View shows every write, by anyone, that ended before the call.
+	// A kind that is not essential may become Unknown instead.
 	Sync(ctx context.Context) error
 
 	// Create adds an object and returns its UID, or fails with ErrExists or ErrInvalid.
@@ -68,6 +69,8 @@ type Snapshot interface {
 	// Changes yields what differs from an earlier Snapshot of the same Store,
 	// at a cost in proportion to the difference. With nil it yields every object.
 	Changes(since Snapshot) iter.Seq[Change]
+	// Gaps returns the kinds that are not followed. The map must not be changed.
+	Gaps() map[Kind]Gap
 }
 
 // Change is the state of an object that differs between two snapshots.

@@ -82,12 +82,13 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	n.follow(checks)
 	for failures := 0; ; {
 		if view := store.View(); view.Objects != nil {
-			n.feed.Pull(view.Objects)
+			n.feed.PullWhole(view.Objects)
 			n.engine.Settle(time.Now())
 		}
 		due := time.Time{}
 		if self, ok := n.self.Peek(rows.Only{}); ok {
-			if n.uplinksChanged {
+			// A server that does not serve their kind has not said that there are none.
+			if _, hasGap := n.feed.Gaps.Peek(objects.KindProviderNetwork); n.uplinksChanged && !hasGap {
 				providers.Want(maps.Collect(n.uplinks.All()))
 				n.uplinksChanged = false
 			}

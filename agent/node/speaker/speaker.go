@@ -71,8 +71,11 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 		if own == nil {
 			continue
 		}
-		from.Pull(view.Objects)
+		isWhole := from.PullWhole(view.Objects)
 		engine.Settle(time.Now())
+		if !isWhole {
+			continue
+		}
 		var err error
 		if s.server == nil {
 			for network := range routes.All() {

@@ -26,7 +26,12 @@ func (c Copy) Key() objects.Key {
 }
 
 // Snapshot returns the objects as they are now.
-func (m *Mirror) Snapshot() objects.Snapshot { return snapshot{m.data} }
+func (m *Mirror) Snapshot() objects.Snapshot { return m.SnapshotWith(nil) }
+
+// SnapshotWith is Snapshot for a mirror that lags in some kinds.
+func (m *Mirror) SnapshotWith(gaps map[objects.Kind]objects.Gap) objects.Snapshot {
+	return snapshot{data: m.data, gaps: gaps}
+}
 
 // Keys returns those of one kind.
 func (m *Mirror) Keys(kind objects.Kind) (keys []objects.Key) {

@@ -29,7 +29,7 @@ func IsWellPlaced(row kilndb.Object) bool { return row.UUID() == rowID(keyOf(row
 
 // IsZone reports whether a manager has made a Node a zone.
 func IsZone(data *ovsdb.Snapshot, node string) bool {
-	n := objects.View{Objects: snapshot{data}}.Node(node)
+	n := objects.View{Objects: snapshot{data: data}}.Node(node)
 	return n != nil && n.Status.Zone.ID != 0
 }
 
@@ -89,7 +89,12 @@ func decode(row kilndb.Object) (objects.Object, error) {
 	return object, nil
 }
 
-type snapshot struct{ data *ovsdb.Snapshot }
+type snapshot struct {
+	data *ovsdb.Snapshot
+	gaps map[objects.Kind]objects.Gap
+}
+
+func (s snapshot) Gaps() map[objects.Kind]objects.Gap { return s.gaps }
 
 func (s snapshot) Get(key objects.Key) objects.Object {
 	object, _ := decode(kilndb.Object{Row: s.data.Row("Object", rowID(key))})

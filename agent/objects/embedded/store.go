@@ -77,7 +77,7 @@ func (s *Store) View() objects.View {
 	from := s.conn.View()
 	view := objects.View{Current: from.Current, Reason: from.Reason, Locked: from.Locked}
 	if from.Data != nil {
-		view.Objects = snapshot{from.Data}
+		view.Objects = snapshot{data: from.Data}
 	}
 	return view
 }

@@ -13,20 +13,33 @@ type Feed struct {
 	followers map[objects.Kind][]func(objects.Change)
 	// Unreadable holds why some objects cannot be read. Their last readable version stays in the inputs.
 	Unreadable *derive.Input[objects.Key, string]
+	// Flawed holds the Pods, EndpointSlices and the like that can be read only in part.
+	Flawed *derive.Input[objects.Key, Flaw]
+	flaws  map[objects.Key]Flaw
+	// Gaps holds the kinds that the store cannot follow.
+	Gaps *derive.Input[objects.Kind, objects.Gap]
+	gaps map[objects.Kind]objects.Gap
 }
 
 // New returns a feed of an empty store.
 func New(e *derive.Engine) *Feed {
 	f := &Feed{engine: e, followers: map[objects.Kind][]func(objects.Change){}, Unreadable: derive.NewInput[objects.Key, string](e, "unreadable object")}
 	f.Unreadable.Describe(objects.Key.String)
+	f.Flawed, f.flaws = derive.NewInput[objects.Key, Flaw](e, "flawed object"), map[objects.Key]Flaw{}
+	f.Flawed.Describe(objects.Key.String)
+	f.declareGaps()
 	return f
 }
 
 // Pull takes in what differs from the last snapshot.
 func (f *Feed) Pull(all objects.Snapshot) {
+	f.pullGaps(all)
 	for change := range all.Changes(f.seen) {
 		if f.Unreadable.Delete(change.Key); change.Err != nil {
 			f.Unreadable.Set(change.Key, change.Err.Error())
+			continue
+		}
+		if f.holdsBack(change) {
 			continue
 		}
 		for _, follow := range f.followers[change.Key.Kind] {

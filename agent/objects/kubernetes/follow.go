@@ -29,10 +29,7 @@ const (
 	listTimeout = time.Minute
 )
 
-var (
-	errExpired      = errors.New("the watch is too old to resume")
-	errNotInstalled = errors.New("their definition is not installed: run `kiln manifests | kubectl apply -f -`")
-)
+var errExpired = errors.New("the watch is too old to resume")
 
 // framing only finds where each object ends, so that one with bad text in it costs no other.
 var framing = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
@@ -49,16 +46,19 @@ func (s *Store) follow(ctx context.Context, kind objects.Kind) {
 			continue
 		}
 		if err == nil {
-			version, err = s.watch(ctx, kind, version)
+			version, err = s.watchUntilEnded(ctx, kind, version)
 		}
 		switch {
 		case err == nil:
 			delay = firstDelay
-		case errors.Is(err, errExpired) || apierrors.IsNotFound(err) || apierrors.IsResourceExpired(err):
+		case errors.Is(err, errExpired):
 			version = ""
+		case errors.Is(err, errNotInstalled):
+			s.setFault(kind, err)
+			delay = lastDelay * 2 / 3
 		default:
-			// The server's own refusal may be of the version, which would then be refused for ever.
-			if errors.As(err, new(apierrors.APIStatus)) && !apierrors.IsTooManyRequests(err) {
+			// The server's own refusal may be of the version, which would then be refused for ever. So would a garbled event come again.
+			if errors.As(err, new(kindError)) && !apierrors.IsTooManyRequests(err) {
 				version = ""
 			}
 			s.setFault(kind, err)
@@ -69,21 +69,31 @@ func (s *Store) follow(ctx context.Context, kind objects.Kind) {
 	}
 }
 
-// list makes the mirror equal to the server. It returns no version for an optional kind that the cluster does not have.
+// ofKind marks the errors that come of an answer, and so not of the way to the server.
+func ofKind(err error) error {
+	isGarbled := errors.As(err, new(*jsontext.SyntacticError)) || errors.As(err, new(*json.SemanticError))
+	if errors.As(err, new(apierrors.APIStatus)) || isGarbled && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return kindError{err}
+	}
+	return err
+}
+
+// list makes the mirror equal to the server. It returns no version for a kind whose definition has gone after its last object.
 func (s *Store) list(ctx context.Context, kind objects.Kind) (version string, err error) {
 	var items []item
 	s.mu.Lock()
 	before := s.followed[kind]
 	s.mu.Unlock()
-	resource, served := kind.Resource(), ""
-	for _, served = range resource.Versions {
-		if items, version, err = s.fetch(ctx, kind, served); !apierrors.IsNotFound(err) {
+	served := ""
+	for _, served = range kind.Resource().Versions {
+		items, version, err = s.fetch(ctx, kind, served)
+		if !apierrors.IsNotFound(err) {
 			break
 		}
 	}
-	if apierrors.IsNotFound(err) && !resource.IsOptional() {
-		return "", errNotInstalled
-	} else if err != nil && !apierrors.IsNotFound(err) {
+	if apierrors.IsNotFound(err) {
+		return "", s.notServed(kind)
+	} else if err != nil {
 		return "", err
 	}
 	at, _ := strconv.ParseUint(version, 10, 64)
@@ -91,7 +101,27 @@ func (s *Store) list(ctx context.Context, kind objects.Kind) (version string, er
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.served[kind] = served
+	// A first list stays loading until its watch has begun.
+	state := s.standings[kind]
+	s.standings[kind] = standing{isKnown: true, fault: state.fault}
+	if !state.isKnown && !errors.Is(state.fault, errLoading) {
+		s.standings[kind] = standing{isKnown: true}
+		s.Wake()
+	}
 	return version, nil
+}
+
+// notServed takes no object for deleted. The server deletes them one by one before their
+// definition, so any that are left mean that it is only the answer which is missing.
+func (s *Store) notServed(kind objects.Kind) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	state := s.standings[kind]
+	if state.isKnown && kind.Resource().IsOptional() && (s.served[kind] == "" || len(s.mirror.Keys(kind)) == 0) {
+		s.served[kind] = ""
+		return nil
+	}
+	return kindError{errNotInstalled}
 }
 
 // takeList takes all objects of a kind as of a version. The kind had been followed up to before when they were asked for.
@@ -109,7 +139,7 @@ func (s *Store) takeList(kind objects.Kind, items []item, at, before uint64) {
 		return
 	}
 	s.followed[kind] = at
-	// A kind that is not served has no version, and all of its objects are gone.
+	// A list without a version is newer than all.
 	at = cmp.Or(at, math.MaxUint64)
 	s.change(items, slices.DeleteFunc(s.mirror.Keys(kind), func(key objects.Key) bool { return listed[key] }), at)
 }
@@ -135,20 +165,45 @@ func (s *Store) fetch(ctx context.Context, kind objects.Kind, served string) (it
 			} `json:"metadata"`
 			Items []jsontext.Value `json:"items"`
 		}
-		text, err := s.request(http.MethodGet, objects.Key{Kind: kind}, served).Param("limit", "2000").Param("continue", next).Timeout(listTimeout).DoRaw(ctx)
-		if err == nil {
-			err = json.Unmarshal(text, &page, framing)
+		request := s.request(http.MethodGet, objects.Key{Kind: kind}, served).Param("limit", "2000").Param("continue", next)
+		result := request.Timeout(listTimeout).Do(ctx)
+		err := result.Error()
+		if errors.Is(err, context.DeadlineExceeded) {
+			return nil, "", kindError{err}
+		} else if err != nil {
+			return nil, "", ofKind(err)
+		}
+		text, _ := result.Raw()
+		err = json.Unmarshal(text, &page, framing)
+		if err == nil && page.Metadata.Version == "" {
+			err = errors.New("it has no resourceVersion")
 		}
 		if err != nil {
-			return nil, "", err
+			return nil, "", kindError{fmt.Errorf("the server's answer is no list: %w", err)}
 		}
 		for _, text := range page.Items {
-			items = append(items, readWire(text).item(kind, s.Zone))
+			if object := readWire(text); s.isNamed(kind, object) {
+				items = append(items, object.item(kind, s.Zone))
+			}
 		}
 		if next = page.Metadata.Continue; next == "" {
 			return items, page.Metadata.Version, nil
 		}
 	}
+}
+
+func (s *Store) watchUntilEnded(ctx context.Context, kind objects.Kind, version string) (string, error) {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	s.mu.Lock()
+	s.endWatch[kind] = end
+	isKnown := s.standings[kind].isKnown
+	s.mu.Unlock()
+	if !isKnown {
+		return "", errExpired
+	}
+	version, err := s.watch(ctx, kind, version)
+	return version, cmp.Or(context.Cause(ctx), err)
 }
 
 // watch returns the version from which to go on.
@@ -157,8 +212,10 @@ func (s *Store) watch(ctx context.Context, kind objects.Kind, version string) (s
 	defer cancel()
 	stream, err := s.request(http.MethodGet, objects.Key{Kind: kind}, "").Param("watch", "true").Param("allowWatchBookmarks", "true").
 		Param("resourceVersion", version).Param("timeoutSeconds", fmt.Sprint(watchTime.Seconds())).Stream(ctx)
-	if err != nil {
-		return version, err
+	if apierrors.IsNotFound(err) || apierrors.IsResourceExpired(err) {
+		return version, errExpired
+	} else if err != nil {
+		return version, ofKind(err)
 	}
 	defer stream.Close()
 	s.traffic.watches.Inc()
@@ -172,15 +229,26 @@ func (s *Store) watch(ctx context.Context, kind objects.Kind, version string) (s
 		if err := json.UnmarshalDecode(decoder, &event); errors.Is(err, io.EOF) {
 			return version, nil
 		} else if err != nil {
-			return version, err
+			return version, ofKind(err)
 		}
 		object := readWire(event.Object)
 		switch event.Type {
 		case "ERROR":
 			return version, errExpired
 		case "ADDED", "MODIFIED", "DELETED":
+			// A list shows what an event without a name was about.
+			if !s.isNamed(kind, object) {
+				return version, errExpired
+			}
 			s.takeEvent(object.item(kind, s.Zone), event.Type == "DELETED")
 		}
 		version = cmp.Or(object.Metadata.Version, version)
 	}
+}
+
+func (s *Store) isNamed(kind objects.Kind, object wire) bool {
+	if object.Metadata.Name == "" {
+		s.Log.Warn("the API server has sent an object without a name", "kind", kind, "cause", objects.Summarize(object.flaws))
+	}
+	return object.Metadata.Name != ""
 }

@@ -37,7 +37,7 @@ func TestAListNeitherUndoesAWatchNorYieldsToALostHistory(t *testing.T) {
 	s.takeList(kind, []item{at("b", 5)}, 6, 22)
 	expect("b5")
 
-	t.Log("the kind's definition is removed")
+	t.Log("a list has no version")
 	s.takeList(kind, nil, 0, 6)
 	expect("")
 }

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -62,9 +61,14 @@ type Store struct {
 	versions map[objects.Key]uint64
 	// followed has the version up to which each kind's mirror is whole.
 	followed map[objects.Kind]uint64
-	// served has the API version in which each kind was last listed, and faults why some are not followed.
-	served map[objects.Kind]string
-	faults map[objects.Kind]error
+	// served has the API version in which each kind was last listed.
+	served    map[objects.Kind]string
+	standings map[objects.Kind]standing
+	// hasLoaded stays true, so that the objects are kept while the server is out of reach.
+	hasLoaded bool
+	gaps      map[objects.Kind]objects.Gap
+	// endWatch makes the follower of a kind list it again.
+	endWatch map[objects.Kind]context.CancelCauseFunc
 }
 
 // Open reads the kubeconfig. The caller must then call Run.
@@ -86,13 +90,14 @@ func Open(cfg Config) (*Store, error) {
 	}
 	s := &Store{
 		Config: cfg, client: client, traffic: counts, kinds: objects.Kinds(), mirror: embedded.NewMirror(),
-		versions: map[objects.Key]uint64{}, followed: map[objects.Kind]uint64{}, served: map[objects.Kind]string{}, faults: map[objects.Kind]error{},
+		versions: map[objects.Key]uint64{}, followed: map[objects.Kind]uint64{}, served: map[objects.Kind]string{},
+		standings: map[objects.Kind]standing{}, endWatch: map[objects.Kind]context.CancelCauseFunc{},
 	}
 	if cfg.OnlyNode != "" {
 		s.kinds = NodeKinds
 	}
 	for _, kind := range s.kinds {
-		s.faults[kind] = errors.New("they are loading")
+		s.standings[kind] = standing{fault: errLoading}
 	}
 	return s, nil
 }
@@ -113,13 +118,18 @@ func (s *Store) Run(ctx context.Context) {
 func (s *Store) View() (view objects.View) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.served) == len(s.kinds) {
-		view.Objects = s.mirror.Snapshot()
+	gaps, isLoaded, obstacle := s.assess()
+	// While the server is out of reach, that says nothing of any one kind.
+	if obstacle == nil || !s.hasLoaded {
+		s.gaps = gaps
 	}
-	view.Locked = time.Now().Before(s.leasedUntil)
-	if view.Current = len(s.faults) == 0; !view.Current {
-		kind := slices.Min(slices.Collect(maps.Keys(s.faults)))
-		view.Reason = fmt.Sprintf("%s: %v", kind.Resource().Plural, s.faults[kind])
+	s.hasLoaded = s.hasLoaded || isLoaded
+	view.Locked, view.Current = time.Now().Before(s.leasedUntil), obstacle == nil
+	if obstacle != nil {
+		view.Reason = obstacle.Error()
+	}
+	if s.hasLoaded {
+		view.Objects = s.mirror.SnapshotWith(s.gaps)
 	}
 	return view
 }
@@ -129,7 +139,28 @@ func (*Store) HasRuntime() bool { return true }
 
 // Sync implements objects.Store, by listing again.
 func (s *Store) Sync(ctx context.Context) error {
-	return inParallel(len(s.kinds), func(i int) error { _, err := s.list(ctx, s.kinds[i]); return err })
+	return inParallel(len(s.kinds), func(i int) error { return s.sync(ctx, s.kinds[i]) })
+}
+
+func (s *Store) sync(ctx context.Context, kind objects.Kind) error {
+	s.mu.Lock()
+	err := s.standings[kind].fault
+	s.mu.Unlock()
+	// A kind that fails already, perhaps by never answering, is not waited for.
+	if kind.IsEssential() || !errors.As(err, new(kindError)) || errors.Is(err, errNotInstalled) {
+		_, err = s.list(ctx, kind)
+	}
+	if kind.IsEssential() || !errors.As(err, new(kindError)) {
+		return err
+	}
+	s.mu.Lock()
+	s.standings[kind] = standing{isKnown: s.standings[kind].isKnown && errors.Is(err, errNotInstalled), fault: err}
+	if end := s.endWatch[kind]; end != nil {
+		end(errExpired)
+	}
+	s.mu.Unlock()
+	s.Wake()
+	return nil
 }
 
 const concurrentWrites = 32
@@ -169,18 +200,6 @@ func (s *Store) request(verb string, key objects.Key, version string, more ...st
 		r.Param("labelSelector", objects.EdgeLabel)
 	}
 	return r
-}
-
-func (s *Store) setFault(kind objects.Kind, err error) {
-	s.mu.Lock()
-	_, had := s.faults[kind]
-	if delete(s.faults, kind); err != nil {
-		s.faults[kind] = err
-	}
-	s.mu.Unlock()
-	if had || err != nil {
-		s.Wake()
-	}
 }
 
 // take puts items into the mirror, and removes keys that were gone at a version.

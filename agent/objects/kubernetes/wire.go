@@ -62,7 +62,7 @@ type item struct {
 }
 
 func marshal(value any) string {
-	text, _ := json.Marshal(value, json.Deterministic(true))
+	text, _ := json.Marshal(value, json.Deterministic(true), framing)
 	return string(text)
 }
 
