@@ -78,7 +78,10 @@ func (l *Lab) StartManager() {
 }
 
 // Publish replaces the manifest of the host's Cluster, as far as that comes from this host.
-func (h *Host) Publish(manifest string) { cmp.Or(h.lab.Store, h).Write(ManifestFile, manifest) }
+// With none it leaves a comment, as an empty file deletes nothing.
+func (h *Host) Publish(manifest string) {
+	cmp.Or(h.lab.Store, h).Write(ManifestFile, cmp.Or(manifest, "# nothing\n"))
+}
 
 // Leader waits until one of the hosts leads, and returns it and the others.
 func Leader(hosts ...*Host) (leader *Host, others []*Host) {
