@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"kiln/agent/db"
+	"kiln/agent/enforcement"
 	"kiln/agent/health"
 	"kiln/agent/node"
 	"kiln/agent/objects"
@@ -48,6 +49,8 @@ type agent struct {
 	// Each is nil without its role.
 	db   *db.DB
 	node *nodeRole
+	// zoneBoard is that of a zone's controller.
+	zoneBoard *enforcement.Board
 
 	nb, sb       ovsdb.Opener
 	storeMetrics *prometheus.Registry

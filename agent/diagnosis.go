@@ -5,11 +5,14 @@ import (
 	"path/filepath"
 	"time"
 
+	"kiln/agent/chassis"
 	"kiln/agent/diagnose"
 	"kiln/agent/node"
 	"kiln/agent/objects"
+	"kiln/config"
 	"kiln/datapath/host"
 	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
 	"kiln/ovsdb/jsonrpc"
 )
 
@@ -17,6 +20,10 @@ import (
 func (a *agent) diagnose(ctx context.Context) diagnose.Report {
 	status := a.status()
 	h := diagnose.Host{Name: a.Name, Roles: status.Roles, Problems: status.Problems, Stuck: a.stuck(), Chassis: status.Chassis}
+	h.IsZone = a.Zone
+	if view := a.view(); view.Objects != nil {
+		h.HasObjects = view.Objects.Get(objects.KindVpc.Named(objects.DefaultVpc)) != nil
+	}
 	if a.tls != nil {
 		h.Certificates = new(a.tls.Validity())
 	}
@@ -33,7 +40,18 @@ func (a *agent) diagnose(ctx context.Context) diagnose.Report {
 			h.Probes = a.node.prober.Round(ctx, tries)
 		}
 	}
-	return h.Examine()
+	report := h.Examine()
+	report.HasZones = a.Zone || a.Has(config.RoleManager)
+	return report
+}
+
+// answerCentre lets `kiln diagnose` hear a process that is no chassis of that Southbound.
+func (a *agent) answerCentre(south ovsdb.Opener) task {
+	isChassis := func() bool { return !a.Zone && a.node != nil && a.node.health.Report().Holds(node.ChassisRegistered) }
+	return func(ctx context.Context) error {
+		chassis.AnswerCentre(ctx, south, isChassis, a.answer)
+		return nil
+	}
 }
 
 // greetSwitch also finds an ovs-vswitchd that hangs, to which connections stay open.

@@ -27,9 +27,11 @@ const (
 	TopicRoute     = "/v1/"
 	EndpointsRoute = "/v1/endpoints"
 	ZonesRoute     = "/v1/zones"
-	ReloadRoute    = "/v1/reload"
-	AcceptRoute    = "/v1/accept"
-	CaptureRoute   = "/v1/capture"
+	// ObjectsDiagnosisRoute covers the objects, and the zones that are among them.
+	ObjectsDiagnosisRoute = "/v1/diagnosis/objects"
+	ReloadRoute           = "/v1/reload"
+	AcceptRoute           = "/v1/accept"
+	CaptureRoute          = "/v1/capture"
 )
 
 // Listing is the objects of one kind, whole and as the rows of a table.
@@ -93,6 +95,7 @@ func (a *agent) serve(l listeners) []task {
 	}
 	answer("GET "+EndpointsRoute, func(context.Context) (any, error) { return a.endpoints(), nil })
 	answer("GET "+ZonesRoute, func(ctx context.Context) (any, error) { return a.auditZones(ctx) })
+	answer("GET "+ObjectsDiagnosisRoute, func(ctx context.Context) (any, error) { return a.diagnoseObjects(ctx), nil })
 	answer("POST "+ReloadRoute, func(context.Context) (any, error) { return a.reload() })
 	admin.HandleFunc("GET "+ObjectsRoute+"{kind}", a.serveObjects)
 	admin.HandleFunc("GET /debug/pprof/", pprof.Index)

@@ -53,6 +53,7 @@ func (a *agent) prepareNode() []task {
 		Duty: a.duty, HostPort: (&objects.Node{Meta: objects.Meta{Name: a.Name}}).PortName(), Inspector: n.inspector, Answer: a.answer,
 		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, a.tls, remotes) },
 		Companion: a.serveObjectsOnHost,
+		Report:    a.reportHost,
 		OnChassis: func(c node.Chassis) { a.chassis.Store(&c) },
 	}
 	if node.AwaitConditions(role); a.Kubeconfig != "" {

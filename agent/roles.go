@@ -9,6 +9,7 @@ import (
 	"kiln/agent/controller"
 	"kiln/agent/controller/exchange"
 	"kiln/agent/db"
+	"kiln/agent/enforcement"
 	"kiln/agent/health"
 	"kiln/agent/northd"
 	"kiln/agent/objects"
@@ -91,6 +92,9 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 		tasks = append(tasks, func(ctx context.Context) error {
 			return northd.Run(ctx, northd.Config{Log: log, Health: role, NB: a.nb, SB: a.sb})
 		}, a.controlNorthd(role))
+		if !a.Zone {
+			tasks = append(tasks, a.reportNorthd(role))
+		}
 	}
 	if a.Has(config.RoleController) {
 		more, err := a.prepareController()
@@ -100,6 +104,12 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 	}
 	if a.Has(config.RoleNode) {
 		tasks = append(tasks, a.prepareNode()...)
+	}
+	isCentral := !a.Zone && (a.db != nil || a.Has(config.RoleNorthd) || a.Has(config.RoleController))
+	if a.Has(config.RoleManager) && a.Kubeconfig == "" {
+		tasks = append(tasks, a.answerCentre(home))
+	} else if isCentral && a.sb != nil {
+		tasks = append(tasks, a.answerCentre(a.sb))
 	}
 	return tasks, nil
 }
@@ -122,6 +132,7 @@ func (a *agent) controllerConfig(role config.Role) controller.Config {
 	cfg.ServiceCIDR, cfg.Hybrid, cfg.Interconnect = a.ServiceCIDR, controller.Hybrid{Labels: a.HybridSelector, CIDR: a.HybridCIDR}, a.Interconnect
 	cfg.Given = a.Given
 	cfg.Log, cfg.Health = a.newRole(role)
+	cfg.Hosts = new(enforcement.Board)
 	return cfg
 }
 
@@ -131,11 +142,13 @@ func (a *agent) prepareController() (tasks []task, err error) {
 		cfg.Exchange, err = exchange.Open(cfg.Log, a.Interconnect, filesOf(a.Config))
 	}
 	if a.Zone {
-		cfg.Zone = a.Name
-		tasks = append(tasks, func(ctx context.Context) error { return a.answerAudits(ctx, cfg) })
-	} else if a.sb != nil {
-		tasks = append(tasks, func(ctx context.Context) error {
-			chassis.Reap(ctx, cfg.Log, a.sb, cfg.Objects, func() bool { return cfg.Health.Report().IsActive() })
+		cfg.Zone, a.zoneBoard = a.Name, cfg.Hosts
+		tasks = append(tasks, func(ctx context.Context) error { return a.answerAudits(ctx, cfg) }, a.awaitZone(cfg.Health))
+	} else if a.sb == nil {
+		cfg.Health.RaiseNotice("the setting sb", "without it the controller does not hear the hosts, so Ready says only that it has accepted an object")
+	} else {
+		tasks = append(tasks, a.monitorHosts(cfg), func(ctx context.Context) error {
+			chassis.Reap(ctx, cfg.Log, a.sb, cfg.Objects, cfg.Health.IsActive)
 			return nil
 		})
 	}
@@ -156,7 +169,7 @@ func (a *agent) prepareManager(home ovsdb.Opener) (tasks []task, _ error) {
 	if a.objects == nil {
 		a.objects = cfg.Objects
 	}
-	return append(tasks, func(ctx context.Context) error { return controller.Run(ctx, cfg) }), nil
+	return append(tasks, a.monitorHosts(cfg), func(ctx context.Context) error { return controller.Run(ctx, cfg) }), nil
 }
 
 func (a *agent) store() objects.Store {

@@ -32,6 +32,8 @@ type audit struct {
 	Request     string   `json:"request"`
 	Differences []string `json:"differences,omitempty"`
 	Failure     string   `json:"failure,omitempty"`
+	// Diagnosis answers a request that has diagnosisPrefix.
+	Diagnosis *diagnose.Report `json:"diagnosis,omitempty"`
 }
 
 // answerAudits runs until ctx ends.
@@ -56,6 +58,11 @@ func (a *agent) answerAudits(ctx context.Context, cfg controller.Config) error {
 
 // audit reports only what lasts, as a change may be on its way through the tiers.
 func (a *agent) audit(ctx context.Context, cfg controller.Config, request string) audit {
+	if strings.HasPrefix(request, diagnosisPrefix) {
+		report := a.diagnose(ctx)
+		report.Shorten(mostZoneFindings, a.Name)
+		return audit{Request: request, Diagnosis: &report}
+	}
 	const looks = 3
 	lasting, err := a.compare(ctx, cfg)
 	for look := 1; look < looks && err == nil && len(lasting) > 0 && wait.Pause(ctx, auditPoll); look++ {
@@ -95,52 +102,80 @@ func describeDifference(d rows.Difference) string {
 	return text
 }
 
-// auditZones asks every zone, and clears the annotations again.
-func (a *agent) auditZones(ctx context.Context) (report diagnose.Report, err error) {
-	store := a.store()
-	if store == nil || !store.View().Current {
-		return report, errors.New("the object store is out of reach: run this on a host with the role manager")
-	}
-	zones := slices.DeleteFunc(objects.ListOf[*objects.Node](store.View(), objects.KindNode), func(n *objects.Node) bool { return n.Status.Zone.ID == 0 })
-	if len(zones) == 0 {
-		return report, errors.New("no Node is a zone")
-	}
-	annotate := func(ctx context.Context, request string) error {
+func zonesIn(view objects.View) []*objects.Node {
+	return slices.DeleteFunc(objects.ListOf[*objects.Node](view, objects.KindNode), func(n *objects.Node) bool { return n.Status.Zone.ID == 0 })
+}
+
+// askZones returns the answers that come in time, and clears the annotations again.
+func askZones(ctx context.Context, store objects.Store, zones []*objects.Node, prefix string, patience time.Duration) (map[string]audit, error) {
+	annotate := func(ctx context.Context, zones []*objects.Node, request string) error {
 		var patches []objects.Patch
 		for _, n := range zones {
-			patches = append(patches, objects.Patch{Key: n.Key(), UID: n.UID, Annotations: map[string]string{objects.AnnotationAuditRequest: request, objects.AnnotationAudit: ""}})
+			notes := map[string]string{objects.AnnotationAuditRequest: request, objects.AnnotationAudit: ""}
+			patches = append(patches, objects.Patch{Key: n.Key(), UID: n.UID, Annotations: notes})
 		}
 		ctx, cancel := context.WithTimeout(ctx, auditPatience)
 		defer cancel()
 		return store.Patch(ctx, patches...)
 	}
-	request := rand.Text()
-	defer func() { _ = annotate(context.WithoutCancel(ctx), "") }() // what is left does no harm
-	if err := annotate(ctx, request); err != nil {
-		return report, fmt.Errorf("cannot ask the zones, as a host with the role manager can: %w", err)
+	request := prefix + rand.Text()
+	defer func() { _ = annotate(context.WithoutCancel(ctx), zones, "") }() // what is left does no harm
+	answers, unasked := map[string]audit{}, zones
+	for giveUp := time.Now().Add(patience); len(answers) < len(zones) && time.Now().Before(giveUp); {
+		if len(unasked) > 0 {
+			err := annotate(ctx, unasked, request)
+			if err != nil {
+				return nil, fmt.Errorf("cannot ask the zones, as a central host can: %w", err)
+			}
+		}
+		if !wait.Pause(ctx, auditPoll) {
+			return nil, ctx.Err()
+		}
+		unasked = nil
+		for _, n := range zones {
+			notes := cmp.Or(store.View().Node(n.Name), n).Annotations
+			var answer audit
+			_ = json.Unmarshal([]byte(notes[objects.AnnotationAudit]), &answer) // what cannot be read is no answer
+			_, isHeard := answers[n.Name]
+			switch {
+			case isHeard:
+			case answer.Request == request:
+				answers[n.Name] = answer
+			case notes[objects.AnnotationAuditRequest] == "": // another who asked meanwhile has cleared it
+				unasked = append(unasked, n)
+			}
+		}
+	}
+	return answers, nil
+}
+
+func (a *agent) auditZones(ctx context.Context) (report diagnose.Report, err error) {
+	store := a.store()
+	if store == nil || !store.View().Current {
+		return report, errors.New("the object store is out of reach: run this on a host with the role manager")
+	}
+	zones := zonesIn(store.View())
+	if len(zones) == 0 {
+		return report, errors.New("no Node is a zone")
+	}
+	answers, err := askZones(ctx, store, zones, "", auditPatience/2)
+	if err != nil {
+		return report, err
 	}
 	add := func(node, cause, remedy string) {
 		report.Findings = append(report.Findings, diagnose.Finding{Check: diagnose.Zone, Where: node, Cause: cause, Remedy: remedy})
 	}
-	silent := slices.Clone(zones)
-	for giveUp := time.Now().Add(auditPatience / 2); len(silent) > 0 && time.Now().Before(giveUp) && wait.Pause(ctx, auditPoll); {
-		silent = slices.DeleteFunc(silent, func(asked *objects.Node) bool {
-			var answer audit
-			if json.Unmarshal([]byte(cmp.Or(store.View().Node(asked.Name), asked).Annotations[objects.AnnotationAudit]), &answer) != nil || answer.Request != request {
-				return false
-			}
-			for _, difference := range answer.Differences {
-				add(asked.Name, difference, "remove what was added by hand, or stop kiln there, delete raft.db and snapshots in its data-dir, and start it")
-			}
-			if answer.Failure != "" {
-				add(asked.Name, "it cannot compare: "+answer.Failure, "run `kiln diagnose` there")
-			}
-			return true
-		})
+	for _, n := range zones {
+		answer, hasAnswered := answers[n.Name]
+		for _, difference := range answer.Differences {
+			add(n.Name, difference, "remove what was added by hand, or stop kiln there, delete raft.db and snapshots in its data-dir, and start it")
+		}
+		if !hasAnswered {
+			add(n.Name, "it does not answer", "run `kiln diagnose` there")
+		} else if answer.Failure != "" {
+			add(n.Name, "it cannot compare: "+answer.Failure, "run `kiln diagnose` there")
+		}
 	}
-	for _, n := range silent {
-		add(n.Name, "it does not answer", "run `kiln diagnose` there")
-	}
-	report.Checked = []string{fmt.Sprintf("the databases and switches of %d zones, against a fresh computation", len(zones)-len(silent))}
+	report.Checked = []string{fmt.Sprintf("the databases and switches of %d zones, against a fresh computation", len(answers))}
 	return report, nil
 }

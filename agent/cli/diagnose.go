@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,10 @@ import (
 	"kiln/agent"
 	"kiln/agent/chassis"
 	"kiln/agent/diagnose"
+	"kiln/agent/health"
+	"kiln/agent/objects/embedded"
+	"kiln/config"
+	"kiln/ovsdb/sb"
 )
 
 func diagnoseCommand() *cobra.Command {
@@ -17,15 +22,19 @@ func diagnoseCommand() *cobra.Command {
 	var zones bool
 	cmd := &cobra.Command{
 		Use: "diagnose", Short: "Check every tier, and say what is wrong and what to do", Args: cobra.NoArgs,
-		Long: "Check every tier, and say what is wrong and what to do. On a central host it asks every node.\nIt exits with 1 if it finds more than warnings.",
+		Long: "Check every tier, and say what is wrong and what to do. On a central host it asks every node.\nIt exits with 1 if it finds a fault. A notice is a warning.",
 		RunE: withReach(func(r *reach, _ []string) error {
-			var report diagnose.Report
+			var audit diagnose.Report
 			var err error
-			if !zones {
-				report = r.diagnose()
-			} else if report, err = ask[diagnose.Report](r.cmd, agent.ZonesRoute); err != nil {
+			if zones {
+				audit, err = ask[diagnose.Report](r.cmd, agent.ZonesRoute)
+			}
+			if err != nil {
 				return err
 			}
+			report := r.diagnose()
+			report.Include(audit)
+			report.Checked = append(report.Checked, audit.Checked...)
 			report.Tidy()
 			err = format.print(r.cmd.OutOrStdout(), report, func(w io.Writer) { printReport(w, report) })
 			if err == nil && report.Faults() > 0 {
@@ -34,7 +43,7 @@ func diagnoseCommand() *cobra.Command {
 			return err
 		}),
 	}
-	cmd.Flags().BoolVar(&zones, "zones", false, "have every zone compare its databases and its switch with a fresh computation")
+	cmd.Flags().BoolVar(&zones, "zones", false, "also have every zone compare its databases and its switch with a fresh computation")
 	format.addFlag(cmd)
 	addReachFlags(cmd)
 	return cmd
@@ -54,29 +63,106 @@ func (r *reach) diagnose() (report diagnose.Report) {
 		report.Unchecked = append(report.Unchecked, "the other nodes, which cannot be asked without a quorum")
 		return report
 	}
+	if err == nil {
+		r.diagnoseObjects(&report)
+	}
+	if report.IsZone || !report.HasZones {
+		r.diagnoseNetwork(&report)
+	}
+	if report.HasZones {
+		r.diagnoseManager(&report)
+	}
+	return report
+}
+
+func (r *reach) diagnoseObjects(report *diagnose.Report) {
+	var found diagnose.Report
+	var err error
+	if !isRemote(r.cmd) {
+		found, err = ask[diagnose.Report](r.cmd, agent.ObjectsDiagnosisRoute)
+	} else if r.mayBeStoreOfZones() {
+		var store *embedded.Store
+		store, err = r.store()
+		if err == nil {
+			found = agent.DiagnoseObjects(r.ctx(), store, "")
+		}
+	}
+	if err != nil {
+		report.Unchecked = append(report.Unchecked, "the objects: "+err.Error())
+	}
+	report.Include(found)
+	report.Checked = append(report.Checked, found.Checked...)
+	report.HasZones = report.HasZones || found.HasZones
+}
+
+// mayBeStoreOfZones is false in central mode, where the controller answers for the objects.
+func (r *reach) mayBeStoreOfZones() bool {
+	if r.settings["objects"] != "" {
+		return true
+	}
+	table := sb.ChassisTable.Table.Name
+	south, err := r.south(table)
+	return err == nil && south.View().Data.Len(table) == 0
+}
+
+func (r *reach) diagnoseNetwork(report *diagnose.Report) {
 	south, err := r.south(chassis.Tables...)
 	if err != nil {
-		if report.Unchecked = append(report.Unchecked, "the other nodes: "+err.Error()); report.Faults() == 0 {
-			report.Findings = append(report.Findings, diagnose.Finding{Check: diagnose.Readiness, Where: "the Southbound", Cause: err.Error(), Remedy: "run `kiln diagnose` on a central host"})
+		report.Unchecked = append(report.Unchecked, "the other nodes: "+err.Error())
+		if !report.Has(diagnose.Readiness, diagnose.Certificate, diagnose.OpenVSwitch) {
+			report.Findings = append(report.Findings, diagnose.Finding{
+				Check: diagnose.Readiness, Where: "the Southbound", Cause: err.Error(), Remedy: "run `kiln diagnose` on a central host",
+			})
 		}
-		return report
+		return
 	}
 	north, _ := r.north("NB_Global") // Network says what that leaves unchecked
-	diagnose.Network(r.ctx(), &report, north, south)
-	return report
+	diagnose.Network(r.ctx(), report, north, south)
+}
+
+func (r *reach) diagnoseManager(report *diagnose.Report) {
+	if r.settings["kubeconfig"] != "" && !isRemote(r.cmd) {
+		// Every manager computes the same, and only Kubernetes joins them.
+		if !slices.ContainsFunc(report.Roles, func(role diagnose.Role) bool { return role.Name == config.RoleManager }) {
+			report.Unchecked = append(report.Unchecked, "the manager's own problems, which `kiln diagnose` shows on its host")
+		}
+		return
+	}
+	key := "sb"
+	if r.settings["objects"] != "" {
+		key = "objects"
+	}
+	store, err := r.connect(key, sb.Name, []string{sb.SBGlobalTable.Table.Name})
+	if err != nil {
+		report.Unchecked = append(report.Unchecked, "the manager: "+err.Error())
+		return
+	}
+	report.Manager(r.ctx(), store)
 }
 
 func printReport(w io.Writer, r diagnose.Report) {
 	for _, f := range r.Findings {
-		fmt.Fprintf(w, "%s %s: %s\n  remedy: %s\n\n", map[bool]string{true: "warning:", false: "FAULT:"}[f.Warning], f.Where, f.Cause, f.Remedy)
+		label, hosts := "FAULT:", ""
+		if f.Warning {
+			label = "warning:"
+		}
+		if len(f.Hosts) > 0 {
+			hosts = "\n  found on: " + health.Printable(chassis.Some(f.Hosts))
+		}
+		where, cause := health.Printable(f.Where), health.Printable(f.Cause)
+		fmt.Fprintf(w, "%s %s: %s%s\n  remedy: %s\n\n", label, where, cause, hosts, health.Printable(f.Remedy))
 	}
-	if len(r.Findings) == 0 {
+	switch {
+	case len(r.Findings) > 0:
+	case len(r.Unchecked) > 0:
+		fmt.Fprintln(w, "No fault was found, but not everything could be checked.")
+	default:
 		fmt.Fprintln(w, "Nothing is wrong.")
 	}
 	if len(r.Checked) > 0 {
 		fmt.Fprintf(w, "Checked: %s.\n", strings.Join(r.Checked, "; "))
 	}
 	for _, what := range r.Unchecked {
-		fmt.Fprintln(w, "Not checked:", what)
+		fmt.Fprintln(w, "Not checked:", health.Printable(what))
 	}
 }

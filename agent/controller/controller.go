@@ -63,6 +63,7 @@ type controller struct {
 	interfaceTables
 	underlayTables
 	livenessTables
+	enforcementTables
 	wayOutTables
 	externalTables
 	nameTables
@@ -148,6 +149,7 @@ func (c *controller) declare() {
 	c.declareRoutes()
 	c.declareHosts()
 	c.declareSubnetACLs()
+	c.declareEnforcement()
 
 	// Features first ask for Pods, and for Nodes to be watched.
 	c.openGroups()

@@ -12,10 +12,9 @@ import (
 
 // Every Northbound row of the controller names its object in external_ids.
 const (
-	ownerKey = objects.OwnerKey
-	uidKey   = "kiln-uid"
-	// contentKey is a hash of a row that has no name.
-	contentKey = "kiln-content"
+	ownerKey   = objects.OwnerKey
+	uidKey     = "kiln-uid"
+	contentKey = objects.ContentKey
 )
 
 func pathOf(key objects.Key) string { return string(key.Kind) + "/" + key.Path() }

@@ -21,6 +21,7 @@ import (
 	"kiln/agent/controller/lookup"
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/enforcement"
 	"kiln/agent/health"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
@@ -55,6 +56,8 @@ type Config struct {
 	DNSServers []netip.AddrPort
 	// Exchange is nil without other clusters.
 	Exchange *exchange.Exchange
+	// Hosts has what the hosts report.
+	Hosts *enforcement.Board
 }
 
 // A runner is the controller and all that it talks to. What it does not have is nil.
@@ -76,6 +79,10 @@ func Run(ctx context.Context, cfg Config) error {
 	c := &runner{controller: newController(cfg.Health, cfg.Objects.HasRuntime(), cfg.Settings), cfg: cfg, wake: make(chan struct{}, 1)}
 	rouse := func() { ovsdb.Wake(c.wake) }
 	defer cfg.Objects.Notify(c.wake)()
+	defer cfg.Hosts.Notify(c.wake)()
+	if !c.isZone() {
+		c.edits.Watch(func(change derive.Change[objects.Key, edit]) { cfg.Hosts.NoteEdit(change.New.at) })
+	}
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	c.resolver = lookup.New(cfg.DNSServers, rouse)
@@ -155,10 +162,12 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 		}
 	}
 	if mayAct = mayAct && north.Current && from.Current; mayAct {
+		cfg.Hosts.Show(north.Data)
 		c.takeNews()
 		c.compute(north.Data, south.Data, from.Objects)
 	}
-	if _, isAssigned := c.zones.Peek(c.Zone); c.isZone() {
+	_, isAssigned := c.zones.Peek(c.Zone)
+	if c.isZone() {
 		cfg.Health.Set("ZoneAssigned", isAssigned, map[bool]string{false: "no manager has given the Node its id and blocks yet"}[isAssigned])
 	}
 	if cfg.Exchange != nil {
@@ -171,7 +180,9 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 		return retry
 	}
 	err := c.write(ctx, c.north, toSouth, cfg.Objects)
-	c.writes.Record(err)
+	if isAssigned || !c.isZone() {
+		c.writes.Record(err)
+	}
 	if err != nil && ctx.Err() == nil {
 		cfg.Log.Info("a write did not go through, and will be made up for", "cause", err)
 		return time.Now().Add(retryPause)
@@ -179,8 +190,9 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 	return c.nextPatch
 }
 
-// takeNews gives the engine what DNS and other clusters have said.
+// takeNews gives the engine what the hosts, DNS and other clusters have said.
 func (c *runner) takeNews() {
+	c.hearHosts(c.cfg.Hosts.News())
 	for _, name := range c.forgotten {
 		c.answers.Delete(name)
 	}

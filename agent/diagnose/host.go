@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"kiln/agent/node"
 	"kiln/agent/node/probe"
 	"kiln/agent/objects"
+	"kiln/config"
 	"kiln/datapath/host"
 	"kiln/ovsdb/trust"
 	"kiln/raft"
@@ -22,6 +24,8 @@ type Host struct {
 	Roles    []health.Report
 	Problems []health.Problem
 	Stuck    error
+	// HasObjects means that a controller has made the default Vpc.
+	HasObjects, IsZone bool
 
 	Certificates *trust.Validity
 	Cluster      *raft.Survey
@@ -36,7 +40,7 @@ type Host struct {
 
 // Examine returns the host's findings.
 func (h Host) Examine() Report {
-	r := Report{Checked: []string{"the roles of " + h.Name}}
+	r := Report{Checked: []string{"the roles of " + h.Name}, HasObjects: h.HasObjects, IsZone: h.IsZone}
 	if h.Certificates != nil {
 		h.examineCertificates(&r)
 	}
@@ -57,6 +61,11 @@ func (h Host) Examine() Report {
 					Remedy: "widen its cidrBlock, shorten its excludeIps, or delete Pods that hold an address (`kiln get ips`)",
 				})
 			}
+		}
+	}
+	for i, f := range r.Findings {
+		if f.Where == h.Name && r.Chassis != h.Name {
+			r.Findings[i].Chassis = r.Chassis
 		}
 	}
 	return r
@@ -95,6 +104,9 @@ func (h Host) examineCluster(r *Report) {
 	r.Checked = append(r.Checked, fmt.Sprintf("%d members of the Raft cluster", len(h.Cluster.Members)))
 	voters, absent, works := 0, []string(nil), false
 	for _, m := range h.Cluster.Members {
+		if m.Connected && !h.IsZone {
+			r.Members = append(r.Members, m.Name)
+		}
 		if works = works || m.Name == h.Cluster.Self && m.Connected; m.Voter {
 			if voters++; m.ClusterID != h.Cluster.ClusterID {
 				absent = append(absent, m.Name)
@@ -160,28 +172,31 @@ var remedies = map[string]string{
 	"NorthboundConnected":    "check nb, and run `kiln diagnose` on a central host",
 	node.SouthboundConnected: "check sb, and run `kiln diagnose` on a central host",
 	"ObjectsConnected":       "check the API server and kubeconfig, or objects",
+	health.Responsive:        "keep /debug/pprof/goroutine from kiln.sock for a report, and restart kiln",
 }
 
-// examineRoles reports what the checks before it do not explain.
+// examineRoles reports what the checks before it do not explain, and every problem.
 func (h Host) examineRoles(r *Report) {
-	const shown = 5
-	isExplained := r.Has(Certificate, Quorum, OpenVSwitch)
-	if h.Stuck != nil && !isExplained {
-		r.add(Finding{Check: Readiness, Where: h.Name, Cause: h.Stuck.Error(), Remedy: "keep /debug/pprof/goroutine from kiln.sock for a report, and restart kiln"})
+	isCutOff := r.Has(Quorum) || slices.ContainsFunc(r.Findings, func(f Finding) bool {
+		return f.Check == Certificate && !f.Warning && (f.Where == h.Name || f.Where == h.Certificates.Name)
+	})
+	lacksSwitch := r.Has(OpenVSwitch)
+	if h.Stuck != nil && !isCutOff && !lacksSwitch {
+		r.add(Finding{Check: Readiness, Where: h.Name, Cause: h.Stuck.Error(), Remedy: remedies[health.Responsive]})
 	}
-	problems := h.Problems
+	listing := "`kiln status -o json` on " + h.Name
+	r.addProblems(h.Problems, h.Name, h.Name, listing)
 	for _, role := range h.Roles {
+		name := config.Role(role.Role)
+		r.Roles = append(r.Roles, Role{Host: h.Name, Name: name, Active: role.IsActive()})
+		isExplained := isCutOff || lacksSwitch && name == config.RoleNode
 		if !role.Ready && !isExplained {
-			name, _, _ := strings.Cut(role.Obstacle(), ":")
-			remedy, ok := remedies[name]
-			if !ok {
-				remedy = "`kiln status` there lists what the role waits for"
-			}
-			r.add(Finding{Check: Readiness, Where: h.Name, Cause: fmt.Sprintf("the role %s is not ready: %s", role.Role, role.Obstacle()), Remedy: remedy})
+			condition, _, _ := strings.Cut(role.Obstacle(), ":")
+			r.add(Finding{
+				Check: Readiness, Where: h.Name, Role: name, Cause: fmt.Sprintf("the role %s is not ready: %s", name, role.Obstacle()),
+				Remedy: cmp.Or(remedies[condition], "`kiln status` there lists what the role waits for"),
+			})
 		}
-		problems = slices.Concat(problems, role.Problems[:min(shown, len(role.Problems))])
-	}
-	for _, p := range problems {
-		r.add(Finding{Check: Setting, Where: p.Subject, Cause: p.Message, Remedy: "correct it; `kiln status` lists all such problems of a host", Warning: true})
+		r.addProblems(role.Problems, h.Name, "the role "+role.Role+" of "+h.Name, listing)
 	}
 }

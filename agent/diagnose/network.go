@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"kiln/agent/chassis"
+	"kiln/agent/health"
 	"kiln/agent/wait"
 	"kiln/datapath/ether"
 	"kiln/ovsdb"
@@ -25,17 +26,28 @@ const patience = 8 * time.Second
 func Network(ctx context.Context, r *Report, north, south ovsdb.Conn) {
 	start := time.Now()
 	target, bumpErr := bump(ctx, north)
-	var names []string
+	var names, others []string
 	for c := range sb.ChassisTable.All(south.View().Data) {
 		if chassis.RunsKiln(c) && c.Name() != r.Chassis {
 			names = append(names, c.Name())
+		} else if !chassis.RunsKiln(c) && !ovsdb.IsTrue(c.OtherConfig().Get("is-remote")) {
+			others = append(others, c.Name())
 		}
+	}
+	if len(others) > 0 {
+		r.Unchecked = append(r.Unchecked, "the problems of the chassis that do not run kiln: "+chassis.Some(others))
 	}
 	answers, err := chassis.Ask[Report](ctx, south, chassis.TopicDiagnosis, patience, names...)
 	if err != nil {
 		r.Unchecked = append(r.Unchecked, err.Error())
-	} else {
+	} else if !r.IsZone {
 		r.Checked = append(r.Checked, fmt.Sprintf("%d other nodes", len(names)))
+	}
+	for _, name := range slices.Sorted(maps.Keys(answers)) {
+		r.includeChassis(name, answers[name].Value)
+	}
+	if err == nil && !r.IsZone {
+		r.examineCentre(ctx, south)
 	}
 	if bumpErr != nil {
 		r.Unchecked = append(r.Unchecked, "whether a change reaches every node: "+bumpErr.Error())
@@ -49,7 +61,7 @@ func Network(ctx context.Context, r *Report, north, south ovsdb.Conn) {
 	if bumpErr == nil && newest(data) < target {
 		r.add(Finding{Check: Northd, Where: "northd", Cause: "no northd is at work: a change to the Northbound has not reached the Southbound", Remedy: "run the role northd on a central host, or see `kiln status` there"})
 	}
-	r.merge(data, answers, min(target, newest(data)))
+	r.examineProgress(data, answers, min(target, newest(data)))
 	examineMappings(r, data)
 	examineGateways(r, data)
 	r.Checked = append(r.Checked, "bridge mappings and gateways")
@@ -84,16 +96,25 @@ func hasArrived(data *ovsdb.Snapshot, target int64) bool {
 	return newest(data) >= target
 }
 
-// merge leaves out what others have found of a chassis that has a fault of its own.
-func (r *Report) merge(data *ovsdb.Snapshot, answers map[string]chassis.Answer[Report], target int64) {
-	broken := map[string]bool{r.Chassis: r.Has(OpenVSwitch, Readiness, Certificate)}
-	for _, name := range slices.Sorted(maps.Keys(answers)) {
-		own := answers[name].Value
-		r.Findings, broken[name] = append(r.Findings, own.Findings...), own.Has(OpenVSwitch, Readiness, Certificate)
+// includeChassis bounds what a chassis says, as it may not have.
+func (r *Report) includeChassis(name string, own Report) {
+	const mostFindings = 10 * mostProblems
+	own.Shorten(mostFindings, name)
+	for i, f := range own.Findings {
+		f.Where, f.Cause, f.Remedy = health.Clip(f.Where, longestText), health.Clip(f.Cause, longestText), health.Clip(f.Remedy, longestText)
+		// A chassis can explain only itself.
+		if f.Chassis != "" {
+			f.Chassis = name
+		}
+		own.Findings[i] = f
 	}
-	for _, f := range r.Findings {
-		broken[f.Where] = broken[f.Where] || f.Check == Certificate && !f.Warning
-	}
+	own.Unchecked = nil
+	r.Include(own)
+}
+
+// examineProgress names the chassis that lag, unless a fault of their own explains that.
+func (r *Report) examineProgress(data *ovsdb.Snapshot, answers map[string]chassis.Answer[Report], target int64) {
+	broken := r.broken()
 	for p := range sb.ChassisPrivateTable.All(data) {
 		f := Finding{Check: Lag, Where: p.Name(), Remedy: "see its log; if the host is gone for good, run `kiln chassis delete " + p.Name() + "`"}
 		switch err := answers[p.Name()].Err; {
@@ -107,9 +128,7 @@ func (r *Report) merge(data *ovsdb.Snapshot, answers map[string]chassis.Answer[R
 			continue
 		}
 		r.add(f)
-		broken[p.Name()] = true
 	}
-	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Peer != "" && broken[f.Peer] })
 }
 
 // examineMappings finds the chassis that have a port or a gateway on a switch, and none of its physical networks.

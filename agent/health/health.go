@@ -70,6 +70,17 @@ func (r Report) Holds(name string) bool {
 // IsActive reports whether this instance is the one that writes.
 func (r Report) IsActive() bool { return r.Active != nil && *r.Active }
 
+// Without returns the report as it would be without a condition.
+func (r Report) Without(name string) Report {
+	r.Conditions = slices.DeleteFunc(slices.Clone(r.Conditions), func(c Condition) bool { return c.Name == name })
+	r.Ready = allHold(r.Conditions)
+	return r
+}
+
+func allHold(conditions []Condition) bool {
+	return len(conditions) > 0 && !slices.ContainsFunc(conditions, func(c Condition) bool { return !c.OK })
+}
+
 // Role collects the health of one role. It is safe for concurrent use.
 type Role struct {
 	name string
@@ -80,8 +91,10 @@ type Role struct {
 
 	mu         sync.Mutex
 	conditions []Condition
-	active     *bool
-	problems   map[Problem]int // how many sources raise each
+	// consequences is how many of those stay at the end.
+	consequences int
+	active       *bool
+	problems     map[Problem]int // how many sources raise each
 }
 
 // NewRole returns a role that is not ready until it sets its first condition.
@@ -89,6 +102,16 @@ func NewRole(name string, log *slog.Logger) *Role {
 	r := &Role{name: name, log: log, problems: map[Problem]int{}, Metrics: prometheus.NewRegistry()}
 	r.measureRounds()
 	return r
+}
+
+// Name returns the role's.
+func (r *Role) Name() string { return r.name }
+
+// IsActive reports whether this instance is the one that writes.
+func (r *Role) IsActive() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.active != nil && *r.active
 }
 
 // Set records a condition. Conditions are reported in the order in which they
@@ -99,7 +122,7 @@ func (r *Role) Set(name string, ok bool, message string) {
 	now := Condition{Name: name, OK: ok, Message: message}
 	i := slices.IndexFunc(r.conditions, func(c Condition) bool { return c.Name == name })
 	if i < 0 {
-		r.conditions = append(r.conditions, now)
+		r.conditions = slices.Insert(r.conditions, len(r.conditions)-r.consequences, now)
 		if ok {
 			r.logCondition(Condition{}, now)
 		}
@@ -109,6 +132,14 @@ func (r *Role) Set(name string, ok bool, message string) {
 		r.conditions[i] = now
 		r.logCondition(before, now)
 	}
+}
+
+// SetLast declares a condition that does not hold yet, and that follows from all those which are set later.
+func (r *Role) SetLast(name, message string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.conditions = append(r.conditions, Condition{Name: name, Message: message})
+	r.consequences++
 }
 
 // SetErr records a condition that holds unless there is an error.
@@ -226,7 +257,7 @@ func (r *Role) Report() Report {
 	return Report{
 		Role:       r.name,
 		Active:     r.active,
-		Ready:      len(r.conditions) > 0 && !slices.ContainsFunc(r.conditions, func(c Condition) bool { return !c.OK }),
+		Ready:      allHold(r.conditions),
 		Conditions: append([]Condition{}, r.conditions...),
 		Problems:   problems,
 	}

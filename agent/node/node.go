@@ -56,6 +56,9 @@ type Config struct {
 	// Answer serves what others ask of this chassis through the Southbound.
 	Answer func(context.Context, chassis.Topic) (any, error)
 
+	// Report, if set, tells the controller what is not in force here, until ctx ends.
+	Report func(ctx context.Context, south ovsdb.Conn, chassis string, isContested func() bool)
+
 	// Companion, if set, runs for as long as the node uses one Southbound.
 	Companion func(ctx context.Context, south ovsdb.Opener)
 	// OnChassis, if set, is called from the node's goroutine with the latest description of the chassis.

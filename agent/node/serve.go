@@ -97,6 +97,9 @@ func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener, late
 	n.contested.Store(true)
 	workers.Go(func() { stop(n.followDuty(ctx)) })
 	workers.Go(func() { chassis.AnswerQuestions(ctx, n.south, id.name, n.contested.Load, cfg.Answer) })
+	if cfg.Report != nil {
+		workers.Go(func() { cfg.Report(ctx, n.south, id.name, n.contested.Load) })
+	}
 	if cfg.Companion != nil {
 		workers.Go(func() { n.accompany(ctx, open) })
 	}

@@ -17,7 +17,7 @@ var implemented = map[string]struct{ columns, options string }{
 		`name nb_cfg nb_cfg_timestamp sb_cfg sb_cfg_timestamp hv_cfg hv_cfg_timestamp connections ssl`,
 		`mac_prefix max_tunid northd_internal_version svc_monitor_mac northd_probe_interval nbctl_probe_interval northd_trim_timeout name
 		use_logical_dp_groups use_parallel_build northd-backoff-interval-ms ignore_chassis_features default_acl_drop use_ct_inv_match
-		ignore_lsp_down vxlan_mode bfd-min-rx bfd-decay-min-rx bfd-min-tx bfd-mult`,
+		ignore_lsp_down vxlan_mode bfd-min-rx bfd-decay-min-rx bfd-min-tx bfd-mult kiln-roll-call`,
 	},
 	"Logical_Switch": {
 		`name ports acls qos_rules load_balancer load_balancer_group dns_records copp`,

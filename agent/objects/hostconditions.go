@@ -19,13 +19,6 @@ func (c Condition) IsOfHost() bool {
 	return c.Reason == ReasonHostFault || c.Reason == ReasonHostNotReady
 }
 
-// IsAccepted reports whether the hosts are to carry an object out. They go by this and not by
-// Ready, or one host's fault would take the object from all the others.
-func (cs Conditions) IsAccepted() bool {
-	ready := cs.Get(ConditionReady)
-	return ready.Status == True || ready.IsOfHost()
-}
-
 // ConditionsOf returns those in an object's status.
 func ConditionsOf(object Object) Conditions {
 	switch o := object.(type) {

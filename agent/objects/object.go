@@ -47,6 +47,8 @@ func (k Key) Compare(other Key) int {
 const (
 	OwnerKey = "kiln-object"
 	RuleKey  = "kiln-rule"
+	// ContentKey is a hash of a row that has no name.
+	ContentKey = "kiln-content"
 )
 
 // LeadsOut starts the words of a rule that chooses a way out of the cluster.

@@ -1,0 +1,76 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"kiln/agent/health"
+	"kiln/agent/objects"
+)
+
+const (
+	// mostProblems bounds the faults, and the notices, that one role or the store adds to a report.
+	mostProblems = 100
+	longestText  = 2000
+)
+
+var problemRemedies = map[health.Severity]string{
+	health.Fault:  "correct it, or the host that it names; kiln follows by itself",
+	health.Notice: "none is needed, as it does no harm",
+}
+
+// addProblems says where the rest are, if it cannot list all. The host is empty for those of the store.
+func (r *Report) addProblems(problems []health.Problem, host, whose, listing string) {
+	var hosts []string
+	if host != "" {
+		hosts = []string{host}
+	}
+	for _, severity := range []health.Severity{health.Fault, health.Notice} {
+		found, isNotice := health.OfSeverity(problems, severity), severity == health.Notice
+		for _, p := range health.Sample(found, mostProblems) {
+			r.add(Finding{
+				Check: Setting, Where: health.Clip(p.Subject, longestText), Cause: health.Clip(p.Message, longestText),
+				Remedy: problemRemedies[severity], Warning: isNotice, Hosts: hosts,
+			})
+		}
+		if len(found) > mostProblems {
+			cause := fmt.Sprintf("%d more %ss are not listed here", len(found)-mostProblems, severity)
+			r.add(Finding{Check: Setting, Where: whose, Cause: cause, Remedy: "see " + listing, Warning: isNotice})
+		}
+	}
+}
+
+// Objects adds the conditions that fail in a store, and the objects that no controller has taken up.
+func (r *Report) Objects(all objects.Snapshot) {
+	var problems []health.Problem
+	count := 0
+	for change := range all.Changes(nil) {
+		count++
+		for _, p := range problemsOf(change) {
+			p.Subject = change.Key.String()
+			problems = append(problems, p)
+		}
+	}
+	r.addProblems(problems, "", "the objects", "`kiln get KIND`")
+	r.Checked = append(r.Checked, fmt.Sprintf("the status of %d objects", count))
+}
+
+func problemsOf(change objects.Change) (problems []health.Problem) {
+	if change.Object == nil {
+		return []health.Problem{{Message: fmt.Sprint("it cannot be read: ", change.Err)}}
+	}
+	conditions, kind := objects.ConditionsOf(change.Object), change.Key.Kind
+	hasStatus := kind.Resource().Declarable && !slices.Contains([]objects.Kind{objects.KindNamespace, objects.KindEndpointSlice}, kind)
+	if hasStatus && len(conditions) == 0 && time.Since(change.Object.Metadata().Created) > patience {
+		return []health.Problem{{Message: "it has no status: no controller or manager is at work, or it cannot write"}}
+	}
+	for _, c := range conditions {
+		if c.IsNotice() {
+			problems = append(problems, health.Problem{Message: c.Message, Severity: health.Notice})
+		} else if c.Status == objects.False {
+			problems = append(problems, health.Problem{Message: c.Message})
+		}
+	}
+	return problems
+}

@@ -1,0 +1,154 @@
+package enforcement
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"kiln/agent/objects"
+)
+
+const (
+	// witnessPort is on the host's address on join, so the datagrams pass the tunnels and need no opening in the underlay.
+	witnessPort      = 9108
+	question, answer = '?', '!'
+	probePause       = time.Second
+	silence          = 3 * time.Second
+)
+
+// A nodeList reads the Nodes so seldom that it takes only a share of the time, however many they are.
+type nodeList struct {
+	nodes []*objects.Node
+	due   time.Time
+}
+
+func (l *nodeList) get(view objects.View, share time.Duration) []*objects.Node {
+	start := time.Now()
+	if !start.Before(l.due) {
+		l.nodes = objects.ListOf[*objects.Node](view, objects.KindNode)
+		l.due = start.Add(time.Since(start) * share)
+	}
+	return l.nodes
+}
+
+// A witness asks the hosts whose names follow its own whether they hear of changes. It goes on
+// past those that are silent, so that one live host is enough to cover a row of dead ones.
+type witness struct {
+	node   string
+	list   nodeList
+	conn   *net.UDPConn
+	reader sync.WaitGroup
+	due    time.Time
+	silent []string
+
+	mu sync.Mutex
+	// heard holds when each host that is being asked last answered, or was first asked.
+	heard       map[netip.Addr]time.Time
+	answerUntil time.Time
+}
+
+func addressOf(n *objects.Node) netip.Prefix {
+	if n == nil || n.Annotations[objects.AnnotationChassis] == "" {
+		return netip.Prefix{}
+	}
+	port, hasPort := n.Port()
+	if !hasPort {
+		return netip.Prefix{}
+	}
+	return port.Addresses[0].IP
+}
+
+// probe asks again if that is due, and returns the silent. This host answers others only while isCurrent.
+func (w *witness) probe(view objects.View, isCurrent bool) []string {
+	now := time.Now()
+	if now.Before(w.due) {
+		return w.silent
+	}
+	w.due, w.silent = now.Add(probePause-tick/2), nil
+	w.listen(addressOf(view.Node(w.node)))
+	if w.conn == nil {
+		return nil
+	}
+	const share = 500
+	nodes := w.list.get(view, share)
+	own, _ := slices.BinarySearchFunc(nodes, w.node, func(n *objects.Node, name string) int { return strings.Compare(n.Name, name) })
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if isCurrent {
+		w.answerUntil = now.Add(2 * probePause)
+	}
+	heard := map[netip.Addr]time.Time{}
+	for i := range nodes {
+		peer := nodes[(own+i)%len(nodes)]
+		ip := addressOf(peer).Addr()
+		if peer.Name == w.node || !ip.IsValid() {
+			continue
+		}
+		heard[ip] = w.heard[ip]
+		if heard[ip].IsZero() {
+			heard[ip] = now
+		}
+		if now.Sub(heard[ip]) > silence {
+			w.silent = append(w.silent, peer.Name)
+		}
+		_ = w.conn.SetWriteDeadline(now.Add(tick))
+		_, _ = w.conn.WriteToUDPAddrPort([]byte{question}, netip.AddrPortFrom(ip, witnessPort)) // a failure is silence
+		if len(heard) >= min(2+3*len(w.silent), mostSilent) {
+			break
+		}
+	}
+	w.heard = heard
+	return w.silent
+}
+
+// listen moves the socket to an address. If that fails, the host is suspected and answers a roll call instead.
+func (w *witness) listen(own netip.Prefix) {
+	local := netip.AddrPortFrom(own.Addr(), witnessPort)
+	if w.conn != nil && w.conn.LocalAddr().String() != local.String() {
+		w.close()
+	}
+	if w.conn != nil || !own.IsValid() {
+		return
+	}
+	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(local))
+	if err == nil {
+		w.conn = conn
+		w.reader.Go(func() { w.serve(conn, own) })
+	}
+}
+
+func (w *witness) serve(conn *net.UDPConn, join netip.Prefix) {
+	for message := make([]byte, 1); ; {
+		size, from, err := conn.ReadFromUDPAddrPort(message)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		peer := from.Addr().Unmap()
+		if size == 0 || !join.Contains(peer) {
+			continue
+		}
+		w.mu.Lock()
+		_, isAsked := w.heard[peer]
+		if isAsked && message[0] == answer {
+			w.heard[peer] = time.Now()
+		}
+		mayAnswer := time.Now().Before(w.answerUntil)
+		w.mu.Unlock()
+		if mayAnswer && message[0] == question {
+			_, _ = conn.WriteToUDPAddrPort([]byte{answer}, from) // it asks again
+		}
+	}
+}
+
+func (w *witness) close() {
+	if w.conn != nil {
+		w.conn.Close()
+		w.reader.Wait()
+		w.conn = nil
+	}
+}
