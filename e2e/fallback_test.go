@@ -47,6 +47,9 @@ func TestDropsOverVeryLargeSets(t *testing.T) {
 	listed.Hears("udp 10.0.0.3:24", "server sees 10.0.0.1")
 	other.Hears("udp 10.0.0.3:22", "server sees 10.0.0.2")
 	s.expectNoProblems()
+	if strings.Contains(s.hv1.Agent.Log(), "does not answer") {
+		t.Error("a busy Open vSwitch was taken for dead")
+	}
 }
 
 // Stock northd passes a faulty match on, so the node is on its own.

@@ -1,6 +1,7 @@
 package northd
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 
@@ -66,12 +67,26 @@ func (n *northd) declarePolicies(sessions bfdSessions) {
 			if target, _ := row.JumpChain(); row.Action() == nb.LogicalRouterPolicyActionJump && numberIn(names, target) == 0 {
 				return fmt.Errorf("the router has no chain %q", target)
 			}
-			return checkPolicy(row)
+			return cmp.Or(checkPolicy(row), n.checkHops(r, m.Left, row))
 		}
 		for _, v := range inForce(n, r, kind, row.Row) {
 			n.addPolicy(n.flowsOn(r, m.Left, m.Right).backing(v.backup), v, names, sessions)
 		}
 	})
+}
+
+// checkHops returns an error if a policy reroutes, and the router reaches none of its next hops.
+func (n *northd) checkHops(r *derive.Run, router ovsdb.UUID, row nb.LogicalRouterPolicy) (err error) {
+	if row.Action() != nb.LogicalRouterPolicyActionReroute {
+		return nil
+	}
+	for _, text := range nexthopsOf(row) {
+		_, err = n.findHop(r, router, text, "", 0)
+		if err == nil {
+			return nil
+		}
+	}
+	return err
 }
 
 func (n *northd) addPolicy(f flowSet, v version[nb.LogicalRouterPolicy], chains []string, sessions bfdSessions) {

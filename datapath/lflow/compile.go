@@ -31,7 +31,7 @@ const (
 	mostFlows      = 1_000_000
 )
 
-var errExplodes = fmt.Errorf("the match needs more OpenFlow flows than its limit of %d, and %d for each value, up to %d",
+var errExplodes = fmt.Errorf("the match needs more than %d OpenFlow flows and %d for each of its values, or more than %d",
 	MaxFlows, flowsPerMember, mostFlows)
 
 // Compile returns products that together take the packets which match both base and m.
