@@ -37,7 +37,7 @@ func (e *Engine) addStage(settle func()) rank {
 // last round, all at once, and leaves every table as a fresh computation at
 // the time now would.
 func (e *Engine) Settle(now time.Time) {
-	e.started = true
+	e.started, e.problems.hasNewPanic = true, false
 	e.clock.advance(now)
 	for _, settle := range e.stages {
 		settle()
@@ -47,6 +47,10 @@ func (e *Engine) Settle(now time.Time) {
 // HasPanicked reports whether the last run at some key was a panic. If that was the key's
 // first, the outputs lack what an earlier process made of it, and sinks must not delete that.
 func (e *Engine) HasPanicked() bool { return e.problems.panics > 0 }
+
+// HasNewPanic reports whether such a panic has begun in this round. What
+// the round withdraws may be what the rule that panicked was to replace.
+func (e *Engine) HasNewPanic() bool { return e.problems.hasNewPanic }
 
 // Runs returns how many times a rule has run. Tests use it to show that the
 // cost of a change does not depend on the size of the input.

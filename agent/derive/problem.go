@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -30,6 +31,8 @@ type problemBook struct {
 	standing map[problemSource][]problem
 	// panics counts the standing problems that are one.
 	panics int
+	// hasNewPanic means that, in this round, something has panicked that did not before.
+	hasNewPanic bool
 }
 
 // replace raises before it clears, so that a problem that lasts is never seen
@@ -38,6 +41,7 @@ func (b *problemBook) replace(source problemSource, problems []problem) {
 	for _, p := range problems {
 		if p.isPanic {
 			b.panics++
+			b.hasNewPanic = b.hasNewPanic || !slices.ContainsFunc(b.standing[source], func(old problem) bool { return old.isPanic })
 		}
 		if p.isNotice {
 			b.reporter.RaiseNotice(p.subject, p.message)

@@ -24,6 +24,8 @@ type Query struct {
 	Port     uint16
 	// IPv6 prefers that family where both ends have both.
 	IPv6 bool
+	// Source, if valid, is the address to send from instead of From's own.
+	Source netip.Addr
 }
 
 // PortNames returns the logical ports that a user may mean by a name, the likeliest first.

@@ -3,6 +3,7 @@ package trace
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 
 	"kiln/datapath/ether"
@@ -44,6 +45,8 @@ type Path struct {
 	Port string         `json:"port,omitempty"`
 	From netip.AddrPort `json:"from,omitzero"`
 	To   netip.AddrPort `json:"to,omitzero"`
+	// crossing is the packet, if it has left for another zone.
+	crossing lflow.Packet
 }
 
 // Result has a path for each backend or next hop.
@@ -74,7 +77,9 @@ func (n *Network) Trace(q Query) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	p := firstPacket(q, stationOf(from).MAC, n.firstHop(from, src, dst), src, dst)
+	hop := n.firstHop(from, src, dst)
+	src = cmp.Or(q.Source, src)
+	p := firstPacket(q, stationOf(from).MAC, hop, src, dst)
 	result := &Result{Packet: fmt.Sprintf("%s from %v to %s", cmp.Or(q.Protocol.String(), "ping"), src, ether.FormatEndpoint(p.Endpoint(lflow.DNATZone)))}
 	w := walker{place: place{n, from.Datapath(), n.holder(from)}, result: result, budget: new(mostSteps)}
 	if w.chassis == "" {
@@ -82,5 +87,25 @@ func (n *Network) Trace(q Query) (Result, error) {
 	} else {
 		w.enter(p, from)
 	}
+	return *result, nil
+}
+
+// Zone returns the chassis of the zone for which the packet has left, or nothing.
+func (p Path) Zone() string {
+	if p.crossing == nil {
+		return ""
+	}
+	return p.Steps[len(p.Steps)-1].Chassis
+}
+
+// Resume goes on with a path that has left another zone for this one. A transit switch has the same keys in both.
+func (n *Network) Resume(from Path) (Result, error) {
+	port, ok := n.ports[from.Port]
+	if !ok {
+		return Result{}, fmt.Errorf("the zone of %s has no port %s", from.Zone(), from.Port)
+	}
+	result := &Result{}
+	w := walker{place: place{n, port.Datapath(), from.Zone()}, result: result, budget: new(mostSteps)}
+	w.leave(maps.Clone(from.crossing), port)
 	return *result, nil
 }

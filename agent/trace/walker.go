@@ -267,4 +267,7 @@ func (w *walker) deliver(p lflow.Packet, port sb.PortBinding) {
 	path := w.end(verdict, w.allower, summary)
 	path.WayOut = w.wayOut
 	path.Port, path.From, path.To = port.LogicalPort(), from, to
+	if port.Type() == "remote" {
+		path.crossing = maps.Clone(p)
+	}
 }

@@ -37,7 +37,7 @@ type backlog[K comparable] struct {
 type mark struct {
 	// accepted counts the writes that the database has taken.
 	accepted int8
-	// isRenewed means that the rules have changed at the key, and not only the database.
+	// isRenewed means that the rules have changed at the key, in a round in which none began to panic.
 	isRenewed bool
 }
 
@@ -70,11 +70,11 @@ func (b *backlog[K]) mark(key K) {
 }
 
 // renew notes that the rules changed at key, which earns it a fresh start.
-func (b *backlog[K]) renew(key K) {
+func (b *backlog[K]) renew(key K, isSound bool) {
 	if b.marks == nil {
 		b.marks = map[K]mark{}
 	}
-	b.marks[key] = mark{isRenewed: true}
+	b.marks[key] = mark{isRenewed: isSound}
 	if t := b.troubles[key]; t != nil {
 		t.delay, t.notBefore = 0, time.Time{}
 	}

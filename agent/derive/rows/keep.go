@@ -6,8 +6,8 @@ import (
 	"kiln/ovsdb"
 )
 
-// A Keeper tells a sink which rows to leave in place although no rule wants them. It is asked
-// only about what the sink found in the database, and no rule has wanted since.
+// A Keeper tells a sink which rows to leave in place although no rule wants them. It is asked only
+// about what the sink found in the database, and what went in the round in which a rule began to panic.
 type Keeper interface {
 	// IsInDoubt reports whether the rules lack an input, and so may want less than they should.
 	IsInDoubt() bool

@@ -26,7 +26,8 @@ func (w *wanted[K, V]) declare(s *Sink, table, column string, subject func(K) st
 
 func (w *wanted[K, V]) seal() {
 	derive.Drain(w.collector, w.subject, func(key K, values []V) error {
-		if w.renew(key); len(values) < 2 {
+		w.renew(key, !w.sink.feed.engine.HasNewPanic())
+		if len(values) < 2 {
 			return nil
 		}
 		if packed, ok := any(values).([]ovsdb.Packed); ok {

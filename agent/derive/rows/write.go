@@ -32,7 +32,7 @@ type write struct {
 	// Of changeElement: whether it goes, and whether it comes. A map's key does
 	// both when its value changes.
 	remove, add bool
-	// isInherited means that only the database has changed at the key, and not the rules.
+	// isInherited means that no sound round of the rules has changed the key.
 	isInherited bool
 	row         ovsdb.UUID
 	// content is the columns, or the site's one with just the element.

@@ -1,0 +1,142 @@
+package judge
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"kiln/agent/objects"
+	"kiln/agent/trace"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+// bind does the hosts' part: each has a chassis, and claims its ports. It reports whether there was any to do.
+func (c *Cluster) bind(s *site) bool {
+	c.t.Helper()
+	var ops []ovsdb.Op
+	chassisOf := func(host string) ovsdb.UUID { return ovsdb.DeriveUUID([]byte("chassis " + host)) }
+	for i, host := range hosts {
+		if s.covers(host) && s.south.Data.Row("Chassis", chassisOf(host)) == nil {
+			encap, e := ovsdb.NewUUID(), sb.EncapTable
+			ops = append(ops,
+				ovsdb.Insert("Encap", encap, e.Type.Is(sb.EncapTypeGeneve), e.ChassisName.Is(host), e.IP.Is(fmt.Sprint("198.51.100.", i+1))),
+				ovsdb.Insert("Chassis", chassisOf(host), sb.ChassisTable.Name.Is(host), sb.ChassisTable.Encaps.Is(encap)))
+		}
+	}
+	owners := map[string]string{}
+	for port := range nb.LogicalSwitchPortTable.All(s.north.Data) {
+		owners[port.Name()] = port.ExternalIDs().Get(objects.OwnerKey)
+	}
+	for port := range sb.PortBindingTable.All(s.south.Data) {
+		if _, isBound := port.Chassis(); !isBound && port.Type() == "" {
+			host := c.hostOf(owners[port.LogicalPort()])
+			ops = append(ops, ovsdb.Update("Port_Binding", port.UUID(), sb.PortBindingTable.Chassis.Is(chassisOf(host)), sb.PortBindingTable.Up.Is(true)))
+		}
+	}
+	if len(ops) > 0 {
+		c.check(s.south.Transact(c.t.Context(), ops...))
+	}
+	return len(ops) > 0
+}
+
+func (s *site) covers(host string) bool {
+	return !s.scope.IsManager && (s.scope.Zone == "" || s.scope.Zone == host)
+}
+
+// hostOf takes an owner as a row names it. A port of no object is on the first host.
+func (c *Cluster) hostOf(owner string) string {
+	words := strings.Split(owner, "/")
+	switch objects.Kind(words[0]) {
+	case objects.KindNode:
+		return words[1]
+	case objects.KindPod, objects.KindInterface:
+		if pod := c.store.View().Pod(words[1], words[2]); pod != nil {
+			return pod.Spec.NodeName
+		}
+	}
+	return hosts[0]
+}
+
+func (c *Cluster) networkOn(host string) *trace.Network {
+	s := c.sites[slices.IndexFunc(c.sites, func(s *site) bool { return s.covers(host) })]
+	if s.network == nil {
+		s.network = trace.NewNetwork(s.north.Data, s.south.Data)
+	}
+	return s.network
+}
+
+// A Packet is the first of a TCP connection.
+type Packet struct {
+	// From is a Pod as namespace/name, or a logical port. To may be an address too.
+	From, To string
+	Port     uint16
+	IPv6     bool
+	// Source is an address that the sender pretends to have.
+	Source string
+}
+
+// Trace returns how each way that a packet may take ends, whichever zones that crosses.
+func (c *Cluster) Trace(p Packet) (paths []trace.Path) {
+	c.t.Helper()
+	q := trace.Query{From: p.From, To: p.To, Protocol: of.TCP, Port: p.Port, IPv6: p.IPv6}
+	if p.Source != "" {
+		q.Source = netip.MustParseAddr(p.Source)
+	}
+	if pod, ok := c.Get(objects.KindPod.At(p.To)).(*objects.Pod); ok {
+		port, hasPort := pod.Port()
+		if !hasPort {
+			c.t.Fatalf("%v has no address", pod.Key())
+		}
+		ips := port.IPs()
+		q.To = ips[max(0, slices.IndexFunc(ips, func(ip netip.Addr) bool { return ip.Is6() == p.IPv6 }))].String()
+	}
+	host := hosts[0]
+	if strings.Contains(p.From, "/") {
+		host = c.hostOf("Pod/" + p.From)
+	}
+	result, err := c.networkOn(host).Trace(q)
+	c.check(err)
+	for _, path := range result.Paths {
+		if path.Zone() == "" {
+			paths = append(paths, path)
+			continue
+		}
+		rest, err := c.networkOn(path.Zone()).Resume(path)
+		c.check(err)
+		paths = append(paths, rest.Paths...)
+	}
+	return paths
+}
+
+// Passes reports whether a packet gets to its Pod or port. One for an address may get to any.
+func (c *Cluster) Passes(p Packet) bool {
+	c.t.Helper()
+	_, err := netip.ParseAddr(p.To)
+	return slices.ContainsFunc(c.Trace(p), func(path trace.Path) bool {
+		return path.Verdict == trace.Delivered && (err == nil || slices.Contains(trace.PortNames(p.To), path.Port))
+	})
+}
+
+// Allows fails the test unless a packet for port 80 passes.
+func (c *Cluster) Allows(from, to string) {
+	c.t.Helper()
+	c.Expect(Packet{From: from, To: to, Port: 80}, true)
+}
+
+// Blocks fails the test if a packet for port 80 passes.
+func (c *Cluster) Blocks(from, to string) {
+	c.t.Helper()
+	c.Expect(Packet{From: from, To: to, Port: 80}, false)
+}
+
+// Expect fails the test unless a packet passes, or does not.
+func (c *Cluster) Expect(p Packet, passes bool) {
+	c.t.Helper()
+	if c.Passes(p) != passes {
+		c.t.Errorf("%+v: expected it to pass: %v, but it is %s\nproblems:\n%s", p, passes, c.Trace(p)[0].Summary, c.Problems())
+	}
+}
