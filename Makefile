@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 # Go refuses to build where git will not tell it the commit.
 STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
 
-.PHONY: build demo lab lab-down package vagrant test test-long test-race test-faults test-soak test-upgrade test-vm fuzz bench lint lab-tools test-tools
+.PHONY: build check demo lab lab-down package vagrant test test-long test-race test-faults test-soak test-upgrade test-vm fuzz bench lint lab-tools test-tools
 
 # The suites share the machine's cores, and some of their waits would run out side by side.
 .NOTPARALLEL:
@@ -30,6 +30,10 @@ demo lab lab-down: build lab-tools
 test: build test-tools lint
 	KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -parallel=4 -timeout=22m ./...
 
+# All that needs no root.
+check: lint
+	go test $(STAMP) -trimpath $$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e(/bench)?')
+
 test-long: test-race test-faults test-soak test-upgrade test-vm
 
 SCENARIOS := KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 ./e2e
@@ -42,6 +46,7 @@ test-race: test-tools
 
 test-faults: build test-tools
 	$(SCENARIOS) -timeout=60m -run='UnderFaults|AgreesWithStock' -rounds=200 -configurations=100
+	go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e/judge -run=Damaged -seeds=60
 
 SOAK ?= 30m
 test-soak: build test-tools

@@ -106,6 +106,21 @@ func TestKubernetes(t *testing.T) {
 	k.Kubectl("delete egressfirewalls,egressips,egressqoses,vlans,provider-networks,vpc-egress-gateways,adminpolicybasedexternalroutes --all")
 	k.Await(sender(outside), "outside sees "+two.Address)
 
+	t.Log("a Subnet's drop outlasts a typo, and a Pod's own annotations put it nowhere")
+	acl := func(match string) string {
+		return fmt.Sprintf(`patch subnet ovn-default --type merge -p '{"spec": {"acls": [{"direction": "to-lport", "priority": 2500, "action": "drop", "match": %q}]}}'`, match)
+	}
+	k.Kubectl(acl("tcp.dst == {81, 443}"))
+	k.Await("get subnet ovn-default -o jsonpath={.status.inForce.acls}", "443")
+	k.Kubectl(acl("tcp.dst == {81, 443"))
+	k.Await("get subnet ovn-default", "Invalid")
+	one.AwaitOutput("trace default/client default/far tcp 443", "dropped by Subnet ovn-default")
+	k.Await(fetch+"10.16.9.9:8080", "served by far")
+	k.Kubectl(`patch subnet ovn-default --type merge -p '{"spec": {"acls": null}}'`)
+	k.Kubectl("annotate --overwrite pod far ovn.kubernetes.io/logical_switch=join ovn.kubernetes.io/ip_address=100.64.0.99")
+	k.Await("get pod far -o jsonpath={.metadata.annotations}", `ip_address":"10.16.9.9"`)
+	k.Await(fetch+"10.16.9.9:8080", "served by far")
+
 	t.Log("a second interface, asked for as Multus would")
 	k.Apply(object("Subnet", "blue", "cidrBlock: 10.8.0.0/24, provider: blue.default.ovn") + pod("both", "two", "k8s.v1.cni.cncf.io/networks: blue"))
 	second := l.Workload("second")

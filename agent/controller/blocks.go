@@ -121,6 +121,17 @@ func (c *controller) declareGrants(taken *derive.Collector[string, netip.Prefix]
 			})
 		}
 	})
+	// Pods may still run in a Subnet that cannot be read.
+	derive.Each(c.subnets, "blocks of a lost Subnet", func(r *derive.Run, subnet string, s *objects.Subnet) {
+		if len(s.Flaws) == 0 || c.layouts.Has(r, subnet) {
+			return
+		}
+		for node, b := range bidders.All(r, all{}) {
+			for _, part := range b.held[subnet] {
+				shares.Emit(r, node, share{Left: subnet, Right: part})
+			}
+		}
+	})
 	blocks := derive.Merge(shares, func(_ string, list []share) (map[string][]netip.Prefix, error) {
 		bySubnet := map[string][]netip.Prefix{}
 		for _, s := range list {

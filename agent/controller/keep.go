@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"slices"
 	"strings"
 
 	"kiln/agent/derive"
@@ -61,5 +62,18 @@ func (k keeper) Keeps(row *ovsdb.Row) bool {
 	}
 	// Groups and sets are shared, and do nothing unless a row that stays names them.
 	isShared := row.Table().Name == nb.PortGroupTable.Table.Name || row.Table().Name == nb.AddressSetTable.Table.Name
-	return isShared || k.mayBeOwed(row, owner) || k.isLost(objects.KindSubnet.Named(ids.Get(subnetKey))) || k.engine.HasPanicked()
+	isOnLostSubnet := k.isLost(objects.KindSubnet.Named(ids.Get(subnetKey)))
+	return isShared || isOnLostSubnet || k.mayBeOwed(row, owner) || k.leadsToLostBlock(owner, row) || k.engine.HasPanicked()
+}
+
+// leadsToLostBlock reports whether a row is a zone's route to another's part of such a Subnet.
+func (k keeper) leadsToLostBlock(owner objects.Key, row *ovsdb.Row) bool {
+	z, _ := k.zones.Peek(owner.Name)
+	to := nb.LogicalRouterStaticRouteTable.IPPrefix.Of(row)
+	for subnet, blocks := range z.Blocks {
+		if k.isLost(objects.KindSubnet.Named(subnet)) && slices.Contains(textsOf(blocks), to) {
+			return true
+		}
+	}
+	return false
 }

@@ -15,7 +15,8 @@ type placement struct {
 	objects.Request
 	// pool names an IPPool, and family is ipv4 or ipv6. Either may be empty.
 	pool, family string
-	uid          objects.UID
+	// uid gives the MAC, and so differs between the interfaces of one Pod.
+	uid objects.UID
 	// trespass is why a client that runs would be refused if it came now.
 	trespass refusal
 	refusal
@@ -119,6 +120,9 @@ func (c *controller) declarePlacement() {
 			p.Subnet = h.subnet
 		}
 		p.uid = object.Metadata().UID
+		if isWorkload {
+			p.uid += objects.UID(pod.Provider)
+		}
 		if p.reason != "" {
 			return p, true
 		}

@@ -96,6 +96,13 @@ func showServices(l *lab.Lab, hosts []*lab.Host) {
 	ask(front, "tcp 10.96.0.80:80", "store sees "+front.IPs()[0].String(), "through the Service")
 	ask(stranger, "tcp 10.96.0.80:80", "silence", "the policy allows only front")
 	ask(stranger, "tcp "+outside.Address+":80", "outside sees "+hosts[0].Address, "the address of its host")
+
+	stolen, target := front.IPs()[0].String(), store.IPs()[0].String()
+	stranger.IP("addr add " + stolen + "/32 dev eth0")
+	if !front.Delivers(stolen, store, target) || stranger.Delivers(stolen, store, target) {
+		l.Check(fmt.Errorf("of front and stranger, only front should get through from %s", stolen))
+	}
+	say("stranger takes %s, the address of front, and sends to store: dropped (port security)", stolen)
 }
 
 func leaveRunning(l *lab.Lab) {
