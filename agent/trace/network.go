@@ -29,6 +29,7 @@ type Network struct {
 	addressSets  map[string]sb.AddressSet
 	portGroups   map[string]sb.PortGroup
 	flows        map[table][]sb.LogicalFlow
+	compiled     map[placedFlow]compiledFlow
 }
 
 type member struct {
@@ -53,6 +54,7 @@ func NewNetwork(north, south *ovsdb.Snapshot) *Network {
 	n := &Network{
 		north: north, south: south, origins: NewOrigins(north), ports: map[string]sb.PortBinding{}, keys: map[member]uint32{}, names: map[slot]string{},
 		groups: map[slot]sb.MulticastGroup{}, addressSets: map[string]sb.AddressSet{}, portGroups: map[string]sb.PortGroup{}, flows: map[table][]sb.LogicalFlow{},
+		compiled: map[placedFlow]compiledFlow{},
 	}
 	for p := range sb.PortBindingTable.All(south) {
 		key := uint32(p.TunnelKey())
@@ -124,6 +126,21 @@ type compiledFlow struct {
 
 // compile does as a chassis that has no earlier version of the flow to keep.
 func (p place) compile(flow sb.LogicalFlow) compiledFlow {
+	at := placedFlow{place: p, flow: flow.UUID()}
+	compiled, ok := p.compiled[at]
+	if !ok {
+		compiled = p.compileAnew(flow)
+		p.compiled[at] = compiled
+	}
+	return compiled
+}
+
+type placedFlow struct {
+	place place
+	flow  ovsdb.UUID
+}
+
+func (p place) compileAnew(flow sb.LogicalFlow) compiledFlow {
 	effect := lflow.EffectOf(flow.Actions())
 	match, matchErr := lflow.ParseMatch(flow.Match())
 	actions, actionsErr := lflow.ParseActions(flow.Actions())
