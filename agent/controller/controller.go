@@ -162,6 +162,7 @@ func (c *controller) declare() {
 	c.openInterconnect()
 	c.declareGroups()
 	c.declareLiveness()
+	c.declareNames()
 
 	later = append(later, addresses.claimPods(), routes.claimPods(), gateways.claimPods())
 	c.declareExits()
@@ -173,7 +174,6 @@ func (c *controller) declare() {
 	c.declareUnderlay()
 	c.declareInterconnect()
 	c.declareOutside()
-	c.declareNames()
 	c.declarePolicies()
 	c.declareServices(c.declareEndpoints(selectors))
 	c.declareStatus()

@@ -57,7 +57,8 @@ func (c *controller) openFirewalls() (finish func()) {
 			}
 		})
 		derive.Each(derive.Distinct(guarded), "inside", c.addInside)
-		firewalls.declareStatus(c, func(_ *derive.Run, p *report[objects.FirewallSpec, objects.Outcome]) {
+		firewalls.declareStatus(c, func(r *derive.Run, p *report[objects.FirewallSpec, objects.Outcome]) {
+			p.state = c.checkNames(r, p.key, p.InForce)
 			p.Result = p.outcome("EgressFirewall Rules applied", "EgressFirewall Rules not correctly applied")
 		})
 	}

@@ -67,7 +67,7 @@ type runner struct {
 	wake         chan struct{}
 	north, south ovsdb.Conn
 	resolver     *lookup.Resolver
-	forgotten    []string
+	forgotten    []lookup.Name
 	// hasDeclared keeps a first controller from refusing every Pod for want of its own default Subnets.
 	hasDeclared atomic.Bool
 	caughtUp    bool
@@ -89,7 +89,7 @@ func Run(ctx context.Context, cfg Config) error {
 	defer c.resolver.Close()
 	cfg.Health.Set("ObjectsConnected", false, "connecting")
 	if !c.IsManager {
-		c.lookups.Watch(func(change derive.Change[string, struct{}]) {
+		c.lookups.Watch(func(change derive.Change[lookup.Name, struct{}]) {
 			if c.resolver.Follow(ctx, change.Key, change.Has); !change.Has {
 				c.forgotten = append(c.forgotten, change.Key)
 			}

@@ -6,10 +6,13 @@ import (
 )
 
 // A Domain is a DNS name in lower case and without the last dot. It may start with
-// "*." for any one label, or with "**." for one or more.
+// "*." for any one label, with "**." for one or more, or with "!" for a name that is denied.
 type Domain string
 
-const oneLabel, manyLabels = "*.", "**."
+const oneLabel, manyLabels, denied = "*.", "**.", "!"
+
+// ReasonNameNotResolved is that of a firewall which does not know the addresses of a name that it denies.
+const ReasonNameNotResolved Reason = "NameNotResolved"
 
 func parseDomain(text, wildcard string) (Domain, error) {
 	name, isWild := strings.CutPrefix(strings.ToLower(strings.TrimSuffix(text, ".")), "*.")
@@ -20,6 +23,22 @@ func parseDomain(text, wildcard string) (Domain, error) {
 	}
 	return Domain(name), nil
 }
+
+// parseDeniedDomain refuses a wildcard. The names under one are known only once a Pod has had its answer, which is too late to deny.
+func parseDeniedDomain(text string) (Domain, error) {
+	domain, err := parseDomain(text, oneLabel)
+	if domain.IsWild() {
+		return "", fmt.Errorf("%q cannot be denied, as a Pod would connect before its name is known: "+
+			"deny exact names or a cidrSelector, or allow what is needed and then deny 0.0.0.0/0 and ::/0", text)
+	}
+	return denied + domain, err
+}
+
+// IsDenied reports whether the Domain must stand for too many addresses rather than too few.
+func (d Domain) IsDenied() bool { return strings.HasPrefix(string(d), denied) }
+
+// Name returns the DNS name of a Domain that is not wild.
+func (d Domain) Name() string { return strings.TrimPrefix(string(d), denied) }
 
 // IsHostName reports whether a text is a DNS name in lower case, without the last dot.
 func IsHostName(name string) bool {

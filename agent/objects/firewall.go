@@ -54,6 +54,9 @@ func (s FirewallSpec) parse(errs *fieldErrors) (rules []Rule) {
 		}
 		if own.To.Name != "" {
 			domain, err := parseDomain(own.To.Name, oneLabel)
+			if rule.Verdict == Deny {
+				domain, err = parseDeniedDomain(own.To.Name)
+			}
 			errs.add(place+".to.dnsName", err)
 			rule.Domains = []Domain{domain}
 		}
