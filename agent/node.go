@@ -18,6 +18,7 @@ import (
 	"kiln/agent/node/attach"
 	"kiln/agent/node/hostnet"
 	"kiln/agent/node/probe"
+	"kiln/agent/node/reserved"
 	"kiln/agent/node/speaker"
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
@@ -35,15 +36,17 @@ type nodeRole struct {
 	attacher  *attach.Service
 	inspector *node.Inspector
 	prober    *probe.Prober
+	reserved  *reserved.Monitor
 }
 
 func (a *agent) prepareNode() []task {
 	log, role := a.newRole(config.RoleNode)
 	n := &nodeRole{log: log, health: role, ovs: vswitch.New(a.OVSRunDir), inspector: node.NewInspector()}
-	a.node = n
+	a.node, n.reserved = n, a.newReservations()
 	socket, _ := filepath.Abs(filepath.Join(a.RunDir, Socket))
 	n.attacher = attach.New(attach.Config{
 		Log: log, Health: role, OVS: n.ovs, Node: a.Name, Labels: func() map[string]string { return a.settings().NodeLabels }, Host: a.host, Sysfs: a.SysfsDir,
+		Reserved:     n.reserved.Address,
 		Installation: attach.Installation{BinDir: a.CNIBinDir, ConfDir: a.CNIConfDir, Socket: socket},
 	})
 	n.prober = probe.New(probe.Config{Peers: n.inspector.Peers, MTU: n.attacher.LargestMTU, Targets: func() []config.ProbeTarget { return a.settings().ProbeTargets }}, role.Metrics)
@@ -52,7 +55,7 @@ func (a *agent) prepareNode() []task {
 		Name: a.Name, Remote: strings.Join(a.SB, ","), EncapIP: a.EncapIP, HardwareOffload: a.HardwareOffload, IsZone: a.Zone,
 		Duty: a.duty, HostPort: (&objects.Node{Meta: objects.Meta{Name: a.Name}}).PortName(), Inspector: n.inspector, Answer: a.answer,
 		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, a.tls, remotes) },
-		Companion: a.serveObjectsOnHost,
+		Companion: a.serveObjectsOnHost, OnEndpoints: n.reserved.SetTunnels,
 		Report:    a.reportHost,
 		OnChassis: func(c node.Chassis) { a.chassis.Store(&c) },
 	}
@@ -63,6 +66,7 @@ func (a *agent) prepareNode() []task {
 		func(ctx context.Context) error { n.ovs.Run(ctx); return nil },
 		func(ctx context.Context) error { return node.Run(ctx, cfg) },
 		func(ctx context.Context) error { n.prober.Run(ctx); return nil },
+		func(ctx context.Context) error { n.reserved.Run(ctx); return nil },
 		a.controlNode(role),
 	}
 }
@@ -76,9 +80,10 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 		defer a.setStore(nil)
 	}
 	own := hostnet.Config{
-		Log: a.node.log, Health: a.node.health, OVS: a.node.ovs, Node: a.Name,
-		Datapath: func() string { return cmp.Or(a.chassis.Load(), &node.Chassis{}).DatapathType },
-		Bridge:   func() (string, int) { h, _ := a.host(); return h.Bridge, h.MTU() },
+		Log: a.node.log, Health: a.node.health, OVS: a.node.ovs, Node: a.Name, Reserved: a.node.reserved,
+		NamespaceAt: a.node.attacher.NamespaceAt,
+		Datapath:    func() string { return cmp.Or(a.chassis.Load(), &node.Chassis{}).DatapathType },
+		Bridge:      func() (string, int) { h, _ := a.host(); return h.Bridge, h.MTU() },
 		Drained: func() (is, isKnown bool) {
 			c := a.chassis.Load()
 			return c != nil && c.Drained, c != nil && a.node.health.Report().Holds(node.ChassisRegistered)
@@ -89,7 +94,7 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 	network.Go(func() { hostnet.Run(ctx, own, a.store()) })
 	if len(a.BGP.Neighbors) > 0 {
 		network.Go(func() {
-			speaker.Run(ctx, speaker.Config{BGP: a.BGP, Log: a.node.log, Health: a.node.health, Node: a.Name}, a.store())
+			speaker.Run(ctx, speaker.Config{BGP: a.BGP, Log: a.node.log, Health: a.node.health, Node: a.Name, Reserved: a.node.reserved}, a.store())
 		})
 	}
 	a.node.attacher.Run(ctx, a.store())

@@ -86,6 +86,7 @@ type bidder struct {
 	identity
 	held   map[string][]netip.Prefix
 	wanted map[string]int
+	former objects.Blocks
 }
 
 // declareGrants is the manager's part: ids, keys and blocks.
@@ -100,7 +101,8 @@ func (c *controller) declareGrants(taken *derive.Collector[string, netip.Prefix]
 		return derive.Claim[all, int64]{Held: n.Status.Zone.ID}, !c.isHybrid.Has(r, name)
 	}), numbers(zoneIDs), "zone id")
 	bidders := derive.NewIndex(derive.Map(c.nodes, "bidder", func(r *derive.Run, name string, n *objects.Node) (bidder, bool) {
-		return bidder{identity{n.Key(), n.Created}, n.Status.Zone.Blocks, n.WantedBlocks()}, !c.isHybrid.Has(r, name)
+		former := objects.ParseBlocks(n.Annotations[objects.AnnotationFormerBlocks])
+		return bidder{identity{n.Key(), n.Created}, n.Status.Zone.Blocks, n.WantedBlocks(), former}, !c.isHybrid.Has(r, name)
 	}), func(string, bidder) (all, bool) { return all{}, true })
 
 	type share = derive.Pair[string, netip.Prefix]
@@ -170,6 +172,15 @@ func divide(subnet string, network objects.Block, excluded []netipx.IPRange, bid
 				if builder.RemovePrefix(part); part.Bits() != bits {
 					uneven = append(uneven, part)
 				}
+			}
+		}
+	}
+	// After a restore, a Node gets back the blocks in which its Pods run, unless another has them.
+	for _, b := range bidders {
+		for _, part := range b.former[subnet] {
+			if network.CIDR.Overlaps(part) && part.Bits() == bits && !given[part] && !slices.ContainsFunc(uneven, part.Overlaps) {
+				give(b.key.Name, part)
+				given[part], counts[b.key.Name] = true, counts[b.key.Name]+1
 			}
 		}
 	}

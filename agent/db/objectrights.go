@@ -18,7 +18,8 @@ import (
 var hostAnnotations = []string{
 	objects.AnnotationChassis, objects.AnnotationAddresses, objects.AnnotationSilent, objects.AnnotationDrained,
 	objects.AnnotationNetworks, objects.AnnotationProviders, objects.AnnotationNames, objects.AnnotationEncapIP,
-	objects.AnnotationWantedBlocks, objects.AnnotationAudit, objects.AnnotationReport,
+	objects.AnnotationWantedBlocks,
+	objects.AnnotationFormerBlocks, objects.AnnotationAudit, objects.AnnotationReport,
 }
 
 // hostOf returns the host whose object it is, or nothing.

@@ -50,6 +50,7 @@ func (n *node) followRules() {
 	tables, s := n.bridge.tables, n.services
 	tables.Describe = n.originOf
 	n.toBridge = []func(){
+		n.followEndpoints(),
 		func() {
 			n.passFlows(func(key of.FlowKey, flow flowPart, exists bool) {
 				if exists {

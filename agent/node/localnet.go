@@ -82,7 +82,7 @@ func (n *rules) declareLocalnetFlows() {
 		default:
 			f.add(lflow.TableFromPhysical, 100, from, n.enter(r, do(), l.port, d))
 		}
-		n.addDelivery(f, l.port, d, send)
+		n.addDelivery(f, l.port, d, append(guardTunnels, send...))
 		for _, bit := range []of.Subfield{lflow.LocalOnlyBit, lflow.LocalPortBit} {
 			f.add(lflow.TableLoopback, 160, leaving(d.key, l.key).WithBit(bit, true), nil)
 		}

@@ -63,6 +63,8 @@ type Config struct {
 	Companion func(ctx context.Context, south ovsdb.Opener)
 	// OnChassis, if set, is called from the node's goroutine with the latest description of the chassis.
 	OnChassis func(Chassis)
+	// OnEndpoints, if set, is likewise given the tunnel endpoints of all chassis.
+	OnEndpoints func([]netip.AddrPort)
 }
 
 // Chassis describes this host, for `kiln status`.

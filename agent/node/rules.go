@@ -88,6 +88,7 @@ func newRules(id identity, reporter derive.Reporter) *rules {
 	n.declareInterfaceStatus()
 	n.declarePhysicalFlows()
 	n.declareLocalnetFlows()
+	n.declareTunnelGuard()
 	n.declareFlooding()
 	n.declarePortSecurity()
 	n.declareNeighbors()

@@ -27,6 +27,8 @@ type tunnelTables struct {
 	tunnels *derive.Table[ovsdb.UUID, tunnel]
 	// alive holds the chassis that answer BFD.
 	alive *derive.Table[ovsdb.UUID, struct{}]
+	// endpoints holds those of all chassis, this one too.
+	endpoints *derive.Table[netip.AddrPort, struct{}]
 }
 
 type tunnel struct {

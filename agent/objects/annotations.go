@@ -60,6 +60,7 @@ const (
 )
 
 // The controller tells the Nodes which wild Domains it follows, and each answers with the names under those that its Pods have asked for.
+// In that list, "NAMESPACE:" comes before each namespace's.
 const (
 	AnnotationWildcards = "kiln/wildcards"
 	AnnotationNames     = "kiln/names"

@@ -21,6 +21,8 @@ const (
 	AnnotationEncapIP = "kiln/encap-ip"
 	// AnnotationWantedBlocks is a list of subnet=count.
 	AnnotationWantedBlocks = "kiln/wanted-blocks"
+	// AnnotationFormerBlocks asks for Blocks that the zone had before the store lost them.
+	AnnotationFormerBlocks = "kiln/former-blocks"
 	// AnnotationAudit answers AnnotationAuditRequest, which others write.
 	AnnotationAudit        = "kiln/audit"
 	AnnotationAuditRequest = "kiln/audit-request"
@@ -34,6 +36,33 @@ func (n *Node) WantedBlocks() map[string]int {
 		counts[subnet], _ = strconv.Atoi(count)
 	}
 	return counts
+}
+
+// Blocks is some parts of each Subnet. As a text, it is a list of subnet=network.
+type Blocks map[string][]netip.Prefix
+
+// ParseBlocks leaves out what it cannot read.
+func ParseBlocks(text string) Blocks {
+	blocks := Blocks{}
+	for _, entry := range splitList(text) {
+		subnet, network, _ := strings.Cut(entry, "=")
+		block, err := netip.ParsePrefix(network)
+		if err == nil {
+			blocks[subnet] = append(blocks[subnet], block.Masked())
+		}
+	}
+	return blocks
+}
+
+func (b Blocks) String() string {
+	var entries []string
+	for subnet, blocks := range b {
+		for _, block := range blocks {
+			entries = append(entries, subnet+"="+block.String())
+		}
+	}
+	slices.Sort(entries)
+	return strings.Join(entries, ",")
 }
 
 // Ports returns what has been assigned to each of the Pod's interfaces. The first is first, and without it there are none.

@@ -2,6 +2,7 @@ package host
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -36,6 +37,24 @@ func Tap(name string, filter ...bpf.Instruction) (*os.File, error) {
 		return nil, fmt.Errorf("listen on %s: %w", name, err)
 	}
 	return os.NewFile(uintptr(socket), name), nil
+}
+
+// ReadTap reads a frame, and also returns the index of its interface.
+func ReadTap(tap *os.File, frame []byte) (size, link int, err error) {
+	raw, err := tap.SyscallConn()
+	if err != nil {
+		return 0, 0, err
+	}
+	var from unix.Sockaddr
+	var failure error
+	err = raw.Read(func(socket uintptr) bool {
+		size, from, failure = unix.Recvfrom(int(socket), frame, 0)
+		return !errors.Is(failure, unix.EAGAIN)
+	})
+	if address, ok := from.(*unix.SockaddrLinklayer); ok {
+		link = address.Ifindex
+	}
+	return size, link, errors.Join(err, failure)
 }
 
 func attachFilter(socket int, filter []bpf.Instruction) error {

@@ -88,6 +88,15 @@ func LinkNamed(name string) (Link, bool) {
 	return linkOf(link), true
 }
 
+// LinkName returns that of an interface, or nothing if it is gone.
+func LinkName(index int) string {
+	link, err := netlink.LinkByIndex(index)
+	if err != nil {
+		return ""
+	}
+	return link.Attrs().Name
+}
+
 func readSysctl(path string) string { return readLine("/proc/sys/net", path) }
 
 func setSysctl(path, value string) error {

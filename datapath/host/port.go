@@ -19,13 +19,11 @@ type Port struct {
 	Name      string
 	MAC       ether.MAC
 	Addresses []netip.Prefix
-	// Routes has the gateway of each destination.
+	// Routes has the gateway of each destination, which is a neighbour whatever its address.
 	Routes map[netip.Prefix]netip.Addr
 	// HasSideTable keeps new routes to single addresses out of the main table. At each change of that,
 	// Open vSwitch reloads its routes, and its userspace datapath meanwhile drops what it should tunnel.
 	HasSideTable bool
-	// isOnLink means that the gateways are neighbours, whatever their addresses.
-	isOnLink bool
 }
 
 // Repair makes the interface, which must exist, as the Port says, and the host a router.
@@ -87,14 +85,17 @@ func HasUplink() bool {
 	})
 }
 
-// ForgetUDP ends the flows that were sent to a port, and translated to a backend.
+// ForgetUDP ends the flows that were sent to a port, and translated to a backend, or to any in the IP family of an unspecified one.
 func ForgetUDP(port uint16, backend netip.Addr) error {
 	var filter netlink.ConntrackFilter
 	family := netlink.InetFamily(unix.AF_INET6)
 	if backend.Is4() {
 		family = unix.AF_INET
 	}
-	err := errors.Join(filter.AddProtocol(unix.IPPROTO_UDP), filter.AddPort(netlink.ConntrackOrigDstPort, port), filter.AddIP(netlink.ConntrackReplySrcIP, backend.AsSlice()))
+	err := errors.Join(filter.AddProtocol(unix.IPPROTO_UDP), filter.AddPort(netlink.ConntrackOrigDstPort, port))
+	if !backend.IsUnspecified() {
+		err = errors.Join(err, filter.AddIP(netlink.ConntrackReplySrcIP, backend.AsSlice()))
+	}
 	if err == nil {
 		_, err = netlink.ConntrackDeleteFilters(netlink.ConntrackTable, family, &filter)
 	}

@@ -22,10 +22,14 @@ const sideTable, sidePriority = firstTable, 32765
 // A Port's route is right in either table, since to move it would cost what the side table saves.
 var portTables = []int{sideTable, unix.RT_TABLE_MAIN}
 
-func (p Port) repairRoutes(link netlink.Link) error {
+func ownRoutes(link netlink.Link) ([]netlink.Route, error) {
 	own := &netlink.Route{Protocol: routeProtocol, LinkIndex: link.Attrs().Index, Table: unix.RT_TABLE_UNSPEC}
 	present, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, own, netlink.RT_FILTER_PROTOCOL|netlink.RT_FILTER_OIF|netlink.RT_FILTER_TABLE)
-	present = slices.DeleteFunc(present, func(r netlink.Route) bool { return !slices.Contains(portTables, r.Table) })
+	return slices.DeleteFunc(present, func(r netlink.Route) bool { return !slices.Contains(portTables, r.Table) }), err
+}
+
+func (p Port) repairRoutes(link netlink.Link) error {
+	present, err := ownRoutes(link)
 	if p.HasSideTable || slices.ContainsFunc(present, func(r netlink.Route) bool { return r.Table == sideTable }) {
 		err = errors.Join(err, p.consultSideTable())
 	}
@@ -68,7 +72,7 @@ func (p Port) SetRoute(to netip.Prefix, via netip.Addr) error {
 		if p.HasSideTable && to.IsSingleIP() {
 			route.Table = sideTable
 		}
-		if p.isOnLink {
+		if !slices.ContainsFunc(p.Addresses, func(a netip.Prefix) bool { return a.Contains(via) }) {
 			route.Flags = unix.RTNH_F_ONLINK
 		}
 		err = netlink.RouteAdd(&route)

@@ -83,6 +83,27 @@ func moveRoute(route netlink.Route, from, to int, addresses []netlink.Addr) erro
 	return netlink.RouteReplace(&route)
 }
 
+// CheckUplink returns why the host would lose a network if an interface went into a bridge.
+func CheckUplink(name string) error {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if link.Attrs().MasterIndex != 0 {
+		return fmt.Errorf("%s is a member of a bond or a bridge: name that instead", name)
+	}
+	if link.Attrs().EncapType != "ether" {
+		return fmt.Errorf("%s is no Ethernet interface", name)
+	}
+	addresses, err := netlink.AddrList(link, netlink.FAMILY_V4)
+	for _, a := range addresses {
+		if a.Flags&unix.IFA_F_PERMANENT == 0 {
+			return fmt.Errorf("%s has %v on a lease, which could not be renewed on a bridge: give it a static address", name, a.IP)
+		}
+	}
+	return err
+}
+
 // Gateways returns the next hops of the routes on an interface.
 func Gateways(name string) (gateways []netip.Addr) {
 	link, err := netlink.LinkByName(name)

@@ -98,10 +98,34 @@ func (v Veth) raise(outer netlink.Link) error {
 	// On the userspace datapath the host sees the container's frames too, and
 	// must not answer them. A host without IPv6 has no such file.
 	_ = setSysctl("ipv6/conf/"+v.HostName+"/disable_ipv6", "1")
-	if err := errors.Join(netlink.LinkSetARPOff(outer), netlink.LinkSetUp(outer)); err != nil {
+	if err := errors.Join(ignoreFrames(v.HostName), netlink.LinkSetARPOff(outer), netlink.LinkSetUp(outer)); err != nil {
 		return fmt.Errorf("set %s up: %w", v.HostName, err)
 	}
 	return nil
+}
+
+// ignoreFrames keeps the kernel from taking or routing the IPv4 packets that arrive on an
+// interface without addresses. Those would pass no flow, and so no policy.
+func ignoreFrames(name string) error { return setSysctl("ipv4/conf/"+name+"/rp_filter", "1") }
+
+// A Plug is the host's end of a workload's interface.
+type Plug struct {
+	// IsUp is how this end is set, and HasCarrier whether the other is up too.
+	IsUp, HasCarrier bool
+}
+
+// MendPlug sets the host's end as it was made, and returns how it found it.
+func MendPlug(name string) (Plug, error) {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return Plug{}, err
+	}
+	flags := link.Attrs().RawFlags
+	found := Plug{IsUp: flags&unix.IFF_UP != 0, HasCarrier: flags&unix.IFF_LOWER_UP != 0}
+	if !found.IsUp {
+		return found, Veth{HostName: name}.raise(link)
+	}
+	return found, ignoreFrames(name)
 }
 
 func (v Veth) configure() error {

@@ -24,10 +24,11 @@ type VXLAN struct {
 type Peer struct {
 	Endpoint netip.Addr
 	MAC      ether.MAC
-	Networks []netip.Prefix
+	// Routes has, for each network, an address that stands for the peer as a gateway.
+	Routes map[netip.Prefix]netip.Addr
 }
 
-// Repair makes the device as it is described. The first address of each network stands for its peer as a gateway.
+// Repair makes the device as it is described.
 func (v VXLAN) Repair() error {
 	if exists, _ := HasLink(v.Name); !exists {
 		device := &netlink.Vxlan{LinkAttrs: netlink.NewLinkAttrs(), VxlanId: v.VNI, Port: v.UDPPort, UDPCSum: true}
@@ -47,11 +48,11 @@ func (v VXLAN) Repair() error {
 		n := netlink.Neigh{LinkIndex: index, Family: family, Flags: flags, State: netlink.NUD_PERMANENT, IP: ip.AsSlice(), HardwareAddr: mac[:]}
 		wanted[fmt.Sprint(n.Family == unix.AF_BRIDGE, n.IP, n.HardwareAddr)] = n
 	}
-	v.Routes, v.isOnLink = map[netip.Prefix]netip.Addr{}, true
+	v.Routes = map[netip.Prefix]netip.Addr{}
 	for _, peer := range v.Peers {
 		want(unix.AF_BRIDGE, netlink.NTF_SELF, peer.Endpoint, peer.MAC)
-		for _, network := range peer.Networks {
-			if gateway := network.Addr().Next(); slices.ContainsFunc(v.Addresses, func(a netip.Prefix) bool { return a.Addr().Is4() == gateway.Is4() }) {
+		for network, gateway := range peer.Routes {
+			if slices.ContainsFunc(v.Addresses, func(a netip.Prefix) bool { return a.Addr().Is4() == gateway.Is4() }) {
 				v.Routes[network] = gateway
 				want(0, 0, gateway, peer.MAC)
 			}

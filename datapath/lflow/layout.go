@@ -41,6 +41,9 @@ const (
 	TableFloodFork openflow.Table = 101
 	// TableCommitted, kiln's own too, drops a packet whose connection conntrack had no room for.
 	TableCommitted openflow.Table = 102
+	// These two, also kiln's own, find a packet for a physical network that poses as a tunnel's.
+	TableFromEndpoint openflow.Table = 110
+	TableToEndpoint   openflow.Table = 111
 )
 
 // Tables returns how many logical tables the pipeline can have.

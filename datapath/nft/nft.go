@@ -114,6 +114,20 @@ func (t *Table) Sync() error {
 	return nil
 }
 
+// Evict removes an element from the kernel's table, whoever wrote that, and reports whether it was there.
+func (t *Table) Evict(element Item) (bool, error) {
+	conn, err := nftables.New(nftables.WithSockOptions(roomy))
+	if err != nil {
+		return false, err
+	}
+	set := t.describe(element.Set)
+	err = errors.Join(conn.SetDeleteElements(set, []nftables.SetElement{{Key: []byte(element.key)}}), conn.Flush())
+	if errors.Is(err, unix.ENOENT) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 func (t *Table) describe(s Set) *nftables.Set {
 	return &nftables.Set{Table: t.table, ID: uint32(1 + slices.Index(t.sets, s)), Name: s.name(), KeyType: s.keyType(), IsMap: s.IsMap, DataType: nftables.TypeVerdict}
 }

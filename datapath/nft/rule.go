@@ -34,18 +34,23 @@ const (
 	routeType
 	sourceMAC
 	protocol
+	carries
+	carriesAddress
+	noWayBack
 	isNew
 	isReply
+	isRedirected
 	hasMark
 	setMark
 	random
 	hash
 	masquerade
 	translate
+	keepPort
 	verdict
 )
 
-// Not inverts a test of an address, a link or a route.
+// Not inverts a test of an address, a link, a route or a protocol.
 func Not(test Step) Step { test.isNegated = true; return test }
 
 // From tests the source.
@@ -71,6 +76,19 @@ func FromMAC(mac ether.MAC) Step { return Step{kind: sourceMAC, name: string(mac
 
 // Protocol tests the IP protocol.
 func Protocol(number uint8) Step { return Step{kind: protocol, n: uint32(number)} }
+
+// ToPort tests the destination's port. A test of the protocol must come before it.
+func ToPort(port uint16) Step { return Carries(2, binary.BigEndian.AppendUint16(nil, port)...) }
+
+// Carries tests the bytes at an offset from the start of the transport header.
+func Carries(offset uint32, data ...byte) Step {
+	return Step{kind: carries, n: offset, name: string(data)}
+}
+
+// CarriesAddress tests an address at such an offset.
+func CarriesAddress(offset uint32, network netip.Prefix) Step {
+	return Step{kind: carriesAddress, n: offset, network: network}
+}
 
 // A Mark is that of the packet or of its connection.
 type Mark struct{ isConnection bool }
@@ -106,6 +124,11 @@ func DNAT(to netip.AddrPort) Step {
 	return Step{kind: translate, network: single(to.Addr()), n: uint32(expr.NATTypeDestNAT), m: uint32(to.Port())}
 }
 
+// KeepPort settles, in an address's IP family, that a connection to a port is not translated.
+func KeepPort(like netip.Addr, port uint16) Step {
+	return Step{kind: keepPort, network: single(like), m: uint32(port)}
+}
+
 func single(ip netip.Addr) netip.Prefix { return netip.PrefixFrom(ip, ip.BitLen()) }
 
 // Jump runs a chain, and goes on after it.
@@ -123,8 +146,13 @@ var (
 	FromLocal, ToLocal       = Step{kind: routeType, n: unix.RTN_LOCAL, m: 1}, Step{kind: routeType, n: unix.RTN_LOCAL}
 	ToBroadcast, ToMulticast = Step{kind: routeType, n: unix.RTN_BROADCAST}, Step{kind: routeType, n: unix.RTN_MULTICAST}
 	IsNew, IsReply           = Step{kind: isNew}, Step{kind: isReply}
-	Masquerade               = Step{kind: masquerade}
-	Accept, Drop, Return     = decide(expr.VerdictAccept, ""), decide(expr.VerdictDrop, ""), decide(expr.VerdictReturn, "")
+	ToAnycast                = Step{kind: routeType, n: unix.RTN_ANYCAST}
+	// IsRedirected passes in both directions of a connection whose destination is translated.
+	IsRedirected = Step{kind: isRedirected}
+	// HasNoWayBack passes if the route to the source is not on the link by which the packet came.
+	HasNoWayBack         = Step{kind: noWayBack}
+	Masquerade           = Step{kind: masquerade}
+	Accept, Drop, Return = decide(expr.VerdictAccept, ""), decide(expr.VerdictDrop, ""), decide(expr.VerdictReturn, "")
 )
 
 func (s Step) verdict() *expr.Verdict {
@@ -168,6 +196,10 @@ func loadAddress(is6, isSource bool) *expr.Payload {
 	return p
 }
 
+func loadTransport(offset uint32, size int) *expr.Payload {
+	return &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: offset, Len: uint32(size)}
+}
+
 func (s Step) compile() []expr.Any {
 	ip, linkName := s.network.Addr(), append([]byte(s.name), make([]byte, max(0, unix.IFNAMSIZ-len(s.name)))...)
 	test := func(data []byte, loads ...expr.Any) []expr.Any {
@@ -194,6 +226,19 @@ func (s Step) compile() []expr.Any {
 			&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseLLHeader, Offset: 6, Len: 6})
 	case protocol:
 		return test([]byte{byte(s.n)}, &expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1})
+	case carries:
+		return test([]byte(s.name), loadTransport(s.n, len(s.name)))
+	case carriesAddress:
+		mask := net.CIDRMask(s.network.Bits(), ip.BitLen())
+		return test(s.network.Masked().Addr().AsSlice(), loadTransport(s.n, len(mask)), masked(mask, make([]byte, len(mask))))
+	case noWayBack:
+		return test(word(0), &expr.Fib{Register: 1, FlagSADDR: true, FlagIIF: true, ResultOIF: true})
+	case isRedirected:
+		const destinationNAT = 1 << 5
+		return test(word(destinationNAT), &expr.Ct{Key: expr.CtKeySTATUS, Register: 1}, masked(word(destinationNAT), word(0)))
+	case keepPort:
+		port := &expr.Immediate{Register: 1, Data: binary.BigEndian.AppendUint16(nil, uint16(s.m))}
+		return append(inFamily(ip.Is6()), port, &expr.NAT{Type: expr.NATTypeDestNAT, Family: uint32(familyOf(ip.Is6())), RegProtoMin: 1})
 	case isNew:
 		return test(word(expr.CtStateBitNEW), &expr.Ct{Key: expr.CtKeySTATE, Register: 1}, masked(word(expr.CtStateBitNEW), word(0)))
 	case isReply:

@@ -81,6 +81,9 @@ func (a Actions) Resubmit(table Table) Actions {
 	return a.nicira(14, func(b []byte) []byte { return append(append16(b, sameInPort), byte(table)) })
 }
 
+// Exit ends all that would still be done with the packet.
+func (a Actions) Exit() Actions { return a.nicira(17, nothing) }
+
 // Clone runs actions on a copy of the packet and its metadata.
 func (a Actions) Clone(nested Actions) Actions {
 	return a.nicira(42, func(b []byte) []byte { return append(append16(b, 0, 0, 0), nested...) })

@@ -160,6 +160,8 @@ func (r *reader) niciraAction(subtype int) string {
 		return "bundle(eth_src,0,active_backup,ofport,members:" + strings.Join(ports, ",") + ")"
 	case 14:
 		return fmt.Sprintf("resubmit(,%d)", r.take(3)[2])
+	case 17:
+		return "exit"
 	case 45:
 		return fmt.Sprintf("learn(table=%d)", r.take(17)[16])
 	case 27, 28:

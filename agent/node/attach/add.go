@@ -44,8 +44,8 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 			}
 		}
 	}
-	h, store, err := s.readiness()
-	for giveUp := time.Now().Add(startPatience); err != nil; h, store, err = s.readiness() {
+	h, store, err := s.readinessToAdd()
+	for giveUp := time.Now().Add(startPatience); err != nil; h, store, err = s.readinessToAdd() {
 		if time.Now().After(giveUp) || !wait.Pause(ctx, readinessPoll) {
 			return nil, failure(types.ErrTryAgainLater, "kiln cannot take a workload: %v", err)
 		}
@@ -73,13 +73,16 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 			return nil, err
 		}
 	}
-	path := pod.Key().Path()
+	path, isOwn := pod.Key().Path(), !store.HasRuntime() && pod.UID != ""
 	if pod, err = awaitPort(ctx, store, pod, request); err != nil {
 		return nil, err
 	}
 	veth, err := s.vethFor(request, pod, store.View(), h)
+	err = cmp.Or(err, s.checkAddresses(pod, store.View()))
 	switch {
 	case err != nil:
+	case request.AddressesOnly && isOwn:
+		return linkOf(veth), s.remember(ctx, recordOf(pod), pod.UID)
 	case request.AddressesOnly:
 		return linkOf(veth), nil
 	case request.DeviceID != "":
@@ -92,7 +95,10 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 		return nil, err
 	}
 	marks := marksOf(request.Network, request.Attachment)
-	maps.Copy(marks, map[string]string{"iface-id": pod.PortName(), "iface-id-ver": string(pod.UID), podKey: path})
+	maps.Copy(marks, map[string]string{"iface-id": pod.PortName(), versionKey: string(pod.UID), podKey: path})
+	if isOwn {
+		marks[recordKey] = recordOf(pod).String()
+	}
 	if layout, ok := cmp.Or(store.View().Subnet(pod.Annotations[objects.AnnotationSubnet]), new(objects.Subnet)).InForce(); ok && !layout.IsRouted() {
 		marks[physicalKey] = "true"
 	}

@@ -42,7 +42,7 @@ func (s *Service) attachedPod(request cni.Request, view objects.View, h Host) (*
 	if pod != nil {
 		pod, _ = interfaceOf(pod, request.Provider, request.Interface)
 	}
-	if pod == nil || !request.AddressesOnly && (string(pod.UID) != plugged.ExternalIDs["iface-id-ver"] || !isInstalled(plugged)) {
+	if pod == nil || !request.AddressesOnly && (string(pod.UID) != plugged.ExternalIDs[versionKey] || !isInstalled(plugged)) {
 		return nil, failure(cni.CodeBroken, "the Pod %s is gone, or its port is not bound", key.Path())
 	}
 	return pod, nil

@@ -76,6 +76,22 @@ func errNoSubnet(provider string) error {
 	return failure(cni.CodeRefused, "no Subnet has the provider %s, and no annotation names one", provider)
 }
 
+// checkAddresses refuses a Pod that would answer on a physical network in place of a machine that the hosts need.
+func (s *Service) checkAddresses(pod *objects.Pod, view objects.View) error {
+	port, _ := pod.Port()
+	layout, _ := cmp.Or(view.Subnet(port.Subnet), new(objects.Subnet)).InForce()
+	if layout.Vlan == "" && objects.IsOwnProvider(layout.Provider) {
+		return nil
+	}
+	for _, ip := range port.IPs() {
+		use := s.Reserved(ip, view)
+		if use != "" {
+			return failure(cni.CodeRefused, "its address is that of %s: add that to the excludeIps of the Subnet %s", use, port.Subnet)
+		}
+	}
+	return nil
+}
+
 // physicalMTU returns that of a Subnet's physical network, or why the host cannot reach that.
 func (s *Service) physicalMTU(subnet *objects.Subnet) (int, error) {
 	network, ids := subnet.Status.Network, s.OVS.Host().ExternalIDs

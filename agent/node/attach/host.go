@@ -39,3 +39,10 @@ func (s *Service) LargestMTU() int {
 	}
 	return mtu
 }
+
+// NamespaceAt returns the namespace of the Pod behind one of the host's interfaces, if it is a Pod's.
+func (s *Service) NamespaceAt(link string) (string, bool) {
+	plugged, _ := s.OVS.Interface(link)
+	path := plugged.ExternalIDs[podKey]
+	return objects.KindPod.At(path).Namespace, path != ""
+}

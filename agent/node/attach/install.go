@@ -2,44 +2,138 @@ package attach
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 
+	"kiln/agent/wait"
 	"kiln/cni"
 )
 
 // Installation says where a container runtime looks for the plugin.
 type Installation struct{ BinDir, ConfDir, Socket string }
 
-// install writes the configuration last, as the kubelet takes that for a network that works.
-func (i Installation) install() error {
-	program, err := os.ReadFile("/proc/self/exe")
-	if err != nil {
-		return err
+// keepInstalled installs the plugin once the host can take a workload, and from then on puts back what is removed or damaged.
+func (s *Service) keepInstalled(ctx context.Context) {
+	for _, _, err := s.readiness(); err != nil; _, _, err = s.readiness() {
+		s.Health.SetErr(Installed, err)
+		if !wait.Pause(ctx, 5*readinessPoll) {
+			return
+		}
 	}
-	// A package's link to this very program stays as it is.
-	if err := replaceFile(filepath.Join(i.BinDir, "kiln"), program, 0o755); err != nil {
-		return err
+	files := installer{Installation: s.Installation, program: "/proc/self/exe"}
+	for {
+		damage := files.check()
+		if damage != nil {
+			s.Health.SetErr(Installed, damage)
+			damage = files.install()
+		}
+		s.Health.SetErr(Installed, damage)
+		if !wait.Pause(ctx, collectInterval) {
+			return
+		}
 	}
-	// Attachments that were written for Kube-OVN name its plugin. Where that is still installed, it stays.
-	if err := os.Symlink("kiln", filepath.Join(i.BinDir, cni.Alias)); err != nil && !errors.Is(err, os.ErrExist) {
-		return err
-	}
+}
+
+type installer struct {
+	Installation
+	program string
+	// sound is the plugin's file when it was last compared, which is costly.
+	sound fileVersion
+}
+
+type fileVersion struct {
+	inode   uint64
+	size    int64
+	changed syscall.Timespec
+}
+
+func (i *installer) plugin() string        { return filepath.Join(i.BinDir, "kiln") }
+func (i *installer) alias() string         { return filepath.Join(i.BinDir, cni.Alias) }
+func (i *installer) configuration() string { return filepath.Join(i.ConfDir, "01-kiln.conflist") }
+
+func (i *installer) conflist() []byte {
 	plugins := fmt.Sprintf(`{"type": "kiln", "socket": %q}`, i.Socket)
 	if _, err := os.Stat(filepath.Join(i.BinDir, "portmap")); err == nil {
 		plugins += `, {"type": "portmap", "capabilities": {"portMappings": true}}`
 	}
-	return replaceFile(filepath.Join(i.ConfDir, "01-kiln.conflist"), fmt.Appendf(nil, `{"cniVersion": "1.0.0", "name": "kiln", "plugins": [%s]}`+"\n", plugins), 0o644)
+	return fmt.Appendf(nil, `{"cniVersion": "1.0.0", "name": "kiln", "plugins": [%s]}`+"\n", plugins)
+}
+
+// check returns what is missing or damaged.
+func (i *installer) check() error {
+	_, aliasErr := os.Stat(i.alias())
+	return errors.Join(i.checkPlugin(), aliasErr, compareFile(i.configuration(), i.conflist()))
+}
+
+func (i *installer) checkPlugin() error {
+	var info syscall.Stat_t
+	err := syscall.Stat(i.plugin(), &info)
+	if err != nil {
+		return fmt.Errorf("%s: %w", i.plugin(), err)
+	}
+	if info.Mode&0o100 == 0 {
+		return fmt.Errorf("%s is not executable", i.plugin())
+	}
+	version := fileVersion{inode: info.Ino, size: info.Size, changed: info.Ctim}
+	if version == i.sound || i.isPackaged() {
+		return nil
+	}
+	program, err := os.ReadFile(i.program)
+	if err == nil {
+		err = compareFile(i.plugin(), program)
+	}
+	if err == nil {
+		i.sound = version
+	}
+	return err
+}
+
+// isPackaged reports whether the plugin is a link to this program's place, where an upgrade may have put the next.
+func (i *installer) isPackaged() bool {
+	target, err := filepath.EvalSymlinks(i.plugin())
+	own, _ := os.Executable()
+	return err == nil && target == own
+}
+
+// install writes the configuration last, as the kubelet takes that for a network that works.
+func (i *installer) install() error {
+	if i.checkPlugin() != nil {
+		program, err := os.ReadFile(i.program)
+		if err == nil {
+			err = replaceFile(i.plugin(), program, 0o755)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// Attachments that were written for Kube-OVN name its plugin. Where that is still installed, it stays.
+	_, err := os.Stat(i.alias())
+	if err != nil {
+		_ = os.Remove(i.alias()) // a link that dangles
+		err = os.Symlink("kiln", i.alias())
+	}
+	if err != nil || compareFile(i.configuration(), i.conflist()) == nil {
+		return err
+	}
+	return replaceFile(i.configuration(), i.conflist(), 0o644)
+}
+
+func compareFile(path string, content []byte) error {
+	present, err := os.ReadFile(path)
+	if err == nil && !bytes.Equal(present, content) {
+		return fmt.Errorf("%s is not as kiln writes it", path)
+	}
+	return err
 }
 
 func replaceFile(path string, content []byte, mode os.FileMode) error {
-	if present, _ := os.ReadFile(path); bytes.Equal(present, content) {
-		return nil
-	}
 	fresh := filepath.Join(filepath.Dir(path), ".kiln-new")
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(fresh, content, mode)); err != nil {
+	err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(fresh, content, mode), os.Chmod(fresh, mode))
+	if err != nil {
 		return err
 	}
 	return os.Rename(fresh, path)

@@ -29,6 +29,9 @@ func (s *Service) remove(ctx context.Context, a cni.Attachment, namespace *os.Fi
 	if err := s.OVS.Apply(ctx, vswitch.RemovePort(vethOf(a))); err != nil && !errors.Is(err, vswitch.ErrNotConnected) {
 		return failure(types.ErrTryAgainLater, "cannot remove the port from Open vSwitch: %v", err)
 	}
+	if err := s.forget(ctx, a); err != nil {
+		return failure(types.ErrTryAgainLater, "cannot reach Open vSwitch: %v", err)
+	}
 	store, pods := s.localPods()
 	if pod := pods[a]; pod != nil && isAddressesOnly(pod) {
 		// No veth shows that it is dead, so nothing would collect it later.
@@ -76,6 +79,9 @@ func (s *Service) attachments() map[cni.Attachment]string {
 	for _, i := range s.OVS.Interfaces(objects.AnnotationContainerID) {
 		all[attachmentIn(i.ExternalIDs)] = i.ExternalIDs[objects.AnnotationNetwork]
 	}
+	for a, r := range s.records() {
+		all[a] = r.Annotations[objects.AnnotationNetwork]
+	}
 	_, pods := s.localPods()
 	for a, pod := range pods {
 		all[a] = pod.Annotations[objects.AnnotationNetwork]
@@ -109,7 +115,9 @@ func (s *Service) collectIfDead(ctx context.Context, a cni.Attachment) bool {
 		return false
 	}
 	_, pods := s.localPods()
-	return (pods[a] == nil || !isAddressesOnly(pods[a])) && s.remove(ctx, a, nil) == nil
+	r, _ := s.record(a)
+	hasNoVeth := r.Annotations[objects.AnnotationAddressesOnly] != "" || pods[a] != nil && isAddressesOnly(pods[a])
+	return !hasNoVeth && s.remove(ctx, a, nil) == nil
 }
 
 func isAddressesOnly(pod *objects.Pod) bool {

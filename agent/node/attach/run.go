@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"sync"
 	"time"
 
 	"kiln/agent/objects"
@@ -14,12 +15,21 @@ import (
 // Installed is the condition, with Kubernetes, that the plugin and its configuration are in place.
 const Installed = "CNIInstalled"
 
-// Run registers the Node and collects dead attachments, until ctx ends.
+// hostPort exists once the host has had a Node.
+const hostPort = "ovn0"
+
+// Run registers the Node, keeps the attachments and the plugin's files sound, and collects dead attachments, until ctx ends.
 func (s *Service) Run(ctx context.Context, store objects.Store) {
 	s.useStore(store)
 	defer s.useStore(nil)
 	s.hasLent.Store(true)
-	isInstalled := !store.HasRuntime()
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	workers.Go(func() { s.keepRegistered(ctx, store) })
+	workers.Go(func() { s.keepPlugged(ctx, store) })
+	if store.HasRuntime() {
+		workers.Go(func() { s.keepInstalled(ctx) })
+	}
 	for collectAt := (time.Time{}); ; {
 		if time.Now().After(collectAt) {
 			for a := range s.attachments() {
@@ -31,15 +41,6 @@ func (s *Service) Run(ctx context.Context, store objects.Store) {
 		pause := collectInterval
 		if err := s.register(ctx, store); err != nil {
 			pause = 5 * readinessPoll
-		}
-		if _, _, err := s.readiness(); !isInstalled {
-			if err != nil {
-				pause = 5 * readinessPoll
-			} else {
-				err = s.Installation.install()
-			}
-			s.Health.SetErr(Installed, err)
-			isInstalled = err == nil
 		}
 		if !wait.Pause(ctx, pause) {
 			return
@@ -66,6 +67,13 @@ func (s *Service) register(ctx context.Context, store objects.Store) error {
 	case !view.Current || h.Chassis == "" || node == nil && store.HasRuntime():
 		return errors.New("too early")
 	case node == nil:
+		if _, hasRun := s.OVS.Interface(hostPort); hasRun {
+			s.noteLoss()
+		}
+		// It asks at once, or the manager would give it blocks that other hosts are about to ask for.
+		if blocks := s.recordedBlocks(); blocks != "" {
+			notes[objects.AnnotationFormerBlocks] = blocks
+		}
 		_, err := store.Create(ctx, &objects.Node{Meta: objects.Meta{Name: s.Node, Labels: labels, Annotations: notes}})
 		return err
 	default:

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,6 +40,8 @@ type Config struct {
 	// Node and Labels describe this host's Node.
 	Node   string
 	Labels func() map[string]string
+	// Reserved returns what the host needs an address for, if it does.
+	Reserved func(netip.Addr, objects.View) (use string)
 	// Host returns the chassis, and why it cannot take a workload now, if so.
 	Host func() (Host, error)
 }
@@ -49,6 +52,12 @@ type Service struct {
 	requests *prometheus.HistogramVec
 	// hasLent means that a function may be lent.
 	hasLent atomic.Bool
+	// lostAt is when the store was last found to have lost an object of this host.
+	lostAt atomic.Pointer[time.Time]
+	// hasRestored means that the records have been compared with the store since that came in reach.
+	hasRestored atomic.Bool
+	// askedAs has the Pods that were registered again. It is keepRegistered's alone.
+	askedAs map[cni.Attachment]objects.UID
 
 	mu   sync.Mutex
 	busy map[cni.Attachment]bool
@@ -56,13 +65,15 @@ type Service struct {
 	store objects.Store
 	seen  objects.Snapshot
 	pods  map[objects.Key]*objects.Pod
+	// parsed holds the records by their text.
+	parsed map[string]record
 }
 
 // New returns a service, which can only remove attachments until it is run.
 func New(cfg Config) *Service {
 	requests := prometheus.NewHistogramVec(health.Seconds("kiln_cni_request_seconds", "How long the plugin's requests take."), []string{"command", "result"})
 	cfg.Health.Metrics.MustRegister(requests)
-	return &Service{Config: cfg, busy: map[cni.Attachment]bool{}, requests: requests}
+	return &Service{Config: cfg, busy: map[cni.Attachment]bool{}, askedAs: map[cni.Attachment]objects.UID{}, requests: requests}
 }
 
 // vethOf returns the name of an attachment's interface on the host.
@@ -93,6 +104,12 @@ func (s *Service) tryAcquire(a cni.Attachment) (release func()) {
 		defer s.mu.Unlock()
 		delete(s.busy, a)
 	}
+}
+
+func (s *Service) isBusy(a cni.Attachment) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.busy[a]
 }
 
 func failure(code uint, format string, args ...any) error {
@@ -169,4 +186,17 @@ func (s *Service) readiness() (Host, objects.Store, error) {
 		err = errors.New("no controller has run yet")
 	}
 	return h, store, err
+}
+
+// readinessToAdd also waits until the addresses of running workloads are safe from a new one.
+func (s *Service) readinessToAdd() (Host, objects.Store, error) {
+	h, store, err := s.readiness()
+	if err != nil || store.HasRuntime() {
+		return h, store, err
+	}
+	at := s.lostAt.Load()
+	if !s.hasRestored.Load() || at != nil && time.Since(*at) < restorePause {
+		return h, store, errRestoring
+	}
+	return h, store, nil
 }

@@ -53,7 +53,8 @@ func (n *rules) declareExits() {
 	held, sources := derive.NewCollector[netip.Addr, int64](n.engine, "egress address"), derive.NewCollector[exit, netip.Addr](n.engine, "EgressIP's source")
 	derive.Each(feed.Read[*objects.EgressIP](n.feed, objects.KindEgressIP), "EgressIP", func(r *derive.Run, key objects.Key, e *objects.EgressIP) {
 		for _, t := range e.Status.Result.Items {
-			if t.Node == n.node && t.IP.IsGlobalUnicast() && t.IP.Zone() == "" {
+			isHere := t.Node == n.node && t.IP.IsGlobalUnicast() && t.IP.Zone() == ""
+			if isHere && isFree(r, key, fmt.Sprint("the address ", t.IP), n.reserved.Address(r, t.IP)) {
 				held.Emit(r, t.IP, t.Term)
 				sources.Emit(r, exit{key, t.IP.Is4()}, t.IP)
 			}

@@ -2,7 +2,6 @@ package hostnet
 
 import (
 	"net/netip"
-	"slices"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -11,6 +10,8 @@ import (
 
 // masqueradeBit is in a packet's mark. Neither kube-proxy nor portmap uses it.
 const masqueradeBit = 0x100000
+
+const pinChain = "own_ports"
 
 var masqueradeLater = nft.Rule{nft.PacketMark.Set(masqueradeBit, masqueradeBit)}
 
@@ -23,7 +24,11 @@ var (
 )
 
 func newTable() *nft.Table {
-	return nft.NewTable("kiln", slices.Concat(nodeSet.Both(), clusterIPSet.Both(), serviceMap.Both(), portMap.Both(), exitMap.Both(), outwardMap.Both(), inwardMap.Both())...)
+	var sets []nft.Set
+	for _, set := range []nft.Set{nodeSet, clusterIPSet, serviceMap, portMap, exitMap, outwardMap, inwardMap, hostSet, guardedSet, hybridMap} {
+		sets = append(sets, set.Both()...)
+	}
+	return nft.NewTable("kiln", sets...)
 }
 
 // lookUp returns a rule for each IP family, with steps after the lookup.
@@ -45,6 +50,7 @@ func (n *rules) declareFrame() {
 		for _, loopback := range []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")} {
 			services = append(services, nft.Rule{nft.Not(nft.To(loopback)), nft.ToLocal, nft.Lookup(portMap.For(loopback.Addr()))})
 		}
+		services = append(services, nft.Rule{nft.Jump(pinChain)})
 		n.addChain(r, "prerouting", nft.Hook{At: nft.Prerouting, Priority: -105, Translates: true}, services...)
 		n.addChain(r, "output", nft.Hook{At: nft.Output, Priority: -105, Translates: true}, services...)
 		n.addChain(r, "postrouting", nft.Hook{At: nft.Postrouting, Priority: 95, Translates: true}, append([]nft.Rule{

@@ -1,7 +1,7 @@
 package hostnet
 
 import (
-	"maps"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -16,12 +16,6 @@ import (
 
 	"kiln/agent/objects"
 	"kiln/datapath/host"
-)
-
-const (
-	// Beyond mostNames, the one that was asked for longest ago goes.
-	mostNames    = 256
-	nameLifetime = 24 * time.Hour
 )
 
 // queries passes UDP to port 53, except the host's own: those of a controller would keep a name alive.
@@ -46,14 +40,20 @@ var queries = []bpf.Instruction{
 	bpf.RetConstant{},
 }
 
-// A nameWatcher notes the names under some wildcards that are asked for on this host. It listens only while there are any.
+// fullPatience is how long a name that found no room stays a fault.
+const fullPatience = time.Minute
+
+var errNamesFull = fmt.Errorf("the names that this host's Pods have asked for fill its %d KiB, so others are not allowed", mostHostBytes>>10)
+
+// A nameWatcher notes the names under some wildcards that this host's Pods ask for. It listens only while there are any.
 type nameWatcher struct {
-	tap    *os.File
-	reader sync.WaitGroup
+	namespaceAt func(link string) (string, bool)
+	tap         *os.File
+	reader      sync.WaitGroup
 
 	mu        sync.Mutex
 	wildcards []string
-	asked     map[string]time.Time
+	asked     *askedNames
 }
 
 // follow takes the Node's annotations, and returns the next value of AnnotationNames.
@@ -65,17 +65,19 @@ func (w *nameWatcher) follow(own *objects.Node) (names string, err error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.wildcards = slices.Sorted(slices.Values(wildcards)); w.tap == nil {
-		w.asked = map[string]time.Time{}
-		for _, name := range own.List(objects.AnnotationNames) {
-			w.asked[name] = time.Now()
-		}
-		if w.tap, err = host.Tap("", queries...); err == nil {
+	w.wildcards = slices.Sorted(slices.Values(wildcards))
+	if w.tap == nil {
+		w.asked = parseAskedNames(own.List(objects.AnnotationNames), time.Now())
+		w.tap, err = host.Tap("", queries...)
+		if err == nil {
 			w.reader.Go(w.read)
 		}
 	}
-	maps.DeleteFunc(w.asked, func(name string, at time.Time) bool { return time.Since(at) > nameLifetime || !w.covers(name) })
-	return strings.Join(slices.Sorted(maps.Keys(w.asked)), ","), err
+	w.asked.keep(time.Now(), w.covers)
+	if time.Since(w.asked.refusedAt) < fullPatience {
+		err = errNamesFull
+	}
+	return w.asked.String(), err
 }
 
 func (w *nameWatcher) close() {
@@ -95,25 +97,28 @@ func (w *nameWatcher) covers(name string) bool {
 
 func (w *nameWatcher) read() {
 	for frame := make([]byte, 1024); ; {
-		size, err := w.tap.Read(frame)
+		size, link, err := host.ReadTap(w.tap, frame)
 		if err != nil {
 			return
 		}
 		var query dns.Msg
-		udp, ok := gopacket.NewPacket(frame[:size], layers.LayerTypeEthernet, gopacket.DecodeOptions{Lazy: true, NoCopy: true}).TransportLayer().(*layers.UDP)
+		packet := gopacket.NewPacket(frame[:size], layers.LayerTypeEthernet, gopacket.DecodeOptions{Lazy: true, NoCopy: true})
+		udp, ok := packet.TransportLayer().(*layers.UDP)
 		if ok && query.Unpack(udp.Payload) == nil && !query.Response && len(query.Question) == 1 {
-			w.note(strings.ToLower(strings.TrimSuffix(query.Question[0].Name, ".")))
+			w.note(link, strings.ToLower(strings.TrimSuffix(query.Question[0].Name, ".")))
 		}
 	}
 }
 
-func (w *nameWatcher) note(name string) {
+// note goes by the interface, which unlike an address the Pod cannot choose.
+func (w *nameWatcher) note(link int, name string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.covers(name) {
 		return
 	}
-	if w.asked[name] = time.Now(); len(w.asked) > mostNames {
-		delete(w.asked, slices.MinFunc(slices.Collect(maps.Keys(w.asked)), func(a, b string) int { return w.asked[a].Compare(w.asked[b]) }))
+	namespace, isPod := w.namespaceAt(host.LinkName(link))
+	if isPod {
+		w.asked.note(namespace, name, time.Now())
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/objects/feed"
 	"kiln/datapath/host"
@@ -17,6 +18,8 @@ type self struct {
 	objects.Port
 	portName string
 	uid      objects.UID
+	// networks are those of the Port's addresses, which themselves may stand alone.
+	networks []netip.Prefix
 }
 
 // A subnet is one of the default Vpc.
@@ -27,10 +30,11 @@ type subnet struct {
 }
 
 type rules struct {
-	node   string
-	engine *derive.Engine
-	feed   *feed.Feed
-	self   *derive.Table[rows.Only, self]
+	node     string
+	engine   *derive.Engine
+	feed     *feed.Feed
+	reserved *reserved.Tables
+	self     *derive.Table[rows.Only, self]
 	// subnets holds all, in order of their networks.
 	subnets   *derive.Table[rows.Only, []subnet]
 	inVpc     *derive.Table[string, struct{}]
@@ -45,9 +49,10 @@ type rules struct {
 	udpFlows     *derive.Table[udpFlow, struct{}]
 	healthChecks *derive.Table[uint16, healthCheck]
 	// held has the term of each egress address, and hops whether each uses BFD.
-	held  *derive.Table[netip.Addr, int64]
-	hops  *derive.Table[netip.Addr, bool]
-	peers *derive.Table[string, host.Peer]
+	held      *derive.Table[netip.Addr, int64]
+	hops      *derive.Table[netip.Addr, bool]
+	peers     *derive.Table[string, host.Peer]
+	everyPeer *derive.Index[rows.Only, string, host.Peer]
 	// uplinks has the host's interface on each ProviderNetwork.
 	uplinks *derive.Table[string, string]
 }
@@ -59,14 +64,8 @@ func newRules(node string, reporter derive.Reporter) *rules {
 		wantedItems: derive.NewCollector[nft.Item, nft.Content](e, "nftables"), wantedRoutes: derive.NewCollector[netip.Prefix, netip.Addr](e, "route"),
 	}
 	nodes := feed.ReadNamed[*objects.Node](n.feed, objects.KindNode)
-	n.self = derive.Map(rows.Once(e), "own Node", func(r *derive.Run, _ rows.Only, _ struct{}) (self, bool) {
-		own, exists := nodes.Get(r, node)
-		if !exists {
-			return self{}, false
-		}
-		port, ok := own.Port()
-		return self{port, own.PortName(), own.UID}, ok
-	})
+	n.reserved = reserved.Declare(e, nodes)
+	n.declareJoin(nodes)
 	derive.Each(nodes, "Node's addresses", func(r *derive.Run, _ string, other *objects.Node) {
 		for _, ip := range other.Addresses() {
 			n.wantedItems.Emit(r, nodeSet.Address(ip), nft.Content{})
@@ -81,7 +80,9 @@ func newRules(node string, reporter derive.Reporter) *rules {
 		return name, name != ""
 	})
 	n.declareFrame()
+	n.declarePins()
 	n.declareHybrids(nodes)
+	n.declareGuard()
 	n.declareSubnets()
 	n.declareExits()
 	n.declareNextHops()
@@ -90,14 +91,20 @@ func newRules(node string, reporter derive.Reporter) *rules {
 	return n
 }
 
-// route leads a destination into the logical network, if the host is there in its IP family.
-func (n *rules) route(r *derive.Run, to netip.Prefix) {
+// route leads an object's destination into the logical network, if the host is there in
+// its IP family, and as far as the host does not need it. It reports whether any of it is free.
+func (n *rules) route(r *derive.Run, owner objects.Key, to netip.Prefix) bool {
 	own, _ := n.self.Get(r, rows.Only{})
+	parts := n.freeParts(r, owner, to)
 	for _, a := range own.Addresses {
-		if a.Gateway.Is4() == to.Addr().Is4() && a.IP.Masked() != to {
-			n.wantedRoutes.Emit(r, to, a.Gateway)
+		if a.Gateway.Is4() != to.Addr().Is4() || a.IP.Masked() == to {
+			continue
+		}
+		for _, part := range parts {
+			n.wantedRoutes.Emit(r, part, a.Gateway)
 		}
 	}
+	return len(parts) > 0
 }
 
 func (n *rules) declareSubnets() {
@@ -110,7 +117,7 @@ func (n *rules) declareSubnets() {
 		for _, network := range l.Networks() {
 			// The host reaches another router's network as it reaches that router.
 			if l.LeadsOutByHosts() {
-				n.route(r, network)
+				n.route(r, s.Key(), network)
 			}
 		}
 		all.Emit(r, rows.Only{}, subnet{l.Networks(), s.Accepted().WayOut, l.IsRouted(), l.LeadsOutByHosts()})

@@ -18,6 +18,7 @@ import (
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
 	"kiln/agent/node/provider"
+	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
 	"kiln/datapath/claim"
@@ -35,15 +36,18 @@ const (
 
 // Config is what the host's network needs.
 type Config struct {
-	Log    *slog.Logger
-	Health *health.Role
-	OVS    *vswitch.DB
-	Node   string
+	Log      *slog.Logger
+	Health   *health.Role
+	OVS      *vswitch.DB
+	Node     string
+	Reserved *reserved.Monitor
 	// Bridge returns the integration bridge, if that is known yet, and the MTU of its ports.
 	Bridge func() (name string, mtu int)
 	// Datapath returns the type of that bridge's.
 	Datapath func() string
-	Drained  func() (is, isKnown bool)
+	// NamespaceAt finds that of the Pod behind an interface.
+	NamespaceAt func(link string) (string, bool)
+	Drained     func() (is, isKnown bool)
 }
 
 type network struct {
@@ -60,6 +64,8 @@ type network struct {
 	surveyNow      atomic.Bool
 	hopFaults      *health.Standing
 	uplinksChanged bool
+	// released is what the host last made way for without objects.
+	released *reserved.Host
 }
 
 // Run keeps the host in line with the objects until ctx ends, and then leaves all as it is.
@@ -68,7 +74,8 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	n.port = host.Port{Name: portName, Routes: map[netip.Prefix]netip.Addr{}}
 	wake, standing := make(chan struct{}, 1), cfg.Health.NewStanding()
 	defer store.Notify(wake)()
-	providers, checks := provider.New(cfg.Log, cfg.OVS, cfg.Datapath), newHealthChecks()
+	defer cfg.Reserved.Notify(wake)()
+	providers, checks := provider.New(cfg.Log, cfg.OVS, cfg.Datapath, cfg.Reserved), newHealthChecks()
 	defer checks.close()
 	n.claims.stops, n.claims.failures = map[claim.Claim]context.CancelFunc{}, make(chan error, 1)
 	defer n.claims.holders.Wait()
@@ -81,11 +88,12 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	workers.Go(func() { providers.Run(ctx) })
 	n.follow(checks)
 	for failures := 0; ; {
-		if view := store.View(); view.Objects != nil {
+		isSurveyed := n.reserved.Pull(cfg.Reserved)
+		due := n.releaseUnlessJoined(standing)
+		if view := store.View(); view.Objects != nil && isSurveyed {
 			n.feed.PullWhole(view.Objects)
 			n.engine.Settle(time.Now())
 		}
-		due := time.Time{}
 		if self, ok := n.self.Peek(rows.Only{}); ok {
 			// A server that does not serve their kind has not said that there are none.
 			if _, hasGap := n.feed.Gaps.Peek(objects.KindProviderNetwork); n.uplinksChanged && !hasGap {
@@ -104,6 +112,22 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 			return
 		}
 	}
+}
+
+// releaseUnlessJoined returns when to try again. Once the host has its place on join, the rules see to all of it.
+func (n *network) releaseUnlessJoined(standing *health.Standing) (retry time.Time) {
+	needs := n.Reserved.Host()
+	if n.self.Len() > 0 || needs == n.released {
+		return retry
+	}
+	err := n.release(*needs)
+	if err != nil {
+		standing.Replace(health.Problem{Subject: "the host's own network", Message: strings.ReplaceAll(err.Error(), "\n", "; ")})
+		return time.Now().Add(auditInterval)
+	}
+	standing.Replace()
+	n.released = needs
+	return retry
 }
 
 func (n *network) follow(checks *healthChecks) {
@@ -133,18 +157,25 @@ func (n *network) apply(ctx context.Context, self self) (err error) {
 	isAudit := time.Now().After(n.auditAt)
 	if isAudit {
 		n.auditAt = time.Now().Add(auditInterval)
-		err = errors.Join(n.repairPort(ctx, self), n.repairTunnel(self))
+	}
+	if isAudit && n.peers.Len() == 0 {
+		err = host.RemoveLink(hybridLink)
+	}
+	if n.surveyNow.Swap(false) || isAudit {
+		n.surveyHops(ctx)
+	}
+	// Guards and translations must be there before a link, a route or an address draws packets.
+	tableErr := n.table.Sync()
+	err = errors.Join(err, tableErr)
+	if isAudit {
+		err = errors.Join(err, n.repairPort(ctx, self), n.claims.keep(ctx, n.held))
 	} else {
 		for to, via := range changed {
 			err = errors.Join(err, n.port.SetRoute(to, via))
 		}
 	}
-	if n.surveyNow.Swap(false) || isAudit {
-		n.surveyHops(ctx)
-	}
-	// The translation must be there before the address draws packets.
-	if err = errors.Join(err, n.table.Sync()); isAudit {
-		err = errors.Join(err, n.claims.keep(ctx, n.held))
+	if isAudit && n.peers.Len() > 0 && tableErr == nil {
+		err = errors.Join(err, n.repairTunnel(self))
 	}
 	for _, flow := range n.abandoned {
 		err = errors.Join(err, host.ForgetUDP(flow.port, flow.backend))

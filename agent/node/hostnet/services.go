@@ -8,6 +8,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/objects/admit"
 	"kiln/agent/objects/feed"
@@ -53,8 +54,9 @@ func (n *rules) declareServices() {
 			}
 			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port.Name})
 			for _, ip := range s.IPs() {
-				n.route(r, netip.PrefixFrom(ip, ip.BitLen()))
-				frontend{n, r, s, port, ip, list, known, flows, verdict}.declare()
+				if n.route(r, key, single(ip)) {
+					frontend{n, r, s, port, ip, list, known, flows, verdict}.declare()
+				}
 			}
 			for _, b := range list {
 				if b.Node == n.node && !b.Terminating {
@@ -62,7 +64,7 @@ func (n *rules) declareServices() {
 				}
 			}
 		}
-		if s.Spec.HealthCheckNodePort != 0 {
+		if s.Spec.HealthCheckNodePort != 0 && n.isPortFree(r, key, reserved.TCP, s.Spec.HealthCheckNodePort) {
 			checks.Emit(r, s.Spec.HealthCheckNodePort, healthCheck{key, len(ready)})
 		}
 	})
@@ -74,7 +76,11 @@ func (f frontend) declare() {
 	enterAt := func(set nft.Set, ip netip.Addr, port uint16, chain string) {
 		f.wantedItems.Emit(f.run, set.Endpoint(f.protocol(), netip.AddrPortFrom(ip, port)), nft.Content{Verdict: nft.Goto(chain)})
 	}
-	enter := func(ip netip.Addr, chain string) { enterAt(serviceMap, ip, f.port.Port, chain) }
+	enter := func(ip netip.Addr, chain string) {
+		if f.isEndpointFree(ip) {
+			enterAt(serviceMap, ip, f.port.Port, chain)
+		}
+	}
 	f.wantedItems.Emit(f.run, clusterIPSet.Address(f.ip), nft.Content{})
 	all, local := feed.Serving(f.backends, f.ip, ""), feed.Serving(f.backends, f.ip, f.node)
 	// The logical network would send a packet for a backend outside it back to this host.
@@ -100,7 +106,7 @@ func (f frontend) declare() {
 	if spec.ExternalTrafficPolicy == "Local" {
 		entry = f.localChain(entry, local)
 	}
-	if f.port.NodePort != 0 {
+	if f.port.NodePort != 0 && f.isPortFree(f.run, f.service.Key(), f.protocol(), f.port.NodePort) {
 		enterAt(portMap, f.ip, f.port.NodePort, entry)
 	}
 	for _, ip := range given {

@@ -41,7 +41,8 @@ type watcher struct {
 }
 
 func (w *watcher) run(ctx context.Context, store objects.Store) {
-	standing := w.Health.NewStanding()
+	standing, uplinks := w.Health.NewStanding(), w.Health.NewStanding()
+	w.names.namespaceAt = w.NamespaceAt
 	defer w.names.close()
 	defer w.answerAt(netip.Addr{})
 	for next := time.Now(); wait.For(ctx, nil, next); {
@@ -55,6 +56,7 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 			notes[objects.AnnotationDrained] = map[bool]string{true: "true"}[isDrained]
 		}
 		if report := w.providers.Report(); report != nil {
+			uplinks.Replace(providerFaults(report)...)
 			text, _ := json.Marshal(report, json.Deterministic(true))
 			notes[objects.AnnotationProviders] = strings.TrimPrefix(string(text), "{}")
 		}
@@ -82,6 +84,15 @@ func ownNetworks() string {
 		}
 	}
 	return objects.JoinNetworks(networks)
+}
+
+func providerFaults(report map[string]string) (faults []health.Problem) {
+	for network, cause := range report {
+		if cause != "" && cause != provider.ErrStarting.Error() {
+			faults = append(faults, health.Problem{Subject: objects.KindProviderNetwork.Named(network).String(), Message: cause})
+		}
+	}
+	return faults
 }
 
 // probe takes entries like name=address, and returns the names of those that cannot lead out.

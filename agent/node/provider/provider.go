@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
 	"kiln/datapath/ether"
@@ -36,12 +37,16 @@ const (
 	poll                 = 50 * time.Millisecond
 )
 
+// ErrStarting is a cause that passes by itself.
+var ErrStarting = errors.New("the chassis is starting")
+
 // Keeper keeps the bridges.
 type Keeper struct {
 	log *slog.Logger
 	ovs *vswitch.DB
 	// datapath returns the type of the integration bridge's, once that is known.
 	datapath func() string
+	reserved *reserved.Monitor
 	wake     chan struct{}
 	setbacks map[[2]string]setback
 
@@ -56,8 +61,8 @@ type setback struct {
 }
 
 // New returns a keeper that keeps what is there, until it is told what is wanted.
-func New(log *slog.Logger, ovs *vswitch.DB, datapath func() string) *Keeper {
-	return &Keeper{log: log, ovs: ovs, datapath: datapath, wake: make(chan struct{}, 1), setbacks: map[[2]string]setback{}}
+func New(log *slog.Logger, ovs *vswitch.DB, datapath func() string, needs *reserved.Monitor) *Keeper {
+	return &Keeper{log: log, ovs: ovs, datapath: datapath, reserved: needs, wake: make(chan struct{}, 1), setbacks: map[[2]string]setback{}}
 }
 
 // Want takes the host's interface on each network.
@@ -155,7 +160,7 @@ func (k *Keeper) mapTo(network, bridge string) vswitch.Edit {
 	return vswitch.SetHostIDs(vswitch.Keys{Set: map[string]string{k.mappingKey(): strings.Join(entries, ",")}})
 }
 
-// add undoes all of it if a step fails, or if a gateway that answered does so no more.
+// add undoes all of it if a step fails, or if a neighbour that answered does so no more.
 func (k *Keeper) add(ctx context.Context, network, nic string) error {
 	bridge, datapath := objects.ProviderBridge(network), k.datapath()
 	link, exists := host.LinkNamed(nic)
@@ -163,7 +168,7 @@ func (k *Keeper) add(ctx context.Context, network, nic string) error {
 	case k.setbacks[[2]string{network, nic}].cause != nil:
 		return k.setbacks[[2]string{network, nic}].cause
 	case datapath == "":
-		return errors.New("the chassis is starting")
+		return ErrStarting
 	case !exists:
 		return fmt.Errorf("there is no interface %s", nic)
 	case isTaken && port.Bridge != bridge:
@@ -171,15 +176,19 @@ func (k *Keeper) add(ctx context.Context, network, nic string) error {
 	case k.mappings()[network] != "" && k.mappings()[network] != bridge:
 		return fmt.Errorf("%s gives the network the bridge %s", mappingsKey, k.mappings()[network])
 	}
-	answering := slices.DeleteFunc(host.Gateways(nic), func(ip netip.Addr) bool { return !resolves(ctx, nic, ip, patience/5) })
+	err := k.checkUplink(nic, bridge)
+	if err != nil {
+		return err
+	}
+	answering := slices.DeleteFunc(k.neighbors(nic), func(ip netip.Addr) bool { return !resolves(ctx, nic, ip, patience/5) })
 	marks := map[string]string{networkKey: network, interfaceKey: nic}
-	err := k.ovs.Apply(ctx, vswitch.EnsureUplinkBridge(vswitch.Bridge{Name: bridge, DatapathType: datapath, ExternalIDs: marks}, nic, link.MAC.String()))
+	err = k.ovs.Apply(ctx, vswitch.EnsureUplinkBridge(vswitch.Bridge{Name: bridge, DatapathType: datapath, ExternalIDs: marks}, nic, link.MAC.String()))
 	if err == nil {
 		err = k.finish(ctx, network, nic, datapath)
 	}
 	for _, ip := range answering {
 		if err == nil && !resolves(ctx, bridge, ip, patience) {
-			err = fmt.Errorf("the gateway %v does not answer through the bridge", ip)
+			err = fmt.Errorf("the neighbour %v does not answer through the bridge", ip)
 		}
 	}
 	if err == nil {
@@ -191,6 +200,34 @@ func (k *Keeper) add(ctx context.Context, network, nic string) error {
 	err = errors.Join(fmt.Errorf("%s is left as it was: %w", nic, err), k.remove(ctx, network, nic))
 	k.setbacks[[2]string{network, nic}] = setback{err, time.Now()}
 	return err
+}
+
+// checkUplink refuses what would cut the host off later, when nothing undoes it.
+func (k *Keeper) checkUplink(nic, bridge string) error {
+	port, _ := k.ovs.Interface(nic)
+	_, hasBridge := k.ovs.Bridges()[bridge]
+	switch {
+	case port.Bridge == bridge:
+		return nil
+	case hasBridge:
+		return fmt.Errorf("the host has a bridge %s of its own, without %s", bridge, nic)
+	case slices.Contains(k.reserved.Links, nic):
+		return fmt.Errorf("%s is kiln's own", nic)
+	}
+	return host.CheckUplink(nic)
+}
+
+// neighbors returns the gateways on an interface, and the servers there that the host needs.
+func (k *Keeper) neighbors(nic string) []netip.Addr {
+	list, needs := host.Gateways(nic), k.reserved.Host()
+	for _, n := range host.Networks() {
+		for ip := range needs.Addresses {
+			if n.Name == nic && n.Address.Contains(ip) && !slices.Contains(needs.Own, ip) && !slices.Contains(list, ip) {
+				list = append(list, ip)
+			}
+		}
+	}
+	return list
 }
 
 func resolves(ctx context.Context, name string, ip netip.Addr, within time.Duration) bool {

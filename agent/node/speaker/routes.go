@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"kiln/agent/derive"
+	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/objects/admit"
 	"kiln/agent/objects/feed"
@@ -21,27 +22,52 @@ func (s subnet) has(ip netip.Addr) bool {
 	return slices.ContainsFunc(s.networks, func(network netip.Prefix) bool { return network.Contains(ip) })
 }
 
-type routeSet struct{ derive.Set[netip.Prefix] }
+// A wishedRoute is one that an object asks for.
+type wishedRoute struct {
+	owner   objects.Key
+	network netip.Prefix
+}
 
-func (s routeSet) add(r *derive.Run, ips ...netip.Addr) {
+type routeSet struct{ derive.Set[wishedRoute] }
+
+func (s routeSet) add(r *derive.Run, owner objects.Key, ips ...netip.Addr) {
 	for _, ip := range ips {
-		s.Add(r, netip.PrefixFrom(ip, ip.BitLen()))
+		s.Add(r, wishedRoute{owner: owner, network: netip.PrefixFrom(ip, ip.BitLen())})
 	}
 }
 
 // declareRoutes returns what this host announces.
-func declareRoutes(e *derive.Engine, f *feed.Feed, node string) *derive.Table[netip.Prefix, struct{}] {
-	routes := routeSet{derive.NewSet[netip.Prefix](e, "route")}
+func declareRoutes(e *derive.Engine, f *feed.Feed, needs *reserved.Tables, node string) *derive.Table[netip.Prefix, struct{}] {
+	routes := routeSet{derive.NewSet[wishedRoute](e, "wished route")}
 	routes.declarePods(f, node)
 	routes.declareServices(e, f, node)
-	derive.Each(feed.Read[*objects.EgressIP](f, objects.KindEgressIP), "EgressIP's routes", func(r *derive.Run, _ objects.Key, o *objects.EgressIP) {
+	derive.Each(feed.Read[*objects.EgressIP](f, objects.KindEgressIP), "EgressIP's routes", func(r *derive.Run, key objects.Key, o *objects.EgressIP) {
 		for _, t := range o.Status.Result.Items {
 			if t.Node == node && o.Announcement() != objects.NotAnnounced {
-				routes.add(r, t.IP)
+				routes.add(r, key, t.IP)
 			}
 		}
 	})
-	return derive.Distinct(routes.Set)
+	return withoutReserved(e, derive.Distinct(routes.Set), needs)
+}
+
+// withoutReserved keeps the routers from sending here what is meant for a server or for another host.
+func withoutReserved(e *derive.Engine, wished *derive.Table[wishedRoute, struct{}], needs *reserved.Tables) *derive.Table[netip.Prefix, struct{}] {
+	free := derive.NewSet[netip.Prefix](e, "route")
+	derive.Each(wished, "free route", func(r *derive.Run, w wishedRoute, _ struct{}) {
+		parts, use := needs.Route(r, w.network)
+		// An egress or external address may well lie in one of the host's networks.
+		if w.network.IsSingleIP() && needs.Address(r, w.network.Addr()) == "" {
+			parts, use = []netip.Prefix{w.network}, ""
+		}
+		if use != "" {
+			r.ProblemWith(w.owner.String(), "this host does not announce all of %v, as it needs %s", w.network, use)
+		}
+		for _, part := range parts {
+			free.Add(r, part)
+		}
+	})
+	return derive.Distinct(free)
 }
 
 func (s routeSet) declarePods(f *feed.Feed, node string) {
@@ -52,12 +78,12 @@ func (s routeSet) declarePods(f *feed.Feed, node string) {
 		}
 		if o.Announcement() == objects.ByAll {
 			for _, network := range layout.Networks() {
-				s.Add(r, network)
+				s.Add(r, wishedRoute{owner: o.Key(), network: network})
 			}
 		}
 		return subnet{layout.Networks(), o.Announcement()}, true
 	})
-	derive.Each(feed.Read[*objects.Pod](f, objects.KindPod), "own Pod's route", func(r *derive.Run, _ objects.Key, p *objects.Pod) {
+	derive.Each(feed.Read[*objects.Pod](f, objects.KindPod), "own Pod's route", func(r *derive.Run, key objects.Key, p *objects.Pod) {
 		port, hasPort := p.Port()
 		if !hasPort || p.Spec.NodeName != node {
 			return
@@ -66,16 +92,16 @@ func (s routeSet) declarePods(f *feed.Feed, node string) {
 		wish := objects.ParseAnnouncement(cmp.Or(p.Annotations[objects.AnnotationBGP], string(own.announcement)))
 		for _, ip := range port.IPs() {
 			if own.announcement != objects.NotAnnounced && wish == objects.ByItsHost && own.has(ip) {
-				s.add(r, ip)
+				s.add(r, key, ip)
 			}
 		}
 	})
 	// An IP has a Pod's annotation only if the controller has let that count.
-	derive.Each(feed.Read[*objects.IP](f, objects.KindIP), "any Pod's route", func(r *derive.Run, _ objects.Key, ip *objects.IP) {
+	derive.Each(feed.Read[*objects.IP](f, objects.KindIP), "any Pod's route", func(r *derive.Run, key objects.Key, ip *objects.IP) {
 		wish := objects.ParseAnnouncement(ip.Spec.BGP)
 		isOurs := wish == objects.ByAll || wish == objects.ByItsHost && ip.Spec.NodeName == node
 		if isOurs && subnets.Has(r, ip.Spec.Subnet) {
-			s.add(r, ip.Addresses()...)
+			s.add(r, key, ip.Addresses()...)
 		}
 	})
 }
@@ -95,7 +121,7 @@ func (s routeSet) declareServices(e *derive.Engine, f *feed.Feed, node string) {
 		})
 		serves := func(policy string) bool { return hasBackend || grant.BGP == objects.ByAll && policy != "Local" }
 		if serves(spec.InternalTrafficPolicy) {
-			s.add(r, q.ClusterIPs...)
+			s.add(r, key, q.ClusterIPs...)
 		}
 		if !serves(spec.ExternalTrafficPolicy) {
 			return
@@ -105,7 +131,7 @@ func (s routeSet) declareServices(e *derive.Engine, f *feed.Feed, node string) {
 		verdict, _ := served.Verdicts.Get(r, key)
 		for _, entry := range verdict.Entries {
 			if ip := entry.At.Addr(); ip.IsValid() && (q.IsTrusted || slices.Contains(balanced, ip)) {
-				s.add(r, ip)
+				s.add(r, key, ip)
 			}
 		}
 	})

@@ -22,6 +22,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/health"
+	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/objects/feed"
 	"kiln/agent/wait"
@@ -39,9 +40,10 @@ const (
 // Config is what the speaker needs.
 type Config struct {
 	config.BGP
-	Log    *slog.Logger
-	Health *health.Role
-	Node   string
+	Log      *slog.Logger
+	Health   *health.Role
+	Node     string
+	Reserved *reserved.Monitor
 }
 
 type speaker struct {
@@ -55,7 +57,8 @@ type speaker struct {
 func Run(ctx context.Context, cfg Config, store objects.Store) {
 	s, engine := &speaker{Config: cfg, changes: map[netip.Prefix]bool{}}, derive.New(cfg.Health)
 	from, wake, standing := feed.New(engine), make(chan struct{}, 1), cfg.Health.NewStanding()
-	routes := declareRoutes(engine, from, cfg.Node)
+	needs := reserved.Declare(engine, feed.ReadNamed[*objects.Node](from, objects.KindNode))
+	routes := declareRoutes(engine, from, needs, cfg.Node)
 	routes.Watch(func(c derive.Change[netip.Prefix, struct{}]) { s.changes[c.Key] = c.Has })
 	defer standing.Replace()
 	defer store.Notify(wake)()
@@ -68,7 +71,8 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 			checkAt = time.Now().Add(checkInterval)
 		}
 		own := view.Node(cfg.Node)
-		if own == nil {
+		isSurveyed := needs.Pull(cfg.Reserved)
+		if own == nil || !isSurveyed {
 			continue
 		}
 		isWhole := from.PullWhole(view.Objects)

@@ -1,0 +1,98 @@
+package e2e_test
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"kiln/e2e/lab"
+)
+
+// findings returns what diagnose prints, whether or not it finds something.
+func findings(h *lab.Host) func() string {
+	return func() string { out, _ := h.TryKiln("diagnose"); return out }
+}
+
+func TestRunningPodsOutliveTheStore(t *testing.T) { inBothModes(t, checkRunningPodsOutliveTheStore) }
+
+func checkRunningPodsOutliveTheStore(t *testing.T, l *lab.Lab) {
+	hosts := l.Cluster(dualStack("")+object("Subnet", "lan", "cidrBlock: 172.20.0.0/24, provider: lan.ns")+
+		object("NetworkPolicy", "ns/friends", "podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: friend}}}]}]"),
+		"a", "b", "c")
+	a, b, c := hosts[0], hosts[1], hosts[2]
+	store, backup := cmp.Or(l.Store, a), l.Dir+"/backup"
+	old, gone := a.Pod("ns/old", "", ""), b.Pod("ns/gone", "", "")
+	store.Kiln("db backup " + backup)
+	b.Detach(gone)
+	// The heir has an address that the backup gives to a Pod which is gone.
+	heir := b.Pod("ns/heir", "friend", fmt.Sprintf(`"ovn.kubernetes.io/ip_address": "%v"`, gone.IPs()[0]))
+	web, absent := a.Pod("ns/web", "web", `"note": "kept"`), c.Pod("ns/absent", "", "")
+	web.Serve(80)
+	// This asks only for addresses, as macvlan would.
+	_, err := l.Try(fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "lan", "type": "macvlan", "ipam": {"type": "kiln", "provider": "lan.ns", "socket": %q}}`,
+		a.Path("kiln.sock")), []string{"CNI_COMMAND=ADD", "CNI_CONTAINERID=lan", "CNI_NETNS=" + old.Path(), "CNI_IFNAME=net1", "CNI_PATH=/"},
+		"nsenter", "--net="+a.Namespace.Path(), lab.Binary())
+	l.Check(err)
+	pods := func() string { return store.Kiln("get pods -o yaml") }
+	holds := func() {
+		t.Helper()
+		awaitText(l, pods, "note: kept", "name: heir", "name: lan", "!name: gone")
+		heir.Reaches(web)
+		old.Reaches(heir)
+		old.Hears(at(web.IPs()[0], 80), "silence")
+	}
+
+	t.Log("an older backup")
+	store.Kiln("db restore " + backup)
+	fresh := a.Pod("ns/fresh", "", "")
+	holds()
+	fresh.Reaches(absent)
+	for _, w := range []*lab.Workload{old, heir, web, absent} {
+		if w.IPs()[0] == fresh.IPs()[0] {
+			t.Errorf("the address of %s was given again", w.Name)
+		}
+	}
+
+	if l.HasZones {
+		t.Log("a store that is lost, to which the hosts come back in another order")
+		l.Manager.Stop()
+		store.Agent.Stop()
+		a.Agent.Stop()
+		l.Check(os.RemoveAll(store.Path("data")))
+		store.StartKiln()
+		l.StartManager()
+		awaitText(l, func() string { out, _ := store.TryKiln("get pods"); return out }, "heir", "absent")
+		a.StartKiln()
+		holds()
+		return
+	}
+
+	t.Log("a host that was away finds its Pod's address taken")
+	c.Agent.Stop()
+	a.AwaitReady()
+	store.Kiln("db restore " + backup)
+	holds()
+	rival := a.Pod("ns/rival", "", fmt.Sprintf(`"ovn.kubernetes.io/ip_address": "%v"`, absent.IPs()[0]))
+	c.StartKiln()
+	awaitText(l, findings(c), `Pod "ns/absent"`, "the store has lost its address", "is in use")
+	a.Detach(rival)
+	absent.Reaches(old) // the other way, old could still learn the rival's MAC
+	awaitText(l, findings(c), "!ns/absent")
+}
+
+func TestAVethThatIsDownIsMendedOrNamed(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	h := l.Cluster("", "solo")[0]
+	outer, inner, peer := h.Pod("ns/outer", "", ""), h.Pod("ns/inner", "", ""), h.Pod("ns/peer", "", "")
+	veth := strings.TrimSpace(h.Stock("ovs-vsctl --bare --columns=name find Interface external_ids:iface-id=outer.ns"))
+	h.IP("link set " + veth + " down")
+	inner.IP("link set eth0 down")
+	awaitText(l, func() string { out, _ := h.TryKiln("status"); return out }, `Pod "ns/inner"`, "!ns/outer")
+	expectText(t, findings(h)(), "eth0 is down inside the container")
+	peer.Reaches(outer)
+	inner.IP("link set eth0 up")
+	awaitText(l, findings(h), "!ns/inner")
+}
