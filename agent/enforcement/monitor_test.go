@@ -167,6 +167,10 @@ func TestOnlyWhatLastsIsReported(t *testing.T) {
 		}
 		h.role = faulty
 		c.run(time.Minute)
+		h.role = healthy
+		c.run(tick)
+		h.role = faulty
+		c.run(time.Minute)
 		h.role = hung
 		c.run(time.Minute)
 		c.expectObstacle("h0", "ovs-vswitchd does not answer")
@@ -175,7 +179,7 @@ func TestOnlyWhatLastsIsReported(t *testing.T) {
 			t.Errorf("%d writes, and %v", c.writes, faults)
 		}
 		h.role = healthy
-		c.run(time.Second)
+		c.run(2 * time.Second)
 		if standings := c.monitor.Board.News().Standings; len(standings) > 0 {
 			t.Errorf("after the repair: %v", standings)
 		}

@@ -1,8 +1,8 @@
 package enforcement
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -34,7 +34,7 @@ type Reporter struct {
 	Zone *Board
 
 	found         findings
-	faultSince    map[Ref]time.Time
+	sightings     map[Ref]sighting
 	obstacleSince time.Time
 	owners        owners
 	limiter       *rate.Limiter
@@ -133,16 +133,7 @@ func (r *Reporter) find(roles []health.Report) (f findings) {
 			}
 		}
 	}
-	since := map[Ref]time.Time{}
-	for subject := range found {
-		since[subject] = r.faultSince[subject]
-		if since[subject].IsZero() {
-			since[subject] = time.Now()
-		}
-	}
-	r.faultSince = since
-	maps.DeleteFunc(found, func(subject Ref, _ string) bool { return time.Since(since[subject]) < faultGrace })
-	f.isSettled = len(found) == len(since)
+	found, f.isSettled = r.lasting(found)
 	_, f.hasOwn = found[ownFault]
 	delete(found, ownFault)
 	if r.Zone == nil {
@@ -151,6 +142,34 @@ func (r *Reporter) find(roles []health.Report) (f findings) {
 		f.faults = r.keepPods(found).summarize(mostObjects)
 	}
 	return f
+}
+
+// A sighting is the time in which a subject has had a fault.
+type sighting struct {
+	first, last time.Time
+	cause       string
+}
+
+// lasting leaves out the faults that have just begun, and keeps those that have just
+// ended, as the node takes one back for a moment whenever it tries again.
+func (r *Reporter) lasting(found causes) (_ causes, isSettled bool) {
+	now, sightings := time.Now(), map[Ref]sighting{}
+	for subject, s := range r.sightings {
+		if now.Sub(s.last) <= faultGrace {
+			sightings[subject] = s
+		}
+	}
+	for subject, cause := range found {
+		sightings[subject] = sighting{first: cmp.Or(r.sightings[subject].first, now), last: now, cause: cause}
+	}
+	r.sightings = sightings
+	lasting := causes{}
+	for subject, s := range sightings {
+		if s.last.Sub(s.first) >= faultGrace {
+			lasting[subject] = s.cause
+		}
+	}
+	return lasting, len(lasting) == len(sightings)
 }
 
 // isKnownToManager spares every zone a write over what the same rules have put in the object's status already.
