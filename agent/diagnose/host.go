@@ -177,10 +177,10 @@ var remedies = map[string]string{
 
 // examineRoles reports what the checks before it do not explain, and every problem.
 func (h Host) examineRoles(r *Report) {
-	isCutOff := r.Has(Quorum) || slices.ContainsFunc(r.Findings, func(f Finding) bool {
+	isRefused := slices.ContainsFunc(r.Findings, func(f Finding) bool {
 		return f.Check == Certificate && !f.Warning && (f.Where == h.Name || f.Where == h.Certificates.Name)
 	})
-	lacksSwitch := r.Has(OpenVSwitch)
+	isCutOff, lacksSwitch := isRefused || r.Has(Quorum), r.Has(OpenVSwitch)
 	if h.Stuck != nil && !isCutOff && !lacksSwitch {
 		r.add(Finding{Check: Readiness, Where: h.Name, Cause: h.Stuck.Error(), Remedy: remedies[health.Responsive]})
 	}
@@ -197,6 +197,9 @@ func (h Host) examineRoles(r *Report) {
 				Remedy: cmp.Or(remedies[condition], "`kiln status` there lists what the role waits for"),
 			})
 		}
-		r.addProblems(role.Problems, h.Name, "the role "+role.Role+" of "+h.Name, listing)
+		problems := slices.DeleteFunc(slices.Clone(role.Problems), func(p health.Problem) bool {
+			return isRefused && strings.Contains(p.Message, "permission error")
+		})
+		r.addProblems(problems, h.Name, "the role "+role.Role+" of "+h.Name, listing)
 	}
 }
