@@ -85,7 +85,7 @@ func TestReadyMeansInForceOnEveryHost(t *testing.T) {
 		t.Log("one host's switch refuses the flows of a policy")
 		undo := fillEgressTables(b)
 		publish(hosts, manifest+admitting("second", "web", 81))
-		awaitReady(l, a, "networkpolicy second", objects.ReasonHostFault, "not in force on the host b: Open vSwitch refuses it")
+		awaitReady(l, a, "networkpolicy second", objects.ReasonHostFault, "Open vSwitch refuses it")
 		awaitReady(l, a, "networkpolicy first", "", "")
 		client.Hears(at(web.IPs()[0], 81), "silence")
 		awaitDiagnosis(l, central, true, `FAULT: NetworkPolicy "ns/second": not in force on the host b`, "Open vSwitch refuses it.*\n  found on: b\n")
@@ -141,6 +141,13 @@ func TestDiagnoseHearsRolesThatAreNoChassis(t *testing.T) {
 	controller.Write("manifests/late.yaml", admitting("late", "web", 81))
 	awaitReady(l, db, "networkpolicy late", objects.ReasonHostNotReady, "not in force in northd: none is at work")
 	northd.StartKiln()
+	awaitReady(l, db, "networkpolicy late", "", "")
+
+	t.Log("the host's ovs-vswitchd hangs while it is edited")
+	worker.VSwitchd.Signal(syscall.SIGSTOP)
+	controller.Write("manifests/late.yaml", admitting("late", "web", 83))
+	awaitReady(l, db, "networkpolicy late", objects.ReasonHostNotReady, "ovs-vswitchd")
+	worker.VSwitchd.Signal(syscall.SIGCONT)
 	awaitReady(l, db, "networkpolicy late", "", "")
 
 	t.Log("the only host stops, so none can say so, and is then removed")
