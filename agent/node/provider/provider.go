@@ -188,7 +188,7 @@ func (k *Keeper) add(ctx context.Context, network, nic string) error {
 	}
 	for _, ip := range answering {
 		if err == nil && !resolves(ctx, bridge, ip, patience) {
-			err = fmt.Errorf("the neighbour %v does not answer through the bridge", ip)
+			err = fmt.Errorf("the gateway or server %v does not answer through the bridge", ip)
 		}
 	}
 	if err == nil {
@@ -205,12 +205,12 @@ func (k *Keeper) add(ctx context.Context, network, nic string) error {
 // checkUplink refuses what would cut the host off later, when nothing undoes it.
 func (k *Keeper) checkUplink(nic, bridge string) error {
 	port, _ := k.ovs.Interface(nic)
-	_, hasBridge := k.ovs.Bridges()[bridge]
+	isInUse := slices.ContainsFunc(host.Networks(), func(n host.Network) bool { return n.Name == bridge })
 	switch {
 	case port.Bridge == bridge:
 		return nil
-	case hasBridge:
-		return fmt.Errorf("the host has a bridge %s of its own, without %s", bridge, nic)
+	case isInUse:
+		return fmt.Errorf("the host has a bridge %s of its own, with an address and without %s", bridge, nic)
 	case slices.Contains(k.reserved.Links, nic):
 		return fmt.Errorf("%s is kiln's own", nic)
 	}
