@@ -41,7 +41,9 @@ func knownNodes(settings *config.Config) (nodes []*objects.Node) {
 				networks = append(networks, network.Address)
 			}
 		}
-		notes := map[string]string{objects.AnnotationAddresses: objects.JoinAddrs(ips), objects.AnnotationNetworks: objects.JoinNetworks(networks)}
+		notes := map[string]string{
+			objects.AnnotationAddresses: objects.JoinAddrs(ips), objects.AnnotationNetworks: objects.JoinNetworks(networks),
+		}
 		if len(ips) > 0 {
 			nodes = append(nodes, &objects.Node{Meta: objects.Meta{Name: name, Annotations: notes}})
 		}

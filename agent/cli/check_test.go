@@ -24,6 +24,7 @@ func TestConfigCheckSaysWhatTheControllerWould(t *testing.T) {
 		want           string
 	}{
 		{blue, "", 0, "1 objects"},
+		{"\n", "", 0, "a.yaml: it is empty"},
 		{string(edge), "", 0, "ok: "},
 		{subnet("far", "cidrBlock: 10.1.0.0/24, gatewayType: centralized, gatewayNode: other"), "", 0, "ok: "},
 		{subnet("blue", "cidrBlock: 10.1.0.0/24, vips: [10.1.0.9]"), "", 0, `a.yaml:2: Subnet "blue": not implemented`},

@@ -21,7 +21,13 @@ func Check(ctx context.Context, cfg Config, nodes []*objects.Node) (count int, _
 	source := newSource(cfg)
 	var problems []health.Problem
 	if dir := cfg.Manifests(); dir != "" {
-		problems = problemsOf(manifest.Read(dir).Parse(source))
+		files := manifest.Read(dir)
+		problems = problemsOf(files.Parse(source))
+		for _, name := range files.EmptyFiles() {
+			problems = append(problems, health.Problem{
+				Subject: filepath.Join(dir, name), Message: "it is empty, so whatever it declared before stays in force", Severity: health.Notice,
+			})
+		}
 	}
 	store := embedded.Open(func(ovsdb.Subscription) ovsdb.Conn { return &scratch{data: ovsdb.NewSnapshot(kilndb.Schema())} })
 	defer store.Close()

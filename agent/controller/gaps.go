@@ -121,7 +121,9 @@ func ownerKinds(north *ovsdb.Snapshot) map[objects.Kind]bool {
 	if north == nil {
 		return kinds
 	}
-	for _, table := range []string{nb.ACLTable.Table.Name, nb.QoSTable.Table.Name, nb.LogicalRouterPolicyTable.Table.Name, nb.LogicalRouterTable.Table.Name} {
+	for _, table := range []string{
+		nb.ACLTable.Table.Name, nb.QoSTable.Table.Name, nb.LogicalRouterPolicyTable.Table.Name, nb.LogicalRouterTable.Table.Name,
+	} {
 		for row := range north.Rows(table) {
 			kind, _, _ := strings.Cut(externalIDs.Of(row).Get(ownerKey), "/")
 			kinds[objects.Kind(kind)] = true

@@ -70,3 +70,10 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestATableShowsFlawsThatNoConditionDoes(t *testing.T) {
+	cells := objects.Cells(objects.KindEndpointSlice.Decode(`{"ports":[{"port":80800}]}`, "", objects.Lenient))
+	if !strings.Contains(cells[len(cells)-1], "Invalid: ports[0].port") {
+		t.Errorf("got %q", cells)
+	}
+}

@@ -97,7 +97,17 @@ func Cells(object Object) []string {
 	for i, cell := range cells {
 		cells[i] = cmp.Or(cell, "-")
 	}
+	cells[len(cells)-1] = withFlaws(cells[len(cells)-1], meta)
 	return cells
+}
+
+// withFlaws adds what no condition says, as the kind has none or no controller has written them yet.
+func withFlaws(cell string, meta *Meta) string {
+	cause := cmp.Or(Summarize(meta.Flaws), meta.RefusedEdit)
+	if cause == "" || strings.Contains(cell, string(ReasonInvalid)) {
+		return cell
+	}
+	return fmt.Sprintf("%s; %s: %s", cell, ReasonInvalid, cause)
 }
 
 func detailsOf(object Object) []string {

@@ -73,7 +73,8 @@ func (s *server) open(t *testing.T) *Store {
 	listener := httptest.NewServer(s)
 	t.Cleanup(listener.Close)
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-	text := "{clusters: [{name: c, cluster: {server: '" + listener.URL + "'}}], contexts: [{name: c, context: {cluster: c}}], current-context: c}"
+	text := "{clusters: [{name: c, cluster: {server: '" + listener.URL + "'}}],\n" +
+		" contexts: [{name: c, context: {cluster: c}}], current-context: c}"
 	if err := os.WriteFile(kubeconfig, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}

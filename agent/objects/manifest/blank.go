@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"kiln/config"
 )
 
 // isBlank reports whether a file looks like what a failed copy or a full disk leaves. A comment is somebody's act.
@@ -61,4 +63,9 @@ func (d *Directory) Kept(place string, count int) Fault {
 	}
 	remedy := fmt.Sprintf("echo '# none' > %s", filepath.Join(path, "none.yaml"))
 	return Fault{File: path, Message: fmt.Sprintf("it has no manifests, "+kept+"give it one: %s", count, remedy)}
+}
+
+// EmptyFiles returns the names of those that have nothing but blanks.
+func (d *Directory) EmptyFiles() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.files)), func(name string) bool { return !isBlank(config.PlainText(d.files[name])) })
 }

@@ -12,7 +12,7 @@ import (
 
 const (
 	stillOpen = "it is still open for writing, so what it declared before stays in force"
-	cutShort  = "it was cut short in the middle of a line, so what it declared before stays in force. If it is whole, end it with a line break"
+	cutShort  = "it was cut short in the middle of a line, so what it declared before stays. If it is whole, end it with a line break"
 )
 
 // HoldUnfinished counts a file as broken while some program has it open for writing, or has left it cut
