@@ -10,7 +10,7 @@ const (
 	mib               = 1 << 20
 	maxFileBytes      = 16 * mib
 	maxDirectoryBytes = 32 * mib
-	maxObjects        = 50_000
+	maxObjects        = 20_000
 	// maxValues is for one object, which is as much as the YAML library is given at a time.
 	maxValues = 500_000
 	// maxAliasBytes is what the aliases of one file may stand for.

@@ -26,7 +26,7 @@ func TestPastALimitOnlyThatFileIsRefused(t *testing.T) {
 		{bomb, "limit of 4 MiB"},
 		{merges, "limit of 4 MiB"},
 		{"a: &a [*a]", "limit of 100 levels"},
-		{strings.Repeat("---\n", 10) + strings.Repeat("a\n---\n", 50_001), "limit of 50000 objects"},
+		{strings.Repeat("---\n", 10) + strings.Repeat("a\n---\n", 20_001), "limit of 20000 objects"},
 	} {
 		source, faults := parse(t, map[string]string{"a.json": c.text, "b.yaml": vpc})
 		if !strings.Contains(faults, c.want) || len(source.Manifests) != 1 || source.BrokenFiles["a.json"] == "" {
