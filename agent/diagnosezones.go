@@ -38,7 +38,7 @@ func DiagnoseObjects(ctx context.Context, store objects.Store, self string) (rep
 	if len(zones) > mostZonesAsked {
 		troubledFirst(zones)
 		report.Unchecked = append(report.Unchecked, fmt.Sprintf(
-			"the probes and own problems of %d zones, beyond the %d that are asked, those in trouble first; their faults with objects are listed",
+			"the probes and own problems of %d zones, beyond the %d that are asked, those in trouble first",
 			len(zones)-mostZonesAsked, mostZonesAsked))
 		zones = zones[:mostZonesAsked]
 	}
@@ -52,7 +52,8 @@ func DiagnoseObjects(ctx context.Context, store objects.Store, self string) (rep
 		switch {
 		case !hasAnswered:
 			report.Findings = append(report.Findings, diagnose.Finding{
-				Check: diagnose.Lag, Where: n.Name, Cause: "it does not answer, so kiln there is stopped, hangs or is cut off from the objects",
+				Check: diagnose.Lag, Where: n.Name,
+				Cause:  "it does not answer, so kiln there is stopped, hangs or is cut off from the objects",
 				Remedy: "see its log; if the host is gone for good, delete its Node",
 			})
 		case answer.Diagnosis == nil:

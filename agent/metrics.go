@@ -56,8 +56,6 @@ func (out samples) flag(name, help string, holds bool, labels ...string) {
 func (c stateCollector) Collect(to chan<- prometheus.Metric) {
 	out, status := samples(to), c.status()
 	out.gauge("build_info", "The version, as a label.", 1, "version", status.Version)
-	faults := len(health.OfSeverity(status.Problems, health.Fault))
-	out.gauge("process_faults", "Faults that are no role's, such as a reload that failed.", float64(faults))
 	for _, role := range status.Roles {
 		out.flag("role_ready", "Whether all conditions of the role hold.", role.Ready, "role", role.Role)
 		faults := len(health.OfSeverity(role.Problems, health.Fault))

@@ -43,7 +43,8 @@ func (a *agent) reload() (needRestart []string, err error) {
 	if err != nil {
 		a.log.Error("the settings cannot be reloaded, so the old ones stay in force", "cause", err)
 		err = fmt.Errorf("the old settings stay in force: %w", err)
-		problems = []health.Problem{{Subject: "the last reload", Message: strings.ReplaceAll(err.Error(), "\n", "; "), Severity: health.Fault}}
+		// It changes no packet, and whoever asked for it gets the error.
+		problems = []health.Problem{{Subject: "the last reload", Message: strings.ReplaceAll(err.Error(), "\n", "; "), Severity: health.Notice}}
 		return nil, err
 	}
 	a.live.Store(fresh)

@@ -60,7 +60,8 @@ func (m *Monitor) Run(ctx context.Context) {
 	if m.SB != nil {
 		north := m.NB(ovsdb.Subscription{Database: nb.Name, Tables: []string{nb.NBGlobalTable.Table.Name}})
 		defer north.Close()
-		south := m.SB(ovsdb.Subscription{Database: sb.Name, Tables: []string{sb.SBGlobalTable.Table.Name, sb.ChassisPrivateTable.Table.Name}})
+		tables := []string{sb.SBGlobalTable.Table.Name, sb.ChassisPrivateTable.Table.Name}
+		south := m.SB(ovsdb.Subscription{Database: sb.Name, Tables: tables})
 		defer south.Close()
 		read = chassisIn(north, south)
 	}

@@ -179,7 +179,8 @@ func (r *Reporter) isKnownToManager(subject Ref, message string) bool {
 		return false
 	}
 	object := r.Objects().Objects.Get(key)
-	return object == nil || slices.ContainsFunc(objects.ConditionsOf(object), func(c objects.Condition) bool { return c.Message == message })
+	isSame := func(c objects.Condition) bool { return c.Message == message }
+	return object == nil || slices.ContainsFunc(objects.ConditionsOf(object), isSame)
 }
 
 // keepPods gives the faults of Pods to the zone's own controller, and returns the rest by object.

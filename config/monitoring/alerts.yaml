@@ -32,10 +32,10 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.role }} on {{ $labels.instance }} lacks {{ $labels.condition }}. See `kiln status` there."}
       - alert: KilnHasProblems
-        expr: kiln_role_faults > 0 or kiln_process_faults > 0
+        expr: kiln_role_faults > 0
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "kiln on {{ $labels.instance }} has faults that affect packets or changes. `kiln status` names them."}
+        annotations: {summary: "{{ $labels.role }} on {{ $labels.instance }} has faults that affect packets or changes. `kiln status` names them."}
       - alert: KilnOpenVSwitchDown
         expr: kiln_ovs_up == 0 or kiln_role_condition{condition="BridgeConnected"} == 0 and on (instance) kiln_node_flows > 0
         for: 1m
