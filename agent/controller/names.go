@@ -129,7 +129,8 @@ func (c *controller) addDenied(r *derive.Run, d objects.Domain) (cause string) {
 			networks = append(networks, network)
 		}
 		if !isKnown && !network.IsSingleIP() {
-			cause = fmt.Sprintf("its rule denies all addresses until %s is resolved: %s", d.Name(), cmp.Or(answer.Fault, "no answer has come yet"))
+			cause = fmt.Sprintf("its rule denies all addresses until %s is resolved: %s",
+				d.Name(), cmp.Or(answer.Fault, "no answer has come yet"))
 		}
 	}
 	c.addNetworks(r, domainSet(d), defaultVpc, networks...)

@@ -53,7 +53,8 @@ func (s *Service) restore(ctx context.Context, store objects.Store) map[objects.
 	maps.DeleteFunc(s.askedAs, func(a cni.Attachment, _ objects.UID) bool { return records[a].Name == "" })
 	for a, r := range records {
 		pod := store.View().Pod(r.Namespace, r.Name)
-		if pod != nil && pod.UID == r.UID && r.isHeldBy(pod) && maps.Equal(pod.Labels, r.Labels) && maps.Equal(pod.Annotations, r.Annotations) {
+		if pod != nil && pod.UID == r.UID && r.isHeldBy(pod) &&
+			maps.Equal(pod.Labels, r.Labels) && maps.Equal(pod.Annotations, r.Annotations) {
 			continue
 		}
 		err := s.restorePod(ctx, store, a)

@@ -25,7 +25,9 @@ var (
 
 func newTable() *nft.Table {
 	var sets []nft.Set
-	for _, set := range []nft.Set{nodeSet, clusterIPSet, serviceMap, portMap, exitMap, outwardMap, inwardMap, hostSet, guardedSet, hybridMap} {
+	for _, set := range []nft.Set{
+		nodeSet, clusterIPSet, serviceMap, portMap, exitMap, outwardMap, inwardMap, hostSet, guardedSet, hybridMap,
+	} {
 		sets = append(sets, set.Both()...)
 	}
 	return nft.NewTable("kiln", sets...)

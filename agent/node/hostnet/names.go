@@ -43,7 +43,8 @@ var queries = []bpf.Instruction{
 // fullPatience is how long a name that found no room stays a fault.
 const fullPatience = time.Minute
 
-var errNamesFull = fmt.Errorf("the names that this host's Pods have asked for fill its %d KiB, so others are not allowed", mostHostBytes>>10)
+var errNamesFull = fmt.Errorf("the names that this host's Pods have asked for fill its %d KiB, so others are not allowed",
+	mostHostBytes>>10)
 
 // A nameWatcher notes the names under some wildcards that this host's Pods ask for. It listens only while there are any.
 type nameWatcher struct {

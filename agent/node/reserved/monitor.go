@@ -118,7 +118,8 @@ func (m *Monitor) survey() (*Host, error) {
 	for _, n := range outside.Networks {
 		h.Own = append(h.Own, n.Address.Addr())
 		if !n.Address.IsSingleIP() {
-			h.Networks = append(h.Networks, Range{Prefix: n.Address.Masked(), Use: fmt.Sprintf("the network %v on %s", n.Address.Masked(), n.Name)})
+			network := n.Address.Masked()
+			h.Networks = append(h.Networks, Range{Prefix: network, Use: fmt.Sprintf("the network %v on %s", network, n.Name)})
 		}
 	}
 	for _, ip := range outside.Gateways {

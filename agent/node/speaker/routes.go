@@ -52,7 +52,9 @@ func declareRoutes(e *derive.Engine, f *feed.Feed, needs *reserved.Tables, node 
 }
 
 // withoutReserved keeps the routers from sending here what is meant for a server or for another host.
-func withoutReserved(e *derive.Engine, wished *derive.Table[wishedRoute, struct{}], needs *reserved.Tables) *derive.Table[netip.Prefix, struct{}] {
+func withoutReserved(
+	e *derive.Engine, wished *derive.Table[wishedRoute, struct{}], needs *reserved.Tables,
+) *derive.Table[netip.Prefix, struct{}] {
 	free := derive.NewSet[netip.Prefix](e, "route")
 	derive.Each(wished, "free route", func(r *derive.Run, w wishedRoute, _ struct{}) {
 		parts, use := needs.Route(r, w.network)
