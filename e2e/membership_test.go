@@ -194,6 +194,9 @@ func TestDamagedWipedAndLostMembers(t *testing.T) {
 	l.Await(func() error {
 		return lacks(a.Stock("ovsdb-client -f csv dump unix:%s _Server Database connected name", a.Path(nbSocket)), "false,OVN_Northbound")
 	})
+	_, err := a.TryKiln("db backup " + a.Path("backup"))
+	expectText(t, fmt.Sprint(err), "may lack acknowledged writes")
+	a.Kiln("db backup --allow-stale " + a.Path("backup"))
 	a.Agent.Stop()
 	out, err := a.TryKiln("cluster recover --data-dir " + a.Path("data"))
 	expectText(t, out+fmt.Sprint(err), "are lost", "nothing was changed")

@@ -94,6 +94,18 @@ func (d *decoding) charge(values int) error {
 	return nil
 }
 
+// chargeElements refuses a large value before the work of decoding it.
+func (d *decoding) chargeElements(list jsontext.Value) error {
+	if d == nil {
+		return nil
+	}
+	count := 0
+	for range jsonrpc.Elements(list) {
+		count++
+	}
+	return d.charge(2 * count)
+}
+
 // decode reads and checks a value that a client sent.
 func (c *ColumnSchema) decode(text jsontext.Value, scope *decoding) (Datum, error) {
 	if err := scope.charge(1); err != nil {
@@ -130,10 +142,10 @@ func (c *ColumnSchema) decodeElements(text jsontext.Value, scope *decoding) (Dat
 		}
 		// A large value goes straight into its tree, as a list of all would double its cost.
 		if large == nil {
+			if err := scope.chargeElements(list); err != nil {
+				return Datum{}, err
+			}
 			large, o = &largeDatum{isMap: c.IsMap()}, new(owner)
-		}
-		if err := scope.charge(2 * len(pairs)); err != nil {
-			return Datum{}, err
 		}
 		for _, p := range pairs {
 			large.put(o, p.Key, p.Value)

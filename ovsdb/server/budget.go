@@ -116,12 +116,25 @@ func (p *peer) inTurn(ctx context.Context, send func() error) error {
 	return send()
 }
 
-// meter charges the message that is being read. Rather than refuse one, it waits for the connection's earlier requests.
+// meter charges the message that is being read.
 func (c *client) meter(ctx context.Context, size, values int) error {
-	cost := size
 	if c.isLimited() {
-		cost += values * valueSize
+		size += values * valueSize
 	}
+	return c.charge(ctx, size)
+}
+
+// chargeDecoding keeps several dense transactions from being decoded at once. One alone always fits.
+func (c *client) chargeDecoding(ctx context.Context, m *jsonrpc.Message) error {
+	if c.isLimited() || m.Method != "transact" || m.HasExcess {
+		return nil
+	}
+	const denseValue = valueSize / 3
+	return c.charge(ctx, max(m.Size, min(m.Size+m.Values*denseValue, c.limits.Message/4*3)))
+}
+
+// charge makes cost that of the latest message. Rather than refuse it, it waits for the connection's earlier requests.
+func (c *client) charge(ctx context.Context, cost int) error {
 	for {
 		queued := c.queued.Load()
 		if cost <= smallMessage || queued < window {

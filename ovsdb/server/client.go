@@ -165,12 +165,17 @@ func (c *client) take(ctx context.Context, m *jsonrpc.Message) error {
 	if len(m.ID) > maxID {
 		return fmt.Errorf("%w: the id is longer than the limit of %d bytes", jsonrpc.ErrLimit, maxID)
 	}
+	crowded := c.chargeDecoding(ctx, m)
 	cost := c.reading
 	c.reading = 0
 	c.queued.Add(int64(cost))
 	switch {
 	case m.Method == "":
 		// The reply to a probe.
+	case crowded != nil && m.ID != nil:
+		j := c.refusal(m, exhausted("the transaction is %v", crowded))
+		c.release(cost)
+		return c.enqueue(ctx, j)
 	case m.Method == "echo" && m.ID != nil && !m.HasExcess:
 		// Not through the writer, which may be building a large reply.
 		defer c.release(cost)

@@ -25,25 +25,26 @@ type lenient struct{}
 func (lenient) Permit(ovsdb.RowChange) error { return nil }
 func (lenient) Accept(*ovsdb.Snapshot) error { return nil }
 
+func listen(t *testing.T, srv *server.Server, terms server.Terms) string {
+	path, done := filepath.Join(t.TempDir(), "db"), make(chan struct{})
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		defer close(done)
+		srv.Serve(t.Context(), listener, func(_ context.Context, conn net.Conn) (net.Conn, server.Terms, error) { return conn, terms, nil })
+	}()
+	t.Cleanup(func() { <-done })
+	return path
+}
+
 // serveChassis returns a socket with full rights, and one whose clients all count as one chassis.
 func serveChassis(t *testing.T, schema *ovsdb.Schema) (full, limited string) {
 	s := storetest.New(t, schema)
 	s.Policy = func(store.Client, *ovsdb.Snapshot) store.Judge { return lenient{} }
 	srv := server.New(server.Config{Log: slog.New(slog.DiscardHandler), Store: s, Databases: []string{schema.Name}})
-	listen := func(terms server.Terms) string {
-		path, done := filepath.Join(t.TempDir(), "db"), make(chan struct{})
-		listener, err := net.Listen("unix", path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		go func() {
-			defer close(done)
-			srv.Serve(t.Context(), listener, func(_ context.Context, conn net.Conn) (net.Conn, server.Terms, error) { return conn, terms, nil })
-		}()
-		t.Cleanup(func() { <-done })
-		return path
-	}
-	return listen(server.Terms{}), listen(server.Terms{Rights: server.Rights{Limited: "hv"}, Peer: "hv"})
+	return listen(t, srv, server.Terms{}), listen(t, srv, server.Terms{Rights: server.Rights{Limited: "hv"}, Peer: "hv"})
 }
 
 func repeated(text string, count int) string { return strings.Repeat(text+",", count-1) + text }
@@ -150,4 +151,23 @@ func TestPipelinedRequestsWaitAndAreNotRefused(t *testing.T) {
 		expectText(t, p.next(), "count:0")
 	}
 	<-sent
+}
+
+func TestDenseTransactionsTakeTurns(t *testing.T) {
+	s := storetest.New(t, zoo)
+	s.Memory = 0 // the least limits: 64 MiB for all requests
+	srv := server.New(server.Config{Log: slog.New(slog.DiscardHandler), Store: s, Databases: []string{zoo.Name}})
+	path := listen(t, srv, server.Terms{})
+
+	// The reply is too long for the socket, so the request is in progress until it is read.
+	dense := `"Zoo",{"op":"comment","comment":[` + repeated("0", 1_000_000) + `]},` + repeated("0", 200_000)
+	first, second := dial(t, path), dial(t, path)
+	first.send("1", "transact", dense)
+	if _, err := first.conn.Read(make([]byte, 1)); err != nil {
+		t.Fatal(err)
+	}
+	expectText(t, second.call("transact", dense), "limit of 64 MiB for the requests in progress of all clients")
+	expectText(t, second.call("transact", addPen("a")), "uuid")
+	first.conn.Close()
+	eventually.True(t, "the second has its turn", func() bool { return second.call("transact", dense).Error == nil })
 }
