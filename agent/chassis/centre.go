@@ -59,7 +59,7 @@ func AskCentre[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patien
 // AnswerCentre serves AskCentre until ctx ends, unless the process is asked as a chassis.
 func AnswerCentre(ctx context.Context, open ovsdb.Opener, isChassis func() bool, answer func(context.Context, Topic) (any, error)) {
 	const poll, patience = 200 * time.Millisecond, 5 * time.Second
-	south, self := open(ovsdb.Subscription{Database: sb.Name, Tables: []string{sb.SBGlobalTable.Table.Name}}), rand.Text()
+	south, self := open(ovsdb.Subscription{Database: sb.Name, Tables: []string{sb.SBGlobalTable.Name}}), rand.Text()
 	defer south.Close()
 	for seen := map[string]time.Time{}; wait.Pause(ctx, poll); {
 		global, present := globalOf(south), map[string]time.Time{}

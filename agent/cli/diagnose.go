@@ -132,7 +132,7 @@ func (r *reach) diagnoseManager(report *diagnose.Report) {
 	if r.settings["objects"] != "" {
 		key = "objects"
 	}
-	store, err := r.connect(key, sb.Name, []string{sb.SBGlobalTable.Table.Name})
+	store, err := r.connect(key, sb.Name, []string{sb.SBGlobalTable.Name})
 	if err != nil {
 		report.Unchecked = append(report.Unchecked, "the manager: "+err.Error())
 		return

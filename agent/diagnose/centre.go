@@ -60,14 +60,14 @@ func (r *Report) examineCentre(ctx context.Context, south ovsdb.Conn) {
 }
 
 func globalExists(south ovsdb.Conn) bool {
-	return south.View().Data.Len(sb.SBGlobalTable.Table.Name) > 0
+	return south.View().Data.Len(sb.SBGlobalTable.Name) > 0
 }
 
 // Manager adds the reports of the hosts that keep the zones' embedded store, and of their managers.
 func (r *Report) Manager(ctx context.Context, store ovsdb.Conn) {
 	// No northd makes the row in this Southbound.
 	if !globalExists(store) {
-		err := store.Transact(ctx, ovsdb.Insert(sb.SBGlobalTable.Table.Name, ovsdb.NewUUID()))
+		err := store.Transact(ctx, ovsdb.Insert(sb.SBGlobalTable.Name, ovsdb.NewUUID()))
 		if err != nil && !globalExists(store) {
 			r.Unchecked = append(r.Unchecked, "the manager, which only a central host can ask")
 			return

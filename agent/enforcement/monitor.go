@@ -60,7 +60,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	if m.SB != nil {
 		north := m.NB(ovsdb.Subscription{Database: nb.Name, Tables: []string{nb.NBGlobalTable.Table.Name}})
 		defer north.Close()
-		tables := []string{sb.SBGlobalTable.Table.Name, sb.ChassisPrivateTable.Table.Name}
+		tables := []string{sb.SBGlobalTable.Name, sb.ChassisPrivateTable.Table.Name}
 		south := m.SB(ovsdb.Subscription{Database: sb.Name, Tables: tables})
 		defer south.Close()
 		read = chassisIn(north, south)

@@ -45,7 +45,7 @@ func chassisIn(north, south ovsdb.Conn) roster {
 		}
 		global := nb.NBGlobal{Row: onlyRow(above.Data, nb.NBGlobalTable.Table.Name)}
 		if global.Row != nil {
-			entries = append(entries, northdEntry(north, global, sb.SBGlobal{Row: onlyRow(below.Data, sb.SBGlobalTable.Table.Name)}))
+			entries = append(entries, northdEntry(north, global, sb.SBGlobal{Row: onlyRow(below.Data, sb.SBGlobalTable.Name)}))
 		}
 		byName := map[string]*ovsdb.Row{}
 		for row := range sb.ChassisPrivateTable.All(below.Data) {
