@@ -53,7 +53,7 @@ func checkBGP(t *testing.T, l *lab.Lab) {
 	last := a.Pod("ns/last", "", `"ovn.kubernetes.io/bgp": "local"`)
 	web.Serve(80)
 	awaitText(l, routes(last.IPs()[0].String()), viaA, "!"+viaB)
-	expectText(t, routes(eager.IPs()[0].String())(), "!via")
+	awaitText(l, routes(eager.IPs()[0].String()), "!via")
 	awaitText(l, routes("10.1.0.0/24"), viaA, viaB)
 	awaitText(l, routes("fd01::/64"), "via ")
 	awaitText(l, routes(web.IPs()[0].String()), viaB, "!"+viaA)

@@ -83,7 +83,8 @@ func checkUnderlaySubnets(t *testing.T, l *lab.Lab) {
 	plain.Pings("203.0.113.1")
 	peer.Serve(80)
 	plain.Hears("tcp 10.96.0.2:80", "peer sees "+plain.IPs()[0].String())
-	if _, err := c.TryAttach(l.Workload("astray"), "plain"); err == nil || !strings.Contains(err.Error(), "not on the ProviderNetwork ext") {
+	astray := lab.Call{Command: "ADD", Container: "astray", Netns: l.Workload("astray").Path(), Args: "K8S_POD_NAMESPACE=plain;K8S_POD_NAME=astray"}
+	if _, err := c.CNI(astray); err == nil || !strings.Contains(err.Error(), "not on the ProviderNetwork ext") {
 		t.Errorf("a host without the network answers: %v", err)
 	}
 

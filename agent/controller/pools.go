@@ -117,11 +117,14 @@ func (c *controller) declareReservations() {
 
 func (c *controller) declarePools() {
 	c.declareReservations()
-	spaces := derive.NewCollector[pool, ipam.Space](c.engine, "pool")
+	spaces, hosts := derive.NewCollector[pool, ipam.Space](c.engine, "pool"), c.findHostsOnUnderlays()
 	derive.Each(c.segments, "pools", func(r *derive.Run, subnet string, blocks []objects.Block) {
 		layout, _ := c.layouts.Get(r, subnet)
 		for _, b := range blocks {
 			is4, never := b.Gateway.Is4(), layout.Excluded
+			for _, host := range hosts.Keys(r, subnet) {
+				never = append(slices.Clip(never), netipx.IPRangeFrom(host.Right, host.Right))
+			}
 			if b.Behind.IsValid() {
 				never = append(slices.Clone(never), netipx.IPRangeFrom(b.Behind, b.Behind))
 			}
@@ -154,6 +157,24 @@ func (c *controller) declarePools() {
 	c.hasRoom = derive.Map(c.spaces, "room", func(r *derive.Run, p pool, space ipam.Space) (bool, bool) {
 		return space.Size().Cmp(big.NewInt(int64(c.uses.Count(r, use{p, true})))) > 0, true
 	})
+}
+
+// findHostsOnUnderlays returns the Nodes' addresses in each Subnet that is on a physical network.
+func (c *controller) findHostsOnUnderlays() *derive.Index[string, derive.Pair[string, netip.Addr], struct{}] {
+	underlays := derive.NewIndex(c.layouts, func(_ string, l *objects.Layout) (all, bool) {
+		return all{}, l.Vlan != "" || !objects.IsOwnProvider(l.Provider)
+	})
+	hosts := derive.NewSet[derive.Pair[string, netip.Addr]](c.engine, "host on an underlay")
+	derive.Each(c.nodes, "host on an underlay", func(r *derive.Run, _ string, n *objects.Node) {
+		for subnet, l := range underlays.All(r, all{}) {
+			for _, ip := range n.AllAddresses() {
+				if isWithin(ip, l.Networks()) {
+					hosts.Add(r, derive.Pair[string, netip.Addr]{Left: subnet, Right: ip})
+				}
+			}
+		}
+	})
+	return derive.ByLeft(derive.Distinct(hosts))
 }
 
 func (v reservation) hasFamily(is4 bool) bool {

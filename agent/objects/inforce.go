@@ -26,7 +26,12 @@ func (c *Custom[S, R]) Recorded() Object {
 	if c.Status.InForce == nil {
 		return nil
 	}
-	return c.WithSpecOf(&Custom[S, R]{Spec: *c.Status.InForce})
+	// What an earlier release took may be something that cannot be enforced.
+	recorded := c.WithSpecOf(&Custom[S, R]{Spec: *c.Status.InForce})
+	if len(recorded.Validate()) > 0 {
+		return nil
+	}
+	return recorded
 }
 
 // WithSpecOf implements Revertible.

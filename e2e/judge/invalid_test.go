@@ -99,6 +99,7 @@ func TestANewRestrictionThatIsInvalidClosesItsSubjects(t *testing.T) {
 			{network, "podSelector: {matchLabels: {app: web}}, ingress: [{form: []}]", in},
 			{network, "podSelector: {matchLabels: {app: web}}, egres: []", in + out},
 			{objects.KindEgressFirewall.At("ns/default"), "egress: [{type: Deny, to: {cidrSelector: 1.2.3}}]", out},
+			{objects.KindEgressFirewall.At("ns/default"), "egress: [{type: Deny, to: {dnsName: '*.bad.test'}}]", out},
 		} {
 			c.Apply(object(each.key.Kind, each.key.Path(), each.spec))
 			c.Restart()

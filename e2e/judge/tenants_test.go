@@ -206,3 +206,12 @@ func TestVpcsKeepTheirOutsideAddressesWithoutTheDatabases(t *testing.T) {
 	c.Settle()
 	expect(t, addresses(), "[172.20.0.2] [172.20.0.3]")
 }
+
+func TestNoPodGetsTheAddressOfAHost(t *testing.T) {
+	t.Parallel()
+	c := judge.New(t, judge.Central)
+	c.Apply(object(objects.KindVlan, "flat", "provider: ext"),
+		subnet("lan", "cidrBlock: 198.51.100.0/24, gateway: 198.51.100.254, vlan: flat, namespaces: [lan]"))
+	expect(t, c.Pod("lan/drawn", "a", ""), "198.51.100.3")
+	expect(t, c.Pod("lan/asked", "a", prefix+"ip_address: 198.51.100.2"), "AddressInUse")
+}
