@@ -68,7 +68,9 @@ func TestOnePortCannotFillConntrack(t *testing.T) {
 	rogue.Hears("tcp 172.16.0.100:80", "outside sees 172.16.0.1")
 
 	t.Log("after a restart, and with a limit in the database, as ovn-controller leaves them")
-	s.hv1.Stock("ovs-vsctl --id=@z create CT_Zone limit=5 -- --id=@d create Datapath ct_zones:60000=@z -- set open . datapaths:netdev=@d")
+	if strings.Contains(s.hv1.Stock("ovsdb-client list-columns unix:%s Open_vSwitch CT_Zone", s.hv1.Path("db.sock")), "\nlimit ") { // from 3.3 on
+		s.hv1.Stock("ovs-vsctl --id=@z create CT_Zone limit=5 -- --id=@d create Datapath ct_zones:60000=@z -- set open . datapaths:netdev=@d")
+	}
 	s.hv1.StartVSwitchd()
 	s.eventually(limitOf("near"), "by its switch", "limit=77,")
 	s.expectNoProblems()
@@ -85,7 +87,8 @@ func TestACLsSeePastTwoVLANTags(t *testing.T) {
 		tcp := &layers.TCP{SrcPort: 9, DstPort: port, SYN: true}
 		s.lab.Check(tcp.SetNetworkLayerForChecksum(ip))
 		out.Send(&layers.Ethernet{SrcMAC: a.MAC[:], DstMAC: b.MAC[:], EthernetType: layers.EthernetTypeDot1Q},
-			&layers.Dot1Q{VLANIdentifier: 5, Type: layers.EthernetTypeDot1Q}, &layers.Dot1Q{VLANIdentifier: 6, Type: layers.EthernetTypeIPv4}, ip, tcp)
+			&layers.Dot1Q{VLANIdentifier: 5, Type: layers.EthernetTypeDot1Q}, &layers.Dot1Q{VLANIdentifier: 6, Type: layers.EthernetTypeIPv4},
+			ip, tcp)
 	}
 	in.Sees(func() { send(23) }, "DstPort=23")
 	send(22)
@@ -103,7 +106,8 @@ func TestAGuestsBFDCrossesATunnelThatHasItsOwn(t *testing.T) {
 	s.eventually(s.hv2.Stock, "ovs-vsctl get interface ovn-hv1-0 bfd_status", "state=up")
 	out := a.Wire()
 	b.Wire().Sees(func() {
-		out.SendIP(b.MAC, "10.0.0.1", "10.0.0.2", layers.IPProtocolUDP, &layers.UDP{SrcPort: 49152, DstPort: 3784}, gopacket.Payload(make([]byte, 24)))
+		out.SendIP(b.MAC, "10.0.0.1", "10.0.0.2", layers.IPProtocolUDP, &layers.UDP{SrcPort: 49152, DstPort: 3784},
+			gopacket.Payload(make([]byte, 24)))
 	}, "DstPort=3784")
 }
 

@@ -17,7 +17,9 @@ func (n *node) keepLastView(ctx context.Context) {
 		if err == nil {
 			standing.Replace()
 		} else {
-			standing.Replace(health.Problem{Subject: "the last view of the Southbound", Message: "it cannot be saved: " + err.Error(), Severity: health.Notice})
+			standing.Replace(health.Problem{
+				Subject: "the last view of the Southbound", Message: "it cannot be saved: " + err.Error(), Severity: health.Notice,
+			})
 		}
 	})
 }

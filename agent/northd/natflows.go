@@ -127,7 +127,8 @@ func (t nat) addSNAT(f flowSet) {
 		f.add(routerSNAT, priority, match, lflow.Set(t.family().Src(), t.external), lflow.Next)
 		return
 	}
-	f.backing(t.backup).add(routerSNAT, priority, lflow.And(match, notAReply), lflow.Translate{Zone: lflow.SNATZone, Address: t.external, Ports: t.ports})
+	translate := lflow.Translate{Zone: lflow.SNATZone, Address: t.external, Ports: t.ports}
+	f.backing(t.backup).add(routerSNAT, priority, lflow.And(match, notAReply), translate)
 	if t.inward || !t.gateway.isGateway {
 		return
 	}

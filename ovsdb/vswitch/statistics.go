@@ -10,7 +10,8 @@ import (
 // Statistics asks for the counters of all interfaces, and adds them up by type and name. They are
 // not monitored, as they change all the time.
 func (db *DB) Statistics(ctx context.Context) (map[string]map[string]float64, error) {
-	results, err := db.transact(ctx, ovsdb.Operation{Op: ovsdb.OperationSelect, Table: interfaceTable, Columns: []string{"type", "statistics"}})
+	query := ovsdb.Operation{Op: ovsdb.OperationSelect, Table: interfaceTable, Columns: []string{"type", "statistics"}}
+	results, err := db.transact(ctx, query)
 	sums := map[string]map[string]float64{}
 	for _, result := range results {
 		for _, row := range result.Rows {
