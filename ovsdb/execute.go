@@ -40,6 +40,9 @@ type Outcome struct {
 	ops     int
 }
 
+// ErrMoot, from Env.Permit, lets an update succeed and leave the row as it is.
+var ErrMoot = errors.New("the update has been overtaken")
+
 var errBlocked = errors.New("the transaction is waiting")
 
 // Execute runs a transaction. It changes nothing: the caller publishes the
@@ -153,7 +156,11 @@ func (x *execution) run(op *Op) (result, error) {
 
 func (x *execution) write(row *Row) error {
 	if x.env.Permit != nil {
-		if err := x.permit(RowChange{Old: x.Row(row.table, row.id), New: row}); err != nil {
+		err := x.permit(RowChange{Old: x.Row(row.table, row.id), New: row})
+		if errors.Is(err, ErrMoot) {
+			return nil
+		}
+		if err != nil {
 			return err
 		}
 	}

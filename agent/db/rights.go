@@ -16,10 +16,13 @@ import (
 const chassisRole = "ovn-controller"
 
 // A policy judges the transactions of clients without full rights.
-type policy struct{ southbound, objects *ledger }
+type policy struct {
+	southbound, objects *ledger
+	handovers           *handovers
+}
 
 func newPolicy(memory int) policy {
-	return policy{southbound: newLedger(southboundQuotas(memory)), objects: newLedger(objectQuotas)}
+	return policy{southbound: newLedger(southboundQuotas(memory)), objects: newLedger(objectQuotas), handovers: new(handovers)}
 }
 
 func (p policy) judge(client store.Client, base *ovsdb.Snapshot) store.Judge {
@@ -52,6 +55,10 @@ func (j *judge) Permit(change ovsdb.RowChange) error {
 	if !allowed {
 		return j.refusal(name, "")
 	}
+	check := southboundCheck{chassis: j.chassis, before: j.base, after: j.base}
+	if name.table == sb.PortBindingTable.Name && j.handovers.isLateRelease(check, change) {
+		return ovsdb.ErrMoot
+	}
 	j.touched[name] = true
 	return nil
 }
@@ -71,6 +78,9 @@ func (j *judge) Accept(after *ovsdb.Snapshot) error {
 			}
 			if why := objection(change); why != "" {
 				return j.refusal(name, ": "+why)
+			}
+			if name.table == sb.PortBindingTable.Name {
+				j.handovers.note(southboundCheck{chassis: j.chassis, before: j.base, after: after}, change)
 			}
 		}
 		return nil

@@ -131,6 +131,16 @@ func TestAChassisCannotTouchAPortThatIsRequestedForAnother(t *testing.T) {
 	f.may("a", set("pod", binding.Up.Is(false)), set("virtual", binding.Chassis.Unset(), binding.VirtualParent.Unset()))
 	f.may("b", claim("pod", "b"), set("pod", binding.AdditionalChassis.Is(), binding.AdditionalEncap.Is()))
 
+	t.Log("a release that comes after the next host's claim succeeds, and changes nothing")
+	f.may("", set("pod", requested("c")))
+	f.may("c", claim("pod", "c"))
+	before := f.data
+	f.may("b", set("pod", binding.Chassis.Unset(), binding.Up.Is(false)))
+	f.mayNot("a", denied, set("pod", binding.Chassis.Unset()))
+	if f.data != before {
+		t.Error("the port was released")
+	}
+
 	t.Log("a port that names no chassis, and a gateway's")
 	f.addPort("free")
 	f.may("a", claim("free", "a"))
