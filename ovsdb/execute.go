@@ -2,6 +2,7 @@ package ovsdb
 
 import (
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -56,6 +57,7 @@ func Execute(base *Snapshot, ops []Op, env Env) Outcome {
 		out.results = make([]result, 0, len(ops))
 	}
 	x := execution{commit: commit{Editor: base.Edit(), base: base}, env: env, written: map[*TableSchema]map[UUID]bool{}}
+	x.mostSteps = env.Limits.stepsFor(base, len(ops))
 	for i := range ops {
 		res, err := x.run(&ops[i])
 		if errors.Is(err, errBlocked) {
@@ -88,6 +90,8 @@ type execution struct {
 	env Env
 	// written holds the rows that the base's indexes may be wrong about, and the deleted ones.
 	written map[*TableSchema]map[UUID]bool
+	// rekeyed has those of the tables that have been searched by an index.
+	rekeyed map[*TableSchema]*writtenIndex
 }
 
 func (x *execution) permit(change RowChange) error {
@@ -120,7 +124,7 @@ func (x *execution) run(op *Op) (result, error) {
 		return result{verb: insertOp, id: op.id}, x.insert(t, op)
 	}
 	// The schema may have changed since the operation was decoded.
-	for _, name := range op.columns {
+	for _, name := range slices.Concat(op.columns, op.sortBy) {
 		if _, err := t.mustHave(name); err != nil {
 			return result{}, err
 		}
@@ -128,6 +132,9 @@ func (x *execution) run(op *Op) (result, error) {
 	rows, err := x.find(t, op.where)
 	if err == nil {
 		err = x.chargeWrite(op, len(rows))
+	}
+	if err == nil {
+		err = x.chargeRows(t, op, rows)
 	}
 	if err != nil {
 		return result{}, err
@@ -175,6 +182,7 @@ func (x *execution) note(row *Row) {
 		x.written[row.table] = map[UUID]bool{}
 	}
 	x.written[row.table][row.id] = true
+	x.rekeyed[row.table].add(row)
 }
 
 func (x *execution) isTaken(insert *Op) bool {
@@ -245,6 +253,9 @@ func (x *execution) mutate(t *TableSchema, op *Op, rows []*Row) error {
 				return err
 			}
 			if err := operand.check(m.value); err != nil {
+				return err
+			}
+			if err := x.spend(m.steps(values[c.position])); err != nil {
 				return err
 			}
 			if values[c.position], err = m.apply(c, values[c.position]); err != nil {

@@ -11,32 +11,19 @@ type Limits struct {
 	Written int
 	// Selected is in bytes of the reply.
 	Selected int
-	// Comparisons counts each value of a condition for each row that is tried.
-	Comparisons int
+	// Steps bounds the work of all operations together. It grows by StepsPerItem
+	// for each row of the database and each operation.
+	Steps, StepsPerItem int
 }
 
 func exhausted(format string, args ...any) error { return refuse(ResourcesExhausted, format, args...) }
 
 // spending is how much of its Limits a transaction has used.
 type spending struct {
-	bytesWritten, selected, comparisons int
-	selectedTables                      map[*TableSchema]bool
-	scratch                             []byte
-}
-
-func (x *execution) chargeSearch(where []Condition, rows int) error {
-	limit, each := x.env.Limits.Comparisons, 0
-	if limit == 0 {
-		return nil
-	}
-	for _, c := range where {
-		each += max(1, c.Value.Len())
-	}
-	x.comparisons += rows * max(1, each)
-	if x.comparisons > limit {
-		return exhausted("the transaction is over the limit of %d comparisons with rows", limit)
-	}
-	return nil
+	bytesWritten, selected int
+	steps, mostSteps       int
+	selectedTables         map[*TableSchema]bool
+	scratch                []byte
 }
 
 func (x *execution) chargeWrite(op *Op, rows int) error {
@@ -56,17 +43,19 @@ func (x *execution) chargeWrite(op *Op, rows int) error {
 	return nil
 }
 
-// chargeSelection lets a reply that is streamed have each table once, so that a database of any size can be dumped.
+// isDump lets a reply that is streamed have each table once, so that a database of any size can be dumped.
+func (x *execution) isDump(t *TableSchema) bool { return x.env.Streams && !x.selectedTables[t] }
+
 func (x *execution) chargeSelection(t *TableSchema, r result) error {
-	limit := x.env.Limits.Selected
-	if limit == 0 {
-		return nil
-	}
-	if x.env.Streams && !x.selectedTables[t] {
+	if x.isDump(t) {
 		if x.selectedTables == nil {
 			x.selectedTables = map[*TableSchema]bool{}
 		}
 		x.selectedTables[t] = true
+		return nil
+	}
+	limit := x.env.Limits.Selected
+	if limit == 0 {
 		return nil
 	}
 	for _, row := range r.rows {

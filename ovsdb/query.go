@@ -75,7 +75,7 @@ func (x *execution) candidates(t *TableSchema, where []Condition) ([]UUID, bool)
 			key, complete = appendDatum(key, value), complete && ok
 		}
 		if complete {
-			ids := slices.SortedFunc(maps.Keys(x.written[t]), UUID.Compare)
+			ids := x.writtenWith(t, indexedKey{i, indexKey(key)})
 			if id, ok := x.base.tables[t.position].indexes[i].get(indexKey(key)); ok && !x.written[t][id] {
 				ids = append(ids, id)
 			}
@@ -83,6 +83,50 @@ func (x *execution) candidates(t *TableSchema, where []Condition) ([]UUID, bool)
 		}
 	}
 	return nil, false
+}
+
+type indexedKey struct {
+	index int
+	key   indexKey
+}
+
+// A writtenIndex has the rows that a transaction wrote under each key that they have had.
+// Without it, each search of a batch would try all rows that the batch wrote before.
+type writtenIndex struct{ rows map[indexedKey][]UUID }
+
+func (w *writtenIndex) add(row *Row) {
+	if w == nil || row == nil {
+		return
+	}
+	for i, index := range row.table.Indexes {
+		at := indexedKey{i, keyOf(row, index)}
+		w.rows[at] = append(w.rows[at], row.id)
+	}
+}
+
+// writtenWith returns the written rows that may have a key.
+func (x *execution) writtenWith(t *TableSchema, at indexedKey) []UUID {
+	if len(x.written[t]) == 0 {
+		return nil
+	}
+	if x.rekeyed == nil {
+		x.rekeyed = map[*TableSchema]*writtenIndex{}
+	}
+	w := x.rekeyed[t]
+	if w == nil {
+		w = &writtenIndex{rows: map[indexedKey][]UUID{}}
+		x.rekeyed[t] = w
+		for id := range x.written[t] {
+			w.add(x.Row(t, id))
+		}
+	}
+	ids := w.rows[at]
+	if len(ids) > 1 {
+		slices.SortFunc(ids, UUID.Compare)
+		ids = slices.Compact(ids)
+		w.rows[at] = ids
+	}
+	return slices.Clip(ids)
 }
 
 func (x *execution) wait(t *TableSchema, op *Op, rows []*Row) error {

@@ -83,10 +83,61 @@ func TestEachLimitOfATransactionIsNamed(t *testing.T) {
 	}
 	expectText(t, transact(update(10)), "count:200")
 	expectText(t, transact(update(100000)), "limit of 16 MiB for the values that it writes")
-	expectText(t, transact(`{"op":"delete","table":"Address_Set","where":[`+repeated("false", 200000)+`]}`), "comparisons")
+	expectText(t, transact(`{"op":"delete","table":"Address_Set","where":[`+repeated("false", 200000)+`]}`), "steps of work")
 	expectText(t, p.call("echo", `"alive"`), "alive")
 
 	expectText(t, transact(repeated("0", 1<<20)), "limit of 64 MiB for the requests in progress")
+}
+
+// numbered joins the operations that a format makes of each number below count.
+func numbered(format string, count int) string {
+	ops := make([]string, count)
+	for i := range ops {
+		ops[i] = fmt.Sprintf(format, i)
+	}
+	return strings.Join(ops, ",")
+}
+
+func TestTheWorkOfATransactionIsBounded(t *testing.T) {
+	fullPath, path := serveChassis(t, nb.Schema())
+	full, limited := dial(t, fullPath), dial(t, path)
+	transact := func(p *peer, ops string) message { return p.call("transact", `"OVN_Northbound",`+ops) }
+	expectText(t, transact(full, numbered(`{"op":"insert","table":"Address_Set","row":{"name":"%0100d"}}`, 550)), "uuid")
+	large := `{"op":"insert","table":"Address_Set","row":{"name":"large","addresses":["set",[` + numbered(`"%d"`, 20000) + `]]}}`
+	expectText(t, transact(full, large), "uuid")
+
+	const write = `{"op":"insert","table":"Logical_Switch","row":{}},`
+	const all, one = `"table":"Address_Set","where":[]`, `"table":"Address_Set","where":[["name","==","large"]]`
+	const wait = `{"op":"wait",` + all + `,"columns":["name"],"until":"!=","rows":[],"timeout":0}`
+	// Each is within the limit if only the rows that it tries are counted.
+	for name, op := range map[string]string{
+		"wait":           wait,
+		"wait for a set": `{"op":"wait",` + one + `,"columns":["addresses"],"until":"!=","rows":[],"timeout":0}`,
+		"select":         `{"op":"select",` + all + `,"columns":["external_ids"]}`,
+		"sort":           `{"op":"select",` + all + `,"columns":["_uuid"],"sort":["name"]}`,
+		"update":         `{"op":"update",` + all + `,"row":{}}`,
+		"mutate":         `{"op":"mutate",` + all + `,"mutations":[["addresses","delete",["set",[]]]]}`,
+	} {
+		t.Run(name, func(t *testing.T) { expectText(t, transact(limited, write+repeated(op, 2000)), "steps of work") })
+	}
+	expectText(t, transact(full, `{"op":"select","table":"Logical_Switch","where":[]}`), "rows:[]")
+	if got := fmt.Sprint(transact(full, write+repeated(wait, 500))); strings.Contains(got, "exhausted") {
+		t.Error("full rights have the tight limit")
+	}
+}
+
+func TestABatchByIndexTakesWorkInProportion(t *testing.T) {
+	_, path := serveChassis(t, nb.Schema())
+	const count = 10000
+	const batch = `{"op":"insert","table":"Address_Set","row":{"name":"a%[1]d"}},
+		{"op":"update","table":"Address_Set","where":[["name","==","a%[1]d"]],"row":{"name":"b%[1]d"}},
+		{"op":"delete","table":"Address_Set","where":[["name","==","a%[1]d"]]},
+		{"op":"update","table":"Address_Set","where":[["name","==","b%[1]d"]],"row":{"addresses":"x"}},
+		{"op":"delete","table":"Address_Set","where":[["name","==","b%[1]d"]]}`
+	got := fmt.Sprint(dial(t, path).call("transact", `"OVN_Northbound",`+numbered(batch, count)).Result)
+	if strings.Count(got, "count:1]") != 3*count || strings.Count(got, "count:0]") != count {
+		t.Errorf("the results end in %s", got[max(0, len(got)-300):])
+	}
 }
 
 func TestValuesAreCountedWhileTheyAreDecoded(t *testing.T) {

@@ -15,14 +15,14 @@ func (s *Store) Limits(isLimited bool) Limits {
 		const message = 16 << 20
 		return Limits{
 			Message: message, Operations: 1 << 16,
-			Limits: ovsdb.Limits{Values: 1 << 20, Written: message, Selected: message, Comparisons: 1 << 25},
+			Limits: ovsdb.Limits{Values: 1 << 20, Written: message, Selected: message, Steps: 1 << 23, StepsPerItem: 16},
 		}
 	}
 	// A transaction takes several times its size until it has committed.
 	message := min(max(s.Memory>>23, 64), 512) << 20
 	return Limits{
 		Message: message, Operations: message / 128,
-		Limits: ovsdb.Limits{Values: message / 32, Written: message, Selected: message / 2},
+		Limits: ovsdb.Limits{Values: message / 32, Written: message, Selected: message / 2, Steps: 1 << 28, StepsPerItem: 256},
 	}
 }
 
