@@ -76,6 +76,18 @@ func TestOnePortCannotFillConntrack(t *testing.T) {
 	s.expectNoProblems()
 }
 
+func TestTheBridgeIsKeptSecure(t *testing.T) {
+	t.Parallel()
+	s := allKiln.build(t)
+	a, b := pair(s)
+	a.Reaches(b)
+	for _, change := range []string{"set-fail-mode br-int standalone", "del-fail-mode br-int"} {
+		s.hv1.Stock("ovs-vsctl %s", change)
+		s.eventually(s.hv1.Stock, "ovs-vsctl get-fail-mode br-int", "secure")
+		a.Reaches(b)
+	}
+}
+
 func TestACLsSeePastTwoVLANTags(t *testing.T) {
 	t.Parallel()
 	s := allKiln.build(t)

@@ -120,8 +120,9 @@ func (n *node) ensureBridge(ctx context.Context) error {
 	name := n.identity.bridge
 	present, exists := n.ovs.Bridges[name]
 	kind := n.ovs.Host.ExternalIDs["ovn-bridge-datapath-type"]
+	isInOrder := present.IsSecure && (kind == "" || kind == present.DatapathType)
 	switch {
-	case n.ovs.Err != nil || exists && n.bridge.conn != nil && (kind == "" || kind == present.DatapathType):
+	case n.ovs.Err != nil || isInOrder && n.bridge.conn != nil:
 		return nil
 	case exists || kind != "":
 	case len(n.ovs.Host.DatapathTypes) == 0:

@@ -152,10 +152,12 @@ func SetInterfaceIDs(name string, keys Keys) Edit {
 	}
 }
 
+// secure is the fail_mode in which a bridge without flows does not act as a learning switch.
+const secure = "secure"
+
 // EnsureSecureBridge makes a bridge exist that forwards nothing but by its
 // controller's flows. An empty datapathType leaves that as it is.
 func EnsureSecureBridge(name, datapathType string) Edit {
-	const secure = "secure"
 	noInBand := map[string]string{"disable-in-band": "true"}
 	return func(t *transaction) error {
 		if t.host == nil {

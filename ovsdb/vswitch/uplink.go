@@ -12,7 +12,8 @@ func (db *DB) Bridges() map[string]Bridge {
 func (m *mirror) bridgeValues() map[string]Bridge {
 	bridges := make(map[string]Bridge, len(m.bridges))
 	for _, b := range m.bridges {
-		bridges[b.Name] = Bridge{Name: b.Name, DatapathType: b.DatapathType, ExternalIDs: b.ExternalIDs}
+		isSecure := valueOf(b.FailMode) == secure
+		bridges[b.Name] = Bridge{Name: b.Name, DatapathType: b.DatapathType, ExternalIDs: b.ExternalIDs, IsSecure: isSecure}
 	}
 	return bridges
 }

@@ -42,6 +42,8 @@ type Bridge struct {
 	// DatapathType is Userspace, Kernel, or empty for Kernel.
 	DatapathType string
 	ExternalIDs  map[string]string
+	// IsSecure means that it forwards nothing while it has no flows. Edits ignore it.
+	IsSecure bool
 }
 
 // Interface is a row of the Interface table, with the port and bridge that hold it.
