@@ -96,3 +96,18 @@ func TestAVethThatIsDownIsMendedOrNamed(t *testing.T) {
 	inner.IP("link set eth0 up")
 	awaitText(l, findings(h), "!ns/inner")
 }
+
+func TestAnothersWrongEncapLeavesAHostOnJoin(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	h := l.Cluster("", "solo")[0]
+	pod := h.Pod("ns/a", "", "")
+	const own = "100.64.0.2"
+	addresses := func() string { return h.IP("address show dev ovn0") }
+	awaitText(l, addresses, own+"/16")
+	h.Stock("ovn-sbctl chassis-add wrong geneve %s", own)
+	awaitText(l, findings(h), "the tunnel endpoint "+own)
+	awaitText(l, addresses, own+"/32")
+	awaitText(l, func() string { return h.IP("route") }, "10.16.0.0/16 via")
+	h.Itself().Pings(pod.IPs()[0].String())
+}

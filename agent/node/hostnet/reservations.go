@@ -66,7 +66,7 @@ func (n *rules) declareJoin(nodes *derive.Table[string, *objects.Node]) {
 		port, ok := own.Port()
 		s := self{Port: objects.Port{Subnet: port.Subnet, MAC: port.MAC}, portName: own.PortName(), uid: own.UID}
 		for _, a := range port.Addresses {
-			_, use := n.reserved.Route(r, single(a.IP.Addr()))
+			use := n.reserved.OwnAddress(r, a.IP.Addr())
 			if !isFree(r, join, fmt.Sprint("its address ", a.IP.Addr()), use) {
 				continue
 			}

@@ -100,6 +100,17 @@ func (t *Tables) Address(r *derive.Run, ip netip.Addr) (use string) {
 	return cmp.Or(h.Addresses[ip], use)
 }
 
+// OwnAddress is for one that the host would take itself. What others say of their addresses
+// does not count, or one host's wrong setting would cut another off.
+func (t *Tables) OwnAddress(r *derive.Run, ip netip.Addr) (use string) {
+	h, _ := t.Local.Get(r, rows.Only{})
+	_, use = Subtract(single(ip), h.Networks)
+	if use == "" && slices.Contains(h.Own, ip) {
+		use = fmt.Sprint("the local address ", ip)
+	}
+	return cmp.Or(h.Addresses[ip], use)
+}
+
 // Route is for what would lead a network elsewhere. It also returns the parts that are free.
 func (t *Tables) Route(r *derive.Run, network netip.Prefix) (parts []netip.Prefix, use string) {
 	h, _ := t.Local.Get(r, rows.Only{})
