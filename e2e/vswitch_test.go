@@ -67,6 +67,11 @@ func TestOnePortCannotFillConntrack(t *testing.T) {
 	s.eventually(limitOf("r_snat"), "by its router", "limit=2147483647,")
 	rogue.Hears("tcp 172.16.0.100:80", "outside sees 172.16.0.1")
 
+	t.Log("a table that is full, though no zone is")
+	s.hv1.Stock("ovs-appctl dpctl/ct-set-maxconns 200")
+	sendDatagrams(rogue, lab.MACOf("r-blue"), "172.16.0.100", first, 200)
+	s.hv1.AwaitOutput("status", "its table of 200 connections is full")
+
 	t.Log("after a restart, and with a limit in the database, as ovn-controller leaves them")
 	if strings.Contains(s.hv1.Stock("ovsdb-client list-columns unix:%s Open_vSwitch CT_Zone", s.hv1.Path("db.sock")), "\nlimit ") { // from 3.3 on
 		s.hv1.Stock("ovs-vsctl --id=@z create CT_Zone limit=5 -- --id=@d create Datapath ct_zones:60000=@z -- set open . datapaths:netdev=@d")

@@ -158,6 +158,7 @@ func (z *zoneLimiter) run(ctx context.Context, ovs *vswitch.DB, standing *health
 			full, err = z.enforce(ctx, ovs.Conntrack(datapathType), size)
 		}
 		if err == nil {
+			full = append(full, fullTable(ctx, ovs, datapathType, size)...)
 			failures, lastSize, countAt = 0, size, time.Now().Add(countInterval)
 			standing.Replace(full...)
 			continue
@@ -173,12 +174,39 @@ func conntrackSize(ctx context.Context, ovs *vswitch.DB, datapathType string) (u
 	if datapathType == vswitch.Userspace {
 		return ovs.Conntrack(datapathType).Size(ctx)
 	}
-	text, err := os.ReadFile("/proc/sys/net/netfilter/nf_conntrack_max")
+	return netfilterNumber("nf_conntrack_max")
+}
+
+// fullTable reports a table that several zones have filled, though each may be within its limit.
+// It asks for the total, as zones without a limit are not listed.
+func fullTable(ctx context.Context, ovs *vswitch.DB, datapathType string, size uint32) []health.Problem {
+	var count uint32
+	var err error
+	setting := "the sysctl net.netfilter.nf_conntrack_max"
+	if datapathType == vswitch.Userspace {
+		setting = "ovs-appctl dpctl/ct-set-maxconns"
+		count, err = ovs.Conntrack(datapathType).Count(ctx)
+	} else {
+		count, err = netfilterNumber("nf_conntrack_count")
+	}
+	// To the kernel, a size of zero is no limit. A failure that lasts shows when the size is next read.
+	if err != nil || size == 0 || !isAtLimit(count, size) {
+		return nil
+	}
+	message := fmt.Sprintf("its table of %d connections is full, so new ones of every port are dropped; %s sets the size", size, setting)
+	return []health.Problem{{Subject: "connection tracking", Message: message}}
+}
+
+// isAtLimit has a margin: under a flood, connections end and begin all the time.
+func isAtLimit(count, limit uint32) bool { return count >= limit-limit/100 }
+
+func netfilterNumber(name string) (uint32, error) {
+	text, err := os.ReadFile("/proc/sys/net/netfilter/" + name)
 	if err != nil {
 		return 0, err
 	}
-	size, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 32)
-	return uint32(size), err
+	number, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 32)
+	return uint32(number), err
 }
 
 // in returns the limit for a table of a size. An operator's default for all zones takes the place of a port's share.
@@ -207,8 +235,7 @@ func (z *zoneLimiter) enforce(ctx context.Context, conntrack vswitch.Conntrack, 
 		if use.Limit != limit {
 			changes[zone] = limit
 		}
-		// Under a flood, connections end and begin all the time.
-		if use.Count >= limit-limit/100 {
+		if isAtLimit(use.Count, limit) {
 			message := fmt.Sprintf("it is at its limit of %d tracked connections, so new ones are dropped; %s sets that", limit, zoneLimitKey)
 			full = append(full, health.Problem{Subject: wanted.owner, Message: message})
 		}

@@ -32,12 +32,21 @@ type ZoneUse struct{ Limit, Count uint32 }
 
 // Size returns how many connections the userspace datapath can hold.
 func (c Conntrack) Size(ctx context.Context) (uint32, error) {
-	answer, err := c.command(ctx, "dpctl/ct-get-maxconns")
+	return c.number(ctx, "dpctl/ct-get-maxconns")
+}
+
+// Count returns how many connections the userspace datapath holds, in all zones.
+func (c Conntrack) Count(ctx context.Context) (uint32, error) {
+	return c.number(ctx, "dpctl/ct-get-nconns")
+}
+
+func (c Conntrack) number(ctx context.Context, command string) (uint32, error) {
+	answer, err := c.command(ctx, command)
 	if err != nil {
 		return 0, err
 	}
-	size, err := strconv.ParseUint(strings.TrimSpace(answer), 10, 32)
-	return uint32(size), err
+	number, err := strconv.ParseUint(strings.TrimSpace(answer), 10, 32)
+	return uint32(number), err
 }
 
 // Zones returns those that have a limit of their own, and the limit of the others.
