@@ -95,6 +95,11 @@ func TestAVethThatIsDownIsMendedOrNamed(t *testing.T) {
 	peer.Reaches(outer)
 	inner.IP("link set eth0 up")
 	awaitText(l, findings(h), "!ns/inner")
+
+	h.Stock("ovs-vsctl remove Interface %s external_ids iface-id", veth)
+	awaitText(l, findings(h), `Pod "ns/outer"`, "has lost external_ids:iface-id")
+	h.Stock("ovs-vsctl set Interface %s external_ids:iface-id=outer.ns", veth)
+	awaitText(l, findings(h), "!ns/outer")
 }
 
 func TestAnothersWrongEncapLeavesAHostOnJoin(t *testing.T) {

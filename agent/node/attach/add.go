@@ -28,6 +28,8 @@ const (
 
 	// podKey records an attachment's Pod on its port, as namespace/name.
 	podKey = "kiln/pod"
+	// portNameKey binds an interface to its logical port.
+	portNameKey = "iface-id"
 	// physicalKey marks a port whose packets go through no tunnel.
 	physicalKey = "kiln/physical"
 )
@@ -95,7 +97,7 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 		return nil, err
 	}
 	marks := marksOf(request.Network, request.Attachment)
-	maps.Copy(marks, map[string]string{"iface-id": pod.PortName(), versionKey: string(pod.UID), podKey: path})
+	maps.Copy(marks, map[string]string{portNameKey: pod.PortName(), versionKey: string(pod.UID), podKey: path})
 	if isOwn {
 		marks[recordKey] = recordOf(pod).String()
 	}

@@ -72,6 +72,8 @@ func (s *Service) mendPlug(a cni.Attachment, pod objects.Key) error {
 		return fmt.Errorf("its veth %s has no port in Open vSwitch: restart the workload", name)
 	case plugged.Error != "":
 		return fmt.Errorf("the bridge cannot take its veth %s: %s", name, plugged.Error)
+	case hasPort && plugged.ExternalIDs[portNameKey] == "":
+		return fmt.Errorf("its veth %s has lost external_ids:%s in Open vSwitch: restart the workload", name, portNameKey)
 	}
 	return nil
 }
