@@ -117,6 +117,12 @@ func TestKubernetes(t *testing.T) {
 	one.AwaitOutput("trace default/client default/far tcp 443", "dropped by Subnet ovn-default")
 	k.Await(fetch+"10.16.9.9:8080", "served by far")
 	k.Kubectl(`patch subnet ovn-default --type merge -p '{"spec": {"acls": null}}'`)
+	k.Kubectl("create role tenant --verb=get,patch --resource=pods")
+	k.Kubectl("create rolebinding tenant --role=tenant --user=tenant")
+	k.Await("--as=tenant annotate pod far note=mine", "annotated")
+	for _, edit := range []string{"ovn.kubernetes.io/ip_address=10.16.9.8", "ovn.kubernetes.io/allocated-", "blue.default.ovn.kubernetes.io/allocated=true"} {
+		k.Await("--as=tenant annotate --overwrite pod far "+edit, "are for kiln to write")
+	}
 	k.Kubectl("annotate --overwrite pod far ovn.kubernetes.io/logical_switch=join ovn.kubernetes.io/ip_address=100.64.0.99")
 	k.Await("get pod far -o jsonpath={.metadata.annotations}", `ip_address":"10.16.9.9"`)
 	k.Await(fetch+"10.16.9.9:8080", "served by far")

@@ -32,6 +32,8 @@ type controller struct {
 	sink   *rows.Sink
 	// snapshot is the objects of the last round.
 	snapshot objects.Snapshot
+	// panics holds, by subject, why some rules have kept their last outputs.
+	panics *derive.Input[all, map[string]string]
 	// hasRuntime means that Kubernetes gives Services their addresses and endpoints.
 	hasRuntime bool
 	Settings
@@ -110,6 +112,7 @@ func newController(reporter derive.Reporter, hasRuntime bool, settings Settings)
 		c.sink.Discard()
 	}
 	c.declareKeeper()
+	c.panics = derive.NewInput[all, map[string]string](e, "panic")
 	c.openSouthbound()
 
 	c.guests, c.targets = derive.NewCollector[objects.Key, client](e, "client"), derive.NewCollector[all, target](e, "gateway")
@@ -192,4 +195,5 @@ func (c *controller) compute(north, south *ovsdb.Snapshot, all objects.Snapshot)
 	c.feed.Pull(all)
 	c.pullDoubts(north, all.Gaps())
 	c.engine.Settle(time.Now())
+	c.takePanics()
 }

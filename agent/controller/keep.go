@@ -1,8 +1,10 @@
 package controller
 
 import (
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
@@ -76,4 +78,28 @@ func (k keeper) leadsToLostBlock(owner objects.Key, row *ovsdb.Row) bool {
 		}
 	}
 	return false
+}
+
+// takePanics runs one more round if the objects at which rules panic are not those that the conditions name.
+func (c *controller) takePanics() {
+	known, _ := c.panics.Peek(all{})
+	if now := c.engine.Panics(); !maps.Equal(known, now) {
+		c.panics.Set(all{}, now)
+		c.engine.Settle(time.Now())
+	}
+}
+
+// withPanic keeps an object from being Ready while what is in force of it may be an older spec.
+func (c *controller) withPanic(r *derive.Run, object objects.Object, conditions objects.Conditions) objects.Conditions {
+	panics, _ := c.panics.Get(r, all{})
+	if len(panics) == 0 {
+		return conditions
+	}
+	message := panics[object.Key().String()]
+	for i, condition := range conditions {
+		if message != "" && condition.Type == objects.ConditionReady {
+			conditions[i] = refuse(objects.ReasonNotEnforced, "%s", message).condition(objects.ConditionReady)
+		}
+	}
+	return conditions
 }

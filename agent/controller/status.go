@@ -82,7 +82,7 @@ func (c *controller) conditionsOf(r *derive.Run, object objects.Object, conditio
 			r.Problem("%s", condition.Message)
 		}
 	}
-	return c.withHosts(r, object, withRefusedEdit(object, conditions))
+	return c.withHosts(r, object, withRefusedEdit(object, c.withPanic(r, object, conditions)))
 }
 
 // patch emits the part of p that the object lacks.

@@ -48,6 +48,22 @@ func (e *Engine) Settle(now time.Time) {
 // first, the outputs lack what an earlier process made of it, and sinks must not delete that.
 func (e *Engine) HasPanicked() bool { return e.problems.panics > 0 }
 
+// Panics returns the message of such a panic for each subject that has one.
+func (e *Engine) Panics() map[string]string {
+	if !e.HasPanicked() {
+		return nil
+	}
+	found := map[string]string{}
+	for _, problems := range e.problems.standing {
+		for _, p := range problems {
+			if p.isPanic {
+				found[p.subject] = max(found[p.subject], p.message)
+			}
+		}
+	}
+	return found
+}
+
 // HasNewPanic reports whether such a panic has begun in this round. What
 // the round withdraws may be what the rule that panicked was to replace.
 func (e *Engine) HasNewPanic() bool { return e.problems.hasNewPanic }

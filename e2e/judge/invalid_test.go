@@ -169,3 +169,26 @@ func TestDenyRulesCountWhenATiersPrioritiesRunOut(t *testing.T) {
 	c.Allows("ns/friend", "ns/web")
 	expect(t, c.Ready(objects.KindAdminPolicy.Named("last")), "RestrictionNotEnforced")
 }
+
+func TestAPolicyWhoseRulePanicsKeepsItsDropsAndSaysSo(t *testing.T) {
+	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
+		populate(c)
+		key := objects.KindAdminPolicy.Named("deny")
+		deny := func(selector string) string {
+			return object(key.Kind, key.Name, toWeb+"ingress: [{action: Deny, from: [{namespaces: "+selector+"}]}]")
+		}
+		c.Apply(deny("{matchLabels: {kubernetes.io/metadata.name: far}}"))
+		c.Panics = func(_, rule, subject string) bool { return rule == "policy's ACLs" && subject == key.String() }
+		c.Apply(deny("{}"))
+		for range 2 {
+			c.Blocks("far/stranger", "ns/web")
+			c.Allows("ns/friend", "ns/web")
+			expect(t, c.Ready(key), "RestrictionNotEnforced", "internal error")
+			c.Restart()
+		}
+		c.Panics = nil
+		c.Restart()
+		c.Blocks("ns/friend", "ns/web")
+		expect(t, c.Ready(key), "Ready")
+	})
+}

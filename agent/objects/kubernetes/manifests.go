@@ -43,6 +43,7 @@ func WriteManifests(w io.Writer) error {
 			documents = append(documents, definitionOf(kind.Resource()))
 		}
 	}
+	documents = append(documents, allocationPolicy()...)
 	encoder := yaml.NewEncoder(w)
 	encoder.SetIndent(2)
 	for _, document := range slices.Concat(documents, roleOf("kiln-controller", controllerRules()), roleOf("kiln-node", nodeRules()), roleOf("kiln-zone", zoneRules())) {

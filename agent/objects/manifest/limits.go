@@ -1,6 +1,10 @@
 package manifest
 
-import "fmt"
+import (
+	"fmt"
+
+	"kiln/ovsdb/quota"
+)
 
 // These bound the memory that manifests can take. docs/security.md states them.
 const (
@@ -10,7 +14,8 @@ const (
 	mib               = 1 << 20
 	maxFileBytes      = 16 * mib
 	maxDirectoryBytes = 32 * mib
-	maxObjects        = 20_000
+	// objectMemory is what one object may cost, in a process with all roles.
+	objectMemory = 128 << 10
 	// maxValues is for one object, which is as much as the YAML library is given at a time.
 	maxValues = 500_000
 	// maxAliasBytes is what the aliases of one file may stand for.
@@ -19,6 +24,8 @@ const (
 	// maxFaults is how many are reported of one file.
 	maxFaults = 100
 )
+
+var maxObjects = min(20_000, quota.Memory()/objectMemory)
 
 var (
 	errFileSize      = fmt.Errorf("it is larger than the limit of %d MiB for a manifest: split it", maxFileBytes/mib)

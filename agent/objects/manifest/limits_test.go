@@ -11,6 +11,7 @@ import (
 
 	"kiln/agent/objects"
 	"kiln/agent/objects/manifest"
+	"kiln/ovsdb/quota"
 )
 
 func TestPastALimitOnlyThatFileIsRefused(t *testing.T) {
@@ -26,7 +27,7 @@ func TestPastALimitOnlyThatFileIsRefused(t *testing.T) {
 		{bomb, "limit of 4 MiB"},
 		{merges, "limit of 4 MiB"},
 		{"a: &a [*a]", "limit of 100 levels"},
-		{strings.Repeat("---\n", 10) + strings.Repeat("a\n---\n", 20_001), "limit of 20000 objects"},
+		{strings.Repeat("---\n", 10) + strings.Repeat("a\n---\n", 20_001), fmt.Sprintf("limit of %d objects", min(20_000, quota.Memory()>>17))},
 	} {
 		source, faults := parse(t, map[string]string{"a.json": c.text, "b.yaml": vpc})
 		if !strings.Contains(faults, c.want) || len(source.Manifests) != 1 || source.BrokenFiles["a.json"] == "" {

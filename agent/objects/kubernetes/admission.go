@@ -1,0 +1,34 @@
+package kubernetes
+
+// allocationPolicy keeps tenants from writing a Pod's allocation. The Pod's own controller
+// undoes such an edit, but until it has, other zones would take the Pod for another.
+//
+// Every role that writes those annotations may patch Nodes too, and no tenant may.
+func allocationPolicy() []members {
+	const version, name = "admissionregistration.k8s.io/v1", "kiln-allocations"
+	annotationsOf := func(object string) string {
+		return object + " != null && has(" + object + ".metadata.annotations) ? " + object + ".metadata.annotations : {}"
+	}
+	// A further interface has the same annotations, under its provider's name.
+	const isUnchanged = `[variables.before, variables.after].all(notes, notes.all(key, !key.endsWith('.kubernetes.io/allocated') ||
+  ['allocated', 'logical_switch', 'ip_address', 'mac_address', 'cidr', 'gateway'].all(part, [key.substring(0, key.size() - 9) + part].all(k,
+    k in variables.before ? k in variables.after && variables.after[k] == variables.before[k] : !(k in variables.after)))))`
+	return []members{
+		{"apiVersion": version, "kind": "ValidatingAdmissionPolicy", "metadata": members{"name": name}, "spec": members{
+			"matchConstraints": members{"resourceRules": []members{{
+				"apiGroups": []string{""}, "apiVersions": []string{"v1"}, "resources": []string{"pods"}, "operations": []string{"CREATE", "UPDATE"},
+			}}},
+			"variables": []members{
+				{"name": "before", "expression": annotationsOf("oldObject")},
+				{"name": "after", "expression": annotationsOf("object")},
+			},
+			"validations": []members{{
+				"expression": isUnchanged + " ||\nauthorizer.group('').resource('nodes').check('patch').allowed()",
+				"message":    "the annotation allocated, and with it a Pod's Subnet and addresses, are for kiln to write",
+			}},
+		}},
+		{"apiVersion": version, "kind": "ValidatingAdmissionPolicyBinding", "metadata": members{"name": name}, "spec": members{
+			"policyName": name, "validationActions": []string{"Deny"},
+		}},
+	}
+}
