@@ -40,7 +40,7 @@ func checkRealPacketsGetTheJudgesVerdicts(t *testing.T, l *lab.Lab) {
 		count := 0
 		for i, pair := range [][2]string{
 			{"ns/friend", "ns/web"}, {"ns/rogue", "ns/web"}, {"ns/web", "ns/rogue"}, {"ns/friend", "shut/db"},
-			{"shut/db", "ns/friend"}, {"ns/web", "typo/db"}, {"typo/db", "ns/friend"}, {"shut/db", "ns/web"},
+			{"shut/db", "ns/friend"}, {"ns/web", "typo/db"}, {"typo/db", "ns/friend"}, {"ns/rogue", "ns/friend"},
 		} {
 			family := i % 2
 			if c.Passes(judge.Packet{From: pair[0], To: pair[1], Port: 80, IPv6: family == 1}) != passes {
@@ -58,7 +58,7 @@ func checkRealPacketsGetTheJudgesVerdicts(t *testing.T, l *lab.Lab) {
 		}
 	}
 
-	t.Log("a Pod cannot send from another's address, nor claim it")
+	t.Log("a Pod cannot send from another's address, nor claim it, nor pose as a router")
 	neighbor := hosts[0].Pod("ns/neighbor", "", "")
 	rogue.Reaches(neighbor)
 	seen, out := neighbor.Wire(), rogue.Wire()
@@ -71,12 +71,15 @@ func checkRealPacketsGetTheJudgesVerdicts(t *testing.T, l *lab.Lab) {
 	out.SendIP(neighbor.MAC, rogue.IPs()[1].String(), neighbor.IPs()[1].String(), layers.IPProtocolICMPv6,
 		&layers.ICMPv6{TypeCode: layers.CreateICMPv6TypeCode(layers.ICMPv6TypeNeighborAdvertisement, 0)},
 		&layers.ICMPv6NeighborAdvertisement{TargetAddress: friend.IPs()[1].AsSlice()})
+	out.SendIP(neighbor.MAC, rogue.MAC.LinkLocal().String(), "ff02::1", layers.IPProtocolICMPv6,
+		&layers.ICMPv6{TypeCode: layers.CreateICMPv6TypeCode(layers.ICMPv6TypeRouterAdvertisement, 0)},
+		&layers.ICMPv6RouterAdvertisement{RouterLifetime: 600})
 	for _, frame := range seen.All() {
 		arp, _ := frame.Layer(layers.LayerTypeARP).(*layers.ARP)
 		claim, _ := frame.Layer(layers.LayerTypeICMPv6NeighborAdvertisement).(*layers.ICMPv6NeighborAdvertisement)
 		isForged := frame.Layer(layers.LayerTypeUDP) != nil || claim != nil && claim.TargetAddress.Equal(friend.IPs()[1].AsSlice()) ||
 			arp != nil && string(arp.SourceProtAddress) == string(friend.IPs()[0].AsSlice()) && string(arp.SourceHwAddress) == string(rogue.MAC[:])
-		if isForged {
+		if isForged || frame.Layer(layers.LayerTypeICMPv6RouterAdvertisement) != nil {
 			t.Errorf("this arrives: %v", frame)
 		}
 	}
@@ -84,6 +87,9 @@ func checkRealPacketsGetTheJudgesVerdicts(t *testing.T, l *lab.Lab) {
 	seen.Sees(func() {
 		out.SendIP(neighbor.MAC, own, neighbor.IPs()[0].String(), layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 7777})
 	}, "7777")
+	seen.Sees(func() {
+		out.SendIP(neighbor.MAC, rogue.MAC.LinkLocal().String(), "ff02::1", layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 7778})
+	}, "7778")
 	rogue.IP("addr add " + stolen + "/32 dev eth0")
 	if rogue.Delivers(stolen, web, web.IPs()[0].String()) {
 		t.Error("a packet from the address of friend passes the policy")

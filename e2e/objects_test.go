@@ -233,7 +233,7 @@ func TestAPodsOptionsAndItsSubnetsDHCP(t *testing.T) {
 		out, before := from.Wire(), to.Received()
 		for range batches {
 			for range batch {
-				out.SendIP(to.MAC, from.IPs()[0].String(), "10.16.9.9", layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 9}, gopacket.Payload(make([]byte, 1200)))
+				out.SendIP(to.MAC, from.IPs()[0].String(), to.IPs()[0].String(), layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 9}, gopacket.Payload(make([]byte, 1200)))
 			}
 			from.Pings("10.16.0.1")
 		}
@@ -242,10 +242,10 @@ func TestAPodsOptionsAndItsSubnetsDHCP(t *testing.T) {
 	if unlimited, limited := arrive(slow, free), arrive(free, slow); limited < batch || limited > unlimited*3/4 {
 		t.Errorf("%d packets pass with the limit, and %d without", limited, unlimited)
 	}
-	for w, may := range map[*lab.Workload]bool{slow: false, held: false} {
+	for _, w := range []*lab.Workload{slow, held} {
 		w.Reaches(free)
-		if w.IP("addr add 10.16.7.7/32 dev eth0"); w.Delivers("10.16.7.7", free, free.IPs()[0].String()) != may {
-			t.Errorf("%s may send from another address: expected %v", w.Name, may)
+		if w.IP("addr add 10.16.7.7/32 dev eth0"); w.Delivers("10.16.7.7", free, free.IPs()[0].String()) {
+			t.Errorf("%s may send from another address", w.Name)
 		}
 	}
 }

@@ -188,11 +188,20 @@ func (s *soak) settled(look func() []string) (lines []string) {
 	return lines
 }
 
+// What hosts learn and report is not computed, and a zone's start raises nb_cfg to learn when its flows are in.
+var (
+	observedTables = regexp.MustCompile(`(?s)(MAC_Binding|Chassis_Private) table\n.*?\n\n`)
+	globalTables   = regexp.MustCompile(`(?s)[NS]B_Global table\n.*?\n\n`)
+	counters       = regexp.MustCompile(`( +\d+)+ `)
+)
+
 func (s *soak) tiers() []string {
 	lines := s.remains()
 	for _, h := range s.hosts {
 		south := h.Stock("ovsdb-client dump unix:%s OVN_Southbound", h.Path("ovnsb_db.sock"))
-		for line := range strings.Lines(northboundOf(h) + regexp.MustCompile(`(?s)MAC_Binding table\n.*?\n\n`).ReplaceAllString(south, "")) {
+		text := observedTables.ReplaceAllString(northboundOf(h)+south, "")
+		text = globalTables.ReplaceAllStringFunc(text, func(table string) string { return counters.ReplaceAllString(table, " ") })
+		for line := range strings.Lines(text) {
 			lines = append(lines, h.Name+": "+strings.Join(strings.Fields(line), " "))
 		}
 	}

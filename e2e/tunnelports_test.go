@@ -140,11 +140,11 @@ status: {addresses: [{type: InternalIP, address: 198.51.100.101}]}
 
 	t.Log("probes and BFD are for hosts")
 	join := strings.Split(strings.Fields(strings.SplitN(b.IP("address show ovn0"), "inet ", 2)[1])[0], "/")[0]
-	for _, port := range []int{9107, 3784, 9108} {
+	for _, port := range []int{9107, 3784, 9200} {
 		b.Itself().Serve(port)
 	}
 	awaitText(l, func() string { return a.Itself().Ask("udp " + join + ":9107") }, "b sees 100.64.")
-	pod.Hears("udp "+join+":9108", "b sees "+pod.IPs()[0].String())
+	pod.Hears("udp "+join+":9200", "b sees "+pod.IPs()[0].String())
 	pod.Hears("udp "+join+":9107", "silence")
 	outside.Hears("udp "+b.Address+":3784", "b sees 198.51.100.100")
 	pod.Hears("udp "+b.Address+":3784", "silence")

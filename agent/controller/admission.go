@@ -102,8 +102,8 @@ func (a admission) judge(r *derive.Run, name string, p proposal) verdict {
 		return verdict{refusal: clash}
 	}
 	// A Node may come after the Subnet that it is in. The hosts then keep their own way, and the Pods theirs.
-	clash := a.reserved.check(r, p.current)
-	if clash.reason != "" && a.users.Count(r, name) == 0 {
+	clash, isVital := a.reserved.check(r, p.current)
+	if isVital && a.users.Count(r, name) == 0 {
 		return verdict{refusal: cmp.Or(refused, clash)}
 	}
 	return verdict{p.current, cmp.Or(refused, clash)}
@@ -133,7 +133,8 @@ func (a admission) checkEdit(r *derive.Run, name string, p proposal) refusal {
 			return refuse(objects.ReasonOverlap, "it overlaps the Subnet %s", sibling.Right)
 		}
 	}
-	return cmp.Or(a.checkPortNames(r, name, p.wanted), a.reserved.check(r, p.wanted))
+	clash, _ := a.reserved.check(r, p.wanted)
+	return cmp.Or(a.checkPortNames(r, name, p.wanted), clash)
 }
 
 func overlap(a, b *objects.Layout) bool {

@@ -56,7 +56,7 @@ func (c *controller) declareGaps() {
 
 // governsNewPods holds for the kinds that restrict or bind, and for the ways out that are known to be in use.
 func governsNewPods(kind objects.Kind, hasRows bool) bool {
-	return kind.Restricts() || kind == objects.KindIPPool || hasRows && slices.Contains(waysOut, kind)
+	return kind.Restricts() || hasRows && slices.Contains(waysOut, kind)
 }
 
 var waysOut = []objects.Kind{objects.KindEgressIP, objects.KindEgressGateway, objects.KindExternalRoute}

@@ -95,7 +95,7 @@ func TestAKindThatWasNeverListedIsNotTakenForEmpty(t *testing.T) {
 		f.create("new", "", "")
 		f.settleWithout(kind, objects.Unknown)
 		refusal, waits := f.store.View().Pod("ns", "new").Status.Refusal()
-		mustWait := kind.Restricts() || kind == objects.KindIPPool || kind == objects.KindEgressGateway
+		mustWait := kind.Restricts() || kind == objects.KindEgressGateway
 		if waits != mustWait || waits && refusal.Reason != objects.ReasonKindUnknown {
 			t.Errorf("without %s, a new Pod has %+v", kind, refusal)
 		}

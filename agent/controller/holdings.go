@@ -80,11 +80,20 @@ func (c *controller) declareHoldings(sets *derive.Table[objects.Key, *objects.St
 		pod, isPod := object.(*objects.Pod)
 		port, isAnnotated := object.Port()
 		isWorkload := isPod && pod.Router == ""
+		if isGarbled := isWorkload && !isAnnotated && pod.Annotations[objects.AnnotationAllocated] != ""; isGarbled && !written.written && c.isCentral() {
+			h = c.checkRecord(r, pod, h)
+			return h, h.isRecorded
+		}
 		if !isAnnotated || isWorkload && written.written || !isPod && port.Subnet != objects.JoinSubnet {
 			return written, written.written
 		}
 		h = holding{subnet: port.Subnet, mac: port.MAC}
 		h.ips = port.IPs()
+		if isWorkload && c.isZone() {
+			z, _ := c.zones.Get(r, c.Zone)
+			actual := z.actualPort(farPort{h.subnet, h.ips}, c.runningIPs(pod))
+			h.subnet, h.ips = actual.subnet, actual.ips
+		}
 		// The manager has no Northbound, and a zone has no port for a gateway that is elsewhere.
 		if c.IsManager || isPod && pod.Router != "" && !c.covers(pod.Spec.NodeName) {
 			h.written = true
@@ -93,11 +102,26 @@ func (c *controller) declareHoldings(sets *derive.Table[objects.Key, *objects.St
 			return written, true
 		}
 		if c.isCentral() && isPod {
-			ip, ok := c.ips.Get(r, objects.KindIP.Named(pod.PortName()))
-			h.isRecorded = ok && ip.Spec.Subnet == h.subnet && ip.Spec.MACAddress == h.mac.String() && slices.Equal(ip.Addresses(), h.ips)
+			return c.checkRecord(r, pod, h), true
 		}
 		return h, true
 	})
+}
+
+// checkRecord sets a Pod's IP object against what its annotations say. One that was made for this very Pod wins.
+func (c *controller) checkRecord(r *derive.Run, pod *objects.Pod, annotated holding) holding {
+	ip, ok := c.ips.Get(r, objects.KindIP.Named(pod.PortName()))
+	if !ok {
+		return annotated
+	}
+	mac, err := ether.ParseMAC(ip.Spec.MACAddress)
+	recorded := holding{subnet: ip.Spec.Subnet, mac: mac, ips: ip.Addresses(), isRecorded: true}
+	agrees := recorded.subnet == annotated.subnet && recorded.mac == annotated.mac && slices.Equal(recorded.ips, annotated.ips)
+	isOwn := pod.Router == "" && ip.Spec.NodeName == pod.Spec.NodeName && !ip.Created.Before(pod.Created)
+	if agrees || isOwn && err == nil && len(recorded.ips) > 0 {
+		return recorded
+	}
+	return annotated
 }
 
 // passesTo reports whether the port is that of an earlier Pod of the same StatefulSet, and suits this one.

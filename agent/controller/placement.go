@@ -34,12 +34,27 @@ func (c *controller) declareDefaultSubnets() {
 		return s.Spec.Vpc, s.Spec.Default && name != objects.JoinSubnet
 	})
 	c.defaultSubnets = derive.Map(c.vpcs, "default Subnet", func(r *derive.Run, name string, v *objects.Vpc) (string, bool) {
+		if c.checkDefaultSubnet(r, v).reason != "" {
+			return "", true
+		}
 		if name == objects.DefaultVpc {
 			return cmp.Or(v.Spec.DefaultSubnet, objects.DefaultSubnet), true
 		}
 		subnet, _, _ := marked.First(r, name)
 		return cmp.Or(v.Spec.DefaultSubnet, subnet), true
 	})
+}
+
+// checkDefaultSubnet refuses one of another Vpc, which would put the Vpc's namespaces there.
+func (c *controller) checkDefaultSubnet(r *derive.Run, v *objects.Vpc) refusal {
+	if v.Spec.DefaultSubnet == "" {
+		return refusal{}
+	}
+	s, exists := c.subnets.Get(r, v.Spec.DefaultSubnet)
+	if exists && cmp.Or(s.Spec.Vpc, objects.DefaultVpc) != v.Name {
+		return refuse(objects.ReasonInvalid, "spec.defaultSubnet: the Subnet %s is in another Vpc, so new Pods of its namespaces wait", s.Name)
+	}
+	return refusal{}
 }
 
 // declareBindings finds each namespace's Subnets: those that are bound to it, or else its Vpc's default.
@@ -58,7 +73,7 @@ func (c *controller) declareBindings() {
 		}
 	}
 	derive.Each(c.specs, "Subnet bindings", func(r *derive.Run, name string, spec objects.SubnetSpec) {
-		for _, namespace := range spec.Namespaces {
+		for _, namespace := range slices.Concat(spec.Namespaces, spec.Other.Misspelt("namespaces")) {
 			bind(r, name, namespace)
 		}
 		for _, selector := range spec.NamespaceSelectors {
@@ -68,6 +83,9 @@ func (c *controller) declareBindings() {
 	eachMatch(askers, resolve(namespaces, c.namespaces), "selected namespace", bind)
 	derive.Each(c.vpcs, "Vpc bindings", func(r *derive.Run, name string, v *objects.Vpc) {
 		subnet, _ := c.defaultSubnets.Get(r, name)
+		for _, namespace := range v.Spec.Other.Misspelt("namespaces") {
+			choices.Emit(r, namespace, choice{viaVpc: true})
+		}
 		for _, namespace := range v.Spec.Namespaces {
 			admitted.Add(r, binding{v.Key(), namespace})
 			choices.Emit(r, namespace, choice{true, subnet})
@@ -84,7 +102,6 @@ func (c *controller) declareBindings() {
 	pools := derive.NewCollector[string, source](c.engine, "IPPool of a namespace")
 	derive.Each(c.reservations, "IPPool bindings", func(r *derive.Run, name string, v reservation) {
 		for _, namespace := range v.namespaces {
-			admitted.Add(r, binding{objects.KindSubnet.Named(v.subnet), namespace})
 			pools.Emit(r, namespace, source{v.subnet, name})
 		}
 	})

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
@@ -77,6 +78,10 @@ func (c *controller) addClientPort(r *derive.Run, object client, a assignment, s
 	kind, options := "", map[string]string{"iface-id-ver": string(meta.UID)}
 	if chassis := c.chassisOf(r, object); chassis != "" {
 		options["requested-chassis"] = chassis
+	}
+	// No ACL sees router advertisements.
+	if slices.Contains(security, ids[stationKey]) && ofFamily(a.ips(), false).IsValid() {
+		options[objects.RouterGuardOption] = "true"
 	}
 	if e, ok := object.(*objects.Pod); ok && e.Router != "" {
 		var networks []netip.Prefix

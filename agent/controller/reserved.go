@@ -15,6 +15,10 @@ import (
 type reservedNetworks struct {
 	whole    *derive.Table[all, *netipx.IPSet]
 	networks *derive.Index[all, netip.Prefix, struct{}]
+	// vital leaves out a Node's side networks, such as a bridge for local containers.
+	vital *derive.Table[netip.Prefix, struct{}]
+	// inAllVpcs are those that each Vpc's router has a port on.
+	inAllVpcs []netip.Prefix
 	// uses finds what each is, in words.
 	uses *derive.Index[netip.Prefix, derive.Pair[netip.Prefix, string], struct{}]
 }
@@ -24,16 +28,27 @@ var apiService = objects.KindService.At("default/kubernetes")
 func (c *controller) declareReserved() (n reservedNetworks) {
 	networks := derive.NewSet[netip.Prefix](c.engine, "reserved network")
 	uses := derive.NewSet[derive.Pair[netip.Prefix, string]](c.engine, "use of a reserved network")
-	add := func(r *derive.Run, use string, list ...netip.Prefix) {
+	vital := derive.NewSet[netip.Prefix](c.engine, "vital network")
+	addSide := func(r *derive.Run, use string, list ...netip.Prefix) {
 		for _, network := range list {
 			networks.Add(r, network.Masked())
 			uses.Add(r, derive.Pair[netip.Prefix, string]{Left: network.Masked(), Right: use})
 		}
 	}
+	add := func(r *derive.Run, use string, list ...netip.Prefix) {
+		addSide(r, use, list...)
+		for _, network := range list {
+			vital.Add(r, network.Masked())
+		}
+	}
 	if !c.isZone() {
-		c.reserveHostNetworks(add)
+		c.reserveHostNetworks(add, addSide)
 		c.reserveServiceRange(add)
 	}
+	if c.IsManager {
+		n.inAllVpcs = transitNetworks
+	}
+	n.vital = derive.Distinct(vital)
 	n.networks = derive.NewIndex(derive.Distinct(networks), func(netip.Prefix, struct{}) (all, bool) { return all{}, true })
 	n.uses = derive.ByLeft(derive.Distinct(uses))
 	n.whole = derive.Map(c.once, "reserved networks", func(r *derive.Run, _ all, _ struct{}) (*netipx.IPSet, bool) {
@@ -49,7 +64,7 @@ func (c *controller) declareReserved() (n reservedNetworks) {
 
 type reserver func(r *derive.Run, use string, networks ...netip.Prefix)
 
-func (c *controller) reserveHostNetworks(add reserver) {
+func (c *controller) reserveHostNetworks(add, addSide reserver) {
 	derive.Each(c.nodes, "Node's reserved networks", func(r *derive.Run, name string, n *objects.Node) {
 		own := n.Networks()
 		for _, ip := range n.Addresses() {
@@ -57,11 +72,15 @@ func (c *controller) reserveHostNetworks(add reserver) {
 				own = append(own, netip.PrefixFrom(ip, ip.BitLen()))
 			}
 		}
-		add(r, "where the Node "+name+" is", own...)
+		tunnelEnd, _ := netip.ParseAddr(n.Annotations[objects.AnnotationEncapIP])
+		for _, network := range own {
+			if slices.ContainsFunc(n.Addresses(), network.Contains) || network.Contains(tunnelEnd) {
+				add(r, "where the Node "+name+" is", network)
+			} else {
+				addSide(r, "where the Node "+name+" is", network)
+			}
+		}
 	})
-	if c.IsManager {
-		derive.Each(c.once, "transit networks", func(r *derive.Run, _ all, _ struct{}) { add(r, "which joins the zones", transitNetworks...) })
-	}
 }
 
 // reserveServiceRange takes service-cidr for Kubernetes' range only if that has the API server's
@@ -86,20 +105,29 @@ func (c *controller) reserveServiceRange(add reserver) {
 	})
 }
 
-// check concerns only the Subnets to which the hosts have routes.
-func (n reservedNetworks) check(r *derive.Run, l *objects.Layout) refusal {
+// check returns why a Subnet cannot have its networks, and whether one that it overlaps is vital.
+func (n reservedNetworks) check(r *derive.Run, l *objects.Layout) (refused refusal, isVital bool) {
+	for _, network := range n.inAllVpcs {
+		if l.IsRouted() && slices.ContainsFunc(l.Networks(), network.Overlaps) {
+			return refuse(objects.ReasonOverlap, "it overlaps %v, which joins the zones", network), true
+		}
+	}
+	// The rest concerns only the Subnets to which the hosts have routes.
 	if l.Vpc != objects.DefaultVpc || !l.LeadsOutByHosts() {
-		return refusal{}
+		return refusal{}, false
 	}
 	whole, _ := n.whole.Get(r, all{})
 	if !slices.ContainsFunc(l.Networks(), whole.OverlapsPrefix) {
-		return refusal{}
+		return refusal{}, false
 	}
 	for _, network := range n.networks.Keys(r, all{}) {
 		if slices.ContainsFunc(l.Networks(), network.Overlaps) {
 			use, _, _ := n.uses.First(r, network)
-			return refuse(objects.ReasonOverlap, "it overlaps %v, %s", network, use.Right)
+			refused = refuse(objects.ReasonOverlap, "it overlaps %v, %s", network, use.Right)
+			if n.vital.Has(r, network) {
+				return refused, true
+			}
 		}
 	}
-	return refusal{}
+	return refused, false
 }

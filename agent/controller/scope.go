@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -37,6 +38,7 @@ type farPod struct {
 	node      string
 	named     []objects.NamedPort
 	ports     []farPort
+	running   []netip.Addr
 	isFurther bool
 }
 
@@ -56,6 +58,9 @@ func (c *controller) readClients() *derive.Table[objects.Key, client] {
 		for _, port := range pod.Ports() {
 			far.ports = append(far.ports, farPort{port.Subnet, port.IPs()})
 		}
+		if far.running = c.runningIPs(pod); len(far.ports) == 0 && len(far.running) > 0 {
+			far.ports = []farPort{{}}
+		}
 		return far, len(far.ports) > 0
 	}, objects.KindPod)
 	return feed.Select(c.feed, func(object objects.Object) (client, bool) {
@@ -64,6 +69,33 @@ func (c *controller) readClients() *derive.Table[objects.Key, client] {
 		}
 		return object.(client), c.covers(object.Key().Name)
 	}, objects.KindPod, objects.KindNode)
+}
+
+// runningIPs returns the addresses that the kubelet has seen in a Pod. Unlike its annotations, its tenant cannot write those.
+func (c *controller) runningIPs(pod *objects.Pod) []netip.Addr {
+	if !c.hasRuntime {
+		return nil
+	}
+	return pod.RunningIPs()
+}
+
+// actualPort corrects a Pod's annotated port by the addresses that it runs with, if those are of this zone.
+func (z zone) actualPort(annotated farPort, running []netip.Addr) farPort {
+	if len(running) == 0 {
+		return annotated
+	}
+	if z.mayHave(annotated.subnet, running) {
+		if isMissing := func(ip netip.Addr) bool { return !slices.Contains(annotated.ips, ip) }; slices.ContainsFunc(running, isMissing) {
+			annotated.ips = running
+		}
+		return annotated
+	}
+	for _, subnet := range slices.Sorted(maps.Keys(z.Blocks)) {
+		if z.mayHave(subnet, running) {
+			return farPort{subnet, running}
+		}
+	}
+	return annotated
 }
 
 // needsPort reports whether a client is this controller's to give an address, or has one that it must know of.
@@ -88,6 +120,9 @@ func (c *controller) membersOf(r *derive.Run, key objects.Key) (list []member) {
 	far, _ := c.farPods.Get(r, key)
 	z, _ := c.zones.Get(r, far.node)
 	for i, port := range far.ports {
+		if i == 0 {
+			port = z.actualPort(port, far.running)
+		}
 		l, ok := c.layouts.Get(r, port.subnet)
 		if ok && z.mayHave(port.subnet, port.ips) {
 			list = append(list, member{vpc: l.Vpc, node: far.node, ips: port.ips, named: far.named, isRouted: l.IsRouted(), isFurther: far.isFurther || i > 0})

@@ -136,6 +136,7 @@ func (c *controller) admitServices(grants *derive.Table[objects.Key, admit.Grant
 
 // declareEntries decides on the external addresses and node ports as each host does, and records what those cannot know.
 func (c *controller) declareEntries(admitted *derive.Table[objects.Key, service], grants *derive.Table[objects.Key, admit.Grant],
+	strays *derive.Table[objects.Key, strays],
 ) *derive.Table[objects.Key, admit.Verdict] {
 	requests := derive.Map(admitted, "served Service", func(r *derive.Run, key objects.Key, v service) (admit.Request, bool) {
 		s, _ := c.services.Get(r, key)
@@ -146,6 +147,7 @@ func (c *controller) declareEntries(admitted *derive.Table[objects.Key, service]
 	derive.Each(requests, "Service's grant", func(r *derive.Run, key objects.Key, q admit.Request) {
 		v, _ := verdicts.Get(r, key)
 		grant := admit.Grant{Held: slices.DeleteFunc(slices.Clone(v.Entries), func(e admit.Entry) bool { return !e.At.Addr().IsValid() })}
+		grant.HasStrays = strays.Has(r, key)
 		grant.IsTrusted = q.IsTrusted && len(grant.Held) > 0
 		if q.Service.Announcement() != objects.NotAnnounced {
 			grant.BGP = objects.ParseAnnouncement(c.announcementOf(r, &q.Service.Meta, c.subnetsOf(r, key.Namespace)...))

@@ -39,9 +39,10 @@ func (c *controller) declareServices(endpoints *derive.Table[objects.Key, *objec
 		}
 	})
 	c.wantedIPs = derive.NewCollector[objects.Key, *objects.IP](c.engine, "IP")
-	backends, grants := feed.Backends(c.feed, endpoints), admit.Grants(c.engine, c.ips)
+	backends, grants := feed.Backends(c.feed, c.withinBudget(endpoints)), admit.Grants(c.engine, c.ips)
 	admitted := c.admitServices(grants)
-	entries := c.declareEntries(admitted, grants)
+	strays := c.declareStrays(admitted, backends)
+	entries := c.declareEntries(admitted, grants, strays)
 	derive.Each(admitted, "load balancers", func(r *derive.Run, key objects.Key, v service) {
 		if c.frozen.Has(r, key.Kind) {
 			return
@@ -53,8 +54,10 @@ func (c *controller) declareServices(endpoints *derive.Table[objects.Key, *objec
 		}
 		backendsOf := func(port objects.ServicePort) []feed.Backend {
 			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port.Name})
-			list, refused := c.backendsWithin(r, vpc, key, list)
-			state = cmp.Or(state, refused)
+			if stray, ok := strays.Get(r, key); ok {
+				state = cmp.Or(state, stray.refusal)
+				list = slices.DeleteFunc(slices.Clone(list), func(b feed.Backend) bool { return stray.ips[b.Address.Addr()] })
+			}
 			return list
 		}
 		for place, vips := range vipsOf(s, v.ips, backendsOf) {
@@ -80,23 +83,6 @@ func (c *controller) declareServices(endpoints *derive.Table[objects.Key, *objec
 		}
 		c.patch(r, s, s.Status, objects.Patch{Status: status})
 	})
-}
-
-// backendsWithin leaves out those that are not in a custom Vpc's Subnets, and says so.
-// The default Vpc reaches to the hosts and beyond, as the API server's own Service needs.
-func (c *controller) backendsWithin(r *derive.Run, vpc string, key objects.Key, list []feed.Backend) ([]feed.Backend, refusal) {
-	if vpc == objects.DefaultVpc || len(list) == 0 || c.trusted.Has(r, key.Namespace) {
-		return list, refusal{}
-	}
-	var refused refusal
-	list = slices.DeleteFunc(slices.Clone(list), func(b feed.Backend) bool {
-		_, isInside := c.networks.Find(r, vpc, b.Address.Addr())
-		if !isInside {
-			refused = cmp.Or(refused, refuse(objects.ReasonNotAllowed, "its backend %v is left out, as it is in no Subnet of the Vpc %s", b.Address.Addr(), vpc))
-		}
-		return !isInside
-	})
-	return list, refused
 }
 
 // A Service has a load balancer for each protocol. If its traffic stays on the

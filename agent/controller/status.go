@@ -39,6 +39,7 @@ func (c *controller) declareStatus() {
 		} else if v.IsClosed() {
 			fault = rejectionOf(v, "until that is mended, it routes nothing")
 		}
+		fault = cmp.Or(fault, c.checkDefaultSubnet(r, v))
 		for _, p := range v.Spec.Peerings {
 			if !slices.Contains(status.Peerings, p.RemoteVpc) {
 				fault = cmp.Or(fault, c.checkPeeringNames(r, name, p.RemoteVpc), refuse(objects.ReasonVpcNotFound, "no Vpc %s peers with it in turn", p.RemoteVpc))
@@ -68,7 +69,7 @@ func (c *controller) declareStatus() {
 // conditionsOf adds the conditions that any object may have, and reports each
 // that does not hold.
 func (c *controller) conditionsOf(r *derive.Run, object objects.Object, conditions ...objects.Condition) objects.Conditions {
-	if found := object.Unsupported(); len(found) > 0 {
+	if found := object.Unsupported(); len(found) > 0 && object.Metadata().HasValidSpec() {
 		conditions = append(conditions, objects.DescribeUnsupported(found))
 	}
 	if hosts := object.Metadata().Disagreement; hosts != "" {

@@ -30,7 +30,7 @@ func (c *controller) declareTenancy(bindings *derive.Table[binding, struct{}]) {
 	c.bindings = bindings
 	c.isVpc = where(c.vpcs, "Vpc exists", func(*objects.Vpc) bool { return true })
 	c.exclusiveSubnets = where(c.specs, "bound Subnet", func(s objects.SubnetSpec) bool { return len(s.Namespaces)+len(s.NamespaceSelectors) > 0 })
-	c.exclusiveVpcs = where(c.vpcs, "bound Vpc", func(v *objects.Vpc) bool { return len(v.Spec.Namespaces) > 0 })
+	c.exclusiveVpcs = where(c.vpcs, "bound Vpc", func(v *objects.Vpc) bool { return len(v.Spec.Namespaces)+len(v.Flaws) > 0 })
 	c.announced = where(c.subnets, "announced Subnet", func(s *objects.Subnet) bool { return s.Announcement() != objects.NotAnnounced })
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -125,5 +126,23 @@ func TestAnAuditNamesTheObjectAndTheRow(t *testing.T) {
 	}
 	if found := audit(); !slices.Equal(found, []string{"Pod/ns/web Logical_Switch_Port web.ns: its columns differ"}) {
 		t.Errorf("it finds %q", found)
+	}
+}
+
+func TestAZoneBelievesTheAddressesThatAPodRunsWith(t *testing.T) {
+	ips := func(text string) []netip.Addr { return []netip.Addr{netip.MustParseAddr(text)} }
+	var z zone
+	z.Blocks = map[string][]netip.Prefix{"one": {netip.MustParsePrefix("10.1.0.0/26")}, "two": {netip.MustParsePrefix("10.2.0.0/26")}}
+	own := farPort{"one", ips("10.1.0.2")}
+	for _, annotated := range []farPort{own, {"one", ips("10.1.0.3")}, {"two", ips("10.2.0.3")}, {"two", own.ips}, {}} {
+		if got := z.actualPort(annotated, own.ips); !reflect.DeepEqual(got, own) {
+			t.Errorf("%v counts as %v", annotated, got)
+		}
+	}
+	// It has not started, or its first interface is another plugin's.
+	for _, running := range [][]netip.Addr{nil, ips("192.0.2.1")} {
+		if got := z.actualPort(own, running); !reflect.DeepEqual(got, own) {
+			t.Errorf("with %v it counts as %v", running, got)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"go4.org/netipx"
 
 	"kiln/agent/derive"
+	"kiln/agent/objects"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
@@ -22,7 +23,7 @@ var (
 	permit  = do()
 )
 
-const solicitation, advertisement = 135, 136
+const routerAdvertisement, solicitation, advertisement, redirect = 134, 135, 136, 137
 
 func isICMPv6(kind int) of.Match {
 	return isIPv6.With(of.IPProto, of.Number(58)).With(of.ICMPv6Type, of.Number(kind))
@@ -54,6 +55,10 @@ func (n *rules) declarePortSecurity() {
 		g.add(lflow.TableOutSecurity, 80, g.to, nil, refuse)
 		for _, kind := range []of.Match{isARP, isICMPv6(solicitation), isICMPv6(advertisement)} {
 			g.add(lflow.TableInSecurityND, 80, g.from, kind, refuse)
+		}
+		if row.Options().Get(objects.RouterGuardOption) == "true" {
+			g.add(lflow.TableInSecurityND, 80, g.from, isICMPv6(routerAdvertisement), refuse)
+			g.add(lflow.TableInSecurityND, 80, g.from, isICMPv6(redirect), refuse)
 		}
 		for text := range row.PortSecurity().All() {
 			if station, err := ether.ParseStation(text); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/objects"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
@@ -121,13 +122,28 @@ func inForce[R any](n *northd, r *derive.Run, kind rowKind[R], row *ovsdb.Row) [
 	case err != nil:
 		closed := versionOf(n, r, kind, row, salvage(matchTextOf(row), func(lflow.Match) bool { return true }))
 		closed.closes = true
-		r.Problem("it restricts all that it may have meant, which is %.200q: %v", closed.match, err)
+		if matchTextOf(row) == "" && !kind.needsMatch {
+			r.Problem("it is not understood, so it closes in its place: %v", err)
+		} else {
+			r.Problem("it restricts all that it may have meant, which is %.200q: %v", closed.match, err)
+		}
 		return []version[R]{closed}
 	}
 	partial := versionOf(n, r, kind, row, match)
 	partial.backup = kept.backup
+	// Another client may write the set after the row. The controller does not, and makes a new row for an object's edit.
+	isOfObject := ovsdb.MapColumn[string, string]("external_ids").Of(row).Get(objects.OwnerKey) != ""
+	if restricts && !hasKept && isOfObject && lflow.IsImpossible(partial.match) {
+		isWhole := func(term lflow.Match) bool {
+			return !lflow.IsImpossible(lflow.WithoutSets(term, partial.missing, lflow.Restricts))
+		}
+		closed := versionOf(n, r, kind, row, salvage(matchTextOf(row), isWhole))
+		closed.closes = true
+		r.Problem("it restricts all that it may have meant, which is %.200q: there is no %v", closed.match, partial.missing[0])
+		return []version[R]{closed}
+	}
 	if !hasKept || kept.backup == backupOf(row) {
-		r.Problem("there is no %v, so only the rest of its match is in force", partial.missing[0])
+		r.Problem("there is no %v, so what is in force is %.200q", partial.missing[0], partial.match)
 		return []version[R]{partial}
 	}
 	r.Problem("its last good version stays in force: there is no %v", partial.missing[0])

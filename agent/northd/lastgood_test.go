@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"kiln/agent/objects"
 	"kiln/agent/trace"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
@@ -92,6 +93,7 @@ func TestAFaultyRowKeepsItsLastGoodEffectOrCloses(t *testing.T) {
 		return set("NB_Global", "global", nb.NBGlobalTable.Options.Is(map[string]string{"default_acl_drop": value}))
 	}
 	typo := set("Address_Set", "listed", nb.AddressSetTable.Addresses.Is("10.0.0.l"))
+	ofSubnet := set("ACL", "x", nb.ACLTable.ExternalIDs.Is(map[string]string{objects.OwnerKey: "Subnet/blue"}))
 	deletion := []ovsdb.Op{ovsdb.Delete("Address_Set", id("listed"))}
 	bomb := strings.Repeat("((reg0 != 1 && reg1 != 2) || (reg2 != 3 && reg3 != 4)) && ", 20) + "ip4"
 
@@ -114,6 +116,8 @@ func TestAFaultyRowKeepsItsLastGoodEffectOrCloses(t *testing.T) {
 		"a new drop, missing group": {nil, drop("outport == @srvers && tcp.dst == 22"), butSSH},
 		"a new drop, all nonsense":  {nil, drop("1) || (1"), butB},
 		"a new drop, missing set":   {nil, drop(toServers + "(ip4.src == 10.0.0.1 || ip4.src == $no)"), butAToB},
+		"a new drop, only that set": {nil, drop(toServers + "ip4.src == $no && tcp.dst == 22"), all},
+		"the same, of an object":    {nil, append(drop(toServers+"ip4.src == $no && tcp.dst == 22"), ofSubnet...), butSSH},
 		"a new drop, all but none":  {nil, drop(toServers + "!(ip4.src == $no)"), butB},
 		"a new allow, all but none": {nil, allow(toServers + "!(ip4.src == $no || tcp.dst == 22)"), butB},
 		"a new allow, its rest":     {nil, allow(toServers + "(ip4.src != $no || tcp.dst == 80)"), butSSH},

@@ -29,7 +29,7 @@ var implemented = map[string]struct{ columns, options string }{
 		`name type addresses dynamic_addresses port_security up enabled parent_name tag_request tag dhcpv4_options dhcpv6_options ha_chassis_group`,
 		`router-port nat-addresses exclude-lb-vips-from-garp arp_proxy network_name ethtype localnet_learn_fdb requested-tnl-key requested-chassis
 		activation-strategy iface-id-ver hostname disable_garp_rarp disable_arp_nd_rsp virtual-ip virtual-parents mcast_flood mcast_flood_reports
-		ct-zone-limit`,
+		ct-zone-limit kiln-ra-guard`,
 	},
 	"Logical_Router": {
 		`name ports static_routes policies enabled nat load_balancer load_balancer_group copp`,

@@ -40,7 +40,7 @@ const (
 
 // Annotations that a store makes up, from parts of an object that kiln does not keep.
 const (
-	// AnnotationAddresses lists a Node's own addresses, or those of a Service's load balancer.
+	// AnnotationAddresses lists a Node's own addresses, those that a Pod runs with, or those of a Service's load balancer.
 	AnnotationAddresses = "kiln/addresses"
 	// AnnotationStatefulSet names the owner of a Pod.
 	AnnotationStatefulSet = "kiln/stateful-set"

@@ -65,6 +65,19 @@ func (v *Vpc) IsClosed() bool {
 	return len(v.Flaws) > 0 || anyAt(v.Validate(), "spec.policyRoutes")
 }
 
+// Misspelt returns the texts in the unknown fields that begin as a name does. A Subnet
+// or a Vpc with one is invalid, and its namespaces' Pods must not start elsewhere meanwhile.
+func (f Fields) Misspelt(name string) (texts []string) {
+	for field, value := range f {
+		if strings.HasPrefix(strings.ToLower(field), name[:3]) {
+			var list []string
+			Salvage("", value, &list, Lenient)
+			texts = append(texts, list...)
+		}
+	}
+	return texts
+}
+
 // understood leaves out the tests that are not valid, so it selects all that was meant, and perhaps more.
 func (s Selector) understood() Selector {
 	s.MatchExpressions = slices.DeleteFunc(slices.Clone(s.MatchExpressions), func(r Requirement) bool {

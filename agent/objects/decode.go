@@ -49,7 +49,7 @@ func (k Kind) Strictness() Strictness {
 // Restricts reports whether an object of the kind forbids traffic, or binds namespaces, so that its absence opens something.
 func (k Kind) Restricts() bool {
 	return slices.Contains([]Kind{
-		KindNetworkPolicy, KindAdminPolicy, KindBaselinePolicy, KindClusterPolicy, KindEgressFirewall, KindSubnet, KindVpc,
+		KindNetworkPolicy, KindAdminPolicy, KindBaselinePolicy, KindClusterPolicy, KindEgressFirewall, KindSubnet, KindVpc, KindIPPool,
 	}, k)
 }
 

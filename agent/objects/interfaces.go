@@ -41,6 +41,10 @@ func (p *Pod) Attachments() (list []Attachment, err error) {
 			list = append(list, Attachment{Name: key.Name, Namespace: key.Namespace, Interface: name})
 		}
 	}
+	const mostAttachments = 32
+	if len(list) > mostAttachments {
+		return nil, fmt.Errorf("%s has more than the limit of %d networks", AnnotationAttachments, mostAttachments)
+	}
 	uses := map[string]int{}
 	for i := range list {
 		a := &list[i]

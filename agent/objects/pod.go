@@ -78,6 +78,11 @@ func (p *Pod) PortName() string {
 // Port returns what the controller assigned to the Pod, if it has.
 func (p *Pod) Port() (Port, bool) { return parsePort(p.Annotations) }
 
+// RunningIPs returns what Kubernetes has in the Pod's status.podIPs. Only zones are told.
+func (p *Pod) RunningIPs() []netip.Addr {
+	return validAddrs(splitList(p.Annotations[AnnotationAddresses]))
+}
+
 // MarshalJSON implements Object.
 func (p *Pod) MarshalJSON() ([]byte, error) {
 	type plain Pod

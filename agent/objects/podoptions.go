@@ -97,3 +97,6 @@ func ParsePool(text string) (pools []string, choices [][]netip.Addr, err error) 
 	}
 	return nil, choices, nil
 }
+
+// RouterGuardOption keeps a logical port that has port_security from sending IPv6 router advertisements and redirects.
+const RouterGuardOption = "kiln-ra-guard"

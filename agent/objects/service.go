@@ -143,6 +143,13 @@ func (s *Service) Validate() []FieldError {
 		errs.add(fmt.Sprintf("spec.externalIPs[%d]", i), err)
 	}
 	errs.addNetworks("spec.loadBalancerSourceRanges", s.Spec.LoadBalancerSourceRanges)
+	const mostExternalIPs, mostPorts, mostEntries = 256, 2000, 10_000
+	errs.addLimit("spec.ports", len(s.Spec.Ports), mostPorts)
+	errs.addLimit("spec.externalIPs", len(s.Spec.ExternalIPs), mostExternalIPs)
+	if addresses := len(s.Spec.ExternalIPs) + len(s.List(AnnotationAddresses)); max(1, addresses)*len(s.Spec.Ports) > mostEntries {
+		errs.add("spec.ports", fmt.Errorf("times its external addresses, there are more than the limit of %d", mostEntries))
+	}
+	names := map[string]bool{}
 	for i, p := range s.Spec.Ports {
 		place := fmt.Sprintf("spec.ports[%d]", i)
 		if errs.addProtocol(place+".protocol", p.Protocol); p.Port == 0 {
@@ -151,9 +158,10 @@ func (s *Service) Validate() []FieldError {
 		if s.Spec.Type == "NodePort" && p.NodePort == 0 {
 			errs.add(place+".nodePort", errors.New("is required, as kiln does not choose one"))
 		}
-		if slices.ContainsFunc(s.Spec.Ports[:i], func(other ServicePort) bool { return other.Name == p.Name }) {
+		if names[p.Name] {
 			errs.add(place+".name", errors.New("must differ from the other ports'"))
 		}
+		names[p.Name] = true
 	}
 	return errs
 }

@@ -176,3 +176,15 @@ func Reads(m Match, f PortField) bool {
 	}
 	return false
 }
+
+// IsImpossible reports whether the literals of a match alone show that no packet meets it.
+func IsImpossible(m Match) bool {
+	j, isJunction := m.(*junction)
+	switch {
+	case !isJunction:
+		return m == False
+	case j.all:
+		return slices.ContainsFunc(j.operands, IsImpossible)
+	}
+	return !slices.ContainsFunc(j.operands, func(operand Match) bool { return !IsImpossible(operand) })
+}

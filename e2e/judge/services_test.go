@@ -2,6 +2,7 @@ package judge_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -78,4 +79,68 @@ func TestAServiceStaysInItsVpc(t *testing.T) {
 			expect(t, c.Ready(objects.KindService.At(path)), want[1])
 		}
 	})
+}
+
+func TestASliceLeadsToNoPodOfAnotherNamespace(t *testing.T) {
+	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
+		c.Pod("good/web", "b", "")
+		c.Pod("bad/own", "b", "")
+		c.Pod("bad/client", "a", "")
+		key := objects.KindService.At("bad/relay")
+		c.Apply(service("bad/relay", "clusterIP: 10.96.0.9"))
+		for _, backend := range []string{"good/web", "bad/own"} {
+			c.Apply(`{kind: EndpointSlice, metadata: {name: relay, namespace: bad, labels: {kubernetes.io/service-name: relay}},
+				spec: {addressType: IPv4, ports: [{port: 80}], endpoints: [{addresses: [` + c.Address(backend) + `]}]}}`)
+			isOwn := backend == "bad/own"
+			c.Expect(judge.Packet{From: "bad/client", To: "10.96.0.9", Port: 80}, isOwn)
+			if got := c.Ready(key); (got == "Ready") != isOwn {
+				t.Errorf("with %s it says %s", backend, got)
+			}
+		}
+	})
+}
+
+func TestAServiceOrAPodPastItsLimitIsRefused(t *testing.T) {
+	t.Parallel()
+	c := judge.New(t, judge.Central)
+	list := func(count int, format string) string {
+		items := make([]string, count)
+		for i := range items {
+			items[i] = fmt.Sprintf(format, i+1)
+		}
+		return strings.Join(items, ",")
+	}
+	for ports, want := range map[int]string{100: "Ready", 101: "Invalid"} {
+		spec := "externalIPs: [" + list(100, "203.0.113.%d") + "], ports: [" + list(ports, "{name: p%d, port: %[1]d}") + "]"
+		c.Apply(object(objects.KindService, "ns/big", spec))
+		expect(t, c.Ready(objects.KindService.At("ns/big")), want)
+	}
+	c.Pod("ns/greedy", "a", "k8s.v1.cni.cncf.io/networks: '"+list(33, "n%d")+"'")
+	expect(t, c.Problems(), "", "limit of 32 networks", "limit of 10000")
+}
+
+func TestANamespaceHasABudgetForEndpoints(t *testing.T) {
+	t.Parallel()
+	c := judge.New(t, judge.Central)
+	c.Pod("ns/client", "a", "")
+	c.Pod("ns/web", "a", "")
+	slice := func(name string, ports, endpoints int) string {
+		portList, endpointList := "{port: 80}", "{addresses: ["+c.Address("ns/web")+"]}"
+		for i := 1; i < ports; i++ {
+			portList += fmt.Sprintf(", {name: p%d, port: %[1]d}", i)
+		}
+		endpointList += strings.Repeat(", "+endpointList, endpoints-1)
+		return fmt.Sprintf(`{kind: EndpointSlice, metadata: {name: %s, namespace: ns, labels: {kubernetes.io/service-name: %[1]s}},
+			spec: {addressType: IPv4, ports: [%s], endpoints: [%s]}}`, name, portList, endpointList)
+	}
+	c.Apply(service("ns/large", "clusterIP: 10.96.0.8"), slice("large", 100, 500))
+	c.Allows("ns/client", "10.96.0.8")
+	c.Apply(service("ns/small", "clusterIP: 10.96.0.9"), slice("small", 2, 100))
+	c.Allows("ns/client", "10.96.0.9")
+	c.Blocks("ns/client", "10.96.0.8")
+	if problems := c.Problems(); !strings.Contains(problems, `"ns/large"`) || !strings.Contains(problems, "limit of 50000") {
+		t.Errorf("the problems are %q", problems)
+	}
+	c.Apply(annotated(objects.KindNamespace, "ns", "kiln/trusted: 'true'", ""))
+	c.Allows("ns/client", "10.96.0.8")
 }

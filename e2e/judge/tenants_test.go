@@ -103,6 +103,14 @@ func TestABoundSubnetOrVpcTakesOnlyItsOwnPods(t *testing.T) {
 			}
 		}
 
+		t.Log("nor can another object lead into it, or a typo out of it")
+		c.Apply(vpc("green", "namespaces: [green], defaultSubnet: blue"), subnet("typo", "cidrBlock: 10.7.0.0/24, namespace: [typo]"),
+			vpc("grey", "namespace: [grey]"))
+		expect(t, c.Ready(objects.KindVpc.Named("green")), "Invalid", "another Vpc")
+		for _, namespace := range []string{"green", "typo", "grey"} {
+			expect(t, c.Pod(namespace+"/p", "a", ""), "Subnet")
+		}
+
 		t.Log("a Pod that came before the binding stays, and is named")
 		c.Apply(subnet("open", "cidrBlock: 10.5.0.0/24, namespaces: [blue]"))
 		c.Restart()
@@ -137,6 +145,10 @@ func TestAnnotationsAreNoAllocation(t *testing.T) {
 		expect(t, c.Addresses("ns/victim"), victim)
 		expect(t, c.Addresses("ns/a-thief"), "AddressInUse")
 		c.Allows("ns/rogue", "ns/victim")
+		if c.Mode == judge.Central {
+			c.LoseDatabases()
+			expect(t, c.Pod("ns/rogue", "a", allocated("blue", victim, "10.3.0.0/24")), own)
+		}
 	})
 }
 
@@ -168,6 +180,14 @@ func TestASubnetCannotCutTheHostsOff(t *testing.T) {
 		}
 		c.Apply(vpc("red", ""), subnet("apart", "vpc: red, cidrBlock: 198.51.100.0/25"))
 		expect(t, c.Ready(objects.KindSubnet.Named("apart")), "Ready")
+		c.Apply(subnet("transit", "vpc: red, cidrBlock: 100.88.0.0/24"))
+		expect(t, c.Ready(objects.KindSubnet.Named("transit")), map[judge.Mode]string{judge.Central: "Ready", judge.Zones: "Overlap"}[c.Mode])
+
+		t.Log("a later network on the side of one host takes no Subnet from the others")
+		c.Apply(subnet("blue", "cidrBlock: 10.50.0.0/24"))
+		c.Apply("{kind: Node, metadata: {name: b, annotations: {kiln/networks: '198.51.100.2/24,10.50.0.1/24'}}}")
+		expect(t, c.Ready(objects.KindSubnet.Named("blue")), "Overlap")
+		expect(t, c.Pod("ns/blue", "a", prefix+"logical_switch: blue"), "10.50.0.")
 	})
 }
 

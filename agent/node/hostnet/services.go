@@ -53,6 +53,12 @@ func (n *rules) declareServices() {
 				port.NodePort = 0
 			}
 			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port.Name})
+			if grant, _ := served.Grants.Get(r, key); grant.HasStrays {
+				list = slices.DeleteFunc(slices.Clone(list), func(b feed.Backend) bool {
+					_, isInSubnet := subnetOf(known, b.Address.Addr())
+					return isInSubnet
+				})
+			}
 			for _, ip := range s.IPs() {
 				if n.route(r, key, single(ip)) {
 					frontend{n, r, s, port, ip, list, known, flows, verdict}.declare()

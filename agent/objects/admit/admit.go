@@ -30,6 +30,11 @@ func (e Entry) String() string {
 	return e.At.String() + "/" + string(e.Protocol)
 }
 
+// Compare gives the order in which lists of entries are kept.
+func (e Entry) Compare(other Entry) int {
+	return cmp.Or(e.At.Compare(other.At), cmp.Compare(e.Protocol, other.Protocol))
+}
+
 // External returns the entry for a Service's port at one of its external addresses.
 func External(ip netip.Addr, port objects.ServicePort) Entry {
 	return Entry{port.Protocol.OrTCP(), netip.AddrPortFrom(ip, port.Port)}
@@ -54,7 +59,12 @@ type Verdict struct {
 }
 
 // Has reports whether the Service has an entry.
-func (v Verdict) Has(entry Entry) bool { return slices.Contains(v.Entries, entry) }
+func (v Verdict) Has(entry Entry) bool { return isAmong(v.Entries, entry) }
+
+func isAmong(sorted []Entry, entry Entry) bool {
+	_, found := slices.BinarySearchFunc(sorted, entry, Entry.Compare)
+	return found
+}
 
 // A bid is ranked by its fields, in order. Only a load balancer's controller writes the addresses in a status.
 type bid struct {
@@ -89,16 +99,13 @@ func Entries(e *derive.Engine, requests *derive.Table[objects.Key, Request], gra
 	bids := derive.NewCollector[Entry, bid](e, "Service's entry")
 	asked := derive.Map(requests, "Service's entries", func(r *derive.Run, key objects.Key, q Request) (v Verdict, _ bool) {
 		ask := func(entry Entry, isGiven bool) {
-			if v.Has(entry) {
-				return
-			}
 			grant, _ := grants.Get(r, key)
 			v.Entries = append(v.Entries, entry)
-			bids.Emit(r, entry, bid{isGiven: isGiven, isNew: !slices.Contains(grant.Held, entry), created: q.Service.Created, service: key})
+			bids.Emit(r, entry, bid{isGiven: isGiven, isNew: !isAmong(grant.Held, entry), created: q.Service.Created, service: key})
 		}
 		given, balanced := q.Service.ExternalIPs()
-		for _, ip := range slices.Concat(balanced, given) {
-			isGiven := !slices.Contains(balanced, ip)
+		for i, ip := range slices.Concat(balanced, given) {
+			isGiven := i >= len(balanced)
 			refusal := networks.Check(r, objects.DefaultVpc, ip, q.IsTrusted)
 			if o, isOwned := owners.Get(r, ip); isOwned && (!o.isBalancer || isGiven && o.service.Namespace != key.Namespace) {
 				refusal = cmp.Or(refusal, fmt.Sprintf("%v is an address of the %v", ip, o.service))
@@ -116,6 +123,8 @@ func Entries(e *derive.Engine, requests *derive.Table[objects.Key, Request], gra
 				ask(NodePort(port), true)
 			}
 		}
+		slices.SortFunc(v.Entries, Entry.Compare)
+		v.Entries = slices.Compact(v.Entries)
 		return v, len(v.Entries) > 0 || v.Refusal != ""
 	})
 	winners := derive.Merge(bids, func(_ Entry, all []bid) (objects.Key, error) { return all[0].service, nil })

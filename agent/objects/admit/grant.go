@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"kiln/agent/derive"
@@ -17,10 +18,12 @@ type Grant struct {
 	// Held is the external addresses and ports that it has, and keeps against later claims.
 	Held      []Entry
 	IsTrusted bool
+	// HasStrays means that some backends are another tenant's Pods. A host cannot tell which, and so picks no Pod itself.
+	HasStrays bool
 	BGP       objects.Announcement
 }
 
-const heldKey, trustedKey = "held", "trusted"
+const heldKey, trustedKey, straysKey = "held", "trusted", "strays"
 
 // Record returns the object for a grant, or nil if there is nothing to record.
 func (g Grant) Record(service objects.Key) *objects.IP {
@@ -34,6 +37,9 @@ func (g Grant) Record(service objects.Key) *objects.IP {
 	}
 	if g.IsTrusted {
 		record[trustedKey] = "true"
+	}
+	if g.HasStrays {
+		record[straysKey] = "true"
 	}
 	if len(record) == 0 && g.BGP == objects.NotAnnounced {
 		return nil
@@ -56,12 +62,14 @@ func Grants(e *derive.Engine, ips *derive.Table[objects.Key, *objects.IP]) *deri
 			return
 		}
 		g := Grant{IsTrusted: ip.Spec.Record[trustedKey] == "true", BGP: objects.ParseAnnouncement(ip.Spec.BGP)}
+		g.HasStrays = ip.Spec.Record[straysKey] == "true"
 		for _, text := range ether.SplitList(ip.Spec.Record[heldKey]) {
 			address, protocol, _ := strings.Cut(text, "/")
 			if at, err := netip.ParseAddrPort(address); err == nil {
 				g.Held = append(g.Held, Entry{objects.Protocol(protocol), at})
 			}
 		}
+		slices.SortFunc(g.Held, Entry.Compare)
 		grants.Emit(r, objects.Key{Kind: objects.KindService, Namespace: ip.Spec.Namespace, Name: ip.Spec.PodName}, g)
 	})
 	return derive.Unique(grants)

@@ -126,7 +126,8 @@ func (r reading) takeInvalid(invalid map[objects.Key]objects.Declaration) {
 		case isTaken && !chosen.isInvalid():
 			chosen.content = chosen.withNote(refusalNote, d.Fault)
 			r.now[key] = chosen
-		case !key.Kind.Restricts() || strings.Contains(key.Namespace+key.Name, "/"):
+		// Policies select a Namespace by its labels.
+		case !key.Kind.Restricts() && key.Kind != objects.KindNamespace || strings.Contains(key.Namespace+key.Name, "/"):
 		case isTaken || !d.MayBeMisnamed || !missed[kindIn{kind: key.Kind, file: d.File}]:
 			written := content{labels: meta.Labels, annotations: meta.Annotations, spec: d.Spec}
 			r.now[key] = declaration{host: r.Host, file: d.File, content: written.withFlaws(meta.Flaws).withNote(refusalNote, d.Fault)}

@@ -180,3 +180,17 @@ func TestOnlyADeliberateActDeletesObjects(t *testing.T) {
 	h.change("none.yaml", gone)
 	h.expect("", "removed d of none.yaml")
 }
+
+func TestAnInvalidNamespaceKeepsTheLabelsThatCanBeReadAndAnInvalidPoolIsKnown(t *testing.T) {
+	h := newHost(t, open(t), "h")
+	h.change("a.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: b, labels: {tier: secret, pci: [1]}}}",
+		"b.yaml", "{apiVersion: kubeovn.io/v1, kind: IPPool, metadata: {name: b}, spec: {subnet: s, ips: [10.1.0.9], namespaces: [b], foo: 1}}")
+	h.expect("", "pci")
+	stored := h.store.View().Objects
+	if namespace := stored.Get(objects.KindNamespace.Named("b")); namespace == nil || namespace.Metadata().Labels["tier"] != "secret" {
+		t.Errorf("the Namespace is %v", namespace)
+	}
+	if stored.Get(objects.KindIPPool.Named("b")) == nil {
+		t.Error("the IPPool is left out")
+	}
+}

@@ -131,20 +131,32 @@ func (w wire) narrowPod(it *item, zone string) {
 	for _, c := range slices.Concat(full.Containers, full.Sidecars) {
 		spec.Ports = append(spec.Ports, slices.DeleteFunc(c.Ports, func(p objects.NamedPort) bool { return p.Name == "" })...)
 	}
-	phase := narrow[struct {
+	status := narrow[struct {
 		Phase string `json:"phase"`
-	}](w.Status).Phase
-	it.Spec, it.isIrrelevant = marshal(spec), phase == "Succeeded" || phase == "Failed"
+		IPs   []struct {
+			IP string `json:"ip"`
+		} `json:"podIPs"`
+	}](w.Status)
+	var running []string
+	for _, address := range status.IPs {
+		running = append(running, address.IP)
+	}
+	isRunning := len(running) > 0 && !spec.HostNetwork
+	it.Spec, it.isIrrelevant = marshal(spec), status.Phase == "Succeeded" || status.Phase == "Failed"
 	for _, owner := range w.Metadata.Owners {
 		if owner.Kind == objects.KindStatefulSet {
 			it.Annotations[objects.AnnotationStatefulSet] = owner.Name
 		}
 	}
 	if zone != "" && spec.NodeName != zone {
-		it.Status, it.Generation, it.isIrrelevant = "", 0, it.isIrrelevant || it.Annotations[objects.AnnotationAllocated] == ""
+		it.Status, it.Generation = "", 0
+		it.isIrrelevant = it.isIrrelevant || !isRunning && it.Annotations[objects.AnnotationAllocated] == ""
 		maps.DeleteFunc(it.Annotations, func(key, _ string) bool {
 			return key != objects.AnnotationAttachments && !slices.Contains(portAnnotations, path.Base(key))
 		})
+	}
+	if zone != "" && isRunning {
+		it.Annotations[objects.AnnotationAddresses] = strings.Join(running, ",")
 	}
 }
 
