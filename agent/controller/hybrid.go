@@ -117,7 +117,8 @@ func (c *controller) declareHybrids() {
 		if err := n.CheckHybrid(); err != nil {
 			h.refusal = cmp.Or(h.refusal, refuse(objects.ReasonNodeNotReady, "%v", err))
 		}
-		p := objects.Patch{Status: objects.NodeStatus{Report: objects.Report{Conditions: c.conditionsOf(r, n, h.condition(objects.ConditionReady))}, HybridNetworks: h.networks}}
+		report := objects.Report{Conditions: c.conditionsOf(r, n, h.condition(objects.ConditionReady))}
+		p := objects.Patch{Status: objects.NodeStatus{Report: report, HybridNetworks: h.networks}}
 		if n.Origin != objects.OriginManifest && n.Annotations[objects.AnnotationHybridSubnet] == "" {
 			p.Annotations = map[string]string{objects.AnnotationHybridSubnet: objects.JoinNetworks(h.networks)}
 		}

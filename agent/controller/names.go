@@ -101,7 +101,8 @@ func (c *controller) addAllowed(r *derive.Run, each cover) {
 	networks := hostPrefixes(answer.Addresses)
 	// A controller that has just started goes by what the last one knew. A Pod's
 	// new name must not do so, or it would keep the addresses of all the others.
-	if !(answer.KnowsIPv4 && answer.KnowsIPv6) && !(answer.IsNew && each.name.IsFromPod) {
+	isWhole, isPodsNew := answer.KnowsIPv4 && answer.KnowsIPv6, answer.IsNew && each.name.IsFromPod
+	if !isWhole && !isPodsNew {
 		written, _ := c.writtenNetworks(r, each.domain)
 		networks = append(networks, slices.DeleteFunc(written, func(p netip.Prefix) bool { return answer.Knows(p.Addr()) })...)
 	}

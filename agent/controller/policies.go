@@ -107,7 +107,8 @@ func (c *controller) declarePolicies() {
 			fault = rejectionOf(object, "it is NOT ENFORCED, as it has no subject or only allows")
 		}
 		if crowded.Has(r, key) {
-			state = refuse(objects.ReasonNotEnforced, "of its last rules only those that deny count: the policies before it have used up the priorities of its tier")
+			state = refuse(objects.ReasonNotEnforced,
+				"of its last rules only those that deny count: the policies before it have used up the priorities of its tier")
 		} else if overBudget.Has(r, key) {
 			state = refuse(objects.ReasonOverBudget, "it isolates its Pods but allows nothing: with it, the NetworkPolicies of its namespace would exceed their budget of %d flows", namespaceBudget)
 		}

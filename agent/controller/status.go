@@ -42,7 +42,8 @@ func (c *controller) declareStatus() {
 		fault = cmp.Or(fault, c.checkDefaultSubnet(r, v))
 		for _, p := range v.Spec.Peerings {
 			if !slices.Contains(status.Peerings, p.RemoteVpc) {
-				fault = cmp.Or(fault, c.checkPeeringNames(r, name, p.RemoteVpc), refuse(objects.ReasonVpcNotFound, "no Vpc %s peers with it in turn", p.RemoteVpc))
+				unanswered := refuse(objects.ReasonVpcNotFound, "no Vpc %s peers with it in turn", p.RemoteVpc)
+				fault = cmp.Or(fault, c.checkPeeringNames(r, name, p.RemoteVpc), unanswered)
 			}
 		}
 		x, _ := c.externals.Get(r, name)

@@ -51,7 +51,8 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 		if own == nil {
 			continue
 		}
-		notes := map[string]string{objects.AnnotationSilent: strings.Join(w.probe(ctx, own.List(objects.AnnotationWatch), next), ","), objects.AnnotationNetworks: ownNetworks()}
+		silent := w.probe(ctx, own.List(objects.AnnotationWatch), next)
+		notes := map[string]string{objects.AnnotationSilent: strings.Join(silent, ","), objects.AnnotationNetworks: ownNetworks()}
 		if isDrained, isKnown := w.Drained(); isKnown {
 			notes[objects.AnnotationDrained] = map[bool]string{true: "true"}[isDrained]
 		}
