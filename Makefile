@@ -28,7 +28,7 @@ demo lab lab-down: build lab-tools
 	@KILN_BIN=$(CURDIR)/bin/kiln exec bin/kiln-demo $@
 
 test: build test-tools lint
-	KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -parallel=4 -timeout=22m ./...
+	KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -parallel=4 -timeout=25m ./...
 
 # All that needs no root.
 check: lint

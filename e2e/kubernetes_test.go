@@ -121,7 +121,8 @@ func TestKubernetes(t *testing.T) {
 	k.Kubectl("create rolebinding tenant --role=tenant --user=tenant")
 	k.Await("--as=tenant annotate pod far note=mine", "annotated")
 	for _, edit := range []string{"ovn.kubernetes.io/ip_address=10.16.9.8", "ovn.kubernetes.io/allocated-", "blue.default.ovn.kubernetes.io/allocated=true"} {
-		k.Await("--as=tenant annotate --overwrite pod far "+edit, "are for kiln to write")
+		_, err := k.TryKubectl("", "--as=tenant annotate --overwrite pod far "+edit)
+		expectText(t, fmt.Sprint(err), "are for kiln to write")
 	}
 	k.Kubectl("annotate --overwrite pod far ovn.kubernetes.io/logical_switch=join ovn.kubernetes.io/ip_address=100.64.0.99")
 	k.Await("get pod far -o jsonpath={.metadata.annotations}", `ip_address":"10.16.9.9"`)
