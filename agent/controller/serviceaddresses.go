@@ -148,7 +148,7 @@ func (c *controller) declareEntries(admitted *derive.Table[objects.Key, service]
 		v, _ := verdicts.Get(r, key)
 		grant := admit.Grant{Held: slices.DeleteFunc(slices.Clone(v.Entries), func(e admit.Entry) bool { return !e.At.Addr().IsValid() })}
 		grant.HasStrays = strays.Has(r, key)
-		grant.IsTrusted = q.IsTrusted && len(grant.Held) > 0
+		grant.IsTrusted = q.IsTrusted && (len(grant.Held) > 0 || slices.ContainsFunc(v.Entries, admit.Entry.IsPrivileged))
 		if q.Service.Announcement() != objects.NotAnnounced {
 			grant.BGP = objects.ParseAnnouncement(c.announcementOf(r, &q.Service.Meta, c.subnetsOf(r, key.Namespace)...))
 		}

@@ -50,10 +50,16 @@ func TestAServiceTakesNoAddressOfAnother(t *testing.T) {
 			c.Delete(objects.KindService.At("bad/cluster"))
 		}
 
+		ssh := objects.KindService.At("bad/ssh")
+		c.Apply(object(ssh.Kind, ssh.Path(), "type: NodePort, ports: [{name: a, port: 22, nodePort: 22}, {name: b, port: 23, nodePort: 30022}]"))
+		expect(t, c.Ready(ssh), "AddressInUse", "node port 22/TCP")
+		expect(t, entriesOnAHost(c, "bad/ssh"), "[the node port 30022/TCP]")
+
 		t.Log("an operator may let it have a host's")
 		c.Apply(annotated(objects.KindNamespace, "bad", "kiln/trusted: 'true'", ""), service("bad/grab", "externalIPs: [198.51.100.1]"))
 		expect(t, c.Ready(key), "Ready")
 		expect(t, entriesOnAHost(c, "bad/grab"), "[198.51.100.1:80/TCP]")
+		expect(t, entriesOnAHost(c, "bad/ssh"), "[the node port 22/TCP the node port 30022/TCP]")
 	})
 }
 

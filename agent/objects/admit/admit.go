@@ -30,6 +30,12 @@ func (e Entry) String() string {
 	return e.At.String() + "/" + string(e.Protocol)
 }
 
+// IsPrivileged reports whether it is a node port that only root could listen on, such as that of SSH.
+func (e Entry) IsPrivileged() bool {
+	const firstUnprivileged = 1024
+	return !e.At.Addr().IsValid() && e.At.Port() < firstUnprivileged
+}
+
 // Compare gives the order in which lists of entries are kept.
 func (e Entry) Compare(other Entry) int {
 	return cmp.Or(e.At.Compare(other.At), cmp.Compare(e.Protocol, other.Protocol))
@@ -119,8 +125,13 @@ func Entries(e *derive.Engine, requests *derive.Table[objects.Key, Request], gra
 			}
 		}
 		for _, port := range q.Service.Spec.Ports {
-			if port.NodePort != 0 {
-				ask(NodePort(port), true)
+			switch entry := NodePort(port); {
+			case port.NodePort == 0:
+			case entry.IsPrivileged() && !q.IsTrusted:
+				refusal := fmt.Sprintf("%v is for the hosts' own programs, and needs %s on its Namespace", entry, objects.AnnotationTrusted)
+				v.Refusal = cmp.Or(v.Refusal, refusal)
+			default:
+				ask(entry, true)
 			}
 		}
 		slices.SortFunc(v.Entries, Entry.Compare)
