@@ -122,7 +122,7 @@ func ownerKinds(north *ovsdb.Snapshot) map[objects.Kind]bool {
 		return kinds
 	}
 	for _, table := range []string{
-		nb.ACLTable.Table.Name, nb.QoSTable.Name, nb.LogicalRouterPolicyTable.Table.Name, nb.LogicalRouterTable.Table.Name,
+		nb.ACLTable.Table.Name, nb.QoSTable.Name, nb.LogicalRouterPolicyTable.Name, nb.LogicalRouterTable.Table.Name,
 	} {
 		for row := range north.Rows(table) {
 			kind, _, _ := strings.Cut(externalIDs.Of(row).Get(ownerKey), "/")
