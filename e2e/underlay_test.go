@@ -49,6 +49,7 @@ func TestAProviderNetworkMovesAddressesAndRollsBack(t *testing.T) {
 		if after := state("eth1"); after != before {
 			t.Errorf("eth1 had:\n%s\nand has:\n%s", before, after)
 		}
+		awaitText(l, func() string { return a.IP("link show eth1") }, "!NOARP")
 		a.Itself().Pings("203.0.113.1", "fd20::1")
 		router.Pings("172.20.0.3")
 	}

@@ -134,6 +134,12 @@ func SetDeaf(name string, isDeaf bool) error {
 	return errors.Join(setSysctl("ipv4/conf/"+name+"/rp_filter", filter), setARP(link))
 }
 
+// IsPromiscuous reports whether a program has set that flag on an interface.
+func IsPromiscuous(name string) bool {
+	link, err := netlink.LinkByName(name)
+	return err == nil && link.Attrs().RawFlags&unix.IFF_PROMISC != 0
+}
+
 // A Network is an address of the host, on a link that is up.
 type Network struct {
 	Link

@@ -273,5 +273,17 @@ func (k *Keeper) remove(ctx context.Context, network, nic string) error {
 		}
 	}
 	k.log.Info("removing a bridge", "interface", nic, "bridge", bridge)
-	return k.ovs.Apply(ctx, vswitch.RemoveBridge(bridge), k.mapTo(network, ""))
+	if err := k.ovs.Apply(ctx, vswitch.RemoveBridge(bridge), k.mapTo(network, "")); err != nil {
+		return err
+	}
+	// To end promiscuous mode, ovs-vswitchd writes all flags as it last saw them, which may turn ARP off again.
+	for giveUp := time.Now().Add(patience); host.IsPromiscuous(nic); {
+		if time.Now().After(giveUp) || !wait.Pause(ctx, poll) {
+			break
+		}
+	}
+	if _, exists := host.LinkNamed(nic); !exists || !hasBridge {
+		return nil
+	}
+	return host.SetDeaf(nic, false)
 }
