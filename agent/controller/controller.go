@@ -102,7 +102,7 @@ func newController(reporter derive.Reporter, hasRuntime bool, settings Settings)
 		policyObjects: feed.LastValid(feed.Read[objects.PolicyObject](f,
 			objects.KindNetworkPolicy, objects.KindAdminPolicy, objects.KindBaselinePolicy, objects.KindClusterPolicy)),
 		wantedPatches: derive.NewCollector[objects.Key, objects.Patch](e, "patch"),
-		patcher:       patcher{reporter: reporter, failures: map[objects.Key]*failure{}},
+		patcher:       patcher{reporter: reporter, failures: map[objects.Key]*failure{}, unseen: map[objects.Key]objects.Patch{}},
 	}
 	derive.Each(f.Unreadable.Table, "unreadable object", func(r *derive.Run, _ objects.Key, cause string) {
 		r.Problem("it cannot be read, so its last readable version stays in force: %s", cause)

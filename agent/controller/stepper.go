@@ -26,5 +26,5 @@ func (s Stepper) Step(ctx context.Context, north, south *ovsdb.Snapshot, toNorth
 	before := c.sink.Written() + c.toSB.Written()
 	c.compute(north, south, store.View().Objects)
 	err := c.write(ctx, toNorth, toSouth, store)
-	return c.sink.Written()+c.toSB.Written() > before || c.patches.Len() > 0, err
+	return c.sink.Written()+c.toSB.Written() > before || c.patches.Len() > len(c.unseen) || !c.nextPatch.IsZero(), err
 }

@@ -3,6 +3,8 @@ package controller
 import (
 	"context"
 	"errors"
+	"maps"
+	"reflect"
 	"time"
 
 	"kiln/agent/derive"
@@ -21,6 +23,9 @@ type patcher struct {
 	failures map[objects.Key]*failure
 	// nextPatch is when there is more to write, or zero.
 	nextPatch time.Time
+	// unseen holds the patches written to objects at which a rule panics. The engine may
+	// keep such an object as it was, and would then ask for the same patch without end.
+	unseen map[objects.Key]objects.Patch
 }
 
 type failure struct {
@@ -49,6 +54,9 @@ func (c *controller) write(ctx context.Context, north, south rows.Writer, store 
 	}
 	c.nextPatch = time.Now()
 	err := within(ctx, func(ctx context.Context) error { return store.Patch(ctx, patches...) })
+	if err == nil {
+		c.noteUnseen(patches)
+	}
 	refusals, ok := errors.AsType[objects.Refusals](err)
 	if !ok {
 		if err != nil {
@@ -62,6 +70,19 @@ func (c *controller) write(ctx context.Context, north, south rows.Writer, store 
 	return nil
 }
 
+func (c *controller) panicsAt(key objects.Key) bool {
+	panics, _ := c.panics.Peek(all{})
+	return len(panics) > 0 && panics[key.String()] != ""
+}
+
+func (c *controller) noteUnseen(written []objects.Patch) {
+	for _, patch := range written {
+		if c.panicsAt(patch.Key) {
+			c.unseen[patch.Key], _ = c.patches.Peek(patch.Key)
+		}
+	}
+}
+
 // duePatches puts Pods first, as those wait for theirs.
 func (c *controller) duePatches() []objects.Patch {
 	c.nextPatch = time.Time{}
@@ -71,11 +92,16 @@ func (c *controller) duePatches() []objects.Patch {
 			delete(c.failures, key)
 		}
 	}
+	maps.DeleteFunc(c.unseen, func(key objects.Key, written objects.Patch) bool {
+		wanted, _ := c.patches.Peek(key)
+		return !c.panicsAt(key) || !reflect.DeepEqual(wanted, written)
+	})
 	var pods, others []objects.Patch
 	for key, patch := range c.patches.All() {
 		patch, isSure := c.withoutDoubt(patch)
+		_, isWritten := c.unseen[key]
 		switch f := c.failures[key]; {
-		case !isSure:
+		case !isSure, isWritten:
 		case f != nil && time.Now().Before(f.notBefore):
 			c.nextPatch = wait.Earlier(c.nextPatch, f.notBefore)
 		case key.Kind == objects.KindPod || key.Kind == objects.KindNode:

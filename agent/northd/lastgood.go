@@ -13,6 +13,7 @@ import (
 	"kiln/agent/objects"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
 )
 
@@ -132,8 +133,10 @@ func inForce[R any](n *northd, r *derive.Run, kind rowKind[R], row *ovsdb.Row) [
 	partial := versionOf(n, r, kind, row, match)
 	partial.backup = kept.backup
 	// Another client may write the set after the row. The controller does not, and makes a new row for an object's edit.
-	isOfObject := ovsdb.MapColumn[string, string]("external_ids").Of(row).Get(objects.OwnerKey) != ""
-	if restricts && !hasKept && isOfObject && lflow.IsImpossible(partial.match) {
+	// Only a Subnet's ACL closes for that, as a router serves other tenants too.
+	owner := ovsdb.MapColumn[string, string]("external_ids").Of(row).Get(objects.OwnerKey)
+	isOfSubnet := strings.HasPrefix(owner, string(objects.KindSubnet)+"/") && row.Table().Name == nb.ACLTable.Table.Name
+	if restricts && !hasKept && isOfSubnet && lflow.IsImpossible(partial.match) {
 		isWhole := func(term lflow.Match) bool {
 			return !lflow.IsImpossible(lflow.WithoutSets(term, partial.missing, lflow.Restricts))
 		}

@@ -192,3 +192,21 @@ func TestAPolicyWhoseRulePanicsKeepsItsDropsAndSaysSo(t *testing.T) {
 		expect(t, c.Ready(key), "Ready")
 	})
 }
+
+func TestAStatusIsWrittenOnceThoughAPanicHidesIt(t *testing.T) {
+	t.Parallel()
+	c := judge.New(t, judge.Central)
+	c.Pod("ns/web", "a", "")
+	c.Pod("ns/client", "a", "")
+	c.Apply(object(objects.KindNetworkPolicy, "ns/shut", "podSelector: {}"))
+	c.Panics = func(_, rule, subject string) bool {
+		return rule == "last valid spec" && strings.Contains(subject, "ns/shut")
+	}
+	// This fails if the controller does not stop writing.
+	c.Apply(object(objects.KindNetworkPolicy, "ns/shut", "podSelector: {}, ingress: [{}]"))
+	expect(t, c.Ready(objects.KindNetworkPolicy.At("ns/shut")), "RestrictionNotEnforced", "internal error")
+	c.Blocks("ns/client", "ns/web")
+	c.Panics = nil
+	c.Restart()
+	c.Allows("ns/client", "ns/web")
+}
