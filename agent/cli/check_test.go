@@ -43,7 +43,8 @@ func TestConfigCheckSaysWhatTheControllerWould(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, "a.yaml"), []byte(c.manifest), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		args := append([]string{"kiln", "config", "check", "--config", os.DevNull, "--name=h", "--manifests", dir}, strings.Fields(c.flag)...)
+		args := []string{"kiln", "config", "check", "--config", os.DevNull, "--name=h", "--manifests", dir}
+		args = append(args, strings.Fields(c.flag)...)
 		if !strings.HasPrefix(c.flag, "--role") {
 			args = append(args, "--role=all")
 		}

@@ -22,7 +22,8 @@ func diagnoseCommand() *cobra.Command {
 	var zones bool
 	cmd := &cobra.Command{
 		Use: "diagnose", Short: "Check every tier, and say what is wrong and what to do", Args: cobra.NoArgs,
-		Long: "Check every tier, and say what is wrong and what to do. On a central host it asks every node.\nIt exits with 1 if it finds a fault. A notice is a warning.",
+		Long: "Check every tier, and say what is wrong and what to do. On a central host it asks every node.\n" +
+			"It exits with 1 if it finds a fault. A notice is a warning.",
 		RunE: withReach(func(r *reach, _ []string) error {
 			var audit diagnose.Report
 			var err error

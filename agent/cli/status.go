@@ -49,7 +49,8 @@ func statusCommand() *cobra.Command {
 				if lacking != nil && len(awaited) > 0 && !isLate && !errors.Is(lacking, errNoCondition) && wait.For(r.ctx(), nil, time.Now().Add(100*time.Millisecond)) {
 					continue
 				}
-				if err != nil && len(args) == 0 && len(awaited) == 0 && !check && r.settings["sb"] != "" && (isRemote(r.cmd) || isPlugin(r.cmd)) {
+				isPlain := len(args) == 0 && len(awaited) == 0 && !check
+				if err != nil && isPlain && r.settings["sb"] != "" && (isRemote(r.cmd) || isPlugin(r.cmd)) {
 					return r.listChassis(format)
 				} else if err != nil {
 					return err

@@ -62,9 +62,13 @@ func (c *controller) declareAdmission() {
 	a := admission{
 		controller: c, proposals: proposals, siblings: derive.ByLeft(derive.Distinct(members)),
 		stranding: c.declareStranding(proposals), reserved: c.declareReserved(),
-		isClosing: derive.Map(c.vpcs, "Vpc is closing", func(_ *derive.Run, _ string, v *objects.Vpc) (bool, bool) { return v.Terminating(), true }),
+		isClosing: derive.Map(c.vpcs, "Vpc is closing", func(_ *derive.Run, _ string, v *objects.Vpc) (bool, bool) {
+			return v.Terminating(), true
+		}),
 	}
-	c.verdicts = derive.Map(proposals, "verdict", func(r *derive.Run, name string, p proposal) (verdict, bool) { return a.judge(r, name, p), true })
+	c.verdicts = derive.Map(proposals, "verdict", func(r *derive.Run, name string, p proposal) (verdict, bool) {
+		return a.judge(r, name, p), true
+	})
 	c.layouts = derive.Map(c.verdicts, "layout", func(_ *derive.Run, _ string, v verdict) (*objects.Layout, bool) { return v.layout, v.layout != nil })
 	c.subnetsIn = derive.NewIndex(c.layouts, func(_ string, l *objects.Layout) (string, bool) { return l.Vpc, true })
 	c.specs = derive.Map(c.subnets, "spec", func(r *derive.Run, name string, s *objects.Subnet) (objects.SubnetSpec, bool) {

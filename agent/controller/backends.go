@@ -109,7 +109,7 @@ func (c *controller) withinBudget(all *derive.Table[objects.Key, *objects.Endpoi
 		}
 		return names, nil
 	})
-	within := derive.Map(all, "budget for endpoints", func(r *derive.Run, key objects.Key, s *objects.EndpointSlice) (*objects.EndpointSlice, bool) {
+	fits := func(r *derive.Run, key objects.Key, s *objects.EndpointSlice) (*objects.EndpointSlice, bool) {
 		if pairsOf(s) <= freePairs {
 			return s, true
 		}
@@ -119,7 +119,8 @@ func (c *controller) withinBudget(all *derive.Table[objects.Key, *objects.Endpoi
 			r.Problem("it is left out, as its namespace has more than the limit of %d pairs of a port and an endpoint", pairBudget)
 		}
 		return s, !isOver
-	})
+	}
+	within := derive.Map(all, "budget for endpoints", fits)
 	within.Describe(objects.Key.String)
 	return within
 }

@@ -25,7 +25,8 @@ func Check(ctx context.Context, cfg Config, nodes []*objects.Node) (count int, _
 		problems = problemsOf(files.Parse(source))
 		for _, name := range files.EmptyFiles() {
 			problems = append(problems, health.Problem{
-				Subject: filepath.Join(dir, name), Message: "it is empty, so whatever it declared before stays in force", Severity: health.Notice,
+				Subject: filepath.Join(dir, name), Severity: health.Notice,
+				Message: "it is empty, so whatever it declared before stays in force",
 			})
 		}
 	}

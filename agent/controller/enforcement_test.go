@@ -60,9 +60,13 @@ func TestAHostsFaultCostsOneWriteHoweverManyHostsHaveIt(t *testing.T) {
 }
 
 func TestAStalledHostConcernsOnlyWhatItHasMissed(t *testing.T) {
-	old, edited, late, elsewhere := isolating("old", "web"), isolating("edited", "db"), isolating("late", "web"), isolating("elsewhere", "db")
+	old, edited := isolating("old", "web"), isolating("edited", "db")
+	late, elsewhere := isolating("late", "web"), isolating("elsewhere", "db")
 	f := newFixture(t, old, edited)
-	pod := &objects.Pod{Meta: objects.Meta{Name: "web", Namespace: "ns", Labels: map[string]string{"app": "web"}}, Spec: objects.PodSpec{NodeName: "b"}}
+	pod := &objects.Pod{
+		Meta: objects.Meta{Name: "web", Namespace: "ns", Labels: map[string]string{"app": "web"}},
+		Spec: objects.PodSpec{NodeName: "b"},
+	}
 	if _, err := f.store.Create(t.Context(), pod); err != nil {
 		t.Fatal(err)
 	}
@@ -74,7 +78,9 @@ func TestAStalledHostConcernsOnlyWhatItHasMissed(t *testing.T) {
 		for _, key := range []objects.Key{edited.Key(), late.Key()} {
 			f.expectReady(key, "not in force on the host b: it hangs")
 		}
-		for _, key := range []objects.Key{old.Key(), elsewhere.Key(), objects.KindSubnet.Named("empty"), objects.KindSubnet.Named(objects.DefaultSubnet)} {
+		for _, key := range []objects.Key{
+			old.Key(), elsewhere.Key(), objects.KindSubnet.Named("empty"), objects.KindSubnet.Named(objects.DefaultSubnet),
+		} {
 			f.expectReady(key, "")
 		}
 		f.restart()

@@ -239,7 +239,10 @@ func TestAPodCannotTakeThePortOfANodeOrASubnet(t *testing.T) {
 }
 
 func TestAnAnnotationWithAnUnknownValueIsReported(t *testing.T) {
-	for value, want := range map[string]string{"true": "", "false": "", "True": `not implemented, and without effect: ovn.kubernetes.io/port_security: "True" (expected true or false)`} {
+	for value, want := range map[string]string{
+		"true": "", "false": "",
+		"True": `not implemented, and without effect: ovn.kubernetes.io/port_security: "True" (expected true or false)`,
+	} {
 		blue := subnet("blue", "10.0.0.0/24")
 		blue.Annotations = map[string]string{objects.AnnotationPortSecurity: value}
 		f := newFixture(t, blue)

@@ -70,7 +70,10 @@ func TestAKindThatWasNeverListedIsNotTakenForEmpty(t *testing.T) {
 		)
 		f.add(&objects.EndpointSlice{
 			Meta: objects.Meta{Name: "web", Namespace: "ns", Labels: map[string]string{objects.ServiceLabel: "web"}},
-			Spec: objects.Endpoints{Endpoints: []objects.Endpoint{{Addresses: []string{"10.16.0.2"}}}, Ports: []objects.EndpointPort{{Port: 80}}},
+			Spec: objects.Endpoints{
+				Endpoints: []objects.Endpoint{{Addresses: []string{"10.16.0.2"}}},
+				Ports:     []objects.EndpointPort{{Port: 80}},
+			},
 		})
 		f.add(&objects.Node{Meta: objects.Meta{Name: "host"}})
 		f.create("old", "", "")
