@@ -3,7 +3,10 @@ package e2e_test
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -80,6 +83,38 @@ func checkRunningPodsOutliveTheStore(t *testing.T, l *lab.Lab) {
 	a.Detach(rival)
 	absent.Reaches(old) // the other way, old could still learn the rival's MAC
 	awaitText(l, findings(c), "!ns/absent")
+}
+
+func TestARestoreOpensNoNewerPolicy(t *testing.T) { inBothModes(t, checkARestoreOpensNoNewerPolicy) }
+
+func checkARestoreOpensNoNewerPolicy(t *testing.T, l *lab.Lab) {
+	lenient := object("NetworkPolicy", "ns/lenient", "podSelector: {}, ingress: [{}]")
+	h := l.Cluster(lenient, "solo")[0]
+	secret, stranger, friend := h.Pod("ns/secret", "secret", ""), h.Pod("ns/stranger", "", ""), h.Pod("ns/friend", "friend", "")
+	holders := slices.Compact([]*lab.Host{cmp.Or(l.Store, h), h})
+	for _, holder := range holders {
+		holder.Kiln("db backup " + holder.Path("backup"))
+	}
+	stranger.Reaches(secret)
+	holders[0].Publish(object("NetworkPolicy", "ns/strict",
+		"podSelector: {matchLabels: {app: secret}}, ingress: [{from: [{podSelector: {matchLabels: {app: friend}}}]}]"))
+	awaitText(l, func() string { return holders[0].Kiln("get networkpolicies") }, "strict", "!lenient")
+	h.Detach(h.Pod("ns/fresh", "", ""))
+	stranger.CannotReach(secret)
+	finish := stranger.KeepSending(secret, netip.AddrPortFrom(secret.IPs()[0], 5000).String())
+	for _, holder := range holders {
+		files, err := filepath.Glob(holder.Path("backup/*.db"))
+		l.Check(err)
+		for _, file := range append(files, holder.Path("backup")) {
+			holder.Kiln("db restore " + file)
+			// A new Pod runs only once all roles have caught up.
+			h.Detach(h.Pod("ns/fresh", "", ""))
+			friend.Reaches(secret)
+		}
+	}
+	if arrived := finish(); arrived > 0 {
+		t.Errorf("%d datagrams passed a policy that was in the manifests all the time", arrived)
+	}
 }
 
 func TestAVethThatIsDownIsMendedOrNamed(t *testing.T) {

@@ -1,9 +1,11 @@
 package e2e_test
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -79,6 +81,40 @@ func TestOnePortCannotFillConntrack(t *testing.T) {
 	s.hv1.StartVSwitchd()
 	s.eventually(limitOf("near"), "by its switch", "limit=77,")
 	s.expectNoProblems()
+}
+
+func TestATenantsPodsTogetherCannotFillConntrack(t *testing.T) {
+	t.Parallel()
+	if lab.Datapath() != "netdev" {
+		t.Skip("the kernel's table is the whole machine's, so a scenario may not shrink it")
+	}
+	l := lab.New(t)
+	h := l.Cluster(object("Service", "good/web", "clusterIP: 10.96.0.80, selector: {app: web}, ports: [{port: 80}]"), "solo")[0]
+	web, client := h.Pod("good/web", "web", ""), h.Pod("good/client", "", "")
+	web.Serve(80)
+	h.Stock("ovs-appctl dpctl/ct-set-maxconns 2000")
+	var rogues []*lab.Workload
+	for i := range 6 {
+		rogues = append(rogues, h.Pod(fmt.Sprint("evil/p", i), "", ""))
+	}
+	awaitText(l, func() string { return h.Stock("ovs-appctl dpctl/ct-get-limits") }, "limit=82,")
+	port := uint16(1000)
+	awaitText(l, func() string {
+		for _, rogue := range rogues {
+			for range 100 {
+				port++
+				conn, err := rogue.Dial("udp", netip.AddrPortFrom(netip.MustParseAddr("100.64.0.2"), port))
+				l.Check(err)
+				_, err = conn.Write([]byte("x"))
+				l.Check(errors.Join(err, conn.Close()))
+			}
+		}
+		out, _ := h.TryKiln("status")
+		return fmt.Sprint(out, " enough: ", port > 4000)
+	}, "the ports of the namespace evil have used up their share", "enough: true", "!ovn0", "!node-solo", "!is full")
+	client.Hears("tcp 10.96.0.80:80", web.Name+" sees "+client.IPs()[0].String())
+	client.Pings("100.64.0.2")
+	h.Itself().Pings(web.IPs()[0].String())
 }
 
 func TestTheBridgeIsKeptSecure(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -89,14 +90,23 @@ func runRestore(cmd *cobra.Command, args []string) error {
 			sources = append(sources, data)
 		}
 	}
-	if err == nil && len(sources) == 0 {
-		err = errors.New("there is nothing to read: give a file, a directory of *.db files, or a server")
+	if err != nil {
+		return err
 	}
+	if len(sources) == 0 {
+		return errors.New("there is nothing to read: give a file, a directory of *.db files, or a server")
+	}
+	route := db.DatabasesRoute
+	if cmd.Name() == "restore" {
+		route += "?" + db.OlderParameter
+	}
+	// Each database comes before the one that is computed from it.
+	slices.SortFunc(sources, func(a, b *ovsdb.Snapshot) int { return strings.Compare(a.Schema().Name, b.Schema().Name) })
 	for i := 0; err == nil && i < len(sources); i++ {
 		var content bytes.Buffer
 		fmt.Fprintf(cmd.OutOrStdout(), "replacing %s with %d rows\n", sources[i].Schema().Name, db.RowsIn(sources[i]))
 		if err = stockfile.Write(&content, sources[i]); err == nil {
-			err = exchange(cmd, http.MethodPost, db.DatabasesRoute, &content, nil)
+			err = exchange(cmd, http.MethodPost, route, &content, nil)
 		}
 	}
 	return err

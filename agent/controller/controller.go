@@ -11,6 +11,7 @@ import (
 	"kiln/config"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
 )
 
 // Settings are what the rules take from the configuration.
@@ -37,7 +38,8 @@ type controller struct {
 	// hasRuntime means that Kubernetes gives Services their addresses and endpoints.
 	hasRuntime bool
 	Settings
-	once *derive.Table[all, struct{}]
+	once        *derive.Table[all, struct{}]
+	northGlobal *derive.Table[all, nb.NBGlobal]
 
 	vpcs          *derive.Table[string, *objects.Vpc]
 	subnets       *derive.Table[string, *objects.Subnet]
@@ -108,6 +110,7 @@ func newController(reporter derive.Reporter, hasRuntime bool, settings Settings)
 		r.Problem("it cannot be read, so its last readable version stays in force: %s", cause)
 	})
 	c.sb = rows.NewFeed(e)
+	c.northGlobal = rows.ReadOnly(c.nb, nb.NBGlobalTable.Table)
 	if c.sink, c.toSB = rows.NewSink(c.nb, reporter), rows.NewSink(c.sb, reporter); c.IsManager {
 		c.sink.Discard()
 	}
@@ -144,10 +147,10 @@ func (c *controller) declare() {
 	c.declareBlocks()
 	c.findFarPlaces()
 	c.declareTopology()
+	c.declareNextHops()
 	c.declarePools()
 	c.declarePlacement()
 	c.declareAddresses()
-	c.declareNextHops()
 	c.declarePorts()
 	c.declareRoutes()
 	c.declareHosts()

@@ -125,6 +125,12 @@ func (c *controller) declarePools() {
 			for _, host := range hosts.Keys(r, subnet) {
 				never = append(slices.Clip(never), netipx.IPRangeFrom(host.Right, host.Right))
 			}
+			// A next hop may forward, so nobody becomes one by chance.
+			for hop := range c.hopsIn.All(r, layout.Vpc) {
+				if b.CIDR.Contains(hop.ip) {
+					never = append(slices.Clip(never), netipx.IPRangeFrom(hop.ip, hop.ip))
+				}
+			}
 			if b.Behind.IsValid() {
 				never = append(slices.Clone(never), netipx.IPRangeFrom(b.Behind, b.Behind))
 			}

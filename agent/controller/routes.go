@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -49,10 +50,10 @@ func (c *controller) declareRoutes() {
 		for _, route := range v.Routes() {
 			c.addRoute(r, v.Key(), route)
 		}
-		for _, p := range v.Spec.PolicyRoutes {
+		for i, p := range v.Spec.PolicyRoutes {
 			if hops, errs := p.NextHops(""); len(errs) == 0 {
 				match, _ := lflow.ParseMatch(p.Match)
-				c.addPolicy(r, name, v.Key(), p.Priority, match, p.Action, hops...)
+				c.addPolicyFor(r, name, v.Key(), fmt.Sprintf("%s[%d]", policyRouteEntry, i), p.Priority, match, p.Action, hops...)
 			}
 		}
 		if v.IsClosed() {

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -22,6 +23,9 @@ type securityTables struct {
 	unsecured *derive.Table[string, struct{}]
 	// nextHops holds the addresses that an operator's routes lead to.
 	nextHops *derive.Table[vpcAddress, struct{}]
+	hopsIn   *derive.Index[string, vpcAddress, struct{}]
+	// hopOwners holds the namespace whose Pod last had such an address, as the Vpc's status records it.
+	hopOwners *derive.Table[vpcAddress, string]
 }
 
 func (c *controller) declareNextHops() {
@@ -47,6 +51,51 @@ func (c *controller) declareNextHops() {
 		}
 	})
 	c.nextHops = derive.Distinct(hops)
+	c.hopsIn = derive.NewIndex(c.nextHops, func(hop vpcAddress, _ struct{}) (string, bool) { return hop.vpc, true })
+	owners := derive.NewCollector[vpcAddress, string](c.engine, "next hop's namespace")
+	derive.Each(c.vpcs, "next hops' namespaces", func(r *derive.Run, name string, v *objects.Vpc) {
+		for ip, namespace := range v.Status.NextHops {
+			if hop := (vpcAddress{name, ip}); c.nextHops.Has(r, hop) {
+				owners.Emit(r, hop, namespace)
+			}
+		}
+	})
+	c.hopOwners = derive.Unique(owners)
+}
+
+// declareHopOwners returns what each Vpc's status is to record, so that a router's address waits for it while it restarts.
+func (c *controller) declareHopOwners() *derive.Table[string, map[netip.Addr]string] {
+	holders := derive.NewCollector[vpcAddress, string](c.engine, "next hop's Pod")
+	derive.Each(c.holdings, "next hop's Pod", func(r *derive.Run, key objects.Key, h holding) {
+		l, isInForce := c.layouts.Get(r, h.subnet)
+		for _, ip := range h.ips {
+			if isInForce && h.isCertain() && key.Namespace != "" && c.isNextHop(r, l.Vpc, ip) {
+				holders.Emit(r, vpcAddress{l.Vpc, ip}, key.Namespace)
+			}
+		}
+	})
+	held := derive.Merge(holders, func(_ vpcAddress, all []string) (string, error) { return all[0], nil })
+	return derive.Map(c.vpcs, "Vpc's next hops to record", func(r *derive.Run, name string, _ *objects.Vpc) (map[netip.Addr]string, bool) {
+		owners := map[netip.Addr]string{}
+		for hop := range c.hopsIn.All(r, name) {
+			now, _ := held.Get(r, hop)
+			before, _ := c.hopOwners.Get(r, hop)
+			if owner := cmp.Or(now, before); owner != "" {
+				owners[hop.ip] = owner
+			}
+		}
+		return owners, len(owners) > 0
+	})
+}
+
+// checkNextHop refuses an address that a route leads to, and that a Pod of another namespace has had.
+func (c *controller) checkNextHop(r *derive.Run, namespace string, hop vpcAddress) refusal {
+	owner, isOwned := c.hopOwners.Get(r, hop)
+	if !isOwned || owner == namespace || c.trusted.Has(r, namespace) {
+		return refusal{}
+	}
+	const format = "%v is a next hop of the Vpc %s, and is kept for the namespace %s until no route leads to it"
+	return refuse(objects.ReasonNotAllowed, format, hop.ip, hop.vpc, owner)
 }
 
 func (c *controller) isNextHop(r *derive.Run, vpc string, ips ...netip.Addr) bool {

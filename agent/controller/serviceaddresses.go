@@ -126,6 +126,9 @@ func (c *controller) admitServices(grants *derive.Table[objects.Key, admit.Grant
 			if c.hasRuntime || isWithin(ip, c.ServiceCIDR) {
 				continue
 			}
+			if cause := c.networks.CheckChoice(r, v.vpc, ip, c.trusted.Has(r, key.Namespace)); cause != "" {
+				return service{refusal: refuse(objects.ReasonNotAllowed, "its cluster address %s", cause)}, true
+			}
 			if holder, ok := holders.Get(r, ip); ok && holder != key {
 				return service{refusal: refuse(objects.ReasonAddressInUse, "its cluster address %v is an address of the %v", ip, holder)}, true
 			}

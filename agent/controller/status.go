@@ -28,10 +28,12 @@ func (c *controller) declareStatus() {
 	c.declareSubnetStatus()
 	c.declarePoolStatus()
 	c.declareIPs()
+	hopOwners := c.declareHopOwners()
 	derive.Each(c.vpcs, "Vpc status", func(r *derive.Run, name string, v *objects.Vpc) {
 		status := objects.VpcStatus{Default: name == objects.DefaultVpc, Router: name, Standby: true, Subnets: c.subnetsIn.Keys(r, name)}
 		status.DefaultLogicalSwitch, _ = c.defaultSubnets.Get(r, name)
 		status.Peerings, _ = c.peers.Get(r, name)
+		status.NextHops, _ = hopOwners.Get(r, name)
 		var state refusal
 		fault := rejectionOf(v, "that is left out")
 		if v.HasValidSpec() {

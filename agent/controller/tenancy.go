@@ -70,6 +70,9 @@ func (c *controller) checkRequest(r *derive.Run, namespace string, p placement) 
 		if use, ok := c.networks.Find(r, l.Vpc, ip); ok && use.IsHost {
 			return refuse(objects.ReasonAddressInUse, "%v is an address of the %v", ip, use.Owner)
 		}
+		if refused := c.checkNextHop(r, namespace, vpcAddress{l.Vpc, ip}); refused.reason != "" {
+			return refused
+		}
 	}
 	for _, name := range pools {
 		if name == "" {

@@ -10,6 +10,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
+	"kiln/agent/restored"
 	"kiln/agent/wait"
 	"kiln/ovsdb"
 )
@@ -47,6 +48,13 @@ func (c *controller) write(ctx context.Context, north, south rows.Writer, store 
 	}
 	if err := c.sink.Flush(ctx, north, ovsdb.Assert(Lock)); err != nil {
 		return err
+	}
+	global, _ := c.northGlobal.Peek(rows.Only{})
+	if ops := restored.Unmark(global); len(ops) > 0 && c.sink.Clean() {
+		err := within(ctx, func(ctx context.Context) error { return north.Transact(ctx, append(ops, ovsdb.Assert(Lock))...) })
+		if err != nil {
+			return err
+		}
 	}
 	patches := c.duePatches()
 	if len(patches) == 0 {

@@ -8,6 +8,9 @@ import (
 	"net/http"
 	"time"
 
+	"kiln/agent/objects/embedded"
+	"kiln/agent/objects/embedded/kilndb"
+	"kiln/agent/restored"
 	"kiln/ovsdb"
 	"kiln/ovsdb/stockfile"
 )
@@ -18,6 +21,8 @@ const (
 	DatabasesRoute = "/v1/databases"
 	// StaleParameter asks for a backup even of a member that is cut off.
 	StaleParameter = "stale"
+	// OlderParameter says that what replaces a database is its own past.
+	OlderParameter = "older"
 )
 
 const orderPatience = 30 * time.Second
@@ -108,6 +113,9 @@ func (d *DB) serveRestore(w http.ResponseWriter, r *http.Request) {
 	if err == nil && !d.Store.Cluster().Connected {
 		err = errors.New(d.Store.Cluster().Reason)
 	}
+	if err == nil && r.URL.Query().Has(OlderParameter) {
+		file.Data, err = d.besideToday(r.Context(), file.Data)
+	}
 	if err == nil {
 		d.config.Log.Info("replacing the content of a database", "database", file.Data.Schema().Name, "rows", RowsIn(file.Data))
 		err = d.Store.Replace(r.Context(), file.Data)
@@ -115,4 +123,26 @@ func (d *DB) serveRestore(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusConflict)
 	}
+}
+
+// besideToday changes a backup so that it never undoes what today's manifests, objects or Northbound say.
+func (d *DB) besideToday(ctx context.Context, backup *ovsdb.Snapshot) (*ovsdb.Snapshot, error) {
+	name := backup.Schema().Name
+	db := d.Store.Database(name)
+	if db == nil {
+		return nil, errors.New("there is no database " + name)
+	}
+	if err := d.catchUp(ctx, name); err != nil {
+		return nil, err
+	}
+	live := db.Latest().Data
+	ops := restored.Mark(live, backup)
+	if name == kilndb.Name {
+		ops = embedded.KeepManifests(live, backup)
+	}
+	outcome := ovsdb.Execute(backup, ops, ovsdb.Env{NoResults: true})
+	if outcome.Err != nil {
+		return nil, outcome.Err
+	}
+	return outcome.Data, nil
 }

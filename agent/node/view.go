@@ -8,6 +8,7 @@ import (
 
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/restored"
 	"kiln/ovsdb"
 )
 
@@ -27,6 +28,8 @@ func (n *node) keepLastView(ctx context.Context) {
 var (
 	errLoading     = errors.New("the Southbound rows are still loading")
 	errUnreachable = errors.New("the flows are held as they are while the Southbound is out of reach")
+	errRestoring   = errors.New("the flows are held as they are until the controller and northd have brought a restored backup up to date; " +
+		"if there is to be no controller, run `ovn-nbctl remove NB_Global . options " + restored.Option + "`")
 )
 
 func (n *node) whileCutOff() error {
@@ -86,6 +89,8 @@ func (n *node) reasonToHold(view ovsdb.View) error {
 		return errors.New("the flows are held as they are until the chassis is registered")
 	case !exists:
 		return errors.New("the flows are held as they are until northd has written SB_Global")
+	case global.Options().Get(restored.Option) != "":
+		return errRestoring
 	case view.Complete && accepted != "" && accepted != global.UUID().String() && n.orphans.Len() > 0:
 		return fmt.Errorf("the flows are held as they are: the Southbound is a new one, and lacks the ports of %d interfaces; to go on without them, run `kiln chassis accept` here", n.orphans.Len())
 	}

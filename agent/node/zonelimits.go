@@ -25,7 +25,7 @@ import (
 const zoneLimitKey = "ct-zone-limit"
 
 // The default limits, in percent of the conntrack table. A connection is in up to four zones,
-// so one port cannot fill the table. Nor can it fill a zone that it shares, such as a router's,
+// so one port or tenant cannot fill the table. Nor can it fill a zone that it shares, such as a router's,
 // and a router's two zones leave room for the rest.
 const (
 	portShare   = 20
@@ -39,6 +39,8 @@ type zoneLimit struct {
 	share      uint32
 	// owner is the subject of its problems.
 	owner string
+	// tenant is whose ports share a part of the table, or empty.
+	tenant string
 }
 
 // limitOf takes the first setting that is a number. northd reports the others.
@@ -68,7 +70,11 @@ func (n *rules) declareZoneLimits() {
 			return
 		}
 		d, _ := n.datapaths.Get(r, row.Datapath())
-		want(r, row.LogicalPort(), limitOf(owner, portShare, own, d.zoneLimit))
+		limit := limitOf(owner, portShare, own, d.zoneLimit)
+		if !limit.isExplicit {
+			limit.tenant = tenantOf(row.ExternalIDs())
+		}
+		want(r, row.LogicalPort(), limit)
 	}
 	derive.Each(n.plugged, "port's zone limit", func(r *derive.Run, id ovsdb.UUID, _ plug) {
 		s, _ := n.settings.Get(r, rows.Only{})
@@ -131,9 +137,9 @@ func (z *zoneLimiter) connected(datapathType string) {
 }
 
 func (z *zoneLimiter) run(ctx context.Context, ovs *vswitch.DB, standing *health.Standing) {
-	// The kernel walks a zone's connections to count them, so that is done less often than reading the size.
+	// The kernel walks a zone's connections to count them, so that is done seldom while the total rests.
 	const sizeInterval, countInterval, leastPause, failuresToReport = time.Second, 5 * time.Second, 50 * time.Millisecond, 3
-	var lastSize uint32
+	var last tableUse
 	var countAt time.Time
 	for failures := 0; wait.Pause(ctx, leastPause); {
 		select {
@@ -149,17 +155,17 @@ func (z *zoneLimiter) run(ctx context.Context, ovs *vswitch.DB, standing *health
 			standing.Replace()
 			continue
 		}
-		size, err := conntrackSize(ctx, ovs, datapathType)
-		if err == nil && size == lastSize && time.Now().Before(countAt) {
+		table, err := readTable(ctx, ovs, datapathType)
+		if err == nil && table.isNear(last) && time.Now().Before(countAt) {
 			continue
 		}
 		var full []health.Problem
 		if err == nil {
-			full, err = z.enforce(ctx, ovs.Conntrack(datapathType), size)
+			full, err = z.enforce(ctx, ovs.Conntrack(datapathType), table.size)
 		}
 		if err == nil {
-			full = append(full, fullTable(ctx, ovs, datapathType, size)...)
-			failures, lastSize, countAt = 0, size, time.Now().Add(countInterval)
+			full = append(full, table.problems()...)
+			failures, last, countAt = 0, table, time.Now().Add(countInterval)
 			standing.Replace(full...)
 			continue
 		}
@@ -170,30 +176,34 @@ func (z *zoneLimiter) run(ctx context.Context, ovs *vswitch.DB, standing *health
 	}
 }
 
-func conntrackSize(ctx context.Context, ovs *vswitch.DB, datapathType string) (uint32, error) {
-	if datapathType == vswitch.Userspace {
-		return ovs.Conntrack(datapathType).Size(ctx)
-	}
-	return netfilterNumber("nf_conntrack_max")
+// A tableUse is the whole conntrack table. To the kernel, a size of zero is no limit.
+type tableUse struct {
+	size, count uint32
+	// setting is what sets the size.
+	setting string
 }
 
-// fullTable reports a table that several zones have filled, though each may be within its limit.
-// It asks for the total, as zones without a limit are not listed.
-func fullTable(ctx context.Context, ovs *vswitch.DB, datapathType string, size uint32) []health.Problem {
-	var count uint32
-	var err error
-	setting := "the sysctl net.netfilter.nf_conntrack_max"
+func readTable(ctx context.Context, ovs *vswitch.DB, datapathType string) (tableUse, error) {
 	if datapathType == vswitch.Userspace {
-		setting = "ovs-appctl dpctl/ct-set-maxconns"
-		count, err = ovs.Conntrack(datapathType).Count(ctx)
-	} else {
-		count, err = netfilterNumber("nf_conntrack_count")
+		size, sizeErr := ovs.Conntrack(datapathType).Size(ctx)
+		count, countErr := ovs.Conntrack(datapathType).Count(ctx)
+		return tableUse{size, count, "ovs-appctl dpctl/ct-set-maxconns"}, cmp.Or(sizeErr, countErr)
 	}
-	// To the kernel, a size of zero is no limit. A failure that lasts shows when the size is next read.
-	if err != nil || size == 0 || !isAtLimit(count, size) {
+	size, sizeErr := netfilterNumber("nf_conntrack_max")
+	count, countErr := netfilterNumber("nf_conntrack_count")
+	return tableUse{size, count, "the sysctl net.netfilter.nf_conntrack_max"}, cmp.Or(sizeErr, countErr)
+}
+
+func (t tableUse) isNear(earlier tableUse) bool {
+	return t.size == earlier.size && max(t.count, earlier.count)-min(t.count, earlier.count) <= t.size/2000
+}
+
+// problems reports a table that several zones have filled, though each may be within its limit.
+func (t tableUse) problems() []health.Problem {
+	if t.size == 0 || !isAtLimit(t.count, t.size) {
 		return nil
 	}
-	message := fmt.Sprintf("its table of %d connections is full, so new ones of every port are dropped; %s sets the size", size, setting)
+	message := fmt.Sprintf("its table of %d connections is full, so new ones of every port are dropped; %s sets the size", t.size, t.setting)
 	return []health.Problem{{Subject: "connection tracking", Message: message}}
 }
 
@@ -230,13 +240,26 @@ func (z *zoneLimiter) enforce(ctx context.Context, conntrack vswitch.Conntrack, 
 	}
 	changes := map[uint16]uint32{}
 	z.mu.Lock()
+	shares := map[uint16]uint32{}
+	if size > 0 && operatorsDefault == 0 {
+		shares = z.tenantShares(size, present)
+	}
 	for zone, wanted := range z.wanted {
 		use, limit := present[zone], wanted.in(size, operatorsDefault)
+		share, isShared := shares[zone]
+		isShared = isShared && share < limit
+		if isShared {
+			limit = share
+		}
 		if use.Limit != limit {
 			changes[zone] = limit
 		}
 		if isAtLimit(use.Count, limit) {
 			message := fmt.Sprintf("it is at its limit of %d tracked connections, so new ones are dropped; %s sets that", limit, zoneLimitKey)
+			if isShared {
+				const format = "the ports of %s have used up their share of tracked connections, so new ones are dropped; %s gives it its own"
+				message = fmt.Sprintf(format, wanted.tenant, zoneLimitKey)
+			}
 			full = append(full, health.Problem{Subject: wanted.owner, Message: message})
 		}
 	}

@@ -132,7 +132,7 @@ func inForce[R any](n *northd, r *derive.Run, kind rowKind[R], row *ovsdb.Row) [
 	}
 	partial := versionOf(n, r, kind, row, match)
 	partial.backup = kept.backup
-	// Another client may write the set after the row. The controller does not, and makes a new row for an object's edit.
+	// Another client may write the set after the row. The controller does not.
 	// Only a Subnet's ACL closes for that, as a router serves other tenants too.
 	owner := ovsdb.MapColumn[string, string]("external_ids").Of(row).Get(objects.OwnerKey)
 	isOfSubnet := strings.HasPrefix(owner, string(objects.KindSubnet)+"/") && row.Table().Name == nb.ACLTable.Table.Name

@@ -16,6 +16,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/restored"
 	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -158,7 +159,8 @@ func (n *northd) write(ctx context.Context, north, south rows.Writer) error {
 	var status sync.WaitGroup
 	var northErr error
 	status.Go(func() { northErr = n.toNB.Flush(ctx, north) })
-	southErr := n.toSB.Flush(ctx, south, ovsdb.Assert(lock))
+	global, _ := n.southRow.Peek(rows.Only{})
+	southErr := n.toSB.Flush(ctx, south, append(restored.Guard(global), ovsdb.Assert(lock))...)
 	status.Wait()
 	return errors.Join(southErr, northErr)
 }

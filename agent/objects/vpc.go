@@ -116,6 +116,8 @@ type VpcStatus struct {
 	Interconnections []Interconnection `json:"interconnections,omitempty"`
 	ExternalIPs      []string          `json:"externalIPs,omitempty"`
 	Subnets          []string          `json:"subnets,omitempty"`
+	// NextHops holds the namespace for which each next hop's address is kept.
+	NextHops map[netip.Addr]string `json:"nextHops,omitempty"`
 }
 
 func (VpcStatus) isStatus() {}

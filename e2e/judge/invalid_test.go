@@ -210,3 +210,23 @@ func TestAStatusIsWrittenOnceThoughAPanicHidesIt(t *testing.T) {
 	c.Restart()
 	c.Allows("ns/client", "ns/web")
 }
+
+func TestAnEditThatNamesAMissingSetKeepsTheDrop(t *testing.T) {
+	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
+		apply := func(route, acl string) {
+			c.Apply(vpc("ovn-cluster", "policyRoutes: [{priority: 31500, action: drop, match: '"+route+"'}]"),
+				subnet("blue", "cidrBlock: 10.1.0.0/24, namespaces: [blue], acls: [{direction: to-lport, priority: 2500, action: drop, match: '"+acl+"'}]"))
+		}
+		apply("tcp.dst == 22", "tcp.dst == 23")
+		c.Pod("blue/web", "b", "")
+		c.Pod("ns/client", "a", "")
+		apply("ip4.src == $typo", "ip4.src == $typo")
+		for range 2 {
+			for port, passes := range map[uint16]bool{22: false, 23: false, 80: true} {
+				c.Expect(judge.Packet{From: "ns/client", To: "blue/web", Port: port}, passes)
+			}
+			expect(t, c.Problems(), "", "typo")
+			c.Restart()
+		}
+	})
+}

@@ -50,15 +50,22 @@ func TestAServiceTakesNoAddressOfAnother(t *testing.T) {
 			c.Delete(objects.KindService.At("bad/cluster"))
 		}
 
+		for _, spec := range []string{"externalIPs: [8.8.8.8]", "externalIPs: ['2606:4700::1111']", "clusterIP: 8.8.8.8"} {
+			c.Apply(service("bad/public", spec))
+			expect(t, c.Ready(objects.KindService.At("bad/public")), "", "an address of the Internet")
+			expect(t, entriesOnAHost(c, "bad/public"), "[]")
+			c.Delete(objects.KindService.At("bad/public"))
+		}
+
 		ssh := objects.KindService.At("bad/ssh")
 		c.Apply(object(ssh.Kind, ssh.Path(), "type: NodePort, ports: [{name: a, port: 22, nodePort: 22}, {name: b, port: 23, nodePort: 30022}]"))
 		expect(t, c.Ready(ssh), "AddressInUse", "node port 22/TCP")
 		expect(t, entriesOnAHost(c, "bad/ssh"), "[the node port 30022/TCP]")
 
 		t.Log("an operator may let it have a host's")
-		c.Apply(annotated(objects.KindNamespace, "bad", "kiln/trusted: 'true'", ""), service("bad/grab", "externalIPs: [198.51.100.1]"))
+		c.Apply(annotated(objects.KindNamespace, "bad", "kiln/trusted: 'true'", ""), service("bad/grab", "externalIPs: [198.51.100.1, 8.8.8.8]"))
 		expect(t, c.Ready(key), "Ready")
-		expect(t, entriesOnAHost(c, "bad/grab"), "[198.51.100.1:80/TCP]")
+		expect(t, entriesOnAHost(c, "bad/grab"), "[8.8.8.8:80/TCP 198.51.100.1:80/TCP]")
 		expect(t, entriesOnAHost(c, "bad/ssh"), "[the node port 22/TCP the node port 30022/TCP]")
 	})
 }
@@ -66,7 +73,7 @@ func TestAServiceTakesNoAddressOfAnother(t *testing.T) {
 func TestAServiceStaysInItsVpc(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
 		c.Apply(vpc("red", "namespaces: [red], staticRoutes: [{cidr: 0.0.0.0/0, nextHopIP: 10.1.0.2}]"), subnet("inner", "vpc: red, default: true, cidrBlock: 10.1.0.0/24"))
-		c.Pod("red/router", "a", "")
+		c.Pod("red/router", "a", prefix+"ip_address: 10.1.0.2")
 		c.Pod("red/client", "a", "")
 		slice := func(backend string) string {
 			return `{kind: EndpointSlice, metadata: {name: out, namespace: red, labels: {kubernetes.io/service-name: out}},

@@ -235,3 +235,26 @@ func TestNoPodGetsTheAddressOfAHost(t *testing.T) {
 	expect(t, c.Pod("lan/drawn", "a", ""), "198.51.100.3")
 	expect(t, c.Pod("lan/asked", "a", prefix+"ip_address: 198.51.100.2"), "AddressInUse")
 }
+
+func TestANextHopIsKeptForItsNamespace(t *testing.T) {
+	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
+		const hop = "10.16.0.2"
+		route := vpc("ovn-cluster", "staticRoutes: [{cidr: 192.0.2.0/24, nextHopIP: "+hop+"}]")
+		c.Apply(route)
+		for _, host := range []string{"a", "b"} {
+			if c.Pod("bad/lucky-"+host, host, ""); c.Address("bad/lucky-"+host) == hop {
+				t.Error("a Pod drew the next hop's address")
+			}
+		}
+		expect(t, c.Pod("ops/router", "a", prefix+"ip_address: "+hop), hop)
+		for range 2 {
+			c.Delete(objects.KindPod.At("ops/router"))
+			c.Restart()
+			expect(t, c.Pod("bad/thief", "a", prefix+"ip_address: "+hop), "NotAllowed")
+			expect(t, c.Pod("ops/router", "a", prefix+"ip_address: "+hop), hop)
+		}
+		c.Delete(objects.KindPod.At("ops/router"))
+		c.Apply(vpc("ovn-cluster", ""))
+		expect(t, c.Addresses("bad/thief"), hop)
+	})
+}

@@ -112,7 +112,11 @@ func Entries(e *derive.Engine, requests *derive.Table[objects.Key, Request], gra
 		given, balanced := q.Service.ExternalIPs()
 		for i, ip := range slices.Concat(balanced, given) {
 			isGiven := i >= len(balanced)
-			refusal := networks.Check(r, objects.DefaultVpc, ip, q.IsTrusted)
+			check := networks.Check
+			if isGiven {
+				check = networks.CheckChoice
+			}
+			refusal := check(r, objects.DefaultVpc, ip, q.IsTrusted)
 			if o, isOwned := owners.Get(r, ip); isOwned && (!o.isBalancer || isGiven && o.service.Namespace != key.Namespace) {
 				refusal = cmp.Or(refusal, fmt.Sprintf("%v is an address of the %v", ip, o.service))
 			}

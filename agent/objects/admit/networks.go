@@ -103,3 +103,21 @@ func (n Networks) Check(r *derive.Run, vpc string, ip netip.Addr, isTrusted bool
 	}
 	return ip.String() + " belongs to the " + use.Owner.String()
 }
+
+// reserved holds the networks, beside the private ones, that the Internet does not route.
+var reserved = []netip.Prefix{
+	netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("192.0.2.0/24"), netip.MustParsePrefix("198.18.0.0/15"),
+	netip.MustParsePrefix("198.51.100.0/24"), netip.MustParsePrefix("203.0.113.0/24"), netip.MustParsePrefix("240.0.0.0/4"),
+	netip.MustParsePrefix("2001:2::/48"), netip.MustParsePrefix("2001:db8::/32"), netip.MustParsePrefix("3fff::/20"),
+}
+
+// CheckChoice is Check for an address that a tenant has chosen. One of the Internet would draw what others send there.
+func (n Networks) CheckChoice(r *derive.Run, vpc string, ip netip.Addr, isTrusted bool) string {
+	if cause := n.Check(r, vpc, ip, isTrusted); cause != "" || isTrusted || ip.IsPrivate() {
+		return cause
+	}
+	if slices.ContainsFunc(reserved, func(network netip.Prefix) bool { return network.Contains(ip) }) {
+		return ""
+	}
+	return ip.String() + " is an address of the Internet, which needs " + objects.AnnotationTrusted + " on its Namespace"
+}

@@ -18,6 +18,11 @@ type declaration struct {
 	content
 }
 
+func (d declaration) columns(key objects.Key) []ovsdb.Field {
+	t := kilndb.DeclarationTable
+	return append(d.fields(), t.Host.Is(d.host), t.Kind.Is(string(key.Kind)), t.Name.Is(key.Path()), t.File.Is(d.file))
+}
+
 // Declare implements objects.Store. It records the host's declarations, and in
 // the same transaction brings the objects into line with those of all hosts.
 func (s *Store) Declare(ctx context.Context, source *objects.Source) error {
@@ -112,7 +117,7 @@ func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, _ map[o
 		}
 	}
 	for key, d := range now {
-		fields := append(d.fields(), t.Host.Is(d.host), t.Kind.Is(string(key.Kind)), t.Name.Is(key.Path()), t.File.Is(d.file))
+		fields := d.columns(key)
 		if old, ok := before[key]; !ok {
 			ops = append(ops, ovsdb.Insert("Declaration", ovsdb.NewUUID(), fields...))
 		} else if old.file != d.file || !old.equal(d.content) {

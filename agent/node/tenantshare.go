@@ -1,0 +1,64 @@
+package node
+
+import (
+	"maps"
+	"strings"
+
+	"kiln/agent/objects"
+	"kiln/ovsdb"
+	"kiln/ovsdb/vswitch"
+)
+
+// reserveShare is the percent of the conntrack table that a tenant's ports have beside what they share. It is
+// split evenly, so that a flood towards one port leaves room for the others.
+const reserveShare = 5
+
+// tenantOf returns the namespace or Neutron's project that a port belongs to, or nothing.
+func tenantOf(ids ovsdb.Map[string, string]) string {
+	if project := ids.Get("neutron:project_id"); project != "" {
+		return "the project " + project
+	}
+	if owner := strings.Split(ids.Get(objects.OwnerKey), "/"); len(owner) > 2 {
+		return "the namespace " + owner[1]
+	}
+	return ""
+}
+
+// divide returns limits for a tenant's ports that add up to its part of a table, whatever happens before the next count.
+// Half of the room goes to the ports that use most, so a busy port among idle ones soon has as much as one alone.
+func divide(size uint32, zones []uint16, present map[uint16]vswitch.ZoneUse) map[uint16]uint32 {
+	ports, most := uint64(len(zones)), uint64(size)*portShare/100
+	reserve := max(1, uint64(size)*reserveShare/100/ports)
+	borrowedBy := func(zone uint16) uint64 { return max(uint64(present[zone].Count), reserve) - reserve }
+	var borrowed uint64
+	for _, zone := range zones {
+		borrowed += borrowedBy(zone)
+	}
+	room := most - min(borrowed, most)
+	limits := map[uint16]uint32{}
+	for _, zone := range zones {
+		more := room / ports
+		if borrowed > 0 {
+			more = room/2/ports + room/2*borrowedBy(zone)/borrowed
+		}
+		// What was taken under earlier limits is not renewed.
+		own := borrowedBy(zone) * most / max(most, borrowed)
+		limits[zone] = uint32(min(most, reserve+own+more))
+	}
+	return limits
+}
+
+// tenantShares needs the limiter's lock.
+func (z *zoneLimiter) tenantShares(size uint32, present map[uint16]vswitch.ZoneUse) map[uint16]uint32 {
+	tenants := map[string][]uint16{}
+	for zone, wanted := range z.wanted {
+		if wanted.tenant != "" {
+			tenants[wanted.tenant] = append(tenants[wanted.tenant], zone)
+		}
+	}
+	shares := map[uint16]uint32{}
+	for _, zones := range tenants {
+		maps.Copy(shares, divide(size, zones, present))
+	}
+	return shares
+}
