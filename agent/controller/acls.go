@@ -105,7 +105,7 @@ func (c *controller) declareSubnetACLs() {
 		}
 		for i, own := range spec.ACLs {
 			if match, _ := lflow.ParseMatch(own.Match); len(own.Validate("")) == 0 {
-				add(acl{direction: own.Direction, action: own.Action, tier: tier, priority: own.Priority, match: match, rule: fmt.Sprintf("%s[%d]", aclEntry, i)})
+				add(acl{direction: own.Direction, action: own.Action, tier: tier, priority: own.Priority, match: match, rule: fmt.Sprintf("spec.acls[%d]", i)})
 			}
 		}
 		if spec.AllowEWTraffic && len(spec.ACLs) > 0 {

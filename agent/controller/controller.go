@@ -92,10 +92,12 @@ type controller struct {
 func newController(reporter derive.Reporter, hasRuntime bool, settings Settings) *controller {
 	e := derive.New(reporter)
 	f := feed.New(e)
+	north := rows.NewFeed(e)
+	sets := readNamedSets(e, north, settings.Scope)
 	c := &controller{
-		engine: e, feed: f, nb: rows.NewFeed(e), hasRuntime: hasRuntime, Settings: settings, once: rows.Once(e),
-		vpcs:     feed.LastValid(feed.ReadNamed[*objects.Vpc](f, objects.KindVpc)),
-		subnets:  feed.LastValid(feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet)),
+		engine: e, feed: f, nb: north, hasRuntime: hasRuntime, Settings: settings, once: rows.Once(e),
+		vpcs:     feed.LastValidBy(feed.ReadNamed[*objects.Vpc](f, objects.KindVpc), sets.checkVpc),
+		subnets:  feed.LastValidBy(feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet), sets.checkSubnet),
 		ipPools:  feed.LastValid(feed.ReadNamed[*objects.IPPool](f, objects.KindIPPool)),
 		ips:      feed.Read[*objects.IP](f, objects.KindIP),
 		nodes:    feed.ReadNamed[*objects.Node](f, objects.KindNode),

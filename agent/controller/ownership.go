@@ -3,7 +3,6 @@ package controller
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -57,26 +56,16 @@ func (n nameless) want(r *derive.Run, owner objects.Key, columns ...ovsdb.Field)
 	return n.wantFor(r, owner, "", columns...)
 }
 
-// wantFor also records which of the owner's rules the row is for. The row for an entry of its spec is
-// edited in place, so that northd knows the last good version if the new one names a set that is missing.
+// wantFor also records which of the owner's rules the row is for.
 func (n nameless) wantFor(r *derive.Run, owner objects.Key, rule string, columns ...ovsdb.Field) ovsdb.UUID {
 	ids := ownedBy(owner)
 	if rule != "" {
 		ids[objects.RuleKey] = rule
 	}
 	ids[contentKey] = ovsdb.DeriveUUID(fmt.Append(nil, ids[ownerKey], rule, columns)).String()
-	if strings.HasPrefix(rule, aclEntry) || strings.HasPrefix(rule, policyRouteEntry) {
-		ids[contentKey] = ovsdb.DeriveUUID(fmt.Append(nil, ids[ownerKey], rule)).String()
-	}
 	n.rows.Want(r, ids[contentKey], append(columns, externalIDs.Is(ids))...)
 	return n.rows.Ref(r, ids[contentKey])
 }
-
-// The lists in which an operator writes matches.
-const (
-	aclEntry         = "spec.acls"
-	policyRouteEntry = "spec.policyRoutes"
-)
 
 // isAmong tells the keys of a map that are the controller's from those that operators may set.
 func isAmong(keys ...string) func(*ovsdb.Snapshot, *ovsdb.Row, string) bool {

@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 
@@ -50,10 +49,10 @@ func (c *controller) declareRoutes() {
 		for _, route := range v.Routes() {
 			c.addRoute(r, v.Key(), route)
 		}
-		for i, p := range v.Spec.PolicyRoutes {
+		for _, p := range v.Spec.PolicyRoutes {
 			if hops, errs := p.NextHops(""); len(errs) == 0 {
 				match, _ := lflow.ParseMatch(p.Match)
-				c.addPolicyFor(r, name, v.Key(), fmt.Sprintf("%s[%d]", policyRouteEntry, i), p.Priority, match, p.Action, hops...)
+				c.addPolicy(r, name, v.Key(), p.Priority, match, p.Action, hops...)
 			}
 		}
 		if v.IsClosed() {

@@ -82,10 +82,30 @@ func (c *controller) declareHopOwners() *derive.Table[string, map[netip.Addr]str
 			before, _ := c.hopOwners.Get(r, hop)
 			if owner := cmp.Or(now, before); owner != "" {
 				owners[hop.ip] = owner
+			} else if subnet := c.offerOf(r, hop); subnet != "" {
+				const format = "any tenant may ask for its next hop %v, and would then forward: start the Pod, or bind the Subnet %s or an IPPool"
+				r.Notice(format, hop.ip, subnet)
 			}
 		}
 		return owners, len(owners) > 0
 	})
+}
+
+// offerOf returns the Subnet in which any namespace could have an address, if there is one.
+func (c *controller) offerOf(r *derive.Run, hop vpcAddress) string {
+	use, _ := c.networks.Find(r, hop.vpc, hop.ip)
+	subnet := use.Owner.Name
+	l, isInForce := c.layouts.Get(r, subnet)
+	if !isInForce || use.Owner.Kind != objects.KindSubnet || subnet == objects.JoinSubnet || l.Vlan != "" {
+		return ""
+	}
+	b, _ := l.Block(hop.ip)
+	pool, _ := c.reservations.Get(r, c.poolOf(r, subnet, hop.ip).name)
+	isBound := c.exclusiveSubnets.Has(r, subnet) || c.exclusiveVpcs.Has(r, hop.vpc) || len(pool.namespaces) > 0
+	if isBound || b.Gateway == hop.ip || c.holders.Has(r, derive.Pair[string, netip.Addr]{Left: subnet, Right: hop.ip}) {
+		return ""
+	}
+	return subnet
 }
 
 // checkNextHop refuses an address that a route leads to, and that a Pod of another namespace has had.

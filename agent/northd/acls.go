@@ -123,7 +123,7 @@ func (n *northd) aclOf(r *derive.Run, v version[nb.ACL]) acl {
 	} else if ovsdb.IsTrue(row.Options().Get(afterBalancing)) {
 		a.phase = ingressACLs.phases[1]
 	}
-	if aclRows.restricts(row) && v.backup == (backup{}) {
+	if aclRows.restricts(row) && (v.closes || v.backup == backup{}) {
 		a.forOwnGroup = withoutSubject(v, a.side.port)
 	}
 	return a

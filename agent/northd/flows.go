@@ -22,6 +22,8 @@ type flowTables struct {
 	classes      map[*datapathSet]*derive.Table[ovsdb.UUID, struct{}]
 	// backups finds the last good version of a Northbound row, by its UUID.
 	backups *derive.Index[string, rows.NoteKey, string]
+	// goneDrops finds the ACLs that have left the Northbound, and whose flows are still there.
+	goneDrops *derive.Index[aclLevel, rows.NoteKey, aclLevel]
 	meterTables
 }
 

@@ -61,6 +61,16 @@ func (b backup) restore(table *ovsdb.TableSchema) (*ovsdb.Row, error) {
 func (n *northd) declareBackups() {
 	notes := rows.ReadNotes(n.sb, sb.LogicalFlowTable.Table, sb.LogicalFlowTable.ExternalIDs, backupPrefix)
 	n.backups = derive.NewIndex(notes, func(key rows.NoteKey, _ string) (string, bool) { return key.Name, true })
+	acls := rows.Read(n.nb, nb.ACLTable.Table)
+	gone := derive.Map(notes, "drop that is gone", func(r *derive.Run, key rows.NoteKey, columns string) (aclLevel, bool) {
+		id, err := ovsdb.ParseUUID(key.Name)
+		if err != nil || acls.Has(r, id) || !strings.Contains(columns, `"direction"`) {
+			return aclLevel{}, false
+		}
+		row, err := backup{row: id, columns: columns}.restore(nb.Schema().Table(nb.ACLTable.Table.Name))
+		return levelOf(nb.ACL{Row: row}), err == nil && verdicts[nb.ACL{Row: row}.Action()] >= dropped
+	})
+	n.goneDrops = derive.NewIndex(gone, func(_ rows.NoteKey, level aclLevel) (aclLevel, bool) { return level, true })
 }
 
 // A rowKind says how to judge the rows of a table whose effect is flows.
@@ -133,15 +143,16 @@ func inForce[R any](n *northd, r *derive.Run, kind rowKind[R], row *ovsdb.Row) [
 	partial := versionOf(n, r, kind, row, match)
 	partial.backup = kept.backup
 	// Another client may write the set after the row. The controller does not.
-	// Only a Subnet's ACL closes for that, as a router serves other tenants too.
+	// So a Subnet's ACL closes for that, and one that replaces a drop. A router's policy does not, as it serves other tenants too.
 	owner := ovsdb.MapColumn[string, string]("external_ids").Of(row).Get(objects.OwnerKey)
-	isOfSubnet := strings.HasPrefix(owner, string(objects.KindSubnet)+"/") && row.Table().Name == nb.ACLTable.Table.Name
-	if restricts && !hasKept && isOfSubnet && lflow.IsImpossible(partial.match) {
+	isOfSubnet := strings.HasPrefix(owner, string(objects.KindSubnet)+"/")
+	isVoid := restricts && !hasKept && row.Table().Name == nb.ACLTable.Table.Name && lflow.IsImpossible(partial.match)
+	if isVoid && (isOfSubnet || n.replacesDrop(r, nb.ACL{Row: row})) {
 		isWhole := func(term lflow.Match) bool {
 			return !lflow.IsImpossible(lflow.WithoutSets(term, partial.missing, lflow.Restricts))
 		}
 		closed := versionOf(n, r, kind, row, salvage(matchTextOf(row), isWhole))
-		closed.closes = true
+		closed.closes, closed.backup = true, backup{row: row.UUID(), columns: closedMark}
 		r.Problem("it restricts all that it may have meant, which is %.200q: there is no %v", closed.match, partial.missing[0])
 		return []version[R]{closed}
 	}
@@ -156,18 +167,36 @@ func inForce[R any](n *northd, r *derive.Run, kind rowKind[R], row *ovsdb.Row) [
 	return []version[R]{kept}
 }
 
-// salvage leaves out the terms that are too large, and at worst all that are not about ports.
+// salvage leaves out the terms that are too large, alone or together, and at worst all that are not about ports.
 func salvage(text string, isSound func(lflow.Match) bool) lflow.Match {
-	const mostTerms = 32
-	terms := 0
-	match := lflow.Salvage(text, func(term lflow.Match) bool {
-		terms++
-		return isSound(term) && (readsPort(term) || terms <= mostTerms && lflow.CheckSize(term) == nil)
-	})
-	if lflow.CheckSize(match) == nil {
-		return match
+	for _, mostTerms := range []int{32, 8, 4, 2} {
+		terms := 0
+		match := lflow.Salvage(text, func(term lflow.Match) bool {
+			terms++
+			return isSound(term) && (readsPort(term) || terms <= mostTerms && lflow.CheckSize(term) == nil)
+		})
+		if lflow.CheckSize(match) == nil {
+			return match
+		}
 	}
 	return lflow.Salvage(text, func(term lflow.Match) bool { return isSound(term) && readsPort(term) })
+}
+
+// closedMark stands in for the backup of a row that has taken a good one's place, and has never been good itself.
+const closedMark = "{}"
+
+// An aclLevel is what a client keeps when it edits an ACL by replacing the row.
+type aclLevel struct {
+	direction      string
+	tier, priority int64
+}
+
+func levelOf(row nb.ACL) aclLevel { return aclLevel{row.Direction(), row.Tier(), row.Priority()} }
+
+// replacesDrop reports whether an ACL has come just as one that restricted at its level has gone.
+func (n *northd) replacesDrop(r *derive.Run, row nb.ACL) bool {
+	_, columns, _ := n.backups.First(r, row.UUID().String())
+	return columns == closedMark || n.goneDrops.Count(r, levelOf(row)) > 0
 }
 
 func readsPort(m lflow.Match) bool {
@@ -176,7 +205,7 @@ func readsPort(m lflow.Match) bool {
 
 func lastGood[R any](n *northd, r *derive.Run, kind rowKind[R], row *ovsdb.Row) (version[R], bool) {
 	_, columns, ok := n.backups.First(r, row.UUID().String())
-	if !ok {
+	if !ok || columns == closedMark {
 		return version[R]{}, false
 	}
 	saved := backup{row: row.UUID(), columns: columns}

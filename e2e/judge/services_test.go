@@ -123,7 +123,8 @@ func TestAServiceOrAPodPastItsLimitIsRefused(t *testing.T) {
 		}
 		return strings.Join(items, ",")
 	}
-	for ports, want := range map[int]string{100: "Ready", 101: "Invalid"} {
+	for i, want := range []string{"Ready", "Invalid"} {
+		ports := 100 + i
 		spec := "externalIPs: [" + list(100, "203.0.113.%d") + "], ports: [" + list(ports, "{name: p%d, port: %[1]d}") + "]"
 		c.Apply(object(objects.KindService, "ns/big", spec))
 		expect(t, c.Ready(objects.KindService.At("ns/big")), want)

@@ -241,6 +241,7 @@ func TestANextHopIsKeptForItsNamespace(t *testing.T) {
 		const hop = "10.16.0.2"
 		route := vpc("ovn-cluster", "staticRoutes: [{cidr: 192.0.2.0/24, nextHopIP: "+hop+"}]")
 		c.Apply(route)
+		expect(t, c.Problems(), "", "any tenant may ask for its next hop")
 		for _, host := range []string{"a", "b"} {
 			if c.Pod("bad/lucky-"+host, host, ""); c.Address("bad/lucky-"+host) == hop {
 				t.Error("a Pod drew the next hop's address")

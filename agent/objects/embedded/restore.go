@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/go-json-experiment/json"
+
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded/kilndb"
 	"kiln/ovsdb"
@@ -52,7 +54,23 @@ func KeepManifests(live, backup *ovsdb.Snapshot) (ops []ovsdb.Op) {
 			ops = append(ops, reconcile(key, kilndb.Object{Row: old}, all[key])...)
 		}
 	}
-	return slices.Concat(ops, inserts)
+	return slices.Concat(ops, inserts, keepNextHops(live, backup))
+}
+
+// keepNextHops leaves each next hop with the namespace that has it today.
+func keepNextHops(live, backup *ovsdb.Snapshot) (ops []ovsdb.Op) {
+	for row := range objectTable.All(live) {
+		old := kilndb.Object{Row: backup.Row("Object", row.UUID())}
+		var now, before objects.VpcStatus
+		if old.Row == nil || row.Kind() != string(objects.KindVpc) || json.Unmarshal([]byte(row.Status()), &now) != nil || len(now.NextHops) == 0 {
+			continue
+		}
+		_ = json.Unmarshal([]byte(old.Status()), &before) // the controller writes anew what cannot be read
+		before.NextHops = now.NextHops
+		status, _ := json.Marshal(before, json.Deterministic(true))
+		ops = append(ops, ovsdb.Update("Object", row.UUID(), objectTable.Status.Is(string(status))))
+	}
+	return ops
 }
 
 func columnsOf(data *ovsdb.Snapshot, object *ovsdb.Row) (fields []ovsdb.Field) {

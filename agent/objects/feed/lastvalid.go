@@ -9,14 +9,26 @@ import (
 
 // LastValid gives each invalid object a Rejection, and its last valid spec if it has had one.
 func LastValid[K comparable, T objects.Revertible](latest *derive.Table[K, T]) *derive.Table[K, T] {
-	return derive.Fold(latest, "last valid spec", func(_ *derive.Run, _ K, o T, last *T) T {
+	return LastValidBy(latest, nil)
+}
+
+// LastValidBy also refuses an edit in which checkEdit, unless it is nil, finds faults.
+func LastValidBy[K comparable, T objects.Revertible](latest *derive.Table[K, T], checkEdit func(r *derive.Run, from, to T) []objects.FieldError,
+) *derive.Table[K, T] {
+	return derive.Fold(latest, "last valid spec", func(r *derive.Run, _ K, o T, last *T) T {
 		faults := objects.Check(o)
-		if len(faults) == 0 {
+		if len(faults) == 0 && checkEdit == nil {
 			return o
 		}
 		valid := o.Recorded()
 		if last != nil && isAhead(*last, o) {
 			valid = *last
+		}
+		if len(faults) == 0 && valid != nil {
+			faults = checkEdit(r, valid.(T), o)
+		}
+		if len(faults) == 0 {
+			return o
 		}
 		rejection := &objects.Rejection{Cause: objects.Summarize(faults), IsReverted: valid != nil}
 		if valid == nil {
