@@ -84,6 +84,10 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 		NamespaceAt: a.node.attacher.NamespaceAt,
 		Datapath:    func() string { return cmp.Or(a.chassis.Load(), &node.Chassis{}).DatapathType },
 		Bridge:      func() (string, int) { h, _ := a.host(); return h.Bridge, h.MTU() },
+		Returns: func() (does, isKnown bool) {
+			c := cmp.Or(a.chassis.Load(), &node.Chassis{})
+			return c.Returns, c.KnowsReturns
+		},
 		Drained: func() (is, isKnown bool) {
 			c := a.chassis.Load()
 			return c != nil && c.Drained, c != nil && a.node.health.Report().Holds(node.ChassisRegistered)

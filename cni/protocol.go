@@ -61,6 +61,8 @@ type Request struct {
 	Subnet       string            `json:"subnet,omitempty"`
 	IPs          []netip.Addr      `json:"ips,omitempty"`
 	MAC          string            `json:"mac,omitempty"`
+	// HostPorts is the runtime's portMappings, in JSON.
+	HostPorts string `json:"hostPorts,omitempty"`
 
 	// Valid is the attachments that GC must keep.
 	Valid []Attachment `json:"valid,omitempty"`

@@ -25,7 +25,10 @@ type ownConfig struct {
 			wishes
 		} `json:"cni"`
 	} `json:"args"`
-	RuntimeConfig wishes `json:"runtimeConfig"`
+	RuntimeConfig struct {
+		wishes
+		PortMappings json.RawMessage `json:"portMappings"`
+	} `json:"runtimeConfig"`
 	// OldValid is the name that an erratum of the specification gave the list.
 	OldValid []types.GCAttachment `json:"cni.dev/attachments"`
 }
@@ -82,6 +85,7 @@ func (p *plugin) describeWorkload(request *Request, cniArgs string) error {
 	request.PodNamespace, request.PodName, request.Subnet = values["K8S_POD_NAMESPACE"], values["K8S_POD_NAME"], p.own.Subnet
 	request.MAC, request.Labels = cmp.Or(p.own.RuntimeConfig.MAC, p.own.Args.CNI.MAC, values["MAC"]), map[string]string{}
 	request.PodUID, request.Annotations = values["K8S_POD_UID"], p.own.Args.CNI.Annotations
+	request.HostPorts = string(p.own.RuntimeConfig.PortMappings)
 	for _, label := range p.own.Args.CNI.Labels {
 		request.Labels[label.Key] = label.Value
 	}

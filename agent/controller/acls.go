@@ -101,6 +101,10 @@ func (c *controller) declareSubnetACLs() {
 				lflow.And(from, inNetworks(lflow.Family.Dst, friends...)), lflow.And(to, inNetworks(lflow.Family.Src, friends...)))})
 			if hosts, ok := c.segments.Get(r, objects.JoinSubnet); ok && l.Vpc == objects.DefaultVpc {
 				add(acl{direction: in, action: allow, tier: tier, priority: privateAllow, match: inNetworks(lflow.Family.Src, cidrsOf(hosts)...)})
+				// A host that dials another's node port comes from its own address.
+				if l.LeadsOutByHosts() {
+					add(acl{direction: in, action: allow, tier: tier, priority: privateAllow, match: inSets(lflow.Family.Src, hostSet)})
+				}
 			}
 		}
 		for i, own := range spec.ACLs {

@@ -10,6 +10,7 @@ import (
 	"kiln/agent/ipam"
 	"kiln/agent/objects"
 	"kiln/agent/objects/admit"
+	"kiln/agent/objects/balance"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 )
@@ -39,7 +40,7 @@ type addressTables struct {
 // macSpace is the MACs of a Subnet. None is drawn: each client names its own.
 type macSpace struct{ gateway ether.MAC }
 
-func (s macSpace) Contains(mac ether.MAC) bool    { return mac != s.gateway }
+func (s macSpace) Contains(mac ether.MAC) bool    { return mac != s.gateway && !balance.IsCarrier(mac) }
 func (macSpace) Next(ether.MAC) (ether.MAC, bool) { return ether.MAC{}, false }
 
 func ofFamily(ips []netip.Addr, is4 bool) netip.Addr {

@@ -46,8 +46,8 @@ func (f podFinder) at(r *derive.Run, ip netip.Addr) []objects.Key {
 
 // declareStrays has an entry for each Service that has any.
 func (c *controller) declareStrays(services *derive.Table[objects.Key, service], backends *derive.Table[feed.ServicePort, []feed.Backend],
+	pods podFinder,
 ) *derive.Table[objects.Key, strays] {
-	pods := c.newPodFinder()
 	return derive.Map(services, "stray backends", func(r *derive.Run, key objects.Key, v service) (found strays, _ bool) {
 		if v.reason != "" || c.trusted.Has(r, key.Namespace) {
 			return found, false
@@ -75,6 +75,9 @@ func (c *controller) checkBackend(r *derive.Run, pods podFinder, namespace, vpc 
 		if pod.Namespace != namespace && slices.ContainsFunc(c.membersOf(r, pod), isInVpc) {
 			return refuse(objects.ReasonNotAllowed, "its backend %v is left out, as it is a Pod of another namespace", ip)
 		}
+	}
+	if homes := c.vpcsWith(r, pods, namespace, ip); len(homes) > 0 && !slices.Contains(homes, vpc) {
+		return refuse(objects.ReasonNotAllowed, "its backend %v is left out, as it is in the Vpc %s, and the Service in %s", ip, homes[0], vpc)
 	}
 	if vpc == objects.DefaultVpc {
 		return refusal{}

@@ -161,6 +161,7 @@ func (c *controller) declare() {
 
 	// Features first ask for Pods, and for Nodes to be watched.
 	c.openGroups()
+	c.declareEntrances()
 	c.declareHybrids()
 	c.parsePolicies()
 	selectors, candidates := c.askForEndpoints(), c.declareCandidates()
@@ -183,7 +184,7 @@ func (c *controller) declare() {
 	c.declareInterconnect()
 	c.declareOutside()
 	c.declarePolicies()
-	c.declareServices(c.declareEndpoints(selectors))
+	c.declareServices(selectors)
 	c.declareStatus()
 	if c.isZone() {
 		c.declareFarGroups()

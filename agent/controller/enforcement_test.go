@@ -46,7 +46,7 @@ func TestAHostsFaultCostsOneWriteHoweverManyHostsHaveIt(t *testing.T) {
 		f.expectReady(service.Key(), "not in force on the host h9: the table is full")
 	}
 	f.expectReady(other.Key(), "")
-	if !f.store.View().Objects.Get(service.Key()).(*objects.Service).IsServedByHosts() {
+	if f.store.View().Objects.Get(service.Key()).(*objects.Service).Status.Vpc != objects.DefaultVpc {
 		t.Error("the other hosts no longer serve it")
 	}
 

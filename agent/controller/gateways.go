@@ -15,9 +15,11 @@ import (
 type host struct {
 	// hops are its addresses on the Subnet join, and addresses its own.
 	hops, addresses []netip.Addr
-	encapIP         netip.Addr
-	port, chassis   string
-	labels          map[string]string
+	// external are those under which the outside knows it.
+	external      []netip.Addr
+	encapIP       netip.Addr
+	port, chassis string
+	labels        map[string]string
 	// networks and providers are what it reports of itself.
 	networks  []netip.Prefix
 	providers map[string]string
@@ -41,7 +43,10 @@ func (c *controller) declareHosts() {
 			m, ok = member{port: n.PortName(), ips: port.IPs()}, hasPort && c.zones.Has(r, n.Name)
 		}
 		encapIP, _ := netip.ParseAddr(n.Annotations[objects.AnnotationEncapIP])
-		return host{m.ips, n.Addresses(), encapIP, m.port, n.Annotations[objects.AnnotationChassis], n.Labels, n.Networks(), n.Providers()}, ok
+		return host{
+			hops: m.ips, addresses: n.Addresses(), external: n.ExternalAddresses(), encapIP: encapIP, port: m.port,
+			chassis: n.Annotations[objects.AnnotationChassis], labels: n.Labels, networks: n.Networks(), providers: n.Providers(),
+		}, ok
 	})
 	c.everyHost = derive.NewIndex(c.hosts, func(string, host) (all, bool) { return all{}, true })
 	owners := derive.NewSet[derive.Pair[netip.Addr, string]](c.engine, "host's address")

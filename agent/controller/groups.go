@@ -38,13 +38,15 @@ type portName struct {
 }
 
 type groupTables struct {
-	podSets    *derive.Collector[setID, objects.PodSet]
-	portNames  derive.Set[portName]
-	nodeSets   matcher
-	nodeAskers derive.Set[derive.Pair[query, string]]
-	podMatcher matcher
-	podMatches *derive.Index[query, derive.Pair[query, objects.Key], struct{}]
-	setSizes   *derive.Table[setID, int]
+	askedBlocks *derive.Collector[string, ipBlock]
+	corrections *derive.Table[string, correction]
+	podSets     *derive.Collector[setID, objects.PodSet]
+	portNames   derive.Set[portName]
+	nodeSets    matcher
+	nodeAskers  derive.Set[derive.Pair[query, string]]
+	podMatcher  matcher
+	podMatches  *derive.Index[query, derive.Pair[query, objects.Key], struct{}]
+	setSizes    *derive.Table[setID, int]
 
 	portGroups, addressSets *rows.Owned[string]
 	groupMembers, groupACLs *rows.Members[ovsdb.UUID]
@@ -61,6 +63,7 @@ func (c *controller) openGroups() {
 	c.podSets, c.portNames = derive.NewCollector[setID, objects.PodSet](c.engine, "set of Pods"), derive.NewSet[portName](c.engine, "named port")
 	c.nodeSets, c.podMatcher = c.newMatcher(), c.newMatcher()
 	c.nodeAskers = derive.NewSet[derive.Pair[query, string]](c.engine, "set of Nodes")
+	c.askedBlocks = derive.NewCollector[string, ipBlock](c.engine, "block")
 	c.portGroups, c.addressSets = c.ownByName(nb.PortGroupTable.Table.Name), c.ownByName(nb.AddressSetTable.Table.Name)
 	c.groupACLs = c.ownMembers(nb.PortGroupTable.Table.Name, nb.PortGroupTable.ACLs, nb.ACLTable.Table.Name)
 	c.setMembers = rows.OwnMembers(c.sink, nb.AddressSetTable.Table, nb.AddressSetTable.Addresses, func(_ *ovsdb.Snapshot, set nb.AddressSet, _ string) bool { return isOurs(set.Row) })

@@ -98,23 +98,29 @@ func (c *controller) askForEndpoints() *derive.Table[objects.Key, query] {
 
 // declareEndpoints makes a slice for each IP family, and each set of numbers that the Pods give the ports.
 // It returns those and the slices of others, so that a backend need not go through the store first.
-func (c *controller) declareEndpoints(queries *derive.Table[objects.Key, query]) *derive.Table[objects.Key, *objects.EndpointSlice] {
+func (c *controller) declareEndpoints(queries *derive.Table[objects.Key, query], homes *derive.Table[objects.Key, home],
+) *derive.Table[objects.Key, *objects.EndpointSlice] {
 	wanted := derive.NewCollector[objects.Key, *objects.EndpointSlice](c.engine, "EndpointSlice")
 	derive.Each(queries, "EndpointSlices", func(r *derive.Run, key objects.Key, q query) {
 		s, _ := c.services.Get(r, key)
-		vpc, _ := c.vpcOf(r, s)
+		h, _ := homes.Get(r, key)
 		made := map[string]*objects.EndpointSlice{}
 		for _, match := range c.podMatches.Keys(r, q) {
 			m := append(c.membersOf(r, match.Right), member{})[0]
 			for _, ip := range m.ips {
 				content := objects.Endpoints{AddressType: lflow.Pick(lflow.FamilyOf(ip), "IPv4", "IPv6"), Ports: portsOn(s, m)}
 				name := hashName(key.Name+"-", textOf(content))
-				if m.vpc != vpc || m.isFurther {
+				if m.vpc != h.vpc || m.isFurther {
 					continue
 				} else if made[name] == nil {
 					made[name] = &objects.EndpointSlice{Spec: content, Meta: objects.Meta{Name: name, Namespace: key.Namespace, Labels: map[string]string{objects.ServiceLabel: key.Name, managerLabel: manager}}}
 				}
-				made[name].Spec.Endpoints = append(made[name].Spec.Endpoints, objects.Endpoint{Addresses: []string{ip.String()}, NodeName: m.node})
+				endpoint := objects.Endpoint{Addresses: []string{ip.String()}, NodeName: m.node}
+				if s.Spec.TrafficDistribution != "" {
+					node, _ := c.hostLabels.Get(r, m.node)
+					endpoint.Zone = node.labels[objects.ZoneLabel]
+				}
+				made[name].Spec.Endpoints = append(made[name].Spec.Endpoints, endpoint)
 			}
 		}
 		for _, slice := range made {
@@ -122,17 +128,18 @@ func (c *controller) declareEndpoints(queries *derive.Table[objects.Key, query])
 		}
 	})
 	own, inForce := derive.Unique(wanted), derive.NewCollector[objects.Key, *objects.EndpointSlice](c.engine, "EndpointSlice in force")
-	isOurs := func(s *objects.EndpointSlice) bool {
-		return s.Labels[managerLabel] == manager && s.Origin == objects.OriginAPI
-	}
-	keepMade(c, own, c.slices, isOurs, func(s *objects.EndpointSlice) string { return textOf(s.Spec) })
+	keepMade(c, own, c.slices, isOwnSlice, func(s *objects.EndpointSlice) string { return textOf(s.Spec) })
 	derive.Each(own, "own EndpointSlice", inForce.Emit)
 	derive.Each(c.slices, "EndpointSlice of another", func(r *derive.Run, key objects.Key, s *objects.EndpointSlice) {
-		if !isOurs(s) && !own.Has(r, key) {
+		if !isOwnSlice(s) && !own.Has(r, key) {
 			inForce.Emit(r, key, s)
 		}
 	})
 	return derive.Unique(inForce)
+}
+
+func isOwnSlice(s *objects.EndpointSlice) bool {
+	return s.Labels[managerLabel] == manager && s.Origin == objects.OriginAPI
 }
 
 func portsOn(s *objects.Service, pod member) (ports []objects.EndpointPort) {

@@ -3,16 +3,20 @@ package controller
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
+	"kiln/agent/objects/balance"
 	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
 	"kiln/ovsdb/nb"
 )
 
 var aclActions = map[objects.Verdict]string{objects.Allow: nb.ACLActionAllowRelated, objects.Deny: nb.ACLActionDrop, objects.Pass: nb.ACLActionPass}
+
+// allPods is the port group of those in the default Vpc.
+const allPods = "kiln_all_pods"
 
 var directionNames = map[objects.Direction]string{objects.Ingress: "ingress", objects.Egress: "egress"}
 
@@ -36,6 +40,9 @@ func (c *controller) askForPeers(r *derive.Run, rule objects.Rule) {
 	}
 	for _, domain := range rule.Domains {
 		c.domains.Add(r, domain)
+	}
+	if len(rule.Networks) > 0 {
+		c.askedBlocks.Emit(r, blockName(rule), ipBlock{rule.Networks, rule.Excepted})
 	}
 }
 
@@ -120,10 +127,20 @@ func (c *controller) declarePolicies() {
 	})
 }
 
+// isNotHidden leaves out the ports behind which a host hides others on a physical network.
+var isNotHidden = func() lflow.Match {
+	matches := []lflow.Match{lflow.IsICMP}
+	for _, protocol := range []of.Protocol{of.TCP, of.UDP, of.SCTP} {
+		_, port, _ := lflow.Transport(protocol)
+		matches = append(matches, port.Between(0, balance.FirstHidingPort-1))
+	}
+	return lflow.Or(matches...)
+}()
+
 // declareOwnHosts lets each host reach its own Pods, as the kubelet's probes must.
 // A to-lport ACL is judged on the Pod's chassis, so one for each Node serves them all.
 func (c *controller) declareOwnHosts() {
-	const name = "kiln_all_pods"
+	const name = allPods
 	derive.Each(c.members, "any Pod", func(r *derive.Run, key objects.Key, m member) {
 		if key.Kind != objects.KindNode && m.node != "" && m.vpc == objects.DefaultVpc {
 			c.portGroups.Want(r, name, nb.PortGroupTable.Name.Is(name), externalIDs.Is(ownedBy(defaultVpc)))
@@ -135,8 +152,11 @@ func (c *controller) declareOwnHosts() {
 			return
 		}
 		var from []lflow.Match
-		for _, hop := range slices.Concat(h.hops, h.addresses) {
+		for _, hop := range h.hops {
 			from = append(from, lflow.FamilyOf(hop).Src().Is(hop))
+		}
+		for _, ip := range h.addresses {
+			from = append(from, lflow.And(lflow.FamilyOf(ip).Src().Is(ip), isNotHidden))
 		}
 		c.portGroups.Want(r, name, nb.PortGroupTable.Name.Is(name), externalIDs.Is(ownedBy(defaultVpc)))
 		c.addGroupACL(r, name, objects.KindNode.Named(node), acl{

@@ -2,11 +2,13 @@ package controller
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
+	"kiln/agent/objects/balance"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb/nb"
@@ -79,6 +81,9 @@ func (c *controller) addClientPort(r *derive.Run, object client, a assignment, s
 	if chassis := c.chassisOf(r, object); chassis != "" {
 		options["requested-chassis"] = chassis
 	}
+	if ips := a.ips(); object.Key().Kind == objects.KindNode && len(ips) > 0 {
+		options[balance.EntryOption] = fmt.Sprint(balance.EntranceOf(ips[0]))
+	}
 	// No ACL sees router advertisements.
 	if slices.Contains(security, ids[stationKey]) && ofFamily(a.ips(), false).IsValid() {
 		options[objects.RouterGuardOption] = "true"
@@ -102,8 +107,9 @@ func checkOptions(object client) (fault refusal) {
 	_, err := object.Metadata().Bandwidth(objects.Egress)
 	if pod, ok := object.(*objects.Pod); ok && err == nil {
 		_, listErr := pod.Attachments()
+		_, portsErr := pod.HostPorts()
 		_, err = pod.Routes()
-		err = cmp.Or(err, listErr)
+		err = cmp.Or(err, listErr, portsErr)
 	}
 	if err = cmp.Or(inErr, err); err != nil {
 		fault = refuse(objects.ReasonInvalid, "%v", err)

@@ -64,7 +64,7 @@ func (w ruleWriter) matches(rule objects.Rule) (matches []lflow.Match) {
 		peers = append(peers, inSets(far, domainSet(domain)))
 	}
 	if len(rule.Networks) > 0 {
-		peers = append(peers, inNetworks(far, rule.Networks...))
+		peers = append(peers, w.inBlock(far, rule))
 	}
 	if rule.AnyPeer {
 		peers = []lflow.Match{lflow.True}

@@ -76,32 +76,9 @@ func (c *controller) drawsFamily(spec objects.ServiceSpec, is4 bool) bool {
 	return len(c.ServiceCIDR) > 0 && c.ServiceCIDR[0].Addr().Is4() == is4
 }
 
-// vpcOf returns the Vpc that a Service names, or else that of its namespace. It may name only one that its Pods could be in.
-func (c *controller) vpcOf(r *derive.Run, s *objects.Service) (string, refusal) {
-	home := c.subnetsOf(r, s.Namespace)[0]
-	own, hasOwn := c.layouts.Get(r, home)
-	vpc := s.Annotations[objects.AnnotationServiceVpc]
-	switch {
-	case hasOwn && (vpc == "" || vpc == own.Vpc):
-		return own.Vpc, refusal{}
-	case vpc == "" && c.bound.Has(r, s.Namespace):
-		return "", refuse(objects.ReasonSubnetInvalid, "its namespace has no Subnet that is in force, and so no Vpc")
-	case vpc == "":
-		return objects.DefaultVpc, refusal{}
-	case !c.isVpc.Has(r, vpc):
-		return "", refuse(objects.ReasonVpcNotFound, "there is no Vpc %s", vpc)
-	}
-	isOpen := func(subnet string) bool {
-		return subnet != objects.JoinSubnet && c.checkAccess(r, s.Namespace, subnet).reason == ""
-	}
-	if !c.trusted.Has(r, s.Namespace) && !slices.ContainsFunc(c.subnetsIn.Keys(r, vpc), isOpen) {
-		return "", refuse(objects.ReasonNotAllowed, "no Subnet of the Vpc %s takes the Pods of its namespace", vpc)
-	}
-	return vpc, refusal{}
-}
-
 // admitServices gives each Service its Vpc, and refuses a cluster address that is something else's there.
-func (c *controller) admitServices(grants *derive.Table[objects.Key, admit.Grant]) *derive.Table[objects.Key, service] {
+func (c *controller) admitServices(grants *derive.Table[objects.Key, admit.Grant], homes *derive.Table[objects.Key, home],
+) *derive.Table[objects.Key, service] {
 	held := derive.NewCollector[netip.Addr, objects.Key](c.engine, "external address")
 	derive.Each(grants, "external address", func(r *derive.Run, key objects.Key, g admit.Grant) {
 		for _, entry := range g.Held {
@@ -110,11 +87,11 @@ func (c *controller) admitServices(grants *derive.Table[objects.Key, admit.Grant
 	})
 	holders := derive.Merge(held, func(_ netip.Addr, keys []objects.Key) (objects.Key, error) { return keys[0], nil })
 	return derive.Map(c.declareServiceAddresses(), "admitted Service", func(r *derive.Run, key objects.Key, v service) (service, bool) {
-		s, _ := c.services.Get(r, key)
 		if v.reason != "" {
 			return v, true
 		}
-		v.vpc, v.refusal = c.vpcOf(r, s)
+		h, _ := homes.Get(r, key)
+		v.vpc, v.refusal = h.vpc, h.refusal
 		if v.reason != "" {
 			return service{refusal: v.refusal}, true
 		}
@@ -143,19 +120,28 @@ func (c *controller) declareEntries(admitted *derive.Table[objects.Key, service]
 ) *derive.Table[objects.Key, admit.Verdict] {
 	requests := derive.Map(admitted, "served Service", func(r *derive.Run, key objects.Key, v service) (admit.Request, bool) {
 		s, _ := c.services.Get(r, key)
-		isServed := !c.isZone() && v.vpc == objects.DefaultVpc && s.IsVirtual()
+		isServed := v.vpc == objects.DefaultVpc && s.IsVirtual()
 		return admit.Request{Service: s, ClusterIPs: v.ips, IsTrusted: c.trusted.Has(r, key.Namespace)}, isServed
 	})
 	verdicts := admit.Entries(c.engine, requests, grants, c.networks)
-	derive.Each(requests, "Service's grant", func(r *derive.Run, key objects.Key, q admit.Request) {
+	if c.isZone() {
+		return verdicts
+	}
+	derive.Each(admitted, "Service's grant", func(r *derive.Run, key objects.Key, served service) {
+		s, _ := c.services.Get(r, key)
+		q, _ := requests.Get(r, key)
 		v, _ := verdicts.Get(r, key)
 		grant := admit.Grant{Held: slices.DeleteFunc(slices.Clone(v.Entries), func(e admit.Entry) bool { return !e.At.Addr().IsValid() })}
 		grant.HasStrays = strays.Has(r, key)
 		grant.IsTrusted = q.IsTrusted && (len(grant.Held) > 0 || slices.ContainsFunc(v.Entries, admit.Entry.IsPrivileged))
-		if q.Service.Announcement() != objects.NotAnnounced {
-			grant.BGP = objects.ParseAnnouncement(c.announcementOf(r, &q.Service.Meta, c.subnetsOf(r, key.Namespace)...))
+		// In Kubernetes its status is an annotation, which a tenant can write, and which goes when the Service is replaced.
+		if c.hasRuntime && s.IsVirtual() {
+			grant.UID, grant.Vpc = s.UID, served.vpc
 		}
-		if grant.BGP != objects.NotAnnounced && !q.IsTrusted && len(q.Service.Spec.ExternalIPs) > 0 {
+		if q.Service != nil && s.Announcement() != objects.NotAnnounced {
+			grant.BGP = objects.ParseAnnouncement(c.announcementOf(r, &s.Meta, c.subnetsOf(r, key.Namespace)...))
+		}
+		if grant.BGP != objects.NotAnnounced && !q.IsTrusted && len(s.Spec.ExternalIPs) > 0 {
 			r.Notice("its externalIPs are not announced: that needs %s on its Namespace", objects.AnnotationTrusted)
 		}
 		if record := grant.Record(key); record != nil {

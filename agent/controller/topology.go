@@ -10,6 +10,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
+	"kiln/agent/objects/balance"
 	"kiln/datapath/ether"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -42,6 +43,9 @@ type topologyTables struct {
 func macOf(name string) ether.MAC {
 	sum := sha256.Sum256([]byte(name))
 	sum[0] = sum[0]&^1 | 2
+	if balance.IsCarrier(ether.MAC(sum[:6])) {
+		sum[1]++
+	}
 	return ether.MAC(sum[:6])
 }
 
@@ -59,7 +63,8 @@ func (c *controller) declareTopology() {
 	c.routers, c.routerPorts, c.switches, c.switchPorts = c.ownByName(routerTable), c.ownByName(routerPort.Table.Name), c.ownByName(switchTable), c.ownByName(lsp.Table.Name)
 	c.interfacesOf = c.ownMembers(routerTable, nb.LogicalRouterTable.Ports, routerPort.Table.Name)
 	c.portsOf = c.ownMembers(switchTable, nb.LogicalSwitchTable.Ports, lsp.Table.Name)
-	c.switchOptions = rows.OwnKeys(c.sink, plainTable(switchTable), nb.LogicalSwitchTable.OtherConfig, isAmong("mcast_snoop", "mcast_querier", "mcast_eth_src", "mcast_ip4_src", "mcast_ip6_src"))
+	c.switchOptions = rows.OwnKeys(c.sink, plainTable(switchTable), nb.LogicalSwitchTable.OtherConfig, isAmong("mcast_snoop", "mcast_querier", "mcast_eth_src", "mcast_ip4_src", "mcast_ip6_src",
+		balance.ReturnKey, balance.HostsKey))
 	c.routerOptions = rows.OwnKeys(c.sink, plainTable(routerTable), nb.LogicalRouterTable.Options, isAmong("mcast_relay"))
 	derive.Each(c.vpcs, "router", func(r *derive.Run, name string, v *objects.Vpc) {
 		c.routers.Want(r, name, nb.LogicalRouterTable.Name.Is(name), externalIDs.Is(ownedBy(v.Key())))

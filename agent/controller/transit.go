@@ -8,6 +8,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
+	"kiln/agent/objects/balance"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb/nb"
@@ -164,6 +165,9 @@ func (c *controller) declareTransit() {
 		if ok = ok && t.key != 0; ok {
 			// Whether a zone has members of a group is that zone's own knowledge, so streams go to all.
 			c.addTransit(r, t, vpc, endOf(t, c.Zone, own), map[string]string{"mcast_flood": "true"})
+		}
+		if ok && vpc == objects.DefaultVpc {
+			c.switchOptions.Set(r, c.switches.Ref(r, t.name), balance.ReturnKey, t.mac(endOf(t, c.Zone, own)).String())
 		}
 		return t, ok
 	})

@@ -19,6 +19,7 @@ const (
 	closedRouter     = 32767
 	fromOtherCluster = 31100
 
+	toEntrance = 31050
 	toSubnet   = 31000
 	toNode     = 30000
 	toHybrid   = 29700

@@ -5,6 +5,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/objects/balance"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
@@ -16,9 +17,11 @@ import (
 type balancer struct {
 	protocol of.Protocol
 	// switches is the group of those that have it, if any of them is local.
-	switches       ovsdb.UUID
-	hairpinSources string
-	flushes        bool
+	switches           ovsdb.UUID
+	hairpinSources     string
+	flushes, isAtHosts bool
+	// draining lists the backends that keep their connections, and get no more.
+	draining string
 }
 
 // declareBalancers does what the logical flows of a load balancer leave to the
@@ -27,6 +30,7 @@ func (n *rules) declareBalancers() {
 	table := sb.LoadBalancerTable
 	balancers := derive.Map(rows.Read(n.sb, table.Table), "load balancer", func(r *derive.Run, _ ovsdb.UUID, row sb.LoadBalancer) (balancer, bool) {
 		b := balancer{protocol: of.TCP, hairpinSources: row.Options().Get("hairpin_snat_ip"), flushes: ovsdb.IsTrue(row.Options().Get("ct_flush"))}
+		b.isAtHosts, b.draining = ovsdb.IsTrue(row.Options().Get(balance.AtHostsOption)), row.Options().Get(balance.DrainingOption)
 		if name, ok := row.Protocol(); ok {
 			b.protocol = of.ProtocolNamed(name)
 		}
@@ -43,20 +47,27 @@ func (n *rules) declareBalancers() {
 		return netip.AddrPortFrom(addr, uint16(m.Port())), protocol == sb.ServiceMonitorProtocolUDP && status == sb.ServiceMonitorStatusOffline
 	})
 	redirections := derive.NewSet[of.Redirection](n.engine, "redirection")
+	udpVIPs := derive.NewSet[netip.AddrPort](n.engine, "UDP VIP")
 	derive.Each(rows.ReadEntries(n.sb, table.Table, table.VIPs), "VIP", func(r *derive.Run, key derive.Pair[ovsdb.UUID, string], backends string) {
 		b, isLocal := balancers.Get(r, key.Left)
 		vip, err := ether.ParseEndpoint(key.Right)
 		if !isLocal || err != nil { // northd reports it
 			return
 		}
-		for _, text := range ether.SplitList(backends) {
+		dialled := vip
+		if b.isAtHosts {
+			dialled = netip.AddrPortFrom(netip.Addr{}, vip.Port())
+		} else if b.protocol == of.UDP && vip.Port() != 0 && backends != "" {
+			udpVIPs.Add(r, vip)
+		}
+		for _, text := range ether.SplitList(backends + "," + b.draining) {
 			backend, err := ether.ParseEndpoint(text)
 			if err != nil || backend.Addr().Is4() != vip.Addr().Is4() {
 				continue
 			}
 			n.addHairpin(n.flowsOf(r, key.Left), b, vip, backend)
 			// Nothing ends a UDP connection but silence, so it would stay with a dead backend.
-			switch redirection := (of.Redirection{Protocol: b.protocol, From: vip, To: backend}); {
+			switch redirection := (of.Redirection{Protocol: b.protocol, From: dialled, To: backend}); {
 			case vip.Port() == 0:
 				redirection.Protocol = map[bool]of.Protocol{false: of.UDP}[b.flushes]
 				redirections.Add(r, redirection)
@@ -65,7 +76,7 @@ func (n *rules) declareBalancers() {
 			}
 		}
 	})
-	n.redirections = derive.Distinct(redirections)
+	n.redirections, n.udpVIPs = derive.Distinct(redirections), derive.Distinct(udpVIPs)
 	derive.Each(rows.Once(n.engine), "original destinations", func(r *derive.Run, _ rows.Only, _ struct{}) {
 		n.needs.Add(r, needOf(sb.ServiceMonitorTable.Name, sb.ServiceMonitorTable.Protocol, sb.ServiceMonitorProtocolUDP))
 		const newConnection, established = 0, 1

@@ -101,7 +101,7 @@ func (n *node) connectBridge(ctx context.Context) error {
 	}
 	n.tunnelField.Set(rows.Only{}, option)
 	b.conn = conn
-	datapathType := cmp.Or(n.OVS.Bridges()[n.identity.bridge].DatapathType, vswitch.Kernel)
+	datapathType := n.datapathType()
 	n.limiter.connected(datapathType)
 	n.userspace.Delete(rows.Only{})
 	if datapathType == vswitch.Userspace {
@@ -114,6 +114,10 @@ func (n *node) connectBridge(ctx context.Context) error {
 		ovsdb.Wake(b.wake)
 	})
 	return nil
+}
+
+func (n *node) datapathType() string {
+	return cmp.Or(n.OVS.Bridges()[n.identity.bridge].DatapathType, vswitch.Kernel)
 }
 
 func (n *node) ensureBridge(ctx context.Context) error {

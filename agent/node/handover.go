@@ -1,9 +1,8 @@
 package node
 
 import (
-	"errors"
 	"fmt"
-	"slices"
+	"net/netip"
 	"time"
 
 	"kiln/agent/derive"
@@ -32,18 +31,10 @@ type handover struct {
 	freshZones    []uint16
 	abandoned     []of.Redirection
 	secondFlushes []flush
-}
-
-type flush struct {
-	due  time.Time
-	list []of.Redirection
-}
-
-func (h *handover) nextFlush() time.Time {
-	if len(h.secondFlushes) == 0 {
-		return time.Time{}
-	}
-	return h.secondFlushes[0].due
+	// freshVIPs have come since the last flush. isSwept means that nothing has been missed before those.
+	freshVIPs []netip.AddrPort
+	isSwept   bool
+	forgetAt  time.Time
 }
 
 func (n *node) followRules() {
@@ -72,6 +63,11 @@ func (n *node) followRules() {
 		follow(n.redirections, func(r of.Redirection, _ struct{}, exists bool) {
 			if !exists {
 				n.abandoned = append(n.abandoned, r)
+			}
+		}),
+		follow(n.udpVIPs, func(vip netip.AddrPort, _ struct{}, exists bool) {
+			if exists && n.isSwept {
+				n.freshVIPs = append(n.freshVIPs, vip)
 			}
 		}),
 		follow(n.bindings, s.Bindings.Put), follow(n.records, s.Records.Put), follow(n.snooping, s.Snooping.Put),
@@ -110,26 +106,4 @@ func (n *node) install() error {
 		pass()
 	}
 	return n.flushAbandoned()
-}
-
-// flushAbandoned does it twice: until ovs-vswitchd has revised the datapath's
-// own flows, a packet can still open a connection to the old backend.
-func (n *node) flushAbandoned() error {
-	const revalidation = 400 * time.Millisecond
-	list, now := n.abandoned, time.Now()
-	if n.abandoned = nil; len(list) > 0 {
-		n.secondFlushes = append(n.secondFlushes, flush{now.Add(revalidation), list})
-	}
-	for ; len(n.secondFlushes) > 0 && now.After(n.secondFlushes[0].due); n.secondFlushes = n.secondFlushes[1:] {
-		list = slices.Concat(list, slices.DeleteFunc(n.secondFlushes[0].list, func(r of.Redirection) bool { _, isBack := n.redirections.Peek(r); return isBack }))
-	}
-	if len(list) == 0 {
-		return nil
-	}
-	err := n.bridge.conn.FlushRedirections(list)
-	if errors.As(err, new(of.Error)) {
-		n.Log.Warn("connections stay with removed backends; flushing them needs Open vSwitch 3.1", "cause", err)
-		return nil
-	}
-	return err
 }

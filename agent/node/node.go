@@ -84,6 +84,8 @@ type Chassis struct {
 	NBCfg           int64 `json:"nbCfg"`
 	Drained         bool  `json:"drained"`
 	HardwareOffload bool  `json:"hardwareOffload"`
+	// Returns means that northd leads answers back to the host by which a client came.
+	Returns, KnowsReturns bool `json:"-"`
 }
 
 // The role's conditions, causes first.

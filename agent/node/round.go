@@ -9,6 +9,7 @@ import (
 
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/objects/balance"
 	"kiln/datapath/host"
 	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
@@ -54,7 +55,7 @@ func (n *node) round(ctx context.Context) error {
 	n.bridge.blank, n.lastGood = false, view.Data
 	n.lastView.Keep(view.Data)
 	n.refreshLearned(view.Data)
-	return n.vouch(ctx)
+	return errors.Join(n.vouch(ctx), n.sweepConnections(ctx))
 }
 
 // vouch claims ports and reports nb_cfg, and after that marks the interfaces.
@@ -134,6 +135,8 @@ func (n *node) report() {
 		Ports: n.plugged.Len(), Tunnels: n.tunnels.Len(), Flows: n.bridge.tables.Len(), NBCfg: n.reported.NBCfg,
 		DroppedPackets: n.services.Dropped(), Drained: n.isDrained(), HardwareOffload: ovsdb.IsTrue(n.ovs.Host.OtherConfig[offloadKey]),
 	}
+	global, exists := n.global.Peek(rows.Only{})
+	n.reported.Returns, n.reported.KnowsReturns = global.Options().Get(balance.ReturnsOption) != "", exists
 	if n.OnChassis != nil {
 		n.OnChassis(n.reported)
 	}

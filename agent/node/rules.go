@@ -1,6 +1,8 @@
 package node
 
 import (
+	"net/netip"
+
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	of "kiln/datapath/openflow"
@@ -43,6 +45,8 @@ type rules struct {
 	logicalFlows *derive.Table[ovsdb.UUID, logicalFlow]
 	// redirections holds what must be flushed from conntrack when it goes.
 	redirections *derive.Table[of.Redirection, struct{}]
+	// udpVIPs holds those whose earlier senders must be flushed when they come.
+	udpVIPs *derive.Table[netip.AddrPort, struct{}]
 
 	needs  derive.Set[need]
 	needed *derive.Table[need, struct{}]

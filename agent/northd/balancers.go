@@ -3,12 +3,16 @@ package northd
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"strconv"
+	"time"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/objects"
+	"kiln/agent/objects/balance"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
@@ -22,11 +26,15 @@ type balancer struct {
 	protocol           of.Protocol
 	hashFields         []string
 	rejects, skipsSNAT bool
-	affinity           uint16
+	affinity           uint32
 	// responder is reachable, all or none.
 	responder string
 	// onlyAt, if set, names the port on whose chassis alone it applies, there ahead of any other.
 	onlyAt string
+	// onlyAmong is such ports too, and comes second.
+	onlyAmong []string
+	// isAtHosts means that its ports are those of all addresses of hosts.
+	isAtHosts bool
 	// The groups of the switches and of the routers that have it. Either may be zero.
 	switches, routers ovsdb.UUID
 }
@@ -86,12 +94,18 @@ func parseBalancer(r *derive.Run, row nb.LoadBalancer) balancer {
 	protocol, _ := row.Protocol()
 	b := balancer{
 		protocol: cmp.Or(of.ProtocolNamed(protocol), of.TCP), rejects: ovsdb.IsTrue(get("reject")), skipsSNAT: ovsdb.IsTrue(get("skip_snat")),
-		responder: cmp.Or(get("neighbor_responder"), "reachable"), onlyAt: get("kiln-resident-port"),
+		responder: cmp.Or(get("neighbor_responder"), "reachable"), onlyAt: get(balance.ResidentOption),
+		onlyAmong: ether.SplitList(get(balance.ResidentsOption)), isAtHosts: ovsdb.IsTrue(get(balance.AtHostsOption)),
 	}
 	b.hashFields = hashFields(row.SelectionFields().Slice(), b.protocol)
 	if text := get("affinity_timeout"); text != "" {
 		seconds, err := strconv.ParseUint(text, 10, 64)
-		if b.affinity = uint16(min(seconds, 1<<16-1)); err != nil {
+		// ovn-controller takes only 16 bits, and Services do not run on it.
+		most := uint64(math.MaxUint16)
+		if row.ExternalIDs().Get(objects.OwnerKey) != "" {
+			most = uint64(24 * time.Hour / time.Second)
+		}
+		if b.affinity = uint32(min(seconds, most)); err != nil {
 			r.Problem("options:affinity_timeout %q is not a number of seconds", text)
 		}
 	}
@@ -191,6 +205,15 @@ func (n *northd) declareAudiences(balancers *derive.Table[ovsdb.UUID, nb.LoadBal
 }
 
 func (v vip) family() lflow.Family { return lflow.FamilyOf(v.address.Addr()) }
+
+// dialled matches the packets that are for the VIP.
+func (v vip) dialled() lflow.Match {
+	if !v.isAtHosts {
+		return v.toward(v.address)
+	}
+	_, _, port := lflow.Transport(v.protocol)
+	return lflow.And(toHost, v.family().IsIP(), port.Is(uint64(v.address.Port())))
+}
 
 // toward matches the packets to the VIP, or to one of its backends.
 func (v vip) toward(to netip.AddrPort) lflow.Match {

@@ -5,8 +5,10 @@ import (
 	"slices"
 
 	"kiln/agent/derive"
+	"kiln/agent/objects/balance"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
 )
 
 // A balancingSite is what differs between balancing on a switch and on a router.
@@ -31,9 +33,15 @@ func (v vip) saved(endpoint netip.AddrPort) (lflow.Match, lflow.Actions) {
 }
 
 func (v vip) addChoice(f flowSet, at balancingSite) {
-	opens, priority := lflow.And(at.isNew, v.toward(v.address)), 110+10*v.rank()
+	opens, priority := lflow.And(at.isNew, v.dialled()), 110+10*v.rank()
 	if v.onlyAt != "" {
-		opens, priority = lflow.And(opens, lflow.IsChassisResident(v.onlyAt)), priority+1
+		opens, priority = lflow.And(opens, lflow.IsChassisResident(v.onlyAt)), priority+2
+	} else if len(v.onlyAmong) > 0 {
+		var places []lflow.Match
+		for _, port := range v.onlyAmong {
+			places = append(places, lflow.IsChassisResident(port))
+		}
+		opens, priority = lflow.And(opens, lflow.Or(places...)), priority+1
 	}
 	if len(v.backends) == 0 {
 		if v.rejects {
@@ -46,7 +54,11 @@ func (v vip) addChoice(f flowSet, at balancingSite) {
 	wasForVIP, save := v.saved(v.address)
 	prepare := slices.Concat(at.before, save)
 	if v.affinity > 0 {
-		f.add(at.recall, 100, opens, lflow.CheckAffinity(hasAffinity), lflow.Next)
+		recall := lflow.Actions{lflow.CheckAffinity(hasAffinity)}
+		if dst := v.family().Dst(); v.isAtHosts {
+			recall = lflow.Actions{lflow.Push(dst), lflow.Set(dst, v.address.Addr()), recall[0], lflow.Pop(dst)}
+		}
+		f.add(at.recall, 100, opens, then(recall, lflow.Next)...)
 		for _, backend := range v.backends {
 			recalled, _ := v.saved(backend)
 			f.add(at.choose, priority+5, lflow.And(opens, hasAffinity, recalled), then(prepare, &lflow.Balance{Backends: []netip.AddrPort{backend}, Source: at.source})...)
@@ -64,8 +76,21 @@ func (n *northd) declareSwitchBalancing() {
 	derive.Each(n.vips, "VIP on switches", func(r *derive.Run, key vipKey, v vip) {
 		f := n.flowsOnGroup(r, v.switches, key.Left)
 		_, save := v.saved(v.address)
-		f.add(switchTrackIn, 105+v.rank(), v.toward(v.address), then(save, translate)...)
+		f.add(switchTrackIn, 105+v.rank(), v.dialled(), then(save, translate)...)
 		v.addChoice(f, balancingSite{recall: switchRecall, choose: switchBalance, remember: switchRemember, reject: switchReject, isNew: lflow.CTNew})
+	})
+	hostSets := derive.Map(n.switchRows, "switch's hosts", func(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitch) (string, bool) {
+		return row.OtherConfig().Lookup(balance.HostsKey)
+	})
+	derive.Each(hostSets, "packets for hosts", func(r *derive.Run, id ovsdb.UUID, name string) {
+		for _, family := range families {
+			match, isName := family.Dst().InSet(name + lflow.Pick(family, "_ip4", "_ip6"))
+			if !isName || len(n.missingSets(r, match)) > 0 {
+				r.Problem("other_config:%s %q names no pair of address sets", balance.HostsKey, name)
+				return
+			}
+			n.flowsOn(r, id, id).add(switchLearnMAC, 1, match, lflow.Set(toHost, true), lflow.Next)
+		}
 	})
 	n.onSome(n.balancingSwitches, "balancing switch", func(f flowSet) {
 		for _, s := range sides {

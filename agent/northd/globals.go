@@ -7,6 +7,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/objects/balance"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
@@ -46,6 +47,9 @@ func (n *northd) declareGlobals() {
 		present, _ := south.Get(r, key)
 		if interval, ok := present.Options().Lookup(probeOption); ok {
 			options[probeOption] = interval
+		}
+		if n.hasEntrances.Has(r, key) {
+			options[balance.ReturnsOption] = "true"
 		}
 		// These tell ovn-controller which conventions the flows follow.
 		options["arp_ns_explicit_output"], options["register_consolidation"] = "true", "true"

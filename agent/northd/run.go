@@ -87,6 +87,8 @@ type northd struct {
 	toNB, toSB *rows.Sink
 	// once has a single key, for rules about no row in particular.
 	once *derive.Table[rows.Only, struct{}]
+	// hasEntrances has its key while answers are led back to any host.
+	hasEntrances *derive.Table[rows.Only, struct{}]
 
 	optionTables
 	datapathTables
@@ -123,6 +125,7 @@ func newNorthd(reporter derive.Reporter) *northd {
 	n.declarePortSecurity()
 	n.declareACLs()
 	n.declareSwitchBalancing()
+	n.declareReturns()
 	n.declareResponders()
 	n.declareDHCP()
 	n.declareDNS()

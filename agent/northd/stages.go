@@ -85,6 +85,7 @@ var (
 	insecure     = lflow.Reg(0).Bit(15)
 	fromRouter   = lflow.Reg(0).Bit(18)
 	fragmented   = lflow.Reg(0).Bit(19)
+	toHost       = lflow.Reg(0).Bit(20)
 	verdict      = lflow.Reg(8).Bits(16, 17)
 	tier         = lflow.Reg(8).Bits(30, 31)
 	hasAffinity  = lflow.Reg(9).Bit(6)

@@ -7,6 +7,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/objects/balance"
 	"kiln/datapath/ether"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -45,6 +46,8 @@ type switchPort struct {
 	gateway ether.Station
 	// proxy is the addresses for which the switch answers in the router's name.
 	proxy ether.Station
+	// entrance is the option of a host's port.
+	entrance string
 }
 
 func (n *northd) declareSwitchPorts() {
@@ -67,6 +70,7 @@ func (n *northd) parseSwitchPort(r *derive.Run, onSwitch ovsdb.UUID, row nb.Logi
 	p = switchPort{
 		name: row.Name(), kind: portKind(row.Type()), onSwitch: onSwitch, enabled: isEnabled(row.Enabled()), silent: ovsdb.IsTrue(get("disable_arp_nd_rsp")),
 		floodsStreams: ovsdb.IsTrue(get("mcast_flood")), floodsReports: ovsdb.IsTrue(get("mcast_flood_reports")),
+		entrance: get(balance.EntryOption),
 	}
 	if !slices.Contains([]portKind{vifPort, routerLink, localnetPort, localPort, virtualPort, externalPort, remotePort}, p.kind) {
 		r.Problem("the type %q is not implemented, so the port is left out", row.Type())

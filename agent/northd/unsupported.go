@@ -17,19 +17,19 @@ var implemented = map[string]struct{ columns, options string }{
 		`name nb_cfg nb_cfg_timestamp sb_cfg sb_cfg_timestamp hv_cfg hv_cfg_timestamp connections ssl`,
 		`mac_prefix max_tunid northd_internal_version svc_monitor_mac northd_probe_interval nbctl_probe_interval northd_trim_timeout name
 		use_logical_dp_groups use_parallel_build northd-backoff-interval-ms ignore_chassis_features default_acl_drop use_ct_inv_match
-		ignore_lsp_down vxlan_mode bfd-min-rx bfd-decay-min-rx bfd-min-tx bfd-mult kiln-roll-call`,
+		ignore_lsp_down vxlan_mode bfd-min-rx bfd-decay-min-rx bfd-min-tx bfd-mult kiln-roll-call kiln-restoring`,
 	},
 	"Logical_Switch": {
 		`name ports acls qos_rules load_balancer load_balancer_group dns_records copp`,
 		`requested-tnl-key subnet exclude_ips ipv6_prefix mac_only fdb_age_threshold vlan-passthru broadcast-arps-to-all-routers interconn-ts
 		mcast_snoop mcast_querier mcast_flood_unregistered mcast_table_size mcast_idle_timeout mcast_query_interval mcast_query_max_response
-		mcast_eth_src mcast_ip4_src mcast_ip6_src ct-zone-limit`,
+		mcast_eth_src mcast_ip4_src mcast_ip6_src ct-zone-limit kiln-hosts kiln-return-mac`,
 	},
 	"Logical_Switch_Port": {
 		`name type addresses dynamic_addresses port_security up enabled parent_name tag_request tag dhcpv4_options dhcpv6_options ha_chassis_group`,
 		`router-port nat-addresses exclude-lb-vips-from-garp arp_proxy network_name ethtype localnet_learn_fdb requested-tnl-key requested-chassis
 		activation-strategy iface-id-ver hostname disable_garp_rarp disable_arp_nd_rsp virtual-ip virtual-parents mcast_flood mcast_flood_reports
-		ct-zone-limit kiln-ra-guard`,
+		ct-zone-limit kiln-ra-guard kiln-entrance`,
 	},
 	"Logical_Router": {
 		`name ports static_routes policies enabled nat load_balancer load_balancer_group copp`,
@@ -50,7 +50,8 @@ var implemented = map[string]struct{ columns, options string }{
 	},
 	"Load_Balancer": {
 		`name vips protocol health_check ip_port_mappings selection_fields`,
-		`reject hairpin_snat_ip skip_snat neighbor_responder affinity_timeout ct_flush kiln-resident-port`,
+		`reject hairpin_snat_ip skip_snat neighbor_responder affinity_timeout ct_flush
+		kiln-resident-port kiln-resident-ports kiln-at-hosts kiln-draining`,
 	},
 	"Load_Balancer_Health_Check": {`vip`, `interval timeout success_count failure_count`},
 	"ACL":                        {`name priority direction match action tier log severity meter`, `apply-after-lb`},

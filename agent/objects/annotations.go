@@ -42,6 +42,10 @@ const (
 const (
 	// AnnotationAddresses lists a Node's own addresses, those that a Pod runs with, or those of a Service's load balancer.
 	AnnotationAddresses = "kiln/addresses"
+	// AnnotationExternalAddresses lists those of a Node that Kubernetes calls ExternalIP.
+	AnnotationExternalAddresses = "kiln/external-addresses"
+	// AnnotationHostPorts is what Pod.HostPorts returns.
+	AnnotationHostPorts = "kiln/host-ports"
 	// AnnotationStatefulSet names the owner of a Pod.
 	AnnotationStatefulSet = "kiln/stateful-set"
 	// AnnotationCordoned is "true" on a Node that Kubernetes drains.
@@ -90,6 +94,10 @@ const (
 	// AnnotationNetworks and AnnotationProviders are what Node.Networks and Node.Providers return.
 	AnnotationNetworks  = "kiln/networks"
 	AnnotationProviders = "kiln/providers"
+	// AnnotationReserved lists the addresses and ports that the host lets no Service have.
+	AnnotationReserved = "kiln/reserved"
+	// AnnotationKeepsClients is "true" on a Node whose northd leads answers back to the host by which a client came.
+	AnnotationKeepsClients = "kiln/keeps-clients"
 )
 
 // Port is the place in the network of a Pod or Node.

@@ -24,14 +24,25 @@ const ServiceLabel = "kubernetes.io/service-name"
 
 // Endpoint is one backend. Only its first address counts.
 type Endpoint struct {
-	Addresses  []string `json:"addresses"`
-	NodeName   string   `json:"nodeName,omitempty"`
+	Addresses []string `json:"addresses"`
+	NodeName  string   `json:"nodeName,omitempty"`
+	Zone      string   `json:"zone,omitempty"`
+	// Hints say for whose clients it is meant.
+	Hints struct {
+		ForZones []Named `json:"forZones,omitempty"`
+		ForNodes []Named `json:"forNodes,omitempty"`
+	} `json:"hints,omitzero"`
 	Conditions struct {
 		// Ready and Serving hold unless they are false.
 		Ready       *bool `json:"ready,omitempty"`
 		Serving     *bool `json:"serving,omitempty"`
 		Terminating bool  `json:"terminating,omitzero"`
 	} `json:"conditions,omitzero"`
+}
+
+// Named is a zone or a Node.
+type Named struct {
+	Name string `json:"name"`
 }
 
 // EndpointPort is where the backends serve the Service's port of its name.

@@ -164,6 +164,7 @@ func (p networkPeer) addTo(rule *Rule, errs *fieldErrors, place, namespace strin
 		builder.AddPrefix(network)
 		for _, hole := range errs.addNetworks(place+".ipBlock.except", p.IPBlock.Except) {
 			builder.RemovePrefix(hole)
+			rule.Excepted = append(rule.Excepted, hole)
 		}
 		set, _ := builder.IPSet()
 		rule.Networks = append(rule.Networks, set.Prefixes()...)

@@ -143,9 +143,17 @@ func (n *Node) Addresses() []netip.Addr {
 	return validAddrs(splitList(n.Annotations[AnnotationAddresses]))
 }
 
-// AllAddresses returns those and the ones on its other links.
+// ExternalAddresses returns those under which the outside knows the host. It need not have them on a link.
+func (n *Node) ExternalAddresses() []netip.Addr {
+	return validAddrs(splitList(n.Annotations[AnnotationExternalAddresses]))
+}
+
+// ZoneLabel says where a Node stands, for a Service's trafficDistribution.
+const ZoneLabel = "topology.kubernetes.io/zone"
+
+// AllAddresses returns both kinds, and the ones on its other links.
 func (n *Node) AllAddresses() []netip.Addr {
-	ips := n.Addresses()
+	ips := append(n.Addresses(), n.ExternalAddresses()...)
 	for _, network := range n.Networks() {
 		ips = append(ips, network.Addr())
 	}

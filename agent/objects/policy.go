@@ -81,8 +81,10 @@ type Rule struct {
 	Pods             []PodSet
 	Nodes            []Selector
 	Networks         []netip.Prefix
-	Domains          []Domain
-	Ports            []PortRange
+	// Excepted holds what has been cut out of some of the Networks.
+	Excepted []netip.Prefix
+	Domains  []Domain
+	Ports    []PortRange
 }
 
 // A PodSet is the Pods that pass one selector, in the namespaces that pass another.

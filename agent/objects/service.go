@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 // Service is addresses that lead to some Pods.
@@ -28,6 +29,7 @@ type ServiceSpec struct {
 	LoadBalancerSourceRanges []string          `json:"loadBalancerSourceRanges,omitempty"`
 	ExternalTrafficPolicy    string            `json:"externalTrafficPolicy,omitempty"`
 	InternalTrafficPolicy    string            `json:"internalTrafficPolicy,omitempty"`
+	TrafficDistribution      string            `json:"trafficDistribution,omitempty"`
 	HealthCheckNodePort      uint16            `json:"healthCheckNodePort,omitzero"`
 	SessionAffinity          string            `json:"sessionAffinity,omitempty"`
 	SessionAffinityConfig    struct {
@@ -72,7 +74,8 @@ func (s *Service) MarshalJSON() ([]byte, error) {
 
 // IsVirtual is false for a Service that is only a name in DNS, or that is another proxy's.
 func (s *Service) IsVirtual() bool {
-	return s.Spec.Type != "ExternalName" && !slices.Contains(s.Spec.givenIPs(), "None") && s.Labels["service.kubernetes.io/service-proxy-name"] == ""
+	_, isAnothers := s.Labels["service.kubernetes.io/service-proxy-name"]
+	return s.Spec.Type != "ExternalName" && !slices.Contains(s.Spec.givenIPs(), "None") && !isAnothers
 }
 
 func (s ServiceSpec) givenIPs() []string {
@@ -100,11 +103,17 @@ func (s *Service) ExternalIPs() (given, balanced []netip.Addr) {
 
 // SourceRanges returns who may use the load balancer's addresses. With none, all may.
 func (s *Service) SourceRanges() (ranges []netip.Prefix) {
-	for _, text := range s.Spec.LoadBalancerSourceRanges {
+	for _, text := range s.sourceRangeTexts() {
 		prefix, _ := parsePrefix(text)
 		ranges = append(ranges, prefix)
 	}
 	return ranges
+}
+
+// sourceRangeTexts takes the older annotation too, and blanks around a network, as Kubernetes does.
+func (s *Service) sourceRangeTexts() []string {
+	fromSpec := strings.Join(s.Spec.LoadBalancerSourceRanges, ",")
+	return splitList(cmp.Or(fromSpec, s.Annotations["service.beta.kubernetes.io/load-balancer-source-ranges"]))
 }
 
 // AffinitySeconds is zero without session affinity.
@@ -133,6 +142,11 @@ func (s *Service) Validate() []FieldError {
 	errs.addChoice("spec.sessionAffinity", s.Spec.SessionAffinity, "", "None", "ClientIP")
 	errs.addChoice("spec.externalTrafficPolicy", s.Spec.ExternalTrafficPolicy, "", "Cluster", "Local")
 	errs.addChoice("spec.internalTrafficPolicy", s.Spec.InternalTrafficPolicy, "", "Cluster", "Local")
+	errs.addChoice("spec.trafficDistribution", s.Spec.TrafficDistribution, "", "PreferClose", "PreferSameZone", "PreferSameNode")
+	const day = 86400
+	if seconds := s.AffinitySeconds(); seconds < 0 || seconds > day {
+		errs.add("spec.sessionAffinityConfig.clientIP.timeoutSeconds", fmt.Errorf("expected 1 to %d, not %d", day, seconds))
+	}
 	for _, text := range s.Spec.givenIPs() {
 		if _, err := parseAddr(text); text != "None" {
 			errs.add("spec.clusterIP", err)
@@ -142,7 +156,7 @@ func (s *Service) Validate() []FieldError {
 		_, err := parseAddr(text)
 		errs.add(fmt.Sprintf("spec.externalIPs[%d]", i), err)
 	}
-	errs.addNetworks("spec.loadBalancerSourceRanges", s.Spec.LoadBalancerSourceRanges)
+	errs.addNetworks("spec.loadBalancerSourceRanges", s.sourceRangeTexts())
 	const mostExternalIPs, mostPorts, mostEntries = 256, 2000, 10_000
 	errs.addLimit("spec.ports", len(s.Spec.Ports), mostPorts)
 	errs.addLimit("spec.externalIPs", len(s.Spec.ExternalIPs), mostExternalIPs)
@@ -171,16 +185,11 @@ func (ServiceSpec) OtherFields() map[string]OtherField {
 	flag := OtherField{Type: BoolField, IsOthers: true}
 	return map[string]OtherField{
 		"externalName": {IsOthers: true}, "loadBalancerIP": {IsOthers: true}, "loadBalancerClass": {IsOthers: true},
-		"allocateLoadBalancerNodePorts": flag, "publishNotReadyAddresses": flag, "trafficDistribution": {},
+		"allocateLoadBalancerNodePorts": flag, "publishNotReadyAddresses": flag,
 	}
 }
 
 // Unsupported implements Object.
 func (s *Service) Unsupported() []Unsupported {
 	return append(s.Spec.Other.unsupported("spec", s.Spec.OtherFields()), unsupportedAnnotations(s.Annotations, AnnotationServiceVpc, AnnotationBGP)...)
-}
-
-// IsServedByHosts reports whether the Service is in force, in the Vpc that the hosts are in. It must have been through feed.LastValid.
-func (s *Service) IsServedByHosts() bool {
-	return s.Status.Vpc == DefaultVpc && s.IsVirtual() && s.HasValidSpec()
 }

@@ -105,7 +105,8 @@ func (n *Network) destination(q Query) ([]netip.Addr, error) {
 	ips := map[netip.Addr]bool{}
 	if n.north != nil {
 		for balancer := range nb.LoadBalancerTable.All(n.north) {
-			if owner := balancer.ExternalIDs().Get(objects.OwnerKey); owner == "Service/"+path || owner == "Service/"+q.To || balancer.Name() == q.To {
+			owner, isInner := balancer.ExternalIDs().Get(objects.OwnerKey), !strings.Contains(balancer.Name(), "+")
+			if isInner && (owner == "Service/"+path || owner == "Service/"+q.To) || balancer.Name() == q.To {
 				for text := range balancer.VIPs().All() {
 					vip, _ := ether.ParseEndpoint(text)
 					ips[vip.Addr()] = true

@@ -84,20 +84,3 @@ func HasUplink() bool {
 		return isDefault(r) && r.Flags&(unix.RTNH_F_LINKDOWN|unix.RTNH_F_DEAD) == 0
 	})
 }
-
-// ForgetUDP ends the flows that were sent to a port, and translated to a backend, or to any in the IP family of an unspecified one.
-func ForgetUDP(port uint16, backend netip.Addr) error {
-	var filter netlink.ConntrackFilter
-	family := netlink.InetFamily(unix.AF_INET6)
-	if backend.Is4() {
-		family = unix.AF_INET
-	}
-	err := errors.Join(filter.AddProtocol(unix.IPPROTO_UDP), filter.AddPort(netlink.ConntrackOrigDstPort, port))
-	if !backend.IsUnspecified() {
-		err = errors.Join(err, filter.AddIP(netlink.ConntrackReplySrcIP, backend.AsSlice()))
-	}
-	if err == nil {
-		_, err = netlink.ConntrackDeleteFilters(netlink.ConntrackTable, family, &filter)
-	}
-	return err
-}

@@ -145,7 +145,7 @@ func (l *Balance) compile(c *actionCompiler) {
 type Affinity struct {
 	VIP, Backend netip.AddrPort
 	Protocol     of.Protocol
-	Seconds      uint16
+	Seconds      uint32
 }
 
 func (a *Affinity) appendAction(b []byte) []byte {
@@ -167,7 +167,7 @@ func (p *parser) affinity() Action {
 		case "proto":
 			a.Protocol = of.ProtocolNamed(p.word())
 		case "timeout":
-			a.Seconds = uint16(p.number(16))
+			a.Seconds = uint32(p.number(17))
 		default:
 			p.fail("commit_lb_aff has no setting %q", key)
 		}

@@ -17,6 +17,12 @@ func CheckOutPortSec(failed Flag) Action {
 	return &call{name: "check_out_port_sec", result: failed.field}
 }
 
+// Push saves a field on a stack.
+func Push[T any](f Field[T]) Action { return &call{name: "push", args: []field{f.operand()}} }
+
+// Pop takes it back.
+func Pop[T any](f Field[T]) Action { return &call{name: "pop", args: []field{f.operand()}} }
+
 // GetARP sets EthDst to what addr is bound to on the port, or to zero.
 func GetARP(port PortField, addr IPField) Action {
 	return &call{name: "get_arp", args: []field{port.field, addr.field}}

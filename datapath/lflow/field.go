@@ -123,6 +123,9 @@ func (f MACField) In(macs ...ether.MAC) Match { return compare(f.field, equal, m
 // Bit returns one bit of the address. Bit 40 marks a multicast address.
 func (f MACField) Bit(n int) Flag { return Flag{f.bits(n, n)} }
 
+// Bits returns a part of the address, from low to high.
+func (f MACField) Bits(low, high int) NumberField { return NumberField{f.bits(low, high)} }
+
 // IPField is a field that holds an IPv4 or an IPv6 address. The addresses given
 // to its methods must be of the field's family.
 type IPField struct{ field }

@@ -115,6 +115,7 @@ type World interface {
 // Simulate does to the packet what the actions of a flow at a place would.
 func (list Actions) Simulate(p Packet, at Place, w World) {
 	next := func(p Packet) { w.Next(p, at.Pipeline, at.Table+1) }
+	var stack []of.Value
 	for _, action := range list {
 		switch a := action.(type) {
 		case keyword:
@@ -143,7 +144,15 @@ func (list Actions) Simulate(p Packet, at Place, w World) {
 				w.Answer(maps.Clone(p), a.name)
 			}
 		case *call:
-			a.simulate(p, w)
+			switch {
+			case a.name == "push":
+				stack = append(stack, p.Get(a.args[0].place()))
+			case a.name == "pop" && len(stack) > 0:
+				p.Set(a.args[0].place(), stack[len(stack)-1])
+				stack = stack[:len(stack)-1]
+			default:
+				a.simulate(p, w)
+			}
 		case *question:
 			p.Set(a.answered.place(), of.Value{})
 		case lengthCheck:

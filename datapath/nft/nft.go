@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An Item is a chain, or an element of a set.
+// An Item is a chain, an element of a set, or a set that packets fill.
 type Item struct {
 	Chain string
 	Set   Set
@@ -44,9 +44,13 @@ const (
 	Prerouting Place = iota + 1
 	Output
 	Postrouting
+	Forward
 )
 
-var hooks = map[Place]*nftables.ChainHook{Prerouting: nftables.ChainHookPrerouting, Output: nftables.ChainHookOutput, Postrouting: nftables.ChainHookPostrouting}
+var hooks = map[Place]*nftables.ChainHook{
+	Prerouting: nftables.ChainHookPrerouting, Output: nftables.ChainHookOutput,
+	Postrouting: nftables.ChainHookPostrouting, Forward: nftables.ChainHookForward,
+}
 
 // Table is one of the family inet.
 type Table struct {
@@ -93,15 +97,7 @@ func (t *Table) Sync() error {
 		return err
 	}
 	if isStale {
-		conn.DelTable(conn.AddTable(t.table))
-		conn.AddTable(t.table)
-		for _, s := range t.sets {
-			err = errors.Join(err, conn.AddSet(t.describe(s), nil))
-		}
-		t.held = map[Item]bool{}
-		for item := range t.wanted {
-			t.held[item] = false
-		}
+		err = t.startOver(conn)
 	}
 	err = errors.Join(err, t.writeChanges(conn))
 	if t.held, t.generation = map[Item]bool{}, 0; err == nil {
@@ -112,6 +108,42 @@ func (t *Table) Sync() error {
 	}
 	t.generation = before + 1
 	return nil
+}
+
+// startOver empties the table of all but the sets that packets have filled.
+func (t *Table) startOver(conn *nftables.Conn) (err error) {
+	filled := map[string]bool{}
+	t.held = map[Item]bool{}
+	for item := range t.wanted {
+		t.held[item] = false
+		if item.Set.Seconds > 0 {
+			filled[item.Set.name()] = true
+		}
+	}
+	conn.AddTable(t.table)
+	sets, listErr := conn.GetSets(t.table)
+	if listErr != nil || !slices.ContainsFunc(sets, func(s *nftables.Set) bool { return filled[s.Name] }) {
+		conn.DelTable(t.table)
+		conn.AddTable(t.table)
+	} else {
+		conn.FlushTable(t.table)
+		for _, s := range sets {
+			if !filled[s.Name] {
+				conn.DelSet(s)
+			}
+		}
+		var chains []*nftables.Chain
+		chains, err = conn.ListChainsOfTableFamily(t.table.Family)
+		for _, chain := range chains {
+			if chain.Table.Name == t.table.Name {
+				conn.DelChain(chain)
+			}
+		}
+	}
+	for _, s := range t.sets {
+		err = errors.Join(err, conn.AddSet(t.describe(s), nil))
+	}
+	return err
 }
 
 // Evict removes an element from the kernel's table, whoever wrote that, and reports whether it was there.
@@ -129,6 +161,12 @@ func (t *Table) Evict(element Item) (bool, error) {
 }
 
 func (t *Table) describe(s Set) *nftables.Set {
+	if s.Seconds > 0 {
+		return &nftables.Set{
+			Table: t.table, Name: s.name(), KeyType: s.keyType(), Size: mostRemembered,
+			Dynamic: true, HasTimeout: true, Timeout: time.Duration(s.Seconds) * time.Second,
+		}
+	}
 	return &nftables.Set{Table: t.table, ID: uint32(1 + slices.Index(t.sets, s)), Name: s.name(), KeyType: s.keyType(), IsMap: s.IsMap, DataType: nftables.TypeVerdict}
 }
 
@@ -136,6 +174,12 @@ func (t *Table) describe(s Set) *nftables.Set {
 func (t *Table) writeChanges(conn *nftables.Conn) (err error) {
 	chains := map[Item]*nftables.Chain{}
 	for item, isHeld := range t.held {
+		if item.Set.Seconds > 0 {
+			if !isHeld {
+				err = errors.Join(err, conn.AddSet(t.describe(item.Set), nil))
+			}
+			continue
+		}
 		if item.Chain == "" {
 			if isHeld {
 				err = errors.Join(err, conn.SetDeleteElements(t.describe(item.Set), []nftables.SetElement{{Key: []byte(item.key)}}))
@@ -160,13 +204,18 @@ func (t *Table) writeChanges(conn *nftables.Conn) (err error) {
 		for _, rule := range content.Rules {
 			conn.AddRule(&nftables.Rule{Table: t.table, Chain: chains[item], Exprs: rule.compile()})
 		}
-		if isWanted && item.Chain == "" {
+		if isWanted && item.key != "" {
 			err = errors.Join(err, conn.SetAddElements(t.describe(item.Set), []nftables.SetElement{{Key: []byte(item.key), VerdictData: content.Verdict.verdict()}}))
 		}
 	}
 	for item, chain := range chains {
 		if _, isWanted := t.wanted[item]; !isWanted {
 			conn.DelChain(chain)
+		}
+	}
+	for item := range t.held {
+		if _, isWanted := t.wanted[item]; !isWanted && item.Set.Seconds > 0 {
+			conn.DelSet(t.describe(item.Set))
 		}
 	}
 	return err

@@ -25,7 +25,7 @@ func TestALargeTableIsWrittenWholeAndThenByDifference(t *testing.T) {
 	table := nft.NewTable("test", services.Both()...)
 	put := func(i int, exists bool) {
 		at, chain := netip.AddrPortFrom(netip.MustParseAddr("fd00::1"), uint16(i)), fmt.Sprint("c", i)
-		table.Put(nft.Item{Chain: chain}, nft.Content{Rules: []nft.Rule{{nft.Protocol(unix.IPPROTO_TCP), nft.Share(at.Addr(), 1, 2), nft.DNAT(at)}, {nft.Drop}}}, exists)
+		table.Put(nft.Item{Chain: chain}, nft.Content{Rules: []nft.Rule{{nft.Protocol(unix.IPPROTO_TCP), nft.OneIn(2), nft.DNAT(at)}, {nft.Drop}}}, exists)
 		table.Put(services.Endpoint(unix.IPPROTO_TCP, at), nft.Content{Verdict: nft.Goto(chain)}, exists)
 	}
 	expect := func(chains int) {

@@ -43,10 +43,12 @@ const (
 	hasMark
 	setMark
 	random
-	hash
+	remember
 	masquerade
 	translate
 	keepPort
+	keepAddress
+	reject
 	verdict
 )
 
@@ -109,9 +111,20 @@ func (m Mark) step(k kind, mask, value uint32) Step {
 // OneIn passes at random.
 func OneIn(n int) Step { return Step{kind: random, n: uint32(n)} }
 
-// Share passes for the ith of n shares of the sources in an address's IP family, alike on every host.
-func Share(like netip.Addr, i, n int) Step {
-	return Step{kind: hash, network: single(like), n: uint32(n), m: uint32(i)}
+// Remember puts the source into a set that packets fill, or renews it there. It fails if the set is full.
+func Remember(s Set) Step { return Step{kind: remember, set: s} }
+
+// MasqueradeFrom is Masquerade with only the ports from first on. A test of the protocol must come before it.
+func MasqueradeFrom(first uint16) Step { return Step{kind: masquerade, m: uint32(first)} }
+
+// KeepSource settles, in an address's IP family, that no other table changes a connection's source.
+func KeepSource(like netip.Addr) Step {
+	return Step{kind: keepAddress, network: single(like), n: uint32(expr.NATTypeSourceNAT)}
+}
+
+// KeepDestination does the same for its destination.
+func KeepDestination(like netip.Addr) Step {
+	return Step{kind: keepAddress, network: single(like), n: uint32(expr.NATTypeDestNAT)}
 }
 
 // SNAT changes the source, and its port only if it must, or if that is to be random.
@@ -150,8 +163,10 @@ var (
 	// IsRedirected passes in both directions of a connection whose destination is translated.
 	IsRedirected = Step{kind: isRedirected}
 	// HasNoWayBack passes if the route to the source is not on the link by which the packet came.
-	HasNoWayBack         = Step{kind: noWayBack}
-	Masquerade           = Step{kind: masquerade}
+	HasNoWayBack = Step{kind: noWayBack}
+	Masquerade   = Step{kind: masquerade}
+	// Reject answers that the port is unreachable.
+	Reject               = Step{kind: reject}
 	Accept, Drop, Return = decide(expr.VerdictAccept, ""), decide(expr.VerdictDrop, ""), decide(expr.VerdictReturn, "")
 )
 
@@ -249,11 +264,23 @@ func (s Step) compile() []expr.Any {
 		return []expr.Any{load, masked(word(^s.n), word(s.m)), store}
 	case random:
 		return test(word(0), &expr.Numgen{Register: 1, Modulus: s.n, Type: unix.NFT_NG_RANDOM})
-	case hash:
-		source := loadAddress(ip.Is6(), true)
-		return test(word(s.m), append(inFamily(ip.Is6()), source, &expr.Hash{SourceRegister: 1, DestRegister: 1, Length: source.Len, Modulus: s.n, Seed: 1})...)
+	case remember:
+		update := &expr.Dynset{SrcRegKey: 1, SetName: s.set.name(), Operation: unix.NFT_DYNSET_OP_UPDATE}
+		return append(inFamily(s.set.Is6), loadAddress(s.set.Is6, true), update)
+	case keepAddress:
+		keep := &expr.NAT{Type: expr.NATType(s.n), Family: uint32(familyOf(ip.Is6())), RegAddrMin: 1}
+		return append(inFamily(ip.Is6()), loadAddress(ip.Is6(), keep.Type == expr.NATTypeSourceNAT), keep)
+	case reject:
+		return []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_ICMPX_UNREACH, Code: unix.NFT_REJECT_ICMPX_PORT_UNREACH}}
 	case masquerade:
-		return []expr.Any{&expr.Masq{FullyRandom: true}}
+		if s.m == 0 {
+			return []expr.Any{&expr.Masq{FullyRandom: true}}
+		}
+		return []expr.Any{
+			&expr.Immediate{Register: 1, Data: binary.BigEndian.AppendUint16(nil, uint16(s.m))},
+			&expr.Immediate{Register: 2, Data: []byte{0xff, 0xff}},
+			&expr.Masq{ToPorts: true, RegProtoMin: 1, RegProtoMax: 2},
+		}
 	case translate:
 		nat := &expr.NAT{Type: expr.NATType(s.n), Family: uint32(familyOf(ip.Is6())), RegAddrMin: 1, FullyRandom: s.isRandom}
 		steps := []expr.Any{&expr.Immediate{Register: 1, Data: ip.AsSlice()}}

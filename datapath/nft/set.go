@@ -17,6 +17,8 @@ const (
 	Destination
 	Port
 	Endpoint
+	// Ends is the source and the destination.
+	Ends
 )
 
 // Set is a set, or a map to verdicts, for one IP family.
@@ -24,7 +26,12 @@ type Set struct {
 	Name       string
 	By         Key
 	IsMap, Is6 bool
+	// Seconds, if not zero, makes it a set that packets fill, and in which an element lasts so long. It is an Item of its own.
+	Seconds int
 }
+
+// mostRemembered bounds such a set, as senders choose their addresses.
+const mostRemembered = 16384
 
 // Both returns the set for each IP family.
 func (s Set) Both() []Set {
@@ -38,6 +45,11 @@ func (s Set) name() string { return s.Name + map[bool]string{false: "_ip", true:
 
 // Address returns an element of a set by Source or Destination.
 func (s Set) Address(ip netip.Addr) Item { return Item{Set: s.For(ip), key: string(ip.AsSlice())} }
+
+// Ends returns an element of a set by Ends.
+func (s Set) Ends(from, to netip.Addr) Item {
+	return Item{Set: s.For(from), key: string(append(from.AsSlice(), to.AsSlice()...))}
+}
 
 // Endpoint returns an element of a set by Endpoint, or by Port, for which the address gives only the IP family.
 func (s Set) Endpoint(protocol uint8, at netip.AddrPort) Item {
@@ -59,6 +71,8 @@ func (s Set) keyType() nftables.SetDatatype {
 		return nftables.MustConcatSetType(nftables.TypeInetProto, nftables.TypeInetService)
 	case Endpoint:
 		return nftables.MustConcatSetType(address, nftables.TypeInetProto, nftables.TypeInetService)
+	case Ends:
+		return nftables.MustConcatSetType(address, address)
 	}
 	return address
 }
@@ -67,8 +81,13 @@ func (s Set) lookup() []expr.Any {
 	// The small registers start at 8, and lie over the large ones.
 	steps, next := inFamily(s.Is6), uint32(8)
 	if s.By != Port {
-		address := loadAddress(s.Is6, s.By == Source)
+		address := loadAddress(s.Is6, s.By == Source || s.By == Ends)
 		steps, next = append(steps, address), next+address.Len/4
+	}
+	if s.By == Ends {
+		destination := loadAddress(s.Is6, false)
+		destination.DestRegister = next
+		steps = append(steps, destination)
 	}
 	if s.By == Port || s.By == Endpoint {
 		steps = append(steps, &expr.Meta{Key: expr.MetaKeyL4PROTO, Register: next}, &expr.Payload{DestRegister: next + 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2})

@@ -89,8 +89,10 @@ type Redirection struct {
 func (c *Conn) FlushRedirections(list []Redirection) error {
 	const original, reply, source, destination, portAfterAddress = 0, 1, 0, 1, 2
 	tuple := func(end int, at netip.AddrPort) []byte {
-		wide := at.Addr().As16()
-		b := appendProperty(nil, end, wide[:])
+		var b []byte
+		if wide := at.Addr().As16(); at.Addr().IsValid() {
+			b = appendProperty(nil, end, wide[:])
+		}
 		if at.Port() != 0 {
 			b = appendProperty(b, end+portAfterAddress, append16(nil, int(at.Port())))
 		}

@@ -3,6 +3,7 @@ package openflow
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"math"
 )
 
 // Lesson is a flow that the bridge adds by itself, modelled on a packet. It goes
@@ -10,7 +11,8 @@ import (
 type Lesson struct {
 	Table Table
 	// IdleSeconds, if not zero, is how long the flow outlives its last packet.
-	IdleSeconds uint16
+	// Open vSwitch takes only 16 bits, so more is kept in the cookie, for Forget.
+	IdleSeconds uint32
 	// The flow matches Match, and in the fields of Same what the packet has there.
 	Match Match
 	Same  []Field
@@ -50,9 +52,31 @@ func (a Actions) Learn(l Lesson) Actions {
 	for _, assignment := range l.Loads {
 		specs = constant(specs, load, assignment.To, assignment.Value)
 	}
+	idle, cookie := l.IdleSeconds, uint64(crc32.ChecksumIEEE(specs))
+	if idle > math.MaxUint16 {
+		idle, cookie = 0, cookie|uint64(idle)<<32
+	}
 	return a.nicira(45, func(b []byte) []byte {
-		b = binary.BigEndian.AppendUint64(append16(b, int(l.IdleSeconds), 0, priority), uint64(crc32.ChecksumIEEE(specs)))
+		b = binary.BigEndian.AppendUint64(append16(b, int(idle), 0, priority), cookie)
 		b = append16(append(append16(b, deleteLearned), byte(l.Table), 0), 0, 0)
 		return append(append32(b, mostLearned, 0), specs...)
 	})
+}
+
+// Forget removes the learned flows of a table that have been idle for longer than Open vSwitch can count.
+func (c *Conn) Forget(table Table) error {
+	const cookieAt, matchAt, idleTime, deleteMatching = 16, 24, 1, 3
+	var deletions []message
+	err := eachRecord(c, flowQuery(flowDescriptions, table, 0, 0), matchAt+4, func(b []byte) {
+		cookie, size := binary.BigEndian.Uint64(b[cookieAt:]), int(binary.BigEndian.Uint16(b[matchAt+2:]))
+		end := matchAt + (size+7)&^7
+		if limit := cookie >> 32; limit > 0 && size >= 4 && end <= len(b) && statistic(b[end:], idleTime)>>32 >= limit {
+			key := FlowKey{Table: table, Match: string(b[matchAt+4 : matchAt+size])}
+			deletions = append(deletions, appendFlowMod(newMessage(flowMod), deleteMatching, key, cookie, ^uint64(0)))
+		}
+	})
+	if err == nil && len(deletions) > 0 {
+		_, err = c.request(deletions...)
+	}
+	return err
 }

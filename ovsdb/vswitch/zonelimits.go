@@ -120,7 +120,7 @@ func (c Conntrack) storeLimits(ctx context.Context, limits map[uint16]uint32, re
 }
 
 func (c Conntrack) command(ctx context.Context, name string, args ...string) (string, error) {
-	const patience, largestAnswer = 30 * time.Second, 16 << 20
+	const patience, largestAnswer = 30 * time.Second, 256 << 20
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	stream, err := dialControl(ctx, filepath.Dir(c.db.socket))

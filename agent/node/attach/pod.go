@@ -26,6 +26,7 @@ func (s *Service) podFor(request cni.Request) *objects.Pod {
 	}
 	notes := map[string]string{}
 	notes[objects.AnnotationSubnet], notes[objects.AnnotationIPAddress], notes[objects.AnnotationMACAddress] = request.Subnet, strings.Join(ips, ","), request.MAC
+	notes[objects.AnnotationHostPorts] = request.HostPorts
 	maps.Copy(notes, request.Annotations)
 	maps.Copy(notes, marksOf(request.Network, request.Attachment))
 	maps.DeleteFunc(notes, func(_, value string) bool { return value == "" })

@@ -5,11 +5,15 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/objects"
 	"kiln/datapath/nft"
 )
 
 // masqueradeBit is in a packet's mark. Neither kube-proxy nor portmap uses it.
 const masqueradeBit = 0x100000
+
+// translatedBit, in a connection's mark, tells kiln's translations from those of other programs.
+const translatedBit = 0x100000
 
 const pinChain = "own_ports"
 
@@ -18,6 +22,9 @@ var masqueradeLater = nft.Rule{nft.PacketMark.Set(masqueradeBit, masqueradeBit)}
 var (
 	nodeSet, clusterIPSet = nft.Set{Name: "nodes", By: nft.Destination}, nft.Set{Name: "cluster", By: nft.Destination}
 	serviceMap, portMap   = nft.Set{Name: "services", By: nft.Endpoint, IsMap: true}, nft.Set{Name: "ports", By: nft.Port, IsMap: true}
+	hostPortMap           = nft.Set{Name: "host_ports", By: nft.Endpoint, IsMap: true}
+	// clusterPortSet has the ports of the cluster addresses, and selfSet each of the host's Pods as both ends.
+	clusterPortSet, selfSet = nft.Set{Name: "cluster_ports", By: nft.Endpoint}, nft.Set{Name: "selves", By: nft.Ends}
 	// These find a Pod's way out: its translation, and for an external route its next hop, in either direction.
 	exitMap               = nft.Set{Name: "exits", By: nft.Source, IsMap: true}
 	outwardMap, inwardMap = nft.Set{Name: "outward", By: nft.Source, IsMap: true}, nft.Set{Name: "inward", By: nft.Destination, IsMap: true}
@@ -27,6 +34,7 @@ func newTable() *nft.Table {
 	var sets []nft.Set
 	for _, set := range []nft.Set{
 		nodeSet, clusterIPSet, serviceMap, portMap, exitMap, outwardMap, inwardMap, hostSet, guardedSet, hybridMap,
+		hostPortMap, clusterPortSet, selfSet,
 	} {
 		sets = append(sets, set.Both()...)
 	}
@@ -52,13 +60,22 @@ func (n *rules) declareFrame() {
 		for _, loopback := range []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")} {
 			services = append(services, nft.Rule{nft.Not(nft.To(loopback)), nft.ToLocal, nft.Lookup(portMap.For(loopback.Addr()))})
 		}
+		services = append(services, lookUp(hostPortMap)...)
+		for _, family := range objects.Everywhere {
+			// The logical network translates cluster addresses, and not a kube-proxy's rules.
+			services = append(services, nft.Rule{nft.Lookup(clusterIPSet.For(family.Addr())), nft.KeepDestination(family.Addr())})
+		}
 		services = append(services, nft.Rule{nft.Jump(pinChain)})
 		n.addChain(r, "prerouting", nft.Hook{At: nft.Prerouting, Priority: -105, Translates: true}, services...)
 		n.addChain(r, "output", nft.Hook{At: nft.Output, Priority: -105, Translates: true}, services...)
-		n.addChain(r, "postrouting", nft.Hook{At: nft.Postrouting, Priority: 95, Translates: true}, append([]nft.Rule{
-			{nft.PacketMark.Is(masqueradeBit, masqueradeBit), nft.PacketMark.Set(masqueradeBit, 0), nft.Masquerade},
-			{nft.In(portName), nft.Not(nft.Out(portName)), nft.Not(nft.Out(hybridLink)), nft.Jump("egress")},
-			// What others route here for a Service must come back here, to get the Service's address again.
-		}, lookUp(clusterIPSet, nft.Out(portName), nft.Not(nft.FromLocal), nft.Masquerade)...)...)
+		n.addChain(r, "postrouting", nft.Hook{At: nft.Postrouting, Priority: 95, Translates: true},
+			nft.Rule{nft.PacketMark.Is(masqueradeBit, masqueradeBit), nft.PacketMark.Set(masqueradeBit, 0), nft.Goto("hide")},
+			nft.Rule{nft.Out(portName), nft.Goto("inward_source")},
+			nft.Rule{nft.In(portName), nft.Not(nft.Out(hybridLink)), nft.Jump("egress")})
+		n.addChain(r, "unknown_port", nft.Hook{}, append(lookUp(clusterPortSet, nft.Return), nft.Rule{nft.Reject})...)
+		checks := append([]nft.Rule{{nft.Not(nft.IsNew), nft.Accept}}, lookUp(clusterIPSet, nft.Jump("unknown_port"))...)
+		n.addChain(r, "check_output", nft.Hook{At: nft.Output, Priority: -5}, checks...)
+		n.addChain(r, "check_forward", nft.Hook{At: nft.Forward, Priority: -5},
+			append(checks, nft.Rule{nft.Not(nft.In(portName)), nft.Out(portName), nft.Goto("impostors")})...)
 	})
 }

@@ -4,14 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
+	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
 	"kiln/datapath/bfd"
 	"kiln/datapath/host"
 	"kiln/datapath/nft"
+	of "kiln/datapath/openflow"
 )
 
 // Links are the host's interfaces in the logical network.
@@ -49,9 +53,29 @@ func (n *rules) isPortFree(r *derive.Run, owner objects.Key, protocol uint8, num
 	return isFree(r, owner, fmt.Sprint("the node port ", number), n.reserved.Port(r, reserved.Port{Protocol: protocol, Number: number}))
 }
 
-func (f frontend) isEndpointFree(ip netip.Addr) bool {
-	use := f.reserved.Endpoint(f.run, reserved.Endpoint{Address: ip, Port: reserved.Port{Protocol: f.protocol(), Number: f.port.Port}})
-	return isFree(f.run, f.service.Key(), fmt.Sprint("the address ", netip.AddrPortFrom(ip, f.port.Port)), use)
+func (f frontend) isEndpointFree(at netip.AddrPort) bool {
+	use := f.reserved.Endpoint(f.run, reserved.Endpoint{Address: at.Addr(), Port: reserved.Port{Protocol: f.protocol(), Number: at.Port()}})
+	return isFree(f.run, f.Service, fmt.Sprint("the address ", at), use)
+}
+
+// describeNeeds returns the Node's annotation, by which the controller leaves the same out of the Pods' switches.
+func describeNeeds(h reserved.Host) string {
+	entryOf := func(ip netip.Addr, port reserved.Port) admit.Entry {
+		protocol := objects.Protocol(strings.ToUpper(of.Protocol(port.Protocol).String()))
+		return admit.Entry{Protocol: protocol, At: netip.AddrPortFrom(ip, port.Number)}
+	}
+	entries := []admit.Entry{entryOf(netip.Addr{}, reserved.Port{Protocol: reserved.UDP, Number: reserved.GenevePort})}
+	for port := range h.Listeners {
+		entries = append(entries, entryOf(netip.Addr{}, port))
+	}
+	for remote := range h.Remotes {
+		entries = append(entries, entryOf(remote.Address, remote.Port))
+	}
+	for gateway := range h.Gateways {
+		entries = append(entries, admit.Entry{At: netip.AddrPortFrom(gateway, 0)})
+	}
+	slices.SortFunc(entries, admit.Entry.Compare)
+	return admit.FormatEntries(slices.Compact(entries))
 }
 
 // declareJoin makes the host's addresses on join. One whose network is not all free
@@ -132,11 +156,12 @@ func (n *network) release(h reserved.Host) (failures error) {
 	}
 	for port := range h.Listeners {
 		for _, ip := range h.Own {
-			failures = errors.Join(failures, n.evict(serviceMap, reserved.Endpoint{Address: ip, Port: port}))
+			at := reserved.Endpoint{Address: ip, Port: port}
+			failures = errors.Join(failures, n.evict(serviceMap, at), n.evict(hostPortMap, at))
 		}
 	}
 	for remote := range h.Remotes {
-		failures = errors.Join(failures, n.evict(serviceMap, remote))
+		failures = errors.Join(failures, n.evict(serviceMap, remote), n.evict(hostPortMap, remote))
 	}
 	return failures
 }
@@ -144,7 +169,7 @@ func (n *network) release(h reserved.Host) (failures error) {
 func (n *network) evict(from nft.Set, at reserved.Endpoint) error {
 	wasThere, err := n.table.Evict(from.Endpoint(at.Protocol, netip.AddrPortFrom(at.Address, at.Number)))
 	if wasThere && at.Protocol == reserved.UDP {
-		return host.ForgetUDP(at.Number, netip.PrefixFrom(at.Address, 0).Masked().Addr())
+		return host.ForgetUDP(func(flow host.UDPFlow) bool { return flow.Dialled.Port() == at.Number && flow.Dialled != flow.Reached })
 	}
 	return err
 }

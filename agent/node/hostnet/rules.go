@@ -26,7 +26,7 @@ type self struct {
 type subnet struct {
 	networks []netip.Prefix
 	objects.WayOut
-	isRouted, leadsOutByHosts bool
+	isRouted, leadsOutByHosts, isOverlay bool
 }
 
 type rules struct {
@@ -36,17 +36,20 @@ type rules struct {
 	reserved *reserved.Tables
 	self     *derive.Table[rows.Only, self]
 	// subnets holds all, in order of their networks.
-	subnets   *derive.Table[rows.Only, []subnet]
-	inVpc     *derive.Table[string, struct{}]
+	subnets *derive.Table[rows.Only, []subnet]
+	inVpc   *derive.Table[string, struct{}]
+	// hiding holds the Nodes whose northd does not lead answers back to the host by which a client came.
+	hiding    *derive.Table[string, struct{}]
 	senders   *derive.Table[netip.Addr, sender]
 	neighbors *derive.Input[netip.Addr, neighbor]
 
 	wantedItems  *derive.Collector[nft.Item, nft.Content]
 	wantedRoutes *derive.Collector[netip.Prefix, netip.Addr]
+	wantedDoors  *derive.Collector[doorKey, door]
 
 	items        *derive.Table[nft.Item, nft.Content]
 	routes       *derive.Table[netip.Prefix, netip.Addr]
-	udpFlows     *derive.Table[udpFlow, struct{}]
+	doors        *derive.Table[doorKey, door]
 	healthChecks *derive.Table[uint16, healthCheck]
 	// held has the term of each egress address, and hops whether each uses BFD.
 	held      *derive.Table[netip.Addr, int64]
@@ -86,7 +89,8 @@ func newRules(node string, reporter derive.Reporter) *rules {
 	n.declareSubnets()
 	n.declareExits()
 	n.declareNextHops()
-	n.declareServices()
+	n.declareSources(nodes)
+	n.declareServices(nodes)
 	n.items, n.routes = derive.Unique(n.wantedItems), derive.Unique(n.wantedRoutes)
 	return n
 }
@@ -120,7 +124,7 @@ func (n *rules) declareSubnets() {
 				n.route(r, s.Key(), network)
 			}
 		}
-		all.Emit(r, rows.Only{}, subnet{l.Networks(), s.Accepted().WayOut, l.IsRouted(), l.LeadsOutByHosts()})
+		all.Emit(r, rows.Only{}, subnet{l.Networks(), s.Accepted().WayOut, l.IsRouted(), l.LeadsOutByHosts(), l.LeadsOutByHosts() && l.Vlan == ""})
 		return struct{}{}, true
 	})
 	n.subnets = derive.Merge(all, func(_ rows.Only, list []subnet) ([]subnet, error) { return list, nil })

@@ -48,6 +48,8 @@ type Config struct {
 	// NamespaceAt finds that of the Pod behind an interface.
 	NamespaceAt func(link string) (string, bool)
 	Drained     func() (is, isKnown bool)
+	// Returns tells whether northd leads answers back to the host by which a client came.
+	Returns func() (does, isKnown bool)
 }
 
 type network struct {
@@ -56,10 +58,11 @@ type network struct {
 	table         *nft.Table
 	port          host.Port
 	changedRoutes map[netip.Prefix]netip.Addr
-	abandoned     []udpFlow
-	auditAt       time.Time
-	claims        claims
-	neighborhood  neighborhood
+	needsSweep    bool
+	// dueAt is when there is more to do before the next audit, or zero.
+	auditAt, sweepAt, dueAt time.Time
+	claims                  claims
+	neighborhood            neighborhood
 	// surveyNow is set when a BFD session has news.
 	surveyNow      atomic.Bool
 	hopFaults      *health.Standing
@@ -87,6 +90,7 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	workers.Go(func() { (&watcher{Config: cfg, providers: providers}).run(ctx, store) })
 	workers.Go(func() { providers.Run(ctx) })
 	n.follow(checks)
+	n.needsSweep = true
 	for failures := 0; ; {
 		isSurveyed := n.reserved.Pull(cfg.Reserved)
 		due := n.releaseUnlessJoined(standing)
@@ -101,7 +105,7 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 				n.uplinksChanged = false
 			}
 			err := errors.Join(n.apply(ctx, self), checks.listen())
-			if due, failures = n.auditAt, failures+1; err == nil {
+			if due, failures = wait.Earlier(n.auditAt, n.dueAt), failures+1; err == nil {
 				failures = 0
 				standing.Replace()
 			} else if n.auditAt, due = (time.Time{}), time.Now().Add(min(time.Duration(failures)*retryPause, auditInterval)); failures > 5 && ctx.Err() == nil {
@@ -142,11 +146,7 @@ func (n *network) follow(checks *healthChecks) {
 	n.peers.Watch(func(derive.Change[string, host.Peer]) { n.auditAt = time.Time{} })
 	n.hops.Watch(func(derive.Change[netip.Addr, bool]) { n.surveyNow.Store(true) })
 	n.uplinks.Watch(func(derive.Change[string, string]) { n.uplinksChanged = true })
-	n.udpFlows.Watch(func(c derive.Change[udpFlow, struct{}]) {
-		if !c.Has {
-			n.abandoned = append(n.abandoned, c.Key)
-		}
-	})
+	n.doors.Watch(func(c derive.Change[doorKey, door]) { n.needsSweep = n.needsSweep || c.Key.Protocol == "UDP" })
 	n.healthChecks.Watch(checks.put)
 }
 
@@ -177,10 +177,9 @@ func (n *network) apply(ctx context.Context, self self) (err error) {
 	if isAudit && n.peers.Len() > 0 && tableErr == nil {
 		err = errors.Join(err, n.repairTunnel(self))
 	}
-	for _, flow := range n.abandoned {
-		err = errors.Join(err, host.ForgetUDP(flow.port, flow.backend))
+	if n.dueAt = (time.Time{}); tableErr == nil {
+		err = errors.Join(err, n.sweepConnections())
 	}
-	n.abandoned = nil
 	return err
 }
 

@@ -11,163 +11,184 @@ import (
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/objects/admit"
+	"kiln/agent/objects/balance"
 	"kiln/agent/objects/feed"
 	"kiln/datapath/nft"
 	of "kiln/datapath/openflow"
 )
 
-// A udpFlow is a way through the host's own translation, which must be forgotten when it ends.
-type udpFlow struct {
-	port    uint16
-	backend netip.Addr
+// A door is a way through the host's own translation.
+type door struct {
+	owner objects.Key
+	// targets are where a connection may stay.
+	targets []netip.AddrPort
 }
+
+// A doorKey has the unspecified address of an IP family for a node port.
+type doorKey = admit.Entry
 
 // A frontend is one port of a Service, in one IP family.
 type frontend struct {
 	*rules
-	run      *derive.Run
-	service  *objects.Service
-	port     objects.ServicePort
-	ip       netip.Addr
-	backends []feed.Backend
-	known    []subnet
-	flows    derive.Set[udpFlow]
-	verdict  admit.Verdict
+	balance.Port
+	run   *derive.Run
+	site  balance.Site
+	known []subnet
 }
 
-// declareServices routes cluster addresses into ovn0, where the logical network balances
-// them, and translates all other ways in to those. Only where that cannot serve does the
-// host choose a backend itself.
-func (n *rules) declareServices() {
+// declareServices routes cluster addresses into ovn0, where the logical network balances them. For
+// all other addresses the host chooses the backend, and leaves the client's address as it is.
+func (n *rules) declareServices(nodes *derive.Table[string, *objects.Node]) {
 	backends := feed.Backends(n.feed, feed.Read[*objects.EndpointSlice](n.feed, objects.KindEndpointSlice))
-	flows, checks := derive.NewSet[udpFlow](n.engine, "UDP flow"), derive.NewCollector[uint16, healthCheck](n.engine, "health check")
+	checks := derive.NewCollector[uint16, healthCheck](n.engine, "health check")
+	n.wantedDoors = derive.NewCollector[doorKey, door](n.engine, "door")
+	zones := derive.Map(nodes, "own zone", func(_ *derive.Run, name string, own *objects.Node) (string, bool) {
+		return own.Labels[objects.ZoneLabel], name == n.node
+	})
 	// The controller reports why a Service, or one of its addresses, is not in force.
 	served := admit.OnHost(n.engine, n.feed)
 	derive.Each(served.Requests, "Service", func(r *derive.Run, key objects.Key, q admit.Request) {
-		s := q.Service
 		verdict, _ := served.Verdicts.Get(r, key)
+		grant, _ := served.Grants.Get(r, key)
 		known, _ := n.subnets.Get(r, rows.Only{})
-		ready := map[netip.Addr]bool{}
-		for _, port := range s.Spec.Ports {
-			if !verdict.Has(admit.NodePort(port)) {
-				port.NodePort = 0
+		zone, _ := zones.Get(r, n.node)
+		backendsOf := func(port string) []feed.Backend {
+			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port})
+			return slices.DeleteFunc(slices.Clone(list), func(b feed.Backend) bool {
+				_, isInSubnet := subnetOf(known, b.Address.Addr())
+				return isInSubnet && grant.HasStrays
+			})
+		}
+		ready := map[bool]map[netip.Addr]bool{true: {}, false: {}}
+		for _, p := range balance.Describe(q.Service, q.ClusterIPs, verdict, backendsOf) {
+			if n.route(r, key, single(p.Cluster.Addr())) {
+				frontend{n, p, r, balance.Site{Node: n.node, Zone: zone}, known}.declare()
 			}
-			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port.Name})
-			if grant, _ := served.Grants.Get(r, key); grant.HasStrays {
-				list = slices.DeleteFunc(slices.Clone(list), func(b feed.Backend) bool {
-					_, isInSubnet := subnetOf(known, b.Address.Addr())
-					return isInSubnet
-				})
-			}
-			for _, ip := range s.IPs() {
-				if n.route(r, key, single(ip)) {
-					frontend{n, r, s, port, ip, list, known, flows, verdict}.declare()
-				}
-			}
-			for _, b := range list {
-				if b.Node == n.node && !b.Terminating {
-					ready[b.Address.Addr()] = true
+			for _, b := range p.On(n.node) {
+				if !b.Terminating {
+					ready[b.Address.Addr().Is4()][b.Address.Addr()] = true
 				}
 			}
 		}
-		if s.Spec.HealthCheckNodePort != 0 && n.isPortFree(r, key, reserved.TCP, s.Spec.HealthCheckNodePort) {
-			checks.Emit(r, s.Spec.HealthCheckNodePort, healthCheck{key, len(ready)})
+		if port := q.Service.Spec.HealthCheckNodePort; port != 0 && n.isPortFree(r, key, reserved.TCP, port) {
+			checks.Emit(r, port, healthCheck{key, max(len(ready[true]), len(ready[false]))})
 		}
 	})
-	n.udpFlows, n.healthChecks = derive.Distinct(flows), derive.Unique(checks)
+	n.declareHostPorts(nodes, served.Verdicts)
+	n.doors, n.healthChecks = derive.Unique(n.wantedDoors), derive.Unique(checks)
+}
+
+func (n *rules) declareHostPorts(nodes *derive.Table[string, *objects.Node], verdicts *derive.Table[objects.Key, admit.Verdict]) {
+	publishers := derive.Map(balance.Publishers(n.feed, n.node), "Pod with hostPorts",
+		func(r *derive.Run, _ objects.Key, p balance.Publisher) (balance.Publisher, bool) {
+			return p, n.inVpc.Has(r, p.Subnet)
+		})
+	derive.Each(balance.HostPorts(n.engine, publishers, nodes, verdicts), "hostPort", func(r *derive.Run, entry admit.Entry, p balance.HostPort) {
+		known, _ := n.subnets.Get(r, rows.Only{})
+		f := frontend{rules: n, run: r, known: known, Port: balance.Port{
+			Service: p.Pod, Name: entry.String(), Protocol: entry.Protocol, Backends: []feed.Backend{{Address: p.To, Node: n.node}},
+		}}
+		f.enter(hostPortMap, entry.At, f.chain("pod", f.choice(f.Backends, false)...))
+	})
 }
 
 func (f frontend) declare() {
-	spec := f.service.Spec
-	enterAt := func(set nft.Set, ip netip.Addr, port uint16, chain string) {
-		f.wantedItems.Emit(f.run, set.Endpoint(f.protocol(), netip.AddrPortFrom(ip, port)), nft.Content{Verdict: nft.Goto(chain)})
-	}
-	enter := func(ip netip.Addr, chain string) {
-		if f.isEndpointFree(ip) {
-			enterAt(serviceMap, ip, f.port.Port, chain)
-		}
-	}
-	f.wantedItems.Emit(f.run, clusterIPSet.Address(f.ip), nft.Content{})
-	all, local := feed.Serving(f.backends, f.ip, ""), feed.Serving(f.backends, f.ip, f.node)
+	f.wantedItems.Emit(f.run, clusterIPSet.Address(f.Cluster.Addr()), nft.Content{})
+	f.wantedItems.Emit(f.run, clusterPortSet.Endpoint(f.protocol(), f.Cluster), nft.Content{})
 	// The logical network would send a packet for a backend outside it back to this host.
-	isOutside := func(b netip.AddrPort) bool { s, _ := subnetOf(f.known, b.Addr()); return !s.isRouted }
-	inside, staysLocal := all, spec.InternalTrafficPolicy == "Local"
-	if staysLocal {
-		inside = local
+	isOutside := func(b feed.Backend) bool { s, _ := subnetOf(f.known, b.Address.Addr()); return !s.isRouted }
+	if inside := f.Inside(f.site); slices.ContainsFunc(inside, isOutside) {
+		f.enter(serviceMap, f.Cluster, f.chain("own", f.choice(inside, true)...))
 	}
-	if slices.ContainsFunc(inside, isOutside) {
-		enter(f.ip, f.chain("own", f.choice(inside, masqueradeLater)...))
-	}
-	given, balanced := f.service.ExternalIPs()
-	isLeftOut := func(ip netip.Addr) bool { return ip.Is4() != f.ip.Is4() || !f.verdict.Has(admit.External(ip, f.port)) }
-	given, balanced = slices.DeleteFunc(given, isLeftOut), slices.DeleteFunc(balanced, isLeftOut)
-	if f.port.NodePort == 0 && len(given)+len(balanced) == 0 {
+	if !f.HasOuterAddresses() {
 		return
 	}
-	targets := []netip.AddrPort{netip.AddrPortFrom(f.ip, f.port.Port)}
-	if staysLocal || slices.ContainsFunc(all, isOutside) {
-		targets = all
+	targets := f.Near(f.site)
+	if len(targets) == 0 {
+		// There the connection is refused, or gets one of the Pods that the host cannot tell from strays.
+		f.Backends = []feed.Backend{{Address: f.Cluster, Node: f.node}}
+		f.IsLocalOutside, f.Affinity, targets = false, 0, f.Backends
 	}
-	entry := f.chain("cluster", f.choice(targets, masqueradeLater)...)
-	if spec.ExternalTrafficPolicy == "Local" {
-		entry = f.localChain(entry, local)
+	entry := f.chain("cluster", f.choice(targets, true)...)
+	if f.IsLocalOutside {
+		// What comes from the cluster itself may go to any backend.
+		fromInside := []nft.Rule{{nft.In(portName), nft.Goto(entry)}, {nft.FromLocal, nft.Goto(entry)}}
+		entry = f.chain("local", append(fromInside, f.choice(f.On(f.node), false)...)...)
 	}
-	if f.port.NodePort != 0 && f.isPortFree(f.run, f.service.Key(), f.protocol(), f.port.NodePort) {
-		enterAt(portMap, f.ip, f.port.NodePort, entry)
+	if f.NodePort != 0 && f.isPortFree(f.run, f.Service, f.protocol(), f.NodePort) {
+		f.open(portMap, netip.AddrPortFrom(netip.PrefixFrom(f.Cluster.Addr(), 0).Masked().Addr(), f.NodePort), entry)
 	}
-	for _, ip := range given {
-		enter(ip, entry)
+	for _, at := range f.Open {
+		f.enter(serviceMap, at, entry)
 	}
-	if ranges := f.service.SourceRanges(); len(ranges) > 0 && len(balanced) > 0 {
-		var guard []nft.Rule
-		for _, from := range orAnywhere(f.ip, ranges) {
-			guard = append(guard, nft.Rule{nft.From(from), nft.Goto(entry)})
-		}
-		entry = f.chain("guard", append(guard, nft.Rule{nft.Drop})...)
+	if len(f.Guarded) == 0 {
+		return
 	}
-	for _, ip := range balanced {
-		if !slices.Contains(given, ip) {
-			enter(ip, entry)
-		}
+	var guard []nft.Rule
+	for _, from := range f.Sources {
+		guard = append(guard, nft.Rule{nft.From(from), nft.Goto(entry)})
+	}
+	entry = f.chain("guard", append(guard, nft.Rule{nft.Drop})...)
+	for _, at := range f.Guarded {
+		f.enter(serviceMap, at, entry)
 	}
 }
 
-// localChain keeps the client's address. What comes from the cluster itself may go to any backend.
-func (f frontend) localChain(cluster string, local []netip.AddrPort) string {
-	first := []nft.Rule{{nft.In(portName), nft.Goto(cluster)}, {nft.FromLocal, nft.Goto(cluster)}}
-	// A backend with a way out of its own would answer by that, and not by this host.
-	if slices.ContainsFunc(local, func(b netip.AddrPort) bool {
-		s, isPod := subnetOf(f.known, b.Addr())
-		sender, hasExit := f.senders.Get(f.run, b.Addr())
-		return isPod && (s.IsCentralized() || !s.leadsOutByHosts) || hasExit && sender.owner.Kind != objects.KindExternalRoute
-	}) {
-		first = append(first, masqueradeLater)
+func (f frontend) enter(set nft.Set, at netip.AddrPort, chain string) {
+	if f.isEndpointFree(at) {
+		f.open(set, at, chain)
 	}
-	return f.chain("local", f.choice(local, first...)...)
 }
 
-func (f frontend) chain(purpose string, rules ...nft.Rule) (name string) {
-	sum := sha256.Sum256(fmt.Append(nil, f.service.Key(), f.port.Name, f.ip))
-	name = fmt.Sprintf("%s_%x", purpose, sum[:10])
+func (f frontend) open(set nft.Set, at netip.AddrPort, chain string) {
+	f.wantedItems.Emit(f.run, set.Endpoint(f.protocol(), at), nft.Content{Verdict: nft.Goto(chain)})
+	f.wantedDoors.Emit(f.run, doorKey{Protocol: f.Protocol, At: at}, door{owner: f.Service, targets: balance.Addresses(f.Backends)})
+}
+
+func (f frontend) nameFor(purpose string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %s %v", f.Service.Kind, f.Service.Path(), f.Name, f.Cluster.Addr()))
+	return fmt.Sprintf("%s_%x", purpose, sum[:10])
+}
+
+func (f frontend) chain(purpose string, rules ...nft.Rule) string {
+	name := f.nameFor(purpose)
 	f.addChain(f.run, name, nft.Hook{}, rules...)
 	return name
 }
 
-func (f frontend) protocol() uint8 { return uint8(of.ProtocolNamed(f.port.Protocol.Lower())) }
+func (f frontend) protocol() uint8 { return uint8(of.ProtocolNamed(f.Protocol.Lower())) }
 
-// choice adds to some first rules those that pick a target.
-func (f frontend) choice(targets []netip.AddrPort, first ...nft.Rule) []nft.Rule {
-	for i, target := range targets {
-		picks := nft.OneIn(len(targets) - i)
-		if f.service.AffinitySeconds() > 0 {
-			picks = nft.Share(f.ip, i, len(targets))
+// choice returns the rules that pick a backend. With isAnywhere, those outside the logical network may be on other hosts.
+func (f frontend) choice(backends []feed.Backend, isAnywhere bool) []nft.Rule {
+	var recall, pick []nft.Rule
+	for i, b := range backends {
+		steps, hides := nft.Rule{nft.Protocol(f.protocol()), nft.ConnectionMark.Set(translatedBit, translatedBit)}, f.mustHide(b, isAnywhere)
+		if hides {
+			steps = append(steps, masqueradeLater...)
 		}
-		if first = append(first, nft.Rule{nft.Protocol(f.protocol()), picks, nft.DNAT(target)}); f.port.Protocol == "UDP" {
-			f.flows.Add(f.run, udpFlow{f.port.Port, target.Addr()})
-			if f.port.NodePort != 0 {
-				f.flows.Add(f.run, udpFlow{f.port.NodePort, target.Addr()})
-			}
+		steps = append(steps, nft.DNAT(b.Address))
+		if f.Affinity > 0 {
+			backend := fmt.Sprintf("%x_%d", b.Address.Addr().AsSlice(), b.Address.Port())
+			clients := nft.Set{Name: f.nameFor(fmt.Sprintf("clients_%s_%d", backend, f.Affinity)), By: nft.Source, Seconds: f.Affinity}
+			clients = clients.For(b.Address.Addr())
+			f.wantedItems.Emit(f.run, nft.Item{Set: clients}, nft.Content{})
+			steps = nft.Rule{nft.Goto(f.chain(fmt.Sprintf("to_%s_%t", backend, hides), nft.Rule{nft.Remember(clients)}, steps))}
+			recall = append(recall, append(nft.Rule{nft.Lookup(clients)}, steps...))
 		}
+		pick = append(pick, append(nft.Rule{nft.OneIn(len(backends) - i)}, steps...))
 	}
-	return append(first, nft.Rule{nft.Drop})
+	return slices.Concat(recall, pick, []nft.Rule{{nft.Drop}})
+}
+
+// mustHide reports whether a backend's answers would miss this host if it saw the client's address.
+func (f frontend) mustHide(b feed.Backend, isAnywhere bool) bool {
+	s, isPod := subnetOf(f.known, b.Address.Addr())
+	if !s.leadsOutByHosts && b.Address != f.Cluster {
+		return isPod || isAnywhere
+	}
+	if !f.hiding.Has(f.run, f.node) && !f.hiding.Has(f.run, b.Node) {
+		return false
+	}
+	_, hasExit := f.senders.Get(f.run, b.Address.Addr())
+	return isAnywhere || hasExit || s.IsCentralized()
 }

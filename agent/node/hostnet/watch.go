@@ -1,6 +1,7 @@
 package hostnet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -35,13 +36,15 @@ type watcher struct {
 	providers *provider.Keeper
 	names     nameWatcher
 	missed    map[string]int
+	// hidesSince is zero while clients keep their addresses.
+	hidesSince time.Time
 
 	echo   *net.UDPConn
 	echoer sync.WaitGroup
 }
 
 func (w *watcher) run(ctx context.Context, store objects.Store) {
-	standing, uplinks := w.Health.NewStanding(), w.Health.NewStanding()
+	standing, uplinks, hiding := w.Health.NewStanding(), w.Health.NewStanding(), w.Health.NewStanding()
 	w.names.namespaceAt = w.NamespaceAt
 	defer w.names.close()
 	defer w.answerAt(netip.Addr{})
@@ -55,6 +58,13 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 		notes := map[string]string{objects.AnnotationSilent: strings.Join(silent, ","), objects.AnnotationNetworks: ownNetworks()}
 		if isDrained, isKnown := w.Drained(); isKnown {
 			notes[objects.AnnotationDrained] = map[bool]string{true: "true"}[isDrained]
+		}
+		if needs := w.Reserved.Host(); needs != nil {
+			notes[objects.AnnotationReserved] = describeNeeds(*needs)
+		}
+		if does, isKnown := w.Returns(); isKnown {
+			notes[objects.AnnotationKeepsClients] = map[bool]string{true: "true"}[does]
+			w.reportHiding(hiding, own, does)
 		}
 		if report := w.providers.Report(); report != nil {
 			uplinks.Replace(providerFaults(report)...)
@@ -73,6 +83,21 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 			_ = store.Patch(patching, objects.Patch{Key: own.Key(), UID: own.UID, Annotations: notes})
 			cancel()
 		}
+	}
+}
+
+// reportHiding gives northd some time for a host that is new.
+func (w *watcher) reportHiding(standing *health.Standing, own *objects.Node, keeps bool) {
+	const patience = 10 * time.Second
+	if _, hasPort := own.Port(); keeps || !hasPort {
+		w.hidesSince = time.Time{}
+		standing.Replace()
+		return
+	}
+	w.hidesSince = cmp.Or(w.hidesSince, time.Now())
+	if time.Since(w.hidesSince) > patience {
+		standing.Replace(health.Problem{Subject: "Services", Message: "policies see this host in place of the clients that come by it, " +
+			"as answers are not led back here: that takes the controller and the northd of this release"})
 	}
 }
 

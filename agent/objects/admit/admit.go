@@ -10,11 +10,14 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
 	"kiln/agent/objects/feed"
+	"kiln/datapath/ether"
 )
 
 // An Entry is one way in to a Service. That of a node port has no address.
@@ -34,6 +37,40 @@ func (e Entry) String() string {
 func (e Entry) IsPrivileged() bool {
 	const firstUnprivileged = 1024
 	return !e.At.Addr().IsValid() && e.At.Port() < firstUnprivileged
+}
+
+// Anywhere returns the node port of the same number.
+func (e Entry) Anywhere() Entry {
+	return Entry{e.Protocol, netip.AddrPortFrom(netip.Addr{}, e.At.Port())}
+}
+
+// FormatEntries returns a list as an annotation has it.
+func FormatEntries(entries []Entry) string {
+	var texts []string
+	for _, e := range entries {
+		at := strconv.Itoa(int(e.At.Port()))
+		if e.At.Addr().IsValid() {
+			at = e.At.String()
+		}
+		texts = append(texts, at+"/"+string(e.Protocol))
+	}
+	return strings.Join(texts, ",")
+}
+
+// ParseEntries returns, in order, those of such a list that it can read.
+func ParseEntries(list string) (entries []Entry) {
+	for _, text := range ether.SplitList(list) {
+		place, protocol, _ := strings.Cut(text, "/")
+		at, err := netip.ParseAddrPort(place)
+		if number, numberErr := strconv.ParseUint(place, 10, 16); numberErr == nil {
+			at, err = netip.AddrPortFrom(netip.Addr{}, uint16(number)), nil
+		}
+		if err == nil {
+			entries = append(entries, Entry{objects.Protocol(protocol), at})
+		}
+	}
+	slices.SortFunc(entries, Entry.Compare)
+	return entries
 }
 
 // Compare gives the order in which lists of entries are kept.
@@ -189,7 +226,8 @@ func OnHost(e *derive.Engine, f *feed.Feed) Served {
 	services := feed.LastValid(feed.Read[*objects.Service](f, objects.KindService))
 	requests := derive.Map(services, "served Service", func(r *derive.Run, key objects.Key, s *objects.Service) (Request, bool) {
 		grant, _ := grants.Get(r, key)
-		return Request{Service: s, ClusterIPs: s.IPs(), IsTrusted: grant.IsTrusted}, s.IsServedByHosts()
+		isServed := grant.VpcOf(s) == objects.DefaultVpc && s.IsVirtual() && s.HasValidSpec()
+		return Request{Service: s, ClusterIPs: s.IPs(), IsTrusted: grant.IsTrusted}, isServed
 	})
 	return Served{Requests: requests, Grants: grants, Verdicts: Entries(e, requests, grants, networks)}
 }

@@ -3,13 +3,9 @@ package admit
 import (
 	"crypto/sha256"
 	"fmt"
-	"net/netip"
-	"slices"
-	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
-	"kiln/datapath/ether"
 )
 
 // A Grant is what the controller has recorded of a Service. It is an IP object, because in
@@ -21,19 +17,29 @@ type Grant struct {
 	// HasStrays means that some backends are another tenant's Pods. A host cannot tell which, and so picks no Pod itself.
 	HasStrays bool
 	BGP       objects.Announcement
+	// Vpc is the one that the Service with this UID serves, if any. Both are empty where its own status is safe.
+	UID objects.UID
+	Vpc string
 }
 
-const heldKey, trustedKey, straysKey = "held", "trusted", "strays"
+// VpcOf returns the one that a Service serves, or nothing.
+func (g Grant) VpcOf(s *objects.Service) string {
+	if g.UID == s.UID && g.UID != "" {
+		return g.Vpc
+	}
+	return s.Status.Vpc
+}
+
+const heldKey, trustedKey, straysKey, uidKey, vpcKey = "held", "trusted", "strays", "uid", "vpc"
 
 // Record returns the object for a grant, or nil if there is nothing to record.
 func (g Grant) Record(service objects.Key) *objects.IP {
-	var held []string
-	for _, entry := range g.Held {
-		held = append(held, entry.String())
-	}
 	record := map[string]string{}
-	if len(held) > 0 {
-		record[heldKey] = strings.Join(held, ",")
+	if len(g.Held) > 0 {
+		record[heldKey] = FormatEntries(g.Held)
+	}
+	if g.UID != "" {
+		record[uidKey], record[vpcKey] = string(g.UID), g.Vpc
 	}
 	if g.IsTrusted {
 		record[trustedKey] = "true"
@@ -63,13 +69,8 @@ func Grants(e *derive.Engine, ips *derive.Table[objects.Key, *objects.IP]) *deri
 		}
 		g := Grant{IsTrusted: ip.Spec.Record[trustedKey] == "true", BGP: objects.ParseAnnouncement(ip.Spec.BGP)}
 		g.HasStrays = ip.Spec.Record[straysKey] == "true"
-		for _, text := range ether.SplitList(ip.Spec.Record[heldKey]) {
-			address, protocol, _ := strings.Cut(text, "/")
-			if at, err := netip.ParseAddrPort(address); err == nil {
-				g.Held = append(g.Held, Entry{objects.Protocol(protocol), at})
-			}
-		}
-		slices.SortFunc(g.Held, Entry.Compare)
+		g.Held = ParseEntries(ip.Spec.Record[heldKey])
+		g.UID, g.Vpc = objects.UID(ip.Spec.Record[uidKey]), ip.Spec.Record[vpcKey]
 		grants.Emit(r, objects.Key{Kind: objects.KindService, Namespace: ip.Spec.Namespace, Name: ip.Spec.PodName}, g)
 	})
 	return derive.Unique(grants)

@@ -17,8 +17,10 @@ type ServicePort struct {
 
 // A Backend is one place that serves a ServicePort.
 type Backend struct {
-	Address netip.AddrPort
-	Node    string
+	Address    netip.AddrPort
+	Node, Zone string
+	// ForNodes and ForZones are those whose clients it is meant for.
+	ForNodes, ForZones []objects.Named
 	// Terminating means that it serves only while no other is ready.
 	Terminating bool
 }
@@ -41,7 +43,10 @@ func Backends(f *Feed, slicesOf *derive.Table[objects.Key, *objects.EndpointSlic
 					continue
 				}
 				if addr, err := netip.ParseAddr(e.Addresses[0]); err == nil && addr.Zone() == "" && addr.IsGlobalUnicast() {
-					list = append(list, Backend{netip.AddrPortFrom(addr.Unmap(), port.Port), e.NodeName, !isReady})
+					list = append(list, Backend{
+						Address: netip.AddrPortFrom(addr.Unmap(), port.Port), Node: e.NodeName, Zone: e.Zone,
+						ForNodes: e.Hints.ForNodes, ForZones: e.Hints.ForZones, Terminating: !isReady,
+					})
 				}
 			}
 			lists.Emit(r, ServicePort{objects.Key{Kind: objects.KindService, Namespace: key.Namespace, Name: slice.Labels[objects.ServiceLabel]}, port.Name}, list)
@@ -51,20 +56,3 @@ func Backends(f *Feed, slicesOf *derive.Table[objects.Key, *objects.EndpointSlic
 }
 
 func holds(condition *bool) bool { return condition == nil || *condition }
-
-// Serving returns, in order, the addresses that get new connections to a VIP: of
-// one Node, unless that is empty.
-func Serving(backends []Backend, vip netip.Addr, node string) (addresses []netip.AddrPort) {
-	for _, terminating := range []bool{false, true} {
-		for _, b := range backends {
-			if b.Terminating == terminating && b.Address.Addr().Is4() == vip.Is4() && (node == "" || b.Node == node) {
-				addresses = append(addresses, b.Address)
-			}
-		}
-		if len(addresses) > 0 {
-			break
-		}
-	}
-	slices.SortFunc(addresses, netip.AddrPort.Compare)
-	return slices.Compact(addresses)
-}

@@ -37,7 +37,11 @@ func TestAFlawedSliceKeepsItsLastWholeVersionOrLosesOnlyThatPart(t *testing.T) {
 		f.Pull(mirror.Snapshot())
 		engine.Settle(time.Now())
 		list, _ := backends.Peek(feed.ServicePort{Service: objects.KindService.Named("web")})
-		got := fmt.Sprint(feed.Serving(list, netip.IPv4Unspecified(), ""))
+		var addresses []netip.AddrPort
+		for _, b := range list {
+			addresses = append(addresses, b.Address)
+		}
+		got := fmt.Sprint(addresses)
 		flaw, isFlawed := f.Flawed.Peek(slice.Key())
 		if got != step.want || isFlawed != step.isFlawed || flaw.IsKept() != step.isKept {
 			t.Errorf("%s: got %s and %+v", step.ports, got, flaw)

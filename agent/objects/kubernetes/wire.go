@@ -92,14 +92,23 @@ func (w wire) item(kind objects.Kind, zone string) item {
 	if kind.Strictness() == objects.Strict {
 		it.Flaws = append(it.Flaws, w.Other.Check("", nil)...)
 	}
-	for _, key := range []string{statusAnnotation, objects.AnnotationAddresses, objects.AnnotationStatefulSet, objects.AnnotationContainerID, objects.AnnotationCordoned, "kubectl.kubernetes.io/last-applied-configuration"} {
+	for _, key := range []string{
+		statusAnnotation, objects.AnnotationAddresses, objects.AnnotationExternalAddresses, objects.AnnotationHostPorts,
+		objects.AnnotationStatefulSet, objects.AnnotationContainerID, objects.AnnotationCordoned,
+		"kubectl.kubernetes.io/last-applied-configuration",
+	} {
 		delete(it.Annotations, key)
 	}
 	switch kind {
 	case objects.KindPod:
 		w.narrowPod(&it, zone)
 	case objects.KindNode, objects.KindService:
-		if it.Annotations[objects.AnnotationAddresses] = w.addresses(); kind == objects.KindNode {
+		own, external := w.addresses()
+		it.Annotations[objects.AnnotationAddresses] = own
+		if external != "" {
+			it.Annotations[objects.AnnotationExternalAddresses] = external
+		}
+		if kind == objects.KindNode {
 			it.Spec = ""
 			if narrow[members](w.Spec)["unschedulable"] == true {
 				it.Annotations[objects.AnnotationCordoned] = "true"
@@ -119,7 +128,10 @@ func (w wire) item(kind objects.Kind, zone string) item {
 
 func (w wire) narrowPod(it *item, zone string) {
 	type container struct {
-		Ports []objects.NamedPort `json:"ports"`
+		Ports []struct {
+			Name             string `json:"name"`
+			objects.HostPort `json:",embed"`
+		} `json:"ports"`
 	}
 	full := narrow[struct {
 		NodeName    string      `json:"nodeName"`
@@ -128,8 +140,16 @@ func (w wire) narrowPod(it *item, zone string) {
 		Sidecars    []container `json:"initContainers"`
 	}](w.Spec)
 	spec := objects.PodSpec{NodeName: full.NodeName, HostNetwork: full.HostNetwork}
+	var hostPorts []objects.HostPort
 	for _, c := range slices.Concat(full.Containers, full.Sidecars) {
-		spec.Ports = append(spec.Ports, slices.DeleteFunc(c.Ports, func(p objects.NamedPort) bool { return p.Name == "" })...)
+		for _, p := range c.Ports {
+			if p.Name != "" {
+				spec.Ports = append(spec.Ports, objects.NamedPort{Name: p.Name, Protocol: p.Protocol, Number: p.ContainerPort})
+			}
+			if p.HostPort.HostPort != 0 && !spec.HostNetwork {
+				hostPorts = append(hostPorts, p.HostPort)
+			}
+		}
 	}
 	status := narrow[struct {
 		Phase string `json:"phase"`
@@ -155,13 +175,16 @@ func (w wire) narrowPod(it *item, zone string) {
 			return key != objects.AnnotationAttachments && !slices.Contains(portAnnotations, path.Base(key))
 		})
 	}
+	if len(hostPorts) > 0 {
+		it.Annotations[objects.AnnotationHostPorts] = marshal(hostPorts)
+	}
 	if zone != "" && isRunning {
 		it.Annotations[objects.AnnotationAddresses] = strings.Join(running, ",")
 	}
 }
 
 // addresses returns a Node's own, or those of a Service's load balancer that hosts should answer for.
-func (w wire) addresses() string {
+func (w wire) addresses() (own, external string) {
 	type address struct {
 		Type    string `json:"type"`
 		Address string `json:"address"`
@@ -174,13 +197,15 @@ func (w wire) addresses() string {
 			Ingress []address `json:"ingress"`
 		} `json:"loadBalancer"`
 	}](w.Status)
-	var list []string
+	var list, others []string
 	for _, a := range slices.Concat(status.Addresses, status.LoadBalancer.Ingress) {
 		if a.Type == "InternalIP" || a.IP != "" && a.Mode != "Proxy" {
 			list = append(list, a.Address+a.IP)
+		} else if a.Type == "ExternalIP" {
+			others = append(others, a.Address)
 		}
 	}
-	return strings.Join(list, ",")
+	return strings.Join(list, ","), strings.Join(others, ",")
 }
 
 // plainStatus takes out of conditions what the server demands, and kiln does not compare.
