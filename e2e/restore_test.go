@@ -112,6 +112,28 @@ func checkARestoreOpensNoNewerPolicy(t *testing.T, l *lab.Lab) {
 			friend.Reaches(secret)
 		}
 	}
+	t.Log("into empty databases, before the manifests are read")
+	if l.HasZones {
+		l.Manager.Stop()
+		l.Store.Agent.Stop()
+		l.Check(os.RemoveAll(l.Store.Path("data")))
+		l.Store.StartKiln()
+		awaitText(l, func() string { out, _ := l.Store.TryKiln("get nodes"); return out }, "solo")
+		l.Store.Kiln("db restore " + l.Store.Path("backup"))
+		awaitText(l, func() string { out, _ := h.TryKiln("status"); return out }, "are a backup's")
+		l.StartManager()
+	} else {
+		h.Agent.Stop()
+		l.Check(os.RemoveAll(h.Path("data")))
+		h.StartKiln("--config", h.Path("kiln.yaml"), "--role=db,northd,node", "--manifests=")
+		awaitText(l, func() string { out, _ := h.TryKiln("chassis list"); return out }, h.TunnelIP)
+		h.Kiln("db restore " + h.Path("backup"))
+		awaitText(l, func() string { out, _ := h.TryKiln("status"); return out }, "restored backup")
+		h.Agent.Stop()
+		h.StartKiln("--config", h.Path("kiln.yaml"))
+	}
+	h.AwaitReady()
+	friend.Reaches(secret)
 	if arrived := finish(); arrived > 0 {
 		t.Errorf("%d datagrams passed a policy that was in the manifests all the time", arrived)
 	}

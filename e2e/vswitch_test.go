@@ -97,7 +97,7 @@ func TestATenantsPodsTogetherCannotFillConntrack(t *testing.T) {
 	for i := range 6 {
 		rogues = append(rogues, h.Pod(fmt.Sprint("evil/p", i), "", ""))
 	}
-	awaitText(l, func() string { return h.Stock("ovs-appctl dpctl/ct-get-limits") }, "limit=82,")
+	awaitText(l, func() string { return h.Stock("ovs-appctl dpctl/ct-get-limits") }, "limit=99,")
 	port := uint16(1000)
 	awaitText(l, func() string {
 		for _, rogue := range rogues {
@@ -112,6 +112,12 @@ func TestATenantsPodsTogetherCannotFillConntrack(t *testing.T) {
 		out, _ := h.TryKiln("status")
 		return fmt.Sprint(out, " enough: ", port > 4000)
 	}, "the ports of the namespace evil have used up their share", "enough: true", "!ovn0", "!node-solo", "!is full")
+	for _, rogue := range rogues {
+		h.Detach(rogue)
+	}
+	h.Pod("evil/heir", "", "")
+	zone := strings.Trim(h.Stock("ovs-vsctl get bridge br-int external_ids:ct-zone-heir.evil"), `"`)
+	awaitText(l, func() string { return h.Stock("ovs-appctl dpctl/ct-get-limits zone=%s", zone) }, "limit=100,")
 	client.Hears("tcp 10.96.0.80:80", web.Name+" sees "+client.IPs()[0].String())
 	client.Pings("100.64.0.2")
 	h.Itself().Pings(web.IPs()[0].String())

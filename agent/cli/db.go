@@ -96,6 +96,15 @@ func runRestore(cmd *cobra.Command, args []string) error {
 	if len(sources) == 0 {
 		return errors.New("there is nothing to read: give a file, a directory of *.db files, or a server")
 	}
+	served, err := ask[map[string]int](cmd, db.DatabasesRoute)
+	if err != nil {
+		return err
+	}
+	for _, source := range sources {
+		if _, isServed := served[source.Schema().Name]; !isServed {
+			return fmt.Errorf("there is no database %s, so nothing is replaced", source.Schema().Name)
+		}
+	}
 	route := db.DatabasesRoute
 	if cmd.Name() == "restore" {
 		route += "?" + db.OlderParameter

@@ -164,7 +164,7 @@ func TestTheEdgeOutlastsARestartAndLeavesNothingBehind(t *testing.T) {
 
 func TestNodesOutsideOVNGetANetworkAndNoPort(t *testing.T) {
 	f := newFixture(t)
-	before := f.rows()
+	before := f.rows() - f.north.Data.Len("Address_Set")
 	for _, node := range [][3]string{{"a", "10.132.0.0/24", "[10.132.0.0/24]"}, {"b", "", "[10.132.1.0/24]"}, {"c", "", "[]"}, {"d", "10.16.5.0/24", "[]"}, {"e", "10.132.1.128/25", "[]"}} {
 		f.add(&objects.Node{Meta: objects.Meta{Name: node[0], Labels: map[string]string{"os": "windows"}, Annotations: map[string]string{objects.AnnotationHybridSubnet: node[1]}}})
 		f.add(&objects.Pod{Meta: objects.Meta{Name: node[0], Namespace: "ns"}, Spec: objects.PodSpec{NodeName: node[0]}})

@@ -153,6 +153,9 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 	}
 	mayAct := c.hasDeclared.Load()
 	from := cfg.Objects.View()
+	if from.IsRestored {
+		from.Current, from.Reason = false, "the objects are a backup's, and wait for a controller or a manager to apply today's manifests"
+	}
 	cfg.Health.Set("ObjectsConnected", from.Current, from.Reason)
 	cfg.Health.SetActive(north.Locked)
 	var toSouth rows.Writer

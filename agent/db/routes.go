@@ -12,6 +12,7 @@ import (
 	"kiln/agent/objects/embedded/kilndb"
 	"kiln/agent/restored"
 	"kiln/ovsdb"
+	"kiln/ovsdb/sb"
 	"kiln/ovsdb/stockfile"
 )
 
@@ -136,7 +137,7 @@ func (d *DB) besideToday(ctx context.Context, backup *ovsdb.Snapshot) (*ovsdb.Sn
 		return nil, err
 	}
 	live := db.Latest().Data
-	ops := restored.Mark(live, backup)
+	ops := restored.Mark(live, backup, d.Store.Database(sb.Name).Latest().Data)
 	if name == kilndb.Name {
 		ops = embedded.KeepManifests(live, backup)
 	}

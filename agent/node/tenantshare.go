@@ -3,6 +3,7 @@ package node
 import (
 	"maps"
 	"strings"
+	"time"
 
 	"kiln/agent/objects"
 	"kiln/ovsdb"
@@ -12,6 +13,17 @@ import (
 // reserveShare is the percent of the conntrack table that a tenant's ports have beside what they share. It is
 // split evenly, so that a flood towards one port leaves room for the others.
 const reserveShare = 5
+
+// poolShare is what they share. It is more than one port may have, for the same reason.
+const poolShare = 25
+
+// A departure is the zone of a tenant's port that has gone. Its connections have left entries in other zones too, so they count for a while.
+type departure struct {
+	tenant string
+	until  time.Time
+}
+
+const departureLife = 2 * time.Minute
 
 // tenantOf returns the namespace or Neutron's project that a port belongs to, or nothing.
 func tenantOf(ids ovsdb.Map[string, string]) string {
@@ -26,14 +38,15 @@ func tenantOf(ids ovsdb.Map[string, string]) string {
 
 // divide returns limits for a tenant's ports that add up to its part of a table, whatever happens before the next count.
 // Half of the room goes to the ports that use most, so a busy port among idle ones soon has as much as one alone.
-func divide(size uint32, zones []uint16, present map[uint16]vswitch.ZoneUse) map[uint16]uint32 {
-	ports, most := uint64(len(zones)), uint64(size)*portShare/100
+func divide(size uint32, zones []uint16, present map[uint16]vswitch.ZoneUse, left uint64) map[uint16]uint32 {
+	ports, most := uint64(len(zones)), uint64(size)*poolShare/100
 	reserve := max(1, uint64(size)*reserveShare/100/ports)
 	borrowedBy := func(zone uint16) uint64 { return max(uint64(present[zone].Count), reserve) - reserve }
 	var borrowed uint64
 	for _, zone := range zones {
 		borrowed += borrowedBy(zone)
 	}
+	most -= min(left, most)
 	room := most - min(borrowed, most)
 	limits := map[uint16]uint32{}
 	for _, zone := range zones {
@@ -42,8 +55,8 @@ func divide(size uint32, zones []uint16, present map[uint16]vswitch.ZoneUse) map
 			more = room/2/ports + room/2*borrowedBy(zone)/borrowed
 		}
 		// What was taken under earlier limits is not renewed.
-		own := borrowedBy(zone) * most / max(most, borrowed)
-		limits[zone] = uint32(min(most, reserve+own+more))
+		own := borrowedBy(zone) * most / max(most, borrowed, 1)
+		limits[zone] = uint32(min(uint64(size)*portShare/100, reserve+own+more))
 	}
 	return limits
 }
@@ -57,8 +70,12 @@ func (z *zoneLimiter) tenantShares(size uint32, present map[uint16]vswitch.ZoneU
 		}
 	}
 	shares := map[uint16]uint32{}
-	for _, zones := range tenants {
-		maps.Copy(shares, divide(size, zones, present))
+	left := map[string]uint64{}
+	for zone, d := range z.departed {
+		left[d.tenant] += uint64(present[zone].Count)
+	}
+	for tenant, zones := range tenants {
+		maps.Copy(shares, divide(size, zones, present, left[tenant]))
 	}
 	return shares
 }

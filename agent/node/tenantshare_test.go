@@ -17,21 +17,21 @@ func TestATenantsLimitsAddUpToItsShare(t *testing.T) {
 		}
 		present := map[uint16]vswitch.ZoneUse{}
 		for range 3 {
-			present[0] = vswitch.ZoneUse{Count: divide(size, zones, present)[0]}
+			present[0] = vswitch.ZoneUse{Count: divide(size, zones, present, 0)[0]}
 		}
 		if present[0].Count < size*portShare/100*3/4 {
 			t.Errorf("a busy port among %d has only %d connections after three counts", ports, present[0].Count)
 		}
 		for range 100 {
 			var sum uint32
-			for zone, limit := range divide(size, zones, present) {
+			for zone, limit := range divide(size, zones, present, 0) {
 				sum += limit
 				present[zone] = vswitch.ZoneUse{Count: []uint32{0, limit / 2, limit, limit}[random.IntN(4)]}
 				if int(limit) < size*reserveShare/100/ports {
 					t.Fatalf("a port among %d is left with %d", ports, limit)
 				}
 			}
-			if sum > size*(portShare+reserveShare)/100 {
+			if sum > size*(poolShare+reserveShare)/100 {
 				t.Fatalf("%d ports may have %d together", ports, sum)
 			}
 		}

@@ -108,11 +108,14 @@ type zoneLimiter struct {
 	wanted map[uint16]zoneLimit
 	// dropped holds the zones that had a limit, and need none.
 	dropped      map[uint16]bool
+	departed     map[uint16]departure
 	datapathType string
 }
 
 func newZoneLimiter() *zoneLimiter {
-	return &zoneLimiter{wake: make(chan struct{}, 1), wanted: map[uint16]zoneLimit{}, dropped: map[uint16]bool{}}
+	return &zoneLimiter{
+		wake: make(chan struct{}, 1), wanted: map[uint16]zoneLimit{}, dropped: map[uint16]bool{}, departed: map[uint16]departure{},
+	}
 }
 
 func (z *zoneLimiter) put(zone uint16, limit zoneLimit, exists bool) {
@@ -121,7 +124,11 @@ func (z *zoneLimiter) put(zone uint16, limit zoneLimit, exists bool) {
 	if exists {
 		z.wanted[zone] = limit
 		delete(z.dropped, zone)
+		delete(z.departed, zone)
 	} else {
+		if tenant := z.wanted[zone].tenant; tenant != "" {
+			z.departed[zone] = departure{tenant: tenant, until: time.Now().Add(departureLife)}
+		}
 		delete(z.wanted, zone)
 		z.dropped[zone] = true
 	}
@@ -267,7 +274,9 @@ func (z *zoneLimiter) enforce(ctx context.Context, conntrack vswitch.Conntrack, 
 		_, isSet := present[zone]
 		return !isSet
 	})
-	remove := slices.Collect(maps.Keys(z.dropped))
+	// Open vSwitch counts only the zones that have a limit.
+	maps.DeleteFunc(z.departed, func(zone uint16, d departure) bool { return present[zone].Count == 0 || time.Now().After(d.until) })
+	remove := slices.DeleteFunc(slices.Collect(maps.Keys(z.dropped)), func(zone uint16) bool { return z.departed[zone].tenant != "" })
 	z.mu.Unlock()
 	return full, conntrack.SetLimits(ctx, changes, remove)
 }

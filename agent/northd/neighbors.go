@@ -33,7 +33,7 @@ func (n *northd) declareNeighbors() {
 // multicast group of the packet's destination rather than of its next hop.
 func addSolicitation(f flowSet, via netip.Addr) {
 	group := ether.SolicitedNode(via)
-	f.origin = ovsdb.UUID{} // one flow for all routes by this hop
+	f.origin, f.backups = ovsdb.UUID{}, nil // one flow for all routes by this hop
 	f.limited("nd-ns-resolve").add(routerSolicit, 200, lflow.And(unresolved, hopIs(lflow.IPv6), nextHop(lflow.IPv6).Is(via)), lflow.NDNS(
 		lflow.Set(lflow.EthDst, ether.ForIPv6Group(group)), lflow.Set(lflow.IP6Dst, group), lflow.Set(lflow.NDTarget, via), lflow.Output), lflow.Output)
 }

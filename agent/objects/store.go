@@ -58,6 +58,8 @@ type View struct {
 	Reason  string
 	// Locked means that this is the one store, of those that contend for it, that may write decisions.
 	Locked bool
+	// IsRestored means that the objects are a backup's, and no host has declared its manifests since.
+	IsRestored bool
 }
 
 // Snapshot is a consistent set of objects that never changes.

@@ -15,13 +15,16 @@ import (
 // Option is the mark. Its value differs for each restore.
 const Option = "kiln-restoring"
 
-// Mark returns what marks a backup that is to replace a live database, or nothing if no role will compute it again.
-func Mark(live, backup *ovsdb.Snapshot) (ops []ovsdb.Op) {
+// Mark returns what marks a backup that is to replace a live database. That is nothing if no host
+// could hold its flows, or if no role will compute the database again.
+func Mark(live, backup, south *ovsdb.Snapshot) (ops []ovsdb.Op) {
 	var table string
 	switch name := live.Schema().Name; {
-	case name == nb.Name && hasController(live):
+	case south.Len(sb.ChassisTable.Table.Name) == 0:
+		return nil
+	case name == nb.Name && (hasController(live, nb.LogicalRouterTable.Table.Name) || hasController(backup, nb.LogicalRouterTable.Table.Name)):
 		table = nb.NBGlobalTable.Table.Name
-	case name == sb.Name && live.Len(sb.ChassisTable.Table.Name) > 0 && live.Len(sb.LogicalFlowTable.Table.Name) > 0:
+	case name == sb.Name && (live.Len(sb.LogicalFlowTable.Table.Name) > 0 || hasController(backup, sb.PortBindingTable.Name)):
 		table = sb.SBGlobalTable.Table.Name
 	default:
 		return nil
@@ -34,9 +37,9 @@ func Mark(live, backup *ovsdb.Snapshot) (ops []ovsdb.Op) {
 	return []ovsdb.Op{ovsdb.Insert(table, ovsdb.NewUUID(), ovsdb.Field{Column: "options", Value: mark})}
 }
 
-func hasController(north *ovsdb.Snapshot) bool {
-	for router := range nb.LogicalRouterTable.All(north) {
-		if router.ExternalIDs().Get(objects.OwnerKey) != "" {
+func hasController(data *ovsdb.Snapshot, table string) bool {
+	for row := range data.Rows(table) {
+		if ovsdb.MapColumn[string, string]("external_ids").Of(row).Get(objects.OwnerKey) != "" {
 			return true
 		}
 	}

@@ -33,13 +33,13 @@ func (s *Store) Declare(ctx context.Context, source *objects.Source) error {
 		if !view.Current {
 			return errors.New(view.Reason)
 		}
-		if s.declared.holds(source, view.Data) {
+		if !isRestored(view.Data) && s.declared.holds(source, view.Data) {
 			return nil
 		}
 		ops, keys, settlement, err := plan(view.Data, source)
 		if err != nil {
 			return err
-		} else if len(ops) == 0 {
+		} else if len(ops) == 0 && !isRestored(view.Data) {
 			s.declared = settled{source, view.Data, keys}
 			tell(source, settlement)
 			return nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded/kilndb"
@@ -20,7 +21,7 @@ func KeepManifests(live, backup *ovsdb.Snapshot) (ops []ovsdb.Op) {
 		hasFiles[row.Host()] = hasFiles[row.Host()] || row.File() != ""
 	}
 	if !slices.Contains(slices.Collect(maps.Values(hasFiles)), true) {
-		return nil
+		return slices.Concat(markRestored(live, backup), keepDecisions(live, backup))
 	}
 	all, isTouched := map[objects.Key][]declaration{}, map[objects.Key]bool{}
 	var inserts []ovsdb.Op
@@ -54,21 +55,47 @@ func KeepManifests(live, backup *ovsdb.Snapshot) (ops []ovsdb.Op) {
 			ops = append(ops, reconcile(key, kilndb.Object{Row: old}, all[key])...)
 		}
 	}
-	return slices.Concat(ops, inserts, keepNextHops(live, backup))
+	return slices.Concat(ops, inserts, keepDecisions(live, backup))
 }
 
-// keepNextHops leaves each next hop with the namespace that has it today.
-func keepNextHops(live, backup *ovsdb.Snapshot) (ops []ovsdb.Op) {
+// restoredRevision is that of the Sources until the first host declares.
+const restoredRevision = -1
+
+func isRestored(data *ovsdb.Snapshot) bool {
+	for row := range kilndb.SourcesTable.All(data) {
+		return row.Revision() == restoredRevision
+	}
+	return false
+}
+
+// markRestored makes hosts that run wait for today's manifests.
+func markRestored(live, backup *ovsdb.Snapshot) (ops []ovsdb.Op) {
+	t := kilndb.SourcesTable
+	if live.Len("Object") == 0 {
+		return nil
+	}
+	for row := range t.All(backup) {
+		ops = append(ops, ovsdb.Update(t.Name, row.UUID(), t.Revision.Is(restoredRevision)))
+	}
+	return ops
+}
+
+// keepDecisions leaves today's last valid specs and next hops' owners, and the blocks in which Nodes have Pods.
+func keepDecisions(live, backup *ovsdb.Snapshot) (ops []ovsdb.Op) {
 	for row := range objectTable.All(live) {
 		old := kilndb.Object{Row: backup.Row("Object", row.UUID())}
-		var now, before objects.VpcStatus
-		if old.Row == nil || row.Kind() != string(objects.KindVpc) || json.Unmarshal([]byte(row.Status()), &now) != nil || len(now.NextHops) == 0 {
+		now, status := map[string]jsontext.Value{}, map[string]jsontext.Value{}
+		if old.Row == nil || row.Kind() == string(objects.KindPod) || json.Unmarshal([]byte(row.Status()), &now) != nil {
 			continue
 		}
-		_ = json.Unmarshal([]byte(old.Status()), &before) // the controller writes anew what cannot be read
-		before.NextHops = now.NextHops
-		status, _ := json.Marshal(before, json.Deterministic(true))
-		ops = append(ops, ovsdb.Update("Object", row.UUID(), objectTable.Status.Is(string(status))))
+		_ = json.Unmarshal([]byte(old.Status()), &status) // the controller writes anew what cannot be read
+		for member, value := range now {
+			if member == "inForce" || member == "nextHops" || row.Kind() == string(objects.KindNode) {
+				status[member] = value
+			}
+		}
+		text, _ := json.Marshal(status, json.Deterministic(true))
+		ops = append(ops, ovsdb.Update("Object", row.UUID(), objectTable.Status.Is(string(text))))
 	}
 	return ops
 }

@@ -41,7 +41,7 @@ func OpenLocked(open ovsdb.Opener, lock string) *Store {
 
 // OpenForZone leaves out what a zone does not read. It cannot declare.
 func OpenForZone(open ovsdb.Opener) *Store {
-	return connect(open, ovsdb.Subscription{Tables: []string{"Object"}, Where: ovsdb.Where{"Object": {
+	return connect(open, ovsdb.Subscription{Tables: []string{"Object", "Sources"}, Where: ovsdb.Where{"Object": {
 		{Column: "kind", Function: ovsdb.NotEqual, Value: objectTable.Kind.Is(string(objects.KindIP)).Value},
 		{Column: "labels", Function: ovsdb.Includes, Value: objectTable.Labels.Is(map[string]string{objects.EdgeLabel: "true"}).Value},
 	}}})
@@ -77,7 +77,7 @@ func (s *Store) View() objects.View {
 	from := s.conn.View()
 	view := objects.View{Current: from.Current, Reason: from.Reason, Locked: from.Locked}
 	if from.Data != nil {
-		view.Objects = snapshot{data: from.Data}
+		view.Objects, view.IsRestored = snapshot{data: from.Data}, isRestored(from.Data)
 	}
 	return view
 }
