@@ -1,16 +1,12 @@
 package lab
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
-	"crypto/sha256"
 	_ "embed"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,12 +17,14 @@ import (
 //go:embed kubenode.sh
 var nodeScript string
 
-// Node makes a host with a kubelet and containerd, on which kiln does not run yet.
-func (k *Kubernetes) Node(name string) *Host {
+// Node makes a host with a kubelet and containerd, on which kiln does not run yet. It has localhost/busybox:1, and the given images.
+func (k *Kubernetes) Node(name string, images ...Image) *Host {
 	l := k.lab
 	l.t.Helper()
 	h := l.Host(name).WithOVS()
-	h.Write("image.tar", l.busyboxImage())
+	for i, image := range append([]Image{busyboxImage}, images...) {
+		h.Write(fmt.Sprintf("images/%d.tar", i), l.imageArchive(image))
+	}
 	l.Run("cp", k.Path("ca.crt"), k.Kubeconfig("kubelet", "/O=system:nodes/CN=system:node:"+name), h.Dir)
 	l.Run("mkdir", h.Path("cni-bin"), h.Path("cni-conf"))
 	l.Run("cp", "/usr/lib/cni/loopback", "/usr/lib/cni/portmap", h.Path("cni-bin"))
@@ -89,27 +87,4 @@ func removeCgroups(groups []string) (failures error) {
 		failures = errors.Join(failures, os.Remove(path))
 	}
 	return failures
-}
-
-// busyboxImage returns localhost/busybox:1, which by default only waits, as `docker save` would write it.
-func (l *Lab) busyboxImage() string {
-	archive := func(files ...string) string {
-		var out bytes.Buffer
-		w := tar.NewWriter(&out)
-		for file := range slices.Chunk(files, 2) {
-			l.Check(w.WriteHeader(&tar.Header{Name: file[0], Mode: 0o755, Size: int64(len(file[1]))}))
-			_, err := w.Write([]byte(file[1]))
-			l.Check(err)
-		}
-		l.Check(w.Close())
-		return out.String()
-	}
-	path, err := exec.LookPath("busybox")
-	l.Check(err)
-	program, err := os.ReadFile(path)
-	l.Check(err)
-	layer := archive("busybox", string(program))
-	return archive("layer.tar", layer, "manifest.json", `[{"Config": "c.json", "RepoTags": ["localhost/busybox:1"], "Layers": ["layer.tar"]}]`,
-		"c.json", fmt.Sprintf(`{"architecture": "amd64", "os": "linux", "config": {"Cmd": ["/busybox", "sleep", "86400"]},
-			"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, sha256.Sum256([]byte(layer))))
 }

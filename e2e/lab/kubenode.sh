@@ -54,6 +54,8 @@ evictionHard: {memory.available: 1Mi}
 authentication: {x509: {clientCAFile: $dir/ca.crt}}
 END
 containerd --config /run/containerd.toml --log-level warn &
-ctr --connect-timeout 60s -n k8s.io images import "$dir/image.tar"
+for image in "$dir"/images/*.tar; do
+  ctr --connect-timeout 60s -n k8s.io images import "$image"
+done
 kubelet --config /run/kubelet.yaml --kubeconfig "$dir/kubelet.conf" --node-ip "$ip" &
 wait
