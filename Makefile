@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 # Go refuses to build where git will not tell it the commit.
 STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
 
-.PHONY: build check demo lab lab-down package vagrant test test-long test-race test-faults test-soak test-upgrade test-vm fuzz bench lint lab-tools test-tools
+.PHONY: build check demo lab lab-down package vagrant test test-long test-race test-faults test-soak test-upgrade test-conformance test-vm fuzz bench lint lab-tools test-tools
 
 # The suites share the machine's cores, and some of their waits would run out side by side.
 .NOTPARALLEL:
@@ -34,7 +34,7 @@ test: build test-tools lint
 check: lint
 	go test $(STAMP) -trimpath $$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e(/bench)?')
 
-test-long: test-race test-faults test-soak test-upgrade test-vm
+test-long: test-race test-faults test-soak test-upgrade test-conformance test-vm
 
 SCENARIOS := KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 ./e2e
 
@@ -55,6 +55,13 @@ test-soak: build test-tools
 # FROM names the commit to upgrade from.
 test-upgrade: build test-tools
 	previous=$$(e2e/setup/previous $(FROM)) && $(SCENARIOS) -run=RollingUpgrade -previous="$$previous"
+
+# ONLY selects cases, such as Cyclonus/017. The suites take minutes to compile, so their module is linted here, and not by lint.
+test-conformance: build test-tools
+	linter=$$(e2e/setup/linter) && cd e2e/conformance && go vet $(STAMP) -trimpath ./... && \
+		GOFLAGS="$$GOFLAGS $(STAMP) -trimpath" $$linter run --timeout=15m
+	CI=true KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln \
+		go -C e2e/conformance test $(STAMP) -trimpath -count=1 -timeout=90m -v -run='$(ONLY)' . $(if $(ZONES),-zones)
 
 test-vm: build lab-tools
 	@e2e/setup/packages qemu-system-x86_64=qemu-system-x86 mkfs.ext4=e2fsprogs vagrant=vagrant vagrant-libvirt
