@@ -91,4 +91,5 @@ lab-tools:
 
 test-tools: lab-tools
 	@e2e/setup/nfpm >/dev/null
+	@e2e/setup/host-programs
 	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl containerd=containerd nft=nftables iptables=iptables frr containernetworking-plugins python3-ovsdbapp

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -81,9 +82,11 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 	}
 	own := hostnet.Config{
 		Log: a.node.log, Health: a.node.health, OVS: a.node.ovs, Node: a.Name, Reserved: a.node.reserved,
-		NamespaceAt: a.node.attacher.NamespaceAt,
-		Datapath:    func() string { return cmp.Or(a.chassis.Load(), &node.Chassis{}).DatapathType },
-		Bridge:      func() (string, int) { h, _ := a.host(); return h.Bridge, h.MTU() },
+		HealthAddr: a.HealthAddr, Connections: a.Connections(runtime.NumCPU()),
+		IsForwarding: func() bool { return a.node.health.Report().Holds(node.BridgeConnected) },
+		NamespaceAt:  a.node.attacher.NamespaceAt,
+		Datapath:     func() string { return cmp.Or(a.chassis.Load(), &node.Chassis{}).DatapathType },
+		Bridge:       func() (string, int) { h, _ := a.host(); return h.Bridge, h.MTU() },
 		Returns: func() (does, isKnown bool) {
 			c := cmp.Or(a.chassis.Load(), &node.Chassis{})
 			return c.Returns, c.KnowsReturns

@@ -72,6 +72,7 @@ func (a *agent) listeners() map[reserved.Port]string {
 		add("Raft", a.RaftAddr.String())
 	}
 	add("its metrics", a.HTTPAddr)
+	add("load balancers' health checks", a.HealthAddr)
 	for _, peer := range a.Interconnect.Peers {
 		add("the cluster "+peer.Name, peer.Listen)
 	}

@@ -63,6 +63,9 @@ type Config struct {
 	HardwareOffload bool
 	SysfsDir        string
 	BGP             BGP
+	// HealthAddr is empty if it is off.
+	HealthAddr       string
+	ConntrackPerCore int
 
 	Manifests                      string
 	PodCIDR, JoinCIDR, ServiceCIDR []netip.Prefix

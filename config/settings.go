@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"os"
+	"slices"
 )
 
 // shape is how a setting is written.
@@ -89,5 +90,5 @@ func settings() []setting {
 		{"tls-key", text, "", "its key, a PEM `FILE`", func(c *Config, v []string) error { c.TLSKey = v[0]; return nil }},
 		{"tls-ca", text, "", "the authorities to trust, a PEM `FILE`", func(c *Config, v []string) error { c.TLSCA = v[0]; return nil }},
 		{"tls-central", list, "", "certificate `NAMES` with full rights, beside the Raft members", func(c *Config, v []string) error { c.TLSCentral = v; return nil }},
-	}, bgpSettings()...)
+	}, slices.Concat(hostSettings(), bgpSettings())...)
 }

@@ -50,6 +50,8 @@ const (
 	AnnotationStatefulSet = "kiln/stateful-set"
 	// AnnotationCordoned is "true" on a Node that Kubernetes drains.
 	AnnotationCordoned = "kiln/cordoned"
+	// AnnotationLeaving is "true" on a Node that the cluster autoscaler is about to delete.
+	AnnotationLeaving = "kiln/leaving"
 )
 
 // The controller tells some Nodes which gateways to watch, and each answers which of

@@ -39,7 +39,8 @@ func (p Port) Repair() error {
 		// Packets leave by the way that they came, and come from Subnets with gateways elsewhere.
 		settings := []string{"ipv4/ip_forward=1", "ipv4/conf/%s/send_redirects=0", "ipv4/conf/%s/rp_filter=2"}
 		if address.Addr().Is6() {
-			settings = []string{"ipv6/conf/%s/disable_ipv6=0", "ipv6/conf/%s/accept_dad=0", "ipv6/conf/all/forwarding=1"}
+			settings = []string{"ipv6/conf/%s/disable_ipv6=0", "ipv6/conf/%s/accept_dad=0"}
+			err = errors.Join(err, forwardIPv6(p.Name))
 		}
 		for _, setting := range settings {
 			path, value, _ := strings.Cut(strings.ReplaceAll(setting, "%s", p.Name), "=")

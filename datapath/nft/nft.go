@@ -61,7 +61,11 @@ type Table struct {
 	held map[Item]bool
 	// generation is that of the whole ruleset, if the table is known to be right in it.
 	generation uint32
+	rewrites   int
 }
+
+// Rewrites counts how often Sync has found that someone else had changed some table.
+func (t *Table) Rewrites() int { return t.rewrites }
 
 // NewTable takes all the sets that its rules may use.
 func NewTable(name string, sets ...Set) *Table {
@@ -97,6 +101,7 @@ func (t *Table) Sync() error {
 		return err
 	}
 	if isStale {
+		t.rewrites++
 		err = t.startOver(conn)
 	}
 	err = errors.Join(err, t.writeChanges(conn))

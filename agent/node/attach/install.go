@@ -71,15 +71,19 @@ func (i *installer) check() error {
 
 func (i *installer) checkPlugin() error {
 	var info syscall.Stat_t
-	err := syscall.Stat(i.plugin(), &info)
+	err := syscall.Lstat(i.plugin(), &info)
 	if err != nil {
 		return fmt.Errorf("%s: %w", i.plugin(), err)
+	}
+	// Multus runs the plugin in a container, where a link would dangle.
+	if info.Mode&syscall.S_IFMT != syscall.S_IFREG {
+		return fmt.Errorf("%s is not a regular file", i.plugin())
 	}
 	if info.Mode&0o100 == 0 {
 		return fmt.Errorf("%s is not executable", i.plugin())
 	}
 	version := fileVersion{inode: info.Ino, size: info.Size, changed: info.Ctim}
-	if version == i.sound || i.isPackaged() {
+	if version == i.sound {
 		return nil
 	}
 	program, err := os.ReadFile(i.program)
@@ -90,13 +94,6 @@ func (i *installer) checkPlugin() error {
 		i.sound = version
 	}
 	return err
-}
-
-// isPackaged reports whether the plugin is a link to this program's place, where an upgrade may have put the next.
-func (i *installer) isPackaged() bool {
-	target, err := filepath.EvalSymlinks(i.plugin())
-	own, _ := os.Executable()
-	return err == nil && target == own
 }
 
 // install writes the configuration last, as the kubelet takes that for a network that works.

@@ -22,6 +22,7 @@ func TestDamagedPluginFilesAreFoundAndPutBack(t *testing.T) {
 		{files.plugin(), func() error { return os.Remove(files.plugin()) }},
 		{files.plugin(), func() error { return os.Chmod(files.plugin(), 0o644) }},
 		{files.plugin(), func() error { return os.WriteFile(files.plugin(), []byte("prog"), 0) }},
+		{files.plugin(), func() error { return errors.Join(os.Remove(files.plugin()), os.Symlink(files.program, files.plugin())) }},
 		{files.alias(), func() error { return os.Remove(files.alias()) }},
 		{files.alias(), func() error { return errors.Join(os.Remove(files.alias()), os.Symlink("nowhere", files.alias())) }},
 		{files.configuration(), func() error { return os.WriteFile(files.configuration(), []byte("{"), 0) }},

@@ -15,7 +15,7 @@ const masqueradeBit = 0x100000
 // translatedBit, in a connection's mark, tells kiln's translations from those of other programs.
 const translatedBit = 0x100000
 
-const pinChain = "own_ports"
+const tableName, pinChain = "kiln", "own_ports"
 
 var masqueradeLater = nft.Rule{nft.PacketMark.Set(masqueradeBit, masqueradeBit)}
 
@@ -38,7 +38,7 @@ func newTable() *nft.Table {
 	} {
 		sets = append(sets, set.Both()...)
 	}
-	return nft.NewTable("kiln", sets...)
+	return nft.NewTable(tableName, sets...)
 }
 
 // lookUp returns a rule for each IP family, with steps after the lookup.

@@ -1,11 +1,15 @@
 package hostnet
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"strconv"
+	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"kiln/agent/derive"
@@ -19,16 +23,31 @@ type healthCheck struct {
 	backends int
 }
 
+// healthChecks answers load balancers in kube-proxy's words: for the host, and for each healthCheckNodePort.
 type healthChecks struct {
+	// address is that of the host's own check, if it has one.
+	address string
+	// isForwarding reports whether Open vSwitch is there for the host, and ownNode returns nil once that is deleted.
+	isForwarding func() bool
+	ownNode      func() *objects.Node
+
 	mu      sync.Mutex
 	answers map[uint16]healthCheck
+	// updated is when the host last had all its rules and routes, and isInSync whether it still has.
+	updated  time.Time
+	isInSync bool
+
+	own *http.Server
 	// servers has nil for a port that is not open yet.
 	servers map[uint16]*http.Server
 	workers sync.WaitGroup
 }
 
-func newHealthChecks() *healthChecks {
-	return &healthChecks{answers: map[uint16]healthCheck{}, servers: map[uint16]*http.Server{}}
+func newHealthChecks(cfg Config, store objects.Store) *healthChecks {
+	return &healthChecks{
+		address: cfg.HealthAddr, isForwarding: cfg.IsForwarding, ownNode: func() *objects.Node { return store.View().Node(cfg.Node) },
+		answers: map[uint16]healthCheck{}, servers: map[uint16]*http.Server{},
+	}
 }
 
 func (h *healthChecks) put(c derive.Change[uint16, healthCheck]) {
@@ -45,34 +64,96 @@ func (h *healthChecks) put(c derive.Change[uint16, healthCheck]) {
 	}
 }
 
-func (h *healthChecks) listen() (failures error) {
+func (h *healthChecks) setInSync(isInSync bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.isInSync = isInSync
+	if isInSync {
+		h.updated = time.Now()
+	}
+}
+
+// listen opens the ports that are not open yet. A kube-proxy that has some gives the same answers there.
+func (h *healthChecks) listen(hasKubeProxy bool) (failures error) {
+	open := func(address string, handler http.HandlerFunc) *http.Server {
+		server, err := h.serve(address, handler)
+		// No other program uses that port.
+		hasKubeProxy = hasKubeProxy || errors.Is(err, syscall.EADDRINUSE) && strings.HasSuffix(address, ":10256")
+		if !hasKubeProxy || !errors.Is(err, syscall.EADDRINUSE) {
+			failures = errors.Join(failures, err)
+		}
+		return server
+	}
+	if h.own == nil && h.address != "" {
+		h.own = open(h.address, h.answerForHost)
+	}
 	for port, server := range h.servers {
-		if server != nil {
-			continue
+		if server == nil {
+			h.servers[port] = open(fmt.Sprint(":", port), func(w http.ResponseWriter, _ *http.Request) { h.answerForService(w, port) })
 		}
-		listener, err := net.Listen("tcp", fmt.Sprint(":", port))
-		if failures = errors.Join(failures, err); err != nil {
-			continue
-		}
-		server := &http.Server{ReadTimeout: 5 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { h.answer(w, port) })}
-		server.MaxHeaderBytes = 16 << 10
-		h.servers[port] = server
-		h.workers.Go(func() { _ = server.Serve(quota.Public().Listener(listener)) })
 	}
 	return failures
 }
 
-func (h *healthChecks) answer(w http.ResponseWriter, port uint16) {
+func (h *healthChecks) serve(address string, handler http.Handler) (*http.Server, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	server := &http.Server{ReadTimeout: 5 * time.Second, MaxHeaderBytes: 16 << 10, Handler: handler}
+	h.workers.Go(func() { _ = server.Serve(quota.Public().Listener(listener)) })
+	return server, nil
+}
+
+// state does not depend on the control plane, whose loss would take every host out of its balancer at once.
+func (h *healthChecks) state() (canServe bool, updated time.Time) {
+	isForwarding := h.isForwarding()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.isInSync && isForwarding, h.updated
+}
+
+func (h *healthChecks) answerForHost(w http.ResponseWriter, r *http.Request) {
+	canServe, updated := h.state()
+	body := map[string]any{"lastUpdated": updated, "currentTime": time.Now(), "healthy": canServe}
+	switch r.URL.Path {
+	case "/livez":
+		answer(w, canServe, body)
+	case "/healthz":
+		own := h.ownNode()
+		isEligible := own != nil && own.Deleted.IsZero() && own.Annotations[objects.AnnotationLeaving] == ""
+		body["nodeEligible"], body["healthy"] = isEligible, canServe && isEligible
+		answer(w, canServe && isEligible, body)
+	default:
+		http.NotFound(w, r)
+	}
+}
+
+func (h *healthChecks) answerForService(w http.ResponseWriter, port uint16) {
+	canServe, _ := h.state()
 	h.mu.Lock()
 	check := h.answers[port]
 	h.mu.Unlock()
-	if w.Header().Set("Content-Type", "application/json"); check.backends == 0 {
+	w.Header().Set("X-Load-Balancing-Endpoint-Weight", strconv.Itoa(check.backends))
+	answer(w, canServe && check.backends > 0, map[string]any{
+		"service":        map[string]string{"namespace": check.service.Namespace, "name": check.service.Name},
+		"localEndpoints": check.backends, "serviceProxyHealthy": canServe,
+	})
+}
+
+func answer(w http.ResponseWriter, isHealthy bool, body map[string]any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if !isHealthy {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
-	fmt.Fprintf(w, `{"service": {"namespace": %q, "name": %q}, "localEndpoints": %d}`, check.service.Namespace, check.service.Name, check.backends)
+	_ = json.NewEncoder(w).Encode(body) // the balancer may have hung up
 }
 
 func (h *healthChecks) close() {
+	if h.own != nil {
+		h.own.Close()
+	}
 	for _, server := range h.servers {
 		if server != nil {
 			server.Close()

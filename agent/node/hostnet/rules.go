@@ -51,6 +51,8 @@ type rules struct {
 	routes       *derive.Table[netip.Prefix, netip.Addr]
 	doors        *derive.Table[doorKey, door]
 	healthChecks *derive.Table[uint16, healthCheck]
+	// backed has the ports of cluster addresses at which this host finds a backend.
+	backed *derive.Table[doorKey, struct{}]
 	// held has the term of each egress address, and hops whether each uses BFD.
 	held      *derive.Table[netip.Addr, int64]
 	hops      *derive.Table[netip.Addr, bool]

@@ -50,6 +50,12 @@ type Config struct {
 	Drained     func() (is, isKnown bool)
 	// Returns tells whether northd leads answers back to the host by which a client came.
 	Returns func() (does, isKnown bool)
+	// IsForwarding reports whether Open vSwitch is there for the host.
+	IsForwarding func() bool
+	// HealthAddr is where load balancers check the host, if anywhere.
+	HealthAddr string
+	// Connections is the least size of the kernel's connection table, or zero.
+	Connections int
 }
 
 type network struct {
@@ -68,7 +74,12 @@ type network struct {
 	hopFaults      *health.Standing
 	uplinksChanged bool
 	// released is what the host last made way for without objects.
-	released *reserved.Host
+	released  *reserved.Host
+	firewalls firewalls
+	checks    *healthChecks
+	// checkFaults is about the ports of the health checks, and isTuned about the kernel's connection table.
+	checkFaults *health.Standing
+	isTuned     bool
 }
 
 // Run keeps the host in line with the objects until ctx ends, and then leaves all as it is.
@@ -78,8 +89,11 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	wake, standing := make(chan struct{}, 1), cfg.Health.NewStanding()
 	defer store.Notify(wake)()
 	defer cfg.Reserved.Notify(wake)()
-	providers, checks := provider.New(cfg.Log, cfg.OVS, cfg.Datapath, cfg.Reserved), newHealthChecks()
-	defer checks.close()
+	providers := provider.New(cfg.Log, cfg.OVS, cfg.Datapath, cfg.Reserved)
+	n.checks, n.checkFaults, n.firewalls.standing = newHealthChecks(cfg, store), cfg.Health.NewStanding(), cfg.Health.NewStanding()
+	defer n.checks.close()
+	defer n.checkFaults.Replace()
+	defer n.firewalls.standing.Replace()
 	n.claims.stops, n.claims.failures = map[claim.Claim]context.CancelFunc{}, make(chan error, 1)
 	defer n.claims.holders.Wait()
 	n.neighborhood.isSteering, n.neighborhood.states, n.neighborhood.wake = true, map[netip.Addr]liveness{}, func() { n.surveyNow.Store(true); ovsdb.Wake(wake) }
@@ -89,7 +103,7 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	defer workers.Wait()
 	workers.Go(func() { (&watcher{Config: cfg, providers: providers}).run(ctx, store) })
 	workers.Go(func() { providers.Run(ctx) })
-	n.follow(checks)
+	n.follow()
 	n.needsSweep = true
 	for failures := 0; ; {
 		isSurveyed := n.reserved.Pull(cfg.Reserved)
@@ -104,13 +118,16 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 				providers.Want(maps.Collect(n.uplinks.All()))
 				n.uplinksChanged = false
 			}
-			err := errors.Join(n.apply(ctx, self), checks.listen())
+			err := n.apply(ctx, self)
 			if due, failures = wait.Earlier(n.auditAt, n.dueAt), failures+1; err == nil {
 				failures = 0
+				n.checks.setInSync(true)
 				standing.Replace()
 			} else if n.auditAt, due = (time.Time{}), time.Now().Add(min(time.Duration(failures)*retryPause, auditInterval)); failures > 5 && ctx.Err() == nil {
+				n.checks.setInSync(false)
 				standing.Replace(health.Problem{Subject: "the host's own network", Message: strings.ReplaceAll(err.Error(), "\n", "; ")})
 			}
+			n.openHealthChecks()
 		}
 		if !wait.For(ctx, wake, due) {
 			return
@@ -134,7 +151,7 @@ func (n *network) releaseUnlessJoined(standing *health.Standing) (retry time.Tim
 	return retry
 }
 
-func (n *network) follow(checks *healthChecks) {
+func (n *network) follow() {
 	n.items.Watch(func(c derive.Change[nft.Item, nft.Content]) { n.table.Put(c.Key, c.New, c.Has) })
 	n.routes.Watch(func(c derive.Change[netip.Prefix, netip.Addr]) {
 		if n.changedRoutes[c.Key], n.port.Routes[c.Key] = c.New, c.New; !c.Has {
@@ -147,7 +164,10 @@ func (n *network) follow(checks *healthChecks) {
 	n.hops.Watch(func(derive.Change[netip.Addr, bool]) { n.surveyNow.Store(true) })
 	n.uplinks.Watch(func(derive.Change[string, string]) { n.uplinksChanged = true })
 	n.doors.Watch(func(c derive.Change[doorKey, door]) { n.needsSweep = n.needsSweep || c.Key.Protocol == "UDP" })
-	n.healthChecks.Watch(checks.put)
+	n.healthChecks.Watch(n.checks.put)
+	n.backed.Watch(func(derive.Change[doorKey, struct{}]) {
+		n.firewalls.isDue = n.firewalls.isDue || n.firewalls.hasKubeProxy
+	})
 }
 
 // apply writes what has changed, and now and then repairs what others have.
@@ -177,10 +197,35 @@ func (n *network) apply(ctx context.Context, self self) (err error) {
 	if isAudit && n.peers.Len() > 0 && tableErr == nil {
 		err = errors.Join(err, n.repairTunnel(self))
 	}
+	if isAudit && tableErr == nil {
+		n.reviewFirewalls(self)
+		n.growConnectionTable()
+	}
 	if n.dueAt = (time.Time{}); tableErr == nil {
 		err = errors.Join(err, n.sweepConnections())
 	}
 	return err
+}
+
+func (n *network) openHealthChecks() {
+	err := n.checks.listen(n.firewalls.hasKubeProxy)
+	if err != nil {
+		n.checkFaults.Replace(health.Problem{Subject: "load balancers' health checks", Message: strings.ReplaceAll(err.Error(), "\n", "; ")})
+	} else {
+		n.checkFaults.Replace()
+	}
+}
+
+// growConnectionTable acts once, when kiln's table has made the kernel load its tracker.
+func (n *network) growConnectionTable() {
+	if n.isTuned || n.Connections == 0 || n.Datapath() == "" || n.Datapath() == vswitch.Userspace {
+		return
+	}
+	n.isTuned = true
+	err := host.GrowConnectionTable(host.Sysctls, n.Connections)
+	if err != nil {
+		n.Log.Warn("the kernel's connection table stays as it is", "cause", err)
+	}
 }
 
 func (n *network) surveyHops(ctx context.Context) {

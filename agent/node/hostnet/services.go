@@ -41,6 +41,7 @@ type frontend struct {
 func (n *rules) declareServices(nodes *derive.Table[string, *objects.Node]) {
 	backends := feed.Backends(n.feed, feed.Read[*objects.EndpointSlice](n.feed, objects.KindEndpointSlice))
 	checks := derive.NewCollector[uint16, healthCheck](n.engine, "health check")
+	backed := derive.NewSet[doorKey](n.engine, "port with backends")
 	n.wantedDoors = derive.NewCollector[doorKey, door](n.engine, "door")
 	zones := derive.Map(nodes, "own zone", func(_ *derive.Run, name string, own *objects.Node) (string, bool) {
 		return own.Labels[objects.ZoneLabel], name == n.node
@@ -64,18 +65,23 @@ func (n *rules) declareServices(nodes *derive.Table[string, *objects.Node]) {
 			if n.route(r, key, single(p.Cluster.Addr())) {
 				frontend{n, p, r, balance.Site{Node: n.node, Zone: zone}, known}.declare()
 			}
+			if len(p.Inside(balance.Site{Node: n.node, Zone: zone})) > 0 {
+				backed.Add(r, doorKey{Protocol: p.Protocol, At: p.Cluster})
+			}
 			for _, b := range p.On(n.node) {
 				if !b.Terminating {
 					ready[b.Address.Addr().Is4()][b.Address.Addr()] = true
 				}
 			}
 		}
-		if port := q.Service.Spec.HealthCheckNodePort; port != 0 && n.isPortFree(r, key, reserved.TCP, port) {
+		port := q.Service.Spec.HealthCheckNodePort
+		if verdict.Has(admit.NodePort(objects.ServicePort{NodePort: port})) && n.isPortFree(r, key, reserved.TCP, port) {
 			checks.Emit(r, port, healthCheck{key, max(len(ready[true]), len(ready[false]))})
 		}
 	})
 	n.declareHostPorts(nodes, served.Verdicts)
 	n.doors, n.healthChecks = derive.Unique(n.wantedDoors), derive.Unique(checks)
+	n.backed = derive.Distinct(backed)
 }
 
 func (n *rules) declareHostPorts(nodes *derive.Table[string, *objects.Node], verdicts *derive.Table[objects.Key, admit.Verdict]) {

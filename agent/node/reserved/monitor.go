@@ -67,6 +67,27 @@ func (m *Monitor) SetTunnels(endpoints []netip.AddrPort) {
 	m.Wake()
 }
 
+// Tunnel returns the ends of one of the host's tunnels, which is the same for as long as the chassis are.
+func (m *Monitor) Tunnel() (local netip.AddrPort, peer netip.Addr, exists bool) {
+	h, endpoints := m.Host(), m.tunnels.Load()
+	if h == nil || endpoints == nil {
+		return local, peer, false
+	}
+	sorted := slices.SortedFunc(slices.Values(*endpoints), netip.AddrPort.Compare)
+	isOwn := func(at netip.AddrPort) bool { return slices.Contains(h.Own, at.Addr()) }
+	for _, local := range sorted {
+		if !isOwn(local) {
+			continue
+		}
+		for _, other := range sorted {
+			if !isOwn(other) && other.Port() == local.Port() && other.Addr().Is4() == local.Addr().Is4() {
+				return local, other.Addr(), true
+			}
+		}
+	}
+	return local, peer, false
+}
+
 // Run follows the host until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
 	m.resolved.Store(&map[string][]netip.Addr{})

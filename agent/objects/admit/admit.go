@@ -165,7 +165,8 @@ func Entries(e *derive.Engine, requests *derive.Table[objects.Key, Request], gra
 				ask(External(ip, port), isGiven)
 			}
 		}
-		for _, port := range q.Service.Spec.Ports {
+		healthCheck := objects.ServicePort{NodePort: q.Service.Spec.HealthCheckNodePort}
+		for _, port := range append(slices.Clip(q.Service.Spec.Ports), healthCheck) {
 			switch entry := NodePort(port); {
 			case port.NodePort == 0:
 			case entry.IsPrivileged() && !q.IsTrusted:

@@ -94,7 +94,7 @@ func (w wire) item(kind objects.Kind, zone string) item {
 	}
 	for _, key := range []string{
 		statusAnnotation, objects.AnnotationAddresses, objects.AnnotationExternalAddresses, objects.AnnotationHostPorts,
-		objects.AnnotationStatefulSet, objects.AnnotationContainerID, objects.AnnotationCordoned,
+		objects.AnnotationStatefulSet, objects.AnnotationContainerID, objects.AnnotationCordoned, objects.AnnotationLeaving,
 		"kubectl.kubernetes.io/last-applied-configuration",
 	} {
 		delete(it.Annotations, key)
@@ -113,6 +113,9 @@ func (w wire) item(kind objects.Kind, zone string) item {
 			if narrow[members](w.Spec)["unschedulable"] == true {
 				it.Annotations[objects.AnnotationCordoned] = "true"
 			}
+			if slices.Contains(narrow[taints](w.Spec).Taints, taint{Key: "ToBeDeletedByClusterAutoscaler"}) {
+				it.Annotations[objects.AnnotationLeaving] = "true"
+			}
 		}
 	case objects.KindNamespace:
 		it.Spec = ""
@@ -124,6 +127,14 @@ func (w wire) item(kind objects.Kind, zone string) item {
 		it.Spec = marshal(narrow[objects.StatefulSetSpec](w.Spec))
 	}
 	return it
+}
+
+type taints struct {
+	Taints []taint `json:"taints"`
+}
+
+type taint struct {
+	Key string `json:"key"`
 }
 
 func (w wire) narrowPod(it *item, zone string) {

@@ -1,0 +1,46 @@
+package config
+
+import (
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+// hostSettings are for what a host would otherwise have of kube-proxy.
+func hostSettings() []setting {
+	return []setting{
+		{"lb-health-addr", text, ":10256", "node: `IP:PORT` at which load balancers check this host, or none", parseHealthAddr},
+		{"conntrack-per-core", number, "32768", "node: the kernel tracks at least this `NUMBER` of connections a core; 0 changes nothing", parseConntrack},
+	}
+}
+
+func parseHealthAddr(c *Config, v []string) error {
+	if v[0] == "none" {
+		return nil
+	}
+	whole := v[0]
+	if strings.HasPrefix(whole, ":") {
+		whole = "0.0.0.0" + whole
+	}
+	at, err := netip.ParseAddrPort(whole)
+	if err != nil || at.Port() == 0 {
+		return expected("IP:PORT, :PORT or none", v[0])
+	}
+	c.HealthAddr = v[0]
+	return nil
+}
+
+func parseConntrack(c *Config, v []string) error {
+	n, err := strconv.ParseUint(v[0], 10, 20)
+	if err != nil {
+		return expected("a number from 0 to 1048575", v[0])
+	}
+	c.ConntrackPerCore = int(n)
+	return nil
+}
+
+// Connections returns the least size of the kernel's connection table, or zero if that is left alone.
+func (c *Config) Connections(cores int) int {
+	const fewestCores = 4
+	return c.ConntrackPerCore * max(cores, fewestCores)
+}
