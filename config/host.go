@@ -10,7 +10,7 @@ import (
 func hostSettings() []setting {
 	return []setting{
 		{"lb-health-addr", text, ":10256", "node: `IP:PORT` at which load balancers check this host, or none", parseHealthAddr},
-		{"conntrack-per-core", number, "32768", "node: the kernel tracks at least this `NUMBER` of connections a core; 0 changes nothing", parseConntrack},
+		{"conntrack-per-core", number, "32768", "node: the least `NUMBER` of tracked connections a core; 0 changes nothing", parseConntrack},
 	}
 }
 

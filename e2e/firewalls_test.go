@@ -97,7 +97,8 @@ func TestForwardingBesideDocker(t *testing.T) {
 	expectText(t, rules(), `-A FORWARD -i ovn0 -m comment --comment "kiln: from Pods" -j ACCEPT`, "-m connmark --mark 0x100000/0x100000")
 
 	t.Log("iptables can save, restore and delete them, and they come back once")
-	s.Shell(`iptables-nft-save | iptables-nft-restore; ip6tables-nft -F; iptables-nft -D FORWARD -o ovn0 -m comment --comment "kiln: to Pods" -j ACCEPT`)
+	s.Shell(`iptables-nft-save | iptables-nft-restore; ip6tables-nft -F
+iptables-nft -D FORWARD -o ovn0 -m comment --comment "kiln: to Pods" -j ACCEPT`)
 	s.expectServing()
 	if strings.Count(rules(), "kiln:") != 6 {
 		t.Errorf("expected three rules of each family:\n%s", rules())
@@ -224,23 +225,29 @@ func TestFirewallRulesAreReadAsTheKernelRunsThem(t *testing.T) {
 	}
 	var scripts []string
 	for _, rule := range []string{
-		"udp dport 6081 accept", "udp dport 6082 accept", "tcp dport 6081 accept", "udp dport != 6000-7000 accept", "udp dport > 6080 accept",
-		"udp dport { 1-6080, 6082-65535 } accept", "udp dport { 22, 6081-6090 } accept", "udp dport != { 22, 53 } accept",
-		"ip saddr 198.51.100.0/30 accept", "ip saddr 198.51.100.4/30 accept", "ip6 saddr ::/0 accept", `iifname "mg*" accept`, "iif lo accept",
+		"udp dport 6081 accept", "udp dport 6082 accept", "tcp dport 6081 accept", "udp dport != 6000-7000 accept",
+		"udp dport > 6080 accept", "udp dport { 1-6080, 6082-65535 } accept", "udp dport { 22, 6081-6090 } accept",
+		"udp dport != { 22, 53 } accept",
+		"ip saddr 198.51.100.0/30 accept", "ip saddr 198.51.100.4/30 accept", "ip6 saddr ::/0 accept", `iifname "mg*" accept`,
+		"iif lo accept",
 		"ip saddr . udp dport { 198.51.100.2 . 6081 } accept", "ip saddr . udp dport { 198.51.100.3 . 6081 } accept",
-		"iifname vmap { mgmt: goto yes, lo: drop }", "iifname vmap { lo: goto yes }", "jump back; accept", "ct state new limit rate 1000/second accept",
+		"iifname vmap { mgmt: goto yes, lo: drop }", "iifname vmap { lo: goto yes }", "jump back; accept",
+		"ct state new limit rate 1000/second accept",
 		"ct state established,related accept", "ct status dnat accept", "meta mark 1 accept", "fib daddr type local accept",
 	} {
 		scripts = append(scripts, fmt.Sprintf(
-			"nft 'table inet t { chain yes { accept; }; chain back { return; }; chain in { type filter hook input priority 0; %s; reject; }; }'", rule))
+			"nft 'table inet t { chain yes { accept; }; chain back { return; }; "+
+				"chain in { type filter hook input priority 0; %s; reject; }; }'", rule))
 	}
 	for _, program := range []string{"iptables-nft", "iptables-legacy"} {
 		for _, rule := range []string{
-			"-p udp --dport 6081", "-p udp ! --dport 6081", "-p tcp", "-p udp -m multiport --dports 22,6000:6100", "-p udp -m multiport --dports 22,80:90",
+			"-p udp --dport 6081", "-p udp ! --dport 6081", "-p tcp", "-p udp -m multiport --dports 22,6000:6100",
+			"-p udp -m multiport --dports 22,80:90",
 			"-i mg+", "! -i mgmt", "-s 198.51.100.0/24", "! -s 198.51.100.0/24", "-d 198.51.100.9", "-m state --state NEW",
 			"-m conntrack --ctstate ESTABLISHED,DNAT", "-m conntrack ! --ctstate INVALID", "-m mark --mark 1", "-m connmark ! --mark 1",
 		} {
-			scripts = append(scripts, fmt.Sprintf("%s -N own; %[1]s -A own %s -j ACCEPT; %[1]s -A INPUT; %[1]s -A INPUT -j own; %[1]s -A INPUT -j REJECT", program, rule))
+			scripts = append(scripts, fmt.Sprintf(
+				"%s -N own; %[1]s -A own %s -j ACCEPT; %[1]s -A INPUT; %[1]s -A INPUT -j own; %[1]s -A INPUT -j REJECT", program, rule))
 		}
 	}
 	for _, script := range scripts {

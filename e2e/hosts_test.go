@@ -98,8 +98,10 @@ func TestLoadBalancersCheckHostsThatRunDocker(t *testing.T) {
 	awaitText(l, checked(balancer, a.Address+":10256/healthz"), "200 OK")
 
 	t.Log("ports that are not for Services")
-	publish(hosts, checkedAt("web", 30100)+checkedAt("low", 443)+object("Service", "ns/thief", "type: NodePort, ports: [{port: 80, nodePort: 10256}]"))
-	awaitText(l, func() string { out, _ := a.TryKiln("get service low -o json"); return out }, "the node port 443/TCP is for the hosts' own programs")
+	thief := object("Service", "ns/thief", "type: NodePort, ports: [{port: 80, nodePort: 10256}]")
+	publish(hosts, checkedAt("web", 30100)+checkedAt("low", 443)+thief)
+	awaitText(l, func() string { out, _ := a.TryKiln("get service low -o json"); return out },
+		"the node port 443/TCP is for the hosts' own programs")
 	a.AwaitOutput("status", "the port 10256 for load balancers' health checks")
 	awaitText(l, checked(balancer, a.Address+":443/"), "refused")
 	awaitText(l, checked(balancer, a.Address+":10256/healthz"), "200 OK")

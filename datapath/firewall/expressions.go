@@ -84,7 +84,8 @@ func testOf(name string, a attributes) test {
 		return load(a.number(unix.NFTA_CT_DREG), func(e *evaluation) field { return e.connection(a.number(unix.NFTA_CT_KEY)) })
 	case "payload":
 		return load(a.number(unix.NFTA_PAYLOAD_DREG), func(e *evaluation) field {
-			return e.header(a.number(unix.NFTA_PAYLOAD_BASE)).part(int(a.number(unix.NFTA_PAYLOAD_OFFSET)), int(a.number(unix.NFTA_PAYLOAD_LEN)))
+			header := e.header(a.number(unix.NFTA_PAYLOAD_BASE))
+			return header.part(int(a.number(unix.NFTA_PAYLOAD_OFFSET)), int(a.number(unix.NFTA_PAYLOAD_LEN)))
 		})
 	case "bitwise":
 		return bitwise(a)

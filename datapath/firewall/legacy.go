@@ -110,7 +110,8 @@ func (f legacyFamily) parse(starts map[int]Hook, entries []byte) (hooked []Chain
 		return chains[chain], nil
 	}
 	var current string
-	for at, end := 0, 0; at < len(entries); at = end {
+	var end int
+	for at := 0; at < len(entries); at = end {
 		targetAt := at + int(binary.NativeEndian.Uint16(entries[at+f.offsetsAt:]))
 		end = at + int(binary.NativeEndian.Uint16(entries[at+f.offsetsAt+2:]))
 		hook, isStart := starts[at]

@@ -79,7 +79,8 @@ func readNftables(own string) (hooked []Chain, _ error) {
 			if t == nil {
 				continue
 			}
-			c := Chain{table: t, name: a.text(unix.NFTA_CHAIN_NAME), hook: Hook(a.nested(unix.NFTA_CHAIN_HOOK).number(unix.NFTA_HOOK_HOOKNUM))}
+			c := Chain{table: t, name: a.text(unix.NFTA_CHAIN_NAME)}
+			c.hook = Hook(a.nested(unix.NFTA_CHAIN_HOOK).number(unix.NFTA_HOOK_HOOKNUM))
 			c.policyDrops = a.number(unix.NFTA_CHAIN_POLICY) == uint32(expr.VerdictDrop)
 			t.chains = append(t.chains, c.name)
 			if a.text(unix.NFTA_CHAIN_TYPE) == "filter" {

@@ -34,7 +34,8 @@ exec dbus-daemon --system --nofork --nopidfile --nosyslog`
 // System starts one.
 func (h *Host) System() *System {
 	h.lab.t.Helper()
-	bus := h.start(h.Path("dbus.log"), nil, "unshare", "--mount", "--uts", "--propagation=private", "sh", "-ec", systemScript, HostPrograms())
+	bus := h.start(h.Path("dbus.log"), nil, "unshare", "--mount", "--uts", "--propagation=private",
+		"sh", "-ec", systemScript, HostPrograms())
 	// Until this file is there, a command might still find the machine's own directories.
 	h.lab.Await(func() error {
 		_, err := os.Stat(fmt.Sprintf("/proc/%d/root/run/usr.upper", bus.PID()))

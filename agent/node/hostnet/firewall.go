@@ -83,7 +83,8 @@ func (n *network) examineFirewalls(needs []need) (faults []health.Problem, _ err
 			}
 		}
 		if len(blocked) > 0 {
-			message := fmt.Sprintf("it blocks %s. To let that pass, run: %s", strings.Join(blocked, ", and "), strings.Join(commands, " && "))
+			remedy := strings.Join(commands, " && ")
+			message := fmt.Sprintf("it blocks %s. To let that pass, run: %s", strings.Join(blocked, ", and "), remedy)
 			faults = append(faults, health.Problem{Subject: "the host's firewall (" + chain.String() + ")", Message: message})
 		}
 	}
@@ -141,7 +142,8 @@ func (n *network) firewallNeeds(own self) (needs []need) {
 			Hook: firewall.Forward, In: uplink, Out: port, From: anywhere, To: pods, Protocol: reserved.TCP, ConnectionMark: translatedBit,
 		})
 		add("Services whose backends are no Pods", toServices, firewall.Packet{
-			Hook: firewall.Forward, In: uplink, Out: uplink, From: anywhere, To: anywhere, Protocol: reserved.TCP, ConnectionMark: translatedBit,
+			Hook: firewall.Forward, In: uplink, Out: uplink, From: anywhere, To: anywhere,
+			Protocol: reserved.TCP, ConnectionMark: translatedBit,
 		})
 		add("what Pods send to this host", fromPods, firewall.Packet{
 			Hook: firewall.Input, In: port, From: pods, To: anywhere, Protocol: reserved.TCP,
@@ -188,10 +190,9 @@ func podNetwork(subnets []subnet, join netip.Prefix) netip.Prefix {
 
 func tunnelNeeds(what string, local netip.Prefix, peer netip.Addr, port uint16) []need {
 	opening := firewall.Opening{UDPPort: port}
-	return []need{
-		{what, firewall.Packet{Hook: firewall.Input, In: uplink, From: single(peer), To: local, Protocol: reserved.UDP, Port: port}, opening},
-		{what, firewall.Packet{Hook: firewall.Output, Out: uplink, From: local, To: single(peer), Protocol: reserved.UDP, Port: port}, opening},
-	}
+	in := firewall.Packet{Hook: firewall.Input, In: uplink, From: single(peer), To: local, Protocol: reserved.UDP, Port: port}
+	out := firewall.Packet{Hook: firewall.Output, Out: uplink, From: local, To: single(peer), Protocol: reserved.UDP, Port: port}
+	return []need{{what, in, opening}, {what, out, opening}}
 }
 
 // withLinks puts in the link by which the host reaches a tunnel's peer, or else the outside.
