@@ -99,6 +99,11 @@ func (c *controller) declareSubnetACLs() {
 			friends := append(spec.Allowed(), l.Networks()...)
 			add(acl{direction: in, action: allow, tier: tier, priority: privateAllow, match: lflow.Or(
 				lflow.And(from, inNetworks(lflow.Family.Dst, friends...)), lflow.And(to, inNetworks(lflow.Family.Src, friends...)))})
+			// Only the answers come back in, and the other Subnets stay out of reach.
+			if c.isPrivateWithWayOut(r, name) {
+				leaves := lflow.And(lflow.Outport.Is(name+"-"+l.Vpc), from, inSets(lflow.Family.Dst, outsideSets(l.Vpc)))
+				add(acl{direction: in, action: allow, tier: tier, priority: privateAllow, match: leaves})
+			}
 			if hosts, ok := c.segments.Get(r, objects.JoinSubnet); ok && l.Vpc == objects.DefaultVpc {
 				add(acl{direction: in, action: allow, tier: tier, priority: privateAllow, match: inNetworks(lflow.Family.Src, cidrsOf(hosts)...)})
 				// A host that dials another's node port comes from its own address.

@@ -18,9 +18,13 @@ type proposal struct {
 	current, wanted *objects.Layout
 	fault           string
 	created         time.Time
+	// changesMTU is false if the operator accepts that running Pods keep theirs.
+	changesMTU bool
 }
 
-func (p proposal) isChange() bool { return p.wanted != nil && !reflect.DeepEqual(p.current, p.wanted) }
+func (p proposal) isChange() bool {
+	return p.wanted != nil && (p.changesMTU || !reflect.DeepEqual(p.current, p.wanted))
+}
 
 // A verdict is the addressing that the network is built from, which may be nil,
 // and why it is not what the spec says.
@@ -54,6 +58,8 @@ func (c *controller) declareAdmission() {
 		}
 		layout, _ := s.Spec.Layout()
 		p.wanted = &layout
+		mayMix := name == objects.JoinSubnet || s.Annotations[objects.AnnotationMixedMTU] == "true"
+		p.changesMTU = p.current != nil && !mayMix && s.Spec.MTU != s.Accepted().MTU
 		members.Add(r, derive.Pair[string, string]{Left: layout.Vpc, Right: name})
 		return p, true
 	})
@@ -61,7 +67,7 @@ func (c *controller) declareAdmission() {
 	c.users = derive.NewIndex(c.holdings, func(_ objects.Key, h holding) (string, bool) { return h.subnet, true })
 	a := admission{
 		controller: c, proposals: proposals, siblings: derive.ByLeft(derive.Distinct(members)),
-		stranding: c.declareStranding(proposals), reserved: c.declareReserved(),
+		stranding: c.declareStranding(proposals), reserved: c.declareReserved(), heldLinks: c.findHeldLinks(),
 		isClosing: derive.Map(c.vpcs, "Vpc is closing", func(_ *derive.Run, _ string, v *objects.Vpc) (bool, bool) {
 			return v.Terminating(), true
 		}),
@@ -73,11 +79,13 @@ func (c *controller) declareAdmission() {
 	c.subnetsIn = derive.NewIndex(c.layouts, func(_ string, l *objects.Layout) (string, bool) { return l.Vpc, true })
 	c.specs = derive.Map(c.subnets, "spec", func(r *derive.Run, name string, s *objects.Subnet) (objects.SubnetSpec, bool) {
 		p, _ := proposals.Get(r, name)
-		if layout, ok := c.layouts.Get(r, name); ok && !reflect.DeepEqual(layout, p.wanted) {
+		v, _ := c.verdicts.Get(r, name)
+		if v.layout != nil && (p.wanted == nil || p.isChange() && v.reason != "") {
 			return s.Accepted(), true
 		}
 		return s.Spec, true
 	})
+	c.declareFormerNetworks()
 	c.networks = admit.NewNetworks(c.engine, c.layouts, c.nodes)
 }
 
@@ -85,7 +93,8 @@ type admission struct {
 	*controller
 	proposals *derive.Table[string, proposal]
 	siblings  *derive.Index[string, derive.Pair[string, string], struct{}]
-	stranding *derive.Table[string, objects.Key]
+	stranding *derive.Table[string, string]
+	heldLinks *derive.Table[string, []peeringLink]
 	isClosing *derive.Table[string, bool]
 	reserved  reservedNetworks
 }
@@ -127,8 +136,8 @@ func (a admission) checkEdit(r *derive.Run, name string, p proposal) refusal {
 	if !p.isChange() {
 		return refusal{}
 	}
-	if victim, ok := a.stranding.Get(r, name); ok {
-		return refuse(objects.ReasonInUse, "%v would lose its address or its gateway", victim)
+	if harm, ok := a.stranding.Get(r, name); ok {
+		return refuse(objects.ReasonInUse, "%s", harm)
 	}
 	for _, sibling := range a.siblings.Keys(r, p.wanted.Vpc) {
 		other, _ := a.proposals.Get(r, sibling.Right)
@@ -138,7 +147,7 @@ func (a admission) checkEdit(r *derive.Run, name string, p proposal) refusal {
 		}
 	}
 	clash, _ := a.reserved.check(r, p.wanted)
-	return cmp.Or(a.checkPortNames(r, name, p.wanted), clash)
+	return cmp.Or(a.checkPortNames(r, name, p.wanted), clash, a.checkLinks(r, p), a.checkJoin(r, name, p))
 }
 
 func overlap(a, b *objects.Layout) bool {
@@ -146,25 +155,4 @@ func overlap(a, b *objects.Layout) bool {
 		y, ok := b.Block(x.CIDR.Addr())
 		return ok && x.CIDR.Overlaps(y.CIDR)
 	})
-}
-
-// declareStranding finds, for each Subnet, a client that its edit would cut off.
-func (c *controller) declareStranding(proposals *derive.Table[string, proposal]) *derive.Table[string, objects.Key] {
-	victims := derive.NewCollector[string, objects.Key](c.engine, "stranded client")
-	derive.Each(c.holdings, "stranded client", func(r *derive.Run, key objects.Key, h holding) {
-		p, _ := proposals.Get(r, h.subnet)
-		// A host follows a change of its address.
-		if !p.isChange() || p.current == nil || key.Kind == objects.KindNode {
-			return
-		}
-		for _, ip := range h.ips {
-			before, _ := p.current.Block(ip)
-			after, ok := p.wanted.Block(ip)
-			keepsGateway := after.Gateway == before.Gateway && p.wanted.IsRouted() == p.current.IsRouted() || after.Behind == before.Gateway
-			if !ok || !after.Hosts().Contains(ip) || ip == after.Gateway || ip == after.Behind || !keepsGateway || p.wanted.Vpc != p.current.Vpc || p.wanted.Vlan != p.current.Vlan {
-				victims.Emit(r, h.subnet, key)
-			}
-		}
-	})
-	return derive.Merge(victims, func(_ string, keys []objects.Key) (objects.Key, error) { return keys[0], nil })
 }

@@ -36,7 +36,7 @@ type blockTables struct {
 	// zones holds what is in force. grantedZones and transitKeys are the manager's decisions.
 	zones        *derive.Table[string, zone]
 	grantedZones *derive.Table[string, objects.Zone]
-	transitKeys  *derive.Table[string, derive.Grant[int64]]
+	transitKeys  *derive.Table[vpcTable, derive.Grant[int64]]
 	// taken holds the blocks of each Subnet: a zone's own, or for the manager all.
 	taken *derive.Table[string, []netip.Prefix]
 }
@@ -94,9 +94,14 @@ func (c *controller) declareGrants(taken *derive.Collector[string, netip.Prefix]
 	numbers := func(r derive.Range[int64]) *derive.Table[all, derive.Range[int64]] {
 		return derive.Map(c.once, "numbers", func(*derive.Run, all, struct{}) (derive.Range[int64], bool) { return r, true })
 	}
-	c.transitKeys = derive.Allocate(derive.Map(c.vpcs, "transit key claim", func(_ *derive.Run, _ string, v *objects.Vpc) (derive.Claim[all, int64], bool) {
-		return derive.Claim[all, int64]{Held: v.Status.TransitKey}, true
-	}), numbers(transitKeys), "transit key")
+	keyClaims := derive.NewCollector[vpcTable, derive.Claim[all, int64]](c.engine, "transit key claim")
+	derive.Each(c.vpcs, "transit key claim", func(r *derive.Run, name string, v *objects.Vpc) {
+		keyClaims.Emit(r, vpcTable{vpc: name}, derive.Claim[all, int64]{Held: v.Status.TransitKey})
+		for _, table := range tablesOf(v) {
+			keyClaims.Emit(r, vpcTable{name, table}, derive.Claim[all, int64]{Held: v.Status.TableKeys[table]})
+		}
+	})
+	c.transitKeys = derive.Allocate(derive.Unique(keyClaims), numbers(transitKeys), "transit key")
 	ids := derive.Allocate(derive.Map(c.nodes, "zone id claim", func(r *derive.Run, name string, n *objects.Node) (derive.Claim[all, int64], bool) {
 		return derive.Claim[all, int64]{Held: n.Status.Zone.ID}, !c.isHybrid.Has(r, name)
 	}), numbers(zoneIDs), "zone id")
@@ -166,6 +171,9 @@ func divide(subnet string, network objects.Block, excluded []netipx.IPRange, bid
 	}
 	for _, b := range bidders {
 		for _, part := range b.held[subnet] {
+			if part.Overlaps(network.CIDR) && part.Bits() < network.CIDR.Bits() {
+				part = network.CIDR // the Subnet has shrunk to less than the block
+			}
 			if network.CIDR.Overlaps(part) && !given[part] {
 				give(b.key.Name, part)
 				given[part], counts[b.key.Name] = true, counts[b.key.Name]+1

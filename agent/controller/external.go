@@ -24,7 +24,7 @@ type externalTables struct {
 	gatewayChassis             *rows.Owned[string]
 	translationsOf, gatewaysOf *rows.Members[ovsdb.UUID]
 	externals                  *derive.Table[string, external]
-	// externalDefaults holds the Vpcs and IP families whose default route leads to an external Subnet.
+	// externalDefaults holds the Vpcs and IP families that have a default route to an external Subnet, unless they have their own.
 	externalDefaults *derive.Table[derive.Pair[string, lflow.Family], struct{}]
 }
 
@@ -73,9 +73,8 @@ func (c *controller) declareExternals() {
 			c.addGatewayChassis(r, routerPortOf(e), v.Key(), nodes)
 			c.translateSubnets(r, v, a)
 			for _, b := range l.Blocks {
-				everywhere := netip.PrefixFrom(b.Gateway, 0).Masked()
-				if i == 0 && !slices.ContainsFunc(v.Routes(), func(route objects.Route) bool { return route.IsDefault(everywhere) }) {
-					c.addRoute(r, v.Key(), objects.Route{To: everywhere, Via: b.Outer()})
+				if i == 0 {
+					c.addDefaultRoutes(r, name, b.Outer(), func(t routeTable) bool { return t.name == "" || t.hasNAT })
 					defaults.Add(r, derive.Pair[string, lflow.Family]{Left: name, Right: lflow.FamilyOf(b.Gateway)})
 				}
 			}

@@ -19,7 +19,9 @@ type interfaceTables struct {
 // declareInterfaces makes a client of each attachment that a Subnet serves. The others are other plugins'.
 func (c *controller) declareInterfaces(stored *derive.Table[objects.Key, client]) {
 	serving := derive.NewIndex(derive.Map(c.subnets, "provider", func(_ *derive.Run, _ string, s *objects.Subnet) (string, bool) {
-		return s.Spec.Provider, s.Spec.Provider != ""
+		// An edit that is refused must not take the interfaces away.
+		provider := cmp.Or(s.Status.InForce, &s.Spec).Provider
+		return provider, provider != ""
 	}), func(_, provider string) (string, bool) { return provider, true })
 	c.interfaces = derive.Map(stored, "interfaces", func(r *derive.Run, key objects.Key, object client) (list []*objects.Pod, _ bool) {
 		c.guests.Emit(r, key, object)

@@ -2,7 +2,7 @@ package controller
 
 import (
 	"maps"
-	"slices"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -71,9 +71,9 @@ func (k keeper) Keeps(row *ovsdb.Row) bool {
 // leadsToLostBlock reports whether a row is a zone's route to another's part of such a Subnet.
 func (k keeper) leadsToLostBlock(owner objects.Key, row *ovsdb.Row) bool {
 	z, _ := k.zones.Peek(owner.Name)
-	to := nb.LogicalRouterStaticRouteTable.IPPrefix.Of(row)
+	to, err := netip.ParsePrefix(nb.LogicalRouterStaticRouteTable.IPPrefix.Of(row))
 	for subnet, blocks := range z.Blocks {
-		if k.isLost(objects.KindSubnet.Named(subnet)) && slices.Contains(textsOf(blocks), to) {
+		if err == nil && k.isLost(objects.KindSubnet.Named(subnet)) && isWithin(to.Addr(), blocks) {
 			return true
 		}
 	}

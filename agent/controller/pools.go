@@ -131,6 +131,11 @@ func (c *controller) declarePools() {
 					never = append(slices.Clip(never), netipx.IPRangeFrom(hop.ip, hop.ip))
 				}
 			}
+			// To a Pod with an earlier mask, these are no neighbour's.
+			former, _ := c.formerNetworks.Get(r, subnet)
+			for _, ip := range nonHostsOf(former) {
+				never = append(slices.Clip(never), netipx.IPRangeFrom(ip, ip))
+			}
 			if b.Behind.IsValid() {
 				never = append(slices.Clone(never), netipx.IPRangeFrom(b.Behind, b.Behind))
 			}

@@ -28,11 +28,14 @@ func (c *controller) declareStatus() {
 	c.declareSubnetStatus()
 	c.declarePoolStatus()
 	c.declareIPs()
-	hopOwners := c.declareHopOwners()
+	hopOwners, deadPolicies := c.declareHopOwners(), c.findDeadPolicies()
 	derive.Each(c.vpcs, "Vpc status", func(r *derive.Run, name string, v *objects.Vpc) {
 		status := objects.VpcStatus{Default: name == objects.DefaultVpc, Router: name, Standby: true, Subnets: c.subnetsIn.Keys(r, name)}
 		status.DefaultLogicalSwitch, _ = c.defaultSubnets.Get(r, name)
-		status.Peerings, _ = c.peers.Get(r, name)
+		peers, _ := c.peerings.Get(r, name)
+		for _, l := range peers.links {
+			status.Peerings = append(status.Peerings, l.remote)
+		}
 		status.NextHops, _ = hopOwners.Get(r, name)
 		var state refusal
 		fault := rejectionOf(v, "that is left out")
@@ -42,19 +45,15 @@ func (c *controller) declareStatus() {
 			fault = rejectionOf(v, "until that is mended, it routes nothing")
 		}
 		fault = cmp.Or(fault, c.checkDefaultSubnet(r, v))
-		for _, p := range v.Spec.Peerings {
-			if !slices.Contains(status.Peerings, p.RemoteVpc) {
-				unanswered := refuse(objects.ReasonVpcNotFound, "no Vpc %s peers with it in turn", p.RemoteVpc)
-				fault = cmp.Or(fault, c.checkPeeringNames(r, name, p.RemoteVpc), unanswered)
-			}
-		}
+		routes, _ := c.routings.Get(r, name)
+		unused, _ := deadPolicies.Get(r, name)
+		fault = cmp.Or(fault, peers.refusal, routes.refusal, unused)
 		x, _ := c.externals.Get(r, name)
 		if status.ExternalIPs, fault = x.addresses, cmp.Or(fault, x.refusal); v.Terminating() {
 			state = refuse(objects.ReasonTerminating, "it is deleted, and stays only until its %d Subnets are", len(status.Subnets))
 		}
 		if c.IsManager {
-			key, _ := c.transitKeys.Get(r, name)
-			status.TransitKey = key.ID
+			status.TransitKey, status.TableKeys = c.transitKeysOf(r, v)
 		}
 		conditions := []objects.Condition{fault.condition(objects.ConditionValidated), cmp.Or(state, fault).condition(objects.ConditionReady)}
 		var joined refusal
@@ -193,6 +192,8 @@ func (c *controller) declareSubnetStatus() {
 		state, inUse := v.refusal, c.users.Count(r, name)
 		if v.layout != nil {
 			status.InForce = spec.Record(*v.layout)
+			status.FormerNetworks, _ = c.formerNetworks.Get(r, name)
+			state = cmp.Or(state, c.checkRouteTable(r, v.layout.Vpc, spec.RouteTable))
 			if wire, _ := c.wireOf(r, v.layout); v.layout.Vlan != "" {
 				status.Network, status.U2OIP = wire.Network, status.InForce.U2OIP
 			}

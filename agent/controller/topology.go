@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"maps"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"kiln/agent/derive"
@@ -30,8 +29,9 @@ type topologyTables struct {
 	// specs holds the spec in force of each Subnet, or else the one that it asks for.
 	specs  *derive.Table[string, objects.SubnetSpec]
 	leases *derive.Table[string, [2]ovsdb.UUID]
-	// peers holds the Vpcs to which each has a link.
-	peers *derive.Table[string, []string]
+	// formerNetworks holds those whose masks a Subnet's Pods may still have.
+	formerNetworks *derive.Table[string, []netip.Prefix]
+	peerings       *derive.Table[string, peerings]
 
 	routers, routerPorts, switches, switchPorts *rows.Owned[string]
 	switchOptions, routerOptions                *rows.Keys[string, string]
@@ -93,9 +93,8 @@ func (c *controller) declareTopology() {
 		}
 		gateway := c.addInterface(r, layout.Vpc, name, gatewayMAC(name), networks, routerPort.Peer.Unset(), routerPort.Options.Is(options), routerPort.IPv6RAConfigs.Is(advertised), owner)
 		link := map[string]string{"router-port": gateway}
-		// A Pod keeps its Subnet's mask, so the router answers for the neighbours that are in other zones.
-		if c.isZone() && layout.Vlan == "" {
-			link["arp_proxy"] = strings.Join(textsOf(layout.Networks()), " ")
+		if proxied := c.proxiedIn(r, name, layout); len(proxied) > 0 {
+			link["arp_proxy"] = strings.Join(textsOf(proxied), " ")
 		}
 		c.addSwitchPort(r, name, name+"-"+layout.Vpc, lsp.Type.Is("router"), lsp.Addresses.Is("router"), lsp.PortSecurity.Is(), lsp.Options.Is(link), owner)
 	})
@@ -112,26 +111,4 @@ func (c *controller) addInterface(r *derive.Run, vpc, toward string, mac ether.M
 func (c *controller) addSwitchPort(r *derive.Run, subnet, name string, columns ...ovsdb.Field) {
 	c.switchPorts.Want(r, name, append(columns, nb.LogicalSwitchPortTable.Name.Is(name))...)
 	c.portsOf.Add(r, c.switches.Ref(r, subnet), c.switchPorts.Ref(r, name))
-}
-
-// declarePeerings links two Vpcs once each names the other.
-func (c *controller) declarePeerings() {
-	c.peers = derive.Map(c.vpcs, "peering", func(r *derive.Run, name string, v *objects.Vpc) (peers []string, _ bool) {
-		for _, p := range v.Spec.Peerings {
-			addresses, err := p.Addresses()
-			remote, exists := c.vpcs.Get(r, p.RemoteVpc)
-			if err != nil || !exists || p.RemoteVpc == name || slices.Contains(peers, p.RemoteVpc) || !slices.ContainsFunc(remote.Spec.Peerings, func(back objects.Peering) bool {
-				_, err := back.Addresses()
-				return back.RemoteVpc == name && err == nil
-			}) {
-				continue
-			}
-			if c.checkPeeringNames(r, name, p.RemoteVpc).reason != "" {
-				continue
-			}
-			peers = append(peers, p.RemoteVpc)
-			c.addInterface(r, name, p.RemoteVpc, macOf(name+" toward "+p.RemoteVpc), addresses, nb.LogicalRouterPortTable.Peer.Is(p.RemoteVpc+"-"+name), externalIDs.Is(ownedBy(v.Key())))
-		}
-		return peers, true
-	})
 }

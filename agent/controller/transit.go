@@ -3,6 +3,9 @@ package controller
 import (
 	"fmt"
 	"net/netip"
+	"slices"
+
+	"go4.org/netipx"
 
 	"kiln/agent/chassis"
 	"kiln/agent/derive"
@@ -24,6 +27,17 @@ type place = derive.Pair[string, netip.Prefix]
 type farPlace struct {
 	node       string
 	isPhysical bool
+	// isWhole marks a block that is all of its Subnet.
+	isWhole bool
+}
+
+// routesTo halves a whole Subnet, as the route to the router's own port would otherwise win.
+func (f farPlace) routesTo(block netip.Prefix) []netip.Prefix {
+	if !f.isWhole || f.isPhysical {
+		return []netip.Prefix{block}
+	}
+	bits := block.Bits() + 1
+	return []netip.Prefix{netip.PrefixFrom(block.Addr(), bits), netip.PrefixFrom(netipx.PrefixLastIP(block), bits).Masked()}
 }
 
 type transitTables struct {
@@ -91,6 +105,7 @@ func (c *controller) findFarPlaces() {
 	add := func(r *derive.Run, far farPlace, subnet string, networks ...netip.Prefix) {
 		if l, ok := c.layouts.Get(r, subnet); ok && l.IsRouted() {
 			for _, network := range networks {
+				far.isWhole = slices.Contains(l.Networks(), network)
 				places.Emit(r, place{Left: l.Vpc, Right: network}, far)
 			}
 		}
@@ -106,7 +121,7 @@ func (c *controller) findFarPlaces() {
 		derive.Each(c.zones, "far blocks", func(r *derive.Run, node string, z zone) {
 			for subnet, blocks := range z.Blocks {
 				if l, ok := c.layouts.Get(r, subnet); ok && !c.covers(node) && c.canHold(r, node, l) {
-					add(r, farPlace{node, l.Vlan != ""}, subnet, blocks...)
+					add(r, farPlace{node: node, isPhysical: l.Vlan != ""}, subnet, blocks...)
 				}
 			}
 		})
@@ -132,13 +147,32 @@ func (c *controller) canHold(r *derive.Run, node string, l *objects.Layout) bool
 
 // toward returns the address by which a Vpc's router reaches a next hop: its own, or its zone's on the transit switch.
 func (c *controller) toward(r *derive.Run, vpc string, hop netip.Addr) netip.Addr {
+	node := c.farNodeOf(r, vpc, hop)
+	if node == "" {
+		return hop
+	}
+	z, _ := c.zones.Get(r, node)
+	return z.transitFor(hop)
+}
+
+// farNodeOf returns the Node of the other zone that has a next hop, or nothing.
+func (c *controller) farNodeOf(r *derive.Run, vpc string, hop netip.Addr) string {
 	for bits := hop.BitLen(); c.isZone() && bits >= hop.BitLen()-mostBlockBits; bits-- {
-		if far, ok := c.farPlaces.Get(r, place{Left: vpc, Right: netip.PrefixFrom(hop, bits).Masked()}); ok && !far.isPhysical {
-			z, _ := c.zones.Get(r, far.node)
-			return z.transitFor(hop)
+		far, ok := c.farPlaces.Get(r, place{Left: vpc, Right: netip.PrefixFrom(hop, bits).Masked()})
+		if ok && !far.isPhysical {
+			return far.node
 		}
 	}
-	return hop
+	return ""
+}
+
+// nearest keeps only the hops in this zone, if it has any. Zones would otherwise pass a packet to and fro.
+func (c *controller) nearest(r *derive.Run, vpc string, hops []netip.Addr) []netip.Addr {
+	own := slices.DeleteFunc(slices.Clone(hops), func(hop netip.Addr) bool { return c.farNodeOf(r, vpc, hop) != "" })
+	if len(own) == 0 {
+		return hops
+	}
+	return own
 }
 
 func (z zone) transitFor(like netip.Addr) netip.Addr {
@@ -176,7 +210,9 @@ func (c *controller) declareTransit() {
 		node := far.node
 		if z, ok := c.zones.Get(r, node); ok && transits.Has(r, p.Left) {
 			ends.Add(r, derive.Pair[string, string]{Left: p.Left, Right: node})
-			c.addBlockRoute(r, p.Left, objects.KindNode.Named(node), p.Right, z.transitFor(p.Right.Addr()))
+			for _, part := range far.routesTo(p.Right) {
+				c.addBlockRoute(r, p.Left, objects.KindNode.Named(node), part, z.transitFor(part.Addr()))
+			}
 		}
 	})
 	derive.Each(derive.Distinct(ends), "zone's end", func(r *derive.Run, key derive.Pair[string, string], _ struct{}) {

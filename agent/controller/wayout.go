@@ -5,8 +5,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"go4.org/netipx"
-
 	"kiln/agent/derive"
 	"kiln/agent/objects"
 	"kiln/datapath/lflow"
@@ -132,54 +130,6 @@ func (c *controller) addWay(r *derive.Run, w way, senders lflow.Match, hops ...n
 	if own := slices.DeleteFunc(slices.Clone(hops), func(hop netip.Addr) bool { return c.toward(r, w.vpc, hop) != hop }); len(own) > 0 && len(own) < len(hops) {
 		c.addPolicyFor(r, w.vpc, w.owner, words, w.priority+2, lflow.And(fromTransit(w.vpc), senders), action, own...)
 	}
-}
-
-func outsideSet(vpc string, family lflow.Family) string {
-	return hashName("kiln_outside_", vpc) + lflow.Pick(family, "_ip4", "_ip6")
-}
-
-func outsideOf(vpc string, family lflow.Family) lflow.Match {
-	match, _ := family.Dst().InSet(outsideSet(vpc, family))
-	return match
-}
-
-// declareOutside says by addresses what is outside a custom Vpc. Policies that let the rest
-// pass, as the default Vpc has, would override the operator's own.
-func (c *controller) declareOutside() {
-	leading := derive.Merge(c.leading, func(_ derive.Pair[string, lflow.Family], ips []netip.Addr) (netip.Addr, error) { return ips[0], nil })
-	derive.Each(leading, "outside", func(r *derive.Run, key derive.Pair[string, lflow.Family], router netip.Addr) {
-		v, exists := c.vpcs.Get(r, key.Left)
-		if !exists {
-			return
-		}
-		var builder netipx.IPSetBuilder
-		everywhere, hasDefault := netip.PrefixFrom(router, 0).Masked(), c.externalDefaults.Has(r, key)
-		builder.AddPrefix(everywhere)
-		for _, l := range c.subnetsIn.All(r, v.Name) {
-			for _, network := range l.Networks() {
-				if l.IsRouted() {
-					builder.RemovePrefix(network)
-				}
-			}
-		}
-		for _, j := range c.joints.All(r, v.Name) {
-			for _, network := range j.taken {
-				builder.RemovePrefix(network)
-			}
-		}
-		for _, route := range v.Routes() {
-			if hasDefault = hasDefault || route.IsDefault(everywhere); !route.BySource && route.To.Bits() > 0 {
-				builder.RemovePrefix(route.To)
-			}
-		}
-		set, _ := builder.IPSet()
-		c.addAddresses(r, outsideSet(v.Name, key.Right), v.Key(), textsOf(set.Prefixes())...)
-		// A packet meets the policies only if it has a route.
-		if !hasDefault {
-			c.addRoute(r, v.Key(), objects.Route{To: everywhere, Via: router})
-			c.addWay(r, way{vpc: v.Name, owner: v.Key(), priority: nowhere}, outsideOf(v.Name, key.Right))
-		}
-	})
 }
 
 func textsOf[T interface{ String() string }](values []T) (texts []string) {

@@ -9,6 +9,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/objects"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
@@ -41,6 +42,20 @@ type routeKey struct {
 	table  string
 	// inport keeps a link-local route to its link.
 	inport string
+	// isLastResort puts a route by source below all by destination but the default, as Kube-OVN's northd does.
+	isLastResort bool
+}
+
+func (k routeKey) priority() int {
+	const longestPrefix = 128
+	priority := 1 + k.prefix.Bits()*int(routeKinds) + int(k.kind)
+	switch {
+	case k.prefix.Bits() == 0:
+		return priority
+	case k.isLastResort:
+		return int(routeKinds) + k.prefix.Bits()
+	}
+	return longestPrefix + priority
 }
 
 // A hop is where a route or a policy leads. With no port, the route discards.
@@ -139,6 +154,7 @@ func (n *northd) parseRoute(r *derive.Run, router ovsdb.UUID, row nb.LogicalRout
 	key := routeKey{router: router, prefix: prefix.Masked(), kind: byDestination, table: row.RouteTable()}
 	if policy, _ := row.Policy(); policy == nb.LogicalRouterStaticRoutePolicySrcIP {
 		key.kind = bySource
+		key.isLastResort = ovsdb.IsTrue(row.Options().Get(objects.LastResortOption))
 	} else if row.Options().Get("origin") == "connected" {
 		key.kind, key.table = learnedConnected, ""
 	}
@@ -223,7 +239,7 @@ func (n *northd) addRoute(r *derive.Run, key routeKey, ways []route) {
 	if key.kind == bySource {
 		near, far = far, near
 	}
-	match, priority := far.In(key.prefix), 1+key.prefix.Bits()*int(routeKinds)+int(key.kind)
+	match, priority := far.In(key.prefix), key.priority()
 	if key.inport != "" {
 		match = lflow.And(lflow.Inport.Is(key.inport), match)
 	}

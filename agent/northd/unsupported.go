@@ -42,8 +42,11 @@ var implemented = map[string]struct{ columns, options string }{
 		ipv6_ra_configs:send_periodic ipv6_ra_configs:max_interval ipv6_ra_configs:min_interval`,
 		`requested-tnl-key reside-on-redirect-chassis mcast_flood route_table gateway_mtu gateway_mtu_bypass`,
 	},
-	"Logical_Router_Static_Route": {`ip_prefix nexthop policy output_port route_table bfd selection_fields`, `ecmp_symmetric_reply origin`},
-	"Logical_Router_Policy":       {`priority chain match action jump_chain nexthop nexthops bfd_sessions`, `pkt_mark`},
+	"Logical_Router_Static_Route": {
+		`ip_prefix nexthop policy output_port route_table bfd selection_fields`,
+		`ecmp_symmetric_reply origin kiln-last-resort`,
+	},
+	"Logical_Router_Policy": {`priority chain match action jump_chain nexthop nexthops bfd_sessions`, `pkt_mark`},
 	"NAT": {
 		`type external_ip external_mac external_port_range logical_ip logical_port allowed_ext_ips exempted_ext_ips gateway_port priority match`,
 		`stateless`,

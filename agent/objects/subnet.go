@@ -17,6 +17,9 @@ const (
 	JoinSubnet = "join"
 )
 
+// AnnotationMixedMTU, with the value true, lets a Subnet's mtu change while its Pods keep another.
+const AnnotationMixedMTU = "kiln/mixed-mtu"
+
 // Subnet is a switch that spans all hosts, and the addresses on it.
 type Subnet struct {
 	Meta   `json:"metadata"`
@@ -98,6 +101,8 @@ type SubnetStatus struct {
 	Conditions Conditions `json:"conditions,omitempty"`
 	// InForce is the spec that the controller last accepted, with the defaults filled in.
 	InForce *SubnetSpec `json:"inForce,omitempty"`
+	// FormerNetworks are those whose masks some of its Pods may still have.
+	FormerNetworks []netip.Prefix `json:"formerNetworks,omitempty"`
 
 	// Network is the physical one of its Vlan, and U2OIP the router's addresses on that.
 	Network string `json:"providerNetwork,omitempty"`
@@ -167,6 +172,12 @@ func (s *Subnet) Unsupported() []Unsupported {
 	found := s.Spec.Other.unsupported("spec", s.Spec.OtherFields())
 	if cmp.Or(s.Spec.Vpc, DefaultVpc) != DefaultVpc && s.Spec.IsCentralized() {
 		found = append(found, Unsupported{Field: "spec.gatewayType in a custom Vpc"})
+	}
+	if s.Name == JoinSubnet && (s.Spec.Private || len(s.Spec.ACLs) > 0) {
+		found = append(found, Unsupported{Field: "spec.private and spec.acls on join"})
+	}
+	if s.Name == JoinSubnet && s.Spec.MTU != 0 {
+		found = append(found, Unsupported{Field: "spec.mtu on join"})
 	}
 	return append(found, unsupportedAnnotations(s.Annotations, AnnotationBGP, AnnotationPortSecurity)...)
 }

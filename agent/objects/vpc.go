@@ -45,6 +45,15 @@ func (v *Vpc) Externals() []string {
 	return []string{"external"}
 }
 
+// The reasons why a valid route or peering is without effect.
+const (
+	ReasonBadNextHop   Reason = "BadNextHop"
+	ReasonNeverApplies Reason = "NeverApplies"
+)
+
+// LastResortOption makes a Northbound route by source yield to every route by destination but the default.
+const LastResortOption = "kiln-last-resort"
+
 // The values of StaticRoute.Policy.
 const (
 	PolicyDst = "policyDst"
@@ -112,7 +121,9 @@ type VpcStatus struct {
 	Standby              bool       `json:"standby"`
 	Peerings             []string   `json:"vpcPeerings,omitempty"`
 	// TransitKey is the tunnel key of the switch between its zones.
-	TransitKey       int64             `json:"transitKey,omitzero"`
+	TransitKey int64 `json:"transitKey,omitzero"`
+	// TableKeys holds the same for each of its route tables.
+	TableKeys        map[string]int64  `json:"routeTableKeys,omitempty"`
 	Interconnections []Interconnection `json:"interconnections,omitempty"`
 	ExternalIPs      []string          `json:"externalIPs,omitempty"`
 	Subnets          []string          `json:"subnets,omitempty"`
@@ -178,6 +189,12 @@ type Route struct {
 // IsDefault reports whether the route is the main table's for all destinations of an IP family.
 func (r Route) IsDefault(everywhere netip.Prefix) bool {
 	return r.To == everywhere && !r.BySource && r.Table == ""
+}
+
+// Parse returns the route in real types, if it is valid.
+func (r StaticRoute) Parse() (Route, bool) {
+	route, errs := r.parse()
+	return route, len(errs) == 0
 }
 
 // Routes returns the static routes that are valid.

@@ -198,6 +198,26 @@ func (v Veth) Check(namespace *os.File) error {
 	})
 }
 
+// WithKeptMasks gives each address the mask that it has in the container, if that is the mask of one of the networks.
+func (v Veth) WithKeptMasks(namespace *os.File, networks []netip.Prefix) (Veth, error) {
+	if len(networks) == 0 {
+		return v, nil
+	}
+	v.Addresses = slices.Clone(v.Addresses)
+	err := InNamespace(namespace, func() error {
+		present, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
+		for _, a := range present {
+			have, _ := netipx.FromStdIPNet(a.IPNet)
+			at := slices.IndexFunc(v.Addresses, func(address netip.Prefix) bool { return address.Addr() == have.Addr() })
+			if at >= 0 && slices.Contains(networks, have.Masked()) {
+				v.Addresses[at] = have
+			}
+		}
+		return err
+	})
+	return v, err
+}
+
 func hasDefaultRoute(gateway netip.Addr) bool {
 	routes, _ := netlink.RouteList(nil, nl.GetIPFamily(gateway.AsSlice()))
 	return slices.ContainsFunc(routes, isDefault)

@@ -23,6 +23,9 @@ func (s *Service) check(request cni.Request, namespace *os.File) (*cni.Link, err
 	if request.AddressesOnly {
 		return linkOf(veth), err
 	}
+	if subnet := store.View().Subnet(pod.Annotations[objects.AnnotationSubnet]); subnet != nil && err == nil {
+		veth, err = veth.WithKeptMasks(namespace, subnet.Status.FormerNetworks)
+	}
 	if err = cmp.Or(err, veth.Check(namespace)); err != nil {
 		return nil, failure(cni.CodeBroken, "%v", err)
 	}
