@@ -35,11 +35,8 @@ func (c *controller) declareHomes(selectors *derive.Table[objects.Key, query], g
 		}
 		service := objects.Key{Kind: objects.KindService, Namespace: key.Namespace, Name: slice.Labels[objects.ServiceLabel]}
 		for _, endpoint := range slice.Spec.Endpoints {
-			for _, text := range first(endpoint.Addresses) {
-				ip, _ := netip.ParseAddr(text)
-				for _, vpc := range c.vpcsWith(r, pods, key.Namespace, ip) {
-					found.Emit(r, service, vpc)
-				}
+			for _, vpc := range c.vpcsOfEndpoint(r, pods, key.Namespace, endpoint) {
+				found.Emit(r, service, vpc)
 			}
 		}
 	})
@@ -63,6 +60,23 @@ func (c *controller) declareHomes(selectors *derive.Table[objects.Key, query], g
 		}
 		return home{usual, refused}, true
 	})
+}
+
+// vpcsOfEndpoint goes by the Pod that it names, as a namespace may have one address in several Vpcs.
+func (c *controller) vpcsOfEndpoint(r *derive.Run, pods podFinder, namespace string, endpoint objects.Endpoint) (vpcs []string) {
+	if len(endpoint.Addresses) == 0 {
+		return nil
+	}
+	ip, _ := netip.ParseAddr(endpoint.Addresses[0])
+	if endpoint.TargetRef.Kind != objects.KindPod {
+		return c.vpcsWith(r, pods, namespace, ip)
+	}
+	for _, m := range c.membersOf(r, objects.PodKey(namespace, endpoint.TargetRef.Name)) {
+		if slices.Contains(m.ips, ip) {
+			vpcs = append(vpcs, m.vpc)
+		}
+	}
+	return vpcs
 }
 
 // vpcsWith returns those in which a namespace has a Pod with an address.

@@ -27,6 +27,11 @@ type Endpoint struct {
 	Addresses []string `json:"addresses"`
 	NodeName  string   `json:"nodeName,omitempty"`
 	Zone      string   `json:"zone,omitempty"`
+	// TargetRef tells its Pod from one with the same address in another Vpc.
+	TargetRef struct {
+		Kind Kind   `json:"kind,omitempty"`
+		Name string `json:"name,omitempty"`
+	} `json:"targetRef,omitzero"`
 	// Hints say for whose clients it is meant.
 	Hints struct {
 		ForZones []Named `json:"forZones,omitempty"`
