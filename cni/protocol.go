@@ -63,6 +63,8 @@ type Request struct {
 	MAC          string            `json:"mac,omitempty"`
 	// HostPorts is the runtime's portMappings, in JSON.
 	HostPorts string `json:"hostPorts,omitempty"`
+	// Routes has the configuration's lists of routes, each in JSON.
+	Routes []string `json:"routes,omitempty"`
 
 	// Valid is the attachments that GC must keep.
 	Valid []Attachment `json:"valid,omitempty"`

@@ -38,6 +38,8 @@ type source struct {
 	Socket   string `json:"socket"`
 	Subnet   string `json:"subnet"`
 	Provider string `json:"provider"`
+	// Routes is for the agent to read, so that a faulty one fails no DEL.
+	Routes json.RawMessage `json:"routes"`
 }
 
 // Alias is Kube-OVN's name for the plugin, under which kiln serves too.
@@ -86,6 +88,15 @@ func (p *plugin) describeWorkload(request *Request, cniArgs string) error {
 	request.MAC, request.Labels = cmp.Or(p.own.RuntimeConfig.MAC, p.own.Args.CNI.MAC, values["MAC"]), map[string]string{}
 	request.PodUID, request.Annotations = values["K8S_POD_UID"], p.own.Args.CNI.Annotations
 	request.HostPorts = string(p.own.RuntimeConfig.PortMappings)
+	lists := []json.RawMessage{p.own.IPAM.Routes}
+	if !request.AddressesOnly {
+		lists = append(lists, p.own.Routes)
+	}
+	for _, list := range lists {
+		if len(list) > 0 {
+			request.Routes = append(request.Routes, string(list))
+		}
+	}
 	for _, label := range p.own.Args.CNI.Labels {
 		request.Labels[label.Key] = label.Value
 	}

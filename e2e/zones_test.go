@@ -151,4 +151,7 @@ func TestZonesWithKubernetes(t *testing.T) {
 	start(one, "late", "ovn.kubernetes.io/logical_switch: late").Reaches(client)
 	managers[1].AwaitOutput("diagnose --zones", "switches of 2 zones")
 	managers[1].AwaitOutput("diagnose --zones", "Nothing is wrong")
+
+	s := &kubeSite{T: t, lab: l, k: k, one: one, two: two, client: client}
+	s.checkAStaticPodOutlastsItsMirror(two, one)
 }

@@ -140,7 +140,7 @@ func (c *controller) declareClients(ports *derive.Table[ovsdb.UUID, writtenPort]
 		if pod, ok := object.(*objects.Pod); ok && pod.Spec.HostNetwork {
 			return
 		} else if ok {
-			node = pod.Spec.NodeName
+			node, object = pod.Spec.NodeName, c.onDefaultNetwork(r, pod)
 		}
 		if !c.isHybrid.Has(r, node) && c.needsPort(r, object) {
 			wanted.Emit(r, key, object)

@@ -12,13 +12,15 @@ import (
 type interfaceTables struct {
 	// interfaces holds the further ones of the Pods that have any.
 	interfaces *derive.Table[objects.Key, []*objects.Pod]
+	// serving finds the Subnets of a provider.
+	serving *derive.Index[string, string, string]
 	// guests takes the clients that are in no store.
 	guests *derive.Collector[objects.Key, client]
 }
 
 // declareInterfaces makes a client of each attachment that a Subnet serves. The others are other plugins'.
 func (c *controller) declareInterfaces(stored *derive.Table[objects.Key, client]) {
-	serving := derive.NewIndex(derive.Map(c.subnets, "provider", func(_ *derive.Run, _ string, s *objects.Subnet) (string, bool) {
+	c.serving = derive.NewIndex(derive.Map(c.subnets, "provider", func(_ *derive.Run, _ string, s *objects.Subnet) (string, bool) {
 		// An edit that is refused must not take the interfaces away.
 		provider := cmp.Or(s.Status.InForce, &s.Spec).Provider
 		return provider, provider != ""
@@ -33,7 +35,7 @@ func (c *controller) declareInterfaces(stored *derive.Table[objects.Key, client]
 		for _, a := range attachments {
 			for _, provider := range []string{a.Network() + ".ovn", a.Network()} {
 				view := pod.Interface(a, provider)
-				served, _, _ := serving.First(r, provider)
+				served, _, _ := c.serving.First(r, provider)
 				subnet := cmp.Or(view.Annotations[objects.AnnotationSubnet], served)
 				if view.Annotations[objects.AnnotationSubnet] = subnet; subnet != "" && !slices.ContainsFunc(list, func(p *objects.Pod) bool { return p.Provider == view.Provider }) {
 					list = append(list, view)
@@ -46,6 +48,22 @@ func (c *controller) declareInterfaces(stored *derive.Table[objects.Key, client]
 	})
 	c.present = derive.Unique(c.guests)
 	c.present.Describe(objects.Key.String)
+}
+
+// onDefaultNetwork puts a Pod's first interface on the attachment that Multus uses for it, if a Subnet serves that.
+func (c *controller) onDefaultNetwork(r *derive.Run, pod *objects.Pod) *objects.Pod {
+	a, _ := pod.DefaultNetwork()
+	if a == nil {
+		return pod
+	}
+	for _, provider := range []string{a.Network() + ".ovn", a.Network()} {
+		served, _, _ := c.serving.First(r, provider)
+		view, isServed := pod.OnDefaultNetwork(provider, served)
+		if isServed {
+			return view
+		}
+	}
+	return pod
 }
 
 // An end is one port of a gateway's router on a Subnet, which gets its addresses as a Pod does.

@@ -75,7 +75,7 @@ func (c *controller) addClientPort(r *derive.Run, object client, a assignment, s
 	if ids[uidKey], ids[subnetKey] = string(meta.UID), a.port.Subnet; meta.Annotations[objects.AnnotationStatefulSet] != "" {
 		ids[setKey] = meta.Annotations[objects.AnnotationStatefulSet]
 	}
-	leases, _ := c.leases.Get(r, a.port.Subnet)
+	leases := c.leases.of(r, object, a.port.Subnet)
 	// The version keeps the interface of an earlier Pod of this name from binding.
 	kind, options := "", map[string]string{"iface-id-ver": string(meta.UID)}
 	if chassis := c.chassisOf(r, object); chassis != "" {
@@ -108,8 +108,9 @@ func checkOptions(object client) (fault refusal) {
 	if pod, ok := object.(*objects.Pod); ok && err == nil {
 		_, listErr := pod.Attachments()
 		_, portsErr := pod.HostPorts()
+		_, defaultErr := pod.DefaultNetwork()
 		_, err = pod.Routes()
-		err = cmp.Or(err, listErr, portsErr)
+		err = cmp.Or(err, listErr, portsErr, defaultErr)
 	}
 	if err = cmp.Or(inErr, err); err != nil {
 		fault = refuse(objects.ReasonInvalid, "%v", err)

@@ -125,6 +125,9 @@ func (c *controller) resultOf(r *derive.Run, object client) (notes map[string]st
 	notes = a.port.Annotations()
 	if object.Key().Kind == objects.KindNode {
 		notes[objects.AnnotationPortName] = object.PortName()
+		if object.Metadata().Annotations[objects.AnnotationServes] == "true" {
+			notes[objects.AnnotationNetworkUnavailable] = ""
+		}
 		notes[objects.AnnotationWatch], _ = c.watches.Get(r, object.Key().Name)
 		notes[objects.AnnotationWildcards], _ = c.wildcards.Get(r, all{})
 		if notes[objects.AnnotationHybridMAC], notes[objects.AnnotationHybridIP] = "", ""; c.everyHybrid.Count(r, all{}) > 0 {

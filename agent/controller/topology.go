@@ -28,7 +28,7 @@ type topologyTables struct {
 	portOwners *derive.Table[string, objects.Key]
 	// specs holds the spec in force of each Subnet, or else the one that it asks for.
 	specs  *derive.Table[string, objects.SubnetSpec]
-	leases *derive.Table[string, [2]ovsdb.UUID]
+	leases dhcpTables
 	// formerNetworks holds those whose masks a Subnet's Pods may still have.
 	formerNetworks *derive.Table[string, []netip.Prefix]
 	peerings       *derive.Table[string, peerings]

@@ -52,6 +52,8 @@ const (
 	AnnotationCordoned = "kiln/cordoned"
 	// AnnotationLeaving is "true" on a Node that the cluster autoscaler is about to delete.
 	AnnotationLeaving = "kiln/leaving"
+	// AnnotationNetworkUnavailable is "true" on a Node with the condition of that name. A patch that removes it clears that.
+	AnnotationNetworkUnavailable = "kiln/network-unavailable"
 )
 
 // The controller tells some Nodes which gateways to watch, and each answers which of
@@ -96,6 +98,8 @@ const (
 	// AnnotationNetworks and AnnotationProviders are what Node.Networks and Node.Providers return.
 	AnnotationNetworks  = "kiln/networks"
 	AnnotationProviders = "kiln/providers"
+	// AnnotationServes is a host's answer to AnnotationNetworkUnavailable: "true" while it can take Pods.
+	AnnotationServes = "kiln/serves"
 	// AnnotationReserved lists the addresses and ports that the host lets no Service have.
 	AnnotationReserved = "kiln/reserved"
 	// AnnotationKeepsClients is "true" on a Node whose northd leads answers back to the host by which a client came.

@@ -28,11 +28,16 @@ type Attachment struct {
 	isRepeated bool
 }
 
-// Attachments reads either form of the annotation: a list like ns/name@net1, or JSON.
-func (p *Pod) Attachments() (list []Attachment, err error) {
-	if text := strings.TrimSpace(p.Annotations[AnnotationAttachments]); strings.HasPrefix(text, "[") {
+// Attachments returns the networks of the Pod's further interfaces.
+func (p *Pod) Attachments() ([]Attachment, error) {
+	return p.parseAttachments(AnnotationAttachments, p.Namespace)
+}
+
+// parseAttachments reads either form of an annotation: a list like ns/name@net1, or JSON.
+func (p *Pod) parseAttachments(annotation, namespace string) (list []Attachment, _ error) {
+	if text := strings.TrimSpace(p.Annotations[annotation]); strings.HasPrefix(text, "[") {
 		if json.Unmarshal([]byte(text), &list) != nil {
-			return nil, fmt.Errorf(`%s is not like [{"name": "blue", "interface": "net1"}]`, AnnotationAttachments)
+			return nil, fmt.Errorf(`%s is not like [{"name": "blue", "interface": "net1"}]`, annotation)
 		}
 	} else {
 		for _, item := range splitList(text) {
@@ -43,14 +48,14 @@ func (p *Pod) Attachments() (list []Attachment, err error) {
 	}
 	const mostAttachments = 32
 	if len(list) > mostAttachments {
-		return nil, fmt.Errorf("%s has more than the limit of %d networks", AnnotationAttachments, mostAttachments)
+		return nil, fmt.Errorf("%s has more than the limit of %d networks", annotation, mostAttachments)
 	}
 	uses := map[string]int{}
 	for i := range list {
 		a := &list[i]
-		a.Namespace, a.Interface = cmp.Or(a.Namespace, p.Namespace), cmp.Or(a.Interface, fmt.Sprint("net", i+1))
+		a.Namespace, a.Interface = cmp.Or(a.Namespace, namespace), cmp.Or(a.Interface, fmt.Sprint("net", i+1))
 		if err := cmp.Or(checkDNSName(a.Name), checkDNSName(a.Namespace), checkInterface(a.Interface)); err != nil {
-			return nil, fmt.Errorf("%s: %w", AnnotationAttachments, err)
+			return nil, fmt.Errorf("%s: %w", annotation, err)
 		}
 		uses[a.Network()]++
 	}
@@ -63,6 +68,15 @@ func (p *Pod) Attachments() (list []Attachment, err error) {
 // Network is the provider of a Subnet that gives the attachment only addresses. With ".ovn" after it, kiln makes the interface too.
 func (a Attachment) Network() string { return a.Name + "." + a.Namespace }
 
+// addresses returns those that it asks for, as AnnotationIPAddress has them.
+func (a Attachment) addresses() string {
+	var ips []string
+	for _, text := range a.IPs {
+		ips = append(ips, strings.Split(text, "/")[0])
+	}
+	return strings.Join(ips, ",")
+}
+
 // IsOwnProvider reports whether kiln makes the interfaces of a Subnet with that provider.
 func IsOwnProvider(provider string) bool {
 	return provider == "" || provider == "ovn" || strings.HasSuffix(provider, ".ovn")
@@ -74,13 +88,9 @@ func (p *Pod) Interface(a Attachment, provider string) *Pod {
 	if a.isRepeated {
 		view.Provider += "." + a.Interface
 	}
-	var ips []string
-	for _, text := range a.IPs {
-		ips = append(ips, strings.Split(text, "/")[0])
-	}
 	own := func(name string) string { return p.Annotations[a.Network()+providerSuffix+name+"."+a.Interface] }
 	view.Annotations = map[string]string{
-		AnnotationIPAddress: cmp.Or(own("ip_address"), strings.Join(ips, ",")), AnnotationMACAddress: cmp.Or(own("mac_address"), a.MAC),
+		AnnotationIPAddress: cmp.Or(own("ip_address"), a.addresses()), AnnotationMACAddress: cmp.Or(own("mac_address"), a.MAC),
 		AnnotationSubnet: p.Annotations[provider+providerSuffix+"logical_switch"], AnnotationStatefulSet: p.Annotations[AnnotationStatefulSet], AnnotationDefaultRoute: "false",
 	}
 	TakeProvider(view.Annotations, p.Annotations, view.Provider)

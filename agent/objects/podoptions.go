@@ -2,10 +2,12 @@ package objects
 
 import (
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/go-json-experiment/json"
 )
@@ -17,13 +19,18 @@ type PodRoute struct {
 }
 
 // Routes returns the extra routes that the Pod's annotation asks for.
-func (p *Pod) Routes() (routes []PodRoute, err error) {
+func (p *Pod) Routes() ([]PodRoute, error) {
+	return ParseRoutes(AnnotationRoutes, p.Annotations[AnnotationRoutes])
+}
+
+// ParseRoutes reads a list in JSON. Its errors name the place that the text is from.
+func ParseRoutes(place, text string) (routes []PodRoute, err error) {
 	var list []struct {
 		Dst string `json:"dst"`
 		Gw  string `json:"gw"`
 	}
-	if text := p.Annotations[AnnotationRoutes]; text != "" && json.Unmarshal([]byte(text), &list, json.RejectUnknownMembers(true)) != nil {
-		return nil, fmt.Errorf(`%s is not like [{"dst": "10.0.0.0/8", "gw": "10.16.0.254"}]`, AnnotationRoutes)
+	if text != "" && json.Unmarshal([]byte(text), &list, json.RejectUnknownMembers(true)) != nil {
+		return nil, fmt.Errorf(`%s is not like [{"dst": "10.0.0.0/8", "gw": "10.16.0.254"}]`, place)
 	}
 	for _, entry := range list {
 		var route PodRoute
@@ -37,7 +44,7 @@ func (p *Pod) Routes() (routes []PodRoute, err error) {
 			err = fmt.Errorf("%v and %v are of different IP families", route.To, route.Via)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", AnnotationRoutes, err)
+			return nil, fmt.Errorf("%s: %w", place, err)
 		}
 		routes = append(routes, route)
 	}
@@ -59,10 +66,47 @@ func (m *Meta) Bandwidth(direction Direction) (b Bandwidth, err error) {
 			*into = 1000 * int64(megabits)
 		}
 	}
-	if b.Burst == 0 {
-		b.Burst = b.Rate * 8 / 10
+	standard, err := m.standardRate(direction)
+	if err != nil {
+		return Bandwidth{}, err
+	}
+	if standard > 0 && (b.Rate == 0 || standard < b.Rate) {
+		b.Rate = standard
+	}
+	// With less than the burst of 1 Mbit/s, a packet that the sender has not segmented would never pass.
+	if b.Burst == 0 && b.Rate > 0 {
+		b.Burst = max(b.Rate, 1000) * 8 / 10
 	}
 	return b, nil
+}
+
+// Kubernetes' own limits for a Pod, in bit/s.
+const (
+	AnnotationIngressBandwidth = "kubernetes.io/ingress-bandwidth"
+	AnnotationEgressBandwidth  = "kubernetes.io/egress-bandwidth"
+)
+
+var quantityUnits = map[string]float64{
+	"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40, "Pi": 1 << 50,
+}
+
+// standardRate returns one of those in kbit/s, or 0. Its range is the kubelet's.
+func (m *Meta) standardRate(direction Direction) (int64, error) {
+	key := AnnotationIngressBandwidth
+	if direction == Egress {
+		key = AnnotationEgressBandwidth
+	}
+	text := strings.TrimSpace(m.Annotations[key])
+	if text == "" || m.Namespace == "" {
+		return 0, nil
+	}
+	number := strings.TrimRightFunc(text, unicode.IsLetter)
+	value, err := strconv.ParseFloat(number, 64)
+	bits := value * quantityUnits[text[len(number):]]
+	if err != nil || bits < 1e3 || bits > 1e15 {
+		return 0, fmt.Errorf("%s: %.40q is not a rate from 1k to 1P, such as 10M", key, text)
+	}
+	return int64(min(math.Round(bits/1000), math.MaxUint32)), nil
 }
 
 var bandwidthAnnotations = []string{annotationPrefix + "ingress_rate", annotationPrefix + "ingress_burst", annotationPrefix + "egress_rate", annotationPrefix + "egress_burst"}

@@ -29,6 +29,8 @@ type Veth struct {
 	NoDefaultRoute bool
 	// Routes has the gateway of each further destination, or the zero address for one on the link.
 	Routes map[netip.Prefix]netip.Addr
+	// HearsRouters leaves IPv6 router advertisements on. Those can give the container addresses that no policy knows.
+	HearsRouters bool
 	// OwnChecksums makes the container finish its packets' checksums, which Open
 	// vSwitch's userspace datapath would pass on unfinished.
 	OwnChecksums bool
@@ -136,6 +138,13 @@ func (v Veth) configure() error {
 	if v.OwnChecksums {
 		if err := DisableChecksumOffload(v.Name); err != nil {
 			return err
+		}
+	}
+	if !v.HearsRouters {
+		// A host without IPv6 has no such file.
+		err := os.WriteFile("/proc/sys/net/ipv6/conf/"+v.Name+"/accept_ra", []byte("0"), 0)
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return fmt.Errorf("turn router advertisements off on %s: %w", v.Name, err)
 		}
 	}
 	if slices.ContainsFunc(v.Gateways, netip.Addr.Is6) {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/netip"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/containernetworking/cni/pkg/types"
@@ -65,7 +66,7 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 	if isListed(store.View(), request) && !store.HasRuntime() {
 		pod.UID = ""
 	} else if !store.HasRuntime() {
-		if request.Provider != "" || request.AddressesOnly {
+		if request.Provider != "" && !pod.DefaultsTo(request.Provider) || request.AddressesOnly {
 			err = makeFurther(pod, request, store.View())
 		}
 		if err == nil {
@@ -80,7 +81,7 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 		return nil, err
 	}
 	veth, err := s.vethFor(request, pod, store.View(), h)
-	err = cmp.Or(err, s.checkAddresses(pod, store.View()))
+	err = cmp.Or(err, s.checkAddresses(pod, store.View()), checkDefaultNetwork(pod, request.Provider, store.View()))
 	switch {
 	case err != nil:
 	case request.AddressesOnly && isOwn:
@@ -100,6 +101,10 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 	maps.Copy(marks, map[string]string{portNameKey: pod.PortName(), versionKey: string(pod.UID), podKey: path})
 	if isOwn {
 		marks[recordKey] = recordOf(pod).String()
+	}
+	// keepStaticPodsListed reports a record that cannot be made.
+	if text, _ := staticRecordOf(pod); text != "" && store.HasRuntime() {
+		marks[staticKey] = text
 	}
 	if layout, ok := cmp.Or(store.View().Subnet(pod.Annotations[objects.AnnotationSubnet]), new(objects.Subnet)).InForce(); ok && !layout.IsRouted() {
 		marks[physicalKey] = "true"
@@ -130,32 +135,45 @@ func refuseExisting(a cni.Attachment, namespace *os.File) error {
 
 func (s *Service) vethFor(request cni.Request, pod *objects.Pod, view objects.View, h Host) (host.Veth, error) {
 	port, _ := pod.Port()
+	mtus := s.mtus(h)
 	veth := host.Veth{
-		HostName: vethOf(request.Attachment), Name: request.Interface, MAC: port.MAC, MTU: h.MTU(), OwnChecksums: h.Userspace,
+		HostName: vethOf(request.Attachment), Name: request.Interface, MAC: port.MAC, MTU: mtus[objects.Overlay], OwnChecksums: h.Userspace,
 		Routes: map[netip.Prefix]netip.Addr{}, NoDefaultRoute: !pod.TakesDefaultRoute(),
-	}
-	if subnet := view.Subnet(port.Subnet); subnet != nil {
-		if layout, _ := subnet.InForce(); layout.Vlan != "" && !request.AddressesOnly {
-			mtu, err := s.physicalMTU(subnet)
-			if err != nil {
-				return veth, err
-			} else if !layout.IsRouted() {
-				veth.MTU = cmp.Or(mtu, veth.MTU) // its packets go through no tunnel
-			}
-		}
-		veth.MTU = cmp.Or(subnet.Accepted().MTU, veth.MTU)
 	}
 	for _, address := range port.Addresses {
 		veth.Addresses, veth.Gateways = append(veth.Addresses, address.IP), append(veth.Gateways, address.Gateway)
 	}
-	routes, err := pod.Routes()
-	if err != nil {
-		return veth, failure(cni.CodeRefused, "%v", err)
+	if subnet := view.Subnet(port.Subnet); subnet != nil {
+		layout, _ := subnet.InForce()
+		spec, network := subnet.Accepted(), subnet.Status.Network
+		_, isReached := mtus[network]
+		if layout.Vlan != "" && !request.AddressesOnly && (!isReached || network == objects.Overlay) {
+			return veth, failure(cni.CodeRefused, "this host is not on the ProviderNetwork %s of the Subnet %s", network, subnet.Name)
+		}
+		veth.MTU = mtus.Of(spec, &layout, network)
+		veth.HearsRouters = spec.EnableIPv6RA && slices.ContainsFunc(veth.Gateways, netip.Addr.Is6)
 	}
+	routes, err := routesFor(request, pod)
 	for _, route := range routes {
 		veth.Routes[route.To] = route.Via
 	}
-	return veth, nil
+	return veth, err
+}
+
+// routesFor returns those of the network's configuration, and then the Pod's own, which replace them.
+func routesFor(request cni.Request, pod *objects.Pod) (all []objects.PodRoute, _ error) {
+	for _, text := range request.Routes {
+		routes, err := objects.ParseRoutes("routes in the network configuration", text)
+		if err != nil {
+			return nil, failure(types.ErrInvalidNetworkConfig, "%v", err)
+		}
+		all = append(all, routes...)
+	}
+	own, err := pod.Routes()
+	if err != nil {
+		return nil, failure(cni.CodeRefused, "%v", err)
+	}
+	return append(all, own...), nil
 }
 
 func linkOf(veth host.Veth) *cni.Link {

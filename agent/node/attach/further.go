@@ -7,8 +7,6 @@ import (
 
 	"kiln/agent/objects"
 	"kiln/cni"
-	"kiln/datapath/ether"
-	"kiln/datapath/host"
 )
 
 // interfaceOf returns the attachment of a Pod that a request is for. Without a provider, that is the Pod itself.
@@ -18,10 +16,14 @@ func interfaceOf(pod *objects.Pod, provider, name string) (_ *objects.Pod, ok bo
 	}
 	list, _ := pod.Attachments()
 	list = slices.DeleteFunc(list, func(a objects.Attachment) bool { return a.Network() != strings.TrimSuffix(provider, ".ovn") })
+	at := slices.IndexFunc(list, func(a objects.Attachment) bool { return a.Interface == name })
+	if at < 0 && pod.DefaultsTo(provider) {
+		first, _ := pod.OnDefaultNetwork(provider, pod.Annotations[objects.AnnotationSubnet])
+		return first, true
+	}
 	if len(list) == 0 {
 		return nil, false
 	}
-	at := slices.IndexFunc(list, func(a objects.Attachment) bool { return a.Interface == name })
 	return pod.Interface(list[max(at, 0)], provider), true
 }
 
@@ -31,8 +33,8 @@ func isListed(view objects.View, request cni.Request) bool {
 	if pod == nil || request.Provider == "" || pod.Annotations[objects.AnnotationProvider] != "" {
 		return false
 	}
-	_, ok := interfaceOf(pod, request.Provider, request.Interface)
-	return ok
+	further, ok := interfaceOf(pod, request.Provider, request.Interface)
+	return ok && further.Provider != ""
 }
 
 // makeFurther turns the Pod of a request with a provider into one for that interface alone.
@@ -92,14 +94,21 @@ func (s *Service) checkAddresses(pod *objects.Pod, view objects.View) error {
 	return nil
 }
 
-// physicalMTU returns that of a Subnet's physical network, or why the host cannot reach that.
-func (s *Service) physicalMTU(subnet *objects.Subnet) (int, error) {
-	network, ids := subnet.Status.Network, s.OVS.Host().ExternalIDs
-	for _, entry := range ether.SplitList(cmp.Or(ids["ovn-bridge-mappings-"+ids["system-id"]], ids["ovn-bridge-mappings"])) {
-		if bridge, ok := strings.CutPrefix(entry, network+":"); ok {
-			link, _ := host.LinkNamed(bridge)
-			return link.MTU, nil
-		}
+// checkDefaultNetwork refuses a Pod that got its address before a Subnet served its default network.
+func checkDefaultNetwork(pod *objects.Pod, provider string, view objects.View) error {
+	if pod.Provider != "" || pod.Annotations[objects.AnnotationProvider] != "" || !pod.DefaultsTo(provider) {
+		return nil
 	}
-	return 0, failure(cni.CodeRefused, "this host is not on the ProviderNetwork %s of the Subnet %s", network, subnet.Name)
+	port, _ := pod.Port()
+	asked := map[string]string{}
+	objects.TakeProvider(asked, pod.Annotations, provider)
+	subnet := view.Subnet(port.Subnet)
+	if asked[objects.AnnotationSubnet] == port.Subnet || subnet != nil && subnet.Spec.Provider == provider {
+		return nil
+	}
+	if asked[objects.AnnotationSubnet] == "" && servedBy(view, provider) == "" {
+		return errNoSubnet(provider)
+	}
+	return failure(cni.CodeRefused, "it has an address of the Subnet %s, which lacks the provider %s: make the Pod again",
+		port.Subnet, provider)
 }

@@ -1,9 +1,12 @@
 package attach
 
 import (
+	"cmp"
 	"net/netip"
+	"strings"
 
 	"kiln/agent/objects"
+	"kiln/datapath/ether"
 	"kiln/datapath/host"
 )
 
@@ -26,6 +29,18 @@ func (h Host) MTU() int {
 		mtu -= moreOverIPv6
 	}
 	return mtu - overhead
+}
+
+// mtus has an entry for each physical network that the host is on, which is 0 while its bridge is missing.
+func (s *Service) mtus(h Host) objects.MTUs {
+	mtus, ids := objects.MTUs{}, s.OVS.Host().ExternalIDs
+	for _, entry := range ether.SplitList(cmp.Or(ids["ovn-bridge-mappings-"+ids["system-id"]], ids["ovn-bridge-mappings"])) {
+		network, bridge, _ := strings.Cut(entry, ":")
+		link, _ := host.LinkNamed(bridge)
+		mtus[network] = link.MTU
+	}
+	mtus[objects.Overlay] = h.MTU()
+	return mtus
 }
 
 // LargestMTU returns that of the workloads that are attached, or that which the next would get if it is larger.

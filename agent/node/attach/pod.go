@@ -58,14 +58,18 @@ func (s *Service) create(ctx context.Context, store objects.Store, pod *objects.
 	return uid, nil
 }
 
+// isMirror reports whether one Pod stands for another, which the kubelet runs from a file and knows by another UID.
+func isMirror(stored, running *objects.Pod) bool {
+	return stored.Annotations[objects.AnnotationMirror] == string(running.UID) && stored.Spec.NodeName == running.Spec.NodeName
+}
+
 func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod, request cni.Request) (*objects.Pod, error) {
 	wake := make(chan struct{}, 1)
 	defer store.Notify(wake)()
 	var giveUp time.Time
 	for {
 		now := store.View().Pod(pod.Namespace, pod.Name)
-		// The kubelet knows a static Pod by another UID than the API server does.
-		if now == nil || pod.UID != "" && now.UID != pod.UID && now.Annotations["kubernetes.io/config.mirror"] != string(pod.UID) {
+		if now == nil || pod.UID != "" && now.UID != pod.UID && !isMirror(now, pod) {
 			if !store.HasRuntime() {
 				return nil, failure(types.ErrTryAgainLater, "%v was deleted", pod.Key())
 			}

@@ -29,6 +29,7 @@ func (s *Service) Run(ctx context.Context, store objects.Store) {
 	workers.Go(func() { s.keepPlugged(ctx, store) })
 	if store.HasRuntime() {
 		workers.Go(func() { s.keepInstalled(ctx) })
+		workers.Go(func() { s.keepStaticPodsListed(ctx, store) })
 	}
 	for collectAt := (time.Time{}); ; {
 		if time.Now().After(collectAt) {
@@ -54,11 +55,17 @@ func (s *Service) useStore(store objects.Store) {
 	s.store, s.seen, s.pods = store, nil, map[objects.Key]*objects.Pod{}
 }
 
+func (s *Service) isServing() bool {
+	_, _, err := s.readiness()
+	return err == nil && s.Health.Report().Holds(Installed)
+}
+
 func (s *Service) register(ctx context.Context, store objects.Store) error {
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
 	h, _ := s.Host()
 	view, notes := store.View(), map[string]string{objects.AnnotationChassis: h.Chassis, objects.AnnotationEncapIP: h.TunnelIP.String()}
+	notes[objects.AnnotationMTUs] = s.mtus(h).String()
 	var labels map[string]string
 	if !store.HasRuntime() {
 		labels, notes[objects.AnnotationAddresses] = maps.Collect(maps.All(s.Labels())), objects.JoinAddrs(host.DefaultSources())
@@ -77,6 +84,10 @@ func (s *Service) register(ctx context.Context, store objects.Store) error {
 		_, err := store.Create(ctx, &objects.Node{Meta: objects.Meta{Name: s.Node, Labels: labels, Annotations: notes}})
 		return err
 	default:
+		notes[objects.AnnotationServes] = ""
+		if node.Annotations[objects.AnnotationNetworkUnavailable] != "" && s.isServing() {
+			notes[objects.AnnotationServes] = "true"
+		}
 		if maps.DeleteFunc(notes, func(key, value string) bool { return node.Annotations[key] == value }); len(notes) > 0 || labels != nil && !maps.Equal(node.Labels, labels) {
 			return store.Patch(ctx, objects.Patch{Key: node.Key(), UID: node.UID, Labels: labels, Annotations: notes})
 		}

@@ -25,6 +25,7 @@ import (
 	"kiln/agent/objects"
 	"kiln/agent/wait"
 	"kiln/cni"
+	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
 )
 
@@ -58,6 +59,8 @@ type Service struct {
 	hasRestored atomic.Bool
 	// askedAs has the Pods that were registered again. It is keepRegistered's alone.
 	askedAs map[cni.Attachment]objects.UID
+	// plugged wakes keepStaticPodsListed.
+	plugged chan struct{}
 
 	mu   sync.Mutex
 	busy map[cni.Attachment]bool
@@ -73,7 +76,10 @@ type Service struct {
 func New(cfg Config) *Service {
 	requests := prometheus.NewHistogramVec(health.Seconds("kiln_cni_request_seconds", "How long the plugin's requests take."), []string{"command", "result"})
 	cfg.Health.Metrics.MustRegister(requests)
-	return &Service{Config: cfg, busy: map[cni.Attachment]bool{}, askedAs: map[cni.Attachment]objects.UID{}, requests: requests}
+	return &Service{
+		Config: cfg, busy: map[cni.Attachment]bool{}, askedAs: map[cni.Attachment]objects.UID{}, requests: requests,
+		plugged: make(chan struct{}, 1),
+	}
 }
 
 // vethOf returns the name of an attachment's interface on the host.
@@ -158,6 +164,7 @@ func (s *Service) serve(ctx context.Context, request cni.Request) (*cni.Link, er
 		}
 	}
 	defer release()
+	defer ovsdb.Wake(s.plugged)
 	switch namespace := cni.Namespace(ctx); {
 	case request.Command == cni.Del:
 		return nil, s.remove(ctx, request.Attachment, namespace)

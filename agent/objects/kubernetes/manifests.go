@@ -67,9 +67,11 @@ func definitionOf(r objects.Resource) members {
 		words := strings.Fields(column)
 		shown = append(shown, members{"name": words[0], "type": words[1], "jsonPath": words[2]})
 	}
-	for i, version := range r.Versions {
+	// A definition must go on listing a version that was ever stored, and all of upstream's list the oldest.
+	stored := r.Versions[len(r.Versions)-1]
+	for _, version := range r.Versions {
 		versions = append(versions, members{
-			"name": version, "served": true, "storage": i == 0, "subresources": subresources, "additionalPrinterColumns": shown,
+			"name": version, "served": true, "storage": version == stored, "subresources": subresources, "additionalPrinterColumns": shown,
 			"schema": members{"openAPIV3Schema": members{"type": "object", "properties": properties, keepsUnknown: true}},
 		})
 	}
@@ -139,6 +141,8 @@ func controllerRules() []members {
 	renew := rule("coordination.k8s.io", "leases", "get", "update")
 	renew["resourceNames"] = []string{leaseName}
 	rules := []members{rule("", "events", "create"), rule("coordination.k8s.io", "leases", "create"), renew}
+	// Hosts do not get this, as each could then change any Node's addresses.
+	rules = append(rules, rule("", "nodes/status", "patch"))
 	for _, kind := range objects.Kinds() {
 		r, verbs := kind.Resource(), []string{"list", "watch"}
 		switch kind {

@@ -20,7 +20,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
@@ -53,9 +52,12 @@ type Store struct {
 	client  *rest.RESTClient
 	kinds   []objects.Kind
 	traffic traffic
+	// credentials is Run's alone, apart from its RoundTrip.
+	credentials *credentials
 
 	mu          sync.Mutex
 	mirror      *embedded.Mirror
+	static      staticPods
 	leasedUntil time.Time
 	// versions keeps an older copy from replacing a newer one, as those come by two ways.
 	versions map[objects.Key]uint64
@@ -73,23 +75,26 @@ type Store struct {
 
 // Open reads the kubeconfig. The caller must then call Run.
 func Open(cfg Config) (*Store, error) {
-	settings, err := clientcmd.BuildConfigFromFlags("", cfg.Kubeconfig)
+	access := &credentials{path: cfg.Kubeconfig}
+	_, err := access.load()
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
+	settings := rest.CopyConfig(access.inUse.Config)
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
 	// Writes are bounded by concurrentWrites, and the server has its own fairness.
-	settings.QPS, settings.UserAgent, settings.WarningHandler = -1, "kiln", rest.NoWarnings{}
+	settings.QPS, settings.WarningHandler = -1, rest.NoWarnings{}
 	settings.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	counts := newTraffic(cfg.Metrics)
-	settings.Wrap(func(next http.RoundTripper) http.RoundTripper { return traffic{next, counts.watches, counts.received} })
-	client, err := rest.UnversionedRESTClientFor(settings)
+	counts.RoundTripper = access
+	client, err := rest.UnversionedRESTClientForConfigAndClient(settings, &http.Client{Transport: counts})
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	s := &Store{
 		Config: cfg, client: client, traffic: counts, kinds: objects.Kinds(), mirror: embedded.NewMirror(),
+		credentials: access, static: staticPods{lists: map[string]string{}, pods: map[objects.Key]*staticPod{}},
 		versions: map[objects.Key]uint64{}, followed: map[objects.Kind]uint64{}, served: map[objects.Kind]string{},
 		standings: map[objects.Kind]standing{}, endWatch: map[objects.Kind]context.CancelCauseFunc{},
 	}
@@ -108,6 +113,7 @@ func (s *Store) Run(ctx context.Context) {
 	for _, kind := range s.kinds {
 		followers.Go(func() { s.follow(ctx, kind) })
 	}
+	followers.Go(func() { s.credentials.follow(ctx, s.Log) })
 	if s.Contender != "" {
 		followers.Go(func() { s.contend(ctx) })
 	}
@@ -225,7 +231,8 @@ func (s *Store) change(items []item, gone []objects.Key, at uint64) {
 	for _, key := range gone {
 		delete(s.versions, key)
 	}
-	if s.mirror.Change(gone, put...) {
+	shown := s.withStaticPods(delta{gone, put})
+	if s.mirror.Change(shown.gone, shown.put...) {
 		s.Wake()
 	}
 }

@@ -2,7 +2,6 @@ package kubernetes
 
 import (
 	"maps"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,9 +14,6 @@ import (
 )
 
 const statusAnnotation = "kiln/status"
-
-// portAnnotations are all that a zone keeps of another's Pod, under any provider.
-var portAnnotations = []string{"allocated", "logical_switch", "ip_address", "mac_address", "cidr", "gateway"}
 
 // finalizers are kiln's, and then those that it inherits from Kube-OVN.
 var finalizers = []string{"kubeovn.io/kiln", "kubeovn.io/kube-ovn-controller", "kube-ovn-controller"}
@@ -95,6 +91,7 @@ func (w wire) item(kind objects.Kind, zone string) item {
 	for _, key := range []string{
 		statusAnnotation, objects.AnnotationAddresses, objects.AnnotationExternalAddresses, objects.AnnotationHostPorts,
 		objects.AnnotationStatefulSet, objects.AnnotationContainerID, objects.AnnotationCordoned, objects.AnnotationLeaving,
+		objects.AnnotationNetworkUnavailable,
 		"kubectl.kubernetes.io/last-applied-configuration",
 	} {
 		delete(it.Annotations, key)
@@ -115,6 +112,9 @@ func (w wire) item(kind objects.Kind, zone string) item {
 			}
 			if slices.Contains(narrow[taints](w.Spec).Taints, taint{Key: "ToBeDeletedByClusterAutoscaler"}) {
 				it.Annotations[objects.AnnotationLeaving] = "true"
+			}
+			if w.isNetworkUnavailable() {
+				it.Annotations[objects.AnnotationNetworkUnavailable] = "true"
 			}
 		}
 	case objects.KindNamespace:
@@ -183,7 +183,7 @@ func (w wire) narrowPod(it *item, zone string) {
 		it.Status, it.Generation = "", 0
 		it.isIrrelevant = it.isIrrelevant || !isRunning && it.Annotations[objects.AnnotationAllocated] == ""
 		maps.DeleteFunc(it.Annotations, func(key, _ string) bool {
-			return key != objects.AnnotationAttachments && !slices.Contains(portAnnotations, path.Base(key))
+			return key != objects.AnnotationAttachments && key != objects.AnnotationMirror && !objects.IsAllocation(key)
 		})
 	}
 	if len(hostPorts) > 0 {

@@ -92,7 +92,7 @@ func (s *Store) Patch(ctx context.Context, patches ...objects.Patch) error {
 	var mu sync.Mutex
 	refusals := objects.Refusals{}
 	if inParallel(len(patches), func(i int) error {
-		err := s.patch(ctx, patches[i])
+		err := s.apply(ctx, patches[i])
 		if mu.Lock(); err != nil {
 			refusals[patches[i].Key] = err
 		}
