@@ -80,10 +80,13 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 		a.setStore(store)
 		defer a.setStore(nil)
 	}
+	sessions, silence := speaker.NewSessions(a.BGP.Neighbors), speaker.NewSilence()
 	own := hostnet.Config{
 		Log: a.node.log, Health: a.node.health, OVS: a.node.ovs, Node: a.Name, Reserved: a.node.reserved,
 		HealthAddr: a.HealthAddr, Connections: a.Connections(runtime.NumCPU()),
 		IsForwarding: func() bool { return a.node.health.Report().Holds(node.BridgeConnected) },
+		Speaks:       sessions.Families,
+		OnDead:       silence.Note,
 		NamespaceAt:  a.node.attacher.NamespaceAt,
 		Datapath:     func() string { return cmp.Or(a.chassis.Load(), &node.Chassis{}).DatapathType },
 		Bridge:       func() (string, int) { h, _ := a.host(); return h.Bridge, h.MTU() },
@@ -101,7 +104,10 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 	network.Go(func() { hostnet.Run(ctx, own, a.store()) })
 	if len(a.BGP.Neighbors) > 0 {
 		network.Go(func() {
-			speaker.Run(ctx, speaker.Config{BGP: a.BGP, Log: a.node.log, Health: a.node.health, Node: a.Name, Reserved: a.node.reserved}, a.store())
+			speaker.Run(ctx, speaker.Config{
+				BGP: a.BGP, Log: a.node.log, Health: a.node.health, Node: a.Name, Reserved: a.node.reserved,
+				Sessions: sessions, Silence: silence,
+			}, a.store())
 		})
 	}
 	a.node.attacher.Run(ctx, a.store())

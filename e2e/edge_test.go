@@ -62,7 +62,7 @@ func checkBGP(t *testing.T, l *lab.Lab) {
 	awaitText(l, routes(quiet.IPs()[0].String()), "!via")
 	router.Reaches(whole)
 	router.Hears(at(web.IPs()[0], 80), "web sees 198.51.100.100")
-	awaitText(l, func() string { return router.Ask("tcp 10.96.0.1:80") }, "web sees 100.64.")
+	router.Hears("tcp 10.96.0.1:80", "web sees 198.51.100.100")
 	single.Hears(far, "router sees 203.0.113.50")
 
 	t.Log("a graceful speaker's routes outlast it, and another's do not")

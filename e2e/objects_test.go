@@ -20,6 +20,7 @@ var apiVersions = map[string]string{
 	"AdminNetworkPolicy": "policy.networking.k8s.io/v1alpha1", "BaselineAdminNetworkPolicy": "policy.networking.k8s.io/v1alpha1",
 	"ClusterNetworkPolicy": "policy.networking.k8s.io/v1alpha2", "ProviderNetwork": "kubeovn.io/v1", "Vlan": "kubeovn.io/v1", "VpcEgressGateway": "kubeovn.io/v1",
 	"EgressIP": "k8s.ovn.org/v1", "EgressFirewall": "k8s.ovn.org/v1", "EgressQoS": "k8s.ovn.org/v1", "AdminPolicyBasedExternalRoute": "k8s.ovn.org/v1",
+	"LoadBalancerPool": "kiln.internal/v1",
 }
 
 // object returns a manifest. The name may have a namespace before a slash.

@@ -166,7 +166,8 @@ func (c *controller) declare() {
 	c.parsePolicies()
 	selectors, candidates := c.askForEndpoints(), c.declareCandidates()
 	later := []func(){c.openFirewalls(), c.openQoS(), c.openMulticast(namespaces)}
-	addresses, routes := c.openEgressIPs(), c.openExternalRoutes()
+	pools := c.openBalancerPools()
+	addresses, routes := c.openEgressIPs(pools.lessees), c.openExternalRoutes()
 	gateways.open()
 	c.openInterconnect()
 	c.declareGroups()
@@ -184,7 +185,7 @@ func (c *controller) declare() {
 	c.declareInterconnect()
 	c.declareOutside()
 	c.declarePolicies()
-	c.declareServices(selectors)
+	c.declareServices(selectors, pools, addresses)
 	c.declareStatus()
 	if c.isZone() {
 		c.declareFarGroups()

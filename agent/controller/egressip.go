@@ -25,11 +25,14 @@ type egressIPs struct {
 	addresses  *derive.Table[netip.Addr, egressAddress]
 	wanted     *derive.Index[all, netip.Addr, egressAddress]
 	assignable *derive.Index[all, string, host]
+	// lessees holds the Service of each address that a pool has given out.
+	lessees *derive.Table[netip.Addr, objects.Key]
 }
 
 // openEgressIPs leaves an address with the object that has it, or else gives it to the oldest.
-func (c *controller) openEgressIPs() *egressIPs {
+func (c *controller) openEgressIPs(lessees *derive.Table[netip.Addr, objects.Key]) *egressIPs {
 	e := &egressIPs{controller: c, custom: readCustom[objects.EgressIPSpec, objects.EgressIPResult](c.feed, objects.KindEgressIP)}
+	e.lessees = lessees
 	bids := derive.NewCollector[netip.Addr, egressAddress](c.engine, "egress address")
 	e.selected = selectPods(c, e.specs, func(s objects.EgressIPSpec) []objects.PodSet { return []objects.PodSet{s.Pods()} })
 	derive.Each(e.specs, "egress address", func(r *derive.Run, key objects.Key, a accepted[objects.EgressIPSpec]) {
@@ -61,6 +64,9 @@ func (c *controller) openEgressIPs() *egressIPs {
 func (e *egressIPs) nodesFor(r *derive.Run, a egressAddress) (nodes []string, _ refusal) {
 	if owner, _, isTaken := e.hostsByAddress.First(r, a.IP); isTaken {
 		return nil, refuse(objects.ReasonAddressInUse, "%v is the address of the Node %s", a.IP, owner.Right)
+	}
+	if lessee, isLeased := e.lessees.Get(r, a.IP); isLeased {
+		return nil, refuse(objects.ReasonAddressInUse, "%v is an address of the %v", a.IP, lessee)
 	}
 	for _, name := range e.assignable.Keys(r, all{}) {
 		h, _ := e.hosts.Get(r, name)

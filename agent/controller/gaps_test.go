@@ -55,7 +55,8 @@ func TestAKindThatWasNeverListedIsNotTakenForEmpty(t *testing.T) {
 		}
 		f := newFixture(t)
 		f.load(
-			"v1 Service web {ports: [{port: 80}]}",
+			"v1 Service web {type: LoadBalancer, ports: [{port: 80}]}",
+			"kiln.internal/v1 LoadBalancerPool lan {addresses: [172.21.0.16/28]}",
 			"networking.k8s.io/v1 NetworkPolicy web {podSelector: {}, ingress: [{from: [{podSelector: {}}]}]}",
 			admin+"{priority: 1, subject: {namespaces: {}}, egress: [{action: Deny, to: [{networks: [192.0.2.0/24]}]}]}",
 			"policy.networking.k8s.io/v1beta1 ClusterNetworkPolicy allow "+

@@ -11,6 +11,9 @@ import (
 // witnesses is how many Nodes watch the gateways, beside the first few of those themselves.
 const witnesses, watchingGateways = 3, 8
 
+// drainedDoubt is what being drained counts for, which is less than one complaint.
+const drainedDoubt = 1
+
 // A target is a Node that may lead out: by its kernel alone, or with its agent's help.
 type target struct {
 	node       string
@@ -75,8 +78,7 @@ func (c *controller) doubt(r *derive.Run, t target) int {
 	if slices.Contains(complaints, derive.Pair[string, string]{Left: t.String(), Right: t.node}) {
 		count += witnesses // it knows best that its uplink is down
 	}
-	// Being drained counts for less than one complaint.
-	return 2*count + rank(c.drained.Has(r, t.node))
+	return (drainedDoubt+1)*count + drainedDoubt*rank(c.drained.Has(r, t.node))
 }
 
 // soundest returns those of some Nodes that are least in doubt.

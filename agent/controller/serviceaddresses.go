@@ -78,6 +78,7 @@ func (c *controller) drawsFamily(spec objects.ServiceSpec, is4 bool) bool {
 
 // admitServices gives each Service its Vpc, and refuses a cluster address that is something else's there.
 func (c *controller) admitServices(grants *derive.Table[objects.Key, admit.Grant], homes *derive.Table[objects.Key, home],
+	pools *balancerPools,
 ) *derive.Table[objects.Key, service] {
 	held := derive.NewCollector[netip.Addr, objects.Key](c.engine, "external address")
 	derive.Each(grants, "external address", func(r *derive.Run, key objects.Key, g admit.Grant) {
@@ -106,6 +107,10 @@ func (c *controller) admitServices(grants *derive.Table[objects.Key, admit.Grant
 			if cause := c.networks.CheckChoice(r, v.vpc, ip, c.trusted.Has(r, key.Namespace)); cause != "" {
 				return service{refusal: refuse(objects.ReasonNotAllowed, "its cluster address %s", cause)}, true
 			}
+			s, _ := c.services.Get(r, key)
+			if why := pools.checkClusterIP(r, s, ip); why.reason != "" {
+				return service{refusal: why}, true
+			}
 			if holder, ok := holders.Get(r, ip); ok && holder != key {
 				return service{refusal: refuse(objects.ReasonAddressInUse, "its cluster address %v is an address of the %v", ip, holder)}, true
 			}
@@ -116,12 +121,14 @@ func (c *controller) admitServices(grants *derive.Table[objects.Key, admit.Grant
 
 // declareEntries decides on the external addresses and node ports as each host does, and records what those cannot know.
 func (c *controller) declareEntries(admitted *derive.Table[objects.Key, service], grants *derive.Table[objects.Key, admit.Grant],
-	strays *derive.Table[objects.Key, strays],
+	strays *derive.Table[objects.Key, strays], pools *balancerPools,
 ) *derive.Table[objects.Key, admit.Verdict] {
 	requests := derive.Map(admitted, "served Service", func(r *derive.Run, key objects.Key, v service) (admit.Request, bool) {
 		s, _ := c.services.Get(r, key)
 		isServed := v.vpc == objects.DefaultVpc && s.IsVirtual()
-		return admit.Request{Service: s, ClusterIPs: v.ips, IsTrusted: c.trusted.Has(r, key.Namespace)}, isServed
+		grant, _ := grants.Get(r, key)
+		q := admit.Request{Service: s, ClusterIPs: v.ips, IsTrusted: c.trusted.Has(r, key.Namespace), Barred: pools.barred(r, s, grant)}
+		return q, isServed
 	})
 	verdicts := admit.Entries(c.engine, requests, grants, c.networks)
 	if c.isZone() {
@@ -134,6 +141,12 @@ func (c *controller) declareEntries(admitted *derive.Table[objects.Key, service]
 		grant := admit.Grant{Held: slices.DeleteFunc(slices.Clone(v.Entries), func(e admit.Entry) bool { return !e.At.Addr().IsValid() })}
 		grant.HasStrays = strays.Has(r, key)
 		grant.IsTrusted = q.IsTrusted && (len(grant.Held) > 0 || slices.ContainsFunc(v.Entries, admit.Entry.IsPrivileged))
+		// An address from a pool is held by its lease alone, or the Service could keep it among its externalIPs.
+		leased := s.PoolIPs()
+		grant.Held = slices.DeleteFunc(grant.Held, func(e admit.Entry) bool {
+			return slices.Contains(leased, e.At.Addr()) || pools.lessees.Has(r, e.At.Addr())
+		})
+		grant.Barred = q.Barred
 		// In Kubernetes its status is an annotation, which a tenant can write, and which goes when the Service is replaced.
 		if c.hasRuntime && s.IsVirtual() {
 			grant.UID, grant.Vpc = s.UID, served.vpc

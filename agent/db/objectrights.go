@@ -19,7 +19,7 @@ var hostAnnotations = []string{
 	objects.AnnotationChassis, objects.AnnotationAddresses, objects.AnnotationSilent, objects.AnnotationDrained,
 	objects.AnnotationNetworks, objects.AnnotationProviders, objects.AnnotationNames, objects.AnnotationEncapIP,
 	objects.AnnotationWantedBlocks, objects.AnnotationReserved, objects.AnnotationKeepsClients,
-	objects.AnnotationFormerBlocks, objects.AnnotationAudit, objects.AnnotationReport, objects.AnnotationMTUs,
+	objects.AnnotationFormerBlocks, objects.AnnotationAudit, objects.AnnotationReport, objects.AnnotationMTUs, objects.AnnotationSpeaks,
 }
 
 // hostOf returns the host whose object it is, or nothing.

@@ -33,6 +33,7 @@ const (
 	KindEgressFirewall  Kind = "EgressFirewall"
 	KindEgressQoS       Kind = "EgressQoS"
 	KindExternalRoute   Kind = "AdminPolicyBasedExternalRoute"
+	KindBalancerPool    Kind = "LoadBalancerPool"
 
 	// KindInterface is in no store. It names a Pod's further interface, or a gateway's.
 	KindInterface Kind = "Interface"
@@ -43,6 +44,7 @@ const (
 	KubeOVNGroup       = "kubeovn.io"
 	PolicyGroup        = "policy.networking.k8s.io"
 	OVNKubernetesGroup = "k8s.ovn.org"
+	KilnGroup          = "kiln.internal"
 )
 
 // A Resource is how Kubernetes serves a kind.
@@ -82,6 +84,7 @@ var resources = []Resource{
 	{KindEgressFirewall, OVNKubernetesGroup, v1, "egressfirewalls", true, true, func() Object { return &EgressFirewall{} }},
 	{KindEgressQoS, OVNKubernetesGroup, v1, "egressqoses", true, true, func() Object { return &EgressQoS{} }},
 	{KindExternalRoute, OVNKubernetesGroup, v1, "adminpolicybasedexternalroutes", false, true, func() Object { return &ExternalRoute{} }},
+	{KindBalancerPool, KilnGroup, v1, "loadbalancerpools", false, true, func() Object { return &BalancerPool{} }},
 }
 
 // Kinds returns every kind.
@@ -102,7 +105,7 @@ func (k Kind) Resource() Resource {
 
 // IsCustom reports whether the kind needs a CustomResourceDefinition.
 func (r Resource) IsCustom() bool {
-	return r.Group == KubeOVNGroup || r.Group == PolicyGroup || r.Group == OVNKubernetesGroup
+	return r.Group == KubeOVNGroup || r.Group == PolicyGroup || r.Group == OVNKubernetesGroup || r.Group == KilnGroup
 }
 
 // IsOptional reports whether a cluster may lack the kind's definition.

@@ -172,6 +172,8 @@ const (
 	ReasonConflict       Reason = "Conflict"
 	ReasonVlanNotFound   Reason = "VlanNotFound"
 	ReasonNodeNotReady   Reason = "NodeNotReady"
+	ReasonNoPool         Reason = "NoPool"
+	ReasonPoolFull       Reason = "PoolFull"
 	ReasonSourcesDiffer  Reason = "SourcesDiffer"
 )
 

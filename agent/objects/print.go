@@ -36,7 +36,7 @@ func (k Kind) Columns() []string {
 	case KindIP:
 		return []string{"NAME", "NODE", "SUBNET", "ADDRESS", "MAC"}
 	case KindService:
-		return []string{"NAMESPACE", "NAME", "CLUSTER-IP", "PORTS", "SOURCE", "STATUS"}
+		return []string{"NAMESPACE", "NAME", "CLUSTER-IP", "EXTERNAL-IP", "PORTS", "SOURCE", "STATUS"}
 	case KindNetworkPolicy, KindAdminPolicy, KindBaselinePolicy, KindClusterPolicy, KindEgressFirewall, KindEgressQoS:
 		return []string{"NAME", "SOURCE", "STATUS"}
 	case KindProviderNetwork:
@@ -45,6 +45,8 @@ func (k Kind) Columns() []string {
 		return []string{"NAME", "PROVIDER", "ID", "SOURCE", "STATUS"}
 	case KindEgressIP, KindEgressGateway:
 		return []string{"NAME", "ADDRESSES", "NODES", "SOURCE", "STATUS"}
+	case KindBalancerPool:
+		return []string{"NAME", "ADDRESSES", "ANNOUNCE", "USED", "FREE", "SOURCE", "STATUS"}
 	case KindExternalRoute:
 		return []string{"NAME", "NEXT-HOPS", "SOURCE", "STATUS"}
 	}
@@ -88,7 +90,10 @@ func Cells(object Object) []string {
 		for _, p := range o.Spec.Ports {
 			ports = append(ports, fmt.Sprint(p.Port, "/", p.Protocol.OrTCP()))
 		}
-		cells = []string{o.Namespace, o.Name, JoinAddrs(o.IPs()), strings.Join(ports, ","), string(o.Origin), readiness(o.Status.Conditions)}
+		given, balanced := o.ExternalIPs()
+		external := JoinAddrs(slices.Concat(balanced, given))
+		cells = []string{o.Namespace, o.Name, JoinAddrs(o.IPs()), external, strings.Join(ports, ","),
+			string(o.Origin), readiness(o.Status.Conditions)}
 	case interface{ Report() Report }:
 		cells = slices.Concat([]string{object.Key().Path()}, detailsOf(object), []string{string(meta.Origin), readiness(o.Report().Conditions)})
 	default:
@@ -125,6 +130,11 @@ func detailsOf(object Object) []string {
 			ips, nodes = append(ips, item.IP), append(nodes, item.Node)
 		}
 		return []string{JoinAddrs(ips), strings.Join(nodes, ",")}
+	case *BalancerPool:
+		spec, result := cmp.Or(o.Status.InForce, &o.Spec), o.Status.Result
+		addresses := strings.ReplaceAll(strings.Join(spec.Addresses, ","), " ", "")
+		used, free := counts(result.V4Used, result.V6Used), counts(result.V4Free, result.V6Free)
+		return []string{addresses, cmp.Or(spec.Announce, "Layer2"), used, free}
 	case *ExternalRoute:
 		for _, hop := range o.Status.Result.NextHops {
 			ips = append(ips, hop.IP)

@@ -26,6 +26,8 @@ type ServiceSpec struct {
 	IPFamilies               []string          `json:"ipFamilies,omitempty"`
 	IPFamilyPolicy           string            `json:"ipFamilyPolicy,omitempty"`
 	ExternalIPs              []string          `json:"externalIPs,omitempty"`
+	LoadBalancerIP           string            `json:"loadBalancerIP,omitempty"`
+	LoadBalancerClass        string            `json:"loadBalancerClass,omitempty"`
 	LoadBalancerSourceRanges []string          `json:"loadBalancerSourceRanges,omitempty"`
 	ExternalTrafficPolicy    string            `json:"externalTrafficPolicy,omitempty"`
 	InternalTrafficPolicy    string            `json:"internalTrafficPolicy,omitempty"`
@@ -59,6 +61,8 @@ type ServiceStatus struct {
 	Vpc string `json:"vpc,omitempty"`
 	// ClusterIPs are those in force, where the controller gives them out.
 	ClusterIPs []netip.Addr `json:"clusterIPs,omitempty"`
+	// LoadBalancer has the addresses from pools. In Kubernetes those are in the Service's own status instead.
+	LoadBalancer BalancerStatus `json:"loadBalancer,omitzero"`
 }
 
 func (ServiceStatus) isStatus() {}
@@ -98,7 +102,7 @@ func (s *Service) IPs() []netip.Addr {
 
 // ExternalIPs returns the addresses of the spec, and then those of a load balancer.
 func (s *Service) ExternalIPs() (given, balanced []netip.Addr) {
-	return validAddrs(s.Spec.ExternalIPs), validAddrs(splitList(s.Annotations[AnnotationAddresses]))
+	return validAddrs(s.Spec.ExternalIPs), append(validAddrs(s.List(AnnotationAddresses)), s.Status.LoadBalancer.IPs()...)
 }
 
 // SourceRanges returns who may use the load balancer's addresses. With none, all may.
@@ -184,8 +188,7 @@ func (s *Service) Validate() []FieldError {
 func (ServiceSpec) OtherFields() map[string]OtherField {
 	flag := OtherField{Type: BoolField, IsOthers: true}
 	return map[string]OtherField{
-		"externalName": {IsOthers: true}, "loadBalancerIP": {IsOthers: true}, "loadBalancerClass": {IsOthers: true},
-		"allocateLoadBalancerNodePorts": flag, "publishNotReadyAddresses": flag,
+		"externalName": {IsOthers: true}, "allocateLoadBalancerNodePorts": flag, "publishNotReadyAddresses": flag,
 	}
 }
 

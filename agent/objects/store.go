@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"maps"
+	"net/netip"
 	"slices"
 )
 
@@ -120,6 +121,8 @@ type Patch struct {
 	Annotations map[string]string
 	// Status, unless nil, replaces the status.
 	Status Status
+	// Ingress, unless nil, is for a Service's own status in Kubernetes, unless another controller has written that.
+	Ingress *[]netip.Addr
 	// Hold, unless nil, sets Meta.Held. Letting go of a terminating object removes it.
 	Hold *bool
 

@@ -1,19 +1,16 @@
 package hostnet
 
 import (
-	"context"
+	"cmp"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
-	"sync"
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
 	"kiln/agent/objects/feed"
 	"kiln/datapath/claim"
-	"kiln/datapath/host"
 	"kiln/datapath/nft"
 )
 
@@ -37,7 +34,8 @@ type sender struct {
 // declareExits follows the controller's choice for each Pod, and so its order of precedence.
 func (n *rules) declareExits() {
 	chosen := derive.NewCollector[netip.Addr, sender](n.engine, "sender")
-	derive.Each(feed.Read[*objects.IP](n.feed, objects.KindIP), "sender", func(r *derive.Run, _ objects.Key, a *objects.IP) {
+	ips := feed.Read[*objects.IP](n.feed, objects.KindIP)
+	derive.Each(ips, "sender", func(r *derive.Run, _ objects.Key, a *objects.IP) {
 		if a.Spec.V4WayOut+a.Spec.V6WayOut == "" || !n.inVpc.Has(r, a.Spec.Subnet) {
 			return
 		}
@@ -50,17 +48,21 @@ func (n *rules) declareExits() {
 	// An address that has just passed to another Pod may have two IPs for a moment.
 	n.senders = derive.Merge(chosen, func(_ netip.Addr, list []sender) (sender, error) { return list[0], nil })
 
-	held, sources := derive.NewCollector[netip.Addr, int64](n.engine, "egress address"), derive.NewCollector[exit, netip.Addr](n.engine, "EgressIP's source")
+	held := derive.NewCollector[netip.Addr, claim.Claim](n.engine, "claimed address")
+	sources := derive.NewCollector[exit, netip.Addr](n.engine, "EgressIP's source")
 	derive.Each(feed.Read[*objects.EgressIP](n.feed, objects.KindEgressIP), "EgressIP", func(r *derive.Run, key objects.Key, e *objects.EgressIP) {
 		for _, t := range e.Status.Result.Items {
 			isHere := t.Node == n.node && t.IP.IsGlobalUnicast() && t.IP.Zone() == ""
 			if isHere && isFree(r, key, fmt.Sprint("the address ", t.IP), n.reserved.Address(r, t.IP)) {
-				held.Emit(r, t.IP, t.Term)
+				held.Emit(r, t.IP, claim.Claim{Term: t.Term})
 				sources.Emit(r, exit{key, t.IP.Is4()}, t.IP)
 			}
 		}
 	})
-	n.held = derive.Merge(held, func(_ netip.Addr, terms []int64) (int64, error) { return slices.Max(terms), nil })
+	n.declareLeases(ips, held)
+	n.held = derive.Merge(held, func(_ netip.Addr, list []claim.Claim) (claim.Claim, error) {
+		return slices.MaxFunc(list, func(a, b claim.Claim) int { return cmp.Compare(a.Term, b.Term) }), nil
+	})
 	sourceOf := derive.Unique(sources)
 	derive.Each(n.senders, "EgressIP's Pod", func(r *derive.Run, ip netip.Addr, s sender) {
 		if s.owner.Kind != objects.KindEgressIP {
@@ -75,51 +77,4 @@ func (n *rules) declareExits() {
 		n.addChain(r, s.chain("exit"), nft.Hook{}, nft.Rule{step})
 		n.wantedItems.Emit(r, exitMap.Address(ip), nft.Content{Verdict: nft.Goto(s.chain("exit"))})
 	})
-}
-
-// claims are the egress addresses for which the host answers.
-type claims struct {
-	holders sync.WaitGroup
-	stops   map[claim.Claim]context.CancelFunc
-	// failures has room for one.
-	failures chan error
-}
-
-// keep holds each address on the link that has its network. One without that is routed here.
-func (c *claims) keep(ctx context.Context, held *derive.Table[netip.Addr, int64]) (err error) {
-	wanted, networks := map[claim.Claim]bool{}, []host.Network(nil)
-	select {
-	case err = <-c.failures:
-	default:
-		if held.Len() > 0 {
-			networks = host.Networks()
-		}
-	}
-	for ip, term := range held.All() {
-		if at := slices.IndexFunc(networks, func(n host.Network) bool { return n.Address.Contains(ip) }); at >= 0 {
-			wanted[claim.Claim{Link: networks[at].Link, IP: ip, Term: term}] = true
-		}
-	}
-	for each, stop := range c.stops {
-		if !wanted[each] {
-			stop()
-			delete(c.stops, each)
-		}
-	}
-	for each := range wanted {
-		if c.stops[each] != nil {
-			continue
-		}
-		holding, stop := context.WithCancel(ctx)
-		c.stops[each] = stop
-		c.holders.Go(func() {
-			if err := each.Hold(holding); err != nil {
-				select {
-				case c.failures <- errors.Join(fmt.Errorf("cannot answer for %v", each.IP), err):
-				default:
-				}
-			}
-		})
-	}
-	return err
 }

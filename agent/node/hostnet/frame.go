@@ -34,7 +34,7 @@ func newTable() *nft.Table {
 	var sets []nft.Set
 	for _, set := range []nft.Set{
 		nodeSet, clusterIPSet, serviceMap, portMap, exitMap, outwardMap, inwardMap, hostSet, guardedSet, hybridMap,
-		hostPortMap, clusterPortSet, selfSet,
+		hostPortMap, clusterPortSet, selfSet, leasedSet,
 	} {
 		sets = append(sets, set.Both()...)
 	}

@@ -9,6 +9,7 @@ import (
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/objects/feed"
+	"kiln/datapath/claim"
 	"kiln/datapath/host"
 	"kiln/datapath/nft"
 )
@@ -53,8 +54,8 @@ type rules struct {
 	healthChecks *derive.Table[uint16, healthCheck]
 	// backed has the ports of cluster addresses at which this host finds a backend.
 	backed *derive.Table[doorKey, struct{}]
-	// held has the term of each egress address, and hops whether each uses BFD.
-	held      *derive.Table[netip.Addr, int64]
+	// held has the addresses that the host answers for, and hops whether each uses BFD.
+	held      *derive.Table[netip.Addr, claim.Claim]
 	hops      *derive.Table[netip.Addr, bool]
 	peers     *derive.Table[string, host.Peer]
 	everyPeer *derive.Index[rows.Only, string, host.Peer]

@@ -21,7 +21,6 @@ import (
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
-	"kiln/datapath/claim"
 	"kiln/datapath/host"
 	"kiln/datapath/nft"
 	"kiln/ovsdb"
@@ -48,6 +47,10 @@ type Config struct {
 	// NamespaceAt finds that of the Pod behind an interface.
 	NamespaceAt func(link string) (string, bool)
 	Drained     func() (is, isKnown bool)
+	// Speaks returns the IP families in which the host announces by BGP.
+	Speaks func() string
+	// OnDead hears, several times a second, which of the possible holders of an address do not answer this host.
+	OnDead func(nodes []string)
 	// Returns tells whether northd leads answers back to the host by which a client came.
 	Returns func() (does, isKnown bool)
 	// IsForwarding reports whether Open vSwitch is there for the host.
@@ -67,7 +70,7 @@ type network struct {
 	needsSweep    bool
 	// dueAt is when there is more to do before the next audit, or zero.
 	auditAt, sweepAt, dueAt time.Time
-	claims                  claims
+	claims                  *claims
 	neighborhood            neighborhood
 	// surveyNow is set when a BFD session has news.
 	surveyNow      atomic.Bool
@@ -94,8 +97,8 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	defer n.checks.close()
 	defer n.checkFaults.Replace()
 	defer n.firewalls.standing.Replace()
-	n.claims.stops, n.claims.failures = map[claim.Claim]context.CancelFunc{}, make(chan error, 1)
-	defer n.claims.holders.Wait()
+	n.claims = newClaims()
+	defer n.claims.close()
 	n.neighborhood.isSteering, n.neighborhood.states, n.neighborhood.wake = true, map[netip.Addr]liveness{}, func() { n.surveyNow.Store(true); ovsdb.Wake(wake) }
 	defer n.neighborhood.sessions.Keep(func(netip.Addr) bool { return false })
 	n.hopFaults, n.uplinksChanged = cfg.Health.NewStanding(), true
@@ -159,7 +162,7 @@ func (n *network) follow() {
 		}
 	})
 	n.self.Watch(func(derive.Change[rows.Only, self]) { n.auditAt = time.Time{} })
-	n.held.Watch(func(derive.Change[netip.Addr, int64]) { n.auditAt = time.Time{} })
+	n.held.Watch(n.claims.note)
 	n.peers.Watch(func(derive.Change[string, host.Peer]) { n.auditAt = time.Time{} })
 	n.hops.Watch(func(derive.Change[netip.Addr, bool]) { n.surveyNow.Store(true) })
 	n.uplinks.Watch(func(derive.Change[string, string]) { n.uplinksChanged = true })
@@ -186,9 +189,9 @@ func (n *network) apply(ctx context.Context, self self) (err error) {
 	}
 	// Guards and translations must be there before a link, a route or an address draws packets.
 	tableErr := n.table.Sync()
-	err = errors.Join(err, tableErr)
+	err = errors.Join(err, tableErr, n.claims.keep(n.held, isAudit))
 	if isAudit {
-		err = errors.Join(err, n.repairPort(ctx, self), n.claims.keep(ctx, n.held))
+		err = errors.Join(err, n.repairPort(ctx, self))
 	} else {
 		for to, via := range changed {
 			err = errors.Join(err, n.port.SetRoute(to, via))

@@ -25,7 +25,7 @@ const (
 	probeInterval = 250 * time.Millisecond
 	// A gateway is silent after so many probes in a row.
 	probesMissed = 4
-	// echoPort is where, on its address on join, the agent of a possible holder of an EgressIP shows that it runs.
+	// echoPort is where, on its address on join, the agent of a possible holder of an address shows that it runs.
 	echoPort = 9107
 )
 
@@ -54,8 +54,11 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 		if own == nil {
 			continue
 		}
-		silent := w.probe(ctx, own.List(objects.AnnotationWatch), next)
+		watched := own.List(objects.AnnotationWatch)
+		silent := w.probe(ctx, watched, next)
+		w.OnDead(w.deadAgents(watched, silent))
 		notes := map[string]string{objects.AnnotationSilent: strings.Join(silent, ","), objects.AnnotationNetworks: ownNetworks()}
+		notes[objects.AnnotationSpeaks] = w.Speaks()
 		if isDrained, isKnown := w.Drained(); isKnown {
 			notes[objects.AnnotationDrained] = map[bool]string{true: "true"}[isDrained]
 		}
@@ -156,6 +159,23 @@ func (w *watcher) probe(ctx context.Context, entries []string, until time.Time) 
 	w.missed = missed
 	slices.Sort(silent)
 	return silent
+}
+
+// deadAgents returns nothing if no other Node still answers, as then it is this host that may be cut off.
+func (w *watcher) deadAgents(entries, silent []string) (nodes []string) {
+	hearsAnother := false
+	for _, entry := range entries {
+		name, _, _ := strings.Cut(entry, "=")
+		node, needsAgent := strings.CutSuffix(name, objects.AgentSuffix)
+		hearsAnother = hearsAnother || node != w.Node && w.missed[name] < probesMissed-1
+		if needsAgent && slices.Contains(silent, name) {
+			nodes = append(nodes, node)
+		}
+	}
+	if !hearsAnother {
+		return nil
+	}
+	return nodes
 }
 
 // answers is true too if the host cannot ask, as then it accuses nobody.

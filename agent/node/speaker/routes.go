@@ -26,6 +26,8 @@ func (s subnet) has(ip netip.Addr) bool {
 type wishedRoute struct {
 	owner   objects.Key
 	network netip.Prefix
+	// term is that of a lease, or zero.
+	term uint32
 }
 
 type routeSet struct{ derive.Set[wishedRoute] }
@@ -36,11 +38,13 @@ func (s routeSet) add(r *derive.Run, owner objects.Key, ips ...netip.Addr) {
 	}
 }
 
-// declareRoutes returns what this host announces.
-func declareRoutes(e *derive.Engine, f *feed.Feed, needs *reserved.Tables, node string) *derive.Table[netip.Prefix, struct{}] {
+// declareRoutes returns what this host announces, each with its term.
+func declareRoutes(e *derive.Engine, f *feed.Feed, needs *reserved.Tables, silent *derive.Table[string, struct{}], node string,
+) *derive.Table[netip.Prefix, uint32] {
 	routes := routeSet{derive.NewSet[wishedRoute](e, "wished route")}
 	routes.declarePods(f, node)
 	routes.declareServices(e, f, node)
+	routes.declareLeases(e, f, silent, node)
 	derive.Each(feed.Read[*objects.EgressIP](f, objects.KindEgressIP), "EgressIP's routes", func(r *derive.Run, key objects.Key, o *objects.EgressIP) {
 		for _, t := range o.Status.Result.Items {
 			if t.Node == node && o.Announcement() != objects.NotAnnounced {
@@ -54,8 +58,8 @@ func declareRoutes(e *derive.Engine, f *feed.Feed, needs *reserved.Tables, node 
 // withoutReserved keeps the routers from sending here what is meant for a server or for another host.
 func withoutReserved(
 	e *derive.Engine, wished *derive.Table[wishedRoute, struct{}], needs *reserved.Tables,
-) *derive.Table[netip.Prefix, struct{}] {
-	free := derive.NewSet[netip.Prefix](e, "route")
+) *derive.Table[netip.Prefix, uint32] {
+	free := derive.NewCollector[netip.Prefix, uint32](e, "route")
 	derive.Each(wished, "free route", func(r *derive.Run, w wishedRoute, _ struct{}) {
 		parts, use := needs.Route(r, w.network)
 		// An egress or external address may well lie in one of the host's networks.
@@ -66,10 +70,10 @@ func withoutReserved(
 			r.ProblemWith(w.owner.String(), "this host does not announce all of %v, as it needs %s", w.network, use)
 		}
 		for _, part := range parts {
-			free.Add(r, part)
+			free.Emit(r, part, w.term)
 		}
 	})
-	return derive.Distinct(free)
+	return derive.Merge(free, func(_ netip.Prefix, terms []uint32) (uint32, error) { return slices.Max(terms), nil })
 }
 
 func (s routeSet) declarePods(f *feed.Feed, node string) {
@@ -130,10 +134,32 @@ func (s routeSet) declareServices(e *derive.Engine, f *feed.Feed, node string) {
 		}
 		// A tenant chooses externalIPs freely, and could have the routers send it any address's traffic.
 		_, balanced := q.Service.ExternalIPs()
+		leased := q.Service.PoolIPs()
 		verdict, _ := served.Verdicts.Get(r, key)
 		for _, entry := range verdict.Entries {
-			if ip := entry.At.Addr(); ip.IsValid() && (q.IsTrusted || slices.Contains(balanced, ip)) {
+			if ip := entry.At.Addr(); ip.IsValid() && !slices.Contains(leased, ip) && (q.IsTrusted || slices.Contains(balanced, ip)) {
 				s.add(r, key, ip)
+			}
+		}
+	})
+}
+
+// declareLeases does not wait for the controller to outbid a dead holder, as that may have died with it.
+func (s routeSet) declareLeases(e *derive.Engine, f *feed.Feed, silent *derive.Table[string, struct{}], node string) {
+	all := admit.Leases(e, feed.Read[*objects.IP](f, objects.KindIP))
+	derive.Each(all, "leases' routes", func(r *derive.Run, key objects.Key, leases []admit.Lease) {
+		for _, l := range leases {
+			isHolder := slices.Contains(l.Holders, node)
+			if !l.IsRouted || !isHolder && l.Standby != node {
+				continue
+			}
+			route := wishedRoute{owner: key, network: netip.PrefixFrom(l.IP, l.IP.BitLen()), term: l.Term}
+			alive := slices.DeleteFunc(slices.Clone(l.Holders), func(holder string) bool { return silent.Has(r, holder) })
+			if len(alive) < len(l.Holders) {
+				route.term++
+			}
+			if isHolder || len(alive) == 0 {
+				s.Add(r, route)
 			}
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/netip"
 	"os"
 	"slices"
@@ -44,22 +45,31 @@ type Config struct {
 	Health   *health.Role
 	Node     string
 	Reserved *reserved.Monitor
+	Sessions *Sessions
+	Silence  *Silence
+}
+
+// A change is a route with its term, or its withdrawal.
+type change struct {
+	isWanted bool
+	term     uint32
 }
 
 type speaker struct {
 	Config
 	server *server.BgpServer
 	// changes holds what is yet to be announced or withdrawn.
-	changes map[netip.Prefix]bool
+	changes map[netip.Prefix]change
 }
 
 // Run speaks until ctx ends. It starts only once it has the objects, so that a restart withdraws nothing.
 func Run(ctx context.Context, cfg Config, store objects.Store) {
-	s, engine := &speaker{Config: cfg, changes: map[netip.Prefix]bool{}}, derive.New(cfg.Health)
-	from, wake, standing := feed.New(engine), make(chan struct{}, 1), cfg.Health.NewStanding()
+	s, engine := &speaker{Config: cfg, changes: map[netip.Prefix]change{}}, derive.New(cfg.Health)
+	from, wake, standing := feed.New(engine), cfg.Silence.wake, cfg.Health.NewStanding()
 	needs := reserved.Declare(engine, feed.ReadNamed[*objects.Node](from, objects.KindNode))
-	routes := declareRoutes(engine, from, needs, cfg.Node)
-	routes.Watch(func(c derive.Change[netip.Prefix, struct{}]) { s.changes[c.Key] = c.Has })
+	silent := derive.NewInput[string, struct{}](engine, "silent Node")
+	routes := declareRoutes(engine, from, needs, silent.Table, cfg.Node)
+	routes.Watch(func(c derive.Change[netip.Prefix, uint32]) { s.changes[c.Key] = change{isWanted: c.Has, term: c.New} })
 	defer standing.Replace()
 	defer store.Notify(wake)()
 	var serving sync.WaitGroup
@@ -75,6 +85,7 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 		if own == nil || !isSurveyed {
 			continue
 		}
+		silent.Replace(cfg.Silence.set())
 		isWhole := from.PullWhole(view.Objects)
 		engine.Settle(time.Now())
 		if !isWhole {
@@ -82,11 +93,12 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 		}
 		var err error
 		if s.server == nil {
-			for network := range routes.All() {
-				s.changes[network] = true
+			for network, term := range routes.All() {
+				s.changes[network] = change{isWanted: true, term: term}
 			}
 			if err = s.start(ctx, own, &serving); err != nil {
 				s.stop()
+				s.Sessions.note(nil, nil)
 			}
 		} else {
 			err = s.announce()
@@ -173,7 +185,7 @@ func (s *speaker) stop() {
 
 // announce leaves the next hop open, which makes it the host's address in each session.
 func (s *speaker) announce() (failures error) {
-	for network, isWanted := range s.changes {
+	for network, c := range s.changes {
 		nlri, err := bgp.NewIPAddrPrefix(network)
 		path, hop := &apiutil.Path{Family: bgp.RF_IPv4_UC, Nlri: nlri}, bgp.PathAttributeInterface(nil)
 		if err == nil && network.Addr().Is4() {
@@ -181,7 +193,12 @@ func (s *speaker) announce() (failures error) {
 		} else if path.Family = bgp.RF_IPv6_UC; err == nil {
 			hop, err = bgp.NewPathAttributeMpReachNLRI(path.Family, []bgp.PathNLRI{{NLRI: nlri}}, netip.IPv6Unspecified())
 		}
-		if path.Attrs = []bgp.PathAttributeInterface{bgp.NewPathAttributeOrigin(bgp.BGP_ORIGIN_ATTR_TYPE_IGP), hop}; err == nil && isWanted {
+		path.Attrs = []bgp.PathAttributeInterface{bgp.NewPathAttributeOrigin(bgp.BGP_ORIGIN_ATTR_TYPE_IGP), hop}
+		// A router keeps a dead host's route until its hold time is over, but prefers the lower metric of a later term at once.
+		if c.term != 0 {
+			path.Attrs = append(path.Attrs, bgp.NewPathAttributeMultiExitDisc(math.MaxUint32-c.term))
+		}
+		if err == nil && c.isWanted {
 			_, err = s.server.AddPath(apiutil.AddPathRequest{Paths: []*apiutil.Path{path}})
 		} else if err == nil {
 			err = s.server.DeletePath(apiutil.DeletePathRequest{Paths: []*apiutil.Path{path}})
@@ -202,6 +219,7 @@ func (s *speaker) check(ctx context.Context) error {
 			down = append(down, p.GetConf().GetNeighborAddress())
 		}
 	})
+	s.Sessions.note(s.Neighbors, down)
 	if slices.Sort(down); len(down) > 0 {
 		return fmt.Errorf("there is no session with %s: check the way there, both AS numbers and the password", strings.Join(down, ", "))
 	}

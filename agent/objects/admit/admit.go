@@ -93,6 +93,8 @@ type Request struct {
 	Service    *objects.Service
 	ClusterIPs []netip.Addr
 	IsTrusted  bool
+	// Barred is the external addresses that it names, and that only a LoadBalancerPool may give.
+	Barred []netip.Addr
 }
 
 // A Verdict is the entries that a Service has, and why it lacks the first of the others.
@@ -157,6 +159,9 @@ func Entries(e *derive.Engine, requests *derive.Table[objects.Key, Request], gra
 			if o, isOwned := owners.Get(r, ip); isOwned && (!o.isBalancer || isGiven && o.service.Namespace != key.Namespace) {
 				refusal = cmp.Or(refusal, fmt.Sprintf("%v is an address of the %v", ip, o.service))
 			}
+			if slices.Contains(q.Barred, ip) {
+				refusal = cmp.Or(refusal, fmt.Sprintf("%v belongs to a LoadBalancerPool", ip))
+			}
 			if refusal != "" {
 				v.Refusal = cmp.Or(v.Refusal, refusal)
 				continue
@@ -202,7 +207,9 @@ func declareOwners(e *derive.Engine, requests *derive.Table[objects.Key, Request
 		}
 		_, balanced := q.Service.ExternalIPs()
 		for _, ip := range balanced {
-			owners.Emit(r, ip, owner{isBalancer: true, service: key})
+			if !slices.Contains(q.Barred, ip) {
+				owners.Emit(r, ip, owner{isBalancer: true, service: key})
+			}
 		}
 	})
 	return derive.Merge(owners, func(_ netip.Addr, all []owner) (owner, error) { return all[0], nil })
@@ -228,7 +235,7 @@ func OnHost(e *derive.Engine, f *feed.Feed) Served {
 	requests := derive.Map(services, "served Service", func(r *derive.Run, key objects.Key, s *objects.Service) (Request, bool) {
 		grant, _ := grants.Get(r, key)
 		isServed := grant.VpcOf(s) == objects.DefaultVpc && s.IsVirtual() && s.HasValidSpec()
-		return Request{Service: s, ClusterIPs: s.IPs(), IsTrusted: grant.IsTrusted}, isServed
+		return Request{Service: s, ClusterIPs: s.IPs(), IsTrusted: grant.IsTrusted, Barred: grant.Barred}, isServed
 	})
 	return Served{Requests: requests, Grants: grants, Verdicts: Entries(e, requests, grants, networks)}
 }

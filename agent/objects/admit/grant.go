@@ -3,9 +3,11 @@ package admit
 import (
 	"crypto/sha256"
 	"fmt"
+	"net/netip"
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
+	"kiln/datapath/ether"
 )
 
 // A Grant is what the controller has recorded of a Service. It is an IP object, because in
@@ -14,6 +16,8 @@ type Grant struct {
 	// Held is the external addresses and ports that it has, and keeps against later claims.
 	Held      []Entry
 	IsTrusted bool
+	// Barred is as in Request.
+	Barred []netip.Addr
 	// HasStrays means that some backends are another tenant's Pods. A host cannot tell which, and so picks no Pod itself.
 	HasStrays bool
 	BGP       objects.Announcement
@@ -32,11 +36,16 @@ func (g Grant) VpcOf(s *objects.Service) string {
 
 const heldKey, trustedKey, straysKey, uidKey, vpcKey = "held", "trusted", "strays", "uid", "vpc"
 
+const barredKey = "barred"
+
 // Record returns the object for a grant, or nil if there is nothing to record.
 func (g Grant) Record(service objects.Key) *objects.IP {
 	record := map[string]string{}
 	if len(g.Held) > 0 {
 		record[heldKey] = FormatEntries(g.Held)
+	}
+	if len(g.Barred) > 0 {
+		record[barredKey] = objects.JoinAddrs(g.Barred)
 	}
 	if g.UID != "" {
 		record[uidKey], record[vpcKey] = string(g.UID), g.Vpc
@@ -70,6 +79,10 @@ func Grants(e *derive.Engine, ips *derive.Table[objects.Key, *objects.IP]) *deri
 		g := Grant{IsTrusted: ip.Spec.Record[trustedKey] == "true", BGP: objects.ParseAnnouncement(ip.Spec.BGP)}
 		g.HasStrays = ip.Spec.Record[straysKey] == "true"
 		g.Held = ParseEntries(ip.Spec.Record[heldKey])
+		for _, text := range ether.SplitList(ip.Spec.Record[barredKey]) {
+			barred, _ := netip.ParseAddr(text)
+			g.Barred = append(g.Barred, barred)
+		}
 		g.UID, g.Vpc = objects.UID(ip.Spec.Record[uidKey]), ip.Spec.Record[vpcKey]
 		grants.Emit(r, objects.Key{Kind: objects.KindService, Namespace: ip.Spec.Namespace, Name: ip.Spec.PodName}, g)
 	})

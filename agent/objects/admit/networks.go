@@ -45,10 +45,7 @@ func NewNetworks(e *derive.Engine, layouts *derive.Table[string, *objects.Layout
 		lengths.Emit(r, vpcFamily{vpc, network.Addr().Is4()}, network.Bits())
 	}
 	derive.Each(layouts, "Subnet's networks", func(r *derive.Run, name string, l *objects.Layout) {
-		use := Use{Owner: objects.KindSubnet.Named(name)}
-		if l.Vlan != "" || !objects.IsOwnProvider(l.Provider) {
-			use.spare = l.Excluded
-		}
+		use := Use{Owner: objects.KindSubnet.Named(name), spare: spareOf(l)}
 		for _, b := range l.Blocks {
 			add(r, l.Vpc, b.CIDR, use)
 			if use.spare != nil {
@@ -72,6 +69,30 @@ func NewNetworks(e *derive.Engine, layouts *derive.Table[string, *objects.Layout
 			return all, nil
 		}),
 	}
+}
+
+func spareOf(l *objects.Layout) []netipx.IPRange {
+	if l.Vlan == "" && objects.IsOwnProvider(l.Provider) {
+		return nil
+	}
+	return l.Excluded
+}
+
+// KeptBy returns the addresses that a Subnet leaves to no Service.
+func KeptBy(l *objects.Layout) *netipx.IPSet {
+	var builder netipx.IPSetBuilder
+	for _, b := range l.Blocks {
+		builder.AddPrefix(b.CIDR)
+	}
+	for _, spare := range spareOf(l) {
+		builder.RemoveRange(spare)
+	}
+	for _, b := range l.Blocks {
+		builder.Add(b.Gateway)
+		builder.Add(b.Outer())
+	}
+	set, _ := builder.IPSet()
+	return set
 }
 
 func single(ip netip.Addr) netip.Prefix { return netip.PrefixFrom(ip, ip.BitLen()) }

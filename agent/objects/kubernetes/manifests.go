@@ -28,11 +28,16 @@ var columns = map[objects.Kind][]string{
 	objects.KindVlan:            {"ID integer .spec.id", "Provider string .spec.provider"},
 	objects.KindEgressGateway:   {"Vpc string .spec.vpc", "Addresses string .status.externalIPs", "Nodes string .status.workload.nodes"},
 	objects.KindEgressIP:        {"Addresses string .spec.egressIPs", "Node string .status.items[*].node"},
+	objects.KindBalancerPool: {
+		"Addresses string .spec.addresses", "Announce string .spec.announce",
+		"V4Used number .status.v4Used", "V4Free number .status.v4Free", "V6Used number .status.v6Used",
+	},
 }
 
 var shortNames = map[objects.Kind][]string{
 	objects.KindAdminPolicy: {"anp"}, objects.KindBaselinePolicy: {"banp"}, objects.KindClusterPolicy: {"cnp"},
 	objects.KindEgressGateway: {"veg"}, objects.KindEgressIP: {"eip"}, objects.KindExternalRoute: {"apbexternalroute"},
+	objects.KindBalancerPool: {"lbpool"},
 }
 
 // WriteManifests writes the definitions of the kinds that Kubernetes lacks, and the rights of the roles.
@@ -141,6 +146,7 @@ func controllerRules() []members {
 	renew := rule("coordination.k8s.io", "leases", "get", "update")
 	renew["resourceNames"] = []string{leaseName}
 	rules := []members{rule("", "events", "create"), rule("coordination.k8s.io", "leases", "create"), renew}
+	rules = append(rules, rule("", "services/status", "patch"))
 	// Hosts do not get this, as each could then change any Node's addresses.
 	rules = append(rules, rule("", "nodes/status", "patch"))
 	for _, kind := range objects.Kinds() {
@@ -150,9 +156,10 @@ func controllerRules() []members {
 			verbs = append(verbs, "get", "create", "patch", "delete")
 		case objects.KindVpc, objects.KindSubnet:
 			verbs = append(verbs, "get", "create", "patch")
-		case objects.KindIPPool, objects.KindProviderNetwork, objects.KindVlan, objects.KindEgressGateway:
+		case objects.KindIPPool, objects.KindProviderNetwork, objects.KindVlan, objects.KindEgressGateway, objects.KindBalancerPool,
+			objects.KindService:
 			verbs = append(verbs, "get", "patch")
-		case objects.KindPod, objects.KindNode, objects.KindService, objects.KindNetworkPolicy:
+		case objects.KindPod, objects.KindNode, objects.KindNetworkPolicy:
 			verbs = append(verbs, "patch")
 		}
 		if rules = append(rules, rule(r.Group, r.Plural, verbs...)); r.IsCustom() && kind != objects.KindIP {

@@ -82,8 +82,11 @@ func (w wire) item(kind objects.Kind, zone string) item {
 		it.Status = plainStatus(w.Status)
 	}
 	// A tenant can write this status, and hosts must not serve a spec that the API server has not seen.
-	if kind == objects.KindService && narrow[objects.ServiceStatus]([]byte(it.Status)).InForce != nil {
-		it.Status = ""
+	if kind == objects.KindService {
+		claimed := narrow[objects.ServiceStatus]([]byte(it.Status))
+		if claimed.InForce != nil || len(claimed.LoadBalancer.Ingress) > 0 {
+			it.Status = ""
+		}
 	}
 	if kind.Strictness() == objects.Strict {
 		it.Flaws = append(it.Flaws, w.Other.Check("", nil)...)
@@ -91,7 +94,7 @@ func (w wire) item(kind objects.Kind, zone string) item {
 	for _, key := range []string{
 		statusAnnotation, objects.AnnotationAddresses, objects.AnnotationExternalAddresses, objects.AnnotationHostPorts,
 		objects.AnnotationStatefulSet, objects.AnnotationContainerID, objects.AnnotationCordoned, objects.AnnotationLeaving,
-		objects.AnnotationNetworkUnavailable,
+		objects.AnnotationNetworkUnavailable, objects.AnnotationIngressWriter,
 		"kubectl.kubernetes.io/last-applied-configuration",
 	} {
 		delete(it.Annotations, key)
@@ -104,6 +107,9 @@ func (w wire) item(kind objects.Kind, zone string) item {
 		it.Annotations[objects.AnnotationAddresses] = own
 		if external != "" {
 			it.Annotations[objects.AnnotationExternalAddresses] = external
+		}
+		if kind == objects.KindService {
+			it.Annotations[objects.AnnotationIngressWriter] = ingressWriter(w.Status)
 		}
 		if kind == objects.KindNode {
 			it.Spec = ""

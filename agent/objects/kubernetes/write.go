@@ -135,6 +135,9 @@ func (s *Store) patch(ctx context.Context, p objects.Patch) (err error) {
 	} else if p.Status != nil && err == nil {
 		s.announce(ctx, p)
 	}
+	if p.Ingress != nil && err == nil {
+		err = s.writeIngress(ctx, p)
+	}
 	if p.Hold != nil && err == nil {
 		err = s.hold(ctx, p, *p.Hold)
 	}

@@ -1,0 +1,296 @@
+package controller
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
+	"kiln/agent/objects/feed"
+)
+
+// A tenancy is the leases of a Service, IPv4 first, and why it lacks something that it asks for.
+type tenancy struct {
+	leases []admit.Lease
+	refusal
+}
+
+// An application is what a Service has from the pools, and what it claims beside or instead of that.
+type application struct {
+	held   []admit.Lease
+	wishes []derive.Claim[poolFamily, netip.Addr]
+	refusal
+}
+
+// A leaseClaim is a Service's for the address that it has or for a new one, or else stands for one that is skipped.
+type leaseClaim struct {
+	service     objects.Key
+	is4, isWish bool
+	skipped     netip.Addr
+}
+
+// declareLeases gives the Services their addresses, and records them. No edit of a pool takes one away.
+func (b *balancerPools) declareLeases(admitted *derive.Table[objects.Key, service],
+	backends *derive.Table[feed.ServicePort, []feed.Backend], strays *derive.Table[objects.Key, strays],
+) *derive.Table[objects.Key, tenancy] {
+	b.declareRoom()
+	claims := derive.NewCollector[leaseClaim, derive.Claim[poolFamily, netip.Addr]](b.engine, "claim on a pool")
+	derive.Each(b.skipped, "skipped address's claim", func(r *derive.Run, ip netip.Addr, _ string) {
+		p, _ := b.pools(r).containing(ip)
+		reserve := derive.Claim[poolFamily, netip.Addr]{Pool: poolFamily{p.key.Name, ip.Is4()}, Want: ip, Need: derive.Reserve}
+		claims.Emit(r, leaseClaim{skipped: ip}, reserve)
+	})
+	applications := derive.Map(admitted, "application", func(r *derive.Run, key objects.Key, v service) (application, bool) {
+		s, _ := b.services.Get(r, key)
+		if b.isZone() || !s.IsForPools() || len(b.pools(r)) == 0 {
+			return application{}, false
+		}
+		a := b.apply(r, s, v)
+		for _, l := range a.held {
+			claim := derive.Claim[poolFamily, netip.Addr]{Pool: poolFamily{l.Pool, l.IP.Is4()}, Held: l.IP}
+			claims.Emit(r, leaseClaim{service: key, is4: l.IP.Is4()}, claim)
+		}
+		for _, wish := range a.wishes {
+			claims.Emit(r, leaseClaim{service: key, is4: wish.Pool.is4, isWish: true}, wish)
+		}
+		return a, true
+	})
+	grants := derive.Allocate(derive.Unique(claims), b.poolSpaces, "address from a pool")
+	granted := derive.Map(applications, "granted leases", func(r *derive.Run, key objects.Key, a application) (tenancy, bool) {
+		return b.settle(r, key, a, grants), true
+	})
+	b.declarePoolReports(granted)
+	placed := b.declareHolders(granted, admitted, backends, strays)
+	derive.Each(placed, "record of leases", func(r *derive.Run, key objects.Key, t tenancy) {
+		if len(t.leases) > 0 && !b.isUnsure(r) {
+			record := admit.RecordLeases(key, t.leases)
+			b.wantedIPs.Emit(r, record.Key(), record)
+		}
+	})
+	derive.Each(b.recorded, "kept record of leases", func(r *derive.Run, key objects.Key, leases []admit.Lease) {
+		if b.isUnsure(r) {
+			record := admit.RecordLeases(key, leases)
+			b.wantedIPs.Emit(r, record.Key(), record)
+		}
+	})
+	return placed
+}
+
+// isUnsure reports whether there may be pools, records or egress addresses that cannot be listed. All leases then stay as they are.
+func (b *balancerPools) isUnsure(r *derive.Run) bool {
+	gap, _ := b.feed.Gaps.Get(r, objects.KindBalancerPool)
+	return gap.Extent == objects.Absent || slices.ContainsFunc(
+		[]objects.Kind{objects.KindBalancerPool, objects.KindIP, objects.KindEgressIP},
+		func(kind objects.Kind) bool { return b.doubts.Has(r, kind) })
+}
+
+// heldBy returns a Service's leases, each with the pool that has its address now, or else with the one that gave it.
+func (b *balancerPools) heldBy(r *derive.Run, s *objects.Service) (held []admit.Lease) {
+	leases, isRecorded := b.recorded.Get(r, s.Key())
+	// If the record is lost, the status tells.
+	for _, ip := range b.shownBy(s) {
+		if !isRecorded && !b.lessees.Has(r, ip) && !b.skipped.Has(r, ip) {
+			leases = append(leases, admit.Lease{IP: ip})
+		}
+	}
+	for _, l := range leases {
+		p, exists := b.pools(r).containing(l.IP)
+		if !exists {
+			p, exists = b.pools(r).named(l.Pool)
+		}
+		if exists {
+			l.Pool = p.key.Name
+			held = append(held, l)
+		}
+	}
+	return held
+}
+
+// shownBy is PoolIPs, but does not believe a manifest that has the annotations of Kubernetes' store.
+func (b *balancerPools) shownBy(s *objects.Service) []netip.Addr {
+	if b.hasRuntime {
+		return s.PoolIPs()
+	}
+	return s.Status.LoadBalancer.IPs()
+}
+
+func (b *balancerPools) apply(r *derive.Run, s *objects.Service, v service) application {
+	a := application{held: b.heldBy(r, s)}
+	request, err := s.BalancerRequest()
+	switch {
+	case len(v.ips) == 0:
+		return a // it is refused for another cause, and keeps what it has
+	case v.vpc != objects.DefaultVpc:
+		a.refusal = refuse(objects.ReasonNotAllowed, "it gets no address from a pool, as the hosts have no way into the Vpc %s", v.vpc)
+		return a
+	case err != nil:
+		a.refusal = refuse(objects.ReasonInvalidRequest, "its request for a load balancer's address cannot be read: %v", err)
+		return a
+	}
+	lacksFamily := func(ip netip.Addr) bool { return !ofFamily(v.ips, ip.Is4()).IsValid() }
+	a.held = slices.DeleteFunc(a.held, func(l admit.Lease) bool { return lacksFamily(l.IP) })
+	if at := slices.IndexFunc(request.IPs, lacksFamily); at >= 0 {
+		a.refusal = refuse(objects.ReasonInvalidRequest, "it asks for %v, and has no cluster address of that IP family", request.IPs[at])
+	}
+	var unoffered refusal
+	for _, cluster := range v.ips {
+		is4 := cluster.Is4()
+		want, held := ofFamily(request.IPs, is4), leaseOf(a.held, is4)
+		if held.IP.IsValid() && cmp.Or(want, held.IP) == held.IP && cmp.Or(request.Pool, held.Pool) == held.Pool {
+			continue
+		}
+		p, why := b.choosePool(r, s.Namespace, request.Pool, want, is4)
+		wish := derive.Claim[poolFamily, netip.Addr]{Pool: poolFamily{p.key.Name, is4}, Want: want}
+		if want.IsValid() {
+			wish.Need = derive.Exactly
+		}
+		switch {
+		case why.reason == "":
+			a.wishes = append(a.wishes, wish)
+		case why.reason == objects.ReasonNoPool && !want.IsValid():
+			unoffered = why
+		default:
+			a.refusal = cmp.Or(a.refusal, why)
+		}
+	}
+	// One IP family will do, unless it insists on both.
+	isMet := len(a.wishes) > 0 || slices.ContainsFunc(a.held, func(l admit.Lease) bool { return cmp.Or(request.Pool, l.Pool) == l.Pool })
+	if !isMet || s.Spec.IPFamilyPolicy == "RequireDualStack" {
+		a.refusal = cmp.Or(a.refusal, unoffered)
+	}
+	return a
+}
+
+func leaseOf(leases []admit.Lease, is4 bool) admit.Lease {
+	for _, l := range leases {
+		if l.IP.Is4() == is4 {
+			return l
+		}
+	}
+	return admit.Lease{}
+}
+
+// choosePool takes the name and the address that are asked for, if any.
+func (b *balancerPools) choosePool(r *derive.Run, namespace, name string, want netip.Addr, is4 bool) (balancerPool, refusal) {
+	if name == "" && !want.IsValid() {
+		return b.chooseAutomatic(r, namespace, is4)
+	}
+	p, exists := b.pools(r).named(name)
+	if name == "" {
+		p, exists = b.pools(r).containing(want)
+	}
+	switch {
+	case !exists && name == "":
+		return p, refuse(objects.ReasonNoPool, "it asks for %v, which no LoadBalancerPool has", want)
+	case !exists:
+		return p, refuse(objects.ReasonNoPool, "there is no LoadBalancerPool %q", name)
+	case !p.IsFor(namespace):
+		return p, refuse(objects.ReasonNotAllowed, "the %v is not for its namespace", p.key)
+	case p.isTerminating:
+		return p, refuse(objects.ReasonNoPool, "the %v is deleted, and gives out no more addresses", p.key)
+	case want.IsValid() && !p.has(want):
+		return p, refuse(objects.ReasonNoPool, "it asks for %v, which the %v does not have", want, p.key)
+	case !p.hasFamily(is4):
+		return p, refuse(objects.ReasonNoPool, "the %v has no %s addresses", p.key, objects.FamilyName(is4))
+	}
+	return p, refusal{}
+}
+
+// chooseAutomatic prefers a pool that names the namespace to one that is for all.
+func (b *balancerPools) chooseAutomatic(r *derive.Run, namespace string, is4 bool) (balancerPool, refusal) {
+	offers := slices.DeleteFunc(slices.Clone(b.pools(r)), func(p balancerPool) bool {
+		return p.isTerminating || !p.IsAutomatic() || !p.IsFor(namespace) || !p.hasFamily(is4)
+	})
+	if len(offers) == 0 {
+		const format = "no LoadBalancerPool gives its namespace %s addresses unasked"
+		return balancerPool{}, refuse(objects.ReasonNoPool, format, objects.FamilyName(is4))
+	}
+	slices.SortStableFunc(offers, func(x, y balancerPool) int { return rank(len(x.Namespaces) == 0) - rank(len(y.Namespaces) == 0) })
+	if p, ok := offers.find(func(p balancerPool) bool { return b.hasRoom.Has(r, poolFamily{p.key.Name, is4}) }); ok {
+		return p, refusal{}
+	}
+	return offers[0], refusal{}
+}
+
+// settle leaves a Service the address that it has for as long as it cannot get the one that it asks for.
+func (b *balancerPools) settle(r *derive.Run, key objects.Key, a application, grants *derive.Table[leaseClaim, derive.Grant[netip.Addr]],
+) tenancy {
+	t := tenancy{refusal: a.refusal}
+	for _, is4 := range []bool{true, false} {
+		lease := leaseOf(a.held, is4)
+		kept, _ := grants.Get(r, leaseClaim{service: key, is4: is4})
+		lease.IP = kept.ID
+		for _, wish := range a.wishes {
+			if wish.Pool.is4 != is4 {
+				continue
+			}
+			grant, _ := grants.Get(r, leaseClaim{service: key, is4: is4, isWish: true})
+			if grant.Refusal == derive.Granted {
+				lease = admit.Lease{IP: grant.ID, Pool: wish.Pool.pool}
+			} else {
+				t.refusal = cmp.Or(t.refusal, b.explainRefusal(r, wish))
+			}
+		}
+		if lease.IP.IsValid() {
+			t.leases = append(t.leases, lease)
+		}
+	}
+	return t
+}
+
+func (b *balancerPools) explainRefusal(r *derive.Run, wish derive.Claim[poolFamily, netip.Addr]) refusal {
+	if !wish.Want.IsValid() {
+		const format = "the LoadBalancerPool %q has no %s address left"
+		return refuse(objects.ReasonPoolFull, format, wish.Pool.pool, objects.FamilyName(wish.Pool.is4))
+	}
+	cause, _ := b.skipped.Get(r, wish.Want)
+	if lessee, ok := b.lessees.Get(r, wish.Want); ok {
+		cause = "an address of the " + lessee.String()
+	}
+	return refuse(objects.ReasonAddressInUse, "it asks for %v, which is %s", wish.Want, cmp.Or(cause, "given to another Service"))
+}
+
+// ingressOf returns the addresses for a Service's status. Those follow the record, so no address is shown that could still go to another.
+func (b *balancerPools) ingressOf(r *derive.Run, s *objects.Service, t tenancy) []netip.Addr {
+	if len(t.leases) == 0 && len(b.shownBy(s)) == 0 {
+		return nil
+	}
+	recorded, _ := b.recorded.Get(r, s.Key())
+	ips := admit.LeasedIPs(t.leases)
+	if b.isUnsure(r) || len(ips) > 0 && !slices.Equal(ips, admit.LeasedIPs(recorded)) {
+		return b.shownBy(s)
+	}
+	return ips
+}
+
+// barred returns the external addresses that a Service names, and that are for the pools to give. One that it had before a pool came stays.
+func (b *balancerPools) barred(r *derive.Run, s *objects.Service, grant admit.Grant) (ips []netip.Addr) {
+	given, balanced := s.ExternalIPs()
+	written := balanced
+	if !b.hasRuntime {
+		written = s.Status.LoadBalancer.IPs()
+	}
+	for _, ip := range slices.Concat(given, balanced) {
+		lessee, isLeased := b.lessees.Get(r, ip)
+		_, isInPool := b.pools(r).containing(ip)
+		isOwnStatus := slices.Contains(written, ip)
+		isHeld := slices.ContainsFunc(grant.Held, func(e admit.Entry) bool { return e.At.Addr() == ip })
+		if isLeased && lessee != s.Key() || !isLeased && isInPool && !isOwnStatus && !isHeld {
+			ips = append(ips, ip)
+		}
+	}
+	return ips
+}
+
+// checkClusterIP refuses a cluster address that is for the pools to give, unless the Service had it first.
+func (b *balancerPools) checkClusterIP(r *derive.Run, s *objects.Service, ip netip.Addr) refusal {
+	if lessee, ok := b.lessees.Get(r, ip); ok {
+		return refuse(objects.ReasonAddressInUse, "its cluster address %v is an address of the %v", ip, lessee)
+	}
+	if p, ok := b.pools(r).containing(ip); ok && !slices.Contains(s.Status.ClusterIPs, ip) {
+		return refuse(objects.ReasonAddressInUse, "its cluster address %v belongs to the %v", ip, p.key)
+	}
+	return refusal{}
+}
