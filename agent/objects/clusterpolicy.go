@@ -190,9 +190,13 @@ func (r clusterRule) parse(errs *fieldErrors, place string, direction Direction)
 			errs.add(at+".domainNames", errors.New("can only be allowed, in egress"))
 		}
 	}
+	if !rule.AnyPort && len(r.Ports)+len(r.Protocols) == 0 {
+		errs.add(place, errors.New("has an empty list of ports or protocols, which would match nothing: leave it out to match all"))
+	}
 	for i, port := range r.Ports {
 		at := fmt.Sprintf("%s.ports[%d]", place, i)
 		errs.addUnknown(at, port.Other)
+		errs.addExclusive(at, "portNumber, portRange and namedPort", port.PortNumber != nil, port.PortRange != nil, port.NamedPort != "")
 		if n := cmp.Or(port.PortNumber, port.PortRange); n != nil || port.NamedPort == "" {
 			rule.Ports = append(rule.Ports, cmp.Or(n, &numbers{}).parse(errs, at))
 		} else {
@@ -205,9 +209,18 @@ func (r clusterRule) parse(errs *fieldErrors, place string, direction Direction)
 	return rule
 }
 
+// addExclusive refuses more than one of some fields. Only the first would count, and a Deny would let the others' ports pass.
+func (errs *fieldErrors) addExclusive(place, names string, areSet ...bool) {
+	first := slices.Index(areSet, true)
+	if slices.Contains(areSet[first+1:], true) {
+		errs.add(place, fmt.Errorf("takes only one of %s: give each an item of its own", names))
+	}
+}
+
 func (n numbers) parse(errs *fieldErrors, place string) PortRange {
 	ports := PortRange{Protocol: n.Protocol.OrTCP(), First: cmp.Or(n.Port, n.Start), Last: cmp.Or(n.Port, n.End)}
 	errs.addUnknown(place, n.Other)
+	errs.addExclusive(place, "a port and a range", n.Port != 0, n.Start != 0 || n.End != 0)
 	if errs.addProtocol(place+".protocol", n.Protocol); ports.First == 0 || ports.Last < ports.First {
 		errs.add(place, errors.New("needs a port, or a start and an end in that order"))
 	}
@@ -216,6 +229,8 @@ func (n numbers) parse(errs *fieldErrors, place string) PortRange {
 
 func (p clusterProtocol) parse(errs *fieldErrors, place string) PortRange {
 	errs.addUnknown(place, p.Other)
+	errs.addExclusive(place, "tcp, udp, sctp and destinationNamedPort",
+		p.TCP != nil, p.UDP != nil, p.SCTP != nil, p.DestinationNamedPort != "")
 	for i, to := range []*destination{p.TCP, p.UDP, p.SCTP} {
 		if to == nil {
 			continue
@@ -223,6 +238,7 @@ func (p clusterProtocol) parse(errs *fieldErrors, place string) PortRange {
 		n := numbers{Start: 1, End: 1<<16 - 1}
 		if errs.addUnknown(place, to.Other); to.DestinationPort != nil {
 			errs.addUnknown(place, to.DestinationPort.Other)
+			errs.addExclusive(place, "number and range", to.DestinationPort.Number != 0, to.DestinationPort.Range != nil)
 			n = *cmp.Or(to.DestinationPort.Range, &numbers{Port: to.DestinationPort.Number})
 		}
 		n.Protocol = []Protocol{"TCP", "UDP", "SCTP"}[i]
