@@ -35,8 +35,9 @@ func TestCyclonus(t *testing.T) {
 		startSeconds = 300
 	)
 	namespaces := []string{"x", "y", "z"}
+	pods := []string{"a", "b", "c"}
 	protocols := []corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP}
-	resources, err := probe.NewDefaultResources(api, namespaces, []string{"a", "b", "c"}, []int{80, 81}, protocols, nil, startSeconds, inBatches, "")
+	resources, err := probe.NewDefaultResources(api, namespaces, pods, []int{80, 81}, protocols, nil, startSeconds, inBatches, "")
 	c.lab.Check(err)
 	c.expectPodsOnBothNodes(t)
 	inBlock, err := resources.GetPod("z", "c")
@@ -50,6 +51,7 @@ func TestCyclonus(t *testing.T) {
 	})
 	for i, test := range generator.NewTestCaseGenerator(allowsDNS, inBlock.IP, namespaces, nil, nil).GenerateAllTestCases() {
 		t.Run(fmt.Sprintf("%03d %s", i+1, strings.ReplaceAll(test.Description, "/", " ")), func(t *testing.T) {
+			dialPodsThatLeaveTheirService(test)
 			result := interpreter.ExecuteTestCase(test)
 			if result.Err != nil {
 				t.Fatal(result.Err)
@@ -60,6 +62,21 @@ func TestCyclonus(t *testing.T) {
 		})
 	}
 	c.expectHealthy()
+}
+
+// dialPodsThatLeaveTheirService is for a step that takes away the label by which a Pod's Service selects it.
+// That Service refuses all, whatever the policies do, so only the Pod's own address can tell.
+func dialPodsThatLeaveTheirService(test *generator.TestCase) {
+	for _, step := range test.Steps {
+		for _, action := range step.Actions {
+			change := action.SetPodLabels
+			if change != nil && change.Labels["pod"] != change.Pod {
+				byAddress := *step.Probe
+				byAddress.Mode = generator.ProbeModePodIP
+				step.Probe = &byAddress
+			}
+		}
+	}
 }
 
 func expectVerdicts(t *testing.T, number int, step *connectivity.StepResult) {
@@ -74,7 +91,7 @@ func expectVerdicts(t *testing.T, number int, step *connectivity.StepResult) {
 	for _, pod := range got.Wrapped.Froms {
 		for port, result := range got.Get(pod, pod).JobResults {
 			if result.Combined != probe.ConnectivityAllowed {
-				t.Errorf("step %d: from %s to its own Service at %s: %s", number, pod, port, result.Combined)
+				t.Errorf("step %d: from %s to itself at %s: %s", number, pod, port, result.Combined)
 			}
 		}
 	}
@@ -112,8 +129,8 @@ func (k *withoutDNS) resolve(command []string) []string {
 	return resolved
 }
 
-func (k *withoutDNS) ExecuteRemoteCommand(namespace, pod, container string, command []string) (stdout, stderr string, commandErr, err error) {
-	stdout, stderr, commandErr, err = k.Kubernetes.ExecuteRemoteCommand(namespace, pod, container, k.resolve(command))
+func (k *withoutDNS) ExecuteRemoteCommand(namespace, pod, container string, command []string) (string, string, error, error) {
+	stdout, stderr, commandErr, err := k.Kubernetes.ExecuteRemoteCommand(namespace, pod, container, k.resolve(command))
 	if commandErr != nil {
 		// cyclonus would log the exit status alone, with a stack trace.
 		commandErr = fmt.Errorf("in %s/%s: %w: %.500s", namespace, pod, commandErr, stdout+stderr)

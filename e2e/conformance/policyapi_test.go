@@ -42,7 +42,9 @@ func TestNetworkPolicyAPI(t *testing.T) {
 
 	s := suite.New(suite.Options{
 		Client: objects, ClientSet: clientSet, KubeConfig: *c.config, EnableAllSupportedFeatures: true,
-		TimeoutConfig: config.TimeoutConfig{RequestTimeout: *silence, PokeTimeout: eventually.Patience, PokeInterval: 100 * time.Millisecond},
+		TimeoutConfig: config.TimeoutConfig{
+			RequestTimeout: *silence, PokeTimeout: eventually.Patience, PokeInterval: 100 * time.Millisecond,
+		},
 	})
 	s.Setup(t)
 	c.expectPodsOnBothNodes(t)

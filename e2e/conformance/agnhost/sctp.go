@@ -126,7 +126,8 @@ func dialSCTP(ctx context.Context, server netip.AddrPort) error {
 	}
 	defer conn.Close()
 	const firstEphemeral, ephemerals = 32768, 28232
-	request := handshake{chunk: chunkInit, source: firstEphemeral + rand.N[uint16](ephemerals), destination: server.Port(), initiateTag: newTag()}
+	port := firstEphemeral + rand.N[uint16](ephemerals)
+	request := handshake{chunk: chunkInit, source: port, destination: server.Port(), initiateTag: newTag()}
 	err = send(ctx, conn, request.marshal())
 	if err != nil {
 		return err
