@@ -27,7 +27,7 @@ type ownConfig struct {
 	} `json:"args"`
 	RuntimeConfig struct {
 		wishes
-		PortMappings json.RawMessage `json:"portMappings"`
+		PortMappings []json.RawMessage `json:"portMappings"`
 	} `json:"runtimeConfig"`
 	// OldValid is the name that an erratum of the specification gave the list.
 	OldValid []types.GCAttachment `json:"cni.dev/attachments"`
@@ -87,7 +87,6 @@ func (p *plugin) describeWorkload(request *Request, cniArgs string) error {
 	request.PodNamespace, request.PodName, request.Subnet = values["K8S_POD_NAMESPACE"], values["K8S_POD_NAME"], p.own.Subnet
 	request.MAC, request.Labels = cmp.Or(p.own.RuntimeConfig.MAC, p.own.Args.CNI.MAC, values["MAC"]), map[string]string{}
 	request.PodUID, request.Annotations = values["K8S_POD_UID"], p.own.Args.CNI.Annotations
-	request.HostPorts = string(p.own.RuntimeConfig.PortMappings)
 	lists := []json.RawMessage{p.own.IPAM.Routes}
 	if !request.AddressesOnly {
 		lists = append(lists, p.own.Routes)
@@ -96,6 +95,10 @@ func (p *plugin) describeWorkload(request *Request, cniArgs string) error {
 		if len(list) > 0 {
 			request.Routes = append(request.Routes, string(list))
 		}
+	}
+	if len(p.own.RuntimeConfig.PortMappings) > 0 {
+		text, _ := json.Marshal(p.own.RuntimeConfig.PortMappings)
+		request.HostPorts = string(text)
 	}
 	for _, label := range p.own.Args.CNI.Labels {
 		request.Labels[label.Key] = label.Value

@@ -5,9 +5,14 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"kiln/agent/node/hostnet"
+	"kiln/agent/objects"
+	"kiln/agent/objects/embedded"
 	"kiln/agent/trace"
 	of "kiln/datapath/openflow"
 )
@@ -21,7 +26,8 @@ func traceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "trace FROM TO [icmp | {tcp|udp|sctp} PORT]", Short: "Show where a connection goes, and which object decides that", Args: cobra.RangeArgs(2, 4),
 		Long: "Show where the first packet of a connection goes, and which object decides that. No packet is sent.\n\n" +
-			"FROM and TO are a Pod as NAMESPACE/NAME, node/NAME, a logical port or an address.\nTO may also be a Service, as service/NAMESPACE/NAME.",
+			"FROM and TO are a Pod as NAMESPACE/NAME, node/NAME, a logical port or an address, which may be outside.\n" +
+			"TO may also be a Service, as service/NAMESPACE/NAME.",
 		Example: "  kiln trace default/web default/db tcp 5432",
 		RunE: withReach(func(r *reach, args []string) error {
 			query.From, query.To = args[0], args[1]
@@ -32,7 +38,9 @@ func traceCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			result, err := trace.NewNetwork(r.northOrNothing(), south.View().Data).Trace(query)
+			network := trace.NewNetwork(r.northOrNothing(), south.View().Data)
+			network.Hosts = sync.OnceValue(r.hostsOrNothing)
+			result, err := network.Trace(query)
 			if err != nil {
 				return err
 			}
@@ -41,9 +49,33 @@ func traceCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "show each logical flow that takes the packet")
 	cmd.Flags().BoolVarP(&query.IPv6, "ipv6", "6", false, "use IPv6 where both ends have both families")
+	cmd.Flags().StringVar(&query.Via, "via", "", "let a client from outside come by this `NODE`")
 	format.addFlag(cmd)
 	addReachFlags(cmd)
 	return cmd
+}
+
+// hostsOrNothing lets a trace end at a host's port if the objects are out of reach.
+func (r *reach) hostsOrNothing() *hostnet.Model {
+	type item struct {
+		Metadata objects.Meta   `json:"metadata"`
+		Spec     jsontext.Value `json:"spec"`
+		Status   jsontext.Value `json:"status"`
+	}
+	var copies []embedded.Copy
+	for _, kind := range hostnet.Kinds {
+		items, err := fetchAll[item](r, kind)
+		if err != nil {
+			fmt.Fprintln(r.cmd.ErrOrStderr(), "kiln: hosts are not traced:", err)
+			return nil
+		}
+		for _, it := range items {
+			copies = append(copies, embedded.Copy{Kind: kind, Meta: it.Metadata, Spec: string(it.Spec), Status: string(it.Status)})
+		}
+	}
+	mirror := embedded.NewMirror()
+	mirror.Change(nil, copies...)
+	return hostnet.NewModel(mirror.Snapshot())
 }
 
 func parseTransport(q *trace.Query, args []string) error {

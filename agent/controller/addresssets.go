@@ -49,8 +49,8 @@ func (c *controller) addNetworks(r *derive.Run, name string, owner objects.Key, 
 func (c *controller) declareNodeSets() {
 	c.declareHostBlocks()
 	eachMatch(c.nodeAskers, resolve(c.nodeSets, c.hostLabels), "Node's addresses", func(r *derive.Run, name, node string) {
-		h, _ := c.hosts.Get(r, node)
-		for _, ip := range slices.Concat(h.hops, h.addresses, h.external) {
+		h, _ := c.hostAddresses.Get(r, node)
+		for _, ip := range slices.Concat(h.hops, h.own) {
 			c.addAddresses(r, setFor(name, ip), defaultVpc, ip.String())
 		}
 	})

@@ -16,6 +16,7 @@ const hostPortSet, hostSet = "kiln_host_ports", "kiln_hosts"
 
 // declareEntrances lets a client that comes by a host keep its address: the answers go back to that host, whatever the Pod's way out.
 func (c *controller) declareEntrances() {
+	c.declareHostAddresses()
 	derive.Each(c.layouts, "Subnet's way back", func(r *derive.Run, name string, l *objects.Layout) {
 		if !l.LeadsOutByHosts() {
 			return
@@ -47,7 +48,8 @@ func (c *controller) declareEntrances() {
 				c.addAddresses(r, setFor(set, ip), defaultVpc, ip.String())
 			}
 		}
-		add(hostSet, h.addresses...)
+		known, _ := c.hostAddresses.Get(r, name)
+		add(hostSet, known.own...)
 		add(hostPortSet, slices.Concat(h.hops, h.addresses, h.external)...)
 		for _, network := range h.networks {
 			add(hostPortSet, network.Addr())

@@ -38,15 +38,16 @@ type portName struct {
 }
 
 type groupTables struct {
-	askedBlocks *derive.Collector[string, ipBlock]
-	corrections *derive.Table[string, correction]
-	podSets     *derive.Collector[setID, objects.PodSet]
-	portNames   derive.Set[portName]
-	nodeSets    matcher
-	nodeAskers  derive.Set[derive.Pair[query, string]]
-	podMatcher  matcher
-	podMatches  *derive.Index[query, derive.Pair[query, objects.Key], struct{}]
-	setSizes    *derive.Table[setID, int]
+	askedBlocks   *derive.Collector[string, ipBlock]
+	hostAddresses *derive.Table[string, hostAddresses]
+	corrections   *derive.Table[string, correction]
+	podSets       *derive.Collector[setID, objects.PodSet]
+	portNames     derive.Set[portName]
+	nodeSets      matcher
+	nodeAskers    derive.Set[derive.Pair[query, string]]
+	podMatcher    matcher
+	podMatches    *derive.Index[query, derive.Pair[query, objects.Key], struct{}]
+	setSizes      *derive.Table[setID, int]
 
 	portGroups, addressSets *rows.Owned[string]
 	groupMembers, groupACLs *rows.Members[ovsdb.UUID]

@@ -26,10 +26,21 @@ type correction struct {
 
 type hostAddresses struct{ hops, own []netip.Addr }
 
-func (c *controller) declareHostBlocks() {
-	addresses := derive.Map(c.hosts, "host's addresses", func(_ *derive.Run, _ string, h host) (hostAddresses, bool) {
-		return hostAddresses{hops: h.hops, own: slices.Concat(h.addresses, h.external)}, true
+// declareHostAddresses finds those by which policies know each host. One that several have, as Docker's bridge does, is none of them.
+func (c *controller) declareHostAddresses() {
+	c.hostAddresses = derive.Map(c.hosts, "host's addresses", func(r *derive.Run, _ string, h host) (hostAddresses, bool) {
+		own := slices.Concat(h.addresses, h.external)
+		for _, network := range h.networks {
+			if !network.IsSingleIP() && c.hostsByAddress.Count(r, network.Addr()) == 1 && !slices.Contains(own, network.Addr()) {
+				own = append(own, network.Addr())
+			}
+		}
+		return hostAddresses{hops: h.hops, own: own}, true
 	})
+}
+
+func (c *controller) declareHostBlocks() {
+	addresses := c.hostAddresses
 	every := derive.NewIndex(addresses, func(string, hostAddresses) (all, bool) { return all{}, true })
 	// Most blocks are far from all hosts, and need not read them.
 	regions := derive.NewCollector[all, netip.Prefix](c.engine, "hosts' region")

@@ -155,7 +155,8 @@ func (c *controller) declareOwnHosts() {
 		for _, hop := range h.hops {
 			from = append(from, lflow.FamilyOf(hop).Src().Is(hop))
 		}
-		for _, ip := range h.addresses {
+		known, _ := c.hostAddresses.Get(r, node)
+		for _, ip := range known.own {
 			from = append(from, lflow.And(lflow.FamilyOf(ip).Src().Is(ip), isNotHidden))
 		}
 		c.portGroups.Want(r, name, nb.PortGroupTable.Name.Is(name), externalIDs.Is(ownedBy(defaultVpc)))

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -26,6 +27,8 @@ type Query struct {
 	IPv6 bool
 	// Source, if valid, is the address to send from instead of From's own.
 	Source netip.Addr
+	// Via is the Node that a client from outside meets, if its destination does not say that.
+	Via string
 }
 
 // PortNames returns the logical ports that a user may mean by a name, the likeliest first.
@@ -185,20 +188,26 @@ func (n *Network) isBalanced(ip netip.Addr) bool {
 // unknownMAC stands for that of a neighbour which the databases do not know.
 var unknownMAC = ether.MAC{0x02, 0xff, 0xff, 0xff, 0xff, 0xfe}
 
-func firstPacket(q Query, from, to ether.MAC, src, dst netip.Addr) lflow.Packet {
-	const ttl, sourcePort, syn = 64, 49152, 2
-	family := lflow.FamilyOf(src)
+const sourcePort = 49152
+
+func describePacket(q Query, from string, to netip.AddrPort) string {
+	return fmt.Sprintf("%s from %s to %s", cmp.Or(q.Protocol.String(), "ping"), from, ether.FormatEndpoint(to))
+}
+
+func firstPacket(protocol of.Protocol, from, to ether.MAC, src, dst netip.AddrPort) lflow.Packet {
+	const ttl, syn = 64, 2
+	family := lflow.FamilyOf(src.Addr())
 	p := lflow.Packet{
 		of.EthSrc: of.Number(from.Uint64()), of.EthDst: of.Number(to.Uint64()), of.EthType: of.Number(lflow.Pick(family, 0x800, 0x86dd)),
-		of.IPProto: of.Number(q.Protocol), of.IPTTL: of.Number(ttl),
+		of.IPProto: of.Number(protocol), of.IPTTL: of.Number(ttl),
 	}
-	switch q.Protocol {
+	switch protocol {
 	case 0:
 		p[of.IPProto], p[lflow.Pick(family, of.ICMPv4Type, of.ICMPv6Type)] = of.Number(lflow.Pick(family, 1, 58)), of.Number(lflow.Pick(family, 8, 128))
 	case of.TCP:
 		p[of.TCPFlags] = of.Number(syn)
 	}
-	p.SetEndpoint(lflow.SNATZone, netip.AddrPortFrom(src, sourcePort))
-	p.SetEndpoint(lflow.DNATZone, netip.AddrPortFrom(dst, q.Port))
+	p.SetEndpoint(lflow.SNATZone, src)
+	p.SetEndpoint(lflow.DNATZone, dst)
 	return p
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"kiln/agent/node/hostnet"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
@@ -20,16 +21,19 @@ var SouthTables = []string{
 
 // Network is the databases, indexed for tracing.
 type Network struct {
-	north, south *ovsdb.Snapshot
-	origins      Origins
-	ports        map[string]sb.PortBinding
-	keys         map[member]uint32
-	names        map[slot]string
-	groups       map[slot]sb.MulticastGroup
-	addressSets  map[string]sb.AddressSet
-	portGroups   map[string]sb.PortGroup
-	flows        map[table][]sb.LogicalFlow
-	compiled     map[placedFlow]compiledFlow
+	// Hosts, if set, lets a trace go through hosts. It is called only for one that meets any, and may return nil.
+	Hosts func() *hostnet.Model
+
+	north, south   *ovsdb.Snapshot
+	origins        Origins
+	ports          map[string]sb.PortBinding
+	keys           map[member]uint32
+	names          map[slot]string
+	groups         map[slot]sb.MulticastGroup
+	addressSets    map[string]sb.AddressSet
+	portGroups     map[string]sb.PortGroup
+	flows, ordered map[table][]sb.LogicalFlow
+	compiled       map[placedFlow]compiledFlow
 }
 
 type member struct {
@@ -54,7 +58,7 @@ func NewNetwork(north, south *ovsdb.Snapshot) *Network {
 	n := &Network{
 		north: north, south: south, origins: NewOrigins(north), ports: map[string]sb.PortBinding{}, keys: map[member]uint32{}, names: map[slot]string{},
 		groups: map[slot]sb.MulticastGroup{}, addressSets: map[string]sb.AddressSet{}, portGroups: map[string]sb.PortGroup{}, flows: map[table][]sb.LogicalFlow{},
-		compiled: map[placedFlow]compiledFlow{},
+		compiled: map[placedFlow]compiledFlow{}, ordered: map[table][]sb.LogicalFlow{},
 	}
 	for p := range sb.PortBindingTable.All(south) {
 		key := uint32(p.TunnelKey())
@@ -83,13 +87,18 @@ func NewNetwork(north, south *ovsdb.Snapshot) *Network {
 
 // flowsIn returns those of a datapath's table, the highest priority first.
 func (n *Network) flowsIn(datapath ovsdb.UUID, pipeline lflow.Pipeline, number int) []sb.LogicalFlow {
-	flows := slices.Clone(n.flows[table{datapath, pipeline.String(), number}])
+	at := table{datapath, pipeline.String(), number}
+	if flows, isKnown := n.ordered[at]; isKnown {
+		return flows
+	}
+	flows := slices.Clone(n.flows[at])
 	for g := range sb.LogicalDPGroupTable.All(n.south) {
 		if g.Datapaths().Has(datapath) {
 			flows = append(flows, n.flows[table{g.UUID(), pipeline.String(), number}]...)
 		}
 	}
 	slices.SortStableFunc(flows, func(a, b sb.LogicalFlow) int { return cmp.Compare(b.Priority(), a.Priority()) })
+	n.ordered[at] = flows
 	return flows
 }
 

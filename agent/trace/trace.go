@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/netip"
 
-	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 )
 
@@ -45,8 +44,9 @@ type Path struct {
 	Port string         `json:"port,omitempty"`
 	From netip.AddrPort `json:"from,omitzero"`
 	To   netip.AddrPort `json:"to,omitzero"`
-	// crossing is the packet, if it has left for another zone.
-	crossing lflow.Packet
+	// crossing is the packet, if it has left for another zone. isEntering means that it comes from that zone's host.
+	crossing   lflow.Packet
+	isEntering bool
 }
 
 // Result has a path for each backend or next hop.
@@ -65,13 +65,16 @@ const (
 
 // Trace follows a connection.
 func (n *Network) Trace(q Query) (Result, error) {
-	from, sources, err := n.source(q.From)
-	if err != nil {
-		return Result{}, err
-	}
+	from, sources, sourceErr := n.source(q.From)
 	targets, err := n.destination(q)
 	if err != nil {
-		return Result{}, err
+		return Result{}, cmp.Or(err, sourceErr)
+	}
+	if result, isFromHost, err := n.traceFromHost(q, from, targets); isFromHost {
+		return result, err
+	}
+	if sourceErr != nil {
+		return Result{}, sourceErr
 	}
 	src, dst, err := chooseAddresses(q, sources, targets)
 	if err != nil {
@@ -79,9 +82,9 @@ func (n *Network) Trace(q Query) (Result, error) {
 	}
 	hop := n.firstHop(from, src, dst)
 	src = cmp.Or(q.Source, src)
-	p := firstPacket(q, stationOf(from).MAC, hop, src, dst)
-	result := &Result{Packet: fmt.Sprintf("%s from %v to %s", cmp.Or(q.Protocol.String(), "ping"), src, ether.FormatEndpoint(p.Endpoint(lflow.DNATZone)))}
-	w := walker{place: place{n, from.Datapath(), n.holder(from)}, result: result, budget: new(mostSteps)}
+	p := firstPacket(q.Protocol, stationOf(from).MAC, hop, netip.AddrPortFrom(src, sourcePort), netip.AddrPortFrom(dst, q.Port))
+	result := &Result{Packet: describePacket(q, src.String(), p.Endpoint(lflow.DNATZone))}
+	w := walker{place: place{n, from.Datapath(), n.holder(from)}, result: result, budget: new(mostSteps), protocol: q.Protocol}
 	if w.chassis == "" {
 		w.end(Dropped, Origin{}, fmt.Sprintf("dropped: no chassis has the port %s", from.LogicalPort()))
 	} else {
@@ -105,7 +108,11 @@ func (n *Network) Resume(from Path) (Result, error) {
 		return Result{}, fmt.Errorf("the zone of %s has no port %s", from.Zone(), from.Port)
 	}
 	result := &Result{}
-	w := walker{place: place{n, port.Datapath(), from.Zone()}, result: result, budget: new(mostSteps)}
-	w.leave(maps.Clone(from.crossing), port)
+	w := walker{place: place{n, port.Datapath(), from.Zone()}, result: result, budget: new(mostSteps), protocol: protocolOf(from.crossing)}
+	if from.isEntering {
+		w.enterFromHost(port, from.From, from.To)
+	} else {
+		w.leave(maps.Clone(from.crossing), port)
+	}
 	return *result, nil
 }

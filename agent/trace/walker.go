@@ -22,8 +22,12 @@ type walker struct {
 	result *Result
 	budget *int
 
+	protocol of.Protocol
+	// host is the Node in whose own stack the packet is, if any.
+	host string
+
 	at    lflow.Place
-	steps []Step
+	steps *trail
 	flow  sb.LogicalFlow
 	// refuser is the last ACL that refused the packet, and allower the last that let it pass.
 	refuser, allower Origin
@@ -32,12 +36,29 @@ type walker struct {
 	isInsecure       bool
 }
 
+// A trail is the last step of a branch, which shares the earlier ones with others.
+type trail struct {
+	Step
+	before *trail
+}
+
+func (t *trail) all() (steps []Step) {
+	for ; t != nil; t = t.before {
+		steps = append(steps, t.Step)
+	}
+	slices.Reverse(steps)
+	return steps
+}
+
 // branch returns a copy to go on with, as the flow that it is at may have more actions.
 func (w *walker) branch() *walker { return new(*w) }
 
 func (w *walker) note(step Step) {
-	step.Hop, step.Chassis = w.describe(w.on), w.chassis
-	w.steps = append(slices.Clip(w.steps), step)
+	step.Hop, step.Chassis = "host", w.chassis
+	if w.host == "" {
+		step.Hop = w.describe(w.on)
+	}
+	w.steps = &trail{step, w.steps}
 }
 
 func (w *walker) say(format string, args ...any) { w.note(Step{Event: fmt.Sprintf(format, args...)}) }
@@ -45,7 +66,7 @@ func (w *walker) say(format string, args ...any) { w.note(Step{Event: fmt.Sprint
 func (w *walker) hint() string { return w.flow.ExternalIDs().Get("stage-hint") }
 
 func (w *walker) end(verdict Verdict, by Origin, summary string) *Path {
-	w.result.Paths = append(w.result.Paths, Path{Steps: w.steps, Verdict: verdict, By: by, Summary: summary})
+	w.result.Paths = append(w.result.Paths, Path{Steps: w.steps.all(), Verdict: verdict, By: by, Summary: summary})
 	return &w.result.Paths[len(w.result.Paths)-1]
 }
 
@@ -228,6 +249,7 @@ func (w *walker) leave(p lflow.Packet, port sb.PortBinding) {
 			w.chassis = holder
 			delete(p, lflow.FlagsField)
 			delete(p, of.CTState)
+			delete(p, of.PacketMark)
 		}
 	}
 	if distributed, ok := w.ports[port.Options().Get("distributed-port")]; ok {
@@ -248,26 +270,38 @@ func (w *walker) deliver(p lflow.Packet, port sb.PortBinding) {
 	}
 	const echoReply6 = 129
 	from, to := p.Endpoint(lflow.SNATZone), p.Endpoint(lflow.DNATZone)
-	verdict, target := Delivered, cmp.Or(w.ownerOf(port.LogicalPort()), "port "+port.LogicalPort())
-	if port.Type() == "localnet" {
-		target = "the physical network " + port.Options().Get("network_name")
-	}
-	summary := fmt.Sprintf("delivered to %s on %s", target, w.chassis)
-	if port.Type() == "remote" {
-		summary = fmt.Sprintf("delivered to the zone of %s, whose own rules are not traced", w.chassis)
-	}
 	if p[of.IPProto].Lo == 1 && p[of.ICMPv4Type].IsZero() || p[of.ICMPv6Type].Lo == echoReply6 {
-		verdict, summary = Answered, fmt.Sprintf("answered by the router that has %v", from.Addr())
-	} else if w.allower.Object != "" {
+		path := w.end(Answered, w.allower, fmt.Sprintf("answered by the router that has %v", from.Addr()))
+		path.Port, path.From, path.To = port.LogicalPort(), from, to
+		return
+	}
+	if node := nodeOf(port); node != "" && w.hosts() != nil {
+		w.receive(node, byOwnPort, from, to)
+		return
+	}
+	target := cmp.Or(w.ownerOf(port.LogicalPort()), "port "+port.LogicalPort()) + " on " + w.chassis
+	switch port.Type() {
+	case "localnet":
+		target = fmt.Sprintf("the physical network %s on %s", port.Options().Get("network_name"), w.chassis)
+	case "remote":
+		target = fmt.Sprintf("the zone of %s, whose own rules are not traced", w.chassis)
+	}
+	path := w.arrive(target)
+	path.Port, path.From, path.To = port.LogicalPort(), from, to
+	if port.Type() == "remote" {
+		path.crossing = maps.Clone(p)
+	}
+}
+
+func (w *walker) arrive(target string) *Path {
+	summary := "delivered to " + target
+	if w.allower.Object != "" {
 		summary += ", allowed by " + w.allower.String()
 	}
 	if w.wayOut.Object != "" {
 		summary += "; the way out was chosen by " + w.wayOut.String()
 	}
-	path := w.end(verdict, w.allower, summary)
+	path := w.end(Delivered, w.allower, summary)
 	path.WayOut = w.wayOut
-	path.Port, path.From, path.To = port.LogicalPort(), from, to
-	if port.Type() == "remote" {
-		path.crossing = maps.Clone(p)
-	}
+	return path
 }

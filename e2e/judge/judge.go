@@ -1,7 +1,7 @@
 // Package judge gives the verdict on a packet without root. Objects go through the
 // controller and northd in the caller's goroutine, and the tracer follows the packet.
 //
-// It knows nothing of a host's own routes and nftables rules: a packet that reaches ovn0 has passed.
+// A host's own rules are simulated too. A packet that a host takes or sends out has passed.
 package judge
 
 import (
@@ -12,6 +12,7 @@ import (
 
 	"kiln/agent/controller"
 	"kiln/agent/derive/derivetest"
+	"kiln/agent/node/hostnet"
 	"kiln/agent/northd"
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
@@ -53,6 +54,8 @@ type Cluster struct {
 	store *embedded.Store
 	raw   ovsdb.Conn
 	sites []*site
+	// hosts is nil when the objects may have changed.
+	hosts *hostnet.Model
 	// lastCreated keeps any two objects from being of one age.
 	lastCreated int64
 }
@@ -91,7 +94,8 @@ func New(t testing.TB, mode Mode) *Cluster {
 	}
 	for i, host := range hosts {
 		manifests = append(manifests, fmt.Sprintf(`{kind: Node, metadata: {name: %s, annotations: {%s: %[1]s, %[3]s: 198.51.100.%[4]d,
-			kiln/addresses: 198.51.100.%[4]d, kiln/networks: 198.51.100.%[4]d/24, kiln/providers: '{"ext": ""}'}}}`,
+			kiln/addresses: 198.51.100.%[4]d, kiln/networks: '198.51.100.%[4]d/24,2001:db8:1::%[4]d/64', kiln/keeps-clients: 'true',
+			 kiln/providers: '{"ext": ""}'}}}`,
 			host, objects.AnnotationChassis, objects.AnnotationEncapIP, i+1))
 	}
 	c.Apply(manifests...)
@@ -162,6 +166,7 @@ func (c *Cluster) Settle() {
 func (c *Cluster) Round() (isBusy bool) {
 	c.t.Helper()
 	ctx := c.t.Context()
+	c.hosts = nil
 	for _, s := range c.sites {
 		s.network = nil
 		if s.scope.IsManager {

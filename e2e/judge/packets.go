@@ -1,11 +1,13 @@
 package judge
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 
+	"kiln/agent/node/hostnet"
 	"kiln/agent/objects"
 	"kiln/agent/trace"
 	of "kiln/datapath/openflow"
@@ -65,24 +67,34 @@ func (c *Cluster) networkOn(host string) *trace.Network {
 	s := c.sites[slices.IndexFunc(c.sites, func(s *site) bool { return s.covers(host) })]
 	if s.network == nil {
 		s.network = trace.NewNetwork(s.north.Data, s.south.Data)
+		s.network.Hosts = c.model
 	}
 	return s.network
 }
 
+func (c *Cluster) model() *hostnet.Model {
+	if c.hosts == nil {
+		c.hosts = hostnet.NewModel(c.store.View().Objects)
+	}
+	return c.hosts
+}
+
 // A Packet is the first of a TCP connection.
 type Packet struct {
-	// From is a Pod as namespace/name, or a logical port. To may be an address too.
+	// From is a Pod as namespace/name, node/NAME, a logical port or an address outside. To may be any address too.
 	From, To string
 	Port     uint16
 	IPv6     bool
 	// Source is an address that the sender pretends to have.
 	Source string
+	// Via is the host by which a client from outside comes.
+	Via string
 }
 
 // Trace returns how each way that a packet may take ends, whichever zones that crosses.
 func (c *Cluster) Trace(p Packet) (paths []trace.Path) {
 	c.t.Helper()
-	q := trace.Query{From: p.From, To: p.To, Protocol: of.TCP, Port: p.Port, IPv6: p.IPv6}
+	q := trace.Query{From: p.From, To: p.To, Protocol: of.TCP, Port: p.Port, IPv6: p.IPv6, Via: p.Via}
 	if p.Source != "" {
 		q.Source = netip.MustParseAddr(p.Source)
 	}
@@ -94,20 +106,24 @@ func (c *Cluster) Trace(p Packet) (paths []trace.Path) {
 		ips := port.IPs()
 		q.To = ips[max(0, slices.IndexFunc(ips, func(ip netip.Addr) bool { return ip.Is6() == p.IPv6 }))].String()
 	}
-	host := hosts[0]
-	if strings.Contains(p.From, "/") {
+	host, isNode := strings.CutPrefix(p.From, "node/")
+	if !isNode {
+		host = cmp.Or(p.Via, hosts[0])
+	}
+	if !isNode && strings.Contains(p.From, "/") {
 		host = c.hostOf("Pod/" + p.From)
 	}
 	result, err := c.networkOn(host).Trace(q)
 	c.check(err)
-	for _, path := range result.Paths {
+	for open := result.Paths; len(open) > 0; open = open[1:] {
+		path := open[0]
 		if path.Zone() == "" {
 			paths = append(paths, path)
 			continue
 		}
 		rest, err := c.networkOn(path.Zone()).Resume(path)
 		c.check(err)
-		paths = append(paths, rest.Paths...)
+		open = append(open, rest.Paths...)
 	}
 	return paths
 }

@@ -129,11 +129,22 @@ func (h *Host) TryAttach(w *Workload, subnet string) (string, error) {
 // Pod attaches a workload, given as namespace/name, with the label app and with annotations as JSON members.
 func (h *Host) Pod(name, app, annotations string) *Workload {
 	h.lab.t.Helper()
+	return h.pod(name, app, annotations, "")
+}
+
+// PodWithPorts is Pod with the runtime's portMappings, in JSON, if any.
+func (h *Host) PodWithPorts(name, app, mappings string) *Workload {
+	h.lab.t.Helper()
+	return h.pod(name, app, "", fmt.Sprintf(`"runtimeConfig": {"portMappings": %s},`, cmp.Or(mappings, "[]")))
+}
+
+func (h *Host) pod(name, app, annotations, config string) *Workload {
+	h.lab.t.Helper()
 	namespace, name, _ := strings.Cut(name, "/")
 	w := h.lab.Workload(name)
 	_, err := h.add(w, Call{
 		Args:   "K8S_POD_NAMESPACE=" + namespace + ";K8S_POD_NAME=" + name,
-		Config: fmt.Sprintf(`"args": {"cni": {"labels": [{"key": "app", "value": %q}], "annotations": {%s}}},`, app, annotations),
+		Config: config + fmt.Sprintf(`"args": {"cni": {"labels": [{"key": "app", "value": %q}], "annotations": {%s}}},`, app, annotations),
 	})
 	h.lab.Check(err)
 	return w

@@ -39,6 +39,7 @@ type HostPort struct {
 	Pod     objects.Key
 	To      netip.AddrPort
 	created time.Time
+	node    string
 }
 
 // Compare puts the oldest Pod first.
@@ -76,11 +77,20 @@ func HostPorts(e *derive.Engine, publishers *derive.Table[objects.Key, Publisher
 					r.ProblemWith(key.String(), "its hostPort %d is left out, as a Service has it", port.HostPort)
 					continue
 				}
-				bids.Emit(r, entry, HostPort{Pod: key, To: netip.AddrPortFrom(p.IPs[own], port.ContainerPort), created: p.Created})
+				bids.Emit(r, entry, HostPort{Pod: key, To: netip.AddrPortFrom(p.IPs[own], port.ContainerPort), created: p.Created, node: p.Node})
 			}
 		}
 	})
-	return derive.Merge(bids, func(_ admit.Entry, all []HostPort) (HostPort, error) {
-		return slices.MinFunc(all, HostPort.Compare), nil
+	rivals := derive.Merge(bids, func(_ admit.Entry, all []HostPort) ([]HostPort, error) {
+		return slices.SortedFunc(slices.Values(all), HostPort.Compare), nil
+	})
+	return derive.Map(rivals, "hostPort in force", func(r *derive.Run, entry admit.Entry, all []HostPort) (HostPort, bool) {
+		for _, later := range all[1:] {
+			// Two hosts may have one address, as on Docker's bridge.
+			if later.Pod != all[0].Pod && later.node == all[0].node {
+				r.ProblemWith(later.Pod.String(), "its hostPort %d is left out, as an older Pod has it", entry.At.Port())
+			}
+		}
+		return all[0], true
 	})
 }
