@@ -65,18 +65,22 @@ func checkASampleOfTheMatrix(t *testing.T, l *lab.Lab) {
 				sample = append(sample, cell)
 			}
 		}
-		// All must hold in one pass, so that no silence is only that of flows that are not there yet.
-		l.Await(func() error {
-			failures := make([]error, len(sample))
-			for first := 0; first < len(sample); first += 48 {
-				var askers sync.WaitGroup
-				for at := first; at < min(first+48, len(sample)); at++ {
-					askers.Go(func() { failures[at] = ask(sample[at], []string{"tcp", "udp"}[at%2], policy) })
-				}
-				askers.Wait()
+		// After the first pass the policy is in force, so no verdict of the second is an earlier policy's.
+		for range 2 {
+			for batch := range slices.Chunk(sample, 48) {
+				failures := slices.Repeat([]error{errors.New("not asked")}, len(batch))
+				l.Await(func() error {
+					var askers sync.WaitGroup
+					for at, cell := range batch {
+						if failures[at] != nil {
+							askers.Go(func() { failures[at] = ask(cell, []string{"tcp", "udp"}[at%2], policy) })
+						}
+					}
+					askers.Wait()
+					return errors.Join(failures...)
+				})
 			}
-			return errors.Join(failures...)
-		})
+		}
 	}
 
 	t.Log("a trace goes through the host, and starts outside")
