@@ -148,6 +148,12 @@ func (g *routing) takeRoutes(v *objects.Vpc, neighbors neighborhoods) (first ref
 			}
 		case fault.reason == "":
 			g.add(route)
+		case fault.reason == objects.ReasonBadNextHop && !route.BySource && !isDefault:
+			// What was meant for that hop must not take the way out.
+			route.Via = neighbors.anyRouter(route.Via.Is4())
+			if route.Via.IsValid() {
+				looping = append(looping, route)
+			}
 		}
 		if !slices.ContainsFunc(g.tables, func(t routeTable) bool { return t.name == route.Table }) {
 			fault = cmp.Or(fault, refuse(objects.ReasonNeverApplies, "no Subnet of the Vpc has the routeTable %q", route.Table))
@@ -285,6 +291,15 @@ func (list neighborhoods) isRouter(ip netip.Addr) bool {
 	return n != nil && !n.isDoubtful && n.router.Addr() == ip
 }
 
+func (list neighborhoods) anyRouter(is4 bool) netip.Addr {
+	for _, n := range list {
+		if n.subnet != "" && n.router.Addr().Is4() == is4 {
+			return n.router.Addr()
+		}
+	}
+	return netip.Addr{}
+}
+
 // routerToward takes a next hop that has passed check.
 func (list neighborhoods) routerToward(hop netip.Addr) netip.Addr {
 	return list.find(hop).router.Addr()
@@ -294,7 +309,7 @@ func (list neighborhoods) check(hop netip.Addr) refusal {
 	n := list.find(hop)
 	switch {
 	case n == nil:
-		return refuse(objects.ReasonBadNextHop, "the next hop %v is on no Subnet or peering of the Vpc's router, so it is left out", hop)
+		return refuse(objects.ReasonBadNextHop, "the next hop %v is on no Subnet or peering of the Vpc's router", hop)
 	case list.isRouter(hop):
 		return refuse(objects.ReasonBadNextHop, "the next hop %v is the Vpc's router itself, which drops what is led there", hop)
 	case n.subnet != "" && !(objects.Block{CIDR: n.router.Masked()}).Hosts().Contains(hop):

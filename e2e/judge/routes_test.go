@@ -120,10 +120,12 @@ func TestARouteThatCannotWorkIsRefusedAndStopsNoOther(t *testing.T) {
 			c.Expect(judge.Packet{From: "ns/client", To: outside}, name == "ovn-cluster")
 		}
 
-		t.Log("a route to the router itself goes on dropping")
-		expect(t, apply("staticRoutes: [{cidr: 0.0.0.0/0, nextHopIP: FAR}, {cidr: 192.0.2.0/24, nextHopIP: 10.1.0.1}]"), "BadNextHop")
-		c.Blocks("ns/client", "192.0.2.9")
-		c.Allows("ns/client", outside)
+		t.Log("a route to the router itself, or to nobody, drops")
+		for _, hop := range []string{"10.1.0.1", "172.31.0.1"} {
+			expect(t, apply("staticRoutes: [{cidr: 0.0.0.0/0, nextHopIP: FAR}, {cidr: 192.0.2.0/24, nextHopIP: "+hop+"}]"), "BadNextHop")
+			c.Blocks("ns/client", "192.0.2.9")
+			c.Allows("ns/client", outside)
+		}
 	})
 }
 
