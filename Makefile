@@ -45,7 +45,7 @@ test-race: test-tools
 	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test $(STAMP) -race -p=1 -count=1 -timeout=90m ./...
 
 test-faults: build test-tools
-	$(SCENARIOS) -timeout=60m -run='UnderFaults|AgreesWithStock' -rounds=200 -configurations=100
+	$(SCENARIOS) -timeout=60m -run='UnderFaults|AgreesWithStock|TheMatrix' -cells=1000 -rounds=200 -configurations=100
 	go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e/judge -run=Damaged -seeds=60
 
 SOAK ?= 30m

@@ -56,6 +56,12 @@ func TestFlowsAndGroupsFollowTheirTables(t *testing.T) {
 	if left := h.Flows() + h.Stock("ovs-ofctl -O OpenFlow15 dump-groups br-int"); strings.Contains(left, "group") {
 		t.Errorf("left:\n%s", left)
 	}
+
+	t.Log("a learned flow goes once it has been idle for as long as its cookie says")
+	for client, seconds := range map[string]int{"10.0.0.1": 1, "10.0.0.2": 86400, "10.0.0.3": 0} {
+		h.Stock("ovs-ofctl add-flow br-int table=78,cookie=%#x,ip,nw_src=%s,actions=drop", seconds<<32|7, client)
+	}
+	awaitText(l, func() string { l.Check(conn.Forget(78)); return h.Flows() }, "!10.0.0.1", "10.0.0.2", "10.0.0.3")
 }
 
 func TestWhatOutgrowsAnOpenFlowMessageStillWorks(t *testing.T) {

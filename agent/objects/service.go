@@ -146,7 +146,6 @@ func (s *Service) Validate() []FieldError {
 	errs.addChoice("spec.sessionAffinity", s.Spec.SessionAffinity, "", "None", "ClientIP")
 	errs.addChoice("spec.externalTrafficPolicy", s.Spec.ExternalTrafficPolicy, "", "Cluster", "Local")
 	errs.addChoice("spec.internalTrafficPolicy", s.Spec.InternalTrafficPolicy, "", "Cluster", "Local")
-	errs.addChoice("spec.trafficDistribution", s.Spec.TrafficDistribution, "", "PreferClose", "PreferSameZone", "PreferSameNode")
 	const day = 86400
 	if seconds := s.AffinitySeconds(); seconds < 0 || seconds > day {
 		errs.add("spec.sessionAffinityConfig.clientIP.timeoutSeconds", fmt.Errorf("expected 1 to %d, not %d", day, seconds))
@@ -194,5 +193,10 @@ func (ServiceSpec) OtherFields() map[string]OtherField {
 
 // Unsupported implements Object.
 func (s *Service) Unsupported() []Unsupported {
-	return append(s.Spec.Other.unsupported("spec", s.Spec.OtherFields()), unsupportedAnnotations(s.Annotations, AnnotationServiceVpc, AnnotationBGP)...)
+	found := s.Spec.Other.unsupported("spec", s.Spec.OtherFields())
+	// A newer Kubernetes may have more of these, and they are only preferences.
+	if !slices.Contains([]string{"", "PreferClose", "PreferSameZone", "PreferSameNode"}, s.Spec.TrafficDistribution) {
+		found = append(found, Unsupported{Field: "spec.trafficDistribution"})
+	}
+	return append(found, unsupportedAnnotations(s.Annotations, AnnotationServiceVpc, AnnotationBGP)...)
 }

@@ -67,7 +67,8 @@ func Describe(s *objects.Service, clusterIPs []netip.Addr, v admit.Verdict, back
 func distribute(backends []feed.Backend, distribution string) []feed.Backend {
 	backends = slices.Clone(backends)
 	for i, b := range backends {
-		if distribution == "" || len(b.ForNodes)+len(b.ForZones) > 0 {
+		isKnown := slices.Contains([]string{"PreferClose", "PreferSameZone", "PreferSameNode"}, distribution)
+		if !isKnown || len(b.ForNodes)+len(b.ForZones) > 0 {
 			continue
 		}
 		if b.Zone != "" {
