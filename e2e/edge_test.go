@@ -159,7 +159,7 @@ status: {addresses: [{type: Hostname, address: windows}, {type: InternalIP, addr
 		"route add 10.0.0.0/8 via 10.132.0.254", "route add 100.64.0.0/16 via 10.132.0.254", "route add fd00::/16 via fd32::fe")
 	windows.Reaches(near)
 	windows.Hears(at(web.IPs()[0], 80), "web sees 10.132.0.9")
-	awaitText(l, func() string { return windows.Ask("tcp 10.96.0.1:80") }, "web sees 100.64.")
+	awaitText(l, func() string { return windows.Ask("tcp 10.96.0.1:80") }, "web sees 10.132.0.")
 	for _, w := range []*lab.Workload{near, web} {
 		w.Hears("tcp 10.132.0.9:80", "windows sees "+w.IPs()[0].String())
 		w.Hears("tcp [fd32::9]:80", "windows sees "+w.IPs()[1].String())

@@ -138,6 +138,20 @@ func TestKubernetes(t *testing.T) {
 	second.Pings("10.8.0.1")
 	k.Await("get ips both.default.blue.default.ovn", "10.8.0.2")
 
+	t.Log("a static Pod keeps its network when the kubelet makes its mirror again")
+	two.Write("static/pod.yaml", pod("static", "two", ""))
+	k.Await("get pod static-two", "1/1")
+	static := k.Kubectl("get pod static-two -o jsonpath={.status.podIP}")
+	k.Await("get node two -o yaml", "static-two")
+	mirror := func() string {
+		return k.Kubectl("get pods --field-selector metadata.name=static-two -o jsonpath={..uid}")
+	}
+	first := mirror()
+	k.Kubectl("delete pod static-two --wait=false")
+	awaitText(l, mirror, "!"+first)
+	k.Await("get pod static-two -o jsonpath={.metadata.annotations}", `ip_address":"`+static+`"`)
+	k.Await(fetch+static+":8080", "served by static")
+
 	t.Log("a policy")
 	k.Apply(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: only-near},
   spec: {podSelector: {matchLabels: {app: far}}, ingress: [{from: [{podSelector: {matchLabels: {app: near}}}], ports: [{port: http}]}]}}`)

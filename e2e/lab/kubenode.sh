@@ -39,6 +39,7 @@ cni.conf_dir = "$dir/cni-conf"
 [plugins."io.containerd.internal.v1.opt"]
 path = "/var/lib/opt"
 END
+mkdir -p "$dir/static"
 cat >/run/kubelet.yaml <<END
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
@@ -47,6 +48,8 @@ failCgroupV1: false
 failSwapOn: false
 oomScoreAdj: 0
 resolvConf: ""
+syncFrequency: 10s
+staticPodPath: $dir/static
 makeIPTablesUtilChains: false
 volumePluginDir: /var/lib/volume-plugins
 imageGCHighThresholdPercent: 100
