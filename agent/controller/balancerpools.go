@@ -101,7 +101,7 @@ func (b *balancerPools) pools(r *derive.Run) poolList {
 }
 
 func (b *balancerPools) declareList() {
-	written := derive.Map(b.custom.specs, "LoadBalancerPool",
+	written := derive.Map(b.specs, "LoadBalancerPool",
 		func(r *derive.Run, key objects.Key, a accepted[objects.BalancerPoolSpec]) (balancerPool, bool) {
 			o, _ := b.objects.Get(r, key)
 			return balancerPool{identity: a.identity, BalancerPoolSpec: a.spec, isTerminating: o.Terminating()}, true

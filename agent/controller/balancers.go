@@ -13,6 +13,7 @@ import (
 	"kiln/agent/objects/balance"
 	"kiln/agent/objects/feed"
 	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
@@ -117,19 +118,21 @@ func (s balancerSet) put(place balancerPlace, p balance.Port, vip netip.AddrPort
 
 func (b *balancers) add(r *derive.Run, key objects.Key, vpc string, ports []balance.Port) {
 	set := balancerSet{}
+	hasHostAddress := false
 	for _, p := range ports {
 		b.spread(r, set, p, clusterKind, p.Cluster, p.Inside)
 		for _, at := range slices.Concat(p.Open, p.Guarded) {
 			if !b.isReserved(r, admit.Entry{Protocol: p.Protocol, At: at}) {
 				b.spread(r, set, p, externalKind, at, p.Near)
+				hasHostAddress = hasHostAddress || b.hostsByAddress.Count(r, at.Addr()) > 0
 			}
 		}
 		standIn := admit.Entry{Protocol: p.Protocol, At: netip.AddrPortFrom(p.Cluster.Addr(), p.NodePort)}
 		if p.NodePort != 0 && !b.neededPorts.Has(r, standIn.Anywhere()) {
 			b.spread(r, set, p, nodePortKind, standIn.At, p.Near)
 		}
-		b.guardSources(r, p)
 	}
+	b.guardSources(r, key, ports)
 	for place, content := range set {
 		name, group := key.Path()+"/"+place.protocol+place.kind, outerGroup
 		options := map[string]string{"reject": fmt.Sprint(!content.drops)}
@@ -138,6 +141,9 @@ func (b *balancers) add(r *derive.Run, key objects.Key, vpc string, ports []bala
 		}
 		if place.kind == nodePortKind {
 			options[balance.AtHostsOption] = "true"
+		}
+		if place.kind == externalKind && hasHostAddress {
+			options[balance.SharedOption] = "true"
 		}
 		if ports[0].Affinity > 0 {
 			options["affinity_timeout"] = fmt.Sprint(ports[0].Affinity)
@@ -206,33 +212,52 @@ func (b *balancers) want(r *derive.Run, owner objects.Key, group, name, protocol
 }
 
 // guardSources holds Pods to loadBalancerSourceRanges, before their switch translates.
-func (b *balancers) guardSources(r *derive.Run, p balance.Port) {
-	for _, at := range p.Guarded {
-		family := lflow.FamilyOf(at.Addr())
-		others := without([]netip.Prefix{netip.PrefixFrom(at.Addr(), 0).Masked()}, p.Sources)
-		if len(others) == 0 {
-			continue
+// All ports of an address share its ACLs, so ports and ranges add up instead of multiplying.
+func (b *balancers) guardSources(r *derive.Run, service objects.Key, ports []balance.Port) {
+	type guarded struct {
+		ip       netip.Addr
+		protocol objects.Protocol
+	}
+	numbers := map[guarded][]uint64{}
+	sources := map[netip.Addr][]netip.Prefix{}
+	for _, p := range ports {
+		for _, at := range p.Guarded {
+			key := guarded{ip: at.Addr(), protocol: p.Protocol}
+			numbers[key] = append(numbers[key], uint64(at.Port()))
+			sources[at.Addr()] = p.Sources
 		}
+	}
+	add := func(action string, priority int64, match lflow.Match) {
 		b.portGroups.Want(r, allPods, nb.PortGroupTable.Name.Is(allPods), externalIDs.Is(ownedBy(defaultVpc)))
-		b.addGroupACL(r, allPods, p.Service, acl{
-			direction: nb.ACLDirectionFromLport, action: nb.ACLActionDrop, tier: objects.GuardTier, priority: guardClosed,
-			match: lflow.And(family.Dst().Is(at.Addr()), toPorts(p.Protocol, at.Port(), at.Port()), family.Src().In(others...)),
-			rule:  "loadBalancerSourceRanges",
+		b.addGroupACL(r, allPods, service, acl{
+			direction: nb.ACLDirectionFromLport, action: action, tier: objects.GuardTier, priority: priority,
+			match: match, rule: "loadBalancerSourceRanges",
 		})
+	}
+	for key, list := range numbers {
+		family := lflow.FamilyOf(key.ip)
+		_, _, port := lflow.Transport(of.ProtocolNamed(key.protocol.Lower()))
+		dialled := lflow.And(family.Dst().Is(key.ip), port.In(list...))
+		add(nb.ACLActionDrop, guardOtherSources, dialled)
+		if admitted := sources[key.ip]; len(admitted) > 0 {
+			add(nb.ACLActionPass, guardSourceRanges, lflow.And(dialled, family.Src().In(admitted...)))
+		}
 	}
 }
 
 func (b *balancers) declareHostPorts(verdicts *derive.Table[objects.Key, admit.Verdict]) {
 	publishers := derive.Map(balance.Publishers(b.feed, ""), "Pod with hostPorts",
 		func(r *derive.Run, key objects.Key, p balance.Publisher) (balance.Publisher, bool) {
-			for _, m := range first(b.membersOf(r, key)) {
-				if m.vpc != objects.DefaultVpc {
-					r.Problem("its hostPorts are not served, as hosts have no way into the Vpc %s", m.vpc)
-				}
-				p.IPs = m.ips
-				return p, m.vpc == objects.DefaultVpc && m.isRouted
+			members := b.membersOf(r, key)
+			if len(members) == 0 {
+				return p, false
 			}
-			return p, false
+			m := members[0]
+			if m.vpc != objects.DefaultVpc {
+				r.Problem("its hostPorts are not served, as hosts have no way into the Vpc %s", m.vpc)
+			}
+			p.IPs = m.ips
+			return p, m.vpc == objects.DefaultVpc && m.isRouted
 		})
 	derive.Each(balance.HostPorts(b.engine, publishers, b.nodes, verdicts), "hostPort's load balancer",
 		func(r *derive.Run, entry admit.Entry, p balance.HostPort) {
@@ -241,6 +266,7 @@ func (b *balancers) declareHostPorts(verdicts *derive.Table[objects.Key, admit.V
 			}
 			protocol := entry.Protocol.Lower()
 			name := fmt.Sprintf("%s/%s+%v", p.Pod.Path(), protocol, entry.At)
-			b.want(r, p.Pod, outerGroup, name, protocol, map[string]string{entry.At.String(): p.To.String()}, nil)
+			vips := map[string]string{entry.At.String(): p.To.String()}
+			b.want(r, p.Pod, outerGroup, name, protocol, vips, map[string]string{balance.SharedOption: "true"})
 		})
 }

@@ -15,6 +15,9 @@ const (
 	guardClosed = 32767
 	guardExempt = 32766
 	guardFirst  = 32000
+	// These are for the addresses of load balancers.
+	guardSourceRanges = 2
+	guardOtherSources = 1
 )
 
 type firewallSpec = accepted[objects.FirewallSpec]

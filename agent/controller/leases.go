@@ -184,6 +184,8 @@ func (b *balancerPools) choosePool(r *derive.Run, namespace, name string, want n
 	switch {
 	case !exists && name == "":
 		return p, refuse(objects.ReasonNoPool, "it asks for %v, which no LoadBalancerPool has", want)
+	case !exists && b.objects.Has(r, objects.KindBalancerPool.Named(name)):
+		return p, refuse(objects.ReasonNoPool, "the LoadBalancerPool %q is not in force: see its status", name)
 	case !exists:
 		return p, refuse(objects.ReasonNoPool, "there is no LoadBalancerPool %q", name)
 	case !p.IsFor(namespace):

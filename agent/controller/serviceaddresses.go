@@ -107,6 +107,9 @@ func (c *controller) admitServices(grants *derive.Table[objects.Key, admit.Grant
 			if cause := c.networks.CheckChoice(r, v.vpc, ip, c.trusted.Has(r, key.Namespace)); cause != "" {
 				return service{refusal: refuse(objects.ReasonNotAllowed, "its cluster address %s", cause)}, true
 			}
+			if link, isOnLink := c.networks.LinkOf(r, v.vpc, ip); isOnLink {
+				return service{refusal: refuse(objects.ReasonAddressInUse, "its cluster address %v is in the hosts' network %v", ip, link)}, true
+			}
 			s, _ := c.services.Get(r, key)
 			if why := pools.checkClusterIP(r, s, ip); why.reason != "" {
 				return service{refusal: why}, true
@@ -121,13 +124,19 @@ func (c *controller) admitServices(grants *derive.Table[objects.Key, admit.Grant
 
 // declareEntries decides on the external addresses and node ports as each host does, and records what those cannot know.
 func (c *controller) declareEntries(admitted *derive.Table[objects.Key, service], grants *derive.Table[objects.Key, admit.Grant],
-	strays *derive.Table[objects.Key, strays], pools *balancerPools,
+	strays *derive.Table[objects.Key, strays], pools *balancerPools, egress *egressIPs,
 ) *derive.Table[objects.Key, admit.Verdict] {
 	requests := derive.Map(admitted, "served Service", func(r *derive.Run, key objects.Key, v service) (admit.Request, bool) {
 		s, _ := c.services.Get(r, key)
 		isServed := v.vpc == objects.DefaultVpc && s.IsVirtual()
 		grant, _ := grants.Get(r, key)
 		q := admit.Request{Service: s, ClusterIPs: v.ips, IsTrusted: c.trusted.Has(r, key.Namespace), Barred: pools.barred(r, s, grant)}
+		given, _ := s.ExternalIPs()
+		for _, ip := range given {
+			if !q.IsTrusted && egress.addresses.Has(r, ip) {
+				q.Barred = append(q.Barred, ip)
+			}
+		}
 		return q, isServed
 	})
 	verdicts := admit.Entries(c.engine, requests, grants, c.networks)

@@ -20,7 +20,7 @@ func (c *controller) declareServices(selectors *derive.Table[objects.Key, query]
 	backends := feed.Backends(c.feed, c.withinBudget(c.declareEndpoints(selectors, homes)))
 	admitted := c.admitServices(grants, homes, pools)
 	strays := c.declareStrays(admitted, backends, pods)
-	entries := c.declareEntries(admitted, grants, strays, pools)
+	entries := c.declareEntries(admitted, grants, strays, pools, egress)
 	pools.declareSkipped(admitted, grants, egress)
 	tenancies := pools.declareLeases(admitted, backends, strays)
 	balancers := c.newBalancers()

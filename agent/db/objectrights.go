@@ -18,7 +18,7 @@ import (
 var hostAnnotations = []string{
 	objects.AnnotationChassis, objects.AnnotationAddresses, objects.AnnotationSilent, objects.AnnotationDrained,
 	objects.AnnotationNetworks, objects.AnnotationProviders, objects.AnnotationNames, objects.AnnotationEncapIP,
-	objects.AnnotationWantedBlocks, objects.AnnotationReserved, objects.AnnotationKeepsClients,
+	objects.AnnotationWantedBlocks, objects.AnnotationReserved, objects.AnnotationKeepsClients, objects.AnnotationListens,
 	objects.AnnotationFormerBlocks, objects.AnnotationAudit, objects.AnnotationReport, objects.AnnotationMTUs, objects.AnnotationSpeaks,
 }
 

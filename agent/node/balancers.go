@@ -17,9 +17,9 @@ import (
 type balancer struct {
 	protocol of.Protocol
 	// switches is the group of those that have it, if any of them is local.
-	switches           ovsdb.UUID
-	hairpinSources     string
-	flushes, isAtHosts bool
+	switches                     ovsdb.UUID
+	hairpinSources               string
+	flushes, isAtHosts, isShared bool
 	// draining lists the backends that keep their connections, and get no more.
 	draining string
 }
@@ -31,6 +31,7 @@ func (n *rules) declareBalancers() {
 	balancers := derive.Map(rows.Read(n.sb, table.Table), "load balancer", func(r *derive.Run, _ ovsdb.UUID, row sb.LoadBalancer) (balancer, bool) {
 		b := balancer{protocol: of.TCP, hairpinSources: row.Options().Get("hairpin_snat_ip"), flushes: ovsdb.IsTrue(row.Options().Get("ct_flush"))}
 		b.isAtHosts, b.draining = ovsdb.IsTrue(row.Options().Get(balance.AtHostsOption)), row.Options().Get(balance.DrainingOption)
+		b.isShared = ovsdb.IsTrue(row.Options().Get(balance.SharedOption))
 		if name, ok := row.Protocol(); ok {
 			b.protocol = of.ProtocolNamed(name)
 		}
@@ -97,6 +98,9 @@ func (n *rules) addHairpin(f flowSet, b balancer, vip, backend netip.AddrPort) {
 		return
 	}
 	source, priority, scopes := vip.Addr(), uint16(90), []of.Match{nil}
+	if b.isShared {
+		source, priority = balance.HairpinSource(source), 140
+	}
 	for _, text := range ether.SplitList(b.hairpinSources) {
 		if addr, err := netip.ParseAddr(text); err == nil && addr.Is4() == source.Is4() {
 			// Another switch may have the same VIP with another source.

@@ -52,6 +52,11 @@ func (n *northd) declareReturns() {
 		f.add(switchRespond, 25, lflow.And(lflow.IsIP, lflow.CTReply, hasEntrance),
 			lflow.Set(lflow.PktMark, balance.Entrance(0).Outward()), lflow.Move(markedEntrance, keptEntrance), lflow.Set(lflow.EthDst, mac), lflow.Next)
 		f.add(switchDeliver, 10, isCarried, restore, lflow.Output)
+		// A routed packet reaches another host's port by the physical network, and takes its Entrance along.
+		for _, uplink := range n.localnets.All(r, id) {
+			f.add(switchDeliver, 20, lflow.And(isCarriedInward, lflow.Outport.Is(uplink.name)), lflow.Output)
+			f.add(switchCheckSource, 101, lflow.And(isCarriedInward, lflow.Inport.Is(uplink.name), lflow.IsIP), lflow.Next)
+		}
 		for _, link := range n.links.All(r, id) {
 			f.add(switchDeliver, 20, lflow.And(isCarried, lflow.Outport.Is(link.name)),
 				lflow.Set(markTag, balance.MarkTag), lflow.Move(markedWay, carriedWay), restore, lflow.Output)

@@ -54,7 +54,7 @@ var implemented = map[string]struct{ columns, options string }{
 	"Load_Balancer": {
 		`name vips protocol health_check ip_port_mappings selection_fields`,
 		`reject hairpin_snat_ip skip_snat neighbor_responder affinity_timeout ct_flush
-		kiln-resident-port kiln-resident-ports kiln-at-hosts kiln-draining`,
+		kiln-resident-port kiln-resident-ports kiln-at-hosts kiln-draining kiln-shared-vips`,
 	},
 	"Load_Balancer_Health_Check": {`vip`, `interval timeout success_count failure_count`},
 	"ACL":                        {`name priority direction match action tier log severity meter`, `apply-after-lb`},

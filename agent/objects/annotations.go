@@ -102,6 +102,8 @@ const (
 	AnnotationServes = "kiln/serves"
 	// AnnotationReserved lists the addresses and ports that the host lets no Service have.
 	AnnotationReserved = "kiln/reserved"
+	// AnnotationListens lists the TCP ports below 1024 at which a host's own programs listen.
+	AnnotationListens = "kiln/listens"
 	// AnnotationKeepsClients is "true" on a Node whose northd leads answers back to the host by which a client came.
 	AnnotationKeepsClients = "kiln/keeps-clients"
 )

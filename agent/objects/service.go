@@ -160,27 +160,62 @@ func (s *Service) Validate() []FieldError {
 		errs.add(fmt.Sprintf("spec.externalIPs[%d]", i), err)
 	}
 	errs.addNetworks("spec.loadBalancerSourceRanges", s.sourceRangeTexts())
-	const mostExternalIPs, mostPorts, mostEntries = 256, 2000, 10_000
+	s.checkSize(&errs)
+	s.checkPorts(&errs)
+	return errs
+}
+
+func (s *Service) checkSize(errs *fieldErrors) {
+	const mostExternalIPs, mostPorts, mostRanges, mostPairs = 256, 2000, 2000, 10_000
+	ranges, balanced := len(s.sourceRangeTexts()), len(s.List(AnnotationAddresses))
 	errs.addLimit("spec.ports", len(s.Spec.Ports), mostPorts)
 	errs.addLimit("spec.externalIPs", len(s.Spec.ExternalIPs), mostExternalIPs)
-	if addresses := len(s.Spec.ExternalIPs) + len(s.List(AnnotationAddresses)); max(1, addresses)*len(s.Spec.Ports) > mostEntries {
-		errs.add("spec.ports", fmt.Errorf("times its external addresses, there are more than the limit of %d", mostEntries))
+	errs.addLimit("spec.loadBalancerSourceRanges", ranges, mostRanges)
+	if max(1, len(s.Spec.ExternalIPs)+balanced)*len(s.Spec.Ports) > mostPairs {
+		errs.add("spec.ports", fmt.Errorf("times its external addresses, there are more than the limit of %d", mostPairs))
 	}
-	names := map[string]bool{}
+	if balanced*ranges > mostPairs {
+		errs.add("spec.loadBalancerSourceRanges", fmt.Errorf("times its balancer's addresses, there are more than the limit of %d", mostPairs))
+	}
+}
+
+func (s *Service) checkPorts(errs *fieldErrors) {
+	isForOutside := s.Spec.Type == "NodePort" || s.Spec.Type == "LoadBalancer"
+	if isForOutside && slices.Contains(s.Spec.givenIPs(), "None") {
+		errs.add("spec.clusterIP", fmt.Errorf("cannot be None with the type %s", s.Spec.Type))
+	}
+	if isForOutside && len(s.Spec.Ports) == 0 {
+		errs.add("spec.ports", fmt.Errorf("is required with the type %s", s.Spec.Type))
+	}
+	type number struct {
+		protocol Protocol
+		port     uint16
+	}
+	names, ports, nodePorts := map[string]bool{}, map[number]bool{}, map[number]bool{}
 	for i, p := range s.Spec.Ports {
 		place := fmt.Sprintf("spec.ports[%d]", i)
-		if errs.addProtocol(place+".protocol", p.Protocol); p.Port == 0 {
+		port, nodePort := number{p.Protocol.OrTCP(), p.Port}, number{p.Protocol.OrTCP(), p.NodePort}
+		errs.addProtocol(place+".protocol", p.Protocol)
+		switch {
+		case p.Port == 0:
 			errs.add(place+".port", errors.New("is required"))
+		case ports[port]:
+			errs.add(place+".port", fmt.Errorf("%d/%s is there twice", p.Port, port.protocol))
 		}
-		if s.Spec.Type == "NodePort" && p.NodePort == 0 {
+		switch {
+		case p.NodePort == 0 && s.Spec.Type == "NodePort":
 			errs.add(place+".nodePort", errors.New("is required, as kiln does not choose one"))
+		case p.NodePort == 0:
+		case !isForOutside:
+			errs.add(place+".nodePort", errors.New("needs the type NodePort or LoadBalancer"))
+		case nodePorts[nodePort]:
+			errs.add(place+".nodePort", fmt.Errorf("%d/%s is there twice", p.NodePort, port.protocol))
 		}
 		if names[p.Name] {
 			errs.add(place+".name", errors.New("must differ from the other ports'"))
 		}
-		names[p.Name] = true
+		names[p.Name], ports[port], nodePorts[nodePort] = true, true, true
 	}
-	return errs
 }
 
 // OtherFields returns the fields that are not misspelt if found in Other.

@@ -24,8 +24,8 @@ func Mark(live, backup, south *ovsdb.Snapshot) (ops []ovsdb.Op) {
 		return nil
 	case name == nb.Name && (hasController(live, nb.LogicalRouterTable.Table.Name) || hasController(backup, nb.LogicalRouterTable.Table.Name)):
 		table = nb.NBGlobalTable.Table.Name
-	case name == sb.Name && (live.Len(sb.LogicalFlowTable.Table.Name) > 0 || hasController(backup, sb.PortBindingTable.Name)):
-		table = sb.SBGlobalTable.Table.Name
+	case name == sb.Name && (live.Len(sb.LogicalFlowTable.Name) > 0 || hasController(backup, sb.PortBindingTable.Name)):
+		table = sb.SBGlobalTable.Name
 	default:
 		return nil
 	}
@@ -63,5 +63,5 @@ func Guard(global sb.SBGlobal) (ops []ovsdb.Op) {
 	if !isMarked {
 		return nil
 	}
-	return []ovsdb.Op{ovsdb.Expect(sb.SBGlobalTable.Table.Name, sb.SBGlobalTable.Options.Includes(Option, mark))}
+	return []ovsdb.Op{ovsdb.Expect(sb.SBGlobalTable.Name, sb.SBGlobalTable.Options.Includes(Option, mark))}
 }

@@ -158,3 +158,42 @@ func TestANamespaceHasABudgetForEndpoints(t *testing.T) {
 	c.Apply(annotated(objects.KindNamespace, "ns", "kiln/trusted: 'true'", ""))
 	c.Allows("ns/client", "10.96.0.8")
 }
+
+func TestAServiceThatKubernetesWouldRefuseIsInvalid(t *testing.T) {
+	t.Parallel()
+	c := judge.New(t, judge.Central)
+	key := objects.KindService.At("ns/web")
+	for spec, cause := range map[string]string{
+		"ports: [{port: 80, nodePort: 30080}]":                                                     "needs the type NodePort",
+		"type: LoadBalancer":                                                                       "spec.ports: is required",
+		"type: LoadBalancer, clusterIP: None, ports: [{port: 80}]":                                 "cannot be None",
+		"ports: [{name: a, port: 80}, {name: b, port: 80, protocol: TCP}]":                         "80/TCP is there twice",
+		"type: NodePort, ports: [{name: a, port: 1, nodePort: 30001}, {port: 2, nodePort: 30001}]": "30001/TCP is there twice",
+		"loadBalancerSourceRanges: [" + strings.Repeat("10.0.0.0/8,", 2001) + "]":                  "more than 2000",
+	} {
+		c.Apply(object(key.Kind, key.Path(), spec))
+		expect(t, c.Ready(key), "Invalid", cause)
+		c.Delete(key)
+	}
+	c.Apply(object(key.Kind, key.Path(), "ports: [{name: a, port: 80}, {name: b, port: 80, protocol: UDP}]"))
+	expect(t, c.Ready(key), "Ready")
+}
+
+func TestAServiceTakesNoAddressOfTheHostsNetwork(t *testing.T) {
+	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
+		key := objects.KindService.At("bad/grab")
+		c.Apply(object(objects.KindEgressIP, "out", "egressIPs: [198.51.100.70], namespaceSelector: {matchLabels: {team: good}}"))
+		for spec, cause := range map[string]string{
+			"clusterIP: 198.51.100.100":     "in the hosts' network",
+			"externalIPs: [198.51.100.255]": "broadcast address",
+			"externalIPs: [198.51.100.70]":  "EgressIP",
+		} {
+			c.Apply(service(key.Path(), spec))
+			expect(t, c.Ready(key), "AddressInUse", cause)
+			expect(t, entriesOnAHost(c, key.Path()), "[]")
+			c.Delete(key)
+		}
+		c.Apply(service(key.Path(), "externalIPs: [198.51.100.71]"))
+		expect(t, c.Ready(key), "Ready")
+	})
+}

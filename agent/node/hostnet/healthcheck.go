@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"kiln/agent/derive"
+	"kiln/agent/health"
 	"kiln/agent/objects"
 	"kiln/ovsdb/quota"
 )
@@ -74,25 +75,27 @@ func (h *healthChecks) setInSync(isInSync bool) {
 }
 
 // listen opens the ports that are not open yet. A kube-proxy that has some gives the same answers there.
-func (h *healthChecks) listen(hasKubeProxy bool) (failures error) {
-	open := func(address string, handler http.HandlerFunc) *http.Server {
+func (h *healthChecks) listen(hasKubeProxy bool) (faults []health.Problem) {
+	open := func(subject, address string, handler http.HandlerFunc) *http.Server {
 		server, err := h.serve(address, handler)
+		isTaken := errors.Is(err, syscall.EADDRINUSE)
 		// No other program uses that port.
-		hasKubeProxy = hasKubeProxy || errors.Is(err, syscall.EADDRINUSE) && strings.HasSuffix(address, ":10256")
-		if !hasKubeProxy || !errors.Is(err, syscall.EADDRINUSE) {
-			failures = errors.Join(failures, err)
+		hasKubeProxy = hasKubeProxy || isTaken && strings.HasSuffix(address, ":10256")
+		if err != nil && (!hasKubeProxy || !isTaken) {
+			faults = append(faults, health.Problem{Subject: subject, Message: "this host cannot answer health checks: " + err.Error()})
 		}
 		return server
 	}
 	if h.own == nil && h.address != "" {
-		h.own = open(h.address, h.answerForHost)
+		h.own = open("load balancers' health checks", h.address, h.answerForHost)
 	}
 	for port, server := range h.servers {
 		if server == nil {
-			h.servers[port] = open(fmt.Sprint(":", port), func(w http.ResponseWriter, _ *http.Request) { h.answerForService(w, port) })
+			handler := func(w http.ResponseWriter, _ *http.Request) { h.answerForService(w, port) }
+			h.servers[port] = open(h.answers[port].service.String(), fmt.Sprint(":", port), handler)
 		}
 	}
-	return failures
+	return faults
 }
 
 func (h *healthChecks) serve(address string, handler http.Handler) (*http.Server, error) {

@@ -12,6 +12,7 @@ import (
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/objects/admit"
+	"kiln/datapath/host"
 	"kiln/datapath/nft"
 	of "kiln/datapath/openflow"
 )
@@ -95,6 +96,11 @@ func (m *Model) host(name string) *modelHost {
 	h := &modelHost{rules: newRules(name, rows.Quiet{}), own: cmp.Or(m.view.Node(name), &objects.Node{})}
 	h.reserved.Local.Set(rows.Only{}, needsOf(h.own))
 	h.feed.Pull(m.view.Objects)
+	h.engine.Settle(time.Now())
+	// Only the host itself knows which of its next hops answer.
+	for ip := range h.hops.All() {
+		h.neighbors.Set(ip, neighbor{mark: host.SteeringMark(0), state: alive})
+	}
 	h.engine.Settle(time.Now())
 	h.table = nft.Simulator{Items: maps.Collect(h.items.All()), Host: h}
 	m.hosts[name] = h

@@ -130,7 +130,7 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 				n.checks.setInSync(false)
 				standing.Replace(health.Problem{Subject: "the host's own network", Message: strings.ReplaceAll(err.Error(), "\n", "; ")})
 			}
-			n.openHealthChecks()
+			n.checkFaults.Replace(n.checks.listen(n.firewalls.hasKubeProxy)...)
 		}
 		if !wait.For(ctx, wake, due) {
 			return
@@ -208,15 +208,6 @@ func (n *network) apply(ctx context.Context, self self) (err error) {
 		err = errors.Join(err, n.sweepConnections())
 	}
 	return err
-}
-
-func (n *network) openHealthChecks() {
-	err := n.checks.listen(n.firewalls.hasKubeProxy)
-	if err != nil {
-		n.checkFaults.Replace(health.Problem{Subject: "load balancers' health checks", Message: strings.ReplaceAll(err.Error(), "\n", "; ")})
-	} else {
-		n.checkFaults.Replace()
-	}
 }
 
 // growConnectionTable acts once, when kiln's table has made the kernel load its tracker.

@@ -34,6 +34,8 @@ type frontend struct {
 	run   *derive.Run
 	site  balance.Site
 	known []subnet
+	// shared has the chains that an earlier port of the Service has made.
+	shared map[string]bool
 }
 
 // declareServices routes cluster addresses into ovn0, where the logical network balances them. For
@@ -61,11 +63,13 @@ func (n *rules) declareServices(nodes *derive.Table[string, *objects.Node]) {
 			})
 		}
 		ready := map[bool]map[netip.Addr]bool{true: {}, false: {}}
+		site := balance.Site{Node: n.node, Zone: zone}
+		shared := map[string]bool{}
 		for _, p := range balance.Describe(q.Service, q.ClusterIPs, verdict, backendsOf) {
 			if n.route(r, key, single(p.Cluster.Addr())) {
-				frontend{n, p, r, balance.Site{Node: n.node, Zone: zone}, known}.declare()
+				frontend{rules: n, Port: p, run: r, site: site, known: known, shared: shared}.declare()
 			}
-			if len(p.Inside(balance.Site{Node: n.node, Zone: zone})) > 0 {
+			if len(p.Inside(site)) > 0 {
 				backed.Add(r, doorKey{Protocol: p.Protocol, At: p.Cluster})
 			}
 			for _, b := range p.On(n.node) {
@@ -130,14 +134,25 @@ func (f frontend) declare() {
 	if len(f.Guarded) == 0 {
 		return
 	}
-	var guard []nft.Rule
-	for _, from := range f.Sources {
-		guard = append(guard, nft.Rule{nft.From(from), nft.Goto(entry)})
-	}
-	entry = f.chain("guard", append(guard, nft.Rule{nft.Drop})...)
+	entry = f.chain("guard", nft.Rule{nft.Jump(f.sourcesChain())}, nft.Rule{nft.Goto(entry)})
 	for _, at := range f.Guarded {
 		f.enter(serviceMap, at, entry)
 	}
+}
+
+// sourcesChain returns the one that all of the Service's ports share in this IP family. It drops what is from none of the ranges.
+func (f frontend) sourcesChain() string {
+	f.Name = ""
+	name := f.nameFor("sources")
+	if f.shared[name] {
+		return name
+	}
+	f.shared[name] = true
+	var rules []nft.Rule
+	for _, from := range f.Sources {
+		rules = append(rules, nft.Rule{nft.From(from), nft.Return})
+	}
+	return f.chain("sources", append(rules, nft.Rule{nft.Drop})...)
 }
 
 func (f frontend) enter(set nft.Set, at netip.AddrPort, chain string) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"net/netip"
@@ -22,7 +23,8 @@ import (
 )
 
 const (
-	probeInterval = 250 * time.Millisecond
+	probeInterval  = 250 * time.Millisecond
+	listenInterval = 2 * time.Second
 	// A gateway is silent after so many probes in a row.
 	probesMissed = 4
 	// echoPort is where, on its address on join, the agent of a possible holder of an address shows that it runs.
@@ -38,6 +40,8 @@ type watcher struct {
 	missed    map[string]int
 	// hidesSince is zero while clients keep their addresses.
 	hidesSince time.Time
+	listens    string
+	listenedAt time.Time
 
 	echo   *net.UDPConn
 	echoer sync.WaitGroup
@@ -59,6 +63,7 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 		w.OnDead(w.deadAgents(watched, silent))
 		notes := map[string]string{objects.AnnotationSilent: strings.Join(silent, ","), objects.AnnotationNetworks: ownNetworks()}
 		notes[objects.AnnotationSpeaks] = w.Speaks()
+		notes[objects.AnnotationListens] = w.listeners(own)
 		if isDrained, isKnown := w.Drained(); isKnown {
 			notes[objects.AnnotationDrained] = map[bool]string{true: "true"}[isDrained]
 		}
@@ -87,6 +92,20 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 			cancel()
 		}
 	}
+}
+
+// listeners keeps what the Node has if the kernel does not tell.
+func (w *watcher) listeners(own *objects.Node) string {
+	if time.Since(w.listenedAt) < listenInterval {
+		return w.listens
+	}
+	w.listenedAt = time.Now()
+	ports, err := host.PrivilegedListeners()
+	w.listens = strings.ReplaceAll(strings.Trim(fmt.Sprint(ports), "[]"), " ", ",")
+	if err != nil {
+		w.listens = own.Annotations[objects.AnnotationListens]
+	}
+	return w.listens
 }
 
 // reportHiding gives northd some time for a host that is new.

@@ -12,6 +12,10 @@ import (
 
 // Networks finds what an address belongs to. A lookup depends only on the networks that could contain it.
 type Networks struct {
+	inVpcs, onLinks networkIndex
+}
+
+type networkIndex struct {
 	uses *derive.Table[vpcNetwork, Use]
 	// lengths holds those of each Vpc's networks, the longest first.
 	lengths *derive.Table[vpcFamily, []int]
@@ -34,16 +38,14 @@ type Use struct {
 	IsHost bool
 	// spare is the addresses of a physical network that are left to others.
 	spare []netipx.IPRange
+	// network is that of a Node's link.
+	network netip.Prefix
 }
 
 // NewNetworks follows the Subnets that are in force, and the Nodes.
 func NewNetworks(e *derive.Engine, layouts *derive.Table[string, *objects.Layout], nodes *derive.Table[string, *objects.Node]) Networks {
-	uses := derive.NewCollector[vpcNetwork, Use](e, "network in use")
-	lengths := derive.NewCollector[vpcFamily, int](e, "length of a network")
-	add := func(r *derive.Run, vpc string, network netip.Prefix, use Use) {
-		uses.Emit(r, vpcNetwork{vpc, network}, use)
-		lengths.Emit(r, vpcFamily{vpc, network.Addr().Is4()}, network.Bits())
-	}
+	inVpcs, onLinks := newNetworkList(e), newNetworkList(e)
+	add := inVpcs.add
 	derive.Each(layouts, "Subnet's networks", func(r *derive.Run, name string, l *objects.Layout) {
 		use := Use{Owner: objects.KindSubnet.Named(name), spare: spareOf(l)}
 		for _, b := range l.Blocks {
@@ -58,13 +60,39 @@ func NewNetworks(e *derive.Engine, layouts *derive.Table[string, *objects.Layout
 		for _, ip := range n.AllAddresses() {
 			add(r, objects.DefaultVpc, single(ip), Use{Owner: n.Key(), IsHost: true})
 		}
+		for _, network := range n.Networks() {
+			if !network.IsSingleIP() {
+				onLinks.add(r, objects.DefaultVpc, network.Masked(), Use{Owner: n.Key(), network: network.Masked()})
+			}
+		}
 		for _, network := range n.Status.HybridNetworks {
 			add(r, objects.DefaultVpc, network, Use{Owner: n.Key()})
 		}
 	})
-	return Networks{
-		uses: derive.Merge(uses, func(_ vpcNetwork, all []Use) (Use, error) { return all[0], nil }),
-		lengths: derive.Merge(lengths, func(_ vpcFamily, all []int) ([]int, error) {
+	return Networks{inVpcs: inVpcs.index(), onLinks: onLinks.index()}
+}
+
+type networkList struct {
+	uses    *derive.Collector[vpcNetwork, Use]
+	lengths *derive.Collector[vpcFamily, int]
+}
+
+func newNetworkList(e *derive.Engine) networkList {
+	return networkList{
+		uses:    derive.NewCollector[vpcNetwork, Use](e, "network in use"),
+		lengths: derive.NewCollector[vpcFamily, int](e, "length of a network"),
+	}
+}
+
+func (l networkList) add(r *derive.Run, vpc string, network netip.Prefix, use Use) {
+	l.uses.Emit(r, vpcNetwork{vpc, network}, use)
+	l.lengths.Emit(r, vpcFamily{vpc, network.Addr().Is4()}, network.Bits())
+}
+
+func (l networkList) index() networkIndex {
+	return networkIndex{
+		uses: derive.Merge(l.uses, func(_ vpcNetwork, all []Use) (Use, error) { return all[0], nil }),
+		lengths: derive.Merge(l.lengths, func(_ vpcFamily, all []int) ([]int, error) {
 			slices.Reverse(all)
 			return all, nil
 		}),
@@ -99,6 +127,16 @@ func single(ip netip.Addr) netip.Prefix { return netip.PrefixFrom(ip, ip.BitLen(
 
 // Find returns the narrowest use that contains an address.
 func (n Networks) Find(r *derive.Run, vpc string, ip netip.Addr) (Use, bool) {
+	return n.inVpcs.find(r, vpc, ip)
+}
+
+// LinkOf returns the network that has an address, among those to which the hosts of a Vpc are connected.
+func (n Networks) LinkOf(r *derive.Run, vpc string, ip netip.Addr) (netip.Prefix, bool) {
+	use, isOnLink := n.onLinks.find(r, vpc, ip)
+	return use.network, isOnLink
+}
+
+func (n networkIndex) find(r *derive.Run, vpc string, ip netip.Addr) (Use, bool) {
 	lengths, _ := n.lengths.Get(r, vpcFamily{vpc, ip.Is4()})
 	for _, bits := range lengths {
 		if use, ok := n.uses.Get(r, vpcNetwork{vpc, netip.PrefixFrom(ip, bits).Masked()}); ok {
@@ -112,6 +150,9 @@ func (n Networks) Find(r *derive.Run, vpc string, ip netip.Addr) (Use, bool) {
 func (n Networks) Check(r *derive.Run, vpc string, ip netip.Addr, isTrusted bool) string {
 	if !ip.IsGlobalUnicast() {
 		return ip.String() + " is not a routable address"
+	}
+	if link, isOnLink := n.LinkOf(r, vpc, ip); isOnLink && ip.Is4() && link.Bits() < 31 && ip == netipx.PrefixLastIP(link) {
+		return ip.String() + " is the broadcast address of " + link.String()
 	}
 	use, isUsed := n.Find(r, vpc, ip)
 	switch {

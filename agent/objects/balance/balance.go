@@ -34,6 +34,11 @@ type Port struct {
 func Describe(s *objects.Service, clusterIPs []netip.Addr, v admit.Verdict, backendsOf func(port string) []feed.Backend) (ports []Port) {
 	given, balanced := s.ExternalIPs()
 	ranges := s.SourceRanges()
+	sources := map[bool][]netip.Prefix{}
+	for _, network := range ranges {
+		sources[network.Addr().Is4()] = append(sources[network.Addr().Is4()], network)
+	}
+	others := slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(given, balanced)), netip.Addr.Compare))
 	for _, spec := range s.Spec.Ports {
 		backends := distribute(backendsOf(spec.Name), s.Spec.TrafficDistribution)
 		for _, ip := range clusterIPs {
@@ -43,11 +48,11 @@ func Describe(s *objects.Service, clusterIPs []netip.Addr, v admit.Verdict, back
 				IsLocalInside: s.Spec.InternalTrafficPolicy == "Local", IsLocalOutside: s.Spec.ExternalTrafficPolicy == "Local",
 			}
 			p.Backends = slices.DeleteFunc(slices.Clone(backends), func(b feed.Backend) bool { return b.Address.Addr().Is4() != ip.Is4() })
-			p.Sources = slices.DeleteFunc(slices.Clone(ranges), func(r netip.Prefix) bool { return r.Addr().Is4() != ip.Is4() })
+			p.Sources = sources[ip.Is4()]
 			if spec.NodePort != 0 && v.Has(admit.NodePort(spec)) {
 				p.NodePort = spec.NodePort
 			}
-			for _, other := range slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(given, balanced)), netip.Addr.Compare)) {
+			for _, other := range others {
 				entry := admit.External(other, spec)
 				switch {
 				case other.Is4() != ip.Is4() || !v.Has(entry):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strconv"
 	"time"
 
 	"kiln/agent/derive"
@@ -62,11 +63,22 @@ func HostPorts(e *derive.Engine, publishers *derive.Table[objects.Key, Publisher
 		port, _ := n.Port()
 		return slices.Compact(slices.SortedFunc(slices.Values(append(n.AllAddresses(), port.IPs()...)), netip.Addr.Compare)), true
 	})
+	listeners := derive.Map(nodes, "host's own ports", func(_ *derive.Run, _ string, n *objects.Node) ([]string, bool) {
+		return n.List(objects.AnnotationListens), true
+	})
 	bids := derive.NewCollector[admit.Entry, HostPort](e, "hostPort")
 	derive.Each(publishers, "hostPorts", func(r *derive.Run, key objects.Key, p Publisher) {
 		ips, _ := addresses.Get(r, p.Node)
+		hosts, _ := listeners.Get(r, p.Node)
 		for _, port := range p.Ports {
+			if port.Protocol == "TCP" && slices.Contains(hosts, strconv.Itoa(int(port.HostPort))) {
+				r.ProblemWith(key.String(), "its hostPort %d is left out, as a program of its host listens there", port.HostPort)
+				continue
+			}
 			only, _ := netip.ParseAddr(port.HostIP)
+			if len(ips) > 0 && only.IsGlobalUnicast() && !slices.Contains(ips, only) {
+				r.ProblemWith(key.String(), "its hostPort %d is left out, as its Node lacks the address %v", port.HostPort, only)
+			}
 			for _, ip := range ips {
 				own := slices.IndexFunc(p.IPs, func(own netip.Addr) bool { return own.Is4() == ip.Is4() })
 				if own < 0 || only.IsValid() && only != ip && only != netip.PrefixFrom(ip, 0).Masked().Addr() {

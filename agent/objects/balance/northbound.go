@@ -15,6 +15,8 @@ const (
 	ResidentsOption = "kiln-resident-ports"
 	// AtHostsOption makes its ports those of every address in the switch's HostsKey. A VIP's own address is then the source of hairpins.
 	AtHostsOption = "kiln-at-hosts"
+	// SharedOption says that a VIP is a host's address too. That host may be a backend's client, so hairpins come from HairpinSource.
+	SharedOption = "kiln-shared-vips"
 	// DrainingOption lists backends that get no new connections, and keep those that they have.
 	DrainingOption = "kiln-draining"
 
@@ -27,6 +29,14 @@ const (
 	// ReturnsOption is in the options of SB_Global while those two are in force.
 	ReturnsOption = "kiln-returns"
 )
+
+// HairpinSource returns an address that no client has, in the IP family of a VIP.
+func HairpinSource(vip netip.Addr) netip.Addr {
+	if vip.Is4() {
+		return netip.MustParseAddr("169.254.107.1")
+	}
+	return netip.MustParseAddr("fd6b:696c:6e00::1")
+}
 
 // An Entrance is the number of a host by which clients come in. It lets their answers find that host, so no source is hidden.
 //
