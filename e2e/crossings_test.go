@@ -132,7 +132,12 @@ func TestABackendFindsThePathMTUOfItsClient(t *testing.T) {
 	for _, h := range hosts {
 		h.IP("route add 203.0.113.0/24 via 198.51.100.100", "route add 2001:db8:7::/64 via 2001:db8:1::100")
 	}
-	for _, address := range []string{"198.51.100.2:30080", "[2001:db8:1::2]:30080"} {
+	addresses := []string{"198.51.100.2:30080"}
+	// The userspace datapath's conntrack spoils an ICMPv6 error from a router on the way.
+	if lab.Datapath() == "system" {
+		addresses = append(addresses, "[2001:db8:1::2]:30080")
+	}
+	for _, address := range addresses {
 		l.Await(func() error {
 			conn, err := client.Dial("tcp", netip.MustParseAddrPort(address))
 			if err != nil {
