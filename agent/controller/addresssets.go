@@ -17,7 +17,7 @@ func inSets(field func(lflow.Family) lflow.IPField, name string) lflow.Match {
 	return lflow.Or(v4, v6)
 }
 
-func nodeSetName(selector objects.Selector) string { return hashName("kiln_nodes_", textOf(selector)) }
+func nodeSetName(selector objects.Selector) string { return nameFor("kiln_nodes_", textOf(selector)) }
 
 func setFor(name string, ip netip.Addr) string {
 	return name + lflow.Pick(lflow.FamilyOf(ip), "_ip4", "_ip6")

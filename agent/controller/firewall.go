@@ -67,7 +67,7 @@ func (c *controller) openFirewalls() (finish func()) {
 	}
 }
 
-func insideSet(vpc string) string { return hashName("kiln_inside_", vpc) }
+func insideSet(vpc string) string { return nameFor("kiln_inside_", vpc) }
 
 // addInside lists the networks of a Vpc's Pods. Those of the hosts are not among them.
 func (c *controller) addInside(r *derive.Run, vpc string, _ struct{}) {

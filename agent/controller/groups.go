@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -24,12 +25,19 @@ type group struct {
 	port objects.NamedPort
 }
 
-func hashName(prefix string, value any) string {
-	id := ovsdb.DeriveUUID(fmt.Appendf(nil, "%#v", value))
+// hashName returns a name that follows from a spelling. Rows are stored under it, so no spelling may ever change.
+func hashName(prefix, spelling string) string {
+	id := ovsdb.DeriveUUID([]byte(spelling))
 	return fmt.Sprintf("%s%x", prefix, id[:12])
 }
 
-func (g group) name() string { return hashName("kiln_pods_", g) }
+// nameFor is hashName for one text.
+func nameFor(prefix, text string) string { return hashName(prefix, strconv.Quote(text)) }
+
+func (g group) name() string {
+	const spelling = "controller.group{set:%q, vpc:%q, port:objects.NamedPort{Name:%q, Protocol:%q, Number:%#x}}"
+	return hashName("kiln_pods_", fmt.Sprintf(spelling, g.set, g.vpc, g.port.Name, g.port.Protocol, g.port.Number))
+}
 
 // A portName is what a rule knows of a port that it names.
 type portName struct {

@@ -15,7 +15,7 @@ import (
 type ipBlock struct{ networks, excepted []netip.Prefix }
 
 func blockName(rule objects.Rule) string {
-	return hashName("kiln_hosts_in_", textOf([][]netip.Prefix{rule.Networks, rule.Excepted}))
+	return nameFor("kiln_hosts_in_", textOf([][]netip.Prefix{rule.Networks, rule.Excepted}))
 }
 
 // A correction says how a block differs from its networks for the hosts' sake.

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -76,10 +77,17 @@ func (e end) pod() *objects.Pod {
 // A request is what an end asks for, as a Pod's annotations would.
 type request struct{ subnet, addresses, pool string }
 
+// uidFor returns what stands for the UID of a Pod. The port's MAC follows from it.
+func (e end) uidFor(owner objects.UID, asked request) objects.UID {
+	const spelling = "[]interface {}{%q, controller.end{namespace:%q, name:%q, part:%q}, " +
+		"controller.request{subnet:%q, addresses:%q, pool:%q}}"
+	return objects.UID(hashName("", fmt.Sprintf(spelling, owner, e.namespace, e.name, e.part, asked.subnet, asked.addresses, asked.pool)))
+}
+
 // addEnd gives up what the end has whenever it asks for something else.
 func (c *controller) addEnd(r *derive.Run, e end, owner objects.UID, router, node string, asked request) {
 	pod := e.pod()
-	pod.Router, pod.UID = router, objects.UID(hashName("", []any{owner, e, asked}))
+	pod.Router, pod.UID = router, e.uidFor(owner, asked)
 	pod.Annotations = map[string]string{objects.AnnotationSubnet: asked.subnet, objects.AnnotationIPAddress: asked.addresses, objects.AnnotationIPPool: asked.pool}
 	if !c.isCentral() {
 		pod.Spec.NodeName = node

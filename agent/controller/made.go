@@ -109,7 +109,7 @@ func (c *controller) declareEndpoints(queries *derive.Table[objects.Key, query],
 			m := append(c.membersOf(r, match.Right), member{})[0]
 			for _, ip := range m.ips {
 				content := objects.Endpoints{AddressType: lflow.Pick(lflow.FamilyOf(ip), "IPv4", "IPv6"), Ports: portsOn(s, m)}
-				name := hashName(key.Name+"-", textOf(content))
+				name := nameFor(key.Name+"-", textOf(content))
 				if m.vpc != h.vpc || m.isFurther {
 					continue
 				} else if made[name] == nil {

@@ -34,7 +34,7 @@ type cover struct {
 	name   lookup.Name
 }
 
-func domainSet(d objects.Domain) string { return hashName("kiln_names_", d) }
+func domainSet(d objects.Domain) string { return nameFor("kiln_names_", string(d)) }
 
 // declareNames keeps a pair of address sets for each Domain. Hosts report only names: what
 // those stand for is the controller's own finding, so no Pod can open a rule by a forged answer.

@@ -14,7 +14,7 @@ import (
 type vpcFamily = derive.Pair[string, lflow.Family]
 
 // outsideSets names a pair of address sets.
-func outsideSets(vpc string) string { return hashName("kiln_outside_", vpc) }
+func outsideSets(vpc string) string { return nameFor("kiln_outside_", vpc) }
 
 func outsideOf(vpc string, family lflow.Family) lflow.Match {
 	match, _ := family.Dst().InSet(outsideSets(vpc) + lflow.Pick(family, "_ip4", "_ip6"))

@@ -1,8 +1,8 @@
 package controller
 
 import (
-	"fmt"
 	"slices"
+	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -62,9 +62,18 @@ func (n nameless) wantFor(r *derive.Run, owner objects.Key, rule string, columns
 	if rule != "" {
 		ids[objects.RuleKey] = rule
 	}
-	ids[contentKey] = ovsdb.DeriveUUID(fmt.Append(nil, ids[ownerKey], rule, columns)).String()
+	ids[contentKey] = contentHash(ids[ownerKey], rule, columns)
 	n.rows.Want(r, ids[contentKey], append(columns, externalIDs.Is(ids))...)
 	return n.rows.Ref(r, ids[contentKey])
+}
+
+// contentHash stands for the name of a stored row, so its bytes must never change.
+func contentHash(owner, rule string, columns []ovsdb.Field) string {
+	parts := make([]string, len(columns))
+	for i, column := range columns {
+		parts[i] = "{" + column.Column + " " + column.Value.String() + "}"
+	}
+	return ovsdb.DeriveUUID([]byte(owner + rule + "[" + strings.Join(parts, " ") + "]")).String()
 }
 
 // isAmong tells the keys of a map that are the controller's from those that operators may set.

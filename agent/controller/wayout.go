@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -64,7 +65,10 @@ type crowd struct {
 	family lflow.Family
 }
 
-func (g crowd) set() string { return hashName("kiln_exit_", g) }
+func (g crowd) set() string {
+	const spelling = "controller.crowd{owner:objects.Key{Kind:%q, Namespace:%q, Name:%q}, node:%q, family:%#x}"
+	return hashName("kiln_exit_", fmt.Sprintf(spelling, g.owner.Kind, g.owner.Namespace, g.owner.Name, g.node, uint8(g.family)))
+}
 
 func (g crowd) match() lflow.Match {
 	match, _ := g.family.Src().InSet(g.set())

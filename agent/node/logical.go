@@ -1,6 +1,7 @@
 package node
 
 import (
+	"fmt"
 	"slices"
 
 	"kiln/agent/derive"
@@ -44,6 +45,11 @@ type conjunction struct {
 type conjunctionKey struct {
 	flow, datapath ovsdb.UUID
 	position       int
+}
+
+// Spelling implements rows.Speller.
+func (k conjunctionKey) Spelling() string {
+	return fmt.Sprintf("{%d %d %d}", k.flow[:], k.datapath[:], k.position)
 }
 
 func (n *rules) declareLogicalFlows() {

@@ -25,6 +25,9 @@ type meterKey struct {
 	flow ovsdb.UUID
 }
 
+// Spelling implements rows.Speller.
+func (k meterKey) Spelling() string { return fmt.Sprintf("{%s %d}", k.name, k.flow[:]) }
+
 // resourceClaims is the lflow.Resources that notes what one flow asks for.
 type resourceClaims struct {
 	groups derive.Set[of.Group]
@@ -108,11 +111,16 @@ func (n *rules) numberResources(claims resourceClaims) {
 	n.groups, n.meters = derive.Unique(groupsByID), derive.Unique(metersByID)
 }
 
+type spelledKey interface {
+	comparable
+	rows.Speller
+}
+
 // numberByHash prefers an id that follows from the key, so that a restart arrives at the same flows.
-func numberByHash[K comparable, V any](e *derive.Engine, table *derive.Table[K, V], last uint32, name string) *derive.Table[K, derive.Grant[uint32]] {
+func numberByHash[K spelledKey, V any](e *derive.Engine, table *derive.Table[K, V], last uint32, name string) *derive.Table[K, derive.Grant[uint32]] {
 	claims := derive.Map(table, name+" claim", func(_ *derive.Run, key K, _ V) (derive.Claim[rows.Only, uint32], bool) {
 		hash := fnv.New32a()
-		fmt.Fprint(hash, key)
+		hash.Write([]byte(key.Spelling()))
 		return derive.Claim[rows.Only, uint32]{Want: hash.Sum32()%last + 1, Need: derive.Preferably}, true
 	})
 	space := derive.Map(rows.Once(e), name+"s", func(*derive.Run, rows.Only, struct{}) (derive.Range[uint32], bool) {

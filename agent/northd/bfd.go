@@ -2,6 +2,7 @@ package northd
 
 import (
 	"cmp"
+	"fmt"
 	"hash/crc32"
 	"net/netip"
 
@@ -16,7 +17,12 @@ import (
 const bfdPort = 3784
 
 // A neighborKey is a router's port and an address behind it.
-type neighborKey = derive.Pair[string, string]
+type neighborKey struct{ port, ip string }
+
+// Spelling implements rows.Speller.
+func (k neighborKey) Spelling() string {
+	return fmt.Sprintf("derive.Pair[string,string]{Left:%q, Right:%q}", k.port, k.ip)
+}
 
 type bfdSessions struct {
 	*northd
@@ -26,7 +32,7 @@ type bfdSessions struct {
 }
 
 func keyOfSession(row sb.BFD) (neighborKey, bool) {
-	return neighborKey{Left: row.LogicalPort(), Right: row.DstIP()}, true
+	return neighborKey{port: row.LogicalPort(), ip: row.DstIP()}, true
 }
 
 func (n *northd) openBFD() bfdSessions {
@@ -40,7 +46,7 @@ func (b bfdSessions) allows(r *derive.Run, hop netip.Addr, sessions ...ovsdb.UUI
 		row, ok := b.wanted.Get(r, id)
 		if peer, _ := netip.ParseAddr(row.DstIP()); ok && peer == hop {
 			b.used.Add(r, id)
-			_, session, _ := b.running.First(r, neighborKey{Left: row.LogicalPort(), Right: row.DstIP()})
+			_, session, _ := b.running.First(r, neighborKey{port: row.LogicalPort(), ip: row.DstIP()})
 			return session.Status() == sb.BFDStatusUp
 		}
 	}
@@ -61,7 +67,7 @@ func (b bfdSessions) declare() {
 		if !p.isGateway && p.chassis == "" && used.Has(r, id) {
 			r.Problem("it does not run, so its next hop is not used: its port is neither a gateway port nor a gateway router's")
 		}
-		key := neighborKey{Left: p.name, Right: row.DstIP()}
+		key := neighborKey{port: p.name, ip: row.DstIP()}
 		_, present, _ := b.running.First(r, key)
 		hash := int64(crc32.ChecksumIEEE(id[:]))
 		minTx, _ := row.MinTx()
@@ -71,7 +77,7 @@ func (b bfdSessions) declare() {
 			minRx = 1000
 		}
 		columns := []ovsdb.Field{
-			table.LogicalPort.Is(key.Left), table.DstIP.Is(key.Right), table.ChassisName.Is(b.hostOf(r, p.deliveredAs())),
+			table.LogicalPort.Is(key.port), table.DstIP.Is(key.ip), table.ChassisName.Is(b.hostOf(r, p.deliveredAs())),
 			table.SrcPort.Is(cmp.Or(present.SrcPort(), firstPort+hash%ports)), table.Disc.Is(cmp.Or(present.Disc(), hash, 1)),
 			table.MinTx.Is(cmp.Or(minTx, 1000)), table.MinRx.Is(minRx), table.DetectMult.Is(cmp.Or(multiplier, 5)),
 		}

@@ -1,6 +1,7 @@
 package northd
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -18,6 +19,11 @@ import (
 type monitorKey struct {
 	port, ip, protocol string
 	number             int64
+}
+
+// Spelling implements rows.Speller.
+func (k monitorKey) Spelling() string {
+	return fmt.Sprintf("northd.monitorKey{port:%q, ip:%q, protocol:%q, number:%d}", k.port, k.ip, k.protocol, k.number)
 }
 
 func keyOfMonitor(m sb.ServiceMonitor) (monitorKey, bool) {

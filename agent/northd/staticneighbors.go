@@ -14,7 +14,7 @@ import (
 func (n *northd) declareStaticBindings() {
 	table := sb.StaticMACBindingTable
 	bindings := rows.Own(n.toSB, table.Table, func(b sb.StaticMACBinding) (neighborKey, bool) {
-		return neighborKey{Left: b.LogicalPort(), Right: b.IP()}, true
+		return neighborKey{port: b.LogicalPort(), ip: b.IP()}, true
 	})
 	derive.Each(rows.Read(n.nb, nb.StaticMACBindingTable.Table), "static MAC binding", func(r *derive.Run, id ovsdb.UUID, row nb.StaticMACBinding) {
 		_, p, hasPort := n.routerPortsByName.First(r, row.LogicalPort())
@@ -25,7 +25,7 @@ func (n *northd) declareStaticBindings() {
 			return
 		}
 		datapath, _ := n.bound.Get(r, p.router)
-		bindings.Want(r, neighborKey{Left: p.name, Right: row.IP()}, table.LogicalPort.Is(p.name), table.IP.Is(row.IP()), table.MAC.Is(row.MAC()),
+		bindings.Want(r, neighborKey{port: p.name, ip: row.IP()}, table.LogicalPort.Is(p.name), table.IP.Is(row.IP()), table.MAC.Is(row.MAC()),
 			table.OverrideDynamicMAC.Is(row.OverrideDynamicMAC()), table.Datapath.Is(datapath.binding))
 		if row.OverrideDynamicMAC() {
 			addNeighbor(n.flowsOn(r, p.router, id), 140, p.name, ip, mac)

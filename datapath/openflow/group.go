@@ -14,6 +14,9 @@ type Bucket struct {
 // Group chooses one bucket for each packet. Equal groups compare equal.
 type Group struct{ buckets, method string }
 
+// Spelling returns bytes that are the same for equal groups in every release, from which an id can follow.
+func (g Group) Spelling() string { return "{" + g.buckets + " " + g.method + "}" }
+
 // MaxBuckets is about as many as Open vSwitch can list the counters of.
 const MaxBuckets = 4000
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"kiln/agent/derive"
 	"kiln/ovsdb"
@@ -154,7 +155,26 @@ func (o *Owned[K]) derivedID(key K, attempt int) ovsdb.UUID {
 	case derive.Pair[ovsdb.UUID, string]:
 		return ovsdb.DeriveUUID(append(append(text, key.Left[:]...), key.Right...))
 	}
-	return ovsdb.DeriveUUID(fmt.Appendf(nil, "%s %d %#v", o.table, attempt, key))
+	return ovsdb.DeriveUUID(fmt.Appendf(nil, "%s %d %s", o.table, attempt, spell(key)))
+}
+
+// A Speller is a key with parts. Its spelling gives stored rows their UUIDs, so it must never change.
+type Speller interface{ Spelling() string }
+
+func spell[K comparable](key K) string {
+	switch key := any(key).(type) {
+	case Speller:
+		return key.Spelling()
+	case Only:
+		return "rows.Only{}"
+	case ovsdb.UUID:
+		parts := make([]string, len(key))
+		for i, b := range key {
+			parts[i] = fmt.Sprintf("%#x", b)
+		}
+		return "ovsdb.UUID{" + strings.Join(parts, ", ") + "}"
+	}
+	panic(fmt.Sprintf("rows: a key of the type %T needs the method Spelling", key))
 }
 
 func (o *Owned[K]) describe(key K) string {

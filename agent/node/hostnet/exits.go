@@ -21,7 +21,7 @@ type exit struct {
 }
 
 func (e exit) chain(purpose string) string {
-	sum := sha256.Sum256(fmt.Append(nil, e))
+	sum := sha256.Sum256(fmt.Appendf(nil, "{{%s %s %s} %t}", e.owner.Kind, e.owner.Namespace, e.owner.Name, e.is4))
 	return fmt.Sprintf("%s_%x", purpose, sum[:10])
 }
 
