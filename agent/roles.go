@@ -8,6 +8,7 @@ import (
 	"kiln/agent/chassis"
 	"kiln/agent/controller"
 	"kiln/agent/controller/exchange"
+	"kiln/agent/controller/hybrid"
 	"kiln/agent/db"
 	"kiln/agent/enforcement"
 	"kiln/agent/health"
@@ -129,7 +130,7 @@ func (a *agent) decides() bool {
 
 func (a *agent) controllerConfig(role config.Role) controller.Config {
 	cfg := controller.Config{Host: a.Name, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR, DNSServers: a.DNSServers, Manifests: func() string { return a.settings().Manifests }}
-	cfg.ServiceCIDR, cfg.Hybrid, cfg.Interconnect = a.ServiceCIDR, controller.Hybrid{Labels: a.HybridSelector, CIDR: a.HybridCIDR}, a.Interconnect
+	cfg.ServiceCIDR, cfg.Hybrid, cfg.Interconnect = a.ServiceCIDR, hybrid.Settings{Labels: a.HybridSelector, CIDR: a.HybridCIDR}, a.Interconnect
 	cfg.Given = a.Given
 	cfg.Log, cfg.Health = a.newRole(role)
 	cfg.Hosts = new(enforcement.Board)

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"kiln/agent/controller/owned"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
 	"kiln/ovsdb"
@@ -15,7 +16,7 @@ func Audit(cfg Config, north, south *ovsdb.Snapshot, all objects.Snapshot) []row
 	found := append(c.sink.Differences(), c.toSB.Differences()...)
 	for _, table := range north.Schema().Tables {
 		for row := range north.Rows(table.Name) {
-			if table.Column(string(externalIDs)) != nil && table.Name != nb.NBGlobalTable.Table.Name && !isOurs(row) {
+			if table.Column(string(owned.ExternalIDs)) != nil && table.Name != nb.NBGlobalTable.Table.Name && !owned.IsOurs(row) {
 				found = append(found, rows.Difference{Table: table.Name, Row: row.UUID(), What: "no object asks for it", Name: rows.NameOf(row)})
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"kiln/agent/controller/hybrid"
 	"kiln/agent/derive/derivetest"
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
@@ -34,7 +35,7 @@ func newFixture(t *testing.T, declared ...objects.Object) *fixture {
 
 func (f *fixture) restart() {
 	f.problems = derivetest.Problems{}
-	f.controller = newController(f.problems, false, Settings{Scope: f.scope, ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}, Hybrid: Hybrid{map[string]string{"os": "windows"}, netip.MustParsePrefix("10.132.0.0/23")}})
+	f.controller = newController(f.problems, false, Settings{Scope: f.scope, ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}, Hybrid: hybrid.Settings{Labels: map[string]string{"os": "windows"}, CIDR: netip.MustParsePrefix("10.132.0.0/23")}})
 }
 
 func (f *fixture) declare(declared ...objects.Object) {

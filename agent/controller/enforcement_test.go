@@ -17,7 +17,7 @@ func isolating(name, app string) *objects.NetworkPolicy {
 }
 
 func (f *fixture) hear(standings map[string]enforcement.Standing) {
-	f.controller.hearHosts(&enforcement.News{Standings: standings})
+	f.controller.reports.Hear(&enforcement.News{Standings: standings})
 	f.settle()
 }
 

@@ -227,7 +227,7 @@ func TestAPodCannotTakeThePortOfANodeOrASubnet(t *testing.T) {
 	}
 	owners := map[string]string{}
 	for port := range nb.LogicalSwitchPortTable.All(f.north.Data) {
-		owners[port.Name()] = port.ExternalIDs().Get(ownerKey)
+		owners[port.Name()] = port.ExternalIDs().Get(objects.OwnerKey)
 	}
 	for port, want := range map[string]string{"node-early.ns": "Node/early.ns", "node-late.ns": "Node/late.ns", "localnet.ns": "Subnet/ns", "ovn-cluster-blue.ns": ""} {
 		if owners[port] != want {

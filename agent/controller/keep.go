@@ -3,10 +3,13 @@ package controller
 import (
 	"maps"
 	"net/netip"
-	"strings"
 	"time"
 
+	"kiln/agent/controller/endpoint"
+	"kiln/agent/controller/owned"
 	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/agent/ipam"
 	"kiln/agent/objects"
 	"kiln/agent/objects/feed"
 	"kiln/ovsdb"
@@ -22,10 +25,10 @@ type keeper struct {
 
 func (c *controller) declareKeeper() {
 	lost := derive.NewSet[objects.Key](c.engine, "lost object")
-	findLost(lost, c.vpcs)
-	findLost(lost, c.subnets)
-	findLost(lost, c.services)
-	findLost(lost, c.policyObjects)
+	findLost(lost, c.objects.vpcs)
+	findLost(lost, c.objects.subnets)
+	findLost(lost, c.objects.services)
+	findLost(lost, c.objects.policies)
 	derive.Each(c.feed.Flawed.Table, "lost client", func(r *derive.Run, key objects.Key, flaw feed.Flaw) {
 		if key.Kind == objects.KindPod && !flaw.IsKept() {
 			lost.Add(r, key)
@@ -43,7 +46,9 @@ func findLost[K comparable, T objects.Object](lost derive.Set[objects.Key], tabl
 }
 
 // IsInDoubt implements rows.Keeper.
-func (k keeper) IsInDoubt() bool { return k.lost.Len()+k.feed.Unreadable.Len()+k.doubts.Len() > 0 }
+func (k keeper) IsInDoubt() bool {
+	return k.lost.Len()+k.feed.Unreadable.Len()+k.gaps.InDoubt.Len() > 0
+}
 
 func (k keeper) isLost(key objects.Key) bool {
 	_, isUndecodable := k.lost.Peek(key)
@@ -53,19 +58,18 @@ func (k keeper) isLost(key objects.Key) bool {
 
 // Keeps implements rows.Keeper.
 func (k keeper) Keeps(row *ovsdb.Row) bool {
-	ids := externalIDs.Of(row)
-	kind, path, _ := strings.Cut(ids.Get(ownerKey), "/")
-	owner := objects.Kind(kind).At(path)
+	ids := owned.ExternalIDs.Of(row)
+	owner := owned.OwnerOf(row)
 	switch {
-	case k.isLost(owner), k.doubtsAny(owner.Kind):
+	case k.isLost(owner), k.gaps.DoubtsAny(owner.Kind):
 		return true
 	case owner.Kind.New() != nil && k.snapshot.Get(owner) == nil:
 		return false
 	}
 	// Groups and sets are shared, and do nothing unless a row that stays names them.
 	isShared := row.Table().Name == nb.PortGroupTable.Table.Name || row.Table().Name == nb.AddressSetTable.Table.Name
-	isOnLostSubnet := k.isLost(objects.KindSubnet.Named(ids.Get(subnetKey)))
-	return isShared || isOnLostSubnet || k.mayBeOwed(row, owner) || k.leadsToLostBlock(owner, row) || k.engine.HasPanicked()
+	isOnLostSubnet := k.isLost(objects.KindSubnet.Named(ids.Get(endpoint.SubnetKey)))
+	return isShared || isOnLostSubnet || k.gaps.MayBeOwed(row, owner) || k.leadsToLostBlock(owner, row) || k.engine.HasPanicked()
 }
 
 // leadsToLostBlock reports whether a row is a zone's route to another's part of such a Subnet.
@@ -73,7 +77,7 @@ func (k keeper) leadsToLostBlock(owner objects.Key, row *ovsdb.Row) bool {
 	z, _ := k.zones.Peek(owner.Name)
 	to, err := netip.ParsePrefix(nb.LogicalRouterStaticRouteTable.IPPrefix.Of(row))
 	for subnet, blocks := range z.Blocks {
-		if err == nil && k.isLost(objects.KindSubnet.Named(subnet)) && isWithin(to.Addr(), blocks) {
+		if err == nil && k.isLost(objects.KindSubnet.Named(subnet)) && ipam.IsWithin(to.Addr(), blocks) {
 			return true
 		}
 	}
@@ -82,24 +86,9 @@ func (k keeper) leadsToLostBlock(owner objects.Key, row *ovsdb.Row) bool {
 
 // takePanics runs one more round if the objects at which rules panic are not those that the conditions name.
 func (c *controller) takePanics() {
-	known, _ := c.panics.Peek(all{})
+	known, _ := c.panics.Peek(rows.Only{})
 	if now := c.engine.Panics(); !maps.Equal(known, now) {
-		c.panics.Set(all{}, now)
+		c.panics.Set(rows.Only{}, now)
 		c.engine.Settle(time.Now())
 	}
-}
-
-// withPanic keeps an object from being Ready while what is in force of it may be an older spec.
-func (c *controller) withPanic(r *derive.Run, object objects.Object, conditions objects.Conditions) objects.Conditions {
-	panics, _ := c.panics.Get(r, all{})
-	if len(panics) == 0 {
-		return conditions
-	}
-	message := panics[object.Key().String()]
-	for i, condition := range conditions {
-		if message != "" && condition.Type == objects.ConditionReady {
-			conditions[i] = refuse(objects.ReasonNotEnforced, "%s", message).condition(objects.ConditionReady)
-		}
-	}
-	return conditions
 }

@@ -80,16 +80,14 @@ func Run(ctx context.Context, cfg Config) error {
 	rouse := func() { ovsdb.Wake(c.wake) }
 	defer cfg.Objects.Notify(c.wake)()
 	defer cfg.Hosts.Notify(c.wake)()
-	if !c.isZone() {
-		c.edits.Watch(func(change derive.Change[objects.Key, edit]) { cfg.Hosts.NoteEdit(change.New.at) })
-	}
+	c.reports.WatchEdits(cfg.Hosts.NoteEdit)
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	c.resolver = lookup.New(cfg.DNSServers, rouse)
 	defer c.resolver.Close()
 	cfg.Health.Set("ObjectsConnected", false, "connecting")
 	if !c.IsManager {
-		c.lookups.Watch(func(change derive.Change[lookup.Name, struct{}]) {
+		c.names.Lookups.Watch(func(change derive.Change[lookup.Name, struct{}]) {
 			if c.resolver.Follow(ctx, change.Key, change.Has); !change.Has {
 				c.forgotten = append(c.forgotten, change.Key)
 			}
@@ -103,7 +101,7 @@ func Run(ctx context.Context, cfg Config) error {
 		defer c.south.Close()
 	}
 	if cfg.Exchange != nil {
-		c.exchangeWith(cfg.Exchange)
+		c.joins.Sides.Watch(func(change derive.Change[int, objects.Side]) { cfg.Exchange.Say(change.Key, change.New, change.Has) })
 		workers.Go(func() { cfg.Exchange.Run(ctx, cfg.Health, rouse) })
 	}
 	if c.hasDeclared.Store(c.isZone()); !c.isZone() {
@@ -171,7 +169,11 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 	}
 	_, isAssigned := c.zones.Peek(c.Zone)
 	if c.isZone() {
-		cfg.Health.Set("ZoneAssigned", isAssigned, map[bool]string{false: "no manager has given the Node its id and blocks yet"}[isAssigned])
+		cause := ""
+		if !isAssigned {
+			cause = "no manager has given the Node its id and blocks yet"
+		}
+		cfg.Health.Set("ZoneAssigned", isAssigned, cause)
 	}
 	if cfg.Exchange != nil {
 		cfg.Exchange.SetCurrent(mayAct)
@@ -195,16 +197,16 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 
 // takeNews gives the engine what the hosts, DNS and other clusters have said.
 func (c *runner) takeNews() {
-	c.hearHosts(c.cfg.Hosts.News())
+	c.reports.Hear(c.cfg.Hosts.News())
 	for _, name := range c.forgotten {
-		c.answers.Delete(name)
+		c.names.Answers.Delete(name)
 	}
 	c.forgotten = nil
 	for name, answer := range c.resolver.News() {
-		c.answers.Set(name, answer)
+		c.names.Answers.Set(name, answer)
 	}
 	if c.cfg.Exchange != nil {
-		c.heard.Replace(c.cfg.Exchange.Heard())
+		c.links.Heard.Replace(c.cfg.Exchange.Heard())
 	}
 }
 

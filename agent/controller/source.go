@@ -153,16 +153,3 @@ func newSource(cfg Config) *objects.Source {
 		&objects.Vpc{Meta: objects.Meta{Name: objects.DefaultVpc}}, subnet(objects.DefaultSubnet, cfg.PodCIDR), subnet(objects.JoinSubnet, cfg.JoinCIDR),
 	}}
 }
-
-// withRefusedEdit makes an object show that its manifest is no longer what is in force. The host that has the file raises the fault.
-func withRefusedEdit(object objects.Object, conditions objects.Conditions) objects.Conditions {
-	meta := object.Metadata()
-	if meta.RefusedEdit == "" {
-		return conditions
-	}
-	refused := refuse(objects.ReasonInvalid, "%s; the last valid version stays in force", meta.RefusedEdit)
-	others := slices.DeleteFunc(slices.Clone(conditions), func(c objects.Condition) bool {
-		return c.Type == objects.ConditionValidated || c.Type == objects.ConditionReady
-	})
-	return append(objects.Conditions{refused.condition(objects.ConditionValidated), refused.condition(objects.ConditionReady)}, others...)
-}

@@ -37,7 +37,7 @@ type failure struct {
 
 func (c *controller) write(ctx context.Context, north, south rows.Writer, store objects.Store) error {
 	// Every controller declares the default Vpc, so without it the store is not whole.
-	if _, ok := c.vpcs.Peek(objects.DefaultVpc); !ok {
+	if _, ok := c.objects.vpcs.Peek(objects.DefaultVpc); !ok {
 		return nil
 	}
 	// Far chassis come first, so that no port leads to one that is not there.
@@ -79,7 +79,7 @@ func (c *controller) write(ctx context.Context, north, south rows.Writer, store 
 }
 
 func (c *controller) panicsAt(key objects.Key) bool {
-	panics, _ := c.panics.Peek(all{})
+	panics, _ := c.panics.Peek(rows.Only{})
 	return len(panics) > 0 && panics[key.String()] != ""
 }
 
@@ -106,7 +106,7 @@ func (c *controller) duePatches() []objects.Patch {
 	})
 	var pods, others []objects.Patch
 	for key, patch := range c.patches.All() {
-		patch, isSure := c.withoutDoubt(patch)
+		patch, isSure := c.gaps.Trim(patch)
 		_, isWritten := c.unseen[key]
 		switch f := c.failures[key]; {
 		case !isSure, isWritten:

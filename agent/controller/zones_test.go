@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
+	"kiln/agent/controller/owned"
 	"kiln/agent/derive/derivetest"
+	"kiln/agent/ipam"
 	"kiln/agent/objects"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -64,7 +65,7 @@ func TestZonesGiveNoAddressTwice(t *testing.T) {
 		for _, pod := range objects.ListOf[*objects.Pod](store.View(), objects.KindPod) {
 			port, _ := pod.Port()
 			for _, ip := range port.IPs() {
-				if holders[ip] != "" || !isWithin(ip, store.View().Node(pod.Spec.NodeName).Status.Zone.Blocks["blue"]) {
+				if holders[ip] != "" || !ipam.IsWithin(ip, store.View().Node(pod.Spec.NodeName).Status.Zone.Blocks["blue"]) {
 					t.Fatalf("step %d: %s has %v, which is outside its blocks, or also that of %q", step, pod.Name, ip, holders[ip])
 				}
 				holders[ip] = pod.Name
@@ -92,7 +93,7 @@ func TestALocalPodCostsTheSameAmongFewAndManyZones(t *testing.T) {
 		}
 		for i := range others {
 			far, ip := podOn(fmt.Sprint("h", i), fmt.Sprint("far", i), ""), zone.store.View().Node(fmt.Sprint("h", i)).Status.Zone.Blocks[objects.DefaultSubnet][0].Addr().Next().Next()
-			far.Annotations = objects.Port{Subnet: objects.DefaultSubnet, MAC: macOf(far.Name), Addresses: []objects.Address{{IP: netip.PrefixFrom(ip, 16), Gateway: netip.MustParseAddr("10.16.0.1")}}}.Annotations()
+			far.Annotations = objects.Port{Subnet: objects.DefaultSubnet, MAC: owned.MACOf(far.Name), Addresses: []objects.Address{{IP: netip.PrefixFrom(ip, 16), Gateway: netip.MustParseAddr("10.16.0.1")}}}.Annotations()
 			if _, writes := measure(far); writes != 0 {
 				t.Errorf("a far Pod that nothing selects costs %d writes", writes)
 			}
@@ -112,7 +113,7 @@ func TestAnAuditNamesTheObjectAndTheRow(t *testing.T) {
 	settle()
 	audit := func() (found []string) {
 		for _, d := range Audit(Config{Settings: zone.controller.Settings, Objects: zone.store}, zone.north.Data, ovsdb.NewSnapshot(sb.Schema()), zone.store.View().Objects) {
-			found = append(found, fmt.Sprint(d.IDs.Get(ownerKey), " ", d.Table, " ", d.Name, ": ", d.What))
+			found = append(found, fmt.Sprint(d.IDs.Get(objects.OwnerKey), " ", d.Table, " ", d.Name, ": ", d.What))
 		}
 		return found
 	}
@@ -126,23 +127,5 @@ func TestAnAuditNamesTheObjectAndTheRow(t *testing.T) {
 	}
 	if found := audit(); !slices.Equal(found, []string{"Pod/ns/web Logical_Switch_Port web.ns: its columns differ"}) {
 		t.Errorf("it finds %q", found)
-	}
-}
-
-func TestAZoneBelievesTheAddressesThatAPodRunsWith(t *testing.T) {
-	ips := func(text string) []netip.Addr { return []netip.Addr{netip.MustParseAddr(text)} }
-	var z zone
-	z.Blocks = map[string][]netip.Prefix{"one": {netip.MustParsePrefix("10.1.0.0/26")}, "two": {netip.MustParsePrefix("10.2.0.0/26")}}
-	own := farPort{"one", ips("10.1.0.2")}
-	for _, annotated := range []farPort{own, {"one", ips("10.1.0.3")}, {"two", ips("10.2.0.3")}, {"two", own.ips}, {}} {
-		if got := z.actualPort(annotated, own.ips); !reflect.DeepEqual(got, own) {
-			t.Errorf("%v counts as %v", annotated, got)
-		}
-	}
-	// It has not started, or its first interface is another plugin's.
-	for _, running := range [][]netip.Addr{nil, ips("192.0.2.1")} {
-		if got := z.actualPort(own, running); !reflect.DeepEqual(got, own) {
-			t.Errorf("with %v it counts as %v", running, got)
-		}
 	}
 }

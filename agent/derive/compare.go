@@ -116,3 +116,11 @@ func compareMaps(a, b reflect.Value) int {
 		return cmp.Or(compareValues(aKey, bKey), compareValues(a.MapIndex(aKey), b.MapIndex(bKey)))
 	})
 }
+
+// Rank is for putting things in order by a condition: false comes first.
+func Rank(is bool) int {
+	if is {
+		return 1
+	}
+	return 0
+}

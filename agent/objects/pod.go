@@ -14,8 +14,8 @@ type Pod struct {
 	Spec   PodSpec `json:"spec"`
 	Status Report  `json:"status,omitzero"`
 
-	// Provider is set on what stands for a further interface, and Router if that is a gateway's. Neither is stored.
-	Provider, Router string `json:"-"`
+	// Provider is set on what stands for a further interface. It is not stored.
+	Provider string `json:"-"`
 }
 
 // PodSpec says where a Pod runs.
@@ -75,8 +75,8 @@ func (p *Pod) PortName() string {
 	return p.Name + "." + p.Namespace
 }
 
-// Port returns what the controller assigned to the Pod, if it has.
-func (p *Pod) Port() (Port, bool) { return parsePort(p.Annotations) }
+// Port returns what the controller has assigned to a Pod or a Node, if it has.
+func (m *Meta) Port() (Port, bool) { return parsePort(m.Annotations) }
 
 // RunningIPs returns what Kubernetes has in the Pod's status.podIPs. Only zones are told.
 func (p *Pod) RunningIPs() []netip.Addr {
@@ -114,8 +114,6 @@ func (n *Node) Key() Key { return KindNode.Named(n.Name) }
 // PortName returns the name of the Node's logical port.
 func (n *Node) PortName() string { return "node-" + n.Name }
 
-// Port returns what the controller assigned to the Node, if it has.
-func (n *Node) Port() (Port, bool) { return parsePort(n.Annotations) }
 
 // MarshalJSON implements Object.
 func (n *Node) MarshalJSON() ([]byte, error) {

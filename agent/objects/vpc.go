@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -230,4 +231,14 @@ func parseDestination(text string) (netip.Prefix, error) {
 	}
 	addr, err := parseAddr(text)
 	return netip.PrefixFrom(addr, addr.BitLen()), err
+}
+
+// RouteTables returns those that the Vpc's routes name, without the main one.
+func (v *Vpc) RouteTables() (names []string) {
+	for _, route := range v.Routes() {
+		if route.Table != "" && !slices.Contains(names, route.Table) {
+			names = append(names, route.Table)
+		}
+	}
+	return names
 }

@@ -36,7 +36,8 @@ func nodeOf(port sb.PortBinding) string {
 func (n *Network) traceFromHost(q Query, port sb.PortBinding, targets []netip.Addr) (_ Result, isFromHost bool, _ error) {
 	src, addressErr := netip.ParseAddr(q.From)
 	node := nodeOf(port)
-	if node == "" && (addressErr != nil || port.Row != nil) || n.hosts() == nil {
+	// A source that is given is put in at the port, whatever the host would have made of it.
+	if q.Source.IsValid() || node == "" && (addressErr != nil || port.Row != nil) || n.hosts() == nil {
 		return Result{}, false, nil
 	}
 	hosts := n.hosts()

@@ -1,0 +1,86 @@
+// Package endpoint finds all that has an address: the interfaces of Pods, the ports of Nodes, and those of gateways.
+package endpoint
+
+import (
+	"net/netip"
+
+	"kiln/agent/objects"
+)
+
+// A Member is a client that is present and has a port.
+type Member struct {
+	Port, Vpc, Node string
+	IPs             []netip.Addr
+	Named           []objects.NamedPort
+	// IsRouted means that it is on its Vpc's router, and IsFurther that it is not its Pod's first interface.
+	IsRouted, IsFurther bool
+}
+
+// A Role says what an endpoint's port leads to.
+type Role int
+
+// The roles.
+const (
+	// Workload is that of an interface of a Pod.
+	Workload Role = iota
+	// Host is that of a Node's own port on the Subnet join.
+	Host
+	// Gateway is that of a router's port on a Subnet.
+	Gateway
+)
+
+// An Owner is the object whose life bounds that of an endpoint's addresses.
+type Owner struct {
+	key objects.Key
+	// UID tells the endpoint from earlier ones of its name, which had addresses of their own.
+	UID objects.UID
+	// StatefulSet, if set, passes the addresses on to its next Pod of the same name.
+	StatefulSet string
+}
+
+// An Endpoint is whatever has an address in a Subnet, or asks for one.
+type Endpoint struct {
+	// Key names it in the Northbound and in problems.
+	Key   objects.Key
+	Role  Role
+	Owner Owner
+	// PortName is that of its logical port.
+	PortName string
+	// Node is empty if it is on none in particular.
+	Node string
+	// Meta has its labels, and in annotations what it asks for and what it was given.
+	Meta *objects.Meta
+	// Object is the Pod or the Node. A gateway's port has none.
+	Object objects.Object
+	// Router and Side are set for a gateway's port.
+	Router, Side string
+}
+
+func OfPod(pod *objects.Pod) *Endpoint {
+	return &Endpoint{
+		Key: pod.Key(), Role: Workload, PortName: pod.PortName(), Node: pod.Spec.NodeName, Meta: &pod.Meta, Object: pod,
+		Owner: Owner{key: objects.PodKey(pod.Namespace, pod.Name), UID: pod.UID, StatefulSet: pod.Annotations[objects.AnnotationStatefulSet]},
+	}
+}
+
+func ofNode(n *objects.Node) *Endpoint {
+	return &Endpoint{
+		Key: n.Key(), Role: Host, PortName: n.PortName(), Node: n.Name, Meta: &n.Meta, Object: n,
+		Owner: Owner{key: n.Key(), UID: n.UID},
+	}
+}
+
+// Pod returns the Pod of a workload, as this interface sees it.
+func (e *Endpoint) Pod() (_ *objects.Pod, isWorkload bool) {
+	pod, isWorkload := e.Object.(*objects.Pod)
+	return pod, isWorkload
+}
+
+// IsFurther reports whether it is another interface than the first of its owner.
+func (e *Endpoint) IsFurther() bool { return e.Key.Kind == objects.KindInterface }
+
+// annotatedPort returns what its annotations say that it was given.
+func (e *Endpoint) annotatedPort() (objects.Port, bool) { return e.Meta.Port() }
+
+// RouterPort names the router's side of a gateway's port.
+func (e *Endpoint) RouterPort() string { return e.Router + "-" + e.Side }

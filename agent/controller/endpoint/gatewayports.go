@@ -1,0 +1,80 @@
+package endpoint
+
+import (
+	"fmt"
+	"maps"
+
+	"kiln/agent/controller/owned"
+	"kiln/agent/controller/site"
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+)
+
+// A GatewayPort is one port of a gateway's router on a Subnet, which gets its addresses as a Pod does.
+type GatewayPort struct{ Namespace, Name, Side string }
+
+// A Request is what a gateway's port asks for, as a Pod's annotations would.
+type Request struct {
+	Subnet, Addresses, Pool string
+	// Owner and OwnerUID are of the object that has the gateway.
+	Owner    objects.Key
+	OwnerUID objects.UID
+	// node may be empty.
+	Router, Node string
+}
+
+// Requests takes the endpoints that are in no store. New ends them.
+type Requests struct {
+	// asked takes the clients that are in no store.
+	asked *derive.Collector[objects.Key, *Endpoint]
+
+	engine    *derive.Engine
+	site      site.Site
+	ipObjects *derive.Table[objects.Key, *objects.IP]
+}
+
+// NewRequests returns one that is empty.
+func NewRequests(engine *derive.Engine, site site.Site, ipObjects *derive.Table[objects.Key, *objects.IP]) *Requests {
+	q := &Requests{engine: engine, site: site, ipObjects: ipObjects}
+	q.asked = derive.NewCollector[objects.Key, *Endpoint](q.engine, "endpoint")
+	return q
+}
+
+func ExternalPortOf(vpc, subnet string) GatewayPort {
+	return GatewayPort{Namespace: "vpc", Name: vpc, Side: "on-" + subnet}
+}
+
+func (e GatewayPort) Key() objects.Key {
+	return objects.Key{Kind: objects.KindInterface, Namespace: e.Namespace, Name: e.Name + "/" + e.Side}
+}
+
+// RouterPortOn names its side on a router.
+func (e GatewayPort) RouterPortOn(router string) string { return router + "-" + e.Side }
+
+// uidFor returns what stands for the UID of a Pod. The port's MAC follows from it.
+func (e GatewayPort) uidFor(asked Request) objects.UID {
+	const spelling = "[]interface {}{%q, controller.end{namespace:%q, name:%q, part:%q}, " +
+		"controller.request{subnet:%q, addresses:%q, pool:%q}}"
+	return objects.UID(owned.HashName("", fmt.Sprintf(spelling, asked.OwnerUID, e.Namespace, e.Name, e.Side, asked.Subnet, asked.Addresses, asked.Pool)))
+}
+
+// Add asks for a gateway's port. That gives up what it has whenever it asks for something else.
+func (q *Requests) Add(r *derive.Run, port GatewayPort, asked Request) {
+	uid := port.uidFor(asked)
+	notes := map[string]string{
+		objects.AnnotationSubnet: asked.Subnet, objects.AnnotationIPAddress: asked.Addresses, objects.AnnotationIPPool: asked.Pool,
+	}
+	e := &Endpoint{
+		Key: port.Key(), Role: Gateway, Owner: Owner{key: asked.Owner, UID: uid}, Router: asked.Router, Side: port.Side,
+		PortName: port.Name + "." + port.Namespace + "." + port.Side,
+		Meta:     &objects.Meta{Name: port.Name, Namespace: port.Namespace, Annotations: notes},
+	}
+	if q.site.IsSplit() {
+		e.Node = asked.Node
+	}
+	// The IP object outlasts a Northbound that is lost.
+	if ip, ok := q.ipObjects.Get(r, objects.KindIP.Named(e.PortName)); ok && ip.Spec.Record[owned.UIDKey] == string(uid) {
+		maps.Copy(notes, ip.Spec.Record)
+	}
+	q.asked.Emit(r, e.Key, e)
+}

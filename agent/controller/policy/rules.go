@@ -1,0 +1,116 @@
+package policy
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"kiln/agent/controller/owned"
+	"kiln/agent/controller/podset"
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+	"kiln/datapath/lflow"
+)
+
+// A subjectRules is one direction of a policy, in one Vpc.
+type subjectRules struct {
+	policy    objects.Policy
+	direction objects.Direction
+	subject   podset.Group
+}
+
+// ruleMatches turns the peers and ports of rules into matches.
+type ruleMatches struct {
+	groups *owned.Groups
+	sets   *podset.Sets
+}
+
+func newRuleMatches(groups *owned.Groups, sets *podset.Sets) *ruleMatches {
+	return &ruleMatches{groups: groups, sets: sets}
+}
+
+func (m *ruleMatches) subjectsOf(r *derive.Run, p objects.Policy) iter.Seq[subjectRules] {
+	return func(yield func(subjectRules) bool) {
+		for _, subject := range m.sets.GroupsOf(r, p.Subject) {
+			for direction := range p.Rules {
+				if !yield(subjectRules{policy: p, direction: direction, subject: subject}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (m *ruleMatches) addRule(r *derive.Run, w subjectRules, owner objects.Key, priority int, rule objects.Rule, words string, match lflow.Match) {
+	m.groups.AddACL(r, w.subject.Name(), owner, owned.ACL{
+		Direction: owned.ACLDirections[w.direction], Action: aclActions[rule.Verdict], Tier: w.policy.Tier, Priority: int64(priority),
+		Match: lflow.And(w.inSubject(w.subject), lflow.IsIP, match), AfterBalancing: w.direction == objects.Egress,
+		Severity: w.policy.Log[rule.Verdict], LogName: strings.TrimSuffix(owner.Path()+"/"+rule.Name, "/"), Rule: words,
+	})
+}
+
+func (w subjectRules) inSubject(g podset.Group) lflow.Match {
+	if w.direction == objects.Ingress {
+		return lflow.Outport.InGroup(g.Name())
+	}
+	return lflow.Inport.InGroup(g.Name())
+}
+
+// matches returns none for a rule that can apply to nothing.
+func (m *ruleMatches) matchesOf(r *derive.Run, w subjectRules, rule objects.Rule) (matches []lflow.Match) {
+	far := lflow.Family.Dst
+	if w.direction == objects.Ingress {
+		far = lflow.Family.Src
+	}
+	var peers, ports []lflow.Match
+	for _, set := range rule.Pods {
+		peers = append(peers, m.sets.InGroup(r, far, podset.Group{Set: podset.IDOf(set), Vpc: w.subject.Vpc}))
+	}
+	for _, selector := range rule.Nodes {
+		peers = append(peers, owned.InSets(far, podset.NodeSetName(selector)))
+	}
+	for _, domain := range rule.Domains {
+		peers = append(peers, owned.InSets(far, podset.DomainSet(domain)))
+	}
+	if len(rule.Networks) > 0 {
+		peers = append(peers, m.sets.InBlock(r, w.subject.Vpc, far, rule))
+	}
+	if rule.AnyPeer {
+		peers = []lflow.Match{lflow.True}
+	} else if len(peers) == 0 {
+		return nil
+	}
+	peer := lflow.Or(peers...)
+	for _, port := range rule.Ports {
+		if port.Name == "" {
+			ports = append(ports, owned.ToPorts(port.Protocol, port.First, port.Last))
+			continue
+		}
+		for _, set := range destinationsOf(w.policy, w.direction, rule) {
+			for _, g := range m.groupsWith(r, w, set, port) {
+				to := w.inSubject(g)
+				if w.direction == objects.Egress {
+					to = m.sets.InGroup(r, far, g)
+				}
+				matches = append(matches, lflow.And(peer, to, owned.ToPorts(g.Port.Protocol, g.Port.Number, g.Port.Number)))
+			}
+		}
+	}
+	if rule.AnyPort {
+		return []lflow.Match{peer}
+	} else if len(ports) > 0 {
+		matches = append(matches, lflow.And(peer, lflow.Or(ports...)))
+	}
+	return matches
+}
+
+// groupsWith returns a group for each number that the named port has among some Pods.
+func (m *ruleMatches) groupsWith(r *derive.Run, w subjectRules, set objects.PodSet, port objects.PortRange) []podset.Group {
+	groups := m.sets.Local
+	if w.direction == objects.Egress {
+		groups = m.sets.Anywhere
+	}
+	return slices.DeleteFunc(groups.Keys(r, podset.GroupName{Set: podset.IDOf(set), Name: port.Name}), func(g podset.Group) bool {
+		return g.Vpc != w.subject.Vpc || port.Protocol != "" && port.Protocol != g.Port.Protocol
+	})
+}

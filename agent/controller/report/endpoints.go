@@ -1,0 +1,126 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+
+	"kiln/agent/controller/address"
+	"kiln/agent/controller/endpoint"
+	"kiln/agent/controller/hybrid"
+	"kiln/agent/controller/site"
+	"kiln/agent/controller/status"
+	"kiln/agent/controller/zone"
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/agent/objects"
+)
+
+// endpointReports writes to Pods and Nodes.
+type endpointReports struct {
+	site        site.Site
+	endpoints   *endpoint.Endpoints
+	layouts     *derive.Table[string, *objects.Layout]
+	blocks      *zone.Blocks
+	assignments *address.Assignments
+	statuses    *status.Writer
+	hybridNodes *derive.Index[rows.Only, string, hybrid.Node]
+	wildcards   *derive.Table[rows.Only, string]
+	watches     *derive.Table[string, string]
+}
+
+func declareEndpointReports(site site.Site, endpoints *endpoint.Endpoints, layouts *derive.Table[string, *objects.Layout], blocks *zone.Blocks, assignments *address.Assignments, statuses *status.Writer, hybridNodes *derive.Index[rows.Only, string, hybrid.Node], wildcards *derive.Table[rows.Only, string], watches *derive.Table[string, string]) {
+	er := &endpointReports{site: site, endpoints: endpoints, layouts: layouts, blocks: blocks, assignments: assignments, statuses: statuses, hybridNodes: hybridNodes, wildcards: wildcards, watches: watches}
+	derive.Each(er.assignments.ByEndpoint, "endpoint's status", func(r *derive.Run, key objects.Key, _ address.Assignment) {
+		e, isPresent := er.endpoints.Present.Get(r, key)
+		// A further interface is reported with the first.
+		if !isPresent || e.IsFurther() || !er.site.MayPatch(key) {
+			return
+		}
+		notes, conditions := er.resultOf(r, e)
+		for _, view := range er.endpoints.Interfaces.OrZero(r, key) {
+			own, faults := er.resultOf(r, endpoint.OfPod(view))
+			for key, value := range own {
+				notes[view.AnnotationKey(key)] = value
+			}
+			for _, condition := range faults {
+				condition.Type = view.ConditionType(condition.Type)
+				conditions = append(conditions, condition)
+			}
+		}
+		result := objects.Report{Conditions: er.statuses.ConditionsOf(r, e.Object, conditions...)}
+		switch o := e.Object.(type) {
+		case *objects.Pod:
+			er.statuses.Patch(r, o, o.Status, objects.Patch{Annotations: notes, Status: result})
+		case *objects.Node:
+			er.statuses.Patch(r, o, o.Status, objects.Patch{Annotations: notes, Status: er.blocks.NodeStatus(r, o.Name, result)})
+		}
+	})
+}
+
+// resultOf returns the annotations that record an endpoint's port, once the Northbound shows that, and what is wrong with the endpoint.
+func (er *endpointReports) resultOf(r *derive.Run, e *endpoint.Endpoint) (notes map[string]string, conditions []objects.Condition) {
+	if fault := cmp.Or(er.assignments.ViolationOf(r, e.Key), checkOptions(e)); fault.IsRefused() {
+		conditions = append(conditions, fault.Condition(objects.ConditionValidated))
+	}
+	a, _ := er.assignments.ByEndpoint.Get(r, e.Key)
+	if a.IsRefused() {
+		notes = map[string]string{}
+		// What it came with, or has lost, stays as a request. Nobody must take that for an allocation.
+		if e.Role == endpoint.Workload && isDenial(a.Refusal) {
+			notes[objects.AnnotationAllocated] = ""
+		}
+		return notes, append(conditions, a.Condition(objects.ConditionAddressAssigned))
+	}
+	h, _ := er.endpoints.Allocations.Get(r, e.Key)
+	if er.site.HasNorthbound && (!h.IsWritten || !slices.Equal(h.IPs, a.IPs())) {
+		return map[string]string{}, conditions
+	}
+	notes = a.Port.Annotations()
+	if e.Role == endpoint.Host {
+		er.addHostNotes(r, notes, e, a)
+	} else {
+		notes[objects.AnnotationVpc] = er.layouts.Must(r, a.Port.Subnet).Vpc
+		notes[objects.AnnotationRouted] = "true"
+	}
+	return notes, conditions
+}
+
+// addHostNotes tells a host what it is to do beside its port. An empty value removes an annotation.
+func (er *endpointReports) addHostNotes(r *derive.Run, notes map[string]string, e *endpoint.Endpoint, a address.Assignment) {
+	notes[objects.AnnotationPortName] = e.PortName
+	if e.Meta.Annotations[objects.AnnotationServes] == "true" {
+		notes[objects.AnnotationNetworkUnavailable] = ""
+	}
+	notes[objects.AnnotationWatch] = er.watches.OrZero(r, e.Node)
+	notes[objects.AnnotationWildcards] = er.wildcards.OrZero(r, rows.Only{})
+	notes[objects.AnnotationHybridMAC] = ""
+	notes[objects.AnnotationHybridIP] = ""
+	if er.hybridNodes.Count(r, rows.Only{}) > 0 {
+		notes[objects.AnnotationHybridMAC] = a.Port.MAC.String()
+		notes[objects.AnnotationHybridIP] = a.IPs()[0].String()
+	}
+}
+
+// isDenial tells a refusal of what a client asks for from a Subnet that is only not there yet.
+func isDenial(f status.Refusal) bool {
+	waits := []objects.Reason{objects.ReasonSubnetNotFound, objects.ReasonSubnetInvalid, objects.ReasonKindUnknown}
+	return !slices.Contains(waits, f.Reason)
+}
+
+// checkOptions finds an annotation that is without effect, as it cannot be read.
+func checkOptions(e *endpoint.Endpoint) status.Refusal {
+	_, inErr := e.Meta.Bandwidth(objects.Ingress)
+	_, outErr := e.Meta.Bandwidth(objects.Egress)
+	err := cmp.Or(inErr, outErr)
+	if pod, isWorkload := e.Pod(); isWorkload {
+		_, routesErr := pod.Routes()
+		_, listErr := pod.Attachments()
+		_, portsErr := pod.HostPorts()
+		_, defaultErr := pod.DefaultNetwork()
+		err = cmp.Or(err, routesErr, listErr, portsErr, defaultErr)
+	}
+	if err != nil {
+		return status.Refuse(objects.ReasonInvalid, "%v", err)
+	}
+	return status.Refusal{}
+}

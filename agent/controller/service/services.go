@@ -1,0 +1,107 @@
+package service
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"kiln/agent/controller/address"
+	"kiln/agent/controller/egress"
+	"kiln/agent/controller/site"
+	"kiln/agent/controller/status"
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
+	"kiln/agent/objects/balance"
+	"kiln/agent/objects/feed"
+)
+
+// serving decides which addresses each Service is served at.
+type serving struct {
+	engine          *derive.Engine
+	feed            *feed.Feed
+	site            site.Site
+	hasRuntime      bool
+	serviceCIDR     []netip.Prefix
+	ipObjects       *derive.Table[objects.Key, *objects.IP]
+	services        *derive.Table[objects.Key, *objects.Service]
+	frozenKinds     *derive.Input[objects.Kind, struct{}]
+	trusted         *derive.Table[string, struct{}]
+	networks        admit.Networks
+	tenancy         *address.Tenancy
+	statuses        *status.Writer
+	selectors       *selectors
+	balancerPools   *Pools
+	egressAddresses *derive.Table[netip.Addr, egress.Address]
+	finder          *backendFinder
+	leasing         *leasing
+	balancers       *balancers
+}
+
+func declareServing(engine *derive.Engine, feed *feed.Feed, site site.Site, hasRuntime bool, serviceCIDR []netip.Prefix, ipObjects *derive.Table[objects.Key, *objects.IP], services *derive.Table[objects.Key, *objects.Service], frozenKinds *derive.Input[objects.Kind, struct{}], trusted *derive.Table[string, struct{}], networks admit.Networks, tenancy *address.Tenancy, statuses *status.Writer, selectors *selectors, balancerPools *Pools, egressAddresses *derive.Table[netip.Addr, egress.Address], finder *backendFinder, leasing *leasing, balancers *balancers) {
+	sv := &serving{engine: engine, feed: feed, site: site, hasRuntime: hasRuntime, serviceCIDR: serviceCIDR, ipObjects: ipObjects, services: services, frozenKinds: frozenKinds, trusted: trusted, networks: networks, tenancy: tenancy, statuses: statuses, selectors: selectors, balancerPools: balancerPools, egressAddresses: egressAddresses, finder: finder, leasing: leasing, balancers: balancers}
+	sv.declareServices()
+}
+
+// declareServices gives each its Vpc, its addresses and its backends, and writes its load balancers and its status.
+func (sv *serving) declareServices() {
+	grants, pods := admit.Grants(sv.engine, sv.ipObjects), sv.finder.newPodFinder()
+	homes := sv.finder.declareVpcs(sv.selectors.byService, grants, pods)
+	backends := feed.Backends(sv.feed, sv.finder.withinBudget(sv.finder.declareEndpoints(sv.selectors.byService, homes)))
+	admitted := sv.admitServices(grants, homes)
+	strays := sv.finder.declareForeignBackends(admitted, backends, pods)
+	entries := sv.declareEntries(admitted, grants, strays)
+	sv.leasing.declareSkipped(admitted, grants)
+	tenancies := sv.leasing.declareLeases(admitted, backends, strays)
+	sv.balancers.declareHostPorts(entries)
+	derive.Each(admitted, "load balancers", func(r *derive.Run, key objects.Key, v service) {
+		if sv.frozenKinds.Has(r, key.Kind) {
+			return
+		}
+		s, _ := sv.services.Get(r, key)
+		verdict, _ := entries.Get(r, key)
+		stray, _ := strays.Get(r, key)
+		state := cmp.Or(status.RejectionOf(s, ""), v.Refusal)
+		if verdict.Refusal != "" {
+			state = cmp.Or(state, status.Refuse(objects.ReasonAddressInUse, "%s, so it is not served there", verdict.Refusal))
+		}
+		leased, _ := tenancies.Get(r, key)
+		state = cmp.Or(state, stray.Refusal, checkWaysIn(s, v.vpc), leased.Refusal)
+		sv.balancers.add(r, key, v.vpc, balance.Describe(s, v.ips, verdict, func(port string) []feed.Backend {
+			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port})
+			return slices.DeleteFunc(slices.Clone(list), func(b feed.Backend) bool { return stray.ips[b.Address.Addr()] })
+		}))
+		status := objects.ServiceStatus{Conditions: sv.statuses.ConditionsOf(r, s, state.Condition(objects.ConditionReady)), Vpc: v.vpc}
+		ingress := sv.leasing.ingressOf(r, s, leased)
+		if !sv.hasRuntime {
+			status.ClusterIPs, status.LoadBalancer = v.ips, objects.BalancerStatusOf(ingress)
+		}
+		if !sv.hasRuntime && s.HasValidSpec() {
+			status.InForce = &s.Spec
+		}
+		patch := objects.Patch{Status: status}
+		if sv.hasRuntime && lacksIngress(s, ingress) {
+			patch.Ingress = &ingress
+		}
+		sv.statuses.Patch(r, s, s.Status, patch)
+	})
+}
+
+// lacksIngress reports whether a Service's status in Kubernetes is kiln's to write, and is not as wanted.
+func lacksIngress(s *objects.Service, wanted []netip.Addr) bool {
+	if len(wanted) == 0 {
+		return s.Annotations[objects.AnnotationIngressWriter] == objects.WrittenByKiln
+	}
+	return !s.HasOtherBalancer() && !slices.Equal(s.PoolIPs(), wanted)
+}
+
+// checkWaysIn refuses the addresses that only hosts could serve, as those are in no custom Vpc.
+func checkWaysIn(s *objects.Service, vpc string) status.Refusal {
+	given, balanced := s.ExternalIPs()
+	hasNodePort := slices.ContainsFunc(s.Spec.Ports, func(p objects.ServicePort) bool { return p.NodePort != 0 })
+	if vpc == "" || vpc == objects.DefaultVpc || !hasNodePort && len(given)+len(balanced) == 0 {
+		return status.Refusal{}
+	}
+	const format = "only its cluster address is served: node ports and external addresses are the hosts', which have no way into the Vpc %s"
+	return status.Refuse(objects.ReasonNotAllowed, format, vpc)
+}
