@@ -8,6 +8,7 @@ linters:
     - depguard
     - errorlint
     - intrange
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -23,6 +24,9 @@ linters:
       - linters: [staticcheck]
         text: "SA5008: invalid appearance of unknown `embed` tag option"
   settings:
+    lll:
+      line-length: 140
+      tab-width: 4
     revive:
       rules:
         - name: context-as-argument
@@ -36,6 +40,11 @@ linters:
     depguard:
       rules:
         # Imports point one way, from agent down, and no role imports another.
+        json:
+          deny: [{pkg: encoding/json, desc: use github.com/go-json-experiment/json or its package v1}]
+        pure:
+          files: ["**/agent/node/flows/*.go", "!$test"]
+          deny: [{pkg: os$}, {pkg: net$}, {pkg: context}, {pkg: kiln/datapath/host}]
         ovsdb:
           files: ["**/ovsdb/**"]
           deny: [{pkg: kiln/agent}, {pkg: kiln/raft}, {pkg: kiln/datapath}, {pkg: kiln/cni}, {pkg: kiln/config}]

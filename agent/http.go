@@ -1,8 +1,8 @@
 package agent
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"

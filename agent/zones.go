@@ -1,10 +1,10 @@
 package agent
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"

@@ -1,7 +1,7 @@
 package cni
 
 import (
-	"encoding/json"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"net/netip"
 	"testing"

@@ -1,8 +1,8 @@
 package cni
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"

@@ -1,10 +1,10 @@
 package cni
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"

@@ -3,7 +3,7 @@ package config
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
+	"encoding/json" //nolint:depguard // for the type of viper's errors
 	"errors"
 	"fmt"
 	"io"

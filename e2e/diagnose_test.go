@@ -1,7 +1,7 @@
 package e2e_test
 
 import (
-	"encoding/json"
+	json "github.com/go-json-experiment/json/v1"
 	"fmt"
 	"strings"
 	"syscall"

@@ -1,8 +1,8 @@
 package e2e_test
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"encoding/hex"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"

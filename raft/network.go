@@ -1,9 +1,9 @@
 package raft
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"

@@ -1,7 +1,7 @@
 package raft
 
 import (
-	"encoding/json"
+	json "github.com/go-json-experiment/json/v1"
 	"log/slog"
 	"os"
 	"path/filepath"

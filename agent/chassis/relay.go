@@ -1,12 +1,12 @@
 package chassis
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"bytes"
 	"compress/gzip"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"

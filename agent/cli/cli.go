@@ -2,8 +2,8 @@
 package cli
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"

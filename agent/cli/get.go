@@ -1,8 +1,8 @@
 package cli
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"

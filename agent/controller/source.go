@@ -26,6 +26,7 @@ type publisher struct {
 	Config
 	source       *objects.Source
 	read, parsed *manifest.Directory
+	events       *manifest.Events
 	// These are the problems of the files, of those that are blank, and of the settings.
 	faults, kept, ignored *health.Standing
 }
@@ -33,6 +34,8 @@ type publisher struct {
 // publish runs until ctx ends. It calls tried after each attempt on a store that was in reach.
 func publish(ctx context.Context, cfg Config, tried func()) {
 	p := &publisher{Config: cfg, faults: cfg.Health.NewStanding(), kept: cfg.Health.NewStanding(), ignored: cfg.Health.NewStanding()}
+	p.events = manifest.NewEvents()
+	defer p.events.Close()
 	p.take(nil)
 	wake := make(chan struct{}, 1)
 	stop := cfg.Objects.Notify(wake)
@@ -75,7 +78,7 @@ func (p *publisher) poll() {
 		return
 	}
 	now := manifest.Read(dir)
-	now.HoldUnfinished(p.parsed)
+	now.HoldUnfinished(p.parsed, p.events)
 	switch {
 	case now.Equal(p.parsed):
 		now = p.parsed // so that the files are held once

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
@@ -30,7 +32,7 @@ type patcher struct {
 }
 
 type failure struct {
-	delay     time.Duration
+	pauses    backoff.ExponentialBackOff
 	notBefore time.Time
 	reported  string
 }
@@ -128,13 +130,12 @@ func (p *patcher) setAside(key objects.Key, cause error) {
 	const longest = 30 * time.Second
 	f := p.failures[key]
 	if f == nil {
-		f = new(failure)
+		f = &failure{pauses: backoff.ExponentialBackOff{InitialInterval: retryPause, Multiplier: 2, MaxInterval: longest}}
 		p.failures[key] = f
 	} else {
 		p.report(key, f, "the store refuses the change: "+cause.Error())
 	}
-	f.delay = min(max(2*f.delay, retryPause), longest)
-	f.notBefore = time.Now().Add(f.delay)
+	f.notBefore = time.Now().Add(f.pauses.NextBackOff())
 }
 
 func (p *patcher) report(key objects.Key, f *failure, message string) {

@@ -19,7 +19,7 @@ type usage struct {
 // quarter as old as they may get.
 func (n *node) refreshLearned(data *ovsdb.Snapshot) {
 	const share, longestPause = 4, time.Minute
-	if n.ageing.Len() == 0 {
+	if n.Ageing.Len() == 0 {
 		n.usage = usage{}
 		return
 	}
@@ -33,12 +33,12 @@ func (n *node) refreshLearned(data *ovsdb.Snapshot) {
 	if err != nil {
 		return
 	}
-	for key, learned := range n.ageing.All() {
-		pause, n.usage.counts[key] = min(pause, learned.limit/share), before[key]
-		written := time.UnixMilli(sb.FDBTable.Timestamp.Of(data.Row(learned.table, learned.id)))
-		if count := countOf(key); count != before[key] && now.Sub(written) > learned.limit/share {
+	for key, learned := range n.Ageing.All() {
+		pause, n.usage.counts[key] = min(pause, learned.Limit/share), before[key]
+		written := time.UnixMilli(sb.FDBTable.Timestamp.Of(data.Row(learned.Table, learned.Id)))
+		if count := countOf(key); count != before[key] && now.Sub(written) > learned.Limit/share {
 			n.usage.counts[key] = count
-			n.services.Refresh(learned.table, learned.id)
+			n.services.Refresh(learned.Table, learned.Id)
 		}
 	}
 	n.usage.due = now.Add(pause)

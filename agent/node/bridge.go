@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"kiln/agent/derive/rows"
+	"kiln/agent/node/flows"
 	"kiln/datapath/host"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
@@ -85,7 +86,7 @@ func (n *node) connectBridge(ctx context.Context) error {
 	}
 	stream, err := jsonrpc.DialUnix(ctx, b.socket)
 	if err != nil {
-		return fmt.Errorf("ovs-vswitchd does not serve %s: %w", n.identity.bridge, err)
+		return fmt.Errorf("ovs-vswitchd does not serve %s: %w", n.Identity.Bridge, err)
 	}
 	conn, err := of.Open(ctx, stream, nil)
 	if err != nil {
@@ -99,13 +100,13 @@ func (n *node) connectBridge(ctx context.Context) error {
 		conn.Close()
 		return err
 	}
-	n.tunnelField.Set(rows.Only{}, option)
+	n.TunnelField.Set(rows.Only{}, option)
 	b.conn = conn
 	datapathType := n.datapathType()
 	n.limiter.connected(datapathType)
-	n.userspace.Delete(rows.Only{})
+	n.Userspace.Delete(rows.Only{})
 	if datapathType == vswitch.Userspace {
-		n.userspace.Set(rows.Only{}, struct{}{})
+		n.Userspace.Set(rows.Only{}, struct{}{})
 	}
 	// What was refused may suit this ovs-vswitchd.
 	n.offerAt = time.Time{}
@@ -117,11 +118,11 @@ func (n *node) connectBridge(ctx context.Context) error {
 }
 
 func (n *node) datapathType() string {
-	return cmp.Or(n.OVS.Bridges()[n.identity.bridge].DatapathType, vswitch.Kernel)
+	return cmp.Or(n.OVS.Bridges()[n.Identity.Bridge].DatapathType, vswitch.Kernel)
 }
 
 func (n *node) ensureBridge(ctx context.Context) error {
-	name := n.identity.bridge
+	name := n.Identity.Bridge
 	present, exists := n.ovs.Bridges[name]
 	kind := n.ovs.Host.ExternalIDs["ovn-bridge-datapath-type"]
 	isInOrder := present.IsSecure && (kind == "" || kind == present.DatapathType)
@@ -139,14 +140,14 @@ func (n *node) ensureBridge(ctx context.Context) error {
 }
 
 func (n *node) changePorts(ctx context.Context) error {
-	if n.strayPorts.Len()+n.missingPorts.Len() == 0 {
+	if n.StrayPorts.Len()+n.MissingPorts.Len() == 0 {
 		return nil
 	}
 	var edits []vswitch.Edit
-	for name := range n.strayPorts.All() {
+	for name := range n.StrayPorts.All() {
 		edits = append(edits, vswitch.RemovePort(name))
 	}
-	for _, port := range n.missingPorts.All() {
+	for _, port := range n.MissingPorts.All() {
 		edits = append(edits, vswitch.EnsurePort(port))
 	}
 	return n.OVS.Apply(ctx, edits...)
@@ -155,25 +156,31 @@ func (n *node) changePorts(ctx context.Context) error {
 // markInterfaces makes one transaction of all, as each has ovs-vswitchd look
 // over its whole configuration.
 func (n *node) markInterfaces(ctx context.Context) error {
-	global, _ := n.global.Peek(rows.Only{})
-	if accepted, _ := n.bridgeIDs.Peek(acceptedKey); accepted == global.UUID().String() && n.misreported.Len()+n.misrecorded.Len() == 0 {
+	global, _ := n.Global.Peek(rows.Only{})
+	if accepted, _ := n.BridgeIDs.Peek(acceptedKey); accepted == global.UUID().String() && n.Misreported.Len()+n.Misrecorded.Len() == 0 {
 		return nil
 	}
 	keys := vswitch.Keys{Set: map[string]string{acceptedKey: global.UUID().String()}}
-	for key, value := range n.misrecorded.All() {
+	for key, value := range n.Misrecorded.All() {
 		if value == "" {
 			keys.Remove = append(keys.Remove, key)
 		} else {
 			keys.Set[key] = value
 		}
 	}
-	edits := []vswitch.Edit{vswitch.SetBridgeIDs(n.identity.bridge, keys)}
-	for name, installed := range n.misreported.All() {
-		marks := vswitch.Keys{Remove: []string{installedKey, installedAtKey}}
+	edits := []vswitch.Edit{vswitch.SetBridgeIDs(n.Identity.Bridge, keys)}
+	for name, installed := range n.Misreported.All() {
+		marks := vswitch.Keys{Remove: []string{flows.InstalledKey, flows.InstalledAtKey}}
 		if installed {
-			marks = vswitch.Keys{Set: map[string]string{installedKey: "true", installedAtKey: strconv.FormatInt(time.Now().UnixMilli(), 10)}}
+			marks = vswitch.Keys{Set: map[string]string{flows.InstalledKey: "true", flows.InstalledAtKey: strconv.FormatInt(time.Now().UnixMilli(), 10)}}
 		}
 		edits = append(edits, vswitch.SetInterfaceIDs(name, marks))
 	}
 	return n.OVS.Apply(ctx, edits...)
 }
+
+// The Geneve option that carries the logical input and output port.
+const (
+	optionClass = 0x0102
+	optionType  = 0x80
+)

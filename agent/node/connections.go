@@ -34,7 +34,7 @@ func (n *node) flushAbandoned() error {
 		n.secondFlushes = append(n.secondFlushes, flush{now.Add(revalidation), list})
 	}
 	for ; len(n.secondFlushes) > 0 && now.After(n.secondFlushes[0].due); n.secondFlushes = n.secondFlushes[1:] {
-		list = slices.Concat(list, slices.DeleteFunc(n.secondFlushes[0].list, func(r of.Redirection) bool { _, isBack := n.redirections.Peek(r); return isBack }))
+		list = slices.Concat(list, slices.DeleteFunc(n.secondFlushes[0].list, func(r of.Redirection) bool { _, isBack := n.Redirections.Peek(r); return isBack }))
 	}
 	if len(list) == 0 {
 		return nil
@@ -56,7 +56,7 @@ func (n *node) abandonUnbalanced() {
 	}
 	for _, vip := range n.freshVIPs {
 		untranslated := of.Redirection{Protocol: of.UDP, From: vip, To: vip}
-		if _, isBackend := n.redirections.Peek(untranslated); !isBackend {
+		if _, isBackend := n.Redirections.Peek(untranslated); !isBackend {
 			n.abandoned = append(n.abandoned, untranslated)
 		}
 	}
@@ -100,10 +100,10 @@ func (n *node) isStale(flow vswitch.UDPFlow) bool {
 		{Protocol: of.UDP, From: anyPort(flow.Dialled), To: anyPort(flow.Reached)},
 		{From: anyPort(flow.Dialled), To: anyPort(flow.Reached)},
 	} {
-		if _, isCurrent := n.redirections.Peek(way); isCurrent {
+		if _, isCurrent := n.Redirections.Peek(way); isCurrent {
 			return false
 		}
 	}
-	_, isVIP := n.udpVIPs.Peek(flow.Dialled)
+	_, isVIP := n.UdpVIPs.Peek(flow.Dialled)
 	return flow.Mark&balancedBit != 0 && flow.Dialled != flow.Reached || isVIP && flow.Dialled == flow.Reached
 }

@@ -12,6 +12,7 @@ import (
 	"kiln/agent/chassis"
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/node/flows"
 	"kiln/agent/wait"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
@@ -67,7 +68,7 @@ func (n *node) followDuty(ctx context.Context) error {
 		case errors.Is(err, errWithdrawn):
 			return err
 		case err != nil:
-			standing.Replace(health.Problem{Subject: "the chassis " + n.name, Message: err.Error()})
+			standing.Replace(health.Problem{Subject: "the chassis " + n.Name, Message: err.Error()})
 		default:
 			standing.Replace()
 		}
@@ -84,7 +85,7 @@ func (n *node) doDuty(ctx context.Context, d Duty) error {
 	if !view.Current || !view.Complete || d.Unknown || n.contested.Load() {
 		return nil
 	}
-	row := chassis.Named(view.Data, n.name)
+	row := chassis.Named(view.Data, n.Name)
 	if row.Row == nil {
 		return nil
 	}
@@ -126,15 +127,15 @@ func (n *node) withdraw(ctx context.Context) error {
 	if err := n.connectBridge(ctx); err != nil {
 		return err
 	}
-	if err := n.south.Transact(ctx, chassis.Removal(n.name)...); err != nil {
+	if err := n.south.Transact(ctx, chassis.Removal(n.Name)...); err != nil {
 		return err
 	}
 	if err := of.NewTables(n.Health, lflow.TableHairpinReply, lflow.TableAffinity).Sync(n.bridge.conn); err != nil {
 		return err
 	}
 	edits := []vswitch.Edit{vswitch.SetHostIDs(gatewayKeys(n.OVS.Host(), false))}
-	for name, i := range n.interfaces.All() {
-		if cmp.Or(i.PortExternalIDs[tunnelKey], i.PortExternalIDs[localnetKey]) != "" || i.ExternalIDs[portNameKey] == n.HostPort {
+	for name, i := range n.Interfaces.All() {
+		if cmp.Or(i.PortExternalIDs[flows.TunnelKey], i.PortExternalIDs[flows.LocalnetKey]) != "" || i.ExternalIDs[flows.PortNameKey] == n.HostPort {
 			edits = append(edits, vswitch.RemovePort(name))
 		}
 	}
@@ -147,7 +148,7 @@ func (n *node) withdraw(ctx context.Context) error {
 
 // isDrained reports whether the chassis's row says so.
 func (n *node) isDrained() bool {
-	self, _ := n.self.Peek(rows.Only{})
-	row, _ := n.chassisRows.Peek(self)
+	self, _ := n.Self.Peek(rows.Only{})
+	row, _ := n.ChassisRows.Peek(self)
 	return chassis.DrainOf(row) != chassis.NotDrained
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"kiln/agent/derive"
+	"kiln/agent/node/flows"
 	of "kiln/datapath/openflow"
 )
 
@@ -39,53 +40,53 @@ type handover struct {
 
 func (n *node) followRules() {
 	tables, s := n.bridge.tables, n.services
-	tables.Describe = n.originOf
+	tables.Describe = n.OriginOf
 	n.toBridge = []func(){
 		n.followEndpoints(),
 		func() {
-			n.passFlows(func(key of.FlowKey, flow flowPart, exists bool) {
+			n.PassFlows(func(key of.FlowKey, flow flows.FlowPart, exists bool) {
 				if exists {
-					tables.SetFlow(key, flow.actions)
+					tables.SetFlow(key, flow.Actions)
 				} else {
 					tables.DeleteFlow(key)
 				}
 			})
 		},
-		follow(n.groups, func(id of.GroupID, g of.Group, _ bool) { tables.SetGroup(id, g) }),
-		follow(n.meters, func(id of.MeterID, m of.Meter, _ bool) { tables.SetMeter(id, m) }),
+		follow(n.Groups, func(id of.GroupID, g of.Group, _ bool) { tables.SetGroup(id, g) }),
+		follow(n.Meters, func(id of.MeterID, m of.Meter, _ bool) { tables.SetMeter(id, m) }),
 		// A port must not inherit connections that another was allowed.
-		follow(n.zones, func(user string, grant derive.Grant[uint16], _ bool) {
-			if record, _ := n.misrecorded.Peek(zonePrefix + user); record != "" {
+		follow(n.Zones, func(user string, grant derive.Grant[uint16], _ bool) {
+			if record, _ := n.Misrecorded.Peek(flows.ZonePrefix + user); record != "" {
 				n.freshZones = append(n.freshZones, grant.ID)
 			}
 		}),
-		follow(n.zoneLimits, n.limiter.put),
-		follow(n.redirections, func(r of.Redirection, _ struct{}, exists bool) {
+		follow(n.ZoneLimits, n.limiter.put),
+		follow(n.Redirections, func(r of.Redirection, _ struct{}, exists bool) {
 			if !exists {
 				n.abandoned = append(n.abandoned, r)
 			}
 		}),
-		follow(n.udpVIPs, func(vip netip.AddrPort, _ struct{}, exists bool) {
+		follow(n.UdpVIPs, func(vip netip.AddrPort, _ struct{}, exists bool) {
 			if exists && n.isSwept {
 				n.freshVIPs = append(n.freshVIPs, vip)
 			}
 		}),
-		follow(n.bindings, s.Bindings.Put), follow(n.records, s.Records.Put), follow(n.snooping, s.Snooping.Put),
+		follow(n.Bindings, s.Bindings.Put), follow(n.Records, s.Records.Put), follow(n.Snooping, s.Snooping.Put),
 	}
 	n.toServices = []func(){
-		follow(n.neighbors, s.Neighbors.Put), follow(n.announcements, s.Announcements.Put), follow(n.advertisements, s.Advertisements.Put),
-		follow(n.queriers, s.Queriers.Put), follow(n.healthChecks, s.HealthChecks.Put), follow(n.bfdSessions, s.BFDSessions.Put),
+		follow(n.Neighbors, s.Neighbors.Put), follow(n.Announcements, s.Announcements.Put), follow(n.Advertisements, s.Advertisements.Put),
+		follow(n.Queriers, s.Queriers.Put), follow(n.HealthChecks, s.HealthChecks.Put), follow(n.BfdSessions, s.BFDSessions.Put),
 	}
 }
 
 func (n *node) takeFindings() {
-	n.services.Members.Drain(n.members.Set, n.members.Delete)
-	n.services.HealthStatus.Drain(n.healthStatus.Set, n.healthStatus.Delete)
-	n.services.BFDStatus.Drain(n.bfdStatus.Set, n.bfdStatus.Delete)
+	n.services.Members.Drain(n.Members.Set, n.Members.Delete)
+	n.services.HealthStatus.Drain(n.HealthStatus.Set, n.HealthStatus.Delete)
+	n.services.BFDStatus.Drain(n.BfdStatus.Set, n.BfdStatus.Delete)
 }
 
 func (n *node) install() error {
-	hasChanges := len(n.changedFlows) > 0
+	hasChanges := len(n.ChangedFlows) > 0
 	for _, pass := range n.toBridge {
 		pass()
 	}

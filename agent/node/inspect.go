@@ -12,6 +12,7 @@ import (
 
 	"kiln/agent/chassis"
 	"kiln/agent/derive/rows"
+	"kiln/agent/node/flows"
 	"kiln/agent/node/probe"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
@@ -79,8 +80,8 @@ func (i *Inspector) Flows(ctx context.Context) ([]Flow, error) {
 	all, err := inspect(ctx, i, func(n *node) (all []held) {
 		data = n.lastGood
 		for key, actions := range n.bridge.tables.Flows() {
-			flow, _ := n.flowAt(key)
-			all = append(all, held{key, actions, flow.origin})
+			flow, _ := n.FlowAt(key)
+			all = append(all, held{key, actions, flow.Origin})
 		}
 		return all
 	})
@@ -132,28 +133,28 @@ func (i *Inspector) Differences(ctx context.Context) ([]string, error) {
 // names follow this one's, so that each is in as many samples as any other.
 func (i *Inspector) Peers(ctx context.Context) ([]probe.Peer, error) {
 	return inspect(ctx, i, func(n *node) (peers []probe.Peer) {
-		option, _ := n.tunnelField.Peek(rows.Only{})
-		for id, t := range n.tunnels.All() {
-			row, _ := n.chassisRows.Peek(id)
-			p, _ := n.peers.Peek(id)
-			peer := probe.Peer{Name: p.name, Endpoint: p.remote, Tunnel: p.kind, UDPPort: cmp.Or(p.udpPort, usualUDPPorts[p.kind])}
-			if services := n.services; (chassis.RunsKiln(row) || t.far.IsValid()) && n.bridge.filled {
-				peer.Echo = func(ctx context.Context, size int) bool { return services.Echo(ctx, t.sendEcho(option), size) }
+		option, _ := n.TunnelField.Peek(rows.Only{})
+		for id, t := range n.Tunnels.All() {
+			row, _ := n.ChassisRows.Peek(id)
+			p, _ := n.Peers.Peek(id)
+			peer := probe.Peer{Name: p.Name, Endpoint: p.Remote, Tunnel: p.Kind, UDPPort: cmp.Or(p.UdpPort, usualUDPPorts[p.Kind])}
+			if services := n.services; (chassis.RunsKiln(row) || t.Far.IsValid()) && n.bridge.filled {
+				peer.Echo = func(ctx context.Context, size int) bool { return services.Echo(ctx, t.SendEcho(option), size) }
 			}
 			peers = append(peers, peer)
 		}
 		slices.SortFunc(peers, func(a, b probe.Peer) int { return cmp.Compare(a.Name, b.Name) })
-		next, _ := slices.BinarySearchFunc(peers, n.name, func(p probe.Peer, name string) int { return cmp.Compare(p.Name, name) })
+		next, _ := slices.BinarySearchFunc(peers, n.Name, func(p probe.Peer, name string) int { return cmp.Compare(p.Name, name) })
 		return slices.Concat(peers[next:], peers[:next])[:min(len(peers), probe.Sample)]
 	})
 }
 
-var usualUDPPorts = map[string]string{geneve: "6081", vxlan: "4789"}
+var usualUDPPorts = map[string]string{flows.Geneve: "6081", flows.Vxlan: "4789"}
 
 // Accept lets the node follow a Southbound that is a new one, though it lacks the ports of some interfaces.
 func (i *Inspector) Accept(ctx context.Context) error {
 	err, failure := inspect(ctx, i, func(n *node) error {
-		return n.OVS.Apply(ctx, vswitch.SetBridgeIDs(n.identity.bridge, vswitch.Keys{Remove: []string{acceptedKey}}))
+		return n.OVS.Apply(ctx, vswitch.SetBridgeIDs(n.Identity.Bridge, vswitch.Keys{Remove: []string{acceptedKey}}))
 	})
 	return cmp.Or(failure, err)
 }

@@ -1,8 +1,8 @@
 package node
 
 import (
-	"encoding/json"
 	"errors"
+	json "github.com/go-json-experiment/json/v1"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"kiln/agent/derive"
+	"kiln/agent/node/flows"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
@@ -32,11 +33,11 @@ type keeping struct {
 
 // installOrFallBack sends no bundle that lacks a logical flow, unless that has no fallback left.
 func (n *node) installOrFallBack(data *ovsdb.Snapshot) error {
-	if n.refused.Len() == 0 {
+	if n.Refused.Len() == 0 {
 		n.offerPause = 0
 	} else if time.Now().After(n.offerAt) {
-		n.refused.Replace(nil)
-		n.engine.Settle(time.Now())
+		n.Refused.Replace(nil)
+		n.Engine.Settle(time.Now())
 	}
 	for {
 		n.keepLastGood(data)
@@ -48,22 +49,22 @@ func (n *node) installOrFallBack(data *ovsdb.Snapshot) error {
 			n.saveKept()
 			return nil
 		}
-		n.engine.Settle(time.Now())
+		n.Engine.Settle(time.Now())
 	}
 }
 
 // veto is told of each flow that Open vSwitch refuses, and reports whether the rules will want something else.
 func (n *node) veto(key of.FlowKey, cause error) (vetoed bool) {
-	for _, part := range n.wanted.Peek(nil, key) {
-		_, isLogical := n.logicalFlows.Peek(part.origin)
-		_, isPort := n.plugged.Peek(part.origin)
-		_, isKnown := n.refused.Peek(part.origin)
+	for _, part := range n.Wanted.Peek(nil, key) {
+		_, isLogical := n.LogicalFlows.Peek(part.Origin)
+		_, isPort := n.Plugged.Peek(part.Origin)
+		_, isKnown := n.Refused.Peek(part.Origin)
 		if !isLogical && (!isPort || isKnown) {
 			continue
 		}
-		tried, _ := n.failing.Peek(part.origin)
-		before, _ := n.refused.Peek(part.origin)
-		n.refused.Set(part.origin, refusal{cause: "Open vSwitch refuses it: " + cause.Error(), next: max(tried, before.next) + 1})
+		tried, _ := n.Failing.Peek(part.Origin)
+		before, _ := n.Refused.Peek(part.Origin)
+		n.Refused.Set(part.Origin, flows.Refusal{Cause: "Open vSwitch refuses it: " + cause.Error(), Next: max(tried, before.Next) + 1})
 		vetoed = true
 	}
 	if vetoed && time.Now().After(n.offerAt) {
@@ -79,20 +80,20 @@ func (n *node) veto(key of.FlowKey, cause error) (vetoed bool) {
 func (n *node) keepLastGood(data *ovsdb.Snapshot) {
 	var before *ovsdb.Snapshot
 	var replaced map[flowOrigin][]sb.LogicalFlow
-	for id := range n.failing.All() {
-		if _, isKnown := n.kept.Peek(id); isKnown {
+	for id := range n.Failing.All() {
+		if _, isKnown := n.Kept.Peek(id); isKnown {
 			continue
 		}
 		if replaced == nil {
 			before = n.lastInstalled()
 			replaced = replacedFlows(before, data)
 		}
-		flow, _ := n.logicalFlows.Peek(id)
-		n.kept.Set(id, n.lastGoodOf(flow, before, data, replaced[originOf(flow.LogicalFlow)]))
+		flow, _ := n.LogicalFlows.Peek(id)
+		n.Kept.Set(id, n.lastGoodOf(flow, before, data, replaced[originOf(flow.LogicalFlow)]))
 	}
 	if replaced != nil {
 		n.keptChanged = true
-		n.engine.Settle(time.Now())
+		n.Engine.Settle(time.Now())
 	}
 }
 
@@ -134,34 +135,34 @@ func replacedFlows(before, now *ovsdb.Snapshot) map[flowOrigin][]sb.LogicalFlow 
 	return replaced
 }
 
-func (n *node) lastGoodOf(flow logicalFlow, before, now *ovsdb.Snapshot, replaced []sb.LogicalFlow) flowSource {
+func (n *node) lastGoodOf(flow flows.LogicalFlow, before, now *ovsdb.Snapshot, replaced []sb.LogicalFlow) flows.FlowSource {
 	if before == nil {
-		return flowSource{}
+		return flows.FlowSource{}
 	}
 	earlier := sb.LogicalFlow{Row: before.Row(sb.LogicalFlowTable.Name, flow.UUID())}
 	for _, isEarlier := range []func(sb.LogicalFlow) bool{
 		func(other sb.LogicalFlow) bool { return other.Match() == flow.Match() },
-		func(other sb.LogicalFlow) bool { return flow.hint() != "" && other.Actions() == flow.Actions() },
-		func(sb.LogicalFlow) bool { return flow.hint() != "" && len(replaced) == 1 },
+		func(other sb.LogicalFlow) bool { return flow.Hint() != "" && other.Actions() == flow.Actions() },
+		func(sb.LogicalFlow) bool { return flow.Hint() != "" && len(replaced) == 1 },
 	} {
 		if at := slices.IndexFunc(replaced, isEarlier); at >= 0 && earlier.Row == nil {
 			earlier = replaced[at]
 		}
 	}
 	if earlier.Row == nil {
-		return flowSource{}
+		return flows.FlowSource{}
 	}
-	if inherited, hasFailed := n.kept.Peek(earlier.UUID()); hasFailed {
+	if inherited, hasFailed := n.Kept.Peek(earlier.UUID()); hasFailed {
 		return inherited
 	}
-	source := withSets(logicalFlow{LogicalFlow: earlier}.source(), before)
-	if reflect.DeepEqual(source, withSets(flow.source(), now)) {
-		return flowSource{}
+	source := withSets(flows.LogicalFlow{LogicalFlow: earlier}.Source(), before)
+	if reflect.DeepEqual(source, withSets(flow.Source(), now)) {
+		return flows.FlowSource{}
 	}
 	return source
 }
 
-func withSets(source flowSource, data *ovsdb.Snapshot) flowSource {
+func withSets(source flows.FlowSource, data *ovsdb.Snapshot) flows.FlowSource {
 	match, err := lflow.ParseMatch(source.Match)
 	if err != nil {
 		return source
@@ -180,7 +181,7 @@ func withSets(source flowSource, data *ovsdb.Snapshot) flowSource {
 }
 
 func (n *node) loadKept() {
-	var saved map[string]flowSource
+	var saved map[string]flows.FlowSource
 	text, err := os.ReadFile(filepath.Join(n.DataDir, keptFile))
 	if err == nil {
 		err = json.Unmarshal(text, &saved)
@@ -191,20 +192,20 @@ func (n *node) loadKept() {
 	for key, source := range saved {
 		id, err := ovsdb.ParseUUID(key)
 		if err == nil {
-			n.kept.Set(id, source)
+			n.Kept.Set(id, source)
 		}
 	}
-	n.kept.Watch(func(derive.Change[ovsdb.UUID, flowSource]) { n.keptChanged = true })
+	n.Kept.Watch(func(derive.Change[ovsdb.UUID, flows.FlowSource]) { n.keptChanged = true })
 }
 
 // saveKept forgets the flows that fail no more. It comes before the view is saved, which has the faulty versions.
 func (n *node) saveKept() {
-	saved := map[string]flowSource{}
-	for id, source := range n.kept.All() {
-		if _, fails := n.failing.Peek(id); fails {
+	saved := map[string]flows.FlowSource{}
+	for id, source := range n.Kept.All() {
+		if _, fails := n.Failing.Peek(id); fails {
 			saved[id.String()] = source
 		} else {
-			n.kept.Delete(id)
+			n.Kept.Delete(id)
 			n.keptChanged = true
 		}
 	}
@@ -218,7 +219,7 @@ func (n *node) saveKept() {
 	}
 }
 
-func writeKept(path string, saved map[string]flowSource) error {
+func writeKept(path string, saved map[string]flows.FlowSource) error {
 	if len(saved) == 0 {
 		return os.RemoveAll(path)
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"kiln/agent/derive/derivetest"
+	"kiln/agent/node/flows"
 	"kiln/agent/node/lastview"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
@@ -36,8 +37,8 @@ func TestAFlowThatOutgrowsItsLimitKeepsItsSetsOrCloses(t *testing.T) {
 	start := func() (*node, *bench) {
 		problems = derivetest.Problems{}
 		b := startRules(problems)
-		b.interfaces.Set("tap", vswitch.Interface{Name: "tap", OFPort: 1, ExternalIDs: map[string]string{portNameKey: "other"}})
-		n := &node{Config: Config{DataDir: dir, Log: slog.New(slog.DiscardHandler)}, rules: b.rules, lastView: lastview.In(dir, "here")}
+		b.Interfaces.Set("tap", vswitch.Interface{Name: "tap", OFPort: 1, ExternalIDs: map[string]string{flows.PortNameKey: "other"}})
+		n := &node{Config: Config{DataDir: dir, Log: slog.New(slog.DiscardHandler)}, Rules: b.Rules, lastView: lastview.In(dir, "here")}
 		n.loadKept()
 		return n, b
 	}
@@ -48,15 +49,15 @@ func TestAFlowThatOutgrowsItsLimitKeepsItsSetsOrCloses(t *testing.T) {
 		settle(b, db.Data)
 		n.saveKept()
 		n.lastGood = db.Data
-		flows := 0
-		for key := range b.flows {
+		count := 0
+		for key := range b.installed {
 			if key.Table == lflow.Egress.Table(0) {
-				flows++
+				count++
 			}
 		}
-		_, isHeld := n.unguarded.Peek(guardedPort{datapath: id("d"), key: 1})
-		if flows != wantFlows || !strings.Contains(problems.String(), wantProblem) || isHeld != (wantProblem != "") || n.unguarded.Len() > 1 {
-			t.Errorf("%d flows, %d ports are held, and the problems are:\n%v", flows, n.unguarded.Len(), problems)
+		_, isHeld := n.Unguarded.Peek(flows.GuardedPort{Datapath: id("d"), Key: 1})
+		if count != wantFlows || !strings.Contains(problems.String(), wantProblem) || isHeld != (wantProblem != "") || n.Unguarded.Len() > 1 {
+			t.Errorf("%d flows, %d ports are held, and the problems are:\n%v", count, n.Unguarded.Len(), problems)
 		}
 	}
 	n, b := start()

@@ -18,6 +18,7 @@ import (
 
 	"kiln/agent/chassis"
 	"kiln/agent/health"
+	"kiln/agent/node/flows"
 	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
@@ -117,11 +118,11 @@ func Run(ctx context.Context, cfg Config) error {
 		changed := cfg.OVS.Changed()
 		s, open, err := prepare(ctx, &cfg)
 		cfg.Health.SetErr(OpenVSwitchReady, err)
-		if excluded := cfg.Duty().Excluded; err == nil && excluded != nil && s.registered == "" {
+		if excluded := cfg.Duty().Excluded; err == nil && excluded != nil && s.Registered == "" {
 			unready(cfg.Health, "the host is no chassis: "+excluded.Error())
 			wait.Pause(ctx, dutyPoll)
 		} else if err == nil {
-			serve(ctx, cfg, s.identity, open, latency)
+			serve(ctx, cfg, s.Identity, open, latency)
 		} else {
 			wait.For(ctx, changed, time.Now().Add(time.Second))
 		}
@@ -141,7 +142,7 @@ const (
 var noVLANLimit = vswitch.SetHostConfig(vswitch.Keys{Set: map[string]string{vlanLimitKey: "0"}})
 
 // prepare writes the flags to Open vSwitch, once, and finds the Southbound.
-func prepare(ctx context.Context, cfg *Config) (s settings, _ ovsdb.Opener, err error) {
+func prepare(ctx context.Context, cfg *Config) (s flows.Settings, _ ovsdb.Opener, err error) {
 	if err := cfg.OVS.Err(); err != nil {
 		return s, nil, err
 	}
@@ -156,10 +157,10 @@ func prepare(ctx context.Context, cfg *Config) (s settings, _ ovsdb.Opener, err 
 	if s = readSettings(*cfg, cfg.OVS.Host()); cfg.SB != nil {
 		return s, cfg.SB, nil
 	}
-	if s.remote == "" {
+	if s.Remote == "" {
 		return s, nil, errors.New("no Southbound is given: set sb, or external_ids:ovn-remote in Open vSwitch")
 	}
-	open, err := cfg.Dial(s.remote)
+	open, err := cfg.Dial(s.Remote)
 	if err != nil {
 		return s, nil, fmt.Errorf("external_ids:ovn-remote: %w", err)
 	}

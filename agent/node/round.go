@@ -9,6 +9,7 @@ import (
 
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/node/flows"
 	"kiln/agent/objects/balance"
 	"kiln/datapath/host"
 	"kiln/ovsdb"
@@ -46,7 +47,7 @@ func (n *node) round(ctx context.Context) error {
 	if err := n.changePorts(ctx); err != nil {
 		return err
 	}
-	if err := n.installOrFallBack(view.Data); err != nil || n.pendingPorts.Len() > 0 {
+	if err := n.installOrFallBack(view.Data); err != nil || n.PendingPorts.Len() > 0 {
 		return cmp.Or(err, n.bridge.unlessVouched(errors.New("the tunnels and patches are still being made")))
 	}
 	if !view.Current {
@@ -60,16 +61,16 @@ func (n *node) round(ctx context.Context) error {
 
 // vouch claims ports and reports nb_cfg, and after that marks the interfaces.
 func (n *node) vouch(ctx context.Context) error {
-	n.logFailure(ctx, n.status.Flush(ctx, n.south))
+	n.logFailure(ctx, n.Status.Flush(ctx, n.south))
 	var incomplete error
 	if !n.bridge.vouched {
 		incomplete = n.checkComplete()
 	}
-	if n.status.Clean() {
-		global, _ := n.global.Peek(rows.Only{})
+	if n.Status.Clean() {
+		global, _ := n.Global.Peek(rows.Only{})
 		n.reported.NBCfg, n.bridge.vouched = global.NBCfg(), incomplete == nil
 	}
-	if n.status.Clean() || n.misreported.Len() > 0 {
+	if n.Status.Clean() || n.Misreported.Len() > 0 {
 		err := n.markInterfaces(ctx)
 		if err != nil {
 			return err
@@ -85,9 +86,9 @@ func (n *node) checkComplete() error {
 		return nil
 	}
 	isJoined := false
-	for id := range n.plugged.All() {
-		p, _ := n.ports.Peek(id)
-		isJoined = isJoined || p.name == n.HostPort
+	for id := range n.Plugged.All() {
+		p, _ := n.Ports.Peek(id)
+		isJoined = isJoined || p.Name == n.HostPort
 	}
 	if !isJoined {
 		return fmt.Errorf("the host's own port, %s, is not in place yet; that takes the controller and northd", n.HostPort)
@@ -95,10 +96,10 @@ func (n *node) checkComplete() error {
 	if !n.IsZone {
 		return nil
 	}
-	for _, row := range n.bindingRows.All() {
+	for _, row := range n.BindingRows.All() {
 		_, isRequested := row.RequestedChassis()
 		_, isBound := row.Chassis()
-		if portKind(row.Type()) == remotePort && isRequested && !isBound {
+		if flows.PortKind(row.Type()) == flows.RemotePort && isRequested && !isBound {
 			return errors.New("northd has not bound the ports of the other zones yet")
 		}
 	}
@@ -113,29 +114,29 @@ func (n *node) logFailure(ctx context.Context, err error) {
 
 func (n *node) audit() {
 	if !n.bridge.audit() {
-		n.Log.Warn("something else changed the flows of the bridge, and they are put right", "bridge", n.identity.bridge)
+		n.Log.Warn("something else changed the flows of the bridge, and they are put right", "bridge", n.Identity.Bridge)
 	}
-	s, _ := n.settings.Peek(rows.Only{})
-	link, _ := host.LinkWith(s.encapIP)
-	if _, onBridge := n.OVS.Interface(link.Name); onBridge || n.tunnels.Len() == 0 || n.ovs.Bridges[s.bridge].DatapathType != vswitch.Userspace {
+	s, _ := n.Settings.Peek(rows.Only{})
+	link, _ := host.LinkWith(s.EncapIP)
+	if _, onBridge := n.OVS.Interface(link.Name); onBridge || n.Tunnels.Len() == 0 || n.ovs.Bridges[s.Bridge].DatapathType != vswitch.Userspace {
 		n.underlay.Replace()
 		return
 	}
 	n.underlay.Replace(health.Problem{
-		Subject: "tunnel endpoint " + s.encapIP.String(),
+		Subject: "tunnel endpoint " + s.EncapIP.String(),
 		Message: "on the userspace datapath it must be on an Open vSwitch bridge, or no other host can be reached",
 	})
 }
 
 func (n *node) report() {
-	s, _ := n.settings.Peek(rows.Only{})
+	s, _ := n.Settings.Peek(rows.Only{})
 	n.reported = Chassis{
-		Name: s.name, Bridge: s.bridge, DatapathType: cmp.Or(n.ovs.Bridges[s.bridge].DatapathType, vswitch.Kernel),
-		EncapTypes: s.encapTypes, EncapIPs: []string{s.encapIP.String()},
-		Ports: n.plugged.Len(), Tunnels: n.tunnels.Len(), Flows: n.bridge.tables.Len(), NBCfg: n.reported.NBCfg,
+		Name: s.Name, Bridge: s.Bridge, DatapathType: cmp.Or(n.ovs.Bridges[s.Bridge].DatapathType, vswitch.Kernel),
+		EncapTypes: s.EncapTypes, EncapIPs: []string{s.EncapIP.String()},
+		Ports: n.Plugged.Len(), Tunnels: n.Tunnels.Len(), Flows: n.bridge.tables.Len(), NBCfg: n.reported.NBCfg,
 		DroppedPackets: n.services.Dropped(), Drained: n.isDrained(), HardwareOffload: ovsdb.IsTrue(n.ovs.Host.OtherConfig[offloadKey]),
 	}
-	global, exists := n.global.Peek(rows.Only{})
+	global, exists := n.Global.Peek(rows.Only{})
 	n.reported.Returns, n.reported.KnowsReturns = global.Options().Get(balance.ReturnsOption) != "", exists
 	if n.OnChassis != nil {
 		n.OnChassis(n.reported)

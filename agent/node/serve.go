@@ -17,6 +17,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/node/flows"
 	"kiln/agent/node/lastview"
 	"kiln/agent/node/packetin"
 	"kiln/agent/wait"
@@ -39,7 +40,7 @@ const (
 // A node runs the rules for as long as the chassis keeps its identity.
 type node struct {
 	Config
-	*rules
+	*flows.Rules
 	south    ovsdb.Conn
 	watcher  *vswitch.Watcher
 	services *packetin.Service
@@ -65,19 +66,19 @@ type node struct {
 	hasRival, isRenamed atomic.Bool
 }
 
-func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener, latency prometheus.Observer) {
+func serve(ctx context.Context, cfg Config, id flows.Identity, open ovsdb.Opener, latency prometheus.Observer) {
 	defer cfg.Health.ClearAll()
 	wake := cfg.Inspector.wake
 	n := &node{
-		Config: cfg, latency: latency, rules: newRules(id, cfg.Health), watcher: cfg.OVS.Watch(wake), underlay: cfg.Health.NewStanding(),
-		lastView: lastview.In(cfg.DataDir, id.name), restoreAt: time.Now().Add(restorePause), limiter: newZoneLimiter(),
+		Config: cfg, latency: latency, Rules: flows.New(id, cfg.Health), watcher: cfg.OVS.Watch(wake), underlay: cfg.Health.NewStanding(),
+		lastView: lastview.In(cfg.DataDir, id.Name), restoreAt: time.Now().Add(restorePause), limiter: newZoneLimiter(),
 		bridge: bridge{
-			socket: filepath.Join(cfg.OVSRunDir, id.bridge+".mgmt"), wake: wake,
+			socket: filepath.Join(cfg.OVSRunDir, id.Bridge+".mgmt"), wake: wake,
 			tables: of.NewTables(cfg.Health, lflow.TableHairpinReply, lflow.TableAffinity),
 		},
 	}
 	defer n.watcher.Close()
-	n.south = open(ovsdb.Subscription{Database: sb.Name, Tables: n.sb.Tables(), Where: n.where(), Wake: wake})
+	n.south = open(ovsdb.Subscription{Database: sb.Name, Tables: n.South.Tables(), Where: n.Where(), Wake: wake})
 	defer n.south.Close()
 
 	var workers sync.WaitGroup
@@ -88,17 +89,17 @@ func serve(ctx context.Context, cfg Config, id identity, open ovsdb.Opener, late
 	defer n.services.Wait()
 	defer stop(nil)
 	defer n.bridge.close()
-	n.needed.Watch(func(derive.Change[need, struct{}]) { n.whereChanged = true })
-	n.settings.Watch(func(derive.Change[rows.Only, settings]) { n.whereChanged = true })
+	n.Needed.Watch(func(derive.Change[flows.Need, struct{}]) { n.whereChanged = true })
+	n.Settings.Watch(func(derive.Change[rows.Only, flows.Settings]) { n.whereChanged = true })
 	n.followRules()
 	n.loadKept()
 	workers.Go(func() { n.limiter.run(ctx, cfg.OVS, cfg.Health.NewStanding()) })
 	workers.Go(func() { n.keepLastView(ctx) })
 	n.contested.Store(true)
 	workers.Go(func() { stop(n.followDuty(ctx)) })
-	workers.Go(func() { chassis.AnswerQuestions(ctx, n.south, id.name, n.contested.Load, cfg.Answer) })
+	workers.Go(func() { chassis.AnswerQuestions(ctx, n.south, id.Name, n.contested.Load, cfg.Answer) })
 	if cfg.Report != nil {
-		workers.Go(func() { cfg.Report(ctx, n.south, id.name, n.contested.Load) })
+		workers.Go(func() { cfg.Report(ctx, n.south, id.Name, n.contested.Load) })
 	}
 	if cfg.Companion != nil {
 		workers.Go(func() { n.accompany(ctx, open) })
@@ -118,11 +119,11 @@ func (n *node) loop(ctx context.Context, wake <-chan struct{}) {
 			n.retryAt = time.Now().Add(retryPause)
 		}
 		n.receiveVisits()
-		n.Health.CountRuns(n.engine.Runs())
+		n.Health.CountRuns(n.Engine.Runs())
 		n.Health.Rest()
-		due := []time.Time{n.retryAt, n.auditAt, n.engine.NextDeadline(), n.status.NextRetry()}
+		due := []time.Time{n.retryAt, n.auditAt, n.Engine.NextDeadline(), n.Status.NextRetry()}
 		if err == nil {
-			due = append(due, n.usage.due, n.nextFlush(), n.registration.NextRetry())
+			due = append(due, n.usage.due, n.nextFlush(), n.Registration.NextRetry())
 		}
 		if !wait.For(ctx, wake, due...) {
 			return
@@ -138,29 +139,29 @@ func (n *node) readOVS() bool {
 	// The default tunnel endpoint follows the routes, which send no word.
 	if !reflect.DeepEqual(before.Host, n.ovs.Host) || time.Now().After(n.auditAt) {
 		s := readSettings(n.Config, n.ovs.Host)
-		if s.identity != n.identity {
+		if s.Identity != n.Identity {
 			return false
 		}
-		n.settings.Set(rows.Only{}, s)
+		n.Settings.Set(rows.Only{}, s)
 	}
 	for _, name := range n.ovs.Removed {
-		n.interfaces.Delete(name)
+		n.Interfaces.Delete(name)
 	}
 	for _, i := range n.ovs.Changed {
-		if i.Bridge == n.identity.bridge || i.PortExternalIDs[localnetKey] != "" && strings.HasSuffix(i.Name, "-to-"+n.identity.bridge) {
-			n.interfaces.Set(i.Name, i)
+		if i.Bridge == n.Identity.Bridge || i.PortExternalIDs[flows.LocalnetKey] != "" && strings.HasSuffix(i.Name, "-to-"+n.Identity.Bridge) {
+			n.Interfaces.Set(i.Name, i)
 		} else {
-			n.interfaces.Delete(i.Name)
+			n.Interfaces.Delete(i.Name)
 		}
 	}
 	for name := range before.Bridges {
-		n.bridges.Delete(name)
+		n.Bridges.Delete(name)
 	}
 	for name := range n.ovs.Bridges {
-		n.bridges.Set(name, struct{}{})
+		n.Bridges.Set(name, struct{}{})
 	}
-	if ids := n.ovs.Bridges[n.identity.bridge].ExternalIDs; !maps.Equal(ids, before.Bridges[n.identity.bridge].ExternalIDs) {
-		n.bridgeIDs.Replace(ids)
+	if ids := n.ovs.Bridges[n.Identity.Bridge].ExternalIDs; !maps.Equal(ids, before.Bridges[n.Identity.Bridge].ExternalIDs) {
+		n.BridgeIDs.Replace(ids)
 	}
 	return true
 }

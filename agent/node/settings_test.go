@@ -9,12 +9,13 @@ import (
 
 	"kiln/agent/derive/derivetest"
 	"kiln/agent/derive/rows"
+	"kiln/agent/node/flows"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
 	"kiln/ovsdb/vswitch"
 )
 
-func settingsWith(key, value string) settings {
+func settingsWith(key, value string) flows.Settings {
 	return readSettings(Config{}, vswitch.Host{ExternalIDs: map[string]string{"system-id": "here", "ovn-encap-ip": "192.0.2.1", key: value}})
 }
 
@@ -26,7 +27,7 @@ func TestASettingWithoutEffectIsReported(t *testing.T) {
 		"garp-max-timeout-sec=10": "garp-max-timeout-sec is not implemented, and without effect",
 	} {
 		key, value, _ := strings.Cut(setting, "=")
-		if got := strings.Join(settingsWith(key, value).faults, "\n"); got != want {
+		if got := strings.Join(settingsWith(key, value).Faults, "\n"); got != want {
 			t.Errorf("%s gives %q, not %q", setting, got, want)
 		}
 	}
@@ -40,14 +41,14 @@ func TestConntrackZonesFollowTheirRange(t *testing.T) {
 		ovsdb.Insert(port.Name, id("p"), port.LogicalPort.Is("p"), port.Datapath.Is(id("d")), port.TunnelKey.Is(1))); err != nil {
 		t.Fatal(err)
 	}
-	n.interfaces.Set("tap", vswitch.Interface{Name: "tap", OFPort: 1, ExternalIDs: map[string]string{portNameKey: "p"}})
+	n.Interfaces.Set("tap", vswitch.Interface{Name: "tap", OFPort: 1, ExternalIDs: map[string]string{flows.PortNameKey: "p"}})
 	for _, step := range []struct{ zoneRange, want string }{{"", "[1 2 7]"}, {"2-3", "[2 3 7]"}, {"100-200", "[7 100 101]"}, {"", "[7 100 101]"}} {
-		n.settings.Set(rows.Only{}, settingsWith("ct-zone-range", step.zoneRange))
+		n.Settings.Set(rows.Only{}, settingsWith("ct-zone-range", step.zoneRange))
 		settle(n, db.Data)
 		var zones []uint16
-		for user, zone := range maps.Collect(n.zones.All()) {
+		for user, zone := range maps.Collect(n.Zones.All()) {
 			zones = append(zones, zone.ID)
-			n.bridgeIDs.Set(zonePrefix+user, fmt.Sprint(zone.ID))
+			n.BridgeIDs.Set(flows.ZonePrefix+user, fmt.Sprint(zone.ID))
 		}
 		if slices.Sort(zones); fmt.Sprint(zones) != step.want {
 			t.Errorf("with the range %q the zones are %v, not %s", step.zoneRange, zones, step.want)

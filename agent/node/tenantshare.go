@@ -2,11 +2,9 @@ package node
 
 import (
 	"maps"
-	"strings"
 	"time"
 
-	"kiln/agent/objects"
-	"kiln/ovsdb"
+	"kiln/agent/node/flows"
 	"kiln/ovsdb/vswitch"
 )
 
@@ -24,17 +22,6 @@ type departure struct {
 }
 
 const departureLife = 2 * time.Minute
-
-// tenantOf returns the namespace or Neutron's project that a port belongs to, or nothing.
-func tenantOf(ids ovsdb.Map[string, string]) string {
-	if project := ids.Get("neutron:project_id"); project != "" {
-		return "the project " + project
-	}
-	if owner := strings.Split(ids.Get(objects.OwnerKey), "/"); len(owner) > 2 {
-		return "the namespace " + owner[1]
-	}
-	return ""
-}
 
 // divide returns limits for a tenant's ports that add up to its part of a table, whatever happens before the next count.
 // Half of the room goes to the ports that use most, so a busy port among idle ones soon has as much as one alone.
@@ -56,7 +43,7 @@ func divide(size uint32, zones []uint16, present map[uint16]vswitch.ZoneUse, lef
 		}
 		// What was taken under earlier limits is not renewed.
 		own := borrowedBy(zone) * most / max(most, borrowed, 1)
-		limits[zone] = uint32(min(uint64(size)*portShare/100, reserve+own+more))
+		limits[zone] = uint32(min(uint64(size)*flows.PortShare/100, reserve+own+more))
 	}
 	return limits
 }
@@ -65,8 +52,8 @@ func divide(size uint32, zones []uint16, present map[uint16]vswitch.ZoneUse, lef
 func (z *zoneLimiter) tenantShares(size uint32, present map[uint16]vswitch.ZoneUse) map[uint16]uint32 {
 	tenants := map[string][]uint16{}
 	for zone, wanted := range z.wanted {
-		if wanted.tenant != "" {
-			tenants[wanted.tenant] = append(tenants[wanted.tenant], zone)
+		if wanted.Tenant != "" {
+			tenants[wanted.Tenant] = append(tenants[wanted.Tenant], zone)
 		}
 	}
 	shares := map[uint16]uint32{}

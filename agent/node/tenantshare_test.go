@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"kiln/agent/node/flows"
 	"kiln/ovsdb/vswitch"
 )
 
@@ -19,7 +20,7 @@ func TestATenantsLimitsAddUpToItsShare(t *testing.T) {
 		for range 3 {
 			present[0] = vswitch.ZoneUse{Count: divide(size, zones, present, 0)[0]}
 		}
-		if present[0].Count < size*portShare/100*3/4 {
+		if present[0].Count < size*flows.PortShare/100*3/4 {
 			t.Errorf("a busy port among %d has only %d connections after three counts", ports, present[0].Count)
 		}
 		for range 100 {

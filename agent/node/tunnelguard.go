@@ -4,66 +4,17 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strconv"
 
 	"kiln/agent/derive"
-	"kiln/agent/derive/rows"
-	"kiln/agent/node/reserved"
-	"kiln/datapath/lflow"
-	of "kiln/datapath/openflow"
-	"kiln/ovsdb"
-	"kiln/ovsdb/sb"
 )
-
-// guardTunnels comes before each output to a physical network, and ends the way of a packet that poses as a tunnel's.
-var guardTunnels = slices.Clip(do().Resubmit(lflow.TableFromEndpoint))
-
-// declareTunnelGuard drops what a logical network sends from one chassis's address to another's
-// tunnel port. A tunnel trusts that address, which a workload may have forged or been translated to.
-func (n *rules) declareTunnelGuard() {
-	all := derive.NewSet[netip.AddrPort](n.engine, "tunnel endpoint")
-	derive.Each(rows.Read(n.sb, sb.EncapTable.Table), "tunnel endpoint", func(r *derive.Run, _ ovsdb.UUID, e sb.Encap) {
-		ip, err := netip.ParseAddr(e.IP())
-		if err != nil {
-			return
-		}
-		port, err := strconv.ParseUint(e.Options().Get("dst_port"), 10, 16)
-		switch {
-		case err == nil:
-		case e.Type() == vxlan:
-			port = reserved.VXLANPort
-		default:
-			port = reserved.GenevePort
-		}
-		all.Add(r, netip.AddrPortFrom(ip.Unmap().WithZone(""), uint16(port)))
-	})
-	n.endpoints = derive.Distinct(all)
-	every := derive.NewIndex(n.localnets, func(ovsdb.UUID, localnet) (rows.Only, bool) { return rows.Only{}, true })
-	isNeeded := derive.Map(rows.Once(n.engine), "has a physical network", func(r *derive.Run, _ rows.Only, _ struct{}) (struct{}, bool) {
-		return struct{}{}, every.Count(r, rows.Only{}) > 0
-	})
-	derive.Each(n.endpoints, "tunnel guard", func(r *derive.Run, at netip.AddrPort, _ struct{}) {
-		if !isNeeded.Has(r, rows.Only{}) {
-			return
-		}
-		f := n.flowsOf(r, ovsdb.UUID{})
-		isIP, src, dst := of.IPOf(at.Addr())
-		isUDP := isIP.With(of.IPProto, of.Number(reserved.UDP))
-		f.add(lflow.TableFromEndpoint, 100, isUDP.With(src, of.Address(at.Addr())), do().Resubmit(lflow.TableToEndpoint))
-		// To a flow, the ports of a fragment are zero.
-		for _, port := range []uint16{at.Port(), 0} {
-			f.add(lflow.TableToEndpoint, 100, isUDP.With(dst, of.Address(at.Addr())).With(of.UDPDst, of.Number(port)), do().Exit())
-		}
-	})
-}
 
 // followEndpoints returns what passes the endpoints on, if they have changed.
 func (n *node) followEndpoints() func() {
 	hasChanged := false
-	n.endpoints.Watch(func(derive.Change[netip.AddrPort, struct{}]) { hasChanged = true })
+	n.Endpoints.Watch(func(derive.Change[netip.AddrPort, struct{}]) { hasChanged = true })
 	return func() {
 		if hasChanged && n.OnEndpoints != nil {
-			n.OnEndpoints(slices.Collect(maps.Keys(maps.Collect(n.endpoints.All()))))
+			n.OnEndpoints(slices.Collect(maps.Keys(maps.Collect(n.Endpoints.All()))))
 		}
 		hasChanged = false
 	}

@@ -45,12 +45,12 @@ func (n *node) compute() ovsdb.View {
 	n.takeFindings()
 	for {
 		view := n.chooseView()
-		n.sb.Pull(view.Data)
-		if n.engine.Settle(time.Now()); !n.whereChanged {
+		n.South.Pull(view.Data)
+		if n.Engine.Settle(time.Now()); !n.whereChanged {
 			return view
 		}
 		n.whereChanged = false
-		n.south.SetWhere(n.where())
+		n.south.SetWhere(n.Where())
 	}
 }
 
@@ -58,11 +58,11 @@ func (n *node) compute() ovsdb.View {
 // when BFD finds a gateway dead. Only a blank bridge gets the one from the disk.
 func (n *node) chooseView() ovsdb.View {
 	view := n.south.View()
-	if n.stale.Delete(rows.Only{}); view.Current {
+	if n.Stale.Delete(rows.Only{}); view.Current {
 		return view
 	}
 	if n.bridge.blank {
-		n.stale.Set(rows.Only{}, struct{}{})
+		n.Stale.Set(rows.Only{}, struct{}{})
 	}
 	if n.bridge.blank && n.lastGood == nil && !n.restoreAt.IsZero() && time.Now().After(n.restoreAt) {
 		var err error
@@ -78,21 +78,21 @@ func (n *node) chooseView() ovsdb.View {
 // reasonToHold keeps traffic flowing while the Southbound cannot be trusted: one
 // that was lost and made anew says at first that nothing exists.
 func (n *node) reasonToHold(view ovsdb.View) error {
-	global, exists := n.global.Peek(rows.Only{})
-	accepted, _ := n.bridgeIDs.Peek(acceptedKey)
+	global, exists := n.Global.Peek(rows.Only{})
+	accepted, _ := n.BridgeIDs.Peek(acceptedKey)
 	switch {
 	case n.ovs.Err != nil:
 		return errors.New("the flows are held as they are while Open vSwitch's database is out of reach")
 	case !view.Current && !view.Complete:
 		return errUnreachable
-	case n.rival.Len() > 0:
+	case n.Rival.Len() > 0:
 		return errors.New("the flows are held as they are until the chassis is registered")
 	case !exists:
 		return errors.New("the flows are held as they are until northd has written SB_Global")
 	case global.Options().Get(restored.Option) != "":
 		return errRestoring
-	case view.Complete && accepted != "" && accepted != global.UUID().String() && n.orphans.Len() > 0:
-		return fmt.Errorf("the flows are held as they are: the Southbound is a new one, and lacks the ports of %d interfaces; to go on without them, run `kiln chassis accept` here", n.orphans.Len())
+	case view.Complete && accepted != "" && accepted != global.UUID().String() && n.Orphans.Len() > 0:
+		return fmt.Errorf("the flows are held as they are: the Southbound is a new one, and lacks the ports of %d interfaces; to go on without them, run `kiln chassis accept` here", n.Orphans.Len())
 	}
 	return nil
 }

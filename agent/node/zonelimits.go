@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -13,99 +12,19 @@ import (
 	"sync"
 	"time"
 
-	"kiln/agent/derive"
-	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/node/flows"
 	"kiln/agent/wait"
-	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
 )
-
-const zoneLimitKey = "ct-zone-limit"
-
-// The default limits, in percent of the conntrack table. A connection is in up to four zones,
-// so one port or tenant cannot fill the table. Nor can it fill a zone that it shares, such as a router's,
-// and a router's two zones leave room for the rest.
-const (
-	portShare   = 20
-	sharedShare = 40
-)
-
-// A zoneLimit is a zone's ct-zone-limit, in which zero means none, or else its share of the table.
-type zoneLimit struct {
-	isExplicit bool
-	limit      uint32
-	share      uint32
-	// owner is the subject of its problems.
-	owner string
-	// tenant is whose ports share a part of the table, or empty.
-	tenant string
-}
-
-// limitOf takes the first setting that is a number. northd reports the others.
-func limitOf(owner string, share uint32, settings ...string) zoneLimit {
-	for _, text := range settings {
-		limit, err := strconv.ParseUint(text, 10, 32)
-		if err == nil {
-			return zoneLimit{isExplicit: true, limit: uint32(limit), owner: owner}
-		}
-	}
-	return zoneLimit{share: share, owner: owner}
-}
-
-func (n *rules) declareZoneLimits() {
-	limits := derive.NewCollector[uint16, zoneLimit](n.engine, "zone limit")
-	want := func(r *derive.Run, user string, limit zoneLimit) {
-		grant, ok := n.zones.Get(r, user)
-		if ok && grant.Refusal == derive.Granted && (limit.isExplicit || limit.share > 0) {
-			limits.Emit(r, grant.ID, limit)
-		}
-	}
-	ofPort := func(r *derive.Run, id ovsdb.UUID, isShared bool) {
-		row, _ := n.bindingRows.Get(r, id)
-		owner, own := fmt.Sprintf("Port_Binding %q", row.LogicalPort()), row.Options().Get(zoneLimitKey)
-		if isShared {
-			want(r, row.LogicalPort(), limitOf(owner, sharedShare, own))
-			return
-		}
-		d, _ := n.datapaths.Get(r, row.Datapath())
-		limit := limitOf(owner, portShare, own, d.zoneLimit)
-		if !limit.isExplicit {
-			limit.tenant = tenantOf(row.ExternalIDs())
-		}
-		want(r, row.LogicalPort(), limit)
-	}
-	derive.Each(n.plugged, "port's zone limit", func(r *derive.Run, id ovsdb.UUID, _ plug) {
-		s, _ := n.settings.Get(r, rows.Only{})
-		p, _ := n.ports.Get(r, id)
-		ofPort(r, id, p.name == s.hostPort)
-	})
-	derive.Each(n.localnets, "localnet's zone limit", func(r *derive.Run, id ovsdb.UUID, _ localnet) { ofPort(r, id, true) })
-	derive.Each(n.datapaths, "datapath's zone limits", func(r *derive.Run, _ ovsdb.UUID, d datapath) {
-		// A switch's own zones hold only hairpins, each of which counts for its port too.
-		limit := limitOf(fmt.Sprintf("Logical_Switch %q", d.name), 0, d.zoneLimit)
-		if d.isRouter {
-			limit = limitOf(fmt.Sprintf("Logical_Router %q", d.name), sharedShare, d.zoneLimit)
-		}
-		want(r, d.name+"_dnat", limit)
-		want(r, d.name+"_snat", limit)
-	})
-	n.zoneLimits = derive.Merge(limits, func(_ uint16, all []zoneLimit) (zoneLimit, error) { return all[len(all)-1], nil })
-
-	derive.Each(rows.Once(n.engine), "confirmed commits", func(r *derive.Run, _ rows.Only, _ struct{}) {
-		for match, actions := range lflow.CommitChecks {
-			n.flowsOf(r, ovsdb.UUID{}).add(lflow.TableCommitted, 100, match, actions)
-		}
-	})
-}
 
 // A zoneLimiter keeps the limits in Open vSwitch, which forgets them when it restarts, and reports the zones that are full.
 type zoneLimiter struct {
 	wake chan struct{}
 
 	mu     sync.Mutex
-	wanted map[uint16]zoneLimit
+	wanted map[uint16]flows.ZoneLimit
 	// dropped holds the zones that had a limit, and need none.
 	dropped      map[uint16]bool
 	departed     map[uint16]departure
@@ -114,11 +33,11 @@ type zoneLimiter struct {
 
 func newZoneLimiter() *zoneLimiter {
 	return &zoneLimiter{
-		wake: make(chan struct{}, 1), wanted: map[uint16]zoneLimit{}, dropped: map[uint16]bool{}, departed: map[uint16]departure{},
+		wake: make(chan struct{}, 1), wanted: map[uint16]flows.ZoneLimit{}, dropped: map[uint16]bool{}, departed: map[uint16]departure{},
 	}
 }
 
-func (z *zoneLimiter) put(zone uint16, limit zoneLimit, exists bool) {
+func (z *zoneLimiter) put(zone uint16, limit flows.ZoneLimit, exists bool) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	if exists {
@@ -126,7 +45,7 @@ func (z *zoneLimiter) put(zone uint16, limit zoneLimit, exists bool) {
 		delete(z.dropped, zone)
 		delete(z.departed, zone)
 	} else {
-		if tenant := z.wanted[zone].tenant; tenant != "" {
+		if tenant := z.wanted[zone].Tenant; tenant != "" {
 			z.departed[zone] = departure{tenant: tenant, until: time.Now().Add(departureLife)}
 		}
 		delete(z.wanted, zone)
@@ -226,20 +145,6 @@ func netfilterNumber(name string) (uint32, error) {
 	return uint32(number), err
 }
 
-// in returns the limit for a table of a size. An operator's default for all zones takes the place of a port's share.
-func (l zoneLimit) in(size, operatorsDefault uint32) uint32 {
-	// The userspace datapath takes a limit of zero literally.
-	const unlimited = math.MaxInt32
-	share := cmp.Or(uint32(uint64(size)*uint64(l.share)/100), unlimited)
-	switch {
-	case l.isExplicit:
-		return cmp.Or(l.limit, unlimited)
-	case l.share == portShare:
-		return cmp.Or(operatorsDefault, share)
-	}
-	return max(operatorsDefault, share)
-}
-
 func (z *zoneLimiter) enforce(ctx context.Context, conntrack vswitch.Conntrack, size uint32) (full []health.Problem, err error) {
 	present, operatorsDefault, err := conntrack.Zones(ctx)
 	if err != nil {
@@ -252,7 +157,7 @@ func (z *zoneLimiter) enforce(ctx context.Context, conntrack vswitch.Conntrack, 
 		shares = z.tenantShares(size, present)
 	}
 	for zone, wanted := range z.wanted {
-		use, limit := present[zone], wanted.in(size, operatorsDefault)
+		use, limit := present[zone], wanted.In(size, operatorsDefault)
 		share, isShared := shares[zone]
 		isShared = isShared && share < limit
 		if isShared {
@@ -262,12 +167,12 @@ func (z *zoneLimiter) enforce(ctx context.Context, conntrack vswitch.Conntrack, 
 			changes[zone] = limit
 		}
 		if isAtLimit(use.Count, limit) {
-			message := fmt.Sprintf("it is at its limit of %d tracked connections, so new ones are dropped; %s sets that", limit, zoneLimitKey)
+			message := fmt.Sprintf("it is at its limit of %d tracked connections, so new ones are dropped; %s sets that", limit, flows.ZoneLimitKey)
 			if isShared {
 				const format = "the ports of %s have used up their share of tracked connections, so new ones are dropped; %s gives it its own"
-				message = fmt.Sprintf(format, wanted.tenant, zoneLimitKey)
+				message = fmt.Sprintf(format, wanted.Tenant, flows.ZoneLimitKey)
 			}
-			full = append(full, health.Problem{Subject: wanted.owner, Message: message})
+			full = append(full, health.Problem{Subject: wanted.Owner, Message: message})
 		}
 	}
 	maps.DeleteFunc(z.dropped, func(zone uint16, _ bool) bool {

@@ -6,27 +6,28 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
 
 // A phase is one round of ACLs: the first stage finds a verdict, the second acts on it.
-type phase struct{ judge, act stage }
+type phase struct{ eval, action pipeline.Stage }
 
 // A side is the ACL stages of one pipeline.
 type side struct {
-	track, qos stage
+	track, qos pipeline.Stage
 	phases     []phase
-	commit     stage
+	commit     pipeline.Stage
 	// past is the stage after them all, and back where a rejection enters.
-	past, back stage
+	past, back pipeline.Stage
 	port       lflow.PortField
 }
 
 var (
-	ingressACLs = side{switchTrackIn, switchQoSIn, []phase{{switchJudgeIn, switchActIn}, {switchJudgeLate, switchActLate}}, switchCommitIn, switchRespond, switchCheckTarget, lflow.Inport}
-	egressACLs  = side{switchTrackOut, switchQoSOut, []phase{{switchJudgeOut, switchActOut}}, switchCommitOut, switchCheckTarget, switchForward, lflow.Outport}
+	ingressACLs = side{pipeline.SwitchInPreACL, pipeline.SwitchInQoS, []phase{{pipeline.SwitchInACLEval, pipeline.SwitchInACLAction}, {pipeline.SwitchInACLAfterLBEval, pipeline.SwitchInACLAfterLBAction}}, pipeline.SwitchInStateful, pipeline.SwitchInARPResponse, pipeline.SwitchOutCheckPortSec, lflow.Inport}
+	egressACLs  = side{pipeline.SwitchOutPreACL, pipeline.SwitchOutQoS, []phase{{pipeline.SwitchOutACLEval, pipeline.SwitchOutACLAction}}, pipeline.SwitchOutStateful, pipeline.SwitchOutCheckPortSec, pipeline.SwitchInL2Lookup, lflow.Outport}
 	sides       = []side{ingressACLs, egressACLs}
 	phases      = slices.Concat(ingressACLs.phases, egressACLs.phases)
 )
@@ -169,11 +170,11 @@ func (a acl) addTo(f flowSet, scope ovsdb.UUID) {
 			match = lflow.And(a.side.port.InGroup(group), a.forOwnGroup)
 		}
 	}
-	actions := lflow.Actions{&a.log, lflow.Set(verdict, verdicts[a.action]), lflow.Next}
+	actions := lflow.Actions{&a.log, lflow.Set(pipeline.Verdict, verdicts[a.action]), lflow.Next}
 	if a.log.Severity == "" {
 		actions = actions[1:]
 	}
-	f.backing(a.backup).add(a.phase.judge, a.priority, lflow.And(tier.Is(a.tier), match), actions...)
+	f.backing(a.backup).add(a.phase.eval, a.priority, lflow.And(pipeline.Tier.Is(a.tier), match), actions...)
 	if a.action == nb.ACLActionAllowStateless {
 		f.add(a.side.track, a.priority, match, lflow.CTClear, lflow.Next)
 	}
@@ -195,6 +196,10 @@ func (n *northd) logOf(r *derive.Run, id ovsdb.UUID, row nb.ACL) (l lflow.Log) {
 }
 
 func (n *northd) declareACLs() {
+	n.claimColumns("Logical_Switch", "acls")
+	n.claimColumns("Port_Group", "acls")
+	n.claimColumns("ACL", "name priority direction match action tier log severity meter")
+	n.claimOptions("ACL", "apply-after-lb")
 	acls := derive.Map(rows.Read(n.nb, nb.ACLTable.Table), "ACL", n.parseACL)
 	guarded, stateful := derive.NewSet[ovsdb.UUID](n.engine, "switch with ACLs"), derive.NewSet[ovsdb.UUID](n.engine, "stateful switch")
 	scopes, applied := n.applyACLs()
@@ -221,7 +226,7 @@ func (n *northd) declareACLs() {
 				stateful.Add(r, onSwitch)
 			} else if d.passes > 0 {
 				p, lower := phases[d.passes-1], uint64(d.tier)
-				n.flowsOn(r, onSwitch, onSwitch).add(p.act, 500, tier.Is(lower), lflow.Set(tier, lower+1), jumpTo(p.judge))
+				n.flowsOn(r, onSwitch, onSwitch).add(p.action, 500, pipeline.Tier.Is(lower), lflow.Set(pipeline.Tier, lower+1), pipeline.JumpTo(p.eval))
 			}
 		})
 	withACLs, withState := derive.Distinct(guarded), derive.Distinct(stateful)
@@ -232,7 +237,7 @@ func (n *northd) declareACLs() {
 	// Other switches skip these stages: a flood has only so many steps.
 	n.onEvery(switchKind, "no policy", func(f flowSet) {
 		for _, s := range sides {
-			f.add(s.track, 0, lflow.True, jumpTo(s.past))
+			f.add(s.track, 0, lflow.True, pipeline.JumpTo(s.past))
 		}
 	})
 	n.onSome(union(n.engine, "switch with a policy", withACLs, tracked, n.declareQoS()), "policy", func(f flowSet) {
@@ -280,22 +285,22 @@ func (n *northd) applyACLs() (scopes, acls *derive.Table[link, struct{}]) {
 
 func (n *northd) declareVerdicts(guarded *datapathSet) {
 	n.onSome(guarded, "verdicts", func(f flowSet) {
-		options, proceed := n.global(f.run), lflow.Actions{lflow.Set(verdict, undecided), lflow.Set(tier, 0), lflow.Next}
-		fallback, allow := proceed, lflow.Actions{lflow.Set(verdict, allowed), lflow.Next}
+		options, proceed := n.global(f.run), lflow.Actions{lflow.Set(pipeline.Verdict, undecided), lflow.Set(pipeline.Tier, 0), lflow.Next}
+		fallback, allow := proceed, lflow.Actions{lflow.Set(pipeline.Verdict, allowed), lflow.Next}
 		if options.dropsByDefault {
 			fallback = nil
 		}
 		for _, s := range sides {
 			for _, p := range s.phases {
-				f.add(p.judge, fixedPriority+1, discovery, allow...)
-				f.add(p.judge, servicePriority, s.monitored(options), allow...)
-				f.add(p.act, 1000, verdict.Is(allowed), proceed...)
-				f.limited("reject").add(p.act, 1001, verdict.Is(rejected), s.reject())
-				f.add(p.act, 1000, verdict.In(dropped, rejected), lflow.Drop)
-				f.add(p.act, 1, lflow.True, fallback...)
+				f.add(p.eval, fixedPriority+1, discovery, allow...)
+				f.add(p.eval, servicePriority, s.monitored(options), allow...)
+				f.add(p.action, 1000, pipeline.Verdict.Is(allowed), proceed...)
+				f.limited("reject").add(p.action, 1001, pipeline.Verdict.Is(rejected), s.reject())
+				f.add(p.action, 1000, pipeline.Verdict.In(dropped, rejected), lflow.Drop)
+				f.add(p.action, 1, lflow.True, fallback...)
 			}
 		}
-		f.add(switchJudgeOut, servicePriority, lflow.And(lflow.FlagsFromAgent, lflow.UDPSrc.Is(dnsPort)), allow...)
+		f.add(pipeline.SwitchOutACLEval, servicePriority, lflow.And(lflow.FlagsFromAgent, lflow.UDPSrc.Is(dnsPort)), allow...)
 	})
 }
 
@@ -309,5 +314,5 @@ func (s side) monitored(options globalOptions) lflow.Match {
 
 // reject answers past the ACLs, which must not judge their own answer.
 func (s side) reject() lflow.Action {
-	return lflow.Reject(lflow.Swap(lflow.Outport, lflow.Inport), jumpTo(s.back))
+	return lflow.Reject(lflow.Swap(lflow.Outport, lflow.Inport), pipeline.JumpTo(s.back))
 }

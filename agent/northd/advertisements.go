@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/lflow"
 	"kiln/datapath/offer"
 	"kiln/ovsdb"
@@ -30,6 +31,9 @@ func advertisementOf(p routerPort, row nb.LogicalRouterPort) (offer.Advertisemen
 
 // declareAdvertisements answers router solicitations.
 func (n *northd) declareAdvertisements() {
+	n.claimColumns("Logical_Router_Port", "ipv6_ra_configs:address_mode ipv6_ra_configs:router_preference ipv6_ra_configs:route_info")
+	n.claimColumns("Logical_Router_Port", "ipv6_ra_configs:mtu ipv6_ra_configs:rdnss ipv6_ra_configs:dnssl")
+	n.claimColumns("Logical_Router_Port", "ipv6_ra_configs:send_periodic ipv6_ra_configs:max_interval ipv6_ra_configs:min_interval")
 	n.eachRouterPort("router advertisement", func(f flowSet, p routerPort) {
 		row, _ := n.routerPortRows.Get(f.run, f.origin)
 		a, err := advertisementOf(p, row)
@@ -40,8 +44,8 @@ func (n *northd) declareAdvertisements() {
 			return
 		}
 		toRouters := lflow.And(lflow.Inport.Is(p.name), lflow.IP6Dst.Is(netip.IPv6LinkLocalAllRouters()))
-		f.limited("nd-ra-opts").add(routerInput, 90, lflow.And(toRouters, lflow.IsNDRS, n.facesNetwork(f.run, p)), lflow.Advertise(advertised, a), jumpTo(routerAdvertise))
-		f.add(routerAdvertise, 50, lflow.And(toRouters, lflow.IsNDRA, advertised), sendBack(
+		f.limited("nd-ra-opts").add(pipeline.RouterInIPInput, 90, lflow.And(toRouters, lflow.IsNDRS, n.facesNetwork(f.run, p)), lflow.Advertise(pipeline.Advertised, a), pipeline.JumpTo(pipeline.RouterInNDRAResponse))
+		f.add(pipeline.RouterInNDRAResponse, 50, lflow.And(toRouters, lflow.IsNDRA, pipeline.Advertised), sendBack(
 			lflow.Move(lflow.EthDst, lflow.EthSrc), lflow.Set(lflow.EthSrc, p.MAC), lflow.Move(lflow.IP6Dst, lflow.IP6Src), lflow.Set(lflow.IP6Src, p.MAC.LinkLocal()))...)
 	})
 }

@@ -15,6 +15,7 @@ import (
 
 // declareAnnouncements lists in nat_addresses what a chassis announces to a physical network.
 func (n *northd) declareAnnouncements() {
+	n.claimOptions("Logical_Switch_Port", "nat-addresses exclude-lb-vips-from-garp disable_garp_rarp")
 	entries := rows.OwnMembers(n.toSB, sb.PortBindingTable.Table, sb.PortBindingTable.NATAddresses, everyName[sb.PortBinding])
 	announce := func(r *derive.Run, port string, mac ether.MAC, ips []netip.Addr, resident string) {
 		words := []string{mac.String()}

@@ -11,6 +11,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/northd/pipeline"
 	"kiln/agent/objects"
 	"kiln/agent/objects/balance"
 	"kiln/datapath/ether"
@@ -57,6 +58,12 @@ type balancerTables struct {
 }
 
 func (n *northd) parseBalancers() {
+	n.claimColumns("Logical_Switch", "load_balancer load_balancer_group")
+	n.claimColumns("Logical_Router", "load_balancer load_balancer_group")
+	n.claimColumns("Load_Balancer_Group", "name load_balancer")
+	n.claimColumns("Load_Balancer", "name vips protocol selection_fields")
+	n.claimOptions("Load_Balancer", "reject hairpin_snat_ip skip_snat neighbor_responder affinity_timeout ct_flush")
+	n.claimOptions("Load_Balancer", "kiln-resident-port kiln-resident-ports kiln-at-hosts kiln-draining kiln-shared-vips")
 	balancerRows := rows.Read(n.nb, nb.LoadBalancerTable.Table)
 	switches, routers := n.declareAudiences(balancerRows)
 	table := sb.LoadBalancerTable
@@ -212,7 +219,7 @@ func (v vip) dialled() lflow.Match {
 		return v.toward(v.address)
 	}
 	_, _, port := lflow.Transport(v.protocol)
-	return lflow.And(toHost, v.family().IsIP(), port.Is(uint64(v.address.Port())))
+	return lflow.And(pipeline.ToHost, v.family().IsIP(), port.Is(uint64(v.address.Port())))
 }
 
 // toward matches the packets to the VIP, or to one of its backends.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"kiln/agent/derive"
+	"kiln/agent/northd/pipeline"
 	"kiln/agent/objects/balance"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
@@ -13,7 +14,7 @@ import (
 
 // A balancingSite is what differs between balancing on a switch and on a router.
 type balancingSite struct {
-	recall, choose, remember, reject stage
+	recall, choose, remember, reject pipeline.Stage
 	isNew                            lflow.Match
 	// before comes before the choice of a backend.
 	before []lflow.Action
@@ -45,7 +46,7 @@ func (v vip) addChoice(f flowSet, at balancingSite) {
 	}
 	if len(v.backends) == 0 {
 		if v.rejects {
-			f.add(at.choose, priority, opens, jumpTo(at.reject))
+			f.add(at.choose, priority, opens, pipeline.JumpTo(at.reject))
 		} else {
 			f.add(at.choose, priority, opens, lflow.Drop)
 		}
@@ -54,30 +55,31 @@ func (v vip) addChoice(f flowSet, at balancingSite) {
 	wasForVIP, save := v.saved(v.address)
 	prepare := slices.Concat(at.before, save)
 	if v.affinity > 0 {
-		recall := lflow.Actions{lflow.CheckAffinity(hasAffinity)}
+		recall := lflow.Actions{lflow.CheckAffinity(pipeline.HasAffinity)}
 		if dst := v.family().Dst(); v.isAtHosts {
 			recall = lflow.Actions{lflow.Push(dst), lflow.Set(dst, v.address.Addr()), recall[0], lflow.Pop(dst)}
 		}
 		f.add(at.recall, 100, opens, then(recall, lflow.Next)...)
 		for _, backend := range v.backends {
 			recalled, _ := v.saved(backend)
-			f.add(at.choose, priority+5, lflow.And(opens, hasAffinity, recalled), then(prepare, &lflow.Balance{Backends: []netip.AddrPort{backend}, Source: at.source})...)
-			f.add(at.remember, 100+v.rank(), lflow.And(hasAffinity.Is(false), lflow.CTNew, wasForVIP, v.toward(backend)),
+			f.add(at.choose, priority+5, lflow.And(opens, pipeline.HasAffinity, recalled), then(prepare, &lflow.Balance{Backends: []netip.AddrPort{backend}, Source: at.source})...)
+			f.add(at.remember, 100+v.rank(), lflow.And(pipeline.HasAffinity.Is(false), lflow.CTNew, wasForVIP, v.toward(backend)),
 				&lflow.Affinity{VIP: v.address, Backend: backend, Protocol: v.protocol, Seconds: v.affinity}, lflow.Next)
 		}
-		prepare = append(prepare, lflow.Set(hasAffinity, false))
+		prepare = append(prepare, lflow.Set(pipeline.HasAffinity, false))
 	}
 	f.add(at.choose, priority, opens, then(prepare, &lflow.Balance{Backends: v.backends, HashFields: v.hashFields, Source: at.source})...)
 }
 
 // declareSwitchBalancing translates in the zone of the client's port.
 func (n *northd) declareSwitchBalancing() {
+	n.claimOptions("Logical_Switch", "kiln-hosts")
 	translate := &lflow.Balance{}
 	derive.Each(n.vips, "VIP on switches", func(r *derive.Run, key vipKey, v vip) {
 		f := n.flowsOnGroup(r, v.switches, key.Left)
 		_, save := v.saved(v.address)
-		f.add(switchTrackIn, 105+v.rank(), v.dialled(), then(save, translate)...)
-		v.addChoice(f, balancingSite{recall: switchRecall, choose: switchBalance, remember: switchRemember, reject: switchReject, isNew: lflow.CTNew})
+		f.add(pipeline.SwitchInPreACL, 105+v.rank(), v.dialled(), then(save, translate)...)
+		v.addChoice(f, balancingSite{recall: pipeline.SwitchInLBAffinityCheck, choose: pipeline.SwitchInLB, remember: pipeline.SwitchInLBAffinityLearn, reject: pipeline.SwitchInReject, isNew: lflow.CTNew})
 	})
 	hostSets := derive.Map(n.switchRows, "switch's hosts", func(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitch) (string, bool) {
 		return row.OtherConfig().Lookup(balance.HostsKey)
@@ -89,7 +91,7 @@ func (n *northd) declareSwitchBalancing() {
 				r.Problem("other_config:%s %q names no pair of address sets", balance.HostsKey, name)
 				return
 			}
-			n.flowsOn(r, id, id).add(switchLearnMAC, 1, match, lflow.Set(toHost, true), lflow.Next)
+			n.flowsOn(r, id, id).add(pipeline.SwitchInPutFDB, 1, match, lflow.Set(pipeline.ToHost, true), lflow.Next)
 		}
 	})
 	n.onSome(n.balancingSwitches, "balancing switch", func(f flowSet) {
@@ -97,17 +99,17 @@ func (n *northd) declareSwitchBalancing() {
 			f.add(s.track, 101, lflow.IsIP, translate)
 		}
 		// A fragment shows its ports only after conntrack.
-		f.add(switchTrackIn, 102, lflow.IPIsFrag, lflow.Set(fragmented, true), translate)
+		f.add(pipeline.SwitchInPreACL, 102, lflow.IPIsFrag, lflow.Set(pipeline.Fragmented, true), translate)
 		for _, family := range families {
-			f.add(switchBalance, 100, lflow.And(family.IsIP(), fragmented, lflow.CTEstablished, lflow.Not(lflow.CTReply)),
+			f.add(pipeline.SwitchInLB, 100, lflow.And(family.IsIP(), pipeline.Fragmented, lflow.CTEstablished, lflow.Not(lflow.CTReply)),
 				family.OriginalDestination(family.BalancedAddress()), lflow.OriginalPort(lflow.BalancedPort), lflow.Next)
 		}
-		f.limited("reject").add(switchReject, 0, lflow.True, ingressACLs.reject())
+		f.limited("reject").add(pipeline.SwitchInReject, 0, lflow.True, ingressACLs.reject())
 
-		f.add(switchFindHairpin, 100, lflow.And(lflow.IsIP, lflow.CTTracked), lflow.CheckHairpin(hairpin), lflow.CheckHairpinReply(hairpinReply), lflow.Next)
-		f.add(switchNATHairpin, 100, lflow.And(lflow.IsIP, hairpin, lflow.CTNew), lflow.SNATToVIP, lflow.Next)
-		f.add(switchNATHairpin, 90, lflow.And(lflow.IsIP, lflow.Or(hairpin, hairpinReply)), lflow.Translate{Zone: lflow.SNATZone})
-		f.add(switchHairpin, 100, lflow.Or(hairpin, hairpinReply), sendBack(lflow.Swap(lflow.EthDst, lflow.EthSrc))...)
+		f.add(pipeline.SwitchInPreHairpin, 100, lflow.And(lflow.IsIP, lflow.CTTracked), lflow.CheckHairpin(pipeline.Hairpin), lflow.CheckHairpinReply(pipeline.HairpinReply), lflow.Next)
+		f.add(pipeline.SwitchInNATHairpin, 100, lflow.And(lflow.IsIP, pipeline.Hairpin, lflow.CTNew), lflow.SNATToVIP, lflow.Next)
+		f.add(pipeline.SwitchInNATHairpin, 90, lflow.And(lflow.IsIP, lflow.Or(pipeline.Hairpin, pipeline.HairpinReply)), lflow.Translate{Zone: lflow.SNATZone})
+		f.add(pipeline.SwitchInHairpin, 100, lflow.Or(pipeline.Hairpin, pipeline.HairpinReply), sendBack(lflow.Swap(lflow.EthDst, lflow.EthSrc))...)
 	})
 }
 
@@ -117,13 +119,13 @@ func (n *northd) declareRouterBalancing() {
 	derive.Each(n.vips, "VIP on routers", func(r *derive.Run, key vipKey, v vip) {
 		f := n.flowsOnGroup(r, v.routers, key.Left)
 		at := balancingSite{
-			recall: routerRecall, choose: routerDNAT, remember: routerRemember, reject: routerReject, isNew: lflow.And(lflow.CTNew, lflow.Not(lflow.CTRelated)),
+			recall: pipeline.RouterInLBAffinityCheck, choose: pipeline.RouterInDNAT, remember: pipeline.RouterInLBAffinityLearn, reject: pipeline.RouterInReject, isNew: lflow.And(lflow.CTNew, lflow.Not(lflow.CTRelated)),
 			before: lflow.Actions{lflow.Set(lflow.FlagsForceSNATForLB, true)}, source: lflow.ForceSNAT,
 		}
 		if v.skipsSNAT {
 			at.before, at.source = lflow.Actions{lflow.Set(lflow.FlagsSkipSNATForLB, true)}, lflow.SkipSNAT
 		}
-		f.add(routerTrack, 100, lflow.And(onGateway, v.family().Dst().Is(v.address.Addr())), lflow.Translate{Zone: lflow.DNATZone})
+		f.add(pipeline.RouterInDefrag, 100, lflow.And(pipeline.OnGateway, v.family().Dst().Is(v.address.Addr())), lflow.Translate{Zone: lflow.DNATZone})
 		v.addChoice(f, at)
 		// The answers must pass the gateway, even from a backend that has a way out of its own.
 		for _, backend := range v.backends {
@@ -132,29 +134,29 @@ func (n *northd) declareRouterBalancing() {
 				if _, port, _ := lflow.Transport(v.protocol); backend.Port() != 0 {
 					answers = lflow.And(answers, port.Is(uint64(backend.Port())))
 				}
-				f.add(routerNoteHop, 10, answers, lflow.Set(viaGateway, true), lflow.Next)
+				f.add(pipeline.RouterInECMPStateful, 10, answers, lflow.Set(pipeline.ViaGateway, true), lflow.Next)
 			}
 		}
 	})
 	n.onSome(n.balancingRouters, "balancing router", func(f flowSet) {
 		onward := lflow.And(lflow.Not(lflow.CTNew), lflow.Not(lflow.CTReply))
 		for mark, flag := range map[lflow.Flag]lflow.Flag{lflow.CTForceSNAT: lflow.FlagsForceSNATForLB, lflow.CTSkipSNAT: lflow.FlagsSkipSNATForLB} {
-			f.add(routerDNAT, 70, lflow.And(onward, lflow.CTEstablished, lflow.Not(lflow.CTRelated), lflow.CTBalanced, mark), lflow.Set(flag, true), lflow.Next)
-			f.add(routerDNAT, 70, lflow.And(onward, lflow.CTRelated, mark), lflow.Set(flag, true), lflow.CTCommitNAT(lflow.DNATZone))
+			f.add(pipeline.RouterInDNAT, 70, lflow.And(onward, lflow.CTEstablished, lflow.Not(lflow.CTRelated), lflow.CTBalanced, mark), lflow.Set(flag, true), lflow.Next)
+			f.add(pipeline.RouterInDNAT, 70, lflow.And(onward, lflow.CTRelated, mark), lflow.Set(flag, true), lflow.CTCommitNAT(lflow.DNATZone))
 		}
-		f.add(routerSNAT, 1000, lflow.And(lflow.IsIP, lflow.FlagsSkipSNATForLB), lflow.Next)
-		f.limited("reject").add(routerReject, 0, lflow.True, lflow.Reject(lflow.Swap(lflow.Outport, lflow.Inport), jumpTo(routerDeliver)))
+		f.add(pipeline.RouterOutSNAT, 1000, lflow.And(lflow.IsIP, lflow.FlagsSkipSNATForLB), lflow.Next)
+		f.limited("reject").add(pipeline.RouterInReject, 0, lflow.True, lflow.Reject(lflow.Swap(lflow.Outport, lflow.Inport), pipeline.JumpTo(pipeline.RouterOutDelivery)))
 	})
 	derive.Each(n.balancingRouters, "where a router balances", func(r *derive.Run, id ovsdb.UUID, _ struct{}) {
-		f, mark := n.flowsOn(r, id, id), lflow.Actions{lflow.Set(onGateway, true), lflow.Next}
+		f, mark := n.flowsOn(r, id, id), lflow.Actions{lflow.Set(pipeline.OnGateway, true), lflow.Next}
 		if router, _ := n.routers.Get(r, id); router.chassis != "" {
-			f.add(routerLocate, 50, lflow.True, mark...)
+			f.add(pipeline.RouterInPostUnSNAT, 50, lflow.True, mark...)
 		} else if !n.gatewaysOf.Has(r, id) {
 			r.ProblemWith(n.routerRows.Subject(id), "its load balancers are without effect: it has neither options:chassis nor a gateway port")
 		}
 		for _, p := range n.gatewayPorts.All(r, id) {
-			f.add(routerLocate, 50, p.here(), mark...)
-			f.add(routerUnDNAT, 50, lflow.And(lflow.IsIP, lflow.Outport.Is(p.name), p.here()), lflow.Translate{Zone: lflow.DNATZone})
+			f.add(pipeline.RouterInPostUnSNAT, 50, p.here(), mark...)
+			f.add(pipeline.RouterOutUnDNAT, 50, lflow.And(lflow.IsIP, lflow.Outport.Is(p.name), p.here()), lflow.Translate{Zone: lflow.DNATZone})
 		}
 	})
 }

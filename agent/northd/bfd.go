@@ -8,6 +8,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -36,6 +37,7 @@ func keyOfSession(row sb.BFD) (neighborKey, bool) {
 }
 
 func (n *northd) openBFD() bfdSessions {
+	n.claimColumns("BFD", "logical_port dst_ip min_tx min_rx detect_mult status")
 	running := derive.NewIndex(rows.Read(n.sb, sb.BFDTable.Table), func(_ ovsdb.UUID, row sb.BFD) (neighborKey, bool) { return keyOfSession(row) })
 	return bfdSessions{n, rows.Read(n.nb, nb.BFDTable.Table), running, derive.NewSet[ovsdb.UUID](n.engine, "BFD in use")}
 }
@@ -100,8 +102,8 @@ func (b bfdSessions) declare() {
 func addBFD(f flowSet, p routerPort) {
 	for _, network := range p.IPs {
 		family, isBFD := lflow.FamilyOf(network.Addr()), lflow.And(lflow.Inport.Is(p.name), lflow.UDPDst.Is(bfdPort))
-		f.limited("bfd").add(routerInput, 110, lflow.And(isBFD, family.Dst().Is(network.Addr()), lflow.IPTTL.Is(255)), lflow.HandleBFD())
-		f.add(routerInput, 111, lflow.And(isBFD, family.Src().Is(network.Addr()), lflow.EthSrc.Is(p.MAC)),
-			append(hop{port: p.name, source: network.Addr(), mac: p.MAC}.take(f), jumpTo(routerResolve))...)
+		f.limited("bfd").add(pipeline.RouterInIPInput, 110, lflow.And(isBFD, family.Dst().Is(network.Addr()), lflow.IPTTL.Is(255)), lflow.HandleBFD())
+		f.add(pipeline.RouterInIPInput, 111, lflow.And(isBFD, family.Src().Is(network.Addr()), lflow.EthSrc.Is(p.MAC)),
+			append(hop{port: p.name, source: network.Addr(), mac: p.MAC}.take(f), pipeline.JumpTo(pipeline.RouterInARPResolve))...)
 	}
 }

@@ -48,6 +48,10 @@ type presentBindings = derive.Index[string, ovsdb.UUID, sb.PortBinding]
 const redirectType = "chassisredirect"
 
 func (n *northd) declareBindings() {
+	n.claimColumns("Logical_Switch_Port", "up")
+	n.claimOptions("Logical_Switch_Port", "requested-tnl-key requested-chassis activation-strategy iface-id-ver ethtype ct-zone-limit")
+	n.claimColumns("Logical_Router_Port", "status")
+	n.claimOptions("Logical_Router_Port", "requested-tnl-key")
 	wanted := derive.NewCollector[string, binding](n.engine, "port")
 	derive.Each(n.switchPorts, "switch port binding", func(r *derive.Run, id ovsdb.UUID, p switchPort) {
 		row, _ := n.switchPortRows.Get(r, id)

@@ -50,6 +50,10 @@ type keyLimits struct {
 }
 
 func (n *northd) declareDatapaths() {
+	n.claimColumns("Logical_Switch", "name")
+	n.claimOptions("Logical_Switch", "requested-tnl-key fdb_age_threshold interconn-ts ct-zone-limit")
+	n.claimColumns("Logical_Router", "name enabled")
+	n.claimOptions("Logical_Router", "requested-tnl-key snat-ct-zone mac_binding_age_threshold ct-zone-limit")
 	all := derive.NewCollector[ovsdb.UUID, datapath](n.engine, "datapath")
 	derive.Each(n.switchRows, "switch", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitch) {
 		all.Emit(r, id, newDatapath(r, switchKind, row.Name(), row.ExternalIDs().Get("neutron:network_name"), row.OtherConfig()))

@@ -8,6 +8,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	"kiln/datapath/offer"
@@ -70,6 +71,9 @@ func parseDHCP(r *derive.Run, _ ovsdb.UUID, row nb.DHCPOptions) (s dhcpServer, _
 }
 
 func (n *northd) declareDHCP() {
+	n.claimColumns("Logical_Switch_Port", "dhcpv4_options dhcpv6_options")
+	n.claimOptions("Logical_Switch_Port", "hostname")
+	n.claimColumns("DHCP_Options", "cidr options")
 	n.declareDHCPOptions()
 	servers := derive.Map(rows.Read(n.nb, nb.DHCPOptionsTable.Table), "DHCP server", parseDHCP)
 	n.eachSwitchPort("DHCP", func(f flowSet, p switchPort) {
@@ -115,11 +119,11 @@ func (n *northd) addDHCP(f flowSet, p switchPort, s dhcpServer) {
 		if !s.stateless {
 			settings = slices.Insert(settings, 0, lflow.AddressSetting(lflow.Pick(family, "offerip", "ia_addr"), ip))
 		}
-		f.limited(lflow.Pick(family, "dhcpv4-opts", "dhcpv6-opts")).add(switchAsk, 100, lflow.And(request, toServer), family.DHCP(answered, settings), lflow.Next)
-		f.add(switchAnswer, 100, lflow.And(request, answered),
+		f.limited(lflow.Pick(family, "dhcpv4-opts", "dhcpv6-opts")).add(pipeline.SwitchInServices, 100, lflow.And(request, toServer), family.DHCP(pipeline.Answered, settings), lflow.Next)
+		f.add(pipeline.SwitchInServiceResponse, 100, lflow.And(request, pipeline.Answered),
 			sendBack(then(turn, lflow.Set(family.Src(), s.address), lflow.Set(lflow.UDPSrc, server), lflow.Set(lflow.UDPDst, client))...)...)
-		f.add(switchJudgeOut, servicePriority, lflow.And(lflow.Outport.Is(p.name), lflow.EthSrc.Is(s.mac), family.Src().Is(s.address), lflow.UDPSrc.Is(server), lflow.UDPDst.Is(client)),
-			lflow.Set(verdict, allowed), lflow.Next)
+		f.add(pipeline.SwitchOutACLEval, servicePriority, lflow.And(lflow.Outport.Is(p.name), lflow.EthSrc.Is(s.mac), family.Src().Is(s.address), lflow.UDPSrc.Is(server), lflow.UDPDst.Is(client)),
+			lflow.Set(pipeline.Verdict, allowed), lflow.Next)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -14,10 +15,13 @@ import (
 const dnsPort = 53
 
 func (n *northd) declareDNS() {
+	n.claimColumns("Logical_Switch", "dns_records")
+	n.claimColumns("DNS", "records")
+	n.claimOptions("DNS", "ovn-owned")
 	table := sb.DNSTable
 	copies := rows.OwnByID(n.toSB, table.Table)
 	sets, used := rows.Read(n.nb, nb.DNSTable.Table), derive.NewCollector[ovsdb.UUID, ovsdb.UUID](n.engine, "DNS in use")
-	filled, switches := where(sets, "DNS with records", func(row nb.DNS) bool { return row.Records().Len() > 0 }), derive.NewSet[ovsdb.UUID](n.engine, "switch with DNS")
+	filled, switches := derive.Where(sets, "DNS with records", func(row nb.DNS) bool { return row.Records().Len() > 0 }), derive.NewSet[ovsdb.UUID](n.engine, "switch with DNS")
 	derive.Each(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.DNSRecords), "DNS on a switch", func(r *derive.Run, m link, _ struct{}) {
 		if d, ok := n.bound.Get(r, m.Left); ok {
 			if used.Emit(r, m.Right, d.binding); filled.Has(r, m.Right) {
@@ -33,9 +37,9 @@ func (n *northd) declareDNS() {
 	})
 	n.onSome(derive.Distinct(switches), "DNS", func(f flowSet) {
 		query := lflow.UDPDst.Is(dnsPort)
-		f.limited("dns").add(switchAsk, 90, query, lflow.DNSLookup(answered), lflow.Next)
+		f.limited("dns").add(pipeline.SwitchInServices, 90, query, lflow.DNSLookup(pipeline.Answered), lflow.Next)
 		for _, family := range families {
-			f.add(switchAnswer, 90, lflow.And(family.IsIP(), query, answered), sendBack(
+			f.add(pipeline.SwitchInServiceResponse, 90, lflow.And(family.IsIP(), query, pipeline.Answered), sendBack(
 				lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.Swap(family.Src(), family.Dst()), lflow.Swap(lflow.UDPDst, lflow.UDPSrc))...)
 		}
 	})

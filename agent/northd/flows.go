@@ -6,6 +6,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
@@ -51,16 +52,12 @@ func (n *northd) declareFlowTables() {
 	n.groupMembers = rows.OwnMembers(n.toSB, sb.LogicalDPGroupTable.Table, sb.LogicalDPGroupTable.Datapaths, everyMember[sb.LogicalDPGroup])
 	n.kinds, n.classes = map[datapathKind]*datapathSet{}, map[*datapathSet]*derive.Table[ovsdb.UUID, struct{}]{}
 	for _, kind := range []datapathKind{switchKind, routerKind} {
-		n.kinds[kind] = where(n.bound, string(kind), func(d boundDatapath) bool { return d.kind == kind })
+		n.kinds[kind] = derive.Where(n.bound, string(kind), func(d boundDatapath) bool { return d.kind == kind })
 	}
 	n.declareMeters()
 }
 
 func everyMember[R any](*ovsdb.Snapshot, R, ovsdb.UUID) bool { return true }
-
-func where[V any](table *derive.Table[ovsdb.UUID, V], name string, holds func(V) bool) *datapathSet {
-	return derive.Map(table, name, func(_ *derive.Run, _ ovsdb.UUID, value V) (struct{}, bool) { return struct{}{}, holds(value) })
-}
 
 func union(e *derive.Engine, name string, sets ...*datapathSet) *datapathSet {
 	all := derive.NewSet[ovsdb.UUID](e, name)
@@ -153,7 +150,7 @@ func (s flowSet) limitedICMP(f lflow.Family) flowSet {
 }
 
 // add makes a flow. Its UUID is a hash of its content, so only its backups ever change.
-func (s flowSet) add(at stage, priority int, match lflow.Match, actions ...lflow.Action) {
+func (s flowSet) add(at pipeline.Stage, priority int, match lflow.Match, actions ...lflow.Action) {
 	if !s.datapath.IsZero() {
 		d, _ := s.northd.bound.Get(s.run, s.datapath)
 		s.datapath = d.binding
@@ -164,7 +161,7 @@ func (s flowSet) add(at stage, priority int, match lflow.Match, actions ...lflow
 		priority++
 	}
 	table, matchText, actionText := sb.LogicalFlowTable, match.String(), lflow.Actions(actions).String()
-	ids, tags := map[string]string{"stage-name": at.name}, ovsdb.Field{Column: string(table.Tags)}
+	ids, tags := map[string]string{"stage-name": at.Name}, ovsdb.Field{Column: string(table.Tags)}
 	if !s.origin.IsZero() {
 		ids["stage-hint"] = hex.EncodeToString(s.origin[:4])
 	}
@@ -175,13 +172,13 @@ func (s flowSet) add(at stage, priority int, match lflow.Match, actions ...lflow
 		tags = table.Tags.Is(map[string]string{"in_out_port": s.port})
 	}
 	content := append(append(append(make([]byte, 0, 1024), s.datapath[:]...), s.group[:]...), s.origin[:4]...)
-	content = append(content, byte(at.table), byte(priority>>8), byte(priority))
-	for _, text := range []string{at.name, s.port, s.meter, matchText, actionText} {
+	content = append(content, byte(at.Table), byte(priority>>8), byte(priority))
+	for _, text := range []string{at.Name, s.port, s.meter, matchText, actionText} {
 		content = append(append(content, text...), 0)
 	}
 	s.northd.flows.Want(s.run, ovsdb.DeriveUUID(content),
 		table.LogicalDatapath.IsOrUnset(s.datapath), table.LogicalDPGroup.IsOrUnset(s.group), table.ControllerMeter.IsOrUnset(s.meter),
-		table.Pipeline.Is(at.pipeline.String()), table.TableID.Is(at.table), table.Priority.Is(int64(priority)),
+		table.Pipeline.Is(at.Pipeline.String()), table.TableID.Is(at.Table), table.Priority.Is(int64(priority)),
 		table.Match.Is(matchText), table.Actions.Is(actionText), tags, table.ExternalIDs.Is(ids))
 }
 

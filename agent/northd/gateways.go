@@ -56,6 +56,9 @@ func (p routerPort) here() lflow.Match {
 }
 
 func (n *northd) declareGateways() {
+	n.claimOptions("Logical_Router", "chassis")
+	n.claimColumns("Logical_Router_Port", "gateway_chassis ha_chassis_group")
+	n.claimOptions("Logical_Router_Port", "reside-on-redirect-chassis")
 	n.chassis = rows.Read(n.sb, sb.ChassisTable.Table)
 	n.chassisByName = derive.NewIndex(n.chassis, func(_ ovsdb.UUID, c sb.Chassis) (string, bool) { return c.Name(), true })
 	n.chassisByHost = derive.NewIndex(n.chassis, func(_ ovsdb.UUID, c sb.Chassis) (string, bool) { return c.Hostname(), true })
@@ -104,6 +107,10 @@ func (n *northd) facesNetwork(r *derive.Run, p routerPort) lflow.Match {
 
 // declareHAGroups also makes a group of a port's Gateway_Chassis rows, named after the port.
 func (n *northd) declareHAGroups() {
+	n.claimColumns("Logical_Switch_Port", "ha_chassis_group")
+	n.claimColumns("Gateway_Chassis", "name chassis_name priority")
+	n.claimColumns("HA_Chassis_Group", "name ha_chassis")
+	n.claimColumns("HA_Chassis", "chassis_name priority")
 	groupRows, memberRows, gatewayRows := rows.Read(n.nb, nb.HAChassisGroupTable.Table), rows.Read(n.nb, nb.HAChassisTable.Table), rows.Read(n.nb, nb.GatewayChassisTable.Table)
 	n.haGroups = rows.Own(n.toSB, sb.HAChassisGroupTable.Table, func(g sb.HAChassisGroup) (string, bool) { return g.Name(), true })
 	members := rows.OwnByID(n.toSB, sb.HAChassisTable.Table)

@@ -21,6 +21,8 @@ func only[R any](R) (rows.Only, bool) { return rows.Only{}, true }
 // declareGlobals passes nb_cfg down, and reports how far it has come: sb_cfg
 // once the Southbound has it, and hv_cfg once every chassis has.
 func (n *northd) declareGlobals() {
+	n.claimColumns("NB_Global", "name nb_cfg nb_cfg_timestamp sb_cfg sb_cfg_timestamp hv_cfg hv_cfg_timestamp")
+	n.claimOptions("NB_Global", "max_tunid northd_internal_version name bfd-min-rx bfd-decay-min-rx bfd-min-tx bfd-mult kiln-roll-call kiln-restoring")
 	north, south := n.globalRow, n.southRow
 	northRow, southRow := rows.Own(n.toNB, nb.NBGlobalTable.Table, only), rows.Own(n.toSB, sb.SBGlobalTable.Table, only)
 	// A node takes a new UUID as the sign of a database that was made anew.

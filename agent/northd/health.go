@@ -8,6 +8,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
@@ -47,6 +48,9 @@ type healthChecks struct {
 }
 
 func (n *northd) openHealthChecks() healthChecks {
+	n.claimColumns("Load_Balancer", "health_check ip_port_mappings")
+	n.claimColumns("Load_Balancer_Health_Check", "vip")
+	n.claimOptions("Load_Balancer_Health_Check", "interval timeout success_count failure_count")
 	table, checkRows := nb.LoadBalancerTable, rows.Read(n.nb, nb.LoadBalancerHealthCheckTable.Table)
 	checks := derive.Map(rows.ReadMembers(n.nb, table.Table, table.HealthCheck), "health check", func(r *derive.Run, m link, _ struct{}) (nb.LoadBalancerHealthCheck, bool) {
 		row, _ := checkRows.Get(r, m.Right)
@@ -118,9 +122,9 @@ func (h healthChecks) declareMonitors() {
 			columns = append(columns, table.Status.Is(sb.ServiceMonitorStatusOffline))
 		}
 		owned.Want(r, key, columns...)
-		h.flowsOn(r, p.onSwitch, p.onSwitch).answer(switchRespond, 110, asksFor(m.source), lflow.FamilyOf(m.source), from(mac), false)
+		h.flowsOn(r, p.onSwitch, p.onSwitch).answer(pipeline.SwitchInARPResponse, 110, asksFor(m.source), lflow.FamilyOf(m.source), from(mac), false)
 	})
 	h.onEvery(switchKind, "health checks", func(f flowSet) {
-		f.limited("svc-monitor").add(switchForward, 110, lflow.And(lflow.EthDst.Is(h.global(f.run).monitorMAC), lflow.Or(lflow.IsTCP, lflow.IsICMP)), lflow.HandleHealthCheck(lflow.Inport))
+		f.limited("svc-monitor").add(pipeline.SwitchInL2Lookup, 110, lflow.And(lflow.EthDst.Is(h.global(f.run).monitorMAC), lflow.Or(lflow.IsTCP, lflow.IsICMP)), lflow.HandleHealthCheck(lflow.Inport))
 	})
 }

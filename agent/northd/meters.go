@@ -24,6 +24,11 @@ var coppProtocols = strings.Fields(`arp arp-resolve dhcpv4-opts dhcpv6-opts dns 
 	nd-ra-opts tcp-reset bfd reject svc-monitor`)
 
 func (n *northd) declareMeters() {
+	n.claimColumns("Logical_Switch", "copp")
+	n.claimColumns("Logical_Router", "copp")
+	n.claimColumns("Copp", "name meters")
+	n.claimColumns("Meter", "name unit bands fair")
+	n.claimColumns("Meter_Band", "action rate burst_size")
 	meterRows, bandRows := rows.Read(n.nb, nb.MeterTable.Table), rows.Read(n.nb, nb.MeterBandTable.Table)
 	n.meterRows = derive.NewIndex(meterRows, func(_ ovsdb.UUID, m nb.Meter) (string, bool) { return m.Name(), true })
 	meters, bands := rows.Own(n.toSB, sb.MeterTable.Table, func(m sb.Meter) (string, bool) { return m.Name(), true }), rows.OwnByID(n.toSB, sb.MeterBandTable.Table)

@@ -4,12 +4,13 @@ import (
 	"slices"
 
 	"kiln/agent/derive"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 )
 
 // addMeasured adds a flow that first, if the port has an MTU, notes whether the packet is larger.
-func (n *northd) addMeasured(f flowSet, p routerPort, at stage, match lflow.Match, actions lflow.Actions) {
+func (n *northd) addMeasured(f flowSet, p routerPort, at pipeline.Stage, match lflow.Match, actions lflow.Actions) {
 	const ethernetHeader, vlanHeader = 14, 4
 	if p.mtu == 0 {
 		f.add(at, 50, match, actions...)
@@ -30,20 +31,21 @@ func (n *northd) addMeasured(f flowSet, p routerPort, at stage, match lflow.Matc
 			size = p.mtu + ethernetHeader + vlanHeader
 		}
 	}
-	f.add(at, 50, match, slices.Insert(slices.Clone(actions), 0, lflow.CheckLarger(tooBig, uint16(size)))...)
+	f.add(at, 50, match, slices.Insert(slices.Clone(actions), 0, lflow.CheckLarger(pipeline.TooBig, uint16(size)))...)
 }
 
 // declareMTU tells the sender of a packet that is too large for a port, in either direction.
 func (n *northd) declareMTU() {
-	isTooBig := lflow.And(tooBig, ownPacket.Is(false))
+	n.claimOptions("Logical_Router_Port", "gateway_mtu gateway_mtu_bypass")
+	isTooBig := lflow.And(pipeline.TooBig, pipeline.OwnPacket.Is(false))
 	limited := derive.NewIndex(n.routerPorts, func(_ ovsdb.UUID, p routerPort) (ovsdb.UUID, bool) { return p.router, p.mtu > 0 })
 	derive.Each(derive.Join(n.portsOfRouter, limited, "port and MTU"), "too big", func(r *derive.Run, pair link, router ovsdb.UUID) {
 		in, _ := n.routerPorts.Get(r, pair.Left)
 		out, _ := n.routerPorts.Get(r, pair.Right)
-		f, at, crossing := n.flowsOn(r, router, pair.Right), routerTooBig, lflow.And(lflow.Inport.Is(in.name), lflow.Outport.Is(out.name))
+		f, at, crossing := n.flowsOn(r, router, pair.Right), pipeline.RouterInLargerPackets, lflow.And(lflow.Inport.Is(in.name), lflow.Outport.Is(out.name))
 		if pair.Left == pair.Right {
-			n.addMeasured(f, out, routerCheckLength, lflow.Outport.Is(out.name), lflow.Actions{lflow.Next})
-			at, crossing = routerInput, lflow.Inport.Is(in.name)
+			n.addMeasured(f, out, pipeline.RouterInCheckPacketLen, lflow.Outport.Is(out.name), lflow.Actions{lflow.Next})
+			at, crossing = pipeline.RouterInIPInput, lflow.Inport.Is(in.name)
 		}
 		for _, family := range families {
 			source := in.address(family)
@@ -51,21 +53,21 @@ func (n *northd) declareMTU() {
 				continue
 			}
 			// The message enters the router like the packet, and is routed back.
-			message := packetTooBig.set(family, lflow.Set(ownPacket, true), lflow.Set(tooBig, false), lflow.Set(lflow.EthDst, in.MAC),
-				lflow.Move(family.Dst(), family.Src()), lflow.Set(family.Src(), source), lflow.Set(policyChain, 0), jumpTo(routerAdmit))
+			message := packetTooBig.set(family, lflow.Set(pipeline.OwnPacket, true), lflow.Set(pipeline.TooBig, false), lflow.Set(lflow.EthDst, in.MAC),
+				lflow.Move(family.Dst(), family.Src()), lflow.Set(family.Src(), source), lflow.Set(pipeline.PolicyChain, 0), pipeline.JumpTo(pipeline.RouterInAdmission))
 			match := lflow.And(crossing, family.IsIP(), isTooBig)
-			if f.limitedICMP(family).add(at, 150, match, family.TooBig(out.mtu, message...)); at == routerTooBig {
+			if f.limitedICMP(family).add(at, 150, match, family.TooBig(out.mtu, message...)); at == pipeline.RouterInLargerPackets {
 				// What it quotes of an answer to SNAT must be translated back.
 				f.limitedICMP(family).add(at, 160, lflow.And(match, lflow.CTReply, lflow.CTDNATed),
 					family.TooBig(out.mtu, then(lflow.Actions{lflow.Set(lflow.FlagsICMPSNAT, true)}, message...)...))
-				f.add(routerPostSNAT, 100, lflow.And(family.IsICMP(), lflow.FlagsICMPSNAT), lflow.CTCommitNAT(lflow.SNATZone))
+				f.add(pipeline.RouterOutPostSNAT, 100, lflow.And(family.IsICMP(), lflow.FlagsICMPSNAT), lflow.CTCommitNAT(lflow.SNATZone))
 			}
 		}
 	})
 	// A floating address's chassis does not have the port's MAC, so it answers as that address.
 	derive.Each(n.nats, "too big for a floating address", func(r *derive.Run, m link, t nat) {
 		if family := t.family(); t.floats && t.gateway.mtu > 0 {
-			n.flowsOn(r, m.Left, m.Right).limitedICMP(family).add(routerInput, 160, lflow.And(t.arriving(), isTooBig), family.TooBig(t.gateway.mtu,
+			n.flowsOn(r, m.Left, m.Right).limitedICMP(family).add(pipeline.RouterInIPInput, 160, lflow.And(t.arriving(), isTooBig), family.TooBig(t.gateway.mtu,
 				packetTooBig.set(family, sendBack(lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.Swap(family.Dst(), family.Src()), lflow.DecTTL)...)...))
 		}
 	})

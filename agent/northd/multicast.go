@@ -3,6 +3,7 @@ package northd
 import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
@@ -33,6 +34,11 @@ type groupKey = derive.Pair[ovsdb.UUID, string]
 type enroller func(r *derive.Run, port string, g multicastGroup)
 
 func (n *northd) declareMulticast() {
+	n.claimOptions("Logical_Switch", "mcast_snoop mcast_querier mcast_flood_unregistered mcast_table_size mcast_idle_timeout")
+	n.claimOptions("Logical_Switch", "mcast_query_interval mcast_query_max_response mcast_eth_src mcast_ip4_src mcast_ip6_src")
+	n.claimOptions("Logical_Switch_Port", "mcast_flood mcast_flood_reports")
+	n.claimOptions("Logical_Router", "mcast_relay")
+	n.claimOptions("Logical_Router_Port", "mcast_flood")
 	table := sb.MulticastGroupTable
 	groups := rows.Own(n.toSB, table.Table, func(g sb.MulticastGroup) (groupKey, bool) { return groupKey{Left: g.Datapath(), Right: g.Name()}, true })
 	members := rows.OwnMembers(n.toSB, table.Table, table.Ports, everyMember[sb.MulticastGroup])
@@ -46,9 +52,9 @@ func (n *northd) declareMulticast() {
 		groups.Want(r, key, table.Datapath.Is(datapath.binding), table.Name.Is(g.name), table.TunnelKey.Is(g.key))
 		members.Add(r, groups.Ref(r, key), port.binding)
 	}
-	n.onEvery(switchKind, "flooding", func(f flowSet) { f.add(switchForward, 60, lflow.EthMcast, outputTo(everyPort.name)...) })
-	n.onSome(where(n.switches, "switch that spares routers", func(s switchOptions) bool { return s.sparesRouters }), "spared routers", func(f flowSet) {
-		f.add(switchForward, 72, lflow.And(lflow.EthMcast, isSolicitation), outputTo(hostPorts.name)...)
+	n.onEvery(switchKind, "flooding", func(f flowSet) { f.add(pipeline.SwitchInL2Lookup, 60, lflow.EthMcast, outputTo(everyPort.name)...) })
+	n.onSome(derive.Where(n.switches, "switch that spares routers", func(s switchOptions) bool { return s.sparesRouters }), "spared routers", func(f flowSet) {
+		f.add(pipeline.SwitchInL2Lookup, 72, lflow.And(lflow.EthMcast, isSolicitation), outputTo(hostPorts.name)...)
 	})
 	derive.Each(n.switchPorts, "multicast membership", func(r *derive.Run, _ ovsdb.UUID, p switchPort) {
 		for g, isMember := range map[multicastGroup]bool{

@@ -60,6 +60,10 @@ func (t nat) here() lflow.Match {
 }
 
 func (n *northd) parseNAT() {
+	n.claimColumns("Logical_Router", "nat")
+	n.claimColumns("NAT", "type external_ip external_mac external_port_range logical_ip logical_port")
+	n.claimColumns("NAT", "allowed_ext_ips exempted_ext_ips gateway_port priority match")
+	n.claimOptions("NAT", "stateless")
 	natRows := rows.Read(n.nb, nb.NATTable.Table)
 	members := rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.NAT)
 	members.Describe(func(m link) string { return natRows.Subject(m.Right) })

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"kiln/agent/derive"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 )
@@ -28,7 +29,7 @@ func (n *northd) declareNAT() {
 		router, _ := n.routers.Get(r, m.Left)
 		f := n.flowsOn(r, m.Left, m.Right)
 		if translating.Add(r, m.Left); t.outward && !t.stateless {
-			f.add(routerUnSNAT, 100, t.arriving(), unSNAT)
+			f.add(pipeline.RouterInUnSNAT, 100, t.arriving(), unSNAT)
 		}
 		if t.inward {
 			t.addDNAT(f, len(router.dnatSources) > 0)
@@ -47,16 +48,16 @@ func (n *northd) declareNAT() {
 		})
 	// Every connection is recorded, so that its replies are known as such.
 	n.onSome(gateways, "gateway router's connections", func(f flowSet) {
-		f.add(routerUnDNAT, 50, lflow.IsIP, lflow.Set(lflow.FlagsLoopback, true), unDNAT)
-		f.add(routerPostUnDNAT, 50, lflow.And(lflow.IsIP, lflow.CTNew), lflow.CTCommit(), lflow.Next)
+		f.add(pipeline.RouterOutUnDNAT, 50, lflow.IsIP, lflow.Set(lflow.FlagsLoopback, true), unDNAT)
+		f.add(pipeline.RouterOutPostUnDNAT, 50, lflow.And(lflow.IsIP, lflow.CTNew), lflow.CTCommit(), lflow.Next)
 	})
 	n.onEvery(routerKind, "no NAT", func(f flowSet) {
-		f.add(routerUnDNAT, 1<<16-1, lflow.Or(lflow.IsND, lflow.IsNDRS, lflow.IsNDRA), jumpTo(routerDeliver))
+		f.add(pipeline.RouterOutUnDNAT, 1<<16-1, lflow.Or(lflow.IsND, lflow.IsNDRS, lflow.IsNDRA), pipeline.JumpTo(pipeline.RouterOutDelivery))
 	})
 	n.declareForcedSources()
 	n.eachRouterPort("way to the gateway", func(f flowSet, p routerPort) {
 		if p.isGateway {
-			f.add(routerRedirect, 50, lflow.Outport.Is(p.name), lflow.Set(lflow.Outport, instanceOf(p.name)), lflow.Next)
+			f.add(pipeline.RouterInGatewayRedirect, 50, lflow.Outport.Is(p.name), lflow.Set(lflow.Outport, instanceOf(p.name)), lflow.Next)
 		}
 	})
 }
@@ -75,7 +76,7 @@ func (t nat) leaving() lflow.Match  { return t.onPort(lflow.Outport, t.family().
 
 // narrow applies the rule's own conditions, in which other is the far end's
 // address. It adds the flow that exempts, at the priority above.
-func (t nat) narrow(f flowSet, at stage, priority int, match lflow.Match, other lflow.IPField) (int, lflow.Match) {
+func (t nat) narrow(f flowSet, at pipeline.Stage, priority int, match lflow.Match, other lflow.IPField) (int, lflow.Match) {
 	if own, err := lflow.ParseMatch(t.match); err == nil {
 		priority, match = matchedNAT+t.priority, lflow.And(match, own)
 	}
@@ -100,8 +101,8 @@ func (t nat) addDNAT(f flowSet, forcesSource bool) {
 	} else {
 		actions = append(actions, lflow.Translate{Zone: lflow.DNATZone, Address: t.logical.Addr(), Ports: t.ports})
 	}
-	priority, match := t.narrow(f, routerDNAT, 100, t.arriving(), t.family().Src())
-	f.backing(t.backup).add(routerDNAT, priority, match, actions...)
+	priority, match := t.narrow(f, pipeline.RouterInDNAT, 100, t.arriving(), t.family().Src())
+	f.backing(t.backup).add(pipeline.RouterInDNAT, priority, match, actions...)
 	if !t.gateway.isGateway {
 		return
 	}
@@ -110,9 +111,9 @@ func (t nat) addDNAT(f flowSet, forcesSource bool) {
 		back = lflow.Actions{lflow.Set(lflow.EthSrc, t.floatingMAC)}
 	}
 	if t.stateless {
-		f.add(routerUnDNAT, 100, t.leaving(), then(back, lflow.Next)...)
+		f.add(pipeline.RouterOutUnDNAT, 100, t.leaving(), then(back, lflow.Next)...)
 	} else {
-		f.add(routerUnDNAT, 100, t.leaving(), then(back, unDNAT)...)
+		f.add(pipeline.RouterOutUnDNAT, 100, t.leaving(), then(back, unDNAT)...)
 	}
 }
 
@@ -122,21 +123,21 @@ func (t nat) addSNAT(f flowSet) {
 	if t.inward {
 		rank += 2
 	}
-	priority, match := t.narrow(f, routerSNAT, rank, t.leaving(), t.family().Dst())
+	priority, match := t.narrow(f, pipeline.RouterOutSNAT, rank, t.leaving(), t.family().Dst())
 	if t.stateless {
-		f.add(routerSNAT, priority, match, lflow.Set(t.family().Src(), t.external), lflow.Next)
+		f.add(pipeline.RouterOutSNAT, priority, match, lflow.Set(t.family().Src(), t.external), lflow.Next)
 		return
 	}
 	translate := lflow.Translate{Zone: lflow.SNATZone, Address: t.external, Ports: t.ports}
-	f.backing(t.backup).add(routerSNAT, priority, lflow.And(match, notAReply), translate)
+	f.backing(t.backup).add(pipeline.RouterOutSNAT, priority, lflow.And(match, notAReply), translate)
 	if t.inward || !t.gateway.isGateway {
 		return
 	}
 	// A connection from outside to the network's own addresses is recorded, and keeps them.
-	f.add(routerPostUnDNAT, 70, lflow.And(match, notAReply), lflow.CTNext(lflow.SNATZone))
+	f.add(pipeline.RouterOutPostUnDNAT, 70, lflow.And(match, notAReply), lflow.CTNext(lflow.SNATZone))
 	direct := t.onPort(lflow.Inport, t.family().Dst().In(t.logical))
-	f.add(routerSNAT, 1, direct, unSNAT)
-	f.add(routerPostSNAT, 50, lflow.And(direct, lflow.CTNew), lflow.CTCommitTo(lflow.SNATZone))
+	f.add(pipeline.RouterOutSNAT, 1, direct, unSNAT)
+	f.add(pipeline.RouterOutPostSNAT, 50, lflow.And(direct, lflow.CTNew), lflow.CTCommitTo(lflow.SNATZone))
 }
 
 // addDistribution brings packets to the chassis that translates them. One that
@@ -145,35 +146,36 @@ func (t nat) addDistribution(f flowSet) {
 	family, in, out := t.family(), lflow.Inport.Is(t.gateway.name), lflow.Outport.Is(t.gateway.name)
 	toExternal := lflow.And(out, family.Dst().Is(t.external))
 	f.origin = ovsdb.UUID{} // rules may share an external address
-	f.add(routerResolve, 150, lflow.And(in, toExternal), lflow.Drop)
+	f.add(pipeline.RouterInARPResolve, 150, lflow.And(in, toExternal), lflow.Drop)
 	addNeighbor(f, 110, t.gateway.name, t.external, t.mac())
-	f.add(routerLoop, 100, lflow.And(toExternal, t.here()), lflow.Clone(
+	f.add(pipeline.RouterOutEgressLoop, 100, lflow.And(toExternal, t.here()), lflow.Clone(
 		lflow.CTClear, lflow.Move(lflow.Inport, lflow.Outport), lflow.Set(lflow.Outport, ""), lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.Set(lflow.Flags, 1),
-		lflow.Set(ownPacket, true), jumpTo(routerAdmit)))
+		lflow.Set(pipeline.OwnPacket, true), pipeline.JumpTo(pipeline.RouterInAdmission)))
 	if !t.inward { // it may be the port's own, and still come back from another chassis
-		f.add(routerInput, 120, lflow.And(in, family.Src().Is(t.external)), lflow.Next)
+		f.add(pipeline.RouterInIPInput, 120, lflow.And(in, family.Src().Is(t.external)), lflow.Next)
 	}
 	if t.floats {
 		speak := lflow.Actions{lflow.Set(lflow.EthSrc, t.floatingMAC)}
 		if family == lflow.IPv4 {
-			speak = append(speak, lflow.Set(arpSource, t.external))
+			speak = append(speak, lflow.Set(pipeline.ARPSource, t.external))
 		}
-		priority, match := 100, lflow.And(t.leaving(), viaGateway.Is(false))
+		priority, match := 100, lflow.And(t.leaving(), pipeline.ViaGateway.Is(false))
 		if listed, ok := family.Dst().InSet(t.others); ok && t.exempts {
-			f.add(routerRedirect, priority+1, lflow.And(match, listed), lflow.Set(lflow.Outport, instanceOf(t.gateway.name)), lflow.Next)
+			f.add(pipeline.RouterInGatewayRedirect, priority+1, lflow.And(match, listed), lflow.Set(lflow.Outport, instanceOf(t.gateway.name)), lflow.Next)
 		} else if ok {
 			match = lflow.And(match, listed)
 		}
-		f.add(routerRedirect, priority, match, then(speak, lflow.Next)...)
+		f.add(pipeline.RouterInGatewayRedirect, priority, match, then(speak, lflow.Next)...)
 	}
 }
 
 // declareForcedSources makes the answers to a translated packet come back by the same gateway router.
 func (n *northd) declareForcedSources() {
+	n.claimOptions("Logical_Router", "dnat_force_snat_ip lb_force_snat_ip")
 	force := func(f flowSet, source netip.Addr, arriving, leaving lflow.Match) {
 		family := lflow.FamilyOf(source)
-		f.add(routerUnSNAT, 110, lflow.And(arriving, family.Dst().Is(source)), unSNAT)
-		f.add(routerSNAT, forcedSNAT, lflow.And(leaving, family.IsIP()), lflow.Translate{Zone: lflow.SNATZone, Address: source})
+		f.add(pipeline.RouterInUnSNAT, 110, lflow.And(arriving, family.Dst().Is(source)), unSNAT)
+		f.add(pipeline.RouterOutSNAT, forcedSNAT, lflow.And(leaving, family.IsIP()), lflow.Translate{Zone: lflow.SNATZone, Address: source})
 	}
 	derive.Each(n.routers, "forced sources", func(r *derive.Run, id ovsdb.UUID, router routerOptions) {
 		for flag, sources := range map[lflow.Flag][]netip.Addr{lflow.FlagsForceSNATForDNAT: router.dnatSources, lflow.FlagsForceSNATForLB: router.balancedSources} {

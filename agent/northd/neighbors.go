@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"kiln/agent/derive"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
@@ -14,18 +15,19 @@ var unresolved = lflow.EthDst.Is(ether.MAC{})
 // declareNeighbors gives a routed packet its next hop's MAC: from the Northbound
 // if the address is there, else from what the router has learned, else by asking.
 func (n *northd) declareNeighbors() {
+	n.claimOptions("Logical_Router", "dynamic_neigh_routers always_learn_from_arp_request")
 	n.declareKnownNeighbors()
 	n.declareLearning()
 	n.onEvery(routerKind, "resolution", func(f flowSet) {
 		for _, family := range families {
-			f.add(routerResolve, 1, hopIs(family), family.GetNeighbor(lflow.Outport, nextHop(family)), lflow.Next)
+			f.add(pipeline.RouterInARPResolve, 1, pipeline.HopIs(family), family.GetNeighbor(lflow.Outport, pipeline.NextHop(family)), lflow.Next)
 		}
 		// The last output is for the packet itself, once the answer has come.
-		f.limited("arp-resolve").add(routerSolicit, 100, lflow.And(unresolved, hopIs(lflow.IPv4)), lflow.ARP(
-			lflow.Set(lflow.EthDst, ether.Broadcast), lflow.Move(lflow.ARPSPA, arpSource), lflow.Move(lflow.ARPTPA, nextHop(lflow.IPv4)),
+		f.limited("arp-resolve").add(pipeline.RouterInARPRequest, 100, lflow.And(unresolved, pipeline.HopIs(lflow.IPv4)), lflow.ARP(
+			lflow.Set(lflow.EthDst, ether.Broadcast), lflow.Move(lflow.ARPSPA, pipeline.ARPSource), lflow.Move(lflow.ARPTPA, pipeline.NextHop(lflow.IPv4)),
 			lflow.Set(lflow.ARPOp, arpRequest), lflow.Output), lflow.Output)
-		f.limited("nd-ns-resolve").add(routerSolicit, 100, lflow.And(unresolved, hopIs(lflow.IPv6)), lflow.NDNS(lflow.Move(lflow.NDTarget, nextHop(lflow.IPv6)), lflow.Output), lflow.Output)
-		f.add(routerSolicit, 0, lflow.True, lflow.Output)
+		f.limited("nd-ns-resolve").add(pipeline.RouterInARPRequest, 100, lflow.And(unresolved, pipeline.HopIs(lflow.IPv6)), lflow.NDNS(lflow.Move(lflow.NDTarget, pipeline.NextHop(lflow.IPv6)), lflow.Output), lflow.Output)
+		f.add(pipeline.RouterInARPRequest, 0, lflow.True, lflow.Output)
 	})
 }
 
@@ -34,7 +36,7 @@ func (n *northd) declareNeighbors() {
 func addSolicitation(f flowSet, via netip.Addr) {
 	group := ether.SolicitedNode(via)
 	f.origin, f.backups = ovsdb.UUID{}, nil // one flow for all routes by this hop
-	f.limited("nd-ns-resolve").add(routerSolicit, 200, lflow.And(unresolved, hopIs(lflow.IPv6), nextHop(lflow.IPv6).Is(via)), lflow.NDNS(
+	f.limited("nd-ns-resolve").add(pipeline.RouterInARPRequest, 200, lflow.And(unresolved, pipeline.HopIs(lflow.IPv6), pipeline.NextHop(lflow.IPv6).Is(via)), lflow.NDNS(
 		lflow.Set(lflow.EthDst, ether.ForIPv6Group(group)), lflow.Set(lflow.IP6Dst, group), lflow.Set(lflow.NDTarget, via), lflow.Output), lflow.Output)
 }
 
@@ -87,30 +89,30 @@ func addNeighbors(f flowSet, port string, stations ...ether.Station) {
 
 func addNeighbor(f flowSet, priority int, port string, ip netip.Addr, mac ether.MAC) {
 	family := lflow.FamilyOf(ip)
-	f.add(routerResolve, priority, lflow.And(lflow.Outport.Is(port), hopIs(family), nextHop(family).Is(ip)), lflow.Set(lflow.EthDst, mac), lflow.Next)
+	f.add(pipeline.RouterInARPResolve, priority, lflow.And(lflow.Outport.Is(port), pipeline.HopIs(family), pipeline.NextHop(family).Is(ip)), lflow.Set(lflow.EthDst, mac), lflow.Next)
 }
 
 // declareLearning records whoever answers or asks. A router that learns only if
 // it is asked does no more than correct what it knows from requests for others.
 func (n *northd) declareLearning() {
-	lookupARP, learn := lflow.LookupARP(neighborKnown, lflow.Inport, lflow.ARPSPA, lflow.ARPSHA), lflow.Set(worthLearning, true)
-	lookupNS, lookupNA := lflow.LookupND(neighborKnown, lflow.Inport, lflow.IP6Src, lflow.NDSLL), lflow.LookupND(neighborKnown, lflow.Inport, lflow.NDTarget, lflow.NDTLL)
+	lookupARP, learn := lflow.LookupARP(pipeline.NeighborKnown, lflow.Inport, lflow.ARPSPA, lflow.ARPSHA), lflow.Set(pipeline.WorthLearning, true)
+	lookupNS, lookupNA := lflow.LookupND(pipeline.NeighborKnown, lflow.Inport, lflow.IP6Src, lflow.NDSLL), lflow.LookupND(pipeline.NeighborKnown, lflow.Inport, lflow.NDTarget, lflow.NDTLL)
 	n.onEvery(routerKind, "neighbour learning", func(f flowSet) {
-		f.add(routerLookupNeighbor, 100, lflow.ARPOp.Is(arpReply), lookupARP, learn, lflow.Next)
-		f.add(routerLookupNeighbor, 100, lflow.IsNDNA, lookupNA, learn, lflow.Next)
-		f.add(routerLookupNeighbor, 100, lflow.IsNDNS, lookupNS, learn, lflow.Next)
-		f.add(routerLookupNeighbor, 0, lflow.True, lflow.MACCacheUse, jumpTo(routerInput))
+		f.add(pipeline.RouterInLookupNeighbor, 100, lflow.ARPOp.Is(arpReply), lookupARP, learn, lflow.Next)
+		f.add(pipeline.RouterInLookupNeighbor, 100, lflow.IsNDNA, lookupNA, learn, lflow.Next)
+		f.add(pipeline.RouterInLookupNeighbor, 100, lflow.IsNDNS, lookupNS, learn, lflow.Next)
+		f.add(pipeline.RouterInLookupNeighbor, 0, lflow.True, lflow.MACCacheUse, pipeline.JumpTo(pipeline.RouterInIPInput))
 
-		f.add(routerLearnNeighbor, 100, lflow.Or(neighborKnown, worthLearning.Is(false)), lflow.Next)
-		f.limited("nd-na").add(routerLearnNeighbor, 95, lflow.NDTLL.Is(ether.MAC{}), lflow.PutND(lflow.Inport, lflow.NDTarget, lflow.EthSrc), lflow.Next)
-		f.add(routerLearnNeighbor, 95, lflow.And(lflow.IsNDNS, lflow.Or(lflow.IP6Src.Is(netip.IPv6Unspecified()), lflow.NDSLL.Is(ether.MAC{}))), lflow.Next)
-		f.limited("arp").add(routerLearnNeighbor, 90, lflow.IsARP, lflow.PutARP(lflow.Inport, lflow.ARPSPA, lflow.ARPSHA), lflow.Next)
-		f.limited("nd-na").add(routerLearnNeighbor, 90, lflow.IsNDNA, lflow.PutND(lflow.Inport, lflow.NDTarget, lflow.NDTLL), lflow.Next)
-		f.limited("nd-ns").add(routerLearnNeighbor, 90, lflow.IsNDNS, lflow.PutND(lflow.Inport, lflow.IP6Src, lflow.NDSLL), lflow.Next)
+		f.add(pipeline.RouterInLearnNeighbor, 100, lflow.Or(pipeline.NeighborKnown, pipeline.WorthLearning.Is(false)), lflow.Next)
+		f.limited("nd-na").add(pipeline.RouterInLearnNeighbor, 95, lflow.NDTLL.Is(ether.MAC{}), lflow.PutND(lflow.Inport, lflow.NDTarget, lflow.EthSrc), lflow.Next)
+		f.add(pipeline.RouterInLearnNeighbor, 95, lflow.And(lflow.IsNDNS, lflow.Or(lflow.IP6Src.Is(netip.IPv6Unspecified()), lflow.NDSLL.Is(ether.MAC{}))), lflow.Next)
+		f.limited("arp").add(pipeline.RouterInLearnNeighbor, 90, lflow.IsARP, lflow.PutARP(lflow.Inport, lflow.ARPSPA, lflow.ARPSHA), lflow.Next)
+		f.limited("nd-na").add(pipeline.RouterInLearnNeighbor, 90, lflow.IsNDNA, lflow.PutND(lflow.Inport, lflow.NDTarget, lflow.NDTLL), lflow.Next)
+		f.limited("nd-ns").add(pipeline.RouterInLearnNeighbor, 90, lflow.IsNDNS, lflow.PutND(lflow.Inport, lflow.IP6Src, lflow.NDSLL), lflow.Next)
 	})
-	n.onSome(where(n.routers, "reluctant router", func(o routerOptions) bool { return o.learnsOnlyIfAsked }), "reluctant learning", func(f flowSet) {
-		f.add(routerLookupNeighbor, 105, lflow.IsNDNS, lookupNS, lflow.LookupNDIP(worthLearning, lflow.Inport, lflow.IP6Src), lflow.Next)
-		f.add(routerLookupNeighbor, 105, lflow.And(lflow.IsNDNA, lflow.EthMcast), lookupNA, lflow.LookupNDIP(worthLearning, lflow.Inport, lflow.NDTarget), lflow.Next)
+	n.onSome(derive.Where(n.routers, "reluctant router", func(o routerOptions) bool { return o.learnsOnlyIfAsked }), "reluctant learning", func(f flowSet) {
+		f.add(pipeline.RouterInLookupNeighbor, 105, lflow.IsNDNS, lookupNS, lflow.LookupNDIP(pipeline.WorthLearning, lflow.Inport, lflow.IP6Src), lflow.Next)
+		f.add(pipeline.RouterInLookupNeighbor, 105, lflow.And(lflow.IsNDNA, lflow.EthMcast), lookupNA, lflow.LookupNDIP(pipeline.WorthLearning, lflow.Inport, lflow.NDTarget), lflow.Next)
 	})
 	n.eachRouterPort("learning from requests", func(f flowSet, p routerPort) {
 		router, _ := n.routers.Get(f.run, p.router)
@@ -120,10 +122,10 @@ func (n *northd) declareLearning() {
 			}
 			request := lflow.And(lflow.Inport.Is(p.name), lflow.ARPOp.Is(arpRequest), lflow.ARPSPA.In(network), p.here())
 			if router.learnsOnlyIfAsked {
-				f.add(routerLookupNeighbor, 100, request, lookupARP, lflow.LookupARPIP(worthLearning, lflow.Inport, lflow.ARPSPA), lflow.Next)
+				f.add(pipeline.RouterInLookupNeighbor, 100, request, lookupARP, lflow.LookupARPIP(pipeline.WorthLearning, lflow.Inport, lflow.ARPSPA), lflow.Next)
 				request = lflow.And(request, lflow.ARPTPA.Is(network.Addr()))
 			}
-			f.add(routerLookupNeighbor, 110, request, lookupARP, learn, lflow.Next)
+			f.add(pipeline.RouterInLookupNeighbor, 110, request, lookupARP, learn, lflow.Next)
 		}
 	})
 }

@@ -46,6 +46,7 @@ type routerOptions struct {
 }
 
 func (n *northd) declareOptions() {
+	n.claimOptions("NB_Global", "default_acl_drop use_ct_inv_match ignore_lsp_down vxlan_mode mac_prefix svc_monitor_mac")
 	n.globalRow = rows.ReadOnly(n.nb, nb.NBGlobalTable.Table)
 	n.southRow = rows.ReadOnly(n.sb, sb.SBGlobalTable.Table)
 	n.globals = derive.Map(n.once, "global options", n.parseGlobalOptions)

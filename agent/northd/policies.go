@@ -7,6 +7,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
@@ -47,6 +48,9 @@ func nexthopsOf(row nb.LogicalRouterPolicy) []string {
 }
 
 func (n *northd) declarePolicies(sessions bfdSessions) {
+	n.claimColumns("Logical_Router", "policies")
+	n.claimColumns("Logical_Router_Policy", "priority chain match action jump_chain nexthop nexthops bfd_sessions")
+	n.claimOptions("Logical_Router_Policy", "pkt_mark")
 	all := rows.Read(n.nb, nb.LogicalRouterPolicyTable.Table)
 	members := rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.Policies)
 	members.Describe(func(m link) string { return all.Subject(m.Right) })
@@ -58,7 +62,9 @@ func (n *northd) declarePolicies(sessions bfdSessions) {
 		}
 	})
 	chains := derive.Merge(named, func(_ ovsdb.UUID, names []string) ([]string, error) { return names, nil })
-	n.onEvery(routerKind, "no policy", func(f flowSet) { f.add(routerPolicy, 0, lflow.True, jumpTo(routerResolve)) })
+	n.onEvery(routerKind, "no policy", func(f flowSet) {
+		f.add(pipeline.RouterInPolicy, 0, lflow.True, pipeline.JumpTo(pipeline.RouterInARPResolve))
+	})
 	derive.Each(members, "policy", func(r *derive.Run, m link, _ struct{}) {
 		row, _ := all.Get(r, m.Right)
 		names, _ := chains.Get(r, m.Left)
@@ -96,7 +102,7 @@ func (n *northd) addPolicy(f flowSet, v version[nb.LogicalRouterPolicy], chains 
 		return // only an earlier version names it, so nothing jumps there
 	}
 	if len(chains) > 0 {
-		match = lflow.And(policyChain.Is(numberIn(chains, chain)), match)
+		match = lflow.And(pipeline.PolicyChain.Is(numberIn(chains, chain)), match)
 	}
 	var first lflow.Actions
 	mark, err := strconv.ParseUint(row.Options().Get("pkt_mark"), 10, 32)
@@ -105,16 +111,16 @@ func (n *northd) addPolicy(f flowSet, v version[nb.LogicalRouterPolicy], chains 
 	}
 	switch row.Action() {
 	case nb.LogicalRouterPolicyActionDrop:
-		f.add(routerPolicy, priority, match, lflow.Drop)
+		f.add(pipeline.RouterInPolicy, priority, match, lflow.Drop)
 	case nb.LogicalRouterPolicyActionAllow:
-		f.add(routerPolicy, priority, match, then(first, jumpTo(routerResolve))...)
+		f.add(pipeline.RouterInPolicy, priority, match, then(first, pipeline.JumpTo(pipeline.RouterInARPResolve))...)
 	case nb.LogicalRouterPolicyActionJump:
 		target, _ := row.JumpChain()
-		f.add(routerPolicy, priority, match, then(first, lflow.Set(policyChain, numberIn(chains, target)), jumpTo(routerPolicy))...)
+		f.add(pipeline.RouterInPolicy, priority, match, then(first, lflow.Set(pipeline.PolicyChain, numberIn(chains, target)), pipeline.JumpTo(pipeline.RouterInPolicy))...)
 	default:
 		hops := n.hopsOf(f.run, f.datapath, row, sessions)
 		if len(hops) > 0 {
-			fork{routerPolicy, routerChoosePolicy, routerResolve}.add(f, priority, match, first, hops, nil)
+			fork{pipeline.RouterInPolicy, pipeline.RouterInPolicyECMP, pipeline.RouterInARPResolve}.add(f, priority, match, first, hops, nil)
 		}
 	}
 }

@@ -25,6 +25,8 @@ var qosRows = rowKind[nb.QoS]{
 
 // declareQoS returns the switches that have rules.
 func (n *northd) declareQoS() *datapathSet {
+	n.claimColumns("Logical_Switch", "qos_rules")
+	n.claimColumns("QoS", "priority direction match action bandwidth")
 	rules, switches := rows.Read(n.nb, nb.QoSTable.Table), derive.NewSet[ovsdb.UUID](n.engine, "switch with QoS")
 	members := rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.QoSRules)
 	members.Describe(func(m link) string { return rules.Subject(m.Right) })

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"kiln/agent/derive"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
@@ -17,9 +18,11 @@ var isSolicitation = lflow.Or(lflow.ARPOp.Is(arpRequest), lflow.IsNDNS)
 // declareResponders has the switch answer ARP and neighbour solicitations for
 // the addresses that it knows, so that they need not be flooded.
 func (n *northd) declareResponders() {
+	n.claimOptions("Logical_Switch", "broadcast-arps-to-all-routers")
+	n.claimOptions("Logical_Switch_Port", "arp_proxy disable_arp_nd_rsp")
 	n.eachSwitchPort("responder", func(f flowSet, p switchPort) {
 		if p.kind == localnetPort { // or every chassis would answer
-			f.add(switchRespond, 100, lflow.Inport.Is(p.name), lflow.Next)
+			f.add(pipeline.SwitchInARPResponse, 100, lflow.Inport.Is(p.name), lflow.Next)
 		}
 		addProxy(f, p.proxy)
 		// An answer would lack the tag that the question had.
@@ -36,8 +39,8 @@ func (n *northd) declareResponders() {
 				asked = lflow.And(asksFor(ip), lflow.EthMcastV6, lflow.IP6Dst.Is(ether.SolicitedNode(ip)))
 			}
 			// An owner that asks is looking for a duplicate, and must not find itself.
-			f.onlyAt(p.name).add(switchRespond, 100, lflow.And(lflow.Inport.Is(p.name), asked), lflow.Next)
-			f.answer(switchRespond, 50, asked, lflow.FamilyOf(ip), from(mac), p.kind == routerLink)
+			f.onlyAt(p.name).add(pipeline.SwitchInARPResponse, 100, lflow.And(lflow.Inport.Is(p.name), asked), lflow.Next)
+			f.answer(pipeline.SwitchInARPResponse, 50, asked, lflow.FamilyOf(ip), from(mac), p.kind == routerLink)
 		}
 	})
 	n.declareVirtualPorts()
@@ -50,9 +53,9 @@ func addProxy(f flowSet, proxy ether.Station) {
 		if network.Addr().Is6() {
 			asked = lflow.And(lflow.IsNDNS, lflow.NDTarget.In(network))
 			// A workload that checks its own address must not find it taken.
-			f.add(switchRespond, 31, lflow.And(asked, lflow.IP6Src.Is(netip.IPv6Unspecified())), lflow.Next)
+			f.add(pipeline.SwitchInARPResponse, 31, lflow.And(asked, lflow.IP6Src.Is(netip.IPv6Unspecified())), lflow.Next)
 		}
-		f.answer(switchRespond, 30, lflow.And(fromRouter.Is(false), asked), lflow.FamilyOf(network.Addr()), from(proxy.MAC), true)
+		f.answer(pipeline.SwitchInARPResponse, 30, lflow.And(pipeline.FromRouter.Is(false), asked), lflow.FamilyOf(network.Addr()), from(proxy.MAC), true)
 	}
 }
 
@@ -70,10 +73,10 @@ func from(mac ether.MAC) macSource {
 	return func(to lflow.MACField) lflow.Action { return lflow.Set(to, mac) }
 }
 
-func fromInport(to lflow.MACField) lflow.Action { return lflow.Move(to, inportMAC) }
+func fromInport(to lflow.MACField) lflow.Action { return lflow.Move(to, pipeline.InportMAC) }
 
 // answer adds the flow that answers a request for a neighbour.
-func (s flowSet) answer(at stage, priority int, asked lflow.Match, f lflow.Family, mac macSource, isRouter bool) {
+func (s flowSet) answer(at pipeline.Stage, priority int, asked lflow.Match, f lflow.Family, mac macSource, isRouter bool) {
 	if f == lflow.IPv4 {
 		s.add(at, priority, asked, sendBack(lflow.Move(lflow.EthDst, lflow.EthSrc), mac(lflow.EthSrc), lflow.Set(lflow.ARPOp, arpReply),
 			lflow.Move(lflow.ARPTHA, lflow.ARPSHA), mac(lflow.ARPSHA), lflow.Swap(lflow.ARPTPA, lflow.ARPSPA))...)
@@ -88,6 +91,7 @@ func (s flowSet) answer(at stage, priority int, asked lflow.Match, f lflow.Famil
 
 // declareVirtualPorts binds a virtual port to the parent that claims its address.
 func (n *northd) declareVirtualPorts() {
+	n.claimOptions("Logical_Switch_Port", "virtual-ip virtual-parents")
 	derive.Each(n.switchPortRows, "virtual port", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitchPort) {
 		if portKind(row.Type()) != virtualPort {
 			return
@@ -107,7 +111,7 @@ func (n *northd) declareVirtualPorts() {
 		}
 		for _, name := range ether.SplitList(row.Options().Get("virtual-parents")) {
 			if _, parent, _ := n.switchPortsByName.First(r, name); parent.onSwitch == p.onSwitch {
-				n.flowsOn(r, p.onSwitch, id).onlyAt(name).add(switchRespond, 105, lflow.And(lflow.Inport.Is(name), claims), lflow.BindVirtual(p.name), lflow.Next)
+				n.flowsOn(r, p.onSwitch, id).onlyAt(name).add(pipeline.SwitchInARPResponse, 105, lflow.And(lflow.Inport.Is(name), claims), lflow.BindVirtual(p.name), lflow.Next)
 			}
 		}
 	})
@@ -125,7 +129,7 @@ func (n *northd) declareExternalPorts() {
 		}
 		for _, station := range p.stations {
 			elsewhere := lflow.And(n.fromLocalnet(r, onSwitch), lflow.EthSrc.Is(station.MAC), lflow.Not(lflow.IsChassisResident(p.name)))
-			n.flowsOn(r, onSwitch, pair.Left).add(switchForward, 120, lflow.And(elsewhere, lflow.Or(forRouter...)), lflow.Drop)
+			n.flowsOn(r, onSwitch, pair.Left).add(pipeline.SwitchInL2Lookup, 120, lflow.And(elsewhere, lflow.Or(forRouter...)), lflow.Drop)
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/northd/pipeline"
 	"kiln/agent/objects/balance"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
@@ -30,6 +31,8 @@ var (
 
 // declareReturns marks the answers to a client with the host by which it came. A router's policy can then lead them there.
 func (n *northd) declareReturns() {
+	n.claimOptions("Logical_Switch", "kiln-return-mac")
+	n.claimOptions("Logical_Switch_Port", "kiln-entrance")
 	routerMACs := derive.Map(n.switchRows, "switch's way back", func(r *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitch) (ether.MAC, bool) {
 		text, isSet := row.OtherConfig().Lookup(balance.ReturnKey)
 		mac, err := ether.ParseMAC(text)
@@ -38,27 +41,27 @@ func (n *northd) declareReturns() {
 		}
 		return mac, err == nil
 	})
-	n.onSome(where(routerMACs, "switch with a way back", func(ether.MAC) bool { return true }), "entrances", func(f flowSet) {
-		f.add(switchCheckSource, 100, isCarried, lflow.Drop)
-		f.add(switchAnswer, 10, markTag.Is(balance.MarkTag),
+	n.onSome(derive.Where(routerMACs, "switch with a way back", func(ether.MAC) bool { return true }), "entrances", func(f flowSet) {
+		f.add(pipeline.SwitchInCheckPortSec, 100, isCarried, lflow.Drop)
+		f.add(pipeline.SwitchInServiceResponse, 10, markTag.Is(balance.MarkTag),
 			lflow.Set(carrierPrefix, balance.CarrierPrefix), lflow.Move(carriedWay, markedWay), lflow.Set(lflow.PktMark, 0), lflow.Next)
 		// Every packet commits, as a client may go on by another host.
 		isRequest := lflow.And(lflow.IsIP, lflow.Or(lflow.CTNew, lflow.CTEstablished), lflow.Not(lflow.CTReply), lflow.Not(lflow.CTRelated))
 		keep := lflow.CTCommit(lflow.Set(lflow.CTBlocked, false), lflow.Move(keptEntrance, carriedEntrance), lflow.Set(hasEntrance, true))
-		f.add(switchCommitOut, 105, lflow.And(isCarriedInward, isRequest), keep, lflow.Next)
+		f.add(pipeline.SwitchOutStateful, 105, lflow.And(isCarriedInward, isRequest), keep, lflow.Next)
 	})
 	derive.Each(routerMACs, "way back", func(r *derive.Run, id ovsdb.UUID, mac ether.MAC) {
 		f, restore := n.flowsOn(r, id, id), lflow.Set(lflow.EthSrc, mac)
-		f.add(switchRespond, 25, lflow.And(lflow.IsIP, lflow.CTReply, hasEntrance),
+		f.add(pipeline.SwitchInARPResponse, 25, lflow.And(lflow.IsIP, lflow.CTReply, hasEntrance),
 			lflow.Set(lflow.PktMark, balance.Entrance(0).Outward()), lflow.Move(markedEntrance, keptEntrance), lflow.Set(lflow.EthDst, mac), lflow.Next)
-		f.add(switchDeliver, 10, isCarried, restore, lflow.Output)
+		f.add(pipeline.SwitchOutApplyPortSec, 10, isCarried, restore, lflow.Output)
 		// A routed packet reaches another host's port by the physical network, and takes its Entrance along.
 		for _, uplink := range n.localnets.All(r, id) {
-			f.add(switchDeliver, 20, lflow.And(isCarriedInward, lflow.Outport.Is(uplink.name)), lflow.Output)
-			f.add(switchCheckSource, 101, lflow.And(isCarriedInward, lflow.Inport.Is(uplink.name), lflow.IsIP), lflow.Next)
+			f.add(pipeline.SwitchOutApplyPortSec, 20, lflow.And(isCarriedInward, lflow.Outport.Is(uplink.name)), lflow.Output)
+			f.add(pipeline.SwitchInCheckPortSec, 101, lflow.And(isCarriedInward, lflow.Inport.Is(uplink.name), lflow.IsIP), lflow.Next)
 		}
 		for _, link := range n.links.All(r, id) {
-			f.add(switchDeliver, 20, lflow.And(isCarried, lflow.Outport.Is(link.name)),
+			f.add(pipeline.SwitchOutApplyPortSec, 20, lflow.And(isCarried, lflow.Outport.Is(link.name)),
 				lflow.Set(markTag, balance.MarkTag), lflow.Move(markedWay, carriedWay), restore, lflow.Output)
 		}
 	})
@@ -80,8 +83,8 @@ func (n *northd) declareReturns() {
 				own = append(own, lflow.FamilyOf(ip.Addr()).Src().Is(ip.Addr()))
 			}
 		}
-		f.add(switchRespond, 22, lflow.And(from, lflow.Or(own...)), lflow.Set(lflow.PktMark, 0), lflow.Next)
-		f.add(switchRespond, 21, lflow.And(from, lflow.IsIP), lflow.Set(lflow.PktMark, balance.Entrance(number).Inward()), lflow.Next)
+		f.add(pipeline.SwitchInARPResponse, 22, lflow.And(from, lflow.Or(own...)), lflow.Set(lflow.PktMark, 0), lflow.Next)
+		f.add(pipeline.SwitchInARPResponse, 21, lflow.And(from, lflow.IsIP), lflow.Set(lflow.PktMark, balance.Entrance(number).Inward()), lflow.Next)
 	})
 	n.hasEntrances = derive.Distinct(inForce)
 }

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"kiln/agent/derive"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
@@ -27,7 +28,7 @@ func (n *northd) declareRouterAddresses() {
 	})
 	derive.Each(n.nats, "NAT address", func(r *derive.Run, m link, t nat) {
 		f, asked := n.flowsOn(r, m.Left, m.Left), asksFor(t.external)
-		if f.answer(routerInput, 88, asked, t.family(), fromInport, true); !t.gateway.isGateway {
+		if f.answer(pipeline.RouterInIPInput, 88, asked, t.family(), fromInport, true); !t.gateway.isGateway {
 			for _, a := range n.attachmentsFor(r, m.Left, t.external) {
 				p, _ := n.routerPorts.Get(r, a.port)
 				all.Add(r, routerAddress{p.name, t.external})
@@ -36,13 +37,13 @@ func (n *northd) declareRouterAddresses() {
 		}
 		all.Add(r, routerAddress{t.gateway.name, t.external})
 		// From inside, it is translated only after a loop through the gateway port.
-		f.add(routerNoteHop, 210, t.family().Dst().Is(t.external), lflow.Next)
+		f.add(pipeline.RouterInECMPStateful, 210, t.family().Dst().Is(t.external), lflow.Next)
 		asked = lflow.And(lflow.Inport.Is(t.gateway.name), asked)
-		f.answer(routerInput, 92, lflow.And(asked, t.here()), t.family(), from(t.mac()), true)
-		f.add(routerInput, 89, asked, lflow.Drop)
+		f.answer(pipeline.RouterInIPInput, 92, lflow.And(asked, t.here()), t.family(), from(t.mac()), true)
+		f.add(pipeline.RouterInIPInput, 89, asked, lflow.Drop)
 		if _, l, isLinked := n.linksByPeer.First(r, t.gateway.name); t.floats && isLinked {
 			n.admit(f, t.gateway, lflow.And(lflow.EthDst.Is(t.floatingMAC), t.here()))
-			n.flowsOn(r, l.onSwitch, m.Right).add(switchForward, 55, lflow.And(lflow.EthDst.Is(t.floatingMAC), t.here()), outputTo(l.name)...)
+			n.flowsOn(r, l.onSwitch, m.Right).add(pipeline.SwitchInL2Lookup, 55, lflow.And(lflow.EthDst.Is(t.floatingMAC), t.here()), outputTo(l.name)...)
 			n.keepFromRouters(r, t.gateway, t.floatingMAC)
 		}
 	})
@@ -50,7 +51,7 @@ func (n *northd) declareRouterAddresses() {
 	n.routerAddresses = derive.Distinct(all)
 	derive.Each(n.routerAddresses, "request for a router", func(r *derive.Run, a routerAddress, _ struct{}) {
 		if id, l, ok := n.linksByPeer.First(r, a.port); ok && l.enabled {
-			n.flowsOn(r, l.onSwitch, id).add(switchForward, 80, lflow.And(lflow.EthMcast, asksFor(a.ip)),
+			n.flowsOn(r, l.onSwitch, id).add(pipeline.SwitchInL2Lookup, 80, lflow.And(lflow.EthMcast, asksFor(a.ip)),
 				then(lflow.Actions{lflow.Clone(outputTo(n.deliveredAs(r, l))...)}, outputTo(hostPorts.name)...)...)
 		}
 	})
@@ -59,7 +60,7 @@ func (n *northd) declareRouterAddresses() {
 // keepFromRouters spares the other routers on a switch the requests that one sends.
 func (n *northd) keepFromRouters(r *derive.Run, p routerPort, mac ether.MAC) {
 	if id, l, ok := n.linksByPeer.First(r, p.name); ok {
-		n.flowsOn(r, l.onSwitch, id).add(switchForward, 75, lflow.And(lflow.EthMcast, lflow.EthSrc.Is(mac), isSolicitation), outputTo(hostPorts.name)...)
+		n.flowsOn(r, l.onSwitch, id).add(pipeline.SwitchInL2Lookup, 75, lflow.And(lflow.EthMcast, lflow.EthSrc.Is(mac), isSolicitation), outputTo(hostPorts.name)...)
 	}
 }
 
@@ -68,8 +69,8 @@ func (n *northd) declareVIPAddresses(all derive.Set[routerAddress]) {
 		p, _ := n.routerPorts.Get(r, id)
 		all.Add(r, routerAddress{p.name, ip})
 		f := n.flowsOn(r, p.router, p.router)
-		if f.answer(routerInput, 86, asksFor(ip), lflow.FamilyOf(ip), fromInport, true); p.isGateway {
-			f.add(routerInput, 87, lflow.And(lflow.Inport.Is(p.name), asksFor(ip), lflow.Not(p.here())), lflow.Drop)
+		if f.answer(pipeline.RouterInIPInput, 86, asksFor(ip), lflow.FamilyOf(ip), fromInport, true); p.isGateway {
+			f.add(pipeline.RouterInIPInput, 87, lflow.And(lflow.Inport.Is(p.name), asksFor(ip), lflow.Not(p.here())), lflow.Drop)
 		}
 	}
 	routersOf := derive.ByLeft(n.audiences)

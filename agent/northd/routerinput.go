@@ -7,6 +7,7 @@ import (
 	"go4.org/netipx"
 
 	"kiln/agent/derive"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
@@ -46,14 +47,14 @@ var (
 // addressed to the router itself.
 func (n *northd) declareRouterInput() {
 	n.onEvery(routerKind, "router input", func(f flowSet) {
-		f.add(routerAdmit, 100, lflow.Or(lflow.VLANPresent, lflow.EthSrc.Bit(40)), lflow.Drop)
-		f.add(routerAdmit, 0, lflow.True, lflow.Drop)
-		f.add(routerInput, 100, lflow.Or(lflow.IP4SrcMcast, lflow.IP4Src.In(thisNetwork, loopback, broadcast), lflow.IP4Dst.In(thisNetwork, loopback)), lflow.Drop)
-		f.add(routerInput, 85, lflow.Or(lflow.IsARP, lflow.IsND, lflow.IsNDRS, lflow.IsNDRA), lflow.Drop)
-		f.add(routerInput, 81, isStream, lflow.Drop)
-		f.add(routerInput, 50, lflow.EthBcast, lflow.Drop)
-		f.add(routerInput, 30, expiring, lflow.Drop)
-		f.add(routerDeliver, 0, lflow.True, lflow.Output)
+		f.add(pipeline.RouterInAdmission, 100, lflow.Or(lflow.VLANPresent, lflow.EthSrc.Bit(40)), lflow.Drop)
+		f.add(pipeline.RouterInAdmission, 0, lflow.True, lflow.Drop)
+		f.add(pipeline.RouterInIPInput, 100, lflow.Or(lflow.IP4SrcMcast, lflow.IP4Src.In(thisNetwork, loopback, broadcast), lflow.IP4Dst.In(thisNetwork, loopback)), lflow.Drop)
+		f.add(pipeline.RouterInIPInput, 85, lflow.Or(lflow.IsARP, lflow.IsND, lflow.IsNDRS, lflow.IsNDRA), lflow.Drop)
+		f.add(pipeline.RouterInIPInput, 81, isStream, lflow.Drop)
+		f.add(pipeline.RouterInIPInput, 50, lflow.EthBcast, lflow.Drop)
+		f.add(pipeline.RouterInIPInput, 30, expiring, lflow.Drop)
+		f.add(pipeline.RouterOutDelivery, 0, lflow.True, lflow.Output)
 	})
 	tables := derive.NewCollector[ovsdb.UUID, string](n.engine, "route table")
 	derive.Each(n.routerPorts, "route table", func(r *derive.Run, _ ovsdb.UUID, p routerPort) {
@@ -68,7 +69,7 @@ func (n *northd) declareRouterInput() {
 			macs = append(macs, l.proxy.MAC)
 		}
 		if n.admit(f, p, lflow.Or(lflow.EthMcast, lflow.And(lflow.EthDst.In(macs...), p.here()))); !p.enabled {
-			f.add(routerDeliver, 100, lflow.Outport.Is(p.name), lflow.Drop)
+			f.add(pipeline.RouterOutDelivery, 100, lflow.Outport.Is(p.name), lflow.Drop)
 		}
 		seen := map[lflow.Family]bool{}
 		for _, network := range p.IPs {
@@ -86,12 +87,12 @@ func (n *northd) admit(f flowSet, p routerPort, match lflow.Match) {
 	if !p.enabled {
 		return
 	}
-	match, actions := lflow.And(lflow.Inport.Is(p.name), match), lflow.Actions{lflow.Set(inportMAC, p.MAC), lflow.Next}
+	match, actions := lflow.And(lflow.Inport.Is(p.name), match), lflow.Actions{lflow.Set(pipeline.InportMAC, p.MAC), lflow.Next}
 	if p.routeTable != "" {
 		names, _ := n.routeTables.Get(f.run, p.router)
-		actions = slices.Insert(actions, 0, lflow.Set(routeTable, numberIn(names, p.routeTable)))
+		actions = slices.Insert(actions, 0, lflow.Set(pipeline.RouteTable, numberIn(names, p.routeTable)))
 	}
-	n.addMeasured(f, p, routerAdmit, match, actions)
+	n.addMeasured(f, p, pipeline.RouterInAdmission, match, actions)
 }
 
 // numberIn numbers the names from 1, and the empty one 0.
@@ -105,28 +106,28 @@ func (n *northd) addOwnAddress(f flowSet, p routerPort, network netip.Prefix) {
 		if network.Bits() < 31 {
 			spoofed = append(spoofed, netipx.PrefixLastIP(network))
 		}
-		f.add(routerInput, 100, lflow.And(lflow.IP4Src.Is(spoofed...), ownPacket.Is(false)), lflow.Drop)
+		f.add(pipeline.RouterInIPInput, 100, lflow.And(lflow.IP4Src.Is(spoofed...), pipeline.OwnPacket.Is(false)), lflow.Drop)
 		asked = lflow.And(asked, lflow.ARPSPA.In(network))
 	}
-	f.answer(routerInput, 90, lflow.And(asked, n.facesNetwork(f.run, p)), family, from(p.MAC), true)
+	f.answer(pipeline.RouterInIPInput, 90, lflow.And(asked, n.facesNetwork(f.run, p)), family, from(p.MAC), true)
 
 	// A reply is routed like any packet, perhaps out of the port that it came by.
 	toRouter := family.Dst().Is(ip)
 	turn := []lflow.Action{lflow.Swap(family.Dst(), family.Src()), lflow.Set(lflow.FlagsLoopback, true), lflow.Next}
-	f.add(routerInput, 90, lflow.And(toRouter, echoRequest.is(family)), echoReply.set(family, turn...)...)
+	f.add(pipeline.RouterInIPInput, 90, lflow.And(toRouter, echoRequest.is(family)), echoReply.set(family, turn...)...)
 	// A gateway's address may be NAT's or a VIP as well, so it refuses only what is left after those.
 	if p.chassis != "" || n.gatewaysOf.Has(f.run, p.router) {
-		f.add(routerInput, 60, lflow.And(toRouter, expiring), lflow.Drop)
-		f.add(routerNoteHop, 200, toRouter, lflow.Drop)
-		f.add(routerResolve, 2, toRouter, lflow.Drop)
+		f.add(pipeline.RouterInIPInput, 60, lflow.And(toRouter, expiring), lflow.Drop)
+		f.add(pipeline.RouterInECMPStateful, 200, toRouter, lflow.Drop)
+		f.add(pipeline.RouterInARPResolve, 2, toRouter, lflow.Drop)
 		return
 	}
-	f.limited("tcp-reset").add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsTCP), lflow.TCPReset(turn...))
-	f.limited("tcp-reset").add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsSCTP), lflow.SCTPAbort(turn...))
-	f.limitedICMP(family).add(routerInput, 80, lflow.And(toRouter, notLater, lflow.IsUDP), family.ICMP(portUnreachable.set(family, turn...)...))
-	f.add(routerInput, 75, lflow.And(toRouter, family.IsICMP()), lflow.Drop)
-	f.limitedICMP(family).add(routerInput, 70, lflow.And(toRouter, notLater), family.ICMP(unknownProtocol.set(family, turn...)...))
-	f.add(routerInput, 60, toRouter, lflow.Drop)
+	f.limited("tcp-reset").add(pipeline.RouterInIPInput, 80, lflow.And(toRouter, notLater, lflow.IsTCP), lflow.TCPReset(turn...))
+	f.limited("tcp-reset").add(pipeline.RouterInIPInput, 80, lflow.And(toRouter, notLater, lflow.IsSCTP), lflow.SCTPAbort(turn...))
+	f.limitedICMP(family).add(pipeline.RouterInIPInput, 80, lflow.And(toRouter, notLater, lflow.IsUDP), family.ICMP(portUnreachable.set(family, turn...)...))
+	f.add(pipeline.RouterInIPInput, 75, lflow.And(toRouter, family.IsICMP()), lflow.Drop)
+	f.limitedICMP(family).add(pipeline.RouterInIPInput, 70, lflow.And(toRouter, notLater), family.ICMP(unknownProtocol.set(family, turn...)...))
+	f.add(pipeline.RouterInIPInput, 60, toRouter, lflow.Drop)
 }
 
 // addTimeExceeded answers from the address on the sender's network, and
@@ -142,6 +143,6 @@ func addTimeExceeded(f flowSet, p routerPort, network netip.Prefix, isFirst bool
 	if p.isGateway {
 		turn = lflow.Actions{lflow.Swap(family.Dst(), family.Src())}
 	}
-	f.limitedICMP(family).add(routerInput, priority, lflow.And(lflow.Inport.Is(p.name), sender, expiring, notLater),
+	f.limitedICMP(family).add(pipeline.RouterInIPInput, priority, lflow.And(lflow.Inport.Is(p.name), sender, expiring, notLater),
 		family.ICMP(timeExceeded.set(family, sendBack(then(turn, lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.DecTTL)...)...)...))
 }

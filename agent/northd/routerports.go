@@ -50,6 +50,8 @@ type portTables struct {
 }
 
 func (n *northd) declareRouterPorts() {
+	n.claimColumns("Logical_Router", "ports")
+	n.claimColumns("Logical_Router_Port", "name mac networks peer enabled")
 	routers := derive.ByRight(rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.Ports))
 	n.routerPorts = derive.Map(n.routerPortRows, "router port", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalRouterPort) (routerPort, bool) {
 		router, ok := parentOf(r, routers, id)

@@ -9,6 +9,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/northd/pipeline"
 	"kiln/agent/objects"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
@@ -76,6 +77,10 @@ type route struct {
 }
 
 func (n *northd) declareRoutes() {
+	n.claimColumns("Logical_Router", "static_routes")
+	n.claimOptions("Logical_Router_Port", "route_table")
+	n.claimColumns("Logical_Router_Static_Route", "ip_prefix nexthop policy output_port route_table bfd selection_fields")
+	n.claimOptions("Logical_Router_Static_Route", "ecmp_symmetric_reply origin kiln-last-resort")
 	sessions := n.openBFD()
 	routes := derive.NewCollector[routeKey, route](n.engine, "route")
 	derive.Each(n.routerPorts, "connected route", func(r *derive.Run, id ovsdb.UUID, p routerPort) {
@@ -96,7 +101,7 @@ func (n *northd) declareRoutes() {
 		return list, nil
 	})
 	choices.Describe(func(key routeKey) string { return n.datapaths.Subject(key.router) })
-	n.onEvery(routerKind, "no route", func(f flowSet) { f.add(routerRoute, 0, lflow.True, lflow.Drop) })
+	n.onEvery(routerKind, "no route", func(f flowSet) { f.add(pipeline.RouterInIPRouting, 0, lflow.True, lflow.Drop) })
 	derive.Each(choices, "route flows", n.addRoute)
 	n.declarePolicies(sessions)
 	sessions.declare()
@@ -201,12 +206,12 @@ func (n *northd) findHop(r *derive.Run, router ovsdb.UUID, nexthop, port string,
 // take returns the actions that send a packet to the hop.
 func (h hop) take(f flowSet) lflow.Actions {
 	family := lflow.FamilyOf(h.source)
-	actions := lflow.Actions{lflow.Move(nextHop(family), family.Dst()), lflow.Set(hopIsIPv4, family == lflow.IPv4)}
+	actions := lflow.Actions{lflow.Move(pipeline.NextHop(family), family.Dst()), lflow.Set(pipeline.HopIsIPv4, family == lflow.IPv4)}
 	if h.via.IsValid() {
-		actions[0] = lflow.Set(nextHop(family), h.via)
+		actions[0] = lflow.Set(pipeline.NextHop(family), h.via)
 	}
 	if family == lflow.IPv4 {
-		actions = append(actions, lflow.Set(arpSource, h.source))
+		actions = append(actions, lflow.Set(pipeline.ARPSource, h.source))
 	} else if h.via.IsValid() {
 		addSolicitation(f, h.via)
 	}
@@ -214,23 +219,23 @@ func (h hop) take(f flowSet) lflow.Actions {
 }
 
 // A fork is a stage that may choose among hops, and the two that follow it.
-type fork struct{ choose, take, past stage }
+type fork struct{ choose, take, past pipeline.Stage }
 
 // add needs no number for a set of hops: the second stage finds it by the same match.
 func (k fork) add(f flowSet, priority int, match lflow.Match, first lflow.Actions, hops []hop, selection []string) {
 	if len(hops) == 1 {
-		f.backing(hops[0].backup).add(k.choose, priority, match, slices.Concat(first, hops[0].take(f), lflow.Actions{jumpTo(k.past)})...)
+		f.backing(hops[0].backup).add(k.choose, priority, match, slices.Concat(first, hops[0].take(f), lflow.Actions{pipeline.JumpTo(k.past)})...)
 		return
 	}
 	for i, h := range hops {
-		f.backing(h.backup).add(k.take, priority, lflow.And(match, chosenHop.Is(uint64(i+1))), append(h.take(f), lflow.Next)...)
+		f.backing(h.backup).add(k.take, priority, lflow.And(match, pipeline.ChosenHop.Is(uint64(i+1))), append(h.take(f), lflow.Next)...)
 	}
 	if slices.Contains(selection, "tp_src") || slices.Contains(selection, "tp_dst") {
 		// A field that the packet lacks is left out of the hash.
 		selection = slices.Concat([]string{"ip_proto"}, hashFields(selection, of.TCP), hashFields(selection, of.UDP), hashFields(selection, of.SCTP))
 		slices.Sort(selection)
 	}
-	f.add(k.choose, priority, match, then(first, lflow.Select(chosenHop, len(hops), slices.Compact(selection)...))...)
+	f.add(k.choose, priority, match, then(first, lflow.Select(pipeline.ChosenHop, len(hops), slices.Compact(selection)...))...)
 }
 
 func (n *northd) addRoute(r *derive.Run, key routeKey, ways []route) {
@@ -246,10 +251,10 @@ func (n *northd) addRoute(r *derive.Run, key routeKey, ways []route) {
 	if names, hasTables := n.routeTables.Get(r, key.router); key.table != "" && !slices.Contains(names, key.table) {
 		return
 	} else if hasTables && key.kind < learnedConnected {
-		match = lflow.And(routeTable.Is(numberIn(names, key.table)), match)
+		match = lflow.And(pipeline.RouteTable.Is(numberIn(names, key.table)), match)
 	}
 	if ways[0].port == "" {
-		f.backing(ways[0].backup).add(routerRoute, priority, match, lflow.Drop)
+		f.backing(ways[0].backup).add(pipeline.RouterInIPRouting, priority, match, lflow.Drop)
 		return
 	}
 	var hops []hop
@@ -262,18 +267,17 @@ func (n *northd) addRoute(r *derive.Run, key routeKey, ways []route) {
 			n.addSymmetry(f, way.hop, match, near.In(key.prefix))
 		}
 	}
-	fork{routerRoute, routerChooseRoute, routerPolicy}.add(f, priority, match, lflow.Actions{lflow.DecTTL}, hops, selection)
+	fork{pipeline.RouterInIPRouting, pipeline.RouterInIPRoutingECMP, pipeline.RouterInPolicy}.add(f, priority, match, lflow.Actions{lflow.DecTTL}, hops, selection)
 }
 
 // addSymmetry notes in a connection the neighbour that it came by, and sends its answers there.
 func (n *northd) addSymmetry(f flowSet, h hop, outward, inward lflow.Match) {
 	port, _ := n.boundPorts.Get(f.run, h.port)
 	noted, inward := lflow.CTReplyPort.Is(uint64(cmp.Or(port.key, 1<<16-1))), lflow.And(lflow.Inport.Is(h.port), inward)
-	f.add(routerTrack, 90, lflow.Or(inward, outward), lflow.CTNext(lflow.DNATZone))
-	f.add(routerNoteHop, 100, lflow.And(inward, lflow.Or(lflow.CTNew, lflow.CTEstablished)),
+	f.add(pipeline.RouterInDefrag, 90, lflow.Or(inward, outward), lflow.CTNext(lflow.DNATZone))
+	f.add(pipeline.RouterInECMPStateful, 100, lflow.And(inward, lflow.Or(lflow.CTNew, lflow.CTEstablished)),
 		lflow.CTCommit(lflow.Move(lflow.CTReplyMAC, lflow.EthSrc), lflow.Set(lflow.CTReplyPort, uint64(port.key))), lflow.Next)
 	// Hardware cannot copy a part of the label.
-	scratch := lflow.XXReg(1)
-	f.add(routerRoute, replyPriority, lflow.And(noted, outward), lflow.DecTTL, lflow.Set(lflow.FlagsLoopback, true), lflow.Set(lflow.EthSrc, h.mac),
-		lflow.Set(lflow.Outport, h.port), lflow.Move(scratch, lflow.CTLabel), lflow.Move(lflow.EthDst, scratch.Bits(32, 79).AsMAC()), jumpTo(routerCheckLength))
+	f.add(pipeline.RouterInIPRouting, replyPriority, lflow.And(noted, outward), lflow.DecTTL, lflow.Set(lflow.FlagsLoopback, true), lflow.Set(lflow.EthSrc, h.mac),
+		lflow.Set(lflow.Outport, h.port), lflow.Move(pipeline.SavedLabel, lflow.CTLabel), lflow.Move(lflow.EthDst, pipeline.SavedLabel.Bits(32, 79).AsMAC()), pipeline.JumpTo(pipeline.RouterInCheckPacketLen))
 }

@@ -90,6 +90,8 @@ type northd struct {
 	// hasEntrances has its key while answers are led back to any host.
 	hasEntrances *derive.Table[rows.Only, struct{}]
 
+	claims claims
+
 	optionTables
 	datapathTables
 	portTables
@@ -103,7 +105,7 @@ type northd struct {
 
 func newNorthd(reporter derive.Reporter) *northd {
 	e := derive.New(reporter)
-	n := &northd{engine: e, nb: rows.NewFeed(e), sb: rows.NewFeed(e), once: rows.Once(e)}
+	n := &northd{engine: e, nb: rows.NewFeed(e), sb: rows.NewFeed(e), once: rows.Once(e), claims: claims{}}
 	n.toNB, n.toSB = rows.NewSink(n.nb, reporter), rows.NewSink(n.sb, reporter)
 
 	n.declareOptions()

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"kiln/agent/derive/derivetest"
+	"kiln/agent/northd/pipeline"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
@@ -69,9 +70,9 @@ func TestNonsenseOfEveryKindSettlesAsItWouldAfresh(t *testing.T) {
 			}
 		}
 	}
-	for _, stage := range []stage{switchBalance, switchQoSIn, routerDNAT, routerSNAT, routerPolicy, routerRedirect} {
-		if !stages[stage.name] {
-			t.Errorf("no row ever had a flow in %s", stage.name)
+	for _, stage := range []pipeline.Stage{pipeline.SwitchInLB, pipeline.SwitchInQoS, pipeline.RouterInDNAT, pipeline.RouterOutSNAT, pipeline.RouterInPolicy, pipeline.RouterInGatewayRedirect} {
+		if !stages[stage.Name] {
+			t.Errorf("no row ever had a flow in %s", stage.Name)
 		}
 	}
 }

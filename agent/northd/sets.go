@@ -31,6 +31,7 @@ type setTables struct {
 
 // declareAddressSets copies address sets, and gives each port group its two.
 func (n *northd) declareAddressSets() {
+	n.claimColumns("Address_Set", "name addresses")
 	as, pg := sb.AddressSetTable, sb.PortGroupTable
 	n.sets = rows.Own(n.toSB, as.Table, func(s sb.AddressSet) (string, bool) { return s.Name(), true })
 	n.addresses = rows.OwnMembers(n.toSB, as.Table, as.Addresses, everyName[sb.AddressSet])
@@ -121,6 +122,7 @@ func (n *northd) retainSet(r *derive.Run, set lflow.SetName) bool {
 // declarePortGroups gives each its part on each switch, and fills its address sets.
 // It returns each group with the switches that have its ports.
 func (n *northd) declarePortGroups() *derive.Table[link, struct{}] {
+	n.claimColumns("Port_Group", "name ports")
 	spans := derive.NewSet[link](n.engine, "switch of a port group")
 	derive.Each(rows.ReadMembers(n.nb, nb.PortGroupTable.Table, nb.PortGroupTable.Ports), "port group member", func(r *derive.Run, m link, _ struct{}) {
 		group, _ := n.groupNames.Get(r, m.Left)

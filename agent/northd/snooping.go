@@ -5,6 +5,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
@@ -43,38 +44,38 @@ func (n *northd) declareSnooping(enroll enroller) {
 		}
 		return actions
 	}
-	snooping := where(n.switches, "snooping switch", func(s switchOptions) bool { return s.snoops })
+	snooping := derive.Where(n.switches, "snooping switch", func(s switchOptions) bool { return s.snoops })
 	n.onSome(snooping, "snooping", func(f flowSet) {
-		f.limited("igmp").add(switchForward, 100, isMembership, lflow.IGMP)
-		f.add(switchForward, 71, lflow.IP4Dst.In(netip.MustParsePrefix("224.0.0.0/24")), outputTo(hostPorts.name)...)
+		f.limited("igmp").add(pipeline.SwitchInL2Lookup, 100, isMembership, lflow.IGMP)
+		f.add(pipeline.SwitchInL2Lookup, 71, lflow.IP4Dst.In(netip.MustParsePrefix("224.0.0.0/24")), outputTo(hostPorts.name)...)
 	})
 	derive.Each(n.switches, "unregistered streams", func(r *derive.Run, id ovsdb.UUID, s switchOptions) {
 		if f := n.flowsOn(r, id, id); s.snoops && !s.floodsUnregistered {
-			f.add(switchForward, 71, lflow.IP6McastFlood, outputTo(everyPort.name)...)
-			f.add(switchForward, 70, isStream, copies(r, id)...)
+			f.add(pipeline.SwitchInL2Lookup, 71, lflow.IP6McastFlood, outputTo(everyPort.name)...)
+			f.add(pipeline.SwitchInL2Lookup, 70, isStream, copies(r, id)...)
 		}
 	})
-	relay := lflow.Actions{lflow.DecTTL, jumpTo(routerSolicit)}
+	relay := lflow.Actions{lflow.DecTTL, pipeline.JumpTo(pipeline.RouterInARPRequest)}
 	derive.Each(keys, "stream flows", func(r *derive.Run, s stream, grant derive.Grant[int64]) {
 		f, to := n.flowsOn(r, s.datapath, s.datapath), lflow.FamilyOf(s.address).Dst().Is(s.address)
 		switch {
 		case grant.Refusal != derive.Granted:
 			r.ProblemWith(n.datapaths.Subject(s.datapath), "it has more multicast groups than tunnel keys")
 		case n.switches.Has(r, s.datapath):
-			f.add(switchForward, 90, lflow.And(lflow.EthMcast, to), then(copies(r, s.datapath), outputTo(s.address.String())...)...)
+			f.add(pipeline.SwitchInL2Lookup, 90, lflow.And(lflow.EthMcast, to), then(copies(r, s.datapath), outputTo(s.address.String())...)...)
 		default:
-			f.add(routerRoute, streamPriority+1, to, lflow.Clone(then(lflow.Actions{lflow.Set(lflow.Outport, staticPorts.name)}, relay...)...),
+			f.add(pipeline.RouterInIPRouting, streamPriority+1, to, lflow.Clone(then(lflow.Actions{lflow.Set(lflow.Outport, staticPorts.name)}, relay...)...),
 				lflow.Set(lflow.Outport, s.address.String()), relay[0], relay[1])
 		}
 	})
-	n.onSome(where(n.routers, "relaying router", func(o routerOptions) bool { return o.relaysStreams }), "relay", func(f flowSet) {
-		f.add(routerInput, 83, lflow.Or(isMembership, lflow.IP6McastRsvd, lflow.And(isStream, expiring)), lflow.Drop)
-		f.add(routerInput, 82, isStream, jumpTo(routerRoute))
-		f.add(routerRoute, streamPriority, isStream, then(lflow.Actions{lflow.Set(lflow.Outport, staticPorts.name)}, relay...)...)
+	n.onSome(derive.Where(n.routers, "relaying router", func(o routerOptions) bool { return o.relaysStreams }), "relay", func(f flowSet) {
+		f.add(pipeline.RouterInIPInput, 83, lflow.Or(isMembership, lflow.IP6McastRsvd, lflow.And(isStream, expiring)), lflow.Drop)
+		f.add(pipeline.RouterInIPInput, 82, isStream, pipeline.JumpTo(pipeline.RouterInIPRouting))
+		f.add(pipeline.RouterInIPRouting, streamPriority, isStream, then(lflow.Actions{lflow.Set(lflow.Outport, staticPorts.name)}, relay...)...)
 	})
 	n.eachRouterPort("relayed stream", func(f flowSet, p routerPort) {
 		if router, _ := n.routers.Get(f.run, p.router); router.relaysStreams {
-			f.add(routerDeliver, 50, lflow.And(lflow.Outport.Is(p.name), isStream), lflow.Set(lflow.EthSrc, p.MAC), lflow.Output)
+			f.add(pipeline.RouterOutDelivery, 50, lflow.And(lflow.Outport.Is(p.name), isStream), lflow.Set(lflow.EthSrc, p.MAC), lflow.Output)
 		}
 	})
 }

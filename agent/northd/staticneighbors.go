@@ -12,6 +12,7 @@ import (
 )
 
 func (n *northd) declareStaticBindings() {
+	n.claimColumns("Static_MAC_Binding", "logical_port ip mac override_dynamic_mac")
 	table := sb.StaticMACBindingTable
 	bindings := rows.Own(n.toSB, table.Table, func(b sb.StaticMACBinding) (neighborKey, bool) {
 		return neighborKey{port: b.LogicalPort(), ip: b.IP()}, true

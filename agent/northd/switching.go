@@ -3,6 +3,7 @@ package northd
 import (
 	"slices"
 
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 )
@@ -10,16 +11,18 @@ import (
 // declareSwitching forwards by destination: to the port that has the address,
 // to the one behind which it was learned, or to all that take unknown ones.
 func (n *northd) declareSwitching() {
+	n.claimOptions("Logical_Switch", "vlan-passthru")
+	n.claimOptions("Logical_Switch_Port", "localnet_learn_fdb")
 	n.onEvery(switchKind, "switching", func(f flowSet) {
-		f.add(switchForward, 0, lflow.True, lflow.GetFDB(lflow.Outport, lflow.EthDst), lflow.Next)
-		f.add(switchUnknown, 10, lflow.Outport.Is(noPort), lflow.Drop)
-		f.add(switchUnknown, 0, lflow.True, lflow.Output)
+		f.add(pipeline.SwitchInL2Lookup, 0, lflow.True, lflow.GetFDB(lflow.Outport, lflow.EthDst), lflow.Next)
+		f.add(pipeline.SwitchInL2Unknown, 10, lflow.Outport.Is(noPort), lflow.Drop)
+		f.add(pipeline.SwitchInL2Unknown, 0, lflow.True, lflow.Output)
 	})
 	n.eachSwitchPort("forwarding", func(f flowSet, p switchPort) {
 		if !p.enabled {
-			f.add(switchUnknown, 50, lflow.Outport.Is(p.name), lflow.Drop)
+			f.add(pipeline.SwitchInL2Unknown, 50, lflow.Outport.Is(p.name), lflow.Drop)
 		} else if p.unknown {
-			n.flowsOn(f.run, p.onSwitch, p.onSwitch).add(switchUnknown, 50, lflow.Outport.Is(noPort), outputTo(unknownPorts.name)...)
+			n.flowsOn(f.run, p.onSwitch, p.onSwitch).add(pipeline.SwitchInL2Unknown, 50, lflow.Outport.Is(noPort), outputTo(unknownPorts.name)...)
 		}
 		macs := []ether.MAC{p.proxy.MAC}
 		for _, station := range p.stations {
@@ -36,12 +39,12 @@ func (n *northd) declareSwitching() {
 		if !p.learns {
 			return
 		}
-		from, lookup := lflow.Inport.Is(p.name), lflow.Actions{lflow.LookupFDB(macKnown, lflow.Inport, lflow.EthSrc), lflow.Next}
+		from, lookup := lflow.Inport.Is(p.name), lflow.Actions{lflow.LookupFDB(pipeline.MACKnown, lflow.Inport, lflow.EthSrc), lflow.Next}
 		if f = f.onlyAt(p.name); p.kind == localnetPort {
 			lookup = append(lflow.Actions{lflow.Set(lflow.FlagsLocalnet, true)}, lookup...)
 		}
-		f.add(switchLookupMAC, 100, from, lookup...)
-		f.add(switchLearnMAC, 100, lflow.And(from, macKnown.Is(false)), lflow.PutFDB(lflow.Inport, lflow.EthSrc), lflow.Next)
+		f.add(pipeline.SwitchInLookupFDB, 100, from, lookup...)
+		f.add(pipeline.SwitchInPutFDB, 100, lflow.And(from, pipeline.MACKnown.Is(false)), lflow.PutFDB(lflow.Inport, lflow.EthSrc), lflow.Next)
 	})
 }
 
@@ -50,10 +53,10 @@ func (n *northd) declareSwitching() {
 func (n *northd) forward(f flowSet, p switchPort, priority int, match lflow.Match) {
 	switch _, peer, _ := n.routerPortsByName.First(f.run, p.peer); {
 	case !p.enabled:
-		f.add(switchForward, priority, match, lflow.Drop)
+		f.add(pipeline.SwitchInL2Lookup, priority, match, lflow.Drop)
 	case n.isTunnelled(f.run, peer):
-		f.add(switchForward, priority, match, outputTo(instanceOf(p.name))...)
+		f.add(pipeline.SwitchInL2Lookup, priority, match, outputTo(instanceOf(p.name))...)
 	default:
-		f.add(switchForward, priority, lflow.And(match, n.facesNetwork(f.run, peer)), outputTo(p.name)...)
+		f.add(pipeline.SwitchInL2Lookup, priority, lflow.And(match, n.facesNetwork(f.run, peer)), outputTo(p.name)...)
 	}
 }

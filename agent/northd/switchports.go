@@ -51,6 +51,10 @@ type switchPort struct {
 }
 
 func (n *northd) declareSwitchPorts() {
+	n.claimColumns("Logical_Switch", "ports")
+	n.claimOptions("Logical_Switch", "subnet exclude_ips ipv6_prefix mac_only")
+	n.claimColumns("Logical_Switch_Port", "name type addresses dynamic_addresses enabled parent_name tag_request tag")
+	n.claimOptions("Logical_Switch_Port", "router-port network_name")
 	switches := derive.ByRight(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.Ports))
 	n.switchPorts = n.assign(derive.Map(n.switchPortRows, "switch port", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitchPort) (switchPort, bool) {
 		onSwitch, ok := parentOf(r, switches, id)

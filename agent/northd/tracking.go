@@ -2,6 +2,7 @@ package northd
 
 import (
 	"kiln/agent/derive"
+	"kiln/agent/northd/pipeline"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 )
@@ -31,10 +32,10 @@ func (n *northd) declareTracking(tracked, stateful, guarded *datapathSet) {
 		answers := lflow.Or(lflow.And(lflow.CTEstablished, lflow.CTReply), lflow.And(lflow.CTRelated, lflow.Not(lflow.CTNew)))
 		for _, s := range sides {
 			for _, p := range s.phases {
-				f.add(p.judge, fixedPriority, unwanted, lflow.Set(verdict, dropped), lflow.Next)
-				f.add(p.judge, fixedPriority-1, lflow.And(answers, lflow.CTBlocked.Is(false)), lflow.Set(verdict, allowed), lflow.Next)
-				f.add(p.act, 1010, lflow.And(verdict.Is(dropped), isOpen), block)
-				f.limited("reject").add(p.act, 1010, lflow.And(verdict.Is(rejected), isOpen), block, s.reject())
+				f.add(p.eval, fixedPriority, unwanted, lflow.Set(pipeline.Verdict, dropped), lflow.Next)
+				f.add(p.eval, fixedPriority-1, lflow.And(answers, lflow.CTBlocked.Is(false)), lflow.Set(pipeline.Verdict, allowed), lflow.Next)
+				f.add(p.action, 1010, lflow.And(pipeline.Verdict.Is(dropped), isOpen), block)
+				f.limited("reject").add(p.action, 1010, lflow.And(pipeline.Verdict.Is(rejected), isOpen), block, s.reject())
 			}
 		}
 	})
@@ -42,13 +43,13 @@ func (n *northd) declareTracking(tracked, stateful, guarded *datapathSet) {
 	// A load balancer must see what comes from a physical network all the same.
 	n.eachSwitchPort("untracked port", func(f flowSet, p switchPort) {
 		if (p.kind == routerLink || p.kind == localnetPort && !n.balancingSwitches.Has(f.run, p.onSwitch)) && tracked.Has(f.run, p.onSwitch) {
-			f.add(switchTrackIn, 110, lflow.Inport.Is(p.name), lflow.Next)
+			f.add(pipeline.SwitchInPreACL, 110, lflow.Inport.Is(p.name), lflow.Next)
 			if stateful.Has(f.run, p.onSwitch) {
 				// What the sender's own zone knows to be a reply is one here too.
-				f.add(switchTrackOut, 105, lflow.Outport.Is(p.name), lflow.Next)
-				f.add(switchCommitOut, 110, lflow.Outport.Is(p.name), lflow.Next)
+				f.add(pipeline.SwitchOutPreACL, 105, lflow.Outport.Is(p.name), lflow.Next)
+				f.add(pipeline.SwitchOutStateful, 110, lflow.Outport.Is(p.name), lflow.Next)
 			} else {
-				f.add(switchTrackOut, 110, lflow.Outport.Is(p.name), untracked...)
+				f.add(pipeline.SwitchOutPreACL, 110, lflow.Outport.Is(p.name), untracked...)
 			}
 		}
 	})

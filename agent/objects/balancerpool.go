@@ -11,6 +11,32 @@ import (
 	"go4.org/netipx"
 )
 
+const KindBalancerPool Kind = "LoadBalancerPool"
+
+var _ = define(Descriptor[*BalancerPool]{
+	Kind: KindBalancerPool, Group: KilnGroup, Versions: v1, Plural: "loadbalancerpools", ShortNames: []string{"lbpool"},
+	Declarable: true, Verbs: []string{"get", "patch"},
+	Printed: []PrinterColumn{
+		{"Addresses", "string", ".spec.addresses"},
+		{"Announce", "string", ".spec.announce"},
+		{"V4Used", "number", ".status.v4Used"},
+		{"V4Free", "number", ".status.v4Free"},
+		{"V6Used", "number", ".status.v6Used"},
+	},
+	New: func() *BalancerPool { return new(BalancerPool) },
+	Columns: []Column[*BalancerPool]{
+		nameColumn[*BalancerPool](),
+		{"ADDRESSES", func(o *BalancerPool) string {
+			return strings.ReplaceAll(strings.Join(o.shownSpec().Addresses, ","), " ", "")
+		}},
+		{"ANNOUNCE", func(o *BalancerPool) string { return cmp.Or(o.shownSpec().Announce, "Layer2") }},
+		{"USED", func(o *BalancerPool) string { return counts(o.Status.Result.V4Used, o.Status.Result.V6Used) }},
+		{"FREE", func(o *BalancerPool) string { return counts(o.Status.Result.V4Free, o.Status.Result.V6Free) }},
+		sourceColumn[*BalancerPool](),
+		statusColumn[*BalancerPool](),
+	},
+})
+
 // BalancerPool is addresses for Services of the type LoadBalancer.
 type BalancerPool = Custom[BalancerPoolSpec, BalancerPoolResult]
 

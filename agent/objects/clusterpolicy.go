@@ -10,6 +10,52 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
+const KindAdminPolicy Kind = "AdminNetworkPolicy"
+
+var _ = define(Descriptor[*ClusterPolicy]{
+	Kind: KindAdminPolicy, Group: PolicyGroup, Versions: []string{"v1alpha1"}, Plural: "adminnetworkpolicies",
+	ShortNames: []string{"anp"}, Declarable: true, Restricts: true, Concerns: HostsOfPods,
+	Printed: []PrinterColumn{
+		{"Priority", "integer", ".spec.priority"},
+	},
+	New: func() *ClusterPolicy { return &ClusterPolicy{kind: KindAdminPolicy} },
+	Columns: []Column[*ClusterPolicy]{
+		nameColumn[*ClusterPolicy](),
+		sourceColumn[*ClusterPolicy](),
+		statusColumn[*ClusterPolicy](),
+	},
+})
+
+const KindBaselinePolicy Kind = "BaselineAdminNetworkPolicy"
+
+var _ = define(Descriptor[*ClusterPolicy]{
+	Kind: KindBaselinePolicy, Group: PolicyGroup, Versions: []string{"v1alpha1"}, Plural: "baselineadminnetworkpolicies",
+	ShortNames: []string{"banp"}, Declarable: true, Restricts: true, Concerns: HostsOfPods,
+	New: func() *ClusterPolicy { return &ClusterPolicy{kind: KindBaselinePolicy} },
+	Columns: []Column[*ClusterPolicy]{
+		nameColumn[*ClusterPolicy](),
+		sourceColumn[*ClusterPolicy](),
+		statusColumn[*ClusterPolicy](),
+	},
+})
+
+const KindClusterPolicy Kind = "ClusterNetworkPolicy"
+
+var _ = define(Descriptor[*ClusterPolicy]{
+	Kind: KindClusterPolicy, Group: PolicyGroup, Versions: []string{"v1beta1", "v1alpha2"}, Plural: "clusternetworkpolicies",
+	ShortNames: []string{"cnp"}, Declarable: true, Restricts: true, Concerns: HostsOfPods,
+	Printed: []PrinterColumn{
+		{"Tier", "string", ".spec.tier"},
+		{"Priority", "integer", ".spec.priority"},
+	},
+	New: func() *ClusterPolicy { return &ClusterPolicy{kind: KindClusterPolicy} },
+	Columns: []Column[*ClusterPolicy]{
+		nameColumn[*ClusterPolicy](),
+		sourceColumn[*ClusterPolicy](),
+		statusColumn[*ClusterPolicy](),
+	},
+})
+
 // ClusterPolicy is an AdminNetworkPolicy, a BaselineAdminNetworkPolicy or a ClusterNetworkPolicy.
 type ClusterPolicy struct {
 	Meta   `json:"metadata"`

@@ -1,6 +1,10 @@
 package objects
 
-import "kiln/datapath/ether"
+import (
+	"cmp"
+
+	"kiln/datapath/ether"
+)
 
 // A CustomSpec is the spec of a Custom kind.
 type CustomSpec interface {
@@ -79,3 +83,6 @@ func (m *Meta) MAC(annotation string) ether.MAC {
 
 // List returns the items of an annotation that has commas between them.
 func (m *Meta) List(annotation string) []string { return splitList(m.Annotations[annotation]) }
+
+// shownSpec returns the spec in force, or else the latest.
+func (c *Custom[S, R]) shownSpec() *S { return cmp.Or(c.Status.InForce, &c.Spec) }

@@ -43,31 +43,16 @@ func (k Kind) Decode(spec, status string, strictness Strictness) Object {
 // Strictness is that with which a store decodes the kind. It is Lenient where
 // a newer Kubernetes, or another program, adds fields that are not meant for kiln.
 func (k Kind) Strictness() Strictness {
-	return Strictness(k == KindNetworkPolicy || k.Resource().IsCustom() && k != KindIP)
-}
-
-// Restricts reports whether an object of the kind forbids traffic, or binds namespaces, so that its absence opens something.
-func (k Kind) Restricts() bool {
-	return slices.Contains([]Kind{
-		KindNetworkPolicy, KindAdminPolicy, KindBaselinePolicy, KindClusterPolicy, KindEgressFirewall, KindSubnet, KindVpc, KindIPPool,
-	}, k)
+	return Strictness(k.Restricts() || k.Resource().IsCustom() && k.Resource().Declarable)
 }
 
 // misspelt tells such fields from those that kiln only lacks, for the kinds whose Validate does not.
-func misspelt(object Object) (errs []FieldError) {
-	switch o := object.(type) {
-	case *Subnet:
-		errs = o.Spec.Other.Check("spec", o.Spec.OtherFields())
-	case *IPPool:
-		errs = o.Spec.Other.Check("spec", o.Spec.OtherFields())
-	case *Service:
-		errs = o.Spec.Other.Check("spec", o.Spec.OtherFields())
-	case *Vpc:
-		errs = o.Spec.Other.Check("spec", o.Spec.OtherFields())
-		for i, route := range o.Spec.StaticRoutes {
-			errs = append(errs, route.Other.Check(fmt.Sprintf("spec.staticRoutes[%d]", i), route.OtherFields())...)
-		}
+func misspelt(object Object) []FieldError {
+	checked, ok := object.(interface{ misspelt() []FieldError })
+	if !ok {
+		return nil
 	}
+	errs := checked.misspelt()
 	return errs[:min(len(errs), mostFlaws)]
 }
 

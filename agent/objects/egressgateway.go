@@ -5,7 +5,28 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 )
+
+const KindEgressGateway Kind = "VpcEgressGateway"
+
+var _ = define(Descriptor[*EgressGateway]{
+	Kind: KindEgressGateway, Group: KubeOVNGroup, Versions: v1, Plural: "vpc-egress-gateways", ShortNames: []string{"veg"},
+	Namespaced: true, Declarable: true, Concerns: AllHosts, Verbs: []string{"get", "patch"},
+	Printed: []PrinterColumn{
+		{"Vpc", "string", ".spec.vpc"},
+		{"Addresses", "string", ".status.externalIPs"},
+		{"Nodes", "string", ".status.workload.nodes"},
+	},
+	New: func() *EgressGateway { return new(EgressGateway) },
+	Columns: []Column[*EgressGateway]{
+		nameColumn[*EgressGateway](),
+		{"ADDRESSES", func(o *EgressGateway) string { return strings.Join(o.Status.Result.ExternalIPs, ";") }},
+		{"NODES", func(o *EgressGateway) string { return strings.Join(o.Status.Result.Workload.Nodes, ",") }},
+		sourceColumn[*EgressGateway](),
+		statusColumn[*EgressGateway](),
+	},
+})
 
 // EgressGateway is a VpcEgressGateway: routers between a Vpc and a physical network.
 type EgressGateway = Custom[EgressGatewaySpec, EgressGatewayResult]

@@ -7,6 +7,29 @@ import (
 	"slices"
 )
 
+const KindEgressIP Kind = "EgressIP"
+
+var _ = define(Descriptor[*EgressIP]{
+	Kind: KindEgressIP, Group: OVNKubernetesGroup, Versions: v1, Plural: "egressips", ShortNames: []string{"eip"},
+	Declarable: true, IsReadByNodes: true, Concerns: AllHosts,
+	Printed: []PrinterColumn{
+		{"Addresses", "string", ".spec.egressIPs"},
+		{"Node", "string", ".status.items[*].node"},
+	},
+	New: func() *EgressIP { return new(EgressIP) },
+	Columns: []Column[*EgressIP]{
+		nameColumn[*EgressIP](),
+		{"ADDRESSES", func(o *EgressIP) string {
+			return joinBy(o.Status.Result.Items, func(t Tenure) string { return t.IP.String() })
+		}},
+		{"NODES", func(o *EgressIP) string {
+			return joinBy(o.Status.Result.Items, func(t Tenure) string { return t.Node })
+		}},
+		sourceColumn[*EgressIP](),
+		statusColumn[*EgressIP](),
+	},
+})
+
 // EgressLabel, with any value, lets a Node hold the addresses of EgressIPs.
 const EgressLabel = "k8s.ovn.org/egress-assignable"
 
@@ -74,14 +97,4 @@ func (errs *fieldErrors) needSelector(field string, s *Selector) {
 	if errs.addSelector(field, s); s == nil {
 		errs.add(field, errRequired)
 	}
-}
-
-// Networks returns a Node's addresses on links that are up.
-func (n *Node) Networks() (networks []netip.Prefix) {
-	for _, text := range n.List(AnnotationNetworks) {
-		if network, err := netip.ParsePrefix(text); err == nil {
-			networks = append(networks, network)
-		}
-	}
-	return networks
 }

@@ -5,6 +5,18 @@ import (
 	"fmt"
 )
 
+const KindEndpointSlice Kind = "EndpointSlice"
+
+var _ = define(Descriptor[*EndpointSlice]{
+	Kind: KindEndpointSlice, Group: "discovery.k8s.io", Versions: v1, Plural: "endpointslices", Namespaced: true,
+	Declarable: true, IsReadByNodes: true,
+	New: func() *EndpointSlice { return new(EndpointSlice) },
+	Columns: []Column[*EndpointSlice]{
+		nameColumn[*EndpointSlice](),
+		sourceColumn[*EndpointSlice](),
+	},
+})
+
 // EndpointSlice is some of a Service's backends. Its manifest has the members of Spec at the top.
 type EndpointSlice struct {
 	Meta `json:"metadata"`

@@ -9,6 +9,22 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
+const KindExternalRoute Kind = "AdminPolicyBasedExternalRoute"
+
+var _ = define(Descriptor[*ExternalRoute]{
+	Kind: KindExternalRoute, Group: OVNKubernetesGroup, Versions: v1, Plural: "adminpolicybasedexternalroutes",
+	ShortNames: []string{"apbexternalroute"}, Declarable: true, IsReadByNodes: true, Concerns: AllHosts,
+	New: func() *ExternalRoute { return new(ExternalRoute) },
+	Columns: []Column[*ExternalRoute]{
+		nameColumn[*ExternalRoute](),
+		{"NEXT-HOPS", func(o *ExternalRoute) string {
+			return joinBy(o.Status.Result.NextHops, func(hop NextHop) string { return hop.IP.String() })
+		}},
+		sourceColumn[*ExternalRoute](),
+		statusColumn[*ExternalRoute](),
+	},
+})
+
 // ExternalRoute is an AdminPolicyBasedExternalRoute: it sends what leaves some namespaces to routers on the hosts' networks.
 type ExternalRoute = Custom[ExternalRouteSpec, ExternalRouteResult]
 

@@ -6,6 +6,19 @@ import (
 	"net/netip"
 )
 
+const KindEgressFirewall Kind = "EgressFirewall"
+
+var _ = define(Descriptor[*EgressFirewall]{
+	Kind: KindEgressFirewall, Group: OVNKubernetesGroup, Versions: v1, Plural: "egressfirewalls", Namespaced: true,
+	Declarable: true, Restricts: true, Concerns: HostsOfNamespace,
+	New: func() *EgressFirewall { return new(EgressFirewall) },
+	Columns: []Column[*EgressFirewall]{
+		nameColumn[*EgressFirewall](),
+		sourceColumn[*EgressFirewall](),
+		statusColumn[*EgressFirewall](),
+	},
+})
+
 // EgressFirewall decides what a namespace's Pods may reach outside their Vpc.
 type EgressFirewall = Custom[FirewallSpec, Outcome]
 
@@ -24,7 +37,7 @@ type firewallRule struct {
 	Ports []numbers `json:"ports,omitempty"`
 }
 
-const mostFirewallRules, mostQoSRules = 8000, 1000
+const mostFirewallRules = 8000
 
 func (FirewallSpec) kind() Kind { return KindEgressFirewall }
 
@@ -32,12 +45,6 @@ func (s FirewallSpec) check(m *Meta, errs *fieldErrors) {
 	errs.addChoice("metadata.name", m.Name, "default")
 	errs.addLimit("spec.egress", len(s.Egress), mostFirewallRules)
 	s.parse(errs)
-}
-
-func (errs *fieldErrors) addLimit(field string, count, most int) {
-	if count > most {
-		errs.add(field, fmt.Errorf("has more than %d entries", most))
-	}
 }
 
 // Rules returns those of a spec that is valid. One that allows has the verdict Pass, as policies may still refuse.
@@ -75,47 +82,4 @@ func (s FirewallSpec) parse(errs *fieldErrors) (rules []Rule) {
 		rules = append(rules, rule)
 	}
 	return rules
-}
-
-// EgressQoS marks what leaves a namespace's Pods.
-type EgressQoS = Custom[QoSSpec, Outcome]
-
-// QoSSpec is the rules, of which the first that applies decides.
-type QoSSpec struct {
-	Egress []QoSRule `json:"egress,omitempty"`
-}
-
-// QoSRule gives some packets a DSCP.
-type QoSRule struct {
-	DSCP        int64    `json:"dscp" range:"0,63"`
-	Destination string   `json:"dstCIDR,omitempty"`
-	PodSelector Selector `json:"podSelector,omitzero"`
-}
-
-// To returns the destinations.
-func (r QoSRule) To() []netip.Prefix {
-	if network, err := parseDestination(r.Destination); err == nil {
-		return []netip.Prefix{network}
-	}
-	return Everywhere
-}
-
-// Everywhere is all addresses of both IP families.
-var Everywhere = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0)}
-
-func (QoSSpec) kind() Kind { return KindEgressQoS }
-
-func (s QoSSpec) check(m *Meta, errs *fieldErrors) {
-	errs.addChoice("metadata.name", m.Name, "default")
-	errs.addLimit("spec.egress", len(s.Egress), mostQoSRules)
-	for i, rule := range s.Egress {
-		place := fmt.Sprintf("spec.egress[%d]", i)
-		if rule.DSCP < 0 || rule.DSCP > 63 {
-			errs.add(place+".dscp", errors.New("is not from 0 to 63"))
-		}
-		if _, err := parseDestination(rule.Destination); rule.Destination != "" {
-			errs.add(place+".dstCIDR", err)
-		}
-		errs.addSelector(place+".podSelector", &rule.PodSelector)
-	}
 }

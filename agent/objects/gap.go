@@ -20,8 +20,3 @@ const (
 	// the cluster lacks its definition, but a server that is starting may say so too.
 	Absent
 )
-
-// IsEssential reports whether nothing can be decided without the kind, which therefore is never Unknown.
-func (k Kind) IsEssential() bool {
-	return k == KindVpc || k == KindSubnet || k == KindNamespace || k == KindNode || k == KindPod
-}

@@ -19,23 +19,10 @@ func (c Condition) IsOfHost() bool {
 	return c.Reason == ReasonHostFault || c.Reason == ReasonHostNotReady
 }
 
-// ConditionsOf returns those in an object's status.
+// ConditionsOf returns those in an object's status, if its kind has any.
 func ConditionsOf(object Object) Conditions {
-	switch o := object.(type) {
-	case *Vpc:
-		return o.Status.Conditions
-	case *Subnet:
-		return o.Status.Conditions
-	case *IPPool:
-		return o.Status.Conditions
-	case *Node:
-		return o.Status.Conditions
-	case *Pod:
-		return o.Status.Conditions
-	case *Service:
-		return o.Status.Conditions
-	case interface{ Report() Report }:
-		return o.Report().Conditions
+	if reporting, ok := object.(interface{ Report() Report }); ok {
+		return reporting.Report().Conditions
 	}
 	return nil
 }

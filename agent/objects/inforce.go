@@ -1,7 +1,5 @@
 package objects
 
-import "cmp"
-
 // A Revertible object records its last valid spec in its status, so that a bad edit changes nothing, even across a restart.
 type Revertible interface {
 	Object
@@ -41,33 +39,6 @@ func (c *Custom[S, R]) WithSpecOf(other Object) Object {
 	return &copied
 }
 
-// Recorded implements Revertible.
-func (s *Subnet) Recorded() Object {
-	if _, ok := s.InForce(); !ok {
-		return nil
-	}
-	spec := *s.Status.InForce
-	// A stored status without a protocol has only the addressing. The rest was in force as written.
-	if spec.Protocol == "" {
-		spec = s.Spec
-		spec.Addressing = s.Status.InForce.Addressing
-	}
-	return s.WithSpecOf(&Subnet{Spec: spec})
-}
-
-// WithSpecOf implements Revertible.
-func (s *Subnet) WithSpecOf(other Object) Object {
-	copied := *s
-	copied.Spec = other.(*Subnet).Spec
-	return &copied
-}
-
-// Accepted returns the spec that the controller has put in force, or the empty one.
-func (s *Subnet) Accepted() SubnetSpec {
-	recorded, _ := s.Recorded().(*Subnet)
-	return cmp.Or(recorded, &Subnet{}).Spec
-}
-
 // Record returns the spec as a status has it, with the defaults of its layout filled in.
 func (s SubnetSpec) Record(l Layout) *SubnetSpec {
 	s.Addressing = l.Addressing()
@@ -80,55 +51,6 @@ func (s SubnetSpec) Record(l Layout) *SubnetSpec {
 		s.Protocol = "IPv6"
 	}
 	return &s
-}
-
-// Recorded implements Revertible.
-func (v *Vpc) Recorded() Object {
-	switch {
-	case v.Status.InForce != nil:
-		return v.WithSpecOf(&Vpc{Spec: *v.Status.InForce})
-	case v.Status.Conditions.Get(ConditionReady).Status == True:
-		// A stored status may be Ready without a spec. The valid parts were then in force as written.
-		return v.WithSpecOf(v)
-	}
-	return nil
-}
-
-// WithSpecOf implements Revertible.
-func (v *Vpc) WithSpecOf(other Object) Object {
-	copied := *v
-	copied.Spec = other.(*Vpc).Spec
-	return &copied
-}
-
-// Recorded implements Revertible.
-func (p *IPPool) Recorded() Object {
-	if p.Status.InForce == nil {
-		return nil
-	}
-	return p.WithSpecOf(&IPPool{Spec: *p.Status.InForce})
-}
-
-// WithSpecOf implements Revertible.
-func (p *IPPool) WithSpecOf(other Object) Object {
-	copied := *p
-	copied.Spec = other.(*IPPool).Spec
-	return &copied
-}
-
-// Recorded implements Revertible.
-func (s *Service) Recorded() Object {
-	if s.Status.InForce == nil {
-		return nil
-	}
-	return s.WithSpecOf(&Service{Spec: *s.Status.InForce})
-}
-
-// WithSpecOf implements Revertible.
-func (s *Service) WithSpecOf(other Object) Object {
-	copied := *s
-	copied.Spec = other.(*Service).Spec
-	return &copied
 }
 
 // Recorded implements Revertible.

@@ -4,11 +4,33 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"net/netip"
 	"strings"
 
 	"go4.org/netipx"
 )
+
+const KindIPPool Kind = "IPPool"
+
+var _ = define(Descriptor[*IPPool]{
+	Kind: KindIPPool, Group: KubeOVNGroup, Versions: v1, Plural: "ippools",
+	Declarable: true, Restricts: true, IsRequired: true, Verbs: []string{"get", "patch"},
+	Printed: []PrinterColumn{
+		{"Subnet", "string", ".spec.subnet"},
+		{"IPs", "string", ".spec.ips"},
+		{"V4Used", "number", ".status.v4UsingIPs"},
+		{"V4Available", "number", ".status.v4AvailableIPs"},
+		{"V6Used", "number", ".status.v6UsingIPs"},
+	},
+	New: func() *IPPool { return new(IPPool) },
+	Columns: []Column[*IPPool]{
+		nameColumn[*IPPool](),
+		{"SUBNET", func(o *IPPool) string { return o.Spec.Subnet }},
+		{"USED", func(o *IPPool) string { return counts(o.Status.V4UsingIPs, o.Status.V6UsingIPs) }},
+		{"AVAILABLE", func(o *IPPool) string { return counts(o.Status.V4AvailableIPs, o.Status.V6AvailableIPs) }},
+		sourceColumn[*IPPool](),
+		statusColumn[*IPPool](),
+	},
+})
 
 // IPPool is addresses of a Subnet that are set aside for some Pods.
 type IPPool struct {
@@ -96,77 +118,8 @@ func (p *IPPool) Unsupported() []Unsupported {
 	return p.Spec.Other.unsupported("spec", p.Spec.OtherFields())
 }
 
-// IP shows one allocation, under the name of its port. The controller makes it.
-type IP struct {
-	Meta `json:"metadata"`
-	Spec IPSpec `json:"spec"`
-	plainObject
-}
-
-// IPSpec is an allocation.
-type IPSpec struct {
-	PodName     string `json:"podName,omitempty"`
-	Namespace   string `json:"namespace,omitempty"`
-	Subnet      string `json:"subnet,omitempty"`
-	NodeName    string `json:"nodeName,omitempty"`
-	IPAddress   string `json:"ipAddress,omitempty"`
-	V4IPAddress string `json:"v4IpAddress,omitempty"`
-	V6IPAddress string `json:"v6IpAddress,omitempty"`
-	MACAddress  string `json:"macAddress,omitempty"`
-	PodType     string `json:"podType,omitempty"`
-
-	// V4WayOut and V6WayOut name the object that leads the Pod out, as Kind/name. BGP repeats the annotation of the Pod or Service, if that counts.
-	V4WayOut string `json:"v4WayOut,omitempty"`
-	V6WayOut string `json:"v6WayOut,omitempty"`
-	BGP      string `json:"bgp,omitempty"`
-	// Record holds the annotations of a gateway's port, which has no object of its own, or what a Service has been granted.
-	Record map[string]string `json:"record,omitempty"`
-}
-
 // EdgeLabel is on the IPs that have any of those last four fields, which are all that hosts and zones need to follow.
 const EdgeLabel = "kiln/edge"
-
-// WayOut returns the object that leads one of its addresses out.
-func (i *IP) WayOut(ip netip.Addr) (Key, bool) {
-	kind, path, ok := strings.Cut(map[bool]string{true: i.Spec.V4WayOut, false: i.Spec.V6WayOut}[ip.Is4()], "/")
-	return Kind(kind).At(path), ok
-}
-
-// Addresses returns those of the allocation.
-func (i *IP) Addresses() []netip.Addr { return validAddrs(splitList(i.Spec.IPAddress)) }
-
-// Key implements Object.
-func (i *IP) Key() Key { return KindIP.Named(i.Name) }
-
-// MarshalJSON implements Object.
-func (i *IP) MarshalJSON() ([]byte, error) {
-	type plain IP
-	return marshalObject(KindIP, (*plain)(i))
-}
-
-// StatefulSet says for which of its Pods an address is kept.
-type StatefulSet struct {
-	Meta `json:"metadata"`
-	Spec StatefulSetSpec `json:"spec"`
-	plainObject
-}
-
-// StatefulSetSpec is the numbers of its Pods.
-type StatefulSetSpec struct {
-	Replicas int `json:"replicas"`
-	Ordinals struct {
-		Start int `json:"start,omitzero"`
-	} `json:"ordinals,omitzero"`
-}
-
-// Key implements Object.
-func (s *StatefulSet) Key() Key { return Key{KindStatefulSet, s.Namespace, s.Name} }
-
-// MarshalJSON implements Object.
-func (s *StatefulSet) MarshalJSON() ([]byte, error) {
-	type plain StatefulSet
-	return marshalObject(KindStatefulSet, (*plain)(s))
-}
 
 // plainObject is embedded by the kinds that no operator writes for kiln.
 type plainObject struct{}
@@ -176,3 +129,23 @@ func (plainObject) Validate() []FieldError { return nil }
 
 // Unsupported implements Object.
 func (plainObject) Unsupported() []Unsupported { return nil }
+
+// Recorded implements Revertible.
+func (p *IPPool) Recorded() Object {
+	if p.Status.InForce == nil {
+		return nil
+	}
+	return p.WithSpecOf(&IPPool{Spec: *p.Status.InForce})
+}
+
+// WithSpecOf implements Revertible.
+func (p *IPPool) WithSpecOf(other Object) Object {
+	copied := *p
+	copied.Spec = other.(*IPPool).Spec
+	return &copied
+}
+
+// Report returns the conditions.
+func (p *IPPool) Report() Report { return Report{Conditions: p.Status.Conditions} }
+
+func (p *IPPool) misspelt() []FieldError { return p.Spec.Other.Check("spec", p.Spec.OtherFields()) }

@@ -2,6 +2,7 @@ package objects
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -9,35 +10,8 @@ import (
 // Kind is the type of an object, spelt as in a manifest.
 type Kind string
 
-// The kinds that kiln implements.
-const (
-	KindVpc            Kind = "Vpc"
-	KindSubnet         Kind = "Subnet"
-	KindIPPool         Kind = "IPPool"
-	KindIP             Kind = "IP"
-	KindNamespace      Kind = "Namespace"
-	KindNode           Kind = "Node"
-	KindPod            Kind = "Pod"
-	KindStatefulSet    Kind = "StatefulSet"
-	KindService        Kind = "Service"
-	KindEndpointSlice  Kind = "EndpointSlice"
-	KindNetworkPolicy  Kind = "NetworkPolicy"
-	KindAdminPolicy    Kind = "AdminNetworkPolicy"
-	KindBaselinePolicy Kind = "BaselineAdminNetworkPolicy"
-	KindClusterPolicy  Kind = "ClusterNetworkPolicy"
-
-	KindProviderNetwork Kind = "ProviderNetwork"
-	KindVlan            Kind = "Vlan"
-	KindEgressGateway   Kind = "VpcEgressGateway"
-	KindEgressIP        Kind = "EgressIP"
-	KindEgressFirewall  Kind = "EgressFirewall"
-	KindEgressQoS       Kind = "EgressQoS"
-	KindExternalRoute   Kind = "AdminPolicyBasedExternalRoute"
-	KindBalancerPool    Kind = "LoadBalancerPool"
-
-	// KindInterface is in no store. It names a Pod's further interface, or a gateway's.
-	KindInterface Kind = "Interface"
-)
+// KindInterface is in no store. It names a Pod's further interface, or a gateway's.
+const KindInterface Kind = "Interface"
 
 // The API groups whose kinds need a CustomResourceDefinition.
 const (
@@ -47,61 +21,85 @@ const (
 	KilnGroup          = "kiln.internal"
 )
 
-// A Resource is how Kubernetes serves a kind.
-type Resource struct {
+var v1 = []string{"v1"}
+
+// A Descriptor is all that the stores, the commands and `kiln manifests` know of a kind.
+// The definition's schema follows from the type T, and the checks are its Validate.
+type Descriptor[T Object] struct {
 	Kind  Kind
 	Group string
 	// Versions have the same fields. The first is preferred.
 	Versions   []string
 	Plural     string
+	ShortNames []string
 	Namespaced bool
+
 	// Declarable means that a manifest may hold one. Hosts and the controller make the others.
 	Declarable bool
-	new        func() Object
+	// Restricts means that an object forbids traffic, or binds namespaces, so that its absence opens something.
+	Restricts bool
+	// IsRequired means that a cluster must have the kind's definition, and IsEssential that nothing can be decided without its objects.
+	IsRequired, IsEssential bool
+	// IsReadByNodes means that a host without the controller role reads it too.
+	IsReadByNodes bool
+	Concerns      Concern
+	// Verbs are what the controller may do beside list, watch and write the status. One that holds deleted objects needs get and patch.
+	Verbs []string
+
+	// Printed are the columns of `kubectl get`, and Columns those of `kiln get`.
+	Printed []PrinterColumn
+	Columns []Column[T]
+	// New returns an empty object.
+	New func() T
 }
 
-var v1 = []string{"v1"}
+// A Concern says which hosts must have an object in force before it is Ready.
+type Concern int
 
-var resources = []Resource{
-	{KindVpc, KubeOVNGroup, v1, "vpcs", false, true, func() Object { return &Vpc{} }},
-	{KindSubnet, KubeOVNGroup, v1, "subnets", false, true, func() Object { return &Subnet{} }},
-	{KindIPPool, KubeOVNGroup, v1, "ippools", false, true, func() Object { return &IPPool{} }},
-	{KindIP, KubeOVNGroup, v1, "ips", false, false, func() Object { return &IP{} }},
-	{KindNamespace, "", v1, "namespaces", false, true, func() Object { return &Namespace{} }},
-	{KindNode, "", v1, "nodes", false, false, func() Object { return &Node{} }},
-	{KindPod, "", v1, "pods", true, false, func() Object { return &Pod{} }},
-	{KindStatefulSet, "apps", v1, "statefulsets", true, false, func() Object { return &StatefulSet{} }},
-	{KindService, "", v1, "services", true, true, func() Object { return &Service{} }},
-	{KindEndpointSlice, "discovery.k8s.io", v1, "endpointslices", true, true, func() Object { return &EndpointSlice{} }},
-	{KindNetworkPolicy, "networking.k8s.io", v1, "networkpolicies", true, true, func() Object { return &NetworkPolicy{} }},
-	{KindAdminPolicy, PolicyGroup, []string{"v1alpha1"}, "adminnetworkpolicies", false, true, func() Object { return &ClusterPolicy{kind: KindAdminPolicy} }},
-	{KindBaselinePolicy, PolicyGroup, []string{"v1alpha1"}, "baselineadminnetworkpolicies", false, true, func() Object { return &ClusterPolicy{kind: KindBaselinePolicy} }},
-	{KindClusterPolicy, PolicyGroup, []string{"v1beta1", "v1alpha2"}, "clusternetworkpolicies", false, true, func() Object { return &ClusterPolicy{kind: KindClusterPolicy} }},
-	{KindProviderNetwork, KubeOVNGroup, v1, "provider-networks", false, true, func() Object { return &ProviderNetwork{} }},
-	{KindVlan, KubeOVNGroup, v1, "vlans", false, true, func() Object { return &Vlan{} }},
-	{KindEgressGateway, KubeOVNGroup, v1, "vpc-egress-gateways", true, true, func() Object { return &EgressGateway{} }},
-	{KindEgressIP, OVNKubernetesGroup, v1, "egressips", false, true, func() Object { return &EgressIP{} }},
-	{KindEgressFirewall, OVNKubernetesGroup, v1, "egressfirewalls", true, true, func() Object { return &EgressFirewall{} }},
-	{KindEgressQoS, OVNKubernetesGroup, v1, "egressqoses", true, true, func() Object { return &EgressQoS{} }},
-	{KindExternalRoute, OVNKubernetesGroup, v1, "adminpolicybasedexternalroutes", false, true, func() Object { return &ExternalRoute{} }},
-	{KindBalancerPool, KilnGroup, v1, "loadbalancerpools", false, true, func() Object { return &BalancerPool{} }},
-}
+// The concerns.
+const (
+	NoHosts Concern = iota
+	// ItsOwnHosts are a Node itself, or the hosts of the Pods in a Subnet or a Vpc.
+	ItsOwnHosts
+	HostsOfNamespace
+	HostsOfPods
+	AllHosts
+)
 
-// Kinds returns every kind.
-func Kinds() (kinds []Kind) {
-	for _, r := range resources {
-		kinds = append(kinds, r.Kind)
+// A PrinterColumn is as in a CustomResourceDefinition.
+type PrinterColumn struct{ Name, Type, Path string }
+
+// A Resource is the descriptor of any kind.
+type Resource Descriptor[Object]
+
+var resources = map[Kind]Resource{}
+
+// define makes a kind known. It is for the initializer of a variable in the kind's own file.
+func define[T Object](d Descriptor[T]) Kind {
+	r := Resource{
+		Kind: d.Kind, Group: d.Group, Versions: d.Versions, Plural: d.Plural, ShortNames: d.ShortNames, Namespaced: d.Namespaced,
+		Declarable: d.Declarable, Restricts: d.Restricts, IsRequired: d.IsRequired, IsEssential: d.IsEssential,
+		IsReadByNodes: d.IsReadByNodes, Concerns: d.Concerns, Verbs: d.Verbs, Printed: d.Printed,
+		New: func() Object { return d.New() },
 	}
-	return kinds
+	for _, column := range d.Columns {
+		r.Columns = append(r.Columns, Column[Object]{column.Heading, func(o Object) string { return column.Cell(o.(T)) }})
+	}
+	resources[d.Kind] = r
+	return d.Kind
 }
+
+// Kinds returns every kind, in order of name.
+func Kinds() []Kind { return slices.Sorted(maps.Keys(resources)) }
 
 // Resource returns the zero Resource for a kind that kiln lacks.
-func (k Kind) Resource() Resource {
-	if at := slices.IndexFunc(resources, func(r Resource) bool { return r.Kind == k }); at >= 0 {
-		return resources[at]
-	}
-	return Resource{}
-}
+func (k Kind) Resource() Resource { return resources[k] }
+
+// Restricts is as in Descriptor.
+func (k Kind) Restricts() bool { return k.Resource().Restricts }
+
+// IsEssential is as in Descriptor. Such a kind's gap is never Unknown.
+func (k Kind) IsEssential() bool { return k.Resource().IsEssential }
 
 // IsCustom reports whether the kind needs a CustomResourceDefinition.
 func (r Resource) IsCustom() bool {
@@ -110,18 +108,21 @@ func (r Resource) IsCustom() bool {
 
 // IsOptional reports whether a cluster may lack the kind's definition.
 func (r Resource) IsOptional() bool {
-	return r.IsCustom() && !slices.Contains([]Kind{KindVpc, KindSubnet, KindIPPool, KindIP}, r.Kind)
+	return r.IsCustom() && !r.IsRequired
 }
 
-// ParseKind reads a kind as it is typed on a command line: in any case,
-// singular or plural.
+// ParseKind reads a kind as it is typed on a command line: in any case, singular, plural or short.
 func ParseKind(text string) (Kind, error) {
+	isTyped := func(name string) bool {
+		return strings.EqualFold(strings.ReplaceAll(text, "-", ""), strings.ReplaceAll(name, "-", ""))
+	}
 	var names []string
-	for _, r := range resources {
-		if strings.EqualFold(text, string(r.Kind)) || strings.EqualFold(strings.ReplaceAll(text, "-", ""), strings.ReplaceAll(r.Plural, "-", "")) {
-			return r.Kind, nil
+	for _, kind := range Kinds() {
+		r := kind.Resource()
+		if isTyped(string(kind)) || isTyped(r.Plural) || slices.ContainsFunc(r.ShortNames, isTyped) {
+			return kind, nil
 		}
-		names = append(names, strings.ToLower(string(r.Kind)))
+		names = append(names, strings.ToLower(string(kind)))
 	}
 	return "", fmt.Errorf("unknown kind %q: expected one of %s", text, strings.Join(names, ", "))
 }
@@ -139,8 +140,8 @@ func (k Kind) Namespaced() bool { return k.Resource().Namespaced }
 
 // New returns an empty object of the kind, or nil for a kind that kiln lacks.
 func (k Kind) New() Object {
-	if r := k.Resource(); r.new != nil {
-		return r.new()
+	if r := k.Resource(); r.New != nil {
+		return r.New()
 	}
 	return nil
 }

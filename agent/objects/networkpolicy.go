@@ -10,6 +10,19 @@ import (
 	"go4.org/netipx"
 )
 
+const KindNetworkPolicy Kind = "NetworkPolicy"
+
+var _ = define(Descriptor[*NetworkPolicy]{
+	Kind: KindNetworkPolicy, Group: "networking.k8s.io", Versions: v1, Plural: "networkpolicies", Namespaced: true,
+	Declarable: true, Restricts: true, Concerns: HostsOfNamespace, Verbs: []string{"patch"},
+	New: func() *NetworkPolicy { return new(NetworkPolicy) },
+	Columns: []Column[*NetworkPolicy]{
+		nameColumn[*NetworkPolicy](),
+		sourceColumn[*NetworkPolicy](),
+		statusColumn[*NetworkPolicy](),
+	},
+})
+
 // NetworkPolicy isolates some Pods of a namespace, and says what may reach or leave them.
 type NetworkPolicy struct {
 	Meta   `json:"metadata"`

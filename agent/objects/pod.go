@@ -6,6 +6,23 @@ import (
 	"strings"
 )
 
+const KindPod Kind = "Pod"
+
+var _ = define(Descriptor[*Pod]{
+	Kind: KindPod, Versions: v1, Plural: "pods", Namespaced: true,
+	IsEssential: true, IsReadByNodes: true, Verbs: []string{"patch"},
+	New: func() *Pod { return new(Pod) },
+	Columns: []Column[*Pod]{
+		{"NAMESPACE", func(o *Pod) string { return o.Namespace }},
+		{"NAME", func(o *Pod) string { return o.Name }},
+		{"NODE", func(o *Pod) string { return o.Spec.NodeName }},
+		{"SUBNET", func(o *Pod) string { return o.Annotations[AnnotationSubnet] }},
+		{"ADDRESS", func(o *Pod) string { return o.Annotations[AnnotationIPAddress] }},
+		{"MAC", func(o *Pod) string { return o.Annotations[AnnotationMACAddress] }},
+		{"STATUS", func(o *Pod) string { return summary(o.Status.Conditions, o.hasPort() || o.Spec.HostNetwork) }},
+	},
+})
+
 // Pod is a workload and its first interface. Its creator may ask for a Subnet,
 // addresses and a MAC by annotation. The controller answers with a Port or,
 // for as long as it cannot, with a Refusal.
@@ -31,17 +48,6 @@ type NamedPort struct {
 	Name     string   `json:"name"`
 	Protocol Protocol `json:"protocol,omitempty"`
 	Number   uint16   `json:"containerPort"`
-}
-
-// Node is a host. The controller gives it a Port on the Subnet join.
-type Node struct {
-	Meta   `json:"metadata"`
-	Status NodeStatus `json:"status,omitzero"`
-}
-
-// Namespace groups Pods. A Pod's namespace need not exist as an object.
-type Namespace struct {
-	Meta `json:"metadata"`
 }
 
 // Report is the status of the kinds that have nothing in it but conditions.
@@ -108,76 +114,10 @@ func (p *Pod) Unsupported() []Unsupported {
 	}, bandwidthAnnotations...))...)
 }
 
-// Key implements Object.
-func (n *Node) Key() Key { return KindNode.Named(n.Name) }
-
-// PortName returns the name of the Node's logical port.
-func (n *Node) PortName() string { return "node-" + n.Name }
-
-
-// MarshalJSON implements Object.
-func (n *Node) MarshalJSON() ([]byte, error) {
-	type plain Node
-	return marshalObject(KindNode, (*plain)(n))
+func (m *Meta) hasPort() bool {
+	_, has := m.Port()
+	return has
 }
 
-// Validate implements Object.
-func (n *Node) Validate() []FieldError {
-	var errs fieldErrors
-	errs.add("metadata.name", checkWord(n.Name))
-	return errs
-}
-
-// Unsupported implements Object.
-func (n *Node) Unsupported() []Unsupported {
-	return unsupportedAnnotations(n.Annotations, append([]string{
-		AnnotationAllocated, AnnotationSubnet, AnnotationPortName, AnnotationChassis, AnnotationIPAddress, AnnotationMACAddress, AnnotationCIDR, AnnotationGateway,
-		AnnotationHybridSubnet, AnnotationHybridMAC, AnnotationHybridIP,
-	}, bandwidthAnnotations...)...)
-}
-
-// Addresses returns those that the host has outside the cluster's networks.
-func (n *Node) Addresses() []netip.Addr {
-	return validAddrs(splitList(n.Annotations[AnnotationAddresses]))
-}
-
-// ExternalAddresses returns those under which the outside knows the host. It need not have them on a link.
-func (n *Node) ExternalAddresses() []netip.Addr {
-	return validAddrs(splitList(n.Annotations[AnnotationExternalAddresses]))
-}
-
-// ZoneLabel says where a Node stands, for a Service's trafficDistribution.
-const ZoneLabel = "topology.kubernetes.io/zone"
-
-// AllAddresses returns both kinds, and the ones on its other links.
-func (n *Node) AllAddresses() []netip.Addr {
-	ips := append(n.Addresses(), n.ExternalAddresses()...)
-	for _, network := range n.Networks() {
-		ips = append(ips, network.Addr())
-	}
-	return ips
-}
-
-// Silent returns the Nodes that this one finds unable to lead out.
-func (n *Node) Silent() []string { return splitList(n.Annotations[AnnotationSilent]) }
-
-// Key implements Object.
-func (n *Namespace) Key() Key { return KindNamespace.Named(n.Name) }
-
-// MarshalJSON implements Object.
-func (n *Namespace) MarshalJSON() ([]byte, error) {
-	type plain Namespace
-	return marshalObject(KindNamespace, (*plain)(n))
-}
-
-// Validate implements Object.
-func (n *Namespace) Validate() []FieldError {
-	var errs fieldErrors
-	errs.add("metadata.name", checkDNSName(n.Name))
-	return errs
-}
-
-// Unsupported implements Object.
-func (n *Namespace) Unsupported() []Unsupported {
-	return unsupportedAnnotations(n.Annotations, AnnotationMulticast)
-}
+// Report returns the conditions.
+func (p *Pod) Report() Report { return Report{Conditions: p.Status.Conditions} }

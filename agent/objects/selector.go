@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 )
 
 // Selector is a label selector. The empty one selects everything.
@@ -22,27 +25,23 @@ type Requirement struct {
 // NameLabel is on every namespace, and holds its name.
 const NameLabel = "kubernetes.io/metadata.name"
 
-// Matches reports whether the labels pass all tests. None passes one that is not valid.
-func (s Selector) Matches(labels map[string]string) bool {
-	for key, want := range s.MatchLabels {
-		if value, ok := labels[key]; !ok || value != want {
+var operators = map[string]selection.Operator{
+	"In": selection.In, "NotIn": selection.NotIn, "Exists": selection.Exists, "DoesNotExist": selection.DoesNotExist,
+}
+
+// Matches reports whether the labels pass all tests. None passes one with an unknown operator.
+func (s Selector) Matches(set map[string]string) bool {
+	if !labels.ValidatedSetSelector(s.MatchLabels).Matches(labels.Set(set)) {
+		return false
+	}
+	for _, r := range s.MatchExpressions {
+		// The error is about a key or a value that Kubernetes would not take as a label. A manifest may have such a one.
+		requirement, _ := labels.NewRequirement(r.Key, operators[r.Operator], r.Values)
+		if !requirement.Matches(labels.Set(set)) {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(s.MatchExpressions, func(r Requirement) bool {
-		value, exists := labels[r.Key]
-		switch isIn := exists && slices.Contains(r.Values, value); r.Operator {
-		case "In":
-			return !isIn
-		case "NotIn":
-			return isIn
-		case "Exists":
-			return !exists
-		case "DoesNotExist":
-			return exists
-		}
-		return true
-	})
+	return true
 }
 
 // Anchors returns labels, as key=value, of which whatever matches has one. There may be none.

@@ -9,6 +9,23 @@ import (
 	"strings"
 )
 
+const KindService Kind = "Service"
+
+var _ = define(Descriptor[*Service]{
+	Kind: KindService, Versions: v1, Plural: "services", Namespaced: true,
+	Declarable: true, IsReadByNodes: true, Concerns: AllHosts, Verbs: []string{"get", "patch"},
+	New: func() *Service { return new(Service) },
+	Columns: []Column[*Service]{
+		{"NAMESPACE", func(o *Service) string { return o.Namespace }},
+		{"NAME", func(o *Service) string { return o.Name }},
+		{"CLUSTER-IP", func(o *Service) string { return JoinAddrs(o.IPs()) }},
+		{"EXTERNAL-IP", (*Service).externalCell},
+		{"PORTS", (*Service).portsCell},
+		sourceColumn[*Service](),
+		statusColumn[*Service](),
+	},
+})
+
 // Service is addresses that lead to some Pods.
 type Service struct {
 	Meta   `json:"metadata"`
@@ -235,3 +252,32 @@ func (s *Service) Unsupported() []Unsupported {
 	}
 	return append(found, unsupportedAnnotations(s.Annotations, AnnotationServiceVpc, AnnotationBGP)...)
 }
+
+// Recorded implements Revertible.
+func (s *Service) Recorded() Object {
+	if s.Status.InForce == nil {
+		return nil
+	}
+	return s.WithSpecOf(&Service{Spec: *s.Status.InForce})
+}
+
+// WithSpecOf implements Revertible.
+func (s *Service) WithSpecOf(other Object) Object {
+	copied := *s
+	copied.Spec = other.(*Service).Spec
+	return &copied
+}
+
+func (s *Service) externalCell() string {
+	given, balanced := s.ExternalIPs()
+	return JoinAddrs(slices.Concat(balanced, given))
+}
+
+func (s *Service) portsCell() string {
+	return joinBy(s.Spec.Ports, func(p ServicePort) string { return fmt.Sprint(p.Port, "/", p.Protocol.OrTCP()) })
+}
+
+// Report returns the conditions.
+func (s *Service) Report() Report { return Report{Conditions: s.Status.Conditions} }
+
+func (s *Service) misspelt() []FieldError { return s.Spec.Other.Check("spec", s.Spec.OtherFields()) }

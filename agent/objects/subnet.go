@@ -9,6 +9,35 @@ import (
 	"strings"
 )
 
+const KindSubnet Kind = "Subnet"
+
+var _ = define(Descriptor[*Subnet]{
+	Kind: KindSubnet, Group: KubeOVNGroup, Versions: v1, Plural: "subnets",
+	Declarable: true, Restricts: true, IsRequired: true, IsEssential: true, IsReadByNodes: true,
+	Concerns: ItsOwnHosts, Verbs: []string{"get", "create", "patch"},
+	Printed: []PrinterColumn{
+		{"Vpc", "string", ".status.inForce.vpc"},
+		{"CIDR", "string", ".spec.cidrBlock"},
+		{"Private", "boolean", ".spec.private"},
+		{"NAT", "boolean", ".spec.natOutgoing"},
+		{"Gateway", "string", ".status.activateGateway"},
+		{"V4Used", "number", ".status.v4usingIPs"},
+		{"V4Available", "number", ".status.v4availableIPs"},
+		{"V6Used", "number", ".status.v6usingIPs"},
+	},
+	New: func() *Subnet { return new(Subnet) },
+	Columns: []Column[*Subnet]{
+		nameColumn[*Subnet](),
+		{"VPC", func(o *Subnet) string { return o.shown().Vpc }},
+		{"CIDR", func(o *Subnet) string { return o.shown().CIDRBlock }},
+		{"GATEWAY", func(o *Subnet) string { return o.shown().Gateway }},
+		{"USED", func(o *Subnet) string { return counts(o.Status.V4UsingIPs, o.Status.V6UsingIPs) }},
+		{"AVAILABLE", func(o *Subnet) string { return counts(o.Status.V4AvailableIPs, o.Status.V6AvailableIPs) }},
+		sourceColumn[*Subnet](),
+		statusColumn[*Subnet](),
+	},
+})
+
 // The built-in Subnets.
 const (
 	// DefaultSubnet takes the Pods that nothing places elsewhere.
@@ -208,3 +237,46 @@ func (s *Subnet) Usage() (list []Usage) {
 	add("IPv6", s.Status.V6UsingIPs, s.Status.V6AvailableIPs)
 	return list
 }
+
+// Recorded implements Revertible.
+func (s *Subnet) Recorded() Object {
+	if _, ok := s.InForce(); !ok {
+		return nil
+	}
+	spec := *s.Status.InForce
+	// A stored status without a protocol has only the addressing. The rest was in force as written.
+	if spec.Protocol == "" {
+		spec = s.Spec
+		spec.Addressing = s.Status.InForce.Addressing
+	}
+	return s.WithSpecOf(&Subnet{Spec: spec})
+}
+
+// WithSpecOf implements Revertible.
+func (s *Subnet) WithSpecOf(other Object) Object {
+	copied := *s
+	copied.Spec = other.(*Subnet).Spec
+	return &copied
+}
+
+// Accepted returns the spec that the controller has put in force, or the empty one.
+func (s *Subnet) Accepted() SubnetSpec {
+	recorded, _ := s.Recorded().(*Subnet)
+	return cmp.Or(recorded, &Subnet{}).Spec
+}
+
+// shown returns the addressing in force, or else the one that it asks for with its defaults.
+func (s *Subnet) shown() Addressing {
+	if s.Status.InForce != nil {
+		return s.Status.InForce.Addressing
+	}
+	if layout, errs := s.Spec.Layout(); len(errs) == 0 {
+		return layout.Addressing()
+	}
+	return s.Spec.Addressing
+}
+
+// Report returns the conditions.
+func (s *Subnet) Report() Report { return Report{Conditions: s.Status.Conditions} }
+
+func (s *Subnet) misspelt() []FieldError { return s.Spec.Other.Check("spec", s.Spec.OtherFields()) }

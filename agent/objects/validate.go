@@ -118,3 +118,9 @@ func checkWord(name string) error {
 	}
 	return nil
 }
+
+func (errs *fieldErrors) addLimit(field string, count, most int) {
+	if count > most {
+		errs.add(field, fmt.Errorf("has more than %d entries", most))
+	}
+}

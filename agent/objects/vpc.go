@@ -5,8 +5,31 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 )
+
+const KindVpc Kind = "Vpc"
+
+var _ = define(Descriptor[*Vpc]{
+	Kind: KindVpc, Group: KubeOVNGroup, Versions: v1, Plural: "vpcs",
+	Declarable: true, Restricts: true, IsRequired: true, IsEssential: true,
+	Concerns: ItsOwnHosts, Verbs: []string{"get", "create", "patch"},
+	Printed: []PrinterColumn{
+		{"Subnets", "string", ".status.subnets"},
+		{"DefaultSubnet", "string", ".status.defaultLogicalSwitch"},
+		{"Peers", "string", ".status.vpcPeerings"},
+	},
+	New: func() *Vpc { return new(Vpc) },
+	Columns: []Column[*Vpc]{
+		nameColumn[*Vpc](),
+		{"SUBNETS", func(o *Vpc) string { return strings.Join(o.Status.Subnets, ",") }},
+		{"DEFAULT-SUBNET", func(o *Vpc) string { return o.Status.DefaultLogicalSwitch }},
+		{"ROUTES", func(o *Vpc) string { return strconv.Itoa(len(o.Routes())) }},
+		sourceColumn[*Vpc](),
+		{"STATUS", func(o *Vpc) string { return summary(o.Status.Conditions, len(o.Status.Conditions) > 0) }},
+	},
+})
 
 // DefaultVpc is the built-in Vpc.
 const DefaultVpc = "ovn-cluster"
@@ -241,4 +264,34 @@ func (v *Vpc) RouteTables() (names []string) {
 		}
 	}
 	return names
+}
+
+// Recorded implements Revertible.
+func (v *Vpc) Recorded() Object {
+	switch {
+	case v.Status.InForce != nil:
+		return v.WithSpecOf(&Vpc{Spec: *v.Status.InForce})
+	case v.Status.Conditions.Get(ConditionReady).Status == True:
+		// A stored status may be Ready without a spec. The valid parts were then in force as written.
+		return v.WithSpecOf(v)
+	}
+	return nil
+}
+
+// WithSpecOf implements Revertible.
+func (v *Vpc) WithSpecOf(other Object) Object {
+	copied := *v
+	copied.Spec = other.(*Vpc).Spec
+	return &copied
+}
+
+// Report returns the conditions.
+func (v *Vpc) Report() Report { return Report{Conditions: v.Status.Conditions} }
+
+func (v *Vpc) misspelt() []FieldError {
+	errs := v.Spec.Other.Check("spec", v.Spec.OtherFields())
+	for i, route := range v.Spec.StaticRoutes {
+		errs = append(errs, route.Other.Check(fmt.Sprintf("spec.staticRoutes[%d]", i), route.OtherFields())...)
+	}
+	return errs
 }

@@ -1,7 +1,7 @@
 package bench
 
 import (
-	"encoding/json"
+	json "github.com/go-json-experiment/json/v1"
 	"errors"
 	"flag"
 	"fmt"

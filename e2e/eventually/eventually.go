@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 )
 
 // Patience is how long a condition may take. It is ample for a busy machine,
@@ -15,7 +17,8 @@ const Patience = 40 * time.Second
 // Poll calls check until it returns nil, and gives up with its last error.
 func Poll(ctx context.Context, check func() error) error {
 	deadline := time.Now().Add(Patience)
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	pauses := &backoff.ExponentialBackOff{InitialInterval: time.Millisecond, Multiplier: 2, MaxInterval: 50 * time.Millisecond}
+	for {
 		err := check()
 		if err == nil {
 			return nil
@@ -24,7 +27,7 @@ func Poll(ctx context.Context, check func() error) error {
 			return fmt.Errorf("after %v: %w", Patience, err)
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(pauses.NextBackOff()):
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -1,8 +1,8 @@
 package lab
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"

@@ -1,10 +1,10 @@
 package lab
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"archive/tar"
 	"bytes"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"

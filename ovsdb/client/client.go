@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"kiln/ovsdb"
 	"kiln/ovsdb/jsonrpc"
 	"kiln/ovsdb/trust"
@@ -120,7 +122,9 @@ func (c *conn) run(ctx context.Context, remotes []jsonrpc.Remote) {
 	// Clients spread over the members.
 	rand.Shuffle(len(remotes), func(i, j int) { remotes[i], remotes[j] = remotes[j], remotes[i] })
 	failures := make([]string, len(remotes))
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+	// The pauses are from half to all of the time that they stand for.
+	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause * 3 / 4, Multiplier: 2, MaxInterval: lastPause * 3 / 4, RandomizationFactor: 1.0 / 3}
+	for {
 		absent := true
 		for i, remote := range remotes {
 			start := time.Now()
@@ -131,7 +135,7 @@ func (c *conn) run(ctx context.Context, remotes []jsonrpc.Remote) {
 			if c.View().Current {
 				c.log.Info("lost the database", "remote", remote, "cause", err)
 				if clear(failures); time.Since(start) > lastPause {
-					pause = firstPause
+					pauses.Reset()
 				}
 			}
 			absent = absent && errors.Is(err, errNoDatabase)
@@ -141,11 +145,13 @@ func (c *conn) run(ctx context.Context, remotes []jsonrpc.Remote) {
 				c.session, c.view = nil, ovsdb.View{Data: c.view.Data, Reason: strings.Join(reasons, "; ")}
 			})
 		}
+		pause := pauses.NextBackOff()
 		if absent {
 			pause = absentPause
+			pauses.Reset()
 		}
 		select {
-		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return
 		}

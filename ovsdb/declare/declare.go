@@ -23,7 +23,7 @@
 package declare
 
 import (
-	"encoding/json"
+	json "github.com/go-json-experiment/json/v1"
 	"fmt"
 
 	"kiln/ovsdb"

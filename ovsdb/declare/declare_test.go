@@ -1,7 +1,7 @@
 package declare_test
 
 import (
-	"encoding/json"
+	json "github.com/go-json-experiment/json/v1"
 	"os"
 	"strings"
 	"testing"

@@ -1,9 +1,9 @@
 package jsonrpc
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net"

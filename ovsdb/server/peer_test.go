@@ -1,8 +1,8 @@
 package server_test
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net"

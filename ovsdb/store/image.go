@@ -1,10 +1,10 @@
 package store
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"bufio"
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"io"
 

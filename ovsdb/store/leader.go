@@ -1,8 +1,8 @@
 package store
 
 import (
+	json "github.com/go-json-experiment/json/v1"
 	"context"
-	"encoding/json"
 	"slices"
 	"sync"
 

@@ -111,14 +111,14 @@ func (rp *Reports) declareEdits() {
 
 // scopeOf returns where to look for the hosts that an object concerns.
 func scopeOf(key objects.Key) (scope objects.Key, concernsHosts bool) {
-	switch key.Kind {
-	case objects.KindSubnet, objects.KindVpc, objects.KindNode:
+	switch key.Kind.Resource().Concerns {
+	case objects.ItsOwnHosts:
 		return key, true
-	case objects.KindNetworkPolicy, objects.KindEgressFirewall, objects.KindEgressQoS:
+	case objects.HostsOfNamespace:
 		return objects.KindNamespace.Named(key.Namespace), true
-	case objects.KindAdminPolicy, objects.KindBaselinePolicy, objects.KindClusterPolicy:
+	case objects.HostsOfPods:
 		return everyPod, true
-	case objects.KindService, objects.KindProviderNetwork, objects.KindEgressIP, objects.KindEgressGateway, objects.KindExternalRoute:
+	case objects.AllHosts:
 		return everyNode, true
 	}
 	return scope, false

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"kiln/agent/derive"
 	"kiln/agent/wait"
 )
@@ -54,7 +56,8 @@ type outcomes interface {
 
 // trouble is a key whose writes have failed.
 type trouble struct {
-	delay            time.Duration
+	// pauses is nil until it has failed.
+	pauses           *backoff.ExponentialBackOff
 	notBefore        time.Time
 	subject, message string
 }
@@ -76,7 +79,7 @@ func (b *backlog[K]) renew(key K, isSound bool) {
 	}
 	b.marks[key] = mark{isRenewed: isSound}
 	if t := b.troubles[key]; t != nil {
-		t.delay, t.notBefore = 0, time.Time{}
+		t.pauses, t.notBefore = nil, time.Time{}
 	}
 }
 
@@ -141,14 +144,16 @@ func (b *backlog[K]) setAside(key K, now time.Time, cause string) {
 		t = new(trouble)
 		b.troubles[key] = t
 	}
-	if t.delay > 0 {
+	if t.pauses != nil {
 		subject := b.subject(key)
 		b.reporter.Raise(subject, cause)
 		b.clearProblem(t)
 		t.subject, t.message = subject, cause
 	}
-	t.delay = min(max(2*t.delay, firstDelay), lastDelay)
-	t.notBefore = now.Add(t.delay)
+	if t.pauses == nil {
+		t.pauses = &backoff.ExponentialBackOff{InitialInterval: firstDelay, Multiplier: 2, MaxInterval: lastDelay}
+	}
+	t.notBefore = now.Add(t.pauses.NextBackOff())
 }
 
 func (b *backlog[K]) clearProblem(t *trouble) {

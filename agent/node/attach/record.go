@@ -3,7 +3,7 @@ package attach
 import (
 	"cmp"
 	"context"
-	"encoding/json"
+	json "github.com/go-json-experiment/json/v1"
 	"maps"
 	"strings"
 

@@ -8,9 +8,9 @@ package attach
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"log/slog"
 	"net/http"
 	"net/netip"

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
 
@@ -25,8 +26,10 @@ type Announcement struct {
 // announce repeats itself over half a minute, as a switch may be slow to forward.
 func (s *Service) announce(ctx context.Context, a Announcement, _ struct{}) {
 	const firstPause, lastPause = 125 * time.Millisecond, 16 * time.Second
-	for delay := firstPause; ; delay *= 2 {
-		if s.sender(entering(a.Port, false))(a.packet()); delay > lastPause || !wait.Pause(ctx, delay) {
+	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, Multiplier: 2, MaxInterval: 2 * lastPause}
+	for {
+		s.sender(entering(a.Port, false))(a.packet())
+		if pause := pauses.NextBackOff(); pause > lastPause || !wait.Pause(ctx, pause) {
 			return
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 // A host publishes a directory as a controller does.
 type host struct {
+	events    *manifest.Events
 	t         *testing.T
 	store     *embedded.Store
 	name, dir string
@@ -25,7 +26,9 @@ type host struct {
 }
 
 func newHost(t *testing.T, store *embedded.Store, name string) *host {
-	return &host{t: t, store: store, name: name, dir: t.TempDir()}
+	h := &host{t: t, store: store, name: name, dir: t.TempDir(), events: manifest.NewEvents()}
+	t.Cleanup(h.events.Close)
+	return h
 }
 
 const gone = "<gone>"
@@ -33,6 +36,8 @@ const gone = "<gone>"
 // change takes names and contents in turn.
 func (h *host) change(files ...string) {
 	h.t.Helper()
+	// A controller has watched the directory before the change.
+	manifest.Read(h.dir).HoldUnfinished(nil, h.events)
 	for pair := range slices.Chunk(files, 2) {
 		path := filepath.Join(h.dir, pair[0])
 		err := os.MkdirAll(filepath.Dir(path), 0o700)
@@ -46,7 +51,7 @@ func (h *host) change(files ...string) {
 		}
 	}
 	now := manifest.Read(h.dir)
-	now.HoldUnfinished(h.last)
+	now.HoldUnfinished(h.last, h.events)
 	told := map[string]bool{}
 	source := &objects.Source{Host: h.name, Tell: func(s objects.Settlement) {
 		for key, file := range s.Removed {

@@ -12,34 +12,6 @@ import (
 	"kiln/agent/objects"
 )
 
-// columns holds what `kubectl get` shows of each kind, as name, type and path.
-var columns = map[objects.Kind][]string{
-	objects.KindVpc: {"Subnets string .status.subnets", "DefaultSubnet string .status.defaultLogicalSwitch", "Peers string .status.vpcPeerings"},
-	objects.KindSubnet: {
-		"Vpc string .status.inForce.vpc", "CIDR string .spec.cidrBlock", "Private boolean .spec.private", "NAT boolean .spec.natOutgoing", "Gateway string .status.activateGateway",
-		"V4Used number .status.v4usingIPs", "V4Available number .status.v4availableIPs", "V6Used number .status.v6usingIPs",
-	},
-	objects.KindIPPool:        {"Subnet string .spec.subnet", "IPs string .spec.ips", "V4Used number .status.v4UsingIPs", "V4Available number .status.v4AvailableIPs", "V6Used number .status.v6UsingIPs"},
-	objects.KindIP:            {"V4IP string .spec.v4IpAddress", "V6IP string .spec.v6IpAddress", "MAC string .spec.macAddress", "Node string .spec.nodeName", "Subnet string .spec.subnet"},
-	objects.KindAdminPolicy:   {"Priority integer .spec.priority"},
-	objects.KindClusterPolicy: {"Tier string .spec.tier", "Priority integer .spec.priority"},
-
-	objects.KindProviderNetwork: {"Interface string .spec.defaultInterface"},
-	objects.KindVlan:            {"ID integer .spec.id", "Provider string .spec.provider"},
-	objects.KindEgressGateway:   {"Vpc string .spec.vpc", "Addresses string .status.externalIPs", "Nodes string .status.workload.nodes"},
-	objects.KindEgressIP:        {"Addresses string .spec.egressIPs", "Node string .status.items[*].node"},
-	objects.KindBalancerPool: {
-		"Addresses string .spec.addresses", "Announce string .spec.announce",
-		"V4Used number .status.v4Used", "V4Free number .status.v4Free", "V6Used number .status.v6Used",
-	},
-}
-
-var shortNames = map[objects.Kind][]string{
-	objects.KindAdminPolicy: {"anp"}, objects.KindBaselinePolicy: {"banp"}, objects.KindClusterPolicy: {"cnp"},
-	objects.KindEgressGateway: {"veg"}, objects.KindEgressIP: {"eip"}, objects.KindExternalRoute: {"apbexternalroute"},
-	objects.KindBalancerPool: {"lbpool"},
-}
-
 // WriteManifests writes the definitions of the kinds that Kubernetes lacks, and the rights of the roles.
 func WriteManifests(w io.Writer) error {
 	var documents []members
@@ -61,16 +33,19 @@ func WriteManifests(w io.Writer) error {
 
 func definitionOf(r objects.Resource) members {
 	var versions, shown []members
-	list, object := columns[r.Kind], reflect.TypeOf(r.Kind.New()).Elem()
+	list, object := r.Printed, reflect.TypeOf(r.Kind.New()).Elem()
 	spec, _ := object.FieldByName("Spec")
 	properties, subresources := members{"spec": schemaOf(spec.Type, "")}, members{}
 	if _, hasStatus := object.FieldByName("Status"); hasStatus {
 		properties["status"], subresources["status"] = members{"type": "object", keepsUnknown: true}, members{}
-		list = slices.Concat(list, []string{`Ready string .status.conditions[?(@.type=="Ready")].status`, `Trouble string .status.conditions[?(@.status=="False")].reason`})
+		list = slices.Concat(list, []objects.PrinterColumn{
+			{Name: "Ready", Type: "string", Path: `.status.conditions[?(@.type=="Ready")].status`},
+			{Name: "Trouble", Type: "string", Path: `.status.conditions[?(@.status=="False")].reason`},
+		})
 	}
-	for _, column := range append(list, "Age date .metadata.creationTimestamp") {
-		words := strings.Fields(column)
-		shown = append(shown, members{"name": words[0], "type": words[1], "jsonPath": words[2]})
+	age := objects.PrinterColumn{Name: "Age", Type: "date", Path: ".metadata.creationTimestamp"}
+	for _, column := range append(slices.Clip(list), age) {
+		shown = append(shown, members{"name": column.Name, "type": column.Type, "jsonPath": column.Path})
 	}
 	// A definition must go on listing a version that was ever stored, and all of upstream's list the oldest.
 	stored := r.Versions[len(r.Versions)-1]
@@ -84,9 +59,13 @@ func definitionOf(r objects.Resource) members {
 	if r.Group == objects.PolicyGroup {
 		meta["annotations"] = members{"api-approved.kubernetes.io": "unapproved, kiln's own definition of this API"}
 	}
+	scope := "Cluster"
+	if r.Namespaced {
+		scope = "Namespaced"
+	}
 	return members{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": meta, "spec": members{
-		"group": r.Group, "scope": map[bool]string{false: "Cluster", true: "Namespaced"}[r.Namespaced], "versions": versions,
-		"names": members{"kind": r.Kind, "plural": r.Plural, "singular": strings.ToLower(string(r.Kind)), "shortNames": shortNames[r.Kind]},
+		"group": r.Group, "scope": scope, "versions": versions,
+		"names": members{"kind": r.Kind, "plural": r.Plural, "singular": strings.ToLower(string(r.Kind)), "shortNames": r.ShortNames},
 	}}
 }
 
@@ -150,19 +129,9 @@ func controllerRules() []members {
 	// Hosts do not get this, as each could then change any Node's addresses.
 	rules = append(rules, rule("", "nodes/status", "patch"))
 	for _, kind := range objects.Kinds() {
-		r, verbs := kind.Resource(), []string{"list", "watch"}
-		switch kind {
-		case objects.KindIP:
-			verbs = append(verbs, "get", "create", "patch", "delete")
-		case objects.KindVpc, objects.KindSubnet:
-			verbs = append(verbs, "get", "create", "patch")
-		case objects.KindIPPool, objects.KindProviderNetwork, objects.KindVlan, objects.KindEgressGateway, objects.KindBalancerPool,
-			objects.KindService:
-			verbs = append(verbs, "get", "patch")
-		case objects.KindPod, objects.KindNode, objects.KindNetworkPolicy:
-			verbs = append(verbs, "patch")
-		}
-		if rules = append(rules, rule(r.Group, r.Plural, verbs...)); r.IsCustom() && kind != objects.KindIP {
+		r := kind.Resource()
+		rules = append(rules, rule(r.Group, r.Plural, append([]string{"list", "watch"}, r.Verbs...)...))
+		if r.IsCustom() && r.Declarable {
 			rules = append(rules, rule(r.Group, r.Plural+"/status", "patch"))
 		}
 	}
@@ -171,7 +140,7 @@ func controllerRules() []members {
 
 func nodeRules() []members {
 	rules := []members{rule("", "nodes", "patch")}
-	for _, kind := range NodeKinds {
+	for _, kind := range nodeKinds() {
 		rules = append(rules, rule(kind.Resource().Group, kind.Resource().Plural, "list", "watch"))
 	}
 	return rules

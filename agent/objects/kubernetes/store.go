@@ -25,17 +25,16 @@ import (
 	"kiln/agent/objects/embedded"
 )
 
-// NodeKinds are all that a host without the controller role reads.
-var NodeKinds = []objects.Kind{
-	objects.KindSubnet, objects.KindNode, objects.KindPod, objects.KindService, objects.KindEndpointSlice,
-	objects.KindIP, objects.KindProviderNetwork, objects.KindEgressIP, objects.KindExternalRoute,
+// nodeKinds returns all that a host without the controller role reads.
+func nodeKinds() []objects.Kind {
+	return slices.DeleteFunc(objects.Kinds(), func(kind objects.Kind) bool { return !kind.Resource().IsReadByNodes })
 }
 
 // Config is what a Store needs.
 type Config struct {
 	Log        *slog.Logger
 	Kubeconfig string
-	// OnlyNode, if set, narrows the store to NodeKinds, to the Pods of that Node, and to the IPs with EdgeLabel.
+	// OnlyNode, if set, narrows the store to the kinds that nodes read, to the Pods of that Node, and to the IPs with EdgeLabel.
 	OnlyNode string
 	// Zone, if set, names a Node that needs all kinds, but little of other Nodes' Pods.
 	Zone string
@@ -99,7 +98,7 @@ func Open(cfg Config) (*Store, error) {
 		standings: map[objects.Kind]standing{}, endWatch: map[objects.Kind]context.CancelCauseFunc{},
 	}
 	if cfg.OnlyNode != "" {
-		s.kinds = NodeKinds
+		s.kinds = nodeKinds()
 	}
 	for _, kind := range s.kinds {
 		s.standings[kind] = standing{fault: errLoading}
@@ -154,7 +153,14 @@ func (s *Store) sync(ctx context.Context, kind objects.Kind) error {
 	s.mu.Unlock()
 	// A kind that fails already, perhaps by never answering, is not waited for.
 	if kind.IsEssential() || !errors.As(err, new(kindError)) || errors.Is(err, errNotInstalled) {
-		_, err = s.list(ctx, kind)
+		var l listing
+		l, err = s.list(ctx, kind)
+		if err == nil {
+			s.takeListing(kind, l)
+		}
+	}
+	if errors.Is(err, errNoDefinition) {
+		return nil
 	}
 	if kind.IsEssential() || !errors.As(err, new(kindError)) {
 		return err

@@ -48,11 +48,14 @@ type Directory struct {
 	// whole has the last content of each file that was cut short, and deleted a file that was seen to go alone.
 	whole   map[string][]byte
 	deleted string
+	// unsure holds the files that a program may have been writing since before they were watched.
+	unsure map[string]bool
 }
 
 func newDirectory(path string) *Directory {
 	return &Directory{
 		path: path, files: map[string][]byte{}, failures: map[string]string{}, folders: map[string]fs.FileInfo{}, whole: map[string][]byte{},
+		unsure: map[string]bool{},
 	}
 }
 
@@ -169,7 +172,7 @@ func (d *Directory) walk(root, below string, depth int, sizes map[string]int64) 
 func (d *Directory) Equal(other *Directory) bool {
 	either := func(_, _ fs.FileInfo) bool { return true }
 	return other != nil && d.err == other.err && maps.EqualFunc(d.folders, other.folders, either) &&
-		maps.EqualFunc(d.files, other.files, bytes.Equal) && maps.Equal(d.failures, other.failures)
+		maps.EqualFunc(d.files, other.files, bytes.Equal) && maps.Equal(d.failures, other.failures) && maps.Equal(d.unsure, other.unsure)
 }
 
 // Parse fills in what the directory declares, and returns its faults.
@@ -185,6 +188,10 @@ func (d *Directory) Parse(source *objects.Source) (faults []Fault) {
 		if fault.Message == stillOpen {
 			source.BrokenFiles[name] = ""
 		}
+	}
+	// What such a file has counts, and what it lacks stays.
+	for name := range d.unsure {
+		source.BrokenFiles[name] = ""
 	}
 	faults = append(faults, d.parseFiles(source)...)
 	faults = append(faults, findRepeated(source.Manifests)...)

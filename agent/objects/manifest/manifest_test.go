@@ -85,27 +85,40 @@ items:
 }
 
 func TestAFileCountsOnlyOnceItsWriterHasClosedIt(t *testing.T) {
-	dir := t.TempDir()
-	file, err := os.Create(filepath.Join(dir, "a.yaml"))
-	if err == nil {
-		_, err = file.WriteString(vpc)
+	dir, events := t.TempDir(), manifest.NewEvents()
+	defer events.Close()
+	expect := func(when string, declared, kept int) {
+		t.Helper()
+		var source objects.Source
+		d := manifest.Read(dir)
+		d.HoldUnfinished(nil, events)
+		d.Parse(&source)
+		if len(source.Manifests) != declared || len(source.BrokenFiles) != kept {
+			t.Errorf("%s: %+v", when, source)
+		}
 	}
-	if err != nil {
+	begin := func(name string) *os.File {
+		file, err := os.Create(filepath.Join(dir, name))
+		if err == nil {
+			_, err = file.WriteString(vpc)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		return file
+	}
+	file := begin("a.yaml")
+	expect("a file that was begun before the watch removes nothing", 1, 1)
+	file.Close()
+	expect("once it is closed", 1, 0)
+	file = begin("a.yaml")
+	defer file.Close()
+	expect("while it is written again", 0, 1)
+	begin(".next").Close()
+	if err := os.Rename(filepath.Join(dir, ".next"), filepath.Join(dir, "a.yaml")); err != nil {
 		t.Fatal(err)
 	}
-	read := func() (source objects.Source) {
-		d := manifest.Read(dir)
-		d.HoldUnfinished(nil)
-		d.Parse(&source)
-		return source
-	}
-	if source := read(); len(source.Manifests) != 0 || len(source.BrokenFiles) != 1 {
-		t.Errorf("while it is open: %+v", source)
-	}
-	file.Close()
-	if source := read(); len(source.Manifests) != 1 || len(source.BrokenFiles) != 0 {
-		t.Errorf("once it is closed: %+v", source)
-	}
+	expect("once another is renamed into its place", 1, 0)
 }
 
 func TestALinkThatIsSwappedGivesAllOldOrAllNew(t *testing.T) {

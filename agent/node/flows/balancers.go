@@ -1,0 +1,133 @@
+package flows
+
+import (
+	"net/netip"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/agent/objects/balance"
+	"kiln/datapath/ether"
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
+	"kiln/ovsdb/sb"
+)
+
+// A balancer is the settings of a Load_Balancer that applies on this host.
+type balancer struct {
+	protocol of.Protocol
+	// switches is the group of those that have it, if any of them is local.
+	switches                     ovsdb.UUID
+	hairpinSources               string
+	flushes, isAtHosts, isShared bool
+	// draining lists the backends that keep their connections, and get no more.
+	draining string
+}
+
+// declareBalancers does what the logical flows of a load balancer leave to the
+// node: hairpins, and forgetting the connections to a backend that is gone.
+func (n *Rules) declareBalancers() {
+	table := sb.LoadBalancerTable
+	balancers := derive.Map(rows.Read(n.South, table.Table), "load balancer", func(r *derive.Run, _ ovsdb.UUID, row sb.LoadBalancer) (balancer, bool) {
+		b := balancer{protocol: of.TCP, hairpinSources: row.Options().Get("hairpin_snat_ip"), flushes: ovsdb.IsTrue(row.Options().Get("ct_flush"))}
+		b.isAtHosts, b.draining = ovsdb.IsTrue(row.Options().Get(balance.AtHostsOption)), row.Options().Get(balance.DrainingOption)
+		b.isShared = ovsdb.IsTrue(row.Options().Get(balance.SharedOption))
+		if name, ok := row.Protocol(); ok {
+			b.protocol = of.ProtocolNamed(name)
+		}
+		if group, _ := row.LSDatapathGroup(); n.scopes.Has(r, group) {
+			b.switches = group
+		}
+		routers, _ := row.LRDatapathGroup()
+		return b, !b.switches.IsZero() || n.scopes.Has(r, routers)
+	})
+	offline := derive.NewIndex(rows.Read(n.South, sb.ServiceMonitorTable.Table), func(_ ovsdb.UUID, m sb.ServiceMonitor) (netip.AddrPort, bool) {
+		addr, _ := netip.ParseAddr(m.IP())
+		protocol, _ := m.Protocol()
+		status, _ := m.Status()
+		return netip.AddrPortFrom(addr, uint16(m.Port())), protocol == sb.ServiceMonitorProtocolUDP && status == sb.ServiceMonitorStatusOffline
+	})
+	redirections := derive.NewSet[of.Redirection](n.Engine, "redirection")
+	udpVIPs := derive.NewSet[netip.AddrPort](n.Engine, "UDP VIP")
+	derive.Each(rows.ReadEntries(n.South, table.Table, table.VIPs), "VIP", func(r *derive.Run, key derive.Pair[ovsdb.UUID, string], backends string) {
+		b, isLocal := balancers.Get(r, key.Left)
+		vip, err := ether.ParseEndpoint(key.Right)
+		if !isLocal || err != nil { // northd reports it
+			return
+		}
+		dialled := vip
+		if b.isAtHosts {
+			dialled = netip.AddrPortFrom(netip.Addr{}, vip.Port())
+		} else if b.protocol == of.UDP && vip.Port() != 0 && backends != "" {
+			udpVIPs.Add(r, vip)
+		}
+		for _, text := range ether.SplitList(backends + "," + b.draining) {
+			backend, err := ether.ParseEndpoint(text)
+			if err != nil || backend.Addr().Is4() != vip.Addr().Is4() {
+				continue
+			}
+			n.addHairpin(n.flowsOf(r, key.Left), b, vip, backend)
+			// Nothing ends a UDP connection but silence, so it would stay with a dead backend.
+			switch redirection := (of.Redirection{Protocol: b.protocol, From: dialled, To: backend}); {
+			case vip.Port() == 0:
+				redirection.Protocol = map[bool]of.Protocol{false: of.UDP}[b.flushes]
+				redirections.Add(r, redirection)
+			case b.protocol == of.UDP && offline.Count(r, backend) == 0, b.protocol != of.UDP && b.flushes:
+				redirections.Add(r, redirection)
+			}
+		}
+	})
+	n.Redirections, n.UdpVIPs = derive.Distinct(redirections), derive.Distinct(udpVIPs)
+	derive.Each(rows.Once(n.Engine), "original destinations", func(r *derive.Run, _ rows.Only, _ struct{}) {
+		n.needs.Add(r, needOf(sb.ServiceMonitorTable.Name, sb.ServiceMonitorTable.Protocol, sb.ServiceMonitorProtocolUDP))
+		const newConnection, established = 0, 1
+		for _, state := range []int{newConnection, established} {
+			f, tracked := n.flowsOf(r, ovsdb.UUID{}), func(m of.Match) of.Match { return m.WithBit(of.CTState.Bit(state), true) }
+			f.add(lflow.TableOriginalIPv4, 100, tracked(isIPv4), do().Push(of.CTIPv4Dst.All()))
+			f.add(lflow.TableOriginalIPv6, 100, tracked(isIPv6), do().Push(of.CTIPv6Dst.All()))
+			f.add(lflow.TableOriginalPort, 100, tracked(isIPv4), do().Push(of.CTDstPort.All()))
+			f.add(lflow.TableOriginalPort, 100, tracked(isIPv6), do().Push(of.CTDstPort.All()))
+		}
+	})
+}
+
+// addHairpin serves a backend that was balanced to itself, and would not answer
+// its own address through the switch.
+func (n *Rules) addHairpin(f flowSet, b balancer, vip, backend netip.AddrPort) {
+	if b.switches.IsZero() {
+		return
+	}
+	source, priority, scopes := vip.Addr(), uint16(90), []of.Match{nil}
+	if b.isShared {
+		source, priority = balance.HairpinSource(source), 140
+	}
+	for _, text := range ether.SplitList(b.hairpinSources) {
+		if addr, err := netip.ParseAddr(text); err == nil && addr.Is4() == source.Is4() {
+			// Another switch may have the same VIP with another source.
+			source, priority, scopes = addr, 190, nil
+			for _, member := range n.scopeMembers.Keys(f.run, b.switches) {
+				d, _ := n.datapaths.Get(f.run, member.Right)
+				scopes = append(scopes, onDatapath(d.key))
+			}
+		}
+	}
+	wasForVIP, src, dst := of.IPOf(source)
+	address, port := lflow.FamilyOf(source).BalancedPlaces()
+	found := of.Assignment{To: lflow.HairpinBit, Value: of.Number(1)}
+	reply := of.Lesson{Table: lflow.TableHairpinReply, Match: wasForVIP.With(dst, of.Address(source)), Same: []of.Field{lflow.DatapathField, src, of.IPProto}, Loads: []of.Assignment{found}}
+	if wasForVIP = wasForVIP.With(address.Field, of.Address(vip.Addr())); vip.Port() != 0 {
+		srcPort, dstPort := b.protocol.Ports()
+		priority, wasForVIP = priority+10, wasForVIP.With(of.IPProto, of.Number(b.protocol)).WithMasked(port.Field, of.Number(vip.Port()), of.Ones(port.Width))
+		reply.Match, reply.Same, reply.Mirrored = reply.Match.With(of.IPProto, of.Number(b.protocol)), reply.Same[:2], [][2]of.Field{{srcPort, dstPort}}
+	}
+	const balanced = 1
+	toItself := b.protocol.Toward(backend).With(src, of.Address(backend.Addr())).WithBit(of.CTMark.Bit(balanced), true)
+	for _, scope := range scopes {
+		match, _ := scope.And(wasForVIP)
+		f.add(lflow.TableHairpinSNAT, priority, match, do().CT(of.Conntrack{
+			Zone: lflow.SNATZone.Subfield(), Commit: true, Nested: do().NAT(of.Translation{Mode: of.SourceNAT, Address: source}),
+		}))
+		match, _ = match.And(toItself)
+		f.add(lflow.TableHairpin, priority, match, do().Load(found.To, found.Value).Learn(reply))
+	}
+}

@@ -1,0 +1,64 @@
+package flows
+
+import (
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
+)
+
+// VXLAN has twelve bits for the datapath and twelve for the output port, of
+// which the highest marks a multicast group. It has none for the input port.
+const vxlanBits, vxlanGroup, firstGroup = 12, 0x800, 0x8000
+
+func bitsOf(f of.Field, offset, width int) of.Subfield {
+	return of.Subfield{Field: f, Offset: offset, Width: width}
+}
+
+func (n *Rules) declareTunnelInput() {
+	derive.Each(n.Tunnels, "tunnel input", func(r *derive.Run, chassis ovsdb.UUID, t tunnel) {
+		f, from := n.flowsOf(r, chassis), t.arriving()
+		t.addOwnEcho(f)
+		if t.isVXLAN {
+			unpack := func(actions of.Actions) of.Actions {
+				return actions.Copy(bitsOf(lflow.DatapathField, 0, vxlanBits), bitsOf(of.TunnelID, 0, vxlanBits)).
+					Copy(bitsOf(lflow.OutportField, 0, vxlanBits-1), bitsOf(of.TunnelID, vxlanBits, vxlanBits-1)).Resubmit(lflow.TableLocalOutput)
+			}
+			f.add(lflow.TableFromPhysical, 105, from.WithBit(of.TunnelID.Bit(2*vxlanBits-1), true), unpack(do().Set(lflow.OutportField, of.Number(firstGroup))))
+			f.add(lflow.TableFromPhysical, 100, from, unpack(do()))
+			return
+		}
+		option, _ := n.TunnelField.Get(r, rows.Only{})
+		f.add(lflow.TableFromPhysical, 100, from, do().
+			Copy(bitsOf(lflow.DatapathField, 0, 24), bitsOf(of.TunnelID, 0, 24)).
+			Copy(bitsOf(lflow.InportField, 0, 15), bitsOf(option, 16, 15)).
+			Copy(bitsOf(lflow.OutportField, 0, 16), bitsOf(option, 0, 16)).
+			Resubmit(lflow.TableLocalOutput))
+	})
+}
+
+func (n *Rules) tunnelsTo(r *derive.Run, chassis []ovsdb.UUID) (tunnels []tunnel) {
+	for _, id := range chassis {
+		if t, ok := n.Tunnels.Get(r, id); ok {
+			tunnels = append(tunnels, t)
+		}
+	}
+	return tunnels
+}
+
+func (n *Rules) encapsulate(r *derive.Run, actions of.Actions, isVXLAN bool, datapath, outport uint32) of.Actions {
+	if !isVXLAN {
+		option, _ := n.TunnelField.Get(r, rows.Only{})
+		return actions.Set(of.TunnelID, of.Number(datapath)).Set(option, of.Number(outport)).Copy(bitsOf(option, 16, 15), bitsOf(lflow.InportField, 0, 15))
+	}
+	if datapath >= 1<<vxlanBits || outport&^firstGroup >= vxlanGroup {
+		// Cut short, the keys would be another port's. No datapath has the key 0.
+		r.Problem("its tunnel key, or its datapath's, is too large for VXLAN")
+		return actions.Set(of.TunnelID, of.Value{})
+	}
+	if outport >= firstGroup {
+		outport = outport - firstGroup + vxlanGroup
+	}
+	return actions.Set(of.TunnelID, of.Number(outport<<vxlanBits|datapath))
+}

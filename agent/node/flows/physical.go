@@ -1,0 +1,152 @@
+package flows
+
+import (
+	"slices"
+
+	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
+)
+
+// noInPort lets a packet leave by the OpenFlow port on which it came.
+var noInPort = of.Number(0xffff)
+
+var (
+	startEgress   = slices.Clip(clearRegisters(do()).Resubmit(lflow.Egress.Table(0)))
+	stayLocal     = slices.Clip(do().Resubmit(lflow.TableLocalOutput))
+	leaveAnywhere = slices.Clip(do().Push(of.InPort.All()).Set(of.InPort, noInPort).Resubmit(lflow.TableToPhysical).Pop(of.InPort.All()))
+)
+
+func clearRegisters(actions of.Actions) of.Actions {
+	return actions.Set(of.XXReg(0), of.Value{}).Set(of.XXReg(1), of.Value{}).Set(of.XReg(4), of.Value{})
+}
+
+// declarePhysicalFlows connects the logical pipelines to interfaces, to tunnels
+// and to each other, as ovn-architecture(7) lays out.
+func (n *Rules) declarePhysicalFlows() {
+	derive.Each(rows.Once(n.Engine), "fixed flows", func(r *derive.Run, _ rows.Only, _ struct{}) {
+		f := n.flowsOf(r, ovsdb.UUID{})
+		f.add(lflow.TableFromPhysical, 0, nil, nil)
+		addEchoFlows(f)
+		f.add(lflow.TableRemoteOutput, 0, nil, stayLocal)
+		f.add(lflow.TableRemoteOutput, 150, of.Match{}.WithBit(lflow.LocalOnlyBit, true), stayLocal)
+		f.add(lflow.TableRemoteOutput, 150, of.Match{}.WithBit(lflow.LocalPortBit, true), stayLocal)
+		f.add(lflow.TableLoopback, 0, nil, startEgress)
+		f.add(lflow.TableSaveInPort, 0, nil, do().Resubmit(lflow.TableToPhysical))
+		f.add(lflow.TableSaveInPort, 100, of.Match{}.WithBit(lflow.LoopbackBit, true), leaveAnywhere)
+		f.add(lflow.TableSaveInPort, 100, of.Match{}.WithBit(lflow.NestedBit, true), leaveAnywhere)
+	})
+	n.declareTunnelInput()
+	derive.Each(n.Ports, "port flows", func(r *derive.Run, id ovsdb.UUID, p port) {
+		d, isLocal := n.datapaths.Get(r, p.datapath)
+		if !isLocal {
+			return
+		}
+		f := n.flowsOf(r, id)
+		plug, isPlugged := n.Plugged.Get(r, id)
+		if peer, ok := n.peerOf(r, p); ok {
+			beyond, _ := n.datapaths.Get(r, peer.datapath)
+			afresh := clearRegisters(do().CTClear()).Set(lflow.FlagsField, of.Value{}).Set(lflow.OutportField, of.Value{}).Set(of.InPort, noInPort)
+			n.addDelivery(f, p, d, do().Clone(n.enter(r, afresh, peer, beyond)))
+		} else if isPlugged {
+			n.addPlug(f, p, d, plug)
+		}
+		switch p.kind {
+		case redirectPort:
+			n.addRedirect(f, p, d)
+		case vifPort, gatewayPort, externalPort, virtualPort, RemotePort:
+			n.addRemote(f, p, d, isPlugged || p.kind == gatewayPort && n.hosted.Has(r, id))
+		}
+	})
+}
+
+func (n *Rules) addPlug(f flowSet, p port, d datapath, plug plug) {
+	from, priority, prepare, send := arriving(plug.ofport), uint16(100), do(), do().Output(plug.ofport)
+	if p.kind == localPort {
+		prepare = prepare.Load(lflow.LocalPortBit, of.Number(1))
+	}
+	if plug.tag != 0 {
+		from, priority, prepare = withTag(from, plug.tag), 150, prepare.PopVLAN().Load(lflow.NestedBit, of.Number(1))
+		send = do().Clone(do().Set(of.InPort, noInPort).PushVLAN(customerVLAN, plug.tag).Output(plug.ofport))
+	}
+	if plug.dormant {
+		const reverseARP = 0x8035
+		f.add(lflow.TableFromPhysical, priority, from.With(of.EthType, of.Number(reverseARP)),
+			at(prepare, p, d).Controller(lflow.Request{Service: lflow.ServiceActivate}.Userdata(), false, 0).Resubmit(lflow.Ingress.Table(0)))
+		return
+	}
+	f.add(lflow.TableFromPhysical, priority, from, n.enter(f.run, prepare, p, d))
+	n.addDelivery(f, p, d, send)
+}
+
+// addRemote sends to each other chassis that has a port: two while it migrates.
+// Otherwise a switch with a physical network reaches other hosts by that.
+func (n *Rules) addRemote(f flowSet, p port, d datapath, isHere bool) {
+	holders, _ := n.holders.Get(f.run, f.origin)
+	if _, uplink, ok := n.uplinks.First(f.run, p.datapath); ok && !isHere && len(holders) < 2 {
+		f.add(lflow.TableLocalOutput, 100, leaving(d.key, p.key), do().Set(lflow.OutportField, of.Number(uplink.key)).Resubmit(lflow.TableLocalOutput))
+		return
+	}
+	var actions of.Actions
+	for _, t := range n.tunnelsTo(f.run, holders) {
+		actions = t.send(n.encapsulate(f.run, actions, t.isVXLAN, d.key, p.key))
+	}
+	if len(actions) > 0 && p.kind != externalPort {
+		f.add(lflow.TableRemoteOutput, 100, leaving(d.key, p.key), append(actions, stayLocal...))
+	}
+}
+
+// addRedirect leaves the choice among gateways to ovs-vswitchd, so that a
+// failover needs no agent on the sending side.
+func (n *Rules) addRedirect(f flowSet, p port, d datapath) {
+	if _, distributed, ok := n.portsByName.First(f.run, p.peer); ok && n.hosted.Has(f.run, f.origin) {
+		f.add(lflow.TableLocalOutput, 100, leaving(d.key, p.key), do().Set(lflow.OutportField, of.Number(distributed.key)).Resubmit(lflow.TableLocalOutput))
+		return
+	}
+	candidates, _ := n.candidates.Get(f.run, p.group)
+	var actions of.Actions
+	var ports []of.Port
+	tunnels := n.tunnelsTo(f.run, candidates)
+	for i, t := range tunnels {
+		// One packet cannot be ready for both kinds of tunnel.
+		if i == 0 {
+			actions = t.aim(n.encapsulate(f.run, actions, t.isVXLAN, d.key, p.key))
+		} else if t.isVXLAN != tunnels[0].isVXLAN {
+			f.run.Problem("its gateways differ in their type of tunnel, so only those like the first are used")
+			continue
+		}
+		ports = append(ports, t.ofport)
+	}
+	if len(ports) > 0 {
+		f.add(lflow.TableRemoteOutput, 100, leaving(d.key, p.key), actions.OutputFirstLive(ports))
+	}
+}
+
+func arriving(by of.Port) of.Match { return of.Match{}.With(of.InPort, of.Number(by)) }
+
+func leaving(datapath, outport uint32) of.Match {
+	return onDatapath(datapath).With(lflow.OutportField, of.Number(outport))
+}
+
+func entering(datapath, inport uint32) of.Match {
+	return onDatapath(datapath).With(lflow.InportField, of.Number(inport))
+}
+
+func at(actions of.Actions, p port, d datapath) of.Actions {
+	return actions.Set(lflow.DatapathField, of.Number(d.key)).Set(lflow.InportField, of.Number(p.key))
+}
+
+// enter appends the actions that start the ingress pipeline from a port.
+func (n *Rules) enter(r *derive.Run, actions of.Actions, p port, d datapath) of.Actions {
+	return at(n.loadZones(r, actions, p, d), p, d).Resubmit(lflow.Ingress.Table(0))
+}
+
+// addDelivery runs the egress pipeline for a port, and then the given actions.
+func (n *Rules) addDelivery(f flowSet, p port, d datapath, actions of.Actions) {
+	to := leaving(d.key, p.key)
+	f.add(lflow.TableLocalOutput, 100, to, n.loadZones(f.run, do(), p, d).Resubmit(lflow.TableLoopback))
+	f.add(lflow.TableLoopback, 100, to.With(lflow.InportField, of.Number(p.key)).WithBit(lflow.LoopbackBit, false), nil)
+	f.add(lflow.TableToPhysical, 100, to, actions)
+}
