@@ -76,7 +76,8 @@ func TestConfigurationsAsPeopleSaveThem(t *testing.T) {
 		}
 		return config.Load(flags, agent.Addresses{})
 	}
-	const clean = "role: controller,node,db\npod-cidr: 10.1.0.0/16,fd00:a::/64\nbgp-as: 4200000000\nbgp-neighbors: 10.0.0.1=65001\ngateway: true\n"
+	const clean = "role: controller,node,db\npod-cidr: 10.1.0.0/16,fd00:a::/64\nbgp-as: 4200000000\nbgp-neighbors: " +
+		"10.0.0.1=65001\ngateway: true\n"
 	want, err := load("clean.yaml", clean)
 	if err != nil {
 		t.Fatal(err)
@@ -84,12 +85,15 @@ func TestConfigurationsAsPeopleSaveThem(t *testing.T) {
 	for name, content := range map[string]string{
 		"windows.yaml":   "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"documents.yaml": "---\n# nothing\n---\n" + clean + "---\n",
-		"typed.yaml":     strings.NewReplacer(",", ", ", "=", " = ", ": ", ":\t", "fd00:a", "FD00:A", "4200000000", `"4200000000"`, "true", `"true"`).Replace(clean),
-		"a.json":         "\ufeff{\r\n\t" + `"role": ["db", "node", "controller"], "pod-cidr": "10.1.0.0/16, FD00:A::/64", "bgp-as": 4200000000, "bgp-neighbors": ["10.0.0.1=65001"], "gateway": true}`,
-		"a.toml":         "\ufeff" + regexp.MustCompile(`: (.*)`).ReplaceAllString(clean, "\t= '$1'\r"),
+		"typed.yaml": strings.NewReplacer(",", ", ", "=", " = ", ": ", ":\t", "fd00:a", "FD00:A", "4200000000", `"4200000000"`, "true",
+			`"true"`).Replace(clean),
+		"a.json": "\ufeff{\r\n\t" + `"role": ["db", "node", "controller"], "pod-cidr": "10.1.0.0/16, FD00:A::/64", "bgp-as": ` +
+			`4200000000, "bgp-neighbors": ["10.0.0.1=65001"], "gateway": true}`,
+		"a.toml": "\ufeff" + regexp.MustCompile(`: (.*)`).ReplaceAllString(clean, "\t= '$1'\r"),
 	} {
 		got, err := load(name, content)
-		if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(config.Config{}), cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}, netip.AddrPort{})); err != nil || diff != "" {
+		if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(config.Config{}),
+			cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}, netip.AddrPort{})); err != nil || diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
 	}
@@ -104,14 +108,17 @@ func TestConfigurationsAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
-	for name, content := range map[string]string{"a.yaml": "\ufeffrole: db\r\ninsecure: true\r\n", "a.toml": `role = ["db"]`, "a.json": `{"role": "db"}`} {
+	for name, content := range map[string]string{
+		"a.yaml": "\ufeffrole: db\r\ninsecure: true\r\n", "a.toml": `role = ["db"]`, "a.json": `{"role": "db"}`,
+	} {
 		args := []string{"config", "check", "--config", write(t, name, content)}
 		t.Setenv("KILN_ROLE", "")
 		_, fromFile := run(args...)
 		t.Setenv("KILN_ROLE", "node")
 		_, fromEnvironment := run(args...)
 		_, fromFlag := run(append(args, "--role", "northd,db")...)
-		if !strings.Contains(fromFile, "[db]") || !strings.Contains(fromEnvironment, "[node]") || !strings.Contains(fromFlag, "[db northd]") {
+		if !strings.Contains(fromFile, "[db]") || !strings.Contains(fromEnvironment, "[node]") ||
+			!strings.Contains(fromFlag, "[db northd]") {
 			t.Errorf("%s: got\n%s%s%s", name, fromFile, fromEnvironment, fromFlag)
 		}
 	}
@@ -187,7 +194,8 @@ func TestSystemdAcceptsTheUnit(t *testing.T) {
 	}
 	// It checks that the program exists, and kiln is not installed here.
 	file := write(t, "kiln.service", strings.ReplaceAll(string(unit), "=kiln ", "="+os.Args[0]+" "))
-	if out, err := exec.Command("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", file).CombinedOutput(); err != nil || strings.Contains(string(out), "kiln.service") {
+	if out, err := exec.Command("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", file).CombinedOutput(); err != nil ||
+		strings.Contains(string(out), "kiln.service") {
 		t.Errorf("%v: %s", err, out)
 	}
 	if out, err := exec.Command("systemd-analyze", "security", "--offline=true", "--threshold=45", file).CombinedOutput(); err != nil {

@@ -37,7 +37,8 @@ func (a *agent) serveCapture(w http.ResponseWriter, r *http.Request) {
 	defer tap.Close()
 	defer context.AfterFunc(r.Context(), func() { tap.Close() })()
 	count, _ := strconv.Atoi(r.URL.Query().Get("count"))
-	out, frame := pcapgo.NewWriter(w), make([]byte, largestFrame)
+	out := pcapgo.NewWriter(w)
+	frame := make([]byte, largestFrame)
 	err = out.WriteFileHeader(largestFrame, layers.LinkTypeEthernet)
 	for written := 0; err == nil && http.NewResponseController(w).Flush() == nil && (count <= 0 || written < count); written++ {
 		var size int

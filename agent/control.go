@@ -11,7 +11,9 @@ import (
 // control serves a role's socket for ovn-appctl. The role goes on without one.
 func (a *agent) control(role *health.Role, daemon string, commands appctl.Commands) task {
 	commands["version"] = appctl.Says(func() string { return daemon + " (kiln) " + Version() })
-	commands["exit"] = appctl.Command{Usage: "[--restart]", Run: func(context.Context, []string) (string, error) { return "", nil }, Then: a.stop}
+	commands["exit"] = appctl.Command{
+		Usage: "[--restart]", Run: func(context.Context, []string) (string, error) { return "", nil }, Then: a.stop,
+	}
 	return func(ctx context.Context) error {
 		if err := commands.ServeAs(ctx, a.RunDir, daemon); err != nil {
 			a.log.Warn("there is no socket for ovn-appctl", "role", role.Report().Role, "cause", err)

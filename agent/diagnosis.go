@@ -36,7 +36,9 @@ func (a *agent) diagnose(ctx context.Context) diagnose.Report {
 	if c := status.Chassis; c != nil {
 		const tries = 2
 		link, _ := host.LinkWith(c.EncapIP())
-		if h.Link, h.Switch = link, greetSwitch(ctx, filepath.Join(a.OVSRunDir, c.Bridge+".mgmt")); h.Switch == nil && a.node.health.Report().Holds(node.BridgeConnected) {
+		h.Link = link
+		h.Switch = greetSwitch(ctx, filepath.Join(a.OVSRunDir, c.Bridge+".mgmt"))
+		if h.Switch == nil && a.node.health.Report().Holds(node.BridgeConnected) {
 			h.Probes = a.node.prober.Round(ctx, tries)
 		}
 	}

@@ -41,7 +41,8 @@ func (a *agent) view() objects.View {
 func (a *agent) reportHost(ctx context.Context, south ovsdb.Conn, chassis string, isContested func() bool) {
 	reporter := enforcement.Reporter{Node: a.Name, Objects: a.view}
 	if a.Zone {
-		reporter.Mailbox, reporter.Zone = enforcement.ZoneMailbox(a.store(), a.Name), a.zoneBoard
+		reporter.Mailbox = enforcement.ZoneMailbox(a.store(), a.Name)
+		reporter.Zone = a.zoneBoard
 		reporter.Roles = func() []health.Report {
 			return a.reportsOf(config.RoleDB, config.RoleController, config.RoleNorthd, config.RoleNode)
 		}

@@ -1,10 +1,10 @@
 package agent
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"context"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"log/slog"
 	"net"
 	"net/http"
@@ -55,7 +55,9 @@ func List(store objects.Store, kind objects.Kind) (listing Listing, err error) {
 		if err != nil {
 			return listing, err
 		}
-		listing.Keys, listing.Items, listing.Rows = append(listing.Keys, object.Key()), append(listing.Items, item), append(listing.Rows, objects.Cells(object))
+		listing.Keys = append(listing.Keys, object.Key())
+		listing.Items = append(listing.Items, item)
+		listing.Rows = append(listing.Rows, objects.Cells(object))
 	}
 	return listing, nil
 }
@@ -74,7 +76,8 @@ func (a *agent) listen() (l listeners, err error) {
 }
 
 func (l listeners) close() {
-	if l.admin.Close(); l.public != nil {
+	l.admin.Close()
+	if l.public != nil {
 		l.public.Close()
 	}
 }

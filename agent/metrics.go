@@ -50,7 +50,11 @@ func (out samples) gauge(name, help string, value float64, labels ...string) {
 }
 
 func (out samples) flag(name, help string, holds bool, labels ...string) {
-	out.gauge(name, help, map[bool]float64{true: 1}[holds], labels...)
+	value := 0.0
+	if holds {
+		value = 1
+	}
+	out.gauge(name, help, value, labels...)
 }
 
 func (c stateCollector) Collect(to chan<- prometheus.Metric) {
@@ -66,7 +70,8 @@ func (c stateCollector) Collect(to chan<- prometheus.Metric) {
 			out.flag("role_active", "Whether this instance of the role is the one that writes.", *role.Active, "role", role.Role)
 		}
 		for _, condition := range role.Conditions {
-			out.flag("role_condition", "Whether one condition of the role holds.", condition.OK, "role", role.Role, "condition", condition.Name)
+			out.flag("role_condition", "Whether one condition of the role holds.", condition.OK, "role", role.Role, "condition",
+				condition.Name)
 		}
 	}
 	if c.tls != nil {
@@ -86,7 +91,8 @@ func (c stateCollector) Collect(to chan<- prometheus.Metric) {
 		out.gauge("node_flows", "OpenFlow flows in the bridge.", float64(chassis.Flows))
 		out.gauge("node_tunnels", "Tunnels to other chassis.", float64(chassis.Tunnels))
 		out.flag("node_drained", "Whether the chassis is drained.", chassis.Drained)
-		out.add(prometheus.CounterValue, "node_dropped_packets_total", "Packets for the agent that were malformed or beyond a limit.", float64(chassis.DroppedPackets))
+		out.add(prometheus.CounterValue, "node_dropped_packets_total", "Packets for the agent that were malformed or beyond a limit.",
+			float64(chassis.DroppedPackets))
 		c.collectInterfaces(out)
 	}
 }
@@ -133,7 +139,8 @@ func (c stateCollector) collectInterfaces(out samples) {
 		out.gauge("ovs_interfaces", "Interfaces of Open vSwitch.", sums["interfaces"], "type", kind)
 		for _, direction := range []string{"rx", "tx"} {
 			for _, what := range []string{"packets", "bytes", "dropped", "errors"} {
-				out.gauge("ovs_interface_"+what, "The sum of this counter over the interfaces that exist now.", sums[direction+"_"+what], "type", kind, "direction", direction)
+				out.gauge("ovs_interface_"+what, "The sum of this counter over the interfaces that exist now.", sums[direction+"_"+what],
+					"type", kind, "direction", direction)
 			}
 		}
 	}

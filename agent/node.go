@@ -46,11 +46,15 @@ func (a *agent) prepareNode() []task {
 	a.node, n.reserved = n, a.newReservations()
 	socket, _ := filepath.Abs(filepath.Join(a.RunDir, Socket))
 	n.attacher = attach.New(attach.Config{
-		Log: log, Health: role, OVS: n.ovs, Node: a.Name, Labels: func() map[string]string { return a.settings().NodeLabels }, Host: a.host, Sysfs: a.SysfsDir,
+		Log: log, Health: role, OVS: n.ovs, Node: a.Name, Labels: func() map[string]string {
+			return a.settings().NodeLabels
+		}, Host: a.host, Sysfs: a.SysfsDir,
 		Reserved:     n.reserved.Address,
 		Installation: attach.Installation{BinDir: a.CNIBinDir, ConfDir: a.CNIConfDir, Socket: socket},
 	})
-	n.prober = probe.New(probe.Config{Peers: n.inspector.Peers, MTU: n.attacher.LargestMTU, Targets: func() []config.ProbeTarget { return a.settings().ProbeTargets }}, role.Metrics)
+	n.prober = probe.New(probe.Config{Peers: n.inspector.Peers, MTU: n.attacher.LargestMTU, Targets: func() []config.ProbeTarget {
+		return a.settings().ProbeTargets
+	}}, role.Metrics)
 	cfg := node.Config{
 		Log: log, Health: role, OVS: n.ovs, OVSRunDir: a.OVSRunDir, DataDir: a.DataDir, SB: a.sb,
 		Name: a.Name, Remote: strings.Join(a.SB, ","), EncapIP: a.EncapIP, HardwareOffload: a.HardwareOffload, IsZone: a.Zone,
@@ -60,7 +64,8 @@ func (a *agent) prepareNode() []task {
 		Report:    a.reportHost,
 		OnChassis: func(c node.Chassis) { a.chassis.Store(&c) },
 	}
-	if node.AwaitConditions(role); a.Kubeconfig != "" {
+	node.AwaitConditions(role)
+	if a.Kubeconfig != "" {
 		role.Set(attach.Installed, false, "starting")
 	}
 	return []task{
@@ -80,7 +85,8 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 		a.setStore(store)
 		defer a.setStore(nil)
 	}
-	sessions, silence := speaker.NewSessions(a.BGP.Neighbors), speaker.NewSilence()
+	sessions := speaker.NewSessions(a.BGP.Neighbors)
+	silence := speaker.NewSilence()
 	own := hostnet.Config{
 		Log: a.node.log, Health: a.node.health, OVS: a.node.ovs, Node: a.Name, Reserved: a.node.reserved,
 		HealthAddr: a.HealthAddr, Connections: a.Connections(runtime.NumCPU()),
@@ -136,13 +142,15 @@ func (a *agent) duty() (d node.Duty) {
 		view = store.View()
 	}
 	d.HasController = view.Subnet(objects.DefaultSubnet) != nil
-	labels, own := settings.NodeLabels, view.Node(a.Name)
+	labels := settings.NodeLabels
+	own := view.Node(a.Name)
 	if own != nil {
 		d.Node = a.Name
 		a.hadNode.Store(true)
 	}
 	if a.Kubeconfig != "" {
-		if d.Unknown = !view.Current; own != nil {
+		d.Unknown = !view.Current
+		if own != nil {
 			labels = own.Labels
 		} else if a.hadNode.Load() {
 			d.Excluded = errors.New("its Node has been deleted")

@@ -44,13 +44,16 @@ func (a *agent) reload() (needRestart []string, err error) {
 		a.log.Error("the settings cannot be reloaded, so the old ones stay in force", "cause", err)
 		err = fmt.Errorf("the old settings stay in force: %w", err)
 		// It changes no packet, and whoever asked for it gets the error.
-		problems = []health.Problem{{Subject: "the last reload", Message: strings.ReplaceAll(err.Error(), "\n", "; "), Severity: health.Notice}}
+		problems = []health.Problem{
+			{Subject: "the last reload", Message: strings.ReplaceAll(err.Error(), "\n", "; "), Severity: health.Notice},
+		}
 		return nil, err
 	}
 	a.live.Store(fresh)
 	a.Level.Set(fresh.LogLevel)
 	a.log.Info("reloaded the settings")
-	if needRestart = fresh.NeedRestart(a.Config); len(needRestart) > 0 {
+	needRestart = fresh.NeedRestart(a.Config)
+	if len(needRestart) > 0 {
 		a.log.Warn("some changes take effect only at the next start", "settings", needRestart)
 		problems = []health.Problem{{
 			Subject: strings.Join(needRestart, ", "), Message: "the change takes effect only at the next start", Severity: health.Notice,

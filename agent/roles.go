@@ -56,7 +56,8 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 	var nbErr, sbErr error
 	a.nb, nbErr = a.opener(a.NB)
 	a.sb, sbErr = a.opener(a.SB)
-	home, err := a.sb, errors.Join(nbErr, sbErr)
+	home := a.sb
+	err = errors.Join(nbErr, sbErr)
 	if err == nil && len(a.Objects) > 0 {
 		home, err = a.opener(a.Objects)
 	}
@@ -74,17 +75,21 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 		if err != nil {
 			return nil, err
 		}
-		a.objects, tasks = store, append(tasks, following(store))
+		a.objects = store
+		tasks = append(tasks, following(store))
 	} else if a.Zone {
 		store := embedded.OpenForZone(home)
-		a.objects, tasks = store, append(tasks, closing(store))
+		a.objects = store
+		tasks = append(tasks, closing(store))
 	} else if a.Kubeconfig == "" && home != nil && (a.Has(config.RoleController) || a.Has(config.RoleNode) || a.db != nil) {
 		store := embedded.Open(home)
-		a.objects, tasks = store, append(tasks, closing(store))
+		a.objects = store
+		tasks = append(tasks, closing(store))
 	}
 	if a.Has(config.RoleManager) {
 		more, err := a.prepareManager(home)
-		if tasks = append(tasks, more...); err != nil {
+		tasks = append(tasks, more...)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -99,7 +104,8 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 	}
 	if a.Has(config.RoleController) {
 		more, err := a.prepareController()
-		if tasks = append(tasks, more...); err != nil {
+		tasks = append(tasks, more...)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -129,8 +135,12 @@ func (a *agent) decides() bool {
 }
 
 func (a *agent) controllerConfig(role config.Role) controller.Config {
-	cfg := controller.Config{Host: a.Name, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR, DNSServers: a.DNSServers, Manifests: func() string { return a.settings().Manifests }}
-	cfg.ServiceCIDR, cfg.Hybrid, cfg.Interconnect = a.ServiceCIDR, hybrid.Settings{Labels: a.HybridSelector, CIDR: a.HybridCIDR}, a.Interconnect
+	cfg := controller.Config{Host: a.Name, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR, DNSServers: a.DNSServers, Manifests: func() string {
+		return a.settings().Manifests
+	}}
+	cfg.ServiceCIDR = a.ServiceCIDR
+	cfg.Hybrid = hybrid.Settings{Labels: a.HybridSelector, CIDR: a.HybridCIDR}
+	cfg.Interconnect = a.Interconnect
 	cfg.Given = a.Given
 	cfg.Log, cfg.Health = a.newRole(role)
 	cfg.Hosts = new(enforcement.Board)
@@ -139,14 +149,16 @@ func (a *agent) controllerConfig(role config.Role) controller.Config {
 
 func (a *agent) prepareController() (tasks []task, err error) {
 	cfg := a.controllerConfig(config.RoleController)
-	if cfg.NB, cfg.SB, cfg.Objects = a.nb, a.sb, a.objects; len(a.Interconnect.Peers) > 0 {
+	cfg.NB, cfg.SB, cfg.Objects = a.nb, a.sb, a.objects
+	if len(a.Interconnect.Peers) > 0 {
 		cfg.Exchange, err = exchange.Open(cfg.Log, a.Interconnect, filesOf(a.Config))
 	}
 	if a.Zone {
 		cfg.Zone, a.zoneBoard = a.Name, cfg.Hosts
 		tasks = append(tasks, func(ctx context.Context) error { return a.answerAudits(ctx, cfg) }, a.awaitZone(cfg.Health))
 	} else if a.sb == nil {
-		cfg.Health.RaiseNotice("the setting sb", "without it the controller does not hear the hosts, so Ready says only that it has accepted an object")
+		cfg.Health.RaiseNotice("the setting sb",
+			"without it the controller does not hear the hosts, so Ready says only that it has accepted an object")
 	} else {
 		tasks = append(tasks, a.monitorHosts(cfg), func(ctx context.Context) error {
 			chassis.Reap(ctx, cfg.Log, a.sb, cfg.Objects, cfg.Health.IsActive)
@@ -159,13 +171,16 @@ func (a *agent) prepareController() (tasks []task, err error) {
 // prepareManager opens a store of its own, which contends with the other managers'.
 func (a *agent) prepareManager(home ovsdb.Opener) (tasks []task, _ error) {
 	cfg := a.controllerConfig(config.RoleManager)
-	if cfg.IsManager = true; a.Kubeconfig == "" {
+	cfg.IsManager = true
+	if a.Kubeconfig == "" {
 		store := embedded.OpenLocked(home, controller.Lock)
-		cfg.Objects, tasks = store, []task{closing(store)}
+		cfg.Objects = store
+		tasks = []task{closing(store)}
 	} else if store, err := kubernetes.Open(kubernetes.Config{Log: cfg.Log, Kubeconfig: a.Kubeconfig, Contender: a.Name}); err != nil {
 		return nil, err
 	} else {
-		cfg.Objects, tasks = store, []task{following(store)}
+		cfg.Objects = store
+		tasks = []task{following(store)}
 	}
 	if a.objects == nil {
 		a.objects = cfg.Objects

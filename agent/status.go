@@ -47,7 +47,8 @@ func (a *agent) status() Status {
 	s := Status{Name: a.Name, Version: Version(), Ready: true}
 	for _, role := range a.roles {
 		report := role.Readiness()
-		s.Roles, s.Ready = append(s.Roles, report), s.Ready && report.Ready
+		s.Roles = append(s.Roles, report)
+		s.Ready = s.Ready && report.Ready
 	}
 	if a.db != nil {
 		s.Raft = new(a.db.Member.Status())
@@ -74,7 +75,8 @@ func (a *agent) endpoints() Endpoints {
 		"tls-cert": path(s.TLSCert), "tls-key": path(s.TLSKey), "tls-ca": path(s.TLSCA), "ovs-run-dir": path(a.OVSRunDir),
 	}
 	if a.db != nil {
-		e["nb"], e["sb"] = cmp.Or(e["nb"], "unix:"+path(a.RunDir)+"/ovnnb_db.sock"), cmp.Or(e["sb"], "unix:"+path(a.RunDir)+"/ovnsb_db.sock")
+		e["nb"], e["sb"] = cmp.Or(e["nb"], "unix:"+path(a.RunDir)+"/ovnnb_db.sock"),
+			cmp.Or(e["sb"], "unix:"+path(a.RunDir)+"/ovnsb_db.sock")
 	} else if a.node != nil {
 		e["sb"] = cmp.Or(e["sb"], a.node.ovs.Host().ExternalIDs["ovn-remote"])
 	}

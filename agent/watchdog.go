@@ -43,7 +43,8 @@ func (a *agent) feedWatchdog(ctx context.Context) error {
 		// Taking the status shows that the locks which it needs are free.
 		// A second line would be taken for another assignment.
 		state := "STATUS=" + strings.ReplaceAll(cmp.Or(a.status().Obstacle(), "ready"), "\n", "; ")
-		if wasStuck = err != nil; wasStuck {
+		wasStuck = err != nil
+		if wasStuck {
 			state = "STATUS=" + err.Error()
 		} else if watchdogTime() > 0 {
 			state = daemon.SdNotifyWatchdog + "\n" + state

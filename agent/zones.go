@@ -1,12 +1,12 @@
 package agent
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"slices"
 	"strings"
 	"time"
@@ -49,7 +49,8 @@ func (a *agent) answerAudits(ctx context.Context, cfg controller.Config) error {
 			text, _ := json.Marshal(a.audit(ctx, cfg, request))
 			patching, cancel := context.WithTimeout(ctx, auditPatience)
 			// If it fails, the next round tries again.
-			_ = cfg.Objects.Patch(patching, objects.Patch{Key: own.Key(), UID: own.UID, Annotations: map[string]string{objects.AnnotationAudit: string(text)}})
+			_ = cfg.Objects.Patch(patching,
+				objects.Patch{Key: own.Key(), UID: own.UID, Annotations: map[string]string{objects.AnnotationAudit: string(text)}})
 			cancel()
 		}
 	}
@@ -80,7 +81,8 @@ func (a *agent) audit(ctx context.Context, cfg controller.Config, request string
 }
 
 func (a *agent) compare(ctx context.Context, cfg controller.Config) (found []string, err error) {
-	northConn, southConn := a.nb(ovsdb.Subscription{Database: nb.Name}), a.sb(ovsdb.Subscription{Database: sb.Name})
+	northConn := a.nb(ovsdb.Subscription{Database: nb.Name})
+	southConn := a.sb(ovsdb.Subscription{Database: sb.Name})
 	defer northConn.Close()
 	defer southConn.Close()
 	north, south, from := northConn.View(), southConn.View(), cfg.Objects.View()
@@ -103,11 +105,14 @@ func describeDifference(d rows.Difference) string {
 }
 
 func zonesIn(view objects.View) []*objects.Node {
-	return slices.DeleteFunc(objects.ListOf[*objects.Node](view, objects.KindNode), func(n *objects.Node) bool { return n.Status.Zone.ID == 0 })
+	return slices.DeleteFunc(objects.ListOf[*objects.Node](view, objects.KindNode), func(n *objects.Node) bool {
+		return n.Status.Zone.ID == 0
+	})
 }
 
 // askZones returns the answers that come in time, and clears the annotations again.
-func askZones(ctx context.Context, store objects.Store, zones []*objects.Node, prefix string, patience time.Duration) (map[string]audit, error) {
+func askZones(ctx context.Context, store objects.Store, zones []*objects.Node, prefix string, patience time.Duration,
+) (map[string]audit, error) {
 	annotate := func(ctx context.Context, zones []*objects.Node, request string) error {
 		var patches []objects.Patch
 		for _, n := range zones {
@@ -168,7 +173,8 @@ func (a *agent) auditZones(ctx context.Context) (report diagnose.Report, err err
 	for _, n := range zones {
 		answer, hasAnswered := answers[n.Name]
 		for _, difference := range answer.Differences {
-			add(n.Name, difference, "remove what was added by hand, or stop kiln there, delete raft.db and snapshots in its data-dir, and start it")
+			add(n.Name, difference,
+				"remove what was added by hand, or stop kiln there, delete raft.db and snapshots in its data-dir, and start it")
 		}
 		if !hasAnswered {
 			add(n.Name, "it does not answer", "run `kiln diagnose` there")

@@ -1,8 +1,8 @@
 package cni
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"cmp"
+	json "github.com/go-json-experiment/json/v1"
 	"os"
 
 	"github.com/containernetworking/cni/pkg/skel"
@@ -52,7 +52,8 @@ func (p *plugin) run(command Command, args *skel.CmdArgs) error {
 		defer netns.Close()
 	} else if command == Del && request.DeviceID != "" {
 		// Without it, the function comes back when the namespace ends.
-		if netns, _ = os.Open(args.Netns); netns != nil {
+		netns, _ = os.Open(args.Netns)
+		if netns != nil {
 			defer netns.Close()
 		}
 	}

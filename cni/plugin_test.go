@@ -11,10 +11,14 @@ import (
 
 // FuzzInput goes from what a runtime passes to what it is told, with a fixed answer in place of the agent's.
 func FuzzInput(f *testing.F) {
-	const previous = `"prevResult": {"interfaces": [{"name": "lo"}], "ips": [{"version": "4", "interface": 0, "address": "10.0.0.2/24"}], "routes": [{"dst": "::/0"}]}`
-	f.Add(`{"cniVersion": "0.4.0", "name": "n", "type": "kiln", "subnet": "blue", "dns": {"search": ["a"]}, `+previous+`}`, "K8S_POD_NAME=a;IP=10.0.0.2, FD00::2;MAC=02:00:00:00:00:01")
-	f.Add(`{"cniVersion": "1.1.0", "type": "macvlan", "ipam": {"type": "kiln", "provider": "p"}, "runtimeConfig": {"ips": ["10.0.0.2/24"], "deviceID": "0"}, `+previous+`}`, "")
-	f.Add(`{"cniVersion": "1.0.0", "args": {"cni": {"labels": [{"key": "a", "value": "b"}], "annotations": {"a": "b"}}}, "cni.dev/valid-attachments": [{"containerID": "c"}]}`, ";=")
+	const previous = `"prevResult": {"interfaces": [{"name": "lo"}], "ips": [{"version": "4", "interface": 0, "address": ` +
+		`"10.0.0.2/24"}], "routes": [{"dst": "::/0"}]}`
+	f.Add(`{"cniVersion": "0.4.0", "name": "n", "type": "kiln", "subnet": "blue", "dns": {"search": ["a"]}, `+previous+`}`,
+		"K8S_POD_NAME=a;IP=10.0.0.2, FD00::2;MAC=02:00:00:00:00:01")
+	f.Add(`{"cniVersion": "1.1.0", "type": "macvlan", "ipam": {"type": "kiln", "provider": "p"}, "runtimeConfig": {"ips": `+
+		`["10.0.0.2/24"], "deviceID": "0"}, `+previous+`}`, "")
+	f.Add(`{"cniVersion": "1.0.0", "args": {"cni": {"labels": [{"key": "a", "value": "b"}], "annotations": {"a": "b"}}}, `+
+		`"cni.dev/valid-attachments": [{"containerID": "c"}]}`, ";=")
 	f.Add(`{"cniVersion": "1.0.0", "prevResult": {"ips": [null]}}`, "")
 	f.Add(`{"cniVersion": "0.3.1", "prevResult": {"Routes": [null], "interfaces": [null]}}`, "")
 	link := &Link{Addresses: []Address{{netip.MustParsePrefix("10.0.0.2/24"), netip.MustParseAddr("10.0.0.1")}}}

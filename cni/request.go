@@ -1,10 +1,10 @@
 package cni
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"cmp"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"slices"
 	"strings"
 
@@ -55,14 +55,17 @@ type wishes struct {
 
 // read takes in what the runtime passed, and returns what to ask of the agent.
 func (p *plugin) read(command Command, args *skel.CmdArgs) (Request, error) {
-	if err := errors.Join(json.Unmarshal(args.StdinData, &p.config), json.Unmarshal(args.StdinData, &p.own), p.readPrevious(command)); err != nil {
+	if err := errors.Join(json.Unmarshal(args.StdinData, &p.config), json.Unmarshal(args.StdinData, &p.own),
+		p.readPrevious(command)); err != nil {
 		return Request{}, types.NewError(types.ErrInvalidNetworkConfig, "cannot read the network configuration", err.Error())
 	}
 	request := Request{Command: command, Network: p.config.Name, Attachment: Attachment{args.ContainerID, args.IfName}}
-	if request.AddressesOnly = isOwn(p.config.IPAM.Type) && !isOwn(p.config.Type); request.AddressesOnly {
+	request.AddressesOnly = isOwn(p.config.IPAM.Type) && !isOwn(p.config.Type)
+	if request.AddressesOnly {
 		p.own.source = p.own.IPAM
 	}
-	if request.DeviceID = cmp.Or(p.own.RuntimeConfig.DeviceID, p.own.DeviceID); p.own.Provider != "ovn" {
+	request.DeviceID = cmp.Or(p.own.RuntimeConfig.DeviceID, p.own.DeviceID)
+	if p.own.Provider != "ovn" {
 		request.Provider = p.own.Provider
 	}
 	for _, valid := range slices.Concat(p.config.ValidAttachments, p.own.OldValid) {
@@ -77,7 +80,8 @@ func (p *plugin) read(command Command, args *skel.CmdArgs) (Request, error) {
 
 func (p *plugin) describeWorkload(request *Request, cniArgs string) error {
 	if p.config.IPAM.Type != "" && !isOwn(p.config.IPAM.Type) {
-		return types.NewError(types.ErrUnsupportedField, "kiln gives out addresses itself, so ipam is not supported", "ipam.type is "+p.config.IPAM.Type)
+		return types.NewError(types.ErrUnsupportedField, "kiln gives out addresses itself, so ipam is not supported",
+			"ipam.type is "+p.config.IPAM.Type)
 	}
 	values := map[string]string{}
 	for pair := range strings.SplitSeq(cniArgs, ";") {
@@ -85,7 +89,8 @@ func (p *plugin) describeWorkload(request *Request, cniArgs string) error {
 		values[key] = value
 	}
 	request.PodNamespace, request.PodName, request.Subnet = values["K8S_POD_NAMESPACE"], values["K8S_POD_NAME"], p.own.Subnet
-	request.MAC, request.Labels = cmp.Or(p.own.RuntimeConfig.MAC, p.own.Args.CNI.MAC, values["MAC"]), map[string]string{}
+	request.MAC = cmp.Or(p.own.RuntimeConfig.MAC, p.own.Args.CNI.MAC, values["MAC"])
+	request.Labels = map[string]string{}
 	request.PodUID, request.Annotations = values["K8S_POD_UID"], p.own.Args.CNI.Annotations
 	lists := []json.RawMessage{p.own.IPAM.Routes}
 	if !request.AddressesOnly {

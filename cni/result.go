@@ -58,7 +58,8 @@ func addAddresses(result *current.Result, link *Link, on *int) {
 		if link.NoDefaultRoute {
 			continue
 		}
-		result.Routes = append(result.Routes, &types.Route{Dst: *netipx.PrefixIPNet(netip.PrefixFrom(a.Gateway, 0).Masked()), GW: a.Gateway.AsSlice()})
+		result.Routes = append(result.Routes,
+			&types.Route{Dst: *netipx.PrefixIPNet(netip.PrefixFrom(a.Gateway, 0).Masked()), GW: a.Gateway.AsSlice()})
 	}
 	for _, to := range slices.SortedFunc(maps.Keys(link.Routes), netipx.ComparePrefix) {
 		result.Routes = append(result.Routes, &types.Route{Dst: *netipx.PrefixIPNet(to), GW: link.Routes[to].AsSlice()})

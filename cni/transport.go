@@ -1,12 +1,12 @@
 package cni
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"bufio"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"net"
 	"net/http"

@@ -20,30 +20,53 @@ type BGP struct {
 
 func bgpSettings() []setting {
 	return []setting{
-		{"bgp-as", number, "", "node: the BGP speaker's own `AS`", func(c *Config, v []string) (err error) { c.BGP.AS, err = parseAS(v[0]); return err }},
-		{"bgp-neighbors", list, "", "node: announce routes to these `NEIGHBORS`, as IP=AS,...", parseNeighbors},
-		{"bgp-router-id", text, "", "node: the speaker's `ID` (default: an IPv4 address of the host)", func(c *Config, v []string) error {
-			if c.BGP.RouterID, _ = netip.ParseAddr(v[0]); !c.BGP.RouterID.Is4() {
-				return expected("an IPv4 address", v[0])
-			}
-			return nil
-		}},
-		{"bgp-password-file", text, "", "node: a `FILE` with the sessions' TCP MD5 password", func(c *Config, v []string) error { c.BGP.PasswordFile = v[0]; return nil }},
-		{"bgp-hold-time", text, "90s", "node: the `TIME` after which a silent session ends", func(c *Config, v []string) error {
-			if c.BGP.HoldTime, _ = time.ParseDuration(v[0]); c.BGP.HoldTime < 3*time.Second || c.BGP.HoldTime >= 1<<16*time.Second {
-				return expected("a time from 3s to 18h", v[0])
-			}
-			return nil
-		}},
-		{"bgp-multihop", number, "1", "node: how many `HOPS` away a neighbour may be", func(c *Config, v []string) error {
-			hops, err := strconv.ParseUint(v[0], 10, 8)
-			if c.BGP.Multihop = uint8(hops); err != nil || hops == 0 {
-				return expected("a number from 1 to 255", v[0])
-			}
-			return nil
-		}},
-		{"bgp-graceful-restart", truth, "", "node: ask the neighbours to keep the routes while kiln restarts", func(c *Config, v []string) error { return parseTruth(&c.BGP.GracefulRestart, v[0]) }},
-		{"bgp-passive", truth, "", "node: wait on port 179 for the neighbours to connect", func(c *Config, v []string) error { return parseTruth(&c.BGP.Passive, v[0]) }},
+		{
+			name: "bgp-as", shape: number, initial: "", usage: "node: the BGP speaker's own `AS`",
+			apply: func(c *Config, v []string) (err error) { c.BGP.AS, err = parseAS(v[0]); return err },
+		},
+		{
+			name: "bgp-neighbors", shape: list, initial: "", usage: "node: announce routes to these `NEIGHBORS`, as IP=AS,...",
+			apply: parseNeighbors,
+		},
+		{name: "bgp-router-id", shape: text, initial: "", usage: "node: the speaker's `ID` (default: an IPv4 address of the host)",
+			apply: func(c *Config, v []string) error {
+				c.BGP.RouterID, _ = netip.ParseAddr(v[0])
+				if !c.BGP.RouterID.Is4() {
+					return expected("an IPv4 address", v[0])
+				}
+				return nil
+			}},
+		{
+			name: "bgp-password-file", shape: text, initial: "", usage: "node: a `FILE` with the sessions' TCP MD5 password",
+			apply: func(c *Config, v []string) error { c.BGP.PasswordFile = v[0]; return nil },
+		},
+		{name: "bgp-hold-time", shape: text, initial: "90s", usage: "node: the `TIME` after which a silent session ends",
+			apply: func(c *Config, v []string) error {
+				c.BGP.HoldTime, _ = time.ParseDuration(v[0])
+				if c.BGP.HoldTime < 3*time.Second || c.BGP.HoldTime >= 1<<16*time.Second {
+					return expected("a time from 3s to 18h", v[0])
+				}
+				return nil
+			}},
+		{name: "bgp-multihop", shape: number, initial: "1", usage: "node: how many `HOPS` away a neighbour may be",
+			apply: func(c *Config, v []string) error {
+				hops, err := strconv.ParseUint(v[0], 10, 8)
+				c.BGP.Multihop = uint8(hops)
+				if err != nil || hops == 0 {
+					return expected("a number from 1 to 255", v[0])
+				}
+				return nil
+			}},
+		{
+			name: "bgp-graceful-restart", shape: truth, initial: "",
+			usage: "node: ask the neighbours to keep the routes while kiln restarts", apply: func(c *Config, v []string) error {
+				return parseTruth(&c.BGP.GracefulRestart, v[0])
+			},
+		},
+		{
+			name: "bgp-passive", shape: truth, initial: "", usage: "node: wait on port 179 for the neighbours to connect",
+			apply: func(c *Config, v []string) error { return parseTruth(&c.BGP.Passive, v[0]) },
+		},
 	}
 }
 

@@ -32,14 +32,18 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 		for _, key := range []string{"raft-addr", "raft-peers", "nb-listen", "sb-listen", "nb", "sb", "schema", "interconnect"} {
 			refuseIf(len(c.texts[key]) > 0, key, "it does not go with zone, whose databases are the host's alone")
 		}
-		refuseIf(len(c.Objects) == 0 && c.Kubeconfig == "", "zone", "it needs objects, the Southbound listeners of the central hosts, or kubeconfig")
+		refuseIf(len(c.Objects) == 0 && c.Kubeconfig == "", "zone",
+			"it needs objects, the Southbound listeners of the central hosts, or kubeconfig")
 		refuseIf(c.Manifests != "" && !c.Has(RoleManager), "manifests", "with zones, it needs the role manager")
 	} else if c.Has(RoleManager) {
-		refuseIf(c.Has(RoleNorthd) || c.Has(RoleController) || c.Has(RoleNode), "role", "without zone, the manager goes only with the role db")
-		refuseIf(!c.Has(RoleDB) && len(c.Objects)+len(c.SB) == 0 && c.Kubeconfig == "", "role", "the manager needs the role db, objects or kubeconfig")
+		refuseIf(c.Has(RoleNorthd) || c.Has(RoleController) || c.Has(RoleNode), "role",
+			"without zone, the manager goes only with the role db")
+		refuseIf(!c.Has(RoleDB) && len(c.Objects)+len(c.SB) == 0 && c.Kubeconfig == "", "role",
+			"the manager needs the role db, objects or kubeconfig")
 	}
 	if len(c.Interconnect.Peers) > 0 {
-		refuseIf(!c.Has(RoleController) || c.TLSCert == "" || !c.Has(RoleDB) && len(c.SB) == 0, "interconnect", "it needs the role controller, a certificate, and the Southbound")
+		refuseIf(!c.Has(RoleController) || c.TLSCert == "" || !c.Has(RoleDB) && len(c.SB) == 0, "interconnect",
+			"it needs the role controller, a certificate, and the Southbound")
 	}
 	if len(c.Roles) == 0 {
 		return []error{l.blame("role", errors.New("no role is given: expected db, northd, controller, node or all"))}
@@ -50,7 +54,9 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 		role  Role
 	}{
 		{"nb-listen", len(c.NBListen) > 0, RoleDB}, {"sb-listen", len(c.SBListen) > 0, RoleDB}, {"schema", len(c.Schemas) > 0, RoleDB},
-		{"raft-addr", c.RaftAddr.IsValid(), RoleDB}, {"raft-peers", len(c.RaftPeers) > 0, RoleDB}, {"manifests", c.Manifests != "" && !c.Has(RoleManager), RoleController},
+		{"raft-addr", c.RaftAddr.IsValid(), RoleDB}, {"raft-peers", len(c.RaftPeers) > 0, RoleDB}, {
+			"manifests", c.Manifests != "" && !c.Has(RoleManager), RoleController,
+		},
 		{"encap-ip", c.EncapIP.IsValid(), RoleNode}, {"node-labels", len(c.NodeLabels) > 0, RoleNode}, {"gateway", c.Gateway, RoleNode},
 		{"bgp-neighbors", len(c.BGP.Neighbors) > 0, RoleNode}, {"hw-offload", c.HardwareOffload, RoleNode},
 	} {
@@ -58,15 +64,19 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 	}
 	if central := c.Has(RoleNorthd) || c.Has(RoleController); central && !c.Has(RoleDB) {
 		refuseIf(len(c.NB) == 0, "role", "without the role db, northd and the controller need nb")
-		refuseIf(len(c.SB) == 0 && (c.Has(RoleNorthd) || len(c.Objects) == 0 && c.Kubeconfig == ""), "role", "without the role db, northd and the controller need sb")
+		refuseIf(len(c.SB) == 0 && (c.Has(RoleNorthd) || len(c.Objects) == 0 && c.Kubeconfig == ""), "role",
+			"without the role db, northd and the controller need sb")
 	}
-	for key, isSet := range map[string]bool{"manifests": c.Manifests != "", "objects": len(c.Objects) > 0, "node-labels": len(c.NodeLabels) > 0} {
+	for key, isSet := range map[string]bool{
+		"manifests": c.Manifests != "", "objects": len(c.Objects) > 0, "node-labels": len(c.NodeLabels) > 0,
+	} {
 		refuseIf(isSet && c.Kubeconfig != "", key, "it does not go with kubeconfig, which takes all objects from Kubernetes")
 	}
 	if own, isListed := c.RaftPeers[c.Name]; len(c.RaftPeers) > 0 {
 		refuseIf(!c.RaftAddr.IsValid(), "raft-peers", "it needs raft-addr")
 		refuseIf(!isListed, "raft-peers", "expected this host's name, %s, among them", c.Name)
-		refuseIf(isListed && c.RaftAddr.IsValid() && own != c.RaftAddr, "raft-peers", "it has %s at %v, but raft-addr is %v", c.Name, own, c.RaftAddr)
+		refuseIf(isListed && c.RaftAddr.IsValid() && own != c.RaftAddr, "raft-peers", "it has %s at %v, but raft-addr is %v", c.Name, own,
+			c.RaftAddr)
 	}
 	refuseIf(len(c.BGP.Neighbors) > 0 && c.BGP.AS == 0, "bgp-neighbors", "it needs bgp-as")
 	refuseIf(len(c.BGP.Neighbors) == 0 && c.BGP.AS != 0, "bgp-as", "it needs bgp-neighbors")
@@ -76,7 +86,9 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 	}
 	const exposed = "%v would let anyone who can reach it change the network: use TLS or a loopback address, or set insecure"
 	refuseIf(c.RaftAddr.IsValid() && !c.RaftAddr.Addr().IsLoopback() && !hasTLS && !c.Insecure, "raft-addr", exposed, c.RaftAddr)
-	for key, texts := range map[string][]string{"nb-listen": c.NBListen, "sb-listen": c.SBListen, "nb": c.NB, "sb": c.SB, "objects": c.Objects} {
+	for key, texts := range map[string][]string{
+		"nb-listen": c.NBListen, "sb-listen": c.SBListen, "nb": c.NB, "sb": c.SB, "objects": c.Objects,
+	} {
 		parse := addresses.Remote
 		if strings.HasSuffix(key, "-listen") {
 			parse = addresses.Listener

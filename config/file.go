@@ -44,7 +44,8 @@ func (f *file) mergeInto(values *viper.Viper) error {
 
 // decodeYAML takes the one document that is not empty. A library would take the first, and say nothing of the rest.
 func (f *file) decodeYAML(into any) error {
-	ahead, decoder := yaml.NewDecoder(bytes.NewReader(f.content)), yaml.NewDecoder(bytes.NewReader(f.content))
+	ahead := yaml.NewDecoder(bytes.NewReader(f.content))
+	decoder := yaml.NewDecoder(bytes.NewReader(f.content))
 	decoder.KnownFields(true)
 	for found := false; ; {
 		var document yaml.Node
@@ -60,7 +61,8 @@ func (f *file) decodeYAML(into any) error {
 		case document.Content[0].Kind != yaml.MappingNode:
 			return fmt.Errorf("%s:%d: expected settings, each as key: value", f.path, document.Content[0].Line)
 		default:
-			found, err = true, decoder.Decode(into)
+			found = true
+			err = decoder.Decode(into)
 		}
 		if err != nil {
 			line, cause := SplitYAMLError(err, 1)

@@ -9,8 +9,14 @@ import (
 // hostSettings are for what a host would otherwise have of kube-proxy.
 func hostSettings() []setting {
 	return []setting{
-		{"lb-health-addr", text, ":10256", "node: `IP:PORT` at which load balancers check this host, or none", parseHealthAddr},
-		{"conntrack-per-core", number, "32768", "node: the least `NUMBER` of tracked connections a core; 0 changes nothing", parseConntrack},
+		{
+			name: "lb-health-addr", shape: text, initial: ":10256",
+			usage: "node: `IP:PORT` at which load balancers check this host, or none", apply: parseHealthAddr,
+		},
+		{
+			name: "conntrack-per-core", shape: number, initial: "32768",
+			usage: "node: the least `NUMBER` of tracked connections a core; 0 changes nothing", apply: parseConntrack,
+		},
 	}
 }
 

@@ -60,11 +60,14 @@ func (i Interconnect) check() error {
 	if !clusterName.MatchString(i.Name) || len(i.Gateways) == 0 || len(i.Peers) == 0 {
 		return errors.New("expected a name in lower case, gateways and peers")
 	}
-	names, ids := []string{i.Name}, []int(nil)
+	names := []string{i.Name}
+	ids := []int(nil)
 	for _, p := range i.Peers {
 		if !clusterName.MatchString(p.Name) || slices.Contains(names, p.Name) {
 			return expected("a peer's name in lower case that no other cluster has", p.Name)
-		} else if names = append(names, p.Name); p.CA == "" || len(p.Addresses) == 0 || len(p.Links) == 0 {
+		}
+		names = append(names, p.Name)
+		if p.CA == "" || len(p.Addresses) == 0 || len(p.Links) == 0 {
 			return fmt.Errorf("the peer %s needs ca, addresses and links", p.Name)
 		}
 		for _, address := range append([]string{p.Listen}, p.Addresses...) {

@@ -33,7 +33,8 @@ func AddFlags(flags *pflag.FlagSet) {
 
 func splitList(value string) (items []string) {
 	for item := range strings.SplitSeq(value, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
@@ -57,7 +58,8 @@ func Load(flags *pflag.FlagSet, addresses Addresses) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, faults := &Config{texts: map[string][]string{}}, l.unknownKeys()
+	c := &Config{texts: map[string][]string{}}
+	faults := l.unknownKeys()
 	for _, s := range settings() {
 		values, err := s.shape.read(l.values.Get(s.name))
 		if len(values) == 0 {
@@ -65,7 +67,8 @@ func Load(flags *pflag.FlagSet, addresses Addresses) (*Config, error) {
 		} else if l.values.IsSet(s.name) {
 			c.Given = append(c.Given, s.name)
 		}
-		if c.texts[s.name] = values; err == nil && len(values) > 0 {
+		c.texts[s.name] = values
+		if err == nil && len(values) > 0 {
 			err = s.apply(c, values)
 		}
 		faults = append(faults, l.blame(s.name, err))
@@ -172,5 +175,6 @@ func (s shape) read(value any) (values []string, err error) {
 			return s.read(values)
 		}
 	}
-	return nil, fmt.Errorf("expected %s, not %v", [...]string{"a string", "a string with commas, or a list of strings", "true or false", "a number"}[s], value)
+	return nil, fmt.Errorf("expected %s, not %v",
+		[...]string{"a string", "a string with commas, or a list of strings", "true or false", "a number"}[s], value)
 }

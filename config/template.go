@@ -7,7 +7,10 @@ import (
 )
 
 // reloadable are the settings whose change needs no restart.
-var reloadable = []string{"log-level", "tls-cert", "tls-key", "tls-ca", "manifests", "gateway", "gateway-label", "chassis-selector", "node-labels", "probe-targets"}
+var reloadable = []string{
+	"log-level", "tls-cert", "tls-key", "tls-ca", "manifests", "gateway", "gateway-label", "chassis-selector", "node-labels",
+	"probe-targets",
+}
 
 // NeedRestart names the settings that differ from those at the start, and that a reload cannot change.
 func (c *Config) NeedRestart(start *Config) (names []string) {
@@ -26,7 +29,8 @@ func Template() string {
 	out.WriteString("# The settings of kiln, each with its default. Check changes with `kiln config check`.\n" +
 		"# `systemctl reload kiln` applies those marked (reload), and the others need a restart.\n")
 	for _, s := range settings() {
-		usage, line := strings.ReplaceAll(s.usage, "`", ""), fmt.Sprintf("#%s: %s", s.name, s.initial)
+		usage := strings.ReplaceAll(s.usage, "`", "")
+		line := fmt.Sprintf("#%s: %s", s.name, s.initial)
 		if slices.Contains(reloadable, s.name) {
 			usage += " (reload)"
 		}

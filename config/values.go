@@ -19,7 +19,9 @@ func parseRoles(c *Config, names []string) error {
 			return expected("db, northd, controller, node, manager or all", name)
 		}
 	}
-	c.Roles = slices.DeleteFunc(slices.Clone(allRoles), func(r Role) bool { return !slices.Contains(names, string(r)) && !slices.Contains(names, "all") })
+	c.Roles = slices.DeleteFunc(slices.Clone(allRoles), func(r Role) bool {
+		return !slices.Contains(names, string(r)) && !slices.Contains(names, "all")
+	})
 	if slices.Contains(names, string(RoleManager)) {
 		c.Roles = append(c.Roles, RoleManager)
 	}
@@ -27,7 +29,8 @@ func parseRoles(c *Config, names []string) error {
 }
 
 func parseName(c *Config, v []string) error {
-	if c.Name = v[0]; strings.ContainsFunc(c.Name, func(r rune) bool { return !unicode.IsPrint(r) || strings.ContainsRune(" /,=", r) }) {
+	c.Name = v[0]
+	if strings.ContainsFunc(c.Name, func(r rune) bool { return !unicode.IsPrint(r) || strings.ContainsRune(" /,=", r) }) {
 		return expected("a name without spaces, '/', ',' or '='", c.Name)
 	}
 	return nil
@@ -41,7 +44,8 @@ func parseLogLevel(c *Config, v []string) error {
 }
 
 func parseLogFormat(c *Config, v []string) error {
-	if c.LogJSON = v[0] == "json"; !c.LogJSON && v[0] != "text" {
+	c.LogJSON = v[0] == "json"
+	if !c.LogJSON && v[0] != "text" {
 		return expected("text or json", v[0])
 	}
 	return nil
@@ -95,11 +99,13 @@ func parsePairs(items []string, form string) (map[string]string, error) {
 	pairs := map[string]string{}
 	for _, item := range items {
 		key, value, ok := strings.Cut(item, "=")
-		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		key = strings.TrimSpace(key)
+		value = strings.TrimSpace(value)
 		if _, repeated := pairs[key]; repeated {
 			return nil, fmt.Errorf("%s is given twice", key)
 		}
-		if pairs[key] = value; !ok || key == "" {
+		pairs[key] = value
+		if !ok || key == "" {
 			return nil, expected(form, item)
 		}
 	}

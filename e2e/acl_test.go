@@ -18,7 +18,8 @@ func TestStatefulACLs(t *testing.T) {
 		stranger.Reaches(server)
 
 		s.NB("pg-add servers server -- pg-add clients client")
-		s.NB("acl-add servers to-lport 100 'outport == @servers && ip' drop -- acl-add servers from-lport 100 'inport == @servers && ip' drop")
+		s.NB("acl-add servers to-lport 100 'outport == @servers && ip' drop -- acl-add servers from-lport 100 'inport == @servers " +
+			"&& ip' drop")
 		s.NB("acl-add servers to-lport 200 'outport == @servers && (ip4.src == $clients_ip4 || ip6.src == $clients_ip6)' allow-related")
 		s.Sync()
 		client.Reaches(server)
@@ -80,7 +81,8 @@ func TestACLTiersPhasesAndDefault(t *testing.T) {
 			{"acl-del blue", true},
 		} {
 			s.NB("%s", step.change)
-			if s.Sync(); a.Delivers("10.0.0.1", b, "10.0.0.2") != step.passes {
+			s.Sync()
+			if a.Delivers("10.0.0.1", b, "10.0.0.2") != step.passes {
 				t.Errorf("after %s, a datagram passes: %t", step.change, !step.passes)
 			}
 		}

@@ -22,7 +22,9 @@ func TestAPodsInterfaceIsAsItsSubnetAndItsNetworkSay(t *testing.T) {
 		t.Log("DHCP gives the MTU that the Pod's own host does")
 		for w, mtu := range map[*lab.Workload]int{plain: 1400, b.Pod("ns/wide", "", ""): 1350} {
 			expectText(t, w.IP("link show eth0"), fmt.Sprint("mtu ", mtu))
-			awaitText(l, func() string { return askDHCPv4(w, dhcpv4.MessageTypeDiscover) }, fmt.Sprintf("Interface MTU: [%d %d]", mtu>>8, mtu&255))
+			awaitText(l, func() string {
+				return askDHCPv4(w, dhcpv4.MessageTypeDiscover)
+			}, fmt.Sprintf("Interface MTU: [%d %d]", mtu>>8, mtu&255))
 		}
 
 		t.Log("Kubernetes' limits of bandwidth")
@@ -44,7 +46,8 @@ func TestAPodsInterfaceIsAsItsSubnetAndItsNetworkSay(t *testing.T) {
 		call := func(command, routes string) (string, error) {
 			return a.CNI(lab.Call{Command: command, Container: "blue", Netns: w.Path(), Config: `"provider": "blue.kube-system.ovn",
 				"args": {"cni": {"annotations": {"v1.multus-cni.io/default-network": "blue",
-					"blue.kube-system.ovn.kubernetes.io/routes": "[{\"dst\": \"10.7.0.0/16\", \"gw\": \"10.8.0.252\"}]"}}}, "routes": ` + routes + ","})
+					"blue.kube-system.ovn.kubernetes.io/routes": "[{\"dst\": \"10.7.0.0/16\", \"gw\": ` +
+				`\"10.8.0.252\"}]"}}}, "routes": ` + routes + ","})
 		}
 		const faulty = `[{"dst": "nowhere"}]`
 		_, err := call("ADD", faulty)

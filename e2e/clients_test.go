@@ -42,8 +42,9 @@ func TestNeutronsAndKubeOVNsClientsFindTheLeader(t *testing.T) {
 	l.Check(err)
 	l.Check(c.Connect(t.Context()))
 	defer c.Close()
-	_, err = c.Monitor(t.Context(), &libovsdb.Monitor{Method: wire.ConditionalMonitorSinceRPC, LastTransactionID: "00000000-0000-0000-0000-000000000000",
-		Tables: []libovsdb.TableMonitor{{Table: "Logical_Switch", Fields: []string{"name"}}}})
+	_, err = c.Monitor(t.Context(),
+		&libovsdb.Monitor{Method: wire.ConditionalMonitorSinceRPC, LastTransactionID: "00000000-0000-0000-0000-000000000000",
+			Tables: []libovsdb.TableMonitor{{Table: "Logical_Switch", Fields: []string{"name"}}}})
 	l.Check(err)
 	ops, err := c.Create(&logicalSwitch{UUID: "named", Name: "go"})
 	l.Check(err)

@@ -120,7 +120,8 @@ func TestTheDemoLeavesNothingBehind(t *testing.T) {
 			t.Errorf("the demo ended with %v", err)
 		}
 		expectText(t, out.String(), want)
-		if namespaces, _ := filepath.Glob("/run/netns/" + out.lab + "-*"); len(namespaces) > 0 || out.lab == "" || os.Remove(scratch) != nil {
+		if namespaces, _ := filepath.Glob("/run/netns/" + out.lab + "-*"); len(namespaces) > 0 || out.lab == "" ||
+			os.Remove(scratch) != nil {
 			t.Errorf("%q left files, or the namespaces %v", out.lab, namespaces)
 		}
 	}

@@ -57,7 +57,8 @@ func TestEveryCNICommandInEveryVersion(t *testing.T) {
 	before := attachments(h)
 	for _, version := range []string{"0.4.0", "1.0.0", "1.1.0"} {
 		w := l.Workload("w")
-		call := lab.Call{Command: "ADD", Container: "c1", Netns: w.Path(), Version: version, Args: "IgnoreUnknown=1;K8S_POD_NAME=web;K8S_POD_NAMESPACE=shop",
+		call := lab.Call{Command: "ADD", Container: "c1", Netns: w.Path(), Version: version,
+			Args:   "IgnoreUnknown=1;K8S_POD_NAME=web;K8S_POD_NAMESPACE=shop",
 			Config: `"args": {"cni": {"labels": [{"key": "app", "value": "web"}]}},`}
 		result := run(call)
 		expectText(t, result, `"cniVersion": "`+version, `"gateway": "10.16.0.1"`, `"sandbox": "`+w.Path(), `"dst": "0.0.0.0/0"`)
@@ -87,11 +88,15 @@ func TestEveryCNICommandInEveryVersion(t *testing.T) {
 
 	t.Log("GC keeps what the runtime lists, and a vanished namespace is collected unasked")
 	kept, vanishing := h.Attach("kept", ""), h.Attach("vanishing", "")
-	run(lab.Call{Command: "GC", Version: "1.1.0", Config: `"cni.dev/valid-attachments": [{"containerID": "kept", "ifname": "eth0"}, {"containerID": "vanishing", "ifname": "eth0"}],`})
+	run(lab.Call{
+		Command: "GC", Version: "1.1.0", Config: `"cni.dev/valid-attachments": [{"containerID": "kept", "ifname": "eth0"}, ` +
+			`{"containerID": "vanishing", "ifname": "eth0"}],`,
+	})
 	kept.Reaches(vanishing)
 	vanishing.Delete()
 	l.Await(func() error {
-		if left := attachments(h); strings.Contains(left, "peer") || strings.Contains(left, "vanishing") || !strings.Contains(left, "kept") {
+		if left := attachments(h); strings.Contains(left, "peer") || strings.Contains(left, "vanishing") ||
+			!strings.Contains(left, "kept") {
 			return fmt.Errorf("left: %s", left)
 		}
 		return nil
@@ -129,7 +134,8 @@ func TestRealContainersPing(t *testing.T) {
 	}
 	l, h := oneHost(t)
 	busybox, _ := exec.LookPath("busybox")
-	h.Write("networks/kiln.conflist", fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "kiln", "plugins": [{"type": "kiln", "socket": %q}]}`, h.Path("kiln.sock")))
+	h.Write("networks/kiln.conflist",
+		fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "kiln", "plugins": [{"type": "kiln", "socket": %q}]}`, h.Path("kiln.sock")))
 	l.Run("install", "-D", busybox, h.Path("image/busybox"))
 	l.Check(os.Symlink(lab.Binary(), h.Path("kiln")))
 	settings := h.Write("containers.conf", fmt.Sprintf(`

@@ -74,7 +74,10 @@ func checkUDPSendersFollowTheirService(t *testing.T, l *lab.Lab) {
 	serve(endpoint(one, ""))
 	if !l.HasZones {
 		h.StartKiln("--config", h.Path("kiln.yaml"), "--role=db,northd,controller", "--encap-ip=", "--ovs-run-dir=")
-		awaitText(l, func() string { out, _ := h.TryStock("ovn-sbctl list Load_Balancer"); return out }, one.IPs()[0].String(), "!"+two.IPs()[0].String())
+		awaitText(l, func() string {
+			out, _ := h.TryStock("ovn-sbctl list Load_Balancer")
+			return out
+		}, one.IPs()[0].String(), "!"+two.IPs()[0].String())
 		h.Agent.Stop()
 	}
 	h.StartKiln("--config", h.Path("kiln.yaml"))
@@ -85,7 +88,8 @@ func TestOutsideClientsSpreadAndStay(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
 	service := func(name string, port int, policy string) string {
-		return object("Service", "ns/"+name, fmt.Sprintf(`type: NodePort, selector: {app: web}, externalTrafficPolicy: %s, sessionAffinity: ClientIP,
+		return object("Service", "ns/"+name,
+			fmt.Sprintf(`type: NodePort, selector: {app: web}, externalTrafficPolicy: %s, sessionAffinity: ClientIP,
   sessionAffinityConfig: {clientIP: {timeoutSeconds: 86400}}, ports: [{port: 80, nodePort: %d}]`, policy, port))
 	}
 	// Their way out is not the host by which the clients come.
@@ -135,7 +139,9 @@ func TestOutsideClientsSpreadAndStay(t *testing.T) {
 	t.Log("a Pod's affinity lasts as long")
 	client := a.Pod("ns/client", "", "")
 	awaitOneBackend(l, client, "tcp 198.51.100.2:30001")
-	awaitText(l, func() string { return a.Stock("ovs-ofctl dump-flows br-int table=78") }, fmt.Sprintf("cookie=%#x", 86400), "!idle_timeout")
+	awaitText(l, func() string {
+		return a.Stock("ovs-ofctl dump-flows br-int table=78")
+	}, fmt.Sprintf("cookie=%#x", 86400), "!idle_timeout")
 
 	t.Log("the outside cannot pose as a Pod")
 	for _, h := range hosts {

@@ -26,7 +26,8 @@ func forEachOfCrowd(command func(i int) string) string {
 func broadcasts(from, to *lab.Workload, source string) {
 	wire := from.Wire()
 	to.Wire().Sees(func() {
-		wire.SendIP(ether.Broadcast, source, "255.255.255.255", layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 9}, gopacket.Payload("all"))
+		wire.SendIP(ether.Broadcast, source, "255.255.255.255", layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 9},
+			gopacket.Payload("all"))
 	}, "DstIP=255.255.255.255")
 }
 
@@ -36,10 +37,11 @@ func TestBroadcastReachesEveryOneOf500PortsOnAHost(t *testing.T) {
 	first, far := pair(s)
 	s.NB("acl-add blue to-lport 1 ip allow-related -- %s", forEachOfCrowd(func(i int) string { return fmt.Sprint("lsp-add blue p", i) }))
 	// Patches to another bridge are ports that cost no device.
-	s.hv1.Stock("ovs-vsctl add-br crowd -- set bridge crowd datapath_type=netdev fail_mode=secure -- %s", forEachOfCrowd(func(i int) string {
-		return fmt.Sprintf("add-port br-int p%d -- set interface p%[1]d type=patch options:peer=q%[1]d external_ids:iface-id=p%[1]d "+
-			"-- add-port crowd q%[1]d -- set interface q%[1]d type=patch options:peer=p%[1]d ofport_request=%d", i, i+1)
-	}))
+	s.hv1.Stock("ovs-vsctl add-br crowd -- set bridge crowd datapath_type=netdev fail_mode=secure -- %s",
+		forEachOfCrowd(func(i int) string {
+			return fmt.Sprintf("add-port br-int p%d -- set interface p%[1]d type=patch options:peer=q%[1]d external_ids:iface-id=p%[1]d "+
+				"-- add-port crowd q%[1]d -- set interface q%[1]d type=patch options:peer=p%[1]d ofport_request=%d", i, i+1)
+		}))
 	s.hv1.Stock("ovs-ofctl add-flows crowd %s", s.hv1.Write("flows", strings.ReplaceAll(forEachOfCrowd(func(i int) string {
 		return fmt.Sprintf("in_port=%d,udp,actions=drop", i+1)
 	}), " -- ", "\n")))
@@ -76,8 +78,10 @@ func TestARPGetsThroughAmong500RoutersOnOneNetwork(t *testing.T) {
 	s := allKiln.build(t)
 	outside := s.provider(s.hv1).Outsider("outside", "172.16.9.100/16")
 	s.NB("%s", forEachOfCrowd(func(i int) string {
-		return fmt.Sprintf("lr-add r%d -- set Logical_Router r%[1]d options:dynamic_neigh_routers=true -- lrp-add r%[1]d g%[1]d %v 172.16.%d.%d/16 -- lrp-set-gateway-chassis g%[1]d hv1 "+
-			"-- lsp-add ext l%[1]d -- set Logical_Switch_Port l%[1]d type=router addresses=router options:router-port=g%[1]d", i, lab.MACOf(fmt.Sprint("g", i)), i/250, i%250+1)
+		return fmt.Sprintf("lr-add r%d -- set Logical_Router r%[1]d options:dynamic_neigh_routers=true -- lrp-add r%[1]d g%[1]d %v "+
+			"172.16.%d.%d/16 -- lrp-set-gateway-chassis g%[1]d hv1 "+
+			"-- lsp-add ext l%[1]d -- set Logical_Switch_Port l%[1]d type=router addresses=router "+
+			"options:router-port=g%[1]d", i, lab.MACOf(fmt.Sprint("g", i)), i/250, i%250+1)
 	}))
 	inside := s.hv1.Plug("ext", "inside", "172.16.9.1/16")
 	s.NB("lsp-set-addresses inside unknown")

@@ -30,7 +30,8 @@ func TestImportKeepsEveryUUIDAndABackupLeadsBackToStock(t *testing.T) {
 	watcher := connect(t, nb.Name, lab.Sockets(nbSocket, target))
 	for _, kind := range []string{"create", "create-cluster"} {
 		old := l.Host(kind)
-		old.Stock("ovsdb-tool %s %s %s %s", kind, old.Path("nb.db"), stock.NBSchema(t), map[string]string{"create-cluster": "unix:raft"}[kind])
+		old.Stock("ovsdb-tool %s %s %s %s", kind, old.Path("nb.db"), stock.NBSchema(t),
+			map[string]string{"create-cluster": "unix:raft"}[kind])
 		server := old.StartStock("nb", "ovsdb-server", old.Path("nb.db"), "--remote=punix:"+old.Path(nbSocket))
 		old.Stock("ovsdb-client wait unix:%s %s connected", old.Path(nbSocket), nb.Name)
 		nbctl(old, "ls-add s -- lsp-add s a -- lsp-add s b -- set Logical_Switch s other_config:x=1 other_config:y=2")
@@ -41,7 +42,8 @@ func TestImportKeepsEveryUUIDAndABackupLeadsBackToStock(t *testing.T) {
 		live := dump(target)
 		nbctl(target, "ls-add stray")
 		server.Stop()
-		if target.Kiln("db import " + old.Path("nb.db")); live != want || dump(target) != want {
+		target.Kiln("db import " + old.Path("nb.db"))
+		if live != want || dump(target) != want {
 			t.Errorf("%s: stock has\n%s\nand kiln\n%s", kind, want, dump(target))
 		}
 	}
@@ -49,7 +51,9 @@ func TestImportKeepsEveryUUIDAndABackupLeadsBackToStock(t *testing.T) {
 	target.Kiln("db backup " + backup)
 	nbctl(target, "ls-del s")
 	target.Kiln("db restore " + backup)
-	eventually.True(t, "a client that stayed connected sees the ports", func() bool { return watcher.View().Data.Len("Logical_Switch_Port") == 2 })
+	eventually.True(t, "a client that stayed connected sees the ports", func() bool {
+		return watcher.View().Data.Len("Logical_Switch_Port") == 2
+	})
 
 	back := l.Host("back")
 	back.StartStock("nb", "ovsdb-server", backup+"/OVN_Northbound.db", "--remote=punix:"+back.Path(nbSocket))
@@ -70,13 +74,15 @@ func TestANewerSchemaConvertsOnceAllHaveItAndTheDataFits(t *testing.T) {
 	l, file := lab.New(t), schemaFile(t, registersDeclaration)
 	hosts := l.Members([]string{"a", "b", "c"}, "--schema", file)
 	conn, misfit := connect(t, "Registers", lab.Sockets("db.sock", hosts...)), ovsdb.NewUUID()
-	l.Check(conn.Transact(t.Context(), ovsdb.Insert("Register", misfit, registerValue.Is(-1)), ovsdb.Insert("Register", ovsdb.NewUUID(), registerValue.Is(7))))
+	l.Check(conn.Transact(t.Context(), ovsdb.Insert("Register", misfit, registerValue.Is(-1)),
+		ovsdb.Insert("Register", ovsdb.NewUUID(), registerValue.Is(7))))
 	newer := strings.NewReplacer("1.0.0", "1.1.0", "value integer", "value integer(0..)\n\tnote string").Replace(registersDeclaration)
 	l.Check(os.Rename(schemaFile(t, newer), file))
 	for i, h := range hosts {
 		h.Agent.Stop()
 		h.StartKiln()
-		if h.AwaitReady(); i == 0 {
+		h.AwaitReady()
+		if i == 0 {
 			h.AwaitOutput("status", "it stays at schema 1.0.0, not 1.1.0: the member b")
 		}
 	}
@@ -117,7 +123,8 @@ func TestDataOfEveryFormatOpens(t *testing.T) {
 			want, err := os.ReadFile(old.Path(database + ".dump"))
 			l.Check(err)
 			for _, h := range []*lab.Host{old, fresh} {
-				if got := h.Stock("ovsdb-client -f list dump unix:%s %s", h.Path(socket), database); strings.TrimSpace(got) != strings.TrimSpace(string(want)) {
+				if got := h.Stock("ovsdb-client -f list dump unix:%s %s", h.Path(socket),
+					database); strings.TrimSpace(got) != strings.TrimSpace(string(want)) {
 					t.Errorf("%s: %s has in %s:\n%s", fixture, h.Name, database, got)
 				}
 			}

@@ -19,8 +19,10 @@ func checkRealPacketsGetTheJudgesVerdicts(t *testing.T, l *lab.Lab) {
 	const fromOpen = "from: [{namespaces: {matchLabels: {kubernetes.io/metadata.name: open}}}]"
 	manifest := dualStack("") +
 		object("Subnet", "shut", `cidrBlock: "10.1.0.0/24,fd01::/64", namespaces: [shut], private: true`) +
-		object("NetworkPolicy", "ns/web", "podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: friend}}}]}]") +
-		object("AdminNetworkPolicy", "typo", "subject: {namespaces: {matchLabels: {kubernetes.io/metadata.name: typo}}}, ingress: [{action: Deny, prots: [], "+fromOpen+"}]")
+		object("NetworkPolicy", "ns/web",
+			"podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: friend}}}]}]") +
+		object("AdminNetworkPolicy", "typo",
+			"subject: {namespaces: {matchLabels: {kubernetes.io/metadata.name: typo}}}, ingress: [{action: Deny, prots: [], "+fromOpen+"}]")
 	mode := judge.Central
 	if l.HasZones {
 		mode = judge.Zones
@@ -78,7 +80,8 @@ func checkRealPacketsGetTheJudgesVerdicts(t *testing.T, l *lab.Lab) {
 		arp, _ := frame.Layer(layers.LayerTypeARP).(*layers.ARP)
 		claim, _ := frame.Layer(layers.LayerTypeICMPv6NeighborAdvertisement).(*layers.ICMPv6NeighborAdvertisement)
 		isForged := frame.Layer(layers.LayerTypeUDP) != nil || claim != nil && claim.TargetAddress.Equal(friend.IPs()[1].AsSlice()) ||
-			arp != nil && string(arp.SourceProtAddress) == string(friend.IPs()[0].AsSlice()) && string(arp.SourceHwAddress) == string(rogue.MAC[:])
+			arp != nil && string(arp.SourceProtAddress) == string(friend.IPs()[0].AsSlice()) &&
+				string(arp.SourceHwAddress) == string(rogue.MAC[:])
 		if isForged || frame.Layer(layers.LayerTypeICMPv6RouterAdvertisement) != nil {
 			t.Errorf("this arrives: %v", frame)
 		}

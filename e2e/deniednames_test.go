@@ -11,7 +11,8 @@ func TestADeniedNameIsNeverOpen(t *testing.T) { inBothModes(t, checkADeniedNameI
 func checkADeniedNameIsNeverOpen(t *testing.T, l *lab.Lab) {
 	base := dualStack("natOutgoing: true")
 	firewall := func(namespace, name string) string {
-		return object("EgressFirewall", namespace+"/default", `egress: [{type: Deny, to: {dnsName: "`+name+`"}, ports: [{protocol: TCP, port: 80}]}]`)
+		return object("EgressFirewall", namespace+"/default",
+			`egress: [{type: Deny, to: {dnsName: "`+name+`"}, ports: [{protocol: TCP, port: 80}]}]`)
 	}
 	hosts := l.ClusterWith(map[string]string{"solo": "dns-servers: 198.51.100.100"}, base+firewall("ns", "bad.test"), "solo")
 	h, good := hosts[0], neighborOf(l, "good", 100)

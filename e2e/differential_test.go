@@ -1,10 +1,10 @@
 package e2e_test
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"encoding/hex"
 	"flag"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"maps"
 	"net/netip"
 	"regexp"
@@ -26,7 +26,8 @@ func TestNorthdAgreesWithStock(t *testing.T) {
 			l, c := lab.New(t), newConfiguration(seed)
 			stock, kiln := l.Central(lab.Stock, lab.Stock), l.Central(lab.Kiln, lab.Kiln)
 			for _, central := range []*lab.Central{stock, kiln} {
-				central.SB("chassis-add hv1 geneve 192.0.2.101 -- chassis-add hv2 geneve 192.0.2.102 -- set Chassis hv1 %s -- set Chassis hv2 %[1]s", currentFeatures)
+				central.SB("chassis-add hv1 geneve 192.0.2.101 -- chassis-add hv2 geneve 192.0.2.102 -- set Chassis hv1 %s -- set "+
+					"Chassis hv2 %[1]s", currentFeatures)
 				central.NB("--wait=sb %s", strings.Join(c.commands, " -- "))
 				central.SB("lsp-bind p11 hv1 -- lsp-bind p31 hv2 -- set Port_Binding p11 up=true -- set Port_Binding p31 up=true")
 				central.NB("wait-until Logical_Switch_Port p31 up=true")
@@ -46,7 +47,8 @@ func TestNorthdAgreesWithStock(t *testing.T) {
 			for range 80 {
 				p, state := c.packet(), pick(c, "new", "new", "new", "est", "est,rpl")
 				want, got := p.outcomes(stock, state), p.outcomes(kiln, state)
-				if delivered += min(len(want), 1); !slices.Equal(want, got) {
+				delivered += min(len(want), 1)
+				if !slices.Equal(want, got) {
 					t.Errorf("on %s, with the state %s: %v\nstock: %q\nkiln:  %q", p.onSwitch, state, p, want, got)
 				}
 			}
@@ -67,7 +69,9 @@ func correctTheTracer(c *lab.Central) {
 	var commands []string
 	for datapath := range strings.FieldsSeq(c.SB("--bare --columns=_uuid list Datapath_Binding")) {
 		add := func(priority int, match, actions string) {
-			commands = append(commands, fmt.Sprintf(`create Logical_Flow logical_datapath=%s pipeline=ingress table_id=0 priority=%d 'match="%s"' 'actions="%s"'`, datapath, priority, match, actions))
+			commands = append(commands,
+				fmt.Sprintf(`create Logical_Flow logical_datapath=%s pipeline=ingress table_id=0 priority=%d 'match="%s"' `+
+					`'actions="%s"'`, datapath, priority, match, actions))
 		}
 		add(65535, "ct.trk", "ct_clear; next(pipeline=ingress, table=0);")
 		add(65534, "eth.dst == 00:00:00:00:00:00 || (eth.mcast && ip6)", "drop;")
@@ -84,7 +88,8 @@ func lacking(label string, lines, others []string) (report string) {
 	return report
 }
 
-const currentFeatures = `other_config={port-up-notif="true",ct-no-masked-label="true",mac-binding-timestamp="true",ovn-ct-lb-related="true",fdb-timestamp="true",` +
+const currentFeatures = `other_config={port-up-notif="true",ct-no-masked-label="true",` +
+	`mac-binding-timestamp="true",ovn-ct-lb-related="true",fdb-timestamp="true",` +
 	`ls-dpg-column="true",ct-commit-nat-v2="true",ct-commit-to-zone="true",ct-next-zone="true"}`
 
 func (p packet) String() string {
@@ -155,7 +160,8 @@ var uuid = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 // kiln lists only the chassis that can send to a gateway: see docs/compatibility.md.
 func southbound(t *testing.T, c *lab.Central) (lines []string) {
 	rows, tables := map[string]map[string]any{}, map[string]string{}
-	for decoder := json.NewDecoder(strings.NewReader(c.Stock("ovsdb-client -f json dump unix:%s OVN_Southbound", c.Path("ovnsb_db.sock")))); decoder.More(); {
+	for decoder := json.NewDecoder(
+		strings.NewReader(c.Stock("ovsdb-client -f json dump unix:%s OVN_Southbound", c.Path("ovnsb_db.sock")))); decoder.More(); {
 		var table struct {
 			Caption  string
 			Headings []string
@@ -175,7 +181,8 @@ func southbound(t *testing.T, c *lab.Central) (lines []string) {
 	}
 	for id, row := range rows {
 		// Stock's flows have address sets of their own.
-		if table := tables[id]; table != "Logical_Flow" && table != "Logical_DP_Group" && !strings.HasPrefix(fmt.Sprint(row["name"]), "_rtr_lb_") {
+		if table := tables[id]; table != "Logical_Flow" && table != "Logical_DP_Group" &&
+			!strings.HasPrefix(fmt.Sprint(row["name"]), "_rtr_lb_") {
 			lines = append(lines, table+" "+spell(rows, row))
 		}
 	}

@@ -27,7 +27,9 @@ func checkBGP(t *testing.T, l *lab.Lab) {
 	secret := l.Dir + "/password"
 	l.Run("sh", "-c", "echo sesame >$0", secret)
 	speaker := "bgp-as: 65001\nbgp-neighbors: [198.51.100.100=65000, '2001:db8:1::100=65000']\nbgp-password-file: " + secret
-	hosts := l.ClusterWith(map[string]string{"a": speaker + "\nbgp-graceful-restart: true", "b": speaker + "\nnode-labels: [k8s.ovn.org/egress-assignable=]"}, base+more, "a", "b")
+	hosts := l.ClusterWith(map[string]string{
+		"a": speaker + "\nbgp-graceful-restart: true", "b": speaker + "\nnode-labels: [k8s.ovn.org/egress-assignable=]",
+	}, base+more, "a", "b")
 	a, b, router := hosts[0], hosts[1], neighborOf(l, "router", 100)
 	router.StartFRR("bgpd", `router bgp 65000
  no bgp ebgp-requires-policy
@@ -43,12 +45,14 @@ func checkBGP(t *testing.T, l *lab.Lab) {
   neighbor hosts activate`)
 	routes := func(to string) func() string {
 		return func() string {
-			return l.Run("ip", "-n", router.Namespace.Name, map[bool]string{true: "-6", false: "-4"}[strings.Contains(to, ":")], "route", "show", to)
+			return l.Run("ip", "-n", router.Namespace.Name, map[bool]string{true: "-6", false: "-4"}[strings.Contains(to, ":")], "route",
+				"show", to)
 		}
 	}
 	const viaA, viaB = "via 198.51.100.1 ", "via 198.51.100.2 "
 	whole, web := a.Pod("whole/whole", "", ""), b.Pod("near/web", "web", "")
-	single, quiet := a.Pod("ns/single", "", `"ovn.kubernetes.io/bgp": "cluster"`), b.Pod("near/quiet", "", `"ovn.kubernetes.io/bgp": "false"`)
+	single, quiet := a.Pod("ns/single", "", `"ovn.kubernetes.io/bgp": "cluster"`),
+		b.Pod("near/quiet", "", `"ovn.kubernetes.io/bgp": "false"`)
 	eager := a.Pod("tenant/eager", "", `"ovn.kubernetes.io/bgp": "cluster"`)
 	last := a.Pod("ns/last", "", `"ovn.kubernetes.io/bgp": "local"`)
 	web.Serve(80)
@@ -92,7 +96,8 @@ func TestMulticastByNamespaceAndSubnet(t *testing.T) {
 func checkMulticastByNamespaceAndSubnet(t *testing.T, l *lab.Lab) {
 	base := dualStack("") + object("Subnet", "second", `cidrBlock: "10.1.0.0/24,fd01::/64"`)
 	enabled := `annotations: {k8s.ovn.org/multicast-enabled: "true"}`
-	hosts := l.Cluster(base+namespace("tv", enabled)+object("NetworkPolicy", "tv/shut", "podSelector: {}, policyTypes: [Ingress, Egress]"), "a", "b")
+	hosts := l.Cluster(base+namespace("tv", enabled)+object("NetworkPolicy", "tv/shut", "podSelector: {}, policyTypes: [Ingress, Egress]"),
+		"a", "b")
 	a, b := hosts[0], hosts[1]
 	sender, bystander, stranger := a.Pod("tv/sender", "", ""), b.Pod("tv/bystander", "", ""), b.Pod("other/stranger", "", "")
 	near, beyond := b.Pod("tv/near", "", ""), b.Pod("tv/beyond", "", `"ovn.kubernetes.io/logical_switch": "second"`)
@@ -115,7 +120,8 @@ func checkMulticastByNamespaceAndSubnet(t *testing.T, l *lab.Lab) {
 				wires := []*lab.Wire{near.Wire(), beyond.Wire(), bystander.Wire(), stranger.Wire()}
 				out.SendIP(mac, from.IPs()[i].String(), groups[i].String(), layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 5000})
 				const ours = "DstPort=5000"
-				return fmt.Sprintf("%v: near %d, beyond %d, bystander %d, stranger %d", groups[i], wires[0].Count(ours), wires[1].Count(ours), wires[2].Count(ours), wires[3].Count(ours))
+				return fmt.Sprintf("%v: near %d, beyond %d, bystander %d, stranger %d", groups[i], wires[0].Count(ours),
+					wires[1].Count(ours), wires[2].Count(ours), wires[3].Count(ours))
 			}, want)
 		}
 	}
@@ -134,9 +140,11 @@ func checkMulticastByNamespaceAndSubnet(t *testing.T, l *lab.Lab) {
 func TestHybridOverlay(t *testing.T) { inBothModes(t, checkHybridOverlay) }
 
 func checkHybridOverlay(t *testing.T, l *lab.Lab) {
-	base := dualStack("natOutgoing: true, gatewayType: centralized, gatewayNode: b") + object("Service", "ns/web", "clusterIP: 10.96.0.1, selector: {app: web}, ports: [{port: 80}]") +
+	base := dualStack("natOutgoing: true, gatewayType: centralized, gatewayNode: b") + object("Service", "ns/web",
+		"clusterIP: 10.96.0.1, selector: {app: web}, ports: [{port: 80}]") +
 		object("Service", "ns/far", "clusterIP: 10.96.0.2, ports: [{port: 80}]") + `---
-{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: far, namespace: ns, labels: {kubernetes.io/service-name: far}}, addressType: IPv4, ports: [{port: 80}], endpoints: [{addresses: [10.132.0.9]}]}
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: far, namespace: ns, labels: {kubernetes.io/service-name: far}}, ` +
+		`addressType: IPv4, ports: [{port: 80}], endpoints: [{addresses: [10.132.0.9]}]}
 `
 	const mac = "02:00:00:00:04:97"
 	hosts := l.Cluster(base+`---
@@ -144,7 +152,8 @@ apiVersion: v1
 kind: Node
 metadata:
   name: windows
-  annotations: {k8s.ovn.org/hybrid-overlay-node-subnet: "10.132.0.0/24,fd32::/64", k8s.ovn.org/hybrid-overlay-distributed-router-gateway-mac: "`+mac+`"}
+  annotations: {k8s.ovn.org/hybrid-overlay-node-subnet: "10.132.0.0/24,fd32::/64", `+
+		`k8s.ovn.org/hybrid-overlay-distributed-router-gateway-mac: "`+mac+`"}
 status: {addresses: [{type: Hostname, address: windows}, {type: InternalIP, address: 198.51.100.100}]}
 `, "a", "b")
 	a, windows := hosts[0], neighborOf(l, "windows", 100)
@@ -154,7 +163,8 @@ status: {addresses: [{type: Hostname, address: windows}, {type: InternalIP, addr
 	a.AwaitOutput("get node a -o yaml", key)
 	_, gateway, _ := strings.Cut(a.Kiln("get node a -o yaml"), key)
 	gateway = strings.Trim(strings.Fields(gateway)[0], `"`)
-	windows.IP("link add tunnel address "+mac+" mtu 1350 up type vxlan id 4097 dstport 4789 remote "+a.Address+" nolearning", "addr add 10.132.0.9/24 dev tunnel", "addr add fd32::9/64 dev tunnel nodad",
+	windows.IP("link add tunnel address "+mac+" mtu 1350 up type vxlan id 4097 dstport 4789 remote "+a.Address+" nolearning",
+		"addr add 10.132.0.9/24 dev tunnel", "addr add fd32::9/64 dev tunnel nodad",
 		"neigh add 10.132.0.254 lladdr "+gateway+" dev tunnel", "neigh add fd32::fe lladdr "+gateway+" dev tunnel",
 		"route add 10.0.0.0/8 via 10.132.0.254", "route add 100.64.0.0/16 via 10.132.0.254", "route add fd00::/16 via fd32::fe")
 	windows.Reaches(near)

@@ -72,11 +72,14 @@ func TestEgressIPs(t *testing.T) { inBothModes(t, checkEgressIPs) }
 
 func checkEgressIPs(t *testing.T, l *lab.Lab) {
 	base := dualStack("natOutgoing: true")
-	hosts := l.ClusterWith(map[string]string{"b": "node-labels: [k8s.ovn.org/egress-assignable=]", "c": "node-labels: [k8s.ovn.org/egress-assignable=]"}, base, "a", "b", "c")
+	hosts := l.ClusterWith(map[string]string{
+		"b": "node-labels: [k8s.ovn.org/egress-assignable=]", "c": "node-labels: [k8s.ovn.org/egress-assignable=]",
+	}, base, "a", "b", "c")
 	a, b, c, outside := hosts[0], hosts[1], hosts[2], neighborOf(l, "outside", 100)
 	chosen, other := a.Pod("ns/chosen", "web", ""), a.Pod("ns/other", "db", "")
 	const address = "198.51.100.50"
-	fixed := base + object("EgressIP", "fixed", `egressIPs: [198.51.100.50, "2001:db8:1::50"], podSelector: {matchLabels: {app: web}}, `+selecting("ns"))
+	fixed := base + object("EgressIP", "fixed",
+		`egressIPs: [198.51.100.50, "2001:db8:1::50"], podSelector: {matchLabels: {app: web}}, `+selecting("ns"))
 	publish(hosts, fixed)
 	chosen.Hears(far, "outside sees "+address)
 	chosen.Hears(far6, "outside sees 2001:db8:1::50")
@@ -85,7 +88,8 @@ func checkEgressIPs(t *testing.T, l *lab.Lab) {
 	expectText(t, a.Kiln("trace ns/chosen 198.51.100.100 tcp 80"), "the way out was chosen by EgressIP fixed")
 
 	t.Log("a rival and an address that fits nowhere change nothing")
-	publish(hosts, fixed+object("EgressIP", "rival", "egressIPs: [198.51.100.50], "+selecting("ns"))+object("EgressIP", "astray", "egressIPs: [203.0.113.9], "+selecting("ns")))
+	publish(hosts, fixed+object("EgressIP", "rival", "egressIPs: [198.51.100.50], "+selecting("ns"))+object("EgressIP", "astray",
+		"egressIPs: [203.0.113.9], "+selecting("ns")))
 	a.AwaitOutput("get egressip rival", `EgressIP "fixed" has the address`)
 	a.AwaitOutput("get egressip astray", "no Node is left for 203.0.113.9")
 	other.Hears(far, "outside sees 198.51.100.1")
@@ -99,7 +103,8 @@ func checkEgressIPs(t *testing.T, l *lab.Lab) {
 		chosen.Hears(far, "outside sees "+address)
 		chosen.Hears(far6, "outside sees 2001:db8:1::50")
 		l.Await(func() error {
-			if macs := answering(outside, address); len(macs) != 1 || !strings.Contains(to.IP("link show mgmt"), strings.ReplaceAll(macs[0], " ", ":")) {
+			if macs := answering(outside, address); len(macs) != 1 ||
+				!strings.Contains(to.IP("link show mgmt"), strings.ReplaceAll(macs[0], " ", ":")) {
 				return fmt.Errorf("%q answer, and not only %s", macs, to.Name)
 			}
 			return nil
@@ -147,7 +152,8 @@ func checkEgressFirewallsNamesAndMarks(t *testing.T, l *lab.Lab) {
 	firewall := func(rules string) string {
 		return base + object("EgressFirewall", "ns/default", "egress: ["+rules+denyAll+"]")
 	}
-	publish(hosts, firewall(`{type: Deny, to: {cidrSelector: 198.51.100.100/32}, ports: [{protocol: TCP, port: 81}]}, {type: Allow, to: {cidrSelector: 198.51.100.100/32}},
+	publish(hosts, firewall(`{type: Deny, to: {cidrSelector: 198.51.100.100/32}, ports: [{protocol: TCP, port: 81}]}, {type: Allow, to: `+
+		`{cidrSelector: 198.51.100.100/32}},
   {type: Allow, to: {dnsName: API.example.}}, {type: Allow, to: {dnsName: "*.wild.example"}}, {type: Allow, to: {nodeSelector: {}}},`))
 	pod.Hears(three, "silence")
 	pod.Hears(two, "two sees 198.51.100.1")
@@ -173,7 +179,8 @@ func checkEgressFirewallsNamesAndMarks(t *testing.T, l *lab.Lab) {
 
 	t.Log("an admin policy's names, which cannot open the firewall")
 	admin := object("AdminNetworkPolicy", "names", `priority: 1, subject: {namespaces: {}}, egress: [
-  {action: Allow, to: [{domainNames: ["*.wild.example"]}, {networks: [198.51.100.100/32]}]}, {action: Deny, to: [{networks: [0.0.0.0/0, "::/0"]}]}]`)
+  {action: Allow, to: [{domainNames: ["*.wild.example"]}, {networks: [198.51.100.100/32]}]}, {action: Deny, to: [{networks: [0.0.0.0/0, `+
+		`"::/0"]}]}]`)
 	publish(hosts, firewall("")+admin)
 	free.Hears(far6, "silence")
 	h.AwaitOutput("get node solo -o yaml", "**.wild.example")
@@ -187,7 +194,8 @@ func checkEgressFirewallsNamesAndMarks(t *testing.T, l *lab.Lab) {
 	pod.Hears(far, "silence")
 
 	t.Log("marks")
-	publish(hosts, base+object("EgressQoS", "ns/default", "egress: [{dscp: 46, dstCIDR: 198.51.100.100/32, podSelector: {matchLabels: {app: web}}}, {dscp: 10}]"))
+	publish(hosts, base+object("EgressQoS", "ns/default",
+		"egress: [{dscp: 46, dstCIDR: 198.51.100.100/32, podSelector: {matchLabels: {app: web}}}, {dscp: 10}]"))
 	wire := one.Wire()
 	marks := func(from *lab.Workload, to string, words ...string) {
 		wire.Sees(func() { from.Ask(strings.Replace(to, "tcp", "udp", 1)) }, append(words, "DstPort=80")...)
@@ -204,7 +212,8 @@ func checkEgressFirewallsNamesAndMarks(t *testing.T, l *lab.Lab) {
 
 // routerTo makes a neighbour of the hosts answer for the far addresses, as a router in front of them would.
 func routerTo(w *lab.Workload, host int) {
-	w.IP("addr add 203.0.113.1/32 dev lo", "addr add 2001:db8:9::1/128 dev lo", fmt.Sprintf("route add 10.16.0.0/16 via 198.51.100.%d", host), fmt.Sprintf("route add fd00:16::/64 via 2001:db8:1::%d", host))
+	w.IP("addr add 203.0.113.1/32 dev lo", "addr add 2001:db8:9::1/128 dev lo",
+		fmt.Sprintf("route add 10.16.0.0/16 via 198.51.100.%d", host), fmt.Sprintf("route add fd00:16::/64 via 2001:db8:1::%d", host))
 }
 
 func TestExternalGateways(t *testing.T) { inBothModes(t, checkExternalGateways) }
@@ -216,7 +225,8 @@ func checkExternalGateways(t *testing.T, l *lab.Lab) {
 	var daemons []*lab.Process
 	for _, w := range []*lab.Workload{one, two} {
 		routerTo(w, 1)
-		daemons = append(daemons, w.StartFRR("bfdd", "bfd\n peer 198.51.100.1\n !\n peer 2001:db8:1::1 local-address "+w.IPs()[1].String()+"\n !\n"))
+		daemons = append(daemons, w.StartFRR("bfdd",
+			"bfd\n peer 198.51.100.1\n !\n peer 2001:db8:1::1 local-address "+w.IPs()[1].String()+"\n !\n"))
 	}
 	pod, free := h.Pod("ns/pod", "", ""), h.Pod("other/free", "", "")
 	pod.Serve(80)
@@ -225,7 +235,8 @@ func checkExternalGateways(t *testing.T, l *lab.Lab) {
 		hops = append(hops, fmt.Sprintf(`{ip: "%v", bfdEnabled: true}`, ip))
 	}
 	policy := func(name string) string {
-		return object("AdminPolicyBasedExternalRoute", name, "from: {"+selecting("ns")+"}, nextHops: {static: ["+strings.Join(hops, ",")+"]}")
+		return object("AdminPolicyBasedExternalRoute", name,
+			"from: {"+selecting("ns")+"}, nextHops: {static: ["+strings.Join(hops, ",")+"]}")
 	}
 	publish(hosts, base+policy("first"))
 	const beyond, beyond6 = "tcp 203.0.113.1:80", "tcp [2001:db8:9::1]:80"
@@ -265,19 +276,30 @@ func checkExternalGateways(t *testing.T, l *lab.Lab) {
 func TestTheOrderOfWaysOut(t *testing.T) { inBothModes(t, checkTheOrderOfWaysOut) }
 
 func checkTheOrderOfWaysOut(t *testing.T, l *lab.Lab) {
-	hosts := l.ClusterWith(map[string]string{"b": "node-labels: [k8s.ovn.org/egress-assignable=]"}, dualStack("natOutgoing: true"), "a", "b")
+	hosts := l.ClusterWith(map[string]string{"b": "node-labels: [k8s.ovn.org/egress-assignable=]"}, dualStack("natOutgoing: true"), "a",
+		"b")
 	outside := neighborOf(l, "outside", 100)
 	routerTo(outside, 1)
 	l.Physical("ext", hosts...).Outsider("router", "172.20.0.1/24", "198.51.100.100/32").Serve(80)
 	pod := hosts[0].Pod("ns/pod", "", "")
 	steps := []struct{ manifest, answer, decider string }{
-		{object("EgressFirewall", "ns/default", "egress: [{type: Deny, to: {cidrSelector: 0.0.0.0/0}}]"), "silence", "dropped by EgressFirewall"},
+		{
+			object("EgressFirewall", "ns/default", "egress: [{type: Deny, to: {cidrSelector: 0.0.0.0/0}}]"), "silence",
+			"dropped by EgressFirewall",
+		},
 		{object("NetworkPolicy", "ns/shut", "podSelector: {}, policyTypes: [Egress]"), "silence", "dropped by NetworkPolicy"},
 		{object("EgressIP", "fixed", "egressIPs: [198.51.100.50], "+selecting("ns")), "outside sees 198.51.100.50", "chosen by EgressIP"},
-		{object("AdminPolicyBasedExternalRoute", "hops", "from: {"+selecting("ns")+"}, nextHops: {static: [{ip: 198.51.100.100}]}"), "outside sees " + pod.IPs()[0].String(), "chosen by AdminPolicyBased"},
+		{
+			object("AdminPolicyBasedExternalRoute", "hops", "from: {"+selecting("ns")+"}, nextHops: {static: [{ip: 198.51.100.100}]}"),
+			"outside sees " + pod.IPs()[0].String(), "chosen by AdminPolicyBased",
+		},
 		{object("Vlan", "flat", "provider: ext") + object("Subnet", "external", "cidrBlock: 172.20.0.0/24, vlan: flat") +
-			object("VpcEgressGateway", "ns/gw", "externalSubnet: external, externalIPs: [172.20.0.9], selectors: [{"+selecting("ns")+"}]"), "router sees 172.20.0.9", "chosen by VpcEgressGateway"},
-		{dualStack("natOutgoing: true, gatewayType: centralized, gatewayNode: b"), "outside sees 198.51.100.2", "chosen by Subnet ovn-default"},
+			object("VpcEgressGateway", "ns/gw", "externalSubnet: external, externalIPs: [172.20.0.9], selectors: [{"+selecting("ns")+"}]"),
+			"router sees 172.20.0.9", "chosen by VpcEgressGateway"},
+		{
+			dualStack("natOutgoing: true, gatewayType: centralized, gatewayNode: b"), "outside sees 198.51.100.2",
+			"chosen by Subnet ovn-default",
+		},
 		{"", "outside sees 198.51.100.1", "chosen by Node a"},
 	}
 	for i, step := range steps {

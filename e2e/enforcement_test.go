@@ -1,8 +1,8 @@
 package e2e_test
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"regexp"
 	"strings"
 	"syscall"
@@ -59,17 +59,20 @@ func fillEgressTables(h *lab.Host) (undo func()) {
 	for table := first; table <= last; table++ {
 		tables = append(tables, fmt.Sprint(table, "=@full"))
 	}
-	h.Stock("ovs-vsctl -- --id=@full create Flow_Table flow_limit=1 overflow_policy=refuse -- set Bridge br-int flow_tables=%s", strings.Join(tables, ","))
+	h.Stock("ovs-vsctl -- --id=@full create Flow_Table flow_limit=1 overflow_policy=refuse -- set Bridge br-int flow_tables=%s",
+		strings.Join(tables, ","))
 	return func() { h.Stock("ovs-vsctl clear Bridge br-int flow_tables") }
 }
 
 func admitting(name, app string, port int) string {
-	return object("NetworkPolicy", "ns/"+name, fmt.Sprintf("podSelector: {matchLabels: {app: %s}}, ingress: [{ports: [{port: %d}]}]", app, port))
+	return object("NetworkPolicy", "ns/"+name,
+		fmt.Sprintf("podSelector: {matchLabels: {app: %s}}, ingress: [{ports: [{port: %d}]}]", app, port))
 }
 
 func TestReadyMeansInForceOnEveryHost(t *testing.T) {
 	inBothModes(t, func(t *testing.T, l *lab.Lab) {
-		manifest := object("Service", "ns/web", "clusterIP: 10.96.0.1, selector: {app: web}, ports: [{port: 80}]") + admitting("first", "web", 80)
+		manifest := object("Service", "ns/web", "clusterIP: 10.96.0.1, selector: {app: web}, ports: [{port: 80}]") + admitting("first",
+			"web", 80)
 		hosts := l.Cluster(manifest, "a", "b", "c")
 		a, b, central := hosts[0], hosts[1], hosts[2]
 		if l.HasZones {
@@ -88,7 +91,8 @@ func TestReadyMeansInForceOnEveryHost(t *testing.T) {
 		awaitReady(l, a, "networkpolicy second", objects.ReasonHostFault, "Open vSwitch refuses it")
 		awaitReady(l, a, "networkpolicy first", "", "")
 		client.Hears(at(web.IPs()[0], 81), "silence")
-		awaitDiagnosis(l, central, true, `FAULT: NetworkPolicy "ns/second": not in force on the host b`, "Open vSwitch refuses it.*\n  found on: b\n")
+		awaitDiagnosis(l, central, true, `FAULT: NetworkPolicy "ns/second": not in force on the host b`,
+			"Open vSwitch refuses it.*\n  found on: b\n")
 		_, err := b.TryKiln("status --check")
 		expectText(t, fmt.Sprint(err), "exit status 1")
 		a.Kiln("status --wait")

@@ -123,7 +123,9 @@ func TestALoadBalancerPastOneGroupsSize(t *testing.T) {
 	s := allKiln.build(t)
 	user, near, _ := farm(s)
 	s.NB("lr-route-add r 10.7.0.0/16 10.0.0.2")
-	s.NB("--wait=hv lb-add wide 10.96.0.1:80 %s udp -- ls-lb-add blue wide", listOf(backends, ",", func(i int) string { return nthIP("10.7", i) + ":80" }))
+	s.NB("--wait=hv lb-add wide 10.96.0.1:80 %s udp -- ls-lb-add blue wide", listOf(backends, ",", func(i int) string {
+		return nthIP("10.7", i) + ":80"
+	}))
 	s.hv1.Agent.Stop()
 	s.hv1.StartKiln()
 	s.hv1.AwaitReady()

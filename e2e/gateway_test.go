@@ -40,7 +40,8 @@ func expectNAT(t *testing.T, s site, a, b, outside *lab.Workload) {
 
 	t.Log("an address for one workload, announced when it is made")
 	wire, wire6 := outside.Wire(), outside.Wire()
-	s.NB("lr-nat-add r dnat 172.16.0.11 10.0.0.1 -- lr-nat-add r dnat_and_snat 172.16.0.12 10.0.0.2 -- lr-nat-add r dnat_and_snat fd16::12 fd00::2")
+	s.NB("lr-nat-add r dnat 172.16.0.11 10.0.0.1 -- lr-nat-add r dnat_and_snat 172.16.0.12 10.0.0.2 -- lr-nat-add r dnat_and_snat " +
+		"fd16::12 fd00::2")
 	if s.makers.hv1 == lab.Kiln && s.makers.northd == lab.Kiln {
 		wire6.Sees(nil, "ICMPv6NeighborAdvertisement", "TargetAddress=fd16::12 ")
 	}
@@ -86,7 +87,8 @@ func expectMTU(s site, b, outside *lab.Workload) {
 	inner, outer := b.Wire(), outside.Wire()
 	send := func(wire *lab.Wire, port, src, dst string, size int) func() {
 		return func() {
-			wire.SendIP(lab.MACOf(port), src, dst, layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 9}, gopacket.Payload(make([]byte, size)))
+			wire.SendIP(lab.MACOf(port), src, dst, layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 9},
+				gopacket.Payload(make([]byte, size)))
 		}
 	}
 	outer.Sees(send(inner, "r-blue", "10.0.0.2", "172.16.0.100", 1272), "Length=1300 ")
@@ -107,7 +109,8 @@ func TestAGatewayRouter(t *testing.T) {
 		outside.Hears("tcp [fd16::20]:8000", "a sees fd00::fe")
 		s.NB("set Load_Balancer lb options:skip_snat=true")
 		outside.Hears("tcp 172.16.0.20:8000", "a sees 172.16.0.100", "b sees 172.16.0.100")
-		s.NB("set Load_Balancer lb options:skip_snat=false -- set Logical_Router r options:lb_force_snat_ip=10.9.0.1 options:dnat_force_snat_ip=10.9.0.2")
+		s.NB("set Load_Balancer lb options:skip_snat=false -- set Logical_Router r options:lb_force_snat_ip=10.9.0.1 " +
+			"options:dnat_force_snat_ip=10.9.0.2")
 		outside.Hears("tcp 172.16.0.20:8000", "a sees 10.9.0.1", "b sees 10.9.0.1")
 		outside.Hears("tcp 172.16.0.11:80", "a sees 10.9.0.2")
 		expectMTU(s, b, outside)
@@ -153,7 +156,8 @@ func TestGatewaysFailOver(t *testing.T) {
 	inEveryMix(t, func(t *testing.T, s site) {
 		best := s.Chassis("best", s.makers.hv2)
 		_, b, outside := edge(s, best)
-		s.NB("set NB_Global . options:bfd-min-tx=200 options:bfd-min-rx=200 options:bfd-mult=5 -- lr-nat-add r snat 172.16.0.1 10.0.0.0/24 -- lr-nat-add r dnat 172.16.0.2 10.0.0.2")
+		s.NB("set NB_Global . options:bfd-min-tx=200 options:bfd-min-rx=200 options:bfd-mult=5 -- lr-nat-add r snat 172.16.0.1 " +
+			"10.0.0.0/24 -- lr-nat-add r dnat 172.16.0.2 10.0.0.2")
 		expectAt := func(gateway string) {
 			t.Helper()
 			s.eventually(s.NB, "get Logical_Router_Port r-ext status", "hosting-chassis="+gateway)
@@ -192,12 +196,14 @@ func TestEqualRoutesPoliciesAndTables(t *testing.T) {
 		var hops []*lab.Workload
 		for i, name := range []string{"left", "right"} {
 			w := s.hv1.Plug("wan", name, fmt.Sprintf("172.16.0.%d/24", i+1), fmt.Sprintf("fd16::%d/64", i+1))
-			w.IP("addr add 9.9.9.9/32 dev lo", "addr add fd99::9/128 dev lo", "route add default via 172.16.0.254 src 9.9.9.9", "route add default via fd16::fe")
+			w.IP("addr add 9.9.9.9/32 dev lo", "addr add fd99::9/128 dev lo", "route add default via 172.16.0.254 src 9.9.9.9",
+				"route add default via fd16::fe")
 			w.Serve(80)
 			hops = append(hops, w)
 		}
 		const service, left, right = "tcp 9.9.9.9:80", "left sees 10.0.0.1", "right sees 10.0.0.1"
-		s.NB("lr-route-add r 9.0.0.0/8 172.16.0.1 -- --ecmp lr-route-add r 9.0.0.0/8 172.16.0.2 -- lr-route-add r fd99::/64 fd16::1 -- --ecmp lr-route-add r fd99::/64 172.16.0.2")
+		s.NB("lr-route-add r 9.0.0.0/8 172.16.0.1 -- --ecmp lr-route-add r 9.0.0.0/8 172.16.0.2 -- lr-route-add r fd99::/64 fd16::1 -- " +
+			"--ecmp lr-route-add r fd99::/64 172.16.0.2")
 		a.Hears(service, left, right)
 		a.Hears("tcp [fd99::9]:80", "left sees fd00::1", "right sees fd00::1")
 		for _, step := range [][]string{
@@ -208,9 +214,15 @@ func TestEqualRoutesPoliciesAndTables(t *testing.T) {
 			{"lr-policy-add r 30 'ip4.dst == 9.9.9.9' drop", "silence"},
 			{"lr-policy-add r 40 'tcp.dst == 80' allow", right},
 			{"--chain=c lr-policy-add r 1 tcp reroute 172.16.0.1 -- lr-policy-add r 50 'ip4.dst == 9.9.9.9' jump c", left},
-			{"lr-policy-del r -- --chain=c lr-policy-del r -- lr-route-del r -- lr-route-add r 9.0.0.0/8 172.16.0.1 -- --route-table=t lr-route-add r 0.0.0.0/0 172.16.0.2", left},
+			{
+				"lr-policy-del r -- --chain=c lr-policy-del r -- lr-route-del r -- lr-route-add r 9.0.0.0/8 172.16.0.1 -- " +
+					"--route-table=t lr-route-add r 0.0.0.0/0 172.16.0.2", left,
+			},
 			{"set Logical_Router_Port r-blue options:route_table=t", right},
-			{"static-mac-binding-add r-wan 172.16.0.77 " + hops[0].MAC.String() + " -- --route-table=t lr-route-add r 9.9.9.9 172.16.0.77", left},
+			{
+				"static-mac-binding-add r-wan 172.16.0.77 " + hops[0].MAC.String() +
+					" -- --route-table=t lr-route-add r 9.9.9.9 172.16.0.77", left,
+			},
 		} {
 			s.NB("%s", step[0])
 			s.Sync()
@@ -218,14 +230,16 @@ func TestEqualRoutesPoliciesAndTables(t *testing.T) {
 		}
 
 		t.Log("a mark, seen by an ACL further on")
-		s.NB("lr-route-del r -- --route-table=t lr-route-del r -- clear Logical_Router_Port r-blue options -- set Logical_Router r options:chassis=hv1 -- lr-route-add r 9.0.0.0/8 172.16.0.1")
+		s.NB("lr-route-del r -- --route-table=t lr-route-del r -- clear Logical_Router_Port r-blue options -- set Logical_Router r " +
+			"options:chassis=hv1 -- lr-route-add r 9.0.0.0/8 172.16.0.1")
 		s.NB("acl-add wan to-lport 10 'pkt.mark == 7' drop -- lr-policy-add r 10 'ip4.dst == 9.9.9.9 && tcp.dst == 81' allow pkt_mark=7")
 		a.Hears(service, left)
 		a.Hears("tcp 9.9.9.9:81", "silence")
 		a.Hears("tcp 9.9.9.9:82", "refused")
 
 		t.Log("answers go back the way that the connection came")
-		s.NB("lr-route-del r -- --ecmp-symmetric-reply lr-route-add r 9.0.0.0/8 172.16.0.1 -- --ecmp-symmetric-reply lr-route-add r 9.0.0.0/8 172.16.0.2")
+		s.NB("lr-route-del r -- --ecmp-symmetric-reply lr-route-add r 9.0.0.0/8 172.16.0.1 -- --ecmp-symmetric-reply lr-route-add r " +
+			"9.0.0.0/8 172.16.0.2")
 		s.Sync()
 		for _, w := range hops {
 			for range 8 {
@@ -243,7 +257,8 @@ func TestBFDWithdrawsARoute(t *testing.T) {
 		a, hop := s.hv1.Plug("blue", "a", "10.0.0.1/24").Via("10.0.0.254"), s.lab.Workload("hop", "172.16.0.1/24", "9.9.9.9/32")
 		s.NB("set Logical_Router r options:chassis=hv1 -- lsp-add wan guest -- lsp-set-addresses guest '%v 172.16.0.1' -- "+
 			"--id=@bfd create BFD logical_port=r-wan dst_ip=172.16.0.1 min_tx=250 min_rx=250 detect_mult=8 -- "+
-			"--id=@route create Logical_Router_Static_Route ip_prefix=9.0.0.0/8 nexthop=172.16.0.1 bfd=@bfd -- add Logical_Router r static_routes @route", hop.MAC)
+			"--id=@route create Logical_Router_Static_Route ip_prefix=9.0.0.0/8 nexthop=172.16.0.1 bfd=@bfd -- add Logical_Router r "+
+			"static_routes @route", hop.MAC)
 		addGuest(s.hv2, "guest")
 		s.hv2.AddPort("inner", hop, "").Via("172.16.0.254")
 		s.Sync()
@@ -251,7 +266,9 @@ func TestBFDWithdrawsARoute(t *testing.T) {
 		a.CannotPing("9.9.9.9")
 
 		// The peer is Open vSwitch's own BFD.
-		s.hv2.Stock(`ovs-vsctl set interface up 'bfd={min_tx="250",min_rx="250",mult="8",bfd_src_ip="172.16.0.1",bfd_dst_ip="172.16.0.254",bfd_local_src_mac="%v",bfd_local_dst_mac="%v"}'`,
+		s.hv2.Stock(`ovs-vsctl set interface up `+
+			`'bfd={min_tx="250",min_rx="250",mult="8",bfd_src_ip="172.16.0.1",bfd_dst_ip="172.16.0.254",`+
+			`bfd_local_src_mac="%v",bfd_local_dst_mac="%v"}'`,
 			hop.MAC, lab.MACOf("r-wan"))
 		for _, enabled := range []bool{true, false, true} {
 			s.hv2.Stock("ovs-vsctl set interface up bfd:enable=%t", enabled)
@@ -259,7 +276,8 @@ func TestBFDWithdrawsARoute(t *testing.T) {
 				a.CannotPing("172.16.0.99") // ovn-controller notices a silence only when a packet wakes it
 				return s.NB(format, args...)
 			}, "--bare --columns=status list BFD", map[bool]string{true: "up", false: "down"}[enabled])
-			if s.Sync(); enabled {
+			s.Sync()
+			if enabled {
 				s.hv2.Stock("ovs-vsctl --timeout=40 wait-until interface up bfd_status:state=up")
 				a.Pings("9.9.9.9")
 			} else {
@@ -272,7 +290,8 @@ func TestBFDWithdrawsARoute(t *testing.T) {
 func TestLearnedNeighborsAgeUnlessInUse(t *testing.T) {
 	inEveryMix(t, func(t *testing.T, s site) {
 		a, _, outside := edge(s)
-		s.NB("set Logical_Router r options:chassis=hv1 options:mac_binding_age_threshold=172.16.0.0/24:4 -- lr-nat-add r snat 172.16.0.1 10.0.0.0/24")
+		s.NB("set Logical_Router r options:chassis=hv1 options:mac_binding_age_threshold=172.16.0.0/24:4 -- lr-nat-add r snat 172.16.0.1 " +
+			"10.0.0.0/24")
 		finish := a.KeepPinging(netip.MustParseAddr("172.16.0.100"))
 		row := func() string { return s.SB("--bare --columns=_uuid find MAC_Binding ip=172.16.0.100") }
 		inUse, wire := row(), outside.Wire()
@@ -282,7 +301,8 @@ func TestLearnedNeighborsAgeUnlessInUse(t *testing.T) {
 			s.eventually(s.SB, "list MAC_Binding", idle)
 			s.eventually(s.SB, "list MAC_Binding", "!"+idle)
 		}
-		if finish(); inUse == "" || row() != inUse {
+		finish()
+		if inUse == "" || row() != inUse {
 			t.Errorf("the row in use was %q, and is %q", inUse, row())
 		}
 	})

@@ -21,7 +21,8 @@ func TestTheExamplesHaveNoProblemOnOneHostAndOnThreeWithTLS(t *testing.T) {
 	for _, file := range must(filepath.Glob("../config/examples/manifests/*.yaml")) {
 		a.Write("manifests/"+filepath.Base(file), string(must(os.ReadFile(file))))
 	}
-	a.StartKiln(kilnFlags(trust.FilesOf(pki, "a"), "--role=all", "--encap-ip", a.TunnelIP, "--sb-listen=pssl:6642", "--manifests", a.Path("manifests"))...)
+	a.StartKiln(kilnFlags(trust.FilesOf(pki, "a"), "--role=all", "--encap-ip", a.TunnelIP, "--sb-listen=pssl:6642", "--manifests",
+		a.Path("manifests"))...)
 	a.AwaitReady()
 	a.Attach("blue", "blue")
 	awaitHealth(l, a)
@@ -39,7 +40,8 @@ func TestTheExamplesHaveNoProblemOnOneHostAndOnThreeWithTLS(t *testing.T) {
 }
 
 // kubeDNS is what kubeadm makes, with the slice that Kubernetes has for it before any Pod runs.
-const kubeDNS = `{apiVersion: v1, kind: Service, metadata: {name: kube-dns, namespace: kube-system, annotations: {prometheus.io/port: "9153"}},
+const kubeDNS = `{apiVersion: v1, kind: Service, metadata: {name: kube-dns, namespace: kube-system, annotations: ` +
+	`{prometheus.io/port: "9153"}},
   spec: {clusterIP: 10.96.0.10, selector: {k8s-app: kube-dns},
     ports: [{name: dns, port: 53, protocol: UDP}, {name: dns-tcp, port: 53}, {name: metrics, port: 9153}]}}
 ---

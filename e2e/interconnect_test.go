@@ -18,19 +18,24 @@ func TestTwoClustersAreJoined(t *testing.T) {
 	}
 	found := func(cluster, peer, gateways, addresses, manifest string, names ...string) []*lab.Host {
 		file, settings := l.Dir+"/"+cluster+".yaml", map[string]string{}
-		l.Run("sh", "-c", `echo "$1" >$0`, file, fmt.Sprintf(`{name: %s, gateways: [%s], peers: [{name: %s, listen: ":6645", addresses: [%s], ca: %s, links: [{id: 1, vpc: ovn-cluster}, {id: 2, vpc: red}]}]}`,
+		l.Run("sh", "-c", `echo "$1" >$0`, file, fmt.Sprintf(`{name: %s, gateways: [%s], peers: [{name: %s, listen: ":6645", addresses: `+
+			`[%s], ca: %s, links: [{id: 1, vpc: ovn-cluster}, {id: 2, vpc: red}]}]}`,
 			cluster, gateways, peer, addresses, pki(peer, "ca.crt")))
 		for _, name := range names {
-			settings[name] = fmt.Sprintf("interconnect: %s\ntls-cert: %s\ntls-key: %s\ntls-ca: %s", file, pki(cluster, name+".crt"), pki(cluster, name+".key"), pki(cluster, "ca.crt"))
+			settings[name] = fmt.Sprintf("interconnect: %s\ntls-cert: %s\ntls-key: %s\ntls-ca: %s", file, pki(cluster, name+".crt"),
+				pki(cluster, name+".key"), pki(cluster, "ca.crt"))
 		}
 		return l.ClusterWith(settings, manifest, names...)
 	}
 	subnets := func(n int) string {
 		return object("Subnet", "ovn-default", fmt.Sprintf(`cidrBlock: "10.%d.0.0/16,fd00:%[1]d::/64"`, n)) + object("Vpc", "red", "") +
-			object("Subnet", "red-net", fmt.Sprintf("vpc: red, cidrBlock: 10.%d.0.0/24", n)) + object("Subnet", "own", fmt.Sprintf("cidrBlock: 172.16.%d.0/24, disableInterConnection: true", n))
+			object("Subnet", "red-net", fmt.Sprintf("vpc: red, cidrBlock: 10.%d.0.0/24", n)) + object("Subnet", "own",
+			fmt.Sprintf("cidrBlock: 172.16.%d.0/24, disableInterConnection: true", n))
 	}
-	east := found("east", "west", "e2, e3", "'198.51.100.4:6645'", subnets(1)+object("Subnet", "same", "cidrBlock: 10.9.0.0/24"), "e1", "e2", "e3")
-	west := found("west", "east", "w1", "'198.51.100.1:6645', '198.51.100.2:6645', '198.51.100.3:6645'", subnets(2)+object("Subnet", "wide", "cidrBlock: 10.9.0.0/16"), "w1")
+	east := found("east", "west", "e2, e3", "'198.51.100.4:6645'", subnets(1)+object("Subnet", "same", "cidrBlock: 10.9.0.0/24"), "e1",
+		"e2", "e3")
+	west := found("west", "east", "w1", "'198.51.100.1:6645', '198.51.100.2:6645', '198.51.100.3:6645'",
+		subnets(2)+object("Subnet", "wide", "cidrBlock: 10.9.0.0/16"), "w1")
 	here, there := east[0].Attach("here", ""), west[0].Attach("there", "")
 	here.Reaches(there)
 	there.Reaches(here)
@@ -63,7 +68,8 @@ func TestTwoClustersAreJoined(t *testing.T) {
 	finish()
 
 	t.Log("a certificate of another authority is refused")
-	west[0].StartKiln("--config", west[0].Path("kiln.yaml"), "--tls-cert", pki("stranger", "w1.crt"), "--tls-key", pki("stranger", "w1.key"), "--tls-ca", pki("stranger", "ca.crt"))
+	west[0].StartKiln("--config", west[0].Path("kiln.yaml"), "--tls-cert", pki("stranger", "w1.crt"), "--tls-key",
+		pki("stranger", "w1.key"), "--tls-ca", pki("stranger", "ca.crt"))
 	east[0].AwaitOutput("status", "certificate")
 	here.Reaches(there)
 }

@@ -13,17 +13,22 @@ import (
 func TestMoreInterfacesOnAPod(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	h := l.Cluster(object("Vpc", "red", "")+object("Subnet", "red-net", `vpc: red, cidrBlock: "10.1.0.0/24,fd01::/64", provider: red.ns.ovn`)+
+	h := l.Cluster(object("Vpc", "red", "")+object("Subnet", "red-net",
+		`vpc: red, cidrBlock: "10.1.0.0/24,fd01::/64", provider: red.ns.ovn`)+
 		object("Subnet", "lan", "cidrBlock: 172.20.0.0/24, provider: lan.ns"), "solo")[0]
 	first, second := h.Pod("ns/first", "", ""), h.Attach("second", "red-net")
 	call := func(command string, w *lab.Workload, name, config string) string {
 		t.Helper()
-		out, err := h.CNI(lab.Call{Command: command, Container: w.Name, Netns: w.Path(), Interface: name, Config: config, Args: "K8S_POD_NAMESPACE=ns;K8S_POD_NAME=" + w.Name})
+		out, err := h.CNI(lab.Call{
+			Command: command, Container: w.Name, Netns: w.Path(), Interface: name, Config: config,
+			Args: "K8S_POD_NAMESPACE=ns;K8S_POD_NAME=" + w.Name,
+		})
 		l.Check(err)
 		return out
 	}
 	const red, key = `"provider": "red.ns.ovn",`, `"red.ns.ovn.kubernetes.io/`
-	pod := h.Pod("ns/pod", "", `"k8s.v1.cni.cncf.io/networks": "red, foreign",`+key+`ip_address": "10.1.0.50",`+key+`default_route": "true",`+
+	pod := h.Pod("ns/pod", "", `"k8s.v1.cni.cncf.io/networks": "red, foreign",`+key+`ip_address": "10.1.0.50",`+key+
+		`default_route": "true",`+
 		key+`routes": "[{\"dst\": \"10.9.0.0/16\", \"gw\": \"10.1.0.254\"}]"`)
 	expectText(t, call("ADD", pod, "net1", red), "10.1.0.50/24", "fd01::")
 	expectText(t, pod.IP("route"), "default via 10.1.0.1 dev net1", "10.9.0.0/16 via 10.1.0.254 dev net1")
@@ -41,7 +46,9 @@ func TestMoreInterfacesOnAPod(t *testing.T) {
 	call("ADD", first, "net1", red)
 	expectText(t, first.IP("route"), "default via 10.16.0.1 dev eth0")
 	first.Reaches(second)
-	if _, err := h.CNI(lab.Call{Command: "ADD", Container: "first", Netns: first.Path(), Interface: "net2", Config: `"provider": "none.ns.ovn",`}); err == nil || !strings.Contains(err.Error(), "no Subnet has the provider") {
+	if _, err := h.CNI(lab.Call{
+		Command: "ADD", Container: "first", Netns: first.Path(), Interface: "net2", Config: `"provider": "none.ns.ovn",`,
+	}); err == nil || !strings.Contains(err.Error(), "no Subnet has the provider") {
 		t.Errorf("an unknown provider gives: %v", err)
 	}
 
@@ -49,8 +56,12 @@ func TestMoreInterfacesOnAPod(t *testing.T) {
 	outside := l.Cable("lan", h).Outsider("outside", "172.20.0.1/24")
 	l.Check(os.Symlink(lab.Binary(), h.Path("kiln")))
 	macvlan := func(command string) {
-		_, err := l.Try(fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "lan", "type": "macvlan", "master": "eth1", "ipam": {"type": "kiln", "provider": "lan.ns", "socket": %q}}`, h.Path("kiln.sock")),
-			[]string{"CNI_COMMAND=" + command, "CNI_CONTAINERID=pod", "CNI_NETNS=" + pod.Path(), "CNI_IFNAME=net3", "CNI_PATH=" + h.Dir, "CNI_ARGS=IgnoreUnknown=1;K8S_POD_NAMESPACE=ns;K8S_POD_NAME=pod"},
+		_, err := l.Try(fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "lan", "type": "macvlan", "master": "eth1", "ipam": {"type": `+
+			`"kiln", "provider": "lan.ns", "socket": %q}}`, h.Path("kiln.sock")),
+			[]string{
+				"CNI_COMMAND=" + command, "CNI_CONTAINERID=pod", "CNI_NETNS=" + pod.Path(), "CNI_IFNAME=net3", "CNI_PATH=" + h.Dir,
+				"CNI_ARGS=IgnoreUnknown=1;K8S_POD_NAMESPACE=ns;K8S_POD_NAME=pod",
+			},
 			"nsenter", "--net="+h.Namespace.Path(), "/usr/lib/cni/macvlan")
 		l.Check(err)
 	}
@@ -70,9 +81,12 @@ func TestAVirtualFunctionIsLentAndReturned(t *testing.T) {
 	sysfs := filepath.Join(l.Dir, "sys")
 	const devices = "bus/pci/devices/0000:3b:00."
 	for path, content := range map[string]string{
-		devices + "1/net/uplink/": "", devices + "5/net/vf/": "", devices + "5/physfn": "../0000:3b:00.1", devices + "1/virtfn3": "../0000:3b:00.5", devices + "1/virtfn2": "../0000:3b:00.4",
-		"class/net/uplink/phys_switch_id": "ab", "class/net/uplink/phys_port_name": "p1", "class/net/rep/phys_switch_id": "ab", "class/net/rep/phys_port_name": "pf1vf3",
-		"class/net/other-pf/phys_switch_id": "ab", "class/net/other-pf/phys_port_name": "pf0vf3", "class/net/other-nic/phys_switch_id": "cd", "class/net/other-nic/phys_port_name": "pf1vf3",
+		devices + "1/net/uplink/": "", devices + "5/net/vf/": "", devices + "5/physfn": "../0000:3b:00.1",
+		devices + "1/virtfn3": "../0000:3b:00.5", devices + "1/virtfn2": "../0000:3b:00.4",
+		"class/net/uplink/phys_switch_id": "ab", "class/net/uplink/phys_port_name": "p1", "class/net/rep/phys_switch_id": "ab",
+		"class/net/rep/phys_port_name":      "pf1vf3",
+		"class/net/other-pf/phys_switch_id": "ab", "class/net/other-pf/phys_port_name": "pf0vf3",
+		"class/net/other-nic/phys_switch_id": "cd", "class/net/other-nic/phys_port_name": "pf1vf3",
 	} {
 		l.Check(os.MkdirAll(filepath.Join(sysfs, filepath.Dir(path)), 0o755))
 		if strings.HasPrefix(content, "..") {

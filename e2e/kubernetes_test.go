@@ -13,7 +13,8 @@ import (
 // pod serves its name over HTTP, and is ready once the kubelet's probe has got there.
 func pod(name, node, annotations string) string {
 	return fmt.Sprintf(`---
-{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {app: %[1]s}, annotations: {%[3]s}}, spec: {nodeName: %[2]s, terminationGracePeriodSeconds: 0, containers: [{
+{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {app: %[1]s}, annotations: {%[3]s}}, spec: {nodeName: %[2]s, `+
+		`terminationGracePeriodSeconds: 0, containers: [{
   name: main, image: "localhost/busybox:1", imagePullPolicy: Never, ports: [{name: http, containerPort: 8080%[4]s}],
   command: [/busybox, sh, -c, "echo served by %[1]s >/index.html; exec /busybox httpd -f -p 8080 -h /"],
   readinessProbe: {httpGet: {port: http}, periodSeconds: 1}}]}}
@@ -29,15 +30,20 @@ func TestKubernetes(t *testing.T) {
 	k.Apply(l.Run(lab.Binary(), "manifests"))
 	one, two, outside := k.Node("one"), k.Node("two"), l.Host("outside")
 	for h, flags := range map[*lab.Host][]string{
-		one: {"--role=all", "--sb-listen=ptcp:6642:" + one.Address, "--kubeconfig", k.Kubeconfig("central", "/O=kiln-controller/O=kiln-node/CN=one")},
+		one: {
+			"--role=all", "--sb-listen=ptcp:6642:" + one.Address, "--kubeconfig",
+			k.Kubeconfig("central", "/O=kiln-controller/O=kiln-node/CN=one"),
+		},
 		two: {"--role=node", "--sb=tcp:" + one.Address + ":6642", "--kubeconfig", k.Kubeconfig("worker", "/O=kiln-node/CN=two")},
 	} {
-		h.StartKiln(append(flags, "--insecure", "--ovs-run-dir", h.Dir, "--encap-ip", h.TunnelIP, "--cni-bin-dir", h.Path("cni-bin"), "--cni-conf-dir", h.Path("cni-conf"))...)
+		h.StartKiln(append(flags, "--insecure", "--ovs-run-dir", h.Dir, "--encap-ip", h.TunnelIP, "--cni-bin-dir", h.Path("cni-bin"),
+			"--cni-conf-dir", h.Path("cni-conf"))...)
 	}
 	k.Await("get node one", " Ready")
 	k.Await("get node two", " Ready")
 	k.Apply(pod("client", "one", "") + pod("near", "one", "") + pod("far", "two", "ovn.kubernetes.io/ip_address: 10.16.9.9") + `---
-{apiVersion: v1, kind: Service, metadata: {name: far}, spec: {type: NodePort, clusterIP: 10.96.0.80, selector: {app: far}, ports: [{port: 80, targetPort: http, nodePort: 30080}]}}`)
+{apiVersion: v1, kind: Service, metadata: {name: far}, spec: {type: NodePort, clusterIP: 10.96.0.80, selector: {app: far}, ports: ` +
+		`[{port: 80, targetPort: http, nodePort: 30080}]}}`)
 	for _, name := range []string{"client", "near", "far"} {
 		k.Await("get pod "+name, "1/1")
 	}
@@ -50,7 +56,8 @@ func TestKubernetes(t *testing.T) {
 
 	t.Log("a Pod reaches nodes and the API server, and the outside reaches a node port")
 	sender := func(to *lab.Host) string {
-		return fmt.Sprintf("exec client -- /busybox sh -c '(echo -n ?; /busybox sleep 0.3) | /busybox timeout 1 /busybox nc %s 7000'", to.Address)
+		return fmt.Sprintf("exec client -- /busybox sh -c '(echo -n ?; /busybox sleep 0.3) | /busybox timeout 1 /busybox nc %s 7000'",
+			to.Address)
 	}
 	for _, h := range []*lab.Host{one, two, outside} {
 		h.Itself().Serve(7000)
@@ -61,7 +68,8 @@ func TestKubernetes(t *testing.T) {
 	fromOutside := func(addresses ...string) {
 		for _, address := range addresses {
 			l.Await(func() error {
-				_, err := l.Try("", []string{"http_proxy="}, "nsenter", "--net="+outside.Namespace.Path(), "timeout", "2", "busybox", "wget", "-qO-", address)
+				_, err := l.Try("", []string{"http_proxy="}, "nsenter", "--net="+outside.Namespace.Path(), "timeout", "2", "busybox",
+					"wget", "-qO-", address)
 				return err
 			})
 		}
@@ -91,8 +99,10 @@ func TestKubernetes(t *testing.T) {
 
 	t.Log("an egress address on the host that follows few objects, and a firewall that outlasts a bad edit")
 	k.Kubectl("label node two k8s.ovn.org/egress-assignable=")
-	k.Apply(object("EgressIP", "fixed", "egressIPs: [198.51.100.50], "+selecting("default")) + object("Vlan", "flat", "provider: ext") + object("ProviderNetwork", "ext", "defaultInterface: eth9") +
-		object("EgressQoS", "default/default", "egress: [{dscp: 10}]") + object("VpcEgressGateway", "default/out", "externalSubnet: none, image: any, selectors: [{}]") +
+	k.Apply(object("EgressIP", "fixed", "egressIPs: [198.51.100.50], "+selecting("default")) + object("Vlan", "flat",
+		"provider: ext") + object("ProviderNetwork", "ext", "defaultInterface: eth9") +
+		object("EgressQoS", "default/default", "egress: [{dscp: 10}]") + object("VpcEgressGateway", "default/out",
+		"externalSubnet: none, image: any, selectors: [{}]") +
 		object("AdminPolicyBasedExternalRoute", "hops", "from: {"+selecting("none")+"}, nextHops: {static: [{ip: 198.51.100.9}]}"))
 	k.Await(sender(outside), "outside sees 198.51.100.50")
 	k.Await("get provider-networks ext -o yaml", "there is no interface eth9")
@@ -103,12 +113,14 @@ func TestKubernetes(t *testing.T) {
 	k.Apply(object("EgressFirewall", "default/default", "egress: [{type: Deny, to: {cidrSelector: nonsense}}]"))
 	k.Await("get egressfirewall default -o yaml", "not correctly applied")
 	one.AwaitOutput("trace default/client "+outside.Address+" tcp 7000", "dropped by EgressFirewall")
-	k.Kubectl("delete egressfirewalls,egressips,egressqoses,vlans,provider-networks,vpc-egress-gateways,adminpolicybasedexternalroutes --all")
+	k.Kubectl(
+		"delete egressfirewalls,egressips,egressqoses,vlans,provider-networks,vpc-egress-gateways,adminpolicybasedexternalroutes --all")
 	k.Await(sender(outside), "outside sees "+two.Address)
 
 	t.Log("a Subnet's drop outlasts a typo, and a Pod's own annotations put it nowhere")
 	acl := func(match string) string {
-		return fmt.Sprintf(`patch subnet ovn-default --type merge -p '{"spec": {"acls": [{"direction": "to-lport", "priority": 2500, "action": "drop", "match": %q}]}}'`, match)
+		return fmt.Sprintf(`patch subnet ovn-default --type merge -p '{"spec": {"acls": [{"direction": "to-lport", "priority": 2500, `+
+			`"action": "drop", "match": %q}]}}'`, match)
 	}
 	k.Kubectl(acl("tcp.dst == {81, 443}"))
 	k.Await("get subnet ovn-default -o jsonpath={.status.inForce.acls}", "443")
@@ -120,7 +132,9 @@ func TestKubernetes(t *testing.T) {
 	k.Kubectl("create role tenant --verb=get,patch --resource=pods")
 	k.Kubectl("create rolebinding tenant --role=tenant --user=tenant")
 	k.Await("--as=tenant annotate pod far note=mine", "annotated")
-	for _, edit := range []string{"ovn.kubernetes.io/ip_address=10.16.9.8", "ovn.kubernetes.io/allocated-", "blue.default.ovn.kubernetes.io/allocated=true"} {
+	for _, edit := range []string{
+		"ovn.kubernetes.io/ip_address=10.16.9.8", "ovn.kubernetes.io/allocated-", "blue.default.ovn.kubernetes.io/allocated=true",
+	} {
 		_, err := k.TryKubectl("", "--as=tenant annotate --overwrite pod far "+edit)
 		expectText(t, fmt.Sprint(err), "are for kiln to write")
 	}
@@ -129,10 +143,14 @@ func TestKubernetes(t *testing.T) {
 	k.Await(fetch+"10.16.9.9:8080", "served by far")
 
 	t.Log("a second interface, asked for as Multus would")
-	k.Apply(object("Subnet", "blue", "cidrBlock: 10.8.0.0/24, provider: blue.default.ovn") + pod("both", "two", "k8s.v1.cni.cncf.io/networks: blue"))
+	k.Apply(object("Subnet", "blue", "cidrBlock: 10.8.0.0/24, provider: blue.default.ovn") + pod("both", "two",
+		"k8s.v1.cni.cncf.io/networks: blue"))
 	second := l.Workload("second")
 	k.Await("get pod both", "1/1")
-	result, err := two.CNI(lab.Call{Command: "ADD", Container: "second", Netns: second.Path(), Interface: "net1", Config: `"provider": "blue.default.ovn",`, Args: "K8S_POD_NAMESPACE=default;K8S_POD_NAME=both"})
+	result, err := two.CNI(lab.Call{
+		Command: "ADD", Container: "second", Netns: second.Path(), Interface: "net1", Config: `"provider": "blue.default.ovn",`,
+		Args: "K8S_POD_NAMESPACE=default;K8S_POD_NAME=both",
+	})
 	l.Check(err)
 	expectText(t, result, "10.8.0.2/24")
 	second.Pings("10.8.0.1")
@@ -161,7 +179,8 @@ func TestKubernetes(t *testing.T) {
 	expectText(t, one.Kiln("trace default/client service/default/far tcp 80"), "dropped by NetworkPolicy default/only-near")
 
 	t.Log("the definitions validate, and a Pod waits for an address that is taken")
-	if _, err := k.TryKubectl(`{apiVersion: kubeovn.io/v1, kind: Subnet, metadata: {name: bad}, spec: {cidrBlock: 10.9.0.0/24, gatewayType: sideways}}`, "apply -f -"); err == nil {
+	if _, err := k.TryKubectl(`{apiVersion: kubeovn.io/v1, kind: Subnet, metadata: {name: bad}, spec: {cidrBlock: 10.9.0.0/24, `+
+		`gatewayType: sideways}}`, "apply -f -"); err == nil {
 		t.Error("the API server took an unknown gatewayType")
 	}
 	k.Apply(pod("heir", "one", "ovn.kubernetes.io/ip_address: "+near))
@@ -171,7 +190,9 @@ func TestKubernetes(t *testing.T) {
 
 	t.Log("a restart writes nothing, and traffic needs no API server")
 	versions := func() string {
-		return k.Kubectl("get subnets,vpcs,ips,networkpolicies -o jsonpath={..resourceVersion}") + lab.Sorted(one.Stock("ovsdb-client dump unix:%s OVN_Northbound Logical_Switch_Port _uuid name addresses", one.Path("ovnnb_db.sock")))
+		return k.Kubectl("get subnets,vpcs,ips,networkpolicies -o jsonpath={..resourceVersion}") +
+			lab.Sorted(one.Stock("ovsdb-client dump unix:%s OVN_Northbound Logical_Switch_Port _uuid name addresses",
+				one.Path("ovnnb_db.sock")))
 	}
 	k.Await("get ips heir.default", near)
 	before := versions()

@@ -151,7 +151,8 @@ func TestHostsWithOneIdentityDoNotFight(t *testing.T) {
 func TestDeletingANodeDeletesItsChassis(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	hosts := l.Cluster(object("Subnet", "ovn-default", `cidrBlock: 10.16.0.0/16, natOutgoing: true, gatewayType: centralized, gatewayNode: "b,c"`), "a", "b", "c")
+	hosts := l.Cluster(object("Subnet", "ovn-default",
+		`cidrBlock: 10.16.0.0/16, natOutgoing: true, gatewayType: centralized, gatewayNode: "b,c"`), "a", "b", "c")
 	a, outside := hosts[0], l.Host("outside").Itself()
 	outside.Serve(80)
 	pod := a.Pod("ns/pod", "", "")
@@ -167,7 +168,8 @@ func TestDeletingANodeDeletesItsChassis(t *testing.T) {
 	hosts[2].Agent.Stop()
 	l.Await(func() error { _, err := a.TryKiln("delete node c"); return err })
 	l.Await(func() error {
-		if all := a.Stock("ovn-sbctl --no-leader-only show") + a.Kiln("get ips"); strings.Contains(all, "Chassis c") || strings.Contains(all, "lost") || strings.Contains(all, "node-c") {
+		if all := a.Stock("ovn-sbctl --no-leader-only show") + a.Kiln("get ips"); strings.Contains(all, "Chassis c") ||
+			strings.Contains(all, "lost") || strings.Contains(all, "node-c") {
 			return fmt.Errorf("something is left:\n%s", all)
 		}
 		return nil
@@ -179,7 +181,8 @@ func TestDeletingANodeDeletesItsChassis(t *testing.T) {
 func TestApplyAndDelete(t *testing.T) {
 	t.Parallel()
 	h := lab.New(t).Cluster(object("Vpc", "filed", ""), "solo")[0]
-	file := h.Write("more.yaml", object("Subnet", "blue", "cidrBlock: 10.1.0.0/24")+object("Vpc", "filed", "")+object("Subnet", "bad", "cidrBlock: 10.2/16"))
+	file := h.Write("more.yaml", object("Subnet", "blue", "cidrBlock: 10.1.0.0/24")+object("Vpc", "filed", "")+object("Subnet", "bad",
+		"cidrBlock: 10.2/16"))
 	expectText(t, refusal(t, h, "apply -f "+file), `applied Subnet "blue"`, `Vpc "filed" is declared by a manifest`, "more.yaml:6: ")
 	h.Kiln("apply -f " + h.Write("more.yaml", object("Subnet", "blue", "cidrBlock: 10.1.0.0/23")))
 	h.AwaitOutput("get subnet blue", "10.1.0.0/23")
@@ -196,7 +199,8 @@ func TestACloneLeavesTheOriginalsPodsAloneAndARenamedHostKeepsIts(t *testing.T) 
 	original.AwaitReady()
 	one, two := original.Attach("one", ""), original.Attach("two", "")
 	before := original.Kiln("get nodes -o json") + original.Kiln("get pods -o json")
-	clone.StartKiln("--role=node", "--name=original", "--encap-ip", clone.TunnelIP, "--sb=tcp:"+original.Address+":6642", "--node-labels=is=clone")
+	clone.StartKiln("--role=node", "--name=original", "--encap-ip", clone.TunnelIP, "--sb=tcp:"+original.Address+":6642",
+		"--node-labels=is=clone")
 	clone.AwaitOutput("status", "has the same system-id")
 	if _, err := clone.CNI(lab.Call{Command: "STATUS", Version: "1.1.0"}); err == nil {
 		t.Error("the clone would take a workload")

@@ -109,7 +109,8 @@ func TestAChassisOrAStrangerStopsNobodyWithinOneGiB(t *testing.T) {
 	l.Run(lab.Binary(), "pki", "issue", "--dir", pki, "worker", "rogue")
 	a, b, worker := l.Host("a"), l.Host("b"), l.Host("worker").WithOVS()
 	capped(l, a, 1<<30, 512)
-	a.StartKiln(kilnFlags(trust.FilesOf(pki, "a"), "--role=db,northd,controller", "--raft-addr", a.RaftAddr(), "--raft-peers=a="+a.RaftAddr(),
+	a.StartKiln(kilnFlags(trust.FilesOf(pki, "a"), "--role=db,northd,controller", "--raft-addr", a.RaftAddr(),
+		"--raft-peers=a="+a.RaftAddr(),
 		"--sb-listen=pssl:6642", "--nb-listen=pssl:6641", "--http-addr=:9476")...)
 	a.AwaitReady()
 
@@ -161,7 +162,8 @@ func TestAChassisOrAStrangerStopsNobodyWithinOneGiB(t *testing.T) {
 	b.StartKiln(kilnFlags(trust.FilesOf(pki, "b"), "--role=db", "--raft-addr", b.RaftAddr())...)
 	b.AwaitOutput("status", "kiln cluster join")
 	b.Kiln("cluster join " + a.RaftAddr())
-	worker.StartKiln(kilnFlags(trust.FilesOf(pki, "worker"), "--role=node", "--encap-ip", worker.TunnelIP, "--sb=ssl:"+a.Address+":6642")...)
+	worker.StartKiln(kilnFlags(trust.FilesOf(pki, "worker"), "--role=node", "--encap-ip", worker.TunnelIP,
+		"--sb=ssl:"+a.Address+":6642")...)
 	worker.AwaitReady()
 	guest := worker.Attach("guest", "")
 	guest.Reaches(worker.Attach("neighbour", ""))

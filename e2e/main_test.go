@@ -77,7 +77,8 @@ func expectText(t testing.TB, got string, wanted ...string) {
 func (s site) provider(hosts ...*lab.Host) *lab.Physical {
 	const name = "ext"
 	network := s.lab.Physical(name, hosts...)
-	s.NB("ls-add %s -- lsp-add %[1]s %[1]s-net -- set Logical_Switch_Port %[1]s-net type=localnet addresses=unknown options:network_name=%[1]s", name)
+	s.NB("ls-add %s -- lsp-add %[1]s %[1]s-net -- set Logical_Switch_Port %[1]s-net type=localnet addresses=unknown "+
+		"options:network_name=%[1]s", name)
 	return network
 }
 

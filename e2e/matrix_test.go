@@ -55,12 +55,14 @@ func checkASampleOfTheMatrix(t *testing.T, l *lab.Lab) {
 		publish(hosts, manifest(policy))
 		via := matrix.Hosts[i%2]
 		for _, network := range matrix.Routed {
-			clients[matrix.Client{}].IP(fmt.Sprintf("route replace %s via %v", network, matrix.Machine(via, strings.Contains(network, ":"))))
+			clients[matrix.Client{}].IP(fmt.Sprintf("route replace %s via %v", network,
+				matrix.Machine(via, strings.Contains(network, ":"))))
 		}
 		var sample []matrix.Cell
 		for _, at := range random.Perm(len(cells)) {
 			cell := cells[at]
-			isRouted := !cell.Client.IsOutside() || cell.Via == via || cell.Dialled == matrix.NodePort || cell.Dialled == matrix.PodsHostPort
+			isRouted := !cell.Client.IsOutside() || cell.Via == via || cell.Dialled == matrix.NodePort ||
+				cell.Dialled == matrix.PodsHostPort
 			if isRouted && len(sample) < *sampled {
 				sample = append(sample, cell)
 			}
@@ -86,9 +88,11 @@ func checkASampleOfTheMatrix(t *testing.T, l *lab.Lab) {
 	t.Log("a trace goes through the host, and starts outside")
 	outside := matrix.Machine("", false).String()
 	for _, cell := range cells {
-		if cell.Client.IsOutside() && cell.Dialled == matrix.NodePort && cell.To.Addr().Is4() && cell.Via == "a" && cell.Backend.Host == "a" {
+		if cell.Client.IsOutside() && cell.Dialled == matrix.NodePort && cell.To.Addr().
+			Is4() && cell.Via == "a" && cell.Backend.Host == "a" {
 			query := fmt.Sprintf("trace %s %v tcp %d", outside, cell.To.Addr(), cell.To.Port())
-			expectText(t, hosts[0].Kiln(query), "host on a", "destination changed to", "by Service web/", "dropped by Subnet web (it is private)")
+			expectText(t, hosts[0].Kiln(query), "host on a", "destination changed to", "by Service web/",
+				"dropped by Subnet web (it is private)")
 		}
 	}
 	expectText(t, hosts[0].Kiln("trace others/stranger-a "+outside+" tcp 80"), "source changed to 198.51.100.1", "which sends it out")

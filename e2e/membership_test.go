@@ -83,12 +83,15 @@ func TestGrowFromOneAndReplaceEveryMemberUnderLoad(t *testing.T) {
 	}
 	hosts[0].AwaitOutput("cluster status", healthy)
 	conn := connect(t, nb.Name, lab.Sockets(nbSocket, hosts[2]))
-	eventually.True(t, fmt.Sprintf("all %d writes are there", written), func() bool { return conn.View().Data.Len("Logical_Switch") == written })
+	eventually.True(t, fmt.Sprintf("all %d writes are there", written), func() bool {
+		return conn.View().Data.Len("Logical_Switch") == written
+	})
 
 	t.Log("ovs-appctl sees the cluster, and cannot kick it out of its majority")
 	leader, followers := lab.Leader(hosts...)
 	appctl := "ovs-appctl -t " + leader.Path("ovnnb_db.ctl") + " "
-	expectText(t, leader.Stock("%scluster/status OVN_Northbound", appctl), "Status: cluster member\nRole: leader\n", "Leader: self", "at tcp:"+followers[0].RaftAddr())
+	expectText(t, leader.Stock("%scluster/status OVN_Northbound", appctl), "Status: cluster member\nRole: leader\n", "Leader: self",
+		"at tcp:"+followers[0].RaftAddr())
 	expectText(t, leader.Stock("%sovsdb-server/compact", appctl)+leader.Stock("%slist-commands", appctl)+leader.Stock("%sversion", appctl)+
 		leader.Stock("%sovsdb-server/get-db-storage-status OVN_Northbound", appctl), "cluster/kick", "kiln v", "status: ok")
 	followers[0].Agent.Kill()
@@ -131,7 +134,10 @@ func TestOutdatedPeersFoundNoSecondClusterAndAHalfJoinedMemberWaits(t *testing.T
 			t.Error(err)
 		}
 	})
-	eventually.True(t, "the snapshot is under way", func() bool { files, _ := filepath.Glob(a.Path("data/snapshots/*.tmp")); return len(files) > 0 })
+	eventually.True(t, "the snapshot is under way", func() bool {
+		files, _ := filepath.Glob(a.Path("data/snapshots/*.tmp"))
+		return len(files) > 0
+	})
 	reconnect := a.Isolate()
 	leader, rest := lab.Leader(others...)
 	leader.Agent.Kill()
@@ -257,7 +263,8 @@ func TestAHugeTransactionAndACrowdCostNoLeader(t *testing.T) {
 	crowd.Wait()
 
 	// The race detector makes the work ten times as long, and Raft's timeouts stay as they are.
-	if ops = ops[:1000]; lab.BuiltWith("-race") {
+	ops = ops[:1000]
+	if lab.BuiltWith("-race") {
 		ops = ops[:100]
 	}
 	for i := range ops {

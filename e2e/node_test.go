@@ -121,7 +121,8 @@ func TestFlowsOutliveASouthboundThatIsLost(t *testing.T) {
 		h.AwaitOutput("status", "the Southbound is a new one")
 	}
 	finish()
-	s.NB("--wait=hv ls-add blue -- lsp-add blue a -- lsp-set-addresses a '%s' -- lsp-add blue b -- lsp-set-addresses b '%s'", a.Station(), b.Station())
+	s.NB("--wait=hv ls-add blue -- lsp-add blue a -- lsp-set-addresses a '%s' -- lsp-add blue b -- lsp-set-addresses b '%s'", a.Station(),
+		b.Station())
 	s.hv1.AwaitReady()
 	a.Reaches(b)
 

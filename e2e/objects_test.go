@@ -16,11 +16,14 @@ import (
 )
 
 var apiVersions = map[string]string{
-	"Namespace": "v1", "Service": "v1", "NetworkPolicy": "networking.k8s.io/v1", "Vpc": "kubeovn.io/v1", "Subnet": "kubeovn.io/v1", "IPPool": "kubeovn.io/v1",
+	"Namespace": "v1", "Service": "v1", "NetworkPolicy": "networking.k8s.io/v1", "Vpc": "kubeovn.io/v1", "Subnet": "kubeovn.io/v1",
+	"IPPool":             "kubeovn.io/v1",
 	"AdminNetworkPolicy": "policy.networking.k8s.io/v1alpha1", "BaselineAdminNetworkPolicy": "policy.networking.k8s.io/v1alpha1",
-	"ClusterNetworkPolicy": "policy.networking.k8s.io/v1alpha2", "ProviderNetwork": "kubeovn.io/v1", "Vlan": "kubeovn.io/v1", "VpcEgressGateway": "kubeovn.io/v1",
-	"EgressIP": "k8s.ovn.org/v1", "EgressFirewall": "k8s.ovn.org/v1", "EgressQoS": "k8s.ovn.org/v1", "AdminPolicyBasedExternalRoute": "k8s.ovn.org/v1",
-	"LoadBalancerPool": "kiln.internal/v1",
+	"ClusterNetworkPolicy": "policy.networking.k8s.io/v1alpha2", "ProviderNetwork": "kubeovn.io/v1", "Vlan": "kubeovn.io/v1",
+	"VpcEgressGateway": "kubeovn.io/v1",
+	"EgressIP":         "k8s.ovn.org/v1", "EgressFirewall": "k8s.ovn.org/v1", "EgressQoS": "k8s.ovn.org/v1",
+	"AdminPolicyBasedExternalRoute": "k8s.ovn.org/v1",
+	"LoadBalancerPool":              "kiln.internal/v1",
 }
 
 // object returns a manifest. The name may have a namespace before a slash.
@@ -33,7 +36,8 @@ func object(kind, name, spec string) string {
 
 // dualStack replaces the built-in Subnets, with more settings for the Pods'.
 func dualStack(settings string) string {
-	return object("Subnet", "join", `cidrBlock: "100.64.0.0/16,fd00:64::/64"`) + object("Subnet", "ovn-default", `cidrBlock: "10.16.0.0/16,fd00:16::/64", `+settings)
+	return object("Subnet", "join", `cidrBlock: "100.64.0.0/16,fd00:64::/64"`) + object("Subnet", "ovn-default",
+		`cidrBlock: "10.16.0.0/16,fd00:16::/64", `+settings)
 }
 
 func publish(hosts []*lab.Host, manifest string) {
@@ -106,11 +110,14 @@ func TestServiceObjects(t *testing.T) { inBothModes(t, checkServiceObjects) }
 func checkServiceObjects(t *testing.T, l *lab.Lab) {
 	service := func(name string, n int, spec string) string {
 		return object("Service", "ns/"+name, fmt.Sprintf(`clusterIPs: [10.96.0.%d, "fd00:96::%[1]d"], type: NodePort, %s,
-  ports: [{name: t, port: 80, targetPort: 8080, nodePort: 3000%[1]d}, {name: u, protocol: UDP, port: 80, targetPort: 8080, nodePort: 3000%[1]d}]`, n, spec))
+  ports: [{name: t, port: 80, targetPort: 8080, nodePort: 3000%[1]d}, {name: u, protocol: UDP, port: 80, targetPort: 8080, nodePort: `+
+			`3000%[1]d}]`, n, spec))
 	}
-	hosts := l.Cluster(dualStack("natOutgoing: true")+service("web", 1, "selector: {app: web}, externalIPs: [203.0.113.1]")+service("none", 2, "selector: {app: none}")+
+	hosts := l.Cluster(dualStack("natOutgoing: true")+service("web", 1, "selector: {app: web}, externalIPs: [203.0.113.1]")+service("none",
+		2, "selector: {app: none}")+
 		service("local", 3, "selector: {app: web}, externalTrafficPolicy: Local, internalTrafficPolicy: Local")+
-		service("sticky", 4, "selector: {app: web}, sessionAffinity: ClientIP")+service("self", 5, "selector: {app: client}"), "a", "b", "c")
+		service("sticky", 4, "selector: {app: web}, sessionAffinity: ClientIP")+service("self", 5, "selector: {app: client}"), "a", "b",
+		"c")
 	outside := outsideOf(l)
 	client, one, two := hosts[0].Pod("ns/client", "client", ""), hosts[0].Pod("ns/one", "web", ""), hosts[1].Pod("ns/two", "web", "")
 	for _, w := range []*lab.Workload{client, one, two} {
@@ -154,7 +161,8 @@ func TestServicesComeAndGoWithoutCostingAPacket(t *testing.T) {
 	manifest := func(first int) string {
 		return dualStack("") + listOf(count, "", func(i int) string {
 			v4, v6 := addresses(first + i - 1)
-			return object("Service", fmt.Sprint("ns/s", first+i-1), fmt.Sprintf(`clusterIPs: [%v, "%v"], selector: {app: web}, ports: [{port: 80}]`, v4, v6))
+			return object("Service", fmt.Sprint("ns/s", first+i-1),
+				fmt.Sprintf(`clusterIPs: [%v, "%v"], selector: {app: web}, ports: [{port: 80}]`, v4, v6))
 		})
 	}
 	l := lab.New(t)
@@ -199,12 +207,16 @@ func TestVpcsAndTheirSubnets(t *testing.T) {
 	subnet := func(name, vpc, cidr, more string) string {
 		return object("Subnet", name, fmt.Sprintf("vpc: %s, cidrBlock: %s, namespaces: [%s], %s", vpc, cidr, name, more))
 	}
-	common := subnet("red", "east", "10.1.0.0/24", "") + subnet("twin", "west", "10.1.0.0/24", "") + subnet("blue", "west", "10.2.0.0/24", "") +
+	common := subnet("red", "east", "10.1.0.0/24", "") + subnet("twin", "west", "10.1.0.0/24", "") + subnet("blue", "west", "10.2.0.0/24",
+		"") +
 		object("IPPool", "few", "subnet: red, ips: [10.1.0.50]") + subnet("open", "east", "10.4.0.0/24", "")
-	hosts := l.Cluster(common+object("Vpc", "east", "")+object("Vpc", "west", "")+subnet("shut", "east", "10.3.0.0/24", "private: true, allowSubnets: [10.4.0.0/24]"), "solo")
+	hosts := l.Cluster(common+object("Vpc", "east", "")+object("Vpc", "west", "")+subnet("shut", "east", "10.3.0.0/24",
+		"private: true, allowSubnets: [10.4.0.0/24]"), "solo")
 	h := hosts[0]
-	red, twin, blue := h.Pod("red/red", "", `"ovn.kubernetes.io/ip_pool": "few"`), h.Pod("twin/twin", "", `"ovn.kubernetes.io/ip_address": "10.1.0.50"`), h.Pod("blue/blue", "", "")
-	shut, open := h.Pod("shut/shut", "", ""), h.Pod("open/open", "", `"ovn.kubernetes.io/routes": "[{\"dst\": \"10.9.0.0/16\", \"gw\": \"10.4.0.254\"}]"`)
+	red, twin, blue := h.Pod("red/red", "", `"ovn.kubernetes.io/ip_pool": "few"`),
+		h.Pod("twin/twin", "", `"ovn.kubernetes.io/ip_address": "10.1.0.50"`), h.Pod("blue/blue", "", "")
+	shut, open := h.Pod("shut/shut", "", ""),
+		h.Pod("open/open", "", `"ovn.kubernetes.io/routes": "[{\"dst\": \"10.9.0.0/16\", \"gw\": \"10.4.0.254\"}]"`)
 	expectText(t, open.IP("route"), "10.9.0.0/16 via 10.4.0.254")
 	red.Serve(80)
 	twin.Serve(80)
@@ -215,10 +227,12 @@ func TestVpcsAndTheirSubnets(t *testing.T) {
 	open.CannotReach(blue)
 
 	peer := func(name, other string, own, far int, cidr string) string {
-		return object("Vpc", name, fmt.Sprintf("vpcPeerings: [{remoteVpc: %s, localConnectIP: 169.254.0.%d/30}], staticRoutes: [{cidr: %s, nextHopIP: 169.254.0.%d}]", other, own, cidr, far))
+		return object("Vpc", name, fmt.Sprintf("vpcPeerings: [{remoteVpc: %s, localConnectIP: 169.254.0.%d/30}], staticRoutes: [{cidr: "+
+			"%s, nextHopIP: 169.254.0.%d}]", other, own, cidr, far))
 	}
 	publish(hosts, common+peer("east", "west", 1, 2, "10.2.0.0/24")+peer("west", "east", 2, 1, "10.4.0.0/24")+
-		subnet("shut", "east", "10.3.0.0/24", `acls: [{direction: to-lport, priority: 2000, match: "ip4.src == 10.4.0.0/24", action: drop}]`))
+		subnet("shut", "east", "10.3.0.0/24",
+			`acls: [{direction: to-lport, priority: 2000, match: "ip4.src == 10.4.0.0/24", action: drop}]`))
 	open.Reaches(blue)
 	red.Reaches(shut)
 	open.CannotReach(shut)
@@ -228,7 +242,8 @@ func TestAPodsOptionsAndItsSubnetsDHCP(t *testing.T) {
 	t.Parallel()
 	h := lab.New(t).Cluster(dualStack("enableDHCP: true, mtu: 1300"), "solo")[0]
 	const key = `"ovn.kubernetes.io/`
-	free, slow, held := h.Pod("ns/free", "", ""), h.Pod("ns/slow", "", key+`ingress_rate": "1"`), h.Pod("ns/held", "", key+`port_security": "true"`)
+	free, slow, held := h.Pod("ns/free", "", ""), h.Pod("ns/slow", "", key+`ingress_rate": "1"`),
+		h.Pod("ns/held", "", key+`port_security": "true"`)
 	expectText(t, askDHCPv4(free, dhcpv4.MessageTypeDiscover), "your IP: "+free.IPs()[0].String(), "Router: 10.16.0.1")
 	expectText(t, free.IP("link show eth0"), "mtu 1300")
 
@@ -238,7 +253,8 @@ func TestAPodsOptionsAndItsSubnetsDHCP(t *testing.T) {
 		out, before := from.Wire(), to.Received()
 		for range batches {
 			for range batch {
-				out.SendIP(to.MAC, from.IPs()[0].String(), to.IPs()[0].String(), layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 9}, gopacket.Payload(make([]byte, 1200)))
+				out.SendIP(to.MAC, from.IPs()[0].String(), to.IPs()[0].String(), layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 9},
+					gopacket.Payload(make([]byte, 1200)))
 			}
 			from.Pings("10.16.0.1")
 		}
@@ -249,7 +265,8 @@ func TestAPodsOptionsAndItsSubnetsDHCP(t *testing.T) {
 	}
 	for _, w := range []*lab.Workload{slow, held} {
 		w.Reaches(free)
-		if w.IP("addr add 10.16.7.7/32 dev eth0"); w.Delivers("10.16.7.7", free, free.IPs()[0].String()) {
+		w.IP("addr add 10.16.7.7/32 dev eth0")
+		if w.Delivers("10.16.7.7", free, free.IPs()[0].String()) {
 			t.Errorf("%s may send from another address", w.Name)
 		}
 	}

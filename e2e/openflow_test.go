@@ -38,8 +38,10 @@ func TestFlowsAndGroupsFollowTheirTables(t *testing.T) {
 	tables.SetFlow(of.FlowKey{Table: 2}, string(of.Actions{}.Group(42)))
 	l.Check(tables.Sync(conn))
 	flows, groups := h.Flows(), h.Stock("ovs-ofctl -O OpenFlow15 dump-groups br-int")
-	expectText(t, flows+groups, "priority=7 actions=group:1", "table=68", "group_id=1,type=select,selection_method=dp_hash,bucket=bucket_id:0,weight:5")
-	if intact, err := tables.Audit(conn); len(problems) != 2 || strings.Count(flows, "actions=") != 2 || strings.Contains(groups, "group_id=9") || !intact {
+	expectText(t, flows+groups, "priority=7 actions=group:1", "table=68",
+		"group_id=1,type=select,selection_method=dp_hash,bucket=bucket_id:0,weight:5")
+	if intact, err := tables.Audit(conn); len(problems) != 2 || strings.Count(flows, "actions=") != 2 ||
+		strings.Contains(groups, "group_id=9") || !intact {
 		t.Errorf("intact: %t, %v\n%v\n%s\n%s", intact, err, problems, flows, groups)
 	}
 
@@ -47,7 +49,8 @@ func TestFlowsAndGroupsFollowTheirTables(t *testing.T) {
 	h.Stock("ovs-appctl vlog/set vconn:console:dbg")
 	tables, conn = start()
 	l.Check(tables.Sync(conn))
-	if log := l.Run("cat", h.Path("ovs-vswitchd.log")); strings.Contains(log, "OFPT_FLOW_MOD") || !strings.Contains(log, "OFPST_FLOW request") {
+	if log := l.Run("cat", h.Path("ovs-vswitchd.log")); strings.Contains(log, "OFPT_FLOW_MOD") ||
+		!strings.Contains(log, "OFPST_FLOW request") {
 		t.Errorf("the bridge got:\n%s", log)
 	}
 	tables.DeleteFlow(of.FlowKey{Priority: 7})
@@ -70,11 +73,14 @@ func TestWhatOutgrowsAnOpenFlowMessageStillWorks(t *testing.T) {
 	client, near, _ := farm(s)
 	const rules, batch = 4200, 600
 	// All of these share the flows of their sources and of their destinations.
-	s.NB("acl-add blue to-lport 1 udp drop -- create Address_Set name=some addresses=%s", listOf(6, ",", func(i int) string { return nthIP("10.0", i) }))
+	s.NB("acl-add blue to-lport 1 udp drop -- create Address_Set name=some addresses=%s", listOf(6, ",", func(i int) string {
+		return nthIP("10.0", i)
+	}))
 	for first := 0; first < rules; first += batch {
 		s.NB("%s -- add Logical_Switch blue acls %s", listOf(batch, " -- ", func(i int) string {
 			ports := listOf(6, ",", func(j int) string { return fmt.Sprint(6*(first+i) + j) })
-			return fmt.Sprintf(`--id=@a%d create ACL direction=to-lport priority=2 action=allow-related 'match="ip4.src == $some && ip4.dst == $some && udp.dst == {%s}"'`, i, ports)
+			return fmt.Sprintf(`--id=@a%d create ACL direction=to-lport priority=2 action=allow-related 'match="ip4.src == $some && `+
+				`ip4.dst == $some && udp.dst == {%s}"'`, i, ports)
 		}), listOf(batch, " ", func(i int) string { return fmt.Sprint("@a", i) }))
 	}
 	s.Sync()
@@ -93,7 +99,8 @@ func TestWhatOutgrowsAnOpenFlowMessageStillWorks(t *testing.T) {
 
 	t.Log("a group")
 	const backends = 3000
-	s.NB("--wait=hv lr-route-add r 10.7.0.0/16 10.0.0.2 -- lb-add wide 10.96.0.1:80 %s udp -- ls-lb-add blue wide", listOf(backends, ",", func(i int) string { return nthIP("10.7", i) + ":80" }))
+	s.NB("--wait=hv lr-route-add r 10.7.0.0/16 10.0.0.2 -- lb-add wide 10.96.0.1:80 %s udp -- ls-lb-add blue wide",
+		listOf(backends, ",", func(i int) string { return nthIP("10.7", i) + ":80" }))
 	s.hv1.Agent.Stop()
 	s.hv1.StartKiln()
 	s.hv1.AwaitReady()

@@ -20,9 +20,13 @@ func TestThePackagesHoldAKilnThatWorks(t *testing.T) {
 		}
 		return files[0]
 	}
-	for _, list := range []string{l.Run("dpkg-deb", "-c", only("*.deb")), l.Run("tar", "-tf", only("*.tar.gz")), l.Run("busybox", "rpm", "-qpl", only("*.rpm"))} {
-		expectText(t, list, "/usr/bin/kiln", "/usr/bin/kubectl-ko", "/opt/cni/bin/kiln", "/systemd/system/kiln.service", "/etc/kiln/kiln.yaml",
-			"/man1/kiln-trace.1.gz", "/bash-completion/completions/kiln", "/share/kiln/examples/worker.yaml", "/share/kiln/monitoring/alerts.yaml",
+	for _, list := range []string{
+		l.Run("dpkg-deb", "-c", only("*.deb")), l.Run("tar", "-tf", only("*.tar.gz")), l.Run("busybox", "rpm", "-qpl", only("*.rpm")),
+	} {
+		expectText(t, list, "/usr/bin/kiln", "/usr/bin/kubectl-ko", "/opt/cni/bin/kiln", "/systemd/system/kiln.service",
+			"/etc/kiln/kiln.yaml",
+			"/man1/kiln-trace.1.gz", "/bash-completion/completions/kiln", "/share/kiln/examples/worker.yaml",
+			"/share/kiln/monitoring/alerts.yaml",
 			"/usr/lib/systemd/network/05-kiln.network", "/usr/lib/systemd/network/05-kiln.link",
 			"/usr/lib/systemd/networkd.conf.d/kiln.conf", "/usr/lib/NetworkManager/conf.d/kiln.conf")
 	}

@@ -34,7 +34,8 @@ func labelSelector(key, value string) string {
 }
 
 func (s selection) String() string {
-	return "{namespaceSelector: " + labelSelector("kubernetes.io/metadata.name", s.namespace) + ", podSelector: " + labelSelector("app", s.app) + "}"
+	return "{namespaceSelector: " + labelSelector("kubernetes.io/metadata.name", s.namespace) + ", podSelector: " + labelSelector("app",
+		s.app) + "}"
 }
 
 type modelRule struct {
@@ -54,7 +55,10 @@ type modelPolicy struct {
 func randomPolicy(r *rand.Rand, priority int) modelPolicy {
 	pick := func(choices ...string) string { return choices[r.IntN(len(choices))] }
 	some := func() selection { return selection{pick("", "x", "y"), pick("", "web", "db")} }
-	p := modelPolicy{kind: pick("NetworkPolicy", "NetworkPolicy", "AdminNetworkPolicy", "ClusterNetworkPolicy"), tier: "Admin", priority: priority, subject: some(), isEgress: r.IntN(2) == 0}
+	p := modelPolicy{
+		kind: pick("NetworkPolicy", "NetworkPolicy", "AdminNetworkPolicy", "ClusterNetworkPolicy"), tier: "Admin", priority: priority,
+		subject: some(), isEgress: r.IntN(2) == 0,
+	}
 	actions := []string{"Allow", "Deny", "Pass"}
 	switch p.kind {
 	case "NetworkPolicy":
@@ -90,7 +94,8 @@ func (p modelPolicy) manifest(name string) string {
 	spec := fmt.Sprintf("%s: [%s], ", strings.ToLower(direction), strings.Join(rules, ", "))
 	switch p.kind {
 	case "NetworkPolicy":
-		return object(p.kind, p.subject.namespace+"/"+name, spec+"policyTypes: ["+direction+"], podSelector: "+labelSelector("app", p.subject.app))
+		return object(p.kind, p.subject.namespace+"/"+name,
+			spec+"policyTypes: ["+direction+"], podSelector: "+labelSelector("app", p.subject.app))
 	case "ClusterNetworkPolicy":
 		spec += "tier: " + p.tier + ", "
 	}

@@ -19,7 +19,8 @@ func TestLocalnetWithAVLAN(t *testing.T) {
 		a.Reaches(untagged)
 		a.CannotPing("10.0.0.101")
 
-		s.NB("set Logical_Switch_Port ext-net tag_request=7 options:localnet_learn_fdb=true -- set Logical_Switch ext other_config:fdb_age_threshold=3")
+		s.NB("set Logical_Switch_Port ext-net tag_request=7 options:localnet_learn_fdb=true -- set Logical_Switch ext " +
+			"other_config:fdb_age_threshold=3")
 		a.Reaches(tagged)
 		a.CannotPing("10.0.0.100")
 		s.eventually(s.SB, "list FDB", tagged.MAC.String())
@@ -53,7 +54,8 @@ func TestAVirtualPortFollowsItsAddress(t *testing.T) {
 	inEveryMix(t, func(_ *testing.T, s site) {
 		a, b, outside := edge(s)
 		s.NB("lrp-set-gateway-chassis r-ext hv1 -- lsp-add blue vip -- lsp-set-addresses vip '02:00:00:00:00:50 10.0.0.50' -- " +
-			"set Logical_Switch_Port vip type=virtual options:virtual-ip=10.0.0.50 options:virtual-parents=a,b -- lr-nat-add r dnat_and_snat 172.16.0.50 10.0.0.50 vip 02:00:00:00:50:50")
+			"set Logical_Switch_Port vip type=virtual options:virtual-ip=10.0.0.50 options:virtual-parents=a,b -- lr-nat-add r " +
+			"dnat_and_snat 172.16.0.50 10.0.0.50 vip 02:00:00:00:50:50")
 		s.Sync()
 		for _, w := range []*lab.Workload{a, b} {
 			w.IP("addr add 10.0.0.50/32 dev eth0")
@@ -74,14 +76,17 @@ func TestAVirtualPortFollowsItsAddress(t *testing.T) {
 
 // addGuest binds a port to the bridge inner, which stands in for a machine with a switch of its own.
 func addGuest(h *lab.Host, port string) {
-	h.Stock("ovs-vsctl add-br inner -- set bridge inner datapath_type=netdev -- add-port inner up -- set interface up type=patch options:peer=%s -- "+
+	h.Stock("ovs-vsctl add-br inner -- set bridge inner datapath_type=netdev -- add-port inner up -- set interface up type=patch "+
+		"options:peer=%s -- "+
 		"add-port br-int %[1]s -- set interface %[1]s type=patch options:peer=up external_ids:iface-id=%[1]s", port)
 }
 
 func TestNestedPortsAndDynamicAddresses(t *testing.T) {
 	inEveryMix(t, func(t *testing.T, s site) {
-		s.NB("set NB_Global . 'options:mac_prefix=\"0a:00:00\"' -- ls-add blue -- ls-add green -- lsp-add green vm -- lsp-set-addresses vm unknown")
-		s.NB("set Logical_Switch blue other_config:subnet=10.0.0.0/24 other_config:exclude_ips=10.0.0.3..10.0.0.9 'other_config:ipv6_prefix=\"fd00::\"'")
+		s.NB("set NB_Global . 'options:mac_prefix=\"0a:00:00\"' -- ls-add blue -- ls-add green -- lsp-add green vm -- " +
+			"lsp-set-addresses vm unknown")
+		s.NB("set Logical_Switch blue other_config:subnet=10.0.0.0/24 other_config:exclude_ips=10.0.0.3..10.0.0.9 " +
+			"'other_config:ipv6_prefix=\"fd00::\"'")
 		far := s.hv2.Plug("blue", "far", "10.0.0.2/24", "fd00::2/64")
 		addGuest(s.hv1, "vm")
 		var kids []*lab.Workload
@@ -106,7 +111,8 @@ func TestNestedPortsAndDynamicAddresses(t *testing.T) {
 func TestALiveMigration(t *testing.T) {
 	inEveryMix(t, func(t *testing.T, s site) {
 		a, _ := pair(s)
-		s.NB("lsp-add blue vm -- lsp-set-addresses vm '%v 10.0.0.9' -- set Logical_Switch_Port vm options:requested-chassis=hv1 options:iface-id-ver=2", lab.MACOf("vm"))
+		s.NB("lsp-add blue vm -- lsp-set-addresses vm '%v 10.0.0.9' -- set Logical_Switch_Port vm options:requested-chassis=hv1 "+
+			"options:iface-id-ver=2", lab.MACOf("vm"))
 		before, after := s.lab.Workload("vm", "10.0.0.9/24"), s.lab.Workload("vm", "10.0.0.9/24")
 		for h, w := range map[*lab.Host]*lab.Workload{s.hv1: before, s.hv2: after} {
 			h.AddPort("br-int", w, "-- set interface %[1]s external_ids:iface-id=vm external_ids:iface-id-ver=1")
@@ -114,7 +120,8 @@ func TestALiveMigration(t *testing.T) {
 		expect := func(old, current bool) {
 			t.Helper()
 			s.Sync()
-			if atOld, atNew := a.Delivers("10.0.0.1", before, "10.0.0.9"), a.Delivers("10.0.0.1", after, "10.0.0.9"); atOld != old || atNew != current {
+			if atOld, atNew := a.Delivers("10.0.0.1", before, "10.0.0.9"), a.Delivers("10.0.0.1", after, "10.0.0.9"); atOld != old ||
+				atNew != current {
 				t.Fatalf("a datagram arrives at the old place: %t, and at the new: %t", atOld, atNew)
 			}
 		}
@@ -156,11 +163,14 @@ func TestRemotePortsJoinTwoZones(t *testing.T) {
 			here, there, far := fmt.Sprint("r", i), fmt.Sprint("r", 1-i), hosts[1-i]
 			hosts[i].Stock("ovs-vsctl set open . external_ids:ovn-is-interconn=true")
 			zone.SB("chassis-add %s geneve %s -- set Chassis %[1]s other_config:is-remote=true", far.Name, far.TunnelIP)
-			zone.NB("ls-add own -- ls-add transit -- set Logical_Switch transit other_config:requested-tnl-key=16711683 other_config:interconn-ts=transit")
+			zone.NB("ls-add own -- ls-add transit -- set Logical_Switch transit other_config:requested-tnl-key=16711683 " +
+				"other_config:interconn-ts=transit")
 			zone.Route(here, "own", fmt.Sprintf("10.%d.0.254/24", i))
 			zone.Route(here, "transit", fmt.Sprintf("100.88.0.%d/24", i+1))
-			zone.NB("set Logical_Switch_Port transit-%s options:requested-tnl-key=%d -- lr-route-add %[1]s 10.0.0.0/8 100.88.0.%[3]d", here, 10+i, 2-i)
-			zone.NB("lsp-add transit transit-%s -- lsp-set-addresses transit-%[1]s '%v 100.88.0.%d' -- set Logical_Switch_Port transit-%[1]s type=remote options:requested-tnl-key=%[4]d options:requested-chassis=%s",
+			zone.NB("set Logical_Switch_Port transit-%s options:requested-tnl-key=%d -- lr-route-add %[1]s 10.0.0.0/8 100.88.0.%[3]d", here,
+				10+i, 2-i)
+			zone.NB("lsp-add transit transit-%s -- lsp-set-addresses transit-%[1]s '%v 100.88.0.%d' -- set Logical_Switch_Port "+
+				"transit-%[1]s type=remote options:requested-tnl-key=%[4]d options:requested-chassis=%s",
 				there, lab.MACOf(there+"-transit"), 2-i, 11-i, far.Name)
 			ends = append(ends, hosts[i].Plug("own", fmt.Sprint("w", i), fmt.Sprintf("10.%d.0.1/24", i)).Via(fmt.Sprintf("10.%d.0.254", i)))
 		}

@@ -1,9 +1,9 @@
 package e2e_test
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"context"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"net"
 	"net/http"
@@ -28,9 +28,10 @@ func scrape(l *lab.Lab, h *lab.Host, route string) string {
 }
 
 func request(l *lab.Lab, h *lab.Host, method, route string) string {
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", h.Path("kiln.sock"))
-	}}}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", h.Path("kiln.sock"))
+		}}}
 	response, err := client.Do(must(http.NewRequest(method, "http://kiln"+route, nil)))
 	l.Check(err)
 	defer response.Body.Close()
@@ -42,7 +43,8 @@ func request(l *lab.Lab, h *lab.Host, method, route string) string {
 func awaitMetric(l *lab.Lab, h *lab.Host, pattern string) {
 	l.Await(func() error {
 		if text := scrape(l, h, "/metrics"); !regexp.MustCompile(`(?m)^` + pattern + `$`).MatchString(text) {
-			return fmt.Errorf("no metric is like %s:\n%s", pattern, strings.Join(regexp.MustCompile(`(?m)^kiln_probe.*`).FindAllString(text, -1), "\n"))
+			return fmt.Errorf("no metric is like %s:\n%s", pattern,
+				strings.Join(regexp.MustCompile(`(?m)^kiln_probe.*`).FindAllString(text, -1), "\n"))
 		}
 		return nil
 	})
@@ -60,7 +62,8 @@ func TestAStuckRoleStarvesTheWatchdog(t *testing.T) {
 		l.Check(systemd.SetDeadline(time.Now().Add(time.Minute)))
 		for buffer := make([]byte, 1024); ; {
 			size, err := systemd.Read(buffer)
-			if l.Check(err); holds(string(buffer[:size])) {
+			l.Check(err)
+			if holds(string(buffer[:size])) {
 				return
 			}
 		}
@@ -75,7 +78,9 @@ func TestAStuckRoleStarvesTheWatchdog(t *testing.T) {
 	hears(func(message string) bool {
 		return strings.HasPrefix(message, "STATUS=the role node has been in one round")
 	})
-	eventually.True(t, "/healthz says so", func() bool { return strings.Contains(scrape(l, h, "/healthz"), "the role node has been in one round") })
+	eventually.True(t, "/healthz says so", func() bool {
+		return strings.Contains(scrape(l, h, "/healthz"), "the role node has been in one round")
+	})
 	h.VSwitchd.Signal(syscall.SIGCONT)
 	hears(isFedAndReady)
 	expectText(t, scrape(l, h, "/healthz"), "ok")
@@ -123,7 +128,8 @@ func TestAReloadAppliesAllOrNothing(t *testing.T) {
 	h.Write("kiln.yaml", settings("brief", manifests+"log-level: loud\n"))
 	h.Agent.Signal(syscall.SIGHUP)
 	h.AwaitOutput("status", `log-level: expected debug, info, warn or error, not "loud"`)
-	if all := h.Kiln("get vpcs") + h.Kiln("diagnose") + h.Agent.Log(); strings.Contains(all, "fresh") || strings.Contains(all, "certificate ends") || strings.Contains(all, "INFO") {
+	if all := h.Kiln("get vpcs") + h.Kiln("diagnose") + h.Agent.Log(); strings.Contains(all, "fresh") ||
+		strings.Contains(all, "certificate ends") || strings.Contains(all, "INFO") {
 		t.Errorf("a part has been applied:\n%s", all)
 	}
 
@@ -150,7 +156,9 @@ func TestTheDashboardAndTheAlertsUseMetricsThatExist(t *testing.T) {
 	b.ServeDNS()
 	a.AwaitReady()
 	a.Attach("guest", "")
-	for _, answered := range []string{`overlay",target="b`, `overlay-full",target="b`, `underlay",target="b`, `tcp",target=".*:80`, `icmp",target=".*`, `dns",target=".*`} {
+	for _, answered := range []string{
+		`overlay",target="b`, `overlay-full",target="b`, `underlay",target="b`, `tcp",target=".*:80`, `icmp",target=".*`, `dns",target=".*`,
+	} {
 		awaitMetric(l, a, `kiln_probe_latency_seconds\{path="`+answered+`"\} .*`)
 	}
 	awaitMetric(l, a, `kiln_probe_lost_total\{path="tcp",target=".*:81"\} [1-9].*`)
@@ -162,7 +170,8 @@ func TestTheDashboardAndTheAlertsUseMetricsThatExist(t *testing.T) {
 		l.Check(err)
 		return text
 	}
-	exported, alerts, dashboard := scrape(l, a, "/metrics"), read("../config/monitoring/alerts.yaml"), read("../config/monitoring/dashboard.json")
+	exported, alerts, dashboard := scrape(l, a, "/metrics"), read("../config/monitoring/alerts.yaml"),
+		read("../config/monitoring/dashboard.json")
 	l.Check(yaml.Unmarshal(alerts, new(yaml.Node)))
 	l.Check(json.Unmarshal(dashboard, new(json.RawMessage)))
 	used := regexp.MustCompile(`\b(?:kiln|process)_\w+`).FindAllString(string(alerts)+string(dashboard), -1)

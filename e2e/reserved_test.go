@@ -61,7 +61,8 @@ func TestNoObjectCutsAHostOff(t *testing.T) {
 	t.Log("what an earlier kiln has left")
 	h.Agent.Stop()
 	h.IP("route flush proto 107", "route add 203.0.113.0/24 via 100.64.0.1 proto 107", "address add 198.51.100.99/25 dev ovn0")
-	ruleset("add chain inet kiln stale; add rule inet kiln stale drop; add element inet kiln services_ip { 203.0.113.9 . tcp . 6642 : goto stale }")
+	ruleset("add chain inet kiln stale; add rule inet kiln stale drop; add element inet kiln services_ip { 203.0.113.9 . tcp . 6642 : " +
+		"goto stale }")
 	h.Itself().Hears("tcp 203.0.113.9:6642", "silence")
 	store.Write(lab.ManifestFile, harmless+object("Subnet", "over", "cidrBlock: 203.0.113.0/24"))
 	h.StartKiln()
@@ -93,10 +94,13 @@ func TestAProviderNetworkTakesNoInterfaceThatItWouldBreak(t *testing.T) {
 	h.IP("address add 172.20.0.5/24 dev eth1 valid_lft 600 preferred_lft 600", "link add switch type bridge",
 		"link add member master switch type veth peer name spare")
 	provider := func(name, nic string) string { return object("ProviderNetwork", name, "defaultInterface: "+nic) }
-	h.Publish(provider("leased", "eth1") + provider("member", "member") + provider("loop", "lo") + provider("phy", "mgmt") + provider("good", "spare") +
-		object("Vlan", "flat", "provider: good") + object("Subnet", "flat", "vlan: flat, cidrBlock: 198.51.100.0/24, gateway: 198.51.100.254"))
+	h.Publish(provider("leased", "eth1") + provider("member", "member") + provider("loop", "lo") + provider("phy",
+		"mgmt") + provider("good", "spare") +
+		object("Vlan", "flat", "provider: good") + object("Subnet", "flat",
+		"vlan: flat, cidrBlock: 198.51.100.0/24, gateway: 198.51.100.254"))
 	status := func() string { out, _ := h.TryKiln("status"); return out }
-	awaitText(l, status, `ProviderNetwork "leased"`, "on a lease", "member of a bond or a bridge", "no Ethernet interface", "a bridge br-phy of its own")
+	awaitText(l, status, `ProviderNetwork "leased"`, "on a lease", "member of a bond or a bridge", "no Ethernet interface",
+		"a bridge br-phy of its own")
 	awaitText(l, func() string { return strings.Join(strings.Fields(h.Stock("ovs-vsctl list-br")), " ") + "." }, "br-good br-int br-phy.")
 
 	t.Log("nor does a Pod on it get a host's address")

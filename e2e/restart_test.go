@@ -31,7 +31,8 @@ func busyEdge(t *testing.T, s site) (endPing func() int, finish func()) {
 
 // state is a host's flows, groups and conntrack zones.
 func state(h *lab.Host) string {
-	return h.Flows() + "\n" + lab.Sorted(h.Stock("ovs-ofctl -O OpenFlow15 dump-groups br-int")) + "\n" + h.Stock("ovs-vsctl br-get-external-id br-int") + "\n"
+	return h.Flows() + "\n" + lab.Sorted(h.Stock("ovs-ofctl -O OpenFlow15 dump-groups br-int")) + "\n" +
+		h.Stock("ovs-vsctl br-get-external-id br-int") + "\n"
 }
 
 func TestRestartsUnderNATLoseNothingWithOrWithoutDatabases(t *testing.T) {
@@ -100,7 +101,8 @@ func TestARefusedFlowCostsOnlyItself(t *testing.T) {
 		}
 	}
 	limit := strings.Count(s.hv2.Flows(), fmt.Sprintf("table=%d,", table))
-	s.hv2.Stock("ovs-vsctl -- --id=@t create Flow_Table flow_limit=%d overflow_policy=refuse -- set Bridge br-int flow_tables:%d=@t", limit, table)
+	s.hv2.Stock("ovs-vsctl -- --id=@t create Flow_Table flow_limit=%d overflow_policy=refuse -- set Bridge br-int flow_tables:%d=@t", limit,
+		table)
 	b.Serve(2000)
 	b.Serve(3000)
 	s.NB(`acl-add blue to-lport 10 'outport == "b" && udp.dst == 2000' drop`)
@@ -131,7 +133,8 @@ func TestMigrationFromStockAndBack(t *testing.T) {
 	s := tiers{lab.Stock, lab.Stock, lab.Stock, lab.Stock}.build(t)
 	endPing, finish := busyEdge(t, s)
 	keys := func() string {
-		return lab.Sorted(s.SB("--format=csv --columns=_uuid,tunnel_key list Datapath_Binding") + s.SB("--format=csv --columns=_uuid,tunnel_key,chassis list Port_Binding"))
+		return lab.Sorted(s.SB("--format=csv --columns=_uuid,tunnel_key list Datapath_Binding") +
+			s.SB("--format=csv --columns=_uuid,tunnel_key,chassis list Port_Binding"))
 	}
 	before := keys()
 	step := func(name string, do func()) {

@@ -22,7 +22,8 @@ func TestRunningPodsOutliveTheStore(t *testing.T) { inBothModes(t, checkRunningP
 
 func checkRunningPodsOutliveTheStore(t *testing.T, l *lab.Lab) {
 	hosts := l.Cluster(dualStack("")+object("Subnet", "lan", "cidrBlock: 172.20.0.0/24, provider: lan.ns")+
-		object("NetworkPolicy", "ns/friends", "podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: friend}}}]}]"),
+		object("NetworkPolicy", "ns/friends",
+			"podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: friend}}}]}]"),
 		"a", "b", "c")
 	a, b, c := hosts[0], hosts[1], hosts[2]
 	store, backup := cmp.Or(l.Store, a), l.Dir+"/backup"
@@ -34,8 +35,11 @@ func checkRunningPodsOutliveTheStore(t *testing.T, l *lab.Lab) {
 	web, absent := a.Pod("ns/web", "web", `"note": "kept"`), c.Pod("ns/absent", "", "")
 	web.Serve(80)
 	// This asks only for addresses, as macvlan would.
-	_, err := l.Try(fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "lan", "type": "macvlan", "ipam": {"type": "kiln", "provider": "lan.ns", "socket": %q}}`,
-		a.Path("kiln.sock")), []string{"CNI_COMMAND=ADD", "CNI_CONTAINERID=lan", "CNI_NETNS=" + old.Path(), "CNI_IFNAME=net1", "CNI_PATH=/"},
+	_, err := l.Try(fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "lan", "type": "macvlan", "ipam": {"type": "kiln", "provider": `+
+		`"lan.ns", "socket": %q}}`,
+		a.Path("kiln.sock")), []string{
+		"CNI_COMMAND=ADD", "CNI_CONTAINERID=lan", "CNI_NETNS=" + old.Path(), "CNI_IFNAME=net1", "CNI_PATH=/",
+	},
 		"nsenter", "--net="+a.Namespace.Path(), lab.Binary())
 	l.Check(err)
 	pods := func() string { return store.Kiln("get pods -o yaml") }

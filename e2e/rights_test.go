@@ -31,7 +31,8 @@ func TestWorkersMigratePortsAndTakeOverGatewaysWithoutFullRights(t *testing.T) {
 	}
 	isBound := func(port, main, additional string) {
 		t.Helper()
-		central.Stock("ovn-sbctl --timeout=60 wait-until Port_Binding %s chassis=%s additional_chassis=[%s]", port, ids[main], ids[additional])
+		central.Stock("ovn-sbctl --timeout=60 wait-until Port_Binding %s chassis=%s additional_chassis=[%s]", port, ids[main],
+			ids[additional])
 	}
 
 	nbctl(central, "ls-add s -- lsp-add s vm -- lsp-set-options vm requested-chassis=stock")

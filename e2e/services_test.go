@@ -27,7 +27,8 @@ func must[T any](value T, err error) T {
 func askDHCPv4(w *lab.Workload, kind dhcpv4.MessageType, more ...dhcpv4.Modifier) string {
 	request, wire := must(dhcpv4.New(append(more, dhcpv4.WithHwAddr(w.MAC[:]), dhcpv4.WithMessageType(kind))...)), w.Wire()
 	reply := wire.Sees(func() {
-		wire.SendIP(ether.Broadcast, "0.0.0.0", "255.255.255.255", layers.IPProtocolUDP, &layers.UDP{SrcPort: 68, DstPort: 67}, gopacket.Payload(request.ToBytes()))
+		wire.SendIP(ether.Broadcast, "0.0.0.0", "255.255.255.255", layers.IPProtocolUDP, &layers.UDP{SrcPort: 68, DstPort: 67},
+			gopacket.Payload(request.ToBytes()))
 	}, "DstPort=68")
 	return must(dhcpv4.FromBytes(reply.TransportLayer().LayerPayload())).Summary()
 }
@@ -38,28 +39,37 @@ func TestDHCP(t *testing.T) {
 	inEveryMix(t, func(t *testing.T, s site) {
 		s.NB("ls-add blue -- acl-add blue to-lport 10 ip drop -- acl-add blue from-lport 10 ip allow-related")
 		a := s.hv1.Plug("blue", "a", "10.0.0.1/24", "fd00::1/64")
-		s.NB(`--id=@four create DHCP_Options cidr=10.0.0.0/24 'options={%s,router="10.0.0.254",dns_server="{8.8.8.8, 9.9.9.9}",mtu="1400",domain_name="\"example.org\"",`+
-			`classless_static_route="{169.254.169.254/32,10.0.0.9, 0.0.0.0/0,10.0.0.254}",domain_search_list="\"a.example,b.example\"",next_server="10.0.0.8",`+
+		s.NB(`--id=@four create DHCP_Options cidr=10.0.0.0/24 'options={%s,router="10.0.0.254",dns_server="{8.8.8.8, `+
+			`9.9.9.9}",mtu="1400",domain_name="\"example.org\"",`+
+			`classless_static_route="{169.254.169.254/32,10.0.0.9, `+
+			`0.0.0.0/0,10.0.0.254}",domain_search_list="\"a.example,b.example\"",next_server="10.0.0.8",`+
 			`bootfile_name="\"script\"",bootfile_name_alt="\"loader\""}' -- --id=@six create DHCP_Options 'cidr="fd00::/64"' `+
 			`'options={server_id="02:00:00:00:00:fe",dns_server="{fd00::53}",domain_search="\"example.org\""}' -- `+
-			`set Logical_Switch_Port a dhcpv4_options=@four dhcpv6_options=@six 'options:hostname="\"alpha\""' 'port_security="%s"'`, leases, a.Station())
+			`set Logical_Switch_Port a dhcpv4_options=@four dhcpv6_options=@six 'options:hostname="\"alpha\""' `+
+			`'port_security="%s"'`, leases, a.Station())
 		s.Sync()
-		expectText(t, askDHCPv4(a, dhcpv4.MessageTypeDiscover), "OFFER", "your IP: 10.0.0.1", "server IP: 10.0.0.8", "Subnet Mask: ffffff00", "Router: 10.0.0.254",
-			"8.8.8.8, 9.9.9.9", "Host Name: alpha", "Domain Name: example.org", "1h0m0s", "169.254.169.254/32 via 10.0.0.9", "[a.example b.example]", "Bootfile Name: loader")
+		expectText(t, askDHCPv4(a, dhcpv4.MessageTypeDiscover), "OFFER", "your IP: 10.0.0.1", "server IP: 10.0.0.8",
+			"Subnet Mask: ffffff00", "Router: 10.0.0.254",
+			"8.8.8.8, 9.9.9.9", "Host Name: alpha", "Domain Name: example.org", "1h0m0s", "169.254.169.254/32 via 10.0.0.9",
+			"[a.example b.example]", "Bootfile Name: loader")
 		wants := func(ip string) dhcpv4.Modifier {
 			return dhcpv4.WithOption(dhcpv4.OptRequestedIPAddress(net.ParseIP(ip)))
 		}
-		expectText(t, askDHCPv4(a, dhcpv4.MessageTypeRequest, wants("10.0.0.1"), dhcpv4.WithGeneric(dhcpv4.OptionEtherboot, []byte{1})), "ACK", "Bootfile Name: script")
+		expectText(t, askDHCPv4(a, dhcpv4.MessageTypeRequest, wants("10.0.0.1"), dhcpv4.WithGeneric(dhcpv4.OptionEtherboot, []byte{1})),
+			"ACK", "Bootfile Name: script")
 		expectText(t, askDHCPv4(a, dhcpv4.MessageTypeRequest, wants("10.0.0.2")), "NAK")
 
 		wire, servers := a.Wire(), netip.MustParseAddr("ff02::1:2")
 		askDHCPv6 := func(request *dhcpv6.Message) *dhcpv6.Message {
 			return must(dhcpv6.MessageFromBytes(wire.Sees(func() {
-				wire.SendIP(ether.ForIPv6Group(servers), a.MAC.LinkLocal().String(), servers.String(), layers.IPProtocolUDP, &layers.UDP{SrcPort: 546, DstPort: 547}, gopacket.Payload(request.ToBytes()))
-			}, "DstPort=546", fmt.Sprintf("TransactionID=[%d, %d, %d]", request.TransactionID[0], request.TransactionID[1], request.TransactionID[2])).TransportLayer().LayerPayload()))
+				wire.SendIP(ether.ForIPv6Group(servers), a.MAC.LinkLocal().String(), servers.String(), layers.IPProtocolUDP,
+					&layers.UDP{SrcPort: 546, DstPort: 547}, gopacket.Payload(request.ToBytes()))
+			}, "DstPort=546", fmt.Sprintf("TransactionID=[%d, %d, %d]", request.TransactionID[0], request.TransactionID[1],
+				request.TransactionID[2])).TransportLayer().LayerPayload()))
 		}
 		advertised := askDHCPv6(must(dhcpv6.NewSolicit(a.MAC[:])))
-		expectText(t, askDHCPv6(must(dhcpv6.NewRequestFromAdvertise(advertised))).Summary(), "REPLY", "IP=fd00::1 ", "[fd00::53]", "example.org")
+		expectText(t, askDHCPv6(must(dhcpv6.NewRequestFromAdvertise(advertised))).Summary(), "REPLY", "IP=fd00::1 ", "[fd00::53]",
+			"example.org")
 	})
 }
 
@@ -70,8 +80,10 @@ func TestAnExternalPortIsServedByItsGroup(t *testing.T) {
 		s.Route("r", "ext", "10.0.0.254/24")
 		s.Route("r", "blue", "10.1.0.254/24")
 		a := s.hv1.Plug("blue", "a", "10.1.0.1/24").Via("10.1.0.254")
-		s.NB("ha-chassis-group-add g -- ha-chassis-group-add-chassis g hv1 10 -- lsp-add ext metal -- lsp-set-addresses metal '%s'", metal.Station())
-		s.NB(`--id=@o create DHCP_Options cidr=10.0.0.0/24 'options={%s}' -- set Logical_Switch_Port metal type=external dhcpv4_options=@o ha_chassis_group=%s`, leases, s.NB("get HA_Chassis_Group g _uuid"))
+		s.NB("ha-chassis-group-add g -- ha-chassis-group-add-chassis g hv1 10 -- lsp-add ext metal -- lsp-set-addresses metal '%s'",
+			metal.Station())
+		s.NB(`--id=@o create DHCP_Options cidr=10.0.0.0/24 'options={%s}' -- set Logical_Switch_Port metal type=external `+
+			`dhcpv4_options=@o ha_chassis_group=%s`, leases, s.NB("get HA_Chassis_Group g _uuid"))
 		s.NB("wait-until Logical_Switch_Port metal up=true")
 		s.Sync()
 		wire := metal.Wire()
@@ -88,13 +100,16 @@ func TestRouterAdvertisements(t *testing.T) {
 	inEveryMix(t, func(t *testing.T, s site) {
 		a, b := pair(s)
 		s.Route("r", "blue", "fd00::fe/64")
-		s.NB(`set Logical_Router_Port r-blue 'ipv6_ra_configs={address_mode=slaac,mtu="1380",router_preference=HIGH,rdnss="fd00::53",dnssl="example.org",route_info="LOW-fd77::/48"}'`)
+		s.NB(`set Logical_Router_Port r-blue ` +
+			`'ipv6_ra_configs={address_mode=slaac,mtu="1380",router_preference=HIGH,rdnss="fd00::53",` +
+			`dnssl="example.org",route_info="LOW-fd77::/48"}'`)
 		s.Sync()
 		a.Sysctl("ipv6/conf/eth0/accept_ra_rt_info_max_plen", "64")
 		wire, routers := a.Wire(), netip.IPv6LinkLocalAllRouters()
 		wire.Sees(func() {
 			wire.SendIP(ether.ForIPv6Group(routers), a.MAC.LinkLocal().String(), routers.String(), layers.IPProtocolICMPv6,
-				&layers.ICMPv6{TypeCode: layers.CreateICMPv6TypeCode(layers.ICMPv6TypeRouterSolicitation, 0)}, &layers.ICMPv6RouterSolicitation{})
+				&layers.ICMPv6{TypeCode: layers.CreateICMPv6TypeCode(layers.ICMPv6TypeRouterSolicitation, 0)},
+				&layers.ICMPv6RouterSolicitation{})
 		}, "ICMPv6RouterAdvertisement")
 		show := func(w *lab.Workload) func(string, ...any) string {
 			return func(_ string, command ...any) string {
@@ -105,7 +120,8 @@ func TestRouterAdvertisements(t *testing.T) {
 		expectText(t, show(a)("", "route show default"), lab.MACOf("r-blue").LinkLocal().String(), "mtu 1380", "pref high")
 
 		t.Log("unasked")
-		s.NB("set Logical_Router_Port r-blue ipv6_ra_configs:send_periodic=true ipv6_ra_configs:max_interval=4 ipv6_ra_configs:address_mode=dhcpv6_stateful")
+		s.NB("set Logical_Router_Port r-blue ipv6_ra_configs:send_periodic=true ipv6_ra_configs:max_interval=4 " +
+			"ipv6_ra_configs:address_mode=dhcpv6_stateful")
 		b.Wire().Sees(nil, "ICMPv6RouterAdvertisement", "DstIP=ff02::1 ", "Flags=136 ")
 	})
 }
@@ -114,7 +130,8 @@ func TestDNS(t *testing.T) {
 	inEveryMix(t, func(t *testing.T, s site) {
 		client, _, far := farm(s)
 		s.NB(`--id=@d create DNS 'records={"web.example"="10.0.0.3 fd00::3","3.0.0.10.in-addr.arpa"="web.example"}' -- ` +
-			`--id=@o create DNS 'records={"own.example"="10.0.0.4","Big.Example"="10.0.0.5"}' options:ovn-owned=True -- set Logical_Switch blue dns_records=@d,@o`)
+			`--id=@o create DNS 'records={"own.example"="10.0.0.4","Big.Example"="10.0.0.5"}' options:ovn-owned=True -- set ` +
+			`Logical_Switch blue dns_records=@d,@o`)
 		s.Sync()
 		client.Pings("fd00::3") // only the agent can resolve it, so it takes packets by now
 		wire := far.Wire()
@@ -148,7 +165,8 @@ func TestQoSCoppAndLogs(t *testing.T) {
 		flood := func(mac ether.MAC, dst string, port layers.UDPPort) {
 			s.Sync()
 			for range burst {
-				from.SendIP(mac, "10.0.0.1", dst, layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: port}, gopacket.Payload(make([]byte, 100)))
+				from.SendIP(mac, "10.0.0.1", dst, layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: port},
+					gopacket.Payload(make([]byte, 100)))
 			}
 		}
 		expectLimit := func(what string, limited, free int) {
@@ -173,7 +191,8 @@ func TestQoSCoppAndLogs(t *testing.T) {
 		if s.makers.hv1 == lab.Stock {
 			s.hv1.Stock("ovn-appctl -t %s vlog/set acl_log:console:info", s.hv1.ControlSocket("ovn-controller"))
 		}
-		s.NB("--log --name=every acl-add blue from-lport 10 'udp.dst == 1003' allow -- --log --name=some --meter=slow --severity=alert acl-add blue from-lport 10 'udp.dst == 1004' drop")
+		s.NB("--log --name=every acl-add blue from-lport 10 'udp.dst == 1003' allow -- --log --name=some --meter=slow --severity=alert " +
+			"acl-add blue from-lport 10 'udp.dst == 1004' drop")
 		flood(b.MAC, "10.0.0.2", 1004)
 		flood(b.MAC, "10.0.0.2", 1003)
 		if to.Count("DstPort=1004") > 0 {
@@ -193,7 +212,9 @@ func TestMulticastSnoopingAndRelay(t *testing.T) {
 		beyond := s.hv2.Plug("green", "beyond", "10.1.0.1/24", "fd01::1/64")
 		queries := near.Wire()
 		for _, name := range []string{"blue", "green"} {
-			s.NB(`set Logical_Switch %s 'other_config={mcast_snoop="true",mcast_querier="true",mcast_query_interval="2",mcast_eth_src="02:00:00:00:00:99",mcast_ip4_src="10.0.0.99",mcast_ip6_src="fe80::99"}'`, name)
+			s.NB(`set Logical_Switch %s `+
+				`'other_config={mcast_snoop="true",mcast_querier="true",mcast_query_interval="2",`+
+				`mcast_eth_src="02:00:00:00:00:99",mcast_ip4_src="10.0.0.99",mcast_ip6_src="fe80::99"}'`, name)
 		}
 		queries.Sees(nil, "SrcIP=10.0.0.99 ", "Protocol=IGMP")
 		queries.Sees(nil, "SrcIP=fe80::99 ", "MLDv2MulticastListenerQuery")
@@ -208,14 +229,16 @@ func TestMulticastSnoopingAndRelay(t *testing.T) {
 				s.Sync()
 				wires := []*lab.Wire{bystander.Wire(), near.Wire(), beyond.Wire()}
 				out.SendIP(mac, source, group, layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 5000})
-				if got := fmt.Sprint(wires[0].Count("DstPort=5000"), wires[1].Count("DstPort=5000"), wires[2].Count("DstPort=5000")); got != want {
+				if got := fmt.Sprint(wires[0].Count("DstPort=5000"), wires[1].Count("DstPort=5000"),
+					wires[2].Count("DstPort=5000")); got != want {
 					t.Errorf("%s reaches a bystander, a member, and one behind the router %s times, not %s", group, got, want)
 				}
 			}
 			var members []*net.UDPConn
 			for _, w := range []*lab.Workload{near, beyond} {
 				s.lab.Check(w.Do(func() error {
-					conn, err := net.ListenMulticastUDP("udp", must(net.InterfaceByName("eth0")), &net.UDPAddr{IP: net.ParseIP(group), Port: 5000})
+					conn, err := net.ListenMulticastUDP("udp", must(net.InterfaceByName("eth0")),
+						&net.UDPAddr{IP: net.ParseIP(group), Port: 5000})
 					members = append(members, conn)
 					return err
 				}))

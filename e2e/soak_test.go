@@ -49,7 +49,8 @@ type soakPod struct {
 }
 
 func soakBase() string {
-	return dualStack("natOutgoing: true") + object("NetworkPolicy", "safe/vault", "podSelector: {matchLabels: {app: vault}}, ingress: [{from: [{podSelector: {matchLabels: {app: friend}}}]}]")
+	return dualStack("natOutgoing: true") + object("NetworkPolicy", "safe/vault",
+		"podSelector: {matchLabels: {app: vault}}, ingress: [{from: [{podSelector: {matchLabels: {app: friend}}}]}]")
 }
 
 func (s *soak) anyHost() *lab.Host { return s.hosts[s.IntN(len(s.hosts))] }
@@ -83,10 +84,12 @@ func (s *soak) removePod() {
 func (s *soak) changeObjects() {
 	manifest := soakBase()
 	for i := range s.IntN(4) {
-		manifest += object("Service", fmt.Sprint("ns/s", i), fmt.Sprintf("clusterIP: 10.96.0.%d, selector: {app: %s}, ports: [{port: 80}]", i+1, s.anyApp()))
+		manifest += object("Service", fmt.Sprint("ns/s", i),
+			fmt.Sprintf("clusterIP: 10.96.0.%d, selector: {app: %s}, ports: [{port: 80}]", i+1, s.anyApp()))
 	}
 	for i := range s.IntN(4) {
-		manifest += object("NetworkPolicy", fmt.Sprint("ns/n", i), fmt.Sprintf("podSelector: {matchLabels: {app: %s}}, ingress: [{from: [{podSelector: {matchLabels: {app: %s}}}], ports: [{port: %d}]}]", s.anyApp(), s.anyApp(), 80+s.IntN(3)))
+		manifest += object("NetworkPolicy", fmt.Sprint("ns/n", i), fmt.Sprintf("podSelector: {matchLabels: {app: %s}}, ingress: [{from: "+
+			"[{podSelector: {matchLabels: {app: %s}}}], ports: [{port: %d}]}]", s.anyApp(), s.anyApp(), 80+s.IntN(3)))
 	}
 	s.manifest = manifest
 	publish(s.hosts, manifest)
@@ -137,7 +140,8 @@ var neighborFlow = regexp.MustCompile(`table=6[67],.*((?:\w\w:){5}\w\w)`)
 func (s *soak) remains() (lines []string) {
 	for _, h := range s.hosts {
 		links := regexp.MustCompile(`(?m)^[^ @]+`).FindAllString(s.lab.Run("ip", "-n", h.Namespace.Name, "-brief", "link"), -1)
-		text := state(h) + h.Stock("ovs-vsctl list-ports br-int") + "\n" + strings.Join(links, "\n") + "\n" + h.IP("route show table all dev ovn0") + "\n" + h.Kiln("get ips")
+		text := state(h) + h.Stock("ovs-vsctl list-ports br-int") + "\n" + strings.Join(links,
+			"\n") + "\n" + h.IP("route show table all dev ovn0") + "\n" + h.Kiln("get ips")
 		north := northboundOf(h)
 		for line := range strings.Lines(text) {
 			// A router may learn at any time of a neighbour that exists.
@@ -165,7 +169,8 @@ func (s *soak) usage() (u usage) {
 	const bufferMegabytes = 0.262 // at each end of a connection
 	for _, h := range s.hosts {
 		ends := func(side string) float64 {
-			return float64(strings.Count(s.lab.Run("ip", "netns", "exec", h.Namespace.Name, "ss", "-Htn", "state", "established", "state", "close-wait", side+" = :6643"), ":6643"))
+			return float64(strings.Count(s.lab.Run("ip", "netns", "exec", h.Namespace.Name, "ss", "-Htn", "state", "established", "state",
+				"close-wait", side+" = :6643"), ":6643"))
 		}
 		accepted, dialled := ends("sport"), ends("dport")
 		request(s.lab, h, http.MethodDelete, "/debug/history")
@@ -180,7 +185,8 @@ func (s *soak) usage() (u usage) {
 func (s *soak) settled(look func() []string) (lines []string) {
 	s.lab.Await(func() error {
 		last := lines
-		if lines = look(); !slices.Equal(last, lines) {
+		lines = look()
+		if !slices.Equal(last, lines) {
 			return fmt.Errorf("the hosts do not settle:\n%s", cmp.Diff(last, lines))
 		}
 		return nil
@@ -234,7 +240,8 @@ func TestChurnAndFaultsLeaveNothingBehind(t *testing.T) { inBothModes(t, checkSo
 
 func checkSoak(t *testing.T, l *lab.Lab) {
 	s := &soak{Rand: rand.New(rand.NewPCG(*soakSeed, 0)), t: t, lab: l, hosts: l.Cluster(soakBase(), "a", "b", "c", "d", "e")}
-	vault, friend, stranger := s.hosts[0].Pod("safe/vault", "vault", ""), s.hosts[1].Pod("safe/friend", "friend", ""), s.hosts[1].Pod("safe/stranger", "stranger", "")
+	vault, friend, stranger := s.hosts[0].Pod("safe/vault", "vault", ""), s.hosts[1].Pod("safe/friend", "friend", ""),
+		s.hosts[1].Pod("safe/stranger", "stranger", "")
 	friend.Reaches(vault)
 	stranger.CannotReach(vault)
 	before, usedBefore := s.settled(s.remains), s.usage()
@@ -264,7 +271,8 @@ func checkSoak(t *testing.T, l *lab.Lab) {
 	l.Await(func() error {
 		if diff := cmp.Diff(before, s.remains()); diff != "" {
 			return fmt.Errorf("the hosts differ from the start:\n%s", diff)
-		} else if used := s.usage(); used.goroutines > usedBefore.goroutines+spareGoroutines || used.megabytes > usedBefore.megabytes+spareMegabytes || used.raftConnections > mostRaftConnections {
+		} else if used := s.usage(); used.goroutines > usedBefore.goroutines+spareGoroutines ||
+			used.megabytes > usedBefore.megabytes+spareMegabytes || used.raftConnections > mostRaftConnections {
 			return fmt.Errorf("the hosts used %+v, and use %+v", usedBefore, used)
 		}
 		return nil

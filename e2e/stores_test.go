@@ -17,7 +17,8 @@ func checkDamagedManifests(t *testing.T, l *lab.Lab) {
 	const policy = "podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: friend}}}]}]"
 	whole := object("NetworkPolicy", "web", policy)
 	h := l.Cluster(whole, "solo")[0]
-	web, friend, stranger := h.Pod("default/web", "web", ""), h.Pod("default/friend", "friend", ""), h.Pod("default/stranger", "stranger", "")
+	web, friend, stranger := h.Pod("default/web", "web", ""), h.Pod("default/friend", "friend", ""),
+		h.Pod("default/stranger", "stranger", "")
 	home := cmp.Or(l.Store, h)
 	awaitLog := func(text string) {
 		t.Helper()

@@ -126,7 +126,8 @@ func TestStockToolsReadKiln(t *testing.T) {
 	a := s.hv1.Plug("blue", "a", "10.1.0.1/24")
 	s.hv2.Plug("green", "b", "10.2.0.1/24")
 	expectText(t, s.SB("show"), "Chassis hv1", "Encap geneve", `ip: "`+s.hv2.TunnelIP, "Port_Binding b")
-	expectText(t, s.Stock(`ovn-trace blue 'inport == "a" && eth.src == %v && eth.dst == %s && ip4.src == 10.1.0.1 && ip4.dst == 10.2.0.1 && ip.ttl == 64'`,
+	expectText(t, s.Stock(`ovn-trace blue 'inport == "a" && eth.src == %v && eth.dst == %s && ip4.src == 10.1.0.1 && ip4.dst == 10.2.0.1 `+
+		`&& ip.ttl == 64'`,
 		a.MAC, strings.Trim(s.NB("get Logical_Router_Port r-blue mac"), `"`)), "lr_in_ip_routing", `output to "b"`)
 
 	t.Log("--wait=hv waits for a chassis that has stopped")

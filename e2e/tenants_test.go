@@ -32,17 +32,20 @@ func TestAFloodOfQuestionsMeetsALimitAndSparesOthers(t *testing.T) {
 	const rate = 500
 	s := allKiln.build(t)
 	rogue, neighbor, _ := farm(s)
-	s.NB(`--id=@o create DHCP_Options cidr=10.0.0.0/24 'options={%s}' -- set Logical_Switch_Port client dhcpv4_options=@o -- set Logical_Switch_Port near dhcpv4_options=@o`, leases)
+	s.NB(`--id=@o create DHCP_Options cidr=10.0.0.0/24 'options={%s}' -- set Logical_Switch_Port client dhcpv4_options=@o -- set `+
+		`Logical_Switch_Port near dhcpv4_options=@o`, leases)
 	s.NB(`--id=@d create DNS 'records={"web.example"="10.0.0.3"}' -- set Logical_Switch blue dns_records=@d`)
 	s.Sync()
 	discovery, query := must(dhcpv4.NewDiscovery(rogue.MAC[:])).ToBytes(), must(new(dns.Msg).SetQuestion("web.example.", dns.TypeA).Pack())
 	askDNS := func(wire *lab.Wire, from string) {
-		wire.SendIP(lab.MACOf("r-blue"), from, "8.8.8.8", layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 53}, gopacket.Payload(query))
+		wire.SendIP(lab.MACOf("r-blue"), from, "8.8.8.8", layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 53},
+			gopacket.Payload(query))
 	}
 	wire, before, start := rogue.Wire(), rogue.Received(), time.Now()
 	finish := s.lab.Flood(func(int) {
 		for range 3 {
-			wire.SendIP(ether.Broadcast, "0.0.0.0", "255.255.255.255", layers.IPProtocolUDP, &layers.UDP{SrcPort: 68, DstPort: 67}, gopacket.Payload(discovery))
+			wire.SendIP(ether.Broadcast, "0.0.0.0", "255.255.255.255", layers.IPProtocolUDP, &layers.UDP{SrcPort: 68, DstPort: 67},
+				gopacket.Payload(discovery))
 			askDNS(wire, "10.0.0.1")
 		}
 	})
@@ -110,7 +113,8 @@ func TestAFloodOfARPFillsNoTableAndSparesOthers(t *testing.T) {
 func TestASubnetHoldsItsPodsToTheirAddresses(t *testing.T) {
 	inBothModes(t, func(t *testing.T, l *lab.Lab) {
 		subnet := func(value string) string {
-			return `{apiVersion: kubeovn.io/v1, kind: Subnet, metadata: {name: ovn-default, annotations: {ovn.kubernetes.io/port_security: "` + value + `"}}, spec: {cidrBlock: 10.16.0.0/16}}`
+			return `{apiVersion: kubeovn.io/v1, kind: Subnet, metadata: {name: ovn-default, annotations: ` +
+				`{ovn.kubernetes.io/port_security: "` + value + `"}}, spec: {cidrBlock: 10.16.0.0/16}}`
 		}
 		h := l.Cluster(subnet("true"), "a")[0]
 		rogue, victim := h.Pod("ns/rogue", "", `"ovn.kubernetes.io/port_security": "false"`), h.Pod("ns/victim", "", "")
@@ -143,7 +147,8 @@ func TestAPolicyOrAMatchThatExplodesCostsOnlyItself(t *testing.T) {
 		match := listOf(24, " && ", func(i int) string {
 			return fmt.Sprintf("((ip4.src != 10.0.0.%d && ip4.dst != 10.0.0.%[1]d) || (tcp.src != %[1]d && tcp.dst != %[1]d))", i)
 		})
-		bomb += object("Subnet", "ovn-default", `cidrBlock: 10.16.0.0/16, acls: [{direction: to-lport, priority: 5, action: allow, match: "`+match+`"}]`)
+		bomb += object("Subnet", "ovn-default",
+			`cidrBlock: 10.16.0.0/16, acls: [{direction: to-lport, priority: 5, action: allow, match: "`+match+`"}]`)
 		h.Publish(bomb)
 		h.AwaitOutput("get networkpolicy bomb -n bad", "OverBudget")
 		h.AwaitOutput("status", "the match needs more than 200000 OpenFlow flows")
@@ -152,7 +157,8 @@ func TestAPolicyOrAMatchThatExplodesCostsOnlyItself(t *testing.T) {
 		late := h.Pod("good/late", "", "")
 		late.Reaches(web)
 		client.CannotReach(rogue)
-		h.Publish(bomb + object("NetworkPolicy", "good/web", "podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]"))
+		h.Publish(bomb + object("NetworkPolicy", "good/web",
+			"podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]"))
 		web.Serve(80)
 		late.Hears(at(web.IPs()[0], 80), "silence")
 		client.Reaches(web)

@@ -33,14 +33,16 @@ func TestEachCertificateHasItsRights(t *testing.T) {
 	l.Run(lab.Binary(), "pki", "issue", "--dir", pki, "worker", "other")
 
 	a, b, worker := l.Host("a").WithOVS(), l.Host("b"), l.Host("worker").WithOVS()
-	a.StartKiln(kilnFlags(of("a"), "--role=all", "--encap-ip", a.TunnelIP, "--raft-addr", a.RaftAddr(), "--raft-peers=a="+a.RaftAddr(), "--sb-listen=pssl:6642", "--nb-listen=pssl:6641")...)
+	a.StartKiln(kilnFlags(of("a"), "--role=all", "--encap-ip", a.TunnelIP, "--raft-addr", a.RaftAddr(), "--raft-peers=a="+a.RaftAddr(),
+		"--sb-listen=pssl:6642", "--nb-listen=pssl:6641")...)
 	worker.StartKiln(kilnFlags(of("worker"), "--role=node", "--encap-ip", worker.TunnelIP, "--sb=ssl:"+a.Address+":6642")...)
 	worker.AwaitReady()
 	guest := worker.Attach("guest", "")
 	guest.Reaches(a.Attach("resident", ""))
 
 	as := func(name, program, command string) string {
-		args := append([]string{"--net=" + worker.Namespace.Path(), lab.StockProgram(program), "--timeout=20"}, strings.Fields(stockFlags(of(name))+" "+command)...)
+		args := append([]string{"--net=" + worker.Namespace.Path(), lab.StockProgram(program), "--timeout=20"},
+			strings.Fields(stockFlags(of(name))+" "+command)...)
 		out, err := l.Try("", nil, "nsenter", args...)
 		return fmt.Sprint(out, " error: ", err)
 	}
@@ -91,18 +93,21 @@ func TestListenersFromTheTablesWithTheCertificatesOfOVSPKI(t *testing.T) {
 	pki := fmt.Sprintf("cd %s && sh %s --dir=pki --log=pki.txt --batch ", h.Dir, filepath.Join(stock.Dir(), "root/usr/bin/ovs-pki"))
 	l.Run("sh", "-c", pki+"init && "+pki+"req+sign server switch && "+pki+"req+sign hv switch")
 	ca := h.Path("pki/switchca/cacert.pem")
-	h.Stock("ovn-sbctl set-ssl %s %s %s -- set-connection role=ovn-controller pssl:6642 role= ptcp:6652 read-only ptcp:6662:127.0.0.1", h.Path("server-privkey.pem"), h.Path("server-cert.pem"), ca)
+	h.Stock("ovn-sbctl set-ssl %s %s %s -- set-connection role=ovn-controller pssl:6642 role= ptcp:6652 read-only ptcp:6662:127.0.0.1",
+		h.Path("server-privkey.pem"), h.Path("server-cert.pem"), ca)
 	h.AwaitOutput("status", `Connection "ptcp:6652": plain TCP on an address that is not loopback needs the setting insecure`)
 
 	hv := l.Host("hv").WithOVS()
 	hv.Stock("ovs-vsctl set open . external_ids:system-id=hv external_ids:ovn-remote=ssl:%s:6642 external_ids:ovn-encap-type=geneve "+
 		"external_ids:ovn-encap-ip=%s external_ids:ovn-bridge-datapath-type=netdev", h.Address, hv.TunnelIP)
-	hv.StartStock("ovn-controller", "ovn-controller", strings.Fields(stockFlags(trust.Files{Cert: h.Path("hv-cert.pem"), Key: h.Path("hv-privkey.pem"), CA: ca}))...)
+	hv.StartStock("ovn-controller", "ovn-controller",
+		strings.Fields(stockFlags(trust.Files{Cert: h.Path("hv-cert.pem"), Key: h.Path("hv-privkey.pem"), CA: ca}))...)
 	h.Stock("ovn-sbctl --timeout=60 wait-until Chassis_Private hv")
 	nbctl(h, "--wait=hv sync")
 
 	sbctl := func(command ...string) string {
-		out, err := l.Try("", nil, "nsenter", append([]string{"--net=" + h.Namespace.Path(), lab.StockProgram("ovn-sbctl"), "--db=tcp:127.0.0.1:6662"}, command...)...)
+		out, err := l.Try("", nil, "nsenter",
+			append([]string{"--net=" + h.Namespace.Path(), lab.StockProgram("ovn-sbctl"), "--db=tcp:127.0.0.1:6662"}, command...)...)
 		return fmt.Sprint(out, err)
 	}
 	expectText(t, sbctl("show")+sbctl("chassis-del", "hv"), "Chassis hv", "not allowed")

@@ -1,9 +1,9 @@
 package e2e_test
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"bytes"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -24,7 +24,9 @@ func traced(l *lab.Lab, h *lab.Host, query string) (answers []string, summaries 
 	l.Check(json.Unmarshal([]byte(h.Kiln("trace -o json "+query)), &result))
 	for _, p := range result.Paths {
 		name, _, _ := strings.Cut(p.Port, ".")
-		answer := map[trace.Verdict]string{trace.Delivered: fmt.Sprint(name, " sees ", p.From.Addr()), trace.Dropped: "silence", trace.Rejected: "refused"}[p.Verdict]
+		answer := map[trace.Verdict]string{
+			trace.Delivered: fmt.Sprint(name, " sees ", p.From.Addr()), trace.Dropped: "silence", trace.Rejected: "refused",
+		}[p.Verdict]
 		answers, summaries = append(answers, answer), summaries+p.Summary+"\n"
 	}
 	return answers, summaries
@@ -37,12 +39,16 @@ func TestTracesOfObjectsAgreeWithPackets(t *testing.T) {
 		return object("Service", "default/"+name, fmt.Sprintf("clusterIP: 10.96.0.%d, selector: {app: %s}, ports: [{port: 80}]", n, app))
 	}
 	hosts := l.Cluster(dualStack("natOutgoing: true")+service("front", 1, "web")+service("empty", 2, "none")+service("self", 3, "db")+
-		object("Subnet", "shut", "cidrBlock: 10.1.0.0/24, private: true, namespaces: [shut]")+object("Vpc", "apart", "")+object("Subnet", "far", "vpc: apart, cidrBlock: 10.2.0.0/24, namespaces: [far]")+
-		object("NetworkPolicy", "default/deny-all", "podSelector: {matchLabels: {app: db}}, ingress: [{from: [{podSelector: {matchLabels: {app: web}}}], ports: [{port: 80}]}]")+
-		object("AdminNetworkPolicy", "guard", "priority: 1, subject: {namespaces: {}}, egress: [{name: no-81, action: Deny, to: [{networks: [0.0.0.0/0]}], ports: [{portNumber: {protocol: TCP, port: 81}}]}]"), "a", "b")
+		object("Subnet", "shut", "cidrBlock: 10.1.0.0/24, private: true, namespaces: [shut]")+object("Vpc", "apart", "")+object("Subnet",
+		"far", "vpc: apart, cidrBlock: 10.2.0.0/24, namespaces: [far]")+
+		object("NetworkPolicy", "default/deny-all", "podSelector: {matchLabels: {app: db}}, ingress: [{from: [{podSelector: "+
+			"{matchLabels: {app: web}}}], ports: [{port: 80}]}]")+
+		object("AdminNetworkPolicy", "guard", "priority: 1, subject: {namespaces: {}}, egress: [{name: no-81, action: Deny, to: "+
+			"[{networks: [0.0.0.0/0]}], ports: [{portNumber: {protocol: TCP, port: 81}}]}]"), "a", "b")
 	a, b := hosts[0], hosts[1]
 	pods := map[string]*lab.Workload{
-		"default/web": a.Pod("default/web", "web", ""), "default/web2": b.Pod("default/web2", "web", ""), "default/db": b.Pod("default/db", "db", ""),
+		"default/web": a.Pod("default/web", "web", ""), "default/web2": b.Pod("default/web2", "web", ""),
+		"default/db": b.Pod("default/db", "db", ""),
 		"shut/vault": a.Pod("shut/vault", "", ""), "far/island": a.Pod("far/island", "", ""),
 	}
 	for _, w := range pods {
@@ -53,10 +59,19 @@ func TestTracesOfObjectsAgreeWithPackets(t *testing.T) {
 	ipOf := func(name string, family int) string { return pods[name].IPs()[family].String() }
 	a.Stock("ovn-nbctl --no-leader-only --wait=hv sync")
 	for _, c := range []struct{ query, service, summary string }{
-		{"default/web default/db tcp 80", "tcp " + ipOf("default/db", 0) + ":80", "delivered to Pod default/db on b, allowed by NetworkPolicy default/deny-all (ingress[0])"},
+		{
+			"default/web default/db tcp 80", "tcp " + ipOf("default/db", 0) + ":80",
+			"delivered to Pod default/db on b, allowed by NetworkPolicy default/deny-all (ingress[0])",
+		},
 		{"default/web default/db tcp 80 -6", "tcp [" + ipOf("default/db", 1) + "]:80", "delivered to Pod default/db"},
-		{"default/web default/db tcp 82", "tcp " + ipOf("default/db", 0) + ":82", "dropped by NetworkPolicy default/deny-all (no ingress rule allows it)"},
-		{"default/web default/web2 tcp 81", "tcp " + ipOf("default/web2", 0) + ":81", "dropped by AdminNetworkPolicy guard (egress[0] no-81)"},
+		{
+			"default/web default/db tcp 82", "tcp " + ipOf("default/db", 0) + ":82",
+			"dropped by NetworkPolicy default/deny-all (no ingress rule allows it)",
+		},
+		{
+			"default/web default/web2 tcp 81", "tcp " + ipOf("default/web2", 0) + ":81",
+			"dropped by AdminNetworkPolicy guard (egress[0] no-81)",
+		},
 		{"default/web default/web2 udp 81", "udp " + ipOf("default/web2", 0) + ":81", "delivered to Pod default/web2"},
 		{"default/db default/front tcp 80", "tcp 10.96.0.1:80", "delivered to Pod default/web on a"},
 		{"default/web service/default/front tcp 80", "tcp 10.96.0.1:80", "delivered to Pod default/web2 on b"},
@@ -71,11 +86,13 @@ func TestTracesOfObjectsAgreeWithPackets(t *testing.T) {
 	}
 	expectText(t, a.Kiln("trace default/web 203.0.113.9"), "delivered to Node a on a")
 	expectText(t, a.Kiln("trace default/web 10.16.0.1"), "answered by the router")
-	expectText(t, b.Kiln("trace -v "+ipOf("default/web", 0)+" default/db tcp 80"), "switch ovn-default on a", "by tunnel to b", "ls_in_l2_lkup")
+	expectText(t, b.Kiln("trace -v "+ipOf("default/web", 0)+" default/db tcp 80"), "switch ovn-default on a", "by tunnel to b",
+		"ls_in_l2_lkup")
 	expectText(t, refusal(t, a, "trace default/web default/nobody"), `there is no Pod, Node, Service or logical port "default/nobody"`)
 
 	t.Log("topology and flows")
-	expectText(t, a.Kiln("topology"), "router apart (Vpc apart)\n└── switch far (Subnet far) 10.2.0.1/24\n    └── port island.far (Pod far/island)")
+	expectText(t, a.Kiln("topology"), "router apart (Vpc apart)\n└── switch far (Subnet far) 10.2.0.1/24\n    └── port island.far (Pod "+
+		"far/island)")
 	expectText(t, a.Kiln("topology -o dot"), `"router apart" -- "switch far"`)
 	flows := a.Kiln("flows b")
 	expectText(t, flows, "for NetworkPolicy default/deny-all", "# Port_Binding db.default")
@@ -99,11 +116,13 @@ func TestTracesOfObjectsAgreeWithPackets(t *testing.T) {
 	t.Log("as a plugin of kubectl")
 	l.Check(os.Symlink(lab.Binary(), a.Path("kubectl-ko")))
 	ko := func(args ...string) string {
-		out, err := l.Try("", []string{"KILN_RUN_DIR=" + a.Dir, "PATH=" + filepath.Dir(lab.StockProgram("ovn-nbctl"))}, a.Path("kubectl-ko"), args...)
+		out, err := l.Try("", []string{"KILN_RUN_DIR=" + a.Dir, "PATH=" + filepath.Dir(lab.StockProgram("ovn-nbctl"))},
+			a.Path("kubectl-ko"), args...)
 		l.Check(err)
 		return out
 	}
-	expectText(t, ko("nbctl", "--bare", "ls-list")+ko("--sb", "unix:"+b.Path("ovnsb_db.sock"), "sbctl", "show")+ko("vsctl", "list-br")+ko("ofctl", "dump-aggregate", "br-int"), "(shut)", "Chassis b", "br-phy", "flow_count")
+	expectText(t, ko("nbctl", "--bare", "ls-list")+ko("--sb", "unix:"+b.Path("ovnsb_db.sock"), "sbctl", "show")+ko("vsctl",
+		"list-br")+ko("ofctl", "dump-aggregate", "br-int"), "(shut)", "Chassis b", "br-phy", "flow_count")
 	expectText(t, ko("status", "b")+ko("trace", "default/web", "default/db"), "b is ready", "dropped by NetworkPolicy")
 }
 
@@ -138,7 +157,8 @@ func TestTracesOfRowsAgreeWithPackets(t *testing.T) {
 			t.Parallel()
 			s := tiers{lab.Kiln, northd, lab.Kiln, lab.Kiln}.build(t)
 			a, b, _ := edge(s)
-			s.NB("lrp-set-gateway-chassis r-ext hv1 -- lr-nat-add r snat 172.16.0.1 10.0.0.0/24 -- --name=shut acl-add blue to-lport 5 'udp.dst == 80' reject " +
+			s.NB("lrp-set-gateway-chassis r-ext hv1 -- lr-nat-add r snat 172.16.0.1 10.0.0.0/24 -- --name=shut acl-add blue to-lport 5 " +
+				"'udp.dst == 80' reject " +
 				"-- lr-policy-add r 5 'ip4.dst == 172.16.0.7' drop -- lb-add web 10.9.0.1:80 10.0.0.1:80 tcp -- ls-lb-add blue web")
 			s.Sync()
 			for _, c := range []struct {
@@ -155,7 +175,8 @@ func TestTracesOfRowsAgreeWithPackets(t *testing.T) {
 				expectText(t, summaries, c.summary)
 				c.from.Hears(c.service, answers...)
 			}
-			expectText(t, s.Kiln("trace b 172.16.0.100 tcp 80"), "by tunnel to hv1", "source changed to 172.16.0.1", "delivered to the physical network ext on hv1")
+			expectText(t, s.Kiln("trace b 172.16.0.100 tcp 80"), "by tunnel to hv1", "source changed to 172.16.0.1",
+				"delivered to the physical network ext on hv1")
 			b.Hears("tcp 172.16.0.100:80", "outside sees 172.16.0.1")
 			expectText(t, s.Kiln("topology"), "gateway on hv1 of hv1", "localnet ext-net")
 		})

@@ -20,7 +20,9 @@ import (
 // frameTo returns a datagram for a workload, from an address and with a port by which to tell it from others.
 func frameTo(l *lab.Lab, mac ether.MAC, src, dst netip.Addr, port uint16) []byte {
 	eth := &layers.Ethernet{SrcMAC: net.HardwareAddr{2, 0, 0, 0, 0, 9}, DstMAC: mac[:], EthernetType: layers.EthernetTypeIPv4}
-	var ip gopacket.SerializableLayer = &layers.IPv4{Version: 4, TTL: 64, Protocol: layers.IPProtocolUDP, SrcIP: src.AsSlice(), DstIP: dst.AsSlice()}
+	var ip gopacket.SerializableLayer = &layers.IPv4{
+		Version: 4, TTL: 64, Protocol: layers.IPProtocolUDP, SrcIP: src.AsSlice(), DstIP: dst.AsSlice(),
+	}
 	if dst.Is6() {
 		eth.EthernetType = layers.EthernetTypeIPv6
 		ip = &layers.IPv6{Version: 6, HopLimit: 64, NextHeader: layers.IPProtocolUDP, SrcIP: src.AsSlice(), DstIP: dst.AsSlice()}
@@ -36,7 +38,8 @@ func geneveTo(l *lab.Lab, h *lab.Host, w *lab.Workload, port uint16) []byte {
 	ask := func(question string) string {
 		return h.Stock("ovn-sbctl --db=unix:%s --no-leader-only --bare %s", h.Path("ovnsb_db.sock"), question)
 	}
-	datapath, binding := ask("--columns=datapath find Port_Binding logical_port="+w.Name+".ns"), "find Port_Binding logical_port="+w.Name+".ns"
+	datapath, binding := ask("--columns=datapath find Port_Binding logical_port="+w.Name+".ns"),
+		"find Port_Binding logical_port="+w.Name+".ns"
 	datapathKey, _ := strconv.Atoi(ask("--columns=tunnel_key list Datapath_Binding " + datapath))
 	portKey, _ := strconv.Atoi(ask("--columns=tunnel_key " + binding))
 	header := binary.BigEndian.AppendUint32([]byte{0x02, 0x40, 0x65, 0x58}, uint32(datapathKey)<<8)

@@ -19,13 +19,17 @@ func TestAProviderNetworkMovesAddressesAndRollsBack(t *testing.T) {
 	router := l.Cable("ext", hosts...).Outsider("router", "172.20.0.1/24", "fd20::1/64", "203.0.113.1/32")
 	b.IP("link set eth1 down", "link set eth1 name eth7", "link set eth7 up")
 	a.IP("addr add 172.20.0.2/24 dev eth1", "addr add 172.20.0.3/24 dev eth1", "addr add fd20::2/64 dev eth1 nodad",
-		"route add 203.0.113.0/24 via 172.20.0.1 metric 7", "route add 2001:db8:9::/64 via fd20::1", "route add 10.9.0.0/16 via 172.20.0.1 table 9")
+		"route add 203.0.113.0/24 via 172.20.0.1 metric 7", "route add 2001:db8:9::/64 via fd20::1",
+		"route add 10.9.0.0/16 via 172.20.0.1 table 9")
 	state := func(link string) string {
-		return strings.ReplaceAll(lab.Sorted(l.Run("sh", "-c", "ip -n $0 -o addr show dev $1 scope global | cut -d' ' -f5-8; ip -n $0 route show table all dev $1 | sed -n /via/p", a.Namespace.Name, link)), link, "")
+		return strings.ReplaceAll(lab.Sorted(l.Run("sh", "-c",
+			"ip -n $0 -o addr show dev $1 scope global | cut -d' ' -f5-8; ip -n $0 route show table all dev $1 | "+
+				"sed -n /via/p", a.Namespace.Name, link)), link, "")
 	}
 	before := state("eth1")
 	expectText(t, before, "172.20.0.3", "fd20::2", "table 9")
-	provider := object("ProviderNetwork", "ext", "defaultInterface: eth1, customInterfaces: [{interface: eth7, nodes: [b]}], excludeNodes: [c]")
+	provider := object("ProviderNetwork", "ext",
+		"defaultInterface: eth1, customInterfaces: [{interface: eth7, nodes: [b]}], excludeNodes: [c]")
 	publish(hosts, provider)
 	a.AwaitOutput("get providernetwork ext -o yaml", "ready: true")
 	if after := state("br-ext"); after != before || strings.TrimSpace(state("eth1")) != "" {
@@ -67,15 +71,19 @@ func TestUnderlaySubnets(t *testing.T) { inBothModes(t, checkUnderlaySubnets) }
 
 func checkUnderlaySubnets(t *testing.T, l *lab.Lab) {
 	subnet := func(name string, n int, more string) string {
-		return object("Subnet", name, fmt.Sprintf(`cidrBlock: "172.20.%d.0/24,fd20:%[1]d::/64", excludeIps: [172.20.%[1]d.1..172.20.%[1]d.9, "fd20:%[1]d::1..fd20:%[1]d::9"], namespaces: [%s], %s`, n, name, more))
+		return object("Subnet", name, fmt.Sprintf(`cidrBlock: "172.20.%d.0/24,fd20:%[1]d::/64", excludeIps: `+
+			`[172.20.%[1]d.1..172.20.%[1]d.9, "fd20:%[1]d::1..fd20:%[1]d::9"], namespaces: [%s], %s`, n, name, more))
 	}
 	manifest := dualStack("natOutgoing: true") + object("ProviderNetwork", "ext", "defaultInterface: eth1, excludeNodes: [c]") +
 		object("Vlan", "flat", "provider: ext") + object("Vlan", "v7", "provider: ext, id: 7") +
-		subnet("plain", 1, "vlan: flat") + subnet("tagged", 2, "vlan: v7") + subnet("joined", 3, "vlan: flat, u2oInterconnection: true") + subnet("logical", 4, "vlan: flat, logicalGateway: true") +
-		object("Service", "joined/web", "clusterIP: 10.96.0.1, selector: {app: web}, ports: [{port: 80}]") + object("Service", "plain/web", "clusterIP: 10.96.0.2, selector: {app: web}, ports: [{port: 80}]")
+		subnet("plain", 1, "vlan: flat") + subnet("tagged", 2, "vlan: v7") + subnet("joined", 3,
+		"vlan: flat, u2oInterconnection: true") + subnet("logical", 4, "vlan: flat, logicalGateway: true") +
+		object("Service", "joined/web", "clusterIP: 10.96.0.1, selector: {app: web}, ports: [{port: 80}]") + object("Service", "plain/web",
+		"clusterIP: 10.96.0.2, selector: {app: web}, ports: [{port: 80}]")
 	hosts := l.Cluster(manifest, "a", "b", "c")
 	a, b, c := hosts[0], hosts[1], hosts[2]
-	router := l.Cable("ext", hosts...).Outsider("router", "172.20.1.1/24", "fd20:1::1/64", "172.20.3.1/24", "fd20:3::1/64", "172.20.4.2/24", "203.0.113.1/32")
+	router := l.Cable("ext", hosts...).Outsider("router", "172.20.1.1/24", "fd20:1::1/64", "172.20.3.1/24", "fd20:3::1/64", "172.20.4.2/24",
+		"203.0.113.1/32")
 	router.Sysctl("ipv4/ip_forward", "1")
 	a.AwaitOutput("get providernetwork ext -o yaml", "ready: true")
 	plain, peer := a.Pod("plain/plain", "", ""), b.Pod("plain/peer", "web", "")
@@ -84,7 +92,9 @@ func checkUnderlaySubnets(t *testing.T, l *lab.Lab) {
 	plain.Pings("203.0.113.1")
 	peer.Serve(80)
 	plain.Hears("tcp 10.96.0.2:80", "peer sees "+plain.IPs()[0].String())
-	astray := lab.Call{Command: "ADD", Container: "astray", Netns: l.Workload("astray").Path(), Args: "K8S_POD_NAMESPACE=plain;K8S_POD_NAME=astray"}
+	astray := lab.Call{
+		Command: "ADD", Container: "astray", Netns: l.Workload("astray").Path(), Args: "K8S_POD_NAMESPACE=plain;K8S_POD_NAME=astray",
+	}
 	if _, err := c.CNI(astray); err == nil || !strings.Contains(err.Error(), "not on the ProviderNetwork ext") {
 		t.Errorf("a host without the network answers: %v", err)
 	}
@@ -95,16 +105,19 @@ func checkUnderlaySubnets(t *testing.T, l *lab.Lab) {
 	router.Wire().Sees(func() { tagged.CannotPing("172.20.2.1") }, "VLANIdentifier=7 ", "Operation=1")
 	wire := router.Wire()
 	wire.Sees(func() {
-		wire.Send(&layers.Ethernet{SrcMAC: router.MAC[:], DstMAC: ether.Broadcast[:], EthernetType: layers.EthernetTypeDot1Q}, &layers.Dot1Q{VLANIdentifier: 7, Type: layers.EthernetTypeARP}, &layers.ARP{
-			AddrType: layers.LinkTypeEthernet, Protocol: layers.EthernetTypeIPv4, Operation: layers.ARPRequest, SourceHwAddress: router.MAC[:], DstHwAddress: make([]byte, 6),
-			SourceProtAddress: []byte{172, 20, 2, 1}, DstProtAddress: tagged.IPs()[0].AsSlice(),
-		})
+		wire.Send(&layers.Ethernet{SrcMAC: router.MAC[:], DstMAC: ether.Broadcast[:], EthernetType: layers.EthernetTypeDot1Q},
+			&layers.Dot1Q{VLANIdentifier: 7, Type: layers.EthernetTypeARP}, &layers.ARP{
+				AddrType: layers.LinkTypeEthernet, Protocol: layers.EthernetTypeIPv4, Operation: layers.ARPRequest,
+				SourceHwAddress: router.MAC[:], DstHwAddress: make([]byte, 6),
+				SourceProtAddress: []byte{172, 20, 2, 1}, DstProtAddress: tagged.IPs()[0].AsSlice(),
+			})
 	}, "VLANIdentifier=7 ", "Operation=2", "SrcMAC="+tagged.MAC.String())
 	router.IP("addr add 172.20.2.2/24 dev eth0")
 	router.CannotPing(tagged.IPs()[0].String())
 
 	t.Log("joined to the overlay")
-	overlay, web, joined, logical := b.Pod("ns/overlay", "", ""), a.Pod("joined/web", "web", ""), b.Pod("joined/joined", "", ""), a.Pod("logical/logical", "", "")
+	overlay, web, joined, logical := b.Pod("ns/overlay", "", ""), a.Pod("joined/web", "web", ""), b.Pod("joined/joined", "", ""),
+		a.Pod("logical/logical", "", "")
 	web.Serve(80)
 	overlay.Reaches(web)
 	web.Reaches(overlay)
@@ -133,14 +146,16 @@ func TestVpcsLeaveByGateways(t *testing.T) { inBothModes(t, checkVpcsLeaveByGate
 
 func checkVpcsLeaveByGateways(t *testing.T, l *lab.Lab) {
 	vpc := func(name, spec, subnet string) string {
-		return object("Vpc", name, "namespaces: ["+name+"], "+spec) + object("Subnet", name+"-net", `vpc: `+name+`, default: true, cidrBlock: "10.1.0.0/24,fd01::/64", `+subnet)
+		return object("Vpc", name, "namespaces: ["+name+"], "+spec) + object("Subnet", name+"-net",
+			`vpc: `+name+`, default: true, cidrBlock: "10.1.0.0/24,fd01::/64", `+subnet)
 	}
 	common := object("Vlan", "flat", "provider: ext") + object("Subnet", "external", `cidrBlock: "172.20.0.0/24,fd20::/64", vlan: flat`) +
 		vpc("red", "", "") + vpc("blue", "", "") + object("Subnet", "red-more", "vpc: red, cidrBlock: 10.2.0.0/24")
 	gateway := func(name, spec string) string {
 		return object("VpcEgressGateway", name+"/out", "vpc: "+name+", externalSubnet: external, bfd: {enabled: true}, "+spec)
 	}
-	red := gateway("red", `replicas: 2, externalIPs: ["172.20.0.11,fd20::11", "172.20.0.12,fd20::12"], policies: [{snat: true, subnets: [red-net]}],
+	red := gateway("red", `replicas: 2, externalIPs: ["172.20.0.11,fd20::11", "172.20.0.12,fd20::12"], policies: [{snat: true, subnets: `+
+		`[red-net]}],
   nodeSelector: [{matchFields: [{key: metadata.name, operator: In, values: [b, c]}]}]`)
 	hosts := l.Cluster(common, "a", "b", "c")
 	a := hosts[0]
@@ -161,7 +176,8 @@ func checkVpcsLeaveByGateways(t *testing.T, l *lab.Lab) {
 
 	t.Log("without translation, and by enableExternal")
 	outside.IP("route add 10.1.0.0/24 via 172.20.0.21")
-	publish(hosts, common+red+gateway("blue", "externalIPs: [172.20.0.21], policies: [{ipBlocks: [10.1.0.0/25]}]")+vpc("green", "enableExternal: true", "natOutgoing: true")+
+	publish(hosts, common+red+gateway("blue", "externalIPs: [172.20.0.21], policies: [{ipBlocks: [10.1.0.0/25]}]")+vpc("green",
+		"enableExternal: true", "natOutgoing: true")+
 		strings.Replace(gateway("red", "policies: [{ipBlocks: [10.1.0.50]}]"), "name: out", "name: rival", 1))
 	bluePod.Hears(beyond, "outside sees "+address)
 	a.AwaitOutput("get vpcegressgateways", `VpcEgressGateway "red/out" leads 10.1.0.0/24 out already`)
@@ -171,7 +187,8 @@ func checkVpcsLeaveByGateways(t *testing.T, l *lab.Lab) {
 			return nil // they refuse enableExternal, which their own test shows
 		}
 		got := greenPod.Ask(beyond)
-		if _, address, ok := strings.Cut(got, "outside sees 172."); !ok || !strings.Contains(a.Kiln("get vpc green -o yaml"), "172."+address+",") {
+		if _, address, ok := strings.Cut(got, "outside sees 172."); !ok ||
+			!strings.Contains(a.Kiln("get vpc green -o yaml"), "172."+address+",") {
 			return fmt.Errorf("it hears %s", got)
 		}
 		return nil

@@ -18,14 +18,16 @@ func checkRollingUpgrade(t *testing.T, l *lab.Lab) {
 	service := func(n int) string {
 		return object("Service", fmt.Sprint("ns/s", n), fmt.Sprintf("clusterIP: 10.96.0.%d, selector: {app: web}, ports: [{port: 80}]", n))
 	}
-	manifest := service(1) + object("NetworkPolicy", "ns/web", "podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]")
+	manifest := service(1) + object("NetworkPolicy", "ns/web",
+		"podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]")
 	hosts := l.Cluster(manifest, "a", "b", "c")
 	client, web, stranger := hosts[0].Pod("ns/client", "client", ""), hosts[1].Pod("ns/web", "web", ""), hosts[2].Pod("ns/stranger", "", "")
 	web.Serve(80)
 	answer := fmt.Sprint("web sees ", client.IPs()[0])
 	client.Hears("tcp 10.96.0.1:80", answer)
 	stranger.Reaches(client)
-	pings, otherPings, talk := client.KeepPinging(web.IPs()[0]), stranger.KeepPinging(client.IPs()[0]), client.KeepTalking("tcp 10.96.0.1:80", answer)
+	pings, otherPings, talk := client.KeepPinging(web.IPs()[0]), stranger.KeepPinging(client.IPs()[0]),
+		client.KeepTalking("tcp 10.96.0.1:80", answer)
 	forbidden := stranger.KeepSending(web, fmt.Sprint(web.IPs()[0], ":99"))
 
 	services := 1

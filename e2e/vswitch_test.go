@@ -75,8 +75,10 @@ func TestOnePortCannotFillConntrack(t *testing.T) {
 	s.hv1.AwaitOutput("status", "its table of 200 connections is full")
 
 	t.Log("after a restart, and with a limit in the database, as ovn-controller leaves them")
-	if strings.Contains(s.hv1.Stock("ovsdb-client list-columns unix:%s Open_vSwitch CT_Zone", s.hv1.Path("db.sock")), "\nlimit ") { // from 3.3 on
-		s.hv1.Stock("ovs-vsctl --id=@z create CT_Zone limit=5 -- --id=@d create Datapath ct_zones:60000=@z -- set open . datapaths:netdev=@d")
+	// from 3.3 on
+	if strings.Contains(s.hv1.Stock("ovsdb-client list-columns unix:%s Open_vSwitch CT_Zone", s.hv1.Path("db.sock")), "\nlimit ") {
+		s.hv1.Stock("ovs-vsctl --id=@z create CT_Zone limit=5 -- --id=@d create Datapath ct_zones:60000=@z -- set open . " +
+			"datapaths:netdev=@d")
 	}
 	s.hv1.StartVSwitchd()
 	s.eventually(limitOf("near"), "by its switch", "limit=77,")
@@ -146,7 +148,8 @@ func TestACLsSeePastTwoVLANTags(t *testing.T) {
 		tcp := &layers.TCP{SrcPort: 9, DstPort: port, SYN: true}
 		s.lab.Check(tcp.SetNetworkLayerForChecksum(ip))
 		out.Send(&layers.Ethernet{SrcMAC: a.MAC[:], DstMAC: b.MAC[:], EthernetType: layers.EthernetTypeDot1Q},
-			&layers.Dot1Q{VLANIdentifier: 5, Type: layers.EthernetTypeDot1Q}, &layers.Dot1Q{VLANIdentifier: 6, Type: layers.EthernetTypeIPv4},
+			&layers.Dot1Q{VLANIdentifier: 5, Type: layers.EthernetTypeDot1Q},
+			&layers.Dot1Q{VLANIdentifier: 6, Type: layers.EthernetTypeIPv4},
 			ip, tcp)
 	}
 	in.Sees(func() { send(23) }, "DstPort=23")

@@ -35,8 +35,10 @@ func northboundOf(h *lab.Host) string {
 }
 
 func TestZonesGetBlocksAndNeedNoManagerForPods(t *testing.T) {
-	l, hosts := zones(t, dualStack("")+object("Subnet", "small", "cidrBlock: 10.1.0.0/26, excludeIps: [10.1.0.2..10.1.0.13, 10.1.0.16..10.1.0.29]")+
-		object("IPPool", "pool", "subnet: small, ips: [10.1.0.60]")+object("Vpc", "red", "enableExternal: true")+object("Subnet", "red-net", "vpc: red, cidrBlock: 10.16.0.0/16"), "a", "b")
+	l, hosts := zones(t, dualStack("")+object("Subnet", "small",
+		"cidrBlock: 10.1.0.0/26, excludeIps: [10.1.0.2..10.1.0.13, 10.1.0.16..10.1.0.29]")+
+		object("IPPool", "pool", "subnet: small, ips: [10.1.0.60]")+object("Vpc", "red", "enableExternal: true")+object("Subnet", "red-net",
+		"vpc: red, cidrBlock: 10.16.0.0/16"), "a", "b")
 	a, b := hosts[0], hosts[1]
 	near, far := a.Pod("ns/near", "", ""), b.Pod("ns/far", "", "")
 	near.Reaches(far)
@@ -53,7 +55,9 @@ func TestZonesGetBlocksAndNeedNoManagerForPods(t *testing.T) {
 	}
 
 	t.Log("what zones cannot do is refused")
-	_, err := a.CNI(lab.Call{Command: "ADD", Container: "fixed", Netns: l.Workload("fixed").Path(), Args: "IP=" + far.IPs()[0].Next().String()})
+	_, err := a.CNI(lab.Call{
+		Command: "ADD", Container: "fixed", Netns: l.Workload("fixed").Path(), Args: "IP=" + far.IPs()[0].Next().String(),
+	})
 	expectText(t, fmt.Sprint(err), "is outside the blocks that the Node a has of the Subnet ovn-default")
 	a.Pod("ns/inside", "", `"ovn.kubernetes.io/ip_address": "`+near.IPs()[0].Next().Next().String()+`"`).Reaches(far)
 	a.AwaitOutput("get ippool pool", "NotPossibleInZones")
@@ -103,7 +107,8 @@ func TestAZonesDatabaseIsDisposableAndAudited(t *testing.T) {
 	t.Log("a row that someone has added in one zone")
 	b.Stock("ovn-nbctl acl-add ovn-default to-lport 9000 udp drop")
 	out, err := l.Store.TryKiln("diagnose --zones")
-	if expectText(t, out+fmt.Sprint(err), `FAULT: b: ACL `, `"udp": no object asks for it`); strings.Contains(out, "FAULT: a") {
+	expectText(t, out+fmt.Sprint(err), `FAULT: b: ACL `, `"udp": no object asks for it`)
+	if strings.Contains(out, "FAULT: a") {
 		t.Errorf("the other zone is blamed too:\n%s", out)
 	}
 	b.Stock("ovn-nbctl acl-del ovn-default to-lport 9000 udp")
@@ -125,7 +130,8 @@ func TestZonesWithKubernetes(t *testing.T) {
 	}
 	for _, h := range []*lab.Host{one, two} {
 		k.Apply("{apiVersion: v1, kind: Node, metadata: {name: " + h.Name + "}}")
-		h.StartKiln("--zone", "--kubeconfig", k.Kubeconfig(h.Name, "/O=kiln-zone/CN="+h.Name), "--encap-ip", h.TunnelIP, "--cni-bin-dir", h.Path("cni-bin"), "--cni-conf-dir", h.Path("cni-conf"))
+		h.StartKiln("--zone", "--kubeconfig", k.Kubeconfig(h.Name, "/O=kiln-zone/CN="+h.Name), "--encap-ip", h.TunnelIP, "--cni-bin-dir",
+			h.Path("cni-bin"), "--cni-conf-dir", h.Path("cni-conf"))
 	}
 	start := func(h *lab.Host, name, annotations string) *lab.Workload {
 		k.Apply(pod(name, h.Name, annotations))
@@ -135,7 +141,8 @@ func TestZonesWithKubernetes(t *testing.T) {
 	client, other, web := start(one, "client", ""), start(one, "other", ""), start(two, "web", "")
 	web.Serve(8080)
 	other.Reaches(web)
-	k.Apply(object("NetworkPolicy", "default/web", "podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: {matchLabels: {app: client}}}], ports: [{port: http}]}]"))
+	k.Apply(object("NetworkPolicy", "default/web", "podSelector: {matchLabels: {app: web}}, ingress: [{from: [{podSelector: "+
+		"{matchLabels: {app: client}}}], ports: [{port: http}]}]"))
 	other.Hears(at(web.IPs()[0], 8080), "silence")
 	client.Hears(at(web.IPs()[0], 8080), "web sees "+client.IPs()[0].String())
 	k.Await("get ips web.default", web.IPs()[0].String())

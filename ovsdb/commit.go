@@ -170,7 +170,8 @@ func (c *commit) dropWeakReferences(missing []rowName) error {
 		for _, column := range holder.table.referring {
 			value := withoutWeak(column, before.Value(column), targets)
 			if value.Len() < column.Min {
-				return refuse(ConstraintViolation, "column %s of %s row %v would be left empty, as it refers to a row that does not exist", column.Name, holder.table.Name, holder.id)
+				return refuse(ConstraintViolation, "column %s of %s row %v would be left empty, as it refers to a row that does not exist",
+					column.Name, holder.table.Name, holder.id)
 			}
 			values[column.position] = value
 		}
@@ -243,7 +244,8 @@ func (c *commit) reindex(changes []RowChange) error {
 				values = append(values, column.Name+"="+a.row.Value(column).String())
 			}
 			// Kube-OVN and Neutron look for the words "identical values".
-			return refuse(ConstraintViolation, "%s rows %v and %v would have identical values for a unique index: %s", t.Name, other, a.row.id, strings.Join(values, ", "))
+			return refuse(ConstraintViolation, "%s rows %v and %v would have identical values for a unique index: %s", t.Name, other,
+				a.row.id, strings.Join(values, ", "))
 		}
 		c.table(t).indexes[a.index].put(c.owner, a.key, a.row.id)
 	}

@@ -149,7 +149,8 @@ func operandOf(c *ColumnSchema, f Function) (*ColumnSchema, error) {
 func AppendWhere(b []byte, t *TableSchema, where []Condition) []byte {
 	b = append(b, '[')
 	for _, c := range where {
-		if b = Separate(b); c.Function == Always || c.Function == Never {
+		b = Separate(b)
+		if c.Function == Always || c.Function == Never {
 			b = append(b, c.Function...)
 		} else {
 			b = appendTriple(b, c.Column, string(c.Function), c.Value, t.holdsMap(c.Column, c.Value))

@@ -22,7 +22,8 @@ func Convert(data *Snapshot, schema *Schema) (*Snapshot, error) {
 				if value.Len() > 0 && (from.Key.Kind != to.Key.Kind || from.Value.Kind != to.Value.Kind) {
 					value, op.invalid = to.Decode(from.AppendJSON(nil, value))
 				}
-				if op.fields = append(op.fields, Field{to.Name, value}); op.invalid != nil {
+				op.fields = append(op.fields, Field{to.Name, value})
+				if op.invalid != nil {
 					break
 				}
 			}
@@ -49,7 +50,8 @@ func Loses(data *Snapshot, schema *Schema) error {
 			}
 			for _, c := range from.Columns {
 				if to.byName[c.Name] == nil && !row.Value(c).Equal(c.initial) {
-					return fmt.Errorf("%s row %v would lose its %s: schema %s has no such column", from.Name, row.id, c.Name, schema.Version)
+					return fmt.Errorf("%s row %v would lose its %s: schema %s has no such column", from.Name, row.id, c.Name,
+						schema.Version)
 				}
 			}
 		}

@@ -63,7 +63,8 @@ func fromSorted(pairs []Pair) Datum {
 	case len(pairs) <= largestFlat:
 		return Datum{flat: flatten(pairs)}
 	}
-	large, o := &largeDatum{isMap: pairs[0].Value.kind != NoKind}, new(owner)
+	large := &largeDatum{isMap: pairs[0].Value.kind != NoKind}
+	o := new(owner)
 	for _, p := range pairs {
 		large.put(o, p.Key, p.Value)
 	}

@@ -171,7 +171,8 @@ func (x *execution) write(row *Row) error {
 			return err
 		}
 	}
-	if x.Put(row); len(row.table.Indexes) > 0 {
+	x.Put(row)
+	if len(row.table.Indexes) > 0 {
 		x.note(row)
 	}
 	return nil

@@ -12,7 +12,8 @@ import (
 //	atom = kind:byte (length:uvarint string | uuid | number:uvarint)
 
 func appendFlatHead(b []byte, count int, isMap bool) []byte {
-	if count *= 2; isMap {
+	count *= 2
+	if isMap {
 		count++
 	}
 	return binary.AppendUvarint(b, uint64(count))
@@ -21,7 +22,8 @@ func appendFlatHead(b []byte, count int, isMap bool) []byte {
 func appendFlatAtom(b []byte, a Atom) []byte { return appendAtom(append(b, byte(a.kind)), a) }
 
 func appendFlatPair(b []byte, key, value Atom) []byte {
-	if b = appendFlatAtom(b, key); value.kind != NoKind {
+	b = appendFlatAtom(b, key)
+	if value.kind != NoKind {
 		return appendFlatAtom(b, value)
 	}
 	return b
@@ -29,7 +31,8 @@ func appendFlatPair(b []byte, key, value Atom) []byte {
 
 func cutNumber(s string) (n uint64, rest string) {
 	for i := 0; ; i++ {
-		if n |= uint64(s[i]&0x7f) << (7 * i); s[i] < 0x80 {
+		n |= uint64(s[i]&0x7f) << (7 * i)
+		if s[i] < 0x80 {
 			return n, s[i+1:]
 		}
 	}
@@ -42,7 +45,8 @@ func cutText(s string) (text, rest string) {
 
 // cut reads the atom from the start of s, and returns the rest.
 func (a *Atom) cut(s string) string {
-	*a, s = Atom{kind: Kind(s[0])}, s[1:]
+	*a = Atom{kind: Kind(s[0])}
+	s = s[1:]
 	switch a.kind {
 	case NoKind:
 	case StringKind:
@@ -63,7 +67,8 @@ func walkFlat(flat string, yield func(key, value Atom) bool) {
 	}
 	head, rest := cutNumber(flat)
 	for key, value := (Atom{}), (Atom{}); rest != ""; {
-		if rest = key.cut(rest); head&1 != 0 {
+		rest = key.cut(rest)
+		if head&1 != 0 {
 			rest = value.cut(rest)
 		}
 		if !yield(key, value) {
@@ -88,8 +93,10 @@ func (l *Layout) Pack(fields []Field) Packed {
 	for i, f := range fields {
 		// Most callers give the same columns every time.
 		if i >= len(l.names) || l.names[i] != f.Column {
-			if i = slices.Index(l.names, f.Column); i < 0 {
-				i, l.names = len(l.names), append(l.names, f.Column)
+			i = slices.Index(l.names, f.Column)
+			if i < 0 {
+				i = len(l.names)
+				l.names = append(l.names, f.Column)
 			}
 		}
 		flat := f.Value.flat
@@ -107,7 +114,8 @@ func (l Layout) Unpack(fields []Field, p Packed) []Field {
 		var at uint64
 		var value Datum
 		at, rest = cutNumber(rest)
-		if value.flat, rest = cutText(rest); value.flat != "" && value.flat[0] > 2*largestFlat+1 {
+		value.flat, rest = cutText(rest)
+		if value.flat != "" && value.flat[0] > 2*largestFlat+1 {
 			value = fromSorted(slices.Collect(value.elements))
 		}
 		fields = append(fields, Field{l.names[at], value})

@@ -57,7 +57,9 @@ func (m mutation) operand(c *ColumnSchema, givenMap bool) (*ColumnSchema, error)
 	case !arithmetic && m.mutator != insertMutator && m.mutator != deleteMutator:
 		return nil, refuse(UnknownMutator, "there is no mutator %.100s", m.mutator)
 	case arithmetic && !c.IsMap() && (c.Key.Kind == IntegerKind || c.Key.Kind == RealKind && m.mutator != "%="):
-		free := BaseType{Kind: c.Key.Kind, minInteger: math.MinInt64, maxInteger: math.MaxInt64, minReal: -math.MaxFloat64, maxReal: math.MaxFloat64}
+		free := BaseType{
+			Kind: c.Key.Kind, minInteger: math.MinInt64, maxInteger: math.MaxInt64, minReal: -math.MaxFloat64, maxReal: math.MaxFloat64,
+		}
 		return &ColumnSchema{Name: c.Name, Key: free, Min: 1, Max: 1}, nil
 	case arithmetic || c.isScalar():
 		return nil, refuse(SyntaxError, "%s does not apply to column %s", m.mutator, c.Name)
@@ -99,7 +101,8 @@ func (m mutation) calculate(c *ColumnSchema, d Datum) (Datum, error) {
 		}
 		results = append(results, result)
 	}
-	if d = SetOf(results...); d.Len() < len(results) {
+	d = SetOf(results...)
+	if d.Len() < len(results) {
 		return d, refuse(ConstraintViolation, "column %s: %s would make two elements equal", c.Name, m.mutator)
 	}
 	return d, c.checkElements(d)

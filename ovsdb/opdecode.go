@@ -94,7 +94,9 @@ func (d *opDecoder) declareChosenUUID(text jsontext.Value) {
 }
 
 func (d *opDecoder) decode(op *Op) error {
-	op.verb, op.table, op.lock = verb(d.text("op")), d.text("table"), d.text("lock")
+	op.verb = verb(d.text("op"))
+	op.table = d.text("table")
+	op.lock = d.text("lock")
 	if err := d.checkMembers(op.verb); err != nil {
 		return err
 	}
@@ -239,10 +241,12 @@ func DecodeColumns(t *TableSchema, text jsontext.Value) ([]string, error) {
 
 func (d *opDecoder) decodeWait(op *Op, t *TableSchema, rows jsontext.Value) error {
 	until := Function(d.text("until"))
-	if op.untilEqual = until == Equal; !op.untilEqual && until != NotEqual || rows.Kind() != '[' {
+	op.untilEqual = until == Equal
+	if !op.untilEqual && until != NotEqual || rows.Kind() != '[' {
 		return refuse(SyntaxError, "until must be == or !=, and rows an array")
 	}
-	if op.timeout = Forever; d.members["timeout"] != nil {
+	op.timeout = Forever
+	if d.members["timeout"] != nil {
 		milliseconds, ok := decodeInteger(d.members["timeout"])
 		if !ok || milliseconds < 0 {
 			return refuse(SyntaxError, "a timeout must be a whole number of milliseconds, 0 or more")

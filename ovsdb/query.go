@@ -72,7 +72,8 @@ func (x *execution) candidates(t *TableSchema, where []Condition) ([]UUID, bool)
 		complete := true
 		for _, c := range index {
 			value, ok := fixed(c.Name)
-			key, complete = appendDatum(key, value), complete && ok
+			key = appendDatum(key, value)
+			complete = complete && ok
 		}
 		if complete {
 			ids := x.writtenWith(t, indexedKey{i, indexKey(key)})

@@ -24,9 +24,11 @@ var ErrCorrupt = errors.New("the change record is damaged")
 
 // AppendChange appends the record that takes from to to.
 func AppendChange(b []byte, from, to *Snapshot) []byte {
-	changes, size := allChanges(from, to), 0
+	changes := allChanges(from, to)
+	size := 0
 	for _, change := range changes {
-		if size += 40; change.Old == nil {
+		size += 40
+		if change.Old == nil {
 			size += len(change.New.flat)
 		}
 	}
@@ -44,7 +46,8 @@ func (s *Snapshot) Records(size int) iter.Seq[[]byte] {
 		b := []byte{recordVersion}
 		for _, t := range s.schema.Tables {
 			for row := range s.Rows(t.Name) {
-				if b = appendRowChange(b, RowChange{New: row}); len(b) >= size {
+				b = appendRowChange(b, RowChange{New: row})
+				if len(b) >= size {
 					if !yield(b) {
 						return
 					}
@@ -63,7 +66,8 @@ func appendRowChange(b []byte, change RowChange) []byte {
 		return append(b, 0)
 	}
 	before := cmp.Or(change.Old, &Row{table: row.table}).Values(make([]Datum, 0, usualColumns))
-	after, changed := row.Values(make([]Datum, 0, usualColumns)), make([]int, 0, usualColumns)
+	after := row.Values(make([]Datum, 0, usualColumns))
+	changed := make([]int, 0, usualColumns)
 	for i := range after {
 		if !before[i].Equal(after[i]) {
 			changed = append(changed, i)
@@ -118,7 +122,8 @@ func ApplyChange(base *Snapshot, record []byte) (*Snapshot, error) {
 			c.Delete(t, id)
 		}
 		c.count(change)
-		c.suspects, changes = c.suspects[:0], append(changes, change)
+		c.suspects = c.suspects[:0]
+		changes = append(changes, change)
 	}
 	if r.failed {
 		return nil, ErrCorrupt

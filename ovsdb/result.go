@@ -90,7 +90,8 @@ func ResultError(results jsontext.Value, ops int) *TxnError {
 				refusal.Details, _ = jsonrpc.String(value)
 			}
 		}
-		if at++; refusal.Name != "" {
+		at++
+		if refusal.Name != "" {
 			if refusal.Op >= ops {
 				refusal.Op = AtCommit
 			}

@@ -77,8 +77,10 @@ func (r *Row) Values(values []Datum) []Datum {
 	for _, c := range r.table.Columns {
 		value := c.initial
 		if r.flat != "" {
-			if value.flat, rest = cutText(rest); len(value.flat) == len(largeMark) {
-				value, large = Datum{large: large[0]}, large[1:]
+			value.flat, rest = cutText(rest)
+			if len(value.flat) == len(largeMark) {
+				value = Datum{large: large[0]}
+				large = large[1:]
 			}
 		}
 		values = append(values, value)
@@ -87,10 +89,12 @@ func (r *Row) Values(values []Datum) []Datum {
 }
 
 func (r *Row) withValues(values []Datum) *Row {
-	other, b := &Row{table: r.table, id: r.id, version: r.version}, make([]byte, 0, 1024)
+	other := &Row{table: r.table, id: r.id, version: r.version}
+	b := make([]byte, 0, 1024)
 	for _, value := range values {
 		if value.isLarge() {
-			value.flat, other.large = largeMark, append(other.large, value.large)
+			value.flat = largeMark
+			other.large = append(other.large, value.large)
 		}
 		b = append(binary.AppendUvarint(b, uint64(len(value.flat))), value.flat...)
 	}
@@ -112,5 +116,7 @@ func (r *Row) With(fields ...Field) *Row {
 
 // SameValues reports whether two rows of one table differ in no declared column.
 func (r *Row) SameValues(other *Row) bool {
-	return r.flat == other.flat && slices.EqualFunc(r.large, other.large, func(a, b *largeDatum) bool { return Datum{large: a}.Equal(Datum{large: b}) })
+	return r.flat == other.flat && slices.EqualFunc(r.large, other.large, func(a, b *largeDatum) bool {
+		return Datum{large: a}.Equal(Datum{large: b})
+	})
 }

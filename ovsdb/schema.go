@@ -147,7 +147,8 @@ func (b *BaseType) checkString(column, text string) error {
 		return nil
 	}
 	if length := int64(utf8.RuneCountInString(text)); length < b.minInteger || length > b.maxInteger {
-		return refuse(ConstraintViolation, "column %s: the length of %.200q is not in the range %d to %d", column, text, max(b.minInteger, 0), b.maxInteger)
+		return refuse(ConstraintViolation, "column %s: the length of %.200q is not in the range %d to %d", column, text,
+			max(b.minInteger, 0), b.maxInteger)
 	}
 	return nil
 }

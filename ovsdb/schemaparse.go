@@ -105,7 +105,8 @@ func ParseSchema(text []byte) (*Schema, error) {
 }
 
 func (s *Schema) parseTable(t *TableSchema, in tableJSON) error {
-	if t.MaxRows = unlimited; in.MaxRows != nil {
+	t.MaxRows = unlimited
+	if in.MaxRows != nil {
 		t.MaxRows = *in.MaxRows
 	}
 	if !IsIdentifier(t.Name) || t.Name[0] == '_' || len(in.Columns) == 0 || t.MaxRows < 1 {
@@ -120,7 +121,8 @@ func (s *Schema) parseTable(t *TableSchema, in tableJSON) error {
 		if err := s.parseColumn(c, in.Columns[name].Type); err != nil {
 			return fmt.Errorf("column %s: %w", name, err)
 		}
-		t.byName[name], t.Columns = c, append(t.Columns, c)
+		t.byName[name] = c
+		t.Columns = append(t.Columns, c)
 		if c.Key.Refers != nil || c.Value.Refers != nil {
 			t.referring = append(t.referring, c)
 		}
@@ -148,7 +150,8 @@ func (s *Schema) parseColumn(c *ColumnSchema, text jsontext.Value) (err error) {
 	} else if err := decodeStrictly(text, &in); err != nil {
 		return err
 	}
-	if c.Min, c.Max = in.Min, unlimited; string(in.Max) != `"unlimited"` {
+	c.Min, c.Max = in.Min, unlimited
+	if string(in.Max) != `"unlimited"` {
 		c.Max, err = strconv.Atoi(string(in.Max))
 	}
 	if err != nil || c.Min < 0 || c.Min > 1 || c.Max < 1 {
@@ -171,7 +174,9 @@ func (s *Schema) parseColumn(c *ColumnSchema, text jsontext.Value) (err error) {
 }
 
 func (s *Schema) parseBase(text jsontext.Value) (b BaseType, err error) {
-	in := baseJSON{MinInteger: math.MinInt64, MaxInteger: math.MaxInt64, MinReal: -math.MaxFloat64, MaxReal: math.MaxFloat64, MaxLength: math.MaxInt64}
+	in := baseJSON{
+		MinInteger: math.MinInt64, MaxInteger: math.MaxInt64, MinReal: -math.MaxFloat64, MaxReal: math.MaxFloat64, MaxLength: math.MaxInt64,
+	}
 	if name, ok := jsonrpc.String(text); ok {
 		in.Type = name
 	} else if err := decodeStrictly(text, &in); err != nil {

@@ -112,7 +112,8 @@ func (e *Editor) table(t *TableSchema) *tableData {
 	data := e.data.tables[t.position]
 	if data.owner != e.owner {
 		data = new(*data)
-		data.owner, data.indexes = e.owner, slices.Clone(data.indexes)
+		data.owner = e.owner
+		data.indexes = slices.Clone(data.indexes)
 		e.data.tables[t.position] = data
 	}
 	return data

@@ -64,7 +64,7 @@ func (n *node[K, V]) ownedBy(o *owner) *node[K, V] {
 	if n.owner == o {
 		return n
 	}
-	return &node[K, V]{slices.Clone(n.keys), slices.Clone(n.values), slices.Clone(n.kids), o, n.height}
+	return &node[K, V]{keys: slices.Clone(n.keys), values: slices.Clone(n.values), kids: slices.Clone(n.kids), owner: o, height: n.height}
 }
 
 func (t *tree[K, V]) put(o *owner, key K, value V) {
@@ -85,12 +85,14 @@ func (t *tree[K, V]) insert(n *node[K, V], key K, value V) *node[K, V] {
 	case n.height > 0:
 		n.kids[at] = n.kids[at].ownedBy(n.owner)
 		if right := t.insert(n.kids[at], key, value); right != nil {
-			n.keys, n.kids = slices.Insert(n.keys, at+1, right.keys[0]), slices.Insert(n.kids, at+1, right)
+			n.keys = slices.Insert(n.keys, at+1, right.keys[0])
+			n.kids = slices.Insert(n.kids, at+1, right)
 		}
 	case found:
 		n.values[at] = value
 	default:
-		n.keys, n.values = slices.Insert(n.keys, at, key), slices.Insert(n.values, at, value)
+		n.keys = slices.Insert(n.keys, at, key)
+		n.values = slices.Insert(n.values, at, value)
 		t.size++
 	}
 	if len(n.keys) <= fanout {
@@ -122,14 +124,19 @@ func (t *tree[K, V]) remove(o *owner, key K) {
 
 func (n *node[K, V]) without(o *owner, key K) *node[K, V] {
 	at, _ := n.search(key)
-	if n = n.ownedBy(o); n.height == 0 {
+	n = n.ownedBy(o)
+	if n.height == 0 {
 		n.values = slices.Delete(n.values, at, at+1)
-	} else if n.kids[at] = n.kids[at].without(o, key); n.kids[at] != nil {
-		return n
 	} else {
-		n.kids = slices.Delete(n.kids, at, at+1)
+		n.kids[at] = n.kids[at].without(o, key)
+		if n.kids[at] != nil {
+			return n
+		} else {
+			n.kids = slices.Delete(n.kids, at, at+1)
+		}
 	}
-	if n.keys = slices.Delete(n.keys, at, at+1); len(n.keys) == 0 {
+	n.keys = slices.Delete(n.keys, at, at+1)
+	if len(n.keys) == 0 {
 		return nil
 	}
 	return n
@@ -167,7 +174,8 @@ func diff[K ordered[K], V comparable](before, after tree[K, V], yield func(key K
 	if before.root == after.root {
 		return
 	}
-	a, b := newCursor(before.root), newCursor(after.root)
+	a := newCursor(before.root)
+	b := newCursor(after.root)
 	for {
 		x, y := a.top(), b.top()
 		switch hx, hy := x.height(), y.height(); {

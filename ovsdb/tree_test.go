@@ -34,7 +34,8 @@ func TestTreeVersionsStayAsTheyWereAndDiffExactly(t *testing.T) {
 			if old, had := patched[key]; had != (was != nil) || had && (old != *was || is != nil && *is == old) {
 				t.Fatalf("diff from %d to %d is wrong at %v", from, i, key)
 			}
-			if delete(patched, key); is != nil {
+			delete(patched, key)
+			if is != nil {
 				patched[key] = *is
 			}
 			return true

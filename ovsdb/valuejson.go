@@ -23,7 +23,8 @@ func (d Datum) appendJSON(b []byte, asMap bool) []byte {
 		b = append(b, `["set",[`...)
 	}
 	for key, value := range d.walk {
-		if b = Separate(b); asMap {
+		b = Separate(b)
+		if asMap {
 			b = append(value.appendJSON(append(key.appendJSON(append(b, '[')), ',')), ']')
 		} else {
 			b = key.appendJSON(b)
@@ -145,7 +146,8 @@ func (c *ColumnSchema) decodeElements(text jsontext.Value, scope *decoding) (Dat
 			if err := scope.chargeElements(list); err != nil {
 				return Datum{}, err
 			}
-			large, o = &largeDatum{isMap: c.IsMap()}, new(owner)
+			large = &largeDatum{isMap: c.IsMap()}
+			o = new(owner)
 		}
 		for _, p := range pairs {
 			large.put(o, p.Key, p.Value)

@@ -1,11 +1,11 @@
 package raft
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"net"
 	"slices"
@@ -78,7 +78,8 @@ func (m *Member) send(ctx context.Context, to string, o order) (*MemberState, er
 	if err := errors.Join(json.NewEncoder(conn).Encode(o), json.NewDecoder(conn).Decode(&reply)); err != nil || reply.State == nil {
 		return nil, fmt.Errorf("%s does not answer: %w", to, cmp.Or(context.Cause(ctx), err))
 	}
-	if reply.State.disowns = reply.Disowns; reply.Error != "" {
+	reply.State.disowns = reply.Disowns
+	if reply.Error != "" {
 		return reply.State, errors.New(reply.Error)
 	}
 	return reply.State, nil
@@ -124,7 +125,8 @@ func (m *Member) decide(ctx context.Context, r *hraft.Raft, o order) error {
 	voters, running := 0, 0
 	for _, s := range m.Survey(ctx).Members {
 		if s.Voter && s.Name != o.Name {
-			if voters++; s.keepsUp(m.disk.identity().ClusterID) {
+			voters++
+			if s.keepsUp(m.disk.identity().ClusterID) {
 				running++
 			}
 		}

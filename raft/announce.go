@@ -14,20 +14,20 @@ import (
 // announceDelay gives the next entry a chance to carry the news for nothing.
 const announceDelay = time.Millisecond
 
-// A herald tells followers of commits. The library would do so only with the next entry, or on a slow timer.
-type herald struct {
+// A commitNotifier tells followers of commits. The library would do so only with the next entry, or on a slow timer.
+type commitNotifier struct {
 	committed atomic.Uint64
 	// urgent means that some follower's client waits for an answer.
 	urgent atomic.Bool
 	wake   chan struct{}
 }
 
-func (h *herald) note(index uint64) {
+func (h *commitNotifier) note(index uint64) {
 	h.committed.Store(index)
 	ovsdb.Wake(h.wake)
 }
 
-func (m *Member) announce(ctx context.Context, r *hraft.Raft, h *herald) {
+func (m *Member) announce(ctx context.Context, r *hraft.Raft, h *commitNotifier) {
 	var messengers sync.WaitGroup
 	defer messengers.Wait()
 	wakes := map[hraft.Server]chan struct{}{}
@@ -39,7 +39,8 @@ func (m *Member) announce(ctx context.Context, r *hraft.Raft, h *herald) {
 		}
 		members := membersOf(r)
 		if len(members) > 1 && !h.urgent.Swap(false) {
-			if pause(ctx, announceDelay); r.LastIndex() > h.committed.Load() {
+			pause(ctx, announceDelay)
+			if r.LastIndex() > h.committed.Load() {
 				continue
 			}
 		}
@@ -57,7 +58,7 @@ func (m *Member) announce(ctx context.Context, r *hraft.Raft, h *herald) {
 	}
 }
 
-func (m *Member) announceTo(ctx context.Context, s hraft.Server, h *herald, wake <-chan struct{}) {
+func (m *Member) announceTo(ctx context.Context, s hraft.Server, h *commitNotifier, wake <-chan struct{}) {
 	// A follower refuses the news of an entry that it does not have yet.
 	const attempts = 5
 	for {

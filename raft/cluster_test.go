@@ -46,7 +46,8 @@ func newCluster(t *testing.T, size int) (members []*member) {
 		name := string(rune('a' + i))
 		peers[name] = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, network[0], network[1], byte(i + 1)}), 6643)
 		log := slog.New(slog.NewTextHandler(t.Output(), nil)).With("member", name)
-		members = append(members, &member{t: t, config: raft.Config{Log: log, Name: name, Dir: t.TempDir(), Addr: peers[name], Peers: peers, SnapshotEvery: 64}})
+		members = append(members,
+			&member{t: t, config: raft.Config{Log: log, Name: name, Dir: t.TempDir(), Addr: peers[name], Peers: peers, SnapshotEvery: 64}})
 	}
 	return members
 }

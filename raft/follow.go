@@ -30,7 +30,7 @@ type linkMessage struct {
 	CaughtUp bool
 }
 
-func (m *Member) follow(ctx context.Context, r *hraft.Raft, now reign) error {
+func (m *Member) follow(ctx context.Context, r *hraft.Raft, now leaderTerm) error {
 	outbox := m.replica.Connect()
 	defer outbox.Close()
 	conn, peer, err := m.network.dial(ctx, string(now.address), greeting{Purpose: forLink, Link: outbox.ID})
@@ -73,7 +73,8 @@ func forward(ctx context.Context, outbox *store.Outbox, conn io.Writer, caughtUp
 	for encoder := gob.NewEncoder(conn); ctx.Err() == nil; {
 		waiting, cancel := context.WithTimeout(ctx, linkPing)
 		requests, err := outbox.Next(waiting)
-		if cancel(); errors.Is(err, store.ErrLinkClosed) {
+		cancel()
+		if errors.Is(err, store.ErrLinkClosed) {
 			return err
 		}
 		for i := range requests {
@@ -89,7 +90,9 @@ func forward(ctx context.Context, outbox *store.Outbox, conn io.Writer, caughtUp
 // succeed stands for election without waiting for a timer: a leader whose port
 // refuses connections, or that is back with no data, has ended.
 func (m *Member) succeed(ctx context.Context, r *hraft.Raft, leader hraft.ServerID) {
-	candidates := slices.DeleteFunc(slices.Clone(membersOf(r)), func(s hraft.Server) bool { return s.ID == leader || s.Suffrage != hraft.Voter })
+	candidates := slices.DeleteFunc(slices.Clone(membersOf(r)), func(s hraft.Server) bool {
+		return s.ID == leader || s.Suffrage != hraft.Voter
+	})
 	rank := slices.IndexFunc(candidates, func(s hraft.Server) bool { return string(s.ID) == m.disk.identity().Name })
 	if rank < 0 {
 		return

@@ -54,7 +54,8 @@ func (m *Member) meetFounders(ctx context.Context, self identity) (founders map[
 		return map[string]string{self.Name: portless}, ovsdb.NewUUID(), nil
 	}
 	if len(m.config.Peers) == 0 {
-		return nil, cluster, errors.New("it has no data: run `kiln cluster join IP:PORT` with a member's address, or set raft-peers to found a cluster")
+		return nil, cluster, errors.New("it has no data: run `kiln cluster join IP:PORT` with a member's address, " +
+			"or set raft-peers to found a cluster")
 	}
 	founders = map[string]string{}
 	hash := sha256.New()
@@ -63,7 +64,8 @@ func (m *Member) meetFounders(ctx context.Context, self identity) (founders map[
 		founders[name] = m.config.Peers[name].String()
 		peer, err := m.network.probe(ctx, founders[name])
 		if err != nil {
-			return nil, cluster, fmt.Errorf("founding the cluster needs every peer, and %s does not answer (%w); if the cluster exists already, run `kiln cluster join` with a member's address", name, err)
+			return nil, cluster, fmt.Errorf("founding the cluster needs every peer, and %s does not answer (%w); "+
+				"if the cluster exists already, run `kiln cluster join` with a member's address", name, err)
 		}
 		if peer.Name != name {
 			return nil, cluster, fmt.Errorf("raft-peers has %s at %s, but the member there is %s", name, founders[name], peer.Name)
@@ -74,12 +76,14 @@ func (m *Member) meetFounders(ctx context.Context, self identity) (founders map[
 	cluster = ovsdb.UUID(hash.Sum(nil))
 	for _, peer := range peers {
 		if !peer.ClusterID.IsZero() && peer.ClusterID != cluster {
-			return nil, cluster, fmt.Errorf("%s already belongs to cluster %v, and this member has no data: run `kiln cluster join %s`", peer.Name, peer.ClusterID, founders[peer.Name])
+			return nil, cluster, fmt.Errorf("%s already belongs to cluster %v, and this member has no data: run `kiln cluster join %s`",
+				peer.Name, peer.ClusterID, founders[peer.Name])
 		}
 	}
 	// raft-peers may be from before the cluster grew, and name no member that has data.
 	if other := m.network.claimant.Load(); other != nil && other.ClusterID != cluster {
-		return nil, cluster, fmt.Errorf("%s counts this member in cluster %v, but it has no data: run `kiln cluster join` with a member's address", other.Name, other.ClusterID)
+		return nil, cluster, fmt.Errorf("%s counts this member in cluster %v, but it has no data: "+
+			"run `kiln cluster join` with a member's address", other.Name, other.ClusterID)
 	}
 	if time.Since(m.opened) < listenFirst && !slices.ContainsFunc(peers, func(g greeting) bool { return g.ClusterID == cluster }) {
 		return nil, cluster, errors.New("making sure that no older cluster counts on this member, before founding one")

@@ -36,7 +36,8 @@ func partsOf(entry []byte) iter.Seq[[]byte] {
 		header[0] = partFormat
 		for number := uint32(0); len(entry) > 0; number++ {
 			piece := entry[:min(partSize, len(entry))]
-			if entry = entry[len(piece):]; len(entry) == 0 {
+			entry = entry[len(piece):]
+			if len(entry) == 0 {
 				header[1] = 1
 			}
 			if !yield(slices.Concat(binary.BigEndian.AppendUint32(header, number), piece)) {
@@ -77,7 +78,8 @@ func (f *stateMachine) Apply(entry *hraft.Log) any {
 		f.timer.Work()
 		defer f.timer.Rest()
 	}
-	if f.logged += len(entry.Data); f.logged > logBudget {
+	f.logged += len(entry.Data)
+	if f.logged > logBudget {
 		f.logged = 0
 		ovsdb.Wake(f.overgrown)
 	}
@@ -138,7 +140,8 @@ func (f *stateMachine) Restore(source io.ReadCloser) error {
 	if err != nil {
 		return err
 	}
-	if f.unfinished = nil; len(unfinished) >= partHeader {
+	f.unfinished = nil
+	if len(unfinished) >= partHeader {
 		f.unfinished = [][]byte{unfinished[:partHeader], unfinished[partHeader:]}
 	}
 	return f.replica.Restore(in)

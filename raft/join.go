@@ -20,7 +20,9 @@ func (m *Member) admit(ctx context.Context, r *hraft.Raft, o order, isKnown bool
 		return errors.Join(fmt.Errorf("the leader cannot reach %s at %s", o.Name, o.Address), err)
 	}
 	if isKnown {
-		if slices.ContainsFunc(m.Survey(ctx).Members, func(s MemberState) bool { return s.Name == o.Name && s.keepsUp(m.disk.identity().ClusterID) }) {
+		if slices.ContainsFunc(m.Survey(ctx).Members, func(s MemberState) bool {
+			return s.Name == o.Name && s.keepsUp(m.disk.identity().ClusterID)
+		}) {
 			return fmt.Errorf("the cluster has a working member %s already", o.Name)
 		}
 		if err := await(ctx, r.RemoveServer(hraft.ServerID(o.Name), 0, 0)); err != nil {
@@ -53,7 +55,8 @@ func (m *Member) joinThrough(ctx context.Context, address string) error {
 	case err != nil:
 		return fmt.Errorf("%s does not answer: %w", address, err)
 	case !self.ClusterID.IsZero():
-		return fmt.Errorf("%s holds the data of cluster %v; to join another, start it with an empty data-dir and without raft-peers", self.Name, self.ClusterID)
+		return fmt.Errorf("%s holds the data of cluster %v; to join another, start it with an empty data-dir and without raft-peers",
+			self.Name, self.ClusterID)
 	case peer.ClusterID.IsZero():
 		return fmt.Errorf("neither %s nor %s belongs to a cluster; found one with raft-peers", self.Name, peer.Name)
 	}

@@ -19,8 +19,8 @@ const inFlight = 4
 
 type leadership struct {
 	*store.Leader
-	herald *herald
-	done   <-chan struct{}
+	commitNotifier *commitNotifier
+	done           <-chan struct{}
 }
 
 // lead runs the pipeline until an entry fails, since all later ones then will.
@@ -39,7 +39,7 @@ func (m *Member) lead(ctx context.Context, r *hraft.Raft) error {
 	ctx, end := context.WithCancelCause(ctx)
 	proposed := make(chan hraft.ApplyFuture, inFlight-1)
 	var workers sync.WaitGroup
-	h := &herald{wake: make(chan struct{}, 1)}
+	h := &commitNotifier{wake: make(chan struct{}, 1)}
 	workers.Go(func() { m.announce(ctx, r, h) })
 	workers.Go(func() { end(leader.Serve(ctx, m.disk.identity().Name, outbox)) })
 	workers.Go(func() { end(propose(ctx, r, leader, proposed)) })
@@ -66,12 +66,14 @@ func (m *Member) yieldIfUnreachable(ctx context.Context, r *hraft.Raft, leader *
 		voters, linked := 0, 0
 		for _, s := range membersOf(r) {
 			if s.Suffrage == hraft.Voter {
-				if voters++; leader.HasLink(string(s.ID)) {
+				voters++
+				if leader.HasLink(string(s.ID)) {
 					linked++
 				}
 			}
 		}
-		if failed++; linked > voters/2 {
+		failed++
+		if linked > voters/2 {
 			failed = 0
 		} else if failed > strikes {
 			m.log.Warn("most members cannot connect to this leader, so it hands over", "linked", linked, "voters", voters)
@@ -106,7 +108,7 @@ func propose(ctx context.Context, r *hraft.Raft, leader *store.Leader, proposed 
 	}
 }
 
-func confirm(ctx context.Context, h *herald, proposed chan hraft.ApplyFuture) error {
+func confirm(ctx context.Context, h *commitNotifier, proposed chan hraft.ApplyFuture) error {
 	for {
 		select {
 		case future := <-proposed:
@@ -152,7 +154,7 @@ func (m *Member) acceptLink(conn net.Conn, peer greeting) {
 			m.promote(peer.Name)
 		}
 		for i := 0; i < len(batch.Requests) && err == nil; i++ {
-			l.herald.urgent.Store(true)
+			l.commitNotifier.urgent.Store(true)
 			err = link.Submit(batch.Requests[i])
 		}
 		if err != nil {

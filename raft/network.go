@@ -1,11 +1,11 @@
 package raft
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"log/slog"
 	"net"
@@ -74,7 +74,10 @@ func (a address) Network() string { return "tcp" }
 func (a address) String() string  { return string(a) }
 
 func openNetwork(config Config, self func() identity, knows func(string) bool) (n *network, err error) {
-	n = &network{log: config.Log, self: self, tls: config.TLS, knows: knows, address: portless, forLibrary: make(chan net.Conn), closed: make(chan struct{})}
+	n = &network{
+		log: config.Log, self: self, tls: config.TLS, knows: knows, address: portless, forLibrary: make(chan net.Conn),
+		closed: make(chan struct{}),
+	}
 	n.refusals.Interval = repeatPause
 	if config.Addr.IsValid() {
 		n.address = address(config.Addr.String())
@@ -144,7 +147,8 @@ func (n *network) logRefusal(conn net.Conn, cause error) {
 }
 
 // secure closes a connection that it refuses.
-func (n *network) secure(ctx context.Context, conn net.Conn, handshake func(context.Context, net.Conn) (net.Conn, trust.Peer, error)) (net.Conn, error) {
+func (n *network) secure(ctx context.Context, conn net.Conn, handshake func(context.Context, net.Conn) (net.Conn, trust.Peer, error),
+) (net.Conn, error) {
 	if n.tls == nil {
 		return conn, nil
 	}
@@ -202,7 +206,10 @@ func (n *network) welcome(conn net.Conn) (peer greeting, err error) {
 
 func (n *network) greet(conn net.Conn, g greeting) error {
 	self := n.self()
-	g.Protocol, g.Name, g.ServerID, g.ClusterID = protocolVersion, self.Name, self.ServerID, self.ClusterID
+	g.Protocol = protocolVersion
+	g.Name = self.Name
+	g.ServerID = self.ServerID
+	g.ClusterID = self.ClusterID
 	text, err := json.Marshal(g)
 	if err == nil {
 		_, err = conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(text))), text...))
@@ -259,7 +266,9 @@ func (n *network) startElection(t *transport) {
 		return
 	}
 	self := hraft.ServerID(n.self().Name)
-	request := &hraft.TimeoutNowRequest{RPCHeader: hraft.RPCHeader{ProtocolVersion: hraft.ProtocolVersionMax, ID: []byte(self), Addr: []byte(n.address)}}
+	request := &hraft.TimeoutNowRequest{
+		RPCHeader: hraft.RPCHeader{ProtocolVersion: hraft.ProtocolVersionMax, ID: []byte(self), Addr: []byte(n.address)},
+	}
 	if err := t.TimeoutNow(self, portless, request, new(hraft.TimeoutNowResponse)); err != nil {
 		n.log.Debug("cannot start an election early", "error", err)
 	}

@@ -1,9 +1,9 @@
 package raft
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"bytes"
 	"encoding/gob"
+	json "github.com/go-json-experiment/json/v1"
 	"testing"
 	"time"
 

@@ -24,7 +24,8 @@ func TestOneHostKeepsItsDataAndIndex(t *testing.T) {
 	m.config.Addr, m.config.Peers = netip.AddrPort{}, nil
 	m.start()
 	for i := range 200 {
-		if m.write(insert(fmt.Sprint(i))); i == 150 {
+		m.write(insert(fmt.Sprint(i)))
+		if i == 150 {
 			if err := m.raft.Compact(t.Context()); err != nil {
 				t.Fatal(err)
 			}
@@ -39,7 +40,8 @@ func TestOneHostKeepsItsDataAndIndex(t *testing.T) {
 	m.stop()
 	m.start()
 	m.awaitCurrent()
-	if after := m.store.Database("Test").Latest(); after.Data.Len("Item") != 200 || after.Index != before.Index || after.TxnID != before.TxnID {
+	if after := m.store.Database("Test").Latest(); after.Data.Len("Item") != 200 || after.Index != before.Index ||
+		after.TxnID != before.TxnID {
 		t.Errorf("after a restart: %d items at index %d, want 200 at %d", after.Data.Len("Item"), after.Index, before.Index)
 	}
 }
@@ -121,7 +123,9 @@ func TestAWholeClusterComesBackOnlyWithAQuorum(t *testing.T) {
 		m.stop()
 	}
 	members[2].start()
-	eventually.True(t, "the lone member says why it waits", func() bool { return strings.Contains(members[2].conn.View().Reason, "majority") })
+	eventually.True(t, "the lone member says why it waits", func() bool {
+		return strings.Contains(members[2].conn.View().Reason, "majority")
+	})
 	if view := members[2].conn.View(); view.Data != nil || view.Current {
 		t.Error("a member without a quorum shows its data as if it were whole")
 	}
@@ -133,7 +137,9 @@ func TestFoundingNeedsEveryPeerAndNoOldData(t *testing.T) {
 	members := newCluster(t, 3)
 	members[0].start()
 	members[1].start()
-	eventually.True(t, "a says that it waits for c", func() bool { return strings.Contains(members[0].conn.View().Reason, "c does not answer") })
+	eventually.True(t, "a says that it waits for c", func() bool {
+		return strings.Contains(members[0].conn.View().Reason, "c does not answer")
+	})
 	members[2].start()
 	members[2].write(insert("one"))
 
@@ -151,7 +157,8 @@ func TestDamageIsRefusedOrHarmless(t *testing.T) {
 	m.config.SnapshotEvery = 0
 	m.start()
 	for i := range 150 {
-		if m.write(insert(fmt.Sprint(i))); i == 100 {
+		m.write(insert(fmt.Sprint(i)))
+		if i == 100 {
 			if err := m.raft.Compact(t.Context()); err != nil {
 				t.Fatal(err)
 			}
@@ -181,8 +188,11 @@ func TestDamageIsRefusedOrHarmless(t *testing.T) {
 		if err := m.tryStart(); err == nil {
 			m.awaitItems(150)
 			m.stop()
-		} else if refused++; !strings.Contains(err.Error(), "damaged") {
-			t.Errorf("round %d: %v", round, err)
+		} else {
+			refused++
+			if !strings.Contains(err.Error(), "damaged") {
+				t.Errorf("round %d: %v", round, err)
+			}
 		}
 	}
 	if refused < 10 {

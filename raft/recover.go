@@ -39,7 +39,8 @@ func OpenRecovery(log *slog.Logger, dir string) (*Recovery, error) {
 		return nil, errors.Join(fmt.Errorf("the member in %s never caught up with a cluster, so it has nothing to recover", dir), d.close())
 	}
 	var last hraft.Log
-	if r.LastIndex, _ = d.logs.LastIndex(); d.logs.GetLog(r.LastIndex, &last) == nil {
+	r.LastIndex, _ = d.logs.LastIndex()
+	if d.logs.GetLog(r.LastIndex, &last) == nil {
 		r.LastWrite = last.AppendedAt
 	}
 	return r, nil
@@ -60,7 +61,9 @@ func (r *Recovery) Commit() error {
 	machine := newStateMachine(replica)
 	machine.leap = true
 	c := hraft.DefaultConfig()
-	c.LocalID, c.Logger = hraft.ServerID(self.Name), libraryLogger(r.log)
+	c.LocalID = hraft.ServerID(self.Name)
+	c.Logger = libraryLogger(r.log)
 	_, transport := hraft.NewInmemTransport(portless)
-	return hraft.RecoverCluster(c, machine, r.disk.logs, r.disk.stable, r.disk.snapshots, transport, configurationOf(map[string]string{self.Name: portless}))
+	return hraft.RecoverCluster(c, machine, r.disk.logs, r.disk.stable, r.disk.snapshots, transport,
+		configurationOf(map[string]string{self.Name: portless}))
 }

@@ -1,11 +1,11 @@
 package raft
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"hash/crc32"
 	"slices"
 

@@ -24,7 +24,9 @@ type Status struct {
 func (m *Member) Status() Status {
 	status := Status{State: "waiting", ClusterID: m.disk.identity().ClusterID, Members: map[string]string{}}
 	if r := m.raft.Load(); r != nil {
-		status.State, status.Leader, status.Term = strings.ToLower(r.State().String()), string(reignOf(r).leader), r.CurrentTerm()
+		status.State = strings.ToLower(r.State().String())
+		status.Leader = string(reignOf(r).leader)
+		status.Term = r.CurrentTerm()
 		for _, server := range membersOf(r) {
 			status.Members[string(server.ID)] = string(server.Address)
 		}
@@ -55,7 +57,8 @@ func (s *standing) linked(leader bool) {
 func (s *standing) unlinked(reason string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.leader, s.reason = false, reason; s.connected && s.grace == nil {
+	s.leader, s.reason = false, reason
+	if s.connected && s.grace == nil {
 		var grace *time.Timer
 		grace = time.AfterFunc(connectedGrace, func() {
 			s.mu.Lock()

@@ -106,11 +106,16 @@ func (m *Member) ask(ctx context.Context, server hraft.Server, cluster ovsdb.UUI
 	s, err := m.send(ctx, string(server.Address), order{Verb: verbState})
 	switch {
 	case err != nil:
-		return MemberState{Role: "unreachable", LastContact: -1, Problem: fmt.Sprintf("it cannot be reached: start it, or `kiln cluster remove %s` (%v)", server.ID, err)}
+		return MemberState{
+			Role: "unreachable", LastContact: -1, Problem: fmt.Sprintf("it cannot be reached: start it, or `kiln cluster remove %s` (%v)",
+				server.ID, err),
+		}
 	case s.ClusterID.IsZero():
 		s.Problem = fmt.Sprintf("it has lost its data: run `kiln cluster join %s` here", server.Address)
 	case s.ClusterID != cluster:
-		s.Connected, s.Problem = false, fmt.Sprintf("it belongs to another cluster, %v: move the data-dir of whichever is outdated aside, and join it again", s.ClusterID)
+		s.Connected = false
+		s.Problem = fmt.Sprintf("it belongs to another cluster, %v: move the data-dir of whichever is outdated aside, and join it again",
+			s.ClusterID)
 	}
 	return *s
 }
@@ -123,7 +128,8 @@ func (s *Survey) judge(own MemberState) {
 	var newest uint64
 	voters, working, isMember := 0, 0, false
 	for _, member := range s.Members {
-		if isMember = isMember || member.Name == own.Name; member.Connected {
+		isMember = isMember || member.Name == own.Name
+		if member.Connected {
 			newest = max(newest, member.Applied)
 		}
 	}
@@ -137,7 +143,8 @@ func (s *Survey) judge(own MemberState) {
 			s.Problems = append(s.Problems, member.Name+": it is catching up, and has no vote yet")
 		}
 		if member.Voter {
-			if voters++; member.ClusterID == own.ClusterID {
+			voters++
+			if member.ClusterID == own.ClusterID {
 				working++
 			}
 		}
@@ -146,6 +153,7 @@ func (s *Survey) judge(own MemberState) {
 	case !isMember:
 		s.Problems = append(s.Problems, own.Name+": "+own.Problem)
 	case working <= voters/2:
-		s.Problems = append(s.Problems, fmt.Sprintf("only %d of %d voters are there, so nothing can be written. If the others are gone for good, see `kiln cluster recover`", working, voters))
+		s.Problems = append(s.Problems, fmt.Sprintf("only %d of %d voters are there, so nothing can be written. "+
+			"If the others are gone for good, see `kiln cluster recover`", working, voters))
 	}
 }

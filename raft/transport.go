@@ -20,9 +20,10 @@ type transport struct {
 }
 
 func newTransport(m *Member, logger hclog.Logger) *transport {
-	return &transport{member: m, screened: make(chan hraft.RPC), NetworkTransport: hraft.NewNetworkTransportWithConfig(&hraft.NetworkTransportConfig{
-		Stream: m.network, Logger: logger, MaxPool: 3, MaxRPCsInFlight: 2 * inFlight, Timeout: rpcTimeout,
-	})}
+	return &transport{member: m, screened: make(chan hraft.RPC),
+		NetworkTransport: hraft.NewNetworkTransportWithConfig(&hraft.NetworkTransportConfig{
+			Stream: m.network, Logger: logger, MaxPool: 3, MaxRPCsInFlight: 2 * inFlight, Timeout: rpcTimeout,
+		})}
 }
 
 // Consumer gives the library the requests that screen lets through.
@@ -53,7 +54,9 @@ func (t *transport) screen(ctx context.Context) {
 
 // AppendEntries keeps trying for as long as the request is wanted. The library
 // would back off for up to ten seconds, and leave a member that returns waiting.
-func (t *transport) AppendEntries(id hraft.ServerID, to hraft.ServerAddress, request *hraft.AppendEntriesRequest, response *hraft.AppendEntriesResponse) error {
+func (t *transport) AppendEntries(id hraft.ServerID, to hraft.ServerAddress, request *hraft.AppendEntriesRequest,
+	response *hraft.AppendEntriesResponse,
+) error {
 	isHeartbeat := request.PrevLogEntry == 0 && request.LeaderCommitIndex == 0 && len(request.Entries) == 0
 	for {
 		err := t.NetworkTransport.AppendEntries(id, to, request, response)

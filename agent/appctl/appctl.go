@@ -61,7 +61,8 @@ func (c Commands) Serve(ctx context.Context, listener net.Listener) {
 					_ = conn.Refuse(m.ID, &jsonrpc.Error{Name: err.Error() + "\n"})
 					continue
 				}
-				if _ = conn.Reply(m.ID, jsonrpc.AppendString(nil, out)); c[m.Method].Then != nil {
+				_ = conn.Reply(m.ID, jsonrpc.AppendString(nil, out))
+				if c[m.Method].Then != nil {
 					c[m.Method].Then()
 				}
 			}

@@ -28,7 +28,8 @@ func globalOf(south ovsdb.Conn) sb.SBGlobal {
 // AskCentre puts a question to the processes that are no chassis. It gathers answers until isEnough holds, or patience ends.
 func AskCentre[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patience time.Duration, isEnough func([]T) bool) ([]T, error) {
 	const poll = 20 * time.Millisecond
-	global, id := globalOf(south), rand.Text()
+	global := globalOf(south)
+	id := rand.Text()
 	if global.Row == nil {
 		return nil, nil
 	}
@@ -37,13 +38,15 @@ func AskCentre[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patien
 		return nil, fmt.Errorf("the central hosts can be asked only with full rights on a working Southbound: %w", err)
 	}
 	var answers []T
-	seen, cleanup := map[string]bool{}, []ovsdb.Op{SetID(global.Row, questionPrefix+id, "")}
+	seen := map[string]bool{}
+	cleanup := []ovsdb.Op{SetID(global.Row, questionPrefix+id, "")}
 	for giveUp := time.Now().Add(patience); !isEnough(answers) && time.Now().Before(giveUp) && wait.Pause(ctx, poll); {
 		for key, text := range globalOf(south).ExternalIDs().All() {
 			if seen[key] || !strings.HasPrefix(key, answerPrefix+id) {
 				continue
 			}
-			seen[key], cleanup = true, append(cleanup, SetID(global.Row, key, ""))
+			seen[key] = true
+			cleanup = append(cleanup, SetID(global.Row, key, ""))
 			answer := unpack[T](text)
 			if answer.Err == nil {
 				answers = append(answers, answer.Value)
@@ -59,10 +62,12 @@ func AskCentre[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patien
 // AnswerCentre serves AskCentre until ctx ends, unless the process is asked as a chassis.
 func AnswerCentre(ctx context.Context, open ovsdb.Opener, isChassis func() bool, answer func(context.Context, Topic) (any, error)) {
 	const poll, patience = 200 * time.Millisecond, 5 * time.Second
-	south, self := open(ovsdb.Subscription{Database: sb.Name, Tables: []string{sb.SBGlobalTable.Name}}), rand.Text()
+	south := open(ovsdb.Subscription{Database: sb.Name, Tables: []string{sb.SBGlobalTable.Name}})
+	self := rand.Text()
 	defer south.Close()
 	for seen := map[string]time.Time{}; wait.Pause(ctx, poll); {
-		global, present := globalOf(south), map[string]time.Time{}
+		global := globalOf(south)
+		present := map[string]time.Time{}
 		var ops []ovsdb.Op
 		for key, topic := range global.ExternalIDs().All() {
 			id, isQuestion := strings.CutPrefix(key, questionPrefix)

@@ -76,7 +76,8 @@ func Find(data *ovsdb.Snapshot, name string) (sb.Chassis, error) {
 		}
 	}
 	if len(found) != 1 {
-		return sb.Chassis{}, fmt.Errorf("expected one chassis, Node or host named %q, and found %d: see `kiln chassis list`", name, len(found))
+		return sb.Chassis{}, fmt.Errorf("expected one chassis, Node or host named %q, and found %d: see `kiln chassis list`", name,
+			len(found))
 	}
 	return found[0], nil
 }
@@ -101,7 +102,10 @@ func SetID(row *ovsdb.Row, key, value string) ovsdb.Op {
 // Removal deletes a chassis. The database itself removes its endpoints, and lets go of its ports.
 func Removal(name string) []ovsdb.Op {
 	private := sb.ChassisPrivateTable
-	return []ovsdb.Op{ovsdb.DeleteWhere(sb.ChassisTable.Table.Name, sb.ChassisTable.Name.Equals(name)), ovsdb.DeleteWhere(private.Table.Name, private.Name.Equals(name))}
+	return []ovsdb.Op{
+		ovsdb.DeleteWhere(sb.ChassisTable.Table.Name, sb.ChassisTable.Name.Equals(name)),
+		ovsdb.DeleteWhere(private.Table.Name, private.Name.Equals(name)),
+	}
 }
 
 // Summary describes one chassis.
@@ -141,9 +145,11 @@ func List(data *ovsdb.Snapshot) []Summary {
 	list := []Summary{}
 	for c := range sb.ChassisTable.All(data) {
 		s := Summary{
-			Name: c.Name(), Hostname: c.Hostname(), Node: c.ExternalIDs().Get(NodeKey), EncapIPs: Endpoints(data, c), Agent: "other", Drained: DrainOf(c),
-			Gateway: slices.Contains(ether.SplitList(c.OtherConfig().Get(CMSOptionsKey)), GatewayOption), BridgeMappings: c.OtherConfig().Get("ovn-bridge-mappings"),
-			Ports: ports[c.UUID()], GatewayPorts: gateways[c.UUID()], Lag: max(0, newest-progress[c.Name()]),
+			Name: c.Name(), Hostname: c.Hostname(), Node: c.ExternalIDs().Get(NodeKey), EncapIPs: Endpoints(data, c), Agent: "other",
+			Drained:        DrainOf(c),
+			Gateway:        slices.Contains(ether.SplitList(c.OtherConfig().Get(CMSOptionsKey)), GatewayOption),
+			BridgeMappings: c.OtherConfig().Get("ovn-bridge-mappings"),
+			Ports:          ports[c.UUID()], GatewayPorts: gateways[c.UUID()], Lag: max(0, newest-progress[c.Name()]),
 		}
 		if RunsKiln(c) {
 			s.Agent = "kiln"
@@ -157,7 +163,8 @@ func List(data *ovsdb.Snapshot) []Summary {
 // Some joins the first few of a list, for a message.
 func Some(names []string) string {
 	const shown = 5
-	if slices.Sort(names); len(names) > shown {
+	slices.Sort(names)
+	if len(names) > shown {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 	}
 	return strings.Join(names, ", ")

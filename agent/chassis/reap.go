@@ -19,7 +19,8 @@ func Reap(ctx context.Context, log *slog.Logger, open ovsdb.Opener, store object
 	defer south.Close()
 	for missing := map[string]time.Time{}; wait.Pause(ctx, poll); {
 		view, nodes, before := south.View(), store.View(), missing
-		if missing = map[string]time.Time{}; !view.Current || !nodes.Current || !isActive() {
+		missing = map[string]time.Time{}
+		if !view.Current || !nodes.Current || !isActive() {
 			continue
 		}
 		for c := range sb.ChassisTable.All(view.Data) {
@@ -32,7 +33,8 @@ func Reap(ctx context.Context, log *slog.Logger, open ovsdb.Opener, store object
 				since = time.Now()
 			}
 			missing[c.Name()] = since
-			if time.Since(since) > grace && store.Sync(ctx) == nil && store.View().Node(node) == nil && south.Transact(ctx, Removal(c.Name())...) == nil {
+			if time.Since(since) > grace && store.Sync(ctx) == nil && store.View().
+				Node(node) == nil && south.Transact(ctx, Removal(c.Name())...) == nil {
 				log.Info("deleted a chassis, as its Node is gone", "chassis", c.Name(), "node", node)
 			}
 		}

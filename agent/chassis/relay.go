@@ -1,7 +1,6 @@
 package chassis
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"bytes"
 	"compress/gzip"
 	"context"
@@ -9,6 +8,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"slices"
 	"strings"
@@ -83,7 +83,8 @@ func Ask[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patience tim
 	var questions, cleanup []ovsdb.Op
 	for row := range sb.ChassisPrivateTable.All(south.View().Data) {
 		if _, isAsked := answers[row.Name()]; isAsked {
-			waiting[row.Name()], questions = row.UUID(), append(questions, SetID(row.Row, questionPrefix+id, string(topic)))
+			waiting[row.Name()] = row.UUID()
+			questions = append(questions, SetID(row.Row, questionPrefix+id, string(topic)))
 			cleanup = append(cleanup, SetID(row.Row, questionPrefix+id, ""), SetID(row.Row, answerPrefix+id, ""))
 		}
 	}
@@ -93,7 +94,8 @@ func Ask[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patience tim
 	for giveUp := time.Now().Add(patience); len(waiting) > 0 && time.Now().Before(giveUp) && wait.Pause(ctx, poll); {
 		data := south.View().Data
 		for name, row := range waiting {
-			if text, ok := (sb.ChassisPrivate{Row: data.Row(sb.ChassisPrivateTable.Table.Name, row)}).ExternalIDs().Lookup(answerPrefix + id); ok {
+			if text, ok := (sb.ChassisPrivate{Row: data.Row(sb.ChassisPrivateTable.Table.Name, row)}).ExternalIDs().
+				Lookup(answerPrefix + id); ok {
 				answers[name] = unpack[T](text)
 				delete(waiting, name)
 			}
@@ -121,7 +123,9 @@ func AskOne[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patience 
 }
 
 // AnswerQuestions serves those to one chassis until ctx ends, unless its row may be another host's.
-func AnswerQuestions(ctx context.Context, south ovsdb.Conn, name string, isContested func() bool, answer func(context.Context, Topic) (any, error)) {
+func AnswerQuestions(ctx context.Context, south ovsdb.Conn, name string, isContested func() bool,
+	answer func(context.Context, Topic) (any, error),
+) {
 	const poll = 200 * time.Millisecond
 	for given := map[string]time.Time{}; wait.Pause(ctx, poll); {
 		view := south.View()
@@ -137,7 +141,9 @@ func AnswerQuestions(ctx context.Context, south ovsdb.Conn, name string, isConte
 			for key, value := range row.ExternalIDs().All() {
 				if id, isQuestion := strings.CutPrefix(key, questionPrefix); isQuestion {
 					asked := []ovsdb.Condition{sb.ChassisPrivateTable.ExternalIDs.Includes(key, value)}
-					ops = slices.Concat(ops, []ovsdb.Op{SetID(row.Row, answerPrefix+id, pack(answer(ctx, Topic(value)))).If(asked...), SetID(row.Row, key, "")})
+					ops = slices.Concat(ops, []ovsdb.Op{
+						SetID(row.Row, answerPrefix+id, pack(answer(ctx, Topic(value)))).If(asked...), SetID(row.Row, key, ""),
+					})
 					recent[answerPrefix+id] = time.Now()
 				} else if time.Since(given[key]) < answerLifetime {
 					recent[key] = given[key]
@@ -146,7 +152,8 @@ func AnswerQuestions(ctx context.Context, south ovsdb.Conn, name string, isConte
 				}
 			}
 		}
-		if given = recent; len(ops) > 0 {
+		given = recent
+		if len(ops) > 0 {
 			_ = south.Transact(ctx, ops...) // the question stays, for the next try
 		}
 	}

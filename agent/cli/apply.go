@@ -93,7 +93,8 @@ func deleteCommand() *cobra.Command {
 					err = store.DeleteNode(r.ctx(), key.Name)
 				}
 				if errors.Is(err, objects.ErrDeclared) {
-					failures = errors.Join(failures, fmt.Errorf("%w by a manifest or a controller's defaults, and goes when they do not have it", err))
+					failures = errors.Join(failures,
+						fmt.Errorf("%w by a manifest or a controller's defaults, and goes when they do not have it", err))
 				} else if err != nil {
 					failures = errors.Join(failures, err)
 				} else {

@@ -28,34 +28,39 @@ func chassisCommand() *cobra.Command {
 		timeout time.Duration
 	)
 	onOne := func(use, short string, run func(*reach, ovsdb.Conn, sb.Chassis) error) *cobra.Command {
-		cmd := &cobra.Command{Use: use + " NAME", Short: short, Args: cobra.ExactArgs(1), RunE: withReach(func(r *reach, args []string) error {
-			south, err := r.south(chassis.Tables...)
-			if err != nil {
-				return err
-			}
-			c, err := chassis.Find(south.View().Data, args[0])
-			if err != nil {
-				return err
-			}
-			return run(r, south, c)
-		})}
+		cmd := &cobra.Command{Use: use + " NAME", Short: short, Args: cobra.ExactArgs(1),
+			RunE: withReach(func(r *reach, args []string) error {
+				south, err := r.south(chassis.Tables...)
+				if err != nil {
+					return err
+				}
+				c, err := chassis.Find(south.View().Data, args[0])
+				if err != nil {
+					return err
+				}
+				return run(r, south, c)
+			})}
 		addReachFlags(cmd)
 		return cmd
 	}
-	list := &cobra.Command{Use: "list", Short: "Show every chassis", Args: cobra.NoArgs, RunE: withReach(func(r *reach, _ []string) error { return r.listChassis(format) })}
+	list := &cobra.Command{Use: "list", Short: "Show every chassis", Args: cobra.NoArgs, RunE: withReach(func(r *reach, _ []string) error {
+		return r.listChassis(format)
+	})}
 	format.addFlag(list)
 	addReachFlags(list)
-	drain := onOne("drain", "Move a chassis's gateway ports to others, and keep them there", func(r *reach, south ovsdb.Conn, c sb.Chassis) error {
-		return r.drain(south, c, force, timeout)
-	})
+	drain := onOne("drain", "Move a chassis's gateway ports to others, and keep them there",
+		func(r *reach, south ovsdb.Conn, c sb.Chassis) error {
+			return r.drain(south, c, force, timeout)
+		})
 	drain.Flags().BoolVar(&force, "force", false, "drain it even though some ports cannot leave")
 	drain.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "how long the ports may take, before the drain is taken back")
 	undrain := onOne("undrain", "Let a chassis be a gateway again", func(r *reach, south ovsdb.Conn, c sb.Chassis) error {
 		return south.Transact(r.ctx(), chassis.SetID(c.Row, chassis.DrainedKey, ""))
 	})
-	remove := onOne("delete", "Remove a host that is gone, with its bindings and the tunnels to it", func(r *reach, south ovsdb.Conn, c sb.Chassis) error {
-		return r.deleteChassis(south, c, force)
-	})
+	remove := onOne("delete", "Remove a host that is gone, with its bindings and the tunnels to it",
+		func(r *reach, south ovsdb.Conn, c sb.Chassis) error {
+			return r.deleteChassis(south, c, force)
+		})
 	remove.Flags().BoolVar(&force, "force", false, "delete it even though its agent runs")
 	accept := &cobra.Command{
 		Use: "accept", Short: "Let this host follow a new Southbound that lacks some of its ports", Args: cobra.NoArgs,
@@ -81,11 +86,15 @@ func (r *reach) listChassis(format outputFormat) error {
 func printChassis(w io.Writer, all []chassis.Summary) {
 	fmt.Fprintln(w, "NAME\tHOST\tENDPOINT\tAGENT\tROLE\tPORTS\tGATEWAY PORTS\tLAG\tBRIDGE MAPPINGS")
 	for _, c := range all {
-		role := map[bool]string{true: "gateway", false: "compute"}[c.Gateway]
+		role := "compute"
+		if c.Gateway {
+			role = "gateway"
+		}
 		if c.Drained == chassis.ByOperator {
 			role += ", drained"
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%d\t%d\t%d\t%s\n", c.Name, c.Hostname, strings.Join(c.EncapIPs, ","), c.Agent, role, c.Ports, c.GatewayPorts, c.Lag, c.BridgeMappings)
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%d\t%d\t%d\t%s\n", c.Name, c.Hostname, strings.Join(c.EncapIPs, ","), c.Agent, role, c.Ports,
+			c.GatewayPorts, c.Lag, c.BridgeMappings)
 	}
 }
 
@@ -117,13 +126,15 @@ func (r *reach) drain(south ovsdb.Conn, c sb.Chassis, force bool, timeout time.D
 	if err != nil {
 		return err
 	} else if len(stranded) > 0 && !force {
-		return fmt.Errorf("draining %s would strand %s: there is no other gateway chassis that is not drained; add one, or use --force", c.Name(), chassis.Some(stranded))
+		return fmt.Errorf("draining %s would strand %s: there is no other gateway chassis that is not drained; add one, or use --force",
+			c.Name(), chassis.Some(stranded))
 	}
 	if err := south.Transact(r.ctx(), chassis.SetID(c.Row, chassis.DrainedKey, string(chassis.ByOperator))); err != nil {
 		return err
 	}
 	moved := len(movable)
-	for giveUp := time.Now().Add(timeout); len(movable) > 0 || len(stranded) > 0 && !force || err != nil || !areAllHeld(south, c); movable, stranded, err = remaining() {
+	for giveUp := time.Now().Add(timeout); len(movable) > 0 || len(stranded) > 0 && !force || err != nil ||
+		!areAllHeld(south, c); movable, stranded, err = remaining() {
 		if time.Now().Before(giveUp) && wait.For(r.ctx(), nil, time.Now().Add(50*time.Millisecond)) {
 			continue
 		}
@@ -132,7 +143,8 @@ func (r *reach) drain(south ovsdb.Conn, c sb.Chassis, force bool, timeout time.D
 			defer cancel()
 			err = errors.Join(err, south.Transact(ctx, chassis.SetID(c.Row, chassis.DrainedKey, string(chassis.DrainOf(c)))))
 		}
-		return errors.Join(fmt.Errorf("no other gateway has taken %s from %s, which keeps them: run `kiln diagnose`; draining needs kiln's northd",
+		return errors.Join(fmt.Errorf("no other gateway has taken %s from %s, which keeps them: run `kiln diagnose`; "+
+			"draining needs kiln's northd",
 			cmp.Or(chassis.Some(append(movable, stranded...)), "the ports"), c.Name()), err)
 	}
 	fmt.Fprintf(r.cmd.OutOrStdout(), "%s is drained: %d moved, %d stay\n", c.Name(), moved, len(stranded))
@@ -143,7 +155,9 @@ func (r *reach) drain(south ovsdb.Conn, c sb.Chassis, force bool, timeout time.D
 func areAllHeld(south ovsdb.Conn, c sb.Chassis) bool {
 	data := south.View().Data
 	for p := range sb.PortBindingTable.All(data) {
-		if _, isHeld := p.Chassis(); !isHeld && slices.ContainsFunc(chassis.Candidates(data, p), func(other sb.Chassis) bool { return other.UUID() == c.UUID() }) {
+		if _, isHeld := p.Chassis(); !isHeld && slices.ContainsFunc(chassis.Candidates(data, p), func(other sb.Chassis) bool {
+			return other.UUID() == c.UUID()
+		}) {
 			return false
 		}
 	}

@@ -2,9 +2,9 @@
 package cli
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"context"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"log/slog"
 	"net/http"
@@ -26,10 +26,15 @@ func Root(program string) *cobra.Command {
 	if filepath.Base(program) == PluginName {
 		return pluginCommand()
 	}
-	root := &cobra.Command{Use: "kiln", Short: "A software-defined network in one binary: OVN's databases, northd and node agent, a controller and a CNI plugin"}
+	root := &cobra.Command{
+		Use: "kiln", Short: "A software-defined network in one binary: OVN's databases, northd and node agent, " +
+			"a controller and a CNI plugin",
+	}
 	root.AddCommand(
-		runCommand(), reloadCommand(), statusCommand(), configCommand(), versionCommand(), getCommand(), applyCommand(), deleteCommand(), manifestsCommand(),
-		clusterCommand(), dbCommand(), pkiCommand(), chassisCommand(), traceCommand(), diagnoseCommand(), topologyCommand(), flowsCommand(), captureCommand())
+		runCommand(), reloadCommand(), statusCommand(), configCommand(), versionCommand(), getCommand(), applyCommand(), deleteCommand(),
+		manifestsCommand(),
+		clusterCommand(), dbCommand(), pkiCommand(), chassisCommand(), traceCommand(), diagnoseCommand(), topologyCommand(), flowsCommand(),
+		captureCommand())
 	return root
 }
 
@@ -60,8 +65,10 @@ func Main(args []string, stdout, stderr io.Writer) int {
 // with `kiln db bakup` would otherwise print the help, and succeed.
 func refuseUnknownCommands(parent *cobra.Command) {
 	for _, group := range parent.Commands() {
-		if refuseUnknownCommands(group); !group.Runnable() {
-			group.Args, group.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		refuseUnknownCommands(group)
+		if !group.Runnable() {
+			group.Args = cobra.NoArgs
+			group.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 		}
 	}
 }
@@ -70,16 +77,20 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "run", Short: "Run roles in the foreground, until SIGTERM", Args: cobra.NoArgs,
 		Long: "Run roles in the foreground, until SIGTERM. Flows and bindings stay in place when it stops.\n\n" +
-			"Every flag is also a key in the configuration file and a KILN_* variable.\nA flag beats the environment, which beats the file.",
+			"Every flag is also a key in the configuration file and a KILN_* variable.\nA flag beats the environment, " +
+			"which beats the file.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			process := agent.Process{Level: new(slog.LevelVar), Load: func() (*config.Config, error) { return config.Load(cmd.Flags(), agent.Addresses{}) }}
+			process := agent.Process{Level: new(slog.LevelVar), Load: func() (*config.Config, error) {
+				return config.Load(cmd.Flags(), agent.Addresses{})
+			}}
 			cfg, err := process.Load()
 			if err != nil {
 				return err
 			}
 			process.Level.Set(cfg.LogLevel)
 			options := &slog.HandlerOptions{Level: process.Level}
-			if process.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options)); cfg.LogJSON {
+			process.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
+			if cfg.LogJSON {
 				process.Log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
 			}
 			return agent.Run(cmd.Context(), cfg, process)
@@ -126,9 +137,10 @@ func versionCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return format.print(cmd.OutOrStdout(), map[string]string{"version": agent.Version(), "go": runtime.Version()}, func(w io.Writer) {
-				fmt.Fprintln(w, "kiln", agent.Version())
-			})
+			return format.print(cmd.OutOrStdout(), map[string]string{"version": agent.Version(), "go": runtime.Version()},
+				func(w io.Writer) {
+					fmt.Fprintln(w, "kiln", agent.Version())
+				})
 		},
 	}
 	format.addFlag(cmd)

@@ -29,7 +29,9 @@ func TestAMisspeltCommandFails(t *testing.T) {
 }
 
 func TestAnEmptyMemberIsNotTakenForThisOne(t *testing.T) {
-	for command, want := range map[string]string{"cluster remove c=": "names no member", "cluster remove c": "not running here", "cluster leave": "not running here"} {
+	for command, want := range map[string]string{
+		"cluster remove c=": "names no member", "cluster remove c": "not running here", "cluster leave": "not running here",
+	} {
 		if _, output := run(t, command); !strings.Contains(output, want) {
 			t.Errorf("kiln %s says %q, not %q", command, output, want)
 		}

@@ -1,9 +1,9 @@
 package cli
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"log/slog"
 	"net/http"
@@ -24,7 +24,8 @@ func clusterCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "cluster", Short: "See and change the members of the Raft cluster"}
 	cmd.AddCommand(
 		clusterStatusCommand(),
-		orderCommand("join IP:PORT", "Join this member and the one at that address: whichever has no data joins the other", "join", cobra.ExactArgs(1), awaitVote),
+		orderCommand("join IP:PORT", "Join this member and the one at that address: whichever has no data joins the other", "join",
+			cobra.ExactArgs(1), awaitVote),
 		orderCommand("leave", "Take this member out of the cluster", "remove", cobra.NoArgs, nil),
 		orderCommand("remove NAME", "Take a member out of the cluster", "remove", cobra.ExactArgs(1), nil),
 		orderCommand("transfer [NAME]", "Hand the leadership to a member, or to any other", "transfer", cobra.MaximumNArgs(1), nil),
@@ -39,7 +40,8 @@ func orderCommand(use, short, route string, args cobra.PositionalArgs, then func
 		// A member may be given as in raft-peers.
 		target := strings.Join(args, "")
 		// Without a target, the order would be for this member.
-		if target = target[strings.IndexByte(target, '=')+1:]; target == "" && len(args) > 0 {
+		target = target[strings.IndexByte(target, '=')+1:]
+		if target == "" && len(args) > 0 {
 			return fmt.Errorf("%q names no member", args[0])
 		}
 		err := exchange(cmd, http.MethodPost, db.ClusterRoute+"/"+route+"?target="+url.QueryEscape(target), nil,
@@ -60,7 +62,9 @@ func awaitVote(cmd *cobra.Command, name string) error {
 	const poll, reportEvery = 100 * time.Millisecond, 20
 	for round := 0; ; round++ {
 		survey, err := ask[raft.Survey](cmd, db.ClusterRoute)
-		if err != nil || slices.ContainsFunc(survey.Members, func(m raft.MemberState) bool { return m.Name == name && m.Voter && m.Connected }) {
+		if err != nil || slices.ContainsFunc(survey.Members, func(m raft.MemberState) bool {
+			return m.Name == name && m.Voter && m.Connected
+		}) {
 			return err
 		}
 		if round%reportEvery == 0 {
@@ -74,26 +78,27 @@ func awaitVote(cmd *cobra.Command, name string) error {
 
 func clusterStatusCommand() *cobra.Command {
 	var format outputFormat
-	cmd := &cobra.Command{Use: "status", Short: "Show each member, and what is wrong", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
-		survey, err := ask[raft.Survey](cmd, db.ClusterRoute)
-		if err != nil {
-			return err
-		}
-		return format.print(cmd.OutOrStdout(), survey, func(w io.Writer) {
-			fmt.Fprintln(w, "NAME\tADDRESS\tROLE\tVOTER\tTERM\tLAG\tLAST CONTACT")
-			for _, m := range survey.Members {
-				contact := "-"
-				if m.LastContact >= 0 {
-					contact = (time.Duration(m.LastContact) * time.Millisecond).String()
+	cmd := &cobra.Command{Use: "status", Short: "Show each member, and what is wrong", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			survey, err := ask[raft.Survey](cmd, db.ClusterRoute)
+			if err != nil {
+				return err
+			}
+			return format.print(cmd.OutOrStdout(), survey, func(w io.Writer) {
+				fmt.Fprintln(w, "NAME\tADDRESS\tROLE\tVOTER\tTERM\tLAG\tLAST CONTACT")
+				for _, m := range survey.Members {
+					contact := "-"
+					if m.LastContact >= 0 {
+						contact = (time.Duration(m.LastContact) * time.Millisecond).String()
+					}
+					fmt.Fprintf(w, "%s\t%s\t%s\t%t\t%d\t%d\t%s\n", m.Name, m.Address, m.Role, m.Voter, m.Term, m.Lag, contact)
 				}
-				fmt.Fprintf(w, "%s\t%s\t%s\t%t\t%d\t%d\t%s\n", m.Name, m.Address, m.Role, m.Voter, m.Term, m.Lag, contact)
-			}
-			if len(survey.Problems) == 0 {
-				survey.Problems = []string{"The cluster is healthy."}
-			}
-			fmt.Fprintf(w, "\n%s\n", strings.Join(survey.Problems, "\n"))
-		})
-	}}
+				if len(survey.Problems) == 0 {
+					survey.Problems = []string{"The cluster is healthy."}
+				}
+				fmt.Fprintf(w, "\n%s\n", strings.Join(survey.Problems, "\n"))
+			})
+		}}
 	format.addFlag(cmd)
 	addLocalFlags(cmd)
 	return cmd
@@ -101,7 +106,9 @@ func clusterStatusCommand() *cobra.Command {
 
 func recoverCommand() *cobra.Command {
 	var confirmed bool
-	cmd := &cobra.Command{Use: "recover", Short: "Make a cluster of one from this stopped member, when the others are gone for good", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use: "recover", Short: "Make a cluster of one from this stopped member, when the others are gone for good", Args: cobra.NoArgs,
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := config.Lookup(cmd.Flags(), "data-dir")
 		if err != nil {

@@ -25,9 +25,16 @@ import (
 )
 
 func dbCommand() *cobra.Command {
-	backup := &cobra.Command{Use: "backup DIR", Short: "Write each database to a file in DIR that ovsdb-server can open too", Args: cobra.ExactArgs(1), RunE: runBackup}
-	restore := &cobra.Command{Use: "restore DIR|FILE...", Short: "Replace databases with those of a backup", Args: cobra.MinimumNArgs(1), RunE: runRestore}
-	load := &cobra.Command{Use: "import [FILE...]", Short: "Replace databases with those of ovsdb-server's files, or of a live server", RunE: runRestore}
+	backup := &cobra.Command{
+		Use: "backup DIR", Short: "Write each database to a file in DIR that ovsdb-server can open too", Args: cobra.ExactArgs(1),
+		RunE: runBackup,
+	}
+	restore := &cobra.Command{
+		Use: "restore DIR|FILE...", Short: "Replace databases with those of a backup", Args: cobra.MinimumNArgs(1), RunE: runRestore,
+	}
+	load := &cobra.Command{
+		Use: "import [FILE...]", Short: "Replace databases with those of ovsdb-server's files, or of a live server", RunE: runRestore,
+	}
 	backup.Flags().Bool("allow-stale", false, "back up a member that is cut off, and so may lack the latest writes")
 	load.Flags().String("nb", "", "take the Northbound from these `REMOTES`")
 	load.Flags().String("sb", "", "take the Southbound from these `REMOTES`")
@@ -54,7 +61,8 @@ func runBackup(cmd *cobra.Command, args []string) error {
 		query = "?" + db.StaleParameter
 	}
 	for _, name := range slices.Sorted(maps.Keys(databases)) {
-		path, route := filepath.Join(args[0], name+".db"), db.DatabasesRoute+"/"+name+query
+		path := filepath.Join(args[0], name+".db")
+		route := db.DatabasesRoute + "/" + name + query
 		fmt.Fprintf(cmd.OutOrStdout(), "writing %s, about %d rows\n", path, databases[name])
 		if err := exchange(cmd, http.MethodGet, route, nil, func(body io.Reader) error { return writeWhole(path, body) }); err != nil {
 			return err

@@ -56,7 +56,8 @@ func (r *reach) diagnose() (report diagnose.Report) {
 		report, err = ask[diagnose.Report](r.cmd, agent.TopicRoute+string(chassis.TopicDiagnosis))
 		if err != nil && (!isPlugin(r.cmd) || r.settings["sb"] == "") {
 			report.Findings = append(report.Findings, diagnose.Finding{
-				Check: diagnose.Readiness, Where: "this host", Cause: err.Error(), Remedy: "start it with `systemctl start kiln`; if that fails, `kiln config check` says why",
+				Check: diagnose.Readiness, Where: "this host", Cause: err.Error(),
+				Remedy: "start it with `systemctl start kiln`; if that fails, `kiln config check` says why",
 			})
 		}
 	}
@@ -150,7 +151,8 @@ func printReport(w io.Writer, r diagnose.Report) {
 		if len(f.Hosts) > 0 {
 			hosts = "\n  found on: " + health.Printable(chassis.Some(f.Hosts))
 		}
-		where, cause := health.Printable(f.Where), health.Printable(f.Cause)
+		where := health.Printable(f.Where)
+		cause := health.Printable(f.Cause)
 		fmt.Fprintf(w, "%s %s: %s%s\n  remedy: %s\n\n", label, where, cause, hosts, health.Printable(f.Remedy))
 	}
 	switch {

@@ -1,9 +1,9 @@
 package cli
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"cmp"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"strings"
 
@@ -31,10 +31,13 @@ func getCommand() *cobra.Command {
 				return err
 			}
 			name := strings.Join(args[1:], "")
-			items, table := []json.RawMessage{}, [][]string{kind.Columns()}
+			items := []json.RawMessage{}
+			table := [][]string{kind.Columns()}
 			for i, key := range all.Keys {
-				if (name == "" || name == key.Name || name == key.Path()) && (namespace == "" || !kind.Namespaced() || namespace == key.Namespace) {
-					items, table = append(items, all.Items[i]), append(table, all.Rows[i])
+				if (name == "" || name == key.Name || name == key.Path()) &&
+					(namespace == "" || !kind.Namespaced() || namespace == key.Namespace) {
+					items = append(items, all.Items[i])
+					table = append(table, all.Rows[i])
 				}
 			}
 			var value any = map[string]any{"apiVersion": "v1", "kind": "List", "items": items}

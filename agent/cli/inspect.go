@@ -25,7 +25,8 @@ import (
 func askNode[T any](r *reach, topic chassis.Topic, name string) (answer T, err error) {
 	const patience = 20 * time.Second
 	if name != "" && !isRemote(r.cmd) {
-		if own, err := ask[agent.Status](r.cmd, agent.TopicRoute+string(chassis.TopicStatus)); err == nil && (own.Name == name || own.Chassis != nil && own.Chassis.Name == name) {
+		if own, err := ask[agent.Status](r.cmd, agent.TopicRoute+string(chassis.TopicStatus)); err == nil &&
+			(own.Name == name || own.Chassis != nil && own.Chassis.Name == name) {
 			name = ""
 		}
 	}
@@ -64,7 +65,9 @@ func flowsCommand() *cobra.Command {
 					} else if f.For.Object != "" {
 						note += ", for " + strings.Join(strings.Fields(f.For.String()), " ")
 					}
-					fmt.Fprintf(w, "%s actions=%s  # %s\n", strings.TrimSuffix(fmt.Sprintf("cookie=%s,table=%d,priority=%d,%s", f.Cookie, f.Table, f.Priority, f.Match), ","), f.Actions, note)
+					fmt.Fprintf(w, "%s actions=%s  # %s\n",
+						strings.TrimSuffix(fmt.Sprintf("cookie=%s,table=%d,priority=%d,%s", f.Cookie, f.Table, f.Priority, f.Match), ","),
+						f.Actions, note)
 				}
 			})
 		}),

@@ -22,17 +22,21 @@ func isPlugin(cmd *cobra.Command) bool { return cmd.Root().Name() == PluginName 
 
 func pluginCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use: PluginName, Short: "Look into a cluster's network", Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl ko"},
+		Use: PluginName, Short: "Look into a cluster's network", Annotations: map[string]string{
+			cobra.CommandDisplayNameAnnotation: "kubectl ko",
+		},
 		Long: "Look into a cluster's network. Away from a central host, set KILN_NB, KILN_SB and KILN_TLS_*, or KILN_CONFIG.",
 	}
-	root.AddCommand(traceCommand(), diagnoseCommand(), statusCommand(), topologyCommand(), flowsCommand(), chassisCommand(), captureCommand(), versionCommand())
+	root.AddCommand(traceCommand(), diagnoseCommand(), statusCommand(), topologyCommand(), flowsCommand(), chassisCommand(),
+		captureCommand(), versionCommand())
 	database := func(key string) func(*reach) ([]string, error) {
 		return func(r *reach) ([]string, error) {
 			remotes, err := r.remotes(key)
 			// Any member of kiln's cluster takes writes, and stock's forward them.
 			options := []string{"--db=" + remotes, "--no-leader-only"}
 			if strings.Contains(remotes, "ssl:") {
-				options = append(options, "--private-key="+r.settings["tls-key"], "--certificate="+r.settings["tls-cert"], "--ca-cert="+r.settings["tls-ca"])
+				options = append(options, "--private-key="+r.settings["tls-key"], "--certificate="+r.settings["tls-cert"],
+					"--ca-cert="+r.settings["tls-ca"])
 			}
 			return options, err
 		}

@@ -1,11 +1,11 @@
 package cli
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"net"
 	"net/http"

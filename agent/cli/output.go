@@ -1,8 +1,8 @@
 package cli
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"errors"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"slices"
 	"text/tabwriter"
@@ -22,7 +22,8 @@ func (f *outputFormat) String() string { return string(*f) }
 func (f *outputFormat) Type() string   { return "FORMAT" }
 
 func (f *outputFormat) Set(text string) error {
-	if *f = outputFormat(text); !slices.Contains([]string{"table", "json", "yaml"}, text) {
+	*f = outputFormat(text)
+	if !slices.Contains([]string{"table", "json", "yaml"}, text) {
 		return errors.New("expected table, json or yaml")
 	}
 	return nil

@@ -65,7 +65,8 @@ func newReach(cmd *cobra.Command) (*reach, error) {
 		if err != nil {
 			return nil, err
 		}
-		if r.settings[key] = value; !cmd.Flags().Changed(key) {
+		r.settings[key] = value
+		if !cmd.Flags().Changed(key) {
 			r.settings[key] = cmp.Or(running[key], value)
 		}
 	}
@@ -92,7 +93,9 @@ func (r *reach) ctx() context.Context { return r.cmd.Context() }
 
 func (r *reach) opener(remotes string) (ovsdb.Opener, error) {
 	log := slog.New(slog.DiscardHandler)
-	identity, err := agent.LoadTLS(&config.Config{TLSCert: r.settings["tls-cert"], TLSKey: r.settings["tls-key"], TLSCA: r.settings["tls-ca"]}, log)
+	identity, err := agent.LoadTLS(&config.Config{
+		TLSCert: r.settings["tls-cert"], TLSKey: r.settings["tls-key"], TLSCA: r.settings["tls-ca"],
+	}, log)
 	if err != nil {
 		return nil, err
 	}
@@ -167,8 +170,10 @@ func (r *reach) store() (*embedded.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	store, wake := embedded.Open(open), make(chan struct{}, 1)
-	r.closers, r.opened = append(r.closers, store.Close), store
+	store := embedded.Open(open)
+	wake := make(chan struct{}, 1)
+	r.closers = append(r.closers, store.Close)
+	r.opened = store
 	defer store.Notify(wake)()
 	for giveUp := time.Now().Add(connectPatience); !store.View().Current; {
 		if time.Now().After(giveUp) || !wait.For(r.ctx(), wake, giveUp) {

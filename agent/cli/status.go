@@ -46,7 +46,8 @@ func statusCommand() *cobra.Command {
 					lacking = unmet(status, awaited)
 				}
 				isLate := !giveUp.IsZero() && time.Now().After(giveUp)
-				if lacking != nil && len(awaited) > 0 && !isLate && !errors.Is(lacking, errNoCondition) && wait.For(r.ctx(), nil, time.Now().Add(100*time.Millisecond)) {
+				if lacking != nil && len(awaited) > 0 && !isLate && !errors.Is(lacking, errNoCondition) && wait.For(r.ctx(), nil,
+					time.Now().Add(100*time.Millisecond)) {
 					continue
 				}
 				isPlain := len(args) == 0 && len(awaited) == 0 && !check
@@ -62,7 +63,8 @@ func statusCommand() *cobra.Command {
 			}
 		}),
 	}
-	cmd.Flags().StringSliceVar(&awaited, "wait", nil, "wait until kiln runs and these `CONDITIONS` hold, or without a value until it is ready")
+	cmd.Flags().StringSliceVar(&awaited, "wait", nil,
+		"wait until kiln runs and these `CONDITIONS` hold, or without a value until it is ready")
 	cmd.Flags().Lookup("wait").NoOptDefVal = everyCondition
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "with --wait, fail after this time (default: never)")
 	cmd.Flags().BoolVar(&check, "check", false, "exit with 1 if a role is not ready or there is a fault; notices do not count")
@@ -88,7 +90,8 @@ func unmet(s agent.Status, conditions []string) (lacking error) {
 	var known []string
 	for _, role := range s.Roles {
 		for _, c := range role.Conditions {
-			if known = append(known, c.Name); !c.OK && lacking == nil && slices.Contains(conditions, c.Name) {
+			known = append(known, c.Name)
+			if !c.OK && lacking == nil && slices.Contains(conditions, c.Name) {
 				lacking = fmt.Errorf("%s lacks %s: %s", role.Role, c.Name, c.Message)
 			}
 		}
@@ -98,7 +101,8 @@ func unmet(s agent.Status, conditions []string) (lacking error) {
 		if name == everyCondition && !s.Ready || !hasStarted {
 			return errors.New(s.Obstacle())
 		} else if name != everyCondition && !slices.Contains(known, name) {
-			return fmt.Errorf("%w %q here: expected one of %s", errNoCondition, name, strings.Join(slices.Compact(slices.Sorted(slices.Values(known))), ", "))
+			return fmt.Errorf("%w %q here: expected one of %s", errNoCondition, name,
+				strings.Join(slices.Compact(slices.Sorted(slices.Values(known))), ", "))
 		}
 	}
 	return lacking
@@ -146,10 +150,16 @@ func detailOf(role health.Report, s agent.Status) string {
 	case !role.Ready:
 		return role.Obstacle()
 	case role.Role == "db" && r != nil:
-		return fmt.Sprintf("%s in term %d; leader %s; members %s", r.State, r.Term, cmp.Or(r.Leader, "none"), strings.Join(slices.Sorted(maps.Keys(r.Members)), ", "))
+		return fmt.Sprintf("%s in term %d; leader %s; members %s", r.State, r.Term, cmp.Or(r.Leader, "none"),
+			strings.Join(slices.Sorted(maps.Keys(r.Members)), ", "))
 	case role.Role == "node" && c != nil:
-		datapath := c.DatapathType + map[bool]string{true: ", hw-offload"}[c.HardwareOffload]
-		return fmt.Sprintf("chassis %s at %s; %s (%s) has %d ports, %d tunnels, %d flows", c.Name, strings.Join(c.EncapIPs, ","), c.Bridge, datapath, c.Ports, c.Tunnels, c.Flows)
+		offload := ""
+		if c.HardwareOffload {
+			offload = ", hw-offload"
+		}
+		datapath := c.DatapathType + offload
+		return fmt.Sprintf("chassis %s at %s; %s (%s) has %d ports, %d tunnels, %d flows", c.Name, strings.Join(c.EncapIPs, ","), c.Bridge,
+			datapath, c.Ports, c.Tunnels, c.Flows)
 	case role.IsActive():
 		return "active"
 	}

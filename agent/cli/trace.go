@@ -24,7 +24,8 @@ func traceCommand() *cobra.Command {
 		verbose bool
 	)
 	cmd := &cobra.Command{
-		Use: "trace FROM TO [icmp | {tcp|udp|sctp} PORT]", Short: "Show where a connection goes, and which object decides that", Args: cobra.RangeArgs(2, 4),
+		Use: "trace FROM TO [icmp | {tcp|udp|sctp} PORT]", Short: "Show where a connection goes, and which object decides that",
+		Args: cobra.RangeArgs(2, 4),
 		Long: "Show where the first packet of a connection goes, and which object decides that. No packet is sent.\n\n" +
 			"FROM and TO are a Pod as NAMESPACE/NAME, node/NAME, a logical port or an address, which may be outside.\n" +
 			"TO may also be a Service, as service/NAMESPACE/NAME.",
@@ -84,7 +85,8 @@ func parseTransport(q *trace.Query, args []string) error {
 	}
 	q.Protocol = of.ProtocolNamed(strings.ToLower(args[0]))
 	port, err := strconv.ParseUint(args[len(args)-1], 10, 16)
-	if q.Port = uint16(port); q.Protocol == 0 || err != nil || port == 0 {
+	q.Port = uint16(port)
+	if q.Protocol == 0 || err != nil || port == 0 {
 		return fmt.Errorf("expected icmp, or tcp, udp or sctp and a port from 1 to 65535, not %q", strings.Join(args, " "))
 	}
 	return nil
@@ -101,7 +103,8 @@ func printTrace(w io.Writer, result trace.Result, verbose bool) {
 			if step.Hop != last.Hop || step.Chassis != last.Chassis {
 				fmt.Fprintf(w, "%s on %s\n", step.Hop, step.Chassis)
 			}
-			if last = step; step.Event != "" {
+			last = step
+			if step.Event != "" {
 				fmt.Fprintln(w, " ", step.Event)
 			} else if verbose {
 				fmt.Fprintln(w, "     ", step.Flow)

@@ -17,7 +17,9 @@ func Audit(cfg Config, north, south *ovsdb.Snapshot, all objects.Snapshot) []row
 	for _, table := range north.Schema().Tables {
 		for row := range north.Rows(table.Name) {
 			if table.Column(string(owned.ExternalIDs)) != nil && table.Name != nb.NBGlobalTable.Table.Name && !owned.IsOurs(row) {
-				found = append(found, rows.Difference{Table: table.Name, Row: row.UUID(), What: "no object asks for it", Name: rows.NameOf(row)})
+				found = append(found, rows.Difference{
+					Table: table.Name, Row: row.UUID(), What: "no object asks for it", Name: rows.NameOf(row),
+				})
 			}
 		}
 	}

@@ -35,11 +35,17 @@ func newFixture(t *testing.T, declared ...objects.Object) *fixture {
 
 func (f *fixture) restart() {
 	f.problems = derivetest.Problems{}
-	f.controller = newController(f.problems, false, Settings{Scope: f.scope, ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}, Hybrid: hybrid.Settings{Labels: map[string]string{"os": "windows"}, CIDR: netip.MustParsePrefix("10.132.0.0/23")}})
+	f.controller = newController(f.problems, false, Settings{
+		Scope: f.scope, ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}, Hybrid: hybrid.Settings{
+			Labels: map[string]string{"os": "windows"}, CIDR: netip.MustParsePrefix("10.132.0.0/23"),
+		},
+	})
 }
 
 func (f *fixture) declare(declared ...objects.Object) {
-	source := newSource(Config{PodCIDR: []netip.Prefix{netip.MustParsePrefix("10.16.0.0/16")}, JoinCIDR: []netip.Prefix{netip.MustParsePrefix("100.64.0.0/16")}})
+	source := newSource(Config{
+		PodCIDR: []netip.Prefix{netip.MustParsePrefix("10.16.0.0/16")}, JoinCIDR: []netip.Prefix{netip.MustParsePrefix("100.64.0.0/16")},
+	})
 	for _, object := range declared {
 		source.Manifests = append(source.Manifests, objects.Declaration{Object: object, File: "file"})
 	}
@@ -70,7 +76,9 @@ func (f *fixture) settle() {
 }
 
 func subnet(name, cidr string, excluded ...string) *objects.Subnet {
-	return &objects.Subnet{Meta: objects.Meta{Name: name}, Spec: objects.SubnetSpec{Addressing: objects.Addressing{CIDRBlock: cidr, ExcludeIPs: excluded}}}
+	return &objects.Subnet{
+		Meta: objects.Meta{Name: name}, Spec: objects.SubnetSpec{Addressing: objects.Addressing{CIDRBlock: cidr, ExcludeIPs: excluded}},
+	}
 }
 
 func (f *fixture) create(name, subnet, ip string) {
@@ -100,8 +108,11 @@ func TestAddressesAreGivenInOrderAndRefusedWithAReason(t *testing.T) {
 	f := newFixture(t, subnet("blue", "10.0.0.0/29,fd00::/64", "10.0.0.2..10.0.0.4"))
 	for _, pod := range [][4]string{
 		{"a", "blue", "", "10.0.0.5,fd00::2"}, {"b", "blue", "", "10.0.0.6,fd00::3"}, {"c", "blue", "", "SubnetFull"},
-		{"d", "blue", "10.0.0.3,fd00::99", "10.0.0.3,fd00::99"}, {"e", "blue", "10.0.0.3", "AddressInUse"}, {"f", "blue", "10.0.0.1", "InvalidRequest"},
-		{"g", "green", "", "SubnetNotFound"}, {"h", "", "", "10.16.0.2"}, {"i", "", "fd00::7", "InvalidRequest"}, {"j", "join", "", "InvalidRequest"},
+		{
+			"d", "blue", "10.0.0.3,fd00::99", "10.0.0.3,fd00::99",
+		}, {"e", "blue", "10.0.0.3", "AddressInUse"}, {"f", "blue", "10.0.0.1", "InvalidRequest"},
+		{"g", "green", "", "SubnetNotFound"}, {"h", "", "", "10.16.0.2"}, {"i", "", "fd00::7", "InvalidRequest"},
+		{"j", "join", "", "InvalidRequest"},
 	} {
 		f.create(pod[0], pod[1], pod[2])
 		f.expect(pod[0], pod[3])
@@ -123,17 +134,20 @@ func TestASubnetCannotChangeOrVanishUnderItsPods(t *testing.T) {
 		`Subnet "blue": it is deleted, and stays only`: nil,
 	} {
 		f.declare(declared...)
-		if f.expect("a", "10.0.0.2"); !strings.HasPrefix(f.problems.String(), want) {
+		f.expect("a", "10.0.0.2")
+		if !strings.HasPrefix(f.problems.String(), want) {
 			t.Errorf("got the problems %q, want %q", f.problems, want)
 		}
 	}
 	f.declare(subnet("blue", "10.0.0.0/23"))
-	if f.expect("a", "10.0.0.2"); len(f.problems) > 0 {
+	f.expect("a", "10.0.0.2")
+	if len(f.problems) > 0 {
 		t.Errorf("a wider network is refused: %v", f.problems)
 	}
 	f.declare()
 	f.remove("a")
-	if f.settle(); f.store.View().Subnet("blue") != nil || f.north.Data.Len("Logical_Switch") != 2 {
+	f.settle()
+	if f.store.View().Subnet("blue") != nil || f.north.Data.Len("Logical_Switch") != 2 {
 		t.Error("the Subnet outlives its last Pod")
 	}
 }
@@ -174,7 +188,8 @@ func TestNoAddressMovesOrIsGivenTwiceWhenControllersComeAndGo(t *testing.T) {
 			if step%10 == 0 {
 				f.settle()
 				fresh := *f
-				if fresh.restart(); fresh.round() || strings.Contains(f.problems.String(), "internal") {
+				fresh.restart()
+				if fresh.round() || strings.Contains(f.problems.String(), "internal") {
 					t.Fatalf("seed %d, step %d: a fresh controller has something to write; problems:\n%v", seed, step, f.problems)
 				}
 			}

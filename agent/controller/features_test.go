@@ -56,8 +56,12 @@ func (f *fixture) rows() (n int) {
 func TestAFullIPPoolHasNoFallbackAndKeepsOthersOut(t *testing.T) {
 	f := newFixture(t)
 	f.load("kubeovn.io/v1 IPPool few {subnet: ovn-default, ips: [10.16.0.2]}")
-	for _, pod := range [][3]string{{"other", "", "10.16.0.3"}, {"a", "few", "10.16.0.2"}, {"b", "few", "SubnetFull"}, {"c", "none", "InvalidRequest"}} {
-		f.add(&objects.Pod{Meta: objects.Meta{Name: pod[0], Namespace: "ns", Annotations: map[string]string{objects.AnnotationIPPool: pod[1]}}})
+	for _, pod := range [][3]string{
+		{"other", "", "10.16.0.3"}, {"a", "few", "10.16.0.2"}, {"b", "few", "SubnetFull"}, {"c", "none", "InvalidRequest"},
+	} {
+		f.add(&objects.Pod{
+			Meta: objects.Meta{Name: pod[0], Namespace: "ns", Annotations: map[string]string{objects.AnnotationIPPool: pod[1]}},
+		})
 		f.expect(pod[0], pod[2])
 	}
 	f.remove("a")
@@ -70,7 +74,9 @@ func TestAStatefulSetsPodKeepsItsAddress(t *testing.T) {
 	set.Spec.Replicas = 1
 	f.add(set)
 	for range 2 {
-		f.add(&objects.Pod{Meta: objects.Meta{Name: "db-0", Namespace: "ns", Annotations: map[string]string{objects.AnnotationStatefulSet: "db"}}})
+		f.add(&objects.Pod{
+			Meta: objects.Meta{Name: "db-0", Namespace: "ns", Annotations: map[string]string{objects.AnnotationStatefulSet: "db"}},
+		})
 		f.expect("db-0", "10.16.0.2")
 		f.remove("db-0")
 		f.restart()
@@ -85,18 +91,27 @@ func TestAStatefulSetsPodKeepsItsAddress(t *testing.T) {
 
 func TestARestartWritesNothingAndAllRowsGoWithTheirObjects(t *testing.T) {
 	f := newFixture(t)
-	if err := f.north.Transact(t.Context(), ovsdb.Insert("Address_Set", ovsdb.NewUUID(), nb.AddressSetTable.Name.Is("foreign"))); err != nil {
+	if err := f.north.Transact(t.Context(),
+		ovsdb.Insert("Address_Set", ovsdb.NewUUID(), nb.AddressSetTable.Name.Is("foreign"))); err != nil {
 		t.Fatal(err)
 	}
 	before := f.rows()
-	f.load("kubeovn.io/v1 Subnet blue {cidrBlock: '10.0.0.0/24,fd00::/64', private: true, enableDHCP: true, gatewayType: centralized, gatewayNode: host}",
+	f.load("kubeovn.io/v1 Subnet blue {cidrBlock: '10.0.0.0/24,fd00::/64', private: true, enableDHCP: true, gatewayType: centralized, "+
+		"gatewayNode: host}",
 		"v1 Service web {selector: {app: web}, ports: [{port: 80}]}",
-		"networking.k8s.io/v1 NetworkPolicy web {podSelector: {}, ingress: [{from: [{podSelector: {}}], ports: [{port: http}, {port: 80}]}]}")
+		"networking.k8s.io/v1 NetworkPolicy web {podSelector: {}, ingress: [{from: [{podSelector: {}}], ports: [{port: http}, "+
+			"{port: 80}]}]}")
 	node := &objects.Node{Meta: objects.Meta{Name: "host"}}
 	f.add(node)
-	f.add(&objects.Pod{Meta: objects.Meta{Name: "a", Namespace: "ns", Labels: map[string]string{"app": "web"}, Annotations: map[string]string{objects.AnnotationSubnet: "blue"}}})
+	f.add(&objects.Pod{
+		Meta: objects.Meta{
+			Name: "a", Namespace: "ns", Labels: map[string]string{"app": "web"},
+			Annotations: map[string]string{objects.AnnotationSubnet: "blue"},
+		},
+	})
 	f.expect("a", "10.0.0.2,fd00::2")
-	if f.restart(); f.round() || len(f.problems) > 0 || f.north.Data.Len("Load_Balancer") != 1 {
+	f.restart()
+	if f.round() || len(f.problems) > 0 || f.north.Data.Len("Load_Balancer") != 1 {
 		t.Errorf("a fresh controller has something to write, or the Service has no row; problems: %v", f.problems)
 	}
 	f.remove("a")
@@ -104,7 +119,8 @@ func TestARestartWritesNothingAndAllRowsGoWithTheirObjects(t *testing.T) {
 	if err := f.store.Delete(t.Context(), node.Key(), ""); err != nil {
 		t.Fatal(err)
 	}
-	if f.restart(); f.rows() != before || f.north.Data.Len("Address_Set") == 0 {
+	f.restart()
+	if f.rows() != before || f.north.Data.Len("Address_Set") == 0 {
 		t.Errorf("there are %d rows, and were %d", f.rows(), before)
 	}
 }
@@ -129,7 +145,8 @@ func TestRowsGrowAsNodesPlusSubnets(t *testing.T) {
 
 func (f *fixture) addHost(name, address string) {
 	f.add(&objects.Node{Meta: objects.Meta{Name: name, Labels: map[string]string{objects.EgressLabel: ""}, Annotations: map[string]string{
-		objects.AnnotationChassis: name, objects.AnnotationAddresses: address, objects.AnnotationNetworks: address + "/24", objects.AnnotationProviders: `{"ext": ""}`,
+		objects.AnnotationChassis: name, objects.AnnotationAddresses: address, objects.AnnotationNetworks: address + "/24",
+		objects.AnnotationProviders: `{"ext": ""}`,
 	}}})
 }
 
@@ -141,23 +158,30 @@ func TestTheEdgeOutlastsARestartAndLeavesNothingBehind(t *testing.T) {
 	f.add(&objects.Pod{Meta: objects.Meta{Name: "router", Namespace: "gw"}, Spec: objects.PodSpec{NodeName: "two", HostNetwork: true}})
 	before := f.rows()
 	f.load("kubeovn.io/v1 Vlan flat {provider: ext}", "kubeovn.io/v1 Subnet external {cidrBlock: 172.20.0.0/24, vlan: flat}",
-		"kubeovn.io/v1 Vpc red {enableExternal: true}", "kubeovn.io/v1 Subnet inner {vpc: red, default: true, cidrBlock: 10.1.0.0/24, natOutgoing: true, enableMulticastSnoop: true}",
-		"kubeovn.io/v1 VpcEgressGateway out {vpc: red, replicas: 2, trafficPolicy: Local, externalSubnet: external, policies: [{snat: true, subnets: [inner]}]}",
+		"kubeovn.io/v1 Vpc red {enableExternal: true}", "kubeovn.io/v1 Subnet inner {vpc: red, default: true, cidrBlock: 10.1.0.0/24, "+
+			"natOutgoing: true, enableMulticastSnoop: true}",
+		"kubeovn.io/v1 VpcEgressGateway out {vpc: red, replicas: 2, trafficPolicy: Local, externalSubnet: external, policies: [{snat: "+
+			"true, subnets: [inner]}]}",
 		"k8s.ovn.org/v1 EgressIP fixed {egressIPs: [192.0.2.50, 192.0.2.51], namespaceSelector: {}}",
-		"k8s.ovn.org/v1 EgressFirewall default {egress: [{type: Allow, to: {dnsName: a.example}}]}", "k8s.ovn.org/v1 EgressQoS default {egress: [{dscp: 1}]}",
-		"k8s.ovn.org/v1 AdminPolicyBasedExternalRoute hops {from: {namespaceSelector: {}}, nextHops: {dynamic: [{podSelector: {}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: gw}}}]}}")
+		"k8s.ovn.org/v1 EgressFirewall default {egress: [{type: Allow, to: {dnsName: a.example}}]}",
+		"k8s.ovn.org/v1 EgressQoS default {egress: [{dscp: 1}]}",
+		"k8s.ovn.org/v1 AdminPolicyBasedExternalRoute hops {from: {namespaceSelector: {}}, nextHops: {dynamic: [{podSelector: {}, "+
+			"namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: gw}}}]}}")
 	f.settle()
 	for key, want := range map[objects.Key]string{
-		objects.KindEgressIP.Named("fixed"): "192.0.2.50,192.0.2.51 one,two", objects.KindExternalRoute.Named("hops"): "hops 192.0.2.2 ", objects.KindEgressGateway.At("ns/out"): "Ready",
+		objects.KindEgressIP.Named("fixed"): "192.0.2.50,192.0.2.51 one,two", objects.KindExternalRoute.Named("hops"): "hops 192.0.2.2 ",
+		objects.KindEgressGateway.At("ns/out"): "Ready",
 	} {
 		if got := strings.Join(objects.Cells(f.store.View().Objects.Get(key)), " "); !strings.Contains(got, want) {
 			t.Errorf("%v shows %q, not %q", key, got, want)
 		}
 	}
-	if f.restart(); f.round() || len(f.problems) > 0 {
+	f.restart()
+	if f.round() || len(f.problems) > 0 {
 		t.Errorf("a fresh controller has something to write; problems: %v", f.problems)
 	}
-	if f.declare(); f.rows() != before || len(f.store.View().Objects.List(objects.KindVlan)) > 0 {
+	f.declare()
+	if f.rows() != before || len(f.store.View().Objects.List(objects.KindVlan)) > 0 {
 		t.Errorf("there are %d rows, and were %d; or the Vlan is left", f.rows(), before)
 	}
 }
@@ -165,10 +189,19 @@ func TestTheEdgeOutlastsARestartAndLeavesNothingBehind(t *testing.T) {
 func TestNodesOutsideOVNGetANetworkAndNoPort(t *testing.T) {
 	f := newFixture(t)
 	before := f.rows() - f.north.Data.Len("Address_Set")
-	for _, node := range [][3]string{{"a", "10.132.0.0/24", "[10.132.0.0/24]"}, {"b", "", "[10.132.1.0/24]"}, {"c", "", "[]"}, {"d", "10.16.5.0/24", "[]"}, {"e", "10.132.1.128/25", "[]"}} {
-		f.add(&objects.Node{Meta: objects.Meta{Name: node[0], Labels: map[string]string{"os": "windows"}, Annotations: map[string]string{objects.AnnotationHybridSubnet: node[1]}}})
+	for _, node := range [][3]string{
+		{"a", "10.132.0.0/24", "[10.132.0.0/24]"}, {"b", "", "[10.132.1.0/24]"}, {"c", "", "[]"}, {"d", "10.16.5.0/24", "[]"},
+		{"e", "10.132.1.128/25", "[]"},
+	} {
+		f.add(&objects.Node{
+			Meta: objects.Meta{
+				Name: node[0], Labels: map[string]string{"os": "windows"},
+				Annotations: map[string]string{objects.AnnotationHybridSubnet: node[1]},
+			},
+		})
 		f.add(&objects.Pod{Meta: objects.Meta{Name: node[0], Namespace: "ns"}, Spec: objects.PodSpec{NodeName: node[0]}})
-		if f.settle(); fmt.Sprint(f.store.View().Node(node[0]).Status.HybridNetworks) != node[2] {
+		f.settle()
+		if fmt.Sprint(f.store.View().Node(node[0]).Status.HybridNetworks) != node[2] {
 			t.Errorf("%s has %+v, not %s", node[0], f.store.View().Node(node[0]).Status, node[2])
 		}
 		f.restart()
@@ -180,19 +213,28 @@ func TestNodesOutsideOVNGetANetworkAndNoPort(t *testing.T) {
 
 func TestAddressesAsPeopleTypeThemGiveTheSameRows(t *testing.T) {
 	clean := []string{
-		"kubeovn.io/v1 Subnet blue {cidrBlock: '10.0.0.0/24,fd0a::/64', gateway: '10.0.0.9,fd0a::f', excludeIps: ['fd0a::1..fd0a::a'], private: true, allowSubnets: ['fd0b::/64'], " +
-			"enableDHCP: true, dhcpV4Options: 'lease_time=60,mtu=1300', gatewayType: centralized, gatewayNode: 'host,other', acls: [{direction: to-lport, priority: 5, action: drop, match: 'ip6.src == fd0a::b'}]}",
-		"kubeovn.io/v1 Vpc ovn-cluster {staticRoutes: [{cidr: 'fd0c::/64', nextHopIP: 'fd0a::c'}], policyRoutes: [{priority: 5, match: 'ip6.dst == fd0d::/64', action: reroute, nextHopIP: 'fd0a::c,fd0a::d'}]}",
+		"kubeovn.io/v1 Subnet blue {cidrBlock: '10.0.0.0/24,fd0a::/64', gateway: '10.0.0.9,fd0a::f', excludeIps: ['fd0a::1..fd0a::a'], " +
+			"private: true, allowSubnets: ['fd0b::/64'], " +
+			"enableDHCP: true, dhcpV4Options: 'lease_time=60,mtu=1300', gatewayType: centralized, gatewayNode: 'host,other', acls: " +
+			"[{direction: to-lport, priority: 5, action: drop, match: 'ip6.src == fd0a::b'}]}",
+		"kubeovn.io/v1 Vpc ovn-cluster {staticRoutes: [{cidr: 'fd0c::/64', nextHopIP: 'fd0a::c'}], policyRoutes: [{priority: 5, match: " +
+			"'ip6.dst == fd0d::/64', action: reroute, nextHopIP: 'fd0a::c,fd0a::d'}]}",
 		"kubeovn.io/v1 IPPool few {subnet: blue, ips: ['10.0.0.32/28', 'fd0a::f0..fd0a::ff'], namespaces: [ns]}",
 		"v1 Service web {clusterIPs: ['fd0e::a'], externalIPs: ['fd0f::a'], selector: {app: web}, ports: [{port: 80, targetPort: 8080}]}",
-		"networking.k8s.io/v1 NetworkPolicy web {podSelector: {}, ingress: [{from: [{ipBlock: {cidr: 'fd0b::/64', except: ['fd0b::a000/120']}}], ports: [{port: 8080}]}]}",
+		"networking.k8s.io/v1 NetworkPolicy web {podSelector: {}, ingress: [{from: [{ipBlock: {cidr: 'fd0b::/64', except: " +
+			"['fd0b::a000/120']}}], ports: [{port: 8080}]}]}",
 		"k8s.ovn.org/v1 EgressFirewall default {egress: [{type: Deny, to: {cidrSelector: 'fd0f::/64'}}]}",
 		"k8s.ovn.org/v1 EgressQoS default {egress: [{dscp: 5, dstCIDR: 'fd0f::/64'}]}",
 	}
 	f := newFixture(t)
 	f.load(clean...)
 	f.add(&objects.Node{Meta: objects.Meta{Name: "host"}})
-	f.add(&objects.Pod{Meta: objects.Meta{Name: "a", Namespace: "ns", Labels: map[string]string{"app": "web"}, Annotations: map[string]string{objects.AnnotationSubnet: "blue"}}})
+	f.add(&objects.Pod{
+		Meta: objects.Meta{
+			Name: "a", Namespace: "ns", Labels: map[string]string{"app": "web"},
+			Annotations: map[string]string{objects.AnnotationSubnet: "blue"},
+		},
+	})
 	f.expect("a", "10.0.0.32,fd0a::f0")
 	before, problems := f.north.Data, f.problems.String()
 
@@ -229,7 +271,9 @@ func TestAPodCannotTakeThePortOfANodeOrASubnet(t *testing.T) {
 	for port := range nb.LogicalSwitchPortTable.All(f.north.Data) {
 		owners[port.Name()] = port.ExternalIDs().Get(objects.OwnerKey)
 	}
-	for port, want := range map[string]string{"node-early.ns": "Node/early.ns", "node-late.ns": "Node/late.ns", "localnet.ns": "Subnet/ns", "ovn-cluster-blue.ns": ""} {
+	for port, want := range map[string]string{
+		"node-early.ns": "Node/early.ns", "node-late.ns": "Node/late.ns", "localnet.ns": "Subnet/ns", "ovn-cluster-blue.ns": "",
+	} {
 		if owners[port] != want {
 			t.Errorf("the switch port %s is for %q, not %q", port, owners[port], want)
 		}

@@ -88,7 +88,8 @@ func Run(ctx context.Context, cfg Config) error {
 	cfg.Health.Set("ObjectsConnected", false, "connecting")
 	if !c.IsManager {
 		c.names.Lookups.Watch(func(change derive.Change[lookup.Name, struct{}]) {
-			if c.resolver.Follow(ctx, change.Key, change.Has); !change.Has {
+			c.resolver.Follow(ctx, change.Key, change.Has)
+			if !change.Has {
 				c.forgotten = append(c.forgotten, change.Key)
 			}
 		})
@@ -104,7 +105,8 @@ func Run(ctx context.Context, cfg Config) error {
 		c.joins.Sides.Watch(func(change derive.Change[int, objects.Side]) { cfg.Exchange.Say(change.Key, change.New, change.Has) })
 		workers.Go(func() { cfg.Exchange.Run(ctx, cfg.Health, rouse) })
 	}
-	if c.hasDeclared.Store(c.isZone()); !c.isZone() {
+	c.hasDeclared.Store(c.isZone())
+	if !c.isZone() {
 		cfg.Health.Set(publishedCondition, false, "reading the manifests")
 		workers.Go(func() {
 			publish(ctx, cfg, func() {
@@ -147,7 +149,8 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 		if err != nil {
 			c.writes.Record(err)
 		}
-		c.caughtUp, retry = err == nil, time.Now().Add(retryPause)
+		c.caughtUp = err == nil
+		retry = time.Now().Add(retryPause)
 	}
 	mayAct := c.hasDeclared.Load()
 	from := cfg.Objects.View()
@@ -158,11 +161,13 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 	cfg.Health.SetActive(north.Locked)
 	var toSouth rows.Writer
 	if c.south != nil {
-		if south = c.south.View(); south.Current {
+		south = c.south.View()
+		if south.Current {
 			toSouth = c.south
 		}
 	}
-	if mayAct = mayAct && north.Current && from.Current; mayAct {
+	mayAct = mayAct && north.Current && from.Current
+	if mayAct {
 		cfg.Hosts.Show(north.Data)
 		c.takeNews()
 		c.compute(north.Data, south.Data, from.Objects)

@@ -91,7 +91,8 @@ func (p *publisher) poll() {
 // take makes a directory, which may be nil, what the host declares.
 func (p *publisher) take(dir *manifest.Directory) {
 	var faults []manifest.Fault
-	p.source, p.parsed = newSource(p.Config), dir
+	p.source = newSource(p.Config)
+	p.parsed = dir
 	p.source.Tell = p.report
 	if dir != nil {
 		faults = dir.Parse(p.source)
@@ -153,6 +154,7 @@ func newSource(cfg Config) *objects.Source {
 		}}
 	}
 	return &objects.Source{Host: cfg.Host, BuiltIn: []objects.Object{
-		&objects.Vpc{Meta: objects.Meta{Name: objects.DefaultVpc}}, subnet(objects.DefaultSubnet, cfg.PodCIDR), subnet(objects.JoinSubnet, cfg.JoinCIDR),
+		&objects.Vpc{Meta: objects.Meta{Name: objects.DefaultVpc}}, subnet(objects.DefaultSubnet, cfg.PodCIDR),
+		subnet(objects.JoinSubnet, cfg.JoinCIDR),
 	}}
 }

@@ -38,7 +38,10 @@ type features struct {
 
 // wire declares all rules. Each feature takes what it reads, so none can come too early.
 func (c *controller) wire(hasRuntime bool) features {
-	e, f, in, at := c.engine, c.feed, c.objects, c.site()
+	e := c.engine
+	f := c.feed
+	in := c.objects
+	at := c.site()
 	north := owned.New(c.sink)
 	remote := owned.NewRemoteChassis(c.toSB)
 	missing := gaps.New(e, f, in.vpcs, in.subnets)

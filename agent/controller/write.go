@@ -115,7 +115,8 @@ func (c *controller) duePatches() []objects.Patch {
 		case f != nil && time.Now().Before(f.notBefore):
 			c.nextPatch = wait.Earlier(c.nextPatch, f.notBefore)
 		case key.Kind == objects.KindPod || key.Kind == objects.KindNode:
-			if pods = append(pods, patch); len(pods) == patchBatch {
+			pods = append(pods, patch)
+			if len(pods) == patchBatch {
 				return pods
 			}
 		case len(others) < patchBatch:

@@ -38,7 +38,11 @@ func newZones(t *testing.T, names []string, declared ...objects.Object) (all []*
 }
 
 func podOn(node, name, subnet string) *objects.Pod {
-	return &objects.Pod{Spec: objects.PodSpec{NodeName: node}, Meta: objects.Meta{Name: name, Namespace: "ns", Annotations: map[string]string{objects.AnnotationSubnet: subnet}}}
+	return &objects.Pod{
+		Spec: objects.PodSpec{NodeName: node}, Meta: objects.Meta{
+			Name: name, Namespace: "ns", Annotations: map[string]string{objects.AnnotationSubnet: subnet},
+		},
+	}
 }
 
 func TestZonesGiveNoAddressTwice(t *testing.T) {
@@ -92,8 +96,13 @@ func TestALocalPodCostsTheSameAmongFewAndManyZones(t *testing.T) {
 			return zone.controller.engine.Runs() - runs, zone.controller.sink.Written() - writes
 		}
 		for i := range others {
-			far, ip := podOn(fmt.Sprint("h", i), fmt.Sprint("far", i), ""), zone.store.View().Node(fmt.Sprint("h", i)).Status.Zone.Blocks[objects.DefaultSubnet][0].Addr().Next().Next()
-			far.Annotations = objects.Port{Subnet: objects.DefaultSubnet, MAC: owned.MACOf(far.Name), Addresses: []objects.Address{{IP: netip.PrefixFrom(ip, 16), Gateway: netip.MustParseAddr("10.16.0.1")}}}.Annotations()
+			far, ip := podOn(fmt.Sprint("h", i), fmt.Sprint("far", i), ""),
+				zone.store.View().Node(fmt.Sprint("h", i)).Status.Zone.Blocks[objects.DefaultSubnet][0].Addr().Next().Next()
+			far.Annotations = objects.Port{
+				Subnet: objects.DefaultSubnet, MAC: owned.MACOf(far.Name), Addresses: []objects.Address{
+					{IP: netip.PrefixFrom(ip, 16), Gateway: netip.MustParseAddr("10.16.0.1")},
+				},
+			}.Annotations()
 			if _, writes := measure(far); writes != 0 {
 				t.Errorf("a far Pod that nothing selects costs %d writes", writes)
 			}
@@ -112,7 +121,8 @@ func TestAnAuditNamesTheObjectAndTheRow(t *testing.T) {
 	zone.add(podOn("a", "web", ""))
 	settle()
 	audit := func() (found []string) {
-		for _, d := range Audit(Config{Settings: zone.controller.Settings, Objects: zone.store}, zone.north.Data, ovsdb.NewSnapshot(sb.Schema()), zone.store.View().Objects) {
+		for _, d := range Audit(Config{Settings: zone.controller.Settings, Objects: zone.store}, zone.north.Data,
+			ovsdb.NewSnapshot(sb.Schema()), zone.store.View().Objects) {
 			found = append(found, fmt.Sprint(d.IDs.Get(objects.OwnerKey), " ", d.Table, " ", d.Name, ": ", d.What))
 		}
 		return found
@@ -121,7 +131,8 @@ func TestAnAuditNamesTheObjectAndTheRow(t *testing.T) {
 		t.Errorf("a sound zone differs: %q", found)
 	}
 	for port := range nb.LogicalSwitchPortTable.All(zone.north.Data) {
-		if port.Name() == "web.ns" && zone.north.Transact(t.Context(), ovsdb.Update("Logical_Switch_Port", port.UUID(), nb.LogicalSwitchPortTable.Type.Is("localport"))) != nil {
+		if port.Name() == "web.ns" && zone.north.Transact(t.Context(),
+			ovsdb.Update("Logical_Switch_Port", port.UUID(), nb.LogicalSwitchPortTable.Type.Is("localport"))) != nil {
 			t.Fatal("the fault cannot be planted")
 		}
 	}

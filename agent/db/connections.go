@@ -19,14 +19,14 @@ import (
 
 // plansIn returns the listeners of a Connection table, each with its patience. A listener
 // whose plan changes loses its clients, so a plan holds nothing that it does not use.
-func (d *DB) plansIn(data *ovsdb.Snapshot) map[doorPlan]time.Duration {
+func (d *DB) plansIn(data *ovsdb.Snapshot) map[listenerSpec]time.Duration {
 	var files trust.Files
 	for ssl := range sb.SSLTable.All(data) { // the Northbound's tables are alike
 		files = trust.Files{Cert: ssl.Certificate(), Key: ssl.PrivateKey(), CA: ssl.CACert()}
 	}
-	plans := map[doorPlan]time.Duration{}
+	plans := map[listenerSpec]time.Duration{}
 	for row := range sb.ConnectionTable.All(data) {
-		plan := doorPlan{target: row.Target(), readOnly: row.ReadOnly(), role: row.Role()}
+		plan := listenerSpec{target: row.Target(), readOnly: row.ReadOnly(), role: row.Role()}
 		if endpoint, _ := jsonrpc.ParseEndpoint(plan.target); endpoint.TLS && d.config.TLS == nil {
 			plan.files = files
 		}
@@ -47,17 +47,17 @@ func patienceOf(row sb.Connection) time.Duration {
 	}
 }
 
-// A servedDoor is a door whose clients are served until stop is called.
-type servedDoor struct {
+// A servedListener is a door whose clients are served until stop is called.
+type servedListener struct {
 	door
 	stop func()
 }
 
-func (d door) serve(ctx context.Context) *servedDoor {
+func (d door) serve(ctx context.Context) *servedListener {
 	ctx, cancel := context.WithCancel(ctx)
 	var serving sync.WaitGroup
 	serving.Go(func() { d.server.Serve(ctx, d.listener, d.gate) })
-	return &servedDoor{d, func() {
+	return &servedListener{d, func() {
 		cancel()
 		serving.Wait()
 	}}
@@ -66,11 +66,13 @@ func (d door) serve(ctx context.Context) *servedDoor {
 // followConnections keeps a listener open for each row of a database's Connection table.
 func (d *DB) followConnections(ctx context.Context, name string) {
 	const retryPause = 2 * time.Second
-	wake, db, standing := make(chan struct{}, 1), d.Store.Database(name), d.config.Health.NewStanding()
+	wake := make(chan struct{}, 1)
+	db := d.Store.Database(name)
+	standing := d.config.Health.NewStanding()
 	defer db.Watch(wake)()
-	open := map[doorPlan]*servedDoor{}
-	closeUnless := func(plans map[doorPlan]time.Duration) {
-		maps.DeleteFunc(open, func(plan doorPlan, door *servedDoor) bool {
+	open := map[listenerSpec]*servedListener{}
+	closeUnless := func(plans map[listenerSpec]time.Duration) {
+		maps.DeleteFunc(open, func(plan listenerSpec, door *servedListener) bool {
 			_, isWanted := plans[plan]
 			if !isWanted {
 				door.stop()
@@ -94,7 +96,9 @@ func (d *DB) followConnections(ctx context.Context, name string) {
 			if open[plan] == nil {
 				door, err := d.openDoor(d.servers[name], name, plan)
 				if err != nil {
-					problems = append(problems, health.Problem{Subject: fmt.Sprintf("%s Connection %q", name, plan.target), Message: err.Error()})
+					problems = append(problems, health.Problem{
+						Subject: fmt.Sprintf("%s Connection %q", name, plan.target), Message: err.Error(),
+					})
 					retry = time.Now().Add(retryPause)
 					continue
 				}

@@ -68,7 +68,9 @@ func stockID(m raft.MemberState) ovsdb.UUID { return ovsdb.DeriveUUID([]byte(m.N
 // stockStatus has the layout of ovsdb-server's cluster/status, which scripts parse.
 func stockStatus(database string, survey raft.Survey) string {
 	short := func(m raft.MemberState) string { return stockID(m).String()[:4] }
-	self, membership, leader := raft.MemberState{Name: survey.Self, Role: "follower"}, "joining cluster", "unknown"
+	self := raft.MemberState{Name: survey.Self, Role: "follower"}
+	membership := "joining cluster"
+	leader := "unknown"
 	var connections, servers string
 	for _, m := range survey.Members {
 		servers += fmt.Sprintf("    %s (%[1]s at tcp:%s)", short(m), m.Address)
@@ -110,5 +112,6 @@ Connections:%s
 Disconnections: 0
 Servers:
 %s`, short(self), database, survey.ClusterID.String(), stockID(self), self.Address, membership, self.Role, self.Term, leader,
-		raft.ElectionTimeout.Milliseconds(), self.First, self.Last+1, self.Last-min(self.Committed, self.Last), self.Last-min(self.Applied, self.Last), connections, servers)
+		raft.ElectionTimeout.Milliseconds(), self.First, self.Last+1, self.Last-min(self.Committed, self.Last), self.Last-min(self.Applied,
+			self.Last), connections, servers)
 }

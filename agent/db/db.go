@@ -70,7 +70,8 @@ func Open(config Config) (_ *DB, err error) {
 	}
 	s, replica := store.New(schemas...)
 	d := &DB{config: config, Store: s, budget: server.NewBudget(s.Memory), schemas: schemas, servers: map[string]*server.Server{}}
-	s.Policy, config.Raft.Applying = newPolicy(s.Memory).judge, config.Health
+	s.Policy = newPolicy(s.Memory).judge
+	config.Raft.Applying = config.Health
 	config.Raft.Schemas = map[string]string{}
 	for _, schema := range schemas {
 		config.Raft.Schemas[schema.Name] = schema.Version
@@ -127,7 +128,8 @@ func loadSchemas(files []string) (schemas []*ovsdb.Schema, others []string, err 
 		if at := slices.Index([]string{nb.Name, sb.Name}, schema.Name); at >= 0 {
 			schemas[at] = schema
 		} else {
-			schemas, others = append(schemas, schema), append(others, schema.Name)
+			schemas = append(schemas, schema)
+			others = append(others, schema.Name)
 		}
 	}
 	return schemas, others, nil
@@ -138,7 +140,7 @@ func (d *DB) listen(socket string, more []string, offer server.Config) error {
 	s := server.New(offer)
 	d.servers[offer.Databases[0]] = s
 	for _, target := range append([]string{"punix:" + filepath.Join(d.config.RunDir, socket)}, more...) {
-		door, err := d.openDoor(s, offer.Databases[0], doorPlan{target: target})
+		door, err := d.openDoor(s, offer.Databases[0], listenerSpec{target: target})
 		if err != nil {
 			return err
 		}

@@ -23,8 +23,8 @@ type door struct {
 	patience *atomic.Int64
 }
 
-// A doorPlan is a listener as a flag or a Connection row describes it.
-type doorPlan struct {
+// A listenerSpec is a listener as a flag or a Connection row describes it.
+type listenerSpec struct {
 	target   string
 	readOnly bool
 	// role is the RBAC_Role that the row names.
@@ -33,7 +33,7 @@ type doorPlan struct {
 	files trust.Files
 }
 
-func (d *DB) openDoor(s *server.Server, database string, plan doorPlan) (door, error) {
+func (d *DB) openDoor(s *server.Server, database string, plan listenerSpec) (door, error) {
 	endpoint, err := jsonrpc.ParseEndpoint(plan.target)
 	identity := d.config.TLS
 	switch {
@@ -51,8 +51,10 @@ func (d *DB) openDoor(s *server.Server, database string, plan doorPlan) (door, e
 	listener, err := endpoint.Listen()
 	patience := new(atomic.Int64)
 	patience.Store(int64(server.DefaultPatience))
-	return door{listener, s, func(ctx context.Context, conn net.Conn) (net.Conn, server.Terms, error) {
-		terms := server.Terms{Rights: server.Rights{ReadOnly: plan.readOnly}, Patience: func() time.Duration { return time.Duration(patience.Load()) }}
+	return door{listener: listener, server: s, gate: func(ctx context.Context, conn net.Conn) (net.Conn, server.Terms, error) {
+		terms := server.Terms{Rights: server.Rights{ReadOnly: plan.readOnly}, Patience: func() time.Duration {
+			return time.Duration(patience.Load())
+		}}
 		if !endpoint.TLS {
 			if plan.role != "" {
 				terms.Limited, terms.Role = "with no certificate", plan.role
@@ -69,5 +71,5 @@ func (d *DB) openDoor(s *server.Server, database string, plan doorPlan) (door, e
 			}
 		}
 		return conn, terms, err
-	}, patience}, err
+	}, patience: patience}, err
 }

@@ -84,8 +84,10 @@ type objectCheck struct {
 
 // objection returns why a change is refused, or nothing.
 func (c objectCheck) objection(change ovsdb.RowChange) string {
-	before, after := kilndb.Object{Row: change.Old}.Annotations(), kilndb.Object{Row: change.New}.Annotations()
-	name, encapIP := after.Get(objects.AnnotationChassis), after.Get(objects.AnnotationEncapIP)
+	before := kilndb.Object{Row: change.Old}.Annotations()
+	after := kilndb.Object{Row: change.New}.Annotations()
+	name := after.Get(objects.AnnotationChassis)
+	encapIP := after.Get(objects.AnnotationEncapIP)
 	takesName := name != "" && name != c.chassis && name != before.Get(objects.AnnotationChassis)
 	takesIP := encapIP != "" && encapIP != before.Get(objects.AnnotationEncapIP)
 	if !isNode(change.New) || !takesName && !takesIP {

@@ -22,7 +22,8 @@ func (c southboundCheck) portObjection(change ovsdb.RowChange) string {
 	if change.Old == nil || change.New == nil {
 		return "" // only if an operator has granted that
 	}
-	before, after := sb.PortBinding{Row: change.Old}, sb.PortBinding{Row: change.New}
+	before := sb.PortBinding{Row: change.Old}
+	after := sb.PortBinding{Row: change.New}
 	for _, why := range []string{
 		c.adopts(change, "chassis", c.isSelf), c.adopts(change, "additional_chassis", c.isSelf),
 		c.adopts(change, "encap", c.isOwnEncap), c.adopts(change, "additional_encap", c.isOwnEncap),
@@ -145,7 +146,8 @@ func (c southboundCheck) mayBind(before sb.PortBinding) bool {
 
 // isRelease reports whether a chassis only takes itself off a port, as one does that the port has left.
 func (c southboundCheck) isRelease(change ovsdb.RowChange) bool {
-	before, after := sb.PortBinding{Row: change.Old}, sb.PortBinding{Row: change.New}
+	before := sb.PortBinding{Row: change.Old}
+	after := sb.PortBinding{Row: change.New}
 	holder, isHeld := before.Chassis()
 	holdsPort := func(ovsdb.UUID) bool { return !isHeld || c.isSelf(holder) }
 	for column, isOwn := range map[string]func(ovsdb.UUID) bool{

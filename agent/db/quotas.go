@@ -116,7 +116,9 @@ func (l *ledger) admit(chassis string, base, after *ovsdb.Snapshot, touched map[
 }
 
 func (l *ledger) checkRow(name rowName, base, after *ovsdb.Snapshot) error {
-	limits, was, is := l.quotas.of(name.table), base.Row(name.table, name.id), after.Row(name.table, name.id)
+	limits := l.quotas.of(name.table)
+	was := base.Row(name.table, name.id)
+	is := after.Row(name.table, name.id)
 	rows := after.Len(name.table)
 	switch {
 	case is == nil:
@@ -143,12 +145,14 @@ type difference struct {
 func (l *ledger) difference(to *ovsdb.Snapshot, writer string) difference {
 	d := difference{growth: map[holding]usage{}, inserters: map[rowName]string{}}
 	for _, t := range to.Schema().Tables {
-		limits, inserters := l.quotas.of(t.Name), l.inserters[t.Name]
+		limits := l.quotas.of(t.Name)
+		inserters := l.inserters[t.Name]
 		if limits.ownerOf == nil && inserters == nil {
 			continue
 		}
 		for change := range ovsdb.Changes(l.seen, to, t.Name) {
-			inserter, name := inserters[change.UUID()], rowName{table: t.Name, id: change.UUID()}
+			inserter := inserters[change.UUID()]
+			name := rowName{table: t.Name, id: change.UUID()}
 			switch {
 			case limits.ownerOf != nil:
 			case change.Old == nil && writer != "":

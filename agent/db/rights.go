@@ -44,7 +44,8 @@ type judge struct {
 
 // Permit implements store.Judge.
 func (j *judge) Permit(change ovsdb.RowChange) error {
-	row, allowed := cmp.Or(change.New, change.Old), false
+	row := cmp.Or(change.New, change.Old)
+	allowed := false
 	name := rowName{table: row.Table().Name, id: row.UUID()}
 	switch j.base.Schema().Name {
 	case sb.Name:
@@ -65,9 +66,11 @@ func (j *judge) Permit(change ovsdb.RowChange) error {
 
 // Accept implements store.Judge. It checks what depends on other rows, as the transaction may write those too.
 func (j *judge) Accept(after *ovsdb.Snapshot) error {
-	book, objection := j.southbound, southboundCheck{chassis: j.chassis, before: j.base, after: after}.objection
+	book := j.southbound
+	objection := southboundCheck{chassis: j.chassis, before: j.base, after: after}.objection
 	if j.base.Schema().Name == kilndb.Name {
-		book, objection = j.objects, objectCheck{chassis: j.chassis, data: after}.objection
+		book = j.objects
+		objection = objectCheck{chassis: j.chassis, data: after}.objection
 	}
 	// The quotas come first, as they bound the work of the checks.
 	return book.admit(j.chassis, j.base, after, j.touched, func() error {

@@ -237,7 +237,8 @@ func TestAChassisWritesOnlyItsOwnObjectsAndOnlySoMany(t *testing.T) {
 	}
 	f.may("b", object(node, "b", "", map[string]string{objects.AnnotationChassis: "b", objects.AnnotationEncapIP: "192.0.2.2"}))
 	for _, field := range []ovsdb.Field{
-		table.Status.Is("{}"), table.Spec.Is(`{"nodeName":"b"}`), table.Annotations.Is(map[string]string{objects.AnnotationIPAddress: "10.0.0.1"}),
+		table.Status.Is("{}"), table.Spec.Is(`{"nodeName":"b"}`),
+		table.Annotations.Is(map[string]string{objects.AnnotationIPAddress: "10.0.0.1"}),
 	} {
 		f.mayNot("a", denied, ovsdb.Update("Object", id("Pod/ns/web"), field))
 	}

@@ -1,10 +1,10 @@
 package db
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"context"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"net/http"
 	"time"
 
@@ -44,7 +44,9 @@ func (d *DB) Route(mux *http.ServeMux) {
 	answer("GET "+ClusterRoute, func(ctx context.Context, _ string) (any, error) { return d.Member.Survey(ctx), nil })
 	answer("POST "+ClusterRoute+"/join", func(ctx context.Context, address string) (any, error) { return d.Member.Join(ctx, address) })
 	answer("POST "+ClusterRoute+"/remove", func(ctx context.Context, name string) (any, error) { return name, d.Member.Remove(ctx, name) })
-	answer("POST "+ClusterRoute+"/transfer", func(ctx context.Context, name string) (any, error) { return name, d.Member.Transfer(ctx, name) })
+	answer("POST "+ClusterRoute+"/transfer", func(ctx context.Context, name string) (any, error) {
+		return name, d.Member.Transfer(ctx, name)
+	})
 	answer("POST "+ClusterRoute+"/compact", func(ctx context.Context, _ string) (any, error) { return "", d.Member.Compact(ctx) })
 	answer("GET "+DatabasesRoute, func(context.Context, string) (any, error) {
 		rows := map[string]int{}

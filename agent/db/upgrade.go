@@ -40,7 +40,9 @@ func (d *DB) upgradeSchemas(ctx context.Context) {
 				}
 			}
 			if err != nil && ctx.Err() == nil {
-				problems = append(problems, health.Problem{Subject: schema.Name, Message: fmt.Sprintf("it stays at schema %s, not %s: %v", stored, schema.Version, err)})
+				problems = append(problems, health.Problem{
+					Subject: schema.Name, Message: fmt.Sprintf("it stays at schema %s, not %s: %v", stored, schema.Version, err),
+				})
 			}
 		}
 		standing.Replace(problems...)

@@ -21,7 +21,8 @@ func Allocate[K, P, ID comparable, S Space[ID]](claims *Table[K, Claim[P, ID]], 
 	claims.Watch(a.followClaim)
 	spaces.Watch(func(c Change[P, S]) {
 		p := a.pool(c.Key)
-		if p.space = nil; c.Has {
+		p.space = nil
+		if c.Has {
 			p.space = c.New
 		}
 		p.full = false
@@ -126,7 +127,8 @@ func (a *allocator[K, P, ID]) followClaim(change Change[K, Claim[P, ID]]) {
 		return
 	}
 
-	c.claim, c.pool = change.New, a.pool(change.New.Pool)
+	c.claim = change.New
+	c.pool = a.pool(change.New.Pool)
 	c.pool.members[c] = struct{}{}
 	if c.claim.Need == AnyID {
 		c.claim.Want = none
@@ -178,7 +180,8 @@ func (a *allocator[K, P, ID]) dropWishes(c *claimant[K, P, ID], id ID) {
 	if !ok {
 		return
 	}
-	if wishes = slices.DeleteFunc(wishes, func(w wish[K, P, ID]) bool { return w.by == c }); len(wishes) > 0 {
+	wishes = slices.DeleteFunc(wishes, func(w wish[K, P, ID]) bool { return w.by == c })
+	if len(wishes) > 0 {
 		p.wishes[id] = wishes
 		a.touchRivals(p, id)
 	} else {
@@ -218,7 +221,8 @@ func (a *allocator[K, P, ID]) settle() {
 		c.touched = false
 		a.out.update(c.key, c.grant, c.pool != nil)
 	}
-	a.touched, a.touchedPools = drain(a.touched), drain(a.touchedPools)
+	a.touched = drain(a.touched)
+	a.touchedPools = drain(a.touchedPools)
 }
 
 // decide gives a claimant the best id that it owns, or makes it wait for one.
@@ -274,7 +278,8 @@ func (a *allocator[K, P, ID]) serveWaiting(p *pool[K, P, ID]) {
 			return
 		}
 		delete(p.waiting, c)
-		c.drawn, c.grant = id, Grant[ID]{ID: id}
+		c.drawn = id
+		c.grant = Grant[ID]{ID: id}
 		a.addWish(c, id, drawn)
 	}
 	// A new map, since walking one costs as much as it ever held.

@@ -46,7 +46,8 @@ func (t *task) readFrom(cells []*cell) {
 	old := t.reads
 	t.reads = make([]edge, len(cells))
 	for i, c := range cells {
-		if t.reads[i] = (edge{cell: c, task: t, next: c.readers}); c.readers != nil {
+		t.reads[i] = (edge{cell: c, task: t, next: c.readers})
+		if c.readers != nil {
 			c.readers.previous = &t.reads[i]
 		}
 		c.readers = &t.reads[i]

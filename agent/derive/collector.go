@@ -42,7 +42,9 @@ func retract(emissions []emission) {
 
 // NewCollector declares a collector.
 func NewCollector[K comparable, C any](e *Engine, name string) *Collector[K, C] {
-	return &Collector[K, C]{engine: e, name: name, equal: equalityOf[C](), order: orderOf[C](), shares: map[K]*share[K, C]{}, troubled: map[K]bool{}}
+	return &Collector[K, C]{
+		engine: e, name: name, equal: equalityOf[C](), order: orderOf[C](), shares: map[K]*share[K, C]{}, troubled: map[K]bool{},
+	}
 }
 
 // Emit contributes value to key.
@@ -65,7 +67,8 @@ func (c *Collector[K, C]) Emit(r *Run, key K, value C) {
 }
 
 func (s *share[K, C]) retract() {
-	if s.count--; s.count == 0 {
+	s.count--
+	if s.count == 0 {
 		s.touch()
 	}
 }
@@ -105,9 +108,11 @@ func (c *Collector[K, C]) sweep(key K, values []C) []C {
 	before := c.shares[key]
 	first, kept := before, (*share[K, C])(nil)
 	for s := first; s != nil; s = s.next {
-		switch s.dirty = false; {
+		s.dirty = false
+		switch {
 		case s.count > 0:
-			values, kept = append(values, s.value), s
+			values = append(values, s.value)
+			kept = s
 		case kept == nil:
 			first = s.next
 		default:

@@ -33,7 +33,8 @@ func follow[K comparable, V any](p *program, name string, table *derive.Table[K,
 		if old, had := p.seen[key]; had != c.Had || had && old != fmt.Sprint(c.Old) {
 			panic("a watcher was told of a value that it never saw: " + key)
 		}
-		if delete(p.seen, key); c.Has {
+		delete(p.seen, key)
+		if c.Has {
 			p.seen[key] = fmt.Sprint(c.New)
 		}
 	})
@@ -46,9 +47,10 @@ func newProgram() *program {
 	sums, roots := derive.NewCollector[int, int](e, "sum"), derive.NewSet[int](e, "root")
 	chased := derive.Map(p.nodes.Table, "chase", func(r *derive.Run, key, value int) (int, bool) {
 		for range value % 3 {
-			value, _ = p.nodes.Get(r, value)
+			value = p.nodes.OrZero(r, value)
 		}
-		if sums.Emit(r, value%4, key); value == 7 {
+		sums.Emit(r, value%4, key)
+		if value == 7 {
 			panic("seven")
 		}
 		if value == 5 {
@@ -99,8 +101,10 @@ func TestAnyChangesLeaveWhatAFreshComputationGives(t *testing.T) {
 				continue
 			}
 			compared++
-			if !maps.Equal(fresh.seen, p.seen) || !maps.Equal(fresh.problems, p.problems) || fresh.engine.NextDeadline() != p.engine.NextDeadline() {
-				t.Fatalf("seed %d, step %d (-fresh +incremental):\n%s%s", seed, step, cmp.Diff(fresh.seen, p.seen), cmp.Diff(fresh.problems, p.problems))
+			if !maps.Equal(fresh.seen, p.seen) || !maps.Equal(fresh.problems, p.problems) ||
+				fresh.engine.NextDeadline() != p.engine.NextDeadline() {
+				t.Fatalf("seed %d, step %d (-fresh +incremental):\n%s%s", seed, step, cmp.Diff(fresh.seen, p.seen),
+					cmp.Diff(fresh.problems, p.problems))
 			}
 		}
 		if compared < 20 {
@@ -120,7 +124,8 @@ func TestOnlyReadersRunAgainAndAPanicCostsOneKey(t *testing.T) {
 	p.nodes.Set(7, 7)
 	p.nodes.Set(100, 3000) // as it was
 	p.engine.Settle(time.Now())
-	if runs := p.engine.Runs() - before; runs != 2 || !strings.Contains(p.problems.String(), `node 7: internal error in rule "chase" at derive_test.go`) {
+	if runs := p.engine.Runs() - before; runs != 2 ||
+		!strings.Contains(p.problems.String(), `node 7: internal error in rule "chase" at derive_test.go`) {
 		t.Errorf("%d rules ran, with the problems:\n%v", runs, p.problems)
 	}
 	if _, ok := p.seen["sum 3"]; ok || p.seen["sum 0"] == "" {
@@ -180,11 +185,13 @@ func TestAllocationsAreUniqueStickyAndComplete(t *testing.T) {
 			var ids []int
 			exhausted := false
 			for other, grant := range grants.All() {
-				if exhausted = exhausted || grant.Refusal == derive.Exhausted; grant.Refusal == derive.Granted {
+				exhausted = exhausted || grant.Refusal == derive.Exhausted
+				if grant.Refusal == derive.Granted {
 					ids = append(ids, grant.ID)
 				}
 				now, _ := claims.Peek(other)
-				if other != key && now.Need == derive.AnyID && now.Held != 0 && now.Held == before[other].ID && grant.ID != now.Held && c.Need != derive.Preferably {
+				if other != key && now.Need == derive.AnyID && now.Held != 0 && now.Held == before[other].ID && grant.ID != now.Held &&
+					c.Need != derive.Preferably {
 					t.Fatalf("seed %d, step %d: claim %d lost the id that it held", seed, step, other)
 				}
 			}
@@ -196,7 +203,8 @@ func TestAllocationsAreUniqueStickyAndComplete(t *testing.T) {
 				taken[id] = true
 			}
 			delete(taken, 0)
-			if slices.Sort(ids); len(slices.Compact(slices.Clone(ids))) != len(ids) || exhausted && len(taken) < size || grants.Len() != claims.Len() {
+			slices.Sort(ids)
+			if len(slices.Compact(slices.Clone(ids))) != len(ids) || exhausted && len(taken) < size || grants.Len() != claims.Len() {
 				t.Fatalf("seed %d, step %d: the claims %v got %v", seed, step, maps.Collect(claims.All()), maps.Collect(grants.All()))
 			}
 		}

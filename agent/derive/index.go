@@ -53,7 +53,7 @@ func (x *Index[I, K, V]) Count(r *Run, at I) int { return len(x.read(r, at).keys
 func (x *Index[I, K, V]) All(r *Run, at I) iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
 		for _, key := range x.Keys(r, at) {
-			if value, _ := x.table.Get(r, key); !yield(key, value) {
+			if value := x.table.OrZero(r, key); !yield(key, value) {
 				return
 			}
 		}

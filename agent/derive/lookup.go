@@ -21,3 +21,8 @@ func (t *Table[K, V]) Must(r *Run, key K) V {
 func Where[K comparable, V any](table *Table[K, V], name string, test func(V) bool) *Table[K, struct{}] {
 	return Map(table, name, func(_ *Run, _ K, value V) (struct{}, bool) { return struct{}{}, test(value) })
 }
+
+// EachPair declares a rule over the Join of two indexes, which runs once for each left key with each right key of its group.
+func EachPair[I, L, R comparable, LV, RV any](left *Index[I, L, LV], right *Index[I, R, RV], name string, body func(*Run, L, R)) {
+	Each(Join(left, right, name), name, func(r *Run, pair Pair[L, R], _ I) { body(r, pair.Left, pair.Right) })
+}

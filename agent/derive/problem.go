@@ -81,5 +81,6 @@ func describePanic(stage string, cause any) string {
 	for more && strings.HasPrefix(frame.Function, "runtime.") {
 		frame, more = frames.Next()
 	}
-	return fmt.Sprintf("internal error in rule %q at %s:%d, so what it last made stays: %v", stage, path.Base(frame.File), frame.Line, cause)
+	return fmt.Sprintf("internal error in rule %q at %s:%d, so what it last made stays: %v", stage, path.Base(frame.File), frame.Line,
+		cause)
 }

@@ -100,7 +100,8 @@ func (ru *rule[K, V]) settle() {
 	for _, s := range ru.fresh {
 		ru.run(s, nil)
 	}
-	ru.queue, ru.fresh = drain(ru.queue), drain(ru.fresh)
+	ru.queue = drain(ru.queue)
+	ru.fresh = drain(ru.fresh)
 }
 
 func (ru *rule[K, V]) run(s *slot[K, V], t *task) {

@@ -57,5 +57,7 @@ func (r *Run) end(t *task, hasPanicked bool) {
 		r.engine.problems.replace(t, r.problems)
 		t.troubled = len(r.problems) > 0
 	}
-	r.reads, r.emitted, r.problems = drain(r.reads), drain(r.emitted), nil
+	r.reads = drain(r.reads)
+	r.emitted = drain(r.emitted)
+	r.problems = nil
 }

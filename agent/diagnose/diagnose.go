@@ -126,7 +126,8 @@ func (r *Report) Tidy() {
 			continue
 		}
 		f.Hosts = slices.Clone(f.Hosts)
-		places[like], kept = len(kept), append(kept, f)
+		places[like] = len(kept)
+		kept = append(kept, f)
 	}
 	for i := range kept {
 		kept[i].Hosts = slices.Compact(slices.Sorted(slices.Values(kept[i].Hosts)))

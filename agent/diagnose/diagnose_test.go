@@ -12,7 +12,9 @@ import (
 )
 
 func (r *Report) mentions(text string, isWarning bool) bool {
-	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Warning == isWarning && strings.Contains(f.Where+": "+f.Cause, text) })
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool {
+		return f.Warning == isWarning && strings.Contains(f.Where+": "+f.Cause, text)
+	})
 }
 
 func TestAFloodOfProblemsIsCutOpenlyAndFairly(t *testing.T) {

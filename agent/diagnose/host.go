@@ -57,7 +57,8 @@ func (h Host) Examine() Report {
 		for _, u := range s.Usage() {
 			if u.Available == 0 {
 				r.add(Finding{
-					Check: FullSubnet, Where: s.Key().String(), Cause: fmt.Sprintf("it is full: %.0f %s addresses are in use and none is free, so new Pods wait", u.Used, u.Family),
+					Check: FullSubnet, Where: s.Key().String(),
+					Cause:  fmt.Sprintf("it is full: %.0f %s addresses are in use and none is free, so new Pods wait", u.Used, u.Family),
 					Remedy: "widen its cidrBlock, shorten its excludeIps, or delete Pods that hold an address (`kiln get ips`)",
 				})
 			}
@@ -75,17 +76,25 @@ func (h Host) examineCertificates(r *Report) {
 	const notice = 14 * 24 * time.Hour
 	check := func(where, what string, end time.Time, remedy string) {
 		if left := time.Until(end); left < 0 {
-			r.add(Finding{Check: Certificate, Where: where, Cause: fmt.Sprintf("%s expired at %s, so new connections are refused", what, end.UTC().Format(time.RFC3339)), Remedy: remedy})
+			r.add(Finding{
+				Check: Certificate, Where: where, Cause: fmt.Sprintf("%s expired at %s, so new connections are refused", what,
+					end.UTC().Format(time.RFC3339)), Remedy: remedy,
+			})
 		} else if left < notice {
-			r.add(Finding{Check: Certificate, Where: where, Cause: fmt.Sprintf("%s ends at %s", what, end.UTC().Format(time.RFC3339)), Remedy: remedy, Warning: true})
+			r.add(Finding{
+				Check: Certificate, Where: where, Cause: fmt.Sprintf("%s ends at %s", what, end.UTC().Format(time.RFC3339)), Remedy: remedy,
+				Warning: true,
+			})
 		}
 	}
 	renewal := func(name string) string {
-		return fmt.Sprintf("renew it with `kiln pki issue %s` (and --central for a central host), and copy it there; no restart is needed", name)
+		return fmt.Sprintf("renew it with `kiln pki issue %s` (and --central for a central host), and copy it there; no restart is needed",
+			name)
 	}
 	v := h.Certificates
 	check(v.Name, "its certificate", v.Own, renewal(v.Name))
-	check(h.Name, "the authority's certificate", v.Authority, "make a new authority, add it to tls-ca on every host, and then issue new certificates")
+	check(h.Name, "the authority's certificate", v.Authority,
+		"make a new authority, add it to tls-ca on every host, and then issue new certificates")
 	for _, name := range slices.Sorted(maps.Keys(v.Refused)) {
 		check(name, "its certificate", v.Refused[name], renewal(name))
 	}
@@ -94,8 +103,10 @@ func (h Host) examineCertificates(r *Report) {
 	})
 	if h.Chassis != nil && h.Chassis.Name != v.Name && unregistered {
 		r.add(Finding{
-			Check: Certificate, Where: h.Name, Cause: fmt.Sprintf("its certificate is for the chassis %q, but Open vSwitch's system-id is %q", v.Name, h.Chassis.Name),
-			Remedy: fmt.Sprintf("write %s to /etc/openvswitch/system-id.conf and restart Open vSwitch, or issue a certificate for the system-id", v.Name),
+			Check: Certificate, Where: h.Name,
+			Cause: fmt.Sprintf("its certificate is for the chassis %q, but Open vSwitch's system-id is %q", v.Name, h.Chassis.Name),
+			Remedy: fmt.Sprintf("write %s to /etc/openvswitch/system-id.conf and restart Open vSwitch, "+
+				"or issue a certificate for the system-id", v.Name),
 		})
 	}
 }
@@ -107,22 +118,29 @@ func (h Host) examineCluster(r *Report) {
 		if m.Connected && !h.IsZone {
 			r.Members = append(r.Members, m.Name)
 		}
-		if works = works || m.Name == h.Cluster.Self && m.Connected; m.Voter {
-			if voters++; m.ClusterID != h.Cluster.ClusterID {
+		works = works || m.Name == h.Cluster.Self && m.Connected
+		if m.Voter {
+			voters++
+			if m.ClusterID != h.Cluster.ClusterID {
 				absent = append(absent, m.Name)
 			}
 		}
 	}
 	if present := voters - len(absent); voters > 0 && present <= voters/2 {
 		r.add(Finding{
-			Check: Quorum, Where: h.Name, Cause: fmt.Sprintf("there is no quorum: it reaches %d of %d voters, and not %s; nothing can change, but traffic flows", present, voters, strings.Join(absent, ", ")),
+			Check: Quorum, Where: h.Name,
+			Cause: fmt.Sprintf("there is no quorum: it reaches %d of %d voters, and not %s; nothing can change, but traffic flows",
+				present, voters, strings.Join(absent, ", ")),
 			Remedy: "start kiln on those hosts, or open their Raft port; if they are gone for good, see `kiln cluster recover`",
 		})
 		return
 	}
 	for _, problem := range h.Cluster.Problems {
 		name, cause, _ := strings.Cut(problem, ": ")
-		r.add(Finding{Check: Member, Where: name, Cause: "as a member of the Raft cluster, " + cause, Remedy: "see `kiln cluster status`", Warning: works && !slices.Contains(absent, name)})
+		r.add(Finding{
+			Check: Member, Where: name, Cause: "as a member of the Raft cluster, " + cause, Remedy: "see `kiln cluster status`",
+			Warning: works && !slices.Contains(absent, name),
+		})
 	}
 }
 
@@ -130,12 +148,18 @@ func (h Host) examineSwitch(r *Report) {
 	const remedy = "start or restart Open vSwitch (`systemctl restart openvswitch-switch`); kiln then puts the flows back"
 	for _, role := range h.Roles {
 		if len(role.Conditions) > 0 && role.Conditions[0].Name == node.OpenVSwitchReady && !role.Conditions[0].OK {
-			r.add(Finding{Check: OpenVSwitch, Where: h.Name, Cause: role.Conditions[0].Message, Remedy: "start Open vSwitch, and check ovs-run-dir and sb"})
+			r.add(Finding{
+				Check: OpenVSwitch, Where: h.Name, Cause: role.Conditions[0].Message,
+				Remedy: "start Open vSwitch, and check ovs-run-dir and sb",
+			})
 			return
 		}
 	}
 	if h.Switch != nil {
-		r.add(Finding{Check: OpenVSwitch, Where: h.Name, Cause: fmt.Sprintf("ovs-vswitchd is stopped or hangs, so new connections are not forwarded (%v)", h.Switch), Remedy: remedy})
+		r.add(Finding{
+			Check: OpenVSwitch, Where: h.Name,
+			Cause: fmt.Sprintf("ovs-vswitchd is stopped or hangs, so new connections are not forwarded (%v)", h.Switch), Remedy: remedy,
+		})
 	}
 }
 
@@ -145,14 +169,21 @@ func (h Host) examineProbes(r *Report) {
 		f := Finding{Where: h.Name, Peer: p.Name}
 		switch {
 		case o.Lost(probe.Overlay, p.Name) && !o.Lost(probe.Underlay, p.Name):
-			f.Check, f.Cause = Tunnel, fmt.Sprintf("UDP port %s (%s) is blocked between it and %s: %v answers a ping, but nothing comes back through the tunnel", p.UDPPort, p.Tunnel, p.Name, p.Endpoint)
-			f.Remedy = fmt.Sprintf("allow UDP %s between the two tunnel endpoints in both directions, on the hosts and on the way", p.UDPPort)
+			f.Check = Tunnel
+			f.Cause = fmt.Sprintf("UDP port %s (%s) is blocked between it and %s: %v answers a ping, "+
+				"but nothing comes back through the tunnel", p.UDPPort, p.Tunnel, p.Name, p.Endpoint)
+			f.Remedy = fmt.Sprintf("allow UDP %s between the two tunnel endpoints in both directions, on the hosts and on the way",
+				p.UDPPort)
 		case o.Lost(probe.Underlay, p.Name) && (p.Echo == nil || o.Lost(probe.Overlay, p.Name)):
-			f.Check, f.Cause = Underlay, fmt.Sprintf("it does not reach the tunnel endpoint of %s, %v", p.Name, p.Endpoint)
+			f.Check = Underlay
+			f.Cause = fmt.Sprintf("it does not reach the tunnel endpoint of %s, %v", p.Name, p.Endpoint)
 			f.Remedy, f.Warning = "check that the host is up, and the route and the link between the two encap-ip addresses", p.Echo == nil
 		case o.Lost(probe.FullSize, p.Name):
-			f.Check, f.Cause = MTU, fmt.Sprintf("the MTU on the way to %s is too small: small packets pass the tunnel, but not those of %d bytes, as workloads send (%s has MTU %d)", p.Name, o.MTU, h.Link.Name, h.Link.MTU)
-			f.Remedy = fmt.Sprintf("raise the MTU of each link between the two to %d, or lower the Subnets' mtu and recreate their workloads", o.MTU+100)
+			f.Check = MTU
+			f.Cause = fmt.Sprintf("the MTU on the way to %s is too small: small packets pass the tunnel, but not those of %d bytes, "+
+				"as workloads send (%s has MTU %d)", p.Name, o.MTU, h.Link.Name, h.Link.MTU)
+			f.Remedy = fmt.Sprintf("raise the MTU of each link between the two to %d, or lower the Subnets' mtu and recreate "+
+				"their workloads", o.MTU+100)
 		default:
 			continue
 		}
@@ -160,7 +191,10 @@ func (h Host) examineProbes(r *Report) {
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(o.Times), func(a, b probe.Key) int { return strings.Compare(a.Target, b.Target) }) {
 		if key.Path != probe.Underlay && key.Path != probe.Overlay && key.Path != probe.FullSize && o.Lost(key.Path, key.Target) {
-			r.add(Finding{Check: Target, Where: h.Name, Cause: "the probe target " + key.Target + " does not answer", Remedy: "check the target; `kiln trace` shows the way to a Service"})
+			r.add(Finding{
+				Check: Target, Where: h.Name, Cause: "the probe target " + key.Target + " does not answer",
+				Remedy: "check the target; `kiln trace` shows the way to a Service",
+			})
 		}
 	}
 	if len(o.Times) > 0 {
@@ -180,7 +214,8 @@ func (h Host) examineRoles(r *Report) {
 	isRefused := slices.ContainsFunc(r.Findings, func(f Finding) bool {
 		return f.Check == Certificate && !f.Warning && (f.Where == h.Name || f.Where == h.Certificates.Name)
 	})
-	isCutOff, lacksSwitch := isRefused || r.Has(Quorum), r.Has(OpenVSwitch)
+	isCutOff := isRefused || r.Has(Quorum)
+	lacksSwitch := r.Has(OpenVSwitch)
 	if h.Stuck != nil && !isCutOff && !lacksSwitch {
 		r.add(Finding{Check: Readiness, Where: h.Name, Cause: h.Stuck.Error(), Remedy: remedies[health.Responsive]})
 	}

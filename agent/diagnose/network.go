@@ -59,7 +59,10 @@ func Network(ctx context.Context, r *Report, north, south ovsdb.Conn) {
 	}
 	data := south.View().Data
 	if bumpErr == nil && newest(data) < target {
-		r.add(Finding{Check: Northd, Where: "northd", Cause: "no northd is at work: a change to the Northbound has not reached the Southbound", Remedy: "run the role northd on a central host, or see `kiln status` there"})
+		r.add(Finding{
+			Check: Northd, Where: "northd", Cause: "no northd is at work: a change to the Northbound has not reached the Southbound",
+			Remedy: "run the role northd on a central host, or see `kiln status` there",
+		})
 	}
 	r.examineProgress(data, answers, min(target, newest(data)))
 	examineMappings(r, data)
@@ -75,7 +78,8 @@ func bump(ctx context.Context, north ovsdb.Conn) (int64, error) {
 	t := nb.NBGlobalTable
 	for global := range t.All(north.View().Data) {
 		// If another has been quicker, its increment serves as well.
-		return global.NBCfg() + 1, north.Transact(ctx, ovsdb.Update(t.Table.Name, global.UUID(), t.NBCfg.Is(global.NBCfg()+1)).If(t.NBCfg.Equals(global.NBCfg())))
+		return global.NBCfg() + 1, north.Transact(ctx,
+			ovsdb.Update(t.Table.Name, global.UUID(), t.NBCfg.Is(global.NBCfg()+1)).If(t.NBCfg.Equals(global.NBCfg())))
 	}
 	return 1, nil // northd would have made the row
 }
@@ -101,7 +105,9 @@ func (r *Report) includeChassis(name string, own Report) {
 	const mostFindings = 10 * mostProblems
 	own.Shorten(mostFindings, name)
 	for i, f := range own.Findings {
-		f.Where, f.Cause, f.Remedy = health.Clip(f.Where, longestText), health.Clip(f.Cause, longestText), health.Clip(f.Remedy, longestText)
+		f.Where = health.Clip(f.Where, longestText)
+		f.Cause = health.Clip(f.Cause, longestText)
+		f.Remedy = health.Clip(f.Remedy, longestText)
 		// A chassis can explain only itself.
 		if f.Chassis != "" {
 			f.Chassis = name
@@ -116,14 +122,18 @@ func (r *Report) includeChassis(name string, own Report) {
 func (r *Report) examineProgress(data *ovsdb.Snapshot, answers map[string]chassis.Answer[Report], target int64) {
 	broken := r.broken()
 	for p := range sb.ChassisPrivateTable.All(data) {
-		f := Finding{Check: Lag, Where: p.Name(), Remedy: "see its log; if the host is gone for good, run `kiln chassis delete " + p.Name() + "`"}
+		f := Finding{
+			Check: Lag, Where: p.Name(), Remedy: "see its log; if the host is gone for good, run `kiln chassis delete " + p.Name() + "`",
+		}
 		switch err := answers[p.Name()].Err; {
 		case broken[p.Name()]:
 			continue
 		case err != nil:
-			f.Cause = fmt.Sprintf("it lags behind, and gets no changes: %v, so kiln there is stopped, hangs or is cut off from the Southbound", err)
+			f.Cause = fmt.Sprintf("it lags behind, and gets no changes: %v, so kiln there is stopped, "+
+				"hangs or is cut off from the Southbound", err)
 		case p.NBCfg() < target:
-			f.Cause = fmt.Sprintf("it lags behind: after %v its flows are still those of nb_cfg %d, and not %d", patience, p.NBCfg(), target)
+			f.Cause = fmt.Sprintf("it lags behind: after %v its flows are still those of nb_cfg %d, and not %d", patience, p.NBCfg(),
+				target)
 		default:
 			continue
 		}
@@ -143,7 +153,9 @@ func examineMappings(r *Report, data *ovsdb.Snapshot) {
 	}
 	lacking := map[[2]string][]string{}
 	for p := range sb.PortBindingTable.All(data) {
-		name, datapath, users := p.LogicalPort(), p.Datapath(), chassis.Candidates(data, p)
+		name := p.LogicalPort()
+		datapath := p.Datapath()
+		users := chassis.Candidates(data, p)
 		if p.Type() == "chassisredirect" {
 			name = p.Options().Get("distributed-port")
 			datapath = datapaths[name]
@@ -164,7 +176,9 @@ func examineMappings(r *Report, data *ovsdb.Snapshot) {
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(lacking), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
 		r.add(Finding{
-			Check: BridgeMapping, Where: key[0], Cause: fmt.Sprintf("it has no bridge mapping for the network %q, which these ports need: %s", key[1], chassis.Some(lacking[key])),
+			Check: BridgeMapping, Where: key[0],
+			Cause: fmt.Sprintf("it has no bridge mapping for the network %q, which these ports need: %s", key[1],
+				chassis.Some(lacking[key])),
 			Remedy: fmt.Sprintf("add %s:BRIDGE to external_ids:ovn-bridge-mappings of its Open vSwitch", key[1]),
 		})
 	}
@@ -178,6 +192,9 @@ func examineGateways(r *Report, data *ovsdb.Snapshot) {
 		}
 	}
 	if len(homeless) > 0 {
-		r.add(Finding{Check: Gateway, Where: chassis.Some(homeless), Cause: "no chassis serves as the gateway", Remedy: "give the port a gateway chassis that `kiln chassis list` shows, and that reaches the others"})
+		r.add(Finding{
+			Check: Gateway, Where: chassis.Some(homeless), Cause: "no chassis serves as the gateway",
+			Remedy: "give the port a gateway chassis that `kiln chassis list` shows, and that reaches the others",
+		})
 	}
 }

@@ -27,7 +27,8 @@ func (r *Report) addProblems(problems []health.Problem, host, whose, listing str
 		hosts = []string{host}
 	}
 	for _, severity := range []health.Severity{health.Fault, health.Notice} {
-		found, isNotice := health.OfSeverity(problems, severity), severity == health.Notice
+		found := health.OfSeverity(problems, severity)
+		isNotice := severity == health.Notice
 		for _, p := range health.Sample(found, mostProblems) {
 			r.add(Finding{
 				Check: Setting, Where: health.Clip(p.Subject, longestText), Cause: health.Clip(p.Message, longestText),
@@ -60,7 +61,8 @@ func problemsOf(change objects.Change) (problems []health.Problem) {
 	if change.Object == nil {
 		return []health.Problem{{Message: fmt.Sprint("it cannot be read: ", change.Err)}}
 	}
-	conditions, kind := objects.ConditionsOf(change.Object), change.Key.Kind
+	conditions := objects.ConditionsOf(change.Object)
+	kind := change.Key.Kind
 	hasStatus := kind.Resource().Declarable && !slices.Contains([]objects.Kind{objects.KindNamespace, objects.KindEndpointSlice}, kind)
 	if hasStatus && len(conditions) == 0 && time.Since(change.Object.Metadata().Created) > patience {
 		return []health.Problem{{Message: "it has no status: no controller or manager is at work, or it cannot write"}}

@@ -81,7 +81,8 @@ func (m *Monitor) step(ctx context.Context, read roster) {
 		}
 		return
 	}
-	news, owners := &News{Standings: map[string]Standing{}}, &owners{north: north}
+	news := &News{Standings: map[string]Standing{}}
+	owners := &owners{north: north}
 	// A kiln that makes no reports would not answer a roll call either.
 	count := len(entries)
 	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.host != Northd && e.report == "" })
@@ -111,7 +112,8 @@ func (m *Monitor) step(ctx context.Context, read roster) {
 
 func (h *host) read(e entry, owners *owners) {
 	if h.text != e.report {
-		h.text, h.report = e.report, ParseReport(e.report)
+		h.text = e.report
+		h.report = ParseReport(e.report)
 		h.Faults = owners.trace(causesIn(h.report.Faults)).byObject()
 		h.report.Faults = nil
 	}

@@ -153,9 +153,13 @@ func TestOnlyWhatLastsIsReported(t *testing.T) {
 		h := c.hosts[0]
 		healthy, faulty := h.role, h.role
 		faulty.Problems = []health.Problem{
-			{Subject: `Service "ns/web"`, Message: "its port is taken"}, {Subject: `Service "ns/other"`, Message: "harmless", Severity: health.Notice},
+			{
+				Subject: `Service "ns/web"`, Message: "its port is taken",
+			}, {Subject: `Service "ns/other"`, Message: "harmless", Severity: health.Notice},
 		}
-		hung := health.Report{Role: "node", Conditions: []health.Condition{{Name: "BridgeConnected", Message: "ovs-vswitchd does not answer"}}}
+		hung := health.Report{
+			Role: "node", Conditions: []health.Condition{{Name: "BridgeConnected", Message: "ovs-vswitchd does not answer"}},
+		}
 		for _, passing := range []health.Report{faulty, hung} {
 			h.role = passing
 			c.run(tick)

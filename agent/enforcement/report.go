@@ -1,9 +1,9 @@
 package enforcement
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"cmp"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"maps"
 	"slices"
 

@@ -32,7 +32,8 @@ func TestATenantsFloodStaysBoundedAndHidesNoOther(t *testing.T) {
 	}
 	faults := found.byObject()
 	want := map[objects.Key]string{
-		objects.KindService.At("quiet/web"): "the table is full", objects.KindSubnet.Named("zzz"): "it has no route", AllOf("loud"): crowdedCause,
+		objects.KindService.At("quiet/web"): "the table is full", objects.KindSubnet.Named("zzz"): "it has no route",
+		AllOf("loud"): crowdedCause,
 	}
 	if fmt.Sprint(faults) != fmt.Sprint(want) {
 		t.Errorf("got %v", faults)
@@ -53,7 +54,9 @@ func TestAFloodOfRowsFitsAReport(t *testing.T) {
 
 func TestAHostsTextIsHeldToTheLimits(t *testing.T) {
 	long := "two\nlines\x1b[2J" + strings.Repeat("é", 1000)
-	report := ParseReport(Report{Obstacle: long, Silent: make([]string, 1000), Faults: []Fault{{Cause: long, Subjects: []Ref{"Subnet/a"}}}}.String())
+	report := ParseReport(Report{
+		Obstacle: long, Silent: make([]string, 1000), Faults: []Fault{{Cause: long, Subjects: []Ref{"Subnet/a"}}},
+	}.String())
 	for _, text := range []string{report.Obstacle, causesIn(report.Faults)["Subnet/a"]} {
 		if len(text) > longestCause || !strings.HasPrefix(text, "two lines [2Jé") {
 			t.Errorf("got %q", text)

@@ -67,7 +67,8 @@ func (r *Reporter) Run(ctx context.Context) {
 }
 
 func (r *Reporter) step(ctx context.Context, held letter, silent []string) {
-	last, roles := ParseReport(held.report), r.Roles()
+	last := ParseReport(held.report)
+	roles := r.Roles()
 	obstacle := health.Clip(r.obstacle(roles), longestCause)
 	if obstacle == "" {
 		r.obstacleSince = time.Time{}

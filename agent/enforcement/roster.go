@@ -70,7 +70,8 @@ func northdEntry(north ovsdb.Conn, above nb.NBGlobal, below sb.SBGlobal) entry {
 		letter: letter{report: above.ExternalIDs().Get(reportKey), rollCall: above.Options().Get(rollCallKey)},
 		heard:  below.Options().Get(rollCallKey),
 		call: func(ctx context.Context, rollCall string) error {
-			table, key := nb.NBGlobalTable, ovsdb.SetOf(ovsdb.AtomOf(rollCallKey))
+			table := nb.NBGlobalTable
+			key := ovsdb.SetOf(ovsdb.AtomOf(rollCallKey))
 			option := table.Options.Is(map[string]string{rollCallKey: rollCall})
 			return north.Transact(ctx, ovsdb.Mutate(table.Table.Name, above.UUID(), option.Column, key, option.Value))
 		},

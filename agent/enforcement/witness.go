@@ -68,7 +68,8 @@ func (w *witness) probe(view objects.View, isCurrent bool) []string {
 	if now.Before(w.due) {
 		return w.silent
 	}
-	w.due, w.silent = now.Add(probePause-tick/2), nil
+	w.due = now.Add(probePause - tick/2)
+	w.silent = nil
 	w.listen(addressOf(view.Node(w.node)))
 	if w.conn == nil {
 		return nil

@@ -14,7 +14,9 @@ import (
 func TestAFloodDoesNotHideOtherProblems(t *testing.T) {
 	var problems []Problem
 	for i := range 5000 {
-		problems = append(problems, Problem{Subject: fmt.Sprintf(`Service "a/s%d"`, i), Message: fmt.Sprintf(`port "p%d" is %d`, i, 70000+i)})
+		problems = append(problems, Problem{
+			Subject: fmt.Sprintf(`Service "a/s%d"`, i), Message: fmt.Sprintf(`port "p%d" is %d`, i, 70000+i),
+		})
 	}
 	others := []Problem{{Subject: `Service "a/z"`, Message: "it has no address"}, {Subject: `Service "z/web"`, Message: `port "p" is 0`}}
 	sample := Sample(append(problems, others...), 10)

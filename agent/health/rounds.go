@@ -23,9 +23,11 @@ func Seconds(name, help string) prometheus.HistogramOpts {
 }
 
 func (r *Role) measureRounds() {
-	labels, options := prometheus.Labels{"role": r.name}, Seconds("kiln_round_seconds", "How long the role takes over one batch of changes, its writes included.")
+	labels := prometheus.Labels{"role": r.name}
+	options := Seconds("kiln_round_seconds", "How long the role takes over one batch of changes, its writes included.")
 	options.ConstLabels = labels
-	r.rounds.epoch, r.rounds.durations = time.Now(), prometheus.NewHistogram(options)
+	r.rounds.epoch = time.Now()
+	r.rounds.durations = prometheus.NewHistogram(options)
 	r.Metrics.MustRegister(r.rounds.durations, prometheus.NewCounterFunc(
 		prometheus.CounterOpts{Name: "kiln_rule_runs_total", Help: "Runs of the role's rules.", ConstLabels: labels},
 		func() float64 { return float64(r.rounds.ruleRuns.Load()) }))

@@ -172,7 +172,9 @@ func (n *node) markInterfaces(ctx context.Context) error {
 	for name, installed := range n.Misreported.All() {
 		marks := vswitch.Keys{Remove: []string{flows.InstalledKey, flows.InstalledAtKey}}
 		if installed {
-			marks = vswitch.Keys{Set: map[string]string{flows.InstalledKey: "true", flows.InstalledAtKey: strconv.FormatInt(time.Now().UnixMilli(), 10)}}
+			marks = vswitch.Keys{
+				Set: map[string]string{flows.InstalledKey: "true", flows.InstalledAtKey: strconv.FormatInt(time.Now().UnixMilli(), 10)},
+			}
 		}
 		edits = append(edits, vswitch.SetInterfaceIDs(name, marks))
 	}

@@ -30,11 +30,15 @@ func (n *node) flushAbandoned() error {
 	const revalidation = 400 * time.Millisecond
 	n.abandonUnbalanced()
 	list, now := n.abandoned, time.Now()
-	if n.abandoned = nil; len(list) > 0 {
+	n.abandoned = nil
+	if len(list) > 0 {
 		n.secondFlushes = append(n.secondFlushes, flush{now.Add(revalidation), list})
 	}
 	for ; len(n.secondFlushes) > 0 && now.After(n.secondFlushes[0].due); n.secondFlushes = n.secondFlushes[1:] {
-		list = slices.Concat(list, slices.DeleteFunc(n.secondFlushes[0].list, func(r of.Redirection) bool { _, isBack := n.Redirections.Peek(r); return isBack }))
+		list = slices.Concat(list, slices.DeleteFunc(n.secondFlushes[0].list, func(r of.Redirection) bool {
+			_, isBack := n.Redirections.Peek(r)
+			return isBack
+		}))
 	}
 	if len(list) == 0 {
 		return nil

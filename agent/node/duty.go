@@ -135,7 +135,8 @@ func (n *node) withdraw(ctx context.Context) error {
 	}
 	edits := []vswitch.Edit{vswitch.SetHostIDs(gatewayKeys(n.OVS.Host(), false))}
 	for name, i := range n.Interfaces.All() {
-		if cmp.Or(i.PortExternalIDs[flows.TunnelKey], i.PortExternalIDs[flows.LocalnetKey]) != "" || i.ExternalIDs[flows.PortNameKey] == n.HostPort {
+		if cmp.Or(i.PortExternalIDs[flows.TunnelKey], i.PortExternalIDs[flows.LocalnetKey]) != "" ||
+			i.ExternalIDs[flows.PortNameKey] == n.HostPort {
 			edits = append(edits, vswitch.RemovePort(name))
 		}
 	}

@@ -44,7 +44,8 @@ func (n *node) register(ctx context.Context) {
 	isRenamed := isContested && s.Registered == s.Registration(s.EncapIP.String()) && !n.hasOwnRow()
 	n.hasRival.Store(isContested && !isRenamed)
 	n.isRenamed.Store(isRenamed)
-	if n.contested.Store(isContested); isContested {
+	n.contested.Store(isContested)
+	if isContested {
 		n.Health.Set(ChassisRegistered, false, rival)
 		return
 	}
@@ -73,7 +74,8 @@ func (n *node) accompany(ctx context.Context, south ovsdb.Opener) {
 	unopposedAt := time.Now().Add(restorePause)
 	pauses := &backoff.ExponentialBackOff{InitialInterval: soon, Multiplier: 2, MaxInterval: retryPause}
 	for wait.Pause(ctx, pauses.NextBackOff()) {
-		if n.contested.Load() && !n.isRenamed.Load() && (n.hasRival.Load() || time.Now().Before(unopposedAt) || n.OVS.Host().ExternalIDs[registeredKey] == "") {
+		if n.contested.Load() && !n.isRenamed.Load() &&
+			(n.hasRival.Load() || time.Now().Before(unopposedAt) || n.OVS.Host().ExternalIDs[registeredKey] == "") {
 			continue
 		}
 		running, stop := context.WithCancel(ctx)

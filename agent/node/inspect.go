@@ -87,7 +87,10 @@ func (i *Inspector) Flows(ctx context.Context) ([]Flow, error) {
 	})
 	flows := make([]Flow, len(all))
 	for at, h := range all {
-		flows[at] = Flow{Table: h.key.Table, Priority: h.key.Priority, Cookie: fmt.Sprintf("%#x", of.Cookie(h.key, h.actions)), Match: of.FormatMatch(h.key.Match), Actions: of.Actions(h.actions).Format()}
+		flows[at] = Flow{
+			Table: h.key.Table, Priority: h.key.Priority, Cookie: fmt.Sprintf("%#x", of.Cookie(h.key, h.actions)),
+			Match: of.FormatMatch(h.key.Match), Actions: of.Actions(h.actions).Format(),
+		}
 		flows[at].describe(data, h.origin)
 	}
 	slices.SortFunc(flows, func(a, b Flow) int {
@@ -106,9 +109,11 @@ func (f *Flow) describe(data *ovsdb.Snapshot, origin ovsdb.UUID) {
 			continue
 		}
 		name := cmp.Or(ovsdb.Column[string]("logical_port").Of(row), ovsdb.Column[string]("name").Of(row), hex.EncodeToString(origin[:4]))
-		if f.Origin = table.Name + " " + name; table.Name == sb.LogicalFlowTable.Name {
+		f.Origin = table.Name + " " + name
+		if table.Name == sb.LogicalFlowTable.Name {
 			ids := sb.LogicalFlow{Row: row}.ExternalIDs()
-			f.Stage, f.Hint = ids.Get("stage-name"), ids.Get("stage-hint")
+			f.Stage = ids.Get("stage-name")
+			f.Hint = ids.Get("stage-hint")
 		}
 	}
 }

@@ -24,8 +24,8 @@ const keptFile = "kept-flows.json"
 // What Open vSwitch refused is offered again after a pause that doubles.
 const firstRetry, longestRetry = 5 * time.Second, 5 * time.Minute
 
-// keeping is the node's memory of logical flows that fail.
-type keeping struct {
+// keptFlows is the node's memory of logical flows that fail.
+type keptFlows struct {
 	keptChanged bool
 	offerAt     time.Time
 	offerPause  time.Duration

@@ -30,7 +30,8 @@ func TestAFlowThatOutgrowsItsLimitKeepsItsSetsOrCloses(t *testing.T) {
 		ovsdb.Insert(binding.Name, id("guarded"), binding.LogicalPort.Is("guarded"), binding.Datapath.Is(id("d")), binding.TunnelKey.Is(1)),
 		ovsdb.Insert(binding.Name, id("other"), binding.LogicalPort.Is("other"), binding.Datapath.Is(id("d")), binding.TunnelKey.Is(2)),
 		ovsdb.Insert(set.Table.Name, id("some"), set.Name.Is("some"), set.Addresses.Is("fd00::1")),
-		ovsdb.Insert(flow.Name, id("f"), flow.LogicalDatapath.Is(id("d")), flow.Pipeline.Is("egress"), flow.Match.Is(match), flow.Actions.Is("drop;")))
+		ovsdb.Insert(flow.Name, id("f"), flow.LogicalDatapath.Is(id("d")), flow.Pipeline.Is("egress"), flow.Match.Is(match),
+			flow.Actions.Is("drop;")))
 
 	dir := t.TempDir()
 	var problems derivetest.Problems
@@ -56,7 +57,8 @@ func TestAFlowThatOutgrowsItsLimitKeepsItsSetsOrCloses(t *testing.T) {
 			}
 		}
 		_, isHeld := n.Unguarded.Peek(flows.GuardedPort{Datapath: id("d"), Key: 1})
-		if count != wantFlows || !strings.Contains(problems.String(), wantProblem) || isHeld != (wantProblem != "") || n.Unguarded.Len() > 1 {
+		if count != wantFlows || !strings.Contains(problems.String(), wantProblem) || isHeld != (wantProblem != "") ||
+			n.Unguarded.Len() > 1 {
 			t.Errorf("%d flows, %d ports are held, and the problems are:\n%v", count, n.Unguarded.Len(), problems)
 		}
 	}

@@ -112,7 +112,8 @@ func unready(role *health.Role, why string) {
 
 // Run runs the role until ctx ends. It leaves flows, tunnels and bindings in place.
 func Run(ctx context.Context, cfg Config) error {
-	latency := prometheus.NewHistogram(health.Seconds("kiln_node_flow_latency_seconds", "The time from hearing of a change until the switch has acknowledged its flows."))
+	latency := prometheus.NewHistogram(health.Seconds("kiln_node_flow_latency_seconds",
+		"The time from hearing of a change until the switch has acknowledged its flows."))
 	cfg.Health.Metrics.MustRegister(latency)
 	for {
 		changed := cfg.OVS.Changed()
@@ -154,7 +155,8 @@ func prepare(ctx context.Context, cfg *Config) (s flows.Settings, _ ovsdb.Opener
 		return s, nil, fmt.Errorf("write the settings to Open vSwitch: %w", err)
 	}
 	cfg.Remote, cfg.EncapIP = "", netip.Addr{}
-	if s = readSettings(*cfg, cfg.OVS.Host()); cfg.SB != nil {
+	s = readSettings(*cfg, cfg.OVS.Host())
+	if cfg.SB != nil {
 		return s, cfg.SB, nil
 	}
 	if s.Remote == "" {

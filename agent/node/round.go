@@ -118,7 +118,8 @@ func (n *node) audit() {
 	}
 	s, _ := n.Settings.Peek(rows.Only{})
 	link, _ := host.LinkWith(s.EncapIP)
-	if _, onBridge := n.OVS.Interface(link.Name); onBridge || n.Tunnels.Len() == 0 || n.ovs.Bridges[s.Bridge].DatapathType != vswitch.Userspace {
+	if _, onBridge := n.OVS.Interface(link.Name); onBridge || n.Tunnels.Len() == 0 ||
+		n.ovs.Bridges[s.Bridge].DatapathType != vswitch.Userspace {
 		n.underlay.Replace()
 		return
 	}
@@ -137,7 +138,8 @@ func (n *node) report() {
 		DroppedPackets: n.services.Dropped(), Drained: n.isDrained(), HardwareOffload: ovsdb.IsTrue(n.ovs.Host.OtherConfig[offloadKey]),
 	}
 	global, exists := n.Global.Peek(rows.Only{})
-	n.reported.Returns, n.reported.KnowsReturns = global.Options().Get(balance.ReturnsOption) != "", exists
+	n.reported.Returns = global.Options().Get(balance.ReturnsOption) != ""
+	n.reported.KnowsReturns = exists
 	if n.OnChassis != nil {
 		n.OnChassis(n.reported)
 	}

@@ -49,7 +49,7 @@ type node struct {
 	ovs          vswitch.Update
 	whereChanged bool
 	handover
-	keeping
+	keptFlows
 	limiter *zoneLimiter
 	usage   usage
 
@@ -104,7 +104,8 @@ func serve(ctx context.Context, cfg Config, id flows.Identity, open ovsdb.Opener
 	if cfg.Companion != nil {
 		workers.Go(func() { n.accompany(ctx, open) })
 	}
-	if n.loop(ctx, wake); errors.Is(context.Cause(ctx), errWithdrawn) {
+	n.loop(ctx, wake)
+	if errors.Is(context.Cause(ctx), errWithdrawn) {
 		workers.Wait()
 		n.logFailure(lasting, n.withdraw(lasting))
 	}
@@ -115,7 +116,8 @@ func (n *node) loop(ctx context.Context, wake <-chan struct{}) {
 		n.Health.Work()
 		n.retryAt = time.Time{}
 		err := n.round(ctx)
-		if n.Health.SetErr(FlowsInstalled, err); err != nil {
+		n.Health.SetErr(FlowsInstalled, err)
+		if err != nil {
 			n.retryAt = time.Now().Add(retryPause)
 		}
 		n.receiveVisits()
@@ -148,7 +150,8 @@ func (n *node) readOVS() bool {
 		n.Interfaces.Delete(name)
 	}
 	for _, i := range n.ovs.Changed {
-		if i.Bridge == n.Identity.Bridge || i.PortExternalIDs[flows.LocalnetKey] != "" && strings.HasSuffix(i.Name, "-to-"+n.Identity.Bridge) {
+		if i.Bridge == n.Identity.Bridge || i.PortExternalIDs[flows.LocalnetKey] != "" && strings.HasSuffix(i.Name,
+			"-to-"+n.Identity.Bridge) {
 			n.Interfaces.Set(i.Name, i)
 		} else {
 			n.Interfaces.Delete(i.Name)

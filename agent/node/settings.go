@@ -33,7 +33,8 @@ func (cfg *Config) overrides(h vswitch.Host) map[string]string {
 		set["ovn-remote"] = cfg.Remote
 	}
 	if cfg.EncapIP.IsValid() {
-		set["ovn-encap-ip"], set["ovn-encap-type"] = cfg.EncapIP.String(), cmp.Or(h.ExternalIDs["ovn-encap-type"], flows.Geneve)
+		set["ovn-encap-ip"] = cfg.EncapIP.String()
+		set["ovn-encap-type"] = cmp.Or(h.ExternalIDs["ovn-encap-type"], flows.Geneve)
 	}
 	if d := cfg.Duty(); d.Gateway && d.Excluded == nil {
 		maps.Copy(set, gatewayKeys(h, true).Set)
@@ -42,21 +43,25 @@ func (cfg *Config) overrides(h vswitch.Host) map[string]string {
 }
 
 func readSettings(cfg Config, h vswitch.Host) (s flows.Settings) {
-	s.Name, s.IsZone = cmp.Or(h.ExternalIDs["system-id"], cfg.Name), cfg.IsZone
+	s.Name = cmp.Or(h.ExternalIDs["system-id"], cfg.Name)
+	s.IsZone = cfg.IsZone
 	s.HostPort = cfg.HostPort
 	// A key with the chassis's name after it wins over the plain one.
 	get := func(key string) string { return cmp.Or(h.ExternalIDs[key+"-"+s.Name], h.ExternalIDs[key]) }
-	if s.Bridge = cmp.Or(get("ovn-bridge"), "br-int"); cfg.SB == nil {
+	s.Bridge = cmp.Or(get("ovn-bridge"), "br-int")
+	if cfg.SB == nil {
 		s.Remote = get("ovn-remote")
 	}
 	hostname, _ := os.Hostname()
 	s.Hostname, s.DatapathType = cmp.Or(get("hostname"), hostname), get("ovn-bridge-datapath-type")
 	s.Checksum, s.MonitorAll = !ovsdb.IsFalse(get("ovn-encap-csum")), ovsdb.IsTrue(get("ovn-monitor-all"))
-	s.TransportZones, s.Registered = ether.SplitList(get("ovn-transport-zones")), h.ExternalIDs[registeredKey]
+	s.TransportZones = ether.SplitList(get("ovn-transport-zones"))
+	s.Registered = h.ExternalIDs[registeredKey]
 	readEncapIP(&s, ether.SplitList(get("ovn-encap-ip")))
 	s.ReadEncapTypes(ether.SplitList(cmp.Or(get("ovn-encap-type"), flows.Geneve)))
 	s.ReadMappings(get("ovn-bridge-mappings"))
-	s.IsInterconnect, s.TunnelOptions = ovsdb.IsTrue(get("ovn-is-interconn")), map[string]string{"key": "flow"}
+	s.IsInterconnect = ovsdb.IsTrue(get("ovn-is-interconn"))
+	s.TunnelOptions = map[string]string{"key": "flow"}
 	for _, option := range []string{"tos", "df_default"} {
 		if value := get("ovn-encap-" + option); value != "" && value != "none" {
 			s.TunnelOptions[option] = value
@@ -75,7 +80,8 @@ func readSettings(cfg Config, h vswitch.Host) (s flows.Settings) {
 	}
 	s.Announced = map[string]string{
 		chassis.AgentKey: "true", chassis.CMSOptionsKey: get(chassis.CMSOptionsKey), "ovn-bridge-mappings": get("ovn-bridge-mappings"),
-		"datapath-type": s.DatapathType, "iface-types": strings.Join(h.InterfaceTypes, ","), "is-interconn": strconv.FormatBool(s.IsInterconnect),
+		"datapath-type": s.DatapathType, "iface-types": strings.Join(h.InterfaceTypes, ","),
+		"is-interconn": strconv.FormatBool(s.IsInterconnect),
 	}
 	s.SystemHostname, _ = os.Hostname() // without one, the address alone tells
 	return s
@@ -93,7 +99,8 @@ func readEncapIP(s *flows.Settings, list []string) {
 		s.Faults = append(s.Faults, fmt.Sprintf("ovn-encap-ip %q is not an IP address", list[0]))
 	}
 	var ok bool
-	if s.EncapIP, ok = host.DefaultSource(); !ok {
+	s.EncapIP, ok = host.DefaultSource()
+	if !ok {
 		s.EncapIP = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
 }

@@ -16,7 +16,9 @@ import (
 )
 
 func settingsWith(key, value string) flows.Settings {
-	return readSettings(Config{}, vswitch.Host{ExternalIDs: map[string]string{"system-id": "here", "ovn-encap-ip": "192.0.2.1", key: value}})
+	return readSettings(Config{}, vswitch.Host{
+		ExternalIDs: map[string]string{"system-id": "here", "ovn-encap-ip": "192.0.2.1", key: value},
+	})
 }
 
 func TestASettingWithoutEffectIsReported(t *testing.T) {
@@ -37,12 +39,15 @@ func TestConntrackZonesFollowTheirRange(t *testing.T) {
 	db, n := derivetest.NewDatabase(sb.Schema()), startRules(derivetest.Problems{})
 	datapath, port := sb.DatapathBindingTable, sb.PortBindingTable
 	if err := db.Transact(t.Context(),
-		ovsdb.Insert(datapath.Name, id("d"), datapath.TunnelKey.Is(1), datapath.ExternalIDs.Is(map[string]string{"name": "d", "snat-ct-zone": "7"})),
+		ovsdb.Insert(datapath.Name, id("d"), datapath.TunnelKey.Is(1),
+			datapath.ExternalIDs.Is(map[string]string{"name": "d", "snat-ct-zone": "7"})),
 		ovsdb.Insert(port.Name, id("p"), port.LogicalPort.Is("p"), port.Datapath.Is(id("d")), port.TunnelKey.Is(1))); err != nil {
 		t.Fatal(err)
 	}
 	n.Interfaces.Set("tap", vswitch.Interface{Name: "tap", OFPort: 1, ExternalIDs: map[string]string{flows.PortNameKey: "p"}})
-	for _, step := range []struct{ zoneRange, want string }{{"", "[1 2 7]"}, {"2-3", "[2 3 7]"}, {"100-200", "[7 100 101]"}, {"", "[7 100 101]"}} {
+	for _, step := range []struct{ zoneRange, want string }{
+		{"", "[1 2 7]"}, {"2-3", "[2 3 7]"}, {"100-200", "[7 100 101]"}, {"", "[7 100 101]"},
+	} {
 		n.Settings.Set(rows.Only{}, settingsWith("ct-zone-range", step.zoneRange))
 		settle(n, db.Data)
 		var zones []uint16
@@ -50,7 +55,8 @@ func TestConntrackZonesFollowTheirRange(t *testing.T) {
 			zones = append(zones, zone.ID)
 			n.BridgeIDs.Set(flows.ZonePrefix+user, fmt.Sprint(zone.ID))
 		}
-		if slices.Sort(zones); fmt.Sprint(zones) != step.want {
+		slices.Sort(zones)
+		if fmt.Sprint(zones) != step.want {
 			t.Errorf("with the range %q the zones are %v, not %s", step.zoneRange, zones, step.want)
 		}
 	}

@@ -15,7 +15,8 @@ const reserveShare = 5
 // poolShare is what they share. It is more than one port may have, for the same reason.
 const poolShare = 25
 
-// A departure is the zone of a tenant's port that has gone. Its connections have left entries in other zones too, so they count for a while.
+// A departure is the zone of a tenant's port that has gone.
+// Its connections have left entries in other zones too, so they count for a while.
 type departure struct {
 	tenant string
 	until  time.Time

@@ -28,13 +28,15 @@ func (n *node) keepLastView(ctx context.Context) {
 var (
 	errLoading     = errors.New("the Southbound rows are still loading")
 	errUnreachable = errors.New("the flows are held as they are while the Southbound is out of reach")
-	errRestoring   = errors.New("the flows are held as they are until the controller and northd have brought a restored backup up to date; " +
+	errRestoring   = errors.New("the flows are held as they are until the controller and northd have brought a restored backup " +
+		"up to date; " +
 		"if there is to be no controller, run `ovn-nbctl remove NB_Global . options " + restored.Option + "`")
 )
 
 func (n *node) whileCutOff() error {
 	if n.bridge.blank {
-		return errors.New("the flows are restored from the last view of the Southbound, without gateways and floating addresses, until it is back")
+		return errors.New("the flows are restored from the last view of the Southbound, without gateways and floating addresses, " +
+			"until it is back")
 	}
 	return errUnreachable
 }
@@ -46,7 +48,8 @@ func (n *node) compute() ovsdb.View {
 	for {
 		view := n.chooseView()
 		n.South.Pull(view.Data)
-		if n.Engine.Settle(time.Now()); !n.whereChanged {
+		n.Engine.Settle(time.Now())
+		if !n.whereChanged {
 			return view
 		}
 		n.whereChanged = false
@@ -58,7 +61,8 @@ func (n *node) compute() ovsdb.View {
 // when BFD finds a gateway dead. Only a blank bridge gets the one from the disk.
 func (n *node) chooseView() ovsdb.View {
 	view := n.south.View()
-	if n.Stale.Delete(rows.Only{}); view.Current {
+	n.Stale.Delete(rows.Only{})
+	if view.Current {
 		return view
 	}
 	if n.bridge.blank {
@@ -92,7 +96,8 @@ func (n *node) reasonToHold(view ovsdb.View) error {
 	case global.Options().Get(restored.Option) != "":
 		return errRestoring
 	case view.Complete && accepted != "" && accepted != global.UUID().String() && n.Orphans.Len() > 0:
-		return fmt.Errorf("the flows are held as they are: the Southbound is a new one, and lacks the ports of %d interfaces; to go on without them, run `kiln chassis accept` here", n.Orphans.Len())
+		return fmt.Errorf("the flows are held as they are: the Southbound is a new one, and lacks the ports of %d interfaces; "+
+			"to go on without them, run `kiln chassis accept` here", n.Orphans.Len())
 	}
 	return nil
 }

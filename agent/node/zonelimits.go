@@ -91,13 +91,17 @@ func (z *zoneLimiter) run(ctx context.Context, ovs *vswitch.DB, standing *health
 		}
 		if err == nil {
 			full = append(full, table.problems()...)
-			failures, last, countAt = 0, table, time.Now().Add(countInterval)
+			failures = 0
+			last = table
+			countAt = time.Now().Add(countInterval)
 			standing.Replace(full...)
 			continue
 		}
 		failures++
 		if failures == failuresToReport && ctx.Err() == nil {
-			standing.Replace(health.Problem{Subject: "connection tracking", Message: "the limits of its zones cannot be set: " + err.Error()})
+			standing.Replace(health.Problem{
+				Subject: "connection tracking", Message: "the limits of its zones cannot be set: " + err.Error(),
+			})
 		}
 	}
 }
@@ -129,7 +133,8 @@ func (t tableUse) problems() []health.Problem {
 	if t.size == 0 || !isAtLimit(t.count, t.size) {
 		return nil
 	}
-	message := fmt.Sprintf("its table of %d connections is full, so new ones of every port are dropped; %s sets the size", t.size, t.setting)
+	message := fmt.Sprintf("its table of %d connections is full, so new ones of every port are dropped; %s sets the size", t.size,
+		t.setting)
 	return []health.Problem{{Subject: "connection tracking", Message: message}}
 }
 
@@ -157,7 +162,8 @@ func (z *zoneLimiter) enforce(ctx context.Context, conntrack vswitch.Conntrack, 
 		shares = z.tenantShares(size, present)
 	}
 	for zone, wanted := range z.wanted {
-		use, limit := present[zone], wanted.In(size, operatorsDefault)
+		use := present[zone]
+		limit := wanted.In(size, operatorsDefault)
 		share, isShared := shares[zone]
 		isShared = isShared && share < limit
 		if isShared {
@@ -167,9 +173,11 @@ func (z *zoneLimiter) enforce(ctx context.Context, conntrack vswitch.Conntrack, 
 			changes[zone] = limit
 		}
 		if isAtLimit(use.Count, limit) {
-			message := fmt.Sprintf("it is at its limit of %d tracked connections, so new ones are dropped; %s sets that", limit, flows.ZoneLimitKey)
+			message := fmt.Sprintf("it is at its limit of %d tracked connections, so new ones are dropped; %s sets that", limit,
+				flows.ZoneLimitKey)
 			if isShared {
-				const format = "the ports of %s have used up their share of tracked connections, so new ones are dropped; %s gives it its own"
+				const format = "the ports of %s have used up their share of tracked connections, so new ones are dropped; " +
+					"%s gives it its own"
 				message = fmt.Sprintf(format, wanted.Tenant, flows.ZoneLimitKey)
 			}
 			full = append(full, health.Problem{Subject: wanted.Owner, Message: message})

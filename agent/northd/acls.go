@@ -26,10 +26,18 @@ type side struct {
 }
 
 var (
-	ingressACLs = side{pipeline.SwitchInPreACL, pipeline.SwitchInQoS, []phase{{pipeline.SwitchInACLEval, pipeline.SwitchInACLAction}, {pipeline.SwitchInACLAfterLBEval, pipeline.SwitchInACLAfterLBAction}}, pipeline.SwitchInStateful, pipeline.SwitchInARPResponse, pipeline.SwitchOutCheckPortSec, lflow.Inport}
-	egressACLs  = side{pipeline.SwitchOutPreACL, pipeline.SwitchOutQoS, []phase{{pipeline.SwitchOutACLEval, pipeline.SwitchOutACLAction}}, pipeline.SwitchOutStateful, pipeline.SwitchOutCheckPortSec, pipeline.SwitchInL2Lookup, lflow.Outport}
-	sides       = []side{ingressACLs, egressACLs}
-	phases      = slices.Concat(ingressACLs.phases, egressACLs.phases)
+	ingressACLs = side{
+		track: pipeline.SwitchInPreACL, qos: pipeline.SwitchInQoS, phases: []phase{
+			{pipeline.SwitchInACLEval, pipeline.SwitchInACLAction}, {pipeline.SwitchInACLAfterLBEval, pipeline.SwitchInACLAfterLBAction},
+		}, commit: pipeline.SwitchInStateful, past: pipeline.SwitchInARPResponse, back: pipeline.SwitchOutCheckPortSec, port: lflow.Inport,
+	}
+	egressACLs = side{
+		track: pipeline.SwitchOutPreACL, qos: pipeline.SwitchOutQoS, phases: []phase{
+			{pipeline.SwitchOutACLEval, pipeline.SwitchOutACLAction},
+		}, commit: pipeline.SwitchOutStateful, past: pipeline.SwitchOutCheckPortSec, back: pipeline.SwitchInL2Lookup, port: lflow.Outport,
+	}
+	sides  = []side{ingressACLs, egressACLs}
+	phases = slices.Concat(ingressACLs.phases, egressACLs.phases)
 )
 
 // The verdicts. Without one, the next tier decides.
@@ -73,7 +81,8 @@ type acl struct {
 }
 
 func (a acl) Equal(other acl) bool {
-	return a.action == other.action && a.phase == other.phase && a.priority == other.priority && a.tier == other.tier && a.log == other.log &&
+	return a.action == other.action && a.phase == other.phase && a.priority == other.priority && a.tier == other.tier &&
+		a.log == other.log &&
 		a.backup == other.backup && textOf(a.match) == textOf(other.match) && textOf(a.forOwnGroup) == textOf(other.forOwnGroup)
 }
 
@@ -118,7 +127,7 @@ func (n *northd) aclOf(r *derive.Run, v version[nb.ACL]) acl {
 	}
 	if row.Direction() == nb.ACLDirectionToLport {
 		a.side, a.phase = egressACLs, egressACLs.phases[0]
-		if limits, _ := n.keyLimits.Get(r, rows.Only{}); limits.isVXLAN && lflow.Reads(v.match, lflow.Inport) {
+		if limits := n.keyLimits.OrZero(r, rows.Only{}); limits.isVXLAN && lflow.Reads(v.match, lflow.Inport) {
 			a.match = withoutInport(r, v)
 		}
 	} else if ovsdb.IsTrue(row.Options().Get(afterBalancing)) {
@@ -186,7 +195,8 @@ func (n *northd) logOf(r *derive.Run, id ovsdb.UUID, row nb.ACL) (l lflow.Log) {
 	}
 	severity, _ := row.Severity()
 	l = lflow.Log{Severity: cmp.Or(severity, nb.ACLSeverityInfo), Verdict: row.Action()}
-	if l.Name, _ = row.Name(); verdicts[row.Action()] == allowed {
+	l.Name, _ = row.Name()
+	if verdicts[row.Action()] == allowed {
 		l.Verdict = nb.ACLActionAllow
 	}
 	if name, _ := row.Meter(); name != "" {
@@ -201,16 +211,21 @@ func (n *northd) declareACLs() {
 	n.claimColumns("ACL", "name priority direction match action tier log severity meter")
 	n.claimOptions("ACL", "apply-after-lb")
 	acls := derive.Map(rows.Read(n.nb, nb.ACLTable.Table), "ACL", n.parseACL)
-	guarded, stateful := derive.NewSet[ovsdb.UUID](n.engine, "switch with ACLs"), derive.NewSet[ovsdb.UUID](n.engine, "stateful switch")
+	guarded := derive.NewSet[ovsdb.UUID](n.engine, "switch with ACLs")
+	stateful := derive.NewSet[ovsdb.UUID](n.engine, "stateful switch")
 	scopes, applied := n.applyACLs()
-	demands := derive.NewSet[derive.Pair[ovsdb.UUID, demand]](n.engine, "demand of ACLs")
+	type scopeDemand struct {
+		scope  ovsdb.UUID
+		demand demand
+	}
+	demands := derive.NewSet[scopeDemand](n.engine, "demand of ACLs")
 	derive.Each(applied, "ACL flows", func(r *derive.Run, m link, _ struct{}) {
 		f := n.flowsOnGroup(r, m.Left, m.Right)
 		if n.bound.Has(r, m.Left) {
 			f = n.flowsOn(r, m.Left, m.Right)
 		}
-		versions, _ := acls.Get(r, m.Right)
-		require := func(d demand) { demands.Add(r, derive.Pair[ovsdb.UUID, demand]{Left: m.Left, Right: d}) }
+		versions := acls.OrZero(r, m.Right)
+		require := func(d demand) { demands.Add(r, scopeDemand{scope: m.Left, demand: d}) }
 		for _, a := range versions {
 			a.addTo(f, m.Left)
 			require(demand{isStateful: a.action == nb.ACLActionAllowRelated})
@@ -219,17 +234,20 @@ func (n *northd) declareACLs() {
 			}
 		}
 	})
-	derive.Each(derive.Join(derive.ByLeft(scopes), derive.ByLeft(derive.Distinct(demands)), "switch with ACLs"), "switch with ACLs",
-		func(r *derive.Run, pair derive.Pair[link, derive.Pair[ovsdb.UUID, demand]], _ ovsdb.UUID) {
-			onSwitch, d := pair.Left.Right, pair.Right.Right
-			if guarded.Add(r, onSwitch); d.isStateful {
-				stateful.Add(r, onSwitch)
-			} else if d.passes > 0 {
-				p, lower := phases[d.passes-1], uint64(d.tier)
-				n.flowsOn(r, onSwitch, onSwitch).add(p.action, 500, pipeline.Tier.Is(lower), lflow.Set(pipeline.Tier, lower+1), pipeline.JumpTo(p.eval))
-			}
-		})
-	withACLs, withState := derive.Distinct(guarded), derive.Distinct(stateful)
+	demandsOf := derive.NewIndex(derive.Distinct(demands), func(d scopeDemand, _ struct{}) (ovsdb.UUID, bool) { return d.scope, true })
+	derive.EachPair(derive.ByLeft(scopes), demandsOf, "switch with ACLs", func(r *derive.Run, member link, asked scopeDemand) {
+		onSwitch, d := member.Right, asked.demand
+		guarded.Add(r, onSwitch)
+		if d.isStateful {
+			stateful.Add(r, onSwitch)
+		} else if d.passes > 0 {
+			p, lower := phases[d.passes-1], uint64(d.tier)
+			n.flowsOn(r, onSwitch, onSwitch).add(p.action, 500, pipeline.Tier.Is(lower), lflow.Set(pipeline.Tier, lower+1),
+				pipeline.JumpTo(p.eval))
+		}
+	})
+	withACLs := derive.Distinct(guarded)
+	withState := derive.Distinct(stateful)
 	n.declareVerdicts(withACLs)
 	tracked := union(n.engine, "tracked switch", withState, n.balancingSwitches)
 	n.declareTracking(tracked, withState, withACLs)
@@ -257,13 +275,16 @@ type demand struct {
 // applyACLs pairs each scope with its switches, and with its ACLs. A scope is a switch,
 // or a port group, whose flows are written once for a Logical_DP_Group of the same UUID.
 func (n *northd) applyACLs() (scopes, acls *derive.Table[link, struct{}]) {
-	members, applied, spanning := derive.NewSet[link](n.engine, "switch of a scope"), derive.NewSet[link](n.engine, "applied ACL"), derive.NewSet[ovsdb.UUID](n.engine, "group on a switch")
-	derive.Each(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.ACLs), "switch ACL", func(r *derive.Run, own link, _ struct{}) {
-		if n.bound.Has(r, own.Left) {
-			members.Add(r, link{Left: own.Left, Right: own.Left})
-			applied.Add(r, own)
-		}
-	})
+	members := derive.NewSet[link](n.engine, "switch of a scope")
+	applied := derive.NewSet[link](n.engine, "applied ACL")
+	spanning := derive.NewSet[ovsdb.UUID](n.engine, "group on a switch")
+	derive.Each(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.ACLs), "switch ACL",
+		func(r *derive.Run, own link, _ struct{}) {
+			if n.bound.Has(r, own.Left) {
+				members.Add(r, link{Left: own.Left, Right: own.Left})
+				applied.Add(r, own)
+			}
+		})
 	ofGroups := rows.ReadMembers(n.nb, nb.PortGroupTable.Table, nb.PortGroupTable.ACLs)
 	judging := derive.NewSet[ovsdb.UUID](n.engine, "group with ACLs")
 	derive.Each(ofGroups, "group with ACLs", func(r *derive.Run, m link, _ struct{}) { judging.Add(r, m.Left) })
@@ -285,8 +306,10 @@ func (n *northd) applyACLs() (scopes, acls *derive.Table[link, struct{}]) {
 
 func (n *northd) declareVerdicts(guarded *datapathSet) {
 	n.onSome(guarded, "verdicts", func(f flowSet) {
-		options, proceed := n.global(f.run), lflow.Actions{lflow.Set(pipeline.Verdict, undecided), lflow.Set(pipeline.Tier, 0), lflow.Next}
-		fallback, allow := proceed, lflow.Actions{lflow.Set(pipeline.Verdict, allowed), lflow.Next}
+		options := n.global(f.run)
+		proceed := lflow.Actions{lflow.Set(pipeline.Verdict, undecided), lflow.Set(pipeline.Tier, 0), lflow.Next}
+		fallback := proceed
+		allow := lflow.Actions{lflow.Set(pipeline.Verdict, allowed), lflow.Next}
 		if options.dropsByDefault {
 			fallback = nil
 		}

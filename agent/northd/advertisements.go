@@ -35,7 +35,7 @@ func (n *northd) declareAdvertisements() {
 	n.claimColumns("Logical_Router_Port", "ipv6_ra_configs:mtu ipv6_ra_configs:rdnss ipv6_ra_configs:dnssl")
 	n.claimColumns("Logical_Router_Port", "ipv6_ra_configs:send_periodic ipv6_ra_configs:max_interval ipv6_ra_configs:min_interval")
 	n.eachRouterPort("router advertisement", func(f flowSet, p routerPort) {
-		row, _ := n.routerPortRows.Get(f.run, f.origin)
+		row := n.routerPortRows.OrZero(f.run, f.origin)
 		a, err := advertisementOf(p, row)
 		if a.Mode == "" {
 			return
@@ -44,9 +44,11 @@ func (n *northd) declareAdvertisements() {
 			return
 		}
 		toRouters := lflow.And(lflow.Inport.Is(p.name), lflow.IP6Dst.Is(netip.IPv6LinkLocalAllRouters()))
-		f.limited("nd-ra-opts").add(pipeline.RouterInIPInput, 90, lflow.And(toRouters, lflow.IsNDRS, n.facesNetwork(f.run, p)), lflow.Advertise(pipeline.Advertised, a), pipeline.JumpTo(pipeline.RouterInNDRAResponse))
+		f.limited("nd-ra-opts").add(pipeline.RouterInIPInput, 90, lflow.And(toRouters, lflow.IsNDRS, n.facesNetwork(f.run, p)),
+			lflow.Advertise(pipeline.Advertised, a), pipeline.JumpTo(pipeline.RouterInNDRAResponse))
 		f.add(pipeline.RouterInNDRAResponse, 50, lflow.And(toRouters, lflow.IsNDRA, pipeline.Advertised), sendBack(
-			lflow.Move(lflow.EthDst, lflow.EthSrc), lflow.Set(lflow.EthSrc, p.MAC), lflow.Move(lflow.IP6Dst, lflow.IP6Src), lflow.Set(lflow.IP6Src, p.MAC.LinkLocal()))...)
+			lflow.Move(lflow.EthDst, lflow.EthSrc), lflow.Set(lflow.EthSrc, p.MAC), lflow.Move(lflow.IP6Dst, lflow.IP6Src),
+			lflow.Set(lflow.IP6Src, p.MAC.LinkLocal()))...)
 	})
 }
 
@@ -59,7 +61,11 @@ func periodicAdvertisement(p routerPort, row nb.LogicalRouterPort) map[string]st
 	}
 	// The bounds are those of RFC 4861, 6.2.1.
 	most := numberOr(get("max_interval"), 600, 4, 1800)
-	least := numberOr(get("min_interval"), map[bool]int64{true: most / 3, false: most * 3 / 4}[most >= 9], 3, most*3/4)
+	usual := most * 3 / 4
+	if most >= 9 {
+		usual = most / 3
+	}
+	least := numberOr(get("min_interval"), usual, 3, most*3/4)
 	var prefixes []string
 	for _, prefix := range a.Prefixes {
 		prefixes = append(prefixes, prefix.String())
@@ -68,7 +74,8 @@ func periodicAdvertisement(p routerPort, row nb.LogicalRouterPort) map[string]st
 		a.MTU = ""
 	}
 	options := map[string]string{
-		"ipv6_ra_send_periodic": "true", "ipv6_ra_address_mode": a.Mode, "ipv6_ra_prf": cmp.Or(a.Preference, "MEDIUM"), "ipv6_ra_mtu": a.MTU,
+		"ipv6_ra_send_periodic": "true", "ipv6_ra_address_mode": a.Mode, "ipv6_ra_prf": cmp.Or(a.Preference, "MEDIUM"),
+		"ipv6_ra_mtu":          a.MTU,
 		"ipv6_ra_max_interval": strconv.FormatInt(most, 10), "ipv6_ra_min_interval": strconv.FormatInt(least, 10),
 		"ipv6_ra_rdnss": a.Resolver, "ipv6_ra_dnssl": a.Domains, "ipv6_ra_route_info": a.Routes,
 		"ipv6_ra_src_eth": p.MAC.String(), "ipv6_ra_src_addr": p.MAC.LinkLocal().String(),

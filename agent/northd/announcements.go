@@ -45,14 +45,14 @@ func (n *northd) declareAnnouncements() {
 				own = append(own, ip.Addr())
 			}
 		}
-		if g, _ := n.gatewaysOf.Get(r, p.router); p.isGateway {
+		if g := n.gatewaysOf.OrZero(r, p.router); p.isGateway {
 			announce(r, l.name, p.MAC, own, instanceOf(p.name))
 		} else if p.followsGateway && g.only != "" {
 			announce(r, l.name, p.MAC, own, instanceOf(g.only))
 		} else if p.chassis != "" && n.localnets.Count(r, l.onSwitch) > 0 {
 			announce(r, l.name, p.MAC, own, "")
 		}
-		row, _ := n.switchPortRows.Get(r, id)
+		row := n.switchPortRows.OrZero(r, id)
 		text := row.Options().Get("nat-addresses")
 		if station, err := ether.ParseStation(text); err == nil && p.chassis != "" {
 			var ips []netip.Addr
@@ -63,33 +63,40 @@ func (n *northd) declareAnnouncements() {
 		} else if text != "" && text != "router" {
 			r.Problem("options:nat-addresses must be router or, for a gateway router, a MAC and IP addresses")
 		}
-		return asker{l.name, p, !ovsdb.IsTrue(row.Options().Get("exclude-lb-vips-from-garp"))}, text == "router" && (p.isGateway || p.chassis != "")
+		return asker{
+			l.name, p, !ovsdb.IsTrue(row.Options().Get("exclude-lb-vips-from-garp")),
+		}, text == "router" && (p.isGateway || p.chassis != "")
 	})
 	byRouter := derive.NewIndex(askers, func(_ ovsdb.UUID, a asker) (ovsdb.UUID, bool) { return a.port.router, true })
 	central := derive.NewCollector[ovsdb.UUID, netip.Addr](n.engine, "announced address")
-	derive.Each(derive.Join(byRouter, derive.ByLeft(n.nats), "announced NAT"), "announced NAT", func(r *derive.Run, pair derive.Pair[ovsdb.UUID, link], _ ovsdb.UUID) {
-		a, _ := askers.Get(r, pair.Left)
-		switch t, _ := n.nats.Get(r, pair.Right); {
-		case t.gateway.isGateway && t.gateway.name != a.port.name:
-		case t.gateway.isGateway && t.floatingPort != "":
-			announce(r, a.link, t.floatingMAC, []netip.Addr{t.external}, t.floatingPort)
-		case !slices.ContainsFunc(a.port.IPs, func(own netip.Prefix) bool { return own.Addr() == t.external }):
-			central.Emit(r, pair.Left, t.external)
-		}
-	})
-	withVIPs := derive.NewIndex(askers, func(_ ovsdb.UUID, a asker) (ovsdb.UUID, bool) { return a.port.router, a.withVIPs })
-	byAudience := derive.NewIndex(derive.Join(withVIPs, derive.ByRight(n.audiences), "announcing audience"),
-		func(pair derive.Pair[ovsdb.UUID, link], _ ovsdb.UUID) (ovsdb.UUID, bool) {
-			return pair.Right.Left, true
+	derive.Each(derive.Join(byRouter, derive.ByLeft(n.nats), "announced NAT"), "announced NAT",
+		func(r *derive.Run, pair derive.Pair[ovsdb.UUID, link], _ ovsdb.UUID) {
+			a := askers.OrZero(r, pair.Left)
+			switch t, _ := n.nats.Get(r, pair.Right); {
+			case t.gateway.isGateway && t.gateway.name != a.port.name:
+			case t.gateway.isGateway && t.floatingPort != "":
+				announce(r, a.link, t.floatingMAC, []netip.Addr{t.external}, t.floatingPort)
+			case !slices.ContainsFunc(a.port.IPs, func(own netip.Prefix) bool { return own.Addr() == t.external }):
+				central.Emit(r, pair.Left, t.external)
+			}
 		})
+	withVIPs := derive.NewIndex(askers, func(_ ovsdb.UUID, a asker) (ovsdb.UUID, bool) { return a.port.router, a.withVIPs })
+	type portAudience struct{ port, audience ovsdb.UUID }
+	announcing := derive.NewSet[portAudience](n.engine, "announcing audience")
+	derive.EachPair(withVIPs, derive.ByRight(n.audiences), "announcing audience", func(r *derive.Run, port ovsdb.UUID, member link) {
+		announcing.Add(r, portAudience{port: port, audience: member.Left})
+	})
+	byAudience := derive.NewIndex(derive.Distinct(announcing), func(a portAudience, _ struct{}) (ovsdb.UUID, bool) {
+		return a.audience, true
+	})
 	vips := derive.NewIndex(n.vips, func(_ vipKey, v vip) (ovsdb.UUID, bool) { return v.routers, true })
-	derive.Each(derive.Join(byAudience, vips, "announced VIP"), "announced VIP", func(r *derive.Run, pair derive.Pair[derive.Pair[ovsdb.UUID, link], vipKey], _ ovsdb.UUID) {
-		address, _ := ether.ParseEndpoint(pair.Right.Right)
-		central.Emit(r, pair.Left.Left, address.Addr())
+	derive.EachPair(byAudience, vips, "announced VIP", func(r *derive.Run, a portAudience, key vipKey) {
+		address, _ := ether.ParseEndpoint(key.Right) // a VIP that is in force has been parsed
+		central.Emit(r, a.port, address.Addr())
 	})
 	lists := derive.Merge(central, func(_ ovsdb.UUID, ips []netip.Addr) ([]netip.Addr, error) { return ips, nil })
 	derive.Each(lists, "announced addresses", func(r *derive.Run, id ovsdb.UUID, ips []netip.Addr) {
-		if a, _ := askers.Get(r, id); a.port.isGateway {
+		if a := askers.OrZero(r, id); a.port.isGateway {
 			announce(r, a.link, a.port.MAC, ips, instanceOf(a.port.name))
 		} else {
 			announce(r, a.link, a.port.MAC, ips, "")

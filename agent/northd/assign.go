@@ -63,7 +63,9 @@ type assignee[ID comparable] struct {
 }
 
 // allocateAround gives ids to ports that ask, and takes back one that another has as a fixed one.
-func allocateAround[ID comparable, S derive.Space[ID]](name string, asking *derive.Collector[assignee[ID], ID], spaces *derive.Table[ovsdb.UUID, S]) *derive.Table[assignee[ID], derive.Grant[ID]] {
+func allocateAround[ID comparable, S derive.Space[ID]](name string, asking *derive.Collector[assignee[ID], ID],
+	spaces *derive.Table[ovsdb.UUID, S],
+) *derive.Table[assignee[ID], derive.Grant[ID]] {
 	held := derive.Unique(asking)
 	return derive.Allocate(derive.Map(held, name+" claim", func(r *derive.Run, a assignee[ID], id ID) (derive.Claim[ovsdb.UUID, ID], bool) {
 		claim := derive.Claim[ovsdb.UUID, ID]{Pool: a.pool}
@@ -84,19 +86,21 @@ func (n *northd) assign(parsed *derive.Table[ovsdb.UUID, switchPort]) *derive.Ta
 	tags, table := n.allocateTags(), nb.LogicalSwitchPortTable
 	assigned := rows.OwnColumns(n.toNB, table.Table)
 	return derive.Map(parsed, "assigned port", func(r *derive.Run, id ovsdb.UUID, p switchPort) (switchPort, bool) {
-		row, _ := n.switchPortRows.Get(r, id)
+		row := n.switchPortRows.OrZero(r, id)
 		p.tag, _ = row.Tag()
 		if request, ok := row.TagRequest(); ok && request != 0 {
 			p.tag = request
 		} else if grant, ok := tags.Get(r, id); ok {
-			if p.tag = grant.ID; grant.Refusal != derive.Granted {
+			p.tag = grant.ID
+			if grant.Refusal != derive.Granted {
 				r.Problem("it has no tag: %v", grant.Refusal)
 			}
 		}
 		var text string
 		if p.dynamic != nil {
 			if station, ok := n.complete(r, id, p, pools, macs, ips); ok {
-				p.stations, text = append(slices.Clip(p.stations), station), station.String()
+				p.stations = append(slices.Clip(p.stations), station)
+				text = station.String()
 			}
 		}
 		if _, had := row.DynamicAddresses(); had || text != "" || p.tag != 0 {
@@ -113,8 +117,10 @@ type (
 
 const macSuffix = 1<<24 - 1
 
-func (n *northd) allocateAddresses(parsed *derive.Table[ovsdb.UUID, switchPort], pools *derive.Table[ovsdb.UUID, pool]) (*macGrants, *ipGrants) {
-	macs, ips := derive.NewCollector[assignee[int64], int64](n.engine, "dynamic MAC"), derive.NewCollector[assignee[netip.Addr], netip.Addr](n.engine, "dynamic address")
+func (n *northd) allocateAddresses(parsed *derive.Table[ovsdb.UUID, switchPort], pools *derive.Table[ovsdb.UUID, pool],
+) (*macGrants, *ipGrants) {
+	macs := derive.NewCollector[assignee[int64], int64](n.engine, "dynamic MAC")
+	ips := derive.NewCollector[assignee[netip.Addr], netip.Addr](n.engine, "dynamic address")
 	derive.Each(parsed, "dynamic addresses", func(r *derive.Run, id ovsdb.UUID, p switchPort) {
 		prefix := n.global(r).macPrefix
 		suffixOf := func(mac ether.MAC) int64 {
@@ -123,13 +129,14 @@ func (n *northd) allocateAddresses(parsed *derive.Table[ovsdb.UUID, switchPort],
 			}
 			return int64(mac.Uint64() & macSuffix)
 		}
-		pool, _ := pools.Get(r, p.onSwitch)
+		pool := pools.OrZero(r, p.onSwitch)
 		fixed := append(slices.Clip(p.stations), p.gateway)
 		if p.dynamic != nil && pool.assigns() {
-			row, _ := n.switchPortRows.Get(r, id)
+			row := n.switchPortRows.OrZero(r, id)
 			text, _ := row.DynamicAddresses()
 			held, _ := ether.ParseStation(text)
-			if fixed = append(fixed, *p.dynamic); p.dynamic.MAC.IsZero() {
+			fixed = append(fixed, *p.dynamic)
+			if p.dynamic.MAC.IsZero() {
 				macs.Emit(r, assignee[int64]{port: id}, suffixOf(held.MAC))
 			}
 			if ip := firstOf(held, true); pool.hosts.IsValid() && !firstOf(*p.dynamic, true).IsValid() {
@@ -171,18 +178,22 @@ func firstOf(s ether.Station, isIPv4 bool) netip.Addr {
 	return netip.Addr{}
 }
 
-func (n *northd) complete(r *derive.Run, id ovsdb.UUID, p switchPort, pools *derive.Table[ovsdb.UUID, pool], macs *macGrants, ips *ipGrants) (ether.Station, bool) {
+func (n *northd) complete(r *derive.Run, id ovsdb.UUID, p switchPort, pools *derive.Table[ovsdb.UUID, pool], macs *macGrants, ips *ipGrants,
+) (ether.Station, bool) {
 	pool, ok := pools.Get(r, p.onSwitch)
 	if !ok {
 		r.Problem("its dynamic address needs other_config:subnet, ipv6_prefix or mac_only on its switch")
 		return ether.Station{}, false
 	}
-	station, ip4, ip6 := ether.Station{MAC: p.dynamic.MAC}, firstOf(*p.dynamic, true), firstOf(*p.dynamic, false)
+	station := ether.Station{MAC: p.dynamic.MAC}
+	ip4 := firstOf(*p.dynamic, true)
+	ip6 := firstOf(*p.dynamic, false)
 	if grant, ok := macs.Get(r, assignee[int64]{port: id}); ok {
 		station.MAC = ether.FromUint64(n.global(r).macPrefix.Uint64() | uint64(grant.ID))
 	}
 	if grant, ok := ips.Get(r, assignee[netip.Addr]{port: id, pool: p.onSwitch}); ok {
-		if ip4 = grant.ID; grant.Refusal != derive.Granted {
+		ip4 = grant.ID
+		if grant.Refusal != derive.Granted {
 			r.Problem("it has no dynamic IPv4 address: %v", grant.Refusal)
 		}
 	}
@@ -200,15 +211,16 @@ func (n *northd) complete(r *derive.Run, id ovsdb.UUID, p switchPort, pools *der
 
 func (n *northd) allocateTags() *derive.Table[ovsdb.UUID, derive.Grant[int64]] {
 	spaces := derive.NewCollector[string, derive.Range[int64]](n.engine, "tags")
-	claims := derive.Map(n.switchPortRows, "tag claim", func(r *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitchPort) (derive.Claim[string, int64], bool) {
-		parent, _ := row.ParentName()
-		request, isRequested := row.TagRequest()
-		held, _ := row.Tag()
-		if parent == "" || !isRequested {
-			return derive.Claim[string, int64]{}, false
-		}
-		spaces.Emit(r, parent, derive.Range[int64]{First: 1, Last: 4095})
-		return derive.Claim[string, int64]{Pool: parent, Held: held, Want: request, Need: derive.Preferably}, true
-	})
+	claims := derive.Map(n.switchPortRows, "tag claim",
+		func(r *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitchPort) (derive.Claim[string, int64], bool) {
+			parent, _ := row.ParentName()
+			request, isRequested := row.TagRequest()
+			held, _ := row.Tag()
+			if parent == "" || !isRequested {
+				return derive.Claim[string, int64]{}, false
+			}
+			spaces.Emit(r, parent, derive.Range[int64]{First: 1, Last: 4095})
+			return derive.Claim[string, int64]{Pool: parent, Held: held, Want: request, Need: derive.Preferably}, true
+		})
 	return derive.Allocate(claims, derive.Unique(spaces), "tag")
 }

@@ -70,8 +70,9 @@ func (n *northd) parseBalancers() {
 	copies := rows.OwnByID(n.toSB, table.Table)
 	balancers := derive.Map(balancerRows, "load balancer", func(r *derive.Run, id ovsdb.UUID, row nb.LoadBalancer) (balancer, bool) {
 		b := parseBalancer(r, row)
-		b.switches, _ = switches.Get(r, id)
-		if b.routers, _ = routers.Get(r, id); b.switches.IsZero() && b.routers.IsZero() {
+		b.switches = switches.OrZero(r, id)
+		b.routers = routers.OrZero(r, id)
+		if b.switches.IsZero() && b.routers.IsZero() {
 			return b, false
 		}
 		options := row.Options().Clone()
@@ -100,7 +101,8 @@ func parseBalancer(r *derive.Run, row nb.LoadBalancer) balancer {
 	get := row.Options().Get
 	protocol, _ := row.Protocol()
 	b := balancer{
-		protocol: cmp.Or(of.ProtocolNamed(protocol), of.TCP), rejects: ovsdb.IsTrue(get("reject")), skipsSNAT: ovsdb.IsTrue(get("skip_snat")),
+		protocol: cmp.Or(of.ProtocolNamed(protocol), of.TCP), rejects: ovsdb.IsTrue(get("reject")),
+		skipsSNAT: ovsdb.IsTrue(get("skip_snat")),
 		responder: cmp.Or(get("neighbor_responder"), "reachable"), onlyAt: get(balance.ResidentOption),
 		onlyAmong: ether.SplitList(get(balance.ResidentsOption)), isAtHosts: ovsdb.IsTrue(get(balance.AtHostsOption)),
 	}
@@ -112,7 +114,8 @@ func parseBalancer(r *derive.Run, row nb.LoadBalancer) balancer {
 		if row.ExternalIDs().Get(objects.OwnerKey) != "" {
 			most = uint64(24 * time.Hour / time.Second)
 		}
-		if b.affinity = uint32(min(seconds, most)); err != nil {
+		b.affinity = uint32(min(seconds, most))
+		if err != nil {
 			r.Problem("options:affinity_timeout %q is not a number of seconds", text)
 		}
 	}
@@ -163,12 +166,15 @@ func parseBackend(vip netip.AddrPort, text string) (netip.AddrPort, error) {
 // declareAudiences returns the groups of switches and of routers of each load
 // balancer. Those that are applied in the same ways share a group, so the work
 // grows with their number plus that of the datapaths.
-func (n *northd) declareAudiences(balancers *derive.Table[ovsdb.UUID, nb.LoadBalancer]) (switches, routers *derive.Table[ovsdb.UUID, ovsdb.UUID]) {
+func (n *northd) declareAudiences(balancers *derive.Table[ovsdb.UUID, nb.LoadBalancer],
+) (switches, routers *derive.Table[ovsdb.UUID, ovsdb.UUID]) {
 	inGroups := derive.ByRight(rows.ReadMembers(n.nb, nb.LoadBalancerGroupTable.Table, nb.LoadBalancerGroupTable.LoadBalancer))
 	all := derive.NewSet[link](n.engine, "audience")
-	declare := func(kind datapathKind, applications ...*derive.Table[link, struct{}]) (*derive.Table[ovsdb.UUID, ovsdb.UUID], *datapathSet) {
+	declare := func(kind datapathKind, applications ...*derive.Table[link, struct{}],
+	) (*derive.Table[ovsdb.UUID, ovsdb.UUID], *datapathSet) {
 		// A source is a load balancer, or a group of them, that is on a datapath.
-		sources, inUse := derive.NewSet[link](n.engine, "applied source"), derive.NewSet[ovsdb.UUID](n.engine, "source")
+		sources := derive.NewSet[link](n.engine, "applied source")
+		inUse := derive.NewSet[ovsdb.UUID](n.engine, "source")
 		for _, table := range applications {
 			derive.Each(table, "applied source", func(r *derive.Run, m link, _ struct{}) {
 				if n.bound.Has(r, m.Left) {
@@ -177,7 +183,9 @@ func (n *northd) declareAudiences(balancers *derive.Table[ovsdb.UUID, nb.LoadBal
 				}
 			})
 		}
-		isSource, parts, active := derive.Distinct(inUse), derive.NewSet[link](n.engine, "part of an audience"), derive.NewSet[ovsdb.UUID](n.engine, "audience with VIPs")
+		isSource := derive.Distinct(inUse)
+		parts := derive.NewSet[link](n.engine, "part of an audience")
+		active := derive.NewSet[ovsdb.UUID](n.engine, "audience with VIPs")
 		audienceOf := derive.Map(balancers, "audience", func(r *derive.Run, id ovsdb.UUID, row nb.LoadBalancer) (ovsdb.UUID, bool) {
 			list := []ovsdb.UUID{id}
 			for _, m := range inGroups.Keys(r, id) {
@@ -193,20 +201,25 @@ func (n *northd) declareAudiences(balancers *derive.Table[ovsdb.UUID, nb.LoadBal
 			}
 			return audience, len(list) > 0
 		})
-		hasVIPs, balancing := derive.Distinct(active), derive.NewSet[ovsdb.UUID](n.engine, "datapath with VIPs")
-		members := derive.Join(derive.ByLeft(derive.Distinct(parts)), derive.ByLeft(derive.Distinct(sources)), "audience member")
-		derive.Each(members, "audience member", func(r *derive.Run, pair derive.Pair[link, link], _ ovsdb.UUID) {
-			audience, datapath := pair.Left.Right, pair.Right.Right
+		hasVIPs := derive.Distinct(active)
+		balancing := derive.NewSet[ovsdb.UUID](n.engine, "datapath with VIPs")
+		audiencesOf := derive.ByLeft(derive.Distinct(parts))
+		datapathsOf := derive.ByLeft(derive.Distinct(sources))
+		derive.EachPair(audiencesOf, datapathsOf, "audience member", func(r *derive.Run, part, use link) {
+			audience, datapath := part.Right, use.Right
 			n.join(r, audience, datapath)
-			if all.Add(r, link{Left: audience, Right: datapath}); hasVIPs.Has(r, audience) {
+			all.Add(r, link{Left: audience, Right: datapath})
+			if hasVIPs.Has(r, audience) {
 				balancing.Add(r, datapath)
 			}
 		})
 		return audienceOf, derive.Distinct(balancing)
 	}
 	ls, lr := nb.LogicalSwitchTable, nb.LogicalRouterTable
-	switches, n.balancingSwitches = declare(switchKind, rows.ReadMembers(n.nb, ls.Table, ls.LoadBalancer), rows.ReadMembers(n.nb, ls.Table, ls.LoadBalancerGroup))
-	routers, n.balancingRouters = declare(routerKind, rows.ReadMembers(n.nb, lr.Table, lr.LoadBalancer), rows.ReadMembers(n.nb, lr.Table, lr.LoadBalancerGroup))
+	switches, n.balancingSwitches = declare(switchKind, rows.ReadMembers(n.nb, ls.Table, ls.LoadBalancer),
+		rows.ReadMembers(n.nb, ls.Table, ls.LoadBalancerGroup))
+	routers, n.balancingRouters = declare(routerKind, rows.ReadMembers(n.nb, lr.Table, lr.LoadBalancer),
+		rows.ReadMembers(n.nb, lr.Table, lr.LoadBalancerGroup))
 	n.audiences = derive.Distinct(all)
 	return switches, routers
 }

@@ -30,19 +30,24 @@ func (v vip) saved(endpoint netip.AddrPort) (lflow.Match, lflow.Actions) {
 	if port == 0 {
 		return address.Is(endpoint.Addr()), lflow.Actions{lflow.Set(address, endpoint.Addr())}
 	}
-	return lflow.And(address.Is(endpoint.Addr()), lflow.BalancedPort.Is(port)), lflow.Actions{lflow.Set(address, endpoint.Addr()), lflow.Set(lflow.BalancedPort, port)}
+	return lflow.And(address.Is(endpoint.Addr()), lflow.BalancedPort.Is(port)), lflow.Actions{
+		lflow.Set(address, endpoint.Addr()), lflow.Set(lflow.BalancedPort, port),
+	}
 }
 
 func (v vip) addChoice(f flowSet, at balancingSite) {
-	opens, priority := lflow.And(at.isNew, v.dialled()), 110+10*v.rank()
+	opens := lflow.And(at.isNew, v.dialled())
+	priority := 110 + 10*v.rank()
 	if v.onlyAt != "" {
-		opens, priority = lflow.And(opens, lflow.IsChassisResident(v.onlyAt)), priority+2
+		opens = lflow.And(opens, lflow.IsChassisResident(v.onlyAt))
+		priority = priority + 2
 	} else if len(v.onlyAmong) > 0 {
 		var places []lflow.Match
 		for _, port := range v.onlyAmong {
 			places = append(places, lflow.IsChassisResident(port))
 		}
-		opens, priority = lflow.And(opens, lflow.Or(places...)), priority+1
+		opens = lflow.And(opens, lflow.Or(places...))
+		priority = priority + 1
 	}
 	if len(v.backends) == 0 {
 		if v.rejects {
@@ -62,7 +67,8 @@ func (v vip) addChoice(f flowSet, at balancingSite) {
 		f.add(at.recall, 100, opens, then(recall, lflow.Next)...)
 		for _, backend := range v.backends {
 			recalled, _ := v.saved(backend)
-			f.add(at.choose, priority+5, lflow.And(opens, pipeline.HasAffinity, recalled), then(prepare, &lflow.Balance{Backends: []netip.AddrPort{backend}, Source: at.source})...)
+			f.add(at.choose, priority+5, lflow.And(opens, pipeline.HasAffinity, recalled),
+				then(prepare, &lflow.Balance{Backends: []netip.AddrPort{backend}, Source: at.source})...)
 			f.add(at.remember, 100+v.rank(), lflow.And(pipeline.HasAffinity.Is(false), lflow.CTNew, wasForVIP, v.toward(backend)),
 				&lflow.Affinity{VIP: v.address, Backend: backend, Protocol: v.protocol, Seconds: v.affinity}, lflow.Next)
 		}
@@ -79,7 +85,10 @@ func (n *northd) declareSwitchBalancing() {
 		f := n.flowsOnGroup(r, v.switches, key.Left)
 		_, save := v.saved(v.address)
 		f.add(pipeline.SwitchInPreACL, 105+v.rank(), v.dialled(), then(save, translate)...)
-		v.addChoice(f, balancingSite{recall: pipeline.SwitchInLBAffinityCheck, choose: pipeline.SwitchInLB, remember: pipeline.SwitchInLBAffinityLearn, reject: pipeline.SwitchInReject, isNew: lflow.CTNew})
+		v.addChoice(f, balancingSite{
+			recall: pipeline.SwitchInLBAffinityCheck, choose: pipeline.SwitchInLB, remember: pipeline.SwitchInLBAffinityLearn,
+			reject: pipeline.SwitchInReject, isNew: lflow.CTNew,
+		})
 	})
 	hostSets := derive.Map(n.switchRows, "switch's hosts", func(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitch) (string, bool) {
 		return row.OtherConfig().Lookup(balance.HostsKey)
@@ -106,10 +115,13 @@ func (n *northd) declareSwitchBalancing() {
 		}
 		f.limited("reject").add(pipeline.SwitchInReject, 0, lflow.True, ingressACLs.reject())
 
-		f.add(pipeline.SwitchInPreHairpin, 100, lflow.And(lflow.IsIP, lflow.CTTracked), lflow.CheckHairpin(pipeline.Hairpin), lflow.CheckHairpinReply(pipeline.HairpinReply), lflow.Next)
+		f.add(pipeline.SwitchInPreHairpin, 100, lflow.And(lflow.IsIP, lflow.CTTracked), lflow.CheckHairpin(pipeline.Hairpin),
+			lflow.CheckHairpinReply(pipeline.HairpinReply), lflow.Next)
 		f.add(pipeline.SwitchInNATHairpin, 100, lflow.And(lflow.IsIP, pipeline.Hairpin, lflow.CTNew), lflow.SNATToVIP, lflow.Next)
-		f.add(pipeline.SwitchInNATHairpin, 90, lflow.And(lflow.IsIP, lflow.Or(pipeline.Hairpin, pipeline.HairpinReply)), lflow.Translate{Zone: lflow.SNATZone})
-		f.add(pipeline.SwitchInHairpin, 100, lflow.Or(pipeline.Hairpin, pipeline.HairpinReply), sendBack(lflow.Swap(lflow.EthDst, lflow.EthSrc))...)
+		f.add(pipeline.SwitchInNATHairpin, 90, lflow.And(lflow.IsIP, lflow.Or(pipeline.Hairpin, pipeline.HairpinReply)),
+			lflow.Translate{Zone: lflow.SNATZone})
+		f.add(pipeline.SwitchInHairpin, 100, lflow.Or(pipeline.Hairpin, pipeline.HairpinReply),
+			sendBack(lflow.Swap(lflow.EthDst, lflow.EthSrc))...)
 	})
 }
 
@@ -119,13 +131,16 @@ func (n *northd) declareRouterBalancing() {
 	derive.Each(n.vips, "VIP on routers", func(r *derive.Run, key vipKey, v vip) {
 		f := n.flowsOnGroup(r, v.routers, key.Left)
 		at := balancingSite{
-			recall: pipeline.RouterInLBAffinityCheck, choose: pipeline.RouterInDNAT, remember: pipeline.RouterInLBAffinityLearn, reject: pipeline.RouterInReject, isNew: lflow.And(lflow.CTNew, lflow.Not(lflow.CTRelated)),
+			recall: pipeline.RouterInLBAffinityCheck, choose: pipeline.RouterInDNAT, remember: pipeline.RouterInLBAffinityLearn,
+			reject: pipeline.RouterInReject, isNew: lflow.And(lflow.CTNew, lflow.Not(lflow.CTRelated)),
 			before: lflow.Actions{lflow.Set(lflow.FlagsForceSNATForLB, true)}, source: lflow.ForceSNAT,
 		}
 		if v.skipsSNAT {
-			at.before, at.source = lflow.Actions{lflow.Set(lflow.FlagsSkipSNATForLB, true)}, lflow.SkipSNAT
+			at.before = lflow.Actions{lflow.Set(lflow.FlagsSkipSNATForLB, true)}
+			at.source = lflow.SkipSNAT
 		}
-		f.add(pipeline.RouterInDefrag, 100, lflow.And(pipeline.OnGateway, v.family().Dst().Is(v.address.Addr())), lflow.Translate{Zone: lflow.DNATZone})
+		f.add(pipeline.RouterInDefrag, 100, lflow.And(pipeline.OnGateway, v.family().Dst().Is(v.address.Addr())),
+			lflow.Translate{Zone: lflow.DNATZone})
 		v.addChoice(f, at)
 		// The answers must pass the gateway, even from a backend that has a way out of its own.
 		for _, backend := range v.backends {
@@ -140,23 +155,31 @@ func (n *northd) declareRouterBalancing() {
 	})
 	n.onSome(n.balancingRouters, "balancing router", func(f flowSet) {
 		onward := lflow.And(lflow.Not(lflow.CTNew), lflow.Not(lflow.CTReply))
-		for mark, flag := range map[lflow.Flag]lflow.Flag{lflow.CTForceSNAT: lflow.FlagsForceSNATForLB, lflow.CTSkipSNAT: lflow.FlagsSkipSNATForLB} {
-			f.add(pipeline.RouterInDNAT, 70, lflow.And(onward, lflow.CTEstablished, lflow.Not(lflow.CTRelated), lflow.CTBalanced, mark), lflow.Set(flag, true), lflow.Next)
-			f.add(pipeline.RouterInDNAT, 70, lflow.And(onward, lflow.CTRelated, mark), lflow.Set(flag, true), lflow.CTCommitNAT(lflow.DNATZone))
+		for mark, flag := range map[lflow.Flag]lflow.Flag{
+			lflow.CTForceSNAT: lflow.FlagsForceSNATForLB, lflow.CTSkipSNAT: lflow.FlagsSkipSNATForLB,
+		} {
+			f.add(pipeline.RouterInDNAT, 70, lflow.And(onward, lflow.CTEstablished, lflow.Not(lflow.CTRelated), lflow.CTBalanced, mark),
+				lflow.Set(flag, true), lflow.Next)
+			f.add(pipeline.RouterInDNAT, 70, lflow.And(onward, lflow.CTRelated, mark), lflow.Set(flag, true),
+				lflow.CTCommitNAT(lflow.DNATZone))
 		}
 		f.add(pipeline.RouterOutSNAT, 1000, lflow.And(lflow.IsIP, lflow.FlagsSkipSNATForLB), lflow.Next)
-		f.limited("reject").add(pipeline.RouterInReject, 0, lflow.True, lflow.Reject(lflow.Swap(lflow.Outport, lflow.Inport), pipeline.JumpTo(pipeline.RouterOutDelivery)))
+		f.limited("reject").add(pipeline.RouterInReject, 0, lflow.True,
+			lflow.Reject(lflow.Swap(lflow.Outport, lflow.Inport), pipeline.JumpTo(pipeline.RouterOutDelivery)))
 	})
 	derive.Each(n.balancingRouters, "where a router balances", func(r *derive.Run, id ovsdb.UUID, _ struct{}) {
-		f, mark := n.flowsOn(r, id, id), lflow.Actions{lflow.Set(pipeline.OnGateway, true), lflow.Next}
-		if router, _ := n.routers.Get(r, id); router.chassis != "" {
+		f := n.flowsOn(r, id, id)
+		mark := lflow.Actions{lflow.Set(pipeline.OnGateway, true), lflow.Next}
+		if router := n.routers.OrZero(r, id); router.chassis != "" {
 			f.add(pipeline.RouterInPostUnSNAT, 50, lflow.True, mark...)
 		} else if !n.gatewaysOf.Has(r, id) {
-			r.ProblemWith(n.routerRows.Subject(id), "its load balancers are without effect: it has neither options:chassis nor a gateway port")
+			r.ProblemWith(n.routerRows.Subject(id),
+				"its load balancers are without effect: it has neither options:chassis nor a gateway port")
 		}
 		for _, p := range n.gatewayPorts.All(r, id) {
 			f.add(pipeline.RouterInPostUnSNAT, 50, p.here(), mark...)
-			f.add(pipeline.RouterOutUnDNAT, 50, lflow.And(lflow.IsIP, lflow.Outport.Is(p.name), p.here()), lflow.Translate{Zone: lflow.DNATZone})
+			f.add(pipeline.RouterOutUnDNAT, 50, lflow.And(lflow.IsIP, lflow.Outport.Is(p.name), p.here()),
+				lflow.Translate{Zone: lflow.DNATZone})
 		}
 	})
 }

@@ -38,8 +38,12 @@ func keyOfSession(row sb.BFD) (neighborKey, bool) {
 
 func (n *northd) openBFD() bfdSessions {
 	n.claimColumns("BFD", "logical_port dst_ip min_tx min_rx detect_mult status")
-	running := derive.NewIndex(rows.Read(n.sb, sb.BFDTable.Table), func(_ ovsdb.UUID, row sb.BFD) (neighborKey, bool) { return keyOfSession(row) })
-	return bfdSessions{n, rows.Read(n.nb, nb.BFDTable.Table), running, derive.NewSet[ovsdb.UUID](n.engine, "BFD in use")}
+	running := derive.NewIndex(rows.Read(n.sb, sb.BFDTable.Table), func(_ ovsdb.UUID, row sb.BFD) (neighborKey, bool) {
+		return keyOfSession(row)
+	})
+	return bfdSessions{
+		northd: n, wanted: rows.Read(n.nb, nb.BFDTable.Table), running: running, used: derive.NewSet[ovsdb.UUID](n.engine, "BFD in use"),
+	}
 }
 
 // allows reports whether a next hop may be used: it has none of the sessions, or that is up.
@@ -58,8 +62,10 @@ func (b bfdSessions) allows(r *derive.Run, hop netip.Addr, sessions ...ovsdb.UUI
 // declare comes after the rules that call allows. A session that nothing uses does not run.
 func (b bfdSessions) declare() {
 	const firstPort, ports = 49152, 1 << 14
-	table, used := sb.BFDTable, derive.Distinct(b.used)
-	owned, status := rows.Own(b.toSB, table.Table, keyOfSession), rows.OwnColumns(b.toNB, nb.BFDTable.Table)
+	table := sb.BFDTable
+	used := derive.Distinct(b.used)
+	owned := rows.Own(b.toSB, table.Table, keyOfSession)
+	status := rows.OwnColumns(b.toNB, nb.BFDTable.Table)
 	derive.Each(b.wanted, "BFD", func(r *derive.Run, id ovsdb.UUID, row nb.BFD) {
 		portID, p, hasPort := b.routerPortsByName.First(r, row.LogicalPort())
 		if _, err := netip.ParseAddr(row.DstIP()); err != nil || !hasPort {
@@ -101,8 +107,10 @@ func (b bfdSessions) declare() {
 // addBFD sends the chassis's own packets straight out, as their time to live must stay 255.
 func addBFD(f flowSet, p routerPort) {
 	for _, network := range p.IPs {
-		family, isBFD := lflow.FamilyOf(network.Addr()), lflow.And(lflow.Inport.Is(p.name), lflow.UDPDst.Is(bfdPort))
-		f.limited("bfd").add(pipeline.RouterInIPInput, 110, lflow.And(isBFD, family.Dst().Is(network.Addr()), lflow.IPTTL.Is(255)), lflow.HandleBFD())
+		family := lflow.FamilyOf(network.Addr())
+		isBFD := lflow.And(lflow.Inport.Is(p.name), lflow.UDPDst.Is(bfdPort))
+		f.limited("bfd").add(pipeline.RouterInIPInput, 110, lflow.And(isBFD, family.Dst().Is(network.Addr()), lflow.IPTTL.Is(255)),
+			lflow.HandleBFD())
 		f.add(pipeline.RouterInIPInput, 111, lflow.And(isBFD, family.Src().Is(network.Addr()), lflow.EthSrc.Is(p.MAC)),
 			append(hop{port: p.name, source: network.Addr(), mac: p.MAC}.take(f), pipeline.JumpTo(pipeline.RouterInARPResolve))...)
 	}

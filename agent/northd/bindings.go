@@ -54,7 +54,7 @@ func (n *northd) declareBindings() {
 	n.claimOptions("Logical_Router_Port", "requested-tnl-key")
 	wanted := derive.NewCollector[string, binding](n.engine, "port")
 	derive.Each(n.switchPorts, "switch port binding", func(r *derive.Run, id ovsdb.UUID, p switchPort) {
-		row, _ := n.switchPortRows.Get(r, id)
+		row := n.switchPortRows.OrZero(r, id)
 		b := binding{
 			datapath: p.onSwitch, requestedKey: requestedKey(r, row.Options()), kind: string(p.kind), addresses: row.Addresses().Slice(),
 			security: row.PortSecurity().Slice(), ids: row.ExternalIDs(), tag: p.tag,
@@ -62,19 +62,23 @@ func (n *northd) declareBindings() {
 		if alias := b.ids.Get("neutron:port_name"); alias != "" {
 			b.ids = b.ids.With("name", alias)
 		}
-		if b.parent, _ = row.ParentName(); p.kind != routerLink {
-			group, _ := n.groupOfPort.Get(r, id)
-			b.options, b.haGroup, b.requested = n.optionsOf(r, p, row), group.name, row.Options().Get("requested-chassis")
+		b.parent, _ = row.ParentName()
+		if p.kind != routerLink {
+			group := n.groupOfPort.OrZero(r, id)
+			b.options = n.optionsOf(r, p, row)
+			b.haGroup = group.name
+			b.requested = row.Options().Get("requested-chassis")
 		} else {
 			peerID, peer, _ := n.routerPortsByName.First(r, p.peer)
-			if b.patchTo(row.Options().Get("router-port"), peer.chassis); n.isTunnelled(r, peer) {
+			b.patchTo(row.Options().Get("router-port"), peer.chassis)
+			if n.isTunnelled(r, peer) {
 				wanted.Emit(r, instanceOf(p.name), n.instance(r, b, p.name, peerID, peer))
 			}
 		}
 		wanted.Emit(r, p.name, b)
 	})
 	derive.Each(n.routerPorts, "router port binding", func(r *derive.Run, id ovsdb.UUID, p routerPort) {
-		row, _ := n.routerPortRows.Get(r, id)
+		row := n.routerPortRows.OrZero(r, id)
 		_, link, _ := n.linksByPeer.First(r, p.name)
 		if n.linksByPeer.Count(r, p.name) > 1 {
 			r.Problem("several switch ports lead to it, and only %q works", link.name)
@@ -98,19 +102,22 @@ func (n *northd) declareBindings() {
 }
 
 func (b *binding) patchTo(peer, chassis string) {
-	if b.kind = "patch"; peer != "" {
+	b.kind = "patch"
+	if peer != "" {
 		b.options = b.options.With("peer", peer)
 	}
 	if chassis != "" {
-		b.kind, b.options = "l3gateway", b.options.With("l3gateway-chassis", chassis)
+		b.kind = "l3gateway"
+		b.options = b.options.With("l3gateway-chassis", chassis)
 	}
 }
 
 // instance returns the binding that stands for another on the chassis of a gateway port.
 func (n *northd) instance(r *derive.Run, of binding, name string, gatewayID ovsdb.UUID, gateway routerPort) binding {
-	group, _ := n.groupOfPort.Get(r, gatewayID)
+	group := n.groupOfPort.OrZero(r, gatewayID)
 	b := binding{datapath: of.datapath, kind: redirectType, addresses: of.addresses, ids: of.ids, haGroup: group.name}
-	if b.options = b.options.With("distributed-port", name); name == gateway.name && !n.floatingRouters.Has(r, gateway.router) {
+	b.options = b.options.With("distributed-port", name)
+	if name == gateway.name && !n.floatingRouters.Has(r, gateway.router) {
 		b.options = b.options.With("always-redirect", "true")
 	}
 	return b
@@ -118,7 +125,7 @@ func (n *northd) instance(r *derive.Run, of binding, name string, gatewayID ovsd
 
 func (n *northd) optionsOf(r *derive.Run, p switchPort, row nb.LogicalSwitchPort) ovsdb.Map[string, string] {
 	options := row.Options()
-	if s, _ := n.switches.Get(r, p.onSwitch); s.passesTags {
+	if s := n.switches.OrZero(r, p.onSwitch); s.passesTags {
 		options = options.With("vlan-passthru", "true")
 	}
 	// The chassis to which the port migrates writes this one.
@@ -139,7 +146,7 @@ const boundByNorthd = "is-remote-nb-bound"
 
 func (n *northd) remoteChassis(r *derive.Run, requested string) ovsdb.UUID {
 	main, _ := n.requestedChassis(r, requested)
-	if chassis, _ := n.chassis.Get(r, main); !ovsdb.IsTrue(chassis.OtherConfig().Get("is-remote")) {
+	if chassis := n.chassis.OrZero(r, main); !ovsdb.IsTrue(chassis.OtherConfig().Get("is-remote")) {
 		return ovsdb.UUID{}
 	}
 	return main
@@ -148,7 +155,7 @@ func (n *northd) remoteChassis(r *derive.Run, requested string) ovsdb.UUID {
 func (n *northd) bindPorts(wanted *derive.Table[string, binding]) {
 	claims := derive.Map(wanted, "port key claim", func(r *derive.Run, name string, b binding) (derive.Claim[ovsdb.UUID, int64], bool) {
 		claim := derive.Claim[ovsdb.UUID, int64]{Pool: b.datapath, Want: b.requestedKey, Need: derive.Preferably}
-		datapath, _ := n.bound.Get(r, b.datapath)
+		datapath := n.bound.OrZero(r, b.datapath)
 		if _, row, ok := n.present.First(r, name); ok && row.Datapath() == datapath.binding {
 			claim.Held = row.TunnelKey()
 		}
@@ -164,11 +171,11 @@ func (n *northd) bindPorts(wanted *derive.Table[string, binding]) {
 	bindings := rows.Own(n.toSB, table.Table, func(b sb.PortBinding) (string, bool) { return b.LogicalPort(), true })
 	bindings.Initially(table.Up.Is(false))
 	n.boundPorts = derive.Map(wanted, "port binding", func(r *derive.Run, name string, b binding) (boundPort, bool) {
-		grant, _ := keys.Get(r, name)
+		grant := keys.OrZero(r, name)
 		if !isGranted(r, grant, b.requestedKey) {
 			return boundPort{}, false
 		}
-		datapath, _ := n.bound.Get(r, b.datapath)
+		datapath := n.bound.OrZero(r, b.datapath)
 		main, additional := n.requestedChassis(r, b.requested)
 		var group ovsdb.UUID
 		if b.haGroup != "" {
@@ -176,7 +183,8 @@ func (n *northd) bindPorts(wanted *derive.Table[string, binding]) {
 		}
 		columns := []ovsdb.Field{
 			table.LogicalPort.Is(name), table.Datapath.Is(datapath.binding), table.TunnelKey.Is(grant.ID), table.Type.Is(b.kind),
-			table.MAC.Is(b.addresses...), table.PortSecurity.Is(b.security...), table.Options.Holds(b.options), table.ExternalIDs.Holds(b.ids),
+			table.MAC.Is(b.addresses...), table.PortSecurity.Is(b.security...), table.Options.Holds(b.options),
+			table.ExternalIDs.Holds(b.ids),
 			table.RequestedChassis.IsOrUnset(main), table.RequestedAdditionalChassis.Is(additional...),
 			table.ParentPort.IsOrUnset(b.parent), table.Tag.IsOrUnset(b.tag), table.HAChassisGroup.IsOrUnset(group),
 		}

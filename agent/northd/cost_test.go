@@ -28,7 +28,8 @@ func costsAt(t *testing.T, w *workload.Workload) map[string]string {
 		step, runs, rows := change.Make(0), f.northd.engine.Runs(), written()
 		f.apply(step.North...)
 		applySouth(step.South)
-		if f.settle(); f.northd.engine.Runs() == runs {
+		f.settle()
+		if f.northd.engine.Runs() == runs {
 			t.Errorf("%s: no rule ran", change.Name)
 		}
 		costs[change.Name] = fmt.Sprint(f.northd.engine.Runs()-runs, " rules, ", written()-rows, " rows")

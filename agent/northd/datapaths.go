@@ -94,7 +94,8 @@ func newDatapath(r *derive.Run, kind datapathKind, name, alias string, options o
 	d.ageLimits = parseAgeLimits(r, options.Get(ageing))
 	for _, l := range d.ageLimits {
 		if l.limit > 0 && (shortest == 0 || l.limit < shortest) {
-			shortest, d.forChassis[ageing] = l.limit, strconv.Itoa(int(l.limit.Seconds()))
+			shortest = l.limit
+			d.forChassis[ageing] = strconv.Itoa(int(l.limit.Seconds()))
 		}
 	}
 	return d
@@ -118,10 +119,17 @@ func (n *northd) declareKeyLimits() {
 	n.keyLimits = derive.Map(n.once, "key limits", func(r *derive.Run, _ rows.Only, _ struct{}) (keyLimits, bool) {
 		type keys = derive.Range[int64]
 		if encaps.Count(r, sb.EncapTypeVXLAN) > 0 && n.global(r).followsVXLAN {
-			return keyLimits{keys{First: 1, Last: 1<<12 - 1}, keys{First: 1, Last: 1<<11 - 1}, keys{First: firstIPGroup, Last: 1<<15 + 1<<11 - 1}, true}, true
+			return keyLimits{
+				datapaths: keys{First: 1, Last: 1<<12 - 1}, ports: keys{First: 1, Last: 1<<11 - 1}, groups: keys{
+					First: firstIPGroup, Last: 1<<15 + 1<<11 - 1,
+				}, isVXLAN: true,
+			}, true
 		}
 		// The highest keys are for switches that span zones.
-		return keyLimits{keys{First: 1, Last: 1<<24 - 1<<16, Max: 1<<24 - 1}, keys{First: 1, Last: 1<<15 - 1}, keys{First: firstIPGroup, Last: 1<<16 - 1}, false}, true
+		return keyLimits{
+			datapaths: keys{First: 1, Last: 1<<24 - 1<<16, Max: 1<<24 - 1}, ports: keys{First: 1, Last: 1<<15 - 1},
+			groups: keys{First: firstIPGroup, Last: 1<<16 - 1}, isVXLAN: false,
+		}, true
 	})
 }
 
@@ -134,26 +142,32 @@ func ownerOf(binding sb.DatapathBinding) ovsdb.UUID {
 
 func (n *northd) bindDatapaths() {
 	table := sb.DatapathBindingTable
-	present := derive.NewIndex(rows.Read(n.sb, table.Table), func(_ ovsdb.UUID, b sb.DatapathBinding) (ovsdb.UUID, bool) { return ownerOf(b), true })
+	present := derive.NewIndex(rows.Read(n.sb, table.Table), func(_ ovsdb.UUID, b sb.DatapathBinding) (ovsdb.UUID, bool) {
+		return ownerOf(b), true
+	})
 	bindings := rows.Own(n.toSB, table.Table, func(b sb.DatapathBinding) (ovsdb.UUID, bool) { return ownerOf(b), true })
 
-	claims := derive.Map(n.datapaths, "datapath key claim", func(r *derive.Run, id ovsdb.UUID, d datapath) (derive.Claim[rows.Only, int64], bool) {
-		claim := derive.Claim[rows.Only, int64]{Want: d.requestedKey, Need: derive.Preferably}
-		if _, binding, ok := present.First(r, id); ok {
-			claim.Held = binding.TunnelKey()
-		}
-		return claim, true
+	claims := derive.Map(n.datapaths, "datapath key claim",
+		func(r *derive.Run, id ovsdb.UUID, d datapath) (derive.Claim[rows.Only, int64], bool) {
+			claim := derive.Claim[rows.Only, int64]{Want: d.requestedKey, Need: derive.Preferably}
+			if _, binding, ok := present.First(r, id); ok {
+				claim.Held = binding.TunnelKey()
+			}
+			return claim, true
+		})
+	space := derive.Map(n.keyLimits, "datapath keys", func(_ *derive.Run, _ rows.Only, l keyLimits) (derive.Range[int64], bool) {
+		return l.datapaths, true
 	})
-	space := derive.Map(n.keyLimits, "datapath keys", func(_ *derive.Run, _ rows.Only, l keyLimits) (derive.Range[int64], bool) { return l.datapaths, true })
 	keys := derive.Allocate(claims, space, "datapath key")
 
 	n.bound = derive.Map(n.datapaths, "datapath binding", func(r *derive.Run, id ovsdb.UUID, d datapath) (boundDatapath, bool) {
-		grant, _ := keys.Get(r, id)
+		grant := keys.OrZero(r, id)
 		if !isGranted(r, grant, d.requestedKey) {
 			return boundDatapath{}, false
 		}
 		ids := map[string]string{string(d.kind): id.String(), "name": d.name}
-		if maps.Copy(ids, d.forChassis); d.alias != "" {
+		maps.Copy(ids, d.forChassis)
+		if d.alias != "" {
 			ids["name2"] = d.alias
 		}
 		bindings.Want(r, id, table.TunnelKey.Is(grant.ID), table.ExternalIDs.Is(ids))
@@ -172,7 +186,8 @@ func isGranted(r *derive.Run, grant derive.Grant[int64], requested int64) bool {
 }
 
 // parentOf returns the switch or router whose set holds a row.
-func parentOf(r *derive.Run, members *derive.Index[ovsdb.UUID, derive.Pair[ovsdb.UUID, ovsdb.UUID], struct{}], row ovsdb.UUID) (ovsdb.UUID, bool) {
+func parentOf(r *derive.Run, members *derive.Index[ovsdb.UUID, derive.Pair[ovsdb.UUID, ovsdb.UUID], struct{}], row ovsdb.UUID,
+) (ovsdb.UUID, bool) {
 	parents := members.Keys(r, row)
 	if len(parents) == 0 {
 		return ovsdb.UUID{}, false

@@ -14,13 +14,20 @@ const noPort = "none"
 func (n *northd) declareDefaults() {
 	for kind, stages := range map[datapathKind][]pipeline.Stage{
 		switchKind: {
-			pipeline.SwitchInApplyPortSec, pipeline.SwitchInLookupFDB, pipeline.SwitchInPutFDB, pipeline.SwitchInACLEval, pipeline.SwitchInACLAction, pipeline.SwitchInQoS, pipeline.SwitchInLBAffinityCheck, pipeline.SwitchInLB, pipeline.SwitchInLBAffinityLearn,
-			pipeline.SwitchInPreHairpin, pipeline.SwitchInNATHairpin, pipeline.SwitchInHairpin, pipeline.SwitchInACLAfterLBEval, pipeline.SwitchInACLAfterLBAction, pipeline.SwitchInStateful, pipeline.SwitchInARPResponse, pipeline.SwitchInServices, pipeline.SwitchInServiceResponse,
+			pipeline.SwitchInApplyPortSec, pipeline.SwitchInLookupFDB, pipeline.SwitchInPutFDB, pipeline.SwitchInACLEval,
+			pipeline.SwitchInACLAction, pipeline.SwitchInQoS, pipeline.SwitchInLBAffinityCheck, pipeline.SwitchInLB,
+			pipeline.SwitchInLBAffinityLearn,
+			pipeline.SwitchInPreHairpin, pipeline.SwitchInNATHairpin, pipeline.SwitchInHairpin, pipeline.SwitchInACLAfterLBEval,
+			pipeline.SwitchInACLAfterLBAction, pipeline.SwitchInStateful, pipeline.SwitchInARPResponse, pipeline.SwitchInServices,
+			pipeline.SwitchInServiceResponse,
 			pipeline.SwitchOutACLEval, pipeline.SwitchOutACLAction, pipeline.SwitchOutQoS, pipeline.SwitchOutStateful,
 		},
 		routerKind: {
-			pipeline.RouterInIPInput, pipeline.RouterInUnSNAT, pipeline.RouterInPostUnSNAT, pipeline.RouterInDefrag, pipeline.RouterInLBAffinityCheck, pipeline.RouterInDNAT, pipeline.RouterInLBAffinityLearn, pipeline.RouterInECMPStateful, pipeline.RouterInCheckPacketLen, pipeline.RouterInLargerPackets,
-			pipeline.RouterInGatewayRedirect, pipeline.RouterOutUnDNAT, pipeline.RouterOutPostUnDNAT, pipeline.RouterOutSNAT, pipeline.RouterOutPostSNAT, pipeline.RouterOutEgressLoop,
+			pipeline.RouterInIPInput, pipeline.RouterInUnSNAT, pipeline.RouterInPostUnSNAT, pipeline.RouterInDefrag,
+			pipeline.RouterInLBAffinityCheck, pipeline.RouterInDNAT, pipeline.RouterInLBAffinityLearn, pipeline.RouterInECMPStateful,
+			pipeline.RouterInCheckPacketLen, pipeline.RouterInLargerPackets,
+			pipeline.RouterInGatewayRedirect, pipeline.RouterOutUnDNAT, pipeline.RouterOutPostUnDNAT, pipeline.RouterOutSNAT,
+			pipeline.RouterOutPostSNAT, pipeline.RouterOutEgressLoop,
 		},
 	} {
 		n.onEvery(kind, "defaults", func(f flowSet) {

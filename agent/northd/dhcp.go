@@ -36,7 +36,9 @@ func parseDHCP(r *derive.Run, _ ovsdb.UUID, row nb.DHCPOptions) (s dhcpServer, _
 		r.Problem("cidr: %v", err)
 		return s, true
 	}
-	family, options, hasLease := lflow.FamilyOf(s.network.Addr()), row.Options(), false
+	family := lflow.FamilyOf(s.network.Addr())
+	options := row.Options()
+	hasLease := false
 	for name, text := range options.All() {
 		if name == "server_mac" && family == lflow.IPv4 || name == "dhcpv6_stateless" && family == lflow.IPv6 {
 			continue
@@ -49,7 +51,8 @@ func parseDHCP(r *derive.Run, _ ovsdb.UUID, row nb.DHCPOptions) (s dhcpServer, _
 		case name == "hostname":
 			s.hostname = []lflow.Setting{setting}
 		default:
-			s.settings, hasLease = append(s.settings, setting), hasLease || name == "lease_time"
+			s.settings = append(s.settings, setting)
+			hasLease = hasLease || name == "lease_time"
 		}
 	}
 	checkForm(r, "options", "dhcpv6_stateless", options.Get("dhcpv6_stateless"))
@@ -77,14 +80,15 @@ func (n *northd) declareDHCP() {
 	n.declareDHCPOptions()
 	servers := derive.Map(rows.Read(n.nb, nb.DHCPOptionsTable.Table), "DHCP server", parseDHCP)
 	n.eachSwitchPort("DHCP", func(f flowSet, p switchPort) {
-		row, _ := n.switchPortRows.Get(f.run, f.origin)
+		row := n.switchPortRows.OrZero(f.run, f.origin)
 		for _, family := range families {
 			id, ok := lflow.Pick(family, row.DHCPv4Options, row.DHCPv6Options)()
 			if !ok || !p.enabled || p.kind == routerLink {
 				continue
 			}
-			if s, _ := servers.Get(f.run, id); !s.address.IsValid() || lflow.FamilyOf(s.address) != family {
-				f.run.Problem("it gets no DHCPv%d: its options need a cidr of that family, and %s", family, lflow.Pick(family, "server_id, server_mac and lease_time", "server_id"))
+			if s := servers.OrZero(f.run, id); !s.address.IsValid() || lflow.FamilyOf(s.address) != family {
+				f.run.Problem("it gets no DHCPv%d: its options need a cidr of that family, and %s", family,
+					lflow.Pick(family, "server_id, server_mac and lease_time", "server_id"))
 			} else {
 				if name := row.Options().Get("hostname"); name != "" && family == lflow.IPv4 {
 					s.hostname = []lflow.Setting{lflow.TextSetting("hostname", strings.Trim(name, `"`))}
@@ -96,20 +100,24 @@ func (n *northd) declareDHCP() {
 }
 
 func (n *northd) addDHCP(f flowSet, p switchPort, s dhcpServer) {
-	family, at, served := lflow.FamilyOf(s.address), lflow.Inport.Is(p.name), map[ether.MAC]bool{}
+	family := lflow.FamilyOf(s.address)
+	at := lflow.Inport.Is(p.name)
+	served := map[ether.MAC]bool{}
 	if p.kind == externalPort {
 		at = lflow.And(n.fromLocalnet(f.run, p.onSwitch), lflow.IsChassisResident(p.name))
 	} else {
 		f = f.onlyAt(p.name)
 	}
-	client, server := lflow.Pick[uint64](family, 68, 546), lflow.Pick[uint64](family, 67, 547)
+	client := lflow.Pick[uint64](family, 68, 546)
+	server := lflow.Pick[uint64](family, 67, 547)
 	for ip, mac := range p.eachAddress {
 		if !s.network.Contains(ip) || served[mac] {
 			continue
 		}
 		served[mac] = true
 		request := lflow.And(at, lflow.EthSrc.Is(mac), family.IsIP(), lflow.UDPSrc.Is(client), lflow.UDPDst.Is(server))
-		settings, toServer := slices.Concat(s.settings, s.hostname), lflow.IP6Dst.Is(allDHCPServers)
+		settings := slices.Concat(s.settings, s.hostname)
+		toServer := lflow.IP6Dst.Is(allDHCPServers)
 		turn := lflow.Actions{lflow.Move(lflow.EthDst, lflow.EthSrc), lflow.Set(lflow.EthSrc, s.mac)}
 		if family == lflow.IPv4 {
 			toServer = lflow.And(lflow.IP4Src.Is(ip, netip.IPv4Unspecified()), lflow.IP4Dst.Is(s.address, broadcast.Addr()))
@@ -119,10 +127,13 @@ func (n *northd) addDHCP(f flowSet, p switchPort, s dhcpServer) {
 		if !s.stateless {
 			settings = slices.Insert(settings, 0, lflow.AddressSetting(lflow.Pick(family, "offerip", "ia_addr"), ip))
 		}
-		f.limited(lflow.Pick(family, "dhcpv4-opts", "dhcpv6-opts")).add(pipeline.SwitchInServices, 100, lflow.And(request, toServer), family.DHCP(pipeline.Answered, settings), lflow.Next)
+		f.limited(lflow.Pick(family, "dhcpv4-opts", "dhcpv6-opts")).add(pipeline.SwitchInServices, 100, lflow.And(request, toServer),
+			family.DHCP(pipeline.Answered, settings), lflow.Next)
 		f.add(pipeline.SwitchInServiceResponse, 100, lflow.And(request, pipeline.Answered),
-			sendBack(then(turn, lflow.Set(family.Src(), s.address), lflow.Set(lflow.UDPSrc, server), lflow.Set(lflow.UDPDst, client))...)...)
-		f.add(pipeline.SwitchOutACLEval, servicePriority, lflow.And(lflow.Outport.Is(p.name), lflow.EthSrc.Is(s.mac), family.Src().Is(s.address), lflow.UDPSrc.Is(server), lflow.UDPDst.Is(client)),
+			sendBack(then(turn, lflow.Set(family.Src(), s.address), lflow.Set(lflow.UDPSrc, server),
+				lflow.Set(lflow.UDPDst, client))...)...)
+		f.add(pipeline.SwitchOutACLEval, servicePriority, lflow.And(lflow.Outport.Is(p.name), lflow.EthSrc.Is(s.mac),
+			family.Src().Is(s.address), lflow.UDPSrc.Is(server), lflow.UDPDst.Is(client)),
 			lflow.Set(pipeline.Verdict, allowed), lflow.Next)
 	}
 }

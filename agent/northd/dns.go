@@ -20,18 +20,22 @@ func (n *northd) declareDNS() {
 	n.claimOptions("DNS", "ovn-owned")
 	table := sb.DNSTable
 	copies := rows.OwnByID(n.toSB, table.Table)
-	sets, used := rows.Read(n.nb, nb.DNSTable.Table), derive.NewCollector[ovsdb.UUID, ovsdb.UUID](n.engine, "DNS in use")
-	filled, switches := derive.Where(sets, "DNS with records", func(row nb.DNS) bool { return row.Records().Len() > 0 }), derive.NewSet[ovsdb.UUID](n.engine, "switch with DNS")
-	derive.Each(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.DNSRecords), "DNS on a switch", func(r *derive.Run, m link, _ struct{}) {
-		if d, ok := n.bound.Get(r, m.Left); ok {
-			if used.Emit(r, m.Right, d.binding); filled.Has(r, m.Right) {
-				switches.Add(r, m.Left)
+	sets := rows.Read(n.nb, nb.DNSTable.Table)
+	used := derive.NewCollector[ovsdb.UUID, ovsdb.UUID](n.engine, "DNS in use")
+	filled := derive.Where(sets, "DNS with records", func(row nb.DNS) bool { return row.Records().Len() > 0 })
+	switches := derive.NewSet[ovsdb.UUID](n.engine, "switch with DNS")
+	derive.Each(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.DNSRecords), "DNS on a switch",
+		func(r *derive.Run, m link, _ struct{}) {
+			if d, ok := n.bound.Get(r, m.Left); ok {
+				used.Emit(r, m.Right, d.binding)
+				if filled.Has(r, m.Right) {
+					switches.Add(r, m.Left)
+				}
 			}
-		}
-	})
+		})
 	lists := derive.Merge(used, func(_ ovsdb.UUID, datapaths []ovsdb.UUID) ([]ovsdb.UUID, error) { return datapaths, nil })
 	derive.Each(lists, "DNS", func(r *derive.Run, id ovsdb.UUID, datapaths []ovsdb.UUID) {
-		row, _ := sets.Get(r, id)
+		row := sets.OrZero(r, id)
 		options := map[string]string{"ovn-owned": strconv.FormatBool(ovsdb.IsTrue(row.Options().Get("ovn-owned")))}
 		copies.Want(r, id, table.Datapaths.Is(datapaths...), table.Records.Is(row.Records().Clone()), table.Options.Is(options))
 	})

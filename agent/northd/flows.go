@@ -48,7 +48,8 @@ type flowSet struct {
 }
 
 func (n *northd) declareFlowTables() {
-	n.flows, n.groups = rows.OwnByID(n.toSB, sb.LogicalFlowTable.Table), rows.OwnByID(n.toSB, sb.LogicalDPGroupTable.Table)
+	n.flows = rows.OwnByID(n.toSB, sb.LogicalFlowTable.Table)
+	n.groups = rows.OwnByID(n.toSB, sb.LogicalDPGroupTable.Table)
 	n.groupMembers = rows.OwnMembers(n.toSB, sb.LogicalDPGroupTable.Table, sb.LogicalDPGroupTable.Datapaths, everyMember[sb.LogicalDPGroup])
 	n.kinds, n.classes = map[datapathKind]*datapathSet{}, map[*datapathSet]*derive.Table[ovsdb.UUID, struct{}]{}
 	for _, kind := range []datapathKind{switchKind, routerKind} {
@@ -81,7 +82,8 @@ func (n *northd) join(r *derive.Run, group, datapath ovsdb.UUID) bool {
 // one. The set's group is called after the first such declaration.
 func (n *northd) onSome(members *datapathSet, name string, add func(flowSet)) {
 	if n.classes[members] == nil {
-		group, inUse := ovsdb.DeriveUUID([]byte(name)), derive.NewSet[ovsdb.UUID](n.engine, name)
+		group := ovsdb.DeriveUUID([]byte(name))
+		inUse := derive.NewSet[ovsdb.UUID](n.engine, name)
 		derive.Each(members, name+" group", func(r *derive.Run, id ovsdb.UUID, _ struct{}) {
 			if n.join(r, group, id) {
 				inUse.Add(r, group)
@@ -139,7 +141,7 @@ func (s flowSet) backing(b backup) flowSet {
 // that Copp knows. The priority above a shared one's must be free.
 func (s flowSet) limited(protocol string) flowSet {
 	if !s.datapath.IsZero() {
-		meters, _ := s.northd.copps.Get(s.run, s.datapath)
+		meters := s.northd.copps.OrZero(s.run, s.datapath)
 		s.meter = meters[protocol]
 	}
 	return s
@@ -152,7 +154,7 @@ func (s flowSet) limitedICMP(f lflow.Family) flowSet {
 // add makes a flow. Its UUID is a hash of its content, so only its backups ever change.
 func (s flowSet) add(at pipeline.Stage, priority int, match lflow.Match, actions ...lflow.Action) {
 	if !s.datapath.IsZero() {
-		d, _ := s.northd.bound.Get(s.run, s.datapath)
+		d := s.northd.bound.OrZero(s.run, s.datapath)
 		s.datapath = d.binding
 	}
 	if s.datapath.IsZero() && s.group.IsZero() || s.overrides && s.meter == "" {
@@ -161,7 +163,8 @@ func (s flowSet) add(at pipeline.Stage, priority int, match lflow.Match, actions
 		priority++
 	}
 	table, matchText, actionText := sb.LogicalFlowTable, match.String(), lflow.Actions(actions).String()
-	ids, tags := map[string]string{"stage-name": at.Name}, ovsdb.Field{Column: string(table.Tags)}
+	ids := map[string]string{"stage-name": at.Name}
+	tags := ovsdb.Field{Column: string(table.Tags)}
 	if !s.origin.IsZero() {
 		ids["stage-hint"] = hex.EncodeToString(s.origin[:4])
 	}

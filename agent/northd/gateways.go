@@ -80,7 +80,7 @@ func (n *northd) isTunnelled(r *derive.Run, p routerPort) bool {
 		return false
 	}
 	_, link, isLinked := n.linksByPeer.First(r, p.name)
-	g, _ := n.gatewaysOf.Get(r, p.router)
+	g := n.gatewaysOf.OrZero(r, p.router)
 	return isLinked && g.only != "" && n.localnets.Count(r, link.onSwitch) == 0
 }
 
@@ -94,7 +94,7 @@ func (n *northd) physicalGateway(r *derive.Run, p routerPort) string {
 	} else if p.isGateway {
 		return p.name
 	}
-	g, _ := n.gatewaysOf.Get(r, p.router)
+	g := n.gatewaysOf.OrZero(r, p.router)
 	return g.only
 }
 
@@ -111,25 +111,29 @@ func (n *northd) declareHAGroups() {
 	n.claimColumns("Gateway_Chassis", "name chassis_name priority")
 	n.claimColumns("HA_Chassis_Group", "name ha_chassis")
 	n.claimColumns("HA_Chassis", "chassis_name priority")
-	groupRows, memberRows, gatewayRows := rows.Read(n.nb, nb.HAChassisGroupTable.Table), rows.Read(n.nb, nb.HAChassisTable.Table), rows.Read(n.nb, nb.GatewayChassisTable.Table)
+	groupRows := rows.Read(n.nb, nb.HAChassisGroupTable.Table)
+	memberRows := rows.Read(n.nb, nb.HAChassisTable.Table)
+	gatewayRows := rows.Read(n.nb, nb.GatewayChassisTable.Table)
 	n.haGroups = rows.Own(n.toSB, sb.HAChassisGroupTable.Table, func(g sb.HAChassisGroup) (string, bool) { return g.Name(), true })
 	members := rows.OwnByID(n.toSB, sb.HAChassisTable.Table)
 	want := func(r *derive.Run, name string, priorities map[string]int64) haGroup {
 		var ids []ovsdb.UUID
 		for chassis, priority := range n.rankDrainedLast(r, priorities) {
-			id, table := ovsdb.DeriveUUID(fmt.Appendf(nil, "%q %q %d", name, chassis, priority)), sb.HAChassisTable
+			id := ovsdb.DeriveUUID(fmt.Appendf(nil, "%q %q %d", name, chassis, priority))
+			table := sb.HAChassisTable
 			row, _, _ := n.chassisByName.First(r, chassis)
-			members.Want(r, id, table.Chassis.IsOrUnset(row), table.Priority.Is(priority), table.ExternalIDs.Is(map[string]string{"chassis-name": chassis}))
+			members.Want(r, id, table.Chassis.IsOrUnset(row), table.Priority.Is(priority),
+				table.ExternalIDs.Is(map[string]string{"chassis-name": chassis}))
 			ids = append(ids, id)
 		}
 		n.haGroups.Want(r, name, sb.HAChassisGroupTable.Name.Is(name), sb.HAChassisGroupTable.HAChassis.Is(ids...))
 		return haGroup{name, len(ids)}
 	}
 	wantGroup := func(r *derive.Run, id ovsdb.UUID) haGroup {
-		group, _ := groupRows.Get(r, id)
+		group := groupRows.OrZero(r, id)
 		priorities := map[string]int64{}
 		for id := range group.HAChassis().All() {
-			member, _ := memberRows.Get(r, id)
+			member := memberRows.OrZero(r, id)
 			priorities[member.ChassisName()] = max(member.Priority(), priorities[member.ChassisName()])
 		}
 		return want(r, group.Name(), priorities)
@@ -139,14 +143,14 @@ func (n *northd) declareHAGroups() {
 		if !p.isGateway {
 			return
 		}
-		row, _ := n.routerPortRows.Get(r, id)
+		row := n.routerPortRows.OrZero(r, id)
 		if group, ok := row.HAChassisGroup(); ok {
 			groups.Emit(r, id, wantGroup(r, group))
 			return
 		}
 		priorities := map[string]int64{}
 		for id := range row.GatewayChassis().All() {
-			member, _ := gatewayRows.Get(r, id)
+			member := gatewayRows.OrZero(r, id)
 			priorities[member.ChassisName()] = max(member.Priority(), priorities[member.ChassisName()])
 		}
 		groups.Emit(r, id, want(r, p.name, priorities))
@@ -163,7 +167,9 @@ func (n *northd) declareHAGroups() {
 // groups, so that it takes over again if all of those fail.
 func (n *northd) rankDrainedLast(r *derive.Run, priorities map[string]int64) map[string]int64 {
 	var drained, others []string
-	for _, name := range slices.SortedFunc(maps.Keys(priorities), func(a, b string) int { return cmp.Or(cmp.Compare(priorities[a], priorities[b]), cmp.Compare(a, b)) }) {
+	for _, name := range slices.SortedFunc(maps.Keys(priorities), func(a, b string) int {
+		return cmp.Or(cmp.Compare(priorities[a], priorities[b]), cmp.Compare(a, b))
+	}) {
 		if _, row, _ := n.chassisByName.First(r, name); chassis.DrainOf(row) != chassis.NotDrained {
 			drained = append(drained, name)
 		} else {
@@ -184,13 +190,18 @@ func (n *northd) rankDrainedLast(r *derive.Run, priorities map[string]int64) map
 // must watch its gateways: those with a port on a switch at most three routers away.
 func (n *northd) declareSenders() {
 	const routersAway = 3
-	type reach = derive.Pair[string, ovsdb.UUID]
-	edges, reached := derive.NewSet[link](n.engine, "way to a gateway"), derive.NewSet[reach](n.engine, "near a gateway")
+	type reach struct {
+		group    string
+		datapath ovsdb.UUID
+	}
+	edges := derive.NewSet[link](n.engine, "way to a gateway")
+	reached := derive.NewSet[reach](n.engine, "near a gateway")
 	derive.Each(n.routerPorts, "way to a gateway", func(r *derive.Run, id ovsdb.UUID, p routerPort) {
 		_, l, isLinked := n.linksByPeer.First(r, p.name)
-		if group, _ := n.groupOfPort.Get(r, id); group.members > 1 {
-			if reached.Add(r, reach{Left: group.name, Right: p.router}); n.isTunnelled(r, p) {
-				reached.Add(r, reach{Left: group.name, Right: l.onSwitch})
+		if group := n.groupOfPort.OrZero(r, id); group.members > 1 {
+			reached.Add(r, reach{group: group.name, datapath: p.router})
+			if n.isTunnelled(r, p) {
+				reached.Add(r, reach{group: group.name, datapath: l.onSwitch})
 			}
 		}
 		if _, peer, ok := n.routerPortsByName.First(r, p.peer); ok {
@@ -200,12 +211,16 @@ func (n *northd) declareSenders() {
 			edges.Add(r, link{Left: l.onSwitch, Right: p.router})
 		}
 	})
-	from, near := derive.ByLeft(derive.Distinct(edges)), derive.Distinct(reached)
+	from := derive.ByLeft(derive.Distinct(edges))
+	byDatapath := func(t *derive.Table[reach, struct{}]) *derive.Index[ovsdb.UUID, reach, struct{}] {
+		return derive.NewIndex(t, func(key reach, _ struct{}) (ovsdb.UUID, bool) { return key.datapath, true })
+	}
+	near := derive.Distinct(reached)
 	for range 2*routersAway - 1 {
 		further := derive.NewSet[reach](n.engine, "near a gateway")
 		derive.Each(near, "near a gateway", func(r *derive.Run, key reach, _ struct{}) { further.Add(r, key) })
-		derive.Each(derive.Join(derive.ByRight(near), from, "step"), "step", func(r *derive.Run, pair derive.Pair[reach, link], _ ovsdb.UUID) {
-			further.Add(r, reach{Left: pair.Left.Left, Right: pair.Right.Right})
+		derive.EachPair(byDatapath(near), from, "step", func(r *derive.Run, at reach, edge link) {
+			further.Add(r, reach{group: at.group, datapath: edge.Right})
 		})
 		near = derive.Distinct(further)
 	}
@@ -216,7 +231,7 @@ func (n *northd) declareSenders() {
 		}
 	})
 	senders := rows.OwnMembers(n.toSB, sb.HAChassisGroupTable.Table, sb.HAChassisGroupTable.RefChassis, everyMember[sb.HAChassisGroup])
-	derive.Each(derive.Join(derive.ByRight(near), derive.ByLeft(derive.Distinct(hosts)), "sender"), "sender", func(r *derive.Run, pair derive.Pair[reach, link], _ ovsdb.UUID) {
-		senders.Add(r, n.haGroups.Ref(r, pair.Left.Left), pair.Right.Right)
+	derive.EachPair(byDatapath(near), derive.ByLeft(derive.Distinct(hosts)), "sender", func(r *derive.Run, at reach, chassisOn link) {
+		senders.Add(r, n.haGroups.Ref(r, at.group), chassisOn.Right)
 	})
 }

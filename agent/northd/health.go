@@ -29,7 +29,7 @@ func (k monitorKey) Spelling() string {
 
 func keyOfMonitor(m sb.ServiceMonitor) (monitorKey, bool) {
 	protocol, _ := m.Protocol()
-	return monitorKey{m.LogicalPort(), m.IP(), protocol, m.Port()}, true
+	return monitorKey{port: m.LogicalPort(), ip: m.IP(), protocol: protocol, number: m.Port()}, true
 }
 
 // A monitor is how a backend is probed.
@@ -51,27 +51,32 @@ func (n *northd) openHealthChecks() healthChecks {
 	n.claimColumns("Load_Balancer", "health_check ip_port_mappings")
 	n.claimColumns("Load_Balancer_Health_Check", "vip")
 	n.claimOptions("Load_Balancer_Health_Check", "interval timeout success_count failure_count")
-	table, checkRows := nb.LoadBalancerTable, rows.Read(n.nb, nb.LoadBalancerHealthCheckTable.Table)
-	checks := derive.Map(rows.ReadMembers(n.nb, table.Table, table.HealthCheck), "health check", func(r *derive.Run, m link, _ struct{}) (nb.LoadBalancerHealthCheck, bool) {
-		row, _ := checkRows.Get(r, m.Right)
-		address, _ := ether.ParseEndpoint(row.VIP())
-		if address.Port() == 0 {
-			r.Problem("the health check of %q is left out: that is not an address with a port", row.VIP())
-		}
-		return row, address.Port() != 0
-	})
+	table := nb.LoadBalancerTable
+	checkRows := rows.Read(n.nb, nb.LoadBalancerHealthCheckTable.Table)
+	checks := derive.Map(rows.ReadMembers(n.nb, table.Table, table.HealthCheck), "health check",
+		func(r *derive.Run, m link, _ struct{}) (nb.LoadBalancerHealthCheck, bool) {
+			row := checkRows.OrZero(r, m.Right)
+			address, _ := ether.ParseEndpoint(row.VIP())
+			if address.Port() == 0 {
+				r.Problem("the health check of %q is left out: that is not an address with a port", row.VIP())
+			}
+			return row, address.Port() != 0
+		})
 	return healthChecks{
-		n,
-		derive.NewIndex(checks, func(m link, row nb.LoadBalancerHealthCheck) (derive.Pair[ovsdb.UUID, netip.AddrPort], bool) {
+		northd: n,
+		checks: derive.NewIndex(checks, func(m link, row nb.LoadBalancerHealthCheck) (derive.Pair[ovsdb.UUID, netip.AddrPort], bool) {
 			address, _ := ether.ParseEndpoint(row.VIP())
 			return derive.Pair[ovsdb.UUID, netip.AddrPort]{Left: m.Left, Right: address}, true
 		}),
-		derive.NewIndex(rows.ReadEntries(n.nb, table.Table, table.IPPortMappings), func(key vipKey, _ string) (derive.Pair[ovsdb.UUID, netip.Addr], bool) {
-			backend, err := ether.ParseEndpoint(key.Right)
-			return derive.Pair[ovsdb.UUID, netip.Addr]{Left: key.Left, Right: backend.Addr()}, err == nil
+		mappings: derive.NewIndex(rows.ReadEntries(n.nb, table.Table, table.IPPortMappings),
+			func(key vipKey, _ string) (derive.Pair[ovsdb.UUID, netip.Addr], bool) {
+				backend, err := ether.ParseEndpoint(key.Right)
+				return derive.Pair[ovsdb.UUID, netip.Addr]{Left: key.Left, Right: backend.Addr()}, err == nil
+			}),
+		results: derive.NewIndex(rows.Read(n.sb, sb.ServiceMonitorTable.Table), func(_ ovsdb.UUID, m sb.ServiceMonitor) (monitorKey, bool) {
+			return keyOfMonitor(m)
 		}),
-		derive.NewIndex(rows.Read(n.sb, sb.ServiceMonitorTable.Table), func(_ ovsdb.UUID, m sb.ServiceMonitor) (monitorKey, bool) { return keyOfMonitor(m) }),
-		derive.NewCollector[monitorKey, monitor](n.engine, "service monitor"),
+		wanted: derive.NewCollector[monitorKey, monitor](n.engine, "service monitor"),
 	}
 }
 
@@ -95,7 +100,7 @@ func (h healthChecks) healthy(r *derive.Run, balancer ovsdb.UUID, v vip) []netip
 		if _, p, _ := h.switchPortsByName.First(r, name); !p.enabled {
 			return true
 		}
-		key := monitorKey{name, backend.Addr().String(), v.protocol.String(), int64(backend.Port())}
+		key := monitorKey{port: name, ip: backend.Addr().String(), protocol: v.protocol.String(), number: int64(backend.Port())}
 		h.wanted.Emit(r, key, monitor{source.Addr(), check.Options().Clone()})
 		_, result, _ := h.results.First(r, key)
 		status, isKnown := result.Status()
@@ -114,7 +119,8 @@ func (h healthChecks) declareMonitors() {
 		mac := h.global(r).monitorMAC
 		columns := []ovsdb.Field{
 			table.LogicalPort.Is(key.port), table.IP.Is(key.ip), table.Protocol.Is(key.protocol), table.Port.Is(key.number),
-			table.SrcIP.Is(m.source.String()), table.SrcMAC.Is(mac.String()), table.Options.Is(m.options), table.ChassisName.Is(h.hostOf(r, key.port)),
+			table.SrcIP.Is(m.source.String()), table.SrcMAC.Is(mac.String()), table.Options.Is(m.options),
+			table.ChassisName.Is(h.hostOf(r, key.port)),
 		}
 		// No chassis probes a port that is down.
 		_, result, _ := h.results.First(r, key)
@@ -122,9 +128,11 @@ func (h healthChecks) declareMonitors() {
 			columns = append(columns, table.Status.Is(sb.ServiceMonitorStatusOffline))
 		}
 		owned.Want(r, key, columns...)
-		h.flowsOn(r, p.onSwitch, p.onSwitch).answer(pipeline.SwitchInARPResponse, 110, asksFor(m.source), lflow.FamilyOf(m.source), from(mac), false)
+		h.flowsOn(r, p.onSwitch, p.onSwitch).answer(pipeline.SwitchInARPResponse, 110, asksFor(m.source), lflow.FamilyOf(m.source),
+			from(mac), false)
 	})
 	h.onEvery(switchKind, "health checks", func(f flowSet) {
-		f.limited("svc-monitor").add(pipeline.SwitchInL2Lookup, 110, lflow.And(lflow.EthDst.Is(h.global(f.run).monitorMAC), lflow.Or(lflow.IsTCP, lflow.IsICMP)), lflow.HandleHealthCheck(lflow.Inport))
+		f.limited("svc-monitor").add(pipeline.SwitchInL2Lookup, 110, lflow.And(lflow.EthDst.Is(h.global(f.run).monitorMAC),
+			lflow.Or(lflow.IsTCP, lflow.IsICMP)), lflow.HandleHealthCheck(lflow.Inport))
 	})
 }

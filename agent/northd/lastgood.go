@@ -152,7 +152,8 @@ func inForce[R any](n *northd, r *derive.Run, kind rowKind[R], row *ovsdb.Row) [
 			return !lflow.IsImpossible(lflow.WithoutSets(term, partial.missing, lflow.Restricts))
 		}
 		closed := versionOf(n, r, kind, row, salvage(matchTextOf(row), isWhole))
-		closed.closes, closed.backup = true, backup{row: row.UUID(), columns: closedMark}
+		closed.closes = true
+		closed.backup = backup{row: row.UUID(), columns: closedMark}
 		r.Problem("it restricts all that it may have meant, which is %.200q: there is no %v", closed.match, partial.missing[0])
 		return []version[R]{closed}
 	}

@@ -87,7 +87,8 @@ func TestAFaultyRowKeepsItsLastGoodEffectOrCloses(t *testing.T) {
 		return addChild("Logical_Router", "r", "policies", table.Name, "x", table.Action.Is("drop"), table.Match.Is(match))
 	}
 	routes, lsp := nb.LogicalRouterStaticRouteTable, nb.LogicalSwitchPortTable
-	discard := addChild("Logical_Router", "r", "static_routes", routes.Name, "x", routes.IPPrefix.Is("10.0.1.9"), routes.Nexthop.Is("discard"))
+	discard := addChild("Logical_Router", "r", "static_routes", routes.Name, "x", routes.IPPrefix.Is("10.0.1.9"),
+		routes.Nexthop.Is("discard"))
 	security := func(entry string) []ovsdb.Op { return set(lsp.Table.Name, "b", lsp.PortSecurity.Is(entry)) }
 	defaultDrop := func(value string) []ovsdb.Op {
 		return set("NB_Global", "global", nb.NBGlobalTable.Options.Is(map[string]string{"default_acl_drop": value}))
@@ -121,7 +122,9 @@ func TestAFaultyRowKeepsItsLastGoodEffectOrCloses(t *testing.T) {
 		"a new drop, all but none":  {nil, drop(toServers + "!(ip4.src == $no)"), butB},
 		"a new allow, all but none": {nil, allow(toServers + "!(ip4.src == $no || tcp.dst == 22)"), butB},
 		"a new allow, its rest":     {nil, allow(toServers + "(ip4.src != $no || tcp.dst == 80)"), butSSH},
-		"a policy gets a typo":      {policy("ip4.dst == 10.0.1.9"), set("Logical_Router_Policy", "x", nb.ACLTable.Match.Is("ip4.dst =")), butFar},
+		"a policy gets a typo": {
+			policy("ip4.dst == 10.0.1.9"), set("Logical_Router_Policy", "x", nb.ACLTable.Match.Is("ip4.dst =")), butFar,
+		},
 		"a new policy":              {nil, policy("ip4.src == 10.0.0.1 && ip4.dst == 10.0.1.999"), butFar},
 		"a new policy for others":   {nil, policy("ip4.src == 10.0.0.3 && ip4.dst == 10.0.1.999"), all},
 		"a discard gets a typo":     {discard, set(routes.Name, "x", routes.Nexthop.Is("discrad")), butFar},
@@ -176,7 +179,8 @@ func TestALoadBalancerKeepsItsLastGoodEntries(t *testing.T) {
 	} {
 		f.apply(set(table.Table.Name, "x", table.VIPs.Is(map[string]string{step.vip: step.backends}))...)
 		f.expectSameAsFresh(0, 0)
-		result, err := trace.NewNetwork(f.north.Data, f.south.Data).Trace(trace.Query{From: "a", To: "10.96.0.1", Protocol: of.TCP, Port: 80})
+		result, err := trace.NewNetwork(f.north.Data, f.south.Data).
+			Trace(trace.Query{From: "a", To: "10.96.0.1", Protocol: of.TCP, Port: 80})
 		if err != nil || result.Paths[0].Port != step.want {
 			t.Errorf("%v: %+v, %v", step, result.Paths, err)
 		}

@@ -108,7 +108,8 @@ func (n *northd) keepNetworks(r *derive.Run, row nb.LogicalRouterPort) nb.Logica
 		return row
 	}
 	r.Problem("its last good mac and networks stay in force: %v", err)
-	words, table := ether.SplitList(bound.MAC().Slice()[0]), nb.LogicalRouterPortTable
+	words := ether.SplitList(bound.MAC().Slice()[0])
+	table := nb.LogicalRouterPortTable
 	return nb.LogicalRouterPort{Row: row.With(table.MAC.Is(words[0]), table.Networks.Is(words[1:]...))}
 }
 

@@ -46,7 +46,7 @@ func (n *northd) vipsInForce() *derive.Table[vipKey, string] {
 		}
 	})
 	derive.Each(derive.Distinct(damaged), "kept VIPs", func(r *derive.Run, id ovsdb.UUID, _ struct{}) {
-		present, _ := copies.Get(r, id)
+		present := copies.OrZero(r, id)
 		for address, backends := range present.VIPs().All() {
 			if key := (vipKey{Left: id, Right: address}); !entries.Has(r, key) {
 				all.Emit(r, key, backends)

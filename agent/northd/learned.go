@@ -39,7 +39,7 @@ func parseAgeLimits(r *derive.Run, setting string) (limits []ageLimit) {
 // declareLearnedRows removes what chassis have learned once it is old, wrong or too much.
 func (n *northd) declareLearnedRows() {
 	hasAged := func(r *derive.Run, datapath ovsdb.UUID, ip netip.Addr, timestamp int64) bool {
-		d, _ := n.datapaths.Get(r, datapath)
+		d := n.datapaths.OrZero(r, datapath)
 		list := d.ageLimits
 		at := slices.IndexFunc(list, func(l ageLimit) bool { return !l.network.IsValid() || l.network.Contains(ip) })
 		return at >= 0 && list[at].limit > 0 && r.Passed(time.UnixMilli(timestamp).Add(list[at].limit))
@@ -49,31 +49,36 @@ func (n *northd) declareLearnedRows() {
 	type keys = derive.Pair[int64, int64]
 	ports := derive.NewCollector[keys, ovsdb.UUID](n.engine, "keys in use")
 	derive.Each(n.boundPorts, "keys in use", func(r *derive.Run, _ string, p boundPort) {
-		datapath, _ := n.bound.Get(r, p.datapath)
+		datapath := n.bound.OrZero(r, p.datapath)
 		ports.Emit(r, keys{Left: datapath.key, Right: p.key}, p.datapath)
 	})
-	inUse, staleMACs := derive.Unique(ports), rows.Prune(n.toSB, sb.FDBTable.Table)
-	macs, bindings := rows.Read(n.sb, sb.FDBTable.Table), rows.Read(n.sb, sb.MACBindingTable.Table)
-	limitLearned(n.engine, macs, staleMACs, func(row sb.FDB) lesson[keys] {
-		return lesson[keys]{keys{Left: row.DPKey(), Right: row.PortKey()}, row.MAC(), row.Timestamp()}
+	inUse := derive.Unique(ports)
+	staleMACs := rows.Prune(n.toSB, sb.FDBTable.Table)
+	macs := rows.Read(n.sb, sb.FDBTable.Table)
+	bindings := rows.Read(n.sb, sb.MACBindingTable.Table)
+	limitLearned(n.engine, macs, staleMACs, func(row sb.FDB) learnedEntry[keys] {
+		return learnedEntry[keys]{keys{Left: row.DPKey(), Right: row.PortKey()}, row.MAC(), row.Timestamp()}
 	})
 	derive.Each(macs, "stale FDB", func(r *derive.Run, id ovsdb.UUID, row sb.FDB) {
-		if onSwitch, ok := inUse.Get(r, keys{Left: row.DPKey(), Right: row.PortKey()}); !ok || hasAged(r, onSwitch, netip.Addr{}, row.Timestamp()) {
+		if onSwitch, ok := inUse.Get(r, keys{Left: row.DPKey(), Right: row.PortKey()}); !ok ||
+			hasAged(r, onSwitch, netip.Addr{}, row.Timestamp()) {
 			staleMACs.Delete(r, id)
 		}
 	})
 
-	isOutdated, stale := n.declareOwners(), rows.Prune(n.toSB, sb.MACBindingTable.Table)
-	limitLearned(n.engine, bindings, stale, func(row sb.MACBinding) lesson[string] {
-		return lesson[string]{row.LogicalPort(), row.MAC(), row.Timestamp()}
+	isOutdated := n.declareOwners()
+	stale := rows.Prune(n.toSB, sb.MACBindingTable.Table)
+	limitLearned(n.engine, bindings, stale, func(row sb.MACBinding) learnedEntry[string] {
+		return learnedEntry[string]{row.LogicalPort(), row.MAC(), row.Timestamp()}
 	})
 	derive.Each(bindings, "stale MAC binding", func(r *derive.Run, id ovsdb.UUID, row sb.MACBinding) {
-		port, _ := n.boundPorts.Get(r, row.LogicalPort())
-		datapath, _ := n.bound.Get(r, port.datapath)
+		port := n.boundPorts.OrZero(r, row.LogicalPort())
+		datapath := n.bound.OrZero(r, port.datapath)
 		_, l, _ := n.linksByPeer.First(r, row.LogicalPort())
 		ip, _ := netip.ParseAddr(row.IP())
 		mac, _ := ether.ParseMAC(row.MAC())
-		if datapath.binding != row.Datapath() || hasAged(r, port.datapath, ip, row.Timestamp()) || isOutdated(r, place{l.onSwitch, ip}, mac) {
+		if datapath.binding != row.Datapath() || hasAged(r, port.datapath, ip, row.Timestamp()) ||
+			isOutdated(r, place{l.onSwitch, ip}, mac) {
 			stale.Delete(r, id)
 		}
 	})
@@ -92,7 +97,8 @@ type place struct {
 func (n *northd) declareOwners() func(*derive.Run, place, ether.MAC) bool {
 	type station = derive.Pair[ovsdb.UUID, ether.MAC]
 	type claim = derive.Pair[place, ether.MAC]
-	owned, former := derive.NewCollector[place, ether.MAC](n.engine, "address's owner"), derive.NewSet[claim](n.engine, "address's last owner")
+	owned := derive.NewCollector[place, ether.MAC](n.engine, "address's owner")
+	former := derive.NewSet[claim](n.engine, "address's last owner")
 	derive.Each(n.switchPorts, "port's addresses", func(r *derive.Run, _ ovsdb.UUID, p switchPort) {
 		for ip, mac := range p.eachAddress {
 			if p.kind == virtualPort {
@@ -121,7 +127,7 @@ func (n *northd) declareOwners() func(*derive.Run, place, ether.MAC) bool {
 	})
 	datapaths := rows.Read(n.sb, sb.DatapathBindingTable.Table)
 	derive.Each(rows.Read(n.sb, sb.PortBindingTable.Table), "last owner", func(r *derive.Run, _ ovsdb.UUID, row sb.PortBinding) {
-		datapath, _ := datapaths.Get(r, row.Datapath())
+		datapath := datapaths.OrZero(r, row.Datapath())
 		for _, text := range slices.Concat(row.MAC().Slice(), row.NATAddresses().Slice()) {
 			s, _ := ether.ParseStation(text)
 			for _, ip := range s.IPs {
@@ -129,7 +135,8 @@ func (n *northd) declareOwners() func(*derive.Run, place, ether.MAC) bool {
 			}
 		}
 	})
-	owners, wasOwned := derive.Merge(owned, func(_ place, macs []ether.MAC) ([]ether.MAC, error) { return macs, nil }), derive.Distinct(former)
+	owners := derive.Merge(owned, func(_ place, macs []ether.MAC) ([]ether.MAC, error) { return macs, nil })
+	wasOwned := derive.Distinct(former)
 	routers := derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, l switchPort) (station, bool) {
 		return station{Left: l.onSwitch, Right: l.gateway.MAC}, l.peer != "" && len(l.proxy.IPs) == 0
 	})

@@ -29,14 +29,17 @@ func (n *northd) declareMeters() {
 	n.claimColumns("Copp", "name meters")
 	n.claimColumns("Meter", "name unit bands fair")
 	n.claimColumns("Meter_Band", "action rate burst_size")
-	meterRows, bandRows := rows.Read(n.nb, nb.MeterTable.Table), rows.Read(n.nb, nb.MeterBandTable.Table)
+	meterRows := rows.Read(n.nb, nb.MeterTable.Table)
+	bandRows := rows.Read(n.nb, nb.MeterBandTable.Table)
 	n.meterRows = derive.NewIndex(meterRows, func(_ ovsdb.UUID, m nb.Meter) (string, bool) { return m.Name(), true })
-	meters, bands := rows.Own(n.toSB, sb.MeterTable.Table, func(m sb.Meter) (string, bool) { return m.Name(), true }), rows.OwnByID(n.toSB, sb.MeterBandTable.Table)
+	meters := rows.Own(n.toSB, sb.MeterTable.Table, func(m sb.Meter) (string, bool) { return m.Name(), true })
+	bands := rows.OwnByID(n.toSB, sb.MeterBandTable.Table)
 	n.copyMeter = func(r *derive.Run, name string, like nb.Meter) {
 		var ids []ovsdb.UUID
 		for source := range like.Bands().All() {
-			band, _ := bandRows.Get(r, source)
-			id, table := ovsdb.DeriveUUID(fmt.Appendf(nil, "%q %v", name, source)), sb.MeterBandTable
+			band := bandRows.OrZero(r, source)
+			id := ovsdb.DeriveUUID(fmt.Appendf(nil, "%q %v", name, source))
+			table := sb.MeterBandTable
 			bands.Want(r, id, table.Action.Is(band.Action()), table.Rate.Is(band.Rate()), table.BurstSize.Is(band.BurstSize()))
 			ids = append(ids, id)
 		}
@@ -44,21 +47,22 @@ func (n *northd) declareMeters() {
 	}
 	derive.Each(meterRows, "meter", func(r *derive.Run, _ ovsdb.UUID, m nb.Meter) { n.copyMeter(r, m.Name(), m) })
 
-	policies := derive.Map(rows.Read(n.nb, nb.CoppTable.Table), "Copp", func(r *derive.Run, _ ovsdb.UUID, row nb.Copp) (map[string]string, bool) {
-		valid := map[string]string{}
-		for protocol, meter := range row.Meters().All() {
-			if !slices.Contains(coppProtocols, protocol) {
-				r.Problem("not implemented, and without effect: meters:%s", protocol)
-			} else if n.meterFor(r, meter, ovsdb.UUID{}) != "" {
-				valid[protocol] = meter
+	policies := derive.Map(rows.Read(n.nb, nb.CoppTable.Table), "Copp",
+		func(r *derive.Run, _ ovsdb.UUID, row nb.Copp) (map[string]string, bool) {
+			valid := map[string]string{}
+			for protocol, meter := range row.Meters().All() {
+				if !slices.Contains(coppProtocols, protocol) {
+					r.Problem("not implemented, and without effect: meters:%s", protocol)
+				} else if n.meterFor(r, meter, ovsdb.UUID{}) != "" {
+					valid[protocol] = meter
+				}
 			}
-		}
-		return valid, true
-	})
+			return valid, true
+		})
 	n.copps = derive.Map(n.bound, "datapath's Copp", func(r *derive.Run, id ovsdb.UUID, d boundDatapath) (map[string]string, bool) {
-		onSwitch, _ := n.switchRows.Get(r, id)
+		onSwitch := n.switchRows.OrZero(r, id)
 		policy, _ := onSwitch.Copp()
-		if router, _ := n.routerRows.Get(r, id); d.kind == routerKind {
+		if router := n.routerRows.OrZero(r, id); d.kind == routerKind {
 			policy, _ = router.Copp()
 		}
 		return policies.Get(r, policy)

@@ -40,12 +40,15 @@ func (n *northd) declareMTU() {
 	isTooBig := lflow.And(pipeline.TooBig, pipeline.OwnPacket.Is(false))
 	limited := derive.NewIndex(n.routerPorts, func(_ ovsdb.UUID, p routerPort) (ovsdb.UUID, bool) { return p.router, p.mtu > 0 })
 	derive.Each(derive.Join(n.portsOfRouter, limited, "port and MTU"), "too big", func(r *derive.Run, pair link, router ovsdb.UUID) {
-		in, _ := n.routerPorts.Get(r, pair.Left)
-		out, _ := n.routerPorts.Get(r, pair.Right)
-		f, at, crossing := n.flowsOn(r, router, pair.Right), pipeline.RouterInLargerPackets, lflow.And(lflow.Inport.Is(in.name), lflow.Outport.Is(out.name))
+		in := n.routerPorts.OrZero(r, pair.Left)
+		out := n.routerPorts.OrZero(r, pair.Right)
+		f := n.flowsOn(r, router, pair.Right)
+		at := pipeline.RouterInLargerPackets
+		crossing := lflow.And(lflow.Inport.Is(in.name), lflow.Outport.Is(out.name))
 		if pair.Left == pair.Right {
 			n.addMeasured(f, out, pipeline.RouterInCheckPacketLen, lflow.Outport.Is(out.name), lflow.Actions{lflow.Next})
-			at, crossing = pipeline.RouterInIPInput, lflow.Inport.Is(in.name)
+			at = pipeline.RouterInIPInput
+			crossing = lflow.Inport.Is(in.name)
 		}
 		for _, family := range families {
 			source := in.address(family)
@@ -53,10 +56,13 @@ func (n *northd) declareMTU() {
 				continue
 			}
 			// The message enters the router like the packet, and is routed back.
-			message := packetTooBig.set(family, lflow.Set(pipeline.OwnPacket, true), lflow.Set(pipeline.TooBig, false), lflow.Set(lflow.EthDst, in.MAC),
-				lflow.Move(family.Dst(), family.Src()), lflow.Set(family.Src(), source), lflow.Set(pipeline.PolicyChain, 0), pipeline.JumpTo(pipeline.RouterInAdmission))
+			message := packetTooBig.set(family, lflow.Set(pipeline.OwnPacket, true), lflow.Set(pipeline.TooBig, false),
+				lflow.Set(lflow.EthDst, in.MAC),
+				lflow.Move(family.Dst(), family.Src()), lflow.Set(family.Src(), source), lflow.Set(pipeline.PolicyChain, 0),
+				pipeline.JumpTo(pipeline.RouterInAdmission))
 			match := lflow.And(crossing, family.IsIP(), isTooBig)
-			if f.limitedICMP(family).add(at, 150, match, family.TooBig(out.mtu, message...)); at == pipeline.RouterInLargerPackets {
+			f.limitedICMP(family).add(at, 150, match, family.TooBig(out.mtu, message...))
+			if at == pipeline.RouterInLargerPackets {
 				// What it quotes of an answer to SNAT must be translated back.
 				f.limitedICMP(family).add(at, 160, lflow.And(match, lflow.CTReply, lflow.CTDNATed),
 					family.TooBig(out.mtu, then(lflow.Actions{lflow.Set(lflow.FlagsICMPSNAT, true)}, message...)...))
@@ -67,8 +73,10 @@ func (n *northd) declareMTU() {
 	// A floating address's chassis does not have the port's MAC, so it answers as that address.
 	derive.Each(n.nats, "too big for a floating address", func(r *derive.Run, m link, t nat) {
 		if family := t.family(); t.floats && t.gateway.mtu > 0 {
-			n.flowsOn(r, m.Left, m.Right).limitedICMP(family).add(pipeline.RouterInIPInput, 160, lflow.And(t.arriving(), isTooBig), family.TooBig(t.gateway.mtu,
-				packetTooBig.set(family, sendBack(lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.Swap(family.Dst(), family.Src()), lflow.DecTTL)...)...))
+			n.flowsOn(r, m.Left, m.Right).limitedICMP(family).add(pipeline.RouterInIPInput, 160, lflow.And(t.arriving(), isTooBig),
+				family.TooBig(t.gateway.mtu,
+					packetTooBig.set(family, sendBack(lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.Swap(family.Dst(), family.Src()),
+						lflow.DecTTL)...)...))
 		}
 	})
 }

@@ -30,8 +30,8 @@ const firstIPGroup = 32773
 // groupKey is a Datapath_Binding and the name of a group.
 type groupKey = derive.Pair[ovsdb.UUID, string]
 
-// An enroller puts a port in a group on the port's datapath.
-type enroller func(r *derive.Run, port string, g multicastGroup)
+// A groupJoiner puts a port in a group on the port's datapath.
+type groupJoiner func(r *derive.Run, port string, g multicastGroup)
 
 func (n *northd) declareMulticast() {
 	n.claimOptions("Logical_Switch", "mcast_snoop mcast_querier mcast_flood_unregistered mcast_table_size mcast_idle_timeout")
@@ -40,25 +40,30 @@ func (n *northd) declareMulticast() {
 	n.claimOptions("Logical_Router", "mcast_relay")
 	n.claimOptions("Logical_Router_Port", "mcast_flood")
 	table := sb.MulticastGroupTable
-	groups := rows.Own(n.toSB, table.Table, func(g sb.MulticastGroup) (groupKey, bool) { return groupKey{Left: g.Datapath(), Right: g.Name()}, true })
+	groups := rows.Own(n.toSB, table.Table, func(g sb.MulticastGroup) (groupKey, bool) {
+		return groupKey{Left: g.Datapath(), Right: g.Name()}, true
+	})
 	members := rows.OwnMembers(n.toSB, table.Table, table.Ports, everyMember[sb.MulticastGroup])
 	enroll := func(r *derive.Run, name string, g multicastGroup) {
 		port, ok := n.boundPorts.Get(r, name)
 		if !ok {
 			return
 		}
-		datapath, _ := n.bound.Get(r, port.datapath)
+		datapath := n.bound.OrZero(r, port.datapath)
 		key := groupKey{Left: datapath.binding, Right: g.name}
 		groups.Want(r, key, table.Datapath.Is(datapath.binding), table.Name.Is(g.name), table.TunnelKey.Is(g.key))
 		members.Add(r, groups.Ref(r, key), port.binding)
 	}
 	n.onEvery(switchKind, "flooding", func(f flowSet) { f.add(pipeline.SwitchInL2Lookup, 60, lflow.EthMcast, outputTo(everyPort.name)...) })
-	n.onSome(derive.Where(n.switches, "switch that spares routers", func(s switchOptions) bool { return s.sparesRouters }), "spared routers", func(f flowSet) {
+	n.onSome(derive.Where(n.switches, "switch that spares routers", func(s switchOptions) bool {
+		return s.sparesRouters
+	}), "spared routers", func(f flowSet) {
 		f.add(pipeline.SwitchInL2Lookup, 72, lflow.And(lflow.EthMcast, isSolicitation), outputTo(hostPorts.name)...)
 	})
 	derive.Each(n.switchPorts, "multicast membership", func(r *derive.Run, _ ovsdb.UUID, p switchPort) {
 		for g, isMember := range map[multicastGroup]bool{
-			everyPort: true, hostPorts: p.kind != routerLink, unknownPorts: p.unknown, staticPorts: p.floodsStreams, relayPorts: p.floodsReports || n.leadsToRelay(r, p),
+			everyPort: true, hostPorts: p.kind != routerLink, unknownPorts: p.unknown, staticPorts: p.floodsStreams,
+			relayPorts: p.floodsReports || n.leadsToRelay(r, p),
 		} {
 			if isMember && p.enabled {
 				enroll(r, n.deliveredAs(r, p), g)
@@ -96,6 +101,6 @@ func (n *northd) leadsToRelay(r *derive.Run, p switchPort) bool {
 		return false
 	}
 	_, peer, _ := n.routerPortsByName.First(r, p.peer)
-	router, _ := n.routers.Get(r, peer.router)
+	router := n.routers.OrZero(r, peer.router)
 	return router.relaysStreams
 }

@@ -67,9 +67,10 @@ func (n *northd) parseNAT() {
 	natRows := rows.Read(n.nb, nb.NATTable.Table)
 	members := rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.NAT)
 	members.Describe(func(m link) string { return natRows.Subject(m.Right) })
-	routers, addresses := derive.NewSet[ovsdb.UUID](n.engine, "router with floating addresses"), derive.NewSet[netip.Addr](n.engine, "address with a floating one")
+	routers := derive.NewSet[ovsdb.UUID](n.engine, "router with floating addresses")
+	addresses := derive.NewSet[netip.Addr](n.engine, "address with a floating one")
 	n.nats = derive.Map(members, "NAT", func(r *derive.Run, m link, _ struct{}) (nat, bool) {
-		row, _ := natRows.Get(r, m.Right)
+		row := natRows.OrZero(r, m.Right)
 		if !n.bound.Has(r, m.Left) {
 			return nat{}, false
 		}
@@ -92,14 +93,16 @@ func (n *northd) parseNAT() {
 			t.match = v.match.String()
 		}
 		if t.floatingPort != "" && t.gateway.isGateway {
-			if routers.Add(r, m.Left); !n.isTunnelled(r, t.gateway) {
+			routers.Add(r, m.Left)
+			if !n.isTunnelled(r, t.gateway) {
 				t.floats = true
 				addresses.Add(r, t.logical.Addr())
 			}
 		}
 		return t, true
 	})
-	n.floatingRouters, n.floatingAddresses = derive.Distinct(routers), derive.Distinct(addresses)
+	n.floatingRouters = derive.Distinct(routers)
+	n.floatingAddresses = derive.Distinct(addresses)
 }
 
 func (n *northd) natOf(r *derive.Run, router ovsdb.UUID, row nb.NAT) (nat, error) {
@@ -117,10 +120,12 @@ func parseNATRow(row nb.NAT) (t nat, err error) {
 	t = nat{inward: row.Type() != nb.NATTypeSNAT, outward: row.Type() != nb.NATTypeDNAT, priority: int(row.Priority())}
 	t.stateless = t.inward && t.outward && ovsdb.IsTrue(row.Options().Get("stateless"))
 	external, err := ether.ParseIP(row.ExternalIP())
-	if t.external = external.Addr(); err != nil || !external.IsSingleIP() {
+	t.external = external.Addr()
+	if err != nil || !external.IsSingleIP() {
 		return t, fmt.Errorf("external_ip %q is not one IP address", row.ExternalIP())
 	}
-	if t.logical, err = ether.ParseIP(row.LogicalIP()); err != nil || t.logical.Addr().Is4() != t.external.Is4() || t.inward && !t.logical.IsSingleIP() {
+	if t.logical, err = ether.ParseIP(row.LogicalIP()); err != nil || t.logical.Addr().Is4() != t.external.Is4() ||
+		t.inward && !t.logical.IsSingleIP() {
 		return t, fmt.Errorf("logical_ip %q is not an address, or for snat a network, of external_ip's family", row.LogicalIP())
 	}
 	if text := row.ExternalPortRange(); text != "" {
@@ -146,7 +151,7 @@ func (t *nat) limit(r *derive.Run, row nb.NAT, setNames *derive.Table[ovsdb.UUID
 	} else if !isLimited {
 		return nil
 	}
-	t.others, _ = setNames.Get(r, set)
+	t.others = setNames.OrZero(r, set)
 	if _, ok := lflow.IP4Src.InSet(t.others); !ok {
 		return fmt.Errorf("a flow cannot name the address set %q", t.others)
 	}
@@ -154,7 +159,7 @@ func (t *nat) limit(r *derive.Run, row nb.NAT, setNames *derive.Table[ovsdb.UUID
 }
 
 func (n *northd) gatewayFor(r *derive.Run, router ovsdb.UUID, row nb.NAT, external netip.Addr) (routerPort, error) {
-	if options, _ := n.routers.Get(r, router); options.chassis != "" {
+	if options := n.routers.OrZero(r, router); options.chassis != "" {
 		return routerPort{}, nil
 	}
 	g, ok := n.gatewaysOf.Get(r, router)
@@ -162,7 +167,7 @@ func (n *northd) gatewayFor(r *derive.Run, router ovsdb.UUID, row nb.NAT, extern
 		return routerPort{}, errors.New("its router has neither options:chassis nor a gateway port")
 	}
 	if id, isNamed := row.GatewayPort(); isNamed {
-		if p, _ := n.routerPorts.Get(r, id); p.isGateway && p.router == router {
+		if p := n.routerPorts.OrZero(r, id); p.isGateway && p.router == router {
 			return p, nil
 		}
 		return routerPort{}, errors.New("its gateway_port is not one of its router's")
@@ -171,7 +176,7 @@ func (n *northd) gatewayFor(r *derive.Run, router ovsdb.UUID, row nb.NAT, extern
 		return p, nil
 	}
 	for _, a := range n.attachmentsFor(r, router, external) {
-		if p, _ := n.routerPorts.Get(r, a.port); p.isGateway {
+		if p := n.routerPorts.OrZero(r, a.port); p.isGateway {
 			return p, nil
 		}
 	}

@@ -26,9 +26,10 @@ const (
 func (n *northd) declareNAT() {
 	translating := derive.NewSet[ovsdb.UUID](n.engine, "router with NAT")
 	derive.Each(n.nats, "NAT flows", func(r *derive.Run, m link, t nat) {
-		router, _ := n.routers.Get(r, m.Left)
+		router := n.routers.OrZero(r, m.Left)
 		f := n.flowsOn(r, m.Left, m.Right)
-		if translating.Add(r, m.Left); t.outward && !t.stateless {
+		translating.Add(r, m.Left)
+		if t.outward && !t.stateless {
 			f.add(pipeline.RouterInUnSNAT, 100, t.arriving(), unSNAT)
 		}
 		if t.inward {
@@ -41,9 +42,10 @@ func (n *northd) declareNAT() {
 			t.addDistribution(f)
 		}
 	})
-	gateways := derive.Map(union(n.engine, "translating router", derive.Distinct(translating), n.balancingRouters), "translating gateway router",
+	gateways := derive.Map(union(n.engine, "translating router", derive.Distinct(translating), n.balancingRouters),
+		"translating gateway router",
 		func(r *derive.Run, id ovsdb.UUID, _ struct{}) (struct{}, bool) {
-			router, _ := n.routers.Get(r, id)
+			router := n.routers.OrZero(r, id)
 			return struct{}{}, router.chassis != ""
 		})
 	// Every connection is recorded, so that its replies are known as such.
@@ -52,7 +54,8 @@ func (n *northd) declareNAT() {
 		f.add(pipeline.RouterOutPostUnDNAT, 50, lflow.And(lflow.IsIP, lflow.CTNew), lflow.CTCommit(), lflow.Next)
 	})
 	n.onEvery(routerKind, "no NAT", func(f flowSet) {
-		f.add(pipeline.RouterOutUnDNAT, 1<<16-1, lflow.Or(lflow.IsND, lflow.IsNDRS, lflow.IsNDRA), pipeline.JumpTo(pipeline.RouterOutDelivery))
+		f.add(pipeline.RouterOutUnDNAT, 1<<16-1, lflow.Or(lflow.IsND, lflow.IsNDRS, lflow.IsNDRA),
+			pipeline.JumpTo(pipeline.RouterOutDelivery))
 	})
 	n.declareForcedSources()
 	n.eachRouterPort("way to the gateway", func(f flowSet, p routerPort) {
@@ -78,7 +81,8 @@ func (t nat) leaving() lflow.Match  { return t.onPort(lflow.Outport, t.family().
 // address. It adds the flow that exempts, at the priority above.
 func (t nat) narrow(f flowSet, at pipeline.Stage, priority int, match lflow.Match, other lflow.IPField) (int, lflow.Match) {
 	if own, err := lflow.ParseMatch(t.match); err == nil {
-		priority, match = matchedNAT+t.priority, lflow.And(match, own)
+		priority = matchedNAT + t.priority
+		match = lflow.And(match, own)
 	}
 	if listed, ok := other.InSet(t.others); ok && t.exempts {
 		f.add(at, priority+1, lflow.And(match, listed), lflow.Next)
@@ -143,13 +147,16 @@ func (t nat) addSNAT(f flowSet) {
 // addDistribution brings packets to the chassis that translates them. One that
 // the router's own networks send to the external address goes out and in again.
 func (t nat) addDistribution(f flowSet) {
-	family, in, out := t.family(), lflow.Inport.Is(t.gateway.name), lflow.Outport.Is(t.gateway.name)
+	family := t.family()
+	in := lflow.Inport.Is(t.gateway.name)
+	out := lflow.Outport.Is(t.gateway.name)
 	toExternal := lflow.And(out, family.Dst().Is(t.external))
 	f.origin = ovsdb.UUID{} // rules may share an external address
 	f.add(pipeline.RouterInARPResolve, 150, lflow.And(in, toExternal), lflow.Drop)
 	addNeighbor(f, 110, t.gateway.name, t.external, t.mac())
 	f.add(pipeline.RouterOutEgressLoop, 100, lflow.And(toExternal, t.here()), lflow.Clone(
-		lflow.CTClear, lflow.Move(lflow.Inport, lflow.Outport), lflow.Set(lflow.Outport, ""), lflow.Swap(lflow.EthDst, lflow.EthSrc), lflow.Set(lflow.Flags, 1),
+		lflow.CTClear, lflow.Move(lflow.Inport, lflow.Outport), lflow.Set(lflow.Outport, ""), lflow.Swap(lflow.EthDst, lflow.EthSrc),
+		lflow.Set(lflow.Flags, 1),
 		lflow.Set(pipeline.OwnPacket, true), pipeline.JumpTo(pipeline.RouterInAdmission)))
 	if !t.inward { // it may be the port's own, and still come back from another chassis
 		f.add(pipeline.RouterInIPInput, 120, lflow.And(in, family.Src().Is(t.external)), lflow.Next)
@@ -159,9 +166,11 @@ func (t nat) addDistribution(f flowSet) {
 		if family == lflow.IPv4 {
 			speak = append(speak, lflow.Set(pipeline.ARPSource, t.external))
 		}
-		priority, match := 100, lflow.And(t.leaving(), pipeline.ViaGateway.Is(false))
+		priority := 100
+		match := lflow.And(t.leaving(), pipeline.ViaGateway.Is(false))
 		if listed, ok := family.Dst().InSet(t.others); ok && t.exempts {
-			f.add(pipeline.RouterInGatewayRedirect, priority+1, lflow.And(match, listed), lflow.Set(lflow.Outport, instanceOf(t.gateway.name)), lflow.Next)
+			f.add(pipeline.RouterInGatewayRedirect, priority+1, lflow.And(match, listed),
+				lflow.Set(lflow.Outport, instanceOf(t.gateway.name)), lflow.Next)
 		} else if ok {
 			match = lflow.And(match, listed)
 		}
@@ -178,14 +187,16 @@ func (n *northd) declareForcedSources() {
 		f.add(pipeline.RouterOutSNAT, forcedSNAT, lflow.And(leaving, family.IsIP()), lflow.Translate{Zone: lflow.SNATZone, Address: source})
 	}
 	derive.Each(n.routers, "forced sources", func(r *derive.Run, id ovsdb.UUID, router routerOptions) {
-		for flag, sources := range map[lflow.Flag][]netip.Addr{lflow.FlagsForceSNATForDNAT: router.dnatSources, lflow.FlagsForceSNATForLB: router.balancedSources} {
+		for flag, sources := range map[lflow.Flag][]netip.Addr{
+			lflow.FlagsForceSNATForDNAT: router.dnatSources, lflow.FlagsForceSNATForLB: router.balancedSources,
+		} {
 			for _, source := range sources {
 				force(n.flowsOn(r, id, id), source, lflow.True, flag)
 			}
 		}
 	})
 	n.eachRouterPort("forced source", func(f flowSet, p routerPort) {
-		router, _ := n.routers.Get(f.run, p.router)
+		router := n.routers.OrZero(f.run, p.router)
 		for _, family := range families {
 			if source := p.address(family); router.balancesFromPort && source.IsValid() && source != p.MAC.LinkLocal() {
 				force(f, source, lflow.Inport.Is(p.name), lflow.And(lflow.FlagsForceSNATForLB, lflow.Outport.Is(p.name)))

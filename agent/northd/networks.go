@@ -23,7 +23,8 @@ type routerNetwork struct {
 
 // declareNetworks lets a rule find the port for an address without reading all of a router's.
 func (n *northd) declareNetworks() {
-	all, lengths := derive.NewSet[attachment](n.engine, "router's network"), derive.NewCollector[ovsdb.UUID, int](n.engine, "prefix length")
+	all := derive.NewSet[attachment](n.engine, "router's network")
+	lengths := derive.NewCollector[ovsdb.UUID, int](n.engine, "prefix length")
 	derive.Each(n.routerPorts, "router's network", func(r *derive.Run, id ovsdb.UUID, p routerPort) {
 		for _, scope := range []ovsdb.UUID{p.router, {}} {
 			for _, address := range p.IPs {
@@ -40,7 +41,7 @@ func (n *northd) declareNetworks() {
 
 // attachmentsFor returns those on whose network an address is, the smallest network first.
 func (n *northd) attachmentsFor(r *derive.Run, scope ovsdb.UUID, ip netip.Addr) (found []attachment) {
-	lengths, _ := n.prefixLengths.Get(r, scope)
+	lengths := n.prefixLengths.OrZero(r, scope)
 	for _, bits := range slices.Backward(lengths) {
 		if network, err := ip.Prefix(bits); err == nil {
 			found = append(found, n.networks.Keys(r, routerNetwork{scope, network})...)

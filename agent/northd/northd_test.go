@@ -66,7 +66,10 @@ func addSwitch(name string) ovsdb.Op {
 }
 
 func addChild(table, parent, column, childTable, name string, fields ...ovsdb.Field) []ovsdb.Op {
-	return []ovsdb.Op{ovsdb.Insert(childTable, id(name), fields...), ovsdb.Mutate(table, id(parent), column, ovsdb.Datum{}, ovsdb.SetOf(ovsdb.AtomOf(id(name))))}
+	return []ovsdb.Op{
+		ovsdb.Insert(childTable, id(name), fields...),
+		ovsdb.Mutate(table, id(parent), column, ovsdb.Datum{}, ovsdb.SetOf(ovsdb.AtomOf(id(name)))),
+	}
 }
 
 func addPort(on, name string, fields ...ovsdb.Field) []ovsdb.Op {
@@ -88,23 +91,29 @@ func randomChange(r *rand.Rand) []ovsdb.Op {
 	}
 	sw, router, port := some("s", 3), some("r", 2), some("p", 10)
 	group, aclFields := some("g", 2), []ovsdb.Field{
-		nb.ACLTable.Direction.Is(pick("from-lport", "to-lport")), nb.ACLTable.Tier.Is(r.Int64N(4)), nb.ACLTable.Action.Is(pick("allow-related", "allow-stateless", "reject", "pass")),
+		nb.ACLTable.Direction.Is(pick("from-lport", "to-lport")), nb.ACLTable.Tier.Is(r.Int64N(4)),
+		nb.ACLTable.Action.Is(pick("allow-related", "allow-stateless", "reject", "pass")),
 		nb.ACLTable.Match.Is(pick("outport == @g0 || ip4.src == $set", "tcp", "1) || (1")),
 	}
 	changes := [][]ovsdb.Op{
 		{addSwitch(sw)}, {addSwitch(sw)}, {ovsdb.Insert("Logical_Router", id(router), nb.LogicalRouterTable.Name.Is(router))},
 		{ovsdb.Delete(pick("Logical_Switch", "Logical_Router"), id(pick(sw, router)))},
-		{ovsdb.Update("Logical_Router", id(router), nb.LogicalRouterTable.Enabled.Is(r.IntN(4) > 0), nb.LogicalRouterTable.Options.Is(key))},
+		{
+			ovsdb.Update("Logical_Router", id(router), nb.LogicalRouterTable.Enabled.Is(r.IntN(4) > 0),
+				nb.LogicalRouterTable.Options.Is(key)),
+		},
 		addPort(sw, port, portFields...), addPort(sw, port, portFields...), addPort(sw, port, portFields...),
 		{ovsdb.Update(lsp.Table.Name, id(port), portFields[r.IntN(4)])},
 		{ovsdb.Update(lsp.Table.Name, id(port), lsp.Name.Is(pick(some("p", 10), some("rp", 4))))},
 		remove("Logical_Switch", sw, "ports", port),
 		append(remove("Logical_Switch", sw, "ports", port), addPort(some("s", 3), port)[1]),
-		addChild("Logical_Router", router, "ports", lrp.Table.Name, some("rp", 4), lrp.Name.Is(some("rp", 4)), lrp.Peer.IsOrUnset(pick("", "", "rp1")),
+		addChild("Logical_Router", router, "ports", lrp.Table.Name, some("rp", 4), lrp.Name.Is(some("rp", 4)),
+			lrp.Peer.IsOrUnset(pick("", "", "rp1")),
 			lrp.MAC.Is(some("02:00:00:00:01:0", 9)), lrp.Networks.Is(some("10.0.", 2)+".1/24", "fd00::1/64")),
 		remove("Logical_Router", router, "ports", some("rp", 4)),
 		addChild("Logical_Router", router, "static_routes", route.Name, some("route", 6),
-			route.IPPrefix.Is(pick("0.0.0.0/0", "9.9.9.9", "fd09::/64")), route.Nexthop.Is(pick("10.0.0.5", "10.0.1.5", "fd00::5", "discard"))),
+			route.IPPrefix.Is(pick("0.0.0.0/0", "9.9.9.9", "fd09::/64")),
+			route.Nexthop.Is(pick("10.0.0.5", "10.0.1.5", "fd00::5", "discard"))),
 		remove("Logical_Router", router, "static_routes", some("route", 6)),
 		addChild("Logical_Switch", sw, "acls", "ACL", some("acl", 6), aclFields...),
 		addChild("Port_Group", group, "acls", "ACL", some("acl", 6), aclFields...),
@@ -112,7 +121,8 @@ func randomChange(r *rand.Rand) []ovsdb.Op {
 		{ovsdb.Insert("Port_Group", id(group), nb.PortGroupTable.Name.Is(group))},
 		{ovsdb.Update("Port_Group", id(group), nb.PortGroupTable.Ports.Is(id(port), id(some("p", 10))))},
 		{ovsdb.Delete("Port_Group", id(group)), ovsdb.DeleteWhere("Address_Set"),
-			ovsdb.Insert("Address_Set", ovsdb.NewUUID(), nb.AddressSetTable.Name.Is(pick("set", "g0_ip4")), nb.AddressSetTable.Addresses.Is(some("10.0.0.", 9)))},
+			ovsdb.Insert("Address_Set", ovsdb.NewUUID(), nb.AddressSetTable.Name.Is(pick("set", "g0_ip4")),
+				nb.AddressSetTable.Addresses.Is(some("10.0.0.", 9)))},
 	}
 	return changes[r.IntN(len(changes))]
 }
@@ -134,10 +144,12 @@ func (f *fixture) expectSameAsFresh(seed uint64, step int) {
 	before := f.south.Data
 	f.settle()
 	fresh := *f
-	if fresh.restart(); fresh.settle() != 0 {
+	fresh.restart()
+	if fresh.settle() != 0 {
 		f.t.Fatalf("seed %d, step %d: a fresh northd has something to write", seed, step)
 	}
-	if text := f.problems.String(); strings.Contains(text, "internal error") || strings.Contains(text, "refuses") || f.problems.Count() > fresh.problems.Count() {
+	if text := f.problems.String(); strings.Contains(text, "internal error") || strings.Contains(text, "refuses") ||
+		f.problems.Count() > fresh.problems.Count() {
 		f.t.Fatalf("seed %d, step %d: problems:\n%v\nfresh:\n%v", seed, step, f.problems, fresh.problems)
 	}
 	for change := range ovsdb.Changes(before, f.south.Data, sb.LogicalFlowTable.Name) {
@@ -171,7 +183,8 @@ func TestWhatOthersBreakIsRepaired(t *testing.T) {
 func TestABadRowIsNamedAndStopsNoOther(t *testing.T) {
 	f, lsp := newFixture(t), nb.LogicalSwitchPortTable
 	f.apply(addSwitch("s"))
-	f.apply(addPort("s", "bad", lsp.Addresses.Is("02:00:00:00:00:01 10.0.0.300"), lsp.Options.Is(map[string]string{"qos_max_rate": "1000"}))...)
+	f.apply(addPort("s", "bad", lsp.Addresses.Is("02:00:00:00:00:01 10.0.0.300"),
+		lsp.Options.Is(map[string]string{"qos_max_rate": "1000"}))...)
 	f.apply(addPort("s", "good", lsp.Addresses.Is("02:00:00:00:00:02 10.0.0.2"))...)
 	f.settle()
 	want := `Logical_Switch_Port "bad": addresses: "10.0.0.300" is not an IP address` + "\n" +
@@ -180,15 +193,19 @@ func TestABadRowIsNamedAndStopsNoOther(t *testing.T) {
 		t.Errorf("%d bindings, and the problems:\n%v", f.south.Data.Len("Port_Binding"), f.problems)
 	}
 	f.apply(ovsdb.Update(lsp.Table.Name, id("bad"), lsp.Addresses.Is(), lsp.Options.Is(nil)))
-	if f.settle(); len(f.problems) > 0 {
+	f.settle()
+	if len(f.problems) > 0 {
 		t.Errorf("after the repair:\n%v", f.problems)
 	}
 }
 
 func TestAnOptionOfTheWrongFormIsNamed(t *testing.T) {
-	for value, want := range map[string]string{"True": "", "yes": `Logical_Switch "s": other_config:mcast_snoop "yes" is without effect: expected true or false`} {
+	for value, want := range map[string]string{
+		"True": "", "yes": `Logical_Switch "s": other_config:mcast_snoop "yes" is without effect: expected true or false`,
+	} {
 		f := newFixture(t)
-		f.apply(addSwitch("s"), ovsdb.Update("Logical_Switch", id("s"), nb.LogicalSwitchTable.OtherConfig.Is(map[string]string{"mcast_snoop": value})))
+		f.apply(addSwitch("s"), ovsdb.Update("Logical_Switch", id("s"),
+			nb.LogicalSwitchTable.OtherConfig.Is(map[string]string{"mcast_snoop": value})))
 		f.settle()
 		rows := slices.Collect(sb.IPMulticastTable.All(f.south.Data))
 		if snoops, _ := rows[0].Enabled(); snoops != (want == "") || f.problems.String() != want {
@@ -200,8 +217,10 @@ func TestAnOptionOfTheWrongFormIsNamed(t *testing.T) {
 func TestADHCPOptionOfTheWrongFormIsNamed(t *testing.T) {
 	for value, isNamed := range map[string]bool{"True": false, "yes": true} {
 		f, table := newFixture(t), nb.DHCPOptionsTable
-		f.apply(ovsdb.Insert(table.Name, id("o"), table.CIDR.Is("fd00::/64"), table.Options.Is(map[string]string{"dhcpv6_stateless": value})))
-		if f.settle(); strings.Contains(f.problems.String(), "expected true or false") != isNamed {
+		f.apply(ovsdb.Insert(table.Name, id("o"), table.CIDR.Is("fd00::/64"),
+			table.Options.Is(map[string]string{"dhcpv6_stateless": value})))
+		f.settle()
+		if strings.Contains(f.problems.String(), "expected true or false") != isNamed {
 			t.Errorf("with %q the problems are:\n%v", value, f.problems)
 		}
 	}

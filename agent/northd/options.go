@@ -50,16 +50,21 @@ func (n *northd) declareOptions() {
 	n.globalRow = rows.ReadOnly(n.nb, nb.NBGlobalTable.Table)
 	n.southRow = rows.ReadOnly(n.sb, sb.SBGlobalTable.Table)
 	n.globals = derive.Map(n.once, "global options", n.parseGlobalOptions)
-	n.switchRows, n.routerRows = rows.Read(n.nb, nb.LogicalSwitchTable.Table), rows.Read(n.nb, nb.LogicalRouterTable.Table)
+	n.switchRows = rows.Read(n.nb, nb.LogicalSwitchTable.Table)
+	n.routerRows = rows.Read(n.nb, nb.LogicalRouterTable.Table)
 	n.switches = derive.Map(n.switchRows, "switch options", func(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitch) (switchOptions, bool) {
 		get := row.OtherConfig().Get
-		return switchOptions{ovsdb.IsTrue(get("vlan-passthru")), ovsdb.IsTrue(get("mcast_snoop")), ovsdb.IsTrue(get("mcast_flood_unregistered")), ovsdb.IsFalse(get("broadcast-arps-to-all-routers"))}, true
+		return switchOptions{
+			passesTags: ovsdb.IsTrue(get("vlan-passthru")), snoops: ovsdb.IsTrue(get("mcast_snoop")),
+			floodsUnregistered: ovsdb.IsTrue(get("mcast_flood_unregistered")),
+			sparesRouters:      ovsdb.IsFalse(get("broadcast-arps-to-all-routers")),
+		}, true
 	})
 	n.routers = derive.Map(n.routerRows, "router options", parseRouterOptions)
 }
 
 func (n *northd) global(r *derive.Run) globalOptions {
-	options, _ := n.globals.Get(r, rows.Only{})
+	options := n.globals.OrZero(r, rows.Only{})
 	return options
 }
 
@@ -72,7 +77,7 @@ func (n *northd) parseGlobalOptions(r *derive.Run, key rows.Only, _ struct{}) (g
 	}
 	err := checkBoolean(row.Options(), defaultDropKey)
 	if err != nil {
-		south, _ := n.southRow.Get(r, key)
+		south := n.southRow.OrZero(r, key)
 		o.dropsByDefault = !ovsdb.IsFalse(south.Options().Get(defaultDropKey))
 		r.ProblemWith(n.globalRow.Subject(key), "%v, so it counts as %t: its last good value, or else true", err, o.dropsByDefault)
 	}
@@ -104,7 +109,8 @@ func parseRouterOptions(r *derive.Run, _ ovsdb.UUID, row nb.LogicalRouter) (rout
 		return o, true
 	}
 	o.dnatSources = parseAddresses(r, "options:dnat_force_snat_ip", get("dnat_force_snat_ip"))
-	if o.balancesFromPort = get("lb_force_snat_ip") == "router_ip"; !o.balancesFromPort {
+	o.balancesFromPort = get("lb_force_snat_ip") == "router_ip"
+	if !o.balancesFromPort {
 		o.balancedSources = parseAddresses(r, "options:lb_force_snat_ip", get("lb_force_snat_ip"))
 	}
 	return o, true

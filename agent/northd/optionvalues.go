@@ -31,7 +31,8 @@ func numberOf(bits int) func(string) bool {
 var forms = []form{
 	{"true or false", func(value string) bool { return ovsdb.IsTrue(value) || ovsdb.IsFalse(value) }, strings.Fields(`
 		use_ct_inv_match ignore_lsp_down vxlan_mode mac_only vlan-passthru broadcast-arps-to-all-routers mcast_snoop mcast_querier
-		mcast_flood_unregistered exclude-lb-vips-from-garp localnet_learn_fdb disable_garp_rarp disable_arp_nd_rsp mcast_flood mcast_flood_reports
+		mcast_flood_unregistered exclude-lb-vips-from-garp localnet_learn_fdb disable_garp_rarp disable_arp_nd_rsp mcast_flood ` +
+		`mcast_flood_reports
 		mcast_relay dynamic_neigh_routers always_learn_from_arp_request reside-on-redirect-chassis send_periodic ecmp_symmetric_reply
 		reject skip_snat ct_flush ovn-owned dhcpv6_stateless`)},
 	{"a whole number", numberOf(31), strings.Fields(`

@@ -56,7 +56,7 @@ func (n *northd) declarePolicies(sessions bfdSessions) {
 	members.Describe(func(m link) string { return all.Subject(m.Right) })
 	named := derive.NewCollector[ovsdb.UUID, string](n.engine, "policy chain")
 	derive.Each(members, "policy chain", func(r *derive.Run, m link, _ struct{}) {
-		row, _ := all.Get(r, m.Right)
+		row := all.OrZero(r, m.Right)
 		if name, _ := row.Chain(); name != "" {
 			named.Emit(r, m.Left, name)
 		}
@@ -66,8 +66,8 @@ func (n *northd) declarePolicies(sessions bfdSessions) {
 		f.add(pipeline.RouterInPolicy, 0, lflow.True, pipeline.JumpTo(pipeline.RouterInARPResolve))
 	})
 	derive.Each(members, "policy", func(r *derive.Run, m link, _ struct{}) {
-		row, _ := all.Get(r, m.Right)
-		names, _ := chains.Get(r, m.Left)
+		row := all.OrZero(r, m.Right)
+		names := chains.OrZero(r, m.Left)
 		kind := policyRows
 		kind.check = func(row nb.LogicalRouterPolicy) error {
 			if target, _ := row.JumpChain(); row.Action() == nb.LogicalRouterPolicyActionJump && numberIn(names, target) == 0 {
@@ -116,11 +116,13 @@ func (n *northd) addPolicy(f flowSet, v version[nb.LogicalRouterPolicy], chains 
 		f.add(pipeline.RouterInPolicy, priority, match, then(first, pipeline.JumpTo(pipeline.RouterInARPResolve))...)
 	case nb.LogicalRouterPolicyActionJump:
 		target, _ := row.JumpChain()
-		f.add(pipeline.RouterInPolicy, priority, match, then(first, lflow.Set(pipeline.PolicyChain, numberIn(chains, target)), pipeline.JumpTo(pipeline.RouterInPolicy))...)
+		f.add(pipeline.RouterInPolicy, priority, match,
+			then(first, lflow.Set(pipeline.PolicyChain, numberIn(chains, target)), pipeline.JumpTo(pipeline.RouterInPolicy))...)
 	default:
 		hops := n.hopsOf(f.run, f.datapath, row, sessions)
 		if len(hops) > 0 {
-			fork{pipeline.RouterInPolicy, pipeline.RouterInPolicyECMP, pipeline.RouterInARPResolve}.add(f, priority, match, first, hops, nil)
+			fork{pipeline.RouterInPolicy, pipeline.RouterInPolicyECMP, pipeline.RouterInARPResolve}.add(f, priority, match, first, hops,
+				nil)
 		}
 	}
 }

@@ -27,11 +27,12 @@ var qosRows = rowKind[nb.QoS]{
 func (n *northd) declareQoS() *datapathSet {
 	n.claimColumns("Logical_Switch", "qos_rules")
 	n.claimColumns("QoS", "priority direction match action bandwidth")
-	rules, switches := rows.Read(n.nb, nb.QoSTable.Table), derive.NewSet[ovsdb.UUID](n.engine, "switch with QoS")
+	rules := rows.Read(n.nb, nb.QoSTable.Table)
+	switches := derive.NewSet[ovsdb.UUID](n.engine, "switch with QoS")
 	members := rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.QoSRules)
 	members.Describe(func(m link) string { return rules.Subject(m.Right) })
 	derive.Each(members, "QoS", func(r *derive.Run, m link, _ struct{}) {
-		row, _ := rules.Get(r, m.Right)
+		row := rules.OrZero(r, m.Right)
 		for _, v := range inForce(n, r, qosRows, row.Row) {
 			s := ingressACLs
 			if v.row.Direction() == nb.QoSDirectionToLport {

@@ -26,7 +26,8 @@ func (n *northd) declareResponders() {
 		}
 		addProxy(f, p.proxy)
 		// An answer would lack the tag that the question had.
-		if s, _ := n.switches.Get(f.run, p.onSwitch); p.unknown || p.silent || s.passesTags || p.kind == virtualPort || p.kind == externalPort {
+		if s := n.switches.OrZero(f.run, p.onSwitch); p.unknown || p.silent || s.passesTags || p.kind == virtualPort ||
+			p.kind == externalPort {
 			return
 		}
 		if !n.global(f.run).answersIfDown && p.kind != localPort && !n.upPorts.Has(f.run, f.origin) {
@@ -55,7 +56,8 @@ func addProxy(f flowSet, proxy ether.Station) {
 			// A workload that checks its own address must not find it taken.
 			f.add(pipeline.SwitchInARPResponse, 31, lflow.And(asked, lflow.IP6Src.Is(netip.IPv6Unspecified())), lflow.Next)
 		}
-		f.answer(pipeline.SwitchInARPResponse, 30, lflow.And(pipeline.FromRouter.Is(false), asked), lflow.FamilyOf(network.Addr()), from(proxy.MAC), true)
+		f.answer(pipeline.SwitchInARPResponse, 30, lflow.And(pipeline.FromRouter.Is(false), asked), lflow.FamilyOf(network.Addr()),
+			from(proxy.MAC), true)
 	}
 }
 
@@ -86,7 +88,8 @@ func (s flowSet) answer(at pipeline.Stage, priority int, asked lflow.Match, f lf
 	if isRouter {
 		advertise = lflow.NDNARouter
 	}
-	s.limited("nd-na").add(at, priority, asked, advertise(sendBack(mac(lflow.EthSrc), lflow.Move(lflow.IP6Src, lflow.NDTarget), mac(lflow.NDTLL))...))
+	s.limited("nd-na").add(at, priority, asked,
+		advertise(sendBack(mac(lflow.EthSrc), lflow.Move(lflow.IP6Src, lflow.NDTarget), mac(lflow.NDTLL))...))
 }
 
 // declareVirtualPorts binds a virtual port to the parent that claims its address.
@@ -111,7 +114,8 @@ func (n *northd) declareVirtualPorts() {
 		}
 		for _, name := range ether.SplitList(row.Options().Get("virtual-parents")) {
 			if _, parent, _ := n.switchPortsByName.First(r, name); parent.onSwitch == p.onSwitch {
-				n.flowsOn(r, p.onSwitch, id).onlyAt(name).add(pipeline.SwitchInARPResponse, 105, lflow.And(lflow.Inport.Is(name), claims), lflow.BindVirtual(p.name), lflow.Next)
+				n.flowsOn(r, p.onSwitch, id).onlyAt(name).add(pipeline.SwitchInARPResponse, 105, lflow.And(lflow.Inport.Is(name), claims),
+					lflow.BindVirtual(p.name), lflow.Next)
 			}
 		}
 	})
@@ -119,10 +123,12 @@ func (n *northd) declareVirtualPorts() {
 
 // declareExternalPorts lets only the chassis that has an external port be its router.
 func (n *northd) declareExternalPorts() {
-	externals := derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) { return p.onSwitch, p.kind == externalPort })
+	externals := derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) {
+		return p.onSwitch, p.kind == externalPort
+	})
 	derive.Each(derive.Join(externals, n.links, "external port"), "external port", func(r *derive.Run, pair link, onSwitch ovsdb.UUID) {
-		p, _ := n.switchPorts.Get(r, pair.Left)
-		router, _ := n.switchPorts.Get(r, pair.Right)
+		p := n.switchPorts.OrZero(r, pair.Left)
+		router := n.switchPorts.OrZero(r, pair.Right)
 		forRouter := []lflow.Match{lflow.EthDst.Is(router.gateway.MAC)}
 		for _, ip := range router.gateway.IPs {
 			forRouter = append(forRouter, asksFor(ip.Addr()))

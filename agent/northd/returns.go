@@ -51,9 +51,11 @@ func (n *northd) declareReturns() {
 		f.add(pipeline.SwitchOutStateful, 105, lflow.And(isCarriedInward, isRequest), keep, lflow.Next)
 	})
 	derive.Each(routerMACs, "way back", func(r *derive.Run, id ovsdb.UUID, mac ether.MAC) {
-		f, restore := n.flowsOn(r, id, id), lflow.Set(lflow.EthSrc, mac)
+		f := n.flowsOn(r, id, id)
+		restore := lflow.Set(lflow.EthSrc, mac)
 		f.add(pipeline.SwitchInARPResponse, 25, lflow.And(lflow.IsIP, lflow.CTReply, hasEntrance),
-			lflow.Set(lflow.PktMark, balance.Entrance(0).Outward()), lflow.Move(markedEntrance, keptEntrance), lflow.Set(lflow.EthDst, mac), lflow.Next)
+			lflow.Set(lflow.PktMark, balance.Entrance(0).Outward()), lflow.Move(markedEntrance, keptEntrance), lflow.Set(lflow.EthDst, mac),
+			lflow.Next)
 		f.add(pipeline.SwitchOutApplyPortSec, 10, isCarried, restore, lflow.Output)
 		// A routed packet reaches another host's port by the physical network, and takes its Entrance along.
 		for _, uplink := range n.localnets.All(r, id) {
@@ -76,7 +78,8 @@ func (n *northd) declareReturns() {
 			return
 		}
 		inForce.Add(r, rows.Only{})
-		f, from := n.flowsOn(r, p.onSwitch, id).onlyAt(p.name), lflow.Inport.Is(p.name)
+		f := n.flowsOn(r, p.onSwitch, id).onlyAt(p.name)
+		from := lflow.Inport.Is(p.name)
 		own := []lflow.Match{lflow.EthMcast, lflow.IP6Src.In(netip.MustParsePrefix("fe80::/10"))}
 		for _, station := range p.stations {
 			for _, ip := range station.IPs {
@@ -84,7 +87,8 @@ func (n *northd) declareReturns() {
 			}
 		}
 		f.add(pipeline.SwitchInARPResponse, 22, lflow.And(from, lflow.Or(own...)), lflow.Set(lflow.PktMark, 0), lflow.Next)
-		f.add(pipeline.SwitchInARPResponse, 21, lflow.And(from, lflow.IsIP), lflow.Set(lflow.PktMark, balance.Entrance(number).Inward()), lflow.Next)
+		f.add(pipeline.SwitchInARPResponse, 21, lflow.And(from, lflow.IsIP), lflow.Set(lflow.PktMark, balance.Entrance(number).Inward()),
+			lflow.Next)
 	})
 	n.hasEntrances = derive.Distinct(inForce)
 }

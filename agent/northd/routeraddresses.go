@@ -27,10 +27,12 @@ func (n *northd) declareRouterAddresses() {
 		n.keepFromRouters(f.run, p, p.MAC)
 	})
 	derive.Each(n.nats, "NAT address", func(r *derive.Run, m link, t nat) {
-		f, asked := n.flowsOn(r, m.Left, m.Left), asksFor(t.external)
-		if f.answer(pipeline.RouterInIPInput, 88, asked, t.family(), fromInport, true); !t.gateway.isGateway {
+		f := n.flowsOn(r, m.Left, m.Left)
+		asked := asksFor(t.external)
+		f.answer(pipeline.RouterInIPInput, 88, asked, t.family(), fromInport, true)
+		if !t.gateway.isGateway {
 			for _, a := range n.attachmentsFor(r, m.Left, t.external) {
-				p, _ := n.routerPorts.Get(r, a.port)
+				p := n.routerPorts.OrZero(r, a.port)
 				all.Add(r, routerAddress{p.name, t.external})
 			}
 			return
@@ -43,7 +45,8 @@ func (n *northd) declareRouterAddresses() {
 		f.add(pipeline.RouterInIPInput, 89, asked, lflow.Drop)
 		if _, l, isLinked := n.linksByPeer.First(r, t.gateway.name); t.floats && isLinked {
 			n.admit(f, t.gateway, lflow.And(lflow.EthDst.Is(t.floatingMAC), t.here()))
-			n.flowsOn(r, l.onSwitch, m.Right).add(pipeline.SwitchInL2Lookup, 55, lflow.And(lflow.EthDst.Is(t.floatingMAC), t.here()), outputTo(l.name)...)
+			n.flowsOn(r, l.onSwitch, m.Right).add(pipeline.SwitchInL2Lookup, 55, lflow.And(lflow.EthDst.Is(t.floatingMAC), t.here()),
+				outputTo(l.name)...)
 			n.keepFromRouters(r, t.gateway, t.floatingMAC)
 		}
 	})
@@ -60,16 +63,18 @@ func (n *northd) declareRouterAddresses() {
 // keepFromRouters spares the other routers on a switch the requests that one sends.
 func (n *northd) keepFromRouters(r *derive.Run, p routerPort, mac ether.MAC) {
 	if id, l, ok := n.linksByPeer.First(r, p.name); ok {
-		n.flowsOn(r, l.onSwitch, id).add(pipeline.SwitchInL2Lookup, 75, lflow.And(lflow.EthMcast, lflow.EthSrc.Is(mac), isSolicitation), outputTo(hostPorts.name)...)
+		n.flowsOn(r, l.onSwitch, id).add(pipeline.SwitchInL2Lookup, 75, lflow.And(lflow.EthMcast, lflow.EthSrc.Is(mac), isSolicitation),
+			outputTo(hostPorts.name)...)
 	}
 }
 
 func (n *northd) declareVIPAddresses(all derive.Set[routerAddress]) {
 	answer := func(r *derive.Run, id ovsdb.UUID, ip netip.Addr) {
-		p, _ := n.routerPorts.Get(r, id)
+		p := n.routerPorts.OrZero(r, id)
 		all.Add(r, routerAddress{p.name, ip})
 		f := n.flowsOn(r, p.router, p.router)
-		if f.answer(pipeline.RouterInIPInput, 86, asksFor(ip), lflow.FamilyOf(ip), fromInport, true); p.isGateway {
+		f.answer(pipeline.RouterInIPInput, 86, asksFor(ip), lflow.FamilyOf(ip), fromInport, true)
+		if p.isGateway {
 			f.add(pipeline.RouterInIPInput, 87, lflow.And(lflow.Inport.Is(p.name), asksFor(ip), lflow.Not(p.here())), lflow.Drop)
 		}
 	}
@@ -85,7 +90,7 @@ func (n *northd) declareVIPAddresses(all derive.Set[routerAddress]) {
 			}
 		case v.responder == "reachable":
 			for _, a := range n.attachmentsFor(r, ovsdb.UUID{}, ip) {
-				if p, _ := n.routerPorts.Get(r, a.port); n.audiences.Has(r, link{Left: v.routers, Right: p.router}) {
+				if p := n.routerPorts.OrZero(r, a.port); n.audiences.Has(r, link{Left: v.routers, Right: p.router}) {
 					answer(r, a.port, ip)
 				}
 			}

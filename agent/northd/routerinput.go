@@ -32,7 +32,8 @@ func (m icmpMessage) is(f lflow.Family) lflow.Match {
 
 func (m icmpMessage) set(f lflow.Family, then ...lflow.Action) []lflow.Action {
 	numbers := lflow.Pick(f, m[0], m[1])
-	return append(lflow.Actions{lflow.Set(f.ICMPType(), numbers[0]), lflow.Set(f.ICMPCode(), numbers[1]), lflow.Set(lflow.IPTTL, 255)}, then...)
+	return append(lflow.Actions{lflow.Set(f.ICMPType(), numbers[0]), lflow.Set(f.ICMPCode(), numbers[1]), lflow.Set(lflow.IPTTL, 255)},
+		then...)
 }
 
 var (
@@ -49,7 +50,8 @@ func (n *northd) declareRouterInput() {
 	n.onEvery(routerKind, "router input", func(f flowSet) {
 		f.add(pipeline.RouterInAdmission, 100, lflow.Or(lflow.VLANPresent, lflow.EthSrc.Bit(40)), lflow.Drop)
 		f.add(pipeline.RouterInAdmission, 0, lflow.True, lflow.Drop)
-		f.add(pipeline.RouterInIPInput, 100, lflow.Or(lflow.IP4SrcMcast, lflow.IP4Src.In(thisNetwork, loopback, broadcast), lflow.IP4Dst.In(thisNetwork, loopback)), lflow.Drop)
+		f.add(pipeline.RouterInIPInput, 100, lflow.Or(lflow.IP4SrcMcast, lflow.IP4Src.In(thisNetwork, loopback, broadcast),
+			lflow.IP4Dst.In(thisNetwork, loopback)), lflow.Drop)
 		f.add(pipeline.RouterInIPInput, 85, lflow.Or(lflow.IsARP, lflow.IsND, lflow.IsNDRS, lflow.IsNDRA), lflow.Drop)
 		f.add(pipeline.RouterInIPInput, 81, isStream, lflow.Drop)
 		f.add(pipeline.RouterInIPInput, 50, lflow.EthBcast, lflow.Drop)
@@ -68,7 +70,8 @@ func (n *northd) declareRouterInput() {
 		if _, l, _ := n.linksByPeer.First(f.run, p.name); len(l.proxy.IPs) > 0 && l.proxy.MAC != p.MAC {
 			macs = append(macs, l.proxy.MAC)
 		}
-		if n.admit(f, p, lflow.Or(lflow.EthMcast, lflow.And(lflow.EthDst.In(macs...), p.here()))); !p.enabled {
+		n.admit(f, p, lflow.Or(lflow.EthMcast, lflow.And(lflow.EthDst.In(macs...), p.here())))
+		if !p.enabled {
 			f.add(pipeline.RouterOutDelivery, 100, lflow.Outport.Is(p.name), lflow.Drop)
 		}
 		seen := map[lflow.Family]bool{}
@@ -87,9 +90,10 @@ func (n *northd) admit(f flowSet, p routerPort, match lflow.Match) {
 	if !p.enabled {
 		return
 	}
-	match, actions := lflow.And(lflow.Inport.Is(p.name), match), lflow.Actions{lflow.Set(pipeline.InportMAC, p.MAC), lflow.Next}
+	match = lflow.And(lflow.Inport.Is(p.name), match)
+	actions := lflow.Actions{lflow.Set(pipeline.InportMAC, p.MAC), lflow.Next}
 	if p.routeTable != "" {
-		names, _ := n.routeTables.Get(f.run, p.router)
+		names := n.routeTables.OrZero(f.run, p.router)
 		actions = slices.Insert(actions, 0, lflow.Set(pipeline.RouteTable, numberIn(names, p.routeTable)))
 	}
 	n.addMeasured(f, p, pipeline.RouterInAdmission, match, actions)
@@ -99,7 +103,8 @@ func (n *northd) admit(f flowSet, p routerPort, match lflow.Match) {
 func numberIn(names []string, name string) uint64 { return uint64(slices.Index(names, name) + 1) }
 
 func (n *northd) addOwnAddress(f flowSet, p routerPort, network netip.Prefix) {
-	ip, family := network.Addr(), lflow.FamilyOf(network.Addr())
+	ip := network.Addr()
+	family := lflow.FamilyOf(network.Addr())
 	asked := lflow.And(lflow.Inport.Is(p.name), asksFor(ip))
 	if family == lflow.IPv4 {
 		spoofed := []netip.Addr{ip}
@@ -124,9 +129,11 @@ func (n *northd) addOwnAddress(f flowSet, p routerPort, network netip.Prefix) {
 	}
 	f.limited("tcp-reset").add(pipeline.RouterInIPInput, 80, lflow.And(toRouter, notLater, lflow.IsTCP), lflow.TCPReset(turn...))
 	f.limited("tcp-reset").add(pipeline.RouterInIPInput, 80, lflow.And(toRouter, notLater, lflow.IsSCTP), lflow.SCTPAbort(turn...))
-	f.limitedICMP(family).add(pipeline.RouterInIPInput, 80, lflow.And(toRouter, notLater, lflow.IsUDP), family.ICMP(portUnreachable.set(family, turn...)...))
+	f.limitedICMP(family).add(pipeline.RouterInIPInput, 80, lflow.And(toRouter, notLater, lflow.IsUDP),
+		family.ICMP(portUnreachable.set(family, turn...)...))
 	f.add(pipeline.RouterInIPInput, 75, lflow.And(toRouter, family.IsICMP()), lflow.Drop)
-	f.limitedICMP(family).add(pipeline.RouterInIPInput, 70, lflow.And(toRouter, notLater), family.ICMP(unknownProtocol.set(family, turn...)...))
+	f.limitedICMP(family).add(pipeline.RouterInIPInput, 70, lflow.And(toRouter, notLater),
+		family.ICMP(unknownProtocol.set(family, turn...)...))
 	f.add(pipeline.RouterInIPInput, 60, toRouter, lflow.Drop)
 }
 
@@ -134,7 +141,8 @@ func (n *northd) addOwnAddress(f flowSet, p routerPort, network netip.Prefix) {
 // otherwise from the port's first of that family.
 func addTimeExceeded(f flowSet, p routerPort, network netip.Prefix, isFirst bool) {
 	family := lflow.FamilyOf(network.Addr())
-	priority, sender := 32, family.Src().In(network)
+	priority := 32
+	sender := family.Src().In(network)
 	if isFirst {
 		priority, sender = 31, family.IsIP()
 	}

@@ -53,13 +53,14 @@ func (n *northd) declareRouterPorts() {
 	n.claimColumns("Logical_Router", "ports")
 	n.claimColumns("Logical_Router_Port", "name mac networks peer enabled")
 	routers := derive.ByRight(rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.Ports))
-	n.routerPorts = derive.Map(n.routerPortRows, "router port", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalRouterPort) (routerPort, bool) {
-		router, ok := parentOf(r, routers, id)
-		if !ok || !n.bound.Has(r, router) || !isUsableName(r, row.Name()) {
-			return routerPort{}, false
-		}
-		return n.parseRouterPort(r, router, row)
-	})
+	n.routerPorts = derive.Map(n.routerPortRows, "router port",
+		func(r *derive.Run, id ovsdb.UUID, row nb.LogicalRouterPort) (routerPort, bool) {
+			router, ok := parentOf(r, routers, id)
+			if !ok || !n.bound.Has(r, router) || !isUsableName(r, row.Name()) {
+				return routerPort{}, false
+			}
+			return n.parseRouterPort(r, router, row)
+		})
 	n.routerPortsByName = derive.NewIndex(n.routerPorts, func(_ ovsdb.UUID, p routerPort) (string, bool) { return p.name, true })
 	n.portsOfRouter = derive.NewIndex(n.routerPorts, func(_ ovsdb.UUID, p routerPort) (ovsdb.UUID, bool) { return p.router, true })
 }
@@ -74,11 +75,12 @@ func isUsableName(r *derive.Run, name string) bool {
 }
 
 func (n *northd) parseRouterPort(r *derive.Run, router ovsdb.UUID, row nb.LogicalRouterPort) (p routerPort, ok bool) {
-	options, _ := n.routers.Get(r, router)
+	options := n.routers.OrZero(r, router)
 	get := row.Options().Get
 	p = routerPort{
 		name: row.Name(), router: router, enabled: isEnabled(row.Enabled()), chassis: options.chassis, routeTable: get("route_table"),
-		followsGateway: ovsdb.IsTrue(get("reside-on-redirect-chassis")), floodsStreams: ovsdb.IsTrue(get("mcast_flood")), mtuBypass: get("gateway_mtu_bypass"),
+		followsGateway: ovsdb.IsTrue(get("reside-on-redirect-chassis")), floodsStreams: ovsdb.IsTrue(get("mcast_flood")),
+		mtuBypass: get("gateway_mtu_bypass"),
 	}
 	p.peer, _ = row.Peer()
 	var err error
@@ -96,13 +98,15 @@ func (n *northd) parseRouterPort(r *derive.Run, router ovsdb.UUID, row nb.Logica
 	p.IPs = append(p.IPs, netip.PrefixFrom(p.MAC.LinkLocal(), 64))
 
 	_, hasGroup := row.HAChassisGroup()
-	if p.isGateway = hasGroup || row.GatewayChassis().Len() > 0; p.isGateway && p.chassis != "" {
+	p.isGateway = hasGroup || row.GatewayChassis().Len() > 0
+	if p.isGateway && p.chassis != "" {
 		r.Problem("its gateway chassis are without effect, as its router has options:chassis")
 		p.isGateway = false
 	}
 	const leastMTU, mostMTU = 68, 65535 - 18
 	if text := get("gateway_mtu"); text != "" {
-		if p.mtu, _ = strconv.Atoi(text); p.mtu < leastMTU {
+		p.mtu, _ = strconv.Atoi(text)
+		if p.mtu < leastMTU {
 			r.Problem("options:gateway_mtu %q is not a number from %d up", text, leastMTU)
 			p.mtu = 0
 		}

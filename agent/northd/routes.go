@@ -133,7 +133,7 @@ func (n *northd) declareStaticRoutes(routes *derive.Collector[routeKey, route], 
 				}
 				continue
 			}
-			if router, _ := n.routers.Get(r, m.Left); way.symmetric && router.chassis == "" {
+			if router := n.routers.OrZero(r, m.Left); way.symmetric && router.chassis == "" {
 				r.Problem("ecmp_symmetric_reply on the route to %v is without effect unless options:chassis is set", key.prefix)
 				way.symmetric = false
 			}
@@ -180,20 +180,23 @@ func (n *northd) parseRoute(r *derive.Run, router ovsdb.UUID, row nb.LogicalRout
 func (n *northd) findHop(r *derive.Run, router ovsdb.UUID, nexthop, port string, family lflow.Family) (h hop, err error) {
 	if nexthop != "" || port == "" {
 		via, err := ether.ParseIP(nexthop)
-		if h.via = via.Addr(); err != nil || !via.IsSingleIP() {
+		h.via = via.Addr()
+		if err != nil || !via.IsSingleIP() {
 			return h, fmt.Errorf("the next hop %q is not one IP address", nexthop)
 		}
 		family = lflow.FamilyOf(h.via)
 	}
 	if port == "" {
 		for _, a := range n.attachmentsFor(r, router, h.via) {
-			p, _ := n.routerPorts.Get(r, a.port)
+			p := n.routerPorts.OrZero(r, a.port)
 			return hop{port: p.name, via: h.via, source: a.address.Addr(), mac: p.MAC}, nil
 		}
 		return h, fmt.Errorf("the next hop %v is on none of the router's networks", h.via)
 	}
 	_, p, _ := n.routerPortsByName.First(r, port)
-	h.port, h.mac, h.source = p.name, p.MAC, p.address(family)
+	h.port = p.name
+	h.mac = p.MAC
+	h.source = p.address(family)
 	if at := slices.IndexFunc(p.IPs, func(network netip.Prefix) bool { return network.Contains(h.via) }); at >= 0 {
 		h.source = p.IPs[at].Addr()
 	}
@@ -224,7 +227,8 @@ type fork struct{ choose, take, past pipeline.Stage }
 // add needs no number for a set of hops: the second stage finds it by the same match.
 func (k fork) add(f flowSet, priority int, match lflow.Match, first lflow.Actions, hops []hop, selection []string) {
 	if len(hops) == 1 {
-		f.backing(hops[0].backup).add(k.choose, priority, match, slices.Concat(first, hops[0].take(f), lflow.Actions{pipeline.JumpTo(k.past)})...)
+		f.backing(hops[0].backup).add(k.choose, priority, match,
+			slices.Concat(first, hops[0].take(f), lflow.Actions{pipeline.JumpTo(k.past)})...)
 		return
 	}
 	for i, h := range hops {
@@ -232,19 +236,22 @@ func (k fork) add(f flowSet, priority int, match lflow.Match, first lflow.Action
 	}
 	if slices.Contains(selection, "tp_src") || slices.Contains(selection, "tp_dst") {
 		// A field that the packet lacks is left out of the hash.
-		selection = slices.Concat([]string{"ip_proto"}, hashFields(selection, of.TCP), hashFields(selection, of.UDP), hashFields(selection, of.SCTP))
+		selection = slices.Concat([]string{"ip_proto"}, hashFields(selection, of.TCP), hashFields(selection, of.UDP),
+			hashFields(selection, of.SCTP))
 		slices.Sort(selection)
 	}
 	f.add(k.choose, priority, match, then(first, lflow.Select(pipeline.ChosenHop, len(hops), slices.Compact(selection)...))...)
 }
 
 func (n *northd) addRoute(r *derive.Run, key routeKey, ways []route) {
-	f, family := n.flowsOn(r, key.router, ways[0].origin), lflow.FamilyOf(key.prefix.Addr())
+	f := n.flowsOn(r, key.router, ways[0].origin)
+	family := lflow.FamilyOf(key.prefix.Addr())
 	near, far := family.Src(), family.Dst()
 	if key.kind == bySource {
 		near, far = far, near
 	}
-	match, priority := far.In(key.prefix), key.priority()
+	match := far.In(key.prefix)
+	priority := key.priority()
 	if key.inport != "" {
 		match = lflow.And(lflow.Inport.Is(key.inport), match)
 	}
@@ -260,24 +267,29 @@ func (n *northd) addRoute(r *derive.Run, key routeKey, ways []route) {
 	var hops []hop
 	var selection []string
 	for _, way := range ways {
-		if hops = append(hops, way.hop); len(selection) == 0 {
+		hops = append(hops, way.hop)
+		if len(selection) == 0 {
 			selection = slices.Clone(way.hashFields)
 		}
 		if way.symmetric {
 			n.addSymmetry(f, way.hop, match, near.In(key.prefix))
 		}
 	}
-	fork{pipeline.RouterInIPRouting, pipeline.RouterInIPRoutingECMP, pipeline.RouterInPolicy}.add(f, priority, match, lflow.Actions{lflow.DecTTL}, hops, selection)
+	fork{pipeline.RouterInIPRouting, pipeline.RouterInIPRoutingECMP, pipeline.RouterInPolicy}.add(f, priority, match,
+		lflow.Actions{lflow.DecTTL}, hops, selection)
 }
 
 // addSymmetry notes in a connection the neighbour that it came by, and sends its answers there.
 func (n *northd) addSymmetry(f flowSet, h hop, outward, inward lflow.Match) {
-	port, _ := n.boundPorts.Get(f.run, h.port)
-	noted, inward := lflow.CTReplyPort.Is(uint64(cmp.Or(port.key, 1<<16-1))), lflow.And(lflow.Inport.Is(h.port), inward)
+	port := n.boundPorts.OrZero(f.run, h.port)
+	noted := lflow.CTReplyPort.Is(uint64(cmp.Or(port.key, 1<<16-1)))
+	inward = lflow.And(lflow.Inport.Is(h.port), inward)
 	f.add(pipeline.RouterInDefrag, 90, lflow.Or(inward, outward), lflow.CTNext(lflow.DNATZone))
 	f.add(pipeline.RouterInECMPStateful, 100, lflow.And(inward, lflow.Or(lflow.CTNew, lflow.CTEstablished)),
 		lflow.CTCommit(lflow.Move(lflow.CTReplyMAC, lflow.EthSrc), lflow.Set(lflow.CTReplyPort, uint64(port.key))), lflow.Next)
 	// Hardware cannot copy a part of the label.
-	f.add(pipeline.RouterInIPRouting, replyPriority, lflow.And(noted, outward), lflow.DecTTL, lflow.Set(lflow.FlagsLoopback, true), lflow.Set(lflow.EthSrc, h.mac),
-		lflow.Set(lflow.Outport, h.port), lflow.Move(pipeline.SavedLabel, lflow.CTLabel), lflow.Move(lflow.EthDst, pipeline.SavedLabel.Bits(32, 79).AsMAC()), pipeline.JumpTo(pipeline.RouterInCheckPacketLen))
+	f.add(pipeline.RouterInIPRouting, replyPriority, lflow.And(noted, outward), lflow.DecTTL, lflow.Set(lflow.FlagsLoopback, true),
+		lflow.Set(lflow.EthSrc, h.mac),
+		lflow.Set(lflow.Outport, h.port), lflow.Move(pipeline.SavedLabel, lflow.CTLabel), lflow.Move(lflow.EthDst,
+			pipeline.SavedLabel.Bits(32, 79).AsMAC()), pipeline.JumpTo(pipeline.RouterInCheckPacketLen))
 }

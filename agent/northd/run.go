@@ -106,7 +106,8 @@ type northd struct {
 func newNorthd(reporter derive.Reporter) *northd {
 	e := derive.New(reporter)
 	n := &northd{engine: e, nb: rows.NewFeed(e), sb: rows.NewFeed(e), once: rows.Once(e), claims: claims{}}
-	n.toNB, n.toSB = rows.NewSink(n.nb, reporter), rows.NewSink(n.sb, reporter)
+	n.toNB = rows.NewSink(n.nb, reporter)
+	n.toSB = rows.NewSink(n.sb, reporter)
 
 	n.declareOptions()
 	n.declareBackups()

@@ -22,9 +22,10 @@ func (n *northd) declarePortSecurity() {
 		f.add(pipeline.SwitchOutApplyPortSec, 50, pipeline.Insecure, lflow.Drop)
 		f.add(pipeline.SwitchOutApplyPortSec, 0, lflow.True, lflow.Output)
 	})
-	n.onSome(derive.Where(n.switches, "switch that passes tags", func(s switchOptions) bool { return s.passesTags }), "tags", func(f flowSet) {
-		f.add(pipeline.SwitchInCheckPortSec, 90, lflow.VLANPresent, lflow.CheckInPortSec(pipeline.Insecure), lflow.Next)
-	})
+	n.onSome(derive.Where(n.switches, "switch that passes tags", func(s switchOptions) bool { return s.passesTags }), "tags",
+		func(f flowSet) {
+			f.add(pipeline.SwitchInCheckPortSec, 90, lflow.VLANPresent, lflow.CheckInPortSec(pipeline.Insecure), lflow.Next)
+		})
 	n.eachSwitchPort("disabled port", func(f flowSet, p switchPort) {
 		if !p.enabled {
 			f.onlyAt(p.name).add(pipeline.SwitchInCheckPortSec, 100, lflow.Inport.Is(p.name), lflow.Drop)

@@ -48,7 +48,8 @@ func (n *northd) declareAddressSets() {
 		n.sets.Want(r, name, as.Name.Is(name))
 		known.Add(r, lflow.SetName{Name: name})
 	}
-	groupRows, setRows := rows.Read(n.nb, nb.PortGroupTable.Table), rows.Read(n.nb, nb.AddressSetTable.Table)
+	groupRows := rows.Read(n.nb, nb.PortGroupTable.Table)
+	setRows := rows.Read(n.nb, nb.AddressSetTable.Table)
 	n.groupNames = derive.Map(groupRows, "port group", func(r *derive.Run, _ ovsdb.UUID, g nb.PortGroup) (string, bool) {
 		for _, family := range families {
 			want(r, setOf(g.Name(), family))
@@ -75,7 +76,7 @@ func (n *northd) declareAddresses() {
 	damaged := derive.NewSet[string](n.engine, "damaged address set")
 	members := rows.ReadMembers(n.nb, nb.AddressSetTable.Table, nb.AddressSetTable.Addresses)
 	derive.Each(members, "address", func(r *derive.Run, m derive.Pair[ovsdb.UUID, string], _ struct{}) {
-		name, _ := n.setNames.Get(r, m.Left)
+		name := n.setNames.OrZero(r, m.Left)
 		err := lflow.CheckMember(m.Right)
 		if err != nil {
 			present, exists := n.presentSets.Get(r, name)
@@ -124,23 +125,24 @@ func (n *northd) retainSet(r *derive.Run, set lflow.SetName) bool {
 func (n *northd) declarePortGroups() *derive.Table[link, struct{}] {
 	n.claimColumns("Port_Group", "name ports")
 	spans := derive.NewSet[link](n.engine, "switch of a port group")
-	derive.Each(rows.ReadMembers(n.nb, nb.PortGroupTable.Table, nb.PortGroupTable.Ports), "port group member", func(r *derive.Run, m link, _ struct{}) {
-		group, _ := n.groupNames.Get(r, m.Left)
-		p, ok := n.switchPorts.Get(r, m.Right)
-		if !ok {
-			return
-		}
-		spans.Add(r, link{Left: m.Left, Right: p.onSwitch})
-		datapath, _ := n.bound.Get(r, p.onSwitch)
-		part := fmt.Sprintf("%d_%s", datapath.key, group)
-		n.parts.Want(r, part, sb.PortGroupTable.Name.Is(part))
-		n.ports.Add(r, n.parts.Ref(r, part), p.name)
-		for _, station := range p.stations {
-			for _, ip := range station.IPs {
-				n.addresses.Add(r, n.sets.Ref(r, setOf(group, lflow.FamilyOf(ip.Addr()))), ip.Addr().String())
+	derive.Each(rows.ReadMembers(n.nb, nb.PortGroupTable.Table, nb.PortGroupTable.Ports), "port group member",
+		func(r *derive.Run, m link, _ struct{}) {
+			group := n.groupNames.OrZero(r, m.Left)
+			p, ok := n.switchPorts.Get(r, m.Right)
+			if !ok {
+				return
 			}
-		}
-	})
+			spans.Add(r, link{Left: m.Left, Right: p.onSwitch})
+			datapath := n.bound.OrZero(r, p.onSwitch)
+			part := fmt.Sprintf("%d_%s", datapath.key, group)
+			n.parts.Want(r, part, sb.PortGroupTable.Name.Is(part))
+			n.ports.Add(r, n.parts.Ref(r, part), p.name)
+			for _, station := range p.stations {
+				for _, ip := range station.IPs {
+					n.addresses.Add(r, n.sets.Ref(r, setOf(group, lflow.FamilyOf(ip.Addr()))), ip.Addr().String())
+				}
+			}
+		})
 	return derive.Distinct(spans)
 }
 

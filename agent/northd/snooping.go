@@ -24,14 +24,14 @@ var (
 	isMembership = lflow.Or(lflow.IsIGMP, lflow.IsMLDv1, lflow.IsMLDv2)
 )
 
-func (n *northd) declareSnooping(enroll enroller) {
+func (n *northd) declareSnooping(enroll groupJoiner) {
 	n.declareSnoopingSettings()
 	listeners, relayed := n.declareListeners(enroll)
 	streams := derive.NewSet[stream](n.engine, "stream")
 	derive.Each(listeners, "stream", func(r *derive.Run, l derive.Pair[stream, string], _ struct{}) { streams.Add(r, l.Left) })
 	keys := n.numberStreams(derive.Distinct(streams))
 	derive.Each(listeners, "listener", func(r *derive.Run, l derive.Pair[stream, string], _ struct{}) {
-		if grant, _ := keys.Get(r, l.Left); grant.Refusal == derive.Granted {
+		if grant := keys.OrZero(r, l.Left); grant.Refusal == derive.Granted {
 			enroll(r, l.Right, multicastGroup{l.Left.address.String(), grant.ID})
 		}
 	})
@@ -57,35 +57,42 @@ func (n *northd) declareSnooping(enroll enroller) {
 	})
 	relay := lflow.Actions{lflow.DecTTL, pipeline.JumpTo(pipeline.RouterInARPRequest)}
 	derive.Each(keys, "stream flows", func(r *derive.Run, s stream, grant derive.Grant[int64]) {
-		f, to := n.flowsOn(r, s.datapath, s.datapath), lflow.FamilyOf(s.address).Dst().Is(s.address)
+		f := n.flowsOn(r, s.datapath, s.datapath)
+		to := lflow.FamilyOf(s.address).Dst().Is(s.address)
 		switch {
 		case grant.Refusal != derive.Granted:
 			r.ProblemWith(n.datapaths.Subject(s.datapath), "it has more multicast groups than tunnel keys")
 		case n.switches.Has(r, s.datapath):
-			f.add(pipeline.SwitchInL2Lookup, 90, lflow.And(lflow.EthMcast, to), then(copies(r, s.datapath), outputTo(s.address.String())...)...)
+			f.add(pipeline.SwitchInL2Lookup, 90, lflow.And(lflow.EthMcast, to),
+				then(copies(r, s.datapath), outputTo(s.address.String())...)...)
 		default:
-			f.add(pipeline.RouterInIPRouting, streamPriority+1, to, lflow.Clone(then(lflow.Actions{lflow.Set(lflow.Outport, staticPorts.name)}, relay...)...),
+			f.add(pipeline.RouterInIPRouting, streamPriority+1, to,
+				lflow.Clone(then(lflow.Actions{lflow.Set(lflow.Outport, staticPorts.name)}, relay...)...),
 				lflow.Set(lflow.Outport, s.address.String()), relay[0], relay[1])
 		}
 	})
 	n.onSome(derive.Where(n.routers, "relaying router", func(o routerOptions) bool { return o.relaysStreams }), "relay", func(f flowSet) {
 		f.add(pipeline.RouterInIPInput, 83, lflow.Or(isMembership, lflow.IP6McastRsvd, lflow.And(isStream, expiring)), lflow.Drop)
 		f.add(pipeline.RouterInIPInput, 82, isStream, pipeline.JumpTo(pipeline.RouterInIPRouting))
-		f.add(pipeline.RouterInIPRouting, streamPriority, isStream, then(lflow.Actions{lflow.Set(lflow.Outport, staticPorts.name)}, relay...)...)
+		f.add(pipeline.RouterInIPRouting, streamPriority, isStream,
+			then(lflow.Actions{lflow.Set(lflow.Outport, staticPorts.name)}, relay...)...)
 	})
 	n.eachRouterPort("relayed stream", func(f flowSet, p routerPort) {
-		if router, _ := n.routers.Get(f.run, p.router); router.relaysStreams {
-			f.add(pipeline.RouterOutDelivery, 50, lflow.And(lflow.Outport.Is(p.name), isStream), lflow.Set(lflow.EthSrc, p.MAC), lflow.Output)
+		if router := n.routers.OrZero(f.run, p.router); router.relaysStreams {
+			f.add(pipeline.RouterOutDelivery, 50, lflow.And(lflow.Outport.Is(p.name), isStream), lflow.Set(lflow.EthSrc, p.MAC),
+				lflow.Output)
 		}
 	})
 }
 
 // declareListeners returns each stream with the ports that want it, and the
 // switches that have a multicast router.
-func (n *northd) declareListeners(enroll enroller) (*derive.Table[derive.Pair[stream, string], struct{}], *datapathSet) {
+func (n *northd) declareListeners(enroll groupJoiner) (*derive.Table[derive.Pair[stream, string], struct{}], *datapathSet) {
 	type listener = derive.Pair[stream, string]
 	table := sb.IGMPGroupTable
-	groups, bindings, stale := rows.Read(n.sb, table.Table), rows.Read(n.sb, sb.PortBindingTable.Table), rows.Prune(n.toSB, table.Table)
+	groups := rows.Read(n.sb, table.Table)
+	bindings := rows.Read(n.sb, sb.PortBindingTable.Table)
+	stale := rows.Prune(n.toSB, table.Table)
 	addresses := derive.Map(groups, "IGMP group", func(r *derive.Run, id ovsdb.UUID, g sb.IGMPGroup) (string, bool) {
 		_, hasChassis := g.Chassis()
 		if _, hasDatapath := g.Datapath(); !hasChassis || !hasDatapath {
@@ -93,11 +100,12 @@ func (n *northd) declareListeners(enroll enroller) (*derive.Table[derive.Pair[st
 		}
 		return g.Address(), hasChassis
 	})
-	onSwitches, relayed := derive.NewSet[listener](n.engine, "listener on a switch"), derive.NewSet[ovsdb.UUID](n.engine, "switch with a multicast router")
+	onSwitches := derive.NewSet[listener](n.engine, "listener on a switch")
+	relayed := derive.NewSet[ovsdb.UUID](n.engine, "switch with a multicast router")
 	heard := derive.NewSet[stream](n.engine, "stream on a switch")
 	derive.Each(rows.ReadMembers(n.sb, table.Table, table.Ports), "listener", func(r *derive.Run, m link, _ struct{}) {
-		text, _ := addresses.Get(r, m.Left)
-		binding, _ := bindings.Get(r, m.Right)
+		text := addresses.OrZero(r, m.Left)
+		binding := bindings.OrZero(r, m.Right)
 		_, p, _ := n.switchPortsByName.First(r, binding.LogicalPort())
 		address, _ := netip.ParseAddr(text)
 		switch s, _ := n.switches.Get(r, p.onSwitch); {
@@ -107,7 +115,8 @@ func (n *northd) declareListeners(enroll enroller) (*derive.Table[derive.Pair[st
 			enroll(r, n.deliveredAs(r, p), relayPorts)
 		case address.IsMulticast() && !address.IsLinkLocalMulticast():
 			// A port that gets every stream would get this one twice.
-			if heard.Add(r, stream{p.onSwitch, address}); !p.floodsStreams && !n.leadsToRelay(r, p) {
+			heard.Add(r, stream{p.onSwitch, address})
+			if !p.floodsStreams && !n.leadsToRelay(r, p) {
 				onSwitches.Add(r, listener{Left: stream{p.onSwitch, address}, Right: n.deliveredAs(r, p)})
 			}
 		}
@@ -120,12 +129,13 @@ func (n *northd) declareListeners(enroll enroller) (*derive.Table[derive.Pair[st
 		return p, true
 	}), func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) { return p.onSwitch, true })
 	bySwitch := derive.NewIndex(derive.Distinct(heard), func(s stream, _ struct{}) (ovsdb.UUID, bool) { return s.datapath, true })
-	derive.Each(derive.Join(bySwitch, relays, "relayed stream"), "relayed stream", func(r *derive.Run, pair derive.Pair[stream, ovsdb.UUID], _ ovsdb.UUID) {
-		l, _ := n.switchPorts.Get(r, pair.Right)
-		if _, p, _ := n.routerPortsByName.First(r, l.peer); !p.floodsStreams {
-			onSwitches.Add(r, listener{Left: stream{p.router, pair.Left.address}, Right: p.deliveredAs()})
-		}
-	})
+	derive.Each(derive.Join(bySwitch, relays, "relayed stream"), "relayed stream",
+		func(r *derive.Run, pair derive.Pair[stream, ovsdb.UUID], _ ovsdb.UUID) {
+			l := n.switchPorts.OrZero(r, pair.Right)
+			if _, p, _ := n.routerPortsByName.First(r, l.peer); !p.floodsStreams {
+				onSwitches.Add(r, listener{Left: stream{p.router, pair.Left.address}, Right: p.deliveredAs()})
+			}
+		})
 	return derive.Distinct(onSwitches), derive.Distinct(relayed)
 }
 
@@ -134,14 +144,15 @@ func (n *northd) numberStreams(streams *derive.Table[stream, struct{}]) *derive.
 		return groupKey{Left: g.Datapath(), Right: g.Name()}, g.TunnelKey() >= firstIPGroup
 	})
 	claims := derive.Map(streams, "stream key claim", func(r *derive.Run, s stream, _ struct{}) (derive.Claim[ovsdb.UUID, int64], bool) {
-		d, _ := n.bound.Get(r, s.datapath)
+		d := n.bound.OrZero(r, s.datapath)
 		_, row, _ := present.First(r, groupKey{Left: d.binding, Right: s.address.String()})
 		return derive.Claim[ovsdb.UUID, int64]{Pool: s.datapath, Held: row.TunnelKey()}, true
 	})
-	return derive.Allocate(claims, derive.Map(n.datapaths, "stream keys", func(r *derive.Run, _ ovsdb.UUID, _ datapath) (derive.Range[int64], bool) {
-		limits, ok := n.keyLimits.Get(r, rows.Only{})
-		return limits.groups, ok
-	}), "stream key")
+	return derive.Allocate(claims,
+		derive.Map(n.datapaths, "stream keys", func(r *derive.Run, _ ovsdb.UUID, _ datapath) (derive.Range[int64], bool) {
+			limits, ok := n.keyLimits.Get(r, rows.Only{})
+			return limits.groups, ok
+		}), "stream key")
 }
 
 // declareSnoopingSettings writes a row for each switch: a chassis expects one even with snooping off.
@@ -155,12 +166,15 @@ func (n *northd) declareSnoopingSettings() {
 		}
 		get := func(key string) string { return row.OtherConfig().Get("mcast_" + key) }
 		idle := numberOr(get("idle_timeout"), 300, 15, 3600)
-		if _, err := ether.ParseMAC(get("eth_src")); ovsdb.IsTrue(get("snoop")) && ovsdb.IsTrue(get("querier")) && (err != nil || get("ip4_src")+get("ip6_src") == "") {
+		if _, err := ether.ParseMAC(get("eth_src")); ovsdb.IsTrue(get("snoop")) && ovsdb.IsTrue(get("querier")) &&
+			(err != nil || get("ip4_src")+get("ip6_src") == "") {
 			r.Problem("its querier needs other_config:mcast_eth_src, and mcast_ip4_src or mcast_ip6_src")
 		}
-		settings.Want(r, d.binding, table.Datapath.Is(d.binding), table.Enabled.Is(ovsdb.IsTrue(get("snoop"))), table.Querier.Is(!ovsdb.IsFalse(get("querier"))),
+		settings.Want(r, d.binding, table.Datapath.Is(d.binding), table.Enabled.Is(ovsdb.IsTrue(get("snoop"))),
+			table.Querier.Is(!ovsdb.IsFalse(get("querier"))),
 			table.TableSize.Is(numberOr(get("table_size"), 2048, 1, 32766)), table.IdleTimeout.Is(idle),
-			table.QueryInterval.Is(numberOr(get("query_interval"), idle/2, 1, 3600)), table.QueryMaxResp.Is(numberOr(get("query_max_response"), 1, 1, 10)),
+			table.QueryInterval.Is(numberOr(get("query_interval"), idle/2, 1, 3600)),
+			table.QueryMaxResp.Is(numberOr(get("query_max_response"), 1, 1, 10)),
 			table.EthSrc.Is(get("eth_src")), table.IP4Src.Is(get("ip4_src")), table.IP6Src.Is(get("ip6_src")))
 	})
 }

@@ -17,7 +17,7 @@ func (n *northd) holderOf(r *derive.Run, port string) (ovsdb.UUID, sb.PortBindin
 
 func (n *northd) hostOf(r *derive.Run, port string) string {
 	id, _ := n.holderOf(r, port)
-	chassis, _ := n.chassis.Get(r, id)
+	chassis := n.chassis.OrZero(r, id)
 	return chassis.Name()
 }
 
@@ -31,7 +31,7 @@ func (n *northd) reportPorts() {
 	n.upPorts = derive.Map(n.switchPorts, "port up", func(r *derive.Run, id ovsdb.UUID, p switchPort) (struct{}, bool) {
 		up := p.kind == routerLink
 		if on, row := n.holderOf(r, p.name); !up && !on.IsZero() {
-			confirms, _ := setsUp.Get(r, on)
+			confirms := setsUp.OrZero(r, on)
 			confirmed, _ := row.Up()
 			up = confirmed || !confirms
 		}
@@ -40,7 +40,9 @@ func (n *northd) reportPorts() {
 	})
 	const hostingKey = "hosting-chassis"
 	table := nb.LogicalRouterPortTable
-	hosts := rows.OwnKeys(n.toNB, table.Table, table.Status, func(_ *ovsdb.Snapshot, _ nb.LogicalRouterPort, key string) bool { return key == hostingKey })
+	hosts := rows.OwnKeys(n.toNB, table.Table, table.Status, func(_ *ovsdb.Snapshot, _ nb.LogicalRouterPort, key string) bool {
+		return key == hostingKey
+	})
 	derive.Each(n.routerPorts, "hosting chassis", func(r *derive.Run, id ovsdb.UUID, p routerPort) {
 		if host := n.hostOf(r, instanceOf(p.name)); p.isGateway && host != "" {
 			hosts.Set(r, id, hostingKey, host)

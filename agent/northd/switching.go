@@ -22,14 +22,16 @@ func (n *northd) declareSwitching() {
 		if !p.enabled {
 			f.add(pipeline.SwitchInL2Unknown, 50, lflow.Outport.Is(p.name), lflow.Drop)
 		} else if p.unknown {
-			n.flowsOn(f.run, p.onSwitch, p.onSwitch).add(pipeline.SwitchInL2Unknown, 50, lflow.Outport.Is(noPort), outputTo(unknownPorts.name)...)
+			n.flowsOn(f.run, p.onSwitch, p.onSwitch).add(pipeline.SwitchInL2Unknown, 50, lflow.Outport.Is(noPort),
+				outputTo(unknownPorts.name)...)
 		}
 		macs := []ether.MAC{p.proxy.MAC}
 		for _, station := range p.stations {
 			macs = append(macs, station.MAC)
 		}
 		// An external port is behind the physical network, where unknown addresses go.
-		if macs = slices.DeleteFunc(macs, ether.MAC.IsZero); p.kind != externalPort {
+		macs = slices.DeleteFunc(macs, ether.MAC.IsZero)
+		if p.kind != externalPort {
 			for _, mac := range macs {
 				n.forward(f, p, 50, lflow.EthDst.Is(mac))
 			}
@@ -39,12 +41,15 @@ func (n *northd) declareSwitching() {
 		if !p.learns {
 			return
 		}
-		from, lookup := lflow.Inport.Is(p.name), lflow.Actions{lflow.LookupFDB(pipeline.MACKnown, lflow.Inport, lflow.EthSrc), lflow.Next}
-		if f = f.onlyAt(p.name); p.kind == localnetPort {
+		from := lflow.Inport.Is(p.name)
+		lookup := lflow.Actions{lflow.LookupFDB(pipeline.MACKnown, lflow.Inport, lflow.EthSrc), lflow.Next}
+		f = f.onlyAt(p.name)
+		if p.kind == localnetPort {
 			lookup = append(lflow.Actions{lflow.Set(lflow.FlagsLocalnet, true)}, lookup...)
 		}
 		f.add(pipeline.SwitchInLookupFDB, 100, from, lookup...)
-		f.add(pipeline.SwitchInPutFDB, 100, lflow.And(from, pipeline.MACKnown.Is(false)), lflow.PutFDB(lflow.Inport, lflow.EthSrc), lflow.Next)
+		f.add(pipeline.SwitchInPutFDB, 100, lflow.And(from, pipeline.MACKnown.Is(false)), lflow.PutFDB(lflow.Inport, lflow.EthSrc),
+			lflow.Next)
 	})
 }
 

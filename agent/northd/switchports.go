@@ -56,23 +56,27 @@ func (n *northd) declareSwitchPorts() {
 	n.claimColumns("Logical_Switch_Port", "name type addresses dynamic_addresses enabled parent_name tag_request tag")
 	n.claimOptions("Logical_Switch_Port", "router-port network_name")
 	switches := derive.ByRight(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.Ports))
-	n.switchPorts = n.assign(derive.Map(n.switchPortRows, "switch port", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitchPort) (switchPort, bool) {
-		onSwitch, ok := parentOf(r, switches, id)
-		if !ok || !n.bound.Has(r, onSwitch) || !isUsableName(r, row.Name()) {
-			return switchPort{}, false
-		}
-		return n.parseSwitchPort(r, onSwitch, row)
-	}))
+	n.switchPorts = n.assign(derive.Map(n.switchPortRows, "switch port",
+		func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitchPort) (switchPort, bool) {
+			onSwitch, ok := parentOf(r, switches, id)
+			if !ok || !n.bound.Has(r, onSwitch) || !isUsableName(r, row.Name()) {
+				return switchPort{}, false
+			}
+			return n.parseSwitchPort(r, onSwitch, row)
+		}))
 	n.switchPortsByName = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (string, bool) { return p.name, true })
 	n.linksByPeer = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (string, bool) { return p.peer, p.peer != "" })
 	n.links = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) { return p.onSwitch, p.peer != "" })
-	n.localnets = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) { return p.onSwitch, p.kind == localnetPort })
+	n.localnets = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) {
+		return p.onSwitch, p.kind == localnetPort
+	})
 }
 
 func (n *northd) parseSwitchPort(r *derive.Run, onSwitch ovsdb.UUID, row nb.LogicalSwitchPort) (p switchPort, ok bool) {
 	get := row.Options().Get
 	p = switchPort{
-		name: row.Name(), kind: portKind(row.Type()), onSwitch: onSwitch, enabled: isEnabled(row.Enabled()), silent: ovsdb.IsTrue(get("disable_arp_nd_rsp")),
+		name: row.Name(), kind: portKind(row.Type()), onSwitch: onSwitch, enabled: isEnabled(row.Enabled()),
+		silent:        ovsdb.IsTrue(get("disable_arp_nd_rsp")),
 		floodsStreams: ovsdb.IsTrue(get("mcast_flood")), floodsReports: ovsdb.IsTrue(get("mcast_flood_reports")),
 		entrance: get(balance.EntryOption),
 	}
@@ -98,7 +102,8 @@ func (n *northd) parseSwitchPort(r *derive.Run, onSwitch ovsdb.UUID, row nb.Logi
 		p.addAddress(r, text)
 	}
 	// Port security fixes the addresses, so there is nothing to learn.
-	p.learns = p.unknown && row.PortSecurity().Len() == 0 && (p.kind == vifPort || p.kind == localnetPort && ovsdb.IsTrue(get("localnet_learn_fdb")))
+	p.learns = p.unknown && row.PortSecurity().
+		Len() == 0 && (p.kind == vifPort || p.kind == localnetPort && ovsdb.IsTrue(get("localnet_learn_fdb")))
 	return p, true
 }
 
@@ -127,7 +132,8 @@ func (p *switchPort) addAddress(r *derive.Run, text string) {
 			p.stations = append(p.stations, p.gateway)
 		}
 	case at >= 0:
-		if words[at] = ""; at == 0 {
+		words[at] = ""
+		if at == 0 {
 			words[0] = ether.MAC{}.String()
 		}
 		if station, err := ether.ParseStation(strings.Join(words, " ")); err != nil {

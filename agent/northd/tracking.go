@@ -20,12 +20,16 @@ func (n *northd) declareTracking(tracked, stateful, guarded *datapathSet) {
 		for _, s := range sides {
 			f.add(s.track, 110, lflow.Or(lflow.EthMcast, discovery, s.monitored(n.global(f.run))), untracked...)
 			f.add(s.track, 100, lflow.IsIP, lflow.CTNext(lflow.DNATZone))
-			f.add(s.commit, 100, lflow.Or(lflow.CTNew, lflow.And(lflow.CTEstablished, lflow.CTBlocked)), lflow.CTCommit(lflow.Set(lflow.CTBlocked, false)), lflow.Next)
+			f.add(s.commit, 100, lflow.Or(lflow.CTNew, lflow.And(lflow.CTEstablished, lflow.CTBlocked)),
+				lflow.CTCommit(lflow.Set(lflow.CTBlocked, false)), lflow.Next)
 		}
 	})
-	both := derive.Map(tracked, "tracked switch with ACLs", func(r *derive.Run, id ovsdb.UUID, _ struct{}) (struct{}, bool) { return guarded.Get(r, id) })
+	both := derive.Map(tracked, "tracked switch with ACLs", func(r *derive.Run, id ovsdb.UUID, _ struct{}) (struct{}, bool) {
+		return guarded.Get(r, id)
+	})
 	n.onSome(both, "verdicts on connections", func(f flowSet) {
-		block, unwanted := lflow.CTCommit(lflow.Set(lflow.CTBlocked, true)), lflow.And(lflow.CTEstablished, lflow.CTReply, lflow.CTBlocked)
+		block := lflow.CTCommit(lflow.Set(lflow.CTBlocked, true))
+		unwanted := lflow.And(lflow.CTEstablished, lflow.CTReply, lflow.CTBlocked)
 		if n.global(f.run).dropsInvalid {
 			unwanted = lflow.Or(lflow.CTInvalid, unwanted)
 		}
@@ -33,7 +37,8 @@ func (n *northd) declareTracking(tracked, stateful, guarded *datapathSet) {
 		for _, s := range sides {
 			for _, p := range s.phases {
 				f.add(p.eval, fixedPriority, unwanted, lflow.Set(pipeline.Verdict, dropped), lflow.Next)
-				f.add(p.eval, fixedPriority-1, lflow.And(answers, lflow.CTBlocked.Is(false)), lflow.Set(pipeline.Verdict, allowed), lflow.Next)
+				f.add(p.eval, fixedPriority-1, lflow.And(answers, lflow.CTBlocked.Is(false)), lflow.Set(pipeline.Verdict, allowed),
+					lflow.Next)
 				f.add(p.action, 1010, lflow.And(pipeline.Verdict.Is(dropped), isOpen), block)
 				f.limited("reject").add(p.action, 1010, lflow.And(pipeline.Verdict.Is(rejected), isOpen), block, s.reject())
 			}
@@ -42,7 +47,8 @@ func (n *northd) declareTracking(tracked, stateful, guarded *datapathSet) {
 	// These ports are on every chassis, so no one of them sees both directions.
 	// A load balancer must see what comes from a physical network all the same.
 	n.eachSwitchPort("untracked port", func(f flowSet, p switchPort) {
-		if (p.kind == routerLink || p.kind == localnetPort && !n.balancingSwitches.Has(f.run, p.onSwitch)) && tracked.Has(f.run, p.onSwitch) {
+		if (p.kind == routerLink || p.kind == localnetPort && !n.balancingSwitches.Has(f.run, p.onSwitch)) && tracked.Has(f.run,
+			p.onSwitch) {
 			f.add(pipeline.SwitchInPreACL, 110, lflow.Inport.Is(p.name), lflow.Next)
 			if stateful.Has(f.run, p.onSwitch) {
 				// What the sender's own zone knows to be a reply is one here too.

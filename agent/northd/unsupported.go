@@ -47,7 +47,8 @@ func (c claims) unclaimed(table *ovsdb.TableSchema) (columns []string) {
 }
 
 // harmless are the settings that only observe packets or pace ovn-northd, so that no packet fares otherwise without them.
-var harmless = strings.Fields(`label sample_new sample_est collectors metadata options:log-related options:debug_drop_domain_id options:debug_drop_collector_set
+var harmless = strings.Fields(`label sample_new sample_est collectors metadata options:log-related options:debug_drop_domain_id ` +
+	`options:debug_drop_collector_set
 	options:mac_binding_removal_limit options:fdb_removal_limit options:ic_probe_interval`)
 
 // declareUnsupported reports each setting that no rule has claimed, so it comes after them all.

@@ -95,7 +95,8 @@ func (l Layout) Addressing() Addressing {
 	var gateways, links []netip.Addr
 	var excluded []string
 	for _, b := range l.Blocks {
-		if gateways = append(gateways, b.Outer()); l.U2O {
+		gateways = append(gateways, b.Outer())
+		if l.U2O {
 			links = append(links, b.Gateway)
 		}
 	}
@@ -115,7 +116,9 @@ func (l Layout) Addressing() Addressing {
 // Layout parses the addressing. The layout is of use only if there are no errors.
 func (a Addressing) Layout() (Layout, []FieldError) {
 	var errs fieldErrors
-	layout := Layout{Vpc: cmp.Or(a.Vpc, DefaultVpc), Vlan: a.Vlan, LogicalGateway: a.LogicalGateway && a.Vlan != "", U2O: a.U2O && a.Vlan != ""}
+	layout := Layout{
+		Vpc: cmp.Or(a.Vpc, DefaultVpc), Vlan: a.Vlan, LogicalGateway: a.LogicalGateway && a.Vlan != "", U2O: a.U2O && a.Vlan != "",
+	}
 	if a.Provider != "ovn" {
 		layout.Provider = a.Provider
 	}
@@ -155,7 +158,8 @@ func (l *Layout) interconnect(text string) error {
 			builder.RemoveRange(r)
 		}
 		set, _ := builder.IPSet()
-		if l.Blocks[i].Behind = b.Gateway; len(set.Ranges()) > 0 {
+		l.Blocks[i].Behind = b.Gateway
+		if len(set.Ranges()) > 0 {
 			l.Blocks[i].Gateway = set.Ranges()[len(set.Ranges())-1].To()
 		}
 	}
@@ -213,7 +217,9 @@ func ParseCIDRBlock(text string) ([]netip.Prefix, error) {
 
 // reservedOverlap finds addresses in cidr that no routed interface can have.
 func reservedOverlap(cidr netip.Prefix) (netip.Prefix, bool) {
-	for _, text := range []string{"0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/4", "255.255.255.255/32", "::/127", "::ffff:0:0/96", "fe80::/10", "ff00::/8"} {
+	for _, text := range []string{
+		"0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/4", "255.255.255.255/32", "::/127", "::ffff:0:0/96", "fe80::/10", "ff00::/8",
+	} {
 		if reserved := netip.MustParsePrefix(text); reserved.Overlaps(cidr) {
 			return reserved, true
 		}

@@ -92,7 +92,8 @@ const (
 	AnnotationNetwork     = "kiln/network"
 	AnnotationContainerID = "kiln/container-id"
 	AnnotationInterface   = "kiln/interface"
-	// AnnotationProvider marks a Pod that stands for a further interface, and AnnotationAddressesOnly one whose interface another plugin makes.
+	// AnnotationProvider marks a Pod that stands for a further interface, and AnnotationAddressesOnly one whose interface another plugin
+	// makes.
 	AnnotationProvider      = "kiln/provider"
 	AnnotationAddressesOnly = "kiln/addresses-only"
 	// AnnotationNetworks and AnnotationProviders are what Node.Networks and Node.Providers return.

@@ -229,10 +229,14 @@ func (r clusterRule) parse(errs *fieldErrors, place string, direction Direction)
 	if len(misplaced) > 0 || len(peers) == 0 {
 		errs.add(place, fmt.Errorf("needs its peers in %s", side))
 	}
-	rule := Rule{Name: r.Name, Verdict: map[string]Verdict{"Allow": Allow, "Accept": Allow, "Deny": Deny, "Pass": Pass}[r.Action], AnyPort: r.Ports == nil && r.Protocols == nil}
+	rule := Rule{
+		Name: r.Name, Verdict: map[string]Verdict{"Allow": Allow, "Accept": Allow, "Deny": Deny, "Pass": Pass}[r.Action],
+		AnyPort: r.Ports == nil && r.Protocols == nil,
+	}
 	for i, peer := range peers {
 		at := fmt.Sprintf("%s.%s[%d]", place, side, i)
-		if peer.addTo(&rule, errs, at); len(peer.DomainNames) > 0 && (rule.Verdict != Allow || direction != Egress) {
+		peer.addTo(&rule, errs, at)
+		if len(peer.DomainNames) > 0 && (rule.Verdict != Allow || direction != Egress) {
 			errs.add(at+".domainNames", errors.New("can only be allowed, in egress"))
 		}
 	}
@@ -267,7 +271,8 @@ func (n numbers) parse(errs *fieldErrors, place string) PortRange {
 	ports := PortRange{Protocol: n.Protocol.OrTCP(), First: cmp.Or(n.Port, n.Start), Last: cmp.Or(n.Port, n.End)}
 	errs.addUnknown(place, n.Other)
 	errs.addExclusive(place, "a port and a range", n.Port != 0, n.Start != 0 || n.End != 0)
-	if errs.addProtocol(place+".protocol", n.Protocol); ports.First == 0 || ports.Last < ports.First {
+	errs.addProtocol(place+".protocol", n.Protocol)
+	if ports.First == 0 || ports.Last < ports.First {
 		errs.add(place, errors.New("needs a port, or a start and an end in that order"))
 	}
 	return ports
@@ -282,7 +287,8 @@ func (p clusterProtocol) parse(errs *fieldErrors, place string) PortRange {
 			continue
 		}
 		n := numbers{Start: 1, End: 1<<16 - 1}
-		if errs.addUnknown(place, to.Other); to.DestinationPort != nil {
+		errs.addUnknown(place, to.Other)
+		if to.DestinationPort != nil {
 			errs.addUnknown(place, to.DestinationPort.Other)
 			errs.addExclusive(place, "number and range", to.DestinationPort.Number != 0, to.DestinationPort.Range != nil)
 			n = *cmp.Or(to.DestinationPort.Range, &numbers{Port: to.DestinationPort.Number})

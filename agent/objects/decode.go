@@ -13,7 +13,8 @@ import (
 // metadata but its Flaws. A status counts only as a whole. Either text may be empty.
 func (k Kind) Decode(spec, status string, strictness Strictness) Object {
 	object := k.New()
-	meta, value := object.Metadata(), reflect.ValueOf(object).Elem()
+	meta := object.Metadata()
+	value := reflect.ValueOf(object).Elem()
 	if field := value.FieldByName("Spec"); field.IsValid() && spec != "" {
 		meta.Flaws = Salvage("spec", []byte(spec), field.Addr().Interface(), strictness)
 	}

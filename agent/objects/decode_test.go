@@ -14,20 +14,33 @@ func TestEachLostPartIsNamedAndTheRestStays(t *testing.T) {
 		wantFlaws, wantKept string
 	}{
 		{objects.KindSubnet, `{"cidrBlock":"10.0.0.0/24","privat":true}`, "", "spec.privat", `"cidrBlock":"10.0.0.0/24"`},
-		{objects.KindSubnet, `{"cidrBlock":"10.0.0.0/24","private":"yes","mtu":1.5}`, "", "spec.mtu spec.private", `"cidrBlock":"10.0.0.0/24"`},
+		{
+			objects.KindSubnet, `{"cidrBlock":"10.0.0.0/24","private":"yes","mtu":1.5}`, "", "spec.mtu spec.private",
+			`"cidrBlock":"10.0.0.0/24"`,
+		},
 		{objects.KindSubnet, `{"acls":[{"match":"ip","acton":"drop"}],"vips":[]}`, "", "spec.acls[0].acton", `"match":"ip"`},
 		{objects.KindSubnet, `{"cidr`, `{"inForce":{"cidrBlock":"10.1.0.0/24"}}`, "spec", `10.1.0.0/24`},
 		{objects.KindSubnet, `{"mtu":"x","cidrBlock":`, "", "spec", ``},
 		{objects.KindSubnet, `[]`, `{"conditions":7}`, "spec status", ``},
 		{objects.KindSubnet, `{"private":true}`, `nonsense`, "", `"private":true`},
-		{objects.KindSubnet, `{"namespaceSelectors":[{"matchLabel":{"a":"b"}}]}`, "", "spec.namespaceSelectors[0].matchLabel", `DoesNotExist`},
+		{
+			objects.KindSubnet, `{"namespaceSelectors":[{"matchLabel":{"a":"b"}}]}`, "", "spec.namespaceSelectors[0].matchLabel",
+			`DoesNotExist`,
+		},
 		{objects.KindVpc, `{"staticRoutes":[{"cidr":"::/0","nextHop":"fd00::1"}]}`, "", "spec.staticRoutes[0].nextHop", `::/0`},
 		{
 			objects.KindNetworkPolicy, `{"podSelector":{"matchLabels":{"v":1}},"ingress":[7,{"ports":[{"port":80800},{"port":80}]}]}`, "",
-			"spec.ingress[0] spec.ingress[1].ports[0].port spec.podSelector.matchLabels.v", `{"v":"1"}},"ingress":[{},{"ports":[{},{"port":80}]}]`,
+			"spec.ingress[0] spec.ingress[1].ports[0].port spec.podSelector.matchLabels.v",
+			`{"v":"1"}},"ingress":[{},{"ports":[{},{"port":80}]}]`,
 		},
-		{objects.KindNetworkPolicy, `{"ingress":[{"from":[{"podSelector":{"app":"a"}}]}]}`, "", "spec.ingress[0].from[0].podSelector.app", ``},
-		{objects.KindAdminPolicy, `{"subject":{"namespaces":{"matchlabels":{}}}}`, "", "spec.subject.namespaces.matchlabels", `DoesNotExist`},
+		{
+			objects.KindNetworkPolicy, `{"ingress":[{"from":[{"podSelector":{"app":"a"}}]}]}`, "",
+			"spec.ingress[0].from[0].podSelector.app", ``,
+		},
+		{
+			objects.KindAdminPolicy, `{"subject":{"namespaces":{"matchlabels":{}}}}`, "", "spec.subject.namespaces.matchlabels",
+			`DoesNotExist`,
+		},
 		{objects.KindAdminPolicy, `{"subject":{"namespaces":{}},"priority":"1"}`, "", "spec.priority", `"namespaces":{}`},
 		{objects.KindEgressFirewall, `{"egress":[{"type":"Allow","port":[{"port":1}]}]}`, "", "spec.egress[0].port", `"Allow"`},
 		{objects.KindEndpointSlice, `{"ports":[{"port":80800},{"port":80}],"newer":1}`, "", "ports[0].port", `{"port":80}`},

@@ -100,9 +100,11 @@ func (EgressGatewaySpec) kind() Kind { return KindEgressGateway }
 
 // Others implements Extensible. What describes Pods, or their BFD, is not needed: there are none.
 func (s EgressGatewaySpec) Others() (Fields, map[string]OtherField) {
-	text, table := OtherField{IsOthers: true}, OtherField{Type: MapField, IsOthers: true}
+	text := OtherField{IsOthers: true}
+	table := OtherField{Type: MapField, IsOthers: true}
 	return s.Other, map[string]OtherField{
-		"prefix": text, "image": text, "podAntiAffinity": text, "tolerations": {Type: ListField, IsOthers: true}, "resources": table, "bfd": table,
+		"prefix": text, "image": text, "podAntiAffinity": text, "tolerations": {Type: ListField, IsOthers: true}, "resources": table,
+		"bfd":       table,
 		"bandwidth": {Type: MapField}, "observability": {Type: MapField}, "bgpConf": {}, "evpnConf": {},
 	}
 }
@@ -135,6 +137,7 @@ func (s EgressGatewaySpec) check(_ *Meta, errs *fieldErrors) {
 		errs.addSelector(fmt.Sprintf("spec.selectors[%d].podSelector", i), &selector.Pods)
 	}
 	for i, term := range s.NodeSelector {
-		errs.addSelector(fmt.Sprintf("spec.nodeSelector[%d]", i), &Selector{MatchExpressions: slices.Concat(term.MatchExpressions, term.Fields)})
+		errs.addSelector(fmt.Sprintf("spec.nodeSelector[%d]", i),
+			&Selector{MatchExpressions: slices.Concat(term.MatchExpressions, term.Fields)})
 	}
 }

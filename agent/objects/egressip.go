@@ -94,7 +94,8 @@ func checkUnicast(text string) error {
 }
 
 func (errs *fieldErrors) needSelector(field string, s *Selector) {
-	if errs.addSelector(field, s); s == nil {
+	errs.addSelector(field, s)
+	if s == nil {
 		errs.add(field, errRequired)
 	}
 }

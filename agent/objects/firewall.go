@@ -52,7 +52,8 @@ func (s FirewallSpec) Rules() []Rule { return s.parse(new(fieldErrors)) }
 
 func (s FirewallSpec) parse(errs *fieldErrors) (rules []Rule) {
 	for i, own := range s.Egress {
-		place, rule := fmt.Sprintf("spec.egress[%d]", i), Rule{Verdict: map[string]Verdict{"Allow": Pass, "Deny": Deny}[own.Type], AnyPort: len(own.Ports) == 0}
+		place := fmt.Sprintf("spec.egress[%d]", i)
+		rule := Rule{Verdict: map[string]Verdict{"Allow": Pass, "Deny": Deny}[own.Type], AnyPort: len(own.Ports) == 0}
 		errs.addChoice(place+".type", own.Type, "Allow", "Deny")
 		if own.To.CIDR != "" {
 			network, err := parseDestination(own.To.CIDR)
@@ -67,7 +68,8 @@ func (s FirewallSpec) parse(errs *fieldErrors) (rules []Rule) {
 			errs.add(place+".to.dnsName", err)
 			rule.Domains = []Domain{domain}
 		}
-		if errs.addSelector(place+".to.nodeSelector", own.To.Nodes); own.To.Nodes != nil {
+		errs.addSelector(place+".to.nodeSelector", own.To.Nodes)
+		if own.To.Nodes != nil {
 			rule.Nodes = []Selector{*own.To.Nodes}
 		}
 		if len(rule.Networks)+len(rule.Domains)+len(rule.Nodes) != 1 {

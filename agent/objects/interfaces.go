@@ -53,7 +53,8 @@ func (p *Pod) parseAttachments(annotation, namespace string) (list []Attachment,
 	uses := map[string]int{}
 	for i := range list {
 		a := &list[i]
-		a.Namespace, a.Interface = cmp.Or(a.Namespace, namespace), cmp.Or(a.Interface, fmt.Sprint("net", i+1))
+		a.Namespace = cmp.Or(a.Namespace, namespace)
+		a.Interface = cmp.Or(a.Interface, fmt.Sprint("net", i+1))
 		if err := cmp.Or(checkDNSName(a.Name), checkDNSName(a.Namespace), checkInterface(a.Interface)); err != nil {
 			return nil, fmt.Errorf("%s: %w", annotation, err)
 		}
@@ -91,7 +92,8 @@ func (p *Pod) Interface(a Attachment, provider string) *Pod {
 	own := func(name string) string { return p.Annotations[a.Network()+providerSuffix+name+"."+a.Interface] }
 	view.Annotations = map[string]string{
 		AnnotationIPAddress: cmp.Or(own("ip_address"), a.addresses()), AnnotationMACAddress: cmp.Or(own("mac_address"), a.MAC),
-		AnnotationSubnet: p.Annotations[provider+providerSuffix+"logical_switch"], AnnotationStatefulSet: p.Annotations[AnnotationStatefulSet], AnnotationDefaultRoute: "false",
+		AnnotationSubnet:      p.Annotations[provider+providerSuffix+"logical_switch"],
+		AnnotationStatefulSet: p.Annotations[AnnotationStatefulSet], AnnotationDefaultRoute: "false",
 	}
 	TakeProvider(view.Annotations, p.Annotations, view.Provider)
 	if c := p.Status.Conditions.Get(view.ConditionType(ConditionAddressAssigned)); c.Status == False {

@@ -46,7 +46,8 @@ type IPSpec struct {
 	MACAddress  string `json:"macAddress,omitempty"`
 	PodType     string `json:"podType,omitempty"`
 
-	// V4WayOut and V6WayOut name the object that leads the Pod out, as Kind/name. BGP repeats the annotation of the Pod or Service, if that counts.
+	// V4WayOut and V6WayOut name the object that leads the Pod out, as Kind/name.
+	// BGP repeats the annotation of the Pod or Service, if that counts.
 	V4WayOut string `json:"v4WayOut,omitempty"`
 	V6WayOut string `json:"v6WayOut,omitempty"`
 	BGP      string `json:"bgp,omitempty"`
@@ -56,7 +57,11 @@ type IPSpec struct {
 
 // WayOut returns the object that leads one of its addresses out.
 func (i *IP) WayOut(ip netip.Addr) (Key, bool) {
-	kind, path, ok := strings.Cut(map[bool]string{true: i.Spec.V4WayOut, false: i.Spec.V6WayOut}[ip.Is4()], "/")
+	wayOut := i.Spec.V6WayOut
+	if ip.Is4() {
+		wayOut = i.Spec.V4WayOut
+	}
+	kind, path, ok := strings.Cut(wayOut, "/")
 	return Kind(kind).At(path), ok
 }
 

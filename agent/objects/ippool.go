@@ -86,7 +86,8 @@ func (s IPPoolSpec) Ranges() ([]netipx.IPRange, []FieldError) {
 		r, err := parseRange(text)
 		if strings.Contains(text, "/") {
 			network, prefixErr := parsePrefix(text)
-			r, err = netipx.RangeOfPrefix(network), prefixErr
+			r = netipx.RangeOfPrefix(network)
+			err = prefixErr
 		}
 		errs.add(fmt.Sprintf("spec.ips[%d]", i), err)
 		builder.AddRange(r)

@@ -106,7 +106,10 @@ func (p *NetworkPolicy) parse() (Policy, []FieldError) {
 	errs.addMeta(&p.Meta)
 	errs.addSelector("spec.podSelector", &p.Spec.PodSelector)
 	errs.addUnknown("spec", p.Spec.Other)
-	policy := Policy{Tier: NamespaceTier, Subject: PodSet{InNamespace(p.Namespace), p.Spec.PodSelector}, Rules: map[Direction][]Rule{}, Log: map[Verdict]string{}}
+	policy := Policy{
+		Tier: NamespaceTier, Subject: PodSet{InNamespace(p.Namespace), p.Spec.PodSelector}, Rules: map[Direction][]Rule{},
+		Log: map[Verdict]string{},
+	}
 	types := p.Spec.PolicyTypes
 	if len(types) == 0 {
 		types = []Direction{Ingress, Egress}[:1+min(1, len(p.Spec.Egress))]
@@ -115,7 +118,8 @@ func (p *NetworkPolicy) parse() (Policy, []FieldError) {
 		errs.addChoice(fmt.Sprintf("spec.policyTypes[%d]", i), string(direction), string(Ingress), string(Egress))
 	}
 	for i, rules := range [][]networkRule{p.Spec.Ingress, p.Spec.Egress} {
-		direction, parsed := []Direction{Ingress, Egress}[i], []Rule(nil)
+		direction := []Direction{Ingress, Egress}[i]
+		parsed := []Rule(nil)
 		for j, rule := range rules {
 			place := fmt.Sprintf("spec.%s[%d]", strings.ToLower(string(direction)), j)
 			parsed = append(parsed, rule.parse(&errs, place, direction, p.Namespace))
@@ -140,7 +144,8 @@ func (r networkRule) parse(errs *fieldErrors, place string, direction Direction,
 	if direction == Egress {
 		peers, side, misplaced = r.To, "to", r.From
 	}
-	if errs.addUnknown(place, r.Other); len(misplaced) > 0 {
+	errs.addUnknown(place, r.Other)
+	if len(misplaced) > 0 {
 		errs.add(place, fmt.Errorf("takes its peers in %s", side))
 	}
 	rule := Rule{Verdict: Allow, AnyPeer: len(peers) == 0, AnyPort: len(r.Ports) == 0}
@@ -148,9 +153,13 @@ func (r networkRule) parse(errs *fieldErrors, place string, direction Direction,
 		peer.addTo(&rule, errs, fmt.Sprintf("%s.%s[%d]", place, side, i), namespace)
 	}
 	for i, port := range r.Ports {
-		at, ports := fmt.Sprintf("%s.ports[%d]", place, i), PortRange{port.Protocol.OrTCP(), port.Port.Name, port.Port.Number, max(port.Port.Number, port.EndPort)}
+		at := fmt.Sprintf("%s.ports[%d]", place, i)
+		ports := PortRange{
+			Protocol: port.Protocol.OrTCP(), Name: port.Port.Name, First: port.Port.Number, Last: max(port.Port.Number, port.EndPort),
+		}
 		errs.addUnknown(at, port.Other)
-		if errs.addProtocol(at+".protocol", port.Protocol); port.EndPort != 0 && (port.Port.Number == 0 || port.EndPort < port.Port.Number) {
+		errs.addProtocol(at+".protocol", port.Protocol)
+		if port.EndPort != 0 && (port.Port.Number == 0 || port.EndPort < port.Port.Number) {
 			errs.add(at+".endPort", errors.New("needs a port that is a number, and no greater"))
 		}
 		if port.Port == (PortRef{}) {
@@ -168,7 +177,9 @@ func (p networkPeer) addTo(rule *Rule, errs *fieldErrors, place, namespace strin
 	if hasSelector := p.PodSelector != nil || p.NamespaceSelector != nil; hasSelector == (p.IPBlock != nil) {
 		errs.add(place, errors.New("needs either selectors or an ipBlock"))
 	} else if hasSelector {
-		rule.Pods = append(rule.Pods, PodSet{*cmp.Or(p.NamespaceSelector, new(InNamespace(namespace))), *cmp.Or(p.PodSelector, &Selector{})})
+		rule.Pods = append(rule.Pods, PodSet{
+			*cmp.Or(p.NamespaceSelector, new(InNamespace(namespace))), *cmp.Or(p.PodSelector, &Selector{}),
+		})
 	} else {
 		var builder netipx.IPSetBuilder
 		network, err := parsePrefix(p.IPBlock.CIDR)

@@ -54,7 +54,8 @@ func (n *Node) Validate() []FieldError {
 // Unsupported implements Object.
 func (n *Node) Unsupported() []Unsupported {
 	return unsupportedAnnotations(n.Annotations, append([]string{
-		AnnotationAllocated, AnnotationSubnet, AnnotationPortName, AnnotationChassis, AnnotationIPAddress, AnnotationMACAddress, AnnotationCIDR, AnnotationGateway,
+		AnnotationAllocated, AnnotationSubnet, AnnotationPortName, AnnotationChassis, AnnotationIPAddress, AnnotationMACAddress,
+		AnnotationCIDR, AnnotationGateway,
 		AnnotationHybridSubnet, AnnotationHybridMAC, AnnotationHybridIP,
 	}, bandwidthAnnotations...)...)
 }

@@ -109,8 +109,10 @@ func (p *Pod) Validate() []FieldError {
 // Unsupported implements Object.
 func (p *Pod) Unsupported() []Unsupported {
 	return unsupportedAnnotations(p.Annotations, p.withProviders(append([]string{
-		AnnotationAllocated, AnnotationRouted, AnnotationBGP, AnnotationSubnet, AnnotationVpc, AnnotationPortSecurity, AnnotationIPAddress, AnnotationMACAddress,
-		AnnotationCIDR, AnnotationGateway, AnnotationIPPool, AnnotationIPFamily, AnnotationRoutes, AnnotationDefaultRoute, annotationPrefix + "pod_nic_type",
+		AnnotationAllocated, AnnotationRouted, AnnotationBGP, AnnotationSubnet, AnnotationVpc, AnnotationPortSecurity, AnnotationIPAddress,
+		AnnotationMACAddress,
+		AnnotationCIDR, AnnotationGateway, AnnotationIPPool, AnnotationIPFamily, AnnotationRoutes, AnnotationDefaultRoute,
+		annotationPrefix + "pod_nic_type",
 	}, bandwidthAnnotations...))...)
 }
 

@@ -37,7 +37,8 @@ func ParseRoutes(place, text string) (routes []PodRoute, err error) {
 		if entry.Gw != "" {
 			route.Via, err = parseAddr(entry.Gw)
 		}
-		if route.To = netip.PrefixFrom(route.Via, 0).Masked(); err == nil && (entry.Dst != "" || entry.Gw == "") {
+		route.To = netip.PrefixFrom(route.Via, 0).Masked()
+		if err == nil && (entry.Dst != "" || entry.Gw == "") {
 			route.To, err = parseDestination(entry.Dst)
 		}
 		if err == nil && route.Via.IsValid() && route.Via.Is4() != route.To.Addr().Is4() {
@@ -109,7 +110,10 @@ func (m *Meta) standardRate(direction Direction) (int64, error) {
 	return int64(min(math.Round(bits/1000), math.MaxUint32)), nil
 }
 
-var bandwidthAnnotations = []string{annotationPrefix + "ingress_rate", annotationPrefix + "ingress_burst", annotationPrefix + "egress_rate", annotationPrefix + "egress_burst"}
+var bandwidthAnnotations = []string{
+	annotationPrefix + "ingress_rate", annotationPrefix + "ingress_burst", annotationPrefix + "egress_rate",
+	annotationPrefix + "egress_burst",
+}
 
 // Ordinal returns the StatefulSet that owns the Pod, if any, and the Pod's number in it.
 func (p *Pod) Ordinal() (set string, ordinal int) {

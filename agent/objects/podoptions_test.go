@@ -22,7 +22,9 @@ func TestKubernetesBandwidthIsReadInBits(t *testing.T) {
 
 func TestTheLowerOfTwoBandwidthsHolds(t *testing.T) {
 	for standard, want := range map[string]int64{"2M": 2000, "9M": 5000} {
-		pod := Meta{Namespace: "ns", Annotations: map[string]string{AnnotationIngressBandwidth: standard, annotationPrefix + "ingress_rate": "5"}}
+		pod := Meta{
+			Namespace: "ns", Annotations: map[string]string{AnnotationIngressBandwidth: standard, annotationPrefix + "ingress_rate": "5"},
+		}
 		if got, err := pod.Bandwidth(Ingress); got.Rate != want {
 			t.Errorf("%s beside 5 Mbit/s gives %+v, %v", standard, got, err)
 		}
@@ -34,7 +36,9 @@ func FuzzAnnotationsOfPodsAndHosts(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		pod := &Pod{Meta: Meta{Namespace: "ns", Annotations: map[string]string{AnnotationEgressBandwidth: text, AnnotationDefaultNetwork: text}}}
+		pod := &Pod{
+			Meta: Meta{Namespace: "ns", Annotations: map[string]string{AnnotationEgressBandwidth: text, AnnotationDefaultNetwork: text}},
+		}
 		if b, _ := pod.Bandwidth(Egress); b.Rate < 0 || b.Rate >= 1<<32 {
 			t.Errorf("the rate is %d", b.Rate)
 		}

@@ -58,7 +58,9 @@ func (ProviderSpec) kind() Kind { return KindProviderNetwork }
 // Others implements Extensible.
 func (s ProviderSpec) Others() (Fields, map[string]OtherField) {
 	flag := OtherField{Type: BoolField}
-	return s.Other, map[string]OtherField{"vlanInterfaces": {Type: ListField}, "exchangeLinkName": flag, "autoCreateVlanSubinterfaces": flag, "preserveVlanInterfaces": flag}
+	return s.Other, map[string]OtherField{
+		"vlanInterfaces": {Type: ListField}, "exchangeLinkName": flag, "autoCreateVlanSubinterfaces": flag, "preserveVlanInterfaces": flag,
+	}
 }
 
 func (s ProviderSpec) check(m *Meta, errs *fieldErrors) {

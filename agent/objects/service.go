@@ -184,7 +184,8 @@ func (s *Service) Validate() []FieldError {
 
 func (s *Service) checkSize(errs *fieldErrors) {
 	const mostExternalIPs, mostPorts, mostRanges, mostPairs = 256, 2000, 2000, 10_000
-	ranges, balanced := len(s.sourceRangeTexts()), len(s.List(AnnotationAddresses))
+	ranges := len(s.sourceRangeTexts())
+	balanced := len(s.List(AnnotationAddresses))
 	errs.addLimit("spec.ports", len(s.Spec.Ports), mostPorts)
 	errs.addLimit("spec.externalIPs", len(s.Spec.ExternalIPs), mostExternalIPs)
 	errs.addLimit("spec.loadBalancerSourceRanges", ranges, mostRanges)
@@ -192,7 +193,8 @@ func (s *Service) checkSize(errs *fieldErrors) {
 		errs.add("spec.ports", fmt.Errorf("times its external addresses, there are more than the limit of %d", mostPairs))
 	}
 	if balanced*ranges > mostPairs {
-		errs.add("spec.loadBalancerSourceRanges", fmt.Errorf("times its balancer's addresses, there are more than the limit of %d", mostPairs))
+		errs.add("spec.loadBalancerSourceRanges",
+			fmt.Errorf("times its balancer's addresses, there are more than the limit of %d", mostPairs))
 	}
 }
 
@@ -211,7 +213,8 @@ func (s *Service) checkPorts(errs *fieldErrors) {
 	names, ports, nodePorts := map[string]bool{}, map[number]bool{}, map[number]bool{}
 	for i, p := range s.Spec.Ports {
 		place := fmt.Sprintf("spec.ports[%d]", i)
-		port, nodePort := number{p.Protocol.OrTCP(), p.Port}, number{p.Protocol.OrTCP(), p.NodePort}
+		port := number{p.Protocol.OrTCP(), p.Port}
+		nodePort := number{p.Protocol.OrTCP(), p.NodePort}
 		errs.addProtocol(place+".protocol", p.Protocol)
 		switch {
 		case p.Port == 0:

@@ -230,7 +230,7 @@ type Usage struct {
 func (s *Subnet) Usage() (list []Usage) {
 	add := func(family string, used, available *Count) {
 		if used != nil && available != nil && *used+*available > 0 {
-			list = append(list, Usage{s.Name, family, float64(*used), float64(*available)})
+			list = append(list, Usage{Subnet: s.Name, Family: family, Used: float64(*used), Available: float64(*available)})
 		}
 	}
 	add("IPv4", s.Status.V4UsingIPs, s.Status.V4AvailableIPs)

@@ -96,7 +96,9 @@ type OtherField struct {
 
 // OtherFields returns the fields that are not misspelt if found in Other.
 func (SubnetSpec) OtherFields() map[string]OtherField {
-	text, flag, number := OtherField{}, OtherField{Type: BoolField}, OtherField{Type: IntField}
+	text := OtherField{}
+	flag := OtherField{Type: BoolField}
+	number := OtherField{Type: IntField}
 	return map[string]OtherField{
 		"u2oFeatures": {Type: MapField}, "vips": {Type: ListField}, "nodeNetwork": text, "externalEgressGateway": text,
 		"disableGatewayCheck":     {Type: BoolField, Default: "true"},
@@ -152,7 +154,9 @@ func unsupportedAnnotations(annotations map[string]string, implemented ...string
 				found = append(found, Unsupported{Field: key, Restricts: restricts})
 			}
 		case values != nil && !slices.Contains(values, value):
-			found = append(found, Unsupported{Field: fmt.Sprintf("%s: %.40q (expected %s)", key, value, strings.Join(values, " or ")), Restricts: restricts})
+			found = append(found, Unsupported{
+				Field: fmt.Sprintf("%s: %.40q (expected %s)", key, value, strings.Join(values, " or ")), Restricts: restricts,
+			})
 		}
 	}
 	slices.SortFunc(found, func(a, b Unsupported) int { return strings.Compare(a.Field, b.Field) })

@@ -66,7 +66,8 @@ func (errs *fieldErrors) addMeta(m *Meta) {
 func (errs *fieldErrors) addNetworks(field string, texts []string) (networks []netip.Prefix) {
 	for i, text := range texts {
 		network, err := parseDestination(text)
-		if errs.add(fmt.Sprintf("%s[%d]", field, i), err); err == nil {
+		errs.add(fmt.Sprintf("%s[%d]", field, i), err)
+		if err == nil {
 			networks = append(networks, network)
 		}
 	}

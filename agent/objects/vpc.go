@@ -245,7 +245,7 @@ func (r StaticRoute) parse() (Route, fieldErrors) {
 	if len(errs) == 0 && to.Addr().Is4() != via.Is4() {
 		errs.add("nextHopIP", errors.New("is not of the same IP family as cidr"))
 	}
-	return Route{to, via, r.Policy == PolicySrc, r.RouteTable}, errs
+	return Route{To: to, Via: via, BySource: r.Policy == PolicySrc, Table: r.RouteTable}, errs
 }
 
 func parseDestination(text string) (netip.Prefix, error) {

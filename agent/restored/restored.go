@@ -22,7 +22,8 @@ func Mark(live, backup, south *ovsdb.Snapshot) (ops []ovsdb.Op) {
 	switch name := live.Schema().Name; {
 	case south.Len(sb.ChassisTable.Table.Name) == 0:
 		return nil
-	case name == nb.Name && (hasController(live, nb.LogicalRouterTable.Table.Name) || hasController(backup, nb.LogicalRouterTable.Table.Name)):
+	case name == nb.Name && (hasController(live, nb.LogicalRouterTable.Table.Name) ||
+		hasController(backup, nb.LogicalRouterTable.Table.Name)):
 		table = nb.NBGlobalTable.Table.Name
 	case name == sb.Name && (live.Len(sb.LogicalFlowTable.Name) > 0 || hasController(backup, sb.PortBindingTable.Name)):
 		table = sb.SBGlobalTable.Name

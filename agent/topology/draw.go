@@ -46,7 +46,8 @@ func (p Port) label() string {
 	if p.Type == "" && !p.Up {
 		state = "DOWN"
 	}
-	return line(cmp.Or(p.Type, "port"), p.Name, phrase("(", p.Object, ")"), strings.Join(p.Addresses, ", "), phrase("to ", p.Network, ""), phrase("on ", p.Chassis, ""), state)
+	return line(cmp.Or(p.Type, "port"), p.Name, phrase("(", p.Object, ")"), strings.Join(p.Addresses, ", "), phrase("to ", p.Network, ""),
+		phrase("on ", p.Chassis, ""), state)
 }
 
 type branch struct {
@@ -121,7 +122,8 @@ func (t Topology) WriteDOT(w io.Writer) {
 	for _, s := range t.Switches {
 		fmt.Fprintf(w, "  %s [shape=box, label=%s];\n", quoted("switch", s.Name), quoted(s.label()))
 		for _, p := range s.Ports {
-			fmt.Fprintf(w, "  %s [shape=plain, label=%s];\n  %s -- %[1]s;\n", quoted("port", p.Name), quoted(p.label()), quoted("switch", s.Name))
+			fmt.Fprintf(w, "  %s [shape=plain, label=%s];\n  %s -- %[1]s;\n", quoted("port", p.Name), quoted(p.label()),
+				quoted("switch", s.Name))
 		}
 	}
 	fmt.Fprintln(w, "}")

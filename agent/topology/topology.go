@@ -15,7 +15,10 @@ import (
 
 // The tables that Of reads.
 var (
-	NorthTables = []string{"Logical_Router", "Logical_Router_Port", "Logical_Switch", "Logical_Switch_Port", "Gateway_Chassis", "HA_Chassis_Group", "HA_Chassis"}
+	NorthTables = []string{
+		"Logical_Router", "Logical_Router_Port", "Logical_Switch", "Logical_Switch_Port", "Gateway_Chassis", "HA_Chassis_Group",
+		"HA_Chassis",
+	}
 	SouthTables = []string{"Port_Binding", "Chassis"}
 )
 
@@ -77,9 +80,13 @@ func Of(north, south *ovsdb.Snapshot, gateways map[string]string) Topology {
 		id, _ := p.Chassis()
 		holders[p.LogicalPort()] = sb.Chassis{Row: south.Row(sb.ChassisTable.Table.Name, id)}.Name()
 	}
-	t, switchOf := Topology{Routers: []Router{}, Switches: []Switch{}}, map[string]string{}
+	t := Topology{Routers: []Router{}, Switches: []Switch{}}
+	switchOf := map[string]string{}
 	for row := range nb.LogicalSwitchTable.All(north) {
-		s := Switch{Name: cmp.Or(row.Name(), row.UUID().String()), Object: objectOf(row.ExternalIDs()), Gateways: gateways[row.Name()], Ports: []Port{}}
+		s := Switch{
+			Name: cmp.Or(row.Name(), row.UUID().String()), Object: objectOf(row.ExternalIDs()), Gateways: gateways[row.Name()],
+			Ports: []Port{},
+		}
 		for id := range row.Ports().All() {
 			p := nb.LogicalSwitchPort{Row: north.Row(nb.LogicalSwitchPortTable.Table.Name, id)}
 			if p.Type() == "router" {
@@ -91,19 +98,28 @@ func Of(north, south *ovsdb.Snapshot, gateways map[string]string) Topology {
 			if dynamic, ok := p.DynamicAddresses(); ok {
 				addresses = []string{dynamic}
 			}
-			s.Ports = append(s.Ports, Port{p.Name(), objectOf(p.ExternalIDs()), p.Type(), addresses, p.Options().Get("network_name"), holders[p.Name()], up})
+			s.Ports = append(s.Ports, Port{
+				Name: p.Name(), Object: objectOf(p.ExternalIDs()), Type: p.Type(), Addresses: addresses,
+				Network: p.Options().Get("network_name"), Chassis: holders[p.Name()], Up: up,
+			})
 		}
 		slices.SortFunc(s.Ports, func(a, b Port) int { return cmp.Compare(a.Name, b.Name) })
 		t.Switches = append(t.Switches, s)
 	}
 	routerOf := map[string]string{}
 	for row := range nb.LogicalRouterTable.All(north) {
-		r := Router{Name: cmp.Or(row.Name(), row.UUID().String()), Object: objectOf(row.ExternalIDs()), Chassis: row.Options().Get("chassis"), Links: []Link{}}
+		r := Router{
+			Name: cmp.Or(row.Name(), row.UUID().String()), Object: objectOf(row.ExternalIDs()), Chassis: row.Options().Get("chassis"),
+			Links: []Link{},
+		}
 		for id := range row.Ports().All() {
 			p := nb.LogicalRouterPort{Row: north.Row(nb.LogicalRouterPortTable.Table.Name, id)}
 			peer, _ := p.Peer()
 			routerOf[p.Name()] = r.Name
-			r.Links = append(r.Links, Link{p.Name(), p.Networks().Slice(), switchOf[p.Name()], peer, gatewaysOf(north, p), holders["cr-"+p.Name()]})
+			r.Links = append(r.Links, Link{
+				Name: p.Name(), Networks: p.Networks().Slice(), Switch: switchOf[p.Name()], Router: peer, Gateways: gatewaysOf(north, p),
+				Active: holders["cr-"+p.Name()],
+			})
 		}
 		slices.SortFunc(r.Links, func(a, b Link) int { return cmp.Compare(a.Name, b.Name) })
 		t.Routers = append(t.Routers, r)

@@ -51,7 +51,8 @@ func PortNames(text string) []string {
 func stationOf(p sb.PortBinding) (s ether.Station) {
 	for text := range p.MAC().All() {
 		if more, _ := ether.ParseStation(text); s.MAC.IsZero() || s.MAC == more.MAC {
-			s.MAC, s.IPs = more.MAC, append(s.IPs, more.IPs...)
+			s.MAC = more.MAC
+			s.IPs = append(s.IPs, more.IPs...)
 		}
 	}
 	return s
@@ -88,8 +89,10 @@ func (n *Network) source(text string) (sb.PortBinding, []netip.Addr, error) {
 			owners = append(owners, name)
 		}
 	}
-	if slices.Sort(owners); len(owners) != 1 {
-		return sb.PortBinding{}, nil, fmt.Errorf("expected one port with the address %v, and found %d %v: name the port instead", ip, len(owners), owners)
+	slices.Sort(owners)
+	if len(owners) != 1 {
+		return sb.PortBinding{}, nil, fmt.Errorf("expected one port with the address %v, and found %d %v: name the port instead", ip,
+			len(owners), owners)
 	}
 	return n.ports[owners[0]], []netip.Addr{ip}, nil
 }
@@ -108,7 +111,8 @@ func (n *Network) destination(q Query) ([]netip.Addr, error) {
 	ips := map[netip.Addr]bool{}
 	if n.north != nil {
 		for balancer := range nb.LoadBalancerTable.All(n.north) {
-			owner, isInner := balancer.ExternalIDs().Get(objects.OwnerKey), !strings.Contains(balancer.Name(), "+")
+			owner := balancer.ExternalIDs().Get(objects.OwnerKey)
+			isInner := !strings.Contains(balancer.Name(), "+")
 			if isInner && (owner == "Service/"+path || owner == "Service/"+q.To) || balancer.Name() == q.To {
 				for text := range balancer.VIPs().All() {
 					vip, _ := ether.ParseEndpoint(text)
@@ -149,7 +153,8 @@ func (n *Network) firstHop(from sb.PortBinding, src, dst netip.Addr) ether.MAC {
 				return router.MAC
 			} else if network.Contains(src) && (gateway == unknownMAC || p.Type() == "patch" && !isDistributed) {
 				isDistributed = p.Type() == "patch"
-				gateway, onLink = router.MAC, network.Contains(dst) && !n.isProxied(name, dst)
+				gateway = router.MAC
+				onLink = network.Contains(dst) && !n.isProxied(name, dst)
 			}
 		}
 		if slices.Contains(addressesOf(p), dst) {
@@ -203,7 +208,8 @@ func firstPacket(protocol of.Protocol, from, to ether.MAC, src, dst netip.AddrPo
 	}
 	switch protocol {
 	case 0:
-		p[of.IPProto], p[lflow.Pick(family, of.ICMPv4Type, of.ICMPv6Type)] = of.Number(lflow.Pick(family, 1, 58)), of.Number(lflow.Pick(family, 8, 128))
+		p[of.IPProto] = of.Number(lflow.Pick(family, 1, 58))
+		p[lflow.Pick(family, of.ICMPv4Type, of.ICMPv6Type)] = of.Number(lflow.Pick(family, 8, 128))
 	case of.TCP:
 		p[of.TCPFlags] = of.Number(syn)
 	}

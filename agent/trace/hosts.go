@@ -52,10 +52,12 @@ func (n *Network) traceFromHost(q Query, port sb.PortBinding, targets []netip.Ad
 	if err != nil {
 		return Result{}, true, err
 	}
-	from, to := netip.AddrPortFrom(src, sourcePort), netip.AddrPortFrom(dst, q.Port)
+	from := netip.AddrPortFrom(src, sourcePort)
+	to := netip.AddrPortFrom(dst, q.Port)
 	result := &Result{Packet: describePacket(q, q.From, to)}
 	w := &walker{place: place{Network: n}, result: result, budget: new(mostSteps), protocol: q.Protocol}
-	if node = cmp.Or(node, hosts.NodeWith(src)); node != "" {
+	node = cmp.Or(node, hosts.NodeWith(src))
+	if node != "" {
 		w.passHost(node, from, to, hosts.Send(node, q.Protocol, from, to))
 		return *result, true, nil
 	}
@@ -114,8 +116,11 @@ func (w *walker) follow(way hostnet.Passage, owner Origin) {
 	case way.End == hostnet.Inward:
 		w.say("out by ovn0")
 		path := w.end(Delivered, Origin{}, fmt.Sprintf("delivered to the zone of %s, whose own rules are not traced", w.host))
-		path.Port, path.From, path.To = (&objects.Node{Meta: objects.Meta{Name: w.host}}).PortName(), way.From, way.To
-		path.crossing, path.isEntering = firstPacket(w.protocol, ether.MAC{}, ether.MAC{}, way.From, way.To), true
+		path.Port = (&objects.Node{Meta: objects.Meta{Name: w.host}}).PortName()
+		path.From = way.From
+		path.To = way.To
+		path.crossing = firstPacket(w.protocol, ether.MAC{}, ether.MAC{}, way.From, way.To)
+		path.isEntering = true
 	case way.End == hostnet.Outward && next != "" && *w.budget > 0:
 		w.say("out to the physical network")
 		w.receive(next, "from the physical network", way.From, way.To)
@@ -125,7 +130,9 @@ func (w *walker) follow(way hostnet.Passage, owner Origin) {
 			target += fmt.Sprintf(", which sends it out from %v", way.From.Addr())
 		}
 		path := w.arrive(target)
-		path.Port, path.From, path.To = (&objects.Node{Meta: objects.Meta{Name: w.host}}).PortName(), way.From, way.To
+		path.Port = (&objects.Node{Meta: objects.Meta{Name: w.host}}).PortName()
+		path.From = way.From
+		path.To = way.To
 	}
 }
 

@@ -16,7 +16,8 @@ import (
 
 // SouthTables are those that a trace reads.
 var SouthTables = []string{
-	"Datapath_Binding", "Port_Binding", "Multicast_Group", "Logical_Flow", "Logical_DP_Group", "Address_Set", "Port_Group", "Chassis", "MAC_Binding", "Static_MAC_Binding",
+	"Datapath_Binding", "Port_Binding", "Multicast_Group", "Logical_Flow", "Logical_DP_Group", "Address_Set", "Port_Group", "Chassis",
+	"MAC_Binding", "Static_MAC_Binding",
 }
 
 // Network is the databases, indexed for tracing.
@@ -56,8 +57,10 @@ type table struct {
 // NewNetwork indexes the databases. Without the Northbound, which may be nil, no objects are named.
 func NewNetwork(north, south *ovsdb.Snapshot) *Network {
 	n := &Network{
-		north: north, south: south, origins: NewOrigins(north), ports: map[string]sb.PortBinding{}, keys: map[member]uint32{}, names: map[slot]string{},
-		groups: map[slot]sb.MulticastGroup{}, addressSets: map[string]sb.AddressSet{}, portGroups: map[string]sb.PortGroup{}, flows: map[table][]sb.LogicalFlow{},
+		north: north, south: south, origins: NewOrigins(north), ports: map[string]sb.PortBinding{}, keys: map[member]uint32{},
+		names:  map[slot]string{},
+		groups: map[slot]sb.MulticastGroup{}, addressSets: map[string]sb.AddressSet{}, portGroups: map[string]sb.PortGroup{},
+		flows:    map[table][]sb.LogicalFlow{},
 		compiled: map[placedFlow]compiledFlow{}, ordered: map[table][]sb.LogicalFlow{},
 	}
 	for p := range sb.PortBindingTable.All(south) {

@@ -64,7 +64,10 @@ func (o Origins) Of(hint string) (origin Origin) {
 		origin.Rule = fmt.Sprintf("route %s via %s", route.IPPrefix(), route.Nexthop())
 	}
 	ids := externalIDs.Of(row)
-	return Origin{cmp.Or(strings.Replace(ids.Get(objects.OwnerKey), "/", " ", 1), row.Table().Name+" "+cmp.Or(name, hint)), cmp.Or(ids.Get(objects.RuleKey), origin.Rule)}
+	return Origin{
+		cmp.Or(strings.Replace(ids.Get(objects.OwnerKey), "/", " ", 1), row.Table().Name+" "+cmp.Or(name, hint)),
+		cmp.Or(ids.Get(objects.RuleKey), origin.Rule),
+	}
 }
 
 // decides reports whether a hint leads to a row that allows, refuses or sends a packet elsewhere.

@@ -72,7 +72,9 @@ func (w *walker) end(verdict Verdict, by Origin, summary string) *Path {
 
 // refuse ends the path at the present flow.
 func (w *walker) refuse(p lflow.Packet, verdict Verdict) {
-	stage, by, to := w.flow.ExternalIDs().Get("stage-name"), w.refuser, p.Endpoint(lflow.DNATZone).Addr()
+	stage := w.flow.ExternalIDs().Get("stage-name")
+	by := w.refuser
+	to := p.Endpoint(lflow.DNATZone).Addr()
 	if !strings.Contains(stage, "acl") {
 		by = w.origins.Of(w.hint())
 	}
@@ -81,7 +83,8 @@ func (w *walker) refuse(p lflow.Packet, verdict Verdict) {
 	case w.isInsecure:
 		why, by = "by the port security of a port", Origin{}
 	case w.balancer.Object != "" && (by == w.balancer || strings.HasSuffix(stage, "_reject")):
-		why, by = fmt.Sprintf("by %v, which has no backend", w.balancer), w.balancer
+		why = fmt.Sprintf("by %v, which has no backend", w.balancer)
+		by = w.balancer
 	case by.Object != "":
 		why = "by " + by.String()
 	case strings.Contains(stage, "acl"):
@@ -115,7 +118,8 @@ func clearRegisters(p lflow.Packet) {
 // Next implements lflow.World.
 func (w *walker) Next(p lflow.Packet, pipeline lflow.Pipeline, number int) {
 	w = w.branch()
-	if *w.budget--; *w.budget < 0 {
+	*w.budget--
+	if *w.budget < 0 {
 		w.end(Dropped, Origin{}, "dropped by Open vSwitch, as it goes round in a loop")
 		return
 	}
@@ -144,7 +148,8 @@ func (w *walker) run(p lflow.Packet, flow sb.LogicalFlow, actions lflow.Actions)
 			w.allower = origin
 			w.say("allowed by %v", origin)
 		case origin.Rule != "":
-			if w.say("routed by %v", origin); strings.HasPrefix(origin.Rule, objects.LeadsOut) {
+			w.say("routed by %v", origin)
+			if strings.HasPrefix(origin.Rule, objects.LeadsOut) {
 				w.wayOut = origin
 			}
 		case w.origins[w.hint()].Table().Name == nb.LoadBalancerTable.Table.Name:
@@ -152,7 +157,8 @@ func (w *walker) run(p lflow.Packet, flow sb.LogicalFlow, actions lflow.Actions)
 		}
 	}
 	before := len(w.result.Paths)
-	if actions.Simulate(p, w.at, w); len(w.result.Paths) == before {
+	actions.Simulate(p, w.at, w)
+	if len(w.result.Paths) == before {
 		w.refuse(p, Dropped)
 	}
 }
@@ -188,7 +194,8 @@ func (w *walker) Answer(p lflow.Packet, action string) {
 
 // Neighbor implements lflow.World. It takes for granted that one which is not known yet would answer.
 func (w *walker) Neighbor(port uint32, ip netip.Addr) of.Value {
-	name, mac := w.names[slot{w.on, port}], unknownMAC
+	name := w.names[slot{w.on, port}]
+	mac := unknownMAC
 	for _, table := range []string{sb.MACBindingTable.Name, sb.StaticMACBindingTable.Name} {
 		for row := range w.south.Rows(table) {
 			binding := sb.MACBinding{Row: row}
@@ -212,11 +219,14 @@ func (w *walker) Neighbor(port uint32, ip netip.Addr) of.Value {
 
 // IsSecure implements lflow.World.
 func (w *walker) IsSecure(p lflow.Packet, port uint32, end lflow.Zone) bool {
-	allowed, ip := w.ports[w.names[slot{w.on, port}]].PortSecurity().Slice(), p.Endpoint(end).Addr()
+	allowed := w.ports[w.names[slot{w.on, port}]].PortSecurity().Slice()
+	ip := p.Endpoint(end).Addr()
 	mac := ether.FromUint64(p[[...]of.Field{of.EthDst, of.EthSrc}[end]].Lo)
 	w.isInsecure = len(allowed) > 0 && !mac.IsMulticast() && !slices.ContainsFunc(allowed, func(text string) bool {
 		s, _ := ether.ParseStation(text)
-		return s.MAC == mac && (len(s.IPs) == 0 || slices.ContainsFunc(s.IPs, func(own netip.Prefix) bool { return own.Addr() == ip || own == own.Masked() && own.Contains(ip) }))
+		return s.MAC == mac && (len(s.IPs) == 0 || slices.ContainsFunc(s.IPs, func(own netip.Prefix) bool {
+			return own.Addr() == ip || own == own.Masked() && own.Contains(ip)
+		}))
 	})
 	return !w.isInsecure
 }
@@ -255,7 +265,8 @@ func (w *walker) leave(p lflow.Packet, port sb.PortBinding) {
 	if distributed, ok := w.ports[port.Options().Get("distributed-port")]; ok {
 		port = distributed
 	}
-	if p[lflow.OutportField] = of.Number(port.TunnelKey()); p[lflow.OutportField] != p[lflow.InportField] || !p.Get(lflow.LoopbackBit).IsZero() {
+	p[lflow.OutportField] = of.Number(port.TunnelKey())
+	if p[lflow.OutportField] != p[lflow.InportField] || !p.Get(lflow.LoopbackBit).IsZero() {
 		clearRegisters(p)
 		w.Next(p, lflow.Egress, 0)
 	}
@@ -269,7 +280,8 @@ func (w *walker) deliver(p lflow.Packet, port sb.PortBinding) {
 		return
 	}
 	const echoReply6 = 129
-	from, to := p.Endpoint(lflow.SNATZone), p.Endpoint(lflow.DNATZone)
+	from := p.Endpoint(lflow.SNATZone)
+	to := p.Endpoint(lflow.DNATZone)
 	if p[of.IPProto].Lo == 1 && p[of.ICMPv4Type].IsZero() || p[of.ICMPv6Type].Lo == echoReply6 {
 		path := w.end(Answered, w.allower, fmt.Sprintf("answered by the router that has %v", from.Addr()))
 		path.Port, path.From, path.To = port.LogicalPort(), from, to

@@ -48,7 +48,8 @@ func (h *Host) Start(ctx context.Context, peer netip.Addr, report func(isUp bool
 	}
 	const interval = 300 * time.Millisecond
 	// The same discriminator after a restart lets the peer keep its session.
-	settings, inbox := Settings{crc32.ChecksumIEEE(peer.AsSlice()) | 1, interval, interval, 3}, make(chan Packet, 4)
+	settings := Settings{Discriminator: crc32.ChecksumIEEE(peer.AsSlice()) | 1, MinTx: interval, MinRx: interval, Multiplier: 3}
+	inbox := make(chan Packet, 4)
 	h.mu.Lock()
 	h.inboxes[peer] = inbox
 	h.mu.Unlock()
@@ -84,7 +85,10 @@ func (h *Host) Keep(isWanted func(netip.Addr) bool) {
 
 func openSender(peer netip.Addr) (conn *net.UDPConn, err error) {
 	const firstPort, ports, attempts = 49152, 1 << 14, 20
-	network := map[bool]string{true: "udp4", false: "udp6"}[peer.Is4()]
+	network := "udp6"
+	if peer.Is4() {
+		network = "udp4"
+	}
 	for range attempts {
 		if conn, err = net.ListenUDP(network, &net.UDPAddr{Port: firstPort + rand.N(ports)}); !errors.Is(err, syscall.EADDRINUSE) {
 			break
@@ -115,7 +119,8 @@ func (h *Host) listen() error {
 			}
 			var v4 ipv4.ControlMessage
 			var v6 ipv6.ControlMessage
-			_, _ = v4.Parse(control[:controlSize]), v6.Parse(control[:controlSize])
+			_ = v4.Parse(control[:controlSize])
+			_ = v6.Parse(control[:controlSize])
 			h.mu.Lock()
 			inbox := h.inboxes[from.Addr().Unmap()]
 			h.mu.Unlock()

@@ -45,12 +45,15 @@ func microseconds(n layers.BFDTimeInterval) time.Duration { return time.Duration
 func (settings Settings) Run(ctx context.Context, packets <-chan Packet, send func(*Packet), report func(layers.BFDState)) {
 	const slowestPeer = 3 * time.Second
 	s := session{Settings: settings, state: layers.BFDStateDown}
-	due, silence, grace := time.NewTimer(0), time.NewTimer(time.Hour), time.After(slowestPeer+time.Duration(s.Multiplier)*s.MinRx)
+	due := time.NewTimer(0)
+	silence := time.NewTimer(time.Hour)
+	grace := time.After(slowestPeer + time.Duration(s.Multiplier)*s.MinRx)
 	for reported := layers.BFDStateAdminDown; ; {
 		select {
 		case p := <-packets:
 			before := s.state
-			if s.receive(p); p.Poll || s.state != before {
+			s.receive(p)
+			if p.Poll || s.state != before {
 				send(s.packet(p.Poll))
 			}
 			silence.Reset(time.Duration(p.DetectMultiplier) * max(s.MinRx, microseconds(p.DesiredMinTxInterval)))
@@ -76,7 +79,8 @@ func (s *session) receive(p Packet) {
 	if p.YourDiscriminator != 0 && uint32(p.YourDiscriminator) != s.Discriminator {
 		return
 	}
-	switch s.remote = p; {
+	s.remote = p
+	switch {
 	case p.State == layers.BFDStateAdminDown, p.State == layers.BFDStateDown && s.state == layers.BFDStateUp:
 		s.state = layers.BFDStateDown
 	case p.State == layers.BFDStateDown:
@@ -90,6 +94,7 @@ func (s *session) packet(final bool) *Packet {
 	return &Packet{
 		Version: 1, State: s.state, Final: final, DetectMultiplier: layers.BFDDetectMultiplier(s.Multiplier),
 		MyDiscriminator: layers.BFDDiscriminator(s.Discriminator), YourDiscriminator: s.remote.MyDiscriminator,
-		DesiredMinTxInterval: layers.BFDTimeInterval(s.MinTx.Microseconds()), RequiredMinRxInterval: layers.BFDTimeInterval(s.MinRx.Microseconds()),
+		DesiredMinTxInterval:  layers.BFDTimeInterval(s.MinTx.Microseconds()),
+		RequiredMinRxInterval: layers.BFDTimeInterval(s.MinRx.Microseconds()),
 	}
 }

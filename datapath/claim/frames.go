@@ -121,7 +121,9 @@ func (w wire) answer(ip netip.Addr, to ether.MAC, asker netip.Addr) {
 	const solicited, override = 0x40, 0x20
 	flags := uint8(solicited | override)
 	if !asker.IsValid() || asker.IsUnspecified() {
-		flags, asker, to = override, netip.IPv6LinkLocalAllNodes(), ether.ForIPv6Group(netip.IPv6LinkLocalAllNodes())
+		flags = override
+		asker = netip.IPv6LinkLocalAllNodes()
+		to = ether.ForIPv6Group(netip.IPv6LinkLocalAllNodes())
 	}
 	header := &layers.IPv6{Version: 6, NextHeader: layers.IPProtocolICMPv6, HopLimit: 255, SrcIP: ip.AsSlice(), DstIP: asker.AsSlice()}
 	icmp := &layers.ICMPv6{TypeCode: layers.CreateICMPv6TypeCode(layers.ICMPv6TypeNeighborAdvertisement, 0)}

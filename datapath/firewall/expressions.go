@@ -96,7 +96,8 @@ func testOf(name string, a attributes) test {
 		}
 	case "range":
 		return func(e *evaluation) truth {
-			from, to := a.data(unix.NFTA_RANGE_FROM_DATA), a.data(unix.NFTA_RANGE_TO_DATA)
+			from := a.data(unix.NFTA_RANGE_FROM_DATA)
+			to := a.data(unix.NFTA_RANGE_TO_DATA)
 			f := e.register(a.number(unix.NFTA_RANGE_SREG), len(from))
 			return min(f.atLeast(from), f.atMost(to)).invertedIf(a.number(unix.NFTA_RANGE_OP) == unix.NFT_RANGE_NEQ)
 		}
@@ -115,12 +116,14 @@ func compare(f field, operator uint32, data []byte) truth {
 }
 
 func bitwise(a attributes) test {
-	mask, flip := a.data(unix.NFTA_BITWISE_MASK), a.data(unix.NFTA_BITWISE_XOR)
+	mask := a.data(unix.NFTA_BITWISE_MASK)
+	flip := a.data(unix.NFTA_BITWISE_XOR)
 	if len(mask) == 0 || len(mask) != len(flip) {
 		return opaque
 	}
 	return load(a.number(unix.NFTA_BITWISE_DREG), func(e *evaluation) field {
-		source, result := e.register(a.number(unix.NFTA_BITWISE_SREG), len(mask)), unknown(len(mask))
+		source := e.register(a.number(unix.NFTA_BITWISE_SREG), len(mask))
+		result := unknown(len(mask))
 		for i := range mask {
 			result.value[i], result.known[i] = source.value[i]&mask[i]^flip[i], source.known[i]|^mask[i]
 		}

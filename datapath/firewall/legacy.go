@@ -123,7 +123,8 @@ func (f legacyFamily) parse(starts map[int]Hook, entries []byte) (hooked []Chain
 		if target.name == "ERROR" {
 			name := unix.ByteSliceToString(target.info)
 			current = strconv.Itoa(end)
-			t.chains, offsets[name] = append(t.chains, name), current
+			t.chains = append(t.chains, name)
+			offsets[name] = current
 			continue
 		}
 		r := f.parseTests(entries[at:targetAt])

@@ -104,7 +104,8 @@ func (f field) equals(want []byte) truth { return f.matches(want, exactly(want..
 
 func (f field) bounds() (least, most []byte) {
 	for i, b := range f.value {
-		least, most = append(least, b&f.known[i]), append(most, b|^f.known[i])
+		least = append(least, b&f.known[i])
+		most = append(most, b|^f.known[i])
 	}
 	return least, most
 }

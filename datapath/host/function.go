@@ -41,11 +41,14 @@ func targetOf(path ...string) string {
 
 // FindFunction looks a PCI address up in a sysfs.
 func FindFunction(sysfs, address string) (f Function, err error) {
-	devices, links := filepath.Join(sysfs, "bus/pci/devices"), filepath.Join(sysfs, "class/net")
-	if address = strings.ToLower(address); !pciAddress.MatchString(address) {
+	devices := filepath.Join(sysfs, "bus/pci/devices")
+	links := filepath.Join(sysfs, "class/net")
+	address = strings.ToLower(address)
+	if !pciAddress.MatchString(address) {
 		return f, fmt.Errorf("%q is not a PCI address such as 0000:3b:00.2", address)
 	}
-	parent, number := targetOf(devices, address, "physfn"), ""
+	parent := targetOf(devices, address, "physfn")
+	number := ""
 	for _, name := range namesIn(devices, parent) {
 		if n, ok := strings.CutPrefix(name, "virtfn"); ok && targetOf(devices, parent, name) == address {
 			number = n
@@ -62,8 +65,10 @@ func FindFunction(sysfs, address string) (f Function, err error) {
 		switches = append(switches, readLine(links, uplink, "phys_switch_id"))
 	}
 	for _, name := range namesIn(links) {
-		id, port := readLine(links, name, "phys_switch_id"), portName.FindStringSubmatch(readLine(links, name, "phys_port_name"))
-		if id != "" && slices.Contains(switches, id) && port != nil && port[2] == number && (port[1] == "" || strings.HasSuffix(parent, "."+port[1])) {
+		id := readLine(links, name, "phys_switch_id")
+		port := portName.FindStringSubmatch(readLine(links, name, "phys_port_name"))
+		if id != "" && slices.Contains(switches, id) && port != nil && port[2] == number &&
+			(port[1] == "" || strings.HasSuffix(parent, "."+port[1])) {
 			return Function{own[0], name}, nil
 		}
 	}
@@ -94,7 +99,8 @@ func (v Veth) Borrow(f Function, namespace *os.File) error {
 	// The namespace may have an interface of the function's own name.
 	passing := "vf" + v.HostName[2:]
 	if err := errors.Join(
-		rename(outer, v.HostName, loanOf(v.HostName)+f.Representor), netlink.LinkSetMTU(outer, v.MTU), rename(inner, passing, loanOf(v.HostName)+f.Interface),
+		rename(outer, v.HostName, loanOf(v.HostName)+f.Representor), netlink.LinkSetMTU(outer, v.MTU), rename(inner, passing,
+			loanOf(v.HostName)+f.Interface),
 		netlink.LinkSetMTU(inner, v.MTU), netlink.LinkSetHardwareAddr(inner, v.MAC[:]), v.raise(outer),
 	); err != nil {
 		return err

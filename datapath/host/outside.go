@@ -72,7 +72,8 @@ func Narrow(name string, free func(netip.Prefix) []netip.Prefix) error {
 		}
 		for _, part := range parts {
 			narrower := route
-			narrower.Dst, narrower.Flags = netipx.PrefixIPNet(part), route.Flags&unix.RTNH_F_ONLINK
+			narrower.Dst = netipx.PrefixIPNet(part)
+			narrower.Flags = route.Flags & unix.RTNH_F_ONLINK
 			_ = netlink.RouteAdd(&narrower) // it only spares the Pods until the objects are known
 		}
 		route.Flags = 0

@@ -71,8 +71,13 @@ func (p Port) repairAddresses(link netlink.Link) error {
 	routes, listErr := netlink.RouteList(link, netlink.FAMILY_ALL)
 	for _, address := range p.Addresses {
 		network := netipx.PrefixIPNet(address.Masked())
-		if listErr == nil && !address.IsSingleIP() && !slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Dst.String() == network.String() }) {
-			err = errors.Join(err, netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: network, Scope: netlink.SCOPE_LINK, Protocol: unix.RTPROT_KERNEL}))
+		if listErr == nil && !address.IsSingleIP() && !slices.ContainsFunc(routes, func(r netlink.Route) bool {
+			return r.Dst.String() == network.String()
+		}) {
+			err = errors.Join(err,
+				netlink.RouteAdd(&netlink.Route{
+					LinkIndex: link.Attrs().Index, Dst: network, Scope: netlink.SCOPE_LINK, Protocol: unix.RTPROT_KERNEL,
+				}))
 		}
 	}
 	return errors.Join(err, listErr)

@@ -24,7 +24,8 @@ var portTables = []int{sideTable, unix.RT_TABLE_MAIN}
 
 func ownRoutes(link netlink.Link) ([]netlink.Route, error) {
 	own := &netlink.Route{Protocol: routeProtocol, LinkIndex: link.Attrs().Index, Table: unix.RT_TABLE_UNSPEC}
-	present, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, own, netlink.RT_FILTER_PROTOCOL|netlink.RT_FILTER_OIF|netlink.RT_FILTER_TABLE)
+	present, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, own,
+		netlink.RT_FILTER_PROTOCOL|netlink.RT_FILTER_OIF|netlink.RT_FILTER_TABLE)
 	return slices.DeleteFunc(present, func(r netlink.Route) bool { return !slices.Contains(portTables, r.Table) }), err
 }
 
@@ -53,7 +54,9 @@ func (p Port) repairRoutes(link netlink.Link) error {
 func (p Port) consultSideTable() error {
 	for _, address := range p.Addresses {
 		rule := netlink.NewRule()
-		rule.Family, rule.Priority, rule.Table = nl.GetIPFamily(address.Addr().AsSlice()), sidePriority, sideTable
+		rule.Family = nl.GetIPFamily(address.Addr().AsSlice())
+		rule.Priority = sidePriority
+		rule.Table = sideTable
 		if err := netlink.RuleAdd(rule); err != nil && !errors.Is(err, unix.EEXIST) {
 			return fmt.Errorf("the rule for the routing table %d: %w", sideTable, err)
 		}

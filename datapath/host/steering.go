@@ -37,7 +37,8 @@ func NeighborOn(link int, ip netip.Addr) (mac ether.MAC) {
 	entries, _ := netlink.NeighList(link, nl.GetIPFamily(ip.AsSlice()))
 	for _, n := range entries {
 		if n.IP.Equal(ip.AsSlice()) && n.State&(netlink.NUD_INCOMPLETE|netlink.NUD_FAILED) == 0 {
-			if copy(mac[:], n.HardwareAddr); n.State&netlink.NUD_STALE == 0 {
+			copy(mac[:], n.HardwareAddr)
+			if n.State&netlink.NUD_STALE == 0 {
 				return mac
 			}
 		}
@@ -67,8 +68,14 @@ func Steer(hops map[uint32]netip.Addr) (failures error) {
 				continue
 			}
 			rule := netlink.NewRule()
-			rule.Family, rule.Priority, rule.Mark, rule.Mask, rule.Table = family, routeProtocol, mark, new(SteeringMask), firstTable+int(mark>>steeringShift)
-			err := netlink.RouteReplace(&netlink.Route{Dst: netipx.PrefixIPNet(netip.PrefixFrom(hop, 0).Masked()), Gw: hop.AsSlice(), Table: rule.Table, Protocol: routeProtocol})
+			rule.Family = family
+			rule.Priority = routeProtocol
+			rule.Mark = mark
+			rule.Mask = new(SteeringMask)
+			rule.Table = firstTable + int(mark>>steeringShift)
+			err := netlink.RouteReplace(&netlink.Route{
+				Dst: netipx.PrefixIPNet(netip.PrefixFrom(hop, 0).Masked()), Gw: hop.AsSlice(), Table: rule.Table, Protocol: routeProtocol,
+			})
 			if err == nil && !slices.ContainsFunc(rules, func(r netlink.Rule) bool { return r.Mark == mark }) {
 				err = netlink.RuleAdd(rule)
 			}

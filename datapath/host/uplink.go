@@ -66,7 +66,8 @@ func MoveAddresses(from, to string) error {
 func moveRoute(route netlink.Route, from, to int, addresses []netlink.Addr) error {
 	isMoved := false
 	move := func(index, flags *int) {
-		if *flags &= unix.RTNH_F_ONLINK; *index == from {
+		*flags &= unix.RTNH_F_ONLINK
+		if *index == from {
 			*index, isMoved = to, true
 		}
 	}
@@ -76,7 +77,9 @@ func moveRoute(route netlink.Route, from, to int, addresses []netlink.Addr) erro
 	}
 	// The kernel makes an address's own routes itself.
 	comesWithAddress := route.Protocol == unix.RTPROT_KERNEL && (route.Table == unix.RT_TABLE_LOCAL || route.Dst.IP.IsLinkLocalUnicast() ||
-		slices.ContainsFunc(addresses, func(a netlink.Addr) bool { return route.Dst.Contains(a.IP) && a.Flags&unix.IFA_F_NOPREFIXROUTE == 0 }))
+		slices.ContainsFunc(addresses, func(a netlink.Addr) bool {
+			return route.Dst.Contains(a.IP) && a.Flags&unix.IFA_F_NOPREFIXROUTE == 0
+		}))
 	if !isMoved || comesWithAddress {
 		return nil
 	}
@@ -126,7 +129,9 @@ func SetDeaf(name string, isDeaf bool) error {
 	if err != nil || link.Attrs().RawFlags&unix.IFF_NOARP != 0 == isDeaf {
 		return err
 	}
-	filter, noIPv6, setARP := readSysctl("ipv4/conf/default/rp_filter"), readSysctl("ipv6/conf/default/disable_ipv6"), netlink.LinkSetARPOn
+	filter := readSysctl("ipv4/conf/default/rp_filter")
+	noIPv6 := readSysctl("ipv6/conf/default/disable_ipv6")
+	setARP := netlink.LinkSetARPOn
 	if isDeaf {
 		filter, noIPv6, setARP = "1", "1", netlink.LinkSetARPOff
 	}
@@ -151,7 +156,8 @@ func Networks() (networks []Network) {
 	addresses, _ := globalAddresses(nil)
 	for _, a := range addresses {
 		link, err := netlink.LinkByIndex(a.LinkIndex)
-		if address, _ := netipx.FromStdIPNet(a.IPNet); err == nil && link.Attrs().RawFlags&unix.IFF_LOWER_UP != 0 && address.Addr().IsGlobalUnicast() {
+		if address, _ := netipx.FromStdIPNet(a.IPNet); err == nil && link.Attrs().RawFlags&unix.IFF_LOWER_UP != 0 && address.Addr().
+			IsGlobalUnicast() {
 			networks = append(networks, Network{linkOf(link), address})
 		}
 	}

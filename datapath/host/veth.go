@@ -86,7 +86,11 @@ func RemoveLink(name string) error {
 // Create makes the pair. After an error, the caller removes HostName.
 func (v Veth) Create(namespace *os.File) error {
 	pair := netlink.NewVeth(netlink.NewLinkAttrs())
-	pair.Name, pair.MTU, pair.PeerName, pair.PeerHardwareAddr, pair.PeerNamespace = v.HostName, v.MTU, v.Name, v.MAC[:], netlink.NsFd(namespace.Fd())
+	pair.Name = v.HostName
+	pair.MTU = v.MTU
+	pair.PeerName = v.Name
+	pair.PeerHardwareAddr = v.MAC[:]
+	pair.PeerNamespace = netlink.NsFd(namespace.Fd())
 	if err := netlink.LinkAdd(pair); err != nil {
 		return fmt.Errorf("make the veth pair: %w", err)
 	}
@@ -177,7 +181,8 @@ func (v Veth) configure() error {
 		if v.NoDefaultRoute {
 			break
 		}
-		if err := netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Gw: gateway.AsSlice()}); err != nil && !errors.Is(err, unix.EEXIST) {
+		if err := netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Gw: gateway.AsSlice()}); err != nil &&
+			!errors.Is(err, unix.EEXIST) {
 			return fmt.Errorf("add the default route by %v: %w", gateway, err)
 		}
 	}

@@ -32,7 +32,8 @@ type Peer struct {
 func (v VXLAN) Repair() error {
 	if exists, _ := HasLink(v.Name); !exists {
 		device := &netlink.Vxlan{LinkAttrs: netlink.NewLinkAttrs(), VxlanId: v.VNI, Port: v.UDPPort, UDPCSum: true}
-		if device.Name, device.MTU = v.Name, v.MTU; v.Peers[0].Endpoint.Is6() {
+		device.Name, device.MTU = v.Name, v.MTU
+		if v.Peers[0].Endpoint.Is6() {
 			device.SrcAddr = netip.IPv6Unspecified().AsSlice()
 		}
 		if err := netlink.LinkAdd(device); err != nil {
@@ -45,7 +46,9 @@ func (v VXLAN) Repair() error {
 	}
 	index, wanted := link.Attrs().Index, map[string]netlink.Neigh{}
 	want := func(family, flags int, ip netip.Addr, mac ether.MAC) {
-		n := netlink.Neigh{LinkIndex: index, Family: family, Flags: flags, State: netlink.NUD_PERMANENT, IP: ip.AsSlice(), HardwareAddr: mac[:]}
+		n := netlink.Neigh{
+			LinkIndex: index, Family: family, Flags: flags, State: netlink.NUD_PERMANENT, IP: ip.AsSlice(), HardwareAddr: mac[:],
+		}
 		wanted[fmt.Sprint(n.Family == unix.AF_BRIDGE, n.IP, n.HardwareAddr)] = n
 	}
 	v.Routes = map[netip.Prefix]netip.Addr{}

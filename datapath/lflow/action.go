@@ -79,7 +79,9 @@ type jump struct {
 }
 
 // NextTable runs the given table of the given pipeline.
-func NextTable(pipeline Pipeline, table int) Action { return jump{pipeline, table, true, true} }
+func NextTable(pipeline Pipeline, table int) Action {
+	return jump{pipeline: pipeline, table: table, hasPipeline: true, hasTable: true}
+}
 
 func (j jump) appendAction(b []byte) []byte {
 	b = append(b, "next("...)

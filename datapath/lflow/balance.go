@@ -50,7 +50,8 @@ func (c *actionCompiler) choose(buckets []of.Bucket, names []string) {
 	var fields []of.Field
 	for _, name := range names {
 		f, ok := hashFields[name]
-		if fields = append(fields, f); !ok {
+		fields = append(fields, f)
+		if !ok {
 			c.err = fmt.Errorf("there is no field %q to hash", name)
 		}
 	}
@@ -71,14 +72,17 @@ func (p *parser) hashFields() []string {
 }
 
 func (l *Balance) appendAction(b []byte) []byte {
-	if b = append(b, "ct_lb_mark"...); len(l.Backends) == 0 {
+	b = append(b, "ct_lb_mark"...)
+	if len(l.Backends) == 0 {
 		return b
 	}
 	separator := "(backends="
 	for _, backend := range l.Backends {
-		b, separator = append(append(b, separator...), ether.FormatEndpoint(backend)...), ","
+		b = append(append(b, separator...), ether.FormatEndpoint(backend)...)
+		separator = ","
 	}
-	if b = appendHashFields(b, l.HashFields); l.Source != "" {
+	b = appendHashFields(b, l.HashFields)
+	if l.Source != "" {
 		b = append(append(b, "; "...), l.Source...)
 	}
 	return append(b, ')')
@@ -97,7 +101,8 @@ func (p *parser) balance() Action {
 	if !p.accept("(") || p.accept(")") {
 		return l
 	}
-	if p.expect("backends"); p.text != "=" {
+	p.expect("backends")
+	if p.text != "=" {
 		p.unexpected(`"="`)
 	}
 	for _, text := range ether.SplitList(p.upTo(";)")) {
@@ -106,7 +111,10 @@ func (p *parser) balance() Action {
 	for p.accept(";") {
 		if p.accept("hash_fields") {
 			l.HashFields = p.hashFields()
-		} else if l.Source = SourceRule(p.word()); l.Source != SkipSNAT && l.Source != ForceSNAT {
+			continue
+		}
+		l.Source = SourceRule(p.word())
+		if l.Source != SkipSNAT && l.Source != ForceSNAT {
 			p.fail("a load balancer has no setting %q", l.Source)
 		}
 	}
@@ -129,11 +137,14 @@ func (l *Balance) compile(c *actionCompiler) {
 	}
 	buckets := make([]of.Bucket, len(l.Backends))
 	for i, backend := range l.Backends {
-		ct.Commit, ct.Nested = true, append(of.Actions(nil).NAT(of.Translation{Mode: of.DestinationNAT, Address: backend.Addr(), FirstPort: backend.Port()}), marks...)
+		ct.Commit = true
+		ct.Nested = append(of.Actions(nil).NAT(of.Translation{Mode: of.DestinationNAT, Address: backend.Addr(), FirstPort: backend.Port()}),
+			marks...)
 		buckets[i] = of.Bucket{Weight: evenWeight, Actions: of.Actions(nil).CT(ct)}
 	}
 	// One backend needs no group, which would cost a pass through the datapath.
-	if c.need(FamilyOf(l.Backends[0].Addr()).IsIP()); len(buckets) == 1 {
+	c.need(FamilyOf(l.Backends[0].Addr()).IsIP())
+	if len(buckets) == 1 {
 		c.out = append(c.out, buckets[0].Actions...)
 	} else {
 		c.choose(buckets, l.HashFields)
@@ -181,9 +192,15 @@ func (p *parser) affinity() Action {
 func (a *Affinity) compile(c *actionCompiler) {
 	family := FamilyOf(a.VIP.Addr())
 	address, port := family.BalancedPlaces()
-	c.out = c.out.Learn(of.Lesson{
-		Table: TableAffinity, IdleSeconds: a.Seconds, Match: a.Protocol.Toward(a.VIP), Same: []of.Field{DatapathField, c.use(family.Src().field).Field},
-		Loads: []of.Assignment{{To: affinityBit, Value: of.Number(1)}, {To: address, Value: of.Address(a.Backend.Addr())}, {To: port, Value: of.Number(a.Backend.Port())}},
+	c.out = c.out.Learn(of.LearnedFlow{
+		Table: TableAffinity, IdleSeconds: a.Seconds, Match: a.Protocol.Toward(a.VIP), Same: []of.Field{
+			DatapathField, c.use(family.Src().field).Field,
+		},
+		Loads: []of.Assignment{
+			{To: affinityBit, Value: of.Number(1)}, {
+				To: address, Value: of.Address(a.Backend.Addr()),
+			}, {To: port, Value: of.Number(a.Backend.Port())},
+		},
 	})
 }
 
@@ -198,20 +215,23 @@ type selection struct {
 func Select(result NumberField, n int, hashFields ...string) Action {
 	s := &selection{result: result.field, hashFields: hashFields}
 	for i := range n {
-		s.values, s.weights = append(s.values, uint16(i+1)), append(s.weights, evenWeight)
+		s.values = append(s.values, uint16(i+1))
+		s.weights = append(s.weights, evenWeight)
 	}
 	return s
 }
 
 func (s *selection) appendAction(b []byte) []byte {
-	if b = append(s.result.appendTo(b), " = select("...); len(s.hashFields) > 0 {
+	b = append(s.result.appendTo(b), " = select("...)
+	if len(s.hashFields) > 0 {
 		b = append(b, "values=("...)
 	}
 	for i, value := range s.values {
 		if i > 0 {
 			b = append(b, ", "...)
 		}
-		if b = fmt.Append(b, value); s.weights[i] != evenWeight {
+		b = fmt.Append(b, value)
+		if s.weights[i] != evenWeight {
 			b = fmt.Appendf(b, "=%d", s.weights[i])
 		}
 	}
@@ -230,13 +250,16 @@ func (p *parser) selection(result field) Action {
 		p.expect("(")
 	}
 	for more := true; more; more = p.accept(",") {
-		value, weight := p.number(min(result.width, 16)), uint64(evenWeight)
+		value := p.number(min(result.width, 16))
+		weight := uint64(evenWeight)
 		if p.accept("=") {
 			weight = p.number(16)
 		}
-		s.values, s.weights = append(s.values, uint16(value)), append(s.weights, uint16(weight))
+		s.values = append(s.values, uint16(value))
+		s.weights = append(s.weights, uint16(weight))
 	}
-	if p.expect(")"); named {
+	p.expect(")")
+	if named {
 		if p.accept(";") {
 			p.expect("hash_fields")
 			s.hashFields = p.hashFields()
@@ -249,7 +272,9 @@ func (p *parser) selection(result field) Action {
 func (s *selection) compile(c *actionCompiler) {
 	buckets := make([]of.Bucket, len(s.values))
 	for i, value := range s.values {
-		buckets[i] = of.Bucket{Weight: s.weights[i], Actions: of.Actions(nil).Load(c.use(s.result), of.Number(value)).Resubmit(c.following())}
+		buckets[i] = of.Bucket{
+			Weight: s.weights[i], Actions: of.Actions(nil).Load(c.use(s.result), of.Number(value)).Resubmit(c.following()),
+		}
 	}
 	c.choose(buckets, s.hashFields)
 }

@@ -83,7 +83,8 @@ func (c *compiler) readMembers(count int) bool {
 }
 
 func (c *compiler) spend(work int) bool {
-	if c.budget -= work; c.budget < 0 && c.err == nil {
+	c.budget -= work
+	if c.budget < 0 && c.err == nil {
 		c.err = errExplodes
 	}
 	return c.err == nil
@@ -178,7 +179,8 @@ func (c *compiler) patterns(m *comparison, r relation, width int) []pattern {
 		patterns = set
 	}
 	for n := range width {
-		bit, above := of.Ones(1).Shl(n), of.PrefixMask(width-n-1, width)
+		bit := of.Ones(1).Shl(n)
+		above := of.PrefixMask(width-n-1, width)
 		if bound.And(bit).IsZero() == (r == greater || r == greaterOrEqual) {
 			patterns = append(patterns, pattern{bound.And(above).Or(bound.Not().And(bit)), above.Or(bit)})
 		}

@@ -78,7 +78,9 @@ func (p packet) matches(m of.Match) bool {
 }
 
 func (p packet) isIn(product Product) bool {
-	return p.matches(product.Base) && !slices.ContainsFunc(product.Clauses, func(clause []of.Match) bool { return !slices.ContainsFunc(clause, p.matches) })
+	return p.matches(product.Base) && !slices.ContainsFunc(product.Clauses, func(clause []of.Match) bool {
+		return !slices.ContainsFunc(clause, p.matches)
+	})
 }
 
 func randomMatch(r *rand.Rand, depth int, negated bool) string {
@@ -102,7 +104,8 @@ func randomMatch(r *rand.Rand, depth int, negated bool) string {
 	case kind < 7:
 		return pick("ip4.src", "ip4.dst") + pick(" == ", " == ", " != ") + pick("$few", "$few", "{$empty, 0.0.0.2}")
 	case kind < 8 || negated:
-		return pick("reg0[2]", "!reg1[0]", "!ip.first_frag", "ip.is_frag == 0", `is_chassis_resident("a")`, `!is_chassis_resident("b")`, "1")
+		return pick("reg0[2]", "!reg1[0]", "!ip.first_frag", "ip.is_frag == 0", `is_chassis_resident("a")`, `!is_chassis_resident("b")`,
+			"1")
 	}
 	return pick("ip", "ip4", "tcp", "udp", "ip6", "inport == @group", `inport == {"a", "b", "nowhere"}`, `!(outport != "b")`)
 }
@@ -146,9 +149,13 @@ func TestCompiledFlowsTakeWhatTheExpressionDoes(t *testing.T) {
 
 // checkValid returns the number of conjunctions.
 func checkValid(t *testing.T, text string, products []Product) (conjunctive int) {
-	needs := map[of.Field]of.Field{of.TCPDst: of.IPProto, of.TCPSrc: of.IPProto, of.UDPDst: of.IPProto, of.IPProto: of.EthType, of.IPv4Src: of.EthType, of.IPFrag: of.EthType}
+	needs := map[of.Field]of.Field{
+		of.TCPDst: of.IPProto, of.TCPSrc: of.IPProto, of.UDPDst: of.IPProto, of.IPProto: of.EthType, of.IPv4Src: of.EthType,
+		of.IPFrag: of.EthType,
+	}
 	for _, p := range products {
-		if conjunctive += min(len(p.Clauses), 1); len(p.Clauses) == 1 {
+		conjunctive += min(len(p.Clauses), 1)
+		if len(p.Clauses) == 1 {
 			t.Fatalf("%s: a conjunction of one clause", text)
 		}
 		for _, alternative := range append(slices.Concat(p.Clauses...), nil) {
@@ -178,7 +185,8 @@ func TestSetsAddUpInsteadOfMultiplying(t *testing.T) {
 		large["from"] = append(large["from"], fmt.Sprintf("10.0.%d.%d", i/250, i%250))
 		large["to"] = append(large["to"], fmt.Sprintf("10.1.%d.%d", i/250, i%250))
 	}
-	products, _, err := Compile(nil, mustParse(t, "ip && ip4.src == $from && ip4.dst == $to && (tcp.dst == {80, 443, 8080} || udp.dst == 53)"), Permits, large)
+	products, _, err := Compile(nil,
+		mustParse(t, "ip && ip4.src == $from && ip4.dst == $to && (tcp.dst == {80, 443, 8080} || udp.dst == 53)"), Permits, large)
 	if err != nil || len(products) != 2 || products[0].sum()+products[1].sum() != 4003 {
 		t.Errorf("got %d products and %v, want one for TCP and one for UDP", len(products), err)
 	}

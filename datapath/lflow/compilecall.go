@@ -32,8 +32,10 @@ func (f function) resultWidth() int { return f.result.Width + f.stacked }
 
 var functions = func() map[string]function {
 	var none of.Actions
-	inport, outport := argument{0, InportField.All()}, argument{0, OutportField.All()}
-	source, destination := argument{48, of.EthSrc.All()}, argument{48, of.EthDst.All()}
+	inport := argument{0, InportField.All()}
+	outport := argument{0, OutportField.All()}
+	source := argument{48, of.EthSrc.All()}
+	destination := argument{48, of.EthDst.All()}
 	lookup := func(result of.Subfield, table of.Table, arguments ...argument) function {
 		return function{arguments: arguments, body: none.Load(result, of.Value{}).Resubmit(table), result: result}
 	}
@@ -65,7 +67,9 @@ var functions = func() map[string]function {
 		put   Service
 	}{{"arp", 32, ServicePutARP}, {"nd", 128, ServicePutND}} {
 		address := argument{p.width, NeighborField.All()}
-		all["get_"+p.name] = function{arguments: []argument{outport, address}, body: none.Set(of.EthDst, of.Value{}).Resubmit(TableGetNeighbor)}
+		all["get_"+p.name] = function{
+			arguments: []argument{outport, address}, body: none.Set(of.EthDst, of.Value{}).Resubmit(TableGetNeighbor),
+		}
 		all["put_"+p.name] = tell(p.put, inport, address, source)
 		all["lookup_"+p.name] = lookup(NeighborFoundBit, TableCheckNeighbor, inport, address, source)
 		known := lookup(NeighborFoundBit, TableGetNeighbor, outport, address)
@@ -93,7 +97,8 @@ func (k *call) compileFunction(c *actionCompiler, f function) {
 	var from, to []of.Subfield
 	for i, arg := range k.args {
 		if place := c.use(arg); place != f.arguments[i].to {
-			from, to = append(from, place), append(to, f.arguments[i].to)
+			from = append(from, place)
+			to = append(to, f.arguments[i].to)
 		}
 	}
 	var result of.Subfield
@@ -110,11 +115,13 @@ func (k *call) compileFunction(c *actionCompiler, f function) {
 	for i, place := range slices.Backward(to) {
 		if place.Width > from[i].Width {
 			const mapped = 0xffff << 32
-			c.out, place.Width = c.out.Load(place, of.Number(uint64(mapped))), from[i].Width
+			c.out = c.out.Load(place, of.Number(uint64(mapped)))
+			place.Width = from[i].Width
 		}
 		c.out = c.out.Pop(place)
 	}
-	if c.out = append(c.out, f.body...); f.tell != 0 {
+	c.out = append(c.out, f.body...)
+	if f.tell != 0 {
 		c.ask(Request{Service: f.tell}, false)
 	}
 	for _, place := range slices.Backward(to) {

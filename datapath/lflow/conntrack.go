@@ -56,7 +56,8 @@ func CTCommitNAT(z Zone) Action { return track{"ct_commit_nat", z} }
 func CTCommitTo(z Zone) Action { return track{"ct_commit_to_zone", z} }
 
 func (t track) appendAction(b []byte) []byte {
-	if b = append(b, t.name...); t.zone == DNATZone && t.name != "ct_commit_to_zone" {
+	b = append(b, t.name...)
+	if t.zone == DNATZone && t.name != "ct_commit_to_zone" {
 		return b
 	}
 	return fmt.Appendf(b, "(%v)", t.zone)
@@ -112,7 +113,8 @@ func ParsePortRange(text string) (PortRange, error) {
 }
 
 func (t Translate) appendAction(b []byte) []byte {
-	if b = fmt.Appendf(b, "ct_%v", t.Zone); t.common {
+	b = fmt.Appendf(b, "ct_%v", t.Zone)
+	if t.common {
 		b = append(b, "_in_czone"...)
 	}
 	switch {
@@ -151,10 +153,12 @@ func (t Translate) compile(c *actionCompiler) {
 	if t.common {
 		ct.Zone = DNATZone.Subfield()
 	}
-	if c.need(IsIP); t.Address.IsValid() {
+	c.need(IsIP)
+	if t.Address.IsValid() {
 		c.need(FamilyOf(t.Address).IsIP())
 		mode := [...]of.NATMode{of.DestinationNAT, of.SourceNAT}[t.Zone]
-		ct.Commit, ct.Nested = true, of.Actions(nil).NAT(of.Translation{Mode: mode, Address: t.Address, FirstPort: t.Ports.First, LastPort: t.Ports.Last})
+		ct.Commit = true
+		ct.Nested = of.Actions(nil).NAT(of.Translation{Mode: mode, Address: t.Address, FirstPort: t.Ports.First, LastPort: t.Ports.Last})
 	}
 	c.out = c.out.CT(ct)
 }

@@ -56,7 +56,8 @@ func addrConstant(addr netip.Addr) constant {
 func prefixConstant(prefix netip.Prefix) constant {
 	c := addrConstant(prefix.Masked().Addr())
 	if prefix.IsValid() && !prefix.IsSingleIP() {
-		c.masked, c.mask = true, openflow.PrefixMask(prefix.Bits(), prefix.Addr().BitLen())
+		c.masked = true
+		c.mask = openflow.PrefixMask(prefix.Bits(), prefix.Addr().BitLen())
 	}
 	return c
 }

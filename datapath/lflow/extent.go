@@ -37,7 +37,8 @@ func ExtentOf(m Match) Extent {
 
 // multiplyOut leaves out the clauses that would make too many matches.
 func multiplyOut(p Product, most int) (bounds []of.Match, isExact bool) {
-	bounds, isExact = []of.Match{p.Base}, true
+	bounds = []of.Match{p.Base}
+	isExact = true
 	for _, clause := range p.Clauses {
 		if len(bounds)*len(clause) > most {
 			isExact = false

@@ -1,9 +1,9 @@
 package lflow
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"math/big"
 	"net/netip"
 	"strconv"
@@ -70,23 +70,27 @@ func (l *lexer) expect(text string) {
 
 func (l *lexer) advance() {
 	l.skipBlanks()
-	if l.token = (token{}); l.rest == "" {
+	l.token = (token{})
+	if l.rest == "" {
 		return
 	}
 	size, err := l.scan(l.rest)
-	if l.text, l.rest = l.rest[:size], l.rest[size:]; err != nil {
+	l.text, l.rest = l.rest[:size], l.rest[size:]
+	if err != nil {
 		l.fail("%w", err)
 	}
 }
 
 func (l *lexer) skipBlanks() {
 	for {
-		switch l.rest = strings.TrimLeft(l.rest, " \t\r\n"); {
+		l.rest = strings.TrimLeft(l.rest, " \t\r\n")
+		switch {
 		case strings.HasPrefix(l.rest, "//"):
 			_, l.rest, _ = strings.Cut(l.rest, "\n")
 		case strings.HasPrefix(l.rest, "/*"):
 			comment, rest, closed := strings.Cut(l.rest[2:], "*/")
-			if l.rest = rest; !closed || strings.Contains(comment, "\n") {
+			l.rest = rest
+			if !closed || strings.Contains(comment, "\n") {
 				l.fail("a comment does not end on its line")
 			}
 		default:
@@ -122,7 +126,8 @@ func (l *lexer) scan(s string) (size int, err error) {
 		return l.scanString(s)
 	case c == '$' || c == '@':
 		size = 1 + nameLength(s[1:])
-		if l.constant = (constant{form: formAddressSet, text: s[1:size]}); c == '@' {
+		l.constant = (constant{form: formAddressSet, text: s[1:size]})
+		if c == '@' {
 			l.constant.form = formPortGroup
 		}
 		if size == 1 {
@@ -153,7 +158,8 @@ func (l *lexer) scanString(s string) (int, error) {
 		case '\\':
 			i++
 		case '"':
-			if l.constant = stringConstant(s[1:i]); strings.Contains(s[:i], `\`) {
+			l.constant = stringConstant(s[1:i])
+			if strings.Contains(s[:i], `\`) {
 				return i + 1, json.Unmarshal([]byte(s[:i+1]), &l.constant.text)
 			}
 			return i + 1, nil
@@ -163,13 +169,15 @@ func (l *lexer) scanString(s string) (int, error) {
 }
 
 func scanNumber(s string) (c constant, size int, err error) {
-	if c, size, err = scanInteger(s); err != nil || !strings.HasPrefix(s[size:], "/") || strings.HasPrefix(s[size:], "//") || strings.HasPrefix(s[size:], "/*") {
+	if c, size, err = scanInteger(s); err != nil || !strings.HasPrefix(s[size:], "/") || strings.HasPrefix(s[size:], "//") ||
+		strings.HasPrefix(s[size:], "/*") {
 		return c, size, err
 	}
 	mask, maskSize, err := scanInteger(s[size+1:])
 	size += 1 + maskSize
 	width := map[form]int{formIPv4: 32, formIPv6: 128}[c.form]
-	switch c.masked, c.mask = true, mask.value; {
+	c.masked, c.mask = true, mask.value
+	switch {
 	case err != nil:
 		return c, 0, err
 	case mask.form == formDecimal && width > 0 && mask.value.Lo <= uint64(width):

@@ -33,7 +33,8 @@ func (t symbolTable) parseMatch(text string) (Match, error) {
 }
 
 func (p *parser) descend() (ascend func()) {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		p.fail("nested more than %d deep", maxDepth)
 	}
 	return func() { p.depth-- }
@@ -42,7 +43,8 @@ func (p *parser) descend() (ascend func()) {
 // expression is told whether it stands under an odd number of negations.
 func (p *parser) expression(negated bool) Match {
 	defer p.descend()()
-	operands, operator := []Match{p.operand(negated)}, p.text
+	operands := []Match{p.operand(negated)}
+	operator := p.text
 	if operator != "&&" && operator != "||" {
 		return operands[0]
 	}
@@ -173,10 +175,12 @@ func (p *parser) constants() (values []constant, isSet bool) {
 			break
 		}
 		values = append(values, p.constant)
-		if p.advance(); !isSet {
+		p.advance()
+		if !isSet {
 			break
 		}
-		if p.accept(","); p.accept("}") {
+		p.accept(",")
+		if p.accept("}") {
 			break
 		}
 	}

@@ -61,10 +61,14 @@ func TestANameStaysText(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(`ip6.dst == {fe80::1/64, ::2} && 0x10 <= tcp.dst[0..7] < 99 // rest`)
 	f.Add(`reg9[2] = lookup_nd(inport, nd.target, nd.tll); ip.ttl--; arp { eth.dst <-> eth.src; next(pipeline=egress, table=3); };`)
-	f.Add(`ct_lb_mark(backends=10.0.0.1:80,10.0.0.2:80; hash_fields="ip_src"; skip_snat); reg8[16..31] = select(1=2, 2); ct_snat(10.0.0.1,1-9); set_meter(9, 9);`)
-	f.Add(`reg0[3] = put_dhcp_opts(offerip = 10.0.0.1, classless_static_route = {10.0.0.0/8, 10.0.0.1}, domain_search_list = "a.b,c"); log(name="x", verdict=drop);`)
-	f.Add(`reg0[0] = put_nd_ra_opts(addr_mode = "slaac", slla = 02:00:00:00:00:01, prefix = fd00::/64); reg9[1] = check_pkt_larger(1400); ct_commit { ct_mark.blocked = 1; };`)
-	f.Add(`commit_lb_aff(vip = "10.0.0.1:80", backend = "10.0.0.2:80", proto = tcp, timeout = 60); bind_vport("v", inport); commit_ecmp_nh(ipv6 = false, proto = tcp);`)
+	f.Add(`ct_lb_mark(backends=10.0.0.1:80,10.0.0.2:80; hash_fields="ip_src"; skip_snat); reg8[16..31] = select(1=2, 2); ` +
+		`ct_snat(10.0.0.1,1-9); set_meter(9, 9);`)
+	f.Add(`reg0[3] = put_dhcp_opts(offerip = 10.0.0.1, classless_static_route = {10.0.0.0/8, 10.0.0.1}, domain_search_list = "a.b,c"); ` +
+		`log(name="x", verdict=drop);`)
+	f.Add(`reg0[0] = put_nd_ra_opts(addr_mode = "slaac", slla = 02:00:00:00:00:01, prefix = fd00::/64); ` +
+		`reg9[1] = check_pkt_larger(1400); ct_commit { ct_mark.blocked = 1; };`)
+	f.Add(`commit_lb_aff(vip = "10.0.0.1:80", backend = "10.0.0.2:80", proto = tcp, timeout = 60); bind_vport("v", inport); ` +
+		`commit_ecmp_nh(ipv6 = false, proto = tcp);`)
 	f.Fuzz(func(t *testing.T, text string) {
 		if m, err := ParseMatch(text); err == nil {
 			_, _, _ = Compile(nil, mustParse(t, m.String()), Permits, env)

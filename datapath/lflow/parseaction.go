@@ -85,11 +85,14 @@ func (p *parser) special(name string, result field) Action {
 	case "bind_vport":
 		parse = p.bindVirtual
 	case "select":
-		parse, hasResult = func() Action { return p.selection(result) }, true
+		parse = func() Action { return p.selection(result) }
+		hasResult = true
 	case "check_pkt_larger":
-		parse, hasResult = func() Action { return p.lengthCheck(result) }, true
+		parse = func() Action { return p.lengthCheck(result) }
+		hasResult = true
 	case "put_dhcp_opts", "put_dhcpv6_opts", "put_nd_ra_opts", "dns_lookup":
-		parse, hasResult = func() Action { return p.question(name, result) }, true
+		parse = func() Action { return p.question(name, result) }
+		hasResult = true
 	default:
 		return nil
 	}
@@ -160,7 +163,8 @@ func (p *parser) jump() Action {
 	for more := true; more; more = p.accept(",") {
 		if p.accept("pipeline") {
 			p.expect("=")
-			if j.hasPipeline = true; p.accept("egress") {
+			j.hasPipeline = true
+			if p.accept("egress") {
 				j.pipeline = Egress
 			} else {
 				p.expect("ingress")
@@ -192,14 +196,17 @@ func (p *parser) assignment() Action {
 	m := &move{dst: dst, exchange: p.accept("<->")}
 	if m.exchange {
 		m.src = p.writable()
-	} else if p.expect("="); p.kind == constantToken {
-		return p.load(dst)
-	} else if action := p.special(p.text, dst); action != nil {
-		return action
-	} else if p.peek() == "(" {
-		return p.call(dst)
 	} else {
-		m.src = p.field()
+		p.expect("=")
+		if p.kind == constantToken {
+			return p.load(dst)
+		} else if action := p.special(p.text, dst); action != nil {
+			return action
+		} else if p.peek() == "(" {
+			return p.call(dst)
+		} else {
+			m.src = p.field()
+		}
 	}
 	if m.src.width != dst.width || m.src.symbol.expansion != nil {
 		p.fail("%v and %v are not fields of one width", dst, m.src)
@@ -230,7 +237,8 @@ func (p *parser) call(result field) Action {
 		if i > 0 {
 			p.expect(",")
 		}
-		if c.args = append(c.args, p.field()); c.args[i].width != a.width && a.width != anyWidth || c.args[i].symbol.expansion != nil {
+		c.args = append(c.args, p.field())
+		if c.args[i].width != a.width && a.width != anyWidth || c.args[i].symbol.expansion != nil {
 			p.fail("%v does not suit argument %d of %s", c.args[i], i+1, c.name)
 		}
 	}

@@ -16,10 +16,12 @@ type Log struct {
 }
 
 func (l *Log) appendAction(b []byte) []byte {
-	if b = append(b, "log("...); l.Name != "" {
+	b = append(b, "log("...)
+	if l.Name != "" {
 		b = append(appendQuoted(append(b, "name="...), l.Name), ", "...)
 	}
-	if b = append(append(b, "severity="...), l.Severity...); l.Verdict != "" {
+	b = append(append(b, "severity="...), l.Severity...)
+	if l.Verdict != "" {
 		b = append(append(b, ", verdict="...), l.Verdict...)
 	}
 	if l.Meter != "" {

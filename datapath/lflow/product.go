@@ -31,7 +31,8 @@ func (p Product) within(m of.Match) Product {
 // into the base. It returns no product if no packet can match.
 func (c *compiler) simplify(p Product) []Product {
 	for settled := false; !settled; {
-		if settled = true; !c.spend(p.sum()) {
+		settled = true
+		if !c.spend(p.sum()) {
 			return nil
 		}
 		var clauses [][]of.Match
@@ -39,7 +40,8 @@ func (c *compiler) simplify(p Product) []Product {
 			if slices.ContainsFunc(clause, p.Base.Implies) {
 				continue
 			}
-			switch clause = compatible(clause, p.Base); len(clause) {
+			clause = compatible(clause, p.Base)
+			switch len(clause) {
 			case 0:
 				return nil
 			case 1:
@@ -63,7 +65,8 @@ func compatible(clause []of.Match, base of.Match) []of.Match {
 
 // both returns the products of the packets that are in a and in b.
 func (c *compiler) both(a, b []Product) (result []Product) {
-	a, b = c.gather(a), c.gather(b)
+	a = c.gather(a)
+	b = c.gather(b)
 	if !c.spend(100 * len(a) * len(b)) {
 		return nil
 	}

@@ -70,7 +70,8 @@ func Advertise(answered Flag, a offer.Advertisement) Action {
 	}
 	for _, prefix := range a.Prefixes {
 		c := prefixConstant(prefix)
-		c.masked, c.mask = true, of.PrefixMask(prefix.Bits(), 128)
+		c.masked = true
+		c.mask = of.PrefixMask(prefix.Bits(), 128)
 		settings = append(settings, Setting{"prefix", []constant{c}})
 	}
 	return &question{"put_nd_ra_opts", answered.field, settings}
@@ -127,7 +128,10 @@ func (q *question) options(known map[string]offer.Option) (list []byte, err erro
 
 func (q *question) advertisement() (_ []byte, err error) {
 	var a offer.Advertisement
-	texts := map[string]*string{"addr_mode": &a.Mode, "router_preference": &a.Preference, "mtu": &a.MTU, "rdnss": &a.Resolver, "dnssl": &a.Domains, "route_info": &a.Routes}
+	texts := map[string]*string{
+		"addr_mode": &a.Mode, "router_preference": &a.Preference, "mtu": &a.MTU, "rdnss": &a.Resolver, "dnssl": &a.Domains,
+		"route_info": &a.Routes,
+	}
 	for _, s := range q.settings {
 		switch text := s.values[0].word().Text; {
 		case texts[s.name] != nil:
@@ -153,7 +157,8 @@ func (q *question) compile(c *actionCompiler) { q.compileWith(c, nil) }
 // compileWith leaves the rest of the flow to the agent, which runs it on the
 // answer, or on the packet itself if there is none.
 func (q *question) compileWith(c *actionCompiler, rest Actions) {
-	answered, request := c.use(q.answered), Request{}
+	answered := c.use(q.answered)
+	request := Request{}
 	request.IfAnswered = request.IfAnswered.Load(answered, of.Number(1))
 	var err error
 	switch q.name {
@@ -168,9 +173,11 @@ func (q *question) compileWith(c *actionCompiler, rest Actions) {
 		request.Parameters, err = q.advertisement()
 	default:
 		c.need(IsUDP)
-		request.Service, request.IfAnswered = ServiceDNS, request.IfAnswered.Load(fromAgentBit, of.Number(1))
+		request.Service = ServiceDNS
+		request.IfAnswered = request.IfAnswered.Load(fromAgentBit, of.Number(1))
 	}
-	if request.Actions, _ = c.nest(rest); err != nil {
+	request.Actions, _ = c.nest(rest)
+	if err != nil {
 		c.err = err
 	}
 	c.out = c.out.Load(answered, of.Value{})

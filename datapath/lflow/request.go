@@ -63,5 +63,7 @@ func ParseRequest(userdata []byte) (_ Request, ok bool) {
 	if third > len(userdata) {
 		return Request{}, false
 	}
-	return Request{Service(userdata[3]), userdata[header:second], userdata[second:third], userdata[third:]}, true
+	return Request{
+		Service: Service(userdata[3]), Parameters: userdata[header:second], IfAnswered: userdata[second:third], Actions: userdata[third:],
+	}, true
 }

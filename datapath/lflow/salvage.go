@@ -151,7 +151,8 @@ func closure(base of.Match, matchText string, env Env, isUnusable func(Match) bo
 	ports := slices.DeleteFunc(slices.Clone(terms), func(term Match) bool { return !readsPort(term) })
 	terms = append(ports, slices.DeleteFunc(terms, readsPort)...)
 
-	kept, products := Match(True), []Product{{Base: base}}
+	kept := Match(True)
+	products := []Product{{Base: base}}
 	for _, term := range terms[:min(len(terms), mostTerms)] {
 		choices := []Match{term}
 		if c, ok := term.(*comparison); ok {
@@ -161,7 +162,8 @@ func closure(base of.Match, matchText string, env Env, isUnusable func(Match) bo
 			c := compiler{env: env, effect: Restricts, budget: budget, flows: closureFlows}
 			narrower := c.compile(base, And(kept, choice))
 			if c.err == nil {
-				kept, products = And(kept, choice), narrower
+				kept = And(kept, choice)
+				products = narrower
 				break
 			}
 		}
@@ -181,7 +183,8 @@ func EffectOf(actionsText string) Effect {
 		return Restricts
 	}
 	for statement := range strings.SplitSeq(actionsText, ";") {
-		switch statement = strings.TrimSpace(statement); statement {
+		statement = strings.TrimSpace(statement)
+		switch statement {
 		case "drop", "reg8[17] = 1", "reg8[18] = 1", "reg8[16..17] = 2", "reg8[16..17] = 3":
 			return Restricts
 		}

@@ -45,7 +45,8 @@ func TestAMissingSetNeverWidensAnAllowNorNarrowsTheRestOfADrop(t *testing.T) {
 		compiled := map[Effect][2][]Product{}
 		for _, effect := range []Effect{Permits, Restricts} {
 			direct, _, err := Compile(nil, m, effect, lacking)
-			rewritten, skipped, rewriteErr := Compile(nil, mustParse(t, WithoutSets(m, []SetName{{Name: "few"}}, effect).String()), effect, lacking)
+			rewritten, skipped, rewriteErr := Compile(nil, mustParse(t, WithoutSets(m, []SetName{{Name: "few"}}, effect).String()), effect,
+				lacking)
 			if err != nil || rewriteErr != nil || skipped != nil {
 				t.Fatalf("%v: %v, %v, %v", m, err, rewriteErr, skipped)
 			}

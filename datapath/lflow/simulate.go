@@ -63,7 +63,8 @@ func (p Packet) Endpoint(z Zone) netip.AddrPort {
 // SetEndpoint is the reverse of Endpoint. A port of zero leaves that as it is.
 func (p Packet) SetEndpoint(z Zone, to netip.AddrPort) {
 	address, port, hasPort := p.endpointFields(z)
-	if p.Set(address, of.Address(to.Addr())); hasPort && to.Port() != 0 {
+	p.Set(address, of.Address(to.Addr()))
+	if hasPort && to.Port() != 0 {
 		p[port] = of.Number(to.Port())
 	}
 }
@@ -133,8 +134,10 @@ func (list Actions) Simulate(p Packet, at Place, w World) {
 		case *load:
 			a.simulate(p, w)
 		case *move:
-			from, to := p.Get(a.src.place()), p.Get(a.dst.place())
-			if p.Set(a.dst.place(), from); a.exchange {
+			from := p.Get(a.src.place())
+			to := p.Get(a.dst.place())
+			p.Set(a.dst.place(), from)
+			if a.exchange {
 				p.Set(a.src.place(), to)
 			}
 		case *block:
@@ -254,7 +257,8 @@ func (l *Balance) simulate(p Packet, w World, next func(Packet)) {
 		q[originalField(p)] = of.Address(p.Endpoint(DNATZone).Addr())
 		w.Translate(q, DNATZone, l.Backends[way])
 		q.Set(symbols["ct.dnat"].place, one)
-		if q.Set(CTBalanced.place(), one); l.Source != "" {
+		q.Set(CTBalanced.place(), one)
+		if l.Source != "" {
 			q.Set(symbols["ct_mark."+string(l.Source)].place, one)
 		}
 		next(q)

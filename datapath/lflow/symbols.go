@@ -33,7 +33,9 @@ func (t symbolTable) field(name string, f of.Field, prerequisite string, is trai
 
 func (t symbolTable) subfield(name, parent string, low, high int, prerequisite string) {
 	s := *t[parent]
-	s.name, s.width, s.prerequisite = name, high-low+1, t.match(prerequisite)
+	s.name = name
+	s.width = high - low + 1
+	s.prerequisite = t.match(prerequisite)
 	s.place.Offset, s.place.Width = s.place.Offset+low, s.width
 	t[name] = &s
 }
@@ -178,7 +180,10 @@ func (t symbolTable) declareTransport() {
 	for _, p := range []struct {
 		name, number string
 		src, dst     of.Field
-	}{{"tcp", "6", of.TCPSrc, of.TCPDst}, {"udp", "17", of.UDPSrc, of.UDPDst}, {"sctp", "132", of.SCTPSrc, of.SCTPDst}} {
+	}{
+		{name: "tcp", number: "6", src: of.TCPSrc, dst: of.TCPDst}, {name: "udp", number: "17", src: of.UDPSrc, dst: of.UDPDst},
+		{name: "sctp", number: "132", src: of.SCTPSrc, dst: of.SCTPDst},
+	} {
 		t.predicate(p.name, "ip.proto == "+p.number)
 		t.field(p.name+".src", p.src, p.name, plain)
 		t.field(p.name+".dst", p.dst, p.name, plain)

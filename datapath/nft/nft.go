@@ -69,7 +69,9 @@ func (t *Table) Rewrites() int { return t.rewrites }
 
 // NewTable takes all the sets that its rules may use.
 func NewTable(name string, sets ...Set) *Table {
-	return &Table{table: &nftables.Table{Name: name, Family: nftables.TableFamilyINet}, sets: sets, wanted: map[Item]Content{}, held: map[Item]bool{}}
+	return &Table{
+		table: &nftables.Table{Name: name, Family: nftables.TableFamilyINet}, sets: sets, wanted: map[Item]Content{}, held: map[Item]bool{},
+	}
 }
 
 // Put changes what is wanted of an item.
@@ -77,7 +79,8 @@ func (t *Table) Put(item Item, content Content, exists bool) {
 	if _, isChanged := t.held[item]; !isChanged {
 		_, t.held[item] = t.wanted[item]
 	}
-	if t.wanted[item] = content; !exists {
+	t.wanted[item] = content
+	if !exists {
 		delete(t.wanted, item)
 	}
 }
@@ -105,7 +108,8 @@ func (t *Table) Sync() error {
 		err = t.startOver(conn)
 	}
 	err = errors.Join(err, t.writeChanges(conn))
-	if t.held, t.generation = map[Item]bool{}, 0; err == nil {
+	t.held, t.generation = map[Item]bool{}, 0
+	if err == nil {
 		err = conn.Flush()
 	}
 	if err != nil {
@@ -172,7 +176,10 @@ func (t *Table) describe(s Set) *nftables.Set {
 			Dynamic: true, HasTimeout: true, Timeout: time.Duration(s.Seconds) * time.Second,
 		}
 	}
-	return &nftables.Set{Table: t.table, ID: uint32(1 + slices.Index(t.sets, s)), Name: s.name(), KeyType: s.keyType(), IsMap: s.IsMap, DataType: nftables.TypeVerdict}
+	return &nftables.Set{
+		Table: t.table, ID: uint32(1 + slices.Index(t.sets, s)), Name: s.name(), KeyType: s.keyType(), IsMap: s.IsMap,
+		DataType: nftables.TypeVerdict,
+	}
 }
 
 // writeChanges goes in an order in which nothing refers to a chain that is not there.
@@ -191,14 +198,18 @@ func (t *Table) writeChanges(conn *nftables.Conn) (err error) {
 			}
 			continue
 		}
-		chain, hook := &nftables.Chain{Table: t.table, Name: item.Chain}, t.wanted[item].Hook
+		chain := &nftables.Chain{Table: t.table, Name: item.Chain}
+		hook := t.wanted[item].Hook
 		if hook.At != 0 {
-			chain.Hooknum, chain.Priority, chain.Type = hooks[hook.At], nftables.ChainPriorityRef(nftables.ChainPriority(hook.Priority)), nftables.ChainTypeFilter
+			chain.Hooknum = hooks[hook.At]
+			chain.Priority = nftables.ChainPriorityRef(nftables.ChainPriority(hook.Priority))
+			chain.Type = nftables.ChainTypeFilter
 		}
 		if hook.Translates {
 			chain.Type = nftables.ChainTypeNAT
 		}
-		if chains[item] = chain; isHeld {
+		chains[item] = chain
+		if isHeld {
 			conn.FlushChain(chain)
 		} else {
 			conn.AddChain(chain)
@@ -210,7 +221,8 @@ func (t *Table) writeChanges(conn *nftables.Conn) (err error) {
 			conn.AddRule(&nftables.Rule{Table: t.table, Chain: chains[item], Exprs: rule.compile()})
 		}
 		if isWanted && item.key != "" {
-			err = errors.Join(err, conn.SetAddElements(t.describe(item.Set), []nftables.SetElement{{Key: []byte(item.key), VerdictData: content.Verdict.verdict()}}))
+			err = errors.Join(err, conn.SetAddElements(t.describe(item.Set),
+				[]nftables.SetElement{{Key: []byte(item.key), VerdictData: content.Verdict.verdict()}}))
 		}
 	}
 	for item, chain := range chains {

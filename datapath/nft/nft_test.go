@@ -25,7 +25,8 @@ func TestALargeTableIsWrittenWholeAndThenByDifference(t *testing.T) {
 	table := nft.NewTable("test", services.Both()...)
 	put := func(i int, exists bool) {
 		at, chain := netip.AddrPortFrom(netip.MustParseAddr("fd00::1"), uint16(i)), fmt.Sprint("c", i)
-		table.Put(nft.Item{Chain: chain}, nft.Content{Rules: []nft.Rule{{nft.Protocol(unix.IPPROTO_TCP), nft.OneIn(2), nft.DNAT(at)}, {nft.Drop}}}, exists)
+		table.Put(nft.Item{Chain: chain},
+			nft.Content{Rules: []nft.Rule{{nft.Protocol(unix.IPPROTO_TCP), nft.OneIn(2), nft.DNAT(at)}, {nft.Drop}}}, exists)
 		table.Put(services.Endpoint(unix.IPPROTO_TCP, at), nft.Content{Verdict: nft.Goto(chain)}, exists)
 	}
 	expect := func(chains int) {
@@ -34,7 +35,8 @@ func TestALargeTableIsWrittenWholeAndThenByDifference(t *testing.T) {
 			t.Fatal(err)
 		}
 		out, err := exec.Command("nft", "list ruleset").CombinedOutput()
-		if text := string(out); err != nil || strings.Count(text, "dnat ip6 to [fd00::1]:") != chains || !strings.Contains(text, "fd00::1 . tcp . 2 : goto c2") {
+		if text := string(out); err != nil || strings.Count(text, "dnat ip6 to [fd00::1]:") != chains ||
+			!strings.Contains(text, "fd00::1 . tcp . 2 : goto c2") {
 			t.Fatalf("expected %d chains: %v\n%.2000s", chains, err, text)
 		}
 	}

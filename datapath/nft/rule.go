@@ -193,7 +193,10 @@ func masked(mask, flip []byte) *expr.Bitwise {
 }
 
 func familyOf(is6 bool) byte {
-	return map[bool]byte{false: unix.NFPROTO_IPV4, true: unix.NFPROTO_IPV6}[is6]
+	if is6 {
+		return unix.NFPROTO_IPV6
+	}
+	return unix.NFPROTO_IPV4
 }
 
 func inFamily(is6 bool) []expr.Any {
@@ -216,18 +219,26 @@ func loadTransport(offset uint32, size int) *expr.Payload {
 }
 
 func (s Step) compile() []expr.Any {
-	ip, linkName := s.network.Addr(), append([]byte(s.name), make([]byte, max(0, unix.IFNAMSIZ-len(s.name)))...)
+	ip := s.network.Addr()
+	linkName := append([]byte(s.name), make([]byte, max(0, unix.IFNAMSIZ-len(s.name)))...)
 	test := func(data []byte, loads ...expr.Any) []expr.Any {
-		return append(loads, &expr.Cmp{Register: 1, Data: data, Op: map[bool]expr.CmpOp{false: expr.CmpOpEq, true: expr.CmpOpNeq}[s.isNegated]})
+		op := expr.CmpOpEq
+		if s.isNegated {
+			op = expr.CmpOpNeq
+		}
+		return append(loads, &expr.Cmp{Register: 1, Data: data, Op: op})
 	}
-	load, store := expr.Any(&expr.Meta{Key: expr.MetaKeyMARK, Register: 1}), expr.Any(&expr.Meta{Key: expr.MetaKeyMARK, Register: 1, SourceRegister: true})
+	load := expr.Any(&expr.Meta{Key: expr.MetaKeyMARK, Register: 1})
+	store := expr.Any(&expr.Meta{Key: expr.MetaKeyMARK, Register: 1, SourceRegister: true})
 	if s.ofConnection {
-		load, store = &expr.Ct{Key: expr.CtKeyMARK, Register: 1}, &expr.Ct{Key: expr.CtKeyMARK, Register: 1, SourceRegister: true}
+		load = &expr.Ct{Key: expr.CtKeyMARK, Register: 1}
+		store = &expr.Ct{Key: expr.CtKeyMARK, Register: 1, SourceRegister: true}
 	}
 	switch s.kind {
 	case address:
 		mask := net.CIDRMask(s.network.Bits(), ip.BitLen())
-		return test(s.network.Masked().Addr().AsSlice(), append(inFamily(ip.Is6()), loadAddress(ip.Is6(), s.n == 1), masked(mask, make([]byte, len(mask))))...)
+		return test(s.network.Masked().Addr().AsSlice(),
+			append(inFamily(ip.Is6()), loadAddress(ip.Is6(), s.n == 1), masked(mask, make([]byte, len(mask))))...)
 	case lookup:
 		return s.set.lookup()
 	case link:
@@ -237,7 +248,8 @@ func (s Step) compile() []expr.Any {
 	case routeType:
 		return test(word(s.n), &expr.Fib{Register: 1, FlagSADDR: s.m == 1, FlagDADDR: s.m == 0, ResultADDRTYPE: true})
 	case sourceMAC:
-		return test([]byte(s.name), &expr.Meta{Key: expr.MetaKeyIIFTYPE, Register: 1}, equals(binary.NativeEndian.AppendUint16(nil, unix.ARPHRD_ETHER)...),
+		return test([]byte(s.name), &expr.Meta{Key: expr.MetaKeyIIFTYPE, Register: 1},
+			equals(binary.NativeEndian.AppendUint16(nil, unix.ARPHRD_ETHER)...),
 			&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseLLHeader, Offset: 6, Len: 6})
 	case protocol:
 		return test([]byte{byte(s.n)}, &expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1})
@@ -285,7 +297,8 @@ func (s Step) compile() []expr.Any {
 		nat := &expr.NAT{Type: expr.NATType(s.n), Family: uint32(familyOf(ip.Is6())), RegAddrMin: 1, FullyRandom: s.isRandom}
 		steps := []expr.Any{&expr.Immediate{Register: 1, Data: ip.AsSlice()}}
 		if s.m != 0 {
-			nat.RegProtoMin, steps = 2, append(steps, &expr.Immediate{Register: 2, Data: binary.BigEndian.AppendUint16(nil, uint16(s.m))})
+			nat.RegProtoMin = 2
+			steps = append(steps, &expr.Immediate{Register: 2, Data: binary.BigEndian.AppendUint16(nil, uint16(s.m))})
 		}
 		return append(steps, nat)
 	}

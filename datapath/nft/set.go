@@ -41,7 +41,12 @@ func (s Set) Both() []Set {
 // For returns the set for the IP family of an address.
 func (s Set) For(ip netip.Addr) Set { s.Is6 = ip.Is6(); return s }
 
-func (s Set) name() string { return s.Name + map[bool]string{false: "_ip", true: "_ip6"}[s.Is6] }
+func (s Set) name() string {
+	if s.Is6 {
+		return s.Name + "_ip6"
+	}
+	return s.Name + "_ip"
+}
 
 // Address returns an element of a set by Source or Destination.
 func (s Set) Address(ip netip.Addr) Item { return Item{Set: s.For(ip), key: string(ip.AsSlice())} }
@@ -79,10 +84,12 @@ func (s Set) keyType() nftables.SetDatatype {
 
 func (s Set) lookup() []expr.Any {
 	// The small registers start at 8, and lie over the large ones.
-	steps, next := inFamily(s.Is6), uint32(8)
+	steps := inFamily(s.Is6)
+	next := uint32(8)
 	if s.By != Port {
 		address := loadAddress(s.Is6, s.By == Source || s.By == Ends)
-		steps, next = append(steps, address), next+address.Len/4
+		steps = append(steps, address)
+		next = next + address.Len/4
 	}
 	if s.By == Ends {
 		destination := loadAddress(s.Is6, false)
@@ -90,7 +97,8 @@ func (s Set) lookup() []expr.Any {
 		steps = append(steps, destination)
 	}
 	if s.By == Port || s.By == Endpoint {
-		steps = append(steps, &expr.Meta{Key: expr.MetaKeyL4PROTO, Register: next}, &expr.Payload{DestRegister: next + 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2})
+		steps = append(steps, &expr.Meta{Key: expr.MetaKeyL4PROTO, Register: next},
+			&expr.Payload{DestRegister: next + 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2})
 	}
 	return append(steps, &expr.Lookup{SourceRegister: 1, SetName: s.name(), IsDestRegSet: s.IsMap})
 }

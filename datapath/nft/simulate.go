@@ -140,7 +140,8 @@ func (s Simulator) act(step Step, p *Packet) bool {
 		if expr.NATType(step.n) == expr.NATTypeSourceNAT {
 			p.From = netip.AddrPortFrom(step.network.Addr(), p.From.Port())
 		} else {
-			p.To, p.IsRedirected = netip.AddrPortFrom(step.network.Addr(), uint16(step.m)), true
+			p.To = netip.AddrPortFrom(step.network.Addr(), uint16(step.m))
+			p.IsRedirected = true
 		}
 	case keepPort, keepAddress:
 		if !s.holds(step, *p) {
@@ -178,7 +179,8 @@ func (s Simulator) holds(step Step, p Packet) bool {
 		_, isFound := s.Items[step.set.elementFor(p)]
 		return isFound && step.set.Is6 == p.To.Addr().Is6()
 	case link:
-		return step.name == p.In && expr.MetaKey(step.n) == expr.MetaKeyIIFNAME || step.name == p.Out && expr.MetaKey(step.n) == expr.MetaKeyOIFNAME
+		return step.name == p.In && expr.MetaKey(step.n) == expr.MetaKeyIIFNAME ||
+			step.name == p.Out && expr.MetaKey(step.n) == expr.MetaKeyOIFNAME
 	case routeLink:
 		name, _ := s.Host.Route(p.To.Addr())
 		return name == step.name

@@ -58,7 +58,8 @@ var (
 		"router_discovery": {31, Bool}, "router_solicitation": {32, IPv4}, "arp_cache_timeout": {35, Uint32}, "ethernet_encap": {36, Bool},
 		"tcp_ttl": {37, Uint8}, "tcp_keepalive_interval": {38, Uint32}, "nis_server": {41, IPv4}, "ntp_server": {42, IPv4},
 		"netbios_name_server": {44, IPv4}, "netbios_node_type": {46, Uint8}, "lease_time": {51, Uint32}, "server_id": {54, IPv4},
-		"T1": {58, Uint32}, "T2": {59, Uint32}, "tftp_server": {66, Host}, "bootfile_name": {67, Text}, "domain_search_list": {119, Domains},
+		"T1": {58, Uint32}, "T2": {59, Uint32}, "tftp_server": {66, Host}, "bootfile_name": {67, Text},
+		"domain_search_list":     {119, Domains},
 		"classless_static_route": {121, Routes}, "tftp_server_address": {150, IPv4}, "path_prefix": {210, Text},
 		"ms_classless_static_route": {249, Routes}, "wpad": {252, Text},
 	}

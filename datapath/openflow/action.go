@@ -101,7 +101,8 @@ func (a Actions) Conjunction(id uint32, clause, clauses int) Actions {
 func (a Actions) Controller(userdata []byte, pause bool, meter MeterID) Actions {
 	const userdataProperty, pauseProperty, meterProperty = 3, 4, 5
 	return a.nicira(37, func(b []byte) []byte {
-		if b = appendProperty(append16(b, 0, 0, 0), userdataProperty, userdata); pause {
+		b = appendProperty(append16(b, 0, 0, 0), userdataProperty, userdata)
+		if pause {
 			b = appendProperty(b, pauseProperty, nil)
 		}
 		if meter != 0 {

@@ -47,7 +47,8 @@ func (t *Tables) Differences(c *Conn) (found []string, err error) {
 		found = append(found, t.subjectOf(key)+": the bridge lacks it")
 	}
 	for mark := range scratch.staleFlows {
-		found = append(found, fmt.Sprintf("the flow with the cookie %#x in OpenFlow table %d: nothing asks for it", mark.cookie, mark.table))
+		found = append(found, fmt.Sprintf("the flow with the cookie %#x in OpenFlow table %d: nothing asks for it", mark.cookie,
+			mark.table))
 	}
 	return found, err
 }

@@ -72,7 +72,8 @@ func Open(ctx context.Context, stream net.Conn, packets func(PacketIn)) (*Conn, 
 	if packets != nil {
 		// A management connection gets packets only once it asks for their bytes.
 		const format2 = 2
-		if _, err := c.request(append32(newVendorMessage(setPacketInFormat), format2), append16(newMessage(setConfig), 0, 0xffff)); err != nil {
+		if _, err := c.request(append32(newVendorMessage(setPacketInFormat), format2),
+			append16(newMessage(setConfig), 0, 0xffff)); err != nil {
 			c.Close()
 			return nil, err
 		}

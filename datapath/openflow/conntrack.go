@@ -60,10 +60,13 @@ func (a Actions) NAT(t Translation) Actions {
 		present = hasIPv6
 	}
 	if t.FirstPort != 0 {
-		present, values = present|hasFirstPort, append16(values, int(t.FirstPort))
+		present = present | hasFirstPort
+		values = append16(values, int(t.FirstPort))
 	}
 	if t.LastPort > t.FirstPort {
-		flags, present, values = flags|randomPort, present|hasLastPort, append16(values, int(t.LastPort))
+		flags = flags | randomPort
+		present = present | hasLastPort
+		values = append16(values, int(t.LastPort))
 	}
 	return a.nicira(36, func(b []byte) []byte { return append(append16(b, 0, flags, present), values...) })
 }

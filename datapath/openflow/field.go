@@ -102,8 +102,9 @@ type fieldSpec struct {
 
 var namedFields = [firstReg]fieldSpec{
 	ConjunctionID: {nicira1, 37, 32}, InPort: {nicira0, 0, 16}, Metadata: {basic, 2, 64}, TunnelID: {basic, 38, 64},
-	TunnelIPv4Src: {nicira1, 31, 32}, TunnelIPv4Dst: {nicira1, 32, 32}, TunnelIPv6Src: {nicira1, 109, 128}, TunnelIPv6Dst: {nicira1, 110, 128},
-	PacketMark: {nicira1, 33, 32}, CTState: {nicira1, 105, 32}, CTMark: {nicira1, 107, 32}, CTLabel: {nicira1, 108, 128},
+	TunnelIPv4Src: {nicira1, 31, 32}, TunnelIPv4Dst: {nicira1, 32, 32}, TunnelIPv6Src: {nicira1, 109, 128},
+	TunnelIPv6Dst: {nicira1, 110, 128},
+	PacketMark:    {nicira1, 33, 32}, CTState: {nicira1, 105, 32}, CTMark: {nicira1, 107, 32}, CTLabel: {nicira1, 108, 128},
 	EthSrc: {basic, 4, 48}, EthDst: {basic, 3, 48}, EthType: {basic, 5, 16}, VLANTCI: {nicira0, 4, 16}, VLANID: {basic, 6, 13},
 	IPProto: {basic, 10, 8}, IPDSCP: {basic, 8, 6}, IPECN: {basic, 9, 2}, IPTTL: {nicira1, 29, 8}, IPFrag: {nicira1, 26, 2},
 	IPv4Src: {basic, 11, 32}, IPv4Dst: {basic, 12, 32}, IPv6Src: {basic, 26, 128}, IPv6Dst: {basic, 27, 128}, IPv6Label: {basic, 28, 20},
@@ -142,7 +143,8 @@ func (f Field) size() int {
 
 func (f Field) appendHeader(b []byte, masked bool) []byte {
 	spec, size := f.spec(), byte(f.size())
-	if b = binary.BigEndian.AppendUint16(b, spec.class); masked {
+	b = binary.BigEndian.AppendUint16(b, spec.class)
+	if masked {
 		return append(b, spec.number<<1|1, 2*size)
 	}
 	return append(b, spec.number<<1, size)

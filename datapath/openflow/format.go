@@ -89,7 +89,9 @@ func (r *reader) term() (Field, string) {
 	}
 	mask := r.take(f.size())
 	if f == IPFrag {
-		return f, map[[2]byte]string{{0, 1}: "no", {1, 1}: "yes", {0, 2}: "not_later", {2, 2}: "later", {0, 3}: "no", {1, 3}: "first", {3, 3}: "later"}[[2]byte{value[0], mask[0]}]
+		return f, map[[2]byte]string{
+			{0, 1}: "no", {1, 1}: "yes", {0, 2}: "not_later", {2, 2}: "later", {0, 3}: "no", {1, 3}: "first", {3, 3}: "later",
+		}[[2]byte{value[0], mask[0]}]
 	}
 	return f, f.format(value) + "/" + f.format(mask)
 }
@@ -108,7 +110,8 @@ func FormatMatch(key string) string {
 func (a Actions) Format() string {
 	var list []string
 	for r := reader(a); len(r) > 0; {
-		kind, size := r.number(2), r.number(2)
+		kind := r.number(2)
+		size := r.number(2)
 		body := reader(r.take(size - 4))
 		if kind == experimenter {
 			body.take(4)
@@ -142,7 +145,10 @@ func (r *reader) standardAction(kind int) string {
 		f, text := r.term()
 		return fmt.Sprintf("set_field:%s->%v", text, f)
 	case 28:
-		width, from, to, _ := r.number(2), r.number(2), r.number(2), r.take(2)
+		width := r.number(2)
+		from := r.number(2)
+		to := r.number(2)
+		_ = r.take(2)
 		return fmt.Sprintf("move:%v->%v", r.subfield(from, width), r.subfield(to, width))
 	}
 	return fmt.Sprintf("action(%d)", kind)
@@ -169,7 +175,8 @@ func (r *reader) niciraAction(subtype int) string {
 		s.Width = r.number(2)
 		return map[int]string{27: "push:", 28: "pop:"}[subtype] + s.String()
 	case 34:
-		clause, clauses := r.number(1), r.number(1)
+		clause := r.number(1)
+		clauses := r.number(1)
 		return fmt.Sprintf("conjunction(%d,%d/%d)", r.number(4), clause+1, clauses)
 	case 35:
 		return r.conntrack()
@@ -192,7 +199,8 @@ func (r *reader) conntrack() string {
 	if r.number(2) != 0 {
 		parts = append(parts, "commit")
 	}
-	zone, bits := r.subfield(0, 0), r.number(2)
+	zone := r.subfield(0, 0)
+	bits := r.number(2)
 	zone.Offset, zone.Width = bits>>6, bits&63+1
 	if table := Table(r.take(6)[0]); table != allTables {
 		parts = append(parts, fmt.Sprint("table=", table))
@@ -215,7 +223,8 @@ func (r *reader) conntrack() string {
 func (r *reader) nat() string {
 	const hasIPv4, hasIPv6, hasFirstPort, hasLastPort = 1, 4, 16, 32
 	r.take(2)
-	mode, present := NATMode(r.number(2)&3), r.number(2)
+	mode := NATMode(r.number(2) & 3)
+	present := r.number(2)
 	if mode == ExistingNAT {
 		return "nat"
 	}

@@ -34,7 +34,8 @@ func Select(buckets []Bucket, fields ...Field) Group {
 		list = bucket.appendTo(list, uint32(i))
 	}
 	var name [16]byte
-	if copy(name[:], "dp_hash"); len(fields) > 0 {
+	copy(name[:], "dp_hash")
+	if len(fields) > 0 {
 		copy(name[:], "hash\x00\x00\x00")
 	}
 	method := binary.BigEndian.AppendUint64(append(append32(nil, netronome, methodProperty, 0), name[:]...), 0)
@@ -86,7 +87,9 @@ func (g Group) bucketRuns() (runs []string, buckets int) {
 	for size := 0; size+2 <= len(rest); buckets++ {
 		next := int(rest[size])<<8 | int(rest[size+1])
 		if size > 0 && size+next > runSize {
-			runs, rest, size = append(runs, rest[:size]), rest[size:], 0
+			runs = append(runs, rest[:size])
+			rest = rest[size:]
+			size = 0
 		}
 		size += max(next, 2)
 	}

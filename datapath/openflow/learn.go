@@ -6,9 +6,9 @@ import (
 	"math"
 )
 
-// Lesson is a flow that the bridge adds by itself, modelled on a packet. It goes
-// when the last flow that teaches it does.
-type Lesson struct {
+// LearnedFlow is a flow that the bridge adds by itself, modelled on a packet. It goes
+// when the last flow whose action made it does.
+type LearnedFlow struct {
 	Table Table
 	// IdleSeconds, if not zero, is how long the flow outlives its last packet.
 	// Open vSwitch takes only 16 bits, so more is kept in the cookie, for Forget.
@@ -28,11 +28,11 @@ type Assignment struct {
 	Value Value
 }
 
-// mostLearned bounds the flows of one Lesson, as a sender chooses what its packets have in them.
+// mostLearned bounds the flows of one LearnedFlow, as a sender chooses what its packets have in them.
 const mostLearned = 16384
 
 // Learn adds a flow to the bridge.
-func (a Actions) Learn(l Lesson) Actions {
+func (a Actions) Learn(l LearnedFlow) Actions {
 	const immediate, load, priority, deleteLearned = 1 << 13, 1 << 11, 0x8000, 2
 	place := func(b []byte, s Subfield) []byte { return append16(s.Field.appendHeader(b, false), s.Offset) }
 	constant := func(b []byte, kind int, to Subfield, v Value) []byte {
@@ -52,7 +52,8 @@ func (a Actions) Learn(l Lesson) Actions {
 	for _, assignment := range l.Loads {
 		specs = constant(specs, load, assignment.To, assignment.Value)
 	}
-	idle, cookie := l.IdleSeconds, uint64(crc32.ChecksumIEEE(specs))
+	idle := l.IdleSeconds
+	cookie := uint64(crc32.ChecksumIEEE(specs))
 	if idle > math.MaxUint16 {
 		idle, cookie = 0, cookie|uint64(idle)<<32
 	}
@@ -68,7 +69,8 @@ func (c *Conn) Forget(table Table) error {
 	const cookieAt, matchAt, idleTime, deleteMatching = 16, 24, 1, 3
 	var deletions []message
 	err := eachRecord(c, flowQuery(flowDescriptions, table, 0, 0), matchAt+4, func(b []byte) {
-		cookie, size := binary.BigEndian.Uint64(b[cookieAt:]), int(binary.BigEndian.Uint16(b[matchAt+2:]))
+		cookie := binary.BigEndian.Uint64(b[cookieAt:])
+		size := int(binary.BigEndian.Uint16(b[matchAt+2:]))
 		end := matchAt + (size+7)&^7
 		if limit := cookie >> 32; limit > 0 && size >= 4 && end <= len(b) && statistic(b[end:], idleTime)>>32 >= limit {
 			key := FlowKey{Table: table, Match: string(b[matchAt+4 : matchAt+size])}

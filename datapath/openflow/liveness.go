@@ -91,7 +91,8 @@ func (s *silence) extend(now process, messages int) error {
 
 // watch ends the connection when the bridge has fallen silent, which is the deadline of every exchange.
 func (c *Conn) watch() {
-	pid, ticker := peerOf(c.stream), time.NewTicker(probeInterval)
+	pid := peerOf(c.stream)
+	ticker := time.NewTicker(probeInterval)
 	defer ticker.Stop()
 	var quiet silence
 	for {

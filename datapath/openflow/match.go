@@ -52,9 +52,11 @@ func termsOf(f Field, value, mask Value) (m Match) {
 	case f < firstXReg || f >= firstOption:
 		return Match{{f, value, mask}}
 	}
-	first, count := Reg(4*int(f-firstXXReg)), 4
+	first := Reg(4 * int(f-firstXXReg))
+	count := 4
 	if f < firstXXReg {
-		first, count = Reg(2*int(f-firstXReg)), 2
+		first = Reg(2 * int(f-firstXReg))
+		count = 2
 	}
 	for i := range count {
 		shift := 32 * (count - 1 - i)
@@ -77,11 +79,15 @@ func (m Match) And(other Match) (Match, bool) {
 	for len(m) > 0 && len(other) > 0 {
 		switch a, b := m[0], other[0]; {
 		case a.Field < b.Field:
-			both, m = append(both, a), m[1:]
+			both = append(both, a)
+			m = m[1:]
 		case a.Field > b.Field:
-			both, other = append(both, b), other[1:]
+			both = append(both, b)
+			other = other[1:]
 		default:
-			both, m, other = append(both, Term{a.Field, a.Value.Or(b.Value), a.Mask.Or(b.Mask)}), m[1:], other[1:]
+			both = append(both, Term{a.Field, a.Value.Or(b.Value), a.Mask.Or(b.Mask)})
+			m = m[1:]
+			other = other[1:]
 		}
 	}
 	return slices.Clip(append(append(both, m...), other...)), true
@@ -129,7 +135,8 @@ func (m Match) Key() string {
 func (t Term) appendTo(b []byte) []byte {
 	masked := t.Mask != Ones(t.Field.Bits())
 	value, mask := t.Value.Bytes(), t.Mask.Bytes()
-	if b = append(t.Field.appendHeader(b, masked), value[16-t.Field.size():]...); masked {
+	b = append(t.Field.appendHeader(b, masked), value[16-t.Field.size():]...)
+	if masked {
 		b = append(b, mask[16-t.Field.size():]...)
 	}
 	return b
@@ -150,7 +157,9 @@ func parseTerms(b []byte) (m Match, err error) {
 		if len(b) < 4 || len(b) < 4+int(b[3]) {
 			return nil, errMalformed
 		}
-		class, number, payload := binary.BigEndian.Uint16(b), b[2]>>1, b[4:4+int(b[3])]
+		class := binary.BigEndian.Uint16(b)
+		number := b[2] >> 1
+		payload := b[4 : 4+int(b[3])]
 		for f := range firstOption {
 			if spec := f.spec(); spec.class == class && spec.number == number && len(payload) == f.size()<<(b[2]&1) {
 				if both, ok := m.And(Match(nil).With(f, valueOf(payload[:f.size()]))); ok {

@@ -72,7 +72,10 @@ func (m message) seal(xid uint32) message {
 type Error struct{ Type, Code uint16 }
 
 func (e Error) Error() string {
-	names := map[uint16]string{1: "bad request", 2: "bad action", 3: "bad instruction", 4: "bad match", 5: "flow change failed", 6: "group change failed", 12: "meter change failed", 17: "bundle failed"}
+	names := map[uint16]string{
+		1: "bad request", 2: "bad action", 3: "bad instruction", 4: "bad match", 5: "flow change failed", 6: "group change failed",
+		12: "meter change failed", 17: "bundle failed",
+	}
 	if name, ok := names[e.Type]; ok {
 		return fmt.Sprintf("%s (OpenFlow error %d.%d)", name, e.Type, e.Code)
 	}

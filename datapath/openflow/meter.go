@@ -43,7 +43,8 @@ func (t *Tables) SetMeter(id MeterID, meter Meter) {
 			t.heldMeters[id] = Meter{}
 		}
 	}
-	if t.meters[id] = meter; meter == (Meter{}) {
+	t.meters[id] = meter
+	if meter == (Meter{}) {
 		delete(t.meters, id)
 	}
 	forgive(t.reporter, t.refusedMeters, id)

@@ -23,7 +23,8 @@ const (
 
 func parsePacketIn(b []byte) (p PacketIn, err error) {
 	for len(b) >= 4 && err == nil {
-		kind, size := binary.BigEndian.Uint16(b), int(binary.BigEndian.Uint16(b[2:]))
+		kind := binary.BigEndian.Uint16(b)
+		size := int(binary.BigEndian.Uint16(b[2:]))
 		if size < 4 || size > len(b) {
 			return p, errMalformed
 		}

@@ -43,7 +43,8 @@ func IPOf(addr netip.Addr) (family Match, src, dst Field) {
 // Toward returns the match of packets to an address and, unless it is zero, a port.
 func (p Protocol) Toward(to netip.AddrPort) Match {
 	m, _, dst := IPOf(to.Addr())
-	if m = m.With(dst, Address(to.Addr())); to.Port() == 0 {
+	m = m.With(dst, Address(to.Addr()))
+	if to.Port() == 0 {
 		return m
 	}
 	_, port := p.Ports()

@@ -111,7 +111,8 @@ func (t *Tables) DeleteFlow(key FlowKey) {
 
 // SetGroup makes a group. The zero Group removes it.
 func (t *Tables) SetGroup(id GroupID, group Group) {
-	if t.groups[id], t.dirtyGroups[id] = group, true; group == (Group{}) {
+	t.groups[id], t.dirtyGroups[id] = group, true
+	if group == (Group{}) {
 		delete(t.groups, id)
 	}
 	forgive(t.reporter, t.refusedGroups, id)

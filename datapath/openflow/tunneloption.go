@@ -20,7 +20,8 @@ func (c *Conn) MapTunnelOption(class uint16, kind uint8) (Field, error) {
 	var used uint64
 	for b := replies[0][mappingsAt:]; len(b) >= mappingSize; b = b[mappingSize:] {
 		index := int(binary.BigEndian.Uint16(b[4:])) & 63
-		if used |= 1 << index; binary.BigEndian.Uint16(b) == class && b[2] == kind && b[3] == size {
+		used |= 1 << index
+		if binary.BigEndian.Uint16(b) == class && b[2] == kind && b[3] == size {
 			return TunnelOption(index), nil
 		}
 	}

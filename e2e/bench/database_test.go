@@ -99,14 +99,16 @@ func (r run) outages(members []*server) (times []time.Duration) {
 			_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
 			c := &rawClient{ReadWriteCloser: conn, buffer: make([]byte, 4096)}
 			_, err := c.insert(fmt.Sprint("after", round, "-", attempt))
-			if c.Close(); err == nil {
+			c.Close()
+			if err == nil {
 				break
 			} else if time.Since(start) > time.Minute {
 				r.Fatal(err)
 			}
 			time.Sleep(5 * time.Millisecond)
 		}
-		if times = append(times, time.Since(start)); r.stack == kiln {
+		times = append(times, time.Since(start))
+		if r.stack == kiln {
 			leader.StartKiln()
 			leader.processes[0] = leader.Agent
 			leader.AwaitReady()
@@ -121,8 +123,10 @@ func (r run) outages(members []*server) (times []time.Duration) {
 // monitorOf returns the request of a chassis with no ports. Like ovn-controller's, it has
 // conditions of its own.
 func monitorOf(node int) string {
-	return fmt.Sprintf(`"OVN_Southbound","m",{"SB_Global":[{}],"Chassis":[{}],"Encap":[{}],"Chassis_Private":[{"where":[["name","==",%q]]}],`+
-		`"Port_Binding":[{"where":[["logical_port","==","host-%[1]s"]]}],"Logical_Flow":[{"where":[false]}],"Multicast_Group":[{"where":[false]}]},"00000000-0000-0000-0000-000000000000"`,
+	return fmt.Sprintf(
+		`"OVN_Southbound","m",{"SB_Global":[{}],"Chassis":[{}],"Encap":[{}],"Chassis_Private":[{"where":[["name","==",%q]]}],`+
+			`"Port_Binding":[{"where":[["logical_port","==","host-%[1]s"]]}],"Logical_Flow":[{"where":[false]}],`+
+			`"Multicast_Group":[{"where":[false]}]},"00000000-0000-0000-0000-000000000000"`,
 		workload.NodeName(node))
 }
 
@@ -158,7 +162,8 @@ func (p *pipeline) worstWrite(during func()) (worst time.Duration) {
 	writer.Go(func() {
 		for {
 			took, err := c.write(sb.Name, "SB_Global", time.Now().String())
-			if worst = max(worst, took); err != nil {
+			worst = max(worst, took)
+			if err != nil {
 				p.Error(err)
 				return
 			}
@@ -188,7 +193,8 @@ func (p *pipeline) measureLoad() {
 		took = p.together(fetchers, func(int) error {
 			c := p.raw(p.central.Path(southSocket), 1<<18)
 			defer c.Close()
-			err := c.ask("monitor_cond_since", `"OVN_Southbound","m",{`+strings.Join(tables, ",")+`},"00000000-0000-0000-0000-000000000000"`)
+			err := c.ask("monitor_cond_since",
+				`"OVN_Southbound","m",{`+strings.Join(tables, ",")+`},"00000000-0000-0000-0000-000000000000"`)
 			if err == nil && c.received < 1<<20 {
 				err = fmt.Errorf("the Southbound has only %d bytes", c.received)
 			}
@@ -226,7 +232,8 @@ func (p *pipeline) measureBump(size workload.Size) {
 	agents, south, t := make([]*rawClient, size-1), p.openSouth("SB_Global"), sb.ChassisPrivateTable
 	var ops []ovsdb.Op
 	for node := 1; node < int(size); node++ {
-		ops = append(ops, ovsdb.Insert(t.Table.Name, ovsdb.NewUUID(), t.Name.Is(workload.NodeName(node)), t.Chassis.Is(workload.ChassisID(node))))
+		ops = append(ops, ovsdb.Insert(t.Table.Name, ovsdb.NewUUID(), t.Name.Is(workload.NodeName(node)),
+			t.Chassis.Is(workload.ChassisID(node))))
 	}
 	south.must(ops...)
 	for i := range agents {
@@ -243,7 +250,9 @@ func (p *pipeline) measureBump(size workload.Size) {
 		if _, err := agents[i].until(fmt.Sprintf(`"nb_cfg":%d`, next)); err != nil {
 			return err
 		}
-		err := agents[i].send("transact", fmt.Sprintf(`"OVN_Southbound",{"op":"update","table":"Chassis_Private","where":[["name","==",%q]],"row":{"nb_cfg":%d}}`, workload.NodeName(i+1), next))
+		err := agents[i].send("transact",
+			fmt.Sprintf(`"OVN_Southbound",{"op":"update","table":"Chassis_Private","where":[["name","==",%q]],"row":{"nb_cfg":%d}}`,
+				workload.NodeName(i+1), next))
 		if err == nil {
 			_, err = agents[i].until(`"count"`)
 		}

@@ -1,10 +1,10 @@
 package bench
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"errors"
 	"flag"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"io/fs"
 	"os"
 	"slices"

@@ -25,7 +25,8 @@ const (
 // measureAttach has kiln and the reference plugin take turns on one host.
 func measureAttach(r run) {
 	h := r.lab.Cluster("", "solo")[0]
-	bridge := fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "b", "type": "bridge", "isGateway": true, "ipam": {"type": "host-local", "subnet": "10.99.0.0/16", "dataDir": %q}}`, h.Path("ipam"))
+	bridge := fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "b", "type": "bridge", "isGateway": true, "ipam": {"type": "host-local", `+
+		`"subnet": "10.99.0.0/16", "dataDir": %q}}`, h.Path("ipam"))
 	times := map[string][]time.Duration{}
 	measure := func(name, gateway string, add func(*lab.Workload) (string, error)) {
 		w := r.lab.Workload(fmt.Sprint("w", len(times[name])))
@@ -39,7 +40,9 @@ func measureAttach(r run) {
 	for range 40 {
 		measure(firstPing, "10.16.0.1", func(w *lab.Workload) (string, error) { return h.TryAttach(w, "") })
 		measure(bridgePing, "10.99.0.1", func(w *lab.Workload) (string, error) {
-			env := []string{"CNI_COMMAND=ADD", "CNI_CONTAINERID=" + w.Name, "CNI_NETNS=" + w.Path(), "CNI_IFNAME=eth0", "CNI_PATH=/usr/lib/cni"}
+			env := []string{
+				"CNI_COMMAND=ADD", "CNI_CONTAINERID=" + w.Name, "CNI_NETNS=" + w.Path(), "CNI_IFNAME=eth0", "CNI_PATH=/usr/lib/cni",
+			}
 			return r.lab.Try(bridge, env, "nsenter", "--net="+h.Namespace.Path(), "/usr/lib/cni/bridge")
 		})
 	}
@@ -54,11 +57,13 @@ func measureController(r run) {
 	h := r.lab.Host("central")
 	var manifest strings.Builder
 	for i := range services {
-		fmt.Fprintf(&manifest, "---\n{apiVersion: v1, kind: Service, metadata: {name: s%d, namespace: n%d}, spec: {selector: {app: a%d}, ports: [{port: 80}]}}\n", i, i%namespaces, i/namespaces)
+		fmt.Fprintf(&manifest, "---\n{apiVersion: v1, kind: Service, metadata: {name: s%d, namespace: n%d}, spec: {selector: {app: a%d}, "+
+			"ports: [{port: 80}]}}\n", i, i%namespaces, i/namespaces)
 	}
 	for i := range policies {
 		fmt.Fprintf(&manifest, "---\n{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: p%d, namespace: n%d}, "+
-			"spec: {podSelector: {matchLabels: {app: a%d}}, ingress: [{from: [{podSelector: {}}], ports: [{port: 80}]}]}}\n", i, i%namespaces, i/namespaces)
+			"spec: {podSelector: {matchLabels: {app: a%d}}, ingress: [{from: [{podSelector: {}}], ports: [{port: 80}]}]}}\n", i,
+			i%namespaces, i/namespaces)
 	}
 	h.Write(lab.ManifestFile, manifest.String())
 	h.StartKiln("--role=db")
@@ -73,7 +78,10 @@ func measureController(r run) {
 	for i := 1; i < nodes+pods; i++ {
 		var object objects.Object = &objects.Node{Meta: objects.Meta{Name: fmt.Sprint("h", i)}}
 		if i >= nodes {
-			meta := objects.Meta{Name: fmt.Sprint("p", i), Namespace: fmt.Sprint("n", i%namespaces), Labels: map[string]string{"app": fmt.Sprint("a", i/namespaces%4)}}
+			meta := objects.Meta{
+				Name: fmt.Sprint("p", i), Namespace: fmt.Sprint("n", i%namespaces),
+				Labels: map[string]string{"app": fmt.Sprint("a", i/namespaces%4)},
+			}
 			object = &objects.Pod{Meta: meta, Spec: objects.PodSpec{NodeName: fmt.Sprint("h", i%nodes)}}
 		}
 		_, err := store.Create(r.Context(), object)
@@ -101,7 +109,8 @@ func measureController(r run) {
 	copied := &server{Host: r.lab.Host("stock")}
 	r.start(copied, false)
 	r.dial(copied.Path(northSocket)).Close()
-	r.lab.Run("sh", "-ec", `"$0" backup "unix:$1" >"$3"; "$0" --force restore "unix:$2" <"$3"`, lab.StockProgram("ovsdb-client"), h.Path(northSocket), copied.Path(northSocket), h.Path("backup"))
+	r.lab.Run("sh", "-ec", `"$0" backup "unix:$1" >"$3"; "$0" --force restore "unix:$2" <"$3"`, lab.StockProgram("ovsdb-client"),
+		h.Path(northSocket), copied.Path(northSocket), h.Path("backup"))
 	h.Agent.Stop()
 	start = time.Now()
 	copied.StartStock("ovn-northd", "ovn-northd", "--n-threads=2")
@@ -117,6 +126,7 @@ func (f figures) printObjects(verdict func(bool, string) string) {
 		limit             float64
 	}{{attaching, median(firstPing), median(bridgePing), 3}, {controlling, controllerStart, northdAfter, 1.0 / 3}} {
 		own, other := f[keyOf(row.group, kiln, row.own)], f[keyOf(row.group, kiln, row.other)]
-		fmt.Printf("| %s | %s | %s | %s | %s | %s%s |\n", row.own, number(own), row.other, number(other), number(own/other), number(row.limit), verdict(own/other <= row.limit, row.own))
+		fmt.Printf("| %s | %s | %s | %s | %s | %s%s |\n", row.own, number(own), row.other, number(other), number(own/other),
+			number(row.limit), verdict(own/other <= row.limit, row.own))
 	}
 }

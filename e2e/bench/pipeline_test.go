@@ -108,9 +108,12 @@ func (p *pipeline) startAgent() {
 // northd deal with a new chassis.
 func (p *pipeline) startNode() {
 	p.node = p.lab.Host(workload.Local).WithOVS()
-	p.node.Stock("ovs-vsctl add-br br-int -- set bridge br-int datapath_type=netdev fail_mode=secure -- add-br br-ex -- set bridge br-ex datapath_type=netdev "+
-		"-- set open . external_ids:system-id=%s external_ids:ovn-remote=unix:%s external_ids:ovn-encap-type=geneve external_ids:ovn-encap-ip=%s "+
-		"external_ids:ovn-bridge-datapath-type=netdev external_ids:ovn-bridge-mappings=physnet:br-ex", workload.Local, p.central.Path(southSocket), p.node.TunnelIP)
+	p.node.Stock("ovs-vsctl add-br br-int -- set bridge br-int datapath_type=netdev fail_mode=secure -- add-br br-ex -- set bridge br-ex "+
+		"datapath_type=netdev "+
+		"-- set open . external_ids:system-id=%s external_ids:ovn-remote=unix:%s external_ids:ovn-encap-type=geneve "+
+		"external_ids:ovn-encap-ip=%s "+
+		"external_ids:ovn-bridge-datapath-type=netdev external_ids:ovn-bridge-mappings=physnet:br-ex", workload.Local,
+		p.central.Path(southSocket), p.node.TunnelIP)
 	p.plug(p.LocalPorts...)
 	p.startAgent()
 	private := p.openSouth("Chassis_Private")
@@ -127,7 +130,8 @@ func (p *pipeline) startNode() {
 	p.startAgent()
 	p.settle()
 	p.record(nodeStart, p.flows.last.Load().Sub(start).Seconds())
-	if p.record(nodeFlows, float64(flows)); p.countFlows() != flows {
+	p.record(nodeFlows, float64(flows))
+	if p.countFlows() != flows {
 		p.Errorf("%d flows came back, of %d", p.countFlows(), flows)
 	}
 }

@@ -52,7 +52,8 @@ func (c *rawClient) send(method, params string) error {
 func (c *rawClient) until(marker string) ([]byte, error) {
 	for {
 		n, err := c.Read(c.buffer[c.tail:])
-		if c.received += n; err != nil {
+		c.received += n
+		if err != nil {
 			return nil, err
 		}
 		piece := c.buffer[:c.tail+n]
@@ -80,7 +81,9 @@ func (c *rawClient) ask(method, params string) error {
 // write makes one durable change to the row of a table that has one, and returns how long that took.
 func (c *rawClient) write(database, table, key string) (time.Duration, error) {
 	start := time.Now()
-	err := c.send("transact", fmt.Sprintf(`%q,{"op":"update","table":%q,"where":[],"row":{"external_ids":["map",[["key",%q]]]}},{"op":"commit","durable":true}`, database, table, key))
+	err := c.send("transact",
+		fmt.Sprintf(`%q,{"op":"update","table":%q,"where":[],"row":{"external_ids":["map",[["key",%q]]]}},{"op":"commit","durable":true}`,
+			database, table, key))
 	if err != nil {
 		return 0, err
 	}
@@ -99,7 +102,10 @@ func (c *rawClient) expect(text string) error {
 // insert adds a row of its own to the Northbound, so that writers do not conflict.
 func (c *rawClient) insert(name string) (time.Duration, error) {
 	start := time.Now()
-	err := c.send("transact", fmt.Sprintf(`"OVN_Northbound",{"op":"insert","table":"Address_Set","row":{"name":%q,"addresses":"10.0.0.1"}},{"op":"commit","durable":true}`, name))
+	err := c.send("transact",
+		fmt.Sprintf(
+			`"OVN_Northbound",{"op":"insert","table":"Address_Set","row":{"name":%q,"addresses":"10.0.0.1"}},`+
+				`{"op":"commit","durable":true}`, name))
 	if err != nil {
 		return 0, err
 	}

@@ -19,7 +19,8 @@ type target struct {
 
 var (
 	changeTargets = []target{
-		{large, workload.AddPod, 10}, {large, workload.DeletePod, 10}, {large, workload.AddPolicy, 10}, {large, workload.ChangeBackends, 30},
+		{large, workload.AddPod, 10}, {large, workload.DeletePod, 10}, {large, workload.AddPolicy, 10},
+		{large, workload.ChangeBackends, 30},
 		{large, workload.AddRoute, 100}, {large, workload.RegisterChassis, 50}, {large, workload.AddNode, 50},
 	}
 	otherTargets = []target{
@@ -91,7 +92,8 @@ func report(b *testing.B) {
 	f.printZones(verdict)
 	for _, group := range []string{kubeOVN, neutron} {
 		fmt.Printf(heading, group, "", "")
-		for _, t := range append(targets, target{name: median(workload.AddFloatingIP)}, target{name: coldStart}, target{name: centralMemory}, target{name: nodeStart}, target{name: nodeMemory}, target{name: nodeFlows}) {
+		for _, t := range append(targets, target{name: median(workload.AddFloatingIP)}, target{name: coldStart},
+			target{name: centralMemory}, target{name: nodeStart}, target{name: nodeMemory}, target{name: nodeFlows}) {
 			if c := f.compare(group, t.name); c.kiln > 0 {
 				fmt.Println(c.row())
 			}
@@ -112,7 +114,8 @@ func (f figures) printGrowth(verdict func(bool, string) string) {
 	}
 	for _, t := range changeTargets {
 		name, p99 := median(t.name), of(large, tail(t.name))
-		row(name, verdict(of(large, name) <= 2*of(small, name), t.name+", large against small"), number(p99)+verdict(p99 <= 5*of(large, name), tail(t.name)), input)
+		row(name, verdict(of(large, name) <= 2*of(small, name), t.name+", large against small"),
+			number(p99)+verdict(p99 <= 5*of(large, name), tail(t.name)), input)
 	}
 	for _, name := range []string{coldStart, centralMemory, nodeStart, nodeMemory, nodeFlows} {
 		row(name, "", "", input)
@@ -128,18 +131,22 @@ func chart(changes []comparison) string {
 	const left, decade, pitch = 210, 110, 44
 	var svg strings.Builder
 	height := pitch*len(changes) + 30
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="760" height="%d" font-family="sans-serif" font-size="13">`+"\n"+`<rect width="100%%" height="100%%" fill="white"/>`+"\n", height)
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="760" height="%d" font-family="sans-serif" font-size="13">`+"\n"+
+		`<rect width="100%%" height="100%%" fill="white"/>`+"\n", height)
 	for power := range 5 {
-		fmt.Fprintf(&svg, `<path d="M%d 4V%d" stroke="#ddd"/><text x="%[1]d" y="%[3]d" text-anchor="middle">%[4]g ms</text>`+"\n", left+power*decade, height-24, height-8, math.Pow10(power))
+		fmt.Fprintf(&svg, `<path d="M%d 4V%d" stroke="#ddd"/><text x="%[1]d" y="%[3]d" text-anchor="middle">%[4]g ms</text>`+"\n",
+			left+power*decade, height-24, height-8, math.Pow10(power))
 	}
 	for i, c := range changes {
-		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`+"\n", left-10, i*pitch+28, strings.TrimSuffix(c.name, median("")))
+		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`+"\n", left-10, i*pitch+28,
+			strings.TrimSuffix(c.name, median("")))
 		for j, bar := range []struct {
 			label, colour string
 			value         float64
 		}{{"stock", "#999", c.best()}, {"kiln", "#c8501e", c.kiln}} {
 			width, top := max(1, decade*math.Log10(bar.value)), i*pitch+8+j*16
-			fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.0f" height="14" fill=%q/><text x="%.0f" y="%d">%s %s</text>`+"\n", left, top, width, bar.colour, left+width+6, top+12, bar.label, number(bar.value))
+			fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.0f" height="14" fill=%q/><text x="%.0f" y="%d">%s %s</text>`+"\n", left, top,
+				width, bar.colour, left+width+6, top+12, bar.label, number(bar.value))
 		}
 	}
 	return svg.String() + "</svg>\n"

@@ -68,7 +68,8 @@ func (r run) createStock(h, first *lab.Host, timer time.Duration) {
 	for i, db := range [][2]string{{"nb", "OVN_Northbound"}, {"sb", "OVN_Southbound"}} {
 		address := func(h *lab.Host) string { return fmt.Sprintf("tcp:%s:%d", h.Address, 6643+i) }
 		if file := h.Path(db[0] + ".db"); h == first {
-			h.Stock("ovsdb-tool --election-timer=%d create-cluster %s %s %s", timer.Milliseconds(), file, filepath.Join(stock.Dir(), "share/ovn/ovn-"+db[0]+".ovsschema"), address(h))
+			h.Stock("ovsdb-tool --election-timer=%d create-cluster %s %s %s", timer.Milliseconds(), file,
+				filepath.Join(stock.Dir(), "share/ovn/ovn-"+db[0]+".ovsschema"), address(h))
 		} else {
 			h.Stock("ovsdb-tool join-cluster %s %s %s %s", file, db[1], address(h), address(first))
 		}
@@ -79,7 +80,8 @@ func (r run) startStock(s *server) {
 	s.processes = nil
 	for _, db := range []string{"nb", "sb"} {
 		socket := s.Path("ovn" + db + "_db")
-		s.processes = append(s.processes, s.StartStock(db, "ovsdb-server", s.Path(db+".db"), "--remote=punix:"+socket+".sock", "--unixctl="+socket+".ctl"))
+		s.processes = append(s.processes,
+			s.StartStock(db, "ovsdb-server", s.Path(db+".db"), "--remote=punix:"+socket+".sock", "--unixctl="+socket+".ctl"))
 	}
 }
 
@@ -93,7 +95,8 @@ func (r run) start(s *server, withNorthd bool) {
 	if _, err := os.Stat(s.Path("nb.db")); err != nil {
 		r.createStock(s.Host, s.Host, steadyTimer)
 	}
-	if r.startStock(s); withNorthd {
+	r.startStock(s)
+	if withNorthd {
 		// Or northd would wait a second before it tries again.
 		r.dial(s.Path(northSocket)).Close()
 		r.dial(s.Path(southSocket)).Close()

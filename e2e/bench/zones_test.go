@@ -34,16 +34,22 @@ const zoneManifest = `{apiVersion: kubeovn.io/v1, kind: Subnet, metadata: {name:
 ---
 {apiVersion: v1, kind: Service, metadata: {name: web, namespace: n0}, spec: {selector: {app: web}, ports: [{port: 80}]}}
 ---
-{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: web, namespace: n0}, spec: {podSelector: {}, ingress: [{from: [{podSelector: {matchLabels: {app: web}}}]}]}}`
+{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: web, namespace: n0}, spec: {podSelector: {}, ingress: [{from: ` +
+	`[{podSelector: {matchLabels: {app: web}}}]}]}}`
 
 func farPod(node string, i int, ip netip.Addr) *objects.Pod {
 	app := "other"
 	if i < 20*zoneNamespaces {
 		app = "web"
 	}
-	port := objects.Port{Subnet: objects.DefaultSubnet, MAC: ether.FromUint64(uint64(2<<40 + i)), Addresses: []objects.Address{{IP: netip.PrefixFrom(ip, 9), Gateway: netip.MustParseAddr("10.128.0.1")}}}
+	port := objects.Port{
+		Subnet: objects.DefaultSubnet, MAC: ether.FromUint64(uint64(2<<40 + i)), Addresses: []objects.Address{
+			{IP: netip.PrefixFrom(ip, 9), Gateway: netip.MustParseAddr("10.128.0.1")},
+		},
+	}
 	return &objects.Pod{Spec: objects.PodSpec{NodeName: node}, Meta: objects.Meta{
-		Name: fmt.Sprint("p", i), Namespace: fmt.Sprint("n", i%zoneNamespaces), Labels: map[string]string{"app": app}, Annotations: port.Annotations(),
+		Name: fmt.Sprint("p", i), Namespace: fmt.Sprint("n", i%zoneNamespaces), Labels: map[string]string{"app": app},
+		Annotations: port.Annotations(),
 	}}
 }
 
@@ -74,7 +80,13 @@ func measureZone(r run, nodes int) {
 	await("the store", func() bool { return store.View().Current })
 	for i := 1; i < nodes; i++ {
 		name, ip := fmt.Sprint("h", i), fmt.Sprintf("198.18.%d.%d", i/250, 1+i%250)
-		put(&objects.Node{Meta: objects.Meta{Name: name, Annotations: map[string]string{objects.AnnotationChassis: name, objects.AnnotationEncapIP: ip, objects.AnnotationAddresses: ip}}})
+		put(&objects.Node{
+			Meta: objects.Meta{
+				Name: name, Annotations: map[string]string{
+					objects.AnnotationChassis: name, objects.AnnotationEncapIP: ip, objects.AnnotationAddresses: ip,
+				},
+			},
+		})
 	}
 	write()
 	var all []*objects.Node
@@ -84,7 +96,8 @@ func measureZone(r run, nodes int) {
 	})
 	r.lab.Manager.Stop()
 	for _, n := range all {
-		for ip, i := n.Status.Zone.Blocks[objects.DefaultSubnet][0].Addr().Next().Next(), 0; i < podsPerNode && n.Name != h.Name; ip, i = ip.Next(), i+1 {
+		for ip, i := n.Status.Zone.Blocks[objects.DefaultSubnet][0].Addr().Next().Next(),
+			0; i < podsPerNode && n.Name != h.Name; ip, i = ip.Next(), i+1 {
 			put(farPod(n.Name, len(patches), ip))
 		}
 	}
@@ -113,7 +126,8 @@ func measureZone(r run, nodes int) {
 	}
 	r.recordTimes(localPod, whole)
 	r.recordTimes(localPort, first)
-	if r.record(zoneMemory, peakMemory(h.Agent)); nodes <= 500 {
+	r.record(zoneMemory, peakMemory(h.Agent))
+	if nodes <= 500 {
 		r.record(stockZone, holdWithStock(r, h))
 	}
 }
@@ -123,7 +137,8 @@ func holdWithStock(r run, h *lab.Host) (megabytes float64) {
 	central := r.lab.Central(lab.Stock, lab.Stock)
 	central.StockNorthd.Stop()
 	for _, socket := range []string{northSocket, southSocket} {
-		r.lab.Run("sh", "-ec", `"$0" backup "unix:$1" >"$3"; "$0" --force restore "unix:$2" <"$3"`, lab.StockProgram("ovsdb-client"), h.Path(socket), central.Path(socket), h.Path("backup"))
+		r.lab.Run("sh", "-ec", `"$0" backup "unix:$1" >"$3"; "$0" --force restore "unix:$2" <"$3"`, lab.StockProgram("ovsdb-client"),
+			h.Path(socket), central.Path(socket), h.Path("backup"))
 	}
 	h.Agent.Stop()
 	northd := central.StartStock("ovn-northd", "ovn-northd")
@@ -147,7 +162,8 @@ func measureWatches(r run) {
 			for key, value := range notes {
 				pairs = append(pairs, fmt.Sprintf("%s: %q", key, value))
 			}
-			fmt.Fprintf(&manifest, "---\n{apiVersion: v1, kind: Pod, metadata: {name: p%d, labels: {app: web}, annotations: {%s}}, spec: {nodeName: h%d, containers: [{name: main, image: any}]}}\n", i, strings.Join(pairs, ", "), i%nodes)
+			fmt.Fprintf(&manifest, "---\n{apiVersion: v1, kind: Pod, metadata: {name: p%d, labels: {app: web}, annotations: {%s}}, spec: "+
+				"{nodeName: h%d, containers: [{name: main, image: any}]}}\n", i, strings.Join(pairs, ", "), i%nodes)
 			if i%100 == 99 {
 				_, err := k.TryKubectl(manifest.String(), "create --validate=false -f -")
 				r.lab.Check(err)
@@ -160,9 +176,11 @@ func measureWatches(r run) {
 	}
 	addPods(0, nodes*podsPerNode)
 	h := r.lab.Host("h0").WithOVS()
-	h.StartKiln("--zone", "--kubeconfig", k.Kubeconfig("zone", "/O=kiln-zone/CN=h0"), "--encap-ip", h.TunnelIP, "--http-addr=127.0.0.1:9090", "--cni-bin-dir", h.Path("bin"), "--cni-conf-dir", h.Path("cni"))
+	h.StartKiln("--zone", "--kubeconfig", k.Kubeconfig("zone", "/O=kiln-zone/CN=h0"), "--encap-ip", h.TunnelIP,
+		"--http-addr=127.0.0.1:9090", "--cni-bin-dir", h.Path("bin"), "--cni-conf-dir", h.Path("cni"))
 	metric := func(name string) (value float64) {
-		_, rest, _ := strings.Cut(r.lab.Run("env", "-u", "http_proxy", "nsenter", "--net="+h.Namespace.Path(), "busybox", "wget", "-qO-", "http://127.0.0.1:9090/metrics"), "\n"+name)
+		_, rest, _ := strings.Cut(r.lab.Run("env", "-u", "http_proxy", "nsenter", "--net="+h.Namespace.Path(), "busybox", "wget", "-qO-",
+			"http://127.0.0.1:9090/metrics"), "\n"+name)
 		_, _ = fmt.Sscan(rest, &value)
 		return value
 	}
@@ -181,10 +199,12 @@ func (f figures) printZones(verdict func(bool, string) string) {
 	fmt.Print("\n| one zone | of 500 | of 5,000 | ratio |\n| --- | --- | --- | --- |\n")
 	for _, name := range []string{median(localPod), median(localPort)} {
 		ratio := at(5000, name) / at(500, name)
-		fmt.Printf("| %s | %s | %s | %s%s |\n", name, number(at(500, name)), number(at(5000, name)), number(ratio), verdict(ratio <= 1.5, name))
+		fmt.Printf("| %s | %s | %s | %s%s |\n", name, number(at(500, name)), number(at(5000, name)), number(ratio),
+			verdict(ratio <= 1.5, name))
 	}
 	fmt.Printf("| %s | %s | %s | |\n", zoneMemory, number(at(500, zoneMemory)), number(at(5000, zoneMemory)))
-	fmt.Printf("| %s | %s%s | | |\n", stockZone, number(at(500, stockZone)), verdict(2*at(500, zoneMemory) <= at(500, stockZone), zoneMemory))
+	fmt.Printf("| %s | %s%s | | |\n", stockZone, number(at(500, stockZone)),
+		verdict(2*at(500, zoneMemory) <= at(500, stockZone), zoneMemory))
 	for _, name := range []string{watches, bytesAtStart, bytesPerChange} {
 		fmt.Printf("| %s | %s | | |\n", name, number(f[keyOf(watching, kiln, name)]))
 	}

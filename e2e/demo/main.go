@@ -30,7 +30,8 @@ func main() {
 	default:
 		r.do(func() { r.Fatalf("expected demo, lab or lab-down") })
 	}
-	if stop(); r.failure != "" {
+	stop()
+	if r.failure != "" {
 		fmt.Fprintln(os.Stderr, "\n"+r.failure)
 		os.Exit(1)
 	}
@@ -73,7 +74,8 @@ func (r *run) Logf(format string, args ...any) {
 }
 
 func (r *run) Fatalf(format string, args ...any) {
-	if r.failure = "failed: " + fmt.Sprintf(format, args...); r.ctx.Err() != nil {
+	r.failure = "failed: " + fmt.Sprintf(format, args...)
+	if r.ctx.Err() != nil {
 		r.failure = "interrupted; all that was made is removed"
 	}
 	runtime.Goexit()

@@ -48,7 +48,9 @@ func build(l *lab.Lab) ([]*lab.Host, []*lab.Workload) {
 	show(hosts[0], "get subnets")
 
 	step("3. Attaching a workload on each host through the CNI plugin, and pinging over Geneve")
-	web, api, db := attach(hosts[0], "web", "blue"), attach(hosts[1], "api", "blue"), attach(hosts[2], "db", "green")
+	web := attach(hosts[0], "web", "blue")
+	api := attach(hosts[1], "api", "blue")
+	db := attach(hosts[2], "db", "green")
 	ping(web, api, "within a Subnet")
 	ping(web, db, "between Subnets")
 	ping(db, api, "between Subnets")
@@ -58,7 +60,8 @@ func build(l *lab.Lab) ([]*lab.Host, []*lab.Workload) {
 func demo(l *lab.Lab) {
 	hosts, workloads := build(l)
 	leader, survivors := lab.Leader(hosts...)
-	from, to := workloads[slices.Index(hosts, leader)], workloads[slices.Index(hosts, survivors[0])]
+	from := workloads[slices.Index(hosts, leader)]
+	to := workloads[slices.Index(hosts, survivors[0])]
 
 	step("4. Killing the Raft leader, on %s, with SIGKILL while its workload %s pings %s", leader.Name, from.Name, to.Name)
 	finish := from.KeepPinging(to.IPs()[0])
@@ -85,7 +88,9 @@ func showServices(l *lab.Lab, hosts []*lab.Host) {
 		h.Write("manifests/store.yaml", config.ExampleService)
 	}
 	hosts[0].AwaitOutput("get networkpolicy", "Ready")
-	front, stranger, store := hosts[0].Pod("default/front", "front", ""), hosts[0].Pod("default/stranger", "", ""), hosts[1].Pod("default/store", "store", "")
+	front := hosts[0].Pod("default/front", "front", "")
+	stranger := hosts[0].Pod("default/stranger", "", "")
+	store := hosts[1].Pod("default/store", "store", "")
 	outside := l.Host("outside")
 	store.Serve(8080)
 	outside.Itself().Serve(80)

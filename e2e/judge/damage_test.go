@@ -96,7 +96,8 @@ func (x *trial) panicAt(target target) {
 var oversized = func() string {
 	var terms []string
 	for i := range 24 {
-		terms = append(terms, fmt.Sprintf("((ip4.src != 192.0.2.%d && ip4.dst != 192.0.2.%[1]d) || (tcp.src != %[1]d && tcp.dst != %[1]d))", i+1))
+		terms = append(terms, fmt.Sprintf("((ip4.src != 192.0.2.%d && ip4.dst != 192.0.2.%[1]d) || (tcp.src != %[1]d && tcp.dst != %[1]d))",
+			i+1))
 	}
 	return strings.Join(terms, " && ")
 }()
@@ -112,7 +113,8 @@ func (x *trial) damageMatch(match string) string {
 }
 
 func (x *trial) match() string {
-	return pick(x, "ip4.src == 10.2.0.0/24", "ip4.src == 10.1.0.0/24") + " && ip4.dst == 10.1.0.0/24 && tcp.dst == " + pick(x, "{80}", "{443}", "{80, 443}")
+	return pick(x, "ip4.src == 10.2.0.0/24", "ip4.src == 10.1.0.0/24") + " && ip4.dst == 10.1.0.0/24 && tcp.dst == " + pick(x, "{80}",
+		"{443}", "{80, 443}")
 }
 
 func (x *trial) several(item func() string) string {
@@ -134,7 +136,8 @@ func (x *trial) edit() string {
 	switch x.IntN(5) {
 	case 0:
 		return subnet("own", ownSubnet+fmt.Sprintf("private: %v, acls: %s", x.IntN(4) == 0, x.several(func() string {
-			return fmt.Sprintf("{direction: to-lport, priority: %d, action: %s, match: '%s'}", level(), pick(x, "drop", "drop", "allow-related"), x.match())
+			return fmt.Sprintf("{direction: to-lport, priority: %d, action: %s, match: '%s'}", level(),
+				pick(x, "drop", "drop", "allow-related"), x.match())
 		})))
 	case 1:
 		return vpc("ovn-cluster", "policyRoutes: "+x.several(func() string {
@@ -151,12 +154,14 @@ func (x *trial) edit() string {
 		}))
 	}
 	return object(objects.KindEgressFirewall, "ns/default", "egress: "+x.several(func() string {
-		return fmt.Sprintf("{type: %s, to: {cidrSelector: 203.0.113.0/24}, ports: [{protocol: TCP, port: %d}]}", pick(x, "Deny", "Deny", "Allow"), port())
+		return fmt.Sprintf("{type: %s, to: {cidrSelector: 203.0.113.0/24}, ports: [{protocol: TCP, port: %d}]}",
+			pick(x, "Deny", "Deny", "Allow"), port())
 	}))
 }
 
 var (
-	fieldName = regexp.MustCompile(`"(acls|action|direction|egress|from|ingress|match|matchLabels|podSelector|policyRoutes|ports?|private|subject|to|type)":`)
+	fieldName = regexp.MustCompile(
+		`"(acls|action|direction|egress|from|ingress|match|matchLabels|podSelector|policyRoutes|ports?|private|subject|to|type)":`)
 	checked   = regexp.MustCompile(`"(Allow|Deny|Pass|TCP|allow|drop|to-lport|[0-9./]+)"|:(80|443)\b`)
 	matchText = regexp.MustCompile(`ip4\.src[^"]*`)
 )
@@ -187,7 +192,9 @@ func TestDamagedObjectsOpenNothingAndStopNobodyElse(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			x := &trial{Cluster: judge.New(t, []judge.Mode{judge.Central, judge.Zones}[seed%2]), Rand: rand.New(rand.NewPCG(seed, 15)), t: t}
+			x := &trial{
+				Cluster: judge.New(t, []judge.Mode{judge.Central, judge.Zones}[seed%2]), Rand: rand.New(rand.NewPCG(seed, 15)), t: t,
+			}
 			populate(x.Cluster)
 			for _, port := range []uint16{80, 443} {
 				x.own = append(x.own,
@@ -227,24 +234,30 @@ func TestDamagedRowsOpenNothingAndStopNobodyElse(t *testing.T) {
 			id := func(name string) ovsdb.UUID { return ovsdb.DeriveUUID([]byte(name)) }
 			x.addSwitch(id("own"), map[string]string{"web": "10.1.0.2", "friend": "10.1.0.3", "stranger": "10.2.0.2"})
 			x.addSwitch(id("other"), map[string]string{"server": "10.1.0.2", "client": "10.2.0.2"})
-			x.Northbound(ovsdb.Insert("Address_Set", id("peers"), nb.AddressSetTable.Name.Is("peers"), nb.AddressSetTable.Addresses.Is("10.2.0.0/24")))
+			x.Northbound(ovsdb.Insert("Address_Set", id("peers"), nb.AddressSetTable.Name.Is("peers"),
+				nb.AddressSetTable.Addresses.Is("10.2.0.0/24")))
 			for _, port := range []uint16{80, 443} {
-				x.own = append(x.own, judge.Packet{From: "friend", To: "web", Port: port}, judge.Packet{From: "stranger", To: "web", Port: port})
+				x.own = append(x.own, judge.Packet{From: "friend", To: "web", Port: port},
+					judge.Packet{From: "stranger", To: "web", Port: port})
 			}
 			x.others = []judge.Packet{{From: "client", To: "server", Port: 80}}
 			var rows [4]ovsdb.UUID
 			for range 40 {
-				at, action, isInPlace := x.IntN(len(rows)), pick(x, nb.ACLActionDrop, nb.ACLActionDrop, nb.ACLActionAllowRelated), x.IntN(2) == 0
+				at, action, isInPlace := x.IntN(len(rows)), pick(x, nb.ACLActionDrop, nb.ACLActionDrop, nb.ACLActionAllowRelated),
+					x.IntN(2) == 0
 				put := func(match string) {
 					t := nb.ACLTable
-					fields := []ovsdb.Field{t.Direction.Is(nb.ACLDirectionToLport), t.Priority.Is(int64(at + 1)), t.Action.Is(action), t.Match.Is(match)}
+					fields := []ovsdb.Field{
+						t.Direction.Is(nb.ACLDirectionToLport), t.Priority.Is(int64(at + 1)), t.Action.Is(action), t.Match.Is(match),
+					}
 					if isInPlace && rows[at] != (ovsdb.UUID{}) {
 						x.Northbound(ovsdb.Update("ACL", rows[at], fields...))
 						return
 					}
 					old := ovsdb.SetOf(ovsdb.AtomOf(rows[at]))
 					rows[at] = ovsdb.NewUUID()
-					x.Northbound(ovsdb.Insert("ACL", rows[at], fields...), ovsdb.Mutate("Logical_Switch", id("own"), "acls", old, ovsdb.SetOf(ovsdb.AtomOf(rows[at]))))
+					x.Northbound(ovsdb.Insert("ACL", rows[at], fields...),
+						ovsdb.Mutate("Logical_Switch", id("own"), "acls", old, ovsdb.SetOf(ovsdb.AtomOf(rows[at]))))
 				}
 				whole := strings.Replace(x.match(), "10.2.0.0/24", pick(x, "10.2.0.0/24", "$peers"), 1)
 				damaged := pick(x, whole, x.damageMatch(whole), x.damageMatch(whole), x.damageMatch(whole))
@@ -266,7 +279,8 @@ func (x *trial) addSwitch(id ovsdb.UUID, ports map[string]string) {
 	for name, ip := range ports {
 		port, t := ovsdb.DeriveUUID([]byte(name)), nb.LogicalSwitchPortTable
 		members = append(members, port)
-		ops = append(ops, ovsdb.Insert("Logical_Switch_Port", port, t.Name.Is(name), t.Addresses.Is(fmt.Sprintf("02:00:00:00:%02x:%02x %s", port[0], port[1], ip))))
+		ops = append(ops, ovsdb.Insert("Logical_Switch_Port", port, t.Name.Is(name),
+			t.Addresses.Is(fmt.Sprintf("02:00:00:00:%02x:%02x %s", port[0], port[1], ip))))
 	}
 	x.Northbound(append(ops, ovsdb.Insert("Logical_Switch", id, nb.LogicalSwitchTable.Ports.Is(members...)))...)
 }

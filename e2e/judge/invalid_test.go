@@ -11,7 +11,8 @@ import (
 
 const (
 	ownSubnet = "cidrBlock: 10.1.0.0/24, namespaces: [ns], "
-	toWeb     = "subject: {pods: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ns}}, podSelector: {matchLabels: {app: web}}}}, "
+	toWeb     = "subject: {pods: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ns}}, podSelector: {matchLabels: " +
+		"{app: web}}}}, "
 	strangers = "from: [{pods: {namespaceSelector: {}, podSelector: {matchLabels: {app: stranger}}}}]"
 )
 
@@ -41,7 +42,11 @@ func TestAnInvalidEditLeavesTheWholeLastSpec(t *testing.T) {
 			}},
 			{objects.KindVpc.Named("ovn-cluster"), route, " ", []string{strings.Replace(route, "&&", "&", 1), "staticRoutes: [{cidr: x}]"}},
 			{objects.KindAdminPolicy.Named("deny"), deny, "", []string{strings.Replace(deny, "Deny", "Allow, port: 1", 1), "priority: 1"}},
-			{objects.KindNetworkPolicy.At("ns/web"), onlyFriend, "", []string{"podSelector: {matchLabel: {app: web}}", onlyFriend + ", policyTypes: [ingress]"}},
+			{
+				objects.KindNetworkPolicy.At("ns/web"), onlyFriend, "", []string{
+					"podSelector: {matchLabel: {app: web}}", onlyFriend + ", policyTypes: [ingress]",
+				},
+			},
 		} {
 			valid := object(each.key.Kind, each.key.Path(), each.valid)
 			drafts := []judge.Draft{{Key: each.key, Spec: `{"spe`}}
@@ -115,7 +120,8 @@ func TestANewRestrictionThatIsInvalidClosesItsSubjects(t *testing.T) {
 		c.Apply(subnet("typo", "cidrBlock: 10.3.0.0/24, namespaces: [typo], privat: true"))
 		expect(t, c.Pod("typo/web", "a", ""), "SubnetInvalid")
 		c.Apply(vpc("red", "policyRoutes: [{action: drop, match: 'ip4.src =='}]"),
-			subnet("one", "vpc: red, cidrBlock: 10.1.0.0/24, namespaces: [one]"), subnet("two", "vpc: red, cidrBlock: 10.2.0.0/24, namespaces: [two]"))
+			subnet("one", "vpc: red, cidrBlock: 10.1.0.0/24, namespaces: [one]"), subnet("two",
+				"vpc: red, cidrBlock: 10.2.0.0/24, namespaces: [two]"))
 		c.Pod("one/p", "a", "")
 		c.Pod("two/p", "b", "")
 		c.Blocks("one/p", "two/p")
@@ -127,7 +133,8 @@ func TestANewRestrictionThatIsInvalidClosesItsSubjects(t *testing.T) {
 func TestRowsStayWhenNothingOfTheirObjectCanBeRead(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
 		populate(c)
-		c.Apply(object(objects.KindNetworkPolicy, "ns/web", onlyFriend), object(objects.KindNetworkPolicy, "far/open", "podSelector: {}, ingress: [{}]"))
+		c.Apply(object(objects.KindNetworkPolicy, "ns/web", onlyFriend),
+			object(objects.KindNetworkPolicy, "far/open", "podSelector: {}, ingress: [{}]"))
 		ports := c.Rows("Logical_Switch_Port")
 		c.Kill()
 		for _, key := range []objects.Key{objects.KindNetworkPolicy.At("ns/web"), objects.KindSubnet.Named("own")} {
@@ -215,7 +222,8 @@ func TestAnEditThatNamesAMissingSetKeepsTheDrop(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
 		apply := func(route, acl string) {
 			c.Apply(vpc("ovn-cluster", "policyRoutes: [{priority: 31500, action: drop, match: '"+route+"'}]"),
-				subnet("blue", "cidrBlock: 10.1.0.0/24, namespaces: [blue], acls: [{direction: to-lport, priority: 2500, action: drop, match: '"+acl+"'}]"))
+				subnet("blue", "cidrBlock: 10.1.0.0/24, namespaces: [blue], acls: [{direction: to-lport, priority: 2500, action: "+
+					"drop, match: '"+acl+"'}]"))
 		}
 		apply("tcp.dst == 22", "tcp.dst == 23")
 		c.Pod("blue/web", "b", "")

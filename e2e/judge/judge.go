@@ -114,7 +114,8 @@ func (c *Cluster) Kill() {
 	for _, s := range c.sites {
 		s.problems = derivetest.Problems{}
 		settings := controller.Settings{Scope: s.scope, ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}}
-		s.controller, s.northd = controller.NewStepper(s.problems, false, settings), northd.NewStepper(s.problems)
+		s.controller = controller.NewStepper(s.problems, false, settings)
+		s.northd = northd.NewStepper(s.problems)
 		s.controller.Engine().BeforeRun, s.northd.Engine().BeforeRun = c.saboteur("controller"), c.saboteur("northd")
 	}
 }
@@ -130,7 +131,8 @@ func (c *Cluster) saboteur(role string) func(rule, subject string) {
 // LoseDatabases is Kill, and empties every Northbound and Southbound. The objects stay.
 func (c *Cluster) LoseDatabases() {
 	for _, s := range c.sites {
-		s.north, s.south = derivetest.NewDatabase(nb.Schema()), derivetest.NewDatabase(sb.Schema())
+		s.north = derivetest.NewDatabase(nb.Schema())
+		s.south = derivetest.NewDatabase(sb.Schema())
 	}
 	c.Kill()
 }

@@ -22,7 +22,8 @@ func TestEveryWayToAServiceHasKubernetesVerdict(t *testing.T) {
 func checkMatrix(t *testing.T, c *judge.Cluster, w matrix.World, policy matrix.Policy) {
 	c.Apply(w.Manifests(policy)...)
 	for _, pod := range slices.Concat(w.Backends, w.Clients) {
-		c.Apply(fmt.Sprintf("{kind: Pod, metadata: {name: %s, namespace: %s, labels: {app: %s}, annotations: {kiln/host-ports: '%s'}}, spec: {nodeName: %s}}",
+		c.Apply(fmt.Sprintf("{kind: Pod, metadata: {name: %s, namespace: %s, labels: {app: %s}, annotations: {kiln/host-ports: '%s'}}, "+
+			"spec: {nodeName: %s}}",
 			pod.Name, pod.Namespace, pod.App, pod.HostPorts(), pod.Host))
 	}
 	if problems := c.Problems(); problems != "" {
@@ -48,7 +49,8 @@ func checkMatrix(t *testing.T, c *judge.Cluster, w matrix.World, policy matrix.P
 			continue
 		}
 		t.Errorf("%v: expected it to be served: %v, but from %v it is %s", cell, cell.IsServed(policy), paths[0].From, paths[0].Summary)
-		if wrong++; wrong == 10 {
+		wrong++
+		if wrong == 10 {
 			t.FailNow()
 		}
 	}

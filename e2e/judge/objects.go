@@ -110,7 +110,8 @@ func (c *Cluster) Objects() objects.Store { return c.store }
 func (c *Cluster) Pod(path, host, annotations string) string {
 	c.t.Helper()
 	key := objects.KindPod.At(path)
-	c.Apply(fmt.Sprintf("{kind: Pod, metadata: {name: %s, namespace: %s, labels: {app: %[1]s}, annotations: {%[3]s}}, spec: {nodeName: %s}}",
+	c.Apply(fmt.Sprintf("{kind: Pod, metadata: {name: %s, namespace: %s, labels: {app: %[1]s}, annotations: {%[3]s}}, spec: "+
+		"{nodeName: %s}}",
 		key.Name, key.Namespace, annotations, host))
 	return c.Addresses(path)
 }

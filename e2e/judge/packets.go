@@ -25,7 +25,8 @@ func (c *Cluster) bind(s *site) bool {
 		if s.covers(host) && s.south.Data.Row("Chassis", chassisOf(host)) == nil {
 			encap, e := ovsdb.NewUUID(), sb.EncapTable
 			ops = append(ops,
-				ovsdb.Insert("Encap", encap, e.Type.Is(sb.EncapTypeGeneve), e.ChassisName.Is(host), e.IP.Is(fmt.Sprint("198.51.100.", i+1))),
+				ovsdb.Insert("Encap", encap, e.Type.Is(sb.EncapTypeGeneve), e.ChassisName.Is(host),
+					e.IP.Is(fmt.Sprint("198.51.100.", i+1))),
 				ovsdb.Insert("Chassis", chassisOf(host), sb.ChassisTable.Name.Is(host), sb.ChassisTable.Encaps.Is(encap)))
 		}
 	}
@@ -36,7 +37,8 @@ func (c *Cluster) bind(s *site) bool {
 	for port := range sb.PortBindingTable.All(s.south.Data) {
 		if _, isBound := port.Chassis(); !isBound && port.Type() == "" {
 			host := c.hostOf(owners[port.LogicalPort()])
-			ops = append(ops, ovsdb.Update("Port_Binding", port.UUID(), sb.PortBindingTable.Chassis.Is(chassisOf(host)), sb.PortBindingTable.Up.Is(true)))
+			ops = append(ops, ovsdb.Update("Port_Binding", port.UUID(), sb.PortBindingTable.Chassis.Is(chassisOf(host)),
+				sb.PortBindingTable.Up.Is(true)))
 		}
 	}
 	if len(ops) > 0 {

@@ -67,7 +67,10 @@ func TestRoutesAsUsersWriteThemWork(t *testing.T) {
 			{"staticRoutes: [{cidr: 10.1.0.0/24, policy: policySrc, nextHopIP: NEAR}, {cidr: 203.0.0.0/8, nextHopIP: FAR}]", outside},
 			{reroute + "match: 'ip4.dst == 203.0.113.9', nextHopIP: FAR}]", outside},
 			{reroute + "match: 'ip6.dst == 2001:db8::9', nextHopIP: FAR6}]", "2001:db8::9"},
-			{reroute + "match: 'ip4.dst == 203.0.113.9', nextHopIP: FAR}], staticRoutes: [{cidr: 0.0.0.0/0, nextHopIP: 10.1.0.1}]", outside},
+			{
+				reroute + "match: 'ip4.dst == 203.0.113.9', nextHopIP: FAR}], staticRoutes: [{cidr: 0.0.0.0/0, nextHopIP: 10.1.0.1}]",
+				outside,
+			},
 			{reroute + "match: 'ip4.dst == 192.0.2.9', nextHopIP: NEAR}], " +
 				"staticRoutes: [{cidr: 10.1.0.0/24, policy: policySrc, nextHopIP: FAR}]", outside},
 		} {
@@ -104,7 +107,10 @@ func TestARouteThatCannotWorkIsRefusedAndStopsNoOther(t *testing.T) {
 			{route: "cidr: 192.0.2.0/24, nextHopIP: FAR6", reason: "Invalid", cause: "IP family"},
 			{policy: "priority: 31500, action: reroute, match: ip4, nextHopIP: 172.31.0.1", reason: "BadNextHop", cause: "policyRoutes[1]"},
 			{policy: "priority: 31500, action: drop, match: 'ip4 && ip6'", reason: "NeverApplies", cause: "no packet"},
-			{policy: "priority: 31500, action: allow, match: 'ip4 && tcp.dst == 22'", reason: "NeverApplies", cause: "policyRoutes[0] takes"},
+			{
+				policy: "priority: 31500, action: allow, match: 'ip4 && tcp.dst == 22'", reason: "NeverApplies",
+				cause: "policyRoutes[0] takes",
+			},
 			{policy: "action: drop, match: 'ip4.src == 10.1.0.200 && ip4.dst == 10.1.0.201'", reason: "NeverApplies", cause: "acls"},
 		} {
 			routes, policies := "{cidr: 192.0.2.0/24, nextHopIP: FAR}", drop

@@ -37,7 +37,9 @@ func TestAServiceTakesNoAddressOfAnother(t *testing.T) {
 		c.Pod("bad/thief", "a", "")
 		c.Pod("good/client", "a", "")
 		c.Pod("good/web", "b", "")
-		for _, ip := range []string{c.Address("good/web"), "fd00:16::9", "100.64.0.2", "198.51.100.1", "10.96.0.80", "203.0.113.80", "127.0.0.1"} {
+		for _, ip := range []string{
+			c.Address("good/web"), "fd00:16::9", "100.64.0.2", "198.51.100.1", "10.96.0.80", "203.0.113.80", "127.0.0.1",
+		} {
 			c.Apply(service("bad/grab", "selector: {app: thief}, externalIPs: ['"+ip+"', 203.0.113.7]"))
 			c.Restart()
 			expect(t, c.Ready(key), "AddressInUse", ip)
@@ -58,12 +60,14 @@ func TestAServiceTakesNoAddressOfAnother(t *testing.T) {
 		}
 
 		ssh := objects.KindService.At("bad/ssh")
-		c.Apply(object(ssh.Kind, ssh.Path(), "type: NodePort, ports: [{name: a, port: 22, nodePort: 22}, {name: b, port: 23, nodePort: 30022}]"))
+		c.Apply(object(ssh.Kind, ssh.Path(),
+			"type: NodePort, ports: [{name: a, port: 22, nodePort: 22}, {name: b, port: 23, nodePort: 30022}]"))
 		expect(t, c.Ready(ssh), "AddressInUse", "node port 22/TCP")
 		expect(t, entriesOnAHost(c, "bad/ssh"), "[the node port 30022/TCP]")
 
 		t.Log("an operator may let it have a host's")
-		c.Apply(annotated(objects.KindNamespace, "bad", "kiln/trusted: 'true'", ""), service("bad/grab", "externalIPs: [198.51.100.1, 8.8.8.8]"))
+		c.Apply(annotated(objects.KindNamespace, "bad", "kiln/trusted: 'true'", ""),
+			service("bad/grab", "externalIPs: [198.51.100.1, 8.8.8.8]"))
 		expect(t, c.Ready(key), "Ready")
 		expect(t, entriesOnAHost(c, "bad/grab"), "[8.8.8.8:80/TCP 198.51.100.1:80/TCP]")
 		expect(t, entriesOnAHost(c, "bad/ssh"), "[the node port 22/TCP the node port 30022/TCP]")
@@ -72,7 +76,8 @@ func TestAServiceTakesNoAddressOfAnother(t *testing.T) {
 
 func TestAServiceStaysInItsVpc(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
-		c.Apply(vpc("red", "namespaces: [red], staticRoutes: [{cidr: 0.0.0.0/0, nextHopIP: 10.1.0.2}]"), subnet("inner", "vpc: red, default: true, cidrBlock: 10.1.0.0/24"))
+		c.Apply(vpc("red", "namespaces: [red], staticRoutes: [{cidr: 0.0.0.0/0, nextHopIP: 10.1.0.2}]"),
+			subnet("inner", "vpc: red, default: true, cidrBlock: 10.1.0.0/24"))
 		c.Pod("red/router", "a", prefix+"ip_address: 10.1.0.2")
 		c.Pod("red/client", "a", "")
 		slice := func(backend string) string {

@@ -14,7 +14,8 @@ func object(kind objects.Kind, path, spec string) string { return annotated(kind
 
 func annotated(kind objects.Kind, path, annotations, spec string) string {
 	key := kind.At(path)
-	return fmt.Sprintf("{kind: %s, metadata: {name: %s, namespace: '%s', annotations: {%s}}, spec: {%s}}", kind, key.Name, key.Namespace, annotations, spec)
+	return fmt.Sprintf("{kind: %s, metadata: {name: %s, namespace: '%s', annotations: {%s}}, spec: {%s}}", kind, key.Name, key.Namespace,
+		annotations, spec)
 }
 
 func subnet(name, spec string) string { return object(objects.KindSubnet, name, spec) }
@@ -74,7 +75,8 @@ func TestAPodSendsOnlyFromItsOwnAddresses(t *testing.T) {
 }
 
 func allocated(subnet, ip, cidr string) string {
-	return fmt.Sprintf("%sallocated: 'true', %[1]slogical_switch: %s, %[1]sip_address: %[3]s, %[1]scidr: %[4]s, %[1]smac_address: '02:00:00:00:00:77'",
+	return fmt.Sprintf("%sallocated: 'true', %[1]slogical_switch: %s, %[1]sip_address: %[3]s, %[1]scidr: %[4]s, %[1]smac_address: "+
+		"'02:00:00:00:00:77'",
 		prefix, subnet, ip, cidr)
 }
 
@@ -90,7 +92,8 @@ func TestABoundSubnetOrVpcTakesOnlyItsOwnPods(t *testing.T) {
 			{"red", "", "10.1."}, {"red", names + "red-two", "10.2."}, {"blue", names + "picked", "10.4."},
 			{"blue", names + "open", "10.5."}, {"other", names + "open", "10.5."},
 			{"other", names + "red-one", "NotAllowed"}, {"other", names + "red-two", "NotAllowed"}, {"other", names + "blue", "NotAllowed"},
-			{"other", names + "picked", "NotAllowed"}, {"red", names + "ovn-default", "NotAllowed"}, {"other", names + "join", "InvalidRequest"},
+			{"other", names + "picked", "NotAllowed"}, {"red", names + "ovn-default", "NotAllowed"},
+			{"other", names + "join", "InvalidRequest"},
 			{"other", allocated("join", "100.64.0.9", "100.64.0.0/16"), "InvalidRequest"},
 			{"other", allocated("red-one", "10.1.0.9", "10.1.0.0/24"), "NotAllowed"},
 		} {
@@ -134,7 +137,9 @@ func TestAnnotationsAreNoAllocation(t *testing.T) {
 		c.Apply(subnet("blue", "cidrBlock: 10.3.0.0/24"))
 		victim := c.Pod("ns/victim", "a", prefix+"logical_switch: blue")
 		own := c.Pod("ns/rogue", "a", "")
-		for _, forged := range []string{allocated("blue", victim, "10.3.0.0/24"), allocated("blue", "10.3.0.9", "10.3.0.0/24"), prefix + "allocated: ''"} {
+		for _, forged := range []string{
+			allocated("blue", victim, "10.3.0.0/24"), allocated("blue", "10.3.0.9", "10.3.0.0/24"), prefix + "allocated: ''",
+		} {
 			expect(t, c.Pod("ns/rogue", "a", forged), own)
 		}
 
@@ -168,7 +173,8 @@ func TestAPodThatAsksForSecurityGroupsIsClosed(t *testing.T) {
 func TestASubnetCannotCutTheHostsOff(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
 		for cidr, want := range map[string]string{
-			"198.51.100.0/25": "Overlap", "198.51.100.128/25": "Overlap", "198.51.0.0/16": "Overlap", "10.96.8.0/24": "Overlap", "198.51.101.0/24": "Ready",
+			"198.51.100.0/25": "Overlap", "198.51.100.128/25": "Overlap", "198.51.0.0/16": "Overlap", "10.96.8.0/24": "Overlap",
+			"198.51.101.0/24": "Ready",
 		} {
 			c.Apply(subnet("new", "cidrBlock: "+cidr))
 			key := objects.KindSubnet.Named("new")
@@ -181,7 +187,8 @@ func TestASubnetCannotCutTheHostsOff(t *testing.T) {
 		c.Apply(vpc("red", ""), subnet("apart", "vpc: red, cidrBlock: 198.51.100.0/25"))
 		expect(t, c.Ready(objects.KindSubnet.Named("apart")), "Ready")
 		c.Apply(subnet("transit", "vpc: red, cidrBlock: 100.88.0.0/24"))
-		expect(t, c.Ready(objects.KindSubnet.Named("transit")), map[judge.Mode]string{judge.Central: "Ready", judge.Zones: "Overlap"}[c.Mode])
+		expect(t, c.Ready(objects.KindSubnet.Named("transit")),
+			map[judge.Mode]string{judge.Central: "Ready", judge.Zones: "Overlap"}[c.Mode])
 
 		t.Log("a later network on the side of one host takes no Subnet from the others")
 		c.Apply(subnet("blue", "cidrBlock: 10.50.0.0/24"))
@@ -217,7 +224,8 @@ func TestVpcsKeepTheirOutsideAddressesWithoutTheDatabases(t *testing.T) {
 	c := judge.New(t, judge.Central)
 	c.Apply(object(objects.KindVlan, "flat", "provider: ext"), subnet("external", "cidrBlock: 172.20.0.0/24, vlan: flat"))
 	addresses := func() string {
-		return fmt.Sprint(c.Get(objects.KindVpc.Named("late")).(*objects.Vpc).Status.ExternalIPs, c.Get(objects.KindVpc.Named("early")).(*objects.Vpc).Status.ExternalIPs)
+		return fmt.Sprint(c.Get(objects.KindVpc.Named("late")).(*objects.Vpc).Status.ExternalIPs,
+			c.Get(objects.KindVpc.Named("early")).(*objects.Vpc).Status.ExternalIPs)
 	}
 	c.Apply(vpc("late", "enableExternal: true"))
 	c.Apply(vpc("early", "enableExternal: true"))
@@ -243,7 +251,8 @@ func TestANextHopIsKeptForItsNamespace(t *testing.T) {
 		c.Apply(route)
 		expect(t, c.Problems(), "", "any tenant may ask for its next hop")
 		for _, host := range []string{"a", "b"} {
-			if c.Pod("bad/lucky-"+host, host, ""); c.Address("bad/lucky-"+host) == hop {
+			c.Pod("bad/lucky-"+host, host, "")
+			if c.Address("bad/lucky-"+host) == hop {
 				t.Error("a Pod drew the next hop's address")
 			}
 		}

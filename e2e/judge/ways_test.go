@@ -43,14 +43,17 @@ const outsider, hostA, hostB = "198.51.100.3", "198.51.100.1", "198.51.100.2"
 func TestAFirewallSeesTheBackendBehindEveryAddress(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
 		c.Apply(subnet("plain", "cidrBlock: 10.1.0.0/24, enableLb: false"),
-			object(objects.KindService, "ns/relay", "type: NodePort, clusterIP: 10.96.0.9, externalIPs: [203.0.113.9], ports: [{port: 80, nodePort: 30080}]"),
+			object(objects.KindService, "ns/relay",
+				"type: NodePort, clusterIP: 10.96.0.9, externalIPs: [203.0.113.9], ports: [{port: 80, nodePort: 30080}]"),
 			object(objects.KindEgressFirewall, "ns/default", "egress: [{type: Deny, to: {cidrSelector: 192.0.2.66/32}}]"))
 		c.Pod("ns/usual", "a", "")
 		c.Pod("ns/plain", "a", prefix+"logical_switch: plain")
 		for backend, want := range map[string]string{"192.0.2.66": "dropped", "192.0.2.67": "node-a"} {
 			c.Apply(endpoints("ns/relay", "{addresses: ["+backend+"]}"))
 			for _, client := range []string{"ns/usual", "ns/plain"} {
-				for to, port := range map[string]uint16{"10.96.0.9": 80, "203.0.113.9": 80, hostA: 30080, hostB: 30080, "100.64.0.3": 30080} {
+				for to, port := range map[string]uint16{
+					"10.96.0.9": 80, "203.0.113.9": 80, hostA: 30080, hostB: 30080, "100.64.0.3": 30080,
+				} {
 					expectReached(t, c, client, to, port, want)
 				}
 			}
@@ -63,7 +66,8 @@ func TestADenyToNodesCoversAllTheirAddresses(t *testing.T) {
 		c.Apply(annotated(objects.KindNode, "b", "kiln/external-addresses: 203.0.113.2", ""))
 		c.Pod("ns/client", "a", "")
 		for _, peer := range []string{"nodes: {}", "networks: [198.51.100.0/30, 203.0.113.2/32, '2001:db8:1::/126']"} {
-			c.Apply(object(objects.KindAdminPolicy, "guard", "priority: 1, subject: {namespaces: {}}, egress: [{action: Deny, to: [{"+peer+"}]}]"))
+			c.Apply(object(objects.KindAdminPolicy, "guard",
+				"priority: 1, subject: {namespaces: {}}, egress: [{action: Deny, to: [{"+peer+"}]}]"))
 			for _, to := range []string{hostA, hostB, "203.0.113.2", "2001:db8:1::2", "node/a", "100.64.0.2", "100.64.0.3"} {
 				c.Blocks("ns/client", to)
 			}
@@ -118,7 +122,8 @@ func TestWhichBackendsServe(t *testing.T) {
 			{"", "hints: {forZones: [{name: east}]}", "hints: {forZones: [{name: west}]}", "one", "one,two"},
 			{"", "hints: {forZones: [{name: east}]}", "", "one,two", "one,two"},
 		} {
-			c.Apply(object(objects.KindService, "ns/web", "type: NodePort, clusterIP: 10.96.0.9, ports: [{port: 80, nodePort: 30080}], "+row.spec),
+			c.Apply(object(objects.KindService, "ns/web",
+				"type: NodePort, clusterIP: 10.96.0.9, ports: [{port: 80, nodePort: 30080}], "+row.spec),
 				endpoints("ns/web", fmt.Sprintf("{addresses: [%s], nodeName: a, %s}, {addresses: [%s], nodeName: b, %s}",
 					c.Address("ns/one"), row.one, c.Address("ns/two"), row.two)))
 			t.Logf("%+v", row)
@@ -142,9 +147,12 @@ func TestSourceRangesHoldForPodsToo(t *testing.T) {
 		for _, name := range []string{"web", "friend", "stranger"} {
 			c.Pod("ns/"+name, "a", "")
 		}
-		c.Apply(annotated(objects.KindService, "ns/web", "kiln/addresses: 198.18.0.9", fmt.Sprintf(`type: LoadBalancer, clusterIP: 10.96.0.9,
+		c.Apply(annotated(objects.KindService, "ns/web", "kiln/addresses: 198.18.0.9",
+			fmt.Sprintf(`type: LoadBalancer, clusterIP: 10.96.0.9,
 			selector: {app: web}, ports: [{port: 80}], loadBalancerSourceRanges: [%s/32, ' %s/32']`, outsider, c.Address("ns/friend"))))
-		for client, want := range map[string]string{"ns/friend": "web", outsider: "web", "ns/stranger": "dropped", "198.51.100.4": "dropped"} {
+		for client, want := range map[string]string{
+			"ns/friend": "web", outsider: "web", "ns/stranger": "dropped", "198.51.100.4": "dropped",
+		} {
 			expectReached(t, c, client, "198.18.0.9", 80, want)
 			expectReached(t, c, client, "10.96.0.9", 80, "web")
 		}

@@ -32,7 +32,9 @@ func (l *Lab) Central(db, northd Maker) *Central {
 		name += fmt.Sprint(len(l.hosts))
 	}
 	c := &Central{Host: l.Host(name)}
-	nb, sb, listener := "unix:"+c.Path("ovnnb_db.sock"), "unix:"+c.Path("ovnsb_db.sock"), c.Listener()
+	nb := "unix:" + c.Path("ovnnb_db.sock")
+	sb := "unix:" + c.Path("ovnsb_db.sock")
+	listener := c.Listener()
 	switch {
 	case db == Stock:
 		c.createDatabase("nb", "ovn/ovn-nb.ovsschema")
@@ -61,7 +63,9 @@ func (c *Central) Listener() string { return "ptcp:6642:" + c.Address }
 
 // ServeWithStock starts an ovsdb-server for each of the two files.
 func (c *Central) ServeWithStock(north, south string) {
-	c.StockDatabases = []*Process{c.serveDatabase("nb", north, "ovnnb_db.sock"), c.serveDatabase("sb", south, "ovnsb_db.sock", "--remote="+c.Listener())}
+	c.StockDatabases = []*Process{
+		c.serveDatabase("nb", north, "ovnnb_db.sock"), c.serveDatabase("sb", south, "ovnsb_db.sock", "--remote="+c.Listener()),
+	}
 }
 
 // NB runs ovn-nbctl. Single quotes keep words together.
@@ -150,6 +154,7 @@ func (h *Host) AddPort(bridge string, w *Workload, settings string) *Workload {
 func (c *Central) Route(router, onSwitch string, networks ...string) {
 	c.lab.t.Helper()
 	port := fmt.Sprintf("%s-%s", router, onSwitch)
-	c.NB("--may-exist lr-add %s -- lrp-add %[1]s %s %v %s -- lsp-add %s %[5]s-%[1]s -- set Logical_Switch_Port %[5]s-%[1]s type=router addresses=router options:router-port=%[2]s",
+	c.NB("--may-exist lr-add %s -- lrp-add %[1]s %s %v %s -- lsp-add %s %[5]s-%[1]s -- set Logical_Switch_Port %[5]s-%[1]s type=router "+
+		"addresses=router options:router-port=%[2]s",
 		router, port, MACOf(port), strings.Join(networks, " "), onSwitch)
 }

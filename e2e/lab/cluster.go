@@ -1,10 +1,10 @@
 package lab
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"cmp"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"net/netip"
 	"os"
 	"strings"
@@ -30,7 +30,8 @@ func (l *Lab) ClusterWith(settings map[string]string, manifest string, names ...
 	var peers []string
 	for _, name := range names {
 		h := l.Host(name).WithOVS()
-		hosts, peers = append(hosts, h), append(peers, fmt.Sprintf("%s=%s:6643", name, h.Address))
+		hosts = append(hosts, h)
+		peers = append(peers, fmt.Sprintf("%s=%s:6643", name, h.Address))
 	}
 	if l.HasZones {
 		l.startZones(settings, manifest, hosts)
@@ -65,7 +66,8 @@ func (l *Lab) startZones(settings map[string]string, manifest string, hosts []*H
 	l.Check(os.Mkdir(l.Store.Path("manager"), 0o755))
 	l.StartManager()
 	for _, h := range hosts {
-		h.StartKiln("--config", h.Write("kiln.yaml", fmt.Sprintf("zone: true\nobjects: tcp:%s:6642\novs-run-dir: %s\nencap-ip: %s\n%s", l.Store.Address, h.Dir, h.TunnelIP, settings[h.Name])))
+		h.StartKiln("--config", h.Write("kiln.yaml", fmt.Sprintf("zone: true\nobjects: tcp:%s:6642\novs-run-dir: %s\nencap-ip: %s\n%s",
+			l.Store.Address, h.Dir, h.TunnelIP, settings[h.Name])))
 	}
 	for _, h := range hosts {
 		h.AwaitReady()
@@ -74,7 +76,8 @@ func (l *Lab) startZones(settings map[string]string, manifest string, hosts []*H
 
 // StartManager runs the manager of the zones.
 func (l *Lab) StartManager() {
-	l.Manager = l.Store.startKiln("manager", l.Store.Path("manager"), "--role=manager", "--objects=unix:"+l.Store.Path("ovnsb_db.sock"), "--manifests", l.Store.Path("manifests"))
+	l.Manager = l.Store.startKiln("manager", l.Store.Path("manager"), "--role=manager", "--objects=unix:"+l.Store.Path("ovnsb_db.sock"),
+		"--manifests", l.Store.Path("manifests"))
 }
 
 // Publish replaces the manifest of the host's Cluster, as far as that comes from this host.
@@ -114,7 +117,8 @@ type Call struct {
 
 // CNI runs kiln as the plugin, as a container runtime would.
 func (h *Host) CNI(call Call) (string, error) {
-	config := fmt.Sprintf(`{%s"cniVersion": %q, "name": "kiln", "type": "kiln", "socket": %q}`, call.Config, cmp.Or(call.Version, "1.0.0"), h.Path("kiln.sock"))
+	config := fmt.Sprintf(`{%s"cniVersion": %q, "name": "kiln", "type": "kiln", "socket": %q}`, call.Config, cmp.Or(call.Version, "1.0.0"),
+		h.Path("kiln.sock"))
 	return h.lab.Try(config, []string{
 		"CNI_COMMAND=" + call.Command, "CNI_CONTAINERID=" + call.Container, "CNI_NETNS=" + call.Netns, "CNI_ARGS=" + call.Args,
 		"CNI_IFNAME=" + cmp.Or(call.Interface, "eth0"), "CNI_PATH=" + h.Dir,

@@ -11,5 +11,6 @@ printf '%s\n' "$2" >/run/frr/own.conf; : >/run/frr/zebra.conf
 /usr/lib/frr/zebra -f /run/frr/zebra.conf -P 0 -d
 "/usr/lib/frr/$1" -f /run/frr/own.conf -P 0 --log stdout &
 wait`
-	return w.start(w.lab.Dir+"/"+w.Name+"-frr.log", nil, "unshare", "--mount", "--pid", "--kill-child", "sh", "-c", script, "sh", daemon, configuration)
+	return w.start(w.lab.Dir+"/"+w.Name+"-frr.log", nil, "unshare", "--mount", "--pid", "--kill-child", "sh", "-c", script, "sh", daemon,
+		configuration)
 }

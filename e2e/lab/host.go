@@ -1,10 +1,10 @@
 package lab
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"cmp"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"os"
 	"path/filepath"
 	"slices"
@@ -60,7 +60,8 @@ func (h *Host) Path(name string) string { return filepath.Join(h.Dir, name) }
 // Write makes a file in the host's directory, in one step, and returns its path.
 func (h *Host) Write(name, content string) string {
 	h.lab.t.Helper()
-	h.lab.Check(errors.Join(os.MkdirAll(filepath.Dir(h.Path(name)), 0o755), os.WriteFile(h.Path(".new"), []byte(content), 0o644), os.Rename(h.Path(".new"), h.Path(name))))
+	h.lab.Check(errors.Join(os.MkdirAll(filepath.Dir(h.Path(name)), 0o755), os.WriteFile(h.Path(".new"), []byte(content), 0o644),
+		os.Rename(h.Path(".new"), h.Path(name))))
 	return h.Path(name)
 }
 
@@ -75,7 +76,8 @@ func (h *Host) Env() (env []string) {
 // StartStock starts a stock daemon, with its log in name.log.
 func (h *Host) StartStock(name, program string, args ...string) *Process {
 	h.lab.t.Helper()
-	return h.start(h.Path(name+".log"), h.Env(), StockProgram(program), append(args, "--pidfile="+h.Path(name+".pid"), "-vsyslog:off", "-vconsole:warn")...)
+	return h.start(h.Path(name+".log"), h.Env(), StockProgram(program),
+		append(args, "--pidfile="+h.Path(name+".pid"), "-vsyslog:off", "-vconsole:warn")...)
 }
 
 // TryStock runs a command of a stock tool, such as "ovs-vsctl show".
@@ -116,7 +118,8 @@ func (h *Host) WithOVS() *Host {
 	h.lab.t.Helper()
 	h.serveDatabase("ovsdb-server", h.createDatabase("ovsdb-server", "openvswitch/vswitch.ovsschema"), "db.sock")
 	h.Stock("ovs-vsctl --no-wait init -- set open . other_config:n-revalidator-threads=1 other_config:n-handler-threads=1 "+
-		"-- add-br br-phy -- set bridge br-phy datapath_type=%s other_config:hwaddr=%s -- add-port br-phy eth0", Datapath(), h.underlayMAC())
+		"-- add-br br-phy -- set bridge br-phy datapath_type=%s other_config:hwaddr=%s -- add-port br-phy eth0", Datapath(),
+		h.underlayMAC())
 	h.StartVSwitchd()
 	return h
 }
@@ -168,7 +171,11 @@ func (h *Host) Introduce(other *Host, endpoint string) {
 
 // SetUnderlay cuts the host off from the underlay, or connects it again.
 func (h *Host) SetUnderlay(up bool) {
-	h.lab.fabric.IP(fmt.Sprintf("link set u%d %s", h.number, map[bool]string{true: "master underlay", false: "nomaster"}[up]))
+	master := "nomaster"
+	if up {
+		master = "master underlay"
+	}
+	h.lab.fabric.IP(fmt.Sprintf("link set u%d %s", h.number, master))
 }
 
 // SetUnderlayMTU narrows the link to the host at its far end, where the host does not see that.
@@ -204,7 +211,8 @@ func (h *Host) startKiln(name, runDir string, flags ...string) *Process {
 
 // TryKiln runs a command of kiln, such as "get pods", against the host's process.
 func (h *Host) TryKiln(command string) (string, error) {
-	return h.lab.Try("", []string{noConfig}, "nsenter", slices.Concat([]string{"--net=" + h.Namespace.Path(), Binary()}, words(command), []string{"--run-dir", h.Dir})...)
+	return h.lab.Try("", []string{noConfig}, "nsenter",
+		slices.Concat([]string{"--net=" + h.Namespace.Path(), Binary()}, words(command), []string{"--run-dir", h.Dir})...)
 }
 
 // Kiln is TryKiln for a command that must succeed.

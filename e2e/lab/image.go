@@ -1,11 +1,11 @@
 package lab
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"archive/tar"
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"maps"
 	"os"
 	"os/exec"

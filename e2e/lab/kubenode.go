@@ -34,7 +34,8 @@ func (k *Kubernetes) Node(name string, images ...Image) *Host {
 		fmt.Fprintf(&enter, "echo $$ >%s/cgroup.procs; ", group)
 	}
 	node := h.start(h.Path("kubelet.log"), k.env(), "sh", "-ec", enter.String()+`exec "$@"`, "sh",
-		"unshare", "--mount", "--uts", "--ipc", "--cgroup", "--pid", "--fork", "--kill-child", "--mount-proc", "bash", h.Write("node.sh", nodeScript), h.Dir, name, h.Address)
+		"unshare", "--mount", "--uts", "--ipc", "--cgroup", "--pid", "--fork", "--kill-child", "--mount-proc", "bash", h.Write("node.sh",
+			nodeScript), h.Dir, name, h.Address)
 	l.t.Cleanup(func() {
 		_ = node.cmd.Process.Kill()
 		if err := eventually.Poll(context.Background(), func() error { return removeCgroups(groups) }); err != nil {

@@ -14,7 +14,8 @@ func (l *Lab) Members(names []string, flags ...string) (hosts []*Host) {
 	var peers []string
 	for _, name := range names {
 		h := l.Host(name)
-		hosts, peers = append(hosts, h), append(peers, name+"="+h.RaftAddr())
+		hosts = append(hosts, h)
+		peers = append(peers, name+"="+h.RaftAddr())
 	}
 	for _, h := range hosts {
 		h.StartMember(append([]string{"--raft-peers", strings.Join(peers, ",")}, flags...)...)

@@ -95,7 +95,9 @@ func (n *Namespace) start(log string, env []string, program string, args ...stri
 	defer out.Close()
 	p := &Process{lab: l, log: log, ended: make(chan struct{})}
 	p.cmd = exec.Command("nsenter", append([]string{"--net=" + n.Path(), program}, args...)...)
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), env...), out, out
+	p.cmd.Env = append(os.Environ(), env...)
+	p.cmd.Stdout = out
+	p.cmd.Stderr = out
 	// A session of its own keeps Ctrl-C for the one who cleans up.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if !l.lasting {

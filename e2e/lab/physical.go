@@ -15,7 +15,8 @@ func (l *Lab) Physical(name string, hosts ...*Host) *Physical {
 	for _, h := range hosts {
 		h.Sysctl("ipv6/conf/eth1/disable_ipv6", "1")
 		h.IP("link set eth1 arp off up")
-		h.Stock("ovs-vsctl add-br br-ex -- set bridge br-ex datapath_type=%s -- add-port br-ex eth1 -- set open . external_ids:ovn-bridge-mappings=%s:br-ex", Datapath(), name)
+		h.Stock("ovs-vsctl add-br br-ex -- set bridge br-ex datapath_type=%s -- add-port br-ex eth1 -- set open . "+
+			"external_ids:ovn-bridge-mappings=%s:br-ex", Datapath(), name)
 	}
 	return network
 }

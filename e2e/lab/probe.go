@@ -30,7 +30,8 @@ type pinger struct {
 
 func (w *Workload) pinger(to netip.Addr) *pinger {
 	w.lab.t.Helper()
-	p, network := &pinger{to: to, id: rand.N(1 << 16)}, "ip6:ipv6-icmp"
+	p := &pinger{to: to, id: rand.N(1 << 16)}
+	network := "ip6:ipv6-icmp"
 	if to.Is4() {
 		network = "ip4:icmp"
 	}
@@ -171,7 +172,8 @@ func (w *Workload) stream(other *Workload, ip netip.Addr) error {
 		return err
 	}
 	defer sender.Close()
-	deadline, sent := time.Now().Add(10*silence), bytes.Repeat([]byte("kiln"), 2000)
+	deadline := time.Now().Add(10 * silence)
+	sent := bytes.Repeat([]byte("kiln"), 2000)
 	_ = listener.SetDeadline(deadline)
 	if _, err := sender.Write(sent); err != nil {
 		return err
@@ -250,10 +252,12 @@ func (w *Workload) KeepPinging(to netip.Addr) (finish func() (sent int)) {
 	w.lab.t.Helper()
 	w.lab.awaitSettledAddresses()
 	w.Pings(to.String())
-	p, stop := w.pinger(to), make(chan struct{})
+	p := w.pinger(to)
+	stop := make(chan struct{})
 	var sender, receiver sync.WaitGroup
 	var answered sync.Map
-	sent, stopSending := 0, sync.OnceFunc(func() { close(stop); sender.Wait() })
+	sent := 0
+	stopSending := sync.OnceFunc(func() { close(stop); sender.Wait() })
 	w.lab.t.Cleanup(func() { stopSending(); p.Close(); receiver.Wait() })
 	sender.Go(func() {
 		for ; sent < most; sent++ {

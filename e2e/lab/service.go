@@ -138,7 +138,8 @@ func (w *Workload) Hears(service string, answers ...string) {
 	w.lab.Await(func() error {
 		for range 4 * len(answers) {
 			got := w.Ask(service)
-			if heard[got] = true; !strings.Contains("\n"+strings.Join(answers, "\n")+"\n", "\n"+got+"\n") {
+			heard[got] = true
+			if !strings.Contains("\n"+strings.Join(answers, "\n")+"\n", "\n"+got+"\n") {
 				clear(heard)
 				return fmt.Errorf("%s asks %s and hears %q, not %q", w.Name, service, got, answers)
 			} else if got == "silence" {

@@ -44,7 +44,8 @@ func (w *Workload) KeepTalking(service, answer string) (finish func()) {
 	})
 	return func() {
 		w.lab.t.Helper()
-		if stop(); err != nil || string(heard) != answer {
+		stop()
+		if err != nil || string(heard) != answer {
 			w.lab.t.Fatalf("the stream from %s to %s heard %q: %v", w.Name, service, heard, err)
 		}
 	}

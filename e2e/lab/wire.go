@@ -70,7 +70,8 @@ func (x *Wire) SendIP(to ether.MAC, src, dst string, protocol layers.IPProtocol,
 		gopacket.SerializableLayer
 	} = &layers.IPv6{Version: 6, HopLimit: 255, NextHeader: protocol, SrcIP: net.ParseIP(src), DstIP: net.ParseIP(dst)}
 	if !strings.Contains(src, ":") {
-		eth.EthernetType, ip = layers.EthernetTypeIPv4, &layers.IPv4{Version: 4, TTL: 64, Protocol: protocol, SrcIP: net.ParseIP(src), DstIP: net.ParseIP(dst)}
+		eth.EthernetType = layers.EthernetTypeIPv4
+		ip = &layers.IPv4{Version: 4, TTL: 64, Protocol: protocol, SrcIP: net.ParseIP(src), DstIP: net.ParseIP(dst)}
 	}
 	if summed, ok := content[0].(interface {
 		SetNetworkLayerForChecksum(gopacket.NetworkLayer) error
@@ -83,9 +84,13 @@ func (x *Wire) SendIP(to ether.MAC, src, dst string, protocol layers.IPProtocol,
 // SendARP broadcasts a request, or with the operation 3 a RARP.
 func (x *Wire) SendARP(operation uint16, sender, target string) {
 	x.w.lab.t.Helper()
-	kind := map[bool]layers.EthernetType{false: layers.EthernetTypeARP, true: 0x8035}[operation == 3]
+	kind := layers.EthernetTypeARP
+	if operation == 3 {
+		kind = 0x8035
+	}
 	x.Send(&layers.Ethernet{SrcMAC: x.w.MAC[:], DstMAC: ether.Broadcast[:], EthernetType: kind}, &layers.ARP{
-		AddrType: layers.LinkTypeEthernet, Protocol: layers.EthernetTypeIPv4, Operation: operation, SourceHwAddress: x.w.MAC[:], DstHwAddress: make([]byte, 6),
+		AddrType: layers.LinkTypeEthernet, Protocol: layers.EthernetTypeIPv4, Operation: operation, SourceHwAddress: x.w.MAC[:],
+		DstHwAddress:      make([]byte, 6),
 		SourceProtAddress: netip.MustParseAddr(sender).AsSlice(), DstProtAddress: netip.MustParseAddr(target).AsSlice(),
 	})
 }
@@ -108,7 +113,8 @@ func (x *Wire) read(frame []byte) ([]byte, error) {
 		return nil, err
 	}
 	if _, err = binary.Decode(control[unix.CmsgLen(0):], binary.NativeEndian, &about); about.Status&unix.TP_STATUS_VLAN_VALID != 0 {
-		return slices.Insert(frame[:size], 12, binary.BigEndian.AppendUint32(nil, uint32(about.Vlan_tpid)<<16|uint32(about.Vlan_tci))...), err
+		return slices.Insert(frame[:size], 12, binary.BigEndian.AppendUint32(nil, uint32(about.Vlan_tpid)<<16|uint32(about.Vlan_tci))...),
+			err
 	}
 	return frame[:size], err
 }
@@ -141,7 +147,8 @@ func (x *Wire) Sees(send func(), words ...string) (p gopacket.Packet) {
 		if send != nil {
 			send()
 		}
-		if p = x.next(silence, words); p == nil {
+		p = x.next(silence, words)
+		if p == nil {
 			return fmt.Errorf("%s sees no frame with %q", x.w.Name, words)
 		}
 		return nil

@@ -163,7 +163,8 @@ func (w World) Manifests(policy Policy) (documents []string) {
 		return blocks
 	}
 	only := func(names ...string) string {
-		return "{ipBlock: {cidr: " + strings.Join(append(singles(false, names...), singles(true, names...)...), "}}, {ipBlock: {cidr: ") + "}}"
+		return "{ipBlock: {cidr: " + strings.Join(append(singles(false, names...), singles(true, names...)...),
+			"}}, {ipBlock: {cidr: ") + "}}"
 	}
 	switch policy {
 	case OnlyFriends:
@@ -216,7 +217,9 @@ func (w World) Cells() (cells []Cell) {
 		for _, is6 := range []bool{false, true} {
 			for _, s := range w.services {
 				add := func(kind Dialled, via string, ip netip.Addr, port uint16) {
-					cells = append(cells, Cell{client, kind, netip.AddrPortFrom(ip, port), via, s.backend, s.traffic})
+					cells = append(cells, Cell{
+						Client: client, Dialled: kind, To: netip.AddrPortFrom(ip, port), Via: via, Backend: s.backend, Traffic: s.traffic,
+					})
 				}
 				for _, host := range Hosts {
 					add(NodePort, host, Machine(host, is6), s.nodePort())

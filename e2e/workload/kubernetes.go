@@ -20,7 +20,8 @@ const serviceGroup = "services"
 
 func newCluster(size Size, place func(node, number int) (string, netip.Addr)) cluster {
 	c := cluster{newWorkload(size), place}
-	c.insert(routerTable, "cluster", routers.Name.Is("cluster"), routers.Options.Is(map[string]string{"always_learn_from_arp_request": "false"}))
+	c.insert(routerTable, "cluster", routers.Name.Is("cluster"),
+		routers.Options.Is(map[string]string{"always_learn_from_arp_request": "false"}))
 	c.insert(switchTable, "join", switches.Name.Is("join"))
 	c.link("cluster", "join", offset("100.64.0.0", 1), 16)
 	c.insert("Load_Balancer_Group", serviceGroup, nb.LoadBalancerGroupTable.Name.Is(serviceGroup))
@@ -46,15 +47,18 @@ func podName(node, number int) string { return fmt.Sprintf("p%d-%d", node, numbe
 
 func (c cluster) addPod(node, number int) {
 	onSwitch, ip := c.place(node, number)
-	name, station := podName(node, number), macOf(ip)+" "+ip.String()
-	c.addSwitchPort(onSwitch, name, switchPorts.Addresses.Is(station), switchPorts.PortSecurity.Is(station), switchPorts.Options.Is(map[string]string{"requested-chassis": NodeName(node)}))
+	name := podName(node, number)
+	station := macOf(ip) + " " + ip.String()
+	c.addSwitchPort(onSwitch, name, switchPorts.Addresses.Is(station), switchPorts.PortSecurity.Is(station),
+		switchPorts.Options.Is(map[string]string{"requested-chassis": NodeName(node)}))
 	c.mutate("Port_Group", c.namespaceOf(node, number), "ports", ovsdb.Datum{}, ref(switchPortTable, name))
 	c.mutate("Address_Set", c.namespaceOf(node, number), "addresses", ovsdb.Datum{}, ovsdb.SetOf(ovsdb.AtomOf(ip.String())))
 }
 
 func (c cluster) addPods(node int) {
 	for number := range podsPerNode {
-		if c.addPod(node, number); node == 0 {
+		c.addPod(node, number)
+		if node == 0 {
 			c.LocalPorts = append(c.LocalPorts, podName(node, number))
 		}
 		c.hold(podName(node, number), node)
@@ -75,7 +79,8 @@ func (c cluster) backends() string {
 
 func (c cluster) addBalancer(name string, vips map[string]string) {
 	t := nb.LoadBalancerTable
-	c.adopt("Load_Balancer_Group", serviceGroup, "load_balancer", t.Table.Name, name, t.Name.Is(name), t.Protocol.Is("tcp"), t.VIPs.Is(vips),
+	c.adopt("Load_Balancer_Group", serviceGroup, "load_balancer", t.Table.Name, name, t.Name.Is(name), t.Protocol.Is("tcp"),
+		t.VIPs.Is(vips),
 		t.Options.Is(map[string]string{"reject": "true", "neighbor_responder": "none", "hairpin_snat_ip": "169.254.169.5"}))
 }
 
@@ -95,11 +100,13 @@ func (c cluster) addChanges(balancerOf func(service int) string) {
 		for node := range 4 {
 			c.mutate("Port_Group", name, "ports", ovsdb.Datum{}, ref(switchPortTable, podName(node, round%podsPerNode)))
 		}
-		c.addACL(name, "to-lport", fmt.Sprintf("outport == @%s && ip4.src == $%s && tcp.dst == %d", name, c.namespaceOf(0, round+7), 9000+round))
+		c.addACL(name, "to-lport", fmt.Sprintf("outport == @%s && ip4.src == $%s && tcp.dst == %d", name, c.namespaceOf(0, round+7),
+			9000+round))
 	})
 	c.change(ChangeBackends, func(round int) {
 		vip := ovsdb.AtomOf(vipOf(round))
-		c.mutate("Load_Balancer", balancerOf(round), "vips", ovsdb.SetOf(vip), ovsdb.MapOf(ovsdb.Pair{Key: vip, Value: ovsdb.AtomOf(c.backends())}))
+		c.mutate("Load_Balancer", balancerOf(round), "vips", ovsdb.SetOf(vip),
+			ovsdb.MapOf(ovsdb.Pair{Key: vip, Value: ovsdb.AtomOf(c.backends())}))
 	})
 	c.addRoutes("cluster", offset("100.64.0.0", 2))
 	c.addRegistrations()
@@ -125,8 +132,11 @@ func OVNKubernetes(size Size) *Workload {
 }
 
 func (c cluster) addNode(node int) {
-	name, services := NodeName(node), id("Load_Balancer_Group %s", serviceGroup)
-	gateway, outside, subnet := "GR_"+name, "ext_"+name, offset("10.128.0.0", node<<8).String()+"/24"
+	name := NodeName(node)
+	services := id("Load_Balancer_Group %s", serviceGroup)
+	gateway := "GR_" + name
+	outside := "ext_" + name
+	subnet := offset("10.128.0.0", node<<8).String() + "/24"
 	c.insert(switchTable, name, switches.Name.Is(name), switches.LoadBalancerGroup.Is(services))
 	c.pin(c.link("cluster", name, offset("10.128.0.1", node<<8), 24), node)
 	c.insert(routerTable, gateway, routers.Name.Is(gateway), routers.LoadBalancerGroup.Is(services), routers.Options.Is(map[string]string{
@@ -134,7 +144,8 @@ func (c cluster) addNode(node int) {
 	}))
 	c.insert(switchTable, outside, switches.Name.Is(outside))
 	c.addLocalnet(outside)
-	inner, outer := offset("100.64.0.2", node), offset("172.18.0.2", node)
+	inner := offset("100.64.0.2", node)
+	outer := offset("172.18.0.2", node)
 	for _, port := range []string{c.link(gateway, "join", inner, 16), c.link(gateway, outside, outer, 16)} {
 		c.hold(port, node)
 		c.hold("to-"+port, node)
@@ -173,8 +184,11 @@ func KubeOVN(size Size) *Workload {
 }
 
 func (c cluster) addHostPort(node int) {
-	name, ip, t := "host-"+NodeName(node), offset("100.64.0.2", node), nb.LogicalRouterPolicyTable
+	name := "host-" + NodeName(node)
+	ip := offset("100.64.0.2", node)
+	t := nb.LogicalRouterPolicyTable
 	c.addSwitchPort("join", name, switchPorts.Addresses.Is(macOf(ip)+" "+ip.String()))
 	c.hold(name, node)
-	c.adopt(routerTable, "cluster", "policies", t.Name, name, t.Priority.Is(30000), t.Match.Is("ip4.dst == "+offset("198.18.0.0", node).String()), t.Action.Is("reroute"), t.Nexthops.Is(ip.String()))
+	c.adopt(routerTable, "cluster", "policies", t.Name, name, t.Priority.Is(30000),
+		t.Match.Is("ip4.dst == "+offset("198.18.0.0", node).String()), t.Action.Is("reroute"), t.Nexthops.Is(ip.String()))
 }

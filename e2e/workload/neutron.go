@@ -11,20 +11,27 @@ import (
 // security group, DHCP, a floating address, and a router on one provider network.
 func Neutron(size Size) *Workload {
 	const portsPerNetwork = 5
-	w, networks := newWorkload(size), 8*int(size)
-	w.insert(switchTable, "provider", switches.Name.Is("provider"), switches.OtherConfig.Is(map[string]string{"broadcast-arps-to-all-routers": "false"}))
+	w := newWorkload(size)
+	networks := 8 * int(size)
+	w.insert(switchTable, "provider", switches.Name.Is("provider"),
+		switches.OtherConfig.Is(map[string]string{"broadcast-arps-to-all-routers": "false"}))
 	w.addLocalnet("provider")
 	addPort := func(network, number, node int) string {
-		name, group, ip := podName(network, number), fmt.Sprint("net", network), offset("10.0.0.2", network<<8+number)
+		name := podName(network, number)
+		group := fmt.Sprint("net", network)
+		ip := offset("10.0.0.2", network<<8+number)
 		station := macOf(ip) + " " + ip.String()
 		w.addSwitchPort(group, name, switchPorts.Addresses.Is(station), switchPorts.PortSecurity.Is(station),
-			switchPorts.DHCPv4Options.Is(id("DHCP_Options %s", group)), switchPorts.Options.Is(map[string]string{"requested-chassis": NodeName(node)}))
+			switchPorts.DHCPv4Options.Is(id("DHCP_Options %s", group)),
+			switchPorts.Options.Is(map[string]string{"requested-chassis": NodeName(node)}))
 		w.mutate("Port_Group", group, "ports", ovsdb.Datum{}, ref(switchPortTable, name))
 		w.hold(name, node)
 		return name
 	}
 	for network := range networks {
-		name, router, gateway := fmt.Sprint("net", network), fmt.Sprint("router", network), offset("10.0.0.1", network<<8)
+		name := fmt.Sprint("net", network)
+		router := fmt.Sprint("router", network)
+		gateway := offset("10.0.0.1", network<<8)
 		subnet := gateway.Prev().String() + "/24"
 		w.insert(switchTable, name, switches.Name.Is(name))
 		w.insert("DHCP_Options", name, nb.DHCPOptionsTable.CIDR.Is(subnet), nb.DHCPOptionsTable.Options.Is(map[string]string{
@@ -33,7 +40,8 @@ func Neutron(size Size) *Workload {
 		w.insert("Port_Group", name, nb.PortGroupTable.Name.Is(name))
 		w.addACL(name, "to-lport", fmt.Sprintf("outport == @%s && ip4.src == $%[1]s_ip4", name))
 		w.addACL(name, "from-lport", fmt.Sprintf("inport == @%s && ip4", name))
-		w.insert(routerTable, router, routers.Name.Is(router), routers.Options.Is(map[string]string{"dynamic_neigh_routers": "true", "always_learn_from_arp_request": "false"}))
+		w.insert(routerTable, router, routers.Name.Is(router),
+			routers.Options.Is(map[string]string{"dynamic_neigh_routers": "true", "always_learn_from_arp_request": "false"}))
 		w.link(router, name, gateway, 24)
 		w.pin(w.link(router, "provider", offset("172.24.0.2", network), 14), network%int(size))
 		w.addRoute(router, "dst-ip", "0.0.0.0/0", offset("172.24.0.0", 1))

@@ -116,10 +116,14 @@ func register(node int) []ovsdb.Op {
 	} {
 		features[name] = "true"
 	}
-	c, e, encap := sb.ChassisTable, sb.EncapTable, id("encap %d", node)
+	c := sb.ChassisTable
+	e := sb.EncapTable
+	encap := id("encap %d", node)
 	return []ovsdb.Op{
-		ovsdb.Insert(e.Name, encap, e.Type.Is("geneve"), e.IP.Is(offset("198.18.0.0", node).String()), e.ChassisName.Is(NodeName(node)), e.Options.Is(map[string]string{"csum": "true"})),
-		ovsdb.Insert(c.Table.Name, ChassisID(node), c.Name.Is(NodeName(node)), c.Hostname.Is(NodeName(node)), c.Encaps.Is(encap), c.OtherConfig.Is(features)),
+		ovsdb.Insert(e.Name, encap, e.Type.Is("geneve"), e.IP.Is(offset("198.18.0.0", node).String()), e.ChassisName.Is(NodeName(node)),
+			e.Options.Is(map[string]string{"csum": "true"})),
+		ovsdb.Insert(c.Table.Name, ChassisID(node), c.Name.Is(NodeName(node)), c.Hostname.Is(NodeName(node)), c.Encaps.Is(encap),
+			c.OtherConfig.Is(features)),
 	}
 }
 
@@ -174,35 +178,42 @@ func (w *Workload) addSwitchPort(onSwitch, name string, fields ...ovsdb.Field) {
 // link joins a router to a switch, and returns the router's port.
 func (w *Workload) link(router, onSwitch string, ip netip.Addr, bits int) string {
 	port := router + "-" + onSwitch
-	w.adopt(routerTable, router, "ports", routerPortTable, port, routerPorts.Name.Is(port), routerPorts.MAC.Is(macOf(ip)), routerPorts.Networks.Is(netip.PrefixFrom(ip, bits).String()))
-	w.addSwitchPort(onSwitch, "to-"+port, switchPorts.Type.Is("router"), switchPorts.Addresses.Is("router"), switchPorts.Options.Is(map[string]string{"router-port": port}))
+	w.adopt(routerTable, router, "ports", routerPortTable, port, routerPorts.Name.Is(port), routerPorts.MAC.Is(macOf(ip)),
+		routerPorts.Networks.Is(netip.PrefixFrom(ip, bits).String()))
+	w.addSwitchPort(onSwitch, "to-"+port, switchPorts.Type.Is("router"), switchPorts.Addresses.Is("router"),
+		switchPorts.Options.Is(map[string]string{"router-port": port}))
 	return port
 }
 
 func (w *Workload) pin(port string, node int) {
 	t := nb.GatewayChassisTable
-	w.adopt(routerPortTable, port, "gateway_chassis", t.Table.Name, port, t.Name.Is(port), t.ChassisName.Is(NodeName(node)), t.Priority.Is(1))
+	w.adopt(routerPortTable, port, "gateway_chassis", t.Table.Name, port, t.Name.Is(port), t.ChassisName.Is(NodeName(node)),
+		t.Priority.Is(1))
 	w.hold("cr-"+port, node)
 }
 
 func (w *Workload) addLocalnet(onSwitch string) {
 	w.Networks = []string{"physnet"}
-	w.addSwitchPort(onSwitch, onSwitch+"-net", switchPorts.Type.Is("localnet"), switchPorts.Addresses.Is("unknown"), switchPorts.Options.Is(map[string]string{"network_name": "physnet"}))
+	w.addSwitchPort(onSwitch, onSwitch+"-net", switchPorts.Type.Is("localnet"), switchPorts.Addresses.Is("unknown"),
+		switchPorts.Options.Is(map[string]string{"network_name": "physnet"}))
 }
 
 func (w *Workload) addRoute(router, policy, prefix string, hop netip.Addr) {
 	t := nb.LogicalRouterStaticRouteTable
-	w.adopt(routerTable, router, "static_routes", t.Name, router+prefix, t.IPPrefix.Is(prefix), t.Nexthop.Is(hop.String()), t.Policy.Is(policy))
+	w.adopt(routerTable, router, "static_routes", t.Name, router+prefix, t.IPPrefix.Is(prefix), t.Nexthop.Is(hop.String()),
+		t.Policy.Is(policy))
 }
 
 func (w *Workload) addNAT(router, kind string, external netip.Addr, logical string) {
 	t := nb.NATTable
-	w.adopt(routerTable, router, "nat", t.Name, external.String(), t.Type.Is(kind), t.ExternalIP.Is(external.String()), t.LogicalIP.Is(logical))
+	w.adopt(routerTable, router, "nat", t.Name, external.String(), t.Type.Is(kind), t.ExternalIP.Is(external.String()),
+		t.LogicalIP.Is(logical))
 }
 
 func (w *Workload) addACL(group, direction, match string) {
 	t := nb.ACLTable
-	w.adopt("Port_Group", group, "acls", t.Table.Name, group+match, t.Direction.Is(direction), t.Priority.Is(1001), t.Action.Is("allow-related"), t.Match.Is(match))
+	w.adopt("Port_Group", group, "acls", t.Table.Name, group+match, t.Direction.Is(direction), t.Priority.Is(1001),
+		t.Action.Is("allow-related"), t.Match.Is(match))
 }
 
 func (w *Workload) addRoutes(router string, hop netip.Addr) {

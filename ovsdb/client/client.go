@@ -46,7 +46,10 @@ func Opener(log *slog.Logger, identity *trust.Identity, remotes ...string) (ovsd
 	}
 	return func(sub ovsdb.Subscription) ovsdb.Conn {
 		ctx, cancel := context.WithCancel(context.Background())
-		c := &conn{log: log.With("database", sub.Database), identity: identity, sub: sub, cancel: cancel, where: sub.Where, whereWake: make(chan struct{}, 1)}
+		c := &conn{
+			log: log.With("database", sub.Database), identity: identity, sub: sub, cancel: cancel, where: sub.Where,
+			whereWake: make(chan struct{}, 1),
+		}
 		c.view.Reason = "connecting to " + strings.Join(remotes, ",")
 		c.running.Go(func() { c.run(ctx, slices.Clone(parsed)) })
 		return c
@@ -123,7 +126,9 @@ func (c *conn) run(ctx context.Context, remotes []jsonrpc.Remote) {
 	rand.Shuffle(len(remotes), func(i, j int) { remotes[i], remotes[j] = remotes[j], remotes[i] })
 	failures := make([]string, len(remotes))
 	// The pauses are from half to all of the time that they stand for.
-	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause * 3 / 4, Multiplier: 2, MaxInterval: lastPause * 3 / 4, RandomizationFactor: 1.0 / 3}
+	pauses := &backoff.ExponentialBackOff{
+		InitialInterval: firstPause * 3 / 4, Multiplier: 2, MaxInterval: lastPause * 3 / 4, RandomizationFactor: 1.0 / 3,
+	}
 	for {
 		absent := true
 		for i, remote := range remotes {
@@ -134,7 +139,8 @@ func (c *conn) run(ctx context.Context, remotes []jsonrpc.Remote) {
 			}
 			if c.View().Current {
 				c.log.Info("lost the database", "remote", remote, "cause", err)
-				if clear(failures); time.Since(start) > lastPause {
+				clear(failures)
+				if time.Since(start) > lastPause {
 					pauses.Reset()
 				}
 			}
@@ -142,7 +148,8 @@ func (c *conn) run(ctx context.Context, remotes []jsonrpc.Remote) {
 			failures[i] = fmt.Sprintf("%s: %v", remote, err)
 			reasons := slices.Sorted(slices.Values(slices.DeleteFunc(slices.Clone(failures), func(s string) bool { return s == "" })))
 			c.change(func() {
-				c.session, c.view = nil, ovsdb.View{Data: c.view.Data, Reason: strings.Join(reasons, "; ")}
+				c.session = nil
+				c.view = ovsdb.View{Data: c.view.Data, Reason: strings.Join(reasons, "; ")}
 			})
 		}
 		pause := pauses.NextBackOff()

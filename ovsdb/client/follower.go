@@ -95,7 +95,8 @@ func (f *follower) takeStatus(updates jsontext.Value) (err error) {
 func (f *follower) judge(row *ovsdb.Row) error {
 	r := &f.conn.replica
 	text := ovsdb.Column[string]("schema").Of(row)
-	cluster, index := ovsdb.Column[ovsdb.UUID]("cid").Of(row), ovsdb.Column[int64]("index").Of(row)
+	cluster := ovsdb.Column[ovsdb.UUID]("cid").Of(row)
+	index := ovsdb.Column[int64]("index").Of(row)
 	switch {
 	case text == "" || !ovsdb.Column[bool]("connected").Of(row):
 		return errors.New("the server is not connected to its cluster")
@@ -141,7 +142,9 @@ func (f *follower) load(ctx context.Context) error {
 			return err
 		}
 		c.change(func() {
-			c.session, c.served, c.view = f.session, r.whereNumber, ovsdb.View{Data: r.data, Current: true}
+			c.session = f.session
+			c.served = r.whereNumber
+			c.view = ovsdb.View{Data: r.data, Current: true}
 		})
 		return nil
 	})

@@ -33,7 +33,10 @@ func (r *replica) useSchema(text string) error {
 	}
 	schema, err := ovsdb.ParseSchema([]byte(text))
 	if err == nil {
-		r.schema, r.schemaText, r.data, r.lastTxn = schema, text, nil, ovsdb.UUID{}
+		r.schema = schema
+		r.schemaText = text
+		r.data = nil
+		r.lastTxn = ovsdb.UUID{}
 	}
 	return err
 }
@@ -55,10 +58,12 @@ func (r *replica) tablesOf(names []string) (tables []*ovsdb.TableSchema) {
 func (r *replica) apply(isDifference bool, txn, updates jsontext.Value) error {
 	base, previous := r.data, (*ovsdb.Snapshot)(nil)
 	if !isDifference || base == nil {
-		base, previous = ovsdb.NewSnapshot(r.schema), r.data
+		base = ovsdb.NewSnapshot(r.schema)
+		previous = r.data
 	}
 	data, err := applyUpdates(base, previous, updates)
-	if r.lastTxn = (ovsdb.UUID{}); err != nil {
+	r.lastTxn = (ovsdb.UUID{})
+	if err != nil {
 		return err
 	}
 	id, _ := jsonrpc.String(txn)

@@ -108,7 +108,8 @@ func (s *session) read(notified func(*jsonrpc.Message) error) error {
 
 // call makes a request. The reader runs inOrder, which may be nil, on the
 // result before it looks at any later message.
-func (s *session) call(ctx context.Context, method string, params []byte, inOrder func(result jsontext.Value) error) (jsontext.Value, error) {
+func (s *session) call(ctx context.Context, method string, params []byte, inOrder func(result jsontext.Value) error,
+) (jsontext.Value, error) {
 	reply := make(chan *jsonrpc.Message, 1)
 	s.mu.Lock()
 	s.lastID++

@@ -23,8 +23,8 @@
 package declare
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 
 	"kiln/ovsdb"
 )

@@ -1,10 +1,10 @@
 package jsonrpc
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"bytes"
 	"context"
 	"errors"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"net"
 	"strings"

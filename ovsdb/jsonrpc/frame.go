@@ -117,11 +117,13 @@ func (f *framer) scan() (complete bool, err error) {
 		case '"':
 			f.inString = true
 		case '{', '[':
-			if f.depth++; f.depth > maxDepth {
+			f.depth++
+			if f.depth > maxDepth {
 				return false, fmt.Errorf("message nests more than %d deep", maxDepth)
 			}
 		case '}', ']':
-			if f.depth--; f.depth == 0 {
+			f.depth--
+			if f.depth == 0 {
 				return true, nil
 			}
 		case ',':

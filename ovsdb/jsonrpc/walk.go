@@ -38,7 +38,8 @@ func Members(object jsontext.Value) iter.Seq2[string, jsontext.Value] {
 		rest := object[bytes.IndexByte(object, '{')+1:]
 		for {
 			var quoted, value jsontext.Value
-			if quoted, rest = cutValue(rest); quoted == nil {
+			quoted, rest = cutValue(rest)
+			if quoted == nil {
 				return
 			}
 			value, rest = cutValue(rest)
@@ -85,7 +86,8 @@ func cutValue(text []byte) (value, rest jsontext.Value) {
 			depth--
 		}
 	}
-	if i = min(i, len(text)); i == 0 {
+	i = min(i, len(text))
+	if i == 0 {
 		return nil, nil
 	}
 	return text[:i:i], text[i:]

@@ -163,7 +163,8 @@ func (c *Conn) Prove() {
 	}
 	s := c.pool.sources[c.from]
 	s.unproven.Remove(c.place)
-	c.place, c.isProven = s.proven.PushBack(c), true
+	c.place = s.proven.PushBack(c)
+	c.isProven = true
 	c.pool.unproven--
 }
 

@@ -26,7 +26,8 @@ const (
 )
 
 func (c *updateCache) encode(t *tableMonitor, from, to *ovsdb.Snapshot) []byte {
-	before, after := from.VersionOf(t.table), to.VersionOf(t.table)
+	before := from.VersionOf(t.table)
+	after := to.VersionOf(t.table)
 	if before == after {
 		return nil
 	}

@@ -241,7 +241,8 @@ func (c *client) flush() error {
 			continue
 		}
 		sent, err := c.update(m)
-		if spoke = spoke || sent; err != nil {
+		spoke = spoke || sent
+		if err != nil {
 			return err
 		}
 	}

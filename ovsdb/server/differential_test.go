@@ -142,7 +142,8 @@ func (s script) operation(t *ovsdb.TableSchema) string {
 	switch n := s.IntN(20); {
 	case n < 5 && t.Name == "Animal":
 		id := s.id(t.Name)
-		return head("insert") + `"uuid":` + id + `,"row":{"name":"x"}},{"op":"mutate","table":"Pen","where":[],"mutations":[["animals","insert",["uuid",` + id + "]]]}"
+		return head("insert") + `"uuid":` + id +
+			`,"row":{"name":"x"}},{"op":"mutate","table":"Pen","where":[],"mutations":[["animals","insert",["uuid",` + id + "]]]}"
 	case n < 5:
 		return head("insert") + `"uuid":` + s.id(t.Name) + `,"row":` + s.row(t) + "}"
 	case n < 9:
@@ -154,9 +155,11 @@ func (s script) operation(t *ovsdb.TableSchema) string {
 	case n < 18:
 		return head("select") + `"where":` + s.where(t) + s.pick("", `,"columns":["name"]`) + "}"
 	case n < 19:
-		return head("wait") + `"where":` + s.where(t) + `,"timeout":0,"columns":["name"],"rows":[{"name":"a"}],"until":` + s.pick(`"=="`, `"!="`) + "}"
+		return head("wait") + `"where":` + s.where(t) + `,"timeout":0,"columns":["name"],"rows":[{"name":"a"}],"until":` + s.pick(`"=="`,
+			`"!="`) + "}"
 	}
-	return s.pick(`{"op":"comment","comment":"c"}`, `{"op":"abort"}`, `{"op":"commit","durable":true}`, `{"op":"assert","lock":"l"}`, `{"op":"nothing"}`, `{"op":"select","table":"No","where":[]}`)
+	return s.pick(`{"op":"comment","comment":"c"}`, `{"op":"abort"}`, `{"op":"commit","durable":true}`, `{"op":"assert","lock":"l"}`,
+		`{"op":"nothing"}`, `{"op":"select","table":"No","where":[]}`)
 }
 
 // transaction keeps Keeper to itself: stock can leave a weak reference dangling
@@ -190,12 +193,14 @@ func TestRandomRequestsGetStocksAnswers(t *testing.T) {
 			}
 			s := script{rand.New(rand.NewPCG(seed, 0)), new(int)}
 			for step := range 1500 {
-				switch both("transact", s.transaction()); {
+				both("transact", s.transaction())
+				switch {
 				case step == 100:
 					both("monitor", `"Zoo","old",{"Pen":[`+all+"}],"+others)
 					both("monitor_cond", `"Zoo","new",{"Pen":[`+all+`,"where":[["count",">",0],["name","==","a"]]}],`+others)
 				case step > 100 && step%50 == 0:
-					both("monitor_cond_change", fmt.Sprintf(`"new","new",{"Pen":[{"where":[["count","<",%d],["name","==","b"]]}]}`, s.IntN(5)))
+					both("monitor_cond_change", fmt.Sprintf(`"new","new",{"Pen":[{"where":[["count","<",%d],["name","==","b"]]}]}`,
+						s.IntN(5)))
 				}
 			}
 		})

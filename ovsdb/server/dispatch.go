@@ -29,17 +29,20 @@ func (s *Server) dispatcherOf(db database) *dispatcher {
 func (d *dispatcher) add(m *monitor) (remove func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.monitors = append(slices.Clip(d.monitors), m); d.stop == nil {
+	d.monitors = append(slices.Clip(d.monitors), m)
+	if d.stop == nil {
 		wake, done := make(chan struct{}, 1), make(chan struct{})
 		var worker sync.WaitGroup
-		unwatch, seen := m.db.Watch(wake), m.db.Latest()
+		unwatch := m.db.Watch(wake)
+		seen := m.db.Latest()
 		worker.Go(func() { d.run(m.db, seen, wake, done) })
 		d.stop = func() { unwatch(); close(done); worker.Wait() }
 	}
 	return func() {
 		stop := func() {}
 		d.mu.Lock()
-		if d.monitors = slices.DeleteFunc(slices.Clone(d.monitors), func(other *monitor) bool { return other == m }); len(d.monitors) == 0 {
+		d.monitors = slices.DeleteFunc(slices.Clone(d.monitors), func(other *monitor) bool { return other == m })
+		if len(d.monitors) == 0 {
 			stop, d.stop = d.stop, nil
 		}
 		d.mu.Unlock()
@@ -65,7 +68,8 @@ func (d *dispatcher) run(db database, seen store.Version, wake, done <-chan stru
 					ovsdb.Wake(m.client.wake)
 				}
 			}
-			if seen = latest; indexDue == nil {
+			seen = latest
+			if indexDue == nil {
 				indexDue = time.After(indexDelay)
 			}
 		case <-indexDue:
@@ -95,7 +99,9 @@ func changesOf(from, to *ovsdb.Snapshot) (changes []tableChanges, isSmall bool) 
 		}
 		c := tableChanges{table: t}
 		for row := range ovsdb.Changes(from, to, t.Name) {
-			if c.rows, count = append(c.rows, row), count+1; count == largeCommit {
+			c.rows = append(c.rows, row)
+			count = count + 1
+			if count == largeCommit {
 				return nil, false
 			}
 		}

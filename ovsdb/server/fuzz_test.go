@@ -86,18 +86,21 @@ func FuzzStockFile(f *testing.F) {
 	}
 	records := slices.DeleteFunc(strings.Split(file.String(), "\n"), func(line string) bool { return !strings.HasPrefix(line, "{") })
 	f.Add(false, strings.Join(records, "\n"))
-	f.Add(true, fmt.Sprintf(`{"prev_index":1,"prev_data":[%s,{}]}`+"\n"+`{"index":2,"data":[null,%s]}`+"\n"+`{"commit_index":2}`, records[0], records[1]))
+	f.Add(true, fmt.Sprintf(`{"prev_index":1,"prev_data":[%s,{}]}`+"\n"+`{"index":2,"data":[null,%s]}`+"\n"+`{"commit_index":2}`,
+		records[0], records[1]))
 	f.Fuzz(func(t *testing.T, isClustered bool, lines string) {
 		var text bytes.Buffer
 		for line := range strings.Lines(lines) {
-			fmt.Fprintf(&text, "OVSDB %s %d %x\n%s", map[bool]string{false: "JSON", true: "CLUSTER"}[isClustered], len(line), sha1.Sum([]byte(line)), line)
+			fmt.Fprintf(&text, "OVSDB %s %d %x\n%s", map[bool]string{false: "JSON", true: "CLUSTER"}[isClustered], len(line),
+				sha1.Sum([]byte(line)), line)
 		}
 		read, err := stockfile.Read(&text)
 		if err != nil {
 			return
 		}
 		data, err := ovsdb.Convert(read.Data, read.Data.Schema())
-		if text.Reset(); err == nil && stockfile.Write(&text, data) == nil {
+		text.Reset()
+		if err == nil && stockfile.Write(&text, data) == nil {
 			if _, err := stockfile.Read(&text); err != nil {
 				t.Errorf("what was read does not read back: %v", err)
 			}

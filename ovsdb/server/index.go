@@ -68,7 +68,8 @@ func (x *indexes) on(data *ovsdb.Snapshot, table, column string) *columnIndex {
 		id := change.UUID()
 		removed, added := ovsdb.Difference(change.Old.Get(column), change.New.Get(column))
 		for key := range removed.Keys() {
-			if index.rows[key] = slices.DeleteFunc(index.rows[key], func(other ovsdb.UUID) bool { return other == id }); len(index.rows[key]) == 0 {
+			index.rows[key] = slices.DeleteFunc(index.rows[key], func(other ovsdb.UUID) bool { return other == id })
+			if len(index.rows[key]) == 0 {
 				delete(index.rows, key)
 			}
 		}

@@ -163,7 +163,8 @@ func (c *client) flushLocks() error {
 			continue
 		}
 		method := "stolen"
-		if c.told[name] = held; held {
+		c.told[name] = held
+		if held {
 			method = "locked"
 		}
 		// The new holder must first see all that the last one wrote.

@@ -91,7 +91,8 @@ func (c *client) monitor(params []jsontext.Value, method notification) ([][]byte
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.stop = func() {}; !m.isStatus() {
+	m.stop = func() {}
+	if !m.isStatus() {
 		m.stop = c.server.dispatcherOf(db).add(m)
 		ovsdb.Wake(c.wake) // for a commit since Latest
 	}
@@ -125,7 +126,8 @@ func (m *monitor) assemble(encode func(*tableMonitor) []byte) (fragments [][]byt
 			if found {
 				fragments = append(fragments, comma)
 			}
-			fragments, found = append(fragments, rows), true
+			fragments = append(fragments, rows)
+			found = true
 		}
 	}
 	return append(fragments, objectEnd), found
@@ -141,7 +143,8 @@ func (c *client) update(m *monitor) (sent bool, err error) {
 		return false, nil
 	}
 	if latest.Data.Schema() != before.Schema() {
-		if c.forget(m); !c.changeAware {
+		c.forget(m)
+		if !c.changeAware {
 			return false, errSchemaChanged
 		}
 		return true, c.conn.Notify("monitor_canceled", jsonrpc.Array(m.id)...)

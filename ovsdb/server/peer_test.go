@@ -1,9 +1,9 @@
 package server_test
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"context"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"log/slog"
 	"net"
 	"os"
@@ -32,7 +32,8 @@ func serveKiln(t *testing.T, schema *ovsdb.Schema) string {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		server.New(server.Config{Log: slog.New(slog.DiscardHandler), Store: s, Databases: []string{schema.Name}}).Serve(ctx, listener, server.Open)
+		server.New(server.Config{Log: slog.New(slog.DiscardHandler), Store: s, Databases: []string{schema.Name}}).
+			Serve(ctx, listener, server.Open)
 	}()
 	t.Cleanup(func() { cancel(); <-done })
 	return path
@@ -44,7 +45,8 @@ func serveStock(t *testing.T, schema *ovsdb.Schema) string {
 		t.Fatal(err)
 	}
 	stock.Run(t, "ovsdb-tool", "create", dir+"/file", dir+"/schema")
-	cmd := exec.CommandContext(t.Context(), stock.Program(t, "ovsdb-server"), dir+"/file", "--remote=punix:"+dir+"/db", "--unixctl="+dir+"/ctl")
+	cmd := exec.CommandContext(t.Context(), stock.Program(t, "ovsdb-server"), dir+"/file", "--remote=punix:"+dir+"/db",
+		"--unixctl="+dir+"/ctl")
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}

@@ -34,7 +34,8 @@ func TestMalformedRequestsGetStocksErrors(t *testing.T) {
 		`monitor_cancel "none"`, `unlock "l"`, `lock 5`, `monitor "Zoo",1,{"No":{}}`, `monitor "Zoo",1,{"Pen":{"columns":["no"]}}`,
 		`transact "_Server",{"op":"delete","table":"Database","where":[]}`,
 		`transact "Zoo",{"op":"insert","table":"Pen","row":{"no":1}}`,
-		`transact "Zoo",{"op":"insert","table":"Pen","row":{"size":9007199254740993},"uuid-name":"a"},{"op":"insert","table":"Pen","row":{},"uuid-name":"a"}`,
+		`transact "Zoo",{"op":"insert","table":"Pen","row":{"size":9007199254740993},"uuid-name":"a"},` +
+			`{"op":"insert","table":"Pen","row":{},"uuid-name":"a"}`,
 		`transact "Zoo",{"op":"insert","table":"Pen","row":{"animals":["named-uuid","never"]}}`,
 	} {
 		method, params, _ := strings.Cut(request, " ")
@@ -68,7 +69,8 @@ func TestABlockedWaitHoldsNothingUp(t *testing.T) {
 	path := serveKiln(t, zoo)
 	p := dial(t, path)
 	wait := func(name, timeout string) string {
-		return `"Zoo",{"op":"wait","table":"Pen","where":[["name","==","` + name + `"]],"columns":["name"],"until":"!=","rows":[]` + timeout + `}`
+		return `"Zoo",{"op":"wait","table":"Pen","where":[["name","==","` + name + `"]],"columns":["name"],"until":"!=","rows":[]` +
+			timeout + `}`
 	}
 	p.send("1", "transact", wait("a", "")+`,{"op":"delete","table":"Pen","where":[]}`)
 	p.send("2", "transact", wait("b", ""))
@@ -100,7 +102,8 @@ func TestAMonitorResumesFromATransaction(t *testing.T) {
 func TestStockToolsWork(t *testing.T) {
 	path := serveKiln(t, nb.Schema())
 	db := "--db=unix:" + path
-	stock.Run(t, "ovn-nbctl", db, "ls-add", "blue", "--", "lsp-add", "blue", "web", "--", "lsp-set-addresses", "web", "02:00:00:00:00:01 10.0.0.1")
+	stock.Run(t, "ovn-nbctl", db, "ls-add", "blue", "--", "lsp-add", "blue", "web", "--", "lsp-set-addresses", "web",
+		"02:00:00:00:00:01 10.0.0.1")
 	expect(t, stock.Run(t, "ovn-nbctl", db, "show"), "10.0.0.1")
 	stock.Run(t, "ovsdb-client", "wait", "unix:"+path, nb.Name, "connected")
 	stock.Run(t, "ovn-nbctl", db, "ls-del", "blue")
@@ -118,14 +121,22 @@ func TestKilnsClientOnBothServers(t *testing.T) {
 				t.Fatal(err)
 			}
 			penName, labels := ovsdb.Column[string]("name"), ovsdb.MapColumn[string, int64]("labels")
-			conn := open(ovsdb.Subscription{Database: "Zoo", Tables: []string{"Pen"}, Lock: "l", LeaderOnly: true, Where: ovsdb.Where{"Pen": {penName.Equals("a")}}})
+			conn := open(ovsdb.Subscription{
+				Database: "Zoo", Tables: []string{"Pen"}, Lock: "l", LeaderOnly: true, Where: ovsdb.Where{"Pen": {penName.Equals("a")}},
+			})
 			defer conn.Close()
 			eventually.True(t, "the client has the lock", func() bool { return conn.View().Locked })
 
 			a, b := ovsdb.NewUUID(), ovsdb.NewUUID()
 			for _, ops := range [][]ovsdb.Op{
-				{ovsdb.Assert("l"), ovsdb.Insert("Pen", a, penName.Is("a"), labels.Is(map[string]int64{"x": 1, "y": 2})), ovsdb.Insert("Pen", b, penName.Is("b"))},
-				{ovsdb.Expect("Pen", ovsdb.HasUUID(b)), ovsdb.Mutate("Pen", a, "labels", ovsdb.SetOf(ovsdb.AtomOf("x"), ovsdb.AtomOf("y")), labels.Is(map[string]int64{"y": 3}).Value)},
+				{
+					ovsdb.Assert("l"), ovsdb.Insert("Pen", a, penName.Is("a"), labels.Is(map[string]int64{"x": 1, "y": 2})),
+					ovsdb.Insert("Pen", b, penName.Is("b")),
+				},
+				{
+					ovsdb.Expect("Pen", ovsdb.HasUUID(b)), ovsdb.Mutate("Pen", a, "labels",
+						ovsdb.SetOf(ovsdb.AtomOf("x"), ovsdb.AtomOf("y")), labels.Is(map[string]int64{"y": 3}).Value),
+				},
 			} {
 				if err := conn.Transact(t.Context(), ops...); err != nil {
 					t.Fatal(err)
@@ -161,7 +172,8 @@ func TestAClientBeyondALimitIsRefusedAndOthersGoOn(t *testing.T) {
 	deaf.call("monitor_cond", `"Zoo",1,{"Keeper":[{"columns":["name"]}]}`)
 	const changes = 200
 	for i := range changes {
-		other.call("transact", fmt.Sprintf(`"Zoo",{"op":"update","table":"Keeper","where":[],"row":{"name":"%s%d"}}`, strings.Repeat("x", 50000), i))
+		other.call("transact", fmt.Sprintf(`"Zoo",{"op":"update","table":"Keeper","where":[],"row":{"name":"%s%d"}}`,
+			strings.Repeat("x", 50000), i))
 	}
 	deaf.call("get_server_id", "")
 	notes := deaf.notes

@@ -106,7 +106,8 @@ func (t *tableMonitor) parseRequest(request jsontext.Value) (err error) {
 func parseEvents(text jsontext.Value) (events, error) {
 	selected, valid := allEvents, text.Kind() == '{'
 	for name, value := range jsonrpc.Members(text) {
-		if valid = valid && eventNames[name] != 0 && (value.Kind() == 't' || value.Kind() == 'f'); value.Kind() == 'f' {
+		valid = valid && eventNames[name] != 0 && (value.Kind() == 't' || value.Kind() == 'f')
+		if value.Kind() == 'f' {
 			selected &^= eventNames[name]
 		}
 	}
@@ -144,7 +145,8 @@ func (t *tableMonitor) encode(from, to *ovsdb.Snapshot) (b []byte) {
 func (t *tableMonitor) changeCondition(where *condition, data *ovsdb.Snapshot, x *indexes) (b []byte) {
 	before, signature := t.where, t.signature
 	t.where = where
-	if t.sign(); t.signature == signature {
+	t.sign()
+	if t.signature == signature {
 		return nil
 	}
 	for _, row := range x.candidates(data, t.table.Name, differing(before, where)) {

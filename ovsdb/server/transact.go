@@ -58,7 +58,10 @@ func (c *client) readLocally(ctx context.Context, m *jsonrpc.Message, db databas
 
 // block lets a transaction wait aside, while the client's other requests go on.
 func (c *client) block(ctx context.Context, m *jsonrpc.Message, wait func(waiting context.Context) store.Answer) error {
-	id, key, cost, limit := m.ID, keyOf(m.ID), m.Size+m.Values*valueSize, maxBlocked
+	id := m.ID
+	key := keyOf(m.ID)
+	cost := m.Size + m.Values*valueSize
+	limit := maxBlocked
 	if c.isLimited() {
 		limit = maxLimitedBlocked
 	}

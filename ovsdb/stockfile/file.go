@@ -50,7 +50,8 @@ type File struct {
 
 // Read reads a file of either kind.
 func Read(source io.Reader) (*File, error) {
-	in, f := bufio.NewReader(source), new(File)
+	in := bufio.NewReader(source)
+	f := new(File)
 	var log clusterLog
 	for number := 1; ; number++ {
 		kind, text, err := readRecord(in)
@@ -92,7 +93,8 @@ func (f *File) apply(txn jsontext.Value) error {
 	if f.Data == nil {
 		return errors.New("it comes before any schema")
 	}
-	edit, tables := f.Data.Edit(), maps.Collect(jsonrpc.Members(txn))
+	edit := f.Data.Edit()
+	tables := maps.Collect(jsonrpc.Members(txn))
 	for name, rows := range tables {
 		t := f.Data.Schema().Table(name)
 		if t == nil && !strings.HasPrefix(name, "_") {
@@ -155,7 +157,9 @@ func (l *clusterLog) add(record map[string]jsontext.Value) error {
 	case !l.started && record["prev_data"] == nil:
 		return errors.New("this server has not joined its cluster, and holds no data")
 	case !l.started:
-		*l = clusterLog{true, number("prev_index"), number("prev_index"), []jsontext.Value{record["prev_data"]}}
+		*l = clusterLog{
+			started: true, first: number("prev_index"), committed: number("prev_index"), entries: []jsontext.Value{record["prev_data"]},
+		}
 	case record["index"] == nil:
 		l.committed = max(l.committed, number("commit_index"))
 	case at < 1 || at > len(l.entries):

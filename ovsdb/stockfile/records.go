@@ -53,7 +53,8 @@ func readRecord(in *bufio.Reader) (kind string, text jsontext.Value, err error) 
 	if got := sha1.Sum(body.Bytes()); !bytes.Equal(got[:], sum) {
 		return "", nil, errors.New("its checksum is wrong")
 	}
-	if text = bytes.TrimSpace(body.Bytes()); text.Kind() != '{' || !text.IsValid(jsontext.AllowDuplicateNames(true)) {
+	text = bytes.TrimSpace(body.Bytes())
+	if text.Kind() != '{' || !text.IsValid(jsontext.AllowDuplicateNames(true)) {
 		return "", nil, errors.New("it is not a JSON object")
 	}
 	return kind, text, nil

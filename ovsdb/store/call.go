@@ -81,7 +81,8 @@ func (c *Call) Wait(ctx context.Context) Answer {
 	s := c.session.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c.abandoned = true; !c.sent {
+	c.abandoned = true
+	if !c.sent {
 		s.finish(c, Answer{Err: ctx.Err()})
 	}
 	return Answer{Err: ctx.Err()}

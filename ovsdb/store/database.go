@@ -60,7 +60,8 @@ func (d *Database) Watch(wake chan<- struct{}) (stop func()) { return d.watchers
 // publish reports whether the schema changed.
 func (d *Database) publish(v Version, changeSize int) (converted bool) {
 	d.mu.Lock()
-	if converted = v.Data.Schema() != d.Schema(); converted {
+	converted = v.Data.Schema() != d.Schema()
+	if converted {
 		d.history = history{}
 	}
 	d.latest.Store(&v)

@@ -81,11 +81,13 @@ func decodeEntry(b []byte) (e entry, err error) {
 	for len(b) > idSize {
 		d := decision{kind: decisionKind(b[0]), id: ovsdb.UUID(b[1:])}
 		var size int
-		if d.number, size = binary.Uvarint(b[1+idSize:]); size <= 0 {
+		d.number, size = binary.Uvarint(b[1+idSize:])
+		if size <= 0 {
 			return e, errDamagedEntry
 		}
 		name, rest, ok := cutField(b[1+idSize+size:])
-		if d.name = string(name); ok {
+		d.name = string(name)
+		if ok {
 			d.payload, b, ok = cutField(rest)
 		}
 		if !ok {

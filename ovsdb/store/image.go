@@ -1,11 +1,11 @@
 package store
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"bufio"
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"io"
 
 	"kiln/ovsdb"

@@ -1,8 +1,8 @@
 package store
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"context"
+	json "github.com/go-json-experiment/json/v1"
 	"slices"
 	"sync"
 
@@ -41,7 +41,8 @@ func (r *Replica) Lead() *Leader {
 	}
 	r.store.setComputed(map[ovsdb.UUID]*ovsdb.Snapshot{})
 	for _, db := range r.store.Databases() {
-		if l.heads[db.name] = db.Latest().Data; !db.logged.Load() {
+		l.heads[db.name] = db.Latest().Data
+		if !db.logged.Load() {
 			l.decide(decision{kind: created, id: ovsdb.NewUUID(), name: db.name, payload: db.Schema().JSON()})
 		}
 	}
@@ -72,7 +73,8 @@ func (l *Leader) Next(ctx context.Context) ([]byte, error) {
 		}
 		l.mu.Lock()
 		e := entry{id: ovsdb.NewUUID(), predecessor: l.last, decisions: l.pending}
-		if l.pending = nil; len(e.decisions) > 0 {
+		l.pending = nil
+		if len(e.decisions) > 0 {
 			l.last = e.id
 			l.mu.Unlock()
 			return e.encode(), nil
@@ -141,8 +143,11 @@ func (k *Link) Submit(r Request) error {
 		answer.kind, answer.payload = k.transact(r)
 	} else if r.Kind == Convert || r.Kind == Replace {
 		answer.kind, answer.payload = l.replace(r)
-	} else if k.changeLock(r); k.holds(r, r.Lock) {
-		answer.name = r.Lock
+	} else {
+		k.changeLock(r)
+		if k.holds(r, r.Lock) {
+			answer.name = r.Lock
+		}
 	}
 	l.decide(answer)
 	return nil
@@ -152,7 +157,9 @@ func (k *Link) transact(r Request) (decisionKind, []byte) {
 	l := k.leader
 	head := l.heads[r.Database]
 	if head == nil {
-		return refusal(&ovsdb.TxnError{Op: ovsdb.AtCommit, Name: ovsdb.UnknownDatabase, Details: "the leader has no database " + r.Database})
+		return refusal(&ovsdb.TxnError{
+			Op: ovsdb.AtCommit, Name: ovsdb.UnknownDatabase, Details: "the leader has no database " + r.Database,
+		})
 	}
 	env := ovsdb.Env{Waited: r.Waited, NoResults: !r.WantsResult, Holds: func(lock string) bool { return k.holds(r, lock) }}
 	if r.WantsResult {
@@ -167,7 +174,8 @@ func (k *Link) transact(r Request) (decisionKind, []byte) {
 	}
 	outcome := ovsdb.Execute(head, r.ops, env)
 	if outcome.Data != head {
-		l.advance(decision{kind: changed, id: ovsdb.NewUUID(), name: r.Database, payload: ovsdb.AppendChange(nil, head, outcome.Data)}, outcome.Data)
+		l.advance(decision{kind: changed, id: ovsdb.NewUUID(), name: r.Database, payload: ovsdb.AppendChange(nil, head, outcome.Data)},
+			outcome.Data)
 	}
 	switch {
 	case outcome.Blocked:
@@ -223,7 +231,8 @@ func (l *Leader) setQueue(name lockName, queue []contender) {
 	if old := l.locks[name]; len(old) > 0 {
 		before = old[0]
 	}
-	if delete(l.locks, name); len(queue) > 0 {
+	delete(l.locks, name)
+	if len(queue) > 0 {
 		l.locks[name], after = queue, queue[0]
 	}
 	if before.link != nil && before != after {

@@ -33,7 +33,9 @@ func (r *Replica) Connect() *Outbox {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dropLink()
-	s.outbox = &Outbox{ID: ovsdb.NewUUID(), store: s, wake: make(chan struct{}, 1), opened: make(chan struct{}), closed: make(chan struct{})}
+	s.outbox = &Outbox{
+		ID: ovsdb.NewUUID(), store: s, wake: make(chan struct{}, 1), opened: make(chan struct{}), closed: make(chan struct{}),
+	}
 	return s.outbox
 }
 

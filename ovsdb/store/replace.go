@@ -65,7 +65,8 @@ func (s *Store) decodeWhole(payload []byte) (*ovsdb.Snapshot, error) {
 
 // replace decides Convert and Replace.
 func (l *Leader) replace(r Request) (decisionKind, []byte) {
-	head, d := l.heads[r.Database], decision{kind: replaced, id: ovsdb.NewUUID(), name: r.Database, payload: r.Payload}
+	head := l.heads[r.Database]
+	d := decision{kind: replaced, id: ovsdb.NewUUID(), name: r.Database, payload: r.Payload}
 	var data *ovsdb.Snapshot
 	var err error
 	if r.Kind == Replace {

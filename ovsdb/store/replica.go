@@ -1,10 +1,10 @@
 package store
 
 import (
-	json "github.com/go-json-experiment/json/v1"
 	"bytes"
 	"errors"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 
 	"kiln/ovsdb"
 )
@@ -144,7 +144,8 @@ func (r *Replica) SetCluster(c Cluster) {
 	s := r.store
 	s.mu.Lock()
 	same := s.cluster == c
-	if s.cluster = c; c.Connected && !s.isReady() {
+	s.cluster = c
+	if c.Connected && !s.isReady() {
 		close(s.ready)
 	}
 	s.mu.Unlock()

@@ -25,7 +25,7 @@ func (id *Identity) Validity() Validity {
 	id.config()
 	id.mu.Lock()
 	defer id.mu.Unlock()
-	return Validity{nameIn(id.own.Leaf), id.own.Leaf.NotAfter, id.authorityEnd, maps.Clone(id.expired)}
+	return Validity{Name: nameIn(id.own.Leaf), Own: id.own.Leaf.NotAfter, Authority: id.authorityEnd, Refused: maps.Clone(id.expired)}
 }
 
 // lastEnd returns when the last of some certificates ends.
@@ -45,9 +45,12 @@ func (id *Identity) noteExpiry(cert *x509.Certificate, options x509.VerifyOption
 	defer id.mu.Unlock()
 	if refusal == nil {
 		delete(id.expired, nameIn(cert))
-	} else if options.CurrentTime = cert.NotAfter; invalid.Reason == x509.Expired && cert.NotAfter.Before(time.Now()) && len(id.expired) < mostExpired {
-		if _, err := cert.Verify(options); err == nil {
-			id.expired[nameIn(cert)] = cert.NotAfter
+	} else {
+		options.CurrentTime = cert.NotAfter
+		if invalid.Reason == x509.Expired && cert.NotAfter.Before(time.Now()) && len(id.expired) < mostExpired {
+			if _, err := cert.Verify(options); err == nil {
+				id.expired[nameIn(cert)] = cert.NotAfter
+			}
 		}
 	}
 }

@@ -38,7 +38,8 @@ func NewAuthority(dir string, lifetime time.Duration) error {
 		return err
 	}
 	return sign(files, lifetime, nil, &x509.Certificate{
-		Subject: pkix.Name{CommonName: authorityPrefix + rand.Text()[:8]}, IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject: pkix.Name{CommonName: authorityPrefix + rand.Text()[:8]}, IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
+		KeyUsage: x509.KeyUsageCertSign,
 	})
 }
 
@@ -68,7 +69,9 @@ func sign(files Files, lifetime time.Duration, authority *tls.Certificate, templ
 	if err != nil {
 		return err
 	}
-	if template.NotBefore, template.NotAfter = time.Now().Add(-skew), time.Now().Add(lifetime); authority == nil {
+	template.NotBefore = time.Now().Add(-skew)
+	template.NotAfter = time.Now().Add(lifetime)
+	if authority == nil {
 		authority = &tls.Certificate{Leaf: template, PrivateKey: key}
 	}
 	cert, certErr := x509.CreateCertificate(rand.Reader, template, authority.Leaf, key.Public(), authority.PrivateKey)

@@ -61,7 +61,11 @@ func (id *Identity) Use(files Files) error {
 	}
 	id.mu.Lock()
 	defer id.mu.Unlock()
-	id.files, id.read, id.own, id.roots, id.authorityEnd = files, fresh.read, fresh.own, fresh.roots, fresh.authorityEnd
+	id.files = files
+	id.read = fresh.read
+	id.own = fresh.own
+	id.roots = fresh.roots
+	id.authorityEnd = fresh.authorityEnd
 	return nil
 }
 
@@ -86,7 +90,9 @@ func (id *Identity) reload() error {
 	if !roots.AppendCertsFromPEM([]byte(now[2])) {
 		return fmt.Errorf("%s holds no certificate", id.files.CA)
 	}
-	id.own, id.roots, id.authorityEnd = own, roots, lastEnd([]byte(now[2]))
+	id.own = own
+	id.roots = roots
+	id.authorityEnd = lastEnd([]byte(now[2]))
 	return nil
 }
 
@@ -104,7 +110,9 @@ func (id *Identity) config() *tls.Config {
 		// VerifyConnection does all that this skips, except for the host name.
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
-			options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
+			options := x509.VerifyOptions{
+				Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+			}
 			for _, cert := range state.PeerCertificates[1:] {
 				options.Intermediates.AddCert(cert)
 			}
@@ -150,7 +158,9 @@ func (id *Identity) handshake(ctx context.Context, conn *tls.Conn) (net.Conn, Pe
 		cert := conn.ConnectionState().PeerCertificates[0]
 		if name := nameIn(cert); name != "" {
 			isCentral := slices.Contains(cert.Subject.OrganizationalUnit, centralUnit) || slices.Contains(id.central, name)
-			return abrupt{conn}, Peer{Name: name, Central: isCentral, isOfKiln: strings.HasPrefix(cert.Issuer.CommonName, authorityPrefix)}, nil
+			return abrupt{conn}, Peer{
+				Name: name, Central: isCentral, isOfKiln: strings.HasPrefix(cert.Issuer.CommonName, authorityPrefix),
+			}, nil
 		}
 		err = errors.New("the certificate has no common name")
 	}

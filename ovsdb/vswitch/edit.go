@@ -245,7 +245,8 @@ func (t *transaction) insert(table string, row ovsdb.Row) ovsdb.UUID {
 
 func (t *transaction) insertPort(port Port) ovsdb.UUID {
 	row := ovsdb.Row{
-		"name": port.Name, "type": port.Type, "options": wireMap(port.Options), "bfd": wireMap(port.BFD), "external_ids": wireMap(port.ExternalIDs),
+		"name": port.Name, "type": port.Type, "options": wireMap(port.Options), "bfd": wireMap(port.BFD),
+		"external_ids": wireMap(port.ExternalIDs),
 	}
 	if port.MTU != 0 {
 		row["mtu_request"] = port.MTU
@@ -275,7 +276,8 @@ func (t *transaction) changeKeys(id rowID, column string, have map[string]string
 	}
 	for key, value := range keys.Set {
 		if old, ok := have[key]; !ok || old != value {
-			remove, add[key] = append(remove, key), value
+			remove = append(remove, key)
+			add[key] = value
 		}
 	}
 	if len(remove) > 0 {

@@ -36,7 +36,10 @@ func (m *mirror) hostValue() Host {
 	if m.host == nil {
 		return Host{}
 	}
-	return Host{ExternalIDs: m.host.ExternalIDs, OtherConfig: m.host.OtherConfig, DatapathTypes: m.host.DatapathTypes, InterfaceTypes: m.host.InterfaceTypes}
+	return Host{
+		ExternalIDs: m.host.ExternalIDs, OtherConfig: m.host.OtherConfig, DatapathTypes: m.host.DatapathTypes,
+		InterfaceTypes: m.host.InterfaceTypes,
+	}
 }
 
 func (m *mirror) bridge(name string) *bridgeRow {
@@ -60,7 +63,8 @@ func (m *mirror) setBridge(uuid string, row *bridgeRow) {
 	if old := m.bridges[uuid]; old != nil {
 		before = old.Ports
 	}
-	if delete(m.bridges, uuid); row != nil {
+	delete(m.bridges, uuid)
+	if row != nil {
 		m.bridges[uuid], after = row, row.Ports
 	}
 	for _, port := range relink(m.bridgeOf, uuid, before, after) {
@@ -73,7 +77,8 @@ func (m *mirror) setPort(uuid string, row *portRow) {
 	if old := m.ports[uuid]; old != nil {
 		before = old.Interfaces
 	}
-	if delete(m.ports, uuid); row != nil {
+	delete(m.ports, uuid)
+	if row != nil {
 		m.ports[uuid], after = row, row.Interfaces
 	}
 	for _, iface := range relink(m.portOf, uuid, before, after) {

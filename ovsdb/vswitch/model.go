@@ -72,14 +72,20 @@ func monitoredTables() []client.TableMonitor {
 		{Table: hostTable, Fields: []string{"bridges", "external_ids", "other_config", "datapath_types", "iface_types"}},
 		{Table: bridgeTable, Fields: []string{"name", "ports", "datapath_type", "fail_mode", "other_config", "external_ids"}},
 		{Table: portTable, Fields: []string{"name", "interfaces", "external_ids"}},
-		{Table: interfaceTable, Fields: []string{"name", "type", "ofport", "mtu_request", "error", "options", "bfd", "bfd_status", "external_ids"}},
+		{
+			Table: interfaceTable, Fields: []string{
+				"name", "type", "ofport", "mtu_request", "error", "options", "bfd", "bfd_status", "external_ids",
+			},
+		},
 	}
 }
 
 func (b *bridgeRow) CloneModel() model.Model {
 	c := *b
-	c.Ports, c.FailMode = slices.Clone(b.Ports), clonePointer(b.FailMode)
-	c.OtherConfig, c.ExternalIDs = maps.Clone(b.OtherConfig), maps.Clone(b.ExternalIDs)
+	c.Ports = slices.Clone(b.Ports)
+	c.FailMode = clonePointer(b.FailMode)
+	c.OtherConfig = maps.Clone(b.OtherConfig)
+	c.ExternalIDs = maps.Clone(b.ExternalIDs)
 	return &c
 }
 
@@ -89,7 +95,8 @@ func (b *bridgeRow) CloneModelInto(into model.Model) {
 
 func (p *portRow) CloneModel() model.Model {
 	c := *p
-	c.Interfaces, c.ExternalIDs = slices.Clone(p.Interfaces), maps.Clone(p.ExternalIDs)
+	c.Interfaces = slices.Clone(p.Interfaces)
+	c.ExternalIDs = maps.Clone(p.ExternalIDs)
 	return &c
 }
 
@@ -99,9 +106,12 @@ func (p *portRow) CloneModelInto(into model.Model) {
 
 func (i *interfaceRow) CloneModel() model.Model {
 	c := *i
-	c.OFPort, c.Error = clonePointer(i.OFPort), clonePointer(i.Error)
-	c.BFD, c.BFDStatus = maps.Clone(i.BFD), maps.Clone(i.BFDStatus)
-	c.Options, c.ExternalIDs = maps.Clone(i.Options), maps.Clone(i.ExternalIDs)
+	c.OFPort = clonePointer(i.OFPort)
+	c.Error = clonePointer(i.Error)
+	c.BFD = maps.Clone(i.BFD)
+	c.BFDStatus = maps.Clone(i.BFDStatus)
+	c.Options = maps.Clone(i.Options)
+	c.ExternalIDs = maps.Clone(i.ExternalIDs)
 	return &c
 }
 

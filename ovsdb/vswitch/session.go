@@ -45,7 +45,8 @@ func (db *DB) Run(ctx context.Context) {
 		if err == nil {
 			db.attach(s)
 			db.waitForEnd(ctx, s)
-			err, retry = errors.New("the connection was lost"), minRetry
+			err = errors.New("the connection was lost")
+			retry = minRetry
 		}
 		db.detach(fmt.Errorf("%w at %s: %w", ErrNotConnected, db.socket, err))
 		if s != nil {

@@ -16,7 +16,8 @@ func (db *DB) Statistics(ctx context.Context) (map[string]map[string]float64, er
 	for _, result := range results {
 		for _, row := range result.Rows {
 			kind, _ := row["type"].(string)
-			if kind = cmp.Or(kind, "system"); sums[kind] == nil {
+			kind = cmp.Or(kind, "system")
+			if sums[kind] == nil {
 				sums[kind] = map[string]float64{}
 			}
 			sums[kind]["interfaces"]++

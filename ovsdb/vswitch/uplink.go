@@ -31,7 +31,8 @@ func EnsureUplinkBridge(b Bridge, uplink, mac string) Edit {
 		}
 		ports := ovsdb.OvsSet{GoSet: []any{t.insertPort(Port{Name: b.Name, Type: "internal"}), t.insertPort(Port{Name: uplink})}}
 		created := t.insert(bridgeTable, ovsdb.Row{
-			"name": b.Name, "ports": ports, "datapath_type": b.DatapathType, "other_config": wireMap(settings), "external_ids": wireMap(b.ExternalIDs),
+			"name": b.Name, "ports": ports, "datapath_type": b.DatapathType, "other_config": wireMap(settings),
+			"external_ids": wireMap(b.ExternalIDs),
 		})
 		t.mutate(rowID{hostTable, t.host.UUID}, ovsdb.Mutation{Column: "bridges", Mutator: ovsdb.MutateOperationInsert, Value: created})
 		return nil
@@ -43,7 +44,8 @@ func RemoveBridge(name string) Edit {
 	return func(t *transaction) error {
 		if row := t.bridge(name); row != nil && t.host != nil {
 			t.touched[rowID{bridgeTable, row.UUID}] = true
-			t.mutate(rowID{hostTable, t.host.UUID}, ovsdb.Mutation{Column: "bridges", Mutator: ovsdb.MutateOperationDelete, Value: ovsdb.UUID{GoUUID: row.UUID}})
+			t.mutate(rowID{hostTable, t.host.UUID},
+				ovsdb.Mutation{Column: "bridges", Mutator: ovsdb.MutateOperationDelete, Value: ovsdb.UUID{GoUUID: row.UUID}})
 		}
 		return nil
 	}

@@ -29,33 +29,49 @@ func (s macSpace) Contains(mac ether.MAC) bool { return mac != s.gateway && !bal
 
 func (macSpace) Next(ether.MAC) (ether.MAC, bool) { return ether.MAC{}, false }
 
+type AddressGrants = derive.Table[objects.Key, derive.Grant[netip.Addr]]
+
+func (a Assignment) IPs() []netip.Addr { return a.Port.IPs() }
+
+func (a Assignment) station() ether.Station {
+	station := ether.Station{MAC: a.Port.MAC}
+	for _, ip := range a.IPs() {
+		station.IPs = append(station.IPs, netip.PrefixFrom(ip, ip.BitLen()))
+	}
+	return station
+}
+
 func (as *Assignments) declareAddresses() {
 	macSpaces := derive.Map(as.subnets.Blocks, "MACs", func(_ *derive.Run, name string, _ []objects.Block) (macSpace, bool) {
 		return macSpace{owned.GatewayMAC(name)}, true
 	})
-	macs := derive.Allocate(derive.Map(as.placements, "MAC claim", func(r *derive.Run, key objects.Key, p Placement) (derive.Claim[string, ether.MAC], bool) {
-		h, _ := as.endpoints.Allocations.Get(r, key)
-		claim := derive.Claim[string, ether.MAC]{Pool: p.Subnet, Want: cmp.Or(h.MAC, p.MAC, owned.MACOf(string(p.uid))), Need: derive.Exactly}
-		if h.IsCertain() {
-			claim.Held = h.MAC
-		} else if !h.MAC.IsZero() {
-			claim.Need = derive.Again
-		}
-		return claim, !p.IsRefused()
-	}), macSpaces, "MAC")
+	macs := derive.Allocate(derive.Map(as.placements, "MAC claim",
+		func(r *derive.Run, key objects.Key, p Placement) (derive.Claim[string, ether.MAC], bool) {
+			h := as.endpoints.Allocations.OrZero(r, key)
+			claim := derive.Claim[string, ether.MAC]{
+				Pool: p.Subnet, Want: cmp.Or(h.MAC, p.MAC, owned.MACOf(string(p.uid))), Need: derive.Exactly,
+			}
+			if h.IsCertain() {
+				claim.Held = h.MAC
+			} else if !h.MAC.IsZero() {
+				claim.Need = derive.Again
+			}
+			return claim, !p.IsRefused()
+		}), macSpaces, "MAC")
 	v4 := as.allocate(true, nil)
 	v6 := as.allocate(false, v4)
 
 	as.ByEndpoint = derive.Map(as.placements, "assignment", func(r *derive.Run, key objects.Key, p Placement) (Assignment, bool) {
 		blocks := as.blocksFor(r, key, p)
 		a := Assignment{objects.Port{Subnet: p.Subnet}, cmp.Or(p.Refusal, checkFamilies(p, blocks))}
-		h, _ := as.endpoints.Allocations.Get(r, key)
-		mac, _ := macs.Get(r, key)
-		if a.Port.MAC = mac.ID; mac.Refusal != derive.Granted {
+		h := as.endpoints.Allocations.OrZero(r, key)
+		mac := macs.OrZero(r, key)
+		a.Port.MAC = mac.ID
+		if mac.Refusal != derive.Granted {
 			a.Refusal = cmp.Or(a.Refusal, status.Refuse(objects.ReasonAddressInUse, "its MAC is in use in the Subnet %s", p.Subnet))
 		}
 		for _, b := range blocks {
-			grant, _ := lflow.Pick(lflow.FamilyOf(b.Gateway), v4, v6).Get(r, key)
+			grant := lflow.Pick(lflow.FamilyOf(b.Gateway), v4, v6).OrZero(r, key)
 			a.Refusal = cmp.Or(a.Refusal, explain(grant.Refusal, p, ipam.OfFamily(slices.Concat(p.IPs, h.IPs), b.Gateway.Is4()), b))
 			if grant.Refusal != derive.Granted && a.Reason == objects.ReasonSubnetFull {
 				a.Message = cmp.Or(as.blocks.ExplainFull(p.Subnet), a.Message)
@@ -66,30 +82,32 @@ func (as *Assignments) declareAddresses() {
 	})
 }
 
-type AddressGrants = derive.Table[objects.Key, derive.Grant[netip.Addr]]
-
 // allocate serves one IP family, to the clients that first, if given, has not
 // refused. Otherwise two clients could each take half of the last pair.
 func (as *Assignments) allocate(is4 bool, first *AddressGrants) *AddressGrants {
-	claims := derive.Map(as.placements, "address claim", func(r *derive.Run, key objects.Key, p Placement) (derive.Claim[pool, netip.Addr], bool) {
-		h, _ := as.endpoints.Allocations.Get(r, key)
-		claim := derive.Claim[pool, netip.Addr]{Pool: as.pools.drawnFrom(r, source{p.Subnet, p.pool}, is4), Held: ipam.OfFamily(h.IPs, is4), Want: ipam.OfFamily(p.IPs, is4)}
-		// Anyone can write annotations, so they take no address from a port that has it.
-		if !h.IsCertain() && key.Kind != objects.KindNode && claim.Held.IsValid() {
-			claim.Held, claim.Want, claim.Need = netip.Addr{}, claim.Held, derive.Again
-		} else if claim.Want.IsValid() {
-			claim.Need = derive.Exactly
-		}
-		if ip := cmp.Or(claim.Held, claim.Want); ip.IsValid() {
-			claim.Pool = as.pools.poolOf(r, p.Subnet, ip)
-		}
-		if first != nil && !claim.Held.IsValid() {
-			if grant, _ := first.Get(r, key); grant.Refusal != derive.Granted {
-				return claim, false
+	claims := derive.Map(as.placements, "address claim",
+		func(r *derive.Run, key objects.Key, p Placement) (derive.Claim[pool, netip.Addr], bool) {
+			h := as.endpoints.Allocations.OrZero(r, key)
+			claim := derive.Claim[pool, netip.Addr]{
+				Pool: as.pools.drawnFrom(r, source{p.Subnet, p.pool}, is4), Held: ipam.OfFamily(h.IPs, is4),
+				Want: ipam.OfFamily(p.IPs, is4),
 			}
-		}
-		return claim, slices.ContainsFunc(as.blocksFor(r, key, p), func(b objects.Block) bool { return b.Gateway.Is4() == is4 })
-	})
+			// Anyone can write annotations, so they take no address from a port that has it.
+			if !h.IsCertain() && key.Kind != objects.KindNode && claim.Held.IsValid() {
+				claim.Held, claim.Want, claim.Need = netip.Addr{}, claim.Held, derive.Again
+			} else if claim.Want.IsValid() {
+				claim.Need = derive.Exactly
+			}
+			if ip := cmp.Or(claim.Held, claim.Want); ip.IsValid() {
+				claim.Pool = as.pools.poolOf(r, p.Subnet, ip)
+			}
+			if first != nil && !claim.Held.IsValid() {
+				if grant := first.OrZero(r, key); grant.Refusal != derive.Granted {
+					return claim, false
+				}
+			}
+			return claim, slices.ContainsFunc(as.blocksFor(r, key, p), func(b objects.Block) bool { return b.Gateway.Is4() == is4 })
+		})
 	spaces := derive.Map(as.pools.spaces, "addresses to give", func(r *derive.Run, p pool, s ipam.Space) (ipam.Space, bool) {
 		return as.blocks.WithoutGranted(r, p.subnet, s), true
 	})
@@ -102,9 +120,11 @@ func (as *Assignments) blocksFor(r *derive.Run, key objects.Key, p Placement) []
 	if p.IsRefused() {
 		return nil
 	}
-	blocks, _ := as.subnets.Blocks.Get(r, p.Subnet)
+	blocks := as.subnets.Blocks.OrZero(r, p.Subnet)
 	if h, ok := as.endpoints.Allocations.Get(r, key); ok && key.Kind != objects.KindNode {
-		return slices.DeleteFunc(slices.Clone(blocks), func(b objects.Block) bool { return !ipam.OfFamily(h.IPs, b.Gateway.Is4()).IsValid() })
+		return slices.DeleteFunc(slices.Clone(blocks), func(b objects.Block) bool {
+			return !ipam.OfFamily(h.IPs, b.Gateway.Is4()).IsValid()
+		})
 	}
 	return slices.DeleteFunc(slices.Clone(blocks), func(b objects.Block) bool { return !p.takes(b) })
 }
@@ -139,16 +159,6 @@ func explain(why derive.Refusal, p Placement, asked netip.Addr, b objects.Block)
 }
 
 func (as *Assignments) OfGateway(r *derive.Run, e endpoint.GatewayPort) Assignment {
-	a, _ := as.ByEndpoint.Get(r, e.Key())
+	a := as.ByEndpoint.OrZero(r, e.Key())
 	return a
-}
-
-func (a Assignment) IPs() []netip.Addr { return a.Port.IPs() }
-
-func (a Assignment) station() ether.Station {
-	station := ether.Station{MAC: a.Port.MAC}
-	for _, ip := range a.IPs() {
-		station.IPs = append(station.IPs, netip.PrefixFrom(ip, ip.BitLen()))
-	}
-	return station
 }

@@ -32,7 +32,8 @@ type NextHops struct {
 	trusted *derive.Table[string, struct{}]
 }
 
-func newNextHops(engine *derive.Engine, feed *feed.Feed, vpcs *derive.Table[string, *objects.Vpc], trusted *derive.Table[string, struct{}]) *NextHops {
+func newNextHops(engine *derive.Engine, feed *feed.Feed, vpcs *derive.Table[string, *objects.Vpc], trusted *derive.Table[string, struct{}],
+) *NextHops {
 	n := &NextHops{engine: engine, feed: feed, vpcs: vpcs, trusted: trusted}
 	n.declareNextHops()
 	return n
@@ -70,6 +71,20 @@ func (n *NextHops) declareNextHops() {
 	n.hopOwners = derive.Unique(owners)
 }
 
+// checkNextHop refuses an address that a route leads to, and that a Pod of another namespace has had.
+func (n *NextHops) checkNextHop(r *derive.Run, namespace string, hop VpcAddress) status.Refusal {
+	owner, isOwned := n.hopOwners.Get(r, hop)
+	if !isOwned || owner == namespace || n.trusted.Has(r, namespace) {
+		return status.Refusal{}
+	}
+	const format = "%v is a next hop of the Vpc %s, and is kept for the namespace %s until no route leads to it"
+	return status.Refuse(objects.ReasonNotAllowed, format, hop.ip, hop.vpc, owner)
+}
+
+func (n *NextHops) isNextHop(r *derive.Run, vpc string, ips ...netip.Addr) bool {
+	return slices.ContainsFunc(ips, func(ip netip.Addr) bool { return n.all.Has(r, VpcAddress{vpc, ip}) })
+}
+
 // DeclareHopOwners returns what each Vpc's status is to record, so that a router's address waits for it while it restarts.
 func (t *Tenancy) DeclareHopOwners() *derive.Table[string, map[netip.Addr]string] {
 	holders := derive.NewCollector[VpcAddress, string](t.engine, "next hop's Pod")
@@ -85,12 +100,13 @@ func (t *Tenancy) DeclareHopOwners() *derive.Table[string, map[netip.Addr]string
 	return derive.Map(t.vpcs, "Vpc's next hops to record", func(r *derive.Run, name string, _ *objects.Vpc) (map[netip.Addr]string, bool) {
 		owners := map[netip.Addr]string{}
 		for hop := range t.nextHops.hopsIn.All(r, name) {
-			now, _ := held.Get(r, hop)
-			before, _ := t.nextHops.hopOwners.Get(r, hop)
+			now := held.OrZero(r, hop)
+			before := t.nextHops.hopOwners.OrZero(r, hop)
 			if owner := cmp.Or(now, before); owner != "" {
 				owners[hop.ip] = owner
 			} else if subnet := t.offerOf(r, hop); subnet != "" {
-				const format = "any tenant may ask for its next hop %v, and would then forward: start the Pod, or bind the Subnet %s or an IPPool"
+				const format = "any tenant may ask for its next hop %v, and would then forward: start the Pod, " +
+					"or bind the Subnet %s or an IPPool"
 				r.Notice(format, hop.ip, subnet)
 			}
 		}
@@ -107,24 +123,10 @@ func (t *Tenancy) offerOf(r *derive.Run, hop VpcAddress) string {
 		return ""
 	}
 	b, _ := l.Block(hop.ip)
-	pool, _ := t.pools.Reservations.Get(r, t.pools.poolOf(r, subnet, hop.ip).name)
+	pool := t.pools.Reservations.OrZero(r, t.pools.poolOf(r, subnet, hop.ip).name)
 	isBound := t.exclusiveSubnets.Has(r, subnet) || t.exclusiveVpcs.Has(r, hop.vpc) || len(pool.namespaces) > 0
 	if isBound || b.Gateway == hop.ip || t.pools.holders.Has(r, subnetAddress{subnet: subnet, ip: hop.ip}) {
 		return ""
 	}
 	return subnet
-}
-
-// checkNextHop refuses an address that a route leads to, and that a Pod of another namespace has had.
-func (n *NextHops) checkNextHop(r *derive.Run, namespace string, hop VpcAddress) status.Refusal {
-	owner, isOwned := n.hopOwners.Get(r, hop)
-	if !isOwned || owner == namespace || n.trusted.Has(r, namespace) {
-		return status.Refusal{}
-	}
-	const format = "%v is a next hop of the Vpc %s, and is kept for the namespace %s until no route leads to it"
-	return status.Refuse(objects.ReasonNotAllowed, format, hop.ip, hop.vpc, owner)
-}
-
-func (n *NextHops) isNextHop(r *derive.Run, vpc string, ips ...netip.Addr) bool {
-	return slices.ContainsFunc(ips, func(ip netip.Addr) bool { return n.all.Has(r, VpcAddress{vpc, ip}) })
 }

@@ -52,8 +52,14 @@ type Assignments struct {
 	tenancy       *Tenancy
 }
 
-func newAssignments(engine *derive.Engine, subnetObjects *derive.Table[string, *objects.Subnet], podsWait *derive.Table[rows.Only, status.Refusal], endpoints *endpoint.Endpoints, subnets *network.Subnets, blocks *zone.Blocks, pools *Pools, tenancy *Tenancy) *Assignments {
-	as := &Assignments{engine: engine, subnetObjects: subnetObjects, podsWait: podsWait, endpoints: endpoints, subnets: subnets, blocks: blocks, pools: pools, tenancy: tenancy}
+func newAssignments(engine *derive.Engine, subnetObjects *derive.Table[string, *objects.Subnet],
+	podsWait *derive.Table[rows.Only, status.Refusal], endpoints *endpoint.Endpoints, subnets *network.Subnets, blocks *zone.Blocks,
+	pools *Pools, tenancy *Tenancy,
+) *Assignments {
+	as := &Assignments{
+		engine: engine, subnetObjects: subnetObjects, podsWait: podsWait, endpoints: endpoints, subnets: subnets, blocks: blocks,
+		pools: pools, tenancy: tenancy,
+	}
 	as.declarePlacement()
 	as.declareAddresses()
 	return as
@@ -65,9 +71,10 @@ func (as *Assignments) declarePlacement() {
 		return s.Terminating(), true
 	})
 	as.declarePortNames()
-	as.placements = derive.Map(as.endpoints.Wanted, "placement", func(r *derive.Run, _ objects.Key, e *endpoint.Endpoint) (Placement, bool) {
-		return as.placementOf(r, e), true
-	})
+	as.placements = derive.Map(as.endpoints.Wanted, "placement",
+		func(r *derive.Run, _ objects.Key, e *endpoint.Endpoint) (Placement, bool) {
+			return as.placementOf(r, e), true
+		})
 }
 
 func (as *Assignments) placementOf(r *derive.Run, e *endpoint.Endpoint) (p Placement) {
@@ -100,7 +107,7 @@ func (as *Assignments) placementOf(r *derive.Run, e *endpoint.Endpoint) (p Place
 	case h.IsCertain():
 		p.violation = as.tenancy.CheckAccess(r, pod.Namespace, p.Subnet)
 	default:
-		waits, _ := as.podsWait.Get(r, rows.Only{})
+		waits := as.podsWait.OrZero(r, rows.Only{})
 		p.Refusal = cmp.Or(waits, as.tenancy.CheckAccess(r, pod.Namespace, p.Subnet), as.tenancy.checkRequest(r, pod.Namespace, p))
 	}
 	return p
@@ -115,7 +122,7 @@ func (as *Assignments) checkSubnet(r *derive.Run, subnet string, isHolding bool)
 	case closing && !isHolding:
 		return status.Refuse(objects.ReasonSubnetTerminating, "the Subnet %s is being deleted", subnet)
 	case !as.subnets.Layouts.Has(r, subnet):
-		v, _ := as.subnets.Verdicts.Get(r, subnet)
+		v := as.subnets.Verdicts.OrZero(r, subnet)
 		return status.Refuse(objects.ReasonSubnetInvalid, "the Subnet %s is not in force: %s", subnet, v.Message)
 	}
 	return status.Refusal{}
@@ -126,7 +133,8 @@ func (as *Assignments) place(r *derive.Run, e *endpoint.Endpoint) (p Placement) 
 	notes := e.Meta.Annotations
 	pools, choices, poolErr := objects.ParsePool(notes[objects.AnnotationIPPool])
 	request, err := objects.ParseRequest(notes)
-	p.Request, p.family = request, strings.ToLower(notes[objects.AnnotationIPFamily])
+	p.Request = request
+	p.family = strings.ToLower(notes[objects.AnnotationIPFamily])
 	switch err = cmp.Or(err, poolErr); {
 	case err != nil:
 		return Placement{Refusal: status.Refuse(objects.ReasonInvalidRequest, "%v", err)}
@@ -137,11 +145,13 @@ func (as *Assignments) place(r *derive.Run, e *endpoint.Endpoint) (p Placement) 
 		return p
 	}
 	sources, refused := as.sourcesOf(r, e.Key.Namespace, p.Subnet, pools)
-	if p.Refusal = refused; refused.IsRefused() {
+	p.Refusal = refused
+	if refused.IsRefused() {
 		return p
 	}
 	if len(p.IPs) == 0 && len(choices) > 0 {
-		if p.IPs, p.Refusal = as.chooseListed(r, e, sources, choices); p.IsRefused() {
+		p.IPs, p.Refusal = as.chooseListed(r, e, sources, choices)
+		if p.IsRefused() {
 			return p
 		}
 	}
@@ -160,11 +170,11 @@ func (as *Assignments) sourcesOf(r *derive.Run, namespace, subnet string, pools 
 		sources = append(sources, source{v.Subnet, name})
 	}
 	if len(sources) == 0 {
-		bound, _ := as.tenancy.boundPools.Get(r, namespace)
+		bound := as.tenancy.boundPools.OrZero(r, namespace)
 		sources = slices.DeleteFunc(slices.Clone(bound), func(s source) bool { return subnet != "" && s.subnet != subnet })
 	}
 	for _, s := range sources {
-		if v, _ := as.pools.Reservations.Get(r, s.pool); v.IsRefused() {
+		if v := as.pools.Reservations.OrZero(r, s.pool); v.IsRefused() {
 			return nil, status.Refuse(objects.ReasonInvalidRequest, "the IPPool %s is not in force: %s", s.pool, v.Message)
 		}
 	}
@@ -182,18 +192,19 @@ func (as *Assignments) sourcesOf(r *derive.Run, namespace, subnet string, pools 
 
 // suits reports whether a source has the addresses that are asked for, or else room.
 func (as *Assignments) suits(r *derive.Run, from source, p Placement) bool {
-	blocks, _ := as.subnets.Blocks.Get(r, from.subnet)
+	blocks := as.subnets.Blocks.OrZero(r, from.subnet)
 	return !as.checkSubnet(r, from.subnet, false).IsRefused() && !slices.ContainsFunc(blocks, func(b objects.Block) bool {
 		if ip := ipam.OfFamily(p.IPs, b.Gateway.Is4()); ip.IsValid() {
 			return !b.CIDR.Contains(ip)
 		}
-		hasRoom, _ := as.pools.hasRoom.Get(r, as.pools.drawnFrom(r, from, b.Gateway.Is4()))
+		hasRoom := as.pools.hasRoom.OrZero(r, as.pools.drawnFrom(r, from, b.Gateway.Is4()))
 		return p.takes(b) && !hasRoom
 	})
 }
 
 // chooseListed takes the entry at a StatefulSet Pod's ordinal, and for others the first that is free.
-func (as *Assignments) chooseListed(r *derive.Run, e *endpoint.Endpoint, sources []source, choices [][]netip.Addr) ([]netip.Addr, status.Refusal) {
+func (as *Assignments) chooseListed(r *derive.Run, e *endpoint.Endpoint, sources []source, choices [][]netip.Addr,
+) ([]netip.Addr, status.Refusal) {
 	exhausted := status.Refuse(objects.ReasonSubnetFull, "%s has no address left for it", objects.AnnotationIPPool)
 	if pod, isWorkload := e.Pod(); isWorkload {
 		switch set, ordinal := pod.Ordinal(); {
@@ -223,8 +234,10 @@ func (as *Assignments) declarePortNames() {
 	claims := derive.NewCollector[string, network.NameClaim](as.engine, "name of an endpoint's port")
 	derive.Each(as.endpoints.Wanted, "name of an endpoint's port", func(r *derive.Run, key objects.Key, e *endpoint.Endpoint) {
 		if mayCollide(e) {
-			h, _ := as.endpoints.Allocations.Get(r, key)
-			claims.Emit(r, e.PortName, network.NameClaim{IsNew: !h.IsCertain(), Seniority: status.Seniority{Key: key, Created: e.Meta.Created}})
+			h := as.endpoints.Allocations.OrZero(r, key)
+			claims.Emit(r, e.PortName, network.NameClaim{
+				IsNew: !h.IsCertain(), Seniority: status.Seniority{Key: key, Created: e.Meta.Created},
+			})
 		}
 	})
 	as.endpointNames = derive.Merge(claims, network.FirstClaim)
@@ -244,7 +257,7 @@ func (as *Assignments) checkPortName(r *derive.Run, e *endpoint.Endpoint) status
 
 // ViolationOf returns why an endpoint that runs would be refused if it came now, if so.
 func (as *Assignments) ViolationOf(r *derive.Run, key objects.Key) status.Refusal {
-	p, _ := as.placements.Get(r, key)
+	p := as.placements.OrZero(r, key)
 	if !p.violation.IsRefused() {
 		return status.Refusal{}
 	}

@@ -56,6 +56,15 @@ type poolProposal struct {
 	wanted  Reservation
 }
 
+func (v Reservation) overlaps(other *Reservation) bool {
+	return other != nil && !other.IsRefused() && other.Subnet == v.Subnet &&
+		slices.ContainsFunc(v.ranges, func(mine netipx.IPRange) bool { return slices.ContainsFunc(other.ranges, mine.Overlaps) })
+}
+
+func (v Reservation) hasFamily(is4 bool) bool {
+	return slices.ContainsFunc(v.ranges, func(r netipx.IPRange) bool { return r.From().Is4() == is4 })
+}
+
 // Pools is the addresses that each Subnet and IPPool can give.
 type Pools struct {
 	Reservations *derive.Table[string, Reservation]
@@ -76,12 +85,19 @@ type Pools struct {
 	nextHops    *NextHops
 }
 
-func newPools(engine *derive.Engine, site site.Site, ipPools *derive.Table[string, *objects.IPPool], nodes *derive.Table[string, *objects.Node], allocations *derive.Table[objects.Key, endpoint.Allocation], subnets *network.Subnets, blocks *zone.Blocks, nextHops *NextHops) *Pools {
-	ps := &Pools{engine: engine, site: site, ipPools: ipPools, nodes: nodes, allocations: allocations, subnets: subnets, blocks: blocks, nextHops: nextHops}
+func newPools(engine *derive.Engine, site site.Site, ipPools *derive.Table[string, *objects.IPPool],
+	nodes *derive.Table[string, *objects.Node], allocations *derive.Table[objects.Key, endpoint.Allocation], subnets *network.Subnets,
+	blocks *zone.Blocks, nextHops *NextHops,
+) *Pools {
+	ps := &Pools{
+		engine: engine, site: site, ipPools: ipPools, nodes: nodes, allocations: allocations, subnets: subnets, blocks: blocks,
+		nextHops: nextHops,
+	}
 	ps.declareReservations()
-	spaces, hosts := derive.NewCollector[pool, ipam.Space](ps.engine, "pool"), ps.findHostsOnUnderlays()
+	spaces := derive.NewCollector[pool, ipam.Space](ps.engine, "pool")
+	hosts := ps.findHostsOnUnderlays()
 	derive.Each(ps.subnets.Blocks, "pools", func(r *derive.Run, subnet string, blocks []objects.Block) {
-		layout, _ := ps.subnets.Layouts.Get(r, subnet)
+		layout := ps.subnets.Layouts.Must(r, subnet)
 		for _, b := range blocks {
 			is4, never := b.Gateway.Is4(), layout.Excluded
 			for _, host := range hosts.Keys(r, subnet) {
@@ -94,7 +110,7 @@ func newPools(engine *derive.Engine, site site.Site, ipPools *derive.Table[strin
 				}
 			}
 			// To a Pod with an earlier mask, these are no neighbour's.
-			former, _ := ps.subnets.FormerNetworks.Get(r, subnet)
+			former := ps.subnets.FormerNetworks.OrZero(r, subnet)
 			for _, ip := range network.NonHostsOf(former) {
 				never = append(slices.Clip(never), netipx.IPRangeFrom(ip, ip))
 			}
@@ -103,7 +119,8 @@ func newPools(engine *derive.Engine, site site.Site, ipPools *derive.Table[strin
 			}
 			excluded := never
 			for name, v := range ps.InSubnet.All(r, subnet) {
-				if excluded = slices.Concat(excluded, v.ranges); v.hasFamily(is4) {
+				excluded = slices.Concat(excluded, v.ranges)
+				if v.hasFamily(is4) {
 					spaces.Emit(r, pool{subnet: subnet, name: name, is4: is4}, ipam.NewSpace(b.Hosts(), b.Gateway, never).Within(v.ranges))
 				}
 			}
@@ -113,16 +130,18 @@ func newPools(engine *derive.Engine, site site.Site, ipPools *derive.Table[strin
 	})
 	ps.spaces = derive.Unique(spaces)
 
-	used, held := derive.NewSet[derive.Pair[use, objects.Key]](ps.engine, "used address"), derive.NewSet[subnetAddress](ps.engine, "held address")
+	used := derive.NewSet[derive.Pair[use, objects.Key]](ps.engine, "used address")
+	held := derive.NewSet[subnetAddress](ps.engine, "held address")
 	derive.Each(ps.allocations, "used address", func(r *derive.Run, key objects.Key, h endpoint.Allocation) {
 		for _, ip := range h.IPs {
 			p := ps.poolOf(r, h.Subnet, ip)
-			space, _ := ps.spaces.Get(r, p)
+			space := ps.spaces.OrZero(r, p)
 			used.Add(r, derive.Pair[use, objects.Key]{Left: use{p, space.IsOpen(ip)}, Right: key})
 			held.Add(r, subnetAddress{subnet: h.Subnet, ip: ip})
 		}
 	})
-	ps.uses, ps.holders = derive.ByLeft(derive.Distinct(used)), derive.Distinct(held)
+	ps.uses = derive.ByLeft(derive.Distinct(used))
+	ps.holders = derive.Distinct(held)
 	ps.hasRoom = derive.Map(ps.spaces, "room", func(r *derive.Run, p pool, space ipam.Space) (bool, bool) {
 		return space.Size().Cmp(big.NewInt(int64(ps.uses.Count(r, use{p, true})))) > 0, true
 	})
@@ -151,11 +170,6 @@ func (ps *Pools) reservationOf(r *derive.Run, p *objects.IPPool) Reservation {
 	return v
 }
 
-func (v Reservation) overlaps(other *Reservation) bool {
-	return other != nil && !other.IsRefused() && other.Subnet == v.Subnet &&
-		slices.ContainsFunc(v.ranges, func(mine netipx.IPRange) bool { return slices.ContainsFunc(other.ranges, mine.Overlaps) })
-}
-
 // declareReservations leaves addresses with the IPPool that has them, or else gives them to the oldest.
 func (ps *Pools) declareReservations() {
 	members := derive.NewSet[derive.Pair[string, string]](ps.engine, "IPPool of a Subnet")
@@ -172,7 +186,7 @@ func (ps *Pools) declareReservations() {
 	ps.Reservations = derive.Map(proposals, "reservation in force", func(r *derive.Run, name string, p poolProposal) (Reservation, bool) {
 		v := p.wanted
 		for _, sibling := range siblings.Keys(r, v.Subnet) {
-			other, _ := proposals.Get(r, sibling.Right)
+			other := proposals.OrZero(r, sibling.Right)
 			isFirst := cmp.Or(other.wanted.created.Compare(v.created), cmp.Compare(sibling.Right, name)) < 0
 			if sibling.Right != name && (v.overlaps(other.current) || isFirst && v.overlaps(&other.wanted)) {
 				v.Refusal = cmp.Or(v.Refusal, status.Refuse(objects.ReasonOverlap, "it overlaps the IPPool %s", sibling.Right))
@@ -208,10 +222,6 @@ func (ps *Pools) findHostsOnUnderlays() *derive.Index[string, derive.Pair[string
 	return derive.ByLeft(derive.Distinct(hosts))
 }
 
-func (v Reservation) hasFamily(is4 bool) bool {
-	return slices.ContainsFunc(v.ranges, func(r netipx.IPRange) bool { return r.From().Is4() == is4 })
-}
-
 // poolOf returns the one pool that can give an address, so that no two give it.
 func (ps *Pools) poolOf(r *derive.Run, subnet string, ip netip.Addr) pool {
 	for name, v := range ps.InSubnet.All(r, subnet) {
@@ -240,7 +250,8 @@ func (ps *Pools) Count(r *derive.Run, subnet string, is4 bool, names ...string) 
 			open := int64(ps.uses.Count(r, use{p, true}))
 			used.Add(used, big.NewInt(open+int64(ps.uses.Count(r, use{p, false}))))
 			free.Add(free, space.Size()).Sub(free, big.NewInt(open))
-			using, available = objects.CountOf(used), objects.CountOf(free)
+			using = objects.CountOf(used)
+			available = objects.CountOf(free)
 		}
 	}
 	return using, available

@@ -43,38 +43,50 @@ type Ports struct {
 	assignments   *Assignments
 }
 
-func newPorts(engine *derive.Engine, site site.Site, subnetObjects *derive.Table[string, *objects.Subnet], nodes *derive.Table[string, *objects.Node], zones *derive.Table[string, zone.Zone], switches *owned.Switches, routers *owned.Routers, endpoints *endpoint.Endpoints, layouts *derive.Table[string, *objects.Layout], topology *network.Topology, nextHops *NextHops, pools *Pools, assignments *Assignments) *Ports {
-	ps := &Ports{engine: engine, site: site, subnetObjects: subnetObjects, nodes: nodes, zones: zones, switches: switches, routers: routers, endpoints: endpoints, layouts: layouts, topology: topology, nextHops: nextHops, pools: pools, assignments: assignments}
+func newPorts(engine *derive.Engine, site site.Site, subnetObjects *derive.Table[string, *objects.Subnet],
+	nodes *derive.Table[string, *objects.Node], zones *derive.Table[string, zone.Zone], switches *owned.Switches, routers *owned.Routers,
+	endpoints *endpoint.Endpoints, layouts *derive.Table[string, *objects.Layout], topology *network.Topology, nextHops *NextHops,
+	pools *Pools, assignments *Assignments,
+) *Ports {
+	ps := &Ports{
+		engine: engine, site: site, subnetObjects: subnetObjects, nodes: nodes, zones: zones, switches: switches, routers: routers,
+		endpoints: endpoints, layouts: layouts, topology: topology, nextHops: nextHops, pools: pools, assignments: assignments,
+	}
 	ps.declareChassisNames()
 	ps.unsecured = derive.Where(ps.subnetObjects, "unsecured Subnet", func(s *objects.Subnet) bool {
 		return s.Annotations[objects.AnnotationPortSecurity] == "false"
 	})
 	places := derive.NewSet[namespaceSubnet](ps.engine, "namespace's Subnet")
-	ps.Members = derive.Map(ps.assignments.ByEndpoint, "endpoint's port", func(r *derive.Run, key objects.Key, a Assignment) (endpoint.Member, bool) {
-		if a.IsRefused() {
-			return endpoint.Member{}, false
-		}
-		e := ps.endpoints.Wanted.Must(r, key)
-		layout := ps.layouts.Must(r, a.Port.Subnet)
-		if e.Role != endpoint.Host {
-			places.Add(r, namespaceSubnet{namespace: key.Namespace, subnet: a.Port.Subnet})
-		}
-		if e.Role == endpoint.Gateway && !ps.site.Covers(e.Node) {
-			return endpoint.Member{}, false
-		}
-		m := endpoint.Member{Port: e.PortName, Vpc: layout.Vpc, Node: e.Node, IPs: a.IPs(), IsRouted: layout.IsRouted(), IsFurther: e.IsFurther()}
-		// Hosts and gateways forward the packets of others, and so have none.
-		var security []string
-		if pod, isWorkload := e.Pod(); isWorkload {
-			m.Named = pod.Spec.Ports
-			m.IsFurther = m.IsFurther || pod.Annotations[objects.AnnotationProvider] != ""
-			security = ps.secure(r, pod, a, layout.Vpc)
-		}
-		ps.addPort(r, e, a, security)
-		ps.limitBandwidth(r, e, a.Port.Subnet)
-		return m, ps.endpoints.Present.Has(r, key)
+	ps.Members = derive.Map(ps.assignments.ByEndpoint, "endpoint's port",
+		func(r *derive.Run, key objects.Key, a Assignment) (endpoint.Member, bool) {
+			if a.IsRefused() {
+				return endpoint.Member{}, false
+			}
+			e := ps.endpoints.Wanted.Must(r, key)
+			layout := ps.layouts.Must(r, a.Port.Subnet)
+			if e.Role != endpoint.Host {
+				places.Add(r, namespaceSubnet{namespace: key.Namespace, subnet: a.Port.Subnet})
+			}
+			if e.Role == endpoint.Gateway && !ps.site.Covers(e.Node) {
+				return endpoint.Member{}, false
+			}
+			m := endpoint.Member{
+				Port: e.PortName, Vpc: layout.Vpc, Node: e.Node, IPs: a.IPs(), IsRouted: layout.IsRouted(), IsFurther: e.IsFurther(),
+			}
+			// Hosts and gateways forward the packets of others, and so have none.
+			var security []string
+			if pod, isWorkload := e.Pod(); isWorkload {
+				m.Named = pod.Spec.Ports
+				m.IsFurther = m.IsFurther || pod.Annotations[objects.AnnotationProvider] != ""
+				security = ps.secure(r, pod, a, layout.Vpc)
+			}
+			ps.addPort(r, e, a, security)
+			ps.limitBandwidth(r, e, a.Port.Subnet)
+			return m, ps.endpoints.Present.Has(r, key)
+		})
+	ps.subnetsByNamespace = derive.NewIndex(derive.Distinct(places), func(p namespaceSubnet, _ struct{}) (string, bool) {
+		return p.namespace, true
 	})
-	ps.subnetsByNamespace = derive.NewIndex(derive.Distinct(places), func(p namespaceSubnet, _ struct{}) (string, bool) { return p.namespace, true })
 	return ps
 }
 
@@ -87,7 +99,7 @@ func (ps *Ports) declareChassisNames() {
 // chassisOf returns the only chassis that may bind a port on a Node, or nothing without a Node.
 // Until a host has said otherwise, its chassis is taken to have the name of its Node.
 func (ps *Ports) chassisOf(r *derive.Run, node string) string {
-	name, _ := ps.chassisNames.Get(r, node)
+	name := ps.chassisNames.OrZero(r, node)
 	// Kubernetes lets each host annotate any Node, and so name itself on another's.
 	if ps.chassisNames.Has(r, name) {
 		return node
@@ -179,14 +191,16 @@ func (ps *Ports) MembersOf(r *derive.Run, key objects.Key) (list []endpoint.Memb
 	if !isFar {
 		return nil
 	}
-	z, _ := ps.zones.Get(r, far.Node)
+	z := ps.zones.OrZero(r, far.Node)
 	for i, port := range far.Ports {
 		if i == 0 {
 			port = endpoint.ActualPort(z, port, far.Running)
 		}
 		l, ok := ps.layouts.Get(r, port.Subnet)
 		if ok && z.MayHave(port.Subnet, port.IPs) {
-			list = append(list, endpoint.Member{Vpc: l.Vpc, Node: far.Node, IPs: port.IPs, Named: far.Named, IsRouted: l.IsRouted(), IsFurther: far.IsFurther || i > 0})
+			list = append(list, endpoint.Member{
+				Vpc: l.Vpc, Node: far.Node, IPs: port.IPs, Named: far.Named, IsRouted: l.IsRouted(), IsFurther: far.IsFurther || i > 0,
+			})
 		}
 	}
 	return list

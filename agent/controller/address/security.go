@@ -49,7 +49,8 @@ func (ps *Ports) checkGateways(r *derive.Run, pod *objects.Pod, a Assignment, vp
 	for _, route := range routes {
 		isPod := route.Via.IsValid() && ps.pools.holders.Has(r, subnetAddress{subnet: a.Port.Subnet, ip: route.Via})
 		if isPod && !ps.nextHops.isNextHop(r, vpc, route.Via) {
-			r.Notice("its route by %v leads to a Pod that port security keeps from forwarding, as no route of the Vpc %s names it", route.Via, vpc)
+			r.Notice("its route by %v leads to a Pod that port security keeps from forwarding, as no route of the Vpc %s names it",
+				route.Via, vpc)
 		}
 	}
 }

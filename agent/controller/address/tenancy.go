@@ -34,8 +34,14 @@ type Tenancy struct {
 	pools          *Pools
 }
 
-func newTenancy(engine *derive.Engine, vpcs *derive.Table[string, *objects.Vpc], subnetObjects *derive.Table[string, *objects.Subnet], defaultSubnets *derive.Table[string, string], allocations *derive.Table[objects.Key, endpoint.Allocation], namespaces *endpoint.Namespaces, subnets *network.Subnets, nextHops *NextHops, pools *Pools) *Tenancy {
-	t := &Tenancy{engine: engine, vpcs: vpcs, subnetObjects: subnetObjects, defaultSubnets: defaultSubnets, allocations: allocations, namespaces: namespaces, subnets: subnets, nextHops: nextHops, pools: pools}
+func newTenancy(engine *derive.Engine, vpcs *derive.Table[string, *objects.Vpc], subnetObjects *derive.Table[string, *objects.Subnet],
+	defaultSubnets *derive.Table[string, string], allocations *derive.Table[objects.Key, endpoint.Allocation],
+	namespaces *endpoint.Namespaces, subnets *network.Subnets, nextHops *NextHops, pools *Pools,
+) *Tenancy {
+	t := &Tenancy{
+		engine: engine, vpcs: vpcs, subnetObjects: subnetObjects, defaultSubnets: defaultSubnets, allocations: allocations,
+		namespaces: namespaces, subnets: subnets, nextHops: nextHops, pools: pools,
+	}
 	t.declareBindings()
 	return t
 }
@@ -47,11 +53,12 @@ func (t *Tenancy) declareBindings() {
 		subnet string
 	}
 	choices := derive.NewCollector[string, choice](t.engine, "Subnet of a namespace")
-	namespaces, askers := match.NewMatcher(t.engine), derive.NewSet[match.Question[string]](t.engine, "Subnet's selector")
+	namespaces := match.NewMatcher(t.engine)
+	askers := derive.NewSet[match.Question[string]](t.engine, "Subnet's selector")
 	admitted := derive.NewSet[binding](t.engine, "binding")
 	bind := func(r *derive.Run, subnet, namespace string) {
 		admitted.Add(r, binding{objects.KindSubnet.Named(subnet), namespace})
-		if spec, _ := t.subnets.Specs.Get(r, subnet); subnet != objects.JoinSubnet && objects.IsOwnProvider(spec.Provider) {
+		if spec := t.subnets.Specs.OrZero(r, subnet); subnet != objects.JoinSubnet && objects.IsOwnProvider(spec.Provider) {
 			choices.Emit(r, namespace, choice{subnet: subnet})
 		}
 	}
@@ -65,7 +72,7 @@ func (t *Tenancy) declareBindings() {
 	})
 	match.EachMatch(derive.Distinct(askers), match.Resolve(namespaces, t.namespaces.Labels), "selected namespace", bind)
 	derive.Each(t.vpcs, "Vpc bindings", func(r *derive.Run, name string, v *objects.Vpc) {
-		subnet, _ := t.defaultSubnets.Get(r, name)
+		subnet := t.defaultSubnets.OrZero(r, name)
 		for _, namespace := range v.Spec.Other.Misspelt("namespaces") {
 			choices.Emit(r, namespace, choice{viaVpc: true})
 		}
@@ -101,9 +108,13 @@ type binding struct {
 func (t *Tenancy) declareTenancy(bindings *derive.Table[binding, struct{}]) {
 	t.bindings = bindings
 	t.IsVpc = derive.Where(t.vpcs, "Vpc exists", func(*objects.Vpc) bool { return true })
-	t.exclusiveSubnets = derive.Where(t.subnets.Specs, "bound Subnet", func(s objects.SubnetSpec) bool { return len(s.Namespaces)+len(s.NamespaceSelectors) > 0 })
+	t.exclusiveSubnets = derive.Where(t.subnets.Specs, "bound Subnet", func(s objects.SubnetSpec) bool {
+		return len(s.Namespaces)+len(s.NamespaceSelectors) > 0
+	})
 	t.exclusiveVpcs = derive.Where(t.vpcs, "bound Vpc", func(v *objects.Vpc) bool { return len(v.Spec.Namespaces)+len(v.Flaws) > 0 })
-	t.announced = derive.Where(t.subnetObjects, "announced Subnet", func(s *objects.Subnet) bool { return s.Announcement() != objects.NotAnnounced })
+	t.announced = derive.Where(t.subnetObjects, "announced Subnet", func(s *objects.Subnet) bool {
+		return s.Announcement() != objects.NotAnnounced
+	})
 }
 
 // CheckAccess refuses a Subnet that is not for a namespace's Pods, by whatever means they ask for it.
@@ -120,7 +131,8 @@ func (t *Tenancy) CheckAccess(r *derive.Run, namespace, subnet string) status.Re
 		return status.Refusal{}
 	}
 	if t.exclusiveVpcs.Has(r, l.Vpc) {
-		return status.Refuse(objects.ReasonNotAllowed, "the Subnet %s is in the Vpc %s, which is bound to other namespaces than %s", subnet, l.Vpc, namespace)
+		return status.Refuse(objects.ReasonNotAllowed, "the Subnet %s is in the Vpc %s, which is bound to other namespaces than %s", subnet,
+			l.Vpc, namespace)
 	}
 	// A Subnet with a provider is on offer for further interfaces, whatever the Vpc of the first.
 	mayLeave := l.Provider != "" || slices.ContainsFunc(own, func(name string) bool {
@@ -128,7 +140,8 @@ func (t *Tenancy) CheckAccess(r *derive.Run, namespace, subnet string) status.Re
 		return ok && (home.Vpc == l.Vpc || home.Vpc == objects.DefaultVpc)
 	})
 	if !mayLeave && t.Bound.Has(r, namespace) {
-		return status.Refuse(objects.ReasonNotAllowed, "the namespace %s is bound to another Vpc than %s, in which the Subnet %s is", namespace, l.Vpc, subnet)
+		return status.Refuse(objects.ReasonNotAllowed, "the namespace %s is bound to another Vpc than %s, in which the Subnet %s is",
+			namespace, l.Vpc, subnet)
 	}
 	return status.Refusal{}
 }
@@ -138,7 +151,7 @@ func (t *Tenancy) checkRequest(r *derive.Run, namespace string, p Placement) sta
 	pools := []string{p.pool}
 	for _, ip := range p.IPs {
 		pools = append(pools, t.pools.poolOf(r, p.Subnet, ip).name)
-		l, _ := t.subnets.Layouts.Get(r, p.Subnet)
+		l := t.subnets.Layouts.Must(r, p.Subnet)
 		if use, ok := t.subnets.Networks.Find(r, l.Vpc, ip); ok && use.IsHost {
 			return status.Refuse(objects.ReasonAddressInUse, "%v is an address of the %v", ip, use.Owner)
 		}
@@ -150,7 +163,7 @@ func (t *Tenancy) checkRequest(r *derive.Run, namespace string, p Placement) sta
 		if name == "" {
 			continue
 		}
-		if v, _ := t.pools.Reservations.Get(r, name); len(v.namespaces) > 0 && !slices.Contains(v.namespaces, namespace) {
+		if v := t.pools.Reservations.OrZero(r, name); len(v.namespaces) > 0 && !slices.Contains(v.namespaces, namespace) {
 			return status.Refuse(objects.ReasonNotAllowed, "the IPPool %s is bound to other namespaces than %s", name, namespace)
 		}
 	}
@@ -166,7 +179,8 @@ func (t *Tenancy) AnnouncementOf(r *derive.Run, meta *objects.Meta, subnets ...s
 	if slices.ContainsFunc(subnets, func(name string) bool { return t.announced.Has(r, name) }) {
 		return text
 	}
-	r.Notice("%s is without effect: it needs the same on its Subnet, or %s on its Namespace", objects.AnnotationBGP, objects.AnnotationTrusted)
+	r.Notice("%s is without effect: it needs the same on its Subnet, or %s on its Namespace", objects.AnnotationBGP,
+		objects.AnnotationTrusted)
 	return ""
 }
 

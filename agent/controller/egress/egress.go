@@ -33,7 +33,10 @@ type Requests struct {
 }
 
 // Ask reads the objects that lead Pods out.
-func Ask(engine *derive.Engine, feed *feed.Feed, vlans *underlay.Vlans, gatewaySpecs *GatewaySpecs, subnets *network.Subnets, assignments *address.Assignments, nodeHosts *hosts.Hosts, podRequests *podset.Requests, watchlist *hosts.Watchlist, lessees *derive.Table[netip.Addr, objects.Key]) *Requests {
+func Ask(engine *derive.Engine, feed *feed.Feed, vlans *underlay.Vlans, gatewaySpecs *GatewaySpecs, subnets *network.Subnets,
+	assignments *address.Assignments, nodeHosts *hosts.Hosts, podRequests *podset.Requests, watchlist *hosts.Watchlist,
+	lessees *derive.Table[netip.Addr, objects.Key],
+) *Requests {
 	uplinks := newUplinks(vlans, subnets.Layouts, nodeHosts)
 	central := newCentralCandidates(engine, subnets, nodeHosts, watchlist)
 	egressIPs := newIPRequests(engine, feed, nodeHosts, podRequests, watchlist, lessees)
@@ -50,16 +53,25 @@ type Ways struct {
 }
 
 // Declare gives each Pod one way out, and makes the routers and policies for those.
-func Declare(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *objects.Vpc], subnetObjects *derive.Table[string, *objects.Subnet], nodes *derive.Table[string, *objects.Node], north *owned.Northbound, vlans *underlay.Vlans, gatewaySpecs *GatewaySpecs, presentEndpoints *derive.Table[objects.Key, *endpoint.Endpoint], namespaceLabels *derive.Table[string, match.Labelled], subnets *network.Subnets, peerings *derive.Table[string, network.Peerings], addresses *address.Addresses, nodeHosts *hosts.Hosts, routes *routing.Routes, statuses *status.Writer, hybridNodes *derive.Index[rows.Only, string, hybrid.Node], egressRequests *Requests, podMatches match.Answers[objects.Key], liveness *hosts.Liveness, activeLinks *derive.Index[string, int, interconnect.Link]) *Ways {
+func Declare(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *objects.Vpc],
+	subnetObjects *derive.Table[string, *objects.Subnet], nodes *derive.Table[string, *objects.Node], north *owned.Northbound,
+	vlans *underlay.Vlans, gatewaySpecs *GatewaySpecs, presentEndpoints *derive.Table[objects.Key, *endpoint.Endpoint],
+	namespaceLabels *derive.Table[string, match.Labelled], subnets *network.Subnets, peerings *derive.Table[string, network.Peerings],
+	addresses *address.Addresses, nodeHosts *hosts.Hosts, routes *routing.Routes, statuses *status.Writer,
+	hybridNodes *derive.Index[rows.Only, string, hybrid.Node], egressRequests *Requests, podMatches match.Answers[objects.Key],
+	liveness *hosts.Liveness, activeLinks *derive.Index[string, int, interconnect.Link],
+) *Ways {
 	claims := newPodClaims(engine, site, addresses.Ports)
 	ipPlacement := newIPPlacement(engine, site, egressRequests.IPRequests, podMatches, liveness, claims)
-	routeHops := newRouteHops(engine, site, nodes, presentEndpoints, namespaceLabels, addresses.Ports.Members, egressRequests.externalRoutes, podMatches, claims)
+	routeHops := newRouteHops(engine, site, nodes, presentEndpoints, namespaceLabels, addresses.Ports.Members,
+		egressRequests.externalRoutes, podMatches, claims)
 	replicas := newReplicaPlacement(site, gatewaySpecs, egressRequests.gateways, podMatches, claims)
 	exits := newExits(engine, north.Groups, claims)
 	externals := newExternals(engine, site, vpcs, north.Routers, subnets, addresses.Assignments, nodeHosts, routes, egressRequests.uplinks)
 	declareIPWays(nodeHosts.ByName, routes, statuses, egressRequests.IPRequests, ipPlacement, exits)
 	declareRouteWays(nodeHosts.ByName, routes, statuses, egressRequests.externalRoutes, routeHops, exits)
-	declareGatewayWays(site, north.Routers, gatewaySpecs, subnets.InVpc, addresses.Assignments, nodeHosts.ByName, routes, statuses, egressRequests.gateways, liveness, replicas, exits)
+	declareGatewayWays(site, north.Routers, gatewaySpecs, subnets.InVpc, addresses.Assignments, nodeHosts.ByName, routes, statuses,
+		egressRequests.gateways, liveness, replicas, exits)
 	centralized := newCentralized(site, subnetObjects, subnets, nodeHosts.ByName, routes, egressRequests.central, liveness)
 	declareHostWays(site, vlans, subnets.Layouts, nodeHosts.ByName, routes, hybridNodes)
 	declareOutside(engine, north.Groups, subnets, peerings, routes, hybridNodes, activeLinks, externals)

@@ -19,6 +19,14 @@ import (
 	"kiln/datapath/lflow"
 )
 
+// An Address is one address of an EgressIP, and where it was last.
+type Address struct {
+	status.Seniority
+	objects.Tenure
+	// isRouted means that BGP announces it, so it need not be in a Node's network.
+	isRouted bool
+}
+
 // IPRequests is the EgressIPs, and whose each address is.
 type IPRequests struct {
 	kind       status.Kind[objects.EgressIPSpec, objects.EgressIPResult]
@@ -36,13 +44,17 @@ type IPRequests struct {
 }
 
 // newIPRequests leaves an address with the object that has it, or else gives it to the oldest.
-func newIPRequests(engine *derive.Engine, feed *feed.Feed, nodeHosts *hosts.Hosts, podRequests *podset.Requests, watchlist *hosts.Watchlist, lessees *derive.Table[netip.Addr, objects.Key]) *IPRequests {
+func newIPRequests(engine *derive.Engine, feed *feed.Feed, nodeHosts *hosts.Hosts, podRequests *podset.Requests, watchlist *hosts.Watchlist,
+	lessees *derive.Table[netip.Addr, objects.Key],
+) *IPRequests {
 	e := &IPRequests{engine: engine, feed: feed, nodeHosts: nodeHosts, podRequests: podRequests, watchlist: watchlist, lessees: lessees}
 	e.kind = status.Read[objects.EgressIPSpec, objects.EgressIPResult](e.feed, objects.KindEgressIP)
 	bids := derive.NewCollector[netip.Addr, Address](e.engine, "egress address")
-	e.selected = podset.SelectPods(e.podRequests, e.kind.Specs, func(s objects.EgressIPSpec) []objects.PodSet { return []objects.PodSet{s.Pods()} })
+	e.selected = podset.SelectPods(e.podRequests, e.kind.Specs, func(s objects.EgressIPSpec) []objects.PodSet {
+		return []objects.PodSet{s.Pods()}
+	})
 	derive.Each(e.kind.Specs, "egress address", func(r *derive.Run, key objects.Key, a status.Accepted[objects.EgressIPSpec]) {
-		o, _ := e.kind.Objects.Get(r, key)
+		o := e.kind.Objects.Must(r, key)
 		for _, ip := range a.Spec.Addresses() {
 			bid := Address{Seniority: a.Seniority, Tenure: objects.Tenure{IP: ip}, isRouted: o.Announcement() != objects.NotAnnounced}
 			if at := slices.IndexFunc(o.Status.Result.Items, func(t objects.Tenure) bool { return t.IP == ip }); at >= 0 {
@@ -69,32 +81,24 @@ func newIPRequests(engine *derive.Engine, feed *feed.Feed, nodeHosts *hosts.Host
 	return e
 }
 
-// ipWays leads the Pods of EgressIPs out.
-type ipWays struct {
-	hostsByName *derive.Table[string, hosts.Host]
-	routes      *routing.Routes
-	statuses    *status.Writer
-	egressIPs   *IPRequests
-	ipPlacement *ipPlacement
-	exits       *Exits
-}
-
-func declareIPWays(hostsByName *derive.Table[string, hosts.Host], routes *routing.Routes, statuses *status.Writer, egressIPs *IPRequests, ipPlacement *ipPlacement, exits *Exits) {
-	e := &ipWays{hostsByName: hostsByName, routes: routes, statuses: statuses, egressIPs: egressIPs, ipPlacement: ipPlacement, exits: exits}
-	e.egressIPs.kind.DeclareStatus(e.statuses, func(r *derive.Run, p *status.Report[objects.EgressIPSpec, objects.EgressIPResult]) {
-		if p.Result.Items, _ = e.ipPlacement.tenures.Get(r, p.Key); p.InForce != nil {
-			p.State = e.explain(r, p.Key, p.InForce.Addresses(), p.Result.Items)
-			e.addWays(r, p.Key, p.Result.Items)
+// nodesFor returns the Nodes that could hold an address, or why none can.
+func (e *IPRequests) nodesFor(r *derive.Run, a Address) (nodes []string, _ status.Refusal) {
+	if owner, _, isTaken := e.nodeHosts.ByAddress.First(r, a.IP); isTaken {
+		return nil, status.Refuse(objects.ReasonAddressInUse, "%v is the address of the Node %s", a.IP, owner.Right)
+	}
+	if lessee, isLeased := e.lessees.Get(r, a.IP); isLeased {
+		return nil, status.Refuse(objects.ReasonAddressInUse, "%v is an address of the %v", a.IP, lessee)
+	}
+	for _, name := range e.assignable.Keys(r, rows.Only{}) {
+		h := e.nodeHosts.ByName.OrZero(r, name)
+		if len(ipam.InFamily(h.Hops, lflow.FamilyOf(a.IP))) > 0 &&
+			(a.isRouted || slices.ContainsFunc(h.Networks, func(p netip.Prefix) bool { return p.Contains(a.IP) })) {
+			nodes = append(nodes, name)
 		}
-	})
-}
-
-// An Address is one address of an EgressIP, and where it was last.
-type Address struct {
-	status.Seniority
-	objects.Tenure
-	// isRouted means that BGP announces it, so it need not be in a Node's network.
-	isRouted bool
+	}
+	return nodes, status.Refuse(objects.ReasonNoGateway, "no Node is left for %v: it needs one with the label %s, "+
+		"a network that contains it, an address of its IP family on %s, and no other address of this object",
+		a.IP, objects.EgressLabel, objects.JoinSubnet)
 }
 
 // ipPlacement is the Node of each egress address.
@@ -110,7 +114,9 @@ type ipPlacement struct {
 	claims     *podClaims
 }
 
-func newIPPlacement(engine *derive.Engine, site site.Site, egressIPs *IPRequests, podMatches match.Answers[objects.Key], liveness *hosts.Liveness, claims *podClaims) *ipPlacement {
+func newIPPlacement(engine *derive.Engine, site site.Site, egressIPs *IPRequests, podMatches match.Answers[objects.Key],
+	liveness *hosts.Liveness, claims *podClaims,
+) *ipPlacement {
 	e := &ipPlacement{engine: engine, site: site, egressIPs: egressIPs, podMatches: podMatches, liveness: liveness, claims: claims}
 	assigned := derive.NewCollector[objects.Key, objects.Tenure](e.engine, "tenure")
 	derive.Each(rows.Once(e.engine), "tenures", func(r *derive.Run, _ rows.Only, _ struct{}) { e.assign(r, assigned) })
@@ -128,10 +134,11 @@ func newIPPlacement(engine *derive.Engine, site site.Site, egressIPs *IPRequests
 	})
 	families := derive.Distinct(served)
 	match.EachMatch(e.egressIPs.selected, e.podMatches, "EgressIP's Pod", func(r *derive.Run, s podset.Selector, pod objects.Key) {
-		a, _ := e.egressIPs.kind.Specs.Get(r, s.Owner)
-		e.claims.claim(r, pod, objects.DefaultVpc, Claim{Seniority: a.Seniority, priority: routing.ViaEgressIP}, here.Has(r, s.Owner), func(f lflow.Family) bool {
-			return families.Has(r, servedFamily{owner: s.Owner, family: f})
-		})
+		a := e.egressIPs.kind.Specs.OrZero(r, s.Owner)
+		e.claims.claim(r, pod, objects.DefaultVpc, Claim{Seniority: a.Seniority, priority: routing.ViaEgressIP}, here.Has(r, s.Owner),
+			func(f lflow.Family) bool {
+				return families.Has(r, servedFamily{owner: s.Owner, family: f})
+			})
 	})
 	return e
 }
@@ -162,41 +169,50 @@ func (e *ipPlacement) assign(r *derive.Run, tenures *derive.Collector[objects.Ke
 		return e.liveness.Healthiest(r, nodes, true)
 	}
 	for _, ip := range e.egressIPs.wanted.Keys(r, rows.Only{}) {
-		if a, _ := e.egressIPs.Addresses.Get(r, ip); slices.Contains(free(a), a.Node) && !taken[seat{owner: a.Key, node: a.Node, is4: ip.Is4()}] {
+		if a := e.egressIPs.Addresses.OrZero(r, ip); slices.Contains(free(a), a.Node) &&
+			!taken[seat{owner: a.Key, node: a.Node, is4: ip.Is4()}] {
 			give(a)
 		} else {
 			homeless = append(homeless, a)
 		}
 	}
 	for _, a := range homeless {
-		if nodes := slices.DeleteFunc(free(a), func(node string) bool { return taken[seat{owner: a.Key, node: node, is4: a.IP.Is4()}] }); len(nodes) > 0 {
-			a.Node, a.Term = slices.MinFunc(nodes, func(x, y string) int { return load[x] - load[y] }), max(a.Term+1, a.Created.UnixMilli())
+		if nodes := slices.DeleteFunc(free(a), func(node string) bool {
+			return taken[seat{owner: a.Key, node: node, is4: a.IP.Is4()}]
+		}); len(nodes) > 0 {
+			a.Node = slices.MinFunc(nodes, func(x, y string) int { return load[x] - load[y] })
+			a.Term = max(a.Term+1, a.Created.UnixMilli())
 			give(a)
 		}
 	}
 }
 
-// nodesFor returns the Nodes that could hold an address, or why none can.
-func (e *IPRequests) nodesFor(r *derive.Run, a Address) (nodes []string, _ status.Refusal) {
-	if owner, _, isTaken := e.nodeHosts.ByAddress.First(r, a.IP); isTaken {
-		return nil, status.Refuse(objects.ReasonAddressInUse, "%v is the address of the Node %s", a.IP, owner.Right)
-	}
-	if lessee, isLeased := e.lessees.Get(r, a.IP); isLeased {
-		return nil, status.Refuse(objects.ReasonAddressInUse, "%v is an address of the %v", a.IP, lessee)
-	}
-	for _, name := range e.assignable.Keys(r, rows.Only{}) {
-		h, _ := e.nodeHosts.ByName.Get(r, name)
-		if len(ipam.InFamily(h.Hops, lflow.FamilyOf(a.IP))) > 0 && (a.isRouted || slices.ContainsFunc(h.Networks, func(p netip.Prefix) bool { return p.Contains(a.IP) })) {
-			nodes = append(nodes, name)
+// ipWays leads the Pods of EgressIPs out.
+type ipWays struct {
+	hostsByName *derive.Table[string, hosts.Host]
+	routes      *routing.Routes
+	statuses    *status.Writer
+	egressIPs   *IPRequests
+	ipPlacement *ipPlacement
+	exits       *Exits
+}
+
+func declareIPWays(hostsByName *derive.Table[string, hosts.Host], routes *routing.Routes, statuses *status.Writer, egressIPs *IPRequests,
+	ipPlacement *ipPlacement, exits *Exits,
+) {
+	e := &ipWays{hostsByName: hostsByName, routes: routes, statuses: statuses, egressIPs: egressIPs, ipPlacement: ipPlacement, exits: exits}
+	e.egressIPs.kind.DeclareStatus(e.statuses, func(r *derive.Run, p *status.Report[objects.EgressIPSpec, objects.EgressIPResult]) {
+		p.Result.Items = e.ipPlacement.tenures.OrZero(r, p.Key)
+		if p.InForce != nil {
+			p.State = e.explain(r, p.Key, p.InForce.Addresses(), p.Result.Items)
+			e.addWays(r, p.Key, p.Result.Items)
 		}
-	}
-	return nodes, status.Refuse(objects.ReasonNoGateway, "no Node is left for %v: it needs one with the label %s, a network that contains it, an address of its IP family on %s, and no other address of this object",
-		a.IP, objects.EgressLabel, objects.JoinSubnet)
+	})
 }
 
 func (e *ipWays) explain(r *derive.Run, key objects.Key, wanted []netip.Addr, tenures []objects.Tenure) status.Refusal {
 	for _, ip := range wanted {
-		if a, _ := e.egressIPs.Addresses.Get(r, ip); a.Key != key {
+		if a := e.egressIPs.Addresses.OrZero(r, ip); a.Key != key {
 			return status.Refuse(objects.ReasonConflict, "%v has the address %v", a.Key, ip)
 		} else if !slices.ContainsFunc(tenures, func(t objects.Tenure) bool { return t.IP == ip }) {
 			_, why := e.egressIPs.nodesFor(r, a)
@@ -210,10 +226,13 @@ func (e *ipWays) addWays(r *derive.Run, key objects.Key, tenures []objects.Tenur
 	for _, g := range e.exits.groupsOf.Keys(r, key) {
 		var hops, ips []netip.Addr
 		for _, t := range tenures {
-			if h, _ := e.hostsByName.Get(r, t.Node); lflow.FamilyOf(t.IP) == g.family {
-				hops, ips = append(hops, ipam.InFamily(h.Hops, g.family)...), append(ips, t.IP)
+			if h := e.hostsByName.OrZero(r, t.Node); lflow.FamilyOf(t.IP) == g.family {
+				hops = append(hops, ipam.InFamily(h.Hops, g.family)...)
+				ips = append(ips, t.IP)
 			}
 		}
-		e.routes.AddWay(r, routing.Way{Vpc: objects.DefaultVpc, Owner: key, Priority: routing.ViaEgressIP, Words: "the address " + objects.JoinAddrs(ips)}, g.match(), hops...)
+		e.routes.AddWay(r, routing.Way{
+			Vpc: objects.DefaultVpc, Owner: key, Priority: routing.ViaEgressIP, Words: "the address " + objects.JoinAddrs(ips),
+		}, g.match(), hops...)
 	}
 }

@@ -15,21 +15,6 @@ import (
 	"kiln/datapath/lflow"
 )
 
-// podClaims takes the Pods that objects want to lead out.
-type podClaims struct {
-	bySender *derive.Collector[Sender, Claim]
-
-	engine *derive.Engine
-	site   site.Site
-	ports  *address.Ports
-}
-
-func newPodClaims(engine *derive.Engine, site site.Site, ports *address.Ports) *podClaims {
-	c := &podClaims{engine: engine, site: site, ports: ports}
-	c.bySender = derive.NewCollector[Sender, Claim](c.engine, "claim on a Pod")
-	return c
-}
-
 // A Sender is a Pod in one IP family.
 type Sender struct {
 	Pod    objects.Key
@@ -61,6 +46,36 @@ func (g senderGroup) match() lflow.Match {
 	return match
 }
 
+// podClaims takes the Pods that objects want to lead out.
+type podClaims struct {
+	bySender *derive.Collector[Sender, Claim]
+
+	engine *derive.Engine
+	site   site.Site
+	ports  *address.Ports
+}
+
+func newPodClaims(engine *derive.Engine, site site.Site, ports *address.Ports) *podClaims {
+	c := &podClaims{engine: engine, site: site, ports: ports}
+	c.bySender = derive.NewCollector[Sender, Claim](c.engine, "claim on a Pod")
+	return c
+}
+
+// claim takes the addresses of a Pod in a Vpc, in the IP families that an object serves.
+// A Pod that the site does not cover counts only if the way out is here.
+func (c *podClaims) claim(r *derive.Run, pod objects.Key, vpc string, e Claim, isHere bool, serves func(lflow.Family) bool) {
+	m, hasPort := c.ports.FirstMemberOf(r, pod)
+	if !hasPort || m.Vpc != vpc || !m.IsRouted || !isHere && !c.site.Covers(m.Node) {
+		return
+	}
+	for _, ip := range m.IPs {
+		if family := lflow.FamilyOf(ip); serves(family) {
+			e.ip = ip
+			c.bySender.Emit(r, Sender{Pod: pod, Family: family}, e)
+		}
+	}
+}
+
 // Exits is the claim that has won each Pod.
 type Exits struct {
 	// BySender holds the claim that has won each sender, and groupsOf finds those that have senders.
@@ -77,7 +92,9 @@ type Exits struct {
 func newExits(engine *derive.Engine, groups *owned.Groups, claims *podClaims) *Exits {
 	x := &Exits{engine: engine, groups: groups, claims: claims}
 	x.BySender = derive.Merge(x.claims.bySender, func(_ Sender, all []Claim) (Claim, error) {
-		return slices.MinFunc(all, func(a, b Claim) int { return cmp.Or(cmp.Compare(b.priority, a.priority), a.CompareAge(b.Seniority)) }), nil
+		return slices.MinFunc(all, func(a, b Claim) int {
+			return cmp.Or(cmp.Compare(b.priority, a.priority), a.CompareAge(b.Seniority))
+		}), nil
 	})
 	crowds := derive.NewSet[senderGroup](x.engine, "crowd")
 	derive.Each(x.BySender, "crowd", func(r *derive.Run, s Sender, e Claim) {
@@ -88,19 +105,4 @@ func newExits(engine *derive.Engine, groups *owned.Groups, claims *podClaims) *E
 	x.senderGroups = derive.Distinct(crowds)
 	x.groupsOf = derive.NewIndex(x.senderGroups, func(g senderGroup, _ struct{}) (objects.Key, bool) { return g.owner, true })
 	return x
-}
-
-// claim takes the addresses of a Pod in a Vpc, in the IP families that an object serves.
-// A Pod that the site does not cover counts only if the way out is here.
-func (c *podClaims) claim(r *derive.Run, pod objects.Key, vpc string, e Claim, isHere bool, serves func(lflow.Family) bool) {
-	m, hasPort := c.ports.FirstMemberOf(r, pod)
-	if !hasPort || m.Vpc != vpc || !m.IsRouted || !isHere && !c.site.Covers(m.Node) {
-		return
-	}
-	for _, ip := range m.IPs {
-		if family := lflow.FamilyOf(ip); serves(family) {
-			e.ip = ip
-			c.bySender.Emit(r, Sender{Pod: pod, Family: family}, e)
-		}
-	}
 }

@@ -20,6 +20,12 @@ import (
 	"kiln/datapath/lflow"
 )
 
+// External is how a Vpc with enableExternal fares.
+type External struct {
+	Addresses []string
+	status.Refusal
+}
+
 // GatewaySpecs is the VpcEgressGateways, whose routers have asked for their ports.
 type GatewaySpecs struct {
 	kind status.Kind[objects.EgressGatewaySpec, objects.EgressGatewayResult]
@@ -32,7 +38,9 @@ type GatewaySpecs struct {
 }
 
 // AskForPorts asks for the ports of gateways, and of Vpcs with enableExternal.
-func AskForPorts(feed *feed.Feed, site site.Site, vpcs *derive.Table[string, *objects.Vpc], defaultSubnets *derive.Table[string, string], portRequests *endpoint.Requests) *GatewaySpecs {
+func AskForPorts(feed *feed.Feed, site site.Site, vpcs *derive.Table[string, *objects.Vpc], defaultSubnets *derive.Table[string, string],
+	portRequests *endpoint.Requests,
+) *GatewaySpecs {
 	gs := &GatewaySpecs{feed: feed, site: site, vpcs: vpcs, defaultSubnets: defaultSubnets, portRequests: portRequests}
 	gs.askForExternalPorts()
 	gs.askForGatewayPorts()
@@ -53,12 +61,6 @@ func (gs *GatewaySpecs) askForExternalPorts() {
 	})
 }
 
-// External is how a Vpc with enableExternal fares.
-type External struct {
-	Addresses []string
-	status.Refusal
-}
-
 // Externals is the Vpcs with enableExternal.
 type Externals struct {
 	ByVpc *derive.Table[string, External]
@@ -77,21 +79,34 @@ type Externals struct {
 }
 
 // newExternals gives such a Vpc's router a distributed gateway port, which OVN itself moves when its chassis fails.
-func newExternals(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *objects.Vpc], routers *owned.Routers, subnets *network.Subnets, assignments *address.Assignments, nodeHosts *hosts.Hosts, routes *routing.Routes, uplinks *uplinks) *Externals {
-	xs := &Externals{engine: engine, site: site, vpcs: vpcs, routers: routers, subnets: subnets, assignments: assignments, nodeHosts: nodeHosts, routes: routes, uplinks: uplinks}
+func newExternals(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *objects.Vpc], routers *owned.Routers,
+	subnets *network.Subnets, assignments *address.Assignments, nodeHosts *hosts.Hosts, routes *routing.Routes, uplinks *uplinks,
+) *Externals {
+	xs := &Externals{
+		engine: engine, site: site, vpcs: vpcs, routers: routers, subnets: subnets, assignments: assignments, nodeHosts: nodeHosts,
+		routes: routes, uplinks: uplinks,
+	}
 	const mostGateways = 5
 	isMarked := func(_ string, h hosts.Host) bool { return h.Labels[objects.ExternalGatewayLabel] == "true" }
-	marked := derive.NewIndex(xs.nodeHosts.ByName, func(name string, h hosts.Host) (rows.Only, bool) { return rows.Only{}, isMarked(name, h) })
+	marked := derive.NewIndex(xs.nodeHosts.ByName, func(name string, h hosts.Host) (rows.Only, bool) {
+		return rows.Only{}, isMarked(name, h)
+	})
 	defaults := derive.NewSet[routing.VpcFamily](xs.engine, "external default route")
 	xs.ByVpc = derive.Map(xs.vpcs, "external", func(r *derive.Run, name string, v *objects.Vpc) (x External, _ bool) {
 		if xs.site.IsSplit() {
-			return External{Refusal: status.Refuse(objects.ReasonNotInZones, "enableExternal needs one router for all Nodes, which zones do not have: use a VpcEgressGateway")}, len(v.Externals()) > 0
+			return External{
+				Refusal: status.Refuse(objects.ReasonNotInZones,
+					"enableExternal needs one router for all Nodes, which zones do not have: use a VpcEgressGateway"),
+			}, len(v.Externals()) > 0
 		}
 		for i, subnet := range v.Externals() {
-			l, nodes, refused := xs.uplinks.physical(r, subnet, name, mostGateways, func(node string, h hosts.Host) bool { return isMarked(node, h) || marked.Count(r, rows.Only{}) == 0 })
+			l, nodes, refused := xs.uplinks.physical(r, subnet, name, mostGateways, func(node string, h hosts.Host) bool {
+				return isMarked(node, h) || marked.Count(r, rows.Only{}) == 0
+			})
 			port := endpoint.ExternalPortOf(name, subnet)
 			a := xs.assignments.OfGateway(r, port)
-			if x.Refusal = cmp.Or(x.Refusal, refused, a.Refusal); refused.IsRefused() || a.IsRefused() {
+			x.Refusal = cmp.Or(x.Refusal, refused, a.Refusal)
+			if refused.IsRefused() || a.IsRefused() {
 				continue
 			}
 			x.Addresses = append(x.Addresses, objects.JoinAddrs(a.IPs()))
@@ -112,7 +127,7 @@ func newExternals(engine *derive.Engine, site site.Site, vpcs *derive.Table[stri
 
 func (xs *Externals) translateSubnets(r *derive.Run, v *objects.Vpc, outer []netip.Addr) {
 	for name, l := range xs.subnets.InVpc.All(r, v.Name) {
-		spec, _ := xs.subnets.Specs.Get(r, name)
+		spec := xs.subnets.Specs.OrZero(r, name)
 		for _, network := range l.Networks() {
 			if spec.NATOutgoing && l.IsRouted() {
 				xs.routers.AddSNAT(r, objects.KindSubnet.Named(name), v.Name, network, outer)

@@ -31,7 +31,9 @@ type routeRequests struct {
 func newRouteRequests(feed *feed.Feed, podRequests *podset.Requests) *routeRequests {
 	e := &routeRequests{feed: feed, podRequests: podRequests}
 	e.kind = status.Read[objects.ExternalRouteSpec, objects.ExternalRouteResult](e.feed, objects.KindExternalRoute)
-	e.senders = podset.SelectPods(e.podRequests, e.kind.Specs, func(s objects.ExternalRouteSpec) []objects.PodSet { return []objects.PodSet{s.Pods()} })
+	e.senders = podset.SelectPods(e.podRequests, e.kind.Specs, func(s objects.ExternalRouteSpec) []objects.PodSet {
+		return []objects.PodSet{s.Pods()}
+	})
 	e.routers = podset.SelectPods(e.podRequests, e.kind.Specs, func(s objects.ExternalRouteSpec) (sets []objects.PodSet) {
 		for _, hop := range s.NextHops.Dynamic {
 			sets = append(sets, hop.Pods())
@@ -39,35 +41,6 @@ func newRouteRequests(feed *feed.Feed, podRequests *podset.Requests) *routeReque
 		return sets
 	})
 	return e
-}
-
-// routeWays leads the Pods of external routes to their hosts.
-type routeWays struct {
-	hostsByName    *derive.Table[string, hosts.Host]
-	routes         *routing.Routes
-	statuses       *status.Writer
-	externalRoutes *routeRequests
-	routeHops      *routeHops
-	exits          *Exits
-}
-
-func declareRouteWays(hostsByName *derive.Table[string, hosts.Host], routes *routing.Routes, statuses *status.Writer, externalRoutes *routeRequests, routeHops *routeHops, exits *Exits) {
-	e := &routeWays{hostsByName: hostsByName, routes: routes, statuses: statuses, externalRoutes: externalRoutes, routeHops: routeHops, exits: exits}
-	e.externalRoutes.kind.DeclareStatus(e.statuses, func(r *derive.Run, p *status.Report[objects.ExternalRouteSpec, objects.ExternalRouteResult]) {
-		if p.State, _ = e.routeHops.conflicts.Get(r, p.Key); !p.State.IsRefused() {
-			p.Result.NextHops, _ = e.routeHops.byRoute.Get(r, p.Key)
-		}
-		if len(p.Result.NextHops) == 0 {
-			p.State = cmp.Or(p.State, status.Refuse(objects.ReasonNoGateway, "its selectors find no next hop"))
-		}
-		p.Result.Outcome = p.Outcome("Success", "Fail")
-	})
-	derive.Each(e.exits.senderGroups, "way to next hops", func(r *derive.Run, g senderGroup, _ struct{}) {
-		if g.owner.Kind == objects.KindExternalRoute {
-			h, _ := e.hostsByName.Get(r, g.node)
-			e.routes.AddWay(r, routing.Way{Vpc: objects.DefaultVpc, Owner: g.owner, Priority: routing.ViaExternalRoute, Words: "its next hops, from " + g.node}, g.match(), ipam.InFamily(h.Hops, g.family)...)
-		}
-	})
 }
 
 // routeHops is the next hops of the external routes.
@@ -87,17 +60,25 @@ type routeHops struct {
 }
 
 // newRouteHops leads each Pod to its own host, which chooses among the next hops.
-func newRouteHops(engine *derive.Engine, site site.Site, nodes *derive.Table[string, *objects.Node], presentEndpoints *derive.Table[objects.Key, *endpoint.Endpoint], namespaceLabels *derive.Table[string, match.Labelled], members *derive.Table[objects.Key, endpoint.Member], externalRoutes *routeRequests, podMatches match.Answers[objects.Key], claims *podClaims) *routeHops {
-	e := &routeHops{engine: engine, site: site, nodes: nodes, presentEndpoints: presentEndpoints, namespaceLabels: namespaceLabels, members: members, externalRoutes: externalRoutes, podMatches: podMatches, claims: claims}
+func newRouteHops(engine *derive.Engine, site site.Site, nodes *derive.Table[string, *objects.Node],
+	presentEndpoints *derive.Table[objects.Key, *endpoint.Endpoint], namespaceLabels *derive.Table[string, match.Labelled],
+	members *derive.Table[objects.Key, endpoint.Member], externalRoutes *routeRequests, podMatches match.Answers[objects.Key],
+	claims *podClaims,
+) *routeHops {
+	e := &routeHops{
+		engine: engine, site: site, nodes: nodes, presentEndpoints: presentEndpoints, namespaceLabels: namespaceLabels, members: members,
+		externalRoutes: externalRoutes, podMatches: podMatches, claims: claims,
+	}
 	e.conflicts = e.declareConflicts()
 	e.byRoute = e.declareHops()
 	match.EachMatch(e.externalRoutes.senders, e.podMatches, "routed Pod", func(r *derive.Run, s podset.Selector, pod objects.Key) {
-		a, _ := e.externalRoutes.kind.Specs.Get(r, s.Owner)
-		list, _ := e.byRoute.Get(r, s.Owner)
-		if m, _ := e.members.Get(r, pod); !e.conflicts.Has(r, s.Owner) && m.Node != "" {
-			e.claims.claim(r, pod, objects.DefaultVpc, Claim{Seniority: a.Seniority, priority: routing.ViaExternalRoute, node: m.Node}, false, func(f lflow.Family) bool {
-				return slices.ContainsFunc(list, func(hop objects.NextHop) bool { return lflow.FamilyOf(hop.IP) == f })
-			})
+		a := e.externalRoutes.kind.Specs.OrZero(r, s.Owner)
+		list := e.byRoute.OrZero(r, s.Owner)
+		if m := e.members.OrZero(r, pod); !e.conflicts.Has(r, s.Owner) && m.Node != "" {
+			e.claims.claim(r, pod, objects.DefaultVpc, Claim{Seniority: a.Seniority, priority: routing.ViaExternalRoute, node: m.Node},
+				false, func(f lflow.Family) bool {
+					return slices.ContainsFunc(list, func(hop objects.NextHop) bool { return lflow.FamilyOf(hop.IP) == f })
+				})
 		}
 	})
 	return e
@@ -105,21 +86,26 @@ func newRouteHops(engine *derive.Engine, site site.Site, nodes *derive.Table[str
 
 // declareConflicts refuses a policy that shares a namespace with an older one.
 func (e *routeHops) declareConflicts() *derive.Table[objects.Key, status.Refusal] {
-	namespaces, askers := match.NewMatcher(e.engine), derive.NewSet[match.Question[objects.Key]](e.engine, "routed namespaces")
-	derive.Each(e.externalRoutes.kind.Specs, "routed namespaces", func(r *derive.Run, key objects.Key, a status.Accepted[objects.ExternalRouteSpec]) {
-		askers.Add(r, match.Question[objects.Key]{Query: namespaces.Ask(r, "", a.Spec.Pods().Namespaces), Asker: key})
-	})
-	bids, losses := derive.NewCollector[string, status.Seniority](e.engine, "routed namespace"), derive.NewCollector[objects.Key, status.Refusal](e.engine, "lost namespace")
-	match.EachMatch(derive.Distinct(askers), match.Resolve(namespaces, e.namespaceLabels), "routed namespace", func(r *derive.Run, key objects.Key, namespace string) {
-		a, _ := e.externalRoutes.kind.Specs.Get(r, key)
-		bids.Emit(r, namespace, a.Seniority)
-	})
+	namespaces := match.NewMatcher(e.engine)
+	askers := derive.NewSet[match.Question[objects.Key]](e.engine, "routed namespaces")
+	derive.Each(e.externalRoutes.kind.Specs, "routed namespaces",
+		func(r *derive.Run, key objects.Key, a status.Accepted[objects.ExternalRouteSpec]) {
+			askers.Add(r, match.Question[objects.Key]{Query: namespaces.Ask(r, "", a.Spec.Pods().Namespaces), Asker: key})
+		})
+	bids := derive.NewCollector[string, status.Seniority](e.engine, "routed namespace")
+	losses := derive.NewCollector[objects.Key, status.Refusal](e.engine, "lost namespace")
+	match.EachMatch(derive.Distinct(askers), match.Resolve(namespaces, e.namespaceLabels), "routed namespace",
+		func(r *derive.Run, key objects.Key, namespace string) {
+			a := e.externalRoutes.kind.Specs.OrZero(r, key)
+			bids.Emit(r, namespace, a.Seniority)
+		})
 	derive.Each(derive.Merge(bids, func(_ string, list []status.Seniority) ([]status.Seniority, error) {
 		return slices.SortedFunc(slices.Values(list), status.Seniority.CompareAge), nil
 	}),
 		"lost namespace", func(r *derive.Run, namespace string, list []status.Seniority) {
 			for _, loser := range list[1:] {
-				losses.Emit(r, loser.Key, status.Refuse(objects.ReasonConflict, "the policy %s has the namespace %s already", list[0].Key.Name, namespace))
+				losses.Emit(r, loser.Key, status.Refuse(objects.ReasonConflict, "the policy %s has the namespace %s already",
+					list[0].Key.Name, namespace))
 			}
 		})
 	return derive.Merge(losses, func(_ objects.Key, list []status.Refusal) (status.Refusal, error) { return list[0], nil })
@@ -127,20 +113,21 @@ func (e *routeHops) declareConflicts() *derive.Table[objects.Key, status.Refusal
 
 func (e *routeHops) declareHops() *derive.Table[objects.Key, []objects.NextHop] {
 	hops := derive.NewCollector[objects.Key, objects.NextHop](e.engine, "next hop")
-	derive.Each(e.externalRoutes.kind.Specs, "static next hop", func(r *derive.Run, key objects.Key, a status.Accepted[objects.ExternalRouteSpec]) {
-		list := a.Spec.StaticHops()
-		if !e.site.Decides {
-			list = e.externalRoutes.kind.LastResult(r, key).NextHops
-		}
-		for _, hop := range list {
-			hops.Emit(r, key, hop)
-		}
-	})
+	derive.Each(e.externalRoutes.kind.Specs, "static next hop",
+		func(r *derive.Run, key objects.Key, a status.Accepted[objects.ExternalRouteSpec]) {
+			list := a.Spec.StaticHops()
+			if !e.site.Decides {
+				list = e.externalRoutes.kind.LastResult(r, key).NextHops
+			}
+			for _, hop := range list {
+				hops.Emit(r, key, hop)
+			}
+		})
 	match.EachMatch(e.externalRoutes.routers, e.podMatches, "dynamic next hop", func(r *derive.Run, s podset.Selector, key objects.Key) {
 		if !e.site.Decides {
 			return
 		}
-		a, _ := e.externalRoutes.kind.Specs.Get(r, s.Owner)
+		a := e.externalRoutes.kind.Specs.OrZero(r, s.Owner)
 		dynamic := a.Spec.NextHops.Dynamic[s.Index]
 		pod := e.presentEndpoints.Must(r, key).Object.(*objects.Pod)
 		ips := pod.AddressesOn(dynamic.Attachment)
@@ -158,5 +145,42 @@ func (e *routeHops) declareHops() *derive.Table[objects.Key, []objects.NextHop] 
 			return cmp.Or(a.IP.Compare(b.IP), derive.Rank(b.BFD)-derive.Rank(a.BFD))
 		})
 		return slices.CompactFunc(list, func(a, b objects.NextHop) bool { return a.IP == b.IP }), nil
+	})
+}
+
+// routeWays leads the Pods of external routes to their hosts.
+type routeWays struct {
+	hostsByName    *derive.Table[string, hosts.Host]
+	routes         *routing.Routes
+	statuses       *status.Writer
+	externalRoutes *routeRequests
+	routeHops      *routeHops
+	exits          *Exits
+}
+
+func declareRouteWays(hostsByName *derive.Table[string, hosts.Host], routes *routing.Routes, statuses *status.Writer,
+	externalRoutes *routeRequests, routeHops *routeHops, exits *Exits,
+) {
+	e := &routeWays{
+		hostsByName: hostsByName, routes: routes, statuses: statuses, externalRoutes: externalRoutes, routeHops: routeHops, exits: exits,
+	}
+	e.externalRoutes.kind.DeclareStatus(e.statuses,
+		func(r *derive.Run, p *status.Report[objects.ExternalRouteSpec, objects.ExternalRouteResult]) {
+			p.State = e.routeHops.conflicts.OrZero(r, p.Key)
+			if !p.State.IsRefused() {
+				p.Result.NextHops = e.routeHops.byRoute.OrZero(r, p.Key)
+			}
+			if len(p.Result.NextHops) == 0 {
+				p.State = cmp.Or(p.State, status.Refuse(objects.ReasonNoGateway, "its selectors find no next hop"))
+			}
+			p.Result.Outcome = p.Outcome("Success", "Fail")
+		})
+	derive.Each(e.exits.senderGroups, "way to next hops", func(r *derive.Run, g senderGroup, _ struct{}) {
+		if g.owner.Kind == objects.KindExternalRoute {
+			h := e.hostsByName.OrZero(r, g.node)
+			e.routes.AddWay(r, routing.Way{
+				Vpc: objects.DefaultVpc, Owner: g.owner, Priority: routing.ViaExternalRoute, Words: "its next hops, from " + g.node,
+			}, g.match(), ipam.InFamily(h.Hops, g.family)...)
+		}
 	})
 }

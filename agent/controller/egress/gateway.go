@@ -41,72 +41,12 @@ type senderNetwork struct {
 	translates bool
 }
 
-// gatewayRequests is what each VpcEgressGateway joins.
-type gatewayRequests struct {
-	selected podset.Selection
-	paths    *derive.Table[objects.Key, gatewayPath]
-
-	gatewaySpecs *GatewaySpecs
-	layouts      *derive.Table[string, *objects.Layout]
-	assignments  *address.Assignments
-	podRequests  *podset.Requests
-	watchlist    *hosts.Watchlist
-	uplinks      *uplinks
-}
-
-// newGatewayRequests refuses a gateway whose policies take senders that an older one's do.
-func newGatewayRequests(gatewaySpecs *GatewaySpecs, layouts *derive.Table[string, *objects.Layout], assignments *address.Assignments, podRequests *podset.Requests, watchlist *hosts.Watchlist, uplinks *uplinks) *gatewayRequests {
-	e := &gatewayRequests{gatewaySpecs: gatewaySpecs, layouts: layouts, assignments: assignments, podRequests: podRequests, watchlist: watchlist, uplinks: uplinks}
-	e.selected = podset.SelectPods(e.podRequests, e.gatewaySpecs.kind.Specs, func(s objects.EgressGatewaySpec) (sets []objects.PodSet) {
-		for _, selector := range s.Selectors {
-			sets = append(sets, objects.PodSet(selector))
-		}
-		return sets
-	})
-	asked := derive.Map(e.gatewaySpecs.kind.Specs, "passage", func(r *derive.Run, key objects.Key, a gatewaySpec) (gatewayPath, bool) {
-		return e.pathOf(r, key, a), true
-	})
-	siblings := derive.NewIndex(asked, func(_ objects.Key, p gatewayPath) (string, bool) { return p.vpc, len(p.blocks) > 0 })
-	e.paths = derive.Map(asked, "passage in force", func(r *derive.Run, key objects.Key, p gatewayPath) (gatewayPath, bool) {
-		own, _ := e.gatewaySpecs.kind.Specs.Get(r, key)
-		for _, rival := range siblings.Keys(r, p.vpc) {
-			a, _ := e.gatewaySpecs.kind.Specs.Get(r, rival)
-			other, _ := asked.Get(r, rival)
-			for _, b := range other.blocks {
-				if a.CompareAge(own.Seniority) < 0 && slices.ContainsFunc(p.blocks, func(mine senderNetwork) bool { return mine.network.Overlaps(b.network) }) {
-					return gatewayPath{Refusal: status.Refuse(objects.ReasonConflict, "%v leads %v out already", rival, b.network)}, true
-				}
-			}
-		}
-		for _, each := range replicasOf(own) {
-			if p.Refusal = cmp.Or(p.Refusal, e.assignments.OfGateway(r, each.inner).Refusal, e.assignments.OfGateway(r, each.outer).Refusal); p.IsRefused() {
-				return gatewayPath{Refusal: p.Refusal}, true
-			}
-		}
-		for _, node := range p.nodes {
-			e.watchlist.Watch(r, hosts.Target{Node: node})
-		}
-		return p, true
-	})
-	return e
-}
-
-func replicasOf(a gatewaySpec) (list []replica) {
-	for i := range a.Spec.Count() {
-		on := func(side string) endpoint.GatewayPort {
-			return endpoint.GatewayPort{Namespace: a.Key.Namespace, Name: a.Key.Name, Side: fmt.Sprintf("egress%d-%s", i, side)}
-		}
-		list = append(list, replica{router: fmt.Sprintf("%s/egress%d", a.Key.Path(), i), inner: on("in"), outer: on("out")})
-	}
-	return list
-}
-
 func (p gatewayPath) serves(f lflow.Family) bool {
 	return ipam.BlockOf(p.inner, f).Gateway.IsValid() && ipam.BlockOf(p.outer, f).Gateway.IsValid()
 }
 
 func (gs *GatewaySpecs) internalSubnet(r *derive.Run, s objects.EgressGatewaySpec) string {
-	usual, _ := gs.defaultSubnets.Get(r, cmp.Or(s.Vpc, objects.DefaultVpc))
+	usual := gs.defaultSubnets.OrZero(r, cmp.Or(s.Vpc, objects.DefaultVpc))
 	return cmp.Or(s.InternalSubnet, usual)
 }
 
@@ -138,14 +78,86 @@ func nth(list []string, i int) string {
 	return ""
 }
 
+// gatewayRequests is what each VpcEgressGateway joins.
+type gatewayRequests struct {
+	selected podset.Selection
+	paths    *derive.Table[objects.Key, gatewayPath]
+
+	gatewaySpecs *GatewaySpecs
+	layouts      *derive.Table[string, *objects.Layout]
+	assignments  *address.Assignments
+	podRequests  *podset.Requests
+	watchlist    *hosts.Watchlist
+	uplinks      *uplinks
+}
+
+// newGatewayRequests refuses a gateway whose policies take senders that an older one's do.
+func newGatewayRequests(gatewaySpecs *GatewaySpecs, layouts *derive.Table[string, *objects.Layout], assignments *address.Assignments,
+	podRequests *podset.Requests, watchlist *hosts.Watchlist, uplinks *uplinks,
+) *gatewayRequests {
+	e := &gatewayRequests{
+		gatewaySpecs: gatewaySpecs, layouts: layouts, assignments: assignments, podRequests: podRequests, watchlist: watchlist,
+		uplinks: uplinks,
+	}
+	e.selected = podset.SelectPods(e.podRequests, e.gatewaySpecs.kind.Specs, func(s objects.EgressGatewaySpec) (sets []objects.PodSet) {
+		for _, selector := range s.Selectors {
+			sets = append(sets, objects.PodSet(selector))
+		}
+		return sets
+	})
+	asked := derive.Map(e.gatewaySpecs.kind.Specs, "passage", func(r *derive.Run, key objects.Key, a gatewaySpec) (gatewayPath, bool) {
+		return e.pathOf(r, key, a), true
+	})
+	siblings := derive.NewIndex(asked, func(_ objects.Key, p gatewayPath) (string, bool) { return p.vpc, len(p.blocks) > 0 })
+	e.paths = derive.Map(asked, "passage in force", func(r *derive.Run, key objects.Key, p gatewayPath) (gatewayPath, bool) {
+		own := e.gatewaySpecs.kind.Specs.OrZero(r, key)
+		for _, rival := range siblings.Keys(r, p.vpc) {
+			a := e.gatewaySpecs.kind.Specs.OrZero(r, rival)
+			other := asked.OrZero(r, rival)
+			for _, b := range other.blocks {
+				if a.CompareAge(own.Seniority) < 0 && slices.ContainsFunc(p.blocks, func(mine senderNetwork) bool {
+					return mine.network.Overlaps(b.network)
+				}) {
+					return gatewayPath{Refusal: status.Refuse(objects.ReasonConflict, "%v leads %v out already", rival, b.network)}, true
+				}
+			}
+		}
+		for _, each := range replicasOf(own) {
+			p.Refusal = cmp.Or(p.Refusal, e.assignments.OfGateway(r, each.inner).Refusal, e.assignments.OfGateway(r, each.outer).Refusal)
+			if p.IsRefused() {
+				return gatewayPath{Refusal: p.Refusal}, true
+			}
+		}
+		for _, node := range p.nodes {
+			e.watchlist.Watch(r, hosts.Target{Node: node})
+		}
+		return p, true
+	})
+	return e
+}
+
+func replicasOf(a gatewaySpec) (list []replica) {
+	for i := range a.Spec.Count() {
+		on := func(side string) endpoint.GatewayPort {
+			return endpoint.GatewayPort{Namespace: a.Key.Namespace, Name: a.Key.Name, Side: fmt.Sprintf("egress%d-%s", i, side)}
+		}
+		list = append(list, replica{router: fmt.Sprintf("%s/egress%d", a.Key.Path(), i), inner: on("in"), outer: on("out")})
+	}
+	return list
+}
+
 func (e *gatewayRequests) pathOf(r *derive.Run, key objects.Key, a gatewaySpec) (p gatewayPath) {
 	p.vpc = cmp.Or(a.Spec.Vpc, objects.DefaultVpc)
 	inner, ok := e.layouts.Get(r, e.gatewaySpecs.internalSubnet(r, a.Spec))
 	if !ok || inner.Vpc != p.vpc || !inner.IsRouted() {
-		return gatewayPath{Refusal: status.Refuse(objects.ReasonSubnetNotFound, "its internalSubnet, or the default one, is not on the router of the Vpc %s", p.vpc)}
+		return gatewayPath{
+			Refusal: status.Refuse(objects.ReasonSubnetNotFound,
+				"its internalSubnet, or the default one, is not on the router of the Vpc %s", p.vpc),
+		}
 	}
 	const spare = 3
-	outer, nodes, refused := e.uplinks.physical(r, a.Spec.ExternalSubnet, key.Path(), a.Spec.Count()+spare, func(name string, h hosts.Host) bool { return a.Spec.Suits(name, h.Labels) })
+	outer, nodes, refused := e.uplinks.physical(r, a.Spec.ExternalSubnet, key.Path(),
+		a.Spec.Count()+spare, func(name string, h hosts.Host) bool { return a.Spec.Suits(name, h.Labels) })
 	if outer == nil {
 		return gatewayPath{Refusal: refused}
 	}
@@ -160,7 +172,9 @@ func (e *gatewayRequests) pathOf(r *derive.Run, key objects.Key, a gatewaySpec) 
 			networks = append(networks, l.Networks()...)
 		}
 		for _, network := range networks {
-			if !slices.ContainsFunc(p.blocks, func(b senderNetwork) bool { return b.network == network }) && p.serves(lflow.FamilyOf(network.Addr())) {
+			if !slices.ContainsFunc(p.blocks, func(b senderNetwork) bool {
+				return b.network == network
+			}) && p.serves(lflow.FamilyOf(network.Addr())) {
 				p.blocks = append(p.blocks, senderNetwork{network, policy.SNAT})
 			}
 		}

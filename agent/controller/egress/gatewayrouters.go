@@ -33,20 +33,25 @@ type replicaPlacement struct {
 	claims       *podClaims
 }
 
-func newReplicaPlacement(site site.Site, gatewaySpecs *GatewaySpecs, gateways *gatewayRequests, podMatches match.Answers[objects.Key], claims *podClaims) *replicaPlacement {
+func newReplicaPlacement(site site.Site, gatewaySpecs *GatewaySpecs, gateways *gatewayRequests, podMatches match.Answers[objects.Key],
+	claims *podClaims,
+) *replicaPlacement {
 	e := &replicaPlacement{site: site, gatewaySpecs: gatewaySpecs, gateways: gateways, podMatches: podMatches, claims: claims}
-	e.localReplicas = derive.Map(e.gatewaySpecs.kind.Specs, "replicas here", func(r *derive.Run, key objects.Key, a gatewaySpec) (list []replica, _ bool) {
-		for i, each := range replicasOf(a) {
-			if nodes := e.gatewaySpecs.kind.LastResult(r, key).Workload.Nodes; e.site.CoversAll() || i < len(nodes) && e.site.Covers(nodes[i]) {
-				list = append(list, each)
+	e.localReplicas = derive.Map(e.gatewaySpecs.kind.Specs, "replicas here",
+		func(r *derive.Run, key objects.Key, a gatewaySpec) (list []replica, _ bool) {
+			for i, each := range replicasOf(a) {
+				if nodes := e.gatewaySpecs.kind.LastResult(r, key).Workload.Nodes; e.site.CoversAll() ||
+					i < len(nodes) && e.site.Covers(nodes[i]) {
+					list = append(list, each)
+				}
 			}
-		}
-		return list, len(list) > 0
-	})
+			return list, len(list) > 0
+		})
 	match.EachMatch(e.gateways.selected, e.podMatches, "gateway's Pod", func(r *derive.Run, s podset.Selector, pod objects.Key) {
-		a, _ := e.gatewaySpecs.kind.Specs.Get(r, s.Owner)
-		p, _ := e.gateways.paths.Get(r, s.Owner)
-		e.claims.claim(r, pod, p.vpc, Claim{Seniority: a.Seniority, priority: routing.ViaSelector}, e.localReplicas.Has(r, s.Owner), p.serves)
+		a := e.gatewaySpecs.kind.Specs.OrZero(r, s.Owner)
+		p := e.gateways.paths.OrZero(r, s.Owner)
+		e.claims.claim(r, pod, p.vpc, Claim{Seniority: a.Seniority, priority: routing.ViaSelector}, e.localReplicas.Has(r, s.Owner),
+			p.serves)
 	})
 	return e
 }
@@ -67,8 +72,15 @@ type gatewayWays struct {
 	exits        *Exits
 }
 
-func declareGatewayWays(site site.Site, routers *owned.Routers, gatewaySpecs *GatewaySpecs, subnetsIn *derive.Index[string, string, *objects.Layout], assignments *address.Assignments, hostsByName *derive.Table[string, hosts.Host], routes *routing.Routes, statuses *status.Writer, gateways *gatewayRequests, liveness *hosts.Liveness, replicas *replicaPlacement, exits *Exits) {
-	e := &gatewayWays{site: site, routers: routers, gatewaySpecs: gatewaySpecs, subnetsIn: subnetsIn, assignments: assignments, hostsByName: hostsByName, routes: routes, statuses: statuses, gateways: gateways, liveness: liveness, replicas: replicas, exits: exits}
+func declareGatewayWays(site site.Site, routers *owned.Routers, gatewaySpecs *GatewaySpecs,
+	subnetsIn *derive.Index[string, string, *objects.Layout], assignments *address.Assignments,
+	hostsByName *derive.Table[string, hosts.Host], routes *routing.Routes, statuses *status.Writer, gateways *gatewayRequests,
+	liveness *hosts.Liveness, replicas *replicaPlacement, exits *Exits,
+) {
+	e := &gatewayWays{
+		site: site, routers: routers, gatewaySpecs: gatewaySpecs, subnetsIn: subnetsIn, assignments: assignments, hostsByName: hostsByName,
+		routes: routes, statuses: statuses, gateways: gateways, liveness: liveness, replicas: replicas, exits: exits,
+	}
 	e.declare()
 }
 
@@ -77,16 +89,17 @@ func (e *gatewayWays) declare() {
 		if x.priority != routing.ViaSelector {
 			return
 		}
-		replicas, _ := e.replicas.localReplicas.Get(r, x.Key)
+		replicas := e.replicas.localReplicas.OrZero(r, x.Key)
 		for _, each := range replicas {
 			e.routers.AddSNAT(r, x.Key, each.router, netip.PrefixFrom(x.ip, x.ip.BitLen()), e.assignments.OfGateway(r, each.outer).IPs())
 		}
 	})
-	e.gatewaySpecs.kind.DeclareStatus(e.statuses, func(r *derive.Run, p *status.Report[objects.EgressGatewaySpec, objects.EgressGatewayResult]) {
-		if a, ok := e.gatewaySpecs.kind.Specs.Get(r, p.Key); ok {
-			p.Result, p.State = e.build(r, a)
-		}
-	})
+	e.gatewaySpecs.kind.DeclareStatus(e.statuses,
+		func(r *derive.Run, p *status.Report[objects.EgressGatewaySpec, objects.EgressGatewayResult]) {
+			if a, ok := e.gatewaySpecs.kind.Specs.Get(r, p.Key); ok {
+				p.Result, p.State = e.build(r, a)
+			}
+		})
 }
 
 // place leaves a replica where it is for as long as no other Node is sounder.
@@ -94,7 +107,9 @@ func (e *gatewayWays) place(r *derive.Run, a gatewaySpec, candidates []string) [
 	if !e.site.Decides {
 		return e.gatewaySpecs.kind.LastResult(r, a.Key).Workload.Nodes
 	}
-	sound, nodes, load := e.liveness.Healthiest(r, candidates, false), make([]string, a.Spec.Count()), map[string]int{}
+	sound := e.liveness.Healthiest(r, candidates, false)
+	nodes := make([]string, a.Spec.Count())
+	load := map[string]int{}
 	if len(sound) == 0 {
 		return nil
 	}
@@ -104,7 +119,9 @@ func (e *gatewayWays) place(r *derive.Run, a gatewaySpec, candidates []string) [
 	}
 	for i, node := range nodes {
 		// Replicas that share a Node spread again once they can.
-		if least := slices.MinFunc(sound, func(x, y string) int { return load[x] - load[y] }); !slices.Contains(sound, node) || load[node] > load[least]+1 {
+		if least := slices.MinFunc(sound, func(x, y string) int {
+			return load[x] - load[y]
+		}); !slices.Contains(sound, node) || load[node] > load[least]+1 {
 			nodes[i], load[node], load[least] = least, load[node]-1, load[least]+1
 		}
 	}
@@ -112,10 +129,13 @@ func (e *gatewayWays) place(r *derive.Run, a gatewaySpec, candidates []string) [
 }
 
 func (e *gatewayWays) build(r *derive.Run, a gatewaySpec) (result objects.EgressGatewayResult, state status.Refusal) {
-	p, _ := e.gateways.paths.Get(r, a.Key)
+	p := e.gateways.paths.OrZero(r, a.Key)
 	nodes := e.place(r, a, p.nodes)
-	if state = p.Refusal; len(nodes) == 0 {
-		state = cmp.Or(state, status.Refuse(objects.ReasonNoGateway, "it has no replica, or no Node that it may use is on the physical network of %s, so what it leads out is dropped", a.Spec.ExternalSubnet))
+	state = p.Refusal
+	if len(nodes) == 0 {
+		state = cmp.Or(state, status.Refuse(objects.ReasonNoGateway,
+			"it has no replica, or no Node that it may use is on the physical network of %s, "+
+				"so what it leads out is dropped", a.Spec.ExternalSubnet))
 	}
 	result.Ready, result.Replicas, result.Workload.Nodes = !state.IsRefused(), len(nodes), nodes
 	result.Phase = "Pending"
@@ -129,10 +149,13 @@ func (e *gatewayWays) build(r *derive.Run, a gatewaySpec) (result objects.Egress
 			e.routers.Add(r, each.router, a.Key)
 		}
 		if node != "" {
-			h, _ := e.hostsByName.Get(r, node)
-			inner, outer := e.assignments.OfGateway(r, each.inner), e.assignments.OfGateway(r, each.outer)
-			result.InternalIPs, result.ExternalIPs = append(result.InternalIPs, objects.JoinAddrs(inner.IPs())), append(result.ExternalIPs, objects.JoinAddrs(outer.IPs()))
-			if hops[""] = append(hops[""], inner.IPs()...); e.site.Covers(node) {
+			h := e.hostsByName.OrZero(r, node)
+			inner := e.assignments.OfGateway(r, each.inner)
+			outer := e.assignments.OfGateway(r, each.outer)
+			result.InternalIPs = append(result.InternalIPs, objects.JoinAddrs(inner.IPs()))
+			result.ExternalIPs = append(result.ExternalIPs, objects.JoinAddrs(outer.IPs()))
+			hops[""] = append(hops[""], inner.IPs()...)
+			if e.site.Covers(node) {
 				hops[h.Port] = append(hops[h.Port], inner.IPs()...)
 				e.routers.SetOption(r, each.router, "chassis", h.Chassis)
 				e.addReplicaRoutes(r, a.Key, each.router, p, outer)
@@ -140,10 +163,12 @@ func (e *gatewayWays) build(r *derive.Run, a gatewaySpec) (result objects.Egress
 		}
 	}
 	lead := func(priority int64, family lflow.Family, senders lflow.Match) {
-		w, router := routing.Way{Vpc: p.vpc, Owner: a.Key, Priority: priority, Words: "a replica"}, ipam.BlockOf(p.inner, family).Gateway
+		w := routing.Way{Vpc: p.vpc, Owner: a.Key, Priority: priority, Words: "a replica"}
+		router := ipam.BlockOf(p.inner, family).Gateway
 		e.routes.LeadOut(r, w, router, senders, ipam.InFamily(hops[""], family)...)
 		for port, own := range hops {
-			if w.Priority = priority + 1; port != "" && a.Spec.TrafficPolicy == "Local" {
+			w.Priority = priority + 1
+			if port != "" && a.Spec.TrafficPolicy == "Local" {
 				e.routes.LeadOut(r, w, router, lflow.And(senders, lflow.IsChassisResident(port)), ipam.InFamily(own, family)...)
 			}
 		}

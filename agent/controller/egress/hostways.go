@@ -24,7 +24,9 @@ type hostWays struct {
 	hybridNodes *derive.Index[rows.Only, string, hybrid.Node]
 }
 
-func declareHostWays(site site.Site, vlans *underlay.Vlans, layouts *derive.Table[string, *objects.Layout], hostsByName *derive.Table[string, hosts.Host], routes *routing.Routes, hybridNodes *derive.Index[rows.Only, string, hybrid.Node]) {
+func declareHostWays(site site.Site, vlans *underlay.Vlans, layouts *derive.Table[string, *objects.Layout],
+	hostsByName *derive.Table[string, hosts.Host], routes *routing.Routes, hybridNodes *derive.Index[rows.Only, string, hybrid.Node],
+) {
 	hw := &hostWays{site: site, vlans: vlans, layouts: layouts, hostsByName: hostsByName, routes: routes, hybridNodes: hybridNodes}
 	hw.declareHostWays()
 	hw.declareHybridWays()
@@ -36,9 +38,12 @@ func declareHostWays(site site.Site, vlans *underlay.Vlans, layouts *derive.Tabl
 func (hw *hostWays) declareHostWays() {
 	derive.Each(hw.hostsByName, "way to a host", func(r *derive.Run, name string, h hosts.Host) {
 		for _, hop := range h.Hops {
-			owner, family := objects.KindNode.Named(name), lflow.FamilyOf(hop)
+			owner := objects.KindNode.Named(name)
+			family := lflow.FamilyOf(hop)
 			if hw.site.Covers(name) {
-				hw.routes.AddWay(r, routing.Way{Vpc: objects.DefaultVpc, Owner: owner, Priority: routing.ViaLocalHost, Words: "the sender's own host"}, lflow.And(family.IsIP(), lflow.IsChassisResident(h.Port)), hop)
+				hw.routes.AddWay(r, routing.Way{
+					Vpc: objects.DefaultVpc, Owner: owner, Priority: routing.ViaLocalHost, Words: "the sender's own host",
+				}, lflow.And(family.IsIP(), lflow.IsChassisResident(h.Port)), hop)
 			}
 			if own := ipam.InFamily(h.Addresses, family); len(own) > 0 {
 				hw.routes.AddPolicy(r, objects.DefaultVpc, owner, routing.ToNode, family.Dst().Is(own...), "reroute", hop)
@@ -78,8 +83,12 @@ func (hw *hostWays) declarePhysicalWays() {
 func (hw *hostWays) declareHybridWays() {
 	derive.Each(hw.hostsByName, "way to hybrid Nodes", func(r *derive.Run, name string, h hosts.Host) {
 		for _, hop := range h.Hops {
-			if to, _ := lflow.FamilyOf(hop).Dst().InSet(owned.SetFor(hybrid.SetName, hop)); hw.site.Covers(name) && hw.hybridNodes.Count(r, rows.Only{}) > 0 {
-				hw.routes.AddWay(r, routing.Way{Vpc: objects.DefaultVpc, Owner: objects.KindNode.Named(name), Priority: routing.ToHybrid, Words: "its tunnel to a Node outside OVN"}, lflow.And(to, lflow.IsChassisResident(h.Port)), hop)
+			if to, _ := lflow.FamilyOf(hop).Dst().InSet(owned.SetFor(hybrid.SetName, hop)); hw.site.Covers(name) && hw.hybridNodes.Count(r,
+				rows.Only{}) > 0 {
+				hw.routes.AddWay(r, routing.Way{
+					Vpc: objects.DefaultVpc, Owner: objects.KindNode.Named(name), Priority: routing.ToHybrid,
+					Words: "its tunnel to a Node outside OVN",
+				}, lflow.And(to, lflow.IsChassisResident(h.Port)), hop)
 			}
 		}
 	})

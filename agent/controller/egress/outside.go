@@ -29,8 +29,14 @@ type outside struct {
 
 // declareOutside says by addresses what is outside a Vpc. In a custom one, policies that
 // let the rest pass, as the default Vpc has, would override the operator's own.
-func declareOutside(engine *derive.Engine, groups *owned.Groups, subnets *network.Subnets, peerings *derive.Table[string, network.Peerings], routes *routing.Routes, hybridNodes *derive.Index[rows.Only, string, hybrid.Node], activeLinks *derive.Index[string, int, interconnect.Link], externals *Externals) {
-	o := &outside{engine: engine, groups: groups, subnets: subnets, peerings: peerings, routes: routes, hybridNodes: hybridNodes, activeLinks: activeLinks, externals: externals}
+func declareOutside(engine *derive.Engine, groups *owned.Groups, subnets *network.Subnets, peerings *derive.Table[string, network.Peerings],
+	routes *routing.Routes, hybridNodes *derive.Index[rows.Only, string, hybrid.Node],
+	activeLinks *derive.Index[string, int, interconnect.Link], externals *Externals,
+) {
+	o := &outside{
+		engine: engine, groups: groups, subnets: subnets, peerings: peerings, routes: routes, hybridNodes: hybridNodes,
+		activeLinks: activeLinks, externals: externals,
+	}
 	leading := derive.Merge(o.routes.Leading, func(_ routing.VpcFamily, ips []netip.Addr) (netip.Addr, error) { return ips[0], nil })
 	asking := derive.NewSet[string](o.engine, "Vpc with an outside")
 	derive.Each(leading, "way to the policies", func(r *derive.Run, key routing.VpcFamily, router netip.Addr) {
@@ -64,11 +70,11 @@ func (o *outside) insideOf(r *derive.Run, vpc string) (networks []netip.Prefix) 
 	for _, j := range o.activeLinks.All(r, vpc) {
 		networks = append(networks, j.Taken...)
 	}
-	peers, _ := o.peerings.Get(r, vpc)
+	peers := o.peerings.OrZero(r, vpc)
 	for _, l := range peers.Links {
 		networks = append(networks, l.Networks()...)
 	}
-	g, _ := o.routes.ByVpc.Get(r, vpc)
+	g := o.routes.ByVpc.OrZero(r, vpc)
 	for _, route := range g.Routes {
 		if !route.BySource && route.To.Bits() > 0 {
 			networks = append(networks, route.To)

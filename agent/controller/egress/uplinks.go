@@ -26,7 +26,8 @@ func newUplinks(vlans *underlay.Vlans, layouts *derive.Table[string, *objects.La
 
 // physical returns the layout of a Subnet that is to be on a physical network, and up to so many Nodes that are on that.
 // Which those are follows from the seed, so that gateways spread.
-func (u *uplinks) physical(r *derive.Run, subnet, seed string, most int, suits func(string, hosts.Host) bool) (l *objects.Layout, nodes []string, _ status.Refusal) {
+func (u *uplinks) physical(r *derive.Run, subnet, seed string, most int, suits func(string, hosts.Host) bool,
+) (l *objects.Layout, nodes []string, _ status.Refusal) {
 	l, ok := u.layouts.Get(r, subnet)
 	if !ok {
 		return nil, nil, status.Refuse(objects.ReasonSubnetNotFound, "no Subnet %s is in force", subnet)
@@ -37,7 +38,7 @@ func (u *uplinks) physical(r *derive.Run, subnet, seed string, most int, suits f
 	}
 	u.vlans.Borrow(r, subnet)
 	for _, name := range u.nodeHosts.All.Keys(r, rows.Only{}) {
-		if h, _ := u.nodeHosts.ByName.Get(r, name); h.Reaches(wire.Network) && h.Chassis != "" && suits(name, h) {
+		if h := u.nodeHosts.ByName.OrZero(r, name); h.Reaches(wire.Network) && h.Chassis != "" && suits(name, h) {
 			nodes = append(nodes, name)
 		}
 	}

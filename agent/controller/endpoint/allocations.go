@@ -64,6 +64,17 @@ func parsePort(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitchPort) (p written
 	return p, err == nil
 }
 
+// passesTo reports whether the port is that of an earlier Pod of the same StatefulSet, and suits this one.
+func (p writtenPort) passesTo(heir *Endpoint) bool {
+	if p.set == "" || p.set != heir.Owner.StatefulSet {
+		return false
+	}
+	request, err := objects.ParseRequest(heir.Meta.Annotations)
+	isMissing := func(ip netip.Addr) bool { return !slices.Contains(p.IPs, ip) }
+	return err == nil && cmp.Or(request.Subnet, p.Subnet) == p.Subnet && cmp.Or(request.MAC, p.MAC) == p.MAC &&
+		!slices.ContainsFunc(request.IPs, isMissing)
+}
+
 // declareAllocations recovers what was given out. The annotations are a second
 // copy, from which a Northbound that was lost is built again.
 func (es *Endpoints) declareAllocations() {
@@ -121,17 +132,6 @@ func (es *Endpoints) checkRecord(r *derive.Run, e *Endpoint, annotated Allocatio
 		return recorded
 	}
 	return annotated
-}
-
-// passesTo reports whether the port is that of an earlier Pod of the same StatefulSet, and suits this one.
-func (p writtenPort) passesTo(heir *Endpoint) bool {
-	if p.set == "" || p.set != heir.Owner.StatefulSet {
-		return false
-	}
-	request, err := objects.ParseRequest(heir.Meta.Annotations)
-	isMissing := func(ip netip.Addr) bool { return !slices.Contains(p.IPs, ip) }
-	return err == nil && cmp.Or(request.Subnet, p.Subnet) == p.Subnet && cmp.Or(request.MAC, p.MAC) == p.MAC &&
-		!slices.ContainsFunc(request.IPs, isMissing)
 }
 
 // declareWanted adds to those that are present a stand-in for each Pod that its StatefulSet will make again.

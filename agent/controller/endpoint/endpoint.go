@@ -59,7 +59,9 @@ type Endpoint struct {
 func OfPod(pod *objects.Pod) *Endpoint {
 	return &Endpoint{
 		Key: pod.Key(), Role: Workload, PortName: pod.PortName(), Node: pod.Spec.NodeName, Meta: &pod.Meta, Object: pod,
-		Owner: Owner{key: objects.PodKey(pod.Namespace, pod.Name), UID: pod.UID, StatefulSet: pod.Annotations[objects.AnnotationStatefulSet]},
+		Owner: Owner{
+			key: objects.PodKey(pod.Namespace, pod.Name), UID: pod.UID, StatefulSet: pod.Annotations[objects.AnnotationStatefulSet],
+		},
 	}
 }
 

@@ -23,6 +23,21 @@ type Request struct {
 	Router, Node string
 }
 
+func (e GatewayPort) Key() objects.Key {
+	return objects.Key{Kind: objects.KindInterface, Namespace: e.Namespace, Name: e.Name + "/" + e.Side}
+}
+
+// RouterPortOn names its side on a router.
+func (e GatewayPort) RouterPortOn(router string) string { return router + "-" + e.Side }
+
+// uidFor returns what stands for the UID of a Pod. The port's MAC follows from it.
+func (e GatewayPort) uidFor(asked Request) objects.UID {
+	const spelling = "[]interface {}{%q, controller.end{namespace:%q, name:%q, part:%q}, " +
+		"controller.request{subnet:%q, addresses:%q, pool:%q}}"
+	return objects.UID(owned.HashName("",
+		fmt.Sprintf(spelling, asked.OwnerUID, e.Namespace, e.Name, e.Side, asked.Subnet, asked.Addresses, asked.Pool)))
+}
+
 // Requests takes the endpoints that are in no store. New ends them.
 type Requests struct {
 	// asked takes the clients that are in no store.
@@ -42,20 +57,6 @@ func NewRequests(engine *derive.Engine, site site.Site, ipObjects *derive.Table[
 
 func ExternalPortOf(vpc, subnet string) GatewayPort {
 	return GatewayPort{Namespace: "vpc", Name: vpc, Side: "on-" + subnet}
-}
-
-func (e GatewayPort) Key() objects.Key {
-	return objects.Key{Kind: objects.KindInterface, Namespace: e.Namespace, Name: e.Name + "/" + e.Side}
-}
-
-// RouterPortOn names its side on a router.
-func (e GatewayPort) RouterPortOn(router string) string { return router + "-" + e.Side }
-
-// uidFor returns what stands for the UID of a Pod. The port's MAC follows from it.
-func (e GatewayPort) uidFor(asked Request) objects.UID {
-	const spelling = "[]interface {}{%q, controller.end{namespace:%q, name:%q, part:%q}, " +
-		"controller.request{subnet:%q, addresses:%q, pool:%q}}"
-	return objects.UID(owned.HashName("", fmt.Sprintf(spelling, asked.OwnerUID, e.Namespace, e.Name, e.Side, asked.Subnet, asked.Addresses, asked.Pool)))
 }
 
 // Add asks for a gateway's port. That gives up what it has whenever it asks for something else.

@@ -14,7 +14,8 @@ import (
 
 // Endpoints is all that has an address or needs one.
 type Endpoints struct {
-	// Present holds the Pods, the Nodes and further interfaces. Wanted has those that need a port, and the Pods whose address is kept for them.
+	// Present holds the Pods, the Nodes and further interfaces.
+	// Wanted has those that need a port, and the Pods whose address is kept for them.
 	Present *derive.Table[objects.Key, *Endpoint]
 	Wanted  *derive.Table[objects.Key, *Endpoint]
 	FarPods *derive.Table[objects.Key, FarPod]
@@ -38,8 +39,15 @@ type Endpoints struct {
 }
 
 // New finds them among the Pods, the Nodes and the requests, with what each has been given.
-func New(engine *derive.Engine, feed *feed.Feed, north *rows.Feed, site site.Site, hasRuntime bool, subnetObjects *derive.Table[string, *objects.Subnet], ipObjects *derive.Table[objects.Key, *objects.IP], isHybrid *derive.Table[string, struct{}], zones *derive.Table[string, zone.Zone], kindsInDoubt *derive.Input[objects.Kind, bool], portRequests *Requests) *Endpoints {
-	es := &Endpoints{engine: engine, feed: feed, north: north, site: site, hasRuntime: hasRuntime, subnetObjects: subnetObjects, ipObjects: ipObjects, isHybrid: isHybrid, zones: zones, kindsInDoubt: kindsInDoubt, portRequests: portRequests}
+func New(engine *derive.Engine, feed *feed.Feed, north *rows.Feed, site site.Site, hasRuntime bool,
+	subnetObjects *derive.Table[string, *objects.Subnet], ipObjects *derive.Table[objects.Key, *objects.IP],
+	isHybrid *derive.Table[string, struct{}], zones *derive.Table[string, zone.Zone], kindsInDoubt *derive.Input[objects.Kind, bool],
+	portRequests *Requests,
+) *Endpoints {
+	es := &Endpoints{
+		engine: engine, feed: feed, north: north, site: site, hasRuntime: hasRuntime, subnetObjects: subnetObjects, ipObjects: ipObjects,
+		isHybrid: isHybrid, zones: zones, kindsInDoubt: kindsInDoubt, portRequests: portRequests,
+	}
 	es.declareInterfaces()
 	es.declareAllocations()
 	return es

@@ -23,7 +23,9 @@ type Namespaces struct {
 func NewNamespaces(engine *derive.Engine, namespaceObjects *derive.Table[string, *objects.Namespace], endpoints *Endpoints) *Namespaces {
 	ns := &Namespaces{engine: engine, namespaceObjects: namespaceObjects, endpoints: endpoints}
 	declared := ns.namespaceObjects
-	ns.Trusted = derive.Where(declared, "trusted namespace", func(n *objects.Namespace) bool { return n.Annotations[objects.AnnotationTrusted] == "true" })
+	ns.Trusted = derive.Where(declared, "trusted namespace", func(n *objects.Namespace) bool {
+		return n.Annotations[objects.AnnotationTrusted] == "true"
+	})
 	names := derive.NewSet[string](ns.engine, "namespace")
 	derive.Each(declared, "namespace", func(r *derive.Run, name string, _ *objects.Namespace) { names.Add(r, name) })
 	derive.Each(ns.endpoints.Present, "namespace", func(r *derive.Run, key objects.Key, _ *Endpoint) {
@@ -32,13 +34,14 @@ func NewNamespaces(engine *derive.Engine, namespaceObjects *derive.Table[string,
 		}
 	})
 	derive.Each(ns.endpoints.FarPods, "namespace", func(r *derive.Run, key objects.Key, _ FarPod) { names.Add(r, key.Namespace) })
-	ns.Labels = derive.Map(derive.Distinct(names), "namespace's labels", func(r *derive.Run, name string, _ struct{}) (match.Labelled, bool) {
-		labels := map[string]string{}
-		if n, ok := declared.Get(r, name); ok {
-			maps.Copy(labels, n.Labels)
-		}
-		labels[objects.NameLabel] = name
-		return match.Labelled{Labels: labels}, true
-	})
+	ns.Labels = derive.Map(derive.Distinct(names), "namespace's labels",
+		func(r *derive.Run, name string, _ struct{}) (match.Labelled, bool) {
+			labels := map[string]string{}
+			if n, ok := declared.Get(r, name); ok {
+				maps.Copy(labels, n.Labels)
+			}
+			labels[objects.NameLabel] = name
+			return match.Labelled{Labels: labels}, true
+		})
 	return ns
 }

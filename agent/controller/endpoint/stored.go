@@ -96,6 +96,6 @@ func (es *Endpoints) needsPort(r *derive.Run, e *Endpoint) bool {
 		return true
 	}
 	// A Node that has no zone has given no address.
-	z, _ := es.zones.Get(r, e.Node)
+	z := es.zones.OrZero(r, e.Node)
 	return hasPort && z.MayHave(port.Subnet, port.IPs())
 }

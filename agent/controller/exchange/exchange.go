@@ -82,7 +82,8 @@ func Open(log *slog.Logger, settings config.Interconnect, own trust.Files) (*Exc
 func (x *Exchange) Say(link int, side objects.Side, exists bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.own[link] = side; !exists {
+	x.own[link] = side
+	if !exists {
 		delete(x.own, link)
 	}
 	x.Wake()
@@ -147,7 +148,8 @@ func (x *Exchange) serve(ctx context.Context, p peer, raw net.Conn) {
 	conn, err := shake(ctx, raw, p.identity.Accept)
 	for more := err == nil; more; more = wait.For(ctx, wake, time.Now().Add(heartbeat)) {
 		x.mu.Lock()
-		m, isCurrent := message{x.name, p.Name, maps.Clone(x.own)}, x.isCurrent
+		m := message{x.name, p.Name, maps.Clone(x.own)}
+		isCurrent := x.isCurrent
 		x.mu.Unlock()
 		maps.DeleteFunc(m.Sides, func(id int, _ objects.Side) bool { return !p.HasLink(id) })
 		line, _ := json.Marshal(m)
@@ -168,8 +170,11 @@ func (x *Exchange) follow(ctx context.Context, p peer, standing *health.Standing
 			var problems []health.Problem
 			for _, l := range p.Links {
 				// A link that the other side lacks has no networks.
-				if x.hear(l.ID, sides[l.ID], true); len(sides[l.ID].Gateways) == 0 {
-					problems = append(problems, health.Problem{Subject: subject, Message: fmt.Sprint("it has no link ", l.ID, " to this one, or no gateway")})
+				x.hear(l.ID, sides[l.ID], true)
+				if len(sides[l.ID].Gateways) == 0 {
+					problems = append(problems, health.Problem{
+						Subject: subject, Message: fmt.Sprint("it has no link ", l.ID, " to this one, or no gateway"),
+					})
 				}
 			}
 			failures = 0
@@ -179,11 +184,14 @@ func (x *Exchange) follow(ctx context.Context, p peer, standing *health.Standing
 		for _, l := range p.Links {
 			x.hear(l.ID, objects.Side{}, false)
 		}
-		if failures++; failures > len(p.Addresses) && turn%len(p.Addresses) == 0 && ctx.Err() == nil {
+		failures++
+		if failures > len(p.Addresses) && turn%len(p.Addresses) == 0 && ctx.Err() == nil {
 			if failure, ok := errors.AsType[*net.OpError](err); ok {
 				err = failure.Err // without the port, which is another each time
 			}
-			standing.Replace(health.Problem{Subject: subject, Message: fmt.Sprintf("it does not answer, so its last routes stay: %s: %v", address, err)})
+			standing.Replace(health.Problem{
+				Subject: subject, Message: fmt.Sprintf("it does not answer, so its last routes stay: %s: %v", address, err),
+			})
 		}
 	}
 }
@@ -191,7 +199,8 @@ func (x *Exchange) follow(ctx context.Context, p peer, standing *health.Standing
 func (x *Exchange) hear(link int, side objects.Side, isHeard bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.heard[link] = side; !isHeard {
+	x.heard[link] = side
+	if !isHeard {
 		delete(x.heard, link)
 	}
 }

@@ -35,7 +35,9 @@ type Gaps struct {
 }
 
 // New follows the gaps of a feed. Pull must come before each round.
-func New(engine *derive.Engine, feed *feed.Feed, vpcs *derive.Table[string, *objects.Vpc], subnetObjects *derive.Table[string, *objects.Subnet]) *Gaps {
+func New(engine *derive.Engine, feed *feed.Feed, vpcs *derive.Table[string, *objects.Vpc],
+	subnetObjects *derive.Table[string, *objects.Subnet],
+) *Gaps {
 	g := &Gaps{engine: engine, feed: feed, vpcs: vpcs, subnetObjects: subnetObjects}
 	g.declareGaps()
 	return g
@@ -46,17 +48,18 @@ func (g *Gaps) declareGaps() {
 	g.Frozen = derive.NewInput[objects.Kind, struct{}](g.engine, "frozen kind")
 	g.InDoubt.Describe(func(kind objects.Kind) string { return "the kind " + string(kind) })
 	derive.Each(g.InDoubt.Table, "kind in doubt", func(r *derive.Run, kind objects.Kind, _ bool) {
-		if gap, _ := g.feed.Gaps.Get(r, kind); gap.Extent == objects.Absent {
+		if gap := g.feed.Gaps.OrZero(r, kind); gap.Extent == objects.Absent {
 			r.Problem("what its objects made stays until it can be listed, but %s", gap.Cause)
 		}
 	})
 	g.PodsWait = derive.Map(rows.Once(g.engine), "new Pods wait", func(r *derive.Run, _ rows.Only, _ struct{}) (status.Refusal, bool) {
 		for _, kind := range objects.Kinds() {
-			gap, _ := g.feed.Gaps.Get(r, kind)
+			gap := g.feed.Gaps.OrZero(r, kind)
 			hasRows, isInDoubt := g.InDoubt.Get(r, kind)
 			// Policies select a Pod by the labels of its namespace, which may be new too.
 			if isInDoubt && governsNewPods(kind, hasRows) || kind == objects.KindNamespace && gap.Extent == objects.Stale {
-				return status.Refuse(objects.ReasonKindUnknown, "it could start unprotected, as no %s can be read: %s", kind, gap.Cause), true
+				return status.Refuse(objects.ReasonKindUnknown, "it could start unprotected, as no %s can be read: %s", kind,
+					gap.Cause), true
 			}
 		}
 		return status.Refusal{}, false
@@ -82,7 +85,8 @@ func (g *Gaps) Pull(north *ovsdb.Snapshot, gaps map[objects.Kind]objects.Gap) {
 	if !g.hasRows && maps.Equal(gaps, g.checked) {
 		return
 	}
-	doubts, owners := map[objects.Kind]bool{}, ownerKinds(north)
+	doubts := map[objects.Kind]bool{}
+	owners := ownerKinds(north)
 	g.checked, g.hasRows = gaps, false
 	for kind, gap := range gaps {
 		if gap.Extent == objects.Unknown || gap.Extent == objects.Absent && owners[kind] {

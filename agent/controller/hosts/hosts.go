@@ -34,6 +34,15 @@ type Host struct {
 
 type Addresses struct{ Hops, Own []netip.Addr }
 
+// Reaches reports whether the host has a bridge to a physical network.
+func (h Host) Reaches(network string) bool { return IsOnNetwork(h.Providers, network) }
+
+// IsOnNetwork takes what a Node reports of its physical networks.
+func IsOnNetwork(providers map[string]string, network string) bool {
+	fault, ok := providers[network]
+	return ok && fault == ""
+}
+
 // Hosts is the Nodes that have their ports.
 type Hosts struct {
 	ByName    *derive.Table[string, Host]
@@ -50,7 +59,9 @@ type Hosts struct {
 }
 
 // New takes the ports that the site has made.
-func New(engine *derive.Engine, site site.Site, nodes *derive.Table[string, *objects.Node], zones *derive.Table[string, zone.Zone], members *derive.Table[objects.Key, endpoint.Member]) *Hosts {
+func New(engine *derive.Engine, site site.Site, nodes *derive.Table[string, *objects.Node], zones *derive.Table[string, zone.Zone],
+	members *derive.Table[objects.Key, endpoint.Member],
+) *Hosts {
 	hs := &Hosts{engine: engine, site: site, nodes: nodes, zones: zones, members: members}
 	hs.declareHosts()
 	hs.declareHostAddresses()
@@ -61,7 +72,8 @@ func (hs *Hosts) declareHosts() {
 	hs.ByName = derive.Map(hs.nodes, "host", func(r *derive.Run, _ string, n *objects.Node) (Host, bool) {
 		m, ok := hs.members.Get(r, n.Key())
 		if port, hasPort := n.Port(); !hs.site.Covers(n.Name) {
-			m, ok = endpoint.Member{Port: n.PortName(), IPs: port.IPs()}, hasPort && hs.zones.Has(r, n.Name)
+			m = endpoint.Member{Port: n.PortName(), IPs: port.IPs()}
+			ok = hasPort && hs.zones.Has(r, n.Name)
 		}
 		encapIP, _ := netip.ParseAddr(n.Annotations[objects.AnnotationEncapIP])
 		return Host{
@@ -88,7 +100,7 @@ func (hs *Hosts) declareHosts() {
 // GatewayNodes adds to some Nodes the names of their chassis.
 func (hs *Hosts) GatewayNodes(r *derive.Run, names ...string) (nodes []owned.GatewayNode) {
 	for _, name := range names {
-		h, _ := hs.ByName.Get(r, name)
+		h := hs.ByName.OrZero(r, name)
 		nodes = append(nodes, owned.GatewayNode{Name: name, Chassis: h.Chassis})
 	}
 	return nodes
@@ -105,13 +117,4 @@ func (hs *Hosts) declareHostAddresses() {
 		}
 		return Addresses{Hops: h.Hops, Own: own}, true
 	})
-}
-
-// Reaches reports whether the host has a bridge to a physical network.
-func (h Host) Reaches(network string) bool { return IsOnNetwork(h.Providers, network) }
-
-// IsOnNetwork takes what a Node reports of its physical networks.
-func IsOnNetwork(providers map[string]string, network string) bool {
-	fault, ok := providers[network]
-	return ok && fault == ""
 }

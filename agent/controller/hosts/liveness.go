@@ -31,29 +31,33 @@ type Liveness struct {
 }
 
 // NewLiveness shares out the watching, and reads its results.
-func NewLiveness(engine *derive.Engine, site site.Site, nodes *derive.Table[string, *objects.Node], nodeHosts *Hosts, watchlist *Watchlist) *Liveness {
+func NewLiveness(engine *derive.Engine, site site.Site, nodes *derive.Table[string, *objects.Node], nodeHosts *Hosts, watchlist *Watchlist,
+) *Liveness {
 	l := &Liveness{engine: engine, site: site, nodes: nodes, nodeHosts: nodeHosts, watchlist: watchlist}
 	watches := derive.NewCollector[string, string](l.engine, "watch")
-	derive.Each(derive.Merge(l.watchlist.targets, func(_ rows.Only, list []Target) ([]Target, error) { return list, nil }), "watch", func(r *derive.Run, _ rows.Only, list []Target) {
-		if !l.site.Decides {
-			return
-		}
-		var every, names []string
-		own := map[string][]string{}
-		for _, t := range list {
-			h, _ := l.nodeHosts.ByName.Get(r, t.Node)
-			entry := t.String() + "=" + h.Hops[0].String()
-			every, own[t.Node], names = append(every, entry), append(own[t.Node], entry), append(names, t.Node)
-		}
-		others := slices.DeleteFunc(l.nodeHosts.All.Keys(r, rows.Only{}), func(name string) bool { return own[name] != nil })
-		names = slices.Compact(names)
-		for _, name := range slices.Concat(names[:min(watchingGateways, len(names))], others[:min(witnesses, len(others))]) {
-			own[name] = every
-		}
-		for name, entries := range own {
-			watches.Emit(r, name, strings.Join(entries, ","))
-		}
-	})
+	derive.Each(derive.Merge(l.watchlist.targets, func(_ rows.Only, list []Target) ([]Target, error) { return list, nil }), "watch",
+		func(r *derive.Run, _ rows.Only, list []Target) {
+			if !l.site.Decides {
+				return
+			}
+			var every, names []string
+			own := map[string][]string{}
+			for _, t := range list {
+				h := l.nodeHosts.ByName.OrZero(r, t.Node)
+				entry := t.String() + "=" + h.Hops[0].String()
+				every = append(every, entry)
+				own[t.Node] = append(own[t.Node], entry)
+				names = append(names, t.Node)
+			}
+			others := slices.DeleteFunc(l.nodeHosts.All.Keys(r, rows.Only{}), func(name string) bool { return own[name] != nil })
+			names = slices.Compact(names)
+			for _, name := range slices.Concat(names[:min(watchingGateways, len(names))], others[:min(witnesses, len(others))]) {
+				own[name] = every
+			}
+			for name, entries := range own {
+				watches.Emit(r, name, strings.Join(entries, ","))
+			}
+		})
 	l.Watches = derive.Unique(watches)
 	complaints := derive.NewSet[derive.Pair[string, string]](l.engine, "silent gateway")
 	l.drained = derive.Map(l.nodes, "silent gateway", func(r *derive.Run, witness string, n *objects.Node) (struct{}, bool) {

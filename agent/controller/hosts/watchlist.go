@@ -12,6 +12,13 @@ type Target struct {
 	NeedsAgent bool
 }
 
+func (t Target) String() string {
+	if t.NeedsAgent {
+		return t.Node + objects.AgentSuffix
+	}
+	return t.Node
+}
+
 // A Watchlist takes the Nodes that may lead out. NewLiveness ends it.
 type Watchlist struct {
 	targets *derive.Collector[rows.Only, Target]
@@ -24,13 +31,6 @@ func NewWatchlist(engine *derive.Engine) *Watchlist {
 	w := &Watchlist{engine: engine}
 	w.targets = derive.NewCollector[rows.Only, Target](w.engine, "gateway")
 	return w
-}
-
-func (t Target) String() string {
-	if t.NeedsAgent {
-		return t.Node + objects.AgentSuffix
-	}
-	return t.Node
 }
 
 // Watch has the other Nodes probe one that has a port.

@@ -73,13 +73,18 @@ type Networks struct {
 }
 
 // NewNetworks gives each such Node its networks, and writes its status.
-func NewNetworks(engine *derive.Engine, site site.Site, hybridSettings Settings, nodes *derive.Table[string, *objects.Node], isHybrid *derive.Table[string, struct{}], groups *owned.Groups, subnets *network.Subnets, statuses *status.Writer) *Networks {
-	hn := &Networks{engine: engine, site: site, hybridSettings: hybridSettings, nodes: nodes, isHybrid: isHybrid, groups: groups, subnets: subnets, statuses: statuses}
+func NewNetworks(engine *derive.Engine, site site.Site, hybridSettings Settings, nodes *derive.Table[string, *objects.Node],
+	isHybrid *derive.Table[string, struct{}], groups *owned.Groups, subnets *network.Subnets, statuses *status.Writer,
+) *Networks {
+	hn := &Networks{
+		engine: engine, site: site, hybridSettings: hybridSettings, nodes: nodes, isHybrid: isHybrid, groups: groups, subnets: subnets,
+		statuses: statuses,
+	}
 	hybrids := hn.declareHybridNetworks()
 	hn.All = derive.NewIndex(hybrids, func(string, Node) (rows.Only, bool) { return rows.Only{}, true })
 	derive.Each(hybrids, "hybrid Node's status", func(r *derive.Run, name string, h Node) {
 		hn.groups.AddNetworks(r, SetName, owned.DefaultVpc, h.Networks...)
-		n, _ := hn.nodes.Get(r, name)
+		n := hn.nodes.Must(r, name)
 		if err := n.CheckHybrid(); err != nil {
 			h.Refusal = cmp.Or(h.Refusal, status.Refuse(objects.ReasonNodeNotReady, "%v", err))
 		}
@@ -96,16 +101,17 @@ func NewNetworks(engine *derive.Engine, site site.Site, hybridSettings Settings,
 func (hn *Networks) declareHybridNetworks() *derive.Table[string, Node] {
 	spaces := derive.NewInput[rows.Only, blockSpace](hn.engine, "hybrid networks")
 	spaces.Set(rows.Only{}, blockSpace{hn.hybridSettings.CIDR, max(hybridBits, hn.hybridSettings.CIDR.Bits())})
-	grants := derive.Allocate(derive.Map(hn.isHybrid, "hybrid claim", func(r *derive.Run, name string, _ struct{}) (claim derive.Claim[rows.Only, netip.Prefix], _ bool) {
-		n, _ := hn.nodes.Get(r, name)
-		given, _ := objects.ParseCIDRBlock(n.Annotations[objects.AnnotationHybridSubnet])
-		if held := append(given, n.Status.HybridNetworks...); len(held) > 0 {
-			claim.Held = held[0]
-		}
-		return claim, len(given) == 0 || hn.hybridSettings.CIDR.Overlaps(given[0])
-	}), spaces.Table, "hybrid network")
+	grants := derive.Allocate(derive.Map(hn.isHybrid, "hybrid claim",
+		func(r *derive.Run, name string, _ struct{}) (claim derive.Claim[rows.Only, netip.Prefix], _ bool) {
+			n := hn.nodes.Must(r, name)
+			given, _ := objects.ParseCIDRBlock(n.Annotations[objects.AnnotationHybridSubnet])
+			if held := append(given, n.Status.HybridNetworks...); len(held) > 0 {
+				claim.Held = held[0]
+			}
+			return claim, len(given) == 0 || hn.hybridSettings.CIDR.Overlaps(given[0])
+		}), spaces.Table, "hybrid network")
 	asked := derive.Map(hn.isHybrid, "hybrid networks", func(r *derive.Run, name string, _ struct{}) (h Node, _ bool) {
-		n, _ := hn.nodes.Get(r, name)
+		n := hn.nodes.Must(r, name)
 		h.Seniority = status.Seniority{Key: n.Key(), Created: n.Created}
 		var err error
 		if !hn.site.Decides {
@@ -117,7 +123,8 @@ func (hn *Networks) declareHybridNetworks() *derive.Table[string, Node] {
 		} else if grant, _ := grants.Get(r, name); grant.Refusal == derive.Granted {
 			h.Networks = []netip.Prefix{grant.ID}
 		} else {
-			h.Refusal = status.Refuse(objects.ReasonSubnetFull, "it has no annotation %s, and hybrid-cidr has no network left", objects.AnnotationHybridSubnet)
+			h.Refusal = status.Refuse(objects.ReasonSubnetFull, "it has no annotation %s, and hybrid-cidr has no network left",
+				objects.AnnotationHybridSubnet)
 		}
 		return h, true
 	})
@@ -125,12 +132,12 @@ func (hn *Networks) declareHybridNetworks() *derive.Table[string, Node] {
 	return derive.Map(asked, "hybrid networks in force", func(r *derive.Run, _ string, h Node) (Node, bool) {
 		overlaps := func(network netip.Prefix) bool { return slices.ContainsFunc(h.Networks, network.Overlaps) }
 		for _, name := range hn.subnets.InVpc.Keys(r, objects.DefaultVpc) {
-			if l, _ := hn.subnets.Layouts.Get(r, name); slices.ContainsFunc(l.Networks(), overlaps) {
+			if l := hn.subnets.Layouts.Must(r, name); slices.ContainsFunc(l.Networks(), overlaps) {
 				h.Refusal = status.Refuse(objects.ReasonOverlap, "its network overlaps the Subnet %s", name)
 			}
 		}
 		for _, name := range rivals.Keys(r, rows.Only{}) {
-			if other, _ := asked.Get(r, name); other.CompareAge(h.Seniority) < 0 && slices.ContainsFunc(other.Networks, overlaps) {
+			if other := asked.OrZero(r, name); other.CompareAge(h.Seniority) < 0 && slices.ContainsFunc(other.Networks, overlaps) {
 				h.Refusal = cmp.Or(h.Refusal, status.Refuse(objects.ReasonOverlap, "its network overlaps that of the Node %s", name))
 			}
 		}

@@ -70,8 +70,14 @@ type Reports struct {
 }
 
 // New returns reports that say nothing until they Hear.
-func New(engine *derive.Engine, feed *feed.Feed, site site.Site, parsedPolicies *derive.Table[objects.Key, objects.Policy], presentEndpoints *derive.Table[objects.Key, *endpoint.Endpoint], namespaceLabels *derive.Table[string, match.Labelled], layouts *derive.Table[string, *objects.Layout]) *Reports {
-	rp := &Reports{engine: engine, feed: feed, site: site, parsedPolicies: parsedPolicies, presentEndpoints: presentEndpoints, namespaceLabels: namespaceLabels, layouts: layouts}
+func New(engine *derive.Engine, feed *feed.Feed, site site.Site, parsedPolicies *derive.Table[objects.Key, objects.Policy],
+	presentEndpoints *derive.Table[objects.Key, *endpoint.Endpoint], namespaceLabels *derive.Table[string, match.Labelled],
+	layouts *derive.Table[string, *objects.Layout],
+) *Reports {
+	rp := &Reports{
+		engine: engine, feed: feed, site: site, parsedPolicies: parsedPolicies, presentEndpoints: presentEndpoints,
+		namespaceLabels: namespaceLabels, layouts: layouts,
+	}
 	rp.standings = derive.NewInput[string, enforcement.Standing](rp.engine, "host's standing")
 	rp.hasOlderHosts = derive.NewInput[rows.Only, bool](rp.engine, "older hosts")
 	faults := derive.NewCollector[objectOnHost, string](rp.engine, "host's fault")
@@ -97,7 +103,9 @@ func (rp *Reports) declareEdits() {
 		meta := object.Metadata()
 		// Kubernetes counts no generations of a Service, and none for annotations.
 		spec := reflect.ValueOf(object).Elem().FieldByName("Spec").Interface()
-		next := edit{uid: meta.UID, content: ovsdb.DeriveUUID([]byte(objects.TextOf(spec) + objects.TextOf(meta.Annotations))), at: time.Now()}
+		next := edit{
+			uid: meta.UID, content: ovsdb.DeriveUUID([]byte(objects.TextOf(spec) + objects.TextOf(meta.Annotations))), at: time.Now(),
+		}
 		last, isKnown := rp.edits.Peek(object.Key())
 		switch {
 		case isKnown && last.uid == next.uid && last.content == next.content:
@@ -194,7 +202,7 @@ func (rp *Reports) Amend(r *derive.Run, object objects.Object, conditions object
 	}
 	if key.Kind == objects.KindService {
 		// An older kiln takes away the node ports and routes of a Service that is not Ready.
-		hasOlderHosts, _ := rp.hasOlderHosts.Get(r, rows.Only{})
+		hasOlderHosts := rp.hasOlderHosts.OrZero(r, rows.Only{})
 		if hasOlderHosts {
 			return conditions
 		}
@@ -237,7 +245,7 @@ func (rp *Reports) stallsOn(r *derive.Run, object objects.Object) (found []statu
 	}
 	for _, scope := range []objects.Key{everyObject, own} {
 		for place, s := range rp.stalls.All(r, scope) {
-			last, _ := rp.edits.Get(r, key)
+			last := rp.edits.OrZero(r, key)
 			isMissed := key == objects.KindNode.Named(place.host) || !last.at.Before(s.since)
 			if isMissed && rp.isSubject(r, key, place.pod, s.podLabels) {
 				found = append(found, status.Refuse(objects.ReasonHostNotReady, "not in force %s: %s", describeHost(place.host), s.cause))
@@ -256,7 +264,7 @@ func (rp *Reports) isSubject(r *derive.Run, key, pod objects.Key, labels map[str
 	if !isPolicy {
 		return true
 	}
-	namespace, _ := rp.namespaceLabels.Get(r, pod.Namespace)
+	namespace := rp.namespaceLabels.OrZero(r, pod.Namespace)
 	return policy.Subject.Pods.Matches(labels) && policy.Subject.Namespaces.Matches(namespace.Labels)
 }
 

@@ -50,21 +50,26 @@ type Joins struct {
 }
 
 // New joins each Vpc to what the other side offers.
-func New(clusters config.Interconnect, vpcs *derive.Table[string, *objects.Vpc], routers *owned.Routers, remoteChassis *owned.RemoteChassis, subnets *network.Subnets, paths *transit.Paths, nodeHosts *hosts.Hosts, routes *routing.Routes, links *Links, liveness *hosts.Liveness) *Joins {
-	js := &Joins{clusters: clusters, vpcs: vpcs, routers: routers, remoteChassis: remoteChassis, subnets: subnets, paths: paths, nodeHosts: nodeHosts, routes: routes, links: links, liveness: liveness}
+func New(clusters config.Interconnect, vpcs *derive.Table[string, *objects.Vpc], routers *owned.Routers, remoteChassis *owned.RemoteChassis,
+	subnets *network.Subnets, paths *transit.Paths, nodeHosts *hosts.Hosts, routes *routing.Routes, links *Links, liveness *hosts.Liveness,
+) *Joins {
+	js := &Joins{
+		clusters: clusters, vpcs: vpcs, routers: routers, remoteChassis: remoteChassis, subnets: subnets, paths: paths,
+		nodeHosts: nodeHosts, routes: routes, links: links, liveness: liveness,
+	}
 	js.Sides = derive.Map(js.links.wanted, "own side", func(r *derive.Run, _ int, l wantedLink) (side objects.Side, _ bool) {
 		last, exists := js.lastStatus(r, l)
 		if !exists {
 			r.Problem("there is no Vpc %s", l.Vpc)
 		}
 		for _, name := range js.subnets.InVpc.Keys(r, l.Vpc) {
-			layout, _ := js.subnets.Layouts.Get(r, name)
-			if spec, _ := js.subnets.Specs.Get(r, name); name != objects.JoinSubnet && layout.IsRouted() && !spec.DisableInterConnection {
+			layout := js.subnets.Layouts.Must(r, name)
+			if spec := js.subnets.Specs.OrZero(r, name); name != objects.JoinSubnet && layout.IsRouted() && !spec.DisableInterConnection {
 				side.Networks = append(side.Networks, layout.Networks()...)
 			}
 		}
 		for _, node := range js.links.linkGateways(r) {
-			h, _ := js.nodeHosts.ByName.Get(r, node)
+			h := js.nodeHosts.ByName.OrZero(r, node)
 			side.Gateways = append(side.Gateways, objects.TunnelEnd{Node: node, IP: h.EncapIP})
 		}
 		if best := js.liveness.Healthiest(r, js.links.linkGateways(r), false); len(best) > 0 {
@@ -74,8 +79,9 @@ func New(clusters config.Interconnect, vpcs *derive.Table[string, *objects.Vpc],
 	})
 	offered := derive.Map(js.links.wanted, "offered networks", func(r *derive.Run, id int, l wantedLink) (j Link, _ bool) {
 		last, exists := js.lastStatus(r, l)
-		own, _ := js.Sides.Get(r, id)
-		j.vpc, j.Interconnection = l.Vpc, objects.Interconnection{Peer: l.peer, Link: id, Gateway: own.Active, Remote: last.Remote}
+		own := js.Sides.OrZero(r, id)
+		j.vpc = l.Vpc
+		j.Interconnection = objects.Interconnection{Peer: l.peer, Link: id, Gateway: own.Active, Remote: last.Remote}
 		if now, ok := js.links.Heard.Get(r, id); ok {
 			j.Remote = now
 		}
@@ -85,7 +91,8 @@ func New(clusters config.Interconnect, vpcs *derive.Table[string, *objects.Vpc],
 	joints := derive.Map(offered, "joint", func(r *derive.Run, id int, j Link) (Link, bool) {
 		for _, network := range j.Remote.Networks {
 			if rival := js.rivalOf(r, j, network, siblings); rival != "" {
-				j.Refusal = cmp.Or(j.Refusal, status.Refuse(objects.ReasonOverlap, "%v of the cluster %s is left out, as it overlaps %s", network, j.Peer, rival))
+				j.Refusal = cmp.Or(j.Refusal, status.Refuse(objects.ReasonOverlap, "%v of the cluster %s is left out, as it overlaps %s",
+					network, j.Peer, rival))
 			} else {
 				j.Taken = append(j.Taken, network)
 			}
@@ -104,7 +111,9 @@ func New(clusters config.Interconnect, vpcs *derive.Table[string, *objects.Vpc],
 func (js *Joins) lastStatus(r *derive.Run, l wantedLink) (last objects.Interconnection, vpcExists bool) {
 	v, ok := js.vpcs.Get(r, l.Vpc)
 	if ok {
-		if at := slices.IndexFunc(v.Status.Interconnections, func(i objects.Interconnection) bool { return i.Link == l.ID && i.Peer == l.peer }); at >= 0 {
+		if at := slices.IndexFunc(v.Status.Interconnections, func(i objects.Interconnection) bool {
+			return i.Link == l.ID && i.Peer == l.peer
+		}); at >= 0 {
 			last = v.Status.Interconnections[at]
 		}
 	}
@@ -113,7 +122,7 @@ func (js *Joins) lastStatus(r *derive.Run, l wantedLink) (last objects.Interconn
 
 func (js *Joins) rivalOf(r *derive.Run, j Link, network netip.Prefix, siblings *derive.Index[string, int, Link]) string {
 	for _, name := range js.subnets.InVpc.Keys(r, j.vpc) {
-		if l, _ := js.subnets.Layouts.Get(r, name); slices.ContainsFunc(l.Networks(), network.Overlaps) {
+		if l := js.subnets.Layouts.Must(r, name); slices.ContainsFunc(l.Networks(), network.Overlaps) {
 			return "the Subnet " + name
 		}
 	}
@@ -136,12 +145,13 @@ func (js *Joins) addLink(r *derive.Run, j Link) {
 		}
 		return e
 	}
-	own, _ := js.Sides.Get(r, j.Link)
-	far, port := endOf(j.Peer, js.clusters.Name), js.paths.AddSwitch(r, t, j.vpc, endOf(js.clusters.Name, j.Peer), nil)
+	own := js.Sides.OrZero(r, j.Link)
+	far := endOf(j.Peer, js.clusters.Name)
+	port := js.paths.AddSwitch(r, t, j.vpc, endOf(js.clusters.Name, j.Peer), nil)
 	js.routers.AddGatewayChassis(r, port, owner, js.nodeHosts.GatewayNodes(r, j.Gateway))
 	var tunnelling []string
 	for _, g := range own.Gateways {
-		h, _ := js.nodeHosts.ByName.Get(r, g.Node)
+		h := js.nodeHosts.ByName.OrZero(r, g.Node)
 		tunnelling = append(tunnelling, h.Chassis)
 	}
 	for _, g := range j.Remote.Gateways {
@@ -153,7 +163,8 @@ func (js *Joins) addLink(r *derive.Run, j Link) {
 	for _, network := range j.Taken {
 		js.paths.AddBlockRoute(r, j.vpc, owner, network, far.Networks[derive.Rank(network.Addr().Is6())].Addr())
 		if j.vpc == objects.DefaultVpc {
-			js.routes.AddPolicyFor(r, j.vpc, owner, objects.LeadsOut+"the link to "+j.Peer, routing.ToRouted, owned.InNetworks(lflow.Family.Dst, network), "allow")
+			js.routes.AddPolicyFor(r, j.vpc, owner, objects.LeadsOut+"the link to "+j.Peer, routing.ToRouted,
+				owned.InNetworks(lflow.Family.Dst, network), "allow")
 		}
 	}
 	var builder netipx.IPSetBuilder
@@ -164,5 +175,6 @@ func (js *Joins) addLink(r *derive.Run, j Link) {
 		builder.RemovePrefix(network)
 	}
 	rest, _ := builder.IPSet()
-	js.routes.AddPolicyFor(r, j.vpc, owner, "it is not offered to "+j.Peer, routing.FromOtherCluster, lflow.And(lflow.Inport.Is(port), owned.InNetworks(lflow.Family.Dst, rest.Prefixes()...)), "drop")
+	js.routes.AddPolicyFor(r, j.vpc, owner, "it is not offered to "+j.Peer, routing.FromOtherCluster,
+		lflow.And(lflow.Inport.Is(port), owned.InNetworks(lflow.Family.Dst, rest.Prefixes()...)), "drop")
 }

@@ -29,7 +29,9 @@ type Links struct {
 }
 
 // NewLinks names the gateways that are to be watched.
-func NewLinks(engine *derive.Engine, clusters config.Interconnect, hostsByName *derive.Table[string, hosts.Host], watchlist *hosts.Watchlist) *Links {
+func NewLinks(engine *derive.Engine, clusters config.Interconnect, hostsByName *derive.Table[string, hosts.Host],
+	watchlist *hosts.Watchlist,
+) *Links {
 	ls := &Links{engine: engine, clusters: clusters, hostsByName: hostsByName, watchlist: watchlist}
 	links := derive.NewInput[int, wantedLink](ls.engine, "link")
 	for _, peer := range ls.clusters.Peers {
@@ -37,7 +39,8 @@ func NewLinks(engine *derive.Engine, clusters config.Interconnect, hostsByName *
 			links.Set(l.ID, wantedLink{l, peer.Name})
 		}
 	}
-	ls.wanted, ls.Heard = links.Table, derive.NewInput[int, objects.Side](ls.engine, "other side")
+	ls.wanted = links.Table
+	ls.Heard = derive.NewInput[int, objects.Side](ls.engine, "other side")
 	ls.wanted.Describe(func(id int) string { return fmt.Sprint("the link ", id, " of interconnect") })
 	derive.Each(ls.wanted, "link's gateways", func(r *derive.Run, _ int, _ wantedLink) {
 		for _, node := range ls.linkGateways(r) {
@@ -48,5 +51,8 @@ func NewLinks(engine *derive.Engine, clusters config.Interconnect, hostsByName *
 }
 
 func (ls *Links) linkGateways(r *derive.Run) []string {
-	return slices.DeleteFunc(slices.Clone(ls.clusters.Gateways), func(node string) bool { h, _ := ls.hostsByName.Get(r, node); return !h.EncapIP.IsValid() })
+	return slices.DeleteFunc(slices.Clone(ls.clusters.Gateways), func(node string) bool {
+		h := ls.hostsByName.OrZero(r, node)
+		return !h.EncapIP.IsValid()
+	})
 }

@@ -127,7 +127,8 @@ func (r *Resolver) follow(ctx context.Context, name Name, told Answer) {
 		v4, ttl4, err4 := r.ask(ctx, name.Text, dns.TypeA)
 		v6, ttl6, err6 := r.ask(ctx, name.Text, dns.TypeAAAA)
 		<-slots
-		ttl, now := cmp.Or(min(ttl4, ttl6), max(ttl4, ttl6)), time.Now()
+		ttl := cmp.Or(min(ttl4, ttl6), max(ttl4, ttl6))
+		now := time.Now()
 		pause = min(max(ttl/2, soonest), latest)
 		if len(v4)+len(v6) == 0 {
 			pause = 5 * soonest
@@ -173,7 +174,8 @@ func hostServers() (servers []netip.AddrPort) {
 }
 
 func (r *Resolver) ask(ctx context.Context, name string, kind uint16) (ips []netip.Addr, ttl time.Duration, err error) {
-	servers, question := r.servers, new(dns.Msg).SetQuestion(dns.Fqdn(name), kind)
+	servers := r.servers
+	question := new(dns.Msg).SetQuestion(dns.Fqdn(name), kind)
 	if len(servers) == 0 {
 		servers = hostServers()
 	}

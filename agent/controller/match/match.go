@@ -85,7 +85,8 @@ func byAnchor[K comparable](set derive.Set[anchored[K]]) *derive.Index[anchor, a
 }
 
 // Find answers queries whose asking has ended. A key that is in several tables counts as in the first.
-func Find[K comparable](e *derive.Engine, selectors *derive.Table[Query, objects.Selector], tables ...*derive.Table[K, Labelled]) Answers[K] {
+func Find[K comparable](e *derive.Engine, selectors *derive.Table[Query, objects.Selector], tables ...*derive.Table[K, Labelled],
+) Answers[K] {
 	offered := derive.NewSet[anchored[K]](e, "label")
 	for _, things := range tables {
 		derive.Each(things, "label", func(r *derive.Run, key K, thing Labelled) {
@@ -106,9 +107,8 @@ func Find[K comparable](e *derive.Engine, selectors *derive.Table[Query, objects
 		}
 	})
 	found := derive.NewSet[answer[K]](e, "match")
-	candidates := derive.Join(byAnchor(demanded), byAnchor(offered), "candidate")
-	derive.Each(candidates, "match", func(r *derive.Run, pair derive.Pair[anchored[Query], anchored[K]], _ anchor) {
-		candidate := answer[K]{query: pair.Left.key, found: pair.Right.key}
+	derive.EachPair(byAnchor(demanded), byAnchor(offered), "match", func(r *derive.Run, demand anchored[Query], offer anchored[K]) {
+		candidate := answer[K]{query: demand.key, found: offer.key}
 		for _, things := range tables {
 			thing, exists := things.Get(r, candidate.found)
 			if !exists {
@@ -120,13 +120,14 @@ func Find[K comparable](e *derive.Engine, selectors *derive.Table[Query, objects
 			return
 		}
 	})
-	return Answers[K]{byQuery: derive.NewIndex(derive.Distinct(found), func(a answer[K], _ struct{}) (Query, bool) { return a.query, true })}
+	return Answers[K]{byQuery: derive.NewIndex(derive.Distinct(found), func(a answer[K], _ struct{}) (Query, bool) {
+		return a.query, true
+	})}
 }
 
 // EachMatch runs a rule for each pair of one who asked and a thing that was found.
-func EachMatch[A, K comparable](questions *derive.Table[Question[A], struct{}], found Answers[K], name string, body func(*derive.Run, A, K)) {
+func EachMatch[A, K comparable](questions *derive.Table[Question[A], struct{}], found Answers[K], name string, body func(*derive.Run, A, K),
+) {
 	byQuery := derive.NewIndex(questions, func(q Question[A], _ struct{}) (Query, bool) { return q.Query, true })
-	derive.Each(derive.Join(byQuery, found.byQuery, name), name, func(r *derive.Run, pair derive.Pair[Question[A], answer[K]], _ Query) {
-		body(r, pair.Left.Asker, pair.Right.found)
-	})
+	derive.EachPair(byQuery, found.byQuery, name, func(r *derive.Run, q Question[A], a answer[K]) { body(r, q.Asker, a.found) })
 }

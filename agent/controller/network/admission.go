@@ -76,8 +76,14 @@ type Subnets struct {
 
 // Admit decides which Subnets are in force, and in what form. An
 // edit that cannot be taken leaves the whole Subnet as it was.
-func Admit(engine *derive.Engine, site site.Site, hasRuntime bool, serviceCIDR []netip.Prefix, vpcs *derive.Table[string, *objects.Vpc], subnetObjects *derive.Table[string, *objects.Subnet], nodes *derive.Table[string, *objects.Node], services *derive.Table[objects.Key, *objects.Service], vlans *underlay.Vlans, endpoints *endpoint.Endpoints) *Subnets {
-	sn := &Subnets{engine: engine, site: site, hasRuntime: hasRuntime, serviceCIDR: serviceCIDR, vpcs: vpcs, subnetObjects: subnetObjects, nodes: nodes, services: services, vlans: vlans, endpoints: endpoints}
+func Admit(engine *derive.Engine, site site.Site, hasRuntime bool, serviceCIDR []netip.Prefix, vpcs *derive.Table[string, *objects.Vpc],
+	subnetObjects *derive.Table[string, *objects.Subnet], nodes *derive.Table[string, *objects.Node],
+	services *derive.Table[objects.Key, *objects.Service], vlans *underlay.Vlans, endpoints *endpoint.Endpoints,
+) *Subnets {
+	sn := &Subnets{
+		engine: engine, site: site, hasRuntime: hasRuntime, serviceCIDR: serviceCIDR, vpcs: vpcs, subnetObjects: subnetObjects,
+		nodes: nodes, services: services, vlans: vlans, endpoints: endpoints,
+	}
 	members := derive.NewSet[derive.Pair[string, string]](sn.engine, "Subnet of a Vpc")
 	proposals := derive.Map(sn.subnetObjects, "proposal", func(r *derive.Run, name string, s *objects.Subnet) (proposal, bool) {
 		p := proposal{created: s.Created}
@@ -97,7 +103,9 @@ func Admit(engine *derive.Engine, site site.Site, hasRuntime bool, serviceCIDR [
 		return p, true
 	})
 	sn.declarePortOwners(proposals)
-	sn.Users = derive.NewIndex(sn.endpoints.Allocations, func(_ objects.Key, h endpoint.Allocation) (string, bool) { return h.Subnet, true })
+	sn.Users = derive.NewIndex(sn.endpoints.Allocations, func(_ objects.Key, h endpoint.Allocation) (string, bool) {
+		return h.Subnet, true
+	})
 	sn.proposals = proposals
 	sn.siblings = derive.ByLeft(derive.Distinct(members))
 	sn.harms = sn.declareHarms(proposals)
@@ -109,12 +117,16 @@ func Admit(engine *derive.Engine, site site.Site, hasRuntime bool, serviceCIDR [
 	sn.Verdicts = derive.Map(proposals, "verdict", func(r *derive.Run, name string, p proposal) (Verdict, bool) {
 		return sn.admit(r, name, p), true
 	})
-	sn.Layouts = derive.Map(sn.Verdicts, "layout", func(_ *derive.Run, _ string, v Verdict) (*objects.Layout, bool) { return v.Layout, v.Layout != nil })
-	sn.Blocks = derive.Map(sn.Layouts, "segment", func(_ *derive.Run, _ string, l *objects.Layout) ([]objects.Block, bool) { return l.Blocks, true })
+	sn.Layouts = derive.Map(sn.Verdicts, "layout", func(_ *derive.Run, _ string, v Verdict) (*objects.Layout, bool) {
+		return v.Layout, v.Layout != nil
+	})
+	sn.Blocks = derive.Map(sn.Layouts, "segment", func(_ *derive.Run, _ string, l *objects.Layout) ([]objects.Block, bool) {
+		return l.Blocks, true
+	})
 	sn.InVpc = derive.NewIndex(sn.Layouts, func(_ string, l *objects.Layout) (string, bool) { return l.Vpc, true })
 	sn.Specs = derive.Map(sn.subnetObjects, "spec", func(r *derive.Run, name string, s *objects.Subnet) (objects.SubnetSpec, bool) {
-		p, _ := proposals.Get(r, name)
-		v, _ := sn.Verdicts.Get(r, name)
+		p := proposals.OrZero(r, name)
+		v := sn.Verdicts.OrZero(r, name)
 		if v.Layout != nil && (p.wanted == nil || p.isChange() && v.IsRefused()) {
 			return s.Accepted(), true
 		}
@@ -166,7 +178,7 @@ func (sn *Subnets) checkEdit(r *derive.Run, name string, p proposal) status.Refu
 		return status.Refuse(objects.ReasonInUse, "%s", harm)
 	}
 	for _, sibling := range sn.siblings.Keys(r, p.wanted.Vpc) {
-		other, _ := sn.proposals.Get(r, sibling.Right)
+		other := sn.proposals.OrZero(r, sibling.Right)
 		isFirst := cmp.Or(other.created.Compare(p.created), cmp.Compare(sibling.Right, name)) < 0
 		if sibling.Right != name && (overlap(p.wanted, other.current) || isFirst && overlap(p.wanted, other.wanted)) {
 			return status.Refuse(objects.ReasonOverlap, "it overlaps the Subnet %s", sibling.Right)
@@ -177,15 +189,16 @@ func (sn *Subnets) checkEdit(r *derive.Run, name string, p proposal) status.Refu
 }
 
 func overlap(a, b *objects.Layout) bool {
-	return b != nil && a.Vpc == b.Vpc && (a.Vlan == b.Vlan || a.IsRouted() && b.IsRouted()) && slices.ContainsFunc(a.Blocks, func(x objects.Block) bool {
-		y, ok := b.Block(x.CIDR.Addr())
-		return ok && x.CIDR.Overlaps(y.CIDR)
-	})
+	return b != nil && a.Vpc == b.Vpc && (a.Vlan == b.Vlan || a.IsRouted() && b.IsRouted()) && slices.ContainsFunc(a.Blocks,
+		func(x objects.Block) bool {
+			y, ok := b.Block(x.CIDR.Addr())
+			return ok && x.CIDR.Overlaps(y.CIDR)
+		})
 }
 
 // IsPrivateWithWayOut reports whether a private Subnet has natOutgoing, where that has an effect.
 func (sn *Subnets) IsPrivateWithWayOut(r *derive.Run, subnet string) bool {
-	spec, _ := sn.Specs.Get(r, subnet)
+	spec := sn.Specs.OrZero(r, subnet)
 	l, isInForce := sn.Layouts.Get(r, subnet)
 	if !isInForce || !spec.Private || !spec.NATOutgoing || subnet == objects.JoinSubnet {
 		return false

@@ -42,7 +42,8 @@ func (d *Defaults) Check(r *derive.Run, v *objects.Vpc) status.Refusal {
 	}
 	s, exists := d.subnetObjects.Get(r, v.Spec.DefaultSubnet)
 	if exists && cmp.Or(s.Spec.Vpc, objects.DefaultVpc) != v.Name {
-		return status.Refuse(objects.ReasonInvalid, "spec.defaultSubnet: the Subnet %s is in another Vpc, so new Pods of its namespaces wait", s.Name)
+		return status.Refuse(objects.ReasonInvalid,
+			"spec.defaultSubnet: the Subnet %s is in another Vpc, so new Pods of its namespaces wait", s.Name)
 	}
 	return status.Refusal{}
 }

@@ -15,11 +15,11 @@ type DHCPOptions struct{ V4, V6 ovsdb.UUID }
 
 // DhcpOptionsOf returns none if the Subnet has no DHCP.
 func (t *Topology) DhcpOptionsOf(r *derive.Run, e *endpoint.Endpoint, subnet string) DHCPOptions {
-	byMTUs, _ := t.dhcp.Get(r, subnet)
+	byMTUs := t.dhcp.OrZero(r, subnet)
 	if e.Role == endpoint.Host || len(byMTUs) == 0 {
 		return byMTUs[""]
 	}
-	mtus, _ := t.mtus.Get(r, e.Node)
+	mtus := t.mtus.OrZero(r, e.Node)
 	return byMTUs[mtus]
 }
 
@@ -33,7 +33,7 @@ func (t *Topology) declareDHCP() {
 	derive.Each(t.mtus, "MTUs in use", func(r *derive.Run, _, text string) { texts.Add(r, text) })
 	inUse := derive.NewIndex(derive.Distinct(texts), func(string, struct{}) (rows.Only, bool) { return rows.Only{}, true })
 	t.dhcp = derive.Map(t.subnets.Layouts, "DHCP", func(r *derive.Run, name string, l *objects.Layout) (map[string]DHCPOptions, bool) {
-		spec, _ := t.subnets.Specs.Get(r, name)
+		spec := t.subnets.Specs.OrZero(r, name)
 		if !spec.EnableDHCP {
 			return nil, false
 		}
@@ -50,10 +50,14 @@ func (t *Topology) declareDHCP() {
 	})
 }
 
-func addDHCPOptions(r *derive.Run, options owned.ByContent, subnet string, spec objects.SubnetSpec, blocks []objects.Block, mtu int) (ids DHCPOptions) {
-	table, mac := nb.DHCPOptionsTable, owned.GatewayMAC(subnet).String()
+func addDHCPOptions(r *derive.Run, options owned.ByContent, subnet string, spec objects.SubnetSpec, blocks []objects.Block, mtu int,
+) (ids DHCPOptions) {
+	table := nb.DHCPOptionsTable
+	mac := owned.GatewayMAC(subnet).String()
 	for _, b := range blocks {
-		id, text, settings := &ids.V6, spec.DHCPv6Options, map[string]string{"server_id": mac}
+		id := &ids.V6
+		text := spec.DHCPv6Options
+		settings := map[string]string{"server_id": mac}
 		if gateway := b.Gateway.String(); b.Gateway.Is4() {
 			id, text = &ids.V4, spec.DHCPv4Options
 			settings = map[string]string{"server_id": gateway, "router": gateway, "server_mac": mac, "lease_time": "3600"}

@@ -20,7 +20,7 @@ import (
 func (sn *Subnets) declareHarms(proposals *derive.Table[string, proposal]) *derive.Table[string, string] {
 	harms := derive.NewCollector[string, string](sn.engine, "stranded client")
 	derive.Each(sn.endpoints.Allocations, "stranded client", func(r *derive.Run, key objects.Key, h endpoint.Allocation) {
-		p, _ := proposals.Get(r, h.Subnet)
+		p := proposals.OrZero(r, h.Subnet)
 		if !p.isChange() || p.current == nil {
 			return
 		}
@@ -99,7 +99,8 @@ func (sn *Subnets) checkJoin(r *derive.Run, name string, p proposal) status.Refu
 		}
 		if subnet := sn.userOfFamily(r, b.Gateway); subnet != "" {
 			family := lflow.Pick(lflow.FamilyOf(b.Gateway), "IPv4", "IPv6")
-			return status.Refuse(objects.ReasonInUse, "the Pods of the Subnet %s would lose the hosts and the way out in %s", subnet, family)
+			return status.Refuse(objects.ReasonInUse, "the Pods of the Subnet %s would lose the hosts and the way out in %s", subnet,
+				family)
 		}
 	}
 	return status.Refusal{}
@@ -109,7 +110,7 @@ func (sn *Subnets) checkJoin(r *derive.Run, name string, p proposal) status.Refu
 func (sn *Subnets) userOfFamily(r *derive.Run, like netip.Addr) string {
 	for _, sibling := range sn.siblings.Keys(r, objects.DefaultVpc) {
 		name := sibling.Right
-		p, _ := sn.proposals.Get(r, name)
+		p := sn.proposals.OrZero(r, name)
 		if name == objects.JoinSubnet || p.current == nil || p.current.Vpc != objects.DefaultVpc || !p.current.LeadsOutByHosts() {
 			continue
 		}
@@ -122,23 +123,24 @@ func (sn *Subnets) userOfFamily(r *derive.Run, like netip.Addr) string {
 
 // declareFormerNetworks remembers a Subnet's earlier networks until it has no Pods. All hold its gateway, so they are few.
 func (sn *Subnets) declareFormerNetworks() {
-	sn.FormerNetworks = derive.Map(sn.Layouts, "former networks", func(r *derive.Run, name string, l *objects.Layout) ([]netip.Prefix, bool) {
-		s, _ := sn.subnetObjects.Get(r, name)
-		former := slices.Clone(s.Status.FormerNetworks)
-		if recorded, ok := s.InForce(); ok {
-			former = append(former, recorded.Networks()...)
-		}
-		former = slices.DeleteFunc(former, func(network netip.Prefix) bool {
-			b, ok := l.Block(network.Addr())
-			return !ok || b.CIDR == network || !network.Overlaps(b.CIDR)
+	sn.FormerNetworks = derive.Map(sn.Layouts, "former networks",
+		func(r *derive.Run, name string, l *objects.Layout) ([]netip.Prefix, bool) {
+			s := sn.subnetObjects.Must(r, name)
+			former := slices.Clone(s.Status.FormerNetworks)
+			if recorded, ok := s.InForce(); ok {
+				former = append(former, recorded.Networks()...)
+			}
+			former = slices.DeleteFunc(former, func(network netip.Prefix) bool {
+				b, ok := l.Block(network.Addr())
+				return !ok || b.CIDR == network || !network.Overlaps(b.CIDR)
+			})
+			if len(former) == 0 || name == objects.JoinSubnet {
+				return nil, false
+			}
+			slices.SortFunc(former, netipx.ComparePrefix)
+			// A site that does not decide does not see all Pods either.
+			return slices.Compact(former), !sn.site.Decides || sn.Users.Count(r, name) > 0
 		})
-		if len(former) == 0 || name == objects.JoinSubnet {
-			return nil, false
-		}
-		slices.SortFunc(former, netipx.ComparePrefix)
-		// A site that does not decide does not see all Pods either.
-		return slices.Compact(former), !sn.site.Decides || sn.Users.Count(r, name) > 0
-	})
 }
 
 // proxiedIn returns the addresses that a Subnet's Pods take for neighbours, and for which the router must
@@ -148,7 +150,7 @@ func (sn *Subnets) proxiedIn(r *derive.Run, subnet string, l *objects.Layout) []
 		return nil
 	}
 	var builder netipx.IPSetBuilder
-	former, _ := sn.FormerNetworks.Get(r, subnet)
+	former := sn.FormerNetworks.OrZero(r, subnet)
 	for _, network := range former {
 		builder.AddPrefix(network)
 	}

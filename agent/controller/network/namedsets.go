@@ -25,7 +25,9 @@ func ReadNamedSets(e *derive.Engine, north *rows.Feed, at site.Site) NamedSets {
 	known := derive.NewSet[lflow.SetName](e, "set in the Northbound")
 	addressSets := derive.Map(rows.Read(north, nb.AddressSetTable.Table), "address set's name",
 		func(_ *derive.Run, _ ovsdb.UUID, row nb.AddressSet) (string, bool) { return row.Name(), true })
-	derive.Each(addressSets, "known address set", func(r *derive.Run, _ ovsdb.UUID, name string) { known.Add(r, lflow.SetName{Name: name}) })
+	derive.Each(addressSets, "known address set", func(r *derive.Run, _ ovsdb.UUID, name string) {
+		known.Add(r, lflow.SetName{Name: name})
+	})
 	groups := derive.Map(rows.Read(north, nb.PortGroupTable.Table), "port group's name",
 		func(_ *derive.Run, _ ovsdb.UUID, row nb.PortGroup) (string, bool) { return row.Name(), true })
 	derive.Each(groups, "known port group", func(r *derive.Run, _ ovsdb.UUID, name string) {

@@ -56,13 +56,58 @@ func offersOf(v *objects.Vpc) (offers []peeringOffer) {
 		case p.RemoteVpc == v.Name:
 			o.Refusal = status.Refuse(objects.ReasonInvalid, "a Vpc cannot peer with itself")
 		case slices.ContainsFunc(offers, func(earlier peeringOffer) bool { return earlier.Remote == p.RemoteVpc }):
-			o.Refusal = status.Refuse(objects.ReasonConflict, "an earlier entry names the Vpc %s: give both IP families there, with a comma", p.RemoteVpc)
+			o.Refusal = status.Refuse(objects.ReasonConflict,
+				"an earlier entry names the Vpc %s: give both IP families there, with a comma", p.RemoteVpc)
 		default:
 			o.isHeld = slices.Contains(v.Status.Peerings, p.RemoteVpc) && slices.Contains(cmp.Or(v.Status.InForce, &v.Spec).Peerings, p)
 		}
 		offers = append(offers, o)
 	}
 	return offers
+}
+
+// checkEnds asks for one IP family in which the ends are neighbours. A route by another is refused by itself.
+func (l PeeringLink) checkEnds() status.Refusal {
+	areNeighbors := false
+	for _, own := range l.Own {
+		for _, far := range l.Far {
+			if own.Addr() == far.Addr() {
+				return status.Refuse(objects.ReasonConflict, "the Vpc %s has the localConnectIP %v too", l.Remote, own.Addr())
+			}
+			areNeighbors = areNeighbors || own.Contains(far.Addr()) || far.Contains(own.Addr())
+		}
+	}
+	if !areNeighbors {
+		const format = "its localConnectIP %s and that of the Vpc %s, %s, are in different networks"
+		return status.Refuse(objects.ReasonInvalid, format, objects.JoinNetworks(l.Own), l.Remote, objects.JoinNetworks(l.Far))
+	}
+	return status.Refusal{}
+}
+
+// findHeldLinks returns the links that are in force, before it is known which Subnets are.
+func (sn *Subnets) findHeldLinks() *derive.Table[string, []PeeringLink] {
+	return derive.Map(sn.vpcs, "held links", func(_ *derive.Run, _ string, v *objects.Vpc) (links []PeeringLink, _ bool) {
+		for _, o := range offersOf(v) {
+			if o.isHeld {
+				links = append(links, o.PeeringLink)
+			}
+		}
+		return links, len(links) > 0
+	})
+}
+
+// checkLinks refuses a Subnet that would come to overlap one.
+func (sn *Subnets) checkLinks(r *derive.Run, p proposal) status.Refusal {
+	links := sn.heldLinks.OrZero(r, p.wanted.Vpc)
+	for _, l := range links {
+		overlaps := func(layout *objects.Layout) bool {
+			return layout != nil && layout.Vpc == p.wanted.Vpc && layout.IsRouted() && ipam.AnyOverlap(layout.Networks(), l.Own)
+		}
+		if overlaps(p.wanted) && !overlaps(p.current) {
+			return status.Refuse(objects.ReasonOverlap, "it overlaps the localConnectIP of its Vpc's peering with %s", l.Remote)
+		}
+	}
+	return status.Refusal{}
 }
 
 // declarePeerings links two Vpcs once each names the other, with addresses by which they can talk.
@@ -76,7 +121,7 @@ func (t *Topology) declarePeerings() {
 	})
 	t.Peerings = derive.Map(offers, "peering", func(r *derive.Run, name string, own []peeringOffer) (p Peerings, _ bool) {
 		for _, o := range own {
-			theirs, _ := offers.Get(r, o.Remote)
+			theirs := offers.OrZero(r, o.Remote)
 			l, refused := t.pair(r, name, o, theirs)
 			if fault := cmp.Or(o.Refusal, refused); fault.IsRefused() {
 				p.Refusal = cmp.Or(p.Refusal, fault.At(o.field))
@@ -108,33 +153,16 @@ func (t *Topology) pair(r *derive.Run, vpc string, o peeringOffer, theirs []peer
 	return l, l.checkEnds()
 }
 
-// checkEnds asks for one IP family in which the ends are neighbours. A route by another is refused by itself.
-func (l PeeringLink) checkEnds() status.Refusal {
-	areNeighbors := false
-	for _, own := range l.Own {
-		for _, far := range l.Far {
-			if own.Addr() == far.Addr() {
-				return status.Refuse(objects.ReasonConflict, "the Vpc %s has the localConnectIP %v too", l.Remote, own.Addr())
-			}
-			areNeighbors = areNeighbors || own.Contains(far.Addr()) || far.Contains(own.Addr())
-		}
-	}
-	if !areNeighbors {
-		const format = "its localConnectIP %s and that of the Vpc %s, %s, are in different networks"
-		return status.Refuse(objects.ReasonInvalid, format, objects.JoinNetworks(l.Own), l.Remote, objects.JoinNetworks(l.Far))
-	}
-	return status.Refusal{}
-}
-
 func (t *Topology) checkLinkNetworks(r *derive.Run, vpc string, addresses []netip.Prefix) status.Refusal {
 	for _, subnet := range t.subnets.InVpc.Keys(r, vpc) {
-		l, _ := t.subnets.Layouts.Get(r, subnet)
+		l := t.subnets.Layouts.Must(r, subnet)
 		if l.IsRouted() && ipam.AnyOverlap(l.Networks(), addresses) {
 			return status.Refuse(objects.ReasonOverlap, "localConnectIP overlaps the Subnet %s", subnet)
 		}
 	}
 	if ipam.AnyOverlap(t.site.Transit, addresses) {
-		return status.Refuse(objects.ReasonOverlap, "localConnectIP overlaps %s, which joins the zones", objects.JoinNetworks(t.site.Transit))
+		return status.Refuse(objects.ReasonOverlap, "localConnectIP overlaps %s, which joins the zones",
+			objects.JoinNetworks(t.site.Transit))
 	}
 	for _, address := range addresses {
 		if address.Addr().Is6() && address.Addr().IsLinkLocalUnicast() && address.Bits() <= 64 {
@@ -151,32 +179,6 @@ func checkRivals(offers []peeringOffer, at int) status.Refusal {
 		goesFirst := other.isHeld && !own.isHeld || other.isHeld == own.isHeld && i < at
 		if goesFirst && other.stands() && ipam.AnyOverlap(own.Own, other.Own) {
 			return status.Refuse(objects.ReasonOverlap, "localConnectIP overlaps that of the peering with %s", other.Remote)
-		}
-	}
-	return status.Refusal{}
-}
-
-// findHeldLinks returns the links that are in force, before it is known which Subnets are.
-func (sn *Subnets) findHeldLinks() *derive.Table[string, []PeeringLink] {
-	return derive.Map(sn.vpcs, "held links", func(_ *derive.Run, _ string, v *objects.Vpc) (links []PeeringLink, _ bool) {
-		for _, o := range offersOf(v) {
-			if o.isHeld {
-				links = append(links, o.PeeringLink)
-			}
-		}
-		return links, len(links) > 0
-	})
-}
-
-// checkLinks refuses a Subnet that would come to overlap one.
-func (sn *Subnets) checkLinks(r *derive.Run, p proposal) status.Refusal {
-	links, _ := sn.heldLinks.Get(r, p.wanted.Vpc)
-	for _, l := range links {
-		overlaps := func(layout *objects.Layout) bool {
-			return layout != nil && layout.Vpc == p.wanted.Vpc && layout.IsRouted() && ipam.AnyOverlap(layout.Networks(), l.Own)
-		}
-		if overlaps(p.wanted) && !overlaps(p.current) {
-			return status.Refuse(objects.ReasonOverlap, "it overlaps the localConnectIP of its Vpc's peering with %s", l.Remote)
 		}
 	}
 	return status.Refusal{}

@@ -28,6 +28,33 @@ type reservedNetworks struct {
 
 var apiService = objects.KindService.At("default/kubernetes")
 
+// check returns why a Subnet cannot have its networks, and whether one that it overlaps is vital.
+func (n reservedNetworks) check(r *derive.Run, l *objects.Layout) (refused status.Refusal, isVital bool) {
+	for _, network := range n.inAllVpcs {
+		if l.IsRouted() && slices.ContainsFunc(l.Networks(), network.Overlaps) {
+			return status.Refuse(objects.ReasonOverlap, "it overlaps %v, which joins the zones", network), true
+		}
+	}
+	// The rest concerns only the Subnets to which the hosts have routes.
+	if l.Vpc != objects.DefaultVpc || !l.LeadsOutByHosts() {
+		return status.Refusal{}, false
+	}
+	whole := n.whole.Must(r, rows.Only{})
+	if !slices.ContainsFunc(l.Networks(), whole.OverlapsPrefix) {
+		return status.Refusal{}, false
+	}
+	for _, network := range n.networks.Keys(r, rows.Only{}) {
+		if slices.ContainsFunc(l.Networks(), network.Overlaps) {
+			use, _, _ := n.uses.First(r, network)
+			refused = status.Refuse(objects.ReasonOverlap, "it overlaps %v, %s", network, use.Right)
+			if n.vital.Has(r, network) {
+				return refused, true
+			}
+		}
+	}
+	return refused, false
+}
+
 func (sn *Subnets) declareReserved() (n reservedNetworks) {
 	networks := derive.NewSet[netip.Prefix](sn.engine, "reserved network")
 	uses := derive.NewSet[derive.Pair[netip.Prefix, string]](sn.engine, "use of a reserved network")
@@ -104,31 +131,4 @@ func (sn *Subnets) reserveServiceRange(add reserver) {
 			add(r, use, netip.PrefixFrom(ip, ip.BitLen()-surroundingBits))
 		}
 	})
-}
-
-// check returns why a Subnet cannot have its networks, and whether one that it overlaps is vital.
-func (n reservedNetworks) check(r *derive.Run, l *objects.Layout) (refused status.Refusal, isVital bool) {
-	for _, network := range n.inAllVpcs {
-		if l.IsRouted() && slices.ContainsFunc(l.Networks(), network.Overlaps) {
-			return status.Refuse(objects.ReasonOverlap, "it overlaps %v, which joins the zones", network), true
-		}
-	}
-	// The rest concerns only the Subnets to which the hosts have routes.
-	if l.Vpc != objects.DefaultVpc || !l.LeadsOutByHosts() {
-		return status.Refusal{}, false
-	}
-	whole, _ := n.whole.Get(r, rows.Only{})
-	if !slices.ContainsFunc(l.Networks(), whole.OverlapsPrefix) {
-		return status.Refusal{}, false
-	}
-	for _, network := range n.networks.Keys(r, rows.Only{}) {
-		if slices.ContainsFunc(l.Networks(), network.Overlaps) {
-			use, _, _ := n.uses.First(r, network)
-			refused = status.Refuse(objects.ReasonOverlap, "it overlaps %v, %s", network, use.Right)
-			if n.vital.Has(r, network) {
-				return refused, true
-			}
-		}
-	}
-	return refused, false
 }

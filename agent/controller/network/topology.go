@@ -40,8 +40,13 @@ type Topology struct {
 }
 
 // NewTopology makes a router of each Vpc and a switch of each Subnet, with the names that Kube-OVN gives them.
-func NewTopology(engine *derive.Engine, sink *rows.Sink, site site.Site, vpcs *derive.Table[string, *objects.Vpc], nodes *derive.Table[string, *objects.Node], switches *owned.Switches, routers *owned.Routers, vlans *underlay.Vlans, subnets *Subnets) *Topology {
-	t := &Topology{engine: engine, sink: sink, site: site, vpcs: vpcs, nodes: nodes, switches: switches, routers: routers, vlans: vlans, subnets: subnets}
+func NewTopology(engine *derive.Engine, sink *rows.Sink, site site.Site, vpcs *derive.Table[string, *objects.Vpc],
+	nodes *derive.Table[string, *objects.Node], switches *owned.Switches, routers *owned.Routers, vlans *underlay.Vlans, subnets *Subnets,
+) *Topology {
+	t := &Topology{
+		engine: engine, sink: sink, site: site, vpcs: vpcs, nodes: nodes, switches: switches, routers: routers, vlans: vlans,
+		subnets: subnets,
+	}
 	routerPort, lsp := nb.LogicalRouterPortTable, nb.LogicalSwitchPortTable
 	derive.Each(t.vpcs, "router", func(r *derive.Run, name string, v *objects.Vpc) {
 		t.routers.Add(r, name, v.Key())
@@ -49,28 +54,34 @@ func NewTopology(engine *derive.Engine, sink *rows.Sink, site site.Site, vpcs *d
 	t.declarePeerings()
 
 	derive.Each(t.subnets.Blocks, "switch", func(r *derive.Run, name string, blocks []objects.Block) {
-		layout, _ := t.subnets.Layouts.Get(r, name)
-		spec, _ := t.subnets.Specs.Get(r, name)
+		layout := t.subnets.Layouts.Must(r, name)
+		spec := t.subnets.Specs.OrZero(r, name)
 		owner := owned.ExternalIDs.Is(owned.By(objects.KindSubnet.Named(name)))
-		if t.switches.Add(r, name, objects.KindSubnet.Named(name)); !layout.IsRouted() {
+		t.switches.Add(r, name, objects.KindSubnet.Named(name))
+		if !layout.IsRouted() {
 			return
 		}
 		var networks []netip.Prefix
 		var options, advertised map[string]string
 		for _, b := range blocks {
-			if networks = append(networks, netip.PrefixFrom(b.Gateway, b.CIDR.Bits())); b.Gateway.Is6() && spec.EnableIPv6RA {
-				advertised = overlay(map[string]string{"address_mode": "dhcpv6_stateful", "send_periodic": "true", "min_interval": "5", "max_interval": "30"}, spec.IPv6RAConfigs)
+			networks = append(networks, netip.PrefixFrom(b.Gateway, b.CIDR.Bits()))
+			if b.Gateway.Is6() && spec.EnableIPv6RA {
+				advertised = overlay(map[string]string{
+					"address_mode": "dhcpv6_stateful", "send_periodic": "true", "min_interval": "5", "max_interval": "30",
+				}, spec.IPv6RAConfigs)
 			}
 		}
 		if spec.RouteTable != "" {
 			options = map[string]string{"route_table": spec.RouteTable}
 		}
-		gateway := t.routers.AddPort(r, layout.Vpc, name, owned.GatewayMAC(name), networks, routerPort.Peer.Unset(), routerPort.Options.Is(options), routerPort.IPv6RAConfigs.Is(advertised), owner)
+		gateway := t.routers.AddPort(r, layout.Vpc, name, owned.GatewayMAC(name), networks, routerPort.Peer.Unset(),
+			routerPort.Options.Is(options), routerPort.IPv6RAConfigs.Is(advertised), owner)
 		link := map[string]string{"router-port": gateway}
 		if proxied := t.subnets.proxiedIn(r, name, layout); len(proxied) > 0 {
 			link["arp_proxy"] = strings.Join(owned.Texts(proxied), " ")
 		}
-		t.switches.AddPort(r, name, name+"-"+layout.Vpc, lsp.Type.Is("router"), lsp.Addresses.Is("router"), lsp.PortSecurity.Is(), lsp.Options.Is(link), owner)
+		t.switches.AddPort(r, name, name+"-"+layout.Vpc, lsp.Type.Is("router"), lsp.Addresses.Is("router"), lsp.PortSecurity.Is(),
+			lsp.Options.Is(link), owner)
 	})
 	t.declareDHCP()
 	return t

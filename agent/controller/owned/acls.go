@@ -52,8 +52,10 @@ func (s *Switches) wantACL(r *derive.Run, owner objects.Key, a ACL) ovsdb.UUID {
 	if a.Severity == "" {
 		a.LogName = ""
 	}
-	return s.acls.wantFor(r, owner, a.Rule, t.Direction.Is(a.Direction), t.Action.Is(a.Action), t.Tier.Is(int64(a.Tier)), t.Priority.Is(a.Priority), t.Match.Is(a.Match.String()),
-		t.Options.Is(options), t.Log.Is(a.Severity != ""), t.Severity.IsOrUnset(a.Severity), t.Name.IsOrUnset(string([]rune(a.LogName)[:min(longestName, len([]rune(a.LogName)))])))
+	return s.acls.wantFor(r, owner, a.Rule, t.Direction.Is(a.Direction), t.Action.Is(a.Action), t.Tier.Is(int64(a.Tier)),
+		t.Priority.Is(a.Priority), t.Match.Is(a.Match.String()),
+		t.Options.Is(options), t.Log.Is(a.Severity != ""), t.Severity.IsOrUnset(a.Severity),
+		t.Name.IsOrUnset(string([]rune(a.LogName)[:min(longestName, len([]rune(a.LogName)))])))
 }
 
 func (s *Switches) AddACL(r *derive.Run, subnet string, owner objects.Key, a ACL) {

@@ -32,6 +32,8 @@ func NewRemoteChassis(toSB *rows.Sink) *RemoteChassis {
 // Add tells some chassis, or with "*" all, of one that has another Southbound.
 func (c *RemoteChassis) Add(r *derive.Run, name string, ip netip.Addr, tunnelFrom string) {
 	t, e := sb.ChassisTable, sb.EncapTable
-	c.encaps.Want(r, name, e.ChassisName.Is(name), e.Type.Is(sb.EncapTypeGeneve), e.IP.Is(ip.String()), e.Options.Is(map[string]string{"csum": "true", chassis.TunnelFromKey: "true"}))
-	c.chassis.Want(r, name, t.Name.Is(name), t.Encaps.Is(c.encaps.Ref(r, name)), t.OtherConfig.Is(map[string]string{"is-remote": "true", chassis.TunnelFromKey: tunnelFrom}))
+	c.encaps.Want(r, name, e.ChassisName.Is(name), e.Type.Is(sb.EncapTypeGeneve), e.IP.Is(ip.String()),
+		e.Options.Is(map[string]string{"csum": "true", chassis.TunnelFromKey: "true"}))
+	c.chassis.Want(r, name, t.Name.Is(name), t.Encaps.Is(c.encaps.Ref(r, name)),
+		t.OtherConfig.Is(map[string]string{"is-remote": "true", chassis.TunnelFromKey: tunnelFrom}))
 }

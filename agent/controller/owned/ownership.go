@@ -35,7 +35,9 @@ func plainTable(name string) ovsdb.Table[*ovsdb.Row] {
 }
 
 func ByName(sink *rows.Sink, table string) *rows.Owned[string] {
-	return rows.Own(sink, plainTable(table), func(row *ovsdb.Row) (string, bool) { return ovsdb.Column[string]("name").Of(row), IsOurs(row) })
+	return rows.Own(sink, plainTable(table), func(row *ovsdb.Row) (string, bool) {
+		return ovsdb.Column[string]("name").Of(row), IsOurs(row)
+	})
 }
 
 // Members leaves alone the members of a set that others added.
@@ -49,7 +51,9 @@ func Members(sink *rows.Sink, table string, column ovsdb.SetColumn[ovsdb.UUID], 
 type ByContent struct{ rows *rows.Owned[string] }
 
 func OwnByContent(sink *rows.Sink, table string) ByContent {
-	return ByContent{rows.Own(sink, plainTable(table), func(row *ovsdb.Row) (string, bool) { return ExternalIDs.Of(row).Get(contentKey), IsOurs(row) })}
+	return ByContent{rows.Own(sink, plainTable(table), func(row *ovsdb.Row) (string, bool) {
+		return ExternalIDs.Of(row).Get(contentKey), IsOurs(row)
+	})}
 }
 
 func (n ByContent) Want(r *derive.Run, owner objects.Key, columns ...ovsdb.Field) ovsdb.UUID {

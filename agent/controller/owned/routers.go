@@ -60,7 +60,8 @@ func newRouters(sink *rows.Sink) *Routers {
 func (w *Routers) AddSNAT(r *derive.Run, owner objects.Key, router string, senders netip.Prefix, outer []netip.Addr) {
 	t := nb.NATTable
 	for _, ip := range ipam.InFamily(outer, lflow.FamilyOf(senders.Addr())) {
-		w.natOf.Add(r, w.rows.Ref(r, router), w.nat.Want(r, owner, t.Type.Is(nb.NATTypeSNAT), t.LogicalIP.Is(senders.String()), t.ExternalIP.Is(ip.String())))
+		w.natOf.Add(r, w.rows.Ref(r, router),
+			w.nat.Want(r, owner, t.Type.Is(nb.NATTypeSNAT), t.LogicalIP.Is(senders.String()), t.ExternalIP.Is(ip.String())))
 	}
 }
 

@@ -26,6 +26,13 @@ type correction struct {
 	hasSet, lacksJoin bool
 }
 
+// has reports whether a block takes one of a host's addresses, and excepts none.
+func (b ipBlock) has(ips []netip.Addr) bool {
+	isTaken := func(ip netip.Addr) bool { return ipam.IsWithin(ip, b.networks) }
+	isExcepted := func(ip netip.Addr) bool { return ipam.IsWithin(ip, b.excepted) && !isTaken(ip) }
+	return slices.ContainsFunc(ips, isTaken) && !slices.ContainsFunc(ips, isExcepted)
+}
+
 func (ss *Sets) declareHostBlocks() {
 	addresses := ss.nodeHosts.Addresses
 	every := derive.NewIndex(addresses, func(string, hosts.Addresses) (rows.Only, bool) { return rows.Only{}, true })
@@ -39,14 +46,15 @@ func (ss *Sets) declareHostBlocks() {
 	near := derive.Merge(regions, func(_ rows.Only, list []netip.Prefix) ([]netip.Prefix, error) { return slices.Compact(list), nil })
 	blocks := derive.Merge(ss.podRequests.askedBlocks, func(_ string, same []ipBlock) (ipBlock, error) { return same[0], nil })
 	ss.corrections = derive.Map(blocks, "hosts in a block", func(r *derive.Run, name string, b ipBlock) (fix correction, _ bool) {
-		regions, _ := near.Get(r, rows.Only{})
+		regions := near.OrZero(r, rows.Only{})
 		if !slices.ContainsFunc(b.networks, func(network netip.Prefix) bool { return slices.ContainsFunc(regions, network.Overlaps) }) {
 			return fix, false
 		}
 		var inside []netip.Addr
 		for _, h := range every.All(r, rows.Only{}) {
 			for _, hop := range h.Hops {
-				isIn, seemsIn := b.has(append(ipam.InFamily(h.Own, lflow.FamilyOf(hop)), hop)), ipam.IsWithin(hop, b.networks)
+				isIn := b.has(append(ipam.InFamily(h.Own, lflow.FamilyOf(hop)), hop))
+				seemsIn := ipam.IsWithin(hop, b.networks)
 				fix.hasSet, fix.lacksJoin = fix.hasSet || isIn != seemsIn, fix.lacksJoin || seemsIn && !isIn
 				if isIn {
 					inside = append(inside, hop)
@@ -63,22 +71,16 @@ func (ss *Sets) declareHostBlocks() {
 	})
 }
 
-// has reports whether a block takes one of a host's addresses, and excepts none.
-func (b ipBlock) has(ips []netip.Addr) bool {
-	isTaken := func(ip netip.Addr) bool { return ipam.IsWithin(ip, b.networks) }
-	isExcepted := func(ip netip.Addr) bool { return ipam.IsWithin(ip, b.excepted) && !isTaken(ip) }
-	return slices.ContainsFunc(ips, isTaken) && !slices.ContainsFunc(ips, isExcepted)
-}
-
 // InBlock matches the networks of a rule whose subject is in a Vpc.
 func (ss *Sets) InBlock(r *derive.Run, vpc string, field func(lflow.Family) lflow.IPField, rule objects.Rule) lflow.Match {
-	name, networks := blockName(rule), rule.Networks
-	fix, _ := ss.corrections.Get(r, name)
+	name := blockName(rule)
+	networks := rule.Networks
+	fix := ss.corrections.OrZero(r, name)
 	if !fix.hasSet || vpc != objects.DefaultVpc {
 		return owned.InNetworks(field, networks...)
 	}
 	if fix.lacksJoin {
-		join, _ := ss.subnetBlocks.Get(r, objects.JoinSubnet)
+		join := ss.subnetBlocks.OrZero(r, objects.JoinSubnet)
 		networks = ipam.Without(networks, ipam.CidrsOf(join))
 	}
 	return lflow.Or(owned.InNetworks(field, networks...), owned.InSets(field, name))

@@ -45,6 +45,8 @@ type groupMember struct {
 	pod   objects.Key
 }
 
+func (g Group) farSet() string { return g.Name() + "_far" }
+
 // Sets is the answers to all Requests. Close comes after the last rule that matches on one.
 type Sets struct {
 	Found match.Answers[objects.Key]
@@ -69,8 +71,13 @@ type Sets struct {
 }
 
 // New puts each Pod into its groups, in the transaction that makes its port.
-func New(engine *derive.Engine, site site.Site, groups *owned.Groups, endpoints *endpoint.Endpoints, subnetBlocks *derive.Table[string, []objects.Block], ports *address.Ports, nodeHosts *hosts.Hosts, podRequests *Requests) *Sets {
-	ss := &Sets{engine: engine, site: site, groups: groups, endpoints: endpoints, subnetBlocks: subnetBlocks, ports: ports, nodeHosts: nodeHosts, podRequests: podRequests}
+func New(engine *derive.Engine, site site.Site, groups *owned.Groups, endpoints *endpoint.Endpoints,
+	subnetBlocks *derive.Table[string, []objects.Block], ports *address.Ports, nodeHosts *hosts.Hosts, podRequests *Requests,
+) *Sets {
+	ss := &Sets{
+		engine: engine, site: site, groups: groups, endpoints: endpoints, subnetBlocks: subnetBlocks, ports: ports, nodeHosts: nodeHosts,
+		podRequests: podRequests,
+	}
 	sets := derive.Merge(ss.podRequests.sets, func(_ ID, same []objects.PodSet) (objects.PodSet, error) { return same[0], nil })
 	questions := askForPods(ss.podRequests, sets)
 	ss.findPods()
@@ -128,12 +135,14 @@ func (ss *Sets) findPods() {
 	scopes := derive.NewSet[string](ss.engine, "searched namespace")
 	derive.Each(selectors, "searched namespace", func(r *derive.Run, q match.Query, _ objects.Selector) { scopes.Add(r, q.Scope) })
 	searched := derive.Distinct(scopes)
-	near := derive.Map(ss.endpoints.Present, "Pod's labels", func(_ *derive.Run, key objects.Key, e *endpoint.Endpoint) (match.Labelled, bool) {
-		return match.Labelled{Scope: key.Namespace, Labels: e.Meta.Labels}, e.Role == endpoint.Workload
-	})
-	far := derive.Map(ss.endpoints.FarPods, "far Pod's labels", func(r *derive.Run, key objects.Key, pod endpoint.FarPod) (match.Labelled, bool) {
-		return pod.Labelled, searched.Has(r, key.Namespace)
-	})
+	near := derive.Map(ss.endpoints.Present, "Pod's labels",
+		func(_ *derive.Run, key objects.Key, e *endpoint.Endpoint) (match.Labelled, bool) {
+			return match.Labelled{Scope: key.Namespace, Labels: e.Meta.Labels}, e.Role == endpoint.Workload
+		})
+	far := derive.Map(ss.endpoints.FarPods, "far Pod's labels",
+		func(r *derive.Run, key objects.Key, pod endpoint.FarPod) (match.Labelled, bool) {
+			return pod.Labelled, searched.Has(r, key.Namespace)
+		})
 	ss.Found = match.Find(ss.engine, selectors, near, far)
 }
 
@@ -146,8 +155,6 @@ func (ss *Sets) InGroup(r *derive.Run, field func(lflow.Family) lflow.IPField, g
 	ss.groups.AddNetworks(r, g.farSet(), objects.KindVpc.Named(g.Vpc))
 	return lflow.Or(owned.InSets(field, ss.WantGroup(r, g)), owned.InSets(field, g.farSet()))
 }
-
-func (g Group) farSet() string { return g.Name() + "_far" }
 
 // Close comes after all rules that call InGroup. So a far Pod that none of those selects is in no row.
 func (ss *Sets) Close() {

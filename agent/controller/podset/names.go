@@ -49,7 +49,9 @@ type Names struct {
 
 // NewNames keeps a pair of address sets for each Domain. Hosts report only names: what
 // those stand for is the controller's own finding, so no Pod can open a rule by a forged answer.
-func NewNames(engine *derive.Engine, north *rows.Feed, site site.Site, nodes *derive.Table[string, *objects.Node], groups *owned.Groups, podRequests *Requests) *Names {
+func NewNames(engine *derive.Engine, north *rows.Feed, site site.Site, nodes *derive.Table[string, *objects.Node], groups *owned.Groups,
+	podRequests *Requests,
+) *Names {
 	ns := &Names{engine: engine, north: north, site: site, nodes: nodes, groups: groups, podRequests: podRequests}
 	domains := derive.Distinct(ns.podRequests.domains)
 	covers := ns.declareCovers(domains)
@@ -77,7 +79,8 @@ func NewNames(engine *derive.Engine, north *rows.Feed, site site.Site, nodes *de
 }
 
 func (ns *Names) declareCovers(domains *derive.Table[objects.Domain, struct{}]) *derive.Table[cover, struct{}] {
-	covers, wild := derive.NewSet[cover](ns.engine, "name"), derive.NewCollector[rows.Only, string](ns.engine, "wildcard")
+	covers := derive.NewSet[cover](ns.engine, "name")
+	wild := derive.NewCollector[rows.Only, string](ns.engine, "wildcard")
 	derive.Each(domains, "Domain", func(r *derive.Run, d objects.Domain, _ struct{}) {
 		ns.groups.AddNetworks(r, DomainSet(d), owned.DefaultVpc)
 		if d.IsWild() {
@@ -103,7 +106,7 @@ func (ns *Names) declareCovers(domains *derive.Table[objects.Domain, struct{}]) 
 }
 
 func (ns *Names) addAllowed(r *derive.Run, each cover) {
-	answer, _ := ns.Answers.Get(r, each.name)
+	answer := ns.Answers.OrZero(r, each.name)
 	report := r.ProblemWith
 	if each.name.IsFromPod {
 		report = r.NoticeWith // a Pod may ask for any name
@@ -124,7 +127,7 @@ func (ns *Names) addAllowed(r *derive.Run, each cover) {
 
 // addDenied lets a name stand for all addresses until it is known for which, and returns what is amiss.
 func (ns *Names) addDenied(r *derive.Run, d objects.Domain) (cause string) {
-	answer, _ := ns.Answers.Get(r, lookup.Name{Text: d.Name()})
+	answer := ns.Answers.OrZero(r, lookup.Name{Text: d.Name()})
 	written, wasWritten := ns.writtenNetworks(r, d)
 	if !wasWritten {
 		written, _ = ns.writtenNetworks(r, objects.Domain(d.Name()))

@@ -15,10 +15,11 @@ func NodeSetName(selector objects.Selector) string {
 
 func (ss *Sets) declareNodeSets() {
 	ss.declareHostBlocks()
-	match.EachMatch(derive.Distinct(ss.podRequests.nodeAskers), match.Resolve(ss.podRequests.nodeSets, ss.nodeHosts.Labels), "Node's addresses", func(r *derive.Run, name, node string) {
-		h, _ := ss.nodeHosts.Addresses.Get(r, node)
-		for _, ip := range slices.Concat(h.Hops, h.Own) {
-			ss.groups.AddAddresses(r, owned.SetFor(name, ip), owned.DefaultVpc, ip.String())
-		}
-	})
+	match.EachMatch(derive.Distinct(ss.podRequests.nodeAskers), match.Resolve(ss.podRequests.nodeSets, ss.nodeHosts.Labels),
+		"Node's addresses", func(r *derive.Run, name, node string) {
+			h := ss.nodeHosts.Addresses.OrZero(r, node)
+			for _, ip := range slices.Concat(h.Hops, h.Own) {
+				ss.groups.AddAddresses(r, owned.SetFor(name, ip), owned.DefaultVpc, ip.String())
+			}
+		})
 }

@@ -86,14 +86,17 @@ func (q *Requests) AskForPeers(r *derive.Run, rule objects.Rule) {
 
 // askForPods returns the queries that find the Pods of each set.
 func askForPods[A comparable](q *Requests, sets *derive.Table[A, objects.PodSet]) *derive.Table[match.Question[A], struct{}] {
-	namespaces, byNamespace, byPod := match.NewMatcher(q.engine), derive.NewSet[match.Question[A]](q.engine, "set's namespaces"), derive.NewSet[match.Question[A]](q.engine, "set's Pods")
+	namespaces := match.NewMatcher(q.engine)
+	byNamespace := derive.NewSet[match.Question[A]](q.engine, "set's namespaces")
+	byPod := derive.NewSet[match.Question[A]](q.engine, "set's Pods")
 	derive.Each(sets, "set's namespaces", func(r *derive.Run, id A, set objects.PodSet) {
 		byNamespace.Add(r, match.Question[A]{Query: namespaces.Ask(r, "", set.Namespaces), Asker: id})
 	})
-	match.EachMatch(derive.Distinct(byNamespace), match.Resolve(namespaces, q.namespaceLabels), "set's Pods", func(r *derive.Run, id A, namespace string) {
-		set, _ := sets.Get(r, id)
-		byPod.Add(r, match.Question[A]{Query: q.podMatcher.Ask(r, namespace, set.Pods), Asker: id})
-	})
+	match.EachMatch(derive.Distinct(byNamespace), match.Resolve(namespaces, q.namespaceLabels), "set's Pods",
+		func(r *derive.Run, id A, namespace string) {
+			set := sets.OrZero(r, id)
+			byPod.Add(r, match.Question[A]{Query: q.podMatcher.Ask(r, namespace, set.Pods), Asker: id})
+		})
 	return derive.Distinct(byPod)
 }
 

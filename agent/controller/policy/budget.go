@@ -26,10 +26,10 @@ const (
 )
 
 func (pa *policyACLs) costOf(r *derive.Run, p objects.Policy, direction objects.Direction, rule objects.Rule) int {
-	subject, _ := pa.sets.Sizes.Get(r, podset.IDOf(p.Subject))
+	subject := pa.sets.Sizes.OrZero(r, podset.IDOf(p.Subject))
 	peers, ports, matches := len(rule.Networks), 0, 1
 	for _, set := range rule.Pods {
-		size, _ := pa.sets.Sizes.Get(r, podset.IDOf(set))
+		size := pa.sets.Sizes.OrZero(r, podset.IDOf(set))
 		peers += rowCost + size
 	}
 	for _, port := range rule.Ports {
@@ -37,7 +37,8 @@ func (pa *policyACLs) costOf(r *derive.Run, p objects.Policy, direction objects.
 		case port.Name != "":
 			// Each number that the name stands for takes an ACL, with all of the peers.
 			for _, set := range destinationsOf(p, direction, rule) {
-				if matches += max(1, pa.sets.Anywhere.Count(r, podset.GroupName{Set: podset.IDOf(set), Name: port.Name})); matches > namespaceBudget {
+				matches += max(1, pa.sets.Anywhere.Count(r, podset.GroupName{Set: podset.IDOf(set), Name: port.Name}))
+				if matches > namespaceBudget {
 					return namespaceBudget + 1
 				}
 			}
@@ -64,12 +65,15 @@ type selectorCost struct {
 
 // costOfSelectors is what is known before any Pod is looked for.
 func costOfSelectors(_ *derive.Run, key objects.Key, p objects.Policy) policyCost {
-	b, selectors, own := policyCost{policy: key}, map[podset.ID]int{}, objects.TextOf(objects.InNamespace(key.Namespace))
+	b := policyCost{policy: key}
+	selectors := map[podset.ID]int{}
+	own := objects.TextOf(objects.InNamespace(key.Namespace))
 	for _, rules := range p.Rules {
 		for _, rule := range rules {
 			b.cost += rowCost + len(rule.Networks) + len(rule.Ports)
 			for _, set := range rule.Pods {
-				if selectors[podset.IDOf(set)] = rowCost; len(set.Namespaces.Anchors()) == 0 {
+				selectors[podset.IDOf(set)] = rowCost
+				if len(set.Namespaces.Anchors()) == 0 {
 					selectors[podset.IDOf(set)] = everywhereCost
 				} else if objects.TextOf(set.Namespaces) != own {
 					selectors[podset.IDOf(set)] = foreignCost
@@ -78,7 +82,8 @@ func costOfSelectors(_ *derive.Run, key objects.Key, p objects.Policy) policyCos
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(selectors)) {
-		b.cost, b.selectors = b.cost+selectors[id], append(b.selectors, selectorCost{set: id, cost: selectors[id]})
+		b.cost = b.cost + selectors[id]
+		b.selectors = append(b.selectors, selectorCost{set: id, cost: selectors[id]})
 	}
 	return b
 }
@@ -98,8 +103,11 @@ func (pa *policyACLs) costOfFlows(r *derive.Run, key objects.Key, p objects.Poli
 }
 
 // beyondBudget returns the NetworkPolicies that their namespaces cannot afford. The cheapest are paid first.
-func beyondBudget(e *derive.Engine, policies *derive.Table[objects.Key, objects.Policy], billOf func(*derive.Run, objects.Key, objects.Policy) policyCost) *derive.Table[objects.Key, struct{}] {
-	bills, refused := derive.NewCollector[string, policyCost](e, "namespace's bill"), derive.NewSet[objects.Key](e, "policy over budget")
+func beyondBudget(e *derive.Engine, policies *derive.Table[objects.Key, objects.Policy],
+	billOf func(*derive.Run, objects.Key, objects.Policy) policyCost,
+) *derive.Table[objects.Key, struct{}] {
+	bills := derive.NewCollector[string, policyCost](e, "namespace's bill")
+	refused := derive.NewSet[objects.Key](e, "policy over budget")
 	derive.Each(policies, "policy's cost", func(r *derive.Run, key objects.Key, p objects.Policy) {
 		if p.Tier == objects.NamespaceTier {
 			bills.Emit(r, key.Namespace, billOf(r, key, p))

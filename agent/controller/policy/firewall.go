@@ -24,6 +24,18 @@ func podsIn(namespace string) objects.PodSet {
 // isUnroutable matches what stays on its link, or goes only to those who have asked for it.
 var isUnroutable = lflow.Or(lflow.IP4Mcast, lflow.IP6Mcast, lflow.IP4Dst.Is(netip.AddrFrom4([4]byte{255, 255, 255, 255})))
 
+// openFirewalls asks for the sets that the rules speak of.
+func (q *Requests) openFirewalls() {
+	q.firewalls = status.ReadRestriction[objects.FirewallSpec, objects.Outcome](q.feed, objects.KindEgressFirewall,
+		new(objects.ClosedFirewall()))
+	derive.Each(q.firewalls.Specs, "firewall's sets", func(r *derive.Run, key objects.Key, a firewallSpec) {
+		q.podRequests.AskForGroups(r, podsIn(key.Namespace))
+		for _, rule := range a.Spec.Rules() {
+			q.podRequests.AskForPeers(r, rule)
+		}
+	})
+}
+
 // firewallACLs writes those of EgressFirewalls.
 type firewallACLs struct {
 	engine         *derive.Engine
@@ -38,8 +50,14 @@ type firewallACLs struct {
 }
 
 // declareFirewallACLs has a firewall judged before all policies. What it allows goes on to those.
-func declareFirewallACLs(engine *derive.Engine, groups *owned.Groups, subnetsIn *derive.Index[string, string, *objects.Layout], statuses *status.Writer, hybridNodes *derive.Index[rows.Only, string, hybrid.Node], policyRequests *Requests, sets *podset.Sets, names *podset.Names, matches *ruleMatches) {
-	f := &firewallACLs{engine: engine, groups: groups, subnetsIn: subnetsIn, statuses: statuses, hybridNodes: hybridNodes, policyRequests: policyRequests, sets: sets, names: names, matches: matches}
+func declareFirewallACLs(engine *derive.Engine, groups *owned.Groups, subnetsIn *derive.Index[string, string, *objects.Layout],
+	statuses *status.Writer, hybridNodes *derive.Index[rows.Only, string, hybrid.Node], policyRequests *Requests, sets *podset.Sets,
+	names *podset.Names, matches *ruleMatches,
+) {
+	f := &firewallACLs{
+		engine: engine, groups: groups, subnetsIn: subnetsIn, statuses: statuses, hybridNodes: hybridNodes, policyRequests: policyRequests,
+		sets: sets, names: names, matches: matches,
+	}
 	guarded := derive.NewSet[string](f.engine, "Vpc with a firewall")
 	derive.Each(f.policyRequests.firewalls.Specs, "firewall's ACLs", func(r *derive.Run, key objects.Key, a firewallSpec) {
 		for _, subject := range f.sets.GroupsOf(r, podsIn(key.Namespace)) {
@@ -47,7 +65,8 @@ func declareFirewallACLs(engine *derive.Engine, groups *owned.Groups, subnetsIn 
 			w := subjectRules{direction: objects.Egress, subject: subject}
 			add := func(priority int, verdict objects.Verdict, words string, match lflow.Match) {
 				f.groups.AddACL(r, subject.Name(), key, owned.ACL{
-					Direction: nb.ACLDirectionFromLport, Action: aclActions[verdict], Tier: objects.GuardTier, Priority: int64(priority), AfterBalancing: true, Rule: words,
+					Direction: nb.ACLDirectionFromLport, Action: aclActions[verdict], Tier: objects.GuardTier, Priority: int64(priority),
+					AfterBalancing: true, Rule: words,
 					Match: lflow.And(w.inSubject(subject), lflow.IsIP, match),
 				})
 			}
@@ -82,15 +101,4 @@ func (f *firewallACLs) addInside(r *derive.Run, vpc string, _ struct{}) {
 		}
 	}
 	f.groups.AddNetworks(r, insideSet(vpc), objects.KindVpc.Named(vpc), networks...)
-}
-
-// openFirewalls asks for the sets that the rules speak of.
-func (q *Requests) openFirewalls() {
-	q.firewalls = status.ReadRestriction[objects.FirewallSpec, objects.Outcome](q.feed, objects.KindEgressFirewall, new(objects.ClosedFirewall()))
-	derive.Each(q.firewalls.Specs, "firewall's sets", func(r *derive.Run, key objects.Key, a firewallSpec) {
-		q.podRequests.AskForGroups(r, podsIn(key.Namespace))
-		for _, rule := range a.Spec.Rules() {
-			q.podRequests.AskForPeers(r, rule)
-		}
-	})
 }

@@ -50,13 +50,14 @@ func declareHostACLs(site site.Site, groups *owned.Groups, members *derive.Table
 		for _, hop := range h.Hops {
 			from = append(from, lflow.FamilyOf(hop).Src().Is(hop))
 		}
-		known, _ := ha.nodeHosts.Addresses.Get(r, node)
+		known := ha.nodeHosts.Addresses.OrZero(r, node)
 		for _, ip := range known.Own {
 			from = append(from, lflow.And(lflow.FamilyOf(ip).Src().Is(ip), isNotHidden))
 		}
 		ha.groups.AddPortGroup(r, name, objects.DefaultVpc)
 		ha.groups.AddACL(r, name, objects.KindNode.Named(node), owned.ACL{
-			Direction: nb.ACLDirectionToLport, Action: nb.ACLActionAllowRelated, Tier: objects.NamespaceTier, Priority: owned.HostAllow, Rule: "a host may reach its own Pods",
+			Direction: nb.ACLDirectionToLport, Action: nb.ACLActionAllowRelated, Tier: objects.NamespaceTier, Priority: owned.HostAllow,
+			Rule:  "a host may reach its own Pods",
 			Match: lflow.And(lflow.IsChassisResident(h.Port), lflow.Or(from...)),
 		})
 	})

@@ -24,6 +24,18 @@ var (
 	isMembership = lflow.Or(lflow.IsIGMP, lflow.IsMLDv1, lflow.IsMLDv2)
 )
 
+func (q *Requests) openMulticast() {
+	q.multicastNamespaces = derive.Map(q.namespaceObjects, "multicast namespace",
+		func(r *derive.Run, name string, n *objects.Namespace) (struct{}, bool) {
+			if n.Annotations[objects.AnnotationMulticast] != "true" {
+				return struct{}{}, false
+			}
+			q.podRequests.AskForGroups(r, podsIn(name))
+			q.podRequests.AskForGroups(r, objects.PodSet{})
+			return struct{}{}, true
+		})
+}
+
 // multicast keeps streams within namespaces.
 type multicast struct {
 	engine         *derive.Engine
@@ -36,11 +48,16 @@ type multicast struct {
 	sets           *podset.Sets
 }
 
-func declareMulticast(engine *derive.Engine, switches *owned.Switches, routers *owned.Routers, groups *owned.Groups, subnets *network.Subnets, ports *address.Ports, policyRequests *Requests, sets *podset.Sets) {
-	m := &multicast{engine: engine, switches: switches, routers: routers, groups: groups, subnets: subnets, ports: ports, policyRequests: policyRequests, sets: sets}
+func declareMulticast(engine *derive.Engine, switches *owned.Switches, routers *owned.Routers, groups *owned.Groups,
+	subnets *network.Subnets, ports *address.Ports, policyRequests *Requests, sets *podset.Sets,
+) {
+	m := &multicast{
+		engine: engine, switches: switches, routers: routers, groups: groups, subnets: subnets, ports: ports,
+		policyRequests: policyRequests, sets: sets,
+	}
 	snooping := derive.NewSet[string](m.engine, "snooping Subnet")
 	derive.Each(m.subnets.Layouts, "snooping Subnet", func(r *derive.Run, name string, _ *objects.Layout) {
-		if spec, _ := m.subnets.Specs.Get(r, name); spec.EnableMulticast {
+		if spec := m.subnets.Specs.OrZero(r, name); spec.EnableMulticast {
 			snooping.Add(r, name)
 		}
 	})
@@ -58,22 +75,37 @@ func declareMulticast(engine *derive.Engine, switches *owned.Switches, routers *
 func (m *multicast) confineStreams(r *derive.Run, namespace objects.Key, g podset.Group) {
 	const in, out, words = nb.ACLDirectionToLport, nb.ACLDirectionFromLport, "multicast stays within the namespace"
 	everyone := m.sets.WantGroup(r, podset.Group{Set: podset.IDOf(objects.PodSet{}), Vpc: g.Vpc})
-	from, to := m.sets.InGroup(r, lflow.Family.Src, g), lflow.Outport.InGroup(g.Name())
-	m.groups.AddACL(r, everyone, namespace, owned.ACL{Direction: in, Action: nb.ACLActionDrop, Priority: owned.GuardFirst, Rule: words, Match: lflow.And(lflow.Outport.InGroup(everyone), from, isStream)})
+	from := m.sets.InGroup(r, lflow.Family.Src, g)
+	to := lflow.Outport.InGroup(g.Name())
+	m.groups.AddACL(r, everyone, namespace, owned.ACL{
+		Direction: in, Action: nb.ACLActionDrop, Priority: owned.GuardFirst, Rule: words,
+		Match: lflow.And(lflow.Outport.InGroup(everyone), from, isStream),
+	})
 	for _, a := range []owned.ACL{
 		{Direction: in, Action: nb.ACLActionDrop, Priority: owned.GuardFirst, Rule: words, Match: lflow.And(to, isStream)},
-		{Direction: in, Action: nb.ACLActionPass, Priority: owned.GuardExempt, Match: lflow.And(to, lflow.Or(lflow.And(from, isStream), isMembership))},
-		{Direction: in, Action: nb.ACLActionAllow, Tier: objects.NamespaceTier, Priority: multicastAllow, Rule: words, Match: lflow.And(to, lflow.Or(isStream, isMembership))},
-		{Direction: out, Action: nb.ACLActionAllow, Tier: objects.NamespaceTier, Priority: multicastAllow, Rule: words, AfterBalancing: true, Match: lflow.And(lflow.Inport.InGroup(g.Name()), lflow.Or(isStream, isMembership))},
+		{
+			Direction: in, Action: nb.ACLActionPass, Priority: owned.GuardExempt,
+			Match: lflow.And(to, lflow.Or(lflow.And(from, isStream), isMembership)),
+		},
+		{
+			Direction: in, Action: nb.ACLActionAllow, Tier: objects.NamespaceTier, Priority: multicastAllow, Rule: words,
+			Match: lflow.And(to, lflow.Or(isStream, isMembership)),
+		},
+		{
+			Direction: out, Action: nb.ACLActionAllow, Tier: objects.NamespaceTier, Priority: multicastAllow, Rule: words,
+			AfterBalancing: true, Match: lflow.And(lflow.Inport.InGroup(g.Name()), lflow.Or(isStream, isMembership)),
+		},
 	} {
 		m.groups.AddACL(r, g.Name(), namespace, a)
 	}
 }
 
 func (m *multicast) addSnooping(r *derive.Run, subnet string, _ struct{}) {
-	l, _ := m.subnets.Layouts.Get(r, subnet)
+	l := m.subnets.Layouts.Must(r, subnet)
 	// On a physical network, the querier is that network's own.
-	options := map[string]string{"mcast_snoop": "true", "mcast_querier": objects.TextOf(l.Vlan == ""), "mcast_eth_src": owned.GatewayMAC(subnet).String()}
+	options := map[string]string{
+		"mcast_snoop": "true", "mcast_querier": objects.TextOf(l.Vlan == ""), "mcast_eth_src": owned.GatewayMAC(subnet).String(),
+	}
 	for _, b := range l.Blocks {
 		if b.Gateway.Is4() {
 			options["mcast_ip4_src"] = b.Gateway.String()
@@ -85,15 +117,4 @@ func (m *multicast) addSnooping(r *derive.Run, subnet string, _ struct{}) {
 		m.switches.SetOption(r, subnet, key, value)
 	}
 	m.routers.SetOption(r, l.Vpc, "mcast_relay", "true")
-}
-
-func (q *Requests) openMulticast() {
-	q.multicastNamespaces = derive.Map(q.namespaceObjects, "multicast namespace", func(r *derive.Run, name string, n *objects.Namespace) (struct{}, bool) {
-		if n.Annotations[objects.AnnotationMulticast] != "true" {
-			return struct{}{}, false
-		}
-		q.podRequests.AskForGroups(r, podsIn(name))
-		q.podRequests.AskForGroups(r, objects.PodSet{})
-		return struct{}{}, true
-	})
 }

@@ -31,7 +31,9 @@ type Requests struct {
 }
 
 // Ask reads those objects.
-func Ask(engine *derive.Engine, feed *feed.Feed, namespaceObjects *derive.Table[string, *objects.Namespace], parsedPolicies *derive.Table[objects.Key, objects.Policy], podRequests *podset.Requests) *Requests {
+func Ask(engine *derive.Engine, feed *feed.Feed, namespaceObjects *derive.Table[string, *objects.Namespace],
+	parsedPolicies *derive.Table[objects.Key, objects.Policy], podRequests *podset.Requests,
+) *Requests {
 	q := &Requests{engine: engine, feed: feed, namespaceObjects: namespaceObjects, parsedPolicies: parsedPolicies, podRequests: podRequests}
 	q.askForPolicies()
 	q.openFirewalls()
@@ -45,7 +47,8 @@ func (q *Requests) askForPolicies() {
 	q.unasked = beyondBudget(q.engine, q.parsedPolicies, costOfSelectors)
 	derive.Each(q.parsedPolicies, "policy's sets", func(r *derive.Run, key objects.Key, p objects.Policy) {
 		for direction, rules := range p.Rules {
-			if q.podRequests.AskForGroups(r, p.Subject); q.unasked.Has(r, key) {
+			q.podRequests.AskForGroups(r, p.Subject)
+			if q.unasked.Has(r, key) {
 				break
 			}
 			for _, rule := range rules {
@@ -62,7 +65,9 @@ func (q *Requests) askForPolicies() {
 	})
 }
 
-var aclActions = map[objects.Verdict]string{objects.Allow: nb.ACLActionAllowRelated, objects.Deny: nb.ACLActionDrop, objects.Pass: nb.ACLActionPass}
+var aclActions = map[objects.Verdict]string{
+	objects.Allow: nb.ACLActionAllowRelated, objects.Deny: nb.ACLActionDrop, objects.Pass: nb.ACLActionPass,
+}
 
 var directionNames = map[objects.Direction]string{objects.Ingress: "ingress", objects.Egress: "egress"}
 
@@ -97,53 +102,65 @@ type policyACLs struct {
 	matches        *ruleMatches
 }
 
-func declarePolicyACLs(engine *derive.Engine, hasRuntime bool, policyObjects *derive.Table[objects.Key, objects.PolicyObject], parsedPolicies *derive.Table[objects.Key, objects.Policy], frozenKinds *derive.Input[objects.Kind, struct{}], statuses *status.Writer, policyRequests *Requests, sets *podset.Sets, matches *ruleMatches) {
-	pa := &policyACLs{engine: engine, hasRuntime: hasRuntime, policyObjects: policyObjects, parsedPolicies: parsedPolicies, frozenKinds: frozenKinds, statuses: statuses, policyRequests: policyRequests, sets: sets, matches: matches}
-	ladders, overBudget := pa.declareLayouts(), beyondBudget(pa.engine, pa.parsedPolicies, pa.costOfFlows)
+func declarePolicyACLs(engine *derive.Engine, hasRuntime bool, policyObjects *derive.Table[objects.Key, objects.PolicyObject],
+	parsedPolicies *derive.Table[objects.Key, objects.Policy], frozenKinds *derive.Input[objects.Kind, struct{}], statuses *status.Writer,
+	policyRequests *Requests, sets *podset.Sets, matches *ruleMatches,
+) {
+	pa := &policyACLs{
+		engine: engine, hasRuntime: hasRuntime, policyObjects: policyObjects, parsedPolicies: parsedPolicies, frozenKinds: frozenKinds,
+		statuses: statuses, policyRequests: policyRequests, sets: sets, matches: matches,
+	}
+	ladders := pa.declareLayouts()
+	overBudget := beyondBudget(pa.engine, pa.parsedPolicies, pa.costOfFlows)
 	// Isolation is a rule of its own, so that whatever befalls a policy's other ACLs leaves its Pods closed.
 	derive.Each(pa.parsedPolicies, "isolation", func(r *derive.Run, key objects.Key, p objects.Policy) {
 		if p.Tier != objects.NamespaceTier {
 			return
 		}
 		for w := range pa.matches.subjectsOf(r, p) {
-			pa.matches.addRule(r, w, key, owned.IsolationDrop, objects.Rule{Verdict: objects.Deny}, fmt.Sprintf("no %s rule allows it", directionNames[w.direction]), lflow.True)
+			pa.matches.addRule(r, w, key, owned.IsolationDrop, objects.Rule{Verdict: objects.Deny},
+				fmt.Sprintf("no %s rule allows it", directionNames[w.direction]), lflow.True)
 		}
 	})
-	crowded := derive.Map(pa.parsedPolicies, "policy's ACLs", func(r *derive.Run, key objects.Key, p objects.Policy) (_ struct{}, isCrowded bool) {
-		if overBudget.Has(r, key) || pa.frozenKinds.Has(r, key.Kind) {
-			return struct{}{}, false
-		}
-		for w := range pa.matches.subjectsOf(r, p) {
-			top, levels := owned.PolicyAllow, levelsOf(p.Rules[w.direction])
-			if p.Tier != objects.NamespaceTier {
-				l, _ := ladders.Get(r, layoutKey{p.Tier, w.direction})
-				top = l.top(p.Priority)
+	crowded := derive.Map(pa.parsedPolicies, "policy's ACLs",
+		func(r *derive.Run, key objects.Key, p objects.Policy) (_ struct{}, isCrowded bool) {
+			if overBudget.Has(r, key) || pa.frozenKinds.Has(r, key.Kind) {
+				return struct{}{}, false
 			}
-			for i, rule := range p.Rules[w.direction] {
-				// Rules that have no level left share the last, and so only those that deny can count.
-				level := max(top-levels[i], sharedLevel)
-				isCrowded = isCrowded || level == sharedLevel
-				if level == sharedLevel && rule.Verdict != objects.Deny {
-					continue
+			for w := range pa.matches.subjectsOf(r, p) {
+				top := owned.PolicyAllow
+				levels := levelsOf(p.Rules[w.direction])
+				if p.Tier != objects.NamespaceTier {
+					l := ladders.OrZero(r, layoutKey{p.Tier, w.direction})
+					top = l.top(p.Priority)
 				}
-				for _, match := range pa.matches.matchesOf(r, w, rule) {
-					pa.matches.addRule(r, w, key, level, rule, strings.TrimSpace(fmt.Sprintf("%s[%d] %s", directionNames[w.direction], i, rule.Name)), match)
+				for i, rule := range p.Rules[w.direction] {
+					// Rules that have no level left share the last, and so only those that deny can count.
+					level := max(top-levels[i], sharedLevel)
+					isCrowded = isCrowded || level == sharedLevel
+					if level == sharedLevel && rule.Verdict != objects.Deny {
+						continue
+					}
+					for _, match := range pa.matches.matchesOf(r, w, rule) {
+						pa.matches.addRule(r, w, key, level, rule,
+							strings.TrimSpace(fmt.Sprintf("%s[%d] %s", directionNames[w.direction], i, rule.Name)), match)
+					}
 				}
 			}
-		}
-		return struct{}{}, isCrowded
-	})
+			return struct{}{}, isCrowded
+		})
 	derive.Each(pa.policyObjects, "policy's status", func(r *derive.Run, key objects.Key, object objects.PolicyObject) {
 		var state status.Refusal
 		fault := status.RejectionOf(object, "until that is mended, its subjects are closed")
-		if p, _ := pa.parsedPolicies.Get(r, key); len(p.Rules) == 0 {
+		if p := pa.parsedPolicies.OrZero(r, key); len(p.Rules) == 0 {
 			fault = status.RejectionOf(object, "it is NOT ENFORCED, as it has no subject or only allows")
 		}
 		if crowded.Has(r, key) {
 			state = status.Refuse(objects.ReasonNotEnforced,
 				"of its last rules only those that deny count: the policies before it have used up the priorities of its tier")
 		} else if overBudget.Has(r, key) {
-			state = status.Refuse(objects.ReasonOverBudget, "it isolates its Pods but allows nothing: with it, the NetworkPolicies of its namespace would exceed their budget of %d flows", namespaceBudget)
+			state = status.Refuse(objects.ReasonOverBudget, "it isolates its Pods but allows nothing: with it, "+
+				"the NetworkPolicies of its namespace would exceed their budget of %d flows", namespaceBudget)
 		}
 		// The API server checks a NetworkPolicy itself, and its status is an annotation, for which there is little room.
 		meta := object.Metadata()

@@ -16,7 +16,11 @@ import (
 )
 
 // Declare writes the ACLs and QoS rules, and the status of their objects.
-func Declare(engine *derive.Engine, site site.Site, hasRuntime bool, policyObjects *derive.Table[objects.Key, objects.PolicyObject], parsedPolicies *derive.Table[objects.Key, objects.Policy], frozenKinds *derive.Input[objects.Kind, struct{}], north *owned.Northbound, subnets *network.Subnets, ports *address.Ports, nodeHosts *hosts.Hosts, statuses *status.Writer, hybridNodes *derive.Index[rows.Only, string, hybrid.Node], policyRequests *Requests, sets *podset.Sets, names *podset.Names) {
+func Declare(engine *derive.Engine, site site.Site, hasRuntime bool, policyObjects *derive.Table[objects.Key, objects.PolicyObject],
+	parsedPolicies *derive.Table[objects.Key, objects.Policy], frozenKinds *derive.Input[objects.Kind, struct{}], north *owned.Northbound,
+	subnets *network.Subnets, ports *address.Ports, nodeHosts *hosts.Hosts, statuses *status.Writer,
+	hybridNodes *derive.Index[rows.Only, string, hybrid.Node], policyRequests *Requests, sets *podset.Sets, names *podset.Names,
+) {
 	matches := newRuleMatches(north.Groups, sets)
 	declareSubnetACLs(north.Switches, subnets)
 	declarePolicyACLs(engine, hasRuntime, policyObjects, parsedPolicies, frozenKinds, statuses, policyRequests, sets, matches)

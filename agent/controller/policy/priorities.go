@@ -33,7 +33,8 @@ type priorityLayout struct {
 func levelsOf(rules []objects.Rule) []int {
 	levels := make([]int, len(rules))
 	for i := 1; i < len(rules); i++ {
-		if levels[i] = levels[i-1]; rules[i].Verdict != rules[i-1].Verdict {
+		levels[i] = levels[i-1]
+		if rules[i].Verdict != rules[i-1].Verdict {
 			levels[i]++
 		}
 	}

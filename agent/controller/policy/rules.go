@@ -19,6 +19,13 @@ type subjectRules struct {
 	subject   podset.Group
 }
 
+func (w subjectRules) inSubject(g podset.Group) lflow.Match {
+	if w.direction == objects.Ingress {
+		return lflow.Outport.InGroup(g.Name())
+	}
+	return lflow.Inport.InGroup(g.Name())
+}
+
 // ruleMatches turns the peers and ports of rules into matches.
 type ruleMatches struct {
 	groups *owned.Groups
@@ -41,19 +48,14 @@ func (m *ruleMatches) subjectsOf(r *derive.Run, p objects.Policy) iter.Seq[subje
 	}
 }
 
-func (m *ruleMatches) addRule(r *derive.Run, w subjectRules, owner objects.Key, priority int, rule objects.Rule, words string, match lflow.Match) {
+func (m *ruleMatches) addRule(r *derive.Run, w subjectRules, owner objects.Key, priority int, rule objects.Rule, words string,
+	match lflow.Match,
+) {
 	m.groups.AddACL(r, w.subject.Name(), owner, owned.ACL{
 		Direction: owned.ACLDirections[w.direction], Action: aclActions[rule.Verdict], Tier: w.policy.Tier, Priority: int64(priority),
 		Match: lflow.And(w.inSubject(w.subject), lflow.IsIP, match), AfterBalancing: w.direction == objects.Egress,
 		Severity: w.policy.Log[rule.Verdict], LogName: strings.TrimSuffix(owner.Path()+"/"+rule.Name, "/"), Rule: words,
 	})
-}
-
-func (w subjectRules) inSubject(g podset.Group) lflow.Match {
-	if w.direction == objects.Ingress {
-		return lflow.Outport.InGroup(g.Name())
-	}
-	return lflow.Inport.InGroup(g.Name())
 }
 
 // matches returns none for a rule that can apply to nothing.

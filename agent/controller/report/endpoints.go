@@ -28,8 +28,15 @@ type endpointReports struct {
 	watches     *derive.Table[string, string]
 }
 
-func declareEndpointReports(site site.Site, endpoints *endpoint.Endpoints, layouts *derive.Table[string, *objects.Layout], blocks *zone.Blocks, assignments *address.Assignments, statuses *status.Writer, hybridNodes *derive.Index[rows.Only, string, hybrid.Node], wildcards *derive.Table[rows.Only, string], watches *derive.Table[string, string]) {
-	er := &endpointReports{site: site, endpoints: endpoints, layouts: layouts, blocks: blocks, assignments: assignments, statuses: statuses, hybridNodes: hybridNodes, wildcards: wildcards, watches: watches}
+func declareEndpointReports(site site.Site, endpoints *endpoint.Endpoints, layouts *derive.Table[string, *objects.Layout],
+	blocks *zone.Blocks, assignments *address.Assignments, statuses *status.Writer,
+	hybridNodes *derive.Index[rows.Only, string, hybrid.Node], wildcards *derive.Table[rows.Only, string],
+	watches *derive.Table[string, string],
+) {
+	er := &endpointReports{
+		site: site, endpoints: endpoints, layouts: layouts, blocks: blocks, assignments: assignments, statuses: statuses,
+		hybridNodes: hybridNodes, wildcards: wildcards, watches: watches,
+	}
 	derive.Each(er.assignments.ByEndpoint, "endpoint's status", func(r *derive.Run, key objects.Key, _ address.Assignment) {
 		e, isPresent := er.endpoints.Present.Get(r, key)
 		// A further interface is reported with the first.
@@ -62,7 +69,7 @@ func (er *endpointReports) resultOf(r *derive.Run, e *endpoint.Endpoint) (notes 
 	if fault := cmp.Or(er.assignments.ViolationOf(r, e.Key), checkOptions(e)); fault.IsRefused() {
 		conditions = append(conditions, fault.Condition(objects.ConditionValidated))
 	}
-	a, _ := er.assignments.ByEndpoint.Get(r, e.Key)
+	a := er.assignments.ByEndpoint.OrZero(r, e.Key)
 	if a.IsRefused() {
 		notes = map[string]string{}
 		// What it came with, or has lost, stays as a request. Nobody must take that for an allocation.
@@ -71,7 +78,7 @@ func (er *endpointReports) resultOf(r *derive.Run, e *endpoint.Endpoint) (notes 
 		}
 		return notes, append(conditions, a.Condition(objects.ConditionAddressAssigned))
 	}
-	h, _ := er.endpoints.Allocations.Get(r, e.Key)
+	h := er.endpoints.Allocations.OrZero(r, e.Key)
 	if er.site.HasNorthbound && (!h.IsWritten || !slices.Equal(h.IPs, a.IPs())) {
 		return map[string]string{}, conditions
 	}

@@ -26,7 +26,9 @@ type ipRecords struct {
 }
 
 // declareIPRecords records each endpoint's addresses in an IP object, which no tenant can write.
-func declareIPRecords(site site.Site, endpoints *endpoint.Endpoints, tenancy *address.Tenancy, assignments *derive.Table[objects.Key, address.Assignment], statuses *status.Writer, exits *derive.Table[egress.Sender, egress.Claim]) {
+func declareIPRecords(site site.Site, endpoints *endpoint.Endpoints, tenancy *address.Tenancy,
+	assignments *derive.Table[objects.Key, address.Assignment], statuses *status.Writer, exits *derive.Table[egress.Sender, egress.Claim],
+) {
 	ir := &ipRecords{site: site, endpoints: endpoints, tenancy: tenancy, assignments: assignments, statuses: statuses, exits: exits}
 	if !ir.site.Decides {
 		return
@@ -34,9 +36,10 @@ func declareIPRecords(site site.Site, endpoints *endpoint.Endpoints, tenancy *ad
 	given := ir.endpoints.Allocations
 	if !ir.site.HasNorthbound {
 		// For a gateway's port, the IP is then the only record.
-		given = derive.Map(ir.assignments, "assigned", func(_ *derive.Run, _ objects.Key, a address.Assignment) (endpoint.Allocation, bool) {
-			return endpoint.Allocation{Subnet: a.Port.Subnet, MAC: a.Port.MAC, IPs: a.IPs(), IsWritten: true}, !a.IsRefused()
-		})
+		given = derive.Map(ir.assignments, "assigned",
+			func(_ *derive.Run, _ objects.Key, a address.Assignment) (endpoint.Allocation, bool) {
+				return endpoint.Allocation{Subnet: a.Port.Subnet, MAC: a.Port.MAC, IPs: a.IPs(), IsWritten: true}, !a.IsRefused()
+			})
 	}
 	derive.Each(given, "IP", func(r *derive.Run, key objects.Key, h endpoint.Allocation) {
 		e := ir.endpoints.Wanted.Must(r, key)
@@ -87,7 +90,7 @@ func ipLabelsOf(spec objects.IPSpec) map[string]string {
 
 // recordOf returns what a gateway's port needs in order to have its addresses again.
 func (ir *ipRecords) recordOf(r *derive.Run, e *endpoint.Endpoint) map[string]string {
-	a, _ := ir.assignments.Get(r, e.Key)
+	a := ir.assignments.OrZero(r, e.Key)
 	if a.IsRefused() {
 		return nil
 	}

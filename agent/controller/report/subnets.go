@@ -29,8 +29,15 @@ type subnetReports struct {
 	activeGateways *derive.Table[string, []string]
 }
 
-func declareSubnetReports(site site.Site, subnetObjects *derive.Table[string, *objects.Subnet], ipPools *derive.Table[string, *objects.IPPool], vlans *underlay.Vlans, subnets *network.Subnets, pools *address.Pools, routes *routing.Routes, statuses *status.Writer, externals *derive.Table[string, egress.External], activeGateways *derive.Table[string, []string]) {
-	sr := &subnetReports{site: site, subnetObjects: subnetObjects, ipPools: ipPools, vlans: vlans, subnets: subnets, pools: pools, routes: routes, statuses: statuses, externals: externals, activeGateways: activeGateways}
+func declareSubnetReports(site site.Site, subnetObjects *derive.Table[string, *objects.Subnet],
+	ipPools *derive.Table[string, *objects.IPPool], vlans *underlay.Vlans, subnets *network.Subnets, pools *address.Pools,
+	routes *routing.Routes, statuses *status.Writer, externals *derive.Table[string, egress.External],
+	activeGateways *derive.Table[string, []string],
+) {
+	sr := &subnetReports{
+		site: site, subnetObjects: subnetObjects, ipPools: ipPools, vlans: vlans, subnets: subnets, pools: pools, routes: routes,
+		statuses: statuses, externals: externals, activeGateways: activeGateways,
+	}
 	sr.declareSubnetStatus()
 	sr.declarePoolStatus()
 }
@@ -42,13 +49,14 @@ func (sr *subnetReports) declareSubnetStatus() {
 	}
 	derive.Each(sr.subnetObjects, "Subnet status", func(r *derive.Run, name string, s *objects.Subnet) {
 		var result objects.SubnetStatus
-		v, _ := sr.subnets.Verdicts.Get(r, name)
-		spec, _ := sr.subnets.Specs.Get(r, name)
+		v := sr.subnets.Verdicts.OrZero(r, name)
+		spec := sr.subnets.Specs.OrZero(r, name)
 		v.Refusal = cmp.Or(status.RejectionOf(s, ""), v.Refusal)
-		state, inUse := v.Refusal, sr.subnets.Users.Count(r, name)
+		state := v.Refusal
+		inUse := sr.subnets.Users.Count(r, name)
 		if v.Layout != nil {
 			result.InForce = spec.Record(*v.Layout)
-			result.FormerNetworks, _ = sr.subnets.FormerNetworks.Get(r, name)
+			result.FormerNetworks = sr.subnets.FormerNetworks.OrZero(r, name)
 			state = cmp.Or(state, sr.routes.CheckRouteTable(r, v.Layout.Vpc, spec.RouteTable))
 			if wire, _ := sr.vlans.WireOf(r, v.Layout); v.Layout.Vlan != "" {
 				result.Network, result.U2OIP = wire.Network, result.InForce.U2OIP
@@ -58,11 +66,13 @@ func (sr *subnetReports) declareSubnetStatus() {
 			state = status.Refuse(objects.ReasonTerminating, "it is deleted, and stays only until its Pods are")
 		}
 		gateways, isCentralized := sr.activeGateways.Get(r, name)
-		if result.ActivateGateway = strings.Join(gateways, ","); isCentralized && len(gateways) == 0 {
+		result.ActivateGateway = strings.Join(gateways, ",")
+		if isCentralized && len(gateways) == 0 {
 			state = cmp.Or(state, status.Refuse(objects.ReasonNoGateway, "none of its gateway Nodes exists, so it has no way out"))
 		}
 		if l := v.Layout; l != nil && l.Vpc != objects.DefaultVpc && spec.NATOutgoing && !sr.externals.Has(r, l.Vpc) {
-			v.Refusal = cmp.Or(v.Refusal, status.Refuse(objects.ReasonNoGateway, "natOutgoing is without effect, as its Vpc lacks enableExternal"))
+			v.Refusal = cmp.Or(v.Refusal, status.Refuse(objects.ReasonNoGateway,
+				"natOutgoing is without effect, as its Vpc lacks enableExternal"))
 		}
 		pools := append(sr.pools.InSubnet.Keys(r, name), "")
 		result.Conditions = sr.statuses.ConditionsOf(r, s, v.Condition(objects.ConditionValidated), state.Condition(objects.ConditionReady))
@@ -77,7 +87,7 @@ func (sr *subnetReports) declarePoolStatus() {
 		return
 	}
 	derive.Each(sr.ipPools, "IPPool status", func(r *derive.Run, name string, p *objects.IPPool) {
-		v, _ := sr.pools.Reservations.Get(r, name)
+		v := sr.pools.Reservations.OrZero(r, name)
 		state := cmp.Or(status.RejectionOf(p, ""), v.Edit, v.Refusal)
 		status := objects.IPPoolStatus{Conditions: sr.statuses.ConditionsOf(r, p, state.Condition(objects.ConditionReady))}
 		if !v.IsRefused() {

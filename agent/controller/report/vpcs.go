@@ -32,8 +32,15 @@ type vpcReports struct {
 	externals   *derive.Table[string, egress.External]
 }
 
-func declareVpcReports(site site.Site, vpcs *derive.Table[string, *objects.Vpc], defaults *network.Defaults, subnetsIn *derive.Index[string, string, *objects.Layout], blocks *zone.Blocks, peerings *derive.Table[string, network.Peerings], tenancy *address.Tenancy, routes *routing.Routes, statuses *status.Writer, activeLinks *derive.Index[string, int, interconnect.Link], externals *derive.Table[string, egress.External]) {
-	vr := &vpcReports{site: site, vpcs: vpcs, defaults: defaults, subnetsIn: subnetsIn, blocks: blocks, peerings: peerings, tenancy: tenancy, routes: routes, statuses: statuses, activeLinks: activeLinks, externals: externals}
+func declareVpcReports(site site.Site, vpcs *derive.Table[string, *objects.Vpc], defaults *network.Defaults,
+	subnetsIn *derive.Index[string, string, *objects.Layout], blocks *zone.Blocks, peerings *derive.Table[string, network.Peerings],
+	tenancy *address.Tenancy, routes *routing.Routes, statuses *status.Writer, activeLinks *derive.Index[string, int, interconnect.Link],
+	externals *derive.Table[string, egress.External],
+) {
+	vr := &vpcReports{
+		site: site, vpcs: vpcs, defaults: defaults, subnetsIn: subnetsIn, blocks: blocks, peerings: peerings, tenancy: tenancy,
+		routes: routes, statuses: statuses, activeLinks: activeLinks, externals: externals,
+	}
 	vr.declareVpcStatus()
 }
 
@@ -45,12 +52,12 @@ func (vr *vpcReports) declareVpcStatus() {
 	hopOwners, deadPolicies := vr.tenancy.DeclareHopOwners(), vr.routes.FindDeadPolicies()
 	derive.Each(vr.vpcs, "Vpc status", func(r *derive.Run, name string, v *objects.Vpc) {
 		result := objects.VpcStatus{Default: name == objects.DefaultVpc, Router: name, Standby: true, Subnets: vr.subnetsIn.Keys(r, name)}
-		result.DefaultLogicalSwitch, _ = vr.defaults.ByVpc.Get(r, name)
-		peers, _ := vr.peerings.Get(r, name)
+		result.DefaultLogicalSwitch = vr.defaults.ByVpc.OrZero(r, name)
+		peers := vr.peerings.OrZero(r, name)
 		for _, l := range peers.Links {
 			result.Peerings = append(result.Peerings, l.Remote)
 		}
-		result.NextHops, _ = hopOwners.Get(r, name)
+		result.NextHops = hopOwners.OrZero(r, name)
 		var state status.Refusal
 		fault := status.RejectionOf(v, "that is left out")
 		if v.HasValidSpec() {
@@ -59,18 +66,25 @@ func (vr *vpcReports) declareVpcStatus() {
 			fault = status.RejectionOf(v, "until that is mended, it routes nothing")
 		}
 		fault = cmp.Or(fault, vr.defaults.Check(r, v))
-		routes, _ := vr.routes.ByVpc.Get(r, name)
-		unused, _ := deadPolicies.Get(r, name)
+		routes := vr.routes.ByVpc.OrZero(r, name)
+		unused := deadPolicies.OrZero(r, name)
 		fault = cmp.Or(fault, peers.Refusal, routes.Refusal, unused)
-		x, _ := vr.externals.Get(r, name)
-		if result.ExternalIPs, fault = x.Addresses, cmp.Or(fault, x.Refusal); v.Terminating() {
+		x := vr.externals.OrZero(r, name)
+		result.ExternalIPs = x.Addresses
+		fault = cmp.Or(fault, x.Refusal)
+		if v.Terminating() {
 			state = status.Refuse(objects.ReasonTerminating, "it is deleted, and stays only until its %d Subnets are", len(result.Subnets))
 		}
 		result.TransitKey, result.TableKeys = vr.blocks.TransitKeysOf(r, v)
-		conditions := []objects.Condition{fault.Condition(objects.ConditionValidated), cmp.Or(state, fault).Condition(objects.ConditionReady)}
+		conditions := []objects.Condition{
+			fault.Condition(objects.ConditionValidated), cmp.Or(state, fault).Condition(objects.ConditionReady),
+		}
 		var joined status.Refusal
-		for _, j := range slices.SortedFunc(maps.Values(maps.Collect(vr.activeLinks.All(r, name))), func(a, b interconnect.Link) int { return a.Link - b.Link }) {
-			result.Interconnections, joined = append(result.Interconnections, j.Interconnection), cmp.Or(joined, j.Refusal)
+		for _, j := range slices.SortedFunc(maps.Values(maps.Collect(vr.activeLinks.All(r, name))), func(a, b interconnect.Link) int {
+			return a.Link - b.Link
+		}) {
+			result.Interconnections = append(result.Interconnections, j.Interconnection)
+			joined = cmp.Or(joined, j.Refusal)
 		}
 		if len(result.Interconnections) > 0 {
 			conditions = append(conditions, joined.Condition(objects.ConditionInterconnected))

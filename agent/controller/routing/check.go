@@ -61,43 +61,6 @@ func (g Routing) hasDefault(table string, everywhere netip.Prefix) bool {
 	return len(g.equalHops[destination{table: table, prefix: everywhere}]) > 0
 }
 
-func (rs *Routes) declareRoutings() {
-	uses := derive.Map(rs.subnets.Layouts, "Subnet's route table", rs.tableUseOf)
-	usesIn := derive.NewIndex(uses, func(_ string, u tableUse) (string, bool) { return u.Vpc, true })
-	filled, foreign := derive.NewSet[owned.RouteTable](rs.engine, "table with routes"), rs.findForeignNetworks()
-	rs.ByVpc = derive.Map(rs.vpcs, "routing", func(r *derive.Run, name string, v *objects.Vpc) (Routing, bool) {
-		g := Routing{equalHops: map[destination][]netip.Addr{}, tables: []RouteTable{{}}}
-		for _, subnet := range usesIn.Keys(r, name) {
-			use, _ := uses.Get(r, subnet)
-			g.addUse(subnet, use)
-		}
-		for _, table := range v.RouteTables() {
-			filled.Add(r, owned.RouteTable{Vpc: name, Table: table})
-		}
-		if len(v.Spec.StaticRoutes)+len(v.Spec.PolicyRoutes) > 0 {
-			neighbors := rs.neighborhoodsOf(r, v)
-			for _, address := range foreign.Keys(r, rows.Only{}) {
-				neighbors = append(neighbors, neighborhood{router: address, isDoubtful: true})
-			}
-			policyFault := g.takePolicies(v, neighbors)
-			g.Refusal = cmp.Or(g.takeRoutes(v, neighbors), policyFault)
-		}
-		return g, true
-	})
-	rs.filledTables = derive.Distinct(filled)
-}
-
-type tableUse struct {
-	owned.RouteTable
-	networks []netip.Prefix
-	hasNAT   bool
-}
-
-func (rs *Routes) tableUseOf(r *derive.Run, subnet string, l *objects.Layout) (tableUse, bool) {
-	spec, _ := rs.subnets.Specs.Get(r, subnet)
-	return tableUse{RouteTable: owned.RouteTable{Vpc: l.Vpc, Table: spec.RouteTable}, networks: l.Networks(), hasNAT: spec.NATOutgoing}, l.IsRouted()
-}
-
 func (g *Routing) addUse(subnet string, use tableUse) {
 	at := slices.IndexFunc(g.tables, func(t RouteTable) bool { return t.Name == use.Table })
 	if at < 0 {
@@ -110,15 +73,6 @@ func (g *Routing) addUse(subnet string, use tableUse) {
 	t.HasNAT = t.HasNAT || use.hasNAT
 }
 
-// CheckRouteTable finds a Subnet that has left the main table's routes for none.
-func (rs *Routes) CheckRouteTable(r *derive.Run, vpc, table string) status.Refusal {
-	if table == "" || rs.filledTables.Has(r, owned.RouteTable{Vpc: vpc, Table: table}) {
-		return status.Refusal{}
-	}
-	const format = "spec.routeTable: the Vpc %s has no route in the table %q, so none of its staticRoutes applies"
-	return status.Refuse(objects.ReasonNeverApplies, format, vpc, table)
-}
-
 // takeRoutes leaves out each static route that cannot work, and returns the first cause.
 func (g *Routing) takeRoutes(v *objects.Vpc, neighbors neighborhoods) (first status.Refusal) {
 	var looping []objects.Route
@@ -128,7 +82,8 @@ func (g *Routing) takeRoutes(v *objects.Vpc, neighbors neighborhoods) (first sta
 			continue
 		}
 		fault := cmp.Or(neighbors.check(route.Via), neighbors.checkDestination(route))
-		isOwn, isDefault := neighbors.isRouter(route.Via), route.To.Bits() == 0 && !route.BySource
+		isOwn := neighbors.isRouter(route.Via)
+		isDefault := route.To.Bits() == 0 && !route.BySource
 		switch {
 		case isOwn && isDefault && neighbors.find(route.Via).subnet == objects.JoinSubnet:
 			fault = status.Refusal{} // Kube-OVN writes the built-in route into the spec
@@ -207,16 +162,120 @@ type neighborhood struct {
 
 type neighborhoods []neighborhood
 
+// find returns the narrowest that has an address, or nil.
+func (list neighborhoods) find(ip netip.Addr) (found *neighborhood) {
+	for i, n := range list {
+		if n.router.Contains(ip) && (found == nil || !n.isDoubtful && n.router.Bits() > found.router.Bits()) {
+			found = &list[i]
+		}
+	}
+	return found
+}
+
+func (list neighborhoods) isRouter(ip netip.Addr) bool {
+	n := list.find(ip)
+	return n != nil && !n.isDoubtful && n.router.Addr() == ip
+}
+
+func (list neighborhoods) anyRouter(is4 bool) netip.Addr {
+	for _, n := range list {
+		if n.subnet != "" && n.router.Addr().Is4() == is4 {
+			return n.router.Addr()
+		}
+	}
+	return netip.Addr{}
+}
+
+// routerToward takes a next hop that has passed check.
+func (list neighborhoods) routerToward(hop netip.Addr) netip.Addr {
+	return list.find(hop).router.Addr()
+}
+
+func (list neighborhoods) check(hop netip.Addr) status.Refusal {
+	n := list.find(hop)
+	switch {
+	case n == nil:
+		return status.Refuse(objects.ReasonBadNextHop, "the next hop %v is on no Subnet or peering of the Vpc's router", hop)
+	case list.isRouter(hop):
+		return status.Refuse(objects.ReasonBadNextHop, "the next hop %v is the Vpc's router itself, which drops what is led there", hop)
+	case n.subnet != "" && !(objects.Block{CIDR: n.router.Masked()}).Hosts().Contains(hop):
+		return status.Refuse(objects.ReasonBadNextHop, "the next hop %v is the network or broadcast address of the Subnet %s", hop,
+			n.subnet)
+	case n.peering != "" && !slices.ContainsFunc(n.peers, func(peer netip.Prefix) bool { return peer.Addr() == hop }):
+		const format = "the next hop %v is not the localConnectIP of the Vpc %s, which is %s"
+		return status.Refuse(objects.ReasonBadNextHop, format, hop, n.peering, objects.JoinNetworks(n.peers))
+	}
+	return status.Refusal{}
+}
+
+func (list neighborhoods) checkDestination(route objects.Route) status.Refusal {
+	for _, n := range list {
+		if !route.BySource && n.subnet != "" && n.router.Masked() == route.To {
+			return status.Refuse(objects.ReasonNeverApplies, "%v is the network of the Subnet %s, which goes first", route.To, n.subnet)
+		}
+	}
+	return status.Refusal{}
+}
+
+func (rs *Routes) declareRoutings() {
+	uses := derive.Map(rs.subnets.Layouts, "Subnet's route table", rs.tableUseOf)
+	usesIn := derive.NewIndex(uses, func(_ string, u tableUse) (string, bool) { return u.Vpc, true })
+	filled := derive.NewSet[owned.RouteTable](rs.engine, "table with routes")
+	foreign := rs.findForeignNetworks()
+	rs.ByVpc = derive.Map(rs.vpcs, "routing", func(r *derive.Run, name string, v *objects.Vpc) (Routing, bool) {
+		g := Routing{equalHops: map[destination][]netip.Addr{}, tables: []RouteTable{{}}}
+		for _, subnet := range usesIn.Keys(r, name) {
+			use := uses.OrZero(r, subnet)
+			g.addUse(subnet, use)
+		}
+		for _, table := range v.RouteTables() {
+			filled.Add(r, owned.RouteTable{Vpc: name, Table: table})
+		}
+		if len(v.Spec.StaticRoutes)+len(v.Spec.PolicyRoutes) > 0 {
+			neighbors := rs.neighborhoodsOf(r, v)
+			for _, address := range foreign.Keys(r, rows.Only{}) {
+				neighbors = append(neighbors, neighborhood{router: address, isDoubtful: true})
+			}
+			policyFault := g.takePolicies(v, neighbors)
+			g.Refusal = cmp.Or(g.takeRoutes(v, neighbors), policyFault)
+		}
+		return g, true
+	})
+	rs.filledTables = derive.Distinct(filled)
+}
+
+type tableUse struct {
+	owned.RouteTable
+	networks []netip.Prefix
+	hasNAT   bool
+}
+
+func (rs *Routes) tableUseOf(r *derive.Run, subnet string, l *objects.Layout) (tableUse, bool) {
+	spec := rs.subnets.Specs.OrZero(r, subnet)
+	return tableUse{
+		RouteTable: owned.RouteTable{Vpc: l.Vpc, Table: spec.RouteTable}, networks: l.Networks(), hasNAT: spec.NATOutgoing,
+	}, l.IsRouted()
+}
+
+// CheckRouteTable finds a Subnet that has left the main table's routes for none.
+func (rs *Routes) CheckRouteTable(r *derive.Run, vpc, table string) status.Refusal {
+	if table == "" || rs.filledTables.Has(r, owned.RouteTable{Vpc: vpc, Table: table}) {
+		return status.Refusal{}
+	}
+	const format = "spec.routeTable: the Vpc %s has no route in the table %q, so none of its staticRoutes applies"
+	return status.Refuse(objects.ReasonNeverApplies, format, vpc, table)
+}
+
 func (rs *Routes) neighborhoodsOf(r *derive.Run, v *objects.Vpc) (list neighborhoods) {
 	for _, subnet := range rs.subnets.InVpc.Keys(r, v.Name) {
-		l, _ := rs.subnets.Layouts.Get(r, subnet)
+		l := rs.subnets.Layouts.Must(r, subnet)
 		for _, b := range l.Blocks {
 			if l.IsRouted() {
 				list = append(list, neighborhood{router: netip.PrefixFrom(b.Gateway, b.CIDR.Bits()), subnet: subnet})
 			}
 		}
 	}
-	peers, _ := rs.peerings.Get(r, v.Name)
+	peers := rs.peerings.OrZero(r, v.Name)
 	for _, l := range peers.Links {
 		for _, address := range l.Own {
 			list = append(list, neighborhood{router: address, peering: l.Remote, peers: l.Far})
@@ -266,58 +325,4 @@ func (rs *Routes) findForeignNetworks() *derive.Index[rows.Only, netip.Prefix, s
 		}
 	})
 	return derive.NewIndex(derive.Distinct(networks), func(netip.Prefix, struct{}) (rows.Only, bool) { return rows.Only{}, true })
-}
-
-// find returns the narrowest that has an address, or nil.
-func (list neighborhoods) find(ip netip.Addr) (found *neighborhood) {
-	for i, n := range list {
-		if n.router.Contains(ip) && (found == nil || !n.isDoubtful && n.router.Bits() > found.router.Bits()) {
-			found = &list[i]
-		}
-	}
-	return found
-}
-
-func (list neighborhoods) isRouter(ip netip.Addr) bool {
-	n := list.find(ip)
-	return n != nil && !n.isDoubtful && n.router.Addr() == ip
-}
-
-func (list neighborhoods) anyRouter(is4 bool) netip.Addr {
-	for _, n := range list {
-		if n.subnet != "" && n.router.Addr().Is4() == is4 {
-			return n.router.Addr()
-		}
-	}
-	return netip.Addr{}
-}
-
-// routerToward takes a next hop that has passed check.
-func (list neighborhoods) routerToward(hop netip.Addr) netip.Addr {
-	return list.find(hop).router.Addr()
-}
-
-func (list neighborhoods) check(hop netip.Addr) status.Refusal {
-	n := list.find(hop)
-	switch {
-	case n == nil:
-		return status.Refuse(objects.ReasonBadNextHop, "the next hop %v is on no Subnet or peering of the Vpc's router", hop)
-	case list.isRouter(hop):
-		return status.Refuse(objects.ReasonBadNextHop, "the next hop %v is the Vpc's router itself, which drops what is led there", hop)
-	case n.subnet != "" && !(objects.Block{CIDR: n.router.Masked()}).Hosts().Contains(hop):
-		return status.Refuse(objects.ReasonBadNextHop, "the next hop %v is the network or broadcast address of the Subnet %s", hop, n.subnet)
-	case n.peering != "" && !slices.ContainsFunc(n.peers, func(peer netip.Prefix) bool { return peer.Addr() == hop }):
-		const format = "the next hop %v is not the localConnectIP of the Vpc %s, which is %s"
-		return status.Refuse(objects.ReasonBadNextHop, format, hop, n.peering, objects.JoinNetworks(n.peers))
-	}
-	return status.Refusal{}
-}
-
-func (list neighborhoods) checkDestination(route objects.Route) status.Refusal {
-	for _, n := range list {
-		if !route.BySource && n.subnet != "" && n.router.Masked() == route.To {
-			return status.Refuse(objects.ReasonNeverApplies, "%v is the network of the Subnet %s, which goes first", route.To, n.subnet)
-		}
-	}
-	return status.Refusal{}
 }

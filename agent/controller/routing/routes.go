@@ -43,12 +43,18 @@ type Routes struct {
 }
 
 // New checks and makes the routes and policies of each Vpc.
-func New(engine *derive.Engine, north *rows.Feed, site site.Site, clusters config.Interconnect, vpcs *derive.Table[string, *objects.Vpc], routers *owned.Routers, subnets *network.Subnets, paths *transit.Paths, peerings *derive.Table[string, network.Peerings], assignments *address.Assignments, everyHost *derive.Index[rows.Only, string, hosts.Host]) *Routes {
-	rs := &Routes{engine: engine, north: north, site: site, clusters: clusters, vpcs: vpcs, routers: routers, subnets: subnets, paths: paths, peerings: peerings, assignments: assignments, everyHost: everyHost}
+func New(engine *derive.Engine, north *rows.Feed, site site.Site, clusters config.Interconnect, vpcs *derive.Table[string, *objects.Vpc],
+	routers *owned.Routers, subnets *network.Subnets, paths *transit.Paths, peerings *derive.Table[string, network.Peerings],
+	assignments *address.Assignments, everyHost *derive.Index[rows.Only, string, hosts.Host],
+) *Routes {
+	rs := &Routes{
+		engine: engine, north: north, site: site, clusters: clusters, vpcs: vpcs, routers: routers, subnets: subnets, paths: paths,
+		peerings: peerings, assignments: assignments, everyHost: everyHost,
+	}
 	rs.Leading = derive.NewCollector[VpcFamily, netip.Addr](rs.engine, "Vpc's way out")
 	rs.declareRoutings()
 	derive.Each(rs.ByVpc, "routes", func(r *derive.Run, name string, g Routing) {
-		v, _ := rs.vpcs.Get(r, name)
+		v := rs.vpcs.Must(r, name)
 		rs.paths.AddTableTransits(r, v)
 		for _, route := range g.Routes {
 			if slices.Contains(rs.paths.Nearest(r, name, g.equalHops[destinationOf(route)]), route.Via) {
@@ -86,7 +92,9 @@ func (rs *Routes) addRouteBy(r *derive.Run, router string, owner objects.Key, ro
 	if route.BySource {
 		policy = nb.LogicalRouterStaticRoutePolicySrcIP
 	}
-	columns := []ovsdb.Field{t.IPPrefix.Is(route.To.String()), t.Nexthop.Is(via.String()), t.Policy.Is(policy), t.RouteTable.Is(route.Table)}
+	columns := []ovsdb.Field{
+		t.IPPrefix.Is(route.To.String()), t.Nexthop.Is(via.String()), t.Policy.Is(policy), t.RouteTable.Is(route.Table),
+	}
 	if route.BySource {
 		columns = append(columns, t.Options.Is(map[string]string{objects.LastResortOption: "true"}))
 	}
@@ -96,16 +104,21 @@ func (rs *Routes) addRouteBy(r *derive.Run, router string, owner objects.Key, ro
 	rs.routers.AddStaticRoute(r, router, owner, columns...)
 }
 
-func (rs *Routes) AddPolicy(r *derive.Run, vpc string, owner objects.Key, priority int64, match lflow.Match, action string, hops ...netip.Addr) {
+func (rs *Routes) AddPolicy(r *derive.Run, vpc string, owner objects.Key, priority int64, match lflow.Match, action string,
+	hops ...netip.Addr,
+) {
 	rs.AddPolicyFor(r, vpc, owner, "", priority, match, action, hops...)
 }
 
-func (rs *Routes) AddPolicyFor(r *derive.Run, vpc string, owner objects.Key, rule string, priority int64, match lflow.Match, action string, hops ...netip.Addr) {
+func (rs *Routes) AddPolicyFor(r *derive.Run, vpc string, owner objects.Key, rule string, priority int64, match lflow.Match, action string,
+	hops ...netip.Addr,
+) {
 	t, reached := nb.LogicalRouterPolicyTable, []netip.Addr(nil)
 	for _, hop := range hops {
 		reached = append(reached, rs.paths.Toward(r, vpc, hop))
 	}
-	rs.routers.AddPolicy(r, vpc, owner, rule, t.Priority.Is(priority), t.Match.Is(match.String()), t.Action.Is(action), t.Nexthops.Is(owned.Texts(reached)...))
+	rs.routers.AddPolicy(r, vpc, owner, rule, t.Priority.Is(priority), t.Match.Is(match.String()), t.Action.Is(action),
+		t.Nexthops.Is(owned.Texts(reached)...))
 }
 
 // addOwnRoute makes one of the operator's.
@@ -116,7 +129,7 @@ func (rs *Routes) addOwnRoute(r *derive.Run, v *objects.Vpc, route objects.Route
 
 // AddDefaultRoutes gives one to each of the chosen tables that lacks its own.
 func (rs *Routes) AddDefaultRoutes(r *derive.Run, vpc string, via netip.Addr, chooses func(RouteTable) bool) {
-	g, _ := rs.ByVpc.Get(r, vpc)
+	g := rs.ByVpc.OrZero(r, vpc)
 	everywhere := netip.PrefixFrom(via, 0).Masked()
 	for _, table := range g.tables {
 		if chooses(table) && !g.hasDefault(table.Name, everywhere) {
@@ -136,11 +149,11 @@ func (rs *Routes) addBuiltInRoutes(r *derive.Run, g Routing) {
 			}
 		}
 	}
-	peers, _ := rs.peerings.Get(r, vpc)
+	peers := rs.peerings.OrZero(r, vpc)
 	for _, l := range peers.Links {
 		rs.AddPolicy(r, vpc, owned.DefaultVpc, ToRouted, owned.InNetworks(lflow.Family.Dst, l.Networks()...), "allow")
 	}
-	blocks, _ := rs.subnets.Blocks.Get(r, objects.JoinSubnet)
+	blocks := rs.subnets.Blocks.OrZero(r, objects.JoinSubnet)
 	for _, b := range blocks {
 		rs.AddDefaultRoutes(r, vpc, b.Gateway, func(RouteTable) bool { return true })
 	}
@@ -168,7 +181,7 @@ func (rs *Routes) usersOf(r *derive.Run, g Routing, table RouteTable) lflow.Matc
 	if table.Name != "" {
 		return lflow.Inport.In(ports...)
 	}
-	peers, _ := rs.peerings.Get(r, vpc)
+	peers := rs.peerings.OrZero(r, vpc)
 	for _, l := range peers.Links {
 		ports = append(ports, vpc+"-"+l.Remote)
 	}

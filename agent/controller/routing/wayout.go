@@ -92,7 +92,9 @@ func (rs *Routes) AddWay(r *derive.Run, w Way, senders lflow.Match, hops ...neti
 	}
 	rs.AddPolicyFor(r, w.Vpc, w.Owner, words, w.Priority, senders, action, hops...)
 	// What another zone has sent here must not be shared out again.
-	if own := slices.DeleteFunc(slices.Clone(hops), func(hop netip.Addr) bool { return rs.paths.Toward(r, w.Vpc, hop) != hop }); len(own) > 0 && len(own) < len(hops) {
+	if own := slices.DeleteFunc(slices.Clone(hops), func(hop netip.Addr) bool {
+		return rs.paths.Toward(r, w.Vpc, hop) != hop
+	}); len(own) > 0 && len(own) < len(hops) {
 		rs.AddPolicyFor(r, w.Vpc, w.Owner, words, w.Priority+2, lflow.And(transit.FromTransit(w.Vpc), senders), action, own...)
 	}
 }

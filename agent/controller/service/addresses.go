@@ -21,19 +21,24 @@ type service struct {
 
 // declareServiceAddresses gives each Service that names none an address, where Kubernetes does not.
 func (sv *serving) declareServiceAddresses() *derive.Table[objects.Key, service] {
-	spaces, grants := derive.NewInput[bool, ipam.Space](sv.engine, "Service addresses"), map[bool]*address.AddressGrants{}
+	spaces := derive.NewInput[bool, ipam.Space](sv.engine, "Service addresses")
+	grants := map[bool]*address.AddressGrants{}
 	for _, network := range sv.serviceCIDR {
 		hosts := objects.Block{CIDR: network}.Hosts()
 		spaces.Set(network.Addr().Is4(), ipam.NewSpace(hosts, hosts.From(), nil).TakingAny())
 	}
 	for _, is4 := range []bool{true, false} {
-		grants[is4] = derive.Allocate(derive.Map(sv.services, "Service's claim", func(_ *derive.Run, _ objects.Key, s *objects.Service) (derive.Claim[bool, netip.Addr], bool) {
-			claim := derive.Claim[bool, netip.Addr]{Pool: is4, Held: ipam.OfFamily(s.Status.ClusterIPs, is4), Want: ipam.OfFamily(s.GivenIPs(), is4)}
-			if claim.Want.IsValid() {
-				claim.Need = derive.Exactly
-			}
-			return claim, !sv.hasRuntime && sv.site.Decides && s.IsVirtual() && (claim.Want.IsValid() || len(s.GivenIPs()) == 0 && sv.drawsFamily(s.Spec, is4))
-		}), spaces.Table, "Service's address")
+		grants[is4] = derive.Allocate(derive.Map(sv.services, "Service's claim",
+			func(_ *derive.Run, _ objects.Key, s *objects.Service) (derive.Claim[bool, netip.Addr], bool) {
+				claim := derive.Claim[bool, netip.Addr]{
+					Pool: is4, Held: ipam.OfFamily(s.Status.ClusterIPs, is4), Want: ipam.OfFamily(s.GivenIPs(), is4),
+				}
+				if claim.Want.IsValid() {
+					claim.Need = derive.Exactly
+				}
+				return claim, !sv.hasRuntime && sv.site.Decides && s.IsVirtual() &&
+					(claim.Want.IsValid() || len(s.GivenIPs()) == 0 && sv.drawsFamily(s.Spec, is4))
+			}), spaces.Table, "Service's address")
 	}
 	return derive.Map(sv.services, "Service", func(r *derive.Run, key objects.Key, s *objects.Service) (v service, _ bool) {
 		if !s.HasValidSpec() {
@@ -41,7 +46,8 @@ func (sv *serving) declareServiceAddresses() *derive.Table[objects.Key, service]
 		} else if !s.IsVirtual() {
 			return v, true
 		}
-		if v.ips = s.GivenIPs(); !sv.site.Decides && !sv.hasRuntime {
+		v.ips = s.GivenIPs()
+		if !sv.site.Decides && !sv.hasRuntime {
 			v.ips = s.Status.ClusterIPs
 		}
 		for _, is4 := range []bool{true, false} {
@@ -87,7 +93,7 @@ func (sv *serving) admitServices(grants *derive.Table[objects.Key, admit.Grant],
 		if v.IsRefused() {
 			return v, true
 		}
-		h, _ := homes.Get(r, key)
+		h := homes.OrZero(r, key)
 		v.vpc, v.Refusal = h.vpc, h.Refusal
 		if v.IsRefused() {
 			return service{Refusal: v.Refusal}, true
@@ -104,14 +110,18 @@ func (sv *serving) admitServices(grants *derive.Table[objects.Key, admit.Grant],
 				return service{Refusal: status.Refuse(objects.ReasonNotAllowed, "its cluster address %s", cause)}, true
 			}
 			if link, isOnLink := sv.networks.LinkOf(r, v.vpc, ip); isOnLink {
-				return service{Refusal: status.Refuse(objects.ReasonAddressInUse, "its cluster address %v is in the hosts' network %v", ip, link)}, true
+				return service{
+					Refusal: status.Refuse(objects.ReasonAddressInUse, "its cluster address %v is in the hosts' network %v", ip, link),
+				}, true
 			}
-			s, _ := sv.services.Get(r, key)
+			s := sv.services.Must(r, key)
 			if why := sv.leasing.checkClusterIP(r, s, ip); why.IsRefused() {
 				return service{Refusal: why}, true
 			}
 			if holder, ok := holders.Get(r, ip); ok && holder != key {
-				return service{Refusal: status.Refuse(objects.ReasonAddressInUse, "its cluster address %v is an address of the %v", ip, holder)}, true
+				return service{
+					Refusal: status.Refuse(objects.ReasonAddressInUse, "its cluster address %v is an address of the %v", ip, holder),
+				}, true
 			}
 		}
 		return v, true
@@ -122,10 +132,12 @@ func (sv *serving) admitServices(grants *derive.Table[objects.Key, admit.Grant],
 func (sv *serving) declareEntries(admitted *derive.Table[objects.Key, service], grants *derive.Table[objects.Key, admit.Grant],
 	strays *derive.Table[objects.Key, foreignBackends]) *derive.Table[objects.Key, admit.Verdict] {
 	requests := derive.Map(admitted, "served Service", func(r *derive.Run, key objects.Key, v service) (admit.Request, bool) {
-		s, _ := sv.services.Get(r, key)
+		s := sv.services.Must(r, key)
 		isServed := v.vpc == objects.DefaultVpc && s.IsVirtual()
-		grant, _ := grants.Get(r, key)
-		q := admit.Request{Service: s, ClusterIPs: v.ips, IsTrusted: sv.trusted.Has(r, key.Namespace), Barred: sv.leasing.barred(r, s, grant)}
+		grant := grants.OrZero(r, key)
+		q := admit.Request{
+			Service: s, ClusterIPs: v.ips, IsTrusted: sv.trusted.Has(r, key.Namespace), Barred: sv.leasing.barred(r, s, grant),
+		}
 		given, _ := s.ExternalIPs()
 		for _, ip := range given {
 			if !q.IsTrusted && sv.egressAddresses.Has(r, ip) {
@@ -139,9 +151,9 @@ func (sv *serving) declareEntries(admitted *derive.Table[objects.Key, service], 
 		return verdicts
 	}
 	derive.Each(admitted, "Service's grant", func(r *derive.Run, key objects.Key, served service) {
-		s, _ := sv.services.Get(r, key)
-		q, _ := requests.Get(r, key)
-		v, _ := verdicts.Get(r, key)
+		s := sv.services.Must(r, key)
+		q := requests.OrZero(r, key)
+		v := verdicts.OrZero(r, key)
 		grant := admit.Grant{Held: slices.DeleteFunc(slices.Clone(v.Entries), func(e admit.Entry) bool { return !e.At.Addr().IsValid() })}
 		grant.HasStrays = strays.Has(r, key)
 		grant.IsTrusted = q.IsTrusted && (len(grant.Held) > 0 || slices.ContainsFunc(v.Entries, admit.Entry.IsPrivileged))

@@ -28,6 +28,10 @@ type podFinder struct {
 	far  map[bool]*derive.Index[netip.Addr, objects.Key, endpoint.FarPod]
 }
 
+func (f podFinder) at(r *derive.Run, ip netip.Addr) []objects.Key {
+	return append(f.near[ip.Is4()].Keys(r, ip), f.far[ip.Is4()].Keys(r, ip)...)
+}
+
 // backendFinder finds the backends of Services, and their Vpcs.
 type backendFinder struct {
 	engine         *derive.Engine
@@ -43,8 +47,15 @@ type backendFinder struct {
 	podMatches     match.Answers[objects.Key]
 }
 
-func newBackendFinder(engine *derive.Engine, services *derive.Table[objects.Key, *objects.Service], endpointSlices *derive.Table[objects.Key, *objects.EndpointSlice], farPods *derive.Table[objects.Key, endpoint.FarPod], trusted *derive.Table[string, struct{}], subnets *network.Subnets, tenancy *address.Tenancy, ports *address.Ports, hostLabels *derive.Table[string, match.Labelled], statuses *status.Writer, podMatches match.Answers[objects.Key]) *backendFinder {
-	return &backendFinder{engine: engine, services: services, endpointSlices: endpointSlices, farPods: farPods, trusted: trusted, subnets: subnets, tenancy: tenancy, ports: ports, hostLabels: hostLabels, statuses: statuses, podMatches: podMatches}
+func newBackendFinder(engine *derive.Engine, services *derive.Table[objects.Key, *objects.Service],
+	endpointSlices *derive.Table[objects.Key, *objects.EndpointSlice], farPods *derive.Table[objects.Key, endpoint.FarPod],
+	trusted *derive.Table[string, struct{}], subnets *network.Subnets, tenancy *address.Tenancy, ports *address.Ports,
+	hostLabels *derive.Table[string, match.Labelled], statuses *status.Writer, podMatches match.Answers[objects.Key],
+) *backendFinder {
+	return &backendFinder{
+		engine: engine, services: services, endpointSlices: endpointSlices, farPods: farPods, trusted: trusted, subnets: subnets,
+		tenancy: tenancy, ports: ports, hostLabels: hostLabels, statuses: statuses, podMatches: podMatches,
+	}
 }
 
 func (bf *backendFinder) newPodFinder() podFinder {
@@ -65,27 +76,25 @@ func (bf *backendFinder) newPodFinder() podFinder {
 	return f
 }
 
-func (f podFinder) at(r *derive.Run, ip netip.Addr) []objects.Key {
-	return append(f.near[ip.Is4()].Keys(r, ip), f.far[ip.Is4()].Keys(r, ip)...)
-}
-
 // declareForeignBackends has an entry for each Service that has any.
-func (bf *backendFinder) declareForeignBackends(services *derive.Table[objects.Key, service], backends *derive.Table[feed.ServicePort, []feed.Backend],
+func (bf *backendFinder) declareForeignBackends(services *derive.Table[objects.Key, service],
+	backends *derive.Table[feed.ServicePort, []feed.Backend],
 	pods podFinder,
 ) *derive.Table[objects.Key, foreignBackends] {
 	return derive.Map(services, "stray backends", func(r *derive.Run, key objects.Key, v service) (found foreignBackends, _ bool) {
 		if v.IsRefused() || bf.trusted.Has(r, key.Namespace) {
 			return found, false
 		}
-		s, _ := bf.services.Get(r, key)
+		s := bf.services.Must(r, key)
 		found.ips = map[netip.Addr]bool{}
 		for _, port := range s.Spec.Ports {
-			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port.Name})
+			list := backends.OrZero(r, feed.ServicePort{Service: key, Name: port.Name})
 			for _, b := range list {
 				ip := b.Address.Addr()
 				if _, isChecked := found.ips[ip]; !isChecked {
 					refused := bf.checkBackend(r, pods, key.Namespace, v.vpc, ip)
-					found.ips[ip], found.Refusal = refused.IsRefused(), cmp.Or(found.Refusal, refused)
+					found.ips[ip] = refused.IsRefused()
+					found.Refusal = cmp.Or(found.Refusal, refused)
 				}
 			}
 		}
@@ -102,7 +111,8 @@ func (bf *backendFinder) checkBackend(r *derive.Run, pods podFinder, namespace, 
 		}
 	}
 	if homes := bf.vpcsWith(r, pods, namespace, ip); len(homes) > 0 && !slices.Contains(homes, vpc) {
-		return status.Refuse(objects.ReasonNotAllowed, "its backend %v is left out, as it is in the Vpc %s, and the Service in %s", ip, homes[0], vpc)
+		return status.Refuse(objects.ReasonNotAllowed, "its backend %v is left out, as it is in the Vpc %s, and the Service in %s", ip,
+			homes[0], vpc)
 	}
 	if vpc == objects.DefaultVpc {
 		return status.Refusal{}
@@ -131,7 +141,8 @@ func (bf *backendFinder) withinBudget(all *derive.Table[objects.Key, *objects.En
 		slices.SortFunc(list, func(a, b cost) int { return cmp.Or(cmp.Compare(a.Left, b.Left), cmp.Compare(a.Right, b.Right)) })
 		total := 0
 		for _, slice := range list {
-			if total += slice.Left; total > pairBudget {
+			total += slice.Left
+			if total > pairBudget {
 				names = append(names, slice.Right)
 			}
 		}
@@ -141,7 +152,7 @@ func (bf *backendFinder) withinBudget(all *derive.Table[objects.Key, *objects.En
 		if pairsOf(s) <= freePairs {
 			return s, true
 		}
-		names, _ := excess.Get(r, key.Namespace)
+		names := excess.OrZero(r, key.Namespace)
 		isOver := slices.Contains(names, key.Name)
 		if isOver {
 			r.Problem("it is left out, as its namespace has more than the limit of %d pairs of a port and an endpoint", pairBudget)

@@ -49,8 +49,14 @@ type balancers struct {
 	hostsByAddress *derive.Index[netip.Addr, derive.Pair[netip.Addr, string], struct{}]
 }
 
-func newBalancers(engine *derive.Engine, feed *feed.Feed, sink *rows.Sink, site site.Site, vpcs *derive.Table[string, *objects.Vpc], nodes *derive.Table[string, *objects.Node], switches *owned.Switches, groups *owned.Groups, subnets *network.Subnets, ports *address.Ports, hostsByAddress *derive.Index[netip.Addr, derive.Pair[netip.Addr, string], struct{}]) *balancers {
-	b := &balancers{engine: engine, feed: feed, sink: sink, site: site, vpcs: vpcs, nodes: nodes, switches: switches, groups: groups, subnets: subnets, ports: ports, hostsByAddress: hostsByAddress}
+func newBalancers(engine *derive.Engine, feed *feed.Feed, sink *rows.Sink, site site.Site, vpcs *derive.Table[string, *objects.Vpc],
+	nodes *derive.Table[string, *objects.Node], switches *owned.Switches, groups *owned.Groups, subnets *network.Subnets,
+	ports *address.Ports, hostsByAddress *derive.Index[netip.Addr, derive.Pair[netip.Addr, string], struct{}],
+) *balancers {
+	b := &balancers{
+		engine: engine, feed: feed, sink: sink, site: site, vpcs: vpcs, nodes: nodes, switches: switches, groups: groups, subnets: subnets,
+		ports: ports, hostsByAddress: hostsByAddress,
+	}
 	b.declare()
 	return b
 }
@@ -77,14 +83,15 @@ func (b *balancers) declare() {
 	derive.Each(b.subnets.Layouts, "Subnet's load balancers", func(r *derive.Run, name string, l *objects.Layout) {
 		// Where a host would translate instead, the Pod's policies would not see the backend.
 		isBehindHosts := l.Vpc == objects.DefaultVpc && l.LeadsOutByHosts()
-		if spec, _ := b.subnets.Specs.Get(r, name); spec.EnableLB == nil || *spec.EnableLB || isBehindHosts {
+		if spec := b.subnets.Specs.OrZero(r, name); spec.EnableLB == nil || *spec.EnableLB || isBehindHosts {
 			groupsOf.Add(r, b.switches.Ref(r, name), b.balancerGroups.Ref(r, l.Vpc))
 		}
 		if isBehindHosts && name != objects.JoinSubnet {
 			groupsOf.Add(r, b.switches.Ref(r, name), b.balancerGroups.Ref(r, outerGroup))
 		}
 	})
-	reserved, ports := derive.NewSet[admit.Entry](b.engine, "reserved by a host"), derive.NewSet[admit.Entry](b.engine, "port that a host needs")
+	reserved := derive.NewSet[admit.Entry](b.engine, "reserved by a host")
+	ports := derive.NewSet[admit.Entry](b.engine, "port that a host needs")
 	b.zoneOf = derive.Map(b.nodes, "Node's zone and needs", func(r *derive.Run, _ string, n *objects.Node) (string, bool) {
 		for _, entry := range admit.ParseEntries(n.Annotations[objects.AnnotationReserved]) {
 			reserved.Add(r, entry)
@@ -92,7 +99,8 @@ func (b *balancers) declare() {
 		}
 		return n.Labels[objects.ZoneLabel], true
 	})
-	b.reserved, b.neededPorts = derive.Distinct(reserved), derive.Distinct(ports)
+	b.reserved = derive.Distinct(reserved)
+	b.neededPorts = derive.Distinct(ports)
 	b.nodesIn = derive.NewIndex(b.zoneOf, func(_, zone string) (string, bool) { return zone, zone != "" })
 }
 
@@ -169,7 +177,8 @@ func (b *balancers) add(r *derive.Run, key objects.Key, vpc string, ports []bala
 		if ports[0].Affinity > 0 {
 			options["affinity_timeout"] = fmt.Sprint(ports[0].Affinity)
 		}
-		if slices.Sort(content.draining); len(content.draining) > 0 {
+		slices.Sort(content.draining)
+		if len(content.draining) > 0 {
 			options[balance.DrainingOption] = strings.Join(slices.Compact(content.draining), ",")
 		}
 		if place.Node != "" {
@@ -196,9 +205,11 @@ func (b *balancers) portsIn(r *derive.Run, zone string) string {
 }
 
 // spread gives one address its backends at each site.
-func (b *balancers) spread(r *derive.Run, set balancerSet, p balance.Port, kind string, vip netip.AddrPort, choose func(balance.Site) []feed.Backend) {
+func (b *balancers) spread(r *derive.Run, set balancerSet, p balance.Port, kind string, vip netip.AddrPort,
+	choose func(balance.Site) []feed.Backend,
+) {
 	siteOf := func(node string) balance.Site {
-		zone, _ := b.zoneOf.Get(r, node)
+		zone := b.zoneOf.OrZero(r, node)
 		return balance.Site{Node: node, Zone: zone}
 	}
 	place := balancerPlace{protocol: p.Protocol.Lower(), kind: kind}
@@ -228,7 +239,8 @@ func (b *balancers) spread(r *derive.Run, set balancerSet, p balance.Port, kind 
 
 func (b *balancers) want(r *derive.Run, owner objects.Key, group, name, protocol string, vips, options map[string]string) {
 	t := nb.LoadBalancerTable
-	b.rows.Want(r, name, t.Name.Is(name), t.Protocol.Is(protocol), t.VIPs.Is(vips), t.Options.Is(options), owned.ExternalIDs.Is(owned.By(owner)))
+	b.rows.Want(r, name, t.Name.Is(name), t.Protocol.Is(protocol), t.VIPs.Is(vips), t.Options.Is(options),
+		owned.ExternalIDs.Is(owned.By(owner)))
 	b.members.Add(r, b.balancerGroups.Ref(r, group), b.rows.Ref(r, name))
 }
 

@@ -26,12 +26,13 @@ type selectors struct {
 // newSelectors asks for the Pods of each Service whose selector is the controller's to follow.
 func newSelectors(hasRuntime bool, services *derive.Table[objects.Key, *objects.Service], podRequests *podset.Requests) *selectors {
 	ss := &selectors{hasRuntime: hasRuntime, services: services, podRequests: podRequests}
-	ss.byService = derive.Map(ss.services, "Service's selector", func(r *derive.Run, key objects.Key, s *objects.Service) (match.Query, bool) {
-		if ss.hasRuntime || len(s.Spec.Selector) == 0 {
-			return match.Query{}, false
-		}
-		return ss.podRequests.AskInNamespace(r, key.Namespace, objects.Selector{MatchLabels: s.Spec.Selector}), true
-	})
+	ss.byService = derive.Map(ss.services, "Service's selector",
+		func(r *derive.Run, key objects.Key, s *objects.Service) (match.Query, bool) {
+			if ss.hasRuntime || len(s.Spec.Selector) == 0 {
+				return match.Query{}, false
+			}
+			return ss.podRequests.AskInNamespace(r, key.Namespace, objects.Selector{MatchLabels: s.Spec.Selector}), true
+		})
 	return ss
 }
 
@@ -44,8 +45,8 @@ func (bf *backendFinder) declareEndpoints(queries *derive.Table[objects.Key, mat
 ) *derive.Table[objects.Key, *objects.EndpointSlice] {
 	wanted := derive.NewCollector[objects.Key, *objects.EndpointSlice](bf.engine, "EndpointSlice")
 	derive.Each(queries, "EndpointSlices", func(r *derive.Run, key objects.Key, q match.Query) {
-		s, _ := bf.services.Get(r, key)
-		h, _ := homes.Get(r, key)
+		s := bf.services.Must(r, key)
+		h := homes.OrZero(r, key)
 		made := map[string]*objects.EndpointSlice{}
 		for _, pod := range bf.podMatches.Of(r, q) {
 			m, hasPort := bf.ports.FirstMemberOf(r, pod)
@@ -56,11 +57,17 @@ func (bf *backendFinder) declareEndpoints(queries *derive.Table[objects.Key, mat
 				content := objects.Endpoints{AddressType: lflow.Pick(lflow.FamilyOf(ip), "IPv4", "IPv6"), Ports: portsOn(s, m)}
 				name := owned.NameFor(key.Name+"-", objects.TextOf(content))
 				if made[name] == nil {
-					made[name] = &objects.EndpointSlice{Spec: content, Meta: objects.Meta{Name: name, Namespace: key.Namespace, Labels: map[string]string{objects.ServiceLabel: key.Name, managerLabel: manager}}}
+					made[name] = &objects.EndpointSlice{
+						Spec: content, Meta: objects.Meta{
+							Name: name, Namespace: key.Namespace, Labels: map[string]string{
+								objects.ServiceLabel: key.Name, managerLabel: manager,
+							},
+						},
+					}
 				}
 				endpoint := objects.Endpoint{Addresses: []string{ip.String()}, NodeName: m.Node}
 				if s.Spec.TrafficDistribution != "" {
-					node, _ := bf.hostLabels.Get(r, m.Node)
+					node := bf.hostLabels.OrZero(r, m.Node)
 					endpoint.Zone = node.Labels[objects.ZoneLabel]
 				}
 				made[name].Spec.Endpoints = append(made[name].Spec.Endpoints, endpoint)
@@ -70,8 +77,11 @@ func (bf *backendFinder) declareEndpoints(queries *derive.Table[objects.Key, mat
 			wanted.Emit(r, slice.Key(), slice)
 		}
 	})
-	own, inForce := derive.Unique(wanted), derive.NewCollector[objects.Key, *objects.EndpointSlice](bf.engine, "EndpointSlice in force")
-	status.Maintain(bf.statuses, own, bf.endpointSlices, isOwnSlice, func(s *objects.EndpointSlice) string { return objects.TextOf(s.Spec) })
+	own := derive.Unique(wanted)
+	inForce := derive.NewCollector[objects.Key, *objects.EndpointSlice](bf.engine, "EndpointSlice in force")
+	status.Maintain(bf.statuses, own, bf.endpointSlices, isOwnSlice, func(s *objects.EndpointSlice) string {
+		return objects.TextOf(s.Spec)
+	})
 	derive.Each(own, "own EndpointSlice", inForce.Emit)
 	derive.Each(bf.endpointSlices, "EndpointSlice of another", func(r *derive.Run, key objects.Key, s *objects.EndpointSlice) {
 		if !isOwnSlice(s) && !own.Has(r, key) {
@@ -89,7 +99,9 @@ func portsOn(s *objects.Service, pod endpoint.Member) (ports []objects.EndpointP
 	for _, p := range s.Spec.Ports {
 		number := cmp.Or(p.TargetPort.Number, p.Port)
 		if name := p.TargetPort.Name; name != "" {
-			at := slices.IndexFunc(pod.Named, func(n objects.NamedPort) bool { return n.Name == name && n.Protocol.OrTCP() == p.Protocol.OrTCP() })
+			at := slices.IndexFunc(pod.Named, func(n objects.NamedPort) bool {
+				return n.Name == name && n.Protocol.OrTCP() == p.Protocol.OrTCP()
+			})
 			if at < 0 {
 				continue
 			}

@@ -24,7 +24,9 @@ type entrances struct {
 }
 
 // declareEntrances lets a client that comes by a host keep its address: the answers go back to that host, whatever the Pod's way out.
-func declareEntrances(switches *owned.Switches, groups *owned.Groups, layouts *derive.Table[string, *objects.Layout], nodeHosts *hosts.Hosts, routes *routing.Routes) {
+func declareEntrances(switches *owned.Switches, groups *owned.Groups, layouts *derive.Table[string, *objects.Layout],
+	nodeHosts *hosts.Hosts, routes *routing.Routes,
+) {
 	e := &entrances{switches: switches, groups: groups, layouts: layouts, nodeHosts: nodeHosts, routes: routes}
 	derive.Each(e.layouts, "Subnet's way back", func(r *derive.Run, name string, l *objects.Layout) {
 		if !l.LeadsOutByHosts() {
@@ -56,7 +58,7 @@ func declareEntrances(switches *owned.Switches, groups *owned.Groups, layouts *d
 				e.groups.AddAddresses(r, owned.SetFor(set, ip), owned.DefaultVpc, ip.String())
 			}
 		}
-		known, _ := e.nodeHosts.Addresses.Get(r, name)
+		known := e.nodeHosts.Addresses.OrZero(r, name)
 		add(hosts.AddressSet, known.Own...)
 		add(hosts.NodePortSet, slices.Concat(h.Hops, h.Addresses, h.External)...)
 		for _, network := range h.Networks {

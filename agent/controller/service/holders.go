@@ -43,22 +43,23 @@ func (c announcer) canAnnounce(l admit.Lease) bool {
 func (b *leasing) declareHolders(granted *derive.Table[objects.Key, serviceLeases], admitted *derive.Table[objects.Key, service],
 	backends *derive.Table[feed.ServicePort, []feed.Backend], strays *derive.Table[objects.Key, foreignBackends],
 ) *derive.Table[objects.Key, serviceLeases] {
-	carriers := derive.Map(b.balancerPools.members, "pool's carriers", func(r *derive.Run, _ string, names []string) (list []announcer, _ bool) {
-		for _, name := range names {
-			h, _ := b.hostsByName.Get(r, name)
-			n, _ := b.nodes.Get(r, name)
-			list = append(list, announcer{
-				name: name, hops: h.Hops, networks: h.Networks, speaks: n.List(objects.AnnotationSpeaks),
-				penalty: b.liveness.Penalty(r, hosts.Target{Node: name, NeedsAgent: true}),
-			})
-		}
-		return list, true
-	})
+	carriers := derive.Map(b.balancerPools.members, "pool's carriers",
+		func(r *derive.Run, _ string, names []string) (list []announcer, _ bool) {
+			for _, name := range names {
+				h := b.hostsByName.OrZero(r, name)
+				n := b.nodes.Must(r, name)
+				list = append(list, announcer{
+					name: name, hops: h.Hops, networks: h.Networks, speaks: n.List(objects.AnnotationSpeaks),
+					penalty: b.liveness.Penalty(r, hosts.Target{Node: name, NeedsAgent: true}),
+				})
+			}
+			return list, true
+		})
 	readyOn := func(r *derive.Run, s *objects.Service, is4 bool) map[string]bool {
 		nodes := map[string]bool{}
-		stray, _ := strays.Get(r, s.Key())
+		stray := strays.OrZero(r, s.Key())
 		for _, port := range s.Spec.Ports {
-			list, _ := backends.Get(r, feed.ServicePort{Service: s.Key(), Name: port.Name})
+			list := backends.OrZero(r, feed.ServicePort{Service: s.Key(), Name: port.Name})
 			for _, backend := range list {
 				if ip := backend.Address.Addr(); ip.Is4() == is4 && !backend.Terminating && !stray.ips[ip] {
 					nodes[backend.Node] = true
@@ -68,13 +69,13 @@ func (b *leasing) declareHolders(granted *derive.Table[objects.Key, serviceLease
 		return nodes
 	}
 	return derive.Map(granted, "holders", func(r *derive.Run, key objects.Key, t serviceLeases) (serviceLeases, bool) {
-		s, _ := b.services.Get(r, key)
-		v, _ := admitted.Get(r, key)
+		s := b.services.Must(r, key)
+		v := admitted.OrZero(r, key)
 		placed := serviceLeases{Refusal: t.Refusal}
 		for _, l := range t.leases {
 			p, _ := b.balancerPools.all(r).named(l.Pool)
 			l.IsRouted = p.IsRouted()
-			every, _ := carriers.Get(r, l.Pool)
+			every := carriers.OrZero(r, l.Pool)
 			fit := slices.DeleteFunc(slices.Clone(every), func(c announcer) bool { return !c.canAnnounce(l) })
 			why := b.checkLease(r, l.IP)
 			if len(fit) == 0 {

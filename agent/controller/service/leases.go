@@ -45,7 +45,7 @@ func (b *leasing) declareLeases(admitted *derive.Table[objects.Key, service],
 		claims.Emit(r, leaseClaim{skipped: ip}, reserve)
 	})
 	applications := derive.Map(admitted, "application", func(r *derive.Run, key objects.Key, v service) (leaseRequest, bool) {
-		s, _ := b.services.Get(r, key)
+		s := b.services.Must(r, key)
 		if !b.site.Decides || !s.IsForPools() || len(b.balancerPools.all(r)) == 0 {
 			return leaseRequest{}, false
 		}
@@ -82,7 +82,7 @@ func (b *leasing) declareLeases(admitted *derive.Table[objects.Key, service],
 
 // isUnsure reports whether there may be pools, records or egress addresses that cannot be listed. All leases then stay as they are.
 func (b *leasing) isUnsure(r *derive.Run) bool {
-	gap, _ := b.feed.Gaps.Get(r, objects.KindBalancerPool)
+	gap := b.feed.Gaps.OrZero(r, objects.KindBalancerPool)
 	return gap.Extent == objects.Absent || slices.ContainsFunc(
 		[]objects.Kind{objects.KindBalancerPool, objects.KindIP, objects.KindEgressIP},
 		func(kind objects.Kind) bool { return b.kindsInDoubt.Has(r, kind) })
@@ -125,7 +125,8 @@ func (b *leasing) apply(r *derive.Run, s *objects.Service, v service) leaseReque
 	case len(v.ips) == 0:
 		return a // it is refused for another cause, and keeps what it has
 	case v.vpc != objects.DefaultVpc:
-		a.Refusal = status.Refuse(objects.ReasonNotAllowed, "it gets no address from a pool, as the hosts have no way into the Vpc %s", v.vpc)
+		a.Refusal = status.Refuse(objects.ReasonNotAllowed, "it gets no address from a pool, as the hosts have no way into the Vpc %s",
+			v.vpc)
 		return a
 	case err != nil:
 		a.Refusal = status.Refuse(objects.ReasonInvalidRequest, "its request for a load balancer's address cannot be read: %v", err)
@@ -134,12 +135,14 @@ func (b *leasing) apply(r *derive.Run, s *objects.Service, v service) leaseReque
 	lacksFamily := func(ip netip.Addr) bool { return !ipam.OfFamily(v.ips, ip.Is4()).IsValid() }
 	a.held = slices.DeleteFunc(a.held, func(l admit.Lease) bool { return lacksFamily(l.IP) })
 	if at := slices.IndexFunc(request.IPs, lacksFamily); at >= 0 {
-		a.Refusal = status.Refuse(objects.ReasonInvalidRequest, "it asks for %v, and has no cluster address of that IP family", request.IPs[at])
+		a.Refusal = status.Refuse(objects.ReasonInvalidRequest, "it asks for %v, and has no cluster address of that IP family",
+			request.IPs[at])
 	}
 	var unoffered status.Refusal
 	for _, cluster := range v.ips {
 		is4 := cluster.Is4()
-		want, held := ipam.OfFamily(request.IPs, is4), leaseOf(a.held, is4)
+		want := ipam.OfFamily(request.IPs, is4)
+		held := leaseOf(a.held, is4)
 		if held.IP.IsValid() && cmp.Or(want, held.IP) == held.IP && cmp.Or(request.Pool, held.Pool) == held.Pool {
 			continue
 		}
@@ -226,13 +229,13 @@ func (b *leasing) settle(r *derive.Run, key objects.Key, a leaseRequest, grants 
 	t := serviceLeases{Refusal: a.Refusal}
 	for _, is4 := range []bool{true, false} {
 		lease := leaseOf(a.held, is4)
-		kept, _ := grants.Get(r, leaseClaim{service: key, is4: is4})
+		kept := grants.OrZero(r, leaseClaim{service: key, is4: is4})
 		lease.IP = kept.ID
 		for _, wish := range a.wishes {
 			if wish.Pool.is4 != is4 {
 				continue
 			}
-			grant, _ := grants.Get(r, leaseClaim{service: key, is4: is4, isWish: true})
+			grant := grants.OrZero(r, leaseClaim{service: key, is4: is4, isWish: true})
 			if grant.Refusal == derive.Granted {
 				lease = admit.Lease{IP: grant.ID, Pool: wish.Pool.pool}
 			} else {
@@ -251,7 +254,7 @@ func (b *leasing) explainRefusal(r *derive.Run, wish derive.Claim[poolFamily, ne
 		const format = "the LoadBalancerPool %q has no %s address left"
 		return status.Refuse(objects.ReasonPoolFull, format, wish.Pool.pool, objects.FamilyName(wish.Pool.is4))
 	}
-	cause, _ := b.skipped.Get(r, wish.Want)
+	cause := b.skipped.OrZero(r, wish.Want)
 	if lessee, ok := b.balancerPools.Lessees.Get(r, wish.Want); ok {
 		cause = "an address of the " + lessee.String()
 	}
@@ -263,7 +266,7 @@ func (b *leasing) ingressOf(r *derive.Run, s *objects.Service, t serviceLeases) 
 	if len(t.leases) == 0 && len(b.shownBy(s)) == 0 {
 		return nil
 	}
-	recorded, _ := b.balancerPools.recorded.Get(r, s.Key())
+	recorded := b.balancerPools.recorded.OrZero(r, s.Key())
 	ips := admit.LeasedIPs(t.leases)
 	if b.isUnsure(r) || len(ips) > 0 && !slices.Equal(ips, admit.LeasedIPs(recorded)) {
 		return b.shownBy(s)

@@ -36,43 +36,6 @@ type takenRange struct {
 	set   *netipx.IPSet
 }
 
-// Pools is the LoadBalancerPools, and the leases that the store records.
-type Pools struct {
-	kind status.Kind[objects.BalancerPoolSpec, objects.BalancerPoolResult]
-	list *derive.Table[rows.Only, poolList]
-	// recorded is the leases as the store has them, and Lessees the Service of each of their addresses.
-	recorded *derive.Table[objects.Key, []admit.Lease]
-	Lessees  *derive.Table[netip.Addr, objects.Key]
-	// members holds the Nodes that each pool selects.
-	members *derive.Table[string, []string]
-
-	engine      *derive.Engine
-	feed        *feed.Feed
-	hasRuntime  bool
-	serviceCIDR []netip.Prefix
-	ipObjects   *derive.Table[objects.Key, *objects.IP]
-	layouts     *derive.Table[string, *objects.Layout]
-	hostsByName *derive.Table[string, hosts.Host]
-	watchlist   *hosts.Watchlist
-}
-
-func newPools(engine *derive.Engine, feed *feed.Feed, hasRuntime bool, serviceCIDR []netip.Prefix, ipObjects *derive.Table[objects.Key, *objects.IP], layouts *derive.Table[string, *objects.Layout], hostsByName *derive.Table[string, hosts.Host], watchlist *hosts.Watchlist) *Pools {
-	b := &Pools{engine: engine, feed: feed, hasRuntime: hasRuntime, serviceCIDR: serviceCIDR, ipObjects: ipObjects, layouts: layouts, hostsByName: hostsByName, watchlist: watchlist}
-	b.kind = status.Read[objects.BalancerPoolSpec, objects.BalancerPoolResult](b.feed, objects.KindBalancerPool)
-	b.declareList()
-	b.recorded = admit.Leases(b.engine, b.ipObjects)
-	lessees := derive.NewCollector[netip.Addr, objects.Key](b.engine, "lessee")
-	derive.Each(b.recorded, "lessee", func(r *derive.Run, key objects.Key, leases []admit.Lease) {
-		for _, l := range leases {
-			lessees.Emit(r, l.IP, key)
-		}
-	})
-	// For a moment, an address that passes to another Service may be in two records.
-	b.Lessees = derive.Merge(lessees, func(_ netip.Addr, keys []objects.Key) (objects.Key, error) { return keys[0], nil })
-	b.declareMembers()
-	return b
-}
-
 func (p balancerPool) has(ip netip.Addr) bool {
 	return slices.ContainsFunc(p.ranges, func(r netipx.IPRange) bool { return r.Contains(ip) })
 }
@@ -97,19 +60,64 @@ func (l poolList) containing(ip netip.Addr) (balancerPool, bool) {
 	return l.find(func(p balancerPool) bool { return p.has(ip) })
 }
 
+// Pools is the LoadBalancerPools, and the leases that the store records.
+type Pools struct {
+	kind status.Kind[objects.BalancerPoolSpec, objects.BalancerPoolResult]
+	list *derive.Table[rows.Only, poolList]
+	// recorded is the leases as the store has them, and Lessees the Service of each of their addresses.
+	recorded *derive.Table[objects.Key, []admit.Lease]
+	Lessees  *derive.Table[netip.Addr, objects.Key]
+	// members holds the Nodes that each pool selects.
+	members *derive.Table[string, []string]
+
+	engine      *derive.Engine
+	feed        *feed.Feed
+	hasRuntime  bool
+	serviceCIDR []netip.Prefix
+	ipObjects   *derive.Table[objects.Key, *objects.IP]
+	layouts     *derive.Table[string, *objects.Layout]
+	hostsByName *derive.Table[string, hosts.Host]
+	watchlist   *hosts.Watchlist
+}
+
+func newPools(engine *derive.Engine, feed *feed.Feed, hasRuntime bool, serviceCIDR []netip.Prefix,
+	ipObjects *derive.Table[objects.Key, *objects.IP], layouts *derive.Table[string, *objects.Layout],
+	hostsByName *derive.Table[string, hosts.Host], watchlist *hosts.Watchlist,
+) *Pools {
+	b := &Pools{
+		engine: engine, feed: feed, hasRuntime: hasRuntime, serviceCIDR: serviceCIDR, ipObjects: ipObjects, layouts: layouts,
+		hostsByName: hostsByName, watchlist: watchlist,
+	}
+	b.kind = status.Read[objects.BalancerPoolSpec, objects.BalancerPoolResult](b.feed, objects.KindBalancerPool)
+	b.declareList()
+	b.recorded = admit.Leases(b.engine, b.ipObjects)
+	lessees := derive.NewCollector[netip.Addr, objects.Key](b.engine, "lessee")
+	derive.Each(b.recorded, "lessee", func(r *derive.Run, key objects.Key, leases []admit.Lease) {
+		for _, l := range leases {
+			lessees.Emit(r, l.IP, key)
+		}
+	})
+	// For a moment, an address that passes to another Service may be in two records.
+	b.Lessees = derive.Merge(lessees, func(_ netip.Addr, keys []objects.Key) (objects.Key, error) { return keys[0], nil })
+	b.declareMembers()
+	return b
+}
+
 func (b *Pools) all(r *derive.Run) poolList {
-	list, _ := b.list.Get(r, rows.Only{})
+	list := b.list.OrZero(r, rows.Only{})
 	return list
 }
 
 func (b *Pools) declareList() {
 	written := derive.Map(b.kind.Specs, "LoadBalancerPool",
 		func(r *derive.Run, key objects.Key, a status.Accepted[objects.BalancerPoolSpec]) (balancerPool, bool) {
-			o, _ := b.kind.Objects.Get(r, key)
+			o := b.kind.Objects.Must(r, key)
 			return balancerPool{Seniority: a.Seniority, BalancerPoolSpec: a.Spec, isTerminating: o.Terminating()}, true
 		})
 	everyPool := derive.NewIndex(written, func(objects.Key, balancerPool) (rows.Only, bool) { return rows.Only{}, true })
-	subnets := derive.NewIndex(b.layouts, func(_ string, l *objects.Layout) (rows.Only, bool) { return rows.Only{}, l.Vpc == objects.DefaultVpc })
+	subnets := derive.NewIndex(b.layouts, func(_ string, l *objects.Layout) (rows.Only, bool) {
+		return rows.Only{}, l.Vpc == objects.DefaultVpc
+	})
 	b.list = derive.Map(rows.Once(b.engine), "LoadBalancerPools", func(r *derive.Run, _ rows.Only, _ struct{}) (list poolList, _ bool) {
 		for _, p := range everyPool.All(r, rows.Only{}) {
 			list = append(list, p)
@@ -122,7 +130,7 @@ func (b *Pools) declareList() {
 		})
 		var others []takenRange
 		for _, name := range subnets.Keys(r, rows.Only{}) {
-			l, _ := b.layouts.Get(r, name)
+			l := b.layouts.Must(r, name)
 			others = append(others, takenRange{owner: "the Subnet " + name, set: admit.KeptBy(l)})
 		}
 		// In Kubernetes that setting need not be the API server's. Single cluster addresses are skipped there.
@@ -144,7 +152,8 @@ func withoutTaken(own *netipx.IPSet, others []takenRange) (ranges []netipx.IPRan
 	for _, other := range others {
 		if own.Overlaps(other.set) {
 			builder.RemoveSet(other.set)
-			overlap = cmp.Or(overlap, status.Refuse(objects.ReasonOverlap, "it overlaps %s, and gives out none of those addresses", other.owner))
+			overlap = cmp.Or(overlap, status.Refuse(objects.ReasonOverlap, "it overlaps %s, and gives out none of those addresses",
+				other.owner))
 		}
 	}
 	rest, _ := builder.IPSet()

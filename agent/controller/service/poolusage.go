@@ -50,8 +50,16 @@ type leasing struct {
 	liveness        *hosts.Liveness
 }
 
-func newLeasing(engine *derive.Engine, feed *feed.Feed, site site.Site, hasRuntime bool, nodes *derive.Table[string, *objects.Node], services *derive.Table[objects.Key, *objects.Service], kindsInDoubt *derive.Input[objects.Kind, bool], networks admit.Networks, hostsByName *derive.Table[string, hosts.Host], statuses *status.Writer, balancerPools *Pools, egressAddresses *derive.Table[netip.Addr, egress.Address], liveness *hosts.Liveness) *leasing {
-	return &leasing{engine: engine, feed: feed, site: site, hasRuntime: hasRuntime, nodes: nodes, services: services, kindsInDoubt: kindsInDoubt, networks: networks, hostsByName: hostsByName, statuses: statuses, balancerPools: balancerPools, egressAddresses: egressAddresses, liveness: liveness}
+func newLeasing(engine *derive.Engine, feed *feed.Feed, site site.Site, hasRuntime bool, nodes *derive.Table[string, *objects.Node],
+	services *derive.Table[objects.Key, *objects.Service], kindsInDoubt *derive.Input[objects.Kind, bool], networks admit.Networks,
+	hostsByName *derive.Table[string, hosts.Host], statuses *status.Writer, balancerPools *Pools,
+	egressAddresses *derive.Table[netip.Addr, egress.Address], liveness *hosts.Liveness,
+) *leasing {
+	return &leasing{
+		engine: engine, feed: feed, site: site, hasRuntime: hasRuntime, nodes: nodes, services: services, kindsInDoubt: kindsInDoubt,
+		networks: networks, hostsByName: hostsByName, statuses: statuses, balancerPools: balancerPools, egressAddresses: egressAddresses,
+		liveness: liveness,
+	}
 }
 
 // declareSkipped finds the single addresses in the pools that something else has.
@@ -89,13 +97,13 @@ func (b *leasing) declareSkipped(admitted *derive.Table[objects.Key, service], g
 		}
 	})
 	derive.Each(admitted, "Service's addresses in pools", func(r *derive.Run, key objects.Key, v service) {
-		s, _ := b.services.Get(r, key)
+		s := b.services.Must(r, key)
 		ips := slices.Clone(v.ips)
 		if b.hasRuntime && s.HasOtherBalancer() {
 			_, balanced := s.ExternalIPs()
 			ips = append(ips, balanced...)
 		}
-		grant, _ := grants.Get(r, key)
+		grant := grants.OrZero(r, key)
 		for _, entry := range grant.Held {
 			ips = append(ips, entry.At.Addr())
 		}
@@ -147,7 +155,7 @@ func (b *leasing) declareRoom() {
 }
 
 func (b *leasing) countFree(r *derive.Run, f poolFamily) *big.Int {
-	space, _ := b.poolSpaces.Get(r, f)
+	space := b.poolSpaces.OrZero(r, f)
 	return new(big.Int).Sub(space.Size(), big.NewInt(int64(b.occupied.Count(r, f))))
 }
 
@@ -173,29 +181,30 @@ func (b *leasing) declarePoolReports(held *derive.Table[objects.Key, serviceLeas
 	})
 	skippedIn := derive.NewIndex(poolOf, func(_ netip.Addr, pool string) (string, bool) { return pool, true })
 
-	b.balancerPools.kind.DeclareStatus(b.statuses, func(r *derive.Run, report *status.Report[objects.BalancerPoolSpec, objects.BalancerPoolResult]) {
-		name, result := report.Key.Name, &report.Result
-		p, _ := b.balancerPools.all(r).named(name)
-		count := func(is4 bool) (inUse, free *objects.Count) {
-			n := used.Count(r, poolFamily{name, is4})
-			if n == 0 && !p.hasFamily(is4) {
-				return nil, nil
+	b.balancerPools.kind.DeclareStatus(b.statuses,
+		func(r *derive.Run, report *status.Report[objects.BalancerPoolSpec, objects.BalancerPoolResult]) {
+			name, result := report.Key.Name, &report.Result
+			p, _ := b.balancerPools.all(r).named(name)
+			count := func(is4 bool) (inUse, free *objects.Count) {
+				n := used.Count(r, poolFamily{name, is4})
+				if n == 0 && !p.hasFamily(is4) {
+					return nil, nil
+				}
+				return new(objects.Count(n)), objects.CountOf(b.countFree(r, poolFamily{name, is4}))
 			}
-			return new(objects.Count(n)), objects.CountOf(b.countFree(r, poolFamily{name, is4}))
-		}
-		result.V4Used, result.V4Free = count(true)
-		result.V6Used, result.V6Free = count(false)
-		const mostListed = 16
-		skipped := skippedIn.Keys(r, name)
-		for _, ip := range skipped[:min(len(skipped), mostListed)] {
-			cause, _ := b.skipped.Get(r, ip)
-			result.Skipped = append(result.Skipped, fmt.Sprint(ip, " is ", cause))
-		}
-		if n := outside.Count(r, name); n > 0 && b.site.Decides {
-			r.Notice("Services keep %d addresses that it no longer has, such as %v", n, outside.Keys(r, name)[0])
-		}
-		isInUse := used.Count(r, poolFamily{name, true})+used.Count(r, poolFamily{name, false}) > 0
-		isInUse = isInUse || b.isUnsure(r) || b.kindsInDoubt.Has(r, objects.KindService)
-		report.State, report.InUse = p.overlap, &isInUse
-	})
+			result.V4Used, result.V4Free = count(true)
+			result.V6Used, result.V6Free = count(false)
+			const mostListed = 16
+			skipped := skippedIn.Keys(r, name)
+			for _, ip := range skipped[:min(len(skipped), mostListed)] {
+				cause := b.skipped.OrZero(r, ip)
+				result.Skipped = append(result.Skipped, fmt.Sprint(ip, " is ", cause))
+			}
+			if n := outside.Count(r, name); n > 0 && b.site.Decides {
+				r.Notice("Services keep %d addresses that it no longer has, such as %v", n, outside.Keys(r, name)[0])
+			}
+			isInUse := used.Count(r, poolFamily{name, true})+used.Count(r, poolFamily{name, false}) > 0
+			isInUse = isInUse || b.isUnsure(r) || b.kindsInDoubt.Has(r, objects.KindService)
+			report.State, report.InUse = p.overlap, &isInUse
+		})
 }

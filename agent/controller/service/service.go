@@ -29,17 +29,32 @@ type Requests struct {
 }
 
 // Ask reads the pools and the selectors.
-func Ask(engine *derive.Engine, feed *feed.Feed, hasRuntime bool, serviceCIDR []netip.Prefix, ipObjects *derive.Table[objects.Key, *objects.IP], services *derive.Table[objects.Key, *objects.Service], layouts *derive.Table[string, *objects.Layout], hostsByName *derive.Table[string, hosts.Host], podRequests *podset.Requests, watchlist *hosts.Watchlist) *Requests {
+func Ask(engine *derive.Engine, feed *feed.Feed, hasRuntime bool, serviceCIDR []netip.Prefix,
+	ipObjects *derive.Table[objects.Key, *objects.IP], services *derive.Table[objects.Key, *objects.Service],
+	layouts *derive.Table[string, *objects.Layout], hostsByName *derive.Table[string, hosts.Host], podRequests *podset.Requests,
+	watchlist *hosts.Watchlist,
+) *Requests {
 	selectors := newSelectors(hasRuntime, services, podRequests)
 	balancerPools := newPools(engine, feed, hasRuntime, serviceCIDR, ipObjects, layouts, hostsByName, watchlist)
 	return &Requests{selectors: selectors, Pools: balancerPools}
 }
 
 // Declare gives the Services their addresses and backends, and writes their load balancers and their status.
-func Declare(engine *derive.Engine, feed *feed.Feed, sink *rows.Sink, site site.Site, hasRuntime bool, serviceCIDR []netip.Prefix, vpcs *derive.Table[string, *objects.Vpc], ipObjects *derive.Table[objects.Key, *objects.IP], nodes *derive.Table[string, *objects.Node], services *derive.Table[objects.Key, *objects.Service], endpointSlices *derive.Table[objects.Key, *objects.EndpointSlice], gaps *gaps.Gaps, north *owned.Northbound, farPods *derive.Table[objects.Key, endpoint.FarPod], trusted *derive.Table[string, struct{}], subnets *network.Subnets, addresses *address.Addresses, nodeHosts *hosts.Hosts, routes *routing.Routes, statuses *status.Writer, serviceRequests *Requests, egressAddresses *derive.Table[netip.Addr, egress.Address], podMatches match.Answers[objects.Key], liveness *hosts.Liveness) {
+func Declare(engine *derive.Engine, feed *feed.Feed, sink *rows.Sink, site site.Site, hasRuntime bool, serviceCIDR []netip.Prefix,
+	vpcs *derive.Table[string, *objects.Vpc], ipObjects *derive.Table[objects.Key, *objects.IP], nodes *derive.Table[string, *objects.Node],
+	services *derive.Table[objects.Key, *objects.Service], endpointSlices *derive.Table[objects.Key, *objects.EndpointSlice],
+	gaps *gaps.Gaps, north *owned.Northbound, farPods *derive.Table[objects.Key, endpoint.FarPod], trusted *derive.Table[string, struct{}],
+	subnets *network.Subnets, addresses *address.Addresses, nodeHosts *hosts.Hosts, routes *routing.Routes, statuses *status.Writer,
+	serviceRequests *Requests, egressAddresses *derive.Table[netip.Addr, egress.Address], podMatches match.Answers[objects.Key],
+	liveness *hosts.Liveness,
+) {
 	declareEntrances(north.Switches, north.Groups, subnets.Layouts, nodeHosts, routes)
-	finder := newBackendFinder(engine, services, endpointSlices, farPods, trusted, subnets, addresses.Tenancy, addresses.Ports, nodeHosts.Labels, statuses, podMatches)
-	leasing := newLeasing(engine, feed, site, hasRuntime, nodes, services, gaps.InDoubt, subnets.Networks, nodeHosts.ByName, statuses, serviceRequests.Pools, egressAddresses, liveness)
-	balancers := newBalancers(engine, feed, sink, site, vpcs, nodes, north.Switches, north.Groups, subnets, addresses.Ports, nodeHosts.ByAddress)
-	declareServing(engine, feed, site, hasRuntime, serviceCIDR, ipObjects, services, gaps.Frozen, trusted, subnets.Networks, addresses.Tenancy, statuses, serviceRequests.selectors, serviceRequests.Pools, egressAddresses, finder, leasing, balancers)
+	finder := newBackendFinder(engine, services, endpointSlices, farPods, trusted, subnets, addresses.Tenancy, addresses.Ports,
+		nodeHosts.Labels, statuses, podMatches)
+	leasing := newLeasing(engine, feed, site, hasRuntime, nodes, services, gaps.InDoubt, subnets.Networks, nodeHosts.ByName, statuses,
+		serviceRequests.Pools, egressAddresses, liveness)
+	balancers := newBalancers(engine, feed, sink, site, vpcs, nodes, north.Switches, north.Groups, subnets, addresses.Ports,
+		nodeHosts.ByAddress)
+	declareServing(engine, feed, site, hasRuntime, serviceCIDR, ipObjects, services, gaps.Frozen, trusted, subnets.Networks,
+		addresses.Tenancy, statuses, serviceRequests.selectors, serviceRequests.Pools, egressAddresses, finder, leasing, balancers)
 }

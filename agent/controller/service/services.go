@@ -38,14 +38,24 @@ type serving struct {
 	balancers       *balancers
 }
 
-func declareServing(engine *derive.Engine, feed *feed.Feed, site site.Site, hasRuntime bool, serviceCIDR []netip.Prefix, ipObjects *derive.Table[objects.Key, *objects.IP], services *derive.Table[objects.Key, *objects.Service], frozenKinds *derive.Input[objects.Kind, struct{}], trusted *derive.Table[string, struct{}], networks admit.Networks, tenancy *address.Tenancy, statuses *status.Writer, selectors *selectors, balancerPools *Pools, egressAddresses *derive.Table[netip.Addr, egress.Address], finder *backendFinder, leasing *leasing, balancers *balancers) {
-	sv := &serving{engine: engine, feed: feed, site: site, hasRuntime: hasRuntime, serviceCIDR: serviceCIDR, ipObjects: ipObjects, services: services, frozenKinds: frozenKinds, trusted: trusted, networks: networks, tenancy: tenancy, statuses: statuses, selectors: selectors, balancerPools: balancerPools, egressAddresses: egressAddresses, finder: finder, leasing: leasing, balancers: balancers}
+func declareServing(engine *derive.Engine, feed *feed.Feed, site site.Site, hasRuntime bool, serviceCIDR []netip.Prefix,
+	ipObjects *derive.Table[objects.Key, *objects.IP], services *derive.Table[objects.Key, *objects.Service],
+	frozenKinds *derive.Input[objects.Kind, struct{}], trusted *derive.Table[string, struct{}], networks admit.Networks,
+	tenancy *address.Tenancy, statuses *status.Writer, selectors *selectors, balancerPools *Pools,
+	egressAddresses *derive.Table[netip.Addr, egress.Address], finder *backendFinder, leasing *leasing, balancers *balancers,
+) {
+	sv := &serving{
+		engine: engine, feed: feed, site: site, hasRuntime: hasRuntime, serviceCIDR: serviceCIDR, ipObjects: ipObjects, services: services,
+		frozenKinds: frozenKinds, trusted: trusted, networks: networks, tenancy: tenancy, statuses: statuses, selectors: selectors,
+		balancerPools: balancerPools, egressAddresses: egressAddresses, finder: finder, leasing: leasing, balancers: balancers,
+	}
 	sv.declareServices()
 }
 
 // declareServices gives each its Vpc, its addresses and its backends, and writes its load balancers and its status.
 func (sv *serving) declareServices() {
-	grants, pods := admit.Grants(sv.engine, sv.ipObjects), sv.finder.newPodFinder()
+	grants := admit.Grants(sv.engine, sv.ipObjects)
+	pods := sv.finder.newPodFinder()
 	homes := sv.finder.declareVpcs(sv.selectors.byService, grants, pods)
 	backends := feed.Backends(sv.feed, sv.finder.withinBudget(sv.finder.declareEndpoints(sv.selectors.byService, homes)))
 	admitted := sv.admitServices(grants, homes)
@@ -58,23 +68,24 @@ func (sv *serving) declareServices() {
 		if sv.frozenKinds.Has(r, key.Kind) {
 			return
 		}
-		s, _ := sv.services.Get(r, key)
-		verdict, _ := entries.Get(r, key)
-		stray, _ := strays.Get(r, key)
+		s := sv.services.Must(r, key)
+		verdict := entries.OrZero(r, key)
+		stray := strays.OrZero(r, key)
 		state := cmp.Or(status.RejectionOf(s, ""), v.Refusal)
 		if verdict.Refusal != "" {
 			state = cmp.Or(state, status.Refuse(objects.ReasonAddressInUse, "%s, so it is not served there", verdict.Refusal))
 		}
-		leased, _ := tenancies.Get(r, key)
+		leased := tenancies.OrZero(r, key)
 		state = cmp.Or(state, stray.Refusal, checkWaysIn(s, v.vpc), leased.Refusal)
 		sv.balancers.add(r, key, v.vpc, balance.Describe(s, v.ips, verdict, func(port string) []feed.Backend {
-			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port})
+			list := backends.OrZero(r, feed.ServicePort{Service: key, Name: port})
 			return slices.DeleteFunc(slices.Clone(list), func(b feed.Backend) bool { return stray.ips[b.Address.Addr()] })
 		}))
 		status := objects.ServiceStatus{Conditions: sv.statuses.ConditionsOf(r, s, state.Condition(objects.ConditionReady)), Vpc: v.vpc}
 		ingress := sv.leasing.ingressOf(r, s, leased)
 		if !sv.hasRuntime {
-			status.ClusterIPs, status.LoadBalancer = v.ips, objects.BalancerStatusOf(ingress)
+			status.ClusterIPs = v.ips
+			status.LoadBalancer = objects.BalancerStatusOf(ingress)
 		}
 		if !sv.hasRuntime && s.HasValidSpec() {
 			status.InForce = &s.Spec

@@ -19,7 +19,8 @@ type serviceVpc struct {
 }
 
 // declareVpcs gives a Service the Vpc that it names, or else that of its backends, or else that of its namespace.
-func (bf *backendFinder) declareVpcs(selectors *derive.Table[objects.Key, match.Query], grants *derive.Table[objects.Key, admit.Grant], pods podFinder,
+func (bf *backendFinder) declareVpcs(selectors *derive.Table[objects.Key, match.Query], grants *derive.Table[objects.Key, admit.Grant],
+	pods podFinder,
 ) *derive.Table[objects.Key, serviceVpc] {
 	found := derive.NewCollector[objects.Key, string](bf.engine, "backend's Vpc")
 	derive.Each(selectors, "selected Pods' Vpc", func(r *derive.Run, key objects.Key, q match.Query) {
@@ -48,9 +49,9 @@ func (bf *backendFinder) declareVpcs(selectors *derive.Table[objects.Key, match.
 			return serviceVpc{usual, refused}, true
 		}
 		// With no Pod left it stays where it was, as a slice may still list addresses that are others' elsewhere.
-		grant, _ := grants.Get(r, key)
+		grant := grants.OrZero(r, key)
 		last := grant.VpcOf(s)
-		candidates, _ := vpcs.Get(r, key)
+		candidates := vpcs.OrZero(r, key)
 		vpc := last
 		if len(candidates) > 0 && !slices.Contains(candidates, last) {
 			vpc = candidates[max(0, slices.Index(candidates, usual))]

@@ -40,7 +40,7 @@ func ReadRestriction[S objects.CustomSpec, R any](f *feed.Feed, kind objects.Kin
 
 // LastResult returns the result that was last written, by which choices outlast a controller.
 func (k Kind[S, R]) LastResult(r *derive.Run, key objects.Key) R {
-	o, _ := k.Objects.Get(r, key)
+	o := k.Objects.Must(r, key)
 	return o.Status.Result
 }
 

@@ -30,7 +30,9 @@ type Writer struct {
 }
 
 // NewWriter returns one to which rules can write until Close.
-func NewWriter(engine *derive.Engine, site site.Site, ipObjects *derive.Table[objects.Key, *objects.IP], panics *derive.Input[rows.Only, map[string]string], hostReports HostReports) *Writer {
+func NewWriter(engine *derive.Engine, site site.Site, ipObjects *derive.Table[objects.Key, *objects.IP],
+	panics *derive.Input[rows.Only, map[string]string], hostReports HostReports,
+) *Writer {
 	w := &Writer{engine: engine, site: site, ipObjects: ipObjects, panics: panics, hostReports: hostReports}
 	w.wantedPatches = derive.NewCollector[objects.Key, objects.Patch](w.engine, "patch")
 	w.wantedIPs = derive.NewCollector[objects.Key, *objects.IP](w.engine, "IP")
@@ -85,7 +87,8 @@ func (w *Writer) Patch(r *derive.Run, object objects.Object, status objects.Stat
 	if p.Hold != nil && *p.Hold == meta.Held {
 		p.Hold = nil
 	}
-	if maps.DeleteFunc(p.Annotations, func(key, value string) bool { return meta.Annotations[key] == value }); len(p.Annotations) == 0 {
+	maps.DeleteFunc(p.Annotations, func(key, value string) bool { return meta.Annotations[key] == value })
+	if len(p.Annotations) == 0 {
 		p.Annotations = nil
 	}
 	if !reflect.ValueOf(p).IsZero() && w.site.MayPatch(object.Key()) {
@@ -96,7 +99,7 @@ func (w *Writer) Patch(r *derive.Run, object objects.Object, status objects.Stat
 
 // withPanic keeps an object from being Ready while what is in force of it may be an older spec.
 func (w *Writer) withPanic(r *derive.Run, object objects.Object, conditions objects.Conditions) objects.Conditions {
-	panics, _ := w.panics.Get(r, rows.Only{})
+	panics := w.panics.OrZero(r, rows.Only{})
 	if len(panics) == 0 {
 		return conditions
 	}

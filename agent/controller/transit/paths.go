@@ -60,8 +60,14 @@ type Paths struct {
 }
 
 // NewPaths finds them, and makes the transit switches.
-func NewPaths(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *objects.Vpc], nodes *derive.Table[string, *objects.Node], zones *derive.Table[string, zone.Zone], switches *owned.Switches, routers *owned.Routers, remoteChassis *owned.RemoteChassis, vlans *underlay.Vlans, presentEndpoints *derive.Table[objects.Key, *endpoint.Endpoint], layouts *derive.Table[string, *objects.Layout]) *Paths {
-	ps := &Paths{engine: engine, site: site, vpcs: vpcs, nodes: nodes, zones: zones, switches: switches, routers: routers, remoteChassis: remoteChassis, vlans: vlans, presentEndpoints: presentEndpoints, layouts: layouts}
+func NewPaths(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *objects.Vpc], nodes *derive.Table[string, *objects.Node],
+	zones *derive.Table[string, zone.Zone], switches *owned.Switches, routers *owned.Routers, remoteChassis *owned.RemoteChassis,
+	vlans *underlay.Vlans, presentEndpoints *derive.Table[objects.Key, *endpoint.Endpoint], layouts *derive.Table[string, *objects.Layout],
+) *Paths {
+	ps := &Paths{
+		engine: engine, site: site, vpcs: vpcs, nodes: nodes, zones: zones, switches: switches, routers: routers,
+		remoteChassis: remoteChassis, vlans: vlans, presentEndpoints: presentEndpoints, layouts: layouts,
+	}
 	ps.findFarPlaces()
 	ps.declareTransit()
 	return ps
@@ -119,7 +125,7 @@ func (ps *Paths) Toward(r *derive.Run, vpc string, hop netip.Addr) netip.Addr {
 	if node == "" {
 		return hop
 	}
-	z, _ := ps.zones.Get(r, node)
+	z := ps.zones.OrZero(r, node)
 	return ps.transitFor(z, hop)
 }
 

@@ -40,20 +40,23 @@ func (t Switch) MAC(e Port) ether.MAC { return owned.MACOf(fmt.Sprint("transit "
 
 // AddSwitch makes the switch, and joins a Vpc's router to it. It returns that router's port.
 func (ps *Paths) AddSwitch(r *derive.Run, t Switch, vpc string, own Port, options map[string]string) string {
-	ids, lsp := owned.ExternalIDs.Is(owned.By(t.Owner)), nb.LogicalSwitchPortTable
+	ids := owned.ExternalIDs.Is(owned.By(t.Owner))
+	lsp := nb.LogicalSwitchPortTable
 	ps.switches.Add(r, t.Name, t.Owner)
 	for key, value := range map[string]string{"requested-tnl-key": fmt.Sprint(t.Key), "interconn-ts": t.Name} {
 		ps.switches.SetOption(r, t.Name, key, value)
 	}
 	port := ps.routers.AddPort(r, vpc, t.Name, t.MAC(own), own.Networks, nb.LogicalRouterPortTable.Options.Is(options), ids)
-	ps.switches.AddPort(r, t.Name, own.Name, lsp.Type.Is("router"), lsp.Addresses.Is("router"), lsp.Options.Is(map[string]string{"router-port": port, "requested-tnl-key": fmt.Sprint(own.Key)}), ids)
+	ps.switches.AddPort(r, t.Name, own.Name, lsp.Type.Is("router"), lsp.Addresses.Is("router"),
+		lsp.Options.Is(map[string]string{"router-port": port, "requested-tnl-key": fmt.Sprint(own.Key)}), ids)
 	return port
 }
 
 func (ps *Paths) AddRemotePort(r *derive.Run, t Switch, e Port, chassis string) {
 	lsp := nb.LogicalSwitchPortTable
 	ps.switches.AddPort(r, t.Name, e.Name, lsp.Type.Is("remote"), lsp.Addresses.Is(ether.Station{MAC: t.MAC(e), IPs: e.Networks}.String()),
-		lsp.Options.Is(map[string]string{"requested-chassis": chassis, "requested-tnl-key": fmt.Sprint(e.Key)}), owned.ExternalIDs.Is(owned.By(t.Owner)))
+		lsp.Options.Is(map[string]string{"requested-chassis": chassis, "requested-tnl-key": fmt.Sprint(e.Key)}),
+		owned.ExternalIDs.Is(owned.By(t.Owner)))
 }
 
 func transitOf(vpc string) string {
@@ -77,7 +80,8 @@ func (ps *Paths) declareTransit() {
 	transits := derive.Map(ps.vpcs, "transit switch", func(r *derive.Run, vpc string, v *objects.Vpc) (Switch, bool) {
 		own, ok := ps.zones.Get(r, ps.site.Node)
 		t := Switch{Name: transitOf(vpc), Key: v.Status.TransitKey, Owner: v.Key()}
-		if ok = ok && t.Key != 0; ok {
+		ok = ok && t.Key != 0
+		if ok {
 			// Whether a zone has members of a group is that zone's own knowledge, so streams go to all.
 			ps.AddSwitch(r, t, vpc, endOf(t, ps.site.Node, own), map[string]string{"mcast_flood": "true"})
 		}
@@ -97,8 +101,8 @@ func (ps *Paths) declareTransit() {
 		}
 	})
 	derive.Each(derive.Distinct(ends), "zone's end", func(r *derive.Run, key zoneInVpc, _ struct{}) {
-		t, _ := transits.Get(r, key.vpc)
-		z, _ := ps.zones.Get(r, key.node)
+		t := transits.OrZero(r, key.vpc)
+		z := ps.zones.OrZero(r, key.node)
 		ps.AddRemotePort(r, t, endOf(t, key.node, z), z.Chassis)
 	})
 	derive.Each(ps.zones, "zone's chassis", func(r *derive.Run, node string, z zone.Zone) {
@@ -111,5 +115,6 @@ func (ps *Paths) declareTransit() {
 // AddBlockRoute makes a route that, like one to a Subnet, is in every table.
 func (ps *Paths) AddBlockRoute(r *derive.Run, vpc string, owner objects.Key, to netip.Prefix, via netip.Addr) {
 	t := nb.LogicalRouterStaticRouteTable
-	ps.routers.AddStaticRoute(r, vpc, owner, t.IPPrefix.Is(to.String()), t.Nexthop.Is(via.String()), t.Options.Is(map[string]string{"origin": "connected"}))
+	ps.routers.AddStaticRoute(r, vpc, owner, t.IPPrefix.Is(to.String()), t.Nexthop.Is(via.String()),
+		t.Options.Is(map[string]string{"origin": "connected"}))
 }

@@ -31,7 +31,8 @@ func (ps *Paths) AddTableTransits(r *derive.Run, v *objects.Vpc) {
 
 // TableTransitToward is toward for a route that may be in a table. It returns the router's port too, if that matters.
 func (ps *Paths) TableTransitToward(r *derive.Run, v *objects.Vpc, route objects.Route) (port string, via netip.Addr) {
-	node, t := ps.farNodeOf(r, v.Name, route.Via), tableTransitOf(v, route.Table)
+	node := ps.farNodeOf(r, v.Name, route.Via)
+	t := tableTransitOf(v, route.Table)
 	z, isFar := ps.zones.Get(r, node)
 	if !isFar || t.Key == 0 || !ps.zones.Has(r, ps.site.Node) {
 		return "", ps.Toward(r, v.Name, route.Via)

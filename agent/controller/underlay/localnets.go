@@ -26,22 +26,28 @@ type localnets struct {
 }
 
 // Declare joins Subnets to their physical networks, and writes the status of Vlans and ProviderNetworks.
-func Declare(feed *feed.Feed, site site.Site, switches *owned.Switches, vlans *Vlans, layouts *derive.Table[string, *objects.Layout], nodeHosts *hosts.Hosts, statuses *status.Writer) {
+func Declare(feed *feed.Feed, site site.Site, switches *owned.Switches, vlans *Vlans, layouts *derive.Table[string, *objects.Layout],
+	nodeHosts *hosts.Hosts, statuses *status.Writer,
+) {
 	n := &localnets{feed: feed, site: site, switches: switches, vlans: vlans, layouts: layouts, nodeHosts: nodeHosts, statuses: statuses}
-	borrowed, lsp := derive.Distinct(n.vlans.borrowed), nb.LogicalSwitchPortTable
+	borrowed := derive.Distinct(n.vlans.borrowed)
+	lsp := nb.LogicalSwitchPortTable
 	derive.Each(n.layouts, "localnet", func(r *derive.Run, name string, l *objects.Layout) {
 		wire, ok := n.vlans.WireOf(r, l)
 		if !ok || l.Vlan == "" && !borrowed.Has(r, name) {
 			return
 		}
 		owner := objects.KindSubnet.Named(name)
-		n.switches.AddPort(r, name, owned.LocalnetOf(name), lsp.Type.Is("localnet"), lsp.Addresses.Is("unknown"), lsp.Tag.IsOrUnset(int64(wire.Tag)),
+		n.switches.AddPort(r, name, owned.LocalnetOf(name), lsp.Type.Is("localnet"), lsp.Addresses.Is("unknown"),
+			lsp.Tag.IsOrUnset(int64(wire.Tag)),
 			lsp.Options.Is(map[string]string{"network_name": wire.Network}), owned.ExternalIDs.Is(owned.By(owner)))
 	})
 	users := derive.NewIndex(n.layouts, func(_ string, l *objects.Layout) (string, bool) { return l.Vlan, l.Vlan != "" })
 	n.vlans.kind.DeclareStatus(n.statuses, func(r *derive.Run, p *status.Report[objects.VlanSpec, objects.VlanResult]) {
-		t, _ := n.vlans.tags.Get(r, p.Key)
-		p.InForce, p.Fault, p.Result = t.spec, cmp.Or(p.Fault, t.Refusal), objects.VlanResult{Subnets: users.Keys(r, p.Key.Name), Conflict: t.IsRefused()}
+		t := n.vlans.tags.OrZero(r, p.Key)
+		p.InForce = t.spec
+		p.Fault = cmp.Or(p.Fault, t.Refusal)
+		p.Result = objects.VlanResult{Subnets: users.Keys(r, p.Key.Name), Conflict: t.IsRefused()}
 		p.InUse = new(len(p.Result.Subnets) > 0)
 	})
 	if n.site.Decides {
@@ -63,14 +69,15 @@ func (n *localnets) declareProviders() {
 			p.Result.Vlans = append(p.Result.Vlans, vlan.Name)
 		}
 		for _, node := range n.nodeHosts.All.Keys(r, rows.Only{}) {
-			h, _ := n.nodeHosts.ByName.Get(r, node)
+			h := n.nodeHosts.ByName.OrZero(r, node)
 			switch fault, isKnown := h.Providers[p.Key.Name]; {
 			case p.InForce.InterfaceOn(node, h.Labels) == "":
 			case isKnown && fault == "":
 				p.Result.ReadyNodes = append(p.Result.ReadyNodes, node)
 			default:
 				p.Result.NotReadyNodes = append(p.Result.NotReadyNodes, node)
-				p.State = cmp.Or(p.State, status.Refuse(objects.ReasonNodeNotReady, "on %s: %s", node, cmp.Or(fault, "the host has not reported yet")))
+				p.State = cmp.Or(p.State, status.Refuse(objects.ReasonNodeNotReady, "on %s: %s", node,
+					cmp.Or(fault, "the host has not reported yet")))
 			}
 		}
 		p.Result.Ready = len(p.Result.NotReadyNodes) == 0

@@ -39,25 +39,31 @@ func NewVlans(engine *derive.Engine, feed *feed.Feed) *Vlans {
 	v.kind = status.Read[objects.VlanSpec, objects.VlanResult](v.feed, objects.KindVlan)
 	v.borrowed = derive.NewSet[string](v.engine, "borrowed Subnet")
 	bids := derive.NewCollector[objects.Wire, bid](v.engine, "tag")
-	held := derive.Map(v.kind.Specs, "tag", func(r *derive.Run, key objects.Key, a status.Accepted[objects.VlanSpec]) (*objects.VlanSpec, bool) {
-		o, _ := v.kind.Objects.Get(r, key)
-		if bids.Emit(r, a.Spec.Wire(), bid{a.Seniority, false}); o.Status.InForce != nil {
-			bids.Emit(r, o.Status.InForce.Wire(), bid{a.Seniority, true})
-		}
-		return o.Status.InForce, true
-	})
+	held := derive.Map(v.kind.Specs, "tag",
+		func(r *derive.Run, key objects.Key, a status.Accepted[objects.VlanSpec]) (*objects.VlanSpec, bool) {
+			o := v.kind.Objects.Must(r, key)
+			bids.Emit(r, a.Spec.Wire(), bid{a.Seniority, false})
+			if o.Status.InForce != nil {
+				bids.Emit(r, o.Status.InForce.Wire(), bid{a.Seniority, true})
+			}
+			return o.Status.InForce, true
+		})
 	winners := derive.Merge(bids, func(_ objects.Wire, all []bid) (objects.Key, error) {
 		return slices.MinFunc(all, func(a, b bid) int {
 			return cmp.Or(derive.Rank(b.isHeld)-derive.Rank(a.isHeld), a.CompareAge(b.Seniority))
 		}).Key, nil
 	})
-	v.tags = derive.Map(v.kind.Specs, "Vlan in force", func(r *derive.Run, key objects.Key, a status.Accepted[objects.VlanSpec]) (tag, bool) {
-		if winner, _ := winners.Get(r, a.Spec.Wire()); winner != key && a.Spec.Wire().Tag != 0 {
-			before, _ := held.Get(r, key)
-			return tag{before, status.Refuse(objects.ReasonConflict, "the Vlan %s has the id %d on that provider", winner.Name, a.Spec.Wire().Tag)}, true
-		}
-		return tag{spec: &a.Spec}, true
-	})
+	v.tags = derive.Map(v.kind.Specs, "Vlan in force",
+		func(r *derive.Run, key objects.Key, a status.Accepted[objects.VlanSpec]) (tag, bool) {
+			if winner := winners.OrZero(r, a.Spec.Wire()); winner != key && a.Spec.Wire().Tag != 0 {
+				before := held.OrZero(r, key)
+				return tag{
+					before, status.Refuse(objects.ReasonConflict, "the Vlan %s has the id %d on that provider", winner.Name,
+						a.Spec.Wire().Tag),
+				}, true
+			}
+			return tag{spec: &a.Spec}, true
+		})
 	return v
 }
 
@@ -67,7 +73,7 @@ func (v *Vlans) WireOf(r *derive.Run, l *objects.Layout) (objects.Wire, bool) {
 		name, _, _ := strings.Cut(l.Provider, ".")
 		return objects.Wire{Network: name}, !objects.IsOwnProvider(l.Provider)
 	}
-	t, _ := v.tags.Get(r, objects.KindVlan.Named(l.Vlan))
+	t := v.tags.OrZero(r, objects.KindVlan.Named(l.Vlan))
 	if t.spec == nil {
 		return objects.Wire{}, false
 	}

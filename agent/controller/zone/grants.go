@@ -39,7 +39,9 @@ type blockRequest struct {
 // declareGrants is the manager's part: ids, keys and blocks.
 func (bl *Blocks) declareGrants(taken *derive.Collector[string, netip.Prefix]) {
 	numbers := func(r derive.Range[int64]) *derive.Table[rows.Only, derive.Range[int64]] {
-		return derive.Map(rows.Once(bl.engine), "numbers", func(*derive.Run, rows.Only, struct{}) (derive.Range[int64], bool) { return r, true })
+		return derive.Map(rows.Once(bl.engine), "numbers", func(*derive.Run, rows.Only, struct{}) (derive.Range[int64], bool) {
+			return r, true
+		})
 	}
 	keyClaims := derive.NewCollector[owned.RouteTable, derive.Claim[rows.Only, int64]](bl.engine, "transit key claim")
 	derive.Each(bl.vpcs, "transit key claim", func(r *derive.Run, name string, v *objects.Vpc) {
@@ -49,12 +51,16 @@ func (bl *Blocks) declareGrants(taken *derive.Collector[string, netip.Prefix]) {
 		}
 	})
 	bl.keys = derive.Allocate(derive.Unique(keyClaims), numbers(TransitKeys), "transit key")
-	ids := derive.Allocate(derive.Map(bl.nodes, "zone id claim", func(r *derive.Run, name string, n *objects.Node) (derive.Claim[rows.Only, int64], bool) {
-		return derive.Claim[rows.Only, int64]{Held: n.Status.Zone.ID}, !bl.isHybrid.Has(r, name)
-	}), numbers(zoneIDs), "zone id")
+	ids := derive.Allocate(derive.Map(bl.nodes, "zone id claim",
+		func(r *derive.Run, name string, n *objects.Node) (derive.Claim[rows.Only, int64], bool) {
+			return derive.Claim[rows.Only, int64]{Held: n.Status.Zone.ID}, !bl.isHybrid.Has(r, name)
+		}), numbers(zoneIDs), "zone id")
 	bidders := derive.NewIndex(derive.Map(bl.nodes, "bidder", func(r *derive.Run, name string, n *objects.Node) (blockRequest, bool) {
 		former := objects.ParseBlocks(n.Annotations[objects.AnnotationFormerBlocks])
-		return blockRequest{Seniority: status.Seniority{Key: n.Key(), Created: n.Created}, held: n.Status.Zone.Blocks, wanted: n.WantedBlocks(), former: former}, !bl.isHybrid.Has(r, name)
+		return blockRequest{
+			Seniority: status.Seniority{Key: n.Key(), Created: n.Created}, held: n.Status.Zone.Blocks, wanted: n.WantedBlocks(),
+			former: former,
+		}, !bl.isHybrid.Has(r, name)
 	}), func(string, blockRequest) (rows.Only, bool) { return rows.Only{}, true })
 
 	type share = derive.Pair[string, netip.Prefix]
@@ -98,16 +104,21 @@ func (bl *Blocks) declareGrants(taken *derive.Collector[string, netip.Prefix]) {
 			r.ProblemWith(objects.KindNode.Named(node).String(), "there is no zone id left")
 			return z, false
 		}
-		z.ID, z.Transit = id.ID, []netip.Prefix{ipam.Plus(bl.site.Transit[0], id.ID), ipam.Plus(bl.site.Transit[1], id.ID)}
-		z.Blocks, _ = blocks.Get(r, node)
+		z.ID = id.ID
+		z.Transit = []netip.Prefix{ipam.Plus(bl.site.Transit[0], id.ID), ipam.Plus(bl.site.Transit[1], id.ID)}
+		z.Blocks = blocks.OrZero(r, node)
 		return z, true
 	})
 }
 
 // divide leaves each Node what it has, and adds one block for each that asks. While half of
 // the network is free, each gets its first unasked, so that it needs no manager for its first Pods.
-func divide(subnet string, network objects.Block, excluded []netipx.IPRange, bidders []blockRequest, give func(node string, part netip.Prefix)) {
-	bits, counts, given := BlockBits(network.CIDR), map[string]int{}, map[netip.Prefix]bool{}
+func divide(subnet string, network objects.Block, excluded []netipx.IPRange, bidders []blockRequest,
+	give func(node string, part netip.Prefix),
+) {
+	bits := BlockBits(network.CIDR)
+	counts := map[string]int{}
+	given := map[netip.Prefix]bool{}
 	// Blocks from before the Subnet's size changed may have another length.
 	var uneven []netip.Prefix
 	var builder netipx.IPSetBuilder
@@ -124,7 +135,8 @@ func divide(subnet string, network objects.Block, excluded []netipx.IPRange, bid
 			if network.CIDR.Overlaps(part) && !given[part] {
 				give(b.Key.Name, part)
 				given[part], counts[b.Key.Name] = true, counts[b.Key.Name]+1
-				if builder.RemovePrefix(part); part.Bits() != bits {
+				builder.RemovePrefix(part)
+				if part.Bits() != bits {
 					uneven = append(uneven, part)
 				}
 			}
@@ -144,7 +156,8 @@ func divide(subnet string, network objects.Block, excluded []netipx.IPRange, bid
 	next := func() (netip.Prefix, bool) {
 		for len(free) > 0 {
 			part := netip.PrefixFrom(free[0].From(), bits).Masked()
-			if free[0] = netipx.IPRangeFrom(netipx.PrefixLastIP(part).Next(), free[0].To()); !free[0].IsValid() {
+			free[0] = netipx.IPRangeFrom(netipx.PrefixLastIP(part).Next(), free[0].To())
+			if !free[0].IsValid() {
 				free = free[1:]
 			}
 			if !given[part] && !slices.ContainsFunc(uneven, part.Overlaps) {

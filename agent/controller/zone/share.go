@@ -31,8 +31,14 @@ type Blocks struct {
 }
 
 // NewBlocks gives them out if that is the site's to do, and otherwise finds its own.
-func NewBlocks(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *objects.Vpc], subnetObjects *derive.Table[string, *objects.Subnet], nodes *derive.Table[string, *objects.Node], isHybrid *derive.Table[string, struct{}], zones *derive.Table[string, Zone], layouts *derive.Table[string, *objects.Layout]) *Blocks {
-	bl := &Blocks{engine: engine, site: site, vpcs: vpcs, subnetObjects: subnetObjects, nodes: nodes, isHybrid: isHybrid, zones: zones, layouts: layouts}
+func NewBlocks(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *objects.Vpc],
+	subnetObjects *derive.Table[string, *objects.Subnet], nodes *derive.Table[string, *objects.Node],
+	isHybrid *derive.Table[string, struct{}], zones *derive.Table[string, Zone], layouts *derive.Table[string, *objects.Layout],
+) *Blocks {
+	bl := &Blocks{
+		engine: engine, site: site, vpcs: vpcs, subnetObjects: subnetObjects, nodes: nodes, isHybrid: isHybrid, zones: zones,
+		layouts: layouts,
+	}
 	taken := derive.NewCollector[string, netip.Prefix](bl.engine, "block")
 	if bl.grantsBlocks() {
 		bl.declareGrants(taken)
@@ -58,9 +64,10 @@ func (bl *Blocks) CheckAddresses(r *derive.Run, subnet string, ips []netip.Addr)
 		return status.Refusal{}
 	}
 	for _, ip := range ips {
-		if own, _ := bl.Taken.Get(r, subnet); !ipam.IsWithin(ip, own) {
+		if own := bl.Taken.OrZero(r, subnet); !ipam.IsWithin(ip, own) {
 			const format = "%v is outside the blocks that the Node %s has of the Subnet %s: %s"
-			return status.Refuse(objects.ReasonInvalidRequest, format, ip, bl.site.Node, subnet, cmp.Or(objects.JoinNetworks(own), "none yet"))
+			return status.Refuse(objects.ReasonInvalidRequest, format, ip, bl.site.Node, subnet,
+				cmp.Or(objects.JoinNetworks(own), "none yet"))
 		}
 	}
 	return status.Refusal{}
@@ -71,7 +78,7 @@ func (bl *Blocks) OwnShare(r *derive.Run, subnet string, space ipam.Space) ipam.
 	if bl.site.Decides {
 		return space
 	}
-	own, _ := bl.Taken.Get(r, subnet)
+	own := bl.Taken.OrZero(r, subnet)
 	return space.Within(ipam.RangesOf(own))
 }
 
@@ -80,7 +87,7 @@ func (bl *Blocks) WithoutGranted(r *derive.Run, subnet string, space ipam.Space)
 	if !bl.grantsBlocks() {
 		return space
 	}
-	granted, _ := bl.Taken.Get(r, subnet)
+	granted := bl.Taken.OrZero(r, subnet)
 	return space.Without(ipam.RangesOf(granted))
 }
 
@@ -89,7 +96,8 @@ func (bl *Blocks) ExplainFull(subnet string) string {
 	if bl.site.Decides {
 		return ""
 	}
-	return fmt.Sprintf("the Node %s has no address left in its blocks of the Subnet %s, and has asked the manager for another", bl.site.Node, subnet)
+	return fmt.Sprintf("the Node %s has no address left in its blocks of the Subnet %s, and has asked the manager for another",
+		bl.site.Node, subnet)
 }
 
 // NodeStatus adds to a Node's conditions what the site has granted it.
@@ -97,7 +105,7 @@ func (bl *Blocks) NodeStatus(r *derive.Run, node string, conditions objects.Repo
 	if !bl.grantsBlocks() {
 		return conditions
 	}
-	granted, _ := bl.grantedZones.Get(r, node)
+	granted := bl.grantedZones.OrZero(r, node)
 	return objects.NodeStatus{Report: conditions, Zone: granted}
 }
 
@@ -106,10 +114,10 @@ func (bl *Blocks) TransitKeysOf(r *derive.Run, v *objects.Vpc) (int64, map[strin
 	if !bl.grantsBlocks() {
 		return 0, nil
 	}
-	main, _ := bl.keys.Get(r, owned.RouteTable{Vpc: v.Name})
+	main := bl.keys.OrZero(r, owned.RouteTable{Vpc: v.Name})
 	others := map[string]int64{}
 	for _, table := range v.RouteTables() {
-		key, _ := bl.keys.Get(r, owned.RouteTable{Vpc: v.Name, Table: table})
+		key := bl.keys.OrZero(r, owned.RouteTable{Vpc: v.Name, Table: table})
 		others[table] = key.ID
 	}
 	return main.ID, others

@@ -22,7 +22,9 @@ type Zone struct {
 func Read(nodes *derive.Table[string, *objects.Node], at site.Site) *derive.Table[string, Zone] {
 	return derive.Map(nodes, "zone", func(_ *derive.Run, _ string, n *objects.Node) (Zone, bool) {
 		ip, _ := netip.ParseAddr(n.Annotations[objects.AnnotationEncapIP])
-		return Zone{Zone: n.Status.Zone, Chassis: n.Annotations[objects.AnnotationChassis], EncapIP: ip}, at.IsSplit() && n.Status.Zone.ID != 0
+		return Zone{
+			Zone: n.Status.Zone, Chassis: n.Annotations[objects.AnnotationChassis], EncapIP: ip,
+		}, at.IsSplit() && n.Status.Zone.ID != 0
 	})
 }
 

@@ -24,7 +24,8 @@ func (p Problems) ClearNotice(subject, message string) { p.Clear(subject, messag
 
 // Clear implements derive.Reporter.
 func (p Problems) Clear(subject, message string) {
-	if p[subject+": "+message]--; p[subject+": "+message] == 0 {
+	p[subject+": "+message]--
+	if p[subject+": "+message] == 0 {
 		delete(p, subject+": "+message)
 	}
 }
@@ -53,7 +54,8 @@ func NewDatabase(schema *ovsdb.Schema) *Database { return &Database{Data: ovsdb.
 // Transact implements rows.Writer.
 func (d *Database) Transact(_ context.Context, ops ...ovsdb.Op) error {
 	outcome := ovsdb.Execute(d.Data, ops, ovsdb.Env{NoResults: true, Holds: func(string) bool { return true }})
-	if d.Writes++; outcome.Err != nil {
+	d.Writes++
+	if outcome.Err != nil {
 		return outcome.Err
 	}
 	d.Data = outcome.Data

@@ -85,7 +85,8 @@ func (s Scrambler) value(data *ovsdb.Snapshot, table *ovsdb.TableSchema, column 
 		switch key, value, _ := strings.Cut(word, "="); {
 		case column.IsMap():
 			pairs = append(pairs, ovsdb.Pair{Key: ovsdb.AtomOf(key), Value: ovsdb.AtomOf(value)})
-			if _, _ = fmt.Sscan(value, &number); column.Value.Kind == ovsdb.IntegerKind {
+			_, _ = fmt.Sscan(value, &number)
+			if column.Value.Kind == ovsdb.IntegerKind {
 				pairs[len(pairs)-1].Value = ovsdb.AtomOf(number)
 			}
 		case column.Key.Refers != nil:

@@ -91,7 +91,8 @@ func (b *backlog[K]) collect(writes []write, now time.Time) (_ []write, next tim
 	b.planned, b.untrimmed = nil, 0
 	for key, m := range b.marks {
 		first := len(writes)
-		if writes = b.plan(writes, key); len(writes) == first {
+		writes = b.plan(writes, key)
+		if len(writes) == first {
 			b.forget(key)
 			continue
 		}
@@ -101,7 +102,8 @@ func (b *backlog[K]) collect(writes []write, now time.Time) (_ []write, next tim
 			b.setAside(key, now, "the database accepts the change, but something undoes it")
 		}
 		if t := b.troubles[key]; t != nil && now.Before(t.notBefore) {
-			writes, next = writes[:first], wait.Earlier(next, t.notBefore)
+			writes = writes[:first]
+			next = wait.Earlier(next, t.notBefore)
 			continue
 		}
 		for i := first; i < len(writes); i++ {
@@ -113,7 +115,8 @@ func (b *backlog[K]) collect(writes []write, now time.Time) (_ []write, next tim
 	// Walking a map costs as much as it ever held.
 	if len(b.marks) < before/2 || len(b.marks) == 0 {
 		left := b.marks
-		if b.marks = nil; len(left) > 0 {
+		b.marks = nil
+		if len(left) > 0 {
 			b.marks = maps.Collect(maps.All(left))
 		}
 	}

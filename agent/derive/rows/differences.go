@@ -50,16 +50,20 @@ func (s *Sink) Differences() (found []Difference) {
 		writes, _ = t.collect(writes, time.Now())
 	}
 	for _, w := range feasible(s.feed.data, s.withoutKept(writes)) {
-		row, what := s.feed.data.Row(w.site.table, w.row), "its "+w.site.column+" differ"
+		row := s.feed.data.Row(w.site.table, w.row)
+		what := "its " + w.site.column + " differ"
 		switch w.verb {
 		case deleteRow:
 			what = "nothing asks for it"
 		case insertRow:
-			row, what = ovsdb.NewRow(s.feed.data.Schema().Table(w.site.table), w.row, w.site.layout.Unpack(nil, w.content)...), "it is missing"
+			row = ovsdb.NewRow(s.feed.data.Schema().Table(w.site.table), w.row, w.site.layout.Unpack(nil, w.content)...)
+			what = "it is missing"
 		case updateRow:
 			what = "its columns differ"
 		}
-		found = append(found, Difference{w.site.table, w.row, NameOf(row), ovsdb.MapColumn[string, string]("external_ids").Of(row), what})
+		found = append(found, Difference{
+			Table: w.site.table, Row: w.row, Name: NameOf(row), IDs: ovsdb.MapColumn[string, string]("external_ids").Of(row), What: what,
+		})
 	}
 	return found
 }

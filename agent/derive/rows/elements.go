@@ -13,7 +13,9 @@ type Members[T ovsdb.Scalar] struct {
 // OwnMembers declares that the sink owns those members of a set column for
 // which mine returns true. It adds and removes them one by one, so others may
 // share the set and a change costs the same in a set of any size.
-func OwnMembers[R any, T ovsdb.Scalar](s *Sink, table ovsdb.Table[R], column ovsdb.SetColumn[T], mine func(data *ovsdb.Snapshot, owner R, member T) bool) *Members[T] {
+func OwnMembers[R any, T ovsdb.Scalar](s *Sink, table ovsdb.Table[R], column ovsdb.SetColumn[T],
+	mine func(data *ovsdb.Snapshot, owner R, member T) bool,
+) *Members[T] {
 	m := &Members[T]{}
 	declareElements(s, &m.wanted, table, string(column), mine, nil)
 	return m
@@ -33,7 +35,9 @@ type Keys[K, V ovsdb.Scalar] struct {
 
 // OwnKeys is OwnMembers for the keys of a map column. A key that a rule sets is
 // written even if mine disowns it; it is only never removed.
-func OwnKeys[R any, K, V ovsdb.Scalar](s *Sink, table ovsdb.Table[R], column ovsdb.MapColumn[K, V], mine func(data *ovsdb.Snapshot, owner R, key K) bool) *Keys[K, V] {
+func OwnKeys[R any, K, V ovsdb.Scalar](s *Sink, table ovsdb.Table[R], column ovsdb.MapColumn[K, V],
+	mine func(data *ovsdb.Snapshot, owner R, key K) bool,
+) *Keys[K, V] {
 	k := &Keys[K, V]{}
 	declareElements(s, &k.wanted, table, string(column), mine, ovsdb.AtomOf[V])
 	return k
@@ -51,7 +55,8 @@ func declareElements[R any, K ovsdb.Scalar, V any](s *Sink, w *wanted[derive.Pai
 	type element = derive.Pair[ovsdb.UUID, K]
 	describe := func(e element) string { return s.feed.describe(table.Name, e.Left) }
 	w.declare(s, table.Name, column, describe, func(writes []write, e element) []write {
-		change, pair := write{verb: changeElement, row: e.Left}, ovsdb.Pair{Key: ovsdb.AtomOf(e.Right)}
+		change := write{verb: changeElement, row: e.Left}
+		pair := ovsdb.Pair{Key: ovsdb.AtomOf(e.Right)}
 		row := s.feed.data.Row(table.Name, e.Left)
 		held, present := row.Get(column).Lookup(pair.Key)
 		if value, isWanted := w.peek(e); isWanted {

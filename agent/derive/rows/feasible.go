@@ -20,7 +20,8 @@ func feasible(data *ovsdb.Snapshot, writes []write) []write {
 		exists, referred, isShort := map[rowID]bool{}, map[rowID]bool{}, false
 		for i := range writes {
 			writes[i].needs(schema, func(row rowID, isReference bool) {
-				if exists[row] = false; isReference && !row.table.Root {
+				exists[row] = false
+				if isReference && !row.table.Root {
 					referred[row] = true
 				}
 			})

@@ -112,7 +112,8 @@ func ReadOnly[R any](f *Feed, table ovsdb.Table[R]) *derive.Table[Only, R] {
 
 // ReadMembers returns a set column as a relation, with an entry for each row
 // and each member of its set. A change costs as much as the set's difference.
-func ReadMembers[R any, T ovsdb.Scalar](f *Feed, table ovsdb.Table[R], column ovsdb.SetColumn[T]) *derive.Table[derive.Pair[ovsdb.UUID, T], struct{}] {
+func ReadMembers[R any, T ovsdb.Scalar](f *Feed, table ovsdb.Table[R], column ovsdb.SetColumn[T],
+) *derive.Table[derive.Pair[ovsdb.UUID, T], struct{}] {
 	type member = derive.Pair[ovsdb.UUID, T]
 	in := derive.NewInput[member, struct{}](f.engine, table.Name+"."+string(column))
 	in.Describe(func(m member) string { return f.describe(table.Name, m.Left) })
@@ -129,7 +130,8 @@ func ReadMembers[R any, T ovsdb.Scalar](f *Feed, table ovsdb.Table[R], column ov
 }
 
 // ReadEntries is ReadMembers for a map column.
-func ReadEntries[R any, K, V ovsdb.Scalar](f *Feed, table ovsdb.Table[R], column ovsdb.MapColumn[K, V]) *derive.Table[derive.Pair[ovsdb.UUID, K], V] {
+func ReadEntries[R any, K, V ovsdb.Scalar](f *Feed, table ovsdb.Table[R], column ovsdb.MapColumn[K, V],
+) *derive.Table[derive.Pair[ovsdb.UUID, K], V] {
 	type entry = derive.Pair[ovsdb.UUID, K]
 	in := derive.NewInput[entry, V](f.engine, table.Name+"."+string(column))
 	in.Describe(func(e entry) string { return f.describe(table.Name, e.Left) })

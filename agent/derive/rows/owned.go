@@ -109,7 +109,10 @@ func (o *Owned[K]) setRows(key K, ids []ovsdb.UUID) {
 	if len(ids) == 0 {
 		delete(o.rows, key)
 		o.ids.Delete(key)
-	} else if o.rows[key] = ids; ids[0] != o.derivedID(key, 0) {
+		return
+	}
+	o.rows[key] = ids
+	if ids[0] != o.derivedID(key, 0) {
 		o.ids.Set(key, ids[0])
 	} else {
 		o.ids.Delete(key)
@@ -119,7 +122,8 @@ func (o *Owned[K]) setRows(key K, ids []ovsdb.UUID) {
 func (o *Owned[K]) plan(writes []write, key K) []write {
 	surplus := o.rows[key]
 	if columns, ok := o.peek(key); ok && len(surplus) > 0 {
-		writes, surplus = o.put(writes, surplus[0], columns), surplus[1:]
+		writes = o.put(writes, surplus[0], columns)
+		surplus = surplus[1:]
 	} else if ok {
 		writes = o.put(writes, o.newID(key), columns+o.initial)
 	}

@@ -96,7 +96,8 @@ func (s *Sink) Flush(ctx context.Context, db Writer, guards ...ovsdb.Op) error {
 		s.retry = wait.Earlier(s.retry, next)
 	}
 	writes = feasible(s.feed.data, s.withoutKept(writes))
-	if s.clean = len(writes) == 0; s.clean {
+	s.clean = len(writes) == 0
+	if s.clean {
 		return nil
 	}
 	if err := s.commit(ctx, db, guards, writes); err != nil {
@@ -138,7 +139,8 @@ func (s *Sink) without(writes []write, suspects []item, refusal *ovsdb.TxnError)
 	if len(suspects) > 1 {
 		rest := s.omit(writes, suspects[len(suspects)/2:])
 		rest = slices.DeleteFunc(rest, func(w write) bool { return slices.Contains(s.last, w.site.table) })
-		if rest = feasible(s.feed.data, rest); len(rest) > 0 {
+		rest = feasible(s.feed.data, rest)
+		if len(rest) > 0 {
 			return rest
 		}
 	}

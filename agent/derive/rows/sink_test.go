@@ -41,7 +41,8 @@ func TestARefusedRowStopsNoOtherAndOthersRowsStay(t *testing.T) {
 		keys.Set(fmt.Sprint("d", key), key) // 0 is out of range, and 5 is taken
 	}
 	await("both refusals are reported", func() bool { return len(problems) == 2 && db.Data.Len(table.Name) == 19 })
-	if text := problems.String(); !strings.Contains(text, `"d0": the database refuses`) || !strings.Contains(text, `"d5": the database refuses`) {
+	if text := problems.String(); !strings.Contains(text, `"d0": the database refuses`) ||
+		!strings.Contains(text, `"d5": the database refuses`) {
 		t.Errorf("the problems are:\n%s", text)
 	}
 	keys.Replace(map[string]int64{"d5": 6})

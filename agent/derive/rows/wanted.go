@@ -19,8 +19,12 @@ type wanted[K comparable, V any] struct {
 }
 
 func (w *wanted[K, V]) declare(s *Sink, table, column string, subject func(K) string, plan func([]write, K) []write) {
-	w.backlog = backlog[K]{site: site{table: table, column: column, outcomes: w}, reporter: s.reporter, subject: subject, plan: plan, troubles: map[K]*trouble{}}
-	w.sink, w.collector = s, derive.NewCollector[K, V](s.feed.engine, table+" "+column)
+	w.backlog = backlog[K]{
+		site: site{table: table, column: column, outcomes: w}, reporter: s.reporter, subject: subject, plan: plan,
+		troubles: map[K]*trouble{},
+	}
+	w.sink = s
+	w.collector = derive.NewCollector[K, V](s.feed.engine, table+" "+column)
 	s.targets = append(s.targets, w)
 }
 
@@ -38,7 +42,8 @@ func (w *wanted[K, V]) seal() {
 }
 
 func (w *wanted[K, V]) peek(key K) (value V, ok bool) {
-	if w.peeked = w.collector.Peek(w.peeked[:0], key); len(w.peeked) == 0 {
+	w.peeked = w.collector.Peek(w.peeked[:0], key)
+	if len(w.peeked) == 0 {
 		return value, false
 	}
 	return w.peeked[0], true
@@ -46,10 +51,13 @@ func (w *wanted[K, V]) peek(key K) (value V, ok bool) {
 
 // put appends the write that makes a row exist and hold the columns, if any.
 func (w *wanted[K, V]) put(writes []write, id ovsdb.UUID, content ovsdb.Packed) []write {
-	data, change := w.sink.feed.data, write{verb: updateRow, row: id, content: content}
-	row, table := data.Row(w.table, id), data.Schema().Table(w.table)
+	data := w.sink.feed.data
+	change := write{verb: updateRow, row: id, content: content}
+	row := data.Row(w.table, id)
+	table := data.Schema().Table(w.table)
 	if row == nil {
-		if change.verb = insertRow; w.isComplete(table) {
+		change.verb = insertRow
+		if w.isComplete(table) {
 			return append(writes, change)
 		}
 	}
@@ -65,7 +73,9 @@ func (w *wanted[K, V]) put(writes []write, id ovsdb.UUID, content ovsdb.Packed) 
 
 func (w *wanted[K, V]) isComplete(table *ovsdb.TableSchema) bool {
 	now := derive.Pair[*ovsdb.TableSchema, int]{Left: table, Right: len(w.layout.Columns())}
-	if now != w.complete && table != nil && !slices.ContainsFunc(w.layout.Columns(), func(name string) bool { return table.Column(name) == nil }) {
+	if now != w.complete && table != nil && !slices.ContainsFunc(w.layout.Columns(), func(name string) bool {
+		return table.Column(name) == nil
+	}) {
 		w.complete = now
 	}
 	return now == w.complete

@@ -78,14 +78,16 @@ func assemble(guards []ovsdb.Op, writes []write) transaction {
 	})
 	txn := transaction{append(make([]ovsdb.Op, 0, len(guards)+len(whole)+len(places)), guards...), writes, make([]int, len(writes))}
 	for _, i := range whole {
-		txn.opOf[i], txn.ops = len(txn.ops), append(txn.ops, writes[i].operation())
+		txn.opOf[i] = len(txn.ops)
+		txn.ops = append(txn.ops, writes[i].operation())
 	}
 	for at, list := range places {
 		var remove []ovsdb.Atom
 		var add []ovsdb.Pair
 		for _, i := range list {
 			element := writes[i].element()
-			if txn.opOf[i] = len(txn.ops); writes[i].remove {
+			txn.opOf[i] = len(txn.ops)
+			if writes[i].remove {
 				remove = append(remove, element.Key)
 			}
 			if writes[i].add {

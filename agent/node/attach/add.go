@@ -106,13 +106,15 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 	if text, _ := staticRecordOf(pod); text != "" && store.HasRuntime() {
 		marks[staticKey] = text
 	}
-	if layout, ok := cmp.Or(store.View().Subnet(pod.Annotations[objects.AnnotationSubnet]), new(objects.Subnet)).InForce(); ok && !layout.IsRouted() {
+	if layout, ok := cmp.Or(store.View().Subnet(pod.Annotations[objects.AnnotationSubnet]), new(objects.Subnet)).
+		InForce(); ok && !layout.IsRouted() {
 		marks[physicalKey] = "true"
 	}
 	if err := s.plug(ctx, vswitch.Port{Name: veth.HostName, Bridge: h.Bridge, ExternalIDs: marks}); err != nil {
 		return nil, err
 	}
-	s.Log.Info("attached a workload", "pod", pod.Key().Path(), "subnet", pod.Annotations[objects.AnnotationSubnet], "addresses", veth.Addresses)
+	s.Log.Info("attached a workload", "pod", pod.Key().Path(), "subnet", pod.Annotations[objects.AnnotationSubnet], "addresses",
+		veth.Addresses)
 	return linkOf(veth), nil
 }
 
@@ -141,7 +143,8 @@ func (s *Service) vethFor(request cni.Request, pod *objects.Pod, view objects.Vi
 		Routes: map[netip.Prefix]netip.Addr{}, NoDefaultRoute: !pod.TakesDefaultRoute(),
 	}
 	for _, address := range port.Addresses {
-		veth.Addresses, veth.Gateways = append(veth.Addresses, address.IP), append(veth.Gateways, address.Gateway)
+		veth.Addresses = append(veth.Addresses, address.IP)
+		veth.Gateways = append(veth.Gateways, address.Gateway)
 	}
 	if subnet := view.Subnet(port.Subnet); subnet != nil {
 		layout, _ := subnet.InForce()
@@ -177,7 +180,9 @@ func routesFor(request cni.Request, pod *objects.Pod) (all []objects.PodRoute, _
 }
 
 func linkOf(veth host.Veth) *cni.Link {
-	link := &cni.Link{HostInterface: veth.HostName, MAC: veth.MAC.String(), MTU: veth.MTU, NoDefaultRoute: veth.NoDefaultRoute, Routes: veth.Routes}
+	link := &cni.Link{
+		HostInterface: veth.HostName, MAC: veth.MAC.String(), MTU: veth.MTU, NoDefaultRoute: veth.NoDefaultRoute, Routes: veth.Routes,
+	}
 	for i, ip := range veth.Addresses {
 		link.Addresses = append(link.Addresses, cni.Address{IP: ip, Gateway: veth.Gateways[i]})
 	}

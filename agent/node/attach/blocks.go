@@ -37,7 +37,8 @@ func (s *Service) restoreBlocks(ctx context.Context, store objects.Store, record
 	for subnet, blocks := range objects.ParseBlocks(recorded) {
 		for _, block := range blocks {
 			if !slices.Contains(granted[subnet], block) && isInUse(block, subnet, records) {
-				lost[subnet], all[subnet] = append(lost[subnet], block), append(all[subnet], block)
+				lost[subnet] = append(lost[subnet], block)
+				all[subnet] = append(all[subnet], block)
 			}
 		}
 	}

@@ -44,7 +44,8 @@ func makeFurther(pod *objects.Pod, request cni.Request, view objects.View) error
 	notes[objects.AnnotationProvider] = cmp.Or(request.Provider, "ovn")
 	if first := view.Pod(pod.Namespace, request.PodName); first != nil && attachmentIn(first.Annotations) != request.Attachment {
 		pod.Name += "-" + request.Interface
-		if objects.TakeProvider(notes, first.Annotations, request.Provider); len(pod.Labels) == 0 {
+		objects.TakeProvider(notes, first.Annotations, request.Provider)
+		if len(pod.Labels) == 0 {
 			pod.Labels = first.Labels
 		}
 	}

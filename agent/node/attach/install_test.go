@@ -10,7 +10,9 @@ import (
 
 func TestDamagedPluginFilesAreFoundAndPutBack(t *testing.T) {
 	dir := t.TempDir()
-	files := installer{Installation: Installation{BinDir: dir + "/bin", ConfDir: dir + "/net.d", Socket: "/run/kiln.sock"}, program: dir + "/program"}
+	files := installer{
+		Installation: Installation{BinDir: dir + "/bin", ConfDir: dir + "/net.d", Socket: "/run/kiln.sock"}, program: dir + "/program",
+	}
 	err := errors.Join(os.WriteFile(files.program, []byte("program"), 0o755), files.install(), files.check())
 	if err != nil {
 		t.Fatal(err)

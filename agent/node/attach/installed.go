@@ -26,7 +26,8 @@ func (s *Service) awaitInstalled(ctx context.Context, name string) (attached vsw
 		case ctx.Err() != nil && attached.OFPort == 0:
 			return attached, errors.New("ovs-vswitchd has not taken the port")
 		case ctx.Err() != nil:
-			return attached, errors.New("is the northd role running? If so, `kiln status` on this host names the flow that holds the port back")
+			return attached, errors.New("is the northd role running? If so, `kiln status` on this host names the flow that holds " +
+				"the port back")
 		case unready == nil:
 			readyAt = time.Now()
 		}

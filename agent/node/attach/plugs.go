@@ -19,7 +19,8 @@ const stopPatience = 40 * time.Second
 
 // keepPlugged looks after the interfaces of running workloads.
 func (s *Service) keepPlugged(ctx context.Context, store objects.Store) {
-	broken, orphaned := newLasting(s.Health, time.Second), newLasting(s.Health, stopPatience)
+	broken := newLasting(s.Health, time.Second)
+	orphaned := newLasting(s.Health, stopPatience)
 	defer broken.replace(nil)
 	defer orphaned.replace(nil)
 	for pause := time.Duration(0); wait.Pause(ctx, pause); {

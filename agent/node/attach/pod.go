@@ -25,14 +25,17 @@ func (s *Service) podFor(request cni.Request) *objects.Pod {
 		ips = append(ips, ip.String())
 	}
 	notes := map[string]string{}
-	notes[objects.AnnotationSubnet], notes[objects.AnnotationIPAddress], notes[objects.AnnotationMACAddress] = request.Subnet, strings.Join(ips, ","), request.MAC
+	notes[objects.AnnotationSubnet] = request.Subnet
+	notes[objects.AnnotationIPAddress] = strings.Join(ips, ",")
+	notes[objects.AnnotationMACAddress] = request.MAC
 	notes[objects.AnnotationHostPorts] = request.HostPorts
 	maps.Copy(notes, request.Annotations)
 	maps.Copy(notes, marksOf(request.Network, request.Attachment))
 	maps.DeleteFunc(notes, func(_, value string) bool { return value == "" })
 	return &objects.Pod{Spec: objects.PodSpec{NodeName: s.Node}, Meta: objects.Meta{
-		Name: cmp.Or(request.PodName, name), Namespace: cmp.Or(request.PodNamespace, objects.DefaultNamespace), Labels: request.Labels, Annotations: notes,
-		UID: objects.UID(request.PodUID),
+		Name: cmp.Or(request.PodName, name), Namespace: cmp.Or(request.PodNamespace, objects.DefaultNamespace), Labels: request.Labels,
+		Annotations: notes,
+		UID:         objects.UID(request.PodUID),
 	}}
 }
 
@@ -43,7 +46,8 @@ func (s *Service) create(ctx context.Context, store objects.Store, pod *objects.
 		if holder != nil {
 			other := attachmentIn(holder.Annotations)
 			if holder.Spec.NodeName != s.Node || other != attachmentIn(pod.Annotations) && !s.collectIfDead(ctx, other) {
-				return "", failure(cni.CodeConflict, "%v already exists, for container %s on %s", pod.Key(), other.ContainerID, holder.Spec.NodeName)
+				return "", failure(cni.CodeConflict, "%v already exists, for container %s on %s", pod.Key(), other.ContainerID,
+					holder.Spec.NodeName)
 			}
 			_ = store.Delete(ctx, holder.Key(), holder.UID) // if it fails, so does Create
 		}
@@ -74,10 +78,15 @@ func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod, reque
 				return nil, failure(types.ErrTryAgainLater, "%v was deleted", pod.Key())
 			}
 			now = &objects.Pod{} // the kubelet has heard of it first
-		} else if now, _ = interfaceOf(now, request.Provider, request.Interface); now == nil {
-			return nil, failure(cni.CodeRefused, "%v does not ask for the network of the provider %s in %s", pod.Key(), request.Provider, objects.AnnotationAttachments)
-		} else if now.Provider != "" && now.Annotations[objects.AnnotationSubnet] == "" && servedBy(store.View(), request.Provider) == "" {
-			return nil, errNoSubnet(request.Provider)
+		} else {
+			now, _ = interfaceOf(now, request.Provider, request.Interface)
+			if now == nil {
+				return nil, failure(cni.CodeRefused, "%v does not ask for the network of the provider %s in %s", pod.Key(),
+					request.Provider, objects.AnnotationAttachments)
+			} else if now.Provider != "" && now.Annotations[objects.AnnotationSubnet] == "" && servedBy(store.View(),
+				request.Provider) == "" {
+				return nil, errNoSubnet(request.Provider)
+			}
 		}
 		if _, ok := now.Port(); ok {
 			return now, nil

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// recordKey holds the record on an attachment's interface. For one that has only addresses, it is on the bridge, before the veth's name.
+	// recordKey holds the record on an attachment's interface.
+	// For one that has only addresses, it is on the bridge, before the veth's name.
 	recordKey = "kiln/record"
 	// versionKey ties an interface to the port of one Pod, among those that have had its name.
 	versionKey = "iface-id-ver"
@@ -73,7 +74,8 @@ func (r record) request(node string, view objects.View) *objects.Pod {
 			delete(notes, prefix+name)
 		}
 		// The workload has no address of a family that its Subnet gained after it had started.
-		ips, subnet := notes[prefix+"/ip_address"], view.Subnet(notes[prefix+"/logical_switch"])
+		ips := notes[prefix+"/ip_address"]
+		subnet := view.Subnet(notes[prefix+"/logical_switch"])
 		if subnet == nil || !strings.Contains(subnet.Spec.CIDRBlock, ",") || strings.Contains(ips, ",") {
 			continue
 		}

@@ -60,7 +60,8 @@ func (s *Service) localPods() (objects.Store, map[cni.Attachment]*objects.Pod) {
 	if now := s.store.View().Objects; now != nil {
 		for change := range now.Changes(s.seen) {
 			delete(s.pods, change.Key)
-			if pod, ok := change.Object.(*objects.Pod); ok && pod.Spec.NodeName == s.Node && pod.Annotations[objects.AnnotationContainerID] != "" {
+			if pod, ok := change.Object.(*objects.Pod); ok && pod.Spec.NodeName == s.Node &&
+				pod.Annotations[objects.AnnotationContainerID] != "" {
 				s.pods[change.Key] = pod
 			}
 		}

@@ -23,7 +23,8 @@ func (s *Service) noteLoss() { s.lostAt.Store(new(time.Now())) }
 
 // keepRegistered looks at once when the store changes, as each moment may give a lost address away.
 func (s *Service) keepRegistered(ctx context.Context, store objects.Store) {
-	wake, faults := make(chan struct{}, 1), newLasting(s.Health, collectInterval)
+	wake := make(chan struct{}, 1)
+	faults := newLasting(s.Health, collectInterval)
 	defer store.Notify(wake)()
 	defer faults.replace(nil)
 	defer s.hasRestored.Store(false)

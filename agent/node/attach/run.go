@@ -64,11 +64,13 @@ func (s *Service) register(ctx context.Context, store objects.Store) error {
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
 	h, _ := s.Host()
-	view, notes := store.View(), map[string]string{objects.AnnotationChassis: h.Chassis, objects.AnnotationEncapIP: h.TunnelIP.String()}
+	view := store.View()
+	notes := map[string]string{objects.AnnotationChassis: h.Chassis, objects.AnnotationEncapIP: h.TunnelIP.String()}
 	notes[objects.AnnotationMTUs] = s.mtus(h).String()
 	var labels map[string]string
 	if !store.HasRuntime() {
-		labels, notes[objects.AnnotationAddresses] = maps.Collect(maps.All(s.Labels())), objects.JoinAddrs(host.DefaultSources())
+		labels = maps.Collect(maps.All(s.Labels()))
+		notes[objects.AnnotationAddresses] = objects.JoinAddrs(host.DefaultSources())
 	}
 	switch node := view.Node(s.Node); {
 	case !view.Current || h.Chassis == "" || node == nil && store.HasRuntime():
@@ -88,7 +90,8 @@ func (s *Service) register(ctx context.Context, store objects.Store) error {
 		if node.Annotations[objects.AnnotationNetworkUnavailable] != "" && s.isServing() {
 			notes[objects.AnnotationServes] = "true"
 		}
-		if maps.DeleteFunc(notes, func(key, value string) bool { return node.Annotations[key] == value }); len(notes) > 0 || labels != nil && !maps.Equal(node.Labels, labels) {
+		maps.DeleteFunc(notes, func(key, value string) bool { return node.Annotations[key] == value })
+		if len(notes) > 0 || labels != nil && !maps.Equal(node.Labels, labels) {
 			return store.Patch(ctx, objects.Patch{Key: node.Key(), UID: node.UID, Labels: labels, Annotations: notes})
 		}
 	}

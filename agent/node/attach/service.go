@@ -74,7 +74,8 @@ type Service struct {
 
 // New returns a service, which can only remove attachments until it is run.
 func New(cfg Config) *Service {
-	requests := prometheus.NewHistogramVec(health.Seconds("kiln_cni_request_seconds", "How long the plugin's requests take."), []string{"command", "result"})
+	requests := prometheus.NewHistogramVec(health.Seconds("kiln_cni_request_seconds", "How long the plugin's requests take."),
+		[]string{"command", "result"})
 	cfg.Health.Metrics.MustRegister(requests)
 	return &Service{
 		Config: cfg, busy: map[cni.Attachment]bool{}, askedAs: map[cni.Attachment]objects.UID{}, requests: requests,
@@ -90,7 +91,9 @@ func vethOf(a cni.Attachment) string {
 
 // An attachment is recorded under the same keys on its Pod and on its port.
 func marksOf(network string, a cni.Attachment) map[string]string {
-	return map[string]string{objects.AnnotationNetwork: network, objects.AnnotationContainerID: a.ContainerID, objects.AnnotationInterface: a.Interface}
+	return map[string]string{
+		objects.AnnotationNetwork: network, objects.AnnotationContainerID: a.ContainerID, objects.AnnotationInterface: a.Interface,
+	}
 }
 
 func attachmentIn(marks map[string]string) cni.Attachment {
@@ -133,7 +136,11 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	start := time.Now()
 	link, err := s.serve(r.Context(), request)
 	if request.Command == cni.Add || request.Command == cni.Del || request.Command == cni.Check {
-		s.requests.WithLabelValues(string(request.Command), map[bool]string{true: "ok", false: "error"}[err == nil]).Observe(time.Since(start).Seconds())
+		result := "error"
+		if err == nil {
+			result = "ok"
+		}
+		s.requests.WithLabelValues(string(request.Command), result).Observe(time.Since(start).Seconds())
 	}
 	response := cni.Response{Link: link}
 	if err != nil {

@@ -24,8 +24,8 @@ func (n *Rules) declareAnnouncements() {
 		if !ok || n.Stale.Has(r, rows.Only{}) {
 			return
 		}
-		row, _ := n.BindingRows.Get(r, id)
-		if patch, _ := n.Interfaces.Get(r, uplink.patch); patch.OFPort == 0 || ovsdb.IsTrue(row.Options().Get("disable_garp_rarp")) {
+		row := n.BindingRows.OrZero(r, id)
+		if patch := n.Interfaces.OrZero(r, uplink.patch); patch.OFPort == 0 || ovsdb.IsTrue(row.Options().Get("disable_garp_rarp")) {
 			return
 		}
 		place, _ := n.placeOf(r, p)
@@ -64,7 +64,7 @@ func (n *Rules) announcementsOf(r *derive.Run, p port, row sb.PortBinding) (list
 	}
 	// The column lacks the router's own IPv6 addresses.
 	if id, peer, ok := n.portsByName.First(r, p.peer); ok && n.isResident(r, cmp.Or(peer.redirect, peer.Name)) {
-		router, _ := n.BindingRows.Get(r, id)
+		router := n.BindingRows.OrZero(r, id)
 		for _, station := range stationsOf(router) {
 			for _, ip := range station.IPs {
 				list = append(list, packetin.Announcement{MAC: station.MAC, IP: ip.Addr(), IsRouter: true})
@@ -101,7 +101,7 @@ func (n *Rules) declareAdvertisements() {
 		if !ovsdb.IsTrue(row.Options().Get("ipv6_ra_send_periodic")) {
 			return
 		}
-		p, _ := n.Ports.Get(r, id)
+		p := n.Ports.OrZero(r, id)
 		link, _ := n.peerOf(r, p)
 		place, isLocal := n.placeOf(r, link)
 		isGateway := p.kind == gatewayPort || p.redirect != ""
@@ -120,7 +120,10 @@ func (n *Rules) declareAdvertisements() {
 
 func parseAdvertisement(options ovsdb.Map[string, string]) (packetin.Advertisement, error) {
 	get := func(key string) string { return options.Get("ipv6_ra_" + key) }
-	a := offer.Advertisement{Mode: get("address_mode"), Preference: get("prf"), MTU: get("mtu"), Resolver: get("rdnss"), Domains: get("dnssl"), Routes: get("route_info")}
+	a := offer.Advertisement{
+		Mode: get("address_mode"), Preference: get("prf"), MTU: get("mtu"), Resolver: get("rdnss"), Domains: get("dnssl"),
+		Routes: get("route_info"),
+	}
 	var err error
 	if a.MAC, err = ether.ParseMAC(get("src_eth")); err != nil {
 		return packetin.Advertisement{}, err

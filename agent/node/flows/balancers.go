@@ -28,61 +28,74 @@ type balancer struct {
 // node: hairpins, and forgetting the connections to a backend that is gone.
 func (n *Rules) declareBalancers() {
 	table := sb.LoadBalancerTable
-	balancers := derive.Map(rows.Read(n.South, table.Table), "load balancer", func(r *derive.Run, _ ovsdb.UUID, row sb.LoadBalancer) (balancer, bool) {
-		b := balancer{protocol: of.TCP, hairpinSources: row.Options().Get("hairpin_snat_ip"), flushes: ovsdb.IsTrue(row.Options().Get("ct_flush"))}
-		b.isAtHosts, b.draining = ovsdb.IsTrue(row.Options().Get(balance.AtHostsOption)), row.Options().Get(balance.DrainingOption)
-		b.isShared = ovsdb.IsTrue(row.Options().Get(balance.SharedOption))
-		if name, ok := row.Protocol(); ok {
-			b.protocol = of.ProtocolNamed(name)
-		}
-		if group, _ := row.LSDatapathGroup(); n.scopes.Has(r, group) {
-			b.switches = group
-		}
-		routers, _ := row.LRDatapathGroup()
-		return b, !b.switches.IsZero() || n.scopes.Has(r, routers)
-	})
-	offline := derive.NewIndex(rows.Read(n.South, sb.ServiceMonitorTable.Table), func(_ ovsdb.UUID, m sb.ServiceMonitor) (netip.AddrPort, bool) {
-		addr, _ := netip.ParseAddr(m.IP())
-		protocol, _ := m.Protocol()
-		status, _ := m.Status()
-		return netip.AddrPortFrom(addr, uint16(m.Port())), protocol == sb.ServiceMonitorProtocolUDP && status == sb.ServiceMonitorStatusOffline
-	})
+	balancers := derive.Map(rows.Read(n.South, table.Table), "load balancer",
+		func(r *derive.Run, _ ovsdb.UUID, row sb.LoadBalancer) (balancer, bool) {
+			b := balancer{
+				protocol: of.TCP, hairpinSources: row.Options().Get("hairpin_snat_ip"),
+				flushes: ovsdb.IsTrue(row.Options().Get("ct_flush")),
+			}
+			b.isAtHosts = ovsdb.IsTrue(row.Options().Get(balance.AtHostsOption))
+			b.draining = row.Options().Get(balance.DrainingOption)
+			b.isShared = ovsdb.IsTrue(row.Options().Get(balance.SharedOption))
+			if name, ok := row.Protocol(); ok {
+				b.protocol = of.ProtocolNamed(name)
+			}
+			if group, _ := row.LSDatapathGroup(); n.scopes.Has(r, group) {
+				b.switches = group
+			}
+			routers, _ := row.LRDatapathGroup()
+			return b, !b.switches.IsZero() || n.scopes.Has(r, routers)
+		})
+	offline := derive.NewIndex(rows.Read(n.South, sb.ServiceMonitorTable.Table),
+		func(_ ovsdb.UUID, m sb.ServiceMonitor) (netip.AddrPort, bool) {
+			addr, _ := netip.ParseAddr(m.IP())
+			protocol, _ := m.Protocol()
+			status, _ := m.Status()
+			return netip.AddrPortFrom(addr, uint16(m.Port())), protocol == sb.ServiceMonitorProtocolUDP &&
+				status == sb.ServiceMonitorStatusOffline
+		})
 	redirections := derive.NewSet[of.Redirection](n.Engine, "redirection")
 	udpVIPs := derive.NewSet[netip.AddrPort](n.Engine, "UDP VIP")
-	derive.Each(rows.ReadEntries(n.South, table.Table, table.VIPs), "VIP", func(r *derive.Run, key derive.Pair[ovsdb.UUID, string], backends string) {
-		b, isLocal := balancers.Get(r, key.Left)
-		vip, err := ether.ParseEndpoint(key.Right)
-		if !isLocal || err != nil { // northd reports it
-			return
-		}
-		dialled := vip
-		if b.isAtHosts {
-			dialled = netip.AddrPortFrom(netip.Addr{}, vip.Port())
-		} else if b.protocol == of.UDP && vip.Port() != 0 && backends != "" {
-			udpVIPs.Add(r, vip)
-		}
-		for _, text := range ether.SplitList(backends + "," + b.draining) {
-			backend, err := ether.ParseEndpoint(text)
-			if err != nil || backend.Addr().Is4() != vip.Addr().Is4() {
-				continue
+	derive.Each(rows.ReadEntries(n.South, table.Table, table.VIPs), "VIP",
+		func(r *derive.Run, key derive.Pair[ovsdb.UUID, string], backends string) {
+			b, isLocal := balancers.Get(r, key.Left)
+			vip, err := ether.ParseEndpoint(key.Right)
+			if !isLocal || err != nil { // northd reports it
+				return
 			}
-			n.addHairpin(n.flowsOf(r, key.Left), b, vip, backend)
-			// Nothing ends a UDP connection but silence, so it would stay with a dead backend.
-			switch redirection := (of.Redirection{Protocol: b.protocol, From: dialled, To: backend}); {
-			case vip.Port() == 0:
-				redirection.Protocol = map[bool]of.Protocol{false: of.UDP}[b.flushes]
-				redirections.Add(r, redirection)
-			case b.protocol == of.UDP && offline.Count(r, backend) == 0, b.protocol != of.UDP && b.flushes:
-				redirections.Add(r, redirection)
+			dialled := vip
+			if b.isAtHosts {
+				dialled = netip.AddrPortFrom(netip.Addr{}, vip.Port())
+			} else if b.protocol == of.UDP && vip.Port() != 0 && backends != "" {
+				udpVIPs.Add(r, vip)
 			}
-		}
-	})
-	n.Redirections, n.UdpVIPs = derive.Distinct(redirections), derive.Distinct(udpVIPs)
+			for _, text := range ether.SplitList(backends + "," + b.draining) {
+				backend, err := ether.ParseEndpoint(text)
+				if err != nil || backend.Addr().Is4() != vip.Addr().Is4() {
+					continue
+				}
+				n.addHairpin(n.flowsOf(r, key.Left), b, vip, backend)
+				// Nothing ends a UDP connection but silence, so it would stay with a dead backend.
+				switch redirection := (of.Redirection{Protocol: b.protocol, From: dialled, To: backend}); {
+				case vip.Port() == 0:
+					redirection.Protocol = of.UDP
+					if b.flushes {
+						redirection.Protocol = 0 // all of them
+					}
+					redirections.Add(r, redirection)
+				case b.protocol == of.UDP && offline.Count(r, backend) == 0, b.protocol != of.UDP && b.flushes:
+					redirections.Add(r, redirection)
+				}
+			}
+		})
+	n.Redirections = derive.Distinct(redirections)
+	n.UdpVIPs = derive.Distinct(udpVIPs)
 	derive.Each(rows.Once(n.Engine), "original destinations", func(r *derive.Run, _ rows.Only, _ struct{}) {
 		n.needs.Add(r, needOf(sb.ServiceMonitorTable.Name, sb.ServiceMonitorTable.Protocol, sb.ServiceMonitorProtocolUDP))
 		const newConnection, established = 0, 1
 		for _, state := range []int{newConnection, established} {
-			f, tracked := n.flowsOf(r, ovsdb.UUID{}), func(m of.Match) of.Match { return m.WithBit(of.CTState.Bit(state), true) }
+			f := n.flowsOf(r, ovsdb.UUID{})
+			tracked := func(m of.Match) of.Match { return m.WithBit(of.CTState.Bit(state), true) }
 			f.add(lflow.TableOriginalIPv4, 100, tracked(isIPv4), do().Push(of.CTIPv4Dst.All()))
 			f.add(lflow.TableOriginalIPv6, 100, tracked(isIPv6), do().Push(of.CTIPv6Dst.All()))
 			f.add(lflow.TableOriginalPort, 100, tracked(isIPv4), do().Push(of.CTDstPort.All()))
@@ -97,16 +110,19 @@ func (n *Rules) addHairpin(f flowSet, b balancer, vip, backend netip.AddrPort) {
 	if b.switches.IsZero() {
 		return
 	}
-	source, priority, scopes := vip.Addr(), uint16(90), []of.Match{nil}
+	source := vip.Addr()
+	priority := uint16(90)
+	scopes := []of.Match{nil}
 	if b.isShared {
-		source, priority = balance.HairpinSource(source), 140
+		source = balance.HairpinSource(source)
+		priority = 140
 	}
 	for _, text := range ether.SplitList(b.hairpinSources) {
 		if addr, err := netip.ParseAddr(text); err == nil && addr.Is4() == source.Is4() {
 			// Another switch may have the same VIP with another source.
 			source, priority, scopes = addr, 190, nil
 			for _, member := range n.scopeMembers.Keys(f.run, b.switches) {
-				d, _ := n.datapaths.Get(f.run, member.Right)
+				d := n.datapaths.OrZero(f.run, member.Right)
 				scopes = append(scopes, onDatapath(d.key))
 			}
 		}
@@ -114,11 +130,18 @@ func (n *Rules) addHairpin(f flowSet, b balancer, vip, backend netip.AddrPort) {
 	wasForVIP, src, dst := of.IPOf(source)
 	address, port := lflow.FamilyOf(source).BalancedPlaces()
 	found := of.Assignment{To: lflow.HairpinBit, Value: of.Number(1)}
-	reply := of.Lesson{Table: lflow.TableHairpinReply, Match: wasForVIP.With(dst, of.Address(source)), Same: []of.Field{lflow.DatapathField, src, of.IPProto}, Loads: []of.Assignment{found}}
-	if wasForVIP = wasForVIP.With(address.Field, of.Address(vip.Addr())); vip.Port() != 0 {
+	reply := of.LearnedFlow{
+		Table: lflow.TableHairpinReply, Match: wasForVIP.With(dst, of.Address(source)),
+		Same: []of.Field{lflow.DatapathField, src, of.IPProto}, Loads: []of.Assignment{found},
+	}
+	wasForVIP = wasForVIP.With(address.Field, of.Address(vip.Addr()))
+	if vip.Port() != 0 {
 		srcPort, dstPort := b.protocol.Ports()
-		priority, wasForVIP = priority+10, wasForVIP.With(of.IPProto, of.Number(b.protocol)).WithMasked(port.Field, of.Number(vip.Port()), of.Ones(port.Width))
-		reply.Match, reply.Same, reply.Mirrored = reply.Match.With(of.IPProto, of.Number(b.protocol)), reply.Same[:2], [][2]of.Field{{srcPort, dstPort}}
+		priority = priority + 10
+		wasForVIP = wasForVIP.With(of.IPProto, of.Number(b.protocol)).WithMasked(port.Field, of.Number(vip.Port()), of.Ones(port.Width))
+		reply.Match = reply.Match.With(of.IPProto, of.Number(b.protocol))
+		reply.Same = reply.Same[:2]
+		reply.Mirrored = [][2]of.Field{{srcPort, dstPort}}
 	}
 	const balanced = 1
 	toItself := b.protocol.Toward(backend).With(src, of.Address(backend.Addr())).WithBit(of.CTMark.Bit(balanced), true)

@@ -70,7 +70,8 @@ func (n *Rules) declareBindings() {
 	n.declareClaims()
 }
 
-func (n *Rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive.Index[string, string, vswitch.Interface]) (p plug, ok bool) {
+func (n *Rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive.Index[string, string, vswitch.Interface],
+) (p plug, ok bool) {
 	version, isVersioned := row.Options().Lookup("iface-id-ver")
 	for name, i := range candidates.All(r, row.LogicalPort()) {
 		// Of two, the later is the one that replaces the other.
@@ -88,14 +89,15 @@ func (n *Rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive
 	}
 	holder, isHeld := row.Chassis()
 	if requested := ether.SplitList(row.Options().Get("requested-chassis")); len(requested) > 0 {
-		s, _ := n.Settings.Get(r, rows.Only{})
+		s := n.Settings.OrZero(r, rows.Only{})
 		rank := slices.IndexFunc(requested, func(name string) bool { return name == s.Name || name == s.Hostname })
 		p.additional = rank > 0
-		p.dormant = p.additional && row.Options().Get("activation-strategy") == "rarp" && !slices.Contains(ether.SplitList(row.Options().Get(packetin.ActivatedOption)), n.Name)
+		p.dormant = p.additional && row.Options().Get("activation-strategy") == "rarp" &&
+			!slices.Contains(ether.SplitList(row.Options().Get(packetin.ActivatedOption)), n.Name)
 		return p, rank >= 0
 	}
 	if isHeld && holder != n.selfID(r) {
-		if lost, _ := n.yielded.Get(r, row.UUID()); lost == p {
+		if lost := n.yielded.OrZero(r, row.UUID()); lost == p {
 			r.Notice("it has moved to another chassis, but the interface %s here still names it", p.device)
 			return p, false
 		}
@@ -107,9 +109,10 @@ func (n *Rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive
 func (n *Rules) declareClaims() {
 	table := sb.PortBindingTable
 	claims := rows.OwnColumns(n.Status, table.Table)
-	additions := rows.OwnMembers(n.Status, table.Table, table.AdditionalChassis, func(data *ovsdb.Snapshot, _ sb.PortBinding, member ovsdb.UUID) bool {
-		return sb.ChassisTable.View(data.Row(sb.ChassisTable.Table.Name, member)).Name() == n.Name
-	})
+	additions := rows.OwnMembers(n.Status, table.Table, table.AdditionalChassis,
+		func(data *ovsdb.Snapshot, _ sb.PortBinding, member ovsdb.UUID) bool {
+			return sb.ChassisTable.View(data.Row(sb.ChassisTable.Table.Name, member)).Name() == n.Name
+		})
 	derive.Each(n.Self, "own ports", func(r *derive.Run, _ rows.Only, self ovsdb.UUID) {
 		n.needs.Add(r, needOf(table.Name, table.Chassis, self))
 		n.needs.Add(r, Need{table: table.Name, column: string(table.ParentPort), anyValue: true})
@@ -118,7 +121,8 @@ func (n *Rules) declareClaims() {
 	n.holders = derive.Map(n.BindingRows, "claim", func(r *derive.Run, id ovsdb.UUID, row sb.PortBinding) ([]ovsdb.UUID, bool) {
 		p, isPlugged := n.Plugged.Get(r, id)
 		holder, _ := row.Chassis()
-		self, kind := n.selfID(r), PortKind(row.Type())
+		self := n.selfID(r)
+		kind := PortKind(row.Type())
 		if p.additional && isPlugged {
 			additions.Add(r, id, self)
 		}
@@ -131,7 +135,9 @@ func (n *Rules) declareClaims() {
 		case holder == self:
 			claims.Want(r, id, table.Chassis.Unset(), table.Encap.Unset(), table.Up.Is(false))
 		}
-		others := slices.DeleteFunc(append(row.AdditionalChassis().Slice(), holder), func(c ovsdb.UUID) bool { return c == self || c.IsZero() })
+		others := slices.DeleteFunc(append(row.AdditionalChassis().Slice(), holder), func(c ovsdb.UUID) bool {
+			return c == self || c.IsZero()
+		})
 		return others, len(others) > 0
 	})
 }
@@ -154,14 +160,14 @@ func (n *Rules) declarePortsUp() {
 	table := sb.PortBindingTable
 	up := rows.OwnColumns(n.Status, table.Table)
 	derive.Each(n.Plugged, "plugged port up", func(r *derive.Run, id ovsdb.UUID, plug plug) {
-		p, _ := n.Ports.Get(r, id)
+		p := n.Ports.OrZero(r, id)
 		if p.kind != vifPort || plug.additional {
 			return
 		}
 		isUp := true
 		if n.isHeld(r, id, p) {
-			i, _ := n.Interfaces.Get(r, plug.device)
-			row, _ := n.BindingRows.Get(r, id)
+			i := n.Interfaces.OrZero(r, plug.device)
+			row := n.BindingRows.OrZero(r, id)
 			wasUp, _ := row.Up()
 			isUp = wasUp && i.ExternalIDs[InstalledKey] == "true"
 		}
@@ -179,7 +185,7 @@ func (n *Rules) declareInterfaceStatus() {
 			n.needs.Add(r, needOf(table.Name, table.LogicalPort, portName))
 			if id, port, ok := n.portsByName.First(r, portName); ok {
 				p, isPlugged := n.Plugged.Get(r, id)
-				row, _ := n.BindingRows.Get(r, id)
+				row := n.BindingRows.OrZero(r, id)
 				holder, _ := row.Chassis()
 				self := n.selfID(r)
 				installed = isPlugged && p.device == name && (holder == self || row.AdditionalChassis().Has(self) || port.kind == localPort)

@@ -28,9 +28,12 @@ var features = []string{
 }
 
 func (n *Rules) declareChassis() {
-	n.ChassisRows, n.Global = rows.Read(n.South, sb.ChassisTable.Table), rows.ReadOnly(n.South, sb.SBGlobalTable.Table)
+	n.ChassisRows = rows.Read(n.South, sb.ChassisTable.Table)
+	n.Global = rows.ReadOnly(n.South, sb.SBGlobalTable.Table)
 	chassis := rows.Own(n.Registration, sb.ChassisTable.Table, func(c sb.Chassis) (string, bool) { return c.Name(), c.Name() == n.Name })
-	encaps := rows.Own(n.Registration, sb.EncapTable.Table, func(e sb.Encap) (string, bool) { return e.Type() + " " + e.IP(), e.ChassisName() == n.Name })
+	encaps := rows.Own(n.Registration, sb.EncapTable.Table, func(e sb.Encap) (string, bool) {
+		return e.Type() + " " + e.IP(), e.ChassisName() == n.Name
+	})
 	n.Self = derive.Map(n.Settings.Table, "chassis", func(r *derive.Run, _ rows.Only, s Settings) (ovsdb.UUID, bool) {
 		for _, fault := range s.Faults {
 			r.Problem("%s", fault)
@@ -60,12 +63,13 @@ func (n *Rules) declareChassis() {
 func (n *Rules) declareProgress() {
 	table := sb.ChassisPrivateTable
 	isMine := func(p sb.ChassisPrivate) (string, bool) { return p.Name(), p.Name() == n.Name }
-	private, progress := rows.Own(n.Registration, table.Table, isMine), rows.OwnColumns(n.Status, table.Table)
+	private := rows.Own(n.Registration, table.Table, isMine)
+	progress := rows.OwnColumns(n.Status, table.Table)
 	present := derive.NewIndex(rows.Read(n.South, table.Table), func(_ ovsdb.UUID, p sb.ChassisPrivate) (string, bool) { return isMine(p) })
 	derive.Each(n.Self, "nb_cfg", func(r *derive.Run, key rows.Only, self ovsdb.UUID) {
 		n.needs.Add(r, needOf(table.Table.Name, table.Name, n.Name))
 		private.Want(r, n.Name, table.Name.Is(n.Name), table.Chassis.Is(self))
-		global, _ := n.Global.Get(r, key)
+		global := n.Global.OrZero(r, key)
 		if id, row, exists := present.First(r, n.Name); exists && row.NBCfg() != global.NBCfg() {
 			progress.Want(r, id, table.NBCfg.Is(global.NBCfg()), table.NBCfgTimestamp.Is(time.Now().UnixMilli()))
 		}
@@ -73,6 +77,6 @@ func (n *Rules) declareProgress() {
 }
 
 func (n *Rules) selfID(r *derive.Run) ovsdb.UUID {
-	self, _ := n.Self.Get(r, rows.Only{})
+	self := n.Self.OrZero(r, rows.Only{})
 	return self
 }

@@ -33,7 +33,10 @@ type cluster struct {
 
 func newCluster(t *testing.T) *cluster {
 	open, log := storetest.New(t, nb.Schema(), sb.Schema()).Open, slog.New(slog.DiscardHandler)
-	c := &cluster{bench: startRulesAs(workload.Local, derivetest.Problems{}), t: t, north: open(ovsdb.Subscription{Database: nb.Name}), south: open(ovsdb.Subscription{Database: sb.Name})}
+	c := &cluster{
+		bench: startRulesAs(workload.Local, derivetest.Problems{}), t: t, north: open(ovsdb.Subscription{Database: nb.Name}),
+		south: open(ovsdb.Subscription{Database: sb.Name}),
+	}
 	c.TunnelField.Set(rows.Only{}, of.TunnelOption(0))
 	c.commit(c.north, ovsdb.Insert("NB_Global", id("global")))
 	ctx, stop := context.WithCancel(t.Context())
@@ -94,7 +97,8 @@ func costsAt(t *testing.T, w *workload.Workload) map[string]string {
 		}
 		c.commit(c.north, step.North...)
 		c.commit(c.south, step.South...)
-		if c.converge(); c.changes == flows && step.South == nil {
+		c.converge()
+		if c.changes == flows && step.South == nil {
 			t.Errorf("%s: no flow changed", change.Name)
 		}
 		costs[change.Name] = fmt.Sprint(c.Engine.Runs()-runs, " rules, ", c.changes-flows, " flows")

@@ -30,8 +30,9 @@ func parseDatapath(row sb.DatapathBinding) datapath {
 	zone, err := strconv.ParseUint(ids.Get("snat-ct-zone"), 10, 16)
 	seconds, _ := strconv.ParseUint(ids.Get("mac_binding_age_threshold")+ids.Get("fdb_age_threshold"), 10, 32)
 	return datapath{
-		key: uint32(row.TunnelKey()), name: ids.Get("name"), isRouter: ids.Get("logical-router") != "", isTransit: ids.Get("interconn-ts") != "",
-		snatZone: uint16(zone), usesHostZone: err == nil && zone == 0, ageLimit: time.Duration(seconds) * time.Second,
+		key: uint32(row.TunnelKey()), name: ids.Get("name"), isRouter: ids.Get("logical-router") != "",
+		isTransit: ids.Get("interconn-ts") != "",
+		snatZone:  uint16(zone), usesHostZone: err == nil && zone == 0, ageLimit: time.Duration(seconds) * time.Second,
 		zoneLimit: ids.Get(ZoneLimitKey),
 	}
 }
@@ -41,7 +42,8 @@ func parseDatapath(row sb.DatapathBinding) datapath {
 // that stands by has them too, so that it can take over without the Southbound.
 func (n *Rules) declareDatapaths() {
 	type link = derive.Pair[ovsdb.UUID, ovsdb.UUID]
-	roots, links := derive.NewSet[ovsdb.UUID](n.Engine, "datapath with a port here"), derive.NewSet[link](n.Engine, "patch")
+	roots := derive.NewSet[ovsdb.UUID](n.Engine, "datapath with a port here")
+	links := derive.NewSet[link](n.Engine, "patch")
 	physical := derive.NewIndex(n.Ports, func(_ ovsdb.UUID, p port) (ovsdb.UUID, bool) { return p.datapath, p.kind == localnetPort })
 	derive.Each(n.Ports, "patch", func(r *derive.Run, id ovsdb.UUID, p port) {
 		if n.Plugged.Has(r, id) || n.mayHost(r, p) {
@@ -92,7 +94,8 @@ func (n *Rules) declareKeys() {
 		if !n.datapaths.Has(r, p.datapath) {
 			return
 		}
-		switch keys.Emit(r, name{Left: p.datapath, Right: p.Name}, p.key); p.kind {
+		keys.Emit(r, name{Left: p.datapath, Right: p.Name}, p.key)
+		switch p.kind {
 		case vifPort, redirectPort, localnetPort, localPort, virtualPort, externalPort, RemotePort:
 		case patchPort, gatewayPort:
 			n.needs.Add(r, needOf(sb.PortBindingTable.Name, sb.PortBindingTable.LogicalPort, p.peer))

@@ -21,13 +21,15 @@ func echoTo(from of.Match, mac of.Value) of.Match {
 // addOwnEcho is for the shared port, which does not know the way back.
 func (t tunnel) addOwnEcho(f flowSet) {
 	if t.Far.IsValid() {
-		f.add(lflow.TableFromPhysical, echoPriority+1, echoTo(t.arriving(), echoRequest), t.aim(do()).Set(of.EthDst, echoReply).Output(of.SamePort))
+		f.add(lflow.TableFromPhysical, echoPriority+1, echoTo(t.arriving(), echoRequest),
+			t.aim(do()).Set(of.EthDst, echoReply).Output(of.SamePort))
 	}
 }
 
 func addEchoFlows(f flowSet) {
 	f.add(lflow.TableFromPhysical, echoPriority, echoTo(nil, echoRequest), do().Set(of.EthDst, echoReply).Output(of.SamePort))
-	f.add(lflow.TableFromPhysical, echoPriority, echoTo(nil, echoReply), do().Controller(lflow.Request{Service: lflow.ServiceEcho}.Userdata(), false, 0))
+	f.add(lflow.TableFromPhysical, echoPriority, echoTo(nil, echoReply),
+		do().Controller(lflow.Request{Service: lflow.ServiceEcho}.Userdata(), false, 0))
 }
 
 // SendEcho gives a probe the headers of any other packet, and so their size.

@@ -18,18 +18,21 @@ func bitsOf(f of.Field, offset, width int) of.Subfield {
 
 func (n *Rules) declareTunnelInput() {
 	derive.Each(n.Tunnels, "tunnel input", func(r *derive.Run, chassis ovsdb.UUID, t tunnel) {
-		f, from := n.flowsOf(r, chassis), t.arriving()
+		f := n.flowsOf(r, chassis)
+		from := t.arriving()
 		t.addOwnEcho(f)
 		if t.isVXLAN {
 			unpack := func(actions of.Actions) of.Actions {
 				return actions.Copy(bitsOf(lflow.DatapathField, 0, vxlanBits), bitsOf(of.TunnelID, 0, vxlanBits)).
-					Copy(bitsOf(lflow.OutportField, 0, vxlanBits-1), bitsOf(of.TunnelID, vxlanBits, vxlanBits-1)).Resubmit(lflow.TableLocalOutput)
+					Copy(bitsOf(lflow.OutportField, 0, vxlanBits-1), bitsOf(of.TunnelID, vxlanBits, vxlanBits-1)).
+					Resubmit(lflow.TableLocalOutput)
 			}
-			f.add(lflow.TableFromPhysical, 105, from.WithBit(of.TunnelID.Bit(2*vxlanBits-1), true), unpack(do().Set(lflow.OutportField, of.Number(firstGroup))))
+			f.add(lflow.TableFromPhysical, 105, from.WithBit(of.TunnelID.Bit(2*vxlanBits-1), true),
+				unpack(do().Set(lflow.OutportField, of.Number(firstGroup))))
 			f.add(lflow.TableFromPhysical, 100, from, unpack(do()))
 			return
 		}
-		option, _ := n.TunnelField.Get(r, rows.Only{})
+		option := n.TunnelField.OrZero(r, rows.Only{})
 		f.add(lflow.TableFromPhysical, 100, from, do().
 			Copy(bitsOf(lflow.DatapathField, 0, 24), bitsOf(of.TunnelID, 0, 24)).
 			Copy(bitsOf(lflow.InportField, 0, 15), bitsOf(option, 16, 15)).
@@ -49,8 +52,9 @@ func (n *Rules) tunnelsTo(r *derive.Run, chassis []ovsdb.UUID) (tunnels []tunnel
 
 func (n *Rules) encapsulate(r *derive.Run, actions of.Actions, isVXLAN bool, datapath, outport uint32) of.Actions {
 	if !isVXLAN {
-		option, _ := n.TunnelField.Get(r, rows.Only{})
-		return actions.Set(of.TunnelID, of.Number(datapath)).Set(option, of.Number(outport)).Copy(bitsOf(option, 16, 15), bitsOf(lflow.InportField, 0, 15))
+		option := n.TunnelField.OrZero(r, rows.Only{})
+		return actions.Set(of.TunnelID, of.Number(datapath)).Set(option, of.Number(outport)).
+			Copy(bitsOf(option, 16, 15), bitsOf(lflow.InportField, 0, 15))
 	}
 	if datapath >= 1<<vxlanBits || outport&^firstGroup >= vxlanGroup {
 		// Cut short, the keys would be another port's. No datapath has the key 0.

@@ -78,14 +78,14 @@ func (e names) compileOrFallBack(flow LogicalFlow) (compiledFlow, standIn) {
 		}
 		cause = err
 	}
-	if kept, _ := e.Kept.Get(e.run, e.flow); kept.Match != "" && refused.Next <= lastGoodVersion {
+	if kept := e.Kept.OrZero(e.run, e.flow); kept.Match != "" && refused.Next <= lastGoodVersion {
 		compiled, err := e.compile(flow, kept)
 		if err == nil {
 			e.run.Problem("its last good flows stay: %v", cause)
 			return compiled, lastGoodVersion
 		}
 	}
-	d, _ := e.datapaths.Get(e.run, e.datapath)
+	d := e.datapaths.OrZero(e.run, e.datapath)
 	place := flow.place()
 	switch {
 	case !flow.restricts():

@@ -25,14 +25,18 @@ func (n *Rules) declareFDB(ageing *derive.Collector[of.FlowKey, learnedRow]) {
 			r.Problem("%v", err)
 			return
 		}
-		f, port, found := n.flowsOf(r, id), uint32(row.PortKey()), do().Load(lflow.FDBFoundBit, of.Number(1))
-		f.add(lflow.TableGetFDB, 100, onDatapath(d.key).With(of.EthDst, of.Number(mac.Uint64())), do().Set(lflow.OutportField, of.Number(port)))
+		f := n.flowsOf(r, id)
+		port := uint32(row.PortKey())
+		found := do().Load(lflow.FDBFoundBit, of.Number(1))
+		f.add(lflow.TableGetFDB, 100, onDatapath(d.key).With(of.EthDst, of.Number(mac.Uint64())),
+			do().Set(lflow.OutportField, of.Number(port)))
 		if key := f.add(lflow.TableCheckFDB, 100, entering(d.key, port).With(of.EthSrc, of.Number(mac.Uint64())), found); d.ageLimit > 0 {
 			ageing.Emit(r, key, learnedRow{sb.FDBTable.Name, id, d.ageLimit})
 		}
 		// Another host's workload is heard by way of the physical network, and is not on it.
 		if vifs.Count(r, place{Left: datapath, Right: port}) > 0 {
-			f.add(lflow.TableCheckFDB, 100, onDatapath(d.key).WithBit(lflow.LocalnetBit, true).With(of.EthSrc, of.Number(mac.Uint64())), found)
+			f.add(lflow.TableCheckFDB, 100, onDatapath(d.key).WithBit(lflow.LocalnetBit, true).With(of.EthSrc, of.Number(mac.Uint64())),
+				found)
 		}
 	})
 }

@@ -62,7 +62,7 @@ func (n *Rules) declareFlooding() {
 	lists := derive.Merge(targets, func(_ ovsdb.UUID, list []target) ([]target, error) { return list, nil })
 	lists.Describe(n.groupRows.Subject)
 	derive.Each(lists, "multicast flows", func(r *derive.Run, id ovsdb.UUID, list []target) {
-		g, _ := groups.Get(r, id)
+		g := groups.OrZero(r, id)
 		if d, ok := n.datapaths.Get(r, g.datapath); ok {
 			n.addFlood(n.flowsOf(r, id), d.key, g.key, list)
 		}
@@ -70,7 +70,7 @@ func (n *Rules) declareFlooding() {
 }
 
 func (n *Rules) targetsOf(r *derive.Run, id ovsdb.UUID) (targets []target) {
-	p, _ := n.Ports.Get(r, id)
+	p := n.Ports.OrZero(r, id)
 	d, isLocal := n.datapaths.Get(r, p.datapath)
 	switch isPlugged := n.Plugged.Has(r, id); {
 	case !isLocal || p.kind == externalPort || p.kind == virtualPort:
@@ -83,9 +83,10 @@ func (n *Rules) targetsOf(r *derive.Run, id ovsdb.UUID) (targets []target) {
 	if n.uplinks.Count(r, p.datapath) > 0 {
 		return targets
 	}
-	holders, _ := n.holders.Get(r, id)
+	holders := n.holders.OrZero(r, id)
 	for _, t := range n.tunnelsTo(r, holders) {
-		if targets = append(targets, target{tunnel: t}); p.kind == RemotePort {
+		targets = append(targets, target{tunnel: t})
+		if p.kind == RemotePort {
 			targets[len(targets)-1].key = p.key
 		}
 	}
@@ -103,7 +104,8 @@ func (n *Rules) addFlood(f flowSet, datapath, group uint32, targets []target) {
 		}
 	}
 	to := leaving(datapath, group)
-	f.add(lflow.TableRemoteOutput, 100, to, slices.Concat(n.sendAll(f, datapath, group, tunnels), n.deliverAll(f, to, keys[sourceTarget]), stayLocal))
+	f.add(lflow.TableRemoteOutput, 100, to,
+		slices.Concat(n.sendAll(f, datapath, group, tunnels), n.deliverAll(f, to, keys[sourceTarget]), stayLocal))
 	f.add(lflow.TableLocalOutput, 100, to, n.deliverAll(f, to, keys[localTarget]))
 }
 

@@ -44,7 +44,8 @@ func (n *Rules) FlowAt(key of.FlowKey) (flow FlowPart, ok bool) {
 	if len(parts) == 0 {
 		return flow, false
 	}
-	if flow = parts[0]; flow.conjunction {
+	flow = parts[0]
+	if flow.conjunction {
 		var all strings.Builder
 		for _, part := range parts {
 			all.WriteString(part.Actions)
@@ -86,7 +87,8 @@ func (n *Rules) spill(key of.FlowKey, flow FlowPart, put func(of.FlowKey, FlowPa
 		}
 		put(further, part, i <= count)
 	}
-	if n.spills[key] = count; count == 0 {
+	n.spills[key] = count
+	if count == 0 {
 		delete(n.spills, key)
 	}
 	return flow

@@ -20,14 +20,17 @@ type gatewayTables struct {
 }
 
 func (n *Rules) declareGatewayGroups() {
-	groups, members := rows.Read(n.South, sb.HAChassisGroupTable.Table), rows.Read(n.South, sb.HAChassisTable.Table)
+	groups := rows.Read(n.South, sb.HAChassisGroupTable.Table)
+	members := rows.Read(n.South, sb.HAChassisTable.Table)
 	n.candidates = derive.Map(groups, "gateways", func(r *derive.Run, _ ovsdb.UUID, g sb.HAChassisGroup) (list []ovsdb.UUID, _ bool) {
 		priorities, names := map[ovsdb.UUID]int64{}, map[ovsdb.UUID]string{}
 		for id := range g.HAChassis().All() {
-			member, _ := members.Get(r, id)
+			member := members.OrZero(r, id)
 			chassis, _ := member.Chassis()
 			if row, ok := n.ChassisRows.Get(r, chassis); ok && names[chassis] == "" {
-				list, priorities[chassis], names[chassis] = append(list, chassis), member.Priority(), row.Name()
+				list = append(list, chassis)
+				priorities[chassis] = member.Priority()
+				names[chassis] = row.Name()
 			}
 		}
 		// Every chassis must arrive at this order, also one that runs ovn-controller.
@@ -38,7 +41,7 @@ func (n *Rules) declareGatewayGroups() {
 	})
 	watched := derive.NewSet[ovsdb.UUID](n.Engine, "chassis watched by BFD")
 	derive.Each(groups, "BFD peers", func(r *derive.Run, id ovsdb.UUID, g sb.HAChassisGroup) {
-		list, _ := n.candidates.Get(r, id)
+		list := n.candidates.OrZero(r, id)
 		self := n.selfID(r)
 		if slices.Contains(list, self) {
 			n.needs.Add(r, needOf(sb.PortBindingTable.Name, sb.PortBindingTable.HAChassisGroup, id))
@@ -53,23 +56,24 @@ func (n *Rules) declareGatewayGroups() {
 		}
 	})
 	n.watched = derive.Distinct(watched)
-	n.bfdSettings = derive.Map(rows.Once(n.Engine), "BFD settings", func(r *derive.Run, key rows.Only, _ struct{}) (map[string]string, bool) {
-		global, _ := n.Global.Get(r, key)
-		// Without check_tnl_key, a tunnel takes a guest's BFD packets for its own.
-		settings := map[string]string{"enable": "true", "check_tnl_key": "true"}
-		for _, name := range []string{"min_rx", "decay_min_rx", "min_tx", "mult"} {
-			if value := global.Options().Get("bfd-" + strings.ReplaceAll(name, "_", "-")); value != "" {
-				settings[name] = value
+	n.bfdSettings = derive.Map(rows.Once(n.Engine), "BFD settings",
+		func(r *derive.Run, key rows.Only, _ struct{}) (map[string]string, bool) {
+			global := n.Global.OrZero(r, key)
+			// Without check_tnl_key, a tunnel takes a guest's BFD packets for its own.
+			settings := map[string]string{"enable": "true", "check_tnl_key": "true"}
+			for _, name := range []string{"min_rx", "decay_min_rx", "min_tx", "mult"} {
+				if value := global.Options().Get("bfd-" + strings.ReplaceAll(name, "_", "-")); value != "" {
+					settings[name] = value
+				}
 			}
-		}
-		return settings, true
-	})
+			return settings, true
+		})
 }
 
 // mayHost reports whether a port without an interface is here, or can come here.
 func (n *Rules) mayHost(r *derive.Run, p port) bool {
 	if p.kind == redirectPort || p.kind == externalPort {
-		list, _ := n.candidates.Get(r, p.group)
+		list := n.candidates.OrZero(r, p.group)
 		return slices.Contains(list, n.selfID(r))
 	}
 	return p.kind == gatewayPort && p.pinnedTo == n.Name
@@ -103,7 +107,7 @@ func (n *Rules) declareHosted() {
 		case redirectPort, externalPort:
 			return struct{}{}, active.Has(r, p.group)
 		case virtualPort:
-			row, _ := n.BindingRows.Get(r, id)
+			row := n.BindingRows.OrZero(r, id)
 			holder, _ := row.Chassis()
 			name, _ := row.VirtualParent()
 			parent, _, _ := n.portsByName.First(r, name)

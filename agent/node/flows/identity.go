@@ -17,7 +17,9 @@ func (s Settings) Registration(ip string) string { return ip + "@" + s.SystemHos
 // is registered stays so, and the newcomer waits: so the two never take turns.
 func (n *Rules) declareRivals() {
 	encaps := rows.Read(n.South, sb.EncapTable.Table)
-	byChassis := derive.NewIndex(encaps, func(_ ovsdb.UUID, e sb.Encap) (string, bool) { return e.ChassisName(), e.ChassisName() == n.Name })
+	byChassis := derive.NewIndex(encaps, func(_ ovsdb.UUID, e sb.Encap) (string, bool) {
+		return e.ChassisName(), e.ChassisName() == n.Name
+	})
 	byIP := derive.NewIndex(encaps, func(_ ovsdb.UUID, e sb.Encap) (string, bool) { return e.IP(), true })
 	n.Rival = derive.Map(n.Settings.Table, "rival", func(r *derive.Run, _ rows.Only, s Settings) (string, bool) {
 		var ips []string
@@ -29,10 +31,12 @@ func (n *Rules) declareRivals() {
 			return "", false
 		}
 		if len(ips) > 0 && !slices.ContainsFunc(ips, func(ip string) bool { return s.Registration(ip) == s.Registered }) {
-			return fmt.Sprintf("the host at %s has the same system-id, %q: give one of the two another, or if that host is gone run `kiln chassis delete %[2]s`", ips[0], n.Name), true
+			return fmt.Sprintf("the host at %s has the same system-id, %q: give one of the two another, "+
+				"or if that host is gone run `kiln chassis delete %[2]s`", ips[0], n.Name), true
 		}
 		_, other, isTaken := byIP.First(r, own)
-		return fmt.Sprintf("the chassis %q has the same tunnel address, %s: give one of the two another encap-ip, or if that host is gone run `kiln chassis delete %[1]s`",
+		return fmt.Sprintf("the chassis %q has the same tunnel address, %s: give one of the two another encap-ip, "+
+			"or if that host is gone run `kiln chassis delete %[1]s`",
 			other.ChassisName(), own), isTaken
 	})
 }

@@ -34,8 +34,8 @@ func (n *Rules) declareLocalnets() {
 		if p.kind != localnetPort || !n.datapaths.Has(r, p.datapath) {
 			return localnet{}, false
 		}
-		row, _ := n.BindingRows.Get(r, id)
-		s, _ := n.Settings.Get(r, rows.Only{})
+		row := n.BindingRows.OrZero(r, id)
+		s := n.Settings.OrZero(r, rows.Only{})
 		// A host without the network is no fault: a router may lead here, and use its gateway's.
 		bridge := s.mappings[row.Options().Get("network_name")]
 		if !n.Bridges.Has(r, bridge) {
@@ -47,11 +47,14 @@ func (n *Rules) declareLocalnets() {
 		near, far := "patch-"+n.Bridge+"-to-"+p.Name, "patch-"+p.Name+"-to-"+n.Bridge
 		for _, end := range [][3]string{{n.Bridge, near, far}, {bridge, far, near}} {
 			n.wantedPorts.Emit(r, end[1], vswitch.Port{
-				Bridge: end[0], Name: end[1], Type: "patch", Options: map[string]string{"peer": end[2]}, PortExternalIDs: map[string]string{LocalnetKey: p.Name},
+				Bridge: end[0], Name: end[1], Type: "patch", Options: map[string]string{"peer": end[2]},
+				PortExternalIDs: map[string]string{LocalnetKey: p.Name},
 			})
 		}
 		tag, _ := row.Tag()
-		l := localnet{p, near, uint16(tag), customerVLAN, ovsdb.IsTrue(row.Options().Get("vlan-passthru"))}
+		l := localnet{
+			port: p, patch: near, tag: uint16(tag), ethType: customerVLAN, passesTags: ovsdb.IsTrue(row.Options().Get("vlan-passthru")),
+		}
 		if row.Options().Get("ethtype") == "802.1ad" {
 			l.ethType = serviceVLAN
 		}
@@ -66,12 +69,14 @@ func withTag(m of.Match, tag uint16) of.Match {
 
 func (n *Rules) declareLocalnetFlows() {
 	derive.Each(n.localnets, "localnet flows", func(r *derive.Run, id ovsdb.UUID, l localnet) {
-		patch, _ := n.Interfaces.Get(r, l.patch)
+		patch := n.Interfaces.OrZero(r, l.patch)
 		if patch.OFPort == 0 {
 			return
 		}
-		d, _ := n.datapaths.Get(r, l.datapath)
-		f, from, send := n.flowsOf(r, id), arriving(of.Port(patch.OFPort)), do().Output(of.Port(patch.OFPort))
+		d := n.datapaths.OrZero(r, l.datapath)
+		f := n.flowsOf(r, id)
+		from := arriving(of.Port(patch.OFPort))
+		send := do().Output(of.Port(patch.OFPort))
 		f.add(lflow.TableFromPhysical, 150, withTag(from, l.tag), n.enter(r, do().PopVLAN(), l.port, d))
 		switch {
 		case l.tag != 0:
@@ -89,12 +94,13 @@ func (n *Rules) declareLocalnetFlows() {
 	})
 	// The chassis that serves an external port also serves it from its local ports.
 	derive.Each(n.hosted, "external port flows", func(r *derive.Run, id ovsdb.UUID, _ struct{}) {
-		p, _ := n.Ports.Get(r, id)
+		p := n.Ports.OrZero(r, id)
 		if _, l, ok := n.uplinks.First(r, p.datapath); ok && p.kind == externalPort {
-			d, _ := n.datapaths.Get(r, p.datapath)
-			row, _ := n.BindingRows.Get(r, id)
+			d := n.datapaths.OrZero(r, p.datapath)
+			row := n.BindingRows.OrZero(r, id)
 			for _, station := range stationsOf(row) {
-				n.flowsOf(r, id).add(lflow.TableLoopback, 170, leaving(d.key, l.key).WithBit(lflow.LocalPortBit, true).With(of.EthDst, of.Number(station.MAC.Uint64())), startEgress)
+				n.flowsOf(r, id).add(lflow.TableLoopback, 170,
+					leaving(d.key, l.key).WithBit(lflow.LocalPortBit, true).With(of.EthDst, of.Number(station.MAC.Uint64())), startEgress)
 			}
 		}
 	})

@@ -60,7 +60,8 @@ func (n *Rules) declareLogicalFlows() {
 	n.numberResources(claims)
 	names := names{
 		Rules: n, parse: parse,
-		addressSets: rows.ReadNamed(n.South, sb.AddressSetTable.Table, sb.AddressSet.Name), portGroups: rows.ReadNamed(n.South, sb.PortGroupTable.Table, sb.PortGroup.Name),
+		addressSets: rows.ReadNamed(n.South, sb.AddressSetTable.Table, sb.AddressSet.Name),
+		portGroups:  rows.ReadNamed(n.South, sb.PortGroupTable.Table, sb.PortGroup.Name),
 	}
 	conjunctions := derive.NewCollector[conjunctionKey, conjunction](n.Engine, "conjunction")
 	byScope := derive.NewIndex(flows, func(_ ovsdb.UUID, f LogicalFlow) (ovsdb.UUID, bool) { return f.scope, true })
@@ -69,15 +70,17 @@ func (n *Rules) declareLogicalFlows() {
 	failing := derive.NewCollector[ovsdb.UUID, standIn](n.Engine, "failing flow")
 	unguarded := derive.NewSet[GuardedPort](n.Engine, "unguarded port")
 	derive.Each(placed, "compile", func(r *derive.Run, key derive.Pair[ovsdb.UUID, coverage], _ ovsdb.UUID) {
-		flow, _ := flows.Get(r, key.Left)
+		id, place := key.Left, key.Right
+		flow := flows.OrZero(r, id)
 		env := names
-		env.run, env.flow, env.datapath = r, key.Left, key.Right.Right
+		env.run, env.flow, env.datapath = r, id, place.Right
 		c, used := env.compileOrFallBack(flow)
 		for i, p := range c.products {
 			if len(p.Clauses) == 0 {
 				n.flowsOf(r, key.Left).add(c.table, c.priority, p.Base, c.actions)
 			} else {
-				conjunctions.Emit(r, conjunctionKey{key.Left, env.datapath, i}, conjunction{c.table, c.priority, p, c.actions})
+				conjunctions.Emit(r, conjunctionKey{key.Left, env.datapath, i},
+					conjunction{table: c.table, priority: c.priority, product: p, actions: c.actions})
 			}
 		}
 		if used == itself {
@@ -111,12 +114,14 @@ func (n *Rules) declareScopes() {
 	derive.Each(rows.Once(n.Engine), "shared flows", func(r *derive.Run, _ rows.Only, _ struct{}) {
 		n.needs.Add(r, Need{table: sb.LogicalFlowTable.Name, column: string(sb.LogicalFlowTable.LogicalDPGroup), anyValue: true})
 	})
-	scopes, kinds := derive.Distinct(covered), derive.NewCollector[ovsdb.UUID, bool](n.Engine, "scope in use")
+	scopes := derive.Distinct(covered)
+	kinds := derive.NewCollector[ovsdb.UUID, bool](n.Engine, "scope in use")
 	derive.Each(scopes, "scope in use", func(r *derive.Run, c coverage, _ struct{}) {
-		d, _ := n.datapaths.Get(r, c.Right)
+		d := n.datapaths.OrZero(r, c.Right)
 		kinds.Emit(r, c.Left, d.isRouter)
 	})
-	n.scopes, n.scopeMembers = derive.Unique(kinds), derive.ByLeft(scopes)
+	n.scopes = derive.Unique(kinds)
+	n.scopeMembers = derive.ByLeft(scopes)
 }
 
 func (n *Rules) selectFlows(claims resourceClaims, parse *parsers) *derive.Table[ovsdb.UUID, LogicalFlow] {
@@ -125,28 +130,31 @@ func (n *Rules) selectFlows(claims resourceClaims, parse *parsers) *derive.Table
 	})
 	isElsewhere := derive.NewIndex(elsewhere, func(_ ovsdb.UUID, name string) (string, bool) { return name, true })
 
-	return derive.Map(rows.Read(n.South, sb.LogicalFlowTable.Table), "logical flow", func(r *derive.Run, id ovsdb.UUID, row sb.LogicalFlow) (f LogicalFlow, ok bool) {
-		f.LogicalFlow = row
-		if f.scope, ok = row.LogicalDatapath(); !ok {
-			f.scope, _ = row.LogicalDPGroup()
-		}
-		if f.isRouter, ok = n.scopes.Get(r, f.scope); !ok {
-			return f, false
-		}
-		if port, isTagged := row.Tags().Lookup("in_out_port"); isTagged && isElsewhere.Count(r, port) > 0 {
-			return f, false
-		}
-		own := claims
-		own.run, own.flow = r, id
-		meter, _ := row.ControllerMeter()
-		own.NamedMeter(meter)
-		for _, text := range n.actionsInUse(r, f) {
-			// Compiling reports what is wrong.
-			actions, _ := parse.actions.get(text)
-			actions.Claim(f.place(), own)
-		}
-		return f, true
-	})
+	return derive.Map(rows.Read(n.South, sb.LogicalFlowTable.Table), "logical flow",
+		func(r *derive.Run, id ovsdb.UUID, row sb.LogicalFlow) (f LogicalFlow, ok bool) {
+			f.LogicalFlow = row
+			f.scope, ok = row.LogicalDatapath()
+			if !ok {
+				f.scope, _ = row.LogicalDPGroup()
+			}
+			f.isRouter, ok = n.scopes.Get(r, f.scope)
+			if !ok {
+				return f, false
+			}
+			if port, isTagged := row.Tags().Lookup("in_out_port"); isTagged && isElsewhere.Count(r, port) > 0 {
+				return f, false
+			}
+			own := claims
+			own.run, own.flow = r, id
+			meter, _ := row.ControllerMeter()
+			own.NamedMeter(meter)
+			for _, text := range n.actionsInUse(r, f) {
+				// Compiling reports what is wrong.
+				actions, _ := parse.actions.get(text)
+				actions.Claim(f.place(), own)
+			}
+			return f, true
+		})
 }
 
 // actionsInUse returns those whose groups and meters a flow needs.
@@ -164,7 +172,7 @@ func (n *Rules) actionsInUse(r *derive.Run, f LogicalFlow) []string {
 func (n *Rules) declareConjunctions(conjunctions *derive.Table[conjunctionKey, conjunction]) {
 	ids := numberByHash(n.Engine, conjunctions, 1<<32-1, "conjunction id")
 	derive.Each(conjunctions, "conjunction flows", func(r *derive.Run, key conjunctionKey, c conjunction) {
-		grant, _ := ids.Get(r, key)
+		grant := ids.OrZero(r, key)
 		n.flowsOf(r, key.flow).add(c.table, c.priority, c.product.Base.With(of.ConjunctionID, of.Number(grant.ID)), c.actions)
 		for i, clause := range c.product.Clauses {
 			part := FlowPart{true, string(do().Conjunction(grant.ID, i, len(c.product.Clauses))), key.flow}

@@ -46,7 +46,7 @@ func (e names) compile(flow LogicalFlow, source FlowSource) (compiledFlow, error
 	if err != nil {
 		return compiledFlow{}, err
 	}
-	d, _ := e.datapaths.Get(e.run, e.datapath)
+	d := e.datapaths.OrZero(e.run, e.datapath)
 	e.keptSets = source.AddressSets
 	products, skipped, err := lflow.Compile(onDatapath(d.key), lflow.And(match, prerequisite), lflow.EffectOf(source.Actions), e)
 	if skipped != nil {
@@ -70,7 +70,7 @@ func (e names) AddressSet(name string) ([]string, bool) {
 
 // PortGroup finds the datapath's own part of the group.
 func (e names) PortGroup(name string) ([]string, bool) {
-	d, _ := e.datapaths.Get(e.run, e.datapath)
+	d := e.datapaths.OrZero(e.run, e.datapath)
 	group, ok := e.portGroups.Get(e.run, fmt.Sprintf("%d_%s", d.key, name))
 	return group.Ports().Slice(), ok
 }

@@ -44,7 +44,10 @@ func (n Need) condition() ovsdb.Condition {
 }
 
 // narrowed are the tables of which the node follows only what it needs.
-var narrowed = []string{"Chassis_Private", "Port_Binding", "Logical_Flow", "Logical_DP_Group", "Multicast_Group", "MAC_Binding", "FDB", "DNS", "IGMP_Group", "Service_Monitor"}
+var narrowed = []string{
+	"Chassis_Private", "Port_Binding", "Logical_Flow", "Logical_DP_Group", "Multicast_Group", "MAC_Binding", "FDB", "DNS", "IGMP_Group",
+	"Service_Monitor",
+}
 
 func (n *Rules) Where() ovsdb.Where {
 	if s, _ := n.Settings.Peek(rows.Only{}); s.MonitorAll {

@@ -38,14 +38,18 @@ const overriding, learned, fallback = 0, 1, 2
 
 // declareNeighbors turns what routers and switches have learned into flows.
 func (n *Rules) declareNeighbors() {
-	claims, ageing := derive.NewCollector[packetin.Neighbor, neighborClaim](n.Engine, "neighbour"), derive.NewCollector[of.FlowKey, learnedRow](n.Engine, "ageing")
-	claim := func(r *derive.Run, datapath ovsdb.UUID, port, ipText, macText string, rank int) (k packetin.Neighbor, mac ether.MAC, ok bool) {
-		d, _ := n.datapaths.Get(r, datapath)
+	claims := derive.NewCollector[packetin.Neighbor, neighborClaim](n.Engine, "neighbour")
+	ageing := derive.NewCollector[of.FlowKey, learnedRow](n.Engine, "ageing")
+	claim := func(r *derive.Run, datapath ovsdb.UUID, port, ipText, macText string, rank int,
+	) (k packetin.Neighbor, mac ether.MAC, ok bool) {
+		d := n.datapaths.OrZero(r, datapath)
 		key, isLocal := n.keys.Get(r, derive.Pair[ovsdb.UUID, string]{Left: datapath, Right: port})
 		isLocal = isLocal && d.isRouter
 		ip, ipErr := netip.ParseAddr(ipText)
 		mac, macErr := ether.ParseMAC(macText)
-		if k, ok = (packetin.Neighbor{Port: packetin.Port{Datapath: d.key, Key: key}, IP: ip}), isLocal && ipErr == nil && macErr == nil; ok {
+		k = (packetin.Neighbor{Port: packetin.Port{Datapath: d.key, Key: key}, IP: ip})
+		ok = isLocal && ipErr == nil && macErr == nil
+		if ok {
 			claims.Emit(r, k, neighborClaim{rank, mac})
 		} else if isLocal {
 			r.Problem("%q and %q are not an IP and an Ethernet address", ipText, macText)
@@ -55,20 +59,30 @@ func (n *Rules) declareNeighbors() {
 	n.macBindings = rows.Read(n.South, sb.MACBindingTable.Table)
 	derive.Each(n.macBindings, "MAC binding", func(r *derive.Run, id ovsdb.UUID, row sb.MACBinding) {
 		k, mac, ok := claim(r, row.Datapath(), row.LogicalPort(), row.IP(), row.MAC(), learned)
-		if d, _ := n.datapaths.Get(r, row.Datapath()); ok && d.ageLimit > 0 {
+		if d := n.datapaths.OrZero(r, row.Datapath()); ok && d.ageLimit > 0 {
 			family, src, _ := of.IPOf(k.IP)
 			match, _ := family.With(src, of.Address(k.IP)).And(entering(k.Datapath, k.Key).With(of.EthSrc, of.Number(mac.Uint64())))
-			ageing.Emit(r, n.flowsOf(r, id).add(lflow.TableNeighborInUse, 100, match, nil), learnedRow{sb.MACBindingTable.Name, id, d.ageLimit})
+			ageing.Emit(r, n.flowsOf(r, id).add(lflow.TableNeighborInUse, 100, match, nil),
+				learnedRow{sb.MACBindingTable.Name, id, d.ageLimit})
 		}
 	})
-	derive.Each(rows.Read(n.South, sb.StaticMACBindingTable.Table), "static MAC binding", func(r *derive.Run, _ ovsdb.UUID, row sb.StaticMACBinding) {
-		claim(r, row.Datapath(), row.LogicalPort(), row.IP(), row.MAC(), map[bool]int{true: overriding, false: fallback}[row.OverrideDynamicMAC()])
-	})
+	derive.Each(rows.Read(n.South, sb.StaticMACBindingTable.Table), "static MAC binding",
+		func(r *derive.Run, _ ovsdb.UUID, row sb.StaticMACBinding) {
+			rank := fallback
+			if row.OverrideDynamicMAC() {
+				rank = overriding
+			}
+			claim(r, row.Datapath(), row.LogicalPort(), row.IP(), row.MAC(), rank)
+		})
 	n.Neighbors = derive.Merge(claims, func(_ packetin.Neighbor, list []neighborClaim) (ether.MAC, error) { return list[0].mac, nil })
 	derive.Each(n.Neighbors, "neighbour flows", func(r *derive.Run, k packetin.Neighbor, mac ether.MAC) {
-		f, ip, found := n.flowsOf(r, ovsdb.UUID{}), of.Address(netip.AddrFrom16(k.IP.As16())), slices.Clip(do().Load(lflow.NeighborFoundBit, of.Number(1)))
-		f.add(lflow.TableCheckNeighbor, 100, entering(k.Datapath, k.Key).With(lflow.NeighborField, ip).With(of.EthSrc, of.Number(mac.Uint64())), found)
-		f.add(lflow.TableGetNeighbor, 100, leaving(k.Datapath, k.Key).With(lflow.NeighborField, ip), found.Set(of.EthDst, of.Number(mac.Uint64())))
+		f := n.flowsOf(r, ovsdb.UUID{})
+		ip := of.Address(netip.AddrFrom16(k.IP.As16()))
+		found := slices.Clip(do().Load(lflow.NeighborFoundBit, of.Number(1)))
+		f.add(lflow.TableCheckNeighbor, 100,
+			entering(k.Datapath, k.Key).With(lflow.NeighborField, ip).With(of.EthSrc, of.Number(mac.Uint64())), found)
+		f.add(lflow.TableGetNeighbor, 100, leaving(k.Datapath, k.Key).With(lflow.NeighborField, ip),
+			found.Set(of.EthDst, of.Number(mac.Uint64())))
 	})
 	n.declareFDB(ageing)
 	n.Ageing = derive.Merge(ageing, func(_ of.FlowKey, list []learnedRow) (learnedRow, error) { return list[0], nil })

@@ -20,7 +20,8 @@ func (m *memo[T]) get(text string) (parsed T, err error) {
 	if ok {
 		return parsed, nil
 	}
-	if parsed, ok = m.before[text]; !ok {
+	parsed, ok = m.before[text]
+	if !ok {
 		if parsed, err = m.parse(text); err != nil {
 			return parsed, fmt.Errorf("%s %.200q: %w", m.what, text, err)
 		}
@@ -38,5 +39,7 @@ type parsers struct {
 }
 
 func newParsers() *parsers {
-	return &parsers{memo[lflow.Match]{what: "match", parse: lflow.ParseMatch}, memo[lflow.Actions]{what: "actions", parse: lflow.ParseActions}}
+	return &parsers{
+		memo[lflow.Match]{what: "match", parse: lflow.ParseMatch}, memo[lflow.Actions]{what: "actions", parse: lflow.ParseActions},
+	}
 }

@@ -47,8 +47,9 @@ func (n *Rules) declarePhysicalFlows() {
 		f := n.flowsOf(r, id)
 		plug, isPlugged := n.Plugged.Get(r, id)
 		if peer, ok := n.peerOf(r, p); ok {
-			beyond, _ := n.datapaths.Get(r, peer.datapath)
-			afresh := clearRegisters(do().CTClear()).Set(lflow.FlagsField, of.Value{}).Set(lflow.OutportField, of.Value{}).Set(of.InPort, noInPort)
+			beyond := n.datapaths.OrZero(r, peer.datapath)
+			afresh := clearRegisters(do().CTClear()).Set(lflow.FlagsField, of.Value{}).Set(lflow.OutportField, of.Value{}).
+				Set(of.InPort, noInPort)
 			n.addDelivery(f, p, d, do().Clone(n.enter(r, afresh, peer, beyond)))
 		} else if isPlugged {
 			n.addPlug(f, p, d, plug)
@@ -63,18 +64,24 @@ func (n *Rules) declarePhysicalFlows() {
 }
 
 func (n *Rules) addPlug(f flowSet, p port, d datapath, plug plug) {
-	from, priority, prepare, send := arriving(plug.ofport), uint16(100), do(), do().Output(plug.ofport)
+	from := arriving(plug.ofport)
+	priority := uint16(100)
+	prepare := do()
+	send := do().Output(plug.ofport)
 	if p.kind == localPort {
 		prepare = prepare.Load(lflow.LocalPortBit, of.Number(1))
 	}
 	if plug.tag != 0 {
-		from, priority, prepare = withTag(from, plug.tag), 150, prepare.PopVLAN().Load(lflow.NestedBit, of.Number(1))
+		from = withTag(from, plug.tag)
+		priority = 150
+		prepare = prepare.PopVLAN().Load(lflow.NestedBit, of.Number(1))
 		send = do().Clone(do().Set(of.InPort, noInPort).PushVLAN(customerVLAN, plug.tag).Output(plug.ofport))
 	}
 	if plug.dormant {
 		const reverseARP = 0x8035
 		f.add(lflow.TableFromPhysical, priority, from.With(of.EthType, of.Number(reverseARP)),
-			at(prepare, p, d).Controller(lflow.Request{Service: lflow.ServiceActivate}.Userdata(), false, 0).Resubmit(lflow.Ingress.Table(0)))
+			at(prepare, p, d).Controller(lflow.Request{Service: lflow.ServiceActivate}.Userdata(), false, 0).
+				Resubmit(lflow.Ingress.Table(0)))
 		return
 	}
 	f.add(lflow.TableFromPhysical, priority, from, n.enter(f.run, prepare, p, d))
@@ -84,9 +91,10 @@ func (n *Rules) addPlug(f flowSet, p port, d datapath, plug plug) {
 // addRemote sends to each other chassis that has a port: two while it migrates.
 // Otherwise a switch with a physical network reaches other hosts by that.
 func (n *Rules) addRemote(f flowSet, p port, d datapath, isHere bool) {
-	holders, _ := n.holders.Get(f.run, f.origin)
+	holders := n.holders.OrZero(f.run, f.origin)
 	if _, uplink, ok := n.uplinks.First(f.run, p.datapath); ok && !isHere && len(holders) < 2 {
-		f.add(lflow.TableLocalOutput, 100, leaving(d.key, p.key), do().Set(lflow.OutportField, of.Number(uplink.key)).Resubmit(lflow.TableLocalOutput))
+		f.add(lflow.TableLocalOutput, 100, leaving(d.key, p.key),
+			do().Set(lflow.OutportField, of.Number(uplink.key)).Resubmit(lflow.TableLocalOutput))
 		return
 	}
 	var actions of.Actions
@@ -102,10 +110,11 @@ func (n *Rules) addRemote(f flowSet, p port, d datapath, isHere bool) {
 // failover needs no agent on the sending side.
 func (n *Rules) addRedirect(f flowSet, p port, d datapath) {
 	if _, distributed, ok := n.portsByName.First(f.run, p.peer); ok && n.hosted.Has(f.run, f.origin) {
-		f.add(lflow.TableLocalOutput, 100, leaving(d.key, p.key), do().Set(lflow.OutportField, of.Number(distributed.key)).Resubmit(lflow.TableLocalOutput))
+		f.add(lflow.TableLocalOutput, 100, leaving(d.key, p.key),
+			do().Set(lflow.OutportField, of.Number(distributed.key)).Resubmit(lflow.TableLocalOutput))
 		return
 	}
-	candidates, _ := n.candidates.Get(f.run, p.group)
+	candidates := n.candidates.OrZero(f.run, p.group)
 	var actions of.Actions
 	var ports []of.Port
 	tunnels := n.tunnelsTo(f.run, candidates)

@@ -67,14 +67,15 @@ func (c resourceClaims) NamedMeter(name string) of.MeterID {
 
 func (n *Rules) openResources() resourceClaims {
 	bandRows := rows.Read(n.South, sb.MeterBandTable.Table)
-	named := derive.Map(rows.Read(n.South, sb.MeterTable.Table), "meter", func(r *derive.Run, _ ovsdb.UUID, row sb.Meter) (namedMeter, bool) {
-		var bands []of.Band
-		for id := range row.Bands().All() {
-			band, _ := bandRows.Get(r, id)
-			bands = append(bands, of.Band{Rate: uint32(band.Rate()), Burst: uint32(band.BurstSize())})
-		}
-		return namedMeter{row.Name(), of.Limit(row.Unit() == sb.MeterUnitPktps, bands...)}, true
-	})
+	named := derive.Map(rows.Read(n.South, sb.MeterTable.Table), "meter",
+		func(r *derive.Run, _ ovsdb.UUID, row sb.Meter) (namedMeter, bool) {
+			var bands []of.Band
+			for id := range row.Bands().All() {
+				band := bandRows.OrZero(r, id)
+				bands = append(bands, of.Band{Rate: uint32(band.Rate()), Burst: uint32(band.BurstSize())})
+			}
+			return namedMeter{row.Name(), of.Limit(row.Unit() == sb.MeterUnitPktps, bands...)}, true
+		})
 	claims := resourceClaims{
 		groups: derive.NewSet[of.Group](n.Engine, "group"), meters: derive.NewCollector[meterKey, of.Meter](n.Engine, "meter"),
 		named: derive.NewIndex(named, func(_ ovsdb.UUID, m namedMeter) (string, bool) { return m.name, true }),
@@ -89,8 +90,10 @@ func (n *Rules) openResources() resourceClaims {
 func (n *Rules) numberResources(claims resourceClaims) {
 	const lastGroup, lastMeter = 0xffffff00, 0xffff
 	meters := derive.Unique(claims.meters)
-	n.groupIDs, n.meterIDs = numberByHash(n.Engine, derive.Distinct(claims.groups), lastGroup, "group id"), numberByHash(n.Engine, meters, lastMeter, "meter id")
-	groupsByID, metersByID := derive.NewCollector[of.GroupID, of.Group](n.Engine, "group"), derive.NewCollector[of.MeterID, of.Meter](n.Engine, "meter")
+	n.groupIDs = numberByHash(n.Engine, derive.Distinct(claims.groups), lastGroup, "group id")
+	n.meterIDs = numberByHash(n.Engine, meters, lastMeter, "meter id")
+	groupsByID := derive.NewCollector[of.GroupID, of.Group](n.Engine, "group")
+	metersByID := derive.NewCollector[of.MeterID, of.Meter](n.Engine, "meter")
 	derive.Each(n.groupIDs, "group", func(r *derive.Run, g of.Group, grant derive.Grant[uint32]) {
 		var parts []of.GroupID
 		for _, part := range g.Parts() {
@@ -108,7 +111,8 @@ func (n *Rules) numberResources(claims resourceClaims) {
 			r.Problem("there are more than %d meters", lastMeter)
 		}
 	})
-	n.Groups, n.Meters = derive.Unique(groupsByID), derive.Unique(metersByID)
+	n.Groups = derive.Unique(groupsByID)
+	n.Meters = derive.Unique(metersByID)
 }
 
 type spelledKey interface {
@@ -117,7 +121,8 @@ type spelledKey interface {
 }
 
 // numberByHash prefers an id that follows from the key, so that a restart arrives at the same flows.
-func numberByHash[K spelledKey, V any](e *derive.Engine, table *derive.Table[K, V], last uint32, name string) *derive.Table[K, derive.Grant[uint32]] {
+func numberByHash[K spelledKey, V any](e *derive.Engine, table *derive.Table[K, V], last uint32, name string,
+) *derive.Table[K, derive.Grant[uint32]] {
 	claims := derive.Map(table, name+" claim", func(_ *derive.Run, key K, _ V) (derive.Claim[rows.Only, uint32], bool) {
 		hash := fnv.New32a()
 		hash.Write([]byte(key.Spelling()))
@@ -130,12 +135,12 @@ func numberByHash[K spelledKey, V any](e *derive.Engine, table *derive.Table[K, 
 }
 
 func (n *Rules) groupID(r *derive.Run, g of.Group) of.GroupID {
-	grant, _ := n.groupIDs.Get(r, g)
+	grant := n.groupIDs.OrZero(r, g)
 	return of.GroupID(grant.ID)
 }
 
 func (n *Rules) meterID(r *derive.Run, key meterKey) of.MeterID {
-	grant, _ := n.meterIDs.Get(r, key)
+	grant := n.meterIDs.OrZero(r, key)
 	return of.MeterID(grant.ID)
 }
 

@@ -77,7 +77,8 @@ func New(id Identity, reporter derive.Reporter) *Rules {
 	n.Kept = derive.NewInput[ovsdb.UUID, FlowSource](e, "kept flow")
 	n.Refused = derive.NewInput[ovsdb.UUID, Refusal](e, "refused row")
 	n.Settings.Describe(func(rows.Only) string { return "the external_ids of Open vSwitch" })
-	n.Registration, n.Status = rows.NewSink(n.South, reporter), rows.NewSink(n.South, reporter)
+	n.Registration = rows.NewSink(n.South, reporter)
+	n.Status = rows.NewSink(n.South, reporter)
 
 	n.declareChassis()
 	n.declarePorts()

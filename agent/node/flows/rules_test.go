@@ -31,7 +31,9 @@ func startRules(problems derivetest.Problems) *bench { return startRulesAs("here
 
 func startRulesAs(name string, problems derivetest.Problems) *bench {
 	n := &bench{Rules: New(Identity{Name: name}, problems), flows: map[of.FlowKey]FlowPart{}}
-	n.Settings.Set(rows.Only{}, Settings{Identity: n.Identity, EncapIP: netip.MustParseAddr("192.0.2.1"), EncapTypes: []string{Geneve}, Announced: map[string]string{}})
+	n.Settings.Set(rows.Only{}, Settings{
+		Identity: n.Identity, EncapIP: netip.MustParseAddr("192.0.2.1"), EncapTypes: []string{Geneve}, Announced: map[string]string{},
+	})
 	return n
 }
 
@@ -39,7 +41,8 @@ func settle(n *bench, data *ovsdb.Snapshot) {
 	n.South.Pull(data)
 	n.Engine.Settle(time.Now())
 	n.PassFlows(func(key of.FlowKey, flow FlowPart, exists bool) {
-		if n.flows[key], n.changes = flow, n.changes+1; !exists {
+		n.flows[key], n.changes = flow, n.changes+1
+		if !exists {
 			delete(n.flows, key)
 		}
 	})
@@ -53,17 +56,24 @@ func randomChange(r *rand.Rand) []ovsdb.Op {
 	binding, lf, group := sb.PortBindingTable, sb.LogicalFlowTable, id(fmt.Sprint("g", d))
 	// Ports from 6 up are patches, in pairs.
 	kind := map[bool]string{true: "patch"}[p >= 6]
-	addPort := []ovsdb.Op{ovsdb.Insert(binding.Name, id(port), binding.LogicalPort.Is(port), binding.Datapath.Is(datapath), binding.TunnelKey.Is(p+1),
+	addPort := []ovsdb.Op{ovsdb.Insert(binding.Name, id(port), binding.LogicalPort.Is(port), binding.Datapath.Is(datapath),
+		binding.TunnelKey.Is(p+1),
 		binding.Type.Is(kind), binding.Options.Is(map[string]string{"peer": fmt.Sprint("p", p^1)}))}
-	addFlow := []ovsdb.Op{ovsdb.Insert(lf.Name, flow, lf.LogicalDatapath.Is(datapath), lf.Pipeline.Is("ingress"), lf.Priority.Is(r.Int64N(3)),
+	addFlow := []ovsdb.Op{ovsdb.Insert(lf.Name, flow, lf.LogicalDatapath.Is(datapath), lf.Pipeline.Is("ingress"),
+		lf.Priority.Is(r.Int64N(3)),
 		lf.Match.Is(pick(`inport == "`+port+`"`, `is_chassis_resident("`+port+`")`, "ip4.src == $set && 9 < tcp.dst < 999", "nonsense")),
 		lf.Actions.Is(pick("next;", `outport = "`+port+`"; output;`)))}
 	changes := [][]ovsdb.Op{
 		addPort, addPort, addFlow, addFlow, {ovsdb.Delete(binding.Name, id(port))}, {ovsdb.Delete(lf.Name, flow)},
-		{ovsdb.Insert("Datapath_Binding", datapath, sb.DatapathBindingTable.TunnelKey.Is(d+1), sb.DatapathBindingTable.ExternalIDs.Is(map[string]string{"name": fmt.Sprint(d)})),
-			ovsdb.Insert("Multicast_Group", group, sb.MulticastGroupTable.Datapath.Is(datapath), sb.MulticastGroupTable.TunnelKey.Is(32768))},
+		{ovsdb.Insert("Datapath_Binding", datapath, sb.DatapathBindingTable.TunnelKey.Is(d+1),
+			sb.DatapathBindingTable.ExternalIDs.Is(map[string]string{"name": fmt.Sprint(d)})),
+			ovsdb.Insert("Multicast_Group", group, sb.MulticastGroupTable.Datapath.Is(datapath),
+				sb.MulticastGroupTable.TunnelKey.Is(32768))},
 		{ovsdb.Mutate("Multicast_Group", group, "ports", ovsdb.Datum{}, ovsdb.SetOf(ovsdb.AtomOf(id(port))))},
-		{ovsdb.Update(binding.Name, id(port), binding.PortSecurity.Is(pick("02:00:00:00:00:01 10.0.0.1 fd00::1", "02:00:00:00:00:02", "bad")))},
+		{
+			ovsdb.Update(binding.Name, id(port),
+				binding.PortSecurity.Is(pick("02:00:00:00:00:01 10.0.0.1 fd00::1", "02:00:00:00:00:02", "bad"))),
+		},
 		{ovsdb.DeleteWhere("Address_Set"), ovsdb.Insert("Address_Set", ovsdb.NewUUID(), sb.AddressSetTable.Name.Is("set"),
 			sb.AddressSetTable.Addresses.Is("10.0.0.1", "10.0.0.2", "10.0.0.3", fmt.Sprint("10.0.1.", p)))},
 	}
@@ -115,7 +125,9 @@ func expectSameAsFresh(t *testing.T, r *rand.Rand, n *bench, data *ovsdb.Snapsho
 	if device := fmt.Sprint("tap", r.IntN(3)); r.IntN(3) == 0 {
 		n.Interfaces.Delete(device)
 	} else {
-		n.Interfaces.Set(device, vswitch.Interface{Name: device, OFPort: uint32(step + 1), ExternalIDs: map[string]string{PortNameKey: fmt.Sprint("p", r.IntN(6))}})
+		n.Interfaces.Set(device, vswitch.Interface{
+			Name: device, OFPort: uint32(step + 1), ExternalIDs: map[string]string{PortNameKey: fmt.Sprint("p", r.IntN(6))},
+		})
 	}
 	settle(n, data)
 
@@ -131,7 +143,8 @@ func expectSameAsFresh(t *testing.T, r *rand.Rand, n *bench, data *ovsdb.Snapsho
 	for _, pair := range [][2]*bench{{n, fresh}, {fresh, n}} {
 		for key, flow := range pair[0].flows {
 			if other := pair[1].flows[key]; other != flow {
-				t.Fatalf("step %d: one node (fresh: %t) has a flow of its own in table %d, for %v", step, pair[0] == fresh, key.Table, describe(data, flow.Origin))
+				t.Fatalf("step %d: one node (fresh: %t) has a flow of its own in table %d, for %v", step, pair[0] == fresh, key.Table,
+					describe(data, flow.Origin))
 			}
 		}
 	}
@@ -142,26 +155,37 @@ func expectSameAsFresh(t *testing.T, r *rand.Rand, n *bench, data *ovsdb.Snapsho
 }
 
 var southboundWords = map[string]string{
-	"tunnel_key": "1#, 2#", "name": "n#", "Chassis.name": "here, hv#", "chassis_name": "here", "Encap.type": "geneve, vxlan", "ip": "192.0.2.#, fd00::#, x", "priority": "#",
+	"tunnel_key": "1#, 2#", "name": "n#", "Chassis.name": "here, hv#", "chassis_name": "here", "Encap.type": "geneve, vxlan",
+	"ip": "192.0.2.#, fd00::#, x", "priority": "#",
 	"Datapath_Binding.external_ids": "logical-router=x, snat-ct-zone=#, mac_binding_age_threshold=#, interconn-ts=x", "logical_port": "p#",
 	"Port_Binding.type": ", , patch, patch, l3gateway, chassisredirect, localnet, localport, virtual, external, remote, vtep",
-	"Port_Binding.options": "peer=p#, peer=p#, l3gateway-chassis=here, distributed-port=p#, chassis-redirect-port=p#, always-redirect=true, network_name=n, virtual-parents=p#, " +
+	"Port_Binding.options": "peer=p#, peer=p#, l3gateway-chassis=here, distributed-port=p#, chassis-redirect-port=p#, " +
+		"always-redirect=true, network_name=n, virtual-parents=p#, " +
 		"activation-strategy=rarp, ipv6_ra_send_periodic=true, iface-id-ver=#",
-	"mac": "02:00:00:00:00:0#, 02:00:00:00:00:0# 10.0.0.#, unknown", "port_security": "02:00:00:00:00:0# 10.0.0.#, x", "nat_addresses": "02:00:00:00:00:0# 10.0.0.#, x",
-	"parent_port": "p#", "tag": "1#", "Multicast_Group.tunnel_key": "3277#", "pipeline": "ingress, egress", "table_id": "#", "controller_meter": "n#",
-	"match":     `1, ip4.src == $n# && 9 < tcp.dst < 9#, outport == @1#_n#, is_chassis_resident("p#"), inport == "p#", x`,
-	"actions":   `next;, ct_lb_mark(backends=10.0.0.#:80);, ct_snat(10.0.0.#);, set_meter(1#);, log(meter="n#");, reg0 = select(1,2#);, reject { output; };, outport = "p#"; output;, x`,
-	"addresses": "10.0.#.#, x", "Port_Group.name": "1#_n#", "Port_Group.ports": "p#", "vips": "10.9.0.#:80=10.0.0.#:80, [fd00::9]:8#=[fd00::#]:80, x=y", "protocol": "tcp, udp",
-	"dp_key": "1#", "port_key": "1#", "records": "web=10.0.0.#", "address": "239.0.0.#, x", "dst_ip": "10.0.0.#", "src_port": "4915#", "disc": "#",
+	"mac": "02:00:00:00:00:0#, 02:00:00:00:00:0# 10.0.0.#, unknown", "port_security": "02:00:00:00:00:0# 10.0.0.#, x",
+	"nat_addresses": "02:00:00:00:00:0# 10.0.0.#, x",
+	"parent_port":   "p#", "tag": "1#", "Multicast_Group.tunnel_key": "3277#", "pipeline": "ingress, egress", "table_id": "#",
+	"controller_meter": "n#",
+	"match":            `1, ip4.src == $n# && 9 < tcp.dst < 9#, outport == @1#_n#, is_chassis_resident("p#"), inport == "p#", x`,
+	"actions": `next;, ct_lb_mark(backends=10.0.0.#:80);, ct_snat(10.0.0.#);, set_meter(1#);, log(meter="n#");, reg0 = select(1,2#);, ` +
+		`reject { output; };, outport = "p#"; output;, x`,
+	"addresses": "10.0.#.#, x", "Port_Group.name": "1#_n#", "Port_Group.ports": "p#",
+	"vips": "10.9.0.#:80=10.0.0.#:80, [fd00::9]:8#=[fd00::#]:80, x=y", "protocol": "tcp, udp",
+	"dp_key": "1#", "port_key": "1#", "records": "web=10.0.0.#", "address": "239.0.0.#, x", "dst_ip": "10.0.0.#", "src_port": "4915#",
+	"disc": "#",
 }
 
 func TestNonsenseOfEveryKindGivesTheFlowsThatItWouldAfresh(t *testing.T) {
-	tables := strings.Fields(`Datapath_Binding Port_Binding Port_Binding Port_Binding Logical_Flow Logical_Flow Logical_DP_Group Multicast_Group Address_Set Port_Group
-		MAC_Binding Static_MAC_Binding FDB DNS Load_Balancer HA_Chassis_Group HA_Chassis IP_Multicast IGMP_Group Service_Monitor BFD Chassis Encap`)
+	tables := strings.Fields(`Datapath_Binding Port_Binding Port_Binding Port_Binding Logical_Flow Logical_Flow Logical_DP_Group ` +
+		`Multicast_Group Address_Set Port_Group
+		MAC_Binding Static_MAC_Binding FDB DNS Load_Balancer HA_Chassis_Group HA_Chassis IP_Multicast IGMP_Group Service_Monitor BFD ` +
+		`Chassis Encap`)
 	most := 0
 	for seed := range uint64(20) {
 		db, problems := derivetest.NewDatabase(sb.Schema()), derivetest.Problems{}
-		n, s := startRules(problems), derivetest.Scrambler{Rand: rand.New(rand.NewPCG(seed, 1)), Schema: sb.Schema(), Tables: tables, Words: southboundWords}
+		n, s := startRules(problems), derivetest.Scrambler{
+			Rand: rand.New(rand.NewPCG(seed, 1)), Schema: sb.Schema(), Tables: tables, Words: southboundWords,
+		}
 		for _, name := range []string{"here", "hv0"} {
 			_ = db.Transact(t.Context(), ovsdb.Insert("Encap", id(name+"encap"), sb.EncapTable.Type.Is(Geneve), sb.EncapTable.IP.Is(name)),
 				ovsdb.Insert("Chassis", id(name), sb.ChassisTable.Name.Is(name), sb.ChassisTable.Encaps.Is(id(name+"encap"))))
@@ -174,7 +198,8 @@ func TestNonsenseOfEveryKindGivesTheFlowsThatItWouldAfresh(t *testing.T) {
 			for range 5 {
 				_ = db.Transact(t.Context(), randomChange(s.Rand)...)
 			}
-			if expectSameAsFresh(t, s.Rand, n, db.Data, step); strings.Contains(problems.String(), "internal") {
+			expectSameAsFresh(t, s.Rand, n, db.Data, step)
+			if strings.Contains(problems.String(), "internal") {
 				t.Fatalf("seed %d, step %d:\n%v", seed, step, problems)
 			}
 			most = max(most, n.Groups.Len())

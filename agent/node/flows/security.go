@@ -44,8 +44,8 @@ func (g guard) add(table of.Table, priority uint16, port, packet of.Match, actio
 // check_out_port_sec, with the meaning that ovn-nb(5) gives port_security.
 func (n *Rules) declarePortSecurity() {
 	derive.Each(n.Plugged, "port security", func(r *derive.Run, id ovsdb.UUID, _ plug) {
-		row, _ := n.BindingRows.Get(r, id)
-		d, _ := n.datapaths.Get(r, row.Datapath())
+		row := n.BindingRows.OrZero(r, id)
+		d := n.datapaths.OrZero(r, row.Datapath())
 		if row.PortSecurity().Len() == 0 {
 			return
 		}
@@ -72,7 +72,8 @@ func (n *Rules) declarePortSecurity() {
 
 func (g guard) allow(s ether.Station) {
 	mac := of.Number(s.MAC.Uint64())
-	g.from, g.to = g.from.With(of.EthSrc, mac), g.to.With(of.EthDst, mac)
+	g.from = g.from.With(of.EthSrc, mac)
+	g.to = g.to.With(of.EthDst, mac)
 	if len(s.IPs) == 0 {
 		g.add(lflow.TableInSecurity, 90, g.from, nil, checkND)
 		g.add(lflow.TableInSecurityND, 90, g.from, isARP.With(of.ARPSHA, mac), permit)
@@ -117,7 +118,8 @@ func (g guard) allowIPv6(mac of.Value, own netip.Prefix) {
 	g.add(lflow.TableInSecurity, 91, g.from, isIPv6.WithPrefix(of.IPv6Src, own), checkND)
 	// Duplicate address detection comes before there is an address.
 	for _, kind := range []int{listenerReport, listenerReportV2, solicitation} {
-		g.add(lflow.TableInSecurity, 91, g.from, isICMPv6(kind).With(of.IPv6Src, of.Value{}).WithPrefix(of.IPv6Dst, netip.MustParsePrefix("ff02::/16")), checkND)
+		g.add(lflow.TableInSecurity, 91, g.from,
+			isICMPv6(kind).With(of.IPv6Src, of.Value{}).WithPrefix(of.IPv6Dst, netip.MustParsePrefix("ff02::/16")), checkND)
 	}
 	g.allowDiscovery(mac, own)
 	for _, to := range []netip.Prefix{own, netip.MustParsePrefix("ff00::/8")} {

@@ -56,7 +56,7 @@ func (n *Rules) declareServiceBindings() {
 			b.StandsFor = distributed.key
 		}
 		if plug.dormant {
-			row, _ := n.BindingRows.Get(r, id)
+			row := n.BindingRows.OrZero(r, id)
 			b.Activated = strings.Join(append(ether.SplitList(row.Options().Get(packetin.ActivatedOption)), n.Name), ",")
 		}
 		bindings.Emit(r, place, b)
@@ -70,14 +70,18 @@ func (n *Rules) declareRecords() {
 	owned := derive.Map(rows.Read(n.South, table.Table), "DNS owner", func(_ *derive.Run, _ ovsdb.UUID, row sb.DNS) (struct{}, bool) {
 		return struct{}{}, ovsdb.IsTrue(row.Options().Get("ovn-owned"))
 	})
-	local := derive.Map(rows.ReadMembers(n.South, table.Table, table.Datapaths), "DNS on a switch", func(r *derive.Run, m coverage, _ struct{}) (datapath, bool) {
-		return n.datapaths.Get(r, m.Right)
-	})
-	entries, records := rows.ReadEntries(n.South, table.Table, table.Records), derive.NewCollector[packetin.Name, packetin.Record](n.Engine, "DNS record")
-	derive.Each(derive.Join(derive.ByLeft(entries), derive.ByLeft(local), "DNS record"), "DNS record", func(r *derive.Run, pair derive.Pair[entry, coverage], row ovsdb.UUID) {
-		value, _ := entries.Get(r, pair.Left)
-		d, _ := local.Get(r, pair.Right)
-		records.Emit(r, packetin.Name{Datapath: d.key, Name: strings.TrimSuffix(strings.ToLower(pair.Left.Right), ".")}, packetin.Record{Value: value, Owned: owned.Has(r, row)})
+	local := derive.Map(rows.ReadMembers(n.South, table.Table, table.Datapaths), "DNS on a switch",
+		func(r *derive.Run, m coverage, _ struct{}) (datapath, bool) {
+			return n.datapaths.Get(r, m.Right)
+		})
+	entries := rows.ReadEntries(n.South, table.Table, table.Records)
+	records := derive.NewCollector[packetin.Name, packetin.Record](n.Engine, "DNS record")
+	derive.EachPair(derive.ByLeft(entries), derive.ByLeft(local), "DNS record", func(r *derive.Run, key entry, onSwitch coverage) {
+		row, name := key.Left, key.Right
+		value := entries.OrZero(r, key)
+		d := local.OrZero(r, onSwitch)
+		records.Emit(r, packetin.Name{Datapath: d.key, Name: strings.TrimSuffix(strings.ToLower(name), ".")},
+			packetin.Record{Value: value, Owned: owned.Has(r, row)})
 	})
 	n.Records = derive.Merge(records, func(_ packetin.Name, list []packetin.Record) (packetin.Record, error) { return list[0], nil })
 }

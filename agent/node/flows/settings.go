@@ -66,7 +66,8 @@ func (s *Settings) ReadMappings(text string) {
 	s.mappings = map[string]string{}
 	for _, entry := range ether.SplitList(text) {
 		if network, bridge, _ := strings.Cut(entry, ":"); network == "" || bridge == "" || bridge == s.Bridge {
-			s.Faults = append(s.Faults, fmt.Sprintf("ovn-bridge-mappings: %q is not a network and a bridge for it, like physnet:br-ex", entry))
+			s.Faults = append(s.Faults, fmt.Sprintf("ovn-bridge-mappings: %q is not a network and a bridge for it, like physnet:br-ex",
+				entry))
 		} else {
 			s.mappings[network] = bridge
 		}
@@ -77,7 +78,8 @@ func (s *Settings) ReadZoneRange(text string) {
 	from, to, _ := strings.Cut(text, "-")
 	first, firstErr := strconv.ParseUint(from, 10, 16)
 	last, lastErr := strconv.ParseUint(to, 10, 16)
-	if last = min(last, lastZone); firstErr == nil && lastErr == nil && 0 < first && first <= last {
+	last = min(last, lastZone)
+	if firstErr == nil && lastErr == nil && 0 < first && first <= last {
 		s.zoneRange = zoneRange{First: uint16(first), Last: uint16(last), Max: lastZone}
 	} else if text != "" {
 		s.Faults = append(s.Faults, fmt.Sprintf("ct-zone-range %q is without effect: expected a range like 1000-20000", text))

@@ -17,19 +17,21 @@ const routersAddress = "mrouters"
 
 func (n *Rules) declareSnooping() {
 	table := sb.IGMPGroupTable
-	enabled := derive.Map(rows.Read(n.South, sb.IPMulticastTable.Table), "snooping switch", func(r *derive.Run, _ ovsdb.UUID, row sb.IPMulticast) (sb.IPMulticast, bool) {
-		on, _ := row.Enabled()
-		return row, on && n.datapaths.Has(r, row.Datapath())
-	})
+	enabled := derive.Map(rows.Read(n.South, sb.IPMulticastTable.Table), "snooping switch",
+		func(r *derive.Run, _ ovsdb.UUID, row sb.IPMulticast) (sb.IPMulticast, bool) {
+			on, _ := row.Enabled()
+			return row, on && n.datapaths.Has(r, row.Datapath())
+		})
 	groups := rows.Read(n.South, table.Table)
 	listeners := n.declareReportPorts(groups)
-	settings, queriers := derive.NewCollector[uint32, packetin.Snooping](n.Engine, "snooping"), derive.NewCollector[uint32, packetin.Querier](n.Engine, "querier")
+	settings := derive.NewCollector[uint32, packetin.Snooping](n.Engine, "snooping")
+	queriers := derive.NewCollector[uint32, packetin.Querier](n.Engine, "querier")
 	derive.Each(enabled, "snooping", func(r *derive.Run, _ ovsdb.UUID, row sb.IPMulticast) {
 		n.needs.Add(r, needOf(table.Name, table.Datapath, row.Datapath()))
 		seconds := func(n int64, _ bool) time.Duration { return time.Duration(min(max(n, 1), 3600)) * time.Second }
-		d, _ := n.datapaths.Get(r, row.Datapath())
+		d := n.datapaths.OrZero(r, row.Datapath())
 		size, _ := row.TableSize()
-		ports, _ := listeners.Get(r, row.Datapath())
+		ports := listeners.OrZero(r, row.Datapath())
 		settings.Emit(r, d.key, packetin.Snooping{Idle: seconds(row.IdleTimeout()), MostGroups: int(size), ReportPorts: ports})
 		q := packetin.Querier{Interval: seconds(row.QueryInterval()), Patience: seconds(row.QueryMaxResp())}
 		q.MAC, _ = ether.ParseMAC(row.EthSrc())
@@ -39,7 +41,8 @@ func (n *Rules) declareSnooping() {
 			queriers.Emit(r, d.key, q)
 		}
 	})
-	n.Snooping, n.Queriers = derive.Unique(settings), derive.Unique(queriers)
+	n.Snooping = derive.Unique(settings)
+	n.Queriers = derive.Unique(queriers)
 	n.reportMembers(groups)
 }
 
@@ -56,7 +59,7 @@ func (n *Rules) declareReportPorts(groups *derive.Table[ovsdb.UUID, sb.IGMPGroup
 			return
 		}
 		for id := range g.Ports().All() {
-			p, _ := n.Ports.Get(r, id)
+			p := n.Ports.OrZero(r, id)
 			keys.Emit(r, p.datapath, p.key)
 		}
 	})
@@ -72,14 +75,17 @@ func (n *Rules) reportMembers(groups *derive.Table[ovsdb.UUID, sb.IGMPGroup]) {
 		datapath, _ := g.Datapath()
 		return groupKey{Left: datapath, Right: g.Address()}, g.ChassisName() == n.Name
 	})
-	ports := rows.OwnMembers(n.Status, table.Table, table.Ports, func(_ *ovsdb.Snapshot, g sb.IGMPGroup, _ ovsdb.UUID) bool { return g.ChassisName() == n.Name })
+	ports := rows.OwnMembers(n.Status, table.Table, table.Ports, func(_ *ovsdb.Snapshot, g sb.IGMPGroup, _ ovsdb.UUID) bool {
+		return g.ChassisName() == n.Name
+	})
 	join := func(r *derive.Run, m packetin.Membership) {
 		if b, ok := n.Bindings.Get(r, m.Port); ok && n.Snooping.Has(r, m.Datapath) {
 			key := groupKey{Left: b.Datapath, Right: routersAddress}
 			if m.Group.IsValid() {
 				key.Right = m.Group.String()
 			}
-			own.Want(r, key, table.Address.Is(key.Right), table.Datapath.Is(b.Datapath), table.Chassis.Is(b.Chassis), table.ChassisName.Is(n.Name))
+			own.Want(r, key, table.Address.Is(key.Right), table.Datapath.Is(b.Datapath), table.Chassis.Is(b.Chassis),
+				table.ChassisName.Is(n.Name))
 			ports.Add(r, own.Ref(r, key), b.Row)
 		}
 	}
@@ -93,12 +99,13 @@ func (n *Rules) reportMembers(groups *derive.Table[ovsdb.UUID, sb.IGMPGroup]) {
 		n.needs.Add(r, needOf(table.Name, table.ChassisName, n.Name))
 	})
 	derive.Each(rows.ReadMembers(n.South, table.Table, table.Ports), "earlier member", func(r *derive.Run, member coverage, _ struct{}) {
-		g, _ := groups.Get(r, member.Left)
-		p, _ := n.Ports.Get(r, member.Right)
+		g := groups.OrZero(r, member.Left)
+		p := n.Ports.OrZero(r, member.Right)
 		var m packetin.Membership
 		m.Port, _ = n.placeOf(r, p)
 		m.Group, _ = netip.ParseAddr(g.Address())
-		if settings, _ := n.Snooping.Get(r, m.Datapath); g.ChassisName() == n.Name && !n.Members.Has(r, m) && !r.Passed(started.Add(settings.Idle)) {
+		if settings := n.Snooping.OrZero(r, m.Datapath); g.ChassisName() == n.Name && !n.Members.Has(r, m) &&
+			!r.Passed(started.Add(settings.Idle)) {
 			join(r, m)
 		}
 	})

@@ -23,7 +23,7 @@ func (n *Rules) declareSwitchPorts() {
 		return port, !exists || have.Bridge == port.Bridge && !port.Is(have)
 	})
 	n.PendingPorts = derive.Map(wanted, "pending port", func(r *derive.Run, name string, port vswitch.Port) (struct{}, bool) {
-		have, _ := n.Interfaces.Get(r, name)
+		have := n.Interfaces.OrZero(r, name)
 		if have.Error != "" {
 			r.Problem("it cannot be made: %s", have.Error)
 		}
@@ -33,7 +33,7 @@ func (n *Rules) declareSwitchPorts() {
 		if i.PortExternalIDs[TunnelKey] == "" && i.PortExternalIDs[LocalnetKey] == "" {
 			return struct{}{}, false
 		}
-		port, _ := wanted.Get(r, name)
+		port := wanted.OrZero(r, name)
 		return struct{}{}, port.Bridge != i.Bridge
 	})
 }

@@ -77,7 +77,7 @@ type peer struct {
 
 // isShared leaves a port of its own to a peer that needs BFD or other settings.
 func (n *Rules) isShared(r *derive.Run, id ovsdb.UUID, p peer) bool {
-	s, _ := n.Settings.Get(r, rows.Only{})
+	s := n.Settings.OrZero(r, rows.Only{})
 	return s.IsZone && p.Kind == Geneve && p.UdpPort == "" && p.checksum && !n.watched.Has(r, id)
 }
 
@@ -113,18 +113,21 @@ func (n *Rules) declareTunnels() {
 		if n.isShared(r, id, p) {
 			return sharedTunnel, true
 		}
-		grant, _ := names.Get(r, id)
-		s, _ := n.Settings.Get(r, rows.Only{})
+		grant := names.OrZero(r, id)
+		s := n.Settings.OrZero(r, rows.Only{})
 		port := vswitch.Port{
 			Name: fmt.Sprintf("%s%x", p.prefix(), grant.ID-1), Bridge: n.Bridge, Type: p.Kind,
-			Options:         map[string]string{"remote_ip": p.Remote.String(), "local_ip": p.local.String(), "csum": strconv.FormatBool(p.checksum)},
+			Options: map[string]string{
+				"remote_ip": p.Remote.String(), "local_ip": p.local.String(), "csum": strconv.FormatBool(p.checksum),
+			},
 			PortExternalIDs: map[string]string{TunnelKey: fmt.Sprintf("%s@%v%%%v", p.Name, p.Remote, p.local)},
 		}
-		if maps.Copy(port.Options, s.TunnelOptions); p.UdpPort != "" {
+		maps.Copy(port.Options, s.TunnelOptions)
+		if p.UdpPort != "" {
 			port.Options["dst_port"] = p.UdpPort
 		}
 		if n.watched.Has(r, id) {
-			port.BFD, _ = n.bfdSettings.Get(r, rows.Only{})
+			port.BFD = n.bfdSettings.OrZero(r, rows.Only{})
 		}
 		if grant.Refusal == derive.Granted {
 			n.wantedPorts.Emit(r, port.Name, port)
@@ -132,16 +135,16 @@ func (n *Rules) declareTunnels() {
 		return port.Name, grant.Refusal == derive.Granted
 	})
 	n.Tunnels = derive.Map(named, "attached tunnel", func(r *derive.Run, id ovsdb.UUID, name string) (tunnel, bool) {
-		have, _ := n.Interfaces.Get(r, name)
+		have := n.Interfaces.OrZero(r, name)
 		t := tunnel{isVXLAN: have.Type == Vxlan, ofport: of.Port(have.OFPort)}
 		if name == sharedTunnel {
-			p, _ := n.Peers.Get(r, id)
+			p := n.Peers.OrZero(r, id)
 			t.Far = p.Remote
 		}
 		return t, have.OFPort != 0
 	})
 	n.alive = derive.Map(named, "live tunnel", func(r *derive.Run, _ ovsdb.UUID, name string) (struct{}, bool) {
-		have, _ := n.Interfaces.Get(r, name)
+		have := n.Interfaces.OrZero(r, name)
 		return struct{}{}, have.BFDUp
 	})
 }
@@ -155,7 +158,7 @@ func (n *Rules) declarePeers() *derive.Table[ovsdb.UUID, peer] {
 		return struct{}{}, global.IPsec()
 	})
 	return derive.Map(n.ChassisRows, "peer", func(r *derive.Run, _ ovsdb.UUID, c sb.Chassis) (peer, bool) {
-		s, _ := n.Settings.Get(r, rows.Only{})
+		s := n.Settings.OrZero(r, rows.Only{})
 		sharesZone := slices.ContainsFunc(s.TransportZones, c.TransportZones().Has) || len(s.TransportZones)+c.TransportZones().Len() == 0
 		from := c.OtherConfig().Get(chassis.TunnelFromKey)
 		isJoined := s.IsInterconnect || from == "*" || slices.Contains(strings.Split(from, ","), n.Name)
@@ -167,9 +170,12 @@ func (n *Rules) declarePeers() *derive.Table[ovsdb.UUID, peer] {
 		}
 		for _, kind := range s.EncapTypes {
 			for id := range c.Encaps().All() {
-				encap, _ := encaps.Get(r, id)
+				encap := encaps.OrZero(r, id)
 				if remote, err := netip.ParseAddr(encap.IP()); err == nil && encap.Type() == kind && remote.Is4() == s.EncapIP.Is4() {
-					return peer{c.Name(), kind, encap.Options().Get("dst_port"), remote, s.EncapIP, !ovsdb.IsFalse(encap.Options().Get("csum"))}, true
+					return peer{
+						Name: c.Name(), Kind: kind, UdpPort: encap.Options().Get("dst_port"), Remote: remote, local: s.EncapIP,
+						checksum: !ovsdb.IsFalse(encap.Options().Get("csum")),
+					}, true
 				}
 			}
 		}

@@ -53,13 +53,14 @@ func (n *Rules) declareZoneLimits() {
 		}
 	}
 	ofPort := func(r *derive.Run, id ovsdb.UUID, isShared bool) {
-		row, _ := n.BindingRows.Get(r, id)
-		owner, own := fmt.Sprintf("Port_Binding %q", row.LogicalPort()), row.Options().Get(ZoneLimitKey)
+		row := n.BindingRows.OrZero(r, id)
+		owner := fmt.Sprintf("Port_Binding %q", row.LogicalPort())
+		own := row.Options().Get(ZoneLimitKey)
 		if isShared {
 			want(r, row.LogicalPort(), limitOf(owner, sharedShare, own))
 			return
 		}
-		d, _ := n.datapaths.Get(r, row.Datapath())
+		d := n.datapaths.OrZero(r, row.Datapath())
 		limit := limitOf(owner, PortShare, own, d.zoneLimit)
 		if !limit.isExplicit {
 			limit.Tenant = tenantOf(row.ExternalIDs())
@@ -67,8 +68,8 @@ func (n *Rules) declareZoneLimits() {
 		want(r, row.LogicalPort(), limit)
 	}
 	derive.Each(n.Plugged, "port's zone limit", func(r *derive.Run, id ovsdb.UUID, _ plug) {
-		s, _ := n.Settings.Get(r, rows.Only{})
-		p, _ := n.Ports.Get(r, id)
+		s := n.Settings.OrZero(r, rows.Only{})
+		p := n.Ports.OrZero(r, id)
 		ofPort(r, id, p.Name == s.HostPort)
 	})
 	derive.Each(n.localnets, "localnet's zone limit", func(r *derive.Run, id ovsdb.UUID, _ localnet) { ofPort(r, id, true) })

@@ -31,13 +31,14 @@ type zoneTables struct {
 func (n *Rules) declareZones() {
 	users := derive.NewSet[string](n.Engine, "conntrack zone")
 	derive.Each(n.Plugged, "port zone", func(r *derive.Run, id ovsdb.UUID, _ plug) {
-		p, _ := n.Ports.Get(r, id)
+		p := n.Ports.OrZero(r, id)
 		users.Add(r, p.Name)
 	})
 	derive.Each(n.localnets, "localnet zone", func(r *derive.Run, _ ovsdb.UUID, l localnet) { users.Add(r, l.Name) })
 	requested := derive.NewCollector[string, uint16](n.Engine, "requested zone")
 	derive.Each(n.datapaths, "NAT zones", func(r *derive.Run, _ ovsdb.UUID, d datapath) {
-		if users.Add(r, d.name+"_dnat"); !d.usesHostZone {
+		users.Add(r, d.name+"_dnat")
+		if !d.usesHostZone {
 			users.Add(r, d.name+"_snat")
 		}
 		if d.snatZone != 0 {
@@ -51,22 +52,23 @@ func (n *Rules) declareZones() {
 	// Each range is a pool of its own, so that a claim leaves a zone which a new range lacks.
 	pools := derive.NewCollector[zoneRange, zoneRange](n.Engine, "zones")
 	derive.Each(inForce, "zones", func(r *derive.Run, _ rows.Only, zones zoneRange) { pools.Emit(r, zones, zones) })
-	claims := derive.Map(derive.Distinct(users), "zone claim", func(r *derive.Run, user string, _ struct{}) (derive.Claim[zoneRange, uint16], bool) {
-		claim := derive.Claim[zoneRange, uint16]{Need: derive.Preferably}
-		claim.Pool, _ = inForce.Get(r, rows.Only{})
-		claim.Want, _ = requests.Get(r, user)
-		text, _ := n.BridgeIDs.Get(r, ZonePrefix+user)
-		number, _ := strconv.ParseUint(text, 10, 16)
-		if held := uint16(number); held == claim.Want || claim.Pool.First <= held && held <= claim.Pool.Last {
-			claim.Held = held
-		}
-		return claim, true
-	})
+	claims := derive.Map(derive.Distinct(users), "zone claim",
+		func(r *derive.Run, user string, _ struct{}) (derive.Claim[zoneRange, uint16], bool) {
+			claim := derive.Claim[zoneRange, uint16]{Need: derive.Preferably}
+			claim.Pool = inForce.OrZero(r, rows.Only{})
+			claim.Want = requests.OrZero(r, user)
+			text := n.BridgeIDs.OrZero(r, ZonePrefix+user)
+			number, _ := strconv.ParseUint(text, 10, 16)
+			if held := uint16(number); held == claim.Want || claim.Pool.First <= held && held <= claim.Pool.Last {
+				claim.Held = held
+			}
+			return claim, true
+		})
 	n.Zones = derive.Allocate(claims, derive.Unique(pools), "zone")
 
 	records := derive.NewCollector[string, string](n.Engine, "zone record")
 	derive.Each(n.Zones, "unrecorded zone", func(r *derive.Run, user string, grant derive.Grant[uint16]) {
-		if recorded, _ := n.BridgeIDs.Get(r, ZonePrefix+user); grant.Refusal != derive.Granted {
+		if recorded := n.BridgeIDs.OrZero(r, ZonePrefix+user); grant.Refusal != derive.Granted {
 			r.Problem("%v", grant.Refusal)
 		} else if zone := strconv.Itoa(int(grant.ID)); recorded != zone {
 			records.Emit(r, ZonePrefix+user, zone)
@@ -82,11 +84,12 @@ func (n *Rules) declareZones() {
 
 // loadZones appends the actions that give a packet the zones of a port.
 func (n *Rules) loadZones(r *derive.Run, actions of.Actions, p port, d datapath) of.Actions {
-	own, _ := n.Zones.Get(r, p.Name)
-	dnat, _ := n.Zones.Get(r, d.name+"_dnat")
-	snat, _ := n.Zones.Get(r, d.name+"_snat")
+	own := n.Zones.OrZero(r, p.Name)
+	dnat := n.Zones.OrZero(r, d.name+"_dnat")
+	snat := n.Zones.OrZero(r, d.name+"_snat")
 	if d.usesHostZone {
 		snat.ID = 0
 	}
-	return actions.Set(lflow.PortZoneField, of.Number(own.ID)).Set(lflow.DNATZoneField, of.Number(dnat.ID)).Set(lflow.SNATZoneField, of.Number(snat.ID))
+	return actions.Set(lflow.PortZoneField, of.Number(own.ID)).Set(lflow.DNATZoneField, of.Number(dnat.ID)).
+		Set(lflow.SNATZoneField, of.Number(snat.ID))
 }

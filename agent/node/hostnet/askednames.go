@@ -37,7 +37,8 @@ func sizeOf(namespace string, names map[string]time.Time) (size int) {
 
 // parseAskedNames reads what String wrote. Names without a namespace before them are nobody's, and only expire.
 func parseAskedNames(list []string, now time.Time) *askedNames {
-	a, namespace := &askedNames{byNamespace: map[string]map[string]time.Time{}}, ""
+	a := &askedNames{byNamespace: map[string]map[string]time.Time{}}
+	namespace := ""
 	for _, item := range list {
 		owner, isOwner := strings.CutSuffix(item, ownerSuffix)
 		if isOwner {

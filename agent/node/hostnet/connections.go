@@ -28,7 +28,7 @@ func (n *network) sweepConnections() error {
 	self, _ := n.self.Peek(rows.Only{})
 	own = append(own, self.IPs()...)
 	err := host.ForgetUDP(func(flow host.UDPFlow) bool {
-		d, isDoor := n.doorAt("UDP", flow.Dialled, slices.Contains(own, flow.Dialled.Addr()))
+		d, isDoor := n.translationAt("UDP", flow.Dialled, slices.Contains(own, flow.Dialled.Addr()))
 		if !isDoor {
 			return flow.Mark&translatedBit != 0
 		}
@@ -38,11 +38,11 @@ func (n *network) sweepConnections() error {
 	return err
 }
 
-func (n *rules) doorAt(protocol objects.Protocol, at netip.AddrPort, isLocal bool) (door, bool) {
-	d, isDoor := n.doors.Peek(doorKey{Protocol: protocol, At: at})
+func (n *rules) translationAt(protocol objects.Protocol, at netip.AddrPort, isLocal bool) (translation, bool) {
+	d, isDoor := n.translations.Peek(translationKey{Protocol: protocol, At: at})
 	if !isDoor && isLocal {
 		anywhere := netip.PrefixFrom(at.Addr(), 0).Masked().Addr()
-		return n.doors.Peek(doorKey{Protocol: protocol, At: netip.AddrPortFrom(anywhere, at.Port())})
+		return n.translations.Peek(translationKey{Protocol: protocol, At: netip.AddrPortFrom(anywhere, at.Port())})
 	}
 	return d, isDoor
 }

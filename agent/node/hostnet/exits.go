@@ -50,15 +50,16 @@ func (n *rules) declareExits() {
 
 	held := derive.NewCollector[netip.Addr, claim.Claim](n.engine, "claimed address")
 	sources := derive.NewCollector[exit, netip.Addr](n.engine, "EgressIP's source")
-	derive.Each(feed.Read[*objects.EgressIP](n.feed, objects.KindEgressIP), "EgressIP", func(r *derive.Run, key objects.Key, e *objects.EgressIP) {
-		for _, t := range e.Status.Result.Items {
-			isHere := t.Node == n.node && t.IP.IsGlobalUnicast() && t.IP.Zone() == ""
-			if isHere && isFree(r, key, fmt.Sprint("the address ", t.IP), n.reserved.Address(r, t.IP)) {
-				held.Emit(r, t.IP, claim.Claim{Term: t.Term})
-				sources.Emit(r, exit{key, t.IP.Is4()}, t.IP)
+	derive.Each(feed.Read[*objects.EgressIP](n.feed, objects.KindEgressIP), "EgressIP",
+		func(r *derive.Run, key objects.Key, e *objects.EgressIP) {
+			for _, t := range e.Status.Result.Items {
+				isHere := t.Node == n.node && t.IP.IsGlobalUnicast() && t.IP.Zone() == ""
+				if isHere && isFree(r, key, fmt.Sprint("the address ", t.IP), n.reserved.Address(r, t.IP)) {
+					held.Emit(r, t.IP, claim.Claim{Term: t.Term})
+					sources.Emit(r, exit{key, t.IP.Is4()}, t.IP)
+				}
 			}
-		}
-	})
+		})
 	n.declareLeases(ips, held)
 	n.held = derive.Merge(held, func(_ netip.Addr, list []claim.Claim) (claim.Claim, error) {
 		return slices.MaxFunc(list, func(a, b claim.Claim) int { return cmp.Compare(a.Term, b.Term) }), nil

@@ -48,7 +48,8 @@ type firewalls struct {
 // reviewFirewalls reads rules only after another program has changed some, or the host's needs have changed.
 func (n *network) reviewFirewalls(own self) {
 	f := &n.firewalls
-	needs, surveyed := n.firewallNeeds(own), n.Reserved.Host()
+	needs := n.firewallNeeds(own)
+	surveyed := n.Reserved.Host()
 	isSame := f.rewrites == n.table.Rewrites() && f.surveyed == surveyed && slices.Equal(f.needs, needs)
 	if isSame && !f.isDue && !firewall.HasLegacy() {
 		return
@@ -79,7 +80,8 @@ func (n *network) examineFirewalls(needs []need) (faults []health.Problem, _ err
 			drops, err := chain.Drops(need.packet)
 			failures = errors.Join(failures, err)
 			if drops {
-				blocked, commands = addOnce(blocked, need.what), addOnce(commands, chain.Remedy(need.opening))
+				blocked = addOnce(blocked, need.what)
+				commands = addOnce(commands, chain.Remedy(need.opening))
 			}
 		}
 		if len(blocked) > 0 {
@@ -130,7 +132,8 @@ func (n *network) firewallNeeds(own self) (needs []need) {
 	port, _ := host.LinkNamed(portName)
 	subnets, _ := n.subnets.Peek(rows.Only{})
 	for i, join := range own.networks {
-		here, anywhere := single(own.Addresses[i].IP.Addr()), anywhereLike(join.Addr())
+		here := single(own.Addresses[i].IP.Addr())
+		anywhere := anywhereLike(join.Addr())
 		pods := podNetwork(subnets, join)
 		add := func(what string, opening firewall.Opening, p firewall.Packet) {
 			needs = append(needs, need{what, p, opening})

@@ -55,7 +55,7 @@ func (n *rules) guardPort(r *derive.Run, port uint16) {
 
 // probeRules leave the probes to the hosts: a flood of them would make this one count as dead.
 func (n *rules) probeRules(r *derive.Run) (chain []nft.Rule) {
-	own, _ := n.self.Get(r, rows.Only{})
+	own := n.self.OrZero(r, rows.Only{})
 	for _, join := range own.networks {
 		isProbe := nft.Rule{isUDP, nft.ToPort(echoPort), nft.To(join)}
 		chain = append(chain,

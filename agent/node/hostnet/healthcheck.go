@@ -54,7 +54,8 @@ func newHealthChecks(cfg Config, store objects.Store) *healthChecks {
 func (h *healthChecks) put(c derive.Change[uint16, healthCheck]) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.answers[c.Key] = c.New; !c.Had {
+	h.answers[c.Key] = c.New
+	if !c.Had {
 		h.servers[c.Key] = nil
 	} else if !c.Has {
 		if server := h.servers[c.Key]; server != nil {

@@ -40,7 +40,9 @@ func (n *rules) declareHybrids(nodes *derive.Table[string, *objects.Node]) {
 			r.ProblemWith(other.Key().String(), "this host has no tunnel to it, as ovn-encap-type=vxlan needs the UDP port %d", hybridPort)
 			return host.Peer{}, false
 		}
-		peer := host.Peer{Endpoint: other.Addresses()[0], MAC: other.MAC(objects.AnnotationHybridMAC), Routes: map[netip.Prefix]netip.Addr{}}
+		peer := host.Peer{
+			Endpoint: other.Addresses()[0], MAC: other.MAC(objects.AnnotationHybridMAC), Routes: map[netip.Prefix]netip.Addr{},
+		}
 		for _, network := range other.Status.HybridNetworks {
 			for _, part := range n.freeParts(r, other.Key(), network) {
 				// The first address of each network stands for its Node as a gateway.
@@ -63,7 +65,9 @@ func (n *rules) declareHybrids(nodes *derive.Table[string, *objects.Node]) {
 
 // innerSourceRules look into the packet, as nothing says who sent it once it has left the tunnel.
 func innerSourceRules(networks []netip.Prefix) (chain []nft.Rule) {
-	isIPv4, isIPv6, isARP := nft.Carries(innerTypeAt, 0x08, 0x00), nft.Carries(innerTypeAt, 0x86, 0xdd), nft.Carries(innerTypeAt, 0x08, 0x06)
+	isIPv4 := nft.Carries(innerTypeAt, 0x08, 0x00)
+	isIPv6 := nft.Carries(innerTypeAt, 0x86, 0xdd)
+	isARP := nft.Carries(innerTypeAt, 0x08, 0x06)
 	for _, network := range networks {
 		if network.Addr().Is6() {
 			chain = append(chain, nft.Rule{isIPv6, nft.CarriesAddress(innerIPv6At, network), nft.Accept})

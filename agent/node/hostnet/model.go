@@ -111,7 +111,8 @@ func (m *Model) host(name string) *modelHost {
 func needsOf(n *objects.Node) reserved.Host {
 	const use = "what it has reserved"
 	h := reserved.Host{
-		Own: n.AllAddresses(), Gateways: map[netip.Addr]string{}, Remotes: map[reserved.Endpoint]string{}, Listeners: map[reserved.Port]string{},
+		Own: n.AllAddresses(), Gateways: map[netip.Addr]string{}, Remotes: map[reserved.Endpoint]string{},
+		Listeners: map[reserved.Port]string{},
 	}
 	for _, network := range n.Networks() {
 		h.Networks = append(h.Networks, reserved.Range{Prefix: network.Masked(), Use: use})
@@ -177,7 +178,8 @@ func (m *Model) Send(node string, protocol of.Protocol, from, to netip.AddrPort)
 
 // Receive follows a packet that comes from the logical network, or else from outside.
 func (m *Model) Receive(node string, isFromInside bool, protocol of.Protocol, from, to netip.AddrPort) (ways []Passage) {
-	h, p := m.host(node), nft.Packet{Protocol: uint8(protocol), From: from, To: to}
+	h := m.host(node)
+	p := nft.Packet{Protocol: uint8(protocol), From: from, To: to}
 	if isFromInside {
 		p.In = portName
 	}
@@ -196,7 +198,7 @@ func (m *Model) Receive(node string, isFromInside bool, protocol of.Protocol, fr
 
 func (h *modelHost) leave(first, p nft.Packet) (ways []Passage) {
 	protocol := objects.Protocol(strings.ToUpper(of.Protocol(first.Protocol).String()))
-	d, _ := h.doorAt(protocol, first.To, h.IsLocal(first.To.Addr()))
+	d, _ := h.translationAt(protocol, first.To, h.IsLocal(first.To.Addr()))
 	if p.Fate == nft.Passes && h.IsLocal(p.To.Addr()) {
 		return []Passage{{End: Local, From: p.From, To: p.To, Owner: d.owner}}
 	}

@@ -44,11 +44,14 @@ func (n neighbor) steer(tests ...nft.Step) nft.Rule {
 
 // declareNextHops steers what the host's own Pods send under an AdminPolicyBasedExternalRoute.
 func (n *rules) declareNextHops() {
-	routes, used := feed.Read[*objects.ExternalRoute](n.feed, objects.KindExternalRoute), derive.NewSet[exit](n.engine, "external route")
+	routes := feed.Read[*objects.ExternalRoute](n.feed, objects.KindExternalRoute)
+	used := derive.NewSet[exit](n.engine, "external route")
 	derive.Each(n.senders, "routed Pod", func(r *derive.Run, ip netip.Addr, s sender) {
 		if s.owner.Kind == objects.KindExternalRoute && s.isLocal {
 			used.Add(r, s.exit)
-			for set, verdict := range map[nft.Set]nft.Step{exitMap: nft.Accept, outwardMap: nft.Goto(s.chain("out")), inwardMap: nft.Goto(s.chain("in"))} {
+			for set, verdict := range map[nft.Set]nft.Step{
+				exitMap: nft.Accept, outwardMap: nft.Goto(s.chain("out")), inwardMap: nft.Goto(s.chain("in")),
+			} {
 				n.wantedItems.Emit(r, set.Address(ip), nft.Content{Verdict: verdict})
 			}
 		}
@@ -128,7 +131,8 @@ func (w *neighborhood) survey(ctx context.Context, hops *derive.Table[netip.Addr
 		if len(marked) == mostHops {
 			err = fmt.Errorf("the host's Pods have more than %d next hops", mostHops)
 		}
-		if failures = errors.Join(failures, err); err != nil {
+		failures = errors.Join(failures, err)
+		if err != nil {
 			continue
 		}
 		hop := neighbor{mac: mac, state: alive}
@@ -139,13 +143,15 @@ func (w *neighborhood) survey(ctx context.Context, hops *derive.Table[netip.Addr
 			hop.state = states[ip]
 			failures = errors.Join(failures, w.sessions.Start(ctx, ip, func(isUp bool) { w.note(ip, isUp) }))
 		}
-		if found[ip], marked[hop.mark] = hop, ip; hop.state == dead {
+		found[ip], marked[hop.mark] = hop, ip
+		if hop.state == dead {
 			failures = errors.Join(failures, fmt.Errorf("the next hop %v does not answer BFD, and is not used", ip))
 		}
 	}
 	if w.isSteering || len(marked) > 0 {
 		err := host.Steer(marked)
-		w.isSteering, failures = len(marked) > 0 || err != nil, errors.Join(failures, err)
+		w.isSteering = len(marked) > 0 || err != nil
+		failures = errors.Join(failures, err)
 	}
 	return found, failures
 }
@@ -153,6 +159,10 @@ func (w *neighborhood) survey(ctx context.Context, hops *derive.Table[netip.Addr
 func (w *neighborhood) note(ip netip.Addr, isUp bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.states[ip] = map[bool]liveness{true: alive, false: dead}[isUp]
+	state := dead
+	if isUp {
+		state = alive
+	}
+	w.states[ip] = state
 	w.wake()
 }

@@ -99,7 +99,8 @@ func (n *rules) declareJoin(nodes *derive.Table[string, *objects.Node]) {
 			if len(parts) != 1 || parts[0] != network {
 				a.IP = single(a.IP.Addr())
 			}
-			s.Addresses, s.networks = append(s.Addresses, a), append(s.networks, network)
+			s.Addresses = append(s.Addresses, a)
+			s.networks = append(s.networks, network)
 		}
 		return s, ok
 	})
@@ -122,7 +123,7 @@ func (n *rules) declarePins() {
 	list := derive.Merge(ports, func(_ rows.Only, list []reserved.Port) ([]reserved.Port, error) { return list, nil })
 	derive.Each(rows.Once(n.engine), "pins", func(r *derive.Run, _ rows.Only, _ struct{}) {
 		var chain []nft.Rule
-		all, _ := list.Get(r, rows.Only{})
+		all := list.OrZero(r, rows.Only{})
 		for _, port := range all {
 			for _, family := range objects.Everywhere {
 				keep := nft.KeepPort(family.Addr(), port.Number)

@@ -44,16 +44,16 @@ type rules struct {
 	senders   *derive.Table[netip.Addr, sender]
 	neighbors *derive.Input[netip.Addr, neighbor]
 
-	wantedItems  *derive.Collector[nft.Item, nft.Content]
-	wantedRoutes *derive.Collector[netip.Prefix, netip.Addr]
-	wantedDoors  *derive.Collector[doorKey, door]
+	wantedItems        *derive.Collector[nft.Item, nft.Content]
+	wantedRoutes       *derive.Collector[netip.Prefix, netip.Addr]
+	wantedTranslations *derive.Collector[translationKey, translation]
 
 	items        *derive.Table[nft.Item, nft.Content]
 	routes       *derive.Table[netip.Prefix, netip.Addr]
-	doors        *derive.Table[doorKey, door]
+	translations *derive.Table[translationKey, translation]
 	healthChecks *derive.Table[uint16, healthCheck]
 	// backed has the ports of cluster addresses at which this host finds a backend.
-	backed *derive.Table[doorKey, struct{}]
+	backed *derive.Table[translationKey, struct{}]
 	// held has the addresses that the host answers for, and hops whether each uses BFD.
 	held      *derive.Table[netip.Addr, claim.Claim]
 	hops      *derive.Table[netip.Addr, bool]
@@ -67,7 +67,8 @@ func newRules(node string, reporter derive.Reporter) *rules {
 	e := derive.New(reporter)
 	n := &rules{
 		node: node, engine: e, feed: feed.New(e),
-		wantedItems: derive.NewCollector[nft.Item, nft.Content](e, "nftables"), wantedRoutes: derive.NewCollector[netip.Prefix, netip.Addr](e, "route"),
+		wantedItems:  derive.NewCollector[nft.Item, nft.Content](e, "nftables"),
+		wantedRoutes: derive.NewCollector[netip.Prefix, netip.Addr](e, "route"),
 	}
 	nodes := feed.ReadNamed[*objects.Node](n.feed, objects.KindNode)
 	n.reserved = reserved.Declare(e, nodes)
@@ -77,14 +78,15 @@ func newRules(node string, reporter derive.Reporter) *rules {
 			n.wantedItems.Emit(r, nodeSet.Address(ip), nft.Content{})
 		}
 	})
-	n.uplinks = derive.Map(feed.ReadNamed[*objects.ProviderNetwork](n.feed, objects.KindProviderNetwork), "uplink", func(r *derive.Run, _ string, p *objects.ProviderNetwork) (string, bool) {
-		own, exists := nodes.Get(r, node)
-		if !exists || p.Status.InForce == nil {
-			return "", false
-		}
-		name := p.Status.InForce.InterfaceOn(node, own.Labels)
-		return name, name != ""
-	})
+	n.uplinks = derive.Map(feed.ReadNamed[*objects.ProviderNetwork](n.feed, objects.KindProviderNetwork), "uplink",
+		func(r *derive.Run, _ string, p *objects.ProviderNetwork) (string, bool) {
+			own, exists := nodes.Get(r, node)
+			if !exists || p.Status.InForce == nil {
+				return "", false
+			}
+			name := p.Status.InForce.InterfaceOn(node, own.Labels)
+			return name, name != ""
+		})
 	n.declareFrame()
 	n.declarePins()
 	n.declareHybrids(nodes)
@@ -94,14 +96,15 @@ func newRules(node string, reporter derive.Reporter) *rules {
 	n.declareNextHops()
 	n.declareSources(nodes)
 	n.declareServices(nodes)
-	n.items, n.routes = derive.Unique(n.wantedItems), derive.Unique(n.wantedRoutes)
+	n.items = derive.Unique(n.wantedItems)
+	n.routes = derive.Unique(n.wantedRoutes)
 	return n
 }
 
 // route leads an object's destination into the logical network, if the host is there in
 // its IP family, and as far as the host does not need it. It reports whether any of it is free.
 func (n *rules) route(r *derive.Run, owner objects.Key, to netip.Prefix) bool {
-	own, _ := n.self.Get(r, rows.Only{})
+	own := n.self.OrZero(r, rows.Only{})
 	parts := n.freeParts(r, owner, to)
 	for _, a := range own.Addresses {
 		if a.Gateway.Is4() != to.Addr().Is4() || a.IP.Masked() == to {
@@ -116,24 +119,28 @@ func (n *rules) route(r *derive.Run, owner objects.Key, to netip.Prefix) bool {
 
 func (n *rules) declareSubnets() {
 	all := derive.NewCollector[rows.Only, subnet](n.engine, "Subnet")
-	n.inVpc = derive.Map(feed.ReadNamed[*objects.Subnet](n.feed, objects.KindSubnet), "Subnet", func(r *derive.Run, _ string, s *objects.Subnet) (struct{}, bool) {
-		l, ok := s.InForce()
-		if !ok || l.Vpc != objects.DefaultVpc {
-			return struct{}{}, false
-		}
-		for _, network := range l.Networks() {
-			// The host reaches another router's network as it reaches that router.
-			if l.LeadsOutByHosts() {
-				n.route(r, s.Key(), network)
+	n.inVpc = derive.Map(feed.ReadNamed[*objects.Subnet](n.feed, objects.KindSubnet), "Subnet",
+		func(r *derive.Run, _ string, s *objects.Subnet) (struct{}, bool) {
+			l, ok := s.InForce()
+			if !ok || l.Vpc != objects.DefaultVpc {
+				return struct{}{}, false
 			}
-		}
-		all.Emit(r, rows.Only{}, subnet{l.Networks(), s.Accepted().WayOut, l.IsRouted(), l.LeadsOutByHosts(), l.LeadsOutByHosts() && l.Vlan == ""})
-		return struct{}{}, true
-	})
+			for _, network := range l.Networks() {
+				// The host reaches another router's network as it reaches that router.
+				if l.LeadsOutByHosts() {
+					n.route(r, s.Key(), network)
+				}
+			}
+			all.Emit(r, rows.Only{}, subnet{
+				networks: l.Networks(), WayOut: s.Accepted().WayOut, isRouted: l.IsRouted(), leadsOutByHosts: l.LeadsOutByHosts(),
+				isOverlay: l.LeadsOutByHosts() && l.Vlan == "",
+			})
+			return struct{}{}, true
+		})
 	n.subnets = derive.Merge(all, func(_ rows.Only, list []subnet) ([]subnet, error) { return list, nil })
 	derive.Each(rows.Once(n.engine), "way out", func(r *derive.Run, _ rows.Only, _ struct{}) {
 		chain := append(lookUp(nodeSet, nft.Return), lookUp(exitMap)...)
-		subnets, _ := n.subnets.Get(r, rows.Only{})
+		subnets := n.subnets.OrZero(r, rows.Only{})
 		for _, s := range subnets {
 			for _, network := range s.networks {
 				chain = append(chain, s.egressRules(network, n.node)...)

@@ -93,13 +93,17 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	defer store.Notify(wake)()
 	defer cfg.Reserved.Notify(wake)()
 	providers := provider.New(cfg.Log, cfg.OVS, cfg.Datapath, cfg.Reserved)
-	n.checks, n.checkFaults, n.firewalls.standing = newHealthChecks(cfg, store), cfg.Health.NewStanding(), cfg.Health.NewStanding()
+	n.checks = newHealthChecks(cfg, store)
+	n.checkFaults = cfg.Health.NewStanding()
+	n.firewalls.standing = cfg.Health.NewStanding()
 	defer n.checks.close()
 	defer n.checkFaults.Replace()
 	defer n.firewalls.standing.Replace()
 	n.claims = newClaims()
 	defer n.claims.close()
-	n.neighborhood.isSteering, n.neighborhood.states, n.neighborhood.wake = true, map[netip.Addr]liveness{}, func() { n.surveyNow.Store(true); ovsdb.Wake(wake) }
+	n.neighborhood.isSteering = true
+	n.neighborhood.states = map[netip.Addr]liveness{}
+	n.neighborhood.wake = func() { n.surveyNow.Store(true); ovsdb.Wake(wake) }
 	defer n.neighborhood.sessions.Keep(func(netip.Addr) bool { return false })
 	n.hopFaults, n.uplinksChanged = cfg.Health.NewStanding(), true
 	var workers sync.WaitGroup
@@ -122,13 +126,21 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 				n.uplinksChanged = false
 			}
 			err := n.apply(ctx, self)
-			if due, failures = wait.Earlier(n.auditAt, n.dueAt), failures+1; err == nil {
+			due = wait.Earlier(n.auditAt, n.dueAt)
+			failures++
+			if err == nil {
 				failures = 0
 				n.checks.setInSync(true)
 				standing.Replace()
-			} else if n.auditAt, due = (time.Time{}), time.Now().Add(min(time.Duration(failures)*retryPause, auditInterval)); failures > 5 && ctx.Err() == nil {
-				n.checks.setInSync(false)
-				standing.Replace(health.Problem{Subject: "the host's own network", Message: strings.ReplaceAll(err.Error(), "\n", "; ")})
+			} else {
+				n.auditAt = time.Time{}
+				due = time.Now().Add(min(time.Duration(failures)*retryPause, auditInterval))
+				if failures > 5 && ctx.Err() == nil {
+					n.checks.setInSync(false)
+					standing.Replace(health.Problem{
+						Subject: "the host's own network", Message: strings.ReplaceAll(err.Error(), "\n", "; "),
+					})
+				}
 			}
 			n.checkFaults.Replace(n.checks.listen(n.firewalls.hasKubeProxy)...)
 		}
@@ -157,7 +169,8 @@ func (n *network) releaseUnlessJoined(standing *health.Standing) (retry time.Tim
 func (n *network) follow() {
 	n.items.Watch(func(c derive.Change[nft.Item, nft.Content]) { n.table.Put(c.Key, c.New, c.Has) })
 	n.routes.Watch(func(c derive.Change[netip.Prefix, netip.Addr]) {
-		if n.changedRoutes[c.Key], n.port.Routes[c.Key] = c.New, c.New; !c.Has {
+		n.changedRoutes[c.Key], n.port.Routes[c.Key] = c.New, c.New
+		if !c.Has {
 			delete(n.port.Routes, c.Key)
 		}
 	})
@@ -166,9 +179,11 @@ func (n *network) follow() {
 	n.peers.Watch(func(derive.Change[string, host.Peer]) { n.auditAt = time.Time{} })
 	n.hops.Watch(func(derive.Change[netip.Addr, bool]) { n.surveyNow.Store(true) })
 	n.uplinks.Watch(func(derive.Change[string, string]) { n.uplinksChanged = true })
-	n.doors.Watch(func(c derive.Change[doorKey, door]) { n.needsSweep = n.needsSweep || c.Key.Protocol == "UDP" })
+	n.translations.Watch(func(c derive.Change[translationKey, translation]) {
+		n.needsSweep = n.needsSweep || c.Key.Protocol == "UDP"
+	})
 	n.healthChecks.Watch(n.checks.put)
-	n.backed.Watch(func(derive.Change[doorKey, struct{}]) {
+	n.backed.Watch(func(derive.Change[translationKey, struct{}]) {
 		n.firewalls.isDue = n.firewalls.isDue || n.firewalls.hasKubeProxy
 	})
 }
@@ -204,7 +219,8 @@ func (n *network) apply(ctx context.Context, self self) (err error) {
 		n.reviewFirewalls(self)
 		n.growConnectionTable()
 	}
-	if n.dueAt = (time.Time{}); tableErr == nil {
+	n.dueAt = (time.Time{})
+	if tableErr == nil {
 		err = errors.Join(err, n.sweepConnections())
 	}
 	return err
@@ -245,7 +261,11 @@ func (n *network) repairPort(ctx context.Context, self self) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, auditInterval)
 	defer cancel()
-	port := vswitch.Port{Name: portName, Bridge: bridge, Type: "internal", MTU: mtu, ExternalIDs: map[string]string{"iface-id": self.portName, "iface-id-ver": string(self.uid)}}
+	port := vswitch.Port{
+		Name: portName, Bridge: bridge, Type: "internal", MTU: mtu, ExternalIDs: map[string]string{
+			"iface-id": self.portName, "iface-id-ver": string(self.uid),
+		},
+	}
 	if err := n.OVS.Apply(ctx, vswitch.EnsurePort(port)); err != nil {
 		return err
 	}

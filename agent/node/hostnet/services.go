@@ -17,15 +17,15 @@ import (
 	of "kiln/datapath/openflow"
 )
 
-// A door is a way through the host's own translation.
-type door struct {
+// A translation is one address and port that the host's own table translates.
+type translation struct {
 	owner objects.Key
 	// targets are where a connection may stay.
 	targets []netip.AddrPort
 }
 
-// A doorKey has the unspecified address of an IP family for a node port.
-type doorKey = admit.Entry
+// A translationKey has the unspecified address of an IP family for a node port.
+type translationKey = admit.Entry
 
 // A frontend is one port of a Service, in one IP family.
 type frontend struct {
@@ -43,20 +43,20 @@ type frontend struct {
 func (n *rules) declareServices(nodes *derive.Table[string, *objects.Node]) {
 	backends := feed.Backends(n.feed, feed.Read[*objects.EndpointSlice](n.feed, objects.KindEndpointSlice))
 	checks := derive.NewCollector[uint16, healthCheck](n.engine, "health check")
-	backed := derive.NewSet[doorKey](n.engine, "port with backends")
-	n.wantedDoors = derive.NewCollector[doorKey, door](n.engine, "door")
+	backed := derive.NewSet[translationKey](n.engine, "port with backends")
+	n.wantedTranslations = derive.NewCollector[translationKey, translation](n.engine, "translation")
 	zones := derive.Map(nodes, "own zone", func(_ *derive.Run, name string, own *objects.Node) (string, bool) {
 		return own.Labels[objects.ZoneLabel], name == n.node
 	})
 	// The controller reports why a Service, or one of its addresses, is not in force.
 	served := admit.OnHost(n.engine, n.feed)
 	derive.Each(served.Requests, "Service", func(r *derive.Run, key objects.Key, q admit.Request) {
-		verdict, _ := served.Verdicts.Get(r, key)
-		grant, _ := served.Grants.Get(r, key)
-		known, _ := n.subnets.Get(r, rows.Only{})
-		zone, _ := zones.Get(r, n.node)
+		verdict := served.Verdicts.OrZero(r, key)
+		grant := served.Grants.OrZero(r, key)
+		known := n.subnets.OrZero(r, rows.Only{})
+		zone := zones.OrZero(r, n.node)
 		backendsOf := func(port string) []feed.Backend {
-			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port})
+			list := backends.OrZero(r, feed.ServicePort{Service: key, Name: port})
 			return slices.DeleteFunc(slices.Clone(list), func(b feed.Backend) bool {
 				_, isInSubnet := subnetOf(known, b.Address.Addr())
 				return isInSubnet && grant.HasStrays
@@ -70,7 +70,7 @@ func (n *rules) declareServices(nodes *derive.Table[string, *objects.Node]) {
 				frontend{rules: n, Port: p, run: r, site: site, known: known, shared: shared}.declare()
 			}
 			if len(p.Inside(site)) > 0 {
-				backed.Add(r, doorKey{Protocol: p.Protocol, At: p.Cluster})
+				backed.Add(r, translationKey{Protocol: p.Protocol, At: p.Cluster})
 			}
 			for _, b := range p.On(n.node) {
 				if !b.Terminating {
@@ -84,7 +84,8 @@ func (n *rules) declareServices(nodes *derive.Table[string, *objects.Node]) {
 		}
 	})
 	n.declareHostPorts(nodes, served.Verdicts)
-	n.doors, n.healthChecks = derive.Unique(n.wantedDoors), derive.Unique(checks)
+	n.translations = derive.Unique(n.wantedTranslations)
+	n.healthChecks = derive.Unique(checks)
 	n.backed = derive.Distinct(backed)
 }
 
@@ -93,13 +94,14 @@ func (n *rules) declareHostPorts(nodes *derive.Table[string, *objects.Node], ver
 		func(r *derive.Run, _ objects.Key, p balance.Publisher) (balance.Publisher, bool) {
 			return p, n.inVpc.Has(r, p.Subnet)
 		})
-	derive.Each(balance.HostPorts(n.engine, publishers, nodes, verdicts), "hostPort", func(r *derive.Run, entry admit.Entry, p balance.HostPort) {
-		known, _ := n.subnets.Get(r, rows.Only{})
-		f := frontend{rules: n, run: r, known: known, Port: balance.Port{
-			Service: p.Pod, Name: entry.String(), Protocol: entry.Protocol, Backends: []feed.Backend{{Address: p.To, Node: n.node}},
-		}}
-		f.enter(hostPortMap, entry.At, f.chain("pod", f.choice(f.Backends, false)...))
-	})
+	derive.Each(balance.HostPorts(n.engine, publishers, nodes, verdicts), "hostPort",
+		func(r *derive.Run, entry admit.Entry, p balance.HostPort) {
+			known := n.subnets.OrZero(r, rows.Only{})
+			f := frontend{rules: n, run: r, known: known, Port: balance.Port{
+				Service: p.Pod, Name: entry.String(), Protocol: entry.Protocol, Backends: []feed.Backend{{Address: p.To, Node: n.node}},
+			}}
+			f.enter(hostPortMap, entry.At, f.chain("pod", f.choice(f.Backends, false)...))
+		})
 }
 
 func (f frontend) declare() {
@@ -163,7 +165,8 @@ func (f frontend) enter(set nft.Set, at netip.AddrPort, chain string) {
 
 func (f frontend) open(set nft.Set, at netip.AddrPort, chain string) {
 	f.wantedItems.Emit(f.run, set.Endpoint(f.protocol(), at), nft.Content{Verdict: nft.Goto(chain)})
-	f.wantedDoors.Emit(f.run, doorKey{Protocol: f.Protocol, At: at}, door{owner: f.Service, targets: balance.Addresses(f.Backends)})
+	f.wantedTranslations.Emit(f.run, translationKey{Protocol: f.Protocol, At: at},
+		translation{owner: f.Service, targets: balance.Addresses(f.Backends)})
 }
 
 func (f frontend) nameFor(purpose string) string {
@@ -183,7 +186,8 @@ func (f frontend) protocol() uint8 { return uint8(of.ProtocolNamed(f.Protocol.Lo
 func (f frontend) choice(backends []feed.Backend, isAnywhere bool) []nft.Rule {
 	var recall, pick []nft.Rule
 	for i, b := range backends {
-		steps, hides := nft.Rule{nft.Protocol(f.protocol()), nft.ConnectionMark.Set(translatedBit, translatedBit)}, f.mustHide(b, isAnywhere)
+		steps := nft.Rule{nft.Protocol(f.protocol()), nft.ConnectionMark.Set(translatedBit, translatedBit)}
+		hides := f.mustHide(b, isAnywhere)
 		if hides {
 			steps = append(steps, masqueradeLater...)
 		}

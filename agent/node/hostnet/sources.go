@@ -30,7 +30,8 @@ func (n *rules) declareSources(nodes *derive.Table[string, *objects.Node]) {
 		}
 	})
 	derive.Each(rows.Once(n.engine), "sources", func(r *derive.Run, _ rows.Only, _ struct{}) {
-		inward := append([]nft.Rule{{nft.FromLocal, nft.IsRedirected, nft.Masquerade}, {nft.FromLocal, nft.Accept}}, lookUp(selfSet, nft.Masquerade)...)
+		inward := append([]nft.Rule{{nft.FromLocal, nft.IsRedirected, nft.Masquerade}, {nft.FromLocal, nft.Accept}},
+			lookUp(selfSet, nft.Masquerade)...)
 		if n.hiding.Has(r, n.node) {
 			inward = append(inward, lookUp(clusterIPSet, nft.Masquerade)...)
 		} else {
@@ -42,7 +43,7 @@ func (n *rules) declareSources(nodes *derive.Table[string, *objects.Node]) {
 		n.addChain(r, "inward_source", nft.Hook{}, inward...)
 
 		var impostors, hide, behindPorts []nft.Rule
-		subnets, _ := n.subnets.Get(r, rows.Only{})
+		subnets := n.subnets.OrZero(r, rows.Only{})
 		for _, s := range subnets {
 			for _, network := range s.networks {
 				if s.isOverlay {

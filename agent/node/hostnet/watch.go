@@ -65,13 +65,13 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 		notes[objects.AnnotationSpeaks] = w.Speaks()
 		notes[objects.AnnotationListens] = w.listeners(own)
 		if isDrained, isKnown := w.Drained(); isKnown {
-			notes[objects.AnnotationDrained] = map[bool]string{true: "true"}[isDrained]
+			notes[objects.AnnotationDrained] = trueOrAbsent(isDrained)
 		}
 		if needs := w.Reserved.Host(); needs != nil {
 			notes[objects.AnnotationReserved] = describeNeeds(*needs)
 		}
 		if does, isKnown := w.Returns(); isKnown {
-			notes[objects.AnnotationKeepsClients] = map[bool]string{true: "true"}[does]
+			notes[objects.AnnotationKeepsClients] = trueOrAbsent(does)
 			w.reportHiding(hiding, own, does)
 		}
 		if report := w.providers.Report(); report != nil {
@@ -85,7 +85,8 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 		} else {
 			standing.Replace()
 		}
-		if maps.DeleteFunc(notes, func(key, value string) bool { return own.Annotations[key] == value }); len(notes) > 0 {
+		maps.DeleteFunc(notes, func(key, value string) bool { return own.Annotations[key] == value })
+		if len(notes) > 0 {
 			patching, cancel := context.WithTimeout(ctx, auditInterval)
 			// If it fails, the next round tries again.
 			_ = store.Patch(patching, objects.Patch{Key: own.Key(), UID: own.UID, Annotations: notes})
@@ -106,6 +107,14 @@ func (w *watcher) listeners(own *objects.Node) string {
 		w.listens = own.Annotations[objects.AnnotationListens]
 	}
 	return w.listens
+}
+
+// trueOrAbsent returns the value of an annotation that is removed while it does not hold.
+func trueOrAbsent(holds bool) string {
+	if holds {
+		return "true"
+	}
+	return ""
 }
 
 // reportHiding gives northd some time for a host that is new.
@@ -170,7 +179,8 @@ func (w *watcher) probe(ctx context.Context, entries []string, until time.Time) 
 	missed := map[string]int{}
 	for i, entry := range entries {
 		if name, _, _ := strings.Cut(entry, "="); !answered[i] {
-			if missed[name] = w.missed[name] + 1; missed[name] >= probesMissed {
+			missed[name] = w.missed[name] + 1
+			if missed[name] >= probesMissed {
 				silent = append(silent, name)
 			}
 		}
@@ -226,7 +236,8 @@ func (w *watcher) answerAt(ip netip.Addr) {
 	if w.echo != nil || !ip.IsValid() {
 		return
 	}
-	if w.echo, _ = net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(ip, echoPort))); w.echo != nil {
+	w.echo, _ = net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(ip, echoPort)))
+	if w.echo != nil {
 		w.echoer.Go(func() {
 			for question := make([]byte, 1); ; {
 				if _, from, err := w.echo.ReadFromUDPAddrPort(question); err != nil {

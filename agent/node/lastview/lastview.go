@@ -134,14 +134,16 @@ func (f *File) save(data *ovsdb.Snapshot) error {
 		return nil
 	}
 	var err error
-	if f.saved = data; before == nil || before.Schema() != data.Schema() || f.room < 0 {
+	f.saved = data
+	if before == nil || before.Schema() != data.Schema() || f.room < 0 {
 		err = f.rewrite(data)
 	} else if change := ovsdb.AppendChange(nil, before, data); len(change) > 0 {
 		err = f.write(f.path, func(add func([]byte)) { add(change); f.room -= len(change) })
 	}
 	if err != nil {
 		// An outdated view could let through what has been forbidden since.
-		f.saved, _ = nil, os.Remove(f.path)
+		f.saved = nil
+		_ = os.Remove(f.path)
 	}
 	return err
 }
@@ -176,7 +178,8 @@ func (f *File) write(path string, records func(add func([]byte))) error {
 					return err
 				}
 				position, _ := b.NextSequence()
-				return b.Put(binary.BigEndian.AppendUint64(nil, position), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(record)), record...))
+				return b.Put(binary.BigEndian.AppendUint64(nil, position),
+					append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(record)), record...))
 			}))
 		})
 		return errors.Join(err, db.Sync())

@@ -42,9 +42,12 @@ func (a Announcement) packet() ([]byte, error) {
 		if a.IsRouter {
 			flags |= router
 		}
-		return toAllNodes(a.MAC, a.IP).build(layers.IPProtocolICMPv6, icmp6(layers.ICMPv6TypeNeighborAdvertisement, 0), &layers.ICMPv6NeighborAdvertisement{
-			Flags: flags, TargetAddress: a.IP.AsSlice(), Options: layers.ICMPv6Options{{Type: layers.ICMPv6OptTargetAddress, Data: a.MAC[:]}},
-		})
+		return toAllNodes(a.MAC, a.IP).build(layers.IPProtocolICMPv6, icmp6(layers.ICMPv6TypeNeighborAdvertisement, 0),
+			&layers.ICMPv6NeighborAdvertisement{
+				Flags: flags, TargetAddress: a.IP.AsSlice(), Options: layers.ICMPv6Options{
+					{Type: layers.ICMPv6OptTargetAddress, Data: a.MAC[:]},
+				},
+			})
 	}
 	eth := &layers.Ethernet{SrcMAC: a.MAC[:], DstMAC: ether.Broadcast[:], EthernetType: layers.EthernetTypeARP}
 	arp := &layers.ARP{

@@ -24,18 +24,23 @@ type BFDSession struct {
 	Multiplier    uint8
 }
 
-var bfdStatuses = map[layers.BFDState]string{layers.BFDStateDown: sb.BFDStatusDown, layers.BFDStateInit: sb.BFDStatusInit, layers.BFDStateUp: sb.BFDStatusUp}
+var bfdStatuses = map[layers.BFDState]string{
+	layers.BFDStateDown: sb.BFDStatusDown, layers.BFDStateInit: sb.BFDStatusInit, layers.BFDStateUp: sb.BFDStatusUp,
+}
 
 func (s *Service) runBFD(ctx context.Context, row ovsdb.UUID, b BFDSession) {
-	peer, packets := Neighbor{b.Port, b.Peer}, make(chan bfd.Packet, 4)
+	peer := Neighbor{b.Port, b.Peer}
+	packets := make(chan bfd.Packet, 4)
 	s.sessions.Put(peer, packets, true)
 	defer s.sessions.Put(peer, nil, false)
 	defer s.BFDStatus.put(row, nil)
 	send := s.sender(entering(b.Port, false))
-	bfd.Settings{Discriminator: b.Discriminator, MinTx: b.MinTx, MinRx: b.MinRx, Multiplier: b.Multiplier}.Run(ctx, packets, func(p *bfd.Packet) {
-		// It is addressed to the router, which finds the peer's MAC.
-		send(between(b.MAC, b.Source, ether.Broadcast, b.Peer).build(layers.IPProtocolUDP, &layers.UDP{SrcPort: layers.UDPPort(b.SourcePort), DstPort: bfd.Port}, p))
-	}, func(state layers.BFDState) { s.BFDStatus.put(row, new(bfdStatuses[state])) })
+	bfd.Settings{Discriminator: b.Discriminator, MinTx: b.MinTx, MinRx: b.MinRx, Multiplier: b.Multiplier}.Run(ctx, packets,
+		func(p *bfd.Packet) {
+			// It is addressed to the router, which finds the peer's MAC.
+			send(between(b.MAC, b.Source, ether.Broadcast, b.Peer).
+				build(layers.IPProtocolUDP, &layers.UDP{SrcPort: layers.UDPPort(b.SourcePort), DstPort: bfd.Port}, p))
+		}, func(state layers.BFDState) { s.BFDStatus.put(row, new(bfdStatuses[state])) })
 }
 
 func (s *Service) passToSession(from Port, c cause) error {

@@ -37,20 +37,28 @@ func decode(frame []byte) cause {
 		extensions layers.IPv6ExtensionSkipper
 	)
 	const vlanType, vlanHeader = 0x8100, 4
-	if c.whole = frame[ethernetHeader:]; binary.BigEndian.Uint16(frame[12:]) == vlanType {
+	c.whole = frame[ethernetHeader:]
+	if binary.BigEndian.Uint16(frame[12:]) == vlanType {
 		c.whole = c.whole[min(vlanHeader, len(c.whole)):]
 	}
 	switch {
 	case len(c.whole) == 0:
 	case c.whole[0]>>4 == 4 && ip4.DecodeFromBytes(c.whole, gopacket.NilDecodeFeedback) == nil:
-		c.src, c.dst, c.protocol, c.payload = addrOf(ip4.SrcIP), addrOf(ip4.DstIP), ip4.Protocol, ip4.Payload
+		c.src = addrOf(ip4.SrcIP)
+		c.dst = addrOf(ip4.DstIP)
+		c.protocol = ip4.Protocol
+		c.payload = ip4.Payload
 		c.whole = c.whole[:len(ip4.Contents)+len(ip4.Payload)]
 	case c.whole[0]>>4 == 6 && ip6.DecodeFromBytes(c.whole, gopacket.NilDecodeFeedback) == nil:
-		c.src, c.dst, c.protocol, c.payload = addrOf(ip6.SrcIP), addrOf(ip6.DstIP), ip6.NextHeader, ip6.Payload
+		c.src = addrOf(ip6.SrcIP)
+		c.dst = addrOf(ip6.DstIP)
+		c.protocol = ip6.NextHeader
+		c.payload = ip6.Payload
 		if ip6.HopByHop != nil {
 			c.protocol = ip6.HopByHop.NextHeader
 		}
-		for layers.LayerClassIPv6Extension.Contains(c.protocol.LayerType()) && extensions.DecodeFromBytes(c.payload, gopacket.NilDecodeFeedback) == nil {
+		for layers.LayerClassIPv6Extension.Contains(c.protocol.LayerType()) && extensions.DecodeFromBytes(c.payload,
+			gopacket.NilDecodeFeedback) == nil {
 			c.protocol, c.payload = extensions.NextHeader, extensions.Payload
 		}
 	}
@@ -75,7 +83,9 @@ func (c cause) build(protocol layers.IPProtocol, content ...gopacket.Serializabl
 	var ip network = &layers.IPv6{Version: 6, HopLimit: 255, NextHeader: protocol, SrcIP: c.src.AsSlice(), DstIP: c.dst.AsSlice()}
 	if c.src.Is4() {
 		eth.EthernetType = layers.EthernetTypeIPv4
-		ip = &layers.IPv4{Version: 4, TTL: 255, Flags: layers.IPv4DontFragment, Protocol: protocol, SrcIP: c.src.AsSlice(), DstIP: c.dst.AsSlice()}
+		ip = &layers.IPv4{
+			Version: 4, TTL: 255, Flags: layers.IPv4DontFragment, Protocol: protocol, SrcIP: c.src.AsSlice(), DstIP: c.dst.AsSlice(),
+		}
 	}
 	if summed, ok := content[0].(interface {
 		SetNetworkLayerForChecksum(gopacket.NetworkLayer) error
@@ -127,7 +137,8 @@ func solicit(c cause, hop netip.Addr) ([]byte, error) {
 			SourceHwAddress: c.srcMAC, SourceProtAddress: c.src.AsSlice(), DstHwAddress: make([]byte, 6), DstProtAddress: hop.AsSlice(),
 		})
 	}
-	c.src, c.dst = ether.MAC(c.srcMAC).LinkLocal(), ether.SolicitedNode(hop)
+	c.src = ether.MAC(c.srcMAC).LinkLocal()
+	c.dst = ether.SolicitedNode(hop)
 	group := ether.ForIPv6Group(c.dst)
 	c.dstMAC = group[:]
 	return c.build(layers.IPProtocolICMPv6, icmp6(layers.ICMPv6TypeNeighborSolicitation, 0), &layers.ICMPv6NeighborSolicitation{
@@ -140,7 +151,8 @@ func advertise(c cause, isRouter bool) ([]byte, error) {
 	if !c.src.Is6() || len(c.payload) < targetAt+16 {
 		return nil, errMalformed
 	}
-	flags, target := uint8(solicited|override), addrOf(c.payload[targetAt:][:16])
+	flags := uint8(solicited | override)
+	target := addrOf(c.payload[targetAt:][:16])
 	c.srcMAC, c.dstMAC, c.src, c.dst = c.dstMAC, c.srcMAC, target, c.src
 	if c.dst.IsUnspecified() { // duplicate address detection
 		flags, c.dst = override, netip.IPv6LinkLocalAllNodes()
@@ -177,7 +189,8 @@ func reject(c cause) ([]byte, error) {
 	if c.dst.IsMulticast() || ether.MAC(c.dstMAC).IsMulticast() {
 		return nil, nil
 	}
-	switch c.srcMAC, c.dstMAC, c.src, c.dst = c.dstMAC, c.srcMAC, c.dst, c.src; c.protocol {
+	c.srcMAC, c.dstMAC, c.src, c.dst = c.dstMAC, c.srcMAC, c.dst, c.src
+	switch c.protocol {
 	case layers.IPProtocolTCP:
 		return reset(c)
 	case layers.IPProtocolSCTP:

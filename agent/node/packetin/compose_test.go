@@ -9,7 +9,9 @@ import (
 )
 
 func frame(t testing.TB, src, dst string, protocol layers.IPProtocol, content ...gopacket.SerializableLayer) []byte {
-	c := cause{srcMAC: []byte{2, 0, 0, 0, 0, 1}, dstMAC: []byte{2, 0, 0, 0, 0, 2}, src: netip.MustParseAddr(src), dst: netip.MustParseAddr(dst)}
+	c := cause{
+		srcMAC: []byte{2, 0, 0, 0, 0, 1}, dstMAC: []byte{2, 0, 0, 0, 0, 2}, src: netip.MustParseAddr(src), dst: netip.MustParseAddr(dst),
+	}
 	b, err := c.build(protocol, content...)
 	if err != nil {
 		t.Fatal(err)

@@ -36,7 +36,8 @@ func answerDHCPv4(content, parameters []byte) (_ []byte, to netip.Addr) {
 		return nil, to
 	}
 	server := dhcpv4.OptionServerIdentifier.Code()
-	if to = offered; kind == dhcpv4.MessageTypeNak || request.IsBroadcast() {
+	to = offered
+	if kind == dhcpv4.MessageTypeNak || request.IsBroadcast() {
 		to = addrOf(net.IPv4bcast.To4())
 	}
 	if kind == dhcpv4.MessageTypeNak {
@@ -52,12 +53,15 @@ func answerDHCPv4(content, parameters []byte) (_ []byte, to netip.Addr) {
 	}
 	delete(reply.Options, offer.OfferedAddress)
 	delete(reply.Options, offer.NextServer)
-	if reply.ClientIPAddr = request.ClientIPAddr; request.MessageType() != dhcpv4.MessageTypeInform {
+	reply.ClientIPAddr = request.ClientIPAddr
+	if request.MessageType() != dhcpv4.MessageTypeInform {
 		reply.YourIPAddr = offered.AsSlice()
 		return reply.ToBytes(), to
 	}
 	// A client that only asks for settings gets no lease (RFC 2131, 4.3.5).
-	for _, code := range []dhcpv4.OptionCode{dhcpv4.OptionIPAddressLeaseTime, dhcpv4.OptionRenewTimeValue, dhcpv4.OptionRebindingTimeValue} {
+	for _, code := range []dhcpv4.OptionCode{
+		dhcpv4.OptionIPAddressLeaseTime, dhcpv4.OptionRenewTimeValue, dhcpv4.OptionRebindingTimeValue,
+	} {
 		reply.Options.Del(code)
 	}
 	return reply.ToBytes(), to

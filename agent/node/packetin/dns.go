@@ -33,7 +33,8 @@ func (s *Service) answerDNS(datapath uint32, content []byte) []byte {
 		return nil
 	}
 	reply.SetReply(&query)
-	if reply.Answer = record.answers(q); len(reply.Answer) == 0 {
+	reply.Answer = record.answers(q)
+	if len(reply.Answer) == 0 {
 		if !record.Owned || q.Qtype != dns.TypeA && q.Qtype != dns.TypeAAAA {
 			return nil
 		}

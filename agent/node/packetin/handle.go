@@ -14,7 +14,8 @@ func (s *Service) handle(conn bridge, p of.PacketIn) error {
 	if !ok || len(p.Packet) < ethernetHeader {
 		return errMalformed
 	}
-	c, from := decode(p.Packet), portOf(&p, lflow.InportField)
+	c := decode(p.Packet)
+	from := portOf(&p, lflow.InportField)
 	switch request.Service {
 	case lflow.ServicePutARP, lflow.ServicePutND, lflow.ServicePutFDB:
 		return s.learn(request.Service, p)

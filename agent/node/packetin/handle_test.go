@@ -42,18 +42,23 @@ func seeds(t testing.TB) map[lflow.Service][]byte {
 	syn := frame(t, "10.0.0.1", "10.0.0.2", layers.IPProtocolTCP, &layers.TCP{SYN: true})
 	extended := frame(t, "fd00::1", "fd00::2", layers.IPProtocolIPv6Destination, gopacket.Payload(make([]byte, 40)))
 	solicitation := must(solicit(decode(extended), netip.MustParseAddr("fd00::2")))
-	session := frame(t, "10.0.0.1", "10.0.0.2", layers.IPProtocolUDP, &layers.UDP{DstPort: 3784}, &layers.BFD{Version: 1, DetectMultiplier: 3, MyDiscriminator: 1})
+	session := frame(t, "10.0.0.1", "10.0.0.2", layers.IPProtocolUDP, &layers.UDP{DstPort: 3784},
+		&layers.BFD{Version: 1, DetectMultiplier: 3, MyDiscriminator: 1})
 	return map[lflow.Service][]byte{
-		lflow.ServiceARP: syn, lflow.ServiceNS: extended, lflow.ServicePutARP: syn, lflow.ServicePutND: solicitation, lflow.ServicePutFDB: syn,
-		lflow.ServiceNA: solicitation, lflow.ServiceRouterNA: solicitation, lflow.ServiceICMP: extended, lflow.ServiceReject: syn,
+		lflow.ServiceARP: syn, lflow.ServiceNS: extended, lflow.ServicePutARP: syn, lflow.ServicePutND: solicitation,
+		lflow.ServicePutFDB: syn,
+		lflow.ServiceNA:     solicitation, lflow.ServiceRouterNA: solicitation, lflow.ServiceICMP: extended, lflow.ServiceReject: syn,
 		lflow.ServiceTCPReset: syn, lflow.ServiceLog: syn, lflow.ServiceHealthy: must(complain(decode(udp("10.0.0.1", "10.0.0.2", nil)))),
 		lflow.ServiceBindVirtual: syn, lflow.ServiceActivate: syn, lflow.ServiceBFD: session,
-		lflow.ServiceSCTPAbort: frame(t, "10.0.0.1", "10.0.0.2", layers.IPProtocolSCTP, &layers.SCTP{}, gopacket.Payload{1, 0, 0, 8, 9, 9, 9, 9}),
-		lflow.ServiceDHCPv4:    udp("0.0.0.0", "255.255.255.255", must(dhcpv4.NewDiscovery(mac[:])).ToBytes()),
-		lflow.ServiceDHCPv6:    udp("fe80::1", "ff02::1:2", must(dhcpv6.NewSolicit(mac[:])).ToBytes()),
-		lflow.ServiceDNS:       udp("10.0.0.1", "10.0.0.2", must(new(dns.Msg).SetQuestion("a.", dns.TypeA).Pack())),
-		lflow.ServiceRA:        frame(t, "fe80::1", "ff02::2", layers.IPProtocolICMPv6, icmp6(layers.ICMPv6TypeRouterSolicitation, 0), gopacket.Payload{0, 0, 0, 0}),
-		lflow.ServiceSnoop:     frame(t, "10.0.0.1", "224.0.0.22", layers.IPProtocolIGMP, gopacket.Payload{0x22, 0, 0, 0, 0, 0, 0, 1, 4, 0, 0, 0, 239, 1, 1, 1}),
+		lflow.ServiceSCTPAbort: frame(t, "10.0.0.1", "10.0.0.2", layers.IPProtocolSCTP, &layers.SCTP{},
+			gopacket.Payload{1, 0, 0, 8, 9, 9, 9, 9}),
+		lflow.ServiceDHCPv4: udp("0.0.0.0", "255.255.255.255", must(dhcpv4.NewDiscovery(mac[:])).ToBytes()),
+		lflow.ServiceDHCPv6: udp("fe80::1", "ff02::1:2", must(dhcpv6.NewSolicit(mac[:])).ToBytes()),
+		lflow.ServiceDNS:    udp("10.0.0.1", "10.0.0.2", must(new(dns.Msg).SetQuestion("a.", dns.TypeA).Pack())),
+		lflow.ServiceRA: frame(t, "fe80::1", "ff02::2", layers.IPProtocolICMPv6, icmp6(layers.ICMPv6TypeRouterSolicitation, 0),
+			gopacket.Payload{0, 0, 0, 0}),
+		lflow.ServiceSnoop: frame(t, "10.0.0.1", "224.0.0.22", layers.IPProtocolIGMP,
+			gopacket.Payload{0x22, 0, 0, 0, 0, 0, 0, 1, 4, 0, 0, 0, 239, 1, 1, 1}),
 	}
 }
 
@@ -69,7 +74,9 @@ func FuzzHandlers(f *testing.F) {
 		s.Records.Put(Name{Name: "a"}, Record{Value: "10.0.0.1 fd00::1"}, true)
 		s.Snooping.Put(0, Snooping{Idle: time.Second, MostGroups: 2}, true)
 		s.Bindings.Put(Port{}, Binding{Activated: "here"}, true)
-		_ = s.handle(bridge, of.PacketIn{Packet: packet, Userdata: lflow.Request{Service: lflow.Service(service), Parameters: parameters}.Userdata()})
+		_ = s.handle(bridge, of.PacketIn{
+			Packet: packet, Userdata: lflow.Request{Service: lflow.Service(service), Parameters: parameters}.Userdata(),
+		})
 		for _, reply := range bridge.sent {
 			isARP := len(reply) > ethernetHeader && reply[12] == 8 && reply[13] == 6
 			if string(reply) != string(packet) && !isARP && !decode(reply).src.IsValid() {
@@ -90,7 +97,8 @@ func TestMembershipsAreBoundedAndExpire(t *testing.T) {
 	}
 	s.expireMembers(time.Now())
 	kept := drain()
-	if s.expireMembers(time.Now().Add(time.Hour)); kept != 3 || drain() != 0 || len(s.memberships) != 0 || s.Dropped() != 2 {
+	s.expireMembers(time.Now().Add(time.Hour))
+	if kept != 3 || drain() != 0 || len(s.memberships) != 0 || s.Dropped() != 2 {
 		t.Errorf("%d were kept, %d are left, and %d were dropped", kept, len(members), s.Dropped())
 	}
 }

@@ -35,7 +35,8 @@ type probeKey struct {
 }
 
 func (s *Service) checkHealth(ctx context.Context, row ovsdb.UUID, h HealthCheck) {
-	key, answers := probeKey{h.Port, layers.IPProtocol(h.Protocol), h.Backend}, make(chan cause, 4)
+	key := probeKey{h.Port, layers.IPProtocol(h.Protocol), h.Backend}
+	answers := make(chan cause, 4)
 	s.probes.Put(key, answers, true)
 	defer s.probes.Put(key, nil, false)
 	defer s.HealthStatus.put(row, nil)
@@ -46,11 +47,13 @@ func (s *Service) checkHealth(ctx context.Context, row ovsdb.UUID, h HealthCheck
 			return
 		case s.conn.Load() == nil: // nothing was sent
 		case healthy:
-			if successes, failures = successes+1, 0; successes == h.Successes {
+			successes, failures = successes+1, 0
+			if successes == h.Successes {
 				s.HealthStatus.put(row, new(sb.ServiceMonitorStatusOnline))
 			}
 		default:
-			if successes, failures = 0, failures+1; failures == h.Failures {
+			successes, failures = 0, failures+1
+			if failures == h.Failures {
 				s.HealthStatus.put(row, new(sb.ServiceMonitorStatusOffline))
 			}
 		}
@@ -63,8 +66,12 @@ func (s *Service) probe(ctx context.Context, h HealthCheck, answers <-chan cause
 	for range len(answers) {
 		<-answers
 	}
-	c, send := between(h.SourceMAC, h.Source, h.MAC, h.Backend.Addr()), s.sender(leaving(h.Port))
-	syn := &layers.TCP{SrcPort: layers.TCPPort(49152 + rand.N(1<<14)), DstPort: layers.TCPPort(h.Backend.Port()), SYN: true, Seq: rand.Uint32(), Window: 65535}
+	c := between(h.SourceMAC, h.Source, h.MAC, h.Backend.Addr())
+	send := s.sender(leaving(h.Port))
+	syn := &layers.TCP{
+		SrcPort: layers.TCPPort(49152 + rand.N(1<<14)), DstPort: layers.TCPPort(h.Backend.Port()), SYN: true, Seq: rand.Uint32(),
+		Window: 65535,
+	}
 	if h.Protocol == of.UDP {
 		send(c.refill(layers.UDP{SrcPort: layers.UDPPort(syn.SrcPort), DstPort: layers.UDPPort(syn.DstPort)}, nil))
 	} else {
@@ -99,7 +106,8 @@ func (s *Service) passToProbe(from Port, c cause) error {
 		if len(quoted.payload) < 4 {
 			return errMalformed
 		}
-		key.protocol, key.backend = quoted.protocol, netip.AddrPortFrom(quoted.dst, binary.BigEndian.Uint16(quoted.payload[2:]))
+		key.protocol = quoted.protocol
+		key.backend = netip.AddrPortFrom(quoted.dst, binary.BigEndian.Uint16(quoted.payload[2:]))
 	}
 	if answers, ok := s.probes.get(key); !ok || !offerTo(answers, c) {
 		return errMalformed

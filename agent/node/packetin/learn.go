@@ -14,14 +14,14 @@ import (
 	"kiln/ovsdb/sb"
 )
 
-// A lesson is something behind a port that the Southbound must hear of.
-type lesson struct {
+// A learnedAddress is something behind a port that the Southbound must hear of.
+type learnedAddress struct {
 	Neighbor
 	mac ether.MAC
 }
 
 // write passes over repeats: packets keep coming until the row has its flow.
-func (s *Service) write(l lesson, ops ...ovsdb.Op) error {
+func (s *Service) write(l learnedAddress, ops ...ovsdb.Op) error {
 	if s.written[l] {
 		return nil
 	}
@@ -64,16 +64,19 @@ func senderOf(p *of.PacketIn) Neighbor {
 // learn replaces the row rather than look for it, since another chassis may be
 // learning the same thing.
 func (s *Service) learn(service lflow.Service, p of.PacketIn) error {
-	l, now := lesson{Neighbor: Neighbor{Port: portOf(&p, lflow.InportField)}, mac: ether.MAC(p.Packet[6:12])}, time.Now().UnixMilli()
+	l := learnedAddress{Neighbor: Neighbor{Port: portOf(&p, lflow.InportField)}, mac: ether.MAC(p.Packet[6:12])}
+	now := time.Now().UnixMilli()
 	if l.mac.IsZero() || l.mac.IsMulticast() {
 		return errMalformed
 	}
 	if service == lflow.ServicePutFDB {
 		table, datapath := sb.FDBTable, int64(l.Datapath)
 		return s.write(l, ovsdb.DeleteWhere(table.Name, table.MAC.Equals(l.mac.String()), table.DPKey.Equals(datapath)),
-			ovsdb.Insert(table.Name, ovsdb.NewUUID(), table.MAC.Is(l.mac.String()), table.DPKey.Is(datapath), table.PortKey.Is(int64(l.Key)), table.Timestamp.Is(now)))
+			ovsdb.Insert(table.Name, ovsdb.NewUUID(), table.MAC.Is(l.mac.String()), table.DPKey.Is(datapath),
+				table.PortKey.Is(int64(l.Key)), table.Timestamp.Is(now)))
 	}
-	if l.Neighbor = senderOf(&p); l.IP.IsUnspecified() || l.IP.IsMulticast() {
+	l.Neighbor = senderOf(&p)
+	if l.IP.IsUnspecified() || l.IP.IsMulticast() {
 		return errMalformed
 	}
 	port, ok := s.Bindings.get(l.Port)
@@ -112,7 +115,9 @@ func (s *Service) activate(from Port) error {
 	if port.Activated == "" {
 		return errUnknownPort
 	}
-	table, key := sb.PortBindingTable, ovsdb.AtomOf(ActivatedOption)
-	return s.write(lesson{Neighbor: Neighbor{Port: from}},
-		ovsdb.Mutate(table.Name, port.Row, string(table.Options), ovsdb.SetOf(key), ovsdb.MapOf(ovsdb.Pair{Key: key, Value: ovsdb.AtomOf(port.Activated)})))
+	table := sb.PortBindingTable
+	key := ovsdb.AtomOf(ActivatedOption)
+	return s.write(learnedAddress{Neighbor: Neighbor{Port: from}},
+		ovsdb.Mutate(table.Name, port.Row, string(table.Options), ovsdb.SetOf(key),
+			ovsdb.MapOf(ovsdb.Pair{Key: key, Value: ovsdb.AtomOf(port.Activated)})))
 }

@@ -20,14 +20,17 @@ func (s *Service) logPacket(parameters []byte, c cause) {
 		direction = "to-lport"
 	}
 	attributes := []slog.Attr{
-		slog.String("name", l.Name), slog.String("verdict", l.Verdict), slog.String("severity", l.Severity), slog.String("direction", direction),
+		slog.String("name", l.Name), slog.String("verdict", l.Verdict), slog.String("severity", l.Severity),
+		slog.String("direction", direction),
 		slog.String("eth_src", c.srcMAC.String()), slog.String("eth_dst", c.dstMAC.String()),
 	}
 	if c.src.IsValid() {
-		attributes = append(attributes, slog.String("src", c.src.String()), slog.String("dst", c.dst.String()), slog.String("protocol", c.protocol.String()))
+		attributes = append(attributes, slog.String("src", c.src.String()), slog.String("dst", c.dst.String()),
+			slog.String("protocol", c.protocol.String()))
 	}
 	if of.Protocol(c.protocol).String() != "" && len(c.payload) >= 4 {
-		attributes = append(attributes, slog.Int("src_port", int(binary.BigEndian.Uint16(c.payload))), slog.Int("dst_port", int(binary.BigEndian.Uint16(c.payload[2:]))))
+		attributes = append(attributes, slog.Int("src_port", int(binary.BigEndian.Uint16(c.payload))),
+			slog.Int("dst_port", int(binary.BigEndian.Uint16(c.payload[2:]))))
 	}
 	s.Log.LogAttrs(context.Background(), level, "acl", attributes...)
 }

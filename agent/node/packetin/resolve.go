@@ -43,16 +43,19 @@ func (s *Service) hold(conn bridge, hop Neighbor, p of.PacketIn) (ask bool) {
 	}
 	w := s.waiting[hop]
 	if w == nil {
-		if w = new(waiters); len(s.waiting) >= maxUnresolved {
+		w = new(waiters)
+		if len(s.waiting) >= maxUnresolved {
 			return true
 		}
 		s.waiting[hop] = w
 	}
-	if w.packets = append(w.packets, p); len(w.packets) > heldPackets {
+	w.packets = append(w.packets, p)
+	if len(w.packets) > heldPackets {
 		w.packets = w.packets[1:]
 		s.dropped.Add(1)
 	}
-	if ask = time.Since(w.solicited) >= solicitPause; ask {
+	ask = time.Since(w.solicited) >= solicitPause
+	if ask {
 		w.solicited = time.Now()
 	}
 	return ask

@@ -107,7 +107,7 @@ type Service struct {
 
 	// Of the goroutine that serves.
 	waiting     map[Neighbor]*waiters
-	written     map[lesson]bool
+	written     map[learnedAddress]bool
 	memberships memberships
 }
 
@@ -130,10 +130,15 @@ func Start(ctx context.Context, cfg Config) *Service {
 
 func newService(ctx context.Context, cfg Config) *Service {
 	s := &Service{
-		Config: cfg, packets: make(chan of.PacketIn, queueLength), writes: make(chan []ovsdb.Op, queueLength), resolved: make(chan struct{}, 1),
-		limits: map[limitKey]*rate.Limiter{}, solicited: map[Neighbor]bool{}, waiting: map[Neighbor]*waiters{}, written: map[lesson]bool{}, memberships: memberships{},
+		Config: cfg, packets: make(chan of.PacketIn, queueLength), writes: make(chan []ovsdb.Op, queueLength),
+		resolved: make(chan struct{}, 1),
+		limits:   map[limitKey]*rate.Limiter{}, solicited: map[Neighbor]bool{}, waiting: map[Neighbor]*waiters{},
+		written: map[learnedAddress]bool{}, memberships: memberships{},
 	}
-	s.Neighbors.wake, s.Members.wake, s.HealthStatus.wake, s.BFDStatus.wake = s.resolved, cfg.Wake, cfg.Wake, cfg.Wake
+	s.Neighbors.wake = s.resolved
+	s.Members.wake = cfg.Wake
+	s.HealthStatus.wake = cfg.Wake
+	s.BFDStatus.wake = cfg.Wake
 	s.Announcements.open(ctx, &s.workers, s.announce)
 	s.Advertisements.open(ctx, &s.workers, s.keepAdvertising)
 	s.Queriers.open(ctx, &s.workers, s.keepQuerying)

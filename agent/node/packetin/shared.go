@@ -21,7 +21,8 @@ func (f *Facts[K, V]) Put(key K, value V, exists bool) {
 	if f.entries == nil {
 		f.entries = map[K]V{}
 	}
-	if f.entries[key] = value; !exists {
+	f.entries[key] = value
+	if !exists {
 		delete(f.entries, key)
 	}
 	ovsdb.Wake(f.wake)

@@ -57,7 +57,8 @@ func (s *Service) snoop(conn bridge, from Port, frame []byte) error {
 		return errMalformed
 	}
 	for _, key := range targets {
-		if err := conn.Send(frame, from.as(lflow.InportField).Set(lflow.OutportField, of.Number(key)).Resubmit(lflow.TableRemoteOutput)); err != nil {
+		if err := conn.Send(frame, from.as(lflow.InportField).Set(lflow.OutportField, of.Number(key)).
+			Resubmit(lflow.TableRemoteOutput)); err != nil {
 			return err
 		}
 	}
@@ -81,7 +82,8 @@ func readReport(frame []byte) (changes map[netip.Addr]bool, isQuery bool) {
 	for _, layer := range gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.NoCopy).Layers() {
 		switch l := layer.(type) {
 		case *layers.IGMPv1or2:
-			if isQuery = l.Type == layers.IGMPMembershipQuery; !isQuery {
+			isQuery = l.Type == layers.IGMPMembershipQuery
+			if !isQuery {
 				note(l.GroupAddress, l.Type != layers.IGMPLeaveGroup)
 			}
 		case *layers.IGMP:
@@ -165,10 +167,11 @@ func (q Querier) igmp() ([]byte, error) {
 	const routerAlert = 148
 	query := []byte{byte(layers.IGMPMembershipQuery), byte(min(q.Patience/(100*time.Millisecond), 127)), 11: 0}
 	binary.BigEndian.PutUint16(query[2:], ^binary.BigEndian.Uint16(query))
-	return serialize(&layers.Ethernet{SrcMAC: q.MAC[:], DstMAC: []byte{1, 0, 0x5e, 0, 0, 1}, EthernetType: layers.EthernetTypeIPv4}, &layers.IPv4{
-		Version: 4, TTL: 1, Protocol: layers.IPProtocolIGMP, SrcIP: q.IPv4.AsSlice(), DstIP: net.IPv4allsys,
-		Options: []layers.IPv4Option{{OptionType: routerAlert, OptionLength: 4, OptionData: []byte{0, 0}}},
-	}, gopacket.Payload(query))
+	return serialize(&layers.Ethernet{SrcMAC: q.MAC[:], DstMAC: []byte{1, 0, 0x5e, 0, 0, 1}, EthernetType: layers.EthernetTypeIPv4},
+		&layers.IPv4{
+			Version: 4, TTL: 1, Protocol: layers.IPProtocolIGMP, SrcIP: q.IPv4.AsSlice(), DstIP: net.IPv4allsys,
+			Options: []layers.IPv4Option{{OptionType: routerAlert, OptionLength: 4, OptionData: []byte{0, 0}}},
+		}, gopacket.Payload(query))
 }
 
 func (q Querier) mld() ([]byte, error) {
@@ -180,5 +183,7 @@ func (q Querier) mld() ([]byte, error) {
 		return nil, err
 	}
 	return serialize(&layers.Ethernet{SrcMAC: c.srcMAC, DstMAC: c.dstMAC, EthernetType: layers.EthernetTypeIPv6}, ip, routerAlert, header,
-		&layers.MLDv2MulticastListenerQueryMessage{MaximumResponseCode: uint16(min(q.Patience.Milliseconds(), 32767)), MulticastAddress: net.IPv6unspecified})
+		&layers.MLDv2MulticastListenerQueryMessage{
+			MaximumResponseCode: uint16(min(q.Patience.Milliseconds(), 32767)), MulticastAddress: net.IPv6unspecified,
+		})
 }

@@ -68,10 +68,14 @@ type Prober struct {
 func New(cfg Config, metrics prometheus.Registerer) *Prober {
 	labels := []string{"path", "target"}
 	p := &Prober{
-		Config:  cfg,
-		sent:    prometheus.NewCounterVec(prometheus.CounterOpts{Name: "kiln_probe_sent_total", Help: "Probes that were sent."}, labels),
-		lost:    prometheus.NewCounterVec(prometheus.CounterOpts{Name: "kiln_probe_lost_total", Help: "Probes that had no answer within a second."}, labels),
-		latency: prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "kiln_probe_latency_seconds", Help: "The round trip of the last probe that was answered."}, labels),
+		Config: cfg,
+		sent:   prometheus.NewCounterVec(prometheus.CounterOpts{Name: "kiln_probe_sent_total", Help: "Probes that were sent."}, labels),
+		lost: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "kiln_probe_lost_total", Help: "Probes that had no answer within a second.",
+		}, labels),
+		latency: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "kiln_probe_latency_seconds", Help: "The round trip of the last probe that was answered.",
+		}, labels),
 	}
 	metrics.MustRegister(p.sent, p.lost, p.latency)
 	return p

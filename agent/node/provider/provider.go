@@ -48,21 +48,21 @@ type Keeper struct {
 	datapath func() string
 	reserved *reserved.Monitor
 	wake     chan struct{}
-	setbacks map[[2]string]setback
+	setbacks map[[2]string]failure
 
 	mu sync.Mutex
 	// wanted has the interface of each network, and is nil until the objects are known.
 	wanted, report map[string]string
 }
 
-type setback struct {
+type failure struct {
 	cause error
 	at    time.Time
 }
 
 // New returns a keeper that keeps what is there, until it is told what is wanted.
 func New(log *slog.Logger, ovs *vswitch.DB, datapath func() string, needs *reserved.Monitor) *Keeper {
-	return &Keeper{log: log, ovs: ovs, datapath: datapath, reserved: needs, wake: make(chan struct{}, 1), setbacks: map[[2]string]setback{}}
+	return &Keeper{log: log, ovs: ovs, datapath: datapath, reserved: needs, wake: make(chan struct{}, 1), setbacks: map[[2]string]failure{}}
 }
 
 // Want takes the host's interface on each network.
@@ -83,7 +83,8 @@ func (k *Keeper) Report() map[string]string {
 // Run works until ctx ends, and then leaves all as it is.
 func (k *Keeper) Run(ctx context.Context) {
 	for due := time.Now(); wait.For(ctx, k.wake, due); {
-		if due = time.Now().Add(poll); k.ovs.Err() == nil {
+		due = time.Now().Add(poll)
+		if k.ovs.Err() == nil {
 			k.audit(ctx)
 			due = time.Now().Add(auditInterval)
 		}
@@ -103,7 +104,7 @@ func (k *Keeper) audit(ctx context.Context) {
 			faults[network] = k.finish(ctx, network, nic, b.DatapathType)
 		}
 	}
-	maps.DeleteFunc(k.setbacks, func(key [2]string, s setback) bool { return wanted[key[0]] != key[1] || time.Since(s.at) > retryPause })
+	maps.DeleteFunc(k.setbacks, func(key [2]string, s failure) bool { return wanted[key[0]] != key[1] || time.Since(s.at) > retryPause })
 	for network, nic := range wanted {
 		if k.ovs.Bridges()[objects.ProviderBridge(network)].ExternalIDs[networkKey] != network {
 			faults[network] = k.add(ctx, network, nic)
@@ -154,7 +155,8 @@ func (k *Keeper) mapTo(network, bridge string) vswitch.Edit {
 			entries = append(entries, other+":"+its)
 		}
 	}
-	if slices.Sort(entries); len(entries) == 0 {
+	slices.Sort(entries)
+	if len(entries) == 0 {
 		return vswitch.SetHostIDs(vswitch.Keys{Remove: []string{k.mappingKey()}})
 	}
 	return vswitch.SetHostIDs(vswitch.Keys{Set: map[string]string{k.mappingKey(): strings.Join(entries, ",")}})
@@ -162,7 +164,8 @@ func (k *Keeper) mapTo(network, bridge string) vswitch.Edit {
 
 // add undoes all of it if a step fails, or if a neighbour that answered does so no more.
 func (k *Keeper) add(ctx context.Context, network, nic string) error {
-	bridge, datapath := objects.ProviderBridge(network), k.datapath()
+	bridge := objects.ProviderBridge(network)
+	datapath := k.datapath()
 	link, exists := host.LinkNamed(nic)
 	switch port, isTaken := k.ovs.Interface(nic); {
 	case k.setbacks[[2]string{network, nic}].cause != nil:
@@ -182,7 +185,8 @@ func (k *Keeper) add(ctx context.Context, network, nic string) error {
 	}
 	answering := slices.DeleteFunc(k.neighbors(nic), func(ip netip.Addr) bool { return !resolves(ctx, nic, ip, patience/5) })
 	marks := map[string]string{networkKey: network, interfaceKey: nic}
-	err = k.ovs.Apply(ctx, vswitch.EnsureUplinkBridge(vswitch.Bridge{Name: bridge, DatapathType: datapath, ExternalIDs: marks}, nic, link.MAC.String()))
+	err = k.ovs.Apply(ctx, vswitch.EnsureUplinkBridge(vswitch.Bridge{Name: bridge, DatapathType: datapath, ExternalIDs: marks}, nic,
+		link.MAC.String()))
 	if err == nil {
 		err = k.finish(ctx, network, nic, datapath)
 	}
@@ -198,7 +202,7 @@ func (k *Keeper) add(ctx context.Context, network, nic string) error {
 		return err
 	}
 	err = errors.Join(fmt.Errorf("%s is left as it was: %w", nic, err), k.remove(ctx, network, nic))
-	k.setbacks[[2]string{network, nic}] = setback{err, time.Now()}
+	k.setbacks[[2]string{network, nic}] = failure{err, time.Now()}
 	return err
 }
 
@@ -219,7 +223,8 @@ func (k *Keeper) checkUplink(nic, bridge string) error {
 
 // neighbors returns the gateways on an interface, and the servers there that the host needs.
 func (k *Keeper) neighbors(nic string) []netip.Addr {
-	list, needs := host.Gateways(nic), k.reserved.Host()
+	list := host.Gateways(nic)
+	needs := k.reserved.Host()
 	for _, n := range host.Networks() {
 		for ip := range needs.Addresses {
 			if n.Name == nic && n.Address.Contains(ip) && !slices.Contains(needs.Own, ip) && !slices.Contains(list, ip) {

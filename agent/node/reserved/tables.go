@@ -34,7 +34,8 @@ func Declare(e *derive.Engine, nodes *derive.Table[string, *objects.Node]) *Tabl
 		Local:   derive.NewInput[rows.Only, Host](e, "the host's own needs"),
 		tunnels: derive.NewInput[netip.AddrPort, struct{}](e, "tunnel endpoint"),
 	}
-	hosts, ports := derive.NewCollector[netip.Addr, string](e, "host"), derive.NewSet[uint16](e, "tunnel port")
+	hosts := derive.NewCollector[netip.Addr, string](e, "host")
+	ports := derive.NewSet[uint16](e, "tunnel port")
 	derive.Each(nodes, "Node's addresses", func(r *derive.Run, name string, n *objects.Node) {
 		for _, ip := range addressesOf(n) {
 			hosts.Emit(r, ip, fmt.Sprintf("the Node %s at %v", name, ip))
@@ -95,15 +96,15 @@ func (t *Tables) Pull(m *Monitor) bool {
 
 // Address is for what would stand in for an address: it may lie in the host's networks, but be nobody's that the host needs.
 func (t *Tables) Address(r *derive.Run, ip netip.Addr) (use string) {
-	h, _ := t.Local.Get(r, rows.Only{})
-	use, _ = t.Hosts.Get(r, ip)
+	h := t.Local.OrZero(r, rows.Only{})
+	use = t.Hosts.OrZero(r, ip)
 	return cmp.Or(h.Addresses[ip], use)
 }
 
 // OwnAddress is for one that the host would take itself. What others say of their addresses
 // does not count, or one host's wrong setting would cut another off.
 func (t *Tables) OwnAddress(r *derive.Run, ip netip.Addr) (use string) {
-	h, _ := t.Local.Get(r, rows.Only{})
+	h := t.Local.OrZero(r, rows.Only{})
 	_, use = Subtract(single(ip), h.Networks)
 	if use == "" && slices.Contains(h.Own, ip) {
 		use = fmt.Sprint("the local address ", ip)
@@ -113,7 +114,7 @@ func (t *Tables) OwnAddress(r *derive.Run, ip netip.Addr) (use string) {
 
 // Route is for what would lead a network elsewhere. It also returns the parts that are free.
 func (t *Tables) Route(r *derive.Run, network netip.Prefix) (parts []netip.Prefix, use string) {
-	h, _ := t.Local.Get(r, rows.Only{})
+	h := t.Local.OrZero(r, rows.Only{})
 	if network.IsSingleIP() {
 		// Services are many, and must not depend on the list of all hosts.
 		_, use = Subtract(network, h.Networks)
@@ -125,8 +126,10 @@ func (t *Tables) Route(r *derive.Run, network netip.Prefix) (parts []netip.Prefi
 	}
 	ranges := h.Ranges()
 	slices.SortFunc(ranges[len(h.Networks):], func(a, b Range) int { return a.Prefix.Compare(b.Prefix) })
-	hosts, _ := t.hostList.Get(r, rows.Only{})
-	at, _ := slices.BinarySearchFunc(hosts, network.Masked().Addr(), func(a Range, ip netip.Addr) int { return a.Prefix.Addr().Compare(ip) })
+	hosts := t.hostList.OrZero(r, rows.Only{})
+	at, _ := slices.BinarySearchFunc(hosts, network.Masked().Addr(), func(a Range, ip netip.Addr) int {
+		return a.Prefix.Addr().Compare(ip)
+	})
 	for ; at < len(hosts) && network.Overlaps(hosts[at].Prefix); at++ {
 		ranges = append(ranges, hosts[at])
 	}
@@ -138,13 +141,13 @@ func (t *Tables) Port(r *derive.Run, port Port) (use string) {
 	if port.Protocol == UDP && t.TunnelPorts.Has(r, port.Number) {
 		return fmt.Sprint("the tunnel port ", port.Number)
 	}
-	ports, _ := t.ports.Get(r, rows.Only{})
+	ports := t.ports.OrZero(r, rows.Only{})
 	return ports[port]
 }
 
 // Endpoint is for what would take one port of one address.
 func (t *Tables) Endpoint(r *derive.Run, at Endpoint) (use string) {
-	h, _ := t.Local.Get(r, rows.Only{})
+	h := t.Local.OrZero(r, rows.Only{})
 	isHost := slices.Contains(h.Own, at.Address) || t.Hosts.Has(r, at.Address)
 	switch {
 	case !at.Address.IsGlobalUnicast():
@@ -161,6 +164,6 @@ func (t *Tables) Endpoint(r *derive.Run, at Endpoint) (use string) {
 
 // TakesTunnelsAt reports whether this host's own tunnels use a UDP port.
 func (t *Tables) TakesTunnelsAt(r *derive.Run, port uint16) bool {
-	h, _ := t.Local.Get(r, rows.Only{})
+	h := t.Local.OrZero(r, rows.Only{})
 	return slices.ContainsFunc(h.Own, func(ip netip.Addr) bool { return t.tunnels.Has(r, netip.AddrPortFrom(ip, port)) })
 }

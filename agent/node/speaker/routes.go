@@ -45,13 +45,14 @@ func declareRoutes(e *derive.Engine, f *feed.Feed, needs *reserved.Tables, silen
 	routes.declarePods(f, node)
 	routes.declareServices(e, f, node)
 	routes.declareLeases(e, f, silent, node)
-	derive.Each(feed.Read[*objects.EgressIP](f, objects.KindEgressIP), "EgressIP's routes", func(r *derive.Run, key objects.Key, o *objects.EgressIP) {
-		for _, t := range o.Status.Result.Items {
-			if t.Node == node && o.Announcement() != objects.NotAnnounced {
-				routes.add(r, key, t.IP)
+	derive.Each(feed.Read[*objects.EgressIP](f, objects.KindEgressIP), "EgressIP's routes",
+		func(r *derive.Run, key objects.Key, o *objects.EgressIP) {
+			for _, t := range o.Status.Result.Items {
+				if t.Node == node && o.Announcement() != objects.NotAnnounced {
+					routes.add(r, key, t.IP)
+				}
 			}
-		}
-	})
+		})
 	return withoutReserved(e, derive.Distinct(routes.Set), needs)
 }
 
@@ -64,7 +65,8 @@ func withoutReserved(
 		parts, use := needs.Route(r, w.network)
 		// An egress or external address may well lie in one of the host's networks.
 		if w.network.IsSingleIP() && needs.Address(r, w.network.Addr()) == "" {
-			parts, use = []netip.Prefix{w.network}, ""
+			parts = []netip.Prefix{w.network}
+			use = ""
 		}
 		if use != "" {
 			r.ProblemWith(w.owner.String(), "this host does not announce all of %v, as it needs %s", w.network, use)
@@ -77,24 +79,25 @@ func withoutReserved(
 }
 
 func (s routeSet) declarePods(f *feed.Feed, node string) {
-	subnets := derive.Map(feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet), "Subnet's route", func(r *derive.Run, _ string, o *objects.Subnet) (subnet, bool) {
-		layout, ok := o.InForce()
-		if !ok || layout.Vpc != objects.DefaultVpc || !layout.LeadsOutByHosts() {
-			return subnet{}, false
-		}
-		if o.Announcement() == objects.ByAll {
-			for _, network := range layout.Networks() {
-				s.Add(r, wishedRoute{owner: o.Key(), network: network})
+	subnets := derive.Map(feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet), "Subnet's route",
+		func(r *derive.Run, _ string, o *objects.Subnet) (subnet, bool) {
+			layout, ok := o.InForce()
+			if !ok || layout.Vpc != objects.DefaultVpc || !layout.LeadsOutByHosts() {
+				return subnet{}, false
 			}
-		}
-		return subnet{layout.Networks(), o.Announcement()}, true
-	})
+			if o.Announcement() == objects.ByAll {
+				for _, network := range layout.Networks() {
+					s.Add(r, wishedRoute{owner: o.Key(), network: network})
+				}
+			}
+			return subnet{layout.Networks(), o.Announcement()}, true
+		})
 	derive.Each(feed.Read[*objects.Pod](f, objects.KindPod), "own Pod's route", func(r *derive.Run, key objects.Key, p *objects.Pod) {
 		port, hasPort := p.Port()
 		if !hasPort || p.Spec.NodeName != node {
 			return
 		}
-		own, _ := subnets.Get(r, port.Subnet)
+		own := subnets.OrZero(r, port.Subnet)
 		wish := objects.ParseAnnouncement(cmp.Or(p.Annotations[objects.AnnotationBGP], string(own.announcement)))
 		for _, ip := range port.IPs() {
 			if own.announcement != objects.NotAnnounced && wish == objects.ByItsHost && own.has(ip) {
@@ -122,7 +125,7 @@ func (s routeSet) declareServices(e *derive.Engine, f *feed.Feed, node string) {
 		}
 		spec := q.Service.Spec
 		hasBackend := slices.ContainsFunc(spec.Ports, func(port objects.ServicePort) bool {
-			list, _ := backends.Get(r, feed.ServicePort{Service: key, Name: port.Name})
+			list := backends.OrZero(r, feed.ServicePort{Service: key, Name: port.Name})
 			return slices.ContainsFunc(list, func(b feed.Backend) bool { return b.Node == node })
 		})
 		serves := func(policy string) bool { return hasBackend || grant.BGP == objects.ByAll && policy != "Local" }
@@ -135,7 +138,7 @@ func (s routeSet) declareServices(e *derive.Engine, f *feed.Feed, node string) {
 		// A tenant chooses externalIPs freely, and could have the routers send it any address's traffic.
 		_, balanced := q.Service.ExternalIPs()
 		leased := q.Service.PoolIPs()
-		verdict, _ := served.Verdicts.Get(r, key)
+		verdict := served.Verdicts.OrZero(r, key)
 		for _, entry := range verdict.Entries {
 			if ip := entry.At.Addr(); ip.IsValid() && !slices.Contains(leased, ip) && (q.IsTrusted || slices.Contains(balanced, ip)) {
 				s.add(r, key, ip)

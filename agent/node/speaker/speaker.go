@@ -64,8 +64,11 @@ type speaker struct {
 
 // Run speaks until ctx ends. It starts only once it has the objects, so that a restart withdraws nothing.
 func Run(ctx context.Context, cfg Config, store objects.Store) {
-	s, engine := &speaker{Config: cfg, changes: map[netip.Prefix]change{}}, derive.New(cfg.Health)
-	from, wake, standing := feed.New(engine), cfg.Silence.wake, cfg.Health.NewStanding()
+	s := &speaker{Config: cfg, changes: map[netip.Prefix]change{}}
+	engine := derive.New(cfg.Health)
+	from := feed.New(engine)
+	wake := cfg.Silence.wake
+	standing := cfg.Health.NewStanding()
 	needs := reserved.Declare(engine, feed.ReadNamed[*objects.Node](from, objects.KindNode))
 	silent := derive.NewInput[string, struct{}](engine, "silent Node")
 	routes := declareRoutes(engine, from, needs, silent.Table, cfg.Node)
@@ -76,7 +79,8 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	defer serving.Wait()
 	defer s.stop()
 	for started, checkAt := time.Now(), time.Now(); wait.For(ctx, wake, checkAt); {
-		isDue, view := !time.Now().Before(checkAt), store.View()
+		isDue := !time.Now().Before(checkAt)
+		view := store.View()
 		if isDue {
 			checkAt = time.Now().Add(checkInterval)
 		}
@@ -150,28 +154,39 @@ func (s *speaker) start(ctx context.Context, own *objects.Node, serving *sync.Wa
 // takeNothing keeps the host from passing one neighbour's routes on to another.
 func (s *speaker) takeNothing(ctx context.Context) error {
 	own := &api.Policy{Name: "own", Statements: []*api.Statement{{
-		Name: "own", Conditions: &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, Actions: &api.Actions{RouteAction: api.RouteAction_ROUTE_ACTION_ACCEPT},
+		Name: "own", Conditions: &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL},
+		Actions: &api.Actions{RouteAction: api.RouteAction_ROUTE_ACTION_ACCEPT},
 	}}}
-	return errors.Join(s.server.AddPolicy(ctx, &api.AddPolicyRequest{Policy: own}), s.server.SetPolicyAssignment(ctx, &api.SetPolicyAssignmentRequest{Assignment: &api.PolicyAssignment{
-		Direction: api.PolicyDirection_POLICY_DIRECTION_IMPORT, Policies: []*api.Policy{own}, DefaultAction: api.RouteAction_ROUTE_ACTION_REJECT,
-	}}))
+	return errors.Join(s.server.AddPolicy(ctx, &api.AddPolicyRequest{Policy: own}),
+		s.server.SetPolicyAssignment(ctx, &api.SetPolicyAssignmentRequest{Assignment: &api.PolicyAssignment{
+			Direction: api.PolicyDirection_POLICY_DIRECTION_IMPORT, Policies: []*api.Policy{own},
+			DefaultAction: api.RouteAction_ROUTE_ACTION_REJECT,
+		}}))
 }
 
 // peer carries the routes of the neighbour's own IP family.
 func (s *speaker) peer(ip netip.Addr, as uint32, password string) *api.Peer {
 	const connectRetry = 2
-	family, hold := &api.Family{Afi: api.Family_AFI_IP6, Safi: api.Family_SAFI_UNICAST}, uint64(s.HoldTime.Seconds())
+	family := &api.Family{Afi: api.Family_AFI_IP6, Safi: api.Family_SAFI_UNICAST}
+	hold := uint64(s.HoldTime.Seconds())
 	if ip.Is4() {
 		family.Afi = api.Family_AFI_IP
 	}
 	return &api.Peer{
-		Conf:            &api.PeerConf{NeighborAddress: ip.String(), PeerAsn: as, AuthPassword: password},
-		Timers:          &api.Timers{Config: &api.TimersConfig{HoldTime: hold, KeepaliveInterval: hold / 3, ConnectRetry: connectRetry, IdleHoldTimeAfterReset: connectRetry}},
-		Transport:       &api.Transport{PassiveMode: s.Passive},
-		EbgpMultihop:    &api.EbgpMultihop{Enabled: s.Multihop > 1, MultihopTtl: uint32(s.Multihop)},
-		GracefulRestart: &api.GracefulRestart{Enabled: s.GracefulRestart, RestartTime: restartTime, DeferralTime: 1, LocalRestarting: s.GracefulRestart},
+		Conf: &api.PeerConf{NeighborAddress: ip.String(), PeerAsn: as, AuthPassword: password},
+		Timers: &api.Timers{
+			Config: &api.TimersConfig{
+				HoldTime: hold, KeepaliveInterval: hold / 3, ConnectRetry: connectRetry, IdleHoldTimeAfterReset: connectRetry,
+			},
+		},
+		Transport:    &api.Transport{PassiveMode: s.Passive},
+		EbgpMultihop: &api.EbgpMultihop{Enabled: s.Multihop > 1, MultihopTtl: uint32(s.Multihop)},
+		GracefulRestart: &api.GracefulRestart{
+			Enabled: s.GracefulRestart, RestartTime: restartTime, DeferralTime: 1, LocalRestarting: s.GracefulRestart,
+		},
 		AfiSafis: []*api.AfiSafi{{
-			Config: &api.AfiSafiConfig{Family: family, Enabled: true}, MpGracefulRestart: &api.MpGracefulRestart{Config: &api.MpGracefulRestartConfig{Enabled: s.GracefulRestart}},
+			Config:            &api.AfiSafiConfig{Family: family, Enabled: true},
+			MpGracefulRestart: &api.MpGracefulRestart{Config: &api.MpGracefulRestartConfig{Enabled: s.GracefulRestart}},
 		}},
 	}
 }
@@ -187,10 +202,12 @@ func (s *speaker) stop() {
 func (s *speaker) announce() (failures error) {
 	for network, c := range s.changes {
 		nlri, err := bgp.NewIPAddrPrefix(network)
-		path, hop := &apiutil.Path{Family: bgp.RF_IPv4_UC, Nlri: nlri}, bgp.PathAttributeInterface(nil)
+		path := &apiutil.Path{Family: bgp.RF_IPv4_UC, Nlri: nlri}
+		hop := bgp.PathAttributeInterface(nil)
 		if err == nil && network.Addr().Is4() {
 			hop, err = bgp.NewPathAttributeNextHop(netip.IPv4Unspecified())
-		} else if path.Family = bgp.RF_IPv6_UC; err == nil {
+		} else if err == nil {
+			path.Family = bgp.RF_IPv6_UC
 			hop, err = bgp.NewPathAttributeMpReachNLRI(path.Family, []bgp.PathNLRI{{NLRI: nlri}}, netip.IPv6Unspecified())
 		}
 		path.Attrs = []bgp.PathAttributeInterface{bgp.NewPathAttributeOrigin(bgp.BGP_ORIGIN_ATTR_TYPE_IGP), hop}
@@ -220,7 +237,8 @@ func (s *speaker) check(ctx context.Context) error {
 		}
 	})
 	s.Sessions.note(s.Neighbors, down)
-	if slices.Sort(down); len(down) > 0 {
+	slices.Sort(down)
+	if len(down) > 0 {
 		return fmt.Errorf("there is no session with %s: check the way there, both AS numbers and the password", strings.Join(down, ", "))
 	}
 	return err

@@ -63,7 +63,8 @@ func ParseEntries(list string) (entries []Entry) {
 		place, protocol, _ := strings.Cut(text, "/")
 		at, err := netip.ParseAddrPort(place)
 		if number, numberErr := strconv.ParseUint(place, 10, 16); numberErr == nil {
-			at, err = netip.AddrPortFrom(netip.Addr{}, uint16(number)), nil
+			at = netip.AddrPortFrom(netip.Addr{}, uint16(number))
+			err = nil
 		}
 		if err == nil {
 			entries = append(entries, Entry{objects.Protocol(protocol), at})
@@ -144,7 +145,7 @@ func Entries(e *derive.Engine, requests *derive.Table[objects.Key, Request], gra
 	bids := derive.NewCollector[Entry, bid](e, "Service's entry")
 	asked := derive.Map(requests, "Service's entries", func(r *derive.Run, key objects.Key, q Request) (v Verdict, _ bool) {
 		ask := func(entry Entry, isGiven bool) {
-			grant, _ := grants.Get(r, key)
+			grant := grants.OrZero(r, key)
 			v.Entries = append(v.Entries, entry)
 			bids.Emit(r, entry, bid{isGiven: isGiven, isNew: !isAmong(grant.Held, entry), created: q.Service.Created, service: key})
 		}
@@ -189,7 +190,7 @@ func Entries(e *derive.Engine, requests *derive.Table[objects.Key, Request], gra
 	return derive.Map(asked, "Service's entries in force", func(r *derive.Run, key objects.Key, asked Verdict) (Verdict, bool) {
 		v := Verdict{Refusal: asked.Refusal}
 		for _, entry := range asked.Entries {
-			if winner, _ := winners.Get(r, entry); winner == key {
+			if winner := winners.OrZero(r, entry); winner == key {
 				v.Entries = append(v.Entries, entry)
 			} else {
 				v.Refusal = cmp.Or(v.Refusal, fmt.Sprintf("the %v has %v", winner, entry))
@@ -233,7 +234,7 @@ func OnHost(e *derive.Engine, f *feed.Feed) Served {
 	grants := Grants(e, feed.Read[*objects.IP](f, objects.KindIP))
 	services := feed.LastValid(feed.Read[*objects.Service](f, objects.KindService))
 	requests := derive.Map(services, "served Service", func(r *derive.Run, key objects.Key, s *objects.Service) (Request, bool) {
-		grant, _ := grants.Get(r, key)
+		grant := grants.OrZero(r, key)
 		isServed := grant.VpcOf(s) == objects.DefaultVpc && s.IsVirtual() && s.HasValidSpec()
 		return Request{Service: s, ClusterIPs: s.IPs(), IsTrusted: grant.IsTrusted, Barred: grant.Barred}, isServed
 	})

@@ -44,7 +44,8 @@ type Use struct {
 
 // NewNetworks follows the Subnets that are in force, and the Nodes.
 func NewNetworks(e *derive.Engine, layouts *derive.Table[string, *objects.Layout], nodes *derive.Table[string, *objects.Node]) Networks {
-	inVpcs, onLinks := newNetworkList(e), newNetworkList(e)
+	inVpcs := newNetworkList(e)
+	onLinks := newNetworkList(e)
 	add := inVpcs.add
 	derive.Each(layouts, "Subnet's networks", func(r *derive.Run, name string, l *objects.Layout) {
 		use := Use{Owner: objects.KindSubnet.Named(name), spare: spareOf(l)}
@@ -137,7 +138,7 @@ func (n Networks) LinkOf(r *derive.Run, vpc string, ip netip.Addr) (netip.Prefix
 }
 
 func (n networkIndex) find(r *derive.Run, vpc string, ip netip.Addr) (Use, bool) {
-	lengths, _ := n.lengths.Get(r, vpcFamily{vpc, ip.Is4()})
+	lengths := n.lengths.OrZero(r, vpcFamily{vpc, ip.Is4()})
 	for _, bits := range lengths {
 		if use, ok := n.uses.Get(r, vpcNetwork{vpc, netip.PrefixFrom(ip, bits).Masked()}); ok {
 			return use, true
@@ -159,7 +160,8 @@ func (n Networks) Check(r *derive.Run, vpc string, ip netip.Addr, isTrusted bool
 	case !isUsed, use.IsHost && isTrusted:
 		return ""
 	case use.IsHost:
-		return ip.String() + " is an address of the " + use.Owner.String() + ", which needs " + objects.AnnotationTrusted + " on its Namespace"
+		return ip.String() + " is an address of the " + use.Owner.String() + ", which needs " + objects.AnnotationTrusted +
+			" on its Namespace"
 	case slices.ContainsFunc(use.spare, func(spare netipx.IPRange) bool { return spare.Contains(ip) }):
 		return ""
 	}

@@ -68,8 +68,8 @@ func HostPorts(e *derive.Engine, publishers *derive.Table[objects.Key, Publisher
 	})
 	bids := derive.NewCollector[admit.Entry, HostPort](e, "hostPort")
 	derive.Each(publishers, "hostPorts", func(r *derive.Run, key objects.Key, p Publisher) {
-		ips, _ := addresses.Get(r, p.Node)
-		hosts, _ := listeners.Get(r, p.Node)
+		ips := addresses.OrZero(r, p.Node)
+		hosts := listeners.OrZero(r, p.Node)
 		for _, port := range p.Ports {
 			if port.Protocol == "TCP" && slices.Contains(hosts, strconv.Itoa(int(port.HostPort))) {
 				r.ProblemWith(key.String(), "its hostPort %d is left out, as a program of its host listens there", port.HostPort)
@@ -89,7 +89,9 @@ func HostPorts(e *derive.Engine, publishers *derive.Table[objects.Key, Publisher
 					r.ProblemWith(key.String(), "its hostPort %d is left out, as a Service has it", port.HostPort)
 					continue
 				}
-				bids.Emit(r, entry, HostPort{Pod: key, To: netip.AddrPortFrom(p.IPs[own], port.ContainerPort), created: p.Created, node: p.Node})
+				bids.Emit(r, entry, HostPort{
+					Pod: key, To: netip.AddrPortFrom(p.IPs[own], port.ContainerPort), created: p.Created, node: p.Node,
+				})
 			}
 		}
 	})

@@ -74,9 +74,11 @@ func (s *settled) holds(source *objects.Source, now *ovsdb.Snapshot) bool {
 		return false
 	}
 	for c := range ovsdb.Changes(s.data, now, "Object") {
-		before, after := kilndb.Object{Row: c.Old}, kilndb.Object{Row: c.New}
+		before := kilndb.Object{Row: c.Old}
+		after := kilndb.Object{Row: c.New}
 		if _, isDeclared := s.keys[keyOf(kilndb.Object{Row: cmp.Or(c.New, c.Old)})]; isDeclared &&
-			(c.Old == nil || c.New == nil || before.Origin() != after.Origin() || before.Deleted() != after.Deleted() || !contentIn(c.Old).equal(contentIn(c.New))) {
+			(c.Old == nil || c.New == nil || before.Origin() != after.Origin() || before.Deleted() != after.Deleted() ||
+				!contentIn(c.Old).equal(contentIn(c.New))) {
 			return false
 		}
 	}
@@ -87,7 +89,9 @@ func (s *settled) holds(source *objects.Source, now *ovsdb.Snapshot) bool {
 func guard(data *ovsdb.Snapshot) []ovsdb.Op {
 	t := kilndb.SourcesTable
 	for row := range t.All(data) {
-		return []ovsdb.Op{ovsdb.Expect(t.Name, t.Revision.Equals(row.Revision())), ovsdb.Update(t.Name, row.UUID(), t.Revision.Is(row.Revision()+1))}
+		return []ovsdb.Op{
+			ovsdb.Expect(t.Name, t.Revision.Equals(row.Revision())), ovsdb.Update(t.Name, row.UUID(), t.Revision.Is(row.Revision()+1)),
+		}
 	}
 	return []ovsdb.Op{ovsdb.ExpectNone(t.Name), ovsdb.Insert(t.Name, ovsdb.NewUUID())}
 }
@@ -96,7 +100,8 @@ func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, _ map[o
 	t := kilndb.DeclarationTable
 	all, before, rows := map[objects.Key][]declaration{}, map[objects.Key]declaration{}, map[objects.Key]ovsdb.UUID{}
 	for row := range t.All(data) {
-		key, d := objects.Kind(row.Kind()).At(row.Name()), declaration{row.Host(), row.File(), contentIn(row.Row)}
+		key := objects.Kind(row.Kind()).At(row.Name())
+		d := declaration{row.Host(), row.File(), contentIn(row.Row)}
 		if d.host == source.Host {
 			before[key], rows[key] = d, row.UUID()
 		} else {
@@ -113,7 +118,8 @@ func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, _ map[o
 			settlement.Removed[key] = old.file
 		}
 		if _, ok := now[key]; !ok {
-			ops, all[key] = append(ops, ovsdb.Delete("Declaration", rows[key])), slices.Clip(all[key])
+			ops = append(ops, ovsdb.Delete("Declaration", rows[key]))
+			all[key] = slices.Clip(all[key])
 		}
 	}
 	for key, d := range now {
@@ -135,7 +141,8 @@ func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, _ map[o
 func reconcile(key objects.Key, row kilndb.Object, declarations []declaration) []ovsdb.Op {
 	origin, exists := objects.OriginBuiltIn, row.Row != nil
 	if slices.ContainsFunc(declarations, func(d declaration) bool { return d.file != "" }) {
-		origin, declarations = objects.OriginManifest, slices.DeleteFunc(declarations, func(d declaration) bool { return d.file == "" })
+		origin = objects.OriginManifest
+		declarations = slices.DeleteFunc(declarations, func(d declaration) bool { return d.file == "" })
 	}
 	t := objectTable
 	switch {
@@ -156,7 +163,8 @@ func reconcile(key objects.Key, row kilndb.Object, declarations []declaration) [
 	if chosen.isInvalid() {
 		refusal = "" // its flaws say it
 	}
-	chosen, disagreement := chosen.withNote(refusalNote, refusal), disagreementOf(declarations)
+	chosen = chosen.withNote(refusalNote, refusal)
+	disagreement := disagreementOf(declarations)
 	if !exists {
 		_, insert := insertion(key, origin, chosen, t.Disagreement.Is(disagreement))
 		return []ovsdb.Op{insert}
@@ -173,7 +181,8 @@ func reconcile(key objects.Key, row kilndb.Object, declarations []declaration) [
 
 // choose returns the first that is valid, or else the first, and the first refusal. All valid ones may agree.
 func choose(declarations []declaration) (chosen content, refusal string, isAgreed bool) {
-	chosen, isAgreed = declarations[0].withNote(refusalNote, ""), true
+	chosen = declarations[0].withNote(refusalNote, "")
+	isAgreed = true
 	for _, d := range declarations {
 		refusal = cmp.Or(refusal, d.annotations[refusalNote])
 		switch bare := d.withNote(refusalNote, ""); {

@@ -45,7 +45,9 @@ func (m *Mirror) Keys(kind objects.Kind) (keys []objects.Key) {
 
 // Change removes some objects, and then puts others. It reports whether that made a difference.
 func (m *Mirror) Change(remove []objects.Key, put ...Copy) (changed bool) {
-	edit, table, t := m.data.Edit(), m.data.Schema().Table("Object"), objectTable
+	edit := m.data.Edit()
+	table := m.data.Schema().Table("Object")
+	t := objectTable
 	for _, key := range remove {
 		changed = changed || edit.Row(table, rowID(key)) != nil
 		edit.Delete(table, rowID(key))
@@ -60,8 +62,10 @@ func (m *Mirror) Change(remove []objects.Key, put ...Copy) (changed bool) {
 			written = written.withFlaws(c.Flaws)
 		}
 		row := ovsdb.NewRow(table, rowID(c.Key()), append(written.fields(),
-			t.Kind.Is(string(c.Kind)), t.Namespace.Is(c.Namespace), t.Name.Is(c.Name), t.UID.Is(string(c.UID)), t.Origin.Is(string(objects.OriginAPI)),
-			t.Status.Is(c.Status), t.Generation.Is(c.Generation), t.Created.Is(c.Created.UnixMilli()), t.Deleted.Is(deleted), t.Held.Is(c.Held))...)
+			t.Kind.Is(string(c.Kind)), t.Namespace.Is(c.Namespace), t.Name.Is(c.Name), t.UID.Is(string(c.UID)),
+			t.Origin.Is(string(objects.OriginAPI)),
+			t.Status.Is(c.Status), t.Generation.Is(c.Generation), t.Created.Is(c.Created.UnixMilli()), t.Deleted.Is(deleted),
+			t.Held.Is(c.Held))...)
 		if old := m.data.Row("Object", row.UUID()); old == nil || !old.SameValues(row) {
 			edit.Put(row)
 			changed = true

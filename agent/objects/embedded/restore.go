@@ -38,13 +38,15 @@ func KeepManifests(live, backup *ovsdb.Snapshot) (ops []ovsdb.Op) {
 		if !hasFiles[row.Host()] {
 			continue
 		}
-		key, d := objects.Kind(row.Kind()).At(row.Name()), declaration{row.Host(), row.File(), contentIn(row.Row)}
+		key := objects.Kind(row.Kind()).At(row.Name())
+		d := declaration{row.Host(), row.File(), contentIn(row.Row)}
 		inserts = append(inserts, ovsdb.Insert(t.Table.Name, ovsdb.NewUUID(), d.columns(key)...))
 		all[key] = append(all[key], d)
 		isTouched[key] = true
 	}
 	for key := range isTouched {
-		old, now := backup.Row("Object", rowID(key)), live.Row("Object", rowID(key))
+		old := backup.Row("Object", rowID(key))
+		now := live.Row("Object", rowID(key))
 		switch {
 		case old == nil && now != nil:
 			ops = append(ops, ovsdb.Insert("Object", rowID(key), columnsOf(live, now)...))

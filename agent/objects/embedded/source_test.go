@@ -107,7 +107,8 @@ spec:
 func TestAnInvalidManifestKeepsWhatWasValidOrIsPublishedWithItsFlaws(t *testing.T) {
 	h := newHost(t, open(t), "h")
 	h.change("a.yaml", policy("a", 80)+policy("b", 80800))
-	h.expect("a80 b0!", "a.yaml:18: NetworkPolicy \"default/b\": spec.ingress[0].ports[0].port: expected a name, or a number from 0 to 65535")
+	h.expect("a80 b0!",
+		"a.yaml:18: NetworkPolicy \"default/b\": spec.ingress[0].ports[0].port: expected a name, or a number from 0 to 65535")
 	h.change("a.yaml", policy("a", 80800)+policy("b", 81))
 	h.expect("a80? b81", "a.yaml:9")
 	h.restart()
@@ -155,7 +156,8 @@ func TestOnlyADeliberateActDeletesObjects(t *testing.T) {
 	h.expect("a8080 b2 c3", "")
 	for _, blank := range []string{"", " \n\t\r\n", "\ufeff", "---\n"} {
 		h.change("a.yaml", blank)
-		h.expect("a8080 b2 c3", "a.yaml: it is empty, so what it declared before stays in force (objects: 2). To delete those, delete the file")
+		h.expect("a8080 b2 c3",
+			"a.yaml: it is empty, so what it declared before stays in force (objects: 2). To delete those, delete the file")
 		h.restart()
 	}
 	h.change("a.yaml", whole)
@@ -189,7 +191,8 @@ func TestOnlyADeliberateActDeletesObjects(t *testing.T) {
 func TestAnInvalidNamespaceKeepsTheLabelsThatCanBeReadAndAnInvalidPoolIsKnown(t *testing.T) {
 	h := newHost(t, open(t), "h")
 	h.change("a.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: b, labels: {tier: secret, pci: [1]}}}",
-		"b.yaml", "{apiVersion: kubeovn.io/v1, kind: IPPool, metadata: {name: b}, spec: {subnet: s, ips: [10.1.0.9], namespaces: [b], foo: 1}}")
+		"b.yaml", "{apiVersion: kubeovn.io/v1, kind: IPPool, metadata: {name: b}, spec: {subnet: s, ips: [10.1.0.9], namespaces: "+
+			"[b], foo: 1}}")
 	h.expect("", "pci")
 	stored := h.store.View().Objects
 	if namespace := stored.Get(objects.KindNamespace.Named("b")); namespace == nil || namespace.Metadata().Labels["tier"] != "secret" {

@@ -77,7 +77,8 @@ func (s *Store) View() objects.View {
 	from := s.conn.View()
 	view := objects.View{Current: from.Current, Reason: from.Reason, Locked: from.Locked}
 	if from.Data != nil {
-		view.Objects, view.IsRestored = snapshot{data: from.Data}, isRestored(from.Data)
+		view.Objects = snapshot{data: from.Data}
+		view.IsRestored = isRestored(from.Data)
 	}
 	return view
 }
@@ -150,7 +151,8 @@ func (s *Store) Patch(ctx context.Context, patches ...objects.Patch) error {
 		ops = append(ops, ovsdb.Assert(s.lock))
 	}
 	for _, p := range patches {
-		id, sameObject := rowID(p.Key), objectTable.UID.Equals(string(p.UID))
+		id := rowID(p.Key)
+		sameObject := objectTable.UID.Equals(string(p.UID))
 		if p.Remove {
 			ops = append(ops, ovsdb.Delete("Object", id).If(sameObject))
 			continue

@@ -38,7 +38,8 @@ func Backends(f *Feed, slicesOf *derive.Table[objects.Key, *objects.EndpointSlic
 				if len(slice.Flaws) > 0 && slice.Lacks(fmt.Sprintf("endpoints[%d]", j)) {
 					continue
 				}
-				isReady, drains := holds(e.Conditions.Ready), e.Conditions.Terminating && holds(e.Conditions.Serving)
+				isReady := holds(e.Conditions.Ready)
+				drains := e.Conditions.Terminating && holds(e.Conditions.Serving)
 				if len(e.Addresses) == 0 || port.Port == 0 || !isReady && !drains {
 					continue
 				}
@@ -49,7 +50,9 @@ func Backends(f *Feed, slicesOf *derive.Table[objects.Key, *objects.EndpointSlic
 					})
 				}
 			}
-			lists.Emit(r, ServicePort{objects.Key{Kind: objects.KindService, Namespace: key.Namespace, Name: slice.Labels[objects.ServiceLabel]}, port.Name}, list)
+			lists.Emit(r, ServicePort{
+				objects.Key{Kind: objects.KindService, Namespace: key.Namespace, Name: slice.Labels[objects.ServiceLabel]}, port.Name,
+			}, list)
 		}
 	})
 	return derive.Merge(lists, func(_ ServicePort, parts [][]Backend) ([]Backend, error) { return slices.Concat(parts...), nil })

@@ -23,9 +23,13 @@ type Feed struct {
 
 // New returns a feed of an empty store.
 func New(e *derive.Engine) *Feed {
-	f := &Feed{engine: e, followers: map[objects.Kind][]func(objects.Change){}, Unreadable: derive.NewInput[objects.Key, string](e, "unreadable object")}
+	f := &Feed{
+		engine: e, followers: map[objects.Kind][]func(objects.Change){},
+		Unreadable: derive.NewInput[objects.Key, string](e, "unreadable object"),
+	}
 	f.Unreadable.Describe(objects.Key.String)
-	f.Flawed, f.flaws = derive.NewInput[objects.Key, Flaw](e, "flawed object"), map[objects.Key]Flaw{}
+	f.Flawed = derive.NewInput[objects.Key, Flaw](e, "flawed object")
+	f.flaws = map[objects.Key]Flaw{}
 	f.Flawed.Describe(objects.Key.String)
 	f.declareGaps()
 	return f
@@ -35,7 +39,8 @@ func New(e *derive.Engine) *Feed {
 func (f *Feed) Pull(all objects.Snapshot) {
 	f.pullGaps(all)
 	for change := range all.Changes(f.seen) {
-		if f.Unreadable.Delete(change.Key); change.Err != nil {
+		f.Unreadable.Delete(change.Key)
+		if change.Err != nil {
 			f.Unreadable.Set(change.Key, change.Err.Error())
 			continue
 		}

@@ -30,7 +30,9 @@ func TestAFlawedSliceKeepsItsLastWholeVersionOrLosesOnlyThatPart(t *testing.T) {
 		{"b", `{"port": 80800}, {"port": 83}`, "[10.0.0.1:83]", true, false},
 	} {
 		slice := embedded.Copy{
-			Kind: objects.KindEndpointSlice, Meta: objects.Meta{Name: "s", UID: step.uid, Labels: map[string]string{objects.ServiceLabel: "web"}},
+			Kind: objects.KindEndpointSlice, Meta: objects.Meta{
+				Name: "s", UID: step.uid, Labels: map[string]string{objects.ServiceLabel: "web"},
+			},
 			Spec: `{"endpoints": [{"addresses": ["10.0.0.1"]}], "ports": [` + step.ports + "]}",
 		}
 		mirror.Change(nil, slice)

@@ -13,7 +13,8 @@ func LastValid[K comparable, T objects.Revertible](latest *derive.Table[K, T]) *
 }
 
 // LastValidBy also refuses an edit in which checkEdit, unless it is nil, finds faults.
-func LastValidBy[K comparable, T objects.Revertible](latest *derive.Table[K, T], checkEdit func(r *derive.Run, from, to T) []objects.FieldError,
+func LastValidBy[K comparable, T objects.Revertible](latest *derive.Table[K, T],
+	checkEdit func(r *derive.Run, from, to T) []objects.FieldError,
 ) *derive.Table[K, T] {
 	return derive.Fold(latest, "last valid spec", func(r *derive.Run, _ K, o T, last *T) T {
 		faults := objects.Check(o)

@@ -16,7 +16,8 @@ func allocationPolicy() []members {
 	return []members{
 		{"apiVersion": version, "kind": "ValidatingAdmissionPolicy", "metadata": members{"name": name}, "spec": members{
 			"matchConstraints": members{"resourceRules": []members{{
-				"apiGroups": []string{""}, "apiVersions": []string{"v1"}, "resources": []string{"pods"}, "operations": []string{"CREATE", "UPDATE"},
+				"apiGroups": []string{""}, "apiVersions": []string{"v1"}, "resources": []string{"pods"},
+				"operations": []string{"CREATE", "UPDATE"},
 			}}},
 			"variables": []members{
 				{"name": "before", "expression": annotationsOf("oldObject")},

@@ -56,9 +56,12 @@ func readKubeconfig(path string) (kubeconfig, error) {
 		if len(bytes.TrimSpace(content)) == 0 {
 			return kubeconfig{}, fmt.Errorf("%s is empty", *file.name)
 		}
-		*file.name, *file.content, text = "", content, append(text, content...)
+		*file.name = ""
+		*file.content = content
+		text = append(text, content...)
 	}
-	settings.BearerToken, settings.UserAgent = string(bytes.TrimSpace(token)), "kiln"
+	settings.BearerToken = string(bytes.TrimSpace(token))
+	settings.UserAgent = "kiln"
 	return kubeconfig{settings, sha256.Sum256(text)}, nil
 }
 

@@ -34,7 +34,8 @@ func selfSigned(t *testing.T, name string) keyPair {
 		t.Fatal(err, keyErr)
 	}
 	return keyPair{
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
 	}
 }
 
@@ -58,7 +59,8 @@ func writeKubeconfig(t *testing.T, path, server string, inFiles bool, ca []byte,
 	}
 	write(filepath.Base(path), fmt.Appendf(nil, `{clusters: [{name: c, cluster: {server: %q, %s}}], users: [{name: u, user: {%s, %s, %s}}],
  contexts: [{name: c, context: {cluster: c, user: u}}], current-context: c}`,
-		server, field("certificate-authority", ca), field("client-certificate", client.certificate), field("client-key", client.key), bearer))
+		server, field("certificate-authority", ca), field("client-certificate", client.certificate), field("client-key", client.key),
+		bearer))
 	if failures != nil {
 		t.Fatal(failures)
 	}

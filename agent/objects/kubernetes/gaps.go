@@ -47,7 +47,8 @@ func (s *Store) assess() (gaps map[objects.Kind]objects.Gap, isLoaded bool, obst
 		named := fmt.Errorf("%s: %w", kind.Resource().Plural, state.fault)
 		isOwn := errors.As(state.fault, new(kindError))
 		isMissed := !state.isKnown && (!isOwn || kind.IsEssential())
-		isLoaded, first = isLoaded && !isMissed, cmp.Or(first, named)
+		isLoaded = isLoaded && !isMissed
+		first = cmp.Or(first, named)
 		if isMissed || !isOwn {
 			obstacle = cmp.Or(obstacle, named)
 		}

@@ -119,9 +119,11 @@ func named(name, rest string) string {
 func TestAnObjectThatDoesNotDecodeCostsNoOther(t *testing.T) {
 	t.Parallel()
 	s := &server{items: map[string][]string{
-		"endpointslices": {named("bad", `"ports": [{"port": 80800}]`), "7", named("good", `"ports": [{"port": 80, "newer": 1}], "newer": 1`)},
-		"subnets":        {named("typo", `"spec": {"privat": true}, "privat": true`), named("good", `"kind": "Subnet", "spec": {}`)},
-		"pods":           {named("good", `"spec": {"newer": 1, "nodeName": "n"}, "newer": 1`)},
+		"endpointslices": {
+			named("bad", `"ports": [{"port": 80800}]`), "7", named("good", `"ports": [{"port": 80, "newer": 1}], "newer": 1`),
+		},
+		"subnets": {named("typo", `"spec": {"privat": true}, "privat": true`), named("good", `"kind": "Subnet", "spec": {}`)},
+		"pods":    {named("good", `"spec": {"newer": 1, "nodeName": "n"}, "newer": 1`)},
 	}}
 	store := s.open(t)
 	await(t, store, isCurrent)
@@ -145,8 +147,10 @@ func TestAnObjectThatDoesNotDecodeCostsNoOther(t *testing.T) {
 func TestAKindThatCannotBeListedCostsNoOther(t *testing.T) {
 	t.Parallel()
 	s := &server{
-		items:    map[string][]string{"networkpolicies": {named("p", `"spec": {}`)}, "egressips": {named("e", `"spec": {}`)}},
-		refusals: map[string]int{"networkpolicies": http.StatusForbidden, "vlans": http.StatusNotFound, "pods": http.StatusInternalServerError},
+		items: map[string][]string{"networkpolicies": {named("p", `"spec": {}`)}, "egressips": {named("e", `"spec": {}`)}},
+		refusals: map[string]int{
+			"networkpolicies": http.StatusForbidden, "vlans": http.StatusNotFound, "pods": http.StatusInternalServerError,
+		},
 	}
 	store := s.open(t)
 	view := await(t, store, func(v objects.View) bool {

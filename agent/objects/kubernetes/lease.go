@@ -34,7 +34,8 @@ type lease struct {
 	} `json:"spec"`
 }
 
-// contend keeps trying for the lease until ctx ends.
+// contend keeps trying for the lease until ctx ends. client-go's leader election is not used, as it links every API group:
+// that adds 16 MB to the binary, and 10 MB to the memory of each host, though only managers contend.
 func (s *Store) contend(ctx context.Context) {
 	self := s.Contender + "_" + rand.Text()
 	var seen lease
@@ -44,7 +45,8 @@ func (s *Store) contend(ctx context.Context) {
 		text, err := s.client.Get().AbsPath(leasePath, leaseName).Timeout(leaseTime / 4).DoRaw(ctx)
 		request := s.client.Verb(http.MethodPut).AbsPath(leasePath, leaseName)
 		if apierrors.IsNotFound(err) {
-			request, err = s.client.Post().AbsPath(leasePath), nil
+			request = s.client.Post().AbsPath(leasePath)
+			err = nil
 		} else if err == nil {
 			err = json.Unmarshal(text, &now)
 		}
@@ -53,8 +55,11 @@ func (s *Store) contend(ctx context.Context) {
 		}
 		if err == nil && (now.Spec.Holder == self || now.Spec.Holder == "" || time.Since(changed) > leaseTime) {
 			now.APIVersion, now.Kind, now.Metadata.Name = "coordination.k8s.io/v1", "Lease", leaseName
-			now.Spec.Holder, now.Spec.Seconds, now.Spec.Renewed = self, int(leaseTime.Seconds()), began.UTC().Format("2006-01-02T15:04:05.000000Z")
-			if err = request.SetHeader("Content-Type", string(plainJSON)).Body([]byte(marshal(now))).Timeout(leaseTime / 4).Do(ctx).Error(); err == nil {
+			now.Spec.Holder = self
+			now.Spec.Seconds = int(leaseTime.Seconds())
+			now.Spec.Renewed = began.UTC().Format("2006-01-02T15:04:05.000000Z")
+			if err = request.SetHeader("Content-Type", string(plainJSON)).Body([]byte(marshal(now))).Timeout(leaseTime / 4).Do(ctx).
+				Error(); err == nil {
 				s.mu.Lock()
 				s.leasedUntil = began.Add(leaseTime / 2)
 				s.mu.Unlock()

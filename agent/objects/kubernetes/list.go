@@ -116,7 +116,8 @@ func (s *Store) takeEvent(it item, isDeleted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kind := it.Key().Kind
-	if s.followed[kind] = max(s.followed[kind], it.version); isDeleted {
+	s.followed[kind] = max(s.followed[kind], it.version)
+	if isDeleted {
 		s.change(nil, []objects.Key{it.Key()}, it.version)
 	} else {
 		s.change([]item{it}, nil, 0)
@@ -153,7 +154,8 @@ func (s *Store) fetch(ctx context.Context, kind objects.Kind, served string) (it
 				items = append(items, object.item(kind, s.Zone))
 			}
 		}
-		if next = page.Metadata.Continue; next == "" {
+		next = page.Metadata.Continue
+		if next == "" {
 			return items, page.Metadata.Version, nil
 		}
 	}

@@ -12,7 +12,10 @@ func TestAListNeitherUndoesAWatchNorYieldsToALostHistory(t *testing.T) {
 	const kind = objects.KindNamespace
 	s := &Store{mirror: embedded.NewMirror(), versions: map[objects.Key]uint64{}, followed: map[objects.Kind]uint64{}}
 	at := func(name string, version uint64) item {
-		return item{Copy: embedded.Copy{Kind: kind, Meta: objects.Meta{Name: name, Labels: map[string]string{"v": fmt.Sprint(version)}}}, version: version}
+		return item{
+			Copy:    embedded.Copy{Kind: kind, Meta: objects.Meta{Name: name, Labels: map[string]string{"v": fmt.Sprint(version)}}},
+			version: version,
+		}
 	}
 	expect := func(want string) {
 		t.Helper()

@@ -23,7 +23,8 @@ func WriteManifests(w io.Writer) error {
 	documents = append(documents, allocationPolicy()...)
 	encoder := yaml.NewEncoder(w)
 	encoder.SetIndent(2)
-	for _, document := range slices.Concat(documents, roleOf("kiln-controller", controllerRules()), roleOf("kiln-node", nodeRules()), roleOf("kiln-zone", zoneRules())) {
+	for _, document := range slices.Concat(documents, roleOf("kiln-controller", controllerRules()), roleOf("kiln-node", nodeRules()),
+		roleOf("kiln-zone", zoneRules())) {
 		if err := encoder.Encode(document); err != nil {
 			return err
 		}
@@ -33,11 +34,14 @@ func WriteManifests(w io.Writer) error {
 
 func definitionOf(r objects.Resource) members {
 	var versions, shown []members
-	list, object := r.Printed, reflect.TypeOf(r.Kind.New()).Elem()
+	list := r.Printed
+	object := reflect.TypeOf(r.Kind.New()).Elem()
 	spec, _ := object.FieldByName("Spec")
-	properties, subresources := members{"spec": schemaOf(spec.Type, "")}, members{}
+	properties := members{"spec": schemaOf(spec.Type, "")}
+	subresources := members{}
 	if _, hasStatus := object.FieldByName("Status"); hasStatus {
-		properties["status"], subresources["status"] = members{"type": "object", keepsUnknown: true}, members{}
+		properties["status"] = members{"type": "object", keepsUnknown: true}
+		subresources["status"] = members{}
 		list = slices.Concat(list, []objects.PrinterColumn{
 			{Name: "Ready", Type: "string", Path: `.status.conditions[?(@.type=="Ready")].status`},
 			{Name: "Trouble", Type: "string", Path: `.status.conditions[?(@.status=="False")].reason`},
@@ -109,7 +113,8 @@ func addFields(schema, properties members, t reflect.Type) {
 		case options == "embed":
 			addFields(schema, properties, field.Type)
 		default:
-			if properties[name] = schemaOf(field.Type, field.Tag); options == "" {
+			properties[name] = schemaOf(field.Type, field.Tag)
+			if options == "" {
 				required, _ := schema["required"].([]string)
 				schema["required"] = append(required, name)
 			}
@@ -161,8 +166,12 @@ func roleOf(name string, rules []members) []members {
 		{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": members{"name": name, "namespace": namespace}},
 		{"apiVersion": group + "/v1", "kind": "ClusterRole", "metadata": members{"name": name}, "rules": rules},
 		{
-			"apiVersion": group + "/v1", "kind": "ClusterRoleBinding", "metadata": members{"name": name}, "roleRef": members{"apiGroup": group, "kind": "ClusterRole", "name": name},
-			"subjects": []members{{"kind": "ServiceAccount", "name": name, "namespace": namespace}, {"apiGroup": group, "kind": "Group", "name": name}},
+			"apiVersion": group + "/v1", "kind": "ClusterRoleBinding", "metadata": members{"name": name}, "roleRef": members{
+				"apiGroup": group, "kind": "ClusterRole", "name": name,
+			},
+			"subjects": []members{
+				{"kind": "ServiceAccount", "name": name, "namespace": namespace}, {"apiGroup": group, "kind": "Group", "name": name},
+			},
 		},
 	}
 }

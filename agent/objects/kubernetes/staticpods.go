@@ -58,13 +58,17 @@ func (p *staticPod) shown() embedded.Copy {
 	}
 	if p.isMirrored() {
 		pod := *p.stored
-		pod.UID, pod.Created, pod.Annotations = p.UID, p.Created, maps.Clone(pod.Annotations)
+		pod.UID = p.UID
+		pod.Created = p.Created
+		pod.Annotations = maps.Clone(pod.Annotations)
 		maps.Copy(pod.Annotations, p.lacking())
 		return pod
 	}
 	return embedded.Copy{
 		Kind: objects.KindPod, Spec: marshal(objects.PodSpec{NodeName: p.node, Ports: p.Ports}), Status: marshal(p.Status),
-		Meta: objects.Meta{Namespace: p.Namespace, Name: p.Name, UID: p.UID, Created: p.Created, Labels: p.Labels, Annotations: p.Annotations},
+		Meta: objects.Meta{
+			Namespace: p.Namespace, Name: p.Name, UID: p.UID, Created: p.Created, Labels: p.Labels, Annotations: p.Annotations,
+		},
 	}
 }
 

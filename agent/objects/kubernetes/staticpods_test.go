@@ -21,7 +21,9 @@ func TestAHostsListTakesNoOtherPodsPlace(t *testing.T) {
 	node := fmt.Sprintf(`{"metadata": {"name": "n", "resourceVersion": "100", "annotations": {"kiln/static-pods": %q}}}`, marshal(listed))
 	s := &server{items: map[string][]string{
 		"nodes": {node},
-		"pods":  {stored("running-n", `"ovn.kubernetes.io/allocated": "true"`), stored("waiting-n", `"kubernetes.io/config.mirror": "hash"`)},
+		"pods": {
+			stored("running-n", `"ovn.kubernetes.io/allocated": "true"`), stored("waiting-n", `"kubernetes.io/config.mirror": "hash"`),
+		},
 	}}
 	store := s.open(t)
 	expect := func(view objects.View, want string) {

@@ -129,7 +129,8 @@ func (s *Store) View() (view objects.View) {
 		s.gaps = gaps
 	}
 	s.hasLoaded = s.hasLoaded || isLoaded
-	view.Locked, view.Current = time.Now().Before(s.leasedUntil), obstacle == nil
+	view.Locked = time.Now().Before(s.leasedUntil)
+	view.Current = obstacle == nil
 	if obstacle != nil {
 		view.Reason = obstacle.Error()
 	}
@@ -231,7 +232,8 @@ func (s *Store) change(items []item, gone []objects.Key, at uint64) {
 		case it.isIrrelevant:
 			gone = append(gone, key)
 		default:
-			put, s.versions[key] = append(put, it.Copy), it.version
+			put = append(put, it.Copy)
+			s.versions[key] = it.version
 		}
 	}
 	for _, key := range gone {

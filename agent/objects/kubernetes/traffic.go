@@ -16,8 +16,12 @@ type traffic struct {
 
 func newTraffic(registry prometheus.Registerer) traffic {
 	t := traffic{
-		watches:  prometheus.NewGauge(prometheus.GaugeOpts{Name: "kiln_kubernetes_watches", Help: "Watches that are open on the API server."}),
-		received: prometheus.NewCounter(prometheus.CounterOpts{Name: "kiln_kubernetes_received_bytes_total", Help: "Bytes in the API server's answers, after decompression."}),
+		watches: prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: "kiln_kubernetes_watches", Help: "Watches that are open on the API server.",
+		}),
+		received: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "kiln_kubernetes_received_bytes_total", Help: "Bytes in the API server's answers, after decompression.",
+		}),
 	}
 	if registry != nil {
 		registry.MustRegister(t.watches, t.received)

@@ -128,7 +128,9 @@ func (w wire) item(kind objects.Kind, zone string) item {
 	case objects.KindEndpointSlice:
 		var endpoints objects.Endpoints
 		flaws := objects.Salvage("", []byte(marshal(w.Other)), &endpoints, objects.Lenient)
-		it.Spec, it.Annotations, it.Flaws = marshal(endpoints), nil, append(it.Flaws, flaws...)
+		it.Spec = marshal(endpoints)
+		it.Annotations = nil
+		it.Flaws = append(it.Flaws, flaws...)
 	case objects.KindStatefulSet:
 		it.Spec = marshal(narrow[objects.StatefulSetSpec](w.Spec))
 	}
@@ -179,7 +181,8 @@ func (w wire) narrowPod(it *item, zone string) {
 		running = append(running, address.IP)
 	}
 	isRunning := len(running) > 0 && !spec.HostNetwork
-	it.Spec, it.isIrrelevant = marshal(spec), status.Phase == "Succeeded" || status.Phase == "Failed"
+	it.Spec = marshal(spec)
+	it.isIrrelevant = status.Phase == "Succeeded" || status.Phase == "Failed"
 	for _, owner := range w.Metadata.Owners {
 		if owner.Kind == objects.KindStatefulSet {
 			it.Annotations[objects.AnnotationStatefulSet] = owner.Name

@@ -93,7 +93,8 @@ func (s *Store) Patch(ctx context.Context, patches ...objects.Patch) error {
 	refusals := objects.Refusals{}
 	if inParallel(len(patches), func(i int) error {
 		err := s.apply(ctx, patches[i])
-		if mu.Lock(); err != nil {
+		mu.Lock()
+		if err != nil {
 			refusals[patches[i].Key] = err
 		}
 		mu.Unlock()
@@ -117,18 +118,21 @@ func (s *Store) patch(ctx context.Context, p objects.Patch) (err error) {
 	}
 	notes, isCustom := members{}, p.Key.Kind.Resource().IsCustom()
 	for key, value := range p.Annotations {
-		if notes[key] = value; value == "" {
+		notes[key] = value
+		if value == "" {
 			notes[key] = nil
 		}
 	}
 	if p.Status != nil && !isCustom {
-		if notes[statusAnnotation] = marshal(p.Status); notes[statusAnnotation] == "{}" {
+		notes[statusAnnotation] = marshal(p.Status)
+		if notes[statusAnnotation] == "{}" {
 			notes[statusAnnotation] = nil
 		}
 	}
 	if len(notes) > 0 {
 		// The server refuses to change a UID, which makes that a condition.
-		_, err = s.send(ctx, p.Key, s.request(http.MethodPatch, p.Key, ""), types.MergePatchType, members{"metadata": members{"uid": p.UID, "annotations": notes}})
+		_, err = s.send(ctx, p.Key, s.request(http.MethodPatch, p.Key, ""), types.MergePatchType,
+			members{"metadata": members{"uid": p.UID, "annotations": notes}})
 	}
 	if p.Status != nil && err == nil && isCustom {
 		err = s.replace(ctx, p, "status", members{"/status": fullStatus(p.Status)})
@@ -159,10 +163,12 @@ func conditionsOf(status objects.Status) objects.Conditions {
 
 // fullStatus is the inverse of plainStatus.
 func fullStatus(status objects.Status) members {
-	full, conditions := narrow[members]([]byte(marshal(status))), []members{}
+	full := narrow[members]([]byte(marshal(status)))
+	conditions := []members{}
 	for _, c := range conditionsOf(status) {
 		conditions = append(conditions, members{
-			"type": c.Type, "status": c.Status, "reason": cmp.Or(string(c.Reason), c.Type), "message": c.Message, "lastTransitionTime": time.Now().UTC().Truncate(time.Second),
+			"type": c.Type, "status": c.Status, "reason": cmp.Or(string(c.Reason), c.Type), "message": c.Message,
+			"lastTransitionTime": time.Now().UTC().Truncate(time.Second),
 		})
 	}
 	full["conditions"] = conditions
@@ -180,7 +186,8 @@ func (s *Store) hold(ctx context.Context, p objects.Patch, held bool) error {
 	if held {
 		names = append(names, finalizers[0])
 	}
-	_, err = s.send(ctx, p.Key, s.request(http.MethodPatch, p.Key, ""), types.MergePatchType, members{"metadata": members{"uid": p.UID, "resourceVersion": meta.Version, "finalizers": names}})
+	_, err = s.send(ctx, p.Key, s.request(http.MethodPatch, p.Key, ""), types.MergePatchType,
+		members{"metadata": members{"uid": p.UID, "resourceVersion": meta.Version, "finalizers": names}})
 	return err
 }
 
@@ -191,10 +198,14 @@ func (s *Store) announce(ctx context.Context, p objects.Patch) {
 			continue
 		}
 		now := time.Now().UTC().Truncate(time.Second)
-		err := s.client.Post().AbsPath("/api/v1/namespaces", cmp.Or(p.Key.Namespace, objects.DefaultNamespace), "events").SetHeader("Content-Type", string(plainJSON)).Body([]byte(marshal(members{
+		err := s.client.Post().AbsPath("/api/v1/namespaces", cmp.Or(p.Key.Namespace, objects.DefaultNamespace), "events").
+			SetHeader("Content-Type", string(plainJSON)).Body([]byte(marshal(members{
 			"apiVersion": "v1", "kind": "Event", "metadata": members{"generateName": "kiln-"}, "source": members{"component": "kiln"},
-			"involvedObject": members{"apiVersion": p.Key.Kind.APIVersions()[0], "kind": p.Key.Kind, "namespace": p.Key.Namespace, "name": p.Key.Name, "uid": p.UID},
-			"type":           "Warning", "reason": c.Reason, "message": c.Message, "count": 1, "firstTimestamp": now, "lastTimestamp": now,
+			"involvedObject": members{
+				"apiVersion": p.Key.Kind.APIVersions()[0], "kind": p.Key.Kind, "namespace": p.Key.Namespace, "name": p.Key.Name,
+				"uid": p.UID,
+			},
+			"type": "Warning", "reason": c.Reason, "message": c.Message, "count": 1, "firstTimestamp": now, "lastTimestamp": now,
 		}))).Do(ctx).Error()
 		if err != nil {
 			s.Log.Info("an Event was not recorded", "object", p.Key, "cause", err)

@@ -129,7 +129,8 @@ func (c *converter) gather(node *yaml.Node, depth int, isAliased bool, into map[
 	var merged []*yaml.Node
 	own := map[string]bool{}
 	for i := len(node.Content) - 2; i >= 0; i -= 2 {
-		key, value := resolve(node.Content[i]), node.Content[i+1]
+		key := resolve(node.Content[i])
+		value := node.Content[i+1]
 		err := c.visit(key, depth, isAliased || key != node.Content[i])
 		if err != nil {
 			return err

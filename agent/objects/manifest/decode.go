@@ -71,7 +71,8 @@ func (d document) object() objects.Object {
 	if versions := d.Kind.APIVersions(); !slices.Contains(versions, d.APIVersion) {
 		d.flaws = append(d.flaws, objects.FieldError{Field: "apiVersion", Err: fmt.Errorf("expected %s", strings.Join(versions, " or "))})
 	}
-	object, key := d.Kind.Decode(string(d.Spec), "", objects.Strict), d.key()
+	object := d.Kind.Decode(string(d.Spec), "", objects.Strict)
+	key := d.key()
 	meta := object.Metadata()
 	meta.Name, meta.Namespace = key.Name, key.Namespace
 	meta.Labels, meta.Annotations = d.Metadata.Labels, d.Metadata.Annotations

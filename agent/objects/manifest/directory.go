@@ -54,14 +54,16 @@ type Directory struct {
 
 func newDirectory(path string) *Directory {
 	return &Directory{
-		path: path, files: map[string][]byte{}, failures: map[string]string{}, folders: map[string]fs.FileInfo{}, whole: map[string][]byte{},
+		path: path, files: map[string][]byte{}, failures: map[string]string{}, folders: map[string]fs.FileInfo{},
+		whole:  map[string][]byte{},
 		unsure: map[string]bool{},
 	}
 }
 
 // Read reads the YAML and JSON files in and below path, except hidden ones.
 func Read(path string) *Directory {
-	d, sizes := newDirectory(path), map[string]int64{}
+	d := newDirectory(path)
+	sizes := map[string]int64{}
 	// Resolved once, so that a link which is swapped gives all old or all new.
 	root, err := filepath.EvalSymlinks(path)
 	if err == nil {
@@ -75,7 +77,9 @@ func Read(path string) *Directory {
 		return d
 	}
 	// The smallest come first, so that it is the largest that pass the directory's limit.
-	names := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Or(cmp.Compare(sizes[a], sizes[b]), cmp.Compare(a, b)) })
+	names := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int {
+		return cmp.Or(cmp.Compare(sizes[a], sizes[b]), cmp.Compare(a, b))
+	})
 	room := int64(maxDirectoryBytes)
 	for _, name := range names {
 		switch {
@@ -184,7 +188,8 @@ func (d *Directory) Parse(source *objects.Source) (faults []Fault) {
 	source.BrokenFiles = map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(d.failures)) {
 		fault := Fault{File: name, Message: d.failures[name]}
-		faults, source.BrokenFiles[name] = append(faults, fault), fault.String()
+		faults = append(faults, fault)
+		source.BrokenFiles[name] = fault.String()
 		if fault.Message == stillOpen {
 			source.BrokenFiles[name] = ""
 		}
@@ -208,7 +213,8 @@ func (d *Directory) parseFiles(source *objects.Source) (faults []Fault) {
 	parsed := map[string]*parser{}
 	bySize := func(a, b string) int { return cmp.Or(cmp.Compare(len(d.files[a]), len(d.files[b])), cmp.Compare(a, b)) }
 	for _, name := range slices.SortedFunc(maps.Keys(d.files), bySize) {
-		p, content := &parser{file: name, room: room}, config.PlainText(d.files[name])
+		p := &parser{file: name, room: room}
+		content := config.PlainText(d.files[name])
 		if isBlank(content) {
 			blank = append(blank, name)
 			continue
@@ -224,19 +230,22 @@ func (d *Directory) parseFiles(source *objects.Source) (faults []Fault) {
 	for _, name := range slices.Sorted(maps.Keys(parsed)) {
 		p := parsed[name]
 		faults = append(faults, p.faults...)
-		source.Manifests, source.Invalid = append(source.Manifests, p.valid...), append(source.Invalid, p.invalid...)
+		source.Manifests = append(source.Manifests, p.valid...)
+		source.Invalid = append(source.Invalid, p.invalid...)
 		if p.broken != "" {
 			source.BrokenFiles[name] = p.broken
 		}
 	}
-	source.Blank, source.Deleted = append(blank, d.foldersWithout(maps.Keys(parsed))...), d.deleted
+	source.Blank = append(blank, d.foldersWithout(maps.Keys(parsed))...)
+	source.Deleted = d.deleted
 	return faults
 }
 
 func findRepeated(all []objects.Declaration) (faults []Fault) {
 	seen := map[objects.Key]Fault{}
 	for _, d := range all {
-		key, here := d.Object.Key(), Fault{File: d.File, Line: d.Line}
+		key := d.Object.Key()
+		here := Fault{File: d.File, Line: d.Line}
 		first, isRepeated := seen[key]
 		if !isRepeated {
 			seen[key] = here

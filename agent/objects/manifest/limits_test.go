@@ -27,7 +27,10 @@ func TestPastALimitOnlyThatFileIsRefused(t *testing.T) {
 		{bomb, "limit of 4 MiB"},
 		{merges, "limit of 4 MiB"},
 		{"a: &a [*a]", "limit of 100 levels"},
-		{strings.Repeat("---\n", 10) + strings.Repeat("a\n---\n", 20_001), fmt.Sprintf("limit of %d objects", min(20_000, quota.Memory()>>17))},
+		{
+			strings.Repeat("---\n", 10) + strings.Repeat("a\n---\n", 20_001),
+			fmt.Sprintf("limit of %d objects", min(20_000, quota.Memory()>>17)),
+		},
 	} {
 		source, faults := parse(t, map[string]string{"a.json": c.text, "b.yaml": vpc})
 		if !strings.Contains(faults, c.want) || len(source.Manifests) != 1 || source.BrokenFiles["a.json"] == "" {
@@ -59,7 +62,8 @@ func TestTheLargestFilesPassTheDirectorysLimit(t *testing.T) {
 func TestAListHasNoLimitOfValuesAndItsFaultsHaveTheirLines(t *testing.T) {
 	const count = 1000
 	// The commas in a text count as values, and are cheap to parse.
-	item := `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "%s", "annotations": {"a": "` + strings.Repeat(",", 600) + `"}}}`
+	item := `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "%s", "annotations": {"a": "` + strings.Repeat(",",
+		600) + `"}}}`
 	items := make([]string, count)
 	for i := range items {
 		items[i] = fmt.Sprintf(item, fmt.Sprint("n", i))

@@ -33,19 +33,27 @@ func parse(t *testing.T, files map[string]string) (source objects.Source, faults
 
 func TestAFaultNamesItsLineAndKeepsWhatWasInForce(t *testing.T) {
 	for text, want := range map[string]string{
-		subnet + "  cidrBlock: 10.0.0.0/33":                                            `a.yaml:6: Subnet "blue": spec.cidrBlock: "10.0.0.0/33" is not a network`,
-		subnet + "  cidrblock: 10.0.0.0/24":                                            `a.yaml:6: Subnet "blue": spec.cidrblock: there is no such field`,
-		subnet + "  cidrBlock: 10.0.0.0/24\n  excludeIps:\n  - 10.0.0.9\n  - x":        `a.yaml:9: Subnet "blue": spec.excludeIps[1]`,
-		subnet + "  cidrBlock: 10.0.0.0/24\n  excludeIps: 10.0.0.9":                    `a.yaml:7: Subnet "blue": spec.excludeIps: expected a list`,
-		subnet + "  cidrBlock: 10.0.0.0/24\n  private: \"true\"":                       `a.yaml:7: Subnet "blue": spec.private: expected true or false`,
-		subnet + "  cidrBlock: 10.0.0.0/24\n  cidrBlock: 10.1.0.0/24":                  `a.yaml:7: Subnet "blue": spec.cidrBlock: is given twice`,
-		subnet + "  cidrBlock: 10.0.0.0/24\n  gateway: 10.1.0.1":                       `a.yaml:7: Subnet "blue": spec.gateway: 10.1.0.1 is outside`,
-		subnet + "\tcidrBlock: 10.0.0.0/24":                                            `a.yaml:6: found character`,
-		strings.Replace(subnet, "Subnet", "Subnte", 1):                                 `a.yaml:2: the kind "Subnte"`,
-		strings.Replace(subnet, "kubeovn.io/v1", "v1", 1) + "  cidrBlock: 10.0.0.0/24": `a.yaml:1: Subnet "blue": apiVersion: expected kubeovn.io/v1`,
-		subnet + "  cidrBlock: 10.0.0.0/24\n  mtu: \"1400\"":                           `a.yaml:7: Subnet "blue": spec.mtu: expected a number`,
-		subnet + "  cidrBlock: \"10.0.":                                                "a.yaml:6: found unexpected end",
-		"just words":                                                                   "a.yaml:1: an object needs a kind",
+		subnet + "  cidrBlock: 10.0.0.0/33": `a.yaml:6: Subnet "blue": spec.cidrBlock: ` +
+			`"10.0.0.0/33" is not a network`,
+		subnet + "  cidrblock: 10.0.0.0/24": `a.yaml:6: Subnet "blue": spec.cidrblock: ` +
+			`there is no such field`,
+		subnet + "  cidrBlock: 10.0.0.0/24\n  excludeIps:\n  - 10.0.0.9\n  - x": `a.yaml:9: Subnet "blue": spec.excludeIps[1]`,
+		subnet + "  cidrBlock: 10.0.0.0/24\n  excludeIps: 10.0.0.9": `a.yaml:7: Subnet "blue": spec.excludeIps: ` +
+			`expected a list`,
+		subnet + "  cidrBlock: 10.0.0.0/24\n  private: \"true\"": `a.yaml:7: Subnet "blue": spec.private: ` +
+			`expected true or false`,
+		subnet + "  cidrBlock: 10.0.0.0/24\n  cidrBlock: 10.1.0.0/24": `a.yaml:7: Subnet "blue": spec.cidrBlock: ` +
+			`is given twice`,
+		subnet + "  cidrBlock: 10.0.0.0/24\n  gateway: 10.1.0.1": `a.yaml:7: Subnet "blue": spec.gateway: ` +
+			`10.1.0.1 is outside`,
+		subnet + "\tcidrBlock: 10.0.0.0/24":            `a.yaml:6: found character`,
+		strings.Replace(subnet, "Subnet", "Subnte", 1): `a.yaml:2: the kind "Subnte"`,
+		strings.Replace(subnet, "kubeovn.io/v1", "v1",
+			1) + "  cidrBlock: 10.0.0.0/24": `a.yaml:1: Subnet "blue": apiVersion: expected kubeovn.io/v1`,
+		subnet + "  cidrBlock: 10.0.0.0/24\n  mtu: \"1400\"": `a.yaml:7: Subnet "blue": spec.mtu: ` +
+			`expected a number`,
+		subnet + "  cidrBlock: \"10.0.": "a.yaml:6: found unexpected end",
+		"just words":                    "a.yaml:1: an object needs a kind",
 	} {
 		source, faults := parse(t, map[string]string{"a.yaml": text + "\n", "b.yaml": vpc})
 		if !strings.HasPrefix(faults, want) {
@@ -58,13 +66,18 @@ func TestAFaultNamesItsLineAndKeepsWhatWasInForce(t *testing.T) {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	list := "{\r\n\t" + `"kind": "List", "items": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "web", "resourceVersion": "7"}, "status": {}}]}`
+	list := "{\r\n\t" + `"kind": "List", "items": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "web", ` +
+		`"resourceVersion": "7"}, "status": {}}]}`
 	text := "\ufeff---\n# nothing\n---\n" + vpc + "---\n" + subnet + "  cidrBlock: 10.0.0.0/24, FD00::/64\n  natOutgoing: false\n---\n"
-	source, faults := parse(t, map[string]string{"a.yml": strings.ReplaceAll(text, "\n", "\r\n"), "b.json": list, ".a.yml.swp": "\x00", "a.yml~": vpc, "#a.yml#": vpc, "4913": "", "empty.yaml": ""})
+	source, faults := parse(t, map[string]string{
+		"a.yml": strings.ReplaceAll(text, "\n", "\r\n"), "b.json": list, ".a.yml.swp": "\x00", "a.yml~": vpc, "#a.yml#": vpc, "4913": "",
+		"empty.yaml": "",
+	})
 	if len(source.Manifests) != 3 || faults != "" {
 		t.Errorf("got %d objects, and %s", len(source.Manifests), faults)
 	}
-	if manifest.Read(t.TempDir() + "/absent").Parse(&source); !source.Unreadable {
+	manifest.Read(t.TempDir() + "/absent").Parse(&source)
+	if !source.Unreadable {
 		t.Error("a missing directory counts as an empty one")
 	}
 }
@@ -126,7 +139,8 @@ func TestALinkThatIsSwappedGivesAllOldOrAllNew(t *testing.T) {
 	link, versions := filepath.Join(top, "current"), []string{t.TempDir(), t.TempDir()}
 	for i, dir := range versions {
 		for _, name := range []string{"a", "b", "c"} {
-			if err := os.WriteFile(filepath.Join(dir, name+".yaml"), []byte(strings.Replace(vpc, "shop", fmt.Sprint(name, i), 1)), 0o600); err != nil {
+			if err := os.WriteFile(filepath.Join(dir, name+".yaml"), []byte(strings.Replace(vpc, "shop", fmt.Sprint(name, i), 1)),
+				0o600); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -166,7 +166,8 @@ func (p *parser) parseDocument(node *yaml.Node, d document) {
 	case d.Kind.New() == nil:
 		p.breakFile(lineOf(node, "kind"), fmt.Sprintf("the kind %.100q is not implemented", d.Kind))
 	case !d.Kind.Resource().Declarable && !d.isHybrid():
-		p.fault(lineOf(node, "kind"), fmt.Sprintf("%v is left out: objects of its kind are made by their hosts, or by the controller", d.key()))
+		p.fault(lineOf(node, "kind"), fmt.Sprintf("%v is left out: objects of its kind are made by their hosts, or by the controller",
+			d.key()))
 	default:
 		p.parseObject(node, d)
 	}
@@ -193,7 +194,8 @@ func (p *parser) parseObject(node *yaml.Node, d document) {
 		p.broken = cmp.Or(p.broken, declaration.Fault)
 	}
 	declaration.Spec = string(d.Spec)
-	p.invalid, p.endsInvalid = append(p.invalid, declaration), true
+	p.invalid = append(p.invalid, declaration)
+	p.endsInvalid = true
 }
 
 func hidesName(err objects.FieldError) bool {

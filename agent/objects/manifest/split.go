@@ -36,7 +36,11 @@ func isComment(line []byte) bool {
 // documents cuts a file before each "---", which YAML allows nowhere else at the start of a line.
 func documents(content []byte) iter.Seq[piece] {
 	return func(yield func(piece) bool) {
-		start, startLine, at, line, afterDirective := 0, 0, 0, 0, false
+		start := 0
+		startLine := 0
+		at := 0
+		line := 0
+		afterDirective := false
 		for text := range bytes.Lines(content) {
 			if startsWith(text, "---") && !afterDirective && at > start {
 				if !yield(piece{text: content[start:at], linesBefore: startLine}) {

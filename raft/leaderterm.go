@@ -19,28 +19,28 @@ func (m *Member) keepLinked(ctx context.Context, r *hraft.Raft) {
 	}))
 	defer m.standing.stop()
 	for ctx.Err() == nil {
-		reign := reignOf(r)
-		m.standing.unlinked(m.obstacle(r, reign))
-		err := during(ctx, changes, func() bool { return reignOf(r) == reign }, func(ctx context.Context) error {
-			switch reign.leader {
+		leaderTerm := reignOf(r)
+		m.standing.unlinked(m.obstacle(r, leaderTerm))
+		err := during(ctx, changes, func() bool { return reignOf(r) == leaderTerm }, func(ctx context.Context) error {
+			switch leaderTerm.leader {
 			case "":
 				<-ctx.Done()
 				return nil
 			case hraft.ServerID(m.disk.identity().Name):
 				return m.lead(ctx, r)
 			}
-			return m.follow(ctx, r, reign)
+			return m.follow(ctx, r, leaderTerm)
 		})
-		if reignOf(r) == reign {
-			m.standing.unlinked(m.obstacle(r, reign))
-			m.log.Debug("the link to the leader ended", "leader", reign.leader, "cause", err)
+		if reignOf(r) == leaderTerm {
+			m.standing.unlinked(m.obstacle(r, leaderTerm))
+			m.log.Debug("the link to the leader ended", "leader", leaderTerm.leader, "cause", err)
 			pause(ctx, retryPause)
 		}
 	}
 }
 
-// A reign is one leader's term, as a member sees it.
-type reign struct {
+// A leaderTerm is one leader's term, as a member sees it.
+type leaderTerm struct {
 	leader  hraft.ServerID
 	address hraft.ServerAddress
 	term    uint64
@@ -49,7 +49,7 @@ type reign struct {
 const wasRemoved = "it was removed from the cluster; to return, it needs an empty data-dir and `kiln cluster join`"
 
 // obstacle says why a member without a link has none.
-func (m *Member) obstacle(r *hraft.Raft, now reign) string {
+func (m *Member) obstacle(r *hraft.Raft, now leaderTerm) string {
 	switch self := m.disk.identity(); {
 	case self.Joining:
 		return "it is joining the cluster, and fetching its data"
@@ -61,8 +61,9 @@ func (m *Member) obstacle(r *hraft.Raft, now reign) string {
 	return "catching up with the leader, " + string(now.leader)
 }
 
-func reignOf(r *hraft.Raft) (now reign) {
-	if now.address, now.leader = r.LeaderWithID(); now.leader != "" {
+func reignOf(r *hraft.Raft) (now leaderTerm) {
+	now.address, now.leader = r.LeaderWithID()
+	if now.leader != "" {
 		now.term = r.CurrentTerm()
 	}
 	return now

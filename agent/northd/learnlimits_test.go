@@ -17,7 +17,8 @@ func TestAPortThatHasLearnedTooMuchForgetsTheOldest(t *testing.T) {
 		var ops []ovsdb.Op
 		for i := first; i <= last; i++ {
 			mac := fmt.Sprintf("02:00:00:00:%02x:%02x", i>>8, i&255)
-			ops = append(ops, ovsdb.Insert(table.Name, id(fmt.Sprint(i)), table.MAC.Is(mac), table.DPKey.Is(1), table.PortKey.Is(port), table.Timestamp.Is(i)))
+			ops = append(ops, ovsdb.Insert(table.Name, id(fmt.Sprint(i)), table.MAC.Is(mac), table.DPKey.Is(1), table.PortKey.Is(port),
+				table.Timestamp.Is(i)))
 		}
 		if err := f.south.Transact(t.Context(), ops...); err != nil {
 			t.Fatal(err)
