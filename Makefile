@@ -36,7 +36,7 @@ check: lint
 
 test-long: test-race test-faults test-soak test-upgrade test-conformance test-vm
 
-SCENARIOS := KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 ./e2e
+TEST_SCENARIOS := KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 ./e2e
 
 # Without KILN_BIN, the scenarios build a kiln that has the race detector too. That leaves
 # no cores for a second package, and each command would sleep for a second as it ends.
@@ -45,16 +45,16 @@ test-race: test-tools
 	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test $(STAMP) -race -p=1 -count=1 -timeout=90m ./...
 
 test-faults: build test-tools
-	$(SCENARIOS) -timeout=60m -run='UnderFaults|AgreesWithStock|TheMatrix' -cells=1000 -rounds=200 -configurations=100
+	$(TEST_SCENARIOS) -timeout=60m -run='UnderFaults|AgreesWithStock|TheMatrix' -cells=1000 -rounds=200 -configurations=100
 	go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e/judge -run=Damaged -seeds=60
 
 SOAK ?= 30m
 test-soak: build test-tools
-	$(SCENARIOS) -timeout=90m -run=ChurnAndFaults -soak=$(SOAK)
+	$(TEST_SCENARIOS) -timeout=90m -run=ChurnAndFaults -soak=$(SOAK)
 
 # FROM names the commit to upgrade from.
 test-upgrade: build test-tools
-	previous=$$(e2e/setup/previous $(FROM)) && $(SCENARIOS) -run=RollingUpgrade -previous="$$previous"
+	previous=$$(e2e/setup/previous $(FROM)) && $(TEST_SCENARIOS) -run=RollingUpgrade -previous="$$previous"
 
 # ONLY selects cases, such as Cyclonus/017. The suites take minutes to compile, so their module is linted here, and not by lint.
 test-conformance: build test-tools
