@@ -27,16 +27,18 @@ demo lab lab-down: build lab-tools
 	go build $(STAMP) -trimpath -o bin/kiln-demo ./e2e/demo
 	@KILN_BIN=$(CURDIR)/bin/kiln exec bin/kiln-demo $@
 
+# One subject at a time, so that there are never more labs than -parallel says.
+TEST_SCENARIOS := KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -p=1
+
 test: build test-tools lint
-	KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -parallel=4 -timeout=25m ./...
+	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 $$(go list $(STAMP) ./... | grep -v /e2e/scenarios/); \
+		others=$$?; $(TEST_SCENARIOS) -parallel=4 -timeout=15m ./e2e/scenarios/... && exit $$others
 
 # All that needs no root.
 check: lint
-	go test $(STAMP) -trimpath $$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e(/bench)?')
+	go test $(STAMP) -trimpath $$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e/(scenarios/.*|bench)')
 
 test-long: test-race test-faults test-soak test-upgrade test-conformance test-vm
-
-TEST_SCENARIOS := KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 ./e2e
 
 # Without KILN_BIN, the scenarios build a kiln that has the race detector too. That leaves
 # no cores for a second package, and each command would sleep for a second as it ends.
@@ -45,16 +47,18 @@ test-race: test-tools
 	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test $(STAMP) -race -p=1 -count=1 -timeout=90m ./...
 
 test-faults: build test-tools
-	$(TEST_SCENARIOS) -timeout=60m -run='UnderFaults|AgreesWithStock|TheMatrix' -cells=1000 -rounds=200 -configurations=100
+	$(TEST_SCENARIOS) -timeout=60m ./e2e/scenarios/database -run=UnderFaults -rounds=200
+	$(TEST_SCENARIOS) -timeout=60m ./e2e/scenarios/logical -run=AgreesWithStock -configurations=100
+	$(TEST_SCENARIOS) -timeout=60m ./e2e/scenarios/traffic -run=TheMatrix -cells=1000
 	go test $(STAMP) -trimpath -count=1 -timeout=60m ./e2e/judge -run=Damaged -seeds=60
 
 SOAK ?= 30m
 test-soak: build test-tools
-	$(TEST_SCENARIOS) -timeout=90m -run=ChurnAndFaults -soak=$(SOAK)
+	$(TEST_SCENARIOS) -timeout=90m ./e2e/scenarios/operations -run=ChurnAndFaults -soak=$(SOAK)
 
 # FROM names the commit to upgrade from.
 test-upgrade: build test-tools
-	previous=$$(e2e/setup/previous $(FROM)) && $(TEST_SCENARIOS) -run=RollingUpgrade -previous="$$previous"
+	previous=$$(e2e/setup/previous $(FROM)) && $(TEST_SCENARIOS) ./e2e/scenarios/operations -run=RollingUpgrade -previous="$$previous"
 
 # ONLY selects cases, such as Cyclonus/017. The suites take minutes to compile, so their module is linted here, and not by lint.
 test-conformance: build test-tools
