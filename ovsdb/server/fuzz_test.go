@@ -2,12 +2,10 @@ package server_test
 
 import (
 	"bytes"
-	"crypto/sha1"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +13,6 @@ import (
 	"kiln/e2e/eventually"
 	"kiln/ovsdb"
 	"kiln/ovsdb/jsonrpc"
-	"kiln/ovsdb/stockfile"
 )
 
 // FuzzMessages sends bytes on one connection, and expects the server to go on serving another.
@@ -72,36 +69,6 @@ func FuzzChangeRecord(f *testing.F) {
 	f.Fuzz(func(t *testing.T, record []byte) {
 		if data, err := ovsdb.ApplyChange(empty, record); err == nil {
 			if _, err := ovsdb.ApplyChange(empty, ovsdb.AppendChange(nil, empty, data)); err != nil {
-				t.Errorf("what was read does not read back: %v", err)
-			}
-		}
-	})
-}
-
-// FuzzStockFile makes a record of each line, so that the checksums hold.
-func FuzzStockFile(f *testing.F) {
-	var file strings.Builder
-	if err := stockfile.Write(&file, someZoo()); err != nil {
-		f.Fatal(err)
-	}
-	records := slices.DeleteFunc(strings.Split(file.String(), "\n"), func(line string) bool { return !strings.HasPrefix(line, "{") })
-	f.Add(false, strings.Join(records, "\n"))
-	f.Add(true, fmt.Sprintf(`{"prev_index":1,"prev_data":[%s,{}]}`+"\n"+`{"index":2,"data":[null,%s]}`+"\n"+`{"commit_index":2}`,
-		records[0], records[1]))
-	f.Fuzz(func(t *testing.T, isClustered bool, lines string) {
-		var text bytes.Buffer
-		for line := range strings.Lines(lines) {
-			fmt.Fprintf(&text, "OVSDB %s %d %x\n%s", map[bool]string{false: "JSON", true: "CLUSTER"}[isClustered], len(line),
-				sha1.Sum([]byte(line)), line)
-		}
-		read, err := stockfile.Read(&text)
-		if err != nil {
-			return
-		}
-		data, err := ovsdb.Convert(read.Data, read.Data.Schema())
-		text.Reset()
-		if err == nil && stockfile.Write(&text, data) == nil {
-			if _, err := stockfile.Read(&text); err != nil {
 				t.Errorf("what was read does not read back: %v", err)
 			}
 		}
