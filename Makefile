@@ -27,11 +27,12 @@ demo lab lab-down: build lab-tools
 	go build $(STAMP) -trimpath -o bin/kiln-demo ./e2e/demo
 	@KILN_BIN=$(CURDIR)/bin/kiln exec bin/kiln-demo $@
 
+GO_TEST := KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1
 # One subject at a time, so that there are never more labs than -parallel says.
-TEST_SCENARIOS := KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 -p=1
+TEST_SCENARIOS := $(GO_TEST) -p=1
 
 test: build test-tools lint
-	KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1 $$(go list $(STAMP) ./... | grep -v /e2e/scenarios/); \
+	$(GO_TEST) $$(go list $(STAMP) ./... | grep -v /e2e/scenarios/); \
 		others=$$?; $(TEST_SCENARIOS) -parallel=4 -timeout=15m ./e2e/scenarios/... && exit $$others
 
 # All that needs no root.

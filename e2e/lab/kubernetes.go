@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"kiln/e2e/stock"
 )
 
 // KubernetesDir returns where Kubernetes' programs and etcd are.
@@ -29,6 +31,9 @@ func (k *Kubernetes) startProgram(command string) *Process {
 // Kubernetes starts etcd, the API server, the scheduler and the controller manager.
 func (l *Lab) Kubernetes() *Kubernetes {
 	l.t.Helper()
+	if KubernetesDir() == "" {
+		stock.Missing(l.t, "KILN_KUBERNETES is not set", "set it to what e2e/setup/kubernetes prints")
+	}
 	k := &Kubernetes{Host: l.Host("control")}
 	l.Run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=lab", "-keyout", k.Path("ca.key"), "-out",
 		k.Path("ca.crt"))

@@ -7,7 +7,6 @@ import (
 
 	"kiln/e2e/fixture"
 	"kiln/e2e/lab"
-	"kiln/e2e/stock"
 	"kiln/ovsdb/trust"
 )
 
@@ -53,9 +52,6 @@ const kubeDNS = `{apiVersion: v1, kind: Service, metadata: {name: kube-dns, name
 {apiVersion: v1, kind: Node, metadata: {name: one}}`
 
 func TestKubernetesOwnObjectsAreNoProblem(t *testing.T) {
-	if lab.KubernetesDir() == "" {
-		stock.Missing(t, "KILN_KUBERNETES is not set", "set it to what e2e/setup/kubernetes prints")
-	}
 	t.Parallel()
 	l := lab.New(t)
 	k := l.Kubernetes()

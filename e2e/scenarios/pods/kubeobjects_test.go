@@ -8,7 +8,6 @@ import (
 
 	"kiln/e2e/fixture"
 	"kiln/e2e/lab"
-	"kiln/e2e/stock"
 )
 
 // A kubeSite is a real API server, and hosts whose Nodes, Pods and EndpointSlices are made by hand.
@@ -22,9 +21,6 @@ type kubeSite struct {
 }
 
 func TestWhatKubernetesSaysArrives(t *testing.T) {
-	if lab.KubernetesDir() == "" {
-		stock.Missing(t, "KILN_KUBERNETES is not set", "set it to what e2e/setup/kubernetes prints")
-	}
 	t.Parallel()
 	l := lab.New(t)
 	s := &kubeSite{T: t, lab: l, k: l.Kubernetes()}

@@ -8,13 +8,9 @@ import (
 
 	"kiln/e2e/fixture"
 	"kiln/e2e/lab"
-	"kiln/e2e/stock"
 )
 
 func TestKubernetes(t *testing.T) {
-	if lab.KubernetesDir() == "" {
-		stock.Missing(t, "KILN_KUBERNETES is not set", "set it to what e2e/setup/kubernetes prints")
-	}
 	l := lab.New(t)
 	k := l.Kubernetes()
 	k.Apply(l.Run(lab.Binary(), "manifests"))

@@ -9,7 +9,6 @@ import (
 
 	"kiln/e2e/fixture"
 	"kiln/e2e/lab"
-	"kiln/e2e/stock"
 )
 
 func TestADamagedManifestOpensNothing(t *testing.T) { fixture.InBothModes(t, checkDamagedManifests) }
@@ -70,9 +69,6 @@ func checkDamagedManifests(t *testing.T, l *lab.Lab) {
 }
 
 func TestOneObjectOrKindInKubernetesStopsNoOther(t *testing.T) {
-	if lab.KubernetesDir() == "" {
-		stock.Missing(t, "KILN_KUBERNETES is not set", "set it to what e2e/setup/kubernetes prints")
-	}
 	l := lab.New(t)
 	k := l.Kubernetes()
 	definitions := l.Run(lab.Binary(), "manifests")

@@ -8,7 +8,6 @@ import (
 
 	"kiln/e2e/fixture"
 	"kiln/e2e/lab"
-	"kiln/e2e/stock"
 )
 
 func zones(t *testing.T, manifest string, names ...string) (*lab.Lab, []*lab.Host) {
@@ -104,9 +103,6 @@ func TestAZonesDatabaseIsDisposableAndAudited(t *testing.T) {
 
 // The Nodes and Pods are made by hand, as the kubelet's part is the same in both modes.
 func TestZonesWithKubernetes(t *testing.T) {
-	if lab.KubernetesDir() == "" {
-		stock.Missing(t, "KILN_KUBERNETES is not set", "set it to what e2e/setup/kubernetes prints")
-	}
 	t.Parallel()
 	l := lab.New(t)
 	k := l.Kubernetes()

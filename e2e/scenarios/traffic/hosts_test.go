@@ -16,7 +16,6 @@ import (
 
 	"kiln/e2e/fixture"
 	"kiln/e2e/lab"
-	"kiln/e2e/stock"
 )
 
 func TestAHostKeepsTheRouteThatItsRouterAdvertises(t *testing.T) {
@@ -120,9 +119,6 @@ func TestLoadBalancersCheckHostsThatRunDocker(t *testing.T) {
 }
 
 func TestANodeThatIsLeavingFailsItsHealthCheck(t *testing.T) {
-	if lab.KubernetesDir() == "" {
-		stock.Missing(t, "KILN_KUBERNETES is not set", "set it to what e2e/setup/kubernetes prints")
-	}
 	t.Parallel()
 	l := lab.New(t)
 	k := l.Kubernetes()

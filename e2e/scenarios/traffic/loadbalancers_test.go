@@ -11,7 +11,6 @@ import (
 
 	"kiln/e2e/fixture"
 	"kiln/e2e/lab"
-	"kiln/e2e/stock"
 )
 
 // loadBalancer has both IP families, and may ask for certain addresses.
@@ -207,9 +206,6 @@ func TestHundredsOfAddressesShareTheirSockets(t *testing.T) {
 }
 
 func TestLoadBalancerAddressesInKubernetes(t *testing.T) {
-	if lab.KubernetesDir() == "" {
-		stock.Missing(t, "KILN_KUBERNETES is not set", "set it to what e2e/setup/kubernetes prints")
-	}
 	t.Parallel()
 	l := lab.New(t)
 	k := l.Kubernetes()
