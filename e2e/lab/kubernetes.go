@@ -5,12 +5,21 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"testing"
 
 	"kiln/e2e/stock"
 )
 
 // KubernetesDir returns where Kubernetes' programs and etcd are.
 func KubernetesDir() string { return os.Getenv("KILN_KUBERNETES") }
+
+// NeedKubernetes ends a test that lacks them.
+func NeedKubernetes(t testing.TB) {
+	t.Helper()
+	if KubernetesDir() == "" {
+		stock.Missing(t, "KILN_KUBERNETES is not set", "set it to what e2e/setup/kubernetes prints")
+	}
+}
 
 // Kubernetes is a real control plane, on a host of its own.
 type Kubernetes struct {
@@ -31,9 +40,6 @@ func (k *Kubernetes) startProgram(command string) *Process {
 // Kubernetes starts etcd, the API server, the scheduler and the controller manager.
 func (l *Lab) Kubernetes() *Kubernetes {
 	l.t.Helper()
-	if KubernetesDir() == "" {
-		stock.Missing(l.t, "KILN_KUBERNETES is not set", "set it to what e2e/setup/kubernetes prints")
-	}
 	k := &Kubernetes{Host: l.Host("control")}
 	l.Run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=lab", "-keyout", k.Path("ca.key"), "-out",
 		k.Path("ca.crt"))

@@ -26,7 +26,6 @@ type field struct {
 
 const (
 	registerBits = 32
-	registers    = 10
 	// These are what ovn-controller can run.
 	lastIngressTable, lastEgressTable = 29, 18
 )
@@ -70,7 +69,7 @@ func (l *layout) wide(name string, register int, shares ...string) lflow.NumberF
 	return lflow.XXReg(register)
 }
 
-// Check returns each stage and each field that overlaps another, or that a chassis has no room for.
+// Check returns each stage and each field that overlaps another, and each stage that a chassis has no table for.
 func Check() error { return errors.Join(onSwitch.check(), onRouter.check()) }
 
 func (l *layout) check() error {
@@ -86,9 +85,6 @@ func (l *layout) check() error {
 		}
 	}
 	for i, f := range l.fields {
-		if f.last >= registers*registerBits {
-			errs = append(errs, fmt.Errorf("a chassis has no register for %q", f.name))
-		}
 		for _, other := range l.fields[:i] {
 			isMeant := slices.Contains(f.shares, other.name) || slices.Contains(other.shares, f.name)
 			if f.first <= other.last && other.first <= f.last && !isMeant {

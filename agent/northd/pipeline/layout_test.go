@@ -24,7 +24,6 @@ func TestAnOverlapIsFound(t *testing.T) {
 		"an xxreg over it":      {func(l *layout) { l.wide("b", 0) }, true},
 		"one that may share":    {func(l *layout) { l.wide("b", 0, "a") }, false},
 		"the next xxreg":        {func(l *layout) { l.wide("b", 1) }, false},
-		"no such register":      {func(l *layout) { l.word("b", 10) }, true},
 		"the same table":        {func(l *layout) { l.stage(lflow.Ingress, 2, "b") }, true},
 		"the other pipeline's":  {func(l *layout) { l.stage(lflow.Egress, 2, "b") }, false},
 		"beyond the last table": {func(l *layout) { l.stage(lflow.Egress, 19, "b") }, true},

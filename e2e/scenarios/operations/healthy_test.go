@@ -52,6 +52,7 @@ const kubeDNS = `{apiVersion: v1, kind: Service, metadata: {name: kube-dns, name
 {apiVersion: v1, kind: Node, metadata: {name: one}}`
 
 func TestKubernetesOwnObjectsAreNoProblem(t *testing.T) {
+	lab.NeedKubernetes(t)
 	t.Parallel()
 	l := lab.New(t)
 	k := l.Kubernetes()

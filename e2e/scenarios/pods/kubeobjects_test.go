@@ -21,6 +21,7 @@ type kubeSite struct {
 }
 
 func TestWhatKubernetesSaysArrives(t *testing.T) {
+	lab.NeedKubernetes(t)
 	t.Parallel()
 	l := lab.New(t)
 	s := &kubeSite{T: t, lab: l, k: l.Kubernetes()}

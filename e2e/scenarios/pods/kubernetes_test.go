@@ -11,6 +11,7 @@ import (
 )
 
 func TestKubernetes(t *testing.T) {
+	lab.NeedKubernetes(t)
 	l := lab.New(t)
 	k := l.Kubernetes()
 	k.Apply(l.Run(lab.Binary(), "manifests"))

@@ -69,6 +69,7 @@ func checkDamagedManifests(t *testing.T, l *lab.Lab) {
 }
 
 func TestOneObjectOrKindInKubernetesStopsNoOther(t *testing.T) {
+	lab.NeedKubernetes(t)
 	l := lab.New(t)
 	k := l.Kubernetes()
 	definitions := l.Run(lab.Binary(), "manifests")

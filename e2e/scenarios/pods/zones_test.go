@@ -103,6 +103,7 @@ func TestAZonesDatabaseIsDisposableAndAudited(t *testing.T) {
 
 // The Nodes and Pods are made by hand, as the kubelet's part is the same in both modes.
 func TestZonesWithKubernetes(t *testing.T) {
+	lab.NeedKubernetes(t)
 	t.Parallel()
 	l := lab.New(t)
 	k := l.Kubernetes()

@@ -119,6 +119,7 @@ func TestLoadBalancersCheckHostsThatRunDocker(t *testing.T) {
 }
 
 func TestANodeThatIsLeavingFailsItsHealthCheck(t *testing.T) {
+	lab.NeedKubernetes(t)
 	t.Parallel()
 	l := lab.New(t)
 	k := l.Kubernetes()

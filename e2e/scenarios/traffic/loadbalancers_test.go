@@ -206,6 +206,7 @@ func TestHundredsOfAddressesShareTheirSockets(t *testing.T) {
 }
 
 func TestLoadBalancerAddressesInKubernetes(t *testing.T) {
+	lab.NeedKubernetes(t)
 	t.Parallel()
 	l := lab.New(t)
 	k := l.Kubernetes()
