@@ -173,7 +173,8 @@ func TestTheDocsNameTestsThatExist(t *testing.T) {
 		}
 		return all
 	}
-	tests, named := read("e2e/scenarios/*/*_test.go"), regexp.MustCompile("`(Test\\w+)`").FindAllStringSubmatch(read("*.md", "docs/*.md"), -1)
+	tests := read("e2e/scenarios/*/*_test.go")
+	named := regexp.MustCompile("`(Test\\w+)`").FindAllStringSubmatch(read("*.md", "docs/*.md"), -1)
 	for _, name := range named {
 		if !strings.Contains(tests, "func "+name[1]+"(") {
 			t.Errorf("there is no %s", name[1])

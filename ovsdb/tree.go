@@ -131,9 +131,8 @@ func (n *node[K, V]) without(o *owner, key K) *node[K, V] {
 		n.kids[at] = n.kids[at].without(o, key)
 		if n.kids[at] != nil {
 			return n
-		} else {
-			n.kids = slices.Delete(n.kids, at, at+1)
 		}
+		n.kids = slices.Delete(n.kids, at, at+1)
 	}
 	n.keys = slices.Delete(n.keys, at, at+1)
 	if len(n.keys) == 0 {

@@ -35,10 +35,10 @@ func (n *node) refreshLearned(data *ovsdb.Snapshot) {
 	}
 	for key, learned := range n.Ageing.All() {
 		pause, n.usage.counts[key] = min(pause, learned.Limit/share), before[key]
-		written := time.UnixMilli(sb.FDBTable.Timestamp.Of(data.Row(learned.Table, learned.Id)))
+		written := time.UnixMilli(sb.FDBTable.Timestamp.Of(data.Row(learned.Table, learned.ID)))
 		if count := countOf(key); count != before[key] && now.Sub(written) > learned.Limit/share {
 			n.usage.counts[key] = count
-			n.services.Refresh(learned.Table, learned.Id)
+			n.services.Refresh(learned.Table, learned.ID)
 		}
 	}
 	n.usage.due = now.Add(pause)

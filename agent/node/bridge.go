@@ -86,7 +86,7 @@ func (n *node) connectBridge(ctx context.Context) error {
 	}
 	stream, err := jsonrpc.DialUnix(ctx, b.socket)
 	if err != nil {
-		return fmt.Errorf("ovs-vswitchd does not serve %s: %w", n.Identity.Bridge, err)
+		return fmt.Errorf("ovs-vswitchd does not serve %s: %w", n.Bridge, err)
 	}
 	conn, err := of.Open(ctx, stream, nil)
 	if err != nil {
@@ -122,7 +122,7 @@ func (n *node) datapathType() string {
 }
 
 func (n *node) ensureBridge(ctx context.Context) error {
-	name := n.Identity.Bridge
+	name := n.Bridge
 	present, exists := n.ovs.Bridges[name]
 	kind := n.ovs.Host.ExternalIDs["ovn-bridge-datapath-type"]
 	isInOrder := present.IsSecure && (kind == "" || kind == present.DatapathType)
@@ -168,7 +168,7 @@ func (n *node) markInterfaces(ctx context.Context) error {
 			keys.Set[key] = value
 		}
 	}
-	edits := []vswitch.Edit{vswitch.SetBridgeIDs(n.Identity.Bridge, keys)}
+	edits := []vswitch.Edit{vswitch.SetBridgeIDs(n.Bridge, keys)}
 	for name, installed := range n.Misreported.All() {
 		marks := vswitch.Keys{Remove: []string{flows.InstalledKey, flows.InstalledAtKey}}
 		if installed {

@@ -108,6 +108,6 @@ func (n *node) isStale(flow vswitch.UDPFlow) bool {
 			return false
 		}
 	}
-	_, isVIP := n.UdpVIPs.Peek(flow.Dialled)
+	_, isVIP := n.UDPVIPs.Peek(flow.Dialled)
 	return flow.Mark&balancedBit != 0 && flow.Dialled != flow.Reached || isVIP && flow.Dialled == flow.Reached
 }

@@ -66,7 +66,7 @@ func (n *node) followRules() {
 				n.abandoned = append(n.abandoned, r)
 			}
 		}),
-		follow(n.UdpVIPs, func(vip netip.AddrPort, _ struct{}, exists bool) {
+		follow(n.UDPVIPs, func(vip netip.AddrPort, _ struct{}, exists bool) {
 			if exists && n.isSwept {
 				n.freshVIPs = append(n.freshVIPs, vip)
 			}

@@ -142,7 +142,7 @@ func (i *Inspector) Peers(ctx context.Context) ([]probe.Peer, error) {
 		for id, t := range n.Tunnels.All() {
 			row, _ := n.ChassisRows.Peek(id)
 			p, _ := n.Peers.Peek(id)
-			peer := probe.Peer{Name: p.Name, Endpoint: p.Remote, Tunnel: p.Kind, UDPPort: cmp.Or(p.UdpPort, usualUDPPorts[p.Kind])}
+			peer := probe.Peer{Name: p.Name, Endpoint: p.Remote, Tunnel: p.Kind, UDPPort: cmp.Or(p.UDPPort, usualUDPPorts[p.Kind])}
 			if services := n.services; (chassis.RunsKiln(row) || t.Far.IsValid()) && n.bridge.filled {
 				peer.Echo = func(ctx context.Context, size int) bool { return services.Echo(ctx, t.SendEcho(option), size) }
 			}
@@ -159,7 +159,7 @@ var usualUDPPorts = map[string]string{flows.Geneve: "6081", flows.Vxlan: "4789"}
 // Accept lets the node follow a Southbound that is a new one, though it lacks the ports of some interfaces.
 func (i *Inspector) Accept(ctx context.Context) error {
 	err, failure := inspect(ctx, i, func(n *node) error {
-		return n.OVS.Apply(ctx, vswitch.SetBridgeIDs(n.Identity.Bridge, vswitch.Keys{Remove: []string{acceptedKey}}))
+		return n.OVS.Apply(ctx, vswitch.SetBridgeIDs(n.Bridge, vswitch.Keys{Remove: []string{acceptedKey}}))
 	})
 	return cmp.Or(failure, err)
 }

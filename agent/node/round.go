@@ -114,7 +114,7 @@ func (n *node) logFailure(ctx context.Context, err error) {
 
 func (n *node) audit() {
 	if !n.bridge.audit() {
-		n.Log.Warn("something else changed the flows of the bridge, and they are put right", "bridge", n.Identity.Bridge)
+		n.Log.Warn("something else changed the flows of the bridge, and they are put right", "bridge", n.Bridge)
 	}
 	s, _ := n.Settings.Peek(rows.Only{})
 	link, _ := host.LinkWith(s.EncapIP)

@@ -150,8 +150,8 @@ func (n *node) readOVS() bool {
 		n.Interfaces.Delete(name)
 	}
 	for _, i := range n.ovs.Changed {
-		if i.Bridge == n.Identity.Bridge || i.PortExternalIDs[flows.LocalnetKey] != "" && strings.HasSuffix(i.Name,
-			"-to-"+n.Identity.Bridge) {
+		if i.Bridge == n.Bridge || i.PortExternalIDs[flows.LocalnetKey] != "" && strings.HasSuffix(i.Name,
+			"-to-"+n.Bridge) {
 			n.Interfaces.Set(i.Name, i)
 		} else {
 			n.Interfaces.Delete(i.Name)

@@ -200,13 +200,15 @@ func (p *parser) assignment() Action {
 		p.expect("=")
 		if p.kind == constantToken {
 			return p.load(dst)
-		} else if action := p.special(p.text, dst); action != nil {
-			return action
-		} else if p.peek() == "(" {
-			return p.call(dst)
-		} else {
-			m.src = p.field()
 		}
+		action := p.special(p.text, dst)
+		if action != nil {
+			return action
+		}
+		if p.peek() == "(" {
+			return p.call(dst)
+		}
+		m.src = p.field()
 	}
 	if m.src.width != dst.width || m.src.symbol.expansion != nil {
 		p.fail("%v and %v are not fields of one width", dst, m.src)

@@ -11,7 +11,7 @@ func TestATunnelKeyIsUniqueAndFitsIntoGeneve(t *testing.T) {
 	datapaths := DatapathBindingTable
 	data := ovsdb.NewSnapshot(Schema())
 	for _, key := range []int64{0, 1, 1, 1<<24 - 1, 1 << 24} {
-		insert := ovsdb.Insert(datapaths.Table.Name, ovsdb.NewUUID(), datapaths.TunnelKey.Is(key))
+		insert := ovsdb.Insert(datapaths.Name, ovsdb.NewUUID(), datapaths.TunnelKey.Is(key))
 		outcome := ovsdb.Execute(data, []ovsdb.Op{insert}, ovsdb.Env{})
 		if outcome.Err == nil {
 			data = outcome.Data

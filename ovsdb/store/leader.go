@@ -139,11 +139,12 @@ func (k *Link) Submit(r Request) error {
 		return ErrLinkClosed
 	}
 	answer := decision{kind: answered, id: k.id, number: r.Number}
-	if r.Kind == Transact {
+	switch r.Kind {
+	case Transact:
 		answer.kind, answer.payload = k.transact(r)
-	} else if r.Kind == Convert || r.Kind == Replace {
+	case Convert, Replace:
 		answer.kind, answer.payload = l.replace(r)
-	} else {
+	default:
 		k.changeLock(r)
 		if k.holds(r, r.Lock) {
 			answer.name = r.Lock

@@ -89,7 +89,7 @@ func (n *Rules) declareBalancers() {
 			}
 		})
 	n.Redirections = derive.Distinct(redirections)
-	n.UdpVIPs = derive.Distinct(udpVIPs)
+	n.UDPVIPs = derive.Distinct(udpVIPs)
 	derive.Each(rows.Once(n.Engine), "original destinations", func(r *derive.Run, _ rows.Only, _ struct{}) {
 		n.needs.Add(r, needOf(sb.ServiceMonitorTable.Name, sb.ServiceMonitorTable.Protocol, sb.ServiceMonitorProtocolUDP))
 		const newConnection, established = 0, 1

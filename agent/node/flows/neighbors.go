@@ -24,7 +24,7 @@ type neighborTables struct {
 
 type learnedRow struct {
 	Table string
-	Id    ovsdb.UUID
+	ID    ovsdb.UUID
 	Limit time.Duration
 }
 

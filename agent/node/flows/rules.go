@@ -47,8 +47,8 @@ type Rules struct {
 	LogicalFlows *derive.Table[ovsdb.UUID, LogicalFlow]
 	// Redirections holds what must be flushed from conntrack when it goes.
 	Redirections *derive.Table[of.Redirection, struct{}]
-	// UdpVIPs holds those whose earlier senders must be flushed when they come.
-	UdpVIPs *derive.Table[netip.AddrPort, struct{}]
+	// UDPVIPs holds those whose earlier senders must be flushed when they come.
+	UDPVIPs *derive.Table[netip.AddrPort, struct{}]
 
 	needs  derive.Set[Need]
 	Needed *derive.Table[Need, struct{}]

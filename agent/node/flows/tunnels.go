@@ -70,7 +70,7 @@ func (t tunnel) send(actions of.Actions) of.Actions { return t.aim(actions).Outp
 // A peer is a chassis to which this one needs a tunnel.
 type peer struct {
 	Name, Kind    string
-	UdpPort       string
+	UDPPort       string
 	Remote, local netip.Addr
 	checksum      bool
 }
@@ -78,7 +78,7 @@ type peer struct {
 // isShared leaves a port of its own to a peer that needs BFD or other settings.
 func (n *Rules) isShared(r *derive.Run, id ovsdb.UUID, p peer) bool {
 	s := n.Settings.OrZero(r, rows.Only{})
-	return s.IsZone && p.Kind == Geneve && p.UdpPort == "" && p.checksum && !n.watched.Has(r, id)
+	return s.IsZone && p.Kind == Geneve && p.UDPPort == "" && p.checksum && !n.watched.Has(r, id)
 }
 
 func (n *Rules) declareSharedTunnel() {
@@ -123,8 +123,8 @@ func (n *Rules) declareTunnels() {
 			PortExternalIDs: map[string]string{TunnelKey: fmt.Sprintf("%s@%v%%%v", p.Name, p.Remote, p.local)},
 		}
 		maps.Copy(port.Options, s.TunnelOptions)
-		if p.UdpPort != "" {
-			port.Options["dst_port"] = p.UdpPort
+		if p.UDPPort != "" {
+			port.Options["dst_port"] = p.UDPPort
 		}
 		if n.watched.Has(r, id) {
 			port.BFD = n.bfdSettings.OrZero(r, rows.Only{})
@@ -173,7 +173,7 @@ func (n *Rules) declarePeers() *derive.Table[ovsdb.UUID, peer] {
 				encap := encaps.OrZero(r, id)
 				if remote, err := netip.ParseAddr(encap.IP()); err == nil && encap.Type() == kind && remote.Is4() == s.EncapIP.Is4() {
 					return peer{
-						Name: c.Name(), Kind: kind, UdpPort: encap.Options().Get("dst_port"), Remote: remote, local: s.EncapIP,
+						Name: c.Name(), Kind: kind, UDPPort: encap.Options().Get("dst_port"), Remote: remote, local: s.EncapIP,
 						checksum: !ovsdb.IsFalse(encap.Options().Get("csum")),
 					}, true
 				}
