@@ -76,8 +76,8 @@ func newController(reporter derive.Reporter, hasRuntime bool, settings Settings)
 	if c.IsManager {
 		c.sink.Discard()
 	}
-	c.declareKeeper()
 	c.features = c.wire(hasRuntime)
+	c.declareKeeper()
 	c.sink.Seal()
 	c.toSB.Seal()
 	return c

@@ -24,25 +24,16 @@ type keeper struct {
 }
 
 func (c *controller) declareKeeper() {
-	lost := derive.NewSet[objects.Key](c.engine, "lost object")
-	findLost(lost, c.objects.vpcs)
-	findLost(lost, c.objects.subnets)
-	findLost(lost, c.objects.services)
-	findLost(lost, c.objects.policies)
+	feed.FindLost(c.feed, c.objects.vpcs)
+	feed.FindLost(c.feed, c.objects.subnets)
+	feed.FindLost(c.feed, c.objects.services)
+	feed.FindLost(c.feed, c.objects.policies)
 	derive.Each(c.feed.Flawed.Table, "lost client", func(r *derive.Run, key objects.Key, flaw feed.Flaw) {
 		if key.Kind == objects.KindPod && !flaw.IsKept() {
-			lost.Add(r, key)
+			c.feed.Lost.Add(r, key)
 		}
 	})
-	c.sink.Keep(keeper{c, derive.Distinct(lost)})
-}
-
-func findLost[K comparable, T objects.Object](lost derive.Set[objects.Key], table *derive.Table[K, T]) {
-	derive.Each(table, "lost object", func(r *derive.Run, _ K, o T) {
-		if len(o.Metadata().Flaws) > 0 {
-			lost.Add(r, o.Key())
-		}
-	})
+	c.sink.Keep(keeper{c, derive.Distinct(c.feed.Lost)})
 }
 
 // IsInDoubt implements rows.Keeper.

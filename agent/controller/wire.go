@@ -94,6 +94,11 @@ func (c *controller) wire(hasRuntime bool) features {
 	report.Declare(e, at, in.vpcs, in.subnets, in.ipPools, in.nodes, defaults, vlans, endpoints, subnets, blocks, topology.Peerings,
 		addresses, routes, statuses, hybrids.All, names.Wildcards, liveness.Watches, joins.ByVpc, ways)
 
+	return features{gaps: missing, zones: zones, reports: reports, names: names, links: links, joins: joins, patches: sumUp(sets, statuses)}
+}
+
+// sumUp merges what all features have asked for, and so comes last.
+func sumUp(sets *podset.Sets, statuses *status.Writer) *derive.Table[objects.Key, objects.Patch] {
 	sets.Close()
-	return features{gaps: missing, zones: zones, reports: reports, names: names, links: links, joins: joins, patches: statuses.Close()}
+	return statuses.Close()
 }

@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,6 +20,11 @@ const (
 	PolicyGroup        = "policy.networking.k8s.io"
 	OVNKubernetesGroup = "k8s.ovn.org"
 	KilnGroup          = "kiln.internal"
+)
+
+var (
+	customGroups  = []string{KubeOVNGroup, PolicyGroup, OVNKubernetesGroup, KilnGroup}
+	builtInGroups = []string{"", "apps", "discovery.k8s.io", "networking.k8s.io"}
 )
 
 var v1 = []string{"v1"}
@@ -85,8 +91,31 @@ func define[T Object](d Descriptor[T]) Kind {
 	for _, column := range d.Columns {
 		r.Columns = append(r.Columns, Column[Object]{column.Heading, func(o Object) string { return column.Cell(o.(T)) }})
 	}
+	if err := d.check(); err != nil {
+		panic(fmt.Sprintf("the descriptor of %q: %v", d.Kind, err))
+	}
 	resources[d.Kind] = r
 	return d.Kind
+}
+
+// check finds what would otherwise fail much later, or take another kind's place.
+func (d Descriptor[T]) check() error {
+	if d.Kind == "" || d.Plural == "" || len(d.Versions) == 0 || d.New == nil {
+		return errors.New("it needs a Kind, a Plural, Versions and New")
+	}
+	if len(d.Columns) == 0 {
+		return errors.New("it needs Columns")
+	}
+	if !slices.Contains(builtInGroups, d.Group) && !slices.Contains(customGroups, d.Group) {
+		return fmt.Errorf("the group %q is neither in builtInGroups nor in customGroups", d.Group)
+	}
+	for _, name := range append([]string{string(d.Kind), d.Plural}, d.ShortNames...) {
+		other, err := ParseKind(name)
+		if err == nil {
+			return fmt.Errorf("the name %q is taken by %s", name, other)
+		}
+	}
+	return nil
 }
 
 // Kinds returns every kind, in order of name.
@@ -102,9 +131,7 @@ func (k Kind) Restricts() bool { return k.Resource().Restricts }
 func (k Kind) IsEssential() bool { return k.Resource().IsEssential }
 
 // IsCustom reports whether the kind needs a CustomResourceDefinition.
-func (r Resource) IsCustom() bool {
-	return r.Group == KubeOVNGroup || r.Group == PolicyGroup || r.Group == OVNKubernetesGroup || r.Group == KilnGroup
-}
+func (r Resource) IsCustom() bool { return slices.Contains(customGroups, r.Group) }
 
 // IsOptional reports whether a cluster may lack the kind's definition.
 func (r Resource) IsOptional() bool {

@@ -238,3 +238,23 @@ func TestAnEditThatNamesAMissingSetKeepsTheDrop(t *testing.T) {
 		}
 	})
 }
+
+func TestRowsOfACustomKindStayWhenNothingOfItsObjectCanBeRead(t *testing.T) {
+	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
+		populate(c)
+		key := objects.KindEgressQoS.At("ns/default")
+		c.Apply(object(key.Kind, key.Path(), "egress: [{dscp: 7}]"))
+		marks := c.Rows("QoS")
+		c.Kill()
+		c.Store(judge.Draft{Key: key, Spec: "\x01"})
+		c.StoreStatus(key, "\x01")
+		c.Restart()
+		if got := c.Rows("QoS"); got != marks || marks == 0 {
+			t.Errorf("there are %d marks, and were %d", got, marks)
+		}
+		c.Delete(key)
+		if got := c.Rows("QoS"); got != 0 {
+			t.Errorf("%d marks outlast their object", got)
+		}
+	})
+}

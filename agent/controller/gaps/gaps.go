@@ -4,7 +4,6 @@ package gaps
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"kiln/agent/controller/owned"
 	"kiln/agent/controller/status"
@@ -135,18 +134,18 @@ func (g *Gaps) MayBeOwed(row *ovsdb.Row, owner objects.Key) bool {
 	return g.DoubtsAny(waysOut...) || g.DoubtsAny(objects.KindVlan, objects.KindProviderNetwork, objects.KindIP)
 }
 
-// ownerKinds returns the kinds that have rules or routers in the Northbound.
+// ownerKinds returns the kinds that have rows in the Northbound.
 func ownerKinds(north *ovsdb.Snapshot) map[objects.Kind]bool {
 	kinds := map[objects.Kind]bool{}
 	if north == nil {
 		return kinds
 	}
-	for _, table := range []string{
-		nb.ACLTable.Table.Name, nb.QoSTable.Name, nb.LogicalRouterPolicyTable.Name, nb.LogicalRouterTable.Table.Name,
-	} {
-		for row := range north.Rows(table) {
-			kind, _, _ := strings.Cut(owned.ExternalIDs.Of(row).Get(owned.OwnerKey), "/")
-			kinds[objects.Kind(kind)] = true
+	for _, table := range north.Schema().Tables {
+		if table.Column(string(owned.ExternalIDs)) == nil {
+			continue
+		}
+		for row := range north.Rows(table.Name) {
+			kinds[owned.OwnerOf(row).Kind] = true
 		}
 	}
 	return kinds

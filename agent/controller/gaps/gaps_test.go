@@ -72,3 +72,19 @@ func TestNoPatchTakesAwayWhatAnUnlistedKindMayHaveGiven(t *testing.T) {
 		}
 	}
 }
+
+func TestAKindThatIsNotServedIsInDoubtByARowOfAnyTable(t *testing.T) {
+	for _, table := range []string{"Address_Set", "Port_Group", "Load_Balancer", "Logical_Switch"} {
+		db := derivetest.NewDatabase(nb.Schema())
+		owner := owned.ExternalIDs.Is(owned.By(objects.KindEgressQoS.At("shop/default")))
+		if err := db.Transact(t.Context(), ovsdb.Insert(table, ovsdb.NewUUID(), owner)); err != nil {
+			t.Fatal(err)
+		}
+		if !after(db.Data, objects.KindEgressQoS, objects.Absent).DoubtsAny(objects.KindEgressQoS) {
+			t.Errorf("a row of %s raises no doubt", table)
+		}
+		if after(db.Data, objects.KindEgressIP, objects.Absent).DoubtsAny(objects.KindEgressIP) {
+			t.Errorf("a row of %s raises doubt of another kind", table)
+		}
+	}
+}

@@ -21,13 +21,18 @@ type Kind[S objects.CustomSpec, R any] struct {
 	Specs   *derive.Table[objects.Key, Accepted[S]]
 }
 
+// Read is for a kind that restricts nothing.
 func Read[S objects.CustomSpec, R any](f *feed.Feed, kind objects.Kind) Kind[S, R] {
 	return ReadRestriction[S, R](f, kind, nil)
 }
 
 // ReadRestriction gives the spec closed to each object that has never had a valid one.
 func ReadRestriction[S objects.CustomSpec, R any](f *feed.Feed, kind objects.Kind, closed *S) Kind[S, R] {
+	if kind.Restricts() && closed == nil {
+		panic(kind + " restricts, so it must be read with ReadRestriction and a spec that closes")
+	}
 	all := feed.LastValid(feed.Read[*objects.Custom[S, R]](f, kind))
+	feed.FindLost(f, all)
 	specs := derive.Map(all, "accepted "+string(kind), func(_ *derive.Run, key objects.Key, o *objects.Custom[S, R]) (Accepted[S], bool) {
 		a := Accepted[S]{Seniority: Seniority{key, o.Created}, UID: o.UID, Spec: o.Spec}
 		if !o.HasValidSpec() && closed != nil {

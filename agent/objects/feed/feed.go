@@ -19,6 +19,8 @@ type Feed struct {
 	// Gaps holds the kinds that the store cannot follow.
 	Gaps *derive.Input[objects.Kind, objects.Gap]
 	gaps map[objects.Kind]objects.Gap
+	// Lost takes the objects that cannot be decoded, and of which no valid spec is known.
+	Lost derive.Set[objects.Key]
 }
 
 // New returns a feed of an empty store.
@@ -31,6 +33,7 @@ func New(e *derive.Engine) *Feed {
 	f.Flawed = derive.NewInput[objects.Key, Flaw](e, "flawed object")
 	f.flaws = map[objects.Key]Flaw{}
 	f.Flawed.Describe(objects.Key.String)
+	f.Lost = derive.NewSet[objects.Key](e, "lost object")
 	f.declareGaps()
 	return f
 }
@@ -52,6 +55,18 @@ func (f *Feed) Pull(all objects.Snapshot) {
 		}
 	}
 	f.seen = all
+}
+
+// Follows reports whether any rule reads a kind.
+func (f *Feed) Follows(kind objects.Kind) bool { return len(f.followers[kind]) > 0 }
+
+// FindLost adds to Lost, from a table that has been through LastValid.
+func FindLost[K comparable, T objects.Object](f *Feed, table *derive.Table[K, T]) {
+	derive.Each(table, "lost object", func(r *derive.Run, _ K, o T) {
+		if len(o.Metadata().Flaws) > 0 {
+			f.Lost.Add(r, o.Key())
+		}
+	})
 }
 
 // Read returns the objects of some kinds, which are all of the type T.

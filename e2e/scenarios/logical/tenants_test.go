@@ -19,8 +19,8 @@ import (
 // nthIP returns one of 65,536 addresses that begin with a prefix such as 10.0.
 func nthIP(prefix string, n int) string { return fmt.Sprintf("%s.%d.%d", prefix, n>>8&255, n&255) }
 
+// It runs alone: beside other labs, Open vSwitch may pass on too little of the flood to reach the limit.
 func TestAFloodOfQuestionsMeetsALimitAndSparesOthers(t *testing.T) {
-	t.Parallel()
 	const rate = 500
 	s := fixture.AllKiln.Build(t)
 	rogue, neighbor, _ := farm(s)

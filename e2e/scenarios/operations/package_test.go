@@ -13,7 +13,7 @@ import (
 func TestThePackagesHoldAKilnThatWorks(t *testing.T) {
 	t.Parallel()
 	l, out, root := lab.New(t), t.TempDir(), t.TempDir()
-	l.RunLong("sh", "-ec", `cd ..; config/packaging/build "$0" "$1"`, out, runtime.GOARCH)
+	l.RunLong("sh", "-ec", `cd ../../..; config/packaging/build "$0" "$1"`, out, runtime.GOARCH)
 	only := func(pattern string) string {
 		files, _ := filepath.Glob(filepath.Join(out, pattern))
 		if len(files) != 1 {

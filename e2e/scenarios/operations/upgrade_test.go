@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"kiln/e2e/fixture"
@@ -32,6 +34,7 @@ func checkRollingUpgrade(t *testing.T, l *lab.Lab) {
 		client.KeepTalking("tcp 10.96.0.1:80", answer)
 	forbidden := stranger.KeepSending(web, fmt.Sprint(web.IPs()[0], ":99"))
 
+	before := namesAndAddresses(hosts)
 	services := 1
 	expectChangesToWork := func() {
 		services++
@@ -63,9 +66,32 @@ func checkRollingUpgrade(t *testing.T, l *lab.Lab) {
 	if leaked := forbidden(); leaked > 0 {
 		t.Errorf("%d forbidden packets came through", leaked)
 	}
+	after := namesAndAddresses(hosts)
+	for _, row := range before {
+		if !slices.Contains(after, row) {
+			t.Errorf("this row is renamed, or its address has moved: %s", row)
+		}
+	}
 
 	t.Log("what the last version attached is this one's, and a runtime may still have its plugin")
 	hosts[2].Detach(stranger)
 	hosts[2].Program = l.Program
 	hosts[2].Pod("ns/stranger", "client", "").Reaches(web)
+}
+
+// namesAndAddresses has a line for each named row in each host's Northbound.
+func namesAndAddresses(hosts []*lab.Host) (rows []string) {
+	for _, h := range hosts {
+		for _, columns := range []string{
+			"Logical_Switch", "Logical_Router", "Port_Group", "Address_Set", "Load_Balancer",
+			"Logical_Switch_Port addresses", "Logical_Router_Port mac networks",
+		} {
+			dump := h.Stock("ovsdb-client dump --format=csv --no-headings unix:%s OVN_Northbound %s _uuid name",
+				h.Path("ovnnb_db.sock"), columns)
+			for row := range strings.Lines(dump) {
+				rows = append(rows, h.Name+": "+strings.TrimSpace(row))
+			}
+		}
+	}
+	return rows
 }
