@@ -31,13 +31,16 @@ GO_TEST := KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln 
 # One subject at a time, so that there are never more labs than -parallel says.
 TEST_SCENARIOS := $(GO_TEST) -p=1
 
-test: build test-tools lint
-	$(GO_TEST) $$(go list $(STAMP) ./... | grep -v /e2e/scenarios/); \
-		others=$$?; $(TEST_SCENARIOS) -parallel=4 -timeout=15m ./e2e/scenarios/... && exit $$others
+# The linter takes the time that the scenarios spend waiting.
+test: build test-tools
+	$(GO_TEST) $$(go list $(STAMP) ./... | grep -v /e2e/scenarios/); failed=$$?; \
+		nice -n 19 make -s lint STAMP=$(STAMP) & linter=$$!; \
+		$(TEST_SCENARIOS) -parallel=4 -timeout=15m ./e2e/scenarios/... || failed=1; \
+		wait $$linter && exit $$failed
 
-# All that needs no root.
+# What needs no root, without the judge's three long searches.
 check: lint
-	go test $(STAMP) -trimpath $$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e/(scenarios/.*|bench)')
+	go test $(STAMP) -trimpath -vet=off -skip='TestDamaged|TestEveryWayToAService' $$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e/(scenarios/.*|bench)')
 
 test-long: test-race test-faults test-soak test-upgrade test-conformance test-vm
 

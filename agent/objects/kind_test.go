@@ -15,14 +15,14 @@ func TestAMistakeInADescriptorIsNamed(t *testing.T) {
 		t.Error(err)
 	}
 	for cause, spoil := range map[string]func(*descriptor){
-		`"Vlan" is taken`:           func(d *descriptor) { d.Kind = KindVlan },
-		`"subnets" is taken`:        func(d *descriptor) { d.Plural = "subnets" },
-		`"svc" is taken by Service`: func(d *descriptor) { d.ShortNames = []string{"svc"} },
-		"Plural":                    func(d *descriptor) { d.Plural = "" },
-		"Versions":                  func(d *descriptor) { d.Versions = nil },
-		"New":                       func(d *descriptor) { d.New = nil },
-		"Columns":                   func(d *descriptor) { d.Columns = nil },
-		`"example.org" is neither`:  func(d *descriptor) { d.Group = "example.org" },
+		`"Vlan" is taken`:          func(d *descriptor) { d.Kind = KindVlan },
+		`"subnets" is taken`:       func(d *descriptor) { d.Plural = "subnets" },
+		`"anp" is taken by Admin`:  func(d *descriptor) { d.ShortNames = []string{"anp"} },
+		"Plural":                   func(d *descriptor) { d.Plural = "" },
+		"Versions":                 func(d *descriptor) { d.Versions = nil },
+		"New":                      func(d *descriptor) { d.New = nil },
+		"Columns":                  func(d *descriptor) { d.Columns = nil },
+		`"example.org" is neither`: func(d *descriptor) { d.Group = "example.org" },
 	} {
 		d := sound
 		spoil(&d)
