@@ -201,6 +201,10 @@ func TestACloneLeavesTheOriginalsPodsAloneAndARenamedHostKeepsIts(t *testing.T) 
 	original.StartKiln("--role=all", "--insecure", "--encap-ip", original.TunnelIP, "--sb-listen=ptcp:6642")
 	original.AwaitReady()
 	one, two := original.Attach("one", ""), original.Attach("two", "")
+	// The host writes these once its own port is up, which may be after it is ready.
+	for _, annotation := range []string{"kiln/keeps-clients", "kiln/networks", "kiln/reserved"} {
+		original.AwaitOutput("get nodes -o json", annotation)
+	}
 	before := original.Kiln("get nodes -o json") + original.Kiln("get pods -o json")
 	clone.StartKiln("--role=node", "--name=original", "--encap-ip", clone.TunnelIP, "--sb=tcp:"+original.Address+":6642",
 		"--node-labels=is=clone")
