@@ -38,9 +38,10 @@ test: build test-tools
 		$(TEST_SCENARIOS) -parallel=4 -timeout=15m ./e2e/scenarios/... || failed=1; \
 		wait $$linter && exit $$failed
 
-# What needs no root, without the judge's three long searches.
+# What needs no root, without the judge's three long searches. Raft's tests mostly wait, and so go first.
 check: lint
-	go test $(STAMP) -trimpath -vet=off -skip='TestDamaged|TestEveryWayToAService' $$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e/(scenarios/.*|bench)')
+	go test $(STAMP) -trimpath -vet=off -skip='TestDamaged|TestEveryWayToAService' ./raft \
+		$$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e/(scenarios/.*|bench)')
 
 test-long: test-race test-faults test-soak test-upgrade test-conformance test-vm
 
