@@ -21,9 +21,10 @@ type Gaps struct {
 	InDoubt *derive.Input[objects.Kind, bool]
 	// Frozen holds the kinds whose rows cannot be worked out without one of those, and so stay as they are.
 	Frozen *derive.Input[objects.Kind, struct{}]
-	// checked is the gaps from which doubts was last made, and hasRows whether that depends on the Northbound.
+	// checked is the gaps from which InDoubt was last made.
 	checked map[objects.Kind]objects.Gap
-	hasRows bool
+	// evidence has one row of each absent kind that is in doubt. While those stay, no round searches the Northbound.
+	evidence []*ovsdb.Row
 	// PodsWait holds why no new Pod may start.
 	PodsWait *derive.Table[rows.Only, status.Refusal]
 
@@ -81,16 +82,22 @@ var waysOut = []objects.Kind{objects.KindEgressIP, objects.KindEgressGateway, ob
 
 // Pull takes a kind that the server does not serve for empty only if the Northbound, which may be nil, agrees.
 func (g *Gaps) Pull(north *ovsdb.Snapshot, gaps map[objects.Kind]objects.Gap) {
-	if !g.hasRows && maps.Equal(gaps, g.checked) {
+	isGone := func(row *ovsdb.Row) bool { return north == nil || north.Row(row.Table().Name, row.UUID()) != row }
+	if maps.Equal(gaps, g.checked) && !slices.ContainsFunc(g.evidence, isGone) {
 		return
 	}
 	doubts := map[objects.Kind]bool{}
 	owners := ownerKinds(north)
-	g.checked, g.hasRows = gaps, false
+	g.checked = gaps
+	g.evidence = nil
 	for kind, gap := range gaps {
-		if gap.Extent == objects.Unknown || gap.Extent == objects.Absent && owners[kind] {
-			doubts[kind] = owners[kind]
-			g.hasRows = g.hasRows || gap.Extent == objects.Absent
+		row, hasRows := owners[kind]
+		switch {
+		case gap.Extent == objects.Unknown:
+			doubts[kind] = hasRows
+		case gap.Extent == objects.Absent && hasRows:
+			doubts[kind] = true
+			g.evidence = append(g.evidence, row)
 		}
 	}
 	g.InDoubt.Replace(doubts)
@@ -134,9 +141,9 @@ func (g *Gaps) MayBeOwed(row *ovsdb.Row, owner objects.Key) bool {
 	return g.DoubtsAny(waysOut...) || g.DoubtsAny(objects.KindVlan, objects.KindProviderNetwork, objects.KindIP)
 }
 
-// ownerKinds returns the kinds that have rows in the Northbound.
-func ownerKinds(north *ovsdb.Snapshot) map[objects.Kind]bool {
-	kinds := map[objects.Kind]bool{}
+// ownerKinds returns one row of each kind that has any in the Northbound.
+func ownerKinds(north *ovsdb.Snapshot) map[objects.Kind]*ovsdb.Row {
+	kinds := map[objects.Kind]*ovsdb.Row{}
 	if north == nil {
 		return kinds
 	}
@@ -145,7 +152,7 @@ func ownerKinds(north *ovsdb.Snapshot) map[objects.Kind]bool {
 			continue
 		}
 		for row := range north.Rows(table.Name) {
-			kinds[owned.OwnerOf(row).Kind] = true
+			kinds[owned.OwnerOf(row).Kind] = row
 		}
 	}
 	return kinds

@@ -88,3 +88,25 @@ func TestAKindThatIsNotServedIsInDoubtByARowOfAnyTable(t *testing.T) {
 		}
 	}
 }
+
+func TestADoubtEndsWithTheLastRowOfItsKind(t *testing.T) {
+	const kind = objects.KindEgressQoS
+	db := derivetest.NewDatabase(nb.Schema())
+	apply := func(op ovsdb.Op) {
+		if err := db.Transact(t.Context(), op); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, name := range []string{"one", "two"} {
+		apply(ovsdb.Insert("Logical_Switch", ovsdb.NewUUID(), owned.ExternalIDs.Is(owned.By(kind.At(name+"/default")))))
+	}
+	g := after(db.Data, kind, objects.Absent)
+	for _, remains := range []bool{true, false} {
+		apply(ovsdb.Delete("Logical_Switch", g.evidence[0].UUID()))
+		g.Pull(db.Data, g.checked)
+		g.engine.Settle(time.Now())
+		if g.DoubtsAny(kind) != remains {
+			t.Fatalf("with %d rows, the doubt is %v", db.Data.Len("Logical_Switch"), !remains)
+		}
+	}
+}
