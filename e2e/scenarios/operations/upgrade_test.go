@@ -35,6 +35,7 @@ func checkRollingUpgrade(t *testing.T, l *lab.Lab) {
 	forbidden := stranger.KeepSending(web, fmt.Sprint(web.IPs()[0], ":99"))
 
 	before := namesAndAddresses(hosts)
+	fixture.ExpectText(t, strings.Join(before, "\n"), "ovn-default", web.IPs()[0].String())
 	services := 1
 	expectChangesToWork := func() {
 		services++
