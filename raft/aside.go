@@ -16,7 +16,7 @@ var errInUse = errors.New("is in use by another kiln")
 func SetAside(dir string) (to string, err error) {
 	to = filepath.Join(dir, "damaged")
 	err = errors.Join(os.RemoveAll(to), os.MkdirAll(to, 0o700))
-	for _, name := range []string{snapshotDir, logFile} {
+	for _, name := range []string{snapshotDir, logFile, journalFile} {
 		if failure := os.Rename(filepath.Join(dir, name), filepath.Join(to, name)); !errors.Is(failure, fs.ErrNotExist) {
 			err = errors.Join(err, failure)
 		}

@@ -23,9 +23,8 @@ type checkedLog struct {
 }
 
 func checksumOf(entry *hraft.Log) []byte {
-	table := crc32.MakeTable(crc32.Castagnoli)
 	header := append(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, entry.Index), entry.Term), byte(entry.Type))
-	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(header, table), table, entry.Data))
+	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(header, castagnoli), castagnoli, entry.Data))
 }
 
 func (l checkedLog) StoreLog(entry *hraft.Log) error { return l.StoreLogs([]*hraft.Log{entry}) }

@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	identityFormat = 1
+	// identityFormat stands for the whole directory. Format 1 has no journal, and gets one when it is opened.
+	identityFormat = 2
 	identityKey    = "kiln.member"
 	logFile        = "raft.db"
 	snapshotDir    = "snapshots"
@@ -45,6 +46,7 @@ type identity struct {
 
 type disk struct {
 	bolt      *raftboltdb.BoltStore
+	journal   *journal
 	logs      hraft.LogStore
 	stable    checkedStable
 	snapshots hraft.SnapshotStore
@@ -94,7 +96,10 @@ func SyncDirectories(paths ...string) error {
 }
 
 func (d *disk) load(config Config) (err error) {
-	if d.logs, err = hraft.NewLogCache(cachedEntries, checkedLog{d.bolt, d.fail}); err != nil {
+	if d.journal, err = readJournal(config.Dir, d.bolt, d.stable, config.isRecovery); err != nil {
+		return err
+	}
+	if d.logs, err = hraft.NewLogCache(cachedEntries, checkedLog{d.journal, d.fail}); err != nil {
 		return err
 	}
 	if d.snapshots, err = hraft.NewFileSnapshotStoreWithLogger(config.Dir, keptSnapshots, libraryLogger(config.Log)); err != nil {
@@ -115,7 +120,7 @@ func (d *disk) load(config Config) (err error) {
 		if snapshots, err := d.snapshots.List(); err != nil || len(snapshots) > 0 {
 			return errors.Join(fmt.Errorf("there are snapshots, but %s has lost its content: %w", logFile, errDamaged), err)
 		}
-		return d.save(identity{Format: identityFormat, Name: config.Name, ServerID: ovsdb.NewUUID()})
+		return d.prepare(identity{Name: config.Name, ServerID: ovsdb.NewUUID()})
 	}
 	if err != nil {
 		return err
@@ -133,10 +138,22 @@ func (d *disk) load(config Config) (err error) {
 	if config.isRecovery {
 		return nil
 	}
-	if stored.Checksum == "" {
-		err = d.save(stored)
+	return d.prepare(stored)
+}
+
+// prepare brings the directory to the present format. The identity goes first, so
+// that an older kiln refuses the directory before the journal has anything for it to miss.
+func (d *disk) prepare(self identity) error {
+	if self.Format != identityFormat {
+		self.Format = identityFormat
+		if err := d.save(self); err != nil {
+			return err
+		}
 	}
-	return errors.Join(err, d.stable.seal())
+	if err := d.stable.seal(); err != nil {
+		return err
+	}
+	return d.journal.open()
 }
 
 func (d *disk) fail(err error) {
@@ -166,4 +183,4 @@ func (d *disk) bootstrap(c *hraft.Config, t hraft.Transport) error {
 	return hraft.BootstrapCluster(c, d.logs, d.stable, d.snapshots, t, configurationOf(founders))
 }
 
-func (d *disk) close() error { return d.bolt.Close() }
+func (d *disk) close() error { return errors.Join(d.journal.close(), d.bolt.Close()) }

@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
-
-	hraft "github.com/hashicorp/raft"
 
 	"kiln/ovsdb/store"
 )
@@ -20,8 +17,6 @@ import (
 const (
 	linkPing     = 500 * time.Millisecond
 	linkPatience = 6 * time.Second
-	// candidateSpacing keeps the followers of a dead leader from splitting the vote.
-	candidateSpacing = 150 * time.Millisecond
 )
 
 // linkMessage is what a follower sends, empty if it has nothing to ask.
@@ -30,12 +25,12 @@ type linkMessage struct {
 	CaughtUp bool
 }
 
-func (m *Member) follow(ctx context.Context, r *hraft.Raft, now leaderTerm) error {
+func (m *Member) follow(ctx context.Context, now leaderTerm) error {
 	outbox := m.replica.Connect()
 	defer outbox.Close()
 	conn, peer, err := m.network.dial(ctx, string(now.address), greeting{Purpose: forLink, Link: outbox.ID})
 	if errors.Is(err, syscall.ECONNREFUSED) || peer.Refusal != "" && peer.ClusterID.IsZero() {
-		m.succeed(ctx, r, now.leader)
+		m.succession.noteEnd(now)
 	}
 	if err != nil {
 		return err
@@ -85,22 +80,4 @@ func forward(ctx context.Context, outbox *store.Outbox, conn io.Writer, caughtUp
 		}
 	}
 	return nil
-}
-
-// succeed stands for election without waiting for a timer: a leader whose port
-// refuses connections, or that is back with no data, has ended.
-func (m *Member) succeed(ctx context.Context, r *hraft.Raft, leader hraft.ServerID) {
-	candidates := slices.DeleteFunc(slices.Clone(membersOf(r)), func(s hraft.Server) bool {
-		return s.ID == leader || s.Suffrage != hraft.Voter
-	})
-	rank := slices.IndexFunc(candidates, func(s hraft.Server) bool { return string(s.ID) == m.disk.identity().Name })
-	if rank < 0 {
-		return
-	}
-	term := r.CurrentTerm()
-	pause(ctx, time.Duration(rank)*candidateSpacing)
-	if ctx.Err() == nil && r.CurrentTerm() == term {
-		m.log.Info("the leader has ended, so this member stands for election", "leader", leader)
-		m.network.startElection(m.network.transport.Load())
-	}
 }

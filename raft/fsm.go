@@ -9,6 +9,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 
 	hraft "github.com/hashicorp/raft"
 
@@ -49,13 +50,17 @@ func partsOf(entry []byte) iter.Seq[[]byte] {
 
 func newTag() []byte { return binary.BigEndian.AppendUint64(nil, rand.Uint64()) }
 
+type proposal struct{ tag, entry []byte }
+
 // stateMachine feeds the log to the store.
 type stateMachine struct {
 	replica *store.Replica
 	// unfinished is the header of the last part, and then all pieces so far.
 	unfinished [][]byte
-	logged     int
-	broken     error
+	// proposed is the last large entry that this member cut up, which it need not join again.
+	proposed atomic.Pointer[proposal]
+	logged   int
+	broken   error
 	// leap makes snapshots those of a recovered cluster.
 	leap  bool
 	timer Timer
@@ -110,7 +115,10 @@ func (f *stateMachine) applyPart(part []byte) error {
 		return nil
 	}
 	entry := f.unfinished[1]
-	if len(f.unfinished) > 2 {
+	if own := f.proposed.Load(); own != nil && slices.Equal(own.tag, part[2:10]) {
+		f.proposed.CompareAndSwap(own, nil)
+		entry = own.entry
+	} else if len(f.unfinished) > 2 {
 		entry = slices.Concat(f.unfinished[1:]...)
 	}
 	f.unfinished = nil

@@ -42,7 +42,7 @@ func (m *Member) lead(ctx context.Context, r *hraft.Raft) error {
 	h := &commitNotifier{wake: make(chan struct{}, 1)}
 	workers.Go(func() { m.announce(ctx, r, h) })
 	workers.Go(func() { end(leader.Serve(ctx, m.disk.identity().Name, outbox)) })
-	workers.Go(func() { end(propose(ctx, r, leader, proposed)) })
+	workers.Go(func() { end(m.propose(ctx, r, leader, proposed)) })
 	workers.Go(func() { end(confirm(ctx, h, proposed)) })
 	select {
 	case <-outbox.Opened():
@@ -55,6 +55,7 @@ func (m *Member) lead(ctx context.Context, r *hraft.Raft) error {
 	}
 	workers.Wait()
 	m.leadership.Store(nil)
+	m.fsm.proposed.Store(nil)
 	return context.Cause(ctx)
 }
 
@@ -92,13 +93,16 @@ func (m *Member) updateOwnAddress(ctx context.Context, r *hraft.Raft) error {
 	return nil
 }
 
-func propose(ctx context.Context, r *hraft.Raft, leader *store.Leader, proposed chan<- hraft.ApplyFuture) error {
+func (m *Member) propose(ctx context.Context, r *hraft.Raft, leader *store.Leader, proposed chan<- hraft.ApplyFuture) error {
 	for {
 		entry, err := leader.Next(ctx)
 		if err != nil {
 			return err
 		}
 		for part := range partsOf(entry) {
+			if len(entry) > partSize {
+				m.fsm.proposed.Store(&proposal{tag: part[2:10], entry: entry})
+			}
 			select {
 			case proposed <- r.Apply(part, 0):
 			case <-ctx.Done():

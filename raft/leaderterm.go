@@ -3,6 +3,7 @@ package raft
 import (
 	"context"
 	"sync"
+	"time"
 
 	hraft "github.com/hashicorp/raft"
 )
@@ -18,8 +19,11 @@ func (m *Member) keepLinked(ctx context.Context, r *hraft.Raft) {
 		return false
 	}))
 	defer m.standing.stop()
+	// The first tries are quick: they tell a dead leader from a lost link, or find a new one that is just ready.
+	const firstPause = 2 * time.Millisecond
+	wait := firstPause
 	for ctx.Err() == nil {
-		leaderTerm := reignOf(r)
+		leaderTerm, start := reignOf(r), time.Now()
 		m.standing.unlinked(m.obstacle(r, leaderTerm))
 		err := during(ctx, changes, func() bool { return reignOf(r) == leaderTerm }, func(ctx context.Context) error {
 			switch leaderTerm.leader {
@@ -29,12 +33,16 @@ func (m *Member) keepLinked(ctx context.Context, r *hraft.Raft) {
 			case hraft.ServerID(m.disk.identity().Name):
 				return m.lead(ctx, r)
 			}
-			return m.follow(ctx, r, leaderTerm)
+			return m.follow(ctx, leaderTerm)
 		})
+		if reignOf(r) != leaderTerm || time.Since(start) > 4*retryPause {
+			wait = firstPause
+		}
 		if reignOf(r) == leaderTerm {
 			m.standing.unlinked(m.obstacle(r, leaderTerm))
 			m.log.Debug("the link to the leader ended", "leader", leaderTerm.leader, "cause", err)
-			pause(ctx, retryPause)
+			pause(ctx, wait)
+			wait = min(2*wait, retryPause)
 		}
 	}
 }

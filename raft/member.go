@@ -53,8 +53,8 @@ type Timer interface {
 }
 
 const (
-	// ElectionTimeout can be long, for a busy machine: a leader that dies is
-	// noticed sooner, by its closed port.
+	// ElectionTimeout can be long, for a busy machine: a leader that dies or falls
+	// silent is replaced sooner, as succession.go says.
 	ElectionTimeout = 1500 * time.Millisecond
 	// connectedGrace is how long an election may last before clients are told.
 	connectedGrace = 3 * time.Second
@@ -81,6 +81,7 @@ type Member struct {
 	// leadership is set while the member takes links from followers.
 	leadership atomic.Pointer[leadership]
 	standing   standing
+	succession succession
 }
 
 // Open opens the member's directory and port. The caller must then call Run.
@@ -92,9 +93,10 @@ func Open(config Config, replica *store.Replica) (*Member, error) {
 		return nil, unreadable{err}
 	}
 	m := &Member{config: config, log: config.Log, replica: replica, disk: d, fsm: newStateMachine(replica), opened: time.Now()}
+	m.succession.wake = make(chan struct{}, 1)
 	m.fsm.timer = config.Applying
 	m.standing = standing{replica: replica, identity: d.identity}
-	if m.network, err = openNetwork(config, d.identity, m.Knows); err != nil {
+	if m.network, err = openNetwork(config, d.identity, m.Knows, m.stance); err != nil {
 		return nil, errors.Join(err, d.close())
 	}
 	return m, nil
@@ -122,6 +124,7 @@ func (m *Member) Run(ctx context.Context) (err error) {
 		return err
 	}
 	workers.Go(func() { m.keepLinked(running, r) })
+	workers.Go(func() { m.watchLeader(running, r) })
 	workers.Go(func() { m.compactBySize(running) })
 	select {
 	case <-ctx.Done():

@@ -48,6 +48,8 @@ type greeting struct {
 	Purpose   purpose    `json:"purpose,omitempty"`
 	Link      ovsdb.UUID `json:"link,omitzero"`
 	Refusal   string     `json:"refusal,omitempty"`
+	// Stance answers a probe from the member's own cluster.
+	Stance *stance `json:"stance,omitempty"`
 }
 
 // network is the member's port. It is also the library's StreamLayer.
@@ -56,6 +58,7 @@ type network struct {
 	self      func() identity
 	tls       *trust.Identity
 	knows     func(name string) bool
+	stance    func() *stance
 	address   address
 	listener  net.Listener // nil without a port
 	transport atomic.Pointer[transport]
@@ -73,10 +76,10 @@ type address string
 func (a address) Network() string { return "tcp" }
 func (a address) String() string  { return string(a) }
 
-func openNetwork(config Config, self func() identity, knows func(string) bool) (n *network, err error) {
+func openNetwork(config Config, self func() identity, knows func(string) bool, stance func() *stance) (n *network, err error) {
 	n = &network{
-		log: config.Log, self: self, tls: config.TLS, knows: knows, address: portless, forLibrary: make(chan net.Conn),
-		closed: make(chan struct{}),
+		log: config.Log, self: self, tls: config.TLS, knows: knows, stance: stance, address: portless,
+		forLibrary: make(chan net.Conn), closed: make(chan struct{}),
 	}
 	n.refusals.Interval = repeatPause
 	if config.Addr.IsValid() {
@@ -189,6 +192,8 @@ func (n *network) welcome(conn net.Conn) (peer greeting, err error) {
 	switch self := n.self(); {
 	case peer.Protocol != protocolVersion:
 		reply.Refusal = fmt.Sprintf("%s speaks protocol %d, not %d", self.Name, protocolVersion, peer.Protocol)
+	case peer.Purpose == forProbe && peer.ClusterID == self.ClusterID:
+		reply.Stance = n.stance()
 	case peer.Purpose == forProbe, peer.Purpose == forAdmin:
 	case self.ClusterID.IsZero():
 		if first := n.claimant.Load(); first == nil || first.ClusterID != peer.ClusterID {
@@ -266,10 +271,17 @@ func (n *network) startElection(t *transport) {
 		return
 	}
 	self := hraft.ServerID(n.self().Name)
-	request := &hraft.TimeoutNowRequest{
-		RPCHeader: hraft.RPCHeader{ProtocolVersion: hraft.ProtocolVersionMax, ID: []byte(self), Addr: []byte(n.address)},
+	header := hraft.RPCHeader{ProtocolVersion: hraft.ProtocolVersionMax, ID: []byte(self), Addr: []byte(n.address)}
+	var err error
+	// A candidate would wait for its timer. A later term makes it a follower again, and with no log that asks for a vote in vain.
+	if r := t.member.raft.Load(); r.State() == hraft.Candidate {
+		err = t.RequestVote(self, portless, &hraft.RequestVoteRequest{RPCHeader: header, Term: r.CurrentTerm() + 1},
+			new(hraft.RequestVoteResponse))
 	}
-	if err := t.TimeoutNow(self, portless, request, new(hraft.TimeoutNowResponse)); err != nil {
+	if err == nil {
+		err = t.TimeoutNow(self, portless, &hraft.TimeoutNowRequest{RPCHeader: header}, new(hraft.TimeoutNowResponse))
+	}
+	if err != nil {
 		n.log.Debug("cannot start an election early", "error", err)
 	}
 }

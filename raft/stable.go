@@ -20,7 +20,9 @@ const (
 	voteKey     = "LastVoteCand"
 )
 
-var stableNames = map[string]string{termKey: "term", voteTermKey: "term of the vote", voteKey: "vote", identityKey: "identity"}
+var stableNames = map[string]string{
+	termKey: "term", voteTermKey: "term of the vote", voteKey: "vote", identityKey: "identity", generationKey: "journal's generation",
+}
 
 // checkedStable stores the term and the vote with a checksum:
 //
@@ -33,7 +35,7 @@ type checkedStable struct{ hraft.StableStore }
 const numberSize, trailerSize = 8, 6
 
 func sealed(key, value []byte) []byte {
-	sum := crc32.Checksum(slices.Concat(key, value), crc32.MakeTable(crc32.Castagnoli))
+	sum := crc32.Checksum(slices.Concat(key, value), castagnoli)
 	return binary.BigEndian.AppendUint32(slices.Concat(value, []byte{0, 0}), sum)
 }
 
@@ -106,7 +108,7 @@ func (s checkedStable) seal() error {
 func (id identity) encode() []byte {
 	id.Checksum = ""
 	text, _ := json.Marshal(id) // only strings and numbers
-	id.Checksum = fmt.Sprintf("%08x", crc32.Checksum(text, crc32.MakeTable(crc32.Castagnoli)))
+	id.Checksum = fmt.Sprintf("%08x", crc32.Checksum(text, castagnoli))
 	text, _ = json.Marshal(id)
 	return text
 }
@@ -115,8 +117,8 @@ func (id identity) encode() []byte {
 // the whole text, since the decoder passes over damage to a member's name.
 func decodeIdentity(text []byte) (id identity, err error) {
 	err = json.Unmarshal(text, &id)
-	if err == nil && id.Format != identityFormat {
-		return id, fmt.Errorf("it is damaged or has format %d, and this kiln reads format %d", id.Format, identityFormat)
+	if err == nil && (id.Format < 1 || id.Format > identityFormat) {
+		return id, fmt.Errorf("it is damaged or has format %d, and this kiln reads formats 1 to %d", id.Format, identityFormat)
 	}
 	expected := id.encode()
 	if id.Checksum == "" {

@@ -4,13 +4,18 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	hraft "github.com/hashicorp/raft"
 )
 
-const rpcTimeout = 5 * time.Second
+const (
+	rpcTimeout = 5 * time.Second
+	// pooled is how many idle connections are kept to each member.
+	pooled = 3
+)
 
 // transport embeds the library's own type, not the interface, to keep pre-vote.
 type transport struct {
@@ -22,7 +27,7 @@ type transport struct {
 func newTransport(m *Member, logger hclog.Logger) *transport {
 	return &transport{member: m, screened: make(chan hraft.RPC),
 		NetworkTransport: hraft.NewNetworkTransportWithConfig(&hraft.NetworkTransportConfig{
-			Stream: m.network, Logger: logger, MaxPool: 3, MaxRPCsInFlight: 2 * inFlight, Timeout: rpcTimeout,
+			Stream: m.network, Logger: logger, MaxPool: pooled, MaxRPCsInFlight: 2 * inFlight, Timeout: rpcTimeout,
 		})}
 }
 
@@ -59,7 +64,7 @@ func (t *transport) AppendEntries(id hraft.ServerID, to hraft.ServerAddress, req
 ) error {
 	isHeartbeat := request.PrevLogEntry == 0 && request.LeaderCommitIndex == 0 && len(request.Entries) == 0
 	for {
-		err := t.NetworkTransport.AppendEntries(id, to, request, response)
+		err := pastStale(func() error { return t.NetworkTransport.AppendEntries(id, to, request, response) })
 		if err == nil || isHeartbeat || !t.isWanted(id, to, request.Term) {
 			return err
 		}
@@ -71,4 +76,30 @@ func (t *transport) isWanted(id hraft.ServerID, to hraft.ServerAddress, term uin
 	r := t.member.raft.Load()
 	return r != nil && r.State() == hraft.Leader && r.CurrentTerm() == term &&
 		slices.ContainsFunc(membersOf(r), func(s hraft.Server) bool { return s.ID == id && s.Address == to })
+}
+
+// RequestVote is asked only once in an election, so it must not fail for a stale connection.
+func (t *transport) RequestVote(id hraft.ServerID, to hraft.ServerAddress, request *hraft.RequestVoteRequest,
+	response *hraft.RequestVoteResponse,
+) error {
+	return pastStale(func() error { return t.NetworkTransport.RequestVote(id, to, request, response) })
+}
+
+// RequestPreVote is as RequestVote.
+func (t *transport) RequestPreVote(id hraft.ServerID, to hraft.ServerAddress, request *hraft.RequestPreVoteRequest,
+	response *hraft.RequestPreVoteResponse,
+) error {
+	return pastStale(func() error { return t.NetworkTransport.RequestPreVote(id, to, request, response) })
+}
+
+// pastStale repeats a call that fails at once, as on a pooled connection to a member that has restarted since.
+func pastStale(call func() error) (err error) {
+	start := time.Now()
+	for range pooled + 1 {
+		err = call()
+		if err == nil || errors.Is(err, syscall.ECONNREFUSED) || time.Since(start) > retryPause {
+			break
+		}
+	}
+	return err
 }

@@ -103,6 +103,7 @@ func TestANewerSchemaConvertsOnceAllHaveItAndTheDataFits(t *testing.T) {
 }
 
 // Each archive has a member's data, with a snapshot and a log after it, its backup, and ovsdb-client's dumps.
+// From format 2 on the member was killed, so that its last writes are only in the journal.
 func TestDataOfEveryFormatOpens(t *testing.T) {
 	t.Parallel()
 	archives, _ := filepath.Glob("testdata/format-*.tar.gz")
