@@ -1,6 +1,7 @@
 package ovsdb
 
 import (
+	"encoding/binary"
 	"iter"
 	"slices"
 	"strings"
@@ -37,19 +38,30 @@ func SetOf(atoms ...Atom) Datum {
 }
 
 // MapOf returns the map of the given pairs. Of two with one key, the first counts.
-func MapOf(pairs ...Pair) Datum { return fromSorted(sortPairs(slices.Clone(pairs))) }
+func MapOf(pairs ...Pair) Datum { return fromSorted(sortPairs(append(make([]Pair, 0, 4), pairs...))) }
 
 func single(atom Atom) Datum {
-	return Datum{flat: string(appendFlatAtom(appendFlatHead(make([]byte, 0, 512), 1, false), atom))}
+	return Datum{flat: string(appendFlatAtom(appendFlatHead(make([]byte, 0, 192), 1, false), atom))}
+}
+
+func singleString(text []byte) Datum {
+	head := binary.AppendUvarint(append(appendFlatHead(make([]byte, 0, 16), 1, false), byte(StringKind)), uint64(len(text)))
+	return Datum{flat: string(head) + string(text)}
 }
 
 func sortPairs(pairs []Pair) []Pair {
-	slices.SortStableFunc(pairs, func(a, b Pair) int { return a.Key.Compare(b.Key) })
+	byKey := func(a, b Pair) int { return a.Key.Compare(b.Key) }
+	// Which of two equal members counts matters only in a map, and a stable sort is slow.
+	if len(pairs) > 0 && pairs[0].Value.kind == NoKind {
+		slices.SortFunc(pairs, byKey)
+	} else {
+		slices.SortStableFunc(pairs, byKey)
+	}
 	return slices.CompactFunc(pairs, func(a, b Pair) bool { return a.Key == b.Key })
 }
 
 func flatten(pairs []Pair) string {
-	b := appendFlatHead(make([]byte, 0, 1024), len(pairs), pairs[0].Value.kind != NoKind)
+	b := appendFlatHead(make([]byte, 0, 512), len(pairs), pairs[0].Value.kind != NoKind)
 	for _, p := range pairs {
 		b = appendFlatPair(b, p.Key, p.Value)
 	}
@@ -63,12 +75,11 @@ func fromSorted(pairs []Pair) Datum {
 	case len(pairs) <= largestFlat:
 		return Datum{flat: flatten(pairs)}
 	}
-	large := &largeDatum{isMap: pairs[0].Value.kind != NoKind}
-	o := new(owner)
-	for _, p := range pairs {
-		large.put(o, p.Key, p.Value)
+	keys, values := make([]Atom, len(pairs)), make([]Atom, len(pairs))
+	for i, p := range pairs {
+		keys[i], values[i] = p.Key, p.Value
 	}
-	return Datum{large: large}
+	return Datum{large: &largeDatum{tree: treeOf(keys, values), isMap: pairs[0].Value.kind != NoKind}}
 }
 
 // Len returns the number of elements.
@@ -250,6 +261,8 @@ func Difference(before, after Datum) (removed, added Datum) {
 		return Datum{}, Datum{}
 	case before.Len() == 0 || after.Len() == 0:
 		return before, after
+	case !before.isLarge() && !after.isLarge():
+		return flatDifference(before.flat, after.flat)
 	case !before.isLarge() || !after.isLarge():
 		return before.filter(func(k, v Atom) bool { return !after.hasPair(k, v) }),
 			after.filter(func(k, v Atom) bool { return !before.hasPair(k, v) })

@@ -91,7 +91,8 @@ type execution struct {
 	// written holds the rows that the base's indexes may be wrong about, and the deleted ones.
 	written map[*TableSchema]map[UUID]bool
 	// rekeyed has those of the tables that have been searched by an index.
-	rekeyed map[*TableSchema]*writtenIndex
+	rekeyed  map[*TableSchema]*writtenIndex
+	searches map[*TableSchema][]*search
 }
 
 func (x *execution) permit(change RowChange) error {
@@ -172,6 +173,9 @@ func (x *execution) write(row *Row) error {
 		}
 	}
 	x.Put(row)
+	for _, s := range x.searches[row.table] {
+		s.add(row)
+	}
 	if len(row.table.Indexes) > 0 {
 		x.note(row)
 	}
@@ -191,9 +195,15 @@ func (x *execution) isTaken(insert *Op) bool {
 }
 
 func (x *execution) insert(t *TableSchema, op *Op) error {
-	blank := &Row{table: t, id: op.id}
-	values := blank.Values(make([]Datum, 0, usualColumns))
-	for _, f := range op.allFields(make([]Field, 0, usualColumns)) {
+	row := &Row{table: t, id: op.id}
+	var fields []Field
+	if flat, isRow := op.layout.rowText(op.packed, t); isRow {
+		row.flat = flat
+	} else {
+		fields = op.allFields(make([]Field, 0, usualColumns))
+	}
+	values := row.Values(make([]Datum, 0, usualColumns))
+	for _, f := range fields {
 		c, err := t.mustHave(f.Column)
 		if err != nil {
 			return err
@@ -208,7 +218,10 @@ func (x *execution) insert(t *TableSchema, op *Op) error {
 			return err
 		}
 	}
-	return x.write(blank.withValues(values))
+	if row.flat == "" {
+		return x.write(row.withValues(values))
+	}
+	return x.write(row)
 }
 
 func (x *execution) update(t *TableSchema, op *Op, rows []*Row) error {

@@ -1,9 +1,6 @@
 package ovsdb
 
-import (
-	"encoding/binary"
-	"slices"
-)
+import "encoding/binary"
 
 // Small values are held as text, which is compact, is compared at once, and has
 // no pointers for the collector to follow. It is never stored:
@@ -77,48 +74,46 @@ func walkFlat(flat string, yield func(key, value Atom) bool) {
 	}
 }
 
-// Packed is some fields in little memory. Two of one Layout are equal if they
-// have the same fields in the same order, and joined they have the fields of both.
-type Packed string
-
-// A Layout gives the columns in Packed values their names. The zero value is ready.
-type Layout struct{ names []string }
-
-// Columns returns the names of all that have been packed.
-func (l Layout) Columns() []string { return l.names }
-
-// Pack returns the fields in a form that Unpack reads.
-func (l *Layout) Pack(fields []Field) Packed {
-	b := make([]byte, 0, 1024)
-	for i, f := range fields {
-		// Most callers give the same columns every time.
-		if i >= len(l.names) || l.names[i] != f.Column {
-			i = slices.Index(l.names, f.Column)
-			if i < 0 {
-				i = len(l.names)
-				l.names = append(l.names, f.Column)
-			}
-		}
-		flat := f.Value.flat
-		if f.Value.isLarge() {
-			flat = flatten(f.Value.list())
-		}
-		b = append(binary.AppendUvarint(binary.AppendUvarint(b, uint64(i)), uint64(len(flat))), flat...)
-	}
-	return Packed(b)
+// A flatCursor is at one element of a flat value, or past the last.
+type flatCursor struct {
+	Pair
+	rest          string
+	isMap, isDone bool
 }
 
-// Unpack appends the fields to a list.
-func (l Layout) Unpack(fields []Field, p Packed) []Field {
-	for rest := string(p); rest != ""; {
-		var at uint64
-		var value Datum
-		at, rest = cutNumber(rest)
-		value.flat, rest = cutText(rest)
-		if value.flat != "" && value.flat[0] > 2*largestFlat+1 {
-			value = fromSorted(slices.Collect(value.elements))
-		}
-		fields = append(fields, Field{l.names[at], value})
+func startOf(flat string) flatCursor {
+	head, rest := cutNumber(flat)
+	c := flatCursor{rest: rest, isMap: head&1 != 0}
+	c.advance()
+	return c
+}
+
+func (c *flatCursor) advance() {
+	c.isDone = c.rest == ""
+	if c.isDone {
+		return
 	}
-	return fields
+	c.rest = c.Key.cut(c.rest)
+	if c.isMap {
+		c.rest = c.Value.cut(c.rest)
+	}
+}
+
+// flatDifference walks two values, which are not empty, side by side.
+func flatDifference(before, after string) (removed, added Datum) {
+	gone, come := make([]Pair, 0, 8), make([]Pair, 0, 8)
+	for was, is := startOf(before), startOf(after); !was.isDone || !is.isDone; {
+		switch {
+		case !was.isDone && !is.isDone && was.Pair == is.Pair:
+			was.advance()
+			is.advance()
+		case is.isDone || !was.isDone && was.Key.Compare(is.Key) <= 0:
+			gone = append(gone, was.Pair)
+			was.advance()
+		default:
+			come = append(come, is.Pair)
+			is.advance()
+		}
+	}
+	return fromSorted(gone), fromSorted(come)
 }

@@ -32,7 +32,7 @@ type Op struct {
 	verb   verb
 	table  string
 	id     UUID
-	layout Layout
+	layout *Layout
 	packed Packed // instead of fields
 	*details
 }
@@ -65,8 +65,8 @@ func Insert(table string, id UUID, fields ...Field) Op {
 	return Op{verb: insertOp, table: table, id: id, details: &details{fields: fields}}
 }
 
-// InsertPacked is Insert for the fields of content that are not empty.
-func InsertPacked(table string, id UUID, layout Layout, content Packed) Op {
+// InsertPacked is Insert for the fields of content that are not empty. The layout must not change afterwards.
+func InsertPacked(table string, id UUID, layout *Layout, content Packed) Op {
 	return Op{verb: insertOp, table: table, id: id, layout: layout, packed: content, details: &noDetails}
 }
 

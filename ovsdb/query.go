@@ -20,6 +20,12 @@ func (x *execution) find(t *TableSchema, where []Condition) (rows []*Row, err er
 		}
 	}
 	ids, isNarrowed := x.candidates(t, where)
+	if !isNarrowed {
+		ids, isNarrowed, err = x.searchAgain(t, where)
+	}
+	if err != nil {
+		return nil, err
+	}
 	tried := len(ids)
 	if !isNarrowed {
 		tried = x.data.Len(t.Name)

@@ -82,6 +82,10 @@ func appendRowChange(b []byte, change RowChange) []byte {
 
 func appendDatum(b []byte, d Datum) []byte {
 	b = binary.AppendUvarint(b, uint64(d.Len()))
+	if d.Len() == 1 && !d.isMap() {
+		// A flat atom is its kind, and then as it is stored.
+		return append(b, d.flat[2:]...)
+	}
 	for key, value := range d.walk {
 		b = appendAtom(appendAtom(b, key), value)
 	}
@@ -176,6 +180,7 @@ func (r *recordReader) row(t *TableSchema, id UUID, old *Row) *Row {
 			pairs = append(pairs, Pair{r.atom(c.Key.Kind), r.atom(c.Value.Kind)})
 		}
 		r.failed = r.failed || !slices.IsSortedFunc(pairs, func(a, b Pair) int { return a.Key.Compare(b.Key) })
+		pairs = slices.CompactFunc(pairs, func(a, b Pair) bool { return a.Key == b.Key })
 		values[c.position] = c.ApplyDiff(values[c.position], fromSorted(pairs))
 	}
 	return row.withValues(values)

@@ -3,6 +3,7 @@ package ovsdb
 import (
 	"encoding/binary"
 	"slices"
+	"strings"
 )
 
 // Row is one version of one row. It never changes.
@@ -89,17 +90,42 @@ func (r *Row) Values(values []Datum) []Datum {
 }
 
 func (r *Row) withValues(values []Datum) *Row {
-	other := &Row{table: r.table, id: r.id, version: r.version}
-	b := make([]byte, 0, 1024)
+	other := &Row{table: r.table, id: r.id, version: r.version, flat: joinFlat("", values)}
 	for _, value := range values {
 		if value.isLarge() {
-			value.flat = largeMark
 			other.large = append(other.large, value.large)
 		}
-		b = append(binary.AppendUvarint(b, uint64(len(value.flat))), value.flat...)
 	}
-	other.flat = string(b)
 	return other
+}
+
+// joinFlat returns a row's text behind a prefix, in one allocation of the right size.
+func joinFlat(prefix string, values []Datum) string {
+	var length [binary.MaxVarintLen64]byte
+	size := len(prefix)
+	for _, value := range values {
+		size += binary.PutUvarint(length[:], uint64(len(value.inRow()))) + len(value.inRow())
+	}
+	var text strings.Builder
+	text.Grow(size)
+	text.WriteString(prefix)
+	for _, value := range values {
+		flat := value.inRow()
+		if len(flat) < 0x80 {
+			text.WriteByte(byte(len(flat)))
+		} else {
+			text.Write(binary.AppendUvarint(length[:0], uint64(len(flat))))
+		}
+		text.WriteString(flat)
+	}
+	return text.String()
+}
+
+func (d Datum) inRow() string {
+	if d.isLarge() {
+		return largeMark
+	}
+	return d.flat
 }
 
 // With returns the row with other values, which it does not check. It skips a

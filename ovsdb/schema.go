@@ -44,6 +44,9 @@ type TableSchema struct {
 // Column returns the column of that name, which may be _uuid or _version, or nil.
 func (t *TableSchema) Column(name string) *ColumnSchema { return t.byName[name] }
 
+// HasReferences reports whether any column refers to rows.
+func (t *TableSchema) HasReferences() bool { return len(t.referring) > 0 }
+
 // ColumnSchema describes a column.
 type ColumnSchema struct {
 	Name string
@@ -111,6 +114,12 @@ func (c *ColumnSchema) checkSize(d Datum, errorName string) error {
 }
 
 func (c *ColumnSchema) checkElements(d Datum) error {
+	if d.Len() == 0 {
+		return nil
+	}
+	if d.Len() == 1 && !d.isMap() && !c.IsMap() {
+		return c.Key.check(c.Name, d.First())
+	}
 	for key, value := range d.walk {
 		if err := c.Key.check(c.Name, key); err != nil {
 			return err

@@ -29,6 +29,27 @@ type node[K ordered[K], V comparable] struct {
 
 const fanout = 32
 
+// treeOf builds one with full nodes from keys that are distinct and in order, of which there must be some.
+func treeOf[K ordered[K], V comparable](keys []K, values []V) tree[K, V] {
+	var level []*node[K, V]
+	for from := 0; from < len(keys); from += fanout {
+		to := min(from+fanout, len(keys))
+		level = append(level, &node[K, V]{keys: slices.Clone(keys[from:to]), values: slices.Clone(values[from:to])})
+	}
+	for len(level) > 1 {
+		var above []*node[K, V]
+		for kids := range slices.Chunk(level, fanout) {
+			branch := &node[K, V]{kids: slices.Clone(kids), height: kids[0].height + 1}
+			for _, kid := range kids {
+				branch.keys = append(branch.keys, kid.keys[0])
+			}
+			above = append(above, branch)
+		}
+		level = above
+	}
+	return tree[K, V]{root: level[0], size: len(keys)}
+}
+
 func (n *node[K, V]) search(key K) (at int, found bool) {
 	low, high := min(n.height, 1), len(n.keys)
 	for low < high {

@@ -120,6 +120,9 @@ func (c *ColumnSchema) decode(text jsontext.Value, scope *decoding) (Datum, erro
 }
 
 func (c *ColumnSchema) decodeElements(text jsontext.Value, scope *decoding) (Datum, error) {
+	if c.Key.Kind == StringKind && !c.IsMap() && text.Kind() == '"' && bytes.IndexByte(text, '\\') < 0 && text[0] == '"' {
+		return singleString(text[1 : len(text)-1]), nil
+	}
 	tag, list := tagged(text)
 	if tag != "set" && !c.IsMap() {
 		atom, err := decodeAtom(c.Key.Kind, text, scope)
@@ -197,6 +200,12 @@ func tagged(text jsontext.Value) (tag string, content jsontext.Value) {
 	first, second, ok := couple(text)
 	if !ok {
 		return "", nil
+	}
+	// The usual ones need no memory of their own.
+	for _, known := range []string{`"uuid"`, `"set"`, `"map"`} {
+		if string(first) == known {
+			return known[1 : len(known)-1], second
+		}
 	}
 	tag, _ = jsonrpc.String(first)
 	return tag, second

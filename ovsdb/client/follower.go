@@ -175,8 +175,10 @@ func (f *follower) narrow(ctx context.Context) error {
 	}
 	params := []byte("[" + dataMonitor + "," + dataMonitor + ",{")
 	for _, t := range r.tablesOf(c.sub.Tables) {
-		if now := appendWhere([]byte{'{'}, t, where); !slices.Equal(now, appendWhere([]byte{'{'}, t, r.where)) {
-			params = append(append(append(ovsdb.AppendMember(params, t.Name), '['), now...), "}]"...)
+		now, isNarrowed := where[t.Name]
+		before, wasNarrowed := r.where[t.Name]
+		if isNarrowed != wasNarrowed || !slices.Equal(now, before) {
+			params = append(appendWhere(append(ovsdb.AppendMember(params, t.Name), "[{"...), t, where), "}]"...)
 		}
 	}
 	r.changing = true

@@ -107,9 +107,7 @@ func updateRow(t *ovsdb.TableSchema, id ovsdb.UUID, row *ovsdb.Row, update jsont
 		switch {
 		case event == "delete":
 			return nil, nil
-		case event != "modify":
-			row = ovsdb.NewRow(t, id)
-		case row == nil:
+		case event == "modify" && row == nil:
 			return nil, fmt.Errorf("the server changed a row that it never sent")
 		}
 		fields := make([]ovsdb.Field, 0, 16)
@@ -127,7 +125,11 @@ func updateRow(t *ovsdb.TableSchema, id ovsdb.UUID, row *ovsdb.Row, update jsont
 			}
 			fields = append(fields, ovsdb.Field{Column: c.Name, Value: value})
 		}
-		row = row.With(fields...)
+		if event == "modify" {
+			row = row.With(fields...)
+		} else {
+			row = ovsdb.NewRow(t, id, fields...)
+		}
 	}
 	return row, nil
 }

@@ -88,7 +88,7 @@ func (s *session) read(notified func(*jsonrpc.Message) error) error {
 		case m.Method == "echo" && m.ID != nil:
 			err = s.rpc.Reply(m.ID, jsonrpc.Array(m.Params...)...)
 		case m.Method != "":
-			err = notified(m)
+			err = s.rpc.Handle(func() error { return notified(m) })
 		case m.ID == nil:
 			err = fmt.Errorf("the server ends the connection: %w", m.Error)
 		default:
@@ -97,7 +97,7 @@ func (s *session) read(notified func(*jsonrpc.Message) error) error {
 			delete(s.pending, string(m.ID))
 			s.mu.Unlock()
 			if handle != nil {
-				err = handle(m)
+				err = s.rpc.Handle(func() error { return handle(m) })
 			}
 		}
 		if err != nil {

@@ -28,6 +28,9 @@ type Conn struct {
 	// writes counts the starts and the ends of writes, so it is odd during one.
 	writes atomic.Uint64
 
+	// handlings does the same for the calls of Handle.
+	handlings atomic.Uint64
+
 	sending sync.Mutex
 }
 

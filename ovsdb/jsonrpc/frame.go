@@ -143,6 +143,10 @@ func (f *framer) scan() (complete bool, err error) {
 // splitting an escape.
 func (f *framer) scanString() error {
 	buf, i := f.buf, f.scanned
+	// Most strings have no escape.
+	if end := bytes.IndexByte(buf[i:], '"'); end >= 0 && bytes.IndexByte(buf[i:i+end], '\\') < 0 {
+		i += end
+	}
 	for ; i < len(buf); i++ {
 		if buf[i] == '"' {
 			f.scanned, f.inString = i+1, false

@@ -50,7 +50,7 @@ func (c *Conn) KeepAlive(ctx context.Context, interval time.Duration, patience f
 		if stall := time.Duration(stalledTicks) * tick; stall > patience() {
 			return fmt.Errorf("the peer has read nothing for %v", stall)
 		}
-		if now := c.activity.Load(); now != seen {
+		if now := c.activity.Load(); now != seen || c.handlings.Load()%2 == 1 {
 			seen, silentTicks = now, 0
 			continue
 		}
@@ -65,4 +65,11 @@ func (c *Conn) KeepAlive(ctx context.Context, interval time.Duration, patience f
 			}
 		}
 	}
+}
+
+// Handle runs the reader's work on a message. The peer cannot be heard meanwhile, so that time does not count as its silence.
+func (c *Conn) Handle(work func() error) error {
+	c.handlings.Add(1)
+	defer c.handlings.Add(1)
+	return work()
 }

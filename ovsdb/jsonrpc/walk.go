@@ -75,11 +75,7 @@ func cutValue(text []byte) (value, rest jsontext.Value) {
 		}
 		switch c {
 		case '"':
-			for i++; i < len(text)-1 && text[i] != '"'; i++ {
-				if text[i] == '\\' {
-					i++
-				}
-			}
+			i = endOfString(text, i)
 		case '[', '{':
 			depth++
 		case ']', '}':
@@ -91,6 +87,24 @@ func cutValue(text []byte) (value, rest jsontext.Value) {
 		return nil, nil
 	}
 	return text[:i:i], text[i:]
+}
+
+// endOfString returns where the quote is that closes the one at start, or else the text's last byte.
+func endOfString(text []byte, start int) int {
+	for i := start; ; {
+		next := bytes.IndexByte(text[i+1:], '"')
+		if next < 0 {
+			return len(text) - 1
+		}
+		i += 1 + next
+		backslashes := 0
+		for text[i-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return i
+		}
+	}
 }
 
 func isSeparator(c byte) bool { return c <= ' ' || c == ',' || c == ':' }

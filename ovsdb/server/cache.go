@@ -12,7 +12,7 @@ import (
 // about the same time, so it is kept only briefly.
 type updateCache struct {
 	mu      sync.Mutex
-	updates map[updateKey]func() []byte
+	updates map[updateKey]func() [][]byte
 }
 
 type updateKey struct {
@@ -25,7 +25,7 @@ const (
 	cacheEntries  = 4096
 )
 
-func (c *updateCache) encode(t *tableMonitor, from, to *ovsdb.Snapshot) []byte {
+func (c *updateCache) encode(t *tableMonitor, from, to *ovsdb.Snapshot) [][]byte {
 	before := from.VersionOf(t.table)
 	after := to.VersionOf(t.table)
 	if before == after {
@@ -34,7 +34,7 @@ func (c *updateCache) encode(t *tableMonitor, from, to *ovsdb.Snapshot) []byte {
 	key := updateKey{t.signature, before, after}
 	c.mu.Lock()
 	if c.updates == nil {
-		c.updates = map[updateKey]func() []byte{}
+		c.updates = map[updateKey]func() [][]byte{}
 		time.AfterFunc(cacheLifetime, c.empty)
 	} else if len(c.updates) >= cacheEntries {
 		clear(c.updates)
@@ -42,7 +42,7 @@ func (c *updateCache) encode(t *tableMonitor, from, to *ovsdb.Snapshot) []byte {
 	update := c.updates[key]
 	if update == nil {
 		frozen := *t // another client may run it
-		update = sync.OnceValue(func() []byte { return frozen.encode(from, to) })
+		update = sync.OnceValue(func() [][]byte { return frozen.encode(from, to) })
 		c.updates[key] = update
 	}
 	c.mu.Unlock()

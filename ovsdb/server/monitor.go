@@ -98,7 +98,7 @@ func (c *client) monitor(params []jsontext.Value, method notification) ([][]byte
 	}
 	c.monitors[keyOf(m.id)] = m
 
-	updates, _ := m.assemble(func(t *tableMonitor) []byte { return c.server.cache.encode(t, known, m.sent.Data) })
+	updates, _ := m.assemble(func(t *tableMonitor) [][]byte { return c.server.cache.encode(t, known, m.sent.Data) })
 	if method != update3 {
 		return updates, nil
 	}
@@ -119,14 +119,14 @@ func sinceOf(params []jsontext.Value, method notification) (ovsdb.UUID, error) {
 
 // assemble makes one object of the tables' updates, without copying them.
 // The first fragment is empty, for the caller's own.
-func (m *monitor) assemble(encode func(*tableMonitor) []byte) (fragments [][]byte, found bool) {
+func (m *monitor) assemble(encode func(*tableMonitor) [][]byte) (fragments [][]byte, found bool) {
 	fragments = append(make([][]byte, 0, 8), nil, objectStart)
 	for _, t := range m.tables {
 		if rows := encode(t); rows != nil {
 			if found {
 				fragments = append(fragments, comma)
 			}
-			fragments = append(fragments, rows)
+			fragments = append(fragments, rows...)
 			found = true
 		}
 	}
@@ -150,10 +150,10 @@ func (c *client) update(m *monitor) (sent bool, err error) {
 		return true, c.conn.Notify("monitor_canceled", jsonrpc.Array(m.id)...)
 	}
 	m.sent = latest
-	return c.notify(m, func(t *tableMonitor) []byte { return c.server.cache.encode(t, before, latest.Data) })
+	return c.notify(m, func(t *tableMonitor) [][]byte { return c.server.cache.encode(t, before, latest.Data) })
 }
 
-func (c *client) notify(m *monitor, encode func(*tableMonitor) []byte) (sent bool, err error) {
+func (c *client) notify(m *monitor, encode func(*tableMonitor) [][]byte) (sent bool, err error) {
 	updates, found := m.assemble(encode)
 	if !found {
 		return false, nil
@@ -216,7 +216,7 @@ func (c *client) changeMonitor(params []jsontext.Value) error {
 	delete(c.monitors, keyOf(m.id))
 	m.id = params[1].Clone()
 	c.monitors[keyOf(m.id)] = m
-	_, err = c.notify(m, func(t *tableMonitor) []byte {
+	_, err = c.notify(m, func(t *tableMonitor) [][]byte {
 		if where, ok := changed[t]; ok {
 			return t.changeCondition(where, m.sent.Data, &c.server.indexes)
 		}

@@ -130,19 +130,21 @@ func (t *tableMonitor) sign() {
 
 // encode returns the table's member of an update, or nil if it has none. With
 // no snapshot to start from, the rows are the initial ones.
-func (t *tableMonitor) encode(from, to *ovsdb.Snapshot) (b []byte) {
+func (t *tableMonitor) encode(from, to *ovsdb.Snapshot) [][]byte {
+	var text tableText
 	arrival := inserted
 	if from == nil {
 		arrival = initial
 	}
 	for change := range ovsdb.Changes(from, to, t.table.Name) {
-		b = t.appendChange(b, change, t.where.selects(change.Old), t.where.selects(change.New), arrival)
+		text.add(t.appendChange(text.last, change, t.where.selects(change.Old), t.where.selects(change.New), arrival))
 	}
-	return closeTable(b)
+	return text.close()
 }
 
 // changeCondition returns the rows that come and go with a new condition.
-func (t *tableMonitor) changeCondition(where *condition, data *ovsdb.Snapshot, x *indexes) (b []byte) {
+func (t *tableMonitor) changeCondition(where *condition, data *ovsdb.Snapshot, x *indexes) [][]byte {
+	var text tableText
 	before, signature := t.where, t.signature
 	t.where = where
 	t.sign()
@@ -151,17 +153,35 @@ func (t *tableMonitor) changeCondition(where *condition, data *ovsdb.Snapshot, x
 	}
 	for _, row := range x.candidates(data, t.table.Name, differing(before, where)) {
 		if was, is := before.selects(row), where.selects(row); was != is {
-			b = t.appendChange(b, ovsdb.RowChange{Old: row, New: row}, was, is, inserted)
+			text.add(t.appendChange(text.last, ovsdb.RowChange{Old: row, New: row}, was, is, inserted))
 		}
 	}
-	return closeTable(b)
+	return text.close()
 }
 
-func closeTable(b []byte) []byte {
-	if b == nil {
+// A tableText is a table's member of an update, in pieces. Growing one large
+// slice would take twice the memory, and each copy would hold the whole process up.
+type tableText struct {
+	pieces [][]byte
+	last   []byte
+}
+
+// add takes the last piece, with one more row.
+func (t *tableText) add(last []byte) {
+	const pieceSize, rowRoom = 120 << 10, 8 << 10
+	t.last = last
+	if end := len(last) - 1; end >= pieceSize {
+		// The next row needs to see how this one ends.
+		t.pieces = append(t.pieces, last[:end])
+		t.last = append(make([]byte, 0, pieceSize+rowRoom), last[end])
+	}
+}
+
+func (t *tableText) close() [][]byte {
+	if t.last == nil {
 		return nil
 	}
-	return append(b, '}')
+	return append(t.pieces, append(t.last, '}'))
 }
 
 func (t *tableMonitor) appendChange(b []byte, change ovsdb.RowChange, was, is bool, arrival events) []byte {
