@@ -71,7 +71,8 @@ type Snapshot interface {
 	List(kind Kind) []Object
 	// Changes yields what differs from an earlier Snapshot of the same Store,
 	// at a cost in proportion to the difference. With nil it yields every object.
-	Changes(since Snapshot) iter.Seq[Change]
+	// If kinds are named, it may leave the others out.
+	Changes(since Snapshot, kinds ...Kind) iter.Seq[Change]
 	// Gaps returns the kinds that are not followed. The map must not be changed.
 	Gaps() map[Kind]Gap
 }
@@ -152,6 +153,8 @@ type Source struct {
 	// came from one of BrokenFiles. Those have their fault, or none while they are being written.
 	Unreadable  bool
 	BrokenFiles map[string]string
+	// IsSettling means that some of those have only not rested yet, which ends within seconds.
+	IsSettling bool
 	// Blank are the files and directories that have nothing in them. What came from
 	// them stays too, unless another file declares it, or its own was seen to be Deleted.
 	Blank   []string

@@ -33,14 +33,19 @@ func (s *Store) Declare(ctx context.Context, source *objects.Source) error {
 		if !view.Current {
 			return errors.New(view.Reason)
 		}
-		if !isRestored(view.Data) && s.declared.holds(source, view.Data) {
+		// Such a file removes nothing, so what only the backup has would come into force.
+		if source.IsSettling && isRestored(view.Data) {
+			return errors.New("the objects are a backup's, and a manifest has changed too lately to replace them yet")
+		}
+		s.declared.follow(source, view.Data)
+		if s.declared.isSettled() {
 			return nil
 		}
-		ops, keys, settlement, err := plan(view.Data, source)
+		ops, settlement, err := s.declared.plan()
 		if err != nil {
 			return err
 		} else if len(ops) == 0 && !isRestored(view.Data) {
-			s.declared = settled{source, view.Data, keys}
+			s.declared.settle()
 			tell(source, settlement)
 			return nil
 		}
@@ -61,31 +66,6 @@ func tell(source *objects.Source, settlement objects.Settlement) {
 	}
 }
 
-// settled is a source that needed no write at some moment, and all objects that any host declared then.
-type settled struct {
-	source *objects.Source
-	data   *ovsdb.Snapshot
-	keys   map[objects.Key][]declaration
-}
-
-// holds reports whether that is still so, at a cost in proportion to what has changed.
-func (s *settled) holds(source *objects.Source, now *ovsdb.Snapshot) bool {
-	if s.source != source || !ovsdb.SameRows(s.data, now, kilndb.DeclarationTable.Table.Name) {
-		return false
-	}
-	for c := range ovsdb.Changes(s.data, now, "Object") {
-		before := kilndb.Object{Row: c.Old}
-		after := kilndb.Object{Row: c.New}
-		if _, isDeclared := s.keys[keyOf(kilndb.Object{Row: cmp.Or(c.New, c.Old)})]; isDeclared &&
-			(c.Old == nil || c.New == nil || before.Origin() != after.Origin() || before.Deleted() != after.Deleted() ||
-				!contentIn(c.Old).equal(contentIn(c.New))) {
-			return false
-		}
-	}
-	s.data = now
-	return true
-}
-
 func guard(data *ovsdb.Snapshot) []ovsdb.Op {
 	t := kilndb.SourcesTable
 	for row := range t.All(data) {
@@ -96,22 +76,25 @@ func guard(data *ovsdb.Snapshot) []ovsdb.Op {
 	return []ovsdb.Op{ovsdb.ExpectNone(t.Name), ovsdb.Insert(t.Name, ovsdb.NewUUID())}
 }
 
-func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, _ map[objects.Key][]declaration, _ objects.Settlement, _ error) {
-	t := kilndb.DeclarationTable
+func (l *ledger) plan() (ops []ovsdb.Op, _ objects.Settlement, _ error) {
+	data := l.data
+	source, keys := l.inDoubt()
 	all, before, rows := map[objects.Key][]declaration{}, map[objects.Key]declaration{}, map[objects.Key]ovsdb.UUID{}
-	for row := range t.All(data) {
-		key := objects.Kind(row.Kind()).At(row.Name())
-		d := declaration{row.Host(), row.File(), contentIn(row.Row)}
-		if d.host == source.Host {
-			before[key], rows[key] = d, row.UUID()
-		} else {
-			all[key] = append(all[key], d)
+	for key := range keys {
+		for _, id := range l.rows[key] {
+			row := kilndb.Declaration{Row: data.Row("Declaration", id)}
+			d := declaration{row.Host(), row.File(), contentIn(row.Row)}
+			if d.host == source.Host {
+				before[key], rows[key] = d, id
+			} else {
+				all[key] = append(all[key], d)
+			}
 		}
 	}
 	now, kept, err := declarationsOf(source, before)
 	settlement := objects.Settlement{Removed: map[objects.Key]string{}, Kept: kept}
 	if err != nil {
-		return nil, nil, settlement, err
+		return nil, settlement, err
 	}
 	for key, old := range before {
 		if old.file != "" && now[key].file == "" {
@@ -134,7 +117,7 @@ func plan(data *ovsdb.Snapshot, source *objects.Source) (ops []ovsdb.Op, _ map[o
 	for key, declarations := range all {
 		ops = append(ops, reconcile(key, kilndb.Object{Row: data.Row("Object", rowID(key))}, declarations)...)
 	}
-	return ops, all, settlement, nil
+	return ops, settlement, nil
 }
 
 // reconcile returns what makes an object, whose row may be nil, follow its declarations.

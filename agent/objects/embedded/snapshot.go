@@ -114,11 +114,14 @@ func (s snapshot) List(kind objects.Kind) (list []objects.Object) {
 	return list
 }
 
-func (s snapshot) Changes(since objects.Snapshot) iter.Seq[objects.Change] {
+func (s snapshot) Changes(since objects.Snapshot, kinds ...objects.Kind) iter.Seq[objects.Change] {
 	earlier, _ := since.(snapshot)
 	return func(yield func(objects.Change) bool) {
 		for c := range ovsdb.Changes(earlier.data, s.data, "Object") {
 			change := objects.Change{Key: keyOf(kilndb.Object{Row: cmp.Or(c.New, c.Old)})}
+			if len(kinds) > 0 && !slices.Contains(kinds, change.Key.Kind) {
+				continue
+			}
 			if c.New != nil {
 				change.Object, change.Err = decode(kilndb.Object{Row: c.New})
 			}

@@ -28,7 +28,7 @@ type Store struct {
 	objects.Notifier
 
 	declaring sync.Mutex
-	declared  settled
+	declared  ledger
 }
 
 // Open connects to the store, which the caller must close.

@@ -39,9 +39,11 @@ func New(e *derive.Engine) *Feed {
 }
 
 // Pull takes in what differs from the last snapshot.
-func (f *Feed) Pull(all objects.Snapshot) {
+func (f *Feed) Pull(all objects.Snapshot) { f.pull(all) }
+
+func (f *Feed) pull(all objects.Snapshot, kinds ...objects.Kind) {
 	f.pullGaps(all)
-	for change := range all.Changes(f.seen) {
+	for change := range all.Changes(f.seen, kinds...) {
 		f.Unreadable.Delete(change.Key)
 		if change.Err != nil {
 			f.Unreadable.Set(change.Key, change.Err.Error())

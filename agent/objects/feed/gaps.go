@@ -34,10 +34,11 @@ func (f *Feed) pullGaps(all objects.Snapshot) {
 func (f *Feed) PullWhole(all objects.Snapshot) bool {
 	gaps := all.Gaps()
 	isUnknown := func(kind objects.Kind) bool { return gaps[kind].Extent == objects.Unknown }
-	if f.seen == nil && slices.ContainsFunc(slices.Collect(maps.Keys(f.followers)), isUnknown) {
+	kinds := slices.Collect(maps.Keys(f.followers))
+	if f.seen == nil && slices.ContainsFunc(kinds, isUnknown) {
 		f.pullGaps(all)
 		return false
 	}
-	f.Pull(all)
+	f.pull(all, kinds...)
 	return true
 }

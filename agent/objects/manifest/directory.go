@@ -37,7 +37,15 @@ func (f Fault) String() string { return f.Place() + ": " + f.Message }
 
 // Directory is the content of a manifest directory at one moment.
 type Directory struct {
-	path string
+	// root is path without its links, and hasLinks means that there are some below it.
+	path, root string
+	hasLinks   bool
+	// size is that of all files, once measure has added it up.
+	size int
+	// isPatched means that only the files with events were read again.
+	isPatched bool
+	// parsed has what Parse has made of each file, in this reading or in the one before.
+	parsed map[string]*parser
 	// files and failures are by relative name. err is the directory's own.
 	files    map[string][]byte
 	failures map[string]string
@@ -67,6 +75,7 @@ func Read(path string) *Directory {
 	// Resolved once, so that a link which is swapped gives all old or all new.
 	root, err := filepath.EvalSymlinks(path)
 	if err == nil {
+		d.root = root
 		d.folders["."], err = os.Stat(root)
 	}
 	if err == nil {
@@ -148,7 +157,8 @@ func (d *Directory) walk(root, below string, depth int, sizes map[string]int64) 
 	for _, entry := range entries {
 		name := filepath.Join(below, entry.Name())
 		info, statErr := os.Stat(filepath.Join(root, name))
-		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
+		isManifest := hasExtension(name)
+		d.hasLinks = d.hasLinks || entry.Type() == fs.ModeSymlink
 		switch {
 		case err != nil:
 			return err
@@ -170,6 +180,10 @@ func (d *Directory) walk(root, below string, depth int, sizes map[string]int64) 
 		}
 	}
 	return err
+}
+
+func hasExtension(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
 
 // Equal reports whether two readings are the same. other may be nil.
@@ -195,6 +209,7 @@ func (d *Directory) Parse(source *objects.Source) (faults []Fault) {
 		}
 	}
 	// What such a file has counts, and what it lacks stays.
+	source.IsSettling = len(d.unsure) > 0
 	for name := range d.unsure {
 		source.BrokenFiles[name] = ""
 	}
@@ -207,26 +222,8 @@ func (d *Directory) Parse(source *objects.Source) (faults []Fault) {
 }
 
 func (d *Directory) parseFiles(source *objects.Source) (faults []Fault) {
-	// JSON has more quotes than the YAML that it is made from.
-	room := allowance{objects: maxObjects, bytes: 2 * maxDirectoryBytes}
-	var blank []string
-	parsed := map[string]*parser{}
-	bySize := func(a, b string) int { return cmp.Or(cmp.Compare(len(d.files[a]), len(d.files[b])), cmp.Compare(a, b)) }
-	for _, name := range slices.SortedFunc(maps.Keys(d.files), bySize) {
-		p := &parser{file: name, room: room}
-		content := config.PlainText(d.files[name])
-		if isBlank(content) {
-			blank = append(blank, name)
-			continue
-		}
-		p.parseFile(content)
-		if p.tooLarge != nil {
-			cause := p.tooLarge
-			p = &parser{file: name, room: room}
-			p.breakFile(0, cause.Error())
-		}
-		room, parsed[name], p.converter = p.room, p, converter{}
-	}
+	parsed, blank := d.parseEach()
+	d.parsed = parsed
 	for _, name := range slices.Sorted(maps.Keys(parsed)) {
 		p := parsed[name]
 		faults = append(faults, p.faults...)
@@ -241,8 +238,45 @@ func (d *Directory) parseFiles(source *objects.Source) (faults []Fault) {
 	return faults
 }
 
+// parseEach parses only the files that have changed, as long as all fit into the directory's limits.
+func (d *Directory) parseEach() (parsed map[string]*parser, blank []string) {
+	// JSON has more quotes than the YAML that it is made from.
+	room := allowance{objects: maxObjects, bytes: 2 * maxDirectoryBytes}
+	parsed = make(map[string]*parser, len(d.files))
+	var fresh []string
+	for name, content := range d.files {
+		if p := d.parsed[name]; p != nil && p.tooLarge == nil && bytes.Equal(p.content, content) {
+			parsed[name], room = p, room.less(p.spent)
+		} else {
+			fresh = append(fresh, name)
+		}
+	}
+	// The smallest come first, so that it is the largest that pass a limit.
+	slices.SortFunc(fresh, func(a, b string) int { return cmp.Or(cmp.Compare(len(d.files[a]), len(d.files[b])), cmp.Compare(a, b)) })
+	for _, name := range fresh {
+		content := config.PlainText(d.files[name])
+		if isBlank(content) {
+			blank = append(blank, name)
+			continue
+		}
+		p := &parser{file: name, room: room}
+		p.parseFile(content)
+		if p.tooLarge != nil && d.parsed != nil {
+			d.parsed = nil
+			return d.parseEach()
+		}
+		if p.tooLarge != nil {
+			p = &parser{file: name, room: room, tooLarge: p.tooLarge}
+			p.breakFile(0, p.tooLarge.Error())
+		}
+		p.content, p.spent, p.converter = d.files[name], room.less(p.room), converter{}
+		parsed[name], room = p, p.room
+	}
+	return parsed, blank
+}
+
 func findRepeated(all []objects.Declaration) (faults []Fault) {
-	seen := map[objects.Key]Fault{}
+	seen := make(map[objects.Key]Fault, len(all))
 	for _, d := range all {
 		key := d.Object.Key()
 		here := Fault{File: d.File, Line: d.Line}

@@ -30,6 +30,12 @@ type Events struct {
 	dirs map[int32]string
 	// states holds the last event of each file, and when that was read.
 	states map[string]lastEvent
+	// touched holds the paths that have had an event since the last Refresh. isBlind means that some event may be missing.
+	touched map[string]bool
+	isBlind bool
+	// last is the last reading as it came from the disk, and skipped counts the calls of Refresh since a whole one.
+	last    *Directory
+	skipped int
 }
 
 type lastEvent struct {
@@ -40,7 +46,7 @@ type lastEvent struct {
 // NewEvents returns one that watches nothing yet. If the kernel refuses, it goes by the files' times alone.
 func NewEvents() *Events {
 	fd, _ := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-	return &Events{fd: fd, dirs: map[int32]string{}, states: map[string]lastEvent{}}
+	return &Events{fd: fd, dirs: map[int32]string{}, states: map[string]lastEvent{}, touched: map[string]bool{}}
 }
 
 // Close ends the watching.
@@ -48,14 +54,18 @@ func (e *Events) Close() { _ = unix.Close(e.fd) }
 
 // update watches where a directory's files are, and takes the events up to its reading.
 func (e *Events) update(d *Directory) {
-	const mask = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_MOVED_TO | unix.IN_MOVED_FROM | unix.IN_DELETE
+	const mask = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_MOVED_TO | unix.IN_MOVED_FROM | unix.IN_DELETE | unix.IN_CREATE |
+		unix.IN_ATTRIB
 	e.drain()
+	if d.isPatched {
+		return
+	}
 	wanted, files := map[string]bool{}, map[string]bool{}
 	for name := range d.folders {
 		wanted[withoutLinks(filepath.Join(d.path, name))] = true
 	}
 	for name := range d.files {
-		path := withoutLinks(filepath.Join(d.path, name))
+		path := d.pathOf(name)
 		files[path] = true
 		wanted[filepath.Dir(path)] = true
 	}
@@ -66,7 +76,9 @@ func (e *Events) update(d *Directory) {
 		}
 	}
 	for dir := range wanted {
-		if watch, err := unix.InotifyAddWatch(e.fd, dir, mask); err == nil {
+		watch, err := unix.InotifyAddWatch(e.fd, dir, mask)
+		e.isBlind = e.isBlind || err != nil || e.dirs[int32(watch)] != dir
+		if err == nil {
 			e.dirs[int32(watch)] = dir
 		}
 	}
@@ -102,9 +114,12 @@ func (e *Events) drain() {
 
 func (e *Events) take(event unix.InotifyEvent, name string) {
 	path := filepath.Join(e.dirs[event.Wd], name)
+	e.touched[path] = true
 	switch {
+	case event.Mask&(unix.IN_CREATE|unix.IN_ATTRIB) != 0:
 	case event.Mask&unix.IN_Q_OVERFLOW != 0:
 		clear(e.states)
+		e.isBlind = true
 	case event.Mask&unix.IN_IGNORED != 0:
 		delete(e.dirs, event.Wd)
 	case event.Mask&unix.IN_MODIFY != 0:
@@ -116,8 +131,17 @@ func (e *Events) take(event unix.InotifyEvent, name string) {
 	}
 }
 
+// pathOf returns that of a file, without links.
+func (d *Directory) pathOf(name string) string {
+	path := filepath.Join(d.root, name)
+	if d.hasLinks {
+		return withoutLinks(path)
+	}
+	return path
+}
+
 func (e *Events) stateOf(path string) fileState {
-	last, isKnown := e.states[withoutLinks(path)]
+	last, isKnown := e.states[path]
 	if last.state == beingWritten {
 		return beingWritten
 	}

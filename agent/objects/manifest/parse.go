@@ -18,6 +18,9 @@ import (
 // A parser reads one file.
 type parser struct {
 	file string
+	// content is what was parsed, and spent what that took of the limits.
+	content []byte
+	spent   allowance
 	// room is what the directory's limits leave for the file, and tooLarge the limit that it has passed.
 	room     allowance
 	tooLarge error
@@ -34,6 +37,10 @@ type parser struct {
 }
 
 type allowance struct{ objects, bytes int }
+
+func (a allowance) less(other allowance) allowance {
+	return allowance{objects: a.objects - other.objects, bytes: a.bytes - other.bytes}
+}
 
 // fault takes a line of the piece in hand, and returns the fault as an object's condition gives it.
 func (p *parser) fault(line int, message string) string {

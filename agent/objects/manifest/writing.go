@@ -3,7 +3,6 @@ package manifest
 import (
 	"bytes"
 	"cmp"
-	"path/filepath"
 )
 
 const (
@@ -17,6 +16,7 @@ func (d *Directory) HoldUnfinished(before *Directory, events *Events) {
 	events.update(d)
 	d.findDeleted(before)
 	before = cmp.Or(before, &Directory{})
+	d.parsed = before.parsed
 	for name, content := range d.files {
 		last := before.files[name]
 		if last != nil && bytes.Equal(last, content) && !before.unsure[name] {
@@ -25,7 +25,7 @@ func (d *Directory) HoldUnfinished(before *Directory, events *Events) {
 		if last == nil {
 			last = before.whole[name]
 		}
-		switch state := events.stateOf(filepath.Join(d.path, name)); {
+		switch state := events.stateOf(d.pathOf(name)); {
 		case state == beingWritten:
 			d.failures[name] = stillOpen
 		case isCutShort(content, last):
