@@ -13,8 +13,8 @@ import (
 // gets a smaller share, but at least some room, as a small one would be collected all the time.
 const (
 	garbagePercent = 25
-	centralRoom    = 96 << 20
-	nodeRoom       = 24 << 20
+	centralRoom    = 48 << 20
+	nodeRoom       = 16 << 20
 )
 
 // paceCollector adjusts the collector after each of its cycles until ctx ends,

@@ -174,7 +174,7 @@ func (a *agent) auditZones(ctx context.Context) (report diagnose.Report, err err
 		answer, hasAnswered := answers[n.Name]
 		for _, difference := range answer.Differences {
 			add(n.Name, difference,
-				"remove what was added by hand, or stop kiln there, delete raft.db and snapshots in its data-dir, and start it")
+				"remove what was added by hand, or stop kiln there, delete raft.* and snapshots in its data-dir, and start it")
 		}
 		if !hasAnswered {
 			add(n.Name, "it does not answer", "run `kiln diagnose` there")

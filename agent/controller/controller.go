@@ -55,6 +55,8 @@ type controller struct {
 	toSB   *rows.Sink
 	// snapshot is the objects of the last round.
 	snapshot objects.Snapshot
+	// hasLeftovers means that some of those stay only because their file has not rested. They may be a backup's.
+	hasLeftovers bool
 	// panics holds, by subject, why some rules have kept their last outputs.
 	panics      *derive.Input[rows.Only, map[string]string]
 	northGlobal *derive.Table[rows.Only, nb.NBGlobal]
@@ -77,6 +79,7 @@ func newController(reporter derive.Reporter, hasRuntime bool, settings Settings)
 		c.sink.Discard()
 	}
 	c.features = c.wire(hasRuntime)
+	c.sortPatches(c.engine, c.patches)
 	c.declareKeeper()
 	c.sink.Seal()
 	c.toSB.Seal()

@@ -25,7 +25,7 @@ func (l lacking) Gaps() map[objects.Kind]objects.Gap {
 	return map[objects.Kind]objects.Gap{l.kind: {Extent: l.extent, Cause: "the server says no"}}
 }
 
-func (l lacking) Changes(since objects.Snapshot) iter.Seq[objects.Change] {
+func (l lacking) Changes(since objects.Snapshot, _ ...objects.Kind) iter.Seq[objects.Change] {
 	earlier, _ := since.(lacking)
 	changes := slices.Collect(l.Snapshot.Changes(earlier.Snapshot))
 	return slices.Values(slices.DeleteFunc(changes, func(c objects.Change) bool { return c.Key.Kind == l.kind }))

@@ -70,8 +70,10 @@ type runner struct {
 	forgotten    []lookup.Name
 	// hasDeclared keeps a first controller from refusing every Pod for want of its own default Subnets.
 	hasDeclared atomic.Bool
-	caughtUp    bool
-	writes      *health.Writes
+	// isSettling is the last word of the publisher on its files.
+	isSettling atomic.Bool
+	caughtUp   bool
+	writes     *health.Writes
 }
 
 // Run runs the role until ctx ends. A standby computes, and publishes its manifests.
@@ -109,8 +111,9 @@ func Run(ctx context.Context, cfg Config) error {
 	if !c.isZone() {
 		cfg.Health.Set(publishedCondition, false, "reading the manifests")
 		workers.Go(func() {
-			publish(ctx, cfg, func() {
-				if !c.hasDeclared.Swap(true) {
+			publish(ctx, cfg, func(isSettling bool) {
+				wasSettling := c.isSettling.Swap(isSettling)
+				if !c.hasDeclared.Swap(true) || wasSettling != isSettling {
 					rouse()
 				}
 			})
@@ -153,6 +156,7 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 		retry = time.Now().Add(retryPause)
 	}
 	mayAct := c.hasDeclared.Load()
+	c.hasLeftovers = c.isSettling.Load()
 	from := cfg.Objects.View()
 	if from.IsRestored {
 		from.Current, from.Reason = false, "the objects are a backup's, and wait for a controller or a manager to apply today's manifests"

@@ -31,8 +31,9 @@ type publisher struct {
 	faults, kept, ignored *health.Standing
 }
 
-// publish runs until ctx ends. It calls tried after each attempt on a store that was in reach.
-func publish(ctx context.Context, cfg Config, tried func()) {
+// publish runs until ctx ends. It calls tried after each attempt on a store that was in reach, and
+// tells it whether the store may still have objects that the files have lost.
+func publish(ctx context.Context, cfg Config, tried func(isSettling bool)) {
 	p := &publisher{Config: cfg, faults: cfg.Health.NewStanding(), kept: cfg.Health.NewStanding(), ignored: cfg.Health.NewStanding()}
 	p.events = manifest.NewEvents()
 	defer p.events.Close()
@@ -42,15 +43,16 @@ func publish(ctx context.Context, cfg Config, tried func()) {
 	defer stop()
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	for {
+	for isSettling := false; ; {
 		p.poll()
 		inReach := cfg.Objects.View().Current
 		err := within(ctx, func(ctx context.Context) error { return cfg.Objects.Declare(ctx, p.source) })
 		if ctx.Err() != nil {
 			return
 		}
+		isSettling = p.source.IsSettling || isSettling && err != nil
 		if inReach {
-			tried()
+			tried(isSettling)
 		}
 		if err == nil {
 			p.ignored.Replace(ignoredSettings(cfg, cfg.Objects.View())...)
@@ -77,7 +79,11 @@ func (p *publisher) poll() {
 		}
 		return
 	}
-	now := manifest.Read(dir)
+	hasNews := p.events.Refresh(dir)
+	if !hasNews && p.read == p.parsed && p.parsed != nil && p.parsed.IsAtRest() {
+		return
+	}
+	now := p.events.Reading()
 	now.HoldUnfinished(p.parsed, p.events)
 	switch {
 	case now.Equal(p.parsed):

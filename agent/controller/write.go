@@ -24,11 +24,30 @@ const patchBatch = 128
 type patcher struct {
 	reporter derive.Reporter
 	failures map[objects.Key]*failure
+	// awaitedPatches has the Pods and Nodes with a patch, and otherPatches the other objects.
+	awaitedPatches, otherPatches *derive.Input[objects.Key, struct{}]
 	// nextPatch is when there is more to write, or zero.
 	nextPatch time.Time
 	// unseen holds the patches written to objects at which a rule panics. The engine may
 	// keep such an object as it was, and would then ask for the same patch without end.
 	unseen map[objects.Key]objects.Patch
+}
+
+// sortPatches is no rule, as a rule that panics at an object would lose its patch.
+func (p *patcher) sortPatches(e *derive.Engine, patches *derive.Table[objects.Key, objects.Patch]) {
+	p.awaitedPatches = derive.NewInput[objects.Key, struct{}](e, "awaited patch")
+	p.otherPatches = derive.NewInput[objects.Key, struct{}](e, "other patch")
+	patches.Watch(func(change derive.Change[objects.Key, objects.Patch]) {
+		keys := p.otherPatches
+		if change.Key.Kind == objects.KindPod || change.Key.Kind == objects.KindNode {
+			keys = p.awaitedPatches
+		}
+		if change.Has {
+			keys.Set(change.Key, struct{}{})
+		} else {
+			keys.Delete(change.Key)
+		}
+	})
 }
 
 type failure struct {
@@ -52,7 +71,7 @@ func (c *controller) write(ctx context.Context, north, south rows.Writer, store 
 		return err
 	}
 	global, _ := c.northGlobal.Peek(rows.Only{})
-	if ops := restored.Unmark(global); len(ops) > 0 && c.sink.Clean() {
+	if ops := restored.Unmark(global); len(ops) > 0 && c.sink.Clean() && !c.hasLeftovers {
 		err := within(ctx, func(ctx context.Context) error { return north.Transact(ctx, append(ops, ovsdb.Assert(Lock))...) })
 		if err != nil {
 			return err
@@ -106,24 +125,27 @@ func (c *controller) duePatches() []objects.Patch {
 		wanted, _ := c.patches.Peek(key)
 		return !c.panicsAt(key) || !reflect.DeepEqual(wanted, written)
 	})
-	var pods, others []objects.Patch
-	for key, patch := range c.patches.All() {
+	return c.appendDue(c.appendDue(nil, c.awaitedPatches), c.otherPatches)
+}
+
+// appendDue stops when the batch is full, so that a backlog is not walked once for each batch.
+func (c *controller) appendDue(due []objects.Patch, keys *derive.Input[objects.Key, struct{}]) []objects.Patch {
+	for key := range keys.All() {
+		if len(due) == patchBatch {
+			break
+		}
+		patch, _ := c.patches.Peek(key)
 		patch, isSure := c.gaps.Trim(patch)
 		_, isWritten := c.unseen[key]
 		switch f := c.failures[key]; {
 		case !isSure, isWritten:
 		case f != nil && time.Now().Before(f.notBefore):
 			c.nextPatch = wait.Earlier(c.nextPatch, f.notBefore)
-		case key.Kind == objects.KindPod || key.Kind == objects.KindNode:
-			pods = append(pods, patch)
-			if len(pods) == patchBatch {
-				return pods
-			}
-		case len(others) < patchBatch:
-			others = append(others, patch)
+		default:
+			due = append(due, patch)
 		}
 	}
-	return append(pods, others[:min(len(others), patchBatch-len(pods))]...)
+	return due
 }
 
 // setAside does not report the first failure, which is mostly a race with another writer.

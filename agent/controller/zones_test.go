@@ -90,10 +90,10 @@ func TestALocalPodCostsTheSameAmongFewAndManyZones(t *testing.T) {
 		settle()
 		zone := all[1]
 		measure := func(pod *objects.Pod) (runs, writes uint64) {
-			runs, writes = zone.controller.engine.Runs(), zone.controller.sink.Written()
+			runs, writes = zone.controller.engine.Steps(), zone.controller.sink.Written()
 			zone.add(pod)
 			zone.settle()
-			return zone.controller.engine.Runs() - runs, zone.controller.sink.Written() - writes
+			return zone.controller.engine.Steps() - runs, zone.controller.sink.Written() - writes
 		}
 		for i := range others {
 			far, ip := podOn(fmt.Sprint("h", i), fmt.Sprint("far", i), ""),

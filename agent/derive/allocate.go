@@ -16,7 +16,7 @@ func Allocate[K, P, ID comparable, S Space[ID]](claims *Table[K, Claim[P, ID]], 
 		claimants: map[K]*claimant[K, P, ID]{},
 		pools:     map[P]*pool[K, P, ID]{},
 	}
-	a.out = newTable[K, Grant[ID]](claims.engine, name, a.settle)
+	a.out = newTable[K, Grant[ID]](claims.keys, name, a.settle)
 	a.out.subject = claims.Subject
 	claims.Watch(a.followClaim)
 	spaces.Watch(func(c Change[P, S]) {
@@ -38,8 +38,8 @@ func Allocate[K, P, ID comparable, S Space[ID]](claims *Table[K, Claim[P, ID]], 
 // and not on the order in which they came, except for ids drawn here that the
 // output does not show yet.
 type allocator[K, P, ID comparable] struct {
-	keyOrder     func(a, b K) int
-	idOrder      func(a, b ID) int
+	keyOrder     func(a, b *K) int
+	idOrder      func(a, b *ID) int
 	claimants    map[K]*claimant[K, P, ID]
 	pools        map[P]*pool[K, P, ID]
 	out          *Table[K, Grant[ID]]
@@ -101,6 +101,7 @@ func (a *allocator[K, P, ID]) pool(name P) *pool[K, P, ID] {
 	if !p.touched {
 		p.touched = true
 		a.touchedPools = append(a.touchedPools, p)
+		a.out.wake()
 	}
 	return p
 }
@@ -109,6 +110,7 @@ func (a *allocator[K, P, ID]) touch(c *claimant[K, P, ID]) {
 	if !c.touched {
 		c.touched = true
 		a.touched = append(a.touched, c)
+		a.out.wake()
 	}
 }
 
@@ -219,7 +221,7 @@ func (a *allocator[K, P, ID]) settle() {
 	}
 	for _, c := range a.touched {
 		c.touched = false
-		a.out.update(c.key, c.grant, c.pool != nil)
+		a.out.update(a.out.keys.refFor(c.key, c.pool != nil), c.grant, c.pool != nil)
 	}
 	a.touched = drain(a.touched)
 	a.touchedPools = drain(a.touchedPools)
@@ -261,7 +263,7 @@ func (a *allocator[K, P, ID]) owns(c *claimant[K, P, ID], id ID) bool {
 		return false
 	}
 	strongest := slices.MinFunc(wishes, func(x, y wish[K, P, ID]) int {
-		return cmp.Or(cmp.Compare(y.strength, x.strength), a.keyOrder(x.by.key, y.by.key))
+		return cmp.Or(cmp.Compare(y.strength, x.strength), a.keyOrder(&x.by.key, &y.by.key))
 	})
 	return strongest.by == c
 }
@@ -270,7 +272,7 @@ func (a *allocator[K, P, ID]) serveWaiting(p *pool[K, P, ID]) {
 	if len(p.waiting) == 0 || p.full {
 		return
 	}
-	byKey := func(x, y *claimant[K, P, ID]) int { return a.keyOrder(x.key, y.key) }
+	byKey := func(x, y *claimant[K, P, ID]) int { return a.keyOrder(&x.key, &y.key) }
 	for _, c := range slices.SortedFunc(maps.Keys(p.waiting), byKey) {
 		id, ok := a.draw(p)
 		if !ok {
@@ -306,7 +308,7 @@ func (a *allocator[K, P, ID]) draw(p *pool[K, P, ID]) (ID, bool) {
 // highestDrawnBefore recovers the rotation's place after a restart.
 func (a *allocator[K, P, ID]) highestDrawnBefore(p *pool[K, P, ID]) (highest ID) {
 	for c := range p.members {
-		if c.claim.Held != c.claim.Want && a.idOrder(c.claim.Held, highest) > 0 && p.space.Contains(c.claim.Held) {
+		if c.claim.Held != c.claim.Want && a.idOrder(&c.claim.Held, &highest) > 0 && p.space.Contains(c.claim.Held) {
 			highest = c.claim.Held
 		}
 	}

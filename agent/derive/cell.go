@@ -1,70 +1,79 @@
 package derive
 
-// A cell is anything that a run can read: a key's slot, an index's group, an alarm.
-type cell struct {
-	readers *edge
-	// lastRead is the run that read the cell last; a second read adds no edge.
-	lastRead uint64
-	// vacate is set while the cell holds nothing and exists only to remember
-	// who missed it. It is called when the last of them goes.
-	vacate func()
+// A cell is anything that a run can read: a table's key, an index's group, an alarm.
+// cells has the readers of all those of one owner, by their keys.
+type cells struct {
+	id    uint16
+	first column[ref]
+	keys  *refs
 }
 
-// An edge is one read. It lives in its task's list, and is linked into its
-// cell's, so that it is removed without a search.
+// An edge is one read. It is in its task's list, and is linked into its
+// cell's both ways, so that it is removed without a search.
 type edge struct {
-	cell           *cell
-	task           *task
-	previous, next *edge
+	// previous is the cell's key, with isFirst, at the start of the list.
+	previous, next ref
+	sibling        ref
+	// rule and key name the task.
+	key         ref
+	rule, cells uint16
 }
 
-// invalidate queues every task that read the cell.
-func (c *cell) invalidate() {
-	for e := c.readers; e != nil; e = e.next {
-		e.task.enqueue()
-	}
+const isFirst ref = 1 << 31
+
+func (e *Engine) newCells(keys *refs) *cells {
+	c := &cells{id: uint16(len(e.cells)), keys: keys}
+	e.cells = append(e.cells, c)
+	return c
 }
 
-func (c *cell) vacateIfUnread() {
-	if c.readers == nil && c.vacate != nil {
-		vacate := c.vacate
-		c.vacate = nil
-		vacate()
-	}
-}
-
-// readFrom makes the cells all that the task has read. A run mostly reads what
-// the last one did, and then the edges stay as they are.
-func (t *task) readFrom(cells []*cell) {
-	same := len(cells) == len(t.reads)
-	for i := 0; same && i < len(cells); i++ {
-		same = t.reads[i].cell == cells[i]
-	}
-	if same {
-		return
-	}
-	old := t.reads
-	t.reads = make([]edge, len(cells))
-	for i, c := range cells {
-		t.reads[i] = (edge{cell: c, task: t, next: c.readers})
-		if c.readers != nil {
-			c.readers.previous = &t.reads[i]
-		}
-		c.readers = &t.reads[i]
-	}
-	for i := range old {
-		old[i].unlink()
+// invalidate queues every task that read a cell.
+func (e *Engine) invalidate(c *cells, key ref) {
+	for at := c.first.get(key); at != 0; {
+		read := e.edges.known(at)
+		e.rules[read.rule].enqueue(read.key)
+		at = read.next
 	}
 }
 
-func (e *edge) unlink() {
-	if e.next != nil {
-		e.next.previous = e.previous
-	}
-	if e.previous != nil {
-		e.previous.next = e.next
+func (r *Run) read(c *cells, key ref) {
+	e := r.engine
+	e.steps++
+	first := c.first.at(key)
+	var next *edge
+	if *first == 0 {
+		c.keys.hold(key)
 	} else {
-		e.cell.readers = e.next
-		e.cell.vacateIfUnread()
+		next = e.edges.known(*first)
+		// The task's earlier reads went when the run began, so this one is of the same run.
+		if next.rule == r.schedule.id && next.key == r.key {
+			return
+		}
+	}
+	*first = e.edges.add(edge{previous: key | isFirst, next: *first, sibling: r.reads, key: r.key, rule: r.schedule.id, cells: c.id})
+	r.reads = *first
+	if next != nil {
+		next.previous = *first
+	}
+}
+
+// unlink removes a task's reads.
+func (e *Engine) unlink(reads ref) {
+	for reads != 0 {
+		read := e.edges.get(reads)
+		if read.next != 0 {
+			e.edges.known(read.next).previous = read.previous
+		}
+		if read.previous&isFirst == 0 {
+			e.edges.known(read.previous).next = read.next
+		} else {
+			c, key := e.cells[read.cells], read.previous&^isFirst
+			*c.first.at(key) = read.next
+			if read.next == 0 {
+				c.keys.release(key)
+			}
+		}
+		e.edges.drop(reads)
+		reads = read.sibling
 	}
 }

@@ -1,18 +1,25 @@
 package derive
 
 import (
+	"bytes"
 	"cmp"
 	"net/netip"
 	"reflect"
 	"slices"
 )
 
+type equaler[T any] interface{ Equal(T) bool }
+
+func hasOwnEquality[T any]() bool {
+	var zero T
+	_, ok := any(zero).(equaler[T])
+	return ok
+}
+
 // equalityOf returns the cheapest right way to compare two values of type T.
 func equalityOf[T any]() func(a, b T) bool {
-	type equaler interface{ Equal(T) bool }
-	var zero T
-	if _, ok := any(zero).(equaler); ok {
-		return func(a, b T) bool { return any(a).(equaler).Equal(b) }
+	if hasOwnEquality[T]() {
+		return func(a, b T) bool { return any(a).(equaler[T]).Equal(b) }
 	}
 	if isFlat(reflect.TypeFor[T]()) {
 		return func(a, b T) bool { return any(a) == any(b) }
@@ -40,17 +47,17 @@ func isFlat(t reflect.Type) bool {
 	return true
 }
 
-// orderOf returns a total order on T that is the same in every process.
-func orderOf[T any]() func(a, b T) int {
+// orderOf returns a total order on T that is the same in every process. It takes pointers, as values would be copied to the heap.
+func orderOf[T any]() func(a, b *T) int {
 	type comparer interface{ Compare(T) int }
 	var zero T
+	if _, ok := any(&zero).(comparer); ok {
+		return func(a, b *T) int { return any(a).(comparer).Compare(*b) }
+	}
 	if _, ok := any(zero).(comparer); ok {
-		return func(a, b T) int { return any(a).(comparer).Compare(b) }
+		return func(a, b *T) int { return any(*a).(comparer).Compare(*b) }
 	}
-	if order, ok := any(cmp.Compare[string]).(func(a, b T) int); ok {
-		return order
-	}
-	return func(a, b T) int { return compareValues(reflect.ValueOf(&a).Elem(), reflect.ValueOf(&b).Elem()) }
+	return func(a, b *T) int { return compareValues(reflect.ValueOf(a).Elem(), reflect.ValueOf(b).Elem()) }
 }
 
 func compareValues(a, b reflect.Value) int {
@@ -67,6 +74,8 @@ func compareValues(a, b reflect.Value) int {
 		return compareBools(a.Bool(), b.Bool())
 	case kind == reflect.Struct:
 		return compareParts(a, b, a.NumField(), reflect.Value.Field)
+	case kind == reflect.Array && a.CanAddr() && b.CanAddr() && a.Type().Elem().Kind() == reflect.Uint8:
+		return bytes.Compare(a.Bytes(), b.Bytes())
 	case kind == reflect.Array, kind == reflect.Slice:
 		return cmp.Or(compareParts(a, b, min(a.Len(), b.Len()), reflect.Value.Index), cmp.Compare(a.Len(), b.Len()))
 	case kind == reflect.Pointer, kind == reflect.Interface:
@@ -123,4 +132,10 @@ func Rank(is bool) int {
 		return 1
 	}
 	return 0
+}
+
+// orderIn is orderOf for the places of a column.
+func orderIn[T any](c *column[T]) func(a, b ref) int {
+	order := orderOf[T]()
+	return func(a, b ref) int { return order(c.known(a), c.known(b)) }
 }

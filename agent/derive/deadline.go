@@ -13,14 +13,11 @@ func (r *Run) Passed(deadline time.Time) bool {
 	if at <= c.now {
 		return true
 	}
-	a := c.alarms[at]
-	if a == nil {
-		a = &alarm{at: at}
-		a.vacate = func() { c.cancel(a) }
-		c.alarms[at] = a
-		heap.Push(&c.queue, a)
+	alarm := c.times.intern(at)
+	if c.positions.get(alarm) == 0 {
+		heap.Push(c, alarm)
 	}
-	r.read(&a.cell)
+	r.read(c.cells, alarm)
 	return false
 }
 
@@ -30,59 +27,57 @@ func (e *Engine) NextDeadline() time.Time {
 	if len(e.clock.queue) == 0 {
 		return time.Time{}
 	}
-	return time.UnixMicro(e.clock.queue[0].at)
+	return time.UnixMicro(e.clock.timeAt(0))
 }
 
 // clock counts in microseconds of wall time, since deadlines come from stored
 // timestamps. It never goes back: a deadline that has passed stays passed.
+// It is a heap.Interface with the earliest alarm first.
 type clock struct {
-	now    int64
-	alarms map[int64]*alarm
-	queue  alarmQueue
+	now   int64
+	times *keySpace[int64]
+	cells *cells
+	queue []ref
+	// positions has each alarm's in the queue, counted from 1.
+	positions column[int]
 }
 
-type alarm struct {
-	cell
-	at       int64
-	position int
+func (c *clock) start(e *Engine) {
+	c.times = newKeySpace[int64](e)
+	c.cells = e.newCells(&c.times.refs)
+	c.times.forget = func(alarm ref) {
+		if position := c.positions.get(alarm); position > 0 {
+			heap.Remove(c, position-1)
+		}
+	}
 }
 
 func (c *clock) advance(now time.Time) {
 	c.now = max(c.now, now.UnixMicro())
-	for len(c.queue) > 0 && c.queue[0].at <= c.now {
-		a := c.queue[0]
-		c.cancel(a)
-		a.vacate = nil
-		a.invalidate()
+	for len(c.queue) > 0 && c.timeAt(0) <= c.now {
+		c.times.engine.invalidate(c.cells, heap.Pop(c).(ref))
 	}
 }
 
-func (c *clock) cancel(a *alarm) {
-	heap.Remove(&c.queue, a.position)
-	delete(c.alarms, a.at)
+func (c *clock) timeAt(i int) int64 { return c.times.key(c.queue[i]) }
+
+func (c *clock) Len() int           { return len(c.queue) }
+func (c *clock) Less(i, j int) bool { return c.timeAt(i) < c.timeAt(j) }
+
+func (c *clock) Swap(i, j int) {
+	c.queue[i], c.queue[j] = c.queue[j], c.queue[i]
+	*c.positions.at(c.queue[i]) = i + 1
+	*c.positions.at(c.queue[j]) = j + 1
 }
 
-// alarmQueue is a heap.Interface with the earliest alarm first.
-type alarmQueue []*alarm
-
-func (q alarmQueue) Len() int           { return len(q) }
-func (q alarmQueue) Less(i, j int) bool { return q[i].at < q[j].at }
-
-func (q alarmQueue) Swap(i, j int) {
-	q[i], q[j] = q[j], q[i]
-	q[i].position, q[j].position = i, j
+func (c *clock) Push(alarm any) {
+	c.queue = append(c.queue, alarm.(ref))
+	*c.positions.at(alarm.(ref)) = len(c.queue)
 }
 
-func (q *alarmQueue) Push(x any) {
-	a := x.(*alarm)
-	a.position = len(*q)
-	*q = append(*q, a)
-}
-
-func (q *alarmQueue) Pop() any {
-	last := len(*q) - 1
-	a := (*q)[last]
-	(*q)[last] = nil
-	*q = (*q)[:last]
-	return a
+func (c *clock) Pop() any {
+	alarm := c.queue[len(c.queue)-1]
+	c.queue = c.queue[:len(c.queue)-1]
+	*c.positions.at(alarm) = 0
+	return alarm
 }

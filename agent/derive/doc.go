@@ -27,8 +27,9 @@
 // # What a pure rule cannot do
 //
 // Many rules contribute to one key through a [Collector], which [Merge],
-// [Unique] or [Distinct] turns into a table. [Reach] follows edges through
-// cycles. [Allocate] hands out sticky ids. [Run.Passed] makes time an input.
+// [Unique] or [Distinct] turns into a table, and [NewBacklog] into a sink's list of
+// work. [Reach] follows edges through cycles.
+// [Allocate] hands out sticky ids. [Run.Passed] makes time an input.
 //
 // # Values
 //
@@ -43,6 +44,11 @@
 // A rule reports bad input with [Run.Problem] and carries on as it sees fit. A
 // rule that panics keeps the last outputs of that one key. Either stands as a
 // problem with the engine's [Reporter] until a later run of that key is clean.
+//
+// # Memory
+//
+// Keys, values, reads and emissions lie in columns, and name each other by
+// their places there. A table and all that are mapped from it share their keys.
 //
 // # Concurrency
 //

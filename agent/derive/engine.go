@@ -1,24 +1,47 @@
 package derive
 
-import "time"
+import (
+	"hash/maphash"
+	"sync"
+	"time"
+)
 
 // Engine holds the stages of one program and brings them up to date.
 type Engine struct {
 	// BeforeRun, if set, is called within each run of a rule. Tests use it to make one panic.
 	BeforeRun func(rule, subject string)
 
+	// stages and due are by rank. Only a stage that is due has anything to do.
 	stages   []func()
-	started  bool
+	due      []bool
 	run      Run
 	clock    clock
 	problems problemBook
+	seed     maphash.Seed
+
+	// These three are by the ids that edges and emissions have.
+	rules       []*schedule
+	cells       []*cells
+	retractions []func(share ref)
+
+	edges     slab[edge]
+	emissions slab[emission]
+	// unswept holds the key spaces that may have keys to forget.
+	unswept     []*refs
+	unsweptLock sync.Mutex
+
+	round               uint64
+	runs, steps, merged uint64
 }
 
 // New returns an empty engine that tells reporter about problems.
 func New(reporter Reporter) *Engine {
 	e := &Engine{problems: problemBook{reporter: reporter, standing: map[problemSource][]problem{}}}
 	e.run.engine = e
-	e.clock.alarms = map[int64]*alarm{}
+	// No stage has the rank zero.
+	e.addStage(nil)
+	e.seed = maphash.MakeSeed()
+	e.clock.start(e)
 	return e
 }
 
@@ -26,22 +49,37 @@ func New(reporter Reporter) *Engine {
 type rank int
 
 func (e *Engine) addStage(settle func()) rank {
-	if e.started {
+	if e.round > 0 {
 		panic("derive: a stage was declared after the first round")
 	}
 	e.stages = append(e.stages, settle)
-	return rank(len(e.stages))
+	e.due = append(e.due, false)
+	return rank(len(e.stages) - 1)
 }
 
 // Settle runs one round. It takes in the changes made to the inputs since the
 // last round, all at once, and leaves every table as a fresh computation at
 // the time now would.
 func (e *Engine) Settle(now time.Time) {
-	e.started, e.problems.hasNewPanic = true, false
+	e.round++
+	e.problems.hasNewPanic = false
 	e.clock.advance(now)
-	for _, settle := range e.stages {
-		settle()
+	for i := range e.due {
+		if e.due[i] {
+			e.due[i] = false
+			e.stages[i]()
+		}
 	}
+	for _, keys := range e.unswept {
+		keys.sweep()
+	}
+	e.unswept = drain(e.unswept)
+}
+
+func (e *Engine) sweepLater(keys *refs) {
+	e.unsweptLock.Lock()
+	defer e.unsweptLock.Unlock()
+	e.unswept = append(e.unswept, keys)
 }
 
 // HasPanicked reports whether the last run at some key was a panic. If that was the key's
@@ -68,9 +106,15 @@ func (e *Engine) Panics() map[string]string {
 // the round withdraws may be what the rule that panicked was to replace.
 func (e *Engine) HasNewPanic() bool { return e.problems.hasNewPanic }
 
-// Runs returns how many times a rule has run. Tests use it to show that the
-// cost of a change does not depend on the size of the input.
-func (e *Engine) Runs() uint64 { return e.run.serial }
+// Runs returns how many times a rule has run.
+func (e *Engine) Runs() uint64 { return e.runs }
+
+// Steps counts all work: runs, reads, emissions, changed keys, and the members and values that
+// were visited. Tests use it to show that the cost of a change does not depend on the size of the input.
+func (e *Engine) Steps() uint64 { return e.runs + e.steps + e.merged }
+
+// Merged is the part of Steps that went into the lists of collectors. A key with many values costs them all at each change.
+func (e *Engine) Merged() uint64 { return e.merged }
 
 // drain empties a work list and returns it for reuse, unless a burst made it
 // too large to be worth keeping.

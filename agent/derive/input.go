@@ -3,18 +3,51 @@ package derive
 // Input is a table that the caller fills, between rounds.
 type Input[K comparable, V any] struct {
 	*Table[K, V]
-	pending map[K]pendingValue[V]
+	pending pending
+	// coming is by the places in pending.
+	coming column[V]
 }
 
-type pendingValue[V any] struct {
-	value   V
-	present bool
+// pending is the keys that change in the next round.
+type pending struct {
+	changes []pendingChange
+	// places has each key's place in changes, counted from 1.
+	places column[ref]
+}
+
+type pendingChange struct {
+	key       ref
+	isPresent bool
+}
+
+func (p *pending) add(s *stage, key ref, isPresent bool) ref {
+	place := p.places.at(key)
+	if *place == 0 {
+		p.changes = append(p.changes, pendingChange{key: key})
+		*place = ref(len(p.changes))
+		s.refs.hold(key)
+		s.wake()
+	}
+	p.changes[*place-1].isPresent = isPresent
+	return *place
+}
+
+func (p *pending) commit(s *stage, update func(key, place ref, isPresent bool)) {
+	// A watcher may add more.
+	for done := 0; done < len(p.changes); {
+		change := p.changes[done]
+		done++
+		p.places.zero(change.key)
+		update(change.key, ref(done), change.isPresent)
+		s.refs.release(change.key)
+	}
+	p.changes = drain(p.changes)
 }
 
 // NewInput declares an empty input.
 func NewInput[K comparable, V any](e *Engine, name string) *Input[K, V] {
 	in := &Input[K, V]{}
-	in.Table = newTable[K, V](e, name, in.commit)
+	in.Table = newTable[K, V](newKeySpace[K](e), name, in.commit)
 	return in
 }
 
@@ -22,15 +55,21 @@ func NewInput[K comparable, V any](e *Engine, name string) *Input[K, V] {
 func (in *Input[K, V]) CompareBy(equal func(a, b V) bool) { in.equal = equal }
 
 // Set gives key a value from the next round on.
-func (in *Input[K, V]) Set(key K, value V) { in.stage(key, pendingValue[V]{value, true}) }
+func (in *Input[K, V]) Set(key K, value V) {
+	*in.coming.at(in.pending.add(&in.stage, in.keys.intern(key), true)) = value
+}
 
 // Delete removes key from the next round on.
-func (in *Input[K, V]) Delete(key K) { in.stage(key, pendingValue[V]{}) }
+func (in *Input[K, V]) Delete(key K) {
+	if at, _ := in.keys.find(key); at != 0 {
+		in.pending.add(&in.stage, at, false)
+	}
+}
 
 // Withdraw is Delete, unless the key has been set since the last round: it
 // suits a key that may have passed to another owner.
 func (in *Input[K, V]) Withdraw(key K) {
-	if _, ok := in.pending[key]; !ok {
+	if at, _ := in.keys.find(key); in.pending.places.get(at) == 0 {
 		in.Delete(key)
 	}
 }
@@ -38,7 +77,9 @@ func (in *Input[K, V]) Withdraw(key K) {
 // Replace makes entries the whole content from the next round on. It costs as
 // much as the table is large, so it suits small inputs only.
 func (in *Input[K, V]) Replace(entries map[K]V) {
-	in.pending = nil
+	for i := range in.pending.changes {
+		in.pending.changes[i].isPresent = false
+	}
 	for key := range in.All() {
 		in.Delete(key)
 	}
@@ -47,17 +88,11 @@ func (in *Input[K, V]) Replace(entries map[K]V) {
 	}
 }
 
-func (in *Input[K, V]) stage(key K, p pendingValue[V]) {
-	if in.pending == nil {
-		in.pending = map[K]pendingValue[V]{}
-	}
-	in.pending[key] = p
-}
-
 func (in *Input[K, V]) commit() {
-	for key, p := range in.pending {
-		in.update(key, p.value, p.present)
-	}
-	// Not cleared: walking a map costs as much as it ever held.
-	in.pending = nil
+	in.pending.commit(&in.stage, func(key, place ref, isPresent bool) {
+		value := *in.coming.at(place)
+		in.coming.zero(place)
+		in.update(key, value, isPresent)
+	})
+	in.coming.truncate(0)
 }

@@ -8,14 +8,25 @@ func Join[I, L, R comparable, LV, RV any](left *Index[I, L, LV], right *Index[I,
 	// and the input holds the net effect back until both sides have settled.
 	pairs := NewInput[Pair[L, R], I](left.table.engine, name)
 	pairs.subject = func(key Pair[L, R]) string { return left.table.subject(key.Left) }
-	left.watchers = append(left.watchers, func(at I, l L, joined bool) {
-		for _, r := range right.members(at) {
-			pairs.stage(Pair[L, R]{l, r}, pendingValue[I]{at, joined})
+	stage := func(pair Pair[L, R], at I, joined bool) {
+		if joined {
+			pairs.Set(pair, at)
+		} else {
+			pairs.Delete(pair)
+		}
+	}
+	left.watchers = append(left.watchers, func(name, key ref, joined bool) {
+		at := left.names.key(name)
+		other, _ := right.names.find(at)
+		for _, r := range right.keysOf(right.lists.get(other)) {
+			stage(Pair[L, R]{left.table.keys.key(key), right.table.keys.key(r)}, at, joined)
 		}
 	})
-	right.watchers = append(right.watchers, func(at I, r R, joined bool) {
-		for _, l := range left.members(at) {
-			pairs.stage(Pair[L, R]{l, r}, pendingValue[I]{at, joined})
+	right.watchers = append(right.watchers, func(name, key ref, joined bool) {
+		at := right.names.key(name)
+		other, _ := left.names.find(at)
+		for _, l := range left.keysOf(left.lists.get(other)) {
+			stage(Pair[L, R]{left.table.keys.key(l), right.table.keys.key(key)}, at, joined)
 		}
 	})
 	return pairs.Table

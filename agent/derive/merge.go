@@ -1,8 +1,6 @@
 package derive
 
-import (
-	"slices"
-)
+import "slices"
 
 // Merge returns the table that holds, for each key with an emission, what fold
 // makes of the distinct values emitted there. They come in order, in a slice
@@ -19,7 +17,9 @@ func Unique[K comparable, V any](c *Collector[K, V]) *Table[K, V] {
 }
 
 func merge[K comparable, C, V any](c *Collector[K, C], fold func(K, []C) (V, error)) (out *Table[K, V]) {
-	visit := func(key K, values []C) (err error) {
+	var values []C
+	visit := func(key ref) (err error) {
+		values = c.appendValues(drain(values), key)
 		var value V
 		defer func() {
 			if cause := recover(); cause != nil {
@@ -27,26 +27,12 @@ func merge[K comparable, C, V any](c *Collector[K, C], fold func(K, []C) (V, err
 			}
 		}()
 		if len(values) > 0 {
-			value, err = fold(key, values)
+			value, err = fold(c.keys.key(key), values)
 		}
 		out.update(key, value, len(values) > 0)
 		return err
 	}
-	out = newTable[K, V](c.engine, c.name, func() { c.settle(out.subject, visit) })
+	out = newTable[K, V](c.keys, c.name, func() { c.settle(out.subjectAt, visit) })
 	c.close(out.rank)
 	return out
 }
-
-// Set is a collector of keys alone.
-type Set[K comparable] struct{ collector *Collector[K, struct{}] }
-
-// NewSet declares a set.
-func NewSet[K comparable](e *Engine, name string) Set[K] {
-	return Set[K]{NewCollector[K, struct{}](e, name)}
-}
-
-// Add contributes key.
-func (s Set[K]) Add(r *Run, key K) { s.collector.Emit(r, key, struct{}{}) }
-
-// Distinct returns the table of the keys that at least one rule adds.
-func Distinct[K comparable](s Set[K]) *Table[K, struct{}] { return Unique(s.collector) }

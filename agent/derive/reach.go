@@ -9,7 +9,7 @@ package derive
 // another way in are attached again.
 func Reach[N comparable, R, E any](roots *Table[N, R], edges *Table[Pair[N, N], E], name string) *Table[N, struct{}] {
 	g := &graph[N]{vertices: map[N]*vertex[N]{}}
-	g.out = newTable[N, struct{}](roots.engine, name, g.settle)
+	g.out = newTable[N, struct{}](roots.keys, name, g.settle)
 	roots.Watch(func(c Change[N, R]) {
 		if c.Had != c.Has {
 			g.setRoot(g.vertex(c.Key), c.Has)
@@ -53,6 +53,7 @@ func (g *graph[N]) touch(v *vertex[N]) {
 	if !v.touched {
 		v.touched = true
 		g.touched = append(g.touched, v)
+		g.out.wake()
 	}
 }
 
@@ -117,7 +118,7 @@ func (g *graph[N]) settle() {
 	}
 	for _, v := range g.touched {
 		v.touched = false
-		g.out.update(v.node, struct{}{}, v.reached)
+		g.out.update(g.out.keys.refFor(v.node, v.reached), struct{}{}, v.reached)
 		if !v.root && len(v.from) == 0 && len(v.to) == 0 {
 			delete(g.vertices, v.node)
 		}

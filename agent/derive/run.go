@@ -6,10 +6,10 @@ import "fmt"
 type Run struct {
 	engine   *Engine
 	schedule *schedule
-	serial   uint64
-	reads    []*cell
-	emitted  []emission
-	problems []problem
+	key      ref
+	// reads and emitted are the starts of lists.
+	reads, emitted ref
+	problems       []problem
 }
 
 // Problem reports a fault: something wrong with the rule's key that changes what the output does.
@@ -28,36 +28,36 @@ func (r *Run) NoticeWith(subject, format string, args ...any) {
 	r.problems = append(r.problems, problem{subject: subject, message: fmt.Sprintf(format, args...), isNotice: true})
 }
 
-func (r *Run) mustFollow(table rank, name string) {
-	if table >= r.schedule.rank {
-		panic("it reads " + name + ", which is declared after it")
+func (r *Run) mustFollow(table *stage) {
+	if table.rank >= r.schedule.rank {
+		panic("it reads " + table.name + ", which is declared after it")
 	}
 }
 
-func (r *Run) read(c *cell) {
-	if c.lastRead != r.serial {
-		c.lastRead, r.reads = r.serial, append(r.reads, c)
-	}
+// Visit counts work that the engine cannot see, such as a walk over a set's members, towards [Engine.Steps].
+func (r *Run) Visit(items int) { r.engine.steps += uint64(items) }
+
+func (r *Run) begin(s *schedule, key ref) {
+	r.engine.runs++
+	r.engine.unlink(s.tasks.known(key).reads)
+	*r = Run{engine: r.engine, schedule: s, key: key}
 }
 
 // end makes the run's reads, outputs and problems the task's. A run that panicked leaves
 // the last outputs in place, and keeps its reads, so that it is tried again when they change.
-func (r *Run) end(t *task, hasPanicked bool) {
-	t.readFrom(r.reads)
+func (r *Run) end(hasPanicked bool) {
+	t := r.schedule.tasks.known(r.key)
+	t.reads, t.queued = r.reads, false
 	if hasPanicked {
-		retract(r.emitted)
+		r.engine.retract(r.emitted)
 	} else {
 		// The new emissions are counted already, so one that is repeated never
 		// drops to zero and its key is not merged again.
-		retract(t.emitted)
-		clear(t.emitted)
-		t.emitted = append(t.emitted[:0], r.emitted...)
+		r.engine.retract(t.emitted)
+		t.emitted = r.emitted
 	}
 	if t.troubled || len(r.problems) > 0 {
-		r.engine.problems.replace(t, r.problems)
+		r.engine.problems.replace(Pair[*schedule, ref]{r.schedule, r.key}, r.problems)
 		t.troubled = len(r.problems) > 0
 	}
-	r.reads = drain(r.reads)
-	r.emitted = drain(r.emitted)
-	r.problems = nil
 }

@@ -60,7 +60,6 @@ func (n *node) followRules() {
 				n.freshZones = append(n.freshZones, grant.ID)
 			}
 		}),
-		follow(n.ZoneLimits, n.limiter.put),
 		follow(n.Redirections, func(r of.Redirection, _ struct{}, exists bool) {
 			if !exists {
 				n.abandoned = append(n.abandoned, r)
@@ -74,6 +73,7 @@ func (n *node) followRules() {
 		follow(n.Bindings, s.Bindings.Put), follow(n.Records, s.Records.Put), follow(n.Snooping, s.Snooping.Put),
 	}
 	n.toServices = []func(){
+		follow(n.ZoneLimits, n.limiter.put),
 		follow(n.Neighbors, s.Neighbors.Put), follow(n.Announcements, s.Announcements.Put), follow(n.Advertisements, s.Advertisements.Put),
 		follow(n.Queriers, s.Queriers.Put), follow(n.HealthChecks, s.HealthChecks.Put), follow(n.BfdSessions, s.BFDSessions.Put),
 	}
@@ -86,20 +86,18 @@ func (n *node) takeFindings() {
 }
 
 func (n *node) install() error {
-	hasChanges := len(n.ChangedFlows) > 0
+	hasChanges := n.ChangedFlows.Len() > 0
 	for _, pass := range n.toBridge {
 		pass()
 	}
-	if len(n.freshZones) > 0 {
-		if err := n.bridge.conn.FlushZones(n.freshZones); err != nil {
-			return fmt.Errorf("flush conntrack zones: %w", err)
-		}
-		n.freshZones = nil
+	if err := n.bridge.conn.FlushZones(n.freshZones); err != nil {
+		return fmt.Errorf("flush conntrack zones: %w", err)
 	}
 	n.bridge.filled = true
 	if err := n.bridge.syncUnless(n.veto); err != nil {
 		return err
 	}
+	n.freshZones = nil
 	if hasChanges {
 		n.latency.Observe(n.Health.Busy().Seconds())
 	}

@@ -80,8 +80,7 @@ func (i *Inspector) Flows(ctx context.Context) ([]Flow, error) {
 	all, err := inspect(ctx, i, func(n *node) (all []held) {
 		data = n.lastGood
 		for key, actions := range n.bridge.tables.Flows() {
-			flow, _ := n.FlowAt(key)
-			all = append(all, held{key, actions, flow.Origin})
+			all = append(all, held{key, actions, n.OriginAt(key)})
 		}
 		return all
 	})

@@ -55,16 +55,16 @@ func (n *node) installOrFallBack(data *ovsdb.Snapshot) error {
 
 // veto is told of each flow that Open vSwitch refuses, and reports whether the rules will want something else.
 func (n *node) veto(key of.FlowKey, cause error) (vetoed bool) {
-	for _, part := range n.Wanted.Peek(nil, key) {
-		_, isLogical := n.LogicalFlows.Peek(part.Origin)
-		_, isPort := n.Plugged.Peek(part.Origin)
-		_, isKnown := n.Refused.Peek(part.Origin)
+	for _, origin := range n.OriginsAt(key) {
+		_, isLogical := n.LogicalFlows.Peek(origin)
+		_, isPort := n.Plugged.Peek(origin)
+		_, isKnown := n.Refused.Peek(origin)
 		if !isLogical && (!isPort || isKnown) {
 			continue
 		}
-		tried, _ := n.Failing.Peek(part.Origin)
-		before, _ := n.Refused.Peek(part.Origin)
-		n.Refused.Set(part.Origin, flows.Refusal{Cause: "Open vSwitch refuses it: " + cause.Error(), Next: max(tried, before.Next) + 1})
+		tried, _ := n.Failing.Peek(origin)
+		before, _ := n.Refused.Peek(origin)
+		n.Refused.Set(origin, flows.Refusal{Cause: "Open vSwitch refuses it: " + cause.Error(), Next: max(tried, before.Next) + 1})
 		vetoed = true
 	}
 	if vetoed && time.Now().After(n.offerAt) {

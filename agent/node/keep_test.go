@@ -39,6 +39,7 @@ func TestAFlowThatOutgrowsItsLimitKeepsItsSetsOrCloses(t *testing.T) {
 		problems = derivetest.Problems{}
 		b := startRules(problems)
 		b.Interfaces.Set("tap", vswitch.Interface{Name: "tap", OFPort: 1, ExternalIDs: map[string]string{flows.PortNameKey: "other"}})
+		b.Interfaces.Set("tap2", vswitch.Interface{Name: "tap2", OFPort: 2, ExternalIDs: map[string]string{flows.PortNameKey: "guarded"}})
 		n := &node{Config: Config{DataDir: dir, Log: slog.New(slog.DiscardHandler)}, Rules: b.Rules, lastView: lastview.In(dir, "here")}
 		n.loadKept()
 		return n, b

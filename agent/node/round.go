@@ -24,7 +24,8 @@ func (n *node) round(ctx context.Context) error {
 	n.Health.Set(SouthboundConnected, view.Current, view.Reason)
 	defer n.report()
 	if time.Now().After(n.auditAt) {
-		n.auditAt = time.Now().Add(auditInterval)
+		// Counting its flows holds ovs-vswitchd up, so a large bridge is counted less often.
+		n.auditAt = time.Now().Add(auditInterval * time.Duration(1+n.bridge.tables.Len()/flowsPerAudit))
 		n.audit()
 	}
 	if n.ovs.Err == nil && n.ovs.Host.OtherConfig[vlanLimitKey] != "0" {

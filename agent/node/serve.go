@@ -33,6 +33,7 @@ const (
 	// restorePause is how long the Southbound may take at start, before the saved view stands in.
 	restorePause  = time.Second
 	auditInterval = 5 * time.Second
+	flowsPerAudit = 20_000
 	// acceptedKey records on the bridge which Southbound its flows came from.
 	acceptedKey = "kiln-sb-global"
 )
@@ -55,6 +56,8 @@ type node struct {
 
 	lastView *lastview.File
 	lastGood *ovsdb.Snapshot
+	// isOnLastGood means that the rules have that, and not the present view.
+	isOnLastGood bool
 
 	restoreAt, retryAt, auditAt time.Time
 	underlay                    *health.Standing
@@ -89,7 +92,7 @@ func serve(ctx context.Context, cfg Config, id flows.Identity, open ovsdb.Opener
 	defer n.services.Wait()
 	defer stop(nil)
 	defer n.bridge.close()
-	n.Needed.Watch(func(derive.Change[flows.Need, struct{}]) { n.whereChanged = true })
+	n.Conditions.Watch(func(derive.Change[string, []ovsdb.Condition]) { n.whereChanged = true })
 	n.Settings.Watch(func(derive.Change[rows.Only, flows.Settings]) { n.whereChanged = true })
 	n.followRules()
 	n.loadKept()

@@ -61,7 +61,13 @@ func (n *node) compute() ovsdb.View {
 // when BFD finds a gateway dead. Only a blank bridge gets the one from the disk.
 func (n *node) chooseView() ovsdb.View {
 	view := n.south.View()
+	// A view that is still loading would take away most of what the rules have made, only for them to make it again.
+	if view.Current && !view.Complete && n.isOnLastGood {
+		view.Data = n.lastGood
+		return view
+	}
 	n.Stale.Delete(rows.Only{})
+	n.isOnLastGood = false
 	if view.Current {
 		return view
 	}
@@ -75,7 +81,8 @@ func (n *node) chooseView() ovsdb.View {
 		}
 		n.restoreAt = time.Time{}
 	}
-	view.Data, view.Complete = n.lastGood, n.lastGood != nil
+	n.isOnLastGood = n.lastGood != nil
+	view.Data, view.Complete = n.lastGood, n.isOnLastGood
 	return view
 }
 

@@ -82,7 +82,7 @@ func (n *northd) declareSwitchBalancing() {
 	n.claimOptions("Logical_Switch", "kiln-hosts")
 	translate := &lflow.Balance{}
 	derive.Each(n.vips, "VIP on switches", func(r *derive.Run, key vipKey, v vip) {
-		f := n.flowsOnGroup(r, v.switches, key.Left)
+		f := n.flowsOnGroup(r, v.switches, key.Left).forSenders()
 		_, save := v.saved(v.address)
 		f.add(pipeline.SwitchInPreACL, 105+v.rank(), v.dialled(), then(save, translate)...)
 		v.addChoice(f, balancingSite{

@@ -25,14 +25,14 @@ func costsAt(t *testing.T, w *workload.Workload) map[string]string {
 	f.settle()
 	written := func() uint64 { return f.northd.toSB.Written() + f.northd.toNB.Written() }
 	for _, change := range w.Changes {
-		step, runs, rows := change.Make(0), f.northd.engine.Runs(), written()
+		step, steps, rows := change.Make(0), f.northd.engine.Steps(), written()
 		f.apply(step.North...)
 		applySouth(step.South)
 		f.settle()
-		if f.northd.engine.Runs() == runs {
+		if f.northd.engine.Steps() == steps {
 			t.Errorf("%s: no rule ran", change.Name)
 		}
-		costs[change.Name] = fmt.Sprint(f.northd.engine.Runs()-runs, " rules, ", written()-rows, " rows")
+		costs[change.Name] = fmt.Sprint(f.northd.engine.Steps()-steps, " steps, ", written()-rows, " rows")
 	}
 	if len(f.problems) > 0 {
 		t.Errorf("problems:\n%v", f.problems)

@@ -38,6 +38,8 @@ type flowSet struct {
 	origin ovsdb.UUID
 	// port lets a chassis skip the flows unless that port is its own.
 	port string
+	// needsSender lets it skip them on a switch where it has only routers' ports.
+	needsSender bool
 	// backups are the rows from which the flows can be made again.
 	backups []backup
 
@@ -49,6 +51,7 @@ type flowSet struct {
 
 func (n *northd) declareFlowTables() {
 	n.flows = rows.OwnByID(n.toSB, sb.LogicalFlowTable.Table)
+	n.flows.OwnAllColumns(sb.Schema())
 	n.groups = rows.OwnByID(n.toSB, sb.LogicalDPGroupTable.Table)
 	n.groupMembers = rows.OwnMembers(n.toSB, sb.LogicalDPGroupTable.Table, sb.LogicalDPGroupTable.Datapaths, everyMember[sb.LogicalDPGroup])
 	n.kinds, n.classes = map[datapathKind]*datapathSet{}, map[*datapathSet]*derive.Table[ovsdb.UUID, struct{}]{}
@@ -129,6 +132,12 @@ func (s flowSet) onlyAt(port string) flowSet {
 	return s
 }
 
+// forSenders returns the set for flows that no packet from a router meets.
+func (s flowSet) forSenders() flowSet {
+	s.needsSender = true
+	return s
+}
+
 // backing returns the set for flows that carry a row's last good version.
 func (s flowSet) backing(b backup) flowSet {
 	if b.columns != "" {
@@ -151,6 +160,8 @@ func (s flowSet) limitedICMP(f lflow.Family) flowSet {
 	return s.limited(lflow.Pick(f, "icmp4-error", "icmp6-error"))
 }
 
+var senderTags = sb.LogicalFlowTable.Tags.Is(map[string]string{lflow.SenderTag: "true"})
+
 // add makes a flow. Its UUID is a hash of its content, so only its backups ever change.
 func (s flowSet) add(at pipeline.Stage, priority int, match lflow.Match, actions ...lflow.Action) {
 	if !s.datapath.IsZero() {
@@ -163,16 +174,18 @@ func (s flowSet) add(at pipeline.Stage, priority int, match lflow.Match, actions
 		priority++
 	}
 	table, matchText, actionText := sb.LogicalFlowTable, match.String(), lflow.Actions(actions).String()
-	ids := map[string]string{"stage-name": at.Name}
+	ids := append(make([]ovsdb.Pair, 0, 4), textPair("stage-name", at.Name))
 	tags := ovsdb.Field{Column: string(table.Tags)}
 	if !s.origin.IsZero() {
-		ids["stage-hint"] = hex.EncodeToString(s.origin[:4])
+		ids = append(ids, textPair("stage-hint", hex.EncodeToString(s.origin[:4])))
 	}
-	for _, b := range s.backups {
-		ids[backupPrefix+b.row.String()] = b.columns
+	for _, b := range slices.Backward(s.backups) {
+		ids = append(ids, textPair(backupPrefix+b.row.String(), b.columns))
 	}
 	if s.port != "" {
-		tags = table.Tags.Is(map[string]string{"in_out_port": s.port})
+		tags.Value = ovsdb.MapOf(textPair(lflow.PortTag, s.port))
+	} else if s.needsSender {
+		tags = senderTags
 	}
 	content := append(append(append(make([]byte, 0, 1024), s.datapath[:]...), s.group[:]...), s.origin[:4]...)
 	content = append(content, byte(at.Table), byte(priority>>8), byte(priority))
@@ -182,7 +195,12 @@ func (s flowSet) add(at pipeline.Stage, priority int, match lflow.Match, actions
 	s.northd.flows.Want(s.run, ovsdb.DeriveUUID(content),
 		table.LogicalDatapath.IsOrUnset(s.datapath), table.LogicalDPGroup.IsOrUnset(s.group), table.ControllerMeter.IsOrUnset(s.meter),
 		table.Pipeline.Is(at.Pipeline.String()), table.TableID.Is(at.Table), table.Priority.Is(int64(priority)),
-		table.Match.Is(matchText), table.Actions.Is(actionText), tags, table.ExternalIDs.Is(ids))
+		table.Match.Is(matchText), table.Actions.Is(actionText), tags,
+		ovsdb.Field{Column: string(table.ExternalIDs), Value: ovsdb.MapOf(ids...)})
+}
+
+func textPair(key, value string) ovsdb.Pair {
+	return ovsdb.Pair{Key: ovsdb.AtomOf(key), Value: ovsdb.AtomOf(value)}
 }
 
 // then returns a list with more actions, and leaves the first as it is.

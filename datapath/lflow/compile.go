@@ -21,23 +21,25 @@ type Env interface {
 type Product struct {
 	Base    of.Match
 	Clauses [][]of.Match
+	// Sets come only from CompileOn.
+	Sets []SetTest
 }
 
 // A logical flow may become MaxFlows OpenFlow flows, and flowsPerMember more for each
-// value that it lists, up to mostFlows. So a large set fits, and a match that explodes does not.
+// value that it lists, up to MostFlows. So a large set fits, and a match that explodes does not.
 const (
 	MaxFlows       = 200_000
 	flowsPerMember = 4
-	mostFlows      = 1_000_000
+	MostFlows      = 1_000_000
 )
 
 var errExplodes = fmt.Errorf("the match needs more than %d OpenFlow flows and %d for each of its values, or more than %d",
-	MaxFlows, flowsPerMember, mostFlows)
+	MaxFlows, flowsPerMember, MostFlows)
 
 // Compile returns products that together take the packets which match both base and m.
 // It returns skipped too: an address set that is missing, or a member that it had to leave out.
 func Compile(base of.Match, m Match, effect Effect, env Env) (products []Product, skipped, err error) {
-	c := compiler{env: env, effect: effect, budget: workBudget, flows: MaxFlows, growth: mostFlows - MaxFlows}
+	c := newCompiler(env, effect)
 	products = c.compile(base, m)
 	if c.err != nil {
 		return nil, nil, c.err
@@ -50,9 +52,12 @@ func Compile(base of.Match, m Match, effect Effect, env Env) (products []Product
 const flowWork, workBudget, memberWork = 100, flowWork * MaxFlows, 20
 
 type compiler struct {
-	env    Env
-	effect Effect
-	budget int
+	env Env
+	// host is nil, or else the same as env.
+	host                Host
+	namesSets, hasNamed bool
+	effect              Effect
+	budget              int
 	// flows is how many the match may become, and growth by how many its values can still raise that.
 	flows, growth int
 	// doubts counts the sets that were missing, and the members that made no sense.
@@ -60,13 +65,24 @@ type compiler struct {
 	skipped, err error
 }
 
+func newCompiler(env Env, effect Effect) compiler {
+	return compiler{env: env, effect: effect, budget: workBudget, flows: MaxFlows, growth: MostFlows - MaxFlows}
+}
+
 func (c *compiler) compile(base of.Match, m Match) (products []Product) {
 	for _, p := range c.expand(m, false) {
-		products = append(products, c.finish(p.within(base))...)
+		if len(p.Clauses)+len(p.Sets) > 0 {
+			products = append(products, c.finish(p.within(base))...)
+		} else if whole, ok := p.Base.And(base); ok {
+			products = append(products, Product{Base: whole})
+		}
 	}
 	flows := 0
-	for _, p := range products {
+	for i, p := range products {
 		flows += 1 + p.sum()
+		if len(p.Sets) > 0 {
+			products[i] = c.finishSets(p, base)
+		}
 	}
 	if c.err == nil && flows > c.flows {
 		c.err = errExplodes
@@ -90,6 +106,8 @@ func (c *compiler) spend(work int) bool {
 	return c.err == nil
 }
 
+var bitSet = []constant{numberConstant(1)}
+
 func truth(holds bool) []Product {
 	if holds {
 		return []Product{{}}
@@ -111,17 +129,27 @@ func (c *compiler) expand(m Match, negated bool) []Product {
 	case negation:
 		return c.expand(m.operand, !negated)
 	case Flag:
-		return c.compare(&comparison{m.field, equal, []constant{numberConstant(1)}}, negated)
+		if m.symbol.expansion != nil && !negated {
+			return m.symbol.compiled()
+		}
+		return c.compare(&comparison{m.field, equal, bitSet}, negated)
 	case *comparison:
 		return c.compare(m, negated)
 	}
 	j := m.(*junction)
-	result := truth(j.all != negated)
-	for _, operand := range j.operands {
-		if next := c.expand(operand, negated); j.all != negated {
-			result = c.both(result, next)
-		} else {
+	var result []Product
+	for i, operand := range j.operands {
+		next := c.expand(operand, negated)
+		if j.all == negated {
 			result = append(result, next...)
+			continue
+		}
+		if i > 0 {
+			next = c.both(result, next)
+		}
+		result = next
+		if len(result) == 0 {
+			break
 		}
 	}
 	return result
@@ -139,16 +167,29 @@ func (c *compiler) compare(m *comparison, negated bool) []Product {
 		c.err = fmt.Errorf("%v cannot be tested for inequality", m.field)
 		return nil
 	}
-	place := m.field.place()
-	var alternatives []of.Match
-	for _, p := range c.patterns(m, r, place.Width) {
-		alternatives = append(alternatives, of.Match(nil).WithMasked(place.Field, p.value.Shl(place.Offset), p.mask.Shl(place.Offset)))
-	}
-	result := c.simplify(Product{Clauses: [][]of.Match{alternatives}})
+	result := c.productsOf(m, r)
 	if s.prerequisite != nil {
-		return c.both(c.expand(s.prerequisite, false), result)
+		return c.both(s.compiled(), result)
 	}
 	return result
+}
+
+func (c *compiler) productsOf(m *comparison, r relation) (products []Product) {
+	place := m.field.place()
+	matchOf := func(p pattern) of.Match {
+		return of.Match(nil).WithMasked(place.Field, p.value.Shl(place.Offset), p.mask.Shl(place.Offset))
+	}
+	if r == equal && len(m.values) == 1 && m.values[0].form < formString {
+		return []Product{{Base: matchOf(m.values[0].pattern(m.field))}}
+	}
+	if r == equal {
+		products, m = c.nameLargeSets(m)
+	}
+	var alternatives []of.Match
+	for _, p := range c.patterns(m, r, place.Width) {
+		alternatives = append(alternatives, matchOf(p))
+	}
+	return append(products, c.simplify(Product{Clauses: [][]of.Match{alternatives}})...)
 }
 
 // A pattern is the values whose bits under mask are those of value.
@@ -174,14 +215,21 @@ func (c *compiler) patterns(m *comparison, r relation, width int) []pattern {
 		return c.complement(nil, set, pattern{}, width)
 	}
 	// A smaller value has the same high bits, and then a 0 where the bound has a 1.
-	bound, patterns := set[0].value, []pattern(nil)
+	bound, isGreater := set[0].value, r == greater || r == greaterOrEqual
+	var patterns []pattern
+	lowest := 0
 	if r == lessOrEqual || r == greaterOrEqual {
-		patterns = set
+		// The bound and its neighbours are one pattern, if it is at the end of a block.
+		for lowest < width && bound.And(of.Ones(1).Shl(lowest)).IsZero() == isGreater {
+			lowest++
+		}
+		block := of.PrefixMask(width-lowest, width)
+		patterns = append(patterns, pattern{bound.And(block), block})
 	}
-	for n := range width {
+	for n := lowest; n < width; n++ {
 		bit := of.Ones(1).Shl(n)
 		above := of.PrefixMask(width-n-1, width)
-		if bound.And(bit).IsZero() == (r == greater || r == greaterOrEqual) {
+		if bound.And(bit).IsZero() == isGreater {
 			patterns = append(patterns, pattern{bound.And(above).Or(bound.Not().And(bit)), above.Or(bit)})
 		}
 	}
@@ -191,13 +239,14 @@ func (c *compiler) patterns(m *comparison, r relation, width int) []pattern {
 func (c *compiler) appendMembers(set []pattern, f field, value constant) []pattern {
 	switch value.form {
 	case formString:
+		if isOwnPort(c.host, f) && c.host.IsElsewhere(value.text) {
+			break
+		}
 		if key, ok := c.env.PortKey(value.text); ok || value.text == "none" {
 			set = append(set, pattern{of.Number(key), of.Ones(32)})
 		}
 	case formPortGroup:
-		// A datapath has no row for a group with none of its ports.
-		ports, _ := c.env.PortGroup(value.text)
-		for _, port := range ports {
+		for _, port := range c.portsOf(value.text, f) {
 			set = c.appendMembers(set, f, stringConstant(port))
 		}
 	case formAddressSet:
@@ -220,12 +269,25 @@ func (c *compiler) appendMembers(set []pattern, f field, value constant) []patte
 			}
 		}
 	default:
-		if !value.masked {
-			value.mask = of.Ones(f.width)
-		}
-		set = append(set, pattern{value.value, value.mask})
+		set = append(set, value.pattern(f))
 	}
 	return set
+}
+
+func (c *compiler) portsOf(group string, f field) []string {
+	if isOwnPort(c.host, f) {
+		return c.host.LocalPorts(group)
+	}
+	// A datapath has no row for a group with none of its ports.
+	ports, _ := c.env.PortGroup(group)
+	return ports
+}
+
+func (c constant) pattern(f field) pattern {
+	if c.masked {
+		return pattern{c.value, c.mask}
+	}
+	return pattern{c.value, of.Ones(f.width)}
 }
 
 // complement appends patterns for the values in region that set lacks. All of

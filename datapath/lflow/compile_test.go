@@ -25,6 +25,7 @@ func (e testEnv) IsResident(port string) bool             { return port == "a" }
 var env = testEnv{
 	"few": {"0.0.0.1", "0.0.0.4/30", "0.0.0.9", "0.0.0.10", "0.0.0.12", "0.0.0.15"}, "empty": {},
 	"group": {"a", "c", "elsewhere"}, "mixed": {"0.0.0.1", "fd00::1"},
+	"all": {"0.0.0.0/0"}, "more": {"0.0.0.9", "0.0.0.16/31"},
 }
 
 // A packet has a value for every field, whatever its protocol.
@@ -110,6 +111,15 @@ func randomMatch(r *rand.Rand, depth int, negated bool) string {
 	return pick("ip", "ip4", "tcp", "udp", "ip6", "inport == @group", `inport == {"a", "b", "nowhere"}`, `!(outport != "b")`)
 }
 
+func randomPacket(r *rand.Rand) packet {
+	p := packet{of.EthType: []uint64{0x800, 0x800, 0x86dd, 0x806}[r.IntN(4)], of.IPProto: []uint64{6, 6, 17, 1}[r.IntN(4)]}
+	for _, f := range []of.Field{of.TCPSrc, of.TCPDst, of.UDPDst, of.Reg(0), of.Reg(1), of.IPv4Src, of.IPv4Dst} {
+		p[f] = r.Uint64N(20)
+	}
+	p[InportField], p[OutportField], p[of.IPFrag] = r.Uint64N(4), r.Uint64N(4), r.Uint64N(4)
+	return p
+}
+
 func TestCompiledFlowsTakeWhatTheExpressionDoes(t *testing.T) {
 	r := rand.New(rand.NewPCG(7, 7))
 	conjunctive, taken := 0, 0
@@ -128,11 +138,7 @@ func TestCompiledFlowsTakeWhatTheExpressionDoes(t *testing.T) {
 		}
 		conjunctive += checkValid(t, text, products)
 		for range 60 {
-			p := packet{of.EthType: []uint64{0x800, 0x800, 0x86dd, 0x806}[r.IntN(4)], of.IPProto: []uint64{6, 6, 17, 1}[r.IntN(4)]}
-			for _, f := range []of.Field{of.TCPSrc, of.TCPDst, of.UDPDst, of.Reg(0), of.Reg(1), of.IPv4Src, of.IPv4Dst} {
-				p[f] = r.Uint64N(20)
-			}
-			p[InportField], p[OutportField], p[of.IPFrag] = r.Uint64N(4), r.Uint64N(4), r.Uint64N(4)
+			p := randomPacket(r)
 			want := p.evaluate(m, false)
 			if slices.ContainsFunc(products, p.isIn) != want {
 				t.Fatalf("%s is %t for %v, but the flows disagree", text, want, p)

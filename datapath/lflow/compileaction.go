@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strings"
 
 	of "kiln/datapath/openflow"
 )
@@ -36,6 +37,12 @@ type ActionEnv interface {
 type portless struct{ Resources }
 
 func (portless) PortKey(string) (uint32, bool) { return 0, false }
+
+// MayClaim reports whether Claim could ask for anything for the actions with this text, without parsing it.
+func MayClaim(text string) bool {
+	isNamed := func(action string) bool { return strings.Contains(text, action) }
+	return slices.ContainsFunc([]string{"ct_lb", "select", "set_meter", "log"}, isNamed)
+}
 
 // Claim asks for each group and meter that Compile will, so that they can be
 // given numbers in between.

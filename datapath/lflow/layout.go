@@ -88,3 +88,11 @@ var (
 	FDBFoundBit      = FlagsField.Bit(8)
 	InsecureBit      = FlagsField.Bit(12)
 )
+
+// The tags of a Logical_Flow, by which a chassis may skip it.
+const (
+	// PortTag names a port that must be there.
+	PortTag = "in_out_port"
+	// SenderTag, kiln's own, asks for any port of the switch that is not a router's.
+	SenderTag = "kiln-needs-sender"
+)

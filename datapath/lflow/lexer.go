@@ -1,10 +1,10 @@
 package lflow
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	json "github.com/go-json-experiment/json/v1"
-	"math/big"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -83,8 +83,11 @@ func (l *lexer) advance() {
 
 func (l *lexer) skipBlanks() {
 	for {
-		l.rest = strings.TrimLeft(l.rest, " \t\r\n")
 		switch {
+		case l.rest == "" || l.rest[0] > '/':
+			return
+		case strings.IndexByte(" \t\r\n", l.rest[0]) >= 0:
+			l.rest = l.rest[1:]
 		case strings.HasPrefix(l.rest, "//"):
 			_, l.rest, _ = strings.Cut(l.rest, "\n")
 		case strings.HasPrefix(l.rest, "/*"):
@@ -144,7 +147,7 @@ func (l *lexer) scan(s string) (size int, err error) {
 		return nameLength(s), nil
 	}
 	for _, mark := range marks {
-		if strings.HasPrefix(s, mark) {
+		if s[0] == mark[0] && strings.HasPrefix(s, mark) {
 			l.kind = markToken
 			return len(mark), nil
 		}
@@ -175,7 +178,7 @@ func scanNumber(s string) (c constant, size int, err error) {
 	}
 	mask, maskSize, err := scanInteger(s[size+1:])
 	size += 1 + maskSize
-	width := map[form]int{formIPv4: 32, formIPv6: 128}[c.form]
+	width := [formPortGroup + 1]int{formIPv4: 32, formIPv6: 128}[c.form]
 	c.masked, c.mask = true, mask.value
 	switch {
 	case err != nil:
@@ -194,24 +197,43 @@ func scanNumber(s string) (c constant, size int, err error) {
 }
 
 func scanInteger(s string) (c constant, size int, err error) {
-	for size < len(s) && (isDigit(s[size]) || isLetter(s[size]) || s[size] == ':' || s[size] == '.' && !strings.HasPrefix(s[size:], "..")) {
-		size++
+	colons, dots := 0, 0
+	for ; size < len(s); size++ {
+		if s[size] == ':' {
+			colons++
+		} else if s[size] == '.' && !strings.HasPrefix(s[size:], "..") {
+			dots++
+		} else if !isDigit(s[size]) && !isLetter(s[size]) {
+			break
+		}
 	}
-	text := s[:size]
-	if strings.ContainsAny(text, ".:") {
+	c, ok := integerOf(s[:size], colons, dots)
+	if !ok {
+		return c, 0, fmt.Errorf("%.60q is neither a number nor an address", s[:size])
+	}
+	return c, size, nil
+}
+
+func integerOf(text string, colons, dots int) (constant, bool) {
+	if colons == len(ether.MAC{})-1 {
 		if mac, err := ether.ParseMAC(text); err == nil {
-			return macConstant(mac), size, nil
+			return macConstant(mac), true
 		}
-		if addr, err := netip.ParseAddr(text); err == nil {
-			return addrConstant(addr), size, nil
-		}
-	} else if digits, isHex := strings.CutPrefix(strings.ToLower(text), "0x"); isHex {
-		if n, ok := new(big.Int).SetString(digits, 16); ok && n.BitLen() <= 128 {
-			value := openflow.Address(netip.AddrFrom16([16]byte(n.FillBytes(make([]byte, 16)))))
-			return constant{form: formHex, value: value}, size, nil
-		}
-	} else if n, err := strconv.ParseUint(text, 10, 64); err == nil && (n == 0 || text[0] != '0') {
-		return numberConstant(n), size, nil
 	}
-	return c, 0, fmt.Errorf("%.60q is neither a number nor an address", text)
+	if colons+dots > 0 {
+		addr, err := netip.ParseAddr(text)
+		if err != nil {
+			return constant{}, false
+		}
+		return addrConstant(addr), true
+	}
+	if digits, isHex := strings.CutPrefix(strings.ToLower(text), "0x"); isHex {
+		const halfDigits = 16
+		middle := max(0, len(digits)-halfDigits)
+		high, highErr := strconv.ParseUint(cmp.Or(digits[:middle], "0"), 16, 64)
+		low, lowErr := strconv.ParseUint(digits[middle:], 16, 64)
+		return constant{form: formHex, value: openflow.Value{Hi: high, Lo: low}}, highErr == nil && lowErr == nil
+	}
+	n, err := strconv.ParseUint(text, 10, 64)
+	return numberConstant(n), err == nil && (n == 0 || text[0] != '0')
 }

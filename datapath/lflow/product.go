@@ -13,18 +13,19 @@ func (p Product) sum() (alternatives int) {
 	return alternatives
 }
 
-// size returns the number of matches in the cross product, or more than mostFlows.
+// size returns the number of matches in the cross product, or more than MostFlows.
 func (p Product) size() int {
 	size := 1
 	for _, clause := range p.Clauses {
-		size = min(size*len(clause), mostFlows+1)
+		size = min(size*len(clause), MostFlows+1)
 	}
 	return size
 }
 
 // within returns the product narrowed to m. It needs simplifying.
 func (p Product) within(m of.Match) Product {
-	return Product{p.Base, append(slices.Clip(p.Clauses), []of.Match{m})}
+	p.Clauses = append(slices.Clip(p.Clauses), []of.Match{m})
+	return p
 }
 
 // simplify drops what the base decides, and moves a clause's last alternative
@@ -72,8 +73,12 @@ func (c *compiler) both(a, b []Product) (result []Product) {
 	}
 	for _, p := range a {
 		for _, q := range b {
-			if base, ok := p.Base.And(q.Base); ok {
-				result = append(result, c.simplify(Product{base, slices.Concat(p.Clauses, q.Clauses)})...)
+			base, ok := p.Base.And(q.Base)
+			if ok && len(p.Clauses)+len(q.Clauses)+len(p.Sets)+len(q.Sets) == 0 {
+				result = append(result, Product{Base: base})
+			} else if ok {
+				joint := Product{Base: base, Clauses: slices.Concat(p.Clauses, q.Clauses), Sets: slices.Concat(p.Sets, q.Sets)}
+				result = append(result, c.simplify(joint)...)
 			}
 		}
 	}
@@ -87,11 +92,14 @@ func (c *compiler) gather(products []Product) (gathered []Product) {
 	}
 	var clause []of.Match
 	for _, p := range products {
-		if p.isCheap() {
+		if len(p.Sets) == 0 && p.isCheap() {
 			clause = append(clause, c.multiply(p)...)
 		} else {
 			gathered = append(gathered, p)
 		}
+	}
+	if c.hasNamed {
+		gathered = uniteSets(gathered)
 	}
 	return append(gathered, c.simplify(Product{Clauses: [][]of.Match{clause}})...)
 }
@@ -100,6 +108,13 @@ func (c *compiler) gather(products []Product) (gathered []Product) {
 func (p Product) isCheap() bool {
 	const mostExtra = 10_000
 	return len(p.Clauses) < 2 || p.size() <= p.sum()+min(p.sum(), mostExtra)
+}
+
+// needsConjunction reports whether one takes fewer flows than multiplying out. A product with sets
+// may take a few more, as its sets' flows then stay as they are when it comes and goes.
+func (p Product) needsConjunction() bool {
+	const few = 8
+	return len(p.Clauses) > 1 && p.size() > p.sum()+1 && (len(p.Sets) == 0 || p.size() > few)
 }
 
 func (c *compiler) multiply(p Product) []of.Match {
@@ -131,18 +146,17 @@ func (c *compiler) cross(a, b []of.Match) (matches []of.Match) {
 // finish makes a product fit for OpenFlow.
 func (c *compiler) finish(unsimplified Product) (products []Product) {
 	for _, p := range c.simplify(unsimplified) {
-		if p.isCheap() {
-			for _, m := range c.multiply(p) {
-				products = append(products, Product{Base: m})
-			}
+		if !p.needsConjunction() {
+			products = append(products, c.flatten(p)...)
 		} else if parts := splitByProtocol(p); parts != nil {
 			for i := 0; i < len(parts) && c.spend(100); i++ {
 				products = append(products, c.finish(parts[i])...)
 			}
 		} else if i, j, ok := overlapping(p); ok {
-			clauses := slices.Delete(slices.Clone(p.Clauses), j, j+1)
-			clauses[i] = c.cross(p.Clauses[i], p.Clauses[j])
-			products = append(products, c.finish(Product{p.Base, clauses})...)
+			joined := c.cross(p.Clauses[i], p.Clauses[j])
+			p.Clauses = slices.Delete(slices.Clone(p.Clauses), j, j+1)
+			p.Clauses[i] = joined
+			products = append(products, c.finish(p)...)
 		} else {
 			products = append(products, p)
 		}
@@ -150,11 +164,24 @@ func (c *compiler) finish(unsimplified Product) (products []Product) {
 	return products
 }
 
-// protocolOf returns the terms on which other fields and actions depend.
+func (c *compiler) flatten(p Product) (products []Product) {
+	matches := c.multiply(p)
+	if len(p.Sets) > 0 && len(matches) > 0 {
+		return []Product{{Base: p.Base, Clauses: [][]of.Match{matches}, Sets: p.Sets}}
+	}
+	for _, m := range matches {
+		products = append(products, Product{Base: m})
+	}
+	return products
+}
+
+// isProtocol reports whether other fields and actions depend on a field.
+func isProtocol(f of.Field) bool {
+	return f == of.EthType || f == of.IPProto || f == of.ICMPv6Type || f == of.ICMPv6Code
+}
+
 func protocolOf(m of.Match) of.Match {
-	return slices.DeleteFunc(slices.Clone(m), func(t of.Term) bool {
-		return t.Field != of.EthType && t.Field != of.IPProto && t.Field != of.ICMPv6Type && t.Field != of.ICMPv6Code
-	})
+	return slices.DeleteFunc(slices.Clone(m), func(t of.Term) bool { return !isProtocol(t.Field) })
 }
 
 // splitByProtocol divides a clause whose alternatives are of different
@@ -171,7 +198,7 @@ func splitByProtocol(p Product) (parts []Product) {
 			at, seen := positions[base.Key()]
 			if !seen {
 				at, positions[base.Key()] = len(parts), len(parts)
-				parts = append(parts, Product{base, slices.Clone(p.Clauses)})
+				parts = append(parts, Product{Base: base, Clauses: slices.Clone(p.Clauses), Sets: p.Sets})
 				parts[at].Clauses[i] = nil
 			}
 			parts[at].Clauses[i] = append(parts[at].Clauses[i], m)
@@ -185,7 +212,7 @@ func splitByProtocol(p Product) (parts []Product) {
 // which Open vSwitch does not allow, and the two ends of a range.
 func overlapping(p Product) (i, j int, ok bool) {
 	const mostClauses, smallProduct = 64, 512
-	if len(p.Clauses) > mostClauses {
+	if len(p.Clauses)+min(len(p.Sets), mostSetTests) > mostClauses {
 		return 0, 1, true
 	}
 	owners := map[string]int{}

@@ -1,8 +1,11 @@
 package lflow
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
+	"sync"
 
 	of "kiln/datapath/openflow"
 )
@@ -16,6 +19,8 @@ type symbol struct {
 
 	place     of.Subfield // of a field or a subfield
 	expansion Match       // of a predicate
+	// compiled returns the products of the expansion, or else of the prerequisite. Most matches are mostly these.
+	compiled func() []Product
 }
 
 type traits struct {
@@ -82,6 +87,16 @@ var symbols = func() symbolTable {
 	t.declareConntrack()
 	return t
 }()
+
+// The compiler itself refers to some symbols, so this comes after them.
+func init() {
+	for _, s := range symbols {
+		s.compiled = sync.OnceValue(func() []Product {
+			c := newCompiler(nil, Permits)
+			return slices.Clip(c.expand(cmp.Or(s.expansion, s.prerequisite, Match(True)), false))
+		})
+	}
+}
 
 var (
 	plain   = traits{}

@@ -60,12 +60,18 @@ type Table struct {
 	// held says, for each item that may differ, whether the kernel has it.
 	held map[Item]bool
 	// generation is that of the whole ruleset, if the table is known to be right in it.
-	generation uint32
-	rewrites   int
+	generation      uint32
+	rewrites        int
+	changesByOthers int
+	// others hears of the transactions after that generation, or is nil.
+	others *listener
 }
 
-// Rewrites counts how often Sync has found that someone else had changed some table.
+// Rewrites counts how often Sync has found that someone else may have changed the table.
 func (t *Table) Rewrites() int { return t.rewrites }
+
+// ChangesByOthers counts how often Sync has found that someone else had changed any table.
+func (t *Table) ChangesByOthers() int { return t.changesByOthers }
 
 // NewTable takes all the sets that its rules may use.
 func NewTable(name string, sets ...Set) *Table {
@@ -91,14 +97,22 @@ func roomy(conn *netlink.Conn) error {
 	return errors.Join(conn.SetReadBuffer(room), conn.SetWriteBuffer(room), conn.SetDeadline(time.Now().Add(patience)))
 }
 
-// Sync writes the changes. After anyone else has changed any table, it writes the whole
-// one, which costs no more than to read it and leaves connections as they are.
+// Sync writes the changes. After anyone else has changed the table, it writes all of
+// it, which costs no more than to read it and leaves connections as they are.
 func (t *Table) Sync() error {
 	before := currentGeneration()
+	if before != t.generation || before == 0 {
+		t.changesByOthers++
+	}
+	if before != t.generation && t.others.spared(t.table, t.generation, before) {
+		t.generation = before
+	}
 	isStale := before != t.generation || before == 0
 	if !isStale && len(t.held) == 0 {
 		return nil
 	}
+	// The kernel would tell of each rule that is written here.
+	t.Close()
 	conn, err := nftables.New(nftables.WithSockOptions(roomy))
 	if err != nil {
 		return err
@@ -116,7 +130,14 @@ func (t *Table) Sync() error {
 		return fmt.Errorf("nftables: %.300s", err.Error())
 	}
 	t.generation = before + 1
+	t.others = listenAfter(t.generation)
 	return nil
+}
+
+// Close ends the listening for other programs' changes, until the next write. It leaves the kernel's table as it is.
+func (t *Table) Close() {
+	t.others.close()
+	t.others = nil
 }
 
 // startOver empties the table of all but the sets that packets have filled.
@@ -246,7 +267,11 @@ func currentGeneration() uint32 {
 	if err != nil || len(replies) == 0 || len(replies[0]) < nl.SizeofNfgenmsg {
 		return 0
 	}
-	attributes, _ := nl.ParseRouteAttr(replies[0][nl.SizeofNfgenmsg:])
+	return generationIn(replies[0])
+}
+
+func generationIn(message []byte) uint32 {
+	attributes, _ := nl.ParseRouteAttr(message[nl.SizeofNfgenmsg:])
 	for _, a := range attributes {
 		if a.Attr.Type == unix.NFTA_GEN_ID && len(a.Value) == 4 {
 			return binary.BigEndian.Uint32(a.Value)

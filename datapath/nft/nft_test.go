@@ -47,8 +47,27 @@ func TestALargeTableIsWrittenWholeAndThenByDifference(t *testing.T) {
 	put(1, false)
 	put(2, true)
 	expect(size - 1)
-	if out, err := exec.Command("nft", "flush ruleset").CombinedOutput(); err != nil {
-		t.Fatal(err, string(out))
+	defer table.Close()
+	for _, c := range []struct {
+		command  string
+		rewrites int
+	}{
+		{"add table inet other; add chain inet other c3; add rule inet other c3 drop", 0},
+		{"add table ip test; add chain ip test c3", 0},
+		{"flush chain inet test c3", 1},
+		{"delete table inet other", 0},
+		{"flush ruleset", 1},
+	} {
+		before, changes := table.Rewrites(), table.ChangesByOthers()
+		if out, err := exec.Command("nft", c.command).CombinedOutput(); err != nil {
+			t.Fatal(err, string(out))
+		}
+		expect(size - 1)
+		if table.ChangesByOthers() == changes {
+			t.Errorf("%q went unnoticed", c.command)
+		}
+		if table.Rewrites()-before != c.rewrites {
+			t.Errorf("after %q the table was written %d times", c.command, table.Rewrites()-before)
+		}
 	}
-	expect(size - 1)
 }

@@ -3,28 +3,22 @@ package openflow
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"slices"
 )
 
 func (t *Tables) adopt(c *Conn) error {
 	const tableAt, cookieAt, groupIDAt = 4, 16, 4
-	t.settle()
+	present := map[flowMark]bool{}
 	err := eachRecord(c, flowQuery(flowDescriptions, allTables, 0, 0), cookieAt+8, func(b []byte) {
 		if table := Table(b[tableAt]); !slices.Contains(t.foreign, table) {
-			t.staleFlows[flowMark{table, binary.BigEndian.Uint64(b[cookieAt:])}] = true
+			present[flowMark{table, binary.BigEndian.Uint64(b[cookieAt:])}] = true
 		}
 	})
 	if err != nil {
 		return err
 	}
-	for key, actions := range t.flows {
-		forgive(t.reporter, t.refusedFlows, key)
-		if mark := markOf(key, actions); t.staleFlows[mark] {
-			delete(t.staleFlows, mark)
-		} else {
-			t.newFlows[key] = true
-		}
-	}
+	t.adoptFlows(present)
 	if err := t.adoptMeters(c); err != nil {
 		return err
 	}
@@ -38,13 +32,32 @@ func (t *Tables) adopt(c *Conn) error {
 	})
 }
 
+func (t *Tables) adoptFlows(present map[flowMark]bool) {
+	t.dirtyGroups, t.heldMeters = map[GroupID]bool{}, map[MeterID]Meter{}
+	t.staleFlows = present
+	// At a start on an empty bridge, the list is right as it is.
+	if len(present) == 0 && t.sent == 0 && len(t.newFlows) == len(t.flows) && len(t.refusedFlows) == 0 {
+		return
+	}
+	t.sent += uint64(len(t.newFlows))
+	t.newFlows = nil
+	for key, held := range t.flows {
+		forgive(t.reporter, t.refusedFlows, key)
+		if mark := markOf(key, held.actions); present[mark] {
+			delete(present, mark)
+		} else {
+			t.send(key, held.actions)
+		}
+	}
+}
+
 // Differences reads the bridge, and describes the flows that it lacks or has besides. It changes nothing.
 func (t *Tables) Differences(c *Conn) (found []string, err error) {
 	scratch := NewTables(t.reporter, t.foreign...)
-	scratch.flows = t.flows
+	scratch.flows, scratch.sent = maps.Clone(t.flows), 1+t.sent+uint64(len(t.newFlows))
 	err = scratch.adopt(c)
-	for key := range scratch.newFlows {
-		found = append(found, t.subjectOf(key)+": the bridge lacks it")
+	for _, flow := range scratch.newFlows {
+		found = append(found, t.subjectOf(flow.key)+": the bridge lacks it")
 	}
 	for mark := range scratch.staleFlows {
 		found = append(found, fmt.Sprintf("the flow with the cookie %#x in OpenFlow table %d: nothing asks for it", mark.cookie,

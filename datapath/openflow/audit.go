@@ -77,5 +77,5 @@ func (t *Tables) PacketCounts(c *Conn, tables ...Table) (func(FlowKey) uint64, e
 			return nil, err
 		}
 	}
-	return func(key FlowKey) uint64 { return counts[markOf(key, t.flows[key])] }, nil
+	return func(key FlowKey) uint64 { return counts[markOf(key, t.flows[key].actions)] }, nil
 }

@@ -71,14 +71,14 @@ func (a Actions) NAT(t Translation) Actions {
 	return a.nicira(36, func(b []byte) []byte { return append(append16(b, 0, flags, present), values...) })
 }
 
-// FlushZones forgets the connections in conntrack zones.
+// FlushZones forgets the connections in conntrack zones. It does not wait, as the bridge takes what is sent later only afterwards.
 func (c *Conn) FlushZones(zones []uint16) error {
-	var messages []message
 	for _, zone := range zones {
-		messages = append(messages, append16(newVendorMessage(flushZone), 0, 0, 0, int(zone)))
+		if err := c.send(append16(newVendorMessage(flushZone), 0, 0, 0, int(zone))); err != nil {
+			return err
+		}
 	}
-	_, err := c.request(messages...)
-	return err
+	return nil
 }
 
 // Redirection is the connections to one destination that NAT sent to another.

@@ -45,10 +45,10 @@ func (t *Tables) renewModified(c *Conn) (found bool) {
 	if !slices.Contains(modified[:], true) {
 		return false
 	}
-	for key := range t.flows {
-		if modified[key.Table] {
+	for key, held := range t.flows {
+		if modified[key.Table] && held.serial <= t.sent {
 			forgive(t.reporter, t.refusedFlows, key)
-			t.newFlows[key] = true
+			t.send(key, held.actions)
 		}
 	}
 	return true

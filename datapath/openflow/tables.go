@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
 )
 
 // Reporter is told when the bridge refuses a flow or a group, and when that
@@ -28,22 +27,37 @@ type Tables struct {
 	// foreign tables hold flows that the bridge learns by itself.
 	foreign []Table
 
-	flows  map[FlowKey]string
+	flows  map[FlowKey]heldFlow
 	groups map[GroupID]Group
 	meters map[MeterID]Meter
 
 	// What the bridge may lack, and what it may hold besides.
-	newFlows    map[FlowKey]bool
+	newFlows    []newFlow
 	staleFlows  map[flowMark]bool
 	dirtyGroups map[GroupID]bool
 	// heldMeters is what the bridge has under the ids that it may have wrong.
 	heldMeters map[MeterID]Meter
+
+	// sent counts the new flows before those.
+	sent uint64
 
 	refusedFlows  map[FlowKey]refusal
 	refusedGroups map[GroupID]refusal
 	refusedMeters map[MeterID]refusal
 	// adopted is the connection by which the bridge was read, and monitored the one that hears of modified flows.
 	adopted, monitored *Conn
+}
+
+type heldFlow struct {
+	actions string
+	// serial is its number among all that have been new, from 1.
+	serial uint64
+}
+
+type newFlow struct {
+	key       FlowKey
+	actions   string
+	isDropped bool
 }
 
 type flowMark struct {
@@ -68,7 +82,7 @@ func markOf(key FlowKey, actions string) flowMark {
 // NewTables returns empty tables, which leave the foreign ones alone.
 func NewTables(reporter Reporter, foreign ...Table) *Tables {
 	t := &Tables{
-		reporter: reporter, foreign: foreign, flows: map[FlowKey]string{}, groups: map[GroupID]Group{}, meters: map[MeterID]Meter{},
+		reporter: reporter, foreign: foreign, flows: map[FlowKey]heldFlow{}, groups: map[GroupID]Group{}, meters: map[MeterID]Meter{},
 		refusedFlows: map[FlowKey]refusal{}, refusedGroups: map[GroupID]refusal{}, refusedMeters: map[MeterID]refusal{},
 	}
 	t.settle()
@@ -77,7 +91,8 @@ func NewTables(reporter Reporter, foreign ...Table) *Tables {
 
 // settle makes new maps, since walking one costs as much as it ever held.
 func (t *Tables) settle() {
-	t.newFlows, t.staleFlows, t.dirtyGroups = map[FlowKey]bool{}, map[flowMark]bool{}, map[GroupID]bool{}
+	t.sent += uint64(len(t.newFlows))
+	t.newFlows, t.staleFlows, t.dirtyGroups = nil, map[flowMark]bool{}, map[GroupID]bool{}
 	t.heldMeters = map[MeterID]Meter{}
 }
 
@@ -85,28 +100,52 @@ func (t *Tables) settle() {
 func (t *Tables) Len() int { return len(t.flows) }
 
 // Flows yields each flow's place and actions.
-func (t *Tables) Flows() iter.Seq2[FlowKey, string] { return maps.All(t.flows) }
+func (t *Tables) Flows() iter.Seq2[FlowKey, string] {
+	return func(yield func(FlowKey, string) bool) {
+		for key, held := range t.flows {
+			if !yield(key, held.actions) {
+				return
+			}
+		}
+	}
+}
 
 // Cookie returns the one that a flow has in the bridge.
 func Cookie(key FlowKey, actions string) uint64 { return markOf(key, actions).cookie }
 
 // SetFlow gives the flow at key the actions, which are an Actions as a string.
 func (t *Tables) SetFlow(key FlowKey, actions string) {
-	if held, ok := t.flows[key]; ok && held == actions {
+	held, isHeld := t.flows[key]
+	if isHeld && held.actions == actions {
 		return
 	}
-	t.DeleteFlow(key)
-	t.flows[key], t.newFlows[key] = actions, true
+	if isHeld {
+		t.withdraw(key, held)
+	}
+	t.send(key, actions)
+}
+
+// send has the next Sync add a flow.
+func (t *Tables) send(key FlowKey, actions string) {
+	t.newFlows = append(t.newFlows, newFlow{key: key, actions: actions})
+	t.flows[key] = heldFlow{actions: actions, serial: t.sent + uint64(len(t.newFlows))}
+}
+
+func (t *Tables) withdraw(key FlowKey, held heldFlow) {
+	if held.serial > t.sent {
+		t.newFlows[held.serial-t.sent-1] = newFlow{isDropped: true}
+	} else {
+		t.staleFlows[markOf(key, held.actions)] = true
+	}
+	forgive(t.reporter, t.refusedFlows, key)
 }
 
 // DeleteFlow removes the flow at key, if there is one.
 func (t *Tables) DeleteFlow(key FlowKey) {
-	if actions, ok := t.flows[key]; ok && !t.newFlows[key] {
-		t.staleFlows[markOf(key, actions)] = true
+	if held, isHeld := t.flows[key]; isHeld {
+		t.withdraw(key, held)
+		delete(t.flows, key)
 	}
-	delete(t.flows, key)
-	delete(t.newFlows, key)
-	forgive(t.reporter, t.refusedFlows, key)
 }
 
 // SetGroup makes a group. The zero Group removes it.
@@ -165,7 +204,7 @@ func (t *Tables) SyncUnless(c *Conn, veto Veto) error {
 		}
 		isVetoed := false
 		for at, cause := range refused {
-			if changes[at].kind == addingFlow && veto(changes[at].flow, cause) {
+			if changes[at].kind == addingFlow && veto(changes[at].flow.key, cause) {
 				isVetoed = true
 			} else if !t.giveUp(changes[at], cause) {
 				return fmt.Errorf("remove a flow: %w", cause)
@@ -188,7 +227,7 @@ func (t *Tables) SyncUnless(c *Conn, veto Veto) error {
 type change struct {
 	kind  changeKind
 	group GroupID
-	flow  FlowKey
+	flow  *newFlow
 	stale flowMark
 	// run is which of the group's runs of buckets it carries.
 	run int32
@@ -218,8 +257,10 @@ func (t *Tables) plan() []change {
 			}
 		}
 	}
-	for key := range t.newFlows {
-		changes = append(changes, change{kind: addingFlow, flow: key})
+	for i := range t.newFlows {
+		if !t.newFlows[i].isDropped {
+			changes = append(changes, change{kind: addingFlow, flow: &t.newFlows[i]})
+		}
 	}
 	for id := range t.dirtyGroups {
 		if _, ok := t.groups[id]; !ok {
@@ -235,7 +276,8 @@ func (t *Tables) attempt(c *Conn, changes []change) (refused map[int]error, err 
 	const surelyFits = maxMessage - 256
 	refused = map[int]error{}
 	for at, change := range changes {
-		isLarge := change.kind == puttingGroup || len(change.flow.Match)+len(t.flows[change.flow]) > surelyFits
+		isLarge := change.kind == puttingGroup ||
+			change.kind == addingFlow && len(change.flow.key.Match)+len(change.flow.actions) > surelyFits
 		if isLarge && len(t.encode(change))+bundleOverhead > maxMessage {
 			refused[at] = errTooLarge
 		}
@@ -257,7 +299,7 @@ func (t *Tables) encode(c change) message {
 		}
 		return putGroup(c.group, runs[0], t.groups[c.group].method)
 	case addingFlow:
-		return addFlow(c.flow, markOf(c.flow, t.flows[c.flow]).cookie, t.flows[c.flow])
+		return addFlow(c.flow.key, markOf(c.flow.key, c.flow.actions).cookie, c.flow.actions)
 	}
 	return deleteGroup(c.group)
 }
@@ -270,8 +312,8 @@ func (t *Tables) giveUp(c change, cause error) bool {
 		forgive(t.reporter, t.refusedGroups, c.group)
 		t.refusedGroups[c.group] = t.report(fmt.Sprintf("OpenFlow group %d", c.group), cause)
 	case addingFlow:
-		delete(t.newFlows, c.flow)
-		t.refusedFlows[c.flow] = t.report(t.subjectOf(c.flow), cause)
+		c.flow.isDropped = true
+		t.refusedFlows[c.flow.key] = t.report(t.subjectOf(c.flow.key), cause)
 	default:
 		return false
 	}

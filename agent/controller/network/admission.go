@@ -57,6 +57,7 @@ type Subnets struct {
 	PortOwners   *derive.Table[string, objects.Key]
 	proposals    *derive.Table[string, proposal]
 	siblings     *derive.Index[string, derive.Pair[string, string], struct{}]
+	places       places
 	harms        *derive.Table[string, string]
 	heldLinks    *derive.Table[string, []PeeringLink]
 	isVpcClosing *derive.Table[string, bool]
@@ -108,6 +109,7 @@ func Admit(engine *derive.Engine, site site.Site, hasRuntime bool, serviceCIDR [
 	})
 	sn.proposals = proposals
 	sn.siblings = derive.ByLeft(derive.Distinct(members))
+	sn.places = newPlaces(sn.engine, proposals)
 	sn.harms = sn.declareHarms(proposals)
 	sn.reserved = sn.declareReserved()
 	sn.heldLinks = sn.findHeldLinks()
@@ -177,11 +179,11 @@ func (sn *Subnets) checkEdit(r *derive.Run, name string, p proposal) status.Refu
 	if harm, ok := sn.harms.Get(r, name); ok {
 		return status.Refuse(objects.ReasonInUse, "%s", harm)
 	}
-	for _, sibling := range sn.siblings.Keys(r, p.wanted.Vpc) {
-		other := sn.proposals.OrZero(r, sibling.Right)
-		isFirst := cmp.Or(other.created.Compare(p.created), cmp.Compare(sibling.Right, name)) < 0
-		if sibling.Right != name && (overlap(p.wanted, other.current) || isFirst && overlap(p.wanted, other.wanted)) {
-			return status.Refuse(objects.ReasonOverlap, "it overlaps the Subnet %s", sibling.Right)
+	for _, sibling := range sn.places.near(r, p.wanted) {
+		other := sn.proposals.OrZero(r, sibling)
+		isFirst := cmp.Or(other.created.Compare(p.created), cmp.Compare(sibling, name)) < 0
+		if sibling != name && (overlap(p.wanted, other.current) || isFirst && overlap(p.wanted, other.wanted)) {
+			return status.Refuse(objects.ReasonOverlap, "it overlaps the Subnet %s", sibling)
 		}
 	}
 	clash, _ := sn.reserved.check(r, p.wanted)

@@ -59,6 +59,9 @@ type Sets struct {
 	farMembers  *derive.Collector[groupMember, []netip.Addr]
 	farGroups   derive.Set[Group]
 	corrections *derive.Table[string, correction]
+	// A name is a hash, and a group's members come one after the other.
+	last     Group
+	lastName string
 
 	engine       *derive.Engine
 	site         site.Site
@@ -124,9 +127,11 @@ func IDOf(set objects.PodSet) ID { return ID(objects.TextOf(set)) }
 
 // WantGroup makes the group even if it is empty, so that a match can name it.
 func (ss *Sets) WantGroup(r *derive.Run, g Group) string {
-	name := g.Name()
-	ss.groups.AddPortGroup(r, name, g.Vpc)
-	return name
+	if ss.lastName == "" || g != ss.last {
+		ss.last, ss.lastName = g, g.Name()
+	}
+	ss.groups.AddPortGroup(r, ss.lastName, g.Vpc)
+	return ss.lastName
 }
 
 // findPods looks at a far Pod's labels only if some selector is for its namespace.

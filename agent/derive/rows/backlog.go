@@ -1,7 +1,6 @@
 package rows
 
 import (
-	"maps"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -21,127 +20,92 @@ const (
 
 // A backlog is the keys of one target at which the database may differ from
 // what the rules want. A key leaves it only when it is seen to be right.
-type backlog[K comparable] struct {
+type backlog struct {
 	site
 	reporter derive.Reporter
-	subject  func(K) string
+	keys     tickets
+	subject  func(derive.Ticket) string
+	isWanted func(derive.Ticket) bool
+	// seal ends the collector of what the rules want.
+	seal func()
 	// plan appends the writes that would put the key right.
-	plan func([]write, K) []write
+	plan func([]write, derive.Ticket) []write
 
-	marks    map[K]mark
-	troubles map[K]*trouble
-	// planned holds the keys of the writes that were last collected.
-	planned []K
+	troubles map[derive.Ticket]*trouble
 	// untrimmed is how many keys the last trim left.
 	untrimmed int
 }
 
-type mark struct {
-	// accepted counts the writes that the database has taken.
-	accepted int8
-	// isRenewed means that the rules have changed at the key, in a round in which none began to panic.
-	isRenewed bool
+// tickets is a derive.Backlog of any type. A key's Tries are the writes that the database has taken.
+type tickets interface {
+	Len() int
+	Progress(derive.Ticket) *derive.Progress
+	Sift(stays func(derive.Ticket) bool)
 }
 
 // An item is one of the keys that a backlog has planned.
 type item struct {
-	site *site
-	at   int32
-}
-
-type outcomes interface {
-	accept(at int32)
-	refuse(at int32, cause string)
+	site *backlog
+	at   derive.Ticket
 }
 
 // trouble is a key whose writes have failed.
 type trouble struct {
-	// pauses is nil until it has failed.
+	// pauses is nil until it has failed, and again once the rules have changed at the key.
 	pauses           *backoff.ExponentialBackOff
 	notBefore        time.Time
 	subject, message string
 }
 
-// mark notes that the database changed at key.
-func (b *backlog[K]) mark(key K) {
-	if b.marks == nil {
-		b.marks = map[K]mark{}
-	}
-	if _, ok := b.marks[key]; !ok {
-		b.marks[key] = mark{}
-	}
-}
-
-// renew notes that the rules changed at key, which earns it a fresh start.
-func (b *backlog[K]) renew(key K, isSound bool) {
-	if b.marks == nil {
-		b.marks = map[K]mark{}
-	}
-	b.marks[key] = mark{isRenewed: isSound}
-	if t := b.troubles[key]; t != nil {
-		t.pauses, t.notBefore = nil, time.Time{}
-	}
-}
-
-func (b *backlog[K]) size() int { return len(b.marks) }
-
 // collect appends the writes that are due, and returns when the next one is.
-func (b *backlog[K]) collect(writes []write, now time.Time) (_ []write, next time.Time) {
-	before := len(b.marks)
-	b.planned, b.untrimmed = nil, 0
-	for key, m := range b.marks {
+func (b *backlog) collect(writes []write, now time.Time) (_ []write, next time.Time) {
+	b.untrimmed = 0
+	b.keys.Sift(func(key derive.Ticket) bool {
 		first := len(writes)
 		writes = b.plan(writes, key)
 		if len(writes) == first {
 			b.forget(key)
-			continue
+			return false
 		}
-		if m.accepted >= futileWrites {
-			m.accepted = futileWrites - 1
-			b.marks[key] = m
+		progress := b.keys.Progress(key)
+		if progress.Tries >= futileWrites {
+			progress.Tries = futileWrites - 1
 			b.setAside(key, now, "the database accepts the change, but something undoes it")
 		}
 		if t := b.troubles[key]; t != nil && now.Before(t.notBefore) {
 			writes = writes[:first]
 			next = wait.Earlier(next, t.notBefore)
-			continue
 		}
 		for i := first; i < len(writes); i++ {
-			writes[i].item = item{&b.site, int32(len(b.planned))}
-			writes[i].isInherited = !m.isRenewed
+			writes[i].item = item{b, key}
+			writes[i].isInherited = !progress.IsRenewed
 		}
-		b.planned = append(b.planned, key)
-	}
-	// Walking a map costs as much as it ever held.
-	if len(b.marks) < before/2 || len(b.marks) == 0 {
-		left := b.marks
-		b.marks = nil
-		if len(left) > 0 {
-			b.marks = maps.Collect(maps.All(left))
-		}
-	}
+		return true
+	})
 	return writes, next
 }
 
-func (b *backlog[K]) forget(key K) {
-	delete(b.marks, key)
+// renew gives a key at which the rules have changed a fresh start.
+func (b *backlog) renew(key derive.Ticket) {
+	if t := b.troubles[key]; t != nil {
+		t.pauses, t.notBefore = nil, time.Time{}
+	}
+}
+
+func (b *backlog) forget(key derive.Ticket) {
 	if t := b.troubles[key]; t != nil {
 		b.clearProblem(t)
 		delete(b.troubles, key)
 	}
 }
 
-func (b *backlog[K]) accept(at int32) {
-	m := b.marks[b.planned[at]]
-	m.accepted++
-	b.marks[b.planned[at]] = m
-}
+func (it item) accept() { it.site.keys.Progress(it.at).Tries++ }
 
-func (b *backlog[K]) refuse(at int32, cause string) { b.setAside(b.planned[at], time.Now(), cause) }
+func (it item) refuse(cause string) { it.site.setAside(it.at, time.Now(), cause) }
 
 // setAside delays the key. The first failure is not reported, as most are a
 // race with another writer that the next snapshot resolves.
-func (b *backlog[K]) setAside(key K, now time.Time, cause string) {
+func (b *backlog) setAside(key derive.Ticket, now time.Time, cause string) {
 	t := b.troubles[key]
 	if t == nil {
 		t = new(trouble)
@@ -159,7 +123,7 @@ func (b *backlog[K]) setAside(key K, now time.Time, cause string) {
 	t.notBefore = now.Add(t.pauses.NextBackOff())
 }
 
-func (b *backlog[K]) clearProblem(t *trouble) {
+func (b *backlog) clearProblem(t *trouble) {
 	if t.message != "" {
 		b.reporter.Clear(t.subject, t.message)
 		t.message = ""

@@ -12,15 +12,19 @@ type ByID struct {
 
 // Want asks that the row hold the given columns.
 func (b *ByID) Want(r *derive.Run, id ovsdb.UUID, columns ...ovsdb.Field) {
-	b.collector.Emit(r, id, b.layout.Pack(columns))
+	b.collector.Emit(r, id, b.layout.PackRow(columns))
 }
+
+// OwnAllColumns declares that the columns which a rule leaves out are to have their defaults. The
+// database, if it is in this process, then shares each row's memory with the engine. Call it before any Want.
+func (b *ByID) OwnAllColumns(schema *ovsdb.Schema) { b.layout = ovsdb.LayoutOf(schema.Table(b.table)) }
 
 // OwnByID declares that the sink owns every row of a table that has no natural
 // key. Rules choose the UUIDs with [ovsdb.DeriveUUID].
 func OwnByID[R any](s *Sink, table ovsdb.Table[R]) *ByID {
 	b := &ByID{}
-	declareByID(s, &b.wanted, table.Name, func(writes []write, id ovsdb.UUID) []write {
-		if columns, ok := b.peek(id); ok {
+	declareByID(s, &b.wanted, table.Name, func(writes []write, id ovsdb.UUID, columns ovsdb.Packed, isWanted bool) []write {
+		if isWanted {
 			return b.put(writes, id, columns)
 		}
 		return b.remove(writes, id)
@@ -33,8 +37,8 @@ func OwnByID[R any](s *Sink, table ovsdb.Table[R]) *ByID {
 // any more stays as it is.
 func OwnColumns[R any](s *Sink, table ovsdb.Table[R]) *ByID {
 	b := &ByID{}
-	declareByID(s, &b.wanted, table.Name, func(writes []write, id ovsdb.UUID) []write {
-		if columns, ok := b.peek(id); ok && s.feed.data.Row(table.Name, id) != nil {
+	declareByID(s, &b.wanted, table.Name, func(writes []write, id ovsdb.UUID, columns ovsdb.Packed, isWanted bool) []write {
+		if isWanted && s.feed.data.Row(table.Name, id) != nil {
 			return b.put(writes, id, columns)
 		}
 		return writes
@@ -50,8 +54,8 @@ type Pruned struct {
 // Prune declares that the sink deletes some rows that others wrote.
 func Prune[R any](s *Sink, table ovsdb.Table[R]) *Pruned {
 	p := &Pruned{}
-	declareByID(s, &p.wanted, table.Name, func(writes []write, id ovsdb.UUID) []write {
-		if _, ok := p.peek(id); ok {
+	declareByID(s, &p.wanted, table.Name, func(writes []write, id ovsdb.UUID, _ struct{}, isWanted bool) []write {
+		if isWanted {
 			return p.remove(writes, id)
 		}
 		return writes
@@ -62,7 +66,7 @@ func Prune[R any](s *Sink, table ovsdb.Table[R]) *Pruned {
 // Delete asks that the row be deleted.
 func (p *Pruned) Delete(r *derive.Run, id ovsdb.UUID) { p.collector.Emit(r, id, struct{}{}) }
 
-func declareByID[V any](s *Sink, w *wanted[ovsdb.UUID, V], table string, plan func([]write, ovsdb.UUID) []write) {
+func declareByID[V any](s *Sink, w *wanted[ovsdb.UUID, V], table string, plan planner[ovsdb.UUID, V]) {
 	w.declare(s, table, "", func(id ovsdb.UUID) string { return s.feed.describe(table, id) }, plan)
 	s.feed.follow(table, func(c ovsdb.RowChange) { w.mark(c.UUID()) })
 }

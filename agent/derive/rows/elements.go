@@ -54,12 +54,12 @@ func declareElements[R any, K ovsdb.Scalar, V any](s *Sink, w *wanted[derive.Pai
 ) {
 	type element = derive.Pair[ovsdb.UUID, K]
 	describe := func(e element) string { return s.feed.describe(table.Name, e.Left) }
-	w.declare(s, table.Name, column, describe, func(writes []write, e element) []write {
+	w.declare(s, table.Name, column, describe, func(writes []write, e element, value V, isWanted bool) []write {
 		change := write{verb: changeElement, row: e.Left}
 		pair := ovsdb.Pair{Key: ovsdb.AtomOf(e.Right)}
 		row := s.feed.data.Row(table.Name, e.Left)
 		held, present := row.Get(column).Lookup(pair.Key)
-		if value, isWanted := w.peek(e); isWanted {
+		if isWanted {
 			if atomOf != nil {
 				pair.Value = atomOf(value)
 			}
@@ -71,7 +71,7 @@ func declareElements[R any, K ovsdb.Scalar, V any](s *Sink, w *wanted[derive.Pai
 		if !change.add && !change.remove {
 			return writes
 		}
-		change.content = w.layout.Pack([]ovsdb.Field{{Column: column, Value: ovsdb.MapOf(pair)}})
+		change.content = ovsdb.PackElement(pair)
 		return append(writes, change)
 	})
 	s.feed.follow(table.Name, func(c ovsdb.RowChange) {

@@ -58,7 +58,21 @@ func (w *write) needs(schema *ovsdb.Schema, visit func(row rowID, isReference bo
 	if w.verb != insertRow {
 		visit(rowID{table, w.row}, false)
 	}
-	if table == nil || w.verb == changeElement && !w.add {
+	if table == nil || !table.HasReferences() || w.verb == changeElement && !w.add {
+		return
+	}
+	visitPair := func(column *ovsdb.ColumnSchema, key, value ovsdb.Atom) {
+		if column.Key.Refers != nil {
+			visit(rowID{column.Key.Refers, ovsdb.As[ovsdb.UUID](key)}, true)
+		}
+		if column.Value.Refers != nil {
+			visit(rowID{column.Value.Refers, ovsdb.As[ovsdb.UUID](value)}, true)
+		}
+	}
+	if w.verb == changeElement {
+		if column, element := table.Column(w.site.column), w.element(); column != nil {
+			visitPair(column, element.Key, element.Value)
+		}
 		return
 	}
 	for _, field := range w.site.layout.Unpack(make([]ovsdb.Field, 0, usualFields), w.content) {
@@ -67,12 +81,7 @@ func (w *write) needs(schema *ovsdb.Schema, visit func(row rowID, isReference bo
 		}
 		column := table.Column(field.Column)
 		for key, value := range field.Value.Pairs() {
-			if column.Key.Refers != nil {
-				visit(rowID{column.Key.Refers, ovsdb.As[ovsdb.UUID](key)}, true)
-			}
-			if column.Value.Refers != nil {
-				visit(rowID{column.Value.Refers, ovsdb.As[ovsdb.UUID](value)}, true)
-			}
+			visitPair(column, key, value)
 		}
 	}
 }

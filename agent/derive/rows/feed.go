@@ -129,6 +129,22 @@ func ReadMembers[R any, T ovsdb.Scalar](f *Feed, table ovsdb.Table[R], column ov
 	return in.Table
 }
 
+// MembersOf is ReadMembers for the sets of any table.
+func MembersOf[T ovsdb.Scalar, K comparable](e *derive.Engine, sets *derive.Table[K, ovsdb.Datum], name string,
+) *derive.Table[derive.Pair[K, T], struct{}] {
+	in := derive.NewInput[derive.Pair[K, T], struct{}](e, name)
+	sets.Watch(func(c derive.Change[K, ovsdb.Datum]) {
+		removed, added := ovsdb.Difference(c.Old, c.New)
+		for atom := range removed.Keys() {
+			in.Delete(derive.Pair[K, T]{Left: c.Key, Right: ovsdb.As[T](atom)})
+		}
+		for atom := range added.Keys() {
+			in.Set(derive.Pair[K, T]{Left: c.Key, Right: ovsdb.As[T](atom)}, struct{}{})
+		}
+	})
+	return in.Table
+}
+
 // ReadEntries is ReadMembers for a map column.
 func ReadEntries[R any, K, V ovsdb.Scalar](f *Feed, table ovsdb.Table[R], column ovsdb.MapColumn[K, V],
 ) *derive.Table[derive.Pair[ovsdb.UUID, K], V] {

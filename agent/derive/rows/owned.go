@@ -35,7 +35,7 @@ func Own[K comparable, R any](s *Sink, table ovsdb.Table[R], keyOf func(row R) (
 		ids:     derive.NewInput[K, ovsdb.UUID](s.feed.engine, table.Name+" by key"),
 		strays:  derive.NewInput[ovsdb.UUID, struct{}](s.feed.engine, table.Name+" strays"),
 	}
-	o.declare(s, table.Name, "", o.describe, o.plan)
+	o.declare(s, table.Name, "", o.describe, o.planRow)
 	s.feed.follow(table.Name, func(c ovsdb.RowChange) {
 		var before, after ownership[K]
 		if c.Old != nil {
@@ -119,12 +119,12 @@ func (o *Owned[K]) setRows(key K, ids []ovsdb.UUID) {
 	}
 }
 
-func (o *Owned[K]) plan(writes []write, key K) []write {
+func (o *Owned[K]) planRow(writes []write, key K, columns ovsdb.Packed, isWanted bool) []write {
 	surplus := o.rows[key]
-	if columns, ok := o.peek(key); ok && len(surplus) > 0 {
+	if isWanted && len(surplus) > 0 {
 		writes = o.put(writes, surplus[0], columns)
 		surplus = surplus[1:]
-	} else if ok {
+	} else if isWanted {
 		writes = o.put(writes, o.newID(key), columns+o.initial)
 	}
 	for _, id := range surplus {

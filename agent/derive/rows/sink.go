@@ -15,7 +15,7 @@ import (
 type Sink struct {
 	feed            *Feed
 	reporter        derive.Reporter
-	targets         []target
+	targets         []*backlog
 	last            []string
 	lacking         map[derive.Pair[string, string]]bool
 	retry           time.Time
@@ -23,14 +23,6 @@ type Sink struct {
 	hasFlushed      bool
 	written         uint64
 	keeper          Keeper
-}
-
-// A target is one thing that the sink owns.
-type target interface {
-	seal()
-	size() int
-	trim()
-	collect(writes []write, now time.Time) (_ []write, next time.Time)
 }
 
 // Writer is the part of a connection that a sink needs.
@@ -87,15 +79,20 @@ func (s *Sink) Flush(ctx context.Context, db Writer, guards ...ovsdb.Op) error {
 	s.hasFlushed = true
 	size := 0
 	for _, t := range s.targets {
-		size += t.size()
+		size += t.keys.Len()
 	}
 	writes, now := make([]write, 0, size), time.Now()
 	for _, t := range s.targets {
+		if t.keys.Len() == 0 {
+			continue
+		}
 		var next time.Time
 		writes, next = t.collect(writes, now)
 		s.retry = wait.Earlier(s.retry, next)
 	}
-	writes = feasible(s.feed.data, s.withoutKept(writes))
+	if len(writes) > 0 {
+		writes = feasible(s.feed.data, s.withoutKept(writes))
+	}
 	s.clean = len(writes) == 0
 	if s.clean {
 		return nil
@@ -118,7 +115,7 @@ func (s *Sink) commit(ctx context.Context, db Writer, guards []ovsdb.Op, writes 
 		if err == nil {
 			for i, w := range writes {
 				if i == 0 || w.item != writes[i-1].item {
-					w.site.outcomes.accept(w.at)
+					w.accept()
 				}
 			}
 			s.written += uint64(len(writes))
@@ -145,7 +142,7 @@ func (s *Sink) without(writes []write, suspects []item, refusal *ovsdb.TxnError)
 		}
 	}
 	for _, it := range suspects {
-		it.site.outcomes.refuse(it.at, "the database refuses the change: "+refusal.Error())
+		it.refuse("the database refuses the change: " + refusal.Error())
 	}
 	return feasible(s.feed.data, s.omit(writes, suspects))
 }

@@ -1,6 +1,6 @@
 package rows
 
-import "maps"
+import "kiln/agent/derive"
 
 // leastTrimmed is the size of a backlog that is not worth a look.
 const leastTrimmed = 64
@@ -12,29 +12,22 @@ func (s *Sink) trim() {
 		return
 	}
 	for _, t := range s.targets {
-		t.trim()
+		t.trim(s.feed.data != nil)
 	}
 }
 
 // trim forgets the keys that are right. It looks only when their number has doubled, so each costs a constant.
-func (w *wanted[K, V]) trim() {
-	if len(w.marks) < 2*w.untrimmed+leastTrimmed {
+func (b *backlog) trim(hasData bool) {
+	if b.keys.Len() < 2*b.untrimmed+leastTrimmed {
 		return
 	}
-	for key := range w.marks {
-		if w.isRight(key) {
-			w.forget(key)
-		}
-	}
-	w.marks = maps.Collect(maps.All(w.marks))
-	w.untrimmed = len(w.marks)
-}
-
-func (w *wanted[K, V]) isRight(key K) bool {
-	if w.sink.feed.data == nil {
+	b.keys.Sift(func(key derive.Ticket) bool {
 		// The first snapshot marks every key that it has.
-		_, isWanted := w.peek(key)
-		return !isWanted
-	}
-	return len(w.plan(nil, key)) == 0
+		isRight := hasData && len(b.plan(nil, key)) == 0 || !hasData && !b.isWanted(key)
+		if isRight {
+			b.forget(key)
+		}
+		return !isRight
+	})
+	b.untrimmed = b.keys.Len()
 }

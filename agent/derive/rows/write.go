@@ -2,6 +2,7 @@ package rows
 
 import (
 	"cmp"
+	"encoding/binary"
 	"regexp"
 	"slices"
 
@@ -22,7 +23,15 @@ const (
 type site struct {
 	table, column string
 	layout        ovsdb.Layout
-	outcomes      outcomes
+	frozen        *ovsdb.Layout
+}
+
+// frozenLayout returns a copy for operations, which may outlast the round.
+func (s *site) frozenLayout() *ovsdb.Layout {
+	if s.frozen == nil || len(s.frozen.Columns()) != len(s.layout.Columns()) {
+		s.frozen = new(s.layout)
+	}
+	return s.frozen
 }
 
 // A write is one change to one row.
@@ -35,58 +44,57 @@ type write struct {
 	// isInherited means that no sound round of the rules has changed the key.
 	isInherited bool
 	row         ovsdb.UUID
-	// content is the columns, or the site's one with just the element.
+	// content is the columns, or the element.
 	content ovsdb.Packed
 }
 
 // usualFields is room enough to unpack most writes without allocating.
 const usualFields = 24
 
-func (w *write) element() (element ovsdb.Pair) {
-	for key, value := range w.site.layout.Unpack(make([]ovsdb.Field, 0, 1), w.content)[0].Value.Pairs() {
-		element = ovsdb.Pair{Key: key, Value: value}
-	}
-	return element
-}
+func (w *write) element() ovsdb.Pair { return w.content.Element() }
 
 // transaction is a list of operations, and the writes behind them.
 type transaction struct {
 	ops    []ovsdb.Op
 	writes []write
 	// opOf has the operation of each write.
-	opOf []int
+	opOf []int32
 }
 
 // assemble puts all changes to one set or map into one operation, since stock
 // ovsdb-server copies the whole column for each.
 func assemble(guards []ovsdb.Op, writes []write) transaction {
 	type place struct {
-		site *site
+		site *backlog
 		row  ovsdb.UUID
 	}
-	places, whole := map[place][]int{}, make([]int, 0, len(writes))
-	for i, w := range writes {
+	type rowWrite struct {
+		order uint32
+		at    int32
+	}
+	places, whole := map[place][]int32{}, make([]rowWrite, 0, len(writes))
+	for i := range writes {
+		w := &writes[i]
 		if w.verb == changeElement {
-			places[place{w.site, w.row}] = append(places[place{w.site, w.row}], i)
+			places[place{w.site, w.row}] = append(places[place{w.site, w.row}], int32(i))
 		} else {
-			whole = append(whole, i)
+			// In the order of UUID, the database lays new rows out as it will later read them.
+			whole = append(whole, rowWrite{order: uint32(w.verb)<<30 | binary.BigEndian.Uint32(w.row[:])>>2, at: int32(i)})
 		}
 	}
-	// In the order of UUID, the database lays new rows out as it will later read them.
-	slices.SortFunc(whole, func(i, j int) int {
-		return cmp.Or(cmp.Compare(writes[i].verb, writes[j].verb), writes[i].row.Compare(writes[j].row))
-	})
-	txn := transaction{append(make([]ovsdb.Op, 0, len(guards)+len(whole)+len(places)), guards...), writes, make([]int, len(writes))}
-	for _, i := range whole {
-		txn.opOf[i] = len(txn.ops)
-		txn.ops = append(txn.ops, writes[i].operation())
+	slices.SortFunc(whole, func(a, b rowWrite) int { return cmp.Compare(a.order, b.order) })
+	txn := transaction{append(make([]ovsdb.Op, 0, len(guards)+len(whole)+len(places)), guards...), writes, make([]int32, len(writes))}
+	for _, w := range whole {
+		txn.opOf[w.at] = int32(len(txn.ops))
+		txn.ops = append(txn.ops, writes[w.at].operation())
 	}
+	var remove []ovsdb.Atom
+	var add []ovsdb.Pair
 	for at, list := range places {
-		var remove []ovsdb.Atom
-		var add []ovsdb.Pair
+		remove, add = remove[:0], add[:0]
 		for _, i := range list {
 			element := writes[i].element()
-			txn.opOf[i] = len(txn.ops)
+			txn.opOf[i] = int32(len(txn.ops))
 			if writes[i].remove {
 				remove = append(remove, element.Key)
 			}
@@ -104,7 +112,7 @@ func (w *write) operation() ovsdb.Op {
 	case deleteRow:
 		return ovsdb.Delete(w.site.table, w.row)
 	case insertRow:
-		return ovsdb.InsertPacked(w.site.table, w.row, w.site.layout, w.content)
+		return ovsdb.InsertPacked(w.site.table, w.row, w.site.frozenLayout(), w.content)
 	}
 	return ovsdb.Update(w.site.table, w.row, w.site.layout.Unpack(nil, w.content)...)
 }
@@ -121,7 +129,7 @@ func (t transaction) suspects(refusal *ovsdb.TxnError) []item {
 		}
 	}
 	for _, isSuspect := range []func(int, write) bool{
-		func(i int, _ write) bool { return t.opOf[i] == refusal.Op },
+		func(i int, _ write) bool { return int(t.opOf[i]) == refusal.Op },
 		func(_ int, w write) bool { return w.verb != changeElement && named[w.row] },
 		func(_ int, w write) bool {
 			return w.verb == changeElement && named[ovsdb.As[ovsdb.UUID](w.element().Key)]

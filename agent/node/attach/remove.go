@@ -58,7 +58,7 @@ func (s *Service) localPods() (objects.Store, map[cni.Attachment]*objects.Pod) {
 		return nil, nil
 	}
 	if now := s.store.View().Objects; now != nil {
-		for change := range now.Changes(s.seen) {
+		for change := range now.Changes(s.seen, objects.KindPod) {
 			delete(s.pods, change.Key)
 			if pod, ok := change.Object.(*objects.Pod); ok && pod.Spec.NodeName == s.Node &&
 				pod.Annotations[objects.AnnotationContainerID] != "" {

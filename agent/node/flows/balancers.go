@@ -24,6 +24,9 @@ type balancer struct {
 	draining string
 }
 
+// A vipKey is a Load_Balancer and a key of its vips.
+type vipKey = derive.Pair[ovsdb.UUID, string]
+
 // declareBalancers does what the logical flows of a load balancer leave to the
 // node: hairpins, and forgetting the connections to a backend that is gone.
 func (n *Rules) declareBalancers() {
@@ -56,8 +59,10 @@ func (n *Rules) declareBalancers() {
 		})
 	redirections := derive.NewSet[of.Redirection](n.Engine, "redirection")
 	udpVIPs := derive.NewSet[netip.AddrPort](n.Engine, "UDP VIP")
-	derive.Each(rows.ReadEntries(n.South, table.Table, table.VIPs), "VIP",
-		func(r *derive.Run, key derive.Pair[ovsdb.UUID, string], backends string) {
+	vips := rows.ReadEntries(n.South, table.Table, table.VIPs)
+	hairpins := n.declareHairpins(balancers, vips)
+	derive.Each(vips, "VIP",
+		func(r *derive.Run, key vipKey, backends string) {
 			b, isLocal := balancers.Get(r, key.Left)
 			vip, err := ether.ParseEndpoint(key.Right)
 			if !isLocal || err != nil { // northd reports it
@@ -74,7 +79,7 @@ func (n *Rules) declareBalancers() {
 				if err != nil || backend.Addr().Is4() != vip.Addr().Is4() {
 					continue
 				}
-				n.addHairpin(n.flowsOf(r, key.Left), b, vip, backend)
+				hairpins.add(n.flowsOf(r, key.Left), b, vip, backend)
 				// Nothing ends a UDP connection but silence, so it would stay with a dead backend.
 				switch redirection := (of.Redirection{Protocol: b.protocol, From: dialled, To: backend}); {
 				case vip.Port() == 0:
@@ -102,55 +107,4 @@ func (n *Rules) declareBalancers() {
 			f.add(lflow.TableOriginalPort, 100, tracked(isIPv6), do().Push(of.CTDstPort.All()))
 		}
 	})
-}
-
-// addHairpin serves a backend that was balanced to itself, and would not answer
-// its own address through the switch.
-func (n *Rules) addHairpin(f flowSet, b balancer, vip, backend netip.AddrPort) {
-	if b.switches.IsZero() {
-		return
-	}
-	source := vip.Addr()
-	priority := uint16(90)
-	scopes := []of.Match{nil}
-	if b.isShared {
-		source = balance.HairpinSource(source)
-		priority = 140
-	}
-	for _, text := range ether.SplitList(b.hairpinSources) {
-		if addr, err := netip.ParseAddr(text); err == nil && addr.Is4() == source.Is4() {
-			// Another switch may have the same VIP with another source.
-			source, priority, scopes = addr, 190, nil
-			for _, member := range n.scopeMembers.Keys(f.run, b.switches) {
-				d := n.datapaths.OrZero(f.run, member.Right)
-				scopes = append(scopes, onDatapath(d.key))
-			}
-		}
-	}
-	wasForVIP, src, dst := of.IPOf(source)
-	address, port := lflow.FamilyOf(source).BalancedPlaces()
-	found := of.Assignment{To: lflow.HairpinBit, Value: of.Number(1)}
-	reply := of.LearnedFlow{
-		Table: lflow.TableHairpinReply, Match: wasForVIP.With(dst, of.Address(source)),
-		Same: []of.Field{lflow.DatapathField, src, of.IPProto}, Loads: []of.Assignment{found},
-	}
-	wasForVIP = wasForVIP.With(address.Field, of.Address(vip.Addr()))
-	if vip.Port() != 0 {
-		srcPort, dstPort := b.protocol.Ports()
-		priority = priority + 10
-		wasForVIP = wasForVIP.With(of.IPProto, of.Number(b.protocol)).WithMasked(port.Field, of.Number(vip.Port()), of.Ones(port.Width))
-		reply.Match = reply.Match.With(of.IPProto, of.Number(b.protocol))
-		reply.Same = reply.Same[:2]
-		reply.Mirrored = [][2]of.Field{{srcPort, dstPort}}
-	}
-	const balanced = 1
-	toItself := b.protocol.Toward(backend).With(src, of.Address(backend.Addr())).WithBit(of.CTMark.Bit(balanced), true)
-	for _, scope := range scopes {
-		match, _ := scope.And(wasForVIP)
-		f.add(lflow.TableHairpinSNAT, priority, match, do().CT(of.Conntrack{
-			Zone: lflow.SNATZone.Subfield(), Commit: true, Nested: do().NAT(of.Translation{Mode: of.SourceNAT, Address: source}),
-		}))
-		match, _ = match.And(toItself)
-		f.add(lflow.TableHairpin, priority, match, do().Load(found.To, found.Value).Learn(reply))
-	}
 }

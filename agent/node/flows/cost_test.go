@@ -2,7 +2,6 @@ package flows
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"sync"
 	"testing"
@@ -79,8 +78,8 @@ func (c *cluster) converge() {
 	}
 }
 
-func costsAt(t *testing.T, w *workload.Workload) map[string]string {
-	c, costs := newCluster(t), map[string]string{}
+func clusterWith(t *testing.T, w *workload.Workload) *cluster {
+	c := newCluster(t)
 	for _, ops := range w.North {
 		c.commit(c.north, ops...)
 	}
@@ -90,8 +89,18 @@ func costsAt(t *testing.T, w *workload.Workload) map[string]string {
 	}
 	c.converge()
 	c.converge()
+	return c
+}
+
+// A cost leaves out the lists that are written whole by their nature: a flood's ports and tunnels, a monitor's conditions,
+// and the local part of a group.
+type cost struct{ Steps, Flows uint64 }
+
+func costsAt(t *testing.T, w *workload.Workload) (costs map[string]cost, lists map[string]uint64) {
+	c := clusterWith(t, w)
+	costs, lists = map[string]cost{}, map[string]uint64{}
 	for _, change := range w.Changes {
-		step, runs, flows := change.Make(0), c.Engine.Runs(), c.changes
+		step, steps, merged, flows := change.Make(0), c.Engine.Steps(), c.Engine.Merged(), c.changes
 		if step.Plug != "" {
 			c.plug(step.Plug, vswitch.Interface{ExternalIDs: map[string]string{PortNameKey: step.Plug}})
 		}
@@ -101,18 +110,64 @@ func costsAt(t *testing.T, w *workload.Workload) map[string]string {
 		if c.changes == flows && step.South == nil {
 			t.Errorf("%s: no flow changed", change.Name)
 		}
-		costs[change.Name] = fmt.Sprint(c.Engine.Runs()-runs, " rules, ", c.changes-flows, " flows")
+		lists[change.Name] = c.Engine.Merged() - merged
+		costs[change.Name] = cost{Steps: c.Engine.Steps() - steps - lists[change.Name], Flows: uint64(c.changes - flows)}
 	}
-	return costs
+	return costs, lists
 }
 
 func TestAChangeCostsTheSameInAClusterOfAnySize(t *testing.T) {
 	for name, shape := range workload.Shapes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if diff := cmp.Diff(costsAt(t, shape(22)), costsAt(t, shape(44))); diff != "" {
+			small, shortLists := costsAt(t, shape(22))
+			large, longLists := costsAt(t, shape(44))
+			if diff := cmp.Diff(small, large); diff != "" {
 				t.Errorf("(-small +larger):\n%s", diff)
 			}
+			for change, short := range shortLists {
+				if long := longLists[change]; long > 2*short {
+					t.Errorf("%s: lists take %d steps, and %d at twice the size", change, short, long)
+				}
+			}
 		})
+	}
+}
+
+// The set has 5,000 members, and each ACL has its own port besides 80.
+func TestAnACLOverALargeSetTakesAFewFlowsOfItsOwn(t *testing.T) {
+	const members, fewer, more = 5000, 50, 500
+	flowsOf := func(acls int) (count, actionBytes int) {
+		c := clusterWith(t, workload.SecurityGroups(members, acls))
+		for key, flow := range c.flows {
+			if key.Priority == 1000+1001 {
+				count++
+				actionBytes += len(flow.Actions)
+			}
+		}
+		return count, actionBytes
+	}
+	for _, acls := range []int{fewer, more} {
+		count, actionBytes := flowsOf(acls)
+		if count < members || count > members+3*acls || actionBytes > 32*count {
+			t.Errorf("%d ACLs take %d flows, with %d bytes of actions", acls, count, actionBytes)
+		}
+	}
+}
+
+func TestAHostWithoutAPortOfAGroupDoesNoWorkForItsACLs(t *testing.T) {
+	stepsOf := func(acls int) uint64 {
+		w := workload.SecurityGroups(5000, acls)
+		// The first group has the two that stay.
+		w.LocalPorts = w.LocalPorts[:2]
+		c := clusterWith(t, w)
+		before := c.Engine.Steps()
+		c.commit(c.north, w.Changes[0].Make(0).North...)
+		c.commit(c.north, ovsdb.DeleteWhere("Port_Group", nb.PortGroupTable.Name.Equals("sg1")))
+		c.converge()
+		return c.Engine.Steps() - before
+	}
+	if few, many := stepsOf(20), stepsOf(500); few != many {
+		t.Errorf("the changes take %d steps beside 10 ACLs of other hosts, and %d beside 490", few, many)
 	}
 }

@@ -68,10 +68,12 @@ func (f LogicalFlow) Source() FlowSource {
 }
 
 // compileOrFallBack keeps, or closes.
-func (e names) compileOrFallBack(flow LogicalFlow) (compiledFlow, standIn) {
+func (e *names) compileOrFallBack(flow LogicalFlow) (compiledFlow, standIn) {
 	refused, isRefused := e.Refused.Get(e.run, e.flow)
-	cause := errors.New(refused.Cause)
-	if !isRefused {
+	var cause error
+	if isRefused {
+		cause = errors.New(refused.Cause)
+	} else {
 		compiled, err := e.compile(flow, flow.Source())
 		if err == nil {
 			return compiled, itself
@@ -85,17 +87,16 @@ func (e names) compileOrFallBack(flow LogicalFlow) (compiledFlow, standIn) {
 			return compiled, lastGoodVersion
 		}
 	}
-	d := e.datapaths.OrZero(e.run, e.datapath)
 	place := flow.place()
 	switch {
 	case !flow.restricts():
 	case refused.Next <= closure && place.Table < place.Pipeline.Tables():
 		e.run.Problem("all that it may apply to is dropped: %v", cause)
-		products := lflow.Closure(onDatapath(d.key), flow.Match(), e)
+		products := lflow.Closure(onDatapath(e.datapathKey), flow.Match(), e)
 		return compiledFlow{table: place.Pipeline.Table(place.Table), priority: uint16(flow.Priority()), products: products}, closure
 	case refused.Next <= earlyClosure && flow.Hint() != "":
 		e.run.Problem("all that it may apply to is dropped, ahead of any other rule: %v", cause)
-		products := lflow.StatelessClosure(onDatapath(d.key), flow.Match(), e)
+		products := lflow.StatelessClosure(onDatapath(e.datapathKey), flow.Match(), e)
 		return compiledFlow{table: place.Pipeline.Table(0), priority: 1<<16 - 1, products: products}, earlyClosure
 	}
 	e.run.Problem("it is left out: %v", cause)
@@ -107,7 +108,7 @@ func (f LogicalFlow) restricts() bool { return lflow.EffectOf(f.Actions()) == lf
 func (f LogicalFlow) Hint() string { return f.ExternalIDs().Get("stage-hint") }
 
 // guardedBy returns the keys of the ports whose own pipeline a flow would restrict, or 0 for all.
-func (e names) guardedBy(flow LogicalFlow) []uint32 {
+func (e *names) guardedBy(flow LogicalFlow) []uint32 {
 	field := lflow.InportField
 	if flow.place().Pipeline == lflow.Egress {
 		field = lflow.OutportField

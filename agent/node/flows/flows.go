@@ -18,55 +18,83 @@ type FlowPart struct {
 	// takes all their packets, at a priority at which the winner is undefined.
 	conjunction bool
 	Actions     string
-	// Origin is the Southbound row that the flow is for, if it is for one.
+	// Origin is the Southbound row that the flow is for, if it is for one, or the site of a set's member.
 	Origin ovsdb.UUID
 }
 
 var errFlowConflict = errors.New("two flows have the same match and different actions, and one is left out; is an address given twice?")
 
 func (n *Rules) declareFlowTable() {
-	n.ChangedFlows, n.spills = map[of.FlowKey]struct{}{}, map[of.FlowKey]int{}
+	n.spills = map[of.FlowKey]int{}
 	subject := func(key of.FlowKey) string {
 		return fmt.Sprintf("OpenFlow table %d, priority %d", key.Table, key.Priority)
 	}
-	derive.Drain(n.Wanted, subject, func(key of.FlowKey, parts []FlowPart) error {
-		n.ChangedFlows[key] = struct{}{}
-		if slices.ContainsFunc(parts, func(p FlowPart) bool { return !p.conjunction && p.Actions != parts[0].Actions }) {
-			return errFlowConflict
-		}
-		return nil
-	})
+	n.ChangedFlows = derive.NewBacklog(n.Wanted, subject, func(_ derive.Ticket, parts []FlowPart) error { return conflictOf(parts) })
 }
 
-// FlowAt returns what the rules want at a key, between rounds.
-func (n *Rules) FlowAt(key of.FlowKey) (flow FlowPart, ok bool) {
-	parts := n.Wanted.Peek(nil, key)
-	if len(parts) == 0 {
-		return flow, false
+func conflictOf(parts []FlowPart) error {
+	if slices.ContainsFunc(parts, func(p FlowPart) bool { return !p.conjunction && p.Actions != parts[0].Actions }) {
+		return errFlowConflict
 	}
-	flow = parts[0]
-	if flow.conjunction {
-		var all strings.Builder
-		for _, part := range parts {
+	return nil
+}
+
+// combine makes one of some parts, which are in order.
+func combine(parts []FlowPart) FlowPart {
+	flow := parts[0]
+	if !flow.conjunction || len(parts) == 1 {
+		return flow
+	}
+	var all strings.Builder
+	for i, part := range parts {
+		if i == 0 || part.Actions != parts[i-1].Actions {
 			all.WriteString(part.Actions)
 		}
-		flow.Actions = all.String()
 	}
-	return flow, true
+	flow.Actions = all.String()
+	return flow
+}
+
+// OriginsAt returns the Southbound rows that want a flow, between rounds. The first is the one that wins.
+func (n *Rules) OriginsAt(key of.FlowKey) (origins []ovsdb.UUID) {
+	for _, part := range n.Wanted.Peek(nil, key) {
+		users := n.siteUsers.Peek(part.Origin)
+		if len(users) == 0 {
+			origins = append(origins, part.Origin)
+		}
+		for _, user := range users {
+			origins = append(origins, user.Right)
+		}
+	}
+	return origins
+}
+
+// OriginAt returns the one that wins, or zero. For a member of a set, it is any of the set's users.
+func (n *Rules) OriginAt(key of.FlowKey) ovsdb.UUID {
+	parts := n.Wanted.Peek(nil, key)
+	if len(parts) == 0 {
+		return ovsdb.UUID{}
+	}
+	if user, isMember := n.siteUsers.PeekAny(parts[0].Origin); isMember {
+		return user.Right
+	}
+	return parts[0].Origin
 }
 
 // PassFlows gives put each flow that may have changed since the last call.
 func (n *Rules) PassFlows(put func(key of.FlowKey, flow FlowPart, exists bool)) {
-	for key := range n.ChangedFlows {
-		flow, exists := n.FlowAt(key)
+	n.ChangedFlows.Sift(func(at derive.Ticket) bool {
+		var flow FlowPart
+		key, parts := n.ChangedFlows.At(at)
+		if len(parts) > 0 {
+			flow = combine(parts)
+		}
 		if flow.conjunction && len(flow.Actions) > spillSize || n.spills[key] > 0 {
 			flow = n.spill(key, flow, put)
 		}
-		put(key, flow, exists)
-	}
-	if len(n.ChangedFlows) > 0 {
-		n.ChangedFlows = map[of.FlowKey]struct{}{}
-	}
+		put(key, flow, len(parts) > 0)
+		return false
+	})
 }
 
 // spillSize is a whole number of conjunction actions, which fits well into an OpenFlow message.
@@ -112,10 +140,7 @@ func (f flowSet) add(table of.Table, priority uint16, match of.Match, actions of
 }
 
 // OriginOf names the row behind a flow, between rounds.
-func (n *Rules) OriginOf(key of.FlowKey) string {
-	flow, _ := n.FlowAt(key)
-	return n.South.Find(flow.Origin)
-}
+func (n *Rules) OriginOf(key of.FlowKey) string { return n.South.Find(n.OriginAt(key)) }
 
 // do starts a list of actions.
 func do() of.Actions { return nil }

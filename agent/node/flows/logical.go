@@ -1,13 +1,12 @@
 package flows
 
 import (
-	"fmt"
 	"slices"
+	"unique"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/datapath/lflow"
-	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
 )
@@ -18,6 +17,8 @@ type LogicalFlow struct {
 	// scope is the flow's datapath or its group of them.
 	scope    ovsdb.UUID
 	isRouter bool
+	// group is the port group that the flow is for, if it is for only one.
+	group unique.Handle[string]
 }
 
 // Equal spares a deep comparison, as a row never changes.
@@ -34,55 +35,51 @@ func (f LogicalFlow) place() lflow.Place {
 // coverage pairs a scope with a local datapath that is in it.
 type coverage = derive.Pair[ovsdb.UUID, ovsdb.UUID]
 
-// A conjunction waits for an id before it can become flows.
-type conjunction struct {
-	table    of.Table
-	priority uint16
-	product  lflow.Product
-	actions  of.Actions
+// An audience is the local datapaths of a scope, or only those on which a port here can send. With a
+// group, it is those of any scope on which that has a port here.
+type audience struct {
+	scope       ovsdb.UUID
+	needsSender bool
+	group       unique.Handle[string]
 }
 
-type conjunctionKey struct {
-	flow, datapath ovsdb.UUID
-	position       int
+var noGroup unique.Handle[string]
+
+func (f LogicalFlow) audience() audience {
+	if f.group != noGroup {
+		return audience{group: f.group}
+	}
+	return audience{scope: f.scope, needsSender: f.Tags().Get(lflow.SenderTag) != ""}
 }
 
-// Spelling implements rows.Speller.
-func (k conjunctionKey) Spelling() string {
-	return fmt.Sprintf("{%d %d %d}", k.flow[:], k.datapath[:], k.position)
-}
+// A listener is a datapath of an audience.
+type listener = derive.Pair[ovsdb.UUID, audience]
 
 func (n *Rules) declareLogicalFlows() {
 	n.declareScopes()
+	n.declareSets()
 	claims, parse := n.openResources(), newParsers()
 	n.LogicalFlows = n.selectFlows(claims, parse)
 	flows := n.LogicalFlows
 	n.numberResources(claims)
-	names := names{
-		Rules: n, parse: parse,
-		addressSets: rows.ReadNamed(n.South, sb.AddressSetTable.Table, sb.AddressSet.Name),
-		portGroups:  rows.ReadNamed(n.South, sb.PortGroupTable.Table, sb.PortGroup.Name),
-	}
-	conjunctions := derive.NewCollector[conjunctionKey, conjunction](n.Engine, "conjunction")
-	byScope := derive.NewIndex(flows, func(_ ovsdb.UUID, f LogicalFlow) (ovsdb.UUID, bool) { return f.scope, true })
-	placed := derive.Join(byScope, n.scopeMembers, "flow on a datapath")
-	placed.Describe(func(key derive.Pair[ovsdb.UUID, coverage]) string { return flows.Subject(key.Left) })
+	conjunctions := n.openConjunctions()
+	byScope := derive.NewIndex(flows, func(_ ovsdb.UUID, f LogicalFlow) (audience, bool) { return f.audience(), true })
+	placed := derive.Join(byScope, n.declareAudiences(), "flow on a datapath")
+	placed.Describe(func(key derive.Pair[ovsdb.UUID, listener]) string { return flows.Subject(key.Left) })
 	failing := derive.NewCollector[ovsdb.UUID, standIn](n.Engine, "failing flow")
 	unguarded := derive.NewSet[GuardedPort](n.Engine, "unguarded port")
-	derive.Each(placed, "compile", func(r *derive.Run, key derive.Pair[ovsdb.UUID, coverage], _ ovsdb.UUID) {
-		id, place := key.Left, key.Right
+	derive.Each(placed, "compile", func(r *derive.Run, key derive.Pair[ovsdb.UUID, listener], _ audience) {
+		id, on := key.Left, key.Right.Left
 		flow := flows.OrZero(r, id)
-		env := names
-		env.run, env.flow, env.datapath = r, id, place.Right
-		c, used := env.compileOrFallBack(flow)
-		for i, p := range c.products {
-			if len(p.Clauses) == 0 {
-				n.flowsOf(r, key.Left).add(c.table, c.priority, p.Base, c.actions)
-			} else {
-				conjunctions.Emit(r, conjunctionKey{key.Left, env.datapath, i},
-					conjunction{table: c.table, priority: c.priority, product: p, actions: c.actions})
-			}
+		if flow.group != noGroup && !n.coverage.Has(r, coverage{Left: flow.scope, Right: on}) {
+			return
 		}
+		at := site{datapath: on, datapathKey: n.datapaths.OrZero(r, on).key}
+		env := &names{
+			Rules: n, parse: parse, run: r, flow: id, datapath: at.datapath, datapathKey: at.datapathKey, pipeline: flow.place().Pipeline,
+		}
+		compiled, used := env.compileOrFallBack(flow)
+		conjunctions.add(r, id, at, compiled)
 		if used == itself {
 			return
 		}
@@ -95,7 +92,27 @@ func (n *Rules) declareLogicalFlows() {
 	})
 	n.Failing = derive.Merge(failing, func(_ ovsdb.UUID, used []standIn) (standIn, error) { return slices.Min(used), nil })
 	n.Unguarded = derive.Distinct(unguarded)
-	n.declareConjunctions(derive.Unique(conjunctions))
+	n.declareConjunctions(conjunctions)
+}
+
+// declareAudiences finds the datapaths on which each kind of flow must be.
+func (n *Rules) declareAudiences() *derive.Index[audience, listener, struct{}] {
+	senders := derive.NewSet[ovsdb.UUID](n.Engine, "switch with a sender")
+	derive.Each(n.Plugged, "switch with a sender", func(r *derive.Run, id ovsdb.UUID, _ plug) {
+		senders.Add(r, n.Ports.OrZero(r, id).datapath)
+	})
+	withSenders := derive.Distinct(senders)
+	listeners := derive.NewSet[listener](n.Engine, "audience")
+	derive.Each(n.coverage, "audience", func(r *derive.Run, c coverage, _ struct{}) {
+		listeners.Add(r, listener{Left: c.Right, Right: audience{scope: c.Left}})
+		if withSenders.Has(r, c.Right) || n.uplinks.Count(r, c.Right) > 0 {
+			listeners.Add(r, listener{Left: c.Right, Right: audience{scope: c.Left, needsSender: true}})
+		}
+	})
+	derive.Each(n.localGroups, "audience", func(r *derive.Run, part derive.Pair[ovsdb.UUID, string], _ struct{}) {
+		listeners.Add(r, listener{Left: part.Left, Right: audience{group: unique.Make(part.Right)}})
+	})
+	return derive.ByRight(derive.Distinct(listeners))
 }
 
 func (n *Rules) declareScopes() {
@@ -121,15 +138,11 @@ func (n *Rules) declareScopes() {
 		kinds.Emit(r, c.Left, d.isRouter)
 	})
 	n.scopes = derive.Unique(kinds)
+	n.coverage = scopes
 	n.scopeMembers = derive.ByLeft(scopes)
 }
 
 func (n *Rules) selectFlows(claims resourceClaims, parse *parsers) *derive.Table[ovsdb.UUID, LogicalFlow] {
-	elsewhere := derive.Map(n.Ports, "port elsewhere", func(r *derive.Run, id ovsdb.UUID, p port) (string, bool) {
-		return p.Name, p.kind == vifPort && !n.Plugged.Has(r, id)
-	})
-	isElsewhere := derive.NewIndex(elsewhere, func(_ ovsdb.UUID, name string) (string, bool) { return name, true })
-
 	return derive.Map(rows.Read(n.South, sb.LogicalFlowTable.Table), "logical flow",
 		func(r *derive.Run, id ovsdb.UUID, row sb.LogicalFlow) (f LogicalFlow, ok bool) {
 			f.LogicalFlow = row
@@ -141,17 +154,29 @@ func (n *Rules) selectFlows(claims resourceClaims, parse *parsers) *derive.Table
 			if !ok {
 				return f, false
 			}
-			if port, isTagged := row.Tags().Lookup("in_out_port"); isTagged && isElsewhere.Count(r, port) > 0 {
+			if port, isTagged := row.Tags().Lookup(lflow.PortTag); isTagged && n.elsewhere.Count(r, port) > 0 {
 				return f, false
+			}
+			if lflow.MayDemand(row.Match()) {
+				// Compiling reports what is wrong.
+				match, _ := parse.matches.get(row.Match())
+				demands := lflow.DemandsOf(match, f.place().Pipeline)
+				if slices.ContainsFunc(demands.Residents, func(port string) bool { return !n.isResident(r, port) }) {
+					return f, false
+				}
+				if demands.Group != "" {
+					f.group = unique.Make(demands.Group)
+				}
 			}
 			own := claims
 			own.run, own.flow = r, id
 			meter, _ := row.ControllerMeter()
 			own.NamedMeter(meter)
 			for _, text := range n.actionsInUse(r, f) {
-				// Compiling reports what is wrong.
-				actions, _ := parse.actions.get(text)
-				actions.Claim(f.place(), own)
+				if lflow.MayClaim(text) {
+					actions, _ := parse.actions.get(text)
+					actions.Claim(f.place(), own)
+				}
 			}
 			return f, true
 		})
@@ -167,19 +192,4 @@ func (n *Rules) actionsInUse(r *derive.Run, f LogicalFlow) []string {
 		return []string{kept.Actions}
 	}
 	return []string{f.Actions(), kept.Actions}
-}
-
-func (n *Rules) declareConjunctions(conjunctions *derive.Table[conjunctionKey, conjunction]) {
-	ids := numberByHash(n.Engine, conjunctions, 1<<32-1, "conjunction id")
-	derive.Each(conjunctions, "conjunction flows", func(r *derive.Run, key conjunctionKey, c conjunction) {
-		grant := ids.OrZero(r, key)
-		n.flowsOf(r, key.flow).add(c.table, c.priority, c.product.Base.With(of.ConjunctionID, of.Number(grant.ID)), c.actions)
-		for i, clause := range c.product.Clauses {
-			part := FlowPart{true, string(do().Conjunction(grant.ID, i, len(c.product.Clauses))), key.flow}
-			for _, alternative := range clause {
-				match, _ := c.product.Base.And(alternative)
-				n.Wanted.Emit(r, of.FlowKey{Table: c.table, Priority: c.priority, Match: match.Key()}, part)
-			}
-		}
-	})
 }

@@ -8,22 +8,21 @@ import (
 	"kiln/agent/derive/rows"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
-	"kiln/ovsdb/sb"
 )
 
-// names is the lflow.Env of one run, on one datapath.
+// names is the lflow.Host of one run, on one datapath.
 type names struct {
 	*Rules
 	parse          *parsers
-	addressSets    *derive.Table[string, sb.AddressSet]
-	portGroups     *derive.Table[string, sb.PortGroup]
 	run            *derive.Run
 	flow, datapath ovsdb.UUID
+	datapathKey    uint32
+	pipeline       lflow.Pipeline
 	// keptSets, unless nil, holds the only address sets that there are.
 	keptSets map[string][]string
 }
 
-func (e names) compile(flow LogicalFlow, source FlowSource) (compiledFlow, error) {
+func (e *names) compile(flow LogicalFlow, source FlowSource) (compiledFlow, error) {
 	place := flow.place()
 	if place.Table >= place.Pipeline.Tables() {
 		return compiledFlow{}, fmt.Errorf("the %v pipeline has no table %d", place.Pipeline, place.Table)
@@ -36,6 +35,9 @@ func (e names) compile(flow LogicalFlow, source FlowSource) (compiledFlow, error
 	if err != nil {
 		return compiledFlow{}, err
 	}
+	if lflow.IsElsewhere(e, match) {
+		return compiledFlow{}, nil
+	}
 	meter, _ := flow.ControllerMeter()
 	place.Meter = e.NamedMeter(meter)
 	// Where the match does not ask for a new connection, a commit may fail for other reasons than a limit.
@@ -46,33 +48,46 @@ func (e names) compile(flow LogicalFlow, source FlowSource) (compiledFlow, error
 	if err != nil {
 		return compiledFlow{}, err
 	}
-	d := e.datapaths.OrZero(e.run, e.datapath)
 	e.keptSets = source.AddressSets
-	products, skipped, err := lflow.Compile(onDatapath(d.key), lflow.And(match, prerequisite), lflow.EffectOf(source.Actions), e)
+	defer func() { e.keptSets = nil }()
+	products, skipped, err := lflow.CompileOn(e, onDatapath(e.datapathKey), lflow.And(match, prerequisite), lflow.EffectOf(source.Actions))
 	if skipped != nil {
-		e.run.Problem("only the rest of its match is in force: %v", skipped)
+		e.run.Problem(onlyTheRest, skipped)
 	}
 	return compiledFlow{table: place.Pipeline.Table(place.Table), priority: source.Priority, products: products, actions: actions}, err
 }
 
-func (e names) PortKey(name string) (uint32, bool) {
+func (e *names) PortKey(name string) (uint32, bool) {
 	return e.keys.Get(e.run, derive.Pair[ovsdb.UUID, string]{Left: e.datapath, Right: name})
 }
 
-func (e names) AddressSet(name string) ([]string, bool) {
+func (e *names) AddressSet(name string) ([]string, bool) {
 	if e.keptSets != nil {
 		addresses, ok := e.keptSets[name]
 		return addresses, ok
 	}
-	set, ok := e.addressSets.Get(e.run, name)
-	return set.Addresses().Slice(), ok
+	return e.addressSets.list(e.run, name)
 }
 
 // PortGroup finds the datapath's own part of the group.
-func (e names) PortGroup(name string) ([]string, bool) {
-	d := e.datapaths.OrZero(e.run, e.datapath)
-	group, ok := e.portGroups.Get(e.run, fmt.Sprintf("%d_%s", d.key, name))
-	return group.Ports().Slice(), ok
+func (e *names) PortGroup(name string) ([]string, bool) {
+	return e.portGroups.list(e.run, partName(e.datapathKey, name))
 }
 
-func (e names) IsResident(name string) bool { return e.isResident(e.run, name) }
+func (e *names) LocalPorts(group string) []string {
+	ports, _ := e.localPorts.list(e.run, partName(e.datapathKey, group))
+	return ports
+}
+
+func (e *names) IsLarge(set lflow.SetPart) bool {
+	if e.keptSets != nil && !set.IsPortGroup {
+		return false
+	}
+	return e.tableOf(set).large.Has(e.run, rowOf(set, e.datapathKey).Name)
+}
+
+func (e *names) IsElsewhere(port string) bool { return e.elsewhere.Count(e.run, port) > 0 }
+
+func (e *names) Pipeline() lflow.Pipeline { return e.pipeline }
+
+func (e *names) IsResident(name string) bool { return e.isResident(e.run, name) }

@@ -2,9 +2,9 @@ package flows
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
+	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/ovsdb"
 )
@@ -43,27 +43,44 @@ func (n Need) condition() ovsdb.Condition {
 	return c
 }
 
+// Compare spares the engine a slow comparison, as a table may have thousands.
+func (n Need) Compare(other Need) int {
+	return cmp.Or(strings.Compare(n.column, other.column), n.value.Compare(other.value), strings.Compare(n.key, other.key),
+		derive.Rank(n.among)-derive.Rank(other.among), derive.Rank(n.anyValue)-derive.Rank(other.anyValue))
+}
+
+// needs takes the rows that rules ask for.
+type needs struct {
+	byTable *derive.Collector[string, Need]
+}
+
+func (s needs) Add(r *derive.Run, need Need) { s.byTable.Emit(r, need.table, need) }
+
 // narrowed are the tables of which the node follows only what it needs.
 var narrowed = []string{
 	"Chassis_Private", "Port_Binding", "Logical_Flow", "Logical_DP_Group", "Multicast_Group", "MAC_Binding", "FDB", "DNS", "IGMP_Group",
 	"Service_Monitor",
 }
 
+// declareNeeds keeps each table's conditions, so that a change to one table's leaves the others' as they are.
+func (n *Rules) declareNeeds() {
+	n.Conditions = derive.Merge(n.needs.byTable, func(_ string, needs []Need) ([]ovsdb.Condition, error) {
+		conditions := make([]ovsdb.Condition, len(needs))
+		for i, need := range needs {
+			conditions[i] = need.condition()
+		}
+		return conditions, nil
+	})
+}
+
+// Where returns the conditions under which the node follows the Southbound, between rounds.
 func (n *Rules) Where() ovsdb.Where {
 	if s, _ := n.Settings.Peek(rows.Only{}); s.MonitorAll {
 		return nil
 	}
 	where := ovsdb.Where{}
 	for _, table := range narrowed {
-		where[table] = nil
-	}
-	for need := range n.Needed.All() {
-		where[need.table] = append(where[need.table], need.condition())
-	}
-	for _, conditions := range where {
-		slices.SortFunc(conditions, func(a, b ovsdb.Condition) int {
-			return cmp.Or(strings.Compare(a.Column, b.Column), a.Value.Compare(b.Value))
-		})
+		where[table], _ = n.Conditions.Peek(table)
 	}
 	return where
 }

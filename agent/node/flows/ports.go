@@ -55,6 +55,7 @@ type portTables struct {
 	groupRows *derive.Table[ovsdb.UUID, sb.MulticastGroup]
 	// scopes holds those datapaths and the groups with any of them, and whether they are routers.
 	scopes       *derive.Table[ovsdb.UUID, bool]
+	coverage     *derive.Table[coverage, struct{}]
 	scopeMembers *derive.Index[ovsdb.UUID, coverage, struct{}]
 }
 

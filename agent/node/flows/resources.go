@@ -144,11 +144,11 @@ func (n *Rules) meterID(r *derive.Run, key meterKey) of.MeterID {
 	return of.MeterID(grant.ID)
 }
 
-func (e names) Group(g of.Group) of.GroupID { return e.groupID(e.run, g) }
+func (e *names) Group(g of.Group) of.GroupID { return e.groupID(e.run, g) }
 
-func (e names) RateMeter(of.Meter) of.MeterID { return e.meterID(e.run, meterKey{flow: e.flow}) }
+func (e *names) RateMeter(of.Meter) of.MeterID { return e.meterID(e.run, meterKey{flow: e.flow}) }
 
-func (e names) NamedMeter(name string) of.MeterID {
+func (e *names) NamedMeter(name string) of.MeterID {
 	if name == "" {
 		return 0
 	}

@@ -41,6 +41,7 @@ type Rules struct {
 	switchPortTables
 	zoneTables
 	resourceTables
+	setTables
 	neighborTables
 	serviceTables
 	fallbackTables
@@ -50,11 +51,12 @@ type Rules struct {
 	// UDPVIPs holds those whose earlier senders must be flushed when they come.
 	UDPVIPs *derive.Table[netip.AddrPort, struct{}]
 
-	needs  derive.Set[Need]
-	Needed *derive.Table[Need, struct{}]
-	Wanted *derive.Collector[of.FlowKey, FlowPart]
+	needs needs
+	// Conditions has those on each narrowed table.
+	Conditions *derive.Table[string, []ovsdb.Condition]
+	Wanted     *derive.Collector[of.FlowKey, FlowPart]
 	// ChangedFlows holds the keys that the bridge has not been given yet.
-	ChangedFlows map[of.FlowKey]struct{}
+	ChangedFlows *derive.Backlog[of.FlowKey, FlowPart]
 	// spills counts the further flows that a key has been given.
 	spills map[of.FlowKey]int
 }
@@ -70,7 +72,7 @@ func New(id Identity, reporter derive.Reporter) *Rules {
 		Stale:            derive.NewInput[rows.Only, struct{}](e, "stale view"),
 		Userspace:        derive.NewInput[rows.Only, struct{}](e, "userspace datapath"),
 		Bridges:          derive.NewInput[string, struct{}](e, "bridge"),
-		needs:            derive.NewSet[Need](e, "needed rows"),
+		needs:            needs{derive.NewCollector[string, Need](e, "needed rows")},
 		Wanted:           derive.NewCollector[of.FlowKey, FlowPart](e, "flow"),
 		switchPortTables: switchPortTables{wantedPorts: derive.NewCollector[string, vswitch.Port](e, "Open vSwitch port")},
 	}
@@ -102,7 +104,7 @@ func New(id Identity, reporter derive.Reporter) *Rules {
 	n.declareBalancers()
 	n.declareServices()
 
-	n.Needed = derive.Distinct(n.needs)
+	n.declareNeeds()
 	n.declareFlowTable()
 	n.Registration.Seal()
 	n.Status.Seal()

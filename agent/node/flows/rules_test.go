@@ -54,6 +54,7 @@ func randomChange(r *rand.Rand) []ovsdb.Op {
 	d, p := r.Int64N(4), r.Int64N(12)
 	datapath, port, flow := id(fmt.Sprint("d", d)), fmt.Sprint("p", p), id(fmt.Sprint("f", r.IntN(10)))
 	binding, lf, group := sb.PortBindingTable, sb.LogicalFlowTable, id(fmt.Sprint("g", d))
+	part := fmt.Sprint(d+1, "_group")
 	// Ports from 6 up are patches, in pairs.
 	kind := map[bool]string{true: "patch"}[p >= 6]
 	addPort := []ovsdb.Op{ovsdb.Insert(binding.Name, id(port), binding.LogicalPort.Is(port), binding.Datapath.Is(datapath),
@@ -61,7 +62,8 @@ func randomChange(r *rand.Rand) []ovsdb.Op {
 		binding.Type.Is(kind), binding.Options.Is(map[string]string{"peer": fmt.Sprint("p", p^1)}))}
 	addFlow := []ovsdb.Op{ovsdb.Insert(lf.Name, flow, lf.LogicalDatapath.Is(datapath), lf.Pipeline.Is("ingress"),
 		lf.Priority.Is(r.Int64N(3)),
-		lf.Match.Is(pick(`inport == "`+port+`"`, `is_chassis_resident("`+port+`")`, "ip4.src == $set && 9 < tcp.dst < 999", "nonsense")),
+		lf.Match.Is(pick(`inport == "`+port+`"`, `is_chassis_resident("`+port+`")`, "ip4.src == $set && 9 < tcp.dst < 999", "nonsense",
+			"inport == @group && ip4.dst == $set", "outport == @group && ip4.src == $set && tcp.dst == {1, 2}", "ip4.src == $set")),
 		lf.Actions.Is(pick("next;", `outport = "`+port+`"; output;`)))}
 	changes := [][]ovsdb.Op{
 		addPort, addPort, addFlow, addFlow, {ovsdb.Delete(binding.Name, id(port))}, {ovsdb.Delete(lf.Name, flow)},
@@ -75,7 +77,10 @@ func randomChange(r *rand.Rand) []ovsdb.Op {
 				binding.PortSecurity.Is(pick("02:00:00:00:00:01 10.0.0.1 fd00::1", "02:00:00:00:00:02", "bad"))),
 		},
 		{ovsdb.DeleteWhere("Address_Set"), ovsdb.Insert("Address_Set", ovsdb.NewUUID(), sb.AddressSetTable.Name.Is("set"),
-			sb.AddressSetTable.Addresses.Is("10.0.0.1", "10.0.0.2", "10.0.0.3", fmt.Sprint("10.0.1.", p)))},
+			sb.AddressSetTable.Addresses.Is("10.0.0.1", "10.0.0.2", "10.0.0.3", fmt.Sprint("10.0.1.", p),
+				pick("10.0.0.1", "10.0.2.1", "x")))},
+		{ovsdb.Mutate("Port_Group", id(part), "ports", ovsdb.Datum{}, ovsdb.SetOf(ovsdb.AtomOf(port)))},
+		{ovsdb.Insert("Port_Group", id(part), sb.PortGroupTable.Name.Is(part), sb.PortGroupTable.Ports.Is("p0", "p1", "p2", "p6"))},
 	}
 	return changes[r.IntN(len(changes))]
 }

@@ -35,8 +35,8 @@ type need struct {
 // firewalls is what the host knows of other programs' packet filters.
 type firewalls struct {
 	standing *health.Standing
-	// rewrites, needs and surveyed are as they were at the last review.
-	rewrites int
+	// changes, needs and surveyed are as they were at the last review.
+	changes  int
 	needs    []need
 	surveyed *reserved.Host
 	isDue    bool
@@ -50,11 +50,11 @@ func (n *network) reviewFirewalls(own self) {
 	f := &n.firewalls
 	needs := n.firewallNeeds(own)
 	surveyed := n.Reserved.Host()
-	isSame := f.rewrites == n.table.Rewrites() && f.surveyed == surveyed && slices.Equal(f.needs, needs)
+	isSame := f.changes == n.table.ChangesByOthers() && f.surveyed == surveyed && slices.Equal(f.needs, needs)
 	if isSame && !f.isDue && !firewall.HasLegacy() {
 		return
 	}
-	f.rewrites, f.needs, f.surveyed = n.table.Rewrites(), needs, surveyed
+	f.changes, f.needs, f.surveyed = n.table.ChangesByOthers(), needs, surveyed
 	found, err := n.examineFirewalls(withLinks(needs, surveyed.Own))
 	if err != nil {
 		found = append(found, health.Problem{Subject: "the host's firewall", Message: strings.ReplaceAll(err.Error(), "\n", "; ")})

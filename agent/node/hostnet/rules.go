@@ -38,7 +38,10 @@ type rules struct {
 	self     *derive.Table[rows.Only, self]
 	// subnets holds all, in order of their networks.
 	subnets *derive.Table[rows.Only, []subnet]
-	inVpc   *derive.Table[string, struct{}]
+	// subnetAt has them by network, and lengths the lengths of those.
+	subnetAt *derive.Table[netip.Prefix, subnet]
+	lengths  *derive.Table[rows.Only, []int]
+	inVpc    *derive.Table[string, struct{}]
 	// hiding holds the Nodes whose northd does not lead answers back to the host by which a client came.
 	hiding    *derive.Table[string, struct{}]
 	senders   *derive.Table[netip.Addr, sender]
@@ -119,6 +122,8 @@ func (n *rules) route(r *derive.Run, owner objects.Key, to netip.Prefix) bool {
 
 func (n *rules) declareSubnets() {
 	all := derive.NewCollector[rows.Only, subnet](n.engine, "Subnet")
+	byNetwork := derive.NewCollector[netip.Prefix, subnet](n.engine, "network of a Subnet")
+	lengths := derive.NewCollector[rows.Only, int](n.engine, "length of a Subnet's network")
 	n.inVpc = derive.Map(feed.ReadNamed[*objects.Subnet](n.feed, objects.KindSubnet), "Subnet",
 		func(r *derive.Run, _ string, s *objects.Subnet) (struct{}, bool) {
 			l, ok := s.InForce()
@@ -131,13 +136,20 @@ func (n *rules) declareSubnets() {
 					n.route(r, s.Key(), network)
 				}
 			}
-			all.Emit(r, rows.Only{}, subnet{
+			described := subnet{
 				networks: l.Networks(), WayOut: s.Accepted().WayOut, isRouted: l.IsRouted(), leadsOutByHosts: l.LeadsOutByHosts(),
 				isOverlay: l.LeadsOutByHosts() && l.Vlan == "",
-			})
+			}
+			all.Emit(r, rows.Only{}, described)
+			for _, network := range described.networks {
+				byNetwork.Emit(r, network.Masked(), described)
+				lengths.Emit(r, rows.Only{}, network.Bits())
+			}
 			return struct{}{}, true
 		})
 	n.subnets = derive.Merge(all, func(_ rows.Only, list []subnet) ([]subnet, error) { return list, nil })
+	n.subnetAt = derive.Merge(byNetwork, func(_ netip.Prefix, alike []subnet) (subnet, error) { return alike[0], nil })
+	n.lengths = derive.Merge(lengths, func(_ rows.Only, list []int) ([]int, error) { return list, nil })
 	derive.Each(rows.Once(n.engine), "way out", func(r *derive.Run, _ rows.Only, _ struct{}) {
 		chain := append(lookUp(nodeSet, nft.Return), lookUp(exitMap)...)
 		subnets := n.subnets.OrZero(r, rows.Only{})
@@ -186,9 +198,13 @@ func (s subnet) egressRules(network netip.Prefix, node string) (chain []nft.Rule
 }
 
 // subnetOf returns the Subnet that has an address.
-func subnetOf(subnets []subnet, ip netip.Addr) (subnet, bool) {
-	for _, s := range subnets {
-		if slices.ContainsFunc(s.networks, func(network netip.Prefix) bool { return network.Contains(ip) }) {
+func (n *rules) subnetOf(r *derive.Run, ip netip.Addr) (subnet, bool) {
+	for _, length := range n.lengths.OrZero(r, rows.Only{}) {
+		network, err := ip.Prefix(length)
+		if err != nil {
+			break // the lengths that follow are for IPv6
+		}
+		if s, exists := n.subnetAt.Get(r, network); exists {
 			return s, true
 		}
 	}

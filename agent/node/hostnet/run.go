@@ -90,6 +90,7 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	n := &network{Config: cfg, rules: newRules(cfg.Node, cfg.Health), table: newTable(), changedRoutes: map[netip.Prefix]netip.Addr{}}
 	n.port = host.Port{Name: portName, Routes: map[netip.Prefix]netip.Addr{}}
 	wake, standing := make(chan struct{}, 1), cfg.Health.NewStanding()
+	defer n.table.Close()
 	defer store.Notify(wake)()
 	defer cfg.Reserved.Notify(wake)()
 	providers := provider.New(cfg.Log, cfg.OVS, cfg.Datapath, cfg.Reserved)

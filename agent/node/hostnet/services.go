@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"kiln/agent/derive"
-	"kiln/agent/derive/rows"
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/objects/admit"
@@ -31,9 +30,8 @@ type translationKey = admit.Entry
 type frontend struct {
 	*rules
 	balance.Port
-	run   *derive.Run
-	site  balance.Site
-	known []subnet
+	run  *derive.Run
+	site balance.Site
 	// shared has the chains that an earlier port of the Service has made.
 	shared map[string]bool
 }
@@ -53,12 +51,11 @@ func (n *rules) declareServices(nodes *derive.Table[string, *objects.Node]) {
 	derive.Each(served.Requests, "Service", func(r *derive.Run, key objects.Key, q admit.Request) {
 		verdict := served.Verdicts.OrZero(r, key)
 		grant := served.Grants.OrZero(r, key)
-		known := n.subnets.OrZero(r, rows.Only{})
 		zone := zones.OrZero(r, n.node)
 		backendsOf := func(port string) []feed.Backend {
 			list := backends.OrZero(r, feed.ServicePort{Service: key, Name: port})
 			return slices.DeleteFunc(slices.Clone(list), func(b feed.Backend) bool {
-				_, isInSubnet := subnetOf(known, b.Address.Addr())
+				_, isInSubnet := n.subnetOf(r, b.Address.Addr())
 				return isInSubnet && grant.HasStrays
 			})
 		}
@@ -67,7 +64,7 @@ func (n *rules) declareServices(nodes *derive.Table[string, *objects.Node]) {
 		shared := map[string]bool{}
 		for _, p := range balance.Describe(q.Service, q.ClusterIPs, verdict, backendsOf) {
 			if n.route(r, key, single(p.Cluster.Addr())) {
-				frontend{rules: n, Port: p, run: r, site: site, known: known, shared: shared}.declare()
+				frontend{rules: n, Port: p, run: r, site: site, shared: shared}.declare()
 			}
 			if len(p.Inside(site)) > 0 {
 				backed.Add(r, translationKey{Protocol: p.Protocol, At: p.Cluster})
@@ -96,8 +93,7 @@ func (n *rules) declareHostPorts(nodes *derive.Table[string, *objects.Node], ver
 		})
 	derive.Each(balance.HostPorts(n.engine, publishers, nodes, verdicts), "hostPort",
 		func(r *derive.Run, entry admit.Entry, p balance.HostPort) {
-			known := n.subnets.OrZero(r, rows.Only{})
-			f := frontend{rules: n, run: r, known: known, Port: balance.Port{
+			f := frontend{rules: n, run: r, Port: balance.Port{
 				Service: p.Pod, Name: entry.String(), Protocol: entry.Protocol, Backends: []feed.Backend{{Address: p.To, Node: n.node}},
 			}}
 			f.enter(hostPortMap, entry.At, f.chain("pod", f.choice(f.Backends, false)...))
@@ -108,7 +104,7 @@ func (f frontend) declare() {
 	f.wantedItems.Emit(f.run, clusterIPSet.Address(f.Cluster.Addr()), nft.Content{})
 	f.wantedItems.Emit(f.run, clusterPortSet.Endpoint(f.protocol(), f.Cluster), nft.Content{})
 	// The logical network would send a packet for a backend outside it back to this host.
-	isOutside := func(b feed.Backend) bool { s, _ := subnetOf(f.known, b.Address.Addr()); return !s.isRouted }
+	isOutside := func(b feed.Backend) bool { s, _ := f.subnetOf(f.run, b.Address.Addr()); return !s.isRouted }
 	if inside := f.Inside(f.site); slices.ContainsFunc(inside, isOutside) {
 		f.enter(serviceMap, f.Cluster, f.chain("own", f.choice(inside, true)...))
 	}
@@ -207,7 +203,7 @@ func (f frontend) choice(backends []feed.Backend, isAnywhere bool) []nft.Rule {
 
 // mustHide reports whether a backend's answers would miss this host if it saw the client's address.
 func (f frontend) mustHide(b feed.Backend, isAnywhere bool) bool {
-	s, isPod := subnetOf(f.known, b.Address.Addr())
+	s, isPod := f.subnetOf(f.run, b.Address.Addr())
 	if !s.leadsOutByHosts && b.Address != f.Cluster {
 		return isPod || isAnywhere
 	}

@@ -27,7 +27,7 @@ type oneObject struct {
 
 func (oneObject) Gaps() map[objects.Kind]objects.Gap { return nil }
 
-func (s oneObject) Changes(objects.Snapshot) iter.Seq[objects.Change] {
+func (s oneObject) Changes(objects.Snapshot, ...objects.Kind) iter.Seq[objects.Change] {
 	return slices.Values([]objects.Change{{Key: s.object.Key(), Object: s.object}})
 }
 

@@ -20,9 +20,9 @@ type kubeSite struct {
 	client, near, far *lab.Workload
 }
 
+// It runs alone: it lets none of a thousand connections go unanswered, and beside other labs one does, even while nothing changes.
 func TestWhatKubernetesSaysArrives(t *testing.T) {
 	lab.NeedKubernetes(t)
-	t.Parallel()
 	l := lab.New(t)
 	s := &kubeSite{T: t, lab: l, k: l.Kubernetes()}
 	s.one, s.two, s.central, s.outside = l.Host("one").WithOVS(), l.Host("two").WithOVS(), l.Host("central"), l.Host("outside")
