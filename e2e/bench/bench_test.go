@@ -1,11 +1,14 @@
 package bench
 
 import (
+	"flag"
 	"testing"
 
 	"kiln/e2e/lab"
 	"kiln/e2e/workload"
 )
+
+var withStock = flag.Bool("stock-nodes", true, "also run ovn-controller in the shapes that come from objects")
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
@@ -14,6 +17,12 @@ const (
 	small, large, huge = "small", "large", "huge"
 	kubeOVN, neutron   = "kube-ovn", "neutron"
 	members, monitors  = "cluster", "monitors"
+
+	outages, fairness = "outages", "fairness"
+
+	groups, manyGroups, fewGroups = "groups-50", "groups-500", "groups-tenth"
+	policies, fewPolicies         = "policies", "policies-tenth"
+	subnets, fewSubnets           = "subnets", "subnets-tenth"
 
 	attaching, controlling, watching = "attach", "controller", "watches"
 )
@@ -32,7 +41,19 @@ func BenchmarkBesideStock(b *testing.B) {
 	})
 	onEachStack(b, kubeOVN, changes(workload.KubeOVN, workload.Large))
 	onEachStack(b, neutron, changes(workload.Neutron, workload.Large))
+	securityGroups := func(members, acls int) func(run) {
+		return func(r run) { r.newPipeline(workload.SecurityGroups(members, acls)).measureChanges() }
+	}
+	onEachStack(b, groups, securityGroups(5000, 50))
+	onEachStack(b, manyGroups, securityGroups(5000, 500))
+	onEachStack(b, fewGroups, securityGroups(500, 50), kiln)
+	onEachStack(b, fewPolicies, func(r run) { measurePolicies(r, 100, *withStock) }, kiln)
+	onEachStack(b, policies, func(r run) { measurePolicies(r, 1000, false) }, kiln)
+	onEachStack(b, fewSubnets, func(r run) { measureSubnets(r, 200, *withStock) }, kiln)
+	onEachStack(b, subnets, func(r run) { measureSubnets(r, 2000, false) }, kiln)
 	onEachStack(b, members, measureCluster)
+	onEachStack(b, outages, measureOutages, kiln, stable)
+	onEachStack(b, fairness, measureFairness, kiln)
 	onEachStack(b, monitors, measureFanOut)
 	onEachStack(b, huge, func(r run) {
 		p := r.newPipeline(workload.OVNKubernetes(workload.Huge))

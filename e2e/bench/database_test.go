@@ -66,6 +66,7 @@ func (r run) leaderOf(members []*server) (at int) {
 func measureCluster(r run) {
 	members := r.cluster()
 	socket := members[r.leaderOf(members)].Path(northSocket)
+	term := termOf(members[0])
 	var times []time.Duration
 	for c := r.raw(socket, 4096); len(times) < 2000; {
 		took, err := c.insert(fmt.Sprint("one", len(times)))
@@ -83,41 +84,7 @@ func measureCluster(r run) {
 		return err
 	})
 	r.record(manyWriters, float64(writes.Load())/took.Seconds())
-	r.record(outage, milliseconds(quantile(r.outages(members), 0.5)))
-}
-
-// outages kills the leader, and writes to a survivor until that succeeds.
-func (r run) outages(members []*server) (times []time.Duration) {
-	for round := range 9 {
-		at := r.leaderOf(members)
-		leader, socket, start := members[at], members[(at+1)%len(members)].Path(northSocket), time.Now()
-		for _, p := range leader.processes {
-			p.Kill()
-		}
-		for attempt := 0; ; attempt++ {
-			conn := r.dial(socket)
-			_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
-			c := &rawClient{ReadWriteCloser: conn, buffer: make([]byte, 4096)}
-			_, err := c.insert(fmt.Sprint("after", round, "-", attempt))
-			c.Close()
-			if err == nil {
-				break
-			} else if time.Since(start) > time.Minute {
-				r.Fatal(err)
-			}
-			time.Sleep(5 * time.Millisecond)
-		}
-		times = append(times, time.Since(start))
-		if r.stack == kiln {
-			leader.StartKiln()
-			leader.processes[0] = leader.Agent
-			leader.AwaitReady()
-		} else {
-			r.startStock(leader)
-			leader.Stock("ovsdb-client wait unix:%s %s connected", leader.Path(northSocket), nb.Name)
-		}
-	}
-	return times
+	r.record(falseElections, termOf(members[0])-term)
 }
 
 // monitorOf returns the request of a chassis with no ports. Like ovn-controller's, it has

@@ -15,24 +15,29 @@ var figuresFile = flag.String("figures", "../../bin/figures.json", "where the fi
 
 // The figures other than the times of changes.
 const (
-	coldStart     = "cold start to a full Southbound, s"
-	centralMemory = "peak memory of db and northd, MB"
-	nodeStart     = "node: start to flows installed, s"
-	nodeMemory    = "node: peak memory, MB"
-	nodeFlows     = "node: OpenFlow flows"
-	manyWriters   = "durable writes a second, 32 clients"
-	oneWriter     = "a durable write, one client, ms"
-	fanOut        = "one commit to 1,000 monitors, ms"
-	fetchTime     = "50 clients fetch the Southbound, s"
-	fetchStall    = "worst write meanwhile, ms"
-	snapshotStall = "worst write during a snapshot, ms"
-	outage        = "write outage when the leader is killed, ms"
-	bumpTime      = "nb_cfg to all chassis and back, ms"
-	bumpTraffic   = "bytes to each chassis for that"
+	coldStart      = "cold start to a full Southbound, s"
+	centralMemory  = "peak memory of db and northd, MB"
+	nodeStart      = "node: start to flows installed, s"
+	nodeMemory     = "node: peak memory, MB"
+	nodeFlows      = "node: OpenFlow flows"
+	manyWriters    = "durable writes a second, 32 clients"
+	oneWriter      = "a durable write, one client, ms"
+	fanOut         = "one commit to 1,000 monitors, ms"
+	fetchTime      = "50 clients fetch the Southbound, s"
+	fetchStall     = "worst write meanwhile, ms"
+	snapshotStall  = "worst write during a snapshot, ms"
+	killedOutage   = "write outage when the leader is killed, worst of 20, ms"
+	silentOutage   = "write outage when the leader goes silent, worst of 10, ms"
+	falseElections = "elections under the writers' load"
+	emptyChange    = "an empty change"
+	bumpTime       = "nb_cfg to all chassis and back, ms"
+	bumpTraffic    = "bytes to each chassis for that"
 )
 
-func median(change string) string { return change + ", ms" }
-func tail(change string) string   { return change + ", p99, ms" }
+func median(change string) string     { return change + ", ms" }
+func nodeCPU(change string) string    { return change + ": the node's CPU" }
+func centralCPU(change string) string { return change + ": central CPU" }
+func tail(change string) string       { return change + ", p99, ms" }
 
 // figures holds values by group, stack and name.
 type figures map[string]float64

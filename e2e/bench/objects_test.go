@@ -124,7 +124,7 @@ func (f figures) printObjects(verdict func(bool, string) string) {
 	for _, row := range []struct {
 		group, own, other string
 		limit             float64
-	}{{attaching, median(firstPing), median(bridgePing), 3}, {controlling, controllerStart, northdAfter, 1.0 / 3}} {
+	}{{attaching, median(firstPing), median(bridgePing), 1.5}, {controlling, controllerStart, northdAfter, 1.0 / 3}} {
 		own, other := f[keyOf(row.group, kiln, row.own)], f[keyOf(row.group, kiln, row.other)]
 		fmt.Printf("| %s | %s | %s | %s | %s | %s%s |\n", row.own, number(own), row.other, number(other), number(own/other),
 			number(row.limit), verdict(own/other <= row.limit, row.own))

@@ -16,7 +16,7 @@ import (
 
 var (
 	rounds = flag.Int("rounds", 100, "how often to make each kind of change")
-	budget = flag.Duration("budget", time.Minute, "after how long to stop, even with fewer rounds")
+	budget = flag.Duration("budget", 20*time.Second, "after how long to stop, even with fewer rounds")
 )
 
 // A pipeline is the databases, northd and one real chassis, with a workload.
@@ -57,7 +57,11 @@ func (r run) newPipeline(w *workload.Workload) *pipeline {
 	south.Close()
 	p.north = p.openNorth()
 	p.claimForOthers()
-	p.startNode()
+	p.prepareNode()
+	p.startAgent()
+	p.awaitChassis()
+	p.flows = p.watchFlows(p.node.Path("br-int.mgmt"))
+	p.timeNodeStart()
 	return p
 }
 
@@ -104,9 +108,7 @@ func (p *pipeline) startAgent() {
 	p.node.StartAgent(map[bool]lab.Maker{true: lab.Kiln, false: lab.Stock}[p.stack == kiln])
 }
 
-// startNode times a second start, on an empty bridge, since the first also has
-// northd deal with a new chassis.
-func (p *pipeline) startNode() {
+func (p *pipeline) prepareNode() {
 	p.node = p.lab.Host(workload.Local).WithOVS()
 	p.node.Stock("ovs-vsctl add-br br-int -- set bridge br-int datapath_type=netdev fail_mode=secure -- add-br br-ex -- set bridge br-ex "+
 		"datapath_type=netdev "+
@@ -114,13 +116,21 @@ func (p *pipeline) startNode() {
 		"external_ids:ovn-encap-ip=%s "+
 		"external_ids:ovn-bridge-datapath-type=netdev external_ids:ovn-bridge-mappings=physnet:br-ex", workload.Local,
 		p.central.Path(southSocket), p.node.TunnelIP)
-	p.plug(p.LocalPorts...)
-	p.startAgent()
+	if len(p.LocalPorts) > 0 {
+		p.plug(p.LocalPorts...)
+	}
+}
+
+func (p *pipeline) awaitChassis() {
 	private := p.openSouth("Chassis_Private")
 	private.await("the chassis", func(data *ovsdb.Snapshot) bool { return data.Len("Chassis_Private") > 0 })
 	private.Close()
 	p.settle()
-	p.flows = p.watchFlows(p.node.Path("br-int.mgmt"))
+}
+
+// timeNodeStart times a second start, on an empty bridge, since the first also has northd deal with a new chassis.
+func (p *pipeline) timeNodeStart() {
+	p.settle()
 	flows := p.countFlows()
 
 	p.node.Agent.Kill()
@@ -155,11 +165,16 @@ func (p *pipeline) countFlows() (count int) {
 	return count
 }
 
+// hasTimeFor allows twice the budget for the first five rounds. Stock takes minutes for one under large sets.
+func hasTimeFor(round int, spent time.Duration) bool {
+	return round < *rounds && (spent < *budget || round < 5 && spent < 2**budget)
+}
+
 // measureChanges times each change from its transaction to the last flow that
 // the switch reports, before nb_cfg vouches that there are no more.
 func (p *pipeline) measureChanges() {
 	times, south := map[string][]time.Duration{}, p.openSouth("SB_Global")
-	for round, end := 0, time.Now().Add(*budget); round < *rounds && (round < 5 || time.Now().Before(end)); round++ {
+	for round, begun := 0, time.Now(); hasTimeFor(round, time.Since(begun)); round++ {
 		var plugged string
 		for _, change := range p.Changes {
 			step := change.Make(round)
@@ -172,9 +187,12 @@ func (p *pipeline) measureChanges() {
 			if step.South != nil {
 				db, ops = south, step.South
 			}
-			start := time.Now()
+			start, before := time.Now(), cpuTime(p.node.Agent)
 			db.must(ops...)
 			p.flows.awaitQuiet(p.run, start)
+			if change.Name == workload.JoinSet {
+				times[nodeCPU(change.Name)] = append(times[nodeCPU(change.Name)], cpuTime(p.node.Agent)-before)
+			}
 			p.rest()
 			times[change.Name] = append(times[change.Name], p.flows.last.Load().Sub(start))
 		}
@@ -183,8 +201,21 @@ func (p *pipeline) measureChanges() {
 	for name, list := range times {
 		p.recordTimes(name, list)
 	}
+	p.measureEmptyChange()
 	p.record(centralMemory, peakMemory(p.central.processes...))
 	p.record(nodeMemory, peakMemory(p.node.Agent))
+}
+
+// measureEmptyChange times nb_cfg to hv_cfg. Each round begins when the last one's echoes have died down.
+func (p *pipeline) measureEmptyChange() {
+	var times []time.Duration
+	for end := time.Now().Add(*budget / 4); len(times) < *rounds && (len(times) < 5 || time.Now().Before(end)); {
+		time.Sleep(10 * time.Millisecond)
+		start := time.Now()
+		p.sync(nb.NBGlobal.HVCfg)
+		times = append(times, time.Since(start))
+	}
+	p.recordTimes(emptyChange, times)
 }
 
 // rest returns when every tier has dealt with all that came before.

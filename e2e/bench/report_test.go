@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,15 +20,18 @@ type target struct {
 
 var (
 	changeTargets = []target{
-		{large, workload.AddPod, 10}, {large, workload.DeletePod, 10}, {large, workload.AddPolicy, 10},
+		{large, workload.AddPod, 20}, {large, workload.DeletePod, 20}, {large, workload.AddPolicy, 20},
 		{large, workload.ChangeBackends, 30},
 		{large, workload.AddRoute, 100}, {large, workload.RegisterChassis, 50}, {large, workload.AddNode, 50},
 	}
 	otherTargets = []target{
-		{large, coldStart, 8}, {large, centralMemory, 4}, {large, nodeStart, 3}, {large, nodeMemory, 2}, {large, nodeFlows, 1},
-		{members, manyWriters, 4}, {members, oneWriter, 1 / 1.5}, {monitors, fanOut, 2},
-		{large, fetchTime, 3}, {large, fetchStall, 20}, {large, snapshotStall, 10}, {members, outage, 1},
+		{large, median(emptyChange), 4},
+		{large, coldStart, 8}, {large, centralMemory, 6}, {large, nodeStart, 3}, {large, nodeMemory, 2}, {large, nodeFlows, 1},
+		{members, manyWriters, 4}, {members, oneWriter, 1}, {monitors, fanOut, 2},
+		{large, fetchTime, 3}, {large, fetchStall, 20}, {large, snapshotStall, 10},
 	}
+	// shapeTargets go before the rule that the node is no worse on any shape.
+	shapeTargets = []target{{kubeOVN, nodeFlows, 1 / 0.6}, {groups, median(nodeCPU(workload.JoinSet)), 2}}
 )
 
 // A comparison is one figure of every stack.
@@ -40,9 +44,9 @@ func (f figures) compare(group, name string) comparison {
 	return comparison{name, f[keyOf(group, kiln, name)], f[keyOf(group, stable, name)], f[keyOf(group, newest, name)]}
 }
 
-// best is the better of the two stock figures.
+// best is the better of the two stock figures, or the only one that was measured.
 func (c comparison) best() float64 {
-	if c.name == manyWriters {
+	if c.name == manyWriters || c.stable == 0 || c.newest == 0 {
 		return max(c.stable, c.newest)
 	}
 	return min(c.stable, c.newest)
@@ -56,12 +60,17 @@ func (c comparison) factor() float64 {
 }
 
 func number(value float64) string {
+	if value == 0 {
+		return "–"
+	}
 	return fmt.Sprintf("%.*f", max(0, min(2, 2-int(math.Ceil(math.Log10(value+1e-9))))), value)
 }
 
 func (c comparison) row() string {
 	return fmt.Sprintf("| %s | %s | %s | %s | %s |", c.name, number(c.stable), number(c.newest), number(c.kiln), number(c.factor()))
 }
+
+const heading = "\n| %s | OVN 25.03 | newest OVN | kiln | times better | target |\n| --- | --- | --- | --- | --- | --- |\n"
 
 // report prints the tables of docs/performance.md, and writes its chart beside the figures.
 func report(b *testing.B) {
@@ -81,26 +90,96 @@ func report(b *testing.B) {
 	for _, t := range changeTargets {
 		targets, charted = append(targets, target{t.group, median(t.name), t.factor}), append(charted, f.compare(t.group, median(t.name)))
 	}
-	const heading = "\n| %s | OVN 25.03 | newest OVN | kiln | times better |%s\n| --- | --- | --- | --- | --- |%s\n"
-	fmt.Printf(heading, "at large", " target |", " --- |")
+	fmt.Printf(heading, "at large")
 	for _, t := range append(targets, otherTargets...) {
 		c := f.compare(t.group, t.name)
 		fmt.Printf("%s %.3g%s |\n", c.row(), t.factor, verdict(c.factor() >= t.factor, t.name))
 	}
+	f.printOutages(verdict)
+	for _, group := range []string{kubeOVN, neutron, groups, manyGroups, fewPolicies, fewSubnets} {
+		f.printShape(group, targets, verdict)
+	}
 	f.printGrowth(verdict)
+	f.printTenfold(verdict)
+	f.printFairness(verdict)
 	f.printObjects(verdict)
 	f.printZones(verdict)
-	for _, group := range []string{kubeOVN, neutron} {
-		fmt.Printf(heading, group, "", "")
-		for _, t := range append(targets, target{name: median(workload.AddFloatingIP)}, target{name: coldStart},
-			target{name: centralMemory}, target{name: nodeStart}, target{name: nodeMemory}, target{name: nodeFlows}) {
-			if c := f.compare(group, t.name); c.kiln > 0 {
-				fmt.Println(c.row())
-			}
-		}
-	}
 	if err := os.WriteFile(filepath.Join(filepath.Dir(*figuresFile), "performance.svg"), []byte(chart(charted)), 0o644); err != nil {
 		b.Fatal(err)
+	}
+}
+
+func (f figures) printShape(group string, changes []target, verdict func(bool, string) string) {
+	fmt.Printf(heading, group)
+	rows := slices.Concat(changes, []target{
+		{name: median(workload.AddFloatingIP)}, {name: median(workload.JoinSet)}, {name: median(nodeCPU(workload.JoinSet))},
+		{name: median(emptyChange)}, {name: coldStart}, {name: centralMemory}, {name: nodeStart}, {name: nodeMemory}, {name: nodeFlows},
+	})
+	for _, row := range rows {
+		c := f.compare(group, row.name)
+		if c.kiln == 0 || c.best() == 0 {
+			continue
+		}
+		factor := 0.0
+		if at := slices.IndexFunc(shapeTargets, func(t target) bool { return t.group == group && t.name == c.name }); at >= 0 {
+			factor = shapeTargets[at].factor
+		} else if strings.HasPrefix(c.name, "node:") {
+			factor = 1
+		}
+		if factor == 0 {
+			fmt.Printf("%s |\n", c.row())
+		} else {
+			fmt.Printf("%s %.3g%s |\n", c.row(), factor, verdict(c.factor() >= factor, group+": "+c.name))
+		}
+	}
+}
+
+func (f figures) printOutages(verdict func(bool, string) string) {
+	fmt.Print("\n| three members | OVN 25.03 | kiln | at most |\n| --- | --- | --- | --- |\n")
+	for _, row := range []struct {
+		group, name string
+		limit       float64
+	}{{outages, silentOutage, 1200}, {outages, killedOutage, 300}, {members, falseElections, 0}} {
+		c := f.compare(row.group, row.name)
+		_, isMeasured := f[keyOf(row.group, kiln, row.name)]
+		fmt.Printf("| %s | %.0f | %.0f | %.0f%s |\n", c.name, c.stable, c.kiln, row.limit,
+			verdict(isMeasured && c.kiln <= row.limit, c.name))
+	}
+}
+
+// printTenfold holds a change to twice its cost at a tenth of the size, and the rest to ten times.
+func (f figures) printTenfold(verdict func(bool, string) string) {
+	for _, shape := range [][2]string{{fewGroups, groups}, {fewPolicies, policies}, {fewSubnets, subnets}} {
+		fmt.Printf("\n| %s, kiln alone | a tenth | the whole | ratio | at most |\n| --- | --- | --- | --- | --- |\n", shape[1])
+		row := func(name string, limit float64) {
+			tenth, whole := f[keyOf(shape[0], kiln, name)], f[keyOf(shape[1], kiln, name)]
+			if tenth > 0 || name == coldStart {
+				fmt.Printf("| %s | %s | %s | %s | %g%s |\n", name, number(tenth), number(whole), number(whole/tenth), limit,
+					verdict(whole > 0 && whole <= limit*tenth, shape[1]+": growth of "+name))
+			}
+		}
+		for _, change := range []string{
+			workload.JoinSet, workload.AddPod, workload.AddPolicy, addFarPod, addSubnet, centralCPU(addSubnet), addService,
+			centralCPU(addService), emptyChange,
+		} {
+			row(median(change), 2)
+		}
+		for _, name := range []string{coldStart, centralMemory, nodeStart, nodeMemory, nodeFlows} {
+			row(name, 10)
+		}
+	}
+}
+
+func (f figures) printFairness(verdict func(bool, string) string) {
+	const limit = 1000
+	fmt.Print("\n| another tenant's worst CNI ADD, ms | while the policy comes and goes | while its tenant adds Pods |\n")
+	fmt.Print("| --- | --- | --- |\n")
+	cell := func(name string) string {
+		took := f[keyOf(fairness, kiln, name)]
+		return number(took) + verdict(took > 0 && took < limit, name)
+	}
+	for _, b := range burdens {
+		fmt.Printf("| %s | %s | %s |\n", b.name, cell(b.whileLoaded()), cell(b.whileUsed()))
 	}
 }
 
@@ -124,30 +203,4 @@ func (f figures) printGrowth(verdict func(bool, string) string) {
 		before, after := of(large+"-bump", t.name), of(huge, t.name)
 		fmt.Printf("| %s | | %s | | %s%s |\n", t.name, number(before), number(after), verdict(after <= t.factor*before, t.name))
 	}
-}
-
-// chart draws a pair of bars for each change, on a logarithmic scale.
-func chart(changes []comparison) string {
-	const left, decade, pitch = 210, 110, 44
-	var svg strings.Builder
-	height := pitch*len(changes) + 30
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="760" height="%d" font-family="sans-serif" font-size="13">`+"\n"+
-		`<rect width="100%%" height="100%%" fill="white"/>`+"\n", height)
-	for power := range 5 {
-		fmt.Fprintf(&svg, `<path d="M%d 4V%d" stroke="#ddd"/><text x="%[1]d" y="%[3]d" text-anchor="middle">%[4]g ms</text>`+"\n",
-			left+power*decade, height-24, height-8, math.Pow10(power))
-	}
-	for i, c := range changes {
-		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`+"\n", left-10, i*pitch+28,
-			strings.TrimSuffix(c.name, median("")))
-		for j, bar := range []struct {
-			label, colour string
-			value         float64
-		}{{"stock", "#999", c.best()}, {"kiln", "#c8501e", c.kiln}} {
-			width, top := max(1, decade*math.Log10(bar.value)), i*pitch+8+j*16
-			fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.0f" height="14" fill=%q/><text x="%.0f" y="%d">%s %s</text>`+"\n", left, top,
-				width, bar.colour, left+width+6, top+12, bar.label, number(bar.value))
-		}
-	}
-	return svg.String() + "</svg>\n"
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"kiln/e2e/lab"
 	"kiln/e2e/stock"
 	"kiln/ovsdb"
@@ -120,6 +122,15 @@ func peakMemory(processes ...*lab.Process) (megabytes float64) {
 		megabytes += kilobytes / 1024
 	}
 	return megabytes
+}
+
+// cpuTime returns what all threads of a process have used.
+func cpuTime(p *lab.Process) time.Duration {
+	// As clock_getcpuclockid(3) makes it.
+	const schedulerClock = 2
+	var used unix.Timespec
+	_ = unix.ClockGettime(int32(^p.PID()<<3|schedulerClock), &used) // a process that has gone fails the run elsewhere
+	return time.Duration(used.Nano())
 }
 
 // A session follows some tables of a database.

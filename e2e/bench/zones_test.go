@@ -62,13 +62,6 @@ func measureZone(r run, nodes int) {
 	r.lab.Check(err)
 	store := embedded.Open(open)
 	defer store.Close()
-	await := func(what string, holds func() bool) {
-		for giveUp := time.Now().Add(patience); !holds(); time.Sleep(100 * time.Millisecond) {
-			if time.Now().After(giveUp) {
-				r.Fatalf("waited in vain for %s", what)
-			}
-		}
-	}
 	var patches []objects.Patch
 	put := func(object objects.Object) { patches = append(patches, objects.Patch{Key: object.Key(), Put: object}) }
 	write := func() {
@@ -77,7 +70,7 @@ func measureZone(r run, nodes int) {
 		}
 		patches = nil
 	}
-	await("the store", func() bool { return store.View().Current })
+	r.await("the store", func() bool { return store.View().Current })
 	for i := 1; i < nodes; i++ {
 		name, ip := fmt.Sprint("h", i), fmt.Sprintf("198.18.%d.%d", i/250, 1+i%250)
 		put(&objects.Node{
@@ -90,7 +83,7 @@ func measureZone(r run, nodes int) {
 	}
 	write()
 	var all []*objects.Node
-	await("all blocks", func() bool {
+	r.await("all blocks", func() bool {
 		all = objects.ListOf[*objects.Node](store.View(), objects.KindNode)
 		return !slices.ContainsFunc(all, func(n *objects.Node) bool { return len(n.Status.Zone.Blocks[objects.DefaultSubnet]) == 0 })
 	})
@@ -103,7 +96,7 @@ func measureZone(r run, nodes int) {
 	}
 	write()
 	h.StartKiln()
-	await("the zone", func() bool { s, _ := h.Status(); return s.Ready && s.Chassis.Tunnels == nodes-1 })
+	r.await("the zone", func() bool { s, _ := h.Status(); return s.Ready && s.Chassis.Tunnels == nodes-1 })
 
 	var whole, first []time.Duration
 	wake := make(chan struct{}, 1)

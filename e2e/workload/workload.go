@@ -46,7 +46,10 @@ type Workload struct {
 }
 
 // Shapes holds each kind of workload by name.
-var Shapes = map[string]func(Size) *Workload{"OVN-Kubernetes": OVNKubernetes, "Kube-OVN": KubeOVN, "Neutron": Neutron}
+var Shapes = map[string]func(Size) *Workload{
+	"OVN-Kubernetes": OVNKubernetes, "Kube-OVN": KubeOVN, "Neutron": Neutron,
+	"security groups": func(size Size) *Workload { return SecurityGroups(200*int(size), 5*int(size)) },
+}
 
 // A Change is one kind of event. Each round is made after the same round of the kinds before it.
 type Change struct {
@@ -70,6 +73,7 @@ const (
 	AddRoute        = "add a static route"
 	RegisterChassis = "register a chassis"
 	AddNode         = "add a node"
+	JoinSet         = "an address joins a set"
 	AddFloatingIP   = "add a floating address"
 )
 
