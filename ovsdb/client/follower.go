@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -35,6 +34,8 @@ table Database root
 type follower struct {
 	conn    *conn
 	session *session
+	// refusesEdits means that the server takes conditions only whole, as stock's does.
+	refusesEdits bool
 
 	// Of the session's reader.
 	status     *ovsdb.Snapshot
@@ -148,45 +149,6 @@ func (f *follower) load(ctx context.Context) error {
 		})
 		return nil
 	})
-	return err
-}
-
-// appendWhere asks for all rows if the server lacks a column of the conditions.
-func appendWhere(b []byte, t *ovsdb.TableSchema, where ovsdb.Where) []byte {
-	b = ovsdb.AppendMember(b, "where")
-	conditions, narrowed := where[t.Name]
-	switch {
-	case !narrowed || slices.ContainsFunc(conditions, func(c ovsdb.Condition) bool { return t.Column(c.Column) == nil }):
-		return append(b, "[true]"...)
-	case len(conditions) == 0:
-		return append(b, "[false]"...)
-	}
-	return ovsdb.AppendWhere(b, t, conditions)
-}
-
-// narrow tells the server of the latest SetWhere.
-func (f *follower) narrow(ctx context.Context) error {
-	c, r := f.conn, &f.conn.replica
-	c.mu.Lock()
-	where, number, served := c.where, c.wanted, c.served
-	c.mu.Unlock()
-	if number == served {
-		return nil
-	}
-	params := []byte("[" + dataMonitor + "," + dataMonitor + ",{")
-	for _, t := range r.tablesOf(c.sub.Tables) {
-		now, isNarrowed := where[t.Name]
-		before, wasNarrowed := r.where[t.Name]
-		if isNarrowed != wasNarrowed || !slices.Equal(now, before) {
-			params = append(appendWhere(append(ovsdb.AppendMember(params, t.Name), "[{"...), t, where), "}]"...)
-		}
-	}
-	r.changing = true
-	_, err := f.session.call(ctx, "monitor_cond_change", append(params, "}]"...), nil)
-	if err == nil {
-		r.where, r.whereNumber, r.changing = where, number, false
-		c.change(func() { c.served = number })
-	}
 	return err
 }
 

@@ -41,7 +41,7 @@ func (c *updateCache) encode(t *tableMonitor, from, to *ovsdb.Snapshot) [][]byte
 	}
 	update := c.updates[key]
 	if update == nil {
-		frozen := *t // another client may run it
+		frozen := *t // another client may run it, but only while this one waits
 		update = sync.OnceValue(func() [][]byte { return frozen.encode(from, to) })
 		c.updates[key] = update
 	}

@@ -1,49 +1,124 @@
 package server
 
 import (
-	"slices"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"kiln/ovsdb"
 )
 
-// A condition is the where of a monitor: a row must meet any one clause. A nil
-// condition selects every row.
-type condition struct {
-	// equal holds the clauses that compare with one atom, of which a node sends
-	// one for each datapath that it has.
-	equal       map[*ovsdb.ColumnSchema]map[ovsdb.Atom]bool
-	others      []ovsdb.Condition
-	otherValues int
-	clauses     []ovsdb.Condition
-	text        []byte
-}
+// clauses holds each under its text.
+type clauses map[string]ovsdb.Condition
 
-func parseCondition(t *ovsdb.TableSchema, text jsontext.Value) (*condition, error) {
+func parseClauses(t *ovsdb.TableSchema, text jsontext.Value) (clauses, error) {
 	if text == nil {
 		return nil, nil
 	}
-	clauses, err := ovsdb.DecodeWhere(t, text)
-	if err != nil || len(clauses) == 0 {
-		return nil, err
+	list, err := ovsdb.DecodeWhere(t, text)
+	parsed := make(clauses, len(list))
+	for i, clause := range list {
+		parsed[string(ovsdb.AppendWhere(nil, t, list[i:i+1]))] = clause
 	}
-	c := &condition{equal: map[*ovsdb.ColumnSchema]map[ovsdb.Atom]bool{}, clauses: clauses, text: ovsdb.AppendWhere(nil, t, clauses)}
-	for _, clause := range clauses {
-		switch column := t.Column(clause.Column); {
-		case clause.Function == ovsdb.Always:
-			return nil, nil
-		case clause.Function == ovsdb.Equal && clause.Value.Len() == 1 && !column.IsMap():
-			if c.equal[column] == nil {
-				c.equal[column] = map[ovsdb.Atom]bool{}
-			}
-			c.equal[column][clause.Value.First()] = true
-		default:
-			c.others = append(c.others, clause)
-			c.otherValues += max(1, clause.Value.Len())
+	return parsed, err
+}
+
+// cost is about the memory that a condition takes for them.
+func (c clauses) cost() (size int) {
+	const perClause = 192
+	for text, clause := range c {
+		size += perClause + len(text) + clause.Value.Size()
+	}
+	return size
+}
+
+// without returns those that are not among others.
+func (c clauses) without(others clauses) clauses {
+	rest := clauses{}
+	for text, clause := range c {
+		if _, isShared := others[text]; !isShared {
+			rest[text] = clause
 		}
 	}
+	return rest
+}
+
+// A condition is the where of a monitor: a row must meet any one clause. A nil
+// condition selects every row.
+type condition struct {
+	table *ovsdb.TableSchema
+	all   clauses
+	// equal and includes hold the clauses that test for one atom, of which a node has some for each of its datapaths.
+	equal, includes atomsByColumn
+	others          clauses
+	// comparisons is the most that one row takes.
+	comparisons int
+	size        int
+	// digest is the same for the same clauses, in whatever order they came.
+	digest [sha256.Size]byte
+}
+
+type atomsByColumn map[*ovsdb.ColumnSchema]map[ovsdb.Atom]bool
+
+func (a atomsByColumn) set(column *ovsdb.ColumnSchema, atom ovsdb.Atom, isPresent bool) {
+	if a[column] == nil {
+		a[column] = map[ovsdb.Atom]bool{}
+	}
+	a[column][atom] = true
+	if !isPresent {
+		delete(a[column], atom)
+	}
+}
+
+// digestKey keeps a client from choosing clauses whose digest is another client's.
+var digestKey = rand.Text()
+
+func parseCondition(t *ovsdb.TableSchema, text jsontext.Value) (*condition, error) {
+	parsed, err := parseClauses(t, text)
+	if _, takesAll := parsed["[true]"]; takesAll || len(parsed) == 0 || err != nil {
+		return nil, err
+	}
+	c := &condition{table: t, all: clauses{}, equal: atomsByColumn{}, includes: atomsByColumn{}, others: clauses{}}
+	c.edit(parsed, nil)
 	return c, nil
+}
+
+// edit adds clauses that the condition lacks, and removes some that it has.
+func (c *condition) edit(added, removed clauses) {
+	for text, clause := range removed {
+		c.set(text, clause, false)
+	}
+	for text, clause := range added {
+		c.set(text, clause, true)
+	}
+	c.size += added.cost() - removed.cost()
+}
+
+func (c *condition) set(text string, clause ovsdb.Condition, isPresent bool) {
+	sum := sha256.Sum256([]byte(digestKey + text))
+	subtle.XORBytes(c.digest[:], c.digest[:], sum[:])
+	column := c.table.Column(clause.Column)
+	isAtom := clause.Value.Len() == 1 && !column.IsMap()
+	comparisons := max(1, clause.Value.Len())
+	switch {
+	case isAtom && clause.Function == ovsdb.Equal:
+		c.equal.set(column, clause.Value.First(), isPresent)
+		comparisons = 0
+	case isAtom && clause.Function == ovsdb.Includes:
+		c.includes.set(column, clause.Value.First(), isPresent)
+	default:
+		c.others[text] = clause
+	}
+	if isPresent {
+		c.all[text] = clause
+		c.comparisons += comparisons
+		return
+	}
+	delete(c.all, text)
+	delete(c.others, text)
+	c.comparisons -= comparisons
 }
 
 // cost is about the memory that the condition holds.
@@ -51,18 +126,13 @@ func (c *condition) cost() int {
 	if c == nil {
 		return 0
 	}
-	const perClause = 128
-	size := len(c.text)
-	for _, clause := range c.clauses {
-		size += perClause + clause.Value.Size()
-	}
-	return size
+	return c.size
 }
 
 // isCostly reports whether to try so many rows would hold up the monitors of other clients.
 func (c *condition) isCostly(rows int) bool {
 	const mostComparisons = 1 << 16
-	return c != nil && rows*c.otherValues > mostComparisons
+	return c != nil && rows*c.comparisons > mostComparisons
 }
 
 // selects is false for a nil row.
@@ -75,24 +145,33 @@ func (c *condition) selects(row *ovsdb.Row) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(c.others, func(clause ovsdb.Condition) bool { return clause.Matches(row) })
+	for column, atoms := range c.includes {
+		if overlaps(row.Value(column), atoms) {
+			return true
+		}
+	}
+	for _, clause := range c.others {
+		if clause.Matches(row) {
+			return true
+		}
+	}
+	return false
 }
 
-// differing returns clauses of which a row meets one if just one of two conditions selects it.
-func differing(a, b *condition) (clauses []ovsdb.Condition) {
-	if a == nil || b == nil {
-		return []ovsdb.Condition{{Function: ovsdb.Always}}
+// overlaps walks the smaller of the two.
+func overlaps(set ovsdb.Datum, atoms map[ovsdb.Atom]bool) bool {
+	if set.Len() < len(atoms) {
+		for member := range set.Keys() {
+			if atoms[member] {
+				return true
+			}
+		}
+		return false
 	}
-	sides := map[ovsdb.Condition]int{}
-	for side, c := range []*condition{a, b} {
-		for _, clause := range c.clauses {
-			sides[clause] |= 1 << side
+	for atom := range atoms {
+		if set.Has(atom) {
+			return true
 		}
 	}
-	for clause, in := range sides {
-		if in != 3 {
-			clauses = append(clauses, clause)
-		}
-	}
-	return clauses
+	return false
 }

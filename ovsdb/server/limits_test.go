@@ -174,7 +174,11 @@ func TestAChassisSharesItsLimitsAmongItsConnections(t *testing.T) {
 	peers[0].send("1", "transact", wait)
 	peers[0].call("get_server_id", "")
 	expectText(t, peers[1].call("transact", wait), "limit of 64 MiB for the monitors and waits")
-	monitor := `"Zoo",1,{"Pen":[{"where":[` + repeated("false", 300000) + `]}]}`
+	clauses := make([]string, 200000)
+	for i := range clauses {
+		clauses[i] = fmt.Sprintf(`["size","==",%d]`, i)
+	}
+	monitor := `"Zoo",1,{"Pen":[{"where":[` + strings.Join(clauses, ",") + `]}]}`
 	expectText(t, peers[1].call("monitor_cond", monitor), "limit of 64 MiB for the monitors and waits")
 	peers[0].conn.Close()
 	eventually.True(t, "the wait's memory is free again", func() bool { return peers[1].call("monitor_cond", monitor).Error == nil })

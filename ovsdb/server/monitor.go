@@ -207,8 +207,8 @@ func (c *client) changeMonitor(params []jsontext.Value) error {
 		return err
 	}
 	growth := 0
-	for t, where := range changed {
-		growth += where.cost() - t.where.cost()
+	for t, change := range changed {
+		growth += change.growth(t.where)
 	}
 	if err := c.accounts.standing.Take(growth); err != nil {
 		return exhausted("the monitor is %v", err)
@@ -217,32 +217,24 @@ func (c *client) changeMonitor(params []jsontext.Value) error {
 	m.id = params[1].Clone()
 	c.monitors[keyOf(m.id)] = m
 	_, err = c.notify(m, func(t *tableMonitor) [][]byte {
-		if where, ok := changed[t]; ok {
-			return t.changeCondition(where, m.sent.Data, &c.server.indexes)
+		if change, ok := changed[t]; ok {
+			return t.changeCondition(change, m.sent.Data, &c.server.indexes)
 		}
 		return nil
 	})
 	return err
 }
 
-func (m *monitor) parseChanges(requests jsontext.Value) (map[*tableMonitor]*condition, error) {
-	changed := map[*tableMonitor]*condition{}
+func (m *monitor) parseChanges(requests jsontext.Value) (map[*tableMonitor]conditionChange, error) {
+	changed := map[*tableMonitor]conditionChange{}
 	for name, list := range jsonrpc.Members(requests) {
 		at := slices.IndexFunc(m.tables, func(t *tableMonitor) bool { return t.table.Name == name })
 		if at < 0 || list.Kind() != '[' {
 			return nil, fmt.Errorf("table %.100q is not monitored, or its requests are no array", name)
 		}
 		for request := range jsonrpc.Elements(list) {
-			var where jsontext.Value
-			isValid := request.Kind() == '{'
-			for member, value := range jsonrpc.Members(request) {
-				where, isValid = value, isValid && member == "where"
-			}
-			if !isValid {
-				return nil, fmt.Errorf("table %s: only where can be changed", name)
-			}
 			var err error
-			if changed[m.tables[at]], err = parseCondition(m.tables[at].table, where); err != nil {
+			if changed[m.tables[at]], err = m.tables[at].parseChange(request); err != nil {
 				return nil, err
 			}
 		}

@@ -123,7 +123,7 @@ func (t *tableMonitor) sign() {
 		text = fmt.Appendf(text, " %s %d", c.Name, c.events)
 	}
 	if t.where != nil {
-		text = append(text, t.where.text...)
+		text = append(text, t.where.digest[:]...)
 	}
 	t.signature = sha256.Sum256(text)
 }
@@ -138,23 +138,6 @@ func (t *tableMonitor) encode(from, to *ovsdb.Snapshot) [][]byte {
 	}
 	for change := range ovsdb.Changes(from, to, t.table.Name) {
 		text.add(t.appendChange(text.last, change, t.where.selects(change.Old), t.where.selects(change.New), arrival))
-	}
-	return text.close()
-}
-
-// changeCondition returns the rows that come and go with a new condition.
-func (t *tableMonitor) changeCondition(where *condition, data *ovsdb.Snapshot, x *indexes) [][]byte {
-	var text tableText
-	before, signature := t.where, t.signature
-	t.where = where
-	t.sign()
-	if t.signature == signature {
-		return nil
-	}
-	for _, row := range x.candidates(data, t.table.Name, differing(before, where)) {
-		if was, is := before.selects(row), where.selects(row); was != is {
-			text.add(t.appendChange(text.last, ovsdb.RowChange{Old: row, New: row}, was, is, inserted))
-		}
 	}
 	return text.close()
 }
