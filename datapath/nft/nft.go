@@ -19,7 +19,8 @@ import (
 type Item struct {
 	Chain string
 	Set   Set
-	key   string
+	// end is the first address after a network.
+	key, end string
 }
 
 // Content is what an Item has: a chain its rules and perhaps a hook, which must not change, and an element of a map its verdict.
@@ -183,7 +184,7 @@ func (t *Table) Evict(element Item) (bool, error) {
 		return false, err
 	}
 	set := t.describe(element.Set)
-	err = errors.Join(conn.SetDeleteElements(set, []nftables.SetElement{{Key: []byte(element.key)}}), conn.Flush())
+	err = errors.Join(conn.SetDeleteElements(set, element.elements(nil)), conn.Flush())
 	if errors.Is(err, unix.ENOENT) {
 		return false, nil
 	}
@@ -199,7 +200,7 @@ func (t *Table) describe(s Set) *nftables.Set {
 	}
 	return &nftables.Set{
 		Table: t.table, ID: uint32(1 + slices.Index(t.sets, s)), Name: s.name(), KeyType: s.keyType(), IsMap: s.IsMap,
-		DataType: nftables.TypeVerdict,
+		DataType: nftables.TypeVerdict, Interval: s.OfNetworks,
 	}
 }
 
@@ -215,7 +216,7 @@ func (t *Table) writeChanges(conn *nftables.Conn) (err error) {
 		}
 		if item.Chain == "" {
 			if isHeld {
-				err = errors.Join(err, conn.SetDeleteElements(t.describe(item.Set), []nftables.SetElement{{Key: []byte(item.key)}}))
+				err = errors.Join(err, conn.SetDeleteElements(t.describe(item.Set), item.elements(nil)))
 			}
 			continue
 		}
@@ -242,8 +243,7 @@ func (t *Table) writeChanges(conn *nftables.Conn) (err error) {
 			conn.AddRule(&nftables.Rule{Table: t.table, Chain: chains[item], Exprs: rule.compile()})
 		}
 		if isWanted && item.key != "" {
-			err = errors.Join(err, conn.SetAddElements(t.describe(item.Set),
-				[]nftables.SetElement{{Key: []byte(item.key), VerdictData: content.Verdict.verdict()}}))
+			err = errors.Join(err, conn.SetAddElements(t.describe(item.Set), item.elements(content.Verdict.verdict())))
 		}
 	}
 	for item, chain := range chains {

@@ -71,3 +71,38 @@ func TestALargeTableIsWrittenWholeAndThenByDifference(t *testing.T) {
 		}
 	}
 }
+
+func TestNetworksComeAndGoBesideTheirNeighbours(t *testing.T) {
+	runtime.LockOSThread()
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		stock.Missing(t, "there is no right to make a namespace", "run it with sudo")
+	}
+	networks := nft.Set{Name: "networks", By: nft.Source, IsMap: true, OfNetworks: true}
+	table := nft.NewTable("test", networks.Both()...)
+	defer table.Close()
+	var before []string
+	for _, texts := range [][]string{
+		{"10.0.1.0/24", "10.0.3.0/24", "fd00::/64", "255.255.255.0/24"},
+		{"10.0.0.0/24", "10.0.1.0/24", "10.0.2.0/24", "10.0.3.0/24", "fd00::/64", "fd00:0:0:1::/64"},
+		{"10.0.0.0/24", "10.0.2.0/24", "10.0.3.0/24", "fd00::/63"},
+		{"10.0.0.0/22"},
+		{"10.0.0.0/23", "10.0.3.0/24"},
+	} {
+		for _, text := range before {
+			table.Put(networks.Network(netip.MustParsePrefix(text)), nft.Content{}, false)
+		}
+		for _, text := range texts {
+			table.Put(networks.Network(netip.MustParsePrefix(text)), nft.Content{Verdict: nft.Drop}, true)
+		}
+		before = texts
+		if err := table.Sync(); err != nil {
+			t.Fatal(texts, err)
+		}
+		out, err := exec.Command("nft", "list ruleset").CombinedOutput()
+		for _, text := range texts {
+			if err != nil || !strings.Contains(string(out), text+" : drop") || strings.Count(string(out), "drop") != len(texts) {
+				t.Fatalf("expected %v: %v\n%s", texts, err, out)
+			}
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
+	"go4.org/netipx"
 )
 
 // Key is the part of a packet by which a set is searched.
@@ -26,6 +27,8 @@ type Set struct {
 	Name       string
 	By         Key
 	IsMap, Is6 bool
+	// OfNetworks makes the elements of a set by Source or Destination networks, which must not overlap.
+	OfNetworks bool
 	// Seconds, if not zero, makes it a set that packets fill, and in which an element lasts so long. It is an Item of its own.
 	Seconds int
 }
@@ -50,6 +53,22 @@ func (s Set) name() string {
 
 // Address returns an element of a set by Source or Destination.
 func (s Set) Address(ip netip.Addr) Item { return Item{Set: s.For(ip), key: string(ip.AsSlice())} }
+
+// Network returns an element of a set of networks.
+func (s Set) Network(network netip.Prefix) Item {
+	item := s.Address(network.Masked().Addr())
+	item.end = string(netipx.PrefixLastIP(network).Next().AsSlice())
+	return item
+}
+
+// elements returns what the kernel has for an element. A network that ends with the last address needs no end.
+func (item Item) elements(verdict *expr.Verdict) []nftables.SetElement {
+	elements := []nftables.SetElement{{Key: []byte(item.key), VerdictData: verdict}}
+	if item.end != "" {
+		elements = append(elements, nftables.SetElement{Key: []byte(item.end), IntervalEnd: true})
+	}
+	return elements
+}
 
 // Ends returns an element of a set by Ends.
 func (s Set) Ends(from, to netip.Addr) Item {

@@ -82,7 +82,7 @@ func (s Simulator) run(rules []Rule, p Packet, back, done func(Packet)) {
 func (s Simulator) runRule(rule Rule, p *Packet, rest, back, done func(Packet)) bool {
 	for i, step := range rule {
 		if step.kind == lookup && step.set.IsMap {
-			content, isFound := s.Items[step.set.elementFor(*p)]
+			content, isFound := s.find(step.set, *p)
 			if !isFound || step.set.Is6 != p.To.Addr().Is6() {
 				return false
 			}
@@ -176,7 +176,7 @@ func (s Simulator) holds(step Step, p Packet) bool {
 		}
 		return step.network.Contains(end(step.n == 1))
 	case lookup:
-		_, isFound := s.Items[step.set.elementFor(p)]
+		_, isFound := s.find(step.set, p)
 		return isFound && step.set.Is6 == p.To.Addr().Is6()
 	case link:
 		return step.name == p.In && expr.MetaKey(step.n) == expr.MetaKeyIIFNAME ||
@@ -200,6 +200,19 @@ func (s Simulator) holds(step Step, p Packet) bool {
 		return true
 	}
 	return false
+}
+
+func (s Simulator) find(set Set, p Packet) (content Content, isFound bool) {
+	element := set.elementFor(p)
+	if !set.OfNetworks {
+		content, isFound = s.Items[element]
+		return content, isFound
+	}
+	ip, _ := netip.AddrFromSlice([]byte(element.key))
+	for length := 0; length <= ip.BitLen() && !isFound; length++ {
+		content, isFound = s.Items[set.Network(netip.PrefixFrom(ip, length))]
+	}
+	return content, isFound
 }
 
 func (s Set) elementFor(p Packet) Item {

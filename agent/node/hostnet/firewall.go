@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"kiln/agent/derive/rows"
 	"kiln/agent/health"
 	"kiln/agent/node/reserved"
 	"kiln/datapath/firewall"
@@ -130,11 +129,10 @@ var uplink = host.Link{Name: "the uplink"}
 
 func (n *network) firewallNeeds(own self) (needs []need) {
 	port, _ := host.LinkNamed(portName)
-	subnets, _ := n.subnets.Peek(rows.Only{})
 	for i, join := range own.networks {
 		here := single(own.Addresses[i].IP.Addr())
 		anywhere := anywhereLike(join.Addr())
-		pods := podNetwork(subnets, join)
+		pods := n.podNetwork(join)
 		add := func(what string, opening firewall.Opening, p firewall.Packet) {
 			needs = append(needs, need{what, p, opening})
 		}
@@ -176,13 +174,11 @@ func (n *network) firewallNeeds(own self) (needs []need) {
 }
 
 // podNetwork returns that of the Pods in the IP family of join, or all of that family if they have several.
-func podNetwork(subnets []subnet, join netip.Prefix) netip.Prefix {
+func (n *rules) podNetwork(join netip.Prefix) netip.Prefix {
 	var found []netip.Prefix
-	for _, s := range subnets {
-		for _, network := range s.networks {
-			if s.leadsOutByHosts && network != join && network.Addr().Is4() == join.Addr().Is4() {
-				found = append(found, network)
-			}
+	for network, s := range n.subnetAt.All() {
+		if s.leadsOutByHosts && network != join && network.Addr().Is4() == join.Addr().Is4() {
+			found = append(found, network)
 		}
 	}
 	if len(found) != 1 {

@@ -28,13 +28,17 @@ var (
 	// These find a Pod's way out: its translation, and for an external route its next hop, in either direction.
 	exitMap               = nft.Set{Name: "exits", By: nft.Source, IsMap: true}
 	outwardMap, inwardMap = nft.Set{Name: "outward", By: nft.Source, IsMap: true}, nft.Set{Name: "inward", By: nft.Destination, IsMap: true}
+	// These have the networks of the Subnets that are translated, that are only reached by tunnels, and that have a router of their own.
+	translatedMap = nft.Set{Name: "translated", By: nft.Source, IsMap: true, OfNetworks: true}
+	overlaySet    = nft.Set{Name: "overlays", By: nft.Source, OfNetworks: true}
+	underlaySet   = nft.Set{Name: "underlays", By: nft.Destination, OfNetworks: true}
 )
 
 func newTable() *nft.Table {
 	var sets []nft.Set
 	for _, set := range []nft.Set{
 		nodeSet, clusterIPSet, serviceMap, portMap, exitMap, outwardMap, inwardMap, hostSet, guardedSet, hybridMap,
-		hostPortMap, clusterPortSet, selfSet, leasedSet,
+		hostPortMap, clusterPortSet, selfSet, leasedSet, translatedMap, overlaySet, underlaySet,
 	} {
 		sets = append(sets, set.Both()...)
 	}

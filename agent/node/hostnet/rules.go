@@ -2,7 +2,6 @@ package hostnet
 
 import (
 	"net/netip"
-	"slices"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -23,22 +22,13 @@ type self struct {
 	networks []netip.Prefix
 }
 
-// A subnet is one of the default Vpc.
-type subnet struct {
-	networks []netip.Prefix
-	objects.WayOut
-	isRouted, leadsOutByHosts, isOverlay bool
-}
-
 type rules struct {
 	node     string
 	engine   *derive.Engine
 	feed     *feed.Feed
 	reserved *reserved.Tables
 	self     *derive.Table[rows.Only, self]
-	// subnets holds all, in order of their networks.
-	subnets *derive.Table[rows.Only, []subnet]
-	// subnetAt has them by network, and lengths the lengths of those.
+	// subnetAt has the Subnets by network, and lengths the lengths of those.
 	subnetAt *derive.Table[netip.Prefix, subnet]
 	lengths  *derive.Table[rows.Only, []int]
 	inVpc    *derive.Table[string, struct{}]
@@ -118,95 +108,4 @@ func (n *rules) route(r *derive.Run, owner objects.Key, to netip.Prefix) bool {
 		}
 	}
 	return len(parts) > 0
-}
-
-func (n *rules) declareSubnets() {
-	all := derive.NewCollector[rows.Only, subnet](n.engine, "Subnet")
-	byNetwork := derive.NewCollector[netip.Prefix, subnet](n.engine, "network of a Subnet")
-	lengths := derive.NewCollector[rows.Only, int](n.engine, "length of a Subnet's network")
-	n.inVpc = derive.Map(feed.ReadNamed[*objects.Subnet](n.feed, objects.KindSubnet), "Subnet",
-		func(r *derive.Run, _ string, s *objects.Subnet) (struct{}, bool) {
-			l, ok := s.InForce()
-			if !ok || l.Vpc != objects.DefaultVpc {
-				return struct{}{}, false
-			}
-			for _, network := range l.Networks() {
-				// The host reaches another router's network as it reaches that router.
-				if l.LeadsOutByHosts() {
-					n.route(r, s.Key(), network)
-				}
-			}
-			described := subnet{
-				networks: l.Networks(), WayOut: s.Accepted().WayOut, isRouted: l.IsRouted(), leadsOutByHosts: l.LeadsOutByHosts(),
-				isOverlay: l.LeadsOutByHosts() && l.Vlan == "",
-			}
-			all.Emit(r, rows.Only{}, described)
-			for _, network := range described.networks {
-				byNetwork.Emit(r, network.Masked(), described)
-				lengths.Emit(r, rows.Only{}, network.Bits())
-			}
-			return struct{}{}, true
-		})
-	n.subnets = derive.Merge(all, func(_ rows.Only, list []subnet) ([]subnet, error) { return list, nil })
-	n.subnetAt = derive.Merge(byNetwork, func(_ netip.Prefix, alike []subnet) (subnet, error) { return alike[0], nil })
-	n.lengths = derive.Merge(lengths, func(_ rows.Only, list []int) ([]int, error) { return list, nil })
-	derive.Each(rows.Once(n.engine), "way out", func(r *derive.Run, _ rows.Only, _ struct{}) {
-		chain := append(lookUp(nodeSet, nft.Return), lookUp(exitMap)...)
-		subnets := n.subnets.OrZero(r, rows.Only{})
-		for _, s := range subnets {
-			for _, network := range s.networks {
-				chain = append(chain, s.egressRules(network, n.node)...)
-			}
-		}
-		n.addChain(r, "egress", nft.Hook{}, chain...)
-	})
-}
-
-// orAnywhere returns those of some networks that are of the family of like, or all of that if none is given.
-func orAnywhere(like netip.Addr, networks []netip.Prefix) []netip.Prefix {
-	if len(networks) == 0 {
-		networks = objects.Everywhere
-	}
-	return slices.DeleteFunc(slices.Clone(networks), func(p netip.Prefix) bool { return p.Addr().Is4() != like.Is4() })
-}
-
-// egressRules tests the rules for nat first, as Kube-OVN does: those win where both kinds match.
-func (s subnet) egressRules(network netip.Prefix, node string) (chain []nft.Rule) {
-	if !s.NATOutgoing {
-		return nil
-	}
-	translate := nft.Masquerade
-	for _, g := range s.Gateways() {
-		if g.Node == node && s.IsCentralized() && g.Source.IsValid() && g.Source.Is4() == network.Addr().Is4() {
-			translate = nft.SNAT(g.Source, true)
-		}
-	}
-	for i, action := range []string{"nat", "forward"} {
-		for _, rule := range s.NATRules {
-			sources, destinations, err := rule.Networks()
-			if err != nil || rule.Action != action {
-				continue
-			}
-			for _, from := range orAnywhere(network.Addr(), sources) {
-				for _, to := range orAnywhere(network.Addr(), destinations) {
-					chain = append(chain, nft.Rule{nft.From(network), nft.From(from), nft.To(to), []nft.Step{translate, nft.Return}[i]})
-				}
-			}
-		}
-	}
-	return append(chain, nft.Rule{nft.From(network), translate})
-}
-
-// subnetOf returns the Subnet that has an address.
-func (n *rules) subnetOf(r *derive.Run, ip netip.Addr) (subnet, bool) {
-	for _, length := range n.lengths.OrZero(r, rows.Only{}) {
-		network, err := ip.Prefix(length)
-		if err != nil {
-			break // the lengths that follow are for IPv6
-		}
-		if s, exists := n.subnetAt.Get(r, network); exists {
-			return s, true
-		}
-	}
-	return subnet{}, false
 }

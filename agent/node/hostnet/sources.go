@@ -42,21 +42,12 @@ func (n *rules) declareSources(nodes *derive.Table[string, *objects.Node]) {
 		}
 		n.addChain(r, "inward_source", nft.Hook{}, inward...)
 
-		var impostors, hide, behindPorts []nft.Rule
-		subnets := n.subnets.OrZero(r, rows.Only{})
-		for _, s := range subnets {
-			for _, network := range s.networks {
-				if s.isOverlay {
-					impostors = append(impostors, nft.Rule{nft.From(network), nft.Drop})
-				} else if !s.leadsOutByHosts {
-					hide = append(hide, nft.Rule{nft.To(network), nft.Not(nft.FromLocal), nft.Goto("hide_behind_ports")})
-				}
-			}
-		}
+		var behindPorts []nft.Rule
 		for _, protocol := range []uint8{reserved.TCP, reserved.UDP, sctp} {
 			behindPorts = append(behindPorts, nft.Rule{nft.Protocol(protocol), nft.MasqueradeFrom(balance.FirstHidingPort)})
 		}
-		n.addChain(r, "impostors", nft.Hook{}, impostors...)
+		n.addChain(r, "impostors", nft.Hook{}, lookUp(overlaySet, nft.Drop)...)
+		hide := lookUp(underlaySet, nft.Not(nft.FromLocal), nft.Goto("hide_behind_ports"))
 		n.addChain(r, "hide", nft.Hook{}, append(hide, nft.Rule{nft.Masquerade})...)
 		n.addChain(r, "hide_behind_ports", nft.Hook{}, behindPorts...)
 	})

@@ -134,7 +134,7 @@ func TestOutsideClientsSpreadAndStay(t *testing.T) {
 	a.Agent.Stop()
 	nft("flush chain inet kiln impostors")
 	a.StartKiln()
-	fixture.AwaitText(l, func() string { return nft("list table inet kiln") }, "timeout 1d", "10.16.0.0/16 drop")
+	fixture.AwaitText(l, func() string { return nft("list table inet kiln") }, "timeout 1d", "saddr @overlays_ip drop")
 	if after := survey(); !maps.Equal(before, after) {
 		t.Errorf("they reached %v, and now %v", before, after)
 	}
