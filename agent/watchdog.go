@@ -20,12 +20,12 @@ func watchdogTime() time.Duration {
 	return limit
 }
 
-// stuck names a role that has been in one round for too long. One that waits for
-// a database or for a quorum does so between rounds, and is not stuck.
+// stuck names a role whose round has long made no progress. To end a round that is only large would just
+// begin it again. A role that waits for a database or for a quorum does so between rounds.
 func (a *agent) stuck() error {
 	for _, role := range a.roles {
-		if busy := role.Busy(); busy > cmp.Or(watchdogTime(), longestRound) {
-			return fmt.Errorf("the role %s has been in one round for %v", role.Report().Role, busy.Round(time.Second))
+		if stalled := role.Stalled(); stalled > cmp.Or(watchdogTime(), longestRound) {
+			return fmt.Errorf("the role %s has been in one round, without progress, for %v", role.Report().Role, stalled.Round(time.Second))
 		}
 	}
 	return nil

@@ -79,6 +79,7 @@ type runner struct {
 // Run runs the role until ctx ends. A standby computes, and publishes its manifests.
 func Run(ctx context.Context, cfg Config) error {
 	c := &runner{controller: newController(cfg.Health, cfg.Objects.HasRuntime(), cfg.Settings), cfg: cfg, wake: make(chan struct{}, 1)}
+	c.engine.OnProgress = cfg.Health.Advance
 	rouse := func() { ovsdb.Wake(c.wake) }
 	defer cfg.Objects.Notify(c.wake)()
 	defer cfg.Hosts.Notify(c.wake)()

@@ -1,6 +1,9 @@
 package derive
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Collector gathers what any number of rules emit under a key. It becomes
 // readable through Merge, Unique or NewBacklog, declared after all those
@@ -33,7 +36,9 @@ func (c *Collector[K, C]) Emit(r *Run, key K, value C) {
 }
 
 func (c *Collector[K, C]) appendValues(values []C, key ref) []C {
-	for _, share := range c.sharesOf(make([]ref, 0, shortList), key) {
+	shares := c.sharesOf(make([]ref, 0, shortList), key)
+	values = slices.Grow(values, len(shares))
+	for _, share := range shares {
 		values = append(values, *c.values.known(share))
 	}
 	return values

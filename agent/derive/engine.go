@@ -10,6 +10,8 @@ import (
 type Engine struct {
 	// BeforeRun, if set, is called within each run of a rule. Tests use it to make one panic.
 	BeforeRun func(rule, subject string)
+	// OnProgress, if set, is called after each so many runs.
+	OnProgress func()
 
 	// stages and due are by rank. Only a stage that is due has anything to do.
 	stages   []func()

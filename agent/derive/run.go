@@ -38,7 +38,11 @@ func (r *Run) mustFollow(table *stage) {
 func (r *Run) Visit(items int) { r.engine.steps += uint64(items) }
 
 func (r *Run) begin(s *schedule, key ref) {
+	const runsPerSign = 1024
 	r.engine.runs++
+	if r.engine.runs%runsPerSign == 0 && r.engine.OnProgress != nil {
+		r.engine.OnProgress()
+	}
 	r.engine.unlink(s.tasks.known(key).reads)
 	*r = Run{engine: r.engine, schedule: s, key: key}
 }

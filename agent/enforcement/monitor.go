@@ -71,10 +71,9 @@ func (m *Monitor) Run(ctx context.Context) {
 }
 
 func (m *Monitor) step(ctx context.Context, read roster) {
-	const share = 50
 	view := m.Objects.View()
 	north, lastEdit := m.Board.shown()
-	entries, isCurrent := read(m.list.get(view, share))
+	entries, isCurrent := read(m.list.get(view))
 	if !isCurrent || !view.Current || north == nil && m.SB != nil {
 		if m.hosts != nil {
 			m.blindUntil = time.Now()

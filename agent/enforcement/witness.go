@@ -20,18 +20,27 @@ const (
 	silence          = 3 * time.Second
 )
 
-// A nodeList reads the Nodes so seldom that it takes only a share of the time, however many they are.
+// A nodeList keeps the Nodes in order of their names, at a cost that follows the store's changes.
 type nodeList struct {
 	nodes []*objects.Node
-	due   time.Time
+	seen  objects.Snapshot
 }
 
-func (l *nodeList) get(view objects.View, share time.Duration) []*objects.Node {
-	start := time.Now()
-	if !start.Before(l.due) {
-		l.nodes = objects.ListOf[*objects.Node](view, objects.KindNode)
-		l.due = start.Add(time.Since(start) * share)
+func (l *nodeList) get(view objects.View) []*objects.Node {
+	if view.Objects == nil {
+		return l.nodes
 	}
+	for change := range view.Objects.Changes(l.seen, objects.KindNode) {
+		byName := func(n *objects.Node, name string) int { return strings.Compare(n.Name, name) }
+		at, isListed := slices.BinarySearchFunc(l.nodes, change.Key.Name, byName)
+		if isListed {
+			l.nodes = slices.Delete(l.nodes, at, at+1)
+		}
+		if node, exists := change.Object.(*objects.Node); exists {
+			l.nodes = slices.Insert(l.nodes, at, node)
+		}
+	}
+	l.seen = view.Objects
 	return l.nodes
 }
 
@@ -74,8 +83,7 @@ func (w *witness) probe(view objects.View, isCurrent bool) []string {
 	if w.conn == nil {
 		return nil
 	}
-	const share = 500
-	nodes := w.list.get(view, share)
+	nodes := w.list.get(view)
 	own, _ := slices.BinarySearchFunc(nodes, w.node, func(n *objects.Node, name string) int { return strings.Compare(n.Name, name) })
 
 	w.mu.Lock()

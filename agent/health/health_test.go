@@ -71,3 +71,24 @@ func TestARoleInOneRoundForTooLongIsNotReady(t *testing.T) {
 		}
 	})
 }
+
+func TestALongRoundIsStalledOnlySinceItsLastProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		role := NewRole("northd", slog.New(slog.DiscardHandler))
+		expect := func(want time.Duration) {
+			t.Helper()
+			if got := role.Stalled(); got != want {
+				t.Errorf("it has stalled for %v, not %v", got, want)
+			}
+		}
+		time.Sleep(time.Hour)
+		role.Work()
+		time.Sleep(time.Minute)
+		expect(time.Minute)
+		role.Advance()
+		time.Sleep(time.Second)
+		expect(time.Second)
+		role.Rest()
+		expect(0)
+	})
+}

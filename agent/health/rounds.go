@@ -12,9 +12,10 @@ import (
 type rounds struct {
 	epoch time.Time
 	// begun is the time from the epoch to the start of the running round, or zero.
-	begun     atomic.Int64
-	ruleRuns  atomic.Uint64
-	durations prometheus.Histogram
+	// advanced is that to its last sign of progress.
+	begun, advanced atomic.Int64
+	ruleRuns        atomic.Uint64
+	durations       prometheus.Histogram
 }
 
 // Seconds returns the options of a histogram of durations, from a millisecond to a minute.
@@ -72,4 +73,12 @@ func (r *Role) Readiness() Report {
 	}
 	report.Conditions = append(report.Conditions, responsive)
 	return report
+}
+
+// Advance notes that the running round is getting on.
+func (r *Role) Advance() { r.rounds.advanced.Store(int64(time.Since(r.rounds.epoch))) }
+
+// Stalled returns how long the running round has shown no progress, or zero between rounds.
+func (r *Role) Stalled() time.Duration {
+	return min(r.Busy(), time.Since(r.rounds.epoch)-time.Duration(r.rounds.advanced.Load()))
 }

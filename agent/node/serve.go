@@ -80,6 +80,7 @@ func serve(ctx context.Context, cfg Config, id flows.Identity, open ovsdb.Opener
 			tables: of.NewTables(cfg.Health, lflow.TableHairpinReply, lflow.TableAffinity),
 		},
 	}
+	n.Engine.OnProgress = cfg.Health.Advance
 	defer n.watcher.Close()
 	n.south = open(ovsdb.Subscription{Database: sb.Name, Tables: n.South.Tables(), Where: n.Where(), Wake: wake})
 	defer n.south.Close()

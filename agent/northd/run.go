@@ -36,6 +36,7 @@ type Config struct {
 // Run runs the role until ctx ends. A standby computes, but does not write.
 func Run(ctx context.Context, cfg Config) error {
 	n := newNorthd(cfg.Health)
+	n.engine.OnProgress = cfg.Health.Advance
 	wake := make(chan struct{}, 1)
 	north := cfg.NB(ovsdb.Subscription{Database: nb.Name, Tables: n.nb.Tables(), LeaderOnly: true, Wake: wake})
 	defer north.Close()
@@ -160,13 +161,23 @@ func (n *northd) compute(north, south *ovsdb.Snapshot) {
 	n.engine.Settle(time.Now())
 }
 
+var flowTablesInOrder = []string{sb.DatapathBindingTable.Table.Name, sb.LogicalDPGroupTable.Table.Name, sb.LogicalFlowTable.Name}
+
 func (n *northd) write(ctx context.Context, north, south rows.Writer) error {
+	global, _ := n.southRow.Peek(rows.Only{})
+	guards := append(restored.Guard(global), ovsdb.Assert(lock))
+	// Without ports, no packet meets a flow. So a first filling need not hold the leader, or twice the memory, for all at once.
+	if n.sb.Len(sb.PortBindingTable.Name) == 0 {
+		hasWritten, err := n.toSB.FlushAhead(ctx, south, flowTablesInOrder, guards...)
+		if hasWritten {
+			return err
+		}
+	}
 	// Neither waits for the other's commit. They only read what they share.
 	var status sync.WaitGroup
 	var northErr error
 	status.Go(func() { northErr = n.toNB.Flush(ctx, north) })
-	global, _ := n.southRow.Peek(rows.Only{})
-	southErr := n.toSB.Flush(ctx, south, append(restored.Guard(global), ovsdb.Assert(lock))...)
+	southErr := n.toSB.Flush(ctx, south, guards...)
 	status.Wait()
 	return errors.Join(southErr, northErr)
 }

@@ -185,6 +185,10 @@ func (p networkPeer) addTo(rule *Rule, errs *fieldErrors, place, namespace strin
 		network, err := parsePrefix(p.IPBlock.CIDR)
 		errs.add(place+".ipBlock.cidr", err)
 		errs.addUnknown(place+".ipBlock", p.IPBlock.Other)
+		if err == nil && len(p.IPBlock.Except) == 0 && !network.Addr().Is4In6() {
+			rule.Networks = append(rule.Networks, network.Masked())
+			return
+		}
 		builder.AddPrefix(network)
 		for _, hole := range errs.addNetworks(place+".ipBlock.except", p.IPBlock.Except) {
 			builder.RemovePrefix(hole)

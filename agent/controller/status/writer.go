@@ -81,7 +81,7 @@ func (w *Writer) ConditionsOf(r *derive.Run, object objects.Object, conditions .
 // Patch emits the part of p that the object lacks.
 func (w *Writer) Patch(r *derive.Run, object objects.Object, status objects.Status, p objects.Patch) {
 	meta := object.Metadata()
-	if p.Status != nil && objects.TextOf(status) == objects.TextOf(p.Status) {
+	if p.Status != nil && (reflect.DeepEqual(status, p.Status) || objects.TextOf(status) == objects.TextOf(p.Status)) {
 		p.Status = nil
 	}
 	if p.Hold != nil && *p.Hold == meta.Held {

@@ -57,11 +57,14 @@ type trouble struct {
 	subject, message string
 }
 
-// collect appends the writes that are due, and returns when the next one is.
-func (b *backlog) collect(writes []write, now time.Time) (_ []write, next time.Time) {
+// collect appends the writes that are due, until there are enough, and returns when the next one is.
+func (b *backlog) collect(writes []write, now time.Time, enough int) (_ []write, next time.Time) {
 	b.untrimmed = 0
 	b.keys.Sift(func(key derive.Ticket) bool {
 		first := len(writes)
+		if first >= enough {
+			return true
+		}
 		writes = b.plan(writes, key)
 		if len(writes) == first {
 			b.forget(key)

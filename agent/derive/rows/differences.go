@@ -2,6 +2,7 @@ package rows
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"kiln/ovsdb"
@@ -47,7 +48,7 @@ func (s *Sink) Differences() (found []Difference) {
 	}
 	var writes []write
 	for _, t := range s.targets {
-		writes, _ = t.collect(writes, time.Now())
+		writes, _ = t.collect(writes, time.Now(), math.MaxInt)
 	}
 	for _, w := range feasible(s.feed.data, s.withoutKept(writes)) {
 		row := s.feed.data.Row(w.site.table, w.row)

@@ -25,6 +25,9 @@ func NewFeed(engine *derive.Engine) *Feed {
 // Tables returns the names of the tables that the feed and its sink follow.
 func (f *Feed) Tables() []string { return slices.Clone(f.tables) }
 
+// Len returns the number of a table's rows.
+func (f *Feed) Len(table string) int { return f.data.Len(table) }
+
 // Pull takes in what differs between data and the last snapshot. A nil
 // snapshot changes nothing.
 func (f *Feed) Pull(data *ovsdb.Snapshot) {

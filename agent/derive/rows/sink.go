@@ -3,6 +3,7 @@ package rows
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -87,7 +88,7 @@ func (s *Sink) Flush(ctx context.Context, db Writer, guards ...ovsdb.Op) error {
 			continue
 		}
 		var next time.Time
-		writes, next = t.collect(writes, now)
+		writes, next = t.collect(writes, now, math.MaxInt)
 		s.retry = wait.Earlier(s.retry, next)
 	}
 	if len(writes) > 0 {
@@ -103,6 +104,40 @@ func (s *Sink) Flush(ctx context.Context, db Writer, guards ...ovsdb.Op) error {
 	}
 	s.retry = time.Now() // to see that the writes took effect
 	return nil
+}
+
+// FlushAhead commits a piece of a large difference, and reports whether it has. The piece has all writes
+// to the tables before the last, and some to that. It is for rows that do nothing until Flush has written the rest.
+func (s *Sink) FlushAhead(ctx context.Context, db Writer, tables []string, guards ...ovsdb.Op) (bool, error) {
+	const piece = 16384
+	var writes []write
+	last := tables[len(tables)-1]
+	isLarge := func(t *backlog) bool { return t.table == last && t.keys.Len() > piece }
+	if s.feed.data == nil || !slices.ContainsFunc(s.targets, isLarge) {
+		return false, nil
+	}
+	for _, table := range tables {
+		enough := math.MaxInt
+		if table == last {
+			enough = len(writes) + piece
+		}
+		for _, t := range s.targets {
+			if t.table == table {
+				writes, _ = t.collect(writes, time.Now(), enough)
+			}
+		}
+	}
+	writes = feasible(s.feed.data, slices.DeleteFunc(writes, func(w write) bool { return w.verb == deleteRow }))
+	// Those that cannot be written yet would fill each later piece too.
+	if len(writes) < piece/2 {
+		return false, nil
+	}
+	s.hasFlushed, s.clean, s.retry = true, false, time.Now()
+	err := s.commit(ctx, db, guards, writes)
+	if err != nil {
+		s.retry = time.Now().Add(firstDelay)
+	}
+	return true, err
 }
 
 func (s *Sink) commit(ctx context.Context, db Writer, guards []ovsdb.Op, writes []write) error {

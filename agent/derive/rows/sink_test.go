@@ -89,3 +89,40 @@ func TestRowsOutlastAPanicAlsoAcrossARestart(t *testing.T) {
 	sets.Delete("a")
 	expect(1)
 }
+
+func TestALargeDifferenceIsWrittenAheadInPieces(t *testing.T) {
+	const size = 40_000
+	db, flowTable, bindingTable := derivetest.NewDatabase(sb.Schema()), sb.LogicalFlowTable, sb.DatapathBindingTable
+	e := derive.New(derivetest.Problems{})
+	feed, datapath := rows.NewFeed(e), ovsdb.NewUUID()
+	sink := rows.NewSink(feed, derivetest.Problems{})
+	flows, bindings := rows.OwnByID(sink, flowTable.Table), rows.OwnByID(sink, bindingTable.Table)
+	sets := rows.OwnByID(sink, sb.AddressSetTable.Table)
+	derive.Each(rows.Once(e), "rows", func(r *derive.Run, _ rows.Only, _ struct{}) {
+		bindings.Want(r, datapath, bindingTable.TunnelKey.Is(1))
+		sets.Want(r, datapath)
+		for i := range size {
+			flows.Want(r, ovsdb.DeriveUUID(fmt.Append(nil, i)), flowTable.LogicalDatapath.Is(datapath), flowTable.Pipeline.Is("ingress"))
+		}
+	})
+	sink.Seal()
+	pieces := 0
+	for ; ; pieces++ {
+		feed.Pull(db.Data)
+		e.Settle(time.Now())
+		hasWritten, err := sink.FlushAhead(t.Context(), db, []string{bindingTable.Name, flowTable.Name})
+		if err != nil || sink.Clean() || db.Data.Len(sb.AddressSetTable.Table.Name) > 0 || pieces > 3 {
+			t.Fatalf("after %d pieces: %v", pieces, err)
+		}
+		if !hasWritten {
+			break
+		}
+	}
+	if pieces != 2 || db.Data.Len(flowTable.Name) <= size/2 {
+		t.Errorf("%d pieces have %d flows", pieces, db.Data.Len(flowTable.Name))
+	}
+	err := sink.Flush(t.Context(), db)
+	if err != nil || db.Data.Len(flowTable.Name) != size || db.Data.Len(sb.AddressSetTable.Table.Name) != 1 {
+		t.Errorf("in the end there are %d flows: %v", db.Data.Len(flowTable.Name), err)
+	}
+}

@@ -2,6 +2,7 @@ package flows
 
 import (
 	"fmt"
+	"slices"
 
 	"kiln/agent/derive"
 	"kiln/datapath/lflow"
@@ -85,7 +86,13 @@ func (n *Rules) declareConjunctions(claims conjunctionClaims) {
 		part := func(clause int) FlowPart {
 			return FlowPart{conjunction: true, Actions: string(do().Conjunction(id, clause, len(p.Sets)+len(p.Clauses))), Origin: key.flow}
 		}
+		var concluded of.Match
 		conclude := func(m of.Match) {
+			// Most alternatives have the same prerequisites.
+			if concluded != nil && slices.Equal(m, concluded) {
+				return
+			}
+			concluded = m
 			n.flowsOf(r, key.flow).add(c.at.table, c.at.priority, m.With(of.ConjunctionID, of.Number(id)), c.actions)
 		}
 		for i, test := range p.Sets {
