@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
+	json "github.com/go-json-experiment/json/v1"
 	"net"
 	"net/netip"
 	"os"
