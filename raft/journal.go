@@ -34,27 +34,38 @@ type journal struct {
 	// used counts the sectors that this generation has taken.
 	used       int
 	hasWritten bool
+	// lost holds the sectors that a recovery does without.
+	lost []int
 
 	// tail changes only under both locks. Its indexes have no gap.
 	reading sync.RWMutex
 	tail    []*hraft.Log
 }
 
-// readJournal writes nothing. With mayLoseAWrite, the file may be a generation ahead.
+// readJournal writes nothing. With mayLoseAWrite, the file may be a generation ahead, or have lost a page at its end.
 func readJournal(dir string, older hraft.LogStore, stable hraft.StableStore, mayLoseAWrite bool) (*journal, error) {
 	j := &journal{older: older, stable: stable, dir: dir}
 	var err error
 	j.generation, err = stable.GetUint64([]byte(generationKey))
 	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		// A file that cannot be read is one whose making was interrupted.
+		sectors, _, _ := readSectors(dir)
+		if slices.ContainsFunc(sectors, func(s sector) bool { return s.generation() > 0 }) && !mayLoseAWrite {
+			return nil, fmt.Errorf("%s has entries, but %s is missing or has lost its content: %w", journalFile, logFile, errDamaged)
+		}
 		return j, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	sectors, err := readSectors(dir)
+	sectors, lost, err := readSectors(dir)
 	if err != nil {
 		return nil, err
 	}
+	if len(lost) > 0 && !mayLoseAWrite || len(lost) > sectorsInAPage {
+		return nil, fmt.Errorf("sector %d of %s fails its checksum: %w", lost[0], journalFile, errDamaged)
+	}
+	j.lost = lost
 	for _, s := range sectors {
 		if s.generation() > j.generation && !mayLoseAWrite {
 			return nil, fmt.Errorf("%s is newer than %s: %w", journalFile, logFile, errDamaged)
@@ -80,6 +91,22 @@ func (j *journal) open() (err error) {
 	}
 	j.file, err = os.OpenFile(filepath.Join(j.dir, journalFile), os.O_WRONLY, 0)
 	return err
+}
+
+// mend makes the lost sectors blank.
+func (j *journal) mend() error {
+	if len(j.lost) == 0 {
+		return nil
+	}
+	file, err := os.OpenFile(filepath.Join(j.dir, journalFile), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	for _, number := range j.lost {
+		_, failure := file.WriteAt(blankSector(number), int64(number)*sectorSize)
+		err = errors.Join(err, failure)
+	}
+	return errors.Join(err, file.Sync(), file.Close())
 }
 
 func (j *journal) advance() error {

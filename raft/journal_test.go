@@ -160,6 +160,44 @@ func TestDamageToTheJournalIsNotTakenForATornWrite(t *testing.T) {
 	}
 }
 
+func TestAJournalWithoutItsBoltFileIsRefused(t *testing.T) {
+	c, fresh := newCrashable(t), newCrashable(t)
+	bolt, err := raftboltdb.New(raftboltdb.Options{Path: filepath.Join(t.TempDir(), logFile), NoSync: true})
+	must(t, err)
+	defer bolt.Close()
+	c.add(10)
+	if _, err := readJournal(c.dir, bolt, checkedStable{bolt}, false); !errors.Is(err, errDamaged) {
+		t.Errorf("a journal with entries gives %v", err)
+	}
+	_, err = readJournal(fresh.dir, bolt, checkedStable{bolt}, false)
+	must(t, err)
+}
+
+func TestARecoveryDoesWithoutTheEndOfTheJournal(t *testing.T) {
+	for damaged, kept := range map[int]int{0: 0, 1: 1, journalSectors - 1: 2} {
+		c := newCrashable(t)
+		c.add(10)
+		c.add(10)
+		content := c.content()
+		content[damaged*sectorSize+pieceAt] ^= 1
+		if err := c.restartWith(content); !errors.Is(err, errDamaged) {
+			t.Fatalf("sector %d: a start gives %v", damaged, err)
+		}
+		j, err := readJournal(c.dir, c.bolt, checkedStable{c.bolt}, true)
+		if kept == 0 {
+			if !errors.Is(err, errDamaged) {
+				t.Errorf("a write before the last is lost, and a recovery gives %v", err)
+			}
+			continue
+		}
+		must(t, err)
+		must(t, j.mend())
+		must(t, c.restart())
+		c.want = c.want[:kept]
+		c.check()
+	}
+}
+
 func FuzzJournalBatch(f *testing.F) {
 	f.Add(encodeBatch([]*hraft.Log{{Index: 1, Data: []byte("data"), Extensions: []byte("sum")}}))
 	f.Fuzz(func(t *testing.T, batch []byte) {

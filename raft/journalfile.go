@@ -25,6 +25,7 @@ const (
 	journalFile    = "raft.journal"
 	sectorSize     = 512
 	journalSectors = 2048
+	sectorsInAPage = 8
 
 	generationAt, startAt, sizeAt, pieceAt = 4, 12, 14, 18
 	pieceSize                              = sectorSize - pieceAt
@@ -68,22 +69,25 @@ func createJournal(dir string) error {
 	return errors.Join(err, file.Sync(), file.Close(), SyncDirectories(dir))
 }
 
-func readSectors(dir string) ([]sector, error) {
+func blankSector(number int) sector { return frame(0, number, make([]byte, pieceSize)) }
+
+// readSectors returns a blank sector for each that fails its checksum, and the numbers of those.
+func readSectors(dir string) (sectors []sector, lost []int, err error) {
 	content, err := os.ReadFile(filepath.Join(dir, journalFile))
 	if errors.Is(err, os.ErrNotExist) || err == nil && len(content) != journalSectors*sectorSize {
-		return nil, fmt.Errorf("%s is missing or has lost a part: %w", journalFile, errDamaged)
+		return nil, nil, fmt.Errorf("%s is missing or has lost a part: %w", journalFile, errDamaged)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	sectors := make([]sector, journalSectors)
+	sectors = make([]sector, journalSectors)
 	for i := range sectors {
 		sectors[i] = content[i*sectorSize:][:sectorSize]
 		if binary.BigEndian.Uint32(sectors[i]) != sectors[i].checksum(i) {
-			return nil, fmt.Errorf("sector %d of %s fails its checksum: %w", i, journalFile, errDamaged)
+			sectors[i], lost = blankSector(i), append(lost, i)
 		}
 	}
-	return sectors, nil
+	return sectors, lost, nil
 }
 
 // entriesOf returns those of a generation's whole batches.

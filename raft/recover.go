@@ -64,6 +64,10 @@ func (r *Recovery) Commit() error {
 	c.LocalID = hraft.ServerID(self.Name)
 	c.Logger = libraryLogger(r.log)
 	_, transport := hraft.NewInmemTransport(portless)
-	return hraft.RecoverCluster(c, machine, r.disk.logs, r.disk.stable, r.disk.snapshots, transport,
+	err := hraft.RecoverCluster(c, machine, r.disk.logs, r.disk.stable, r.disk.snapshots, transport,
 		configurationOf(map[string]string{self.Name: portless}))
+	if err != nil {
+		return err
+	}
+	return r.disk.journal.mend()
 }

@@ -35,6 +35,10 @@ func (n *node) round(ctx context.Context) error {
 		n.register(ctx)
 	}
 	held := n.reasonToHold(view)
+	if held != nil && view.Current {
+		// Rows that load again after this do not end the hold.
+		n.bridge.vouched = false
+	}
 	if bridgeErr != nil {
 		return errors.New("the bridge is out of reach")
 	}

@@ -159,6 +159,9 @@ type Source struct {
 	// them stays too, unless another file declares it, or its own was seen to be Deleted.
 	Blank   []string
 	Deleted string
+	// Renamed has the new name of each broken or blank file that was seen to move. Has, unless nil, reports whether a file exists.
+	Renamed map[string]string
+	Has     func(file string) bool
 
 	// Tell, unless nil, hears what came of declaring.
 	Tell func(Settlement)

@@ -1,6 +1,8 @@
 package embedded
 
 import (
+	"cmp"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,7 +20,7 @@ type reading struct {
 
 // declarationsOf also returns how many objects stay for each blank file or directory.
 func declarationsOf(source *objects.Source, before map[objects.Key]declaration) (map[objects.Key]declaration, map[string]int, error) {
-	r := reading{Source: source, before: before, now: map[objects.Key]declaration{}, fresh: map[objects.Key]bool{}}
+	r := reading{Source: source, before: followRenames(source, before), now: map[objects.Key]declaration{}, fresh: map[objects.Key]bool{}}
 	invalid := map[objects.Key]objects.Declaration{}
 	for _, d := range slices.Backward(source.Invalid) {
 		invalid[d.Object.Key()] = d
@@ -48,6 +50,28 @@ func declarationsOf(source *objects.Source, before map[objects.Key]declaration) 
 	}
 	r.takeInvalid(invalid)
 	return r.now, kept, nil
+}
+
+// followRenames moves what a broken or blank file has kept to that file's new name. If nobody saw it move, its fault tells.
+func followRenames(source *objects.Source, before map[objects.Key]declaration) map[objects.Key]declaration {
+	if source.Has == nil || len(source.BrokenFiles)+len(source.Blank) == 0 {
+		return before
+	}
+	byFault := map[string]string{}
+	for file, fault := range source.BrokenFiles {
+		if fault != "" {
+			byFault[strings.TrimPrefix(fault, file)] = file
+		}
+	}
+	moved := maps.Clone(before)
+	for key, old := range before {
+		to := cmp.Or(source.Renamed[old.file], byFault[strings.TrimPrefix(old.annotations[refusalNote], old.file)])
+		if to != "" && old.file != "" && !source.Has(old.file) {
+			old.file = to
+			moved[key] = old
+		}
+	}
+	return moved
 }
 
 // replaces reports whether a declaration is the first in the file that was in force.

@@ -104,6 +104,22 @@ spec:
 `, name, port)
 }
 
+func TestABrokenOrBlankFileTakesItsObjectsAlongWhenItIsRenamed(t *testing.T) {
+	h := newHost(t, open(t), "h")
+	const broken = "x: [\n"
+	h.change("team/a.yaml", policy("a", 80), "b.yaml", policy("b", 81), "c.yaml", policy("c", 82))
+	h.change("team/a.yaml", broken, "b.yaml", "")
+	h.change("team/a.yaml", gone, "other/a.yaml", broken, "b.yaml", gone, "d.yaml", "")
+	h.expect("a80? b81 c82", "d.yaml: it is empty")
+	h.restart()
+	h.change("other/a.yaml", gone, "e.yaml", broken)
+	h.expect("a80? b81 c82", "e.yaml:")
+	h.change("c.yaml", gone)
+	h.expect("a80? b81", "removed c of c.yaml")
+	h.change("d.yaml", gone, "e.yaml", policy("e", 83))
+	h.expect("e83", "removed a of e.yaml")
+}
+
 func TestAnInvalidManifestKeepsWhatWasValidOrIsPublishedWithItsFlaws(t *testing.T) {
 	h := newHost(t, open(t), "h")
 	h.change("a.yaml", policy("a", 80)+policy("b", 80800))

@@ -44,13 +44,38 @@ func (d *Directory) findDeleted(before *Directory) {
 			gone = append(gone, name)
 		}
 	}
-	if len(gone) != 1 {
+	d.findRenamed(before, gone)
+	if len(gone) != 1 || d.renamed[gone[0]] != "" {
 		return
 	}
 	// A folder that is now another one, or none, has lost its volume.
 	folder := filepath.Dir(gone[0])
 	if os.SameFile(before.folders[folder], d.folders[folder]) {
 		d.deleted = gone[0]
+	}
+}
+
+// findRenamed follows the files whose objects are only kept, as their text does not lead to those.
+func (d *Directory) findRenamed(before *Directory, gone []string) {
+	keeping := map[string][]string{}
+	for _, name := range slices.Sorted(slices.Values(gone)) {
+		if p := before.parsed[name]; before.files[name] != nil && (p == nil || p.broken != "") {
+			was := string(before.files[name])
+			keeping[was] = append(keeping[was], name)
+		}
+	}
+	if len(keeping) == 0 {
+		return
+	}
+	d.renamed = map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(d.files)) {
+		if before.files[name] != nil {
+			continue
+		}
+		is := string(d.files[name])
+		if earlier := keeping[is]; len(earlier) > 0 {
+			d.renamed[earlier[0]], keeping[is] = name, earlier[1:]
+		}
 	}
 }
 

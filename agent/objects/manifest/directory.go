@@ -56,6 +56,8 @@ type Directory struct {
 	// whole has the last content of each file that was cut short, and deleted a file that was seen to go alone.
 	whole   map[string][]byte
 	deleted string
+	// renamed has the new name of each file that was seen to move, and declares nothing for sure.
+	renamed map[string]string
 	// unsure holds the files that a program may have been writing since before they were watched.
 	unsure map[string]bool
 }
@@ -234,7 +236,8 @@ func (d *Directory) parseFiles(source *objects.Source) (faults []Fault) {
 		}
 	}
 	source.Blank = append(blank, d.foldersWithout(maps.Keys(parsed))...)
-	source.Deleted = d.deleted
+	source.Deleted, source.Renamed = d.deleted, d.renamed
+	source.Has = func(name string) bool { return d.files[name] != nil || d.failures[name] != "" }
 	return faults
 }
 
@@ -284,7 +287,7 @@ func findRepeated(all []objects.Declaration) (faults []Fault) {
 		if !isRepeated {
 			seen[key] = here
 		} else if len(faults) < maxFaults {
-			here.Message = fmt.Sprintf("%v is declared at %s too, and only one counts", key, first.Place())
+			here.Message = fmt.Sprintf("%v is declared at %s too: the one that was in force stays so, and otherwise the first counts", key, first.Place())
 			faults = append(faults, here)
 		}
 	}
