@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 # Go refuses to build where git will not tell it the commit.
 STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
 
-.PHONY: build check demo lab lab-down package vagrant test test-long test-race test-faults test-soak test-upgrade test-conformance test-vm fuzz bench lint lab-tools test-tools
+.PHONY: build check demo lab lab-down package vagrant test test-long test-older test-race test-faults test-soak test-upgrade test-conformance test-vm fuzz bench lint lab-tools test-tools
 
 # The suites share the machine's cores, and some of their waits would run out side by side.
 .NOTPARALLEL:
@@ -25,7 +25,7 @@ vagrant: build
 # The demo runs as a program of its own, so that Ctrl-C waits for it to clean up.
 demo lab lab-down: build lab-tools
 	go build $(STAMP) -trimpath -o bin/kiln-demo ./e2e/demo
-	@KILN_BIN=$(CURDIR)/bin/kiln exec bin/kiln-demo $@
+	@KILN_STOCK_RELEASE=25.03 KILN_BIN=$(CURDIR)/bin/kiln exec bin/kiln-demo $@
 
 GO_TEST := KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1
 # One subject at a time, so that there are never more labs than -parallel says.
@@ -43,7 +43,11 @@ check: lint
 	go test $(STAMP) -trimpath -vet=off -skip='TestDamaged|TestEveryWayToAService' ./raft \
 		$$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e/(scenarios/.*|bench)')
 
-test-long: test-race test-faults test-soak test-upgrade test-conformance test-vm
+test-long: test-older test-race test-faults test-soak test-upgrade test-conformance test-vm
+
+# make test has stock OVN 26.03 in the mixes, and this 25.03.
+test-older: build test-tools
+	KILN_STOCK_RELEASE=25.03 $(TEST_SCENARIOS) -parallel=4 -timeout=30m ./e2e/scenarios/logical ./e2e/scenarios/database
 
 # Without KILN_BIN, the scenarios build a kiln that has the race detector too. That leaves
 # no cores for a second package, and each command would sleep for a second as it ends.
@@ -99,6 +103,7 @@ lab-tools:
 	@e2e/setup/stock-ovn
 
 test-tools: lab-tools
+	@e2e/setup/stock-ovn sid
 	@e2e/setup/nfpm >/dev/null
 	@e2e/setup/host-programs
 	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl containerd=containerd nft=nftables iptables=iptables frr containernetworking-plugins python3-ovsdbapp

@@ -125,6 +125,11 @@ func (n *northd) aclOf(r *derive.Run, v version[nb.ACL]) acl {
 		match: v.match, action: row.Action(), side: ingressACLs, phase: ingressACLs.phases[0],
 		priority: aclPriority + int(row.Priority()), tier: uint64(row.Tier()), log: n.logOf(r, row.UUID(), row), backup: v.backup,
 	}
+	if verdicts[a.action] == allowed && n.needsInspection(r, row) {
+		r.Problem("it drops what it would allow, since network functions are not implemented and its group does not fail open")
+		a.action = nb.ACLActionDrop
+		a.log.Verdict = nb.ACLActionDrop
+	}
 	if row.Direction() == nb.ACLDirectionToLport {
 		a.side, a.phase = egressACLs, egressACLs.phases[0]
 		if limits := n.keyLimits.OrZero(r, rows.Only{}); limits.isVXLAN && lflow.Reads(v.match, lflow.Inport) {
@@ -137,6 +142,16 @@ func (n *northd) aclOf(r *derive.Run, v version[nb.ACL]) acl {
 		a.forOwnGroup = withoutSubject(v, a.side.port)
 	}
 	return a
+}
+
+// needsInspection reports whether an ACL's packets must not pass without a network function.
+func (n *northd) needsInspection(r *derive.Run, row nb.ACL) bool {
+	id, hasGroup := row.NetworkFunctionGroup()
+	if !hasGroup {
+		return false
+	}
+	fallback, _ := n.functionGroups.OrZero(r, id).Fallback()
+	return fallback != nb.NetworkFunctionGroupFallbackFailOpen
 }
 
 // withoutInport closes a to-lport ACL that restricts for what comes over VXLAN, which does not carry the inport.
@@ -210,6 +225,7 @@ func (n *northd) declareACLs() {
 	n.claimColumns("Port_Group", "acls")
 	n.claimColumns("ACL", "name priority direction match action tier log severity meter")
 	n.claimOptions("ACL", "apply-after-lb")
+	n.functionGroups = rows.Read(n.nb, nb.NetworkFunctionGroupTable.Table)
 	acls := derive.Map(rows.Read(n.nb, nb.ACLTable.Table), "ACL", n.parseACL)
 	guarded := derive.NewSet[ovsdb.UUID](n.engine, "switch with ACLs")
 	stateful := derive.NewSet[ovsdb.UUID](n.engine, "stateful switch")

@@ -146,6 +146,7 @@ func (n *northd) bindDatapaths() {
 		return ownerOf(b), true
 	})
 	bindings := rows.Own(n.toSB, table.Table, func(b sb.DatapathBinding) (ovsdb.UUID, bool) { return ownerOf(b), true })
+	n.toSB.MayLack(table.Name, string(table.Type), string(table.NBUUID))
 
 	claims := derive.Map(n.datapaths, "datapath key claim",
 		func(r *derive.Run, id ovsdb.UUID, d datapath) (derive.Claim[rows.Only, int64], bool) {
@@ -170,7 +171,7 @@ func (n *northd) bindDatapaths() {
 		if d.alias != "" {
 			ids["name2"] = d.alias
 		}
-		bindings.Want(r, id, table.TunnelKey.Is(grant.ID), table.ExternalIDs.Is(ids))
+		bindings.Want(r, id, table.TunnelKey.Is(grant.ID), table.Type.Is(string(d.kind)), table.NBUUID.Is(id), table.ExternalIDs.Is(ids))
 		return boundDatapath{d.kind, bindings.Ref(r, id), grant.ID}, true
 	})
 }

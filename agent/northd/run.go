@@ -89,7 +89,8 @@ type northd struct {
 	// once has a single key, for rules about no row in particular.
 	once *derive.Table[rows.Only, struct{}]
 	// hasEntrances has its key while answers are led back to any host.
-	hasEntrances *derive.Table[rows.Only, struct{}]
+	hasEntrances   *derive.Table[rows.Only, struct{}]
+	functionGroups *derive.Table[ovsdb.UUID, nb.NetworkFunctionGroup]
 
 	claims claims
 

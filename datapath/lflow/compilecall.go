@@ -55,6 +55,8 @@ var functions = func() map[string]function {
 		"ct_nw_dst":            {body: none.Resubmit(TableOriginalIPv4), stacked: 32},
 		"ct_ip6_dst":           {body: none.Resubmit(TableOriginalIPv6), stacked: 128},
 		"ct_tp_dst":            {body: none.Resubmit(TableOriginalPort), stacked: 16},
+		"ct_proto":             {body: none.Resubmit(TableOriginalProtocol), stacked: 8},
+		"ct_state_save":        {body: none.Push(of.Subfield{Field: of.CTState, Width: 8}), stacked: 8},
 		"push":                 {arguments: []argument{{width: anyWidth}}},
 		"pop":                  {arguments: []argument{{width: anyWidth}}},
 	}

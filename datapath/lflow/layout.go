@@ -33,9 +33,10 @@ const (
 	// TableNeighborInUse only counts the packets from each learned neighbour.
 	TableNeighborInUse openflow.Table = 79
 	// These push a part of the destination that a connection had before NAT.
-	TableOriginalIPv4 openflow.Table = 81
-	TableOriginalIPv6 openflow.Table = 82
-	TableOriginalPort openflow.Table = 83
+	TableOriginalIPv4     openflow.Table = 81
+	TableOriginalIPv6     openflow.Table = 82
+	TableOriginalPort     openflow.Table = 83
+	TableOriginalProtocol openflow.Table = 84
 	// These two deliver to some of a large group's ports. They are kiln's own.
 	TableFloodPart openflow.Table = 100
 	TableFloodFork openflow.Table = 101
@@ -51,7 +52,7 @@ func (p Pipeline) Tables() int {
 	if p == Egress {
 		return int(TableSaveInPort - tableEgress)
 	}
-	return 30
+	return int(TableRemoteOutput - tableIngress)
 }
 
 // Table returns the OpenFlow table that holds logical table n.

@@ -120,6 +120,7 @@ func (t symbolTable) declareMetadata() {
 	for name, bit := range map[string]int{
 		"loopback": 0, "force_snat_for_dnat": 2, "force_snat_for_lb": 3, "skip_snat_for_lb": 9, "use_snat_zone": 11,
 		"localnet": 15, "tunnel_rx": 16, "icmp_snat": 17, "from_ctrl": 19, "unsnat_new": 20, "unsnat_not_tracked": 21,
+		"igmp_loopback": 22, "pkt_sampled": 23,
 	} {
 		t.subfield("flags."+name, "flags", bit, bit, "")
 	}
@@ -223,6 +224,7 @@ func (t symbolTable) declareConntrack() {
 	for name, bits := range map[string][2]int{
 		"blocked": {0, 0}, "natted": {1, 1}, "ecmp_reply_eth": {32, 79}, "ecmp_reply_port": {80, 95}, "acl_id": {80, 95},
 		"label": {96, 127}, "obs_point_id": {96, 127}, "obs_unused": {0, 95},
+		"nf": {7, 7}, "tun_if": {8, 8}, "nf_id": {17, 24}, "tun_if_id": {80, 95},
 	} {
 		t.subfield("ct_label."+name, "ct_label", bits[0], bits[1], "")
 	}

@@ -10,6 +10,7 @@ import (
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
 	"kiln/e2e/lab"
+	"kiln/e2e/stock"
 	"kiln/ovsdb"
 	"kiln/ovsdb/client"
 	"kiln/ovsdb/nb"
@@ -106,6 +107,7 @@ func measureController(r run) {
 	north.Close()
 
 	r.stack = stable
+	r.Setenv(stock.ReleaseVariable, stable.release())
 	copied := &server{Host: r.lab.Host("stock")}
 	r.start(copied, false)
 	r.dial(copied.Path(northSocket)).Close()

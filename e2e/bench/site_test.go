@@ -113,9 +113,7 @@ func (s site) finish(withStock bool) {
 		return
 	}
 	for _, other := range []stack{stable, newest} {
-		if other == newest {
-			s.Setenv("KILN_STOCK_OVN", stock.Dir()+"-sid")
-		}
+		s.Setenv(stock.ReleaseVariable, other.release())
 		s.node.Agent.Kill()
 		s.stack = other
 		s.startAgent()

@@ -26,6 +26,14 @@ const (
 	newest stack = "newest"
 )
 
+// release is that of stock's programs, and for kiln that of the tools.
+func (s stack) release() string {
+	if s == stable {
+		return stock.Oldest
+	}
+	return stock.Newest
+}
+
 // onEachStack runs them one after the other.
 func onEachStack(b *testing.B, name string, measure func(run), stacks ...stack) {
 	if len(stacks) == 0 {
@@ -34,9 +42,7 @@ func onEachStack(b *testing.B, name string, measure func(run), stacks ...stack) 
 	b.Run(name, func(b *testing.B) {
 		for _, s := range stacks {
 			b.Run(string(s), func(b *testing.B) {
-				if s == newest {
-					b.Setenv("KILN_STOCK_OVN", stock.Dir()+"-sid")
-				}
+				b.Setenv(stock.ReleaseVariable, s.release())
 				measure(run{b, lab.New(b), s, name})
 			})
 		}
@@ -71,7 +77,7 @@ func (r run) createStock(h, first *lab.Host, timer time.Duration) {
 		address := func(h *lab.Host) string { return fmt.Sprintf("tcp:%s:%d", h.Address, 6643+i) }
 		if file := h.Path(db[0] + ".db"); h == first {
 			h.Stock("ovsdb-tool --election-timer=%d create-cluster %s %s %s", timer.Milliseconds(), file,
-				filepath.Join(stock.Dir(), "share/ovn/ovn-"+db[0]+".ovsschema"), address(h))
+				stock.Path("share/ovn/ovn-"+db[0]+".ovsschema"), address(h))
 		} else {
 			h.Stock("ovsdb-tool join-cluster %s %s %s %s", file, db[1], address(h), address(first))
 		}

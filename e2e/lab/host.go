@@ -95,7 +95,7 @@ func (h *Host) Stock(format string, args ...any) string {
 }
 
 func (h *Host) createDatabase(name, schema string) string {
-	h.Stock("ovsdb-tool create %s %s", h.Path(name+".db"), filepath.Join(stock.Dir(), "share", schema))
+	h.Stock("ovsdb-tool create %s %s", h.Path(name+".db"), stock.Path("share", schema))
 	return h.Path(name + ".db")
 }
 

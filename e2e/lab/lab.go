@@ -64,6 +64,7 @@ func New(t testing.TB) *Lab {
 	t.Helper()
 	stock.NeedRoot(t)
 	stock.Program(t, "ovs-vswitchd")
+	stock.Program(t, "ovn-nbctl")
 	return Open(t, "")
 }
 
@@ -160,7 +161,7 @@ func (l *Lab) Run(program string, args ...string) string {
 }
 
 // StockProgram returns the path of a program of Open vSwitch or stock OVN.
-func StockProgram(name string) string { return filepath.Join(stock.Dir(), "bin", name) }
+func StockProgram(name string) string { return stock.Path("bin", name) }
 
 // Binary returns the path of kiln.
 func Binary() string { return os.Getenv("KILN_BIN") }

@@ -7,6 +7,7 @@
 package stock
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/exec"
@@ -18,7 +19,19 @@ import (
 )
 
 // Install is the command that installs stock OVN, for messages.
-const Install = "sudo e2e/setup/stock-ovn"
+const Install = "sudo e2e/setup/stock-ovn && sudo e2e/setup/stock-ovn sid"
+
+// ReleaseVariable names the release of OVN that tests use, which is Newest unless it is set.
+const ReleaseVariable = "KILN_STOCK_RELEASE"
+
+// The releases.
+const (
+	Oldest = "25.03"
+	Newest = "26.03"
+)
+
+// Release returns the one that tests use.
+func Release() string { return cmp.Or(os.Getenv(ReleaseVariable), Newest) }
 
 // runTimeout ends a stock tool that waits for a server which never answers.
 const runTimeout = 2 * time.Minute
@@ -34,6 +47,16 @@ func Dir() string {
 		cache = "/var/cache"
 	}
 	return filepath.Join(cache, "stock-ovn")
+}
+
+// Path returns that of a file, such as bin/ovn-nbctl. OVN and its database server are of the
+// Release. Open vSwitch is always Debian 13's, as on the hosts of kiln's users.
+func Path(elem ...string) string {
+	dir, name := Dir(), filepath.Base(elem[len(elem)-1])
+	if Release() != Oldest && (strings.HasPrefix(name, "ovn-") || strings.HasPrefix(name, "ovsdb-")) {
+		dir += "-sid"
+	}
+	return filepath.Join(dir, filepath.Join(elem...))
 }
 
 // Program returns the path of a stock program, such as "ovn-nbctl".
@@ -96,7 +119,7 @@ func Missing(t testing.TB, problem, remedy string) {
 
 func file(t testing.TB, elem ...string) string {
 	t.Helper()
-	path := filepath.Join(Dir(), filepath.Join(elem...))
+	path := Path(elem...)
 	if _, err := os.Stat(path); err != nil {
 		Missing(t, "stock OVN is not installed ("+err.Error()+")", Install)
 	}

@@ -16,6 +16,7 @@ import (
 )
 
 func TestBuiltInSchemasMeanWhatStocksDo(t *testing.T) {
+	t.Setenv(stock.ReleaseVariable, stock.Newest)
 	requireSame(t, nb.Schema(), readFile(t, stock.NBSchema(t)))
 	requireSame(t, sb.Schema(), readFile(t, stock.SBSchema(t)))
 }

@@ -214,6 +214,7 @@ var LogicalSwitchPortTable = struct {
 	DHCPv6Options    ovsdb.OptionalColumn[ovsdb.UUID]
 	MirrorRules      ovsdb.SetColumn[ovsdb.UUID]
 	HAChassisGroup   ovsdb.OptionalColumn[ovsdb.UUID]
+	HealthChecks     ovsdb.SetColumn[ovsdb.UUID]
 	ExternalIDs      ovsdb.MapColumn[string, string]
 }{
 	Table:            ovsdb.Table[LogicalSwitchPort]{Name: "Logical_Switch_Port", View: func(r *ovsdb.Row) LogicalSwitchPort { return LogicalSwitchPort{r} }},
@@ -233,6 +234,7 @@ var LogicalSwitchPortTable = struct {
 	DHCPv6Options:    "dhcpv6_options",
 	MirrorRules:      "mirror_rules",
 	HAChassisGroup:   "ha_chassis_group",
+	HealthChecks:     "health_checks",
 	ExternalIDs:      "external_ids",
 }
 
@@ -275,9 +277,67 @@ func (r LogicalSwitchPort) MirrorRules() ovsdb.Set[ovsdb.UUID] {
 func (r LogicalSwitchPort) HAChassisGroup() (ovsdb.UUID, bool) {
 	return LogicalSwitchPortTable.HAChassisGroup.Of(r.Row)
 }
+func (r LogicalSwitchPort) HealthChecks() ovsdb.Set[ovsdb.UUID] {
+	return LogicalSwitchPortTable.HealthChecks.Of(r.Row)
+}
 func (r LogicalSwitchPort) ExternalIDs() ovsdb.Map[string, string] {
 	return LogicalSwitchPortTable.ExternalIDs.Of(r.Row)
 }
+
+// LogicalSwitchPortHealthCheckTable is the table Logical_Switch_Port_Health_Check and its columns.
+var LogicalSwitchPortHealthCheckTable = struct {
+	ovsdb.Table[LogicalSwitchPortHealthCheck]
+	Protocol ovsdb.Column[string]
+	SrcIP    ovsdb.Column[string]
+	Address  ovsdb.Column[string]
+	Port     ovsdb.Column[int64]
+	Status   ovsdb.OptionalColumn[string]
+	Options  ovsdb.MapColumn[string, string]
+}{
+	Table:    ovsdb.Table[LogicalSwitchPortHealthCheck]{Name: "Logical_Switch_Port_Health_Check", View: func(r *ovsdb.Row) LogicalSwitchPortHealthCheck { return LogicalSwitchPortHealthCheck{r} }},
+	Protocol: "protocol",
+	SrcIP:    "src_ip",
+	Address:  "address",
+	Port:     "port",
+	Status:   "status",
+	Options:  "options",
+}
+
+// LogicalSwitchPortHealthCheck is a row of Logical_Switch_Port_Health_Check.
+type LogicalSwitchPortHealthCheck struct{ *ovsdb.Row }
+
+func (r LogicalSwitchPortHealthCheck) Protocol() string {
+	return LogicalSwitchPortHealthCheckTable.Protocol.Of(r.Row)
+}
+func (r LogicalSwitchPortHealthCheck) SrcIP() string {
+	return LogicalSwitchPortHealthCheckTable.SrcIP.Of(r.Row)
+}
+func (r LogicalSwitchPortHealthCheck) Address() string {
+	return LogicalSwitchPortHealthCheckTable.Address.Of(r.Row)
+}
+func (r LogicalSwitchPortHealthCheck) Port() int64 {
+	return LogicalSwitchPortHealthCheckTable.Port.Of(r.Row)
+}
+func (r LogicalSwitchPortHealthCheck) Status() (string, bool) {
+	return LogicalSwitchPortHealthCheckTable.Status.Of(r.Row)
+}
+func (r LogicalSwitchPortHealthCheck) Options() ovsdb.Map[string, string] {
+	return LogicalSwitchPortHealthCheckTable.Options.Of(r.Row)
+}
+
+// What Logical_Switch_Port_Health_Check.protocol may hold.
+const (
+	LogicalSwitchPortHealthCheckProtocolTCP  = "tcp"
+	LogicalSwitchPortHealthCheckProtocolUDP  = "udp"
+	LogicalSwitchPortHealthCheckProtocolIcmp = "icmp"
+)
+
+// What Logical_Switch_Port_Health_Check.status may hold.
+const (
+	LogicalSwitchPortHealthCheckStatusOnline  = "online"
+	LogicalSwitchPortHealthCheckStatusOffline = "offline"
+	LogicalSwitchPortHealthCheckStatusError   = "error"
+)
 
 // ForwardingGroupTable is the table Forwarding_Group and its columns.
 var ForwardingGroupTable = struct {
@@ -519,6 +579,7 @@ var LogicalRouterPolicyTable = struct {
 	JumpChain   ovsdb.OptionalColumn[string]
 	Nexthop     ovsdb.OptionalColumn[string]
 	Nexthops    ovsdb.SetColumn[string]
+	OutputPort  ovsdb.OptionalColumn[ovsdb.UUID]
 	BFDSessions ovsdb.SetColumn[ovsdb.UUID]
 	Options     ovsdb.MapColumn[string, string]
 	ExternalIDs ovsdb.MapColumn[string, string]
@@ -531,6 +592,7 @@ var LogicalRouterPolicyTable = struct {
 	JumpChain:   "jump_chain",
 	Nexthop:     "nexthop",
 	Nexthops:    "nexthops",
+	OutputPort:  "output_port",
 	BFDSessions: "bfd_sessions",
 	Options:     "options",
 	ExternalIDs: "external_ids",
@@ -551,6 +613,9 @@ func (r LogicalRouterPolicy) Nexthop() (string, bool) {
 }
 func (r LogicalRouterPolicy) Nexthops() ovsdb.Set[string] {
 	return LogicalRouterPolicyTable.Nexthops.Of(r.Row)
+}
+func (r LogicalRouterPolicy) OutputPort() (ovsdb.UUID, bool) {
+	return LogicalRouterPolicyTable.OutputPort.Of(r.Row)
 }
 func (r LogicalRouterPolicy) BFDSessions() ovsdb.Set[ovsdb.UUID] {
 	return LogicalRouterPolicyTable.BFDSessions.Of(r.Row)
@@ -774,53 +839,58 @@ const (
 // ACLTable is the table ACL and its columns.
 var ACLTable = struct {
 	ovsdb.Table[ACL]
-	Name        ovsdb.OptionalColumn[string]
-	Priority    ovsdb.Column[int64]
-	Direction   ovsdb.Column[string]
-	Match       ovsdb.Column[string]
-	Action      ovsdb.Column[string]
-	Log         ovsdb.Column[bool]
-	Severity    ovsdb.OptionalColumn[string]
-	Meter       ovsdb.OptionalColumn[string]
-	Label       ovsdb.Column[int64]
-	Tier        ovsdb.Column[int64]
-	SampleNew   ovsdb.OptionalColumn[ovsdb.UUID]
-	SampleEst   ovsdb.OptionalColumn[ovsdb.UUID]
-	Options     ovsdb.MapColumn[string, string]
-	ExternalIDs ovsdb.MapColumn[string, string]
+	Name                 ovsdb.OptionalColumn[string]
+	Priority             ovsdb.Column[int64]
+	Direction            ovsdb.Column[string]
+	Match                ovsdb.Column[string]
+	Action               ovsdb.Column[string]
+	Log                  ovsdb.Column[bool]
+	Severity             ovsdb.OptionalColumn[string]
+	Meter                ovsdb.OptionalColumn[string]
+	Label                ovsdb.Column[int64]
+	Tier                 ovsdb.Column[int64]
+	SampleNew            ovsdb.OptionalColumn[ovsdb.UUID]
+	SampleEst            ovsdb.OptionalColumn[ovsdb.UUID]
+	NetworkFunctionGroup ovsdb.OptionalColumn[ovsdb.UUID]
+	Options              ovsdb.MapColumn[string, string]
+	ExternalIDs          ovsdb.MapColumn[string, string]
 }{
-	Table:       ovsdb.Table[ACL]{Name: "ACL", View: func(r *ovsdb.Row) ACL { return ACL{r} }},
-	Name:        "name",
-	Priority:    "priority",
-	Direction:   "direction",
-	Match:       "match",
-	Action:      "action",
-	Log:         "log",
-	Severity:    "severity",
-	Meter:       "meter",
-	Label:       "label",
-	Tier:        "tier",
-	SampleNew:   "sample_new",
-	SampleEst:   "sample_est",
-	Options:     "options",
-	ExternalIDs: "external_ids",
+	Table:                ovsdb.Table[ACL]{Name: "ACL", View: func(r *ovsdb.Row) ACL { return ACL{r} }},
+	Name:                 "name",
+	Priority:             "priority",
+	Direction:            "direction",
+	Match:                "match",
+	Action:               "action",
+	Log:                  "log",
+	Severity:             "severity",
+	Meter:                "meter",
+	Label:                "label",
+	Tier:                 "tier",
+	SampleNew:            "sample_new",
+	SampleEst:            "sample_est",
+	NetworkFunctionGroup: "network_function_group",
+	Options:              "options",
+	ExternalIDs:          "external_ids",
 }
 
 // ACL is a row of ACL.
 type ACL struct{ *ovsdb.Row }
 
-func (r ACL) Name() (string, bool)                   { return ACLTable.Name.Of(r.Row) }
-func (r ACL) Priority() int64                        { return ACLTable.Priority.Of(r.Row) }
-func (r ACL) Direction() string                      { return ACLTable.Direction.Of(r.Row) }
-func (r ACL) Match() string                          { return ACLTable.Match.Of(r.Row) }
-func (r ACL) Action() string                         { return ACLTable.Action.Of(r.Row) }
-func (r ACL) Log() bool                              { return ACLTable.Log.Of(r.Row) }
-func (r ACL) Severity() (string, bool)               { return ACLTable.Severity.Of(r.Row) }
-func (r ACL) Meter() (string, bool)                  { return ACLTable.Meter.Of(r.Row) }
-func (r ACL) Label() int64                           { return ACLTable.Label.Of(r.Row) }
-func (r ACL) Tier() int64                            { return ACLTable.Tier.Of(r.Row) }
-func (r ACL) SampleNew() (ovsdb.UUID, bool)          { return ACLTable.SampleNew.Of(r.Row) }
-func (r ACL) SampleEst() (ovsdb.UUID, bool)          { return ACLTable.SampleEst.Of(r.Row) }
+func (r ACL) Name() (string, bool)          { return ACLTable.Name.Of(r.Row) }
+func (r ACL) Priority() int64               { return ACLTable.Priority.Of(r.Row) }
+func (r ACL) Direction() string             { return ACLTable.Direction.Of(r.Row) }
+func (r ACL) Match() string                 { return ACLTable.Match.Of(r.Row) }
+func (r ACL) Action() string                { return ACLTable.Action.Of(r.Row) }
+func (r ACL) Log() bool                     { return ACLTable.Log.Of(r.Row) }
+func (r ACL) Severity() (string, bool)      { return ACLTable.Severity.Of(r.Row) }
+func (r ACL) Meter() (string, bool)         { return ACLTable.Meter.Of(r.Row) }
+func (r ACL) Label() int64                  { return ACLTable.Label.Of(r.Row) }
+func (r ACL) Tier() int64                   { return ACLTable.Tier.Of(r.Row) }
+func (r ACL) SampleNew() (ovsdb.UUID, bool) { return ACLTable.SampleNew.Of(r.Row) }
+func (r ACL) SampleEst() (ovsdb.UUID, bool) { return ACLTable.SampleEst.Of(r.Row) }
+func (r ACL) NetworkFunctionGroup() (ovsdb.UUID, bool) {
+	return ACLTable.NetworkFunctionGroup.Of(r.Row)
+}
 func (r ACL) Options() ovsdb.Map[string, string]     { return ACLTable.Options.Of(r.Row) }
 func (r ACL) ExternalIDs() ovsdb.Map[string, string] { return ACLTable.ExternalIDs.Of(r.Row) }
 
@@ -894,6 +964,116 @@ func (r PortGroup) Ports() ovsdb.Set[ovsdb.UUID] { return PortGroupTable.Ports.O
 func (r PortGroup) ACLs() ovsdb.Set[ovsdb.UUID]  { return PortGroupTable.ACLs.Of(r.Row) }
 func (r PortGroup) ExternalIDs() ovsdb.Map[string, string] {
 	return PortGroupTable.ExternalIDs.Of(r.Row)
+}
+
+// NetworkFunctionGroupTable is the table Network_Function_Group and its columns.
+var NetworkFunctionGroupTable = struct {
+	ovsdb.Table[NetworkFunctionGroup]
+	Name                  ovsdb.Column[string]
+	ID                    ovsdb.Column[int64]
+	Mode                  ovsdb.Column[string]
+	Fallback              ovsdb.OptionalColumn[string]
+	NetworkFunction       ovsdb.SetColumn[ovsdb.UUID]
+	NetworkFunctionActive ovsdb.OptionalColumn[ovsdb.UUID]
+	ExternalIDs           ovsdb.MapColumn[string, string]
+}{
+	Table:                 ovsdb.Table[NetworkFunctionGroup]{Name: "Network_Function_Group", View: func(r *ovsdb.Row) NetworkFunctionGroup { return NetworkFunctionGroup{r} }},
+	Name:                  "name",
+	ID:                    "id",
+	Mode:                  "mode",
+	Fallback:              "fallback",
+	NetworkFunction:       "network_function",
+	NetworkFunctionActive: "network_function_active",
+	ExternalIDs:           "external_ids",
+}
+
+// NetworkFunctionGroup is a row of Network_Function_Group.
+type NetworkFunctionGroup struct{ *ovsdb.Row }
+
+func (r NetworkFunctionGroup) Name() string { return NetworkFunctionGroupTable.Name.Of(r.Row) }
+func (r NetworkFunctionGroup) ID() int64    { return NetworkFunctionGroupTable.ID.Of(r.Row) }
+func (r NetworkFunctionGroup) Mode() string { return NetworkFunctionGroupTable.Mode.Of(r.Row) }
+func (r NetworkFunctionGroup) Fallback() (string, bool) {
+	return NetworkFunctionGroupTable.Fallback.Of(r.Row)
+}
+func (r NetworkFunctionGroup) NetworkFunction() ovsdb.Set[ovsdb.UUID] {
+	return NetworkFunctionGroupTable.NetworkFunction.Of(r.Row)
+}
+func (r NetworkFunctionGroup) NetworkFunctionActive() (ovsdb.UUID, bool) {
+	return NetworkFunctionGroupTable.NetworkFunctionActive.Of(r.Row)
+}
+func (r NetworkFunctionGroup) ExternalIDs() ovsdb.Map[string, string] {
+	return NetworkFunctionGroupTable.ExternalIDs.Of(r.Row)
+}
+
+// What Network_Function_Group.mode may hold.
+const (
+	NetworkFunctionGroupModeInline = "inline"
+)
+
+// What Network_Function_Group.fallback may hold.
+const (
+	NetworkFunctionGroupFallbackFailOpen  = "fail-open"
+	NetworkFunctionGroupFallbackFailClose = "fail-close"
+)
+
+// NetworkFunctionTable is the table Network_Function and its columns.
+var NetworkFunctionTable = struct {
+	ovsdb.Table[NetworkFunction]
+	Name        ovsdb.Column[string]
+	ID          ovsdb.Column[int64]
+	Inport      ovsdb.Column[ovsdb.UUID]
+	Outport     ovsdb.Column[ovsdb.UUID]
+	HealthCheck ovsdb.OptionalColumn[ovsdb.UUID]
+	ExternalIDs ovsdb.MapColumn[string, string]
+}{
+	Table:       ovsdb.Table[NetworkFunction]{Name: "Network_Function", View: func(r *ovsdb.Row) NetworkFunction { return NetworkFunction{r} }},
+	Name:        "name",
+	ID:          "id",
+	Inport:      "inport",
+	Outport:     "outport",
+	HealthCheck: "health_check",
+	ExternalIDs: "external_ids",
+}
+
+// NetworkFunction is a row of Network_Function.
+type NetworkFunction struct{ *ovsdb.Row }
+
+func (r NetworkFunction) Name() string        { return NetworkFunctionTable.Name.Of(r.Row) }
+func (r NetworkFunction) ID() int64           { return NetworkFunctionTable.ID.Of(r.Row) }
+func (r NetworkFunction) Inport() ovsdb.UUID  { return NetworkFunctionTable.Inport.Of(r.Row) }
+func (r NetworkFunction) Outport() ovsdb.UUID { return NetworkFunctionTable.Outport.Of(r.Row) }
+func (r NetworkFunction) HealthCheck() (ovsdb.UUID, bool) {
+	return NetworkFunctionTable.HealthCheck.Of(r.Row)
+}
+func (r NetworkFunction) ExternalIDs() ovsdb.Map[string, string] {
+	return NetworkFunctionTable.ExternalIDs.Of(r.Row)
+}
+
+// NetworkFunctionHealthCheckTable is the table Network_Function_Health_Check and its columns.
+var NetworkFunctionHealthCheckTable = struct {
+	ovsdb.Table[NetworkFunctionHealthCheck]
+	Name        ovsdb.Column[string]
+	Options     ovsdb.MapColumn[string, string]
+	ExternalIDs ovsdb.MapColumn[string, string]
+}{
+	Table:       ovsdb.Table[NetworkFunctionHealthCheck]{Name: "Network_Function_Health_Check", View: func(r *ovsdb.Row) NetworkFunctionHealthCheck { return NetworkFunctionHealthCheck{r} }},
+	Name:        "name",
+	Options:     "options",
+	ExternalIDs: "external_ids",
+}
+
+// NetworkFunctionHealthCheck is a row of Network_Function_Health_Check.
+type NetworkFunctionHealthCheck struct{ *ovsdb.Row }
+
+func (r NetworkFunctionHealthCheck) Name() string {
+	return NetworkFunctionHealthCheckTable.Name.Of(r.Row)
+}
+func (r NetworkFunctionHealthCheck) Options() ovsdb.Map[string, string] {
+	return NetworkFunctionHealthCheckTable.Options.Of(r.Row)
+}
+func (r NetworkFunctionHealthCheck) ExternalIDs() ovsdb.Map[string, string] {
+	return NetworkFunctionHealthCheckTable.ExternalIDs.Of(r.Row)
 }
 
 // LoadBalancerTable is the table Load_Balancer and its columns.
@@ -1229,6 +1409,7 @@ var MirrorTable = struct {
 	Sink        ovsdb.Column[string]
 	Type        ovsdb.Column[string]
 	Index       ovsdb.Column[int64]
+	MirrorRules ovsdb.SetColumn[ovsdb.UUID]
 	ExternalIDs ovsdb.MapColumn[string, string]
 }{
 	Table:       ovsdb.Table[Mirror]{Name: "Mirror", View: func(r *ovsdb.Row) Mirror { return Mirror{r} }},
@@ -1237,6 +1418,7 @@ var MirrorTable = struct {
 	Sink:        "sink",
 	Type:        "type",
 	Index:       "index",
+	MirrorRules: "mirror_rules",
 	ExternalIDs: "external_ids",
 }
 
@@ -1248,6 +1430,7 @@ func (r Mirror) Filter() string                         { return MirrorTable.Fil
 func (r Mirror) Sink() string                           { return MirrorTable.Sink.Of(r.Row) }
 func (r Mirror) Type() string                           { return MirrorTable.Type.Of(r.Row) }
 func (r Mirror) Index() int64                           { return MirrorTable.Index.Of(r.Row) }
+func (r Mirror) MirrorRules() ovsdb.Set[ovsdb.UUID]     { return MirrorTable.MirrorRules.Of(r.Row) }
 func (r Mirror) ExternalIDs() ovsdb.Map[string, string] { return MirrorTable.ExternalIDs.Of(r.Row) }
 
 // What Mirror.filter may hold.
@@ -1262,6 +1445,33 @@ const (
 	MirrorTypeGRE    = "gre"
 	MirrorTypeERSPAN = "erspan"
 	MirrorTypeLocal  = "local"
+	MirrorTypeLport  = "lport"
+)
+
+// MirrorRuleTable is the table Mirror_Rule and its columns.
+var MirrorRuleTable = struct {
+	ovsdb.Table[MirrorRule]
+	Priority ovsdb.Column[int64]
+	Match    ovsdb.Column[string]
+	Action   ovsdb.Column[string]
+}{
+	Table:    ovsdb.Table[MirrorRule]{Name: "Mirror_Rule", View: func(r *ovsdb.Row) MirrorRule { return MirrorRule{r} }},
+	Priority: "priority",
+	Match:    "match",
+	Action:   "action",
+}
+
+// MirrorRule is a row of Mirror_Rule.
+type MirrorRule struct{ *ovsdb.Row }
+
+func (r MirrorRule) Priority() int64 { return MirrorRuleTable.Priority.Of(r.Row) }
+func (r MirrorRule) Match() string   { return MirrorRuleTable.Match.Of(r.Row) }
+func (r MirrorRule) Action() string  { return MirrorRuleTable.Action.Of(r.Row) }
+
+// What Mirror_Rule.action may hold.
+const (
+	MirrorRuleActionMirror = "mirror"
+	MirrorRuleActionSkip   = "skip"
 )
 
 // SampleTable is the table Sample and its columns.

@@ -262,7 +262,6 @@ func (r Encap) ChassisName() string                { return EncapTable.ChassisNa
 // What Encap.type may hold.
 const (
 	EncapTypeGeneve = "geneve"
-	EncapTypeSTT    = "stt"
 	EncapTypeVXLAN  = "vxlan"
 )
 
@@ -289,11 +288,15 @@ func (r ChassisTemplateVar) Variables() ovsdb.Map[string, string] {
 var DatapathBindingTable = struct {
 	ovsdb.Table[DatapathBinding]
 	TunnelKey     ovsdb.Column[int64]
+	Type          ovsdb.OptionalColumn[string]
+	NBUUID        ovsdb.OptionalColumn[ovsdb.UUID]
 	LoadBalancers ovsdb.SetColumn[ovsdb.UUID]
 	ExternalIDs   ovsdb.MapColumn[string, string]
 }{
 	Table:         ovsdb.Table[DatapathBinding]{Name: "Datapath_Binding", View: func(r *ovsdb.Row) DatapathBinding { return DatapathBinding{r} }},
 	TunnelKey:     "tunnel_key",
+	Type:          "type",
+	NBUUID:        "nb_uuid",
 	LoadBalancers: "load_balancers",
 	ExternalIDs:   "external_ids",
 }
@@ -301,13 +304,21 @@ var DatapathBindingTable = struct {
 // DatapathBinding is a row of Datapath_Binding.
 type DatapathBinding struct{ *ovsdb.Row }
 
-func (r DatapathBinding) TunnelKey() int64 { return DatapathBindingTable.TunnelKey.Of(r.Row) }
+func (r DatapathBinding) TunnelKey() int64           { return DatapathBindingTable.TunnelKey.Of(r.Row) }
+func (r DatapathBinding) Type() (string, bool)       { return DatapathBindingTable.Type.Of(r.Row) }
+func (r DatapathBinding) NBUUID() (ovsdb.UUID, bool) { return DatapathBindingTable.NBUUID.Of(r.Row) }
 func (r DatapathBinding) LoadBalancers() ovsdb.Set[ovsdb.UUID] {
 	return DatapathBindingTable.LoadBalancers.Of(r.Row)
 }
 func (r DatapathBinding) ExternalIDs() ovsdb.Map[string, string] {
 	return DatapathBindingTable.ExternalIDs.Of(r.Row)
 }
+
+// What Datapath_Binding.type may hold.
+const (
+	DatapathBindingTypeLogicalSwitch = "logical-switch"
+	DatapathBindingTypeLogicalRouter = "logical-router"
+)
 
 // LogicalDPGroupTable is the table Logical_DP_Group and its columns.
 var LogicalDPGroupTable = struct {
@@ -343,6 +354,7 @@ var PortBindingTable = struct {
 	Encap                      ovsdb.OptionalColumn[ovsdb.UUID]
 	AdditionalEncap            ovsdb.SetColumn[ovsdb.UUID]
 	MirrorRules                ovsdb.SetColumn[ovsdb.UUID]
+	MirrorPort                 ovsdb.OptionalColumn[string]
 	MAC                        ovsdb.SetColumn[string]
 	PortSecurity               ovsdb.SetColumn[string]
 	NATAddresses               ovsdb.SetColumn[string]
@@ -367,6 +379,7 @@ var PortBindingTable = struct {
 	Encap:                      "encap",
 	AdditionalEncap:            "additional_encap",
 	MirrorRules:                "mirror_rules",
+	MirrorPort:                 "mirror_port",
 	MAC:                        "mac",
 	PortSecurity:               "port_security",
 	NATAddresses:               "nat_addresses",
@@ -404,6 +417,7 @@ func (r PortBinding) AdditionalEncap() ovsdb.Set[ovsdb.UUID] {
 func (r PortBinding) MirrorRules() ovsdb.Set[ovsdb.UUID] {
 	return PortBindingTable.MirrorRules.Of(r.Row)
 }
+func (r PortBinding) MirrorPort() (string, bool)      { return PortBindingTable.MirrorPort.Of(r.Row) }
 func (r PortBinding) MAC() ovsdb.Set[string]          { return PortBindingTable.MAC.Of(r.Row) }
 func (r PortBinding) PortSecurity() ovsdb.Set[string] { return PortBindingTable.PortSecurity.Of(r.Row) }
 func (r PortBinding) NATAddresses() ovsdb.Set[string] { return PortBindingTable.NATAddresses.Of(r.Row) }
@@ -678,6 +692,7 @@ const (
 	MirrorTypeGRE    = "gre"
 	MirrorTypeERSPAN = "erspan"
 	MirrorTypeLocal  = "local"
+	MirrorTypeLport  = "lport"
 )
 
 // ACLIDTable is the table ACL_ID and its columns.
@@ -883,6 +898,38 @@ func (r AdvertisedRoute) TrackedPort() (ovsdb.UUID, bool) {
 }
 func (r AdvertisedRoute) ExternalIDs() ovsdb.Map[string, string] {
 	return AdvertisedRouteTable.ExternalIDs.Of(r.Row)
+}
+
+// AdvertisedMACBindingTable is the table Advertised_MAC_Binding and its columns.
+var AdvertisedMACBindingTable = struct {
+	ovsdb.Table[AdvertisedMACBinding]
+	Datapath    ovsdb.Column[ovsdb.UUID]
+	LogicalPort ovsdb.Column[ovsdb.UUID]
+	IP          ovsdb.Column[string]
+	MAC         ovsdb.Column[string]
+	ExternalIDs ovsdb.MapColumn[string, string]
+}{
+	Table:       ovsdb.Table[AdvertisedMACBinding]{Name: "Advertised_MAC_Binding", View: func(r *ovsdb.Row) AdvertisedMACBinding { return AdvertisedMACBinding{r} }},
+	Datapath:    "datapath",
+	LogicalPort: "logical_port",
+	IP:          "ip",
+	MAC:         "mac",
+	ExternalIDs: "external_ids",
+}
+
+// AdvertisedMACBinding is a row of Advertised_MAC_Binding.
+type AdvertisedMACBinding struct{ *ovsdb.Row }
+
+func (r AdvertisedMACBinding) Datapath() ovsdb.UUID {
+	return AdvertisedMACBindingTable.Datapath.Of(r.Row)
+}
+func (r AdvertisedMACBinding) LogicalPort() ovsdb.UUID {
+	return AdvertisedMACBindingTable.LogicalPort.Of(r.Row)
+}
+func (r AdvertisedMACBinding) IP() string  { return AdvertisedMACBindingTable.IP.Of(r.Row) }
+func (r AdvertisedMACBinding) MAC() string { return AdvertisedMACBindingTable.MAC.Of(r.Row) }
+func (r AdvertisedMACBinding) ExternalIDs() ovsdb.Map[string, string] {
+	return AdvertisedMACBindingTable.ExternalIDs.Of(r.Row)
 }
 
 // DHCPOptionsTable is the table DHCP_Options and its columns.
@@ -1150,33 +1197,44 @@ func (r ECMPNexthop) ExternalIDs() ovsdb.Map[string, string] {
 // ServiceMonitorTable is the table Service_Monitor and its columns.
 var ServiceMonitorTable = struct {
 	ovsdb.Table[ServiceMonitor]
-	IP          ovsdb.Column[string]
-	Protocol    ovsdb.OptionalColumn[string]
-	Port        ovsdb.Column[int64]
-	LogicalPort ovsdb.Column[string]
-	SrcMAC      ovsdb.Column[string]
-	SrcIP       ovsdb.Column[string]
-	ChassisName ovsdb.Column[string]
-	Status      ovsdb.OptionalColumn[string]
-	Options     ovsdb.MapColumn[string, string]
-	ExternalIDs ovsdb.MapColumn[string, string]
+	Type             ovsdb.OptionalColumn[string]
+	IP               ovsdb.Column[string]
+	Protocol         ovsdb.OptionalColumn[string]
+	Port             ovsdb.Column[int64]
+	LogicalPort      ovsdb.Column[string]
+	SrcMAC           ovsdb.Column[string]
+	SrcIP            ovsdb.Column[string]
+	ChassisName      ovsdb.Column[string]
+	Status           ovsdb.OptionalColumn[string]
+	MAC              ovsdb.Column[string]
+	LogicalInputPort ovsdb.Column[string]
+	Remote           ovsdb.Column[bool]
+	IcLearned        ovsdb.Column[bool]
+	Options          ovsdb.MapColumn[string, string]
+	ExternalIDs      ovsdb.MapColumn[string, string]
 }{
-	Table:       ovsdb.Table[ServiceMonitor]{Name: "Service_Monitor", View: func(r *ovsdb.Row) ServiceMonitor { return ServiceMonitor{r} }},
-	IP:          "ip",
-	Protocol:    "protocol",
-	Port:        "port",
-	LogicalPort: "logical_port",
-	SrcMAC:      "src_mac",
-	SrcIP:       "src_ip",
-	ChassisName: "chassis_name",
-	Status:      "status",
-	Options:     "options",
-	ExternalIDs: "external_ids",
+	Table:            ovsdb.Table[ServiceMonitor]{Name: "Service_Monitor", View: func(r *ovsdb.Row) ServiceMonitor { return ServiceMonitor{r} }},
+	Type:             "type",
+	IP:               "ip",
+	Protocol:         "protocol",
+	Port:             "port",
+	LogicalPort:      "logical_port",
+	SrcMAC:           "src_mac",
+	SrcIP:            "src_ip",
+	ChassisName:      "chassis_name",
+	Status:           "status",
+	MAC:              "mac",
+	LogicalInputPort: "logical_input_port",
+	Remote:           "remote",
+	IcLearned:        "ic_learned",
+	Options:          "options",
+	ExternalIDs:      "external_ids",
 }
 
 // ServiceMonitor is a row of Service_Monitor.
 type ServiceMonitor struct{ *ovsdb.Row }
 
+func (r ServiceMonitor) Type() (string, bool)     { return ServiceMonitorTable.Type.Of(r.Row) }
 func (r ServiceMonitor) IP() string               { return ServiceMonitorTable.IP.Of(r.Row) }
 func (r ServiceMonitor) Protocol() (string, bool) { return ServiceMonitorTable.Protocol.Of(r.Row) }
 func (r ServiceMonitor) Port() int64              { return ServiceMonitorTable.Port.Of(r.Row) }
@@ -1185,6 +1243,12 @@ func (r ServiceMonitor) SrcMAC() string           { return ServiceMonitorTable.S
 func (r ServiceMonitor) SrcIP() string            { return ServiceMonitorTable.SrcIP.Of(r.Row) }
 func (r ServiceMonitor) ChassisName() string      { return ServiceMonitorTable.ChassisName.Of(r.Row) }
 func (r ServiceMonitor) Status() (string, bool)   { return ServiceMonitorTable.Status.Of(r.Row) }
+func (r ServiceMonitor) MAC() string              { return ServiceMonitorTable.MAC.Of(r.Row) }
+func (r ServiceMonitor) LogicalInputPort() string {
+	return ServiceMonitorTable.LogicalInputPort.Of(r.Row)
+}
+func (r ServiceMonitor) Remote() bool    { return ServiceMonitorTable.Remote.Of(r.Row) }
+func (r ServiceMonitor) IcLearned() bool { return ServiceMonitorTable.IcLearned.Of(r.Row) }
 func (r ServiceMonitor) Options() ovsdb.Map[string, string] {
 	return ServiceMonitorTable.Options.Of(r.Row)
 }
@@ -1192,10 +1256,18 @@ func (r ServiceMonitor) ExternalIDs() ovsdb.Map[string, string] {
 	return ServiceMonitorTable.ExternalIDs.Of(r.Row)
 }
 
+// What Service_Monitor.type may hold.
+const (
+	ServiceMonitorTypeLoadBalancer      = "load-balancer"
+	ServiceMonitorTypeNetworkFunction   = "network-function"
+	ServiceMonitorTypeLogicalSwitchPort = "logical-switch-port"
+)
+
 // What Service_Monitor.protocol may hold.
 const (
-	ServiceMonitorProtocolTCP = "tcp"
-	ServiceMonitorProtocolUDP = "udp"
+	ServiceMonitorProtocolTCP  = "tcp"
+	ServiceMonitorProtocolUDP  = "udp"
+	ServiceMonitorProtocolIcmp = "icmp"
 )
 
 // What Service_Monitor.status may hold.

@@ -43,6 +43,13 @@ func NewSink(feed *Feed, reporter derive.Reporter) *Sink {
 // that the database accepts. It is for counters that vouch for the rest.
 func (s *Sink) WriteLast(table string) { s.last = append(s.last, table) }
 
+// MayLack names columns that do no harm by their absence from an older server's schema.
+func (s *Sink) MayLack(table string, columns ...string) {
+	for _, column := range columns {
+		s.lacking[derive.Pair[string, string]{Left: table, Right: column}] = true
+	}
+}
+
 // Seal ends the declarations. Call it after the last rule that wants anything.
 func (s *Sink) Seal() {
 	for _, t := range s.targets {

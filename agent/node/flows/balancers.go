@@ -103,8 +103,10 @@ func (n *Rules) declareBalancers() {
 			tracked := func(m of.Match) of.Match { return m.WithBit(of.CTState.Bit(state), true) }
 			f.add(lflow.TableOriginalIPv4, 100, tracked(isIPv4), do().Push(of.CTIPv4Dst.All()))
 			f.add(lflow.TableOriginalIPv6, 100, tracked(isIPv6), do().Push(of.CTIPv6Dst.All()))
-			f.add(lflow.TableOriginalPort, 100, tracked(isIPv4), do().Push(of.CTDstPort.All()))
-			f.add(lflow.TableOriginalPort, 100, tracked(isIPv6), do().Push(of.CTDstPort.All()))
+			for _, isIP := range []of.Match{isIPv4, isIPv6} {
+				f.add(lflow.TableOriginalPort, 100, tracked(isIP), do().Push(of.CTDstPort.All()))
+				f.add(lflow.TableOriginalProtocol, 100, tracked(isIP), do().Push(of.CTProto.All()))
+			}
 		}
 	})
 }

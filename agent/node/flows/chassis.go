@@ -24,7 +24,7 @@ type chassisTables struct {
 // the whole cluster.
 var features = []string{
 	"port-up-notif", "ct-no-masked-label", "mac-binding-timestamp", "ovn-ct-lb-related", "fdb-timestamp",
-	"ls-dpg-column", "ct-commit-nat-v2", "ct-commit-to-zone", "ct-next-zone",
+	"ls-dpg-column", "ct-commit-nat-v2", "ct-commit-to-zone", "ct-next-zone", "ct-state-save",
 }
 
 func (n *Rules) declareChassis() {
