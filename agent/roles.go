@@ -45,7 +45,7 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 		log, role := a.newRole(config.RoleDB)
 		a.db, err = db.Open(db.Config{
 			Log: log, Health: role, RunDir: a.RunDir, Version: Version(), NBListen: a.NBListen, SBListen: a.SBListen, Schemas: a.Schemas,
-			Insecure: a.Insecure, TLS: a.tls, Central: a.TLSCentral, IsDisposable: a.Zone,
+			Level: a.Level, Insecure: a.Insecure, TLS: a.tls, Central: a.TLSCentral, IsDisposable: a.Zone,
 			Raft: raft.Config{Log: log, Name: a.Name, Dir: a.DataDir, Addr: a.RaftAddr, Peers: a.RaftPeers, TLS: a.tls},
 		})
 		if err != nil {
@@ -95,9 +95,10 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 	}
 	if a.Has(config.RoleNorthd) {
 		log, role := a.newRole(config.RoleNorthd)
+		control := northd.NewControl()
 		tasks = append(tasks, func(ctx context.Context) error {
-			return northd.Run(ctx, northd.Config{Log: log, Health: role, NB: a.nb, SB: a.sb})
-		}, a.controlNorthd(role))
+			return northd.Run(ctx, northd.Config{Log: log, Health: role, NB: a.nb, SB: a.sb, Control: control})
+		}, a.controlNorthd(role, control))
 		if !a.Zone {
 			tasks = append(tasks, a.reportNorthd(role))
 		}

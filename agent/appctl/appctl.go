@@ -23,7 +23,7 @@ import (
 
 // Command is one that a socket knows.
 type Command struct {
-	// Usage has a word for each argument, in brackets if it may be left out.
+	// Usage has a word for each argument, in brackets if it may be left out, and with dots if it may be repeated.
 	Usage string
 	Run   func(ctx context.Context, args []string) (string, error)
 	// Then, if set, runs once the answer has been sent.
@@ -36,6 +36,14 @@ type Commands map[string]Command
 // Says returns a command without arguments that prints a line.
 func Says(line func() string) Command {
 	return Command{Run: func(context.Context, []string) (string, error) { return line() + "\n", nil }}
+}
+
+// Does returns a command without arguments that prints nothing.
+func Does(work func()) Command {
+	return Command{Run: func(context.Context, []string) (string, error) {
+		work()
+		return "", nil
+	}}
 }
 
 // Serve answers clients until ctx ends, and then closes the listener.
@@ -85,8 +93,9 @@ func (c Commands) run(ctx context.Context, m *jsonrpc.Message) (string, error) {
 		}
 		return out, nil
 	case !known:
-		return "", fmt.Errorf("%q is not a valid command (use \"list-commands\" to see a list of valid commands)", m.Method)
-	case len(args) > most || len(args) < most-strings.Count(command.Usage, "["):
+		return "", fmt.Errorf("%q is not a valid command (use \"list-commands\" to see a list of valid commands)\n%s",
+			m.Method, insteadOf(m.Method))
+	case len(args) > most && !strings.Contains(command.Usage, "...") || len(args) < most-strings.Count(command.Usage, "["):
 		return "", fmt.Errorf("usage: %s %s", m.Method, command.Usage)
 	}
 	return command.Run(ctx, args)

@@ -22,11 +22,14 @@ const (
 	NodeKey = "kiln-node"
 )
 
+// NorthdKey, in the options of SB_Global, says that kiln's northd has written them.
+const NorthdKey = "kiln-northd"
+
 // Keys of a Chassis row's other_config, and the option that makes a gateway.
 const (
-	// AgentKey marks a chassis that runs kiln, and so answers requests and echoes.
 	// TunnelFromKey, on a chassis of another zone or cluster, lists those here that tunnel to it, or is "*".
 	TunnelFromKey = "kiln-tunnel-from"
+	// AgentKey marks a chassis that runs kiln, and so answers requests and echoes.
 	AgentKey      = "kiln-agent"
 	CMSOptionsKey = "ovn-cms-options"
 	GatewayOption = "enable-chassis-as-gw"

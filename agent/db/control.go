@@ -48,7 +48,15 @@ func (d *DB) commandsFor(database string) appctl.Commands {
 		"ovsdb-server/compact": command("[DB]", func(ctx context.Context, _ []string) (string, error) { return "", d.Member.Compact(ctx) }),
 		// A member whose storage fails does not go on running.
 		"ovsdb-server/get-db-storage-status": command("DB", func(context.Context, []string) (string, error) { return "status: ok\n", nil }),
-	}
+		"ovsdb-server/list-dbs":              appctl.Says(func() string { return database + "\n_Server" }),
+		"ovsdb-server/sync-status":           appctl.Says(func() string { return "state: active" }),
+		"cluster/cid": command("DB", func(ctx context.Context, _ []string) (string, error) {
+			return d.Member.Survey(ctx).ClusterID.String() + "\n", nil
+		}),
+		"cluster/sid": command("DB", func(ctx context.Context, _ []string) (string, error) {
+			return stockID(raft.MemberState{Name: d.Member.Survey(ctx).Self}).String() + "\n", nil
+		}),
+	}.WithCommon(d.config.Level)
 }
 
 // memberNamed takes a server as stock names it: by address, or by the start of its id.

@@ -33,6 +33,7 @@ const startPatience = 4 * time.Second
 // Config is what the role needs.
 type Config struct {
 	Log     *slog.Logger
+	Level   *slog.LevelVar
 	Health  *health.Role
 	Raft    raft.Config
 	Version string

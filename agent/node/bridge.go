@@ -153,14 +153,25 @@ func (n *node) changePorts(ctx context.Context) error {
 	return n.OVS.Apply(ctx, edits...)
 }
 
+// nbCfgKey shows on the bridge how far its flows have come, for health checks.
+const nbCfgKey = "ovn-nb-cfg"
+
 // markInterfaces makes one transaction of all, as each has ovs-vswitchd look
 // over its whole configuration.
 func (n *node) markInterfaces(ctx context.Context) error {
 	global, _ := n.Global.Peek(rows.Only{})
-	if accepted, _ := n.BridgeIDs.Peek(acceptedKey); accepted == global.UUID().String() && n.Misreported.Len()+n.Misrecorded.Len() == 0 {
+	accepted, _ := n.BridgeIDs.Peek(acceptedKey)
+	recorded, _ := n.BridgeIDs.Peek(nbCfgKey)
+	installed := strconv.FormatInt(global.NBCfg(), 10)
+	isRecorded := cmp.Or(recorded, "0") == installed
+	if accepted == global.UUID().String() && isRecorded && n.Misreported.Len()+n.Misrecorded.Len() == 0 {
 		return nil
 	}
 	keys := vswitch.Keys{Set: map[string]string{acceptedKey: global.UUID().String()}}
+	if !isRecorded {
+		keys.Set[nbCfgKey] = installed
+		keys.Set[nbCfgKey+"-ts"] = strconv.FormatInt(time.Now().UnixMilli(), 10)
+	}
 	for key, value := range n.Misrecorded.All() {
 		if value == "" {
 			keys.Remove = append(keys.Remove, key)

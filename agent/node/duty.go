@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -135,8 +134,7 @@ func (n *node) withdraw(ctx context.Context) error {
 	}
 	edits := []vswitch.Edit{vswitch.SetHostIDs(gatewayKeys(n.OVS.Host(), false))}
 	for name, i := range n.Interfaces.All() {
-		if cmp.Or(i.PortExternalIDs[flows.TunnelKey], i.PortExternalIDs[flows.LocalnetKey]) != "" ||
-			i.ExternalIDs[flows.PortNameKey] == n.HostPort {
+		if flows.IsOwn(i) || i.ExternalIDs[flows.PortNameKey] == n.HostPort {
 			edits = append(edits, vswitch.RemovePort(name))
 		}
 	}

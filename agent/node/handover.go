@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
 	"kiln/agent/node/flows"
 	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
 )
 
 // follow returns a function that passes on what has changed in a table since its last call.
@@ -46,7 +48,7 @@ func (n *node) followRules() {
 		func() {
 			n.PassFlows(func(key of.FlowKey, flow flows.FlowPart, exists bool) {
 				if exists {
-					tables.SetFlow(key, flow.Actions)
+					tables.SetFlow(key, flow.Flow())
 				} else {
 					tables.DeleteFlow(key)
 				}
@@ -70,16 +72,19 @@ func (n *node) followRules() {
 				n.freshVIPs = append(n.freshVIPs, vip)
 			}
 		}),
+		follow(n.Self, func(_ rows.Only, self ovsdb.UUID, exists bool) { s.Self.Put(struct{}{}, self, exists) }),
 		follow(n.Bindings, s.Bindings.Put), follow(n.Records, s.Records.Put), follow(n.Snooping, s.Snooping.Put),
 	}
 	n.toServices = []func(){
 		follow(n.ZoneLimits, n.limiter.put),
+		follow(n.VRFs, n.exchanger.PutVRF), follow(n.Announced, n.exchanger.PutRoute), n.exchanger.Commit,
 		follow(n.Neighbors, s.Neighbors.Put), follow(n.Announcements, s.Announcements.Put), follow(n.Advertisements, s.Advertisements.Put),
 		follow(n.Queriers, s.Queriers.Put), follow(n.HealthChecks, s.HealthChecks.Put), follow(n.BfdSessions, s.BFDSessions.Put),
 	}
 }
 
 func (n *node) takeFindings() {
+	n.exchanger.Drain(n.Heard, n.ReadTables)
 	n.services.Members.Drain(n.Members.Set, n.Members.Delete)
 	n.services.HealthStatus.Drain(n.HealthStatus.Set, n.HealthStatus.Delete)
 	n.services.BFDStatus.Drain(n.BfdStatus.Set, n.BfdStatus.Delete)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"kiln/agent/chassis"
@@ -24,6 +25,7 @@ import (
 type Inspector struct {
 	visits chan func(*node)
 	wake   chan struct{}
+	paused atomic.Bool
 }
 
 // NewInspector returns one for Config.
@@ -72,23 +74,23 @@ type Flow struct {
 // Flows returns those that the node keeps in the bridge, in order of table and priority.
 func (i *Inspector) Flows(ctx context.Context) ([]Flow, error) {
 	type held struct {
-		key     of.FlowKey
-		actions string
-		origin  ovsdb.UUID
+		key    of.FlowKey
+		flow   of.Flow
+		origin ovsdb.UUID
 	}
 	var data *ovsdb.Snapshot
 	all, err := inspect(ctx, i, func(n *node) (all []held) {
 		data = n.lastGood
-		for key, actions := range n.bridge.tables.Flows() {
-			all = append(all, held{key, actions, n.OriginAt(key)})
+		for key, flow := range n.bridge.tables.Flows() {
+			all = append(all, held{key, flow, n.OriginAt(key)})
 		}
 		return all
 	})
 	flows := make([]Flow, len(all))
 	for at, h := range all {
 		flows[at] = Flow{
-			Table: h.key.Table, Priority: h.key.Priority, Cookie: fmt.Sprintf("%#x", of.Cookie(h.key, h.actions)),
-			Match: of.FormatMatch(h.key.Match), Actions: of.Actions(h.actions).Format(),
+			Table: h.key.Table, Priority: h.key.Priority, Cookie: fmt.Sprintf("%#x", h.flow.Cookie),
+			Match: of.FormatMatch(h.key.Match), Actions: of.Actions(h.flow.Actions).Format(),
 		}
 		flows[at].describe(data, h.origin)
 	}
@@ -138,10 +140,9 @@ func (i *Inspector) Differences(ctx context.Context) ([]string, error) {
 func (i *Inspector) Peers(ctx context.Context) ([]probe.Peer, error) {
 	return inspect(ctx, i, func(n *node) (peers []probe.Peer) {
 		option, _ := n.TunnelField.Peek(rows.Only{})
-		for id, t := range n.Tunnels.All() {
-			row, _ := n.ChassisRows.Peek(id)
-			p, _ := n.Peers.Peek(id)
-			peer := probe.Peer{Name: p.Name, Endpoint: p.Remote, Tunnel: p.Kind, UDPPort: cmp.Or(p.UDPPort, usualUDPPorts[p.Kind])}
+		for t := range n.UsualTunnels {
+			row, _ := n.ChassisRows.Peek(t.Chassis)
+			peer := probe.Peer{Name: t.Name, Endpoint: t.Remote, Tunnel: t.Kind, UDPPort: cmp.Or(t.UDPPort, usualUDPPorts[t.Kind])}
 			if services := n.services; (chassis.RunsKiln(row) || t.Far.IsValid()) && n.bridge.filled {
 				peer.Echo = func(ctx context.Context, size int) bool { return services.Echo(ctx, t.SendEcho(option), size) }
 			}

@@ -155,8 +155,8 @@ func (n *node) lastGoodOf(flow flows.LogicalFlow, before, now *ovsdb.Snapshot, r
 	if inherited, hasFailed := n.Kept.Peek(earlier.UUID()); hasFailed {
 		return inherited
 	}
-	source := withSets(flows.LogicalFlow{LogicalFlow: earlier}.Source(), before)
-	if reflect.DeepEqual(source, withSets(flow.Source(), now)) {
+	source := withSets(n.WithValues(flows.LogicalFlow{LogicalFlow: earlier}.Source(), before), before)
+	if reflect.DeepEqual(source, withSets(n.WithValues(flow.Source(), now), now)) {
 		return flows.FlowSource{}
 	}
 	return source

@@ -49,7 +49,7 @@ func (n *node) round(ctx context.Context) error {
 		}
 		return n.bridge.unlessVouched(errLoading)
 	}
-	if err := n.changePorts(ctx); err != nil {
+	if err := errors.Join(n.leaveOldBridges(ctx), n.changePorts(ctx)); err != nil {
 		return err
 	}
 	if err := n.installOrFallBack(view.Data); err != nil || n.PendingPorts.Len() > 0 {
@@ -61,6 +61,8 @@ func (n *node) round(ctx context.Context) error {
 	n.bridge.blank, n.lastGood = false, view.Data
 	n.lastView.Keep(view.Data)
 	n.refreshLearned(view.Data)
+	n.setQueues(ctx)
+	n.setMirrors(ctx)
 	return errors.Join(n.vouch(ctx), n.sweepConnections(ctx))
 }
 
@@ -123,7 +125,7 @@ func (n *node) audit() {
 	}
 	s, _ := n.Settings.Peek(rows.Only{})
 	link, _ := host.LinkWith(s.EncapIP)
-	if _, onBridge := n.OVS.Interface(link.Name); onBridge || n.Tunnels.Len() == 0 ||
+	if _, onBridge := n.OVS.Interface(link.Name); onBridge || n.TunnelCount() == 0 ||
 		n.ovs.Bridges[s.Bridge].DatapathType != vswitch.Userspace {
 		n.underlay.Replace()
 		return
@@ -136,10 +138,14 @@ func (n *node) audit() {
 
 func (n *node) report() {
 	s, _ := n.Settings.Peek(rows.Only{})
+	var endpoints []string
+	for _, ip := range s.Endpoints() {
+		endpoints = append(endpoints, ip.String())
+	}
 	n.reported = Chassis{
 		Name: s.Name, Bridge: s.Bridge, DatapathType: cmp.Or(n.ovs.Bridges[s.Bridge].DatapathType, vswitch.Kernel),
-		EncapTypes: s.EncapTypes, EncapIPs: []string{s.EncapIP.String()},
-		Ports: n.Plugged.Len(), Tunnels: n.Tunnels.Len(), Flows: n.bridge.tables.Len(), NBCfg: n.reported.NBCfg,
+		EncapTypes: s.EncapTypes, EncapIPs: endpoints,
+		Ports: n.Plugged.Len(), Tunnels: n.TunnelCount(), Flows: n.bridge.tables.Len(), NBCfg: n.reported.NBCfg,
 		DroppedPackets: n.services.Dropped(), Drained: n.isDrained(), HardwareOffload: ovsdb.IsTrue(n.ovs.Host.OtherConfig[offloadKey]),
 	}
 	global, exists := n.Global.Peek(rows.Only{})

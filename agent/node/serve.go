@@ -1,9 +1,11 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
+	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -17,6 +19,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
+	"kiln/agent/node/exchange"
 	"kiln/agent/node/flows"
 	"kiln/agent/node/lastview"
 	"kiln/agent/node/packetin"
@@ -49,10 +52,16 @@ type node struct {
 
 	ovs          vswitch.Update
 	whereChanged bool
+	mustRestart  bool
+	// hasMirrors means that Open vSwitch has those that the rules want.
+	hasMirrors bool
 	handover
 	keptFlows
-	limiter *zoneLimiter
-	usage   usage
+	limiter   *zoneLimiter
+	exchanger *exchange.Worker
+	usage     usage
+	queues    queues
+	elsewhere map[string]vswitch.Interface
 
 	lastView *lastview.File
 	lastGood *ovsdb.Snapshot
@@ -75,6 +84,8 @@ func serve(ctx context.Context, cfg Config, id flows.Identity, open ovsdb.Opener
 	n := &node{
 		Config: cfg, latency: latency, Rules: flows.New(id, cfg.Health), watcher: cfg.OVS.Watch(wake), underlay: cfg.Health.NewStanding(),
 		lastView: lastview.In(cfg.DataDir, id.Name), restoreAt: time.Now().Add(restorePause), limiter: newZoneLimiter(),
+		queues: queues{areDue: true, standing: cfg.Health.NewStanding()}, elsewhere: map[string]vswitch.Interface{},
+		exchanger: exchange.NewWorker(wake),
 		bridge: bridge{
 			socket: filepath.Join(cfg.OVSRunDir, id.Bridge+".mgmt"), wake: wake,
 			tables: of.NewTables(cfg.Health, lflow.TableHairpinReply, lflow.TableAffinity),
@@ -89,15 +100,21 @@ func serve(ctx context.Context, cfg Config, id flows.Identity, open ovsdb.Opener
 	defer workers.Wait()
 	lasting := ctx
 	ctx, stop := context.WithCancelCause(ctx)
-	n.services = packetin.Start(ctx, packetin.Config{Log: cfg.Log, Socket: n.bridge.socket, SB: n.south, Wake: wake})
+	n.services = packetin.Start(ctx, packetin.Config{
+		Log: cfg.Log, Socket: n.bridge.socket, SB: n.south, Wake: wake,
+		ACLLog: filepath.Join(cmp.Or(os.Getenv("OVN_LOGDIR"), "/var/log/ovn"), "ovn-controller.log"),
+	})
 	defer n.services.Wait()
 	defer stop(nil)
 	defer n.bridge.close()
 	n.Conditions.Watch(func(derive.Change[string, []ovsdb.Condition]) { n.whereChanged = true })
 	n.Settings.Watch(func(derive.Change[rows.Only, flows.Settings]) { n.whereChanged = true })
+	n.Queues.Watch(func(derive.Change[ovsdb.UUID, flows.PortQueue]) { n.queues.areDue = true })
+	n.Mirrors.Watch(func(derive.Change[ovsdb.UUID, flows.Mirror]) { n.hasMirrors = false })
 	n.followRules()
 	n.loadKept()
 	workers.Go(func() { n.limiter.run(ctx, cfg.OVS, cfg.Health.NewStanding()) })
+	workers.Go(func() { n.exchanger.Run(ctx, cfg.Health.NewStanding()) })
 	workers.Go(func() { n.keepLastView(ctx) })
 	n.contested.Store(true)
 	workers.Go(func() { stop(n.followDuty(ctx)) })
@@ -131,7 +148,7 @@ func (n *node) loop(ctx context.Context, wake <-chan struct{}) {
 		if err == nil {
 			due = append(due, n.usage.due, n.nextFlush(), n.Registration.NextRetry())
 		}
-		if !wait.For(ctx, wake, due...) {
+		if n.mustRestart || !wait.For(ctx, wake, due...) {
 			return
 		}
 	}
@@ -143,8 +160,11 @@ func (n *node) readOVS() bool {
 	n.ovs = n.watcher.Next()
 	n.Health.SetErr(OpenVSwitchReady, n.ovs.Err)
 	// The default tunnel endpoint follows the routes, which send no word.
-	if !reflect.DeepEqual(before.Host, n.ovs.Host) || time.Now().After(n.auditAt) {
+	datapathType := n.ovs.Bridges[n.Bridge].DatapathType
+	if !reflect.DeepEqual(before.Host, n.ovs.Host) || before.Bridges[n.Bridge].DatapathType != datapathType || time.Now().After(n.auditAt) {
 		s := readSettings(n.Config, n.ovs.Host)
+		s.Announced["datapath-type"] = cmp.Or(s.DatapathType, datapathType)
+		n.queues.areDue = true
 		if s.Identity != n.Identity {
 			return false
 		}
@@ -152,13 +172,16 @@ func (n *node) readOVS() bool {
 	}
 	for _, name := range n.ovs.Removed {
 		n.Interfaces.Delete(name)
+		delete(n.elsewhere, name)
 	}
 	for _, i := range n.ovs.Changed {
-		if i.Bridge == n.Bridge || i.PortExternalIDs[flows.LocalnetKey] != "" && strings.HasSuffix(i.Name,
-			"-to-"+n.Bridge) {
+		delete(n.elsewhere, i.Name)
+		if i.Bridge == n.Bridge || flows.IsPatch(i) && strings.HasSuffix(i.Name, "-to-"+n.Bridge) {
 			n.Interfaces.Set(i.Name, i)
 		} else {
 			n.Interfaces.Delete(i.Name)
+			n.noteElsewhere(i)
+			n.queues.areDue = true
 		}
 	}
 	for name := range before.Bridges {

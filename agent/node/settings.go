@@ -6,6 +6,8 @@ import (
 	"maps"
 	"net/netip"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,8 +21,8 @@ import (
 
 // unsupportedKeys leaves out those that only tune ovn-controller itself.
 var unsupportedKeys = []string{
-	"ovn-chassis-mac-mappings", "ovn-encap-ip-default", "ovn-bridge-remote", "ovn-match-northd-version",
-	"garp-max-timeout-sec", "arp-nd-max-timeout-sec", "dynamic-routing-port-mapping",
+	"ovn-bridge-remote", "garp-max-timeout-sec", "arp-nd-max-timeout-sec",
+	"ovn-cleanup-on-exit", "ovn-enable-flow-based-tunnels", "ovn-evpn-local-ip", "ovn-evpn-vxlan-ports",
 }
 
 // overrides returns the external_ids that flags and defaults set.
@@ -43,7 +45,7 @@ func (cfg *Config) overrides(h vswitch.Host) map[string]string {
 }
 
 func readSettings(cfg Config, h vswitch.Host) (s flows.Settings) {
-	s.Name = cmp.Or(h.ExternalIDs["system-id"], cfg.Name)
+	s.Name = cmp.Or(overridingID(), h.ExternalIDs["system-id"], cfg.Name)
 	s.IsZone = cfg.IsZone
 	s.HostPort = cfg.HostPort
 	// A key with the chassis's name after it wins over the plain one.
@@ -57,9 +59,11 @@ func readSettings(cfg Config, h vswitch.Host) (s flows.Settings) {
 	s.Checksum, s.MonitorAll = !ovsdb.IsFalse(get("ovn-encap-csum")), ovsdb.IsTrue(get("ovn-monitor-all"))
 	s.TransportZones = ether.SplitList(get("ovn-transport-zones"))
 	s.Registered = h.ExternalIDs[registeredKey]
-	readEncapIP(&s, ether.SplitList(get("ovn-encap-ip")))
+	readEncapIP(&s, ether.SplitList(get("ovn-encap-ip")), get("ovn-encap-ip-default"))
 	s.ReadEncapTypes(ether.SplitList(cmp.Or(get("ovn-encap-type"), flows.Geneve)))
 	s.ReadMappings(get("ovn-bridge-mappings"))
+	s.ReadLinks(get("dynamic-routing-port-mapping"))
+	s.ReadMACMappings(get(flows.MACMappingsKey))
 	s.IsInterconnect = ovsdb.IsTrue(get("ovn-is-interconn"))
 	s.TunnelOptions = map[string]string{"key": "flow"}
 	for _, option := range []string{"tos", "df_default"} {
@@ -80,23 +84,41 @@ func readSettings(cfg Config, h vswitch.Host) (s flows.Settings) {
 	}
 	s.Announced = map[string]string{
 		chassis.AgentKey: "true", chassis.CMSOptionsKey: get(chassis.CMSOptionsKey), "ovn-bridge-mappings": get("ovn-bridge-mappings"),
-		"datapath-type": s.DatapathType, "iface-types": strings.Join(h.InterfaceTypes, ","),
+		flows.MACMappingsKey: get(flows.MACMappingsKey), "iface-types": strings.Join(h.InterfaceTypes, ","),
 		"is-interconn": strconv.FormatBool(s.IsInterconnect),
 	}
 	s.SystemHostname, _ = os.Hostname() // without one, the address alone tells
 	return s
 }
 
-func readEncapIP(s *flows.Settings, list []string) {
-	if len(list) > 1 {
-		s.Faults = append(s.Faults, "ovn-encap-ip has several addresses, and only the first is used")
+// overridingID returns the name that a file gives the chassis, in place of Open vSwitch's system-id.
+func overridingID() string {
+	content, _ := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("OVN_SYSCONFDIR"), "/etc/ovn"), "system-id-override"))
+	return strings.TrimSpace(string(content))
+}
+
+func readEncapIP(s *flows.Settings, list []string, preferred string) {
+	if at := slices.Index(list, preferred); at >= 0 {
+		list[0], list[at] = list[at], list[0]
+	} else if preferred != "" {
+		s.Faults = append(s.Faults, fmt.Sprintf("ovn-encap-ip-default %q is without effect: ovn-encap-ip does not have it", preferred))
 	}
-	if len(list) > 0 {
-		var err error
-		if s.EncapIP, err = netip.ParseAddr(list[0]); err == nil {
-			return
+	var ips []netip.Addr
+	for _, text := range list {
+		switch ip, err := netip.ParseAddr(text); {
+		case err != nil:
+			s.Faults = append(s.Faults, fmt.Sprintf("ovn-encap-ip %q is not an IP address", text))
+		case slices.Contains(ips, ip):
+		case len(ips) > 0 && (s.IsZone || ip.Is4() != ips[0].Is4()):
+			s.Faults = append(s.Faults, fmt.Sprintf("ovn-encap-ip %v is left out: a zone has one endpoint, and a host's are of one IP "+
+				"family", ip))
+		default:
+			ips = append(ips, ip)
 		}
-		s.Faults = append(s.Faults, fmt.Sprintf("ovn-encap-ip %q is not an IP address", list[0]))
+	}
+	if len(ips) > 0 {
+		s.EncapIP, s.OtherEncapIPs = ips[0], ips[1:]
+		return
 	}
 	var ok bool
 	s.EncapIP, ok = host.DefaultSource()

@@ -92,6 +92,8 @@ func (n *node) reasonToHold(view ovsdb.View) error {
 	global, exists := n.Global.Peek(rows.Only{})
 	accepted, _ := n.BridgeIDs.Peek(acceptedKey)
 	switch {
+	case n.Inspector.IsPaused():
+		return errors.New("the flows are held as they are until `ovn-appctl -t ovn-controller debug/resume`")
 	case n.ovs.Err != nil:
 		return errors.New("the flows are held as they are while Open vSwitch's database is out of reach")
 	case !view.Current && !view.Complete:

@@ -73,8 +73,11 @@ type acl struct {
 	priority int
 	tier     uint64
 	// log has no severity if the ACL does not log.
-	log    lflow.Log
-	backup backup
+	log lflow.Log
+	// label, unless zero, goes into the connections that the ACL allows. By that it logsAnswers.
+	label       uint64
+	logsAnswers bool
+	backup      backup
 	// forOwnGroup is set if the ACL restricts, and it is not known for which ports.
 	// In a port group it takes the place of match, for that group's ports.
 	forOwnGroup lflow.Match
@@ -82,7 +85,7 @@ type acl struct {
 
 func (a acl) Equal(other acl) bool {
 	return a.action == other.action && a.phase == other.phase && a.priority == other.priority && a.tier == other.tier &&
-		a.log == other.log &&
+		a.log == other.log && a.label == other.label && a.logsAnswers == other.logsAnswers &&
 		a.backup == other.backup && textOf(a.match) == textOf(other.match) && textOf(a.forOwnGroup) == textOf(other.forOwnGroup)
 }
 
@@ -130,6 +133,7 @@ func (n *northd) aclOf(r *derive.Run, v version[nb.ACL]) acl {
 		a.action = nb.ACLActionDrop
 		a.log.Verdict = nb.ACLActionDrop
 	}
+	a.takeLabel(r, row)
 	if row.Direction() == nb.ACLDirectionToLport {
 		a.side, a.phase = egressACLs, egressACLs.phases[0]
 		if limits := n.keyLimits.OrZero(r, rows.Only{}); limits.isVXLAN && lflow.Reads(v.match, lflow.Inport) {
@@ -198,6 +202,7 @@ func (a acl) addTo(f flowSet, scope ovsdb.UUID) {
 	if a.log.Severity == "" {
 		actions = actions[1:]
 	}
+	actions = append(a.addLabel(f), actions...)
 	f.backing(a.backup).add(a.phase.eval, a.priority, lflow.And(pipeline.Tier.Is(a.tier), match), actions...)
 	if a.action == nb.ACLActionAllowStateless {
 		f.add(a.side.track, a.priority, match, lflow.CTClear, lflow.Next)
@@ -223,12 +228,14 @@ func (n *northd) logOf(r *derive.Run, id ovsdb.UUID, row nb.ACL) (l lflow.Log) {
 func (n *northd) declareACLs() {
 	n.claimColumns("Logical_Switch", "acls")
 	n.claimColumns("Port_Group", "acls")
-	n.claimColumns("ACL", "name priority direction match action tier log severity meter")
-	n.claimOptions("ACL", "apply-after-lb")
+	n.claimColumns("ACL", "name priority direction match action tier log severity meter label")
+	n.claimOptions("ACL", "apply-after-lb log-related")
 	n.functionGroups = rows.Read(n.nb, nb.NetworkFunctionGroupTable.Table)
 	acls := derive.Map(rows.Read(n.nb, nb.ACLTable.Table), "ACL", n.parseACL)
 	guarded := derive.NewSet[ovsdb.UUID](n.engine, "switch with ACLs")
 	stateful := derive.NewSet[ovsdb.UUID](n.engine, "stateful switch")
+	labelling := derive.NewSet[ovsdb.UUID](n.engine, "switch with labels")
+	judgingFirst := derive.NewSet[ovsdb.UUID](n.engine, "switch with ACLs before its load balancers")
 	scopes, applied := n.applyACLs()
 	type scopeDemand struct {
 		scope  ovsdb.UUID
@@ -245,6 +252,12 @@ func (n *northd) declareACLs() {
 		for _, a := range versions {
 			a.addTo(f, m.Left)
 			require(demand{isStateful: a.action == nb.ACLActionAllowRelated})
+			if a.phase == ingressACLs.phases[0] {
+				require(demand{precedesBalancers: true})
+			}
+			if a.label != 0 {
+				require(demand{hasLabels: true})
+			}
 			for lower := range a.tier {
 				require(demand{passes: uint8(1 + slices.Index(phases, a.phase)), tier: uint8(lower)})
 			}
@@ -256,6 +269,12 @@ func (n *northd) declareACLs() {
 		guarded.Add(r, onSwitch)
 		if d.isStateful {
 			stateful.Add(r, onSwitch)
+		} else if d.hasLabels {
+			labelling.Add(r, onSwitch)
+		} else if d.precedesBalancers {
+			if n.balancingSwitches.Has(r, onSwitch) {
+				judgingFirst.Add(r, onSwitch)
+			}
 		} else if d.passes > 0 {
 			p, lower := phases[d.passes-1], uint64(d.tier)
 			n.flowsOn(r, onSwitch, onSwitch).add(p.action, 500, pipeline.Tier.Is(lower), lflow.Set(pipeline.Tier, lower+1),
@@ -265,6 +284,8 @@ func (n *northd) declareACLs() {
 	withACLs := derive.Distinct(guarded)
 	withState := derive.Distinct(stateful)
 	n.declareVerdicts(withACLs)
+	n.declareDialled(derive.Distinct(judgingFirst))
+	n.declareLabels(derive.Distinct(labelling))
 	tracked := union(n.engine, "tracked switch", withState, n.balancingSwitches)
 	n.declareTracking(tracked, withState, withACLs)
 
@@ -281,9 +302,9 @@ func (n *northd) declareACLs() {
 	})
 }
 
-// A demand is what an ACL needs of its switches: conntrack, or a way past a tier.
+// A demand is what an ACL needs of its switches: conntrack, labels, the VIP, or a way past a tier.
 type demand struct {
-	isStateful bool
+	isStateful, hasLabels, precedesBalancers bool
 	// passes counts the phases of all sides from 1.
 	passes, tier uint8
 }

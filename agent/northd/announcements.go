@@ -45,7 +45,8 @@ func (n *northd) declareAnnouncements() {
 				own = append(own, ip.Addr())
 			}
 		}
-		if g := n.gatewaysOf.OrZero(r, p.router); p.isGateway {
+		g := n.gatewaysOf.OrZero(r, p.router)
+		if p.isGateway {
 			announce(r, l.name, p.MAC, own, instanceOf(p.name))
 		} else if p.followsGateway && g.only != "" {
 			announce(r, l.name, p.MAC, own, instanceOf(g.only))
@@ -54,14 +55,20 @@ func (n *northd) declareAnnouncements() {
 		}
 		row := n.switchPortRows.OrZero(r, id)
 		text := row.Options().Get("nat-addresses")
-		if station, err := ether.ParseStation(text); err == nil && p.chassis != "" {
+		if station, err := ether.ParseStation(text); err == nil && (p.chassis != "" || p.isGateway || g.only != "") {
 			var ips []netip.Addr
 			for _, ip := range station.IPs {
 				ips = append(ips, ip.Addr())
 			}
-			announce(r, l.name, station.MAC, ips, "")
+			resident := ""
+			if p.isGateway {
+				resident = instanceOf(p.name)
+			} else if g.only != "" {
+				resident = instanceOf(g.only)
+			}
+			announce(r, l.name, station.MAC, ips, resident)
 		} else if text != "" && text != "router" {
-			r.Problem("options:nat-addresses must be router or, for a gateway router, a MAC and IP addresses")
+			r.Problem("options:nat-addresses must be router or, for a router with a gateway, a MAC and IP addresses")
 		}
 		return asker{
 			l.name, p, !ovsdb.IsTrue(row.Options().Get("exclude-lb-vips-from-garp")),
@@ -69,7 +76,7 @@ func (n *northd) declareAnnouncements() {
 	})
 	byRouter := derive.NewIndex(askers, func(_ ovsdb.UUID, a asker) (ovsdb.UUID, bool) { return a.port.router, true })
 	central := derive.NewCollector[ovsdb.UUID, netip.Addr](n.engine, "announced address")
-	derive.Each(derive.Join(byRouter, derive.ByLeft(n.nats), "announced NAT"), "announced NAT",
+	derive.Each(derive.Join(byRouter, n.natsOfRouter, "announced NAT"), "announced NAT",
 		func(r *derive.Run, pair derive.Pair[ovsdb.UUID, link], _ ovsdb.UUID) {
 			a := askers.OrZero(r, pair.Left)
 			switch t, _ := n.nats.Get(r, pair.Right); {
@@ -83,14 +90,13 @@ func (n *northd) declareAnnouncements() {
 	withVIPs := derive.NewIndex(askers, func(_ ovsdb.UUID, a asker) (ovsdb.UUID, bool) { return a.port.router, a.withVIPs })
 	type portAudience struct{ port, audience ovsdb.UUID }
 	announcing := derive.NewSet[portAudience](n.engine, "announcing audience")
-	derive.EachPair(withVIPs, derive.ByRight(n.audiences), "announcing audience", func(r *derive.Run, port ovsdb.UUID, member link) {
+	derive.EachPair(withVIPs, n.audiencesOf, "announcing audience", func(r *derive.Run, port ovsdb.UUID, member link) {
 		announcing.Add(r, portAudience{port: port, audience: member.Left})
 	})
 	byAudience := derive.NewIndex(derive.Distinct(announcing), func(a portAudience, _ struct{}) (ovsdb.UUID, bool) {
 		return a.audience, true
 	})
-	vips := derive.NewIndex(n.vips, func(_ vipKey, v vip) (ovsdb.UUID, bool) { return v.routers, true })
-	derive.EachPair(byAudience, vips, "announced VIP", func(r *derive.Run, a portAudience, key vipKey) {
+	derive.EachPair(byAudience, n.vipsOfRouters, "announced VIP", func(r *derive.Run, a portAudience, key vipKey) {
 		address, _ := ether.ParseEndpoint(key.Right) // a VIP that is in force has been parsed
 		central.Emit(r, a.port, address.Addr())
 	})

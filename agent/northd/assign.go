@@ -29,7 +29,7 @@ func parsePool(r *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitch) (p pool, _ boo
 	get := row.OtherConfig().Get
 	p.macOnly = ovsdb.IsTrue(get("mac_only"))
 	if text := get("subnet"); text != "" {
-		if subnet, err := netip.ParsePrefix(text); err != nil {
+		if subnet, err := ether.ParseIP(text); err != nil || subnet.IsSingleIP() {
 			r.Problem("other_config:subnet %q is not a network", text)
 		} else if subnet.Addr().Is4() { // controllers also note their IPv6 networks here
 			p.hosts = netipx.IPRangeFrom(subnet.Masked().Addr().Next(), netipx.PrefixLastIP(subnet).Prev())
@@ -135,6 +135,9 @@ func (n *northd) allocateAddresses(parsed *derive.Table[ovsdb.UUID, switchPort],
 			row := n.switchPortRows.OrZero(r, id)
 			text, _ := row.DynamicAddresses()
 			held, _ := ether.ParseStation(text)
+			if text == "" {
+				held = n.lastStation(r, p)
+			}
 			fixed = append(fixed, *p.dynamic)
 			if p.dynamic.MAC.IsZero() {
 				macs.Emit(r, assignee[int64]{port: id}, suffixOf(held.MAC))
@@ -167,6 +170,18 @@ func (n *northd) allocateAddresses(parsed *derive.Table[ovsdb.UUID, switchPort],
 		return ipam.NewSpace(p.hosts, p.hosts.From(), p.excluded), true
 	})
 	return allocateAround("dynamic MAC", macs, suffixes.Table), allocateAround("dynamic address", ips, spaces)
+}
+
+// lastStation returns what a port that has just become dynamic had before, so that its addresses stay.
+func (n *northd) lastStation(r *derive.Run, p switchPort) ether.Station {
+	_, binding, _ := n.present.First(r, p.name)
+	for text := range binding.MAC().All() {
+		station, err := ether.ParseStation(text)
+		if err == nil && (station.MAC == p.dynamic.MAC || p.dynamic.MAC.IsZero()) {
+			return station
+		}
+	}
+	return ether.Station{}
 }
 
 func firstOf(s ether.Station, isIPv4 bool) netip.Addr {

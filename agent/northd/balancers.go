@@ -36,6 +36,10 @@ type balancer struct {
 	onlyAmong []string
 	// isAtHosts means that its ports are those of all addresses of hosts.
 	isAtHosts bool
+	// tellsIfEmpty means that a client of a VIP without backends causes a Controller_Event.
+	tellsIfEmpty bool
+	// templateFamily is zero unless its VIPs may have variables.
+	templateFamily lflow.Family
 	// The groups of the switches and of the routers that have it. Either may be zero.
 	switches, routers ovsdb.UUID
 }
@@ -48,10 +52,15 @@ type vip struct {
 	address netip.AddrPort
 	// backends holds the healthy ones.
 	backends []netip.AddrPort
+	row      ovsdb.UUID
 }
 
 type balancerTables struct {
-	vips *derive.Table[vipKey, vip]
+	vips         *derive.Table[vipKey, vip]
+	templateVIPs *derive.Table[vipKey, templateVIP]
+	// vipsOfRouters finds them by their group of routers, and audiencesOf those groups by a member.
+	vipsOfRouters *derive.Index[ovsdb.UUID, vipKey, vip]
+	audiencesOf   *derive.Index[ovsdb.UUID, link, struct{}]
 	// audiences pairs each of those groups with its datapaths.
 	audiences                           *derive.Table[link, struct{}]
 	balancingSwitches, balancingRouters *datapathSet
@@ -62,7 +71,8 @@ func (n *northd) parseBalancers() {
 	n.claimColumns("Logical_Router", "load_balancer load_balancer_group")
 	n.claimColumns("Load_Balancer_Group", "name load_balancer")
 	n.claimColumns("Load_Balancer", "name vips protocol selection_fields")
-	n.claimOptions("Load_Balancer", "reject hairpin_snat_ip skip_snat neighbor_responder affinity_timeout ct_flush")
+	n.claimOptions("Load_Balancer", "reject hairpin_snat_ip skip_snat neighbor_responder affinity_timeout ct_flush event")
+	n.claimOptions("NB_Global", "controller_event")
 	n.claimOptions("Load_Balancer", "kiln-resident-port kiln-resident-ports kiln-at-hosts kiln-draining kiln-shared-vips")
 	balancerRows := rows.Read(n.nb, nb.LoadBalancerTable.Table)
 	switches, routers := n.declareAudiences(balancerRows)
@@ -70,6 +80,7 @@ func (n *northd) parseBalancers() {
 	copies := rows.OwnByID(n.toSB, table.Table)
 	balancers := derive.Map(balancerRows, "load balancer", func(r *derive.Run, id ovsdb.UUID, row nb.LoadBalancer) (balancer, bool) {
 		b := parseBalancer(r, row)
+		b.tellsIfEmpty = ovsdb.IsTrue(row.Options().Get("event")) || n.global(r).tellsIfEmpty
 		b.switches = switches.OrZero(r, id)
 		b.routers = routers.OrZero(r, id)
 		if b.switches.IsZero() && b.routers.IsZero() {
@@ -84,16 +95,28 @@ func (n *northd) parseBalancers() {
 	})
 	entries := rows.OwnKeys(n.toSB, table.Table, table.VIPs, everyName[sb.LoadBalancer])
 	checks := n.openHealthChecks()
+	templates := derive.NewCollector[vipKey, templateVIP](n.engine, "VIP with variables")
 	n.vips = derive.Map(n.vipsInForce(), "VIP", func(r *derive.Run, key vipKey, backends string) (vip, bool) {
 		b, isApplied := balancers.Get(r, key.Left)
 		if !isApplied {
 			return vip{}, false
 		}
 		entries.Set(r, key.Left, key.Right, backends)
+		if hasVariables(key.Right, backends) {
+			if v, ok := parseTemplateVIP(r, b, key.Right, backends); ok {
+				templates.Emit(r, key, v)
+			}
+			return vip{}, false
+		}
 		v, ok := parseVIP(r, b, key.Right, backends)
+		v.row = key.Left
+		v.tellsIfEmpty = v.tellsIfEmpty && len(v.backends) == 0
 		v.backends = checks.healthy(r, key.Left, v)
 		return v, ok
 	})
+	n.templateVIPs = derive.Unique(templates)
+	n.vipsOfRouters = derive.NewIndex(n.vips, func(_ vipKey, v vip) (ovsdb.UUID, bool) { return v.routers, true })
+	n.audiencesOf = derive.ByRight(n.audiences)
 	checks.declareMonitors()
 }
 
@@ -106,6 +129,7 @@ func parseBalancer(r *derive.Run, row nb.LoadBalancer) balancer {
 		responder: cmp.Or(get("neighbor_responder"), "reachable"), onlyAt: get(balance.ResidentOption),
 		onlyAmong: ether.SplitList(get(balance.ResidentsOption)), isAtHosts: ovsdb.IsTrue(get(balance.AtHostsOption)),
 	}
+	b.templateFamily = templateFamilyOf(row.Options())
 	b.hashFields = hashFields(row.SelectionFields().Slice(), b.protocol)
 	if text := get("affinity_timeout"); text != "" {
 		seconds, err := strconv.ParseUint(text, 10, 64)

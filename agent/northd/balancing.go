@@ -7,7 +7,9 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/northd/pipeline"
 	"kiln/agent/objects/balance"
+	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
@@ -19,6 +21,35 @@ type balancingSite struct {
 	// before comes before the choice of a backend.
 	before []lflow.Action
 	source lflow.SourceRule
+}
+
+var switchSite = balancingSite{
+	recall: pipeline.SwitchInLBAffinityCheck, choose: pipeline.SwitchInLB, remember: pipeline.SwitchInLBAffinityLearn,
+	reject: pipeline.SwitchInReject, isNew: lflow.CTNew,
+}
+
+func (b balancer) routerSite() balancingSite {
+	at := balancingSite{
+		recall: pipeline.RouterInLBAffinityCheck, choose: pipeline.RouterInDNAT, remember: pipeline.RouterInLBAffinityLearn,
+		reject: pipeline.RouterInReject, isNew: lflow.And(lflow.CTNew, lflow.Not(lflow.CTRelated)),
+		before: lflow.Actions{lflow.Set(lflow.FlagsForceSNATForLB, true)}, source: lflow.ForceSNAT,
+	}
+	if b.skipsSNAT {
+		at.before = lflow.Actions{lflow.Set(lflow.FlagsSkipSNATForLB, true)}
+		at.source = lflow.SkipSNAT
+	}
+	return at
+}
+
+// withoutBackends returns what becomes of a new connection that nobody can take.
+func (b balancer) withoutBackends(at balancingSite, vip string, row ovsdb.UUID) lflow.Actions {
+	switch {
+	case b.rejects:
+		return lflow.Actions{pipeline.JumpTo(at.reject)}
+	case b.tellsIfEmpty:
+		return lflow.Actions{&lflow.Event{VIP: vip, Protocol: b.protocol.String(), Balancer: row.String()}}
+	}
+	return lflow.Actions{lflow.Drop}
 }
 
 // rank puts a VIP with a port before one without.
@@ -36,25 +67,22 @@ func (v vip) saved(endpoint netip.AddrPort) (lflow.Match, lflow.Actions) {
 }
 
 func (v vip) addChoice(f flowSet, at balancingSite) {
-	opens := lflow.And(at.isNew, v.dialled())
+	isHere := lflow.Match(lflow.True)
 	priority := 110 + 10*v.rank()
 	if v.onlyAt != "" {
-		opens = lflow.And(opens, lflow.IsChassisResident(v.onlyAt))
+		isHere = lflow.IsChassisResident(v.onlyAt)
 		priority = priority + 2
 	} else if len(v.onlyAmong) > 0 {
 		var places []lflow.Match
 		for _, port := range v.onlyAmong {
 			places = append(places, lflow.IsChassisResident(port))
 		}
-		opens = lflow.And(opens, lflow.Or(places...))
+		isHere = lflow.Or(places...)
 		priority = priority + 1
 	}
+	opens := lflow.And(at.isNew, v.dialled(), isHere)
 	if len(v.backends) == 0 {
-		if v.rejects {
-			f.add(at.choose, priority, opens, pipeline.JumpTo(at.reject))
-		} else {
-			f.add(at.choose, priority, opens, lflow.Drop)
-		}
+		f.add(at.choose, priority, opens, v.withoutBackends(at, ether.FormatEndpoint(v.address), v.row)...)
 		return
 	}
 	wasForVIP, save := v.saved(v.address)
@@ -74,7 +102,24 @@ func (v vip) addChoice(f flowSet, at balancingSite) {
 		}
 		prepare = append(prepare, lflow.Set(pipeline.HasAffinity, false))
 	}
-	f.add(at.choose, priority, opens, then(prepare, &lflow.Balance{Backends: v.backends, HashFields: v.hashFields, Source: at.source})...)
+	choose := then(prepare, &lflow.Balance{Backends: v.backends, HashFields: v.hashFields, Source: at.source})
+	f.add(at.choose, priority, opens, choose...)
+	if v.protocol == of.UDP && v.address.Port() != 0 {
+		to := v.family().Dst().Is(v.address.Addr())
+		if v.isAtHosts {
+			to = lflow.And(pipeline.ToHost, v.family().IsIP())
+		}
+		isFor := lflow.And(pipeline.PortIsRead, to, lflow.BalancedPort.Is(uint64(v.address.Port())))
+		f.add(at.choose, priority, lflow.And(at.isNew, isFor, isHere), choose...)
+	}
+}
+
+// addFragments has the first datagram of a connection try a stage again, with its port from conntrack, if it is in
+// fragments. Those show no port, and the later ones of IPv6 no protocol. A VIP without a port waits for that try.
+func addFragments(f flowSet, choose pipeline.Stage) {
+	mayBeUDP := lflow.Or(lflow.And(lflow.IPIsFrag, lflow.IsUDP), lflow.And(lflow.IsIP6, lflow.IPLaterFrag))
+	f.add(choose, 119, lflow.And(lflow.CTNew, pipeline.PortIsRead.Is(false), mayBeUDP),
+		lflow.OriginalPort(lflow.BalancedPort), lflow.Set(pipeline.PortIsRead, true), pipeline.JumpTo(choose))
 }
 
 // declareSwitchBalancing translates in the zone of the client's port.
@@ -85,10 +130,7 @@ func (n *northd) declareSwitchBalancing() {
 		f := n.flowsOnGroup(r, v.switches, key.Left).forSenders()
 		_, save := v.saved(v.address)
 		f.add(pipeline.SwitchInPreACL, 105+v.rank(), v.dialled(), then(save, translate)...)
-		v.addChoice(f, balancingSite{
-			recall: pipeline.SwitchInLBAffinityCheck, choose: pipeline.SwitchInLB, remember: pipeline.SwitchInLBAffinityLearn,
-			reject: pipeline.SwitchInReject, isNew: lflow.CTNew,
-		})
+		v.addChoice(f, switchSite)
 	})
 	hostSets := derive.Map(n.switchRows, "switch's hosts", func(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitch) (string, bool) {
 		return row.OtherConfig().Lookup(balance.HostsKey)
@@ -113,6 +155,7 @@ func (n *northd) declareSwitchBalancing() {
 			f.add(pipeline.SwitchInLB, 100, lflow.And(family.IsIP(), pipeline.Fragmented, lflow.CTEstablished, lflow.Not(lflow.CTReply)),
 				family.OriginalDestination(family.BalancedAddress()), lflow.OriginalPort(lflow.BalancedPort), lflow.Next)
 		}
+		addFragments(f, pipeline.SwitchInLB)
 		f.limited("reject").add(pipeline.SwitchInReject, 0, lflow.True, ingressACLs.reject())
 
 		f.add(pipeline.SwitchInPreHairpin, 100, lflow.And(lflow.IsIP, lflow.CTTracked), lflow.CheckHairpin(pipeline.Hairpin),
@@ -130,18 +173,9 @@ func (n *northd) declareSwitchBalancing() {
 func (n *northd) declareRouterBalancing() {
 	derive.Each(n.vips, "VIP on routers", func(r *derive.Run, key vipKey, v vip) {
 		f := n.flowsOnGroup(r, v.routers, key.Left)
-		at := balancingSite{
-			recall: pipeline.RouterInLBAffinityCheck, choose: pipeline.RouterInDNAT, remember: pipeline.RouterInLBAffinityLearn,
-			reject: pipeline.RouterInReject, isNew: lflow.And(lflow.CTNew, lflow.Not(lflow.CTRelated)),
-			before: lflow.Actions{lflow.Set(lflow.FlagsForceSNATForLB, true)}, source: lflow.ForceSNAT,
-		}
-		if v.skipsSNAT {
-			at.before = lflow.Actions{lflow.Set(lflow.FlagsSkipSNATForLB, true)}
-			at.source = lflow.SkipSNAT
-		}
 		f.add(pipeline.RouterInDefrag, 100, lflow.And(pipeline.OnGateway, v.family().Dst().Is(v.address.Addr())),
 			lflow.Translate{Zone: lflow.DNATZone})
-		v.addChoice(f, at)
+		v.addChoice(f, v.routerSite())
 		// The answers must pass the gateway, even from a backend that has a way out of its own.
 		for _, backend := range v.backends {
 			if !v.routers.IsZero() && n.floatingAddresses.Has(r, backend.Addr()) {
@@ -163,6 +197,7 @@ func (n *northd) declareRouterBalancing() {
 			f.add(pipeline.RouterInDNAT, 70, lflow.And(onward, lflow.CTRelated, mark), lflow.Set(flag, true),
 				lflow.CTCommitNAT(lflow.DNATZone))
 		}
+		addFragments(f, pipeline.RouterInDNAT)
 		f.add(pipeline.RouterOutSNAT, 1000, lflow.And(lflow.IsIP, lflow.FlagsSkipSNATForLB), lflow.Next)
 		f.limited("reject").add(pipeline.RouterInReject, 0, lflow.True,
 			lflow.Reject(lflow.Swap(lflow.Outport, lflow.Inport), pipeline.JumpTo(pipeline.RouterOutDelivery)))

@@ -26,6 +26,9 @@ type binding struct {
 	haGroup      string
 	// requested lists the chassis that may have the port.
 	requested string
+	mirrors   []ovsdb.UUID
+	// isInOtherZone marks a router's port whose requested chassis is.
+	isInOtherZone bool
 }
 
 type bindingTables struct {
@@ -34,6 +37,12 @@ type bindingTables struct {
 	present    *presentBindings
 	// upPorts holds the switch ports that are up.
 	upPorts *derive.Table[ovsdb.UUID, struct{}]
+	// switchLinks has the two switches that a port joins.
+	switchLinks *derive.Table[ovsdb.UUID, link]
+	// queues numbers those that have a rate.
+	queues *derive.Table[ovsdb.UUID, derive.Grant[int64]]
+	// mirrors has the Southbound's copy of each that works.
+	mirrors *derive.Table[ovsdb.UUID, ovsdb.UUID]
 }
 
 type boundPort struct {
@@ -52,18 +61,22 @@ func (n *northd) declareBindings() {
 	n.claimOptions("Logical_Switch_Port", "requested-tnl-key requested-chassis activation-strategy iface-id-ver ethtype ct-zone-limit")
 	n.claimColumns("Logical_Router_Port", "status")
 	n.claimOptions("Logical_Router_Port", "requested-tnl-key")
+	n.allocateQueues()
+	n.declareMirrors()
 	wanted := derive.NewCollector[string, binding](n.engine, "port")
 	derive.Each(n.switchPorts, "switch port binding", func(r *derive.Run, id ovsdb.UUID, p switchPort) {
 		row := n.switchPortRows.OrZero(r, id)
 		b := binding{
 			datapath: p.onSwitch, requestedKey: requestedKey(r, row.Options()), kind: string(p.kind), addresses: row.Addresses().Slice(),
-			security: row.PortSecurity().Slice(), ids: row.ExternalIDs(), tag: p.tag,
+			security: row.PortSecurity().Slice(), ids: row.ExternalIDs(), tag: p.tag, mirrors: n.mirrorsOf(r, p, row),
 		}
 		if alias := b.ids.Get("neutron:port_name"); alias != "" {
 			b.ids = b.ids.With("name", alias)
 		}
 		b.parent, _ = row.ParentName()
-		if p.kind != routerLink {
+		if p.kind == switchLink {
+			b.patchTo(p.farEnd, "")
+		} else if p.kind != routerLink {
 			group := n.groupOfPort.OrZero(r, id)
 			b.options = n.optionsOf(r, p, row)
 			b.haGroup = group.name
@@ -91,9 +104,17 @@ func (n *northd) declareBindings() {
 		for key, value := range periodicAdvertisement(p, row) {
 			b.options = b.options.With(key, value)
 		}
-		if p.isGateway {
+		b.options = p.exchange.forAnyPort(b.options)
+		switch {
+		case p.zoneChassis != "":
+			b.kind, b.requested, b.isInOtherZone = string(remotePort), p.zoneChassis, true
+		case p.isGateway:
 			b.options = b.options.With("chassis-redirect-port", instanceOf(p.name))
-			wanted.Emit(r, instanceOf(p.name), n.instance(r, b, p.name, id, p))
+			instance := n.instance(r, b, p.name, id, p)
+			instance.options = p.exchange.forBoundPort(p.exchange.forAnyPort(instance.options))
+			wanted.Emit(r, instanceOf(p.name), instance)
+		case p.chassis != "":
+			b.options = p.exchange.forBoundPort(b.options)
 		}
 		wanted.Emit(r, p.name, b)
 	})
@@ -117,7 +138,10 @@ func (n *northd) instance(r *derive.Run, of binding, name string, gatewayID ovsd
 	group := n.groupOfPort.OrZero(r, gatewayID)
 	b := binding{datapath: of.datapath, kind: redirectType, addresses: of.addresses, ids: of.ids, haGroup: group.name}
 	b.options = b.options.With("distributed-port", name)
-	if name == gateway.name && !n.floatingRouters.Has(r, gateway.router) {
+	if gateway.redirectType != "" {
+		b.options = b.options.With("redirect-type", gateway.redirectType)
+	}
+	if name == gateway.name && gateway.redirectType != bridged && !n.floatingRouters.Has(r, gateway.router) {
 		b.options = b.options.With("always-redirect", "true")
 	}
 	return b
@@ -128,6 +152,7 @@ func (n *northd) optionsOf(r *derive.Run, p switchPort, row nb.LogicalSwitchPort
 	if s := n.switches.OrZero(r, p.onSwitch); s.passesTags {
 		options = options.With("vlan-passthru", "true")
 	}
+	options = n.withQueue(r, row.UUID(), p, options)
 	// The chassis to which the port migrates writes this one.
 	const activated = "additional-chassis-activated"
 	if strings.Contains(options.Get("requested-chassis"), ",") {
@@ -135,13 +160,13 @@ func (n *northd) optionsOf(r *derive.Run, p switchPort, row nb.LogicalSwitchPort
 			options = options.With(activated, present.Options().Get(activated))
 		}
 	}
-	if p.kind == remotePort && !n.remoteChassis(r, options.Get("requested-chassis")).IsZero() {
+	if (p.kind == remotePort || p.kind == vifPort) && !n.remoteChassis(r, options.Get("requested-chassis")).IsZero() {
 		options = options.With(boundByNorthd, "true")
 	}
 	return options
 }
 
-// boundByNorthd marks a remote port whose chassis comes from requested-chassis.
+// boundByNorthd marks a port whose chassis, in another zone, comes from requested-chassis.
 const boundByNorthd = "is-remote-nb-bound"
 
 func (n *northd) remoteChassis(r *derive.Run, requested string) ovsdb.UUID {
@@ -150,6 +175,13 @@ func (n *northd) remoteChassis(r *derive.Run, requested string) ovsdb.UUID {
 		return ovsdb.UUID{}
 	}
 	return main
+}
+
+// hasLeftZone reports whether a port's binding still names the chassis of another zone, which will never release it.
+func (n *northd) hasLeftZone(r *derive.Run, name string, b binding) bool {
+	holder, present := n.holderOf(r, name)
+	wasRemote := portKind(present.Type()) == remotePort && portKind(b.kind) != remotePort || present.Options().Get(boundByNorthd) != ""
+	return wasRemote && ovsdb.IsTrue(n.chassis.OrZero(r, holder).OtherConfig().Get("is-remote"))
 }
 
 func (n *northd) bindPorts(wanted *derive.Table[string, binding]) {
@@ -184,14 +216,14 @@ func (n *northd) bindPorts(wanted *derive.Table[string, binding]) {
 		columns := []ovsdb.Field{
 			table.LogicalPort.Is(name), table.Datapath.Is(datapath.binding), table.TunnelKey.Is(grant.ID), table.Type.Is(b.kind),
 			table.MAC.Is(b.addresses...), table.PortSecurity.Is(b.security...), table.Options.Holds(b.options),
-			table.ExternalIDs.Holds(b.ids),
+			table.ExternalIDs.Holds(b.ids), table.MirrorRules.Is(b.mirrors...),
 			table.RequestedChassis.IsOrUnset(main), table.RequestedAdditionalChassis.Is(additional...),
 			table.ParentPort.IsOrUnset(b.parent), table.Tag.IsOrUnset(b.tag), table.HAChassisGroup.IsOrUnset(group),
 		}
-		if portKind(b.kind) == remotePort {
-			if _, present, _ := n.present.First(r, name); b.options.Get(boundByNorthd)+present.Options().Get(boundByNorthd) != "" {
-				columns = append(columns, table.Chassis.IsOrUnset(n.remoteChassis(r, b.requested)))
-			}
+		if b.isInOtherZone || b.options.Get(boundByNorthd) != "" {
+			columns = append(columns, table.Chassis.Is(n.remoteChassis(r, b.requested)))
+		} else if n.hasLeftZone(r, name, b) {
+			columns = append(columns, table.Chassis.Unset())
 		}
 		bindings.Want(r, name, columns...)
 		return boundPort{bindings.Ref(r, name), b.datapath, grant.ID}, true

@@ -51,9 +51,9 @@ type keyLimits struct {
 
 func (n *northd) declareDatapaths() {
 	n.claimColumns("Logical_Switch", "name")
-	n.claimOptions("Logical_Switch", "requested-tnl-key fdb_age_threshold interconn-ts ct-zone-limit")
+	n.claimOptions("Logical_Switch", "requested-tnl-key fdb_age_threshold interconn-ts ic-vxlan_mode ct-zone-limit")
 	n.claimColumns("Logical_Router", "name enabled")
-	n.claimOptions("Logical_Router", "requested-tnl-key snat-ct-zone mac_binding_age_threshold ct-zone-limit")
+	n.claimOptions("Logical_Router", "requested-tnl-key snat-ct-zone mac_binding_age_threshold ct-zone-limit disable_garp_rarp")
 	all := derive.NewCollector[ovsdb.UUID, datapath](n.engine, "datapath")
 	derive.Each(n.switchRows, "switch", func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitch) {
 		all.Emit(r, id, newDatapath(r, switchKind, row.Name(), row.ExternalIDs().Get("neutron:network_name"), row.OtherConfig()))
@@ -86,6 +86,14 @@ func newDatapath(r *derive.Run, kind datapathKind, name, alias string, options o
 	if value := options.Get("ct-zone-limit"); value != "" {
 		d.forChassis["ct-zone-limit"] = value
 	}
+	if kind == routerKind {
+		d.forChassis["disable_garp_rarp"] = strconv.FormatBool(ovsdb.IsTrue(options.Get("disable_garp_rarp")))
+	}
+	for _, key := range exchangeOptionsOfDatapath {
+		if value := options.Get(key); value != "" {
+			d.forChassis[key] = value
+		}
+	}
 	if ovsdb.IsFalse(options.Get("always_learn_from_arp_request")) {
 		d.forChassis["always_learn_from_arp_request"] = "false"
 	}
@@ -104,9 +112,9 @@ func newDatapath(r *derive.Run, kind datapathKind, name, alias string, options o
 func isEnabled(enabled, isSet bool) bool { return enabled || !isSet }
 
 func requestedKey(r *derive.Run, options ovsdb.Map[string, string]) int64 {
-	text, ok := options.Lookup("requested-tnl-key")
+	text := options.Get("requested-tnl-key")
 	key, err := strconv.ParseInt(text, 10, 64)
-	if ok && err != nil {
+	if text != "" && err != nil {
 		r.Problem("requested-tnl-key %q is not a number", text)
 		return 0
 	}
@@ -116,11 +124,16 @@ func requestedKey(r *derive.Run, options ovsdb.Map[string, string]) int64 {
 // declareKeyLimits makes room for VXLAN, which carries both keys in 24 bits.
 func (n *northd) declareKeyLimits() {
 	encaps := derive.NewIndex(rows.Read(n.sb, sb.EncapTable.Table), func(_ ovsdb.UUID, e sb.Encap) (string, bool) { return e.Type(), true })
+	spanning := derive.NewIndex(n.switches, func(_ ovsdb.UUID, s switchOptions) (rows.Only, bool) { return rows.Only{}, s.spansVXLAN })
 	n.keyLimits = derive.Map(n.once, "key limits", func(r *derive.Run, _ rows.Only, _ struct{}) (keyLimits, bool) {
 		type keys = derive.Range[int64]
 		if encaps.Count(r, sb.EncapTypeVXLAN) > 0 && n.global(r).followsVXLAN {
+			own := keys{First: 1, Last: 1<<12 - 1}
+			if spanning.Count(r, rows.Only{}) > 0 { // ovn-ic has the others
+				own.Last, own.Max = 1<<10-1, own.Last
+			}
 			return keyLimits{
-				datapaths: keys{First: 1, Last: 1<<12 - 1}, ports: keys{First: 1, Last: 1<<11 - 1}, groups: keys{
+				datapaths: own, ports: keys{First: 1, Last: 1<<11 - 1}, groups: keys{
 					First: firstIPGroup, Last: 1<<15 + 1<<11 - 1,
 				}, isVXLAN: true,
 			}, true

@@ -40,6 +40,8 @@ type flowSet struct {
 	port string
 	// needsSender lets it skip them on a switch where it has only routers' ports.
 	needsSender bool
+	// isForStock lets kiln's node skip them.
+	isForStock bool
 	// backups are the rows from which the flows can be made again.
 	backups []backup
 
@@ -138,6 +140,12 @@ func (s flowSet) forSenders() flowSet {
 	return s
 }
 
+// forStock returns the set for flows that only ovn-controller needs.
+func (s flowSet) forStock() flowSet {
+	s.isForStock = true
+	return s
+}
+
 // backing returns the set for flows that carry a row's last good version.
 func (s flowSet) backing(b backup) flowSet {
 	if b.columns != "" {
@@ -186,6 +194,8 @@ func (s flowSet) add(at pipeline.Stage, priority int, match lflow.Match, actions
 		tags.Value = ovsdb.MapOf(textPair(lflow.PortTag, s.port))
 	} else if s.needsSender {
 		tags = senderTags
+	} else if s.isForStock {
+		tags.Value = ovsdb.MapOf(textPair(lflow.StockTag, "true"))
 	}
 	content := append(append(append(make([]byte, 0, 1024), s.datapath[:]...), s.group[:]...), s.origin[:4]...)
 	content = append(content, byte(at.Table), byte(priority>>8), byte(priority))

@@ -58,10 +58,7 @@ func (p routerPort) here() lflow.Match {
 func (n *northd) declareGateways() {
 	n.claimOptions("Logical_Router", "chassis")
 	n.claimColumns("Logical_Router_Port", "gateway_chassis ha_chassis_group")
-	n.claimOptions("Logical_Router_Port", "reside-on-redirect-chassis")
-	n.chassis = rows.Read(n.sb, sb.ChassisTable.Table)
-	n.chassisByName = derive.NewIndex(n.chassis, func(_ ovsdb.UUID, c sb.Chassis) (string, bool) { return c.Name(), true })
-	n.chassisByHost = derive.NewIndex(n.chassis, func(_ ovsdb.UUID, c sb.Chassis) (string, bool) { return c.Hostname(), true })
+	n.claimOptions("Logical_Router_Port", "reside-on-redirect-chassis redirect-type")
 	n.gatewayPorts = derive.NewIndex(n.routerPorts, func(_ ovsdb.UUID, p routerPort) (ovsdb.UUID, bool) { return p.router, p.isGateway })
 	n.gatewaysOf = derive.Map(n.routers, "gateways", func(r *derive.Run, id ovsdb.UUID, _ routerOptions) (gateways, bool) {
 		if count := n.gatewayPorts.Count(r, id); count != 1 {
@@ -211,6 +208,7 @@ func (n *northd) declareSenders() {
 			edges.Add(r, link{Left: l.onSwitch, Right: p.router})
 		}
 	})
+	derive.Each(n.switchLinks, "way to a gateway", func(r *derive.Run, _ ovsdb.UUID, between link) { edges.Add(r, between) })
 	from := derive.ByLeft(derive.Distinct(edges))
 	byDatapath := func(t *derive.Table[reach, struct{}]) *derive.Index[ovsdb.UUID, reach, struct{}] {
 		return derive.NewIndex(t, func(key reach, _ struct{}) (ovsdb.UUID, bool) { return key.datapath, true })
@@ -226,8 +224,11 @@ func (n *northd) declareSenders() {
 	}
 	hosts := derive.NewSet[link](n.engine, "chassis on a switch")
 	derive.Each(n.switchPorts, "chassis on a switch", func(r *derive.Run, _ ovsdb.UUID, p switchPort) {
-		if chassis, _ := n.holderOf(r, p.name); p.kind == vifPort && !chassis.IsZero() {
-			hosts.Add(r, link{Left: p.onSwitch, Right: chassis})
+		holder, row := n.holderOf(r, p.name)
+		for _, chassis := range append(row.AdditionalChassis().Slice(), holder) {
+			if (p.kind == vifPort || p.kind == l2Gateway) && !chassis.IsZero() {
+				hosts.Add(r, link{Left: p.onSwitch, Right: chassis})
+			}
 		}
 	})
 	senders := rows.OwnMembers(n.toSB, sb.HAChassisGroupTable.Table, sb.HAChassisGroupTable.RefChassis, everyMember[sb.HAChassisGroup])

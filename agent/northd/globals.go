@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"kiln/agent/chassis"
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects/balance"
@@ -57,6 +58,7 @@ func (n *northd) declareGlobals() {
 		if n.hasEntrances.Has(r, key) {
 			options[balance.ReturnsOption] = "true"
 		}
+		options[chassis.NorthdKey] = "true"
 		// These tell ovn-controller which conventions the flows follow.
 		options["arp_ns_explicit_output"], options["register_consolidation"] = "true", "true"
 		table := sb.SBGlobalTable

@@ -10,6 +10,9 @@ import (
 )
 
 func checkBackends(address, backends string) error {
+	if hasVariables(address, backends) {
+		return checkTemplates(address, backends)
+	}
 	vip, err := ether.ParseEndpoint(address)
 	for _, text := range ether.SplitList(backends) {
 		if err == nil {

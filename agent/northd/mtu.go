@@ -80,3 +80,22 @@ func (n *northd) declareMTU() {
 		}
 	})
 }
+
+// declareTunnelMTU turns back the errors that a chassis's own kernel makes of packets too large for a tunnel. They come as if
+// from the far end, with the ports of the packet. One that has really come from there is delivered apart from this, and goes no further.
+func (n *northd) declareTunnelMTU() {
+	isReturned := lflow.And(lflow.FlagsTunnelRx, lflow.Or(packetTooBig.is(lflow.IPv4), packetTooBig.is(lflow.IPv6)))
+	n.onEvery(switchKind, "too big for a tunnel", func(f flowSet) {
+		f.forStock().add(pipeline.SwitchInCheckPortSec, 120, lflow.And(isReturned, lflow.Not(lflow.EthMcast)),
+			lflow.Set(lflow.FlagsLocalOnly, true), lflow.Swap(lflow.Outport, lflow.Inport), lflow.Output)
+		f.forStock().add(pipeline.SwitchInCheckPortSec, 110, lflow.FlagsTunnelRx, lflow.Drop)
+	})
+	n.onEvery(routerKind, "too big for a tunnel",
+		func(f flowSet) { f.forStock().add(pipeline.RouterInAdmission, 110, isReturned, lflow.Drop) })
+	n.eachRouterPort("too big for the tunnel to the gateway", func(f flowSet, p routerPort) {
+		if p.isGateway {
+			f.add(pipeline.RouterInAdmission, 120, lflow.And(isReturned, lflow.Outport.Is(instanceOf(p.name)), lflow.Not(p.here())),
+				lflow.Set(lflow.Inport, p.name), lflow.Set(lflow.Outport, ""), lflow.Set(pipeline.InportMAC, p.MAC), lflow.Next)
+		}
+	})
+}

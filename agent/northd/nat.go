@@ -37,6 +37,7 @@ type nat struct {
 type natTables struct {
 	// nats is keyed by router and row.
 	nats              *derive.Table[link, nat]
+	natsOfRouter      *derive.Index[ovsdb.UUID, link, nat]
 	floatingRouters   *datapathSet
 	floatingAddresses *derive.Table[netip.Addr, struct{}]
 }
@@ -74,6 +75,11 @@ func (n *northd) parseNAT() {
 		if !n.bound.Has(r, m.Left) {
 			return nat{}, false
 		}
+		// Incus has such a rule for each instance, only to have the address announced by a gateway.
+		isIdentity := row.ExternalIP() == row.LogicalIP()
+		if isIdentity && n.routers.OrZero(r, m.Left).chassis == "" && !n.gatewaysOf.Has(r, m.Left) {
+			return nat{}, false
+		}
 		kind := rowKind[nb.NAT]{
 			view: nb.NATTable.View,
 			check: func(row nb.NAT) error {
@@ -101,6 +107,7 @@ func (n *northd) parseNAT() {
 		}
 		return t, true
 	})
+	n.natsOfRouter = derive.ByLeft(n.nats)
 	n.floatingRouters = derive.Distinct(routers)
 	n.floatingAddresses = derive.Distinct(addresses)
 }

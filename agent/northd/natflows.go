@@ -60,9 +60,23 @@ func (n *northd) declareNAT() {
 	n.declareForcedSources()
 	n.eachRouterPort("way to the gateway", func(f flowSet, p routerPort) {
 		if p.isGateway {
-			f.add(pipeline.RouterInGatewayRedirect, 50, lflow.Outport.Is(p.name), lflow.Set(lflow.Outport, instanceOf(p.name)), lflow.Next)
+			p.redirect(f, 50, lflow.Outport.Is(p.name))
 		}
 	})
+}
+
+// bridged is the redirect-type by which packets reach the gateway over the physical network.
+const bridged = "bridged"
+
+// redirect sends packets to the port's gateway. It takes the priority above too.
+func (p routerPort) redirect(f flowSet, priority int, match lflow.Match) {
+	actions := lflow.Actions{lflow.Set(lflow.Outport, instanceOf(p.name)), lflow.Next}
+	f.add(pipeline.RouterInGatewayRedirect, priority, match, actions...)
+	// The gateway routes such a packet once more, so only that needs to know the next hop.
+	if p.redirectType == bridged {
+		f.add(pipeline.RouterInGatewayRedirect, priority+1, lflow.And(match, lflow.Not(p.here())),
+			then(lflow.Actions{lflow.Set(lflow.EthDst, p.MAC)}, actions...)...)
+	}
 }
 
 // onPort narrows a match to the gateway port, if there is one, and to its gateway.
@@ -169,8 +183,7 @@ func (t nat) addDistribution(f flowSet) {
 		priority := 100
 		match := lflow.And(t.leaving(), pipeline.ViaGateway.Is(false))
 		if listed, ok := family.Dst().InSet(t.others); ok && t.exempts {
-			f.add(pipeline.RouterInGatewayRedirect, priority+1, lflow.And(match, listed),
-				lflow.Set(lflow.Outport, instanceOf(t.gateway.name)), lflow.Next)
+			t.gateway.redirect(f, priority+1, lflow.And(match, listed))
 		} else if ok {
 			match = lflow.And(match, listed)
 		}
@@ -201,6 +214,27 @@ func (n *northd) declareForcedSources() {
 			if source := p.address(family); router.balancesFromPort && source.IsValid() && source != p.MAC.LinkLocal() {
 				force(f, source, lflow.Inport.Is(p.name), lflow.And(lflow.FlagsForceSNATForLB, lflow.Outport.Is(p.name)))
 			}
+		}
+	})
+}
+
+// declareCommitAll also records the connections that no rule translates, so that none is given their ports and no rule takes their answers.
+func (n *northd) declareCommitAll() {
+	n.claimOptions("Logical_Router", "ct-commit-all")
+	derive.Each(n.routers, "all connections", func(r *derive.Run, id ovsdb.UUID, router routerOptions) {
+		if !router.commitsAll {
+			return
+		}
+		f := n.flowsOn(r, id, id)
+		if router.chassis != "" {
+			keepsSource := lflow.Or(lflow.Not(lflow.CTTracked), lflow.And(lflow.Not(lflow.CTReply), lflow.Not(lflow.CTSNATed)))
+			f.add(pipeline.RouterOutPostSNAT, 10, lflow.And(lflow.IsIP, keepsSource), lflow.CTCommitTo(lflow.SNATZone))
+		}
+		for _, p := range n.gatewayPorts.All(r, id) {
+			arriving := lflow.And(lflow.IsIP, lflow.Inport.Is(p.name), p.here())
+			f.add(pipeline.RouterInDefrag, 10, lflow.And(arriving, notAReply), lflow.CTNext(lflow.DNATZone))
+			f.add(pipeline.RouterInECMPStateful, 5, lflow.And(arriving, lflow.CTNew, lflow.Not(lflow.CTDNATed)), lflow.CTCommit(),
+				lflow.Next)
 		}
 	})
 }

@@ -60,10 +60,7 @@ func (n *northd) declareKnownNeighbors() {
 			}
 		})
 	}
-	// A virtual port's address has the MAC of whichever parent claims it.
-	know(derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) {
-		return p.onSwitch, p.enabled && p.kind != routerLink && p.kind != virtualPort
-	}), n.links)
+	know(n.residents, n.links)
 	told := derive.Map(n.switchPorts, "link to a router that knows others",
 		func(r *derive.Run, _ ovsdb.UUID, l switchPort) (switchPort, bool) {
 			if l.peer == "" {
@@ -100,13 +97,16 @@ func addNeighbor(f flowSet, priority int, port string, ip netip.Addr, mac ether.
 		lflow.Set(lflow.EthDst, mac), lflow.Next)
 }
 
+var (
+	lookupARP = lflow.LookupARP(pipeline.NeighborKnown, lflow.Inport, lflow.ARPSPA, lflow.ARPSHA)
+	learn     = lflow.Set(pipeline.WorthLearning, true)
+	lookupNS  = lflow.LookupND(pipeline.NeighborKnown, lflow.Inport, lflow.IP6Src, lflow.NDSLL)
+	lookupNA  = lflow.LookupND(pipeline.NeighborKnown, lflow.Inport, lflow.NDTarget, lflow.NDTLL)
+)
+
 // declareLearning records whoever answers or asks. A router that learns only if
 // it is asked does no more than correct what it knows from requests for others.
 func (n *northd) declareLearning() {
-	lookupARP := lflow.LookupARP(pipeline.NeighborKnown, lflow.Inport, lflow.ARPSPA, lflow.ARPSHA)
-	learn := lflow.Set(pipeline.WorthLearning, true)
-	lookupNS := lflow.LookupND(pipeline.NeighborKnown, lflow.Inport, lflow.IP6Src, lflow.NDSLL)
-	lookupNA := lflow.LookupND(pipeline.NeighborKnown, lflow.Inport, lflow.NDTarget, lflow.NDTLL)
 	n.onEvery(routerKind, "neighbour learning", func(f flowSet) {
 		f.add(pipeline.RouterInLookupNeighbor, 100, lflow.ARPOp.Is(arpReply), lookupARP, learn, lflow.Next)
 		f.add(pipeline.RouterInLookupNeighbor, 100, lflow.IsNDNA, lookupNA, learn, lflow.Next)

@@ -184,11 +184,11 @@ func TestABadRowIsNamedAndStopsNoOther(t *testing.T) {
 	f, lsp := newFixture(t), nb.LogicalSwitchPortTable
 	f.apply(addSwitch("s"))
 	f.apply(addPort("s", "bad", lsp.Addresses.Is("02:00:00:00:00:01 10.0.0.300"),
-		lsp.Options.Is(map[string]string{"qos_max_rate": "1000"}))...)
+		lsp.Options.Is(map[string]string{"vif-plug-type": "representor"}))...)
 	f.apply(addPort("s", "good", lsp.Addresses.Is("02:00:00:00:00:02 10.0.0.2"))...)
 	f.settle()
 	want := `Logical_Switch_Port "bad": addresses: "10.0.0.300" is not an IP address` + "\n" +
-		`Logical_Switch_Port "bad": not implemented, and without effect: options:qos_max_rate`
+		`Logical_Switch_Port "bad": not implemented, and without effect: options:vif-plug-type`
 	if f.problems.String() != want || f.south.Data.Len("Port_Binding") != 2 {
 		t.Errorf("%d bindings, and the problems:\n%v", f.south.Data.Len("Port_Binding"), f.problems)
 	}

@@ -28,12 +28,15 @@ type globalOptions struct {
 	// macPrefix has three bytes.
 	macPrefix, monitorMAC                                     ether.MAC
 	dropsByDefault, dropsInvalid, followsVXLAN, answersIfDown bool
+	tellsIfEmpty                                              bool
 }
 
 const defaultDropKey = "default_acl_drop"
 
 type switchOptions struct {
 	passesTags, snoops, floodsUnregistered, sparesRouters bool
+	// spansVXLAN marks a transit switch between sites that use VXLAN.
+	spansVXLAN bool
 }
 
 type routerOptions struct {
@@ -43,6 +46,8 @@ type routerOptions struct {
 	dnatSources, balancedSources                  []netip.Addr
 	balancesFromPort                              bool
 	asksRouters, learnsOnlyIfAsked, relaysStreams bool
+	commitsAll                                    bool
+	exchange                                      exchange
 }
 
 func (n *northd) declareOptions() {
@@ -57,7 +62,7 @@ func (n *northd) declareOptions() {
 		return switchOptions{
 			passesTags: ovsdb.IsTrue(get("vlan-passthru")), snoops: ovsdb.IsTrue(get("mcast_snoop")),
 			floodsUnregistered: ovsdb.IsTrue(get("mcast_flood_unregistered")),
-			sparesRouters:      ovsdb.IsFalse(get("broadcast-arps-to-all-routers")),
+			sparesRouters:      ovsdb.IsFalse(get("broadcast-arps-to-all-routers")), spansVXLAN: ovsdb.IsTrue(get("ic-vxlan_mode")),
 		}, true
 	})
 	n.routers = derive.Map(n.routerRows, "router options", parseRouterOptions)
@@ -74,6 +79,7 @@ func (n *northd) parseGlobalOptions(r *derive.Run, key rows.Only, _ struct{}) (g
 	o := globalOptions{
 		dropsByDefault: ovsdb.IsTrue(get(defaultDropKey)), dropsInvalid: !ovsdb.IsFalse(get("use_ct_inv_match")),
 		followsVXLAN: !ovsdb.IsFalse(get("vxlan_mode")), answersIfDown: !ovsdb.IsFalse(get("ignore_lsp_down")),
+		tellsIfEmpty: ovsdb.IsTrue(get("controller_event")),
 	}
 	err := checkBoolean(row.Options(), defaultDropKey)
 	if err != nil {
@@ -101,6 +107,10 @@ func parseRouterOptions(r *derive.Run, _ ovsdb.UUID, row nb.LogicalRouter) (rout
 	o := routerOptions{
 		chassis: get("chassis"), asksRouters: ovsdb.IsTrue(get("dynamic_neigh_routers")),
 		learnsOnlyIfAsked: ovsdb.IsFalse(get("always_learn_from_arp_request")), relaysStreams: ovsdb.IsTrue(get("mcast_relay")),
+		commitsAll: ovsdb.IsTrue(get("ct-commit-all")),
+	}
+	if ovsdb.IsTrue(get("dynamic-routing")) {
+		o.exchange = exchange{isOn: true, vrf: get(vrfNameOption)}.with(r, row.Options())
 	}
 	if o.chassis == "" {
 		if get("dnat_force_snat_ip")+get("lb_force_snat_ip") != "" {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"kiln/agent/derive"
+	"kiln/datapath/ether"
 	"kiln/ovsdb"
 )
 
@@ -18,6 +19,12 @@ type form struct {
 
 func oneOf(values ...string) func(string) bool {
 	return func(value string) bool { return slices.Contains(values, value) }
+}
+
+func listOf(values ...string) func(string) bool {
+	return func(list string) bool {
+		return !slices.ContainsFunc(ether.SplitList(list), func(value string) bool { return !slices.Contains(values, value) })
+	}
 }
 
 func numberOf(bits int) func(string) bool {
@@ -34,14 +41,20 @@ var forms = []form{
 		mcast_flood_unregistered exclude-lb-vips-from-garp localnet_learn_fdb disable_garp_rarp disable_arp_nd_rsp mcast_flood ` +
 		`mcast_flood_reports
 		mcast_relay dynamic_neigh_routers always_learn_from_arp_request reside-on-redirect-chassis send_periodic ecmp_symmetric_reply
-		reject skip_snat ct_flush ovn-owned dhcpv6_stateless`)},
+		reject skip_snat ct_flush ovn-owned dhcpv6_stateless log-related enable_chassis_nb_cfg_update
+		event controller_event template ct-commit-all ic-vxlan_mode dynamic-routing dynamic-routing-maintain-vrf
+		dynamic-routing-no-learning dynamic-routing-redistribute-local-only`)},
 	{"a whole number", numberOf(31), strings.Fields(`
 		bfd-min-rx bfd-decay-min-rx bfd-min-tx bfd-mult mcast_table_size mcast_idle_timeout mcast_query_interval mcast_query_max_response
 		max_interval min_interval interval timeout success_count failure_count`)},
-	{"a number of 32 bits", numberOf(32), []string{"ct-zone-limit"}},
+	{"a number of 32 bits", numberOf(32), []string{"ct-zone-limit", "dynamic-routing-vrf-id"}},
 	{"a number up to 65535", numberOf(16), []string{"snat-ct-zone"}},
 	{"802.1q or 802.1ad", oneOf("802.1q", "802.1ad"), []string{"ethtype"}},
-	{"rarp", oneOf("rarp"), []string{"activation-strategy"}},
+	{"a number of bits", numberOf(63), []string{"qos_min_rate", "qos_max_rate", "qos_burst"}},
+	{"overlay or bridged", oneOf("overlay", bridged), []string{"redirect-type"}},
+	{"a list of rarp, garp and na", listOf("rarp", "garp", "na"), []string{"activation-strategy"}},
+	{"a list of BGP and BFD", listOf("BGP", "BFD"), []string{"routing-protocols"}},
+	{"ipv4 or ipv6", oneOf("ipv4", "ipv6"), []string{"address-family"}},
 	{"connected or static", oneOf("connected", "static"), []string{"origin"}},
 }
 

@@ -2,6 +2,7 @@ package northd
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -49,7 +50,7 @@ func nexthopsOf(row nb.LogicalRouterPolicy) []string {
 
 func (n *northd) declarePolicies(sessions bfdSessions) {
 	n.claimColumns("Logical_Router", "policies")
-	n.claimColumns("Logical_Router_Policy", "priority chain match action jump_chain nexthop nexthops bfd_sessions")
+	n.claimColumns("Logical_Router_Policy", "priority chain match action jump_chain nexthop nexthops bfd_sessions output_port")
 	n.claimOptions("Logical_Router_Policy", "pkt_mark")
 	all := rows.Read(n.nb, nb.LogicalRouterPolicyTable.Table)
 	members := rows.ReadMembers(n.nb, nb.LogicalRouterTable.Table, nb.LogicalRouterTable.Policies)
@@ -87,7 +88,7 @@ func (n *northd) checkHops(r *derive.Run, router ovsdb.UUID, row nb.LogicalRoute
 		return nil
 	}
 	for _, text := range nexthopsOf(row) {
-		_, err = n.findHop(r, router, text, "", 0)
+		_, err = n.hopOfPolicy(r, router, row, text)
 		if err == nil {
 			return nil
 		}
@@ -129,11 +130,20 @@ func (n *northd) addPolicy(f flowSet, v version[nb.LogicalRouterPolicy], chains 
 
 func (n *northd) hopsOf(r *derive.Run, router ovsdb.UUID, row nb.LogicalRouterPolicy, sessions bfdSessions) (hops []hop) {
 	for _, text := range nexthopsOf(row) {
-		if h, err := n.findHop(r, router, text, "", 0); err != nil {
+		if h, err := n.hopOfPolicy(r, router, row, text); err != nil {
 			r.Problem("a next hop is left out: %v", err)
 		} else if sessions.allows(r, h.via, row.BFDSessions().Slice()...) {
 			hops = append(hops, h)
 		}
 	}
 	return hops
+}
+
+func (n *northd) hopOfPolicy(r *derive.Run, router ovsdb.UUID, row nb.LogicalRouterPolicy, nexthop string) (hop, error) {
+	id, isNamed := row.OutputPort()
+	p, works := n.routerPorts.Get(r, id)
+	if isNamed && !works {
+		return hop{}, errors.New("its output_port is no port of a working router")
+	}
+	return n.findHop(r, router, nexthop, p.name, 0)
 }

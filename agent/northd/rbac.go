@@ -25,6 +25,7 @@ var chassisRights = map[string]struct {
 	"Encap":            {"chassis_name", true, "ip options type"},
 	"FDB":              {"", true, "dp_key mac port_key timestamp"},
 	"IGMP_Group":       {"chassis_name", true, "address chassis datapath ports protocol"},
+	"Learned_Route":    {"", true, "datapath external_ids ip_prefix logical_port nexthop"},
 	"MAC_Binding":      {"", true, "datapath ip logical_port mac timestamp"},
 	"Port_Binding":     {"", false, "additional_chassis additional_encap chassis encap options up virtual_parent"},
 	"Service_Monitor":  {"chassis_name", false, "status"},

@@ -12,11 +12,11 @@ func TestAnOperatorsRowsInTheSouthboundStay(t *testing.T) {
 	own, extra, stocks, chassis, auditor := ovsdb.NewUUID(), ovsdb.NewUUID(), ovsdb.NewUUID(), ovsdb.NewUUID(), ovsdb.NewUUID()
 	err := f.south.Transact(t.Context(),
 		ovsdb.Insert(permission.Name, own, permission.TableColumn.Is("Chassis"), permission.Update.Is("external_ids")),
-		ovsdb.Insert(permission.Name, extra, permission.TableColumn.Is("Learned_Route")),
+		ovsdb.Insert(permission.Name, extra, permission.TableColumn.Is("DNS")),
 		ovsdb.Insert(permission.Name, stocks, permission.TableColumn.Is("FDB")),
 		ovsdb.Insert(role.Table.Name, auditor, role.Name.Is("auditor"), role.Permissions.Is(map[string]ovsdb.UUID{"Chassis": own})),
 		ovsdb.Insert(role.Table.Name, chassis, role.Name.Is(chassisRole),
-			role.Permissions.Is(map[string]ovsdb.UUID{"Chassis": own, "Learned_Route": extra, "FDB": stocks})),
+			role.Permissions.Is(map[string]ovsdb.UUID{"Chassis": own, "DNS": extra, "FDB": stocks})),
 		ovsdb.Insert(sb.SBGlobalTable.Name, ovsdb.NewUUID(), sb.SBGlobalTable.Options.Is(map[string]string{probeOption: "5000"})))
 	if err != nil {
 		t.Fatal(err)
@@ -31,7 +31,7 @@ func TestAnOperatorsRowsInTheSouthboundStay(t *testing.T) {
 	if row := permission.View(data.Row(permission.Name, own)); row.Update().Len() != 1 || data.Row(role.Table.Name, auditor) == nil {
 		t.Error("the operator's role or its permission was changed")
 	}
-	if granted.Get("Learned_Route") != extra || granted.Get("Chassis") == own || granted.Len() != len(chassisRights)+1 {
+	if granted.Get("DNS") != extra || granted.Get("Chassis") == own || granted.Len() != len(chassisRights)+1 {
 		t.Errorf("a chassis has the permissions %v", granted)
 	}
 	if !permission.View(data.Row(permission.Name, stocks)).InsertDelete() || data.Len(permission.Name) != len(chassisRights)+2 {

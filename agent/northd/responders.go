@@ -56,8 +56,9 @@ func addProxy(f flowSet, proxy ether.Station) {
 			// A workload that checks its own address must not find it taken.
 			f.add(pipeline.SwitchInARPResponse, 31, lflow.And(asked, lflow.IP6Src.Is(netip.IPv6Unspecified())), lflow.Next)
 		}
-		f.answer(pipeline.SwitchInARPResponse, 30, lflow.And(pipeline.FromRouter.Is(false), asked), lflow.FamilyOf(network.Addr()),
-			from(proxy.MAC), true)
+		// A request that is sent to a neighbour's own MAC is for that to answer.
+		asked = lflow.And(pipeline.FromRouter.Is(false), asked, lflow.Or(lflow.EthMcast, lflow.EthDst.Is(proxy.MAC)))
+		f.answer(pipeline.SwitchInARPResponse, 30, asked, lflow.FamilyOf(network.Addr()), from(proxy.MAC), true)
 	}
 }
 
@@ -108,17 +109,23 @@ func (n *northd) declareVirtualPorts() {
 			return
 		}
 		ip := address.Addr()
-		claims := lflow.And(lflow.IsNDNA, lflow.NDTarget.Is(ip))
-		if ip.Is4() {
-			claims = lflow.And(lflow.ARPSPA.Is(ip), lflow.Or(lflow.ARPOp.Is(arpReply), asksFor(ip)))
-		}
 		for _, name := range ether.SplitList(row.Options().Get("virtual-parents")) {
 			if _, parent, _ := n.switchPortsByName.First(r, name); parent.onSwitch == p.onSwitch {
-				n.flowsOn(r, p.onSwitch, id).onlyAt(name).add(pipeline.SwitchInARPResponse, 105, lflow.And(lflow.Inport.Is(name), claims),
+				n.flowsOn(r, p.onSwitch, id).onlyAt(name).add(pipeline.SwitchInARPResponse, 105,
+					lflow.And(lflow.Inport.Is(name), claimsTo(ip)),
 					lflow.BindVirtual(p.name), lflow.Next)
 			}
 		}
 	})
+}
+
+// claimsTo matches what a machine sends as it takes an address.
+func claimsTo(ip netip.Addr) lflow.Match {
+	if ip.Is4() {
+		return lflow.And(lflow.ARPSPA.Is(ip), lflow.Or(lflow.ARPOp.Is(arpReply), asksFor(ip)))
+	}
+	looksForDuplicate := lflow.And(lflow.IsNDNS, lflow.IP6Src.Is(netip.IPv6Unspecified()))
+	return lflow.And(lflow.Or(lflow.IsNDNA, looksForDuplicate), lflow.NDTarget.Is(ip))
 }
 
 // declareExternalPorts lets only the chassis that has an external port be its router.

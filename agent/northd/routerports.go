@@ -28,10 +28,14 @@ type routerPort struct {
 	isGateway bool
 	// followsGateway means that the physical network reaches it only on the router's gateway.
 	followsGateway bool
+	redirectType   string
 	floodsStreams  bool
 	routeTable     string
 	mtu            int
 	mtuBypass      string
+	// zoneChassis is the one in another zone that has the port.
+	zoneChassis string
+	exchange    exchange
 }
 
 type portTables struct {
@@ -45,8 +49,8 @@ type portTables struct {
 	switchPortsByName *derive.Index[string, ovsdb.UUID, switchPort]
 	// linksByPeer finds the switch port that leads to a router port.
 	linksByPeer *derive.Index[string, ovsdb.UUID, switchPort]
-	// These find ports by their switch.
-	links, localnets *derive.Index[ovsdb.UUID, ovsdb.UUID, switchPort]
+	// These find ports by their switch. The residents are those whose addresses are fixed, and no router's.
+	links, localnets, residents *derive.Index[ovsdb.UUID, ovsdb.UUID, switchPort]
 }
 
 func (n *northd) declareRouterPorts() {
@@ -80,7 +84,7 @@ func (n *northd) parseRouterPort(r *derive.Run, router ovsdb.UUID, row nb.Logica
 	p = routerPort{
 		name: row.Name(), router: router, enabled: isEnabled(row.Enabled()), chassis: options.chassis, routeTable: get("route_table"),
 		followsGateway: ovsdb.IsTrue(get("reside-on-redirect-chassis")), floodsStreams: ovsdb.IsTrue(get("mcast_flood")),
-		mtuBypass: get("gateway_mtu_bypass"),
+		mtuBypass: get("gateway_mtu_bypass"), redirectType: get("redirect-type"),
 	}
 	p.peer, _ = row.Peer()
 	var err error
@@ -102,6 +106,16 @@ func (n *northd) parseRouterPort(r *derive.Run, router ovsdb.UUID, row nb.Logica
 	if p.isGateway && p.chassis != "" {
 		r.Problem("its gateway chassis are without effect, as its router has options:chassis")
 		p.isGateway = false
+	}
+	if options.exchange.isOn {
+		p.exchange = options.exchange.with(r, row.Options())
+	}
+	if requested := get("requested-chassis"); requested != "" {
+		if n.remoteChassis(r, requested).IsZero() || p.isGateway || p.chassis != "" {
+			r.Problem("options:requested-chassis is without effect: it must name a chassis of another zone, on a port of no gateway")
+		} else {
+			p.zoneChassis = requested
+		}
 	}
 	const leastMTU, mostMTU = 68, 65535 - 18
 	if text := get("gateway_mtu"); text != "" {
@@ -125,3 +139,7 @@ func (p routerPort) address(f lflow.Family) netip.Addr {
 
 // configured leaves out the link-local address that every port has.
 func (p routerPort) configured() []netip.Prefix { return p.IPs[:len(p.IPs)-1] }
+
+func (p routerPort) isOnLink(ip netip.Addr) bool {
+	return slices.ContainsFunc(p.IPs, func(network netip.Prefix) bool { return network.Contains(ip) })
+}

@@ -23,6 +23,8 @@ type routeKind int
 
 const (
 	bySource routeKind = iota
+	// learned is a route of a routing protocol.
+	learned
 	byDestination
 	// learnedConnected is another zone's network, which like a connected one is in every table.
 	learnedConnected
@@ -93,6 +95,7 @@ func (n *northd) declareRoutes() {
 		}
 	})
 	n.declareStaticRoutes(routes, sessions)
+	n.declareLearnedRoutes(routes)
 	choices := derive.Merge(routes, func(key routeKey, list []route) ([]route, error) {
 		list = slices.CompactFunc(list, func(a, b route) bool { return a.port == b.port && a.via == b.via })
 		if len(list) > 1 && list[0].port == "" {
@@ -139,6 +142,9 @@ func (n *northd) declareStaticRoutes(routes *derive.Collector[routeKey, route], 
 			}
 			if session, _ := v.row.BFD(); sessions.allows(r, way.via, session) {
 				routes.Emit(r, key, way)
+				if _, p, _ := n.routerPortsByName.First(r, way.port); p.exchange.advertises.static {
+					n.advertise(r, p, key.prefix, "")
+				}
 			}
 		}
 	})

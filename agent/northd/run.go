@@ -28,16 +28,19 @@ const lock = "ovn_northd"
 
 // Config is what the role needs.
 type Config struct {
-	Log    *slog.Logger
-	Health *health.Role
-	NB, SB ovsdb.Opener
+	Log     *slog.Logger
+	Health  *health.Role
+	NB, SB  ovsdb.Opener
+	Control *Control
 }
 
-// Run runs the role until ctx ends. A standby computes, but does not write.
-func Run(ctx context.Context, cfg Config) error {
+// serve returns when ctx ends, or when the operator interrupts it.
+func serve(ctx context.Context, cfg Config) {
+	defer cfg.Health.ClearAll()
+	defer cfg.Health.SetActive(false)
 	n := newNorthd(cfg.Health)
 	n.engine.OnProgress = cfg.Health.Advance
-	wake := make(chan struct{}, 1)
+	wake := cfg.Control.wake
 	north := cfg.NB(ovsdb.Subscription{Database: nb.Name, Tables: n.nb.Tables(), LeaderOnly: true, Wake: wake})
 	defer north.Close()
 	south := cfg.SB(ovsdb.Subscription{Database: sb.Name, Tables: n.sb.Tables(), Lock: lock, LeaderOnly: true, Wake: wake})
@@ -68,8 +71,8 @@ func Run(ctx context.Context, cfg Config) error {
 		}
 		cfg.Health.CountRuns(n.engine.Runs())
 		cfg.Health.Rest()
-		if !wait.For(ctx, wake, deadline, n.toSB.NextRetry(), n.toNB.NextRetry()) {
-			return nil
+		if !wait.For(ctx, wake, deadline, n.toSB.NextRetry(), n.toNB.NextRetry()) || cfg.Control.interrupts() {
+			return
 		}
 	}
 }
@@ -92,6 +95,8 @@ type northd struct {
 	hasEntrances   *derive.Table[rows.Only, struct{}]
 	functionGroups *derive.Table[ovsdb.UUID, nb.NetworkFunctionGroup]
 
+	advertised *rows.Owned[advertisedKey]
+
 	claims claims
 
 	optionTables
@@ -112,6 +117,8 @@ func newNorthd(reporter derive.Reporter) *northd {
 	n.toSB = rows.NewSink(n.sb, reporter)
 
 	n.declareOptions()
+	n.declareChassis()
+	n.declareVariables()
 	n.declareBackups()
 	n.declareAddressSets()
 	n.declareDatapaths()
@@ -128,6 +135,7 @@ func newNorthd(reporter derive.Reporter) *northd {
 	n.declareDefaults()
 	n.declareSwitching()
 	n.declarePortSecurity()
+	n.declareQueues()
 	n.declareACLs()
 	n.declareSwitchBalancing()
 	n.declareReturns()
@@ -141,7 +149,13 @@ func newNorthd(reporter derive.Reporter) *northd {
 	n.declareAdvertisements()
 	n.declareRouterBalancing()
 	n.declareNAT()
+	n.declareTemplateVIPs()
+	n.declareCommitAll()
+	n.declareAdvertisedRoutes()
 	n.declareRoutes()
+	n.declareRoutingDaemons()
+	n.declareTransitRouters()
+	n.declareTunnelMTU()
 	n.declareNeighbors()
 	n.declareLearnedRows()
 	n.declareMTU()
@@ -162,7 +176,7 @@ func (n *northd) compute(north, south *ovsdb.Snapshot) {
 	n.engine.Settle(time.Now())
 }
 
-var flowTablesInOrder = []string{sb.DatapathBindingTable.Table.Name, sb.LogicalDPGroupTable.Table.Name, sb.LogicalFlowTable.Name}
+var flowTablesInOrder = []string{sb.DatapathBindingTable.Name, sb.LogicalDPGroupTable.Name, sb.LogicalFlowTable.Name}
 
 func (n *northd) write(ctx context.Context, north, south rows.Writer) error {
 	global, _ := n.southRow.Peek(rows.Only{})

@@ -28,8 +28,15 @@ func (n *northd) reportPorts() {
 		return ovsdb.IsTrue(c.OtherConfig().Get("port-up-notif")), true
 	})
 	status := rows.OwnColumns(n.toNB, nb.LogicalSwitchPortTable.Table)
+	links := derive.NewCollector[ovsdb.UUID, link](n.engine, "link between switches")
 	n.upPorts = derive.Map(n.switchPorts, "port up", func(r *derive.Run, id ovsdb.UUID, p switchPort) (struct{}, bool) {
-		up := p.kind == routerLink
+		far, isLinked := n.farEndOf(r, p)
+		if isLinked {
+			links.Emit(r, id, link{Left: p.onSwitch, Right: far.onSwitch})
+		} else if p.kind == switchLink {
+			r.Problem("it leads nowhere: its peer must be a port of the type switch on another switch, whose peer it is")
+		}
+		up := p.kind == routerLink || isLinked
 		if on, row := n.holderOf(r, p.name); !up && !on.IsZero() {
 			confirms := setsUp.OrZero(r, on)
 			confirmed, _ := row.Up()
@@ -38,6 +45,7 @@ func (n *northd) reportPorts() {
 		status.Want(r, id, nb.LogicalSwitchPortTable.Up.Is(up))
 		return struct{}{}, up
 	})
+	n.switchLinks = derive.Unique(links)
 	const hostingKey = "hosting-chassis"
 	table := nb.LogicalRouterPortTable
 	hosts := rows.OwnKeys(n.toNB, table.Table, table.Status, func(_ *ovsdb.Snapshot, _ nb.LogicalRouterPort, key string) bool {

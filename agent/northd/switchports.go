@@ -24,7 +24,11 @@ const (
 	virtualPort  portKind = "virtual"
 	externalPort portKind = "external"
 	remotePort   portKind = "remote"
+	switchLink   portKind = "switch"
+	l2Gateway    portKind = "l2gateway"
 )
+
+var portKinds = []portKind{vifPort, routerLink, localnetPort, localPort, virtualPort, externalPort, remotePort, switchLink, l2Gateway}
 
 // A switchPort is a Logical_Switch_Port of a type that kiln implements.
 type switchPort struct {
@@ -41,11 +45,14 @@ type switchPort struct {
 	// silent means that the switch must not answer ARP and ND for it.
 	silent                       bool
 	floodsStreams, floodsReports bool
+	hasRate                      bool
 	// Of a routerLink. They are zero while the router's port is missing.
 	peer    string
 	gateway ether.Station
 	// proxy is the addresses for which the switch answers in the router's name.
 	proxy ether.Station
+	// farEnd is the port of another switch to which a switchLink leads.
+	farEnd string
 	// entrance is the option of a host's port.
 	entrance string
 }
@@ -53,8 +60,8 @@ type switchPort struct {
 func (n *northd) declareSwitchPorts() {
 	n.claimColumns("Logical_Switch", "ports")
 	n.claimOptions("Logical_Switch", "subnet exclude_ips ipv6_prefix mac_only")
-	n.claimColumns("Logical_Switch_Port", "name type addresses dynamic_addresses enabled parent_name tag_request tag")
-	n.claimOptions("Logical_Switch_Port", "router-port network_name")
+	n.claimColumns("Logical_Switch_Port", "name type addresses dynamic_addresses enabled parent_name tag_request tag peer")
+	n.claimOptions("Logical_Switch_Port", "router-port network_name l2gateway-chassis")
 	switches := derive.ByRight(rows.ReadMembers(n.nb, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.Ports))
 	n.switchPorts = n.assign(derive.Map(n.switchPortRows, "switch port",
 		func(r *derive.Run, id ovsdb.UUID, row nb.LogicalSwitchPort) (switchPort, bool) {
@@ -67,6 +74,10 @@ func (n *northd) declareSwitchPorts() {
 	n.switchPortsByName = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (string, bool) { return p.name, true })
 	n.linksByPeer = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (string, bool) { return p.peer, p.peer != "" })
 	n.links = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) { return p.onSwitch, p.peer != "" })
+	// A virtual port's address has the MAC of whichever parent claims it.
+	n.residents = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) {
+		return p.onSwitch, p.enabled && p.kind != routerLink && p.kind != virtualPort
+	})
 	n.localnets = derive.NewIndex(n.switchPorts, func(_ ovsdb.UUID, p switchPort) (ovsdb.UUID, bool) {
 		return p.onSwitch, p.kind == localnetPort
 	})
@@ -78,9 +89,9 @@ func (n *northd) parseSwitchPort(r *derive.Run, onSwitch ovsdb.UUID, row nb.Logi
 		name: row.Name(), kind: portKind(row.Type()), onSwitch: onSwitch, enabled: isEnabled(row.Enabled()),
 		silent:        ovsdb.IsTrue(get("disable_arp_nd_rsp")),
 		floodsStreams: ovsdb.IsTrue(get("mcast_flood")), floodsReports: ovsdb.IsTrue(get("mcast_flood_reports")),
-		entrance: get(balance.EntryOption),
+		entrance: get(balance.EntryOption), hasRate: strings.Trim(get("qos_min_rate")+get("qos_max_rate"), "0") != "",
 	}
-	if !slices.Contains([]portKind{vifPort, routerLink, localnetPort, localPort, virtualPort, externalPort, remotePort}, p.kind) {
+	if !slices.Contains(portKinds, p.kind) {
 		r.Problem("the type %q is not implemented, so the port is left out", row.Type())
 		return p, false
 	}
@@ -95,15 +106,22 @@ func (n *northd) parseSwitchPort(r *derive.Run, onSwitch ovsdb.UUID, row nb.Logi
 			r.Problem("options:router-port names %q, which is no port of a working router", get("router-port"))
 		}
 	}
-	if p.kind == localnetPort && get("network_name") == "" {
+	if p.kind == switchLink {
+		p.farEnd, _ = row.Peer()
+		p.unknown = true
+	}
+	if p.kind == l2Gateway && get("l2gateway-chassis") == "" {
+		r.Problem("it leads nowhere without options:l2gateway-chassis")
+	}
+	if (p.kind == localnetPort || p.kind == l2Gateway) && get("network_name") == "" {
 		r.Problem("it leads nowhere without options:network_name")
 	}
 	for text := range row.Addresses().All() {
 		p.addAddress(r, text)
 	}
 	// Port security fixes the addresses, so there is nothing to learn.
-	p.learns = p.unknown && row.PortSecurity().
-		Len() == 0 && (p.kind == vifPort || p.kind == localnetPort && ovsdb.IsTrue(get("localnet_learn_fdb")))
+	mayLearn := p.kind == vifPort || p.kind == switchLink || p.kind == localnetPort && ovsdb.IsTrue(get("localnet_learn_fdb"))
+	p.learns = mayLearn && p.unknown && row.PortSecurity().Len() == 0
 	return p, true
 }
 
@@ -163,4 +181,13 @@ func (p switchPort) eachAddress(yield func(netip.Addr, ether.MAC) bool) {
 			}
 		}
 	}
+}
+
+// farEndOf returns the other end of a switchLink, if the two name each other.
+func (n *northd) farEndOf(r *derive.Run, p switchPort) (switchPort, bool) {
+	if p.kind != switchLink {
+		return switchPort{}, false
+	}
+	_, far, _ := n.switchPortsByName.First(r, p.farEnd)
+	return far, far.farEnd == p.name && far.onSwitch != p.onSwitch
 }

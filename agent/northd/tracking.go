@@ -10,6 +10,8 @@ import (
 // A blocked connection is one that was allowed once, and has been refused since.
 var isOpen = lflow.And(lflow.CTEstablished, lflow.CTBlocked.Is(false))
 
+var answers = lflow.Or(lflow.And(lflow.CTEstablished, lflow.CTReply), lflow.And(lflow.CTRelated, lflow.Not(lflow.CTNew)))
+
 var untracked = lflow.Actions{lflow.CTClear, lflow.Next}
 
 // declareTracking sends a switch's packets through conntrack, in each port's own
@@ -33,7 +35,6 @@ func (n *northd) declareTracking(tracked, stateful, guarded *datapathSet) {
 		if n.global(f.run).dropsInvalid {
 			unwanted = lflow.Or(lflow.CTInvalid, unwanted)
 		}
-		answers := lflow.Or(lflow.And(lflow.CTEstablished, lflow.CTReply), lflow.And(lflow.CTRelated, lflow.Not(lflow.CTNew)))
 		for _, s := range sides {
 			for _, p := range s.phases {
 				f.add(p.eval, fixedPriority, unwanted, lflow.Set(pipeline.Verdict, dropped), lflow.Next)
@@ -47,8 +48,8 @@ func (n *northd) declareTracking(tracked, stateful, guarded *datapathSet) {
 	// These ports are on every chassis, so no one of them sees both directions.
 	// A load balancer must see what comes from a physical network all the same.
 	n.eachSwitchPort("untracked port", func(f flowSet, p switchPort) {
-		if (p.kind == routerLink || p.kind == localnetPort && !n.balancingSwitches.Has(f.run, p.onSwitch)) && tracked.Has(f.run,
-			p.onSwitch) {
+		isPatch := p.kind == routerLink || p.kind == switchLink
+		if (isPatch || p.kind == localnetPort && !n.balancingSwitches.Has(f.run, p.onSwitch)) && tracked.Has(f.run, p.onSwitch) {
 			f.add(pipeline.SwitchInPreACL, 110, lflow.Inport.Is(p.name), lflow.Next)
 			if stateful.Has(f.run, p.onSwitch) {
 				// What the sender's own zone knows to be a reply is one here too.

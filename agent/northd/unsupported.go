@@ -34,6 +34,17 @@ func (n *northd) claimForOthers() {
 	// Those that tune ovn-northd itself.
 	n.claimOptions("NB_Global", "northd_probe_interval nbctl_probe_interval northd_trim_timeout use_logical_dp_groups")
 	n.claimOptions("NB_Global", "use_parallel_build northd-backoff-interval-ms ignore_chassis_features")
+	n.claimOptions("NB_Global", "mac_binding_removal_limit fdb_removal_limit")
+	// ovn-northd fills this in by itself, and only network functions read it.
+	n.claimOptions("NB_Global", "svc_monitor_mac_dst")
+	// Those that ovn-ic reads.
+	n.claimOptions("NB_Global", "ic_probe_interval ic-route-adv ic-route-learn ic-route-adv-default ic-route-learn-default")
+	n.claimOptions("NB_Global", "ic-route-adv-lb ic-route-learn-lb ic-route-denylist ic-route-blacklist")
+	const filters = "ic-route-filter-adv ic-route-filter-learn ic-route-deny-adv ic-route-deny-learn"
+	n.claimOptions("Logical_Router", filters)
+	n.claimOptions("Logical_Router_Port", filters+" ic-route-tag ic-route-filter-tag")
+	// The chassis read this one, from the Southbound's copy.
+	n.claimOptions("NB_Global", "enable_chassis_nb_cfg_update")
 }
 
 // unclaimed returns the columns of a table that no rule implements whole.
@@ -47,9 +58,7 @@ func (c claims) unclaimed(table *ovsdb.TableSchema) (columns []string) {
 }
 
 // harmless are the settings that only observe packets or pace ovn-northd, so that no packet fares otherwise without them.
-var harmless = strings.Fields(`label sample_new sample_est collectors metadata options:log-related options:debug_drop_domain_id ` +
-	`options:debug_drop_collector_set
-	options:mac_binding_removal_limit options:fdb_removal_limit options:ic_probe_interval`)
+var harmless = strings.Fields(`sample_new sample_est collectors metadata options:debug_drop_domain_id options:debug_drop_collector_set`)
 
 // declareUnsupported reports each setting that no rule has claimed, so it comes after them all.
 func (n *northd) declareUnsupported() {
@@ -87,7 +96,7 @@ func unsupportedIn(r *derive.Run, row *ovsdb.Row, known []string) (settings []st
 		case slices.Contains(known, column.Name) || value.Equal(column.Default()):
 		case slices.Contains(keyedColumns, column.Name):
 			for key, text := range (ovsdb.Map[string, string]{Datum: value}).All() {
-				isDefault := text == "" || ovsdb.IsFalse(text) || key == "redirect-type" && text == "overlay"
+				isDefault := text == "" || ovsdb.IsFalse(text)
 				if name := column.Name + ":" + key; slices.Contains(known, name) {
 					checkForm(r, column.Name, key, text)
 				} else if !isDefault {

@@ -2,7 +2,9 @@ package ether
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 )
 
@@ -33,16 +35,48 @@ func ParseStation(text string) (s Station, err error) {
 	return s, nil
 }
 
-// ParseIP reads an IP address, with or without the length of its network.
+// ParseIP reads an IP address, with or without the length or the mask of its network.
+// Like Open vSwitch, it takes a number with zeros before it for a decimal one.
 func ParseIP(text string) (netip.Prefix, error) {
 	if prefix, err := netip.ParsePrefix(text); err == nil {
 		return prefix, nil
 	}
-	addr, err := netip.ParseAddr(text)
-	if err != nil || addr.Zone() != "" {
-		return netip.Prefix{}, fmt.Errorf("%q is not an IP address", text)
+	address, mask, hasMask := strings.Cut(text, "/")
+	addr := parseAddr(address)
+	bits := addr.BitLen()
+	if hasMask {
+		bits = lengthOf(mask, bits)
 	}
-	return netip.PrefixFrom(addr, addr.BitLen()), nil
+	if prefix := netip.PrefixFrom(addr, bits); prefix.IsValid() && addr.Zone() == "" {
+		return prefix, nil
+	}
+	return netip.Prefix{}, fmt.Errorf("%q is not an IP address", text)
+}
+
+func parseAddr(text string) netip.Addr {
+	if addr, err := netip.ParseAddr(text); err == nil || strings.Count(text, ".") != 3 {
+		return addr
+	}
+	var octets [4]byte
+	for i, digits := range strings.Split(text, ".") {
+		octet, err := strconv.ParseUint(digits, 10, 8)
+		if err != nil {
+			return netip.Addr{}
+		}
+		octets[i] = byte(octet)
+	}
+	return netip.AddrFrom4(octets)
+}
+
+// lengthOf returns -1 for what is neither a length nor the mask of a prefix.
+func lengthOf(mask string, width int) int {
+	if length, err := strconv.ParseUint(mask, 10, 8); err == nil {
+		return int(length)
+	}
+	if length, of := net.IPMask(parseAddr(mask).AsSlice()).Size(); of == width && of > 0 {
+		return length
+	}
+	return -1
 }
 
 func (s Station) String() string {
@@ -61,6 +95,9 @@ func (s Station) String() string {
 // none: "10.0.0.1", "10.0.0.1:80", "fd00::1", "[fd00::1]" or "[fd00::1]:80".
 func ParseEndpoint(text string) (netip.AddrPort, error) {
 	text = strings.TrimSpace(text)
+	if strings.HasSuffix(text, "]:") || strings.Count(text, ":") == 1 {
+		text = strings.TrimSuffix(text, ":")
+	}
 	endpoint, err := netip.ParseAddrPort(text)
 	if err != nil {
 		addr, _ := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"))

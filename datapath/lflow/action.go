@@ -67,6 +67,8 @@ const (
 	SNATToVIP keyword = "ct_snat_to_vip"
 	// IGMP hands a report or a query of IGMP or MLD to the agent.
 	IGMP keyword = "igmp"
+	// FloodRemote has the router's instances in other zones take the packet in too.
+	FloodRemote keyword = "flood_remote"
 )
 
 func (k keyword) appendAction(b []byte) []byte { return append(b, k...) }

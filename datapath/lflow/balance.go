@@ -34,6 +34,8 @@ const (
 // table. Without backends it applies the translation that the connection has.
 type Balance struct {
 	Backends []netip.AddrPort
+	// Templates take their place in a flow that each chassis must fill in.
+	Templates []Template
 	// HashFields are names of ovs-fields(7). Without any, the choice is by connection.
 	HashFields []string
 	Source     SourceRule
@@ -73,10 +75,14 @@ func (p *parser) hashFields() []string {
 
 func (l *Balance) appendAction(b []byte) []byte {
 	b = append(b, "ct_lb_mark"...)
-	if len(l.Backends) == 0 {
+	if len(l.Backends)+len(l.Templates) == 0 {
 		return b
 	}
 	separator := "(backends="
+	for _, backend := range l.Templates {
+		b = append(append(b, separator...), backend.String()...)
+		separator = ","
+	}
 	for _, backend := range l.Backends {
 		b = append(append(b, separator...), ether.FormatEndpoint(backend)...)
 		separator = ","

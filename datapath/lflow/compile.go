@@ -126,6 +126,8 @@ func (c *compiler) expand(m Match, negated bool) []Product {
 		return truth(bool(m) != negated)
 	case chassisResident:
 		return truth(c.env.IsResident(m.port) != negated)
+	case variableTerm:
+		return truth(c.effect == Restricts)
 	case negation:
 		return c.expand(m.operand, !negated)
 	case Flag:
@@ -214,6 +216,11 @@ func (c *compiler) patterns(m *comparison, r relation, width int) []pattern {
 		}
 		return c.complement(nil, set, pattern{}, width)
 	}
+	if len(set) == 0 && c.effect == Restricts {
+		return []pattern{{}}
+	} else if len(set) == 0 {
+		return nil
+	}
 	// A smaller value has the same high bits, and then a 0 where the bound has a 1.
 	bound, isGreater := set[0].value, r == greater || r == greaterOrEqual
 	var patterns []pattern
@@ -245,6 +252,9 @@ func (c *compiler) appendMembers(set []pattern, f field, value constant) []patte
 		if key, ok := c.env.PortKey(value.text); ok || value.text == "none" {
 			set = append(set, pattern{of.Number(key), of.Ones(32)})
 		}
+	case formVariable:
+		// It has no value here, and so is like a set that is missing.
+		c.doubts++
 	case formPortGroup:
 		for _, port := range c.portsOf(value.text, f) {
 			set = c.appendMembers(set, f, stringConstant(port))

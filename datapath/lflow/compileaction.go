@@ -135,6 +135,8 @@ func (k keyword) compile(c *actionCompiler) {
 		c.out = c.out.Resubmit(TableNeighborInUse)
 	case SNATToVIP:
 		c.out = c.out.Resubmit(TableHairpinSNAT)
+	case FloodRemote:
+		c.out = c.out.Resubmit(TableFloodRemote)
 	case IGMP:
 		c.ask(Request{Service: ServiceSnoop}, false)
 	}

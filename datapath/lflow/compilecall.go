@@ -88,8 +88,7 @@ func (k *call) compile(c *actionCompiler) {
 	case k.name == "pop":
 		c.out = c.out.Pop(c.use(k.args[0]))
 	case f.stacked > 0:
-		result := c.use(k.result)
-		c.out = append(c.out.Load(result, of.Value{}).Push(result), f.body...).Pop(result)
+		c.out = append(c.out, f.body...).Pop(c.use(k.result))
 	default:
 		k.compileFunction(c, f)
 	}

@@ -21,15 +21,20 @@ const (
 	formString
 	formAddressSet // $name
 	formPortGroup  // @name
+	formVariable   // ^name
 )
 
 // constant is a literal, or in a match the name of a set of them.
 type constant struct {
 	form   form
 	masked bool
-	value  openflow.Value
-	mask   openflow.Value // only if masked
-	text   string         // the string, or the set's name
+	// expands marks a string that was written with a ^, in which a chassis looks for variables.
+	expands bool
+	// isBraced marks a variable that was written in a set, and so may stand for a list.
+	isBraced bool
+	value    openflow.Value
+	mask     openflow.Value // only if masked
+	text     string         // the string, or the set's name
 }
 
 func (c constant) isString() bool { return c.form == formString || c.form == formPortGroup }
@@ -67,7 +72,9 @@ func (c constant) String() string { return string(c.appendTo(nil)) }
 func (c constant) appendTo(b []byte) []byte {
 	switch c.form {
 	case formString:
-		return appendQuoted(b, c.text)
+		return appendString(b, c.text, c.expands)
+	case formVariable:
+		return append(append(b, '^'), c.text...)
 	case formAddressSet:
 		return append(append(b, '$'), c.text...)
 	case formPortGroup:
@@ -109,13 +116,15 @@ func appendInteger(b []byte, n openflow.Value, f form) []byte {
 }
 
 // appendQuoted writes s as a JSON string, so that nothing in it is syntax.
-func appendQuoted(b []byte, s string) []byte {
+func appendQuoted(b []byte, s string) []byte { return appendString(b, s, false) }
+
+func appendString(b []byte, s string, expands bool) []byte {
 	b = append(b, '"')
 	for i := range len(s) {
 		switch c := s[i]; {
 		case c == '"' || c == '\\':
 			b = append(b, '\\', c)
-		case c < ' ':
+		case c < ' ' || c == '^' && !expands:
 			b = hex.AppendEncode(append(b, `\u00`...), []byte{c})
 		default:
 			b = append(b, c)

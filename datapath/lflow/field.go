@@ -163,6 +163,7 @@ func (f PortField) InGroup(name string) Match {
 // admits checks that the field can hold a constant.
 func (f field) admits(c constant) error {
 	switch {
+	case c.form == formVariable:
 	case c.isString() != (f.width == 0):
 		return fmt.Errorf("%v cannot hold %.60v: one is a string and the other is not", f, c)
 	case c.bitLen() > f.width:

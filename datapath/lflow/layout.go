@@ -37,11 +37,15 @@ const (
 	TableOriginalIPv6     openflow.Table = 82
 	TableOriginalPort     openflow.Table = 83
 	TableOriginalProtocol openflow.Table = 84
+	TableFloodRemote      openflow.Table = 85
 	// These two deliver to some of a large group's ports. They are kiln's own.
 	TableFloodPart openflow.Table = 100
 	TableFloodFork openflow.Table = 101
 	// TableCommitted, kiln's own too, drops a packet whose connection conntrack had no room for.
 	TableCommitted openflow.Table = 102
+	// These two, also kiln's own, find a frame that another chassis has routed, and give it its router's MAC back.
+	TableChassisMAC openflow.Table = 103
+	TableRouterMAC  openflow.Table = 104
 	// These two, also kiln's own, find a packet for a physical network that poses as a tunnel's.
 	TableFromEndpoint openflow.Table = 110
 	TableToEndpoint   openflow.Table = 111
@@ -84,6 +88,7 @@ var (
 	HairpinBit       = FlagsField.Bit(7)
 	affinityBit      = FlagsField.Bit(14)
 	LocalnetBit      = FlagsField.Bit(15)
+	TunnelRxBit      = FlagsField.Bit(16)
 	fromAgentBit     = FlagsField.Bit(19)
 	NeighborFoundBit = FlagsField.Bit(6)
 	FDBFoundBit      = FlagsField.Bit(8)
@@ -96,4 +101,6 @@ const (
 	PortTag = "in_out_port"
 	// SenderTag, kiln's own, asks for any port of the switch that is not a router's.
 	SenderTag = "kiln-needs-sender"
+	// StockTag, kiln's own too, asks for ovn-controller.
+	StockTag = "kiln-needs-stock"
 )

@@ -138,7 +138,8 @@ func (l *lexer) scan(s string) (size int, err error) {
 		}
 		return size, err
 	case c == '^':
-		return 0, errors.New("template variables are not supported")
+		l.constant, size, err = scanVariable(s)
+		return size, err
 	case isNumeric(s):
 		l.constant, size, err = scanNumber(s)
 		return size, err
@@ -162,6 +163,7 @@ func (l *lexer) scanString(s string) (int, error) {
 			i++
 		case '"':
 			l.constant = stringConstant(s[1:i])
+			l.constant.expands = strings.Contains(s[:i], "^")
 			if strings.Contains(s[:i], `\`) {
 				return i + 1, json.Unmarshal([]byte(s[:i+1]), &l.constant.text)
 			}

@@ -102,7 +102,7 @@ func (c *comparison) appendMatch(b []byte) []byte {
 }
 
 func appendConstants(b []byte, values []constant) []byte {
-	if len(values) == 1 {
+	if len(values) == 1 && !values[0].isBraced {
 		return values[0].appendTo(b)
 	}
 	b = append(b, '{')

@@ -18,7 +18,8 @@ var (
 	Flags         = NumberField{named("flags")}
 	FlagsLoopback = Flag{named("flags.loopback")}
 	// FlagsTunnelRx marks an ICMP error that the tunnel's path sent back.
-	FlagsTunnelRx = Flag{named("flags.tunnel_rx")}
+	FlagsTunnelRx  = Flag{named("flags.tunnel_rx")}
+	FlagsLocalOnly = Flags.Bit(4)
 	// These say which source address a router gives a packet whose destination it changed.
 	FlagsForceSNATForDNAT = Flag{named("flags.force_snat_for_dnat")}
 	FlagsForceSNATForLB   = Flag{named("flags.force_snat_for_lb")}
@@ -81,10 +82,12 @@ var (
 	CTBlocked     = Flag{named("ct_mark.blocked")}
 	CTTracked     = Flag{named("ct.trk")}
 	CTDNATed      = Flag{named("ct.dnat")}
+	CTSNATed      = Flag{named("ct.snat")}
 	CTBalanced    = Flag{named("ct_mark.natted")}
 	CTSkipSNAT    = Flag{named("ct_mark.skip_snat")}
 	CTForceSNAT   = Flag{named("ct_mark.force_snat")}
 	CTLabel       = NumberField{named("ct_label")}
+	CTACLLabel    = NumberField{named("ct_label.label")}
 	// The port and the neighbour by which a connection came, and its replies go.
 	CTReplyPort = NumberField{named("ct_mark.ecmp_reply_port")}
 	CTReplyMAC  = MACField{named("ct_label.ecmp_reply_eth")}

@@ -101,6 +101,9 @@ func (p *parser) primary(negated bool) Match {
 func (p *parser) constantFirst(negated bool) Match {
 	values, isSet := p.constants()
 	left, ok := p.relation()
+	if !ok && !isSet && len(values) == 1 && values[0].form == formVariable {
+		return variableTerm{values[0].text}
+	}
 	if !ok {
 		if isSet || len(values) != 1 || values[0] != numberConstant(0) && values[0] != numberConstant(1) {
 			p.unexpected("a comparison")
@@ -174,6 +177,7 @@ func (p *parser) constants() (values []constant, isSet bool) {
 			p.unexpected("a constant")
 			break
 		}
+		p.constant.isBraced = isSet && p.constant.form == formVariable
 		values = append(values, p.constant)
 		p.advance()
 		if !isSet {
@@ -202,7 +206,7 @@ func (p *parser) comparison(f field, r relation, values []constant, isSet, negat
 		p.fail("%v can be compared only with == and !=", f)
 	case r > notEqual && (isSet || first.masked || first.form == formAddressSet):
 		p.fail("a set or a mask can be compared only with == and !=")
-	case isPredicate && (len(values) > 1 || first.masked || first.form == formAddressSet):
+	case isPredicate && (len(values) > 1 || first.masked || first.form > formString):
 		p.fail("the predicate %v can be compared only with 0 or 1", f)
 	case f.symbol.nominal && isPredicate && (r == equal) != negated != !first.value.IsZero(),
 		f.symbol.nominal && !isPredicate && (r == equal) == negated:

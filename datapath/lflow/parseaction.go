@@ -56,7 +56,7 @@ func (p *parser) action() Action {
 	case name == "ct_commit":
 		p.advance()
 		return &block{name: name}
-	case !slices.Contains([]keyword{Next, Output, Drop, CTClear, MACCacheUse, SNATToVIP, IGMP}, keyword(name)):
+	case !slices.Contains([]keyword{Next, Output, Drop, CTClear, MACCacheUse, SNATToVIP, IGMP, FloodRemote}, keyword(name)):
 		p.fail("the action %.40s is not supported", name)
 	}
 	p.advance()
@@ -78,6 +78,8 @@ func (p *parser) special(name string, result field) Action {
 		parse = p.affinity
 	case "log":
 		parse = p.log
+	case "trigger_event":
+		parse = p.event
 	case "set_meter":
 		parse = p.rateLimit
 	case "set_queue":
@@ -222,6 +224,8 @@ func (p *parser) load(dst field) Action {
 		p.fail("%w", err)
 	} else if value.form == formAddressSet || value.form == formPortGroup {
 		p.fail("%v cannot be given a set", dst)
+	} else if value.form == formVariable {
+		p.fail("the template variable %s has no value", value.text)
 	}
 	p.advance()
 	return &load{dst, value}

@@ -84,15 +84,16 @@ func (r *RateLimit) compile(c *actionCompiler) {
 	c.out = c.out.Meter(c.env.RateMeter(of.Limit(false, of.Band(*r))))
 }
 
-type queue uint32
+// Queue has the packet leave by a queue of its interface.
+type Queue uint32
 
-func (q queue) appendAction(b []byte) []byte { return fmt.Appendf(b, "set_queue(%d)", q) }
-func (q queue) compile(c *actionCompiler)    { c.out = c.out.Queue(uint32(q)) }
+func (q Queue) appendAction(b []byte) []byte { return fmt.Appendf(b, "set_queue(%d)", q) }
+func (q Queue) compile(c *actionCompiler)    { c.out = c.out.Queue(uint32(q)) }
 
 func (p *parser) queue() Action {
 	p.expect("(")
 	defer p.expect(")")
-	return queue(p.number(16))
+	return Queue(p.number(16))
 }
 
 type lengthCheck struct {

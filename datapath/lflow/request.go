@@ -25,6 +25,7 @@ const (
 	ServiceICMP        Service = 10
 	ServiceTCPReset    Service = 11
 	ServiceRouterNA    Service = 12
+	ServiceEvent       Service = 15
 	ServiceSnoop       Service = 16
 	ServiceBindVirtual Service = 17
 	ServiceHealthy     Service = 18

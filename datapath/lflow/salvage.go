@@ -146,7 +146,7 @@ func closure(base of.Match, matchText string, env Env, isUnusable func(Match) bo
 	if all, ok := m.(*junction); ok && all.all {
 		terms = slices.Clone(all.operands)
 	}
-	terms = slices.DeleteFunc(terms, isUnusable)
+	terms = slices.DeleteFunc(terms, func(term Match) bool { return isUnusable(term) || FirstVariable(term.String()) != "" })
 	// The ports come first, as they keep one tenant's fault from the others.
 	ports := slices.DeleteFunc(slices.Clone(terms), func(term Match) bool { return !readsPort(term) })
 	terms = append(ports, slices.DeleteFunc(terms, readsPort)...)

@@ -20,7 +20,7 @@ func TestSalvageKeepsWhatCanBeKnown(t *testing.T) {
 		`outport == @g && tcp.dst == 80)`:         `outport == @g`,
 		`ip4 && tcp.dst == 80 | udp.dst == 53`:    `ip4`,
 		`ip4 && tcp || udp`:                       `(ip4 && tcp) || udp`,
-		`ip6.src == fd00::g || ip4.src == ^where`: `ip6 || ip4`,
+		`ip6.src == fd00::g || ip4.src == ^`:      `ip6 || ip4`,
 		`!ct.new && tcp)`:                         `1`,
 		`inport == "a && b" && what`:              `inport == "a && b"`,
 		``:                                        `1`,

@@ -3,6 +3,7 @@ package lflow
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // A SetName is an address set or a port group that a match names.
@@ -48,8 +49,9 @@ func CheckMember(text string) error {
 }
 
 func scanMember(text string) (constant, error) {
-	member, size, err := scanNumber(text)
-	if err != nil || size != len(text) {
+	trimmed := strings.TrimSpace(text)
+	member, size, err := scanNumber(trimmed)
+	if err != nil || size != len(trimmed) {
 		return member, fmt.Errorf("%.60q is no address", text)
 	}
 	return member, nil

@@ -241,6 +241,18 @@ func (c *call) simulate(p Packet, w World) {
 		c.name == "check_out_port_sec" && !w.IsSecure(p, port(OutportField), DNATZone),
 		c.name == "chk_lb_hairpin" && isBalanced && p.Endpoint(SNATZone).Addr() == p.Endpoint(DNATZone).Addr():
 		result = one
+	case (c.name == "ct_nw_dst" || c.name == "ct_ip6_dst") && isBalanced:
+		result = p[originalField(p)]
+	case c.name == "ct_nw_dst" || c.name == "ct_ip6_dst":
+		result = of.Address(p.Endpoint(DNATZone).Addr())
+	case c.name == "ct_tp_dst" && isBalanced:
+		result = p[of.CTDstPort]
+	case c.name == "ct_tp_dst":
+		result = of.Number(p.Endpoint(DNATZone).Port())
+	case c.name == "ct_proto":
+		result = p[of.IPProto]
+	case c.name == "ct_state_save":
+		result = p[of.CTState]
 	}
 	if c.result.symbol != nil {
 		p.Set(c.result.place(), result)
@@ -255,6 +267,7 @@ func (l *Balance) simulate(p Packet, w World, next func(Packet)) {
 	w.Choose(len(l.Backends), func(way int) {
 		q := tracked(p)
 		q[originalField(p)] = of.Address(p.Endpoint(DNATZone).Addr())
+		q[of.CTDstPort] = of.Number(p.Endpoint(DNATZone).Port())
 		w.Translate(q, DNATZone, l.Backends[way])
 		q.Set(symbols["ct.dnat"].place, one)
 		q.Set(CTBalanced.place(), one)

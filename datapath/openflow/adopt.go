@@ -3,22 +3,16 @@ package openflow
 import (
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"slices"
 )
 
 func (t *Tables) adopt(c *Conn) error {
-	const tableAt, cookieAt, groupIDAt = 4, 16, 4
-	present := map[flowMark]bool{}
-	err := eachRecord(c, flowQuery(flowDescriptions, allTables, 0, 0), cookieAt+8, func(b []byte) {
-		if table := Table(b[tableAt]); !slices.Contains(t.foreign, table) {
-			present[flowMark{table, binary.BigEndian.Uint64(b[cookieAt:])}] = true
-		}
-	})
+	const groupIDAt = 4
+	missing, strays, err := t.compare(c)
 	if err != nil {
 		return err
 	}
-	t.adoptFlows(present)
+	t.adoptFlows(missing, strays)
 	if err := t.adoptMeters(c); err != nil {
 		return err
 	}
@@ -32,38 +26,65 @@ func (t *Tables) adopt(c *Conn) error {
 	})
 }
 
-func (t *Tables) adoptFlows(present map[flowMark]bool) {
+// compare reads the bridge, and returns the flows that it lacks and those that it has besides. If it has none, both are nil.
+func (t *Tables) compare(c *Conn) (missing map[FlowKey]bool, strays map[flowMark]bool, err error) {
+	strays = map[flowMark]bool{}
+	err = eachFlow(c, allTables, func(d description) {
+		if mark := d.mark(); !slices.Contains(t.foreign, mark.table) {
+			strays[mark] = true
+		}
+	})
+	if err != nil || len(strays) == 0 {
+		return nil, nil, err
+	}
+	missing = map[FlowKey]bool{}
+	for key, held := range t.flows {
+		if mark := markOf(key, held.Flow); strays[mark] {
+			delete(strays, mark)
+		} else {
+			missing[key] = true
+		}
+	}
+	return missing, strays, nil
+}
+
+// adoptFlows removes a stray flow with all that share its cookie, and sends those again: its match may not read back as it was written.
+func (t *Tables) adoptFlows(missing map[FlowKey]bool, strays map[flowMark]bool) {
 	t.dirtyGroups, t.heldMeters = map[GroupID]bool{}, map[MeterID]Meter{}
-	t.staleFlows = present
+	t.staleFlows, t.strayFlows = nil, map[cookieGroup]bool{}
+	for mark := range strays {
+		t.strayFlows[mark.cookieGroup] = true
+	}
+	isBlank := missing == nil
 	// At a start on an empty bridge, the list is right as it is.
-	if len(present) == 0 && t.sent == 0 && len(t.newFlows) == len(t.flows) && len(t.refusedFlows) == 0 {
+	if isBlank && t.sent == 0 && len(t.newFlows) == len(t.flows) && len(t.refusedFlows) == 0 {
 		return
 	}
 	t.sent += uint64(len(t.newFlows))
 	t.newFlows = nil
 	for key, held := range t.flows {
 		forgive(t.reporter, t.refusedFlows, key)
-		if mark := markOf(key, held.actions); present[mark] {
-			delete(present, mark)
-		} else {
-			t.send(key, held.actions)
+		if isBlank || missing[key] || t.strayFlows[cookieGroup{uint64(held.Cookie), key.Table}] {
+			t.send(key, held.Flow)
 		}
 	}
 }
 
 // Differences reads the bridge, and describes the flows that it lacks or has besides. It changes nothing.
 func (t *Tables) Differences(c *Conn) (found []string, err error) {
-	scratch := NewTables(t.reporter, t.foreign...)
-	scratch.flows, scratch.sent = maps.Clone(t.flows), 1+t.sent+uint64(len(t.newFlows))
-	err = scratch.adopt(c)
-	for _, flow := range scratch.newFlows {
-		found = append(found, t.subjectOf(flow.key)+": the bridge lacks it")
+	missing, strays, err := t.compare(c)
+	if err != nil {
+		return nil, err
 	}
-	for mark := range scratch.staleFlows {
-		found = append(found, fmt.Sprintf("the flow with the cookie %#x in OpenFlow table %d: nothing asks for it", mark.cookie,
-			mark.table))
+	for key := range t.flows {
+		if missing == nil || missing[key] {
+			found = append(found, t.subjectOf(key)+": the bridge lacks it")
+		}
 	}
-	return found, err
+	for mark := range strays {
+		found = append(found, fmt.Sprintf("a flow with the cookie %#x in OpenFlow table %d: nothing asks for it", mark.cookie, mark.table))
+	}
+	return found, nil
 }
 
 // eachRecord visits the records of a multipart reply, which begin with their length.

@@ -5,13 +5,13 @@ import "encoding/binary"
 // Audit counts the flows of a bridge that is in sync. If someone else has added,
 // removed or modified any, it returns false, and the next Sync repairs that.
 func (t *Tables) Audit(c *Conn) (intact bool, err error) {
-	if t.renewModified(c) {
+	if t.renewModified(c) || t.noteAdded(c) {
 		return false, nil
 	}
 	// The bridge may learn a flow between two counts, so one mismatch proves nothing.
 	for range 2 {
-		ours, others, err := t.count(c)
-		if err != nil || others == 0 && ours == len(t.flows)-len(t.refusedFlows) {
+		count, err := t.count(c)
+		if err != nil || count == len(t.flows)-len(t.refusedFlows) {
 			return err == nil, err
 		}
 	}
@@ -22,34 +22,32 @@ func (t *Tables) Audit(c *Conn) (intact bool, err error) {
 // IsBlank reports whether the bridge has no flows but those that it learned, as
 // after a restart of ovs-vswitchd.
 func (t *Tables) IsBlank(c *Conn) (bool, error) {
-	ours, others, err := t.count(c)
-	return ours+others <= 0, err
+	count, err := t.count(c)
+	return count <= 0, err
 }
 
-func (t *Tables) count(c *Conn) (ours, others int, err error) {
-	queries := []message{flowQuery(aggregateStats, allTables, cookieTag, cookieTagMask), flowQuery(aggregateStats, allTables, 0, 0)}
+// count leaves out the flows that the bridge has learned.
+func (t *Tables) count(c *Conn) (count int, err error) {
+	queries := []message{flowQuery(aggregateStats, allTables)}
 	for _, table := range t.foreign {
-		queries = append(queries, flowQuery(aggregateStats, table, 0, 0))
+		queries = append(queries, flowQuery(aggregateStats, table))
 	}
 	replies, err := c.request(queries...)
 	if err != nil {
-		return 0, 0, err
+		return 0, err
 	}
 	if len(replies) != len(queries) {
-		return 0, 0, errMalformed
+		return 0, errMalformed
 	}
 	const flowCount, statisticsAt = 3, 16
 	for i, m := range replies {
-		switch n := int(statistic(m[min(statisticsAt, len(m)):], flowCount)); i {
-		case 0:
-			ours, others = n, -n
-		case 1:
-			others += n
-		default:
-			others -= n
+		if n := int(statistic(m[min(statisticsAt, len(m)):], flowCount)); i == 0 {
+			count = n
+		} else {
+			count -= n
 		}
 	}
-	return ours, others, nil
+	return count, nil
 }
 
 // statistic finds a counter in a list of them.
@@ -66,16 +64,13 @@ func statistic(b []byte, number byte) uint64 {
 // PacketCounts returns a function that tells how many packets a flow of the
 // given tables had taken at the time of the call.
 func (t *Tables) PacketCounts(c *Conn, tables ...Table) (func(FlowKey) uint64, error) {
-	const cookieAt, matchAt, packetCount = 16, 24, 4
+	const packetCount = 4
 	counts := map[flowMark]uint64{}
 	for _, table := range tables {
-		err := eachRecord(c, flowQuery(flowDescriptions, table, 0, 0), matchAt+4, func(b []byte) {
-			end := matchAt + (int(binary.BigEndian.Uint16(b[matchAt+2:]))+7)&^7
-			counts[flowMark{table, binary.BigEndian.Uint64(b[cookieAt:])}] = statistic(b[min(end, len(b)):], packetCount)
-		})
+		err := eachFlow(c, table, func(d description) { counts[d.mark()] = statistic(d.statistics(), packetCount) })
 		if err != nil {
 			return nil, err
 		}
 	}
-	return func(key FlowKey) uint64 { return counts[markOf(key, t.flows[key].actions)] }, nil
+	return func(key FlowKey) uint64 { return counts[markOf(key, t.flows[key].Flow)] }, nil
 }

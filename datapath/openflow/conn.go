@@ -39,7 +39,7 @@ type Conn struct {
 	lastXID uint32
 	current *exchange
 	// modified marks the tables in which someone else has changed a flow.
-	modified [allTables + 1]bool
+	added, modified [allTables + 1]bool
 }
 
 // An exchange is the replies to a run of requests that ends with a barrier.

@@ -61,7 +61,7 @@ func TestMatchesAsOfctlReadsThem(t *testing.T) {
 			CTSrcPort, CTDstPort),
 		"ct_ipv6_src=::1,ct_ipv6_dst=::2": with(tracked(ip6), CTIPv6Src, CTIPv6Dst),
 	} {
-		if got := printed(t, addFlow(FlowKey{Match: m.Key()}, 0, "")); !strings.Contains(got, want) {
+		if got := printed(t, addFlow(FlowKey{Match: m.Key()}, Flow{})); !strings.Contains(got, want) {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
@@ -101,7 +101,7 @@ func TestActionsAsOfctlReadsThem(t *testing.T) {
 		}),
 	} {
 		key := FlowKey{Table: 3, Priority: 50, Match: Match(nil).With(EthType, Number(0x800)).Key()}
-		if got := printed(t, addFlow(key, 0xabc, string(actions))); !strings.HasSuffix(got, want) ||
+		if got := printed(t, addFlow(key, Flow{Actions: string(actions), Cookie: 0xabc})); !strings.HasSuffix(got, want) ||
 			!strings.Contains(got, "ADD table:3 priority=50,ip cookie:0xabc actions=") {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}

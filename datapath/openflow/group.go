@@ -1,6 +1,9 @@
 package openflow
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"strings"
+)
 
 // GroupID is the number of a group.
 type GroupID uint32
@@ -114,4 +117,15 @@ func deleteGroup(id GroupID) message { return newGroupMod(2, 0, id, "", anything
 func newGroupMod(command int, kind byte, id GroupID, buckets string, place uint32) message {
 	m := append32(append(append16(newMessage(groupMod), command), kind, 0), uint32(id))
 	return append(append32(append16(m, len(buckets), 0), place), buckets...)
+}
+
+// Format describes the group's buckets.
+func (g Group) Format() string {
+	const actionsAt = 8
+	var text strings.Builder
+	text.WriteString("type=select")
+	for rest := []byte(g.buckets); len(rest) >= actionsAt; rest = rest[binary.BigEndian.Uint16(rest):] {
+		text.WriteString(",bucket=actions=" + Actions(rest[actionsAt:][:binary.BigEndian.Uint16(rest[2:])]).Format())
+	}
+	return text.String()
 }

@@ -68,7 +68,7 @@ func (a Actions) Learn(l LearnedFlow) Actions {
 func (c *Conn) Forget(table Table) error {
 	const cookieAt, matchAt, idleTime, deleteMatching = 16, 24, 1, 3
 	var deletions []message
-	err := eachRecord(c, flowQuery(flowDescriptions, table, 0, 0), matchAt+4, func(b []byte) {
+	err := eachRecord(c, flowQuery(flowDescriptions, table), matchAt+4, func(b []byte) {
 		cookie := binary.BigEndian.Uint64(b[cookieAt:])
 		size := int(binary.BigEndian.Uint16(b[matchAt+2:]))
 		end := matchAt + (size+7)&^7

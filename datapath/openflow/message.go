@@ -103,13 +103,17 @@ func appendFlowMod(m message, command byte, key FlowKey, cookie, cookieMask uint
 	return appendMatch(append32(m, anything, anything, anything, 0), key.Match)
 }
 
-func addFlow(key FlowKey, cookie uint64, actions string) message {
+func addFlow(key FlowKey, flow Flow) message {
 	const add, applyActions = 0, 4
-	m := appendFlowMod(newMessage(flowMod), add, key, cookie, 0)
-	if actions == "" {
-		return m
-	}
-	return append(append16(m, applyActions, 8+len(actions), 0, 0), actions...)
+	mark := markOf(key, flow)
+	m := appendFlowMod(newMessage(flowMod), add, key, mark.cookie, 0)
+	m = append16(m, applyActions, 8+len(noteHeader)+len(mark.hash)+len(flow.Actions), 0, 0)
+	return append(append(append(m, noteHeader...), mark.hash[:]...), flow.Actions...)
+}
+
+func deleteFlow(key FlowKey) message {
+	const deleteStrictly = 4
+	return appendFlowMod(newMessage(flowMod), deleteStrictly, key, 0, 0)
 }
 
 func deleteFlows(table Table, cookie uint64) message {
@@ -128,9 +132,9 @@ const (
 
 func newMultipart(kind int) message { return append16(newMessage(multipartRequest), kind, 0, 0, 0) }
 
-func flowQuery(kind int, table Table, cookie, cookieMask uint64) message {
+func flowQuery(kind int, table Table) message {
 	m := append32(append(newMultipart(kind), byte(table), 0, 0, 0), anything, anything, 0)
-	return appendMatch(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(m, cookie), cookieMask), "")
+	return appendMatch(append32(m, 0, 0, 0, 0), "") // any cookie
 }
 
 // A bundle is atomic and ordered.

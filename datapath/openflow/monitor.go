@@ -6,11 +6,11 @@ import (
 	"slices"
 )
 
-// monitorChanges asks to be told of flows that others modify, which keeps their cookies
-// and their number. An Open vSwitch before 3.0 refuses, and goes without.
+// monitorChanges asks to be told of flows that others add or modify, which may keep
+// their number. An Open vSwitch before 3.0 refuses, and goes without.
 func (c *Conn) monitorChanges() error {
-	const id, onModify, add = 1, 8, 0
-	request := append(append16(append32(newMultipart(flowMonitor), id, anything, anything), onModify), allTables, add)
+	const id, onAdd, onModify, add = 1, 2, 8, 0
+	request := append(append16(append32(newMultipart(flowMonitor), id, anything, anything), onAdd|onModify), allTables, add)
 	_, err := c.request(appendMatch(request, ""))
 	if errors.As(err, new(Error)) {
 		return nil
@@ -23,11 +23,14 @@ func (m message) isFlowUpdate() bool {
 }
 
 func (c *Conn) noteUpdates(m message) {
-	const eventAt, tableAt, modified, leastSize = 2, 4, 3, 8
+	const eventAt, tableAt, added, modified, leastSize = 2, 4, 1, 3, 8
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	_ = visitRecords(m, leastSize, func(b []byte) {
-		if binary.BigEndian.Uint16(b[eventAt:]) == modified {
+		switch binary.BigEndian.Uint16(b[eventAt:]) {
+		case added:
+			c.added[b[tableAt]] = true
+		case modified:
 			c.modified[b[tableAt]] = true
 		}
 	})
@@ -48,8 +51,24 @@ func (t *Tables) renewModified(c *Conn) (found bool) {
 	for key, held := range t.flows {
 		if modified[key.Table] && held.serial <= t.sent {
 			forgive(t.reporter, t.refusedFlows, key)
-			t.send(key, held.actions)
+			t.send(key, held.Flow)
 		}
 	}
 	return true
+}
+
+// noteAdded has the next Sync read the bridge again, if a flow was added to it.
+func (t *Tables) noteAdded(c *Conn) (found bool) {
+	c.mu.Lock()
+	added := c.added
+	clear(c.added[:])
+	c.mu.Unlock()
+	for _, table := range t.foreign {
+		added[table] = false
+	}
+	found = slices.Contains(added[:], true)
+	if found {
+		t.adopted = nil
+	}
+	return found
 }

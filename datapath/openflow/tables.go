@@ -1,8 +1,6 @@
 package openflow
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"iter"
@@ -16,10 +14,7 @@ type Reporter interface {
 }
 
 // Tables makes a bridge hold exactly the flows and groups that it is given. It
-// changes them by difference and in one bundle, so no packet sees a mixture.
-//
-// A flow's cookie is a hash of the flow. So the cookies alone tell what a bridge
-// holds, in whatever form it prints its flows, and a restart changes nothing.
+// changes them by difference and in one bundle, so no packet sees a mixture. A restart changes nothing.
 type Tables struct {
 	reporter Reporter
 	// Describe, if set, names what a refused flow is for, or returns nothing.
@@ -33,7 +28,8 @@ type Tables struct {
 
 	// What the bridge may lack, and what it may hold besides.
 	newFlows    []newFlow
-	staleFlows  map[flowMark]bool
+	staleFlows  []FlowKey
+	strayFlows  map[cookieGroup]bool
 	dirtyGroups map[GroupID]bool
 	// heldMeters is what the bridge has under the ids that it may have wrong.
 	heldMeters map[MeterID]Meter
@@ -49,35 +45,18 @@ type Tables struct {
 }
 
 type heldFlow struct {
-	actions string
+	Flow
 	// serial is its number among all that have been new, from 1.
 	serial uint64
 }
 
 type newFlow struct {
-	key       FlowKey
-	actions   string
+	key FlowKey
+	Flow
 	isDropped bool
 }
 
-type flowMark struct {
-	table  Table
-	cookie uint64
-}
-
 type refusal struct{ subject, message string }
-
-// All cookies begin with the same byte.
-const (
-	cookieTag     = 0x6b << 56
-	cookieTagMask = 0xff << 56
-)
-
-func markOf(key FlowKey, actions string) flowMark {
-	text := append16(make([]byte, 0, 256), int(key.Table), int(key.Priority), len(key.Match))
-	sum := sha256.Sum256(append(append(text, key.Match...), actions...))
-	return flowMark{key.Table, binary.BigEndian.Uint64(sum[:])&^cookieTagMask | cookieTag}
-}
 
 // NewTables returns empty tables, which leave the foreign ones alone.
 func NewTables(reporter Reporter, foreign ...Table) *Tables {
@@ -92,50 +71,48 @@ func NewTables(reporter Reporter, foreign ...Table) *Tables {
 // settle makes new maps, since walking one costs as much as it ever held.
 func (t *Tables) settle() {
 	t.sent += uint64(len(t.newFlows))
-	t.newFlows, t.staleFlows, t.dirtyGroups = nil, map[flowMark]bool{}, map[GroupID]bool{}
+	t.newFlows, t.staleFlows, t.strayFlows = nil, nil, nil
+	t.dirtyGroups = map[GroupID]bool{}
 	t.heldMeters = map[MeterID]Meter{}
 }
 
 // Len returns the number of flows.
 func (t *Tables) Len() int { return len(t.flows) }
 
-// Flows yields each flow's place and actions.
-func (t *Tables) Flows() iter.Seq2[FlowKey, string] {
-	return func(yield func(FlowKey, string) bool) {
+// Flows yields each flow with its place.
+func (t *Tables) Flows() iter.Seq2[FlowKey, Flow] {
+	return func(yield func(FlowKey, Flow) bool) {
 		for key, held := range t.flows {
-			if !yield(key, held.actions) {
+			if !yield(key, held.Flow) {
 				return
 			}
 		}
 	}
 }
 
-// Cookie returns the one that a flow has in the bridge.
-func Cookie(key FlowKey, actions string) uint64 { return markOf(key, actions).cookie }
-
-// SetFlow gives the flow at key the actions, which are an Actions as a string.
-func (t *Tables) SetFlow(key FlowKey, actions string) {
+// SetFlow puts a flow at a place.
+func (t *Tables) SetFlow(key FlowKey, flow Flow) {
 	held, isHeld := t.flows[key]
-	if isHeld && held.actions == actions {
+	if isHeld && held.Flow == flow {
 		return
 	}
 	if isHeld {
 		t.withdraw(key, held)
 	}
-	t.send(key, actions)
+	t.send(key, flow)
 }
 
 // send has the next Sync add a flow.
-func (t *Tables) send(key FlowKey, actions string) {
-	t.newFlows = append(t.newFlows, newFlow{key: key, actions: actions})
-	t.flows[key] = heldFlow{actions: actions, serial: t.sent + uint64(len(t.newFlows))}
+func (t *Tables) send(key FlowKey, flow Flow) {
+	t.newFlows = append(t.newFlows, newFlow{key: key, Flow: flow})
+	t.flows[key] = heldFlow{Flow: flow, serial: t.sent + uint64(len(t.newFlows))}
 }
 
 func (t *Tables) withdraw(key FlowKey, held heldFlow) {
 	if held.serial > t.sent {
 		t.newFlows[held.serial-t.sent-1] = newFlow{isDropped: true}
-	} else {
-		t.staleFlows[markOf(key, held.actions)] = true
+	} else if _, isRefused := t.refusedFlows[key]; !isRefused {
+		t.staleFlows = append(t.staleFlows, key)
 	}
 	forgive(t.reporter, t.refusedFlows, key)
 }
@@ -228,7 +205,8 @@ type change struct {
 	kind  changeKind
 	group GroupID
 	flow  *newFlow
-	stale flowMark
+	stale *FlowKey
+	stray *cookieGroup
 	// run is which of the group's runs of buckets it carries.
 	run int32
 }
@@ -237,6 +215,7 @@ type changeKind uint8
 
 const (
 	removingFlow changeKind = iota
+	removingStrays
 	puttingGroup
 	addingFlow
 	removingGroup
@@ -244,8 +223,11 @@ const (
 
 func (t *Tables) plan() []change {
 	changes := make([]change, 0, len(t.staleFlows)+len(t.dirtyGroups)+len(t.newFlows))
-	for mark := range t.staleFlows {
-		changes = append(changes, change{kind: removingFlow, stale: mark})
+	for i := range t.staleFlows {
+		changes = append(changes, change{kind: removingFlow, stale: &t.staleFlows[i]})
+	}
+	for group := range t.strayFlows {
+		changes = append(changes, change{kind: removingStrays, stray: &group})
 	}
 	for id := range t.dirtyGroups {
 		group, ok := t.groups[id]
@@ -277,7 +259,7 @@ func (t *Tables) attempt(c *Conn, changes []change) (refused map[int]error, err 
 	refused = map[int]error{}
 	for at, change := range changes {
 		isLarge := change.kind == puttingGroup ||
-			change.kind == addingFlow && len(change.flow.key.Match)+len(change.flow.actions) > surelyFits
+			change.kind == addingFlow && len(change.flow.key.Match)+len(change.flow.Actions) > surelyFits
 		if isLarge && len(t.encode(change))+bundleOverhead > maxMessage {
 			refused[at] = errTooLarge
 		}
@@ -291,7 +273,9 @@ func (t *Tables) attempt(c *Conn, changes []change) (refused map[int]error, err 
 func (t *Tables) encode(c change) message {
 	switch c.kind {
 	case removingFlow:
-		return deleteFlows(c.stale.table, c.stale.cookie)
+		return deleteFlow(*c.stale)
+	case removingStrays:
+		return deleteFlows(c.stray.table, c.stray.cookie)
 	case puttingGroup:
 		runs, _ := t.groups[c.group].bucketRuns()
 		if c.run > 0 {
@@ -299,7 +283,7 @@ func (t *Tables) encode(c change) message {
 		}
 		return putGroup(c.group, runs[0], t.groups[c.group].method)
 	case addingFlow:
-		return addFlow(c.flow.key, markOf(c.flow.key, c.flow.actions).cookie, c.flow.actions)
+		return addFlow(c.flow.key, c.flow.Flow)
 	}
 	return deleteGroup(c.group)
 }

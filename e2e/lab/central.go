@@ -64,7 +64,8 @@ func (c *Central) Listener() string { return "ptcp:6642:" + c.Address }
 // ServeWithStock starts an ovsdb-server for each of the two files.
 func (c *Central) ServeWithStock(north, south string) {
 	c.StockDatabases = []*Process{
-		c.serveDatabase("nb", north, "ovnnb_db.sock"), c.serveDatabase("sb", south, "ovnsb_db.sock", "--remote="+c.Listener()),
+		c.serveDatabase("nb", north, "ovnnb_db.sock", "--remote=db:OVN_Northbound,NB_Global,connections"),
+		c.serveDatabase("sb", south, "ovnsb_db.sock", "--remote="+c.Listener()),
 	}
 }
 

@@ -253,7 +253,8 @@ func (h *Host) AwaitOutput(command, text string) {
 // Flows returns the flows of br-int, in order and without their counters.
 func (h *Host) Flows() string {
 	h.lab.t.Helper()
-	return Sorted(h.Stock("ovs-ofctl -O OpenFlow15 --no-stats --no-names dump-flows br-int"))
+	// The first line has lost its blank, and would sort apart.
+	return Sorted(" " + h.Stock("ovs-ofctl -O OpenFlow15 --no-stats --no-names dump-flows br-int"))
 }
 
 // Sorted puts the lines of a text in order.

@@ -28,6 +28,9 @@ func (n *Rules) declareAnnouncements() {
 		if patch := n.Interfaces.OrZero(r, uplink.patch); patch.OFPort == 0 || ovsdb.IsTrue(row.Options().Get("disable_garp_rarp")) {
 			return
 		}
+		if _, peer, _ := n.portsByName.First(r, p.peer); n.datapaths.OrZero(r, peer.datapath).isSilent {
+			return
+		}
 		place, _ := n.placeOf(r, p)
 		for _, a := range n.announcementsOf(r, p, row) {
 			a.Port = place

@@ -64,10 +64,14 @@ func (n *Rules) declareBalancers() {
 	derive.Each(vips, "VIP",
 		func(r *derive.Run, key vipKey, backends string) {
 			b, isLocal := balancers.Get(r, key.Left)
-			vip, err := ether.ParseEndpoint(key.Right)
-			if !isLocal || err != nil { // northd reports it
+			if !isLocal {
 				return
 			}
+			vip, err := n.vipOf(r, key.Right)
+			if err != nil { // northd reports it
+				return
+			}
+			backends, _ = n.expand(r, backends)
 			dialled := vip
 			if b.isAtHosts {
 				dialled = netip.AddrPortFrom(netip.Addr{}, vip.Port())
@@ -97,6 +101,10 @@ func (n *Rules) declareBalancers() {
 	n.UDPVIPs = derive.Distinct(udpVIPs)
 	derive.Each(rows.Once(n.Engine), "original destinations", func(r *derive.Run, _ rows.Only, _ struct{}) {
 		n.needs.Add(r, needOf(sb.ServiceMonitorTable.Name, sb.ServiceMonitorTable.Protocol, sb.ServiceMonitorProtocolUDP))
+		for table := lflow.TableOriginalIPv4; table <= lflow.TableOriginalProtocol; table++ {
+			// The bits above a zone's number are always zero.
+			n.flowsOf(r, ovsdb.UUID{}).add(table, 0, nil, do().Push(bitsOf(lflow.SNATZoneField, 16, 16)))
+		}
 		const newConnection, established = 0, 1
 		for _, state := range []int{newConnection, established} {
 			f := n.flowsOf(r, ovsdb.UUID{})

@@ -26,8 +26,10 @@ type plug struct {
 	ofport of.Port
 	// tag tells a nested port from its parent, whose interface it shares.
 	tag uint16
-	// additional means that the port is migrating here. It is dormant until it sends a RARP.
+	// additional means that the port is migrating here. It is dormant until it announces itself.
 	additional, dormant bool
+	// endpoint is the place, among the host's, of the one that its tunnelled packets use.
+	endpoint uint16
 }
 
 type bindingTables struct {
@@ -76,7 +78,7 @@ func (n *Rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive
 	for name, i := range candidates.All(r, row.LogicalPort()) {
 		// Of two, the later is the one that replaces the other.
 		if (!isVersioned || i.ExternalIDs["iface-id-ver"] == version) && of.Port(i.OFPort) > p.ofport {
-			p = plug{device: name, ofport: of.Port(i.OFPort)}
+			p = plug{device: name, ofport: of.Port(i.OFPort), endpoint: n.endpointOf(r, i)}
 		}
 	}
 	parent, _ := row.ParentPort()
@@ -92,7 +94,7 @@ func (n *Rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive
 		s := n.Settings.OrZero(r, rows.Only{})
 		rank := slices.IndexFunc(requested, func(name string) bool { return name == s.Name || name == s.Hostname })
 		p.additional = rank > 0
-		p.dormant = p.additional && row.Options().Get("activation-strategy") == "rarp" &&
+		p.dormant = p.additional && len(activatorsOf(row)) > 0 &&
 			!slices.Contains(ether.SplitList(row.Options().Get(packetin.ActivatedOption)), n.Name)
 		return p, rank >= 0
 	}
@@ -129,7 +131,7 @@ func (n *Rules) declareClaims() {
 		switch {
 		case isPlugged && kind == vifPort && !p.additional || n.hosted.Has(r, id):
 			holder = self
-			claims.Want(r, id, table.Chassis.Is(self))
+			claims.Want(r, id, table.Chassis.Is(self), table.Encap.IsOrUnset(n.encapOf(r, p)))
 		case holder == self && kind == virtualPort:
 			claims.Want(r, id, table.Chassis.Unset(), table.VirtualParent.Unset(), table.Up.Is(false))
 		case holder == self:
@@ -200,4 +202,31 @@ func (n *Rules) declareInterfaceStatus() {
 	n.Orphans = derive.Map(n.Interfaces.Table, "orphan", func(r *derive.Run, _ string, i vswitch.Interface) (struct{}, bool) {
 		return struct{}{}, i.ExternalIDs[InstalledKey] == "true" && i.OFPort != 0 && n.portsByName.Count(r, i.ExternalIDs[PortNameKey]) == 0
 	})
+}
+
+// OFPortOf returns the OpenFlow port by which a logical one is plugged in, between rounds.
+func (n *Rules) OFPortOf(name string) (_ of.Port, isPlugged bool) {
+	id, _ := n.portsByName.PeekAny(name)
+	p, isPlugged := n.Plugged.Peek(id)
+	return p.ofport, isPlugged
+}
+
+// activatorsOf returns the packets by which a migrating port says that it has arrived.
+func activatorsOf(row sb.PortBinding) (packets []of.Match) {
+	const reverseARP = 0x8035
+	strategies := ether.SplitList(row.Options().Get("activation-strategy"))
+	if slices.Contains(strategies, "rarp") {
+		packets = append(packets, of.Match{}.With(of.EthType, of.Number(reverseARP)))
+	}
+	for _, station := range stationsOf(row) {
+		for _, network := range station.IPs {
+			switch ip := of.Address(network.Addr()); {
+			case network.Addr().Is4() && slices.Contains(strategies, "garp"):
+				packets = append(packets, isARP.With(of.ARPSPA, ip).With(of.ARPTPA, ip))
+			case network.Addr().Is6() && slices.Contains(strategies, "na"):
+				packets = append(packets, isICMPv6(advertisement).With(of.NDTarget, ip))
+			}
+		}
+	}
+	return packets
 }

@@ -40,10 +40,15 @@ func (n *Rules) declareChassis() {
 		}
 		var endpoints []ovsdb.UUID
 		for _, kind := range s.EncapTypes {
-			encap, key := sb.EncapTable, kind+" "+s.EncapIP.String()
-			encaps.Want(r, key, encap.Type.Is(kind), encap.IP.Is(s.EncapIP.String()), encap.ChassisName.Is(n.Name),
-				encap.Options.Is(map[string]string{"csum": strconv.FormatBool(s.Checksum)}))
-			endpoints = append(endpoints, encaps.Ref(r, key))
+			for _, ip := range s.Endpoints() {
+				options := map[string]string{"csum": strconv.FormatBool(s.Checksum)}
+				if ip == s.EncapIP && len(s.OtherEncapIPs) > 0 {
+					options[defaultOption] = "true"
+				}
+				encap, key := sb.EncapTable, kind+" "+ip.String()
+				encaps.Want(r, key, encap.Type.Is(kind), encap.IP.Is(ip.String()), encap.ChassisName.Is(n.Name), encap.Options.Is(options))
+				endpoints = append(endpoints, encaps.Ref(r, key))
+			}
 		}
 		config := maps.Clone(s.Announced)
 		for _, feature := range features {
@@ -70,6 +75,9 @@ func (n *Rules) declareProgress() {
 		n.needs.Add(r, needOf(table.Table.Name, table.Name, n.Name))
 		private.Want(r, n.Name, table.Name.Is(n.Name), table.Chassis.Is(self))
 		global := n.Global.OrZero(r, key)
+		if ovsdb.IsFalse(global.Options().Get("enable_chassis_nb_cfg_update")) {
+			return
+		}
 		if id, row, exists := present.First(r, n.Name); exists && row.NBCfg() != global.NBCfg() {
 			progress.Want(r, id, table.NBCfg.Is(global.NBCfg()), table.NBCfgTimestamp.Is(time.Now().UnixMilli()))
 		}

@@ -16,6 +16,7 @@ type conjunction struct {
 	at      site
 	product lflow.Product
 	actions of.Actions
+	tie     tieRank
 	// idKey is its own key, unless it shares its id.
 	idKey conjunctionKey
 }
@@ -64,16 +65,16 @@ func (claims conjunctionClaims) add(r *derive.Run, flow ovsdb.UUID, at site, com
 		switch {
 		case len(p.Clauses) > 0:
 			key := conjunctionKey{flow: flow, datapath: at.datapath, position: i}
-			c := conjunction{at: at, product: p, actions: compiled.actions, idKey: key}
+			c := conjunction{at: at, product: p, actions: compiled.actions, tie: compiled.tie, idKey: key}
 			if c.isShared() {
 				c.idKey = c.sharedKey()
 			}
 			claims.ids.Add(r, c.idKey)
 			claims.conjunctions.Emit(r, key, c)
 		case len(p.Sets) > 0:
-			claims.sites.add(r, at, p.Sets[0], FlowPart{Actions: string(compiled.actions), Origin: flow})
+			claims.sites.add(r, at, p.Sets[0], FlowPart{tie: compiled.tie, Actions: string(compiled.actions), Origin: flow})
 		default:
-			claims.flowsOf(r, flow).add(at.table, at.priority, p.Base, compiled.actions)
+			claims.flowsOf(r, flow).ranked(compiled.tie).add(at.table, at.priority, p.Base, compiled.actions)
 		}
 	}
 }
@@ -93,7 +94,7 @@ func (n *Rules) declareConjunctions(claims conjunctionClaims) {
 				return
 			}
 			concluded = m
-			n.flowsOf(r, key.flow).add(c.at.table, c.at.priority, m.With(of.ConjunctionID, of.Number(id)), c.actions)
+			n.flowsOf(r, key.flow).ranked(c.tie).add(c.at.table, c.at.priority, m.With(of.ConjunctionID, of.Number(id)), c.actions)
 		}
 		for i, test := range p.Sets {
 			claims.sites.add(r, c.at, test, part(i))

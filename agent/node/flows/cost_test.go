@@ -41,7 +41,8 @@ func newCluster(t *testing.T) *cluster {
 	ctx, stop := context.WithCancel(t.Context())
 	var central sync.WaitGroup
 	central.Go(func() {
-		_ = northd.Run(ctx, northd.Config{Log: log, Health: health.NewRole("northd", log), NB: open, SB: open})
+		_ = northd.Run(ctx, northd.Config{Log: log, Health: health.NewRole("northd", log), NB: open, SB: open,
+			Control: northd.NewControl()})
 	})
 	t.Cleanup(func() { stop(); central.Wait(); c.north.Close(); c.south.Close() })
 	return c

@@ -16,6 +16,8 @@ type datapath struct {
 	isRouter bool
 	// isTransit marks a switch that other zones have too.
 	isTransit bool
+	// isSilent marks a router whose addresses are not announced.
+	isSilent bool
 	// snatZone is the zone that a router asks for. The host's own is zone 0.
 	snatZone     uint16
 	usesHostZone bool
@@ -31,8 +33,8 @@ func parseDatapath(row sb.DatapathBinding) datapath {
 	seconds, _ := strconv.ParseUint(ids.Get("mac_binding_age_threshold")+ids.Get("fdb_age_threshold"), 10, 32)
 	return datapath{
 		key: uint32(row.TunnelKey()), name: ids.Get("name"), isRouter: ids.Get("logical-router") != "",
-		isTransit: ids.Get("interconn-ts") != "",
-		snatZone:  uint16(zone), usesHostZone: err == nil && zone == 0, ageLimit: time.Duration(seconds) * time.Second,
+		isTransit: ids.Get("interconn-ts") != "", isSilent: ovsdb.IsTrue(ids.Get("disable_garp_rarp")),
+		snatZone: uint16(zone), usesHostZone: err == nil && zone == 0, ageLimit: time.Duration(seconds) * time.Second,
 		zoneLimit: ids.Get(ZoneLimitKey),
 	}
 }
@@ -96,7 +98,7 @@ func (n *Rules) declareKeys() {
 		}
 		keys.Emit(r, name{Left: p.datapath, Right: p.Name}, p.key)
 		switch p.kind {
-		case vifPort, redirectPort, localnetPort, localPort, virtualPort, externalPort, RemotePort:
+		case vifPort, redirectPort, localnetPort, localPort, virtualPort, externalPort, RemotePort, l2Gateway:
 		case patchPort, gatewayPort:
 			n.needs.Add(r, needOf(sb.PortBindingTable.Name, sb.PortBindingTable.LogicalPort, p.peer))
 		default:

@@ -17,15 +17,15 @@ func bitsOf(f of.Field, offset, width int) of.Subfield {
 }
 
 func (n *Rules) declareTunnelInput() {
-	derive.Each(n.Tunnels, "tunnel input", func(r *derive.Run, chassis ovsdb.UUID, t tunnel) {
-		f := n.flowsOf(r, chassis)
+	derive.Each(n.paths, "tunnel input", func(r *derive.Run, by path, t tunnel) {
+		f := n.flowsOf(r, by.chassis)
 		from := t.arriving()
 		t.addOwnEcho(f)
 		if t.isVXLAN {
 			unpack := func(actions of.Actions) of.Actions {
 				return actions.Copy(bitsOf(lflow.DatapathField, 0, vxlanBits), bitsOf(of.TunnelID, 0, vxlanBits)).
 					Copy(bitsOf(lflow.OutportField, 0, vxlanBits-1), bitsOf(of.TunnelID, vxlanBits, vxlanBits-1)).
-					Resubmit(lflow.TableLocalOutput)
+					Load(lflow.TunnelRxBit, of.Number(1)).Resubmit(lflow.TableLocalOutput)
 			}
 			f.add(lflow.TableFromPhysical, 105, from.WithBit(of.TunnelID.Bit(2*vxlanBits-1), true),
 				unpack(do().Set(lflow.OutportField, of.Number(firstGroup))))
@@ -37,13 +37,13 @@ func (n *Rules) declareTunnelInput() {
 			Copy(bitsOf(lflow.DatapathField, 0, 24), bitsOf(of.TunnelID, 0, 24)).
 			Copy(bitsOf(lflow.InportField, 0, 15), bitsOf(option, 16, 15)).
 			Copy(bitsOf(lflow.OutportField, 0, 16), bitsOf(option, 0, 16)).
-			Resubmit(lflow.TableLocalOutput))
+			Load(lflow.TunnelRxBit, of.Number(1)).Resubmit(lflow.TableLocalOutput))
 	})
 }
 
 func (n *Rules) tunnelsTo(r *derive.Run, chassis []ovsdb.UUID) (tunnels []tunnel) {
 	for _, id := range chassis {
-		if t, ok := n.Tunnels.Get(r, id); ok {
+		if t, ok := n.paths.Get(r, path{chassis: id}); ok {
 			tunnels = append(tunnels, t)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"kiln/agent/derive"
 	"kiln/datapath/lflow"
@@ -26,6 +27,8 @@ type standIn uint8
 const (
 	itself standIn = iota
 	lastGoodVersion
+	// withoutValues is a drop whose variables have never had a value here.
+	withoutValues
 	// closure drops what a flow that restricts may have been for, and earlyClosure
 	// does so in the pipeline's first table, for when its own is full.
 	closure
@@ -61,6 +64,7 @@ type compiledFlow struct {
 	priority uint16
 	products []lflow.Product
 	actions  of.Actions
+	tie      tieRank
 }
 
 func (f LogicalFlow) Source() FlowSource {
@@ -70,33 +74,37 @@ func (f LogicalFlow) Source() FlowSource {
 // compileOrFallBack keeps, or closes.
 func (e *names) compileOrFallBack(flow LogicalFlow) (compiledFlow, standIn) {
 	refused, isRefused := e.Refused.Get(e.run, e.flow)
+	var compiled compiledFlow
 	var cause error
 	if isRefused {
 		cause = errors.New(refused.Cause)
 	} else {
-		compiled, err := e.compile(flow, flow.Source())
-		if err == nil {
+		compiled, cause = e.compile(flow, flow.Source())
+		if cause == nil {
 			return compiled, itself
 		}
-		cause = err
 	}
 	if kept := e.Kept.OrZero(e.run, e.flow); kept.Match != "" && refused.Next <= lastGoodVersion {
-		compiled, err := e.compile(flow, kept)
+		earlier, err := e.compile(flow, kept)
 		if err == nil {
 			e.run.Problem("its last good flows stay: %v", cause)
-			return compiled, lastGoodVersion
+			return earlier, lastGoodVersion
 		}
 	}
+	if errors.Is(cause, errNoValue) {
+		return compiled, withoutValues
+	}
 	place := flow.place()
+	match, _ := e.variablesIn(e.run).Expand(flow.Match())
 	switch {
 	case !flow.restricts():
 	case refused.Next <= closure && place.Table < place.Pipeline.Tables():
 		e.run.Problem("all that it may apply to is dropped: %v", cause)
-		products := lflow.Closure(onDatapath(e.datapathKey), flow.Match(), e)
+		products := lflow.Closure(onDatapath(e.datapathKey), match, e)
 		return compiledFlow{table: place.Pipeline.Table(place.Table), priority: uint16(flow.Priority()), products: products}, closure
 	case refused.Next <= earlyClosure && flow.Hint() != "":
 		e.run.Problem("all that it may apply to is dropped, ahead of any other rule: %v", cause)
-		products := lflow.StatelessClosure(onDatapath(e.datapathKey), flow.Match(), e)
+		products := lflow.StatelessClosure(onDatapath(e.datapathKey), match, e)
 		return compiledFlow{table: place.Pipeline.Table(0), priority: 1<<16 - 1, products: products}, earlyClosure
 	}
 	e.run.Problem("it is left out: %v", cause)
@@ -104,6 +112,17 @@ func (e *names) compileOrFallBack(flow LogicalFlow) (compiledFlow, standIn) {
 }
 
 func (f LogicalFlow) restricts() bool { return lflow.EffectOf(f.Actions()) == lflow.Restricts }
+
+func (f LogicalFlow) tieRank() tieRank {
+	stage := f.ExternalIDs().Get("stage-name")
+	switch {
+	case !strings.Contains(stage, "_acl_") || !strings.HasSuffix(stage, "_eval"):
+		return noACL
+	case f.restricts():
+		return restrictingACL
+	}
+	return permittingACL
+}
 
 func (f LogicalFlow) Hint() string { return f.ExternalIDs().Get("stage-hint") }
 

@@ -1,9 +1,10 @@
 package flows
 
 import (
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"kiln/agent/derive"
@@ -17,12 +18,34 @@ type FlowPart struct {
 	// conjunction parts add up. Any other stands alone, and wins over them: it
 	// takes all their packets, at a priority at which the winner is undefined.
 	conjunction bool
+	tie         tieRank
 	Actions     string
 	// Origin is the Southbound row that the flow is for, if it is for one, or the site of a set's member.
 	Origin ovsdb.UUID
+	// user is the cookie of the logical flow whose actions a member's flow has.
+	user uint32
 }
 
-var errFlowConflict = errors.New("two flows have the same match and different actions, and one is left out; is an address given twice?")
+func cookieOf(row ovsdb.UUID) uint32 { return binary.BigEndian.Uint32(row[:]) }
+
+// Flow returns the part as the bridge takes it.
+func (p FlowPart) Flow() of.Flow {
+	return of.Flow{Actions: p.Actions, Cookie: cmp.Or(p.user, cookieOf(p.Origin))}
+}
+
+// A tieRank orders the flows of ACLs that have the same priority and packets. Any of those may win.
+type tieRank uint8
+
+const (
+	noACL tieRank = iota
+	restrictingACL
+	permittingACL
+)
+
+var (
+	errFlowConflict = errors.New("two flows have the same match and different actions, and one is left out; is an address given twice?")
+	errACLConflict  = errors.New("two ACLs of one priority allow and refuse the same packets, and those are refused")
+)
 
 func (n *Rules) declareFlowTable() {
 	n.spills = map[of.FlowKey]int{}
@@ -32,9 +55,16 @@ func (n *Rules) declareFlowTable() {
 	n.ChangedFlows = derive.NewBacklog(n.Wanted, subject, func(_ derive.Ticket, parts []FlowPart) error { return conflictOf(parts) })
 }
 
+// conflictOf passes over ACLs that differ only in their logs or labels, as for a port in two of Neutron's groups.
 func conflictOf(parts []FlowPart) error {
-	if slices.ContainsFunc(parts, func(p FlowPart) bool { return !p.conjunction && p.Actions != parts[0].Actions }) {
-		return errFlowConflict
+	for _, p := range parts {
+		switch {
+		case p.conjunction || p.Actions == parts[0].Actions:
+		case parts[0].tie == noACL:
+			return errFlowConflict
+		case p.tie != parts[0].tie:
+			return errACLConflict
+		}
 	}
 	return nil
 }
@@ -127,15 +157,21 @@ type flowSet struct {
 	run    *derive.Run
 	wanted *derive.Collector[of.FlowKey, FlowPart]
 	origin ovsdb.UUID
+	tie    tieRank
 }
 
 func (n *Rules) flowsOf(r *derive.Run, origin ovsdb.UUID) flowSet {
-	return flowSet{r, n.Wanted, origin}
+	return flowSet{run: r, wanted: n.Wanted, origin: origin}
+}
+
+func (f flowSet) ranked(tie tieRank) flowSet {
+	f.tie = tie
+	return f
 }
 
 func (f flowSet) add(table of.Table, priority uint16, match of.Match, actions of.Actions) of.FlowKey {
 	key := of.FlowKey{Table: table, Priority: priority, Match: match.Key()}
-	f.wanted.Emit(f.run, key, FlowPart{Actions: string(actions), Origin: f.origin})
+	f.wanted.Emit(f.run, key, FlowPart{tie: f.tie, Actions: string(actions), Origin: f.origin})
 	return key
 }
 

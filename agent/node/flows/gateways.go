@@ -76,7 +76,7 @@ func (n *Rules) mayHost(r *derive.Run, p port) bool {
 		list := n.candidates.OrZero(r, p.group)
 		return slices.Contains(list, n.selfID(r))
 	}
-	return p.kind == gatewayPort && p.pinnedTo == n.Name
+	return (p.kind == gatewayPort || p.kind == l2Gateway) && p.pinnedTo == n.Name
 }
 
 // declareActiveGroups returns the HA groups of which this host is the best that is alive.
@@ -98,11 +98,12 @@ func (n *Rules) declareActiveGroups() *derive.Table[ovsdb.UUID, struct{}] {
 func (n *Rules) declareHosted() {
 	derive.Each(rows.Once(n.Engine), "own gateway ports", func(r *derive.Run, _ rows.Only, _ struct{}) {
 		n.needs.Add(r, needOf(sb.PortBindingTable.Name, sb.PortBindingTable.Options, n.Name).amongOthers("l3gateway-chassis"))
+		n.needs.Add(r, needOf(sb.PortBindingTable.Name, sb.PortBindingTable.Options, n.Name).amongOthers("l2gateway-chassis"))
 	})
 	active := n.declareActiveGroups()
 	n.hosted = derive.Map(n.Ports, "hosted port", func(r *derive.Run, id ovsdb.UUID, p port) (struct{}, bool) {
 		switch p.kind {
-		case gatewayPort:
+		case gatewayPort, l2Gateway:
 			return struct{}{}, p.pinnedTo == n.Name
 		case redirectPort, externalPort:
 			return struct{}{}, active.Has(r, p.group)

@@ -53,7 +53,7 @@ func (n *Rules) declareHairpins(balancers *derive.Table[ovsdb.UUID, balancer], v
 	sources := derive.NewCollector[netip.Addr, netip.Addr](n.Engine, "source of a hairpin")
 	derive.Each(vips, "source of a hairpin", func(r *derive.Run, key vipKey, _ string) {
 		b := balancers.OrZero(r, key.Left)
-		if vip, err := ether.ParseEndpoint(key.Right); err == nil && !b.switches.IsZero() {
+		if vip, err := n.vipOf(r, key.Right); err == nil && !b.switches.IsZero() {
 			source, _ := b.hairpinSource(vip.Addr())
 			sources.Emit(r, vip.Addr(), source)
 		}

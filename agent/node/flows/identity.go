@@ -34,9 +34,12 @@ func (n *Rules) declareRivals() {
 			return fmt.Sprintf("the host at %s has the same system-id, %q: give one of the two another, "+
 				"or if that host is gone run `kiln chassis delete %[2]s`", ips[0], n.Name), true
 		}
-		_, other, isTaken := byIP.First(r, own)
-		return fmt.Sprintf("the chassis %q has the same tunnel address, %s: give one of the two another encap-ip, "+
-			"or if that host is gone run `kiln chassis delete %[1]s`",
-			other.ChassisName(), own), isTaken
+		for _, ip := range s.Endpoints() {
+			if _, other, isTaken := byIP.First(r, ip.String()); isTaken && other.ChassisName() != n.Name {
+				return fmt.Sprintf("the chassis %q has the same tunnel address, %s: give one of the two another encap-ip, "+
+					"or if that host is gone run `kiln chassis delete %[1]s`", other.ChassisName(), ip), true
+			}
+		}
+		return "", false
 	})
 }

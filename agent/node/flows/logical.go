@@ -61,6 +61,7 @@ func (n *Rules) declareLogicalFlows() {
 	claims, parse := n.openResources(), newParsers()
 	n.LogicalFlows = n.selectFlows(claims, parse)
 	flows := n.LogicalFlows
+	n.claimRates(claims)
 	n.numberResources(claims)
 	conjunctions := n.openConjunctions()
 	byScope := derive.NewIndex(flows, func(_ ovsdb.UUID, f LogicalFlow) (audience, bool) { return f.audience(), true })
@@ -79,12 +80,13 @@ func (n *Rules) declareLogicalFlows() {
 			Rules: n, parse: parse, run: r, flow: id, datapath: at.datapath, datapathKey: at.datapathKey, pipeline: flow.place().Pipeline,
 		}
 		compiled, used := env.compileOrFallBack(flow)
+		compiled.tie = flow.tieRank()
 		conjunctions.add(r, id, at, compiled)
 		if used == itself {
 			return
 		}
 		failing.Emit(r, key.Left, used)
-		if flow.restricts() {
+		if flow.restricts() && used != withoutValues {
 			for _, port := range env.guardedBy(flow) {
 				unguarded.Add(r, GuardedPort{Datapath: env.datapath, Key: port})
 			}
@@ -101,11 +103,12 @@ func (n *Rules) declareAudiences() *derive.Index[audience, listener, struct{}] {
 	derive.Each(n.Plugged, "switch with a sender", func(r *derive.Run, id ovsdb.UUID, _ plug) {
 		senders.Add(r, n.Ports.OrZero(r, id).datapath)
 	})
+	derive.Each(n.localnets, "switch with a sender", func(r *derive.Run, _ ovsdb.UUID, l localnet) { senders.Add(r, l.datapath) })
 	withSenders := derive.Distinct(senders)
 	listeners := derive.NewSet[listener](n.Engine, "audience")
 	derive.Each(n.coverage, "audience", func(r *derive.Run, c coverage, _ struct{}) {
 		listeners.Add(r, listener{Left: c.Right, Right: audience{scope: c.Left}})
-		if withSenders.Has(r, c.Right) || n.uplinks.Count(r, c.Right) > 0 {
+		if withSenders.Has(r, c.Right) {
 			listeners.Add(r, listener{Left: c.Right, Right: audience{scope: c.Left, needsSender: true}})
 		}
 	})
@@ -151,7 +154,7 @@ func (n *Rules) selectFlows(claims resourceClaims, parse *parsers) *derive.Table
 				f.scope, _ = row.LogicalDPGroup()
 			}
 			f.isRouter, ok = n.scopes.Get(r, f.scope)
-			if !ok {
+			if !ok || row.Tags().Get(lflow.StockTag) != "" {
 				return f, false
 			}
 			if port, isTagged := row.Tags().Lookup(lflow.PortTag); isTagged && n.elsewhere.Count(r, port) > 0 {
@@ -174,6 +177,7 @@ func (n *Rules) selectFlows(claims resourceClaims, parse *parsers) *derive.Table
 			own.NamedMeter(meter)
 			for _, text := range n.actionsInUse(r, f) {
 				if lflow.MayClaim(text) {
+					text, _ = n.expand(r, text)
 					actions, _ := parse.actions.get(text)
 					actions.Claim(f.place(), own)
 				}

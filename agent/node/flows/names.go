@@ -27,6 +27,16 @@ func (e *names) compile(flow LogicalFlow, source FlowSource) (compiledFlow, erro
 	if place.Table >= place.Pipeline.Tables() {
 		return compiledFlow{}, fmt.Errorf("the %v pipeline has no table %d", place.Pipeline, place.Table)
 	}
+	var hasMatch, hasActions bool
+	template := source.Match
+	source.Match, hasMatch = e.expand(e.run, source.Match)
+	source.Actions, hasActions = e.expand(e.run, source.Actions)
+	if !hasActions || !hasMatch && lflow.EffectOf(source.Actions) == lflow.Permits {
+		return compiledFlow{}, nil
+	}
+	if name := lflow.FirstVariable(source.Match); hasMatch && name != "" {
+		return compiledFlow{}, fmt.Errorf("the value of a variable names the variable %s", name)
+	}
 	match, err := e.parse.matches.get(source.Match)
 	if err != nil {
 		return compiledFlow{}, err
@@ -53,6 +63,9 @@ func (e *names) compile(flow LogicalFlow, source FlowSource) (compiledFlow, erro
 	products, skipped, err := lflow.CompileOn(e, onDatapath(e.datapathKey), lflow.And(match, prerequisite), lflow.EffectOf(source.Actions))
 	if skipped != nil {
 		e.run.Problem(onlyTheRest, skipped)
+	}
+	if err == nil && (!hasMatch || skipped != nil && source.Match != template && flow.restricts() && e.lacksASet(match)) {
+		err = errNoValue
 	}
 	return compiledFlow{table: place.Pipeline.Table(place.Table), priority: source.Priority, products: products, actions: actions}, err
 }

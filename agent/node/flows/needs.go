@@ -59,7 +59,7 @@ func (s needs) Add(r *derive.Run, need Need) { s.byTable.Emit(r, need.table, nee
 // narrowed are the tables of which the node follows only what it needs.
 var narrowed = []string{
 	"Chassis_Private", "Port_Binding", "Logical_Flow", "Logical_DP_Group", "Multicast_Group", "MAC_Binding", "FDB", "DNS", "IGMP_Group",
-	"Service_Monitor",
+	"Service_Monitor", "Chassis_Template_Var", "Advertised_Route", "Learned_Route",
 }
 
 // declareNeeds keeps each table's conditions, so that a change to one table's leaves the others' as they are.

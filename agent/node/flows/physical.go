@@ -30,6 +30,7 @@ func (n *Rules) declarePhysicalFlows() {
 		f := n.flowsOf(r, ovsdb.UUID{})
 		f.add(lflow.TableFromPhysical, 0, nil, nil)
 		addEchoFlows(f)
+		addTunnelMTU(f)
 		f.add(lflow.TableRemoteOutput, 0, nil, stayLocal)
 		f.add(lflow.TableRemoteOutput, 150, of.Match{}.WithBit(lflow.LocalOnlyBit, true), stayLocal)
 		f.add(lflow.TableRemoteOutput, 150, of.Match{}.WithBit(lflow.LocalPortBit, true), stayLocal)
@@ -57,8 +58,10 @@ func (n *Rules) declarePhysicalFlows() {
 		switch p.kind {
 		case redirectPort:
 			n.addRedirect(f, p, d)
-		case vifPort, gatewayPort, externalPort, virtualPort, RemotePort:
-			n.addRemote(f, p, d, isPlugged || p.kind == gatewayPort && n.hosted.Has(r, id))
+		case gatewayPort, l2Gateway:
+			n.addRemote(f, p, d, n.hosted.Has(r, id))
+		case vifPort, externalPort, virtualPort, RemotePort:
+			n.addRemote(f, p, d, isPlugged)
 		}
 	})
 }
@@ -71,6 +74,9 @@ func (n *Rules) addPlug(f flowSet, p port, d datapath, plug plug) {
 	if p.kind == localPort {
 		prepare = prepare.Load(lflow.LocalPortBit, of.Number(1))
 	}
+	if plug.endpoint != 0 {
+		prepare = prepare.Load(endpointBits, of.Number(plug.endpoint))
+	}
 	if plug.tag != 0 {
 		from = withTag(from, plug.tag)
 		priority = 150
@@ -78,10 +84,11 @@ func (n *Rules) addPlug(f flowSet, p port, d datapath, plug plug) {
 		send = do().Clone(do().Set(of.InPort, noInPort).PushVLAN(customerVLAN, plug.tag).Output(plug.ofport))
 	}
 	if plug.dormant {
-		const reverseARP = 0x8035
-		f.add(lflow.TableFromPhysical, priority, from.With(of.EthType, of.Number(reverseARP)),
-			at(prepare, p, d).Controller(lflow.Request{Service: lflow.ServiceActivate}.Userdata(), false, 0).
-				Resubmit(lflow.Ingress.Table(0)))
+		activate := at(prepare, p, d).Controller(lflow.Request{Service: lflow.ServiceActivate}.Userdata(), false, 0)
+		for _, packet := range activatorsOf(n.BindingRows.OrZero(f.run, f.origin)) {
+			match, _ := from.And(packet)
+			f.add(lflow.TableFromPhysical, priority, match, slices.Clip(activate).Resubmit(lflow.Ingress.Table(0)))
+		}
 		return
 	}
 	f.add(lflow.TableFromPhysical, priority, from, n.enter(f.run, prepare, p, d))
@@ -97,12 +104,23 @@ func (n *Rules) addRemote(f flowSet, p port, d datapath, isHere bool) {
 			do().Set(lflow.OutportField, of.Number(uplink.key)).Resubmit(lflow.TableLocalOutput))
 		return
 	}
-	var actions of.Actions
-	for _, t := range n.tunnelsTo(f.run, holders) {
-		actions = t.send(n.encapsulate(f.run, actions, t.isVXLAN, d.key, p.key))
+	if len(holders) == 0 || p.kind == externalPort {
+		return
 	}
-	if len(actions) > 0 && p.kind != externalPort {
-		f.add(lflow.TableRemoteOutput, 100, leaving(d.key, p.key), append(actions, stayLocal...))
+	for endpoint := range uint16(len(n.endpoints.OrZero(f.run, rows.Only{}))) {
+		var actions of.Actions
+		for _, holder := range holders {
+			if t, exists := n.tunnelFor(f.run, holder, endpoint, p.encap); exists {
+				actions = t.send(n.encapsulate(f.run, actions, t.isVXLAN, d.key, p.key))
+			}
+		}
+		priority, match := uint16(100), leaving(d.key, p.key)
+		if endpoint > 0 {
+			priority, match = 101, match.WithMasked(endpointBits.Field, of.Number(endpoint).Shl(endpointBits.Offset), of.Ones(16).Shl(16))
+		}
+		if len(actions) > 0 {
+			f.add(lflow.TableRemoteOutput, priority, match, append(actions, stayLocal...))
+		}
 	}
 }
 
@@ -114,6 +132,11 @@ func (n *Rules) addRedirect(f flowSet, p port, d datapath) {
 			do().Set(lflow.OutportField, of.Number(distributed.key)).Resubmit(lflow.TableLocalOutput))
 		return
 	}
+	if p.isBridged {
+		n.addBridgedRedirect(f, p, d)
+		return
+	}
+	n.addTunnelMTUOfGateway(f, p, d)
 	candidates := n.candidates.OrZero(f.run, p.group)
 	var actions of.Actions
 	var ports []of.Port

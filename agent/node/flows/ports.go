@@ -23,6 +23,8 @@ const (
 	virtualPort  PortKind = "virtual"
 	externalPort PortKind = "external"
 	RemotePort   PortKind = "remote"
+	// An l2Gateway leads to a physical network from one chassis.
+	l2Gateway PortKind = "l2gateway"
 )
 
 // A port is what flows need of a Port_Binding.
@@ -33,14 +35,20 @@ type port struct {
 	key      uint32
 	// peer is the other end of a patch, or the port that a redirectPort stands for.
 	peer string
-	// pinnedTo names the chassis of a gatewayPort.
+	// pinnedTo names the chassis of a gatewayPort or an l2Gateway.
 	pinnedTo string
 	// redirect names the redirectPort of a router's port. If that alwaysRedirects,
 	// only its gateways need the switch behind it.
 	redirect        string
 	alwaysRedirects bool
+	// isBridged means that a redirectPort is reached by the physical network.
+	isBridged bool
 	// group is the HA_Chassis_Group of a redirectPort or an externalPort.
 	group ovsdb.UUID
+	// encap is the endpoint at which its chassis wants its packets, or zero for the usual one.
+	encap ovsdb.UUID
+	// exchanges marks a gateway's port of a router with dynamic routing.
+	exchanges bool
 }
 
 type portTables struct {
@@ -65,10 +73,15 @@ func (n *Rules) declarePorts() {
 		options := row.Options()
 		p := port{
 			Name: row.LogicalPort(), kind: PortKind(row.Type()), datapath: row.Datapath(), key: uint32(row.TunnelKey()),
-			peer: options.Get("peer") + options.Get("distributed-port"), pinnedTo: options.Get("l3gateway-chassis"),
+			peer:     options.Get("peer") + options.Get("distributed-port"),
+			pinnedTo: options.Get("l3gateway-chassis") + options.Get("l2gateway-chassis"),
+
 			redirect: options.Get("chassis-redirect-port"), alwaysRedirects: ovsdb.IsTrue(options.Get("always-redirect")),
+			isBridged: options.Get("redirect-type") == "bridged",
 		}
 		p.group, _ = row.HAChassisGroup()
+		p.encap, _ = row.Encap()
+		p.exchanges = ovsdb.IsTrue(options.Get("dynamic-routing"))
 		return p, true
 	})
 	n.portsByName = derive.NewIndex(n.Ports, func(_ ovsdb.UUID, p port) (string, bool) { return p.Name, true })

@@ -1,6 +1,7 @@
 package flows
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 
@@ -19,7 +20,7 @@ type resourceTables struct {
 	Meters   *derive.Table[of.MeterID, of.Meter]
 }
 
-// A meter is a Meter row's, or a logical flow's own.
+// A meter is a Meter row's, or a logical flow's or a port's own.
 type meterKey struct {
 	name string
 	flow ovsdb.UUID
@@ -153,4 +154,13 @@ func (e *names) NamedMeter(name string) of.MeterID {
 		return 0
 	}
 	return e.meterID(e.run, meterKey{name: name})
+}
+
+// MeterNames returns the number of each meter, between rounds. One without a name goes by its row.
+func (n *Rules) MeterNames() map[string]uint32 {
+	ids := map[string]uint32{}
+	for key, grant := range n.meterIDs.All() {
+		ids[cmp.Or(key.name, "__"+key.flow.String())] = grant.ID
+	}
+	return ids
 }

@@ -45,11 +45,16 @@ type Rules struct {
 	neighborTables
 	serviceTables
 	fallbackTables
+	exchangeTables
 	LogicalFlows *derive.Table[ovsdb.UUID, LogicalFlow]
 	// Redirections holds what must be flushed from conntrack when it goes.
 	Redirections *derive.Table[of.Redirection, struct{}]
 	// UDPVIPs holds those whose earlier senders must be flushed when they come.
 	UDPVIPs *derive.Table[netip.AddrPort, struct{}]
+
+	variables *derive.Table[string, string]
+	// Mirrors holds those with a port here.
+	Mirrors *derive.Table[ovsdb.UUID, Mirror]
 
 	needs needs
 	// Conditions has those on each narrowed table.
@@ -83,12 +88,15 @@ func New(id Identity, reporter derive.Reporter) *Rules {
 	n.Status = rows.NewSink(n.South, reporter)
 
 	n.declareChassis()
+	n.declareNorthdRelease()
+	n.declareVariables()
 	n.declarePorts()
 	n.declareGatewayGroups()
 	n.declareTunnels()
 	n.declareBindings()
 	n.declareDatapaths()
 	n.declareLocalnets()
+	n.declareMirrors()
 	n.declareSwitchPorts()
 	n.declareZones()
 	n.declareZoneLimits()
@@ -97,12 +105,16 @@ func New(id Identity, reporter derive.Reporter) *Rules {
 	n.declareInterfaceStatus()
 	n.declarePhysicalFlows()
 	n.declareLocalnetFlows()
+	n.declareChassisMACs()
+	n.declareRateFlows()
 	n.declareTunnelGuard()
 	n.declareFlooding()
 	n.declarePortSecurity()
 	n.declareNeighbors()
 	n.declareBalancers()
 	n.declareServices()
+	n.declareExchange()
+	n.declareTransitRouters()
 
 	n.declareNeeds()
 	n.declareFlowTable()

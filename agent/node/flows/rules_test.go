@@ -64,7 +64,7 @@ func randomChange(r *rand.Rand) []ovsdb.Op {
 		lf.Priority.Is(r.Int64N(3)),
 		lf.Match.Is(pick(`inport == "`+port+`"`, `is_chassis_resident("`+port+`")`, "ip4.src == $set && 9 < tcp.dst < 999", "nonsense",
 			"inport == @group && ip4.dst == $set", "outport == @group && ip4.src == $set && tcp.dst == {1, 2}", "ip4.src == $set")),
-		lf.Actions.Is(pick("next;", `outport = "`+port+`"; output;`)))}
+		lf.Actions.Is(pick("next;", `outport = "`+port+`"; output;`, fmt.Sprintf("reg0 = select(1,%d);", p+2))))}
 	changes := [][]ovsdb.Op{
 		addPort, addPort, addFlow, addFlow, {ovsdb.Delete(binding.Name, id(port))}, {ovsdb.Delete(lf.Name, flow)},
 		{ovsdb.Insert("Datapath_Binding", datapath, sb.DatapathBindingTable.TunnelKey.Is(d+1),

@@ -22,7 +22,7 @@ type serviceTables struct {
 	HealthChecks   *derive.Table[ovsdb.UUID, packetin.HealthCheck]
 	BfdSessions    *derive.Table[ovsdb.UUID, packetin.BFDSession]
 
-	Members                 *derive.Input[packetin.Membership, bool]
+	Members                 *derive.Input[packetin.Membership, string]
 	HealthStatus, BfdStatus *derive.Input[ovsdb.UUID, string]
 }
 
@@ -50,7 +50,7 @@ func (n *Rules) declareServiceBindings() {
 		if !isLocal || p.kind == vifPort && !isPlugged {
 			return
 		}
-		b := packetin.Binding{Row: id, Datapath: p.datapath, Name: p.Name, Chassis: n.selfID(r)}
+		b := packetin.Binding{Row: id, Datapath: p.datapath, Name: p.Name, Chassis: n.selfID(r), IsLocalnet: p.kind == localnetPort}
 		if p.kind == redirectPort {
 			_, distributed, _ := n.portsByName.First(r, p.peer)
 			b.StandsFor = distributed.key

@@ -122,6 +122,9 @@ func (n *Rules) openSites() siteClaims {
 func (c siteClaims) add(r *derive.Run, at site, test lflow.SetTest, part FlowPart) {
 	user := part.Origin
 	at.field = test.Field
+	if !part.conjunction {
+		part.user = cookieOf(user)
+	}
 	for _, set := range test.Sets {
 		at.set = rowOf(set, at.datapathKey)
 		part.Origin = at.id()

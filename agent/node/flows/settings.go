@@ -24,13 +24,19 @@ type Settings struct {
 	DatapathType string
 	// Registered is the value of registeredKey.
 	Registered string
-	EncapIP    netip.Addr
-	EncapTypes []string
-	IsZone     bool
+	// EncapIP is the usual tunnel endpoint. An interface may ask for one of the others.
+	EncapIP       netip.Addr
+	OtherEncapIPs []netip.Addr
+	EncapTypes    []string
+	IsZone        bool
 	// TunnelOptions go to each tunnel.
 	TunnelOptions map[string]string
 	// mappings holds the bridge of each physical network.
-	mappings       map[string]string
+	mappings map[string]string
+	// Links has the interface of each name in a router port's dynamic-routing-port-name.
+	Links map[string]string
+	// macs holds the host's own on some of them.
+	macs           map[string]ether.MAC
 	IsInterconnect bool
 	Checksum       bool
 	MonitorAll     bool
@@ -46,6 +52,11 @@ const (
 	Geneve = "geneve"
 	Vxlan  = "vxlan"
 )
+
+// Endpoints returns the usual one first.
+func (s Settings) Endpoints() []netip.Addr {
+	return append([]netip.Addr{s.EncapIP}, s.OtherEncapIPs...)
+}
 
 // ReadEncapTypes puts Geneve first, as VXLAN has less room.
 func (s *Settings) ReadEncapTypes(list []string) {
@@ -83,5 +94,17 @@ func (s *Settings) ReadZoneRange(text string) {
 		s.zoneRange = zoneRange{First: uint16(first), Last: uint16(last), Max: lastZone}
 	} else if text != "" {
 		s.Faults = append(s.Faults, fmt.Sprintf("ct-zone-range %q is without effect: expected a range like 1000-20000", text))
+	}
+}
+
+func (s *Settings) ReadLinks(text string) {
+	s.Links = map[string]string{}
+	for _, entry := range ether.SplitList(text) {
+		if name, link, _ := strings.Cut(entry, "="); name == "" || link == "" {
+			s.Faults = append(s.Faults, fmt.Sprintf("dynamic-routing-port-mapping: %q is not a name and an interface, like "+
+				"uplink=eth1", entry))
+		} else {
+			s.Links[name] = link
+		}
 	}
 }

@@ -32,7 +32,9 @@ func (n *Rules) declareSnooping() {
 		d := n.datapaths.OrZero(r, row.Datapath())
 		size, _ := row.TableSize()
 		ports := listeners.OrZero(r, row.Datapath())
-		settings.Emit(r, d.key, packetin.Snooping{Idle: seconds(row.IdleTimeout()), MostGroups: int(size), ReportPorts: ports})
+		settings.Emit(r, d.key, packetin.Snooping{
+			Idle: seconds(row.IdleTimeout()), MostGroups: int(size), ReportPorts: ports, Flushes: row.SeqNo(),
+		})
 		q := packetin.Querier{Interval: seconds(row.QueryInterval()), Patience: seconds(row.QueryMaxResp())}
 		q.MAC, _ = ether.ParseMAC(row.EthSrc())
 		q.IPv4, _ = netip.ParseAddr(row.IP4Src())
@@ -49,9 +51,18 @@ func (n *Rules) declareSnooping() {
 // declareReportPorts returns, for each switch, the ports that get the reports of others.
 func (n *Rules) declareReportPorts(groups *derive.Table[ovsdb.UUID, sb.IGMPGroup]) *derive.Table[ovsdb.UUID, []uint32] {
 	keys := derive.NewCollector[ovsdb.UUID, uint32](n.Engine, "port for reports")
-	derive.Each(n.BindingRows, "port for reports", func(r *derive.Run, _ ovsdb.UUID, row sb.PortBinding) {
+	// One copy on a physical network is for all the ports behind that.
+	add := func(r *derive.Run, id ovsdb.UUID) {
+		p := n.Ports.OrZero(r, id)
+		if _, uplink, hasUplink := n.uplinks.First(r, p.datapath); hasUplink && p.kind != patchPort && !n.Plugged.Has(r, id) &&
+			!n.hosted.Has(r, id) {
+			p.key = uplink.key
+		}
+		keys.Emit(r, p.datapath, p.key)
+	}
+	derive.Each(n.BindingRows, "port for reports", func(r *derive.Run, id ovsdb.UUID, row sb.PortBinding) {
 		if ovsdb.IsTrue(row.Options().Get("mcast_flood_reports")) {
-			keys.Emit(r, row.Datapath(), uint32(row.TunnelKey()))
+			add(r, id)
 		}
 	})
 	derive.Each(groups, "multicast router", func(r *derive.Run, _ ovsdb.UUID, g sb.IGMPGroup) {
@@ -59,8 +70,7 @@ func (n *Rules) declareReportPorts(groups *derive.Table[ovsdb.UUID, sb.IGMPGroup
 			return
 		}
 		for id := range g.Ports().All() {
-			p := n.Ports.OrZero(r, id)
-			keys.Emit(r, p.datapath, p.key)
+			add(r, id)
 		}
 	})
 	return derive.Merge(keys, func(_ ovsdb.UUID, list []uint32) ([]uint32, error) { return list, nil })
@@ -78,21 +88,24 @@ func (n *Rules) reportMembers(groups *derive.Table[ovsdb.UUID, sb.IGMPGroup]) {
 	ports := rows.OwnMembers(n.Status, table.Table, table.Ports, func(_ *ovsdb.Snapshot, g sb.IGMPGroup, _ ovsdb.UUID) bool {
 		return g.ChassisName() == n.Name
 	})
-	join := func(r *derive.Run, m packetin.Membership) {
+	protocols := derive.NewCollector[groupKey, string](n.Engine, "protocol of a group")
+	join := func(r *derive.Run, m packetin.Membership, protocol string) {
 		if b, ok := n.Bindings.Get(r, m.Port); ok && n.Snooping.Has(r, m.Datapath) {
 			key := groupKey{Left: b.Datapath, Right: routersAddress}
 			if m.Group.IsValid() {
 				key.Right = m.Group.String()
 			}
-			own.Want(r, key, table.Address.Is(key.Right), table.Datapath.Is(b.Datapath), table.Chassis.Is(b.Chassis),
-				table.ChassisName.Is(n.Name))
+			if !m.Group.IsValid() {
+				protocol = ""
+			}
+			protocols.Emit(r, key, protocol)
 			ports.Add(r, own.Ref(r, key), b.Row)
 		}
 	}
-	n.Members = derive.NewInput[packetin.Membership, bool](n.Engine, "multicast member")
-	derive.Each(n.Members.Table, "multicast member", func(r *derive.Run, m packetin.Membership, joined bool) {
-		if joined {
-			join(r, m)
+	n.Members = derive.NewInput[packetin.Membership, string](n.Engine, "multicast member")
+	derive.Each(n.Members.Table, "multicast member", func(r *derive.Run, m packetin.Membership, protocol string) {
+		if protocol != "" {
+			join(r, m, protocol)
 		}
 	})
 	derive.Each(n.Self, "own groups", func(r *derive.Run, _ rows.Only, _ ovsdb.UUID) {
@@ -106,7 +119,12 @@ func (n *Rules) reportMembers(groups *derive.Table[ovsdb.UUID, sb.IGMPGroup]) {
 		m.Group, _ = netip.ParseAddr(g.Address())
 		if settings := n.Snooping.OrZero(r, m.Datapath); g.ChassisName() == n.Name && !n.Members.Has(r, m) &&
 			!r.Passed(started.Add(settings.Idle)) {
-			join(r, m)
+			join(r, m, g.Protocol())
 		}
+	})
+	oldest := derive.Merge(protocols, func(_ groupKey, list []string) (string, error) { return list[0], nil })
+	derive.Each(oldest, "own group", func(r *derive.Run, key groupKey, protocol string) {
+		own.Want(r, key, table.Address.Is(key.Right), table.Datapath.Is(key.Left), table.Chassis.Is(n.selfID(r)),
+			table.ChassisName.Is(n.Name), table.Protocol.Is(protocol))
 	})
 }

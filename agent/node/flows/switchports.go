@@ -30,10 +30,15 @@ func (n *Rules) declareSwitchPorts() {
 		return struct{}{}, have.OFPort == 0 && have.Error == "" || have.Bridge != port.Bridge
 	})
 	n.StrayPorts = derive.Map(n.Interfaces.Table, "stray port", func(r *derive.Run, name string, i vswitch.Interface) (struct{}, bool) {
-		if i.PortExternalIDs[TunnelKey] == "" && i.PortExternalIDs[LocalnetKey] == "" {
+		if !IsOwn(i) {
 			return struct{}{}, false
 		}
 		port := wanted.OrZero(r, name)
 		return struct{}{}, port.Bridge != i.Bridge
 	})
+}
+
+// IsOwn reports whether an interface is one that a chassis's agent makes.
+func IsOwn(i vswitch.Interface) bool {
+	return i.PortExternalIDs[TunnelKey] != "" || i.PortExternalIDs[mirrorKey] != "" || IsPatch(i)
 }

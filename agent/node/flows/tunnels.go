@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 
-	"kiln/agent/chassis"
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	of "kiln/datapath/openflow"
@@ -22,9 +20,13 @@ import (
 const TunnelKey = "ovn-chassis-id"
 
 type tunnelTables struct {
-	Peers *derive.Table[ovsdb.UUID, peer]
-	// Tunnels holds the one that leads to each chassis.
-	Tunnels *derive.Table[ovsdb.UUID, tunnel]
+	Peers *derive.Table[path, peer]
+	// paths holds the tunnels that are attached.
+	paths *derive.Table[path, tunnel]
+	// endpoints has this host's, the usual one first, and ownEncaps their rows.
+	endpoints *derive.Table[rows.Only, []netip.Addr]
+	ownEncaps *derive.Index[string, ovsdb.UUID, sb.Encap]
+	encaps    *derive.Table[ovsdb.UUID, sb.Encap]
 	// alive holds the chassis that answer BFD.
 	alive *derive.Table[ovsdb.UUID, struct{}]
 	// Endpoints holds those of all chassis, this one too.
@@ -76,9 +78,9 @@ type peer struct {
 }
 
 // isShared leaves a port of its own to a peer that needs BFD or other settings.
-func (n *Rules) isShared(r *derive.Run, id ovsdb.UUID, p peer) bool {
+func (n *Rules) isShared(r *derive.Run, by path, p peer) bool {
 	s := n.Settings.OrZero(r, rows.Only{})
-	return s.IsZone && p.Kind == Geneve && p.UDPPort == "" && p.checksum && !n.watched.Has(r, id)
+	return s.IsZone && p.Kind == Geneve && p.UDPPort == "" && p.checksum && !n.watched.Has(r, by.chassis)
 }
 
 func (n *Rules) declareSharedTunnel() {
@@ -105,28 +107,30 @@ func (p peer) prefix() string {
 	return fmt.Sprintf("ovn-%.6s-", word)
 }
 
+func (p peer) mark() string { return fmt.Sprintf("%s@%v%%%v", p.Name, p.Remote, p.local) }
+
 func (n *Rules) declareTunnels() {
 	n.Peers = n.declarePeers()
 	n.declareSharedTunnel()
 	names := n.nameTunnels(n.Peers)
-	named := derive.Map(n.Peers, "tunnel", func(r *derive.Run, id ovsdb.UUID, p peer) (string, bool) {
-		if n.isShared(r, id, p) {
+	named := derive.Map(n.Peers, "tunnel", func(r *derive.Run, by path, p peer) (string, bool) {
+		if n.isShared(r, by, p) {
 			return sharedTunnel, true
 		}
-		grant := names.OrZero(r, id)
+		grant := names.OrZero(r, by)
 		s := n.Settings.OrZero(r, rows.Only{})
 		port := vswitch.Port{
 			Name: fmt.Sprintf("%s%x", p.prefix(), grant.ID-1), Bridge: n.Bridge, Type: p.Kind,
 			Options: map[string]string{
 				"remote_ip": p.Remote.String(), "local_ip": p.local.String(), "csum": strconv.FormatBool(p.checksum),
 			},
-			PortExternalIDs: map[string]string{TunnelKey: fmt.Sprintf("%s@%v%%%v", p.Name, p.Remote, p.local)},
+			PortExternalIDs: map[string]string{TunnelKey: p.mark()},
 		}
 		maps.Copy(port.Options, s.TunnelOptions)
 		if p.UDPPort != "" {
 			port.Options["dst_port"] = p.UDPPort
 		}
-		if n.watched.Has(r, id) {
+		if n.watched.Has(r, by.chassis) {
 			port.BFD = n.bfdSettings.OrZero(r, rows.Only{})
 		}
 		if grant.Refusal == derive.Granted {
@@ -134,71 +138,58 @@ func (n *Rules) declareTunnels() {
 		}
 		return port.Name, grant.Refusal == derive.Granted
 	})
-	n.Tunnels = derive.Map(named, "attached tunnel", func(r *derive.Run, id ovsdb.UUID, name string) (tunnel, bool) {
+	alive := derive.NewSet[ovsdb.UUID](n.Engine, "live tunnel")
+	n.paths = derive.Map(named, "attached tunnel", func(r *derive.Run, by path, name string) (tunnel, bool) {
 		have := n.Interfaces.OrZero(r, name)
 		t := tunnel{isVXLAN: have.Type == Vxlan, ofport: of.Port(have.OFPort)}
 		if name == sharedTunnel {
-			p := n.Peers.OrZero(r, id)
-			t.Far = p.Remote
+			t.Far = n.Peers.OrZero(r, by).Remote
+		}
+		if have.BFDUp {
+			alive.Add(r, by.chassis)
 		}
 		return t, have.OFPort != 0
 	})
-	n.alive = derive.Map(named, "live tunnel", func(r *derive.Run, _ ovsdb.UUID, name string) (struct{}, bool) {
-		have := n.Interfaces.OrZero(r, name)
-		return struct{}{}, have.BFDUp
-	})
+	n.alive = derive.Distinct(alive)
 }
 
-func (n *Rules) declarePeers() *derive.Table[ovsdb.UUID, peer] {
-	encaps := rows.Read(n.South, sb.EncapTable.Table)
-	wantsIPsec := derive.Map(n.Global, "IPsec", func(r *derive.Run, _ rows.Only, global sb.SBGlobal) (struct{}, bool) {
-		if global.IPsec() {
-			r.Problem("ipsec is not implemented, so this host has no tunnels rather than unencrypted ones")
+// TunnelCount returns how many are attached, between rounds.
+func (n *Rules) TunnelCount() int { return n.paths.Len() }
+
+// UsualTunnels yields the one that leads to each chassis, between rounds.
+func (n *Rules) UsualTunnels(yield func(UsualTunnel) bool) {
+	for by, t := range n.paths.All() {
+		p, _ := n.Peers.Peek(by)
+		if by.isUsual() && !yield(UsualTunnel{Chassis: by.chassis, peer: p, tunnel: t}) {
+			return
 		}
-		return struct{}{}, global.IPsec()
-	})
-	return derive.Map(n.ChassisRows, "peer", func(r *derive.Run, _ ovsdb.UUID, c sb.Chassis) (peer, bool) {
-		s := n.Settings.OrZero(r, rows.Only{})
-		sharesZone := slices.ContainsFunc(s.TransportZones, c.TransportZones().Has) || len(s.TransportZones)+c.TransportZones().Len() == 0
-		from := c.OtherConfig().Get(chassis.TunnelFromKey)
-		isJoined := s.IsInterconnect || from == "*" || slices.Contains(strings.Split(from, ","), n.Name)
-		if c.Name() == n.Name || !sharesZone && from == "" || ovsdb.IsTrue(c.OtherConfig().Get("is-remote")) && !isJoined {
-			return peer{}, false
-		}
-		if wantsIPsec.Has(r, rows.Only{}) {
-			return peer{}, false
-		}
-		for _, kind := range s.EncapTypes {
-			for id := range c.Encaps().All() {
-				encap := encaps.OrZero(r, id)
-				if remote, err := netip.ParseAddr(encap.IP()); err == nil && encap.Type() == kind && remote.Is4() == s.EncapIP.Is4() {
-					return peer{
-						Name: c.Name(), Kind: kind, UDPPort: encap.Options().Get("dst_port"), Remote: remote, local: s.EncapIP,
-						checksum: !ovsdb.IsFalse(encap.Options().Get("csum")),
-					}, true
-				}
-			}
-		}
-		r.Problem("it has no endpoint of this host's tunnel types and IP family, so it cannot be reached")
-		return peer{}, false
-	})
+	}
+}
+
+// A UsualTunnel joins the default endpoints of this chassis and another.
+type UsualTunnel struct {
+	Chassis ovsdb.UUID
+	peer
+	tunnel
 }
 
 // nameTunnels numbers the tunnels of chassis whose names begin alike, from 1.
-func (n *Rules) nameTunnels(peers *derive.Table[ovsdb.UUID, peer]) *derive.Table[ovsdb.UUID, derive.Grant[int64]] {
+func (n *Rules) nameTunnels(peers *derive.Table[path, peer]) *derive.Table[path, derive.Grant[int64]] {
 	present := derive.NewIndex(n.Interfaces.Table, func(_ string, i vswitch.Interface) (string, bool) {
 		mark := i.PortExternalIDs[TunnelKey]
 		return mark[:max(strings.LastIndexByte(mark, '@'), 0)], mark != ""
 	})
 	prefixes := derive.NewCollector[string, derive.Range[int64]](n.Engine, "tunnel numbers")
-	claims := derive.Map(peers, "tunnel number claim", func(r *derive.Run, id ovsdb.UUID, p peer) (derive.Claim[string, int64], bool) {
-		if n.isShared(r, id, p) {
+	claims := derive.Map(peers, "tunnel number claim", func(r *derive.Run, by path, p peer) (derive.Claim[string, int64], bool) {
+		if n.isShared(r, by, p) {
 			return derive.Claim[string, int64]{}, false
 		}
 		prefixes.Emit(r, p.prefix(), derive.Range[int64]{First: 1, Last: 0x10000})
 		claim := derive.Claim[string, int64]{Pool: p.prefix()}
-		for _, name := range present.Keys(r, p.Name) {
-			if number, err := strconv.ParseInt(strings.TrimPrefix(name, p.prefix()), 16, 32); err == nil {
+		for name, i := range present.All(r, p.Name) {
+			number, err := strconv.ParseInt(strings.TrimPrefix(name, p.prefix()), 16, 32)
+			// A chassis's only tunnel keeps its name when an address changes.
+			if err == nil && (i.PortExternalIDs[TunnelKey] == p.mark() || by.isUsual() && present.Count(r, p.Name) == 1) {
 				claim.Held = number + 1
 			}
 		}

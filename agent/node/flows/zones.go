@@ -90,6 +90,6 @@ func (n *Rules) loadZones(r *derive.Run, actions of.Actions, p port, d datapath)
 	if d.usesHostZone {
 		snat.ID = 0
 	}
-	return actions.Set(lflow.PortZoneField, of.Number(own.ID)).Set(lflow.DNATZoneField, of.Number(dnat.ID)).
+	return actions.Load(bitsOf(lflow.PortZoneField, 0, 16), of.Number(own.ID)).Set(lflow.DNATZoneField, of.Number(dnat.ID)).
 		Set(lflow.SNATZoneField, of.Number(snat.ID))
 }

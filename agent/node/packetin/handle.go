@@ -23,11 +23,12 @@ func (s *Service) handle(conn bridge, p of.PacketIn) error {
 		return s.bindVirtual(from, request.Parameters)
 	case lflow.ServiceActivate:
 		return s.activate(from)
+	case lflow.ServiceEvent:
+		return s.raiseEvent(lflow.ParseEvent(request.Parameters))
 	case lflow.ServiceEcho:
 		return s.hearEcho(p.Packet)
 	case lflow.ServiceLog:
-		s.logPacket(request.Parameters, c)
-		return nil
+		return s.logPacket(request.Parameters, c, p.Packet)
 	case lflow.ServiceSnoop:
 		return s.snoop(conn, from, p.Packet)
 	case lflow.ServiceHealthy:

@@ -89,11 +89,11 @@ func FuzzHandlers(f *testing.F) {
 func TestMembershipsAreBoundedAndExpire(t *testing.T) {
 	s, members := newService(t.Context(), Config{}), map[Membership]bool{}
 	drain := func() int {
-		s.Members.Drain(func(m Membership, joined bool) { members[m] = joined }, func(m Membership) { delete(members, m) })
+		s.Members.Drain(func(m Membership, protocol string) { members[m] = protocol != "" }, func(m Membership) { delete(members, m) })
 		return len(members)
 	}
 	for i := range byte(5) {
-		s.noteMember(Membership{Group: netip.AddrFrom4([4]byte{239, 0, 0, i})}, true, Snooping{Idle: time.Minute, MostGroups: 3})
+		s.noteMember(Membership{Group: netip.AddrFrom4([4]byte{239, 0, 0, i})}, "IGMPv2", Snooping{Idle: time.Minute, MostGroups: 3})
 	}
 	s.expireMembers(time.Now())
 	kept := drain()

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"net/netip"
+	"slices"
 	"time"
 
 	"kiln/datapath/ether"
@@ -37,21 +38,44 @@ func (s *Service) record(ctx context.Context) {
 	for {
 		select {
 		case ops := <-s.writes:
+			batch := [][]ovsdb.Op{ops}
 			for range len(s.writes) {
-				ops = append(ops, <-s.writes...)
+				batch = append(batch, <-s.writes)
 			}
-			if err := s.SB.Transact(ctx, ops...); err != nil && ctx.Err() == nil {
-				s.Log.Debug("cannot record learned addresses", "cause", err)
-			}
+			s.commit(ctx, batch)
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
+// commit halves a batch that is refused, so that one write does not take the others along.
+func (s *Service) commit(ctx context.Context, batch [][]ovsdb.Op) {
+	err := s.SB.Transact(ctx, slices.Concat(batch...)...)
+	if _, isRefused := errors.AsType[*ovsdb.TxnError](err); isRefused && len(batch) > 1 {
+		s.commit(ctx, batch[:len(batch)/2])
+		s.commit(ctx, batch[len(batch)/2:])
+	} else if err != nil && ctx.Err() == nil {
+		s.Log.Debug("cannot record learned addresses", "cause", err)
+	}
+}
+
 // Refresh says that a learned address is still in use, so that northd keeps its row.
 func (s *Service) Refresh(table string, row ovsdb.UUID) {
 	offerTo(s.writes, []ovsdb.Op{ovsdb.Update(table, row, sb.FDBTable.Timestamp.Is(time.Now().UnixMilli()))})
+}
+
+// A Question asks a neighbour whether it still has its address.
+type Question struct {
+	Neighbor
+	MAC, FromMAC ether.MAC
+	From         netip.Addr
+}
+
+// Ask sends a question out of the router's port.
+func (s *Service) Ask(q Question) {
+	packet, err := solicit(between(q.FromMAC, q.From, q.MAC, q.IP), q.IP)
+	s.sender(q.as(lflow.OutportField).Resubmit(lflow.TableLocalOutput))(packet, err)
 }
 
 var errUnknownPort = errors.New("the port is not known")
@@ -70,10 +94,7 @@ func (s *Service) learn(service lflow.Service, p of.PacketIn) error {
 		return errMalformed
 	}
 	if service == lflow.ServicePutFDB {
-		table, datapath := sb.FDBTable, int64(l.Datapath)
-		return s.write(l, ovsdb.DeleteWhere(table.Name, table.MAC.Equals(l.mac.String()), table.DPKey.Equals(datapath)),
-			ovsdb.Insert(table.Name, ovsdb.NewUUID(), table.MAC.Is(l.mac.String()), table.DPKey.Is(datapath),
-				table.PortKey.Is(int64(l.Key)), table.Timestamp.Is(now)))
+		return s.learnMAC(l, now)
 	}
 	l.Neighbor = senderOf(&p)
 	if l.IP.IsUnspecified() || l.IP.IsMulticast() {
@@ -87,6 +108,25 @@ func (s *Service) learn(service lflow.Service, p of.PacketIn) error {
 	return s.write(l, ovsdb.DeleteWhere(table.Name, table.LogicalPort.Equals(port.Name), table.IP.Equals(l.IP.String())),
 		ovsdb.Insert(table.Name, ovsdb.NewUUID(), table.LogicalPort.Is(port.Name), table.IP.Is(l.IP.String()), table.MAC.Is(l.mac.String()),
 			table.Datapath.Is(port.Datapath), table.Timestamp.Is(now)))
+}
+
+// learnMAC lets a physical network take no MAC from a workload, whose frames other hosts hear by way of that network.
+func (s *Service) learnMAC(l learnedAddress, now int64) error {
+	table := sb.FDBTable
+	where := []ovsdb.Condition{table.MAC.Equals(l.mac.String()), table.DPKey.Equals(int64(l.Datapath))}
+	insert := ovsdb.Insert(table.Name, ovsdb.NewUUID(), table.MAC.Is(l.mac.String()), table.DPKey.Is(int64(l.Datapath)),
+		table.PortKey.Is(int64(l.Key)), table.Timestamp.Is(now))
+	if port, _ := s.Bindings.get(l.Port); !port.IsLocalnet {
+		return s.write(l, ovsdb.DeleteWhere(table.Name, where...), insert)
+	}
+	known := sb.FDB{Row: s.SB.View().Data.Find(table.Name, where...)}
+	if known.Row == nil {
+		return s.write(l, insert) // the table's index refuses it if this host is late
+	}
+	if holder, _ := s.Bindings.get(Port{l.Datapath, uint32(known.PortKey())}); !holder.IsLocalnet {
+		return nil
+	}
+	return s.write(l, ovsdb.Delete(table.Name, known.UUID()), insert)
 }
 
 // bindVirtual writes once for each packet, so the parent that spoke last wins.

@@ -10,7 +10,7 @@ import (
 )
 
 // logPacket writes even a debug ACL at the level info: whoever set log wants to see it.
-func (s *Service) logPacket(parameters []byte, c cause) {
+func (s *Service) logPacket(parameters []byte, c cause, frame []byte) error {
 	l, pipeline := lflow.ParseLog(parameters)
 	level, direction := slog.LevelInfo, "from-lport"
 	if l.Severity == "alert" || l.Severity == "warning" {
@@ -33,4 +33,5 @@ func (s *Service) logPacket(parameters []byte, c cause) {
 			slog.Int("dst_port", int(binary.BigEndian.Uint16(c.payload[2:]))))
 	}
 	s.Log.LogAttrs(context.Background(), level, "acl", attributes...)
+	return s.stockLog.write(l, direction, c, frame)
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -45,7 +46,8 @@ type Binding struct {
 	// StandsFor is the key of the router port of which this is the gateway's instance.
 	StandsFor uint32
 	// Activated is what the port's list of active chassis becomes on a RARP.
-	Activated string
+	Activated  string
+	IsLocalnet bool
 }
 
 // Neighbor is an address behind a router's port.
@@ -60,6 +62,8 @@ type Config struct {
 	// Socket is the bridge's management socket.
 	Socket string
 	SB     ovsdb.Conn
+	// ACLLog is a file that gets the lines of ACLs as ovn-controller writes them, if its directory exists.
+	ACLLog string
 	// Wake is signalled when there are new findings.
 	Wake chan<- struct{}
 }
@@ -75,6 +79,7 @@ type Service struct {
 	Config
 
 	// The node fills these.
+	Self           Facts[struct{}, ovsdb.UUID]
 	Bindings       Facts[Port, Binding]
 	Neighbors      Facts[Neighbor, ether.MAC]
 	Records        Facts[Name, Record]
@@ -86,7 +91,7 @@ type Service struct {
 	BFDSessions    Duties[ovsdb.UUID, BFDSession]
 
 	// The node drains these. A status is as the row's column has it.
-	Members                 Findings[Membership, bool]
+	Members                 Findings[Membership, string]
 	HealthStatus, BFDStatus Findings[ovsdb.UUID, string]
 
 	packets  chan of.PacketIn
@@ -109,6 +114,10 @@ type Service struct {
 	waiting     map[Neighbor]*waiters
 	written     map[learnedAddress]bool
 	memberships memberships
+	flushes     map[uint32]int64
+	stockLog    stockLog
+	events      map[lflow.Event]time.Time
+	lastEvent   int64
 }
 
 type limitKey struct {
@@ -133,7 +142,8 @@ func newService(ctx context.Context, cfg Config) *Service {
 		Config: cfg, packets: make(chan of.PacketIn, queueLength), writes: make(chan []ovsdb.Op, queueLength),
 		resolved: make(chan struct{}, 1),
 		limits:   map[limitKey]*rate.Limiter{}, solicited: map[Neighbor]bool{}, waiting: map[Neighbor]*waiters{},
-		written: map[learnedAddress]bool{}, memberships: memberships{},
+		written: map[learnedAddress]bool{}, memberships: memberships{}, flushes: map[uint32]int64{},
+		stockLog: stockLog{path: cfg.ACLLog}, events: map[lflow.Event]time.Time{},
 	}
 	s.Neighbors.wake = s.resolved
 	s.Members.wake = cfg.Wake
@@ -220,6 +230,7 @@ func offerTo[T any](queue chan<- T, item T) (taken bool) {
 
 func (s *Service) sweep() {
 	clear(s.written)
+	maps.DeleteFunc(s.events, func(_ lflow.Event, at time.Time) bool { return time.Since(at) > eventPause })
 	s.expireMembers(time.Now())
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"net"
 	"net/netip"
 	"time"
@@ -23,10 +24,12 @@ type Snooping struct {
 	MostGroups int
 	// ReportPorts are those that get the reports of others.
 	ReportPorts []uint32
+	// Flushes changes when the groups are to be forgotten.
+	Flushes int64
 }
 
 // Membership is a port's interest in a group. Without a valid group, it is that
-// of a multicast router in all. Its finding is false for a time after a leave.
+// of a multicast router in all. Its finding is the protocol of its report, and empty for a time after a leave.
 type Membership struct {
 	Port
 	Group netip.Addr
@@ -43,12 +46,17 @@ func (s *Service) snoop(conn bridge, from Port, frame []byte) error {
 	if !ok {
 		return errors.New("the switch does not snoop")
 	}
-	changes, isQuery := readReport(frame)
+	changes, protocol, isQuery := readReport(frame)
+	s.followFlushes(from.Datapath, settings)
 	if source := decode(frame).src; isQuery && !source.IsUnspecified() {
 		changes[netip.Addr{}] = true
 	}
 	for group, joins := range changes {
-		s.noteMember(Membership{from, group}, joins, settings)
+		finding := ""
+		if joins {
+			finding = protocol
+		}
+		s.noteMember(Membership{from, group}, finding, settings)
 	}
 	targets := settings.ReportPorts
 	if isQuery {
@@ -66,7 +74,7 @@ func (s *Service) snoop(conn bridge, from Port, frame []byte) error {
 }
 
 // readReport returns the groups that a packet joins or leaves. Sources are not told apart.
-func readReport(frame []byte) (changes map[netip.Addr]bool, isQuery bool) {
+func readReport(frame []byte) (changes map[netip.Addr]bool, protocol string, isQuery bool) {
 	const isInclude, toInclude, block = 1, 3, 6
 	changes = map[netip.Addr]bool{}
 	note := func(ip net.IP, joins bool) {
@@ -82,31 +90,38 @@ func readReport(frame []byte) (changes map[netip.Addr]bool, isQuery bool) {
 	for _, layer := range gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.NoCopy).Layers() {
 		switch l := layer.(type) {
 		case *layers.IGMPv1or2:
+			protocol = "IGMPv2"
+			if l.Type == layers.IGMPMembershipReportV1 {
+				protocol = "IGMPv1"
+			}
 			isQuery = l.Type == layers.IGMPMembershipQuery
 			if !isQuery {
 				note(l.GroupAddress, l.Type != layers.IGMPLeaveGroup)
 			}
 		case *layers.IGMP:
+			protocol = "IGMPv3"
 			isQuery = l.Type == layers.IGMPMembershipQuery
 			for _, r := range l.GroupRecords {
 				record(r.MulticastAddress, uint8(r.Type), int(r.NumberOfSources))
 			}
 		case *layers.ICMPv6:
+			protocol = "MLDv1"
 			isQuery = l.TypeCode.Type() == layers.ICMPv6TypeMLDv1MulticastListenerQueryMessage
 		case *layers.MLDv1MulticastListenerReportMessage:
 			note(l.MulticastAddress, true)
 		case *layers.MLDv1MulticastListenerDoneMessage:
 			note(l.MulticastAddress, false)
 		case *layers.MLDv2MulticastListenerReportMessage:
+			protocol = "MLDv2"
 			for _, r := range l.MulticastAddressRecords {
 				record(r.MulticastAddress, uint8(r.RecordType), int(r.N))
 			}
 		}
 	}
-	return changes, isQuery
+	return changes, protocol, isQuery
 }
 
-func (s *Service) noteMember(m Membership, joins bool, settings Snooping) {
+func (s *Service) noteMember(m Membership, finding string, settings Snooping) {
 	groups := s.memberships[m.Datapath]
 	if groups == nil {
 		groups = map[netip.Addr]map[uint32]time.Time{}
@@ -120,11 +135,26 @@ func (s *Service) noteMember(m Membership, joins bool, settings Snooping) {
 		groups[m.Group] = map[uint32]time.Time{}
 	}
 	groups[m.Group][m.Key] = time.Now().Add(settings.Idle)
-	s.Members.put(m, &joins)
+	s.Members.put(m, &finding)
+}
+
+// followFlushes has all of a switch's members leave, if an operator has asked for that.
+func (s *Service) followFlushes(datapath uint32, settings Snooping) {
+	if s.flushes[datapath] != settings.Flushes {
+		for group, ports := range s.memberships[datapath] {
+			for key := range ports {
+				s.Members.put(Membership{Port{datapath, key}, group}, new(""))
+			}
+		}
+	}
+	s.flushes[datapath] = settings.Flushes
 }
 
 func (s *Service) expireMembers(now time.Time) {
+	maps.DeleteFunc(s.flushes, func(datapath uint32, _ int64) bool { return s.memberships[datapath] == nil })
 	for datapath, groups := range s.memberships {
+		settings, _ := s.Snooping.get(datapath)
+		s.followFlushes(datapath, settings)
 		for group, ports := range groups {
 			for key, expiry := range ports {
 				if now.After(expiry) {

@@ -12,6 +12,9 @@ var (
 	FromRouter   = onSwitch.flag("from a router", 0, 18)
 	Fragmented   = onSwitch.flag("fragmented", 0, 19)
 	ToHost       = onSwitch.flag("to a host", 0, 20)
+	ShowsVIP     = onSwitch.flag("shows its VIP", 0, 21)
+	Labelled     = onSwitch.flag("has a label", 0, 13)
+	Label        = onSwitch.word("label", 3)
 	Verdict      = onSwitch.number("verdict", 8, 16, 17)
 	Tier         = onSwitch.number("tier", 8, 30, 31)
 )
@@ -20,9 +23,12 @@ var (
 var (
 	HasAffinity = onSwitch.flag("has affinity", 9, 6)
 	_           = onRouter.flag("has affinity", 9, 6)
-	_           = onSwitch.number("balanced port", 2, 0, 15)
-	_           = onSwitch.wide("balanced address", 1)
-	_           = onRouter.wide("balanced address", 1)
+	// PortIsRead marks a fragment whose port has been taken from its connection.
+	PortIsRead = onSwitch.flag("port is read", 9, 10)
+	_          = onRouter.flag("port is read", 9, 10)
+	_          = onSwitch.number("balanced port", 2, 0, 15)
+	_          = onSwitch.wide("balanced address", 1)
+	_          = onRouter.wide("balanced address", 1)
 	// Balancing is over before a packet is routed.
 	_ = onRouter.number("balanced port", 2, 0, 15)
 )

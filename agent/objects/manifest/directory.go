@@ -287,7 +287,8 @@ func findRepeated(all []objects.Declaration) (faults []Fault) {
 		if !isRepeated {
 			seen[key] = here
 		} else if len(faults) < maxFaults {
-			here.Message = fmt.Sprintf("%v is declared at %s too: the one that was in force stays so, and otherwise the first counts", key, first.Place())
+			here.Message = fmt.Sprintf("%v is declared at %s too: the one that was in force stays so, and otherwise the first counts",
+				key, first.Place())
 			faults = append(faults, here)
 		}
 	}

@@ -2,10 +2,14 @@ package database
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 
 	"kiln/e2e/eventually"
 	"kiln/e2e/fixture"
@@ -125,11 +129,35 @@ func TestDataOfEveryFormatOpens(t *testing.T) {
 			want, err := os.ReadFile(old.Path(database + ".dump"))
 			l.Check(err)
 			for _, h := range []*lab.Host{old, fresh} {
-				if got := h.Stock("ovsdb-client -f list dump unix:%s %s", h.Path(socket),
-					database); strings.TrimSpace(got) != strings.TrimSpace(string(want)) {
-					t.Errorf("%s: %s has in %s:\n%s", archive, h.Name, database, got)
+				got, stored := cellsOf(h.Stock("ovsdb-client -f list dump unix:%s %s", h.Path(socket), database)), cellsOf(string(want))
+				// A column that the schema has gained since is empty.
+				maps.DeleteFunc(got, func(cell, value string) bool {
+					_, wasStored := stored[cell]
+					return !wasStored && slices.Contains([]string{"[]", "{}", `""`}, value)
+				})
+				if diff := cmp.Diff(stored, got); diff != "" || len(stored) == 0 {
+					t.Errorf("%s: %s differs in %s:\n%s", archive, h.Name, database, diff)
 				}
 			}
 		}
 	}
+}
+
+// cellsOf returns the values of a dump, by table, row and column.
+func cellsOf(dump string) map[string]string {
+	cells := map[string]string{}
+	var table, row string
+	for line := range strings.Lines(dump) {
+		column, value, isCell := strings.Cut(strings.TrimSpace(line), ": ")
+		column = strings.TrimSpace(column)
+		if column == "_uuid" {
+			row = value
+		}
+		if isCell {
+			cells[table+" "+row+" "+column] = value
+		} else if column != "" {
+			table = column
+		}
+	}
+	return cells
 }

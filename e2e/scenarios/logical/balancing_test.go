@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
@@ -131,5 +132,30 @@ func TestHealthChecks(t *testing.T) {
 		expect("offline", "near")
 		far.Serve(80)
 		expect("online", "near", "far")
+	})
+}
+
+func TestADatagramInFragmentsReachesAVIP(t *testing.T) {
+	fixture.InEveryMix(t, func(_ *testing.T, s fixture.Site) {
+		a, _, outside := fixture.Edge(s)
+		s.NB("lrp-set-gateway-chassis r-ext hv2 -- lb-add inner 10.9.0.1:8000 10.0.0.2:80 udp -- lb-add inner [fd09::1]:8000 " +
+			"[fd00::2]:80 udp " +
+			"-- ls-lb-add blue inner -- lb-add outer 172.16.0.20:8000 10.0.0.1:80,10.0.0.2:80 udp -- lr-lb-add r outer")
+		expect := func(client *lab.Workload, vip, want string) {
+			client.IP("link set eth0 mtu 1300")
+			s.Lab.Await(func() error {
+				conn := fixture.Must(client.Open("udp " + vip))
+				_, _ = conn.Write(make([]byte, 3600))
+				_ = conn.SetDeadline(time.Now().Add(time.Second))
+				answer := make([]byte, 100)
+				size, _ := conn.Read(answer)
+				return fixture.Lacks(string(answer[:size]), want)
+			})
+		}
+		expect(a, "10.9.0.1:8000", "b sees 10.0.0.1")
+		expect(outside, "172.16.0.20:8000", "sees 172.16.0.100")
+		s.NB("--wait=hv acl-add blue to-lport 1 ip allow-related")
+		expect(a, "10.9.0.1:8000", "b sees 10.0.0.1")
+		expect(a, "[fd09::1]:8000", "b sees fd00::1")
 	})
 }

@@ -73,6 +73,7 @@ func newConfiguration(seed uint64) *configuration {
 	c := &configuration{Rand: rand.New(rand.NewPCG(seed, 4))}
 	c.add(`set NB_Global . 'options:mac_prefix="0a:00:00"' 'options:svc_monitor_mac="0a:00:00:00:00:99"' options:default_acl_drop=%t`,
 		c.IntN(8) == 0)
+	c.add(`set NB_Global . 'options:svc_monitor_mac_dst="0a:00:00:00:00:99"'`)
 	c.add("meter-add slow drop 10 pktps -- --fair meter-add fair drop 20 pktps 5 -- copp-add copp arp slow")
 	c.addSwitch(provider, lab.MACOf("r0-s9"))
 	c.sometimes(80, "lsp-add s9 uplink -- set Logical_Switch_Port uplink type=localnet addresses=unknown options:network_name=n "+
@@ -91,6 +92,8 @@ func newConfiguration(seed uint64) *configuration {
 		c.addRoutes(router, r)
 		c.addGateway(router, r, c.link(router, provider, 250+r))
 	}
+	c.addExchange()
+	c.addSpellings()
 	return c
 }
 
@@ -190,6 +193,52 @@ func (c *configuration) addGateway(router string, r int, port string) {
 		c.host(network, 3)[family], network)
 	c.sometimes(50, "lb-add of-%s %v:80 %v:81 -- lr-lb-add %[1]s of-%[1]s -- set Load_Balancer of-%[1]s options:skip_snat=%[4]t", router,
 		c.host(provider, 130+r)[0], c.host(network+1, 1)[0], c.IntN(3) == 0)
+}
+
+// addExchange is for what only the Southbound shows.
+func (c *configuration) addExchange() {
+	sources := func() string { return pick(c, "connected,static", "connected-as-host", "nat", "lb", "static,nat,lb") }
+	for r := range 2 {
+		c.sometimes(50, "set Logical_Router r%d options:dynamic-routing=true options:dynamic-routing-redistribute=%s", r, sources())
+		c.sometimes(30, "set Logical_Router r%d options:dynamic-routing-vrf-name=v options:dynamic-routing-no-learning=true", r)
+		c.sometimes(50, "set Logical_Router_Port r%d-s9 options:dynamic-routing-redistribute=%s "+
+			"options:dynamic-routing-maintain-vrf=true", r,
+			sources())
+	}
+	c.sometimes(30, "mirror-add m %s 7 both 192.0.2.7 -- lsp-attach-mirror p12 m", pick(c, "gre", "erspan"))
+	c.sometimes(30, "create Chassis_Template_Var chassis=hv1 variables:a=b")
+}
+
+// addSpellings writes rows as clients do, since ovn-nbctl's own commands put their arguments right.
+func (c *configuration) addSpellings() {
+	number := func(n int) string { return fmt.Sprintf(pick(c, "%d", "%03d"), n) }
+	ip4 := func(network, host int) string {
+		c.host(network, host)
+		return fmt.Sprintf("10.%s.0.%s", number(network), number(host))
+	}
+	ip6 := func(network, host int) string {
+		return fmt.Sprintf(pick(c, "fd00:%d::%d", "FD00:%d:0:0:0:0:0:%d", "fd00:%04d::%04d"), network, host)
+	}
+	mask4 := func() string { return pick(c, "/24", "/024", "/255.255.255.0") }
+	mask6 := func() string { return pick(c, "/64", "/ffff:ffff:ffff:ffff::") }
+	row := func(table, column, owner, columns string, args ...any) {
+		id := len(c.commands)
+		c.sometimes(70, "--id=@x%d create %s %s -- add %s %s @x%[1]d", id, table, fmt.Sprintf(columns, args...), owner, column)
+	}
+	const route = "Logical_Router_Static_Route"
+	row(route, "static_routes", "Logical_Router r0", `'ip_prefix="%s%s"' 'nexthop="%s%s"' 'route_table=""'`,
+		ip4(60, 1), mask4(), ip4(1, 2), pick(c, "", "/32"))
+	row(route, "static_routes", "Logical_Router r1", `'ip_prefix="%s%s"' 'nexthop="%s"' 'options:origin=""'`, ip6(60, 1), mask6(),
+		ip6(3, 2))
+	c.sometimes(70, `lsp-add s2 odd -- set Logical_Switch_Port odd 'addresses="%s  %s%s %s%s"' 'options:requested-tnl-key="%s"'`,
+		pick(c, "2:0:0:0:A:b", "02:00:00:00:0A:0B"), ip4(2, 40), pick(c, "", mask4()), ip6(2, 40), pick(c, "", mask6()), pick(c, "", "077"))
+	c.sometimes(70, `--id=@odd create Load_Balancer name=odd 'vips={"10.61.0.1:%s"="10.2.0.1:%s%s"}' 'options:affinity_timeout=""' `+
+		`'options:hairpin_snat_ip=""' -- add Logical_Switch s1 load_balancer @odd`, number(80), number(81), pick(c, "", ","))
+	c.host(61, 1)
+	c.sometimes(70, `create Address_Set name=odd 'addresses="10.1.0.0%s","10.3.0.2/32"'`+` -- acl-add s2 to-lport 50 '%s' drop`,
+		pick(c, "/24", "/255.255.255.0"), pick(c, "ip4.src==$odd", "(ip4.src == {$odd,}) && tcp.dst == 0x50",
+			"$odd == ip4.src && 79 < tcp.dst < 81"))
+	c.sometimes(30, `set Logical_Router_Port r0-s1 'options:gateway_mtu=""' 'options:redirect-type=""'`)
 }
 
 // A packet is its fields, by the names of logical flows, and the match of its protocol.

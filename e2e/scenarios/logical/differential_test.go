@@ -224,7 +224,7 @@ func spell(rows map[string]map[string]any, value any) string {
 					parts = append(parts, text)
 				}
 			}
-		case "northd_internal_version":
+		case "northd_internal_version", "kiln-northd", "hairpin_orig_tuple": // the last is for the chassis of 25.03
 		default:
 			return spell(rows, value[0]) + ":" + spell(rows, value[1])
 		}

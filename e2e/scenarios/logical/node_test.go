@@ -50,7 +50,7 @@ func TestKilnAndStockTakeOverFromEachOther(t *testing.T) {
 	s.HV1.StartAgent(lab.Kiln)
 	s.NB("--wait=hv sync")
 	finish()
-	if strings.Count(s.HV1.Flows(), "cookie=0x6b") != strings.Count(s.HV1.Flows(), "actions=") || tunnel() != before {
+	if strings.Count(s.HV1.Flows(), "actions=note:") != strings.Count(s.HV1.Flows(), "actions=") || tunnel() != before {
 		t.Errorf("the tunnel is new, or stock's flows are left:\n%s", s.HV1.Flows())
 	}
 	s.HV1.Agent.Stop()

@@ -30,16 +30,16 @@ func TestFlowsAndGroupsFollowTheirTables(t *testing.T) {
 		t.Cleanup(conn.Close)
 		tables := of.NewTables(problems, 68)
 		tables.SetGroup(1, of.Select([]of.Bucket{{Weight: 5, Actions: of.Actions{}.Resubmit(2)}}))
-		tables.SetFlow(of.FlowKey{Priority: 7}, string(of.Actions{}.Group(1)))
+		tables.SetFlow(of.FlowKey{Priority: 7}, of.Flow{Actions: string(of.Actions{}.Group(1))})
 		return tables, conn
 	}
 	tables, conn := start()
 	// One is refused as it enters the bundle, and one only at the commit.
-	tables.SetFlow(of.FlowKey{Table: 1, Match: of.Match{}.With(of.TCPDst, of.Number(80)).Key()}, "")
-	tables.SetFlow(of.FlowKey{Table: 2}, string(of.Actions{}.Group(42)))
+	tables.SetFlow(of.FlowKey{Table: 1, Match: of.Match{}.With(of.TCPDst, of.Number(80)).Key()}, of.Flow{})
+	tables.SetFlow(of.FlowKey{Table: 2}, of.Flow{Actions: string(of.Actions{}.Group(42))})
 	l.Check(tables.Sync(conn))
 	flows, groups := h.Flows(), h.Stock("ovs-ofctl -O OpenFlow15 dump-groups br-int")
-	fixture.ExpectText(t, flows+groups, "priority=7 actions=group:1", "table=68",
+	fixture.ExpectText(t, flows+groups, "priority=7 actions=note:", ",group:1", "table=68",
 		"group_id=1,type=select,selection_method=dp_hash,bucket=bucket_id:0,weight:5")
 	if intact, err := tables.Audit(conn); len(problems) != 2 || strings.Count(flows, "actions=") != 2 ||
 		strings.Contains(groups, "group_id=9") || !intact {

@@ -132,54 +132,10 @@ func TestMigrationFromStockAndBack(t *testing.T) {
 			s.SB("--format=csv --columns=_uuid,tunnel_key,chassis list Port_Binding"))
 	}
 	before := keys()
-	step := func(name string, do func()) {
-		t.Log(name)
-		do()
-		s.NB("--wait=hv sync")
+	fixture.MoveToKilnAndBack(s, []*lab.Host{s.HV1, s.HV2}, func(step string) {
 		if diff := cmp.Diff(before, keys()); diff != "" {
-			t.Fatalf("keys or claims changed:\n%s", diff)
+			t.Fatalf("with %s, keys or claims changed:\n%s", step, diff)
 		}
-	}
-	nodes := func(maker lab.Maker) func() {
-		return func() {
-			for _, h := range []*lab.Host{s.HV1, s.HV2} {
-				h.Agent.Kill()
-				h.StartAgent(maker)
-				s.NB("--wait=hv sync")
-			}
-		}
-	}
-	restartKiln := func(roles string) {
-		s.Agent.Stop()
-		s.StartKiln("--role="+roles, "--insecure", "--sb-listen", s.Listener())
-		s.AwaitReady()
-	}
-	step("kiln's nodes", nodes(lab.Kiln))
-	step("kiln's databases", func() {
-		for _, p := range append(s.StockDatabases, s.StockNorthd) {
-			p.Stop()
-		}
-		s.StartKiln("--role=db")
-		s.AwaitReady()
-		s.Kiln("db import " + s.Path("nb.db") + " " + s.Path("sb.db"))
-		restartKiln("db")
-		s.StockNorthd = s.StartStock("ovn-northd", "ovn-northd")
-	})
-	step("kiln's northd", func() {
-		s.StockNorthd.Stop()
-		restartKiln("db,northd")
-	})
-	s.ExpectNoProblems()
-	step("stock's northd", func() {
-		restartKiln("db")
-		s.StockNorthd = s.StartStock("ovn-northd", "ovn-northd")
-	})
-	step("stock's databases", func() {
-		s.Kiln("db backup " + s.Path("backup"))
-		s.Agent.Stop()
-		s.ServeWithStock(s.Path("backup/OVN_Northbound.db"), s.Path("backup/OVN_Southbound.db"))
-	})
-	endPing() // ovn-controller drops packets for a moment as it starts
-	step("stock's nodes", nodes(lab.Stock))
+	}, func() { endPing() })
 	finish()
 }

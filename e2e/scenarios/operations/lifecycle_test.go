@@ -115,7 +115,7 @@ func TestTheGatewayRoleAndTheSelectorChangeLive(t *testing.T) {
 	s.HV1.AwaitOutput("status", "the host is no chassis")
 	s.Eventually(s.SB, "list Chassis", "!hv1")
 	s.Eventually(s.HV1.Stock, "ovs-vsctl list-ports br-int", "!ovn-hv2")
-	s.Eventually(s.HV1.Stock, "ovs-ofctl dump-flows br-int", "!cookie")
+	s.Eventually(s.HV1.Stock, "ovs-ofctl dump-flows br-int", "!actions=")
 	reconfigure(s.HV1, selector+"node-labels: openstack.c5c3.io/chassis=true\n")
 	s.HV1.AwaitReady()
 	s.HV1.Plug("blue", "d", "10.0.0.4/24").Pings("10.0.0.2")

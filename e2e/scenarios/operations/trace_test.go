@@ -137,15 +137,17 @@ func expectSameFlows(t *testing.T, h *lab.Host, printed string) {
 	// Those two are abridged, and ovs-ofctl reads a Geneve option only with a switch's table of them.
 	abridged := regexp.MustCompile(`(?m)^.*(controller|learn|tun_metadata).*\n?`)
 	read := h.Stock("ovs-ofctl -O OpenFlow15 parse-flows %s", h.Write("printed", abridged.ReplaceAllString(printed, "")))
+	cookie := regexp.MustCompile(`cookie=0x\w+`)
 	canonical := func(text string) (flows []string) {
 		for line := range strings.Lines(text) {
 			if at := strings.Index(line, "actions="); at >= 0 {
-				flows = append(flows, regexp.MustCompile(`cookie[:=](0x\w+)`).FindStringSubmatch(line)[1]+" "+strings.TrimSpace(line[at:]))
+				flows = append(flows, cookie.FindString(strings.Replace(line, "cookie:", "cookie=", 1))+" "+
+					strings.TrimSuffix(strings.TrimSpace(line[at:]), "drop"))
 			}
 		}
 		return flows
 	}
-	held := strings.Join(canonical(h.Flows()), "\n") + "\n"
+	held := strings.Join(canonical(regexp.MustCompile(`note:[0-9a-f.]+,?`).ReplaceAllString(h.Flows(), "")), "\n") + "\n"
 	for _, flow := range canonical(read) {
 		if !strings.Contains(held, flow+"\n") {
 			t.Fatalf("the bridge lacks %s", flow)
