@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 # Go refuses to build where git will not tell it the commit.
 STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
 
-.PHONY: build check demo lab lab-down package vagrant test test-long test-older test-race test-faults test-soak test-upgrade test-conformance test-vm fuzz bench lint lab-tools test-tools
+.PHONY: build check demo lab lab-down package vagrant test test-long test-older test-race test-faults test-soak test-upgrade test-conformance test-clouds test-vm fuzz bench lint lab-tools test-tools
 
 # The suites share the machine's cores, and some of their waits would run out side by side.
 .NOTPARALLEL:
@@ -33,7 +33,7 @@ TEST_SCENARIOS := $(GO_TEST) -p=1
 
 # The linter takes the time that the scenarios spend waiting.
 test: build test-tools
-	$(GO_TEST) $$(go list $(STAMP) ./... | grep -v /e2e/scenarios/); failed=$$?; \
+	$(GO_TEST) $$(go list $(STAMP) ./... | grep -vE '/e2e/(scenarios/|clouds)'); failed=$$?; \
 		nice -n 19 make -s lint STAMP=$(STAMP) & linter=$$!; \
 		$(TEST_SCENARIOS) -parallel=4 -timeout=15m ./e2e/scenarios/... || failed=1; \
 		wait $$linter && exit $$failed
@@ -41,9 +41,9 @@ test: build test-tools
 # What needs no root, without the judge's three long searches. Raft's tests mostly wait, and so go first.
 check: lint
 	go test $(STAMP) -trimpath -vet=off -skip='TestDamaged|TestEveryWayToAService' ./raft \
-		$$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e/(scenarios/.*|bench)')
+		$$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e/(scenarios/.*|bench|clouds)')
 
-test-long: test-older test-race test-faults test-soak test-upgrade test-conformance test-vm
+test-long: test-older test-race test-faults test-soak test-upgrade test-conformance test-clouds test-vm
 
 # make test has stock OVN 26.03 in the mixes, and this 25.03.
 test-older: build test-tools
@@ -53,7 +53,8 @@ test-older: build test-tools
 # no cores for a second package, and each command would sleep for a second as it ends.
 test-race: test-tools
 	@e2e/setup/packages gcc=gcc
-	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test $(STAMP) -race -p=1 -count=1 -timeout=90m ./...
+	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test $(STAMP) -race -p=1 -count=1 -timeout=90m \
+		$$(go list $(STAMP) ./... | grep -v /e2e/clouds)
 
 test-faults: build test-tools
 	$(TEST_SCENARIOS) -timeout=60m ./e2e/scenarios/database -run=UnderFaults -rounds=200
@@ -75,6 +76,10 @@ test-conformance: build test-tools
 		GOFLAGS="$$GOFLAGS $(STAMP) -trimpath" $$linter run --timeout=15m
 	CI=true KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln \
 		go -C e2e/conformance test $(STAMP) -trimpath -count=1 -timeout=90m -v -run='$(ONLY)' . $(if $(ZONES),-zones)
+
+# ONLY selects a cloud, such as Incus or Neutron/kiln.
+test-clouds: build test-tools
+	KILN_CLOUDS=$$(e2e/setup/clouds) $(TEST_SCENARIOS) -parallel=2 -timeout=60m -run='$(ONLY)' ./e2e/clouds
 
 test-vm: build lab-tools
 	@e2e/setup/packages qemu-system-x86_64=qemu-system-x86 mkfs.ext4=e2fsprogs vagrant=vagrant vagrant-libvirt

@@ -1,0 +1,60 @@
+// Package clouds runs real Neutron and real Incus on kiln, and on stock OVN as a control.
+package clouds
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"kiln/e2e/fixture"
+	"kiln/e2e/lab"
+	"kiln/e2e/stock"
+)
+
+func TestMain(m *testing.M) { lab.Main(m) }
+
+// onEach runs a scenario on a site of each maker, with the tree of e2e/setup/clouds.
+func onEach(t *testing.T, scenario func(t *testing.T, s fixture.Site, tree string)) {
+	tree := os.Getenv("KILN_CLOUDS")
+	if tree == "" {
+		stock.Missing(t, "Neutron and Incus are not installed", "sudo make test-clouds")
+	}
+	for _, maker := range []lab.Maker{lab.Kiln, lab.Stock} {
+		t.Run(string(maker), func(t *testing.T) {
+			t.Parallel()
+			s := fixture.Tiers{DB: maker, Northd: maker, HV1: maker, HV2: maker}.Build(t)
+			s.NB("set-connection ptcp:6641:%s", s.Address)
+			scenario(t, s, tree)
+			s.ExpectNoProblems()
+			expectNoFaults(s)
+		})
+	}
+}
+
+// expectNoFaults checks the gauge on which the alert for problems rests.
+func expectNoFaults(s fixture.Site) {
+	for _, h := range s.Lab.Hosts() {
+		if _, err := h.Status(); err == nil {
+			fixture.AwaitText(s.Lab, func() string {
+				return fmt.Sprint(regexp.MustCompile(`(?m)^kiln_role_problems\S* [^0]`).FindAllString(fixture.Scrape(s.Lab, h,
+					"/metrics"), -1))
+			}, "[]")
+		}
+	}
+}
+
+// fromGuide returns the first block of a language in a guide, with its placeholders filled in.
+func fromGuide(guide, language string, replacements ...string) string {
+	_, rest, _ := strings.Cut(string(fixture.Must(os.ReadFile("../../docs/"+guide))), "```"+language+"\n")
+	block, _, _ := strings.Cut(rest, "```")
+	return strings.NewReplacer(replacements...).Replace(block)
+}
+
+// logACLs is for stock's agent, whose log is its console here.
+func logACLs(s fixture.Site, h *lab.Host) {
+	if s.Makers.HV1 == lab.Stock {
+		h.Stock("ovn-appctl -t %s vlog/set acl_log:console:info", h.ControlSocket("ovn-controller"))
+	}
+}
