@@ -2,6 +2,7 @@ package flows
 
 import (
 	"slices"
+	"time"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -41,6 +42,8 @@ type bindingTables struct {
 	// yielded holds the ports that another chassis took while they were plugged
 	// in here. The later plug wins, so two hosts never fight over a port.
 	yielded *derive.Input[ovsdb.UUID, plug]
+	// reclaimAt holds the hosted ports that another chassis took, with the time until which it may keep them.
+	reclaimAt *derive.Input[ovsdb.UUID, time.Time]
 
 	// Misreported holds the interfaces whose ovn-installed must become the value.
 	Misreported *derive.Table[string, bool]
@@ -48,7 +51,11 @@ type bindingTables struct {
 	Orphans *derive.Table[string, struct{}]
 }
 
+// reclaimPause paces two gateways that reach the Southbound and not each other. Each claim is work for a cloud's controller.
+const reclaimPause = time.Second
+
 func (n *Rules) declareBindings() {
+	n.reclaimAt = derive.NewInput[ovsdb.UUID, time.Time](n.Engine, "port to reclaim")
 	n.yielded = derive.NewInput[ovsdb.UUID, plug](n.Engine, "yielded port")
 	n.BindingRows.Watch(n.noteTakeover)
 	byPortName := derive.NewIndex(n.Interfaces.Table, func(_ string, i vswitch.Interface) (string, bool) {
@@ -131,7 +138,9 @@ func (n *Rules) declareClaims() {
 		switch {
 		case isPlugged && kind == vifPort && !p.additional || n.hosted.Has(r, id):
 			holder = self
-			claims.Want(r, id, table.Chassis.Is(self), table.Encap.IsOrUnset(n.encapOf(r, p)))
+			if at, wasTaken := n.reclaimAt.Get(r, id); !wasTaken || r.Passed(at) {
+				claims.Want(r, id, table.Chassis.Is(self), table.Encap.IsOrUnset(n.encapOf(r, p)))
+			}
 		case holder == self && kind == virtualPort:
 			claims.Want(r, id, table.Chassis.Unset(), table.VirtualParent.Unset(), table.Up.Is(false))
 		case holder == self:
@@ -154,6 +163,11 @@ func (n *Rules) noteTakeover(c derive.Change[ovsdb.UUID, sb.PortBinding]) {
 		n.yielded.Set(c.Key, p)
 	} else if _, ok := n.yielded.Peek(c.Key); ok && (!isHeld || after == self) {
 		n.yielded.Delete(c.Key)
+	}
+	if _, wasHosted := n.hosted.Peek(c.Key); wasHosted && before == self && isHeld && after != self {
+		n.reclaimAt.Set(c.Key, time.Now().Add(reclaimPause))
+	} else if _, ok := n.reclaimAt.Peek(c.Key); ok && (!isHeld || after == self) {
+		n.reclaimAt.Delete(c.Key)
 	}
 }
 

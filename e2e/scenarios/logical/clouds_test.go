@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
@@ -303,4 +304,23 @@ func TestAMigratingPortsNewHostWatchesItsGateways(t *testing.T) {
 	s.Eventually(s.SB, "get Port_Binding a options", "!activated")
 	arrived.Wire().SendARP(layers.ARPRequest, "10.0.0.1", "10.0.0.1")
 	s.SB("wait-until Port_Binding a options:additional-chassis-activated=hv3")
+}
+
+func TestAGatewayPausesBeforeItTakesAPortBack(t *testing.T) {
+	t.Parallel()
+	s := fixture.AllKiln.Build(t)
+	fixture.Edge(s)
+	s.NB("lrp-set-gateway-chassis r-ext hv1")
+	s.Sync()
+	holder := func() string { return s.SB("--bare --columns=chassis find Port_Binding logical_port=cr-r-ext") }
+	// A chassis without an agent does not give the port up by itself.
+	s.SB("chassis-add rival geneve 192.0.2.77")
+	own, rival := s.SB("get Chassis hv1 _uuid"), s.SB("get Chassis rival _uuid")
+	fixture.AwaitText(s.Lab, holder, own)
+	taken := time.Now()
+	s.SB("set Port_Binding cr-r-ext chassis=%s", rival)
+	fixture.AwaitText(s.Lab, holder, own)
+	if pause := time.Since(taken); pause < time.Second {
+		t.Errorf("it is taken back after %v", pause)
+	}
 }
