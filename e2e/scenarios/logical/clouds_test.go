@@ -125,6 +125,10 @@ func TestLoggedGroups(t *testing.T) {
 		back := fmt.Sprintf("vlan_tci=0x0000,dl_src=%v,dl_dst=%v", b.MAC, a.MAC)
 		const allowed, dropped = `name="(one|two)", verdict=allow, severity=info`, `name="<unnamed>", verdict=drop, severity=alert`
 		const rest = "nw_tos=0,nw_ecn=0,nw_ttl=64,nw_frag=no"
+		thread := "0"
+		if s.Makers.HV2 == lab.Stock {
+			thread = `\d+` // it depends on how many ovn-controller has started before
+		}
 		for _, line := range []string{
 			allowed + ", direction=to-lport: " +
 				"tcp," + forth + ",nw_src=10.0.0.1,nw_dst=10.0.0.2," + rest + `,tp_src=\d+,tp_dst=80,tcp_flags=syn`,
@@ -134,7 +138,7 @@ func TestLoggedGroups(t *testing.T) {
 				"udp6," + forth + ",ipv6_src=fd00::1,ipv6_dst=fd00::2,ipv6_label=0x.{5}," + rest + ",.*tp_dst=80",
 			dropped + ", direction=to-lport: icmp," + forth + ",nw_src=10.0.0.1,nw_dst=10.0.0.2," + rest + ",icmp_type=8,icmp_code=0",
 		} {
-			pattern := regexp.MustCompile(`(?m)^\d{4}-[-0-9T:.]+Z\|\d{5}\|acl_log\(ovn_pinctrl0\)\|INFO\|` + line + "$")
+			pattern := regexp.MustCompile(`(?m)^\d{4}-[-0-9T:.]+Z\|\d{5}\|acl_log\(ovn_pinctrl` + thread + `\)\|INFO\|` + line + "$")
 			s.Lab.Await(func() error {
 				log, _ := os.ReadFile(s.HV2.Path("ovn-controller.log"))
 				if !pattern.Match(log) {

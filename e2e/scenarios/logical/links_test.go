@@ -163,3 +163,16 @@ func TestARouterCommitsAllConnections(t *testing.T) {
 		a.Hears("tcp 172.16.0.100:80", "outside sees 172.16.0.11")
 	})
 }
+
+func TestMoreMirrorsThanOpenVSwitchRunsAreReported(t *testing.T) {
+	t.Parallel()
+	s := fixture.AllKiln.Build(t)
+	pair(s)
+	for i := range 33 {
+		s.NB("mirror-add m%d gre %[1]d both 192.0.2.200 -- lsp-attach-mirror a m%[1]d", i)
+	}
+	s.HV1.AwaitOutput("status", "1 of its mirrors copy nothing")
+	s.NB("lsp-detach-mirror a m32")
+	fixture.AwaitText(s.Lab, func() string { return s.HV1.Stock("ovs-vsctl list Mirror") }, "!m32")
+	s.ExpectNoProblems()
+}
