@@ -178,7 +178,12 @@ func (n *Rules) enter(r *derive.Run, actions of.Actions, p port, d datapath) of.
 // addDelivery runs the egress pipeline for a port, and then the given actions.
 func (n *Rules) addDelivery(f flowSet, p port, d datapath, actions of.Actions) {
 	to := leaving(d.key, p.key)
-	f.add(lflow.TableLocalOutput, 100, to, n.loadZones(f.run, do(), p, d).Resubmit(lflow.TableLoopback))
+	zones := n.loadZones(f.run, do(), p, d)
+	if _, isPatch := n.peerOf(f.run, p); isPatch {
+		// ovn-northd 25.03 tracks what leaves by a port of type switch, and counts on the sender's zone for that.
+		zones = n.loadDatapathZones(f.run, do(), d)
+	}
+	f.add(lflow.TableLocalOutput, 100, to, zones.Resubmit(lflow.TableLoopback))
 	f.add(lflow.TableLoopback, 100, to.With(lflow.InportField, of.Number(p.key)).WithBit(lflow.LoopbackBit, false), nil)
 	f.add(lflow.TableToPhysical, 100, to, actions)
 }

@@ -85,11 +85,14 @@ func (n *Rules) declareZones() {
 // loadZones appends the actions that give a packet the zones of a port.
 func (n *Rules) loadZones(r *derive.Run, actions of.Actions, p port, d datapath) of.Actions {
 	own := n.Zones.OrZero(r, p.Name)
+	return n.loadDatapathZones(r, actions.Load(bitsOf(lflow.PortZoneField, 0, 16), of.Number(own.ID)), d)
+}
+
+func (n *Rules) loadDatapathZones(r *derive.Run, actions of.Actions, d datapath) of.Actions {
 	dnat := n.Zones.OrZero(r, d.name+"_dnat")
 	snat := n.Zones.OrZero(r, d.name+"_snat")
 	if d.usesHostZone {
 		snat.ID = 0
 	}
-	return actions.Load(bitsOf(lflow.PortZoneField, 0, 16), of.Number(own.ID)).Set(lflow.DNATZoneField, of.Number(dnat.ID)).
-		Set(lflow.SNATZoneField, of.Number(snat.ID))
+	return actions.Set(lflow.DNATZoneField, of.Number(dnat.ID)).Set(lflow.SNATZoneField, of.Number(snat.ID))
 }
