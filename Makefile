@@ -3,6 +3,8 @@ export PATH := $(PATH):/usr/local/go/bin:/usr/sbin:/sbin
 export CGO_ENABLED := 0
 # Go refuses to build where git will not tell it the commit.
 STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
+# The linter's cache names files by their paths, so one that another checkout has filled gives false findings.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 .PHONY: build check demo lab lab-down package vagrant test test-long test-older test-race test-faults test-soak test-upgrade test-conformance test-clouds test-vm fuzz bench lint lab-tools test-tools
 

@@ -117,6 +117,7 @@ type Call struct {
 
 // CNI runs kiln as the plugin, as a container runtime would.
 func (h *Host) CNI(call Call) (string, error) {
+	h.awaitSocket()
 	config := fmt.Sprintf(`{%s"cniVersion": %q, "name": "kiln", "type": "kiln", "socket": %q}`, call.Config, cmp.Or(call.Version, "1.0.0"),
 		h.Path("kiln.sock"))
 	return h.lab.Try(config, []string{

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	json "github.com/go-json-experiment/json/v1"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -197,6 +198,21 @@ func (h *Host) StartKiln(flags ...string) {
 		h.kilnFlags = flags
 	}
 	h.Agent = h.startKiln("kiln", h.Dir, h.kilnFlags...)
+}
+
+// awaitSocket waits for a kiln that has just been started, as a runtime does by trying again.
+func (h *Host) awaitSocket() {
+	h.lab.t.Helper()
+	h.lab.Await(func() error {
+		if h.Agent == nil || h.Agent.hasEnded() {
+			return nil
+		}
+		conn, err := net.Dial("unix", h.Path("kiln.sock"))
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
 }
 
 // noConfig keeps the settings of a kiln that is installed on the machine out of the lab.

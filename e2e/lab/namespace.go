@@ -129,6 +129,15 @@ func (l *Lab) Adopt(pidfile string) {
 // PID returns the process's id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
+func (p *Process) hasEnded() bool {
+	select {
+	case <-p.ended:
+		return true
+	default:
+		return false
+	}
+}
+
 // Signal sends a signal.
 func (p *Process) Signal(signal syscall.Signal) { p.lab.Check(p.cmd.Process.Signal(signal)) }
 

@@ -153,9 +153,14 @@ func (w *Workload) CannotReach(other *Workload) {
 	}
 }
 
-// Dial opens a connection from the workload.
+// Dial opens a connection from the workload, from a port that none of its others has. Left to connect(2),
+// one port may serve for two addresses of a backend, which then takes both connections for one.
 func (w *Workload) Dial(network string, to netip.AddrPort) (conn net.Conn, err error) {
-	err = w.Do(func() error { conn, err = net.DialTimeout(network, to.String(), 4*silence); return err })
+	dialer := net.Dialer{Timeout: 4 * silence}
+	if network == "tcp" {
+		dialer.LocalAddr = &net.TCPAddr{}
+	}
+	err = w.Do(func() error { conn, err = dialer.Dial(network, to.String()); return err })
 	return conn, err
 }
 

@@ -20,7 +20,7 @@ type kubeSite struct {
 	client, near, far *lab.Workload
 }
 
-// It runs alone: it lets none of a thousand connections go unanswered, and beside other labs one does, even while nothing changes.
+// It runs alone: it lets none of a thousand connections wait, and beside other labs they may.
 func TestWhatKubernetesSaysArrives(t *testing.T) {
 	lab.NeedKubernetes(t)
 	l := lab.New(t)
