@@ -16,11 +16,11 @@ import (
 	"kiln/e2e/lab"
 )
 
-// A cloud has two gateways and a compute host, a router between a tenant's network and a flat one, and two machines.
+// A cloud has two gateways and two compute hosts, a router between a tenant's network and a flat one, and two machines.
 type cloud struct {
 	*neutron
 	t               *testing.T
-	compute         *lab.Host
+	compute, spare  *lab.Host
 	public, private network
 	router, open    string
 	outside         *lab.Workload
@@ -43,15 +43,15 @@ func TestNeutron(t *testing.T) {
 }
 
 func newCloud(t *testing.T, s fixture.Site, tree string) *cloud {
-	c := &cloud{t: t, compute: s.Chassis("hv3", s.Makers.HV1)}
-	hosts := []*lab.Host{s.HV1, s.HV2, c.compute}
+	c := &cloud{t: t, compute: s.Chassis("hv3", s.Makers.HV1), spare: s.Chassis("hv4", s.Makers.HV1)}
+	hosts := []*lab.Host{s.HV1, s.HV2, c.compute, c.spare}
 	c.outside = s.Lab.Physical("physnet", hosts...).Outsider("outside", "172.16.0.1/24")
 	c.outside.Serve(80)
 	for i, h := range hosts {
 		for command := range strings.Lines(fromGuide("neutron.md", "sh", "HOST", h.Name, "MAC", fmt.Sprint("02:00:00:00:aa:0", i))) {
 			h.Stock("%s", command)
 		}
-		if h != c.compute {
+		if h == s.HV1 || h == s.HV2 {
 			h.Stock("ovs-vsctl set open . external_ids:ovn-cms-options=enable-chassis-as-gw")
 		}
 		logACLs(s, h)
@@ -242,11 +242,13 @@ func (c *cloud) moveToKilnAndBack() {
 	s, machines := c.site, 0
 	endPings := c.web.KeepPinging(c.outside.IPs()[0])
 	endTalk := c.web.KeepTalking("tcp 172.16.0.1:80", "outside sees 172.16.0.10")
-	fixture.MoveToKilnAndBack(s, []*lab.Host{c.compute, s.HV1, s.HV2}, func(step string) {
+	fixture.MoveToKilnAndBack(s, []*lab.Host{c.compute, c.spare, s.HV1, s.HV2}, func(step string) {
 		c.t.Log(step)
 		s.Lab.Await(func() error { _, err := c.try(http.MethodGet, "agents", ""); return err })
 		machines++
-		c.boot(fmt.Sprint("new", machines), c.compute, c.private, c.open).Reaches(c.client.Workload)
+		// When a link comes, userspace Open vSwitch reloads its routes, and meanwhile drops what it should tunnel.
+		// So machines boot on a host that the pings do not cross.
+		c.boot(fmt.Sprint("new", machines), c.spare, c.private, c.open).Reaches(c.client.Workload)
 	}, func() { endPings() })
 	endTalk()
 }

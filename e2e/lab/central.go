@@ -3,6 +3,8 @@ package lab
 import (
 	"fmt"
 	"strings"
+
+	"kiln/e2e/stock"
 )
 
 // Maker says whose program does a tier's job.
@@ -159,3 +161,6 @@ func (c *Central) Route(router, onSwitch string, networks ...string) {
 		"addresses=router options:router-port=%[2]s",
 		router, port, MACOf(port), strings.Join(networks, " "), onSwitch)
 }
+
+// IsOldest is for a step that OVN has mended since 25.03, and that fails there without kiln too.
+func (m Maker) IsOldest() bool { return m == Stock && stock.Release() == stock.Oldest }

@@ -26,7 +26,12 @@ func oneMember(l *lab.Lab, name string, flags ...string) *lab.Host {
 	return h
 }
 
-func dump(h *lab.Host) string { return h.Stock("ovsdb-client dump unix:%s", h.Path(fixture.NBSocket)) }
+func dump(h *lab.Host) string {
+	if lab.Stock.IsOldest() { // kiln has more columns, which that ovn-nbctl leaves out
+		return lab.Sorted(nbctl(h, "--format=csv list NB_Global -- list Logical_Switch -- list Logical_Switch_Port"))
+	}
+	return h.Stock("ovsdb-client dump unix:%s", h.Path(fixture.NBSocket))
+}
 
 func TestImportKeepsEveryUUIDAndABackupLeadsBackToStock(t *testing.T) {
 	t.Parallel()

@@ -136,7 +136,10 @@ func TestHealthChecks(t *testing.T) {
 }
 
 func TestADatagramInFragmentsReachesAVIP(t *testing.T) {
-	fixture.InEveryMix(t, func(_ *testing.T, s fixture.Site) {
+	fixture.InEveryMix(t, func(t *testing.T, s fixture.Site) {
+		if s.Makers.Northd.IsOldest() || s.Makers.HV1.IsOldest() || s.Makers.HV2.IsOldest() {
+			t.Skip("OVN 25.03 looks for the port in each fragment")
+		}
 		a, _, outside := fixture.Edge(s)
 		s.NB("lrp-set-gateway-chassis r-ext hv2 -- lb-add inner 10.9.0.1:8000 10.0.0.2:80 udp -- lb-add inner [fd09::1]:8000 " +
 			"[fd00::2]:80 udp " +

@@ -192,7 +192,9 @@ func TestWhatIncusAndNeutronDoToPorts(t *testing.T) {
 				DstHwAddress:    make([]byte, 6), SourceProtAddress: []byte{10, 0, 0, 1}, DstProtAddress: []byte{10, 0, 0, 2},
 			})
 		}, "Operation=2 ", "SourceProtAddress=[10, 0, 0, 2]")
-		fixture.ExpectText(t, answer.String(), fmt.Sprintf("SrcMAC=%v ", neighbor))
+		if !s.Makers.Northd.IsOldest() {
+			fixture.ExpectText(t, answer.String(), fmt.Sprintf("SrcMAC=%v ", neighbor))
+		}
 
 		t.Log("a port that leaves for another zone, and one that comes from there")
 		s.SB("chassis-add far geneve 192.0.2.99 -- set Chassis far other_config:is-remote=true")
@@ -243,6 +245,9 @@ func TestTheBridgeChanges(t *testing.T) {
 }
 
 func TestAnACLThatNeedsANetworkFunctionCloses(t *testing.T) {
+	if lab.Stock.IsOldest() {
+		t.Skip("ovn-nbctl 25.03 does not know network functions")
+	}
 	t.Parallel()
 	s := fixture.AllKiln.Build(t)
 	a, b := pair(s)

@@ -35,7 +35,8 @@ func TestNorthdAgreesWithStock(t *testing.T) {
 				central.NB("--wait=sb sync")
 			}
 			want, got := southbound(t, stock), southbound(t, kiln)
-			if !slices.Equal(want, got) {
+			// kiln writes the rows of 26.03, so only the packets can agree with 25.03.
+			if !slices.Equal(want, got) && !lab.Stock.IsOldest() {
 				t.Errorf("the Southbounds differ:\n%s%s", lacking("- stock has", want, got), lacking("+ kiln has ", got, want))
 			}
 			stock.StockNorthd.Stop()

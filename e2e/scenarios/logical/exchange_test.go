@@ -57,7 +57,9 @@ func TestRoutesAreAnnouncedAndLearned(t *testing.T) {
 		t.Log("the routes move with the gateway")
 		s.NB("remove Logical_Router r options chassis -- lrp-set-gateway-chassis r-ext hv2")
 		fixture.AwaitText(s.Lab, table(s.HV2), "blackhole 172.16.0.0/24")
-		fixture.AwaitText(s.Lab, table(s.HV1), "!blackhole")
+		if !s.Makers.HV1.IsOldest() { // it leaves its routes behind
+			fixture.AwaitText(s.Lab, table(s.HV1), "!blackhole")
+		}
 		s.Eventually(s.SB, "--bare --columns=ip_prefix find Learned_Route logical_port="+s.SB("get Port_Binding r-ext _uuid"), "!fd99")
 		s.NB("remove Logical_Router r options dynamic-routing")
 		fixture.AwaitText(s.Lab, table(s.HV2), "!blackhole")

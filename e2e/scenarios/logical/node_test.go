@@ -65,8 +65,12 @@ func TestKilnsAndStocksNorthdTakeOverFromEachOther(t *testing.T) {
 	a, b := pair(s)
 	s.Route("r", "blue", "10.0.0.254/24")
 	s.Sync()
+	tables := []string{"Port_Binding", "Multicast_Group", "IP_Multicast", "Datapath_Binding _uuid tunnel_key"}
+	if !lab.Stock.IsOldest() { // kiln writes these as 26.03 does
+		tables = append(tables, "Datapath_Binding", "RBAC_Permission")
+	}
 	kept := func() (rows string) {
-		for _, table := range []string{"Datapath_Binding", "Port_Binding", "Multicast_Group", "IP_Multicast", "RBAC_Permission"} {
+		for _, table := range tables {
 			rows += s.Stock("ovsdb-client dump unix:%s OVN_Southbound %s", s.Path("ovnsb_db.sock"), table)
 		}
 		return rows

@@ -33,10 +33,12 @@ func TestEachChassisFillsInItsTemplates(t *testing.T) {
 		variables("hv1", `'variables:backends="10.0.0.1:80,10.0.0.2:80"'`)
 		a.Hears("tcp 10.96.0.1:81", "a sees 10.96.0.1", "b sees 10.0.0.1")
 
-		t.Log("on a gateway router, as for a node port")
-		variables("hv2", "variables:vip=172.16.0.1")
-		s.NB("set Logical_Router r options:chassis=hv2 -- lr-lb-add r four")
-		outside.Hears("tcp 172.16.0.1:82", "a sees 172.16.0.100")
+		if !s.Makers.Northd.IsOldest() {
+			t.Log("on a gateway router, as for a node port")
+			variables("hv2", "variables:vip=172.16.0.1")
+			s.NB("set Logical_Router r options:chassis=hv2 -- lr-lb-add r four")
+			outside.Hears("tcp 172.16.0.1:82", "a sees 172.16.0.100")
+		}
 
 		t.Log("in an ACL")
 		s.NB("acl-add blue to-lport 10 'ip4.src == ^shut && icmp4' drop")
