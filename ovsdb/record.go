@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+
+	"kiln/ovsdb/jsonrpc"
 )
 
 // A change record is the difference between two snapshots of one schema:
@@ -32,8 +34,14 @@ func AppendChange(b []byte, from, to *Snapshot) []byte {
 			size += len(change.New.flat)
 		}
 	}
+	if size > jsonrpc.PieceSize {
+		size += jsonrpc.PieceSize
+	}
 	b = append(slices.Grow(b, size), recordVersion)
 	for _, change := range changes {
+		if len(b) > jsonrpc.PieceSize {
+			b = jsonrpc.Grow(b, jsonrpc.PieceSize)
+		}
 		b = appendRowChange(b, change)
 	}
 	return b

@@ -38,7 +38,7 @@ func (m *Member) follow(ctx context.Context, now leaderTerm) error {
 	ctx, end := context.WithCancelCause(ctx)
 	var workers sync.WaitGroup
 	var caughtUp atomic.Bool
-	workers.Go(func() { end(forward(ctx, outbox, conn, &caughtUp)) })
+	workers.Go(func() { end(forward(ctx, outbox, excusingWriter{conn, &m.succession}, &caughtUp)) })
 	workers.Go(func() {
 		// Answers come through the log, so all that can be read is the end.
 		_, err := io.Copy(io.Discard, conn)

@@ -3,6 +3,7 @@ package raft
 import (
 	"cmp"
 	"context"
+	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,6 +32,8 @@ const (
 type stance struct {
 	IsLeader     bool `json:"isLeader,omitzero"`
 	MissesLeader bool `json:"missesLeader,omitzero"`
+	// ExcusesLeader means that it has sent the leader so much that a silence is to be expected.
+	ExcusesLeader bool `json:"excusesLeader,omitzero"`
 	// The end of its log.
 	LastTerm  uint64 `json:"lastTerm,omitzero"`
 	LastIndex uint64 `json:"lastIndex,omitzero"`
@@ -49,7 +52,31 @@ type succession struct {
 	ended atomic.Pointer[leaderTerm]
 	// silentSince is the last contact, once that is some ticks old.
 	silentSince atomic.Pointer[time.Time]
-	wake        chan struct{}
+	// excusedUntil ends the time that the leader may need to take in a large message.
+	excusedUntil atomic.Pointer[time.Time]
+	wake         chan struct{}
+}
+
+// excusingWriter is a follower's link. The leader's decoder copies a large message as a whole, and its process may stand still meanwhile.
+type excusingWriter struct {
+	io.Writer
+	succession *succession
+}
+
+func (w excusingWriter) Write(message []byte) (int, error) {
+	const largeMessage = 8 << 20
+	if len(message) < largeMessage {
+		return w.Writer.Write(message)
+	}
+	w.succession.excusedUntil.Store(new(time.Now().Add(linkPatience)))
+	n, err := w.Writer.Write(message)
+	w.succession.excusedUntil.Store(new(time.Now().Add(ElectionTimeout)))
+	return n, err
+}
+
+func (s *succession) excusesLeader() bool {
+	until := s.excusedUntil.Load()
+	return until != nil && time.Now().Before(*until) && s.ended.Load() == nil
 }
 
 func (s *succession) noteEnd(of leaderTerm) {
@@ -73,6 +100,7 @@ func (m *Member) stance() *stance {
 		return nil
 	}
 	s := &stance{IsLeader: r.State() == hraft.Leader, MissesLeader: m.succession.missesLeader(r), LastIndex: r.LastIndex()}
+	s.ExcusesLeader = m.succession.excusesLeader()
 	var last hraft.Log
 	if m.disk.logs.GetLog(s.LastIndex, &last) == nil {
 		s.LastTerm = last.Term
@@ -153,7 +181,7 @@ func (m *Member) isSuccessor(ctx context.Context, r *hraft.Raft, patience time.D
 		})
 	}
 	asking.Wait()
-	if slices.ContainsFunc(stances, func(s stance) bool { return s.IsLeader }) {
+	if slices.ContainsFunc(stances, func(s stance) bool { return s.IsLeader || s.ExcusesLeader }) {
 		return false
 	}
 	stances = slices.DeleteFunc(stances, func(s stance) bool { return !s.MissesLeader })

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 )
 
 // ErrProtocol marks input that is not a valid message, or is over a limit.
@@ -78,7 +77,7 @@ func (f *framer) take() []byte {
 
 func (f *framer) fill() error {
 	if cap(f.buf)-len(f.buf) < readSize/4 {
-		f.buf = slices.Grow(f.buf, max(readSize, min(len(f.buf), f.maxSize-len(f.buf))))
+		f.buf = Grow(f.buf, max(readSize, min(len(f.buf), f.maxSize-len(f.buf))))
 	}
 	n, err := f.source.Read(f.buf[len(f.buf):cap(f.buf)])
 	f.buf = f.buf[:len(f.buf)+n]

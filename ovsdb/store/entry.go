@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"kiln/ovsdb"
+	"kiln/ovsdb/jsonrpc"
 )
 
 // An entry of the log is
@@ -62,7 +63,7 @@ func (e *entry) encode() []byte {
 	for _, d := range e.decisions {
 		b = binary.AppendUvarint(append(append(b, byte(d.kind)), d.id[:]...), d.number)
 		b = append(binary.AppendUvarint(b, uint64(len(d.name))), d.name...)
-		b = append(binary.AppendUvarint(b, uint64(len(d.payload))), d.payload...)
+		b = jsonrpc.AppendInPieces(binary.AppendUvarint(b, uint64(len(d.payload))), d.payload)
 	}
 	return b
 }
