@@ -67,6 +67,8 @@ func TestAKindThatWasNeverListedIsNotTakenForEmpty(t *testing.T) {
 			"kubeovn.io/v1 Vlan ten {id: 10, provider: wire}",
 			"kubeovn.io/v1 Subnet outside {cidrBlock: 172.20.0.0/24, vlan: ten}",
 			"kubeovn.io/v1 VpcEgressGateway out {externalSubnet: outside, selectors: [{podSelector: {}}]}",
+			"kubeovn.io/v1 SecurityGroup web {allowSameGroupTraffic: true, ingressRules: "+
+				"[{ipVersion: ipv4, priority: 1, policy: allow, remoteType: securityGroup, remoteSecurityGroup: web}]}",
 			"k8s.ovn.org/v1 EgressIP fixed {egressIPs: [172.21.0.9], namespaceSelector: {}}",
 		)
 		f.add(&objects.EndpointSlice{
@@ -78,6 +80,10 @@ func TestAKindThatWasNeverListedIsNotTakenForEmpty(t *testing.T) {
 		})
 		f.add(&objects.Node{Meta: objects.Meta{Name: "host"}})
 		f.create("old", "", "")
+		f.add(&objects.Pod{
+			Meta: objects.Meta{Name: "member", Namespace: "ns", Annotations: map[string]string{objects.AnnotationSecurityGroups: "web"}},
+			Spec: objects.PodSpec{NodeName: "host"},
+		})
 		f.settle()
 		before, records := f.north.Data, f.store.View().Objects
 		f.restart()
@@ -99,7 +105,7 @@ func TestAKindThatWasNeverListedIsNotTakenForEmpty(t *testing.T) {
 		f.create("new", "", "")
 		f.settleWithout(kind, objects.Unknown)
 		refusal, waits := f.store.View().Pod("ns", "new").Status.Refusal()
-		mustWait := kind.Restricts() || kind == objects.KindEgressGateway
+		mustWait := kind.Restricts() || kind == objects.KindEgressGateway || kind == objects.KindSecurityGroup
 		if waits != mustWait || waits && refusal.Reason != objects.ReasonKindUnknown {
 			t.Errorf("without %s, a new Pod has %+v", kind, refusal)
 		}

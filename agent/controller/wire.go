@@ -15,6 +15,7 @@ import (
 	"kiln/agent/controller/policy"
 	"kiln/agent/controller/report"
 	"kiln/agent/controller/routing"
+	"kiln/agent/controller/securitygroup"
 	"kiln/agent/controller/service"
 	"kiln/agent/controller/status"
 	"kiln/agent/controller/transit"
@@ -86,13 +87,14 @@ func (c *controller) wire(hasRuntime bool) features {
 	ways := egress.Declare(e, at, in.vpcs, in.subnets, in.nodes, north, vlans, gateways, endpoints.Present, namespaces.Labels, subnets,
 		topology.Peerings, addresses, nodes, routes, statuses, hybrids.All, exits, sets.Found, liveness, joins.ByVpc)
 	underlay.Declare(f, at, north.Switches, vlans, subnets.Layouts, nodes, statuses)
+	groups := securitygroup.Declare(e, f, missing.InDoubt, north, subnets.Layouts, endpoints.FarPods, addresses.Ports, statuses)
 	policy.Declare(e, at, hasRuntime, in.policies, policies, missing.Frozen, north, subnets, addresses.Ports, nodes, statuses,
-		hybrids.All, restrictions, sets, names)
+		hybrids.All, restrictions, sets, names, groups.Passing)
 	service.Declare(e, f, c.sink, at, hasRuntime, c.ServiceCIDR, in.vpcs, in.ips, in.nodes, in.services, in.slices, missing, north,
 		endpoints.FarPods, namespaces.Trusted, subnets, addresses, nodes, routes, statuses, balancers, exits.IPRequests.Addresses,
 		sets.Found, liveness)
 	report.Declare(e, at, in.vpcs, in.subnets, in.ipPools, in.nodes, defaults, vlans, endpoints, subnets, blocks, topology.Peerings,
-		addresses, routes, statuses, hybrids.All, names.Wildcards, liveness.Watches, joins.ByVpc, ways)
+		addresses, routes, statuses, hybrids.All, names.Wildcards, liveness.Watches, joins.ByVpc, ways, groups.Faults)
 
 	return features{gaps: missing, zones: zones, reports: reports, names: names, links: links, joins: joins, patches: sumUp(sets, statuses)}
 }

@@ -24,7 +24,7 @@ const (
 	AnnotationTrusted = "kiln/trusted"
 	// AnnotationPortSecurity, if "false" on a Subnet, lets its Pods send from any address, unless they have it "true".
 	AnnotationPortSecurity = annotationPrefix + "port_security"
-	// AnnotationSecurityGroups is not implemented, and so closes its Pod.
+	// AnnotationSecurityGroups lists the SecurityGroups of an interface.
 	AnnotationSecurityGroups = annotationPrefix + "security_groups"
 	AnnotationIPPool         = annotationPrefix + "ip_pool"
 	AnnotationIPFamily       = annotationPrefix + "ip_family"

@@ -170,6 +170,7 @@ const (
 	ReasonNoGateway      Reason = "NoGateway"
 	ReasonNotInZones     Reason = "NotPossibleInZones"
 	ReasonConflict       Reason = "Conflict"
+	ReasonGroupNotFound  Reason = "SecurityGroupNotFound"
 	ReasonVlanNotFound   Reason = "VlanNotFound"
 	ReasonNodeNotReady   Reason = "NodeNotReady"
 	ReasonNoPool         Reason = "NoPool"

@@ -112,7 +112,7 @@ func (p *Pod) Unsupported() []Unsupported {
 		AnnotationAllocated, AnnotationRouted, AnnotationBGP, AnnotationSubnet, AnnotationVpc, AnnotationPortSecurity, AnnotationIPAddress,
 		AnnotationMACAddress,
 		AnnotationCIDR, AnnotationGateway, AnnotationIPPool, AnnotationIPFamily, AnnotationRoutes, AnnotationDefaultRoute,
-		annotationPrefix + "pod_nic_type",
+		AnnotationSecurityGroups, annotationPrefix + "pod_nic_type",
 	}, bandwidthAnnotations...))...)
 }
 

@@ -14,31 +14,18 @@ import (
 type Unsupported struct {
 	// Field is a path such as "spec.vlan", or the name of an annotation.
 	Field string
-	// Restricts marks a setting that is meant to block traffic, and that therefore closes what it is on.
-	Restricts bool
 }
 
-// DescribeUnsupported returns the condition ConditionSupported for an object's findings.
+// DescribeUnsupported returns the condition ConditionSupported for an object that has findings.
 func DescribeUnsupported(found []Unsupported) Condition {
-	var restrictions, others, parts []string
+	var fields []string
 	for _, u := range found {
-		if u.Restricts {
-			restrictions = append(restrictions, u.Field)
-		} else {
-			others = append(others, u.Field)
-		}
+		fields = append(fields, u.Field)
 	}
-	c := Condition{Type: ConditionSupported, Status: True}
-	if len(others) > 0 {
-		c.Status, c.Reason = False, ReasonNotImplemented
-		parts = append(parts, "not implemented, and without effect: "+strings.Join(others, ", "))
+	return Condition{
+		Type: ConditionSupported, Status: False, Reason: ReasonNotImplemented,
+		Message: "not implemented, and without effect: " + strings.Join(fields, ", "),
 	}
-	if len(restrictions) > 0 {
-		c.Status, c.Reason = False, ReasonNotEnforced
-		parts = slices.Insert(parts, 0, "not implemented, so its port is closed: "+strings.Join(restrictions, ", "))
-	}
-	c.Message = strings.Join(parts, "; ")
-	return c
 }
 
 // Fields holds the members of a JSON object that its Go type has no field for.
@@ -86,8 +73,6 @@ func (f Fields) Check(path string, known map[string]OtherField) []FieldError {
 // OtherField describes a field that Kube-OVN has and kiln does not implement.
 type OtherField struct {
 	Type FieldType
-	// Restricts is as in Unsupported.
-	Restricts bool
 	// Default is the JSON value, besides the empty one, that Kube-OVN fills in by itself.
 	Default string
 	// IsOthers marks one that is meant for another program.
@@ -128,7 +113,7 @@ func (f Fields) unsupported(path string, known map[string]OtherField) []Unsuppor
 	var found []Unsupported
 	for _, name := range slices.Sorted(maps.Keys(f)) {
 		if field := known[name]; f.isSet(name) && !field.IsOthers && string(f[name]) != field.Default {
-			found = append(found, Unsupported{Field: path + "." + name, Restricts: field.Restricts})
+			found = append(found, Unsupported{Field: path + "." + name})
 		}
 	}
 	return found
@@ -146,16 +131,15 @@ func unsupportedAnnotations(annotations map[string]string, implemented ...string
 	for key, value := range annotations {
 		domain, name, _ := strings.Cut(key, "/")
 		addressed := domain == "ovn.kubernetes.io" || strings.HasSuffix(domain, ".ovn.kubernetes.io") || domain == OVNKubernetesGroup
-		restricts := name == "security_groups"
 		switch values := annotationValues[name]; {
 		case value == "":
 		case !slices.Contains(implemented, key):
 			if addressed {
-				found = append(found, Unsupported{Field: key, Restricts: restricts})
+				found = append(found, Unsupported{Field: key})
 			}
 		case values != nil && !slices.Contains(values, value):
 			found = append(found, Unsupported{
-				Field: fmt.Sprintf("%s: %.40q (expected %s)", key, value, strings.Join(values, " or ")), Restricts: restricts,
+				Field: fmt.Sprintf("%s: %.40q (expected %s)", key, value, strings.Join(values, " or ")),
 			})
 		}
 	}

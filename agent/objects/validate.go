@@ -86,6 +86,12 @@ func (errs *fieldErrors) addPriority(field string, priority int64) {
 	}
 }
 
+func (errs *fieldErrors) addRange(field string, value, least, most int) {
+	if value < least || value > most {
+		errs.add(field, fmt.Errorf("is not from %d to %d", least, most))
+	}
+}
+
 func (errs *fieldErrors) addNames(field string, names []string) {
 	for i, name := range names {
 		errs.add(fmt.Sprintf("%s[%d]", field, i), checkDNSName(name))

@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"iter"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -66,19 +67,32 @@ func (b Blocks) String() string {
 }
 
 // Ports returns what has been assigned to each of the Pod's interfaces. The first is first, and without it there are none.
-func (p *Pod) Ports() []Port {
-	first, ok := p.Port()
-	if !ok {
-		return nil
-	}
-	ports := []Port{first}
-	attachments, _ := p.Attachments()
-	for _, a := range attachments {
-		if port, ok := p.Interface(a, a.Network()+".ovn").Port(); ok {
-			ports = append(ports, port)
-		}
+func (p *Pod) Ports() (ports []Port) {
+	for _, port := range p.AssignedInterfaces() {
+		ports = append(ports, port)
 	}
 	return ports
+}
+
+// AssignedInterfaces is Ports, with the Pod as each interface sees it.
+func (p *Pod) AssignedInterfaces() iter.Seq2[*Pod, Port] {
+	return func(yield func(*Pod, Port) bool) {
+		port, hasPort := p.Port()
+		first := p
+		if a, _ := p.DefaultNetwork(); a != nil {
+			first, _ = p.OnDefaultNetwork(a.Network()+".ovn", port.Subnet)
+		}
+		if !hasPort || !yield(first, port) {
+			return
+		}
+		attachments, _ := p.Attachments()
+		for _, a := range attachments {
+			view := p.Interface(a, a.Network()+".ovn")
+			if port, ok := view.Port(); ok && !yield(view, port) {
+				return
+			}
+		}
+	}
 }
 
 // IPs returns the port's addresses.

@@ -157,19 +157,6 @@ func TestAnnotationsAreNoAllocation(t *testing.T) {
 	})
 }
 
-func TestAPodThatAsksForSecurityGroupsIsClosed(t *testing.T) {
-	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
-		c.Apply(object(objects.KindEgressFirewall, "ns/default", "egress: []"))
-		c.Pod("ns/other", "a", "")
-		c.Pod("ns/web", "b", prefix+"security_groups: web")
-		c.Blocks("ns/other", "ns/web")
-		c.Blocks("ns/web", "ns/other")
-		c.Pod("ns/web", "b", prefix+"security_groups: ''")
-		c.Allows("ns/other", "ns/web")
-		c.Allows("ns/web", "ns/other")
-	})
-}
-
 func TestASubnetCannotCutTheHostsOff(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
 		for cidr, want := range map[string]string{

@@ -197,11 +197,22 @@ func (w *Workload) stream(other *Workload, ip netip.Addr) error {
 // arrives at an address of other. It needs no way back.
 func (w *Workload) Delivers(from string, other *Workload, to string) bool {
 	w.lab.t.Helper()
+	return w.delivers(&net.UDPAddr{IP: net.ParseIP(from)}, other, to, 0)
+}
+
+// DeliversBetween is Delivers for given ports, and the other's first address.
+func (w *Workload) DeliversBetween(fromPort int, other *Workload, toPort int) bool {
+	w.lab.t.Helper()
+	return w.delivers(&net.UDPAddr{Port: fromPort}, other, other.IPs()[0].String(), toPort)
+}
+
+func (w *Workload) delivers(from *net.UDPAddr, other *Workload, to string, port int) bool {
+	w.lab.t.Helper()
 	var sender, receiver *net.UDPConn
-	w.lab.Check(other.Do(func() (err error) { receiver, err = net.ListenUDP("udp", nil); return err }))
+	w.lab.Check(other.Do(func() (err error) { receiver, err = net.ListenUDP("udp", &net.UDPAddr{Port: port}); return err }))
 	defer receiver.Close()
 	w.lab.Check(w.Do(func() (err error) {
-		sender, err = net.ListenUDP("udp", &net.UDPAddr{IP: net.ParseIP(from)})
+		sender, err = net.ListenUDP("udp", from)
 		return err
 	}))
 	defer sender.Close()

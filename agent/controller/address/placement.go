@@ -105,10 +105,11 @@ func (as *Assignments) placementOf(r *derive.Run, e *endpoint.Endpoint) (p Place
 	switch {
 	case !isWorkload || p.IsRefused():
 	case h.IsCertain():
-		p.violation = as.tenancy.CheckAccess(r, pod.Namespace, p.Subnet)
+		p.violation = cmp.Or(as.tenancy.CheckAccess(r, pod.Namespace, p.Subnet), as.checkSecurityGroups(r, pod, p.Subnet))
 	default:
 		waits := as.podsWait.OrZero(r, rows.Only{})
-		p.Refusal = cmp.Or(waits, as.tenancy.CheckAccess(r, pod.Namespace, p.Subnet), as.tenancy.checkRequest(r, pod.Namespace, p))
+		p.Refusal = cmp.Or(waits, as.tenancy.CheckAccess(r, pod.Namespace, p.Subnet), as.tenancy.checkRequest(r, pod.Namespace, p),
+			as.checkSecurityGroups(r, pod, p.Subnet))
 	}
 	return p
 }

@@ -71,12 +71,14 @@ func newPorts(engine *derive.Engine, site site.Site, subnetObjects *derive.Table
 				return endpoint.Member{}, false
 			}
 			m := endpoint.Member{
-				Port: e.PortName, Vpc: layout.Vpc, Node: e.Node, IPs: a.IPs(), IsRouted: layout.IsRouted(), IsFurther: e.IsFurther(),
+				Port: e.PortName, Subnet: a.Port.Subnet, Vpc: layout.Vpc, Node: e.Node, IPs: a.IPs(), IsRouted: layout.IsRouted(),
+				IsFurther: e.IsFurther(),
 			}
 			// Hosts and gateways forward the packets of others, and so have none.
 			var security []string
 			if pod, isWorkload := e.Pod(); isWorkload {
 				m.Named = pod.Spec.Ports
+				m.SecurityGroups = pod.List(objects.AnnotationSecurityGroups)
 				m.IsFurther = m.IsFurther || pod.Annotations[objects.AnnotationProvider] != ""
 				security = ps.secure(r, pod, a, layout.Vpc)
 			}
@@ -200,6 +202,7 @@ func (ps *Ports) MembersOf(r *derive.Run, key objects.Key) (list []endpoint.Memb
 		if ok && z.MayHave(port.Subnet, port.IPs) {
 			list = append(list, endpoint.Member{
 				Vpc: l.Vpc, Node: far.Node, IPs: port.IPs, Named: far.Named, IsRouted: l.IsRouted(), IsFurther: far.IsFurther || i > 0,
+				Subnet: port.Subnet, SecurityGroups: port.SecurityGroups,
 			})
 		}
 	}

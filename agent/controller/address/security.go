@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"kiln/agent/controller/owned"
+	"kiln/agent/controller/status"
 	"kiln/agent/derive"
 	"kiln/agent/ipam"
 	"kiln/agent/objects"
@@ -13,11 +14,6 @@ import (
 
 // secure returns the port_security of a workload's port, and adds the ACLs that go with it.
 func (ps *Ports) secure(r *derive.Run, pod *objects.Pod, a Assignment, vpc string) []string {
-	if pod.Annotations[objects.AnnotationSecurityGroups] != "" {
-		const why = "security groups are not implemented"
-		ps.guard(r, pod, a, nb.ACLDirectionFromLport, why, lflow.And(lflow.Inport.Is(pod.PortName()), lflow.IsIP))
-		ps.guard(r, pod, a, nb.ACLDirectionToLport, why, lflow.And(lflow.Outport.Is(pod.PortName()), lflow.IsIP))
-	}
 	wish := pod.Annotations[objects.AnnotationPortSecurity]
 	insists := wish != "" && wish != "false"
 	if ps.unsecured.Has(r, a.Port.Subnet) && !insists {
@@ -27,7 +23,10 @@ func (ps *Ports) secure(r *derive.Run, pod *objects.Pod, a Assignment, vpc strin
 		// It sends the packets of others, and still may not claim their addresses.
 		own := append(ipam.InFamily(a.IPs(), lflow.IPv4), netip.IPv4Unspecified())
 		claimsAnother := lflow.And(lflow.Inport.Is(pod.PortName()), lflow.IsARP, lflow.Not(lflow.ARPSPA.Is(own...)))
-		ps.guard(r, pod, a, nb.ACLDirectionFromLport, "port security", claimsAnother)
+		ps.switches.AddACL(r, a.Port.Subnet, pod.Key(), owned.ACL{
+			Direction: nb.ACLDirectionFromLport, Action: nb.ACLActionDrop, Tier: objects.GuardTier, Priority: owned.GuardClosed,
+			Rule: "port security", Match: claimsAnother,
+		})
 		return []string{a.Port.MAC.String()}
 	}
 	if wish == "false" {
@@ -37,10 +36,13 @@ func (ps *Ports) secure(r *derive.Run, pod *objects.Pod, a Assignment, vpc strin
 	return []string{a.station().String()}
 }
 
-func (ps *Ports) guard(r *derive.Run, pod *objects.Pod, a Assignment, direction, rule string, match lflow.Match) {
-	ps.switches.AddACL(r, a.Port.Subnet, pod.Key(), owned.ACL{
-		Direction: direction, Action: nb.ACLActionDrop, Tier: objects.GuardTier, Priority: owned.GuardClosed, Rule: rule, Match: match,
-	})
+// checkSecurityGroups refuses them for an interface whose packets never pass through kiln.
+func (as *Assignments) checkSecurityGroups(r *derive.Run, pod *objects.Pod, subnet string) status.Refusal {
+	if len(pod.List(objects.AnnotationSecurityGroups)) == 0 || objects.IsOwnProvider(as.subnets.Layouts.Must(r, subnet).Provider) {
+		return status.Refusal{}
+	}
+	return status.Refuse(objects.ReasonInvalidRequest, "security groups cannot hold on the Subnet %s, whose interfaces another plugin makes",
+		subnet)
 }
 
 // checkGateways names a Pod whose own routes lead to another that may not forward.

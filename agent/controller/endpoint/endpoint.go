@@ -9,9 +9,11 @@ import (
 
 // A Member is a client that is present and has a port.
 type Member struct {
-	Port, Vpc, Node string
-	IPs             []netip.Addr
-	Named           []objects.NamedPort
+	Port, Subnet, Vpc, Node string
+	IPs                     []netip.Addr
+	Named                   []objects.NamedPort
+	// SecurityGroups holds the names that it asks for.
+	SecurityGroups []string
 	// IsRouted means that it is on its Vpc's router, and IsFurther that it is not its Pod's first interface.
 	IsRouted, IsFurther bool
 }

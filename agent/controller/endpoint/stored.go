@@ -23,8 +23,14 @@ type FarPod struct {
 }
 
 type farPort struct {
-	Subnet string
-	IPs    []netip.Addr
+	Subnet         string
+	IPs            []netip.Addr
+	SecurityGroups []string
+}
+
+// NamesSecurityGroups reports whether any of its interfaces does.
+func (p FarPod) NamesSecurityGroups() bool {
+	return slices.ContainsFunc(p.Ports, func(port farPort) bool { return len(port.SecurityGroups) > 0 })
 }
 
 // runningIPs returns the addresses that the kubelet has seen in a Pod. Unlike its annotations, its tenant cannot write those.
@@ -48,7 +54,7 @@ func ActualPort(z zone.Zone, annotated farPort, running []netip.Addr) farPort {
 	}
 	for _, subnet := range slices.Sorted(maps.Keys(z.Blocks)) {
 		if z.MayHave(subnet, running) {
-			return farPort{subnet, running}
+			return farPort{subnet, running, annotated.SecurityGroups}
 		}
 	}
 	return annotated
@@ -77,11 +83,11 @@ func (es *Endpoints) farPodOf(pod *objects.Pod) FarPod {
 		Labelled: match.Labelled{Scope: pod.Namespace, Labels: pod.Labels}, Node: pod.Spec.NodeName, Named: pod.Spec.Ports,
 		Running: es.runningIPs(pod), IsFurther: pod.Annotations[objects.AnnotationProvider] != "",
 	}
-	for _, port := range pod.Ports() {
-		far.Ports = append(far.Ports, farPort{Subnet: port.Subnet, IPs: port.IPs()})
+	for view, port := range pod.AssignedInterfaces() {
+		far.Ports = append(far.Ports, farPort{port.Subnet, port.IPs(), view.List(objects.AnnotationSecurityGroups)})
 	}
 	if len(far.Ports) == 0 && len(far.Running) > 0 {
-		far.Ports = []farPort{{}}
+		far.Ports = []farPort{{SecurityGroups: pod.List(objects.AnnotationSecurityGroups)}}
 	}
 	return far
 }

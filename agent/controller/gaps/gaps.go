@@ -73,9 +73,9 @@ func (g *Gaps) declareGaps() {
 	})
 }
 
-// governsNewPods holds for the kinds that restrict or bind, and for the ways out that are known to be in use.
+// governsNewPods holds for the kinds that restrict or bind, and for the ways out and security groups that are known to be in use.
 func governsNewPods(kind objects.Kind, hasRows bool) bool {
-	return kind.Restricts() || hasRows && slices.Contains(waysOut, kind)
+	return kind.Restricts() || hasRows && (slices.Contains(waysOut, kind) || kind == objects.KindSecurityGroup)
 }
 
 var waysOut = []objects.Kind{objects.KindEgressIP, objects.KindEgressGateway, objects.KindExternalRoute}

@@ -15,8 +15,25 @@ const (
 	WithinSubnet  = 1900
 	IsolationDrop = 2000
 	PolicyAllow   = 2001
-	HostAllow     = 3000
+	// MulticastAllow lets a namespace's own streams past its NetworkPolicies, which cannot name them.
+	MulticastAllow = 2002
+	GroupDrop      = 2003
+	GroupMembers   = 2004
+	GroupUpkeep    = 2005
+	HostAllow      = 3000
+	// GroupRulesBelow, less the priority of a security group's rule, is that of its ACL.
+	GroupRulesBelow = 18484
 )
+
+// The groups of tier 1 have the same priorities, raised to the top of the baseline policies' tier.
+const (
+	TopPriority          = 32767
+	SecondGroupTierRaise = TopPriority + 1 - GroupRulesBelow
+)
+
+var ACLActions = map[objects.Verdict]string{
+	objects.Allow: nb.ACLActionAllowRelated, objects.Deny: nb.ACLActionDrop, objects.Pass: nb.ACLActionPass,
+}
 
 var ACLDirections = map[objects.Direction]string{objects.Ingress: nb.ACLDirectionToLport, objects.Egress: nb.ACLDirectionFromLport}
 

@@ -62,7 +62,12 @@ func (g *Groups) AddACL(r *derive.Run, group string, owner objects.Key, a ACL) {
 
 // AddPortGroup makes one of a Vpc, even if it is empty, so that a match can name it.
 func (g *Groups) AddPortGroup(r *derive.Run, name, vpc string) {
-	g.portGroups.Want(r, name, nb.PortGroupTable.Name.Is(name), ExternalIDs.Is(By(objects.KindVpc.Named(vpc))))
+	g.AddPortGroupOf(r, name, objects.KindVpc.Named(vpc))
+}
+
+// AddPortGroupOf makes one of any object.
+func (g *Groups) AddPortGroupOf(r *derive.Run, name string, owner objects.Key) {
+	g.portGroups.Want(r, name, nb.PortGroupTable.Name.Is(name), ExternalIDs.Is(By(owner)))
 }
 
 // AddToGroup puts a switch's port into a group that some rule makes.

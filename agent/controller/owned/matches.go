@@ -37,6 +37,15 @@ func SetFor(name string, ip netip.Addr) string {
 
 func ToPorts(protocol objects.Protocol, first, last uint16) lflow.Match {
 	is, _, port := lflow.Transport(of.ProtocolNamed(protocol.Lower()))
+	return inRange(is, port, first, last)
+}
+
+func FromPorts(protocol objects.Protocol, first, last uint16) lflow.Match {
+	is, port, _ := lflow.Transport(of.ProtocolNamed(protocol.Lower()))
+	return inRange(is, port, first, last)
+}
+
+func inRange(is lflow.Match, port lflow.NumberField, first, last uint16) lflow.Match {
 	switch {
 	case first == last:
 		return port.Is(uint64(first))

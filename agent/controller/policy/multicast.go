@@ -13,9 +13,6 @@ import (
 	"kiln/ovsdb/nb"
 )
 
-// multicastAllow lets a namespace's own streams past its NetworkPolicies, which cannot name them.
-const multicastAllow = 2100
-
 var (
 	// isStream leaves out what stays on one link, such as neighbour discovery.
 	isStream = lflow.Or(
@@ -88,11 +85,11 @@ func (m *multicast) confineStreams(r *derive.Run, namespace objects.Key, g podse
 			Match: lflow.And(to, lflow.Or(lflow.And(from, isStream), isMembership)),
 		},
 		{
-			Direction: in, Action: nb.ACLActionAllow, Tier: objects.NamespaceTier, Priority: multicastAllow, Rule: words,
+			Direction: in, Action: nb.ACLActionAllow, Tier: objects.NamespaceTier, Priority: owned.MulticastAllow, Rule: words,
 			Match: lflow.And(to, lflow.Or(isStream, isMembership)),
 		},
 		{
-			Direction: out, Action: nb.ACLActionAllow, Tier: objects.NamespaceTier, Priority: multicastAllow, Rule: words,
+			Direction: out, Action: nb.ACLActionAllow, Tier: objects.NamespaceTier, Priority: owned.MulticastAllow, Rule: words,
 			AfterBalancing: true, Match: lflow.And(lflow.Inport.InGroup(g.Name()), lflow.Or(isStream, isMembership)),
 		},
 	} {

@@ -12,7 +12,6 @@ import (
 	"kiln/agent/objects"
 	"kiln/agent/objects/feed"
 	"kiln/datapath/lflow"
-	"kiln/ovsdb/nb"
 )
 
 // Requests is the objects that restrict or mark packets, which have asked for their sets.
@@ -65,10 +64,6 @@ func (q *Requests) askForPolicies() {
 	})
 }
 
-var aclActions = map[objects.Verdict]string{
-	objects.Allow: nb.ACLActionAllowRelated, objects.Deny: nb.ACLActionDrop, objects.Pass: nb.ACLActionPass,
-}
-
 var directionNames = map[objects.Direction]string{objects.Ingress: "ingress", objects.Egress: "egress"}
 
 // destinationsOf returns the sets of Pods in which a rule's named ports are looked up.
@@ -104,13 +99,13 @@ type policyACLs struct {
 
 func declarePolicyACLs(engine *derive.Engine, hasRuntime bool, policyObjects *derive.Table[objects.Key, objects.PolicyObject],
 	parsedPolicies *derive.Table[objects.Key, objects.Policy], frozenKinds *derive.Input[objects.Kind, struct{}], statuses *status.Writer,
-	policyRequests *Requests, sets *podset.Sets, matches *ruleMatches,
+	policyRequests *Requests, sets *podset.Sets, matches *ruleMatches, passingGroups *derive.Table[objects.Direction, struct{}],
 ) {
 	pa := &policyACLs{
 		engine: engine, hasRuntime: hasRuntime, policyObjects: policyObjects, parsedPolicies: parsedPolicies, frozenKinds: frozenKinds,
 		statuses: statuses, policyRequests: policyRequests, sets: sets, matches: matches,
 	}
-	ladders := pa.declareLayouts()
+	ladders := pa.declareLayouts(passingGroups)
 	overBudget := beyondBudget(pa.engine, pa.parsedPolicies, pa.costOfFlows)
 	// Isolation is a rule of its own, so that whatever befalls a policy's other ACLs leaves its Pods closed.
 	derive.Each(pa.parsedPolicies, "isolation", func(r *derive.Run, key objects.Key, p objects.Policy) {

@@ -20,10 +20,11 @@ func Declare(engine *derive.Engine, site site.Site, hasRuntime bool, policyObjec
 	parsedPolicies *derive.Table[objects.Key, objects.Policy], frozenKinds *derive.Input[objects.Kind, struct{}], north *owned.Northbound,
 	subnets *network.Subnets, ports *address.Ports, nodeHosts *hosts.Hosts, statuses *status.Writer,
 	hybridNodes *derive.Index[rows.Only, string, hybrid.Node], policyRequests *Requests, sets *podset.Sets, names *podset.Names,
+	passingGroups *derive.Table[objects.Direction, struct{}],
 ) {
 	matches := newRuleMatches(north.Groups, sets)
 	declareSubnetACLs(north.Switches, subnets)
-	declarePolicyACLs(engine, hasRuntime, policyObjects, parsedPolicies, frozenKinds, statuses, policyRequests, sets, matches)
+	declarePolicyACLs(engine, hasRuntime, policyObjects, parsedPolicies, frozenKinds, statuses, policyRequests, sets, matches, passingGroups)
 	declareHostACLs(site, north.Groups, ports.Members, nodeHosts)
 	declareFirewallACLs(engine, north.Groups, subnets.InVpc, statuses, hybridNodes, policyRequests, sets, names, matches)
 	declareQoSMarks(north.Switches, subnets.Layouts, ports, statuses, policyRequests, sets)

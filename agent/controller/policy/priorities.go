@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"kiln/agent/controller/owned"
 	"kiln/agent/derive"
 	"kiln/agent/objects"
 )
@@ -9,7 +10,7 @@ import (
 // in a row with one verdict can share a level, and few policies need more than these.
 const (
 	usualLevels = 32
-	topLevel    = 32767
+	topLevel    = owned.TopPriority
 	// sharedLevel is above a Subnet's own default.
 	sharedLevel = 1
 )
@@ -67,7 +68,7 @@ func (l priorityLayout) top(priority int) int {
 	return top
 }
 
-func (pa *policyACLs) declareLayouts() *derive.Table[layoutKey, priorityLayout] {
+func (pa *policyACLs) declareLayouts(passingGroups *derive.Table[objects.Direction, struct{}]) *derive.Table[layoutKey, priorityLayout] {
 	rungs := derive.NewCollector[layoutKey, band](pa.engine, "policy's levels")
 	derive.Each(pa.parsedPolicies, "policy's levels", func(r *derive.Run, _ objects.Key, p objects.Policy) {
 		for direction, rules := range p.Rules {
@@ -75,6 +76,10 @@ func (pa *policyACLs) declareLayouts() *derive.Table[layoutKey, priorityLayout] 
 				rungs.Emit(r, layoutKey{p.Tier, direction}, band{p.Priority, levelsOf(rules)[len(rules)-1] + 1})
 			}
 		}
+	})
+	// What a security group passes on meets the groups of tier 1 before any baseline policy.
+	derive.Each(passingGroups, "security groups' levels", func(r *derive.Run, direction objects.Direction, _ struct{}) {
+		rungs.Emit(r, layoutKey{objects.BaselineTier, direction}, band{priority: -1, levels: owned.GroupRulesBelow - owned.GroupDrop})
 	})
 	return derive.Merge(rungs, func(_ layoutKey, list []band) (priorityLayout, error) { return newPriorityLayout(list), nil })
 }

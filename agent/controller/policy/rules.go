@@ -52,7 +52,7 @@ func (m *ruleMatches) addRule(r *derive.Run, w subjectRules, owner objects.Key, 
 	match lflow.Match,
 ) {
 	m.groups.AddACL(r, w.subject.Name(), owner, owned.ACL{
-		Direction: owned.ACLDirections[w.direction], Action: aclActions[rule.Verdict], Tier: w.policy.Tier, Priority: int64(priority),
+		Direction: owned.ACLDirections[w.direction], Action: owned.ACLActions[rule.Verdict], Tier: w.policy.Tier, Priority: int64(priority),
 		Match: lflow.And(w.inSubject(w.subject), lflow.IsIP, match), AfterBalancing: w.direction == objects.Egress,
 		Severity: w.policy.Log[rule.Verdict], LogName: strings.TrimSuffix(owner.Path()+"/"+rule.Name, "/"), Rule: words,
 	})

@@ -26,16 +26,17 @@ type endpointReports struct {
 	hybridNodes *derive.Index[rows.Only, string, hybrid.Node]
 	wildcards   *derive.Table[rows.Only, string]
 	watches     *derive.Table[string, string]
+	closed      *derive.Table[objects.Key, status.Refusal]
 }
 
 func declareEndpointReports(site site.Site, endpoints *endpoint.Endpoints, layouts *derive.Table[string, *objects.Layout],
 	blocks *zone.Blocks, assignments *address.Assignments, statuses *status.Writer,
 	hybridNodes *derive.Index[rows.Only, string, hybrid.Node], wildcards *derive.Table[rows.Only, string],
-	watches *derive.Table[string, string],
+	watches *derive.Table[string, string], closed *derive.Table[objects.Key, status.Refusal],
 ) {
 	er := &endpointReports{
 		site: site, endpoints: endpoints, layouts: layouts, blocks: blocks, assignments: assignments, statuses: statuses,
-		hybridNodes: hybridNodes, wildcards: wildcards, watches: watches,
+		hybridNodes: hybridNodes, wildcards: wildcards, watches: watches, closed: closed,
 	}
 	derive.Each(er.assignments.ByEndpoint, "endpoint's status", func(r *derive.Run, key objects.Key, _ address.Assignment) {
 		e, isPresent := er.endpoints.Present.Get(r, key)
@@ -66,7 +67,7 @@ func declareEndpointReports(site site.Site, endpoints *endpoint.Endpoints, layou
 
 // resultOf returns the annotations that record an endpoint's port, once the Northbound shows that, and what is wrong with the endpoint.
 func (er *endpointReports) resultOf(r *derive.Run, e *endpoint.Endpoint) (notes map[string]string, conditions []objects.Condition) {
-	if fault := cmp.Or(er.assignments.ViolationOf(r, e.Key), checkOptions(e)); fault.IsRefused() {
+	if fault := cmp.Or(er.assignments.ViolationOf(r, e.Key), er.closed.OrZero(r, e.Key), checkOptions(e)); fault.IsRefused() {
 		conditions = append(conditions, fault.Condition(objects.ConditionValidated))
 	}
 	a := er.assignments.ByEndpoint.OrZero(r, e.Key)

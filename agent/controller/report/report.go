@@ -25,9 +25,9 @@ func Declare(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *
 	subnets *network.Subnets, blocks *zone.Blocks, peerings *derive.Table[string, network.Peerings], addresses *address.Addresses,
 	routes *routing.Routes, statuses *status.Writer, hybridNodes *derive.Index[rows.Only, string, hybrid.Node],
 	wildcards *derive.Table[rows.Only, string], watches *derive.Table[string, string],
-	activeLinks *derive.Index[string, int, interconnect.Link], ways *egress.Ways,
+	activeLinks *derive.Index[string, int, interconnect.Link], ways *egress.Ways, closed *derive.Table[objects.Key, status.Refusal],
 ) {
-	declareEndpointReports(site, endpoints, subnets.Layouts, blocks, addresses.Assignments, statuses, hybridNodes, wildcards, watches)
+	declareEndpointReports(site, endpoints, subnets.Layouts, blocks, addresses.Assignments, statuses, hybridNodes, wildcards, watches, closed)
 	declareSubnetReports(site, subnetObjects, ipPools, vlans, subnets, addresses.Pools, routes, statuses, ways.Externals.ByVpc,
 		ways.Centralized.BySubnet)
 	declareVpcReports(site, vpcs, defaults, subnets.InVpc, blocks, peerings, addresses.Tenancy, routes, statuses, activeLinks,

@@ -192,7 +192,8 @@ func (w wire) narrowPod(it *item, zone string) {
 		it.Status, it.Generation = "", 0
 		it.isIrrelevant = it.isIrrelevant || !isRunning && it.Annotations[objects.AnnotationAllocated] == ""
 		maps.DeleteFunc(it.Annotations, func(key, _ string) bool {
-			return key != objects.AnnotationAttachments && key != objects.AnnotationMirror && !objects.IsAllocation(key)
+			isNeeded := key == objects.AnnotationAttachments || key == objects.AnnotationDefaultNetwork || key == objects.AnnotationMirror
+			return !isNeeded && !objects.IsAllocation(key) && !objects.NamesSecurityGroups(key)
 		})
 	}
 	if len(hostPorts) > 0 {

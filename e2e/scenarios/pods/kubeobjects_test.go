@@ -39,6 +39,7 @@ func TestWhatKubernetesSaysArrives(t *testing.T) {
 	s.checkATenantForgesNoField()
 	s.checkAReplacedServiceServesOn()
 	s.checkAServiceFollowsItsPodsVpc()
+	s.checkASecurityGroup()
 	s.checkADefaultNetwork()
 	s.checkAStaticPodOutlastsItsMirror(s.two, s.central)
 	s.checkARenewedKubeconfig()
