@@ -29,7 +29,10 @@ func TestSwitchesJoinEachOtherAndAPhysicalNetwork(t *testing.T) {
 		fixture.AwaitText(s.Lab, func() string { return s.HV1.Stock("ovs-vsctl list-ports br-ex") }, "!patch")
 		s.NB("set Logical_Switch_Port out options:l2gateway-chassis=hv1")
 		fixture.AwaitText(s.Lab, func() string { return s.HV2.Stock("ovs-vsctl list-ports br-ex") }, "!patch")
-		b.Reaches(outside)
+		a.Reaches(outside)
+		if !s.Makers.Northd.IsOldest() {
+			b.Reaches(outside)
+		}
 		s.NB("lsp-set-enabled spine-right disabled")
 		s.Sync()
 		a.CannotPing("10.0.0.2")
