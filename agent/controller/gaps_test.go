@@ -69,6 +69,9 @@ func TestAKindThatWasNeverListedIsNotTakenForEmpty(t *testing.T) {
 			"kubeovn.io/v1 VpcEgressGateway out {externalSubnet: outside, selectors: [{podSelector: {}}]}",
 			"kubeovn.io/v1 SecurityGroup web {allowSameGroupTraffic: true, ingressRules: "+
 				"[{ipVersion: ipv4, priority: 1, policy: allow, remoteType: securityGroup, remoteSecurityGroup: web}]}",
+			"kubeovn.io/v1 OvnEip held {externalSubnet: outside}",
+			"kubeovn.io/v1 VpcNatGateway gw {vpc: ovn-cluster, subnet: ovn-default, externalSubnets: [outside]}",
+			"kubeovn.io/v1 IptablesEIP public {natGwDp: gw, externalSubnet: outside}",
 			"k8s.ovn.org/v1 EgressIP fixed {egressIPs: [172.21.0.9], namespaceSelector: {}}",
 		)
 		f.add(&objects.EndpointSlice{
@@ -105,7 +108,9 @@ func TestAKindThatWasNeverListedIsNotTakenForEmpty(t *testing.T) {
 		f.create("new", "", "")
 		f.settleWithout(kind, objects.Unknown)
 		refusal, waits := f.store.View().Pod("ns", "new").Status.Refusal()
-		mustWait := kind.Restricts() || kind == objects.KindEgressGateway || kind == objects.KindSecurityGroup
+		mustWait := kind.Restricts() || slices.Contains([]objects.Kind{
+			objects.KindEgressGateway, objects.KindSecurityGroup, objects.KindOvnEip, objects.KindNATGateway, objects.KindIptablesEIP,
+		}, kind)
 		if waits != mustWait || waits && refusal.Reason != objects.ReasonKindUnknown {
 			t.Errorf("without %s, a new Pod has %+v", kind, refusal)
 		}

@@ -9,6 +9,7 @@ import (
 	"kiln/agent/controller/hybrid"
 	"kiln/agent/controller/inforce"
 	"kiln/agent/controller/interconnect"
+	"kiln/agent/controller/nat"
 	"kiln/agent/controller/network"
 	"kiln/agent/controller/owned"
 	"kiln/agent/controller/podset"
@@ -54,7 +55,8 @@ func (c *controller) wire(hasRuntime bool) features {
 
 	// Features ask for ports. Then all endpoints get their addresses.
 	ports := endpoint.NewRequests(e, at, in.ips)
-	gateways := egress.AskForPorts(f, at, in.vpcs, defaults.ByVpc, ports)
+	publics := nat.Ask(e, f, at, ports)
+	gateways := egress.AskForPorts(f, at, in.vpcs, defaults.ByVpc, ports, publics.OfRouters)
 	endpoints := endpoint.New(e, f, c.nb, at, hasRuntime, in.subnets, in.ips, isHybrid, zones, missing.InDoubt, ports)
 	namespaces := endpoint.NewNamespaces(e, in.namespaces, endpoints)
 	subnets := network.Admit(e, at, hasRuntime, c.ServiceCIDR, in.vpcs, in.subnets, in.nodes, in.services, vlans, endpoints)
@@ -84,13 +86,17 @@ func (c *controller) wire(hasRuntime bool) features {
 
 	// With the answers, they make their rows and their objects' status.
 	joins := interconnect.New(c.Interconnect, in.vpcs, north.Routers, remote, subnets, paths, nodes, routes, links, liveness)
+	translations := publics.DeclareGateways(nat.Network{
+		North: north, Subnets: subnets, Addresses: addresses, IPObjects: in.ips, Hosts: nodes, Routes: routes, Statuses: statuses,
+	}, exits.Uplinks)
 	ways := egress.Declare(e, at, in.vpcs, in.subnets, in.nodes, north, vlans, gateways, endpoints.Present, namespaces.Labels, subnets,
 		topology.Peerings, addresses, nodes, routes, statuses, hybrids.All, exits, sets.Found, liveness, joins.ByVpc)
+	translations.Declare(ways.Externals.Ports)
 	underlay.Declare(f, at, north.Switches, vlans, subnets.Layouts, nodes, statuses)
 	groups := securitygroup.Declare(e, f, missing.InDoubt, north, subnets.Layouts, endpoints.FarPods, addresses.Ports, statuses)
 	policy.Declare(e, at, hasRuntime, in.policies, policies, missing.Frozen, north, subnets, addresses.Ports, nodes, statuses,
 		hybrids.All, restrictions, sets, names, groups.Passing)
-	service.Declare(e, f, c.sink, at, hasRuntime, c.ServiceCIDR, in.vpcs, in.ips, in.nodes, in.services, in.slices, missing, north,
+	service.Declare(e, f, at, hasRuntime, c.ServiceCIDR, in.vpcs, in.ips, in.nodes, in.services, in.slices, missing, north,
 		endpoints.FarPods, namespaces.Trusted, subnets, addresses, nodes, routes, statuses, balancers, exits.IPRequests.Addresses,
 		sets.Found, liveness)
 	report.Declare(e, at, in.vpcs, in.subnets, in.ipPools, in.nodes, defaults, vlans, endpoints, subnets, blocks, topology.Peerings,

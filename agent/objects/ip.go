@@ -65,6 +65,15 @@ func (i *IP) WayOut(ip netip.Addr) (Key, bool) {
 	return Kind(kind).At(path), ok
 }
 
+// Interface returns the key of the Pod, or of its further interface, that the allocation would be for.
+func (i *IP) Interface() Key {
+	pod := Pod{Meta: Meta{Name: i.Spec.PodName, Namespace: i.Spec.Namespace}}
+	if provider, isFurther := strings.CutPrefix(i.Name, pod.PortName()+"."); isFurther {
+		pod.Provider = provider
+	}
+	return pod.Key()
+}
+
 // Addresses returns those of the allocation.
 func (i *IP) Addresses() []netip.Addr { return validAddrs(splitList(i.Spec.IPAddress)) }
 

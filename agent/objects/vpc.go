@@ -66,8 +66,10 @@ func (v *Vpc) Externals() []string {
 	case len(v.Spec.ExternalSubnets) > 0:
 		return v.Spec.ExternalSubnets
 	}
-	return []string{"external"}
+	return []string{usualExternalSubnet}
 }
+
+const usualExternalSubnet = "external"
 
 // The reasons why a valid route or peering is without effect.
 const (

@@ -35,7 +35,7 @@ func (c *Cluster) bind(s *site) bool {
 		owners[port.Name()] = port.ExternalIDs().Get(objects.OwnerKey)
 	}
 	for port := range sb.PortBindingTable.All(s.south.Data) {
-		if _, isBound := port.Chassis(); !isBound && port.Type() == "" {
+		if _, isBound := port.Chassis(); !isBound && (port.Type() == "" || port.Type() == "chassisredirect") {
 			host := c.hostOf(owners[port.LogicalPort()])
 			ops = append(ops, ovsdb.Update("Port_Binding", port.UUID(), sb.PortBindingTable.Chassis.Is(chassisOf(host)),
 				sb.PortBindingTable.Up.Is(true)))

@@ -227,7 +227,7 @@ func (as *Assignments) chooseListed(r *derive.Run, e *endpoint.Endpoint, sources
 
 // mayCollide reports whether an endpoint's port could have the name of another's: only with more than one dot.
 func mayCollide(e *endpoint.Endpoint) bool {
-	return e.Role != endpoint.Host && (e.IsFurther() || strings.Contains(e.Meta.Name, "."))
+	return e.Role != endpoint.Host && (e.IsFurther() || e.Role == endpoint.Reserved || strings.Contains(e.Meta.Name, "."))
 }
 
 // declarePortNames leaves the name of a port with the endpoint that has its addresses already.

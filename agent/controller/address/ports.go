@@ -63,6 +63,10 @@ func newPorts(engine *derive.Engine, site site.Site, subnetObjects *derive.Table
 				return endpoint.Member{}, false
 			}
 			e := ps.endpoints.Wanted.Must(r, key)
+			if e.Role == endpoint.Reserved {
+				ps.addReservation(r, e, a)
+				return endpoint.Member{}, false
+			}
 			layout := ps.layouts.Must(r, a.Port.Subnet)
 			if e.Role != endpoint.Host {
 				places.Add(r, namespaceSubnet{namespace: key.Namespace, subnet: a.Port.Subnet})
@@ -137,15 +141,28 @@ func (ps *Ports) limitBandwidth(r *derive.Run, e *endpoint.Endpoint, subnet stri
 	}
 }
 
-func (ps *Ports) addPort(r *derive.Run, e *endpoint.Endpoint, a Assignment, security []string) {
-	station := a.station().String()
+// recordOf returns the external_ids from which a later controller knows what an endpoint has.
+func recordOf(e *endpoint.Endpoint, station, subnet string) map[string]string {
 	ids := owned.By(e.Key)
 	ids[endpoint.StationKey] = station
 	ids[owned.UIDKey] = string(e.Owner.UID)
-	ids[endpoint.SubnetKey] = a.Port.Subnet
+	ids[endpoint.SubnetKey] = subnet
 	if e.Owner.StatefulSet != "" {
 		ids[endpoint.SetKey] = e.Owner.StatefulSet
 	}
+	return ids
+}
+
+// addReservation writes a port that is only a record: it has no addresses, and waits for no host.
+func (ps *Ports) addReservation(r *derive.Run, e *endpoint.Endpoint, a Assignment) {
+	t := nb.LogicalSwitchPortTable
+	ps.switches.AddPort(r, a.Port.Subnet, e.PortName, t.Type.Is("localport"), t.Enabled.Is(false),
+		owned.ExternalIDs.Is(recordOf(e, a.station().String(), a.Port.Subnet)))
+}
+
+func (ps *Ports) addPort(r *derive.Run, e *endpoint.Endpoint, a Assignment, security []string) {
+	station := a.station().String()
+	ids := recordOf(e, station, a.Port.Subnet)
 	var kind string
 	var options map[string]string
 	if e.Role == endpoint.Gateway {

@@ -25,7 +25,7 @@ import (
 
 // Requests is the ways out, which have asked for Pods and for Nodes to be watched.
 type Requests struct {
-	uplinks        *uplinks
+	Uplinks        *Uplinks
 	central        *centralCandidates
 	IPRequests     *IPRequests
 	externalRoutes *routeRequests
@@ -42,7 +42,7 @@ func Ask(engine *derive.Engine, feed *feed.Feed, vlans *underlay.Vlans, gatewayS
 	egressIPs := newIPRequests(engine, feed, nodeHosts, podRequests, watchlist, lessees)
 	externalRoutes := newRouteRequests(feed, podRequests)
 	gateways := newGatewayRequests(gatewaySpecs, subnets.Layouts, assignments, podRequests, watchlist, uplinks)
-	return &Requests{uplinks: uplinks, central: central, IPRequests: egressIPs, externalRoutes: externalRoutes, gateways: gateways}
+	return &Requests{Uplinks: uplinks, central: central, IPRequests: egressIPs, externalRoutes: externalRoutes, gateways: gateways}
 }
 
 // Ways is the ways out that are in force.
@@ -67,7 +67,7 @@ func Declare(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *
 		egressRequests.externalRoutes, podMatches, claims)
 	replicas := newReplicaPlacement(site, gatewaySpecs, egressRequests.gateways, podMatches, claims)
 	exits := newExits(engine, north.Groups, claims)
-	externals := newExternals(engine, site, vpcs, north.Routers, subnets, addresses.Assignments, nodeHosts, routes, egressRequests.uplinks)
+	externals := newExternals(engine, site, vpcs, north.Routers, addresses.Assignments, nodeHosts, routes, egressRequests.Uplinks)
 	declareIPWays(nodeHosts.ByName, routes, statuses, egressRequests.IPRequests, ipPlacement, exits)
 	declareRouteWays(nodeHosts.ByName, routes, statuses, egressRequests.externalRoutes, routeHops, exits)
 	declareGatewayWays(site, north.Routers, gatewaySpecs, subnets.InVpc, addresses.Assignments, nodeHosts.ByName, routes, statuses,

@@ -97,7 +97,7 @@ func TestAGatewayGetsNodesOnItsNetworkInAFixedOrder(t *testing.T) {
 	all := derive.NewIndex(byName.Table, func(string, hosts.Host) (rows.Only, bool) { return rows.Only{}, true })
 	u := newUplinks(underlay.NewVlans(e, f), layouts.Table, &hosts.Hosts{ByName: byName.Table, All: all})
 	chosen := derive.Map(layouts.Table, "Nodes", func(r *derive.Run, subnet string, _ *objects.Layout) ([]string, bool) {
-		_, nodes, _ := u.physical(r, subnet, "shop/out", 5, func(string, hosts.Host) bool { return true })
+		_, nodes, _ := u.Find(r, subnet, "shop/out", 5, func(string, hosts.Host) bool { return true })
 		return nodes, true
 	})
 	underlay.Declare(f, site.ZoneOf("a"), north.Switches, u.vlans, layouts.Table, u.nodeHosts, nil)

@@ -2,13 +2,11 @@ package egress
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 
 	"kiln/agent/controller/address"
 	"kiln/agent/controller/endpoint"
 	"kiln/agent/controller/hosts"
-	"kiln/agent/controller/network"
 	"kiln/agent/controller/owned"
 	"kiln/agent/controller/routing"
 	"kiln/agent/controller/site"
@@ -39,20 +37,22 @@ type GatewaySpecs struct {
 
 // AskForPorts asks for the ports of gateways, and of Vpcs with enableExternal.
 func AskForPorts(feed *feed.Feed, site site.Site, vpcs *derive.Table[string, *objects.Vpc], defaultSubnets *derive.Table[string, string],
-	portRequests *endpoint.Requests,
+	portRequests *endpoint.Requests, fixed *derive.Table[string, objects.PublicAddress],
 ) *GatewaySpecs {
 	gs := &GatewaySpecs{feed: feed, site: site, vpcs: vpcs, defaultSubnets: defaultSubnets, portRequests: portRequests}
-	gs.askForExternalPorts()
+	gs.askForExternalPorts(fixed)
 	gs.askForGatewayPorts()
 	return gs
 }
 
-// askForExternalPorts comes before addresses are given out. The Vpc's annotation is for its first external Subnet.
-func (gs *GatewaySpecs) askForExternalPorts() {
+// askForExternalPorts comes before addresses are given out. The Vpc's annotation is for its first external Subnet,
+// unless an OvnEip fixes that address.
+func (gs *GatewaySpecs) askForExternalPorts(fixed *derive.Table[string, objects.PublicAddress]) {
 	derive.Each(gs.vpcs, "external ends", func(r *derive.Run, name string, v *objects.Vpc) {
 		addresses := v.Annotations[objects.AnnotationIPAddress]
 		for i, subnet := range v.Externals() {
 			if slices.Index(v.Externals(), subnet) == i && !gs.site.IsSplit() {
+				addresses = cmp.Or(objects.JoinAddrs(fixed.OrZero(r, name+"-"+subnet).IPs), addresses)
 				asked := endpoint.Request{Subnet: subnet, Addresses: addresses, Owner: v.Key(), OwnerUID: v.UID, Router: name}
 				gs.portRequests.Add(r, endpoint.ExternalPortOf(name, subnet), asked)
 			}
@@ -64,6 +64,7 @@ func (gs *GatewaySpecs) askForExternalPorts() {
 // Externals is the Vpcs with enableExternal.
 type Externals struct {
 	ByVpc *derive.Table[string, External]
+	Ports *derive.Table[UplinkKey, Uplink]
 	// externalDefaults holds the Vpcs and IP families that have a default route to an external Subnet, unless they have their own.
 	externalDefaults *derive.Table[routing.VpcFamily, struct{}]
 
@@ -71,19 +72,18 @@ type Externals struct {
 	site        site.Site
 	vpcs        *derive.Table[string, *objects.Vpc]
 	routers     *owned.Routers
-	subnets     *network.Subnets
 	assignments *address.Assignments
 	nodeHosts   *hosts.Hosts
 	routes      *routing.Routes
-	uplinks     *uplinks
+	uplinks     *Uplinks
 }
 
 // newExternals gives such a Vpc's router a distributed gateway port, which OVN itself moves when its chassis fails.
 func newExternals(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *objects.Vpc], routers *owned.Routers,
-	subnets *network.Subnets, assignments *address.Assignments, nodeHosts *hosts.Hosts, routes *routing.Routes, uplinks *uplinks,
+	assignments *address.Assignments, nodeHosts *hosts.Hosts, routes *routing.Routes, uplinks *Uplinks,
 ) *Externals {
 	xs := &Externals{
-		engine: engine, site: site, vpcs: vpcs, routers: routers, subnets: subnets, assignments: assignments, nodeHosts: nodeHosts,
+		engine: engine, site: site, vpcs: vpcs, routers: routers, assignments: assignments, nodeHosts: nodeHosts,
 		routes: routes, uplinks: uplinks,
 	}
 	const mostGateways = 5
@@ -92,6 +92,7 @@ func newExternals(engine *derive.Engine, site site.Site, vpcs *derive.Table[stri
 		return rows.Only{}, isMarked(name, h)
 	})
 	defaults := derive.NewSet[routing.VpcFamily](xs.engine, "external default route")
+	ports := derive.NewCollector[UplinkKey, Uplink](xs.engine, "external port")
 	xs.ByVpc = derive.Map(xs.vpcs, "external", func(r *derive.Run, name string, v *objects.Vpc) (x External, _ bool) {
 		if xs.site.IsSplit() {
 			return External{
@@ -100,18 +101,20 @@ func newExternals(engine *derive.Engine, site site.Site, vpcs *derive.Table[stri
 			}, len(v.Externals()) > 0
 		}
 		for i, subnet := range v.Externals() {
-			l, nodes, refused := xs.uplinks.physical(r, subnet, name, mostGateways, func(node string, h hosts.Host) bool {
+			l, nodes, refused := xs.uplinks.Find(r, subnet, name, mostGateways, func(node string, h hosts.Host) bool {
 				return isMarked(node, h) || marked.Count(r, rows.Only{}) == 0
 			})
 			port := endpoint.ExternalPortOf(name, subnet)
 			a := xs.assignments.OfGateway(r, port)
 			x.Refusal = cmp.Or(x.Refusal, refused, a.Refusal)
 			if refused.IsRefused() || a.IsRefused() {
+				ports.Emit(r, UplinkKey{name, subnet}, Uplink{Vpc: name, Refusal: cmp.Or(refused, a.Refusal)})
 				continue
 			}
 			x.Addresses = append(x.Addresses, objects.JoinAddrs(a.IPs()))
 			xs.routers.AddGatewayChassis(r, port.RouterPortOn(name), v.Key(), xs.nodeHosts.GatewayNodes(r, nodes...))
-			xs.translateSubnets(r, v, a.IPs())
+			wire, _ := xs.uplinks.vlans.WireOf(r, l)
+			ports.Emit(r, UplinkKey{name, subnet}, Uplink{Vpc: name, Network: wire.Network, Port: a.Port})
 			for _, b := range l.Blocks {
 				if i == 0 {
 					xs.routes.AddDefaultRoutes(r, name, b.Outer(), func(t routing.RouteTable) bool { return t.Name == "" || t.HasNAT })
@@ -121,17 +124,7 @@ func newExternals(engine *derive.Engine, site site.Site, vpcs *derive.Table[stri
 		}
 		return x, len(v.Externals()) > 0
 	})
+	xs.Ports = derive.Unique(ports)
 	xs.externalDefaults = derive.Distinct(defaults)
 	return xs
-}
-
-func (xs *Externals) translateSubnets(r *derive.Run, v *objects.Vpc, outer []netip.Addr) {
-	for name, l := range xs.subnets.InVpc.All(r, v.Name) {
-		spec := xs.subnets.Specs.OrZero(r, name)
-		for _, network := range l.Networks() {
-			if spec.NATOutgoing && l.IsRouted() {
-				xs.routers.AddSNAT(r, objects.KindSubnet.Named(name), v.Name, network, outer)
-			}
-		}
-	}
 }

@@ -88,12 +88,12 @@ type gatewayRequests struct {
 	assignments  *address.Assignments
 	podRequests  *podset.Requests
 	watchlist    *hosts.Watchlist
-	uplinks      *uplinks
+	uplinks      *Uplinks
 }
 
 // newGatewayRequests refuses a gateway whose policies take senders that an older one's do.
 func newGatewayRequests(gatewaySpecs *GatewaySpecs, layouts *derive.Table[string, *objects.Layout], assignments *address.Assignments,
-	podRequests *podset.Requests, watchlist *hosts.Watchlist, uplinks *uplinks,
+	podRequests *podset.Requests, watchlist *hosts.Watchlist, uplinks *Uplinks,
 ) *gatewayRequests {
 	e := &gatewayRequests{
 		gatewaySpecs: gatewaySpecs, layouts: layouts, assignments: assignments, podRequests: podRequests, watchlist: watchlist,
@@ -156,7 +156,7 @@ func (e *gatewayRequests) pathOf(r *derive.Run, key objects.Key, a gatewaySpec) 
 		}
 	}
 	const spare = 3
-	outer, nodes, refused := e.uplinks.physical(r, a.Spec.ExternalSubnet, key.Path(),
+	outer, nodes, refused := e.uplinks.Find(r, a.Spec.ExternalSubnet, key.Path(),
 		a.Spec.Count()+spare, func(name string, h hosts.Host) bool { return a.Spec.Suits(name, h.Labels) })
 	if outer == nil {
 		return gatewayPath{Refusal: refused}

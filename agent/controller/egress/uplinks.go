@@ -13,20 +13,31 @@ import (
 	"kiln/agent/objects"
 )
 
-// uplinks finds the Nodes that are on a physical network.
-type uplinks struct {
+// An UplinkKey names a router's port on a physical network.
+type UplinkKey struct{ Router, Subnet string }
+
+// An Uplink is such a port, or why it does not work.
+type Uplink struct {
+	// Vpc is the one that the router serves, and Network the physical one.
+	Vpc, Network string
+	Port         objects.Port
+	status.Refusal
+}
+
+// Uplinks finds the Nodes that are on a physical network.
+type Uplinks struct {
 	vlans     *underlay.Vlans
 	layouts   *derive.Table[string, *objects.Layout]
 	nodeHosts *hosts.Hosts
 }
 
-func newUplinks(vlans *underlay.Vlans, layouts *derive.Table[string, *objects.Layout], nodeHosts *hosts.Hosts) *uplinks {
-	return &uplinks{vlans: vlans, layouts: layouts, nodeHosts: nodeHosts}
+func newUplinks(vlans *underlay.Vlans, layouts *derive.Table[string, *objects.Layout], nodeHosts *hosts.Hosts) *Uplinks {
+	return &Uplinks{vlans: vlans, layouts: layouts, nodeHosts: nodeHosts}
 }
 
-// physical returns the layout of a Subnet that is to be on a physical network, and up to so many Nodes that are on that.
+// Find returns the layout of a Subnet that is to be on a physical network, and up to so many Nodes that are on that.
 // Which those are follows from the seed, so that gateways spread.
-func (u *uplinks) physical(r *derive.Run, subnet, seed string, most int, suits func(string, hosts.Host) bool,
+func (u *Uplinks) Find(r *derive.Run, subnet, seed string, most int, suits func(string, hosts.Host) bool,
 ) (l *objects.Layout, nodes []string, _ status.Refusal) {
 	l, ok := u.layouts.Get(r, subnet)
 	if !ok {

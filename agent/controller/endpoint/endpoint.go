@@ -29,6 +29,8 @@ const (
 	Host
 	// Gateway is that of a router's port on a Subnet.
 	Gateway
+	// Reserved is that of an address which an object holds, and whose port leads nowhere.
+	Reserved
 )
 
 // An Owner is the object whose life bounds that of an endpoint's addresses.

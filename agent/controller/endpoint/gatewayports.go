@@ -3,6 +3,7 @@ package endpoint
 import (
 	"fmt"
 	"maps"
+	"strings"
 
 	"kiln/agent/controller/owned"
 	"kiln/agent/controller/site"
@@ -26,6 +27,9 @@ type Request struct {
 func (e GatewayPort) Key() objects.Key {
 	return objects.Key{Kind: objects.KindInterface, Namespace: e.Namespace, Name: e.Name + "/" + e.Side}
 }
+
+// PortName names its side on the Subnet.
+func (e GatewayPort) PortName() string { return e.Name + "." + e.Namespace + "." + e.Side }
 
 // RouterPortOn names its side on a router.
 func (e GatewayPort) RouterPortOn(router string) string { return router + "-" + e.Side }
@@ -67,15 +71,32 @@ func (q *Requests) Add(r *derive.Run, port GatewayPort, asked Request) {
 	}
 	e := &Endpoint{
 		Key: port.Key(), Role: Gateway, Owner: Owner{key: asked.Owner, UID: uid}, Router: asked.Router, Side: port.Side,
-		PortName: port.Name + "." + port.Namespace + "." + port.Side,
+		PortName: port.PortName(),
 		Meta:     &objects.Meta{Name: port.Name, Namespace: port.Namespace, Annotations: notes},
 	}
 	if q.site.IsSplit() {
 		e.Node = asked.Node
 	}
+	q.add(r, e)
+}
+
+// Reserve asks for addresses that an object holds for as long as it exists, whatever it asks for later.
+func (q *Requests) Reserve(r *derive.Run, owner objects.Key, uid objects.UID, asked objects.Request) {
+	notes := map[string]string{objects.AnnotationSubnet: asked.Subnet, objects.AnnotationIPAddress: objects.JoinAddrs(asked.IPs)}
+	if !asked.MAC.IsZero() {
+		notes[objects.AnnotationMACAddress] = asked.MAC.String()
+	}
+	q.add(r, &Endpoint{
+		Key: owner, Role: Reserved, Owner: Owner{key: owner, UID: uid},
+		PortName: owner.Name + "." + strings.ToLower(string(owner.Kind)) + ".reserved",
+		Meta:     &objects.Meta{Name: owner.Name, Annotations: notes},
+	})
+}
+
+func (q *Requests) add(r *derive.Run, e *Endpoint) {
 	// The IP object outlasts a Northbound that is lost.
-	if ip, ok := q.ipObjects.Get(r, objects.KindIP.Named(e.PortName)); ok && ip.Spec.Record[owned.UIDKey] == string(uid) {
-		maps.Copy(notes, ip.Spec.Record)
+	if ip, ok := q.ipObjects.Get(r, objects.KindIP.Named(e.PortName)); ok && ip.Spec.Record[owned.UIDKey] == string(e.Owner.UID) {
+		maps.Copy(e.Meta.Annotations, ip.Spec.Record)
 	}
 	q.asked.Emit(r, e.Key, e)
 }

@@ -78,7 +78,14 @@ func governsNewPods(kind objects.Kind, hasRows bool) bool {
 	return kind.Restricts() || hasRows && (slices.Contains(waysOut, kind) || kind == objects.KindSecurityGroup)
 }
 
-var waysOut = []objects.Kind{objects.KindEgressIP, objects.KindEgressGateway, objects.KindExternalRoute}
+var (
+	// translating are the kinds of which rules cannot be worked out without the others.
+	translating = []objects.Kind{
+		objects.KindOvnEip, objects.KindOvnFip, objects.KindOvnSnatRule, objects.KindOvnDnatRule, objects.KindNATGateway,
+		objects.KindIptablesEIP, objects.KindIptablesFIPRule, objects.KindIptablesSnatRule, objects.KindIptablesDnatRule,
+	}
+	waysOut = append([]objects.Kind{objects.KindEgressIP, objects.KindEgressGateway, objects.KindExternalRoute}, translating...)
+)
 
 // Pull takes a kind that the server does not serve for empty only if the Northbound, which may be nil, agrees.
 func (g *Gaps) Pull(north *ovsdb.Snapshot, gaps map[objects.Kind]objects.Gap) {
@@ -191,6 +198,9 @@ func (g *Gaps) Trim(p objects.Patch) (objects.Patch, bool) {
 		return p, !isExternal || !lacksUnderlay
 	case objects.KindVlan, objects.KindProviderNetwork, objects.KindEgressGateway:
 		return p, !lacksUnderlay && !g.DoubtsAny(p.Key.Kind)
+	}
+	if slices.Contains(translating, p.Key.Kind) {
+		return p, !lacksUnderlay && !g.DoubtsAny(translating...) && !g.DoubtsAny(objects.KindIP)
 	}
 	return p, !g.DoubtsAny(p.Key.Kind) && !g.isFrozen(p.Key.Kind)
 }

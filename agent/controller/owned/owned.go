@@ -5,9 +5,10 @@ import "kiln/agent/derive/rows"
 
 // Northbound is the writers of its rows.
 type Northbound struct {
-	Switches *Switches
-	Routers  *Routers
-	Groups   *Groups
+	Switches  *Switches
+	Routers   *Routers
+	Groups    *Groups
+	Balancers *Balancers
 }
 
 // New declares that a sink owns those rows which name an object.
@@ -15,5 +16,5 @@ func New(sink *rows.Sink) *Northbound {
 	switches := newSwitches(sink)
 	routers := newRouters(sink)
 	groups := newGroups(sink, switches)
-	return &Northbound{Switches: switches, Routers: routers, Groups: groups}
+	return &Northbound{Switches: switches, Routers: routers, Groups: groups, Balancers: newBalancers(sink, switches, routers)}
 }

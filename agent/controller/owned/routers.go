@@ -65,6 +65,22 @@ func (w *Routers) AddSNAT(r *derive.Run, owner objects.Key, router string, sende
 	}
 }
 
+// A Distribution has the host of a port translate for it, under a MAC of its own. The zero value leaves that to the gateway.
+type Distribution struct {
+	Port string
+	MAC  ether.MAC
+}
+
+// AddFloating has a router translate between two addresses, both ways.
+func (w *Routers) AddFloating(r *derive.Run, owner objects.Key, router string, inner, outer netip.Addr, d Distribution) {
+	t := nb.NATTable
+	columns := []ovsdb.Field{t.Type.Is(nb.NATTypeDNATAndSNAT), t.LogicalIP.Is(inner.String()), t.ExternalIP.Is(outer.String())}
+	if d.Port != "" {
+		columns = append(columns, t.LogicalPort.Is(d.Port), t.ExternalMAC.Is(d.MAC.String()))
+	}
+	w.natOf.Add(r, w.rows.Ref(r, router), w.nat.Want(r, owner, columns...))
+}
+
 // AddGatewayChassis makes a router's port a distributed gateway port, on the first of some Nodes that is alive.
 func (w *Routers) AddGatewayChassis(r *derive.Run, port string, owner objects.Key, nodes []GatewayNode) {
 	t := nb.GatewayChassisTable

@@ -41,7 +41,7 @@ func declareEndpointReports(site site.Site, endpoints *endpoint.Endpoints, layou
 	derive.Each(er.assignments.ByEndpoint, "endpoint's status", func(r *derive.Run, key objects.Key, _ address.Assignment) {
 		e, isPresent := er.endpoints.Present.Get(r, key)
 		// A further interface is reported with the first.
-		if !isPresent || e.IsFurther() || !er.site.MayPatch(key) {
+		if !isPresent || e.IsFurther() || e.Role == endpoint.Reserved || !er.site.MayPatch(key) {
 			return
 		}
 		notes, conditions := er.resultOf(r, e)

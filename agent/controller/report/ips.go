@@ -63,7 +63,7 @@ func (ir *ipRecords) ipSpecOf(r *derive.Run, e *endpoint.Endpoint, h endpoint.Al
 	switch e.Role {
 	case endpoint.Workload:
 		spec.BGP = ir.tenancy.AnnouncementOf(r, e.Meta, h.Subnet)
-	case endpoint.Gateway:
+	case endpoint.Gateway, endpoint.Reserved:
 		spec.Record = ir.recordOf(r, e)
 	}
 	return spec

@@ -36,6 +36,7 @@ const (
 	ViaExternalRoute = 29200
 	ViaSelector      = 29150 // of a VpcEgressGateway
 	ViaBlock         = 29100 // likewise
+	ViaNATGateway    = 29050
 	ViaGateway       = 29001 // of the Subnet
 	ViaLocalHost     = 29000
 	nowhere          = 0

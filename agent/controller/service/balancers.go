@@ -11,14 +11,12 @@ import (
 	"kiln/agent/controller/owned"
 	"kiln/agent/controller/site"
 	"kiln/agent/derive"
-	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
 	"kiln/agent/objects/admit"
 	"kiln/agent/objects/balance"
 	"kiln/agent/objects/feed"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
-	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
 
@@ -27,9 +25,6 @@ const outerGroup = objects.DefaultVpc + "/outer"
 
 // balancers writes load balancers, in one group for each Vpc that its Subnets share.
 type balancers struct {
-	balancerGroups *rows.Owned[string]
-	rows           *rows.Owned[string]
-	members        *rows.Members[ovsdb.UUID]
 	// reserved holds what some host lets no Service have, and neededPorts the numbers among that.
 	reserved    *derive.Table[admit.Entry, struct{}]
 	neededPorts *derive.Table[admit.Entry, struct{}]
@@ -38,23 +33,22 @@ type balancers struct {
 
 	engine         *derive.Engine
 	feed           *feed.Feed
-	sink           *rows.Sink
 	site           site.Site
 	vpcs           *derive.Table[string, *objects.Vpc]
 	nodes          *derive.Table[string, *objects.Node]
-	switches       *owned.Switches
+	rows           *owned.Balancers
 	groups         *owned.Groups
 	subnets        *network.Subnets
 	ports          *address.Ports
 	hostsByAddress *derive.Index[netip.Addr, derive.Pair[netip.Addr, string], struct{}]
 }
 
-func newBalancers(engine *derive.Engine, feed *feed.Feed, sink *rows.Sink, site site.Site, vpcs *derive.Table[string, *objects.Vpc],
-	nodes *derive.Table[string, *objects.Node], switches *owned.Switches, groups *owned.Groups, subnets *network.Subnets,
+func newBalancers(engine *derive.Engine, feed *feed.Feed, site site.Site, vpcs *derive.Table[string, *objects.Vpc],
+	nodes *derive.Table[string, *objects.Node], rows *owned.Balancers, groups *owned.Groups, subnets *network.Subnets,
 	ports *address.Ports, hostsByAddress *derive.Index[netip.Addr, derive.Pair[netip.Addr, string], struct{}],
 ) *balancers {
 	b := &balancers{
-		engine: engine, feed: feed, sink: sink, site: site, vpcs: vpcs, nodes: nodes, switches: switches, groups: groups, subnets: subnets,
+		engine: engine, feed: feed, site: site, vpcs: vpcs, nodes: nodes, rows: rows, groups: groups, subnets: subnets,
 		ports: ports, hostsByAddress: hostsByAddress,
 	}
 	b.declare()
@@ -62,32 +56,20 @@ func newBalancers(engine *derive.Engine, feed *feed.Feed, sink *rows.Sink, site 
 }
 
 func (b *balancers) declare() {
-	t, groupTable := nb.LoadBalancerTable, nb.LoadBalancerGroupTable
-	// A group has no external_ids, so its name tells whose it is.
-	const prefix = "kiln/"
-	isOurGroup := func(g nb.LoadBalancerGroup) (string, bool) { return strings.CutPrefix(g.Name(), prefix) }
-	b.balancerGroups = rows.Own(b.sink, groupTable.Table, isOurGroup)
-	b.rows = owned.ByName(b.sink, t.Table.Name)
-	b.members = owned.Members(b.sink, groupTable.Table.Name, groupTable.LoadBalancer, t.Table.Name)
-	groupsOf := rows.OwnMembers(b.sink, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.LoadBalancerGroup,
-		func(data *ovsdb.Snapshot, _ nb.LogicalSwitch, id ovsdb.UUID) bool {
-			_, ours := isOurGroup(groupTable.View(data.Row(groupTable.Table.Name, id)))
-			return ours
-		})
 	derive.Each(b.vpcs, "group of load balancers", func(r *derive.Run, name string, _ *objects.Vpc) {
-		b.balancerGroups.Want(r, name, groupTable.Name.Is(prefix+name))
+		b.rows.AddGroup(r, name)
 		if name == objects.DefaultVpc {
-			b.balancerGroups.Want(r, outerGroup, groupTable.Name.Is(prefix+outerGroup))
+			b.rows.AddGroup(r, outerGroup)
 		}
 	})
 	derive.Each(b.subnets.Layouts, "Subnet's load balancers", func(r *derive.Run, name string, l *objects.Layout) {
 		// Where a host would translate instead, the Pod's policies would not see the backend.
 		isBehindHosts := l.Vpc == objects.DefaultVpc && l.LeadsOutByHosts()
 		if spec := b.subnets.Specs.OrZero(r, name); spec.EnableLB == nil || *spec.EnableLB || isBehindHosts {
-			groupsOf.Add(r, b.switches.Ref(r, name), b.balancerGroups.Ref(r, l.Vpc))
+			b.rows.AddGroupTo(r, name, l.Vpc)
 		}
 		if isBehindHosts && name != objects.JoinSubnet {
-			groupsOf.Add(r, b.switches.Ref(r, name), b.balancerGroups.Ref(r, outerGroup))
+			b.rows.AddGroupTo(r, name, outerGroup)
 		}
 	})
 	reserved := derive.NewSet[admit.Entry](b.engine, "reserved by a host")
@@ -188,7 +170,7 @@ func (b *balancers) add(r *derive.Run, key objects.Key, vpc string, ports []bala
 			name += "/zone=" + place.Zone
 			options[balance.ResidentsOption] = b.portsIn(r, place.Zone)
 		}
-		b.want(r, key, group, name, place.protocol, content.vips, options)
+		b.rows.Add(r, key, group, name, place.protocol, content.vips, options)
 	}
 }
 
@@ -235,13 +217,6 @@ func (b *balancers) spread(r *derive.Run, set balancerSet, p balance.Port, kind 
 			addIfOther(balance.Site{Node: node}, site, choose(balance.Site{Zone: site.Zone}))
 		}
 	}
-}
-
-func (b *balancers) want(r *derive.Run, owner objects.Key, group, name, protocol string, vips, options map[string]string) {
-	t := nb.LoadBalancerTable
-	b.rows.Want(r, name, t.Name.Is(name), t.Protocol.Is(protocol), t.VIPs.Is(vips), t.Options.Is(options),
-		owned.ExternalIDs.Is(owned.By(owner)))
-	b.members.Add(r, b.balancerGroups.Ref(r, group), b.rows.Ref(r, name))
 }
 
 // guardSources holds Pods to loadBalancerSourceRanges, before their switch translates.
@@ -299,6 +274,6 @@ func (b *balancers) declareHostPorts(verdicts *derive.Table[objects.Key, admit.V
 			protocol := entry.Protocol.Lower()
 			name := fmt.Sprintf("%s/%s+%v", p.Pod.Path(), protocol, entry.At)
 			vips := map[string]string{entry.At.String(): p.To.String()}
-			b.want(r, p.Pod, outerGroup, name, protocol, vips, map[string]string{balance.SharedOption: "true"})
+			b.rows.Add(r, p.Pod, outerGroup, name, protocol, vips, map[string]string{balance.SharedOption: "true"})
 		})
 }

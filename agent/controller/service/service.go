@@ -17,7 +17,6 @@ import (
 	"kiln/agent/controller/site"
 	"kiln/agent/controller/status"
 	"kiln/agent/derive"
-	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
 	"kiln/agent/objects/feed"
 )
@@ -40,7 +39,7 @@ func Ask(engine *derive.Engine, feed *feed.Feed, hasRuntime bool, serviceCIDR []
 }
 
 // Declare gives the Services their addresses and backends, and writes their load balancers and their status.
-func Declare(engine *derive.Engine, feed *feed.Feed, sink *rows.Sink, site site.Site, hasRuntime bool, serviceCIDR []netip.Prefix,
+func Declare(engine *derive.Engine, feed *feed.Feed, site site.Site, hasRuntime bool, serviceCIDR []netip.Prefix,
 	vpcs *derive.Table[string, *objects.Vpc], ipObjects *derive.Table[objects.Key, *objects.IP], nodes *derive.Table[string, *objects.Node],
 	services *derive.Table[objects.Key, *objects.Service], endpointSlices *derive.Table[objects.Key, *objects.EndpointSlice],
 	gaps *gaps.Gaps, north *owned.Northbound, farPods *derive.Table[objects.Key, endpoint.FarPod], trusted *derive.Table[string, struct{}],
@@ -53,7 +52,7 @@ func Declare(engine *derive.Engine, feed *feed.Feed, sink *rows.Sink, site site.
 		nodeHosts.Labels, statuses, podMatches)
 	leasing := newLeasing(engine, feed, site, hasRuntime, nodes, services, gaps.InDoubt, subnets.Networks, nodeHosts.ByName, statuses,
 		serviceRequests.Pools, egressAddresses, liveness)
-	balancers := newBalancers(engine, feed, sink, site, vpcs, nodes, north.Switches, north.Groups, subnets, addresses.Ports,
+	balancers := newBalancers(engine, feed, site, vpcs, nodes, north.Balancers, north.Groups, subnets, addresses.Ports,
 		nodeHosts.ByAddress)
 	declareServing(engine, feed, site, hasRuntime, serviceCIDR, ipObjects, services, gaps.Frozen, trusted, subnets.Networks,
 		addresses.Tenancy, statuses, serviceRequests.selectors, serviceRequests.Pools, egressAddresses, finder, leasing, balancers)

@@ -40,6 +40,7 @@ func TestWhatKubernetesSaysArrives(t *testing.T) {
 	s.checkAReplacedServiceServesOn()
 	s.checkAServiceFollowsItsPodsVpc()
 	s.checkASecurityGroup()
+	s.checkPublicAddresses()
 	s.checkADefaultNetwork()
 	s.checkAStaticPodOutlastsItsMirror(s.two, s.central)
 	s.checkARenewedKubeconfig()
@@ -338,4 +339,20 @@ func (s *kubeSite) checkUpstreamsDefinitionInEitherOrder() {
 	s.k.Apply(s.lab.Run(lab.Binary(), "manifests"))
 	s.k.Kubectl("delete " + name + " deny")
 	s.client.Hears(service, sighting(s.far, s.client))
+}
+
+func (s *kubeSite) checkPublicAddresses() {
+	s.Log("the API server keeps the fields of public addresses, and an address while a rule names it")
+	s.k.Apply(fixture.Object("Subnet", "public", "cidrBlock: 172.20.0.0/24") +
+		fixture.Object("OvnEip", "one", "externalSubnet: public, v4Ip: 172.20.0.50") +
+		fixture.Object("OvnDnatRule", "ssh", `ovnEip: one, ipName: near.default, protocol: tcp, externalPort: "22", internalPort: "22"`) +
+		fixture.Object("VpcNatGateway", "gw", "vpc: ovn-cluster, subnet: ovn-default, externalSubnets: [public], replicas: 2") +
+		fixture.Object("IptablesEIP", "two", "natGwDp: gw, externalSubnet: public, v4ip: 172.20.0.51"))
+	s.k.Await("get oeip one", "172.20.0.50")
+	s.k.Await("get odnat ssh -o yaml", "has no port on the Subnet public")
+	s.k.Await("get iptables-eips two -o yaml", "is on no physical network")
+	s.k.Kubectl("delete oeip one --wait=false")
+	s.k.Await("get oeip one -o yaml", "Terminating")
+	s.k.Kubectl("delete odnat,oeip,iptables-eips,vpc-nat-gw --all")
+	s.k.Kubectl("delete subnet public")
 }

@@ -1,0 +1,83 @@
+// Package nat gives Vpcs public addresses: on their own routers, and on the routers that stand for VpcNatGateways.
+package nat
+
+import (
+	"kiln/agent/controller/address"
+	"kiln/agent/controller/egress"
+	"kiln/agent/controller/endpoint"
+	"kiln/agent/controller/hosts"
+	"kiln/agent/controller/network"
+	"kiln/agent/controller/owned"
+	"kiln/agent/controller/routing"
+	"kiln/agent/controller/site"
+	"kiln/agent/controller/status"
+	"kiln/agent/derive"
+	"kiln/agent/objects"
+	"kiln/agent/objects/feed"
+)
+
+// Requests is the addresses and the gateways, which have asked for their ports.
+type Requests struct {
+	// OfRouters holds what an OvnEip asks for a Vpc's own port, under the name VPC-SUBNET.
+	OfRouters *derive.Table[string, objects.PublicAddress]
+
+	asked       *derive.Table[objects.Key, objects.PublicAddress]
+	ovnEips     status.Kind[objects.OvnEipSpec, objects.OvnEipResult]
+	iptablesIPs status.Kind[objects.IptablesEIPSpec, objects.IptablesEIPResult]
+	gateways    status.Kind[objects.NATGatewaySpec, objects.NATGatewayResult]
+
+	engine *derive.Engine
+	feed   *feed.Feed
+	site   site.Site
+}
+
+// Ask comes before addresses are given out.
+func Ask(engine *derive.Engine, feed *feed.Feed, site site.Site, ports *endpoint.Requests) *Requests {
+	q := &Requests{engine: engine, feed: feed, site: site}
+	q.askForAddresses(ports)
+	q.askForGatewayPorts(ports)
+	return q
+}
+
+var notInZones = status.Refuse(objects.ReasonNotInZones,
+	"public addresses need one router for all Nodes, which zones do not have: use a VpcEgressGateway")
+
+// Network is the part of the other features' results that this one reads.
+type Network struct {
+	North     *owned.Northbound
+	Subnets   *network.Subnets
+	Addresses *address.Addresses
+	IPObjects *derive.Table[objects.Key, *objects.IP]
+	Hosts     *hosts.Hosts
+	Routes    *routing.Routes
+	Statuses  *status.Writer
+}
+
+// Translations is the gateways' routers, which wait for their rules.
+type Translations struct {
+	*Requests
+	Network
+	// uplinks holds the ports of gateways and of Vpcs. wantedUplinks takes them until Declare.
+	uplinks       *derive.Table[egress.UplinkKey, egress.Uplink]
+	wantedUplinks *derive.Collector[egress.UplinkKey, egress.Uplink]
+	addresses     *derive.Table[objects.Key, publicAddress]
+	// users finds the valid rules of a type that name an address.
+	users *derive.Index[addressUse, objects.Key, rule]
+}
+
+// DeclareGateways makes the gateways' routers. It comes before the ways out are summed up.
+func (q *Requests) DeclareGateways(n Network, physical *egress.Uplinks) *Translations {
+	t := &Translations{Requests: q, Network: n}
+	t.wantedUplinks = derive.NewCollector[egress.UplinkKey, egress.Uplink](q.engine, "port on a physical network")
+	t.declareGateways(physical)
+	return t
+}
+
+// Declare puts the rules on the routers, and writes the status of rules and addresses.
+func (t *Translations) Declare(ofVpcs *derive.Table[egress.UplinkKey, egress.Uplink]) {
+	derive.Each(ofVpcs, "Vpc's port on a physical network", t.wantedUplinks.Emit)
+	t.uplinks = derive.Unique(t.wantedUplinks)
+	t.declareAddresses(ofVpcs)
+	t.declareNATOutgoing(ofVpcs, t.declareRules())
+	t.declareAddressStatus()
+}

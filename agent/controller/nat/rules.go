@@ -1,0 +1,176 @@
+package nat
+
+import (
+	"net/netip"
+
+	"kiln/agent/controller/egress"
+	"kiln/agent/controller/endpoint"
+	"kiln/agent/controller/network"
+	"kiln/agent/controller/status"
+	"kiln/agent/derive"
+	"kiln/agent/ipam"
+	"kiln/agent/objects"
+)
+
+var translationTypes = []objects.TranslationType{objects.Floating, objects.SourceOnly, objects.PortForward}
+
+// A rule is one of any kind, with its two ends, or why it is not in force.
+type rule struct {
+	objects.Translation
+	given objects.Translated
+	claim network.NameClaim
+	at    egress.UplinkKey
+	// target is the port of its ipName.
+	target endpoint.Member
+	// lacking is an inner network whose IP family its address does not have.
+	lacking netip.Prefix
+	status.Refusal
+}
+
+type ruleSpec interface {
+	objects.CustomSpec
+	Translation() objects.Translation
+}
+
+// A ruleKind declares the status of one kind, once the rules in force are known.
+type ruleKind func(inForce *derive.Table[objects.Key, rule])
+
+func readRules[S ruleSpec, R comparable](t *Translations, all *derive.Collector[objects.Key, rule], kind objects.Kind,
+	resultOf func(objects.Translation, objects.Translated) R,
+) ruleKind {
+	k := status.Read[S, R](t.feed, kind)
+	derive.Each(k.Specs, "ends of a rule", func(r *derive.Run, key objects.Key, a status.Accepted[S]) {
+		u := rule{Translation: a.Spec.Translation()}
+		u.Refusal = t.findEnds(r, &u)
+		u.claim = network.NameClaim{IsNew: k.LastResult(r, key) != resultOf(u.Translation, u.given), Seniority: a.Seniority}
+		all.Emit(r, key, u)
+	})
+	return func(inForce *derive.Table[objects.Key, rule]) {
+		k.DeclareStatus(t.Statuses, func(r *derive.Run, p *status.Report[S, R]) {
+			u, isValid := inForce.Get(r, p.Key)
+			p.State = u.Refusal
+			if !isValid || u.IsRefused() {
+				return
+			}
+			p.Result = resultOf(u.Translation, u.given)
+			if u.lacking.IsValid() {
+				p.State = status.Refuse(objects.ReasonInvalid, "%v is left out, as the %v lacks that IP family", u.lacking, u.Address)
+			}
+		})
+	}
+}
+
+// declareRules returns the inner networks that they translate.
+func (t *Translations) declareRules() *derive.Table[slot, claim] {
+	all := derive.NewCollector[objects.Key, rule](t.engine, "rule of a public address")
+	ovn, iptables := objects.Translation.OvnResult, objects.Translation.IptablesResult
+	kinds := []ruleKind{
+		readRules[objects.OvnFipSpec](t, all, objects.KindOvnFip, ovn),
+		readRules[objects.OvnSnatSpec](t, all, objects.KindOvnSnatRule, ovn),
+		readRules[objects.OvnDnatSpec](t, all, objects.KindOvnDnatRule, ovn),
+		readRules[objects.IptablesFIPSpec](t, all, objects.KindIptablesFIPRule, iptables),
+		readRules[objects.IptablesSnatSpec](t, all, objects.KindIptablesSnatRule, iptables),
+		readRules[objects.IptablesDnatSpec](t, all, objects.KindIptablesDnatRule, iptables),
+	}
+	rules := derive.Unique(all)
+	t.users = derive.NewIndex(rules, func(_ objects.Key, u rule) (addressUse, bool) { return addressUse{u.Address, u.Type}, true })
+	rules, _ = t.contest(rules, routerClaims)
+	rules, _ = t.contest(rules, outerClaims)
+	rules, inner := t.contest(rules, innerClaims)
+	t.declareRows(rules)
+	for _, declareStatus := range kinds {
+		declareStatus(rules)
+	}
+	return inner
+}
+
+// findEnds gives a rule its router, and its addresses on both sides.
+func (t *Translations) findEnds(r *derive.Run, u *rule) status.Refusal {
+	if t.site.IsSplit() {
+		return notInZones
+	}
+	a, exists := t.addresses.Get(r, u.Address)
+	switch {
+	case !exists:
+		return status.Refuse(objects.ReasonAddressNotFound, "no %v is in force", u.Address)
+	case a.IsRefused():
+		return a.At(u.Address.String())
+	case a.use == objects.ForNode:
+		return status.Refuse(objects.ReasonInvalid, "the %v is of the type lsp, which no rule may use", u.Address)
+	}
+	vpc, inner, refused := t.innerEndOf(r, u)
+	if refused.IsRefused() {
+		return refused
+	}
+	u.at = egress.UplinkKey{Router: vpc, Subnet: a.Subnet}
+	if a.gateway != "" {
+		u.at.Router = a.router
+	} else if a.router != "" && a.router != vpc {
+		return status.Refuse(objects.ReasonNotAllowed, "the %v is that of the Vpc %s, and not of %s", u.Address, a.router, vpc)
+	}
+	uplink := t.uplinkOf(r, u.at.Router, a.gateway, a.Subnet)
+	if uplink.IsRefused() {
+		return uplink.Refusal
+	}
+	u.given = objects.Translated{Vpc: uplink.Vpc, Gateway: a.gateway}
+	for _, network := range inner {
+		if outer := ipam.OfFamily(a.IPs(), network.Addr().Is4()); outer.IsValid() {
+			u.given.Outer = append(u.given.Outer, outer)
+			u.given.Inner = append(u.given.Inner, network)
+		} else if len(u.Inner) > 0 {
+			u.lacking = network
+		}
+	}
+	if len(u.given.Outer) == 0 {
+		return status.Refuse(objects.ReasonInvalid, "the %v has no address of the IP family of %v", u.Address, inner[0].Addr())
+	}
+	return t.checkInnerEnd(r, *u)
+}
+
+// innerEndOf returns at least one network, or a refusal.
+func (t *Translations) innerEndOf(r *derive.Run, u *rule) (vpc string, inner []netip.Prefix, _ status.Refusal) {
+	switch {
+	case u.IPName != "":
+		var exists bool
+		u.target, exists = t.memberNamed(r, u.IPName)
+		if !exists {
+			return "", nil, status.Refuse(objects.ReasonAddressNotFound, "no Pod has the IP %q", u.IPName)
+		}
+		vpc = u.target.Vpc
+		for _, ip := range u.target.IPs {
+			inner = append(inner, netip.PrefixFrom(ip, ip.BitLen()))
+		}
+	case u.Subnet != "":
+		l, exists := t.Subnets.Layouts.Get(r, u.Subnet)
+		if !exists {
+			return "", nil, status.Refuse(objects.ReasonSubnetNotFound, "no Subnet %q is in force", u.Subnet)
+		}
+		vpc, inner = l.Vpc, l.Networks()
+	default:
+		return u.Vpc, u.Inner, status.Refusal{}
+	}
+	if u.Vpc != "" && u.Vpc != vpc {
+		return "", nil, status.Refuse(objects.ReasonNotAllowed, "%s is in the Vpc %s, and not in %s", u.IPName+u.Subnet, vpc, u.Vpc)
+	}
+	return vpc, inner, status.Refusal{}
+}
+
+// memberNamed takes only the name from the IP object, which may outlast its port for a moment.
+func (t *Translations) memberNamed(r *derive.Run, name string) (endpoint.Member, bool) {
+	ip, exists := t.IPObjects.Get(r, objects.KindIP.Named(name))
+	if !exists {
+		return endpoint.Member{}, false
+	}
+	return t.Addresses.Ports.Members.Get(r, ip.Interface())
+}
+
+// checkInnerEnd refuses an address that is on the outer side, where other Vpcs are too.
+func (t *Translations) checkInnerEnd(r *derive.Run, u rule) status.Refusal {
+	outside := t.Subnets.Layouts.Must(r, u.at.Subnet).Networks()
+	for _, network := range u.given.Inner {
+		if u.Type != objects.SourceOnly && ipam.IsWithin(network.Addr(), outside) {
+			return status.Refuse(objects.ReasonOverlap, "%v is in the external Subnet %s", network.Addr(), u.at.Subnet)
+		}
+	}
+	return status.Refusal{}
+}
