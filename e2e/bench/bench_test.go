@@ -45,7 +45,8 @@ func BenchmarkBesideStock(b *testing.B) {
 		return func(r run) { r.newPipeline(workload.SecurityGroups(members, acls)).measureChanges() }
 	}
 	onEachStack(b, groups, securityGroups(5000, 50))
-	onEachStack(b, manyGroups, securityGroups(5000, 500))
+	// ovn-controller 25.03 does not install these flows within a quarter of an hour.
+	onEachStack(b, manyGroups, securityGroups(5000, 500), kiln)
 	onEachStack(b, fewGroups, securityGroups(500, 50), kiln)
 	onEachStack(b, fewPolicies, func(r run) { measurePolicies(r, 100, *withStock) }, kiln)
 	onEachStack(b, policies, func(r run) { measurePolicies(r, 1000, false) }, kiln)

@@ -149,9 +149,11 @@ func (p *pipeline) worstWrite(during func()) (worst time.Duration) {
 func (p *pipeline) measureLoad() {
 	p.node.Agent.Kill()
 	var tables []string
-	for _, table := range sb.Schema().Tables {
-		if table.Name != "SB_Global" {
-			tables = append(tables, fmt.Sprintf("%q:[{}]", table.Name))
+	// Each release has its own tables.
+	for _, table := range strings.Fields(p.central.Stock("ovsdb-client --no-headings list-tables unix:%s %s", p.central.Path(southSocket),
+		sb.Name)) {
+		if table != "SB_Global" {
+			tables = append(tables, fmt.Sprintf("%q:[{}]", table))
 		}
 	}
 	const fetchers = 50

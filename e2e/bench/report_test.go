@@ -96,9 +96,11 @@ func report(b *testing.B) {
 		fmt.Printf("%s %.3g%s |\n", c.row(), t.factor, verdict(c.factor() >= t.factor, t.name))
 	}
 	f.printOutages(verdict)
-	for _, group := range []string{kubeOVN, neutron, groups, manyGroups, fewPolicies, fewSubnets} {
+	for _, group := range []string{kubeOVN, neutron, groups, fewPolicies, fewSubnets} {
 		f.printShape(group, targets, verdict)
 	}
+	fmt.Printf("\nUnder 500 ACLs, kiln's node spends %s ms on an address that joins the set, and has %s flows.\n",
+		number(f[keyOf(manyGroups, kiln, median(nodeCPU(workload.JoinSet)))]), number(f[keyOf(manyGroups, kiln, nodeFlows)]))
 	f.printGrowth(verdict)
 	f.printTenfold(verdict)
 	f.printFairness(verdict)
