@@ -90,6 +90,7 @@ func placeProblems(cfg Config, source *objects.Source, all objects.Snapshot) (pr
 
 // waitingForHosts returns the messages of the conditions that fail for want of a Node or a Pod.
 func waitingForHosts(all objects.Snapshot) map[string]bool {
+	waiting := []objects.Reason{objects.ReasonNoGateway, objects.ReasonNodeNotReady, objects.ReasonPodNotFound}
 	messages := map[string]bool{}
 	for change := range all.Changes(nil) {
 		var shown struct {
@@ -100,7 +101,7 @@ func waitingForHosts(all objects.Snapshot) map[string]bool {
 		// What a Subnet lacks in its Vpc has such a reason too, and is the spec's own fault.
 		validated := shown.Status.Conditions.Get(objects.ConditionValidated)
 		for _, c := range shown.Status.Conditions {
-			needsHost := c.Reason == objects.ReasonNoGateway || c.Reason == objects.ReasonNodeNotReady
+			needsHost := slices.Contains(waiting, c.Reason)
 			if needsHost && (change.Key.Kind != objects.KindSubnet || c.Message != validated.Message) {
 				messages[c.Message] = true
 			}

@@ -172,6 +172,8 @@ const (
 	ReasonConflict        Reason = "Conflict"
 	ReasonGroupNotFound   Reason = "SecurityGroupNotFound"
 	ReasonAddressNotFound Reason = "AddressNotFound"
+	ReasonGatewayNotFound Reason = "GatewayNotFound"
+	ReasonPodNotFound     Reason = "PodNotFound"
 	ReasonVlanNotFound    Reason = "VlanNotFound"
 	ReasonNodeNotReady    Reason = "NodeNotReady"
 	ReasonNoPool          Reason = "NoPool"

@@ -12,7 +12,8 @@ import (
 	"kiln/datapath/lflow"
 )
 
-// The two families of kinds for public addresses differ in their words, and in the router that has the address. This file has what they share.
+// The two families of kinds for public addresses differ in their words, and in the router that has the address.
+// This file has what they share.
 
 // An AddressUse says what a public address is for.
 type AddressUse string

@@ -92,8 +92,8 @@ func TestOfTwoRulesThatWantOneThingTheLaterIsRefused(t *testing.T) {
 		{fip, "ovnEip: two, vpc: red, v4Ip: 172.20.0.9", "Overlap", "external"},
 		{fip, "ovnEip: node, ipName: web.red", "Invalid", "lsp"},
 		{fip, "ovnEip: none, ipName: web.red", "AddressNotFound", "none"},
-		{fip, "ovnEip: two, ipName: none.red", "AddressNotFound", "none.red"},
-		{snat, "ovnEip: two, vpcSubnet: ovn-default", "NoGateway", "enableExternal"},
+		{fip, "ovnEip: two, ipName: none.red", "PodNotFound", "none.red"},
+		{snat, "ovnEip: two, vpcSubnet: ovn-default", "GatewayNotFound", "enableExternal"},
 		{fip, "ovnEip: two, v4Ip: 10.1.0.9", "Invalid", "spec.ipName"},
 		{fip, "ovnEip: two, vpc: red, v4Ip: 'fd01::9'", "Invalid", "spec.v4Ip"},
 		{dnat, strings.Replace(ssh, "'22'", "'70000'", 1), "Invalid", "spec.externalPort"},
@@ -116,7 +116,7 @@ func TestOfTwoRulesThatWantOneThingTheLaterIsRefused(t *testing.T) {
 	before := c.Address("red/web")
 	c.Delete(objects.KindPod.At("red/web"))
 	c.Pod("red/heir", "a", prefix+"ip_address: "+before)
-	expect(t, c.Ready(fip.Named("r0")), "AddressNotFound")
+	expect(t, c.Ready(fip.Named("r0")), "PodNotFound")
 }
 
 func TestAnOvnEipFixesTheAddressOfAVpcsPort(t *testing.T) {

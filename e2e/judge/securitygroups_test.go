@@ -84,7 +84,8 @@ func TestAMemberIsClosedUntilAllItsGroupsOpenIt(t *testing.T) {
 func TestGroupsNameGroupsWithinAVpc(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
 		for _, name := range []string{"red", "blue"} {
-			c.Apply(vpc(name, "namespaces: ["+name+"]"), subnet(name+"-net", "default: true, cidrBlock: '10.1.0.0/16,fd01::/64', vpc: "+name))
+			c.Apply(vpc(name, "namespaces: ["+name+"]"),
+				subnet(name+"-net", "default: true, cidrBlock: '10.1.0.0/16,fd01::/64', vpc: "+name))
 		}
 		six := strings.Replace(groupRule(1, "allow", "app"), "ipv4", "ipv6", 1)
 		c.Apply(group("db", "allowSameGroupTraffic: true, "+ingress(groupRule(1, "allow", "app"), six)))

@@ -41,8 +41,8 @@ func (as *Assignments) checkSecurityGroups(r *derive.Run, pod *objects.Pod, subn
 	if len(pod.List(objects.AnnotationSecurityGroups)) == 0 || objects.IsOwnProvider(as.subnets.Layouts.Must(r, subnet).Provider) {
 		return status.Refusal{}
 	}
-	return status.Refuse(objects.ReasonInvalidRequest, "security groups cannot hold on the Subnet %s, whose interfaces another plugin makes",
-		subnet)
+	return status.Refuse(objects.ReasonInvalidRequest,
+		"security groups cannot hold on the Subnet %s, whose interfaces another plugin makes", subnet)
 }
 
 // checkGateways names a Pod whose own routes lead to another that may not forward.

@@ -98,10 +98,10 @@ func (t *Translations) uplinkOf(r *derive.Run, router, gateway, subnet string) e
 		u.Message = "its router has no way to the Subnet " + subnet + ": " + u.Message
 	case exists:
 	case gateway != "":
-		u.Refusal = status.Refuse(objects.ReasonNoGateway, "no VpcNatGateway %s is on the Subnet %s", gateway, subnet)
+		u.Refusal = status.Refuse(objects.ReasonGatewayNotFound, "no VpcNatGateway %s is on the Subnet %s", gateway, subnet)
 	default:
-		u.Refusal = status.Refuse(objects.ReasonNoGateway,
-			"the Vpc %s has no port on the Subnet %s: that takes a custom Vpc with enableExternal, and extraExternalSubnets", router, subnet)
+		u.Refusal = status.Refuse(objects.ReasonGatewayNotFound,
+			"the Vpc %s has no port on the Subnet %s: only a custom Vpc with enableExternal has one", router, subnet)
 	}
 	return u
 }

@@ -134,7 +134,7 @@ func (t *Translations) innerEndOf(r *derive.Run, u *rule) (vpc string, inner []n
 		var exists bool
 		u.target, exists = t.memberNamed(r, u.IPName)
 		if !exists {
-			return "", nil, status.Refuse(objects.ReasonAddressNotFound, "no Pod has the IP %q", u.IPName)
+			return "", nil, status.Refuse(objects.ReasonPodNotFound, "no Pod has the IP %q", u.IPName)
 		}
 		vpc = u.target.Vpc
 		for _, ip := range u.target.IPs {

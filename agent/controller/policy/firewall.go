@@ -65,8 +65,8 @@ func declareFirewallACLs(engine *derive.Engine, groups *owned.Groups, subnetsIn 
 			w := subjectRules{direction: objects.Egress, subject: subject}
 			add := func(priority int, verdict objects.Verdict, words string, match lflow.Match) {
 				f.groups.AddACL(r, subject.Name(), key, owned.ACL{
-					Direction: nb.ACLDirectionFromLport, Action: owned.ACLActions[verdict], Tier: objects.GuardTier, Priority: int64(priority),
-					AfterBalancing: true, Rule: words,
+					Direction: nb.ACLDirectionFromLport, Action: owned.ACLActions[verdict], Tier: objects.GuardTier,
+					Priority: int64(priority), AfterBalancing: true, Rule: words,
 					Match: lflow.And(w.inSubject(subject), lflow.IsIP, match),
 				})
 			}

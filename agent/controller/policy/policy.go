@@ -24,7 +24,8 @@ func Declare(engine *derive.Engine, site site.Site, hasRuntime bool, policyObjec
 ) {
 	matches := newRuleMatches(north.Groups, sets)
 	declareSubnetACLs(north.Switches, subnets)
-	declarePolicyACLs(engine, hasRuntime, policyObjects, parsedPolicies, frozenKinds, statuses, policyRequests, sets, matches, passingGroups)
+	declarePolicyACLs(engine, hasRuntime, policyObjects, parsedPolicies, frozenKinds, statuses, policyRequests, sets, matches,
+		passingGroups)
 	declareHostACLs(site, north.Groups, ports.Members, nodeHosts)
 	declareFirewallACLs(engine, north.Groups, subnets.InVpc, statuses, hybridNodes, policyRequests, sets, names, matches)
 	declareQoSMarks(north.Switches, subnets.Layouts, ports, statuses, policyRequests, sets)

@@ -28,9 +28,10 @@ func (g *Groups) declareClosing(subnets *derive.Table[string, struct{}], layouts
 		g.north.Groups.AddPortGroupOf(r, closedGroup(subnet), owner)
 		for direction, side := range sides {
 			isNear := owned.InNetworks(side.far, slices.Concat(l.Networks(), onLink)...)
+			upkeep := lflow.And(isNear, isUpkeep(direction))
 			for _, t := range tiers {
 				s := subject{portGroup: closedGroup(subnet), owner: owner, direction: direction, tier: t}
-				g.addACL(r, s, owned.GroupUpkeep, objects.Allow, "DHCP and VRRP pass security groups", lflow.And(isNear, isUpkeep(direction)))
+				g.addACL(r, s, owned.GroupUpkeep, objects.Allow, "DHCP and VRRP pass security groups", upkeep)
 				g.addACL(r, s, owned.GroupDrop, objects.Deny, "no security group allows it", lflow.True)
 			}
 		}

@@ -40,7 +40,7 @@ func (g *Groups) declareMembers(kindsInDoubt *derive.Input[objects.Kind, bool], 
 			}
 		}
 	}
-	g.Faults = derive.Map(ports.Members, "member of groups", func(r *derive.Run, key objects.Key, m endpoint.Member) (status.Refusal, bool) {
+	g.Faults = derive.Map(ports.Members, "groups' member", func(r *derive.Run, key objects.Key, m endpoint.Member) (status.Refusal, bool) {
 		if len(m.SecurityGroups) == 0 {
 			return status.Refusal{}, false
 		}
