@@ -111,8 +111,9 @@ func measureController(r run) {
 	copied := &server{Host: r.lab.Host("stock")}
 	r.start(copied, false)
 	r.dial(copied.Path(northSocket)).Close()
-	r.lab.Run("sh", "-ec", `"$0" backup "unix:$1" >"$3"; "$0" --force restore "unix:$2" <"$3"`, lab.StockProgram("ovsdb-client"),
-		h.Path(northSocket), copied.Path(northSocket), h.Path("backup"))
+	r.lab.Run("sh", "-ec", `"$0" backup "unix:$1" >"$3"; "$4" convert "$3" "$5"; "$0" restore "unix:$2" <"$3"`,
+		lab.StockProgram("ovsdb-client"), h.Path(northSocket), copied.Path(northSocket), h.Path("backup"),
+		lab.StockProgram("ovsdb-tool"), stock.NBSchema(r))
 	h.Agent.Stop()
 	start = time.Now()
 	copied.StartStock("ovn-northd", "ovn-northd", "--n-threads=2")
