@@ -111,7 +111,7 @@ func measureController(r run) {
 	copied := &server{Host: r.lab.Host("stock")}
 	r.start(copied, false)
 	r.dial(copied.Path(northSocket)).Close()
-	r.lab.Run("sh", "-ec", `"$0" backup "unix:$1" >"$3"; "$4" convert "$3" "$5"; "$0" restore "unix:$2" <"$3"`,
+	r.lab.Run("sh", "-ec", `"$0" backup "unix:$1" >"$3"; "$4" convert "$3" "$5"; "$0" --force restore "unix:$2" <"$3"`,
 		lab.StockProgram("ovsdb-client"), h.Path(northSocket), copied.Path(northSocket), h.Path("backup"),
 		lab.StockProgram("ovsdb-tool"), stock.NBSchema(r))
 	h.Agent.Stop()
