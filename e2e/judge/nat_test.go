@@ -36,8 +36,8 @@ func expectSource(t *testing.T, c *judge.Cluster, from, want string) {
 	}
 }
 
-func rowOf(c *judge.Cluster, kind objects.Kind, name string) string {
-	return strings.Join(objects.Cells(c.Get(kind.Named(name))), " ")
+func addressRow(c *judge.Cluster, name string) string {
+	return strings.Join(objects.Cells(c.Get(objects.KindOvnEip.Named(name))), " ")
 }
 
 func TestAPublicAddressStaysWithItsObject(t *testing.T) {
@@ -49,7 +49,7 @@ func TestAPublicAddressStaysWithItsObject(t *testing.T) {
 	expect(t, c.Ready(objects.KindOvnEip.Named("astray")), "InvalidRequest", "192.0.2.1")
 	expect(t, c.Pod("ns/thief", "a", prefix+"logical_switch: external, "+prefix+"ip_address: 172.20.0.50"), "AddressInUse")
 	c.Delete(objects.KindPod.At("ns/thief"))
-	drawn := rowOf(c, objects.KindOvnEip, "drawn")
+	drawn := addressRow(c, "drawn")
 	expect(t, drawn, "drawn 172.20.0.", "Ready")
 
 	c.Apply(address("fixed", "v4Ip: 172.20.0.51"))
@@ -60,10 +60,10 @@ func TestAPublicAddressStaysWithItsObject(t *testing.T) {
 		c.Settle()
 		expectSource(t, c, "red/web", "172.20.0.50")
 		expectSource(t, c, "red/web", "fd20::50")
-		expect(t, rowOf(c, objects.KindOvnEip, "drawn"), drawn)
+		expect(t, addressRow(c, "drawn"), drawn)
 	}
 	c.Delete(objects.KindOvnFip.Named("web"))
-	expect(t, rowOf(c, objects.KindOvnEip, "rival"), "rival 172.20.0.50", "Ready")
+	expect(t, addressRow(c, "rival"), "rival 172.20.0.50", "Ready")
 }
 
 func TestOfTwoRulesThatWantOneThingTheLaterIsRefused(t *testing.T) {
@@ -123,7 +123,7 @@ func TestAnOvnEipFixesTheAddressOfAVpcsPort(t *testing.T) {
 	c := withPublicNetwork(t, judge.Central)
 	c.Apply(object(objects.KindOvnEip, "red-external", "type: lrp, v4Ip: 172.20.0.77"), object(objects.KindOvnEip, "odd", "type: lrp"))
 	expectSource(t, c, "red/web", "172.20.0.77")
-	expect(t, rowOf(c, objects.KindOvnEip, "red-external"), "red-external 172.20.0.77", "Ready")
+	expect(t, addressRow(c, "red-external"), "red-external 172.20.0.77", "Ready")
 	expect(t, c.Ready(objects.KindOvnEip.Named("odd")), "Invalid", "VPC-external")
 }
 
