@@ -2,6 +2,7 @@ package objects
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -60,5 +61,8 @@ func (s OvnEipSpec) parse(errs *fieldErrors) PublicAddress {
 	errs.addChoice("spec.type", s.Type, "", string(ForRules), string(ForRouter), string(ForNode))
 	a := errs.addAddress("Ip", cmp.Or(s.Subnet, usualExternalSubnet), s.V4, s.V6, s.MAC)
 	a.Use = cmp.Or(AddressUse(s.Type), ForRules)
+	if a.Use == ForRouter && s.MAC != "" {
+		errs.add("spec.macAddress", errors.New("cannot be set for the type lrp"))
+	}
 	return a
 }

@@ -64,6 +64,21 @@ type Translated struct {
 	Vpc, Gateway string
 	Outer        []netip.Addr
 	Inner        []netip.Prefix
+	// Waits means that it only keeps its claim on the outer end, until its Pod or a Node comes.
+	Waits bool
+}
+
+// A Holding is the outer end that a rule's status shows.
+type Holding struct{ Vpc, Gateway, V4, V6, Protocol, Port string }
+
+// Holding returns the zero value for a rule that has nothing.
+func (r OvnRuleResult) Holding() Holding {
+	return Holding{Vpc: r.Vpc, V4: r.V4Outer, V6: r.V6Outer, Protocol: r.Protocol, Port: r.OuterPort}
+}
+
+// Holding returns the zero value for a rule that has nothing.
+func (r IptablesRuleResult) Holding() Holding {
+	return Holding{Gateway: r.Gateway, V4: r.V4Outer, V6: r.V6Outer, Protocol: r.Protocol, Port: r.OuterPort}
 }
 
 // OvnRuleResult is that of an OvnFip, an OvnSnatRule or an OvnDnatRule.
@@ -100,7 +115,7 @@ type Forwarded struct {
 
 // OvnResult returns the status of a rule that is in force.
 func (t Translation) OvnResult(given Translated) OvnRuleResult {
-	result := OvnRuleResult{Ready: true, Vpc: given.Vpc, IPName: t.IPName, Forwarded: t.forwarded()}
+	result := OvnRuleResult{Ready: !given.Waits, Vpc: given.Vpc, IPName: t.IPName, Forwarded: t.forwarded()}
 	result.V4Outer, result.V6Outer = ByFamily(given.Outer)
 	for _, network := range given.Inner {
 		family := lflow.FamilyOf(network.Addr())
@@ -115,7 +130,7 @@ func (t Translation) OvnResult(given Translated) OvnRuleResult {
 
 // IptablesResult is OvnResult for the other family of kinds.
 func (t Translation) IptablesResult(given Translated) IptablesRuleResult {
-	result := IptablesRuleResult{Ready: true, Gateway: given.Gateway, Forwarded: t.forwarded()}
+	result := IptablesRuleResult{Ready: !given.Waits, Gateway: given.Gateway, Forwarded: t.forwarded()}
 	result.V4Outer, result.V6Outer = ByFamily(given.Outer)
 	if t.Type == SourceOnly {
 		result.Networks = JoinNetworks(given.Inner)

@@ -175,3 +175,50 @@ func TestZonesRefusePublicAddresses(t *testing.T) {
 		expect(t, c.Ready(kind.Named("x")), "NotPossibleInZones")
 	}
 }
+
+func TestARuleKeepsItsAddressWhileItsPodRestarts(t *testing.T) {
+	c := withPublicNetwork(t, judge.Central)
+	const fip = objects.KindOvnFip
+	c.Apply(object(objects.KindOvnEip, "one", "v4Ip: 172.20.0.51"), object(fip, "older", "ovnEip: one, ipName: late.blue"),
+		object(fip, "web", "ovnEip: one, ipName: web.red"))
+	c.Pod("blue/late", "a", "")
+	c.Delete(objects.KindPod.At("red/web"))
+	c.Restart()
+	expect(t, c.Ready(fip.Named("web")), "PodNotFound")
+	expect(t, c.Ready(fip.Named("older")), "Conflict", `"web"`)
+	c.Pod("red/web", "b", prefix+"ip_address: 10.1.0.99")
+	expectSource(t, c, "red/web", "172.20.0.51")
+	c.Delete(fip.Named("web"))
+	expectSource(t, c, "blue/late", "172.20.0.51")
+}
+
+func TestARefusedRuleKeepsNothingFromOthers(t *testing.T) {
+	c := withPublicNetwork(t, judge.Central)
+	const fip = objects.KindOvnFip
+	c.Pod("red/other", "a", "")
+	c.Apply(object(objects.KindOvnEip, "one", "v4Ip: 172.20.0.51"), object(objects.KindOvnEip, "two", "v4Ip: 172.20.0.52"),
+		object(fip, "a", "ovnEip: one, ipName: web.red, type: distributed"), object(fip, "b", "ovnEip: two, ipName: web.red"),
+		object(fip, "c", "ovnEip: two, ipName: other.red"))
+	expect(t, c.Ready(fip.Named("b")), "Conflict")
+	expectSource(t, c, "red/other", "172.20.0.52")
+
+	t.Log("what keeps a rule from working as it says is named")
+	c.Apply(object(objects.KindOvnDnatRule, "ssh", "ovnEip: two, ipName: web.red, externalPort: '22', internalPort: '22'"))
+	expect(t, c.Problems(), "", "it is centralized, as a forwarded port")
+	c.Apply(object(objects.KindNATGateway, "gw", "vpc: red, subnet: red-net, externalSubnets: [external], internalSubnets: [red-net]"))
+	expect(t, c.Ready(fip.Named("c")), "Conflict", `"gw" leads`)
+}
+
+func TestANATGatewaySendsFromNoAddressOfOthers(t *testing.T) {
+	c := withPublicNetwork(t, judge.Central)
+	c.Apply(vpc("red", "namespaces: [red]"), subnet("twin", "vpc: red, cidrBlock: 172.20.0.128/25"),
+		object(objects.KindNATGateway, "gw", "vpc: red, subnet: red-net, externalSubnets: [external], internalSubnets: [red-net, twin]"),
+		object(objects.KindIptablesEIP, "one", "natGwDp: gw, externalSubnet: external, v4ip: 172.20.0.51"),
+		object(objects.KindIptablesSnatRule, "net", "eip: one, internalCIDR: 10.1.0.0/24"),
+		object(objects.KindNATGateway, "usual",
+			"vpc: ovn-cluster, subnet: ovn-default, externalSubnets: [external], internalSubnets: [ovn-default]"))
+	c.Pod("red/rogue", "a", prefix+"logical_switch: twin")
+	expectSource(t, c, "red/rogue", "")
+	expectSource(t, c, "red/web", "172.20.0.51")
+	expect(t, c.Ready(objects.KindNATGateway.Named("usual")), "NotAllowed", "VpcEgressGateway")
+}

@@ -8,6 +8,7 @@ import (
 
 	"kiln/agent/controller/egress"
 	"kiln/agent/controller/endpoint"
+	"kiln/agent/controller/owned"
 	"kiln/agent/controller/status"
 	"kiln/agent/derive"
 	"kiln/agent/objects"
@@ -55,7 +56,13 @@ func (q *Requests) askForAddresses(ports *endpoint.Requests) {
 func (t *Translations) declareAddresses(ofVpcs *derive.Table[egress.UplinkKey, egress.Uplink]) {
 	all := derive.NewCollector[objects.Key, publicAddress](t.engine, "public address in force")
 	derive.Each(t.asked, "public address in force", func(r *derive.Run, key objects.Key, asked objects.PublicAddress) {
-		all.Emit(r, key, t.addressOf(r, key, asked))
+		a := t.addressOf(r, key, asked)
+		all.Emit(r, key, a)
+		for _, ip := range a.IPs() {
+			if a.gateway != "" && !a.IsRefused() {
+				t.North.Groups.AddToSet(r, owned.SetFor(addressSetsOf(a.gateway), ip), ip.String())
+			}
+		}
 	})
 	derive.Each(ofVpcs, "address of a Vpc's port", func(r *derive.Run, at egress.UplinkKey, u egress.Uplink) {
 		if key := objects.KindOvnEip.Named(at.Router + "-" + at.Subnet); !t.asked.Has(r, key) {

@@ -31,35 +31,37 @@ type claim struct {
 type demand struct {
 	slots []slot
 	party string
+	// isHeld means that the rule has them already.
+	isHeld bool
 	// words say what the rule does that has one of them.
 	words func(slot) string
 }
 
-// contest refuses each rule that needs a slot of another. One that is in force keeps its own, and otherwise the older wins.
-func (t *Translations) contest(rules *derive.Table[objects.Key, rule], demandOf func(rule) demand,
+func (u rule) demands() []demand { return []demand{routerClaims(u), outerClaims(u), innerClaims(u)} }
+
+// contest refuses each rule that needs a slot of another's demand that counts. One that has it keeps it, and otherwise the older wins.
+func (t *Translations) contest(rules *derive.Table[objects.Key, rule], counts func(demand) bool,
 ) (*derive.Table[objects.Key, rule], *derive.Table[slot, claim]) {
 	claims := derive.NewCollector[slot, claim](t.engine, "claim of a rule")
 	derive.Each(rules, "claim of a rule", func(r *derive.Run, _ objects.Key, u rule) {
-		if u.IsRefused() {
-			return
-		}
-		d := demandOf(u)
-		for _, s := range d.slots {
-			claims.Emit(r, s, claim{u.claim, d.party})
+		for _, d := range u.demands() {
+			for _, s := range d.slots {
+				if counts(d) && !u.IsRefused() {
+					claims.Emit(r, s, claim{network.NameClaim{IsNew: !d.isHeld, Seniority: u.Seniority}, d.party})
+				}
+			}
 		}
 	})
 	winners := derive.Merge(claims, func(_ slot, all []claim) (claim, error) {
 		return slices.MinFunc(all, func(a, b claim) int { return a.rank.Compare(b.rank) }), nil
 	})
 	return derive.Map(rules, "rule without a rival", func(r *derive.Run, key objects.Key, u rule) (rule, bool) {
-		if u.IsRefused() {
-			return u, true
-		}
-		d := demandOf(u)
-		for _, s := range d.slots {
-			if winner := winners.Must(r, s); winner.rank.Key != key && (d.party == "" || d.party != winner.party) {
-				u.Refusal = status.Refuse(objects.ReasonConflict, "the %v %s already", winner.rank.Key, d.words(s))
-				break
+		for _, d := range u.demands() {
+			for _, s := range d.slots {
+				winner, isTaken := winners.Get(r, s)
+				if isTaken && !u.IsRefused() && winner.rank.Key != key && (d.party == "" || d.party != winner.party) {
+					u.Refusal = status.Refuse(objects.ReasonConflict, "the %v %s already", winner.rank.Key, d.words(s))
+				}
 			}
 		}
 		return u, true
@@ -68,7 +70,8 @@ func (t *Translations) contest(rules *derive.Table[objects.Key, rule], demandOf 
 
 // routerClaims keeps an address on one router.
 func routerClaims(u rule) demand {
-	d := demand{party: u.at.Router, words: func(s slot) string { return fmt.Sprintf("has %v in another Vpc", s.outer.Addr()) }}
+	d := demand{party: u.at.Router, isHeld: u.hasOuter}
+	d.words = func(s slot) string { return fmt.Sprintf("has %v in another Vpc", s.outer.Addr()) }
 	for _, ip := range u.given.Outer {
 		d.slots = append(d.slots, slot{outer: netip.AddrPortFrom(ip, 0), at: egress.UplinkKey{Subnet: u.at.Subnet}})
 	}
@@ -77,7 +80,7 @@ func routerClaims(u rule) demand {
 
 // outerClaims leads an address, and each of its ports, to one place.
 func outerClaims(u rule) demand {
-	d := demand{words: func(s slot) string { return fmt.Sprintf("takes %v", s.outer.Addr()) }}
+	d := demand{isHeld: u.hasOuter, words: func(s slot) string { return fmt.Sprintf("takes %v", s.outer.Addr()) }}
 	switch u.Type {
 	case objects.SourceOnly:
 		return d
@@ -99,7 +102,7 @@ func (u rule) outerSlot(ip netip.Addr) slot {
 
 // innerClaims gives a sender one address on each physical network.
 func innerClaims(u rule) demand {
-	d := demand{words: func(s slot) string { return fmt.Sprintf("translates %v", s.inner) }}
+	d := demand{isHeld: u.hasBoth, words: func(s slot) string { return fmt.Sprintf("translates %v", s.inner) }}
 	if u.Type == objects.PortForward {
 		return d
 	}

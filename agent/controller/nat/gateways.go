@@ -77,7 +77,7 @@ func (t *Translations) declareGateways(physical *egress.Uplinks) {
 		g.flaw = cmp.Or(g.flaw, lost)
 		return g, true
 	})
-	leading := derive.NewIndex(gateways, func(_ objects.Key, g gateway) (string, bool) { return g.Spec.Vpc, len(g.senders) > 0 })
+	t.leading = derive.NewIndex(gateways, func(_ objects.Key, g gateway) (string, bool) { return g.Spec.Vpc, len(g.senders) > 0 })
 	addresses := derive.NewIndex(t.asked, func(_ objects.Key, a objects.PublicAddress) (string, bool) { return a.Gateway, a.Gateway != "" })
 	t.gateways.DeclareStatus(t.Statuses, func(r *derive.Run, p *status.Report[objects.NATGatewaySpec, objects.NATGatewayResult]) {
 		p.InUse = new(addresses.Count(r, p.Key.Name) > 0)
@@ -85,7 +85,7 @@ func (t *Translations) declareGateways(physical *egress.Uplinks) {
 		if !isValid {
 			return
 		}
-		p.State = cmp.Or(g.Refusal, g.flaw, t.leadOut(r, g, leading))
+		p.State = cmp.Or(g.Refusal, g.flaw, t.leadOut(r, g))
 		p.Result = objects.NATGatewayResult{Ready: !g.IsRefused(), LanIP: objects.JoinAddrs(g.lan)}
 		p.Result.Workload.Nodes = g.nodes
 	})
@@ -117,21 +117,32 @@ func (t *Translations) findSides(r *derive.Run, physical *egress.Uplinks, g *gat
 	return cmp.Or(near.At("spec.lanIp"), t.Addresses.Assignments.OfGateway(r, wan).At("spec.externalSubnets"))
 }
 
-// guard drops what is not translated, as other Vpcs share the physical network. A gateway that is refused passes nothing.
+// addressSetsOf names the pair that has a gateway's public addresses.
+func addressSetsOf(gateway string) string { return owned.NameFor("kiln_public_", gateway) }
+
+// guard passes only the gateway's own addresses, as other Vpcs share the physical network. A gateway that is refused passes nothing.
 func (t *Translations) guard(r *derive.Run, g gateway) {
 	_, wan := portsOf(g.Key.Name)
-	if t.Addresses.Assignments.OfGateway(r, wan).IsRefused() {
+	far := t.Addresses.Assignments.OfGateway(r, wan)
+	if far.IsRefused() {
 		return
 	}
-	add := func(direction string, port lflow.PortField, outerEnd func(lflow.Family) lflow.IPField) {
-		match := lflow.And(port.Is(wan.PortName()), lflow.IsIP)
-		if !g.IsRefused() {
-			match = lflow.And(port.Is(wan.PortName()), owned.OutsideNetworks(outerEnd, g.outer.Networks()...))
+	sets := addressSetsOf(g.Key.Name)
+	t.North.Groups.AddNetworks(r, sets, g.Key)
+	for _, ip := range far.IPs() {
+		t.North.Groups.AddToSet(r, owned.SetFor(sets, ip), ip.String())
+	}
+	add := func(direction string, port lflow.PortField, publicEnd func(lflow.Family) lflow.IPField) {
+		acl := owned.ACL{
+			Direction: direction, Action: nb.ACLActionDrop, Tier: objects.GuardTier, Priority: owned.GuardFirst,
+			Rule: "no rule translates it", Match: lflow.And(port.Is(wan.PortName()), lflow.IsIP),
 		}
-		t.North.Switches.AddACL(r, g.Spec.ExternalSubnet(), g.Key, owned.ACL{
-			Direction: direction, Action: nb.ACLActionDrop, Tier: objects.GuardTier, Priority: owned.GuardClosed,
-			Rule: "no rule translates it", Match: match,
-		})
+		t.North.Switches.AddACL(r, g.Spec.ExternalSubnet(), g.Key, acl)
+		if !g.IsRefused() {
+			acl.Action, acl.Priority, acl.Rule = nb.ACLActionPass, owned.GuardExempt, ""
+			acl.Match = lflow.And(acl.Match, owned.InSets(publicEnd, sets))
+			t.North.Switches.AddACL(r, g.Spec.ExternalSubnet(), g.Key, acl)
+		}
 	}
 	add(nb.ACLDirectionFromLport, lflow.Inport, lflow.Family.Src)
 	add(nb.ACLDirectionToLport, lflow.Outport, lflow.Family.Dst)
@@ -173,6 +184,10 @@ func (t *Translations) addRoutes(r *derive.Run, g gateway) (flaw status.Refusal)
 }
 
 func (t *Translations) sendersOf(r *derive.Run, spec objects.NATGatewaySpec) (senders []netip.Prefix, flaw status.Refusal) {
+	if spec.Vpc == objects.DefaultVpc && len(spec.InternalSubnets)+len(spec.InternalCIDRs) > 0 {
+		return nil, status.Refuse(objects.ReasonNotAllowed,
+			"internalSubnets and internalCIDRs are left out, as the default Vpc's Pods need their hosts: use a VpcEgressGateway")
+	}
 	senders = spec.Senders()
 	for _, name := range spec.InternalSubnets {
 		if l, exists := t.Subnets.Layouts.Get(r, name); exists && l.Vpc == spec.Vpc {
@@ -185,12 +200,12 @@ func (t *Translations) sendersOf(r *derive.Run, spec objects.NATGatewaySpec) (se
 }
 
 // leadOut leaves out the senders that an older gateway has. While the gateway is refused, its senders have no way out.
-func (t *Translations) leadOut(r *derive.Run, g gateway, leading *derive.Index[string, objects.Key, gateway]) (flaw status.Refusal) {
+func (t *Translations) leadOut(r *derive.Run, g gateway) (flaw status.Refusal) {
 	if len(g.senders) == 0 || g.inner == nil {
 		return flaw
 	}
 	senders := slices.Clone(g.senders)
-	for key, rival := range leading.All(r, g.Spec.Vpc) {
+	for key, rival := range t.leading.All(r, g.Spec.Vpc) {
 		isTaken := func(own netip.Prefix) bool { return slices.ContainsFunc(rival.senders, own.Overlaps) }
 		if at := slices.IndexFunc(senders, isTaken); at >= 0 && rival.CompareAge(g.Seniority) < 0 {
 			flaw = status.Refuse(objects.ReasonConflict, "the %v leads %v out already", key, senders[at])
@@ -206,4 +221,19 @@ func (t *Translations) leadOut(r *derive.Run, g gateway, leading *derive.Index[s
 		}
 	}
 	return flaw
+}
+
+// checkWayOut names a gateway that takes away the senders of a rule on their Vpc's own router.
+func (t *Translations) checkWayOut(r *derive.Run, u rule) status.Refusal {
+	if u.given.Gateway != "" {
+		return status.Refusal{}
+	}
+	for key, g := range t.leading.All(r, u.given.Vpc) {
+		for _, network := range u.given.Inner {
+			if slices.ContainsFunc(g.senders, network.Overlaps) {
+				return status.Refuse(objects.ReasonConflict, "the %v leads %v out, past this rule", key, network)
+			}
+		}
+	}
+	return status.Refusal{}
 }

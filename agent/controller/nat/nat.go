@@ -61,6 +61,8 @@ type Translations struct {
 	uplinks       *derive.Table[egress.UplinkKey, egress.Uplink]
 	wantedUplinks *derive.Collector[egress.UplinkKey, egress.Uplink]
 	addresses     *derive.Table[objects.Key, publicAddress]
+	// leading finds the gateways of a Vpc that have senders.
+	leading *derive.Index[string, objects.Key, gateway]
 	// users finds the valid rules of a type that name an address.
 	users *derive.Index[addressUse, objects.Key, rule]
 }

@@ -20,9 +20,18 @@ type backend struct {
 }
 
 func (t *Translations) declareRows(rules *derive.Table[objects.Key, rule]) {
+	targets := derive.NewSet[slot](t.engine, "target of a forwarded port")
+	derive.Each(rules, "target of a forwarded port", func(r *derive.Run, _ objects.Key, u rule) {
+		for _, inner := range u.given.Inner {
+			if u.Type == objects.PortForward && !u.IsRefused() {
+				targets.Add(r, slot{at: egress.UplinkKey{Router: u.at.Router}, inner: inner})
+			}
+		}
+	})
+	forwardedTo := derive.Distinct(targets)
 	backends := derive.NewCollector[slot, backend](t.engine, "backend of a forwarded port")
 	derive.Each(rules, "rule's rows", func(r *derive.Run, key objects.Key, u rule) {
-		if u.IsRefused() {
+		if u.IsRefused() || u.given.Waits {
 			return
 		}
 		for i, inner := range u.given.Inner {
@@ -31,7 +40,7 @@ func (t *Translations) declareRows(rules *derive.Table[objects.Key, rule]) {
 			case objects.SourceOnly:
 				t.North.Routers.AddSNAT(r, key, u.at.Router, inner, u.given.Outer)
 			case objects.Floating:
-				t.North.Routers.AddFloating(r, key, u.at.Router, inner.Addr(), outer, t.distributionOf(r, key, u))
+				t.North.Routers.AddFloating(r, key, u.at.Router, inner.Addr(), outer, t.distributionOf(r, u, forwardedTo))
 			case objects.PortForward:
 				backends.Emit(r, u.outerSlot(outer), backend{key, u.given.Vpc, netip.AddrPortFrom(inner.Addr(), u.InnerPort)})
 			}
@@ -53,24 +62,30 @@ func (t *Translations) declareRows(rules *derive.Table[objects.Key, rule]) {
 }
 
 // distributionOf leaves a floating address with the router's gateway, unless the target's own host can have it.
-func (t *Translations) distributionOf(r *derive.Run, key objects.Key, u rule) owned.Distribution {
+func (t *Translations) distributionOf(r *derive.Run, u rule, forwardedTo *derive.Table[slot, struct{}]) owned.Distribution {
 	if !u.IsDistributed {
 		return owned.Distribution{}
 	}
 	a := t.addresses.Must(r, u.Address)
 	others := t.users.Count(r, addressUse{u.Address, objects.SourceOnly}) + t.users.Count(r, addressUse{u.Address, objects.PortForward})
+	// The router sends a backend's answers to the gateway, whichever way the question came.
+	isBackend := func(inner netip.Prefix) bool {
+		return forwardedTo.Has(r, slot{at: egress.UplinkKey{Router: u.at.Router}, inner: inner})
+	}
 	var why string
 	switch {
 	case u.IPName == "":
 		why = "it has no ipName"
 	case a.use == objects.ForRouter || others > 0:
 		why = "it shares its address"
+	case slices.ContainsFunc(u.given.Inner, isBackend):
+		why = "a forwarded port leads to its Pod too"
 	case !t.Hosts.ByName.OrZero(r, u.target.Node).Reaches(t.uplinks.Must(r, u.at).Network):
 		why = "the Node " + u.target.Node + " is not on the physical network"
 	default:
 		return owned.Distribution{Port: u.target.Port, MAC: a.MAC}
 	}
-	r.NoticeWith(key.String(), "it is centralized, as %s", why)
+	r.NoticeWith(u.Key.String(), "it is centralized, as %s", why)
 	return owned.Distribution{}
 }
 

@@ -1,11 +1,11 @@
 package nat
 
 import (
+	"cmp"
 	"net/netip"
 
 	"kiln/agent/controller/egress"
 	"kiln/agent/controller/endpoint"
-	"kiln/agent/controller/network"
 	"kiln/agent/controller/status"
 	"kiln/agent/derive"
 	"kiln/agent/ipam"
@@ -18,8 +18,12 @@ var translationTypes = []objects.TranslationType{objects.Floating, objects.Sourc
 type rule struct {
 	objects.Translation
 	given objects.Translated
-	claim network.NameClaim
-	at    egress.UplinkKey
+	status.Seniority
+	// hasOuter and hasBoth say which ends its status shows already.
+	hasOuter, hasBoth bool
+	// wait is why it has only a claim.
+	wait status.Refusal
+	at   egress.UplinkKey
 	// target is the port of its ipName.
 	target endpoint.Member
 	// lacking is an inner network whose IP family its address does not have.
@@ -32,17 +36,25 @@ type ruleSpec interface {
 	Translation() objects.Translation
 }
 
+type ruleResult interface {
+	comparable
+	Holding() objects.Holding
+}
+
 // A ruleKind declares the status of one kind, once the rules in force are known.
 type ruleKind func(inForce *derive.Table[objects.Key, rule])
 
-func readRules[S ruleSpec, R comparable](t *Translations, all *derive.Collector[objects.Key, rule], kind objects.Kind,
+func readRules[S ruleSpec, R ruleResult](t *Translations, all *derive.Collector[objects.Key, rule], kind objects.Kind,
 	resultOf func(objects.Translation, objects.Translated) R,
 ) ruleKind {
 	k := status.Read[S, R](t.feed, kind)
 	derive.Each(k.Specs, "ends of a rule", func(r *derive.Run, key objects.Key, a status.Accepted[S]) {
-		u := rule{Translation: a.Spec.Translation()}
-		u.Refusal = t.findEnds(r, &u)
-		u.claim = network.NameClaim{IsNew: k.LastResult(r, key) != resultOf(u.Translation, u.given), Seniority: a.Seniority}
+		u := rule{Translation: a.Spec.Translation(), Seniority: a.Seniority}
+		last := k.LastResult(r, key)
+		u.Refusal = t.findEnds(r, &u, last.Holding())
+		u.given.Waits = u.wait.IsRefused()
+		now := resultOf(u.Translation, u.given)
+		u.hasOuter, u.hasBoth = now.Holding() == last.Holding(), now == last
 		all.Emit(r, key, u)
 	})
 	return func(inForce *derive.Table[objects.Key, rule]) {
@@ -53,7 +65,8 @@ func readRules[S ruleSpec, R comparable](t *Translations, all *derive.Collector[
 				return
 			}
 			p.Result = resultOf(u.Translation, u.given)
-			if u.lacking.IsValid() {
+			p.State = cmp.Or(u.wait, t.checkWayOut(r, u))
+			if u.lacking.IsValid() && !p.State.IsRefused() {
 				p.State = status.Refuse(objects.ReasonInvalid, "%v is left out, as the %v lacks that IP family", u.lacking, u.Address)
 			}
 		})
@@ -74,9 +87,9 @@ func (t *Translations) declareRules() *derive.Table[slot, claim] {
 	}
 	rules := derive.Unique(all)
 	t.users = derive.NewIndex(rules, func(_ objects.Key, u rule) (addressUse, bool) { return addressUse{u.Address, u.Type}, true })
-	rules, _ = t.contest(rules, routerClaims)
-	rules, _ = t.contest(rules, outerClaims)
-	rules, inner := t.contest(rules, innerClaims)
+	// Those that lose to a rule in force go first, so that they keep nothing from others.
+	rules, _ = t.contest(rules, func(d demand) bool { return d.isHeld })
+	rules, inner := t.contest(rules, func(demand) bool { return true })
 	t.declareRows(rules)
 	for _, declareStatus := range kinds {
 		declareStatus(rules)
@@ -85,7 +98,7 @@ func (t *Translations) declareRules() *derive.Table[slot, claim] {
 }
 
 // findEnds gives a rule its router, and its addresses on both sides.
-func (t *Translations) findEnds(r *derive.Run, u *rule) status.Refusal {
+func (t *Translations) findEnds(r *derive.Run, u *rule, held objects.Holding) status.Refusal {
 	if t.site.IsSplit() {
 		return notInZones
 	}
@@ -93,12 +106,15 @@ func (t *Translations) findEnds(r *derive.Run, u *rule) status.Refusal {
 	switch {
 	case !exists:
 		return status.Refuse(objects.ReasonAddressNotFound, "no %v is in force", u.Address)
-	case a.IsRefused():
+	case a.IsRefused() && (a.Reason != objects.ReasonNoGateway || len(a.IPs()) == 0):
 		return a.At(u.Address.String())
 	case a.use == objects.ForNode:
 		return status.Refuse(objects.ReasonInvalid, "the %v is of the type lsp, which no rule may use", u.Address)
 	}
 	vpc, inner, refused := t.innerEndOf(r, u)
+	if refused.Reason == objects.ReasonPodNotFound && u.keep(held, a, refused) {
+		return status.Refusal{}
+	}
 	if refused.IsRefused() {
 		return refused
 	}
@@ -109,9 +125,10 @@ func (t *Translations) findEnds(r *derive.Run, u *rule) status.Refusal {
 		return status.Refuse(objects.ReasonNotAllowed, "the %v is that of the Vpc %s, and not of %s", u.Address, a.router, vpc)
 	}
 	uplink := t.uplinkOf(r, u.at.Router, a.gateway, a.Subnet)
-	if uplink.IsRefused() {
+	if uplink.IsRefused() && uplink.Reason != objects.ReasonNoGateway {
 		return uplink.Refusal
 	}
+	u.wait = uplink.Refusal
 	u.given = objects.Translated{Vpc: uplink.Vpc, Gateway: a.gateway}
 	for _, network := range inner {
 		if outer := ipam.OfFamily(a.IPs(), network.Addr().Is4()); outer.IsValid() {
@@ -125,6 +142,19 @@ func (t *Translations) findEnds(r *derive.Run, u *rule) status.Refusal {
 		return status.Refuse(objects.ReasonInvalid, "the %v has no address of the IP family of %v", u.Address, inner[0].Addr())
 	}
 	return t.checkInnerEnd(r, *u)
+}
+
+// keep lets a rule whose Pod has gone wait with the outer end that it had, so that no rival takes that during a restart.
+func (u *rule) keep(held objects.Holding, a publicAddress, why status.Refusal) (hasAny bool) {
+	for _, ip := range a.IPs() {
+		if text := ip.String(); text == held.V4 || text == held.V6 {
+			u.given.Outer = append(u.given.Outer, ip)
+		}
+	}
+	u.given.Vpc = held.Vpc
+	u.at = egress.UplinkKey{Router: held.Vpc, Subnet: a.Subnet}
+	u.wait = why
+	return len(u.given.Outer) > 0
 }
 
 // innerEndOf returns at least one network, or a refusal.

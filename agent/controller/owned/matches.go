@@ -24,21 +24,6 @@ func InNetworks(field func(lflow.Family) lflow.IPField, networks ...netip.Prefix
 	return lflow.Or(matches...)
 }
 
-// OutsideNetworks matches each IP packet that InNetworks does not.
-func OutsideNetworks(field func(lflow.Family) lflow.IPField, networks ...netip.Prefix) lflow.Match {
-	var matches []lflow.Match
-	for _, family := range families {
-		terms := []lflow.Match{family.IsIP()}
-		for _, network := range networks {
-			if lflow.FamilyOf(network.Addr()) == family {
-				terms = append(terms, lflow.Not(field(family).In(network)))
-			}
-		}
-		matches = append(matches, lflow.And(terms...))
-	}
-	return lflow.Or(matches...)
-}
-
 // InSets matches an address in a pair of address sets, such as those that northd makes of a group.
 func InSets(field func(lflow.Family) lflow.IPField, name string) lflow.Match {
 	v4, _ := field(lflow.IPv4).InSet(name + "_ip4")

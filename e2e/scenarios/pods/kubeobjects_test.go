@@ -349,8 +349,8 @@ func (s *kubeSite) checkPublicAddresses() {
 		fixture.Object("VpcNatGateway", "gw", "vpc: ovn-cluster, subnet: ovn-default, externalSubnets: [public], replicas: 2") +
 		fixture.Object("IptablesEIP", "two", "natGwDp: gw, externalSubnet: public, v4ip: 172.20.0.51"))
 	s.k.Await("get oeip one", "172.20.0.50")
-	s.k.Await("get odnat ssh -o yaml", "has no port on the Subnet public")
-	s.k.Await("get iptables-eips two -o yaml", "is on no physical network")
+	s.k.Await("get odnat ssh -o yaml", "reason: GatewayNotFound")
+	s.k.Await("get iptables-eips two -o yaml", "reason: SubnetInvalid")
 	s.k.Kubectl("delete oeip one --wait=false")
 	s.k.Await("get oeip one -o yaml", "Terminating")
 	s.k.Kubectl("delete odnat,oeip,iptables-eips,vpc-nat-gw --all")
