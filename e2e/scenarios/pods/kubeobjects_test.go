@@ -343,7 +343,7 @@ func (s *kubeSite) checkUpstreamsDefinitionInEitherOrder() {
 
 func (s *kubeSite) checkPublicAddresses() {
 	s.Log("the API server keeps the fields of public addresses, and an address while a rule names it")
-	s.k.Apply(fixture.Object("Subnet", "public", "cidrBlock: 172.20.0.0/24") +
+	s.k.Apply(fixture.Object("Subnet", "public", "cidrBlock: 172.20.0.0/24, excludeIps: [172.20.0.50..172.20.0.51]") +
 		fixture.Object("OvnEip", "one", "externalSubnet: public, v4Ip: 172.20.0.50") +
 		fixture.Object("OvnDnatRule", "ssh", `ovnEip: one, ipName: near.default, protocol: tcp, externalPort: "22", internalPort: "22"`) +
 		fixture.Object("VpcNatGateway", "gw", "vpc: ovn-cluster, subnet: ovn-default, externalSubnets: [public], replicas: 2") +

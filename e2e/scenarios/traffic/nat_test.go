@@ -27,7 +27,8 @@ func newPublicSite(t *testing.T, vpcSpec string) *publicSite {
 	t.Parallel()
 	s := &publicSite{T: t, lab: lab.New(t)}
 	s.base = fixture.Object("Vlan", "flat", "provider: ext") + fixture.Object("Subnet", "red-more", "vpc: red, cidrBlock: 10.2.0.0/24") +
-		fixture.Object("Subnet", "external", `cidrBlock: "172.20.0.0/24,fd20::/64", vlan: flat`)
+		fixture.Object("Subnet", "external",
+			`cidrBlock: "172.20.0.0/24,fd20::/64", vlan: flat, excludeIps: [172.20.0.50..172.20.0.60, "fd20::50..fd20::60"]`)
 	for _, name := range []string{"red", "blue"} {
 		s.base += fixture.Object("Vpc", name, "namespaces: ["+name+"], "+vpcSpec) +
 			fixture.Object("Subnet", name+"-net", `default: true, cidrBlock: "10.1.0.0/24,fd01::/64", vpc: `+name)
