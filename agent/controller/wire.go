@@ -91,14 +91,14 @@ func (c *controller) wire(hasRuntime bool) features {
 	}, exits.Uplinks)
 	ways := egress.Declare(e, at, in.vpcs, in.subnets, in.nodes, north, vlans, gateways, endpoints.Present, namespaces.Labels, subnets,
 		topology.Peerings, addresses, nodes, routes, statuses, hybrids.All, exits, sets.Found, liveness, joins.ByVpc)
-	translations.Declare(ways.Externals.Ports)
+	publicAddresses := translations.Declare(ways.Externals.Ports)
 	underlay.Declare(f, at, north.Switches, vlans, subnets.Layouts, nodes, statuses)
 	groups := securitygroup.Declare(e, f, missing.InDoubt, north, subnets.Layouts, endpoints.FarPods, addresses.Ports, statuses)
 	policy.Declare(e, at, hasRuntime, in.policies, policies, missing.Frozen, north, subnets, addresses.Ports, nodes, statuses,
 		hybrids.All, restrictions, sets, names, groups.Passing)
 	service.Declare(e, f, at, hasRuntime, c.ServiceCIDR, in.vpcs, in.ips, in.nodes, in.services, in.slices, missing, north,
 		endpoints.FarPods, namespaces.Trusted, subnets, addresses, nodes, routes, statuses, balancers, exits.IPRequests.Addresses,
-		sets.Found, liveness)
+		sets.Found, liveness, publicAddresses)
 	report.Declare(e, at, in.vpcs, in.subnets, in.ipPools, in.nodes, defaults, vlans, endpoints, subnets, blocks, topology.Peerings,
 		addresses, routes, statuses, hybrids.All, names.Wildcards, liveness.Watches, joins.ByVpc, ways, groups.Faults)
 

@@ -222,3 +222,22 @@ func TestANATGatewaySendsFromNoAddressOfOthers(t *testing.T) {
 	expectSource(t, c, "red/web", "172.20.0.51")
 	expect(t, c.Ready(objects.KindNATGateway.Named("usual")), "NotAllowed", "VpcEgressGateway")
 }
+
+func TestATenantsServiceCannotTakeAPublicAddress(t *testing.T) {
+	c := withPublicNetwork(t, judge.Central)
+	c.Apply(subnet("external", "cidrBlock: '172.20.0.0/24,fd20::/64', vlan: flat, excludeIps: [172.20.0.50..172.20.0.51]"),
+		object(objects.KindOvnEip, "one", "v4Ip: 172.20.0.50"))
+	c.Pod("ns/rogue", "a", "")
+	c.Pod("far/client", "a", "")
+	for _, field := range []string{"externalIPs: [%s]", "clusterIP: %s"} {
+		for ip, isFree := range map[string]bool{"172.20.0.50": false, "172.20.0.51": true} {
+			c.Apply(service("ns/rogue", "selector: {app: rogue}, "+fmt.Sprintf(field, ip)))
+			path := c.Trace(judge.Packet{From: "far/client", To: ip, Port: 80})[0]
+			isTaken := path.Port == "rogue.ns"
+			if isTaken && !isFree || !isTaken && isFree && strings.HasPrefix(field, "external") {
+				t.Errorf("with "+field+", a packet is %s", ip, path.Summary)
+			}
+			c.Delete(objects.KindService.At("ns/rogue"))
+		}
+	}
+}

@@ -2,6 +2,8 @@
 package nat
 
 import (
+	"net/netip"
+
 	"kiln/agent/controller/address"
 	"kiln/agent/controller/egress"
 	"kiln/agent/controller/endpoint"
@@ -75,11 +77,18 @@ func (q *Requests) DeclareGateways(n Network, physical *egress.Uplinks) *Transla
 	return t
 }
 
-// Declare puts the rules on the routers, and writes the status of rules and addresses.
-func (t *Translations) Declare(ofVpcs *derive.Table[egress.UplinkKey, egress.Uplink]) {
+// Declare puts the rules on the routers, and writes the status of rules and addresses. It returns all public addresses.
+func (t *Translations) Declare(ofVpcs *derive.Table[egress.UplinkKey, egress.Uplink]) *derive.Table[netip.Addr, struct{}] {
 	derive.Each(ofVpcs, "Vpc's port on a physical network", t.wantedUplinks.Emit)
 	t.uplinks = derive.Unique(t.wantedUplinks)
 	t.declareAddresses(ofVpcs)
 	t.declareNATOutgoing(ofVpcs, t.declareRules())
 	t.declareAddressStatus()
+	public := derive.NewSet[netip.Addr](t.engine, "public address")
+	derive.Each(t.addresses, "public address", func(r *derive.Run, _ objects.Key, a publicAddress) {
+		for _, ip := range a.IPs() {
+			public.Add(r, ip)
+		}
+	})
+	return derive.Distinct(public)
 }

@@ -102,6 +102,9 @@ func (sv *serving) admitServices(grants *derive.Table[objects.Key, admit.Grant],
 			if cause := sv.networks.Check(r, v.vpc, ip, false); cause != "" {
 				return service{Refusal: status.Refuse(objects.ReasonAddressInUse, "its cluster address %s", cause)}, true
 			}
+			if v.vpc == objects.DefaultVpc && sv.publicAddresses.Has(r, ip) {
+				return service{Refusal: status.Refuse(objects.ReasonAddressInUse, "its cluster address %v is a Vpc's public one", ip)}, true
+			}
 			// An address of the Service range is for cluster addresses, whoever has named it first.
 			if sv.hasRuntime || ipam.IsWithin(ip, sv.serviceCIDR) {
 				continue
@@ -140,7 +143,7 @@ func (sv *serving) declareEntries(admitted *derive.Table[objects.Key, service], 
 		}
 		given, _ := s.ExternalIPs()
 		for _, ip := range given {
-			if !q.IsTrusted && sv.egressAddresses.Has(r, ip) {
+			if !q.IsTrusted && (sv.egressAddresses.Has(r, ip) || sv.publicAddresses.Has(r, ip)) {
 				q.Barred = append(q.Barred, ip)
 			}
 		}

@@ -45,7 +45,7 @@ func Declare(engine *derive.Engine, feed *feed.Feed, site site.Site, hasRuntime 
 	gaps *gaps.Gaps, north *owned.Northbound, farPods *derive.Table[objects.Key, endpoint.FarPod], trusted *derive.Table[string, struct{}],
 	subnets *network.Subnets, addresses *address.Addresses, nodeHosts *hosts.Hosts, routes *routing.Routes, statuses *status.Writer,
 	serviceRequests *Requests, egressAddresses *derive.Table[netip.Addr, egress.Address], podMatches match.Answers[objects.Key],
-	liveness *hosts.Liveness,
+	liveness *hosts.Liveness, publicAddresses *derive.Table[netip.Addr, struct{}],
 ) {
 	declareEntrances(north.Switches, north.Groups, subnets.Layouts, nodeHosts, routes)
 	finder := newBackendFinder(engine, services, endpointSlices, farPods, trusted, subnets, addresses.Tenancy, addresses.Ports,
@@ -55,5 +55,6 @@ func Declare(engine *derive.Engine, feed *feed.Feed, site site.Site, hasRuntime 
 	balancers := newBalancers(engine, feed, site, vpcs, nodes, north.Balancers, north.Groups, subnets, addresses.Ports,
 		nodeHosts.ByAddress)
 	declareServing(engine, feed, site, hasRuntime, serviceCIDR, ipObjects, services, gaps.Frozen, trusted, subnets.Networks,
-		addresses.Tenancy, statuses, serviceRequests.selectors, serviceRequests.Pools, egressAddresses, finder, leasing, balancers)
+		addresses.Tenancy, statuses, serviceRequests.selectors, serviceRequests.Pools, egressAddresses, finder, leasing, balancers,
+		publicAddresses)
 }

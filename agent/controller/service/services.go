@@ -33,6 +33,7 @@ type serving struct {
 	selectors       *selectors
 	balancerPools   *Pools
 	egressAddresses *derive.Table[netip.Addr, egress.Address]
+	publicAddresses *derive.Table[netip.Addr, struct{}]
 	finder          *backendFinder
 	leasing         *leasing
 	balancers       *balancers
@@ -43,11 +44,13 @@ func declareServing(engine *derive.Engine, feed *feed.Feed, site site.Site, hasR
 	frozenKinds *derive.Input[objects.Kind, struct{}], trusted *derive.Table[string, struct{}], networks admit.Networks,
 	tenancy *address.Tenancy, statuses *status.Writer, selectors *selectors, balancerPools *Pools,
 	egressAddresses *derive.Table[netip.Addr, egress.Address], finder *backendFinder, leasing *leasing, balancers *balancers,
+	publicAddresses *derive.Table[netip.Addr, struct{}],
 ) {
 	sv := &serving{
 		engine: engine, feed: feed, site: site, hasRuntime: hasRuntime, serviceCIDR: serviceCIDR, ipObjects: ipObjects, services: services,
 		frozenKinds: frozenKinds, trusted: trusted, networks: networks, tenancy: tenancy, statuses: statuses, selectors: selectors,
 		balancerPools: balancerPools, egressAddresses: egressAddresses, finder: finder, leasing: leasing, balancers: balancers,
+		publicAddresses: publicAddresses,
 	}
 	sv.declareServices()
 }

@@ -94,7 +94,7 @@ type Request struct {
 	Service    *objects.Service
 	ClusterIPs []netip.Addr
 	IsTrusted  bool
-	// Barred is the external addresses that it names, and that only a LoadBalancerPool or an EgressIP may give.
+	// Barred is the external addresses that it names, and that only a pool or another kind of object may give.
 	Barred []netip.Addr
 }
 
@@ -161,7 +161,7 @@ func Entries(e *derive.Engine, requests *derive.Table[objects.Key, Request], gra
 				refusal = cmp.Or(refusal, fmt.Sprintf("%v is an address of the %v", ip, o.service))
 			}
 			if slices.Contains(q.Barred, ip) {
-				refusal = cmp.Or(refusal, fmt.Sprintf("%v belongs to a LoadBalancerPool or an EgressIP", ip))
+				refusal = cmp.Or(refusal, fmt.Sprintf("%v belongs to a LoadBalancerPool or an EgressIP, or is a Vpc's public one", ip))
 			}
 			if refusal != "" {
 				v.Refusal = cmp.Or(v.Refusal, refusal)
