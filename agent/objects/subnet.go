@@ -280,3 +280,15 @@ func (s *Subnet) shown() Addressing {
 func (s *Subnet) Report() Report { return Report{Conditions: s.Status.Conditions} }
 
 func (s *Subnet) misspelt() []FieldError { return s.Spec.Other.Check("spec", s.Spec.OtherFields()) }
+
+// OtherFields returns the fields that are not misspelt if found in Other.
+func (SubnetSpec) OtherFields() map[string]OtherField {
+	text := OtherField{}
+	flag := OtherField{Type: BoolField}
+	number := OtherField{Type: IntField}
+	return map[string]OtherField{
+		"u2oFeatures": {Type: MapField}, "vips": {Type: ListField}, "nodeNetwork": text, "externalEgressGateway": text,
+		"disableGatewayCheck":     {Type: BoolField, Default: "true"},
+		"enableExternalLBAddress": flag, "policyRoutingPriority": number, "policyRoutingTableID": number,
+	}
+}

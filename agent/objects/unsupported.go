@@ -79,31 +79,6 @@ type OtherField struct {
 	IsOthers bool
 }
 
-// OtherFields returns the fields that are not misspelt if found in Other.
-func (SubnetSpec) OtherFields() map[string]OtherField {
-	text := OtherField{}
-	flag := OtherField{Type: BoolField}
-	number := OtherField{Type: IntField}
-	return map[string]OtherField{
-		"u2oFeatures": {Type: MapField}, "vips": {Type: ListField}, "nodeNetwork": text, "externalEgressGateway": text,
-		"disableGatewayCheck":     {Type: BoolField, Default: "true"},
-		"enableExternalLBAddress": flag, "policyRoutingPriority": number, "policyRoutingTableID": number,
-	}
-}
-
-// OtherFields returns the fields that are not misspelt if found in Other.
-func (VpcSpec) OtherFields() map[string]OtherField {
-	return map[string]OtherField{
-		"enableBfd": {Type: BoolField},
-		"bfdPort":   {Type: MapField, Default: `{"enabled":false}`},
-	}
-}
-
-// OtherFields returns the fields that are not misspelt if found in Other.
-func (StaticRoute) OtherFields() map[string]OtherField {
-	return map[string]OtherField{"ecmpMode": {}, "bfdId": {}}
-}
-
 // isSet reports whether the field has a value other than the empty one of its type.
 func (f Fields) isSet(name string) bool {
 	return !slices.Contains([]string{"", "null", "false", "0", `""`, "[]", "{}"}, string(f[name]))

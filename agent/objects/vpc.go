@@ -297,3 +297,16 @@ func (v *Vpc) misspelt() []FieldError {
 	}
 	return errs
 }
+
+// OtherFields returns the fields that are not misspelt if found in Other.
+func (VpcSpec) OtherFields() map[string]OtherField {
+	return map[string]OtherField{
+		"enableBfd": {Type: BoolField},
+		"bfdPort":   {Type: MapField, Default: `{"enabled":false}`},
+	}
+}
+
+// OtherFields returns the fields that are not misspelt if found in Other.
+func (StaticRoute) OtherFields() map[string]OtherField {
+	return map[string]OtherField{"ecmpMode": {}, "bfdId": {}}
+}
