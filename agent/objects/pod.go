@@ -3,6 +3,7 @@ package objects
 import (
 	"errors"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -108,12 +109,12 @@ func (p *Pod) Validate() []FieldError {
 
 // Unsupported implements Object.
 func (p *Pod) Unsupported() []Unsupported {
-	return unsupportedAnnotations(p.Annotations, p.withProviders(append([]string{
+	return unsupportedAnnotations(p.Annotations, p.withProviders(slices.Concat([]string{
 		AnnotationAllocated, AnnotationRouted, AnnotationBGP, AnnotationSubnet, AnnotationVpc, AnnotationPortSecurity, AnnotationIPAddress,
 		AnnotationMACAddress,
 		AnnotationCIDR, AnnotationGateway, AnnotationIPPool, AnnotationIPFamily, AnnotationRoutes, AnnotationDefaultRoute,
 		AnnotationSecurityGroups, annotationPrefix + "pod_nic_type",
-	}, bandwidthAnnotations...))...)
+	}, bandwidthAnnotations, linkAnnotations))...)
 }
 
 func (m *Meta) hasPort() bool {

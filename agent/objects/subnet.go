@@ -77,6 +77,9 @@ type SubnetSpec struct {
 	ACLs           []ACL    `json:"acls,omitempty"`
 	AllowEWTraffic bool     `json:"allowEWTraffic,omitzero"`
 
+	// VirtualIPs may be held by any Pod that lists them in AnnotationPortVips.
+	VirtualIPs []string `json:"vips,omitempty"`
+
 	DisableInterConnection bool `json:"disableInterConnection,omitzero"`
 	EnableMulticast        bool `json:"enableMulticastSnoop,omitzero"`
 
@@ -287,7 +290,7 @@ func (SubnetSpec) OtherFields() map[string]OtherField {
 	flag := OtherField{Type: BoolField}
 	number := OtherField{Type: IntField}
 	return map[string]OtherField{
-		"u2oFeatures": {Type: MapField}, "vips": {Type: ListField}, "nodeNetwork": text, "externalEgressGateway": text,
+		"u2oFeatures": {Type: MapField}, "nodeNetwork": text, "externalEgressGateway": text,
 		"disableGatewayCheck":     {Type: BoolField, Default: "true"},
 		"enableExternalLBAddress": flag, "policyRoutingPriority": number, "policyRoutingTableID": number,
 	}

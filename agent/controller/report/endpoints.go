@@ -125,7 +125,7 @@ func checkOptions(e *endpoint.Endpoint) status.Refusal {
 		_, listErr := pod.Attachments()
 		_, portsErr := pod.HostPorts()
 		_, defaultErr := pod.DefaultNetwork()
-		err = cmp.Or(err, routesErr, listErr, portsErr, defaultErr)
+		err = cmp.Or(err, routesErr, listErr, portsErr, defaultErr, pod.CheckLink())
 	}
 	if err != nil {
 		return status.Refuse(objects.ReasonInvalid, "%v", err)
