@@ -6,7 +6,7 @@ STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
 # The linter's cache names files by their paths, so one that another checkout has filled gives false findings.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
-.PHONY: build check demo lab lab-down package vagrant test test-long test-older test-race test-faults test-soak test-upgrade test-conformance test-clouds test-vm fuzz bench lint lab-tools test-tools
+.PHONY: build check demo lab lab-down package vagrant test test-long test-older test-race test-faults test-soak test-upgrade test-conformance test-clouds test-migration test-vm fuzz bench lint lab-tools test-tools
 
 # The suites share the machine's cores, and some of their waits would run out side by side.
 .NOTPARALLEL:
@@ -29,7 +29,8 @@ demo lab lab-down: build lab-tools
 	go build $(STAMP) -trimpath -o bin/kiln-demo ./e2e/demo
 	@KILN_STOCK_RELEASE=25.03 KILN_BIN=$(CURDIR)/bin/kiln exec bin/kiln-demo $@
 
-GO_TEST := KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1
+PROGRAMS := KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_COREDNS=$$(e2e/setup/coredns)
+GO_TEST := $(PROGRAMS) KILN_BIN=$(CURDIR)/bin/kiln go test $(STAMP) -trimpath -count=1
 # One subject at a time, so that there are never more labs than -parallel says.
 TEST_SCENARIOS := $(GO_TEST) -p=1
 
@@ -45,7 +46,7 @@ check: lint
 	go test $(STAMP) -trimpath -vet=off -skip='TestDamaged|TestEveryWayToAService' ./raft \
 		$$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e/(scenarios/.*|bench|clouds)')
 
-test-long: test-older test-race test-faults test-soak test-upgrade test-conformance test-clouds test-vm
+test-long: test-older test-race test-faults test-soak test-upgrade test-conformance test-clouds test-migration test-vm
 
 # make test has stock OVN 26.03 in the mixes, and this 25.03.
 test-older: build test-tools
@@ -55,7 +56,7 @@ test-older: build test-tools
 # no cores for a second package, and each command would sleep for a second as it ends.
 test-race: test-tools
 	@e2e/setup/packages gcc=gcc
-	KILN_KUBERNETES=$$(e2e/setup/kubernetes) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test $(STAMP) -race -p=1 -count=1 -timeout=90m \
+	$(PROGRAMS) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test $(STAMP) -race -p=1 -count=1 -timeout=90m \
 		$$(go list $(STAMP) ./... | grep -v /e2e/clouds)
 
 test-faults: build test-tools
@@ -82,6 +83,10 @@ test-conformance: build test-tools
 # ONLY selects a cloud, such as Incus or Neutron/kiln.
 test-clouds: build test-tools
 	KILN_CLOUDS=$$(e2e/setup/clouds) $(TEST_SCENARIOS) -parallel=2 -timeout=60m -run='$(ONLY)' ./e2e/clouds
+
+test-migration: build lab-tools
+	@e2e/setup/packages qemu-system-x86_64=qemu-system-x86 busybox=busybox-static xz=xz-utils
+	$(TEST_SCENARIOS) -v -timeout=15m ./e2e/scenarios/pods -run=AGuestMigrates -guest="$$(e2e/setup/guest)"
 
 test-vm: build lab-tools
 	@e2e/setup/packages qemu-system-x86_64=qemu-system-x86 mkfs.ext4=e2fsprogs vagrant=vagrant vagrant-libvirt
@@ -113,4 +118,4 @@ test-tools: lab-tools
 	@e2e/setup/stock-ovn sid
 	@e2e/setup/nfpm >/dev/null
 	@e2e/setup/host-programs
-	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl containerd=containerd nft=nftables iptables=iptables frr containernetworking-plugins python3-ovsdbapp
+	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl containerd=containerd nft=nftables iptables=iptables frr keepalived=keepalived containernetworking-plugins python3-ovsdbapp

@@ -21,6 +21,7 @@ import (
 	"kiln/agent/node/probe"
 	"kiln/agent/node/reserved"
 	"kiln/agent/node/speaker"
+	"kiln/agent/node/vpcprobe"
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
 	"kiln/config"
@@ -108,13 +109,16 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 	var network sync.WaitGroup
 	defer network.Wait()
 	network.Go(func() { hostnet.Run(ctx, own, a.store()) })
+	speaking := speaker.Config{
+		BGP: a.BGP, Log: a.node.log, Health: a.node.health, Node: a.Name, Reserved: a.node.reserved, Sessions: sessions, Silence: silence,
+	}
+	network.Go(func() { speaker.RunForGateways(ctx, speaking, a.store()) })
 	if len(a.BGP.Neighbors) > 0 {
-		network.Go(func() {
-			speaker.Run(ctx, speaker.Config{
-				BGP: a.BGP, Log: a.node.log, Health: a.node.health, Node: a.Name, Reserved: a.node.reserved,
-				Sessions: sessions, Silence: silence,
-			}, a.store())
-		})
+		network.Go(func() { speaker.Run(ctx, speaking, a.store()) })
+	}
+	if a.store().HasRuntime() {
+		probing := vpcprobe.Config{Health: a.node.health, OVS: a.node.ovs, Node: a.Name, Reserved: a.node.reserved}
+		network.Go(func() { vpcprobe.Run(ctx, probing, a.store()) })
 	}
 	a.node.attacher.Run(ctx, a.store())
 }

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"kiln/agent/controller/address"
+	"kiln/agent/controller/balancer"
 	"kiln/agent/controller/egress"
 	"kiln/agent/controller/endpoint"
 	"kiln/agent/controller/gaps"
@@ -21,6 +22,7 @@ import (
 	"kiln/agent/controller/status"
 	"kiln/agent/controller/transit"
 	"kiln/agent/controller/underlay"
+	"kiln/agent/controller/vpcdns"
 	"kiln/agent/controller/zone"
 	"kiln/agent/derive"
 	"kiln/agent/objects"
@@ -57,6 +59,10 @@ func (c *controller) wire(hasRuntime bool) features {
 	ports := endpoint.NewRequests(e, at, in.ips)
 	publics := nat.Ask(e, f, at, ports)
 	gateways := egress.AskForPorts(f, at, in.vpcs, defaults.ByVpc, ports, publics.OfRouters)
+	machines := endpoint.AskForMachines(f, ports)
+	vips := address.AskForVips(e, f, at, ports)
+	rules := balancer.AskForPorts(e, f, at, ports)
+	resolvers := vpcdns.AskForPorts(e, f, at, in.vpcs, ports)
 	endpoints := endpoint.New(e, f, c.nb, at, hasRuntime, in.subnets, in.ips, isHybrid, zones, missing.InDoubt, ports)
 	namespaces := endpoint.NewNamespaces(e, in.namespaces, endpoints)
 	subnets := network.Admit(e, at, hasRuntime, c.ServiceCIDR, in.vpcs, in.subnets, in.nodes, in.services, vlans, endpoints)
@@ -65,7 +71,7 @@ func (c *controller) wire(hasRuntime bool) features {
 		endpoints.Present, subnets.Layouts)
 	topology := network.NewTopology(e, c.sink, at, in.vpcs, in.nodes, north.Switches, north.Routers, vlans, subnets)
 	addresses := address.New(e, f, at, in.vpcs, in.subnets, in.ipPools, in.nodes, zones, missing.PodsWait, north, defaults.ByVpc,
-		endpoints, namespaces, subnets, blocks, topology)
+		endpoints, namespaces, subnets, blocks, topology, vips)
 	nodes := hosts.New(e, at, in.nodes, zones, addresses.Ports.Members)
 	routes := routing.New(e, c.nb, at, c.Interconnect, in.vpcs, north.Routers, subnets, paths, topology.Peerings,
 		addresses.Assignments, nodes.All)
@@ -80,6 +86,8 @@ func (c *controller) wire(hasRuntime bool) features {
 	balancers := service.Ask(e, f, hasRuntime, c.ServiceCIDR, in.ips, in.services, subnets.Layouts, nodes.ByName, pods, watchlist)
 	exits := egress.Ask(e, f, vlans, gateways, subnets, addresses.Assignments, nodes, pods, watchlist, balancers.Pools.Lessees)
 	links := interconnect.NewLinks(e, c.Interconnect, nodes.ByName, watchlist)
+	rules.AskForPods(pods)
+	resolvers.AskForNodes(nodes, watchlist)
 	sets := podset.New(e, at, north.Groups, endpoints, subnets.Blocks, addresses.Ports, nodes, pods)
 	names := podset.NewNames(e, c.nb, at, in.nodes, north.Groups, pods)
 	liveness := hosts.NewLiveness(e, at, in.nodes, nodes, watchlist)
@@ -88,19 +96,29 @@ func (c *controller) wire(hasRuntime bool) features {
 	joins := interconnect.New(c.Interconnect, in.vpcs, north.Routers, remote, subnets, paths, nodes, routes, links, liveness)
 	translations := publics.DeclareGateways(nat.Network{
 		North: north, Subnets: subnets, Addresses: addresses, IPObjects: in.ips, Hosts: nodes, Routes: routes, Statuses: statuses,
-	}, exits.Uplinks)
+		Vpcs: in.vpcs, Exits: exits, Trusted: namespaces.Trusted,
+	})
 	ways := egress.Declare(e, at, in.vpcs, in.subnets, in.nodes, north, vlans, gateways, endpoints.Present, namespaces.Labels, subnets,
-		topology.Peerings, addresses, nodes, routes, statuses, hybrids.All, exits, sets.Found, liveness, joins.ByVpc)
-	publicAddresses := translations.Declare(ways.Externals.Ports)
+		topology.Peerings, addresses, nodes, routes, statuses, hybrids.All, exits, sets.Found, liveness, joins.ByVpc, namespaces.Trusted)
+	backends := rules.FindBackends(balancer.Network{
+		Rows: north.Balancers, Subnets: subnets, Addresses: addresses, Found: sets.Found, Statuses: statuses, Services: in.services,
+		ServiceCIDR: c.ServiceCIDR,
+	})
+	operatorsAddresses := backends.Declare(translations.Declare(ways, backends.OnRouters))
+	vips.Declare(addresses.Ports, statuses)
+	resolvers.Declare(vpcdns.Network{
+		North: north, Subnets: subnets, Assignments: addresses.Assignments, Routes: routes, Liveness: liveness, Statuses: statuses,
+		Services: in.services, Frozen: missing.Frozen,
+	})
 	underlay.Declare(f, at, north.Switches, vlans, subnets.Layouts, nodes, statuses)
 	groups := securitygroup.Declare(e, f, missing.InDoubt, north, subnets.Layouts, endpoints.FarPods, addresses.Ports, statuses)
 	policy.Declare(e, at, hasRuntime, in.policies, policies, missing.Frozen, north, subnets, addresses.Ports, nodes, statuses,
 		hybrids.All, restrictions, sets, names, groups.Passing)
 	service.Declare(e, f, at, hasRuntime, c.ServiceCIDR, in.vpcs, in.ips, in.nodes, in.services, in.slices, missing, north,
 		endpoints.FarPods, namespaces.Trusted, subnets, addresses, nodes, routes, statuses, balancers, exits.IPRequests.Addresses,
-		sets.Found, liveness, publicAddresses)
+		sets.Found, liveness, operatorsAddresses)
 	report.Declare(e, at, in.vpcs, in.subnets, in.ipPools, in.nodes, defaults, vlans, endpoints, subnets, blocks, topology.Peerings,
-		addresses, routes, statuses, hybrids.All, names.Wildcards, liveness.Watches, joins.ByVpc, ways, groups.Faults)
+		addresses, routes, statuses, hybrids.All, names.Wildcards, liveness.Watches, joins.ByVpc, ways, groups.Faults, machines)
 
 	return features{gaps: missing, zones: zones, reports: reports, names: names, links: links, joins: joins, patches: sumUp(sets, statuses)}
 }

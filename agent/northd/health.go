@@ -9,6 +9,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/northd/pipeline"
+	"kiln/agent/objects/balance"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
@@ -50,7 +51,7 @@ type healthChecks struct {
 func (n *northd) openHealthChecks() healthChecks {
 	n.claimColumns("Load_Balancer", "health_check ip_port_mappings")
 	n.claimColumns("Load_Balancer_Health_Check", "vip")
-	n.claimOptions("Load_Balancer_Health_Check", "interval timeout success_count failure_count")
+	n.claimOptions("Load_Balancer_Health_Check", "interval timeout success_count failure_count "+balance.AwaitProbeOption)
 	table := nb.LoadBalancerTable
 	checkRows := rows.Read(n.nb, nb.LoadBalancerHealthCheckTable.Table)
 	checks := derive.Map(rows.ReadMembers(n.nb, table.Table, table.HealthCheck), "health check",
@@ -80,7 +81,7 @@ func (n *northd) openHealthChecks() healthChecks {
 	}
 }
 
-// healthy has the backends probed, and takes one for healthy until it has failed.
+// healthy has the backends probed, and takes one for healthy until it has failed, unless its check says otherwise.
 func (h healthChecks) healthy(r *derive.Run, balancer ovsdb.UUID, v vip) []netip.AddrPort {
 	_, check, ok := h.checks.First(r, derive.Pair[ovsdb.UUID, netip.AddrPort]{Left: balancer, Right: v.address})
 	if ok && v.protocol == of.SCTP {
@@ -104,7 +105,8 @@ func (h healthChecks) healthy(r *derive.Run, balancer ovsdb.UUID, v vip) []netip
 		h.wanted.Emit(r, key, monitor{source.Addr(), check.Options().Clone()})
 		_, result, _ := h.results.First(r, key)
 		status, isKnown := result.Status()
-		return isKnown && status != sb.ServiceMonitorStatusOnline
+		mustAnswer := ovsdb.IsTrue(check.Options().Get(balance.AwaitProbeOption))
+		return (isKnown || mustAnswer) && status != sb.ServiceMonitorStatusOnline
 	})
 }
 

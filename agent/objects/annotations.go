@@ -22,6 +22,8 @@ const annotationPrefix = "ovn.kubernetes.io/"
 const (
 	// AnnotationTrusted, if "true" on a Namespace, lifts the limits on its Services' addresses and on AnnotationBGP.
 	AnnotationTrusted = "kiln/trusted"
+	// AnnotationNamespaces, on an OvnEip, lists those whose Pods may ask for it.
+	AnnotationNamespaces = "kiln/namespaces"
 	// AnnotationPortSecurity, if "false" on a Subnet, lets its Pods send from any address, unless they have it "true".
 	AnnotationPortSecurity = annotationPrefix + "port_security"
 	// AnnotationSecurityGroups lists the SecurityGroups of an interface.
@@ -36,6 +38,23 @@ const (
 	AnnotationACLLogging     = "k8s.ovn.org/acl-logging"
 	AnnotationMulticast      = "k8s.ovn.org/multicast-enabled"
 	AnnotationBGP            = annotationPrefix + "bgp"
+)
+
+// More annotations that a Pod's author writes.
+const (
+	// AnnotationVip names a Vip whose addresses it takes as its own.
+	AnnotationVip = annotationPrefix + "vip"
+	// AnnotationHeldVips lists Vips, and AnnotationPortVips addresses among its Subnet's vips, that it may hold beside its own.
+	AnnotationHeldVips = annotationPrefix + "aaps"
+	AnnotationPortVips = annotationPrefix + "port_vips"
+	// AnnotationFloating and AnnotationSource are addresses of OvnEips.
+	AnnotationFloating     = annotationPrefix + "eip"
+	AnnotationSource       = annotationPrefix + "snat"
+	AnnotationNorthGateway = annotationPrefix + "north_gateway"
+	AnnotationBridges      = annotationPrefix + "layer2_forward"
+	AnnotationDHCPv4       = annotationPrefix + "dhcp-v4-options"
+	AnnotationDHCPv6       = annotationPrefix + "dhcp-v6-options"
+	AnnotationActivation   = annotationPrefix + "activation_strategy"
 )
 
 // Annotations that a store makes up, from parts of an object that kiln does not keep.

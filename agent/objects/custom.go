@@ -48,6 +48,9 @@ type Extensible interface {
 	Others() (Fields, map[string]OtherField)
 }
 
+// annotated is the spec of a kind that has annotations of its own.
+type annotated interface{ annotations() []string }
+
 // Validate implements Object.
 func (c *Custom[S, R]) Validate() []FieldError {
 	var errs fieldErrors
@@ -66,7 +69,11 @@ func (c *Custom[S, R]) Unsupported() (found []Unsupported) {
 		fields, known := spec.Others()
 		found = fields.unsupported("spec", known)
 	}
-	return append(found, unsupportedAnnotations(c.Annotations, AnnotationBGP)...)
+	implemented := []string{AnnotationBGP}
+	if spec, ok := any(c.Spec).(annotated); ok {
+		implemented = spec.annotations()
+	}
+	return append(found, unsupportedAnnotations(c.Annotations, implemented...)...)
 }
 
 // Outcome is the result of a kind of OVN-Kubernetes, in its words.

@@ -21,7 +21,7 @@ func (k Kind) Decode(spec, status string, strictness Strictness) Object {
 	if strictness == Strict {
 		meta.Flaws = append(meta.Flaws, misspelt(object)...)
 	}
-	if k == KindEndpointSlice {
+	if k == KindEndpointSlice || k == KindConfigMap {
 		for i := range meta.Flaws {
 			meta.Flaws[i].Field = strings.TrimPrefix(meta.Flaws[i].Field, "spec.")
 		}

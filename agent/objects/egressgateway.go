@@ -3,6 +3,7 @@ package objects
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -12,7 +13,7 @@ const KindEgressGateway Kind = "VpcEgressGateway"
 
 var _ = define(Descriptor[*EgressGateway]{
 	Kind: KindEgressGateway, Group: KubeOVNGroup, Versions: v1, Plural: "vpc-egress-gateways", ShortNames: []string{"veg"},
-	Namespaced: true, Declarable: true, Concerns: AllHosts, Verbs: []string{"get", "patch"},
+	Namespaced: true, Declarable: true, IsReadByNodes: true, Concerns: AllHosts, Verbs: []string{"get", "patch"},
 	Printed: []PrinterColumn{
 		{"Vpc", "string", ".spec.vpc"},
 		{"Addresses", "string", ".status.externalIPs"},
@@ -50,7 +51,13 @@ type EgressGatewaySpec struct {
 	TrafficPolicy string `json:"trafficPolicy,omitempty" enum:"Cluster,Local,"`
 	// NodeSelector has terms of which a Node must pass one.
 	NodeSelector []NodeTerm `json:"nodeSelector,omitempty"`
-	Other        Fields     `json:",embed"`
+	// Bandwidth is each replica's, in Mbit/s.
+	Bandwidth struct {
+		Ingress int64 `json:"ingress,omitzero" range:"0,4294967"`
+		Egress  int64 `json:"egress,omitzero" range:"0,4294967"`
+	} `json:"bandwidth,omitzero"`
+	BgpConf string `json:"bgpConf,omitempty"`
+	Other   Fields `json:",embed"`
 }
 
 // An EgressPolicy chooses senders by their addresses.
@@ -71,11 +78,12 @@ type NodeTerm struct {
 
 // EgressGatewayResult has an entry in each list for each replica.
 type EgressGatewayResult struct {
-	Ready       bool     `json:"ready"`
-	Phase       string   `json:"phase,omitempty"`
-	Replicas    int      `json:"replicas"`
-	InternalIPs []string `json:"internalIPs,omitempty"`
-	ExternalIPs []string `json:"externalIPs,omitempty"`
+	Ready       bool        `json:"ready"`
+	Phase       string      `json:"phase,omitempty"`
+	Replicas    int         `json:"replicas"`
+	InternalIPs []string    `json:"internalIPs,omitempty"`
+	ExternalIPs []string    `json:"externalIPs,omitempty"`
+	Announced   []Announced `json:"announced,omitempty"`
 	Workload    struct {
 		Nodes []string `json:"nodes,omitempty"`
 	} `json:"workload,omitzero"`
@@ -104,14 +112,17 @@ func (s EgressGatewaySpec) Others() (Fields, map[string]OtherField) {
 	table := OtherField{Type: MapField, IsOthers: true}
 	return s.Other, map[string]OtherField{
 		"prefix": text, "image": text, "podAntiAffinity": text, "tolerations": {Type: ListField, IsOthers: true}, "resources": table,
-		"bfd":       table,
-		"bandwidth": {Type: MapField}, "observability": {Type: MapField}, "bgpConf": {}, "evpnConf": {},
+		"bfd":           table,
+		"observability": {Type: MapField}, "evpnConf": {},
 	}
 }
 
 func (s EgressGatewaySpec) check(_ *Meta, errs *fieldErrors) {
 	errs.add("spec.externalSubnet", checkDNSName(s.ExternalSubnet))
 	errs.addChoice("spec.trafficPolicy", s.TrafficPolicy, "", "Cluster", "Local")
+	const mostMegabits = math.MaxUint32 / 1000
+	errs.addRange("spec.bandwidth.ingress", int(s.Bandwidth.Ingress), 0, mostMegabits)
+	errs.addRange("spec.bandwidth.egress", int(s.Bandwidth.Egress), 0, mostMegabits)
 	if s.Count() < 0 || s.Count() > 10 {
 		errs.add("spec.replicas", errors.New("is not from 0 to 10"))
 	}

@@ -94,6 +94,7 @@ func (p *Pod) Interface(a Attachment, provider string) *Pod {
 		AnnotationIPAddress: cmp.Or(own("ip_address"), a.addresses()), AnnotationMACAddress: cmp.Or(own("mac_address"), a.MAC),
 		AnnotationSubnet:      p.Annotations[provider+providerSuffix+"logical_switch"],
 		AnnotationStatefulSet: p.Annotations[AnnotationStatefulSet], AnnotationDefaultRoute: "false",
+		AnnotationMachine: p.Annotations[AnnotationMachine], AnnotationInstance: p.Annotations[AnnotationInstance],
 	}
 	TakeProvider(view.Annotations, p.Annotations, view.Provider)
 	if c := p.Status.Conditions.Get(view.ConditionType(ConditionAddressAssigned)); c.Status == False {

@@ -30,6 +30,7 @@ type IptablesEIPSpec struct {
 	V4      string `json:"v4ip,omitempty"`
 	V6      string `json:"v6ip,omitempty"`
 	MAC     string `json:"macAddress,omitempty"`
+	Policy  string `json:"qosPolicy,omitempty"`
 	Other   Fields `json:",embed"`
 }
 
@@ -38,14 +39,15 @@ type IptablesEIPResult struct {
 	Ready bool   `json:"ready"`
 	IPs   string `json:"ip,omitempty"`
 	// Rules lists the types of those that name it.
-	Rules string `json:"nat,omitempty"`
+	Rules  string `json:"nat,omitempty"`
+	Policy string `json:"qosPolicy,omitempty"`
 }
 
 func (IptablesEIPSpec) kind() Kind { return KindIptablesEIP }
 
 // Others implements Extensible. The namespace is that of a Pod, and there is none.
 func (s IptablesEIPSpec) Others() (Fields, map[string]OtherField) {
-	return s.Other, map[string]OtherField{"namespace": {IsOthers: true}, "qosPolicy": {}}
+	return s.Other, map[string]OtherField{"namespace": {IsOthers: true}}
 }
 
 func (s IptablesEIPSpec) check(_ *Meta, errs *fieldErrors) { s.parse(errs) }
@@ -58,5 +60,6 @@ func (s IptablesEIPSpec) parse(errs *fieldErrors) PublicAddress {
 	a := errs.addAddress("ip", cmp.Or(s.Subnet, usualGatewaySubnet), s.V4, s.V6, s.MAC)
 	a.Use = ForRules
 	a.Gateway = s.Gateway
+	a.Policy = s.Policy
 	return a
 }

@@ -24,7 +24,7 @@ const (
 
 var (
 	customGroups  = []string{KubeOVNGroup, PolicyGroup, OVNKubernetesGroup, KilnGroup}
-	builtInGroups = []string{"", "apps", "discovery.k8s.io", "networking.k8s.io"}
+	builtInGroups = []string{"", "apps", "discovery.k8s.io", "networking.k8s.io", KubeVirtGroup}
 )
 
 var v1 = []string{"v1"}
@@ -39,6 +39,8 @@ type Descriptor[T Object] struct {
 	Plural     string
 	ShortNames []string
 	Namespaced bool
+	// Only, if set, is the one object of the kind that kiln reads, or may read.
+	Only Key
 
 	// Declarable means that a manifest may hold one. Hosts and the controller make the others.
 	Declarable bool
@@ -84,7 +86,7 @@ var resources = map[Kind]Resource{}
 func define[T Object](d Descriptor[T]) Kind {
 	r := Resource{
 		Kind: d.Kind, Group: d.Group, Versions: d.Versions, Plural: d.Plural, ShortNames: d.ShortNames, Namespaced: d.Namespaced,
-		Declarable: d.Declarable, Restricts: d.Restricts, IsRequired: d.IsRequired, IsEssential: d.IsEssential,
+		Only: d.Only, Declarable: d.Declarable, Restricts: d.Restricts, IsRequired: d.IsRequired, IsEssential: d.IsEssential,
 		IsReadByNodes: d.IsReadByNodes, Concerns: d.Concerns, Verbs: d.Verbs, Printed: d.Printed,
 		New: func() Object { return d.New() },
 	}
@@ -135,7 +137,7 @@ func (r Resource) IsCustom() bool { return slices.Contains(customGroups, r.Group
 
 // IsOptional reports whether a cluster may lack the kind's definition.
 func (r Resource) IsOptional() bool {
-	return r.IsCustom() && !r.IsRequired
+	return r.IsCustom() && !r.IsRequired || r.Group == KubeVirtGroup
 }
 
 // ParseKind reads a kind as it is typed on a command line: in any case, singular, plural or short.

@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -10,7 +11,7 @@ const KindNATGateway Kind = "VpcNatGateway"
 
 var _ = define(Descriptor[*NATGateway]{
 	Kind: KindNATGateway, Group: KubeOVNGroup, Versions: v1, Plural: "vpc-nat-gateways", ShortNames: []string{"vpc-nat-gw"},
-	Declarable: true, Concerns: AllHosts, Verbs: []string{"get", "patch"},
+	Declarable: true, IsReadByNodes: true, Concerns: AllHosts, Verbs: []string{"get", "patch"},
 	Printed: []PrinterColumn{{"Vpc", "string", ".spec.vpc"}, {"Subnet", "string", ".spec.subnet"}, {"LanIP", "string", ".status.lanIp"}},
 	New:     func() *NATGateway { return new(NATGateway) },
 	Columns: []Column[*NATGateway]{
@@ -39,13 +40,17 @@ type NATGatewaySpec struct {
 		To  string `json:"cidr"`
 		Via string `json:"nextHopIP"`
 	} `json:"routes,omitempty"`
-	Other Fields `json:",embed"`
+	Policy  string     `json:"qosPolicy,omitempty"`
+	Speaker BGPSpeaker `json:"bgpSpeaker,omitzero"`
+	Other   Fields     `json:",embed"`
 }
 
 // NATGatewayResult is what it has been given.
 type NATGatewayResult struct {
-	Ready bool   `json:"ready"`
-	LanIP string `json:"lanIp,omitempty"`
+	Ready     bool        `json:"ready"`
+	LanIP     string      `json:"lanIp,omitempty"`
+	Policy    string      `json:"qosPolicy,omitempty"`
+	Announced []Announced `json:"announced,omitempty"`
 	// Workload has the Nodes that may hold it, the preferred one first.
 	Workload struct {
 		Nodes []string `json:"nodes,omitempty"`
@@ -62,7 +67,6 @@ func (s NATGatewaySpec) Others() (Fields, map[string]OtherField) {
 	return s.Other, map[string]OtherField{
 		"namespace": {IsOthers: true}, "tolerations": {Type: ListField, IsOthers: true}, "annotations": table, "bfd": table,
 		"replicas": {Type: IntField, IsOthers: true}, "affinity": {Type: MapField}, "noDefaultEIP": {Type: BoolField},
-		"qosPolicy": {}, "bgpSpeaker": {Type: MapField, Default: `{"enabled":false}`},
 	}
 }
 
@@ -79,7 +83,11 @@ func (s NATGatewaySpec) check(_ *Meta, errs *fieldErrors) {
 	errs.addNetworks("spec.internalCIDRs", s.InternalCIDRs)
 	errs.addLimit("spec.internalCIDRs", len(s.InternalCIDRs), mostEntries)
 	errs.addLimit("spec.routes", len(s.Routes), mostEntries)
-	s.parseSelector(errs)
+	errs.addPairs("spec.selector", s.Selector)
+	s.Speaker.parse(errs)
+	if len(s.Speaker.ExtraArgs) > 0 {
+		errs.add("spec.bgpSpeaker.extraArgs", errors.New("are for a program that kiln does not run"))
+	}
 	s.parseRoutes(errs)
 }
 
@@ -97,22 +105,10 @@ func (s NATGatewaySpec) Senders() []netip.Prefix {
 }
 
 // Nodes selects those that may hold it.
-func (s NATGatewaySpec) Nodes() Selector { return s.parseSelector(new(fieldErrors)) }
+func (s NATGatewaySpec) Nodes() Selector { return new(fieldErrors).addPairs("", s.Selector) }
 
 // OwnRoutes returns its routes. One that leads to the gateway of its Subnet has no next hop.
 func (s NATGatewaySpec) OwnRoutes() []Route { return s.parseRoutes(new(fieldErrors)) }
-
-func (s NATGatewaySpec) parseSelector(errs *fieldErrors) (selector Selector) {
-	for i, text := range s.Selector {
-		key, value, isPair := strings.Cut(text, ":")
-		if !isPair || strings.TrimSpace(key) == "" {
-			errs.add(fmt.Sprintf("spec.selector[%d]", i), fmt.Errorf(`%.80q is not like "kubernetes.io/hostname: gw1"`, text))
-		}
-		selector.MatchExpressions = append(selector.MatchExpressions,
-			Requirement{Key: strings.TrimSpace(key), Operator: "In", Values: []string{strings.TrimSpace(value)}})
-	}
-	return selector
-}
 
 func (s NATGatewaySpec) parseRoutes(errs *fieldErrors) (routes []Route) {
 	for i, own := range s.Routes {

@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 	"slices"
@@ -34,6 +35,9 @@ type Pod struct {
 
 	// Provider is set on what stands for a further interface. It is not stored.
 	Provider string `json:"-"`
+	// StandsFor is the kind of the object that this is a view of, if it is no Pod. That may name its port by InterfaceID.
+	StandsFor   Kind   `json:"-"`
+	InterfaceID string `json:"-"`
 }
 
 // PodSpec says where a Pod runs.
@@ -71,16 +75,23 @@ func (p *Pod) Key() Key {
 	if p.Provider != "" {
 		return Key{KindInterface, p.Namespace, p.Name + "/" + p.Provider}
 	}
-	return PodKey(p.Namespace, p.Name)
+	return Key{cmp.Or(p.StandsFor, KindPod), p.Namespace, p.Name}
 }
 
 // PortName returns the name of the Pod's logical port, which is its interface's iface-id.
-func (p *Pod) PortName() string {
+func (p *Pod) PortName() string { return cmp.Or(p.InterfaceID, p.IPName()) }
+
+// IPName returns the name of the Pod's IP object. All launchers of a virtual machine share that, and their port.
+func (p *Pod) IPName() string {
+	name := cmp.Or(p.Annotations[AnnotationMachine], p.Name) + "." + p.Namespace
 	if p.Provider != "" {
-		return p.Name + "." + p.Namespace + "." + p.Provider
+		return name + "." + p.Provider
 	}
-	return p.Name + "." + p.Namespace
+	return name
 }
+
+// Version tells the interface from earlier ones of its port, which must not bind. The two launchers of a migration have the same.
+func (p *Pod) Version() string { return cmp.Or(p.Annotations[AnnotationInstance], string(p.UID)) }
 
 // Port returns what the controller has assigned to a Pod or a Node, if it has.
 func (m *Meta) Port() (Port, bool) { return parsePort(m.Annotations) }
@@ -107,14 +118,24 @@ func (p *Pod) Validate() []FieldError {
 	return errs
 }
 
+// portAnnotations are those that the controller applies to a port, whoever plugs it in.
+var portAnnotations = slices.Concat([]string{
+	AnnotationBGP, AnnotationPortSecurity, AnnotationIPPool, AnnotationIPFamily, AnnotationSecurityGroups, AnnotationVip,
+	AnnotationHeldVips, AnnotationPortVips, AnnotationFloating, AnnotationSource, AnnotationNorthGateway, AnnotationBridges,
+	AnnotationDHCPv4, AnnotationDHCPv6,
+}, bandwidthAnnotations)
+
 // Unsupported implements Object.
 func (p *Pod) Unsupported() []Unsupported {
-	return unsupportedAnnotations(p.Annotations, p.withProviders(slices.Concat([]string{
-		AnnotationAllocated, AnnotationRouted, AnnotationBGP, AnnotationSubnet, AnnotationVpc, AnnotationPortSecurity, AnnotationIPAddress,
-		AnnotationMACAddress,
-		AnnotationCIDR, AnnotationGateway, AnnotationIPPool, AnnotationIPFamily, AnnotationRoutes, AnnotationDefaultRoute,
-		AnnotationSecurityGroups, annotationPrefix + "pod_nic_type",
-	}, bandwidthAnnotations, linkAnnotations))...)
+	implemented := slices.Concat([]string{
+		AnnotationAllocated, AnnotationRouted, AnnotationSubnet, AnnotationVpc, AnnotationIPAddress, AnnotationMACAddress, AnnotationCIDR,
+		AnnotationGateway, AnnotationRoutes, AnnotationDefaultRoute, annotationPrefix + "pod_nic_type",
+	}, portAnnotations, linkAnnotations)
+	// The target of a migration always waits for its guest's RARP.
+	if p.IsMachine() {
+		implemented = append(implemented, AnnotationActivation)
+	}
+	return unsupportedAnnotations(p.Annotations, p.withProviders(implemented)...)
 }
 
 func (m *Meta) hasPort() bool {

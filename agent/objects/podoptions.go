@@ -74,12 +74,14 @@ func (m *Meta) Bandwidth(direction Direction) (b Bandwidth, err error) {
 	if standard > 0 && (b.Rate == 0 || standard < b.Rate) {
 		b.Rate = standard
 	}
-	// With less than the burst of 1 Mbit/s, a packet that the sender has not segmented would never pass.
 	if b.Burst == 0 && b.Rate > 0 {
-		b.Burst = max(b.Rate, 1000) * 8 / 10
+		b.Burst = UsualBurst(b.Rate)
 	}
 	return b, nil
 }
+
+// UsualBurst is at least that of 1 Mbit/s, or a packet that the sender has not segmented would never pass.
+func UsualBurst(rate int64) int64 { return max(rate, 1000) * 8 / 10 }
 
 // Kubernetes' own limits for a Pod, in bit/s.
 const (

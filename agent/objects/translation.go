@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 )
 
@@ -28,12 +27,11 @@ const (
 
 // A PublicAddress is what an OvnEip or an IptablesEIP asks for.
 type PublicAddress struct {
-	Use    AddressUse
-	Subnet string
-	IPs    []netip.Addr
-	MAC    ether.MAC
-	// Gateway names the VpcNatGateway that has it, if any does.
-	Gateway string
+	Request
+	Use AddressUse
+	// Gateway names the VpcNatGateway that has it, if any does, and Policy its QoSPolicy.
+	Gateway, Policy string
+	IsAnnounced     bool
 }
 
 // A TranslationType is what a rule does with its address.
@@ -44,17 +42,18 @@ const (
 	Floating    TranslationType = "fip"
 	SourceOnly  TranslationType = "snat"
 	PortForward TranslationType = "dnat"
+	Balanced    TranslationType = "lb"
 )
 
 // A Translation is a rule of any kind, in one form.
 type Translation struct {
 	Type    TranslationType
 	Address Key
-	// The inner end is the port that an IP object names, a Subnet, or networks. Only those need the Vpc.
-	IPName, Subnet, Vpc  string
-	Inner                []netip.Prefix
-	Protocol             Protocol
-	OuterPort, InnerPort uint16
+	// The inner end is the port that an IP object names, a Vip, a Subnet, or networks. Only those need the Vpc.
+	IPName, Vip, Subnet, Vpc string
+	Inner                    []netip.Prefix
+	Protocol                 Protocol
+	OuterPort, InnerPort     uint16
 	// IsShared lets other such rules forward the same port, and IsDistributed has the target's own host translate.
 	IsShared, IsDistributed bool
 }
@@ -115,7 +114,7 @@ type Forwarded struct {
 
 // OvnResult returns the status of a rule that is in force.
 func (t Translation) OvnResult(given Translated) OvnRuleResult {
-	result := OvnRuleResult{Ready: !given.Waits, Vpc: given.Vpc, IPName: t.IPName, Forwarded: t.forwarded()}
+	result := OvnRuleResult{Ready: !given.Waits, Vpc: given.Vpc, IPName: t.IPName + t.Vip, Forwarded: t.forwarded()}
 	result.V4Outer, result.V6Outer = ByFamily(given.Outer)
 	for _, network := range given.Inner {
 		family := lflow.FamilyOf(network.Addr())
@@ -265,18 +264,8 @@ func (errs *fieldErrors) addPair(field, text string, read func(lflow.Family, str
 }
 
 // addAddress reads what both kinds of address have. The fields of IPv4 and IPv6 end in the suffix.
-func (errs *fieldErrors) addAddress(suffix, subnet, v4, v6, mac string) (a PublicAddress) {
-	a.Subnet = subnet
-	errs.add("spec.externalSubnet", checkDNSName(subnet))
-	for _, host := range append(errs.addHostOf(lflow.IPv4, "spec.v4"+suffix, v4), errs.addHostOf(lflow.IPv6, "spec.v6"+suffix, v6)...) {
-		a.IPs = append(a.IPs, host.Addr())
-	}
-	request, err := ParseRequest(map[string]string{AnnotationMACAddress: mac})
-	if err != nil {
-		errs.add("spec.macAddress", fmt.Errorf("%.40q is not the MAC of one host", mac))
-	}
-	a.MAC = request.MAC
-	return a
+func (errs *fieldErrors) addAddress(suffix, subnet, v4, v6, mac string) PublicAddress {
+	return PublicAddress{Request: errs.addRequest("spec.externalSubnet", suffix, subnet, v4, v6, mac)}
 }
 
 // An OvnTarget is the inner end of an OvnFip or an OvnDnatRule.
@@ -293,10 +282,9 @@ func (o OvnTarget) parse(errs *fieldErrors, as TranslationType) Translation {
 	t := Translation{Type: as, Address: KindOvnEip.Named(o.Address), IPName: o.IPName, Vpc: o.Vpc}
 	t.Inner = append(errs.addHostOf(lflow.IPv4, "spec.v4Ip", o.V4), errs.addHostOf(lflow.IPv6, "spec.v6Ip", o.V6)...)
 	errs.add("spec.ovnEip", checkDNSName(o.Address))
+	errs.addChoice("spec.ipType", o.IPType, "", "ip", "vip")
 	if o.IPType == "vip" {
-		errs.add("spec.ipType", errors.New("the kind Vip is not implemented: give its address with vpc and v4Ip or v6Ip"))
-	} else {
-		errs.addChoice("spec.ipType", o.IPType, "", "ip", "vip")
+		t.IPName, t.Vip = "", o.IPName
 	}
 	if hasAddresses := o.V4+o.V6 != ""; hasAddresses == (o.IPName != "") || hasAddresses && o.Vpc == "" {
 		errs.add("spec.ipName", errors.New("is required, or in its place vpc with v4Ip or v6Ip"))

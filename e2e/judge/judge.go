@@ -181,7 +181,7 @@ func (c *Cluster) Round() (isBusy bool) {
 		c.check(err)
 		wroteSouth, err := s.northd.Step(ctx, s.north.Data, s.south.Data, s.north, s.south)
 		c.check(err)
-		hasBound := c.bind(s)
+		hasBound := c.bind(s) || c.probe(s)
 		isBusy = isBusy || wroteNorth || wroteSouth || hasBound
 	}
 	return isBusy

@@ -20,6 +20,7 @@ type Addresses struct {
 	Tenancy     *Tenancy
 	Assignments *Assignments
 	Ports       *Ports
+	Vips        *Vips
 }
 
 // New gives each endpoint its addresses and its port.
@@ -27,13 +28,13 @@ func New(engine *derive.Engine, feed *feed.Feed, site site.Site, vpcs *derive.Ta
 	subnetObjects *derive.Table[string, *objects.Subnet], ipPools *derive.Table[string, *objects.IPPool],
 	nodes *derive.Table[string, *objects.Node], zones *derive.Table[string, zone.Zone], podsWait *derive.Table[rows.Only, status.Refusal],
 	north *owned.Northbound, defaultSubnets *derive.Table[string, string], endpoints *endpoint.Endpoints, namespaces *endpoint.Namespaces,
-	subnets *network.Subnets, blocks *zone.Blocks, topology *network.Topology,
+	subnets *network.Subnets, blocks *zone.Blocks, topology *network.Topology, vips *Vips,
 ) *Addresses {
 	nextHops := newNextHops(engine, feed, vpcs, namespaces.Trusted)
 	pools := newPools(engine, site, ipPools, nodes, endpoints.Allocations, subnets, blocks, nextHops)
 	tenancy := newTenancy(engine, vpcs, subnetObjects, defaultSubnets, endpoints.Allocations, namespaces, subnets, nextHops, pools)
-	assignments := newAssignments(engine, subnetObjects, podsWait, endpoints, subnets, blocks, pools, tenancy)
+	assignments := newAssignments(engine, subnetObjects, podsWait, endpoints, subnets, blocks, pools, tenancy, vips)
 	ports := newPorts(engine, site, subnetObjects, nodes, zones, north.Switches, north.Routers, endpoints, subnets.Layouts, topology,
-		nextHops, pools, assignments)
-	return &Addresses{Pools: pools, Tenancy: tenancy, Assignments: assignments, Ports: ports}
+		nextHops, pools, assignments, vips)
+	return &Addresses{Pools: pools, Tenancy: tenancy, Assignments: assignments, Ports: ports, Vips: vips}
 }

@@ -56,12 +56,15 @@ func (as *Assignments) declareAddresses() {
 			} else if !h.MAC.IsZero() {
 				claim.Need = derive.Again
 			}
-			return claim, !p.IsRefused()
+			return claim, !p.IsRefused() && p.lender.Name == ""
 		}), macSpaces, "MAC")
 	v4 := as.allocate(true, nil)
 	v6 := as.allocate(false, v4)
 
 	as.ByEndpoint = derive.Map(as.placements, "assignment", func(r *derive.Run, key objects.Key, p Placement) (Assignment, bool) {
+		if p.lender.Name != "" && !p.IsRefused() {
+			return as.borrowedBy(r, key, p), true
+		}
 		blocks := as.blocksFor(r, key, p)
 		a := Assignment{objects.Port{Subnet: p.Subnet}, cmp.Or(p.Refusal, checkFamilies(p, blocks))}
 		h := as.endpoints.Allocations.OrZero(r, key)
@@ -117,7 +120,7 @@ func (as *Assignments) allocate(is4 bool, first *AddressGrants) *AddressGrants {
 // blocksFor returns the blocks in which a client needs an address. A Pod that
 // runs gets none of a family that its Subnet gains later.
 func (as *Assignments) blocksFor(r *derive.Run, key objects.Key, p Placement) []objects.Block {
-	if p.IsRefused() {
+	if p.IsRefused() || p.lender.Name != "" {
 		return nil
 	}
 	blocks := as.subnets.Blocks.OrZero(r, p.Subnet)
@@ -161,4 +164,13 @@ func explain(why derive.Refusal, p Placement, asked netip.Addr, b objects.Block)
 func (as *Assignments) OfGateway(r *derive.Run, e endpoint.GatewayPort) Assignment {
 	a := as.ByEndpoint.OrZero(r, e.Key())
 	return a
+}
+
+// CheckEdit names what an object keeps, if it now asks for something else.
+func (a Assignment) CheckEdit(asked objects.Request) status.Refusal {
+	if a.IsRefused() || asked.IsMetBy(a.Port.Subnet, a.Port.MAC, a.IPs()) {
+		return a.Refusal
+	}
+	return status.Refuse(objects.ReasonInUse, "it keeps %s and the MAC %v of the Subnet %s: for others, make a new one",
+		objects.JoinAddrs(a.IPs()), a.Port.MAC, a.Port.Subnet)
 }

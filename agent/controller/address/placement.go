@@ -23,6 +23,8 @@ type Placement struct {
 	pool, family string
 	// uid gives the MAC, and so differs between the interfaces of one Pod.
 	uid objects.UID
+	// lender is the Vip whose addresses it has in place of its own, if any.
+	lender objects.Key
 	// violation is why a client that runs would be refused if it came now.
 	violation status.Refusal
 	status.Refusal
@@ -37,10 +39,13 @@ type source struct{ subnet, pool string }
 
 // Assignments is each endpoint's Subnet, MAC and addresses.
 type Assignments struct {
-	placements    *derive.Table[objects.Key, Placement]
-	ByEndpoint    *derive.Table[objects.Key, Assignment]
-	isClosing     *derive.Table[string, bool]
-	endpointNames *derive.Table[string, objects.Key]
+	placements *derive.Table[objects.Key, Placement]
+	ByEndpoint *derive.Table[objects.Key, Assignment]
+	isClosing  *derive.Table[string, bool]
+	// Named holds the endpoints whose names could be another's, by those of their ports and IP objects.
+	Named *derive.Table[string, objects.Key]
+	// namespacesWithMachines holds those in which any Pod's name could be a machine's.
+	namespacesWithMachines *derive.Table[string, struct{}]
 
 	engine        *derive.Engine
 	subnetObjects *derive.Table[string, *objects.Subnet]
@@ -50,15 +55,16 @@ type Assignments struct {
 	blocks        *zone.Blocks
 	pools         *Pools
 	tenancy       *Tenancy
+	vips          *Vips
 }
 
 func newAssignments(engine *derive.Engine, subnetObjects *derive.Table[string, *objects.Subnet],
 	podsWait *derive.Table[rows.Only, status.Refusal], endpoints *endpoint.Endpoints, subnets *network.Subnets, blocks *zone.Blocks,
-	pools *Pools, tenancy *Tenancy,
+	pools *Pools, tenancy *Tenancy, vips *Vips,
 ) *Assignments {
 	as := &Assignments{
 		engine: engine, subnetObjects: subnetObjects, podsWait: podsWait, endpoints: endpoints, subnets: subnets, blocks: blocks,
-		pools: pools, tenancy: tenancy,
+		pools: pools, tenancy: tenancy, vips: vips,
 	}
 	as.declarePlacement()
 	as.declareAddresses()
@@ -71,10 +77,12 @@ func (as *Assignments) declarePlacement() {
 		return s.Terminating(), true
 	})
 	as.declarePortNames()
+	as.vips.findHolders(as.endpoints.Vips)
 	as.placements = derive.Map(as.endpoints.Wanted, "placement",
 		func(r *derive.Run, _ objects.Key, e *endpoint.Endpoint) (Placement, bool) {
 			return as.placementOf(r, e), true
 		})
+	as.vips.chooseBorrowers()
 }
 
 func (as *Assignments) placementOf(r *derive.Run, e *endpoint.Endpoint) (p Placement) {
@@ -91,6 +99,9 @@ func (as *Assignments) placementOf(r *derive.Run, e *endpoint.Endpoint) (p Place
 	default:
 		p.Subnet = h.Subnet
 	}
+	if isWorkload && !p.IsRefused() {
+		p = as.vips.lend(r, pod, h, isHolding, p)
+	}
 	p.uid = e.Owner.UID
 	if isWorkload {
 		p.uid += objects.UID(pod.Provider)
@@ -98,7 +109,7 @@ func (as *Assignments) placementOf(r *derive.Run, e *endpoint.Endpoint) (p Place
 	if p.IsRefused() {
 		return p
 	}
-	if e.Role != endpoint.Host && p.Subnet == objects.JoinSubnet {
+	if e.Role != endpoint.Host && e.Key.Namespace != endpoint.DNSNamespace && p.Subnet == objects.JoinSubnet {
 		p.Refusal = status.Refuse(objects.ReasonInvalidRequest, "the Subnet %s is for Nodes, and takes no Pods", objects.JoinSubnet)
 	}
 	p.Refusal = cmp.Or(p.Refusal, as.checkSubnet(r, p.Subnet, isHolding), as.blocks.CheckAddresses(r, p.Subnet, p.IPs))
@@ -110,6 +121,9 @@ func (as *Assignments) placementOf(r *derive.Run, e *endpoint.Endpoint) (p Place
 		waits := as.podsWait.OrZero(r, rows.Only{})
 		p.Refusal = cmp.Or(waits, as.tenancy.CheckAccess(r, pod.Namespace, p.Subnet), as.tenancy.checkRequest(r, pod.Namespace, p),
 			as.checkSecurityGroups(r, pod, p.Subnet))
+	}
+	if p.lender.Name != "" && !p.IsRefused() {
+		as.vips.loans.Emit(r, p.lender, network.NameClaim{IsNew: !h.IsCertain(), Seniority: seniorityOf(e)})
 	}
 	return p
 }
@@ -223,37 +237,6 @@ func (as *Assignments) chooseListed(r *derive.Run, e *endpoint.Endpoint, sources
 		}
 	}
 	return nil, exhausted
-}
-
-// mayCollide reports whether an endpoint's port could have the name of another's: only with more than one dot.
-func mayCollide(e *endpoint.Endpoint) bool {
-	return e.Role != endpoint.Host && (e.IsFurther() || e.Role == endpoint.Reserved || strings.Contains(e.Meta.Name, "."))
-}
-
-// declarePortNames leaves the name of a port with the endpoint that has its addresses already.
-func (as *Assignments) declarePortNames() {
-	claims := derive.NewCollector[string, network.NameClaim](as.engine, "name of an endpoint's port")
-	derive.Each(as.endpoints.Wanted, "name of an endpoint's port", func(r *derive.Run, key objects.Key, e *endpoint.Endpoint) {
-		if mayCollide(e) {
-			h := as.endpoints.Allocations.OrZero(r, key)
-			claims.Emit(r, e.PortName, network.NameClaim{
-				IsNew: !h.IsCertain(), Seniority: status.Seniority{Key: key, Created: e.Meta.Created},
-			})
-		}
-	})
-	as.endpointNames = derive.Merge(claims, network.FirstClaim)
-}
-
-// checkPortName refuses an endpoint whose port would take the name of another.
-func (as *Assignments) checkPortName(r *derive.Run, e *endpoint.Endpoint) status.Refusal {
-	refused := network.CheckOwner(r, as.subnets.PortOwners, e.PortName, e.Key)
-	if !mayCollide(e) {
-		return refused
-	}
-	if e.Role == endpoint.Gateway {
-		refused = cmp.Or(refused, network.CheckOwner(r, as.subnets.PortOwners, e.RouterPort(), objects.KindVpc.Named(e.Router)))
-	}
-	return cmp.Or(refused, network.CheckOwner(r, as.endpointNames, e.PortName, e.Key))
 }
 
 // ViolationOf returns why an endpoint that runs would be refused if it came now, if so.

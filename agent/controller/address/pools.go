@@ -109,6 +109,11 @@ func newPools(engine *derive.Engine, site site.Site, ipPools *derive.Table[strin
 					never = append(slices.Clip(never), netipx.IPRangeFrom(hop.ip, hop.ip))
 				}
 			}
+			never = slices.Clip(never)
+			virtual, _ := ps.subnets.Specs.OrZero(r, subnet).VirtualAddresses()
+			for _, ip := range virtual {
+				never = append(never, netipx.IPRangeFrom(ip, ip))
+			}
 			// To a Pod with an earlier mask, these are no neighbour's.
 			former := ps.subnets.FormerNetworks.OrZero(r, subnet)
 			for _, ip := range network.NonHostsOf(former) {

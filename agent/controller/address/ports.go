@@ -15,13 +15,16 @@ import (
 	"kiln/agent/ipam"
 	"kiln/agent/objects"
 	"kiln/agent/objects/balance"
-	"kiln/datapath/lflow"
 	"kiln/ovsdb/nb"
 )
 
 // Ports is the logical ports of the endpoints.
 type Ports struct {
-	Members            *derive.Table[objects.Key, endpoint.Member]
+	Members *derive.Table[objects.Key, endpoint.Member]
+	// Wishes holds those of the workloads that have any.
+	Wishes *derive.Table[objects.Key, Wish]
+	// byAddress finds the members that are no Nodes, in whichever Vpc. It has an index for IPv4, and one for IPv6.
+	byAddress          map[bool]*derive.Index[netip.Addr, objects.Key, endpoint.Member]
 	subnetsByNamespace *derive.Index[string, namespaceSubnet, struct{}]
 	// chassisNames holds the name of each Node in the Southbound.
 	chassisNames *derive.Table[string, string]
@@ -41,22 +44,25 @@ type Ports struct {
 	nextHops      *NextHops
 	pools         *Pools
 	assignments   *Assignments
+	vips          *Vips
 }
 
 func newPorts(engine *derive.Engine, site site.Site, subnetObjects *derive.Table[string, *objects.Subnet],
 	nodes *derive.Table[string, *objects.Node], zones *derive.Table[string, zone.Zone], switches *owned.Switches, routers *owned.Routers,
 	endpoints *endpoint.Endpoints, layouts *derive.Table[string, *objects.Layout], topology *network.Topology, nextHops *NextHops,
-	pools *Pools, assignments *Assignments,
+	pools *Pools, assignments *Assignments, vips *Vips,
 ) *Ports {
 	ps := &Ports{
 		engine: engine, site: site, subnetObjects: subnetObjects, nodes: nodes, zones: zones, switches: switches, routers: routers,
-		endpoints: endpoints, layouts: layouts, topology: topology, nextHops: nextHops, pools: pools, assignments: assignments,
+		endpoints: endpoints, layouts: layouts, topology: topology, nextHops: nextHops, pools: pools, assignments: assignments, vips: vips,
 	}
 	ps.declareChassisNames()
+	ps.vips.findSubnetVips(ps.pools)
 	ps.unsecured = derive.Where(ps.subnetObjects, "unsecured Subnet", func(s *objects.Subnet) bool {
 		return s.Annotations[objects.AnnotationPortSecurity] == "false"
 	})
 	places := derive.NewSet[namespaceSubnet](ps.engine, "namespace's Subnet")
+	wishes := derive.NewCollector[objects.Key, Wish](ps.engine, "wish for a way out")
 	ps.Members = derive.Map(ps.assignments.ByEndpoint, "endpoint's port",
 		func(r *derive.Run, key objects.Key, a Assignment) (endpoint.Member, bool) {
 			if a.IsRefused() {
@@ -84,6 +90,10 @@ func newPorts(engine *derive.Engine, site site.Site, subnetObjects *derive.Table
 				m.Named = pod.Spec.Ports
 				m.SecurityGroups = pod.List(objects.AnnotationSecurityGroups)
 				m.IsFurther = m.IsFurther || pod.Annotations[objects.AnnotationProvider] != ""
+				m.CanServe = pod.CanServe()
+				if wish, hasAny := wishOf(e); hasAny {
+					wishes.Emit(r, key, wish)
+				}
 				security = ps.secure(r, pod, a, layout.Vpc)
 			}
 			ps.addPort(r, e, a, security)
@@ -93,6 +103,9 @@ func newPorts(engine *derive.Engine, site site.Site, subnetObjects *derive.Table
 	ps.subnetsByNamespace = derive.NewIndex(derive.Distinct(places), func(p namespaceSubnet, _ struct{}) (string, bool) {
 		return p.namespace, true
 	})
+	ps.Wishes = derive.Unique(wishes)
+	ps.Wishes.Describe(objects.Key.String)
+	ps.indexAddresses()
 	return ps
 }
 
@@ -126,18 +139,11 @@ func (ps *Ports) SubnetsWith(r *derive.Run, namespace string) (subnets []string)
 
 func (ps *Ports) limitBandwidth(r *derive.Run, e *endpoint.Endpoint, subnet string) {
 	const priority = 1000
-	t := nb.QoSTable
 	for _, direction := range []objects.Direction{objects.Ingress, objects.Egress} {
 		limit, _ := e.Meta.Bandwidth(direction) // its status has the fault
-		if limit.Rate == 0 {
-			continue
+		if limit.Rate > 0 {
+			ps.switches.AddLimit(r, subnet, e.Key, owned.Limit{Bandwidth: limit, Port: e.PortName, Direction: direction, Priority: priority})
 		}
-		on := lflow.Inport
-		if direction == objects.Ingress {
-			on = lflow.Outport
-		}
-		ps.switches.AddQoS(r, subnet, e.Key, "", t.Direction.Is(owned.ACLDirections[direction]), t.Priority.Is(priority),
-			t.Match.Is(on.Is(e.PortName).String()), t.Bandwidth.Is(map[string]int64{"rate": limit.Rate, "burst": limit.Burst}))
 	}
 }
 
@@ -149,6 +155,9 @@ func recordOf(e *endpoint.Endpoint, station, subnet string) map[string]string {
 	ids[endpoint.SubnetKey] = subnet
 	if e.Owner.StatefulSet != "" {
 		ids[endpoint.SetKey] = e.Owner.StatefulSet
+	}
+	if e.Owner.Machine != "" {
+		ids[endpoint.MachineKey] = e.Owner.Machine
 	}
 	return ids
 }
@@ -171,9 +180,13 @@ func (ps *Ports) addPort(r *derive.Run, e *endpoint.Endpoint, a Assignment, secu
 	} else {
 		options = ps.bindingOptions(r, e, a.IPs(), slices.Contains(security, station))
 	}
+	addresses := []string{station}
+	if bridges(r, e, security) {
+		addresses = append(addresses, "unknown")
+	}
 	t := nb.LogicalSwitchPortTable
 	dhcp := ps.topology.DhcpOptionsOf(r, e, a.Port.Subnet)
-	ps.switches.AddPort(r, a.Port.Subnet, e.PortName, t.Type.Is(kind), t.Addresses.Is(station), t.PortSecurity.Is(security...),
+	ps.switches.AddPort(r, a.Port.Subnet, e.PortName, t.Type.Is(kind), t.Addresses.Is(addresses...), t.PortSecurity.Is(security...),
 		t.DHCPv4Options.IsOrUnset(dhcp.V4), t.DHCPv6Options.IsOrUnset(dhcp.V6), t.Options.Is(options), owned.ExternalIDs.Is(ids))
 }
 
@@ -187,9 +200,16 @@ func (ps *Ports) addRouterSide(r *derive.Run, e *endpoint.Endpoint, a Assignment
 
 func (ps *Ports) bindingOptions(r *derive.Run, e *endpoint.Endpoint, ips []netip.Addr, isSecured bool) map[string]string {
 	// The version keeps the interface of an earlier Pod of this name from binding.
-	options := map[string]string{"iface-id-ver": string(e.Owner.UID)}
+	options := map[string]string{}
+	if version := e.Version(); version != "" {
+		options["iface-id-ver"] = version
+	}
 	if chassis := ps.chassisOf(r, e.Node); chassis != "" {
 		options["requested-chassis"] = chassis
+	}
+	if e.NextNode != "" {
+		options["requested-chassis"] += "," + ps.chassisOf(r, e.NextNode)
+		options["activation-strategy"] = "rarp"
 	}
 	if e.Role == endpoint.Host && len(ips) > 0 {
 		options[balance.EntryOption] = fmt.Sprint(balance.EntranceOf(ips[0]))
@@ -199,38 +219,4 @@ func (ps *Ports) bindingOptions(r *derive.Run, e *endpoint.Endpoint, ips []netip
 		options[objects.RouterGuardOption] = "true"
 	}
 	return options
-}
-
-// MembersOf returns a Pod's ports, wherever it runs. A far one counts only with addresses of its own zone.
-func (ps *Ports) MembersOf(r *derive.Run, key objects.Key) (list []endpoint.Member) {
-	if m, ok := ps.Members.Get(r, key); ok {
-		return []endpoint.Member{m}
-	}
-	far, isFar := ps.endpoints.FarPods.Get(r, key)
-	if !isFar {
-		return nil
-	}
-	z := ps.zones.OrZero(r, far.Node)
-	for i, port := range far.Ports {
-		if i == 0 {
-			port = endpoint.ActualPort(z, port, far.Running)
-		}
-		l, ok := ps.layouts.Get(r, port.Subnet)
-		if ok && z.MayHave(port.Subnet, port.IPs) {
-			list = append(list, endpoint.Member{
-				Vpc: l.Vpc, Node: far.Node, IPs: port.IPs, Named: far.Named, IsRouted: l.IsRouted(), IsFurther: far.IsFurther || i > 0,
-				Subnet: port.Subnet, SecurityGroups: port.SecurityGroups,
-			})
-		}
-	}
-	return list
-}
-
-// FirstMemberOf returns the port of a Pod's first interface.
-func (ps *Ports) FirstMemberOf(r *derive.Run, key objects.Key) (endpoint.Member, bool) {
-	list := ps.MembersOf(r, key)
-	if len(list) == 0 {
-		return endpoint.Member{}, false
-	}
-	return list[0], true
 }

@@ -3,6 +3,7 @@ package address
 import (
 	"net/netip"
 
+	"kiln/agent/controller/endpoint"
 	"kiln/agent/controller/owned"
 	"kiln/agent/controller/status"
 	"kiln/agent/derive"
@@ -14,6 +15,7 @@ import (
 
 // secure returns the port_security of a workload's port, and adds the ACLs that go with it.
 func (ps *Ports) secure(r *derive.Run, pod *objects.Pod, a Assignment, vpc string) []string {
+	virtual := ps.vips.heldBy(r, pod, a.Port.Subnet)
 	wish := pod.Annotations[objects.AnnotationPortSecurity]
 	insists := wish != "" && wish != "false"
 	if ps.unsecured.Has(r, a.Port.Subnet) && !insists {
@@ -21,7 +23,7 @@ func (ps *Ports) secure(r *derive.Run, pod *objects.Pod, a Assignment, vpc strin
 	}
 	if ps.nextHops.isNextHop(r, vpc, a.IPs()...) && !insists {
 		// It sends the packets of others, and still may not claim their addresses.
-		own := append(ipam.InFamily(a.IPs(), lflow.IPv4), netip.IPv4Unspecified())
+		own := append(ipam.InFamily(append(a.IPs(), virtual...), lflow.IPv4), netip.IPv4Unspecified())
 		claimsAnother := lflow.And(lflow.Inport.Is(pod.PortName()), lflow.IsARP, lflow.Not(lflow.ARPSPA.Is(own...)))
 		ps.switches.AddACL(r, a.Port.Subnet, pod.Key(), owned.ACL{
 			Direction: nb.ACLDirectionFromLport, Action: nb.ACLActionDrop, Tier: objects.GuardTier, Priority: owned.GuardClosed,
@@ -33,7 +35,26 @@ func (ps *Ports) secure(r *derive.Run, pod *objects.Pod, a Assignment, vpc strin
 		r.Notice(`%s is without effect: only its Subnet can have it "false"`, objects.AnnotationPortSecurity)
 	}
 	ps.checkGateways(r, pod, a, vpc)
-	return []string{a.station().String()}
+	entries := []string{a.station().String()}
+	for _, ip := range virtual {
+		entries = append(entries, a.Port.MAC.String()+" "+ip.String())
+	}
+	return entries
+}
+
+// bridges reports whether a port is to get the frames for MACs that no port has. With port security it would drop them.
+func bridges(r *derive.Run, e *endpoint.Endpoint, security []string) bool {
+	wish := e.Meta.Annotations[objects.AnnotationBridges]
+	switch {
+	case e.Role != endpoint.Workload || wish == "" || wish == "false":
+	case wish != "true":
+		r.Notice("%s is without effect: %.40q is neither true nor false", objects.AnnotationBridges, wish)
+	case len(security) > 0:
+		r.Notice("%s is without effect while the port has port security", objects.AnnotationBridges)
+	default:
+		return true
+	}
+	return false
 }
 
 // checkSecurityGroups refuses them for an interface whose packets never pass through kiln.

@@ -155,6 +155,9 @@ func (t *Tenancy) checkRequest(r *derive.Run, namespace string, p Placement) sta
 		if use, ok := t.subnets.Networks.Find(r, l.Vpc, ip); ok && use.IsHost {
 			return status.Refuse(objects.ReasonAddressInUse, "%v is an address of the %v", ip, use.Owner)
 		}
+		if virtual, _ := t.subnets.Specs.OrZero(r, p.Subnet).VirtualAddresses(); slices.Contains(virtual, ip) {
+			return status.Refuse(objects.ReasonAddressInUse, "%v is among the vips of the Subnet %s", ip, p.Subnet)
+		}
 		if refused := t.nextHops.checkNextHop(r, namespace, VpcAddress{l.Vpc, ip}); refused.IsRefused() {
 			return refused
 		}

@@ -59,7 +59,7 @@ func Declare(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *
 	namespaceLabels *derive.Table[string, match.Labelled], subnets *network.Subnets, peerings *derive.Table[string, network.Peerings],
 	addresses *address.Addresses, nodeHosts *hosts.Hosts, routes *routing.Routes, statuses *status.Writer,
 	hybridNodes *derive.Index[rows.Only, string, hybrid.Node], egressRequests *Requests, podMatches match.Answers[objects.Key],
-	liveness *hosts.Liveness, activeLinks *derive.Index[string, int, interconnect.Link],
+	liveness *hosts.Liveness, activeLinks *derive.Index[string, int, interconnect.Link], trusted *derive.Table[string, struct{}],
 ) *Ways {
 	claims := newPodClaims(engine, site, addresses.Ports)
 	ipPlacement := newIPPlacement(engine, site, egressRequests.IPRequests, podMatches, liveness, claims)
@@ -70,10 +70,11 @@ func Declare(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *
 	externals := newExternals(engine, site, vpcs, north.Routers, addresses.Assignments, nodeHosts, routes, egressRequests.Uplinks)
 	declareIPWays(nodeHosts.ByName, routes, statuses, egressRequests.IPRequests, ipPlacement, exits)
 	declareRouteWays(nodeHosts.ByName, routes, statuses, egressRequests.externalRoutes, routeHops, exits)
-	declareGatewayWays(site, north.Routers, gatewaySpecs, subnets.InVpc, addresses.Assignments, nodeHosts.ByName, routes, statuses,
+	declareGatewayWays(site, gatewaySpecs.feed, north, gatewaySpecs, subnets.InVpc, addresses.Assignments, nodeHosts.ByName, routes, statuses,
 		egressRequests.gateways, liveness, replicas, exits)
 	centralized := newCentralized(site, subnetObjects, subnets, nodeHosts.ByName, routes, egressRequests.central, liveness)
 	declareHostWays(site, vlans, subnets.Layouts, nodeHosts.ByName, routes, hybridNodes)
+	declareNorthGateways(addresses.Ports, subnets, trusted, routes)
 	declareOutside(engine, north.Groups, subnets, peerings, routes, hybridNodes, activeLinks, externals)
 	return &Ways{Exits: exits, Externals: externals, Centralized: centralized}
 }

@@ -53,7 +53,7 @@ func (gs *GatewaySpecs) askForExternalPorts(fixed *derive.Table[string, objects.
 		for i, subnet := range v.Externals() {
 			if slices.Index(v.Externals(), subnet) == i && !gs.site.IsSplit() {
 				addresses = cmp.Or(objects.JoinAddrs(fixed.OrZero(r, name+"-"+subnet).IPs), addresses)
-				asked := endpoint.Request{Subnet: subnet, Addresses: addresses, Owner: v.Key(), OwnerUID: v.UID, Router: name}
+				asked := endpoint.Request{Subnet: subnet, Addresses: addresses, OwnerUID: v.UID, Router: name}
 				gs.portRequests.Add(r, endpoint.ExternalPortOf(name, subnet), asked)
 			}
 			addresses = ""

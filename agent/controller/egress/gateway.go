@@ -58,11 +58,11 @@ func (gs *GatewaySpecs) askForGatewayPorts() {
 			node := nth(gs.kind.LastResult(r, a.Key).Workload.Nodes, i)
 			if inner := gs.internalSubnet(r, a.Spec); inner != "" {
 				gs.portRequests.Add(r, each.inner, endpoint.Request{
-					Owner: a.Key, OwnerUID: a.UID, Router: each.router, Node: node,
+					OwnerUID: a.UID, Router: each.router, Node: node,
 					Subnet: inner, Addresses: nth(a.Spec.InternalIPs, i), Pool: a.Spec.InternalIPPool,
 				})
 				gs.portRequests.Add(r, each.outer, endpoint.Request{
-					Owner: a.Key, OwnerUID: a.UID, Router: each.router, Node: node,
+					OwnerUID: a.UID, Router: each.router, Node: node,
 					Subnet: a.Spec.ExternalSubnet, Addresses: nth(a.Spec.ExternalIPs, i), Pool: a.Spec.ExternalIPPool,
 				})
 			}
@@ -82,6 +82,8 @@ func nth(list []string, i int) string {
 type gatewayRequests struct {
 	selected podset.Selection
 	paths    *derive.Table[objects.Key, gatewayPath]
+	// inVpc finds those that are in force, and choose senders by address.
+	inVpc *derive.Index[string, objects.Key, gatewayPath]
 
 	gatewaySpecs *GatewaySpecs
 	layouts      *derive.Table[string, *objects.Layout]
@@ -133,7 +135,18 @@ func newGatewayRequests(gatewaySpecs *GatewaySpecs, layouts *derive.Table[string
 		}
 		return p, true
 	})
+	e.inVpc = derive.NewIndex(e.paths, func(_ objects.Key, p gatewayPath) (string, bool) { return p.vpc, len(p.blocks) > 0 })
 	return e
+}
+
+// GatewayOf returns a VpcEgressGateway whose policies take some of a network's senders.
+func (q *Requests) GatewayOf(r *derive.Run, vpc string, network netip.Prefix) (objects.Key, bool) {
+	for key, p := range q.gateways.inVpc.All(r, vpc) {
+		if slices.ContainsFunc(p.blocks, func(b senderNetwork) bool { return b.network.Overlaps(network) }) {
+			return key, true
+		}
+	}
+	return objects.Key{}, false
 }
 
 func replicasOf(a gatewaySpec) (list []replica) {

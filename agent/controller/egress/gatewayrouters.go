@@ -18,6 +18,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/ipam"
 	"kiln/agent/objects"
+	"kiln/agent/objects/feed"
 	"kiln/datapath/lflow"
 )
 
@@ -60,6 +61,7 @@ func newReplicaPlacement(site site.Site, gatewaySpecs *GatewaySpecs, gateways *g
 type gatewayWays struct {
 	site         site.Site
 	routers      *owned.Routers
+	switches     *owned.Switches
 	gatewaySpecs *GatewaySpecs
 	subnetsIn    *derive.Index[string, string, *objects.Layout]
 	assignments  *address.Assignments
@@ -70,17 +72,20 @@ type gatewayWays struct {
 	liveness     *hosts.Liveness
 	replicas     *replicaPlacement
 	exits        *Exits
+	bgpConfs     status.Kind[objects.BgpConfSpec, struct{}]
 }
 
-func declareGatewayWays(site site.Site, routers *owned.Routers, gatewaySpecs *GatewaySpecs,
+func declareGatewayWays(site site.Site, feed *feed.Feed, north *owned.Northbound, gatewaySpecs *GatewaySpecs,
 	subnetsIn *derive.Index[string, string, *objects.Layout], assignments *address.Assignments,
 	hostsByName *derive.Table[string, hosts.Host], routes *routing.Routes, statuses *status.Writer, gateways *gatewayRequests,
 	liveness *hosts.Liveness, replicas *replicaPlacement, exits *Exits,
 ) {
 	e := &gatewayWays{
-		site: site, routers: routers, gatewaySpecs: gatewaySpecs, subnetsIn: subnetsIn, assignments: assignments, hostsByName: hostsByName,
+		site: site, routers: north.Routers, switches: north.Switches, gatewaySpecs: gatewaySpecs, subnetsIn: subnetsIn,
+		assignments: assignments, hostsByName: hostsByName,
 		routes: routes, statuses: statuses, gateways: gateways, liveness: liveness, replicas: replicas, exits: exits,
 	}
+	e.readBgpConfs(feed)
 	e.declare()
 }
 
@@ -98,6 +103,7 @@ func (e *gatewayWays) declare() {
 		func(r *derive.Run, p *status.Report[objects.EgressGatewaySpec, objects.EgressGatewayResult]) {
 			if a, ok := e.gatewaySpecs.kind.Specs.Get(r, p.Key); ok {
 				p.Result, p.State = e.build(r, a)
+				p.State = cmp.Or(p.State, e.checkBgpConf(r, a.Spec.BgpConf))
 			}
 		})
 }
@@ -155,10 +161,14 @@ func (e *gatewayWays) build(r *derive.Run, a gatewaySpec) (result objects.Egress
 			result.InternalIPs = append(result.InternalIPs, objects.JoinAddrs(inner.IPs()))
 			result.ExternalIPs = append(result.ExternalIPs, objects.JoinAddrs(outer.IPs()))
 			hops[""] = append(hops[""], inner.IPs()...)
+			if a.Spec.BgpConf != "" && !p.IsRefused() {
+				result.Announced = append(result.Announced, p.announcedAt(node, outer.IPs())...)
+			}
 			if e.site.Covers(node) {
 				hops[h.Port] = append(hops[h.Port], inner.IPs()...)
 				e.routers.SetOption(r, each.router, "chassis", h.Chassis)
 				e.addReplicaRoutes(r, a.Key, each.router, p, outer)
+				e.limitReplica(r, a, each, outer)
 			}
 		}
 	}
@@ -180,6 +190,19 @@ func (e *gatewayWays) build(r *derive.Run, a gatewaySpec) (result objects.Egress
 		lead(routing.ViaBlock, lflow.FamilyOf(b.network.Addr()), owned.InNetworks(lflow.Family.Src, b.network))
 	}
 	return result, state
+}
+
+func (e *gatewayWays) limitReplica(r *derive.Run, a gatewaySpec, each replica, outer address.Assignment) {
+	const priority, kilobitsPerMegabit = 1000, 1000
+	limits := map[objects.Direction]int64{objects.Ingress: a.Spec.Bandwidth.Ingress, objects.Egress: a.Spec.Bandwidth.Egress}
+	for direction, megabits := range limits {
+		if rate := megabits * kilobitsPerMegabit; rate > 0 && !outer.IsRefused() && outer.Port.Subnet != "" {
+			e.switches.AddLimit(r, outer.Port.Subnet, a.Key, owned.Limit{
+				Bandwidth: objects.Bandwidth{Rate: rate, Burst: objects.UsualBurst(rate)}, Port: each.outer.PortName(),
+				Direction: direction, Priority: priority, Rule: "spec.bandwidth",
+			})
+		}
+	}
 }
 
 // addReplicaRoutes sends all that comes from outside to the Vpc's router, and the rest to the physical one.

@@ -1,7 +1,6 @@
 package endpoint
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -16,11 +15,12 @@ import (
 	"kiln/ovsdb/nb"
 )
 
-// The keys of external_ids under which a client's port names its Subnet and its StatefulSet,
+// The keys of external_ids under which a client's port names its Subnet and its StatefulSet or VirtualMachine,
 // and repeats its addresses, so that an edit of those can be undone.
 const (
 	SubnetKey  = "ls"
 	SetKey     = "kiln-stateful-set"
+	MachineKey = "kiln-machine"
 	StationKey = "kiln-addresses"
 )
 
@@ -42,6 +42,8 @@ type writtenPort struct {
 	owner objects.Key
 	uid   objects.UID
 	set   string
+	// These are set only for the port of a virtual machine.
+	machine, name, version string
 }
 
 func parsePort(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitchPort) (p writtenPort, ok bool) {
@@ -58,6 +60,9 @@ func parsePort(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitchPort) (p written
 		Allocation: Allocation{Subnet: ids.Get(SubnetKey), MAC: station.MAC, IsWritten: true},
 		owner:      owned.OwnerOf(row.Row), uid: objects.UID(ids.Get(owned.UIDKey)), set: ids.Get(SetKey),
 	}
+	if p.machine = ids.Get(MachineKey); p.machine != "" {
+		p.name, p.version = row.Name(), row.Options().Get("iface-id-ver")
+	}
 	for _, ip := range station.IPs {
 		p.IPs = append(p.IPs, ip.Addr())
 	}
@@ -66,28 +71,49 @@ func parsePort(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitchPort) (p written
 
 // passesTo reports whether the port is that of an earlier Pod of the same StatefulSet, and suits this one.
 func (p writtenPort) passesTo(heir *Endpoint) bool {
-	if p.set == "" || p.set != heir.Owner.StatefulSet {
-		return false
-	}
-	request, err := objects.ParseRequest(heir.Meta.Annotations)
-	isMissing := func(ip netip.Addr) bool { return !slices.Contains(p.IPs, ip) }
-	return err == nil && cmp.Or(request.Subnet, p.Subnet) == p.Subnet && cmp.Or(request.MAC, p.MAC) == p.MAC &&
-		!slices.ContainsFunc(request.IPs, isMissing)
+	return p.set != "" && p.set == heir.Owner.StatefulSet && p.suits(heir)
+}
+
+// suits reports whether it has all that an endpoint asks for.
+func (h Allocation) suits(e *Endpoint) bool {
+	request, err := objects.ParseRequest(e.Meta.Annotations)
+	return err == nil && request.IsMetBy(h.Subnet, h.MAC, h.IPs)
 }
 
 // declareAllocations recovers what was given out. The annotations are a second
 // copy, from which a Northbound that was lost is built again.
 func (es *Endpoints) declareAllocations() {
 	ports := derive.Map(rows.Read(es.north, nb.LogicalSwitchPortTable.Table), "written port", parsePort)
+	es.declareLaunchers(ports)
 	es.declareWanted(ports)
 	byOwner := derive.NewIndex(ports, func(_ ovsdb.UUID, p writtenPort) (objects.Key, bool) { return p.owner, true })
+	withMachines := derive.NewSet[string](es.engine, "Subnet with a machine")
+	proxied := derive.NewSet[derive.Pair[string, netip.Addr]](es.engine, "proxied address")
+	vips := derive.NewCollector[objects.Key, Allocation](es.engine, "Vip's addresses")
 	es.Allocations = derive.Map(es.Wanted, "lease", func(r *derive.Run, key objects.Key, e *Endpoint) (Allocation, bool) {
-		var written Allocation
-		if _, p, exists := byOwner.First(r, key); exists && (p.uid == e.Owner.UID || p.passesTo(e)) {
-			written = p.Allocation
+		h, isHeld := es.inheritance(r, e)
+		if !isHeld {
+			if _, p, exists := byOwner.First(r, key); exists && (p.uid == e.Owner.UID || p.passesTo(e)) {
+				h = p.Allocation
+			}
+			h, isHeld = es.allocationOf(r, e, h)
 		}
-		return es.allocationOf(r, e, written)
+		if isHeld && e.IsMachine() {
+			withMachines.Add(r, h.Subnet)
+		}
+		if isHeld && key.Kind == objects.KindVip {
+			vips.Emit(r, key, h)
+		}
+		for _, ip := range h.IPs {
+			if e.IsProxied {
+				proxied.Add(r, derive.Pair[string, netip.Addr]{Left: h.Subnet, Right: ip})
+			}
+		}
+		return h, isHeld
 	})
+	es.WithMachines = derive.Distinct(withMachines)
+	es.Proxied = derive.ByLeft(derive.Distinct(proxied))
+	es.Vips = derive.Unique(vips)
 }
 
 // allocationOf chooses between an endpoint's port in the Northbound, its annotations and its IP object.
@@ -120,7 +146,7 @@ func (es *Endpoints) allocationOf(r *derive.Run, e *Endpoint, written Allocation
 
 // checkRecord sets an endpoint's IP object against what its annotations say. One that was made for this very workload wins.
 func (es *Endpoints) checkRecord(r *derive.Run, e *Endpoint, annotated Allocation) Allocation {
-	ip, ok := es.ipObjects.Get(r, objects.KindIP.Named(e.PortName))
+	ip, ok := es.ipObjects.Get(r, objects.KindIP.Named(e.IPName()))
 	if !ok {
 		return annotated
 	}
@@ -134,7 +160,7 @@ func (es *Endpoints) checkRecord(r *derive.Run, e *Endpoint, annotated Allocatio
 	return annotated
 }
 
-// declareWanted adds to those that are present a stand-in for each Pod that its StatefulSet will make again.
+// declareWanted adds to those that are present a stand-in for each Pod that its StatefulSet or its VirtualMachine will make again.
 func (es *Endpoints) declareWanted(ports *derive.Table[ovsdb.UUID, writtenPort]) {
 	sets := feed.Read[*objects.StatefulSet](es.feed, objects.KindStatefulSet)
 	wanted := derive.NewCollector[objects.Key, *Endpoint](es.engine, "endpoint")
@@ -147,7 +173,8 @@ func (es *Endpoints) declareWanted(ports *derive.Table[ovsdb.UUID, writtenPort])
 				e = OfPod(view)
 			}
 		}
-		if !es.isHybrid.Has(r, e.Node) && es.needsPort(r, e) {
+		e, hasPort := es.asLauncher(r, e)
+		if hasPort && !es.isHybrid.Has(r, e.Node) && es.needsPort(r, e) {
 			wanted.Emit(r, key, e)
 		}
 	})
@@ -166,6 +193,7 @@ func (es *Endpoints) declareWanted(ports *derive.Table[ovsdb.UUID, writtenPort])
 			wanted.Emit(r, p.owner, OfPod(pod))
 		}
 	})
+	es.declareStopped(wanted)
 	es.Wanted = derive.Unique(wanted)
 	es.Wanted.Describe(objects.Key.String)
 }

@@ -4,6 +4,7 @@ package endpoint
 import (
 	"net/netip"
 
+	"kiln/agent/controller/owned"
 	"kiln/agent/objects"
 )
 
@@ -16,6 +17,8 @@ type Member struct {
 	SecurityGroups []string
 	// IsRouted means that it is on its Vpc's router, and IsFurther that it is not its Pod's first interface.
 	IsRouted, IsFurther bool
+	// CanServe is known only for a Pod of this site.
+	CanServe bool
 }
 
 // A Role says what an endpoint's port leads to.
@@ -35,11 +38,12 @@ const (
 
 // An Owner is the object whose life bounds that of an endpoint's addresses.
 type Owner struct {
-	key objects.Key
 	// UID tells the endpoint from earlier ones of its name, which had addresses of their own.
 	UID objects.UID
 	// StatefulSet, if set, passes the addresses on to its next Pod of the same name.
 	StatefulSet string
+	// Machine, if set, is the VirtualMachine that passes them on to its next launcher.
+	Machine string
 }
 
 // An Endpoint is whatever has an address in a Subnet, or asks for one.
@@ -50,8 +54,10 @@ type Endpoint struct {
 	Owner Owner
 	// PortName is that of its logical port.
 	PortName string
-	// Node is empty if it is on none in particular.
-	Node string
+	// Node is empty if it is on none in particular. NextNode is the one to which it migrates.
+	Node, NextNode string
+	// IsProxied means that its Subnet's router answers for its addresses.
+	IsProxied bool
 	// Meta has its labels, and in annotations what it asks for and what it was given.
 	Meta *objects.Meta
 	// Object is the Pod or the Node. A gateway's port has none.
@@ -61,18 +67,20 @@ type Endpoint struct {
 }
 
 func OfPod(pod *objects.Pod) *Endpoint {
-	return &Endpoint{
+	e := &Endpoint{
 		Key: pod.Key(), Role: Workload, PortName: pod.PortName(), Node: pod.Spec.NodeName, Meta: &pod.Meta, Object: pod,
-		Owner: Owner{
-			key: objects.PodKey(pod.Namespace, pod.Name), UID: pod.UID, StatefulSet: pod.Annotations[objects.AnnotationStatefulSet],
-		},
+		Owner: Owner{UID: pod.UID, StatefulSet: pod.Annotations[objects.AnnotationStatefulSet]},
 	}
+	if machine, isLauncher := pod.VirtualMachine(); isLauncher {
+		e.Owner = Owner{UID: objects.UID(owned.PathOf(machine)), Machine: machine.Name}
+	}
+	return e
 }
 
 func ofNode(n *objects.Node) *Endpoint {
 	return &Endpoint{
 		Key: n.Key(), Role: Host, PortName: n.PortName(), Node: n.Name, Meta: &n.Meta, Object: n,
-		Owner: Owner{key: n.Key(), UID: n.UID},
+		Owner: Owner{UID: n.UID},
 	}
 }
 
@@ -90,3 +98,32 @@ func (e *Endpoint) annotatedPort() (objects.Port, bool) { return e.Meta.Port() }
 
 // RouterPort names the router's side of a gateway's port.
 func (e *Endpoint) RouterPort() string { return e.Router + "-" + e.Side }
+
+// IPName returns the name of its IP object.
+func (e *Endpoint) IPName() string {
+	if pod, isWorkload := e.Pod(); isWorkload && pod.InterfaceID != "" {
+		return pod.IPName()
+	}
+	return e.PortName
+}
+
+// IsMachine reports whether a guest is behind it.
+func (e *Endpoint) IsMachine() bool {
+	pod, isWorkload := e.Pod()
+	return isWorkload && pod.IsMachine()
+}
+
+// IsDeclared reports whether it is a machine that has no Pod to annotate, and whose hypervisor plugs it in.
+func (e *Endpoint) IsDeclared() bool { return e.IsMachine() && e.Owner.Machine == "" }
+
+// Version returns what an interface must have in order to bind, or nothing if any may.
+func (e *Endpoint) Version() string {
+	pod, isWorkload := e.Pod()
+	switch {
+	case !isWorkload:
+		return string(e.Owner.UID)
+	case e.IsDeclared():
+		return ""
+	}
+	return pod.Version()
+}

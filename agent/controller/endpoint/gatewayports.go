@@ -17,8 +17,7 @@ type GatewayPort struct{ Namespace, Name, Side string }
 // A Request is what a gateway's port asks for, as a Pod's annotations would.
 type Request struct {
 	Subnet, Addresses, Pool string
-	// Owner and OwnerUID are of the object that has the gateway.
-	Owner    objects.Key
+	// OwnerUID is that of the object that has the gateway.
 	OwnerUID objects.UID
 	// node may be empty.
 	Router, Node string
@@ -59,6 +58,9 @@ func NewRequests(engine *derive.Engine, site site.Site, ipObjects *derive.Table[
 	return q
 }
 
+// DNSNamespace is that of the ports by which Vpcs ask the cluster's DNS servers. No real namespace has a dot.
+const DNSNamespace = "vpc.dns"
+
 func ExternalPortOf(vpc, subnet string) GatewayPort {
 	return GatewayPort{Namespace: "vpc", Name: vpc, Side: "on-" + subnet}
 }
@@ -70,7 +72,7 @@ func (q *Requests) Add(r *derive.Run, port GatewayPort, asked Request) {
 		objects.AnnotationSubnet: asked.Subnet, objects.AnnotationIPAddress: asked.Addresses, objects.AnnotationIPPool: asked.Pool,
 	}
 	e := &Endpoint{
-		Key: port.Key(), Role: Gateway, Owner: Owner{key: asked.Owner, UID: uid}, Router: asked.Router, Side: port.Side,
+		Key: port.Key(), Role: Gateway, Owner: Owner{UID: uid}, Router: asked.Router, Side: port.Side,
 		PortName: port.PortName(),
 		Meta:     &objects.Meta{Name: port.Name, Namespace: port.Namespace, Annotations: notes},
 	}
@@ -80,22 +82,36 @@ func (q *Requests) Add(r *derive.Run, port GatewayPort, asked Request) {
 	q.add(r, e)
 }
 
-// Reserve asks for addresses that an object holds for as long as it exists, whatever it asks for later.
-func (q *Requests) Reserve(r *derive.Run, owner objects.Key, uid objects.UID, asked objects.Request) {
-	notes := map[string]string{objects.AnnotationSubnet: asked.Subnet, objects.AnnotationIPAddress: objects.JoinAddrs(asked.IPs)}
-	if !asked.MAC.IsZero() {
-		notes[objects.AnnotationMACAddress] = asked.MAC.String()
+// A Reservation is addresses that an object holds for as long as it exists, whatever it asks for later.
+type Reservation struct {
+	objects.Request
+	UID objects.UID
+	// IsProxied is as in Endpoint.
+	IsProxied bool
+}
+
+// Reserve asks for one.
+func (q *Requests) Reserve(r *derive.Run, owner objects.Key, asked Reservation) {
+	name, use, isPart := strings.Cut(owner.Name, "/")
+	if !isPart {
+		use = strings.ToLower(string(owner.Kind))
 	}
 	q.add(r, &Endpoint{
-		Key: owner, Role: Reserved, Owner: Owner{key: owner, UID: uid},
-		PortName: owner.Name + "." + strings.ToLower(string(owner.Kind)) + ".reserved",
-		Meta:     &objects.Meta{Name: owner.Name, Annotations: notes},
+		Key: owner, Role: Reserved, Owner: Owner{UID: asked.UID}, PortName: name + "." + use + ".reserved", IsProxied: asked.IsProxied,
+		Meta: &objects.Meta{Name: name, Annotations: asked.Annotations()},
 	})
+}
+
+// AddMachine asks for the port of a machine that has no Pod, as a Pod would.
+func (q *Requests) AddMachine(r *derive.Run, view *objects.Pod, nextNode string) {
+	e := OfPod(view)
+	e.NextNode = nextNode
+	q.add(r, e)
 }
 
 func (q *Requests) add(r *derive.Run, e *Endpoint) {
 	// The IP object outlasts a Northbound that is lost.
-	if ip, ok := q.ipObjects.Get(r, objects.KindIP.Named(e.PortName)); ok && ip.Spec.Record[owned.UIDKey] == string(e.Owner.UID) {
+	if ip, ok := q.ipObjects.Get(r, objects.KindIP.Named(e.IPName())); ok && ip.Spec.Record[owned.UIDKey] == string(e.Owner.UID) {
 		maps.Copy(e.Meta.Annotations, ip.Spec.Record)
 	}
 	q.asked.Emit(r, e.Key, e)

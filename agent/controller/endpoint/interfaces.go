@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"kiln/agent/controller/site"
@@ -24,6 +25,14 @@ type Endpoints struct {
 	// serving finds the Subnets of a provider.
 	serving     *derive.Index[string, string, string]
 	Allocations *derive.Table[objects.Key, Allocation]
+	// Launchers holds those of each virtual machine that has any, and kept the ports of all virtual machines.
+	Launchers *derive.Table[objects.Key, Launchers]
+	kept      *derive.Table[string, keptPort]
+	// WithMachines holds the Subnets that have any, and Proxied finds the addresses for which a Subnet's router answers.
+	WithMachines *derive.Table[string, struct{}]
+	Proxied      *derive.Index[string, derive.Pair[string, netip.Addr], struct{}]
+	// Vips holds each one's addresses.
+	Vips *derive.Table[objects.Key, Allocation]
 
 	engine        *derive.Engine
 	feed          *feed.Feed
@@ -36,6 +45,7 @@ type Endpoints struct {
 	zones         *derive.Table[string, zone.Zone]
 	kindsInDoubt  *derive.Input[objects.Kind, bool]
 	portRequests  *Requests
+	launchers     *derive.Collector[objects.Key, launcher]
 }
 
 // New finds them among the Pods, the Nodes and the requests, with what each has been given.
@@ -61,12 +71,14 @@ func (es *Endpoints) declareInterfaces() {
 		return provider, provider != ""
 	})
 	es.serving = derive.NewIndex(providers, func(_, provider string) (string, bool) { return provider, true })
+	es.launchers = derive.NewCollector[objects.Key, launcher](es.engine, "launcher")
 	es.Interfaces = derive.Map(es.readStored(), "interfaces", func(r *derive.Run, key objects.Key, e *Endpoint) ([]*objects.Pod, bool) {
 		es.portRequests.asked.Emit(r, key, e)
 		pod, isWorkload := e.Pod()
 		if !isWorkload {
 			return nil, false
 		}
+		es.noteLauncher(r, pod)
 		views := es.servedInterfaces(r, pod)
 		for _, view := range views {
 			es.portRequests.asked.Emit(r, view.Key(), OfPod(view))

@@ -73,9 +73,9 @@ func (g *Gaps) declareGaps() {
 	})
 }
 
-// governsNewPods holds for the kinds that restrict or bind, and for the ways out and security groups that are known to be in use.
+// governsNewPods holds for the kinds that restrict or bind, and for some that are known to be in use.
 func governsNewPods(kind objects.Kind, hasRows bool) bool {
-	return kind.Restricts() || hasRows && (slices.Contains(waysOut, kind) || kind == objects.KindSecurityGroup)
+	return kind.Restricts() || hasRows && (slices.Contains(waysOut, kind) || slices.Contains(protecting, kind))
 }
 
 var (
@@ -83,8 +83,11 @@ var (
 	translating = []objects.Kind{
 		objects.KindOvnEip, objects.KindOvnFip, objects.KindOvnSnatRule, objects.KindOvnDnatRule, objects.KindNATGateway,
 		objects.KindIptablesEIP, objects.KindIptablesFIPRule, objects.KindIptablesSnatRule, objects.KindIptablesDnatRule,
+		objects.KindRouterLBRule,
 	}
-	waysOut = append([]objects.Kind{objects.KindEgressIP, objects.KindEgressGateway, objects.KindExternalRoute}, translating...)
+	// protecting are the kinds that close ports, or hold addresses which a new Pod must not get.
+	protecting = []objects.Kind{objects.KindSecurityGroup, objects.KindVip, objects.KindMachine}
+	waysOut    = append([]objects.Kind{objects.KindEgressIP, objects.KindEgressGateway, objects.KindExternalRoute}, translating...)
 )
 
 // Pull takes a kind that the server does not serve for empty only if the Northbound, which may be nil, agrees.
@@ -121,6 +124,9 @@ func frozenBy(doubts map[objects.Kind]bool, gaps map[objects.Kind]objects.Gap) m
 		case gaps[kind].WasListed:
 		case kind == objects.KindEndpointSlice:
 			frozen[objects.KindService] = struct{}{}
+			frozen[objects.KindVpcDns] = struct{}{}
+		case kind == objects.KindService || kind == objects.KindConfigMap:
+			frozen[objects.KindVpcDns] = struct{}{}
 		case hasRows && slices.Contains(ranked, kind):
 			for _, other := range ranked {
 				frozen[other] = struct{}{}

@@ -1,11 +1,9 @@
 package nat
 
 import (
-	"cmp"
-	"net/netip"
-	"slices"
 	"strings"
 
+	"kiln/agent/controller/address"
 	"kiln/agent/controller/egress"
 	"kiln/agent/controller/endpoint"
 	"kiln/agent/controller/owned"
@@ -36,7 +34,7 @@ func (q *Requests) askForAddresses(ports *endpoint.Requests) {
 		if a.Use == objects.ForRouter {
 			ofRouters.Emit(r, key.Name, a)
 		} else if !q.site.IsSplit() {
-			ports.Reserve(r, key, uid, objects.Request{Subnet: a.Subnet, IPs: a.IPs, MAC: a.MAC})
+			ports.Reserve(r, key, endpoint.Reservation{Request: a.Request, UID: uid})
 		}
 	}
 	q.ovnEips = status.Read[objects.OvnEipSpec, objects.OvnEipResult](q.feed, objects.KindOvnEip)
@@ -46,7 +44,9 @@ func (q *Requests) askForAddresses(ports *endpoint.Requests) {
 	q.iptablesIPs = status.Read[objects.IptablesEIPSpec, objects.IptablesEIPResult](q.feed, objects.KindIptablesEIP)
 	derive.Each(q.iptablesIPs.Specs, "IptablesEIP's request",
 		func(r *derive.Run, key objects.Key, a status.Accepted[objects.IptablesEIPSpec]) {
-			ask(r, key, a.UID, a.Spec.Address())
+			address := a.Spec.Address()
+			address.IsAnnounced = q.iptablesIPs.Objects.Must(r, key).Announcement() != objects.NotAnnounced
+			ask(r, key, a.UID, address)
 		})
 	q.asked = derive.Unique(asked)
 	q.OfRouters = derive.Unique(ofRouters)
@@ -90,6 +90,10 @@ func (t *Translations) addressOf(r *derive.Run, key objects.Key, asked objects.P
 		return a
 	}
 	a.Port = given.Port
+	if t.Subnets.Layouts.Must(r, a.Subnet).Vlan == "" {
+		a.Refusal = status.Refuse(objects.ReasonSubnetInvalid, "the Subnet %s is on no physical network: it needs a vlan", a.Subnet)
+		return a
+	}
 	if a.gateway != "" {
 		a.router = routerOf(a.gateway)
 		a.Refusal = t.uplinkOf(r, a.router, a.gateway, a.Subnet).Refusal
@@ -125,12 +129,7 @@ func (t *Translations) stateOf(r *derive.Run, key objects.Key) (a publicAddress,
 		return publicAddress{Refusal: status.Refuse(objects.ReasonInvalid, "it has no address")}, rules
 	}
 	a = t.addresses.Must(r, key)
-	lacks := func(ip netip.Addr) bool { return !slices.Contains(a.IPs(), ip) }
-	differs := a.Subnet != asked.Subnet || slices.ContainsFunc(asked.IPs, lacks) || cmp.Or(asked.MAC, a.MAC) != a.MAC
-	if differs && !a.IsRefused() {
-		a.Refusal = status.Refuse(objects.ReasonInUse, "it keeps %s and the MAC %v of the Subnet %s: for others, make a new one",
-			objects.JoinAddrs(a.IPs()), a.MAC, a.Subnet)
-	}
+	a.Refusal = address.Assignment{Port: a.Port, Refusal: a.Refusal}.CheckEdit(asked.Request)
 	return a, rules
 }
 
@@ -148,5 +147,9 @@ func (t *Translations) declareAddressStatus() {
 		a, rules := t.stateOf(r, p.Key)
 		p.State, p.InUse = a.Refusal, new(len(rules) > 0)
 		p.Result = objects.IptablesEIPResult{Ready: !a.IsRefused(), IPs: objects.JoinAddrs(a.IPs()), Rules: strings.Join(rules, ",")}
+		if p.InForce != nil && !a.IsRefused() {
+			p.State = t.limitAddress(r, a, p.InForce.Policy)
+			p.Result.Policy = p.InForce.Policy
+		}
 	})
 }

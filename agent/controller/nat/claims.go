@@ -84,14 +84,19 @@ func outerClaims(u rule) demand {
 	switch u.Type {
 	case objects.SourceOnly:
 		return d
-	case objects.PortForward:
+	case objects.PortForward, objects.Balanced:
 		d.words = func(s slot) string { return fmt.Sprintf("forwards %s %v", s.protocol.Lower(), s.outer) }
 	}
 	if u.IsShared {
 		d.party = "share"
 	}
 	for _, ip := range u.given.Outer {
-		d.slots = append(d.slots, u.outerSlot(ip))
+		if u.Type != objects.Balanced {
+			d.slots = append(d.slots, u.outerSlot(ip))
+		}
+		for _, p := range u.ports {
+			d.slots = append(d.slots, slot{as: objects.PortForward, outer: netip.AddrPortFrom(ip, p.Port), protocol: p.Protocol, at: u.at})
+		}
 	}
 	return d
 }

@@ -50,8 +50,8 @@ func (q *Requests) askForGatewayPorts(ports *endpoint.Requests) {
 		}
 		lan, wan := portsOf(key.Name)
 		router := routerOf(key.Name)
-		ports.Add(r, lan, endpoint.Request{Owner: key, OwnerUID: a.UID, Router: router, Subnet: a.Spec.Subnet, Addresses: a.Spec.LanIP})
-		ports.Add(r, wan, endpoint.Request{Owner: key, OwnerUID: a.UID, Router: router, Subnet: a.Spec.ExternalSubnet()})
+		ports.Add(r, lan, endpoint.Request{OwnerUID: a.UID, Router: router, Subnet: a.Spec.Subnet, Addresses: a.Spec.LanIP})
+		ports.Add(r, wan, endpoint.Request{OwnerUID: a.UID, Router: router, Subnet: a.Spec.ExternalSubnet()})
 	})
 }
 
@@ -85,10 +85,33 @@ func (t *Translations) declareGateways(physical *egress.Uplinks) {
 		if !isValid {
 			return
 		}
-		p.State = cmp.Or(g.Refusal, g.flaw, t.leadOut(r, g))
+		p.State = cmp.Or(g.Refusal, g.flaw, t.leadOut(r, g), t.limitGateway(r, g))
 		p.Result = objects.NATGatewayResult{Ready: !g.IsRefused(), LanIP: objects.JoinAddrs(g.lan)}
 		p.Result.Workload.Nodes = g.nodes
+		p.Result.Policy = g.Spec.Policy
+		if g.Spec.Speaker.Enabled && !g.IsRefused() {
+			p.Result.Announced = t.announcedBy(r, g, addresses)
+		}
 	})
+}
+
+// announcedBy returns those of a gateway's addresses that are annotated for BGP.
+func (t *Translations) announcedBy(r *derive.Run, g gateway, addresses *derive.Index[string, objects.Key, objects.PublicAddress],
+) (routes []objects.Announced) {
+	_, wan := portsOf(g.Key.Name)
+	own := t.Addresses.Assignments.OfGateway(r, wan)
+	for key, asked := range addresses.All(r, g.Key.Name) {
+		given := t.Addresses.Assignments.ByEndpoint.OrZero(r, key)
+		if !asked.IsAnnounced || given.IsRefused() || given.Port.Subnet != own.Port.Subnet {
+			continue
+		}
+		for _, network := range singles(given.IPs()) {
+			if hop := ipam.OfFamily(own.IPs(), network.Addr().Is4()); hop.IsValid() {
+				routes = append(routes, objects.Announced{Network: network, NextHop: hop})
+			}
+		}
+	}
+	return routes
 }
 
 func (t *Translations) findSides(r *derive.Run, physical *egress.Uplinks, g *gateway) (refused status.Refusal) {
@@ -221,19 +244,4 @@ func (t *Translations) leadOut(r *derive.Run, g gateway) (flaw status.Refusal) {
 		}
 	}
 	return flaw
-}
-
-// checkWayOut names a gateway that takes away the senders of a rule on their Vpc's own router.
-func (t *Translations) checkWayOut(r *derive.Run, u rule) status.Refusal {
-	if u.given.Gateway != "" {
-		return status.Refusal{}
-	}
-	for key, g := range t.leading.All(r, u.given.Vpc) {
-		for _, network := range u.given.Inner {
-			if slices.ContainsFunc(g.senders, network.Overlaps) {
-				return status.Refuse(objects.ReasonConflict, "the %v leads %v out, past this rule", key, network)
-			}
-		}
-	}
-	return status.Refusal{}
 }

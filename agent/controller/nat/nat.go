@@ -48,11 +48,15 @@ var notInZones = status.Refuse(objects.ReasonNotInZones,
 type Network struct {
 	North     *owned.Northbound
 	Subnets   *network.Subnets
+	Vpcs      *derive.Table[string, *objects.Vpc]
 	Addresses *address.Addresses
 	IPObjects *derive.Table[objects.Key, *objects.IP]
 	Hosts     *hosts.Hosts
 	Routes    *routing.Routes
 	Statuses  *status.Writer
+	Exits     *egress.Requests
+	// Trusted holds the namespaces that an operator has marked so.
+	Trusted *derive.Table[string, struct{}]
 }
 
 // Translations is the gateways' routers, which wait for their rules.
@@ -67,28 +71,44 @@ type Translations struct {
 	leading *derive.Index[string, objects.Key, gateway]
 	// users finds the valid rules of a type that name an address.
 	users *derive.Index[addressUse, objects.Key, rule]
+	// claims holds the Pods that other objects lead out.
+	claims     *derive.Table[egress.Sender, egress.Claim]
+	policies   status.Kind[objects.QoSPolicySpec, objects.QoSPolicyResult]
+	policyUses derive.Set[objects.Key]
 }
 
 // DeclareGateways makes the gateways' routers. It comes before the ways out are summed up.
-func (q *Requests) DeclareGateways(n Network, physical *egress.Uplinks) *Translations {
+func (q *Requests) DeclareGateways(n Network) *Translations {
 	t := &Translations{Requests: q, Network: n}
 	t.wantedUplinks = derive.NewCollector[egress.UplinkKey, egress.Uplink](q.engine, "port on a physical network")
-	t.declareGateways(physical)
+	t.readPolicies()
+	t.declareGateways(n.Exits.Uplinks)
 	return t
 }
 
-// Declare puts the rules on the routers, and writes the status of rules and addresses. It returns all public addresses.
-func (t *Translations) Declare(ofVpcs *derive.Table[egress.UplinkKey, egress.Uplink]) *derive.Table[netip.Addr, struct{}] {
+// Public is what others need to know of the public addresses.
+type Public struct {
+	Addresses *derive.Table[netip.Addr, struct{}]
+	// Frontends holds what each RouterLBRule has been given.
+	Frontends *derive.Table[objects.Key, Frontend]
+}
+
+// Declare puts the rules on the routers, and writes the status of rules and addresses.
+func (t *Translations) Declare(ways *egress.Ways, balancers *derive.Table[objects.Key, Balancer]) Public {
+	ofVpcs := ways.Externals.Ports
 	derive.Each(ofVpcs, "Vpc's port on a physical network", t.wantedUplinks.Emit)
 	t.uplinks = derive.Unique(t.wantedUplinks)
+	t.claims = ways.Exits.BySender
 	t.declareAddresses(ofVpcs)
-	t.declareNATOutgoing(ofVpcs, t.declareRules())
+	rules, translated := t.declareRules(balancers)
+	t.declareNATOutgoing(ofVpcs, translated)
 	t.declareAddressStatus()
+	t.declarePolicyStatus()
 	public := derive.NewSet[netip.Addr](t.engine, "public address")
 	derive.Each(t.addresses, "public address", func(r *derive.Run, _ objects.Key, a publicAddress) {
 		for _, ip := range a.IPs() {
 			public.Add(r, ip)
 		}
 	})
-	return derive.Distinct(public)
+	return Public{Addresses: derive.Distinct(public), Frontends: t.frontendsOf(rules)}
 }

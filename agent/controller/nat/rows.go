@@ -22,8 +22,8 @@ type backend struct {
 func (t *Translations) declareRows(rules *derive.Table[objects.Key, rule]) {
 	targets := derive.NewSet[slot](t.engine, "target of a forwarded port")
 	derive.Each(rules, "target of a forwarded port", func(r *derive.Run, _ objects.Key, u rule) {
-		for _, inner := range u.given.Inner {
-			if u.Type == objects.PortForward && !u.IsRefused() {
+		for _, inner := range slices.Concat(u.given.Inner, singles(u.backends)) {
+			if (u.Type == objects.PortForward || u.Type == objects.Balanced) && !u.IsRefused() {
 				targets.Add(r, slot{at: egress.UplinkKey{Router: u.at.Router}, inner: inner})
 			}
 		}
@@ -67,7 +67,9 @@ func (t *Translations) distributionOf(r *derive.Run, u rule, forwardedTo *derive
 		return owned.Distribution{}
 	}
 	a := t.addresses.Must(r, u.Address)
-	others := t.users.Count(r, addressUse{u.Address, objects.SourceOnly}) + t.users.Count(r, addressUse{u.Address, objects.PortForward})
+	isShared := slices.ContainsFunc(translationTypes, func(as objects.TranslationType) bool {
+		return as != objects.Floating && t.users.Count(r, addressUse{u.Address, as}) > 0
+	})
 	// The router sends a backend's answers to the gateway, whichever way the question came.
 	isBackend := func(inner netip.Prefix) bool {
 		return forwardedTo.Has(r, slot{at: egress.UplinkKey{Router: u.at.Router}, inner: inner})
@@ -76,7 +78,7 @@ func (t *Translations) distributionOf(r *derive.Run, u rule, forwardedTo *derive
 	switch {
 	case u.IPName == "":
 		why = "it has no ipName"
-	case a.use == objects.ForRouter || others > 0:
+	case a.use == objects.ForRouter || isShared:
 		why = "it shares its address"
 	case slices.ContainsFunc(u.given.Inner, isBackend):
 		why = "a forwarded port leads to its Pod too"

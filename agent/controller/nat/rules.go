@@ -12,7 +12,7 @@ import (
 	"kiln/agent/objects"
 )
 
-var translationTypes = []objects.TranslationType{objects.Floating, objects.SourceOnly, objects.PortForward}
+var translationTypes = []objects.TranslationType{objects.Floating, objects.SourceOnly, objects.PortForward, objects.Balanced}
 
 // A rule is one of any kind, with its two ends, or why it is not in force.
 type rule struct {
@@ -24,8 +24,12 @@ type rule struct {
 	// wait is why it has only a claim.
 	wait status.Refusal
 	at   egress.UplinkKey
-	// target is the port of its ipName.
+	// target is the port of its ipName, or of the Pod whose annotation it stands for. pod is the key of that.
 	target endpoint.Member
+	pod    objects.Key
+	// ports and backends are those of a RouterLBRule.
+	ports    []objects.BalancedPort
+	backends []netip.Addr
 	// lacking is an inner network whose IP family its address does not have.
 	lacking netip.Prefix
 	status.Refusal
@@ -73,8 +77,9 @@ func readRules[S ruleSpec, R ruleResult](t *Translations, all *derive.Collector[
 	}
 }
 
-// declareRules returns the inner networks that they translate.
-func (t *Translations) declareRules() *derive.Table[slot, claim] {
+// declareRules returns them, and the inner networks that they translate.
+func (t *Translations) declareRules(balancers *derive.Table[objects.Key, Balancer],
+) (*derive.Table[objects.Key, rule], *derive.Table[slot, claim]) {
 	all := derive.NewCollector[objects.Key, rule](t.engine, "rule of a public address")
 	ovn, iptables := objects.Translation.OvnResult, objects.Translation.IptablesResult
 	kinds := []ruleKind{
@@ -84,7 +89,9 @@ func (t *Translations) declareRules() *derive.Table[slot, claim] {
 		readRules[objects.IptablesFIPSpec](t, all, objects.KindIptablesFIPRule, iptables),
 		readRules[objects.IptablesSnatSpec](t, all, objects.KindIptablesSnatRule, iptables),
 		readRules[objects.IptablesDnatSpec](t, all, objects.KindIptablesDnatRule, iptables),
+		t.readWishes(all),
 	}
+	t.readBalancers(all, balancers)
 	rules := derive.Unique(all)
 	t.users = derive.NewIndex(rules, func(_ objects.Key, u rule) (addressUse, bool) { return addressUse{u.Address, u.Type}, true })
 	// Those that lose to a rule in force go first, so that they keep nothing from others.
@@ -94,7 +101,7 @@ func (t *Translations) declareRules() *derive.Table[slot, claim] {
 	for _, declareStatus := range kinds {
 		declareStatus(rules)
 	}
-	return inner
+	return rules, inner
 }
 
 // findEnds gives a rule its router, and its addresses on both sides.
@@ -130,6 +137,10 @@ func (t *Translations) findEnds(r *derive.Run, u *rule, held objects.Holding) st
 	}
 	u.wait = uplink.Refusal
 	u.given = objects.Translated{Vpc: uplink.Vpc, Gateway: a.gateway}
+	if u.Type == objects.Balanced {
+		u.given.Outer = a.IPs()
+		return status.Refusal{}
+	}
 	for _, network := range inner {
 		if outer := ipam.OfFamily(a.IPs(), network.Addr().Is4()); outer.IsValid() {
 			u.given.Outer = append(u.given.Outer, outer)
@@ -157,19 +168,28 @@ func (u *rule) keep(held objects.Holding, a publicAddress, why status.Refusal) (
 	return len(u.given.Outer) > 0
 }
 
-// innerEndOf returns at least one network, or a refusal.
+// innerEndOf returns at least one network, or a refusal. A balancer has none.
 func (t *Translations) innerEndOf(r *derive.Run, u *rule) (vpc string, inner []netip.Prefix, _ status.Refusal) {
 	switch {
 	case u.IPName != "":
 		var exists bool
-		u.target, exists = t.memberNamed(r, u.IPName)
+		u.pod = t.endpointNamed(r, u.IPName)
+		u.target, exists = t.Addresses.Ports.Members.Get(r, u.pod)
 		if !exists {
-			return "", nil, status.Refuse(objects.ReasonPodNotFound, "no Pod has the IP %q", u.IPName)
+			return "", nil, status.Refuse(objects.ReasonPodNotFound, "no Pod or machine that runs has the IP %q", u.IPName)
 		}
-		vpc = u.target.Vpc
-		for _, ip := range u.target.IPs {
-			inner = append(inner, netip.PrefixFrom(ip, ip.BitLen()))
+		vpc, inner = u.target.Vpc, singles(u.target.IPs)
+	case u.pod.Name != "":
+		vpc, inner = u.target.Vpc, singles(u.target.IPs)
+	case u.Vip != "":
+		key := objects.KindVip.Named(u.Vip)
+		given, exists := t.Addresses.Vips.Given(r, key)
+		l, isInForce := t.Subnets.Layouts.Get(r, given.Subnet)
+		if !exists || !isInForce {
+			return "", nil, status.Refuse(objects.ReasonVipNotFound, "no %v is in force", key)
 		}
+		t.Addresses.Vips.Use(r, key)
+		vpc, inner = l.Vpc, singles(given.IPs)
 	case u.Subnet != "":
 		l, exists := t.Subnets.Layouts.Get(r, u.Subnet)
 		if !exists {
@@ -180,18 +200,28 @@ func (t *Translations) innerEndOf(r *derive.Run, u *rule) (vpc string, inner []n
 		return u.Vpc, u.Inner, status.Refusal{}
 	}
 	if u.Vpc != "" && u.Vpc != vpc {
-		return "", nil, status.Refuse(objects.ReasonNotAllowed, "%s is in the Vpc %s, and not in %s", u.IPName+u.Subnet, vpc, u.Vpc)
+		return "", nil, status.Refuse(objects.ReasonNotAllowed, "%s is in the Vpc %s, and not in %s", u.IPName+u.Vip+u.Subnet, vpc, u.Vpc)
 	}
 	return vpc, inner, status.Refusal{}
 }
 
-// memberNamed takes only the name from the IP object, which may outlast its port for a moment.
-func (t *Translations) memberNamed(r *derive.Run, name string) (endpoint.Member, bool) {
+func singles(ips []netip.Addr) (networks []netip.Prefix) {
+	for _, ip := range ips {
+		networks = append(networks, netip.PrefixFrom(ip, ip.BitLen()))
+	}
+	return networks
+}
+
+// endpointNamed takes only the name from the IP object, which may outlast its port for a moment.
+func (t *Translations) endpointNamed(r *derive.Run, name string) objects.Key {
+	if key, isKnown := t.Addresses.Assignments.Named.Get(r, name); isKnown {
+		return key
+	}
 	ip, exists := t.IPObjects.Get(r, objects.KindIP.Named(name))
 	if !exists {
-		return endpoint.Member{}, false
+		return objects.Key{}
 	}
-	return t.Addresses.Ports.Members.Get(r, ip.Interface())
+	return ip.Interface()
 }
 
 // checkInnerEnd refuses an address that is on the outer side, where other Vpcs are too.

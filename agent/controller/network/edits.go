@@ -144,7 +144,7 @@ func (sn *Subnets) declareFormerNetworks() {
 }
 
 // proxiedIn returns the addresses that a Subnet's Pods take for neighbours, and for which the router must
-// answer: those that the Subnet has given up, and in a zone those of the other zones.
+// answer: those that the Subnet has given up or that are for load balancers, and in a zone those of the other zones.
 func (sn *Subnets) proxiedIn(r *derive.Run, subnet string, l *objects.Layout) []netip.Prefix {
 	if l.Vlan != "" {
 		return nil
@@ -160,6 +160,9 @@ func (sn *Subnets) proxiedIn(r *derive.Run, subnet string, l *objects.Layout) []
 		} else {
 			builder.RemovePrefix(network)
 		}
+	}
+	for _, vip := range sn.endpoints.Proxied.Keys(r, subnet) {
+		builder.Add(vip.Right)
 	}
 	set, _ := builder.IPSet()
 	return set.Prefixes()

@@ -24,7 +24,9 @@ func overlay(defaults map[string]string, text string) map[string]string {
 type Topology struct {
 	Peerings *derive.Table[string, Peerings]
 	// mtus holds each Node's objects.MTUs as a text. Most Nodes have the same.
-	mtus *derive.Table[string, string]
+	mtus      *derive.Table[string, string]
+	mtusInUse *derive.Index[rows.Only, string, struct{}]
+	dhcpRows  owned.ByContent
 	// dhcp has, by Subnet, the rows for each of those texts, and under the empty one for a Node that has not told.
 	dhcp *derive.Table[string, map[string]DHCPOptions]
 
@@ -52,6 +54,7 @@ func NewTopology(engine *derive.Engine, sink *rows.Sink, site site.Site, vpcs *d
 		t.routers.Add(r, name, v.Key())
 	})
 	t.declarePeerings()
+	t.declareMTUs()
 
 	derive.Each(t.subnets.Blocks, "switch", func(r *derive.Run, name string, blocks []objects.Block) {
 		layout := t.subnets.Layouts.Must(r, name)
@@ -65,10 +68,8 @@ func NewTopology(engine *derive.Engine, sink *rows.Sink, site site.Site, vpcs *d
 		var options, advertised map[string]string
 		for _, b := range blocks {
 			networks = append(networks, netip.PrefixFrom(b.Gateway, b.CIDR.Bits()))
-			if b.Gateway.Is6() && spec.EnableIPv6RA {
-				advertised = overlay(map[string]string{
-					"address_mode": "dhcpv6_stateful", "send_periodic": "true", "min_interval": "5", "max_interval": "30",
-				}, spec.IPv6RAConfigs)
+			if b.Gateway.Is6() {
+				advertised = t.advertisementOf(r, name, spec, layout)
 			}
 		}
 		if spec.RouteTable != "" {

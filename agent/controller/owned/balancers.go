@@ -1,11 +1,14 @@
 package owned
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
+	"kiln/agent/objects/balance"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
@@ -19,6 +22,7 @@ type Balancers struct {
 	members      *rows.Members[ovsdb.UUID]
 	groupsOf     *rows.Members[ovsdb.UUID]
 	ofRouters    *rows.Members[ovsdb.UUID]
+	checks       ByContent
 
 	switches *Switches
 	routers  *Routers
@@ -30,6 +34,7 @@ func newBalancers(sink *rows.Sink, switches *Switches, routers *Routers) *Balanc
 	isOurGroup := func(g nb.LoadBalancerGroup) (string, bool) { return strings.CutPrefix(g.Name(), balancerGroupPrefix) }
 	b.groups = rows.Own(sink, groupTable.Table, isOurGroup)
 	b.rows = ByName(sink, table)
+	b.checks = OwnByContent(sink, nb.LoadBalancerHealthCheckTable.Name)
 	b.members = Members(sink, groupTable.Table.Name, groupTable.LoadBalancer, table)
 	b.ofRouters = Members(sink, routerTable, nb.LogicalRouterTable.LoadBalancer, table)
 	b.groupsOf = rows.OwnMembers(sink, nb.LogicalSwitchTable.Table, nb.LogicalSwitchTable.LoadBalancerGroup,
@@ -54,6 +59,38 @@ func (b *Balancers) AddGroupTo(r *derive.Run, subnet, group string) {
 func (b *Balancers) Add(r *derive.Run, owner objects.Key, group, name, protocol string, vips, options map[string]string) {
 	t := nb.LoadBalancerTable
 	b.rows.Want(r, name, t.Name.Is(name), t.Protocol.Is(protocol), t.VIPs.Is(vips), t.Options.Is(options), ExternalIDs.Is(By(owner)))
+	b.AddToGroup(r, group, name)
+}
+
+// A Balancer is a load balancer that may probe its backends.
+type Balancer struct {
+	Owner          objects.Key
+	Name, Protocol string
+	VIPs, Options  map[string]string
+	// Probes has, by each backend's address, its port and the address to probe from. With none, nothing is probed.
+	Probes map[string]string
+}
+
+// probeOptions find a dead backend within about 4 s, and give a new one nothing before it has answered.
+var probeOptions = map[string]string{
+	"interval": "1", "timeout": "1", "success_count": "1", "failure_count": "3", balance.AwaitProbeOption: "true",
+}
+
+// AddProbing makes one that is in no group yet.
+func (b *Balancers) AddProbing(r *derive.Run, lb Balancer) {
+	t, check := nb.LoadBalancerTable, nb.LoadBalancerHealthCheckTable
+	var checks []ovsdb.UUID
+	for _, vip := range slices.Sorted(maps.Keys(lb.VIPs)) {
+		if len(lb.Probes) > 0 {
+			checks = append(checks, b.checks.wantFor(r, lb.Owner, lb.Name, check.VIP.Is(vip), check.Options.Is(probeOptions)))
+		}
+	}
+	b.rows.Want(r, lb.Name, t.Name.Is(lb.Name), t.Protocol.Is(lb.Protocol), t.VIPs.Is(lb.VIPs), t.Options.Is(lb.Options),
+		t.HealthCheck.Is(checks...), t.IPPortMappings.Is(lb.Probes), ExternalIDs.Is(By(lb.Owner)))
+}
+
+// AddToGroup puts a load balancer in one.
+func (b *Balancers) AddToGroup(r *derive.Run, group, name string) {
 	b.members.Add(r, b.groups.Ref(r, group), b.rows.Ref(r, name))
 }
 

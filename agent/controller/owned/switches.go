@@ -5,6 +5,7 @@ import (
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
 	"kiln/agent/objects/balance"
+	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
@@ -57,6 +58,35 @@ func (s *Switches) Ref(r *derive.Run, name string) ovsdb.UUID { return s.rows.Re
 // AddQoS gives a switch a row of QoS. The rule, which may be empty, says in words which part of the owner that is for.
 func (s *Switches) AddQoS(r *derive.Run, name string, owner objects.Key, rule string, columns ...ovsdb.Field) {
 	s.qosOf.Add(r, s.rows.Ref(r, name), s.qos.wantFor(r, owner, rule, columns...))
+}
+
+// AddLimit drops what a switch gets beyond a bandwidth. Of those that match a packet in one direction, the highest priority counts.
+func (s *Switches) AddLimit(r *derive.Run, name string, owner objects.Key, l Limit) {
+	t := nb.QoSTable
+	s.AddQoS(r, name, owner, l.Rule, t.Direction.Is(ACLDirections[l.Direction]), t.Priority.Is(l.Priority), t.Match.Is(l.match().String()),
+		t.Bandwidth.Is(map[string]int64{"rate": l.Rate, "burst": l.Burst}))
+}
+
+// A Limit is for what one port receives or sends.
+type Limit struct {
+	objects.Bandwidth
+	Port      string
+	Direction objects.Direction
+	Priority  int64
+	// Only narrows it to some packets. Rule is as for AddQoS.
+	Only []lflow.Match
+	Rule string
+}
+
+func (l Limit) match() lflow.Match {
+	on := lflow.Inport
+	if l.Direction == objects.Ingress {
+		on = lflow.Outport
+	}
+	if len(l.Only) == 0 {
+		return on.Is(l.Port)
+	}
+	return lflow.And(append([]lflow.Match{on.Is(l.Port)}, l.Only...)...)
 }
 
 func (s *Switches) AddPort(r *derive.Run, subnet, name string, columns ...ovsdb.Field) {

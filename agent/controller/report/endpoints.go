@@ -32,7 +32,8 @@ type endpointReports struct {
 func declareEndpointReports(site site.Site, endpoints *endpoint.Endpoints, layouts *derive.Table[string, *objects.Layout],
 	blocks *zone.Blocks, assignments *address.Assignments, statuses *status.Writer,
 	hybridNodes *derive.Index[rows.Only, string, hybrid.Node], wildcards *derive.Table[rows.Only, string],
-	watches *derive.Table[string, string], closed *derive.Table[objects.Key, status.Refusal],
+	watches *derive.Table[string, string], closed *derive.Table[objects.Key, status.Refusal], machines endpoint.Machines,
+	nodes *derive.Table[string, *objects.Node],
 ) {
 	er := &endpointReports{
 		site: site, endpoints: endpoints, layouts: layouts, blocks: blocks, assignments: assignments, statuses: statuses,
@@ -41,28 +42,38 @@ func declareEndpointReports(site site.Site, endpoints *endpoint.Endpoints, layou
 	derive.Each(er.assignments.ByEndpoint, "endpoint's status", func(r *derive.Run, key objects.Key, _ address.Assignment) {
 		e, isPresent := er.endpoints.Present.Get(r, key)
 		// A further interface is reported with the first.
-		if !isPresent || e.IsFurther() || e.Role == endpoint.Reserved || !er.site.MayPatch(key) {
-			return
-		}
-		notes, conditions := er.resultOf(r, e)
-		for _, view := range er.endpoints.Interfaces.OrZero(r, key) {
-			own, faults := er.resultOf(r, endpoint.OfPod(view))
-			for key, value := range own {
-				notes[view.AnnotationKey(key)] = value
-			}
-			for _, condition := range faults {
-				condition.Type = view.ConditionType(condition.Type)
-				conditions = append(conditions, condition)
-			}
-		}
-		result := objects.Report{Conditions: er.statuses.ConditionsOf(r, e.Object, conditions...)}
-		switch o := e.Object.(type) {
-		case *objects.Pod:
-			er.statuses.Patch(r, o, o.Status, objects.Patch{Annotations: notes, Status: result})
-		case *objects.Node:
-			er.statuses.Patch(r, o, o.Status, objects.Patch{Annotations: notes, Status: er.blocks.NodeStatus(r, o.Name, result)})
+		if isPresent && !e.IsFurther() && e.Role != endpoint.Reserved && !e.IsDeclared() && er.site.MayPatch(key) {
+			er.write(r, e, e.Object)
 		}
 	})
+	derive.Each(er.endpoints.Launchers, "migration's target", func(r *derive.Run, _ objects.Key, l endpoint.Launchers) {
+		if l.Target.Name != "" && er.site.MayPatch(l.Target) && er.assignments.ByEndpoint.Has(r, l.Current) {
+			er.write(r, er.endpoints.Present.Must(r, l.Current), er.endpoints.Present.Must(r, l.Target).Object)
+		}
+	})
+	er.declareMachines(machines, nodes)
+}
+
+// write records the ports of an endpoint on its own object, or on one that shares them.
+func (er *endpointReports) write(r *derive.Run, e *endpoint.Endpoint, object objects.Object) {
+	notes, conditions := er.resultOf(r, e)
+	for _, view := range er.endpoints.Interfaces.OrZero(r, e.Key) {
+		own, faults := er.resultOf(r, endpoint.OfPod(view))
+		for key, value := range own {
+			notes[view.AnnotationKey(key)] = value
+		}
+		for _, condition := range faults {
+			condition.Type = view.ConditionType(condition.Type)
+			conditions = append(conditions, condition)
+		}
+	}
+	result := objects.Report{Conditions: er.statuses.ConditionsOf(r, object, conditions...)}
+	switch o := object.(type) {
+	case *objects.Pod:
+		er.statuses.Patch(r, o, o.Status, objects.Patch{Annotations: notes, Status: result})
+	case *objects.Node:
+		er.statuses.Patch(r, o, o.Status, objects.Patch{Annotations: notes, Status: er.blocks.NodeStatus(r, o.Name, result)})
+	}
 }
 
 // resultOf returns the annotations that record an endpoint's port, once the Northbound shows that, and what is wrong with the endpoint.

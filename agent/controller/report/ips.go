@@ -45,7 +45,7 @@ func declareIPRecords(site site.Site, endpoints *endpoint.Endpoints, tenancy *ad
 		e := ir.endpoints.Wanted.Must(r, key)
 		spec := ir.ipSpecOf(r, e, h)
 		if h.IsCertain() {
-			ir.statuses.WantIP(r, &objects.IP{Meta: objects.Meta{Name: e.PortName, Labels: ipLabelsOf(spec)}, Spec: spec})
+			ir.statuses.WantIP(r, &objects.IP{Meta: objects.Meta{Name: e.IPName(), Labels: ipLabelsOf(spec)}, Spec: spec})
 		}
 	})
 }
@@ -60,10 +60,13 @@ func (ir *ipRecords) ipSpecOf(r *derive.Run, e *endpoint.Endpoint, h endpoint.Al
 	if e.Owner.StatefulSet != "" {
 		spec.PodType = string(objects.KindStatefulSet)
 	}
-	switch e.Role {
-	case endpoint.Workload:
+	if e.Owner.Machine != "" {
+		spec.PodName, spec.PodType = e.Owner.Machine, string(objects.KindVirtualMachine)
+	}
+	if e.Role == endpoint.Workload {
 		spec.BGP = ir.tenancy.AnnouncementOf(r, e.Meta, h.Subnet)
-	case endpoint.Gateway, endpoint.Reserved:
+	}
+	if e.Role == endpoint.Gateway || e.Role == endpoint.Reserved || e.IsDeclared() {
 		spec.Record = ir.recordOf(r, e)
 	}
 	return spec
@@ -88,7 +91,7 @@ func ipLabelsOf(spec objects.IPSpec) map[string]string {
 	return labels
 }
 
-// recordOf returns what a gateway's port needs in order to have its addresses again.
+// recordOf returns what a port without a Pod needs in order to have its addresses again.
 func (ir *ipRecords) recordOf(r *derive.Run, e *endpoint.Endpoint) map[string]string {
 	a := ir.assignments.OrZero(r, e.Key)
 	if a.IsRefused() {

@@ -26,9 +26,10 @@ func Declare(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *
 	routes *routing.Routes, statuses *status.Writer, hybridNodes *derive.Index[rows.Only, string, hybrid.Node],
 	wildcards *derive.Table[rows.Only, string], watches *derive.Table[string, string],
 	activeLinks *derive.Index[string, int, interconnect.Link], ways *egress.Ways, closed *derive.Table[objects.Key, status.Refusal],
+	machines endpoint.Machines,
 ) {
 	declareEndpointReports(site, endpoints, subnets.Layouts, blocks, addresses.Assignments, statuses, hybridNodes, wildcards, watches,
-		closed)
+		closed, machines, nodes)
 	declareSubnetReports(site, subnetObjects, ipPools, vlans, subnets, addresses.Pools, routes, statuses, ways.Externals.ByVpc,
 		ways.Centralized.BySubnet)
 	declareVpcReports(site, vpcs, defaults, subnets.InVpc, blocks, peerings, addresses.Tenancy, routes, statuses, activeLinks,

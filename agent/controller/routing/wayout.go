@@ -33,6 +33,7 @@ const (
 	fromHost   = 29500
 
 	ViaEgressIP      = 29300
+	ViaNorthGateway  = 29250 // of a Pod
 	ViaExternalRoute = 29200
 	ViaSelector      = 29150 // of a VpcEgressGateway
 	ViaBlock         = 29100 // likewise
@@ -74,6 +75,14 @@ func (rs *Routes) LeadToPolicies(r *derive.Run, key VpcFamily, router netip.Addr
 	if !hasExternal && !slices.ContainsFunc(g.Routes, hasOtherWay) && !slices.ContainsFunc(g.policies, isAsLow) {
 		rs.AddWay(r, Way{Vpc: vpc, Owner: objects.KindVpc.Named(vpc), Priority: nowhere}, outsideOf(vpc, family))
 	}
+}
+
+// LeadTo sends what is for one address to a next hop, by every route table and ahead of all ways out.
+func (rs *Routes) LeadTo(r *derive.Run, vpc string, owner objects.Key, to, hop netip.Addr) {
+	for _, table := range rs.ByVpc.OrZero(r, vpc).tables {
+		rs.AddRouteOn(r, vpc, owner, objects.Route{To: netip.PrefixFrom(to, to.BitLen()), Via: hop, Table: table.Name})
+	}
+	rs.AddPolicy(r, vpc, owner, ToRouted, lflow.FamilyOf(to).Dst().Is(to), "allow")
 }
 
 // LeadOut sends to next hops what some senders have for the outside, or without any drops it.

@@ -103,7 +103,8 @@ func (sv *serving) admitServices(grants *derive.Table[objects.Key, admit.Grant],
 				return service{Refusal: status.Refuse(objects.ReasonAddressInUse, "its cluster address %s", cause)}, true
 			}
 			if v.vpc == objects.DefaultVpc && sv.publicAddresses.Has(r, ip) {
-				return service{Refusal: status.Refuse(objects.ReasonAddressInUse, "its cluster address %v is a Vpc's public one", ip)}, true
+				const format = "its cluster address %v is a Vpc's public one, or a SwitchLBRule's"
+				return service{Refusal: status.Refuse(objects.ReasonAddressInUse, format, ip)}, true
 			}
 			// An address of the Service range is for cluster addresses, whoever has named it first.
 			if sv.hasRuntime || ipam.IsWithin(ip, sv.serviceCIDR) {

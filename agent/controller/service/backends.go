@@ -24,12 +24,12 @@ type foreignBackends struct {
 
 // podFinder holds, for each IP family, the Pods by their addresses, in whichever Vpc.
 type podFinder struct {
-	near map[bool]*derive.Index[netip.Addr, objects.Key, endpoint.Member]
+	near *address.Ports
 	far  map[bool]*derive.Index[netip.Addr, objects.Key, endpoint.FarPod]
 }
 
 func (f podFinder) at(r *derive.Run, ip netip.Addr) []objects.Key {
-	return append(f.near[ip.Is4()].Keys(r, ip), f.far[ip.Is4()].Keys(r, ip)...)
+	return append(f.near.At(r, ip), f.far[ip.Is4()].Keys(r, ip)...)
 }
 
 // backendFinder finds the backends of Services, and their Vpcs.
@@ -60,14 +60,10 @@ func newBackendFinder(engine *derive.Engine, services *derive.Table[objects.Key,
 
 func (bf *backendFinder) newPodFinder() podFinder {
 	f := podFinder{
-		near: map[bool]*derive.Index[netip.Addr, objects.Key, endpoint.Member]{},
+		near: bf.ports,
 		far:  map[bool]*derive.Index[netip.Addr, objects.Key, endpoint.FarPod]{},
 	}
 	for _, is4 := range []bool{true, false} {
-		f.near[is4] = derive.NewIndex(bf.ports.Members, func(key objects.Key, m endpoint.Member) (netip.Addr, bool) {
-			ip := ipam.OfFamily(m.IPs, is4)
-			return ip, ip.IsValid() && key.Kind != objects.KindNode
-		})
 		f.far[is4] = derive.NewIndex(bf.farPods, func(_ objects.Key, far endpoint.FarPod) (netip.Addr, bool) {
 			ip := cmp.Or(ipam.OfFamily(far.Running, is4), ipam.OfFamily(far.Ports[0].IPs, is4))
 			return ip, ip.IsValid()

@@ -98,7 +98,7 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 		return nil, err
 	}
 	marks := marksOf(request.Network, request.Attachment)
-	maps.Copy(marks, map[string]string{portNameKey: pod.PortName(), versionKey: string(pod.UID), podKey: path})
+	maps.Copy(marks, map[string]string{portNameKey: pod.PortName(), versionKey: pod.Version(), podKey: path})
 	if isOwn {
 		marks[recordKey] = recordOf(pod).String()
 	}

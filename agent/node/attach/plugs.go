@@ -87,7 +87,7 @@ func (s *Service) findOrphans(view objects.View) map[objects.Key]error {
 	for _, i := range s.OVS.Interfaces(podKey) {
 		key := objects.KindPod.At(i.ExternalIDs[podKey])
 		pod := view.Pod(key.Namespace, key.Name)
-		isLost := pod == nil || string(pod.UID) != i.ExternalIDs[versionKey]
+		isLost := pod == nil || pod.Version() != i.ExternalIDs[versionKey]
 		if view.Current && isLost && i.ExternalIDs[recordKey] == "" {
 			orphans[key] = errOrphan
 		}

@@ -53,6 +53,8 @@ type Config struct {
 type change struct {
 	isWanted bool
 	term     uint32
+	// hop is the host itself unless it is valid.
+	hop netip.Addr
 }
 
 type speaker struct {
@@ -60,6 +62,9 @@ type speaker struct {
 	server *server.BgpServer
 	// changes holds what is yet to be announced or withdrawn.
 	changes map[netip.Prefix]change
+	// These come before the settings and the defaults, unless they are zero.
+	password         string
+	keepalive, retry time.Duration
 }
 
 // Run speaks until ctx ends. It starts only once it has the objects, so that a restart withdraws nothing.
@@ -146,7 +151,7 @@ func (s *speaker) start(ctx context.Context, own *objects.Node, serving *sync.Wa
 	}
 	err = errors.Join(s.takeNothing(ctx), s.announce())
 	for ip, as := range s.Neighbors {
-		err = errors.Join(err, s.server.AddPeer(ctx, &api.AddPeerRequest{Peer: s.peer(ip, as, strings.TrimSpace(string(password)))}))
+		err = errors.Join(err, s.server.AddPeer(ctx, &api.AddPeerRequest{Peer: s.peer(ip, as, cmp.Or(s.password, strings.TrimSpace(string(password))))}))
 	}
 	return err
 }
@@ -176,7 +181,8 @@ func (s *speaker) peer(ip netip.Addr, as uint32, password string) *api.Peer {
 		Conf: &api.PeerConf{NeighborAddress: ip.String(), PeerAsn: as, AuthPassword: password},
 		Timers: &api.Timers{
 			Config: &api.TimersConfig{
-				HoldTime: hold, KeepaliveInterval: hold / 3, ConnectRetry: connectRetry, IdleHoldTimeAfterReset: connectRetry,
+				HoldTime: hold, KeepaliveInterval: cmp.Or(uint64(s.keepalive.Seconds()), hold/3),
+				ConnectRetry: cmp.Or(uint64(s.retry.Seconds()), connectRetry), IdleHoldTimeAfterReset: connectRetry,
 			},
 		},
 		Transport:    &api.Transport{PassiveMode: s.Passive},
@@ -191,24 +197,28 @@ func (s *speaker) peer(ip netip.Addr, as uint32, password string) *api.Peer {
 	}
 }
 
-func (s *speaker) stop() {
+// stop lets the neighbours keep the routes for a restart, and withdraw does not.
+func (s *speaker) stop()     { s.end(&api.StopBgpRequest{AllowGracefulRestart: true}) }
+func (s *speaker) withdraw() { s.end(&api.StopBgpRequest{}) }
+
+func (s *speaker) end(request *api.StopBgpRequest) {
 	if s.server != nil {
-		_ = s.server.StopBgp(context.Background(), &api.StopBgpRequest{AllowGracefulRestart: true}) // it fails only if it has ended
+		_ = s.server.StopBgp(context.Background(), request) // it fails only if it has ended
 		s.server = nil
 	}
 }
 
-// announce leaves the next hop open, which makes it the host's address in each session.
+// announce leaves a next hop that is not given open, which makes it the host's address in each session.
 func (s *speaker) announce() (failures error) {
 	for network, c := range s.changes {
 		nlri, err := bgp.NewIPAddrPrefix(network)
 		path := &apiutil.Path{Family: bgp.RF_IPv4_UC, Nlri: nlri}
 		hop := bgp.PathAttributeInterface(nil)
 		if err == nil && network.Addr().Is4() {
-			hop, err = bgp.NewPathAttributeNextHop(netip.IPv4Unspecified())
+			hop, err = bgp.NewPathAttributeNextHop(cmp.Or(c.hop, netip.IPv4Unspecified()))
 		} else if err == nil {
 			path.Family = bgp.RF_IPv6_UC
-			hop, err = bgp.NewPathAttributeMpReachNLRI(path.Family, []bgp.PathNLRI{{NLRI: nlri}}, netip.IPv6Unspecified())
+			hop, err = bgp.NewPathAttributeMpReachNLRI(path.Family, []bgp.PathNLRI{{NLRI: nlri}}, cmp.Or(c.hop, netip.IPv6Unspecified()))
 		}
 		path.Attrs = []bgp.PathAttributeInterface{bgp.NewPathAttributeOrigin(bgp.BGP_ORIGIN_ATTR_TYPE_IGP), hop}
 		// A router keeps a dead host's route until its hold time is over, but prefers the lower metric of a later term at once.

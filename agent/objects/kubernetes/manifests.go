@@ -126,6 +126,14 @@ func rule(group, resource string, verbs ...string) members {
 	return members{"apiGroups": []string{group}, "resources": []string{resource}, "verbs": verbs}
 }
 
+func readingRule(r objects.Resource, more ...string) members {
+	own := rule(r.Group, r.Plural, append([]string{"list", "watch"}, more...)...)
+	if r.Only.Name != "" {
+		own["resourceNames"] = []string{r.Only.Name}
+	}
+	return own
+}
+
 func controllerRules() []members {
 	renew := rule("coordination.k8s.io", "leases", "get", "update")
 	renew["resourceNames"] = []string{leaseName}
@@ -135,7 +143,7 @@ func controllerRules() []members {
 	rules = append(rules, rule("", "nodes/status", "patch"))
 	for _, kind := range objects.Kinds() {
 		r := kind.Resource()
-		rules = append(rules, rule(r.Group, r.Plural, append([]string{"list", "watch"}, r.Verbs...)...))
+		rules = append(rules, readingRule(r, r.Verbs...))
 		if r.IsCustom() && r.Declarable {
 			rules = append(rules, rule(r.Group, r.Plural+"/status", "patch"))
 		}
@@ -146,7 +154,7 @@ func controllerRules() []members {
 func nodeRules() []members {
 	rules := []members{rule("", "nodes", "patch")}
 	for _, kind := range nodeKinds() {
-		rules = append(rules, rule(kind.Resource().Group, kind.Resource().Plural, "list", "watch"))
+		rules = append(rules, readingRule(kind.Resource()))
 	}
 	return rules
 }
@@ -154,7 +162,7 @@ func nodeRules() []members {
 func zoneRules() []members {
 	rules := []members{rule("", "nodes", "patch"), rule("", "pods", "patch"), rule("", "events", "create")}
 	for _, kind := range objects.Kinds() {
-		rules = append(rules, rule(kind.Resource().Group, kind.Resource().Plural, "list", "watch"))
+		rules = append(rules, readingRule(kind.Resource()))
 	}
 	return rules
 }

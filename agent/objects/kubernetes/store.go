@@ -5,6 +5,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -201,8 +202,8 @@ func (s *Store) request(verb string, key objects.Key, version string, more ...st
 	if resource.Group == "" {
 		path = []string{"/api", resource.Versions[0]}
 	}
-	if key.Namespace != "" {
-		path = append(path, "namespaces", key.Namespace)
+	if namespace := cmp.Or(key.Namespace, resource.Only.Namespace); namespace != "" {
+		path = append(path, "namespaces", namespace)
 	}
 	r := s.client.Verb(verb).AbsPath(slices.Concat(path, []string{resource.Plural, key.Name}, more)...)
 	if key.Kind == objects.KindPod && key.Name == "" && s.OnlyNode != "" {
@@ -211,6 +212,8 @@ func (s *Store) request(verb string, key objects.Key, version string, more ...st
 		r.Param("fieldSelector", "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")
 	} else if key.Kind == objects.KindIP && key.Name == "" && s.OnlyNode+s.Zone != "" {
 		r.Param("labelSelector", objects.EdgeLabel)
+	} else if resource.Only.Name != "" && key.Name == "" {
+		r.Param("fieldSelector", "metadata.name="+resource.Only.Name)
 	}
 	return r
 }

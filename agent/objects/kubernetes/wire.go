@@ -1,7 +1,6 @@
 package kubernetes
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +28,7 @@ type wire struct {
 		Owners       []struct {
 			Kind objects.Kind `json:"kind"`
 			Name string       `json:"name"`
+			UID  string       `json:"uid"`
 		} `json:"ownerReferences"`
 	} `json:"metadata"`
 	Spec   jsontext.Value `json:"spec"`
@@ -94,7 +94,8 @@ func (w wire) item(kind objects.Kind, zone string) item {
 	for _, key := range []string{
 		statusAnnotation, objects.AnnotationAddresses, objects.AnnotationExternalAddresses, objects.AnnotationHostPorts,
 		objects.AnnotationStatefulSet, objects.AnnotationContainerID, objects.AnnotationCordoned, objects.AnnotationLeaving,
-		objects.AnnotationNetworkUnavailable, objects.AnnotationIngressWriter,
+		objects.AnnotationNetworkUnavailable, objects.AnnotationIngressWriter, objects.AnnotationMachine, objects.AnnotationInstance,
+		objects.AnnotationProbes, objects.AnnotationUnready,
 		"kubectl.kubernetes.io/last-applied-configuration",
 	} {
 		delete(it.Annotations, key)
@@ -133,6 +134,12 @@ func (w wire) item(kind objects.Kind, zone string) item {
 		it.Flaws = append(it.Flaws, flaws...)
 	case objects.KindStatefulSet:
 		it.Spec = marshal(narrow[objects.StatefulSetSpec](w.Spec))
+	case objects.KindConfigMap:
+		it.Spec = marshal(objects.ConfigMapData{Data: narrow[map[string]string](w.Other["data"])})
+	case objects.KindVirtualMachine:
+		it.Spec, it.Labels, it.Annotations = "", nil, nil
+	case objects.KindMigration:
+		it.Spec, it.Labels, it.Annotations = marshal(narrow[objects.MigrationState](w.Status)), nil, nil
 	}
 	return it
 }
@@ -143,65 +150,6 @@ type taints struct {
 
 type taint struct {
 	Key string `json:"key"`
-}
-
-func (w wire) narrowPod(it *item, zone string) {
-	type container struct {
-		Ports []struct {
-			Name             string `json:"name"`
-			objects.HostPort `json:",embed"`
-		} `json:"ports"`
-	}
-	full := narrow[struct {
-		NodeName    string      `json:"nodeName"`
-		HostNetwork bool        `json:"hostNetwork"`
-		Containers  []container `json:"containers"`
-		Sidecars    []container `json:"initContainers"`
-	}](w.Spec)
-	spec := objects.PodSpec{NodeName: full.NodeName, HostNetwork: full.HostNetwork}
-	var hostPorts []objects.HostPort
-	for _, c := range slices.Concat(full.Containers, full.Sidecars) {
-		for _, p := range c.Ports {
-			if p.Name != "" {
-				spec.Ports = append(spec.Ports, objects.NamedPort{Name: p.Name, Protocol: p.Protocol, Number: p.ContainerPort})
-			}
-			if p.HostPort.HostPort != 0 && !spec.HostNetwork {
-				hostPorts = append(hostPorts, p.HostPort)
-			}
-		}
-	}
-	status := narrow[struct {
-		Phase string `json:"phase"`
-		IPs   []struct {
-			IP string `json:"ip"`
-		} `json:"podIPs"`
-	}](w.Status)
-	var running []string
-	for _, address := range status.IPs {
-		running = append(running, address.IP)
-	}
-	isRunning := len(running) > 0 && !spec.HostNetwork
-	it.Spec = marshal(spec)
-	it.isIrrelevant = status.Phase == "Succeeded" || status.Phase == "Failed"
-	for _, owner := range w.Metadata.Owners {
-		if owner.Kind == objects.KindStatefulSet {
-			it.Annotations[objects.AnnotationStatefulSet] = owner.Name
-		}
-	}
-	if zone != "" && spec.NodeName != zone {
-		it.Status, it.Generation = "", 0
-		it.isIrrelevant = it.isIrrelevant || !isRunning && it.Annotations[objects.AnnotationAllocated] == ""
-		maps.DeleteFunc(it.Annotations, func(key, _ string) bool {
-			isNeeded := key == objects.AnnotationAttachments || key == objects.AnnotationDefaultNetwork || key == objects.AnnotationMirror
-			return !isNeeded && !objects.IsAllocation(key) && !objects.NamesSecurityGroups(key)
-		})
-	}
-	if len(hostPorts) > 0 {
-		it.Annotations[objects.AnnotationHostPorts] = marshal(hostPorts)
-	}
-	if zone != "" && isRunning {
-		it.Annotations[objects.AnnotationAddresses] = strings.Join(running, ",")
-	}
 }
 
 // addresses returns a Node's own, or those of a Service's load balancer that hosts should answer for.

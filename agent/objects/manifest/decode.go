@@ -40,7 +40,7 @@ func readDocument(text []byte) (d document) {
 	}
 	d.flaws = append(flaws, d.Metadata.Other.Check("metadata", nil)...)
 	switch d.Kind {
-	case objects.KindEndpointSlice:
+	case objects.KindEndpointSlice, objects.KindConfigMap:
 		if d.Spec != nil {
 			d.flaws = append(d.flaws, objects.FieldError{Field: "spec", Err: objects.ErrUnknownField})
 		}

@@ -41,6 +41,7 @@ func TestWhatKubernetesSaysArrives(t *testing.T) {
 	s.checkAServiceFollowsItsPodsVpc()
 	s.checkASecurityGroup()
 	s.checkPublicAddresses()
+	s.checkAVirtualMachine()
 	s.checkADefaultNetwork()
 	s.checkAStaticPodOutlastsItsMirror(s.two, s.central)
 	s.checkARenewedKubeconfig()
@@ -349,7 +350,7 @@ func (s *kubeSite) checkPublicAddresses() {
 		fixture.Object("VpcNatGateway", "gw", "vpc: ovn-cluster, subnet: ovn-default, externalSubnets: [public], replicas: 2") +
 		fixture.Object("IptablesEIP", "two", "natGwDp: gw, externalSubnet: public, v4ip: 172.20.0.51"))
 	s.k.Await("get oeip one", "172.20.0.50")
-	s.k.Await("get odnat ssh -o yaml", "reason: GatewayNotFound")
+	s.k.Await("get odnat ssh -o yaml", "reason: SubnetInvalid")
 	s.k.Await("get iptables-eips two -o yaml", "reason: SubnetInvalid")
 	s.k.Kubectl("delete oeip one --wait=false")
 	s.k.Await("get oeip one -o yaml", "Terminating")
