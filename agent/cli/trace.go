@@ -27,8 +27,8 @@ func traceCommand() *cobra.Command {
 		Use: "trace FROM TO [icmp | {tcp|udp|sctp} PORT]", Short: "Show where a connection goes, and which object decides that",
 		Args: cobra.RangeArgs(2, 4),
 		Long: "Show where the first packet of a connection goes, and which object decides that. No packet is sent.\n\n" +
-			"FROM and TO are a Pod as NAMESPACE/NAME, node/NAME, a logical port or an address, which may be outside.\n" +
-			"TO may also be a Service, as service/NAMESPACE/NAME.",
+			"FROM and TO are a Pod or a machine as NAMESPACE/NAME, node/NAME, a logical port or an address, which may be outside.\n" +
+			"TO may also be service/NAMESPACE/NAME, switchlbrule/NAME or routerlbrule/NAME.",
 		Example: "  kiln trace default/web default/db tcp 5432",
 		RunE: withReach(func(r *reach, args []string) error {
 			query.From, query.To = args[0], args[1]

@@ -6,9 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strings"
 
-	"kiln/agent/objects"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
@@ -18,7 +16,8 @@ import (
 
 // Query is the connection to trace.
 type Query struct {
-	// From and To are a Pod as namespace/name, node/NAME, a logical port or an address. To may be a Service.
+	// From and To are a Pod or a machine as namespace/name, node/NAME, a logical port or an address.
+	// To may be a Service or a load balancer.
 	From, To string
 	// Protocol is zero for a ping.
 	Protocol of.Protocol
@@ -29,23 +28,6 @@ type Query struct {
 	Source netip.Addr
 	// Via is the Node that a client from outside meets, if its destination does not say that.
 	Via string
-}
-
-// PortNames returns the logical ports that a user may mean by a name, the likeliest first.
-func PortNames(text string) []string {
-	first, rest, hasSlash := strings.Cut(text, "/")
-	pod := func(namespace, name string) string {
-		return (&objects.Pod{Meta: objects.Meta{Namespace: namespace, Name: name}}).PortName()
-	}
-	switch {
-	case !hasSlash:
-		return []string{text, pod(objects.DefaultNamespace, text)}
-	case first == "pod":
-		return append([]string{pod(first, rest)}, PortNames(rest)...)
-	case first == "node":
-		return []string{(&objects.Node{Meta: objects.Meta{Name: rest}}).PortName(), pod(first, rest)}
-	}
-	return []string{pod(first, rest), text}
 }
 
 func stationOf(p sb.PortBinding) (s ether.Station) {
@@ -59,19 +41,24 @@ func stationOf(p sb.PortBinding) (s ether.Station) {
 }
 
 func addressesOf(p sb.PortBinding) (ips []netip.Addr) {
+	if ip, err := ether.ParseIP(p.Options().Get("virtual-ip")); err == nil && p.Type() == "virtual" {
+		return []netip.Addr{ip.Addr()}
+	}
 	for _, ip := range stationOf(p).IPs {
 		ips = append(ips, ip.Addr())
 	}
 	return ips
 }
 
-func (n *Network) findPort(text string) (sb.PortBinding, bool) {
-	for _, name := range PortNames(text) {
-		if p, ok := n.ports[name]; ok {
-			return p, true
+// portsWith returns the names of the workloads' ports that have an address, in order.
+func (n *Network) portsWith(ip netip.Addr) (names []string) {
+	for name, p := range n.ports {
+		if (p.Type() == "" || p.Type() == "virtual") && slices.Contains(addressesOf(p), ip) {
+			names = append(names, name)
 		}
 	}
-	return sb.PortBinding{}, false
+	slices.Sort(names)
+	return names
 }
 
 func (n *Network) source(text string) (sb.PortBinding, []netip.Addr, error) {
@@ -83,13 +70,7 @@ func (n *Network) source(text string) (sb.PortBinding, []netip.Addr, error) {
 		}
 		return p, addressesOf(p), nil
 	}
-	var owners []string
-	for name, p := range n.ports {
-		if p.Type() == "" && slices.Contains(addressesOf(p), ip) {
-			owners = append(owners, name)
-		}
-	}
-	slices.Sort(owners)
+	owners := n.portsWith(ip)
 	if len(owners) != 1 {
 		return sb.PortBinding{}, nil, fmt.Errorf("expected one port with the address %v, and found %d %v: name the port instead", ip,
 			len(owners), owners)
@@ -104,19 +85,12 @@ func (n *Network) destination(q Query) ([]netip.Addr, error) {
 	if p, ok := n.findPort(q.To); ok {
 		return addressesOf(p), nil
 	}
-	path := strings.TrimPrefix(strings.TrimPrefix(q.To, "service/"), "svc/")
-	if !strings.Contains(path, "/") {
-		path = objects.DefaultNamespace + "/" + path
-	}
 	ips := map[netip.Addr]bool{}
 	if n.north != nil {
 		for balancer := range nb.LoadBalancerTable.All(n.north) {
-			owner := balancer.ExternalIDs().Get(objects.OwnerKey)
-			isInner := !strings.Contains(balancer.Name(), "+")
-			if isInner && (owner == "Service/"+path || owner == "Service/"+q.To) || balancer.Name() == q.To {
-				for text := range balancer.VIPs().All() {
-					vip, _ := ether.ParseEndpoint(text)
-					ips[vip.Addr()] = true
+			if isMeantBy(balancer, q.To) {
+				for _, ip := range vipsOf(balancer) {
+					ips[ip] = true
 				}
 			}
 		}
@@ -141,24 +115,18 @@ func chooseAddresses(q Query, from, to []netip.Addr) (src, dst netip.Addr, err e
 // firstHop returns the MAC to which a workload would send: that of the address's owner on its
 // switch, or else of the router that is on its own network. Of several, that is a distributed one.
 func (n *Network) firstHop(from sb.PortBinding, src, dst netip.Addr) ether.MAC {
+	if r, isAnswered := n.responderFor(from.Datapath(), dst); isAnswered {
+		return r.mac
+	}
 	gateway, onLink, isDistributed := unknownMAC, false, false
-	for _, name := range slices.Sorted(maps.Keys(n.ports)) {
-		p := n.ports[name]
-		if p.Datapath() != from.Datapath() {
-			continue
-		}
+	for _, p := range n.portsOn[from.Datapath()] {
 		router := stationOf(n.ports[p.Options().Get("peer")])
 		for _, network := range router.IPs {
-			if network.Addr() == dst {
-				return router.MAC
-			} else if network.Contains(src) && (gateway == unknownMAC || p.Type() == "patch" && !isDistributed) {
+			if network.Contains(src) && (gateway == unknownMAC || p.Type() == "patch" && !isDistributed) {
 				isDistributed = p.Type() == "patch"
 				gateway = router.MAC
-				onLink = network.Contains(dst) && !n.isProxied(name, dst)
+				onLink = network.Contains(dst) && !n.isProxied(p.LogicalPort(), dst)
 			}
-		}
-		if slices.Contains(addressesOf(p), dst) {
-			return stationOf(p).MAC
 		}
 	}
 	if onLink && !n.isBalanced(dst) {
@@ -181,10 +149,8 @@ func (n *Network) isBalanced(ip netip.Addr) bool {
 		return false
 	}
 	for balancer := range nb.LoadBalancerTable.All(n.north) {
-		for text := range balancer.VIPs().All() {
-			if vip, _ := ether.ParseEndpoint(text); vip.Addr() == ip {
-				return true
-			}
+		if slices.Contains(vipsOf(balancer), ip) {
+			return true
 		}
 	}
 	return false

@@ -6,9 +6,11 @@ package trace
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"kiln/agent/node/hostnet"
+	"kiln/agent/objects"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
@@ -35,6 +37,11 @@ type Network struct {
 	portGroups     map[string]sb.PortGroup
 	flows, ordered map[table][]sb.LogicalFlow
 	compiled       map[placedFlow]compiledFlow
+
+	// These have ports in order of name: by their datapath, by their owner, and those to physical networks.
+	portsOn   map[ovsdb.UUID][]sb.PortBinding
+	portsOf   map[string][]sb.PortBinding
+	localnets []sb.PortBinding
 }
 
 type member struct {
@@ -67,6 +74,7 @@ func NewNetwork(north, south *ovsdb.Snapshot) *Network {
 		key := uint32(p.TunnelKey())
 		n.ports[p.LogicalPort()], n.keys[member{p.Datapath(), p.LogicalPort()}], n.names[slot{p.Datapath(), key}] = p, key, p.LogicalPort()
 	}
+	n.indexPorts()
 	for g := range sb.MulticastGroupTable.All(south) {
 		key := uint32(g.TunnelKey())
 		n.groups[slot{g.Datapath(), key}], n.keys[member{g.Datapath(), g.Name()}] = g, key
@@ -86,6 +94,20 @@ func NewNetwork(north, south *ovsdb.Snapshot) *Network {
 		n.flows[at] = append(n.flows[at], f)
 	}
 	return n
+}
+
+func (n *Network) indexPorts() {
+	n.portsOn = map[ovsdb.UUID][]sb.PortBinding{}
+	n.portsOf = map[string][]sb.PortBinding{}
+	for _, name := range slices.Sorted(maps.Keys(n.ports)) {
+		p := n.ports[name]
+		owner := p.ExternalIDs().Get(objects.OwnerKey)
+		n.portsOn[p.Datapath()] = append(n.portsOn[p.Datapath()], p)
+		n.portsOf[owner] = append(n.portsOf[owner], p)
+		if p.Type() == "localnet" {
+			n.localnets = append(n.localnets, p)
+		}
+	}
 }
 
 // flowsIn returns those of a datapath's table, the highest priority first.
@@ -120,6 +142,10 @@ func (n *Network) describe(id ovsdb.UUID) string {
 // holder returns the name of the chassis that has a port, or nothing.
 func (n *Network) holder(p sb.PortBinding) string {
 	id, _ := p.Chassis()
+	return n.chassisName(id)
+}
+
+func (n *Network) chassisName(id ovsdb.UUID) string {
 	return sb.Chassis{Row: n.south.Row(sb.ChassisTable.Table.Name, id)}.Name()
 }
 

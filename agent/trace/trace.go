@@ -70,6 +70,9 @@ func (n *Network) Trace(q Query) (Result, error) {
 	if err != nil {
 		return Result{}, cmp.Or(err, sourceErr)
 	}
+	if result, isFromPhysical := n.traceFromPhysical(q, targets); isFromPhysical {
+		return result, nil
+	}
 	if result, isFromHost, err := n.traceFromHost(q, from, targets); isFromHost {
 		return result, err
 	}
@@ -80,13 +83,14 @@ func (n *Network) Trace(q Query) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	from = n.actualPort(from)
 	hop := n.firstHop(from, src, dst)
 	src = cmp.Or(q.Source, src)
 	p := firstPacket(q.Protocol, stationOf(from).MAC, hop, netip.AddrPortFrom(src, sourcePort), netip.AddrPortFrom(dst, q.Port))
 	result := &Result{Packet: describePacket(q, src.String(), p.Endpoint(lflow.DNATZone))}
-	w := walker{place: place{n, from.Datapath(), n.holder(from)}, result: result, budget: new(mostSteps), protocol: q.Protocol}
+	w := walker{place: place{n, from.Datapath(), n.senderOf(from)}, result: result, budget: new(mostSteps), protocol: q.Protocol}
 	if w.chassis == "" {
-		w.end(Dropped, Origin{}, fmt.Sprintf("dropped: no chassis has the port %s", from.LogicalPort()))
+		w.endUnbound(from)
 	} else {
 		w.enter(p, from)
 	}

@@ -207,10 +207,8 @@ func (w *walker) Neighbor(port uint32, ip netip.Addr) of.Value {
 	if mac == unknownMAC {
 		// The router would ask, and the owner's switch would answer.
 		link := w.ports[w.ports[name].Options().Get("peer")]
-		for _, p := range w.ports {
-			if p.Datapath() == link.Datapath() && slices.Contains(addressesOf(p), ip) {
-				return of.Number(stationOf(p).MAC.Uint64())
-			}
+		if r, isAnswered := w.responderFor(link.Datapath(), ip); isAnswered {
+			return of.Number(r.mac.Uint64())
 		}
 		w.say("the next hop %v is not resolved yet", ip)
 	}
@@ -248,19 +246,28 @@ func (w *walker) Output(p lflow.Packet) {
 // leave takes the packet to the chassis of a port, and through the egress pipeline.
 func (w *walker) leave(p lflow.Packet, port sb.PortBinding) {
 	w = w.branch()
-	switch holder := w.holder(port); port.Type() {
+	switch port.Type() {
 	case "patch", "localnet", "localport":
-	default:
-		if holder == "" {
-			w.end(Dropped, Origin{}, fmt.Sprintf("dropped: no chassis has the port %s", port.LogicalPort()))
-			return
-		} else if holder != w.chassis {
-			w.say("by tunnel to %s", holder)
-			w.chassis = holder
-			delete(p, lflow.FlagsField)
-			delete(p, of.CTState)
-			delete(p, of.PacketMark)
-		}
+		w.egress(p, port, w.chassis)
+		return
+	}
+	receivers := w.receiversOf(port)
+	if len(receivers) == 0 {
+		w.endUnbound(port)
+	}
+	for _, chassis := range receivers {
+		w.egress(maps.Clone(p), port, chassis)
+	}
+}
+
+func (w *walker) egress(p lflow.Packet, port sb.PortBinding, chassis string) {
+	w = w.branch()
+	if chassis != w.chassis {
+		w.say("by tunnel to %s", chassis)
+		w.chassis = chassis
+		delete(p, lflow.FlagsField)
+		delete(p, of.CTState)
+		delete(p, of.PacketMark)
 	}
 	if distributed, ok := w.ports[port.Options().Get("distributed-port")]; ok {
 		port = distributed
@@ -277,6 +284,9 @@ func (w *walker) deliver(p lflow.Packet, port sb.PortBinding) {
 	w.say("out by %s", port.LogicalPort())
 	if peer, ok := w.ports[port.Options().Get("peer")]; ok {
 		w.enter(p, peer)
+		return
+	}
+	if port.Type() == "localnet" && w.crossPhysical(p, port) {
 		return
 	}
 	const echoReply6 = 129

@@ -35,16 +35,55 @@ func (c *Cluster) bind(s *site) bool {
 		owners[port.Name()] = port.ExternalIDs().Get(objects.OwnerKey)
 	}
 	for port := range sb.PortBindingTable.All(s.south.Data) {
-		if _, isBound := port.Chassis(); !isBound && (port.Type() == "" || port.Type() == "chassisredirect") {
-			host := c.hostOf(owners[port.LogicalPort()])
-			ops = append(ops, ovsdb.Update("Port_Binding", port.UUID(), sb.PortBindingTable.Chassis.Is(chassisOf(host)),
-				sb.PortBindingTable.Up.Is(true)))
+		holder, isBound := port.Chassis()
+		wanted, isRequested := port.RequestedChassis()
+		switch pinned := port.Options().Get("l3gateway-chassis"); {
+		case port.Type() == "l3gateway" && slices.Contains(hosts, pinned) && s.covers(pinned):
+			wanted = chassisOf(pinned)
+		case port.Type() != "" && port.Type() != "chassisredirect":
+			continue
+		case !isRequested && isBound:
+			wanted = holder
+		case !isRequested:
+			wanted = chassisOf(c.hostOf(owners[port.LogicalPort()]))
+		}
+		further := port.RequestedAdditionalChassis().Slice()
+		if holder != wanted || !slices.Equal(port.AdditionalChassis().Slice(), further) {
+			t := sb.PortBindingTable
+			ops = append(ops, ovsdb.Update(t.Name, port.UUID(), t.Chassis.Is(wanted), t.AdditionalChassis.Is(further...), t.Up.Is(true)))
 		}
 	}
 	if len(ops) > 0 {
 		c.check(s.south.Transact(c.t.Context(), ops...))
 	}
 	return len(ops) > 0
+}
+
+// Claim makes a port the parent of a virtual one, as its host does when it announces the address. It is for central mode.
+func (c *Cluster) Claim(virtual, parent string) {
+	c.t.Helper()
+	t, south := sb.PortBindingTable, c.sites[0].south
+	port := south.Data.Find(t.Name, t.LogicalPort.Equals(virtual))
+	holder, isBound := sb.PortBinding{Row: south.Data.Find(t.Name, t.LogicalPort.Equals(parent))}.Chassis()
+	if port == nil || !isBound {
+		c.t.Fatalf("there is no port %s, or no chassis has the port %s", virtual, parent)
+	}
+	c.check(south.Transact(c.t.Context(), ovsdb.Update(t.Name, port.UUID(), t.Chassis.Is(holder), t.VirtualParent.Is(parent))))
+	c.Settle()
+}
+
+// Databases returns the Northbound and the Southbound, in central mode.
+func (c *Cluster) Databases() (north, south *ovsdb.Snapshot) {
+	return c.sites[0].north.Data, c.sites[0].south.Data
+}
+
+// Steps counts all that the controllers and the northds have computed.
+func (c *Cluster) Steps() (controller, northd uint64) {
+	for _, s := range c.sites {
+		controller += s.controller.Engine().Steps()
+		northd += s.northd.Engine().Steps()
+	}
+	return controller, northd
 }
 
 func (s *site) covers(host string) bool {
@@ -83,13 +122,14 @@ func (c *Cluster) model() *hostnet.Model {
 
 // A Packet is the first of a TCP connection.
 type Packet struct {
-	// From is a Pod as namespace/name, node/NAME, a logical port or an address outside. To may be any address too.
+	// From is a Pod or a machine as namespace/name, node/NAME, a logical port or an address outside.
+	// To may be any address too, or a load balancer as switchlbrule/NAME or routerlbrule/NAME.
 	From, To string
 	Port     uint16
 	IPv6     bool
 	// Source is an address that the sender pretends to have.
 	Source string
-	// Via is the host by which a client from outside comes.
+	// Via is the host by which a client from outside comes, unless it dials an address on a physical network.
 	Via string
 }
 
@@ -130,12 +170,17 @@ func (c *Cluster) Trace(p Packet) (paths []trace.Path) {
 	return paths
 }
 
-// Passes reports whether a packet gets to its Pod or port. One for an address may get to any.
+// Passes reports whether a packet gets to its Pod or port. One for an address or a load balancer may get to any.
 func (c *Cluster) Passes(p Packet) bool {
 	c.t.Helper()
 	_, err := netip.ParseAddr(p.To)
+	isForAny := err == nil || strings.HasPrefix(p.To, "switchlbrule/") || strings.HasPrefix(p.To, "routerlbrule/")
+	ports := trace.PortNames(p.To)
+	if port := c.networkOn(hosts[0]).PortFor(p.To); port != "" {
+		ports = append(ports, port)
+	}
 	return slices.ContainsFunc(c.Trace(p), func(path trace.Path) bool {
-		return path.Verdict == trace.Delivered && (err == nil || slices.Contains(trace.PortNames(p.To), path.Port))
+		return path.Verdict == trace.Delivered && (isForAny || slices.Contains(ports, path.Port))
 	})
 }
 
