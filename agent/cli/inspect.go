@@ -80,7 +80,7 @@ func flowsCommand() *cobra.Command {
 func topologyCommand() *cobra.Command {
 	var format string
 	cmd := &cobra.Command{
-		Use: "topology", Short: "Show Vpcs, routers, switches, gateways and ports", Args: cobra.NoArgs,
+		Use: "topology", Short: "Show Vpcs, routers, switches, ports, NAT and load balancers", Args: cobra.NoArgs,
 		Example: "  kiln topology -o dot | dot -Tsvg >network.svg",
 		RunE: withReach(func(r *reach, _ []string) error {
 			var general outputFormat

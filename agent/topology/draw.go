@@ -41,21 +41,39 @@ func (l Link) label() string {
 	return line(line(l.Networks...), "gateway on", cmp.Or(l.Active, "none"), "of", strings.Join(l.Gateways, ", "))
 }
 
-func (p Port) label() string {
-	state := ""
-	if p.Type == "" && !p.Up {
-		state = "DOWN"
-	}
-	return line(cmp.Or(p.Type, "port"), p.Name, phrase("(", p.Object, ")"), strings.Join(p.Addresses, ", "), phrase("to ", p.Network, ""),
-		phrase("on ", p.Chassis, ""), state)
+func (t NAT) label() string {
+	return line("nat", t.Type, phrase("(", t.Object, ")"), t.ExternalIP, "for", t.LogicalIP, phrase("at ", t.Port, ""))
 }
+
+func (b Balancer) label() string {
+	var vips []string
+	for _, vip := range b.VIPs {
+		vips = append(vips, line(vip.Address, "to", cmp.Or(strings.Join(vip.Backends, ", "), "none")))
+	}
+	return line("load balancer", b.Name, phrase("(", b.Object, ")"), b.Protocol, strings.Join(vips, "; "))
+}
+
+func labelsOf[T interface{ label() string }](list []T) (labels []string) {
+	for _, item := range list {
+		labels = append(labels, item.label())
+	}
+	return labels
+}
+
+func (r Router) translations() []string { return append(labelsOf(r.NAT), labelsOf(r.Balancers)...) }
 
 type branch struct {
 	text     string
 	children []branch
 }
 
-func (b branch) write(w io.Writer, own, below string) {
+func (b *branch) addLeaves(texts []string) {
+	for _, text := range texts {
+		b.children = append(b.children, branch{text: text})
+	}
+}
+
+func (b *branch) write(w io.Writer, own, below string) {
 	fmt.Fprintln(w, own+b.text)
 	for i, child := range b.children {
 		if i == len(b.children)-1 {
@@ -77,9 +95,8 @@ func (t Topology) WriteTree(w io.Writer) {
 			return branch{text: line("switch", name, "(see above)")}
 		}
 		b.text = unshown[name][0].label()
-		for _, p := range unshown[name][0].Ports {
-			b.children = append(b.children, branch{text: p.label()})
-		}
+		b.addLeaves(labelsOf(unshown[name][0].Ports))
+		b.addLeaves(labelsOf(unshown[name][0].Balancers))
 		unshown[name] = unshown[name][1:]
 		return b
 	}
@@ -93,11 +110,13 @@ func (t Topology) WriteTree(w io.Writer) {
 			b.text += " " + l.label()
 			root.children = append(root.children, b)
 		}
+		root.addLeaves(r.translations())
 		root.write(w, "", "")
 	}
 	for _, s := range t.Switches {
 		if len(unshown[s.Name]) > 0 {
-			take(s.Name).write(w, "", "")
+			root := take(s.Name)
+			root.write(w, "", "")
 		}
 	}
 }
@@ -106,11 +125,21 @@ func quoted(words ...string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(line(words...)) + `"`
 }
 
+// writeNotes draws lines of text beside a switch or a router.
+func writeNotes(w io.Writer, kind, name string, texts []string) {
+	for i, text := range texts {
+		id := quoted("note", fmt.Sprint(i), "of", kind, name)
+		fmt.Fprintf(w, "  %s [shape=note, label=%s];\n", id, quoted(text))
+		fmt.Fprintf(w, "  %s -- %s [style=dotted];\n", quoted(kind, name), id)
+	}
+}
+
 // WriteDOT writes a graph for Graphviz.
 func (t Topology) WriteDOT(w io.Writer) {
 	fmt.Fprintln(w, "graph kiln {\n  rankdir=LR;")
 	for _, r := range t.Routers {
 		fmt.Fprintf(w, "  %s [shape=ellipse, label=%s];\n", quoted("router", r.Name), quoted(r.label()))
+		writeNotes(w, "router", r.Name, r.translations())
 		for _, l := range r.Links {
 			if l.Switch != "" {
 				fmt.Fprintf(w, "  %s -- %s [label=%s];\n", quoted("router", r.Name), quoted("switch", l.Switch), quoted(l.label()))
@@ -121,9 +150,13 @@ func (t Topology) WriteDOT(w io.Writer) {
 	}
 	for _, s := range t.Switches {
 		fmt.Fprintf(w, "  %s [shape=box, label=%s];\n", quoted("switch", s.Name), quoted(s.label()))
+		writeNotes(w, "switch", s.Name, labelsOf(s.Balancers))
 		for _, p := range s.Ports {
 			fmt.Fprintf(w, "  %s [shape=plain, label=%s];\n  %s -- %[1]s;\n", quoted("port", p.Name), quoted(p.label()),
 				quoted("switch", s.Name))
+			for _, parent := range p.Parents {
+				fmt.Fprintf(w, "  %s -- %s [style=dashed];\n", quoted("port", p.Name), quoted("port", parent))
+			}
 		}
 	}
 	fmt.Fprintln(w, "}")

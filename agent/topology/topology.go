@@ -1,5 +1,5 @@
 // Package topology draws the logical network: routers, their switches and
-// gateways, and the ports on those.
+// gateways, the ports on those, and what they translate.
 package topology
 
 import (
@@ -10,14 +10,13 @@ import (
 	"kiln/agent/objects"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
-	"kiln/ovsdb/sb"
 )
 
 // The tables that Of reads.
 var (
 	NorthTables = []string{
 		"Logical_Router", "Logical_Router_Port", "Logical_Switch", "Logical_Switch_Port", "Gateway_Chassis", "HA_Chassis_Group",
-		"HA_Chassis",
+		"HA_Chassis", "NAT", "Load_Balancer", "Load_Balancer_Group", "Port_Group",
 	}
 	SouthTables = []string{"Port_Binding", "Chassis"}
 )
@@ -33,8 +32,10 @@ type Router struct {
 	Name   string `json:"name"`
 	Object string `json:"object,omitempty"`
 	// Chassis is that of a gateway router.
-	Chassis string `json:"chassis,omitempty"`
-	Links   []Link `json:"links"`
+	Chassis   string     `json:"chassis,omitempty"`
+	Links     []Link     `json:"links"`
+	NAT       []NAT      `json:"nat,omitempty"`
+	Balancers []Balancer `json:"loadBalancers,omitempty"`
 }
 
 // Link is a router's port.
@@ -56,17 +57,8 @@ type Switch struct {
 	// Gateways are the Nodes by which a centralized Subnet leads out.
 	Gateways string `json:"gateways,omitempty"`
 	Ports    []Port `json:"ports"`
-}
-
-// Port is a switch's port that does not lead to a router.
-type Port struct {
-	Name      string   `json:"name"`
-	Object    string   `json:"object,omitempty"`
-	Type      string   `json:"type,omitempty"`
-	Addresses []string `json:"addresses,omitempty"`
-	Network   string   `json:"network,omitempty"`
-	Chassis   string   `json:"chassis,omitempty"`
-	Up        bool     `json:"up"`
+	// Balancers leaves out those of Services and Pods.
+	Balancers []Balancer `json:"loadBalancers,omitempty"`
 }
 
 func objectOf(ids ovsdb.Map[string, string]) string {
@@ -75,17 +67,15 @@ func objectOf(ids ovsdb.Map[string, string]) string {
 
 // Of reads the databases. Gateways holds, by the name of a Subnet, its Nodes that lead out.
 func Of(north, south *ovsdb.Snapshot, gateways map[string]string) Topology {
-	holders := map[string]string{}
-	for p := range sb.PortBindingTable.All(south) {
-		id, _ := p.Chassis()
-		holders[p.LogicalPort()] = sb.Chassis{Row: south.Row(sb.ChassisTable.Table.Name, id)}.Name()
-	}
+	ports := newPorts(north, south)
+	ofSwitches := newBalancers(north, isOfNoService)
+	ofRouters := newBalancers(north, func(nb.LoadBalancer) bool { return true })
 	t := Topology{Routers: []Router{}, Switches: []Switch{}}
 	switchOf := map[string]string{}
 	for row := range nb.LogicalSwitchTable.All(north) {
 		s := Switch{
 			Name: cmp.Or(row.Name(), row.UUID().String()), Object: objectOf(row.ExternalIDs()), Gateways: gateways[row.Name()],
-			Ports: []Port{},
+			Ports: []Port{}, Balancers: ofSwitches.of(row.LoadBalancer(), row.LoadBalancerGroup()),
 		}
 		for id := range row.Ports().All() {
 			p := nb.LogicalSwitchPort{Row: north.Row(nb.LogicalSwitchPortTable.Table.Name, id)}
@@ -93,15 +83,7 @@ func Of(north, south *ovsdb.Snapshot, gateways map[string]string) Topology {
 				switchOf[p.Options().Get("router-port")] = s.Name
 				continue
 			}
-			up, _ := p.Up()
-			addresses := p.Addresses().Slice()
-			if dynamic, ok := p.DynamicAddresses(); ok {
-				addresses = []string{dynamic}
-			}
-			s.Ports = append(s.Ports, Port{
-				Name: p.Name(), Object: objectOf(p.ExternalIDs()), Type: p.Type(), Addresses: addresses,
-				Network: p.Options().Get("network_name"), Chassis: holders[p.Name()], Up: up,
-			})
+			s.Ports = append(s.Ports, ports.of(p))
 		}
 		slices.SortFunc(s.Ports, func(a, b Port) int { return cmp.Compare(a.Name, b.Name) })
 		t.Switches = append(t.Switches, s)
@@ -110,7 +92,7 @@ func Of(north, south *ovsdb.Snapshot, gateways map[string]string) Topology {
 	for row := range nb.LogicalRouterTable.All(north) {
 		r := Router{
 			Name: cmp.Or(row.Name(), row.UUID().String()), Object: objectOf(row.ExternalIDs()), Chassis: row.Options().Get("chassis"),
-			Links: []Link{},
+			Links: []Link{}, NAT: natOf(north, row), Balancers: ofRouters.of(row.LoadBalancer(), row.LoadBalancerGroup()),
 		}
 		for id := range row.Ports().All() {
 			p := nb.LogicalRouterPort{Row: north.Row(nb.LogicalRouterPortTable.Table.Name, id)}
@@ -118,7 +100,7 @@ func Of(north, south *ovsdb.Snapshot, gateways map[string]string) Topology {
 			routerOf[p.Name()] = r.Name
 			r.Links = append(r.Links, Link{
 				Name: p.Name(), Networks: p.Networks().Slice(), Switch: switchOf[p.Name()], Router: peer, Gateways: gatewaysOf(north, p),
-				Active: holders["cr-"+p.Name()],
+				Active: ports.holder("cr-" + p.Name()),
 			})
 		}
 		slices.SortFunc(r.Links, func(a, b Link) int { return cmp.Compare(a.Name, b.Name) })
