@@ -60,11 +60,12 @@ func (n *northd) declareRouterAddresses() {
 	})
 }
 
-// keepFromRouters spares the other routers on a switch the requests that one sends.
+// keepFromRouters spares the other routers on a switch the requests and announcements that one sends.
+// They need neither: a chassis corrects their MAC bindings when it announces an address.
 func (n *northd) keepFromRouters(r *derive.Run, p routerPort, mac ether.MAC) {
 	if id, l, ok := n.linksByPeer.First(r, p.name); ok {
-		n.flowsOn(r, l.onSwitch, id).add(pipeline.SwitchInL2Lookup, 75, lflow.And(lflow.EthMcast, lflow.EthSrc.Is(mac), isSolicitation),
-			outputTo(hostPorts.name)...)
+		match := lflow.And(lflow.EthMcast, lflow.EthSrc.Is(mac), lflow.Or(isSolicitation, lflow.IsNDNA))
+		n.flowsOn(r, l.onSwitch, id).add(pipeline.SwitchInL2Lookup, 75, match, outputTo(hostPorts.name)...)
 	}
 }
 
@@ -79,6 +80,7 @@ func (n *northd) declareVIPAddresses(all derive.Set[routerAddress]) {
 		}
 	}
 	routersOf := derive.ByLeft(n.audiences)
+	scopes := n.declareSearchScopes(routersOf)
 	derive.Each(n.vips, "VIP's address", func(r *derive.Run, _ vipKey, v vip) {
 		switch ip := v.address.Addr(); {
 		case v.routers.IsZero():
@@ -89,11 +91,31 @@ func (n *northd) declareVIPAddresses(all derive.Set[routerAddress]) {
 				}
 			}
 		case v.responder == "reachable":
-			for _, a := range n.attachmentsFor(r, ovsdb.UUID{}, ip) {
-				if p := n.routerPorts.OrZero(r, a.port); n.audiences.Has(r, link{Left: v.routers, Right: p.router}) {
-					answer(r, a.port, ip)
+			for _, scope := range scopes.OrZero(r, v.routers) {
+				for _, a := range n.attachmentsFor(r, scope, ip) {
+					if p := n.routerPorts.OrZero(r, a.port); n.audiences.Has(r, link{Left: v.routers, Right: p.router}) {
+						answer(r, a.port, ip)
+					}
 				}
 			}
 		}
+	})
+}
+
+// declareSearchScopes says for each audience where to look for the ports on a VIP's network. That is each of its routers
+// if those are few, as hundreds of others may share the network. Otherwise it is all routers at once.
+func (n *northd) declareSearchScopes(routersOf *derive.Index[ovsdb.UUID, link, struct{}]) *derive.Table[ovsdb.UUID, []ovsdb.UUID] {
+	const few = 4
+	audiences := derive.NewSet[ovsdb.UUID](n.engine, "audience with members")
+	derive.Each(n.audiences, "audience with members", func(r *derive.Run, member link, _ struct{}) { audiences.Add(r, member.Left) })
+	return derive.Map(derive.Distinct(audiences), "search scopes", func(r *derive.Run, id ovsdb.UUID, _ struct{}) ([]ovsdb.UUID, bool) {
+		if routersOf.Count(r, id) > few {
+			return []ovsdb.UUID{{}}, true
+		}
+		var routers []ovsdb.UUID
+		for _, member := range routersOf.Keys(r, id) {
+			routers = append(routers, member.Right)
+		}
+		return routers, true
 	})
 }

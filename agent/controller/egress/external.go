@@ -100,6 +100,9 @@ func newExternals(engine *derive.Engine, site site.Site, vpcs *derive.Table[stri
 					"enableExternal needs one router for all Nodes, which zones do not have: use a VpcEgressGateway"),
 			}, len(v.Externals()) > 0
 		}
+		if len(v.Externals()) > 0 {
+			xs.routers.ResolveOnDemand(r, name)
+		}
 		for i, subnet := range v.Externals() {
 			l, nodes, refused := xs.uplinks.Find(r, subnet, name, mostGateways, func(node string, h hosts.Host) bool {
 				return isMarked(node, h) || marked.Count(r, rows.Only{}) == 0

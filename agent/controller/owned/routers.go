@@ -19,6 +19,9 @@ type GatewayNode struct{ Name, Chassis string }
 // A RouteTable names a route table. The main one has no name.
 type RouteTable struct{ Vpc, Table string }
 
+// The options by which a router keeps only the neighbours that it needs.
+const asksRoutersOption, alwaysLearnsOption = "dynamic_neigh_routers", "always_learn_from_arp_request"
+
 // Routers writes logical routers, with their ports, routes, policies and NAT.
 type Routers struct {
 	rows           *rows.Owned[string]
@@ -44,7 +47,7 @@ func newRouters(sink *rows.Sink) *Routers {
 	w.rows = ByName(w.sink, routerTable)
 	w.ports = ByName(w.sink, port.Table.Name)
 	w.portsOf = Members(w.sink, routerTable, t.Ports, port.Table.Name)
-	w.options = rows.OwnKeys(w.sink, plainTable(routerTable), t.Options, isAmong("mcast_relay"))
+	w.options = rows.OwnKeys(w.sink, plainTable(routerTable), t.Options, isAmong("mcast_relay", asksRoutersOption, alwaysLearnsOption))
 	w.routes = OwnByContent(w.sink, routeTable)
 	w.routesOf = Members(w.sink, routerTable, t.StaticRoutes, routeTable)
 	w.policies = OwnByContent(w.sink, policyTable)
@@ -99,9 +102,19 @@ func (w *Routers) AddPort(r *derive.Run, vpc, toward string, mac ether.MAC, netw
 	return name
 }
 
-// Add makes one.
+// Add makes one. Any but a Vpc's own is a gateway's, and so is on an external Subnet.
 func (w *Routers) Add(r *derive.Run, name string, owner objects.Key) {
 	w.rows.Want(r, name, nb.LogicalRouterTable.Name.Is(name), ExternalIDs.Is(By(owner)))
+	if owner.Kind != objects.KindVpc {
+		w.ResolveOnDemand(r, name)
+	}
+}
+
+// ResolveOnDemand is for a router that shares a switch with any number of others.
+// If each knew all of those, flows and MAC bindings would grow with the square of their number.
+func (w *Routers) ResolveOnDemand(r *derive.Run, router string) {
+	w.SetOption(r, router, asksRoutersOption, "true")
+	w.SetOption(r, router, alwaysLearnsOption, "false")
 }
 
 // SetOption sets one key of a router's options.
