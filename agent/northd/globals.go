@@ -35,6 +35,7 @@ func (n *northd) declareGlobals() {
 
 	published := rows.OwnKeys(n.toNB, nb.NBGlobalTable.Table,
 		nb.NBGlobalTable.Options, func(*ovsdb.Snapshot, nb.NBGlobal, string) bool { return false })
+	hasOwnGateways := n.declareOwnGateways()
 	derive.Each(n.once, "SB_Global", func(r *derive.Run, key rows.Only, _ struct{}) {
 		global, exists := north.Get(r, key)
 		limits := n.keyLimits.OrZero(r, key)
@@ -57,6 +58,9 @@ func (n *northd) declareGlobals() {
 		}
 		if n.hasEntrances.Has(r, key) {
 			options[balance.ReturnsOption] = "true"
+		}
+		if hasOwnGateways.Has(r, key) {
+			hastenFailover(options)
 		}
 		options[chassis.NorthdKey] = "true"
 		// These tell ovn-controller which conventions the flows follow.

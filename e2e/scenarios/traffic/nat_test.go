@@ -4,9 +4,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
+	"kiln/agent/topology"
 	"kiln/e2e/fixture"
 	"kiln/e2e/lab"
 )
@@ -72,6 +77,49 @@ func (s *publicSite) expectRules() {
 	s.theirs.Hears("tcp 172.20.0.50:80", "web sees 172.20.0.60")
 	s.theirs.Hears("tcp 172.20.0.51:8080", "db sees 172.20.0.60")
 	fixture.AwaitHealth(s.lab, s.hosts[0])
+	fixture.ExpectText(s, s.hosts[0].Kiln("trace 203.0.113.1 172.20.0.50 tcp 80"), "in by localnet.external", "delivered to Pod red/web")
+}
+
+// gatewayOf returns the host that has a router's port on the physical network.
+func (s *publicSite) gatewayOf(router string) *lab.Host {
+	var network topology.Topology
+	s.lab.Check(json.Unmarshal([]byte(s.hosts[0].Kiln("topology -o json")), &network))
+	for _, r := range network.Routers {
+		for _, link := range r.Links {
+			at := slices.IndexFunc(s.hosts, func(h *lab.Host) bool { return h.Name == link.Active })
+			if r.Name == router && at >= 0 {
+				return s.hosts[at]
+			}
+		}
+	}
+	s.Fatalf("no host is the gateway of %s", router)
+	return nil
+}
+
+// failOver kills a gateway's Node, and logs how long no new connection works. It does not judge that time, as the machine may be busy.
+func (s *publicSite) failOver(gateway *lab.Host, service, answer string) {
+	fixture.AwaitText(s.lab, func() string { return gateway.Stock("ovs-appctl bfd/show") },
+		"Remote Detect Multiplier: 6", "Remote Minimum RX Interval: 200ms", "!State: down", "!State: init")
+	s.outside.Hears(service, answer)
+	began := time.Now()
+	gateway.VSwitchd.Kill()
+	gateway.Agent.Kill()
+
+	// One client would wait a second for each SYN that is lost.
+	const pause, mostClients = 25 * time.Millisecond, 400
+	var clients sync.WaitGroup
+	var outage atomic.Int64
+	for i := 0; i < mostClients && outage.Load() == 0; i++ {
+		clients.Go(func() {
+			if _, err := s.outside.Open(service); err == nil {
+				outage.CompareAndSwap(0, int64(time.Since(began)))
+			}
+		})
+		time.Sleep(pause)
+	}
+	clients.Wait()
+	s.outside.Hears(service, answer)
+	s.Logf("new connections work after %v", time.Duration(outage.Load()))
 }
 
 func TestPublicAddresses(t *testing.T) {
@@ -93,8 +141,12 @@ func TestPublicAddresses(t *testing.T) {
 	s.publish(rules, fixture.Object("OvnFip", "web", "ovnEip: a50, ipName: web.red, type: distributed"))
 	s.outside.Hears("tcp 172.20.0.50:80", "web sees 172.20.0.1")
 	s.web.Hears(farAway, "outside sees 172.20.0.50")
+	first := s.gatewayOf("blue")
+	s.failOver(first, "tcp 172.20.0.60:80", "theirs sees 172.20.0.1")
 	for _, gateway := range s.hosts[1:] {
-		gateway.VSwitchd.Kill()
+		if gateway != first {
+			gateway.VSwitchd.Kill()
+		}
 	}
 	s.outside.Hears("tcp 172.20.0.60:80", "silence")
 	s.outside.Hears("tcp 172.20.0.50:80", "web sees 172.20.0.1")
@@ -131,13 +183,7 @@ func TestNATGateways(t *testing.T) {
 	}
 
 	t.Log("the gateway's Node dies")
-	row := strings.Fields(strings.Split(s.hosts[0].Kiln("get vpcnatgateway red"), "\n")[1])
-	holder := s.hosts[slices.IndexFunc(s.hosts, func(h *lab.Host) bool { return strings.HasPrefix(row[3], h.Name) })]
-	holder.Agent.Kill()
-	holder.VSwitchd.Kill()
-	began := time.Now()
-	s.outside.Hears("tcp 172.20.0.50:80", "web sees 172.20.0.1")
-	t.Logf("new connections work after %v", time.Since(began))
+	s.failOver(s.gatewayOf("vpc-nat-gw/red"), "tcp 172.20.0.50:80", "web sees 172.20.0.1")
 	s.db.Hears(farAway, "outside sees 172.20.0.51")
 	s.outside.Hears("tcp [fd20::51]:8080", "db sees fd20::1")
 }
