@@ -14,6 +14,8 @@ var (
 	unDNAT = lflow.Translate{Zone: lflow.DNATZone}
 	// notAReply keeps SNAT from the answers to connections that came from outside.
 	notAReply = lflow.Or(lflow.Not(lflow.CTTracked), lflow.Not(lflow.CTReply))
+	// asAddressed is a packet whose destination the router has not translated.
+	asAddressed = lflow.Or(lflow.Not(lflow.CTTracked), lflow.Not(lflow.CTDNATed))
 )
 
 const (
@@ -151,11 +153,12 @@ func (t nat) addSNAT(f flowSet) {
 	if t.inward || !t.gateway.isGateway {
 		return
 	}
-	// A connection from outside to the network's own addresses is recorded, and keeps them.
+	// A connection from outside to the network's own addresses is recorded, and keeps them. A translated one needs
+	// no such record, and must do without: the userspace datapath allows a packet only a few passes through conntrack.
 	f.add(pipeline.RouterOutPostUnDNAT, 70, lflow.And(match, notAReply), lflow.CTNext(lflow.SNATZone))
 	direct := t.onPort(lflow.Inport, t.family().Dst().In(t.logical))
-	f.add(pipeline.RouterOutSNAT, 1, direct, unSNAT)
-	f.add(pipeline.RouterOutPostSNAT, 50, lflow.And(direct, lflow.CTNew), lflow.CTCommitTo(lflow.SNATZone))
+	f.add(pipeline.RouterOutSNAT, 1, lflow.And(direct, asAddressed), unSNAT)
+	f.add(pipeline.RouterOutPostSNAT, 50, lflow.And(direct, lflow.CTNew, lflow.Not(lflow.CTDNATed)), lflow.CTCommitTo(lflow.SNATZone))
 }
 
 // addDistribution brings packets to the chassis that translates them. One that
@@ -167,6 +170,10 @@ func (t nat) addDistribution(f flowSet) {
 	toExternal := lflow.And(out, family.Dst().Is(t.external))
 	f.origin = ovsdb.UUID{} // rules may share an external address
 	f.add(pipeline.RouterInARPResolve, 150, lflow.And(in, toExternal), lflow.Drop)
+	// Two passes through conntrack that look for answers are spared: it is none if a load balancer's pass
+	// has just found it new, and never one to a connection from outside.
+	f.add(pipeline.RouterOutUnDNAT, 110, lflow.And(toExternal, lflow.CTNew), lflow.Next)
+	f.add(pipeline.RouterOutPostUnDNAT, 80, toExternal, lflow.Next)
 	addNeighbor(f, 110, t.gateway.name, t.external, t.mac())
 	f.add(pipeline.RouterOutEgressLoop, 100, lflow.And(toExternal, t.here()), lflow.Clone(
 		lflow.CTClear, lflow.Move(lflow.Inport, lflow.Outport), lflow.Set(lflow.Outport, ""), lflow.Swap(lflow.EthDst, lflow.EthSrc),
