@@ -70,5 +70,11 @@ func BenchmarkBesideStock(b *testing.B) {
 		onEachStack(b, zoneGroup(nodes), func(r run) { measureZone(r, nodes) }, kiln)
 	}
 	onEachStack(b, watching, measureWatches, kiln)
+	b.Run(tenants, func(b *testing.B) {
+		for _, count := range tenantCounts {
+			onEachStack(b, tenantGroup(count), func(r run) { measureTenants(r, count) }, kiln)
+		}
+		b.Run("report", reportTenants)
+	})
 	b.Run("report", report)
 }

@@ -72,19 +72,24 @@ func (c comparison) row() string {
 
 const heading = "\n| %s | OVN 25.03 | newest OVN | kiln | times better | target |\n| --- | --- | --- | --- | --- | --- |\n"
 
-// report prints the tables of docs/performance.md, and writes its chart beside the figures.
-func report(b *testing.B) {
-	f, err := loadFigures()
-	if err != nil {
-		b.Fatal(err)
-	}
-	verdict := func(holds bool, what string) string {
+// verdictFor returns the function that fails for a missed target, and marks its cell.
+func verdictFor(b *testing.B) func(holds bool, what string) string {
+	return func(holds bool, what string) string {
 		if !holds {
 			b.Errorf("a target is missed: %s", what)
 			return " (missed)"
 		}
 		return ""
 	}
+}
+
+// report prints the tables of docs/performance.md, and writes its chart beside the figures.
+func report(b *testing.B) {
+	f, err := loadFigures()
+	if err != nil {
+		b.Fatal(err)
+	}
+	verdict := verdictFor(b)
 	var charted []comparison
 	var targets []target
 	for _, t := range changeTargets {
@@ -106,6 +111,7 @@ func report(b *testing.B) {
 	f.printFairness(verdict)
 	f.printObjects(verdict)
 	f.printZones(verdict)
+	f.printTenants(verdict)
 	if err := os.WriteFile(filepath.Join(filepath.Dir(*figuresFile), "performance.svg"), []byte(chart(charted)), 0o644); err != nil {
 		b.Fatal(err)
 	}
