@@ -22,8 +22,9 @@ func TestPortsAndLoadBalancersAreFoundByTheirOwners(t *testing.T) {
 		{name: "9c1d", owner: "Machine/shop/web", address: "10.0.0.4"},
 	} {
 		b := sb.PortBindingTable
-		ops = append(ops, ovsdb.Insert(b.Name, id(port.name), b.LogicalPort.Is(port.name), b.Datapath.Is(id("d")), b.TunnelKey.Is(int64(i+1)),
-			b.MAC.Is("02:00:00:00:00:01 "+port.address), b.ExternalIDs.Is(map[string]string{objects.OwnerKey: port.owner})))
+		ops = append(ops, ovsdb.Insert(b.Name, id(port.name), b.LogicalPort.Is(port.name), b.Datapath.Is(id("d")),
+			b.TunnelKey.Is(int64(i+1)), b.MAC.Is("02:00:00:00:00:01 "+port.address),
+			b.ExternalIDs.Is(map[string]string{objects.OwnerKey: port.owner})))
 	}
 	if err := south.Transact(t.Context(), ops...); err != nil {
 		t.Fatal(err)

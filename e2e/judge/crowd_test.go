@@ -68,7 +68,7 @@ var waysOut = map[string]func(name string) []string{
 }
 
 func TestEachRouterOnAnExternalSubnetCostsTheSame(t *testing.T) {
-	type cost struct{ logicalFlows, openFlows, northdSteps int }
+	type cost struct{ logicalFlows, openFlows, controllerSteps, northdSteps int }
 	for kind, wayOut := range waysOut {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
@@ -77,8 +77,11 @@ func TestEachRouterOnAnExternalSubnetCostsTheSame(t *testing.T) {
 				object(objects.KindVlan, "flat", "provider: ext"), subnet("external", "cidrBlock: '172.20.0.0/24,fd20::/64', vlan: flat"))
 			measure := func() cost {
 				_, south := c.Databases()
-				_, steps := c.Steps()
-				return cost{logicalFlows: south.Len(sb.LogicalFlowTable.Name), openFlows: openFlowsOn("a", south), northdSteps: int(steps)}
+				controller, northd := c.Steps()
+				return cost{
+					logicalFlows: south.Len(sb.LogicalFlowTable.Name), openFlows: openFlowsOn("a", south),
+					controllerSteps: int(controller), northdSteps: int(northd),
+				}
 			}
 			tenants := 0
 			addTenant := func() {
@@ -98,7 +101,7 @@ func TestEachRouterOnAnExternalSubnetCostsTheSame(t *testing.T) {
 				after := measure()
 				return cost{
 					logicalFlows: after.logicalFlows - before.logicalFlows, openFlows: after.openFlows - before.openFlows,
-					northdSteps: after.northdSteps - before.northdSteps,
+					controllerSteps: after.controllerSteps - before.controllerSteps, northdSteps: after.northdSteps - before.northdSteps,
 				}
 			}
 			early, late := costOf(8), costOf(24)

@@ -75,7 +75,8 @@ func TestAClientOutsideReachesANATGatewaysAddresses(t *testing.T) {
 		return object(objects.KindIptablesEIP, fmt.Sprint("a", number), spec)
 	}
 	forward := func(name, inner string) string {
-		return object(objects.KindIptablesDnatRule, name, "eip: a51, externalPort: '8080', internalPort: '80', type: share, internalIp: "+inner)
+		spec := "eip: a51, externalPort: '8080', internalPort: '80', type: share, internalIp: " + inner
+		return object(objects.KindIptablesDnatRule, name, spec)
 	}
 	c.Apply(vpc("red", "namespaces: [red]"),
 		object(objects.KindNATGateway, "gw", "vpc: red, subnet: red-net, externalSubnets: [external], internalSubnets: [red-net]"),

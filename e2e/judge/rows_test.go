@@ -144,7 +144,8 @@ func TestTheTopologyShowsWhatObjectsMake(t *testing.T) {
 		group("door", ""), group("wall", ""), service("red/web", "selector: {app: web}"))
 	c.Pod("red/db", "b", inGroups("wall,door"))
 	tree := foreignNetwork{c}.tree()
-	expect(t, tree, "router", "── nat dnat_and_snat (OvnFip db) 172.20.0.50 for 10.1.0.6\n", "── nat snat (Subnet red-net) 172.20.0.",
+	expect(t, tree, "router", "── nat dnat_and_snat (OvnFip db) 172.20.0.50 for 10.1.0.6\n",
+		"── nat snat (Subnet red-net) 172.20.0.",
 		"── load balancer red+tcp+172.20.0.50:2222 (OvnDnatRule ssh) tcp 172.20.0.50:2222 to 10.1.0.6:22\n",
 		"│   └── load balancer red+tcp+", "── reserved ", "(OvnEip one) ", "on b in security groups door, wall\n")
 	if strings.Contains(tree, "Service") {

@@ -22,6 +22,13 @@ func tenantNetwork(name string) string {
 	return fixture.Object("Subnet", name+"-net", `default: true, natOutgoing: true, cidrBlock: "10.1.0.0/24,fd01::/64", vpc: `+name)
 }
 
+func expectNoDrops(t *testing.T, h *lab.Host, counter string) {
+	t.Helper()
+	if count := strings.TrimSpace(h.Stock("ovs-appctl coverage/read-counter %s", counter)); count != "0" {
+		t.Errorf("%s on %s is %s", counter, h.Name, count)
+	}
+}
+
 // A flood through all of them would take more than the 4,096 resubmits that Open vSwitch allows.
 func TestNeighborsAreFoundAmong200VpcsOnOneExternalSubnet(t *testing.T) {
 	t.Parallel()
@@ -35,6 +42,8 @@ func TestNeighborsAreFoundAmong200VpcsOnOneExternalSubnet(t *testing.T) {
 		manifest += tenantNetwork(name) + publicAddress(name, "nat", 50+i) + publicAddress(name+"-external", "lrp", 60+i) +
 			fixture.Object("OvnFip", name, fmt.Sprintf("ovnEip: %s, ipName: web%d.%[1]s", name, i))
 	}
+	// Its ACLs lengthen the way through the switch to every router.
+	manifest += fixture.Object("VpcNatGateway", "idle", "vpc: t1, subnet: t1-net, externalSubnets: [external]")
 	hosts := l.Cluster("", "a", "b")
 	outside := l.Physical("ext", hosts...).Outsider("outside", "172.20.0.1/22", "fd20::1/64", "203.0.113.1/32", "2001:db8:9::1/128")
 	outside.Serve(80)
@@ -69,6 +78,9 @@ func TestNeighborsAreFoundAmong200VpcsOnOneExternalSubnet(t *testing.T) {
 	outside.IP("link set eth0 address 02:00:00:00:99:99")
 	dialOut()
 
+	for _, h := range hosts {
+		expectNoDrops(t, h, "drop_action_too_many_resubmit")
+	}
 	learners := hosts[0].Stock("ovn-sbctl --no-leader-only --bare --columns=logical_port list MAC_Binding")
 	t.Logf("there are %d MAC bindings", len(strings.Fields(learners)))
 	for _, name := range tenants {
@@ -117,9 +129,7 @@ func TestAPodReachesAFloatingAddressOfItsOwnVpcOnItsOwnNode(t *testing.T) {
 	db.Hears("tcp 172.20.0.50:81", "silence")
 
 	// A repeated SYN takes fewer passes, and would hide the loss of the first.
-	if lost := host.Stock("ovs-appctl coverage/read-counter datapath_drop_recirc_error"); strings.TrimSpace(lost) != "0" {
-		t.Errorf("%s packets have had too many passes", lost)
-	}
+	expectNoDrops(t, host, "datapath_drop_recirc_error")
 
 	t.Log("a connection to the Pod's own address is still answered from that")
 	outside.IP("route add 10.1.0.0/24 via 172.20.0.60")
