@@ -55,6 +55,7 @@ type node struct {
 	mustRestart  bool
 	// hasMirrors means that Open vSwitch has those that the rules want.
 	hasMirrors bool
+	podMirror  *derive.Table[string, uint32]
 	handover
 	keptFlows
 	limiter   *zoneLimiter
@@ -111,6 +112,7 @@ func serve(ctx context.Context, cfg Config, id flows.Identity, open ovsdb.Opener
 	n.Settings.Watch(func(derive.Change[rows.Only, flows.Settings]) { n.whereChanged = true })
 	n.Queues.Watch(func(derive.Change[ovsdb.UUID, flows.PortQueue]) { n.queues.areDue = true })
 	n.Mirrors.Watch(func(derive.Change[ovsdb.UUID, flows.Mirror]) { n.hasMirrors = false })
+	n.declarePodMirror()
 	n.followRules()
 	n.loadKept()
 	workers.Go(func() { n.limiter.run(ctx, cfg.OVS, cfg.Health.NewStanding()) })

@@ -60,6 +60,7 @@ func readSettings(cfg Config, h vswitch.Host) (s flows.Settings) {
 	s.TransportZones = ether.SplitList(get("ovn-transport-zones"))
 	s.Registered = h.ExternalIDs[registeredKey]
 	readEncapIP(&s, ether.SplitList(get("ovn-encap-ip")), get("ovn-encap-ip-default"))
+	readChosenEndpoints(&s, h.ExternalIDs)
 	s.ReadEncapTypes(ether.SplitList(cmp.Or(get("ovn-encap-type"), flows.Geneve)))
 	s.ReadMappings(get("ovn-bridge-mappings"))
 	s.ReadLinks(get("dynamic-routing-port-mapping"))
@@ -95,6 +96,27 @@ func readSettings(cfg Config, h vswitch.Host) (s flows.Settings) {
 func overridingID() string {
 	content, _ := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("OVN_SYSCONFDIR"), "/etc/ovn"), "system-id-override"))
 	return strings.TrimSpace(string(content))
+}
+
+// readChosenEndpoints puts what the Node's annotations have chosen over the host's own settings.
+func readChosenEndpoints(s *flows.Settings, ids map[string]string) {
+	others := s.OtherEncapIPs
+	for _, text := range ether.SplitList(ids[chassis.MoreEndpointsKey]) {
+		ip, err := netip.ParseAddr(text)
+		if err == nil && !s.IsZone {
+			others = append(others, ip)
+		}
+	}
+	chosen, err := netip.ParseAddr(ids[chassis.ChosenEndpointKey])
+	if err == nil {
+		s.EncapIP = chosen
+	}
+	s.OtherEncapIPs = nil
+	for _, ip := range others {
+		if ip.Is4() == s.EncapIP.Is4() && !slices.Contains(s.Endpoints(), ip) {
+			s.OtherEncapIPs = append(s.OtherEncapIPs, ip)
+		}
+	}
 }
 
 func readEncapIP(s *flows.Settings, list []string, preferred string) {

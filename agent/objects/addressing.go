@@ -26,6 +26,8 @@ type Addressing struct {
 	// U2O joins such a Subnet to its Vpc's router as well.
 	U2O   bool   `json:"u2oInterconnection,omitzero"`
 	U2OIP string `json:"u2oInterconnectionIP,omitempty"`
+
+	U2OFeatures U2OFeatures `json:"u2oFeatures,omitzero"`
 }
 
 // Layout is an Addressing in real types, with the defaults filled in.
@@ -37,6 +39,8 @@ type Layout struct {
 
 	Provider, Vlan      string
 	LogicalGateway, U2O bool
+	// OverlayOnly keeps the Vpc's router from joining the Subnet to other underlays.
+	OverlayOnly bool
 }
 
 // IsRouted reports whether the Subnet is joined to its Vpc's router.
@@ -110,6 +114,7 @@ func (l Layout) Addressing() Addressing {
 	return Addressing{
 		Vpc: l.Vpc, CIDRBlock: JoinNetworks(l.Networks()), Gateway: JoinAddrs(gateways), ExcludeIPs: excluded,
 		Provider: l.Provider, Vlan: l.Vlan, LogicalGateway: l.LogicalGateway, U2O: l.U2O, U2OIP: JoinAddrs(links),
+		U2OFeatures: l.u2oFeatures(),
 	}
 }
 
@@ -119,6 +124,7 @@ func (a Addressing) Layout() (Layout, []FieldError) {
 	layout := Layout{
 		Vpc: cmp.Or(a.Vpc, DefaultVpc), Vlan: a.Vlan, LogicalGateway: a.LogicalGateway && a.Vlan != "", U2O: a.U2O && a.Vlan != "",
 	}
+	layout.OverlayOnly = layout.U2O && a.U2OFeatures.isOverlayOnly()
 	if a.Provider != "ovn" {
 		layout.Provider = a.Provider
 	}

@@ -26,6 +26,9 @@ var _ = define(Descriptor[*Node]{
 	},
 })
 
+// annotationKeptSources lists networks whose addresses a host is not to hide from Pods. It hides none, so the list need not be read.
+const annotationKeptSources = "k8s.ovn.org/node-ingress-snat-exclude-subnets"
+
 // Node is a host. The controller gives it a Port on the Subnet join.
 type Node struct {
 	Meta   `json:"metadata"`
@@ -57,6 +60,7 @@ func (n *Node) Unsupported() []Unsupported {
 		AnnotationAllocated, AnnotationSubnet, AnnotationPortName, AnnotationChassis, AnnotationIPAddress, AnnotationMACAddress,
 		AnnotationCIDR, AnnotationGateway,
 		AnnotationHybridSubnet, AnnotationHybridMAC, AnnotationHybridIP,
+		AnnotationTunnelInterface, AnnotationNodeNetworks, annotationKeptSources,
 	}, bandwidthAnnotations...)...)
 }
 

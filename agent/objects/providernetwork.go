@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 )
 
 const KindProviderNetwork Kind = "ProviderNetwork"
@@ -37,7 +39,38 @@ type ProviderSpec struct {
 	} `json:"customInterfaces,omitempty"`
 	NodeSelector Selector `json:"nodeSelector,omitzero"`
 	ExcludeNodes []string `json:"excludeNodes,omitempty"`
-	Other        Fields   `json:",embed"`
+
+	// ExchangeLinkName gives the bridge the interface's name, and the interface the bridge's.
+	ExchangeLinkName bool `json:"exchangeLinkName,omitzero"`
+	// MakesInterface makes one that is named like a VLAN device.
+	MakesInterface bool `json:"autoCreateVlanSubinterfaces,omitzero"`
+	// VlanInterfaces are the host's VLAN devices on the interface that move to the bridge. With MovesAllVlans, all do.
+	VlanInterfaces []Text `json:"vlanInterfaces,omitempty"`
+	MovesAllVlans  bool   `json:"preserveVlanInterfaces,omitzero"`
+
+	Other Fields `json:",embed"`
+}
+
+// Text is a string, or the JSON of another value. It is for a field whose bad value must not make its object unreadable.
+type Text string
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *Text) UnmarshalJSON(value []byte) error {
+	if json.Unmarshal(value, (*string)(t)) != nil {
+		*t = Text(value)
+	}
+	return nil
+}
+
+// CheckOptions returns why a setting is left out, while the rest is in force.
+func (s ProviderSpec) CheckOptions() error {
+	for i, name := range s.VlanInterfaces {
+		_, notNumber := strconv.Atoi(string(name))
+		if notNumber == nil || checkInterface(string(name)) != nil {
+			return fmt.Errorf("spec.vlanInterfaces[%d] is without effect: %.40q is not a name like eth1.10", i, name)
+		}
+	}
+	return nil
 }
 
 // ProviderResult sums up what the hosts report.
@@ -56,12 +89,7 @@ func ProviderBridge(name string) string { return "br-" + name }
 func (ProviderSpec) kind() Kind { return KindProviderNetwork }
 
 // Others implements Extensible.
-func (s ProviderSpec) Others() (Fields, map[string]OtherField) {
-	flag := OtherField{Type: BoolField}
-	return s.Other, map[string]OtherField{
-		"vlanInterfaces": {Type: ListField}, "exchangeLinkName": flag, "autoCreateVlanSubinterfaces": flag, "preserveVlanInterfaces": flag,
-	}
-}
+func (s ProviderSpec) Others() (Fields, map[string]OtherField) { return s.Other, nil }
 
 func (s ProviderSpec) check(m *Meta, errs *fieldErrors) {
 	if bridge := ProviderBridge(m.Name); len(bridge) > longestInterface || bridge == "br-int" {

@@ -66,11 +66,17 @@ type SubnetSpec struct {
 	Namespaces         []string   `json:"namespaces,omitempty"`
 	NamespaceSelectors []Selector `json:"namespaceSelectors,omitempty"`
 
-	WayOut     `json:",embed"`
-	RouteTable string `json:"routeTable,omitempty"`
+	WayOut          `json:",embed"`
+	ExternalGateway `json:",embed"`
+	RouteTable      string `json:"routeTable,omitempty"`
 	// EnableLB holds unless it is false.
 	EnableLB *bool `json:"enableLb,omitzero"`
 	MTU      int   `json:"mtu,omitzero" range:"0,65535"`
+
+	// NodeNetwork names the tunnel endpoint of its Pods, among those of each Node's AnnotationNodeNetworks.
+	NodeNetwork string `json:"nodeNetwork,omitempty"`
+	// DisableGatewayCheck holds unless it is false.
+	DisableGatewayCheck *bool `json:"disableGatewayCheck,omitzero"`
 
 	Private        bool     `json:"private,omitzero"`
 	AllowSubnets   []string `json:"allowSubnets,omitempty"`
@@ -113,6 +119,21 @@ func (a ACL) Validate(place string) []FieldError {
 
 // Allowed returns those of AllowSubnets that are valid.
 func (s SubnetSpec) Allowed() []netip.Prefix { return new(fieldErrors).addNetworks("", s.AllowSubnets) }
+
+// ChecksGateway reports whether a new Pod must hear from its gateway.
+func (s SubnetSpec) ChecksGateway() bool {
+	return s.DisableGatewayCheck != nil && !*s.DisableGatewayCheck
+}
+
+// CheckOptions returns why a setting is left out, while the rest is in force.
+// Earlier releases stored any value in these fields, so a bad one must not make the Subnet invalid.
+func (s SubnetSpec) CheckOptions(l Layout) error {
+	_, err := s.Steering(l)
+	if s.NodeNetwork != "" && l.Vlan != "" {
+		err = cmp.Or(err, errors.New("spec.nodeNetwork is without effect: it does not go with vlan"))
+	}
+	return cmp.Or(err, s.U2OFeatures.check(l))
+}
 
 // ParseOptions reads a list of key=value. A value may be a list in braces.
 func ParseOptions(text string) map[string]string {
@@ -202,8 +223,13 @@ func (s *Subnet) Validate() []FieldError {
 // Unsupported implements Object.
 func (s *Subnet) Unsupported() []Unsupported {
 	found := s.Spec.Other.unsupported("spec", s.Spec.OtherFields())
-	if cmp.Or(s.Spec.Vpc, DefaultVpc) != DefaultVpc && s.Spec.IsCentralized() {
-		found = append(found, Unsupported{Field: "spec.gatewayType in a custom Vpc"})
+	found = append(found, s.Spec.U2OFeatures.unsupported()...)
+	layout, _ := s.Spec.Layout()
+	if layout.Vpc != DefaultVpc && s.Spec.IsCentralized() {
+		found = append(found, Unsupported{Field: "spec.gatewayType in a custom Vpc (a VpcEgressGateway leads out by chosen Nodes)"})
+	}
+	if s.Spec.NextHops != "" && !CanSteer(s.Name, layout) {
+		found = append(found, Unsupported{Field: "spec.externalEgressGateway on join, on an underlay or in a custom Vpc"})
 	}
 	if s.Name == JoinSubnet && (s.Spec.Private || len(s.Spec.ACLs) > 0) {
 		found = append(found, Unsupported{Field: "spec.private and spec.acls on join"})
@@ -286,12 +312,5 @@ func (s *Subnet) misspelt() []FieldError { return s.Spec.Other.Check("spec", s.S
 
 // OtherFields returns the fields that are not misspelt if found in Other.
 func (SubnetSpec) OtherFields() map[string]OtherField {
-	text := OtherField{}
-	flag := OtherField{Type: BoolField}
-	number := OtherField{Type: IntField}
-	return map[string]OtherField{
-		"u2oFeatures": {Type: MapField}, "nodeNetwork": text, "externalEgressGateway": text,
-		"disableGatewayCheck":     {Type: BoolField, Default: "true"},
-		"enableExternalLBAddress": flag, "policyRoutingPriority": number, "policyRoutingTableID": number,
-	}
+	return map[string]OtherField{"enableExternalLBAddress": {Type: BoolField}}
 }

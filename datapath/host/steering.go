@@ -1,8 +1,10 @@
 package host
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -16,7 +18,7 @@ import (
 // SteeringMask is the bits of a packet's mark that choose a next hop. Neither kube-proxy nor portmap uses them.
 const SteeringMask uint32 = 0xffe00000
 
-// The rules have the priority routeProtocol. Their tables are numbered from firstTable, by the mark.
+// Unless a Hop says otherwise, its rule has the priority routeProtocol, and its table is numbered from firstTable by its mark.
 const firstTable, steeringShift = 107 << 16, 21
 
 // SteeringMark returns the nth mark, of all that there are.
@@ -47,42 +49,148 @@ func NeighborOn(link int, ip netip.Addr) (mac ether.MAC) {
 	return mac
 }
 
+// A Hop is a router, and the priority of the rule and the number of the table that lead to it. Either may be zero.
+type Hop struct {
+	IP              netip.Addr
+	Priority, Table int
+}
+
+// Compare orders hops by their address first.
+func (h Hop) Compare(other Hop) int {
+	return cmp.Or(h.IP.Compare(other.IP), cmp.Compare(h.Table, other.Table), cmp.Compare(h.Priority, other.Priority))
+}
+
 // Steer sends the packets of each mark to its next hop, and removes the rules and routes of other marks.
-func Steer(hops map[uint32]netip.Addr) (failures error) {
+// A hop whose table has another use gets one of kiln's, and is returned with the cause.
+func Steer(hops map[uint32]Hop) (displaced map[Hop]error, failures error) {
+	displaced = map[Hop]error{}
 	for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
-		rules, _ := netlink.RuleList(family)
-		rules = slices.DeleteFunc(rules, func(r netlink.Rule) bool {
-			return r.Priority != routeProtocol || r.Mask == nil || *r.Mask != SteeringMask
-		})
-		for _, rule := range rules {
-			if hop, ok := hops[rule.Mark]; !ok || nl.GetIPFamily(hop.AsSlice()) != family {
-				routes, _ := netlink.RouteListFiltered(family, &netlink.Route{Table: rule.Table}, netlink.RT_FILTER_TABLE)
-				for _, route := range routes {
-					failures = errors.Join(failures, netlink.RouteDel(&route))
-				}
-				failures = errors.Join(failures, netlink.RuleDel(&rule))
-			}
-		}
-		for mark, hop := range hops {
-			if nl.GetIPFamily(hop.AsSlice()) != family {
-				continue
-			}
-			rule := netlink.NewRule()
-			rule.Family = family
-			rule.Priority = routeProtocol
-			rule.Mark = mark
-			rule.Mask = new(SteeringMask)
-			rule.Table = firstTable + int(mark>>steeringShift)
-			err := netlink.RouteReplace(&netlink.Route{
-				Dst: netipx.PrefixIPNet(netip.PrefixFrom(hop, 0).Masked()), Gw: hop.AsSlice(), Table: rule.Table, Protocol: routeProtocol,
-			})
-			if err == nil && !slices.ContainsFunc(rules, func(r netlink.Rule) bool { return r.Mark == mark }) {
-				err = netlink.RuleAdd(rule)
-			}
+		rules, _ := netlink.RuleList(family) // a host without IPv6 has none
+		s := steering{family: family, rules: rules, hops: maps.Clone(hops)}
+		maps.DeleteFunc(s.hops, func(_ uint32, hop Hop) bool { return nl.GetIPFamily(hop.IP.AsSlice()) != family })
+		placed := map[uint32]Hop{}
+		for _, mark := range slices.Sorted(maps.Keys(s.hops)) {
+			hop := s.hops[mark]
+			isRouted, err := s.checkTable(hop)
 			if err != nil {
-				failures = errors.Join(failures, fmt.Errorf("the route by %v: %w", hop, err))
+				displaced[hop] = err
+				hop.Table = 0
+			}
+			hop.Priority = cmp.Or(hop.Priority, routeProtocol)
+			hop.Table = cmp.Or(hop.Table, firstTable+int(mark>>steeringShift))
+			placed[mark] = hop
+			err = s.add(mark, hop, isRouted)
+			if err != nil {
+				failures = errors.Join(failures, fmt.Errorf("the route by %v: %w", hop.IP, err))
 			}
 		}
+		// The old goes after the new, so that no marked packet falls through to the main table.
+		failures = errors.Join(failures, s.removeOthers(placed))
+	}
+	return displaced, failures
+}
+
+// steering is the rules of one IP family as they were found, and the hops that are wanted.
+type steering struct {
+	family int
+	rules  []netlink.Rule
+	hops   map[uint32]Hop
+}
+
+func isSteeringRule(r netlink.Rule) bool {
+	return r.Mask != nil && *r.Mask == SteeringMask && (r.Priority == routeProtocol || r.Protocol == routeProtocol)
+}
+
+func leadsTo(r netlink.Rule, mark uint32, hop Hop) bool {
+	return isSteeringRule(r) && r.Mark == mark && r.Priority == hop.Priority && r.Table == hop.Table
+}
+
+func (s steering) routesIn(table int) ([]netlink.Route, error) {
+	return netlink.RouteListFiltered(s.family, &netlink.Route{Table: table}, netlink.RT_FILTER_TABLE)
+}
+
+// checkTable keeps a default route out of a table that others use. If they lead to the same hop, the table serves as it is.
+func (s steering) checkTable(hop Hop) (isRouted bool, _ error) {
+	if hop.Table == 0 {
+		return false, nil
+	}
+	routes, err := s.routesIn(hop.Table)
+	if err != nil {
+		return false, fmt.Errorf("the routing table %d cannot be read: %w", hop.Table, err)
+	}
+	isTaken := slices.ContainsFunc(s.rules, func(r netlink.Rule) bool { return r.Table == hop.Table && !isSteeringRule(r) })
+	for _, route := range routes {
+		via, _ := netipx.FromStdIP(route.Gw)
+		isOwn := route.Protocol == routeProtocol && isDefault(route)
+		switch {
+		case !isOwn && isDefault(route) && via == hop.IP:
+			return true, nil
+		case !isOwn:
+			isTaken = true
+		case via != hop.IP && s.wants(hop.Table, via):
+			return false, fmt.Errorf("the routing table %d leads to %v already", hop.Table, via)
+		}
+	}
+	if isTaken || isTableOfVRF(hop.Table) {
+		return false, fmt.Errorf("the routing table %d has another use", hop.Table)
+	}
+	return false, nil
+}
+
+func (s steering) wants(table int, via netip.Addr) bool {
+	for _, hop := range s.hops {
+		if hop.Table == table && hop.IP == via {
+			return true
+		}
+	}
+	return false
+}
+
+func isTableOfVRF(table int) bool {
+	links, _ := netlink.LinkList()
+	return slices.ContainsFunc(links, func(link netlink.Link) bool {
+		vrf, isVRF := link.(*netlink.Vrf)
+		return isVRF && int(vrf.Table) == table
+	})
+}
+
+func (s steering) add(mark uint32, hop Hop, isRouted bool) error {
+	if !isRouted {
+		everywhere := netipx.PrefixIPNet(netip.PrefixFrom(hop.IP, 0).Masked())
+		err := netlink.RouteReplace(&netlink.Route{Dst: everywhere, Gw: hop.IP.AsSlice(), Table: hop.Table, Protocol: routeProtocol})
+		if err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(s.rules, func(r netlink.Rule) bool { return leadsTo(r, mark, hop) }) {
+		return nil
+	}
+	rule := netlink.NewRule()
+	rule.Family = s.family
+	rule.Priority = hop.Priority
+	rule.Mark = mark
+	rule.Mask = new(SteeringMask)
+	rule.Table = hop.Table
+	rule.Protocol = routeProtocol
+	return netlink.RuleAdd(rule)
+}
+
+func (s steering) removeOthers(placed map[uint32]Hop) (failures error) {
+	inUse := map[int]bool{}
+	for _, hop := range placed {
+		inUse[hop.Table] = true
+	}
+	for _, rule := range s.rules {
+		if !isSteeringRule(rule) || leadsTo(rule, rule.Mark, placed[rule.Mark]) {
+			continue
+		}
+		routes, _ := s.routesIn(rule.Table)
+		for _, route := range routes {
+			if !inUse[rule.Table] && route.Protocol == routeProtocol && isDefault(route) {
+				failures = errors.Join(failures, netlink.RouteDel(&route))
+			}
+		}
+		failures = errors.Join(failures, netlink.RuleDel(&rule))
 	}
 	return failures
 }

@@ -17,6 +17,28 @@ func globalAddresses(link netlink.Link) ([]netlink.Addr, error) {
 	return slices.DeleteFunc(all, func(a netlink.Addr) bool { return a.IP.IsLinkLocalUnicast() && a.IP.To4() == nil }), err
 }
 
+// LastingAddresses returns those of an interface that others can reach, and that it has not got only for a while.
+// One without a network around it comes last, as it may be one that moves between hosts.
+func LastingAddresses(name string) []netip.Addr {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return nil
+	}
+	all, _ := globalAddresses(link)
+	var ips, single []netip.Addr
+	for _, a := range all {
+		address, _ := netipx.FromStdIPNet(a.IPNet)
+		switch ip := address.Addr(); {
+		case !ip.IsGlobalUnicast(), ip.Is6() && a.Flags&(unix.IFA_F_TEMPORARY|unix.IFA_F_DEPRECATED) != 0:
+		case address.IsSingleIP():
+			single = append(single, ip)
+		default:
+			ips = append(ips, ip)
+		}
+	}
+	return append(ips, single...)
+}
+
 // MoveAddresses moves the addresses and routes of one interface to another. Each is on the
 // second before it leaves the first, so a move that is cut short loses none, and can be repeated.
 func MoveAddresses(from, to string) error {
@@ -25,42 +47,67 @@ func MoveAddresses(from, to string) error {
 	if err := errors.Join(sourceErr, targetErr); err != nil {
 		return fmt.Errorf("%s or %s: %w", from, to, err)
 	}
-	addresses, err := globalAddresses(source)
+	var err error
 	for _, link := range []netlink.Link{source, target} {
 		if link.Attrs().RawFlags&unix.IFF_UP == 0 {
 			err = errors.Join(err, netlink.LinkSetUp(link))
 		}
 	}
-	if err != nil || len(addresses) == 0 {
-		return err
-	}
-	routes, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{}, netlink.RT_FILTER_TABLE)
 	if err != nil {
 		return err
 	}
-	for _, a := range addresses {
-		if a.Broadcast == nil {
-			a.Broadcast = net.IPv4zero // or the library would make one up
-		}
-		a.Label, a.LinkIndex, a.Flags = "", 0, a.Flags&(unix.IFA_F_NOPREFIXROUTE|unix.IFA_F_MANAGETEMPADDR)|unix.IFA_F_NODAD
-		if err := netlink.AddrReplace(target, &a); err != nil {
-			return fmt.Errorf("give %s the address %v: %w", to, a.IPNet, err)
-		}
+	held, err := holdingsOf(source)
+	if err != nil {
+		return err
 	}
-	// A route by a gateway may need one on the link.
-	slices.SortStableFunc(routes, func(a, b netlink.Route) int { return len(a.Gw) + len(a.MultiPath) - len(b.Gw) - len(b.MultiPath) })
-	for _, route := range routes {
-		if err := moveRoute(route, source.Attrs().Index, target.Attrs().Index, addresses); err != nil {
-			return fmt.Errorf("move the route to %v: %w", route.Dst, err)
-		}
+	err = held.giveTo(target)
+	if err != nil {
+		return err
 	}
 	// Secondary addresses come last in the list, and would go with their primary.
-	for _, a := range slices.Backward(addresses) {
+	for _, a := range slices.Backward(held.addresses) {
 		if failure := netlink.AddrDel(source, &a); !errors.Is(failure, unix.EADDRNOTAVAIL) {
 			err = errors.Join(err, failure)
 		}
 	}
 	return err
+}
+
+// holdings are an interface's addresses and, if it has any, all of the host's routes.
+type holdings struct {
+	index     int
+	addresses []netlink.Addr
+	routes    []netlink.Route
+}
+
+func holdingsOf(link netlink.Link) (h holdings, err error) {
+	h.index = link.Attrs().Index
+	h.addresses, err = globalAddresses(link)
+	if err != nil || len(h.addresses) == 0 {
+		return h, err
+	}
+	h.routes, err = netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{}, netlink.RT_FILTER_TABLE)
+	// A route by a gateway may need one on the link.
+	slices.SortStableFunc(h.routes, func(a, b netlink.Route) int { return len(a.Gw) + len(a.MultiPath) - len(b.Gw) - len(b.MultiPath) })
+	return h, err
+}
+
+func (h holdings) giveTo(target netlink.Link) error {
+	for _, a := range h.addresses {
+		if a.Broadcast == nil {
+			a.Broadcast = net.IPv4zero // or the library would make one up
+		}
+		a.Label, a.LinkIndex, a.Flags = "", 0, a.Flags&(unix.IFA_F_NOPREFIXROUTE|unix.IFA_F_MANAGETEMPADDR)|unix.IFA_F_NODAD
+		if err := netlink.AddrReplace(target, &a); err != nil {
+			return fmt.Errorf("give %s the address %v: %w", target.Attrs().Name, a.IPNet, err)
+		}
+	}
+	for _, route := range h.routes {
+		if err := moveRoute(route, h.index, target.Attrs().Index, h.addresses); err != nil {
+			return fmt.Errorf("move the route to %v: %w", route.Dst, err)
+		}
+	}
+	return nil
 }
 
 func moveRoute(route netlink.Route, from, to int, addresses []netlink.Addr) error {

@@ -31,6 +31,7 @@ func declareHostWays(site site.Site, vlans *underlay.Vlans, layouts *derive.Tabl
 	hw.declareHostWays()
 	hw.declareHybridWays()
 	hw.declarePhysicalWays()
+	hw.declareOverlayOnly()
 }
 
 // declareHostWays leads each packet that leaves the default Vpc to a host. A router works

@@ -57,7 +57,7 @@ func (sr *subnetReports) declareSubnetStatus() {
 		if v.Layout != nil {
 			result.InForce = spec.Record(*v.Layout)
 			result.FormerNetworks = sr.subnets.FormerNetworks.OrZero(r, name)
-			state = cmp.Or(state, sr.routes.CheckRouteTable(r, v.Layout.Vpc, spec.RouteTable))
+			state = cmp.Or(state, sr.routes.CheckRouteTable(r, v.Layout.Vpc, spec.RouteTable), sr.checkOptions(spec, *v.Layout))
 			if wire, _ := sr.vlans.WireOf(r, v.Layout); v.Layout.Vlan != "" {
 				result.Network, result.U2OIP = wire.Network, result.InForce.U2OIP
 			}
@@ -80,6 +80,18 @@ func (sr *subnetReports) declareSubnetStatus() {
 		result.V6UsingIPs, result.V6AvailableIPs = sr.pools.Count(r, name, false, pools...)
 		sr.statuses.Patch(r, s, s.Status, objects.Patch{Status: result, Hold: new(!s.Terminating() || inUse > 0)})
 	})
+}
+
+// checkOptions finds a setting that is left out of a Subnet in force.
+func (sr *subnetReports) checkOptions(spec objects.SubnetSpec, l objects.Layout) status.Refusal {
+	err := spec.CheckOptions(l)
+	if err != nil {
+		return status.Refuse(objects.ReasonInvalid, "%v", err)
+	}
+	if spec.NodeNetwork != "" && sr.site.IsSplit() {
+		return status.Refuse(objects.ReasonNotInZones, "spec.nodeNetwork is without effect: a zone has one tunnel endpoint")
+	}
+	return status.Refusal{}
 }
 
 func (sr *subnetReports) declarePoolStatus() {

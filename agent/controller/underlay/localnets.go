@@ -80,6 +80,10 @@ func (n *localnets) declareProviders() {
 					cmp.Or(fault, "the host has not reported yet")))
 			}
 		}
+		err := p.InForce.CheckOptions()
+		if err != nil {
+			p.State = cmp.Or(p.State, status.Refuse(objects.ReasonInvalid, "%v", err))
+		}
 		p.Result.Ready = len(p.Result.NotReadyNodes) == 0
 	})
 }

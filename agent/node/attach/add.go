@@ -110,7 +110,13 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 		InForce(); ok && !layout.IsRouted() {
 		marks[physicalKey] = "true"
 	}
+	// Its first packets must take the right network already. keepLinks reports one that the host lacks.
+	endpoint, _ := s.nodeNetworkMarks(store.View(), pod.Annotations[objects.AnnotationSubnet])
+	maps.Copy(marks, endpoint)
 	if err := s.plug(ctx, vswitch.Port{Name: veth.HostName, Bridge: h.Bridge, ExternalIDs: marks}); err != nil {
+		return nil, err
+	}
+	if err := awaitGateways(ctx, pod, store.View(), veth, namespace); err != nil {
 		return nil, err
 	}
 	s.Log.Info("attached a workload", "pod", pod.Key().Path(), "subnet", pod.Annotations[objects.AnnotationSubnet], "addresses",

@@ -27,6 +27,7 @@ func (s *Service) Run(ctx context.Context, store objects.Store) {
 	defer workers.Wait()
 	workers.Go(func() { s.keepRegistered(ctx, store) })
 	workers.Go(func() { s.keepPlugged(ctx, store) })
+	workers.Go(func() { s.keepLinks(ctx, store) })
 	if store.HasRuntime() {
 		workers.Go(func() { s.keepInstalled(ctx) })
 		workers.Go(func() { s.keepStaticPodsListed(ctx, store) })

@@ -38,7 +38,7 @@ func newTable() *nft.Table {
 	var sets []nft.Set
 	for _, set := range []nft.Set{
 		nodeSet, clusterIPSet, serviceMap, portMap, exitMap, outwardMap, inwardMap, hostSet, guardedSet, hybridMap,
-		hostPortMap, clusterPortSet, selfSet, leasedSet, translatedMap, overlaySet, underlaySet,
+		hostPortMap, clusterPortSet, selfSet, leasedSet, translatedMap, overlaySet, underlaySet, subnetOutMap, subnetInMap,
 	} {
 		sets = append(sets, set.Both()...)
 	}

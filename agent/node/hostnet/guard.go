@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"kiln/agent/chassis"
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/node/reserved"
@@ -42,6 +43,8 @@ func (n *rules) declareGuard() {
 			// The time to live shows that the sender is a neighbour, but not on which link.
 			{isUDP, nft.ToPort(bfd.Port), nft.ToLocal, nft.Not(nft.In("lo")), nft.HasNoWayBack, nft.Drop},
 		}
+		// A Pod's copies have passed no policy. They go before the kernel reassembles or tracks them.
+		n.addChain(r, "copies", nft.Hook{At: nft.Prerouting, Priority: -450}, nft.Rule{nft.In(chassis.MirrorPort), nft.Drop})
 		// The hook comes after the translation of destinations.
 		n.addChain(r, "guard", nft.Hook{At: nft.Prerouting, Priority: -95}, slices.Concat(chain, n.probeRules(r), n.hybridRules(r))...)
 	})

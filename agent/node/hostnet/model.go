@@ -98,8 +98,8 @@ func (m *Model) host(name string) *modelHost {
 	h.feed.Pull(m.view.Objects)
 	h.engine.Settle(time.Now())
 	// Only the host itself knows which of its next hops answer.
-	for ip := range h.hops.All() {
-		h.neighbors.Set(ip, neighbor{mark: host.SteeringMark(0), state: alive})
+	for hop := range h.hops.All() {
+		h.neighbors.Set(hop, neighbor{mark: host.SteeringMark(0), state: alive})
 	}
 	h.engine.Settle(time.Now())
 	h.table = nft.Simulator{Items: maps.Collect(h.items.All()), Host: h}

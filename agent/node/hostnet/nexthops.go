@@ -33,6 +33,15 @@ type neighbor struct {
 	mark  uint32
 	mac   ether.MAC
 	state liveness
+	// fault says why it cannot be used, or not with the routing table that was asked for.
+	fault string
+}
+
+// A hopUse is what the objects want of a next hop.
+type hopUse struct {
+	usesBFD bool
+	// isOfRoute is false for one that only Subnets have. Their rule reports its faults.
+	isOfRoute bool
 }
 
 // A connection keeps its next hop in its mark, whichever side opened it.
@@ -56,15 +65,15 @@ func (n *rules) declareNextHops() {
 			}
 		}
 	})
-	hops := derive.NewCollector[netip.Addr, bool](n.engine, "next hop")
-	n.neighbors = derive.NewInput[netip.Addr, neighbor](n.engine, "neighbour")
+	hops := derive.NewCollector[host.Hop, hopUse](n.engine, "next hop")
+	n.neighbors = derive.NewInput[host.Hop, neighbor](n.engine, "neighbour")
 	derive.Each(derive.Distinct(used), "external route", func(r *derive.Run, e exit, _ struct{}) {
 		var found []neighbor
 		if route, ok := routes.Get(r, e.owner); ok {
 			for _, hop := range route.Status.Result.NextHops {
 				if hop.IP.Is4() == e.is4 {
-					hops.Emit(r, hop.IP, hop.BFD)
-					if state, ok := n.neighbors.Get(r, hop.IP); ok && state.state != dead {
+					hops.Emit(r, host.Hop{IP: hop.IP}, hopUse{usesBFD: hop.BFD, isOfRoute: true})
+					if state, ok := n.neighbors.Get(r, host.Hop{IP: hop.IP}); ok && state.state != dead {
 						found = append(found, state)
 					}
 				}
@@ -73,15 +82,26 @@ func (n *rules) declareNextHops() {
 		out, in := steeringRules(found)
 		n.addChain(r, e.chain("out"), nft.Hook{}, out...)
 		n.addChain(r, e.chain("in"), nft.Hook{}, in...)
-		// The hook comes after the translation of destinations, and is there only while a Pod needs it.
-		n.addChain(r, "inward", nft.Hook{}, lookUp(inwardMap)...)
-		n.addChain(r, "steer", nft.Hook{At: nft.Prerouting, Priority: -90}, slices.Concat([]nft.Rule{
-			{nft.Not(nft.In(portName)), nft.IsNew, nft.Goto("inward")}, {nft.Not(nft.In(portName)), nft.Accept},
-			{nft.ToLocal, nft.Accept}, {nft.ToBroadcast, nft.Accept}, {nft.ToMulticast, nft.Accept},
-			{nft.RoutedOut(portName), nft.Accept}, {nft.RoutedOut(hybridLink), nft.Accept},
-		}, lookUp(nodeSet, nft.Accept), lookUp(outwardMap))...)
+		n.addSteeringHook(r)
 	})
-	n.hops = derive.Merge(hops, func(_ netip.Addr, asks []bool) (bool, error) { return slices.Contains(asks, true), nil })
+	n.declareSubnetGateways(hops)
+	n.hops = derive.Merge(hops, func(_ host.Hop, uses []hopUse) (all hopUse, _ error) {
+		for _, use := range uses {
+			all.usesBFD = all.usesBFD || use.usesBFD
+			all.isOfRoute = all.isOfRoute || use.isOfRoute
+		}
+		return all, nil
+	})
+}
+
+// addSteeringHook comes after the translation of destinations, and is there only while something needs it.
+func (n *rules) addSteeringHook(r *derive.Run) {
+	n.addChain(r, "inward", nft.Hook{}, slices.Concat(lookUp(inwardMap), lookUp(subnetInMap))...)
+	n.addChain(r, "steer", nft.Hook{At: nft.Prerouting, Priority: -90}, slices.Concat([]nft.Rule{
+		{nft.Not(nft.In(portName)), nft.IsNew, nft.Goto("inward")}, {nft.Not(nft.In(portName)), nft.Accept},
+		{nft.ToLocal, nft.Accept}, {nft.ToBroadcast, nft.Accept}, {nft.ToMulticast, nft.Accept},
+		{nft.RoutedOut(portName), nft.Accept}, {nft.RoutedOut(hybridLink), nft.Accept},
+	}, lookUp(nodeSet, nft.Accept), lookUp(outwardMap), lookUp(subnetOutMap))...)
 }
 
 // steeringRules drops what has no next hop: the host's own way out is not what the operator chose.
@@ -116,44 +136,60 @@ type neighborhood struct {
 	states map[netip.Addr]liveness
 }
 
-// survey routes to each hop, and returns how it finds them. A mark follows from the address, so that it outlasts a restart.
-func (w *neighborhood) survey(ctx context.Context, hops *derive.Table[netip.Addr, bool]) (found map[netip.Addr]neighbor, failures error) {
-	usesBFD := maps.Collect(hops.All())
-	w.sessions.Keep(func(ip netip.Addr) bool { return usesBFD[ip] })
+// survey routes to each hop, and returns how it finds them.
+func (w *neighborhood) survey(ctx context.Context, hops *derive.Table[host.Hop, hopUse]) (found map[host.Hop]neighbor, failures error) {
+	uses := maps.Collect(hops.All())
+	usesBFD := func(ip netip.Addr) bool { return uses[host.Hop{IP: ip}].usesBFD }
+	w.sessions.Keep(usesBFD)
 	w.mu.Lock()
-	maps.DeleteFunc(w.states, func(ip netip.Addr, _ liveness) bool { return !usesBFD[ip] })
+	maps.DeleteFunc(w.states, func(ip netip.Addr, _ liveness) bool { return !usesBFD(ip) })
 	states := maps.Clone(w.states)
 	w.mu.Unlock()
-	found, marked := map[netip.Addr]neighbor{}, map[uint32]netip.Addr{}
+	found, marked := map[host.Hop]neighbor{}, map[uint32]host.Hop{}
 	const mostHops = 1024
-	for _, ip := range slices.SortedFunc(maps.Keys(usesBFD), netip.Addr.Compare) {
-		mac, err := host.Neighbor(ip)
+	for _, hop := range slices.SortedFunc(maps.Keys(uses), host.Hop.Compare) {
+		mac, err := host.Neighbor(hop.IP)
 		if len(marked) == mostHops {
 			err = fmt.Errorf("the host's Pods have more than %d next hops", mostHops)
 		}
-		failures = errors.Join(failures, err)
+		if uses[hop].isOfRoute {
+			failures = errors.Join(failures, err)
+		}
 		if err != nil {
+			found[hop] = neighbor{state: dead, fault: err.Error() + ", so what is for it is dropped"}
 			continue
 		}
-		hop := neighbor{mac: mac, state: alive}
-		for n := crc32.ChecksumIEEE(ip.AsSlice()); hop.mark == 0 || marked[hop.mark].IsValid(); n++ {
-			hop.mark = host.SteeringMark(n)
+		seen := neighbor{mark: freeMark(hop, marked), mac: mac, state: alive}
+		if uses[hop].usesBFD {
+			seen.state = states[hop.IP]
+			failures = errors.Join(failures, w.sessions.Start(ctx, hop.IP, func(isUp bool) { w.note(hop.IP, isUp) }))
 		}
-		if usesBFD[ip] {
-			hop.state = states[ip]
-			failures = errors.Join(failures, w.sessions.Start(ctx, ip, func(isUp bool) { w.note(ip, isUp) }))
-		}
-		found[ip], marked[hop.mark] = hop, ip
-		if hop.state == dead {
-			failures = errors.Join(failures, fmt.Errorf("the next hop %v does not answer BFD, and is not used", ip))
+		found[hop], marked[seen.mark] = seen, hop
+		if seen.state == dead {
+			failures = errors.Join(failures, fmt.Errorf("the next hop %v does not answer BFD, and is not used", hop.IP))
 		}
 	}
-	if w.isSteering || len(marked) > 0 {
-		err := host.Steer(marked)
-		w.isSteering = len(marked) > 0 || err != nil
-		failures = errors.Join(failures, err)
+	if !w.isSteering && len(marked) == 0 {
+		return found, failures
 	}
-	return found, failures
+	displaced, err := host.Steer(marked)
+	w.isSteering = len(marked) > 0 || err != nil
+	for hop, cause := range displaced {
+		seen := found[hop]
+		seen.fault = cause.Error() + ", so this host uses a table of its own"
+		found[hop] = seen
+	}
+	return found, errors.Join(failures, err)
+}
+
+// freeMark follows from the hop, so that it outlasts a restart.
+func freeMark(hop host.Hop, taken map[uint32]host.Hop) uint32 {
+	for n := crc32.ChecksumIEEE(hop.IP.AsSlice()) + uint32(hop.Table); ; n++ {
+		mark := host.SteeringMark(n)
+		if !taken[mark].IP.IsValid() {
+			return mark
+		}
+	}
 }
 
 func (w *neighborhood) note(ip netip.Addr, isUp bool) {

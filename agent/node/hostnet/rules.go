@@ -5,6 +5,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/node/provider"
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/objects/feed"
@@ -35,7 +36,9 @@ type rules struct {
 	// hiding holds the Nodes whose northd does not lead answers back to the host by which a client came.
 	hiding    *derive.Table[string, struct{}]
 	senders   *derive.Table[netip.Addr, sender]
-	neighbors *derive.Input[netip.Addr, neighbor]
+	neighbors *derive.Input[host.Hop, neighbor]
+	// ownPods has the first interface of each Pod on this host.
+	ownPods *derive.Table[objects.Key, objects.Port]
 
 	wantedItems        *derive.Collector[nft.Item, nft.Content]
 	wantedRoutes       *derive.Collector[netip.Prefix, netip.Addr]
@@ -47,13 +50,13 @@ type rules struct {
 	healthChecks *derive.Table[uint16, healthCheck]
 	// backed has the ports of cluster addresses at which this host finds a backend.
 	backed *derive.Table[translationKey, struct{}]
-	// held has the addresses that the host answers for, and hops whether each uses BFD.
+	// held has the addresses that the host answers for, and hops the routers that it steers packets to.
 	held      *derive.Table[netip.Addr, claim.Claim]
-	hops      *derive.Table[netip.Addr, bool]
+	hops      *derive.Table[host.Hop, hopUse]
 	peers     *derive.Table[string, host.Peer]
 	everyPeer *derive.Index[rows.Only, string, host.Peer]
 	// uplinks has the host's interface on each ProviderNetwork.
-	uplinks *derive.Table[string, string]
+	uplinks *derive.Table[string, provider.Uplink]
 }
 
 func newRules(node string, reporter derive.Reporter) *rules {
@@ -72,13 +75,13 @@ func newRules(node string, reporter derive.Reporter) *rules {
 		}
 	})
 	n.uplinks = derive.Map(feed.ReadNamed[*objects.ProviderNetwork](n.feed, objects.KindProviderNetwork), "uplink",
-		func(r *derive.Run, _ string, p *objects.ProviderNetwork) (string, bool) {
+		func(r *derive.Run, _ string, p *objects.ProviderNetwork) (provider.Uplink, bool) {
 			own, exists := nodes.Get(r, node)
 			if !exists || p.Status.InForce == nil {
-				return "", false
+				return provider.Uplink{}, false
 			}
-			name := p.Status.InForce.InterfaceOn(node, own.Labels)
-			return name, name != ""
+			uplink := provider.UplinkOf(*p.Status.InForce, own)
+			return uplink, uplink.Interface != ""
 		})
 	n.declareFrame()
 	n.declarePins()
@@ -86,8 +89,8 @@ func newRules(node string, reporter derive.Reporter) *rules {
 	n.declareGuard()
 	n.declareSubnets()
 	n.declareExits()
-	n.declareNextHops()
 	n.declareSources(nodes)
+	n.declareNextHops()
 	n.declareServices(nodes)
 	n.items = derive.Unique(n.wantedItems)
 	n.routes = derive.Unique(n.wantedRoutes)

@@ -178,8 +178,8 @@ func (n *network) follow() {
 	n.self.Watch(func(derive.Change[rows.Only, self]) { n.auditAt = time.Time{} })
 	n.held.Watch(n.claims.note)
 	n.peers.Watch(func(derive.Change[string, host.Peer]) { n.auditAt = time.Time{} })
-	n.hops.Watch(func(derive.Change[netip.Addr, bool]) { n.surveyNow.Store(true) })
-	n.uplinks.Watch(func(derive.Change[string, string]) { n.uplinksChanged = true })
+	n.hops.Watch(func(derive.Change[host.Hop, hopUse]) { n.surveyNow.Store(true) })
+	n.uplinks.Watch(func(derive.Change[string, provider.Uplink]) { n.uplinksChanged = true })
 	n.translations.Watch(func(c derive.Change[translationKey, translation]) {
 		n.needsSweep = n.needsSweep || c.Key.Protocol == "UDP"
 	})

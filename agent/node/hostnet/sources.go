@@ -17,14 +17,14 @@ func (n *rules) declareSources(nodes *derive.Table[string, *objects.Node]) {
 	n.hiding = derive.Map(nodes, "Node that hides clients", func(_ *derive.Run, _ string, other *objects.Node) (struct{}, bool) {
 		return struct{}{}, other.Annotations[objects.AnnotationChassis] != "" && other.Annotations[objects.AnnotationKeepsClients] == ""
 	})
-	own := feed.Select(n.feed, func(object objects.Object) (objects.Port, bool) {
+	n.ownPods = feed.Select(n.feed, func(object objects.Object) (objects.Port, bool) {
 		pod := object.(*objects.Pod)
 		if pod.Spec.NodeName != n.node {
 			return objects.Port{}, false
 		}
 		return pod.Port()
 	}, objects.KindPod)
-	derive.Each(own, "Pod that may dial itself", func(r *derive.Run, _ objects.Key, port objects.Port) {
+	derive.Each(n.ownPods, "Pod that may dial itself", func(r *derive.Run, _ objects.Key, port objects.Port) {
 		for _, ip := range port.IPs() {
 			n.wantedItems.Emit(r, selfSet.Ends(ip, ip), nft.Content{})
 		}

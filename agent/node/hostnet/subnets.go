@@ -16,6 +16,7 @@ import (
 type subnet struct {
 	networks []netip.Prefix
 	objects.WayOut
+	gateway                              subnetGateway
 	isRouted, leadsOutByHosts, isOverlay bool
 }
 
@@ -36,7 +37,7 @@ func (n *rules) declareSubnets() {
 			}
 			described := subnet{
 				networks: l.Networks(), WayOut: s.Accepted().WayOut, isRouted: l.IsRouted(), leadsOutByHosts: l.LeadsOutByHosts(),
-				isOverlay: l.LeadsOutByHosts() && l.Vlan == "",
+				isOverlay: l.LeadsOutByHosts() && l.Vlan == "", gateway: n.gatewayOf(s, l),
 			}
 			for _, network := range described.networks {
 				byNetwork.Emit(r, network.Masked(), described)
@@ -52,12 +53,20 @@ func (n *rules) declareSubnets() {
 	derive.Each(n.subnetAt, "network of a Subnet", n.addNetwork)
 }
 
-func (n *rules) addNetwork(r *derive.Run, network netip.Prefix, s subnet) {
-	// While one Subnet takes over from another, a host may see both. The kernel would refuse the whole table for that.
+// isCovered reports whether a network lies within another Subnet's. While one takes
+// over from another, a host may see both. The kernel would refuse the whole table for that.
+func (n *rules) isCovered(r *derive.Run, network netip.Prefix) bool {
 	for _, length := range n.lengths.OrZero(r, rows.Only{}) {
 		if length < network.Bits() && n.subnetAt.Has(r, netip.PrefixFrom(network.Addr(), length).Masked()) {
-			return
+			return true
 		}
+	}
+	return false
+}
+
+func (n *rules) addNetwork(r *derive.Run, network netip.Prefix, s subnet) {
+	if n.isCovered(r, network) {
+		return
 	}
 	if s.isOverlay {
 		n.wantedItems.Emit(r, overlaySet.Network(network), nft.Content{})

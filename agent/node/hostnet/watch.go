@@ -75,7 +75,7 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 			w.reportHiding(hiding, own, does)
 		}
 		if report := w.providers.Report(); report != nil {
-			uplinks.Replace(providerFaults(report)...)
+			uplinks.Replace(append(providerFaults(report), providerFaults(w.providers.VlanFaults())...)...)
 			text, _ := json.Marshal(report, json.Deterministic(true))
 			notes[objects.AnnotationProviders] = strings.TrimPrefix(string(text), "{}")
 		}

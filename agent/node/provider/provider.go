@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -27,9 +28,7 @@ import (
 )
 
 const (
-	// networkKey and interfaceKey mark a bridge as kiln's.
-	networkKey, interfaceKey = "kiln-provider", "kiln-interface"
-	mappingsKey              = "ovn-bridge-mappings"
+	mappingsKey = "ovn-bridge-mappings"
 
 	auditInterval = 2 * time.Second
 	// patience is for ovs-vswitchd, and then for the gateways. Each try may cut the host off for so long.
@@ -40,6 +39,29 @@ const (
 // ErrStarting is a cause that passes by itself.
 var ErrStarting = errors.New("the chassis is starting")
 
+// An Uplink is what a network asks of this host. The fields are those of objects.ProviderSpec.
+type Uplink struct {
+	Interface                                  string
+	Vlans                                      []string
+	IsExchanged, MakesInterface, MovesAllVlans bool
+}
+
+// UplinkOf returns one without an Interface for a Node that is left out.
+func UplinkOf(spec objects.ProviderSpec, node *objects.Node) Uplink {
+	u := Uplink{
+		Interface:   spec.InterfaceOn(node.Name, node.Labels),
+		IsExchanged: spec.ExchangeLinkName, MakesInterface: spec.MakesInterface, MovesAllVlans: spec.MovesAllVlans,
+	}
+	for _, name := range spec.VlanInterfaces {
+		u.Vlans = append(u.Vlans, string(name))
+	}
+	return u
+}
+
+func (u Uplink) wiring(network string) wiring {
+	return wiring{network: network, nic: u.Interface, isExchanged: u.IsExchanged}
+}
+
 // Keeper keeps the bridges.
 type Keeper struct {
 	log *slog.Logger
@@ -48,11 +70,16 @@ type Keeper struct {
 	datapath func() string
 	reserved *reserved.Monitor
 	wake     chan struct{}
-	setbacks map[[2]string]failure
+	// setbacks has the moves that were undone, and audited what was wanted at the last audit.
+	setbacks map[wiring]failure
+	audited  map[string]Uplink
+	// needsSweep means that an interface of kiln's making may be left over.
+	needsSweep bool
 
 	mu sync.Mutex
 	// wanted has the interface of each network, and is nil until the objects are known.
-	wanted, report map[string]string
+	wanted             map[string]Uplink
+	report, vlanFaults map[string]string
 }
 
 type failure struct {
@@ -62,11 +89,11 @@ type failure struct {
 
 // New returns a keeper that keeps what is there, until it is told what is wanted.
 func New(log *slog.Logger, ovs *vswitch.DB, datapath func() string, needs *reserved.Monitor) *Keeper {
-	return &Keeper{log: log, ovs: ovs, datapath: datapath, reserved: needs, wake: make(chan struct{}, 1), setbacks: map[[2]string]failure{}}
+	return &Keeper{log: log, ovs: ovs, datapath: datapath, reserved: needs, wake: make(chan struct{}, 1), setbacks: map[wiring]failure{}}
 }
 
 // Want takes the host's interface on each network.
-func (k *Keeper) Want(interfaces map[string]string) {
+func (k *Keeper) Want(interfaces map[string]Uplink) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.wanted = maps.Collect(maps.All(interfaces))
@@ -78,6 +105,13 @@ func (k *Keeper) Report() map[string]string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.report
+}
+
+// VlanFaults returns why some of the host's VLAN devices are not where a network wants them. The network itself works.
+func (k *Keeper) VlanFaults() map[string]string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.vlanFaults
 }
 
 // Run works until ctx ends, and then leaves all as it is.
@@ -95,20 +129,20 @@ func (k *Keeper) audit(ctx context.Context) {
 	k.mu.Lock()
 	wanted := k.wanted
 	k.mu.Unlock()
-	faults := map[string]error{}
-	for _, b := range k.ovs.Bridges() {
-		network, nic := b.ExternalIDs[networkKey], b.ExternalIDs[interfaceKey]
-		if network != "" && wanted != nil && wanted[network] != nic {
-			faults[network] = k.remove(ctx, network, nic)
-		} else if network != "" {
-			faults[network] = k.finish(ctx, network, nic, b.DatapathType)
+	k.needsSweep = k.needsSweep || !reflect.DeepEqual(wanted, k.audited)
+	maps.DeleteFunc(k.setbacks, func(w wiring, s failure) bool {
+		return k.audited != nil && !reflect.DeepEqual(wanted[w.network], k.audited[w.network]) || time.Since(s.at) > retryPause
+	})
+	k.audited = wanted
+	faults := k.keepBridges(ctx, wanted)
+	vlanFaults := map[string]error{}
+	for network, b := range k.ownBridges() {
+		if faults[network] == nil {
+			vlanFaults[network] = k.keepVlans(ctx, wiringOf(b), wanted)
 		}
 	}
-	maps.DeleteFunc(k.setbacks, func(key [2]string, s failure) bool { return wanted[key[0]] != key[1] || time.Since(s.at) > retryPause })
-	for network, nic := range wanted {
-		if k.ovs.Bridges()[objects.ProviderBridge(network)].ExternalIDs[networkKey] != network {
-			faults[network] = k.add(ctx, network, nic)
-		}
+	if k.needsSweep {
+		k.needsSweep = k.sweepInterfaces(wanted)
 	}
 	report := map[string]string{}
 	for network, bridge := range k.mappings() {
@@ -116,14 +150,60 @@ func (k *Keeper) audit(ctx context.Context) {
 			report[network] = ""
 		}
 	}
-	for network, err := range faults {
-		if err != nil {
-			report[network] = strings.ReplaceAll(err.Error(), "\n", "; ")
-		}
-	}
+	maps.Copy(report, causesOf(faults))
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.report = report
+	k.report, k.vlanFaults = report, causesOf(vlanFaults)
+}
+
+func causesOf(faults map[string]error) map[string]string {
+	causes := map[string]string{}
+	for network, err := range faults {
+		if err != nil {
+			causes[network] = strings.ReplaceAll(err.Error(), "\n", "; ")
+		}
+	}
+	return causes
+}
+
+// ownBridges returns them by network.
+func (k *Keeper) ownBridges() map[string]vswitch.Bridge {
+	own := map[string]vswitch.Bridge{}
+	for _, b := range k.ovs.Bridges() {
+		if network := b.ExternalIDs[networkKey]; network != "" {
+			own[network] = b
+		}
+	}
+	return own
+}
+
+func (k *Keeper) keepBridges(ctx context.Context, wanted map[string]Uplink) map[string]error {
+	faults := map[string]error{}
+	for network, b := range k.ownBridges() {
+		w, u := wiringOf(b), wanted[network]
+		if wanted != nil && u.wiring(network) != w {
+			faults[network] = k.remove(ctx, w)
+			continue
+		}
+		if u.MakesInterface {
+			faults[network] = makeInterface(w, true)
+		}
+		if faults[network] == nil {
+			faults[network] = k.finish(ctx, w, b.DatapathType)
+		}
+	}
+	for network, u := range wanted {
+		if _, exists := k.ownBridges()[network]; exists || faults[network] != nil {
+			continue
+		}
+		if u.MakesInterface {
+			faults[network] = makeInterface(u.wiring(network), false)
+		}
+		if faults[network] == nil {
+			faults[network] = k.add(ctx, u.wiring(network))
+		}
+	}
+	return faults
 }
 
 // mappingKey prefers the key with the chassis's name after it, as the node does.
@@ -163,58 +243,64 @@ func (k *Keeper) mapTo(network, bridge string) vswitch.Edit {
 }
 
 // add undoes all of it if a step fails, or if a neighbour that answered does so no more.
-func (k *Keeper) add(ctx context.Context, network, nic string) error {
-	bridge := objects.ProviderBridge(network)
+func (k *Keeper) add(ctx context.Context, w wiring) error {
+	// The names may be exchanged already, by another program or by a move that was cut short.
+	nic := w.nic
+	if hasLink(w.port()) && !host.IsSwitchDevice(w.port()) && (!hasLink(w.nic) || host.IsSwitchDevice(w.nic)) {
+		nic = w.port()
+	}
 	datapath := k.datapath()
 	link, exists := host.LinkNamed(nic)
-	switch port, isTaken := k.ovs.Interface(nic); {
-	case k.setbacks[[2]string{network, nic}].cause != nil:
-		return k.setbacks[[2]string{network, nic}].cause
+	switch mapped := k.mappings()[w.network]; {
+	case k.setbacks[w].cause != nil:
+		return k.setbacks[w].cause
 	case datapath == "":
 		return ErrStarting
 	case !exists:
 		return fmt.Errorf("there is no interface %s", nic)
-	case isTaken && port.Bridge != bridge:
-		return fmt.Errorf("%s is on the bridge %s", nic, port.Bridge)
-	case k.mappings()[network] != "" && k.mappings()[network] != bridge:
-		return fmt.Errorf("%s gives the network the bridge %s", mappingsKey, k.mappings()[network])
+	case mapped != "" && mapped != w.bridge():
+		return fmt.Errorf("%s gives the network the bridge %s", mappingsKey, mapped)
 	}
-	err := k.checkUplink(nic, bridge)
+	err := k.checkUplink(w, nic)
 	if err != nil {
 		return err
 	}
-	answering := slices.DeleteFunc(k.neighbors(nic), func(ip netip.Addr) bool { return !resolves(ctx, nic, ip, patience/5) })
-	marks := map[string]string{networkKey: network, interfaceKey: nic}
-	err = k.ovs.Apply(ctx, vswitch.EnsureUplinkBridge(vswitch.Bridge{Name: bridge, DatapathType: datapath, ExternalIDs: marks}, nic,
-		link.MAC.String()))
+	answering := k.answering(ctx, nic)
+	bridge := vswitch.Bridge{Name: w.bridge(), DatapathType: datapath, ExternalIDs: w.marks()}
+	_, err = w.yieldName()
 	if err == nil {
-		err = k.finish(ctx, network, nic, datapath)
-	}
-	for _, ip := range answering {
-		if err == nil && !resolves(ctx, bridge, ip, patience) {
-			err = fmt.Errorf("the gateway or server %v does not answer through the bridge", ip)
-		}
+		err = k.ovs.Apply(ctx, vswitch.EnsureUplinkBridge(bridge, w.port(), link.MAC.String()))
 	}
 	if err == nil {
-		k.log.Info("put an interface on a bridge", "interface", nic, "bridge", bridge)
+		err = k.finish(ctx, w, datapath)
+	}
+	if err == nil {
+		err = checkAnswers(ctx, w.bridge(), answering)
+	}
+	if err == nil {
+		k.log.Info("put an interface on a bridge", "interface", w.port(), "bridge", w.bridge())
 		return nil
 	} else if ctx.Err() != nil {
 		return err
 	}
-	err = errors.Join(fmt.Errorf("%s is left as it was: %w", nic, err), k.remove(ctx, network, nic))
-	k.setbacks[[2]string{network, nic}] = failure{err, time.Now()}
+	err = errors.Join(fmt.Errorf("%s is left as it was: %w", w.nic, err), k.remove(ctx, w))
+	k.setbacks[w] = failure{err, time.Now()}
 	return err
 }
 
 // checkUplink refuses what would cut the host off later, when nothing undoes it.
-func (k *Keeper) checkUplink(nic, bridge string) error {
-	port, _ := k.ovs.Interface(nic)
-	isInUse := slices.ContainsFunc(host.Networks(), func(n host.Network) bool { return n.Name == bridge })
+func (k *Keeper) checkUplink(w wiring, nic string) error {
+	port, isTaken := k.ovs.Interface(nic)
+	isInUse := slices.ContainsFunc(host.Networks(), func(n host.Network) bool { return n.Name == w.bridge() })
 	switch {
-	case port.Bridge == bridge:
+	case port.Bridge == w.bridge() && nic == w.port():
 		return nil
-	case isInUse:
-		return fmt.Errorf("the host has a bridge %s of its own, with an address and without %s", bridge, nic)
+	case isTaken:
+		return fmt.Errorf("%s is on the bridge %s", nic, port.Bridge)
+	case nic != w.port() && hasLink(w.port()):
+		return fmt.Errorf("%s cannot take the name %s, as the host has such an interface", nic, w.port())
+	case isInUse && !w.isExchanged:
+		return fmt.Errorf("the host has a bridge %s of its own, with an address and without %s", w.bridge(), nic)
 	case slices.Contains(k.reserved.Links, nic):
 		return fmt.Errorf("%s is kiln's own", nic)
 	}
@@ -235,9 +321,27 @@ func (k *Keeper) neighbors(nic string) []netip.Addr {
 	return list
 }
 
-func resolves(ctx context.Context, name string, ip netip.Addr, within time.Duration) bool {
+// answering returns those of the neighbors that are there now.
+func (k *Keeper) answering(ctx context.Context, nic string) []netip.Addr {
+	return slices.DeleteFunc(k.neighbors(nic), func(ip netip.Addr) bool { return !resolves(ctx, nic, ip, patience/5) })
+}
+
+func checkAnswers(ctx context.Context, name string, neighbors []netip.Addr) error {
+	for _, ip := range neighbors {
+		if !resolves(ctx, name, ip, patience) {
+			return fmt.Errorf("the gateway or server %v does not answer through the bridge", ip)
+		}
+	}
+	return nil
+}
+
+func resolves(ctx context.Context, name string, ip netip.Addr, limit time.Duration) bool {
 	link, _ := host.LinkNamed(name)
-	for giveUp := time.Now().Add(within); host.NeighborOn(link.Index, ip).IsZero(); {
+	return within(ctx, limit, func() bool { return !host.NeighborOn(link.Index, ip).IsZero() })
+}
+
+func within(ctx context.Context, limit time.Duration, holds func() bool) bool {
+	for giveUp := time.Now().Add(limit); !holds(); {
 		if time.Now().After(giveUp) || !wait.Pause(ctx, poll) {
 			return false
 		}
@@ -245,50 +349,71 @@ func resolves(ctx context.Context, name string, ip netip.Addr, within time.Durat
 	return true
 }
 
-// finish is all that follows the making of the bridge, and may be repeated.
-func (k *Keeper) finish(ctx context.Context, network, nic, datapath string) error {
-	bridge := objects.ProviderBridge(network)
-	waiting, cancel := context.WithTimeout(ctx, patience)
+// awaitPorts waits until ovs-vswitchd has attached some interfaces. With isRetry, the errors that it shows may be old ones.
+func (k *Keeper) awaitPorts(ctx context.Context, isRetry bool, names ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	var inner, outer vswitch.Interface
-	if k.ovs.Wait(waiting, func() bool {
-		inner, _ = k.ovs.Interface(bridge)
-		outer, _ = k.ovs.Interface(nic)
-		return inner.OFPort != 0 && outer.OFPort != 0 || inner.Error+outer.Error != ""
-	}) != nil || inner.Error+outer.Error != "" {
-		return fmt.Errorf("ovs-vswitchd does not take %s and %s: %s", bridge, nic, inner.Error+outer.Error)
-	}
-	if err := host.MoveAddresses(nic, bridge); err != nil {
-		return err
-	}
-	if k.mappings()[network] != bridge {
-		if err := k.ovs.Apply(ctx, k.mapTo(network, bridge)); err != nil {
-			return err
+	var causes string
+	err := k.ovs.Wait(ctx, func() bool {
+		areAttached := true
+		causes = ""
+		for _, name := range names {
+			i, _ := k.ovs.Interface(name)
+			areAttached = areAttached && i.OFPort != 0 && i.Error == ""
+			causes += i.Error
 		}
+		return areAttached || causes != "" && !isRetry
+	})
+	if err != nil || causes != "" {
+		return fmt.Errorf("ovs-vswitchd does not take %s: %s", strings.Join(names, " and "), causes)
 	}
-	return host.SetDeaf(nic, datapath == vswitch.Userspace)
+	return nil
 }
 
-func (k *Keeper) remove(ctx context.Context, network, nic string) error {
-	bridge := objects.ProviderBridge(network)
-	_, hasBridge := host.LinkNamed(bridge)
-	if _, exists := host.LinkNamed(nic); exists && hasBridge {
-		if err := errors.Join(host.SetDeaf(nic, false), host.MoveAddresses(bridge, nic)); err != nil {
+// finish is all that follows the making of the bridge, and may be repeated.
+func (k *Keeper) finish(ctx context.Context, w wiring, datapath string) error {
+	hasRenamed, err := w.yieldName()
+	if err != nil {
+		return err
+	}
+	if err := k.awaitPorts(ctx, hasRenamed, w.bridge(), w.port()); err != nil {
+		return err
+	}
+	if err := host.MoveAddresses(w.port(), w.bridge()); err != nil {
+		return err
+	}
+	if k.mappings()[w.network] != w.bridge() {
+		if err := k.ovs.Apply(ctx, k.mapTo(w.network, w.bridge())); err != nil {
 			return err
 		}
 	}
-	k.log.Info("removing a bridge", "interface", nic, "bridge", bridge)
-	if err := k.ovs.Apply(ctx, vswitch.RemoveBridge(bridge), k.mapTo(network, "")); err != nil {
+	return host.SetDeaf(w.port(), datapath == vswitch.Userspace)
+}
+
+func (k *Keeper) remove(ctx context.Context, w wiring) error {
+	for _, port := range k.standIns(w) {
+		if err := k.giveBack(ctx, w, port); err != nil {
+			return err
+		}
+	}
+	hasBridge := hasLink(w.bridge())
+	if hasLink(w.port()) && hasBridge {
+		if err := errors.Join(host.SetDeaf(w.port(), false), host.MoveAddresses(w.bridge(), w.port())); err != nil {
+			return err
+		}
+	}
+	k.log.Info("removing a bridge", "interface", w.port(), "bridge", w.bridge())
+	if err := k.ovs.Apply(ctx, vswitch.RemoveBridge(w.bridge()), k.mapTo(w.network, "")); err != nil {
 		return err
 	}
 	// To end promiscuous mode, ovs-vswitchd writes all flags as it last saw them, which may turn ARP off again.
-	for giveUp := time.Now().Add(patience); host.IsPromiscuous(nic); {
-		if time.Now().After(giveUp) || !wait.Pause(ctx, poll) {
-			break
-		}
-	}
-	if _, exists := host.LinkNamed(nic); !exists || !hasBridge {
+	within(ctx, patience, func() bool { return !host.IsPromiscuous(w.port()) })
+	if !hasLink(w.port()) {
 		return nil
 	}
-	return host.SetDeaf(nic, false)
+	var err error
+	if hasBridge {
+		err = host.SetDeaf(w.port(), false)
+	}
+	return errors.Join(err, w.regainName(ctx))
 }

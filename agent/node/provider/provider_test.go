@@ -27,7 +27,7 @@ func TestANetworkThatTheHostCannotHaveIsReportedWithItsCause(t *testing.T) {
 		{datapath: vswitch.Kernel, nic: "lo", want: "lo is kiln's own"},
 	} {
 		k := keeperOf(t, c.datapath)
-		k.Want(map[string]string{"blue": c.nic})
+		k.Want(map[string]Uplink{"blue": {Interface: c.nic}})
 		if k.Report() != nil {
 			t.Errorf("before any audit the report is %v", k.Report())
 		}
@@ -53,8 +53,9 @@ func TestAFailedMoveIsTriedAgainOnlyAfterAPauseOrWithAnotherInterface(t *testing
 		{nic: "kiln-absent1", want: "there is no interface"},
 	} {
 		k := keeperOf(t, vswitch.Kernel)
-		k.setbacks[[2]string{"blue", "kiln-absent0"}] = failure{cause: errors.New("cut off\nundone"), at: time.Now().Add(-c.age)}
-		k.Want(map[string]string{"blue": c.nic})
+		undone := failure{cause: errors.New("cut off\nundone"), at: time.Now().Add(-c.age)}
+		k.setbacks[wiring{network: "blue", nic: "kiln-absent0"}] = undone
+		k.Want(map[string]Uplink{"blue": {Interface: c.nic}})
 		k.audit(t.Context())
 		if !strings.HasPrefix(k.Report()["blue"], c.want) {
 			t.Errorf("%s after %v: the report is %v, want %s", c.nic, c.age, k.Report(), c.want)
