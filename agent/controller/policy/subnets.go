@@ -79,6 +79,7 @@ func declareSubnetACLs(switches *owned.Switches, subnets *network.Subnets) {
 				})
 			}
 		}
+		s.addCrossing(r, name, l, spec)
 		if spec.AllowEWTraffic && len(spec.ACLs) > 0 {
 			for _, direction := range []string{in, out} {
 				add(owned.ACL{Direction: direction, Action: allow, Tier: tier, Priority: owned.WithinSubnet, Match: lflow.And(from, to)})
