@@ -1,5 +1,12 @@
 package objects
 
+import (
+	"errors"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+)
+
 const KindNamespace Kind = "Namespace"
 
 var _ = define(Descriptor[*Namespace]{
@@ -35,5 +42,28 @@ func (n *Namespace) Validate() []FieldError {
 
 // Unsupported implements Object.
 func (n *Namespace) Unsupported() []Unsupported {
-	return unsupportedAnnotations(n.Annotations, AnnotationMulticast)
+	return unsupportedAnnotations(n.Annotations, AnnotationMulticast, AnnotationACLLogging)
+}
+
+// Logging returns the severity for each verdict that its NetworkPolicies and its EgressFirewall log, as far as that can be read.
+func (n *Namespace) Logging() (map[Verdict]string, error) {
+	text := n.Annotations[AnnotationACLLogging]
+	if text == "" {
+		return nil, nil
+	}
+	var written map[Verdict]string
+	isWhole := json.Unmarshal([]byte(text), &written) == nil
+	severities := map[Verdict]string{}
+	for verdict, severity := range written {
+		isVerdict := verdict == Allow || verdict == Deny
+		if isVerdict && slices.Contains([]string{"alert", "warning", "notice", "info", "debug"}, severity) {
+			severities[verdict] = severity
+		} else if !isVerdict || severity != "" {
+			isWhole = false
+		}
+	}
+	if !isWhole {
+		return severities, errors.New(`expected text like {"allow": "info", "deny": "alert"}; what cannot be read is not logged`)
+	}
+	return severities, nil
 }

@@ -93,12 +93,14 @@ func (p *NetworkPolicy) Policy() Policy {
 	if len(faults) > 0 {
 		return p.closed(policy, faults)
 	}
+	policy.Options = parsePolicyOptions(p.Annotations)
 	return policy
 }
 
 // Unsupported implements Object.
 func (p *NetworkPolicy) Unsupported() []Unsupported {
-	return unsupportedAnnotations(p.Annotations, AnnotationEnableLog, AnnotationLogActions)
+	return unsupportedAnnotations(p.Annotations, AnnotationEnableLog, AnnotationLogActions, AnnotationLogRate, AnnotationPolicyFor,
+		AnnotationEnforcement, AnnotationStateless)
 }
 
 func (p *NetworkPolicy) parse() (Policy, []FieldError) {

@@ -14,7 +14,8 @@ type Policy struct {
 	// Rules holds the rules by direction. A NetworkPolicy isolates its subject in each direction that has a key.
 	Rules map[Direction][]Rule
 	// Log holds a severity for each verdict that is logged.
-	Log map[Verdict]string
+	Log     map[Verdict]string
+	Options PolicyOptions
 }
 
 // A PolicyObject is a *NetworkPolicy or a *ClusterPolicy.

@@ -10,9 +10,11 @@ import (
 
 // The priorities of the tier that Subnets and NetworkPolicies share are Kube-OVN's.
 const (
-	PrivateDrop   = 1000
-	PrivateAllow  = 1001
-	WithinSubnet  = 1900
+	PrivateDrop  = 1000
+	PrivateAllow = 1001
+	WithinSubnet = 1900
+	// GuessedBelow lowers the next two for a policy whose network is not known.
+	GuessedBelow  = 2
 	IsolationDrop = 2000
 	PolicyAllow   = 2001
 	// MulticastAllow lets a namespace's own streams past its NetworkPolicies, which cannot name them.
@@ -46,6 +48,8 @@ type ACL struct {
 	AfterBalancing bool
 	// Severity, unless it is empty, has packets logged under the name.
 	Severity, LogName string
+	// Meter, unless it is empty, limits the log.
+	Meter string
 	// Rule says in words which part of its object the ACL stands for.
 	Rule string
 }
@@ -69,10 +73,17 @@ func (s *Switches) wantACL(r *derive.Run, owner objects.Key, a ACL) ovsdb.UUID {
 	if a.Severity == "" {
 		a.LogName = ""
 	}
-	return s.acls.wantFor(r, owner, a.Rule, t.Direction.Is(a.Direction), t.Action.Is(a.Action), t.Tier.Is(int64(a.Tier)),
+	columns := []ovsdb.Field{
+		t.Direction.Is(a.Direction), t.Action.Is(a.Action), t.Tier.Is(int64(a.Tier)),
 		t.Priority.Is(a.Priority), t.Match.Is(a.Match.String()),
 		t.Options.Is(options), t.Log.Is(a.Severity != ""), t.Severity.IsOrUnset(a.Severity),
-		t.Name.IsOrUnset(string([]rune(a.LogName)[:min(longestName, len([]rune(a.LogName)))])))
+		t.Name.IsOrUnset(string([]rune(a.LogName)[:min(longestName, len([]rune(a.LogName)))])),
+	}
+	// The columns are the row's identity, so one without a meter must not name that.
+	if a.Meter != "" {
+		columns = append(columns, t.Meter.Is(a.Meter))
+	}
+	return s.acls.wantFor(r, owner, a.Rule, columns...)
 }
 
 func (s *Switches) AddACL(r *derive.Run, subnet string, owner objects.Key, a ACL) {

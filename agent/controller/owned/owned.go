@@ -9,6 +9,7 @@ type Northbound struct {
 	Routers   *Routers
 	Groups    *Groups
 	Balancers *Balancers
+	Meters    *Meters
 }
 
 // New declares that a sink owns those rows which name an object.
@@ -16,5 +17,7 @@ func New(sink *rows.Sink) *Northbound {
 	switches := newSwitches(sink)
 	routers := newRouters(sink)
 	groups := newGroups(sink, switches)
-	return &Northbound{Switches: switches, Routers: routers, Groups: groups, Balancers: newBalancers(sink, switches, routers)}
+	return &Northbound{
+		Switches: switches, Routers: routers, Groups: groups, Balancers: newBalancers(sink, switches, routers), Meters: newMeters(sink),
+	}
 }

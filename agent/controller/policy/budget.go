@@ -25,11 +25,12 @@ const (
 	foreignCost, everywhereCost = 50, 1000
 )
 
-func (pa *policyACLs) costOf(r *derive.Run, p objects.Policy, direction objects.Direction, rule objects.Rule) int {
-	subject := pa.sets.Sizes.OrZero(r, podset.IDOf(p.Subject))
+func (pa *policyACLs) costOf(r *derive.Run, p objects.Policy, s scope, direction objects.Direction, rule objects.Rule) int {
+	sets := pa.matches.setsIn(s)
+	subject := sets.Sizes.OrZero(r, s.narrow(p.Subject).ID())
 	peers, ports, matches := len(rule.Networks), 0, 1
 	for _, set := range rule.Pods {
-		size := pa.sets.Sizes.OrZero(r, podset.IDOf(set))
+		size := sets.Sizes.OrZero(r, s.narrow(set).ID())
 		peers += rowCost + size
 	}
 	for _, port := range rule.Ports {
@@ -37,7 +38,7 @@ func (pa *policyACLs) costOf(r *derive.Run, p objects.Policy, direction objects.
 		case port.Name != "":
 			// Each number that the name stands for takes an ACL, with all of the peers.
 			for _, set := range destinationsOf(p, direction, rule) {
-				matches += max(1, pa.sets.Anywhere.Count(r, podset.GroupName{Set: podset.IDOf(set), Name: port.Name}))
+				matches += max(1, sets.Anywhere.Count(r, podset.GroupName{Set: s.narrow(set).ID(), Name: port.Name}))
 				if matches > namespaceBudget {
 					return namespaceBudget + 1
 				}
@@ -72,11 +73,12 @@ func costOfSelectors(_ *derive.Run, key objects.Key, p objects.Policy) policyCos
 		for _, rule := range rules {
 			b.cost += rowCost + len(rule.Networks) + len(rule.Ports)
 			for _, set := range rule.Pods {
-				selectors[podset.IDOf(set)] = rowCost
+				id := podset.Narrowed{PodSet: set, Providers: p.Options.Providers}.ID()
+				selectors[id] = rowCost
 				if len(set.Namespaces.Anchors()) == 0 {
-					selectors[podset.IDOf(set)] = everywhereCost
+					selectors[id] = everywhereCost
 				} else if objects.TextOf(set.Namespaces) != own {
-					selectors[podset.IDOf(set)] = foreignCost
+					selectors[id] = foreignCost
 				}
 			}
 		}
@@ -94,9 +96,12 @@ func (pa *policyACLs) costOfFlows(r *derive.Run, key objects.Key, p objects.Poli
 		return policyCost{cost: namespaceBudget + 1, policy: key}
 	}
 	b := policyCost{policy: key}
+	scopes, _ := pa.matches.networks.scopesOf(r, p)
 	for direction, rules := range p.Rules {
 		for _, rule := range rules {
-			b.cost += pa.costOf(r, p, direction, rule)
+			for _, s := range scopes {
+				b.cost += pa.costOf(r, p, s, direction, rule)
+			}
 		}
 	}
 	return b

@@ -64,11 +64,16 @@ func declareFirewallACLs(engine *derive.Engine, groups *owned.Groups, subnetsIn 
 			guarded.Add(r, subject.Vpc)
 			w := subjectRules{direction: objects.Egress, subject: subject}
 			add := func(priority int, verdict objects.Verdict, words string, match lflow.Match) {
-				f.groups.AddACL(r, subject.Name(), key, owned.ACL{
+				acl := owned.ACL{
 					Direction: nb.ACLDirectionFromLport, Action: owned.ACLActions[verdict], Tier: objects.GuardTier,
 					Priority: int64(priority), AfterBalancing: true, Rule: words,
 					Match: lflow.And(w.inSubject(subject), lflow.IsIP, match),
-				})
+				}
+				if priority != owned.GuardExempt {
+					acl.Severity, acl.Meter = f.matches.logs.of(r, key, objects.Policy{}, loggedAs(verdict))
+					acl.LogName = "firewall/" + key.Namespace + "/" + words
+				}
+				f.groups.AddACL(r, subject.Name(), key, acl)
 			}
 			add(owned.GuardExempt, objects.Pass, "", lflow.Or(owned.InSets(lflow.Family.Dst, insideSet(subject.Vpc)), isUnroutable))
 			for i, rule := range a.Spec.Rules() {
@@ -83,6 +88,14 @@ func declareFirewallACLs(engine *derive.Engine, groups *owned.Groups, subnetsIn 
 		p.State = f.names.CheckNames(r, p.Key, p.InForce)
 		p.Result = p.Outcome("EgressFirewall Rules applied", "EgressFirewall Rules not correctly applied")
 	})
+}
+
+// loggedAs returns the Namespace's word for a rule's verdict.
+func loggedAs(verdict objects.Verdict) objects.Verdict {
+	if verdict == objects.Pass {
+		return objects.Allow
+	}
+	return verdict
 }
 
 func insideSet(vpc string) string { return owned.NameFor("kiln_inside_", vpc) }

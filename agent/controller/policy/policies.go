@@ -3,8 +3,10 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"strings"
 
+	"kiln/agent/controller/endpoint"
 	"kiln/agent/controller/owned"
 	"kiln/agent/controller/podset"
 	"kiln/agent/controller/status"
@@ -21,6 +23,8 @@ type Requests struct {
 	firewalls           status.Kind[objects.FirewallSpec, objects.Outcome]
 	marks               status.Kind[objects.QoSSpec, objects.Outcome]
 	multicastNamespaces *derive.Table[string, struct{}]
+	networks            networks
+	narrowed            *podset.NarrowedRequests
 
 	engine           *derive.Engine
 	feed             *feed.Feed
@@ -43,25 +47,53 @@ func Ask(engine *derive.Engine, feed *feed.Feed, namespaceObjects *derive.Table[
 
 // askForPolicies asks for the sets that the policies speak of.
 func (q *Requests) askForPolicies() {
+	q.networks = readNetworks(q.engine, q.feed)
+	q.narrowed = q.podRequests.Narrow()
 	q.unasked = beyondBudget(q.engine, q.parsedPolicies, costOfSelectors)
 	derive.Each(q.parsedPolicies, "policy's sets", func(r *derive.Run, key objects.Key, p objects.Policy) {
-		for direction, rules := range p.Rules {
-			q.podRequests.AskForGroups(r, p.Subject)
-			if q.unasked.Has(r, key) {
-				break
-			}
-			for _, rule := range rules {
-				q.podRequests.AskForPeers(r, rule)
-				for _, port := range rule.Ports {
-					for _, set := range destinationsOf(p, direction, rule) {
-						if port.Name != "" {
-							q.podRequests.AskForNamedPort(r, set, port.Name)
-						}
-					}
+		scopes, _ := q.networks.scopesOf(r, p)
+		for _, s := range scopes {
+			for direction, rules := range p.Rules {
+				q.narrowed.AskForGroups(r, s.narrow(p.Subject))
+				if q.unasked.Has(r, key) {
+					break
+				}
+				for _, rule := range rules {
+					q.askForRule(r, p, s, direction, rule)
 				}
 			}
 		}
 	})
+	q.narrowed.Close()
+}
+
+func (q *Requests) askForRule(r *derive.Run, p objects.Policy, s scope, direction objects.Direction, rule objects.Rule) {
+	q.narrowed.AskForPeers(r, rule, s.providers)
+	for _, port := range rule.Ports {
+		for _, set := range destinationsOf(p, direction, rule) {
+			if port.Name != "" {
+				q.narrowed.AskForNamedPort(r, s.narrow(set), port.Name)
+			}
+		}
+	}
+}
+
+// labelsOf takes a namespace that need not be declared.
+func (q *Requests) labelsOf(r *derive.Run, namespace string) map[string]string {
+	labels := map[string]string{}
+	if n, isDeclared := q.namespaceObjects.Get(r, namespace); isDeclared {
+		maps.Copy(labels, n.Labels)
+	}
+	labels[objects.NameLabel] = namespace
+	return labels
+}
+
+// isolatedBy matches what a NetworkPolicy drops unless a rule allows it.
+func isolatedBy(p objects.Policy) lflow.Match {
+	if p.Options.IsLax {
+		return lflow.Or(lflow.IsTCP, lflow.IsUDP, lflow.IsSCTP)
+	}
+	return lflow.True
 }
 
 var directionNames = map[objects.Direction]string{objects.Ingress: "ingress", objects.Egress: "egress"}
@@ -93,17 +125,17 @@ type policyACLs struct {
 	frozenKinds    *derive.Input[objects.Kind, struct{}]
 	statuses       *status.Writer
 	policyRequests *Requests
-	sets           *podset.Sets
 	matches        *ruleMatches
 }
 
 func declarePolicyACLs(engine *derive.Engine, hasRuntime bool, policyObjects *derive.Table[objects.Key, objects.PolicyObject],
 	parsedPolicies *derive.Table[objects.Key, objects.Policy], frozenKinds *derive.Input[objects.Kind, struct{}], statuses *status.Writer,
-	policyRequests *Requests, sets *podset.Sets, matches *ruleMatches, passingGroups *derive.Table[objects.Direction, struct{}],
+	policyRequests *Requests, matches *ruleMatches, passingGroups *derive.Table[objects.Direction, struct{}],
+	members *derive.Table[objects.Key, endpoint.Member],
 ) {
 	pa := &policyACLs{
 		engine: engine, hasRuntime: hasRuntime, policyObjects: policyObjects, parsedPolicies: parsedPolicies, frozenKinds: frozenKinds,
-		statuses: statuses, policyRequests: policyRequests, sets: sets, matches: matches,
+		statuses: statuses, policyRequests: policyRequests, matches: matches,
 	}
 	ladders := pa.declareLayouts(passingGroups)
 	overBudget := beyondBudget(pa.engine, pa.parsedPolicies, pa.costOfFlows)
@@ -114,7 +146,7 @@ func declarePolicyACLs(engine *derive.Engine, hasRuntime bool, policyObjects *de
 		}
 		for w := range pa.matches.subjectsOf(r, p) {
 			pa.matches.addRule(r, w, key, owned.IsolationDrop, objects.Rule{Verdict: objects.Deny},
-				fmt.Sprintf("no %s rule allows it", directionNames[w.direction]), lflow.True)
+				fmt.Sprintf("no %s rule allows it", directionNames[w.direction]), isolatedBy(p))
 		}
 	})
 	crowded := derive.Map(pa.parsedPolicies, "policy's ACLs",
@@ -144,10 +176,12 @@ func declarePolicyACLs(engine *derive.Engine, hasRuntime bool, policyObjects *de
 			}
 			return struct{}{}, isCrowded
 		})
+	tracked := pa.declareUntracking(members, overBudget)
 	derive.Each(pa.policyObjects, "policy's status", func(r *derive.Run, key objects.Key, object objects.PolicyObject) {
 		var state status.Refusal
 		fault := status.RejectionOf(object, "until that is mended, its subjects are closed")
-		if p := pa.parsedPolicies.OrZero(r, key); len(p.Rules) == 0 {
+		p := pa.parsedPolicies.OrZero(r, key)
+		if len(p.Rules) == 0 {
 			fault = status.RejectionOf(object, "it is NOT ENFORCED, as it has no subject or only allows")
 		}
 		if crowded.Has(r, key) {
@@ -156,6 +190,13 @@ func declarePolicyACLs(engine *derive.Engine, hasRuntime bool, policyObjects *de
 		} else if overBudget.Has(r, key) {
 			state = status.Refuse(objects.ReasonOverBudget, "it isolates its Pods but allows nothing: with it, "+
 				"the NetworkPolicies of its namespace would exceed their budget of %d flows", namespaceBudget)
+		} else if p.Options.Fault != "" {
+			state = status.Refuse(objects.ReasonInvalid, "%s", p.Options.Fault)
+		} else {
+			_, state = pa.matches.networks.scopesOf(r, p)
+		}
+		if cause, isTracked := tracked.Get(r, key); isTracked {
+			object = withUnsupported{object, objects.Unsupported{Field: objects.AnnotationStateless + " " + cause}}
 		}
 		// The API server checks a NetworkPolicy itself, and its status is an annotation, for which there is little room.
 		meta := object.Metadata()

@@ -22,10 +22,10 @@ func Declare(engine *derive.Engine, site site.Site, hasRuntime bool, policyObjec
 	hybridNodes *derive.Index[rows.Only, string, hybrid.Node], policyRequests *Requests, sets *podset.Sets, names *podset.Names,
 	passingGroups *derive.Table[objects.Direction, struct{}],
 ) {
-	matches := newRuleMatches(north.Groups, sets)
+	matches := newRuleMatches(north, policyRequests, sets)
 	declareSubnetACLs(north.Switches, subnets)
-	declarePolicyACLs(engine, hasRuntime, policyObjects, parsedPolicies, frozenKinds, statuses, policyRequests, sets, matches,
-		passingGroups)
+	declarePolicyACLs(engine, hasRuntime, policyObjects, parsedPolicies, frozenKinds, statuses, policyRequests, matches, passingGroups,
+		ports.Members)
 	declareHostACLs(site, north.Groups, ports.Members, nodeHosts)
 	declareFirewallACLs(engine, north.Groups, subnets.InVpc, statuses, hybridNodes, policyRequests, sets, names, matches)
 	declareQoSMarks(north.Switches, subnets.Layouts, ports, statuses, policyRequests, sets)

@@ -17,6 +17,7 @@ type subjectRules struct {
 	policy    objects.Policy
 	direction objects.Direction
 	subject   podset.Group
+	scope     scope
 }
 
 func (w subjectRules) inSubject(g podset.Group) lflow.Match {
@@ -29,19 +30,35 @@ func (w subjectRules) inSubject(g podset.Group) lflow.Match {
 // ruleMatches turns the peers and ports of rules into matches.
 type ruleMatches struct {
 	groups *owned.Groups
-	sets   *podset.Sets
+	// narrowed has the groups of the policies that are limited to some networks.
+	sets, narrowed *podset.Sets
+	networks       networks
+	logs           logs
 }
 
-func newRuleMatches(groups *owned.Groups, sets *podset.Sets) *ruleMatches {
-	return &ruleMatches{groups: groups, sets: sets}
+func newRuleMatches(north *owned.Northbound, q *Requests, sets *podset.Sets) *ruleMatches {
+	return &ruleMatches{
+		groups: north.Groups, sets: sets, narrowed: sets.Narrow(q.narrowed, q.networks.ofSubnet), networks: q.networks,
+		logs: newLogs(north.Meters, q.namespaceObjects),
+	}
+}
+
+func (m *ruleMatches) setsIn(s scope) *podset.Sets {
+	if len(s.providers) > 0 {
+		return m.narrowed
+	}
+	return m.sets
 }
 
 func (m *ruleMatches) subjectsOf(r *derive.Run, p objects.Policy) iter.Seq[subjectRules] {
 	return func(yield func(subjectRules) bool) {
-		for _, subject := range m.sets.GroupsOf(r, p.Subject) {
-			for direction := range p.Rules {
-				if !yield(subjectRules{policy: p, direction: direction, subject: subject}) {
-					return
+		scopes, _ := m.networks.scopesOf(r, p)
+		for _, s := range scopes {
+			for _, subject := range m.setsIn(s).Local.Keys(r, podset.GroupName{Set: s.narrow(p.Subject).ID()}) {
+				for direction := range p.Rules {
+					if !yield(subjectRules{policy: p, direction: direction, subject: subject, scope: s}) {
+						return
+					}
 				}
 			}
 		}
@@ -51,10 +68,14 @@ func (m *ruleMatches) subjectsOf(r *derive.Run, p objects.Policy) iter.Seq[subje
 func (m *ruleMatches) addRule(r *derive.Run, w subjectRules, owner objects.Key, priority int, rule objects.Rule, words string,
 	match lflow.Match,
 ) {
+	if w.scope.isGuessed {
+		priority -= owned.GuessedBelow
+	}
+	severity, meter := m.logs.of(r, owner, w.policy, rule.Verdict)
 	m.groups.AddACL(r, w.subject.Name(), owner, owned.ACL{
 		Direction: owned.ACLDirections[w.direction], Action: owned.ACLActions[rule.Verdict], Tier: w.policy.Tier, Priority: int64(priority),
 		Match: lflow.And(w.inSubject(w.subject), lflow.IsIP, match), AfterBalancing: w.direction == objects.Egress,
-		Severity: w.policy.Log[rule.Verdict], LogName: strings.TrimSuffix(owner.Path()+"/"+rule.Name, "/"), Rule: words,
+		Severity: severity, Meter: meter, LogName: strings.TrimSuffix(owner.Path()+"/"+rule.Name, "/"), Rule: words,
 	})
 }
 
@@ -66,7 +87,7 @@ func (m *ruleMatches) matchesOf(r *derive.Run, w subjectRules, rule objects.Rule
 	}
 	var peers, ports []lflow.Match
 	for _, set := range rule.Pods {
-		peers = append(peers, m.sets.InGroup(r, far, podset.Group{Set: podset.IDOf(set), Vpc: w.subject.Vpc}))
+		peers = append(peers, m.sets.InGroup(r, far, podset.Group{Set: w.scope.narrow(set).ID(), Vpc: w.subject.Vpc}))
 	}
 	for _, selector := range rule.Nodes {
 		peers = append(peers, owned.InSets(far, podset.NodeSetName(selector)))
@@ -108,11 +129,12 @@ func (m *ruleMatches) matchesOf(r *derive.Run, w subjectRules, rule objects.Rule
 
 // groupsWith returns a group for each number that the named port has among some Pods.
 func (m *ruleMatches) groupsWith(r *derive.Run, w subjectRules, set objects.PodSet, port objects.PortRange) []podset.Group {
-	groups := m.sets.Local
+	groups := m.setsIn(w.scope).Local
 	if w.direction == objects.Egress {
-		groups = m.sets.Anywhere
+		groups = m.setsIn(w.scope).Anywhere
 	}
-	return slices.DeleteFunc(groups.Keys(r, podset.GroupName{Set: podset.IDOf(set), Name: port.Name}), func(g podset.Group) bool {
+	name := podset.GroupName{Set: w.scope.narrow(set).ID(), Name: port.Name}
+	return slices.DeleteFunc(groups.Keys(r, name), func(g podset.Group) bool {
 		return g.Vpc != w.subject.Vpc || port.Protocol != "" && port.Protocol != g.Port.Protocol
 	})
 }
