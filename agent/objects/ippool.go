@@ -45,8 +45,13 @@ type IPPoolSpec struct {
 	// IPs holds addresses, ranges "a..b" and networks.
 	IPs        []string `json:"ips"`
 	Namespaces []string `json:"namespaces,omitempty"`
-	Other      Fields   `json:",embed"`
+	// EnableAddressSet lets matches name the addresses.
+	EnableAddressSet bool   `json:"enableAddressSet,omitzero"`
+	Other            Fields `json:",embed"`
 }
+
+// PoolSetName returns Kube-OVN's name for an IPPool's address set. A match cannot name one with a dash.
+func PoolSetName(pool string) string { return strings.ReplaceAll(pool, "-", ".") }
 
 // IPPoolStatus is what the controller reports about an IPPool.
 type IPPoolStatus struct {
@@ -109,14 +114,9 @@ func (p *IPPool) Validate() []FieldError {
 	return errs
 }
 
-// OtherFields returns the fields that are not misspelt if found in Other.
-func (IPPoolSpec) OtherFields() map[string]OtherField {
-	return map[string]OtherField{"enableAddressSet": {Type: BoolField}}
-}
-
 // Unsupported implements Object.
 func (p *IPPool) Unsupported() []Unsupported {
-	return p.Spec.Other.unsupported("spec", p.Spec.OtherFields())
+	return p.Spec.Other.unsupported("spec", nil)
 }
 
 // EdgeLabel is on the IPs that have any of those last four fields, which are all that hosts and zones need to follow.
@@ -149,4 +149,4 @@ func (p *IPPool) WithSpecOf(other Object) Object {
 // Report returns the conditions.
 func (p *IPPool) Report() Report { return Report{Conditions: p.Status.Conditions} }
 
-func (p *IPPool) misspelt() []FieldError { return p.Spec.Other.Check("spec", p.Spec.OtherFields()) }
+func (p *IPPool) misspelt() []FieldError { return p.Spec.Other.Check("spec", nil) }
