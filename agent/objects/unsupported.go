@@ -77,6 +77,8 @@ type OtherField struct {
 	Default string
 	// IsOthers marks one that is meant for another program.
 	IsOthers bool
+	// IsImplemented marks one that kiln reads apart from the spec, so that a fault in it leaves the rest valid.
+	IsImplemented bool
 }
 
 // isSet reports whether the field has a value other than the empty one of its type.
@@ -87,7 +89,7 @@ func (f Fields) isSet(name string) bool {
 func (f Fields) unsupported(path string, known map[string]OtherField) []Unsupported {
 	var found []Unsupported
 	for _, name := range slices.Sorted(maps.Keys(f)) {
-		if field := known[name]; f.isSet(name) && !field.IsOthers && string(f[name]) != field.Default {
+		if field := known[name]; f.isSet(name) && !field.IsOthers && !field.IsImplemented && string(f[name]) != field.Default {
 			found = append(found, Unsupported{Field: path + "." + name})
 		}
 	}

@@ -52,7 +52,9 @@ type VpcSpec struct {
 	// EnableExternal joins a custom Vpc to the Subnet external, or else to ExternalSubnets.
 	EnableExternal  bool     `json:"enableExternal,omitzero"`
 	ExternalSubnets []string `json:"extraExternalSubnets,omitempty"`
-	Other           Fields   `json:",embed"`
+	// EnableBFD watches the next hops of all equal routes.
+	EnableBFD bool   `json:"enableBfd,omitzero"`
+	Other     Fields `json:",embed"`
 }
 
 // ExternalGatewayLabel, with the value true, marks the Nodes that lead such Vpcs out.
@@ -92,7 +94,9 @@ type StaticRoute struct {
 	RouteTable string `json:"routeTable,omitempty"`
 	CIDR       string `json:"cidr"`
 	NextHopIP  string `json:"nextHopIP"`
-	Other      Fields `json:",embed"`
+	// BFDID, with any text, has the next hop watched. In Kube-OVN it names a session, which kiln makes by itself.
+	BFDID string `json:"bfdId,omitempty"`
+	Other Fields `json:",embed"`
 }
 
 // PolicyRoute is one of the Northbound's router policies.
@@ -300,13 +304,10 @@ func (v *Vpc) misspelt() []FieldError {
 
 // OtherFields returns the fields that are not misspelt if found in Other.
 func (VpcSpec) OtherFields() map[string]OtherField {
-	return map[string]OtherField{
-		"enableBfd": {Type: BoolField},
-		"bfdPort":   {Type: MapField, Default: `{"enabled":false}`},
-	}
+	return map[string]OtherField{"bfdPort": {Type: MapField, IsImplemented: true}}
 }
 
 // OtherFields returns the fields that are not misspelt if found in Other.
 func (StaticRoute) OtherFields() map[string]OtherField {
-	return map[string]OtherField{"ecmpMode": {}, "bfdId": {}}
+	return map[string]OtherField{"ecmpMode": {}}
 }

@@ -10,6 +10,7 @@ type Northbound struct {
 	Groups    *Groups
 	Balancers *Balancers
 	Meters    *Meters
+	Sessions  *Sessions
 }
 
 // New declares that a sink owns those rows which name an object.
@@ -19,5 +20,6 @@ func New(sink *rows.Sink) *Northbound {
 	groups := newGroups(sink, switches)
 	return &Northbound{
 		Switches: switches, Routers: routers, Groups: groups, Balancers: newBalancers(sink, switches, routers), Meters: newMeters(sink),
+		Sessions: newSessions(sink),
 	}
 }

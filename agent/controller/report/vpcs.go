@@ -58,7 +58,6 @@ func (vr *vpcReports) declareVpcStatus() {
 			result.Peerings = append(result.Peerings, l.Remote)
 		}
 		result.NextHops = hopOwners.OrZero(r, name)
-		var state status.Refusal
 		fault := status.RejectionOf(v, "that is left out")
 		if v.HasValidSpec() {
 			result.InForce = &v.Spec
@@ -67,17 +66,19 @@ func (vr *vpcReports) declareVpcStatus() {
 		}
 		fault = cmp.Or(fault, vr.defaults.Check(r, v))
 		routes := vr.routes.ByVpc.OrZero(r, name)
+		state := vr.routes.CheckNextHops(r, routes)
 		unused := deadPolicies.OrZero(r, name)
 		fault = cmp.Or(fault, peers.Refusal, routes.Refusal, unused)
 		x := vr.externals.OrZero(r, name)
 		result.ExternalIPs = x.Addresses
 		fault = cmp.Or(fault, x.Refusal)
+		state = cmp.Or(fault, state)
 		if v.Terminating() {
 			state = status.Refuse(objects.ReasonTerminating, "it is deleted, and stays only until its %d Subnets are", len(result.Subnets))
 		}
 		result.TransitKey, result.TableKeys = vr.blocks.TransitKeysOf(r, v)
 		conditions := []objects.Condition{
-			fault.Condition(objects.ConditionValidated), cmp.Or(state, fault).Condition(objects.ConditionReady),
+			fault.Condition(objects.ConditionValidated), state.Condition(objects.ConditionReady),
 		}
 		var joined status.Refusal
 		for _, j := range slices.SortedFunc(maps.Values(maps.Collect(vr.activeLinks.All(r, name))), func(a, b interconnect.Link) int {

@@ -29,6 +29,7 @@ type Routing struct {
 	rerouting []netip.Addr
 	// tables starts with the main one, and has those that Subnets use.
 	tables []RouteTable
+	watch  watch
 	status.Refusal
 }
 
@@ -156,6 +157,8 @@ type neighborhood struct {
 	// subnet or peering names what the network is, if the controller knows.
 	subnet, peering string
 	peers           []netip.Prefix
+	// gatewayPort is the router's port, on an external Subnet.
+	gatewayPort string
 	// isDoubtful means that it may be another router's.
 	isDoubtful bool
 }
@@ -231,14 +234,17 @@ func (rs *Routes) declareRoutings() {
 		for _, table := range v.RouteTables() {
 			filled.Add(r, owned.RouteTable{Vpc: name, Table: table})
 		}
+		var neighbors neighborhoods
 		if len(v.Spec.StaticRoutes)+len(v.Spec.PolicyRoutes) > 0 {
-			neighbors := rs.neighborhoodsOf(r, v)
+			neighbors = rs.neighborhoodsOf(r, v)
 			for _, address := range foreign.Keys(r, rows.Only{}) {
 				neighbors = append(neighbors, neighborhood{router: address, isDoubtful: true})
 			}
 			policyFault := g.takePolicies(v, neighbors)
 			g.Refusal = cmp.Or(g.takeRoutes(v, neighbors), policyFault)
 		}
+		watchFault := rs.takeWatch(r, &g, v, neighbors)
+		g.Refusal = cmp.Or(g.Refusal, watchFault)
 		return g, true
 	})
 	rs.filledTables = derive.Distinct(filled)
@@ -282,10 +288,11 @@ func (rs *Routes) neighborhoodsOf(r *derive.Run, v *objects.Vpc) (list neighborh
 		}
 	}
 	for _, subnet := range v.Externals() {
-		a := rs.assignments.OfGateway(r, endpoint.ExternalPortOf(v.Name, subnet))
+		port := endpoint.ExternalPortOf(v.Name, subnet)
+		a := rs.assignments.OfGateway(r, port)
 		for _, address := range a.Port.Addresses {
 			if !a.IsRefused() {
-				list = append(list, neighborhood{router: address.IP, subnet: subnet})
+				list = append(list, neighborhood{router: address.IP, subnet: subnet, gatewayPort: port.RouterPortOn(v.Name)})
 			}
 		}
 	}

@@ -27,13 +27,15 @@ type Routes struct {
 	// filledTables holds the named tables that have a route.
 	filledTables *derive.Table[owned.RouteTable, struct{}]
 	// Leading takes, for each custom Vpc and IP family that has a way out, addresses of its router.
-	Leading *derive.Collector[VpcFamily, netip.Addr]
+	Leading     *derive.Collector[VpcFamily, netip.Addr]
+	sessionRows *derive.Index[owned.Session, ovsdb.UUID, nb.BFD]
 
 	engine      *derive.Engine
 	north       *rows.Feed
 	site        site.Site
 	clusters    config.Interconnect
 	vpcs        *derive.Table[string, *objects.Vpc]
+	writers     *owned.Northbound
 	routers     *owned.Routers
 	subnets     *network.Subnets
 	paths       *transit.Paths
@@ -44,22 +46,28 @@ type Routes struct {
 
 // New checks and makes the routes and policies of each Vpc.
 func New(engine *derive.Engine, north *rows.Feed, site site.Site, clusters config.Interconnect, vpcs *derive.Table[string, *objects.Vpc],
-	routers *owned.Routers, subnets *network.Subnets, paths *transit.Paths, peerings *derive.Table[string, network.Peerings],
+	writers *owned.Northbound, subnets *network.Subnets, paths *transit.Paths, peerings *derive.Table[string, network.Peerings],
 	assignments *address.Assignments, everyHost *derive.Index[rows.Only, string, hosts.Host],
 ) *Routes {
 	rs := &Routes{
-		engine: engine, north: north, site: site, clusters: clusters, vpcs: vpcs, routers: routers, subnets: subnets, paths: paths,
-		peerings: peerings, assignments: assignments, everyHost: everyHost,
+		engine: engine, north: north, site: site, clusters: clusters, vpcs: vpcs, writers: writers, routers: writers.Routers,
+		subnets: subnets, paths: paths, peerings: peerings, assignments: assignments, everyHost: everyHost,
 	}
 	rs.Leading = derive.NewCollector[VpcFamily, netip.Addr](rs.engine, "Vpc's way out")
+	rs.sessionRows = rs.readSessions()
 	rs.declareRoutings()
 	derive.Each(rs.ByVpc, "routes", func(r *derive.Run, name string, g Routing) {
 		v := rs.vpcs.Must(r, name)
 		rs.paths.AddTableTransits(r, v)
 		for _, route := range g.Routes {
-			if slices.Contains(rs.paths.Nearest(r, name, g.equalHops[destinationOf(route)]), route.Via) {
+			if session, isWatched := g.watch.sessions[route]; isWatched {
+				rs.addWatchedRoute(r, v, g, route, session)
+			} else if slices.Contains(rs.paths.Nearest(r, name, g.equalHops[destinationOf(route)]), route.Via) {
 				rs.addOwnRoute(r, v, route)
 			}
+		}
+		for _, subnet := range g.watch.probed {
+			rs.addProber(r, v.Key(), subnet, g.watch.port)
 		}
 		for _, p := range g.policies {
 			rs.AddPolicy(r, name, v.Key(), p.priority, p.match, p.action, rs.paths.Nearest(r, name, p.hops)...)
@@ -88,6 +96,14 @@ func (rs *Routes) AddRouteOn(r *derive.Run, router string, owner objects.Key, ro
 
 // addRouteBy takes the port, if it matters, and the address by which this router reaches the next hop.
 func (rs *Routes) addRouteBy(r *derive.Run, router string, owner objects.Key, route objects.Route, port string, via netip.Addr) {
+	columns := columnsOf(route, via)
+	if port != "" {
+		columns = append(columns, nb.LogicalRouterStaticRouteTable.OutputPort.Is(port))
+	}
+	rs.routers.AddStaticRoute(r, router, owner, columns...)
+}
+
+func columnsOf(route objects.Route, via netip.Addr) []ovsdb.Field {
 	t, policy := nb.LogicalRouterStaticRouteTable, nb.LogicalRouterStaticRoutePolicyDstIP
 	if route.BySource {
 		policy = nb.LogicalRouterStaticRoutePolicySrcIP
@@ -98,10 +114,7 @@ func (rs *Routes) addRouteBy(r *derive.Run, router string, owner objects.Key, ro
 	if route.BySource {
 		columns = append(columns, t.Options.Is(map[string]string{objects.LastResortOption: "true"}))
 	}
-	if port != "" {
-		columns = append(columns, t.OutputPort.Is(port))
-	}
-	rs.routers.AddStaticRoute(r, router, owner, columns...)
+	return columns
 }
 
 func (rs *Routes) AddPolicy(r *derive.Run, vpc string, owner objects.Key, priority int64, match lflow.Match, action string,
