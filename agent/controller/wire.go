@@ -67,7 +67,7 @@ func (c *controller) wire(hasRuntime bool) features {
 	addresses := address.New(e, f, at, in.vpcs, in.subnets, in.ipPools, in.nodes, zones, missing.PodsWait, north, defaults.ByVpc,
 		endpoints, namespaces, subnets, blocks, topology)
 	nodes := hosts.New(e, at, in.nodes, zones, addresses.Ports.Members)
-	routes := routing.New(e, c.nb, at, c.Interconnect, in.vpcs, north.Routers, subnets, paths, topology.Peerings,
+	routes := routing.New(e, c.nb, at, c.Interconnect, in.vpcs, north, subnets, paths, topology.Peerings,
 		addresses.Assignments, nodes.All)
 	reports := inforce.New(e, f, at, policies, endpoints.Present, namespaces.Labels, subnets.Layouts)
 	statuses := status.NewWriter(e, at, in.ips, c.panics, reports)
@@ -96,6 +96,7 @@ func (c *controller) wire(hasRuntime bool) features {
 	groups := securitygroup.Declare(e, f, missing.InDoubt, north, subnets.Layouts, endpoints.FarPods, addresses.Ports, statuses)
 	policy.Declare(e, at, hasRuntime, in.policies, policies, missing.Frozen, north, subnets, addresses.Ports, nodes, statuses,
 		hybrids.All, restrictions, sets, names, groups.Passing)
+	policy.DeclarePoolSets(north.Groups, in.ipPools, addresses.Pools.Reservations)
 	service.Declare(e, f, at, hasRuntime, c.ServiceCIDR, in.vpcs, in.ips, in.nodes, in.services, in.slices, missing, north,
 		endpoints.FarPods, namespaces.Trusted, subnets, addresses, nodes, routes, statuses, balancers, exits.IPRequests.Addresses,
 		sets.Found, liveness, publicAddresses)
