@@ -111,7 +111,7 @@ func addBFD(f flowSet, p routerPort) {
 		isBFD := lflow.And(lflow.Inport.Is(p.name), lflow.UDPDst.Is(bfdPort))
 		f.limited("bfd").add(pipeline.RouterInIPInput, 110, lflow.And(isBFD, family.Dst().Is(network.Addr()), lflow.IPTTL.Is(255)),
 			lflow.HandleBFD())
-		f.add(pipeline.RouterInIPInput, 111, lflow.And(isBFD, family.Src().Is(network.Addr()), lflow.EthSrc.Is(p.MAC)),
+		f.add(pipeline.RouterInIPInput, 121, lflow.And(isBFD, family.Src().Is(network.Addr()), lflow.EthSrc.Is(p.MAC)),
 			append(hop{port: p.name, source: network.Addr(), mac: p.MAC}.take(f), pipeline.JumpTo(pipeline.RouterInARPResolve))...)
 	}
 }

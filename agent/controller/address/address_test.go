@@ -39,7 +39,9 @@ func assign(t *testing.T, pods ...objects.Meta) *derive.Table[objects.Key, Assig
 	inDoubt := derive.NewInput[objects.Kind, bool](e, "kind in doubt")
 	zones := zone.Read(nodes, at)
 	vlans := underlay.NewVlans(e, f)
-	endpoints := endpoint.New(e, f, written, at, false, subnetObjects, ips, isHybrid, zones, inDoubt, endpoint.NewRequests(e, at, ips))
+	requests := endpoint.NewRequests(e, at, ips)
+	vips := AskForVips(e, f, at, requests)
+	endpoints := endpoint.New(e, f, written, at, false, subnetObjects, ips, isHybrid, zones, inDoubt, requests)
 	pools := feed.ReadNamed[*objects.IPPool](f, objects.KindIPPool)
 	podsWait := derive.NewInput[rows.Only, status.Refusal](e, "new Pods wait").Table
 	defaults := network.NewDefaults(vpcs, subnetObjects)
@@ -48,7 +50,7 @@ func assign(t *testing.T, pods ...objects.Meta) *derive.Table[objects.Key, Assig
 	blocks := zone.NewBlocks(e, at, vpcs, subnetObjects, nodes, isHybrid, zones, subnets.Layouts)
 	topology := network.NewTopology(e, sink, at, vpcs, nodes, north.Switches, north.Routers, vlans, subnets)
 	addresses := New(e, f, at, vpcs, subnetObjects, pools, nodes, zones, podsWait, north, defaults.ByVpc, endpoints, namespaces, subnets,
-		blocks, topology)
+		blocks, topology, vips)
 	sink.Seal()
 
 	const spec = `{"vpc": "ovn-cluster", "cidrBlock": "10.1.0.0/29", "excludeIps": ["10.1.0.3..10.1.0.6"]}`
