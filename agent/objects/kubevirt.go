@@ -16,6 +16,9 @@ const (
 	AnnotationInstance = "kiln/instance"
 )
 
+// AnnotationMachinesPort is what the controller adds to a launcher's addresses, to say that they are its machine's.
+const AnnotationMachinesPort = annotationPrefix + "virtualmachine"
+
 // MigrationLabel holds, on a launcher Pod, the UID of the migration for which that was made.
 const MigrationLabel = "kubevirt.io/migrationJobUID"
 

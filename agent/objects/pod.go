@@ -129,7 +129,7 @@ var portAnnotations = slices.Concat([]string{
 func (p *Pod) Unsupported() []Unsupported {
 	implemented := slices.Concat([]string{
 		AnnotationAllocated, AnnotationRouted, AnnotationSubnet, AnnotationVpc, AnnotationIPAddress, AnnotationMACAddress, AnnotationCIDR,
-		AnnotationGateway, AnnotationRoutes, AnnotationDefaultRoute, annotationPrefix + "pod_nic_type",
+		AnnotationGateway, AnnotationRoutes, AnnotationDefaultRoute, AnnotationMachinesPort, annotationPrefix + "pod_nic_type",
 	}, portAnnotations, linkAnnotations)
 	// The target of a migration always waits for its guest's RARP.
 	if p.IsMachine() {

@@ -49,7 +49,7 @@ type VpcSpec struct {
 	StaticRoutes  []StaticRoute `json:"staticRoutes,omitempty"`
 	PolicyRoutes  []PolicyRoute `json:"policyRoutes,omitempty"`
 	Peerings      []Peering     `json:"vpcPeerings,omitempty"`
-	// EnableExternal joins a custom Vpc to the Subnet external, or else to ExternalSubnets.
+	// EnableExternal joins it to the Subnet external, or else to ExternalSubnets.
 	EnableExternal  bool     `json:"enableExternal,omitzero"`
 	ExternalSubnets []string `json:"extraExternalSubnets,omitempty"`
 	// EnableBFD watches the next hops of all equal routes.
@@ -63,7 +63,7 @@ const ExternalGatewayLabel = annotationPrefix + "external-gw"
 // Externals returns the Subnets on physical networks to which the Vpc is joined.
 func (v *Vpc) Externals() []string {
 	switch {
-	case !v.Spec.EnableExternal || v.Name == DefaultVpc:
+	case !v.Spec.EnableExternal:
 		return nil
 	case len(v.Spec.ExternalSubnets) > 0:
 		return v.Spec.ExternalSubnets
@@ -202,9 +202,6 @@ func (v *Vpc) Unsupported() []Unsupported {
 		path := fmt.Sprintf("spec.staticRoutes[%d]", i)
 		found = append(found, route.Other.unsupported(path, route.OtherFields())...)
 	}
-	if v.Spec.EnableExternal && v.Name == DefaultVpc {
-		found = append(found, Unsupported{Field: "spec.enableExternal in the default Vpc"})
-	}
 	return append(found, unsupportedAnnotations(v.Annotations, AnnotationIPAddress)...)
 }
 
@@ -309,5 +306,6 @@ func (VpcSpec) OtherFields() map[string]OtherField {
 
 // OtherFields returns the fields that are not misspelt if found in Other.
 func (StaticRoute) OtherFields() map[string]OtherField {
-	return map[string]OtherField{"ecmpMode": {}}
+	// OVN has symmetric replies only on a gateway router, so that mode is plain sharing on any Vpc's, also with Kube-OVN.
+	return map[string]OtherField{"ecmpMode": {IsOthers: true}}
 }

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -34,11 +35,16 @@ func tenant(name string) (manifest string, pods []*objects.Pod) {
 		fixture.Object("Subnet", name+"-db", "natOutgoing: true, cidrBlock: 10.2.0.0/24, vpc: "+name) +
 		fixture.Object("SecurityGroup", name, "namespaces: ["+name+"], allowSameGroupTraffic: true, "+rules) +
 		fixture.Object("OvnEip", name, "") +
-		fixture.Object("OvnFip", name, fmt.Sprintf("ovnEip: %s, ipName: web.%[1]s", name))
+		fixture.Object("OvnFip", name, fmt.Sprintf("ovnEip: %s, ipName: web.%[1]s", name)) +
+		fixture.Object("Machine", name+"/vm", "nodeName: "+workload.Local+", securityGroups: ["+name+"]") +
+		fixture.Object("OvnEip", name+"-front", "") +
+		fixture.Object("RouterLBRule", name,
+			fmt.Sprintf("ovnEip: %s-front, vpc: %[1]s, namespace: %[1]s, selector: ['app: web'], ports: [{port: 80}]", name))
 	for _, role := range []string{"web", "db"} {
 		annotations := map[string]string{objects.AnnotationSecurityGroups: name, objects.AnnotationSubnet: name + "-" + role}
 		pods = append(pods, &objects.Pod{
-			Meta: objects.Meta{Name: role, Namespace: name, Annotations: annotations}, Spec: objects.PodSpec{NodeName: workload.Local},
+			Meta: objects.Meta{Name: role, Namespace: name, Labels: map[string]string{"app": role}, Annotations: annotations},
+			Spec: objects.PodSpec{NodeName: workload.Local},
 		})
 	}
 	return manifest, pods
@@ -67,7 +73,7 @@ func measureTenants(r run, count int) {
 				up[port.Type()]++
 			}
 		}
-		return up[""] >= len(pods) && up["chassisredirect"] >= count
+		return up[""] >= len(pods)+count && up["chassisredirect"] >= count
 	})
 	south.Close()
 	s.settle()
@@ -78,7 +84,7 @@ func measureTenants(r run, count int) {
 	r.record(nodeFlows, float64(s.countFlows()))
 	r.record(logicalFlows, float64(s.openSouth("Logical_Flow").View().Data.Len("Logical_Flow")))
 	// An object that is refused costs little, and would flatter the figures.
-	for _, kind := range []string{"vpcs", "subnets", "security-groups", "ovn-fips"} {
+	for _, kind := range []string{"vpcs", "subnets", "security-groups", "ovn-fips", "machines", "router-lb-rules"} {
 		fixture.AwaitText(r.lab, func() string { return fmt.Sprint(strings.Count(s.central.Kiln("get "+kind), " Ready") >= count) }, "true")
 	}
 }
@@ -93,7 +99,7 @@ func (s site) plugWorkloads() {
 			commands = append(commands, fmt.Sprintf("add-port br-int p%d -- set interface p%[1]d type=patch options:peer=q%[1]d "+
 				"external_ids:iface-id=%s external_ids:iface-id-ver=%s "+
 				"-- add-port workloads q%[1]d -- set interface q%[1]d type=patch options:peer=p%[1]d",
-				len(commands), port.LogicalPort(), port.Options().Get("iface-id-ver")))
+				len(commands), port.LogicalPort(), cmp.Or(port.Options().Get("iface-id-ver"), "any")))
 		}
 	}
 	s.node.Stock("ovs-vsctl %s", strings.Join(commands, " -- "))

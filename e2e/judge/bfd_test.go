@@ -72,7 +72,6 @@ func TestEqualRoutesDropADeadNextHop(t *testing.T) {
 		expectLed(t, c, "red/client", "203.0.113.1", "exit.red")
 
 		expect(t, apply(port, "ecmpMode: ecmp_symmetric_reply"), "Ready")
-		expect(t, c.Problems(), "", "not implemented", "ecmpMode")
 		expectHops("one.red", "two.red")
 		if c.Rows("BFD") != 0 || c.Rows("Logical_Router") != 2 {
 			t.Errorf("%d sessions and %d routers are left", c.Rows("BFD"), c.Rows("Logical_Router"))

@@ -89,3 +89,17 @@ func TestANorthGatewayNeedsAnOperatorsTrust(t *testing.T) {
 	expectReached(t, c, "ns/web", outside, 80, "firewall")
 	expectReached(t, c, "ns/web", hostA, 80, "node-a")
 }
+
+func TestTheDefaultVpcsPortCarriesOnlyWhatARuleTranslates(t *testing.T) {
+	c := withPublicNetwork(t, judge.Central)
+	c.Apply(vpc(objects.DefaultVpc, "enableExternal: true"), object(objects.KindOvnEip, "web", "v4Ip: 172.20.0.50, v6Ip: 'fd20::50'"),
+		object(objects.KindOvnFip, "web", "ovnEip: web, ipName: floating.ns"))
+	c.Pod("ns/floating", "b", "")
+	c.Pod("ns/plain", "b", "")
+	expect(t, c.Ready(objects.KindOvnFip.Named("web")), "Ready")
+	expectSource(t, c, "ns/floating", "172.20.0.50")
+	expectSource(t, c, "ns/floating", "fd20::50")
+	expectReached(t, c, "ns/plain", outside, 80, "node-b")
+	expectReached(t, c, "ns/floating", hostA, 80, "node-a")
+	c.Allows("172.20.0.1", "172.20.0.50")
+}

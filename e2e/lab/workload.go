@@ -93,3 +93,6 @@ func (w *Workload) Received() (packets uint64) {
 	}))
 	return packets
 }
+
+// Wire gives a workload a veth to the host, and puts that on no bridge.
+func (h *Host) Wire(w *Workload) { w.connect(h.Namespace) }

@@ -107,6 +107,9 @@ func newExternals(engine *derive.Engine, site site.Site, vpcs *derive.Table[stri
 			l, nodes, refused := xs.uplinks.Find(r, subnet, name, mostGateways, func(node string, h hosts.Host) bool {
 				return isMarked(node, h) || marked.Count(r, rows.Only{}) == 0
 			})
+			if l != nil && l.Vpc == name && l.IsRouted() {
+				refused = status.Refuse(objects.ReasonOverlap, "its router is on the Subnet %s already", subnet)
+			}
 			port := endpoint.ExternalPortOf(name, subnet)
 			a := xs.assignments.OfGateway(r, port)
 			x.Refusal = cmp.Or(x.Refusal, refused, a.Refusal)
@@ -119,7 +122,7 @@ func newExternals(engine *derive.Engine, site site.Site, vpcs *derive.Table[stri
 			wire, _ := xs.uplinks.vlans.WireOf(r, l)
 			ports.Emit(r, UplinkKey{name, subnet}, Uplink{Vpc: name, Network: wire.Network, Port: a.Port})
 			for _, b := range l.Blocks {
-				if i == 0 {
+				if i == 0 && name != objects.DefaultVpc {
 					xs.routes.AddDefaultRoutes(r, name, b.Outer(), func(t routing.RouteTable) bool { return t.Name == "" || t.HasNAT })
 					defaults.Add(r, routing.VpcFamily{Vpc: name, Family: lflow.FamilyOf(b.Gateway)})
 				}

@@ -112,7 +112,7 @@ func (t *Translations) uplinkOf(r *derive.Run, router, gateway, subnet string) e
 		u.Refusal = status.Refuse(objects.ReasonGatewayNotFound, "no VpcNatGateway %s is on the Subnet %s", gateway, subnet)
 	default:
 		u.Refusal = status.Refuse(objects.ReasonGatewayNotFound,
-			"the Vpc %s has no port on the Subnet %s: only a custom Vpc with enableExternal has one", router, subnet)
+			"the Vpc %s has no port on the Subnet %s: it needs enableExternal", router, subnet)
 	}
 	return u
 }

@@ -64,11 +64,11 @@ func (t *Translations) declareGateways(physical *egress.Uplinks) {
 		}
 		t.North.Routers.Add(r, routerOf(key.Name), key)
 		g.Refusal = t.findSides(r, physical, &g)
-		t.guard(r, g)
+		_, wan := portsOf(key.Name)
+		t.guard(r, key, wan, addressSetsOf(key.Name), !g.IsRefused())
 		uplink := egress.Uplink{Vpc: a.Spec.Vpc, Refusal: g.Refusal}
 		t.wantedUplinks.Emit(r, egress.UplinkKey{Router: routerOf(key.Name), Subnet: a.Spec.ExternalSubnet()}, uplink)
 		if !g.IsRefused() {
-			_, wan := portsOf(key.Name)
 			t.North.Routers.AddGatewayChassis(r, wan.RouterPortOn(routerOf(key.Name)), key, t.Hosts.GatewayNodes(r, g.nodes...))
 			g.flaw = t.addRoutes(r, g)
 		}
@@ -143,15 +143,13 @@ func (t *Translations) findSides(r *derive.Run, physical *egress.Uplinks, g *gat
 // addressSetsOf names the pair that has a gateway's public addresses.
 func addressSetsOf(gateway string) string { return owned.NameFor("kiln_public_", gateway) }
 
-// guard passes only the gateway's own addresses, as other Vpcs share the physical network. A gateway that is refused passes nothing.
-func (t *Translations) guard(r *derive.Run, g gateway) {
-	_, wan := portsOf(g.Key.Name)
-	far := t.Addresses.Assignments.OfGateway(r, wan)
-	if far.IsRefused() {
+// guard passes only a router's public addresses at its port, as other Vpcs share the physical network. A closed one passes nothing.
+func (t *Translations) guard(r *derive.Run, owner objects.Key, wan endpoint.GatewayPort, sets string, isOpen bool) {
+	far, exists := t.Addresses.Assignments.ByEndpoint.Get(r, wan.Key())
+	if !exists || far.IsRefused() {
 		return
 	}
-	sets := addressSetsOf(g.Key.Name)
-	t.North.Groups.AddNetworks(r, sets, g.Key)
+	t.North.Groups.AddNetworks(r, sets, owner)
 	for _, ip := range far.IPs() {
 		t.North.Groups.AddToSet(r, owned.SetFor(sets, ip), ip.String())
 	}
@@ -160,11 +158,11 @@ func (t *Translations) guard(r *derive.Run, g gateway) {
 			Direction: direction, Action: nb.ACLActionDrop, Tier: objects.GuardTier, Priority: owned.GuardFirst,
 			Rule: "no rule translates it", Match: lflow.And(port.Is(wan.PortName()), lflow.IsIP),
 		}
-		t.North.Switches.AddACL(r, g.Spec.ExternalSubnet(), g.Key, acl)
-		if !g.IsRefused() {
+		t.North.Switches.AddACL(r, far.Port.Subnet, owner, acl)
+		if isOpen {
 			acl.Action, acl.Priority, acl.Rule = nb.ACLActionPass, owned.GuardExempt, ""
 			acl.Match = lflow.And(acl.Match, owned.InSets(publicEnd, sets))
-			t.North.Switches.AddACL(r, g.Spec.ExternalSubnet(), g.Key, acl)
+			t.North.Switches.AddACL(r, far.Port.Subnet, owner, acl)
 		}
 	}
 	add(nb.ACLDirectionFromLport, lflow.Inport, lflow.Family.Src)

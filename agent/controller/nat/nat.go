@@ -102,6 +102,7 @@ func (t *Translations) Declare(ways *egress.Ways, balancers *derive.Table[object
 	t.declareAddresses(ofVpcs)
 	rules, translated := t.declareRules(balancers)
 	t.declareNATOutgoing(ofVpcs, translated)
+	t.declareDefaultVpc(ofVpcs, rules)
 	t.declareAddressStatus()
 	t.declarePolicyStatus()
 	public := derive.NewSet[netip.Addr](t.engine, "public address")

@@ -94,7 +94,7 @@ func (t *Translations) distributionOf(r *derive.Run, u rule, forwardedTo *derive
 // declareNATOutgoing gives the address of a Vpc's own port to its Subnets with natOutgoing, unless a rule gives them another.
 func (t *Translations) declareNATOutgoing(ofVpcs *derive.Table[egress.UplinkKey, egress.Uplink], translated *derive.Table[slot, claim]) {
 	derive.Each(ofVpcs, "natOutgoing", func(r *derive.Run, at egress.UplinkKey, u egress.Uplink) {
-		if u.IsRefused() {
+		if u.IsRefused() || u.Vpc == objects.DefaultVpc {
 			return
 		}
 		for name, l := range t.Subnets.InVpc.All(r, u.Vpc) {

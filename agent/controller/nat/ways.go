@@ -48,7 +48,7 @@ func (t *Translations) checkTarget(r *derive.Run, u rule, network netip.Prefix) 
 		return status.Refuse(objects.ReasonNeverApplies,
 			"the Subnet %s is private: it needs natOutgoing to dial out, and allowSubnets to be reached", subnet)
 	}
-	if u.given.Gateway != "" || t.isRoutedOut(r, u, network, spec, routes) {
+	if u.given.Gateway != "" || vpc == objects.DefaultVpc || t.isRoutedOut(r, u, network, spec, routes) {
 		return status.Refusal{}
 	}
 	return status.Refuse(objects.ReasonNeverApplies, "the Vpc routes nothing from %v out by the Subnet %s: add a policySrc route",

@@ -101,6 +101,9 @@ func (er *endpointReports) resultOf(r *derive.Run, e *endpoint.Endpoint) (notes 
 		notes[objects.AnnotationVpc] = er.layouts.Must(r, a.Port.Subnet).Vpc
 		notes[objects.AnnotationRouted] = "true"
 	}
+	if e.Owner.Machine != "" {
+		notes[objects.AnnotationMachinesPort] = e.Owner.Machine
+	}
 	return notes, conditions
 }
 

@@ -37,6 +37,7 @@ const (
 	ViaExternalRoute = 29200
 	ViaSelector      = 29150 // of a VpcEgressGateway
 	ViaBlock         = 29100 // likewise
+	ViaPublicAddress = 29060 // in the default Vpc
 	ViaNATGateway    = 29050
 	ViaGateway       = 29001 // of the Subnet
 	ViaLocalHost     = 29000

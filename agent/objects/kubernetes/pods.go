@@ -118,12 +118,14 @@ func (w wire) narrowPod(it *item, zone string) {
 	isRunning := len(running) > 0 && !spec.HostNetwork
 	it.Spec = marshal(spec)
 	it.isIrrelevant = status.Phase == "Succeeded" || status.Phase == "Failed"
+	// A launcher that runs on a port of its own name is plugged into that.
+	hasOwnPort := it.Annotations[objects.AnnotationAllocated] != "" && it.Annotations[objects.AnnotationMachinesPort] == ""
 	for _, owner := range w.Metadata.Owners {
 		if owner.Kind == objects.KindStatefulSet {
 			it.Annotations[objects.AnnotationStatefulSet] = owner.Name
 		}
 		// The name becomes part of a port's, so it must be one that a Pod could have.
-		if owner.Kind == objects.KindInstance && len(validation.IsDNS1123Subdomain(owner.Name)) == 0 {
+		if owner.Kind == objects.KindInstance && !hasOwnPort && len(validation.IsDNS1123Subdomain(owner.Name)) == 0 {
 			it.Annotations[objects.AnnotationMachine] = owner.Name
 			it.Annotations[objects.AnnotationInstance] = owner.UID
 		}
