@@ -13,8 +13,10 @@ const KindMachine Kind = "Machine"
 var _ = define(Descriptor[*Machine]{
 	Kind: KindMachine, Group: KilnGroup, Versions: v1, Plural: "machines", Namespaced: true,
 	Declarable: true, Concerns: AllHosts,
-	Printed: []PrinterColumn{{"Node", "string", ".spec.nodeName"}, {"Address", "string", ".status.address"}, {"MAC", "string", ".status.mac"}},
-	New:     func() *Machine { return new(Machine) },
+	Printed: []PrinterColumn{
+		{"Node", "string", ".spec.nodeName"}, {"Address", "string", ".status.address"}, {"MAC", "string", ".status.mac"},
+	},
+	New: func() *Machine { return new(Machine) },
 	Columns: []Column[*Machine]{
 		nameColumn[*Machine](),
 		{"NODE", func(o *Machine) string { return joinSet(o.shownSpec().Node, o.shownSpec().NextNode) }},
@@ -91,7 +93,9 @@ func (s MachineSpec) AsPod(meta Meta) *Pod {
 	notes[AnnotationSecurityGroups] = joinSet(strings.Join(s.SecurityGroups, ","), notes[AnnotationSecurityGroups])
 	maps.DeleteFunc(notes, func(_, value string) bool { return value == "" })
 	return &Pod{
-		Meta: Meta{Name: meta.Name, Namespace: meta.Namespace, Labels: meta.Labels, Annotations: notes, UID: meta.UID, Created: meta.Created},
+		Meta: Meta{
+			Name: meta.Name, Namespace: meta.Namespace, Labels: meta.Labels, Annotations: notes, UID: meta.UID, Created: meta.Created,
+		},
 		Spec: PodSpec{NodeName: s.Node}, StandsFor: KindMachine, InterfaceID: strings.ToLower(s.InterfaceID),
 	}
 }

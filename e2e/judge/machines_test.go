@@ -13,7 +13,8 @@ func TestAMachineIsAPodToAllOtherKinds(t *testing.T) {
 	const id = "09b11c53-8b5c-4eeb-8f00-d84eaa0aaa4f"
 	key := objects.KindMachine.At("red/db")
 	declare := func(spec string) {
-		c.Apply(fmt.Sprintf("{kind: Machine, metadata: {name: db, namespace: red, labels: {app: db}}, spec: {interfaceID: %s, %s}}", id, spec))
+		c.Apply(fmt.Sprintf("{kind: Machine, metadata: {name: db, namespace: red, labels: {app: db}}, spec: {interfaceID: %s, %s}}",
+			id, spec))
 	}
 	declare("nodeName: a, addresses: [10.1.0.30]")
 	c.Apply(service("red/db", "clusterIP: 10.96.0.30, selector: {app: db}"), object(objects.KindOvnEip, "db", "v4Ip: 172.20.0.50"),
@@ -37,7 +38,8 @@ func TestAMachineIsAPodToAllOtherKinds(t *testing.T) {
 	expectReached(t, c, "red/web", "10.1.0.30", 80, "dropped")
 	declare("nodeName: a, migratingTo: c")
 	expect(t, c.Ready(key), "NodeNotReady", "no Node c")
-	c.Apply(object(key.Kind, "blue/rival", "nodeName: a, interfaceID: "+id), object(key.Kind, "blue/astray", "nodeName: a, subnet: red-net"))
+	c.Apply(object(key.Kind, "blue/rival", "nodeName: a, interfaceID: "+id),
+		object(key.Kind, "blue/astray", "nodeName: a, subnet: red-net"))
 	expect(t, c.Ready(key.Kind.At("blue/rival")), "Conflict", id)
 	expect(t, c.Ready(key.Kind.At("blue/astray")), "NotAllowed")
 	expectReached(t, c, "red/web", "10.1.0.30", 80, id)

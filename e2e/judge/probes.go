@@ -11,7 +11,8 @@ func (c *Cluster) probe(s *site) bool {
 	var ops []ovsdb.Op
 	for monitor := range sb.ServiceMonitorTable.All(s.south.Data) {
 		if _, isKnown := monitor.Status(); !isKnown {
-			ops = append(ops, ovsdb.Update("Service_Monitor", monitor.UUID(), sb.ServiceMonitorTable.Status.Is(sb.ServiceMonitorStatusOnline)))
+			online := sb.ServiceMonitorTable.Status.Is(sb.ServiceMonitorStatusOnline)
+			ops = append(ops, ovsdb.Update("Service_Monitor", monitor.UUID(), online))
 		}
 	}
 	if len(ops) > 0 {

@@ -53,7 +53,8 @@ func TestARuleThatCarriesNothingIsNotReady(t *testing.T) {
 
 func TestAQoSPolicyStaysWhileItIsInUse(t *testing.T) {
 	c := withPublicNetwork(t, judge.Central)
-	gateway, address, policy := objects.KindNATGateway.Named("gw"), objects.KindIptablesEIP.Named("one"), objects.KindQoSPolicy.Named("slow")
+	gateway, address := objects.KindNATGateway.Named("gw"), objects.KindIptablesEIP.Named("one")
+	policy := objects.KindQoSPolicy.Named("slow")
 	c.Apply(object(gateway.Kind, "gw", "vpc: red, subnet: red-net, externalSubnets: [external], qosPolicy: slow"),
 		object(address.Kind, "one", "natGwDp: gw, externalSubnet: external, qosPolicy: slow"))
 	expect(t, c.Ready(address), "QoSPolicyNotFound")

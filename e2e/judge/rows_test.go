@@ -63,8 +63,8 @@ func (n foreignNetwork) link(router, onSwitch, mac, network string) {
 		far.Options.Is(map[string]string{"router-port": name}))
 }
 
-func (n foreignNetwork) setOptions(port string, options map[string]string) {
-	n.Northbound(ovsdb.Update("Logical_Switch_Port", foreignRow(port), nb.LogicalSwitchPortTable.Options.Is(options)))
+func (n foreignNetwork) setOptions(options map[string]string) {
+	n.Northbound(ovsdb.Update("Logical_Switch_Port", foreignRow("one"), nb.LogicalSwitchPortTable.Options.Is(options)))
 }
 
 func (n foreignNetwork) tree() string {
@@ -106,22 +106,22 @@ func TestATraceFollowsAVirtualPortToItsParent(t *testing.T) {
 
 func TestATraceFollowsAPortThatMigrates(t *testing.T) {
 	n := newForeignNetwork(t)
-	n.setOptions("one", map[string]string{"requested-chassis": "a,b"})
+	n.setOptions(map[string]string{"requested-chassis": "a,b"})
 	expect(t, storyOf(n.Cluster, "far", "one", 80), "delivered to port one on a", "\ndelivered to port one on b")
 	expect(t, storyOf(n.Cluster, "one", "far", 80), "delivered", "in by one @a")
 
-	n.setOptions("one", map[string]string{"requested-chassis": "a,b", "activation-strategy": "rarp"})
+	n.setOptions(map[string]string{"requested-chassis": "a,b", "activation-strategy": "rarp"})
 	story := storyOf(n.Cluster, "far", "one", 80)
 	expect(t, story, "delivered to port one on a", "migrating to b, which drops its copy")
 	if strings.Contains(story, "\n") {
 		t.Errorf("a dormant port gets the packet: %s", story)
 	}
 
-	n.setOptions("one", map[string]string{"requested-chassis": "a,b", "activation-strategy": "rarp", "additional-chassis-activated": "b"})
+	n.setOptions(map[string]string{"requested-chassis": "a,b", "activation-strategy": "rarp", "additional-chassis-activated": "b"})
 	expect(t, storyOf(n.Cluster, "far", "one", 80), "delivered", "\ndelivered to port one on b")
 	expect(t, storyOf(n.Cluster, "one", "far", 80), "delivered", "in by one @b")
 
-	n.setOptions("one", map[string]string{"requested-chassis": "b"})
+	n.setOptions(map[string]string{"requested-chassis": "b"})
 	expect(t, storyOf(n.Cluster, "far", "one", 80), "delivered to port one on b")
 }
 

@@ -15,7 +15,7 @@ func (c *Cluster) AnswerBFD(hop string, isUp bool) {
 	var ops []ovsdb.Op
 	for row := range sb.BFDTable.All(south.Data) {
 		if row.DstIP() == hop {
-			ops = append(ops, ovsdb.Update(sb.BFDTable.Table.Name, row.UUID(), sb.BFDTable.Status.Is(state)))
+			ops = append(ops, ovsdb.Update(sb.BFDTable.Name, row.UUID(), sb.BFDTable.Status.Is(state)))
 		}
 	}
 	if len(ops) == 0 {

@@ -83,7 +83,7 @@ func TestZonesRefuseWhatNeedsAnAddressToMove(t *testing.T) {
 		objects.KindMachine.At("ns/m"):      "nodeName: a",
 		objects.KindSwitchLBRule.Named("s"): "vip: 192.0.2.1, " + ports,
 		objects.KindRouterLBRule.Named("r"): "ovnEip: e, vpc: red, " + ports,
-		objects.KindVpcDns.Named("d"):       "vpc: red",
+		objects.KindVpcDNS.Named("d"):       "vpc: red",
 		objects.KindQoSPolicy.Named("q"):    "bindingType: EIP",
 	} {
 		c.Apply(object(key.Kind, key.Path(), spec))

@@ -30,7 +30,8 @@ func (h *Host) StartGuest(name, image, mac, interfaceID string, more ...string) 
 	arguments := append([]string{
 		"-accel", "tcg", "-m", "128", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "file:" + h.Path(name+"-console.log"),
 		"-kernel", image + "/vmlinuz", "-initrd", image + "/initrd", "-append", "console=ttyS0 panic=-1 quiet mitigations=off",
-		"-netdev", "tap,id=net,script=no,downscript=no,ifname=" + name, "-device", "virtio-net-pci,netdev=net,romfile=," + plain + ",mac=" + mac,
+		"-netdev", "tap,id=net,script=no,downscript=no,ifname=" + name,
+		"-device", "virtio-net-pci,netdev=net,romfile=," + plain + ",mac=" + mac,
 		"-qmp", "unix:" + h.Path(name+".qmp") + ",server=on,wait=off",
 	}, more...)
 	g := &Guest{Process: h.start(h.Path(name+"-qemu.log"), nil, "qemu-system-x86_64", arguments...), host: h, name: name}

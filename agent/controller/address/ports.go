@@ -142,7 +142,8 @@ func (ps *Ports) limitBandwidth(r *derive.Run, e *endpoint.Endpoint, subnet stri
 	for _, direction := range []objects.Direction{objects.Ingress, objects.Egress} {
 		limit, _ := e.Meta.Bandwidth(direction) // its status has the fault
 		if limit.Rate > 0 {
-			ps.switches.AddLimit(r, subnet, e.Key, owned.Limit{Bandwidth: limit, Port: e.PortName, Direction: direction, Priority: priority})
+			row := owned.Limit{Bandwidth: limit, Port: e.PortName, Direction: direction, Priority: priority}
+			ps.switches.AddLimit(r, subnet, e.Key, row)
 		}
 	}
 }

@@ -46,7 +46,8 @@ func AskForVips(engine *derive.Engine, f *feed.Feed, site site.Site, ports *endp
 		case a.Spec.Type == objects.ForMachine:
 			ports.AddMachine(r, machineOf(a), "")
 		default:
-			ports.Reserve(r, key, endpoint.Reservation{Request: a.Spec.Request(), UID: a.UID, IsProxied: a.Spec.Type == objects.ForBalancer})
+			isProxied := a.Spec.Type == objects.ForBalancer
+			ports.Reserve(r, key, endpoint.Reservation{Request: a.Spec.Request(), UID: a.UID, IsProxied: isProxied})
 		}
 	})
 	return v

@@ -70,8 +70,8 @@ func Declare(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *
 	externals := newExternals(engine, site, vpcs, north.Routers, addresses.Assignments, nodeHosts, routes, egressRequests.Uplinks)
 	declareIPWays(nodeHosts.ByName, routes, statuses, egressRequests.IPRequests, ipPlacement, exits)
 	declareRouteWays(nodeHosts.ByName, routes, statuses, egressRequests.externalRoutes, routeHops, exits)
-	declareGatewayWays(site, gatewaySpecs.feed, north, gatewaySpecs, subnets.InVpc, addresses.Assignments, nodeHosts.ByName, routes, statuses,
-		egressRequests.gateways, liveness, replicas, exits)
+	declareGatewayWays(site, gatewaySpecs.feed, north, gatewaySpecs, subnets.InVpc, addresses.Assignments, nodeHosts.ByName, routes,
+		statuses, egressRequests.gateways, liveness, replicas, exits)
 	centralized := newCentralized(site, subnetObjects, subnets, nodeHosts.ByName, routes, egressRequests.central, liveness)
 	declareHostWays(site, vlans, subnets.Layouts, nodeHosts.ByName, routes, hybridNodes)
 	declareNorthGateways(addresses.Ports, subnets, trusted, routes)

@@ -124,9 +124,9 @@ func frozenBy(doubts map[objects.Kind]bool, gaps map[objects.Kind]objects.Gap) m
 		case gaps[kind].WasListed:
 		case kind == objects.KindEndpointSlice:
 			frozen[objects.KindService] = struct{}{}
-			frozen[objects.KindVpcDns] = struct{}{}
+			frozen[objects.KindVpcDNS] = struct{}{}
 		case kind == objects.KindService || kind == objects.KindConfigMap:
-			frozen[objects.KindVpcDns] = struct{}{}
+			frozen[objects.KindVpcDNS] = struct{}{}
 		case hasRows && slices.Contains(ranked, kind):
 			for _, other := range ranked {
 				frozen[other] = struct{}{}

@@ -56,7 +56,7 @@ func (t *Translations) declareRows(rules *derive.Table[objects.Key, rule]) {
 		slices.Sort(texts)
 		name := fmt.Sprintf("%s+%s+%v", s.at.Router, s.protocol.Lower(), s.outer)
 		vips := map[string]string{s.outer.String(): strings.Join(slices.Compact(texts), ",")}
-		t.North.Balancers.Add(r, list[0].owner, list[0].vpc, name, s.protocol.Lower(), vips, nil)
+		t.North.Balancers.Add(r, list[0].owner, owned.PublicGroupOf(list[0].vpc), name, s.protocol.Lower(), vips, nil)
 		t.North.Balancers.AddToRouter(r, s.at.Router, name)
 	})
 }

@@ -16,7 +16,7 @@ type Meters struct {
 }
 
 func newMeters(sink *rows.Sink) *Meters {
-	return &Meters{rows: ByName(sink, nb.MeterTable.Table.Name), bands: OwnByContent(sink, nb.MeterBandTable.Table.Name)}
+	return &Meters{rows: ByName(sink, nb.MeterTable.Table.Name), bands: OwnByContent(sink, nb.MeterBandTable.Name)}
 }
 
 // Add returns the name of an object's meter for so many packets a second. All that name it share those on each host.

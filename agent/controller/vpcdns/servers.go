@@ -28,7 +28,9 @@ func isClusterDNS(s *objects.Service) bool {
 }
 
 func (rs *Resolvers) findServers(n Network) *derive.Table[rows.Only, servers] {
-	services := derive.NewIndex(n.Services, func(_ objects.Key, s *objects.Service) (rows.Only, bool) { return rows.Only{}, isClusterDNS(s) })
+	services := derive.NewIndex(n.Services, func(_ objects.Key, s *objects.Service) (rows.Only, bool) {
+		return rows.Only{}, isClusterDNS(s)
+	})
 	backends := feed.Backends(rs.feed, feed.Select(rs.feed, func(object objects.Object) (*objects.EndpointSlice, bool) {
 		return object.(*objects.EndpointSlice), object.Key().Namespace == objects.DNSConfig.Namespace
 	}, objects.KindEndpointSlice))

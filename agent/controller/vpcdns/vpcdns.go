@@ -22,13 +22,13 @@ import (
 )
 
 type (
-	spec   = status.Accepted[objects.VpcDnsSpec]
-	report = status.Report[objects.VpcDnsSpec, objects.VpcDnsResult]
+	spec   = status.Accepted[objects.VpcDNSSpec]
+	report = status.Report[objects.VpcDNSSpec, objects.VpcDNSResult]
 )
 
 // Resolvers is the VpcDns objects, which have asked for their ports.
 type Resolvers struct {
-	kind    status.Kind[objects.VpcDnsSpec, objects.VpcDnsResult]
+	kind    status.Kind[objects.VpcDNSSpec, objects.VpcDNSResult]
 	configs *derive.Table[objects.Key, *objects.ConfigMap]
 	// verdicts says why each is not active, if it is not.
 	verdicts *derive.Table[objects.Key, status.Refusal]
@@ -50,7 +50,7 @@ func portOf(vpc string) endpoint.GatewayPort {
 // AskForPorts chooses one for each Vpc. It comes before addresses are given out.
 func AskForPorts(engine *derive.Engine, f *feed.Feed, site site.Site, vpcs *derive.Table[string, *objects.Vpc], ports *endpoint.Requests,
 ) *Resolvers {
-	rs := &Resolvers{engine: engine, feed: f, kind: status.Read[objects.VpcDnsSpec, objects.VpcDnsResult](f, objects.KindVpcDns)}
+	rs := &Resolvers{engine: engine, feed: f, kind: status.Read[objects.VpcDNSSpec, objects.VpcDNSResult](f, objects.KindVpcDNS)}
 	rs.configs = feed.Read[*objects.ConfigMap](f, objects.KindConfigMap)
 	claims := derive.NewCollector[string, network.NameClaim](engine, "VpcDns of a Vpc")
 	derive.Each(rs.kind.Specs, "VpcDns of a Vpc", func(r *derive.Run, key objects.Key, a spec) {
@@ -144,7 +144,7 @@ func (rs *Resolvers) Declare(n Network) {
 			p.Result.Node = slices.MinFunc(sound, byHash(w.vpc))
 		}
 		n.North.Routers.SetOption(r, routerOf(w.vpc), "chassis", rs.hosts.ByName.Must(r, p.Result.Node).Chassis)
-		if n.Frozen.Has(r, objects.KindVpcDns) {
+		if n.Frozen.Has(r, objects.KindVpcDNS) {
 			return
 		}
 		known := servers.Must(r, rows.Only{})

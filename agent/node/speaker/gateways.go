@@ -46,7 +46,8 @@ func declarePeerings(e *derive.Engine, f *feed.Feed, node string, hostsOwn map[n
 			isForOthers := func(a objects.Announced) bool {
 				return cmp.Or(a.Node, node) != node || a.Network.Addr().Is4() != session.Neighbor.Is4()
 			}
-			offers.Emit(r, session.Neighbor, offer{o.Key(), o.Metadata().Created, session, slices.DeleteFunc(slices.Clone(routes), isForOthers)})
+			own := slices.DeleteFunc(slices.Clone(routes), isForOthers)
+			offers.Emit(r, session.Neighbor, offer{o.Key(), o.Metadata().Created, session, own})
 		}
 	}
 	confs := feed.ReadNamed[*objects.BgpConf](f, objects.KindBgpConf)
@@ -66,7 +67,9 @@ func declarePeerings(e *derive.Engine, f *feed.Feed, node string, hostsOwn map[n
 			}
 		})
 	byAge := derive.Merge(offers, func(_ netip.Addr, all []offer) ([]offer, error) {
-		return slices.SortedFunc(slices.Values(all), func(a, b offer) int { return cmp.Or(a.created.Compare(b.created), a.owner.Compare(b.owner)) }), nil
+		return slices.SortedFunc(slices.Values(all), func(a, b offer) int {
+			return cmp.Or(a.created.Compare(b.created), a.owner.Compare(b.owner))
+		}), nil
 	})
 	return derive.Map(byAge, "peering", func(r *derive.Run, neighbor netip.Addr, all []offer) (peering, bool) {
 		p := peering{session: all[0].session, routes: map[netip.Prefix]netip.Addr{}}
@@ -163,7 +166,9 @@ func newGatewaySpeaker(cfg Config, session objects.BGPSession) *gatewaySpeaker {
 		cfg.Multihop = mostHops
 	}
 	cfg.Sessions = NewSessions(cfg.Neighbors)
-	s := &speaker{Config: cfg, changes: map[netip.Prefix]change{}, password: session.Password, keepalive: session.Keepalive, retry: session.Connect}
+	s := &speaker{
+		Config: cfg, changes: map[netip.Prefix]change{}, password: session.Password, keepalive: session.Keepalive, retry: session.Connect,
+	}
 	return &gatewaySpeaker{speaker: s, peering: peering{session: session}, started: time.Now()}
 }
 
@@ -189,10 +194,12 @@ func (s *gatewaySpeaker) speak(ctx context.Context, p peering, own *objects.Node
 	if err == nil && time.Since(s.started) > startPatience {
 		err = s.check(ctx)
 	}
+	if err == nil || errors.Is(err, context.Canceled) {
+		return nil
+	}
+	message := "BGP: " + strings.ReplaceAll(err.Error(), "\n", "; ")
 	for _, owner := range p.owners {
-		if err != nil && !errors.Is(err, context.Canceled) {
-			problems = append(problems, health.Problem{Subject: owner.String(), Message: "BGP: " + strings.ReplaceAll(err.Error(), "\n", "; ")})
-		}
+		problems = append(problems, health.Problem{Subject: owner.String(), Message: message})
 	}
 	return problems
 }

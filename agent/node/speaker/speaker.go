@@ -151,7 +151,8 @@ func (s *speaker) start(ctx context.Context, own *objects.Node, serving *sync.Wa
 	}
 	err = errors.Join(s.takeNothing(ctx), s.announce())
 	for ip, as := range s.Neighbors {
-		err = errors.Join(err, s.server.AddPeer(ctx, &api.AddPeerRequest{Peer: s.peer(ip, as, cmp.Or(s.password, strings.TrimSpace(string(password))))}))
+		peer := s.peer(ip, as, cmp.Or(s.password, strings.TrimSpace(string(password))))
+		err = errors.Join(err, s.server.AddPeer(ctx, &api.AddPeerRequest{Peer: peer}))
 	}
 	return err
 }

@@ -80,7 +80,8 @@ func originalDestination(conn *net.TCPConn) (at netip.AddrPort) {
 				at = netip.AddrPortFrom(netip.AddrFrom4([4]byte(got.Multiaddr[4:8])), binary.BigEndian.Uint16(got.Multiaddr[2:]))
 			}
 		} else if got, err := unix.GetsockoptIPv6MTUInfo(int(fd), unix.SOL_IPV6, unix.SO_ORIGINAL_DST); err == nil {
-			at = netip.AddrPortFrom(netip.AddrFrom16(got.Addr.Addr), binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, got.Addr.Port)))
+			port := binary.NativeEndian.AppendUint16(nil, got.Addr.Port)
+			at = netip.AddrPortFrom(netip.AddrFrom16(got.Addr.Addr), binary.BigEndian.Uint16(port))
 		}
 	})
 	return at

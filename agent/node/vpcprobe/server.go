@@ -102,7 +102,8 @@ func checksFor(t target, scheme objects.ProbeScheme, request *http.Request) (che
 		for _, probe := range s.probes {
 			u, err := url.Parse(urlOf(probe, netip.AddrPortFrom(netip.IPv4Unspecified(), probe.Port)))
 			isMissing := func(h objects.Header) bool { return !hasHeader(request, h) }
-			if err != nil || probe.Scheme != scheme || u.RequestURI() != request.RequestURI || slices.ContainsFunc(probe.Headers, isMissing) {
+			isAlike := err == nil && probe.Scheme == scheme && u.RequestURI() == request.RequestURI
+			if !isAlike || slices.ContainsFunc(probe.Headers, isMissing) {
 				continue
 			}
 			isRepeated := slices.ContainsFunc(checks, func(c check) bool { return c.pod == s.pod && len(c.Headers) >= len(probe.Headers) })

@@ -36,7 +36,9 @@ func declareTargets(e *derive.Engine, f *feed.Feed, needs *reserved.Tables, node
 	}, objects.KindPod)
 	layouts := derive.Map(feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet), "Subnet's layout",
 		func(_ *derive.Run, _ string, s *objects.Subnet) (objects.Layout, bool) { return s.InForce() })
-	reached := derive.NewIndex(layouts, func(_ string, l objects.Layout) (rows.Only, bool) { return rows.Only{}, l.Vpc == objects.DefaultVpc })
+	reached := derive.NewIndex(layouts, func(_ string, l objects.Layout) (rows.Only, bool) {
+		return rows.Only{}, l.Vpc == objects.DefaultVpc
+	})
 	services := feed.Select(f, func(object objects.Object) ([]netip.Addr, bool) {
 		s := object.(*objects.Service)
 		return s.IPs(), s.Status.Vpc == objects.DefaultVpc
@@ -74,7 +76,8 @@ func declareTargets(e *derive.Engine, f *feed.Feed, needs *reserved.Tables, node
 	derive.Each(targets, "probes that are alike", func(r *derive.Run, at netip.AddrPort, t target) {
 		for _, s := range t {
 			if t.hasTwinOf(s) {
-				r.NoticeWith(s.pod.key.String(), "a Pod of another Vpc on this host has the same probe at %v, so both pass while either does", at)
+				const format = "a Pod of another Vpc on this host has the same probe at %v, so both pass while either does"
+				r.NoticeWith(s.pod.key.String(), format, at)
 			}
 		}
 	})

@@ -48,7 +48,8 @@ func (s *kubeSite) launch(h *lab.Host, name, instance, migration string) *lab.Wo
 // arrive sends the RARP with which QEMU ends a migration.
 func arrive(w *lab.Workload) {
 	const reverseARP = 0x8035
-	w.Wire().Send(&layers.Ethernet{SrcMAC: w.MAC[:], DstMAC: ether.Broadcast[:], EthernetType: reverseARP}, gopacket.Payload(make([]byte, 46)))
+	frame := &layers.Ethernet{SrcMAC: w.MAC[:], DstMAC: ether.Broadcast[:], EthernetType: reverseARP}
+	w.Wire().Send(frame, gopacket.Payload(make([]byte, 46)))
 }
 
 func (s *kubeSite) checkAVirtualMachine() {

@@ -67,7 +67,8 @@ func TestLivingInAVpc(t *testing.T) {
 	k.Await("get pod -n red web", "0/1")
 
 	t.Log("nothing else on the host gets in, and no tenant takes an address that the host needs")
-	_, err := l.Try("", []string{"http_proxy="}, "nsenter", "--net="+one.Namespace.Path(), "busybox", "wget", "-O-", "10.1.0.5:8080/busybox")
+	_, err := l.Try("", []string{"http_proxy="}, "nsenter", "--net="+one.Namespace.Path(), "busybox", "wget", "-O-",
+		"10.1.0.5:8080/busybox")
 	fixture.ExpectText(t, fmt.Sprint(err), "403 Forbidden")
 	one.AwaitOutput("status", "this host needs that address for the Subnet ovn-default")
 
@@ -76,7 +77,8 @@ func TestLivingInAVpc(t *testing.T) {
 	k.Apply(fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: two}, status: {addresses: [{type: InternalIP, address: %s}]}}",
 		two.Address))
 	two.StartKiln("--role=node", "--insecure", "--sb=tcp:"+one.Address+":6642", "--encap-ip", two.TunnelIP,
-		"--kubeconfig", k.Kubeconfig("two", "/O=kiln-node/CN=two"), "--cni-bin-dir", two.Path("cni-bin"), "--cni-conf-dir", two.Path("cni-conf"))
+		"--kubeconfig", k.Kubeconfig("two", "/O=kiln-node/CN=two"),
+		"--cni-bin-dir", two.Path("cni-bin"), "--cni-conf-dir", two.Path("cni-conf"))
 	k.Apply(probedPod("kube-system/dns", "two", "10.16.9.9", "tcpSocket: {port: 53}") + `---
 {apiVersion: v1, kind: Service, metadata: {name: kube-dns, namespace: kube-system},
   spec: {clusterIP: 10.96.0.10, ports: [{name: dns, port: 53, protocol: UDP}, {name: dns-tcp, port: 53}]}}

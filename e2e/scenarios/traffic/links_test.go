@@ -81,7 +81,7 @@ func checkAPodsLink(t *testing.T, l *lab.Lab) {
 			began := time.Now()
 			answer, err := peer.Ping(watched.IPs()[0], 64, 2*time.Second)
 			if took := time.Since(began); err != nil || !strings.Contains(answer, "reply") || took >= 300*time.Millisecond != isSlow {
-				return fmt.Errorf("a ping gets %q after %v: %v", answer, took, err)
+				return fmt.Errorf("a ping gets %q after %v: %w", answer, took, err)
 			}
 			return nil
 		})
