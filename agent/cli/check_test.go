@@ -27,7 +27,7 @@ func TestConfigCheckSaysWhatTheControllerWould(t *testing.T) {
 		{"\n", "", 0, "a.yaml: it is empty"},
 		{string(edge), "", 0, "ok: "},
 		{subnet("far", "cidrBlock: 10.1.0.0/24, gatewayType: centralized, gatewayNode: other"), "", 0, "ok: "},
-		{subnet("blue", "cidrBlock: 10.1.0.0/24, enableExternalLBAddress: true"), "", 0, `a.yaml:2: Subnet "blue": not implemented`},
+		{subnet("join", "cidrBlock: 100.64.0.0/16, mtu: 1400"), "", 0, `a.yaml:2: Subnet "join": not implemented`},
 		{blue + subnet("red", "cidrBlock: 10.1.0.128/25"), "", 1, `a.yaml:4: Subnet "red": it overlaps the Subnet blue`},
 		{blue + subnet("red", "cidrBlock: 'fd00:1::/80'"), "--role=db,manager", 1, `Subnet "red": it overlaps the Subnet blue`},
 		{subnet("red", "cidrBlock: 10.16.1.0/24"), "", 1, "it overlaps the Subnet"},

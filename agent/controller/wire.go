@@ -26,6 +26,7 @@ import (
 	"kiln/agent/controller/zone"
 	"kiln/agent/derive"
 	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
 )
 
 // features is the part of them that the loop feeds or reads.
@@ -61,7 +62,8 @@ func (c *controller) wire(hasRuntime bool) features {
 	gateways := egress.AskForPorts(f, at, in.vpcs, defaults.ByVpc, ports, publics.OfRouters)
 	machines := endpoint.AskForMachines(f, ports)
 	vips := address.AskForVips(e, f, at, ports)
-	rules := balancer.AskForPorts(e, f, at, ports)
+	records := admit.ReadRecords(e, in.ips)
+	rules := balancer.AskForPorts(e, f, at, ports, records)
 	resolvers := vpcdns.AskForPorts(e, f, at, in.vpcs, ports)
 	endpoints := endpoint.New(e, f, c.nb, at, hasRuntime, in.subnets, in.ips, isHybrid, zones, missing.InDoubt, ports)
 	namespaces := endpoint.NewNamespaces(e, in.namespaces, endpoints)
@@ -105,7 +107,6 @@ func (c *controller) wire(hasRuntime bool) features {
 		ServiceCIDR: c.ServiceCIDR,
 	})
 	operatorsAddresses := backends.Declare(translations.Declare(ways, backends.OnRouters))
-	vips.Declare(addresses.Ports, statuses)
 	resolvers.Declare(vpcdns.Network{
 		North: north, Subnets: subnets, Assignments: addresses.Assignments, Routes: routes, Liveness: liveness, Statuses: statuses,
 		Services: in.services, Frozen: missing.Frozen,
@@ -115,9 +116,10 @@ func (c *controller) wire(hasRuntime bool) features {
 	policy.Declare(e, at, hasRuntime, in.policies, policies, missing.Frozen, north, subnets, addresses.Ports, nodes, statuses,
 		hybrids.All, restrictions, sets, names, groups.Passing)
 	policy.DeclarePoolSets(north.Groups, in.ipPools, addresses.Pools.Reservations)
-	service.Declare(e, f, at, hasRuntime, c.ServiceCIDR, in.vpcs, in.ips, in.nodes, in.services, in.slices, missing, north,
+	service.Declare(e, f, at, hasRuntime, c.ServiceCIDR, in.vpcs, records, in.nodes, in.services, in.slices, missing, north,
 		endpoints.FarPods, namespaces.Trusted, subnets, addresses, nodes, routes, statuses, balancers, exits.IPRequests.Addresses,
-		sets.Found, liveness, operatorsAddresses)
+		sets.Found, liveness, operatorsAddresses, backends)
+	vips.Declare(addresses.Ports, statuses)
 	report.Declare(e, at, in.vpcs, in.subnets, in.ipPools, in.nodes, defaults, vlans, endpoints, subnets, blocks, topology.Peerings,
 		addresses, routes, statuses, hybrids.All, names.Wildcards, liveness.Watches, joins.ByVpc, ways, groups.Faults, machines)
 

@@ -29,6 +29,8 @@ var (
 	isCarriedInward = lflow.And(isCarried, lflow.EthSrc.Bit(balance.EntranceBits).Is(false))
 )
 
+var isRequest = lflow.And(lflow.IsIP, lflow.Or(lflow.CTNew, lflow.CTEstablished), lflow.Not(lflow.CTReply), lflow.Not(lflow.CTRelated))
+
 // declareReturns marks the answers to a client with the host by which it came. A router's policy can then lead them there.
 func (n *northd) declareReturns() {
 	n.claimOptions("Logical_Switch", "kiln-return-mac")
@@ -46,7 +48,6 @@ func (n *northd) declareReturns() {
 		f.add(pipeline.SwitchInServiceResponse, 10, markTag.Is(balance.MarkTag),
 			lflow.Set(carrierPrefix, balance.CarrierPrefix), lflow.Move(carriedWay, markedWay), lflow.Set(lflow.PktMark, 0), lflow.Next)
 		// Every packet commits, as a client may go on by another host.
-		isRequest := lflow.And(lflow.IsIP, lflow.Or(lflow.CTNew, lflow.CTEstablished), lflow.Not(lflow.CTReply), lflow.Not(lflow.CTRelated))
 		keep := lflow.CTCommit(lflow.Set(lflow.CTBlocked, false), lflow.Move(keptEntrance, carriedEntrance), lflow.Set(hasEntrance, true))
 		f.add(pipeline.SwitchOutStateful, 105, lflow.And(isCarriedInward, isRequest), keep, lflow.Next)
 	})

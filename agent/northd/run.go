@@ -139,6 +139,7 @@ func newNorthd(reporter derive.Reporter) *northd {
 	n.declareACLs()
 	n.declareSwitchBalancing()
 	n.declareReturns()
+	n.declareLastHops()
 	n.declareResponders()
 	n.declareDHCP()
 	n.declareDNS()

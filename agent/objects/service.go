@@ -95,8 +95,7 @@ func (s *Service) MarshalJSON() ([]byte, error) {
 
 // IsVirtual is false for a Service that is only a name in DNS, or that is another proxy's.
 func (s *Service) IsVirtual() bool {
-	_, isAnothers := s.Labels["service.kubernetes.io/service-proxy-name"]
-	return s.Spec.Type != "ExternalName" && !slices.Contains(s.Spec.givenIPs(), "None") && !isAnothers
+	return !s.isLeftAlone() && !slices.Contains(s.Spec.givenIPs(), "None")
 }
 
 func (s ServiceSpec) givenIPs() []string {
@@ -253,7 +252,7 @@ func (s *Service) Unsupported() []Unsupported {
 	if !slices.Contains([]string{"", "PreferClose", "PreferSameZone", "PreferSameNode"}, s.Spec.TrafficDistribution) {
 		found = append(found, Unsupported{Field: "spec.trafficDistribution"})
 	}
-	return append(found, unsupportedAnnotations(s.Annotations, AnnotationServiceVpc, AnnotationBGP)...)
+	return append(found, unsupportedAnnotations(s.Annotations, serviceAnnotations...)...)
 }
 
 // Recorded implements Revertible.

@@ -73,6 +73,9 @@ type SubnetSpec struct {
 	EnableLB *bool `json:"enableLb,omitzero"`
 	MTU      int   `json:"mtu,omitzero" range:"0,65535"`
 
+	// EnableExternalLB lets the clients of load balancer addresses in an underlay keep their own.
+	EnableExternalLB bool `json:"enableExternalLBAddress,omitzero"`
+
 	// NodeNetwork names the tunnel endpoint of its Pods, among those of each Node's AnnotationNodeNetworks.
 	NodeNetwork string `json:"nodeNetwork,omitempty"`
 	// DisableGatewayCheck holds unless it is false.
@@ -132,7 +135,15 @@ func (s SubnetSpec) CheckOptions(l Layout) error {
 	if s.NodeNetwork != "" && l.Vlan != "" {
 		err = cmp.Or(err, errors.New("spec.nodeNetwork is without effect: it does not go with vlan"))
 	}
+	if s.EnableExternalLB && (l.Vlan == "" || l.Vpc != DefaultVpc || !IsOwnProvider(l.Provider)) {
+		err = cmp.Or(err, errors.New("spec.enableExternalLBAddress is without effect: it needs vlan, and the Vpc "+DefaultVpc))
+	}
 	return cmp.Or(err, s.U2OFeatures.check(l))
+}
+
+// KeepsLastHops reports whether its Pods answer to the MAC that a connection came from. With a logical gateway they need not.
+func (s SubnetSpec) KeepsLastHops(l Layout) bool {
+	return s.EnableExternalLB && l.Vpc == DefaultVpc && IsOwnProvider(l.Provider) && !l.LeadsOutByHosts()
 }
 
 // ParseOptions reads a list of key=value. A value may be a list in braces.
@@ -222,7 +233,7 @@ func (s *Subnet) Validate() []FieldError {
 
 // Unsupported implements Object.
 func (s *Subnet) Unsupported() []Unsupported {
-	found := s.Spec.Other.unsupported("spec", s.Spec.OtherFields())
+	found := s.Spec.Other.unsupported("spec", nil)
 	found = append(found, s.Spec.U2OFeatures.unsupported()...)
 	layout, _ := s.Spec.Layout()
 	if layout.Vpc != DefaultVpc && s.Spec.IsCentralized() {
@@ -308,9 +319,4 @@ func (s *Subnet) shown() Addressing {
 // Report returns the conditions.
 func (s *Subnet) Report() Report { return Report{Conditions: s.Status.Conditions} }
 
-func (s *Subnet) misspelt() []FieldError { return s.Spec.Other.Check("spec", s.Spec.OtherFields()) }
-
-// OtherFields returns the fields that are not misspelt if found in Other.
-func (SubnetSpec) OtherFields() map[string]OtherField {
-	return map[string]OtherField{"enableExternalLBAddress": {Type: BoolField}}
-}
+func (s *Subnet) misspelt() []FieldError { return s.Spec.Other.Check("spec", nil) }

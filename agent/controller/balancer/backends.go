@@ -12,8 +12,8 @@ import (
 	"kiln/agent/objects"
 )
 
-// A backend that is no Pod or machine has no port and no Subnet.
-type backend struct {
+// A Backend that is no Pod or machine has no port and no Subnet.
+type Backend struct {
 	ip           netip.Addr
 	port, subnet string
 }
@@ -21,7 +21,7 @@ type backend struct {
 // A pool is a rule's Vpc, and its backends there.
 type pool struct {
 	vpc      string
-	backends []backend
+	backends []Backend
 	// flaw is what is left out.
 	flaw status.Refusal
 	status.Refusal
@@ -62,7 +62,7 @@ func (b *Backends) poolOf(r *derive.Run, key objects.Key, u rule) (p pool) {
 			case m.Vpc == p.vpc:
 				found[ip] = true
 				if m.CanServe {
-					p.backends = append(p.backends, backend{ip: ip, port: m.Port, subnet: m.Subnet})
+					p.backends = append(p.backends, Backend{ip: ip, port: m.Port, subnet: m.Subnet})
 				}
 			case len(listed) == 0:
 				p.flaw = status.Refuse(objects.ReasonNotAllowed, "its backend %v is left out, as it is in the Vpc %s", ip, m.Vpc)
@@ -71,7 +71,7 @@ func (b *Backends) poolOf(r *derive.Run, key objects.Key, u rule) (p pool) {
 	}
 	for _, ip := range listed {
 		if !found[ip] && b.mayServe(r, p.vpc, ip) {
-			p.backends = append(p.backends, backend{ip: ip})
+			p.backends = append(p.backends, Backend{ip: ip})
 		}
 		found[ip] = true
 	}
@@ -93,6 +93,20 @@ func (b *Backends) membersOf(r *derive.Run, key objects.Key, u rule) (members []
 		}
 	}
 	return members
+}
+
+// BackendAt returns what has an address in a Vpc, unless nothing can serve there.
+func (b *Backends) BackendAt(r *derive.Run, vpc string, ip netip.Addr) (Backend, bool) {
+	for _, pod := range b.Addresses.Ports.At(r, ip) {
+		m, hasPort := b.Addresses.Ports.Members.Get(r, pod)
+		if hasPort && m.Vpc == vpc && pod.Kind == objects.KindNode {
+			return Backend{ip: ip}, true
+		}
+		if hasPort && m.Vpc == vpc && m.Node != "" {
+			return Backend{ip: ip, port: m.Port, subnet: m.Subnet}, true
+		}
+	}
+	return Backend{ip: ip}, b.mayServe(r, vpc, ip)
 }
 
 // mayServe is false for an address of the overlay that nothing has now, such as that of a machine which is stopped.

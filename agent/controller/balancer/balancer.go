@@ -1,4 +1,5 @@
 // Package balancer makes the load balancers of SwitchLBRules and RouterLBRules, and has their backends probed.
+// Services share its probes, and its addresses.
 package balancer
 
 import (
@@ -15,6 +16,7 @@ import (
 	"kiln/agent/controller/status"
 	"kiln/agent/derive"
 	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
 	"kiln/agent/objects/feed"
 )
 
@@ -34,14 +36,16 @@ type Rules struct {
 	onRouters  status.Kind[objects.RouterLBSpec, objects.BalancerResult]
 	all        *derive.Table[objects.Key, rule]
 	queries    *derive.Table[objects.Key, match.Query]
+	// grants has those of the Services that share the sources of probes, or the addresses of Vips.
+	grants *derive.Table[objects.Key, admit.Grant]
 
 	engine *derive.Engine
 	site   site.Site
 }
 
 // AskForPorts reads the rules. It comes before addresses are given out.
-func AskForPorts(engine *derive.Engine, f *feed.Feed, site site.Site, ports *endpoint.Requests) *Rules {
-	rs := &Rules{engine: engine, site: site}
+func AskForPorts(engine *derive.Engine, f *feed.Feed, site site.Site, ports *endpoint.Requests, records admit.Records) *Rules {
+	rs := &Rules{engine: engine, site: site, grants: records.Annotated}
 	rs.onSwitches = status.Read[objects.SwitchLBSpec, objects.BalancerResult](f, objects.KindSwitchLBRule)
 	rs.onRouters = status.Read[objects.RouterLBSpec, objects.BalancerResult](f, objects.KindRouterLBRule)
 	all := derive.NewCollector[objects.Key, rule](engine, "balancer")
@@ -99,7 +103,9 @@ type Backends struct {
 	Network
 	// OnRouters holds the rules that want a public address.
 	OnRouters *derive.Table[objects.Key, nat.Balancer]
-	pools     *derive.Table[objects.Key, pool]
+	// Holders has the rule or the Service that has each slot, from Declare on.
+	Holders *derive.Table[Slot, objects.Key]
+	pools   *derive.Table[objects.Key, pool]
 }
 
 // Declare writes the load balancers and the rules' status. It adds to the public addresses those that rules have in the default Vpc.

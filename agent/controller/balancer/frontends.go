@@ -11,18 +11,28 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/ipam"
 	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
 )
 
-// A slot is what two SwitchLBRules cannot both have.
-type slot struct {
-	vpc      string
-	at       netip.AddrPort
-	protocol objects.Protocol
+// A Slot is what no two SwitchLBRules or Services can both have.
+type Slot struct {
+	Vpc string
+	admit.Entry
+}
+
+// RefuseFor returns what the others are told.
+func (s Slot) RefuseFor(holder objects.Key) status.Refusal {
+	return status.Refuse(objects.ReasonConflict, "the %v has %s %v already", holder, s.Protocol.Lower(), s.At)
+}
+
+// FirstClaim merges those for a slot.
+func FirstClaim(_ Slot, all []network.NameClaim) (objects.Key, error) {
+	return slices.MinFunc(all, network.NameClaim.Compare).Key, nil
 }
 
 type wish struct {
 	nat.Frontend
-	slots []slot
+	slots []Slot
 }
 
 type serviceIndex = map[bool]*derive.Index[netip.Addr, objects.Key, *objects.Service]
@@ -36,7 +46,7 @@ func (b *Backends) declareFrontends(public *derive.Table[netip.Addr, struct{}]) 
 			return ip, ip.IsValid() && s.Status.Vpc != objects.DefaultVpc
 		})
 	}
-	claims := derive.NewCollector[slot, network.NameClaim](b.engine, "balancer's port")
+	claims := derive.NewCollector[Slot, network.NameClaim](b.engine, "balancer's port")
 	wishes := derive.Map(b.onSwitches.Specs, "balancer's ports",
 		func(r *derive.Run, key objects.Key, a status.Accepted[objects.SwitchLBSpec]) (w wish, _ bool) {
 			p := b.pools.Must(r, key)
@@ -52,21 +62,23 @@ func (b *Backends) declareFrontends(public *derive.Table[netip.Addr, struct{}]) 
 			isHeld := held.Vpc == p.vpc && held.IPs == objects.JoinAddrs(w.IPs)
 			for _, port := range a.Spec.OwnPorts() {
 				for _, ip := range w.IPs {
-					s := slot{p.vpc, netip.AddrPortFrom(ip, port.Port), port.Protocol}
+					s := Slot{Vpc: p.vpc, Entry: admit.Entry{Protocol: port.Protocol, At: netip.AddrPortFrom(ip, port.Port)}}
 					w.slots = append(w.slots, s)
 					claims.Emit(r, s, network.NameClaim{IsNew: !isHeld || !held.HasPort(port), Seniority: a.Seniority})
 				}
 			}
 			return w, true
 		})
-	winners := derive.Merge(claims, func(_ slot, all []network.NameClaim) (objects.Key, error) {
-		return slices.MinFunc(all, network.NameClaim.Compare).Key, nil
+	derive.Each(b.grants, "Service's held ports", func(r *derive.Run, key objects.Key, g admit.Grant) {
+		for _, entry := range g.AtVips {
+			claims.Emit(r, Slot{Vpc: g.VipsVpc, Entry: entry}, network.NameClaim{Seniority: status.Seniority{Key: key}})
+		}
 	})
+	b.Holders = derive.Merge(claims, FirstClaim)
 	return derive.Map(wishes, "balancer without a rival", func(r *derive.Run, key objects.Key, w wish) (nat.Frontend, bool) {
 		for _, s := range w.slots {
-			if winner := winners.Must(r, s); winner != key {
-				refused := status.Refuse(objects.ReasonConflict, "the %v has %s %v already", winner, s.protocol.Lower(), s.at)
-				return nat.Frontend{Refusal: refused}, true
+			if winner := b.Holders.Must(r, s); winner != key {
+				return nat.Frontend{Refusal: s.RefuseFor(winner)}, true
 			}
 		}
 		return w.Frontend, true

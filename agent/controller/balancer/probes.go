@@ -1,14 +1,17 @@
 package balancer
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
 	"kiln/agent/controller/endpoint"
+	"kiln/agent/controller/owned"
 	"kiln/agent/controller/status"
 	"kiln/agent/derive"
 	"kiln/agent/ipam"
 	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
 )
 
 // sourceOf names the address from which a Subnet's backends are probed. No real namespace has a dot.
@@ -16,7 +19,7 @@ func sourceOf(subnet string) objects.Key {
 	return objects.Key{Kind: objects.KindInterface, Namespace: "lb.probes", Name: subnet + "/probe"}
 }
 
-// askForSources goes by the rules' status, as their backends are known only once all addresses are given out.
+// askForSources goes by the rules' status and the Services' grants, as their backends are known only once all addresses are given out.
 func (rs *Rules) askForSources(ports *endpoint.Requests) {
 	subnets := derive.NewSet[string](rs.engine, "probed Subnet")
 	derive.Each(rs.all, "probed Subnets", func(r *derive.Run, _ objects.Key, u rule) {
@@ -24,62 +27,76 @@ func (rs *Rules) askForSources(ports *endpoint.Requests) {
 			subnets.Add(r, subnet)
 		}
 	})
+	derive.Each(rs.grants, "Service's probed Subnets", func(r *derive.Run, _ objects.Key, g admit.Grant) {
+		for _, subnet := range g.Probed {
+			subnets.Add(r, subnet)
+		}
+	})
 	derive.Each(derive.Distinct(subnets), "source of probes", func(r *derive.Run, subnet string, _ struct{}) {
 		if !rs.site.IsSplit() {
-			ports.Reserve(r, sourceOf(subnet), endpoint.Reservation{Request: objects.Request{Subnet: subnet}, UID: objects.UID("probe/" + subnet)})
+			asked := endpoint.Reservation{Request: objects.Request{Subnet: subnet}, UID: objects.UID("probe/" + subnet)}
+			ports.Reserve(r, sourceOf(subnet), asked)
 		}
 	})
 }
 
-// A probing is how a rule's backends are probed. Without mappings they are not.
-type probing struct {
-	// ready holds the backends that may be written.
-	ready    []netip.Addr
-	mappings map[string]string
-	subnets  []string
-	flaw     status.Refusal
+// A Probing is how backends are probed. Without Probes they are not.
+type Probing struct {
+	// Ready holds the backends that wait for no address to be probed from.
+	Ready  []netip.Addr
+	Probes map[netip.Addr]owned.Probe
+	// Subnets are those in which it needs such an address.
+	Subnets []string
+	Flaw    status.Refusal
+	// Obstacle says why these backends can never be probed, if so.
+	Obstacle string
 }
 
-// probingOf probes all backends or none, as northd leaves out one that it cannot probe.
-func (b *Backends) probingOf(r *derive.Run, u rule, backends []backend) probing {
-	var unprobed probing
+func unprobed(backends []Backend) (p Probing) {
 	for _, each := range backends {
-		unprobed.ready = append(unprobed.ready, each.ip)
+		p.Ready = append(p.Ready, each.ip)
 	}
+	return p
+}
+
+func (b *Backends) probingOf(r *derive.Run, u rule, backends []Backend) Probing {
 	if !u.isProbed {
-		return unprobed
+		return unprobed(backends)
 	}
-	if at := slices.IndexFunc(backends, func(each backend) bool { return each.port == "" }); at >= 0 {
-		r.Notice("no backend is probed, as %v is no Pod's or machine's own address", backends[at].ip)
-		return unprobed
+	p := b.Probe(r, backends)
+	if p.Obstacle != "" {
+		r.Notice("%s", p.Obstacle)
 	}
-	p := probing{mappings: map[string]string{}}
+	return p
+}
+
+// Probe probes all backends or none, as northd leaves out one that it cannot probe.
+func (b *Backends) Probe(r *derive.Run, backends []Backend) Probing {
+	if at := slices.IndexFunc(backends, func(each Backend) bool { return each.port == "" }); at >= 0 {
+		p := unprobed(backends)
+		p.Obstacle = fmt.Sprintf("no backend is probed, as %v is no Pod's or machine's own address", backends[at].ip)
+		return p
+	}
+	p := Probing{Probes: map[netip.Addr]owned.Probe{}}
 	for _, each := range backends {
-		if !slices.Contains(p.subnets, each.subnet) {
-			p.subnets = append(p.subnets, each.subnet)
+		if !slices.Contains(p.Subnets, each.subnet) {
+			p.Subnets = append(p.Subnets, each.subnet)
 		}
 		given, isAnswered := b.Addresses.Assignments.ByEndpoint.Get(r, sourceOf(each.subnet))
 		source := ipam.OfFamily(given.IPs(), each.ip.Is4())
 		switch {
 		case !isAnswered:
 		case given.IsRefused() || !source.IsValid():
-			p.flaw = status.Refuse(objects.ReasonSubnetFull, "no backend is probed, as the Subnet %s has no address to probe %v from",
+			p.Flaw = status.Refuse(objects.ReasonSubnetFull, "no backend is probed, as the Subnet %s has no address to probe %v from",
 				each.subnet, each.ip)
 		default:
-			p.ready = append(p.ready, each.ip)
-			p.mappings[bracketed(each.ip)] = each.port + ":" + bracketed(source)
+			p.Ready = append(p.Ready, each.ip)
+			p.Probes[each.ip] = owned.Probe{Port: each.port, Source: source}
 		}
 	}
-	slices.Sort(p.subnets)
-	if p.flaw.IsRefused() {
-		p.ready, p.mappings = unprobed.ready, nil
+	slices.Sort(p.Subnets)
+	if p.Flaw.IsRefused() {
+		p.Ready, p.Probes = unprobed(backends).Ready, nil
 	}
 	return p
-}
-
-func bracketed(ip netip.Addr) string {
-	if ip.Is6() {
-		return "[" + ip.String() + "]"
-	}
-	return ip.String()
 }

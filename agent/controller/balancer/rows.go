@@ -32,19 +32,19 @@ func declareRules[S objects.CustomSpec](b *Backends, kind status.Kind[S, objects
 		if report.State.IsRefused() {
 			return
 		}
-		lacksFamily := func(each backend) bool { return !ipam.OfFamily(front.IPs, each.ip.Is4()).IsValid() }
+		lacksFamily := func(each Backend) bool { return !ipam.OfFamily(front.IPs, each.ip.Is4()).IsValid() }
 		backends := slices.DeleteFunc(slices.Clone(p.backends), lacksFamily)
 		probes := b.probingOf(r, u, backends)
 		b.addRows(r, u, p.vpc, front.IPs, probes)
-		report.State = cmp.Or(front.Waits, p.flaw, probes.flaw)
+		report.State = cmp.Or(front.Waits, p.flaw, probes.Flaw)
 		report.Result = objects.BalancerResult{
-			Vpc: p.vpc, IPs: objects.JoinAddrs(front.IPs), Ports: u.PortsText(), Backends: countOf(backends), Probed: probes.subnets,
+			Vpc: p.vpc, IPs: objects.JoinAddrs(front.IPs), Ports: u.PortsText(), Backends: countOf(backends), Probed: probes.Subnets,
 		}
 	})
 }
 
 // countOf takes the addresses of one port for one backend.
-func countOf(backends []backend) int {
+func countOf(backends []Backend) int {
 	seen := map[string]bool{}
 	for _, each := range backends {
 		seen[cmp.Or(each.port, each.ip.String())] = true
@@ -53,7 +53,7 @@ func countOf(backends []backend) int {
 }
 
 // addRows makes a load balancer for each protocol. The Vpc's switches have a router's too, or a backend would answer a neighbour directly.
-func (b *Backends) addRows(r *derive.Run, u rule, vpc string, ips []netip.Addr, probes probing) {
+func (b *Backends) addRows(r *derive.Run, u rule, vpc string, ips []netip.Addr, probes Probing) {
 	vips := map[objects.Protocol]map[string]string{}
 	for _, port := range u.OwnPorts() {
 		if vips[port.Protocol] == nil {
@@ -61,7 +61,7 @@ func (b *Backends) addRows(r *derive.Run, u rule, vpc string, ips []netip.Addr, 
 		}
 		for _, ip := range ips {
 			var targets []string
-			for _, target := range ipam.InFamily(probes.ready, lflow.FamilyOf(ip)) {
+			for _, target := range ipam.InFamily(probes.Ready, lflow.FamilyOf(ip)) {
 				targets = append(targets, netip.AddrPortFrom(target, port.TargetPort).String())
 			}
 			vips[port.Protocol][netip.AddrPortFrom(ip, port.Port).String()] = strings.Join(targets, ",")
@@ -74,9 +74,10 @@ func (b *Backends) addRows(r *derive.Run, u rule, vpc string, ips []netip.Addr, 
 	for protocol, own := range vips {
 		row := owned.Balancer{
 			Owner: u.Key, Name: owned.PathOf(u.Key) + "/" + protocol.Lower(), Protocol: protocol.Lower(), VIPs: own, Options: options,
+			AwaitsProbe: true,
 		}
 		if protocol != "SCTP" {
-			row.Probes = probes.mappings
+			row.Probes = probes.Probes
 		}
 		b.Rows.AddProbing(r, row)
 		b.Rows.AddToGroup(r, vpc, row.Name)

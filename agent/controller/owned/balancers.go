@@ -2,6 +2,7 @@ package owned
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -57,8 +58,7 @@ func (b *Balancers) AddGroupTo(r *derive.Run, subnet, group string) {
 
 // Add makes a load balancer in a group.
 func (b *Balancers) Add(r *derive.Run, owner objects.Key, group, name, protocol string, vips, options map[string]string) {
-	t := nb.LoadBalancerTable
-	b.rows.Want(r, name, t.Name.Is(name), t.Protocol.Is(protocol), t.VIPs.Is(vips), t.Options.Is(options), ExternalIDs.Is(By(owner)))
+	b.AddProbing(r, Balancer{Owner: owner, Name: name, Protocol: protocol, VIPs: vips, Options: options})
 	b.AddToGroup(r, group, name)
 }
 
@@ -67,26 +67,51 @@ type Balancer struct {
 	Owner          objects.Key
 	Name, Protocol string
 	VIPs, Options  map[string]string
-	// Probes has, by each backend's address, its port and the address to probe from. With none, nothing is probed.
-	Probes map[string]string
+	// Probes has those of all backends, or none.
+	Probes map[netip.Addr]Probe
+	// AwaitsProbe gives a new backend nothing before it has answered.
+	AwaitsProbe bool
 }
 
-// probeOptions find a dead backend within about 4 s, and give a new one nothing before it has answered.
-var probeOptions = map[string]string{
-	"interval": "1", "timeout": "1", "success_count": "1", "failure_count": "3", balance.AwaitProbeOption: "true",
+// A Probe is a backend's logical port, and the address to probe it from.
+type Probe struct {
+	Port   string
+	Source netip.Addr
+}
+
+// probeOptions find a dead backend within about 4 s.
+func (lb Balancer) probeOptions() map[string]string {
+	options := map[string]string{"interval": "1", "timeout": "1", "success_count": "1", "failure_count": "3"}
+	if lb.AwaitsProbe {
+		options[balance.AwaitProbeOption] = "true"
+	}
+	return options
+}
+
+func bracketed(ip netip.Addr) string {
+	if ip.Is6() {
+		return "[" + ip.String() + "]"
+	}
+	return ip.String()
 }
 
 // AddProbing makes one that is in no group yet.
 func (b *Balancers) AddProbing(r *derive.Run, lb Balancer) {
 	t, check := nb.LoadBalancerTable, nb.LoadBalancerHealthCheckTable
 	var checks []ovsdb.UUID
-	for _, vip := range slices.Sorted(maps.Keys(lb.VIPs)) {
-		if len(lb.Probes) > 0 {
-			checks = append(checks, b.checks.wantFor(r, lb.Owner, lb.Name, check.VIP.Is(vip), check.Options.Is(probeOptions)))
+	var mappings map[string]string
+	if len(lb.Probes) > 0 {
+		options := check.Options.Is(lb.probeOptions())
+		for _, vip := range slices.Sorted(maps.Keys(lb.VIPs)) {
+			checks = append(checks, b.checks.wantFor(r, lb.Owner, lb.Name, check.VIP.Is(vip), options))
+		}
+		mappings = map[string]string{}
+		for ip, probe := range lb.Probes {
+			mappings[bracketed(ip)] = probe.Port + ":" + bracketed(probe.Source)
 		}
 	}
 	b.rows.Want(r, lb.Name, t.Name.Is(lb.Name), t.Protocol.Is(lb.Protocol), t.VIPs.Is(lb.VIPs), t.Options.Is(lb.Options),
-		t.HealthCheck.Is(checks...), t.IPPortMappings.Is(lb.Probes), ExternalIDs.Is(By(lb.Owner)))
+		t.HealthCheck.Is(checks...), t.IPPortMappings.Is(mappings), ExternalIDs.Is(By(lb.Owner)))
 }
 
 // AddToGroup puts a load balancer in one.

@@ -41,6 +41,12 @@ func (sv *serving) declareServiceAddresses() *derive.Table[objects.Key, service]
 			}), spaces.Table, "Service's address")
 	}
 	return derive.Map(sv.services, "Service", func(r *derive.Run, key objects.Key, s *objects.Service) (v service, _ bool) {
+		if s.AsksForProbes() {
+			sv.askForProbes.Add(r, key)
+		}
+		if s.AsksForVips() {
+			sv.askForVips.Add(r, key)
+		}
 		if !s.HasValidSpec() {
 			return service{Refusal: status.RejectionOf(s, "")}, true
 		} else if !s.IsVirtual() {
@@ -134,7 +140,8 @@ func (sv *serving) admitServices(grants *derive.Table[objects.Key, admit.Grant],
 
 // declareEntries decides on the external addresses and node ports as each host does, and records what those cannot know.
 func (sv *serving) declareEntries(admitted *derive.Table[objects.Key, service], grants *derive.Table[objects.Key, admit.Grant],
-	strays *derive.Table[objects.Key, foreignBackends]) *derive.Table[objects.Key, admit.Verdict] {
+	strays *derive.Table[objects.Key, foreignBackends], asked extras,
+) *derive.Table[objects.Key, admit.Verdict] {
 	requests := derive.Map(admitted, "served Service", func(r *derive.Run, key objects.Key, v service) (admit.Request, bool) {
 		s := sv.services.Must(r, key)
 		isServed := v.vpc == objects.DefaultVpc && s.IsVirtual()
@@ -167,6 +174,9 @@ func (sv *serving) declareEntries(admitted *derive.Table[objects.Key, service], 
 			return slices.Contains(leased, e.At.Addr()) || sv.balancerPools.Lessees.Has(r, e.At.Addr())
 		})
 		grant.Barred = q.Barred
+		probes, vips := asked.of(r, s)
+		grant.Probed = probes.subnets
+		grant.AtVips, grant.VipsVpc = vips.entries, served.vpc
 		// In Kubernetes its status is an annotation, which a tenant can write, and which goes when the Service is replaced.
 		if sv.hasRuntime && s.IsVirtual() {
 			grant.UID, grant.Vpc = s.UID, served.vpc

@@ -105,7 +105,9 @@ type balancerPlace struct {
 const clusterKind, externalKind, nodePortKind = "", "+external", "+node-ports"
 
 type balancerContent struct {
-	vips     map[string]string
+	vips map[string]string
+	// chosen has the backends of each of vips.
+	chosen   [][]feed.Backend
 	draining []string
 	// drops means that it has no backend only for lack of one at the client's site.
 	drops bool
@@ -119,6 +121,7 @@ func (s balancerSet) put(place balancerPlace, p balance.Port, vip netip.AddrPort
 	}
 	content := s[place]
 	content.vips[vip.String()] = strings.Join(owned.Texts(balance.Addresses(chosen)), ",")
+	content.chosen = append(content.chosen, chosen)
 	content.drops = content.drops || len(chosen) == 0 && len(p.Backends) > 0
 	for _, backend := range p.Backends {
 		if backend.Terminating && p.Protocol == "UDP" {
@@ -127,10 +130,11 @@ func (s balancerSet) put(place balancerPlace, p balance.Port, vip netip.AddrPort
 	}
 }
 
-func (b *balancers) add(r *derive.Run, key objects.Key, vpc string, ports []balance.Port) {
+func (b *balancers) add(r *derive.Run, key objects.Key, vpc string, ports []balance.Port, probes probing) {
 	set := balancerSet{}
 	hasHostAddress := false
 	for _, p := range ports {
+		p.Backends = slices.DeleteFunc(p.Backends, func(each feed.Backend) bool { return probes.leavesOut(each, p.Protocol) })
 		b.spread(r, set, p, clusterKind, p.Cluster, p.Inside)
 		for _, at := range slices.Concat(p.Open, p.Guarded) {
 			if !b.isReserved(r, admit.Entry{Protocol: p.Protocol, At: at}) {
@@ -170,7 +174,12 @@ func (b *balancers) add(r *derive.Run, key objects.Key, vpc string, ports []bala
 			name += "/zone=" + place.Zone
 			options[balance.ResidentsOption] = b.portsIn(r, place.Zone)
 		}
-		b.rows.Add(r, key, group, name, place.protocol, content.vips, options)
+		row := owned.Balancer{Owner: key, Name: name, Protocol: place.protocol, VIPs: content.vips, Options: options}
+		if place.protocol != "sctp" {
+			row.Probes = probes.of(content.chosen)
+		}
+		b.rows.AddProbing(r, row)
+		b.rows.AddToGroup(r, group, name)
 	}
 }
 

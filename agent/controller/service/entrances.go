@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"kiln/agent/controller/hosts"
+	"kiln/agent/controller/network"
 	"kiln/agent/controller/owned"
 	"kiln/agent/controller/routing"
 	"kiln/agent/derive"
@@ -61,8 +62,17 @@ func declareEntrances(switches *owned.Switches, groups *owned.Groups, layouts *d
 		known := e.nodeHosts.Addresses.OrZero(r, name)
 		add(hosts.AddressSet, known.Own...)
 		add(hosts.NodePortSet, slices.Concat(h.Hops, h.Addresses, h.External)...)
-		for _, network := range h.Networks {
-			add(hosts.NodePortSet, network.Addr())
+		for _, link := range h.Networks {
+			add(hosts.NodePortSet, link.Addr())
+		}
+	})
+}
+
+// declareLastHops does the same for Pods behind a physical router, which hosts reach by the physical network.
+func declareLastHops(switches *owned.Switches, subnets *network.Subnets) {
+	derive.Each(subnets.Layouts, "Subnet's last hops", func(r *derive.Run, name string, l *objects.Layout) {
+		if subnets.Specs.OrZero(r, name).KeepsLastHops(*l) {
+			switches.SetOption(r, name, balance.LastHopKey, "true")
 		}
 	})
 }

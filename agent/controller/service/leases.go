@@ -46,7 +46,7 @@ func (b *leasing) declareLeases(admitted *derive.Table[objects.Key, service],
 	})
 	applications := derive.Map(admitted, "application", func(r *derive.Run, key objects.Key, v service) (leaseRequest, bool) {
 		s := b.services.Must(r, key)
-		if !b.site.Decides || !s.IsForPools() || len(b.balancerPools.all(r)) == 0 {
+		if !b.site.Decides || !s.IsForPools() || len(b.balancerPools.all(r)) == 0 && !s.AsksForSubnet() {
 			return leaseRequest{}, false
 		}
 		a := b.apply(r, s, v)
@@ -121,6 +121,7 @@ func (b *leasing) shownBy(s *objects.Service) []netip.Addr {
 func (b *leasing) apply(r *derive.Run, s *objects.Service, v service) leaseRequest {
 	a := leaseRequest{held: b.heldBy(r, s)}
 	request, err := s.BalancerRequest()
+	scope, unknown := b.balancerPools.scopeOf(r, s)
 	switch {
 	case len(v.ips) == 0:
 		return a // it is refused for another cause, and keeps what it has
@@ -131,6 +132,9 @@ func (b *leasing) apply(r *derive.Run, s *objects.Service, v service) leaseReque
 	case err != nil:
 		a.Refusal = status.Refuse(objects.ReasonInvalidRequest, "its request for a load balancer's address cannot be read: %v", err)
 		return a
+	case unknown.IsRefused():
+		a.Refusal = unknown
+		return a
 	}
 	lacksFamily := func(ip netip.Addr) bool { return !ipam.OfFamily(v.ips, ip.Is4()).IsValid() }
 	a.held = slices.DeleteFunc(a.held, func(l admit.Lease) bool { return lacksFamily(l.IP) })
@@ -138,15 +142,16 @@ func (b *leasing) apply(r *derive.Run, s *objects.Service, v service) leaseReque
 		a.Refusal = status.Refuse(objects.ReasonInvalidRequest, "it asks for %v, and has no cluster address of that IP family",
 			request.IPs[at])
 	}
+	isAsAsked := func(l admit.Lease) bool { return cmp.Or(request.Pool, l.Pool) == l.Pool && scope.allows(l.IP) }
 	var unoffered status.Refusal
 	for _, cluster := range v.ips {
 		is4 := cluster.Is4()
 		want := ipam.OfFamily(request.IPs, is4)
 		held := leaseOf(a.held, is4)
-		if held.IP.IsValid() && cmp.Or(want, held.IP) == held.IP && cmp.Or(request.Pool, held.Pool) == held.Pool {
+		if held.IP.IsValid() && cmp.Or(want, held.IP) == held.IP && isAsAsked(held) {
 			continue
 		}
-		p, why := b.choosePool(r, s.Namespace, request.Pool, want, is4)
+		p, why := b.choosePool(r, s.Namespace, request.Pool, scope, want, is4)
 		wish := derive.Claim[poolFamily, netip.Addr]{Pool: poolFamily{p.Key.Name, is4}, Want: want}
 		if want.IsValid() {
 			wish.Need = derive.Exactly
@@ -161,7 +166,7 @@ func (b *leasing) apply(r *derive.Run, s *objects.Service, v service) leaseReque
 		}
 	}
 	// One IP family will do, unless it insists on both.
-	isMet := len(a.wishes) > 0 || slices.ContainsFunc(a.held, func(l admit.Lease) bool { return cmp.Or(request.Pool, l.Pool) == l.Pool })
+	isMet := len(a.wishes) > 0 || slices.ContainsFunc(a.held, isAsAsked)
 	if !isMet || s.Spec.IPFamilyPolicy == "RequireDualStack" {
 		a.Refusal = cmp.Or(a.Refusal, unoffered)
 	}
@@ -178,9 +183,10 @@ func leaseOf(leases []admit.Lease, is4 bool) admit.Lease {
 }
 
 // choosePool takes the name and the address that are asked for, if any.
-func (b *leasing) choosePool(r *derive.Run, namespace, name string, want netip.Addr, is4 bool) (balancerPool, status.Refusal) {
+func (b *leasing) choosePool(r *derive.Run, namespace, name string, scope poolScope, want netip.Addr, is4 bool,
+) (balancerPool, status.Refusal) {
 	if name == "" && !want.IsValid() {
-		return b.chooseAutomatic(r, namespace, is4)
+		return b.chooseAutomatic(r, namespace, scope, is4)
 	}
 	p, exists := b.balancerPools.all(r).named(name)
 	if name == "" {
@@ -201,15 +207,24 @@ func (b *leasing) choosePool(r *derive.Run, namespace, name string, want netip.A
 		return p, status.Refuse(objects.ReasonNoPool, "it asks for %v, which the %v does not have", want, p.Key)
 	case !p.hasFamily(is4):
 		return p, status.Refuse(objects.ReasonNoPool, "the %v has no %s addresses", p.Key, objects.FamilyName(is4))
+	case want.IsValid() && !scope.allows(want):
+		return p, status.Refuse(objects.ReasonInvalidRequest, "it asks for %v, which is outside the %s", want, scope.name)
+	case !want.IsValid() && !scope.covers(p, is4):
+		return p, status.Refuse(objects.ReasonNoPool, "the %v has addresses outside the %s", p.Key, scope.name)
 	}
 	return p, status.Refusal{}
 }
 
-// chooseAutomatic prefers a pool that names the namespace to one that is for all.
-func (b *leasing) chooseAutomatic(r *derive.Run, namespace string, is4 bool) (balancerPool, status.Refusal) {
+// chooseAutomatic prefers a pool that names the namespace to one that is for all. To name a Subnet is to ask for its pools.
+func (b *leasing) chooseAutomatic(r *derive.Run, namespace string, scope poolScope, is4 bool) (balancerPool, status.Refusal) {
 	offers := slices.DeleteFunc(slices.Clone(b.balancerPools.all(r)), func(p balancerPool) bool {
-		return p.isTerminating || !p.IsAutomatic() || !p.IsFor(namespace) || !p.hasFamily(is4)
+		isOnOffer := (p.IsAutomatic() || scope.isSet()) && scope.covers(p, is4)
+		return p.isTerminating || !isOnOffer || !p.IsFor(namespace) || !p.hasFamily(is4)
 	})
+	if len(offers) == 0 && scope.isSet() {
+		const format = "no LoadBalancerPool gives its namespace %s addresses within the excludeIps of the %s"
+		return balancerPool{}, status.Refuse(objects.ReasonNoPool, format, objects.FamilyName(is4), scope.name)
+	}
 	if len(offers) == 0 {
 		const format = "no LoadBalancerPool gives its namespace %s addresses unasked"
 		return balancerPool{}, status.Refuse(objects.ReasonNoPool, format, objects.FamilyName(is4))

@@ -68,7 +68,8 @@ type Pools struct {
 	recorded *derive.Table[objects.Key, []admit.Lease]
 	Lessees  *derive.Table[netip.Addr, objects.Key]
 	// members holds the Nodes that each pool selects.
-	members *derive.Table[string, []string]
+	members    *derive.Table[string, []string]
+	byProvider *derive.Index[string, string, *objects.Layout]
 
 	engine      *derive.Engine
 	feed        *feed.Feed
@@ -89,6 +90,7 @@ func newPools(engine *derive.Engine, feed *feed.Feed, hasRuntime bool, serviceCI
 		hostsByName: hostsByName, watchlist: watchlist,
 	}
 	b.kind = status.Read[objects.BalancerPoolSpec, objects.BalancerPoolResult](b.feed, objects.KindBalancerPool)
+	b.byProvider = derive.NewIndex(layouts, func(_ string, l *objects.Layout) (string, bool) { return l.Provider, l.Provider != "" })
 	b.declareList()
 	b.recorded = admit.Leases(b.engine, b.ipObjects)
 	lessees := derive.NewCollector[netip.Addr, objects.Key](b.engine, "lessee")

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"kiln/agent/controller/address"
+	"kiln/agent/controller/balancer"
 	"kiln/agent/controller/egress"
 	"kiln/agent/controller/site"
 	"kiln/agent/controller/status"
@@ -23,7 +24,7 @@ type serving struct {
 	site            site.Site
 	hasRuntime      bool
 	serviceCIDR     []netip.Prefix
-	ipObjects       *derive.Table[objects.Key, *objects.IP]
+	records         admit.Records
 	services        *derive.Table[objects.Key, *objects.Service]
 	frozenKinds     *derive.Input[objects.Kind, struct{}]
 	trusted         *derive.Table[string, struct{}]
@@ -37,33 +38,56 @@ type serving struct {
 	finder          *backendFinder
 	leasing         *leasing
 	balancers       *balancers
+	rules           *balancer.Backends
+	// These take the Services with the annotations, so that the others cost those rules nothing.
+	askForProbes, askForVips derive.Set[objects.Key]
 }
 
 func declareServing(engine *derive.Engine, feed *feed.Feed, site site.Site, hasRuntime bool, serviceCIDR []netip.Prefix,
-	ipObjects *derive.Table[objects.Key, *objects.IP], services *derive.Table[objects.Key, *objects.Service],
+	records admit.Records, services *derive.Table[objects.Key, *objects.Service],
 	frozenKinds *derive.Input[objects.Kind, struct{}], trusted *derive.Table[string, struct{}], networks admit.Networks,
 	tenancy *address.Tenancy, statuses *status.Writer, selectors *selectors, balancerPools *Pools,
 	egressAddresses *derive.Table[netip.Addr, egress.Address], finder *backendFinder, leasing *leasing, balancers *balancers,
-	publicAddresses *derive.Table[netip.Addr, struct{}],
+	publicAddresses *derive.Table[netip.Addr, struct{}], rules *balancer.Backends,
 ) {
 	sv := &serving{
-		engine: engine, feed: feed, site: site, hasRuntime: hasRuntime, serviceCIDR: serviceCIDR, ipObjects: ipObjects, services: services,
+		engine: engine, feed: feed, site: site, hasRuntime: hasRuntime, serviceCIDR: serviceCIDR, records: records, services: services,
 		frozenKinds: frozenKinds, trusted: trusted, networks: networks, tenancy: tenancy, statuses: statuses, selectors: selectors,
 		balancerPools: balancerPools, egressAddresses: egressAddresses, finder: finder, leasing: leasing, balancers: balancers,
-		publicAddresses: publicAddresses,
+		publicAddresses: publicAddresses, rules: rules,
+		askForProbes: derive.NewSet[objects.Key](engine, "Service that asks for probes"),
+		askForVips:   derive.NewSet[objects.Key](engine, "Service that asks for Vips"),
 	}
 	sv.declareServices()
 }
 
+// extras is what some Services ask for by annotations.
+type extras struct {
+	probes *derive.Table[objects.Key, probing]
+	vips   *derive.Table[objects.Key, vipPorts]
+}
+
+// of reads nothing for a Service that does not ask.
+func (e extras) of(r *derive.Run, s *objects.Service) (probes probing, vips vipPorts) {
+	if s.AsksForProbes() {
+		probes = e.probes.Must(r, s.Key())
+	}
+	if s.AsksForVips() {
+		vips = e.vips.Must(r, s.Key())
+	}
+	return probes, vips
+}
+
 // declareServices gives each its Vpc, its addresses and its backends, and writes its load balancers and its status.
 func (sv *serving) declareServices() {
-	grants := admit.Grants(sv.engine, sv.ipObjects)
+	grants := sv.records.Grants
 	pods := sv.finder.newPodFinder()
 	homes := sv.finder.declareVpcs(sv.selectors.byService, grants, pods)
 	backends := feed.Backends(sv.feed, sv.finder.withinBudget(sv.finder.declareEndpoints(sv.selectors.byService, homes)))
 	admitted := sv.admitServices(grants, homes)
 	strays := sv.finder.declareForeignBackends(admitted, backends, pods)
-	entries := sv.declareEntries(admitted, grants, strays)
+	asked := extras{probes: sv.declareProbes(admitted, backends, strays), vips: sv.declareVips(admitted)}
+	entries := sv.declareEntries(admitted, grants, strays, asked)
 	sv.leasing.declareSkipped(admitted, grants)
 	tenancies := sv.leasing.declareLeases(admitted, backends, strays)
 	sv.balancers.declareHostPorts(entries)
@@ -79,11 +103,17 @@ func (sv *serving) declareServices() {
 			state = cmp.Or(state, status.Refuse(objects.ReasonAddressInUse, "%s, so it is not served there", verdict.Refusal))
 		}
 		leased := tenancies.OrZero(r, key)
-		state = cmp.Or(state, stray.Refusal, checkWaysIn(s, v.vpc), leased.Refusal)
-		sv.balancers.add(r, key, v.vpc, balance.Describe(s, v.ips, verdict, func(port string) []feed.Backend {
+		probes, vips := asked.of(r, s)
+		state = cmp.Or(state, stray.Refusal, checkWaysIn(s, v.vpc), leased.Refusal, checkScope(s), vips.Refusal, probes.Refusal)
+		backendsOf := func(port string) []feed.Backend {
 			list := backends.OrZero(r, feed.ServicePort{Service: key, Name: port})
 			return slices.DeleteFunc(slices.Clone(list), func(b feed.Backend) bool { return stray.ips[b.Address.Addr()] })
-		}))
+		}
+		ports := balance.Describe(s, v.ips, verdict, backendsOf)
+		if len(vips.entries) > 0 {
+			ports = append(ports, vips.describe(s, backendsOf)...)
+		}
+		sv.balancers.add(r, key, v.vpc, ports, probes)
 		status := objects.ServiceStatus{Conditions: sv.statuses.ConditionsOf(r, s, state.Condition(objects.ConditionReady)), Vpc: v.vpc}
 		ingress := sv.leasing.ingressOf(r, s, leased)
 		if !sv.hasRuntime {

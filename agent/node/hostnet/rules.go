@@ -8,6 +8,7 @@ import (
 	"kiln/agent/node/provider"
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
 	"kiln/agent/objects/feed"
 	"kiln/datapath/claim"
 	"kiln/datapath/host"
@@ -34,9 +35,14 @@ type rules struct {
 	lengths  *derive.Table[rows.Only, []int]
 	inVpc    *derive.Table[string, struct{}]
 	// hiding holds the Nodes whose northd does not lead answers back to the host by which a client came.
-	hiding    *derive.Table[string, struct{}]
+	hiding *derive.Table[string, struct{}]
+	// links has the networks of this host, by its name.
+	links     *derive.Table[string, []netip.Prefix]
+	networks  admit.Networks
 	senders   *derive.Table[netip.Addr, sender]
 	neighbors *derive.Input[host.Hop, neighbor]
+	// withLastHops holds the Nodes whose Pods can answer to a last hop.
+	withLastHops *derive.Table[string, struct{}]
 	// ownPods has the first interface of each Pod on this host.
 	ownPods *derive.Table[objects.Key, objects.Port]
 
@@ -91,6 +97,7 @@ func newRules(node string, reporter derive.Reporter) *rules {
 	n.declareExits()
 	n.declareSources(nodes)
 	n.declareNextHops()
+	n.declareLastHops(nodes)
 	n.declareServices(nodes)
 	n.items = derive.Unique(n.wantedItems)
 	n.routes = derive.Unique(n.wantedRoutes)

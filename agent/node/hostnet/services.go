@@ -33,7 +33,10 @@ type frontend struct {
 	run  *derive.Run
 	site balance.Site
 	// shared has the chains that an earlier port of the Service has made.
-	shared map[string]bool
+	shared   map[string]bool
+	isProbed bool
+	// isLastHop means that backends behind a physical router see the client, where they can.
+	isLastHop bool
 }
 
 // declareServices routes cluster addresses into ovn0, where the logical network balances them. For
@@ -48,6 +51,7 @@ func (n *rules) declareServices(nodes *derive.Table[string, *objects.Node]) {
 	})
 	// The controller reports why a Service, or one of its addresses, is not in force.
 	served := admit.OnHost(n.engine, n.feed)
+	n.networks = served.Networks
 	derive.Each(served.Requests, "Service", func(r *derive.Run, key objects.Key, q admit.Request) {
 		verdict := served.Verdicts.OrZero(r, key)
 		grant := served.Grants.OrZero(r, key)
@@ -64,7 +68,7 @@ func (n *rules) declareServices(nodes *derive.Table[string, *objects.Node]) {
 		shared := map[string]bool{}
 		for _, p := range balance.Describe(q.Service, q.ClusterIPs, verdict, backendsOf) {
 			if n.route(r, key, single(p.Cluster.Addr())) {
-				frontend{rules: n, Port: p, run: r, site: site, shared: shared}.declare()
+				frontend{rules: n, Port: p, run: r, site: site, shared: shared, isProbed: len(grant.Probed) > 0}.declare()
 			}
 			if len(p.Inside(site)) > 0 {
 				backed.Add(r, translationKey{Protocol: p.Protocol, At: p.Cluster})
@@ -112,27 +116,54 @@ func (f frontend) declare() {
 		return
 	}
 	targets := f.Near(f.site)
-	if len(targets) == 0 {
-		// There the connection is refused, or gets one of the Pods that the host cannot tell from strays.
+	if len(targets) == 0 || f.leavesChoiceToProbes(targets) {
+		// There the connection is refused, or gets one of the Pods that the host cannot tell from strays or from failed ones.
 		f.Backends = []feed.Backend{{Address: f.Cluster, Node: f.node}}
 		f.IsLocalOutside, f.Affinity, targets = false, 0, f.Backends
 	}
-	entry := f.chain("cluster", f.choice(targets, true)...)
-	if f.IsLocalOutside {
-		// What comes from the cluster itself may go to any backend.
-		fromInside := []nft.Rule{{nft.In(portName), nft.Goto(entry)}, {nft.FromLocal, nft.Goto(entry)}}
-		entry = f.chain("local", append(fromInside, f.choice(f.On(f.node), false)...)...)
-	}
+	entry := f.entryChain(targets)
 	if f.NodePort != 0 && f.isPortFree(f.run, f.Service, f.protocol(), f.NodePort) {
 		f.open(portMap, netip.AddrPortFrom(netip.PrefixFrom(f.Cluster.Addr(), 0).Masked().Addr(), f.NodePort), entry)
 	}
+	onUnderlay := f
+	onUnderlay.isLastHop = true
+	f.Open, onUnderlay.Open = f.splitByLastHop(f.Open)
+	f.Guarded, onUnderlay.Guarded = f.splitByLastHop(f.Guarded)
+	f.enterAddresses(entry)
+	if len(onUnderlay.Open)+len(onUnderlay.Guarded) > 0 {
+		onUnderlay.enterAddresses(onUnderlay.entryChain(targets))
+	}
+}
+
+// leavesChoiceToProbes reports whether the cluster address, at which alone failed backends are known, would serve as well.
+func (f frontend) leavesChoiceToProbes(targets []feed.Backend) bool {
+	if !f.isProbed || f.IsLocalInside || f.IsLocalOutside {
+		return false
+	}
+	return !slices.ContainsFunc(targets, func(b feed.Backend) bool {
+		s, _ := f.subnetOf(f.run, b.Address.Addr())
+		return !s.leadsOutByHosts
+	})
+}
+
+func (f frontend) entryChain(targets []feed.Backend) string {
+	entry := f.chain(f.variant("cluster"), f.choice(targets, true)...)
+	if !f.IsLocalOutside {
+		return entry
+	}
+	// What comes from the cluster itself may go to any backend.
+	fromInside := []nft.Rule{{nft.In(portName), nft.Goto(entry)}, {nft.FromLocal, nft.Goto(entry)}}
+	return f.chain(f.variant("local"), append(fromInside, f.choice(f.On(f.node), false)...)...)
+}
+
+func (f frontend) enterAddresses(entry string) {
 	for _, at := range f.Open {
 		f.enter(serviceMap, at, entry)
 	}
 	if len(f.Guarded) == 0 {
 		return
 	}
-	entry = f.chain("guard", nft.Rule{nft.Jump(f.sourcesChain())}, nft.Rule{nft.Goto(entry)})
+	entry = f.chain(f.variant("guard"), nft.Rule{nft.Jump(f.sourcesChain())}, nft.Rule{nft.Goto(entry)})
 	for _, at := range f.Guarded {
 		f.enter(serviceMap, at, entry)
 	}
@@ -183,22 +214,31 @@ func (f frontend) choice(backends []feed.Backend, isAnywhere bool) []nft.Rule {
 	var recall, pick []nft.Rule
 	for i, b := range backends {
 		steps := nft.Rule{nft.Protocol(f.protocol()), nft.ConnectionMark.Set(translatedBit, translatedBit)}
-		hides := f.mustHide(b, isAnywhere)
+		isLastHop := f.isLastHop && f.isLastHopOf(b)
+		hides := !isLastHop && f.mustHide(b, isAnywhere)
 		if hides {
 			steps = append(steps, masqueradeLater...)
 		}
 		steps = append(steps, nft.DNAT(b.Address))
+		if isLastHop {
+			steps = f.hidingItself(b, steps)
+		}
 		if f.Affinity > 0 {
-			backend := fmt.Sprintf("%x_%d", b.Address.Addr().AsSlice(), b.Address.Port())
+			backend := nameOfBackend(b)
 			clients := nft.Set{Name: f.nameFor(fmt.Sprintf("clients_%s_%d", backend, f.Affinity)), By: nft.Source, Seconds: f.Affinity}
 			clients = clients.For(b.Address.Addr())
 			f.wantedItems.Emit(f.run, nft.Item{Set: clients}, nft.Content{})
-			steps = nft.Rule{nft.Goto(f.chain(fmt.Sprintf("to_%s_%t", backend, hides), nft.Rule{nft.Remember(clients)}, steps))}
+			purpose := f.variant(fmt.Sprintf("to_%s_%t", backend, hides))
+			steps = nft.Rule{nft.Goto(f.chain(purpose, nft.Rule{nft.Remember(clients)}, steps))}
 			recall = append(recall, append(nft.Rule{nft.Lookup(clients)}, steps...))
 		}
 		pick = append(pick, append(nft.Rule{nft.OneIn(len(backends) - i)}, steps...))
 	}
 	return slices.Concat(recall, pick, []nft.Rule{{nft.Drop}})
+}
+
+func nameOfBackend(b feed.Backend) string {
+	return fmt.Sprintf("%x_%d", b.Address.Addr().AsSlice(), b.Address.Port())
 }
 
 // mustHide reports whether a backend's answers would miss this host if it saw the client's address.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"go4.org/netipx"
+
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
@@ -18,6 +20,9 @@ type subnet struct {
 	objects.WayOut
 	gateway                              subnetGateway
 	isRouted, leadsOutByHosts, isOverlay bool
+	keepsLastHops                        bool
+	// excluded has the addresses of other machines, if it keeps last hops.
+	excluded []netipx.IPRange
 }
 
 func (n *rules) declareSubnets() {
@@ -38,6 +43,9 @@ func (n *rules) declareSubnets() {
 			described := subnet{
 				networks: l.Networks(), WayOut: s.Accepted().WayOut, isRouted: l.IsRouted(), leadsOutByHosts: l.LeadsOutByHosts(),
 				isOverlay: l.LeadsOutByHosts() && l.Vlan == "", gateway: n.gatewayOf(s, l),
+			}
+			if s.Accepted().KeepsLastHops(l) {
+				described.keepsLastHops, described.excluded = true, l.Excluded
 			}
 			for _, network := range described.networks {
 				byNetwork.Emit(r, network.Masked(), described)

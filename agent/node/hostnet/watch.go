@@ -71,7 +71,7 @@ func (w *watcher) run(ctx context.Context, store objects.Store) {
 			notes[objects.AnnotationReserved] = describeNeeds(*needs)
 		}
 		if does, isKnown := w.Returns(); isKnown {
-			notes[objects.AnnotationKeepsClients] = trueOrAbsent(does)
+			notes[objects.AnnotationKeepsClients] = describeReturns(does)
 			w.reportHiding(hiding, own, does)
 		}
 		if report := w.providers.Report(); report != nil {

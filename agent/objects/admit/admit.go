@@ -221,6 +221,7 @@ type Served struct {
 	Requests *derive.Table[objects.Key, Request]
 	Grants   *derive.Table[objects.Key, Grant]
 	Verdicts *derive.Table[objects.Key, Verdict]
+	Networks Networks
 }
 
 // OnHost declares the rules for a reader other than the controller.
@@ -238,5 +239,5 @@ func OnHost(e *derive.Engine, f *feed.Feed) Served {
 		isServed := grant.VpcOf(s) == objects.DefaultVpc && s.IsVirtual() && s.HasValidSpec()
 		return Request{Service: s, ClusterIPs: s.IPs(), IsTrusted: grant.IsTrusted, Barred: grant.Barred}, isServed
 	})
-	return Served{Requests: requests, Grants: grants, Verdicts: Entries(e, requests, grants, networks)}
+	return Served{Requests: requests, Grants: grants, Verdicts: Entries(e, requests, grants, networks), Networks: networks}
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
@@ -24,6 +25,11 @@ type Grant struct {
 	// Vpc is the one that the Service with this UID serves, if any. Both are empty where its own status is safe.
 	UID objects.UID
 	Vpc string
+	// Probed lists the Subnets in which its backends are probed.
+	Probed []string
+	// AtVips is the ports that it has at the addresses of Vips in VipsVpc, and keeps against later claims.
+	AtVips  []Entry
+	VipsVpc string
 }
 
 // VpcOf returns the one that a Service serves, or nothing.
@@ -36,7 +42,7 @@ func (g Grant) VpcOf(s *objects.Service) string {
 
 const heldKey, trustedKey, straysKey, uidKey, vpcKey = "held", "trusted", "strays", "uid", "vpc"
 
-const barredKey = "barred"
+const barredKey, probedKey, vipsKey, vipsVpcKey = "barred", "probed", "vips", "vips-vpc"
 
 // Record returns the object for a grant, or nil if there is nothing to record.
 func (g Grant) Record(service objects.Key) *objects.IP {
@@ -49,6 +55,12 @@ func (g Grant) Record(service objects.Key) *objects.IP {
 	}
 	if g.UID != "" {
 		record[uidKey], record[vpcKey] = string(g.UID), g.Vpc
+	}
+	if len(g.Probed) > 0 {
+		record[probedKey] = strings.Join(g.Probed, ",")
+	}
+	if len(g.AtVips) > 0 {
+		record[vipsKey], record[vipsVpcKey] = FormatEntries(g.AtVips), g.VipsVpc
 	}
 	if g.IsTrusted {
 		record[trustedKey] = "true"
@@ -69,8 +81,21 @@ func (g Grant) Record(service objects.Key) *objects.IP {
 	}
 }
 
+// Records is the grants, by Service.
+type Records struct {
+	Grants *derive.Table[objects.Key, Grant]
+	// Annotated has only the few with probes or Vips, so that the rules for those pass over the rest.
+	Annotated *derive.Table[objects.Key, Grant]
+}
+
 // Grants reads the records, by Service.
 func Grants(e *derive.Engine, ips *derive.Table[objects.Key, *objects.IP]) *derive.Table[objects.Key, Grant] {
+	return ReadRecords(e, ips).Grants
+}
+
+// ReadRecords is Grants for the controller.
+func ReadRecords(e *derive.Engine, ips *derive.Table[objects.Key, *objects.IP]) Records {
+	annotated := derive.NewCollector[objects.Key, Grant](e, "grant with probes or Vips")
 	grants := derive.NewCollector[objects.Key, Grant](e, "Service's grant")
 	derive.Each(ips, "Service's grant", func(r *derive.Run, _ objects.Key, ip *objects.IP) {
 		if ip.Spec.PodType != string(objects.KindService) {
@@ -84,7 +109,15 @@ func Grants(e *derive.Engine, ips *derive.Table[objects.Key, *objects.IP]) *deri
 			g.Barred = append(g.Barred, barred)
 		}
 		g.UID, g.Vpc = objects.UID(ip.Spec.Record[uidKey]), ip.Spec.Record[vpcKey]
-		grants.Emit(r, objects.Key{Kind: objects.KindService, Namespace: ip.Spec.Namespace, Name: ip.Spec.PodName}, g)
+		if list := ip.Spec.Record[probedKey]; list != "" {
+			g.Probed = ether.SplitList(list)
+		}
+		g.AtVips, g.VipsVpc = ParseEntries(ip.Spec.Record[vipsKey]), ip.Spec.Record[vipsVpcKey]
+		key := objects.Key{Kind: objects.KindService, Namespace: ip.Spec.Namespace, Name: ip.Spec.PodName}
+		grants.Emit(r, key, g)
+		if len(g.Probed)+len(g.AtVips) > 0 {
+			annotated.Emit(r, key, g)
+		}
 	})
-	return derive.Unique(grants)
+	return Records{Grants: derive.Unique(grants), Annotated: derive.Unique(annotated)}
 }

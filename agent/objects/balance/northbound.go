@@ -28,6 +28,8 @@ const (
 	EntryOption = "kiln-entrance"
 	// ReturnsOption is in the options of SB_Global while those two are in force.
 	ReturnsOption = "kiln-returns"
+	// LastHopKey has a switch answer a connection from its physical network at the MAC that it came from.
+	LastHopKey = "kiln-last-hop"
 )
 
 // HairpinSource returns an address that no client has, in the IP family of a VIP.
