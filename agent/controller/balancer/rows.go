@@ -80,9 +80,11 @@ func (b *Backends) addRows(r *derive.Run, u rule, vpc string, ips []netip.Addr, 
 			row.Probes = probes.Probes
 		}
 		b.Rows.AddProbing(r, row)
-		b.Rows.AddToGroup(r, vpc, row.Name)
+		group := vpc
 		if u.Key.Kind == objects.KindRouterLBRule {
+			group = owned.PublicGroupOf(vpc)
 			b.Rows.AddToRouter(r, vpc, row.Name)
 		}
+		b.Rows.AddToGroup(r, group, row.Name)
 	}
 }

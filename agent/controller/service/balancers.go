@@ -20,9 +20,6 @@ import (
 	"kiln/ovsdb/nb"
 )
 
-// outerGroup has the ways in that hosts serve, so that a Pod's own switch translates those too, and its policies see the backend.
-const outerGroup = objects.DefaultVpc + "/outer"
-
 // balancers writes load balancers, in one group for each Vpc that its Subnets share.
 type balancers struct {
 	// reserved holds what some host lets no Service have, and neededPorts the numbers among that.
@@ -59,7 +56,7 @@ func (b *balancers) declare() {
 	derive.Each(b.vpcs, "group of load balancers", func(r *derive.Run, name string, _ *objects.Vpc) {
 		b.rows.AddGroup(r, name)
 		if name == objects.DefaultVpc {
-			b.rows.AddGroup(r, outerGroup)
+			b.rows.AddGroup(r, owned.OuterGroup)
 		}
 	})
 	derive.Each(b.subnets.Layouts, "Subnet's load balancers", func(r *derive.Run, name string, l *objects.Layout) {
@@ -69,7 +66,7 @@ func (b *balancers) declare() {
 			b.rows.AddGroupTo(r, name, l.Vpc)
 		}
 		if isBehindHosts && name != objects.JoinSubnet {
-			b.rows.AddGroupTo(r, name, outerGroup)
+			b.rows.AddGroupTo(r, name, owned.OuterGroup)
 		}
 	})
 	reserved := derive.NewSet[admit.Entry](b.engine, "reserved by a host")
@@ -149,7 +146,7 @@ func (b *balancers) add(r *derive.Run, key objects.Key, vpc string, ports []bala
 	}
 	b.guardSources(r, key, ports)
 	for place, content := range set {
-		name, group := key.Path()+"/"+place.protocol+place.kind, outerGroup
+		name, group := key.Path()+"/"+place.protocol+place.kind, owned.OuterGroup
 		options := map[string]string{"reject": fmt.Sprint(!content.drops)}
 		if place.kind == clusterKind {
 			group = vpc
@@ -283,6 +280,6 @@ func (b *balancers) declareHostPorts(verdicts *derive.Table[objects.Key, admit.V
 			protocol := entry.Protocol.Lower()
 			name := fmt.Sprintf("%s/%s+%v", p.Pod.Path(), protocol, entry.At)
 			vips := map[string]string{entry.At.String(): p.To.String()}
-			b.rows.Add(r, p.Pod, outerGroup, name, protocol, vips, map[string]string{balance.SharedOption: "true"})
+			b.rows.Add(r, p.Pod, owned.OuterGroup, name, protocol, vips, map[string]string{balance.SharedOption: "true"})
 		})
 }

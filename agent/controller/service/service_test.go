@@ -12,6 +12,7 @@ import (
 	"kiln/agent/controller/endpoint"
 	"kiln/agent/controller/hosts"
 	"kiln/agent/controller/match"
+	"kiln/agent/controller/owned"
 	"kiln/agent/controller/site"
 	"kiln/agent/controller/status"
 	"kiln/agent/derive"
@@ -95,7 +96,7 @@ func TestASliceHasThePodsOfTheServicesVpcUnderAFixedName(t *testing.T) {
 
 // Stored rows carry these, so they may never change.
 func TestThePartsOfALoadBalancersNameStay(t *testing.T) {
-	got := []string{outerGroup, clusterKind, externalKind, nodePortKind}
+	got := []string{owned.OuterGroup, clusterKind, externalKind, nodePortKind}
 	if !slices.Equal(got, []string{"ovn-cluster/outer", "", "+external", "+node-ports"}) {
 		t.Errorf("got %q", got)
 	}

@@ -108,7 +108,7 @@ func TestDiagnoseHearsRolesThatAreNoChassis(t *testing.T) {
 	fixture.AwaitHealth(l, db)
 
 	t.Log("a notice is a warning")
-	controller.Write("manifests/more.yaml", fixture.Object("Subnet", "more", "cidrBlock: 10.1.0.0/24, enableExternalLBAddress: true"))
+	controller.Write("manifests/more.yaml", fixture.Object("Subnet", "more", "cidrBlock: 10.1.0.0/24, u2oFeatures: {later: true}"))
 	fixture.AwaitDiagnosis(l, db, false, `warning: Subnet "more": not implemented`)
 	fixture.ExpectText(t, controller.Kiln("status --check"), "Problems of controller: notices")
 	fixture.AwaitMetric(l, controller, `kiln_role_notices\{role="controller"\} 1`)

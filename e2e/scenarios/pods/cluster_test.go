@@ -103,8 +103,8 @@ func TestManifestsAreFollowedAndABrokenOneChangesNothing(t *testing.T) {
 	h.StartKiln()
 	h.Attach("late", "blue").Reaches(green)
 
-	h.Write(lab.ManifestFile, config.ExampleManifest+"  enableExternalLBAddress: true\n")
-	h.AwaitOutput("get subnet green", "without effect: spec.enableExternalLBAddress")
+	h.Write(lab.ManifestFile, config.ExampleManifest+"  u2oFeatures: {later: true}\n")
+	h.AwaitOutput("get subnet green", "without effect: spec.u2oFeatures.later")
 }
 
 func TestTheDemoLeavesNothingBehind(t *testing.T) {
