@@ -75,7 +75,20 @@ func (a *agent) prepareNode() []task {
 		func(ctx context.Context) error { n.prober.Run(ctx); return nil },
 		func(ctx context.Context) error { n.reserved.Run(ctx); return nil },
 		a.controlNode(role, n.inspector),
+		a.answerProbes,
 	}
+}
+
+// answerProbes needs no Southbound, as a Pod that fails its probes is killed.
+func (a *agent) answerProbes(ctx context.Context) error {
+	if a.Kubeconfig == "" {
+		<-ctx.Done()
+		return nil
+	}
+	vpcprobe.Run(ctx, vpcprobe.Config{
+		Health: a.node.health, OVS: a.node.ovs, Node: a.Name, Reserved: a.node.reserved, Memory: filepath.Join(a.DataDir, "probes.json"),
+	}, a.store())
+	return nil
 }
 
 // serveObjectsOnHost finds the objects beside the Southbound, unless their place is fixed.
@@ -115,10 +128,6 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 	network.Go(func() { speaker.RunForGateways(ctx, speaking, a.store()) })
 	if len(a.BGP.Neighbors) > 0 {
 		network.Go(func() { speaker.Run(ctx, speaking, a.store()) })
-	}
-	if a.store().HasRuntime() {
-		probing := vpcprobe.Config{Health: a.node.health, OVS: a.node.ovs, Node: a.Name, Reserved: a.node.reserved}
-		network.Go(func() { vpcprobe.Run(ctx, probing, a.store()) })
 	}
 	a.node.attacher.Run(ctx, a.store())
 }

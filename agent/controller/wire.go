@@ -89,6 +89,7 @@ func (c *controller) wire(hasRuntime bool) features {
 	exits := egress.Ask(e, f, vlans, gateways, subnets, addresses.Assignments, nodes, pods, watchlist, balancers.Pools.Lessees)
 	links := interconnect.NewLinks(e, c.Interconnect, nodes.ByName, watchlist)
 	rules.AskForPods(pods)
+	rules.AskForNodes(reports.Stalled, nodes, watchlist)
 	resolvers.AskForNodes(nodes, watchlist)
 	sets := podset.New(e, at, north.Groups, endpoints, subnets.Blocks, addresses.Ports, nodes, pods)
 	names := podset.NewNames(e, c.nb, at, in.nodes, north.Groups, pods)
@@ -104,7 +105,7 @@ func (c *controller) wire(hasRuntime bool) features {
 		topology.Peerings, addresses, nodes, routes, statuses, hybrids.All, exits, sets.Found, liveness, joins.ByVpc, namespaces.Trusted)
 	backends := rules.FindBackends(balancer.Network{
 		Rows: north.Balancers, Subnets: subnets, Addresses: addresses, Found: sets.Found, Statuses: statuses, Services: in.services,
-		ServiceCIDR: c.ServiceCIDR,
+		ServiceCIDR: c.ServiceCIDR, Liveness: liveness,
 	})
 	operatorsAddresses := backends.Declare(translations.Declare(ways, backends.OnRouters))
 	resolvers.Declare(vpcdns.Network{

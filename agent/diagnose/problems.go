@@ -63,7 +63,8 @@ func problemsOf(change objects.Change) (problems []health.Problem) {
 	}
 	conditions := objects.ConditionsOf(change.Object)
 	kind := change.Key.Kind
-	hasStatus := kind.Resource().Declarable && !slices.Contains([]objects.Kind{objects.KindNamespace, objects.KindEndpointSlice}, kind)
+	plain := []objects.Kind{objects.KindNamespace, objects.KindEndpointSlice, objects.KindConfigMap}
+	hasStatus := kind.Resource().Declarable && !slices.Contains(plain, kind)
 	if hasStatus && len(conditions) == 0 && time.Since(change.Object.Metadata().Created) > patience {
 		return []health.Problem{{Message: "it has no status: no controller or manager is at work, or it cannot write"}}
 	}

@@ -1,6 +1,7 @@
 package northd
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -110,6 +111,16 @@ func (h healthChecks) healthy(r *derive.Run, balancer ovsdb.UUID, v vip) []netip
 	})
 }
 
+// arrivalOf returns the chassis on which a port that migrates has announced itself, if any.
+func (h healthChecks) arrivalOf(r *derive.Run, port string) string {
+	_, binding := h.holderOf(r, port)
+	if binding.Row == nil || binding.AdditionalChassis().Len() == 0 {
+		return ""
+	}
+	first, _, _ := strings.Cut(binding.Options().Get("additional-chassis-activated"), ",")
+	return first
+}
+
 // declareMonitors comes after the rules that call healthy.
 func (h healthChecks) declareMonitors() {
 	table := sb.ServiceMonitorTable
@@ -119,14 +130,15 @@ func (h healthChecks) declareMonitors() {
 	derive.Each(monitors, "service monitor", func(r *derive.Run, key monitorKey, m monitor) {
 		id, p, _ := h.switchPortsByName.First(r, key.port)
 		mac := h.global(r).monitorMAC
+		arrived := h.arrivalOf(r, key.port)
 		columns := []ovsdb.Field{
 			table.LogicalPort.Is(key.port), table.IP.Is(key.ip), table.Protocol.Is(key.protocol), table.Port.Is(key.number),
 			table.SrcIP.Is(m.source.String()), table.SrcMAC.Is(mac.String()), table.Options.Is(m.options),
-			table.ChassisName.Is(h.hostOf(r, key.port)),
+			table.ChassisName.Is(cmp.Or(arrived, h.hostOf(r, key.port))),
 		}
 		// No chassis probes a port that is down.
 		_, result, _ := h.results.First(r, key)
-		if status, _ := result.Status(); status == sb.ServiceMonitorStatusOnline && !h.upPorts.Has(r, id) {
+		if status, _ := result.Status(); status == sb.ServiceMonitorStatusOnline && !h.upPorts.Has(r, id) && arrived == "" {
 			columns = append(columns, table.Status.Is(sb.ServiceMonitorStatusOffline))
 		}
 		owned.Want(r, key, columns...)

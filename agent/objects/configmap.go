@@ -19,7 +19,7 @@ var _ = define(Descriptor[*ConfigMap]{
 // ConfigMap has Kube-OVN's settings for all VpcDns objects.
 type ConfigMap struct {
 	Meta `json:"metadata"`
-	Spec ConfigMapData `json:",embed"`
+	Spec ConfigMapData `json:"spec"`
 	plainObject
 }
 

@@ -23,9 +23,10 @@ const (
 	GRPCProbe  ProbeScheme = "grpc"
 )
 
-// A Probe is one of the kubelet's that goes to a Pod's own address.
+// A Probe is one of the kubelet's. Without a host, it goes to the Pod's own address.
 type Probe struct {
 	Scheme  ProbeScheme `json:"scheme"`
+	Host    string      `json:"host,omitempty"`
 	Port    uint16      `json:"port"`
 	Path    string      `json:"path,omitempty"`
 	Headers []Header    `json:"headers,omitempty"`

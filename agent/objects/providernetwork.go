@@ -1,6 +1,8 @@
 package objects
 
 import (
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -83,8 +85,15 @@ type ProviderResult struct {
 
 const longestInterface = 15
 
-// ProviderBridge returns the name of a ProviderNetwork's bridge.
-func ProviderBridge(name string) string { return "br-" + name }
+// ProviderBridge returns the name of a ProviderNetwork's bridge. One that would be too long ends in a hash instead.
+func ProviderBridge(name string) string {
+	bridge := "br-" + name
+	if len(bridge) <= longestInterface {
+		return bridge
+	}
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%.9s%x", bridge, sum[:3])
+}
 
 func (ProviderSpec) kind() Kind { return KindProviderNetwork }
 
@@ -92,8 +101,8 @@ func (ProviderSpec) kind() Kind { return KindProviderNetwork }
 func (s ProviderSpec) Others() (Fields, map[string]OtherField) { return s.Other, nil }
 
 func (s ProviderSpec) check(m *Meta, errs *fieldErrors) {
-	if bridge := ProviderBridge(m.Name); len(bridge) > longestInterface || bridge == "br-int" {
-		errs.add("metadata.name", fmt.Errorf("its bridge %s must have at most %d characters, and not be br-int", bridge, longestInterface))
+	if ProviderBridge(m.Name) == "br-int" {
+		errs.add("metadata.name", errors.New("may not be int, as br-int is not its to have"))
 	}
 	errs.add("spec.defaultInterface", checkInterface(s.DefaultInterface))
 	errs.addSelector("spec.nodeSelector", &s.NodeSelector)

@@ -50,6 +50,7 @@ type guest struct {
 	*judge.Cluster
 	t       *testing.T
 	address string
+	starts  int
 }
 
 // launch makes a launcher Pod, for a migration if one is named.

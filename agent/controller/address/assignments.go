@@ -19,6 +19,8 @@ import (
 // An Assignment is a client's port, or why it has none.
 type Assignment struct {
 	Port objects.Port
+	// Waits is why a virtual machine may not use the port, which stays its own meanwhile.
+	Waits status.Refusal
 	status.Refusal
 }
 
@@ -47,7 +49,7 @@ func (as *Assignments) declareAddresses() {
 	})
 	macs := derive.Allocate(derive.Map(as.placements, "MAC claim",
 		func(r *derive.Run, key objects.Key, p Placement) (derive.Claim[string, ether.MAC], bool) {
-			h := as.endpoints.Allocations.OrZero(r, key)
+			h, _ := as.heldBy(r, key, p)
 			claim := derive.Claim[string, ether.MAC]{
 				Pool: p.Subnet, Want: cmp.Or(h.MAC, p.MAC, owned.MACOf(string(p.uid))), Need: derive.Exactly,
 			}
@@ -66,8 +68,8 @@ func (as *Assignments) declareAddresses() {
 			return as.borrowedBy(r, key, p), true
 		}
 		blocks := as.blocksFor(r, key, p)
-		a := Assignment{objects.Port{Subnet: p.Subnet}, cmp.Or(p.Refusal, checkFamilies(p, blocks))}
-		h := as.endpoints.Allocations.OrZero(r, key)
+		a := Assignment{Port: objects.Port{Subnet: p.Subnet}, Waits: p.waits, Refusal: cmp.Or(p.Refusal, checkFamilies(p, blocks))}
+		h, _ := as.heldBy(r, key, p)
 		mac := macs.OrZero(r, key)
 		a.Port.MAC = mac.ID
 		if mac.Refusal != derive.Granted {
@@ -90,7 +92,7 @@ func (as *Assignments) declareAddresses() {
 func (as *Assignments) allocate(is4 bool, first *AddressGrants) *AddressGrants {
 	claims := derive.Map(as.placements, "address claim",
 		func(r *derive.Run, key objects.Key, p Placement) (derive.Claim[pool, netip.Addr], bool) {
-			h := as.endpoints.Allocations.OrZero(r, key)
+			h, _ := as.heldBy(r, key, p)
 			claim := derive.Claim[pool, netip.Addr]{
 				Pool: as.pools.drawnFrom(r, source{p.Subnet, p.pool}, is4), Held: ipam.OfFamily(h.IPs, is4),
 				Want: ipam.OfFamily(p.IPs, is4),
@@ -124,7 +126,7 @@ func (as *Assignments) blocksFor(r *derive.Run, key objects.Key, p Placement) []
 		return nil
 	}
 	blocks := as.subnets.Blocks.OrZero(r, p.Subnet)
-	if h, ok := as.endpoints.Allocations.Get(r, key); ok && key.Kind != objects.KindNode {
+	if h, ok := as.heldBy(r, key, p); ok && !endpoint.FollowsItsSubnet(key) {
 		return slices.DeleteFunc(slices.Clone(blocks), func(b objects.Block) bool {
 			return !ipam.OfFamily(h.IPs, b.Gateway.Is4()).IsValid()
 		})

@@ -25,6 +25,9 @@ type Placement struct {
 	uid objects.UID
 	// lender is the Vip whose addresses it has in place of its own, if any.
 	lender objects.Key
+	// startsOver means that an heir gives up what was kept for it. With waits it keeps that, but may not use it.
+	startsOver bool
+	waits      status.Refusal
 	// violation is why a client that runs would be refused if it came now.
 	violation status.Refusal
 	status.Refusal
@@ -106,26 +109,34 @@ func (as *Assignments) placementOf(r *derive.Run, e *endpoint.Endpoint) (p Place
 	if isWorkload {
 		p.uid += objects.UID(pod.Provider)
 	}
+	if h.IsInherited && as.subnets.Layouts.Has(r, h.Subnet) {
+		p = as.placeHeir(r, e, h, p)
+	}
 	if p.IsRefused() {
 		return p
 	}
-	if e.Role != endpoint.Host && e.Key.Namespace != endpoint.DNSNamespace && p.Subnet == objects.JoinSubnet {
-		p.Refusal = status.Refuse(objects.ReasonInvalidRequest, "the Subnet %s is for Nodes, and takes no Pods", objects.JoinSubnet)
+	if e.Role != endpoint.Host && e.Key.Namespace != endpoint.DNSNamespace {
+		p.Refusal = checkJoin(p.Subnet)
 	}
 	p.Refusal = cmp.Or(p.Refusal, as.checkSubnet(r, p.Subnet, isHolding), as.blocks.CheckAddresses(r, p.Subnet, p.IPs))
 	switch {
-	case !isWorkload || p.IsRefused():
+	case !isWorkload || p.IsRefused() || p.waits.IsRefused():
 	case h.IsCertain():
 		p.violation = cmp.Or(as.tenancy.CheckAccess(r, pod.Namespace, p.Subnet), as.checkSecurityGroups(r, pod, p.Subnet))
 	default:
-		waits := as.podsWait.OrZero(r, rows.Only{})
-		p.Refusal = cmp.Or(waits, as.tenancy.CheckAccess(r, pod.Namespace, p.Subnet), as.tenancy.checkRequest(r, pod.Namespace, p),
-			as.checkSecurityGroups(r, pod, p.Subnet))
+		p.Refusal = as.checkNewPod(r, pod, p)
 	}
 	if p.lender.Name != "" && !p.IsRefused() {
-		as.vips.loans.Emit(r, p.lender, network.NameClaim{IsNew: !h.IsCertain(), Seniority: seniorityOf(e)})
+		as.vips.loans.Emit(r, p.lender, network.NameClaim{IsNew: !h.IsCertain() || p.startsOver, Seniority: seniorityOf(e)})
 	}
 	return p
+}
+
+func checkJoin(subnet string) status.Refusal {
+	if subnet != objects.JoinSubnet {
+		return status.Refusal{}
+	}
+	return status.Refuse(objects.ReasonInvalidRequest, "the Subnet %s is for Nodes, and takes no Pods", objects.JoinSubnet)
 }
 
 func (as *Assignments) checkSubnet(r *derive.Run, subnet string, isHolding bool) status.Refusal {

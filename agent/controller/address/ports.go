@@ -73,6 +73,10 @@ func newPorts(engine *derive.Engine, site site.Site, subnetObjects *derive.Table
 				ps.addReservation(r, e, a)
 				return endpoint.Member{}, false
 			}
+			if a.Waits.IsRefused() {
+				ps.addPort(r, e, a, []string{a.station().String()})
+				return endpoint.Member{}, false
+			}
 			layout := ps.layouts.Must(r, a.Port.Subnet)
 			if e.Role != endpoint.Host {
 				places.Add(r, namespaceSubnet{namespace: key.Namespace, subnet: a.Port.Subnet})
@@ -95,6 +99,9 @@ func newPorts(engine *derive.Engine, site site.Site, subnetObjects *derive.Table
 					wishes.Emit(r, key, wish)
 				}
 				security = ps.secure(r, pod, a, layout.Vpc)
+				if pod.IsMachine() {
+					ps.allowDHCP(r, e, a)
+				}
 			}
 			ps.addPort(r, e, a, security)
 			ps.limitBandwidth(r, e, a.Port.Subnet)
@@ -178,6 +185,8 @@ func (ps *Ports) addPort(r *derive.Run, e *endpoint.Endpoint, a Assignment, secu
 	if e.Role == endpoint.Gateway {
 		kind = "router"
 		options = map[string]string{"router-port": ps.addRouterSide(r, e, a), "nat-addresses": "router"}
+	} else if a.Waits.IsRefused() {
+		options = map[string]string{"iface-id-ver": endpoint.Stopped}
 	} else {
 		options = ps.bindingOptions(r, e, a.IPs(), slices.Contains(security, station))
 	}

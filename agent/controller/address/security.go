@@ -77,3 +77,21 @@ func (ps *Ports) checkGateways(r *derive.Run, pod *objects.Pod, a Assignment, vp
 		}
 	}
 }
+
+// allowDHCP keeps a policy from leaving a guest without its addresses. The switch itself answers.
+func (ps *Ports) allowDHCP(r *derive.Run, e *endpoint.Endpoint, a Assignment) {
+	var requests []lflow.Match
+	for _, own := range a.Port.Addresses {
+		servers := lflow.IPv6.Dst().Is(netip.MustParseAddr("ff02::1:2"))
+		var client, server uint16 = 546, 547
+		if own.Gateway.Is4() {
+			servers = lflow.IPv4.Dst().Is(netip.MustParseAddr("255.255.255.255"), own.Gateway)
+			client, server = 68, 67
+		}
+		requests = append(requests, lflow.And(servers, owned.FromPorts("UDP", client, client), owned.ToPorts("UDP", server, server)))
+	}
+	ps.switches.AddACL(r, a.Port.Subnet, e.Key, owned.ACL{
+		Direction: nb.ACLDirectionFromLport, Action: nb.ACLActionAllow, Tier: objects.GuardTier, Priority: owned.GuardExempt,
+		Rule: "a machine may use DHCP", Match: lflow.And(lflow.Inport.Is(e.PortName), lflow.Or(requests...)),
+	})
+}

@@ -18,6 +18,8 @@ type vipSpec = status.Accepted[objects.VipSpec]
 // Vips is the addresses that belong to no Pod, and the Pods that take or hold them.
 type Vips struct {
 	kind status.Kind[objects.VipSpec, objects.VipResult]
+	// specs has each with the type that it was first given, on which its users count.
+	specs *derive.Table[objects.Key, vipSpec]
 	// given holds what each has, and byAddress finds it by that. inSubnet lets most Pods pass without a search.
 	given     *derive.Table[objects.Key, endpoint.Allocation]
 	byAddress *derive.Table[subnetAddress, objects.Key]
@@ -40,7 +42,13 @@ func AskForVips(engine *derive.Engine, f *feed.Feed, site site.Site, ports *endp
 	v.loans = derive.NewCollector[objects.Key, network.NameClaim](engine, "Pod that wants a Vip")
 	v.parents = derive.NewCollector[virtualPort, string](engine, "parent of a virtual port")
 	v.uses = derive.NewSet[objects.Key](engine, "Vip in use")
-	derive.Each(v.kind.Specs, "Vip's request", func(r *derive.Run, key objects.Key, a vipSpec) {
+	v.specs = derive.Map(v.kind.Specs, "Vip with its type", func(r *derive.Run, key objects.Key, a vipSpec) (vipSpec, bool) {
+		if held := v.kind.LastResult(r, key); held.MAC != "" {
+			a.Spec.Type = held.Type
+		}
+		return a, true
+	})
+	derive.Each(v.specs, "Vip's request", func(r *derive.Run, key objects.Key, a vipSpec) {
 		switch {
 		case site.IsSplit():
 		case a.Spec.Type == objects.ForMachine:
@@ -88,7 +96,7 @@ func (v *Vips) At(r *derive.Run, subnet string, ip netip.Addr) (status.Accepted[
 	if !exists {
 		return vipSpec{}, false
 	}
-	return v.kind.Specs.Get(r, key)
+	return v.specs.Get(r, key)
 }
 
 // Given returns what a Vip has.
@@ -128,7 +136,7 @@ func (v *Vips) lend(r *derive.Run, pod *objects.Pod, h endpoint.Allocation, isHo
 
 // offerTo returns the addresses of a Vip, unless that is not for a Pod.
 func (v *Vips) offerTo(r *derive.Run, pod *objects.Pod, key objects.Key) (given endpoint.Allocation, _ status.Refusal) {
-	a, exists := v.kind.Specs.Get(r, key)
+	a, exists := v.specs.Get(r, key)
 	given, hasAddress := v.given.Get(r, key)
 	switch {
 	case v.site.IsSplit():
@@ -163,7 +171,7 @@ func (as *Assignments) borrowedBy(r *derive.Run, key objects.Key, p Placement) A
 		b, _ := layout.Block(ip)
 		port.Addresses = append(port.Addresses, objects.Address{IP: netip.PrefixFrom(ip, b.CIDR.Bits()), Gateway: b.Gateway})
 	}
-	return Assignment{Port: port}
+	return Assignment{Port: port, Waits: p.waits}
 }
 
 // Declare makes the virtual ports, and writes the Vips' status. It comes after all rules that call Use.
@@ -172,7 +180,7 @@ func (v *Vips) Declare(ports *Ports, statuses *status.Writer) {
 	used := derive.Distinct(v.uses)
 	v.kind.DeclareStatus(statuses, func(r *derive.Run, p *status.Report[objects.VipSpec, objects.VipResult]) {
 		p.InUse = new(used.Has(r, p.Key) || v.borrowers.Has(r, p.Key))
-		a, isValid := v.kind.Specs.Get(r, p.Key)
+		a, isValid := v.specs.Get(r, p.Key)
 		if v.site.IsSplit() {
 			p.State = vipsNotInZones
 		}
@@ -186,6 +194,9 @@ func (v *Vips) Declare(ports *Ports, statuses *status.Writer) {
 		}
 		p.Result = objects.VipResult{Type: a.Spec.Type, MAC: given.Port.MAC.String()}
 		p.Result.V4, p.Result.V6 = objects.ByFamily(given.IPs())
+		if p.InForce.Type != a.Spec.Type {
+			p.State = status.Refuse(objects.ReasonInUse, "it keeps the type %q: for another, make a new one", a.Spec.Type)
+		}
 		if l := ports.layouts.Must(r, given.Port.Subnet); a.Spec.Type == objects.ForBalancer && (l.Vlan != "" || !l.IsRouted()) {
 			p.State = status.Refuse(objects.ReasonSubnetInvalid, "no router answers for it, as its Subnet is not on the overlay")
 		}

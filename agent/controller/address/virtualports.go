@@ -88,7 +88,7 @@ func (v *Vips) shareWith(r *derive.Run, pod *objects.Pod, subnet string, key obj
 	switch {
 	case refused.IsRefused():
 		return nil, refused.Message
-	case v.kind.Specs.Must(r, key).Spec.Namespace == "":
+	case v.specs.Must(r, key).Spec.Namespace == "":
 		return nil, "the " + key.String() + " names no namespace whose Pods may hold it"
 	case given.Subnet != subnet:
 		return nil, "the " + key.String() + " is in another Subnet"

@@ -14,8 +14,8 @@ import (
 
 // A Backend that is no Pod or machine has no port and no Subnet.
 type Backend struct {
-	ip           netip.Addr
-	port, subnet string
+	ip                 netip.Addr
+	port, subnet, node string
 }
 
 // A pool is a rule's Vpc, and its backends there.
@@ -62,7 +62,7 @@ func (b *Backends) poolOf(r *derive.Run, key objects.Key, u rule) (p pool) {
 			case m.Vpc == p.vpc:
 				found[ip] = true
 				if m.CanServe {
-					p.backends = append(p.backends, Backend{ip: ip, port: m.Port, subnet: m.Subnet})
+					p.backends = append(p.backends, Backend{ip: ip, port: m.Port, subnet: m.Subnet, node: m.Node})
 				}
 			case len(listed) == 0:
 				p.flaw = status.Refuse(objects.ReasonNotAllowed, "its backend %v is left out, as it is in the Vpc %s", ip, m.Vpc)
@@ -103,7 +103,7 @@ func (b *Backends) BackendAt(r *derive.Run, vpc string, ip netip.Addr) (Backend,
 			return Backend{ip: ip}, true
 		}
 		if hasPort && m.Vpc == vpc && m.Node != "" {
-			return Backend{ip: ip, port: m.Port, subnet: m.Subnet}, true
+			return Backend{ip: ip, port: m.Port, subnet: m.Subnet, node: m.Node}, true
 		}
 	}
 	return Backend{ip: ip}, b.mayServe(r, vpc, ip)
@@ -146,7 +146,8 @@ func (b *Backends) vpcOf(r *derive.Run, u rule, members []endpoint.Member) (stri
 		}
 	}
 	switch {
-	case slices.Contains(candidates, u.held.Vpc):
+	// Once its Pods have drawn it out of its namespace's Vpc, no tenant can draw it into another.
+	case slices.Contains(candidates, u.held.Vpc) || b.staysAway(r, u, usual):
 		return u.held.Vpc, status.Refusal{}
 	case len(candidates) > 0:
 		return candidates[max(0, slices.Index(candidates, usual))], status.Refusal{}
@@ -154,4 +155,9 @@ func (b *Backends) vpcOf(r *derive.Run, u rule, members []endpoint.Member) (stri
 		return "", status.Refuse(objects.ReasonSubnetInvalid, "its namespace has no Subnet that is in force, and so no Vpc")
 	}
 	return usual, status.Refusal{}
+}
+
+func (b *Backends) staysAway(r *derive.Run, u rule, usual string) bool {
+	isOnlyByDefault := usual == objects.DefaultVpc && len(u.Endpoints) == 0 && !u.hasMoved
+	return isOnlyByDefault && u.held.Vpc != usual && b.Addresses.Tenancy.IsVpc.Has(r, u.held.Vpc)
 }

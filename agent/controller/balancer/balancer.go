@@ -7,6 +7,7 @@ import (
 
 	"kiln/agent/controller/address"
 	"kiln/agent/controller/endpoint"
+	"kiln/agent/controller/hosts"
 	"kiln/agent/controller/match"
 	"kiln/agent/controller/nat"
 	"kiln/agent/controller/network"
@@ -15,6 +16,7 @@ import (
 	"kiln/agent/controller/site"
 	"kiln/agent/controller/status"
 	"kiln/agent/derive"
+	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
 	"kiln/agent/objects/admit"
 	"kiln/agent/objects/feed"
@@ -27,7 +29,9 @@ type rule struct {
 	// vpc and subnet are those that it names, if any.
 	vpc, subnet string
 	isProbed    bool
-	held        objects.BalancerResult
+	// hasMoved means that its namespace has just been edited.
+	hasMoved bool
+	held     objects.BalancerResult
 }
 
 // Rules is those of both kinds.
@@ -35,9 +39,13 @@ type Rules struct {
 	onSwitches status.Kind[objects.SwitchLBSpec, objects.BalancerResult]
 	onRouters  status.Kind[objects.RouterLBSpec, objects.BalancerResult]
 	all        *derive.Table[objects.Key, rule]
-	queries    *derive.Table[objects.Key, match.Query]
+	// probed finds the Subnets with probes, and suspects holds the Nodes that are watched for their backends' sake.
+	probed   *derive.Index[rows.Only, string, struct{}]
+	suspects *derive.Table[string, struct{}]
+	queries  *derive.Table[objects.Key, match.Query]
 	// grants has those of the Services that share the sources of probes, or the addresses of Vips.
-	grants *derive.Table[objects.Key, admit.Grant]
+	grants    *derive.Table[objects.Key, admit.Grant]
+	allGrants *derive.Table[objects.Key, admit.Grant]
 
 	engine *derive.Engine
 	site   site.Site
@@ -45,13 +53,14 @@ type Rules struct {
 
 // AskForPorts reads the rules. It comes before addresses are given out.
 func AskForPorts(engine *derive.Engine, f *feed.Feed, site site.Site, ports *endpoint.Requests, records admit.Records) *Rules {
-	rs := &Rules{engine: engine, site: site, grants: records.Annotated}
+	rs := &Rules{engine: engine, site: site, grants: records.Annotated, allGrants: records.Grants}
 	rs.onSwitches = status.Read[objects.SwitchLBSpec, objects.BalancerResult](f, objects.KindSwitchLBRule)
 	rs.onRouters = status.Read[objects.RouterLBSpec, objects.BalancerResult](f, objects.KindRouterLBRule)
 	all := derive.NewCollector[objects.Key, rule](engine, "balancer")
 	derive.Each(rs.onSwitches.Specs, "SwitchLBRule", func(r *derive.Run, key objects.Key, a status.Accepted[objects.SwitchLBSpec]) {
 		o := rs.onSwitches.Objects.Must(r, key)
 		all.Emit(r, key, rule{
+			hasMoved:  o.Status.InForce != nil && o.Status.InForce.Namespace != a.Spec.Namespace,
 			Seniority: a.Seniority, Balancing: a.Spec.Balancing, isProbed: isProbed(r, o.Meta), held: o.Status.Result,
 			vpc: o.Annotations[objects.AnnotationVpc], subnet: o.Annotations[objects.AnnotationSubnet],
 		})
@@ -93,6 +102,7 @@ type Network struct {
 	Addresses   *address.Addresses
 	Found       match.Answers[objects.Key]
 	Statuses    *status.Writer
+	Liveness    *hosts.Liveness
 	Services    *derive.Table[objects.Key, *objects.Service]
 	ServiceCIDR []netip.Prefix
 }

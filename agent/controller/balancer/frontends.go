@@ -46,6 +46,7 @@ func (b *Backends) declareFrontends(public *derive.Table[netip.Addr, struct{}]) 
 			return ip, ip.IsValid() && s.Status.Vpc != objects.DefaultVpc
 		})
 	}
+	external := b.findExternalAddresses()
 	claims := derive.NewCollector[Slot, network.NameClaim](b.engine, "balancer's port")
 	wishes := derive.Map(b.onSwitches.Specs, "balancer's ports",
 		func(r *derive.Run, key objects.Key, a status.Accepted[objects.SwitchLBSpec]) (w wish, _ bool) {
@@ -53,6 +54,10 @@ func (b *Backends) declareFrontends(public *derive.Table[netip.Addr, struct{}]) 
 			w.Refusal = p.Refusal
 			for _, ip := range a.Spec.IPs() {
 				w.Refusal = cmp.Or(w.Refusal, b.checkAddress(r, services, public, p.vpc, ip).At("spec.vip"))
+				if holder, isHeld := external.Get(r, ip); isHeld && p.vpc == objects.DefaultVpc {
+					taken := status.Refuse(objects.ReasonAddressInUse, "%v is an address of the %v", ip, holder)
+					w.Refusal = cmp.Or(w.Refusal, taken.At("spec.vip"))
+				}
 			}
 			if w.IsRefused() {
 				return w, true
@@ -83,6 +88,17 @@ func (b *Backends) declareFrontends(public *derive.Table[netip.Addr, struct{}]) 
 		}
 		return w.Frontend, true
 	})
+}
+
+// findExternalAddresses returns those that Services have. No tenant's gets one that a rule has already.
+func (b *Backends) findExternalAddresses() *derive.Table[netip.Addr, objects.Key] {
+	held := derive.NewCollector[netip.Addr, objects.Key](b.engine, "Service's external address")
+	derive.Each(b.allGrants, "Service's external address", func(r *derive.Run, key objects.Key, g admit.Grant) {
+		for _, entry := range g.Held {
+			held.Emit(r, entry.At.Addr(), key)
+		}
+	})
+	return derive.Merge(held, func(_ netip.Addr, keys []objects.Key) (objects.Key, error) { return keys[0], nil })
 }
 
 // checkAddress refuses one that is, or could become, something else's.

@@ -34,6 +34,9 @@ func declareRules[S objects.CustomSpec](b *Backends, kind status.Kind[S, objects
 		}
 		lacksFamily := func(each Backend) bool { return !ipam.OfFamily(front.IPs, each.ip.Is4()).IsValid() }
 		backends := slices.DeleteFunc(slices.Clone(p.backends), lacksFamily)
+		if len(backends) == 0 {
+			r.Notice("it has no backend for its addresses in the Vpc %s, by the namespace %s", p.vpc, u.PodsNamespace())
+		}
 		probes := b.probingOf(r, u, backends)
 		b.addRows(r, u, p.vpc, front.IPs, probes)
 		report.State = cmp.Or(front.Waits, p.flaw, probes.Flaw)

@@ -31,6 +31,8 @@ type Allocation struct {
 	IPs    []netip.Addr
 	// IsWritten means that the Northbound shows it, and isRecorded that an IP object does.
 	IsWritten, isRecorded bool
+	// IsInherited means that it was kept for a Pod that is new, and has not been given it yet.
+	IsInherited bool
 }
 
 // IsCertain is false if only annotations show it. A tenant can write those, so they count as a request.
@@ -95,6 +97,7 @@ func (es *Endpoints) declareAllocations() {
 		if !isHeld {
 			if _, p, exists := byOwner.First(r, key); exists && (p.uid == e.Owner.UID || p.passesTo(e)) {
 				h = p.Allocation
+				h.IsInherited = p.uid != e.Owner.UID
 			}
 			h, isHeld = es.allocationOf(r, e, h)
 		}

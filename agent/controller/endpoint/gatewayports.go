@@ -58,8 +58,16 @@ func NewRequests(engine *derive.Engine, site site.Site, ipObjects *derive.Table[
 	return q
 }
 
-// DNSNamespace is that of the ports by which Vpcs ask the cluster's DNS servers. No real namespace has a dot.
-const DNSNamespace = "vpc.dns"
+// These are for the ports by which Vpcs ask the cluster's DNS servers, and for the sources of health checks. No real namespace has a dot.
+const (
+	DNSNamespace   = "vpc.dns"
+	ProbeNamespace = "lb.probes"
+)
+
+// FollowsItsSubnet reports whether an endpoint takes other addresses when its Subnet changes, as nobody relies on them.
+func FollowsItsSubnet(key objects.Key) bool {
+	return key.Kind == objects.KindNode || key.Namespace == DNSNamespace || key.Namespace == ProbeNamespace
+}
 
 func ExternalPortOf(vpc, subnet string) GatewayPort {
 	return GatewayPort{Namespace: "vpc", Name: vpc, Side: "on-" + subnet}
@@ -111,7 +119,8 @@ func (q *Requests) AddMachine(r *derive.Run, view *objects.Pod, nextNode string)
 
 func (q *Requests) add(r *derive.Run, e *Endpoint) {
 	// The IP object outlasts a Northbound that is lost.
-	if ip, ok := q.ipObjects.Get(r, objects.KindIP.Named(e.IPName())); ok && ip.Spec.Record[owned.UIDKey] == string(e.Owner.UID) {
+	ip, exists := q.ipObjects.Get(r, objects.KindIP.Named(e.IPName()))
+	if exists && ip.Spec.Record[owned.UIDKey] == string(e.Owner.UID) && !FollowsItsSubnet(e.Key) {
 		maps.Copy(e.Meta.Annotations, ip.Spec.Record)
 	}
 	q.asked.Emit(r, e.Key, e)

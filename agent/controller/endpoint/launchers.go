@@ -101,6 +101,13 @@ func (es *Endpoints) asLauncher(r *derive.Run, e *Endpoint) (_ *Endpoint, hasPor
 	pod, _ := e.Pod()
 	machine, _ := pod.VirtualMachine()
 	chosen := es.Launchers.OrZero(r, machine)
+	if chosen.Target.Name == pod.Name {
+		// KubeVirt plugs in a new interface by migrating to a Pod that has it.
+		isShared := slices.ContainsFunc(es.Interfaces.OrZero(r, chosen.Current), func(view *objects.Pod) bool {
+			return view.Provider == pod.Provider
+		})
+		return e, e.IsFurther() && !isShared
+	}
 	moving := *e
 	moving.NextNode = chosen.targetNode
 	return &moving, chosen.Current.Name == pod.Name
@@ -134,19 +141,28 @@ func machineOf(namespace, name string) objects.Key {
 	return objects.Key{Kind: objects.KindVirtualMachine, Namespace: namespace, Name: name}
 }
 
-// inheritance returns what a launcher's virtual machine has, unless that has started afresh and asks for something else.
+// inheritance returns what a launcher's virtual machine has.
 func (es *Endpoints) inheritance(r *derive.Run, e *Endpoint) (Allocation, bool) {
 	if e.Owner.Machine == "" {
 		return Allocation{}, false
 	}
 	p, exists := es.kept.Get(r, e.PortName)
-	if !exists || p.machine != machineOf(e.Key.Namespace, e.Owner.Machine) || p.version != e.Version() && !p.suits(e) {
+	if !exists || p.machine != machineOf(e.Key.Namespace, e.Owner.Machine) {
 		return Allocation{}, false
 	}
+	isSameInstance := p.version == e.Version()
+	if !p.IsWritten {
+		port, isAnnotated := e.annotatedPort()
+		isSameInstance = isAnnotated && slices.Equal(port.IPs(), p.IPs)
+	}
+	p.IsInherited = !isSameInstance && e.Version() != Stopped
 	return p.Allocation, true
 }
 
-// declareStopped keeps the ports of a virtual machine that has no launcher. No interface has their version, so none can bind.
+// Stopped is a version that no interface has, so that none can bind.
+const Stopped = "stopped"
+
+// declareStopped keeps the ports of a virtual machine that has no launcher.
 func (es *Endpoints) declareStopped(wanted *derive.Collector[objects.Key, *Endpoint]) {
 	machines := feed.Select(es.feed, func(objects.Object) (struct{}, bool) { return struct{}{}, true }, objects.KindVirtualMachine)
 	derive.Each(es.kept, "stopped virtual machine", func(r *derive.Run, port string, p keptPort) {
@@ -154,7 +170,7 @@ func (es *Endpoints) declareStopped(wanted *derive.Collector[objects.Key, *Endpo
 		if !exists || es.Launchers.Has(r, p.machine) || !es.subnetObjects.Has(r, p.Subnet) {
 			return
 		}
-		notes := map[string]string{objects.AnnotationMachine: p.machine.Name, objects.AnnotationInstance: "stopped"}
+		notes := map[string]string{objects.AnnotationMachine: p.machine.Name, objects.AnnotationInstance: Stopped}
 		pod := &objects.Pod{
 			Meta: objects.Meta{Namespace: p.machine.Namespace, Name: p.machine.Name, Annotations: notes}, StandsFor: p.machine.Kind,
 		}

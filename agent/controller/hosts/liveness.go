@@ -82,6 +82,11 @@ func (l *Liveness) Penalty(r *derive.Run, t Target) int {
 	return (DrainedPenalty+1)*count + DrainedPenalty*derive.Rank(l.drained.Has(r, t.Node))
 }
 
+// IsSilent reports whether another Node gets no answer from one that is watched.
+func (l *Liveness) IsSilent(r *derive.Run, node string) bool {
+	return slices.ContainsFunc(l.complaints.Keys(r, node), func(complaint derive.Pair[string, string]) bool { return complaint.Right != node })
+}
+
 // Healthiest returns those of some Nodes that are least in doubt.
 func (l *Liveness) Healthiest(r *derive.Run, nodes []string, needsAgent bool) (best []string) {
 	least := 0

@@ -52,6 +52,8 @@ type stall struct {
 
 // Reports is what the hosts say of objects that they do not have in force.
 type Reports struct {
+	// Stalled holds the hosts that take no changes.
+	Stalled   *derive.Table[string, struct{}]
 	standings *derive.Input[string, enforcement.Standing]
 	// hasOlderHosts has no entry until the hosts have been heard.
 	hasOlderHosts *derive.Input[rows.Only, bool]
@@ -79,6 +81,7 @@ func New(engine *derive.Engine, feed *feed.Feed, site site.Site, parsedPolicies 
 		namespaceLabels: namespaceLabels, layouts: layouts,
 	}
 	rp.standings = derive.NewInput[string, enforcement.Standing](rp.engine, "host's standing")
+	rp.Stalled = derive.Where(rp.standings.Table, "host is stalled", func(s enforcement.Standing) bool { return s.Obstacle != "" })
 	rp.hasOlderHosts = derive.NewInput[rows.Only, bool](rp.engine, "older hosts")
 	faults := derive.NewCollector[objectOnHost, string](rp.engine, "host's fault")
 	derive.Each(rp.standings.Table, "host's faults", func(r *derive.Run, host string, s enforcement.Standing) {

@@ -90,7 +90,7 @@ func (t *Translations) addressOf(r *derive.Run, key objects.Key, asked objects.P
 		return a
 	}
 	a.Port = given.Port
-	if t.Subnets.Layouts.Must(r, a.Subnet).Vlan == "" {
+	if l := t.Subnets.Layouts.Must(r, a.Subnet); l.Vlan == "" && objects.IsOwnProvider(l.Provider) {
 		a.Refusal = status.Refuse(objects.ReasonSubnetInvalid, "the Subnet %s is on no physical network: it needs a vlan", a.Subnet)
 		return a
 	}

@@ -34,15 +34,18 @@ func (t *Translations) checkTarget(r *derive.Run, u rule, network netip.Prefix) 
 		leadsThere := func(route objects.Route) bool {
 			return !route.BySource && route.To.Bits() > 0 && route.To.Overlaps(network)
 		}
-		if u.Type == objects.SourceOnly || slices.ContainsFunc(routes, leadsThere) || t.hasOwnRoute(r, u, network) {
+		if t.coversASubnet(r, vpc, network) || slices.ContainsFunc(routes, leadsThere) || t.hasOwnRoute(r, u, network) {
 			return status.Refusal{}
 		}
-		return status.Refuse(objects.ReasonNeverApplies, "no Subnet or route of the Vpc %s leads to %v", vpc, network.Addr())
+		return status.Refuse(objects.ReasonNeverApplies, "no Subnet or route of the Vpc %s leads to %v", vpc, network)
 	}
 	subnet := use.Owner.Name
 	spec := t.Subnets.Specs.OrZero(r, subnet)
 	if b, _ := l.Block(network.Addr()); network.IsSingleIP() && b.Gateway == network.Addr() {
 		return status.Refuse(objects.ReasonNeverApplies, "%v is the gateway of the Subnet %s", b.Gateway, subnet)
+	}
+	if vip, isVip := t.Addresses.Vips.At(r, subnet, network.Addr()); isVip && vip.Spec.Type == objects.ForBalancer && network.IsSingleIP() {
+		return status.Refuse(objects.ReasonNeverApplies, "the %v is a balancer's, which a router does not reach: use a RouterLBRule", vip.Key)
 	}
 	if spec.Private && len(spec.AllowSubnets)+len(spec.ACLs) == 0 && (!spec.NATOutgoing || u.Type != objects.SourceOnly) {
 		return status.Refuse(objects.ReasonNeverApplies,
@@ -53,6 +56,15 @@ func (t *Translations) checkTarget(r *derive.Run, u rule, network netip.Prefix) 
 	}
 	return status.Refuse(objects.ReasonNeverApplies, "the Vpc routes nothing from %v out by the Subnet %s: add a policySrc route",
 		network, u.at.Subnet)
+}
+
+func (t *Translations) coversASubnet(r *derive.Run, vpc string, network netip.Prefix) bool {
+	for _, l := range t.Subnets.InVpc.All(r, vpc) {
+		if slices.ContainsFunc(l.Networks(), network.Overlaps) {
+			return true
+		}
+	}
+	return false
 }
 
 func (t *Translations) hasOwnRoute(r *derive.Run, u rule, network netip.Prefix) bool {

@@ -25,8 +25,7 @@ func (sn *Subnets) declareHarms(proposals *derive.Table[string, proposal]) *deri
 			return
 		}
 		e := sn.endpoints.Wanted.Must(r, key)
-		// A host follows a change of its address.
-		if e.Role == endpoint.Host {
+		if endpoint.FollowsItsSubnet(key) {
 			return
 		}
 		if harm := p.harmTo(e, h.IPs); harm != "" {

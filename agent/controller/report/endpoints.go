@@ -57,7 +57,11 @@ func declareEndpointReports(site site.Site, endpoints *endpoint.Endpoints, layou
 // write records the ports of an endpoint on its own object, or on one that shares them.
 func (er *endpointReports) write(r *derive.Run, e *endpoint.Endpoint, object objects.Object) {
 	notes, conditions := er.resultOf(r, e)
-	for _, view := range er.endpoints.Interfaces.OrZero(r, e.Key) {
+	views := er.endpoints.Interfaces.OrZero(r, e.Key)
+	if object.Key() != e.Key && e.Role == endpoint.Workload {
+		views = append(slices.Clip(views), er.interfacesWithPorts(r, object.Key())...)
+	}
+	for _, view := range views {
 		own, faults := er.resultOf(r, endpoint.OfPod(view))
 		for key, value := range own {
 			notes[view.AnnotationKey(key)] = value
@@ -76,12 +80,19 @@ func (er *endpointReports) write(r *derive.Run, e *endpoint.Endpoint, object obj
 	}
 }
 
+func (er *endpointReports) interfacesWithPorts(r *derive.Run, pod objects.Key) []*objects.Pod {
+	return slices.DeleteFunc(slices.Clone(er.endpoints.Interfaces.OrZero(r, pod)), func(view *objects.Pod) bool {
+		return !er.assignments.ByEndpoint.Has(r, view.Key())
+	})
+}
+
 // resultOf returns the annotations that record an endpoint's port, once the Northbound shows that, and what is wrong with the endpoint.
 func (er *endpointReports) resultOf(r *derive.Run, e *endpoint.Endpoint) (notes map[string]string, conditions []objects.Condition) {
 	if fault := cmp.Or(er.assignments.ViolationOf(r, e.Key), er.closed.OrZero(r, e.Key), checkOptions(e)); fault.IsRefused() {
 		conditions = append(conditions, fault.Condition(objects.ConditionValidated))
 	}
 	a := er.assignments.ByEndpoint.OrZero(r, e.Key)
+	a.Refusal = cmp.Or(a.Refusal, a.Waits)
 	if a.IsRefused() {
 		notes = map[string]string{}
 		// What it came with, or has lost, stays as a request. Nobody must take that for an allocation.
@@ -91,7 +102,7 @@ func (er *endpointReports) resultOf(r *derive.Run, e *endpoint.Endpoint) (notes 
 		return notes, append(conditions, a.Condition(objects.ConditionAddressAssigned))
 	}
 	h := er.endpoints.Allocations.OrZero(r, e.Key)
-	if er.site.HasNorthbound && (!h.IsWritten || !slices.Equal(h.IPs, a.IPs())) {
+	if er.site.HasNorthbound && (!h.IsWritten || h.IsInherited || !slices.Equal(h.IPs, a.IPs())) {
 		return map[string]string{}, conditions
 	}
 	notes = a.Port.Annotations()

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"strings"
 
 	"kiln/agent/controller/endpoint"
 	"kiln/agent/controller/status"
@@ -40,6 +41,9 @@ func (er *endpointReports) describeMachine(r *derive.Run, p *machineReport) stat
 	e := er.endpoints.Present.Must(r, p.Key)
 	p.Result = objects.MachineResult{
 		Subnet: a.Port.Subnet, IPs: objects.JoinAddrs(a.IPs()), MAC: a.Port.MAC.String(), InterfaceID: e.PortName,
+	}
+	if asked := strings.ToLower(p.InForce.InterfaceID); asked != "" && asked != e.PortName {
+		return status.Refuse(objects.ReasonConflict, "another Machine has the interfaceID %s, so it keeps %s", asked, e.PortName)
 	}
 	return cmp.Or(a.CheckEdit(p.InForce.Request()), er.assignments.ViolationOf(r, p.Key), er.closed.OrZero(r, p.Key), checkOptions(e))
 }

@@ -87,7 +87,7 @@ func (sv *serving) declareProbes(admitted *derive.Table[objects.Key, service], b
 			p.Refusal = status.Refuse(objects.ReasonInvalidRequest, "%s", found.Obstacle)
 		}
 		// It serves unprobed until each backend has a source.
-		if len(found.Probes) == len(w.backends) {
+		if len(found.Probes)+found.Dead == len(w.backends) {
 			p.probes = found.Probes
 		}
 		if len(p.probes) > 0 && sv.hostsChoose(r, sv.services.Must(r, key), p.subnets) {

@@ -37,6 +37,11 @@ func (rs *Resolvers) findServers(n Network) *derive.Table[rows.Only, servers] {
 	return derive.Map(rows.Once(rs.engine), "DNS servers", func(r *derive.Run, all rows.Only, _ struct{}) (s servers, _ bool) {
 		s.backends = map[objects.Protocol][]netip.AddrPort{}
 		key, service, exists := services.First(r, all)
+		for other, named := range services.All(r, all) {
+			if other.Name == dnsService {
+				key, service = other, named
+			}
+		}
 		if !exists {
 			s.Refusal = status.Refuse(objects.ReasonNoBackend, "there is no Service kube-system/%s with the port %d", dnsService, dnsPort)
 			return s, true

@@ -162,6 +162,10 @@ func (w router) usable(r *derive.Run, all, outer []netip.Addr) (ips []netip.Addr
 		switch {
 		case isInside:
 			flaw = status.Refuse(objects.ReasonOverlap, "it does not answer at %v, which is in the %v", ip, use.Owner)
+		case slices.ContainsFunc(w.Routes.ByVpc.OrZero(r, w.vpc).Routes, func(route objects.Route) bool {
+			return route.To == netip.PrefixFrom(ip, ip.BitLen())
+		}):
+			flaw = status.Refuse(objects.ReasonConflict, "it does not answer at %v, for which the Vpc has a route of its own", ip)
 		case !ipam.OfFamily(outer, ip.Is4()).IsValid():
 			flaw = status.Refuse(objects.ReasonSubnetInvalid, "it does not answer at %v, as the Subnet join lacks that IP family", ip)
 		default:

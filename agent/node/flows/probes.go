@@ -25,7 +25,9 @@ func (n *Rules) declareHealthChecks() {
 	n.HealthChecks = derive.Map(rows.Read(n.South, table.Table), "health check",
 		func(r *derive.Run, id ovsdb.UUID, row sb.ServiceMonitor) (packetin.HealthCheck, bool) {
 			binding, p, _ := n.portsByName.First(r, row.LogicalPort())
-			if row.ChassisName() != n.Name || !n.isResident(r, row.LogicalPort()) {
+			plug := n.Plugged.OrZero(r, binding)
+			hasArrived := plug.additional && !plug.dormant
+			if row.ChassisName() != n.Name || !n.isResident(r, row.LogicalPort()) && !hasArrived {
 				return packetin.HealthCheck{}, false
 			}
 			if found, ok := n.HealthStatus.Get(r, id); ok {

@@ -18,6 +18,8 @@ import (
 // dialPatience is short, as the connection never leaves the Pod's namespace, and holds a thread meanwhile.
 const dialPatience = 250 * time.Millisecond
 
+const missesToReport = 3
+
 var errNotPlugged = errors.New("the Pod has no interface yet")
 
 // A podDialer connects to Pods from within. It holds no namespace open, which would keep that alive.
@@ -32,6 +34,8 @@ type podDialer struct {
 type place struct {
 	path  string
 	fault error
+	// misses counts the faults in a row. A runtime may move the namespace while the Pod starts.
+	misses int
 }
 
 func newPodDialer(ovs *vswitch.DB) *podDialer { return &podDialer{ovs: ovs, places: map[pod]place{}} }
@@ -61,12 +65,12 @@ func (d *podDialer) open(p pod) (*os.File, error) {
 		return nil, errNotPlugged
 	}
 	d.mu.Lock()
-	hint := d.places[p].path
+	last := d.places[p]
 	d.mu.Unlock()
-	namespace, err := host.OpenPeerNamespace(latest.Name, hint)
-	found := place{fault: err}
+	namespace, err := host.OpenPeerNamespace(latest.Name, last.path)
+	found := place{fault: err, misses: last.misses + 1}
 	if err == nil {
-		found.path = namespace.Name()
+		found = place{path: namespace.Name()}
 	}
 	d.mu.Lock()
 	d.places[p] = found
@@ -90,7 +94,7 @@ func (d *podDialer) problems() (problems []health.Problem) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for p, last := range d.places {
-		if last.fault != nil {
+		if last.misses >= missesToReport {
 			problems = append(problems, health.Problem{Subject: p.key.String(), Message: "no probe reaches it: " + last.fault.Error()})
 		}
 	}

@@ -25,12 +25,14 @@ type portState struct {
 // A portWatch runs the TCP probes ahead of the kubelet, as the host's kernel must know the verdict when that connects.
 type portWatch map[podPort]*portState
 
-// periodOf returns zero for a Pod without a TCP probe.
-func periodOf(s subject) (period time.Duration) {
-	for _, probe := range s.probes {
-		own := time.Duration(max(1, probe.Seconds)) * time.Second
-		if probe.Scheme == objects.TCPProbe && (period == 0 || own < period) {
-			period = own
+// periodOf returns zero for a target without a TCP probe.
+func periodOf(t target) (period time.Duration) {
+	for _, s := range t {
+		for _, probe := range s.probes {
+			own := time.Duration(max(1, probe.Seconds)) * time.Second
+			if probe.Scheme == objects.TCPProbe && (period == 0 || own < period) {
+				period = own
+			}
 		}
 	}
 	return period
@@ -44,7 +46,7 @@ func (w portWatch) refresh(ctx context.Context, pods *podDialer, targets map[net
 	wanted := map[podPort]bool{}
 	for at, t := range targets {
 		for _, s := range t {
-			key, period := podPort{s.pod, at}, periodOf(s)
+			key, period := podPort{s.pod, at}, periodOf(t)
 			if period == 0 {
 				continue
 			}

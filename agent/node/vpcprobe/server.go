@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"log/slog"
 	"net"
@@ -150,9 +151,11 @@ func (s *service) run(ctx context.Context, c check, at netip.AddrPort, agent str
 	if err != nil {
 		return http.StatusBadGateway
 	}
-	response.Body.Close()
+	defer response.Body.Close()
+	const readByKubelet = 10 << 10
+	_, err = io.Copy(io.Discard, io.LimitReader(response.Body, readByKubelet))
 	switch {
-	case response.StatusCode < http.StatusOK:
+	case err != nil || response.StatusCode < http.StatusOK:
 		return http.StatusBadGateway
 	case response.StatusCode < http.StatusBadRequest:
 		return http.StatusOK

@@ -61,7 +61,7 @@ func declareTargets(e *derive.Engine, f *feed.Feed, needs *reserved.Tables, node
 		if !hasPort || !isInForce || l.Vpc == objects.DefaultVpc || l.Vlan != "" || !objects.IsOwnProvider(l.Provider) {
 			return
 		}
-		byPort := probesOf(r, p)
+		byPort := probesOf(r, p, port.IPs())
 		for _, ip := range port.IPs() {
 			if use := uses.of(r, ip); use != "" {
 				r.Problem("the kubelet's probes do not reach it at %v, as this host needs that address for %s", ip, use)
@@ -84,8 +84,11 @@ func declareTargets(e *derive.Engine, f *feed.Feed, needs *reserved.Tables, node
 	return targets
 }
 
-func probesOf(r *derive.Run, p *objects.Pod) map[uint16][]objects.Probe {
-	all := p.Probes()
+func probesOf(r *derive.Run, p *objects.Pod, own []netip.Addr) map[uint16][]objects.Probe {
+	all := slices.DeleteFunc(p.Probes(), func(probe objects.Probe) bool {
+		ip, _ := netip.ParseAddr(probe.Host)
+		return probe.Host != "" && !slices.Contains(own, ip)
+	})
 	if len(all) > mostProbes {
 		r.Problem("only the first %d of its probes reach it", mostProbes)
 		all = all[:mostProbes]

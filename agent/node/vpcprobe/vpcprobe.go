@@ -6,6 +6,8 @@ package vpcprobe
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -22,18 +24,20 @@ import (
 
 // Config is what Run needs.
 type Config struct {
-	Health   *health.Role
-	OVS      *vswitch.DB
-	Node     string
-	Reserved *reserved.Monitor
+	Health *health.Role
+	OVS    *vswitch.DB
+	// Memory is a file for the targets.
+	Node, Memory string
+	Reserved     *reserved.Monitor
 }
 
 type service struct {
 	Config
 	// targets is replaced as a whole, as the server reads it.
-	targets atomic.Pointer[map[netip.AddrPort]target]
-	pods    *podDialer
-	ports   portWatch
+	targets     atomic.Pointer[map[netip.AddrPort]target]
+	pods        *podDialer
+	ports       portWatch
+	memoryFault error
 }
 
 const checkInterval = time.Second
@@ -41,12 +45,12 @@ const checkInterval = time.Second
 // Run answers until ctx ends. It leaves its rules, so that no probe goes astray meanwhile.
 func Run(ctx context.Context, cfg Config, store objects.Store) {
 	s := &service{Config: cfg, pods: newPodDialer(cfg.OVS), ports: portWatch{}}
-	s.targets.Store(new(map[netip.AddrPort]target))
+	s.targets.Store(new(recall(cfg.Memory)))
 	engine := derive.New(cfg.Health)
 	from := feed.New(engine)
 	needs := reserved.Declare(engine, feed.ReadNamed[*objects.Node](from, objects.KindNode))
 	targets := declareTargets(engine, from, needs, cfg.Node)
-	hasChanged := false
+	hasChanged := true
 	targets.Watch(func(derive.Change[netip.AddrPort, target]) { hasChanged = true })
 
 	wake := make(chan struct{}, 1)
@@ -63,26 +67,24 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 			due = time.Now().Add(checkInterval)
 		}
 		view := store.View()
-		if view.Objects == nil || !needs.Pull(cfg.Reserved) || !from.PullWhole(view.Objects) {
-			continue
+		if view.Objects != nil && needs.Pull(cfg.Reserved) && from.PullWhole(view.Objects) {
+			engine.Settle(time.Now())
+			if hasChanged {
+				s.publish(targets)
+				hasChanged, isDue = false, true
+			}
 		}
-		engine.Settle(time.Now())
-		if hasChanged {
-			s.publish(targets)
-		}
-		if hasChanged || isDue {
+		if isDue {
 			standing.Replace(s.redirect(ctx, redirects)...)
 		}
-		hasChanged = false
 	}
 }
 
 func (s *service) publish(targets *derive.Table[netip.AddrPort, target]) {
-	all := map[netip.AddrPort]target{}
-	for at, t := range targets.All() {
-		all[at] = t
+	all := maps.Collect(targets.All())
+	if len(all)+len(*s.targets.Swap(&all)) > 0 {
+		s.memoryFault = remember(s.Memory, all)
 	}
-	s.targets.Store(&all)
 	s.pods.keepOnly(all)
 }
 
@@ -93,7 +95,7 @@ func (s *service) redirect(ctx context.Context, redirects *redirects) (problems 
 	for at, t := range targets {
 		isOpen[at] = s.ports.mayConnect(at, t)
 	}
-	if err := redirects.sync(isOpen); err != nil {
+	if err := errors.Join(redirects.sync(isOpen), s.memoryFault); err != nil {
 		problems = append(problems, health.Problem{Subject: "the probes of Pods in custom Vpcs", Message: err.Error()})
 	}
 	return append(problems, s.pods.problems()...)

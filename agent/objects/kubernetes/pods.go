@@ -36,17 +36,17 @@ type probeTarget struct {
 	Headers []objects.Header `json:"httpHeaders"`
 }
 
-// probes returns those that the kubelet sends to the Pod's own address.
+// probes returns those that go over the network.
 func (c container) probes() (list []objects.Probe) {
 	for _, p := range []*probe{c.Readiness, c.Liveness, c.Startup} {
 		if p == nil {
 			continue
 		}
 		target := cmp.Or(p.HTTP, p.TCP, p.GRPC)
-		if target == nil || target.Host != "" {
+		if target == nil {
 			continue
 		}
-		own := objects.Probe{Port: target.Port.Number, Path: target.Path, Headers: target.Headers, Seconds: p.Seconds}
+		own := objects.Probe{Host: target.Host, Port: target.Port.Number, Path: target.Path, Headers: target.Headers, Seconds: p.Seconds}
 		switch {
 		case p.TCP != nil:
 			own.Scheme = objects.TCPProbe

@@ -56,7 +56,8 @@ func (s *kubeSite) checkAVirtualMachine() {
 	s.Log("a virtual machine keeps its address through migrations and a stop, and its policy follows it")
 	s.k.Apply(kubeVirtDefinition("VirtualMachine") + kubeVirtDefinition("VirtualMachineInstance") +
 		kubeVirtDefinition("VirtualMachineInstanceMigration") + fixture.Object("NetworkPolicy", "default/vm",
-		"podSelector: {matchLabels: {app: vm}}, ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]"))
+		"podSelector: {matchLabels: {app: vm}}, policyTypes: [Ingress, Egress], ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]") +
+		fixture.Object("SwitchLBRule", "vm", "vip: 192.168.9.9, selector: ['app: vm'], ports: [{port: 80}]"))
 	s.create("VirtualMachine", "vm", "spec: {runStrategy: Always}")
 	instance := s.create("VirtualMachineInstance", "vm", "spec: {}")
 	s.central.AwaitOutput("get virtualmachines", "default/vm")
@@ -66,6 +67,7 @@ func (s *kubeSite) checkAVirtualMachine() {
 		s.Helper()
 		fixture.ExpectText(s, w.Station(), first.Station())
 		s.client.Hears(at, sighting(w, s.client))
+		s.client.Hears("tcp 192.168.9.9:80", sighting(w, s.client))
 		s.far.Hears(at, "silence")
 	}
 	expect(first)
@@ -83,10 +85,10 @@ func (s *kubeSite) checkAVirtualMachine() {
 	expect(first)
 	first.IP("addr flush dev eth0")
 	arrive(second)
+	s.one.Detach(first)
 	expect(second)
 	end("two", "Succeeded")
 	s.k.Await("get ip.kubeovn.io vm.default -o jsonpath={.spec.nodeName}", "two")
-	s.one.Detach(first)
 	expect(second)
 
 	s.two.Detach(second)
@@ -96,6 +98,6 @@ func (s *kubeSite) checkAVirtualMachine() {
 	third := s.launch(s.one, "third", s.create("VirtualMachineInstance", "vm", "spec: {}"), "")
 	expect(third)
 	s.one.Detach(third)
-	s.k.Kubectl("delete pod/third virtualmachine/vm networkpolicy/vm")
+	s.k.Kubectl("delete pod/third virtualmachine/vm networkpolicy/vm slr/vm")
 	fixture.AwaitText(s.lab, func() string { return s.k.Kubectl("get ip.kubeovn.io -o name") }, "!vm.default")
 }

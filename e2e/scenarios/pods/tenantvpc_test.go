@@ -100,4 +100,14 @@ func TestLivingInAVpc(t *testing.T) {
 	k.Await(run("green", "web", lookUp+"10.96.0.10"), "10.96.0.66")
 	k.Await("get vpc-dns red", "10.96.0.10,10.96.0.3")
 	fixture.ExpectText(t, k.Kubectl(run("blue", "web", lookUp+"10.96.0.10 || echo no answer")), "no answer")
+
+	t.Log("probes outlast a restart without the API server")
+	k.APIServer.Kill()
+	one.Agent.Kill()
+	one.StartKiln()
+	fixture.AwaitText(l, func() string {
+		out, err := l.Try("", []string{"http_proxy="}, "nsenter", "--net="+one.Namespace.Path(), "busybox", "wget", "-S", "-O-",
+			"10.1.0.5:8080/red")
+		return fmt.Sprint(out, err)
+	}, "404 Not Found")
 }

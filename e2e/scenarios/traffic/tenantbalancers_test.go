@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"kiln/e2e/fixture"
 	"kiln/e2e/lab"
@@ -54,6 +55,18 @@ func TestATenantsBalancers(t *testing.T) {
 	})
 	hears("two")
 	fixture.AwaitHealth(s.lab, s.hosts[0])
+
+	t.Log("a backend's Node dies, and so cannot tell")
+	one.Serve(8080)
+	hears("one", "two")
+	s.hosts[1].Agent.Kill()
+	s.hosts[1].VSwitchd.Kill()
+	began := time.Now()
+	fixture.AwaitText(s.lab, func() string {
+		return s.hosts[0].Stock("ovsdb-client dump unix:%s Load_Balancer vips", s.hosts[0].Path(fixture.NBSocket))
+	}, "!"+two.IPs()[0].String()+":8080")
+	t.Logf("it is left out after %v", time.Since(began))
+	hears("one")
 }
 
 func TestAVipMovesByVRRP(t *testing.T) {

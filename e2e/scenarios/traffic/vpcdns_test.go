@@ -19,8 +19,10 @@ func TestAVpcReachesOnlyTheClustersDNS(t *testing.T) {
 			fixture.Object("Subnet", name+"-net", `default: true, cidrBlock: "10.16.0.0/16,fd00:16::/64", vpc: `+name)
 	}
 	base += fixture.Object("VpcDns", "red", "vpc: red") + fixture.Object("VpcDns", "blue", "vpc: blue")
+	base += "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: vpc-dns-config, namespace: kube-system}, " +
+		"data: {coredns-vip: 10.96.0.3}}\n"
 	hosts := l.Cluster(base, "a", "b", "c")
-	hosts[0].AwaitOutput("get vpcdns red", "10.96.0.10,fd00:96::10")
+	hosts[0].AwaitOutput("get vpcdns red", "10.96.0.10,fd00:96::10,10.96.0.3")
 	holderOf := func(from *lab.Host) int {
 		node := strings.Fields(strings.Split(from.Kiln("get vpcdns red"), "\n")[1])[3]
 		return slices.IndexFunc(hosts, func(h *lab.Host) bool { return h.Name == node })
