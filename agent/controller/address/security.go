@@ -90,8 +90,11 @@ func (ps *Ports) allowDHCP(r *derive.Run, e *endpoint.Endpoint, a Assignment) {
 		}
 		requests = append(requests, lflow.And(servers, owned.FromPorts("UDP", client, client), owned.ToPorts("UDP", server, server)))
 	}
-	ps.switches.AddACL(r, a.Port.Subnet, e.Key, owned.ACL{
+	acl := owned.ACL{
 		Direction: nb.ACLDirectionFromLport, Action: nb.ACLActionAllow, Tier: objects.GuardTier, Priority: owned.GuardExempt,
 		Rule: "a machine may use DHCP", Match: lflow.And(lflow.Inport.Is(e.PortName), lflow.Or(requests...)),
-	})
+	}
+	for _, acl.AfterBalancing = range []bool{false, true} {
+		ps.switches.AddACL(r, a.Port.Subnet, e.Key, acl)
+	}
 }

@@ -50,7 +50,7 @@ func (s *Store) writeIngress(ctx context.Context, p objects.Patch) error {
 	}
 	now := readWire(text)
 	if now.Metadata.UID != p.UID || ingressWriter(now.Status) == objects.WrittenByAnother {
-		s.take([]item{now.item(p.Key.Kind, s.Zone)}, nil, 0)
+		s.takeAnswer(now.item(p.Key.Kind, s.Zone), false)
 		return nil
 	}
 	condition := members{"type": ingressCondition, "$patch": "delete"}

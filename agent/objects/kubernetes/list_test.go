@@ -35,9 +35,17 @@ func TestAListNeitherUndoesAWatchNorYieldsToALostHistory(t *testing.T) {
 	s.takeList(kind, []item{at("a", 10), at("b", 20)}, 20, 20)
 	expect("b20")
 
+	t.Log("or while the answer to a write is")
+	s.takeAnswer(at("a", 10), false)
+	s.takeAnswer(at("a", 10), true)
+	expect("b20")
+	s.takeAnswer(at("b", 22), false)
+	s.takeAnswer(at("d", 23), true)
+	expect("b22d23")
+
 	t.Log("the server is restored from a backup")
-	s.takeEvent(at("c", 22), false)
-	s.takeList(kind, []item{at("b", 5)}, 6, 22)
+	s.takeEvent(at("c", 24), false)
+	s.takeList(kind, []item{at("b", 5)}, 6, 24)
 	expect("b5")
 
 	t.Log("a list has no version")

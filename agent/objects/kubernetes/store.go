@@ -218,14 +218,18 @@ func (s *Store) request(verb string, key objects.Key, version string, more ...st
 	return r
 }
 
-// take puts items into the mirror, and removes keys that were gone at a version.
-func (s *Store) take(items []item, gone []objects.Key, at uint64) {
+// takeAnswer takes the object with which the server answered a request, unless the watch may have told of its end already.
+// Nothing would remove it again.
+func (s *Store) takeAnswer(it item, isNew bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.change(items, gone, at)
+	_, isKnown := s.versions[it.Key()]
+	if isKnown || isNew && it.version > s.followed[it.Key().Kind] {
+		s.change([]item{it}, nil, 0)
+	}
 }
 
-// change is take with s.mu held.
+// change puts items into the mirror, and removes keys that were gone at a version. s.mu is held.
 func (s *Store) change(items []item, gone []objects.Key, at uint64) {
 	var put []embedded.Copy
 	gone = slices.DeleteFunc(gone, func(key objects.Key) bool { return s.versions[key] > at })

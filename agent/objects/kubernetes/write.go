@@ -19,7 +19,7 @@ import (
 
 type members = map[string]any
 
-// send takes the object that comes back into the mirror, unless that has let it go meanwhile.
+// send takes the object that comes back into the mirror.
 func (s *Store) send(ctx context.Context, key objects.Key, r *rest.Request, contentType types.PatchType, body any) (w wire, err error) {
 	result := r.SetHeader("Content-Type", string(contentType)).Body([]byte(marshal(body))).Do(ctx)
 	if result.Error() != nil {
@@ -30,12 +30,7 @@ func (s *Store) send(ctx context.Context, key objects.Key, r *rest.Request, cont
 	if w.Metadata.Name == "" {
 		return w, fmt.Errorf("the server's answer about %v is no object", key)
 	}
-	s.mu.Lock()
-	_, isKnown := s.versions[key]
-	s.mu.Unlock()
-	if isKnown || contentType == plainJSON {
-		s.take([]item{w.item(key.Kind, s.Zone)}, nil, 0)
-	}
+	s.takeAnswer(w.item(key.Kind, s.Zone), contentType == plainJSON)
 	return w, nil
 }
 
@@ -62,7 +57,9 @@ func (s *Store) Delete(ctx context.Context, key objects.Key, uid objects.UID) er
 	s.mu.Unlock()
 	err := s.request(http.MethodDelete, key, "").SetHeader("Content-Type", string(plainJSON)).Body([]byte(marshal(options))).Do(ctx).Error()
 	if err == nil || apierrors.IsNotFound(err) {
-		s.take(nil, []objects.Key{key}, version)
+		s.mu.Lock()
+		s.change(nil, []objects.Key{key}, version)
+		s.mu.Unlock()
 	}
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return fmt.Errorf("%v %w", key, objects.ErrNotFound)
