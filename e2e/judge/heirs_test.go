@@ -57,7 +57,8 @@ func TestAMigrationPlugsInANewInterface(t *testing.T) {
 		object(objects.KindNetworkPolicy, "ns/closed", "podSelector: {}, policyTypes: [Egress]"))
 	g.launch("first", "a", "one", "")
 	g.launch("second", "b", "one", "m")
-	g.Apply(fmt.Sprintf(`{kind: Pod, metadata: {name: second, namespace: ns, labels: {%s: %s}, annotations: {%s: side}}, spec: {nodeName: b}}`,
+	g.Apply(fmt.Sprintf(`{kind: Pod, metadata: {name: second, namespace: ns, labels: {%s: %s}, annotations: {%s: side}},
+  spec: {nodeName: b}}`,
 		objects.MigrationLabel, g.Get(objects.KindMigration.At("ns/m")).Metadata().UID, objects.AnnotationAttachments))
 	side := func() string {
 		return g.Get(objects.PodKey("ns", "second")).Metadata().Annotations["side.ns.ovn.kubernetes.io/ip_address"]

@@ -83,7 +83,8 @@ func (b *Backends) probingOf(r *derive.Run, u rule, backends []Backend) Probing 
 	const mostProbes = 10_000
 	if len(backends)*len(u.Ports) > mostProbes {
 		p := unprobed(backends)
-		p.Flaw = status.Refuse(objects.ReasonOverBudget, "no backend is probed, as it has more than %d pairs of a backend and a port", mostProbes)
+		p.Flaw = status.Refuse(objects.ReasonOverBudget,
+			"no backend is probed, as it has more than %d pairs of a backend and a port", mostProbes)
 		return p
 	}
 	p := b.Probe(r, backends)

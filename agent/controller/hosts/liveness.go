@@ -84,7 +84,8 @@ func (l *Liveness) Penalty(r *derive.Run, t Target) int {
 
 // IsSilent reports whether another Node gets no answer from one that is watched.
 func (l *Liveness) IsSilent(r *derive.Run, node string) bool {
-	return slices.ContainsFunc(l.complaints.Keys(r, node), func(complaint derive.Pair[string, string]) bool { return complaint.Right != node })
+	isAnothers := func(complaint derive.Pair[string, string]) bool { return complaint.Right != node }
+	return slices.ContainsFunc(l.complaints.Keys(r, node), isAnothers)
 }
 
 // Healthiest returns those of some Nodes that are least in doubt.

@@ -45,7 +45,8 @@ func (t *Translations) checkTarget(r *derive.Run, u rule, network netip.Prefix) 
 		return status.Refuse(objects.ReasonNeverApplies, "%v is the gateway of the Subnet %s", b.Gateway, subnet)
 	}
 	if vip, isVip := t.Addresses.Vips.At(r, subnet, network.Addr()); isVip && vip.Spec.Type == objects.ForBalancer && network.IsSingleIP() {
-		return status.Refuse(objects.ReasonNeverApplies, "the %v is a balancer's, which a router does not reach: use a RouterLBRule", vip.Key)
+		return status.Refuse(objects.ReasonNeverApplies,
+			"the %v is a balancer's, which a router does not reach: use a RouterLBRule", vip.Key)
 	}
 	if spec.Private && len(spec.AllowSubnets)+len(spec.ACLs) == 0 && (!spec.NATOutgoing || u.Type != objects.SourceOnly) {
 		return status.Refuse(objects.ReasonNeverApplies,

@@ -56,7 +56,8 @@ func (s *kubeSite) checkAVirtualMachine() {
 	s.Log("a virtual machine keeps its address through migrations and a stop, and its policy follows it")
 	s.k.Apply(kubeVirtDefinition("VirtualMachine") + kubeVirtDefinition("VirtualMachineInstance") +
 		kubeVirtDefinition("VirtualMachineInstanceMigration") + fixture.Object("NetworkPolicy", "default/vm",
-		"podSelector: {matchLabels: {app: vm}}, policyTypes: [Ingress, Egress], ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]") +
+		"podSelector: {matchLabels: {app: vm}}, policyTypes: [Ingress, Egress], "+
+			"ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]") +
 		fixture.Object("SwitchLBRule", "vm", "vip: 192.168.9.9, selector: ['app: vm'], ports: [{port: 80}]"))
 	s.create("VirtualMachine", "vm", "spec: {runStrategy: Always}")
 	instance := s.create("VirtualMachineInstance", "vm", "spec: {}")
