@@ -89,11 +89,16 @@ func (p *NetworkPolicy) Validate() []FieldError { _, errs := p.parse(); return e
 // Policy implements PolicyObject.
 func (p *NetworkPolicy) Policy() Policy {
 	policy, faults := p.parse()
+	options := parsePolicyOptions(p.Annotations)
+	policy.Log = map[Verdict]string{}
+	for _, verdict := range options.Logged {
+		policy.Log[verdict] = "warning"
+	}
 	faults = slices.Concat(p.Flaws, faults)
 	if len(faults) > 0 {
 		return p.closed(policy, faults)
 	}
-	policy.Options = parsePolicyOptions(p.Annotations)
+	policy.Options = options
 	return policy
 }
 
@@ -110,7 +115,6 @@ func (p *NetworkPolicy) parse() (Policy, []FieldError) {
 	errs.addUnknown("spec", p.Spec.Other)
 	policy := Policy{
 		Tier: NamespaceTier, Subject: PodSet{InNamespace(p.Namespace), p.Spec.PodSelector}, Rules: map[Direction][]Rule{},
-		Log: map[Verdict]string{},
 	}
 	types := p.Spec.PolicyTypes
 	if len(types) == 0 {
@@ -128,14 +132,6 @@ func (p *NetworkPolicy) parse() (Policy, []FieldError) {
 		}
 		if slices.Contains(types, direction) {
 			policy.Rules[direction] = parsed
-		}
-	}
-	if p.Annotations[AnnotationEnableLog] == "true" {
-		actions := splitList(cmp.Or(p.Annotations[AnnotationLogActions], "drop"))
-		for verdict, word := range map[Verdict]string{Allow: "allow", Deny: "drop"} {
-			if slices.Contains(actions, word) {
-				policy.Log[verdict] = "warning"
-			}
 		}
 	}
 	return policy, errs

@@ -26,6 +26,8 @@ type PolicyOptions struct {
 	// IsLax isolates only in TCP, UDP and SCTP.
 	IsLax       bool
 	IsStateless bool
+	// Logged has the verdicts to log.
+	Logged []Verdict
 	// LogRate is in lines a second, or zero.
 	LogRate int
 	// Fault names the values that cannot be read. They leave the policy valid, as the API server does not check them.
@@ -42,6 +44,11 @@ func parsePolicyOptions(annotations map[string]string) (o PolicyOptions) {
 	}
 	o.IsLax = isChosen(AnnotationEnforcement, "lax", "standard")
 	o.IsStateless = isChosen(AnnotationStateless, "true", "false")
+	logged, err := parseLogActions(annotations[AnnotationLogActions])
+	errs.add(AnnotationLogActions, err)
+	if annotations[AnnotationEnableLog] == "true" {
+		o.Logged = logged
+	}
 	if text := strings.TrimSpace(annotations[AnnotationLogRate]); text != "" {
 		rate, err := strconv.Atoi(text)
 		if err != nil || rate < 1 {
@@ -51,7 +58,6 @@ func parsePolicyOptions(annotations map[string]string) (o PolicyOptions) {
 		}
 	}
 	if text := strings.TrimSpace(annotations[AnnotationPolicyFor]); text != "" {
-		var err error
 		o.Providers, err = parseProviders(text)
 		o.HasLostProvider = err != nil
 		errs.add(AnnotationPolicyFor, err)
@@ -60,6 +66,23 @@ func parsePolicyOptions(annotations map[string]string) (o PolicyOptions) {
 		o.Fault = Summarize(errs)
 	}
 	return o
+}
+
+func parseLogActions(text string) (verdicts []Verdict, err error) {
+	for _, word := range splitList(text) {
+		switch word {
+		case "allow":
+			verdicts = append(verdicts, Allow)
+		case "drop":
+			verdicts = append(verdicts, Deny)
+		default:
+			err = fmt.Errorf("%.40q is neither allow nor drop, and is without effect", word)
+		}
+	}
+	if len(verdicts) == 0 {
+		verdicts = []Verdict{Deny}
+	}
+	return verdicts, err
 }
 
 // parseProviders returns, in order, those of a list's networks that can be read.

@@ -68,6 +68,7 @@ func TestABadOptionLeavesAPolicyInForce(t *testing.T) {
 		c.Pod("ns/stranger", "a", "")
 		for key, good := range map[string]string{
 			objects.AnnotationEnforcement: "lax", objects.AnnotationStateless: "false", objects.AnnotationLogRate: "7",
+			objects.AnnotationLogActions: "allow, drop",
 		} {
 			for value, ready := range map[string]string{good: "Ready", "-1": "Invalid: " + key} {
 				expect(t, applyWebPolicy(c, key+": '"+value+"'", onlyFriend), ready)
