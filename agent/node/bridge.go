@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	"kiln/agent/derive/rows"
 	"kiln/agent/node/flows"
+	"kiln/agent/objects"
 	"kiln/datapath/host"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
@@ -190,6 +192,21 @@ func (n *node) markInterfaces(ctx context.Context) error {
 		edits = append(edits, vswitch.SetInterfaceIDs(name, marks))
 	}
 	return n.OVS.Apply(ctx, edits...)
+}
+
+// wakeInterfaces lets those carry packets that have sent the RARP for which they waited.
+func (n *node) wakeInterfaces(ctx context.Context) error {
+	n.services.Arrived.Drain(func(name string, _ struct{}) {
+		n.awakenings[name] = vswitch.SetInterfaceIDs(name, vswitch.Keys{Remove: []string{objects.AwaitsRARPKey}})
+	}, nil)
+	if len(n.awakenings) == 0 {
+		return nil
+	}
+	err := n.OVS.Apply(ctx, slices.Collect(maps.Values(n.awakenings))...)
+	if err == nil {
+		clear(n.awakenings)
+	}
+	return err
 }
 
 // The Geneve option that carries the logical input and output port.

@@ -31,6 +31,7 @@ func (n *node) round(ctx context.Context) error {
 	if n.ovs.Err == nil && n.ovs.Host.OtherConfig[vlanLimitKey] != "0" {
 		n.logFailure(ctx, n.OVS.Apply(ctx, noVLANLimit))
 	}
+	n.logFailure(ctx, n.wakeInterfaces(ctx))
 	if view.Current && view.Complete {
 		n.register(ctx)
 	}

@@ -63,6 +63,8 @@ type node struct {
 	usage     usage
 	queues    queues
 	elsewhere map[string]vswitch.Interface
+	// awakenings are not written yet.
+	awakenings map[string]vswitch.Edit
 
 	lastView *lastview.File
 	lastGood *ovsdb.Snapshot
@@ -86,7 +88,7 @@ func serve(ctx context.Context, cfg Config, id flows.Identity, open ovsdb.Opener
 		Config: cfg, latency: latency, Rules: flows.New(id, cfg.Health), watcher: cfg.OVS.Watch(wake), underlay: cfg.Health.NewStanding(),
 		lastView: lastview.In(cfg.DataDir, id.Name), restoreAt: time.Now().Add(restorePause), limiter: newZoneLimiter(),
 		queues: queues{areDue: true, standing: cfg.Health.NewStanding()}, elsewhere: map[string]vswitch.Interface{},
-		exchanger: exchange.NewWorker(wake),
+		exchanger: exchange.NewWorker(wake), awakenings: map[string]vswitch.Edit{},
 		bridge: bridge{
 			socket: filepath.Join(cfg.OVSRunDir, id.Bridge+".mgmt"), wake: wake,
 			tables: of.NewTables(cfg.Health, lflow.TableHairpinReply, lflow.TableAffinity),

@@ -130,11 +130,8 @@ func (p *Pod) Unsupported() []Unsupported {
 	implemented := slices.Concat([]string{
 		AnnotationAllocated, AnnotationRouted, AnnotationSubnet, AnnotationVpc, AnnotationIPAddress, AnnotationMACAddress, AnnotationCIDR,
 		AnnotationGateway, AnnotationRoutes, AnnotationDefaultRoute, AnnotationMachinesPort, annotationPrefix + "pod_nic_type",
+		AnnotationActivation,
 	}, portAnnotations, linkAnnotations)
-	// The target of a migration always waits for its guest's RARP.
-	if p.IsMachine() {
-		implemented = append(implemented, AnnotationActivation)
-	}
 	return unsupportedAnnotations(p.Annotations, p.withProviders(implemented)...)
 }
 

@@ -100,5 +100,12 @@ func (p *Pod) AtPort(name string) *Pod {
 
 // StartsDormant reports whether the Pod's port may carry nothing until a machine has migrated into it.
 func (p *Pod) StartsDormant() bool {
-	return p.Annotations[annotationPrefix+"activation_strategy"] != "" || p.Labels["kubevirt.io/migrationJobUID"] != ""
+	return p.Annotations[AnnotationActivation] != "" || p.Labels["kubevirt.io/migrationJobUID"] != ""
 }
+
+// AwaitsRARPKey, among an interface's external_ids, keeps it from carrying anything until it has sent a RARP.
+// There the state lasts as long as the interface, whatever becomes of the databases.
+const AwaitsRARPKey = "kiln/awaits-rarp"
+
+// AwaitsRARP reports whether its new interface does. That of a machine waits only as the target of a migration.
+func (p *Pod) AwaitsRARP() bool { return p.Annotations[AnnotationActivation] != "" && !p.IsMachine() }

@@ -102,6 +102,9 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 	if isOwn {
 		marks[recordKey] = recordOf(pod).String()
 	}
+	if pod.AwaitsRARP() {
+		marks[objects.AwaitsRARPKey] = "true"
+	}
 	// keepStaticPodsListed reports a record that cannot be made.
 	if text, _ := staticRecordOf(pod); text != "" && store.HasRuntime() {
 		marks[staticKey] = text

@@ -7,6 +7,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/node/packetin"
+	"kiln/agent/objects"
 	"kiln/datapath/ether"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
@@ -29,6 +30,8 @@ type plug struct {
 	tag uint16
 	// additional means that the port is migrating here. It is dormant until it announces itself.
 	additional, dormant bool
+	// awaitsRARP means that the interface itself asks to be dormant.
+	awaitsRARP bool
 	// endpoint is the place, among the host's, of the one that its tunnelled packets use.
 	endpoint uint16
 }
@@ -86,6 +89,7 @@ func (n *Rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive
 		// Of two, the later is the one that replaces the other.
 		if (!isVersioned || i.ExternalIDs["iface-id-ver"] == version) && of.Port(i.OFPort) > p.ofport {
 			p = plug{device: name, ofport: of.Port(i.OFPort), endpoint: n.endpointOf(r, i)}
+			p.awaitsRARP = i.ExternalIDs[objects.AwaitsRARPKey] != ""
 		}
 	}
 	parent, _ := row.ParentPort()
@@ -101,7 +105,7 @@ func (n *Rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive
 		s := n.Settings.OrZero(r, rows.Only{})
 		rank := slices.IndexFunc(requested, func(name string) bool { return name == s.Name || name == s.Hostname })
 		p.additional = rank > 0
-		p.dormant = p.additional && len(activatorsOf(row)) > 0 &&
+		p.dormant = p.additional && len(activatorsOf(row, p)) > 0 &&
 			!slices.Contains(ether.SplitList(row.Options().Get(packetin.ActivatedOption)), n.Name)
 		return p, rank >= 0
 	}
@@ -225,11 +229,11 @@ func (n *Rules) OFPortOf(name string) (_ of.Port, isPlugged bool) {
 	return p.ofport, isPlugged
 }
 
-// activatorsOf returns the packets by which a migrating port says that it has arrived.
-func activatorsOf(row sb.PortBinding) (packets []of.Match) {
+// activatorsOf returns the packets by which a dormant port says that it has arrived.
+func activatorsOf(row sb.PortBinding, p plug) (packets []of.Match) {
 	const reverseARP = 0x8035
 	strategies := ether.SplitList(row.Options().Get("activation-strategy"))
-	if slices.Contains(strategies, "rarp") {
+	if slices.Contains(strategies, "rarp") || p.awaitsRARP {
 		packets = append(packets, of.Match{}.With(of.EthType, of.Number(reverseARP)))
 	}
 	for _, station := range stationsOf(row) {

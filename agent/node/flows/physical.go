@@ -83,9 +83,9 @@ func (n *Rules) addPlug(f flowSet, p port, d datapath, plug plug) {
 		prepare = prepare.PopVLAN().Load(lflow.NestedBit, of.Number(1))
 		send = do().Clone(do().Set(of.InPort, noInPort).PushVLAN(customerVLAN, plug.tag).Output(plug.ofport))
 	}
-	if plug.dormant {
+	if plug.dormant || plug.awaitsRARP {
 		activate := at(prepare, p, d).Controller(lflow.Request{Service: lflow.ServiceActivate}.Userdata(), false, 0)
-		for _, packet := range activatorsOf(n.BindingRows.OrZero(f.run, f.origin)) {
+		for _, packet := range activatorsOf(n.BindingRows.OrZero(f.run, f.origin), plug) {
 			match, _ := from.And(packet)
 			f.add(lflow.TableFromPhysical, priority, match, slices.Clip(activate).Resubmit(lflow.Ingress.Table(0)))
 		}

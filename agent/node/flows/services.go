@@ -59,6 +59,9 @@ func (n *Rules) declareServiceBindings() {
 			row := n.BindingRows.OrZero(r, id)
 			b.Activated = strings.Join(append(ether.SplitList(row.Options().Get(packetin.ActivatedOption)), n.Name), ",")
 		}
+		if plug.awaitsRARP {
+			b.Awaiting = plug.device
+		}
 		bindings.Emit(r, place, b)
 	})
 	n.Bindings = derive.Unique(bindings)

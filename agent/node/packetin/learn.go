@@ -152,6 +152,10 @@ const ActivatedOption = "additional-chassis-activated"
 
 func (s *Service) activate(from Port) error {
 	port, _ := s.Bindings.get(from)
+	if port.Awaiting != "" {
+		s.Arrived.put(port.Awaiting, &struct{}{})
+		return nil
+	}
 	if port.Activated == "" {
 		return errUnknownPort
 	}

@@ -46,7 +46,9 @@ type Binding struct {
 	// StandsFor is the key of the router port of which this is the gateway's instance.
 	StandsFor uint32
 	// Activated is what the port's list of active chassis becomes on a RARP.
-	Activated  string
+	Activated string
+	// Awaiting is the interface, if that itself waits for a RARP.
+	Awaiting   string
 	IsLocalnet bool
 }
 
@@ -93,6 +95,8 @@ type Service struct {
 	// The node drains these. A status is as the row's column has it.
 	Members                 Findings[Membership, string]
 	HealthStatus, BFDStatus Findings[ovsdb.UUID, string]
+	// Arrived has the interfaces that waited for a RARP, and have sent one.
+	Arrived Findings[string, struct{}]
 
 	packets  chan of.PacketIn
 	writes   chan []ovsdb.Op
@@ -149,6 +153,7 @@ func newService(ctx context.Context, cfg Config) *Service {
 	s.Members.wake = cfg.Wake
 	s.HealthStatus.wake = cfg.Wake
 	s.BFDStatus.wake = cfg.Wake
+	s.Arrived.wake = cfg.Wake
 	s.Announcements.open(ctx, &s.workers, s.announce)
 	s.Advertisements.open(ctx, &s.workers, s.keepAdvertising)
 	s.Queriers.open(ctx, &s.workers, s.keepQuerying)
