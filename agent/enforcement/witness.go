@@ -105,8 +105,7 @@ func (w *witness) probe(view objects.View, isCurrent bool) []string {
 		if now.Sub(heard[ip]) > silence {
 			w.silent = append(w.silent, peer.Name)
 		}
-		_ = w.conn.SetWriteDeadline(now.Add(tick))
-		_, _ = w.conn.WriteToUDPAddrPort([]byte{question}, netip.AddrPortFrom(ip, witnessPort)) // a failure is silence
+		say(w.conn, question, netip.AddrPortFrom(ip, witnessPort), now)
 		if len(heard) >= min(2+3*len(w.silent), mostSilent) {
 			break
 		}
@@ -149,9 +148,15 @@ func (w *witness) serve(conn *net.UDPConn, join netip.Prefix) {
 		mayAnswer := time.Now().Before(w.answerUntil)
 		w.mu.Unlock()
 		if mayAnswer && message[0] == question {
-			_, _ = conn.WriteToUDPAddrPort([]byte{answer}, from) // it asks again
+			say(conn, answer, from, time.Now())
 		}
 	}
+}
+
+// say gives up a tick after now, and a failure is silence. Questions and answers share the socket's deadline, so each sets it.
+func say(conn *net.UDPConn, word byte, to netip.AddrPort, now time.Time) {
+	_ = conn.SetWriteDeadline(now.Add(tick))
+	_, _ = conn.WriteToUDPAddrPort([]byte{word}, to)
 }
 
 func (w *witness) close() {
