@@ -58,7 +58,8 @@ authentication: {x509: {clientCAFile: $dir/ca.crt}}
 END
 containerd --config /run/containerd.toml --log-level warn &
 for image in "$dir"/images/*.tar; do
-  ctr --connect-timeout 60s -n k8s.io images import "$image"
+  # A first request to a containerd that is still starting may never be answered.
+  timeout 15 ctr --connect-timeout 15s -n k8s.io images import "$image" || ctr --connect-timeout 60s -n k8s.io images import "$image"
 done
 kubelet --config /run/kubelet.yaml --kubeconfig "$dir/kubelet.conf" --node-ip "$ip" &
 wait
