@@ -15,6 +15,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"kiln/agent/admission"
 	"kiln/agent/db"
 	"kiln/agent/enforcement"
 	"kiln/agent/health"
@@ -45,7 +46,10 @@ type agent struct {
 	log   *slog.Logger
 	roles []*health.Role
 	// tls is nil without certificates.
-	tls *trust.Identity
+	tls    *trust.Identity
+	keeper *admission.Keeper
+	// office needs the role db too.
+	office *admission.Office
 	// Each is nil without its role.
 	db   *db.DB
 	node *nodeRole
@@ -84,6 +88,9 @@ func Run(ctx context.Context, cfg *config.Config, process Process) error {
 		paceCollector(ctx, nodeRoom)
 	}
 	a := &agent{Config: cfg, Process: process, stop: stop, log: log, tls: identity, storeMetrics: prometheus.NewRegistry()}
+	if identity != nil {
+		a.keeper = admission.NewKeeper(log, identity, cfg.DataDir)
+	}
 	a.live.Store(cfg)
 	reloads := a.onHangup()
 	listeners, err := a.listen()

@@ -115,6 +115,9 @@ func (a *agent) serve(l listeners) []task {
 	if a.db != nil {
 		a.db.Route(admin)
 	}
+	if a.office != nil {
+		a.office.Route(admin)
+	}
 	tasks := []task{a.serveHTTP(admin, func(s *http.Server) error { return cni.Serve(s, l.admin) })}
 	if l.public != nil {
 		tasks = append(tasks, a.serveHTTP(a.probes(), func(s *http.Server) error { return s.Serve(quota.Public().Listener(l.public)) }))

@@ -20,7 +20,7 @@ func (a *agent) newReservations() *reserved.Monitor {
 // remotes returns the servers that this process reaches over the network.
 func (a *agent) remotes() (list []reserved.Remote) {
 	add := func(role, address string) { list = append(list, reserved.Remote{Address: address, Role: role}) }
-	databases := slices.Concat(a.NB, a.SB, a.Objects, []string{a.node.ovs.Host().ExternalIDs["ovn-remote"]})
+	databases := slices.Concat(a.NB, a.SB, a.withCentralHosts(a.home()), []string{a.node.ovs.Host().ExternalIDs["ovn-remote"]})
 	for text := range strings.SplitSeq(strings.Join(databases, ","), ",") {
 		remote, err := jsonrpc.ParseRemote(strings.TrimSpace(text))
 		network, address, _ := strings.Cut(remote.String(), ":")

@@ -19,6 +19,7 @@ import (
 	"kiln/config"
 	"kiln/ovsdb"
 	"kiln/ovsdb/client"
+	"kiln/ovsdb/jsonrpc"
 	"kiln/raft"
 )
 
@@ -33,7 +34,7 @@ func (a *agent) newRole(name config.Role) (*slog.Logger, *health.Role) {
 func (a *agent) opener(remotes []string) (ovsdb.Opener, error) {
 	switch {
 	case len(remotes) > 0:
-		return client.Opener(a.log, a.tls, remotes...)
+		return client.Following(a.log, a.tls, func() []jsonrpc.Remote { return a.centralHosts(remotes) }, remotes...)
 	case a.db != nil:
 		return a.db.Store.Open, nil
 	}
@@ -46,12 +47,15 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 		a.db, err = db.Open(db.Config{
 			Log: log, Health: role, RunDir: a.RunDir, Version: Version(), NBListen: a.NBListen, SBListen: a.SBListen, Schemas: a.Schemas,
 			Level: a.Level, Insecure: a.Insecure, TLS: a.tls, Central: a.TLSCentral, IsDisposable: a.Zone,
-			Raft: raft.Config{Log: log, Name: a.Name, Dir: a.DataDir, Addr: a.RaftAddr, Peers: a.RaftPeers, TLS: a.tls},
+			Raft: raft.Config{Log: log, Name: a.Name, Dir: a.DataDir, Addr: a.RaftAddr, Peers: a.RaftPeers, Join: a.RaftJoin, TLS: a.tls},
 		})
 		if err != nil {
 			return nil, err
 		}
 		tasks = append(tasks, a.db.Run)
+		if a.tls != nil && !a.Zone {
+			tasks = append(tasks, a.prepareOffice())
+		}
 	}
 	var nbErr, sbErr error
 	a.nb, nbErr = a.opener(a.NB)
@@ -63,6 +67,9 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if a.office != nil || a.tls != nil && len(a.home()) > 0 {
+		tasks = append(tasks, a.keepCertificate(home))
 	}
 	if a.Kubeconfig != "" && (a.Has(config.RoleController) || a.Has(config.RoleNode)) {
 		cfg := kubernetes.Config{Log: a.log, Kubeconfig: a.Kubeconfig, Metrics: a.storeMetrics}

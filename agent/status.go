@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"kiln/agent/health"
@@ -53,9 +54,10 @@ func (a *agent) status() Status {
 	if a.db != nil {
 		s.Raft = new(a.db.Member.Status())
 	}
+	s.Problems = a.certificateProblems()
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	s.Chassis, s.Problems = a.chassis.Load(), a.problems
+	s.Chassis, s.Problems = a.chassis.Load(), slices.Concat(a.problems, s.Problems)
 	return s
 }
 
@@ -71,7 +73,8 @@ func (a *agent) endpoints() Endpoints {
 	}
 	s := a.settings()
 	e := Endpoints{
-		"nb": strings.Join(a.NB, ","), "sb": strings.Join(a.SB, ","), "objects": strings.Join(a.Objects, ","), "kubeconfig": a.Kubeconfig,
+		"nb": strings.Join(a.NB, ","), "kubeconfig": a.Kubeconfig,
+		"sb": strings.Join(a.withCentralHosts(a.SB), ","), "objects": strings.Join(a.withCentralHosts(a.Objects), ","),
 		"tls-cert": path(s.TLSCert), "tls-key": path(s.TLSKey), "tls-ca": path(s.TLSCA), "ovs-run-dir": path(a.OVSRunDir),
 	}
 	if a.db != nil {

@@ -29,7 +29,7 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 	}
 	if c.Zone {
 		c.Roles = slices.Concat(allRoles, slices.DeleteFunc(c.Roles, func(r Role) bool { return r != RoleManager }))
-		for _, key := range []string{"raft-addr", "raft-peers", "nb-listen", "sb-listen", "nb", "sb", "schema", "interconnect"} {
+		for _, key := range []string{"raft-addr", "raft-peers", "raft-join", "nb-listen", "sb-listen", "nb", "sb", "schema", "interconnect"} {
 			refuseIf(len(c.texts[key]) > 0, key, "it does not go with zone, whose databases are the host's alone")
 		}
 		refuseIf(len(c.Objects) == 0 && c.Kubeconfig == "", "zone",
@@ -78,6 +78,8 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 		refuseIf(isListed && c.RaftAddr.IsValid() && own != c.RaftAddr, "raft-peers", "it has %s at %v, but raft-addr is %v", c.Name, own,
 			c.RaftAddr)
 	}
+	refuseIf(len(c.RaftJoin) > 0 && !c.RaftAddr.IsValid(), "raft-join", "it needs raft-addr")
+	refuseIf(len(c.RaftJoin) > 0 && len(c.RaftPeers) > 0, "raft-join", "it does not go with raft-peers, which founds a cluster")
 	refuseIf(len(c.BGP.Neighbors) > 0 && c.BGP.AS == 0, "bgp-neighbors", "it needs bgp-as")
 	refuseIf(len(c.BGP.Neighbors) == 0 && c.BGP.AS != 0, "bgp-as", "it needs bgp-neighbors")
 	hasTLS := c.TLSCert != ""

@@ -45,6 +45,7 @@ type Config struct {
 	Schemas            []string
 	RaftAddr           netip.AddrPort
 	RaftPeers          map[string]netip.AddrPort
+	RaftJoin           []netip.AddrPort
 	Insecure           bool
 
 	NB, SB, Objects []string

@@ -58,6 +58,15 @@ func Load(flags *pflag.FlagSet, addresses Addresses) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	c, err := l.read()
+	if err != nil {
+		return nil, err
+	}
+	return c, errors.Join(l.check(c, addresses)...)
+}
+
+// read takes each setting by itself.
+func (l *loader) read() (*Config, error) {
 	c := &Config{texts: map[string][]string{}}
 	faults := l.unknownKeys()
 	for _, s := range settings() {
@@ -73,10 +82,7 @@ func Load(flags *pflag.FlagSet, addresses Addresses) (*Config, error) {
 		}
 		faults = append(faults, l.blame(s.name, err))
 	}
-	if err := errors.Join(faults...); err != nil {
-		return nil, err
-	}
-	return c, errors.Join(l.check(c, addresses)...)
+	return c, errors.Join(faults...)
 }
 
 // Lookup returns the one setting, a list with commas, that `kiln run` would use with these flags.

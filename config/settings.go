@@ -79,6 +79,19 @@ func settings() []setting {
 			apply: parsePeers,
 		},
 		{
+			name: "raft-join", shape: list, initial: "", usage: "db: while it has no data, join the cluster at these `ADDRESSES`, as IP:PORT,...",
+			apply: func(c *Config, v []string) error {
+				for _, item := range v {
+					at, err := parseAddrPort(item)
+					if err != nil {
+						return err
+					}
+					c.RaftJoin = append(c.RaftJoin, at)
+				}
+				return nil
+			},
+		},
+		{
 			name: "insecure", shape: truth, initial: "", usage: "allow plain TCP listeners on an address that is not loopback",
 			apply: func(c *Config, v []string) error { return parseTruth(&c.Insecure, v[0]) },
 		},

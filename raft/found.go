@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	hraft "github.com/hashicorp/raft"
@@ -23,12 +24,33 @@ const (
 // found returns once the member belongs to a cluster, or ctx has ended.
 func (m *Member) found(ctx context.Context) error {
 	for ctx.Err() == nil {
+		if len(m.config.Join) > 0 && m.disk.identity().ClusterID.IsZero() {
+			m.tryJoining(ctx)
+			continue
+		}
 		if belongs, err := m.tryFounding(ctx); belongs {
 			return err
 		}
 		pause(ctx, foundingPause)
 	}
 	return nil
+}
+
+func (m *Member) tryJoining(ctx context.Context) {
+	const joinPause = time.Second
+	var failures []string
+	for _, address := range m.config.Join {
+		joining, cancel := context.WithTimeout(ctx, adminPatience)
+		err := m.joinThrough(joining, address.String())
+		cancel()
+		if err == nil {
+			m.log.Info("joined a cluster", "through", address)
+			return
+		}
+		failures = append(failures, strings.ReplaceAll(err.Error(), "\n", ": "))
+	}
+	m.standing.unlinked("it has no data, and cannot join by raft-join: " + strings.Join(failures, "; "))
+	pause(ctx, joinPause)
 }
 
 func (m *Member) tryFounding(ctx context.Context) (belongs bool, err error) {

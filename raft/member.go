@@ -33,6 +33,8 @@ type Config struct {
 	Addr netip.AddrPort
 	// Peers are the members that found the cluster, this one included.
 	Peers map[string]netip.AddrPort
+	// Join has members of a cluster, which this one joins while it has no data.
+	Join []netip.AddrPort
 	// TLS, if set, protects the port. Only central hosts and members may use it.
 	TLS *trust.Identity
 	// Schemas has the version of each database that this program would serve.

@@ -52,12 +52,14 @@ type Config struct {
 
 // DB is the role.
 type DB struct {
-	config  Config
-	Store   *store.Store
-	Member  *raft.Member
-	budget  *server.Budget
-	doors   []door
-	servers map[string]*server.Server
+	config Config
+	Store  *store.Store
+	Member *raft.Member
+	// Reception, if it is set before Run, serves visits on the Southbound's TLS listeners.
+	Reception trust.Reception
+	budget    *server.Budget
+	doors     []door
+	servers   map[string]*server.Server
 	// schemas are those that this program would serve.
 	schemas  []*ovsdb.Schema
 	controls []control

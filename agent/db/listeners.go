@@ -61,7 +61,13 @@ func (d *DB) openDoor(s *server.Server, database string, plan listenerSpec) (doo
 			}
 			return conn, terms, nil
 		}
-		conn, peer, err := identity.Accept(ctx, conn)
+		accept := identity.Accept
+		if database == sb.Name && d.Reception != nil {
+			accept = func(ctx context.Context, conn net.Conn) (net.Conn, trust.Peer, error) {
+				return identity.AcceptOrVisit(ctx, conn, d.Reception)
+			}
+		}
+		conn, peer, err := accept(ctx, conn)
 		terms.Peer = peer.Name
 		if err == nil && !peer.Central && !d.Member.Knows(peer.Name) {
 			terms.Limited, terms.Role = peer.Name, plan.role

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"kiln/agent/admission"
 	"kiln/agent/objects/embedded"
 	"kiln/agent/objects/embedded/kilndb"
 	"kiln/agent/restored"
@@ -141,7 +142,15 @@ func (d *DB) besideToday(ctx context.Context, backup *ovsdb.Snapshot) (*ovsdb.Sn
 	live := db.Latest().Data
 	ops := restored.Mark(live, backup, d.Store.Database(sb.Name).Latest().Data)
 	if name == kilndb.Name {
-		ops = embedded.KeepManifests(live, backup)
+		// An older backup lacks the tables that say who belongs to the cluster.
+		var err error
+		if ovsdb.CompareVersions(backup.Schema().Version, live.Schema().Version) < 0 {
+			backup, err = ovsdb.Convert(backup, live.Schema())
+		}
+		if err != nil {
+			return nil, err
+		}
+		ops = append(embedded.KeepManifests(live, backup), admission.Restoration(live, backup)...)
 	}
 	outcome := ovsdb.Execute(backup, ops, ovsdb.Env{NoResults: true})
 	if outcome.Err != nil {

@@ -4,11 +4,13 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
-	"math/rand/v2"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -37,6 +39,11 @@ var errNoDatabase = errors.New("the server has no database")
 // Opener returns the opener for the members of one cluster, as in
 // "tcp:10.0.0.1:6642,tcp:10.0.0.2:6642". Only ssl remotes need an identity.
 func Opener(log *slog.Logger, identity *trust.Identity, remotes ...string) (ovsdb.Opener, error) {
+	return Following(log, identity, func() []jsonrpc.Remote { return nil }, remotes...)
+}
+
+// Following is Opener for a cluster whose members change. It also tries those that more returns.
+func Following(log *slog.Logger, identity *trust.Identity, more func() []jsonrpc.Remote, remotes ...string) (ovsdb.Opener, error) {
 	parsed, err := jsonrpc.ParseRemotes(remotes...)
 	if err != nil {
 		return nil, err
@@ -51,7 +58,7 @@ func Opener(log *slog.Logger, identity *trust.Identity, remotes ...string) (ovsd
 			whereWake: make(chan struct{}, 1),
 		}
 		c.view.Reason = "connecting to " + strings.Join(remotes, ",")
-		c.running.Go(func() { c.run(ctx, slices.Clone(parsed)) })
+		c.running.Go(func() { c.run(ctx, parsed, more) })
 		return c
 	}, nil
 }
@@ -121,17 +128,26 @@ func (c *conn) Close() {
 	c.running.Wait()
 }
 
-func (c *conn) run(ctx context.Context, remotes []jsonrpc.Remote) {
-	// Clients spread over the members.
-	rand.Shuffle(len(remotes), func(i, j int) { remotes[i], remotes[j] = remotes[j], remotes[i] })
-	failures := make([]string, len(remotes))
+// inTurn returns each remote once, in an order of the client's own, so that clients spread over the members.
+func inTurn(seed maphash.Seed, remotes []jsonrpc.Remote) []jsonrpc.Remote {
+	slices.SortFunc(remotes, func(a, b jsonrpc.Remote) int {
+		return cmp.Compare(maphash.Comparable(seed, a), maphash.Comparable(seed, b))
+	})
+	return slices.Compact(remotes)
+}
+
+func (c *conn) run(ctx context.Context, given []jsonrpc.Remote, more func() []jsonrpc.Remote) {
+	seed := maphash.MakeSeed()
+	failures := map[jsonrpc.Remote]string{}
 	// The pauses are from half to all of the time that they stand for.
 	pauses := &backoff.ExponentialBackOff{
 		InitialInterval: firstPause * 3 / 4, Multiplier: 2, MaxInterval: lastPause * 3 / 4, RandomizationFactor: 1.0 / 3,
 	}
 	for {
 		absent := true
-		for i, remote := range remotes {
+		remotes := inTurn(seed, slices.Concat(given, more()))
+		maps.DeleteFunc(failures, func(remote jsonrpc.Remote, _ string) bool { return !slices.Contains(remotes, remote) })
+		for _, remote := range remotes {
 			start := time.Now()
 			err := c.follow(ctx, remote)
 			if ctx.Err() != nil {
@@ -145,8 +161,8 @@ func (c *conn) run(ctx context.Context, remotes []jsonrpc.Remote) {
 				}
 			}
 			absent = absent && errors.Is(err, errNoDatabase)
-			failures[i] = fmt.Sprintf("%s: %v", remote, err)
-			reasons := slices.Sorted(slices.Values(slices.DeleteFunc(slices.Clone(failures), func(s string) bool { return s == "" })))
+			failures[remote] = fmt.Sprintf("%s: %v", remote, err)
+			reasons := slices.Sorted(maps.Values(failures))
 			c.change(func() {
 				c.session = nil
 				c.view = ovsdb.View{Data: c.view.Data, Reason: strings.Join(reasons, "; ")}

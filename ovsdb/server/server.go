@@ -23,6 +23,7 @@ import (
 	"kiln/ovsdb/jsonrpc"
 	"kiln/ovsdb/quota"
 	"kiln/ovsdb/store"
+	"kiln/ovsdb/trust"
 )
 
 // Config says what one group of listeners offers.
@@ -136,6 +137,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, gate Gate) {
 
 func (s *Server) welcome(ctx context.Context, place *quota.Conn, pool *quota.Pool, gate Gate) {
 	stream, terms, err := gate(ctx, place)
+	if errors.Is(err, trust.ErrVisit) {
+		return
+	}
 	if err != nil {
 		s.logRefusal(place, err)
 		return

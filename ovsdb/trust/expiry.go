@@ -2,7 +2,6 @@ package trust
 
 import (
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"maps"
 	"time"
@@ -22,20 +21,16 @@ type Validity struct {
 
 // Validity describes the files as they are now.
 func (id *Identity) Validity() Validity {
-	id.config()
+	id.refresh()
 	id.mu.Lock()
 	defer id.mu.Unlock()
-	return Validity{Name: nameIn(id.own.Leaf), Own: id.own.Leaf.NotAfter, Authority: id.authorityEnd, Refused: maps.Clone(id.expired)}
-}
-
-// lastEnd returns when the last of some certificates ends.
-func lastEnd(text []byte) (end time.Time) {
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if cert, err := x509.ParseCertificate(block.Bytes); err == nil && cert.NotAfter.After(end) {
-			end = cert.NotAfter
+	v := Validity{Name: NameIn(id.own.Leaf), Own: id.own.Leaf.NotAfter, Refused: maps.Clone(id.expired)}
+	for _, cert := range id.authorities {
+		if cert.NotAfter.After(v.Authority) {
+			v.Authority = cert.NotAfter
 		}
 	}
-	return end
+	return v
 }
 
 // noteExpiry believes the name in a refused certificate only if that was once good.
@@ -44,12 +39,12 @@ func (id *Identity) noteExpiry(cert *x509.Certificate, options x509.VerifyOption
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	if refusal == nil {
-		delete(id.expired, nameIn(cert))
+		delete(id.expired, NameIn(cert))
 	} else {
 		options.CurrentTime = cert.NotAfter
 		if invalid.Reason == x509.Expired && cert.NotAfter.Before(time.Now()) && len(id.expired) < mostExpired {
 			if _, err := cert.Verify(options); err == nil {
-				id.expired[nameIn(cert)] = cert.NotAfter
+				id.expired[NameIn(cert)] = cert.NotAfter
 			}
 		}
 	}

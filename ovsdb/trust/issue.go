@@ -1,85 +1,77 @@
 package trust
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
+
+	"github.com/google/renameio/v2"
 )
 
-const (
-	authorityName   = "ca"
-	authorityPrefix = "kiln CA "
-	// skew lets a host whose clock is behind accept a new certificate.
-	skew = time.Hour
-)
+// AuthorityName is that of the authority's own files.
+const AuthorityName = "ca"
 
 // FilesOf returns where a directory of an authority has a host's files.
 func FilesOf(dir, name string) Files {
-	return Files{filepath.Join(dir, name+".crt"), filepath.Join(dir, name+".key"), filepath.Join(dir, authorityName+".crt")}
+	return Files{filepath.Join(dir, name+".crt"), filepath.Join(dir, name+".key"), filepath.Join(dir, AuthorityName+".crt")}
 }
 
 // NewAuthority makes a certificate authority in dir, which must not have one.
 func NewAuthority(dir string, lifetime time.Duration) error {
-	files := FilesOf(dir, authorityName)
+	files := FilesOf(dir, AuthorityName)
 	if _, err := os.Stat(files.Key); err == nil {
 		return fmt.Errorf("%s exists, and replacing it would void every certificate", files.Key)
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	root, err := NewRoot(lifetime)
+	if err != nil {
 		return err
 	}
-	return sign(files, lifetime, nil, &x509.Certificate{
-		Subject: pkix.Name{CommonName: authorityPrefix + rand.Text()[:8]}, IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
-		KeyUsage: x509.KeyUsageCertSign,
-	})
+	return root.Save(files)
 }
 
 // Issue makes, or renews, a host's key and certificate in the authority's dir.
 func Issue(dir, name string, central bool, lifetime time.Duration) error {
-	if name == "" || name == authorityName || strings.ContainsAny(name, "/ ") {
+	if name == AuthorityName {
 		return fmt.Errorf("%q cannot name a host", name)
 	}
-	files := FilesOf(dir, authorityName)
-	authority, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+	authority, err := LoadSigner(FilesOf(dir, AuthorityName))
 	if err != nil {
 		return fmt.Errorf("there is no authority to sign with: %w", err)
 	}
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, KeyUsage: x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
-	}
-	if central {
-		template.Subject.OrganizationalUnit = []string{centralUnit}
-	}
-	return sign(FilesOf(dir, name), lifetime, &authority, template)
-}
-
-// sign lets a certificate without an authority sign itself.
-func sign(files Files, lifetime time.Duration, authority *tls.Certificate, template *x509.Certificate) error {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	host, err := authority.NewHost(name, central, lifetime)
 	if err != nil {
 		return err
 	}
-	template.NotBefore = time.Now().Add(-skew)
-	template.NotAfter = time.Now().Add(lifetime)
-	if authority == nil {
-		authority = &tls.Certificate{Leaf: template, PrivateKey: key}
+	return host.Save(FilesOf(dir, name))
+}
+
+// LoadSigner reads a certificate and its key.
+func LoadSigner(files Files) (Signer, error) {
+	pair, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+	if err != nil {
+		return Signer{}, err
 	}
-	cert, certErr := x509.CreateCertificate(rand.Reader, template, authority.Leaf, key.Public(), authority.PrivateKey)
-	private, keyErr := x509.MarshalPKCS8PrivateKey(key)
-	if err := errors.Join(certErr, keyErr); err != nil {
+	return signerOf(pair)
+}
+
+// Save writes the key and the certificate.
+func (s Signer) Save(files Files) error {
+	key, err := s.KeyPEM()
+	if err != nil {
 		return err
 	}
-	return errors.Join(
-		os.WriteFile(files.Key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600),
-		os.WriteFile(files.Cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o644))
+	if err := os.MkdirAll(filepath.Dir(files.Key), 0o700); err != nil {
+		return err
+	}
+	if err := Replace(files.Key, key, 0o600); err != nil {
+		return err
+	}
+	return Replace(files.Cert, PEM(s.Certificate), 0o644)
+}
+
+// Replace writes a file in one step that outlasts a crash. One that exists keeps its mode.
+func Replace(path string, content []byte, mode os.FileMode) error {
+	return renameio.WriteFile(path, content, mode, renameio.WithTempDir(filepath.Dir(path)))
 }

@@ -18,11 +18,8 @@ import (
 	"time"
 )
 
-const (
-	handshakePatience = 10 * time.Second
-	// centralUnit, as a certificate's organizational unit, gives it full rights.
-	centralUnit = "kiln-central"
-)
+// centralUnit, as a certificate's organizational unit, gives it full rights.
+const centralUnit = "kiln-central"
 
 // Files are the PEM files of one host.
 type Files struct{ Cert, Key, CA string }
@@ -40,13 +37,15 @@ type Identity struct {
 	own   tls.Certificate
 	roots *x509.CertPool
 
-	authorityEnd time.Time
-	expired      map[string]time.Time
+	authorities []*x509.Certificate
+	expired     map[string]time.Time
+	removed     Removed
+	open        map[*connection]struct{}
 }
 
 // Load returns the identity in the files.
 func Load(log *slog.Logger, files Files, central []string) (*Identity, error) {
-	id := &Identity{log: log, files: files, central: central, expired: map[string]time.Time{}}
+	id := &Identity{log: log, files: files, central: central, expired: map[string]time.Time{}, open: map[*connection]struct{}{}}
 	if err := id.reload(); err != nil {
 		return nil, err
 	}
@@ -65,7 +64,7 @@ func (id *Identity) Use(files Files) error {
 	id.read = fresh.read
 	id.own = fresh.own
 	id.roots = fresh.roots
-	id.authorityEnd = fresh.authorityEnd
+	id.authorities = fresh.authorities
 	return nil
 }
 
@@ -92,17 +91,48 @@ func (id *Identity) reload() error {
 	}
 	id.own = own
 	id.roots = roots
-	id.authorityEnd = lastEnd([]byte(now[2]))
+	id.authorities = Certificates([]byte(now[2]))
 	return nil
 }
 
-func (id *Identity) config() *tls.Config {
+// refresh reads the files again.
+func (id *Identity) refresh() {
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	if err := id.reload(); err != nil {
 		id.log.Warn("the TLS files cannot be used, so the last good ones stay in force", "cause", err)
 	}
-	own, roots := id.own, id.roots
+}
+
+// Own returns the host's certificate and key, as the files have them now.
+func (id *Identity) Own() Signer {
+	id.refresh()
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	own, _ := signerOf(id.own) // TLS takes only keys that sign
+	return own
+}
+
+// Authorities returns those that the host trusts.
+func (id *Identity) Authorities() []*x509.Certificate {
+	id.refresh()
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	return id.authorities
+}
+
+// Files returns the paths in force.
+func (id *Identity) Files() Files {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	return id.files
+}
+
+func (id *Identity) config() *tls.Config {
+	id.refresh()
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	own := id.own
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true, ClientAuth: tls.RequireAnyClientCert,
 		Certificates:         []tls.Certificate{own},
@@ -110,14 +140,7 @@ func (id *Identity) config() *tls.Config {
 		// VerifyConnection does all that this skips, except for the host name.
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
-			options := x509.VerifyOptions{
-				Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
-			}
-			for _, cert := range state.PeerCertificates[1:] {
-				options.Intermediates.AddCert(cert)
-			}
-			_, err := state.PeerCertificates[0].Verify(options)
-			id.noteExpiry(state.PeerCertificates[0], options, err)
+			_, err := id.Verify(state.PeerCertificates)
 			return err
 		},
 	}
@@ -127,9 +150,54 @@ func (id *Identity) config() *tls.Config {
 type Peer struct {
 	Name string
 	// Central means that its certificate is marked, or its name listed, for full rights.
-	Central bool
+	Central     bool
+	Certificate *x509.Certificate
+	// Key is its own, and Authority that of the root of its chain.
+	Key, Authority Fingerprint
 	// isOfKiln means that its authority marks the certificates of central hosts.
 	isOfKiln bool
+}
+
+// Verify returns whose certificate a chain begins with, if that is good.
+func (id *Identity) Verify(chain []*x509.Certificate) (Peer, error) {
+	id.mu.Lock()
+	options := x509.VerifyOptions{Roots: id.roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
+	removed := id.removed
+	id.mu.Unlock()
+	for _, cert := range chain[1:] {
+		options.Intermediates.AddCert(cert)
+	}
+	cert := chain[0]
+	peer := Peer{
+		Name: NameIn(cert), Certificate: cert, Key: FingerprintOf(cert), isOfKiln: strings.HasPrefix(cert.Issuer.CommonName, authorityPrefix),
+	}
+	if err := removed.Check(peer.Name, peer.Key); err != nil {
+		return Peer{}, err
+	}
+	paths, err := cert.Verify(options)
+	id.noteExpiry(cert, options, err)
+	if err != nil {
+		return Peer{}, err
+	}
+	if peer.Name == "" {
+		return Peer{}, errors.New("the certificate has no common name")
+	}
+	peer.Central = IsMarked(cert) || slices.Contains(id.central, peer.Name)
+	peer.Authority = FingerprintOf(paths[0][len(paths[0])-1])
+	return peer, nil
+}
+
+// Self is Verify for the host's own certificate.
+func (id *Identity) Self() (Peer, error) {
+	id.refresh()
+	id.mu.Lock()
+	own := id.own
+	id.mu.Unlock()
+	chain, err := x509.ParseCertificates(slices.Concat(own.Certificate...))
+	if err != nil {
+		return Peer{}, err
+	}
+	return id.Verify(chain)
 }
 
 // Accept does a server's handshake. It closes the connection if that fails.
@@ -147,34 +215,26 @@ func (id *Identity) Connect(ctx context.Context, conn net.Conn) (net.Conn, Peer,
 func (id *Identity) MayServe(server Peer) bool {
 	id.mu.Lock()
 	defer id.mu.Unlock()
-	return server.Central || server.Name == nameIn(id.own.Leaf) || !server.isOfKiln && len(id.central) == 0
+	return server.Central || server.Name == NameIn(id.own.Leaf) || !server.isOfKiln && len(id.central) == 0
 }
 
 func (id *Identity) handshake(ctx context.Context, conn *tls.Conn) (net.Conn, Peer, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakePatience)
-	defer cancel()
-	err := conn.HandshakeContext(ctx)
-	if err == nil {
-		cert := conn.ConnectionState().PeerCertificates[0]
-		if name := nameIn(cert); name != "" {
-			isCentral := slices.Contains(cert.Subject.OrganizationalUnit, centralUnit) || slices.Contains(id.central, name)
-			return abrupt{conn}, Peer{
-				Name: name, Central: isCentral, isOfKiln: strings.HasPrefix(cert.Issuer.CommonName, authorityPrefix),
-			}, nil
-		}
-		err = errors.New("the certificate has no common name")
+	if err := shake(ctx, conn); err != nil {
+		return nil, Peer{}, err
 	}
-	conn.NetConn().Close()
-	return nil, Peer{}, fmt.Errorf("TLS: %w", err)
+	return id.enter(conn)
 }
 
-// nameIn leaves out the serial that ovs-pki puts after the name.
-func nameIn(cert *x509.Certificate) string {
-	name, _, _ := strings.Cut(cert.Subject.CommonName, " id:")
-	return name
+// enter takes a connection whose handshake has succeeded.
+func (id *Identity) enter(conn *tls.Conn) (net.Conn, Peer, error) {
+	peer, err := id.Verify(conn.ConnectionState().PeerCertificates)
+	var open *connection
+	if err == nil {
+		open, err = id.admit(conn, peer)
+	}
+	if err != nil {
+		conn.NetConn().Close()
+		return nil, Peer{}, fmt.Errorf("TLS: %w", err)
+	}
+	return open, peer, nil
 }
-
-// abrupt closes without a farewell, which a peer that does not read would hold up.
-type abrupt struct{ *tls.Conn }
-
-func (c abrupt) Close() error { return c.NetConn().Close() }

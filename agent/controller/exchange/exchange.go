@@ -132,12 +132,15 @@ var errNotCentral = errors.New("its certificate is not that of a central host")
 func shake(ctx context.Context, conn net.Conn, handshake func(context.Context, net.Conn) (net.Conn, trust.Peer, error)) (net.Conn, error) {
 	shaking, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	context.AfterFunc(ctx, func() { conn.Close() })
 	secure, who, err := handshake(shaking, conn)
-	if err == nil && !who.Central {
-		err = errNotCentral
+	if err != nil {
+		return nil, err
 	}
-	return secure, err
+	context.AfterFunc(ctx, func() { secure.Close() })
+	if !who.Central {
+		return nil, errNotCentral
+	}
+	return secure, nil
 }
 
 func (x *Exchange) serve(ctx context.Context, p peer, raw net.Conn) {

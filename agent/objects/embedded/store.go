@@ -83,6 +83,11 @@ func (s *Store) View() objects.View {
 	return view
 }
 
+// ViewOf returns the objects in a snapshot of the database.
+func ViewOf(data *ovsdb.Snapshot) objects.View {
+	return objects.View{Current: true, Objects: snapshot{data: data}}
+}
+
 // HasRuntime implements objects.Store.
 func (*Store) HasRuntime() bool { return false }
 

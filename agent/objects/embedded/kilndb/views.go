@@ -121,3 +121,168 @@ var SourcesTable = struct {
 type Sources struct{ *ovsdb.Row }
 
 func (r Sources) Revision() int64 { return SourcesTable.Revision.Of(r.Row) }
+
+// AdmissionTable is the table Admission and its columns.
+var AdmissionTable = struct {
+	ovsdb.Table[Admission]
+	Revision ovsdb.Column[int64]
+	Lifetime ovsdb.Column[int64]
+	Recovery ovsdb.Column[string]
+}{
+	Table:    ovsdb.Table[Admission]{Name: "Admission", View: func(r *ovsdb.Row) Admission { return Admission{r} }},
+	Revision: "revision",
+	Lifetime: "lifetime",
+	Recovery: "recovery",
+}
+
+// Admission is a row of Admission.
+type Admission struct{ *ovsdb.Row }
+
+func (r Admission) Revision() int64  { return AdmissionTable.Revision.Of(r.Row) }
+func (r Admission) Lifetime() int64  { return AdmissionTable.Lifetime.Of(r.Row) }
+func (r Admission) Recovery() string { return AdmissionTable.Recovery.Of(r.Row) }
+
+// AuthorityTable is the table Authority and its columns.
+var AuthorityTable = struct {
+	ovsdb.Table[Authority]
+	Fingerprint ovsdb.Column[string]
+	Certificate ovsdb.Column[string]
+	State       ovsdb.Column[string]
+	Sealed      ovsdb.MapColumn[string, string]
+}{
+	Table:       ovsdb.Table[Authority]{Name: "Authority", View: func(r *ovsdb.Row) Authority { return Authority{r} }},
+	Fingerprint: "fingerprint",
+	Certificate: "certificate",
+	State:       "state",
+	Sealed:      "sealed",
+}
+
+// Authority is a row of Authority.
+type Authority struct{ *ovsdb.Row }
+
+func (r Authority) Fingerprint() string               { return AuthorityTable.Fingerprint.Of(r.Row) }
+func (r Authority) Certificate() string               { return AuthorityTable.Certificate.Of(r.Row) }
+func (r Authority) State() string                     { return AuthorityTable.State.Of(r.Row) }
+func (r Authority) Sealed() ovsdb.Map[string, string] { return AuthorityTable.Sealed.Of(r.Row) }
+
+// CentralTable is the table Central and its columns.
+var CentralTable = struct {
+	ovsdb.Table[Central]
+	Name     ovsdb.Column[string]
+	Remote   ovsdb.Column[string]
+	Keeper   ovsdb.Column[string]
+	Listed   ovsdb.SetColumn[string]
+	Partners ovsdb.SetColumn[string]
+}{
+	Table:    ovsdb.Table[Central]{Name: "Central", View: func(r *ovsdb.Row) Central { return Central{r} }},
+	Name:     "name",
+	Remote:   "remote",
+	Keeper:   "keeper",
+	Listed:   "listed",
+	Partners: "partners",
+}
+
+// Central is a row of Central.
+type Central struct{ *ovsdb.Row }
+
+func (r Central) Name() string                { return CentralTable.Name.Of(r.Row) }
+func (r Central) Remote() string              { return CentralTable.Remote.Of(r.Row) }
+func (r Central) Keeper() string              { return CentralTable.Keeper.Of(r.Row) }
+func (r Central) Listed() ovsdb.Set[string]   { return CentralTable.Listed.Of(r.Row) }
+func (r Central) Partners() ovsdb.Set[string] { return CentralTable.Partners.Of(r.Row) }
+
+// HolderTable is the table Holder and its columns.
+var HolderTable = struct {
+	ovsdb.Table[Holder]
+	Name      ovsdb.Column[string]
+	Key       ovsdb.Column[string]
+	Central   ovsdb.Column[bool]
+	Token     ovsdb.Column[string]
+	Authority ovsdb.Column[string]
+	Issued    ovsdb.Column[int64]
+	Expires   ovsdb.Column[int64]
+	Trusts    ovsdb.SetColumn[string]
+	Unseen    ovsdb.Column[bool]
+	Renews    ovsdb.Column[bool]
+}{
+	Table:     ovsdb.Table[Holder]{Name: "Holder", View: func(r *ovsdb.Row) Holder { return Holder{r} }},
+	Name:      "name",
+	Key:       "key",
+	Central:   "central",
+	Token:     "token",
+	Authority: "authority",
+	Issued:    "issued",
+	Expires:   "expires",
+	Trusts:    "trusts",
+	Unseen:    "unseen",
+	Renews:    "renews",
+}
+
+// Holder is a row of Holder.
+type Holder struct{ *ovsdb.Row }
+
+func (r Holder) Name() string              { return HolderTable.Name.Of(r.Row) }
+func (r Holder) Key() string               { return HolderTable.Key.Of(r.Row) }
+func (r Holder) Central() bool             { return HolderTable.Central.Of(r.Row) }
+func (r Holder) Token() string             { return HolderTable.Token.Of(r.Row) }
+func (r Holder) Authority() string         { return HolderTable.Authority.Of(r.Row) }
+func (r Holder) Issued() int64             { return HolderTable.Issued.Of(r.Row) }
+func (r Holder) Expires() int64            { return HolderTable.Expires.Of(r.Row) }
+func (r Holder) Trusts() ovsdb.Set[string] { return HolderTable.Trusts.Of(r.Row) }
+func (r Holder) Unseen() bool              { return HolderTable.Unseen.Of(r.Row) }
+func (r Holder) Renews() bool              { return HolderTable.Renews.Of(r.Row) }
+
+// RemovalTable is the table Removal and its columns.
+var RemovalTable = struct {
+	ovsdb.Table[Removal]
+	Name      ovsdb.Column[string]
+	Successor ovsdb.Column[string]
+	Keys      ovsdb.SetColumn[string]
+	Until     ovsdb.Column[int64]
+}{
+	Table:     ovsdb.Table[Removal]{Name: "Removal", View: func(r *ovsdb.Row) Removal { return Removal{r} }},
+	Name:      "name",
+	Successor: "successor",
+	Keys:      "keys",
+	Until:     "until",
+}
+
+// Removal is a row of Removal.
+type Removal struct{ *ovsdb.Row }
+
+func (r Removal) Name() string            { return RemovalTable.Name.Of(r.Row) }
+func (r Removal) Successor() string       { return RemovalTable.Successor.Of(r.Row) }
+func (r Removal) Keys() ovsdb.Set[string] { return RemovalTable.Keys.Of(r.Row) }
+func (r Removal) Until() int64            { return RemovalTable.Until.Of(r.Row) }
+
+// TokenTable is the table Token and its columns.
+var TokenTable = struct {
+	ovsdb.Table[Token]
+	ID      ovsdb.Column[string]
+	Hash    ovsdb.Column[string]
+	Central ovsdb.Column[bool]
+	Host    ovsdb.Column[string]
+	Expires ovsdb.Column[int64]
+	Uses    ovsdb.Column[int64]
+	Used    ovsdb.Column[int64]
+}{
+	Table:   ovsdb.Table[Token]{Name: "Token", View: func(r *ovsdb.Row) Token { return Token{r} }},
+	ID:      "id",
+	Hash:    "hash",
+	Central: "central",
+	Host:    "host",
+	Expires: "expires",
+	Uses:    "uses",
+	Used:    "used",
+}
+
+// Token is a row of Token.
+type Token struct{ *ovsdb.Row }
+
+func (r Token) ID() string     { return TokenTable.ID.Of(r.Row) }
+func (r Token) Hash() string   { return TokenTable.Hash.Of(r.Row) }
+func (r Token) Central() bool  { return TokenTable.Central.Of(r.Row) }
+func (r Token) Host() string   { return TokenTable.Host.Of(r.Row) }
+func (r Token) Expires() int64 { return TokenTable.Expires.Of(r.Row) }
+func (r Token) Uses() int64    { return TokenTable.Uses.Of(r.Row) }
+func (r Token) Used() int64    { return TokenTable.Used.Of(r.Row) }
