@@ -20,6 +20,7 @@ var hostAnnotations = []string{
 	objects.AnnotationNetworks, objects.AnnotationProviders, objects.AnnotationNames, objects.AnnotationEncapIP,
 	objects.AnnotationWantedBlocks, objects.AnnotationReserved, objects.AnnotationKeepsClients, objects.AnnotationListens,
 	objects.AnnotationFormerBlocks, objects.AnnotationAudit, objects.AnnotationReport, objects.AnnotationMTUs, objects.AnnotationSpeaks,
+	objects.AnnotationEncryption,
 }
 
 // hostOf returns the host whose object it is, or nothing.

@@ -46,11 +46,12 @@ const (
 	Output
 	Postrouting
 	Forward
+	Input
 )
 
 var hooks = map[Place]*nftables.ChainHook{
 	Prerouting: nftables.ChainHookPrerouting, Output: nftables.ChainHookOutput,
-	Postrouting: nftables.ChainHookPostrouting, Forward: nftables.ChainHookForward,
+	Postrouting: nftables.ChainHookPostrouting, Forward: nftables.ChainHookForward, Input: nftables.ChainHookInput,
 }
 
 // Table is one of the family inet.
@@ -79,6 +80,21 @@ func NewTable(name string, sets ...Set) *Table {
 	return &Table{
 		table: &nftables.Table{Name: name, Family: nftables.TableFamilyINet}, sets: sets, wanted: map[Item]Content{}, held: map[Item]bool{},
 	}
+}
+
+// RemoveTable removes a table of the family inet, if it is there.
+func RemoveTable(name string) error {
+	conn, err := nftables.New()
+	if err != nil {
+		return err
+	}
+	// To add one that exists is no error, as it is to delete one that does not.
+	conn.DelTable(conn.AddTable(&nftables.Table{Name: name, Family: nftables.TableFamilyINet}))
+	err = conn.Flush()
+	if err != nil {
+		return fmt.Errorf("remove the nftables table %s: %w", name, err)
+	}
+	return nil
 }
 
 // Put changes what is wanted of an item.

@@ -1,0 +1,104 @@
+package wireguard
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"kiln/datapath/nft"
+)
+
+// repairInterval bounds how long a part stays away that someone else has removed.
+const repairInterval = 2 * time.Second
+
+// Config is what is wanted of the host, apart from the peers.
+type Config struct {
+	// Stage is not Off: for that, there is Remove.
+	Stage      Stage
+	PrivateKey Key
+	// Ports are the UDP ports of the tunnels, and IsOverIPv6 says which endpoints those have.
+	Ports      []uint16
+	IsOverIPv6 bool
+}
+
+func (c Config) equal(other Config) bool {
+	return c.Stage == other.Stage && c.PrivateKey == other.PrivateKey && c.IsOverIPv6 == other.IsOverIPv6 &&
+		slices.Equal(c.Ports, other.Ports)
+}
+
+// A Device keeps the kernel as it is wanted. It is for one goroutine.
+type Device struct {
+	peers
+	table    *nft.Table
+	applied  Config
+	repairAt time.Time
+	failure  error
+}
+
+// NewDevice changes nothing yet.
+func NewDevice() *Device { return &Device{peers: newPeers(), table: nft.NewTable(Table)} }
+
+// Close leaves the kernel as it is.
+func (d *Device) Close() { d.table.Close() }
+
+// Due returns when Sync next has work, unless something changes.
+func (d *Device) Due() time.Time {
+	if !d.checkAt.IsZero() && d.checkAt.Before(d.repairAt) {
+		return d.checkAt
+	}
+	return d.repairAt
+}
+
+// Sync writes what has changed, and now and then repairs what others have. It does all that it can,
+// so a host without a device still drops what would go in clear. Unless hasAllPeers is set, it removes no peer that it does not know.
+func (d *Device) Sync(c Config, hasAllPeers bool) error {
+	if !c.equal(d.applied) || !time.Now().Before(d.repairAt) {
+		d.failure = d.repair(c, hasAllPeers)
+		d.applied = c
+		d.repairAt = time.Now().Add(repairInterval)
+	} else if d.failure == nil {
+		d.failure = d.syncPeers(c.PrivateKey)
+	}
+	if d.failure != nil {
+		d.checkAt = time.Time{}
+	}
+	return d.failure
+}
+
+// repair opens each way before it closes the other.
+func (d *Device) repair(c Config, hasAllPeers bool) error {
+	link, err := repairLink()
+	if link != 0 {
+		err = errors.Join(err, d.repairPeers(c.PrivateKey, hasAllPeers))
+	}
+	family := familyOf(c.IsOverIPv6)
+	err = errors.Join(err, fillTable(family, link))
+	if c.Stage < Sending {
+		return errors.Join(err, d.guard(c), steer(netlink.FAMILY_V4, nil), steer(netlink.FAMILY_V6, nil))
+	}
+	return errors.Join(err, steer(family, c.Ports), d.guard(c), steer(familyOf(!c.IsOverIPv6), nil))
+}
+
+// guard drops tunnel packets in clear, in both IP families. No other table's accept can overrule that.
+func (d *Device) guard(c Config) error {
+	if c.Stage == d.applied.Stage && slices.Equal(c.Ports, d.applied.Ports) {
+		return d.table.Sync()
+	}
+	isUDP := nft.Protocol(unix.IPPROTO_UDP)
+	in := nft.Content{Hook: nft.Hook{At: nft.Input}}
+	out := nft.Content{Hook: nft.Hook{At: nft.Output}}
+	for _, port := range c.Ports {
+		if c.Stage >= Sending {
+			out.Rules = append(out.Rules, nft.Rule{isUDP, nft.ToPort(port), nft.Not(nft.Out(Link)), nft.Drop})
+		}
+		if c.Stage == On {
+			in.Rules = append(in.Rules, nft.Rule{isUDP, nft.ToPort(port), nft.Not(nft.In(Link)), nft.Drop})
+		}
+	}
+	d.table.Put(nft.Item{Chain: "input"}, in, true)
+	d.table.Put(nft.Item{Chain: "output"}, out, true)
+	return d.table.Sync()
+}
