@@ -17,6 +17,7 @@ import (
 	"kiln/agent/health"
 	"kiln/agent/node"
 	"kiln/agent/node/attach"
+	"kiln/agent/node/encryption"
 	"kiln/agent/node/hostnet"
 	"kiln/agent/node/probe"
 	"kiln/agent/node/reserved"
@@ -25,6 +26,7 @@ import (
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
 	"kiln/config"
+	"kiln/datapath/wireguard"
 	"kiln/ovsdb"
 	"kiln/ovsdb/client"
 	"kiln/ovsdb/vswitch"
@@ -39,12 +41,14 @@ type nodeRole struct {
 	inspector *node.Inspector
 	prober    *probe.Prober
 	reserved  *reserved.Monitor
+	bulletin  *encryption.Bulletin
 }
 
 func (a *agent) prepareNode() []task {
 	log, role := a.newRole(config.RoleNode)
 	n := &nodeRole{log: log, health: role, ovs: vswitch.New(a.OVSRunDir), inspector: node.NewInspector()}
 	a.node, n.reserved = n, a.newReservations()
+	n.bulletin = encryption.NewBulletin(n.inspector.Wake)
 	socket, _ := filepath.Abs(filepath.Join(a.RunDir, Socket))
 	n.attacher = attach.New(attach.Config{
 		Log: log, Health: role, OVS: n.ovs, Node: a.Name, Labels: func() map[string]string {
@@ -62,7 +66,7 @@ func (a *agent) prepareNode() []task {
 		Duty: a.duty, HostPort: (&objects.Node{Meta: objects.Meta{Name: a.Name}}).PortName(), Inspector: n.inspector, Answer: a.answer,
 		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, a.tls, remotes) },
 		Companion: a.serveObjectsOnHost, OnEndpoints: n.reserved.SetTunnels,
-		Report:    a.reportHost,
+		Report: a.reportHost, Bulletin: n.bulletin,
 		OnChassis: func(c node.Chassis) { a.chassis.Store(&c) },
 	}
 	node.AwaitConditions(role)
@@ -122,6 +126,7 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 	var network sync.WaitGroup
 	defer network.Wait()
 	network.Go(func() { hostnet.Run(ctx, own, a.store()) })
+	network.Go(func() { a.node.bulletin.Run(ctx, a.store(), a.Name) })
 	speaking := speaker.Config{
 		BGP: a.BGP, Log: a.node.log, Health: a.node.health, Node: a.Name, Reserved: a.node.reserved, Sessions: sessions, Silence: silence,
 	}
@@ -136,6 +141,7 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 func (a *agent) host() (h attach.Host, err error) {
 	if c := a.chassis.Load(); c != nil {
 		h = attach.Host{Chassis: c.Name, Bridge: c.Bridge, Userspace: c.DatapathType == vswitch.Userspace, TunnelIP: c.EncapIP()}
+		h.IsEncrypted = c.Encryption != wireguard.Off
 	}
 	for _, c := range a.node.health.Report().Conditions {
 		if !c.OK && c.Name != attach.Installed {

@@ -10,6 +10,7 @@ import (
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects/kubernetes"
 	"kiln/config"
+	"kiln/datapath/wireguard"
 	"kiln/ovsdb/jsonrpc"
 )
 
@@ -62,6 +63,9 @@ func (a *agent) listeners() map[reserved.Port]string {
 		if err == nil && !at.Addr().IsLoopback() {
 			ports[reserved.Port{Protocol: reserved.TCP, Number: at.Port()}] = fmt.Sprintf("the port %d for %s", at.Port(), role)
 		}
+	}
+	if c := a.chassis.Load(); c != nil && c.Encryption != wireguard.Off {
+		ports[reserved.Port{Protocol: reserved.UDP, Number: wireguard.Port}] = fmt.Sprintf("the port %d for WireGuard", wireguard.Port)
 	}
 	if a.Has(config.RoleDB) {
 		// A Connection row may open the usual ports at any time.

@@ -16,6 +16,7 @@ import (
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
+	"kiln/datapath/wireguard"
 	"kiln/ovsdb/vswitch"
 )
 
@@ -140,6 +141,10 @@ func (n *node) withdraw(ctx context.Context) error {
 	}
 	if err := n.OVS.Apply(ctx, edits...); err != nil {
 		return err
+	}
+	if n.encrypter.keeper.Announcement().Stage != wireguard.Off {
+		// Its record stays, so that it encrypts from the start if it becomes a chassis again.
+		n.logFailure(ctx, wireguard.Remove())
 	}
 	n.Log.Info("the host has stopped being a chassis")
 	return n.OVS.Apply(ctx, vswitch.SetHostIDs(vswitch.Keys{Remove: []string{registeredKey}}))

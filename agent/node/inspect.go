@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"kiln/agent/node/flows"
 	"kiln/agent/node/probe"
 	of "kiln/datapath/openflow"
+	"kiln/datapath/wireguard"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
 	"kiln/ovsdb/vswitch"
@@ -32,6 +34,9 @@ type Inspector struct {
 func NewInspector() *Inspector {
 	return &Inspector{visits: make(chan func(*node), 8), wake: make(chan struct{}, 1)}
 }
+
+// Wake makes the node run a round.
+func (i *Inspector) Wake() { ovsdb.Wake(i.wake) }
 
 func inspect[T any](ctx context.Context, i *Inspector, look func(*node) T) (value T, err error) {
 	const patience = 3 * time.Second
@@ -143,6 +148,9 @@ func (i *Inspector) Peers(ctx context.Context) ([]probe.Peer, error) {
 		for t := range n.UsualTunnels {
 			row, _ := n.ChassisRows.Peek(t.Chassis)
 			peer := probe.Peer{Name: t.Name, Endpoint: t.Remote, Tunnel: t.Kind, UDPPort: cmp.Or(t.UDPPort, usualUDPPorts[t.Kind])}
+			if n.reported.Encryption >= wireguard.Sending {
+				peer.Tunnel, peer.UDPPort = "WireGuard", strconv.Itoa(wireguard.Port)
+			}
 			if services := n.services; (chassis.RunsKiln(row) || t.Far.IsValid()) && n.bridge.filled {
 				peer.Echo = func(ctx context.Context, size int) bool { return services.Echo(ctx, t.SendEcho(option), size) }
 			}

@@ -18,8 +18,10 @@ import (
 
 	"kiln/agent/chassis"
 	"kiln/agent/health"
+	"kiln/agent/node/encryption"
 	"kiln/agent/node/flows"
 	"kiln/agent/wait"
+	"kiln/datapath/wireguard"
 	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
 )
@@ -54,6 +56,8 @@ type Config struct {
 	HostPort string
 
 	Inspector *Inspector
+	// Bulletin, if set, takes what the host announces of its encryption to its Node.
+	Bulletin *encryption.Bulletin
 	// Answer serves what others ask of this chassis through the Southbound.
 	Answer func(context.Context, chassis.Topic) (any, error)
 
@@ -85,6 +89,8 @@ type Chassis struct {
 	NBCfg           int64 `json:"nbCfg"`
 	Drained         bool  `json:"drained"`
 	HardwareOffload bool  `json:"hardwareOffload"`
+	// Encryption is the stage that the tunnels have reached.
+	Encryption wireguard.Stage `json:"encryption"`
 	// Returns means that northd leads answers back to the host by which a client came.
 	Returns, KnowsReturns bool `json:"-"`
 }

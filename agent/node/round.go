@@ -32,10 +32,12 @@ func (n *node) round(ctx context.Context) error {
 		n.logFailure(ctx, n.OVS.Apply(ctx, noVLANLimit))
 	}
 	n.logFailure(ctx, n.wakeInterfaces(ctx))
+	held := n.reasonToHold(view)
+	isWhole := held == nil && view.Complete
+	n.encrypt(isWhole, isWhole && view.Current)
 	if view.Current && view.Complete {
 		n.register(ctx)
 	}
-	held := n.reasonToHold(view)
 	if held != nil && view.Current {
 		// Rows that load again after this do not end the hold.
 		n.bridge.vouched = false
@@ -149,6 +151,7 @@ func (n *node) report() {
 		Ports: n.Plugged.Len(), Tunnels: n.TunnelCount(), Flows: n.bridge.tables.Len(), NBCfg: n.reported.NBCfg,
 		DroppedPackets: n.services.Dropped(), Drained: n.isDrained(), HardwareOffload: ovsdb.IsTrue(n.ovs.Host.OtherConfig[offloadKey]),
 	}
+	n.reported.Encryption = n.encrypter.keeper.Announcement().Stage
 	global, exists := n.Global.Peek(rows.Only{})
 	n.reported.Returns = global.Options().Get(balance.ReturnsOption) != ""
 	n.reported.KnowsReturns = exists

@@ -62,6 +62,7 @@ type node struct {
 	exchanger *exchange.Worker
 	usage     usage
 	queues    queues
+	encrypter encrypter
 	elsewhere map[string]vswitch.Interface
 	// awakenings are not written yet.
 	awakenings map[string]vswitch.Edit
@@ -117,6 +118,8 @@ func serve(ctx context.Context, cfg Config, id flows.Identity, open ovsdb.Opener
 	n.declarePodMirror()
 	n.followRules()
 	n.loadKept()
+	n.startEncryption()
+	defer n.encrypter.keeper.Device.Close()
 	workers.Go(func() { n.limiter.run(ctx, cfg.OVS, cfg.Health.NewStanding()) })
 	workers.Go(func() { n.exchanger.Run(ctx, cfg.Health.NewStanding()) })
 	workers.Go(func() { n.keepLastView(ctx) })
@@ -148,7 +151,7 @@ func (n *node) loop(ctx context.Context, wake <-chan struct{}) {
 		n.receiveVisits()
 		n.Health.CountRuns(n.Engine.Runs())
 		n.Health.Rest()
-		due := []time.Time{n.retryAt, n.auditAt, n.Engine.NextDeadline(), n.Status.NextRetry()}
+		due := []time.Time{n.retryAt, n.auditAt, n.Engine.NextDeadline(), n.Status.NextRetry(), n.encrypter.keeper.Due()}
 		if err == nil {
 			due = append(due, n.usage.due, n.nextFlush(), n.Registration.NextRetry())
 		}

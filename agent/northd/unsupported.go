@@ -43,8 +43,9 @@ func (n *northd) claimForOthers() {
 	const filters = "ic-route-filter-adv ic-route-filter-learn ic-route-deny-adv ic-route-deny-learn"
 	n.claimOptions("Logical_Router", filters)
 	n.claimOptions("Logical_Router_Port", filters+" ic-route-tag ic-route-filter-tag")
-	// The chassis read this one, from the Southbound's copy.
-	n.claimOptions("NB_Global", "enable_chassis_nb_cfg_update")
+	// The chassis read these, from the Southbound's copy.
+	n.claimColumns("NB_Global", "ipsec")
+	n.claimOptions("NB_Global", "enable_chassis_nb_cfg_update kiln-encryption kiln-key-generation")
 }
 
 // unclaimed returns the columns of a table that no rule implements whole.
@@ -71,10 +72,6 @@ func (n *northd) declareUnsupported() {
 		table := ovsdb.Table[*ovsdb.Row]{Name: schema.Name, View: func(row *ovsdb.Row) *ovsdb.Row { return row }}
 		derive.Each(rows.Read(n.nb, table), "unsupported settings", func(r *derive.Run, _ ovsdb.UUID, row *ovsdb.Row) {
 			settings := unsupportedIn(r, row, known)
-			if at := slices.Index(settings, "ipsec"); at >= 0 {
-				r.Problem("ipsec is not implemented, so kiln's nodes make no tunnels")
-				settings = slices.Delete(settings, at, at+1)
-			}
 			report := r.Notice
 			if slices.ContainsFunc(settings, func(name string) bool { return !slices.Contains(harmless, name) }) {
 				report = r.Problem

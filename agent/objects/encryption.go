@@ -23,6 +23,9 @@ spec: {enabled: true}
 // AnnotationEncryption is what a host writes on its Node: its wireguard.Announcement.
 const AnnotationEncryption = "kiln/encryption"
 
+// ReasonCannotEncrypt means that a host lacks WireGuard, or the kernel's datapath.
+const ReasonCannotEncrypt Reason = "CannotEncrypt"
+
 var _ = define(Descriptor[*TunnelEncryption]{
 	Kind: KindTunnelEncryption, Group: KilnGroup, Versions: v1, Plural: "tunnelencryptions", Declarable: true,
 	Printed: []PrinterColumn{

@@ -116,6 +116,8 @@ type Side struct {
 type TunnelEnd struct {
 	Node string     `json:"node"`
 	IP   netip.Addr `json:"ip"`
+	// Encryption is as in AnnotationEncryption.
+	Encryption string `json:"encryption,omitempty"`
 }
 
 // Interconnection is a link as the controller last knew it, which is how it outlasts the other cluster's control plane.

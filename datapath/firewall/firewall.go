@@ -78,8 +78,8 @@ type Ruleset struct {
 	Chains []Chain
 }
 
-// Read leaves out the caller's own table.
-func Read(own string) (Ruleset, error) {
+// Read leaves out the caller's own tables.
+func Read(own ...string) (Ruleset, error) {
 	chains, err := readNftables(own)
 	legacy, legacyErr := readLegacy()
 	return Ruleset{Chains: append(chains, legacy...)}, errors.Join(err, legacyErr)

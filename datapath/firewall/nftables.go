@@ -61,7 +61,7 @@ func ask(message, flags int, family uint8, names ...string) (answers []attribute
 	return answers, nil
 }
 
-func readNftables(own string) (hooked []Chain, _ error) {
+func readNftables(own []string) (hooked []Chain, _ error) {
 	for _, family := range []uint8{unix.NFPROTO_IPV4, unix.NFPROTO_IPV6, unix.NFPROTO_INET} {
 		tables, err := readTables(family, own)
 		if err != nil {
@@ -91,12 +91,12 @@ func readNftables(own string) (hooked []Chain, _ error) {
 	return hooked, nil
 }
 
-func readTables(family uint8, own string) (map[string]*table, error) {
+func readTables(family uint8, own []string) (map[string]*table, error) {
 	found, err := ask(unix.NFT_MSG_GETTABLE, unix.NLM_F_DUMP, family)
 	tables := map[string]*table{}
 	for _, a := range found {
 		name := a.text(unix.NFTA_TABLE_NAME)
-		if name != own && a.number(unix.NFTA_TABLE_FLAGS)&unix.NFT_TABLE_F_DORMANT == 0 {
+		if !slices.Contains(own, name) && a.number(unix.NFTA_TABLE_FLAGS)&unix.NFT_TABLE_F_DORMANT == 0 {
 			reader := &tableReader{family: family, name: name, chains: map[string][]rule{}, sets: map[string]*set{}}
 			tables[name] = &table{family: family, name: name, rules: reader.rules}
 		}

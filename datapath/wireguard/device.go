@@ -52,15 +52,15 @@ func (d *Device) Due() time.Time {
 	return d.repairAt
 }
 
-// Sync writes what has changed, and now and then repairs what others have. It does all that it can,
-// so a host without a device still drops what would go in clear. Unless hasAllPeers is set, it removes no peer that it does not know.
+// Sync writes what has changed, and now and then repairs what others have. It does all that it can, so
+// a host without a device still drops what would go in clear. It removes peers only if hasAllPeers is set.
 func (d *Device) Sync(c Config, hasAllPeers bool) error {
 	if !c.equal(d.applied) || !time.Now().Before(d.repairAt) {
 		d.failure = d.repair(c, hasAllPeers)
 		d.applied = c
 		d.repairAt = time.Now().Add(repairInterval)
 	} else if d.failure == nil {
-		d.failure = d.syncPeers(c.PrivateKey)
+		d.failure = d.syncPeers(c.PrivateKey, hasAllPeers)
 	}
 	if d.failure != nil {
 		d.checkAt = time.Time{}

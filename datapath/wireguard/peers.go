@@ -29,6 +29,8 @@ type Peer struct{ Addresses []netip.Addr }
 type peers struct {
 	wanted  map[Key]Peer
 	changed map[Key]struct{}
+	// unwanted are yet to be removed.
+	unwanted map[Key]struct{}
 	// awaited holds those that have not had a handshake, and checkAt is when to look at them, or zero.
 	awaited map[Key]handshake
 	checkAt time.Time
@@ -41,30 +43,34 @@ type handshake struct {
 }
 
 func newPeers() peers {
-	return peers{wanted: map[Key]Peer{}, changed: map[Key]struct{}{}, awaited: map[Key]handshake{}}
+	return peers{wanted: map[Key]Peer{}, changed: map[Key]struct{}{}, unwanted: map[Key]struct{}{}, awaited: map[Key]handshake{}}
 }
 
 // Put changes what is wanted of the peer with a public key.
 func (p *peers) Put(key Key, peer Peer, exists bool) {
-	p.changed[key] = struct{}{}
-	p.wanted[key] = peer
-	if !exists {
-		delete(p.wanted, key)
-		delete(p.awaited, key)
+	if exists {
+		p.wanted[key] = peer
+		p.changed[key] = struct{}{}
+		delete(p.unwanted, key)
+		return
 	}
+	p.unwanted[key] = struct{}{}
+	delete(p.wanted, key)
+	delete(p.changed, key)
+	delete(p.awaited, key)
 }
 
 // HasMetAll reports whether there has been a handshake with each peer.
 func (p *peers) HasMetAll() bool { return len(p.awaited)+len(p.changed) == 0 }
 
-func (p *peers) syncPeers(private Key) error {
+func (p *peers) syncPeers(private Key, hasAllPeers bool) error {
 	if !p.checkAt.IsZero() && !time.Now().Before(p.checkAt) {
-		return p.repairPeers(private, false)
+		return p.repairPeers(private, hasAllPeers)
 	}
-	if len(p.changed) == 0 {
+	if len(p.changed) == 0 && (len(p.unwanted) == 0 || !hasAllPeers) {
 		return nil
 	}
-	return withClient(func(client *wgctrl.Client) error { return p.write(client, wgtypes.Config{}) })
+	return withClient(func(client *wgctrl.Client) error { return p.write(client, wgtypes.Config{}, hasAllPeers) })
 }
 
 func withClient(work func(*wgctrl.Client) error) error {
@@ -98,22 +104,20 @@ func (p *peers) repairPeers(private Key, hasAllPeers bool) error {
 			device.Peers = nil
 			clear(p.awaited)
 		}
-		config.Peers = p.compare(device.Peers, private.PublicKey(), hasAllPeers)
-		return p.write(client, config)
+		config.Peers = p.compare(device.Peers, private.PublicKey())
+		return p.write(client, config, hasAllPeers)
 	})
 }
 
 // compare notes the peers that differ as changed, and returns the removals that must come first.
 // It leaves an endpoint alone, as the kernel follows a peer that sends from another address.
-func (p *peers) compare(present []wgtypes.Peer, own Key, hasAllPeers bool) (removals []wgtypes.PeerConfig) {
+func (p *peers) compare(present []wgtypes.Peer, own Key) (removals []wgtypes.PeerConfig) {
 	isRight := map[Key]bool{}
 	for _, have := range present {
 		key := have.PublicKey
 		want, isWanted := p.wanted[key]
 		if !isWanted {
-			if hasAllPeers {
-				p.changed[key] = struct{}{}
-			}
+			p.unwanted[key] = struct{}{}
 			continue
 		}
 		isRight[key] = have.Endpoint != nil && hasAddresses(have, want.Addresses)
@@ -151,14 +155,16 @@ func hasAddresses(peer wgtypes.Peer, addresses []netip.Addr) bool {
 }
 
 // write adds the changed peers to a configuration, and gives that to the kernel.
-func (p *peers) write(client *wgctrl.Client, config wgtypes.Config) error {
-	for key := range p.changed {
-		peer, isWanted := p.wanted[key]
-		if !isWanted {
+func (p *peers) write(client *wgctrl.Client, config wgtypes.Config, hasAllPeers bool) error {
+	if hasAllPeers {
+		for key := range p.unwanted {
 			config.Peers = append(config.Peers, wgtypes.PeerConfig{PublicKey: key, Remove: true})
-			continue
 		}
-		config.Peers = append(config.Peers, peer.config(key))
+		// If the write fails, the next repair finds them again.
+		clear(p.unwanted)
+	}
+	for key := range p.changed {
+		config.Peers = append(config.Peers, p.wanted[key].config(key))
 		if _, isAwaited := p.awaited[key]; !isAwaited {
 			p.awaited[key] = handshake{since: time.Now(), patience: firstPatience}
 		}

@@ -45,11 +45,13 @@ func IsOnNetwork(providers map[string]string, network string) bool {
 
 // Hosts is the Nodes that have their ports.
 type Hosts struct {
-	ByName    *derive.Table[string, Host]
-	Labels    *derive.Table[string, match.Labelled]
-	All       *derive.Index[rows.Only, string, Host]
-	ByAddress *derive.Index[netip.Addr, derive.Pair[netip.Addr, string], struct{}]
-	Addresses *derive.Table[string, Addresses]
+	ByName *derive.Table[string, Host]
+	Labels *derive.Table[string, match.Labelled]
+	// Encryption is apart from ByName, so that a new key runs no other rule.
+	Encryption *derive.Table[string, string]
+	All        *derive.Index[rows.Only, string, Host]
+	ByAddress  *derive.Index[netip.Addr, derive.Pair[netip.Addr, string], struct{}]
+	Addresses  *derive.Table[string, Addresses]
 
 	engine  *derive.Engine
 	site    site.Site
@@ -63,6 +65,7 @@ func New(engine *derive.Engine, site site.Site, nodes *derive.Table[string, *obj
 	members *derive.Table[objects.Key, endpoint.Member],
 ) *Hosts {
 	hs := &Hosts{engine: engine, site: site, nodes: nodes, zones: zones, members: members}
+	hs.Encryption = zone.ReadEncryption(nodes)
 	hs.declareHosts()
 	hs.declareHostAddresses()
 	return hs

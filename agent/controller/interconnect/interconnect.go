@@ -70,7 +70,8 @@ func New(clusters config.Interconnect, vpcs *derive.Table[string, *objects.Vpc],
 		}
 		for _, node := range js.links.linkGateways(r) {
 			h := js.nodeHosts.ByName.OrZero(r, node)
-			side.Gateways = append(side.Gateways, objects.TunnelEnd{Node: node, IP: h.EncapIP})
+			end := objects.TunnelEnd{Node: node, IP: h.EncapIP, Encryption: js.nodeHosts.Encryption.OrZero(r, node)}
+			side.Gateways = append(side.Gateways, end)
 		}
 		if best := js.liveness.Healthiest(r, js.links.linkGateways(r), false); len(best) > 0 {
 			side.Active = best[max(0, slices.Index(best, last.Gateway))]
@@ -155,7 +156,7 @@ func (js *Joins) addLink(r *derive.Run, j Link) {
 		tunnelling = append(tunnelling, h.Chassis)
 	}
 	for _, g := range j.Remote.Gateways {
-		js.remoteChassis.Add(r, j.Peer+"/"+g.Node, g.IP, strings.Join(tunnelling, ","))
+		js.remoteChassis.Add(r, j.Peer+"/"+g.Node, g.IP, g.Encryption, strings.Join(tunnelling, ","))
 	}
 	if j.Remote.Active != "" {
 		js.paths.AddRemotePort(r, t, far, j.Peer+"/"+j.Remote.Active)

@@ -29,11 +29,14 @@ func NewRemoteChassis(toSB *rows.Sink) *RemoteChassis {
 	return c
 }
 
-// Add tells some chassis, or with "*" all, of one that has another Southbound.
-func (c *RemoteChassis) Add(r *derive.Run, name string, ip netip.Addr, tunnelFrom string) {
+// Add tells some chassis, or with "*" all, of one that has another Southbound. Encryption is the text of its announcement.
+func (c *RemoteChassis) Add(r *derive.Run, name string, ip netip.Addr, encryption, tunnelFrom string) {
 	t, e := sb.ChassisTable, sb.EncapTable
 	c.encaps.Want(r, name, e.ChassisName.Is(name), e.Type.Is(sb.EncapTypeGeneve), e.IP.Is(ip.String()),
 		e.Options.Is(map[string]string{"csum": "true", chassis.TunnelFromKey: "true"}))
-	c.chassis.Want(r, name, t.Name.Is(name), t.Encaps.Is(c.encaps.Ref(r, name)),
-		t.OtherConfig.Is(map[string]string{"is-remote": "true", chassis.TunnelFromKey: tunnelFrom}))
+	config := map[string]string{"is-remote": "true", chassis.TunnelFromKey: tunnelFrom}
+	if encryption != "" {
+		config[chassis.EncryptionKey] = encryption
+	}
+	c.chassis.Want(r, name, t.Name.Is(name), t.Encaps.Is(c.encaps.Ref(r, name)), t.OtherConfig.Is(config))
 }

@@ -105,9 +105,10 @@ func (ps *Paths) declareTransit() {
 		z := ps.zones.OrZero(r, key.node)
 		ps.AddRemotePort(r, t, endOf(t, key.node, z), z.Chassis)
 	})
+	encryption := zone.ReadEncryption(ps.nodes)
 	derive.Each(ps.zones, "zone's chassis", func(r *derive.Run, node string, z zone.Zone) {
 		if !ps.site.Covers(node) && z.Chassis != "" && z.EncapIP.IsValid() {
-			ps.remoteChassis.Add(r, z.Chassis, z.EncapIP, "*")
+			ps.remoteChassis.Add(r, z.Chassis, z.EncapIP, encryption.OrZero(r, node), "*")
 		}
 	})
 }

@@ -28,6 +28,14 @@ func Read(nodes *derive.Table[string, *objects.Node], at site.Site) *derive.Tabl
 	})
 }
 
+// ReadEncryption returns the text of each Node's announcement, if it has one.
+func ReadEncryption(nodes *derive.Table[string, *objects.Node]) *derive.Table[string, string] {
+	return derive.Map(nodes, "announced encryption", func(_ *derive.Run, _ string, n *objects.Node) (string, bool) {
+		text := n.Encryption().String()
+		return text, text != ""
+	})
+}
+
 // MayHave reports whether the zone could have given a port its addresses.
 func (z Zone) MayHave(subnet string, ips []netip.Addr) bool {
 	return !slices.ContainsFunc(ips, func(ip netip.Addr) bool { return !ipam.IsWithin(ip, z.Blocks[subnet]) })

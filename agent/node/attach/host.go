@@ -8,6 +8,7 @@ import (
 	"kiln/agent/objects"
 	"kiln/datapath/ether"
 	"kiln/datapath/host"
+	"kiln/datapath/wireguard"
 )
 
 // Host is what attaching needs to know of the chassis.
@@ -15,20 +16,43 @@ type Host struct {
 	Chassis, Bridge string
 	Userspace       bool
 	TunnelIP        netip.Addr
+	IsEncrypted     bool
 }
 
 // MTU returns that of the logical network, from that of the tunnel's interface.
 func (h Host) MTU() int {
 	// Kube-OVN's allowance for Geneve, so that its Pods and kiln's agree.
-	const overhead, moreOverIPv6, usual, jumbo = 100, 20, 1500, 9216
-	mtu := usual
-	if link, ok := host.LinkWith(h.TunnelIP); ok && link.MTU <= jumbo {
-		mtu = link.MTU
+	const overhead = 100
+	return h.lessHeaders(h.linkMTU(), overhead)
+}
+
+// UnfragmentedMTU returns the size up to which a workload's packet crosses the wire in one piece. It is at most MTU.
+func (h Host) UnfragmentedMTU() int {
+	// The inner Ethernet header, Geneve with OVN's option, UDP and IPv4.
+	const geneve, leastOfIPv6 = 58, 1280
+	if !h.IsEncrypted {
+		return h.MTU()
 	}
+	fitting := h.lessHeaders(wireguard.Fit(h.linkMTU(), h.TunnelIP.Is6()), geneve)
+	return min(h.MTU(), max(fitting, leastOfIPv6))
+}
+
+func (h Host) linkMTU() int {
+	const usual, jumbo = 1500, 9216
+	link, ok := host.LinkWith(h.TunnelIP)
+	if ok && link.MTU <= jumbo {
+		return link.MTU
+	}
+	return usual
+}
+
+// lessHeaders takes the size that those have over IPv4.
+func (h Host) lessHeaders(mtu, headers int) int {
+	const moreOverIPv6 = 20
 	if h.TunnelIP.Is6() {
-		mtu -= moreOverIPv6
+		headers += moreOverIPv6
 	}
-	return mtu - overhead
+	return mtu - headers
 }
 
 // mtus has an entry for each physical network that the host is on, which is 0 while its bridge is missing.

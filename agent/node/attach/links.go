@@ -35,6 +35,7 @@ func (s *Service) keepLinks(ctx context.Context, store objects.Store) {
 	faults := newLasting(s.Health, linkInterval)
 	defer faults.replace(nil)
 	var impairer impairer
+	var limiter limiter
 	for pause := time.Duration(0); wait.Pause(ctx, pause); pause = linkInterval {
 		view := store.View()
 		h, _ := s.Host()
@@ -44,6 +45,7 @@ func (s *Service) keepLinks(ctx context.Context, store objects.Store) {
 		found := troubles{}
 		links := s.podLinks(view)
 		impairer.apply(links, found)
+		limiter.apply(h, links, found)
 		edits := s.planEndpoints(view, h, found)
 		edits = append(edits, s.planNodeNetworks(view, links, found)...)
 		edits = append(edits, s.planMirror(h, links, found)...)

@@ -67,7 +67,10 @@ func (s *Service) register(ctx context.Context, store objects.Store) error {
 	h, _ := s.Host()
 	view := store.View()
 	notes := map[string]string{objects.AnnotationChassis: h.Chassis, objects.AnnotationEncapIP: h.TunnelIP.String()}
-	notes[objects.AnnotationMTUs] = s.mtus(h).String()
+	// A machine's routes are out of reach, so its lease must tell it what fits.
+	mtus := s.mtus(h)
+	mtus[objects.Overlay] = h.UnfragmentedMTU()
+	notes[objects.AnnotationMTUs] = mtus.String()
 	var labels map[string]string
 	if !store.HasRuntime() {
 		labels = maps.Collect(maps.All(s.Labels()))

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"kiln/agent/chassis"
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/ovsdb"
@@ -30,7 +31,7 @@ var features = []string{
 func (n *Rules) declareChassis() {
 	n.ChassisRows = rows.Read(n.South, sb.ChassisTable.Table)
 	n.Global = rows.ReadOnly(n.South, sb.SBGlobalTable.Table)
-	chassis := rows.Own(n.Registration, sb.ChassisTable.Table, func(c sb.Chassis) (string, bool) { return c.Name(), c.Name() == n.Name })
+	ownRow := rows.Own(n.Registration, sb.ChassisTable.Table, func(c sb.Chassis) (string, bool) { return c.Name(), c.Name() == n.Name })
 	encaps := rows.Own(n.Registration, sb.EncapTable.Table, func(e sb.Encap) (string, bool) {
 		return e.Type() + " " + e.IP(), e.ChassisName() == n.Name
 	})
@@ -54,10 +55,14 @@ func (n *Rules) declareChassis() {
 		for _, feature := range features {
 			config[feature] = "true"
 		}
+		own := n.Encryption.OrZero(r, rows.Only{}).String()
+		if own != "" {
+			config[chassis.EncryptionKey] = own
+		}
 		table := sb.ChassisTable
-		chassis.Want(r, n.Name, table.Name.Is(n.Name), table.Hostname.Is(s.Hostname), table.Encaps.Is(endpoints...),
+		ownRow.Want(r, n.Name, table.Name.Is(n.Name), table.Hostname.Is(s.Hostname), table.Encaps.Is(endpoints...),
 			table.OtherConfig.Is(config), table.TransportZones.Is(s.TransportZones...))
-		return chassis.Ref(r, n.Name), true
+		return ownRow.Ref(r, n.Name), true
 	})
 	n.declareProgress()
 	n.declareRivals()

@@ -38,12 +38,6 @@ func (n *Rules) declarePeers() *derive.Table[path, peer] {
 	n.endpoints = derive.Map(n.Settings.Table, "endpoints", func(_ *derive.Run, _ rows.Only, s Settings) ([]netip.Addr, bool) {
 		return s.Endpoints(), true
 	})
-	wantsIPsec := derive.Map(n.Global, "IPsec", func(r *derive.Run, _ rows.Only, global sb.SBGlobal) (struct{}, bool) {
-		if global.IPsec() {
-			r.Problem("ipsec is not implemented, so this host has no tunnels rather than unencrypted ones")
-		}
-		return struct{}{}, global.IPsec()
-	})
 	peers := derive.NewCollector[path, peer](n.Engine, "peer")
 	derive.Each(n.ChassisRows, "peer", func(r *derive.Run, id ovsdb.UUID, c sb.Chassis) {
 		s := n.Settings.OrZero(r, rows.Only{})
@@ -53,12 +47,13 @@ func (n *Rules) declarePeers() *derive.Table[path, peer] {
 		if c.Name() == n.Name || !sharesZone && from == "" || ovsdb.IsTrue(c.OtherConfig().Get("is-remote")) && !isJoined {
 			return
 		}
-		if wantsIPsec.Has(r, rows.Only{}) {
-			return
-		}
 		usable := n.usableEncaps(r, s, c)
 		if len(usable) == 0 {
 			r.Problem("it has no endpoint of this host's tunnel types and IP family, so it cannot be reached")
+			return
+		}
+		if !n.agreeOnEncryption(r, c, usable) {
+			return
 		}
 		for far, encap := range usable {
 			remote, _ := netip.ParseAddr(encap.IP())

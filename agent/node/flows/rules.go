@@ -8,6 +8,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	of "kiln/datapath/openflow"
+	"kiln/datapath/wireguard"
 	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
 )
@@ -37,6 +38,7 @@ type Rules struct {
 	gatewayTables
 	bindingTables
 	tunnelTables
+	encryptionTables
 	localnetTables
 	switchPortTables
 	zoneTables
@@ -81,6 +83,7 @@ func New(id Identity, reporter derive.Reporter) *Rules {
 		Wanted:           derive.NewCollector[of.FlowKey, FlowPart](e, "flow"),
 		switchPortTables: switchPortTables{wantedPorts: derive.NewCollector[string, vswitch.Port](e, "Open vSwitch port")},
 	}
+	n.Encryption = derive.NewInput[rows.Only, wireguard.Announcement](e, "encryption")
 	n.Kept = derive.NewInput[ovsdb.UUID, FlowSource](e, "kept flow")
 	n.Refused = derive.NewInput[ovsdb.UUID, Refusal](e, "refused row")
 	n.Settings.Describe(func(rows.Only) string { return "the external_ids of Open vSwitch" })
@@ -92,7 +95,9 @@ func New(id Identity, reporter derive.Reporter) *Rules {
 	n.declareVariables()
 	n.declarePorts()
 	n.declareGatewayGroups()
+	n.declareEncryption()
 	n.declareTunnels()
+	n.declareWireGuard()
 	n.declareBindings()
 	n.declareDatapaths()
 	n.declareLocalnets()

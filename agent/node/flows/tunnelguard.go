@@ -3,7 +3,6 @@ package flows
 import (
 	"net/netip"
 	"slices"
-	"strconv"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -26,15 +25,7 @@ func (n *Rules) declareTunnelGuard() {
 		if err != nil {
 			return
 		}
-		port, err := strconv.ParseUint(e.Options().Get("dst_port"), 10, 16)
-		switch {
-		case err == nil:
-		case e.Type() == Vxlan:
-			port = reserved.VXLANPort
-		default:
-			port = reserved.GenevePort
-		}
-		all.Add(r, netip.AddrPortFrom(ip.Unmap().WithZone(""), uint16(port)))
+		all.Add(r, netip.AddrPortFrom(ip.Unmap().WithZone(""), udpPortOf(e.Type(), e.Options().Get("dst_port"))))
 	})
 	n.Endpoints = derive.Distinct(all)
 	every := derive.NewIndex(n.localnets, func(ovsdb.UUID, localnet) (rows.Only, bool) { return rows.Only{}, true })

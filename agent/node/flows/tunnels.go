@@ -85,7 +85,7 @@ func (n *Rules) isShared(r *derive.Run, by path, p peer) bool {
 
 func (n *Rules) declareSharedTunnel() {
 	derive.Each(n.Settings.Table, "shared tunnel", func(r *derive.Run, _ rows.Only, s Settings) {
-		if s.IsZone && s.EncapIP.IsValid() {
+		if s.IsZone && s.EncapIP.IsValid() && n.sending.OrZero(r, rows.Only{}) != notAtAll {
 			port := vswitch.Port{
 				Name: sharedTunnel, Bridge: n.Bridge, Type: Geneve,
 				Options:         map[string]string{"remote_ip": "flow", "local_ip": s.EncapIP.String(), "csum": "true"},

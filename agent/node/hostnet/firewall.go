@@ -7,11 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"kiln/agent/derive/rows"
 	"kiln/agent/health"
 	"kiln/agent/node/reserved"
 	"kiln/datapath/firewall"
 	"kiln/datapath/host"
 	of "kiln/datapath/openflow"
+	"kiln/datapath/wireguard"
 	"kiln/ovsdb/vswitch"
 )
 
@@ -64,13 +66,13 @@ func (n *network) reviewFirewalls(own self) {
 }
 
 func (n *network) examineFirewalls(needs []need) (faults []health.Problem, _ error) {
-	ruleset, err := firewall.Read(tableName)
+	ruleset, err := firewall.Read(tableName, wireguard.Table)
 	if err != nil {
 		return nil, err
 	}
 	hasWritten, failures := ruleset.OpenForwarding(passages)
 	if hasWritten {
-		ruleset, err = firewall.Read(tableName)
+		ruleset, err = firewall.Read(tableName, wireguard.Table)
 		failures = errors.Join(failures, err)
 	}
 	for _, chain := range ruleset.Chains {
@@ -159,7 +161,7 @@ func (n *network) firewallNeeds(own self) (needs []need) {
 	// The userspace datapath takes tunnels off the wire before the kernel sees them.
 	local, peer, hasTunnel := n.Reserved.Tunnel()
 	if hasTunnel && n.Datapath() != vswitch.Userspace {
-		needs = append(needs, tunnelNeeds("the tunnels", single(local.Addr()), peer, local.Port())...)
+		needs = append(needs, n.overlayNeeds(local, peer)...)
 	}
 	var hybrid netip.Addr
 	for _, peer := range n.peers.All() {
@@ -185,6 +187,25 @@ func (n *rules) podNetwork(join netip.Prefix) netip.Prefix {
 		return anywhereLike(join.Addr())
 	}
 	return found[0]
+}
+
+// overlayNeeds has an encrypted packet pass the firewall twice: once on the wire, and once on the WireGuard device.
+func (n *network) overlayNeeds(local netip.AddrPort, peer netip.Addr) []need {
+	needs := tunnelNeeds("the tunnels", single(local.Addr()), peer, local.Port())
+	own, _ := n.encryption.Peek(rows.Only{})
+	if own.Stage == wireguard.Off {
+		return needs
+	}
+	device, _ := host.LinkNamed(wireguard.Link)
+	for i := range needs {
+		p := &needs[i].packet
+		if p.Hook == firewall.Input {
+			p.In = device
+		} else {
+			p.Out = device
+		}
+	}
+	return append(needs, tunnelNeeds("the encrypted tunnels", single(local.Addr()), peer, wireguard.Port)...)
 }
 
 func tunnelNeeds(what string, local netip.Prefix, peer netip.Addr, port uint16) []need {

@@ -10,6 +10,7 @@ import (
 	"kiln/agent/objects"
 	"kiln/datapath/host"
 	"kiln/datapath/nft"
+	"kiln/datapath/wireguard"
 )
 
 // The tunnel to the Nodes outside OVN has the numbers that those expect.
@@ -32,12 +33,27 @@ var hybridMap = nft.Set{Name: "vxlan_peers", By: nft.Source, IsMap: true}
 
 func (n *rules) declareHybrids(nodes *derive.Table[string, *objects.Node]) {
 	sources := derive.NewCollector[netip.Addr, netip.Prefix](n.engine, "hybrid Node's sources")
+	n.encryption = derive.Map(rows.Once(n.engine), "encryption",
+		func(r *derive.Run, _ rows.Only, _ struct{}) (a wireguard.Announcement, _ bool) {
+			own, exists := nodes.Get(r, n.node)
+			if exists {
+				a = own.Encryption()
+			}
+			return a, exists
+		})
+	mustEncrypt := derive.Map(n.encryption, "must encrypt", func(_ *derive.Run, _ rows.Only, a wireguard.Announcement) (struct{}, bool) {
+		return struct{}{}, a.Stage >= wireguard.Sending || a.IsUnable
+	})
 	n.peers = derive.Map(nodes, "hybrid Node", func(r *derive.Run, _ string, other *objects.Node) (host.Peer, bool) {
 		if len(other.Status.HybridNetworks) == 0 || other.CheckHybrid() != nil {
 			return host.Peer{}, false
 		}
 		if n.reserved.TakesTunnelsAt(r, hybridPort) {
 			r.ProblemWith(other.Key().String(), "this host has no tunnel to it, as ovn-encap-type=vxlan needs the UDP port %d", hybridPort)
+			return host.Peer{}, false
+		}
+		if mustEncrypt.Has(r, rows.Only{}) {
+			r.ProblemWith(other.Key().String(), "this host has no tunnel to it, as tunnels are to be encrypted and a hybrid Node's cannot be")
 			return host.Peer{}, false
 		}
 		peer := host.Peer{

@@ -13,6 +13,7 @@ import (
 	"kiln/datapath/claim"
 	"kiln/datapath/host"
 	"kiln/datapath/nft"
+	"kiln/datapath/wireguard"
 )
 
 // self is this host's place in the network.
@@ -61,6 +62,8 @@ type rules struct {
 	hops      *derive.Table[host.Hop, hopUse]
 	peers     *derive.Table[string, host.Peer]
 	everyPeer *derive.Index[rows.Only, string, host.Peer]
+	// encryption is what the host has announced on its Node.
+	encryption *derive.Table[rows.Only, wireguard.Announcement]
 	// uplinks has the host's interface on each ProviderNetwork.
 	uplinks *derive.Table[string, provider.Uplink]
 }
