@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"kiln/agent/chassis"
+	"kiln/agent/local"
 	"kiln/agent/objects"
 	"kiln/cni"
 	"kiln/ovsdb/jsonrpc"
@@ -21,7 +22,7 @@ import (
 
 // The agent's socket in the run directory, and its routes besides cni.Route.
 const (
-	Socket       = "kiln.sock"
+	Socket       = local.Socket
 	ObjectsRoute = "/v1/objects/"
 	// TopicRoute is followed by a chassis.Topic.
 	TopicRoute     = "/v1/"

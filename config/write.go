@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -39,6 +40,19 @@ func ReadValues(flags *pflag.FlagSet) (path string, given Values, err error) {
 		return l.file.path, nil, err
 	}
 	return l.file.path, c.Values(), nil
+}
+
+// ReadFile returns the settings of a file alone.
+func ReadFile(path string) (Values, error) {
+	l := &loader{flags: pflag.NewFlagSet("", pflag.ContinueOnError), values: viper.New(), file: file{path: path}}
+	if err := l.file.read(); err != nil {
+		return nil, err
+	}
+	if err := l.file.mergeInto(l.values); err != nil {
+		return nil, err
+	}
+	c, err := l.read()
+	return c.Values(), err
 }
 
 // Check returns the configuration that a file with these values would give.

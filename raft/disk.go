@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -28,6 +29,17 @@ const (
 	keptSnapshots  = 2
 	cachedEntries  = 32 // few, as each may be a whole part
 )
+
+// Files are all that a member keeps in its directory, but for what it has set aside as damaged.
+var Files = []string{snapshotDir, journalFile, logFile}
+
+// HasData reports whether a member has used a directory.
+func HasData(dir string) bool {
+	return slices.ContainsFunc(Files, func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err == nil
+	})
+}
 
 // identity is who a member is. It is stored beside the log.
 type identity struct {

@@ -26,6 +26,9 @@ const (
 	askPause       = 10 * time.Second
 )
 
+// CertificateSubject is that of the problems of the host's own certificate.
+const CertificateSubject = "the certificate"
+
 // A Keeper makes a host's TLS files follow the cluster.
 type Keeper struct {
 	log      *slog.Logger
@@ -138,13 +141,13 @@ func (k *Keeper) round(ctx context.Context, view ovsdb.View) {
 	fault("the copy of the cluster's terms", k.save(terms))
 	fault("the authorities", k.trustAuthorities(terms))
 	if !view.Current {
-		fault("the certificate", k.renewAlone(terms))
+		fault(CertificateSubject, k.renewAlone(terms))
 	}
 	k.report(ctx, terms, view.Current)
-	fault("the certificate", k.examine(terms))
+	fault(CertificateSubject, k.examine(terms))
 	if _, isManaged := terms.signer(); isManaged && terms.issuerState(k.identity.Own().Certificate) == "" && !k.isOutside(terms) {
 		problems = append(problems, health.Problem{
-			Subject: "the certificate", Severity: health.Notice,
+			Subject: CertificateSubject, Severity: health.Notice,
 			Message: "the cluster does not know its authority, so it does not renew itself: " + k.wayBack(),
 		})
 	}

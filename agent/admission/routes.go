@@ -1,13 +1,16 @@
 package admission
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"kiln/agent/local"
 	"kiln/ovsdb/trust"
 )
 
@@ -40,6 +43,21 @@ func (o *Office) Route(mux *http.ServeMux) {
 	RecoveryKeyRoute.serve(mux, o.newRecoveryKey)
 	RemoveRoute.serve(mux, o.remove)
 	ReinstateRoute.serve(mux, o.reinstate)
+}
+
+// Call makes the request of a process.
+func (r Route[In, Out]) Call(ctx context.Context, p local.Process, in In) (out Out, err error) {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	err = p.Exchange(ctx, http.MethodPost, string(r), bytes.NewReader(body), func(reply io.Reader) error {
+		return json.UnmarshalRead(reply, &out)
+	})
+	if errors.Is(err, local.ErrNoRoute) {
+		err = errors.New("this host is no central one with a certificate, or its kiln is an older one: run this on a central host")
+	}
+	return out, err
 }
 
 func (r Route[In, Out]) serve(mux *http.ServeMux, handle func(context.Context, In) (Out, error)) {

@@ -69,6 +69,12 @@ var (
 	errDamaged = errors.New("the token is damaged or cut short: copy the whole of it again")
 )
 
+// IDIn takes an id, or as much of a token as has it.
+func IDIn(text string) string {
+	id, _, _ := strings.Cut(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), tokenPrefix+"."), ".")
+	return id
+}
+
 // ParseToken takes a token in any case, in quotes, and over several lines.
 func ParseToken(text string) (Token, error) {
 	text = strings.Trim(strings.ToLower(strings.Join(strings.Fields(text), "")), `"'`)

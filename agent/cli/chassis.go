@@ -21,6 +21,8 @@ import (
 	"kiln/ovsdb/sb"
 )
 
+const drainPatience = 30 * time.Second
+
 func chassisCommand() *cobra.Command {
 	var (
 		format  outputFormat
@@ -53,7 +55,7 @@ func chassisCommand() *cobra.Command {
 			return r.drain(south, c, force, timeout)
 		})
 	drain.Flags().BoolVar(&force, "force", false, "drain it even though some ports cannot leave")
-	drain.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "how long the ports may take, before the drain is taken back")
+	drain.Flags().DurationVar(&timeout, "timeout", drainPatience, "how long the ports may take, before the drain is taken back")
 	undrain := onOne("undrain", "Let a chassis be a gateway again", func(r *reach, south ovsdb.Conn, c sb.Chassis) error {
 		return south.Transact(r.ctx(), chassis.SetID(c.Row, chassis.DrainedKey, ""))
 	})

@@ -36,10 +36,14 @@ func (m *mirror) hostValue() Host {
 	if m.host == nil {
 		return Host{}
 	}
-	return Host{
+	h := Host{
 		ExternalIDs: m.host.ExternalIDs, OtherConfig: m.host.OtherConfig, DatapathTypes: m.host.DatapathTypes,
 		InterfaceTypes: m.host.InterfaceTypes,
 	}
+	if m.host.Version != nil {
+		h.Version = *m.host.Version
+	}
+	return h
 }
 
 func (m *mirror) bridge(name string) *bridgeRow {

@@ -28,6 +28,8 @@ type Host struct {
 	// DatapathTypes and InterfaceTypes are empty until ovs-vswitchd has started.
 	DatapathTypes  []string
 	InterfaceTypes []string
+	// Version is empty unless Open vSwitch's start script has set it.
+	Version string
 }
 
 // The types of datapath.

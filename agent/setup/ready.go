@@ -1,0 +1,123 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"kiln/agent"
+	"kiln/agent/admission"
+	"kiln/agent/chassis"
+	"kiln/agent/db"
+	"kiln/agent/health"
+	"kiln/agent/local"
+	"kiln/agent/wait"
+	"kiln/config"
+	"kiln/datapath/wireguard"
+	"kiln/raft"
+)
+
+// A hopeless error ends a wait at once.
+type hopeless struct{ error }
+
+// await shows what it waits for whenever that has lasted.
+func (h *Host) await(ctx context.Context, obstacle func(context.Context) error) error {
+	const poll, quiet = 100 * time.Millisecond, 3 * time.Second
+	limited, cancel := context.WithTimeout(ctx, h.Timeout)
+	defer cancel()
+	var last error
+	shown, shownAt := "", time.Now()
+	for more := true; more; more = wait.Pause(limited, poll) {
+		err := obstacle(limited)
+		if _, isHopeless := errors.AsType[hopeless](err); err == nil || isHopeless {
+			return err
+		}
+		if limited.Err() == nil || last == nil {
+			last = err
+		}
+		if text := health.Printable(last.Error()); text != shown && time.Since(shownAt) > quiet {
+			h.say("  waiting: %s", text)
+			shown, shownAt = text, time.Now()
+		}
+	}
+	if ctx.Err() != nil {
+		return errors.New("interrupted")
+	}
+	return fmt.Errorf("the host is not ready after %v: %w\n`journalctl -u kiln` has its log", h.Timeout, last)
+}
+
+func statusOf(ctx context.Context, cfg *config.Config) (agent.Status, error) {
+	return local.Get[agent.Status](ctx, processOf(cfg), agent.TopicRoute+string(chassis.TopicStatus))
+}
+
+func (h *Host) start(ctx context.Context, cfg *config.Config) error {
+	h.say("starting kiln")
+	if err := startUnit(ctx); err != nil {
+		return err
+	}
+	return h.await(ctx, func(ctx context.Context) error {
+		status, err := statusOf(ctx, cfg)
+		if err != nil || status.Ready {
+			return err
+		}
+		for _, p := range status.Problems {
+			if p.Subject == admission.CertificateSubject && p.Severity == health.Fault {
+				return hopeless{fmt.Errorf("%s: %s", p.Subject, p.Message)}
+			}
+		}
+		return errors.New(status.Obstacle())
+	})
+}
+
+// awaitShare returns once the loss of another central host would lose neither data nor the authority.
+func (h *Host) awaitShare(ctx context.Context, cfg *config.Config) error {
+	return h.await(ctx, func(ctx context.Context) error {
+		survey, err := local.Get[raft.Survey](ctx, processOf(cfg), db.ClusterRoute)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(survey.Members, func(m raft.MemberState) bool { return m.Name == survey.Self && m.Voter }) {
+			return errors.New("it is catching up, and has no vote yet")
+		}
+		overview, err := admission.OverviewRoute.Call(ctx, processOf(cfg), struct{}{})
+		if err != nil {
+			return err
+		}
+		hasKey := slices.ContainsFunc(overview.Authorities, func(a admission.AuthoritySummary) bool {
+			return a.State == admission.Signing && slices.Contains(a.Keepers, survey.Self)
+		})
+		if !hasKey {
+			return errors.New("no other central host has given it the authority's key yet")
+		}
+		return nil
+	})
+}
+
+func (h *Host) awaitEncryption(ctx context.Context, cfg *config.Config) error {
+	return h.await(ctx, func(ctx context.Context) error {
+		status, err := statusOf(ctx, cfg)
+		if err == nil && status.Chassis != nil && status.Chassis.Encryption != wireguard.On {
+			return errors.New("its tunnels are not encrypted yet: see `kiln encryption status`")
+		}
+		return err
+	})
+}
+
+// conclude shows the faults, which keep no role from being ready.
+func (h *Host) conclude(ctx context.Context, cfg *config.Config) {
+	const shown = 5
+	status, _ := statusOf(ctx, cfg) // it has just answered
+	problems := status.Problems
+	for _, role := range status.Roles {
+		problems = append(problems, role.Problems...)
+	}
+	for _, p := range health.Sample(health.OfSeverity(problems, health.Fault), shown) {
+		h.say("fault: %s: %s", health.Printable(p.Subject), health.Printable(p.Message))
+	}
+	if status.Raft != nil && isMember(cfg) && len(status.Raft.Members) == 2 {
+		h.say("note: two central hosts are not yet safe, as the loss of either stops all changes: join a third")
+	}
+	h.say("%s is ready", cfg.Name)
+}
