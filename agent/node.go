@@ -108,7 +108,7 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 		Speaks:       sessions.Families,
 		OnDead:       silence.Note,
 		NamespaceAt:  a.node.attacher.NamespaceAt,
-		Datapath:     func() string { return cmp.Or(a.chassis.Load(), &node.Chassis{}).DatapathType },
+		Datapath:     a.datapathType,
 		Bridge:       func() (string, int) { h, _ := a.host(); return h.Bridge, h.MTU() },
 		Returns: func() (does, isKnown bool) {
 			c := cmp.Or(a.chassis.Load(), &node.Chassis{})
@@ -130,6 +130,15 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 		network.Go(func() { speaker.Run(ctx, speaking, a.store()) })
 	}
 	a.node.attacher.Run(ctx, a.store())
+}
+
+// datapathType returns that of the integration bridge, or nothing while there is no such bridge.
+func (a *agent) datapathType() string {
+	bridge, exists := a.node.ovs.Bridges()[cmp.Or(a.chassis.Load(), &node.Chassis{}).Bridge]
+	if !exists {
+		return ""
+	}
+	return cmp.Or(bridge.DatapathType, vswitch.Kernel)
 }
 
 // host returns the chassis, and why it cannot take a workload now, if so.
