@@ -140,16 +140,16 @@ const (
 )
 
 // By default Open vSwitch looks past one VLAN tag, so a frame with two would pass every ACL on what it carries.
-var noVLANLimit = vswitch.SetHostConfig(vswitch.Keys{Set: map[string]string{vlanLimitKey: "0"}})
+var noVLANLimit = vswitch.OverrideHostConfig(map[string]string{vlanLimitKey: "0"})
 
 // prepare writes the flags to Open vSwitch, once, and finds the Southbound.
 func prepare(ctx context.Context, cfg *Config) (s flows.Settings, _ ovsdb.Opener, err error) {
 	if err := cfg.OVS.Err(); err != nil {
 		return s, nil, err
 	}
-	edits := []vswitch.Edit{vswitch.SetHostIDs(vswitch.Keys{Set: cfg.overrides(cfg.OVS.Host())})}
+	edits := cfg.hostEdits(cfg.OVS.Host())
 	if cfg.HardwareOffload {
-		edits = append(edits, vswitch.SetHostConfig(vswitch.Keys{Set: map[string]string{offloadKey: "true"}}))
+		edits = append(edits, vswitch.OverrideHostConfig(map[string]string{offloadKey: "true"}))
 	}
 	if err := cfg.OVS.Apply(ctx, edits...); err != nil {
 		return s, nil, fmt.Errorf("write the settings to Open vSwitch: %w", err)

@@ -25,9 +25,10 @@ var unsupportedKeys = []string{
 	"ovn-cleanup-on-exit", "ovn-enable-flow-based-tunnels", "ovn-evpn-local-ip", "ovn-evpn-vxlan-ports",
 }
 
-// overrides returns the external_ids that flags and defaults set.
-func (cfg *Config) overrides(h vswitch.Host) map[string]string {
-	set := map[string]string{"system-id": cfg.keptSystemID(h)}
+// hostEdits sets the external_ids that come from flags and defaults.
+func (cfg *Config) hostEdits(h vswitch.Host) []vswitch.Edit {
+	own := map[string]string{"system-id": cfg.keptSystemID(h)}
+	set := map[string]string{}
 	if h.ExternalIDs["hostname"] == "" {
 		set["hostname"], _ = os.Hostname()
 	}
@@ -39,9 +40,9 @@ func (cfg *Config) overrides(h vswitch.Host) map[string]string {
 		set["ovn-encap-type"] = cmp.Or(h.ExternalIDs["ovn-encap-type"], flows.Geneve)
 	}
 	if d := cfg.Duty(); d.Gateway && d.Excluded == nil {
-		maps.Copy(set, gatewayKeys(h, true).Set)
+		maps.Copy(own, gatewayKeys(h, true).Set)
 	}
-	return set
+	return []vswitch.Edit{vswitch.SetHostIDs(vswitch.Keys{Set: own}), vswitch.OverrideHostIDs(set)}
 }
 
 func readSettings(cfg Config, h vswitch.Host) (s flows.Settings) {

@@ -156,7 +156,7 @@ func (c Chain) append(passages []Passage, present []rule) error {
 	}
 	err = errors.Join(err, conn.Flush())
 	if err != nil {
-		return fmt.Errorf("add kiln's rules to the %v: %w", c, err)
+		return fmt.Errorf("change kiln's rules in the %v: %w", c, err)
 	}
 	return nil
 }

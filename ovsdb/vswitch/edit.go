@@ -168,6 +168,7 @@ func EnsureSecureBridge(name, datapathType string) Edit {
 			created := t.insert(bridgeTable, ovsdb.Row{
 				"name": name, "ports": t.insertPort(Port{Name: name, Type: "internal"}),
 				"datapath_type": datapathType, "fail_mode": secure, "other_config": wireMap(noInBand),
+				"external_ids": wireMap(map[string]string{MadeKey: "true"}),
 			})
 			t.mutate(rowID{hostTable, t.host.UUID}, ovsdb.Mutation{Column: "bridges", Mutator: ovsdb.MutateOperationInsert, Value: created})
 			return nil

@@ -50,14 +50,3 @@ func RemoveBridge(name string) Edit {
 		return nil
 	}
 }
-
-// SetHostConfig changes the other_config of the Open_vSwitch table.
-func SetHostConfig(keys Keys) Edit {
-	return func(t *transaction) error {
-		if t.host == nil {
-			return errNoHostRow
-		}
-		t.changeKeys(rowID{hostTable, t.host.UUID}, "other_config", t.host.OtherConfig, keys)
-		return nil
-	}
-}

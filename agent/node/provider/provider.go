@@ -266,7 +266,7 @@ func (k *Keeper) add(ctx context.Context, w wiring) error {
 		return err
 	}
 	answering := k.answering(ctx, nic)
-	bridge := vswitch.Bridge{Name: w.bridge(), DatapathType: datapath, ExternalIDs: w.marks()}
+	bridge := vswitch.Bridge{Name: w.bridge(), DatapathType: datapath, ExternalIDs: k.marksFor(w)}
 	_, err = w.yieldName()
 	if err == nil {
 		err = k.ovs.Apply(ctx, vswitch.EnsureUplinkBridge(bridge, w.port(), link.MAC.String()))

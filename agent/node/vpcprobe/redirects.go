@@ -8,6 +8,9 @@ import (
 	"kiln/datapath/nft"
 )
 
+// TableName is that of the nftables table with the redirects.
+const TableName = "kiln-probes"
+
 var (
 	openSet   = nft.Set{Name: "open", By: nft.Endpoint}
 	closedSet = nft.Set{Name: "closed", By: nft.Endpoint}
@@ -25,7 +28,7 @@ type redirects struct {
 }
 
 func newRedirects(listen func(address string) (netip.AddrPort, error)) *redirects {
-	table := nft.NewTable("kiln-probes", slices.Concat(openSet.Both(), closedSet.Both())...)
+	table := nft.NewTable(TableName, slices.Concat(openSet.Both(), closedSet.Both())...)
 	return &redirects{table: table, listen: listen, servers: map[bool]netip.AddrPort{}}
 }
 
