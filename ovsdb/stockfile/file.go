@@ -15,31 +15,6 @@ import (
 	"kiln/ovsdb/jsonrpc"
 )
 
-// Write writes a standalone file with one transaction.
-func Write(w io.Writer, data *ovsdb.Snapshot) error {
-	b := []byte(`{"_comment":"written by kiln"`)
-	for _, t := range data.Schema().Tables {
-		if data.Len(t.Name) == 0 {
-			continue
-		}
-		b = append(ovsdb.AppendMember(b, t.Name), '{')
-		for row := range data.Rows(t.Name) {
-			b = append(ovsdb.AppendMember(b, row.UUID().String()), '{')
-			for _, c := range t.Columns {
-				if value := row.Value(c); !value.Equal(c.Default()) {
-					b = c.AppendJSON(ovsdb.AppendMember(b, c.Name), value)
-				}
-			}
-			b = append(b, '}')
-		}
-		b = append(b, '}')
-	}
-	if err := writeRecord(w, data.Schema().JSON()); err != nil {
-		return err
-	}
-	return writeRecord(w, append(b, '}'))
-}
-
 // File is what a file holds.
 type File struct {
 	// Data has not been checked against its schema; ovsdb.Convert does that.

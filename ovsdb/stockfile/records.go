@@ -32,19 +32,25 @@ func writeRecord(w io.Writer, text []byte) error {
 	return err
 }
 
-// readRecord returns io.EOF between records.
-func readRecord(in *bufio.Reader) (kind string, text jsontext.Value, err error) {
+func readHeader(in *bufio.Reader) (kind string, size int64, sum []byte, err error) {
 	header, err := in.ReadSlice('\n')
 	if errors.Is(err, io.EOF) && len(header) > 0 {
-		return "", nil, errTorn
+		return "", 0, nil, errTorn
 	}
-	var size int64
-	var sum []byte
 	if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-		return "", nil, err
+		return "", 0, nil, err
 	}
 	if _, err := fmt.Sscanf(string(header), "OVSDB %s %d %x", &kind, &size, &sum); err != nil || kind != standalone && kind != clustered {
-		return "", nil, errors.New("this is not an OVSDB file, or it is damaged")
+		return "", 0, nil, errors.New("this is not an OVSDB file, or it is damaged")
+	}
+	return kind, size, sum, nil
+}
+
+// readRecord returns io.EOF between records.
+func readRecord(in *bufio.Reader) (kind string, text jsontext.Value, err error) {
+	kind, size, sum, err := readHeader(in)
+	if err != nil {
+		return "", nil, err
 	}
 	var body bytes.Buffer
 	if _, err := io.CopyN(&body, in, size); err != nil {
