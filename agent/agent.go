@@ -15,6 +15,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"kiln/agent/backup"
 	"kiln/agent/db"
 	"kiln/agent/enforcement"
 	"kiln/agent/health"
@@ -51,6 +52,8 @@ type agent struct {
 	node *nodeRole
 	// zoneBoard is that of a zone's controller.
 	zoneBoard *enforcement.Board
+	// backups is nil unless they are scheduled.
+	backups *backup.Schedule
 
 	nb, sb       ovsdb.Opener
 	storeMetrics *prometheus.Registry

@@ -52,6 +52,7 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 			return nil, err
 		}
 		tasks = append(tasks, a.db.Run)
+		tasks = append(tasks, a.safeguards(log, role)...)
 	}
 	var nbErr, sbErr error
 	a.nb, nbErr = a.opener(a.NB)

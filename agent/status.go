@@ -5,9 +5,12 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strings"
+	"time"
 
+	"kiln/agent/backup"
 	"kiln/agent/health"
 	"kiln/agent/node"
+	"kiln/config"
 	"kiln/raft"
 )
 
@@ -22,6 +25,12 @@ type Status struct {
 	Chassis *node.Chassis `json:"chassis,omitempty"`
 	// Problems are those of the process, such as a reload that failed.
 	Problems []health.Problem `json:"problems,omitempty"`
+	// Zone means that the roles serve this host alone.
+	Zone bool `json:"zone,omitempty"`
+	// CertificateEnd is zero without a certificate.
+	CertificateEnd time.Time `json:"certificateEnd,omitzero"`
+	// Backups is nil unless they are scheduled.
+	Backups *backup.Status `json:"backups,omitempty"`
 }
 
 // Obstacle returns the first reason why the host is not ready, or nothing.
@@ -44,7 +53,7 @@ func (s Status) Faults() int {
 }
 
 func (a *agent) status() Status {
-	s := Status{Name: a.Name, Version: Version(), Ready: true}
+	s := Status{Name: a.Name, Version: Version(), Ready: true, Zone: a.Zone}
 	for _, role := range a.roles {
 		report := role.Readiness()
 		s.Roles = append(s.Roles, report)
@@ -52,6 +61,12 @@ func (a *agent) status() Status {
 	}
 	if a.db != nil {
 		s.Raft = new(a.db.Member.Status())
+	}
+	if a.tls != nil {
+		s.CertificateEnd = a.tls.Validity().Own
+	}
+	if a.backups != nil {
+		s.Backups = new(a.backups.Status())
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -75,6 +90,7 @@ func (a *agent) endpoints() Endpoints {
 		"tls-cert": path(s.TLSCert), "tls-key": path(s.TLSKey), "tls-ca": path(s.TLSCA), "ovs-run-dir": path(a.OVSRunDir),
 	}
 	if a.db != nil {
+		e["backup-dir"] = path(config.BackupDir(a.Backup.Dir, a.DataDir))
 		e["nb"], e["sb"] = cmp.Or(e["nb"], "unix:"+path(a.RunDir)+"/ovnnb_db.sock"),
 			cmp.Or(e["sb"], "unix:"+path(a.RunDir)+"/ovnsb_db.sock")
 	} else if a.node != nil {

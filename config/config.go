@@ -46,6 +46,7 @@ type Config struct {
 	RaftAddr           netip.AddrPort
 	RaftPeers          map[string]netip.AddrPort
 	Insecure           bool
+	Backup             Backup
 
 	NB, SB, Objects []string
 

@@ -44,6 +44,7 @@ func dbCommand() *cobra.Command {
 		addLocalFlags(sub)
 		cmd.AddCommand(sub)
 	}
+	cmd.AddCommand(backupsCommand())
 	cmd.AddCommand(orderCommand("compact", "Take a snapshot on this member now", "compact", cobra.NoArgs, nil))
 	return cmd
 }

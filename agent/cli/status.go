@@ -125,9 +125,28 @@ func printStatus(w io.Writer, s agent.Status) {
 			}
 		}
 	}
+	printSafeguards(w, s)
 	printProblems(w, s, health.Fault, "faults, which affect packets or changes")
 	printProblems(w, s, health.Notice, "notices, which do no harm")
 }
+
+func printSafeguards(w io.Writer, s agent.Status) {
+	if s.Backups != nil || !s.CertificateEnd.IsZero() {
+		fmt.Fprintln(w)
+	}
+	if !s.CertificateEnd.IsZero() {
+		fmt.Fprintln(w, "The certificate is valid until", moment(s.CertificateEnd))
+	}
+	switch b := s.Backups; {
+	case b == nil:
+	case b.Newest == nil:
+		fmt.Fprintln(w, "There is no backup yet. The first is due at", moment(b.Due))
+	default:
+		fmt.Fprintf(w, "The newest backup is of %s: %s\n", moment(b.Newest.Time), health.Printable(b.Newest.Path))
+	}
+}
+
+func moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
 
 func printProblems(w io.Writer, s agent.Status, severity health.Severity, meaning string) {
 	for _, role := range append([]health.Report{{Role: "the process", Problems: s.Problems}}, s.Roles...) {

@@ -64,3 +64,8 @@ groups:
         expr: kiln_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: warning}
         annotations: {summary: "A certificate ({{ $labels.certificate }}) of {{ $labels.instance }} ends within two weeks."}
+      - alert: KilnBackupIsOld
+        expr: time() - kiln_backup_last_success_timestamp_seconds > 2 * kiln_backup_interval_seconds
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has no recent backup. `kiln status` there says why."}
