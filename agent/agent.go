@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"kiln/agent/admission"
+	"kiln/agent/backup"
 	"kiln/agent/db"
 	"kiln/agent/enforcement"
 	"kiln/agent/health"
@@ -55,6 +56,8 @@ type agent struct {
 	node *nodeRole
 	// zoneBoard is that of a zone's controller.
 	zoneBoard *enforcement.Board
+	// backups is nil unless they are scheduled.
+	backups *backup.Schedule
 
 	nb, sb       ovsdb.Opener
 	storeMetrics *prometheus.Registry

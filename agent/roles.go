@@ -56,6 +56,7 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 		if a.tls != nil && !a.Zone {
 			tasks = append(tasks, a.prepareOffice())
 		}
+		tasks = append(tasks, a.safeguards(log, role)...)
 	}
 	var nbErr, sbErr error
 	a.nb, nbErr = a.opener(a.NB)

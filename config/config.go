@@ -47,6 +47,7 @@ type Config struct {
 	RaftPeers          map[string]netip.AddrPort
 	RaftJoin           []netip.AddrPort
 	Insecure           bool
+	Backup             Backup
 
 	NB, SB, Objects []string
 
