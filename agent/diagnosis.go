@@ -26,6 +26,7 @@ func (a *agent) diagnose(ctx context.Context) diagnose.Report {
 	}
 	if a.tls != nil {
 		h.Certificates = new(a.tls.Validity())
+		h.Renews = a.keeper.Renewal() > 0
 	}
 	if a.db != nil {
 		h.Cluster = new(a.db.Member.Survey(ctx))

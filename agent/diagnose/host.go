@@ -28,8 +28,10 @@ type Host struct {
 	HasObjects, IsZone bool
 
 	Certificates *trust.Validity
-	Cluster      *raft.Survey
-	Subnets      []*objects.Subnet
+	// Renews means that the host's certificate renews itself. Its problems then say what is wrong with that.
+	Renews  bool
+	Cluster *raft.Survey
+	Subnets []*objects.Subnet
 
 	Chassis *node.Chassis
 	// Switch is why ovs-vswitchd does not answer. Link has the tunnel endpoint.
@@ -91,10 +93,19 @@ func (h Host) examineCertificates(r *Report) {
 		return fmt.Sprintf("renew it with `kiln pki issue %s` (and --central for a central host), and copy it there; no restart is needed",
 			name)
 	}
+	authority := "make a new authority, add it to tls-ca on every host, and then issue new certificates"
+	if h.Renews {
+		renewal = func(name string) string {
+			return fmt.Sprintf("run `kiln token create --for %s` (and --central for a central host), and `kiln join` with that token there; "+
+				"a program gets its files from `kiln pki issue`", name)
+		}
+		authority = "run `kiln pki rotate`"
+	}
 	v := h.Certificates
-	check(v.Name, "its certificate", v.Own, renewal(v.Name))
-	check(h.Name, "the authority's certificate", v.Authority,
-		"make a new authority, add it to tls-ca on every host, and then issue new certificates")
+	if !h.Renews || time.Now().After(v.Own) {
+		check(v.Name, "its certificate", v.Own, renewal(v.Name))
+	}
+	check(h.Name, "the authority's certificate", v.Authority, authority)
 	for _, name := range slices.Sorted(maps.Keys(v.Refused)) {
 		check(name, "its certificate", v.Refused[name], renewal(name))
 	}

@@ -147,9 +147,9 @@ func (h *Host) StartVSwitchd() {
 	}
 }
 
-// awaitSettledAddresses is for a check that no packet is lost. When an address has passed duplicate
+// AwaitSettledAddresses is for a check that no packet is lost. When an address has passed duplicate
 // detection, userspace Open vSwitch reloads its routes, and meanwhile drops what it should tunnel.
-func (l *Lab) awaitSettledAddresses() {
+func (l *Lab) AwaitSettledAddresses() {
 	l.t.Helper()
 	for _, h := range l.hosts {
 		l.Await(func() error {

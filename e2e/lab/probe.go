@@ -266,7 +266,7 @@ func (w *Workload) arrives(at *net.UDPConn, to netip.Addr, send func() (int, err
 func (w *Workload) KeepPinging(to netip.Addr) (finish func() (sent int)) {
 	const interval, most = 10 * time.Millisecond, 60000
 	w.lab.t.Helper()
-	w.lab.awaitSettledAddresses()
+	w.lab.AwaitSettledAddresses()
 	w.Pings(to.String())
 	p := w.pinger(to)
 	stop := make(chan struct{})

@@ -27,7 +27,7 @@ type hostRow struct {
 	OtherConfig    map[string]string `ovsdb:"other_config"`
 	DatapathTypes  []string          `ovsdb:"datapath_types"`
 	InterfaceTypes []string          `ovsdb:"iface_types"`
-	Version *string `ovsdb:"ovs_version"`
+	Version        *string           `ovsdb:"ovs_version"`
 }
 
 type bridgeRow struct {

@@ -1,0 +1,178 @@
+package operations
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"kiln/e2e/fixture"
+	"kiln/e2e/lab"
+	"kiln/ovsdb/trust"
+)
+
+func certificateOf(h *lab.Host, name string) (serial string, issuer string, end time.Time) {
+	for _, cert := range trust.Certificates([]byte(filesOf(h, name)[name])) {
+		return cert.SerialNumber.String(), cert.Issuer.CommonName, cert.NotAfter
+	}
+	return "", "", time.Time{}
+}
+
+func awaitEnd(l *lab.Lab, end time.Time) {
+	l.Await(func() error {
+		if time.Now().Before(end.Add(time.Second)) {
+			return fmt.Errorf("the certificate lasts until %v", end)
+		}
+		return nil
+	})
+}
+
+const hostCertificate = "etc/pki/host.crt"
+
+func TestCertificatesRenewThemselves(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	a, _, token := founder(l, "a", "--cert-lifetime 16s")
+	w := joiner(l, "w", token)
+	off := joiner(l, "off", a.Kiln("token create"))
+	onA, onW := a.Attach("on-a", ""), w.Attach("on-w", "")
+	off.Systemctl("stop")
+	pids := fmt.Sprint(filesOf(a, "kiln.pid"), filesOf(w, "kiln.pid"), filesOf(w, "etc/pki/host.key"))
+	_, _, end := certificateOf(off, hostCertificate)
+	awaitEnd(l, end)
+	if pids != fmt.Sprint(filesOf(a, "kiln.pid"), filesOf(w, "kiln.pid"), filesOf(w, "etc/pki/host.key")) {
+		t.Error("a renewal has restarted kiln, or replaced a key")
+	}
+	// The command makes a new connection, for which both need good certificates.
+	fixture.ExpectText(t, w.Kiln("chassis list"), "off")
+	onW.Reaches(onA)
+	diagnosis, _ := w.TryKiln("diagnose")
+	fixture.ExpectText(t, diagnosis, "!its certificate ends")
+
+	off.Systemctl("start")
+	fixture.AwaitText(l, func() string { out, _ := off.TryKiln("status"); return out }, "not ready", "kiln token create --for off", "kiln join")
+	off.Setup("join " + a.Kiln("token create --for off"))
+	off.Attach("back", "").Reaches(onW)
+}
+
+func TestTheAuthorityIsReplacedAndAHostRemovedUnderTraffic(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	a, central, token := founder(l, "a", "")
+	b, c, w := joiner(l, "b", "--central "+central), joiner(l, "c", "--central "+central), joiner(l, "w", token)
+	onA, onW := a.Attach("on-a", ""), w.Attach("on-w", "")
+	onW.Reaches(onA)
+	finish := onW.KeepPinging(onA.IPs()[0])
+
+	// A program with a certificate of its own has a connection open when it is removed.
+	a.Kiln("pki issue --dir " + a.Path("issued") + " tool")
+	files := trust.FilesOf(a.Path("issued"), "tool")
+	tls := fmt.Sprintf("-c %s -p %s -C %s", files.Cert, files.Key, files.CA)
+	connects := func(h *lab.Host) error {
+		_, err := l.Try("", nil, "nsenter", append([]string{"--net=" + w.Namespace.Path(), lab.StockProgram("ovsdb-client"), "list-dbs",
+			"ssl:" + h.Address + ":6642"}, strings.Fields(tls)...)...)
+		return err
+	}
+	l.Check(connects(b))
+	monitor := w.StartStock("monitor", "ovsdb-client", append(strings.Fields(tls), "monitor", "ssl:"+b.Address+":6642", "OVN_Southbound",
+		"Chassis", "name")...)
+	fixture.AwaitText(l, monitor.Log, "initial")
+	a.Kiln("remove tool")
+	fixture.AwaitText(l, monitor.Log, "receive failed")
+	if connects(b) == nil {
+		t.Error("a removed certificate is taken")
+	}
+	a.Kiln("pki unrevoke tool")
+	l.Await(func() error { return connects(b) })
+	a.Kiln("remove tool")
+
+	fixture.ExpectText(t, a.Kiln("remove c"), "kiln pki rotate")
+	fixture.AwaitText(l, func() string { return "\n" + b.Kiln("cluster status") + "\n" + b.Kiln("chassis list") }, "\nb ", "!\nc ")
+	old := a.Kiln("token create")
+	_, before, _ := certificateOf(w, hostCertificate)
+	fixture.ExpectText(t, b.Kiln("pki rotate"), "the old authority is retired")
+	for _, h := range []*lab.Host{a, b, w} {
+		if _, issuer, _ := certificateOf(h, hostCertificate); issuer == before {
+			t.Errorf("%s has a certificate of the old authority", h.Name)
+		}
+		fixture.AwaitText(l, func() string {
+			return fmt.Sprint(len(trust.Certificates([]byte(filesOf(h, "etc/pki")["etc/pki/cluster.crt"]))), " authority")
+		}, "1 authority")
+		h.AwaitReady()
+	}
+	w.Attach("later", "").Reaches(onA)
+	finish()
+
+	// The removed host knows only the old authority, which the cluster no longer shows.
+	fixture.ExpectText(t, failedSetup(t, c, "leave"), "--destroy")
+	c.Setup("leave --destroy")
+	fixture.ExpectText(t, failedSetup(t, c, "join "+old), "older than `kiln pki rotate`")
+	c.Setup("join --central " + b.Kiln("token create --central"))
+
+	b.Kiln("remove w")
+	fixture.AwaitText(l, func() string { out, _ := w.TryKiln("status"); return out }, "has been removed from the cluster")
+	fixture.ExpectText(t, "\n"+a.Kiln("chassis list"), "\nc ", "!\nw ")
+}
+
+func TestAClusterThatWasSetUpByHandAdoptsTokens(t *testing.T) {
+	t.Parallel()
+	for _, how := range []string{"--dir", "--new"} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			l := lab.New(t)
+			a, old := l.Server("a"), l.Server("old")
+			pki := a.Path("by-hand")
+			l.Run(lab.Binary(), "pki", "init", "--dir", pki)
+			l.Run(lab.Binary(), "pki", "--dir", pki, "issue", "--central", "a")
+			l.Run(lab.Binary(), "pki", "issue", "--dir", pki, "old")
+			for h, settings := range map[*lab.Host]string{
+				a:   fmt.Sprintf("role: all\nraft-addr: %s:6643\nraft-peers: a=%[1]s:6643\nsb-listen: pssl:6642\n", a.Address),
+				old: fmt.Sprintf("role: node\nsb: ssl:%s:6642\n", a.Address),
+			} {
+				given := filesOf(a, "by-hand")
+				h.Write("etc/kiln.yaml", fmt.Sprintf("%sname: %s\nencap-ip: %s\nrun-dir: %s\ndata-dir: %[4]s/data\ntls-cert: %s\ntls-key: %s\ntls-ca: %s\n",
+					settings, h.Name, h.TunnelIP, h.Dir, h.Write("own.crt", given["by-hand/"+h.Name+".crt"]),
+					h.Write("own.key", given["by-hand/"+h.Name+".key"]), h.Write("ca.crt", given["by-hand/ca.crt"])))
+				h.Systemctl("start")
+			}
+			old.AwaitReady()
+			onA, onOld := a.Attach("on-a", ""), old.Attach("on-old", "")
+			onOld.Reaches(onA)
+			fixture.ExpectText(t, refusal(t, a, "token create"), "kiln pki adopt")
+			fixture.ExpectText(t, failedSetup(t, a, "init"), "set up by hand")
+			finish := onOld.KeepPinging(onA.IPs()[0])
+			a.Kiln("pki adopt " + strings.Replace(how, "--dir", "--dir "+pki, 1))
+			w := joiner(l, "w", a.Kiln("token create"))
+			w.Attach("on-w", "").Reaches(onOld)
+			_, before, _ := certificateOf(old, "own.crt")
+			a.Kiln("pki rotate --all")
+			if _, issuer, _ := certificateOf(old, "own.crt"); issuer == before {
+				t.Error("the host that was set up by hand has kept its certificate")
+			}
+			finish()
+			fixture.ExpectText(t, old.Setup("leave --force"), "kiln.yaml.left")
+			fixture.ExpectText(t, a.Kiln("chassis list"), "\nw ", "!old")
+		})
+	}
+}
+
+func TestTheAuthorityIsRecoveredFromABackup(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	a, _, token := founder(l, "a", "")
+	w := joiner(l, "w", token)
+	onW := w.Attach("on-w", "")
+	replaced := a.Write("replaced-key", a.Kiln("pki recovery-key"))
+	key := a.Write("recovery-key", a.Kiln("pki recovery-key"))
+	backup := a.Path("backup")
+	a.Kiln("db backup " + backup)
+	a.Setup("leave --destroy")
+
+	a.Setup(fmt.Sprintf("init --address %s --encap-ip %s", a.Address, a.TunnelIP))
+	a.Kiln("db restore " + backup)
+	fixture.ExpectText(t, refusal(t, a, "pki recover "+backup+" --key-file "+replaced), "not sealed for that recovery key")
+	a.Kiln("pki recover " + backup + " --key-file " + key)
+	a.AwaitOutput("pki status", "\nw ")
+	w.AwaitReady()
+	a.Attach("on-a", "").Reaches(onW)
+}
