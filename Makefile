@@ -22,7 +22,7 @@ package: build
 # The second pass finds the workloads of all machines.
 vagrant: build
 	e2e/vagrant/prepare e2e/vagrant/build
-	cd e2e && vagrant up && for machine in c1 c2 c3 w1 w2 c1 c2 c3 w1; do vagrant ssh $$machine -c 'sudo bash /lab/smoke' || exit; done
+	cd e2e && vagrant up && vagrant/join && for machine in c1 c2 c3 w1 w2 c1 c2 c3 w1; do vagrant ssh $$machine -c 'sudo bash /lab/smoke' || exit; done
 
 # The demo runs as a program of its own, so that Ctrl-C waits for it to clean up.
 demo lab lab-down: build lab-tools

@@ -52,6 +52,10 @@ func (o *Office) release(ctx context.Context, chain []*x509.Certificate, refund 
 	key := string(trust.FingerprintOf(chain[0]))
 	removal := b.removal(name)
 	_, unverified := o.Identity.Verify(chain)
+	// The book may be ahead of the identity.
+	if b.isRemoved(name, trust.Fingerprint(key)) {
+		unverified = trust.ErrRemoved
+	}
 	isUnfinished := removal.Keys().Has(key) && removal.Successor() == ""
 	switch {
 	case unverified == nil || b.holder(name).Key() == key || isUnfinished:
@@ -75,16 +79,23 @@ func (o *Office) isLastKeeper(b book, name string) bool {
 	return len(keepers) == 1 && keepers[0] == name
 }
 
-// remove is for an operator, and a host that is gone or no longer trusted.
-func (o *Office) remove(ctx context.Context, name string) (Departure, error) {
+// A Dismissal is for a host that is gone, or no longer trusted.
+type Dismissal struct {
+	Name string `json:"name"`
+	// Force also refuses a name that the cluster has never seen.
+	Force bool `json:"force"`
+}
+
+func (o *Office) remove(ctx context.Context, d Dismissal) (Departure, error) {
+	name := d.Name
 	b, err := o.book()
 	switch {
 	case err != nil:
 		return Departure{}, err
 	case name == o.Name:
 		return Departure{}, errors.New("that is this host: run `kiln leave` here, or remove it from another")
-	case !o.isTaken(b, name) && b.removal(name).Row == nil:
-		return Departure{}, fmt.Errorf("the cluster has no host %q: see `kiln status --cluster` and `kiln pki status`", name)
+	case name == "" || !d.Force && !o.isTaken(b, name) && b.removal(name).Row == nil:
+		return Departure{}, fmt.Errorf("the cluster has no host %q: see `kiln pki status`, or refuse that name even so with --force", name)
 	}
 	return o.dismiss(ctx, name, false)
 }

@@ -19,16 +19,16 @@ type Route[In, Out any] string
 
 // The routes.
 const (
-	OverviewRoute    Route[struct{}, Overview] = "/v1/admission/overview"
-	InviteRoute      Route[Invitation, Ticket] = "/v1/admission/invite"
-	RevokeRoute      Route[string, struct{}]   = "/v1/admission/revoke"
-	AdoptRoute       Route[Adoption, struct{}] = "/v1/admission/adopt"
-	IssueRoute       Route[Order, Grant]       = "/v1/admission/issue"
-	RotateRoute      Route[Rotation, struct{}] = "/v1/admission/rotate"
-	AdvanceRoute     Route[State, struct{}]    = "/v1/admission/advance"
-	RecoveryKeyRoute Route[struct{}, string]   = "/v1/admission/recovery-key"
-	RemoveRoute      Route[string, Departure]  = "/v1/admission/remove"
-	ReinstateRoute   Route[string, struct{}]   = "/v1/admission/reinstate"
+	OverviewRoute    Route[struct{}, Overview]   = "/v1/admission/overview"
+	InviteRoute      Route[Invitation, Ticket]   = "/v1/admission/invite"
+	RevokeRoute      Route[string, struct{}]     = "/v1/admission/revoke"
+	AdoptRoute       Route[Adoption, struct{}]   = "/v1/admission/adopt"
+	IssueRoute       Route[Order, Grant]         = "/v1/admission/issue"
+	RotateRoute      Route[Rotation, struct{}]   = "/v1/admission/rotate"
+	AdvanceRoute     Route[State, struct{}]      = "/v1/admission/advance"
+	RecoveryKeyRoute Route[struct{}, string]     = "/v1/admission/recovery-key"
+	RemoveRoute      Route[Dismissal, Departure] = "/v1/admission/remove"
+	ReinstateRoute   Route[string, struct{}]     = "/v1/admission/reinstate"
 )
 
 // Route adds the routes.

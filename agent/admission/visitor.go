@@ -2,6 +2,7 @@ package admission
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +23,16 @@ import (
 // ErrUnreachable means that no central host has decided. One may have, and its answer was lost.
 var ErrUnreachable = errors.New("no central host answers")
 
+// ErrOtherAuthority is among the causes of ErrUnreachable.
+var ErrOtherAuthority = errors.New("it has another authority than the token names, so the token is of another cluster, " +
+	"or older than `kiln pki rotate`")
+
+// IsPassing reports whether a request may succeed if it is made again.
+func IsPassing(err error) bool {
+	_, isForeign := errors.AsType[x509.UnknownAuthorityError](err)
+	return errors.Is(err, ErrUnreachable) && !errors.Is(err, ErrOtherAuthority) && !isForeign
+}
+
 // A Visitor makes a host's requests of whichever central host answers.
 type Visitor struct {
 	remotes []string
@@ -33,8 +44,7 @@ func AsApplicant(own trust.Signer, authority trust.Fingerprint, remotes []string
 	return Visitor{remotes: remotes, secure: func(ctx context.Context, conn net.Conn) (net.Conn, error) {
 		secured, err := trust.Apply(ctx, conn, own, authority)
 		if errors.Is(err, trust.ErrImpostor) {
-			err = errors.New("it has another authority than the token names, so the token is of another cluster, " +
-				"or older than `kiln pki rotate`")
+			err = ErrOtherAuthority
 		}
 		return secured, err
 	}}

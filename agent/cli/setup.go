@@ -206,12 +206,13 @@ func (r *reach) drainToLeave(name string, force bool) (undrain func(), err error
 }
 
 func removeCommand() *cobra.Command {
+	var force bool
 	cmd := &cobra.Command{
 		Use: "remove NAME", Short: "Take another host out of the cluster, and refuse its certificate", Args: cobra.ExactArgs(1),
 		Long: "Take a host that is gone, or no longer trusted, out of the cluster: its vote, its chassis, its Node and its Pods. " +
 			"Its certificate is refused at once, on open connections too.",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			departure, err := call(cmd, admission.RemoveRoute, args[0])
+			departure, err := call(cmd, admission.RemoveRoute, admission.Dismissal{Name: args[0], Force: force})
 			if err != nil {
 				return err
 			}
@@ -227,5 +228,6 @@ func removeCommand() *cobra.Command {
 		},
 	}
 	addLocalFlags(cmd)
+	cmd.Flags().BoolVar(&force, "force", false, "refuse the name's certificates even if the cluster has never seen one")
 	return cmd
 }

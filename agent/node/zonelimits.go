@@ -29,6 +29,8 @@ type zoneLimiter struct {
 	dropped      map[uint16]bool
 	departed     map[uint16]departure
 	datapathType string
+	// lastType outlasts the connection.
+	lastType string
 }
 
 func newZoneLimiter() *zoneLimiter {
@@ -59,12 +61,14 @@ func (z *zoneLimiter) connected(datapathType string) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	z.datapathType = datapathType
+	z.lastType = cmp.Or(datapathType, z.lastType)
 	ovsdb.Wake(z.wake)
 }
 
 func (z *zoneLimiter) run(ctx context.Context, ovs *vswitch.DB, standing *health.Standing) {
 	// The kernel walks a zone's connections to count them, so that is done seldom while the total rests.
 	const sizeInterval, countInterval, leastPause, failuresToReport = time.Second, 5 * time.Second, 50 * time.Millisecond, 3
+	defer z.release(ctx, ovs)
 	var last tableUse
 	var countAt time.Time
 	for failures := 0; wait.Pause(ctx, leastPause); {
@@ -104,6 +108,20 @@ func (z *zoneLimiter) run(ctx context.Context, ovs *vswitch.DB, standing *health
 			})
 		}
 	}
+}
+
+// release removes the limits of the zones that are no longer in use, which no later process would know.
+func (z *zoneLimiter) release(ctx context.Context, ovs *vswitch.DB) {
+	z.mu.Lock()
+	zones := slices.Collect(maps.Keys(z.dropped))
+	datapathType := z.lastType
+	z.mu.Unlock()
+	if len(zones) == 0 || datapathType == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = ovs.Conntrack(datapathType).SetLimits(ctx, nil, zones) // one that stays does no harm
 }
 
 // A tableUse is the whole conntrack table. To the kernel, a size of zero is no limit.

@@ -75,7 +75,7 @@ func persist(ctx context.Context, ask func() error) error {
 	giveUp := time.Now().Add(patience)
 	for {
 		err := ask()
-		if !errors.Is(err, admission.ErrUnreachable) || time.Now().After(giveUp) || !wait.Pause(ctx, pause) {
+		if !admission.IsPassing(err) || time.Now().After(giveUp) || !wait.Pause(ctx, pause) {
 			return err
 		}
 	}
@@ -86,7 +86,7 @@ func look(ctx context.Context, v admission.Visitor, token admission.Token, isCen
 		offer, err = v.Look(ctx, token, isCentral)
 		return err
 	})
-	if errors.Is(err, admission.ErrUnreachable) {
+	if admission.IsPassing(err) {
 		err = fmt.Errorf("%w\ncheck that kiln runs there, and that a firewall lets this host reach that TCP port", err)
 	}
 	return offer, err

@@ -97,7 +97,7 @@ func (h *Host) takeLeave(ctx context.Context, cfg *config.Config, d Departure) (
 		case err == nil:
 			undrain = undo
 		case !d.Force:
-			return nil, err
+			return nil, fmt.Errorf("%w\nthis host stays, as it cannot be drained; --force goes on without that", err)
 		default:
 			h.say("ignored: %v", err)
 		}

@@ -4,7 +4,7 @@ host=$(cd "$(dirname "$0")/.." && pwd)
 
 # The fields of the process's stat after its name: the state is the first, and the start time the twentieth.
 stat_field() { sed 's/.*) //' "/proc/$(cat "$host/kiln.pid")/stat" | cut -d' ' -f"$1"; } 2>/dev/null
-runs() { case $(stat_field 1) in "" | Z) return 1 ;; esac; }
+runs() { [ -s "$host/kiln.pid" ] && case $(stat_field 1) in "" | Z) false ;; esac; }
 
 start() {
   runs && return

@@ -44,10 +44,10 @@ func TestCertificatesRenewThemselves(t *testing.T) {
 		t.Error("a renewal has restarted kiln, or replaced a key")
 	}
 	// The command makes a new connection, for which both need good certificates.
-	fixture.ExpectText(t, w.Kiln("chassis list"), "off")
+	expectText(t, w.Kiln("chassis list"), "off")
 	onW.Reaches(onA)
 	diagnosis, _ := w.TryKiln("diagnose")
-	fixture.ExpectText(t, diagnosis, "!its certificate ends")
+	expectText(t, diagnosis, "!its certificate ends")
 
 	off.Systemctl("start")
 	fixture.AwaitText(l, func() string { out, _ := off.TryKiln("status"); return out }, "not ready", "kiln token create --for off", "kiln join")
@@ -84,13 +84,14 @@ func TestTheAuthorityIsReplacedAndAHostRemovedUnderTraffic(t *testing.T) {
 	}
 	a.Kiln("pki unrevoke tool")
 	l.Await(func() error { return connects(b) })
-	a.Kiln("remove tool")
+	expectText(t, refusal(t, a, "remove tol"), "has no host")
+	a.Kiln("remove --force tool")
 
-	fixture.ExpectText(t, a.Kiln("remove c"), "kiln pki rotate")
+	expectText(t, a.Kiln("remove c"), "kiln pki rotate")
 	fixture.AwaitText(l, func() string { return "\n" + b.Kiln("cluster status") + "\n" + b.Kiln("chassis list") }, "\nb ", "!\nc ")
 	old := a.Kiln("token create")
 	_, before, _ := certificateOf(w, hostCertificate)
-	fixture.ExpectText(t, b.Kiln("pki rotate"), "the old authority is retired")
+	expectText(t, b.Kiln("pki rotate"), "the old authority is retired")
 	for _, h := range []*lab.Host{a, b, w} {
 		if _, issuer, _ := certificateOf(h, hostCertificate); issuer == before {
 			t.Errorf("%s has a certificate of the old authority", h.Name)
@@ -104,14 +105,15 @@ func TestTheAuthorityIsReplacedAndAHostRemovedUnderTraffic(t *testing.T) {
 	finish()
 
 	// The removed host knows only the old authority, which the cluster no longer shows.
-	fixture.ExpectText(t, failedSetup(t, c, "leave"), "--destroy")
+	c.AwaitOutput("status", "c is not ready")
+	expectText(t, failedSetup(t, c, "leave"), "--destroy")
 	c.Setup("leave --destroy")
-	fixture.ExpectText(t, failedSetup(t, c, "join "+old), "older than `kiln pki rotate`")
+	expectText(t, failedSetup(t, c, "join "+old), "older than `kiln pki rotate`")
 	c.Setup("join --central " + b.Kiln("token create --central"))
 
 	b.Kiln("remove w")
 	fixture.AwaitText(l, func() string { out, _ := w.TryKiln("status"); return out }, "has been removed from the cluster")
-	fixture.ExpectText(t, "\n"+a.Kiln("chassis list"), "\nc ", "!\nw ")
+	expectText(t, "\n"+a.Kiln("chassis list"), "\nc ", "!\nw ")
 }
 
 func TestAClusterThatWasSetUpByHandAdoptsTokens(t *testing.T) {
@@ -138,8 +140,8 @@ func TestAClusterThatWasSetUpByHandAdoptsTokens(t *testing.T) {
 			old.AwaitReady()
 			onA, onOld := a.Attach("on-a", ""), old.Attach("on-old", "")
 			onOld.Reaches(onA)
-			fixture.ExpectText(t, refusal(t, a, "token create"), "kiln pki adopt")
-			fixture.ExpectText(t, failedSetup(t, a, "init"), "set up by hand")
+			expectText(t, refusal(t, a, "token create"), "kiln pki adopt")
+			expectText(t, failedSetup(t, a, "init"), "set up by hand")
 			finish := onOld.KeepPinging(onA.IPs()[0])
 			a.Kiln("pki adopt " + strings.Replace(how, "--dir", "--dir "+pki, 1))
 			w := joiner(l, "w", a.Kiln("token create"))
@@ -150,8 +152,8 @@ func TestAClusterThatWasSetUpByHandAdoptsTokens(t *testing.T) {
 				t.Error("the host that was set up by hand has kept its certificate")
 			}
 			finish()
-			fixture.ExpectText(t, old.Setup("leave --force"), "kiln.yaml.left")
-			fixture.ExpectText(t, a.Kiln("chassis list"), "\nw ", "!old")
+			expectText(t, old.Setup("leave --force"), "kiln.yaml.left")
+			expectText(t, a.Kiln("chassis list"), "\nw ", "!old")
 		})
 	}
 }
@@ -170,7 +172,7 @@ func TestTheAuthorityIsRecoveredFromABackup(t *testing.T) {
 
 	a.Setup(fmt.Sprintf("init --address %s --encap-ip %s", a.Address, a.TunnelIP))
 	a.Kiln("db restore " + backup)
-	fixture.ExpectText(t, refusal(t, a, "pki recover "+backup+" --key-file "+replaced), "not sealed for that recovery key")
+	expectText(t, refusal(t, a, "pki recover "+backup+" --key-file "+replaced), "not sealed for that recovery key")
 	a.Kiln("pki recover " + backup + " --key-file " + key)
 	a.AwaitOutput("pki status", "\nw ")
 	w.AwaitReady()

@@ -82,15 +82,15 @@ func TestHostsJoinAndLeave(t *testing.T) {
 	isBAsBefore, isW1AsBefore, isW2AsBefore := remember(l, b), remember(l, w1), remember(l, w2)
 	onA := a.Attach("on-a", "")
 
-	fixture.ExpectText(t, b.Setup("join --central "+central), "two central hosts are not yet safe", "b is ready")
+	expectText(t, b.Setup("join --central "+central), "two central hosts are not yet safe", "b is ready")
 	a.AwaitOutput("status", "not yet safe")
 	c.KilnEnv = []string{"KILN_TOKEN=" + central}
-	fixture.ExpectText(t, c.Setup("join --central"), "!not yet safe", "c is ready")
+	expectText(t, c.Setup("join --central"), "!not yet safe", "c is ready")
 	fixture.AwaitText(l, func() string { return a.Kiln("status") }, "!not yet safe")
-	fixture.ExpectText(t, w1.Setup("join --token-file "+w1.Write("token", "\ufeff"+worker+"\r\n")), "w1 is ready")
+	expectText(t, w1.Setup("join --token-file "+w1.Write("token", "\ufeff"+worker+"\r\n")), "w1 is ready")
 	onW1 := w1.Attach("on-w1", "")
 	onW1.Reaches(onA)
-	fixture.ExpectText(t, filesOf(w1, "etc")["etc/kiln.yaml"], "role: node", "encap-ip: "+w1.TunnelIP, "# node: the tunnel endpoint")
+	expectText(t, filesOf(w1, "etc")["etc/kiln.yaml"], "role: node", "encap-ip: "+w1.TunnelIP, "# node: the tunnel endpoint")
 
 	revoked := b.Kiln("token create")
 	b.Kiln("token revoke " + revoked)
@@ -108,20 +108,20 @@ func TestHostsJoinAndLeave(t *testing.T) {
 		"--name w1 " + fresh:          "has a host w1 already",
 		"--name b " + fresh:           "has a host b already",
 		"--role all " + fresh:         "a worker has only the role node",
-		"--name 'x y' " + fresh:       "cannot name a host",
+		"--name x:y " + fresh:       "cannot name a host",
 		"--sb tcp:1.2.3.4:1 " + fresh: "sb is given",
 	} {
-		fixture.ExpectText(t, failedSetup(t, w2, "join "+arguments), cause, "!"+fresh[20:60])
+		expectText(t, failedSetup(t, w2, "join "+arguments), cause, "!"+fresh[20:60])
 	}
 	isW2AsBefore()
 
 	// Commands that are repeated change nothing.
 	files := filesOf(w1, "etc", "kiln.pid")
-	fixture.ExpectText(t, w1.Setup("join "+worker), "joined already", "w1 is ready")
-	fixture.ExpectText(t, a.Setup("init"), "founded its cluster already", "a is ready")
-	fixture.ExpectText(t, failedSetup(t, a, "init --pod-cidr 10.9.0.0/16"), "with another pod-cidr")
-	fixture.ExpectText(t, failedSetup(t, w1, "init"), "has joined a cluster")
-	fixture.ExpectText(t, failedSetup(t, w1, "join --central "+central), "this host is a worker")
+	expectText(t, w1.Setup("join "+worker), "joined already", "w1 is ready")
+	expectText(t, a.Setup("init"), "founded its cluster already", "a is ready")
+	expectText(t, failedSetup(t, a, "init --pod-cidr 10.9.0.0/16"), "with another pod-cidr")
+	expectText(t, failedSetup(t, w1, "init"), "has joined a cluster")
+	expectText(t, failedSetup(t, w1, "join --central "+central), "this host is a worker")
 	if fmt.Sprint(files) != fmt.Sprint(filesOf(w1, "etc", "kiln.pid")) {
 		t.Error("a second join has changed the host")
 	}
@@ -131,8 +131,8 @@ func TestHostsJoinAndLeave(t *testing.T) {
 	w2.Setup("join " + fresh)
 	onW2 := w2.Attach("on-w2", "")
 	onW2.Reaches(onW1)
-	fixture.ExpectText(t, failedSetup(t, b, "leave"), "this host stays", "majority")
-	fixture.ExpectText(t, b.Kiln("chassis list"), "!drained")
+	expectText(t, failedSetup(t, b, "leave"), "this host stays", "majority")
+	expectText(t, b.Kiln("chassis list"), "!drained")
 	a.Systemctl("start")
 	a.AwaitReady()
 
@@ -146,19 +146,19 @@ func TestHostsJoinAndLeave(t *testing.T) {
 		}
 	}
 
-	fixture.ExpectText(t, failedSetup(t, w1, "leave"), "workloads would lose their network", "on-w1")
+	expectText(t, failedSetup(t, w1, "leave"), "workloads would lose their network", "on-w1")
 	onW2.Reaches(onW1)
 	w1.Detach(onW1)
-	fixture.ExpectText(t, w1.Setup("leave"), "w1 has left")
+	expectText(t, w1.Setup("leave"), "w1 has left")
 	isW1AsBefore()
-	fixture.ExpectText(t, w1.Setup("leave"), "nothing to this host")
+	expectText(t, w1.Setup("leave"), "nothing to this host")
 	b.Setup("leave")
 	isBAsBefore()
 	c.Setup("leave")
 	for _, command := range []string{"chassis list", "get nodes", "cluster status"} {
 		fixture.AwaitText(l, func() string { return "\n" + a.Kiln(command) }, "\na ", "!\nw1 ", "!\nb ", "!\nc ")
 	}
-	fixture.ExpectText(t, failedSetup(t, a, "leave --force"), "the last copy of the database")
+	expectText(t, failedSetup(t, a, "leave --force"), "the last copy of the database")
 
 	// A name is free again, and w2 follows the central hosts, whichever its settings name.
 	w1.Setup("join " + a.Kiln("token create"))
@@ -171,39 +171,39 @@ func TestInitAndJoinSayWhatAHostLacks(t *testing.T) {
 	l := lab.New(t)
 	bare := l.Host("bare")
 	bare.InstallUnit()
-	fixture.ExpectText(t, failedSetup(t, bare, "init"), "Open vSwitch does not answer", "install the package", "nothing was changed")
+	expectText(t, failedSetup(t, bare, "init"), "Open vSwitch does not answer", "install the package", "nothing was changed")
 
 	a := l.Server("a")
 	isAsBefore := remember(l, a)
-	fixture.ExpectText(t, failedSetup(t, a, "init"), "several addresses", "--address "+a.Address, "--address "+a.TunnelIP)
-	fixture.ExpectText(t, failedSetup(t, a, "init --address 203.0.113.9"), "no address of this host")
+	expectText(t, failedSetup(t, a, "init"), "several addresses", "--address "+a.Address, "--address "+a.TunnelIP)
+	expectText(t, failedSetup(t, a, "init --address 203.0.113.9"), "no address of this host")
 	start := "init --address " + a.TunnelIP
 	var listener net.Listener
 	l.Check(a.Do(func() (err error) { listener, err = net.Listen("tcp", ":6643"); return err }))
 	a.Stock("ovs-vsctl set open . external_ids:ovn-remote=tcp:127.0.0.1:6642")
-	fixture.ExpectText(t, failedSetup(t, a, start), ":6643 (address already in use)", "ovn-remote")
+	expectText(t, failedSetup(t, a, start), ":6643 (address already in use)", "ovn-remote")
 	a.Stock("ovs-vsctl remove open . external_ids ovn-remote")
 	// Without the check, kiln itself fails, and the steps are taken back.
-	fixture.ExpectText(t, failedSetup(t, a, start+" --ignore ports --timeout 1s"), "not ready after 1s", "the host is as it was")
+	expectText(t, failedSetup(t, a, start+" --ignore ports --timeout 1s"), "not ready after 1s", "the host is as it was")
 	l.Check(listener.Close())
 	isAsBefore()
 	out := a.Setup(start)
 	if lab.Datapath() != "system" {
-		fixture.ExpectText(t, out, "the tunnels will NOT be encrypted")
+		expectText(t, out, "the tunnels will NOT be encrypted")
 	}
 	token := tokenPattern.FindAllString(out, -1)[1]
 
 	w := l.Server("w")
 	w.Stock("ovs-vsctl set interface br-phy mtu_request=1400")
-	fixture.ExpectText(t, failedSetup(t, w, "join "+token), "br-phy has the MTU 1400, and a has 1500")
+	expectText(t, failedSetup(t, w, "join "+token), "br-phy has the MTU 1400, and a has 1500")
 	w.Stock("ovs-vsctl set interface br-phy mtu_request=1500")
 
 	// Another cluster at the token's address is an impostor.
-	fixture.ExpectText(t, failedSetup(t, a, "leave"), "last copy")
+	expectText(t, failedSetup(t, a, "leave"), "last copy")
 	a.Setup("leave --destroy")
 	isAsBefore()
 	own := tokenPattern.FindAllString(a.Setup(start), -1)[1]
-	fixture.ExpectText(t, failedSetup(t, w, "join "+token), "another authority than the token names")
+	expectText(t, failedSetup(t, w, "join "+token), "another authority than the token names")
 	w.Setup("join " + own)
 }
 
@@ -222,10 +222,10 @@ func TestASetupThatIsKilledAtEachStep(t *testing.T) {
 				// An interrupt leaves nothing, and not even a used token.
 				if !strings.Contains(h.BreakSetup(join, step, syscall.SIGINT), "h is ready") {
 					isAsBefore()
-					fixture.ExpectText(t, a.Kiln("pki status")+a.Kiln("cluster status")+a.Kiln("chassis list"), "!\nh ")
+					expectText(t, a.Kiln("pki status")+a.Kiln("cluster status")+a.Kiln("chassis list"), "!\nh ")
 					h.BreakSetup(join, step, syscall.SIGKILL)
 				}
-				fixture.ExpectText(t, h.Setup(join), "h is ready")
+				expectText(t, h.Setup(join), "h is ready")
 				a.AwaitOutput("chassis list", "\nh ")
 				h.BreakSetup("leave", "stopping kiln", syscall.SIGKILL)
 				h.Setup("leave")
@@ -241,9 +241,9 @@ func TestASetupThatIsKilledAtEachStep(t *testing.T) {
 		isAsBefore := remember(l, a)
 		for _, step := range []string{"making the", "writing ", "starting kiln", "sealing the"} {
 			a.BreakSetup("init --address "+a.TunnelIP, step, syscall.SIGKILL)
-			fixture.ExpectText(t, a.Setup("init --address "+a.TunnelIP), "a is ready")
+			expectText(t, a.Setup("init --address "+a.TunnelIP), "a is ready")
 			a.Kiln("token create")
-			fixture.ExpectText(t, fmt.Sprint(filesOf(a, "etc/pki")), "host.key", "!cluster.key")
+			expectText(t, fmt.Sprint(filesOf(a, "etc/pki")), "host.key", "!cluster.key")
 			a.Setup("leave --destroy")
 			isAsBefore()
 		}
@@ -259,7 +259,7 @@ func TestZonesJoin(t *testing.T) {
 	z1, z2 := joiner(l, "z1", token), l.Server("z2")
 	isAsBefore := remember(l, z2)
 	z2.Setup("join " + token)
-	fixture.ExpectText(t, filesOf(z2, "etc")["etc/kiln.yaml"], "zone: true")
+	expectText(t, filesOf(z2, "etc")["etc/kiln.yaml"], "zone: true")
 	z1.Attach("one", "").Reaches(z2.Attach("two", ""))
 	z2.Setup("leave --force")
 	fixture.AwaitText(l, func() string { return store.Kiln("get nodes") }, "z1", "!z2")
