@@ -27,6 +27,8 @@ const (
 	TopicRoute     = "/v1/"
 	EndpointsRoute = "/v1/endpoints"
 	ZonesRoute     = "/v1/zones"
+	// RosterRoute gives a Roster, for which WholeRosterRoute asks every zone.
+	RosterRoute, WholeRosterRoute = "/v1/roster", "/v1/roster/all"
 	// ObjectsDiagnosisRoute covers the objects, and the zones that are among them.
 	ObjectsDiagnosisRoute = "/v1/diagnosis/objects"
 	ReloadRoute           = "/v1/reload"
@@ -98,6 +100,8 @@ func (a *agent) serve(l listeners) []task {
 	}
 	answer("GET "+EndpointsRoute, func(context.Context) (any, error) { return a.endpoints(), nil })
 	answer("GET "+ZonesRoute, func(ctx context.Context) (any, error) { return a.auditZones(ctx) })
+	answer("GET "+RosterRoute, func(ctx context.Context) (any, error) { return a.roster(ctx, false) })
+	answer("GET "+WholeRosterRoute, func(ctx context.Context) (any, error) { return a.roster(ctx, true) })
 	answer("GET "+ObjectsDiagnosisRoute, func(ctx context.Context) (any, error) { return a.diagnoseObjects(ctx), nil })
 	answer("POST "+ReloadRoute, func(context.Context) (any, error) { return a.reload() })
 	admin.HandleFunc("GET "+ObjectsRoute+"{kind}", a.serveObjects)

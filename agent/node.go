@@ -192,6 +192,8 @@ func (a *agent) answer(ctx context.Context, topic chassis.Topic) (any, error) {
 	switch {
 	case topic == chassis.TopicStatus:
 		return a.status(), nil
+	case topic == chassis.TopicSummary:
+		return a.status().Summary(), nil
 	case topic == chassis.TopicDiagnosis:
 		return a.diagnose(ctx), nil
 	case topic != chassis.TopicFlows:

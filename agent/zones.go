@@ -16,6 +16,7 @@ import (
 	"kiln/agent/diagnose"
 	"kiln/agent/northd"
 	"kiln/agent/objects"
+	"kiln/agent/overview"
 	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -34,6 +35,8 @@ type audit struct {
 	Failure     string   `json:"failure,omitempty"`
 	// Diagnosis answers a request that has diagnosisPrefix.
 	Diagnosis *diagnose.Report `json:"diagnosis,omitempty"`
+	// Summary answers one that has summaryPrefix.
+	Summary *overview.Host `json:"summary,omitempty"`
 }
 
 // answerAudits runs until ctx ends.
@@ -59,6 +62,9 @@ func (a *agent) answerAudits(ctx context.Context, cfg controller.Config) error {
 
 // audit reports only what lasts, as a change may be on its way through the tiers.
 func (a *agent) audit(ctx context.Context, cfg controller.Config, request string) audit {
+	if strings.HasPrefix(request, summaryPrefix) {
+		return audit{Request: request, Summary: new(a.status().Summary())}
+	}
 	if strings.HasPrefix(request, diagnosisPrefix) {
 		report := a.diagnose(ctx)
 		report.Shorten(mostZoneFindings, a.Name)

@@ -35,6 +35,7 @@ type Topic string
 // The topics.
 const (
 	TopicStatus    Topic = "status"
+	TopicSummary   Topic = "summary"
 	TopicDiagnosis Topic = "diagnosis"
 	TopicFlows     Topic = "flows"
 )

@@ -30,11 +30,21 @@ func statusCommand() *cobra.Command {
 		awaited []string
 		timeout time.Duration
 		check   bool
+		cluster bool
+		all     bool
 	)
 	cmd := &cobra.Command{
 		Use: "status [NODE]", Short: "Show the roles of the kiln on this host or on a node, and what is wrong", Args: cobra.MaximumNArgs(1),
-		Example: "  kiln status --wait\n  kiln status --wait=FlowsInstalled --timeout 5m\n  kiln status --check",
+		Example: "  kiln status --wait\n  kiln status --wait=FlowsInstalled --timeout 5m\n  kiln status --check\n  kiln status --cluster",
 		RunE: withReach(func(r *reach, args []string) error {
+			switch {
+			case cluster && len(args) > 0:
+				return errors.New("--cluster shows all hosts, and takes no NODE")
+			case cluster:
+				return r.showCluster(format, all, check)
+			case all:
+				return errors.New("--all goes with --cluster")
+			}
 			var giveUp time.Time
 			if timeout > 0 {
 				giveUp = time.Now().Add(timeout)
@@ -68,6 +78,9 @@ func statusCommand() *cobra.Command {
 	cmd.Flags().Lookup("wait").NoOptDefVal = everyCondition
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "with --wait, fail after this time (default: never)")
 	cmd.Flags().BoolVar(&check, "check", false, "exit with 1 if a role is not ready or there is a fault; notices do not count")
+	cmd.Flags().BoolVar(&cluster, "cluster", false, "show every host of the cluster; run it on a central host")
+	cmd.Flags().BoolVar(&all, "all", false, "with --cluster, give each host a line, however many there are")
+	cmd.MarkFlagsMutuallyExclusive("cluster", "wait")
 	format.addFlag(cmd)
 	addReachFlags(cmd)
 	return cmd
