@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"kiln/agent/chassis"
+	"kiln/agent/local"
 	"kiln/agent/objects"
 	"kiln/cni"
 	"kiln/ovsdb/jsonrpc"
@@ -21,7 +22,7 @@ import (
 
 // The agent's socket in the run directory, and its routes besides cni.Route.
 const (
-	Socket       = "kiln.sock"
+	Socket       = local.Socket
 	ObjectsRoute = "/v1/objects/"
 	// TopicRoute is followed by a chassis.Topic.
 	TopicRoute     = "/v1/"
@@ -118,6 +119,9 @@ func (a *agent) serve(l listeners) []task {
 	}
 	if a.db != nil {
 		a.db.Route(admin)
+	}
+	if a.office != nil {
+		a.office.Route(admin)
 	}
 	tasks := []task{a.serveHTTP(admin, func(s *http.Server) error { return cni.Serve(s, l.admin) })}
 	if l.public != nil {

@@ -10,6 +10,7 @@ import (
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects/kubernetes"
 	"kiln/config"
+	"kiln/datapath/wireguard"
 	"kiln/ovsdb/jsonrpc"
 )
 
@@ -20,7 +21,7 @@ func (a *agent) newReservations() *reserved.Monitor {
 // remotes returns the servers that this process reaches over the network.
 func (a *agent) remotes() (list []reserved.Remote) {
 	add := func(role, address string) { list = append(list, reserved.Remote{Address: address, Role: role}) }
-	databases := slices.Concat(a.NB, a.SB, a.Objects, []string{a.node.ovs.Host().ExternalIDs["ovn-remote"]})
+	databases := slices.Concat(a.NB, a.SB, a.withCentralHosts(a.home()), []string{a.node.ovs.Host().ExternalIDs["ovn-remote"]})
 	for text := range strings.SplitSeq(strings.Join(databases, ","), ",") {
 		remote, err := jsonrpc.ParseRemote(strings.TrimSpace(text))
 		network, address, _ := strings.Cut(remote.String(), ":")
@@ -62,6 +63,9 @@ func (a *agent) listeners() map[reserved.Port]string {
 		if err == nil && !at.Addr().IsLoopback() {
 			ports[reserved.Port{Protocol: reserved.TCP, Number: at.Port()}] = fmt.Sprintf("the port %d for %s", at.Port(), role)
 		}
+	}
+	if c := a.chassis.Load(); c != nil && c.Encryption != wireguard.Off {
+		ports[reserved.Port{Protocol: reserved.UDP, Number: wireguard.Port}] = fmt.Sprintf("the port %d for WireGuard", wireguard.Port)
 	}
 	if a.Has(config.RoleDB) {
 		// A Connection row may open the usual ports at any time.
