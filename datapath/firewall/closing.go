@@ -7,7 +7,7 @@ import (
 
 // Opened returns the chains that have rules of OpenForwarding.
 func Opened() (opened []Chain, failures error) {
-	chains, err := readNftables("")
+	chains, err := readNftables(nil)
 	if err != nil {
 		return nil, err
 	}
