@@ -39,7 +39,10 @@ func (a *agent) view() objects.View {
 
 // reportHost runs beside the role node, for as long as that uses one Southbound.
 func (a *agent) reportHost(ctx context.Context, south ovsdb.Conn, chassis string, isContested func() bool) {
-	reporter := enforcement.Reporter{Node: a.Name, Objects: a.view}
+	reporter := enforcement.Reporter{Node: a.Name, Objects: a.view, Version: Version()}
+	for _, role := range a.roles {
+		reporter.HostRoles = append(reporter.HostRoles, role.Name())
+	}
 	if a.Zone {
 		reporter.Mailbox = enforcement.ZoneMailbox(a.store(), a.Name)
 		reporter.Zone = a.zoneBoard

@@ -101,8 +101,8 @@ func (a *agent) serve(l listeners) []task {
 	}
 	answer("GET "+EndpointsRoute, func(context.Context) (any, error) { return a.endpoints(), nil })
 	answer("GET "+ZonesRoute, func(ctx context.Context) (any, error) { return a.auditZones(ctx) })
-	answer("GET "+RosterRoute, func(ctx context.Context) (any, error) { return a.roster(ctx, false) })
-	answer("GET "+WholeRosterRoute, func(ctx context.Context) (any, error) { return a.roster(ctx, true) })
+	answer("GET "+RosterRoute, func(ctx context.Context) (any, error) { return a.roster(ctx, false), nil })
+	answer("GET "+WholeRosterRoute, func(ctx context.Context) (any, error) { return a.roster(ctx, true), nil })
 	answer("GET "+ObjectsDiagnosisRoute, func(ctx context.Context) (any, error) { return a.diagnoseObjects(ctx), nil })
 	answer("POST "+ReloadRoute, func(context.Context) (any, error) { return a.reload() })
 	admin.HandleFunc("GET "+ObjectsRoute+"{kind}", a.serveObjects)

@@ -60,6 +60,9 @@ func (out samples) flag(name, help string, holds bool, labels ...string) {
 func (c stateCollector) Collect(to chan<- prometheus.Metric) {
 	out, status := samples(to), c.status()
 	out.gauge("build_info", "The version, as a label.", 1, "version", status.Version)
+	ownFaults := len(health.OfSeverity(status.Problems, health.Fault))
+	out.gauge("process_faults", "Faults of no one role, such as a certificate that cannot be renewed.", float64(ownFaults))
+	out.gauge("process_notices", "Notices of no one role, such as a reload that was refused.", float64(len(status.Problems)-ownFaults))
 	for _, role := range status.Roles {
 		out.flag("role_ready", "Whether all conditions of the role hold.", role.Ready, "role", role.Role)
 		faults := len(health.OfSeverity(role.Problems, health.Fault))

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"kiln/agent/health"
 	"kiln/agent/objects"
 	"kiln/agent/overview"
+	"kiln/config"
 )
 
 // summaryPrefix marks a request that a zone answers with its summary. An older kiln gives its diagnosis, which is cheaper than an audit.
@@ -65,22 +65,25 @@ type Roster struct {
 	Unchecked []string        `json:"unchecked"`
 	// Refusal says why the zones cannot be asked.
 	Refusal string `json:"refusal,omitempty"`
+	// HasHolders means that the cluster issues the certificates, and so has a record of them.
+	HasHolders bool `json:"hasHolders,omitempty"`
 }
 
-func (a *agent) roster(ctx context.Context, asksAll bool) (Roster, error) {
-	store := a.store()
-	if store == nil {
-		return Roster{}, errors.New("this kiln has no role that reaches the objects")
+func (a *agent) roster(ctx context.Context, asksAll bool) Roster {
+	roster := Roster{Unchecked: []string{"the Nodes, as this kiln has no role that reaches the objects"}}
+	if store := a.store(); store != nil {
+		roster = ReadRoster(ctx, store, asksAll)
 	}
-	return ReadRoster(ctx, store, asksAll)
+	roster.HasHolders = a.keeper != nil && a.keeper.Renewal() != 0
+	return roster
 }
 
 // ReadRoster asks the zones, if there are any. Every zone hears each answer, so it asks
 // only so many at a time, those in trouble first, and without asksAll no more than that.
-func ReadRoster(ctx context.Context, store objects.Store, asksAll bool) (roster Roster, _ error) {
+func ReadRoster(ctx context.Context, store objects.Store, asksAll bool) (roster Roster) {
 	view := store.View()
 	if !view.Current {
-		return roster, errors.New("their store is out of reach: " + view.Reason)
+		return Roster{Unchecked: []string{"the Nodes, as their store is out of reach: " + view.Reason}}
 	}
 	var zones []*objects.Node
 	for _, n := range objects.ListOf[*objects.Node](view, objects.KindNode) {
@@ -114,20 +117,23 @@ func ReadRoster(ctx context.Context, store objects.Store, asksAll bool) (roster 
 			break
 		}
 	}
-	roster.Zones = append(roster.Zones, zonesByReports(unasked, zones)...)
+	for _, n := range unasked {
+		roster.Zones = append(roster.Zones, zoneByReport(n))
+	}
 	if len(unasked) > 0 && roster.Refusal == "" {
-		const format = "the versions and certificates of %d zones, whose state is what they and their neighbours last reported; --all asks each"
+		const format = "whether %d zones answer now. Their lines are what they last reported; --all asks each"
 		roster.Unchecked = append(roster.Unchecked, fmt.Sprintf(format, len(unasked)))
 	}
-	return roster, nil
+	return roster
 }
 
 func zoneByAnswer(n *objects.Node, answer audit, hasAnswered bool) overview.Host {
 	h := zoneByReport(n)
 	switch {
 	case !hasAnswered:
-		h.State = overview.Silent
-		h.Detail = SilenceDetail
+		h = overview.Host{
+			Name: h.Name, Chassis: h.Chassis, Zone: true, Roles: h.Roles, Version: h.Version, State: overview.Silent, Detail: SilenceDetail,
+		}
 	case answer.Summary == nil:
 		h.Version = "older"
 	default:
@@ -139,38 +145,35 @@ func zoneByAnswer(n *objects.Node, answer audit, hasAnswered bool) overview.Host
 }
 
 func zoneByReport(n *objects.Node) overview.Host {
-	report := enforcement.ParseReport(n.Annotations[objects.AnnotationReport])
-	h := overview.Host{
-		Name: n.Name, Chassis: n.Annotations[objects.AnnotationChassis], Zone: true, State: overview.Ready,
-		Detail: report.Obstacle, Faults: len(report.Faults),
+	h := ByLastWord(n.Name, enforcement.LastWordOnNode(n))
+	h.Chassis = n.Annotations[objects.AnnotationChassis]
+	h.Zone = true
+	return h
+}
+
+// ByLastWord is the line of a chassis that is not asked.
+func ByLastWord(name string, word enforcement.LastWord) overview.Host {
+	h := overview.Host{Name: name, State: overview.Ready, Roles: word.Roles, Version: word.Version, Reported: word.Exists}
+	if len(h.Roles) == 0 {
+		h.Roles = []string{string(config.RoleNode)}
 	}
-	if report.Obstacle != "" {
+	switch {
+	case word.IsSilent:
+		h.State = overview.Silent
+		h.Detail = SilenceDetail
+		return h
+	case !word.Exists:
+		h.State = overview.Unasked
+	case word.Obstacle != "":
 		h.State = overview.NotReady
+		h.Detail = word.Obstacle
 	}
-	if report.HasOwnFaults {
+	h.Faults = len(word.Faults)
+	if word.HasOwnFaults {
 		h.Faults++
 	}
 	if h.Faults > 0 {
 		h.Problems = []health.Problem{{Subject: "its report", Message: "it has faults, which `kiln status` there names", Severity: health.Fault}}
 	}
 	return h
-}
-
-// zonesByReports takes a zone for silent if any of all says so, as it cannot say that itself.
-func zonesByReports(unasked, all []*objects.Node) (hosts []overview.Host) {
-	isMissed := map[string]bool{}
-	for _, n := range all {
-		for _, name := range enforcement.ParseReport(n.Annotations[objects.AnnotationReport]).Silent {
-			isMissed[name] = true
-		}
-	}
-	for _, n := range unasked {
-		h := zoneByReport(n)
-		if isMissed[n.Name] {
-			h.State = overview.Silent
-			h.Detail = "it does not answer its neighbours"
-		}
-		hosts = append(hosts, h)
-	}
-	return hosts
 }

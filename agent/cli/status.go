@@ -32,11 +32,15 @@ func statusCommand() *cobra.Command {
 		check   bool
 		cluster bool
 		all     bool
+		asJSON  bool
 	)
 	cmd := &cobra.Command{
 		Use: "status [NODE]", Short: "Show the roles of the kiln on this host or on a node, and what is wrong", Args: cobra.MaximumNArgs(1),
 		Example: "  kiln status --wait\n  kiln status --wait=FlowsInstalled --timeout 5m\n  kiln status --check\n  kiln status --cluster",
 		RunE: withReach(func(r *reach, args []string) error {
+			if asJSON {
+				format = "json"
+			}
 			switch {
 			case cluster && len(args) > 0:
 				return errors.New("--cluster shows all hosts, and takes no NODE")
@@ -78,10 +82,12 @@ func statusCommand() *cobra.Command {
 	cmd.Flags().Lookup("wait").NoOptDefVal = everyCondition
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "with --wait, fail after this time (default: never)")
 	cmd.Flags().BoolVar(&check, "check", false, "exit with 1 if a role is not ready or there is a fault; notices do not count")
-	cmd.Flags().BoolVar(&cluster, "cluster", false, "show every host of the cluster; run it on a central host")
+	cmd.Flags().BoolVar(&cluster, "cluster", false, "show every host of the cluster")
 	cmd.Flags().BoolVar(&all, "all", false, "with --cluster, give each host a line, however many there are")
 	cmd.MarkFlagsMutuallyExclusive("cluster", "wait")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "the same as -o json")
 	format.addFlag(cmd)
+	cmd.MarkFlagsMutuallyExclusive("json", "output")
 	addReachFlags(cmd)
 	return cmd
 }

@@ -10,6 +10,7 @@ import (
 
 	"kiln/agent"
 	"kiln/agent/chassis"
+	"kiln/agent/enforcement"
 	"kiln/agent/overview"
 	"kiln/config"
 	"kiln/ovsdb"
@@ -37,7 +38,15 @@ type census struct {
 	overview.Cluster
 	// self is zero if no kiln on this host is asked.
 	self overview.Host
+	// wasRefused means that the database is in reach, and has not taken a question.
+	wasRefused bool
 }
+
+// onlyReports is what a worker says, as its rights let it read the others' reports and ask none of them.
+const onlyReports = "whether the other hosts answer now, as only a central host may ask them. " +
+	"Their lines are what they last reported, and lack some kinds of fault"
+
+func (c *census) isOnWorker() bool { return c.self.Name != "" && !c.self.IsCentral() }
 
 func (c *census) take(all bool) error {
 	if !isRemote(c.cmd) {
@@ -62,10 +71,11 @@ func (c *census) take(all bool) error {
 		c.AddUnheardMembers(overview.Silent, agent.SilenceDetail)
 	case c.self.Name == "":
 		return err
-	case !c.self.IsCentral():
-		return fmt.Errorf("this host is a worker, and cannot ask the others: run `kiln status --cluster` on a central host\n%w", err)
+	case c.isOnWorker() && c.wasRefused:
+		c.Unchecked = append(c.Unchecked, onlyReports)
 	default:
-		c.Faults = append(c.Faults, fmt.Sprintf("the other hosts cannot be asked (%v): see `kiln cluster status`", err))
+		c.Faults = append(c.Faults, fmt.Sprintf("the other hosts cannot be asked (%v): see `kiln cluster status` on a central host", err))
+		roster.HasHolders = false // the same database has them
 		c.AddUnheardMembers(overview.Unasked, "")
 		for i := range roster.Nodes {
 			roster.Nodes[i].State = overview.Unasked
@@ -73,6 +83,13 @@ func (c *census) take(all bool) error {
 		}
 	}
 	c.AddNodes(slices.Concat(roster.Zones, roster.Nodes))
+	if !roster.HasHolders {
+		return nil
+	}
+	err = c.addHolders()
+	if err != nil {
+		c.Unchecked = append(c.Unchecked, "the certificates of hosts that have not answered: "+err.Error())
+	}
 	return nil
 }
 
@@ -97,11 +114,14 @@ func (c *census) rosterOf(all bool) (agent.Roster, error) {
 	if err != nil {
 		return agent.Roster{}, err
 	}
-	return agent.ReadRoster(c.ctx(), store, all)
+	roster := agent.ReadRoster(c.ctx(), store, all)
+	roster.HasHolders = true
+	return roster, nil
 }
 
 func (c *census) askZones(roster agent.Roster) error {
 	if roster.Refusal != "" {
+		c.wasRefused = true
 		return errors.New(roster.Refusal)
 	}
 	for _, h := range roster.Zones {
@@ -171,11 +191,20 @@ func (c *census) askChassis(south ovsdb.Conn) error {
 			rows[row.Name()] = row
 		}
 	}
+	words := map[string]enforcement.LastWord{}
+	for row := range sb.ChassisPrivateTable.All(south.View().Data) {
+		words[row.Name()] = enforcement.LastWordInRow(row.Row)
+	}
 	answers, err := c.summaries(south, names)
+	c.wasRefused = err != nil && south.View().Current
 	for _, name := range names {
 		answer := answers[name]
-		h := overview.Host{Name: hostOf(rows[name]), Roles: []string{string(config.RoleNode)}, State: overview.Unasked}
+		h := overview.Host{
+			Name: hostOf(rows[name]), Roles: []string{string(config.RoleNode)}, Version: words[name].Version, State: overview.Unasked,
+		}
 		switch {
+		case c.wasRefused && c.isOnWorker():
+			h = agent.ByLastWord(h.Name, words[name])
 		case err != nil:
 		case errors.Is(answer.Err, chassis.ErrSilent):
 			h.State = overview.Silent
@@ -237,6 +266,7 @@ func (c *census) askCentre(south ovsdb.Conn, needed ...config.Role) error {
 		return time.Since(start) > leastPatience && len(lacking()) == 0 && !slices.ContainsFunc(c.UnheardMembers(), isAwaited)
 	})
 	if err != nil {
+		c.wasRefused = south.View().Current
 		return err
 	}
 	addNew(answers)

@@ -21,6 +21,9 @@ type Report struct {
 	Faults []Fault  `json:"faults,omitempty"`
 	// HasOwnFaults means that a zone has some that are no object's, so that `kiln diagnose` must ask it.
 	HasOwnFaults bool `json:"hasOwnFaults,omitempty"`
+	// Version and Roles are for readers that may not ask the host. They change only at a start.
+	Version string   `json:"version,omitempty"`
+	Roles   []string `json:"roles,omitempty"`
 }
 
 // A Fault is one cause, and all that it keeps from being in force.

@@ -32,6 +32,9 @@ type Reporter struct {
 	Objects func() objects.View
 	// Zone is the board of a zone's own controller, which writes the status of its Pods. It is nil in central mode.
 	Zone *Board
+	// Version and HostRoles describe the host's whole process.
+	Version   string
+	HostRoles []string
 
 	found         findings
 	sightings     map[Ref]sighting
@@ -79,7 +82,7 @@ func (r *Reporter) step(ctx context.Context, held letter, silent []string) {
 	if obstacle != "" && !isCalled && time.Since(r.obstacleSince) < obstacleGrace {
 		return
 	}
-	next := Report{RollCall: health.Clip(held.rollCall, longestCause), Obstacle: obstacle}
+	next := Report{RollCall: health.Clip(held.rollCall, longestCause), Obstacle: obstacle, Version: r.Version, Roles: r.HostRoles}
 	if start := time.Now(); !start.Before(r.found.due) {
 		const share = 20
 		r.found = r.find(roles)

@@ -39,6 +39,8 @@ type Host struct {
 	// Active has the roles in which it is the one that writes.
 	Active []string `json:"active,omitempty"`
 	Zone   bool     `json:"zone,omitempty"`
+	// Reported means that it was not asked, and the line is what it last reported.
+	Reported bool `json:"reported,omitempty"`
 	// Raft is its state among the Members, which a zone does not have.
 	Raft           string    `json:"raft,omitempty"`
 	Members        []string  `json:"members,omitempty"`

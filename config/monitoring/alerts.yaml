@@ -36,6 +36,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.role }} on {{ $labels.instance }} has faults that affect packets or changes. `kiln status` names them."}
+      - alert: KilnProcessHasFaults
+        expr: kiln_process_faults > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "kiln on {{ $labels.instance }} has a fault of its own, such as a certificate that cannot be renewed. `kiln status` names it."}
       - alert: KilnOpenVSwitchDown
         expr: kiln_ovs_up == 0 or kiln_role_condition{condition="BridgeConnected"} == 0 and on (instance) kiln_node_flows > 0
         for: 1m
