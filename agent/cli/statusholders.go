@@ -24,7 +24,8 @@ func (c *census) addHolders() error {
 	var holders []overview.Holder
 	for row := range kilndb.HolderTable.All(data) {
 		holders = append(holders, overview.Holder{
-			Name: row.Name(), CertificateEnd: time.UnixMilli(row.Expires()).UTC(), IsAwaited: row.Unseen() && row.Token() != "",
+			Name: row.Name(), CertificateEnd: time.UnixMilli(row.Expires()).UTC(),
+			IsHost: row.Renews() || row.Token() != "", IsCentral: row.Central(),
 		})
 	}
 	for row := range kilndb.CentralTable.All(data) {

@@ -9,15 +9,17 @@ import (
 type Holder struct {
 	Name           string
 	CertificateEnd time.Time
-	// IsAwaited means that a token has admitted the host, and its kiln has not run.
-	IsAwaited bool
+	// IsHost means that a token has admitted it, or that a kiln has run with the certificate.
+	IsHost    bool
+	IsCentral bool
 }
 
-// AddHolders gives a certificate to each host that has not told its own, and a line to each that is awaited.
+// AddHolders gives a certificate to each host that has not told its own, and a line to each host that is known in no other way.
 func (c *Cluster) AddHolders(holders []Holder) {
 	lines := map[string][]int{}
 	for i, h := range c.Hosts {
 		lines[h.Name] = append(lines[h.Name], i)
+		lines[h.Chassis] = append(lines[h.Chassis], i)
 	}
 	for _, holder := range holders {
 		for _, i := range lines[holder.Name] {
@@ -25,13 +27,21 @@ func (c *Cluster) AddHolders(holders []Holder) {
 				c.Hosts[i].CertificateEnd = holder.CertificateEnd
 			}
 		}
-		if holder.IsAwaited && lines[holder.Name] == nil {
-			c.Add(Host{
-				Name: holder.Name, State: NoChassis, CertificateEnd: holder.CertificateEnd,
-				Detail: "it was admitted, and its kiln has not run: finish `kiln join` there, or use `kiln remove`",
-			})
+		if holder.IsHost && lines[holder.Name] == nil {
+			c.Add(holder.line())
 		}
 	}
+}
+
+func (holder Holder) line() Host {
+	h := Host{Name: holder.Name, State: Unasked, CertificateEnd: holder.CertificateEnd}
+	if holder.IsCentral {
+		h.Detail = "it has a central certificate, but is no Raft member and has not been heard"
+		return h
+	}
+	h.State = NoChassis
+	h.Detail = "it has a certificate and no chassis: kiln has not started there, or chassis-selector leaves it out"
+	return h
 }
 
 // AddMember gives a line to a central host that has none, as a worker hears of no Raft member.

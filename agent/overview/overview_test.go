@@ -82,7 +82,7 @@ func TestMembersAndNodesGetOneLineEach(t *testing.T) {
 	printed(t, c, false, "5 hosts", "b\tsilent\tdb,node", "c\tsilent\tdb", "stock\tnot kiln", "new\tno chassis")
 }
 
-func TestHoldersCompleteTheLinesAndAddOnlyAwaitedHosts(t *testing.T) {
+func TestHoldersCompleteTheLinesAndAddNoPrograms(t *testing.T) {
 	c := new(Cluster)
 	c.Add(Host{Name: "a", State: Ready, Roles: []string{"db", "node"}, CertificateEnd: now.AddDate(1, 0, 0)})
 	c.Add(Host{Name: "w", State: Silent, Roles: []string{"node"}})
@@ -93,7 +93,7 @@ func TestHoldersCompleteTheLinesAndAddOnlyAwaitedHosts(t *testing.T) {
 		{Name: "a", CertificateEnd: end},
 		{Name: "w", CertificateEnd: end},
 		{Name: "neutron", CertificateEnd: end},
-		{Name: "new", CertificateEnd: end, IsAwaited: true},
+		{Name: "new", CertificateEnd: end, IsHost: true},
 	})
 	printed(t, c, false, "4 hosts", "a\tready\tdb,node\t-\tuntil 2031", "w\tsilent\tnode\t-\tuntil 2032", "b\tnot asked\tdb", "new\tno chassis")
 }

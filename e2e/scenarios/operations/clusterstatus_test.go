@@ -40,10 +40,13 @@ func TestClusterStatusNamesEveryHost(t *testing.T) {
 	l.Run(lab.Binary(), "pki", "init", "--dir", pki)
 	l.Run(lab.Binary(), "pki", "issue", "--dir", pki, "--central", "a", "b", "c")
 	l.Run(lab.Binary(), "pki", "issue", "--dir", pki, "w1", "w2", "absent")
-	start := func(h *lab.Host, flags ...string) { h.StartKiln(fixture.KilnFlags(trust.FilesOf(pki, h.Name), flags...)...) }
+	start := func(h *lab.Host, flags ...string) {
+		h.StartKiln(fixture.KilnFlags(trust.FilesOf(pki, h.Name), flags...)...)
+	}
 	a, b, c := l.Host("a").WithOVS(), l.Host("b"), l.Host("c")
 	start(a, "--role=all", "--encap-ip", a.TunnelIP, "--sb-listen=pssl:6642", "--raft-addr", a.RaftAddr(), "--raft-peers=a="+a.RaftAddr())
 	a.AwaitReady()
+	a.Kiln("pki adopt --dir " + pki)
 	absent := l.Host("absent").WithOVS()
 	start(absent, "--role=node", "--encap-ip", absent.TunnelIP, "--sb=ssl:"+a.Address+":6642", "--chassis-selector=chassis=true")
 	w1, w2 := l.Host("w1").WithOVS(), l.Host("w2").WithOVS()
@@ -67,7 +70,6 @@ func TestClusterStatusNamesEveryHost(t *testing.T) {
 	expectText(t, a.Kiln("status --cluster --json"), `"name": "w2"`, `!"reported"`)
 
 	t.Log("a worker may ask nobody, and shows what the others have reported")
-	a.Kiln("pki adopt --dir " + pki)
 	awaitCluster(t, l, w1, "7 hosts: 3 ready", "a ready db,northd,controller,node v", "w2 ready node v", "b not asked db - until 20",
 		"theirs not kiln", "only a central host may ask them", "verdict: <nil>")
 	expectText(t, w1.Kiln("status --cluster --json"), `"reported": true`)
