@@ -95,12 +95,15 @@ func TestAFlowThatIsChangedInPlaceIsPutRight(t *testing.T) {
 }
 
 func TestIPsecClosesTheTunnels(t *testing.T) {
+	if lab.Datapath() == "system" {
+		t.Skip("it needs a host that cannot encrypt")
+	}
 	t.Parallel()
 	s := fixture.AllKiln.Build(t)
 	a, b := pair(s)
 	c := s.HV1.Plug("blue", "c", "10.0.0.3/24")
 	s.NB("--wait=hv set NB_Global . ipsec=true")
-	s.HV1.AwaitOutput("status", "ipsec is not implemented")
+	s.HV1.AwaitOutput("status", "this host cannot encrypt")
 	a.CannotReach(b)
 	a.Reaches(c)
 	s.NB("--wait=hv set NB_Global . ipsec=false")
