@@ -10,6 +10,7 @@ import (
 	"kiln/agent/health"
 	"kiln/agent/node/encryption"
 	"kiln/datapath/wireguard"
+	"kiln/ovsdb"
 )
 
 // encrypter is the node's part in encrypting the tunnels.
@@ -37,6 +38,7 @@ func (n *node) encrypt(isWhole, isCurrent bool) {
 		s, _ := n.Settings.Peek(rows.Only{})
 		e.tunnels.Ports, _ = n.TunnelPorts.Peek(rows.Only{})
 		e.tunnels.IsOverIPv6 = s.EncapIP.Is6()
+		e.tunnels.IsOffloaded = ovsdb.IsTrue(n.ovs.Host.OtherConfig[offloadKey])
 	}
 	e.tunnels.IsUserspace = n.Userspace.Len() > 0
 	e.tunnels.HasAllPeers = isWhole

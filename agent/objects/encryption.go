@@ -23,11 +23,11 @@ spec: {enabled: true}
 // AnnotationEncryption is what a host writes on its Node: its wireguard.Announcement.
 const AnnotationEncryption = "kiln/encryption"
 
-// ReasonCannotEncrypt means that a host lacks WireGuard, or the kernel's datapath.
+// ReasonCannotEncrypt means that a host lacks WireGuard, or that its tunnels do not pass the kernel.
 const ReasonCannotEncrypt Reason = "CannotEncrypt"
 
 var _ = define(Descriptor[*TunnelEncryption]{
-	Kind: KindTunnelEncryption, Group: KilnGroup, Versions: v1, Plural: "tunnelencryptions", Declarable: true,
+	Kind: KindTunnelEncryption, Group: KilnGroup, Versions: v1, Plural: "tunnelencryptions", Declarable: true, IsReadByNodes: true,
 	Printed: []PrinterColumn{
 		{"Enabled", "boolean", ".spec.enabled"}, {"Encrypting", "integer", ".status.encrypting"}, {"Nodes", "integer", ".status.nodes"},
 	},

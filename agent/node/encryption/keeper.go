@@ -14,13 +14,17 @@ import (
 	"kiln/datapath/wireguard"
 )
 
-var errUserspace = errors.New("Open vSwitch's userspace datapath sends tunnels past the kernel's WireGuard: " +
-	"load the module openvswitch, and make the bridge anew")
+var (
+	errUserspace = errors.New("Open vSwitch's userspace datapath sends tunnels past the kernel's WireGuard: " +
+		"load the module openvswitch, and make the bridge anew")
+	errOffload = errors.New("with hw-offload the network card sends tunnels past the kernel's WireGuard: " +
+		"turn that off, in kiln and in Open vSwitch's other_config, and restart ovs-vswitchd")
+)
 
 // Tunnels is what the host's own are like.
 type Tunnels struct {
-	Ports                   []uint16
-	IsOverIPv6, IsUserspace bool
+	Ports                                []uint16
+	IsOverIPv6, IsUserspace, IsOffloaded bool
 	// HasAllPeers means that a peer which the Device was not given may go.
 	HasAllPeers bool
 }
@@ -100,6 +104,8 @@ func (k *Keeper) Apply(t Tunnels) error {
 		return errors.Join(saveErr, k.removeRemains())
 	case t.IsUserspace:
 		k.reached, err = wireguard.Off, errUserspace
+	case t.IsOffloaded:
+		k.reached, err = wireguard.Off, errOffload
 	default:
 		config := wireguard.Config{Stage: k.stage, PrivateKey: k.key, Ports: t.Ports, IsOverIPv6: t.IsOverIPv6}
 		err = k.Device.Sync(config, t.HasAllPeers)

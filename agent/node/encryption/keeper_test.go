@@ -1,6 +1,7 @@
 package encryption
 
 import (
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -59,5 +60,15 @@ func TestANewKeyIsUsedOnlyOnceItIsPublished(t *testing.T) {
 	k.Advance(time.Now(), c, next)
 	if k.key.PublicKey() != next.Key || k.Announcement() != next {
 		t.Errorf("it announces %q after %q, and uses %v", k.Announcement(), next, k.key.PublicKey())
+	}
+}
+
+func TestTunnelsThatBypassTheKernelCannotBeEncrypted(t *testing.T) {
+	for want, tunnels := range map[error]Tunnels{errUserspace: {IsUserspace: true}, errOffload: {IsOffloaded: true}} {
+		k := keeperWith(t, storedRecord)
+		err := k.Apply(tunnels)
+		if !errors.Is(err, want) || !k.Announcement().IsUnable {
+			t.Errorf("with %+v it announces %q, and reports: %v", tunnels, k.Announcement(), err)
+		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"kiln/agent/objects"
 	"kiln/datapath/host"
 	"kiln/datapath/nft"
-	"kiln/datapath/wireguard"
 )
 
 // The tunnel to the Nodes outside OVN has the numbers that those expect.
@@ -33,27 +32,16 @@ var hybridMap = nft.Set{Name: "vxlan_peers", By: nft.Source, IsMap: true}
 
 func (n *rules) declareHybrids(nodes *derive.Table[string, *objects.Node]) {
 	sources := derive.NewCollector[netip.Addr, netip.Prefix](n.engine, "hybrid Node's sources")
-	n.encryption = derive.Map(rows.Once(n.engine), "encryption",
-		func(r *derive.Run, _ rows.Only, _ struct{}) (a wireguard.Announcement, _ bool) {
-			own, exists := nodes.Get(r, n.node)
-			if exists {
-				a = own.Encryption()
-			}
-			return a, exists
-		})
-	mustEncrypt := derive.Map(n.encryption, "must encrypt", func(_ *derive.Run, _ rows.Only, a wireguard.Announcement) (struct{}, bool) {
-		return struct{}{}, a.Stage >= wireguard.Sending || a.IsUnable
-	})
 	n.peers = derive.Map(nodes, "hybrid Node", func(r *derive.Run, _ string, other *objects.Node) (host.Peer, bool) {
 		if len(other.Status.HybridNetworks) == 0 || other.CheckHybrid() != nil {
 			return host.Peer{}, false
 		}
-		if n.reserved.TakesTunnelsAt(r, hybridPort) {
-			r.ProblemWith(other.Key().String(), "this host has no tunnel to it, as ovn-encap-type=vxlan needs the UDP port %d", hybridPort)
+		if n.mustEncrypt.Has(r, rows.Only{}) {
+			n.closeHybrid(r, other)
 			return host.Peer{}, false
 		}
-		if mustEncrypt.Has(r, rows.Only{}) {
-			r.ProblemWith(other.Key().String(), "this host has no tunnel to it, as tunnels are to be encrypted and a hybrid Node's cannot be")
+		if n.reserved.TakesTunnelsAt(r, hybridPort) {
+			r.ProblemWith(other.Key().String(), "this host has no tunnel to it, as ovn-encap-type=vxlan needs the UDP port %d", hybridPort)
 			return host.Peer{}, false
 		}
 		peer := host.Peer{
@@ -77,6 +65,15 @@ func (n *rules) declareHybrids(nodes *derive.Table[string, *objects.Node]) {
 		n.addChain(r, name, nft.Hook{}, innerSourceRules(networks)...)
 		n.wantedItems.Emit(r, hybridMap.Address(ip), nft.Content{Verdict: nft.Goto(name)})
 	})
+}
+
+func (n *rules) closeHybrid(r *derive.Run, other *objects.Node) {
+	r.ProblemWith(other.Key().String(), "this host has no tunnel to it, as tunnels are to be encrypted and a hybrid Node's cannot be")
+	for _, network := range other.Status.HybridNetworks {
+		for _, part := range n.freeParts(r, other.Key(), network) {
+			n.closedNetworks.Emit(r, rows.Only{}, part)
+		}
+	}
 }
 
 // innerSourceRules look into the packet, as nothing says who sent it once it has left the tunnel.

@@ -13,7 +13,6 @@ import (
 	"kiln/datapath/claim"
 	"kiln/datapath/host"
 	"kiln/datapath/nft"
-	"kiln/datapath/wireguard"
 )
 
 // self is this host's place in the network.
@@ -62,8 +61,7 @@ type rules struct {
 	hops      *derive.Table[host.Hop, hopUse]
 	peers     *derive.Table[string, host.Peer]
 	everyPeer *derive.Index[rows.Only, string, host.Peer]
-	// encryption is what the host has announced on its Node.
-	encryption *derive.Table[rows.Only, wireguard.Announcement]
+	encryptionTables
 	// uplinks has the host's interface on each ProviderNetwork.
 	uplinks *derive.Table[string, provider.Uplink]
 }
@@ -94,7 +92,9 @@ func newRules(node string, reporter derive.Reporter) *rules {
 		})
 	n.declareFrame()
 	n.declarePins()
+	n.declareEncryption(nodes)
 	n.declareHybrids(nodes)
+	n.declareClosedNetworks()
 	n.declareGuard()
 	n.declareSubnets()
 	n.declareExits()

@@ -179,6 +179,19 @@ status: {addresses: [{type: Hostname, address: windows}, {type: InternalIP, addr
 	}
 	fixture.AwaitText(l, func() string { return a.Itself().Ask("tcp 10.96.0.2:80") }, "windows sees 100.64.")
 
+	t.Log("while tunnels are to be encrypted, nothing goes there, not even by the host's default route")
+	windows.IP("route add " + near.IPs()[0].String() + " via " + a.Address)
+	a.IP("route add default via 198.51.100.100")
+	a.Kiln("encryption on")
+	a.AwaitOutput("status", "a hybrid Node's cannot be")
+	fixture.AwaitText(l, hostState(l, a), "chain unencrypted", "!kiln-hybrid:")
+	near.CannotPing("10.132.0.9")
+	a.Kiln("encryption off")
+	fixture.AwaitText(l, hostState(l, a), "!chain unencrypted", "kiln-hybrid:")
+	a.IP("route del default")
+	windows.IP("route del " + near.IPs()[0].String())
+	near.Pings("10.132.0.9")
+
 	fixture.Publish(hosts, base)
 	fixture.AwaitText(l, hostState(l, a), "!kiln_hybrid", "!10.132.0.0", "!kiln-hybrid:")
 	near.CannotPing("10.132.0.9")

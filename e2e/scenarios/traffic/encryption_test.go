@@ -121,6 +121,7 @@ func checkEncryptionUnderTraffic(t *testing.T, l *lab.Lab) {
 	}
 	client, web := a.Pod("ns/client", "client", ""), b.Pod("ns/web", "web", "")
 	web.Serve(80)
+	b.Itself().Serve(8080)
 	direct, greeting := fixture.At(web.IPs()[0], 80), "web sees "+client.IPs()[0].String()
 	tap := l.Tap()
 	// Each way between the hosts must show on the underlay, where it is readable unless it is encrypted.
@@ -130,6 +131,7 @@ func checkEncryptionUnderTraffic(t *testing.T, l *lab.Lab) {
 			func() { client.Hears(direct, greeting) },
 			func() { client.Hears(fixture.At(web.IPs()[1], 80), "web sees "+client.IPs()[1].String()) },
 			func() { client.Hears("tcp 10.96.0.9:80", greeting) },
+			func() { client.Hears("tcp "+b.TunnelIP+":8080", "b sees "+client.IPs()[0].String()) },
 			func() { client.Hears(fixture.Far, "outside sees 198.51.100.50") },
 			func() {
 				fixture.AwaitText(l, func() string { return outside.Ask("tcp " + a.Address + ":30080") }, "web sees")
@@ -197,6 +199,33 @@ func checkEncryptionUnderTraffic(t *testing.T, l *lab.Lab) {
 	b.AwaitReady()
 	a.AwaitReady()
 	finishPings()
+	tap.ExpectEncrypted()
+
+	t.Log("a restart of ovs-vswitchd loses no connection")
+	finishTalk = client.KeepTalking(direct, greeting)
+	b.StartVSwitchd()
+	client.Reaches(web)
+	finishTalk()
+	tap.ExpectEncrypted()
+
+	t.Log("a blocked port is named")
+	unblock := b.BlockUDP(wireguard.Port)
+	client.CannotReach(web)
+	fixture.AwaitDiagnosis(l, a, true, `UDP port 6082 \(WireGuard\) is blocked`)
+	unblock()
+	client.Reaches(web)
+	tap.ExpectEncrypted()
+
+	t.Log("a firewall must pass the tunnel twice, and is named until it does")
+	b.Shell(`nft 'add table inet own; add chain inet own input { type filter hook input priority 0; policy drop; }; ` +
+		`add rule inet own input meta l4proto != udp accept; add rule inet own input iifname "ovn0" accept'`)
+	for _, port := range []string{"6082", "6081"} {
+		b.AwaitOutput("status", "udp dport "+port+" accept")
+		client.CannotReach(web)
+		b.Shell("nft add rule inet own input udp dport " + port + " accept")
+	}
+	client.Reaches(web)
+	fixture.AwaitText(l, func() string { return b.Kiln("status") }, "!firewall")
 	tap.ExpectEncrypted()
 
 	t.Log("turning it off loses no packet, and leaves nothing")
@@ -277,6 +306,15 @@ func TestEncryptionOutlastsKilnAndIsRepaired(t *testing.T) {
 	s.Lab.Check(os.Remove(s.HV1.Path("data/encryption.json")))
 	s.HV1.StartKiln()
 	s.HV1.AwaitReady()
+	a.Reaches(b)
+	tap.ExpectEncrypted()
+
+	t.Log("a host that offloads its tunnels has none")
+	s.HV1.Stock("ovs-vsctl --no-wait set open . other_config:hw-offload=true")
+	s.HV1.AwaitOutput("status", "with hw-offload")
+	s.HV2.AwaitOutput("status", "it cannot encrypt")
+	a.CannotReach(b)
+	s.HV1.Stock("ovs-vsctl --no-wait remove open . other_config hw-offload")
 	a.Reaches(b)
 	tap.ExpectEncrypted()
 

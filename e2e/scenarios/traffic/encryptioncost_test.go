@@ -1,0 +1,113 @@
+package traffic
+
+import (
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"kiln/datapath/wireguard"
+	"kiln/e2e/eventually"
+	"kiln/e2e/fixture"
+	"kiln/e2e/lab"
+)
+
+// TestEncryptionsCost logs the manual's figures. It fails only if a stream does, or is fragmented.
+func TestEncryptionsCost(t *testing.T) {
+	needWireGuard(t)
+	l := lab.New(t)
+	hosts := l.Cluster("", "a", "b")
+	client, server := hosts[0].Attach("client", ""), hosts[1].Attach("server", "")
+	server.Serve(80)
+	measure := func(state string) {
+		client.Reaches(server)
+		var rates []float64
+		for range 5 {
+			rates = append(rates, megabitsASecond(l, client, server))
+		}
+		slices.Sort(rates)
+		t.Logf("%s: %.0f Mbit/s (%.0f to %.0f), and %v for a round trip", state, rates[2], rates[0], rates[4], roundTrip(l, client, server))
+	}
+	measure("in clear")
+	hosts[0].Kiln("encryption on")
+	awaitEncryption(l, hosts[0], true, "2/2")
+	for _, w := range []*lab.Workload{client, server} {
+		fixture.AwaitText(l, func() string { return w.IP("route") }, "mtu 1382")
+	}
+	measure("encrypted")
+	tap := l.Tap()
+	megabitsASecond(l, client, server)
+	if c := tap.ExpectEncrypted(); c.Fragments > 0 {
+		t.Errorf("a stream was fragmented on the wire: %+v", c)
+	}
+}
+
+func megabitsASecond(l *lab.Lab, from, to *lab.Workload) float64 {
+	const size = 16 << 20
+	var listener *net.TCPListener
+	l.Check(to.Do(func() (err error) { listener, err = net.ListenTCP("tcp", nil); return err }))
+	defer listener.Close()
+	near, err := from.Open(fixture.At(to.IPs()[0], listener.Addr().(*net.TCPAddr).AddrPort().Port()))
+	l.Check(err)
+	far, err := listener.Accept()
+	l.Check(err)
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer near.Close()
+	defer far.Close()
+	began := time.Now()
+	l.Check(near.SetDeadline(began.Add(eventually.Patience)))
+	l.Check(far.SetDeadline(began.Add(eventually.Patience)))
+	sender.Go(func() { _, _ = near.Write(make([]byte, size)) }) // the reader misses what is not written
+	_, err = io.CopyN(io.Discard, far, size)
+	l.Check(err)
+	return 8 * size / 1e6 / time.Since(began).Seconds()
+}
+
+// roundTrip returns the median on one connection.
+func roundTrip(l *lab.Lab, from, to *lab.Workload) time.Duration {
+	conn, err := from.Open(fixture.At(to.IPs()[0], 80))
+	l.Check(err)
+	l.Check(conn.SetDeadline(time.Now().Add(eventually.Patience)))
+	times, answer := make([]time.Duration, 1001), make([]byte, 100)
+	for i := range times {
+		began := time.Now()
+		_, err = conn.Write([]byte("?"))
+		l.Check(err)
+		_, err = conn.Read(answer)
+		l.Check(err)
+		times[i] = time.Since(began)
+	}
+	slices.Sort(times)
+	return times[len(times)/2].Round(10 * time.Microsecond)
+}
+
+// The peers are in a network to which the host has no route.
+func TestEncryptionTakesThousandsOfPeers(t *testing.T) {
+	needWireGuard(t)
+	const count = 5000
+	l := lab.New(t)
+	h := l.Host("solo")
+	config := wireguard.Config{Stage: wireguard.On, PrivateKey: wireguard.Key{1, 1}, Ports: []uint16{6081}}
+	for _, peers := range []int{count, count, count / 2} {
+		l.Check(h.Do(func() error {
+			device := wireguard.NewDevice()
+			defer device.Close()
+			for i := range peers {
+				high, low := byte(i>>8), byte(i)
+				address := netip.AddrFrom4([4]byte{10, 99, high, low})
+				device.Put(wireguard.Key{9, high, low}, wireguard.Peer{Addresses: []netip.Addr{address}}, true)
+			}
+			began := time.Now()
+			err := device.Sync(config, true)
+			t.Logf("%d peers: %v", peers, time.Since(began).Round(time.Millisecond))
+			return err
+		}))
+		if got := len(wireGuardPeers(l, h)); got != peers {
+			t.Fatalf("the device has %d peers, and not %d", got, peers)
+		}
+	}
+}
