@@ -21,6 +21,21 @@ const (
 	listenFirst = 2*ElectionTimeout + 2*foundingPause
 )
 
+// Found makes a directory that of a cluster of one. With raft-peers, a member that had lost its data would found another.
+func Found(config Config) error {
+	d, err := openDisk(config)
+	if err != nil {
+		return err
+	}
+	self := d.identity()
+	if !self.ClusterID.IsZero() {
+		return errors.Join(fmt.Errorf("%s belongs to a cluster already", config.Dir), d.close())
+	}
+	self.Founders = map[string]string{self.Name: config.Addr.String()}
+	self.ClusterID = ovsdb.NewUUID()
+	return errors.Join(d.save(self), d.close())
+}
+
 // found returns once the member belongs to a cluster, or ctx has ended.
 func (m *Member) found(ctx context.Context) error {
 	for ctx.Err() == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"kiln/config"
 	"kiln/datapath/wireguard"
 	"kiln/ovsdb/trust"
+	"kiln/raft"
 )
 
 // A Founding is what `kiln init` is asked for.
@@ -63,8 +65,7 @@ func (h *Host) Init(ctx context.Context, f Founding) error {
 		Settings: values, Written: values.File("Written by `kiln init`."),
 		Founding: &founding{Lifetime: f.Lifetime.Milliseconds(), Encrypts: encrypts},
 	}
-	err = h.install(ctx, i, r, func() error { return h.makeAuthority(i.cfg.Name, f.Lifetime) },
-		func() error { return h.finishInit(ctx, i.cfg, r, f) })
+	err = h.install(ctx, i, r, func() error { return h.found(i.cfg, f.Lifetime) }, func() error { return h.finishInit(ctx, i.cfg, r, f) })
 	if err != nil {
 		return err
 	}
@@ -86,13 +87,17 @@ func (i *inspection) willEncrypt(f Founding) bool {
 	return false
 }
 
-func (h *Host) makeAuthority(name string, lifetime time.Duration) error {
-	h.say("making the certificate authority")
+func (h *Host) found(cfg *config.Config, lifetime time.Duration) error {
+	h.say("making the database and the certificate authority")
+	err := raft.Found(raft.Config{Log: slog.New(slog.DiscardHandler), Name: cfg.Name, Dir: cfg.DataDir, Addr: cfg.RaftAddr})
+	if err != nil {
+		return err
+	}
 	root, err := trust.NewRoot(admission.AuthorityLifetime)
 	if err != nil {
 		return err
 	}
-	own, err := root.NewHost(name, true, lifetime)
+	own, err := root.NewHost(cfg.Name, true, lifetime)
 	if err != nil {
 		return err
 	}

@@ -90,7 +90,6 @@ func (h *Host) founderSettings() (config.Values, error) {
 		preset(values, "encap-ip", address.String())
 	}
 	h.presetCentral(values, address)
-	values["raft-peers"] = []string{h.name() + "=" + values.First("raft-addr")}
 	return values, nil
 }
 

@@ -38,6 +38,8 @@ func (h *Host) undo(ctx context.Context, r *record, tell func() error) error {
 	_ = tell()
 	if r.Stage != preparing {
 		err = h.clean(ctx, cfg)
+	} else if r.Founding != nil {
+		err = removeData(cfg, raft.Files)
 	}
 	if err == nil {
 		err = errors.Join(unnameChassis(ctx, cfg, r.Before), h.restoreFiles(r))
@@ -48,7 +50,16 @@ func (h *Host) undo(ctx context.Context, r *record, tell func() error) error {
 	return os.Remove(h.path(recordFile))
 }
 
-// clean deletes files by their names, as the operator may keep others in data-dir.
+// removeData goes by names, as the operator may keep other files in data-dir.
+func removeData(cfg *config.Config, names []string) error {
+	for _, name := range names {
+		if err := os.RemoveAll(filepath.Join(cfg.DataDir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (h *Host) clean(ctx context.Context, cfg *config.Config) error {
 	if cfg.Has(config.RoleNode) {
 		undone, err := uninstall.Host(ctx, cfg)
@@ -63,10 +74,8 @@ func (h *Host) clean(ctx context.Context, cfg *config.Config) error {
 			return err
 		}
 	}
-	for _, name := range slices.Concat(raft.Files, node.Files, []string{admission.TermsFile}) {
-		if err := os.RemoveAll(filepath.Join(cfg.DataDir, name)); err != nil {
-			return err
-		}
+	if err := removeData(cfg, slices.Concat(raft.Files, node.Files, []string{admission.TermsFile})); err != nil {
+		return err
 	}
 	backups := config.BackupDir(cfg.Backup.Dir, cfg.DataDir)
 	if entries, _ := os.ReadDir(backups); len(entries) > 0 {

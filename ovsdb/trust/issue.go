@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -69,6 +71,17 @@ func (s Signer) Save(files Files) error {
 		return err
 	}
 	return Replace(files.Cert, PEM(s.Certificate), 0o644)
+}
+
+// RemoveUnfinished removes what a Replace that was killed has left, which may be a key.
+func RemoveUnfinished(path string) {
+	entries, _ := os.ReadDir(filepath.Dir(path))
+	for _, entry := range entries {
+		number, isBeside := strings.CutPrefix(entry.Name(), "."+filepath.Base(path))
+		if _, err := strconv.ParseUint(number, 10, 64); isBeside && err == nil {
+			_ = os.Remove(filepath.Join(filepath.Dir(path), entry.Name()))
+		}
+	}
 }
 
 // Replace writes a file in one step that outlasts a crash. One that exists keeps its mode.

@@ -133,7 +133,11 @@ func TestHostsJoinAndLeave(t *testing.T) {
 	onW2.Reaches(onW1)
 	expectText(t, failedSetup(t, b, "leave"), "this host stays", "majority")
 	expectText(t, b.Kiln("chassis list"), "!drained")
+	// Without its data, it must not found a second cluster under the same authority.
+	l.Check(os.RemoveAll(a.Path("data")))
 	a.Systemctl("start")
+	a.AwaitOutput("status", "it has no data")
+	a.Kiln("cluster join " + b.RaftAddr())
 	a.AwaitReady()
 
 	b.Kiln("db backup " + b.Path("backup"))
