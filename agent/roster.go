@@ -173,7 +173,9 @@ func ByLastWord(name string, word enforcement.LastWord) overview.Host {
 		h.Faults++
 	}
 	if h.Faults > 0 {
-		h.Problems = []health.Problem{{Subject: "its report", Message: "it has faults, which `kiln status` there names", Severity: health.Fault}}
+		h.Problems = []health.Problem{
+			{Subject: "its report", Message: "it has faults, which `kiln status` there names", Severity: health.Fault},
+		}
 	}
 	return h
 }

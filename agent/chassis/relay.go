@@ -75,8 +75,9 @@ func unpack[T any](text string) (a Answer[T]) {
 }
 
 // Ask puts a question to some chassis, and returns an Answer for each when all have given theirs or patience ends.
+// It waits on while answers keep coming, as those of a large cluster queue in the database.
 func Ask[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patience time.Duration, names ...string) (map[string]Answer[T], error) {
-	const poll = 20 * time.Millisecond
+	const poll, lull, mostOvertime = 20 * time.Millisecond, 2 * time.Second, 30 * time.Second
 	id, answers, waiting := rand.Text(), map[string]Answer[T]{}, map[string]ovsdb.UUID{}
 	for _, name := range names {
 		answers[name] = Answer[T]{Err: ErrSilent}
@@ -92,13 +93,20 @@ func Ask[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patience tim
 	if err := south.Transact(ctx, questions...); err != nil {
 		return nil, fmt.Errorf("other nodes can be asked only with full rights on a working Southbound: %w", err)
 	}
-	for giveUp := time.Now().Add(patience); len(waiting) > 0 && time.Now().Before(giveUp) && wait.Pause(ctx, poll); {
+	start := time.Now()
+	var lastAnswer time.Time
+	isPatient := func() bool {
+		overtime := time.Since(start) - patience
+		return overtime < 0 || overtime < mostOvertime && time.Since(lastAnswer) < lull
+	}
+	for len(waiting) > 0 && isPatient() && wait.Pause(ctx, poll) {
 		data := south.View().Data
 		for name, row := range waiting {
 			if text, ok := (sb.ChassisPrivate{Row: data.Row(sb.ChassisPrivateTable.Table.Name, row)}).ExternalIDs().
 				Lookup(answerPrefix + id); ok {
 				answers[name] = unpack[T](text)
 				delete(waiting, name)
+				lastAnswer = time.Now()
 			}
 		}
 	}

@@ -68,6 +68,7 @@ func printBackups(w io.Writer, dir string, list []backup.Backup) {
 		if b.Origin != latest[b.Host] {
 			note = "from before the data was lost or recovered"
 		}
-		fmt.Fprintf(w, "%s\t%d\t%.1f MiB\t%s\t%s\n", moment(b.Time), rows, float64(size)/mebibyte, b.Path, health.Printable(cmp.Or(b.Damage, note)))
+		note = health.Printable(cmp.Or(b.Damage, note))
+		fmt.Fprintf(w, "%s\t%d\t%.1f MiB\t%s\t%s\n", moment(b.Time), rows, float64(size)/mebibyte, b.Path, note)
 	}
 }

@@ -14,7 +14,8 @@ var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 func thousandHosts(change func(i int, h *Host)) *Cluster {
 	c := new(Cluster)
 	for i := range 1000 {
-		h := Host{Name: fmt.Sprintf("w%03d", i), State: Ready, Roles: []string{"node"}, Version: "v1", CertificateEnd: now.AddDate(0, 0, 100+i)}
+		h := Host{Name: fmt.Sprintf("w%03d", i), State: Ready, Roles: []string{"node"}, Version: "v1"}
+		h.CertificateEnd = now.AddDate(0, 0, 100+i)
 		change(i, &h)
 		c.Add(h)
 	}
@@ -95,5 +96,6 @@ func TestHoldersCompleteTheLinesAndAddNoPrograms(t *testing.T) {
 		{Name: "neutron", CertificateEnd: end},
 		{Name: "new", CertificateEnd: end, IsHost: true},
 	})
-	printed(t, c, false, "4 hosts", "a\tready\tdb,node\t-\tuntil 2031", "w\tsilent\tnode\t-\tuntil 2032", "b\tnot asked\tdb", "new\tno chassis")
+	printed(t, c, false, "4 hosts", "a\tready\tdb,node\t-\tuntil 2031", "w\tsilent\tnode\t-\tuntil 2032",
+		"b\tnot asked\tdb", "new\tno chassis")
 }

@@ -102,7 +102,8 @@ func TestEditsReachTheDatabaseAndAreThenFree(t *testing.T) {
 		f.apply(edit)
 	}
 	f.expect("get open . external_ids", `{change="2", keep="1"}`)
-	f.expect("get bridge br-int fail_mode datapath_type other_config external_ids", `secure netdev {disable-in-band="true"} {a=b, kiln-made="true"}`)
+	f.expect("get bridge br-int fail_mode datapath_type other_config external_ids",
+		`secure netdev {disable-in-band="true"} {a=b, kiln-made="true"}`)
 	f.expect("get interface tun type options external_ids -- get port tun external_ids", `geneve {remote_ip="192.0.2.1"} {odd=x} {peer=b}`)
 	if _, txn, err := f.plan(edits); err != nil || len(txn.ops) != 0 {
 		t.Errorf("edits that are true need operations %v, error %v", txn.ops, err)

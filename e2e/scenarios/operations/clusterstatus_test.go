@@ -114,7 +114,8 @@ func TestAZoneReadsReportsAndARemovedOneExportsItsFault(t *testing.T) {
 	a.StartKiln(fixture.KilnFlags(trust.FilesOf(pki, "a"), "--role=db,manager", "--sb-listen=pssl:6642:"+a.Address)...)
 	z1, z2 := l.Host("z1").WithOVS(), l.Host("z2").WithOVS()
 	for _, z := range []*lab.Host{z1, z2} {
-		z.StartKiln(fixture.KilnFlags(trust.FilesOf(pki, z.Name), "--zone", "--objects=ssl:"+a.Address+":6642", "--encap-ip", z.TunnelIP)...)
+		z.StartKiln(fixture.KilnFlags(trust.FilesOf(pki, z.Name),
+			"--zone", "--objects=ssl:"+a.Address+":6642", "--encap-ip", z.TunnelIP)...)
 	}
 	a.AwaitReady()
 	a.Kiln("pki adopt --dir " + pki)

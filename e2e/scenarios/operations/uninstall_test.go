@@ -96,7 +96,8 @@ func TestUninstallLeavesHostsAsTheyWere(t *testing.T) {
 		"external_ids:owner=operator -- add-port br-int own0 -- set interface own0 type=internal "+
 		"-- add-br br-ext -- set bridge br-ext datapath_type=%[1]s -- set open . external_ids:ovn-encap-ip=192.0.2.200 "+
 		"external_ids:ovn-cms-options=availability-zones=one other_config:vlan-limit=2", lab.Datapath())
-	used.Stock("ovs-vsctl set bridge br-ext other_config:hwaddr=%s -- add-port br-ext eth1", used.Shell("ip -br link show eth1 | awk '{print $3}'"))
+	used.Stock("ovs-vsctl set bridge br-ext other_config:hwaddr=%s -- add-port br-ext eth1",
+		used.Shell("ip -br link show eth1 | awk '{print $3}'"))
 	used.Sysctl("ipv4/conf/eth1/rp_filter", "1")
 	used.Sysctl("ipv6/conf/eth1/disable_ipv6", "1")
 	used.IP("link set eth1 arp off", "link set br-ext up", "addr add 172.20.1.3/24 dev br-ext", "route add 203.0.113.0/24 via 172.20.1.1",
@@ -108,7 +109,8 @@ func TestUninstallLeavesHostsAsTheyWere(t *testing.T) {
 
 	manifest := fixture.DualStack("natOutgoing: true") +
 		fixture.Object("ProviderNetwork", "ext", "defaultInterface: eth1") + fixture.Object("Vlan", "flat", "provider: ext") +
-		fixture.Object("Subnet", "under", "cidrBlock: 172.20.1.0/24, excludeIps: [172.20.1.1..172.20.1.9], namespaces: [under], vlan: flat") +
+		fixture.Object("Subnet", "under",
+			"cidrBlock: 172.20.1.0/24, excludeIps: [172.20.1.1..172.20.1.9], namespaces: [under], vlan: flat") +
 		fixture.Object("Subnet", "led", "cidrBlock: 10.1.0.0/24, namespaces: [led], externalEgressGateway: 172.20.1.1") +
 		fixture.Object("Service", "ns/web", "clusterIP: 10.96.0.1, selector: {app: web}, ports: [{port: 80}]")
 	before := map[*lab.Host][]string{}
@@ -120,7 +122,8 @@ func TestUninstallLeavesHostsAsTheyWere(t *testing.T) {
 		}
 	}
 	plain.Write(lab.ManifestFile, manifest)
-	plain.StartKiln("--role=all", "--insecure", "--sb-listen=ptcp:6642", "--encap-ip", plain.TunnelIP, "--manifests", plain.Path("manifests"))
+	plain.StartKiln("--role=all", "--insecure", "--sb-listen=ptcp:6642", "--encap-ip", plain.TunnelIP,
+		"--manifests", plain.Path("manifests"))
 	used.StartKiln("--role=node", "--gateway", "--sb=tcp:"+plain.Address+":6642", "--encap-ip", used.TunnelIP)
 	plain.AwaitReady()
 	used.AwaitReady()
@@ -153,7 +156,9 @@ func TestUninstallLeavesHostsAsTheyWere(t *testing.T) {
 		expectText(t, undone, "3 workloads' interfaces", "the provider network on br-ext", "kiln's settings")
 		l.Await(func() error { return differences(before[h], stateOf(h)) })
 		h.Itself().Pings("203.0.113.1")
-		for _, again := range []func(context.Context, *config.Config) ([]string, error){uninstall.Host, uninstall.Traces, uninstall.Workloads} {
+		for _, again := range []func(context.Context, *config.Config) ([]string, error){
+			uninstall.Host, uninstall.Traces, uninstall.Workloads,
+		} {
 			if found := fixture.Must(inHost(h, again)); found != "" {
 				t.Errorf("%s still has: %s", h.Name, found)
 			}
