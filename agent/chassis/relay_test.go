@@ -43,7 +43,9 @@ func (s slowSouthbound) View() ovsdb.View {
 
 func TestAskWaitsBeyondItsPatienceOnlyWhileAnswersKeepComing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		delays := map[string]time.Duration{"a": 3 * time.Second, "b": 4500 * time.Millisecond, "c": 6 * time.Second, "late": 9 * time.Second}
+		delays := map[string]time.Duration{
+			"a": 3 * time.Second, "b": 4500 * time.Millisecond, "c": 6 * time.Second, "late": 9 * time.Second,
+		}
 		south := slowSouthbound{t: t, db: derivetest.NewDatabase(sb.Schema()), start: time.Now(), delays: delays}
 		for name := range delays {
 			commit(t, south.db, ovsdb.Insert("Chassis_Private", id(name), sb.ChassisPrivateTable.Name.Is(name)))
