@@ -13,6 +13,7 @@ import (
 
 	"kiln/agent/health"
 	"kiln/agent/objects"
+	"kiln/datapath/wireguard"
 )
 
 func (a *agent) metrics() http.Handler {
@@ -91,6 +92,7 @@ func (c stateCollector) Collect(to chan<- prometheus.Metric) {
 		out.gauge("node_flows", "OpenFlow flows in the bridge.", float64(chassis.Flows))
 		out.gauge("node_tunnels", "Tunnels to other chassis.", float64(chassis.Tunnels))
 		out.flag("node_drained", "Whether the chassis is drained.", chassis.Drained)
+		out.flag("node_encrypted", "Whether the tunnels send and take only encrypted packets.", chassis.Encryption == wireguard.On)
 		out.add(prometheus.CounterValue, "node_dropped_packets_total", "Packets for the agent that were malformed or beyond a limit.",
 			float64(chassis.DroppedPackets))
 		c.collectInterfaces(out)

@@ -183,7 +183,7 @@ func (h Host) examineProbes(r *Report) {
 			f.Cause = fmt.Sprintf("the MTU on the way to %s is too small: small packets pass the tunnel, but not those of %d bytes, "+
 				"as workloads send (%s has MTU %d)", p.Name, o.MTU, h.Link.Name, h.Link.MTU)
 			f.Remedy = fmt.Sprintf("raise the MTU of each link between the two to %d, or lower the Subnets' mtu and recreate "+
-				"their workloads", o.MTU+100)
+				"their workloads", max(o.MTU+100, h.Link.MTU))
 		default:
 			continue
 		}

@@ -23,6 +23,7 @@ type encrypter struct {
 func (n *node) startEncryption() {
 	keeper := encryption.NewKeeper(n.Log, n.DataDir)
 	n.encrypter = encrypter{keeper: keeper, standing: n.Health.NewStanding()}
+	n.Encryption.Set(rows.Only{}, keeper.Announcement())
 	n.WireGuardPeers.Watch(func(c derive.Change[wireguard.Key, wireguard.Peer]) { keeper.Device.Put(c.Key, c.New, c.Has) })
 }
 

@@ -70,6 +70,10 @@ func (s *Service) mtus(h Host) objects.MTUs {
 // LargestMTU returns that of the workloads that are attached, or that which the next would get if it is larger.
 func (s *Service) LargestMTU() int {
 	h, _ := s.Host()
+	if h.IsEncrypted {
+		// Their routes allow no more.
+		return h.UnfragmentedMTU()
+	}
 	mtu, links := h.MTU(), host.MTUs()
 	for _, i := range s.OVS.Interfaces(objects.AnnotationContainerID) {
 		if i.ExternalIDs[physicalKey] == "" {

@@ -55,13 +55,13 @@ func (n *Rules) declareChassis() {
 		for _, feature := range features {
 			config[feature] = "true"
 		}
-		own := n.Encryption.OrZero(r, rows.Only{}).String()
-		if own != "" {
-			config[chassis.EncryptionKey] = own
+		own := n.Encryption.OrZero(r, rows.Only{})
+		if own.String() != "" {
+			config[chassis.EncryptionKey] = own.String()
 		}
 		table := sb.ChassisTable
 		ownRow.Want(r, n.Name, table.Name.Is(n.Name), table.Hostname.Is(s.Hostname), table.Encaps.Is(endpoints...),
-			table.OtherConfig.Is(config), table.TransportZones.Is(s.TransportZones...))
+			table.OtherConfig.Is(config), table.TransportZones.Is(publishedZones(s.TransportZones, own)...))
 		return ownRow.Ref(r, n.Name), true
 	})
 	n.declareProgress()

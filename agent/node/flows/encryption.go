@@ -37,6 +37,8 @@ type sending int
 
 const (
 	inClear sending = iota
+	// aboutToEncrypt still sends in clear, but has been told not to.
+	aboutToEncrypt
 	encrypted
 	notAtAll
 )
@@ -52,11 +54,15 @@ var errSharedKey = errors.New("several chassis announce it, so their tunnels fai
 
 func (n *Rules) declareEncryption() {
 	n.EncryptionSetting = derive.Map(n.Global, "encryption setting", readEncryptionSetting)
-	n.sending = derive.Map(n.Encryption.Table, "sending", func(_ *derive.Run, _ rows.Only, own wireguard.Announcement) (sending, bool) {
-		if own.IsUnable {
+	n.sending = derive.Map(n.Encryption.Table, "sending", func(r *derive.Run, _ rows.Only, own wireguard.Announcement) (sending, bool) {
+		setting := n.EncryptionSetting.OrZero(r, rows.Only{})
+		switch {
+		case own.IsUnable:
 			return notAtAll, true
+		case own.Stage >= wireguard.Sending:
+			return encrypted, true
 		}
-		return encrypted, own.Stage >= wireguard.Sending
+		return aboutToEncrypt, setting.IsEnabled || setting.IsIPsec
 	})
 	n.keyHolders = derive.NewCollector[wireguard.Key, keyHolder](n.Engine, "WireGuard key")
 	n.stages = derive.NewSet[wireguard.Stage](n.Engine, "stage of a peer")
@@ -96,7 +102,7 @@ func (n *Rules) agreeOnEncryption(r *derive.Run, c sb.Chassis, endpoints []sb.En
 	}
 	own := n.sending.OrZero(r, rows.Only{})
 	switch {
-	case own == notAtAll:
+	case own == notAtAll, own == aboutToEncrypt && far.Stage == wireguard.On:
 	case far.IsUnable:
 		r.Problem("it cannot encrypt, so there is no tunnel to it; `kiln status` on that host says why")
 	case own == encrypted && far.Stage == wireguard.Off:

@@ -2,6 +2,7 @@ package flows
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"kiln/agent/chassis"
@@ -69,6 +70,22 @@ func TestTunnelsLeadOnlyToPeersThatAgree(t *testing.T) {
 		}
 		if got := fmt.Sprint(names); got != want {
 			t.Errorf("a host that announces %q has tunnels to %s, and not %s", own, got, want)
+		}
+	}
+}
+
+func TestEncryptionKeepsTransportZonesApart(t *testing.T) {
+	c := encryptedCluster(t, 1)
+	for _, far := range [][]string{nil, {"east"}, {"east", "west"}} {
+		published := publishedZones(far, wireguard.Announcement{Stage: wireguard.On})
+		c.commit(c.south, ovsdb.Update("Chassis", id("peer0"), sb.ChassisTable.TransportZones.Is(published...)))
+		c.converge()
+		row, _ := c.ChassisRows.Peek(id("peer0"))
+		if len(published) == 0 || slices.ContainsFunc(far, row.TransportZones().Has) {
+			t.Errorf("%q is published as %q, where an ovn-controller would make a tunnel", far, published)
+		}
+		if sharesZone(nil, row) != (far == nil) || sharesZone([]string{"west"}, row) != slices.Contains(far, "west") {
+			t.Errorf("%q is published as %q, and not read back", far, published)
 		}
 	}
 }

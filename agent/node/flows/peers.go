@@ -41,10 +41,10 @@ func (n *Rules) declarePeers() *derive.Table[path, peer] {
 	peers := derive.NewCollector[path, peer](n.Engine, "peer")
 	derive.Each(n.ChassisRows, "peer", func(r *derive.Run, id ovsdb.UUID, c sb.Chassis) {
 		s := n.Settings.OrZero(r, rows.Only{})
-		sharesZone := slices.ContainsFunc(s.TransportZones, c.TransportZones().Has) || len(s.TransportZones)+c.TransportZones().Len() == 0
+		isInZone := sharesZone(s.TransportZones, c)
 		from := c.OtherConfig().Get(chassis.TunnelFromKey)
 		isJoined := s.IsInterconnect || from == "*" || slices.Contains(strings.Split(from, ","), n.Name)
-		if c.Name() == n.Name || !sharesZone && from == "" || ovsdb.IsTrue(c.OtherConfig().Get("is-remote")) && !isJoined {
+		if c.Name() == n.Name || !isInZone && from == "" || ovsdb.IsTrue(c.OtherConfig().Get("is-remote")) && !isJoined {
 			return
 		}
 		usable := n.usableEncaps(r, s, c)

@@ -210,8 +210,8 @@ func checkEncryptionUnderTraffic(t *testing.T, l *lab.Lab) {
 
 	t.Log("a blocked port is named")
 	unblock := b.BlockUDP(wireguard.Port)
-	client.CannotReach(web)
 	fixture.AwaitDiagnosis(l, a, true, `UDP port 6082 \(WireGuard\) is blocked`)
+	client.CannotReach(web)
 	unblock()
 	client.Reaches(web)
 	tap.ExpectEncrypted()
@@ -374,15 +374,15 @@ func TestEncryptionWithPeersThatComeAndGo(t *testing.T) {
 	eventually.True(t, "hv1 has one peer", func() bool { return peers() == 1 })
 	c.CannotReach(a)
 
-	t.Log("an ovn-controller is named, and gets no tunnel")
+	t.Log("an ovn-controller is named, and there is no tunnel to it or from it")
 	s.NB("set NB_Global . ipsec=false options:kiln-encryption=true")
 	stock := s.Chassis("hv4", lab.Stock)
 	d := stock.Plug("blue", "d", "10.0.0.4/24")
 	s.HV1.AwaitOutput("status", "it has no WireGuard key")
 	a.CannotReach(d)
+	d.CannotReach(a)
 	a.Reaches(b)
 	tap.ExpectEncrypted()
-	d.CannotReach(a)
 
 	t.Log("it does not keep the others in clear, and they lose no packet while they wait for it")
 	s.NB("set NB_Global . options:kiln-encryption=false")
@@ -396,9 +396,11 @@ func TestEncryptionWithPeersThatComeAndGo(t *testing.T) {
 		}
 	}
 	finish()
+	fixture.AwaitText(s.Lab, func() string { return stock.Stock("ovs-appctl dpif/show") }, "!geneve")
 	tap.Take()
 	a.Reaches(b)
 	a.CannotReach(d)
+	d.CannotReach(a)
 	tap.ExpectEncrypted()
 }
 

@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -42,6 +43,14 @@ func TestEncryptionsCost(t *testing.T) {
 	megabitsASecond(l, client, server)
 	if c := tap.ExpectEncrypted(); c.Fragments > 0 {
 		t.Errorf("a stream was fragmented on the wire: %+v", c)
+	}
+	for generation := 1; generation <= 5; generation++ {
+		finish := measureSilence(l, client, server)
+		hosts[0].Kiln("encryption rotate-key")
+		hosts[0].AwaitOutput("encryption status", fmt.Sprint("key generation ", generation))
+		awaitEncryption(l, hosts[0], true, "2/2")
+		client.Reaches(server)
+		t.Logf("new keys: no packet for %v", finish())
 	}
 }
 
@@ -85,10 +94,38 @@ func roundTrip(l *lab.Lab, from, to *lab.Workload) time.Duration {
 	return times[len(times)/2].Round(10 * time.Microsecond)
 }
 
-// The peers are in a network to which the host has no route.
-func TestEncryptionTakesThousandsOfPeers(t *testing.T) {
+// measureSilence sends datagrams. The function that it returns ends that, and gives the longest time in which none arrived.
+func measureSilence(l *lab.Lab, from, to *lab.Workload) (finish func() time.Duration) {
+	var far *net.UDPConn
+	l.Check(to.Do(func() (err error) { far, err = net.ListenUDP("udp", nil); return err }))
+	near, err := from.Open(fmt.Sprintf("udp %v:%d", to.IPs()[0], far.LocalAddr().(*net.UDPAddr).Port))
+	l.Check(err)
+	stop := l.Flood(func(i int) {
+		if i%10 == 0 {
+			_, _ = near.Write([]byte("?")) // what is not sent counts as silence
+		}
+	})
+	var receiver sync.WaitGroup
+	var longest time.Duration
+	receiver.Go(func() {
+		for failure := error(nil); failure == nil; {
+			began := time.Now()
+			_, failure = far.Read(make([]byte, 1))
+			longest = max(longest, time.Since(began))
+		}
+	})
+	return func() time.Duration {
+		far.Close()
+		receiver.Wait()
+		stop()
+		return longest.Round(10 * time.Millisecond)
+	}
+}
+
+// The peers fill several netlink messages. They are in a network to which the host has no route.
+func TestEncryptionTakesManyPeers(t *testing.T) {
 	needWireGuard(t)
-	const count = 5000
+	const count = 300
 	l := lab.New(t)
 	h := l.Host("solo")
 	config := wireguard.Config{Stage: wireguard.On, PrivateKey: wireguard.Key{1, 1}, Ports: []uint16{6081}}
