@@ -29,7 +29,9 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 	}
 	if c.Zone {
 		c.Roles = slices.Concat(allRoles, slices.DeleteFunc(c.Roles, func(r Role) bool { return r != RoleManager }))
-		for _, key := range []string{"raft-addr", "raft-peers", "raft-join", "nb-listen", "sb-listen", "nb", "sb", "schema", "interconnect"} {
+		for _, key := range []string{
+			"raft-addr", "raft-peers", "raft-join", "nb-listen", "sb-listen", "nb", "sb", "schema", "interconnect",
+		} {
 			refuseIf(len(c.texts[key]) > 0, key, "it does not go with zone, whose databases are the host's alone")
 		}
 		refuseIf(len(c.Objects) == 0 && c.Kubeconfig == "", "zone",

@@ -79,7 +79,8 @@ func settings() []setting {
 			apply: parsePeers,
 		},
 		{
-			name: "raft-join", shape: list, initial: "", usage: "db: while it has no data, join the cluster at these `ADDRESSES`, as IP:PORT,...",
+			name: "raft-join", shape: list, initial: "",
+			usage: "db: while it has no data, join the cluster at these `ADDRESSES`, as IP:PORT,...",
 			apply: func(c *Config, v []string) error {
 				for _, item := range v {
 					at, err := parseAddrPort(item)

@@ -72,8 +72,8 @@ func (v Values) Check(addresses Addresses) (*Config, error) {
 // File returns the values in YAML, each with its explanation.
 func (v Values) File(heading string) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "# %s\n# It is yours to edit: `kiln config template` lists every setting, and `kiln config check` checks this file.\n",
-		heading)
+	fmt.Fprintf(&out, "# %s\n# It is yours to edit: `kiln config template` lists every setting, "+
+		"and `kiln config check` checks this file.\n", heading)
 	for _, s := range settings() {
 		values, isGiven := v[s.name]
 		if !isGiven {

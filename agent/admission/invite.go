@@ -42,7 +42,9 @@ type Ticket struct {
 }
 
 func ticketOf(row kilndb.Token) Ticket {
-	return Ticket{ID: row.ID(), Central: row.Central(), Host: row.Host(), Expires: timeOf(row.Expires()), Uses: row.Uses(), Used: row.Used()}
+	return Ticket{
+		ID: row.ID(), Central: row.Central(), Host: row.Host(), Expires: timeOf(row.Expires()), Uses: row.Uses(), Used: row.Used(),
+	}
 }
 
 func (i Invitation) check() error {

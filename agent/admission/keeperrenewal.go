@@ -103,7 +103,8 @@ func (k *Keeper) wayBack() string {
 	if k.office != nil || trust.IsMarked(own) {
 		flag = " --central"
 	}
-	return fmt.Sprintf("run `kiln token create%s --for %s` on a central host, and then `kiln join%[1]s TOKEN` here", flag, trust.NameIn(own))
+	return fmt.Sprintf("run `kiln token create%s --for %s` on a central host, and then `kiln join%[1]s TOKEN` here",
+		flag, trust.NameIn(own))
 }
 
 // examine returns what cuts the host off, or soon will.

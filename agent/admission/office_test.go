@@ -155,7 +155,8 @@ func TestAWorkerCannotPoseAsACentralHost(t *testing.T) {
 		t.Fatal(err)
 	}
 	pair := must(tls.LoadX509KeyPair(files.Cert, files.Key))
-	listener := must(tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"kiln-join/1"}}))
+	posing := &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"kiln-join/1"}}
+	listener := must(tls.Listen("tcp", "127.0.0.1:0", posing))
 	defer listener.Close()
 	heard := make(chan []byte)
 	go func() {
@@ -196,7 +197,8 @@ func TestASuccessorVoidsTheFormerCertificate(t *testing.T) {
 	c.refuses(applicant("other"), token, "the token is for the host w")
 	next := must(c.join(applicant("w"), token))
 	removed := must(c.a.book()).terms().Removed
-	if removed.Check("w", trust.FingerprintOf(former.Certificate)) == nil || removed.Check("w", trust.FingerprintOf(next.Certificate)) != nil {
+	if removed.Check("w", trust.FingerprintOf(former.Certificate)) == nil ||
+		removed.Check("w", trust.FingerprintOf(next.Certificate)) != nil {
 		t.Errorf("the removed are %v", removed)
 	}
 	// The former holder must not take its successor along.

@@ -112,7 +112,8 @@ func (o *Office) register(b book) (ops []ovsdb.Op, _ error) {
 		}
 		done[peer.Name] = true
 		trusts := append(holder.Trusts().Slice(), string(peer.Authority))
-		ops = append(ops, b.put(holderTable, peer.Name, append(holderFields(peer.Certificate, peer.Authority), holders.Trusts.Is(trusts...))...)...)
+		fields := append(holderFields(peer.Certificate, peer.Authority), holders.Trusts.Is(trusts...))
+		ops = append(ops, b.put(holderTable, peer.Name, fields...)...)
 	}
 	return ops, nil
 }

@@ -72,7 +72,8 @@ func printAuthorities(w io.Writer, v admission.Overview) {
 	} else {
 		fmt.Fprintln(w, "AUTHORITY\tSTATE\tENDS\tKEY ON")
 		for _, a := range v.Authorities {
-			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", a.Fingerprint.Short(), a.State, a.Expires.Format(time.DateOnly), strings.Join(a.Keepers, ","))
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", a.Fingerprint.Short(), a.State, a.Expires.Format(time.DateOnly),
+				strings.Join(a.Keepers, ","))
 		}
 		fmt.Fprintln(w, "\nNAME\tRIGHTS\tAUTHORITY\tENDS\tRENEWAL")
 		for _, h := range v.Holders {
@@ -119,7 +120,7 @@ func pkiRotateCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&rotation.All, "all", false, "also retire the outside authorities")
-	cmd.Flags().BoolVar(&force, "force", false, "after --timeout in a step, go on without those that have not followed, which cuts them off")
+	cmd.Flags().BoolVar(&force, "force", false, "after --timeout in a step, cut off those that have not followed, and go on")
 	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "how long to wait for the hosts in each of the two steps")
 	return cmd
 }
@@ -175,7 +176,8 @@ func recoveryKeyCommand() *cobra.Command {
 func pkiRecoverCommand() *cobra.Command {
 	var file string
 	cmd := &cobra.Command{
-		Use: "recover BACKUP", Short: "Give a new cluster the authority in a backup, so that the old workers trust it", Args: cobra.ExactArgs(1),
+		Use: "recover BACKUP", Short: "Give a new cluster the authority in a backup, so that the old workers trust it",
+		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			key, err := readSecret(cmd, file)
 			if err != nil {

@@ -188,6 +188,9 @@ func (r *reach) deleteChassis(south ovsdb.Conn, c sb.Chassis, force bool) error 
 		return err
 	}
 	fmt.Fprintln(r.cmd.OutOrStdout(), "deleted the chassis", c.Name())
+	if r.settings["tls-cert"] != "" {
+		fmt.Fprintf(r.cmd.ErrOrStderr(), "its certificate stays good until `kiln remove %s`\n", c.Name())
+	}
 	return nil
 }
 

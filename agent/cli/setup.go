@@ -147,7 +147,7 @@ func readToken(cmd *cobra.Command, args []string, file string) (admission.Token,
 			return admission.Token{}, fmt.Errorf("--token-file: %w", err)
 		}
 	case text == "":
-		return admission.Token{}, errors.New("expected a token, --token-file or KILN_TOKEN: `kiln token create` on a central host makes one")
+		return admission.Token{}, errors.New("expected a token, --token-file or KILN_TOKEN: `kiln token create` makes one")
 	}
 	return admission.ParseToken(text)
 }
@@ -181,7 +181,8 @@ func leaveCommand() *cobra.Command {
 		}),
 	}
 	addLocalFlags(cmd)
-	cmd.Flags().BoolVar(&departure.Force, "force", false, "cut workloads and gateway ports off; a worker also leaves if no central host answers")
+	cmd.Flags().BoolVar(&departure.Force, "force", false,
+		"cut workloads and gateway ports off; a worker also leaves if no central host answers")
 	cmd.Flags().BoolVar(&departure.Destroy, "destroy", false, "delete this host's database even if the cluster needs it")
 	return cmd
 }

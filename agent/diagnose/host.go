@@ -96,8 +96,8 @@ func (h Host) examineCertificates(r *Report) {
 	authority := "make a new authority, add it to tls-ca on every host, and then issue new certificates"
 	if h.Renews {
 		renewal = func(name string) string {
-			return fmt.Sprintf("run `kiln token create --for %s` (and --central for a central host), and `kiln join` with that token there; "+
-				"a program gets its files from `kiln pki issue`", name)
+			return fmt.Sprintf("run `kiln token create --for %s` (and --central for a central host), "+
+				"and `kiln join` with that token there; a program gets its files from `kiln pki issue`", name)
 		}
 		authority = "run `kiln pki rotate`"
 	}

@@ -152,8 +152,8 @@ func (h *Host) rejoin(ctx context.Context, r *record, token admission.Token, isC
 	}
 	identity, err := agent.LoadTLS(cfg, slog.New(slog.DiscardHandler))
 	if err != nil {
-		return fmt.Errorf("%w\nthe host's files are damaged: run `kiln leave --force`, and join with a token from `kiln token create --for %s`",
-			err, cfg.Name)
+		return fmt.Errorf("%w\nthe host's files are damaged: run `kiln leave --force`, "+
+			"and join with a token from `kiln token create --for %s`", err, cfg.Name)
 	}
 	if self, err := identity.Self(); err == nil && self.Authority == token.Authority {
 		h.say("this host has joined already, and keeps its settings")

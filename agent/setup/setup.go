@@ -91,7 +91,8 @@ func (h *Host) lock() (unlock func(), err error) {
 		return nil, errors.New("another `kiln init`, `join` or `leave` runs on this host: wait for it to end")
 	}
 	files := h.files()
-	for _, path := range []string{h.configFile, h.path(recordFile), files.Cert, files.Key, files.CA, h.authorityFiles().Key, systemIDFile()} {
+	written := []string{h.configFile, h.path(recordFile), files.Cert, files.Key, files.CA, h.authorityFiles().Key, systemIDFile()}
+	for _, path := range written {
 		trust.RemoveUnfinished(path)
 	}
 	return func() { dir.Close() }, nil

@@ -169,7 +169,8 @@ func (id *Identity) Verify(chain []*x509.Certificate) (Peer, error) {
 	}
 	cert := chain[0]
 	peer := Peer{
-		Name: NameIn(cert), Certificate: cert, Key: FingerprintOf(cert), isOfKiln: strings.HasPrefix(cert.Issuer.CommonName, authorityPrefix),
+		Name: NameIn(cert), Certificate: cert, Key: FingerprintOf(cert),
+		isOfKiln: strings.HasPrefix(cert.Issuer.CommonName, authorityPrefix),
 	}
 	if err := removed.Check(peer.Name, peer.Key); err != nil {
 		return Peer{}, err

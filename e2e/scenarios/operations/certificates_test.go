@@ -11,11 +11,11 @@ import (
 	"kiln/ovsdb/trust"
 )
 
-func certificateOf(h *lab.Host, name string) (serial string, issuer string, end time.Time) {
+func certificateOf(h *lab.Host, name string) (issuer string, end time.Time) {
 	for _, cert := range trust.Certificates([]byte(filesOf(h, name)[name])) {
-		return cert.SerialNumber.String(), cert.Issuer.CommonName, cert.NotAfter
+		return cert.Issuer.CommonName, cert.NotAfter
 	}
-	return "", "", time.Time{}
+	return "", time.Time{}
 }
 
 func awaitEnd(l *lab.Lab, end time.Time) {
@@ -32,13 +32,13 @@ const hostCertificate = "etc/pki/host.crt"
 func TestCertificatesRenewThemselves(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	a, _, token := founder(l, "a", "--cert-lifetime 16s")
+	a, _, token := founder(l, "--cert-lifetime 16s")
 	w := joiner(l, "w", token)
 	off := joiner(l, "off", a.Kiln("token create"))
 	onA, onW := a.Attach("on-a", ""), w.Attach("on-w", "")
 	off.Systemctl("stop")
 	pids := fmt.Sprint(filesOf(a, "kiln.pid"), filesOf(w, "kiln.pid"), filesOf(w, "etc/pki/host.key"))
-	_, _, end := certificateOf(off, hostCertificate)
+	_, end := certificateOf(off, hostCertificate)
 	awaitEnd(l, end)
 	if pids != fmt.Sprint(filesOf(a, "kiln.pid"), filesOf(w, "kiln.pid"), filesOf(w, "etc/pki/host.key")) {
 		t.Error("a renewal has restarted kiln, or replaced a key")
@@ -50,7 +50,8 @@ func TestCertificatesRenewThemselves(t *testing.T) {
 	expectText(t, diagnosis, "!its certificate ends")
 
 	off.Systemctl("start")
-	fixture.AwaitText(l, func() string { out, _ := off.TryKiln("status"); return out }, "not ready", "kiln token create --for off", "kiln join")
+	fixture.AwaitText(l, func() string { out, _ := off.TryKiln("status"); return out },
+		"not ready", "kiln token create --for off", "kiln join")
 	off.Setup("join " + a.Kiln("token create --for off"))
 	off.Attach("back", "").Reaches(onW)
 }
@@ -58,7 +59,7 @@ func TestCertificatesRenewThemselves(t *testing.T) {
 func TestTheAuthorityIsReplacedAndAHostRemovedUnderTraffic(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	a, central, token := founder(l, "a", "")
+	a, central, token := founder(l, "")
 	b, c, w := joiner(l, "b", "--central "+central), joiner(l, "c", "--central "+central), joiner(l, "w", token)
 	onA, onW := a.Attach("on-a", ""), w.Attach("on-w", "")
 	onW.Reaches(onA)
@@ -90,10 +91,10 @@ func TestTheAuthorityIsReplacedAndAHostRemovedUnderTraffic(t *testing.T) {
 	expectText(t, a.Kiln("remove c"), "kiln pki rotate")
 	fixture.AwaitText(l, func() string { return "\n" + b.Kiln("cluster status") + "\n" + b.Kiln("chassis list") }, "\nb ", "!\nc ")
 	old := a.Kiln("token create")
-	_, before, _ := certificateOf(w, hostCertificate)
+	before, _ := certificateOf(w, hostCertificate)
 	expectText(t, b.Kiln("pki rotate"), "the old authority is retired")
 	for _, h := range []*lab.Host{a, b, w} {
-		if _, issuer, _ := certificateOf(h, hostCertificate); issuer == before {
+		if issuer, _ := certificateOf(h, hostCertificate); issuer == before {
 			t.Errorf("%s has a certificate of the old authority", h.Name)
 		}
 		fixture.AwaitText(l, func() string {
@@ -127,12 +128,13 @@ func TestAClusterThatWasSetUpByHandAdoptsTokens(t *testing.T) {
 			l.Run(lab.Binary(), "pki", "init", "--dir", pki)
 			l.Run(lab.Binary(), "pki", "--dir", pki, "issue", "--central", "a")
 			l.Run(lab.Binary(), "pki", "issue", "--dir", pki, "old")
+			const common = "%sname: %s\nencap-ip: %s\nrun-dir: %s\ndata-dir: %[4]s/data\ntls-cert: %s\ntls-key: %s\ntls-ca: %s\n"
 			for h, settings := range map[*lab.Host]string{
 				a:   fmt.Sprintf("role: all\nraft-addr: %s:6643\nraft-peers: a=%[1]s:6643\nsb-listen: pssl:6642\n", a.Address),
 				old: fmt.Sprintf("role: node\nsb: ssl:%s:6642\n", a.Address),
 			} {
 				given := filesOf(a, "by-hand")
-				h.Write("etc/kiln.yaml", fmt.Sprintf("%sname: %s\nencap-ip: %s\nrun-dir: %s\ndata-dir: %[4]s/data\ntls-cert: %s\ntls-key: %s\ntls-ca: %s\n",
+				h.Write("etc/kiln.yaml", fmt.Sprintf(common,
 					settings, h.Name, h.TunnelIP, h.Dir, h.Write("own.crt", given["by-hand/"+h.Name+".crt"]),
 					h.Write("own.key", given["by-hand/"+h.Name+".key"]), h.Write("ca.crt", given["by-hand/ca.crt"])))
 				h.Systemctl("start")
@@ -146,9 +148,9 @@ func TestAClusterThatWasSetUpByHandAdoptsTokens(t *testing.T) {
 			a.Kiln("pki adopt " + strings.Replace(how, "--dir", "--dir "+pki, 1))
 			w := joiner(l, "w", a.Kiln("token create"))
 			w.Attach("on-w", "").Reaches(onOld)
-			_, before, _ := certificateOf(old, "own.crt")
+			before, _ := certificateOf(old, "own.crt")
 			a.Kiln("pki rotate --all")
-			if _, issuer, _ := certificateOf(old, "own.crt"); issuer == before {
+			if issuer, _ := certificateOf(old, "own.crt"); issuer == before {
 				t.Error("the host that was set up by hand has kept its certificate")
 			}
 			finish()
@@ -161,7 +163,7 @@ func TestAClusterThatWasSetUpByHandAdoptsTokens(t *testing.T) {
 func TestTheAuthorityIsRecoveredFromABackup(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	a, _, token := founder(l, "a", "")
+	a, _, token := founder(l, "")
 	w := joiner(l, "w", token)
 	onW := w.Attach("on-w", "")
 	replaced := a.Write("replaced-key", a.Kiln("pki recovery-key"))

@@ -18,8 +18,8 @@ import (
 var tokenPattern = regexp.MustCompile(`kiln1\.\S+`)
 
 // founder runs init, with the tunnels on a network of their own, and returns the token for central hosts and that for a worker.
-func founder(l *lab.Lab, name, flags string) (h *lab.Host, central, worker string) {
-	h = l.Server(name)
+func founder(l *lab.Lab, flags string) (h *lab.Host, central, worker string) {
+	h = l.Server("a")
 	tokens := tokenPattern.FindAllString(h.Setup(fmt.Sprintf("init --address %s --encap-ip %s %s", h.Address, h.TunnelIP, flags)), -1)
 	return h, tokens[0], tokens[1]
 }
@@ -75,7 +75,7 @@ func remember(l *lab.Lab, h *lab.Host) (isAsBefore func()) {
 func TestHostsJoinAndLeave(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	a, central, worker := founder(l, "a", "")
+	a, central, worker := founder(l, "")
 	b, c, w1, w2 := l.Server("b"), l.Server("c"), l.Server("w1"), l.Server("w2")
 	w1.Write("etc/kiln.yaml", fixture.Must(l.Try("", nil, lab.Binary(), "config", "template")))
 	w1.Stock("ovs-vsctl set open . external_ids:system-id=made-up")
@@ -108,7 +108,7 @@ func TestHostsJoinAndLeave(t *testing.T) {
 		"--name w1 " + fresh:          "has a host w1 already",
 		"--name b " + fresh:           "has a host b already",
 		"--role all " + fresh:         "a worker has only the role node",
-		"--name x:y " + fresh:       "cannot name a host",
+		"--name x:y " + fresh:         "cannot name a host",
 		"--sb tcp:1.2.3.4:1 " + fresh: "sb is given",
 	} {
 		expectText(t, failedSetup(t, w2, "join "+arguments), cause, "!"+fresh[20:60])
@@ -218,7 +218,7 @@ func TestASetupThatIsKilledAtEachStep(t *testing.T) {
 		t.Run("join "+kind, func(t *testing.T) {
 			t.Parallel()
 			l := lab.New(t)
-			a, _, _ := founder(l, "a", "")
+			a, _, _ := founder(l, "")
 			h := l.Server("h")
 			isAsBefore := remember(l, h)
 			for _, step := range steps {
