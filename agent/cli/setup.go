@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/netip"
 	"os"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"kiln/agent/admission"
 	"kiln/agent/chassis"
 	"kiln/agent/objects"
+	"kiln/agent/objects/kubernetes"
 	"kiln/agent/setup"
 	"kiln/config"
 )
@@ -98,13 +100,29 @@ func initCommand() *cobra.Command {
 
 // turnEncryptionOn leaves a setting alone that the operator has made.
 func turnEncryptionOn(r *reach, _ []string) error {
+	setting := &objects.TunnelEncryption{
+		Meta: objects.Meta{Name: objects.Encryption.Name}, Spec: objects.TunnelEncryptionSpec{Enabled: new(true)},
+	}
+	if path := r.settings["kubeconfig"]; path != "" {
+		return createInKubernetes(r.ctx(), path, setting)
+	}
 	store, err := r.store()
 	if err != nil || store.View().Objects.Get(objects.Encryption) != nil {
 		return err
 	}
-	return store.Apply(r.ctx(), &objects.TunnelEncryption{
-		Meta: objects.Meta{Name: objects.Encryption.Name}, Spec: objects.TunnelEncryptionSpec{Enabled: new(true)},
-	})
+	return store.Apply(r.ctx(), setting)
+}
+
+func createInKubernetes(ctx context.Context, kubeconfig string, object objects.Object) error {
+	store, err := kubernetes.Open(kubernetes.Config{Log: slog.New(slog.DiscardHandler), Kubeconfig: kubeconfig})
+	if err != nil {
+		return err
+	}
+	_, err = store.Create(ctx, object)
+	if err != nil && !errors.Is(err, objects.ErrExists) {
+		return fmt.Errorf("create %v: %w; run `kiln manifests | kubectl apply -f -` first", object.Key(), err)
+	}
+	return nil
 }
 
 func joinCommand() *cobra.Command {

@@ -31,7 +31,9 @@ var _ = define(Descriptor[*TunnelEncryption]{
 	Printed: []PrinterColumn{
 		{"Enabled", "boolean", ".spec.enabled"}, {"Encrypting", "integer", ".status.encrypting"}, {"Nodes", "integer", ".status.nodes"},
 	},
-	New: func() *TunnelEncryption { return new(TunnelEncryption) },
+	// For `kiln init`. That cannot change one that exists.
+	Verbs: []string{"create"},
+	New:   func() *TunnelEncryption { return new(TunnelEncryption) },
 	Columns: []Column[*TunnelEncryption]{
 		nameColumn[*TunnelEncryption](),
 		{"ENABLED", func(o *TunnelEncryption) string { return strconv.FormatBool(o.shownSpec().IsEnabled()) }},

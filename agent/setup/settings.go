@@ -173,6 +173,7 @@ func (h *Host) takeOver(values config.Values, offer admission.Offer) {
 		case !hasRole(values, config.RoleDB) && !slices.Contains(nodeSettings, key):
 		case !config.IsSetting(key):
 			h.say("note: %s has the setting %s, which this kiln does not know", offer.Name, key)
+		case len(values[key]) > 0 && key == "kubeconfig":
 		case len(values[key]) > 0 && !slices.Equal(values[key], offer.Settings[key]):
 			h.say("note: %s is %s here, but %s on %s", key, values.First(key), strings.Join(offer.Settings[key], ","), offer.Name)
 		default:

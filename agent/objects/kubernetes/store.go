@@ -195,7 +195,7 @@ func (s *Store) request(verb string, key objects.Key, version string, more ...st
 	resource := key.Kind.Resource()
 	if version == "" {
 		s.mu.Lock()
-		version = s.served[key.Kind]
+		version = cmp.Or(s.served[key.Kind], resource.Versions[0])
 		s.mu.Unlock()
 	}
 	path := []string{"/apis", resource.Group, version}

@@ -1,6 +1,7 @@
 package operations
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -58,10 +59,10 @@ func TestKubernetesOwnObjectsAreNoProblem(t *testing.T) {
 	k := l.Kubernetes()
 	k.Apply(l.Run(lab.Binary(), "manifests"))
 	k.Apply(kubeDNS)
-	one := l.Host("one").WithOVS()
-	one.StartKiln("--role=all", "--kubeconfig", k.Kubeconfig("central", "/O=kiln-controller/O=kiln-node/CN=one"),
-		"--encap-ip", one.TunnelIP, "--cni-bin-dir", one.Path("cni-bin"), "--cni-conf-dir", one.Path("cni-conf"))
-	one.AwaitReady()
+	one := l.Server("one")
+	one.Setup(fmt.Sprintf("init --address %s --kubeconfig %s --cni-bin-dir %s --cni-conf-dir %s", one.TunnelIP,
+		k.Kubeconfig("central", "/O=kiln-controller/O=kiln-node/CN=one"), one.Path("cni-bin"), one.Path("cni-conf")))
+	k.Kubectl("auth can-i create tunnelencryptions --as one --as-group kiln-controller")
 	awaitReady(l, one, "service kube-dns", "", "")
 	awaitReady(l, one, "service kubernetes", "", "")
 	fixture.AwaitHealth(l, one)
@@ -72,4 +73,14 @@ func TestKubernetesOwnObjectsAreNoProblem(t *testing.T) {
 	fillEgressTables(one)
 	k.Apply(fixture.Object("NetworkPolicy", "default/web", "podSelector: {}, ingress: [{ports: [{port: 81}]}]"))
 	k.Await("get networkpolicy web -o jsonpath={.metadata.annotations}", "not in force on the host one")
+
+	t.Log("a worker joins with a kubeconfig of its own, and leaves its Node to Kubernetes")
+	k.Apply("{apiVersion: v1, kind: Node, metadata: {name: two}}")
+	two := l.Server("two")
+	two.Setup(fmt.Sprintf("join --kubeconfig %s --cni-bin-dir %s --cni-conf-dir %s %s", k.Kubeconfig("worker", "/O=kiln-node/CN=two"),
+		two.Path("cni-bin"), two.Path("cni-conf"), one.Kiln("token create")))
+	one.AwaitOutput("chassis list", "\ntwo ")
+	two.Setup("leave")
+	expectText(t, one.Kiln("chassis list")+fmt.Sprint(filesOf(two, "cni-conf")), "!two", "!conflist")
+	k.Kubectl("get node two")
 }
