@@ -110,6 +110,9 @@ func (m *Member) obey(ctx context.Context, o order) error {
 }
 
 func (m *Member) decide(ctx context.Context, r *hraft.Raft, o order) error {
+	// Two removals that each leave a majority may together leave none.
+	m.deciding.Lock()
+	defer m.deciding.Unlock()
 	members := membersOf(r)
 	at := slices.IndexFunc(members, func(s hraft.Server) bool { return string(s.ID) == o.Name })
 	switch {

@@ -76,6 +76,11 @@ func (m *Member) Join(ctx context.Context, address string) (string, error) {
 	if m.network.address == portless {
 		return "", errors.New("this member has no raft-addr, so no other can reach it")
 	}
+	// It may have joined by raft-join.
+	peer, err := m.network.probe(ctx, address)
+	if self := m.disk.identity(); err == nil && peer.ClusterID == self.ClusterID && m.Knows(self.Name) && m.Knows(peer.Name) {
+		return self.Name, nil
+	}
 	state, err := m.send(ctx, address, order{Verb: verbJoin, Address: string(m.network.address)})
 	if err != nil {
 		return "", err

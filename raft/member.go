@@ -78,6 +78,7 @@ type Member struct {
 
 	// founding keeps founding and joining apart.
 	founding sync.Mutex
+	deciding sync.Mutex
 	// raft is nil until the member belongs to a cluster.
 	raft atomic.Pointer[hraft.Raft]
 	// leadership is set while the member takes links from followers.

@@ -151,6 +151,12 @@ func (k *Keeper) round(ctx context.Context, view ovsdb.View) {
 			Message: "the cluster does not know its authority, so it does not renew itself: " + k.wayBack(),
 		})
 	}
+	if _, isManaged := terms.signer(); isManaged && k.office == nil && IsPassing(k.failure) && !WasAnswered(k.failure) {
+		problems = append(problems, health.Problem{
+			Subject: "the central hosts", Severity: health.Notice,
+			Message: "none answers. If they have other addresses by now, run `kiln join TOKEN` here, with a new token",
+		})
+	}
 	k.announce(problems)
 }
 

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"kiln/agent/objects/embedded/kilndb"
+	"kiln/ovsdb"
 	"kiln/ovsdb/trust"
 )
 
@@ -48,7 +50,7 @@ func (k *Keeper) report(ctx context.Context, terms Terms, isCurrent bool) {
 	issuer := terms.issuerState(own)
 	state := fmt.Sprint(own.SerialNumber, trusts, signing.Fingerprint, issuer, isCurrent)
 	// A server that has never had the database Kiln is not kiln's.
-	isCutOff := k.office == nil && (isManaged || k.wasCurrent) && time.Since(k.lastCurrent) > outagePatience
+	isCutOff := (isManaged || k.wasCurrent) && time.Since(k.lastCurrent) > outagePatience
 	switch {
 	case !isCutOff && (!isCurrent || !isManaged):
 		if isCurrent {
@@ -61,7 +63,7 @@ func (k *Keeper) report(ctx context.Context, terms Terms, isCurrent bool) {
 	case !isCutOff && k.failure == nil && !isDue(own, issuer, terms.lifetime()):
 		return
 	}
-	err := k.exchange(ctx, trusts)
+	err := k.exchange(ctx, trusts, isCutOff)
 	if k.failure == nil {
 		k.failingSince = time.Now()
 	}
@@ -73,7 +75,7 @@ func (k *Keeper) report(ctx context.Context, terms Terms, isCurrent bool) {
 	}
 }
 
-func (k *Keeper) exchange(ctx context.Context, trusts []string) error {
+func (k *Keeper) exchange(ctx context.Context, trusts []string, isCutOff bool) error {
 	ctx, cancel := context.WithTimeout(ctx, visitPatience)
 	defer cancel()
 	r := request{Verb: verbReport}
@@ -82,8 +84,11 @@ func (k *Keeper) exchange(ctx context.Context, trusts []string) error {
 	}
 	var answer reply
 	var err error
-	if k.office == nil {
-		answer, err = AsHost(k.identity, slices.Concat(k.seeds, k.terms.Load().Remotes)).ask(ctx, r)
+	if k.office == nil || isCutOff {
+		remotes := slices.DeleteFunc(slices.Concat(k.seeds, k.terms.Load().Remotes), func(remote string) bool {
+			return k.office != nil && remote == k.office.Remote
+		})
+		answer, err = AsHost(k.identity, remotes).ask(ctx, r)
 	} else if err = k.renewAlone(*k.terms.Load()); err == nil {
 		var self trust.Peer
 		self, err = k.identity.Self()
@@ -99,12 +104,27 @@ func (k *Keeper) exchange(ctx context.Context, trusts []string) error {
 
 func (k *Keeper) wayBack() string {
 	own := k.identity.Own().Certificate
+	return wayBack(trust.NameIn(own), k.office != nil || trust.IsMarked(own))
+}
+
+func wayBack(name string, isCentral bool) string {
 	flag := ""
-	if k.office != nil || trust.IsMarked(own) {
+	if isCentral {
 		flag = " --central"
 	}
-	return fmt.Sprintf("run `kiln token create%s --for %s` on a central host, and then `kiln join%[1]s TOKEN` here",
-		flag, trust.NameIn(own))
+	return fmt.Sprintf("run `kiln token create%s --for %s` on a central host, and then `kiln join%[1]s TOKEN` on %[2]s", flag, name)
+}
+
+// LapseOf says why a host's certificate is no longer good, if it is not, and how the host gets back.
+func LapseOf(data *ovsdb.Snapshot, holder kilndb.Holder) string {
+	switch back := wayBack(holder.Name(), holder.Central()); {
+	case !holder.Renews():
+	case book{data}.stateOf(trust.Fingerprint(holder.Authority())) == Retired:
+		return "it has missed a change of authority: " + back
+	case time.Now().After(timeOf(holder.Expires())) && !holder.Central():
+		return "its certificate has ended: " + back
+	}
+	return ""
 }
 
 // examine returns what cuts the host off, or soon will.

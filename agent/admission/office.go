@@ -90,6 +90,8 @@ func (o *Office) decide(ctx context.Context, plan func(book) ([]ovsdb.Op, error)
 		err = o.kiln.Transact(ctx, b.guarded(ops)...)
 		refusal, isRefused := errors.AsType[*ovsdb.TxnError](err)
 		switch {
+		case errors.Is(err, context.DeadlineExceeded):
+			return fmt.Errorf("%w: a majority of the central hosts must be running", errUnavailable)
 		case err != nil && !isRefused:
 			return fmt.Errorf("%w: %w", errUnavailable, err)
 		case err == nil || refusal.Name != ovsdb.TimedOut:

@@ -15,6 +15,13 @@ type Recovered struct {
 	Removed  trust.Removed `json:"removed"`
 	Trusted  []authority   `json:"trusted"`
 	Recovery string        `json:"recovery"`
+	// Central are the names of the central hosts.
+	Central []string `json:"central"`
+}
+
+// WasRotating reports whether hosts may still have certificates of an earlier authority.
+func (r Recovered) WasRotating() bool {
+	return slices.ContainsFunc(r.Trusted, func(a authority) bool { return a.State == Retiring })
 }
 
 func (o *Office) recovery(b book, r Recovered) (ops []ovsdb.Op) {
@@ -79,6 +86,10 @@ func Recover(backup *ovsdb.Snapshot, recoveryKey string) (Adoption, error) {
 		return Adoption{}, err
 	}
 	recovered := Recovered{Removed: terms.Removed, Recovery: keeperOf(key)}
+	for row := range centrals.All(backup) {
+		recovered.Central = append(recovered.Central, row.Name())
+	}
+	slices.Sort(recovered.Central)
 	for _, a := range terms.Authorities {
 		if a.State == Pending {
 			a.State = Retiring

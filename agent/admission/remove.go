@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"time"
 
 	"kiln/agent/chassis"
 	"kiln/agent/objects/embedded"
@@ -70,7 +71,14 @@ func (o *Office) release(ctx context.Context, chain []*x509.Certificate, refund 
 	if o.isLastKeeper(b, name) {
 		return fmt.Errorf("%s has the last copy of the authority's key: wait until `kiln pki status` shows it on another", name)
 	}
+	// This host may be leaving too, and another can then finish.
+	const patience = 5 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	_, err = o.dismiss(ctx, name, refund)
+	if err != nil && !errors.Is(err, errUnavailable) {
+		return fmt.Errorf("%w: %w", errUnavailable, err)
+	}
 	return err
 }
 

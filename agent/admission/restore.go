@@ -1,6 +1,31 @@
 package admission
 
-import "kiln/ovsdb"
+import (
+	"kiln/agent/chassis"
+	"kiln/agent/objects/embedded"
+	"kiln/agent/objects/embedded/kilndb"
+	"kiln/ovsdb"
+	"kiln/ovsdb/sb"
+)
+
+// WithoutRemoved returns what takes the hosts that have been removed out of a backup, so that no tunnel leads to them again.
+func WithoutRemoved(kiln, backup *ovsdb.Snapshot) (ops []ovsdb.Op) {
+	var names []string
+	for row := range removals.All(kiln) {
+		if row.Successor() == "" {
+			names = append(names, row.Name())
+		}
+	}
+	switch backup.Schema().Name {
+	case kilndb.Name:
+		return embedded.NodeDeletion(embedded.ViewOf(backup), names...)
+	case sb.Name:
+		for _, name := range names {
+			ops = append(ops, chassis.Removal(name)...)
+		}
+	}
+	return ops
+}
 
 // Restoration returns what gives a backup today's hosts and authorities, so that a restore never undoes a
 // removal. A cluster that has no authority takes the backup's. A token is never brought back.

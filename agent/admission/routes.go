@@ -109,6 +109,8 @@ type HolderSummary struct {
 	Renews    bool              `json:"renews"`
 	// Unseen means that it was admitted, and its kiln has not run.
 	Unseen bool `json:"unseen"`
+	// Retired means that its authority is no longer trusted.
+	Retired bool `json:"retired"`
 }
 
 func (o *Office) overview(context.Context, struct{}) (v Overview, err error) {
@@ -130,6 +132,7 @@ func (o *Office) overview(context.Context, struct{}) (v Overview, err error) {
 		v.Holders = append(v.Holders, HolderSummary{
 			Name: row.Name(), Central: row.Central() || o.Members.Knows(row.Name()), Authority: trust.Fingerprint(row.Authority()),
 			Expires: timeOf(row.Expires()), Renews: row.Renews(), Unseen: row.Unseen(),
+			Retired: b.stateOf(trust.Fingerprint(row.Authority())) == Retired,
 		})
 	}
 	for row := range removals.All(b.data) {

@@ -21,7 +21,7 @@ import (
 )
 
 // ErrUnreachable means that no central host has decided. One may have, and its answer was lost.
-var ErrUnreachable = errors.New("no central host answers")
+var ErrUnreachable = errors.New("no central host could decide")
 
 // ErrOtherAuthority is among the causes of ErrUnreachable.
 var ErrOtherAuthority = errors.New("it has another authority than the token names, so the token is of another cluster, " +
@@ -77,6 +77,12 @@ func (v Visitor) Leave(ctx context.Context) error {
 func (v Visitor) Withdraw(ctx context.Context) error {
 	_, err := v.ask(ctx, request{Verb: verbWithdraw})
 	return err
+}
+
+// WasAnswered reports whether some central host has given the cause of an error.
+func WasAnswered(err error) bool {
+	_, isRefusal := errors.AsType[refusal](err)
+	return isRefusal
 }
 
 // A refusal is a central host's own words.

@@ -39,7 +39,8 @@ func pkiAdoptCommand() *cobra.Command {
 			if _, err := call(cmd, admission.AdoptRoute, adoption); err != nil {
 				return err
 			}
-			fmt.Fprintln(cmd.OutOrStdout(), "the cluster has its authority: `kiln token create` makes tokens, and no host needs ca.key")
+			fmt.Fprintln(cmd.OutOrStdout(), "the cluster has its authority: `kiln token create` makes tokens, and `kiln pki status` "+
+				"shows which certificates renew themselves")
 			return nil
 		},
 	}
@@ -87,7 +88,9 @@ func printAuthorities(w io.Writer, v admission.Overview) {
 	for _, h := range v.Holdouts {
 		fmt.Fprintf(w, "The rotation waits for %s: %s\n", h.Name, h.Cause)
 	}
-	if len(v.Authorities) > 0 && !v.HasRecoveryKey {
+	if v.HasRecoveryKey {
+		fmt.Fprintln(w, "\nThe last recovery key that was made opens the authority in a backup.")
+	} else if len(v.Authorities) > 0 {
 		fmt.Fprintln(w, "\nOnly a central host's key opens the authority in a backup. `kiln pki recovery-key` makes one for you.")
 	}
 }
@@ -96,6 +99,8 @@ func renewalOf(h admission.HolderSummary) string {
 	switch {
 	case h.Unseen:
 		return "its join is not finished"
+	case h.Retired:
+		return "its authority is retired"
 	case time.Now().After(h.Expires):
 		return "it has ended"
 	case h.Renews:
@@ -198,12 +203,51 @@ func pkiRecoverCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return awaitRotation(cmd, drainPatience, false)
+			return finishRecovery(cmd, *adoption.Recovered)
 		},
 	}
 	cmd.Flags().StringVar(&file, "key-file", "", "the `FILE` with what `kiln pki recovery-key` printed, or - for standard input")
 	_ = cmd.MarkFlagRequired("key-file")
 	return cmd
+}
+
+// finishRecovery does not wait for the workers, which never knew the authority that it retires.
+func finishRecovery(cmd *cobra.Command, recovered admission.Recovered) error {
+	const poll, patience = 100 * time.Millisecond, time.Minute
+	var members []string
+	for giveUp := time.Now().Add(patience); ; {
+		v, err := call(cmd, admission.OverviewRoute, struct{}{})
+		if err != nil {
+			return err
+		}
+		signing := v.Authorities[0]
+		members = signing.Keepers
+		if slices.ContainsFunc(v.Holders, func(h admission.HolderSummary) bool {
+			return slices.Contains(members, h.Name) && h.Authority == signing.Fingerprint
+		}) {
+			break
+		}
+		if time.Now().After(giveUp) || !wait.Pause(cmd.Context(), poll) {
+			return errors.New("this host has not renewed its certificate: see `kiln status`")
+		}
+	}
+	for _, name := range recovered.Central {
+		if slices.Contains(members, name) {
+			continue
+		}
+		if _, err := call(cmd, admission.RemoveRoute, admission.Dismissal{Name: name, Force: true}); err != nil {
+			return err
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "removed the lost central host %s, which can join anew\n", name)
+	}
+	if !recovered.WasRotating() {
+		if _, err := call(cmd, admission.AdvanceRoute, admission.Retiring); err != nil {
+			return err
+		}
+	}
+	fmt.Fprintln(cmd.OutOrStdout(), "the cluster has its authority back. The lost hosts could open its key: "+
+		"once the workers are back, run `kiln pki rotate`, and take a backup")
+	return nil
 }
 
 func unrevokeCommand() *cobra.Command {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"kiln/agent"
 	"kiln/agent/admission"
@@ -107,6 +108,13 @@ func issueByCluster(cmd *cobra.Command, flags pkiFlags, name string, isCentral b
 	}
 	if slices.Contains([]string{running["tls-cert"], running["tls-ca"]}, path) || name == trust.AuthorityName {
 		return fmt.Errorf("%s has another use: give another name or --dir", files.Cert)
+	}
+	if flags.days == 0 {
+		return errors.New("--days must be 1 or more")
+	}
+	// The cluster waits for each certificate that it has issued, so one must not be lost to a wrong --dir.
+	if err := errors.Join(os.MkdirAll(flags.dir, 0o700), unix.Access(flags.dir, unix.W_OK)); err != nil {
+		return fmt.Errorf("--dir %s: %w", flags.dir, err)
 	}
 	key, err := trust.NewKey()
 	if err != nil {

@@ -80,12 +80,14 @@ func withReach(run func(r *reach, args []string) error) func(*cobra.Command, []s
 		if err != nil {
 			return err
 		}
-		defer func() {
-			for _, end := range r.closers {
-				end()
-			}
-		}()
+		defer r.close()
 		return run(r, args)
+	}
+}
+
+func (r *reach) close() {
+	for _, end := range r.closers {
+		end()
 	}
 }
 

@@ -8,8 +8,10 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -73,6 +75,20 @@ func (f *hostFlags) host(cmd *cobra.Command) (*setup.Host, error) {
 	return h, nil
 }
 
+// outlastingHangup takes the end of the operator's session for Ctrl-C, so that the command can put things in order.
+func outlastingHangup(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		// This turns the end of a pipe into a mere error of the write.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		if !signal.Ignored(syscall.SIGHUP) {
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
+			defer stop()
+			cmd.SetContext(ctx)
+		}
+		return run(cmd, args)
+	}
+}
+
 func addLifetimeFlag(cmd *cobra.Command, lifetime *time.Duration) {
 	cmd.Flags().DurationVar(lifetime, "cert-lifetime", admission.DefaultLifetime, "how long a host's certificate lasts; it renews at half")
 }
@@ -83,14 +99,14 @@ func initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "init", Short: "Make this host a working network, and print how others join it", Args: cobra.ExactArgs(0),
 		Long: "Check this host, make a certificate authority, write the configuration, and start kiln." + settingsHelp,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		RunE: outlastingHangup(func(cmd *cobra.Command, _ []string) error {
 			h, err := flags.host(cmd)
 			if err != nil {
 				return err
 			}
 			founding.Encrypt = func() error { return withReach(turnEncryptionOn)(cmd, nil) }
 			return h.Init(cmd.Context(), founding)
-		},
+		}),
 	}
 	flags.add(cmd)
 	addLifetimeFlag(cmd, &founding.Lifetime)
@@ -133,7 +149,7 @@ func joinCommand() *cobra.Command {
 		Use: "join [TOKEN]", Short: "Make this host a worker, or a central host, of the token's cluster", Args: cobra.MaximumNArgs(1),
 		Long: "Check this host, get a certificate with the token, write the configuration, and start kiln. " +
 			"The token may also come from --token-file or KILN_TOKEN, which other users cannot see." + settingsHelp,
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: outlastingHangup(func(cmd *cobra.Command, args []string) error {
 			h, err := flags.host(cmd)
 			if err != nil {
 				return err
@@ -143,7 +159,7 @@ func joinCommand() *cobra.Command {
 				return err
 			}
 			return h.Join(cmd.Context(), token, isCentral)
-		},
+		}),
 	}
 	flags.add(cmd)
 	cmd.Flags().BoolVar(&isCentral, "central", false, "keep a copy of the database, and admit other hosts")
@@ -192,10 +208,20 @@ func leaveCommand() *cobra.Command {
 		Use: "leave", Short: "Drain this host, take it out of its cluster, and undo what kiln has done to it", Args: cobra.NoArgs,
 		Long: "Drain this host, take it out of its cluster, and undo what kiln has done to it. Manifests and backups stay.\n\n" +
 			"It refuses to lose the quorum or the last copy of the database, and to cut workloads off.",
-		RunE: withReach(func(r *reach, _ []string) error {
-			departure.Drain = func(name string) (func(), error) { return r.drainToLeave(name, departure.Force) }
-			h := &setup.Host{Flags: r.cmd.Flags(), Progress: r.cmd.OutOrStdout()}
-			return h.Leave(r.ctx(), departure)
+		RunE: outlastingHangup(func(cmd *cobra.Command, _ []string) error {
+			// A host that is half set up has no configuration to reach anything by.
+			r, unreachable := newReach(cmd)
+			if unreachable == nil {
+				defer r.close()
+			}
+			departure.Drain = func(name string) (func(), error) {
+				if unreachable != nil {
+					return nil, unreachable
+				}
+				return r.drainToLeave(name, departure.Force)
+			}
+			h := &setup.Host{Flags: cmd.Flags(), Progress: cmd.OutOrStdout()}
+			return h.Leave(cmd.Context(), departure)
 		}),
 	}
 	addLocalFlags(cmd)

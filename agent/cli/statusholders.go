@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"kiln/agent/admission"
 	"kiln/agent/objects/embedded/kilndb"
 	"kiln/agent/overview"
 	"kiln/ovsdb"
@@ -15,7 +16,7 @@ func (c *census) addHolders() error {
 	if err != nil {
 		return err
 	}
-	tables := []string{kilndb.HolderTable.Table.Name, kilndb.CentralTable.Table.Name}
+	tables := []string{kilndb.HolderTable.Table.Name, kilndb.CentralTable.Table.Name, kilndb.AuthorityTable.Table.Name}
 	conn, err := c.await(open, ovsdb.Subscription{Database: kilndb.Name, Tables: tables}, connectPatience)
 	if err != nil {
 		return err
@@ -25,7 +26,7 @@ func (c *census) addHolders() error {
 	for row := range kilndb.HolderTable.All(data) {
 		holders = append(holders, overview.Holder{
 			Name: row.Name(), CertificateEnd: time.UnixMilli(row.Expires()).UTC(),
-			IsHost: row.Renews() || row.Token() != "", IsCentral: row.Central(),
+			IsHost: row.Renews() || row.Token() != "", IsCentral: row.Central(), Lapse: admission.LapseOf(data, row),
 		})
 	}
 	for row := range kilndb.CentralTable.All(data) {

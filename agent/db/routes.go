@@ -152,6 +152,7 @@ func (d *DB) besideToday(ctx context.Context, backup *ovsdb.Snapshot) (*ovsdb.Sn
 		}
 		ops = append(embedded.KeepManifests(live, backup), admission.Restoration(live, backup)...)
 	}
+	ops = append(ops, admission.WithoutRemoved(d.Store.Database(kilndb.Name).Latest().Data, backup)...)
 	outcome := ovsdb.Execute(backup, ops, ovsdb.Env{NoResults: true})
 	if outcome.Err != nil {
 		return nil, outcome.Err

@@ -39,6 +39,9 @@ const (
 	ownOptionKey = "kiln-gateway"
 )
 
+// NoChassis begins the cause why a host that is left out is not ready.
+const NoChassis = "the host is no chassis: "
+
 var errWithdrawn = errors.New("the host is no chassis any more")
 
 // gatewayKeys returns what gives the host the gateway option, or takes away one that kiln gave.

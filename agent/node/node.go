@@ -126,7 +126,7 @@ func Run(ctx context.Context, cfg Config) error {
 		s, open, err := prepare(ctx, &cfg)
 		cfg.Health.SetErr(OpenVSwitchReady, err)
 		if excluded := cfg.Duty().Excluded; err == nil && excluded != nil && s.Registered == "" {
-			unready(cfg.Health, "the host is no chassis: "+excluded.Error())
+			unready(cfg.Health, NoChassis+excluded.Error())
 			wait.Pause(ctx, dutyPoll)
 		} else if err == nil {
 			serve(ctx, cfg, s.Identity, open, latency)

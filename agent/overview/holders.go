@@ -12,6 +12,8 @@ type Holder struct {
 	// IsHost means that a token has admitted it, or that a kiln has run with the certificate.
 	IsHost    bool
 	IsCentral bool
+	// Lapse, if the certificate is no longer good, says why, and how the host gets back.
+	Lapse string
 }
 
 // AddHolders gives a certificate to each host that has not told its own, and a line to each host that is known in no other way.
@@ -25,6 +27,9 @@ func (c *Cluster) AddHolders(holders []Holder) {
 		for _, i := range lines[holder.Name] {
 			if c.Hosts[i].CertificateEnd.IsZero() {
 				c.Hosts[i].CertificateEnd = holder.CertificateEnd
+			}
+			if c.Hosts[i].State == Silent && holder.Lapse != "" {
+				c.Hosts[i].Detail = holder.Lapse
 			}
 		}
 		if holder.IsHost && lines[holder.Name] == nil {

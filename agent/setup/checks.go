@@ -32,10 +32,11 @@ const (
 	NAT       Check = "nat"
 	Ports     Check = "ports"
 	Leftovers Check = "leftovers"
+	Networks  Check = "networks"
 )
 
 // Ignorable lists them.
-var Ignorable = []Check{Clock, MTU, NAT, Ports, Leftovers}
+var Ignorable = []Check{Clock, MTU, NAT, Ports, Leftovers, Networks}
 
 // essential is every other check.
 const essential Check = ""
@@ -48,6 +49,8 @@ type inspection struct {
 	cfg   *config.Config
 	ovs   vswitch.Host
 	lacks error
+	// held stay open, so that two settings with one port are found.
+	held []net.Listener
 }
 
 func (i *inspection) lack(c Check, format string, args ...any) {
@@ -63,7 +66,14 @@ func (i *inspection) lack(c Check, format string, args ...any) {
 	i.lacks = errors.Join(i.lacks, errors.New(text))
 }
 
-func (i *inspection) verdict() error {
+// verdict ends the inspection.
+func (i *inspection) verdict(ctx context.Context) error {
+	for _, listener := range i.held {
+		listener.Close()
+	}
+	if ctx.Err() != nil {
+		return errInterrupted
+	}
 	if i.lacks == nil {
 		return nil
 	}
@@ -108,12 +118,32 @@ func (i *inspection) checkFiles() {
 			i.lack(essential, "%s is from an earlier installation: move it away", path)
 		}
 	}
+	for key, dir := range map[string]string{"data-dir": i.cfg.DataDir, "backup-dir": i.cfg.Backup.Dir} {
+		if dir == "" {
+			continue
+		}
+		if err := canMake(dir); err != nil {
+			i.lack(essential, "the %s %s cannot be written (%v): give another", key, dir, rootOf(err))
+		}
+	}
 	if i.cfg.Kubeconfig != "" && !exists(i.cfg.Kubeconfig) {
 		i.lack(essential, "the kubeconfig %s is missing: put this host's there, or give --kubeconfig", i.cfg.Kubeconfig)
 	}
 	if kind := filepath.Ext(i.configFile); kind == ".toml" || kind == ".json" || i.configFile == os.DevNull {
 		i.lack(essential, "this command writes YAML, which %s cannot hold: give another --config", i.configFile)
 	}
+}
+
+// canMake tries in the nearest directory that exists.
+func canMake(dir string) error {
+	for dir = filepath.Clean(dir); !exists(dir) && dir != filepath.Dir(dir); {
+		dir = filepath.Dir(dir)
+	}
+	trial, err := os.MkdirTemp(dir, ".kiln")
+	if err != nil {
+		return err
+	}
+	return os.Remove(trial)
 }
 
 func (i *inspection) checkAddresses() {
@@ -142,18 +172,21 @@ func (i *inspection) checkAddresses() {
 	if i.cfg.HTTPAddr != "" {
 		i.checkTCP(i.cfg.HTTPAddr)
 	}
-	if ip := cmp.Or(i.cfg.RaftAddr.Addr(), i.cfg.EncapIP); ip.IsLoopback() || ip.IsUnspecified() {
+	if ip := i.cfg.RaftAddr.Addr(); ip.IsLoopback() || ip.IsUnspecified() {
 		i.lack(essential, "other hosts cannot reach this one at %v: give another --address", ip)
+	} else if ip := i.cfg.EncapIP; ip.IsLoopback() || ip.IsUnspecified() {
+		i.lack(essential, "other hosts' tunnels cannot reach this one at %v: give another --encap-ip", ip)
 	}
 }
 
 func (i *inspection) checkTCP(address string) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		i.lack(Ports, "kiln cannot listen on TCP %s (%v): stop the program that `ss -ltnp` shows there", address, rootOf(err))
+		i.lack(Ports, "kiln cannot listen on TCP %s (%v): stop the program that `ss -ltnp` shows there, or give each setting its own port",
+			address, rootOf(err))
 		return
 	}
-	listener.Close()
+	i.held = append(i.held, listener)
 }
 
 func (i *inspection) checkUDP(port int, purpose string) {

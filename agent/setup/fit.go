@@ -3,7 +3,9 @@ package setup
 import (
 	"context"
 	"net"
+	"net/netip"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +30,23 @@ func (i *inspection) checkMTU(other string, wanted int) {
 			link.MTU, other, wanted)
 	case wanted == 0 && link.MTU < least:
 		i.lack(MTU, "%s has the MTU %d, which leaves Pods too little for IPv6: raise it to %d or more", link.Name, link.MTU, least)
+	}
+}
+
+// checkNetworks is for the first host, whose settings make the built-in Subnets.
+func (i *inspection) checkNetworks() {
+	if !i.cfg.Has(config.RoleController) && !i.cfg.Has(config.RoleManager) {
+		return
+	}
+	for _, n := range host.Networks() {
+		for key, ranges := range map[string][]netip.Prefix{
+			"pod-cidr": i.cfg.PodCIDR, "join-cidr": i.cfg.JoinCIDR, "service-cidr": i.cfg.ServiceCIDR,
+		} {
+			at := slices.IndexFunc(ranges, n.Address.Overlaps)
+			if at >= 0 {
+				i.lack(Networks, "%s, %v, overlaps the host's own %v on %s: give another --%[1]s", key, ranges[at], n.Address, n.Name)
+			}
+		}
 	}
 }
 

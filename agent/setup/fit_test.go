@@ -31,7 +31,7 @@ func TestAHostIsComparedWithTheCentralOne(t *testing.T) {
 		c.host.Progress = io.Discard
 		i := &inspection{Host: &c.host, cfg: new(config.Config)}
 		i.compare(t.Context(), admission.Offer{Name: "a", Seen: c.seen, Local: own}, c.behind)
-		if err := i.verdict(); (err == nil) != (c.lack == "") || !strings.Contains(fmt.Sprint(err), c.lack) {
+		if err := i.verdict(t.Context()); (err == nil) != (c.lack == "") || !strings.Contains(fmt.Sprint(err), c.lack) {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}

@@ -57,8 +57,9 @@ func (h *Host) Init(ctx context.Context, f Founding) error {
 	}
 	i.checkOwnClock()
 	i.checkMTU("", 0)
+	i.checkNetworks()
 	encrypts := i.willEncrypt(f)
-	if err := i.verdict(); err != nil {
+	if err := i.verdict(ctx); err != nil {
 		return err
 	}
 	r = &record{

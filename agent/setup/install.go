@@ -11,11 +11,16 @@ import (
 	"kiln/ovsdb/trust"
 )
 
+var errInterrupted = errors.New("interrupted")
+
 // clearRemains finishes the undoing of an earlier command. It returns the record of one that stands, or nil.
 func (h *Host) clearRemains(ctx context.Context) (*record, error) {
 	r, err := h.readRecord()
 	if err != nil || r == nil || r.Stage == starting || r.Stage == finished {
 		return r, err
+	}
+	if r.Stage == leaving {
+		return nil, errors.New("a `kiln leave` has been interrupted here: run that again first")
 	}
 	h.say("undoing what an interrupted command has left")
 	if err := h.takeBack(ctx, r); err != nil {
@@ -41,7 +46,7 @@ func (h *Host) install(ctx context.Context, i *inspection, r *record, obtainFile
 		return nil
 	}
 	if ctx.Err() != nil {
-		err = errors.New("interrupted")
+		err = errInterrupted
 	}
 	h.say("taking the steps back")
 	ctx, cancel := lasting(ctx)
@@ -85,10 +90,10 @@ func (h *Host) standing() (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	const remedy = "edit %s, or run `kiln leave` first"
 	for key := range h.given {
 		if h.Flags.Changed(key) && !slices.Equal(written[key], h.given[key]) {
-			return nil, fmt.Errorf("this host is set up already, with another %s: "+remedy, key, h.configFile)
+			return nil, fmt.Errorf("this host is set up already, and its setting %s is not what --%[1]s says: "+
+				"edit %s, or run `kiln leave` first", key, h.configFile)
 		}
 	}
 	cfg, err := check(h.given)
@@ -96,7 +101,7 @@ func (h *Host) standing() (*config.Config, error) {
 		return nil, fmt.Errorf("%s: %w", h.configFile, err)
 	}
 	if h.Address.IsValid() && h.Address != cfg.RaftAddr.Addr() && h.Address != cfg.EncapIP && isMember(cfg) {
-		return nil, fmt.Errorf("this host is set up already, with another address: "+remedy, h.configFile)
+		return nil, errors.New("this host is set up already, with another address: run `kiln leave` first")
 	}
 	return cfg, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"kiln/agent"
@@ -51,7 +52,7 @@ func (h *Host) Join(ctx context.Context, token admission.Token, isCentral bool) 
 		return err
 	}
 	i.compare(ctx, offer, behind)
-	if err := i.verdict(); err != nil {
+	if err := i.verdict(ctx); err != nil {
 		return err
 	}
 	r = &record{
@@ -86,7 +87,10 @@ func look(ctx context.Context, v admission.Visitor, token admission.Token, isCen
 		offer, err = v.Look(ctx, token, isCentral)
 		return err
 	})
-	if admission.IsPassing(err) {
+	if ctx.Err() != nil {
+		return offer, errInterrupted
+	}
+	if admission.IsPassing(err) && !admission.WasAnswered(err) {
 		err = fmt.Errorf("%w\ncheck that kiln runs there, and that a firewall lets this host reach that TCP port", err)
 	}
 	return offer, err
@@ -139,6 +143,21 @@ func (h *Host) withdraw(ctx context.Context, r *record) error {
 	return persist(ctx, func() error { return admission.AsApplicant(own, r.Joining.Authority, r.Joining.Remotes).Withdraw(ctx) })
 }
 
+// redirect is for a worker that was away while the central hosts were replaced. TLS checks whoever answers at the addresses.
+func (h *Host) redirect(ctx context.Context, cfg *config.Config, token admission.Token) error {
+	terms, _ := admission.ReadTerms(cfg.DataDir) // what cannot be read comes from the cluster again
+	known := slices.Concat(terms.Remotes, cfg.SB, cfg.Objects)
+	unknown := slices.DeleteFunc(slices.Clone(token.Remotes), func(remote string) bool { return slices.Contains(known, remote) })
+	if status, _ := statusOf(ctx, cfg); status.Ready || isMember(cfg) || len(unknown) == 0 {
+		return nil
+	}
+	h.say("taking the central hosts' addresses from the token")
+	if _, err := systemctl(ctx, "stop"); err != nil {
+		return err
+	}
+	return errors.Join(admission.Redirect(cfg.DataDir, append(terms.Remotes, unknown...)), startUnit(ctx))
+}
+
 // rejoin is for a host that is set up. It uses the token only if the host's certificate is no longer good.
 func (h *Host) rejoin(ctx context.Context, r *record, token admission.Token, isCentral bool) error {
 	cfg, err := h.standing()
@@ -157,6 +176,9 @@ func (h *Host) rejoin(ctx context.Context, r *record, token admission.Token, isC
 	}
 	if self, err := identity.Self(); err == nil && self.Authority == token.Authority {
 		h.say("this host has joined already, and keeps its settings")
+		if err := h.redirect(ctx, cfg, token); err != nil {
+			return err
+		}
 		return h.finishJoin(ctx, cfg, r)
 	}
 	h.say("asking the cluster")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 
@@ -60,7 +61,7 @@ func (h *Host) Leave(ctx context.Context, d Departure) error {
 		h.say("kiln has done nothing to this host")
 		return nil
 	}
-	again, err := h.takeLeave(ctx, cfg, d)
+	again, err := h.takeLeave(ctx, cfg, r, d)
 	if err != nil {
 		return err
 	}
@@ -74,7 +75,7 @@ func (h *Host) Leave(ctx context.Context, d Departure) error {
 }
 
 // takeLeave returns what removes the rows that the host writes until it stops.
-func (h *Host) takeLeave(ctx context.Context, cfg *config.Config, d Departure) (again func(context.Context) error, err error) {
+func (h *Host) takeLeave(ctx context.Context, cfg *config.Config, r *record, d Departure) (again func(context.Context) error, err error) {
 	again = func(context.Context) error { return nil }
 	status, _ := statusOf(ctx, cfg) // a host whose kiln is down can leave too
 	remotes, isAlone := otherCentralHosts(cfg, status)
@@ -90,7 +91,7 @@ func (h *Host) takeLeave(ctx context.Context, cfg *config.Config, d Departure) (
 		return again, nil
 	}
 	undrain := func() {}
-	if status.Ready && status.Chassis != nil && !cfg.Zone {
+	if r.Stage != leaving && status.Ready && status.Chassis != nil && !cfg.Zone {
 		h.say("draining")
 		undo, err := d.Drain(status.Chassis.Name)
 		switch {
@@ -101,6 +102,11 @@ func (h *Host) takeLeave(ctx context.Context, cfg *config.Config, d Departure) (
 		default:
 			h.say("ignored: %v", err)
 		}
+	}
+	former := r.Stage
+	if err := h.note(r, leaving); err != nil {
+		undrain()
+		return nil, err
 	}
 	h.say("leaving the cluster")
 	tell, err := farewell(cfg, remotes)
@@ -114,11 +120,27 @@ func (h *Host) takeLeave(ctx context.Context, cfg *config.Config, d Departure) (
 		h.say("ignored: %v\nthe cluster has not let this host go: run `kiln remove %s` on a central host", err, cfg.Name)
 		return again, nil
 	}
+	// Without a refusal, the cluster may have let the host go.
+	if ctx.Err() != nil {
+		return nil, errors.New("interrupted: run `kiln leave` again")
+	}
 	undrain()
+	err = errors.Join(err, h.stay(r, former))
 	if hasData {
 		return nil, fmt.Errorf("%w\nthis host stays, as the cluster may need its vote and its data; --destroy deletes them even so", err)
 	}
 	return nil, fmt.Errorf("%w\nthis host stays; --force undoes it without the cluster", err)
+}
+
+// stay takes the note of a leave back. A host that was set up by hand had no record.
+func (h *Host) stay(r *record, former stage) error {
+	if r.Before == nil {
+		return os.Remove(h.path(recordFile))
+	}
+	if former == leaving {
+		former = finished
+	}
+	return h.note(r, former)
 }
 
 func refuseWorkloads(ctx context.Context, cfg *config.Config) error {

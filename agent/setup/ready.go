@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"kiln/agent"
@@ -13,6 +14,7 @@ import (
 	"kiln/agent/db"
 	"kiln/agent/health"
 	"kiln/agent/local"
+	"kiln/agent/node"
 	"kiln/agent/wait"
 	"kiln/config"
 	"kiln/datapath/wireguard"
@@ -43,7 +45,7 @@ func (h *Host) await(ctx context.Context, obstacle func(context.Context) error) 
 		}
 	}
 	if ctx.Err() != nil {
-		return errors.New("interrupted")
+		return errInterrupted
 	}
 	return fmt.Errorf("the host is not ready after %v: %w\n`journalctl -u kiln` has its log", h.Timeout, last)
 }
@@ -59,17 +61,27 @@ func (h *Host) start(ctx context.Context, cfg *config.Config) error {
 	}
 	return h.await(ctx, func(ctx context.Context) error {
 		status, err := statusOf(ctx, cfg)
-		if err != nil || status.Ready {
+		if err != nil && !isUnitRunning(ctx) && ctx.Err() == nil {
+			return hopeless{errors.New("kiln has stopped, and `journalctl -u kiln` says why")}
+		}
+		if err != nil {
 			return err
+		}
+		waiting := slices.IndexFunc(status.Roles, func(r health.Report) bool { return !r.Ready && !isNoChassis(r) })
+		if waiting < 0 {
+			return nil
 		}
 		for _, p := range status.Problems {
 			if p.Subject == admission.CertificateSubject && p.Severity == health.Fault {
 				return hopeless{fmt.Errorf("%s: %s", p.Subject, p.Message)}
 			}
 		}
-		return errors.New(status.Obstacle())
+		return errors.New(status.Roles[waiting].Role + " is not ready: " + status.Roles[waiting].Obstacle())
 	})
 }
+
+// isNoChassis is for a node that chassis-selector leaves out, which is never ready.
+func isNoChassis(r health.Report) bool { return strings.Contains(r.Obstacle(), node.NoChassis) }
 
 // awaitShare returns once the loss of another central host would lose neither data nor the authority.
 func (h *Host) awaitShare(ctx context.Context, cfg *config.Config) error {
@@ -98,7 +110,7 @@ func (h *Host) awaitShare(ctx context.Context, cfg *config.Config) error {
 func (h *Host) awaitEncryption(ctx context.Context, cfg *config.Config) error {
 	return h.await(ctx, func(ctx context.Context) error {
 		status, err := statusOf(ctx, cfg)
-		if err == nil && status.Chassis != nil && status.Chassis.Encryption != wireguard.On {
+		if err == nil && !slices.ContainsFunc(status.Roles, isNoChassis) && status.Chassis != nil && status.Chassis.Encryption != wireguard.On {
 			return errors.New("its tunnels are not encrypted yet: see `kiln encryption status`")
 		}
 		return err
@@ -118,6 +130,9 @@ func (h *Host) conclude(ctx context.Context, cfg *config.Config) {
 	}
 	if status.Raft != nil && isMember(cfg) && len(status.Raft.Members) == 2 {
 		h.say("note: two central hosts are not yet safe, as the loss of either stops all changes: join a third")
+	}
+	if at := slices.IndexFunc(status.Roles, isNoChassis); at >= 0 {
+		h.say("note: %s", status.Roles[at].Obstacle())
 	}
 	h.say("%s is ready", cfg.Name)
 }

@@ -26,6 +26,8 @@ const (
 	preparing stage = "preparing"
 	starting  stage = "starting"
 	finished  stage = "finished"
+	// leaving is drained, and the cluster may have let the host go.
+	leaving stage = "leaving"
 	// undoing means that the cluster has let the host go.
 	undoing stage = "undoing"
 )

@@ -86,6 +86,9 @@ func (h *Host) founderSettings() (config.Values, error) {
 	if !hasRole(values, config.RoleDB) {
 		return nil, errors.New("the first host needs the role db")
 	}
+	if !hasRole(values, config.RoleManager) && !hasRole(values, config.RoleNorthd) {
+		h.say("note: no worker gets ready until some central host has the role northd")
+	}
 	if hasRole(values, config.RoleNode) {
 		preset(values, "encap-ip", address.String())
 	}
@@ -146,6 +149,8 @@ func (h *Host) joinerSettings(offer admission.Offer, isCentral bool) (config.Val
 		}
 	case len(values["role"]) > 0 && values.First("role") != string(config.RoleNode):
 		return nil, errors.New("a worker has only the role node: for others, join with --central")
+	case values.First("zone") == "true" && !offer.HasZones:
+		return nil, errors.New("the cluster has no zones: leave --zone out")
 	case offer.HasZones:
 		values["zone"] = []string{"true"}
 		values["role"] = []string{"all"}

@@ -106,6 +106,9 @@ func (h *Host) restoreFiles(r *record) error {
 		}
 	}
 	if r.Before == nil {
+		if key := r.Settings.First("tls-key"); key != "" {
+			h.say("kept %s and its certificate, which you have put there", key)
+		}
 		return nil
 	}
 	files := h.files()

@@ -40,11 +40,20 @@ func (s *Store) Apply(ctx context.Context, object objects.Object) error {
 
 // DeleteNode removes a Node with its Pods, which only that host would have deleted.
 func (s *Store) DeleteNode(ctx context.Context, name string) error {
-	ops := deletion(objects.KindNode.Named(name))
-	for _, pod := range objects.ListOf[*objects.Pod](s.View(), objects.KindPod) {
-		if pod.Spec.NodeName == name {
+	return s.conn.Transact(ctx, NodeDeletion(s.View(), name)...)
+}
+
+// NodeDeletion is the transaction of DeleteNode.
+func NodeDeletion(view objects.View, names ...string) (ops []ovsdb.Op) {
+	isDeleted := map[string]bool{}
+	for _, name := range names {
+		isDeleted[name] = true
+		ops = append(ops, deletion(objects.KindNode.Named(name))...)
+	}
+	for _, pod := range objects.ListOf[*objects.Pod](view, objects.KindPod) {
+		if isDeleted[pod.Spec.NodeName] {
 			ops = append(ops, deletion(pod.Key())...)
 		}
 	}
-	return s.conn.Transact(ctx, ops...)
+	return ops
 }

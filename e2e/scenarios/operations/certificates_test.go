@@ -52,6 +52,8 @@ func TestCertificatesRenewThemselves(t *testing.T) {
 	off.Systemctl("start")
 	fixture.AwaitText(l, func() string { out, _ := off.TryKiln("status"); return out },
 		"not ready", "kiln token create --for off", "kiln join")
+	out, _ := a.TryKiln("status --cluster")
+	expectText(t, out, "its certificate has ended")
 	off.Setup("join " + a.Kiln("token create --for off"))
 	off.Attach("back", "").Reaches(onW)
 }
@@ -112,9 +114,19 @@ func TestTheAuthorityIsReplacedAndAHostRemovedUnderTraffic(t *testing.T) {
 	expectText(t, failedSetup(t, c, "join "+old), "older than `kiln pki rotate`")
 	c.Setup("join --central " + b.Kiln("token create --central"))
 
+	b.Kiln("db backup " + b.Path("backup"))
 	b.Kiln("remove w")
+	b.Kiln("db restore " + b.Path("backup"))
 	fixture.AwaitText(l, func() string { out, _ := w.TryKiln("status"); return out }, "has been removed from the cluster")
-	expectText(t, "\n"+a.Kiln("chassis list"), "\nc ", "!\nw ")
+	fixture.AwaitText(l, func() string { return a.Kiln("chassis list") + a.Kiln("get nodes") }, "\nc ", "!\nw ")
+
+	// A central host that misses a rotation says how to get back.
+	c.Systemctl("stop")
+	expectText(t, refusal(t, a, "pki rotate --timeout 2s"), "c: it has not followed")
+	a.Kiln("pki rotate --timeout 2s --force")
+	c.Systemctl("start")
+	c.AwaitOutput("status", "kiln token create --central --for c")
+	c.Setup("join --central " + a.Kiln("token create --central --for c"))
 }
 
 func TestAClusterThatWasSetUpByHandAdoptsTokens(t *testing.T) {
@@ -163,13 +175,14 @@ func TestAClusterThatWasSetUpByHandAdoptsTokens(t *testing.T) {
 func TestTheAuthorityIsRecoveredFromABackup(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	a, _, token := founder(l, "")
-	w := joiner(l, "w", token)
+	a, central, token := founder(l, "")
+	b, w := joiner(l, "b", "--central "+central), joiner(l, "w", token)
 	onW := w.Attach("on-w", "")
 	replaced := a.Write("replaced-key", a.Kiln("pki recovery-key"))
 	key := a.Write("recovery-key", a.Kiln("pki recovery-key"))
 	backup := a.Path("backup")
 	a.Kiln("db backup " + backup)
+	b.Setup("leave --destroy")
 	a.Setup("leave --destroy")
 
 	a.Setup(fmt.Sprintf("init --address %s --encap-ip %s", a.Address, a.TunnelIP))
@@ -177,6 +190,7 @@ func TestTheAuthorityIsRecoveredFromABackup(t *testing.T) {
 	expectText(t, refusal(t, a, "pki recover "+backup+" --key-file "+replaced), "not sealed for that recovery key")
 	a.Kiln("pki recover " + backup + " --key-file " + key)
 	a.AwaitOutput("pki status", "\nw ")
+	b.Setup("join --central " + a.Kiln("token create --central"))
 	w.AwaitReady()
 	a.Attach("on-a", "").Reaches(onW)
 }

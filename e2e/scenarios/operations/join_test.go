@@ -1,6 +1,7 @@
 package operations
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"net"
@@ -119,7 +120,7 @@ func TestHostsJoinAndLeave(t *testing.T) {
 	files := filesOf(w1, "etc", "kiln.pid")
 	expectText(t, w1.Setup("join "+worker), "joined already", "w1 is ready")
 	expectText(t, a.Setup("init"), "founded its cluster already", "a is ready")
-	expectText(t, failedSetup(t, a, "init --pod-cidr 10.9.0.0/16"), "with another pod-cidr")
+	expectText(t, failedSetup(t, a, "init --pod-cidr 10.9.0.0/16"), "its setting pod-cidr is not what")
 	expectText(t, failedSetup(t, w1, "init"), "has joined a cluster")
 	expectText(t, failedSetup(t, w1, "join --central "+central), "this host is a worker")
 	if fmt.Sprint(files) != fmt.Sprint(filesOf(w1, "etc", "kiln.pid")) {
@@ -182,13 +183,15 @@ func TestInitAndJoinSayWhatAHostLacks(t *testing.T) {
 	expectText(t, failedSetup(t, a, "init"), "several addresses", "--address "+a.Address, "--address "+a.TunnelIP)
 	expectText(t, failedSetup(t, a, "init --address 203.0.113.9"), "no address of this host")
 	start := "init --address " + a.TunnelIP
+	expectText(t, failedSetup(t, a, start+" --pod-cidr 192.0.2.0/23 --backup-dir /proc/x --http-addr "+a.TunnelIP+":6642"),
+		"give another --pod-cidr", "backup-dir /proc/x cannot be written", "its own port")
 	var listener net.Listener
 	l.Check(a.Do(func() (err error) { listener, err = net.Listen("tcp", ":6643"); return err }))
 	a.Stock("ovs-vsctl set open . external_ids:ovn-remote=tcp:127.0.0.1:6642")
 	expectText(t, failedSetup(t, a, start), ":6643 (address already in use)", "ovn-remote")
 	a.Stock("ovs-vsctl remove open . external_ids ovn-remote")
 	// Without the check, kiln itself fails, and the steps are taken back.
-	expectText(t, failedSetup(t, a, start+" --ignore ports --timeout 1s"), "not ready after 1s", "the host is as it was")
+	expectText(t, failedSetup(t, a, start+" --ignore ports"), "kiln has stopped", "the host is as it was")
 	l.Check(listener.Close())
 	isAsBefore()
 	out := a.Setup(start)
@@ -208,7 +211,7 @@ func TestInitAndJoinSayWhatAHostLacks(t *testing.T) {
 	isAsBefore()
 	own := tokenPattern.FindAllString(a.Setup(start), -1)[1]
 	expectText(t, failedSetup(t, w, "join "+token), "another authority than the token names")
-	w.Setup("join " + own)
+	expectText(t, w.Setup("join --chassis-selector rack=1 "+own), "is no chassis", "w is ready")
 }
 
 func TestASetupThatIsKilledAtEachStep(t *testing.T) {
@@ -221,7 +224,7 @@ func TestASetupThatIsKilledAtEachStep(t *testing.T) {
 			a, _, _ := founder(l, "")
 			h := l.Server("h")
 			isAsBefore := remember(l, h)
-			for _, step := range steps {
+			for n, step := range steps {
 				join := fmt.Sprintf("join %s %s", kind, a.Kiln("token create "+kind))
 				// An interrupt leaves nothing, and not even a used token.
 				if !strings.Contains(h.BreakSetup(join, step, syscall.SIGINT), "h is ready") {
@@ -231,7 +234,7 @@ func TestASetupThatIsKilledAtEachStep(t *testing.T) {
 				}
 				expectText(t, h.Setup(join), "h is ready")
 				a.AwaitOutput("chassis list", "\nh ")
-				h.BreakSetup("leave", "stopping kiln", syscall.SIGKILL)
+				h.BreakSetup("leave", []string{"draining", "leaving the", "stopping kiln"}[n%3], syscall.SIGKILL)
 				h.Setup("leave")
 				isAsBefore()
 			}
@@ -243,6 +246,11 @@ func TestASetupThatIsKilledAtEachStep(t *testing.T) {
 		l := lab.New(t)
 		a := l.Server("a")
 		isAsBefore := remember(l, a)
+		a.BreakSetup("init --address "+a.TunnelIP, "making the", syscall.SIGKILL)
+		a.Setup("leave --destroy")
+		isAsBefore()
+		a.BreakSetup("init --address "+a.TunnelIP, "making the", syscall.SIGHUP)
+		isAsBefore()
 		for _, step := range []string{"making the", "writing ", "starting kiln", "sealing the"} {
 			a.BreakSetup("init --address "+a.TunnelIP, step, syscall.SIGKILL)
 			expectText(t, a.Setup("init --address "+a.TunnelIP), "a is ready")
@@ -252,6 +260,28 @@ func TestASetupThatIsKilledAtEachStep(t *testing.T) {
 			isAsBefore()
 		}
 	})
+}
+
+func TestAllCentralHostsAreReplacedAtOnce(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	a, central, token := founder(l, "")
+	b, c, away := joiner(l, "b", "--central "+central), joiner(l, "c", "--central "+central), joiner(l, "away", token)
+	away.Systemctl("stop")
+	d := joiner(l, "d", "--central "+a.Kiln("token create --central"))
+	outcomes := make(chan error)
+	for _, h := range []*lab.Host{a, b, c} {
+		go func() {
+			_, err := h.TrySetup("leave")
+			outcomes <- err
+		}()
+	}
+	l.Check(errors.Join(<-outcomes, <-outcomes, <-outcomes))
+	fixture.AwaitText(l, func() string { return d.Kiln("cluster status") + d.Kiln("chassis list") }, "\nd ", "!\na ", "!\nb ", "!\nc ")
+	away.Systemctl("start")
+	away.AwaitOutput("status", "with a new token")
+	away.Setup("join " + d.Kiln("token create"))
+	away.Attach("one", "").Reaches(d.Attach("two", ""))
 }
 
 func TestZonesJoin(t *testing.T) {
