@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"kiln/agent/objects/embedded/kilndb"
@@ -71,6 +72,8 @@ func (o *Office) invite(ctx context.Context, i Invitation) (ticket Ticket, err e
 			return nil, errNoAuthority
 		case len(b.remotes()) == 0:
 			return nil, errors.New("no central host has a pssl: listener in sb-listen, with an address there or in raft-addr")
+		case i.Central && !o.hasRaftAddress():
+			return nil, errors.New("no other central host can reach this one: give it a raft-addr, and restart it")
 		case b.data.Len(tokenTable) >= mostTokens:
 			return nil, fmt.Errorf("there are %d tokens, which is the limit: revoke some", mostTokens)
 		case i.Host != "" && !i.Central && o.isCentral(b, i.Host):
@@ -83,6 +86,11 @@ func (o *Office) invite(ctx context.Context, i Invitation) (ticket Ticket, err e
 			tokens.Central.Is(i.Central), tokens.Host.Is(i.Host), tokens.Expires.Is(expires), tokens.Uses.Is(i.Uses))}, nil
 	})
 	return ticket, err
+}
+
+func (o *Office) hasRaftAddress() bool {
+	_, err := netip.ParseAddrPort(o.Welcome().Members[o.Name])
+	return err == nil
 }
 
 func (o *Office) revoke(ctx context.Context, id string) (struct{}, error) {

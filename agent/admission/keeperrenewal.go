@@ -134,14 +134,16 @@ func (k *Keeper) examine(terms Terms) error {
 	issuer := terms.issuerState(own)
 	_, isUnknown := errors.AsType[x509.UnknownAuthorityError](k.failure)
 	switch {
-	case errors.Is(k.failure, trust.ErrRemoved) || terms.Removed.Check(trust.NameIn(own), trust.FingerprintOf(own)) != nil:
+	case saysRemoved(k.failure) || terms.Removed.Check(trust.NameIn(own), trust.FingerprintOf(own)) != nil:
 		return errors.New("this host has been removed from the cluster: run `kiln leave` here, after which it can join anew")
 	case issuer == "" || issuer == Outside:
 		return nil
 	case time.Now().After(own.NotAfter):
 		return fmt.Errorf("it ended at %s, unless this host's clock is wrong: %s", stamp(own.NotAfter), k.wayBack())
-	case issuer == Retired || isUnknown:
+	case issuer == Retired:
 		return errors.New("the cluster has gone on to another authority: " + k.wayBack())
+	case isUnknown && !WasAnswered(k.failure):
+		return errors.New("a central host has another authority. If `kiln pki status` there shows this host's as retired, " + k.wayBack())
 	case k.failure != nil && isDue(own, issuer, terms.lifetime()) && time.Since(k.failingSince) > min(grace, terms.lifetime()/8):
 		return fmt.Errorf("it ends at %s, and cannot be renewed: %w", stamp(own.NotAfter), k.failure)
 	}

@@ -177,12 +177,12 @@ func TestOnlyItsHolderCanRemoveAHostByLeaving(t *testing.T) {
 	token := c.token(Invitation{})
 	worker := must(c.join(applicant("w"), token))
 	stranger := visitorOf(applicant("w"), token)
-	if stranger.Leave(t.Context()) == nil {
+	if stranger.Leave(t.Context(), false) == nil {
 		t.Error("a stranger may leave in a host's name")
 	}
 	_ = stranger.Withdraw(t.Context()) // which has nothing to take back
 	c.refuses(applicant("w"), c.token(Invitation{}), "has a host w already")
-	if err := visitorOf(worker, token).Leave(t.Context()); err != nil {
+	if err := visitorOf(worker, token).Leave(t.Context(), false); err != nil {
 		t.Fatal(err)
 	}
 	c.refuses(worker, c.token(Invitation{}), "has been removed")
@@ -202,7 +202,7 @@ func TestASuccessorVoidsTheFormerCertificate(t *testing.T) {
 		t.Errorf("the removed are %v", removed)
 	}
 	// The former holder must not take its successor along.
-	_ = visitorOf(former, token).Leave(t.Context())
+	_ = visitorOf(former, token).Leave(t.Context(), false)
 	if must(c.a.book()).holder("w").Key() != string(trust.FingerprintOf(next.Certificate)) {
 		t.Error("the successor is gone")
 	}
@@ -224,4 +224,21 @@ func TestARestoreUndoesNoRemovalAndBringsNoTokenBack(t *testing.T) {
 	if !b.isRemoved("gone", "any") || b.holder("gone").Row != nil || b.holder("new").Row == nil || b.token(revoked.ID).Row != nil {
 		t.Errorf("the terms are %+v", b.terms())
 	}
+}
+
+func TestAHostThatRefusesAServerIsNotItselfRemoved(t *testing.T) {
+	c := newCluster(t)
+	token := c.token(Invitation{})
+	identity := c.identity(must(c.join(applicant("w"), token)))
+	identity.Refuse(trust.Removed{"a": "", "b": ""})
+	report := func() error {
+		_, err := AsHost(identity, token.Remotes).ask(t.Context(), request{Verb: verbReport})
+		return err
+	}
+	if err := report(); !errors.Is(err, ErrUnreachable) || saysRemoved(err) {
+		t.Errorf("got %v", err)
+	}
+	identity.Refuse(nil)
+	must(c.a.remove(t.Context(), Dismissal{Name: "w"}))
+	eventually.True(t, "it hears of its removal", func() bool { return saysRemoved(report()) })
 }

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"kiln/agent/chassis"
+	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
 	"kiln/ovsdb"
+	"kiln/ovsdb/sb"
 	"kiln/ovsdb/trust"
 )
 
@@ -44,7 +46,8 @@ type Departure struct {
 }
 
 // release removes the visitor itself. It need have no good certificate, if it has a holder's key.
-func (o *Office) release(ctx context.Context, chain []*x509.Certificate, refund bool) error {
+func (o *Office) release(ctx context.Context, chain []*x509.Certificate, r request) error {
+	refund := r.Verb == verbWithdraw
 	b, err := o.book()
 	if err != nil {
 		return err
@@ -71,6 +74,9 @@ func (o *Office) release(ctx context.Context, chain []*x509.Certificate, refund 
 	if o.isLastKeeper(b, name) {
 		return fmt.Errorf("%s has the last copy of the authority's key: wait until `kiln pki status` shows it on another", name)
 	}
+	if stranded := o.strandedBy(b, name); len(stranded) > 0 && !r.Force && !refund && !isUnfinished {
+		return fmt.Errorf("%s is the only gateway of %s: add another, or use --force", name, chassis.Some(stranded))
+	}
 	// This host may be leaving too, and another can then finish.
 	const patience = 5 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -80,6 +86,22 @@ func (o *Office) release(ctx context.Context, chain []*x509.Certificate, refund 
 		return fmt.Errorf("%w: %w", errUnavailable, err)
 	}
 	return err
+}
+
+// strandedBy matters for a host that could not drain itself, as its kiln is down.
+func (o *Office) strandedBy(b book, name string) (stranded []string) {
+	south := o.south.View().Data
+	for c := range sb.ChassisTable.All(south) {
+		if c.Name() == name {
+			stranded = chassis.LoadOf(south, c).Stranded
+		}
+	}
+	for _, s := range objects.ListOf[*objects.Subnet](embedded.ViewOf(b.data), objects.KindSubnet) {
+		if s.Status.ActivateGateway == name && len(s.Spec.Gateways()) == 1 {
+			stranded = append(stranded, s.Key().String())
+		}
+	}
+	return stranded
 }
 
 func (o *Office) isLastKeeper(b book, name string) bool {

@@ -41,6 +41,7 @@ type request struct {
 	Token   string `json:"token,omitempty"`
 	Secret  []byte `json:"secret,omitempty"`
 	Central bool   `json:"central,omitzero"`
+	Force   bool   `json:"force,omitzero"`
 	// Trusts are the authorities in the host's file.
 	Trusts []trust.Fingerprint `json:"trusts,omitempty"`
 }
@@ -120,7 +121,7 @@ func (o *Office) answer(ctx context.Context, r request, chain []*x509.Certificat
 			answer.Grant, err = o.report(ctx, peer, r.Trusts)
 		}
 	case verbLeave, verbWithdraw:
-		err = o.release(ctx, chain, r.Verb == verbWithdraw)
+		err = o.release(ctx, chain, r)
 	default:
 		err = fmt.Errorf("this kiln does not know the request %.16q", r.Verb)
 	}

@@ -68,8 +68,9 @@ func (v Visitor) Join(ctx context.Context, t Token, isCentral bool) (Grant, erro
 }
 
 // Leave has the host removed. It succeeds if that has been done already.
-func (v Visitor) Leave(ctx context.Context) error {
-	_, err := v.ask(ctx, request{Verb: verbLeave})
+// Without force, it fails if the host is the only gateway of something.
+func (v Visitor) Leave(ctx context.Context, force bool) error {
+	_, err := v.ask(ctx, request{Verb: verbLeave, Force: force})
 	return err
 }
 
@@ -93,7 +94,11 @@ type refusal struct {
 
 func (r refusal) Error() string { return r.text }
 
-func (r refusal) Is(target error) bool { return r.isRemoved && target == trust.ErrRemoved }
+// saysRemoved tells the cluster's refusal of the visitor from the visitor's own refusal of a central host.
+func saysRemoved(err error) bool {
+	r, _ := errors.AsType[refusal](err)
+	return r.isRemoved
+}
 
 func (v Visitor) ask(ctx context.Context, r request) (reply, error) {
 	remotes := slices.Compact(slices.Sorted(slices.Values(v.remotes)))

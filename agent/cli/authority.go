@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kiln/agent/admission"
+	"kiln/agent/chassis"
 	"kiln/agent/objects/embedded/kilndb"
 	"kiln/agent/wait"
 	"kiln/ovsdb"
@@ -83,7 +84,7 @@ func printAuthorities(w io.Writer, v admission.Overview) {
 		}
 	}
 	if len(v.Removed) > 0 {
-		fmt.Fprintln(w, "\nRemoved, and refused:", strings.Join(v.Removed, ", "))
+		fmt.Fprintln(w, "\nRemoved, and refused:", chassis.Some(v.Removed))
 	}
 	for _, h := range v.Holdouts {
 		fmt.Fprintf(w, "The rotation waits for %s: %s\n", h.Name, h.Cause)

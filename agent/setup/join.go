@@ -59,7 +59,9 @@ func (h *Host) Join(ctx context.Context, token admission.Token, isCentral bool) 
 		Settings: values, Written: values.File("Written by `kiln join`."),
 		Joining: &joining{Authority: token.Authority, Remotes: offer.Remotes, Encrypts: offer.Encrypts},
 	}
+	hasReplaced := false
 	obtainFiles := func() error {
+		hasReplaced = offer.IsKnown
 		h.say("getting a certificate")
 		// The key is on disk before the cluster knows it, so that the join can always be withdrawn.
 		if err := own.Save(h.files()); err != nil {
@@ -67,7 +69,12 @@ func (h *Host) Join(ctx context.Context, token admission.Token, isCentral bool) 
 		}
 		return obtain(ctx, admission.AsApplicant(own, token.Authority, offer.Remotes), token, isCentral, h.files())
 	}
-	return h.install(ctx, i, r, obtainFiles, func() error { return h.finishJoin(ctx, i.cfg, r) })
+	err = h.install(ctx, i, r, obtainFiles, func() error { return h.finishJoin(ctx, i.cfg, r) })
+	if err != nil && hasReplaced {
+		return fmt.Errorf("%w\nthe former host %s may have been removed by now; `kiln pki unrevoke %[2]s` lets a worker come back", err,
+			h.name())
+	}
+	return err
 }
 
 // persist asks again for as long as an election takes.
@@ -91,7 +98,8 @@ func look(ctx context.Context, v admission.Visitor, token admission.Token, isCen
 		return offer, errInterrupted
 	}
 	if admission.IsPassing(err) && !admission.WasAnswered(err) {
-		err = fmt.Errorf("%w\ncheck that kiln runs there, and that a firewall lets this host reach that TCP port", err)
+		err = fmt.Errorf("%w\ncheck that kiln runs there, and that a firewall lets this host reach that TCP port; "+
+			"if those hosts have left, make a new token", err)
 	}
 	return offer, err
 }
@@ -126,6 +134,9 @@ func (h *Host) finishJoin(ctx context.Context, cfg *config.Config, r *record) er
 		if err := h.awaitEncryption(ctx, cfg); err != nil {
 			return err
 		}
+	}
+	if isNew && cfg.Has(config.RoleNode) {
+		h.tryTunnels(ctx, cfg)
 	}
 	h.conclude(ctx, cfg)
 	if !isNew {

@@ -70,9 +70,15 @@ func (h *Host) Leave(ctx context.Context, d Departure) error {
 	if err := h.undo(ctx, r, func() error { return again(ctx) }); err != nil {
 		return err
 	}
+	if entries, _ := os.ReadDir(cfg.Manifests); len(entries) > 0 {
+		h.say("kept %s; objects that no other host declares stay in the cluster until `kiln delete`", cfg.Manifests)
+	}
 	h.say("%s has left", cfg.Name)
 	return nil
 }
+
+var errLastCopy = errors.New("this host has the last copy of the database: join another central host first, " +
+	"or end the cluster with --destroy")
 
 // takeLeave returns what removes the rows that the host writes until it stops.
 func (h *Host) takeLeave(ctx context.Context, cfg *config.Config, r *record, d Departure) (again func(context.Context) error, err error) {
@@ -81,8 +87,7 @@ func (h *Host) takeLeave(ctx context.Context, cfg *config.Config, r *record, d D
 	remotes, isAlone := otherCentralHosts(cfg, status)
 	hasData := isMember(cfg) && raft.HasData(cfg.DataDir)
 	if hasData && isAlone && !d.Destroy {
-		return nil, errors.New("this host has the last copy of the database: join another central host first, " +
-			"or end the cluster with --destroy")
+		return nil, errLastCopy
 	}
 	if err := refuseWorkloads(ctx, cfg); err != nil && !d.Force {
 		return nil, err
@@ -91,7 +96,7 @@ func (h *Host) takeLeave(ctx context.Context, cfg *config.Config, r *record, d D
 		return again, nil
 	}
 	undrain := func() {}
-	if r.Stage != leaving && status.Ready && status.Chassis != nil && !cfg.Zone {
+	if r.Stage != leaving && status.Ready && certificateFault(status) == nil && status.Chassis != nil && !cfg.Zone {
 		h.say("draining")
 		undo, err := d.Drain(status.Chassis.Name)
 		switch {
@@ -109,7 +114,7 @@ func (h *Host) takeLeave(ctx context.Context, cfg *config.Config, r *record, d D
 		return nil, err
 	}
 	h.say("leaving the cluster")
-	tell, err := farewell(cfg, remotes)
+	tell, err := farewell(cfg, remotes, d.Force)
 	if err == nil {
 		err = persist(ctx, func() error { return tell(ctx) })
 	}
@@ -126,6 +131,10 @@ func (h *Host) takeLeave(ctx context.Context, cfg *config.Config, r *record, d D
 	}
 	undrain()
 	err = errors.Join(err, h.stay(r, former))
+	status, _ = statusOf(ctx, cfg)
+	if _, isAlone := otherCentralHosts(cfg, status); hasData && isAlone {
+		return nil, errLastCopy // the other has left meanwhile
+	}
 	if hasData {
 		return nil, fmt.Errorf("%w\nthis host stays, as the cluster may need its vote and its data; --destroy deletes them even so", err)
 	}
@@ -189,7 +198,7 @@ func otherCentralHosts(cfg *config.Config, status agent.Status) (remotes []strin
 	return remotes, len(remotes) == 0 && !hasPeers
 }
 
-func farewell(cfg *config.Config, remotes []string) (func(context.Context) error, error) {
+func farewell(cfg *config.Config, remotes []string, force bool) (func(context.Context) error, error) {
 	remotes = slices.DeleteFunc(remotes, func(text string) bool { return !strings.HasPrefix(text, "ssl:") })
 	if len(remotes) == 0 || cfg.TLSCert == "" {
 		return nil, errors.New("no other central host is known to listen with TLS, so none can be told: " +
@@ -199,5 +208,5 @@ func farewell(cfg *config.Config, remotes []string) (func(context.Context) error
 	if err != nil {
 		return nil, err
 	}
-	return admission.AsHost(identity, remotes).Leave, nil
+	return func(ctx context.Context) error { return admission.AsHost(identity, remotes).Leave(ctx, force) }, nil
 }

@@ -12,6 +12,7 @@ import (
 	"kiln/agent/admission"
 	"kiln/agent/chassis"
 	"kiln/agent/db"
+	"kiln/agent/diagnose"
 	"kiln/agent/health"
 	"kiln/agent/local"
 	"kiln/agent/node"
@@ -71,13 +72,20 @@ func (h *Host) start(ctx context.Context, cfg *config.Config) error {
 		if waiting < 0 {
 			return nil
 		}
-		for _, p := range status.Problems {
-			if p.Subject == admission.CertificateSubject && p.Severity == health.Fault {
-				return hopeless{fmt.Errorf("%s: %s", p.Subject, p.Message)}
-			}
+		if err := certificateFault(status); err != nil {
+			return hopeless{err}
 		}
 		return errors.New(status.Roles[waiting].Role + " is not ready: " + status.Roles[waiting].Obstacle())
 	})
+}
+
+func certificateFault(status agent.Status) error {
+	for _, p := range status.Problems {
+		if p.Subject == admission.CertificateSubject && p.Severity == health.Fault {
+			return fmt.Errorf("%s: %s", p.Subject, p.Message)
+		}
+	}
+	return nil
 }
 
 // isNoChassis is for a node that chassis-selector leaves out, which is never ready.
@@ -115,6 +123,25 @@ func (h *Host) awaitEncryption(ctx context.Context, cfg *config.Config) error {
 		}
 		return err
 	})
+}
+
+// tryTunnels only warns, as the fault may be another host's. It tries again, since the others may not know this one yet.
+func (h *Host) tryTunnels(ctx context.Context, cfg *config.Config) {
+	const patience, pause, shown = 4 * time.Second, 200 * time.Millisecond, 3
+	h.say("trying the tunnels")
+	var blocked []diagnose.Finding
+	for giveUp := time.Now().Add(patience); ; {
+		report, _ := local.Get[diagnose.Report](ctx, processOf(cfg), agent.TopicRoute+string(chassis.TopicDiagnosis))
+		blocked = slices.DeleteFunc(report.Findings, func(f diagnose.Finding) bool {
+			return f.Check != diagnose.Tunnel && f.Check != diagnose.MTU
+		})
+		if len(blocked) == 0 || time.Now().After(giveUp) || !wait.Pause(ctx, pause) {
+			break
+		}
+	}
+	for _, f := range blocked[:min(len(blocked), shown)] {
+		h.say("fault: %s: %s; %s", cfg.Name, health.Printable(f.Cause), health.Printable(f.Remedy))
+	}
 }
 
 // conclude shows the faults, which keep no role from being ready.

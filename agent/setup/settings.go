@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,6 +20,11 @@ import (
 
 // ownSettings say to which cluster a host belongs, so the commands write them.
 var ownSettings = []string{"tls-cert", "tls-key", "tls-ca", "tls-central", "raft-peers", "raft-join", "nb", "sb", "objects"}
+
+var pathSettings = []string{
+	"data-dir", "run-dir", "ovs-run-dir", "backup-dir", "manifests", "kubeconfig", "interconnect", "bgp-password-file", "cni-bin-dir",
+	"cni-conf-dir",
+}
 
 func (h *Host) name() string {
 	hostname, _ := os.Hostname()
@@ -40,6 +46,16 @@ func (h *Host) baseSettings() (config.Values, error) {
 	// The file that comes with the package has this.
 	if values.First("role") == "all" && !h.Flags.Changed("role") {
 		delete(values, "role")
+	}
+	// The unit has another working directory.
+	for _, key := range pathSettings {
+		if len(values[key]) > 0 {
+			path, err := filepath.Abs(values.First(key))
+			if err != nil {
+				return nil, err
+			}
+			values[key] = []string{path}
+		}
 	}
 	files := h.files()
 	values["name"] = []string{h.name()}

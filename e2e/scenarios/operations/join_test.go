@@ -88,7 +88,7 @@ func TestHostsJoinAndLeave(t *testing.T) {
 	c.KilnEnv = []string{"KILN_TOKEN=" + central}
 	expectText(t, c.Setup("join --central"), "!not yet safe", "c is ready")
 	fixture.AwaitText(l, func() string { return a.Kiln("status") }, "!not yet safe")
-	expectText(t, w1.Setup("join --token-file "+w1.Write("token", "\ufeff"+worker+"\r\n")), "w1 is ready")
+	expectText(t, w1.Setup("join --token-file "+w1.Write("token", "\ufeff"+worker+"\r\n")), "w1 is ready", "!fault")
 	onW1 := w1.Attach("on-w1", "")
 	onW1.Reaches(onA)
 	expectText(t, filesOf(w1, "etc")["etc/kiln.yaml"], "role: node", "encap-ip: "+w1.TunnelIP, "# node: the tunnel endpoint")
@@ -212,6 +212,18 @@ func TestInitAndJoinSayWhatAHostLacks(t *testing.T) {
 	own := tokenPattern.FindAllString(a.Setup(start), -1)[1]
 	expectText(t, failedSetup(t, w, "join "+token), "another authority than the token names")
 	expectText(t, w.Setup("join --chassis-selector rack=1 "+own), "is no chassis", "w is ready")
+	w.Setup("leave")
+	a.BlockUDP(6081)
+	a.BlockUDP(6082)
+	expectText(t, w.Setup("join "+a.Kiln("token create")), "is blocked between it and a", "w is ready")
+
+	// The only gateway of a port cannot slip away by being down.
+	a.Stock("ovn-nbctl --db=unix:%s --wait=sb lr-add r -- lrp-add r rp 02:00:00:00:00:01 203.0.113.1/24 -- lrp-set-gateway-chassis rp w",
+		a.Path("ovnnb_db.sock"))
+	expectText(t, failedSetup(t, w, "leave"), "would strand")
+	w.Systemctl("stop")
+	expectText(t, failedSetup(t, w, "leave"), "the only gateway of")
+	w.Setup("leave --force")
 }
 
 func TestASetupThatIsKilledAtEachStep(t *testing.T) {
