@@ -404,6 +404,33 @@ func TestEncryptionWithPeersThatComeAndGo(t *testing.T) {
 	tap.ExpectEncrypted()
 }
 
+func TestEncryptionBetweenJoinedClusters(t *testing.T) {
+	needWireGuard(t)
+	t.Parallel()
+	l := lab.New(t)
+	east, west := joinedClusters(l)
+	here, there := east[0].Attach("here", ""), west[0].Attach("there", "")
+	tap := l.Tap()
+	here.Reaches(there)
+	tap.ExpectClear()
+
+	t.Log("a cluster that does not encrypt is cut off")
+	west[0].Kiln("encryption on")
+	for _, stage := range []string{"sending", "on"} {
+		west[0].AwaitOutput("status -o json", `"encryption": "`+stage+`"`)
+	}
+	west[0].AwaitOutput("status", "it has no WireGuard key")
+	east[1].AwaitOutput("status", "it takes only encrypted packets")
+	here.CannotReach(there)
+
+	east[0].Kiln("encryption on")
+	awaitEncryption(l, east[0], true, "3/3")
+	tap.Take()
+	here.Reaches(there)
+	there.Reaches(here)
+	tap.ExpectEncrypted()
+}
+
 func wireGuardPeers(l *lab.Lab, h *lab.Host) (peers []wgtypes.Peer) {
 	l.Check(h.Do(func() error {
 		client, err := wgctrl.New()

@@ -9,10 +9,11 @@ import (
 	"kiln/e2e/lab"
 )
 
-func TestTwoClustersAreJoined(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
-	pki := func(cluster, file string) string { return l.Dir + "/" + cluster + "-pki/" + file }
+func pkiOf(l *lab.Lab, cluster, file string) string { return l.Dir + "/" + cluster + "-pki/" + file }
+
+// joinedClusters has the gateways e2, e3 and w1.
+func joinedClusters(l *lab.Lab) (east, west []*lab.Host) {
+	pki := func(cluster, file string) string { return pkiOf(l, cluster, file) }
 	for cluster, names := range map[string]string{"east": "e1 e2 e3", "west": "w1", "stranger": "w1"} {
 		l.Run(lab.Binary(), "pki", "init", "--dir", pki(cluster, ""))
 		l.Run(lab.Binary(), append([]string{"pki", "issue", "--central", "--dir", pki(cluster, "")}, strings.Fields(names)...)...)
@@ -34,11 +35,18 @@ func TestTwoClustersAreJoined(t *testing.T) {
 			fixture.Object("Subnet", "red-net", fmt.Sprintf("vpc: red, cidrBlock: 10.%d.0.0/24", n)) + fixture.Object("Subnet", "own",
 			fmt.Sprintf("cidrBlock: 172.16.%d.0/24, disableInterConnection: true", n))
 	}
-	east := found("east", "west", "e2, e3", "'198.51.100.4:6645'", subnets(1)+fixture.Object("Subnet", "same", "cidrBlock: 10.9.0.0/24"),
+	east = found("east", "west", "e2, e3", "'198.51.100.4:6645'", subnets(1)+fixture.Object("Subnet", "same", "cidrBlock: 10.9.0.0/24"),
 		"e1",
 		"e2", "e3")
-	west := found("west", "east", "w1", "'198.51.100.1:6645', '198.51.100.2:6645', '198.51.100.3:6645'",
+	west = found("west", "east", "w1", "'198.51.100.1:6645', '198.51.100.2:6645', '198.51.100.3:6645'",
 		subnets(2)+fixture.Object("Subnet", "wide", "cidrBlock: 10.9.0.0/16"), "w1")
+	return east, west
+}
+
+func TestTwoClustersAreJoined(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	east, west := joinedClusters(l)
 	here, there := east[0].Attach("here", ""), west[0].Attach("there", "")
 	here.Reaches(there)
 	there.Reaches(here)
@@ -71,8 +79,8 @@ func TestTwoClustersAreJoined(t *testing.T) {
 	finish()
 
 	t.Log("a certificate of another authority is refused")
-	west[0].StartKiln("--config", west[0].Path("kiln.yaml"), "--tls-cert", pki("stranger", "w1.crt"), "--tls-key",
-		pki("stranger", "w1.key"), "--tls-ca", pki("stranger", "ca.crt"))
+	west[0].StartKiln("--config", west[0].Path("kiln.yaml"), "--tls-cert", pkiOf(l, "stranger", "w1.crt"), "--tls-key",
+		pkiOf(l, "stranger", "w1.key"), "--tls-ca", pkiOf(l, "stranger", "ca.crt"))
 	east[0].AwaitOutput("status", "certificate")
 	here.Reaches(there)
 }
