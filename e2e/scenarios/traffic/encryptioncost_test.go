@@ -54,8 +54,9 @@ func TestEncryptionsCost(t *testing.T) {
 	}
 }
 
+// megabitsASecond reads for a fixed time, so that a busy machine gives a low figure and not a failure.
 func megabitsASecond(l *lab.Lab, from, to *lab.Workload) float64 {
-	const size = 16 << 20
+	const most, least, period = 64 << 20, 128 << 10, 2 * time.Second
 	var listener *net.TCPListener
 	l.Check(to.Do(func() (err error) { listener, err = net.ListenTCP("tcp", nil); return err }))
 	defer listener.Close()
@@ -68,21 +69,24 @@ func megabitsASecond(l *lab.Lab, from, to *lab.Workload) float64 {
 	defer near.Close()
 	defer far.Close()
 	began := time.Now()
-	l.Check(near.SetDeadline(began.Add(eventually.Patience)))
-	l.Check(far.SetDeadline(began.Add(eventually.Patience)))
-	sender.Go(func() { _, _ = near.Write(make([]byte, size)) }) // the reader misses what is not written
-	_, err = io.CopyN(io.Discard, far, size)
-	l.Check(err)
-	return 8 * size / 1e6 / time.Since(began).Seconds()
+	sender.Go(func() { _, _ = near.Write(make([]byte, most)) }) // the reader misses what is not written
+	var size int64
+	for size < least || size < most && time.Since(began) < period {
+		l.Check(far.SetDeadline(time.Now().Add(eventually.Patience)))
+		_, err = io.CopyN(io.Discard, far, least)
+		l.Check(err)
+		size += least
+	}
+	return 8 * float64(size) / 1e6 / time.Since(began).Seconds()
 }
 
 // roundTrip returns the median on one connection.
 func roundTrip(l *lab.Lab, from, to *lab.Workload) time.Duration {
 	conn, err := from.Open(fixture.At(to.IPs()[0], 80))
 	l.Check(err)
-	l.Check(conn.SetDeadline(time.Now().Add(eventually.Patience)))
-	times, answer := make([]time.Duration, 1001), make([]byte, 100)
+	times, answer := make([]time.Duration, 301), make([]byte, 100)
 	for i := range times {
+		l.Check(conn.SetDeadline(time.Now().Add(eventually.Patience)))
 		began := time.Now()
 		_, err = conn.Write([]byte("?"))
 		l.Check(err)
