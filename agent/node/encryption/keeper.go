@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	errUserspace = errors.New("Open vSwitch's userspace datapath sends tunnels past the kernel's WireGuard: " +
+	errUserspace = errors.New("the userspace datapath of Open vSwitch sends tunnels past the kernel's WireGuard: " +
 		"load the module openvswitch, and make the bridge anew")
 	errOffload = errors.New("with hw-offload the network card sends tunnels past the kernel's WireGuard: " +
 		"turn that off, in kiln and in Open vSwitch's other_config, and restart ovs-vswitchd")

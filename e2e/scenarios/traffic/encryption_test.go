@@ -112,8 +112,10 @@ func TestEncryptionGoesOnAndOffUnderTraffic(t *testing.T) {
 
 func checkEncryptionUnderTraffic(t *testing.T, l *lab.Lab) {
 	manifest := fixture.DualStack("natOutgoing: true") +
-		fixture.Object("Service", "ns/web", "type: NodePort, clusterIP: 10.96.0.9, selector: {app: web}, ports: [{port: 80, nodePort: 30080}]") +
-		fixture.Object("EgressIP", "fixed", "egressIPs: [198.51.100.50], podSelector: {matchLabels: {app: client}}, "+fixture.Selecting("ns"))
+		fixture.Object("Service", "ns/web",
+			"type: NodePort, clusterIP: 10.96.0.9, selector: {app: web}, ports: [{port: 80, nodePort: 30080}]") +
+		fixture.Object("EgressIP", "fixed",
+			"egressIPs: [198.51.100.50], podSelector: {matchLabels: {app: client}}, "+fixture.Selecting("ns"))
 	hosts := l.ClusterWith(map[string]string{"b": "node-labels: [k8s.ovn.org/egress-assignable=]"}, manifest, "a", "b")
 	a, b, outside := hosts[0], hosts[1], fixture.NeighborOf(l, "outside", 100)
 	for _, h := range hosts {

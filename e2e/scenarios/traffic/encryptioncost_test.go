@@ -20,6 +20,8 @@ import (
 func TestEncryptionsCost(t *testing.T) {
 	needWireGuard(t)
 	l := lab.New(t)
+	// Zones have no Raft peers, which would lose their leader while a stream takes both cores.
+	l.HasZones = true
 	hosts := l.Cluster("", "a", "b")
 	client, server := hosts[0].Attach("client", ""), hosts[1].Attach("server", "")
 	server.Serve(80)
