@@ -112,8 +112,10 @@ func TestEncryptionGoesOnAndOffUnderTraffic(t *testing.T) {
 
 func checkEncryptionUnderTraffic(t *testing.T, l *lab.Lab) {
 	manifest := fixture.DualStack("natOutgoing: true") +
-		fixture.Object("Service", "ns/web", "type: NodePort, clusterIP: 10.96.0.9, selector: {app: web}, ports: [{port: 80, nodePort: 30080}]") +
-		fixture.Object("EgressIP", "fixed", "egressIPs: [198.51.100.50], podSelector: {matchLabels: {app: client}}, "+fixture.Selecting("ns"))
+		fixture.Object("Service", "ns/web",
+			"type: NodePort, clusterIP: 10.96.0.9, selector: {app: web}, ports: [{port: 80, nodePort: 30080}]") +
+		fixture.Object("EgressIP", "fixed",
+			"egressIPs: [198.51.100.50], podSelector: {matchLabels: {app: client}}, "+fixture.Selecting("ns"))
 	hosts := l.ClusterWith(map[string]string{"b": "node-labels: [k8s.ovn.org/egress-assignable=]"}, manifest, "a", "b")
 	a, b, outside := hosts[0], hosts[1], fixture.NeighborOf(l, "outside", 100)
 	for _, h := range hosts {
@@ -401,6 +403,33 @@ func TestEncryptionWithPeersThatComeAndGo(t *testing.T) {
 	a.Reaches(b)
 	a.CannotReach(d)
 	d.CannotReach(a)
+	tap.ExpectEncrypted()
+}
+
+func TestEncryptionBetweenJoinedClusters(t *testing.T) {
+	needWireGuard(t)
+	t.Parallel()
+	l := lab.New(t)
+	east, west := joinedClusters(l)
+	here, there := east[0].Attach("here", ""), west[0].Attach("there", "")
+	tap := l.Tap()
+	here.Reaches(there)
+	tap.ExpectClear()
+
+	t.Log("a cluster that does not encrypt is cut off")
+	west[0].Kiln("encryption on")
+	for _, stage := range []string{"sending", "on"} {
+		west[0].AwaitOutput("status -o json", `"encryption": "`+stage+`"`)
+	}
+	west[0].AwaitOutput("status", "it has no WireGuard key")
+	east[1].AwaitOutput("status", "it takes only encrypted packets")
+	here.CannotReach(there)
+
+	east[0].Kiln("encryption on")
+	awaitEncryption(l, east[0], true, "3/3")
+	tap.Take()
+	here.Reaches(there)
+	there.Reaches(here)
 	tap.ExpectEncrypted()
 }
 
