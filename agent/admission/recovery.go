@@ -43,8 +43,8 @@ func (o *Office) recovery(b book, r Recovered) (ops []ovsdb.Op) {
 
 const recoveryPrefix = "kiln-recovery1."
 
-// newRecoveryKey seals the authorities for a key that only the operator gets, in the place of any earlier one.
-func (o *Office) newRecoveryKey(ctx context.Context, _ struct{}) (string, error) {
+// newRecoveryKey seals the authorities for a key that only the operator gets.
+func (o *Office) newRecoveryKey(ctx context.Context, replaces bool) (string, error) {
 	const size = 32
 	secret := randomBytes(size)
 	key, err := kem.DeriveKeyPair(secret)
@@ -52,6 +52,9 @@ func (o *Office) newRecoveryKey(ctx context.Context, _ struct{}) (string, error)
 		return "", err
 	}
 	err = o.decide(ctx, func(b book) ([]ovsdb.Op, error) {
+		if b.admission().Recovery() != "" && !replaces {
+			return nil, errors.New("there is a recovery key already: --replace makes another, and only that opens later backups")
+		}
 		_, err := o.signer(b, Signing)
 		return []ovsdb.Op{ovsdb.Update(admissionTable, rowID(admissionTable, ""), admissions.Recovery.Is(keeperOf(key)))}, err
 	})
@@ -80,7 +83,7 @@ func Recover(backup *ovsdb.Snapshot, recoveryKey string) (Adoption, error) {
 	}
 	signer, err := unseal(signing, key)
 	if errors.Is(err, errSealed) {
-		err = errors.New("the backup is not sealed for that recovery key: it is older than the key, or of another cluster")
+		err = errors.New("the backup is not sealed for that recovery key: it needs the key that was the newest when it was taken")
 	}
 	if err != nil {
 		return Adoption{}, err

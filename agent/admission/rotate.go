@@ -119,8 +119,10 @@ func (o *Office) holdouts(b book) (list []Holdout) {
 	for row := range holders.All(b.data) {
 		lacksTrust := stage == Pending && !row.Trusts().Has(b.in(Pending)[0].Fingerprint())
 		lacksCertificate := stage == Retiring && b.stateOf(trust.Fingerprint(row.Authority())) == Retiring
+		// A member renews its own, however late.
+		hasEnded := time.Now().After(timeOf(row.Expires())) && !o.Members.Knows(row.Name())
 		switch {
-		case !lacksTrust && !lacksCertificate || time.Now().After(timeOf(row.Expires())):
+		case !lacksTrust && !lacksCertificate || hasEnded:
 		case row.Renews():
 			list = append(list, Holdout{Name: row.Name(), Cause: "it has not followed yet: see `kiln status` there"})
 		default:

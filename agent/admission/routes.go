@@ -26,7 +26,7 @@ const (
 	IssueRoute       Route[Order, Grant]         = "/v1/admission/issue"
 	RotateRoute      Route[Rotation, struct{}]   = "/v1/admission/rotate"
 	AdvanceRoute     Route[State, struct{}]      = "/v1/admission/advance"
-	RecoveryKeyRoute Route[struct{}, string]     = "/v1/admission/recovery-key"
+	RecoveryKeyRoute Route[bool, string]         = "/v1/admission/recovery-key"
 	RemoveRoute      Route[Dismissal, Departure] = "/v1/admission/remove"
 	ReinstateRoute   Route[string, struct{}]     = "/v1/admission/reinstate"
 )

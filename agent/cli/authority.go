@@ -167,16 +167,19 @@ func awaitRotation(cmd *cobra.Command, timeout time.Duration, force bool) error 
 }
 
 func recoveryKeyCommand() *cobra.Command {
-	return &cobra.Command{
+	var replaces bool
+	cmd := &cobra.Command{
 		Use: "recovery-key", Short: "Print a new key that opens the authority in later backups; keep it off the hosts", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			key, err := call(cmd, admission.RecoveryKeyRoute, struct{}{})
+			key, err := call(cmd, admission.RecoveryKeyRoute, replaces)
 			if err == nil {
 				fmt.Fprintln(cmd.OutOrStdout(), key)
 			}
 			return err
 		},
 	}
+	cmd.Flags().BoolVar(&replaces, "replace", false, "make it although there is one, which then opens no later backup")
+	return cmd
 }
 
 func pkiRecoverCommand() *cobra.Command {

@@ -17,6 +17,7 @@ import (
 	"kiln/config"
 	"kiln/datapath/host"
 	"kiln/datapath/wireguard"
+	"kiln/ovsdb"
 	"kiln/ovsdb/jsonrpc"
 	"kiln/ovsdb/vswitch"
 	"kiln/raft"
@@ -251,6 +252,9 @@ func (i *inspection) whyInClear() error {
 	}
 	if i.cfg.Has(config.RoleNode) && !i.hasKernelDatapath() {
 		return errors.New("encryption needs the kernel's datapath: install the package that has the module openvswitch")
+	}
+	if i.cfg.HardwareOffload || ovsdb.IsTrue(i.ovs.OtherConfig["hw-offload"]) {
+		return errors.New("with hw-offload, the card would send packets past the encryption")
 	}
 	return nil
 }

@@ -91,6 +91,9 @@ func TestHostsJoinAndLeave(t *testing.T) {
 	expectText(t, w1.Setup("join --token-file "+w1.Write("token", "\ufeff"+worker+"\r\n")), "w1 is ready", "!fault")
 	onW1 := w1.Attach("on-w1", "")
 	onW1.Reaches(onA)
+	if lab.Datapath() == "system" {
+		expectText(t, strings.Join(strings.Fields(a.Kiln("encryption status")), " "), "setting: on", " a on ", " b on ", " c on ", " w1 on ")
+	}
 	expectText(t, filesOf(w1, "etc")["etc/kiln.yaml"], "role: node", "encap-ip: "+w1.TunnelIP, "# node: the tunnel endpoint")
 
 	revoked := b.Kiln("token create")
