@@ -16,7 +16,7 @@ func (c *census) addHolders() error {
 	if err != nil {
 		return err
 	}
-	tables := []string{kilndb.HolderTable.Table.Name, kilndb.CentralTable.Table.Name, kilndb.AuthorityTable.Table.Name}
+	tables := []string{kilndb.HolderTable.Table.Name, kilndb.CentralTable.Table.Name, kilndb.AuthorityTable.Name}
 	conn, err := c.await(open, ovsdb.Subscription{Database: kilndb.Name, Tables: tables}, connectPatience)
 	if err != nil {
 		return err

@@ -121,7 +121,7 @@ func (c *controller) wire(hasRuntime bool) features {
 	service.Declare(e, f, at, hasRuntime, c.ServiceCIDR, in.vpcs, records, in.nodes, in.services, in.slices, missing, north,
 		endpoints.FarPods, namespaces.Trusted, subnets, addresses, nodes, routes, statuses, balancers, exits.IPRequests.Addresses,
 		sets.Found, liveness, operatorsAddresses, backends)
-	encryption.Declare(f, c.sink, c.northGlobal, in.nodes, statuses)
+	encryption.Declare(f, at, c.sink, c.northGlobal, in.nodes, statuses)
 	vips.Declare(addresses.Ports, statuses)
 	report.Declare(e, at, in.vpcs, in.subnets, in.ipPools, in.nodes, defaults, vlans, endpoints, subnets, blocks, topology.Peerings,
 		addresses, routes, statuses, hybrids.All, names.Wildcards, liveness.Watches, joins.ByVpc, ways, groups.Faults, machines)

@@ -157,5 +157,13 @@ func (d *DB) besideToday(ctx context.Context, backup *ovsdb.Snapshot) (*ovsdb.Sn
 	if outcome.Err != nil {
 		return nil, outcome.Err
 	}
+	keep := restored.KeepEncryption
+	if name == kilndb.Name {
+		keep = embedded.KeepEncryption
+	}
+	outcome = ovsdb.Execute(outcome.Data, keep(live, outcome.Data), ovsdb.Env{NoResults: true})
+	if outcome.Err != nil {
+		return nil, outcome.Err
+	}
 	return outcome.Data, nil
 }

@@ -118,7 +118,8 @@ func (h *Host) awaitShare(ctx context.Context, cfg *config.Config) error {
 func (h *Host) awaitEncryption(ctx context.Context, cfg *config.Config) error {
 	return h.await(ctx, func(ctx context.Context) error {
 		status, err := statusOf(ctx, cfg)
-		if err == nil && !slices.ContainsFunc(status.Roles, isNoChassis) && status.Chassis != nil && status.Chassis.Encryption != wireguard.On {
+		if err == nil && !slices.ContainsFunc(status.Roles, isNoChassis) && status.Chassis != nil &&
+			status.Chassis.Encryption != wireguard.On {
 			return errors.New("its tunnels are not encrypted yet: see `kiln encryption status`")
 		}
 		return err

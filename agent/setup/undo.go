@@ -12,6 +12,7 @@ import (
 	"kiln/agent/node"
 	"kiln/agent/uninstall"
 	"kiln/config"
+	"kiln/datapath/host"
 	"kiln/datapath/wireguard"
 	"kiln/raft"
 )
@@ -70,8 +71,12 @@ func (h *Host) clean(ctx context.Context, cfg *config.Config) error {
 			return err
 		}
 		// It keeps the tunnels from going in clear, so it goes after them.
+		_, hadDevice := host.LinkNamed(wireguard.Link)
 		if err := wireguard.Remove(); err != nil {
 			return err
+		}
+		if hadDevice {
+			h.say("removed the device %s, and its rules", wireguard.Link)
 		}
 	}
 	if err := removeData(cfg, slices.Concat(raft.Files, node.Files, []string{admission.TermsFile})); err != nil {

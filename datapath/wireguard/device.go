@@ -1,6 +1,7 @@
 package wireguard
 
 import (
+	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
@@ -82,6 +83,29 @@ func (d *Device) repair(c Config, hasAllPeers bool) error {
 	return errors.Join(err, steer(family, c.Ports), d.guard(c), steer(familyOf(!c.IsOverIPv6), nil))
 }
 
+// dropQuotes is for the host's ICMP errors about a tunnel packet, which carry its beginning as it is once decrypted.
+func dropQuotes(port uint16) (rules []nft.Rule) {
+	// The offsets count from the ICMP header, after which comes the quoted packet.
+	for _, icmp := range []struct {
+		protocol uint8
+		errors   []byte
+		atUDP    uint32
+	}{
+		{protocol: unix.IPPROTO_ICMP, errors: []byte{3, 11, 12}, atUDP: 8 + 20},
+		{protocol: unix.IPPROTO_ICMPV6, errors: []byte{1, 2, 3, 4}, atUDP: 8 + 40},
+		// A first fragment has a further header.
+		{protocol: unix.IPPROTO_ICMPV6, errors: []byte{3}, atUDP: 8 + 40 + 8},
+	} {
+		for _, kind := range icmp.errors {
+			rules = append(rules, nft.Rule{
+				nft.Protocol(icmp.protocol), nft.Carries(0, kind), nft.Not(nft.Out("lo")),
+				nft.Carries(icmp.atUDP+2, binary.BigEndian.AppendUint16(nil, port)...), nft.Drop,
+			})
+		}
+	}
+	return rules
+}
+
 // guard drops tunnel packets in clear, in both IP families. No other table's accept can overrule that.
 func (d *Device) guard(c Config) error {
 	if c.Stage == d.applied.Stage && slices.Equal(c.Ports, d.applied.Ports) {
@@ -91,6 +115,7 @@ func (d *Device) guard(c Config) error {
 	in := nft.Content{Hook: nft.Hook{At: nft.Input}}
 	out := nft.Content{Hook: nft.Hook{At: nft.Output}}
 	for _, port := range c.Ports {
+		out.Rules = append(out.Rules, dropQuotes(port)...)
 		if c.Stage >= Sending {
 			out.Rules = append(out.Rules, nft.Rule{isUDP, nft.ToPort(port), nft.Not(nft.Out(Link)), nft.Drop})
 		}

@@ -46,7 +46,7 @@ func (hw *hostWays) declareHostWays() {
 					Vpc: objects.DefaultVpc, Owner: owner, Priority: routing.ViaLocalHost, Words: "the sender's own host",
 				}, lflow.And(family.IsIP(), lflow.IsChassisResident(h.Port)), hop)
 			}
-			if own := ipam.InFamily(h.Addresses, family); len(own) > 0 {
+			if own := ipam.InFamily(h.Destinations(), family); len(own) > 0 {
 				hw.routes.AddPolicy(r, objects.DefaultVpc, owner, routing.ToNode, family.Dst().Is(own...), "reroute", hop)
 			}
 		}

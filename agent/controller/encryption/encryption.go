@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"kiln/agent/chassis"
+	"kiln/agent/controller/site"
 	"kiln/agent/controller/status"
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -29,8 +30,8 @@ type state struct {
 }
 
 // Declare never takes the options away. Without the object, a host that joins still learns what the others do.
-func Declare(f *feed.Feed, sink *rows.Sink, global *derive.Table[rows.Only, nb.NBGlobal], nodes *derive.Table[string, *objects.Node],
-	statuses *status.Writer,
+func Declare(f *feed.Feed, here site.Site, sink *rows.Sink, global *derive.Table[rows.Only, nb.NBGlobal],
+	nodes *derive.Table[string, *objects.Node], statuses *status.Writer,
 ) {
 	kind := status.Read[spec, objects.TunnelEncryptionResult](f, objects.KindTunnelEncryption)
 	table := nb.NBGlobalTable
@@ -47,6 +48,14 @@ func Declare(f *feed.Feed, sink *rows.Sink, global *derive.Table[rows.Only, nb.N
 		return state{stage: a.Stage, keyGeneration: a.KeyGeneration, isUnable: a.IsUnable}, n.Annotations[objects.AnnotationChassis] != ""
 	})
 	all := derive.NewIndex(states, func(string, state) (rows.Only, bool) { return rows.Only{}, true })
+	encrypting := derive.NewIndex(states, func(_ string, s state) (rows.Only, bool) { return rows.Only{}, s.stage == wireguard.On })
+	// A new zone has a Northbound of its own, which no object has ever set.
+	derive.Each(global, "encryption of a new zone", func(r *derive.Run, _ rows.Only, row nb.NBGlobal) {
+		isUntold := here.IsSplit() && row.Options().Get(chassis.EncryptionOption) == "" && !kind.Specs.Has(r, objects.Encryption)
+		if isUntold && encrypting.Count(r, rows.Only{}) > 0 {
+			options.Set(r, row.UUID(), chassis.EncryptionOption, "true")
+		}
+	})
 	kind.DeclareStatus(statuses, func(r *derive.Run, p *report) {
 		if p.InForce != nil {
 			fill(r, p, all)

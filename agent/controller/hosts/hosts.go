@@ -71,6 +71,15 @@ func New(engine *derive.Engine, site site.Site, nodes *derive.Table[string, *obj
 	return hs
 }
 
+// Destinations are the host's addresses that Pods reach through a tunnel. Sent by their own host, packets
+// for its tunnel endpoint would be in clear, and a large answer would lower the tunnel's path MTU.
+func (h Host) Destinations() []netip.Addr {
+	if !h.EncapIP.IsGlobalUnicast() || slices.Contains(h.Addresses, h.EncapIP) {
+		return h.Addresses
+	}
+	return append(slices.Clone(h.Addresses), h.EncapIP)
+}
+
 func (hs *Hosts) declareHosts() {
 	hs.ByName = derive.Map(hs.nodes, "host", func(r *derive.Run, _ string, n *objects.Node) (Host, bool) {
 		m, ok := hs.members.Get(r, n.Key())

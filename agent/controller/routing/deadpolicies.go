@@ -75,7 +75,7 @@ func (rs *Routes) checkPolicyRoute(r *derive.Run, vpc string, g Routing, p Polic
 
 func (rs *Routes) hostNetworks(r *derive.Run) (networks []netip.Prefix) {
 	for _, h := range rs.everyHost.All(r, rows.Only{}) {
-		for _, ip := range h.Addresses {
+		for _, ip := range h.Destinations() {
 			networks = append(networks, netip.PrefixFrom(ip, ip.BitLen()))
 		}
 	}

@@ -108,3 +108,19 @@ func columnsOf(data *ovsdb.Snapshot, object *ovsdb.Row) (fields []ovsdb.Field) {
 	}
 	return fields
 }
+
+// KeepEncryption returns what gives a backup today's TunnelEncryption, so that a restore does not put the tunnels in clear.
+func KeepEncryption(live, backup *ovsdb.Snapshot) (ops []ovsdb.Op) {
+	id := rowID(objects.Encryption)
+	now, old := live.Row("Object", id), backup.Row("Object", id)
+	switch {
+	case now != nil && old == nil:
+		return []ovsdb.Op{ovsdb.Insert("Object", id, columnsOf(live, now)...)}
+	case now != nil:
+		changeable := slices.DeleteFunc(columnsOf(live, now), func(f ovsdb.Field) bool { return !now.Table().Column(f.Column).Mutable })
+		return []ovsdb.Op{ovsdb.Update("Object", id, changeable...)}
+	case objects.IsEncrypted(ViewOf(live)):
+		return []ovsdb.Op{ovsdb.Delete("Object", id)}
+	}
+	return nil
+}

@@ -92,7 +92,8 @@ func TestHostsJoinAndLeave(t *testing.T) {
 	onW1 := w1.Attach("on-w1", "")
 	onW1.Reaches(onA)
 	if lab.Datapath() == "system" {
-		expectText(t, strings.Join(strings.Fields(a.Kiln("encryption status")), " "), "setting: on", " a on ", " b on ", " c on ", " w1 on ")
+		expectText(t, strings.Join(strings.Fields(a.Kiln("encryption status")), " "),
+			"setting: on", " a on ", " b on ", " c on ", " w1 on ")
 	}
 	expectText(t, filesOf(w1, "etc")["etc/kiln.yaml"], "role: node", "encap-ip: "+w1.TunnelIP, "# node: the tunnel endpoint")
 
@@ -307,6 +308,10 @@ func TestZonesJoin(t *testing.T) {
 	token := store.Kiln("token create --uses 2")
 	z1, z2 := joiner(l, "z1", token), l.Server("z2")
 	isAsBefore := remember(l, z2)
+	if lab.Datapath() == "system" {
+		// It learns from the other hosts that they encrypt.
+		store.Kiln("delete tunnelencryption default")
+	}
 	z2.Setup("join " + token)
 	expectText(t, filesOf(z2, "etc")["etc/kiln.yaml"], "zone: true")
 	z1.Attach("one", "").Reaches(z2.Attach("two", ""))

@@ -1,6 +1,8 @@
 package traffic
 
 import (
+	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"net"
@@ -79,6 +81,12 @@ func TestAHostThatCannotEncryptHasNoTunnels(t *testing.T) {
 		tap := l.Tap()
 		here.Reaches(far)
 		tap.ExpectClear()
+		hosts[1].Itself().Serve(8080)
+		here.Hears("tcp "+hosts[1].TunnelIP+":8080", "b sees "+here.IPs()[0].String())
+		store := cmp.Or(l.Store, a)
+		a.Kiln("encryption off")
+		awaitEncryption(l, a, false, "0/2")
+		store.Kiln("db backup " + store.Path("backup"))
 		a.Kiln("encryption on")
 		a.AwaitOutput("get tunnelencryption default", "these Nodes cannot encrypt, and have no tunnels: a, b")
 		for _, h := range hosts {
@@ -90,7 +98,11 @@ func TestAHostThatCannotEncryptHasNoTunnels(t *testing.T) {
 		here.CannotReach(far)
 		here.Reaches(near)
 
-		t.Log("neither the loss of the object nor a restart opens them")
+		t.Log("neither a restore, nor the loss of the object, nor a restart opens them")
+		store.Kiln("db restore " + store.Path("backup"))
+		a.AwaitReady()
+		fixture.ExpectText(t, a.Kiln("get tunnelencryption default -o yaml"), "enabled: true")
+		here.CannotReach(far)
 		a.Kiln("delete tunnelencryption default")
 		a.Agent.Stop()
 		a.StartKiln()
@@ -124,6 +136,7 @@ func checkEncryptionUnderTraffic(t *testing.T, l *lab.Lab) {
 	client, web := a.Pod("ns/client", "client", ""), b.Pod("ns/web", "web", "")
 	web.Serve(80)
 	b.Itself().Serve(8080)
+	plain := a.Attach("plain", "")
 	direct, greeting := fixture.At(web.IPs()[0], 80), "web sees "+client.IPs()[0].String()
 	tap := l.Tap()
 	// Each way between the hosts must show on the underlay, where it is readable unless it is encrypted.
@@ -133,7 +146,7 @@ func checkEncryptionUnderTraffic(t *testing.T, l *lab.Lab) {
 			func() { client.Hears(direct, greeting) },
 			func() { client.Hears(fixture.At(web.IPs()[1], 80), "web sees "+client.IPs()[1].String()) },
 			func() { client.Hears("tcp 10.96.0.9:80", greeting) },
-			func() { client.Hears("tcp "+b.TunnelIP+":8080", "b sees "+client.IPs()[0].String()) },
+			func() { plain.Hears("tcp "+b.TunnelIP+":8080", "b sees "+plain.IPs()[0].String()) },
 			func() { client.Hears(fixture.Far, "outside sees 198.51.100.50") },
 			func() {
 				fixture.AwaitText(l, func() string { return outside.Ask("tcp " + a.Address + ":30080") }, "web sees")
@@ -276,6 +289,30 @@ func TestEncryptionOutlastsKilnAndIsRepaired(t *testing.T) {
 	whileStopped(s.HV1, removeRule, func() { a.CannotReach(b) })
 	whileStopped(s.HV1, removeDevice+"; "+removeTable, func() { a.CannotReach(b) })
 	tap.ExpectEncrypted()
+
+	t.Log("a host's errors do not quote what it has decrypted")
+	refused := func() lab.Capture {
+		const rejecting = "add table inet wall; add chain inet wall in { type filter hook input priority 5; }; " +
+			"add rule inet wall in udp dport 6081 counter reject"
+		s.HV2.Shell("nft '" + rejecting + "'")
+		defer s.HV2.Shell("nft delete table inet wall")
+		conn := fixture.Must(a.Open("udp 10.0.0.2:9"))
+		defer conn.Close()
+		s.Lab.Await(func() error {
+			_, _ = conn.Write([]byte("a sees b")) // an earlier one may have been refused
+			if strings.Contains(s.HV2.Shell("nft list table inet wall"), "packets 0") {
+				return errors.New("nothing has been refused")
+			}
+			return nil
+		})
+		return tap.Take()
+	}
+	if c := refused(); c.Readable > 0 {
+		t.Errorf("an error has quoted a packet: %+v", c)
+	}
+	whileStopped(s.HV2, removeTable, func() {
+		eventually.True(t, "it does without the table", func() bool { return refused().Readable > 0 })
+	})
 
 	t.Log("a packet in clear is dropped")
 	whileStopped(s.HV1, removeTable+"; "+removeRule, func() {
