@@ -38,7 +38,9 @@ func (a *agent) remotes() (list []reserved.Remote) {
 		}
 	}
 	if store, ok := a.store().(*kubernetes.Store); ok {
-		add("the API server", store.Server())
+		for _, address := range store.Servers() {
+			add("the API server", address)
+		}
 	}
 	const bgpPort = 179
 	for ip := range a.BGP.Neighbors {

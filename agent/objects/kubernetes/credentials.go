@@ -24,7 +24,8 @@ const credentialsPoll = 2 * time.Second
 type kubeconfig struct {
 	*rest.Config
 	// sum differs if any of those files does.
-	sum [sha256.Size]byte
+	sum    [sha256.Size]byte
+	routes Routes
 }
 
 func readKubeconfig(path string) (kubeconfig, error) {
@@ -36,6 +37,13 @@ func readKubeconfig(path string) (kubeconfig, error) {
 	settings, err := clientcmd.BuildConfigFromFlags("", path)
 	if err != nil {
 		return kubeconfig{}, err
+	}
+	routes, err := routesIn(text)
+	if err != nil {
+		return kubeconfig{}, err
+	}
+	if len(routes.Servers)+len(routes.Fallbacks) > 0 {
+		settings.Dial = routes.dial
 	}
 	token := []byte(settings.BearerToken)
 	for _, file := range []struct {
@@ -62,7 +70,7 @@ func readKubeconfig(path string) (kubeconfig, error) {
 	}
 	settings.BearerToken = string(bytes.TrimSpace(token))
 	settings.UserAgent = "kiln"
-	return kubeconfig{settings, sha256.Sum256(text)}, nil
+	return kubeconfig{settings, sha256.Sum256(text), routes}, nil
 }
 
 // credentials sends each request with the last kubeconfig that could be used. A watch that is open runs to its end.
@@ -70,6 +78,7 @@ type credentials struct {
 	path      string
 	inUse     kubeconfig
 	transport atomic.Pointer[http.RoundTripper]
+	routes    atomic.Pointer[Routes]
 }
 
 func (c *credentials) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -90,6 +99,7 @@ func (c *credentials) load() (bool, error) {
 		return false, err
 	}
 	c.inUse = next
+	c.routes.Store(&next.routes)
 	if old := c.transport.Swap(&transport); old != nil {
 		utilnet.CloseIdleConnectionsFor(*old)
 	}

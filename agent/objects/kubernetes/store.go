@@ -10,16 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 
 	"kiln/agent/objects"
@@ -52,7 +47,7 @@ type Store struct {
 	client  *rest.RESTClient
 	kinds   []objects.Kind
 	traffic traffic
-	// credentials is Run's alone, apart from its RoundTrip.
+	// credentials is Run's alone, apart from its RoundTrip and routes.
 	credentials *credentials
 
 	mu          sync.Mutex
@@ -80,17 +75,11 @@ func Open(cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	settings := rest.CopyConfig(access.inUse.Config)
-	scheme := runtime.NewScheme()
-	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
-	// Writes are bounded by concurrentWrites, and the server has its own fairness.
-	settings.QPS, settings.WarningHandler = -1, rest.NoWarnings{}
-	settings.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	counts := newTraffic(cfg.Metrics)
 	counts.RoundTripper = access
-	client, err := rest.UnversionedRESTClientForConfigAndClient(settings, &http.Client{Transport: counts})
+	client, err := restClient(access.inUse.Config, counts)
 	if err != nil {
-		return nil, fmt.Errorf("kubeconfig: %w", err)
+		return nil, err
 	}
 	s := &Store{
 		Config: cfg, client: client, traffic: counts, kinds: objects.Kinds(), mirror: embedded.NewMirror(),
