@@ -105,11 +105,15 @@ func Run(ctx context.Context, cfg *config.Config, process Process) error {
 	if err != nil {
 		return err
 	}
+	forLaptops, err := a.prepareRemote()
+	if err != nil {
+		return err
+	}
 	log.Info("starting", "name", cfg.Name, "roles", cfg.Roles, "version", Version())
 	// Not when the roles are ready: a cluster's hosts must be able to boot in any order.
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
 	defer log.Info("stopped")
-	return runInOrder(ctx, slices.Concat(tasks, a.serve(listeners), []task{reloads, a.feedWatchdog}))
+	return runInOrder(ctx, slices.Concat(tasks, a.serve(listeners), forLaptops, []task{reloads, a.feedWatchdog}))
 }
 
 // runInOrder starts all tasks, and stops each only after those that follow it.

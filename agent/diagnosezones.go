@@ -61,6 +61,7 @@ func DiagnoseObjects(ctx context.Context, store objects.Store, self string) (rep
 		default:
 			report.Findings = append(report.Findings, answer.Diagnosis.Findings...)
 			report.Roles = append(report.Roles, answer.Diagnosis.Roles...)
+			report.Pingers += answer.Diagnosis.Pingers
 		}
 	}
 	report.Checked = append(report.Checked, fmt.Sprintf("%d zones", len(zones)))

@@ -3,12 +3,14 @@ package agent
 import (
 	"context"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"kiln/agent/chassis"
 	"kiln/agent/diagnose"
 	"kiln/agent/node"
 	"kiln/agent/objects"
+	"kiln/agent/pinger"
 	"kiln/config"
 	"kiln/datapath/host"
 	of "kiln/datapath/openflow"
@@ -40,12 +42,19 @@ func (a *agent) diagnose(ctx context.Context) diagnose.Report {
 		h.Link = link
 		h.Switch = greetSwitch(ctx, filepath.Join(a.OVSRunDir, c.Bridge+".mgmt"))
 		if h.Switch == nil && a.node.health.Report().Holds(node.BridgeConnected) {
+			var asking sync.WaitGroup
+			asking.Go(func() { h.Pinger = a.guide().Ask(ctx) })
 			h.Probes = a.node.prober.Round(ctx, tries)
+			asking.Wait()
 		}
 	}
 	report := h.Examine()
 	report.HasZones = a.Zone || a.Has(config.RoleManager)
 	return report
+}
+
+func (a *agent) guide() pinger.Guide {
+	return pinger.Guide{Pinger: a.Pinger, Node: a.Name, View: a.view, Targets: func() []config.ProbeTarget { return a.settings().ProbeTargets }}
 }
 
 // answerCentre lets `kiln diagnose` hear a process that is no chassis of that Southbound.

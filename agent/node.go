@@ -77,6 +77,7 @@ func (a *agent) prepareNode() []task {
 		func(ctx context.Context) error { n.ovs.Run(ctx); return nil },
 		func(ctx context.Context) error { return node.Run(ctx, cfg) },
 		func(ctx context.Context) error { n.prober.Run(ctx); return nil },
+		func(ctx context.Context) error { a.guide().Run(ctx); return nil },
 		func(ctx context.Context) error { n.reserved.Run(ctx); return nil },
 		a.controlNode(role, n.inspector),
 		a.answerProbes,

@@ -77,6 +77,10 @@ func (a *agent) listeners() map[reserved.Port]string {
 		}
 		add("Raft", a.RaftAddr.String())
 	}
+	add("commands from laptops", a.remoteAddr())
+	if a.Remote.Namespace != "" {
+		add("commands from laptops", fmt.Sprint(":", a.Remote.Port)) // a central Pod may come to this host
+	}
 	add("its metrics", a.HTTPAddr)
 	add("load balancers' health checks", a.HealthAddr)
 	for _, peer := range a.Interconnect.Peers {

@@ -74,6 +74,8 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 	} {
 		refuseIf(isSet && c.Kubeconfig != "", key, "it does not go with kubeconfig, which takes all objects from Kubernetes")
 	}
+	refuseIf(c.Remote.Namespace != "" && c.Kubeconfig == "", "remote-namespace", "it needs kubeconfig")
+	refuseIf(c.Pinger.Service != "" && c.Kubeconfig == "", "pinger-service", "it needs kubeconfig")
 	if own, isListed := c.RaftPeers[c.Name]; len(c.RaftPeers) > 0 {
 		refuseIf(!c.RaftAddr.IsValid(), "raft-peers", "it needs raft-addr")
 		refuseIf(!isListed, "raft-peers", "expected this host's name, %s, among them", c.Name)

@@ -78,6 +78,9 @@ type Config struct {
 
 	Kubeconfig, CNIBinDir, CNIConfDir string
 
+	Remote Remote
+	Pinger Pinger
+
 	// Given names the settings that a flag, a variable or the file has.
 	Given []string
 	// texts holds each setting as it was given.

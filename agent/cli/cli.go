@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	json "github.com/go-json-experiment/json/v1"
 	"io"
@@ -18,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kiln/agent"
+	"kiln/agent/remote"
 	"kiln/config"
 )
 
@@ -35,7 +37,9 @@ func Root(program string) *cobra.Command {
 		manifestsCommand(),
 		encryptionCommand(), initCommand(), joinCommand(), leaveCommand(), removeCommand(), tokenCommand(),
 		clusterCommand(), dbCommand(), pkiCommand(), chassisCommand(), traceCommand(), diagnoseCommand(), topologyCommand(), flowsCommand(),
-		captureCommand())
+		captureCommand(), pingerCommand())
+	root.AddCommand(toolCommands()...)
+	offerToLaptops(root)
 	return root
 }
 
@@ -55,6 +59,9 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0
+	}
+	if status, hasSaidWhy := errors.AsType[remote.ExitStatus](err); hasSaidWhy {
+		return int(status)
 	}
 	for line := range strings.Lines(err.Error()) {
 		fmt.Fprintln(stderr, "kiln:", strings.TrimSuffix(line, "\n"))

@@ -8,11 +8,13 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
 	"kiln/agent/db"
@@ -24,23 +26,27 @@ import (
 	"kiln/raft"
 )
 
-func dbCommand() *cobra.Command {
-	backup := &cobra.Command{
+func backupCommand() *cobra.Command {
+	cmd := &cobra.Command{
 		Use: "backup DIR", Short: "Write each database to a file in DIR that ovsdb-server can open too", Args: cobra.ExactArgs(1),
 		RunE: runBackup,
 	}
+	cmd.Flags().Bool("allow-stale", false, "back up a member that is cut off, and so may lack the latest writes")
+	return cmd
+}
+
+func dbCommand() *cobra.Command {
 	restore := &cobra.Command{
 		Use: "restore DIR|FILE...", Short: "Replace databases with those of a backup", Args: cobra.MinimumNArgs(1), RunE: runRestore,
 	}
 	load := &cobra.Command{
 		Use: "import [FILE...]", Short: "Replace databases with those of ovsdb-server's files, or of a live server", RunE: runRestore,
 	}
-	backup.Flags().Bool("allow-stale", false, "back up a member that is cut off, and so may lack the latest writes")
 	load.Flags().String("nb", "", "take the Northbound from these `REMOTES`")
 	load.Flags().String("sb", "", "take the Southbound from these `REMOTES`")
 	addTLSFlags(load)
 	cmd := &cobra.Command{Use: "db", Short: "Back up, restore and import the databases"}
-	for _, sub := range []*cobra.Command{backup, restore, load} {
+	for _, sub := range []*cobra.Command{backupCommand(), restore, load} {
 		addLocalFlags(sub)
 		cmd.AddCommand(sub)
 	}
@@ -50,22 +56,33 @@ func dbCommand() *cobra.Command {
 }
 
 func runBackup(cmd *cobra.Command, args []string) error {
-	databases, err := ask[map[string]int](cmd, db.DatabasesRoute)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(args[0], 0o700); err != nil {
-		return err
-	}
 	query := ""
 	if allowsStale, _ := cmd.Flags().GetBool("allow-stale"); allowsStale {
 		query = "?" + db.StaleParameter
 	}
+	return writeBackup(cmd, args[0], func(name string, read func(io.Reader) error) error {
+		return exchange(cmd, http.MethodGet, path.Join(db.DatabasesRoute, name)+query, nil, read)
+	})
+}
+
+// writeBackup has fetch give each database, and without a name their list.
+func writeBackup(cmd *cobra.Command, dir string, fetch func(name string, read func(io.Reader) error) error) error {
+	var databases map[string]int
+	err := fetch("", func(body io.Reader) error { return json.UnmarshalRead(body, &databases) })
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
 	for _, name := range slices.Sorted(maps.Keys(databases)) {
-		path := filepath.Join(args[0], name+".db")
-		route := db.DatabasesRoute + "/" + name + query
-		fmt.Fprintf(cmd.OutOrStdout(), "writing %s, about %d rows\n", path, databases[name])
-		if err := exchange(cmd, http.MethodGet, route, nil, func(body io.Reader) error { return writeWhole(path, body) }); err != nil {
+		if name != filepath.Base(name) {
+			return fmt.Errorf("%q is not the name of a database", name)
+		}
+		file := filepath.Join(dir, name+".db")
+		fmt.Fprintf(cmd.OutOrStdout(), "writing %s, about %d rows\n", file, databases[name])
+		err := fetch(name, func(body io.Reader) error { return writeWhole(file, body) })
+		if err != nil {
 			return err
 		}
 	}

@@ -36,6 +36,9 @@ func diagnoseCommand() *cobra.Command {
 			report := r.diagnose()
 			report.Include(audit)
 			report.Checked = append(report.Checked, audit.Checked...)
+			if report.Pingers > 0 {
+				report.Checked = append(report.Checked, fmt.Sprintf("the probes of %d pingers", report.Pingers))
+			}
 			report.Tidy()
 			err = format.print(r.cmd.OutOrStdout(), report, func(w io.Writer) { printReport(w, report) })
 			if err == nil && report.Faults() > 0 {

@@ -113,48 +113,54 @@ func topologyCommand() *cobra.Command {
 }
 
 func captureCommand() *cobra.Command {
-	var (
-		count    uint
-		duration time.Duration
-		path     string
-	)
+	var count uint
 	cmd := &cobra.Command{
-		Use: "capture POD", Short: "Write the packets of a Pod or a logical port on this host, as pcap", Args: cobra.ExactArgs(1),
+		Use: "capture POD", Short: "Write the packets of a Pod or a logical port, as pcap", Args: cobra.ExactArgs(1),
 		Example: "  kiln capture default/web | tcpdump -nr -",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			out := cmd.OutOrStdout()
-			if _, err := unix.IoctlGetTermios(unix.Stdout, unix.TCGETS); err == nil && path == "-" && out == io.Writer(os.Stdout) {
-				return fmt.Errorf("pcap is not for a terminal: pipe it to `tcpdump -nr -`, or use -w")
-			}
-			if duration > 0 {
-				ctx, cancel := context.WithTimeout(cmd.Context(), duration)
-				defer cancel()
+			return writeCapture(cmd, func(ctx context.Context, read func(io.Reader) error) error {
 				cmd.SetContext(ctx)
-			}
-			query := url.Values{"port": trace.PortNames(args[0]), "count": {fmt.Sprint(count)}}
-			err := exchange(cmd, http.MethodGet, agent.CaptureRoute+"?"+query.Encode(), nil, func(body io.Reader) error {
-				if path != "-" {
-					file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-					if err != nil {
-						return err
-					}
-					defer file.Close()
-					out = file
-				}
-				if _, err := io.Copy(out, body); cmd.Context().Err() == nil {
-					return err
+				query := url.Values{"port": trace.PortNames(args[0]), "count": {fmt.Sprint(count)}}
+				err := exchange(cmd, http.MethodGet, agent.CaptureRoute+"?"+query.Encode(), nil, read)
+				if err != nil {
+					return fmt.Errorf("%s: %w", args[0], err)
 				}
 				return nil
 			})
-			if err != nil {
-				return fmt.Errorf("%s: %w", args[0], err)
-			}
-			return nil
 		},
 	}
 	cmd.Flags().UintVarP(&count, "count", "c", 0, "end after this many packets")
-	cmd.Flags().DurationVar(&duration, "duration", 0, "end after this time")
-	cmd.Flags().StringVarP(&path, "write", "w", "-", "the `FILE` to write")
+	cmd.Flags().Duration("duration", 0, "end after this time")
+	cmd.Flags().StringP("write", "w", "-", "the `FILE` to write")
 	addLocalFlags(cmd)
 	return cmd
+}
+
+// writeCapture puts what fetch gives where the flags say. The duration counts from the start of the capture.
+func writeCapture(cmd *cobra.Command, fetch func(ctx context.Context, read func(io.Reader) error) error) error {
+	out := cmd.OutOrStdout()
+	path, _ := cmd.Flags().GetString("write")
+	duration, _ := cmd.Flags().GetDuration("duration")
+	if _, err := unix.IoctlGetTermios(unix.Stdout, unix.TCGETS); err == nil && path == "-" && out == io.Writer(os.Stdout) {
+		return fmt.Errorf("pcap is not for a terminal: pipe it to `tcpdump -nr -`, or use -w")
+	}
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	return fetch(ctx, func(body io.Reader) error {
+		if duration > 0 {
+			defer time.AfterFunc(duration, cancel).Stop()
+		}
+		if path != "-" {
+			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			out = file
+		}
+		if _, err := io.Copy(out, body); ctx.Err() == nil {
+			return err
+		}
+		return nil
+	})
 }

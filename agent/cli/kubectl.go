@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kiln/agent/remote"
 	"kiln/config"
 )
 
@@ -25,44 +26,57 @@ func pluginCommand() *cobra.Command {
 		Use: PluginName, Short: "Look into a cluster's network", Annotations: map[string]string{
 			cobra.CommandDisplayNameAnnotation: "kubectl ko",
 		},
-		Long: "Look into a cluster's network. Away from a central host, set KILN_NB, KILN_SB and KILN_TLS_*, or KILN_CONFIG.",
+		Long: "Look into a cluster's network. Where the chart has installed kiln, a kubeconfig is enough.\n" +
+			"Otherwise, away from a central host, set KILN_NB, KILN_SB and KILN_TLS_*, or KILN_CONFIG.",
 	}
 	root.AddCommand(traceCommand(), diagnoseCommand(), statusCommand(), topologyCommand(), flowsCommand(), chassisCommand(),
-		captureCommand(), versionCommand())
+		captureCommand(), versionCommand(), getCommand())
+	backups := &cobra.Command{Use: "db", Short: "Back up the databases"}
+	backups.AddCommand(backupCommand())
+	addLocalFlags(backups.Commands()[0])
+	root.AddCommand(append(toolCommands(), backups)...)
+	offerToLaptops(root)
+	return root
+}
+
+func toolCommands() []*cobra.Command {
 	database := func(key string) func(*reach) ([]string, error) {
 		return func(r *reach) ([]string, error) {
 			remotes, err := r.remotes(key)
-			// Any member of kiln's cluster takes writes, and stock's forward them.
-			options := []string{"--db=" + remotes, "--no-leader-only"}
-			if strings.Contains(remotes, "ssl:") {
-				options = append(options, "--private-key="+r.settings["tls-key"], "--certificate="+r.settings["tls-cert"],
-					"--ca-cert="+r.settings["tls-ca"])
-			}
-			return options, err
+			return remote.DatabaseOptions(remotes, r.settings), err
 		}
 	}
 	local := func(r *reach) ([]string, error) {
 		dir := cmp.Or(r.settings["ovs-run-dir"], os.Getenv("OVS_RUNDIR"), config.DefaultOVSRunDir)
 		return nil, os.Setenv("OVS_RUNDIR", dir)
 	}
-	root.AddCommand(
+	return []*cobra.Command{
 		toolCommand("ovn-nbctl", "on the Northbound", database("nb")), toolCommand("ovn-sbctl", "on the Southbound", database("sb")),
-		toolCommand("ovs-vsctl", "on this host", local), toolCommand("ovs-ofctl", "on this host", local))
-	return root
+		toolCommand("ovs-vsctl", "on this host or a Node", local), toolCommand("ovs-ofctl", "on this host or a Node", local),
+	}
 }
 
-// toolCommand becomes a stock tool.
+// toolCommand becomes a stock tool, or has the cluster run it.
 func toolCommand(tool, where string, prepare func(*reach) ([]string, error)) *cobra.Command {
 	return &cobra.Command{
 		Use: tool[len("ovn-"):] + " [ARGUMENT]...", Short: "Run " + tool + " " + where, DisableFlagParsing: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			addReachFlags(cmd)
+			addLaptopFlags(cmd)
+			args, err := takeOwnFlags(cmd, args)
+			if err != nil {
+				return err
+			}
+			isForSwitch := strings.HasPrefix(tool, "ovs-")
+			l, err := findLaptop(cmd, isForSwitch && hasOwnSwitch())
+			if err != nil {
+				return err
+			} else if l != nil {
+				return l.runTool(args, isForSwitch)
+			}
 			path, err := exec.LookPath(tool)
 			if err != nil {
 				return fmt.Errorf("%s is not installed: %w", tool, err)
-			}
-			addReachFlags(cmd)
-			if args, err = takeOwnFlags(cmd, args); err != nil {
-				return err
 			}
 			return withReach(func(r *reach, args []string) error {
 				options, err := prepare(r)

@@ -29,6 +29,7 @@ const (
 	Gateway       Check = "gateway"
 	FullSubnet    Check = "subnet"
 	Target        Check = "probe"
+	Pinger        Check = "pinger"
 	Setting       Check = "setting"
 	Zone          Check = "zone"
 )
@@ -72,6 +73,8 @@ type Report struct {
 	Members    []string `json:"members,omitempty"`
 	HasObjects bool     `json:"hasObjects,omitempty"`
 	HasZones   bool     `json:"hasZones,omitempty"`
+	// Pingers counts those that have answered.
+	Pingers int `json:"pingers,omitempty"`
 	// IsZone means that the Southbound is the host's alone.
 	IsZone bool `json:"isZone,omitempty"`
 }
@@ -80,6 +83,7 @@ type Report struct {
 func (r *Report) Include(other Report) {
 	r.Findings = append(r.Findings, other.Findings...)
 	r.Unchecked = append(r.Unchecked, other.Unchecked...)
+	r.Pingers += other.Pingers
 	r.takeRoles(other)
 }
 

@@ -12,6 +12,7 @@ import (
 	"kiln/agent/node"
 	"kiln/agent/node/probe"
 	"kiln/agent/objects"
+	"kiln/agent/pinger"
 	"kiln/config"
 	"kiln/datapath/host"
 	"kiln/ovsdb/trust"
@@ -38,6 +39,8 @@ type Host struct {
 	Switch error
 	Link   host.Link
 	Probes probe.Outcome
+	// Pinger is nil if none was asked.
+	Pinger *pinger.Report
 }
 
 // Examine returns the host's findings.
@@ -54,6 +57,9 @@ func (h Host) Examine() Report {
 	}
 	h.examineSwitch(&r)
 	h.examineProbes(&r)
+	if h.Pinger != nil {
+		h.examinePinger(&r)
+	}
 	h.examineRoles(&r)
 	for _, s := range h.Subnets {
 		for _, u := range s.Usage() {

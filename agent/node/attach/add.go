@@ -198,6 +198,9 @@ func linkOf(veth host.Veth) *cni.Link {
 	return link
 }
 
+// PodOf returns the Pod of an interface as namespace/name, or nothing.
+func PodOf(i vswitch.Interface) string { return i.ExternalIDs[podKey] }
+
 func isInstalled(i vswitch.Interface) bool { return i.ExternalIDs["ovn-installed"] == "true" }
 
 // plug returns once the port's flows are in the bridge.

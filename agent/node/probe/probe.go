@@ -55,6 +55,9 @@ type Config struct {
 	Peers   func(context.Context) ([]Peer, error)
 	Targets func() []config.ProbeTarget
 	MTU     func() int
+	// More and Interval may be nil. The first gives further targets, under keys of the caller's choice.
+	More     func() map[Key]config.ProbeTarget
+	Interval func() time.Duration
 }
 
 // Prober sends the probes.
@@ -126,6 +129,11 @@ func (p *Prober) Round(ctx context.Context, tries int) Outcome {
 	for _, target := range p.Targets() {
 		send(Key{Path(target.Kind), target.Text}, func(ctx context.Context) bool { return reaches(ctx, target) })
 	}
+	if p.More != nil {
+		for key, target := range p.More() {
+			send(key, func(ctx context.Context) bool { return reaches(ctx, target) })
+		}
+	}
 	probes.Wait()
 	return o
 }
@@ -147,9 +155,16 @@ func reaches(ctx context.Context, t config.ProbeTarget) bool {
 	return pings(ctx, t.At.Addr())
 }
 
+func (p *Prober) pause() time.Duration {
+	if p.Interval == nil {
+		return interval
+	}
+	return max(interval, p.Interval())
+}
+
 // Run keeps the metrics up to date until ctx ends. Those of a probe go with it, which bounds their labels.
 func (p *Prober) Run(ctx context.Context) {
-	for last := (Outcome{}); wait.Pause(ctx, interval); {
+	for last := (Outcome{}); wait.Pause(ctx, p.pause()); {
 		now := p.Round(ctx, 1)
 		for key := range last.Times {
 			if _, goesOn := now.Times[key]; !goesOn {
