@@ -73,8 +73,8 @@ func (c *controller) wire(hasRuntime bool) features {
 	paths := transit.NewPaths(e, at, in.vpcs, in.nodes, zones, north.Switches, north.Routers, remote, vlans,
 		endpoints.Present, subnets.Layouts)
 	topology := network.NewTopology(e, c.sink, at, in.vpcs, in.nodes, north.Switches, north.Routers, vlans, subnets)
-	addresses := address.New(e, f, at, in.vpcs, in.subnets, in.ipPools, in.nodes, zones, missing.PodsWait, north, defaults.ByVpc,
-		endpoints, namespaces, subnets, blocks, topology, vips)
+	addresses := address.New(e, f, at, in.vpcs, in.subnets, in.ipPools, in.ips, in.nodes, zones, missing.PodsWait, north,
+		defaults.ByVpc, endpoints, namespaces, subnets, blocks, topology, vips)
 	nodes := hosts.New(e, at, in.nodes, zones, addresses.Ports.Members)
 	routes := routing.New(e, c.nb, at, c.Interconnect, in.vpcs, north, subnets, paths, topology.Peerings,
 		addresses.Assignments, nodes.All)

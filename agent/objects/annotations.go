@@ -24,6 +24,8 @@ const (
 	AnnotationTrusted = "kiln/trusted"
 	// AnnotationNamespaces, on an OvnEip, lists those whose Pods may ask for it.
 	AnnotationNamespaces = "kiln/namespaces"
+	// AnnotationGatewayMAC, on a Subnet, replaces the MAC that follows from its name.
+	AnnotationGatewayMAC = "kiln/gateway-mac"
 	// AnnotationPortSecurity, if "false" on a Subnet, lets its Pods send from any address, unless they have it "true".
 	AnnotationPortSecurity = annotationPrefix + "port_security"
 	// AnnotationSecurityGroups lists the SecurityGroups of an interface.

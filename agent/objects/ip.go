@@ -27,7 +27,7 @@ var _ = define(Descriptor[*IP]{
 	},
 })
 
-// IP shows one allocation, under the name of its port. The controller makes it.
+// IP shows one allocation, under the name of its port. The controller makes it, or else it is a reservation.
 type IP struct {
 	Meta `json:"metadata"`
 	Spec IPSpec `json:"spec"`
@@ -75,7 +75,12 @@ func (i *IP) Interface() Key {
 }
 
 // Addresses returns those of the allocation.
-func (i *IP) Addresses() []netip.Addr { return validAddrs(splitList(i.Spec.IPAddress)) }
+func (i *IP) Addresses() []netip.Addr {
+	if i.Spec.IPAddress == "" {
+		return validAddrs([]string{i.Spec.V4IPAddress, i.Spec.V6IPAddress})
+	}
+	return validAddrs(splitList(i.Spec.IPAddress))
+}
 
 // Key implements Object.
 func (i *IP) Key() Key { return KindIP.Named(i.Name) }

@@ -49,8 +49,8 @@ func assign(t *testing.T, pods ...objects.Meta) *derive.Table[objects.Key, Assig
 	subnets := network.Admit(e, at, false, nil, vpcs, subnetObjects, nodes, services, vlans, endpoints)
 	blocks := zone.NewBlocks(e, at, vpcs, subnetObjects, nodes, isHybrid, zones, subnets.Layouts)
 	topology := network.NewTopology(e, sink, at, vpcs, nodes, north.Switches, north.Routers, vlans, subnets)
-	addresses := New(e, f, at, vpcs, subnetObjects, pools, nodes, zones, podsWait, north, defaults.ByVpc, endpoints, namespaces, subnets,
-		blocks, topology, vips)
+	addresses := New(e, f, at, vpcs, subnetObjects, pools, ips, nodes, zones, podsWait, north, defaults.ByVpc, endpoints, namespaces,
+		subnets, blocks, topology, vips)
 	sink.Seal()
 
 	const spec = `{"vpc": "ovn-cluster", "cidrBlock": "10.1.0.0/29", "excludeIps": ["10.1.0.3..10.1.0.6"]}`

@@ -44,8 +44,8 @@ func (a Assignment) station() ether.Station {
 }
 
 func (as *Assignments) declareAddresses() {
-	macSpaces := derive.Map(as.subnets.Blocks, "MACs", func(_ *derive.Run, name string, _ []objects.Block) (macSpace, bool) {
-		return macSpace{owned.GatewayMAC(name)}, true
+	macSpaces := derive.Map(as.subnets.Blocks, "MACs", func(r *derive.Run, name string, _ []objects.Block) (macSpace, bool) {
+		return macSpace{as.subnets.GatewayMAC(r, name)}, true
 	})
 	macs := derive.Allocate(derive.Map(as.placements, "MAC claim",
 		func(r *derive.Run, key objects.Key, p Placement) (derive.Claim[string, ether.MAC], bool) {

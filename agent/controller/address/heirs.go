@@ -94,7 +94,8 @@ func (as *Assignments) checkMove(r *derive.Run, pod *objects.Pod, h endpoint.All
 // checkNewPod is for a Subnet that is in force.
 func (as *Assignments) checkNewPod(r *derive.Run, pod *objects.Pod, p Placement) status.Refusal {
 	return cmp.Or(as.podsWait.OrZero(r, rows.Only{}), as.tenancy.CheckAccess(r, pod.Namespace, p.Subnet),
-		as.tenancy.checkRequest(r, pod.Namespace, p), as.checkSecurityGroups(r, pod, p.Subnet))
+		as.tenancy.checkRequest(r, pod.Namespace, p), as.checkSecurityGroups(r, pod, p.Subnet),
+		as.pools.foreign.check(r, pod.IPName(), p.Subnet, p.IPs))
 }
 
 // heldBy returns what an endpoint has, less what it gives up.

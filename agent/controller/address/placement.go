@@ -181,6 +181,7 @@ func (as *Assignments) place(r *derive.Run, e *endpoint.Endpoint) (p Placement) 
 			return p
 		}
 	}
+	p = as.withKept(r, e, p, sources)
 	from := sources[max(0, slices.IndexFunc(sources, func(s source) bool { return as.suits(r, s, p) }))]
 	p.Subnet, p.pool = from.subnet, from.pool
 	return p
@@ -242,7 +243,10 @@ func (as *Assignments) chooseListed(r *derive.Run, e *endpoint.Endpoint, sources
 		}
 	}
 	for _, ips := range choices {
-		isHeld := func(s source) bool { return as.pools.holders.Has(r, subnetAddress{subnet: s.subnet, ip: ips[0]}) }
+		isHeld := func(s source) bool {
+			isKept := as.pools.foreign.check(r, e.IPName(), s.subnet, ips).IsRefused()
+			return isKept || as.pools.holders.Has(r, subnetAddress{subnet: s.subnet, ip: ips[0]})
+		}
 		if !slices.ContainsFunc(sources, isHeld) {
 			return ips, status.Refusal{}
 		}

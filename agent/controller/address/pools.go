@@ -83,15 +83,16 @@ type Pools struct {
 	subnets     *network.Subnets
 	blocks      *zone.Blocks
 	nextHops    *NextHops
+	foreign     foreignIPs
 }
 
 func newPools(engine *derive.Engine, site site.Site, ipPools *derive.Table[string, *objects.IPPool],
 	nodes *derive.Table[string, *objects.Node], allocations *derive.Table[objects.Key, endpoint.Allocation], subnets *network.Subnets,
-	blocks *zone.Blocks, nextHops *NextHops,
+	blocks *zone.Blocks, nextHops *NextHops, foreign foreignIPs,
 ) *Pools {
 	ps := &Pools{
 		engine: engine, site: site, ipPools: ipPools, nodes: nodes, allocations: allocations, subnets: subnets, blocks: blocks,
-		nextHops: nextHops,
+		nextHops: nextHops, foreign: foreign,
 	}
 	ps.declareReservations()
 	spaces := derive.NewCollector[pool, ipam.Space](ps.engine, "pool")
@@ -113,6 +114,9 @@ func newPools(engine *derive.Engine, site site.Site, ipPools *derive.Table[strin
 			virtual, _ := ps.subnets.Specs.OrZero(r, subnet).VirtualAddresses()
 			for _, ip := range virtual {
 				never = append(never, netipx.IPRangeFrom(ip, ip))
+			}
+			for kept := range ps.foreign.bySubnet.All(r, subnet) {
+				never = append(never, netipx.IPRangeFrom(kept.ip, kept.ip))
 			}
 			// To a Pod with an earlier mask, these are no neighbour's.
 			former := ps.subnets.FormerNetworks.OrZero(r, subnet)

@@ -15,6 +15,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/objects"
 	"kiln/agent/objects/admit"
+	"kiln/datapath/ether"
 )
 
 // A proposal is the addressing that a Subnet has, and the one that it asks for.
@@ -58,6 +59,7 @@ type Subnets struct {
 	proposals    *derive.Table[string, proposal]
 	siblings     *derive.Index[string, derive.Pair[string, string], struct{}]
 	places       places
+	gatewayMACs  *derive.Table[string, ether.MAC]
 	harms        *derive.Table[string, string]
 	heldLinks    *derive.Table[string, []PeeringLink]
 	isVpcClosing *derive.Table[string, bool]
@@ -85,6 +87,7 @@ func Admit(engine *derive.Engine, site site.Site, hasRuntime bool, serviceCIDR [
 		engine: engine, site: site, hasRuntime: hasRuntime, serviceCIDR: serviceCIDR, vpcs: vpcs, subnetObjects: subnetObjects,
 		nodes: nodes, services: services, vlans: vlans, endpoints: endpoints,
 	}
+	sn.declareGatewayMACs()
 	members := derive.NewSet[derive.Pair[string, string]](sn.engine, "Subnet of a Vpc")
 	proposals := derive.Map(sn.subnetObjects, "proposal", func(r *derive.Run, name string, s *objects.Subnet) (proposal, bool) {
 		p := proposal{created: s.Created}

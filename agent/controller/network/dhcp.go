@@ -36,7 +36,7 @@ func (t *Topology) DhcpOptionsOf(r *derive.Run, e *endpoint.Endpoint, subnet str
 		spec.DHCPv4Options, spec.DHCPv6Options = cmp.Or(v4, spec.DHCPv4Options), cmp.Or(v6, spec.DHCPv6Options)
 	}
 	l := t.subnets.Layouts.Must(r, subnet)
-	return addDHCPOptions(r, t.dhcpRows, subnet, spec, l.Blocks, t.mtuOf(r, mtus, spec, l))
+	return t.addDHCPOptions(r, subnet, spec, l.Blocks, t.mtuOf(r, mtus, spec, l))
 }
 
 // declareMTUs finds what the Nodes give their Pods' interfaces.
@@ -88,16 +88,16 @@ func (t *Topology) declareDHCP() {
 		}
 		leases := map[string]DHCPOptions{}
 		for _, text := range append(t.mtusInUse.Keys(r, rows.Only{}), "") {
-			leases[text] = addDHCPOptions(r, t.dhcpRows, name, spec, l.Blocks, t.mtuOf(r, text, spec, l))
+			leases[text] = t.addDHCPOptions(r, name, spec, l.Blocks, t.mtuOf(r, text, spec, l))
 		}
 		return leases, true
 	})
 }
 
-func addDHCPOptions(r *derive.Run, options owned.ByContent, subnet string, spec objects.SubnetSpec, blocks []objects.Block, mtu int,
+func (t *Topology) addDHCPOptions(r *derive.Run, subnet string, spec objects.SubnetSpec, blocks []objects.Block, mtu int,
 ) (ids DHCPOptions) {
 	table := nb.DHCPOptionsTable
-	mac := owned.GatewayMAC(subnet).String()
+	mac := t.subnets.GatewayMAC(r, subnet).String()
 	for _, b := range blocks {
 		id := &ids.V6
 		text := spec.DHCPv6Options
@@ -109,7 +109,8 @@ func addDHCPOptions(r *derive.Run, options owned.ByContent, subnet string, spec 
 				settings["mtu"] = objects.TextOf(mtu)
 			}
 		}
-		*id = options.Want(r, objects.KindSubnet.Named(subnet), table.CIDR.Is(b.CIDR.String()), table.Options.Is(overlay(settings, text)))
+		*id = t.dhcpRows.Want(r, objects.KindSubnet.Named(subnet), table.CIDR.Is(b.CIDR.String()),
+			table.Options.Is(overlay(settings, text)))
 	}
 	return ids
 }

@@ -75,7 +75,7 @@ func NewTopology(engine *derive.Engine, sink *rows.Sink, site site.Site, vpcs *d
 		if spec.RouteTable != "" {
 			options = map[string]string{"route_table": spec.RouteTable}
 		}
-		gateway := t.routers.AddPort(r, layout.Vpc, name, owned.GatewayMAC(name), networks, routerPort.Peer.Unset(),
+		gateway := t.routers.AddPort(r, layout.Vpc, name, t.subnets.GatewayMAC(r, name), networks, routerPort.Peer.Unset(),
 			routerPort.Options.Is(options), routerPort.IPv6RAConfigs.Is(advertised), owner)
 		link := map[string]string{"router-port": gateway}
 		if proxied := t.subnets.proxiedIn(r, name, layout); len(proxied) > 0 {

@@ -99,15 +99,16 @@ func (m *multicast) confineStreams(r *derive.Run, namespace objects.Key, g podse
 
 func (m *multicast) addSnooping(r *derive.Run, subnet string, _ struct{}) {
 	l := m.subnets.Layouts.Must(r, subnet)
+	mac := m.subnets.GatewayMAC(r, subnet)
 	// On a physical network, the querier is that network's own.
 	options := map[string]string{
-		"mcast_snoop": "true", "mcast_querier": objects.TextOf(l.Vlan == ""), "mcast_eth_src": owned.GatewayMAC(subnet).String(),
+		"mcast_snoop": "true", "mcast_querier": objects.TextOf(l.Vlan == ""), "mcast_eth_src": mac.String(),
 	}
 	for _, b := range l.Blocks {
 		if b.Gateway.Is4() {
 			options["mcast_ip4_src"] = b.Gateway.String()
 		} else {
-			options["mcast_ip6_src"] = owned.GatewayMAC(subnet).LinkLocal().String()
+			options["mcast_ip6_src"] = mac.LinkLocal().String()
 		}
 	}
 	for key, value := range options {

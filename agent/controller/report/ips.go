@@ -1,8 +1,6 @@
 package report
 
 import (
-	"maps"
-
 	"kiln/agent/controller/address"
 	"kiln/agent/controller/egress"
 	"kiln/agent/controller/endpoint"
@@ -45,7 +43,7 @@ func declareIPRecords(site site.Site, endpoints *endpoint.Endpoints, tenancy *ad
 		e := ir.endpoints.Wanted.Must(r, key)
 		spec := ir.ipSpecOf(r, e, h)
 		if h.IsCertain() {
-			ir.statuses.WantIP(r, &objects.IP{Meta: objects.Meta{Name: e.IPName(), Labels: ipLabelsOf(spec)}, Spec: spec})
+			ir.statuses.WantIP(r, &objects.IP{Meta: objects.Meta{Name: e.IPName(), Labels: spec.Labels()}, Spec: spec})
 		}
 	})
 }
@@ -79,16 +77,6 @@ func (ir *ipRecords) wayOutOf(r *derive.Run, pod objects.Key, family lflow.Famil
 		return ""
 	}
 	return owned.PathOf(won.Key)
-}
-
-func ipLabelsOf(spec objects.IPSpec) map[string]string {
-	const longestLabel = 63
-	labels := map[string]string{"ovn.kubernetes.io/subnet": spec.Subnet, "ovn.kubernetes.io/node-name": spec.NodeName}
-	if spec.V4WayOut+spec.V6WayOut+spec.BGP != "" || spec.Record != nil {
-		labels[objects.EdgeLabel] = "true"
-	}
-	maps.DeleteFunc(labels, func(_, value string) bool { return len(value) > longestLabel })
-	return labels
 }
 
 // recordOf returns what a port without a Pod needs in order to have its addresses again.

@@ -30,7 +30,7 @@ func TestOnlyIPsThatHostsFollowAreLabelledForThem(t *testing.T) {
 		{spec: objects.IPSpec{BGP: "true"}, want: "true"},
 		{spec: objects.IPSpec{Record: map[string]string{owned.UIDKey: "u"}}, want: "true"},
 	} {
-		got := ipLabelsOf(c.spec)
+		got := c.spec.Labels()
 		if got[objects.EdgeLabel] != c.want {
 			t.Errorf("%+v has the labels %v", c.spec, got)
 		}
@@ -39,7 +39,7 @@ func TestOnlyIPsThatHostsFollowAreLabelledForThem(t *testing.T) {
 
 func TestANameThatIsTooLongForALabelIsLeftOut(t *testing.T) {
 	longest := strings.Repeat("a", 63)
-	got := ipLabelsOf(objects.IPSpec{Subnet: longest, NodeName: longest + "a"})
+	got := objects.IPSpec{Subnet: longest, NodeName: longest + "a"}.Labels()
 	if !maps.Equal(got, map[string]string{"ovn.kubernetes.io/subnet": longest}) {
 		t.Errorf("got %v", got)
 	}

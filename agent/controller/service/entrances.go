@@ -25,16 +25,16 @@ type entrances struct {
 }
 
 // declareEntrances lets a client that comes by a host keep its address: the answers go back to that host, whatever the Pod's way out.
-func declareEntrances(switches *owned.Switches, groups *owned.Groups, layouts *derive.Table[string, *objects.Layout],
+func declareEntrances(switches *owned.Switches, groups *owned.Groups, subnets *network.Subnets,
 	nodeHosts *hosts.Hosts, routes *routing.Routes,
 ) {
-	e := &entrances{switches: switches, groups: groups, layouts: layouts, nodeHosts: nodeHosts, routes: routes}
+	e := &entrances{switches: switches, groups: groups, layouts: subnets.Layouts, nodeHosts: nodeHosts, routes: routes}
 	derive.Each(e.layouts, "Subnet's way back", func(r *derive.Run, name string, l *objects.Layout) {
 		if !l.LeadsOutByHosts() {
 			return
 		}
 		if l.Vpc == objects.DefaultVpc {
-			e.switches.SetOption(r, name, balance.ReturnKey, owned.GatewayMAC(name).String())
+			e.switches.SetOption(r, name, balance.ReturnKey, subnets.GatewayMAC(r, name).String())
 			e.switches.SetOption(r, name, balance.HostsKey, hosts.NodePortSet)
 			e.groups.AddNetworks(r, hosts.NodePortSet, owned.DefaultVpc)
 			e.groups.AddNetworks(r, hosts.AddressSet, owned.DefaultVpc)

@@ -49,7 +49,7 @@ func Declare(engine *derive.Engine, feed *feed.Feed, site site.Site, hasRuntime 
 	serviceRequests *Requests, egressAddresses *derive.Table[netip.Addr, egress.Address], podMatches match.Answers[objects.Key],
 	liveness *hosts.Liveness, publicAddresses *derive.Table[netip.Addr, struct{}], rules *balancer.Backends,
 ) {
-	declareEntrances(north.Switches, north.Groups, subnets.Layouts, nodeHosts, routes)
+	declareEntrances(north.Switches, north.Groups, subnets, nodeHosts, routes)
 	declareLastHops(north.Switches, subnets)
 	finder := newBackendFinder(engine, services, endpointSlices, farPods, trusted, subnets, addresses.Tenancy, addresses.Ports,
 		nodeHosts.Labels, statuses, podMatches)

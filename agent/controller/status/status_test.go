@@ -29,7 +29,8 @@ func TestARejectionSaysWhatHoldsInstead(t *testing.T) {
 
 func TestOnlyWhatAnObjectLacksIsPatchedAndOnlyByTheSiteThatDecides(t *testing.T) {
 	ipIn := func(name, subnet string) *objects.IP {
-		return &objects.IP{Meta: objects.Meta{Name: name}, Spec: objects.IPSpec{Subnet: subnet}}
+		spec := objects.IPSpec{Subnet: subnet}
+		return &objects.IP{Meta: objects.Meta{Name: name, Labels: spec.Labels()}, Spec: spec}
 	}
 	patchesAt := func(at site.Site) map[objects.Key]objects.Patch {
 		e := derive.New(derivetest.Problems{})

@@ -127,13 +127,11 @@ func withRefusedEdit(object objects.Object, conditions objects.Conditions) objec
 
 // Close returns what the objects lack. It comes after all rules that write to them.
 func (w *Writer) Close() *derive.Table[objects.Key, objects.Patch] {
-	isOurs := func(*objects.IP) bool { return true }
-	content := func(ip *objects.IP) string { return objects.TextOf(ip.Spec) + objects.TextOf(ip.Labels) }
-	Maintain(w, derive.Unique(w.wantedIPs), w.ipObjects, isOurs, content)
+	w.maintainIPs()
 	return derive.Unique(w.wantedPatches)
 }
 
-// WantIP has an IP object exist. Those that no rule wants are deleted.
+// WantIP has an IP object exist. Those of kiln's that no rule wants are deleted.
 func (w *Writer) WantIP(r *derive.Run, ip *objects.IP) { w.wantedIPs.Emit(r, ip.Key(), ip) }
 
 // Annotate sets an annotation that is this site's own, even on an object that it may not patch otherwise.

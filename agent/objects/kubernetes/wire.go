@@ -25,6 +25,7 @@ type wire struct {
 		objects.Meta `json:",embed"`
 		Version      string   `json:"resourceVersion"`
 		Finalizers   []string `json:"finalizers"`
+		Writers      []writer `json:"managedFields"`
 		Owners       []struct {
 			Kind objects.Kind `json:"kind"`
 			Name string       `json:"name"`
@@ -35,6 +36,11 @@ type wire struct {
 	Status jsontext.Value `json:"status"`
 	Other  objects.Fields `json:",embed"`
 	flaws  []objects.FieldError
+}
+
+// A writer is a program that has set some of an object's fields.
+type writer struct {
+	Name string `json:"manager"`
 }
 
 // readWire takes as much of an object as can be decoded.
@@ -123,6 +129,10 @@ func (w wire) item(kind objects.Kind, zone string) item {
 			if w.isNetworkUnavailable() {
 				it.Annotations[objects.AnnotationNetworkUnavailable] = "true"
 			}
+		}
+	case objects.KindIP:
+		if writers := w.Metadata.Writers; len(writers) > 0 && !slices.Contains(writers, writer{Name: "kiln"}) {
+			it.Annotations[objects.AnnotationMadeByAnother] = "true"
 		}
 	case objects.KindNamespace:
 		it.Spec = ""
