@@ -13,6 +13,9 @@ func (r *rule) addMatch(name string, revision uint32, info []byte) {
 		r.comment = unix.ByteSliceToString(info)
 		return
 	}
+	if name == "set" && len(info) >= 2 {
+		r.ipSets = append(r.ipSets, binary.NativeEndian.Uint16(info))
+	}
 	// No struct that is read here is longer.
 	padded := make([]byte, math.MaxUint8)
 	copy(padded, info)

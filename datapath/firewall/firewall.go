@@ -43,6 +43,8 @@ type rule struct {
 	handle  uint64
 	comment string
 	tests   []test
+	// ipSets has the indexes of those that it looks into.
+	ipSets  []uint16
 	verdict verdict
 	// choose stands in for the verdict in a rule that looks that up in a map.
 	choose func(*evaluation) []verdict

@@ -47,6 +47,7 @@ func (s *Service) keepLinks(ctx context.Context, store objects.Store) {
 		impairer.apply(links, found)
 		limiter.apply(h, links, found)
 		edits := s.planEndpoints(view, h, found)
+		edits = append(edits, s.planInheritance(view, h)...)
 		edits = append(edits, s.planNodeNetworks(view, links, found)...)
 		edits = append(edits, s.planMirror(h, links, found)...)
 		writing, cancel := context.WithTimeout(ctx, startPatience)

@@ -92,6 +92,9 @@ func (s *Service) attachments() map[cni.Attachment]string {
 
 // collectInvalid serves GC.
 func (s *Service) collectInvalid(ctx context.Context, request cni.Request) (failures error) {
+	for i, a := range request.Valid {
+		request.Valid[i] = s.known(a)
+	}
 	for a, network := range s.attachments() {
 		if network != request.Network || slices.Contains(request.Valid, a) {
 			continue

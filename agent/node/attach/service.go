@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -85,6 +86,9 @@ func New(cfg Config) *Service {
 
 // vethOf returns the name of an attachment's interface on the host.
 func vethOf(a cni.Attachment) string {
+	if name, isInherited := strings.CutPrefix(a.ContainerID, inherited); isInherited {
+		return name
+	}
 	sum := sha256.Sum256([]byte(a.ContainerID + "/" + a.Interface))
 	return fmt.Sprintf("kiln%x", sum)[:15]
 }
@@ -164,6 +168,7 @@ func (s *Service) serve(ctx context.Context, request cni.Request) (*cni.Link, er
 	case cni.GC:
 		return nil, s.collectInvalid(ctx, request)
 	}
+	request.Attachment = s.known(request.Attachment)
 	release := s.tryAcquire(request.Attachment)
 	for ; release == nil; release = s.tryAcquire(request.Attachment) {
 		if !wait.Pause(ctx, readinessPoll) {

@@ -82,12 +82,18 @@ func (n *Rules) declareBindings() {
 	n.declareClaims()
 }
 
+// hasVersion also holds for an interface of Kube-OVN's until this host has given it one, so that its Pod is not cut off meanwhile.
+func hasVersion(i vswitch.Interface, version string) bool {
+	own, isMarked := i.ExternalIDs["iface-id-ver"]
+	return own == version || !isMarked && i.ExternalIDs[objects.VendorKey] == objects.KubeOVNVendor
+}
+
 func (n *Rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive.Index[string, string, vswitch.Interface],
 ) (p plug, ok bool) {
 	version, isVersioned := row.Options().Lookup("iface-id-ver")
 	for name, i := range candidates.All(r, row.LogicalPort()) {
 		// Of two, the later is the one that replaces the other.
-		if (!isVersioned || i.ExternalIDs["iface-id-ver"] == version) && of.Port(i.OFPort) > p.ofport {
+		if (!isVersioned || hasVersion(i, version)) && of.Port(i.OFPort) > p.ofport {
 			p = plug{device: name, ofport: of.Port(i.OFPort), endpoint: n.endpointOf(r, i)}
 			p.awaitsRARP = i.ExternalIDs[objects.AwaitsRARPKey] != ""
 		}

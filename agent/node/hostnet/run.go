@@ -79,6 +79,7 @@ type network struct {
 	// released is what the host last made way for without objects.
 	released  *reserved.Host
 	firewalls firewalls
+	leftovers leftovers
 	checks    *healthChecks
 	// checkFaults is about the ports of the health checks, and isTuned about the kernel's connection table.
 	checkFaults *health.Standing
@@ -97,6 +98,8 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	n.checks = newHealthChecks(cfg, store)
 	n.checkFaults = cfg.Health.NewStanding()
 	n.firewalls.standing = cfg.Health.NewStanding()
+	n.leftovers.standing = cfg.Health.NewStanding()
+	defer n.leftovers.standing.Replace()
 	defer n.checks.close()
 	defer n.checkFaults.Replace()
 	defer n.firewalls.standing.Replace()
@@ -219,6 +222,9 @@ func (n *network) apply(ctx context.Context, self self) (err error) {
 	if isAudit && tableErr == nil {
 		n.reviewFirewalls(self)
 		n.growConnectionTable()
+	}
+	if isAudit && err == nil {
+		n.removeLeftovers()
 	}
 	n.dueAt = (time.Time{})
 	if tableErr == nil {
