@@ -6,7 +6,7 @@ STAMP := $(shell git rev-parse HEAD >/dev/null 2>&1 || echo -buildvcs=false)
 # The linter's cache names files by their paths, so one that another checkout has filled gives false findings.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
-.PHONY: build check demo lab lab-down package vagrant test test-long test-older test-race test-faults test-soak test-upgrade test-conformance test-clouds test-migration test-vm fuzz bench lint lab-tools test-tools
+.PHONY: build check demo lab lab-down package image vagrant test test-long test-older test-race test-faults test-soak test-upgrade test-chart test-conformance test-clouds test-migration test-vm fuzz bench lint lab-tools test-tools
 
 # The suites share the machine's cores, and some of their waits would run out side by side.
 .NOTPARALLEL:
@@ -18,6 +18,10 @@ build:
 ARCHES ?= amd64 arm64
 package: build
 	config/packaging/build dist $(ARCHES)
+
+IMAGE ?= localhost/kiln:dev
+image:
+	config/packaging/image dist/kiln-image.tar $(IMAGE) $(ARCHES)
 
 # The second pass finds the workloads of all machines.
 vagrant: build
@@ -36,7 +40,7 @@ TEST_SCENARIOS := $(GO_TEST) -p=1
 
 # The linter takes the time that the scenarios spend waiting.
 test: build test-tools
-	$(GO_TEST) $$(go list $(STAMP) ./... | grep -vE '/e2e/(scenarios/|clouds)'); failed=$$?; \
+	$(GO_TEST) $$(go list $(STAMP) ./... | grep -vE '/e2e/(scenarios/|clouds|chart)'); failed=$$?; \
 		nice -n 19 make -s lint STAMP=$(STAMP) & linter=$$!; \
 		$(TEST_SCENARIOS) -parallel=4 -timeout=15m ./e2e/scenarios/... || failed=1; \
 		wait $$linter && exit $$failed
@@ -44,9 +48,9 @@ test: build test-tools
 # What needs no root, without the judge's three long searches. Raft's tests mostly wait, and so go first.
 check: lint
 	go test $(STAMP) -trimpath -vet=off -skip='TestDamaged|TestEveryWayToAService' ./raft \
-		$$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e/(scenarios/.*|bench|clouds)')
+		$$(go list $(STAMP) ./... | grep -vxE 'kiln/e2e/(scenarios/.*|bench|clouds|chart)')
 
-test-long: test-older test-race test-faults test-soak test-upgrade test-conformance test-clouds test-migration test-vm
+test-long: test-older test-race test-faults test-soak test-upgrade test-chart test-conformance test-clouds test-migration test-vm
 
 # make test has stock OVN 26.03 in the mixes, and this 25.03.
 test-older: build test-tools
@@ -57,7 +61,7 @@ test-older: build test-tools
 test-race: test-tools
 	@e2e/setup/packages gcc=gcc
 	$(PROGRAMS) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test $(STAMP) -race -p=1 -count=1 -timeout=90m \
-		$$(go list $(STAMP) ./... | grep -v /e2e/clouds)
+		$$(go list $(STAMP) ./... | grep -vE '/e2e/(clouds|chart)')
 
 test-faults: build test-tools
 	$(TEST_SCENARIOS) -timeout=60m ./e2e/scenarios/database -run=UnderFaults -rounds=200
@@ -72,6 +76,10 @@ test-soak: build test-tools
 # FROM names the commit to upgrade from.
 test-upgrade: build test-tools
 	previous=$$(e2e/setup/previous $(FROM)) && $(TEST_SCENARIOS) ./e2e/scenarios/operations -run=RollingUpgrade -previous="$$previous"
+
+# ONLY selects tests.
+test-chart: build test-tools
+	$(TEST_SCENARIOS) -parallel=1 -timeout=90m -run='$(ONLY)' ./e2e/chart
 
 # ONLY selects cases, such as Cyclonus/017. The suites take minutes to compile, so their module is linted here, and not by lint.
 test-conformance: build test-tools
@@ -117,5 +125,6 @@ lab-tools:
 test-tools: lab-tools
 	@e2e/setup/stock-ovn sid
 	@e2e/setup/nfpm >/dev/null
+	@e2e/setup/helm >/dev/null
 	@e2e/setup/host-programs
 	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl containerd=containerd nft=nftables iptables=iptables frr keepalived=keepalived containernetworking-plugins python3-ovsdbapp

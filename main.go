@@ -4,13 +4,18 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 
 	"kiln/agent/cli"
 	"kiln/cni"
 )
 
 func main() {
-	if os.Getenv("CNI_COMMAND") != "" {
+	isPlugin := os.Getenv("CNI_COMMAND") != ""
+	if isPlugin && filepath.Base(os.Args[0]) == cni.Loopback {
+		os.Exit(cni.LoopbackMain())
+	}
+	if isPlugin {
 		os.Exit(cni.Main())
 	}
 	os.Exit(cli.Main(os.Args, os.Stdout, os.Stderr))

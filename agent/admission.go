@@ -31,6 +31,10 @@ func (a *agent) home() []string {
 
 // centralHosts returns the remotes that the cluster has announced, if these are the ones that lead to it.
 func (a *agent) centralHosts(remotes []string) []jsonrpc.Remote {
+	if a.Companion.Southbounds != nil {
+		current, _ := jsonrpc.ParseRemotes(a.Companion.Southbounds()...)
+		return current
+	}
 	parsed, _ := jsonrpc.ParseRemotes(remotes...)
 	if a.keeper == nil || a.office != nil || !slices.Equal(remotes, a.home()) || !slices.ContainsFunc(parsed, jsonrpc.Remote.TLS) {
 		return nil

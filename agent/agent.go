@@ -34,6 +34,8 @@ type Process struct {
 	// Level is that of Log. A reload sets it, from what Load returns.
 	Level *slog.LevelVar
 	Load  func() (*config.Config, error)
+	// Companion is zero outside a Pod.
+	Companion Companion
 }
 
 type agent struct {
@@ -113,7 +115,7 @@ func Run(ctx context.Context, cfg *config.Config, process Process) error {
 	// Not when the roles are ready: a cluster's hosts must be able to boot in any order.
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
 	defer log.Info("stopped")
-	return runInOrder(ctx, slices.Concat(tasks, a.serve(listeners), forLaptops, []task{reloads, a.feedWatchdog}))
+	return runInOrder(ctx, slices.Concat(tasks, a.prepareCompanion(), a.serve(listeners), forLaptops, []task{reloads, a.feedWatchdog}))
 }
 
 // runInOrder starts all tasks, and stops each only after those that follow it.

@@ -66,7 +66,7 @@ func (a *agent) prepareNode() []task {
 		Duty: a.duty, HostPort: (&objects.Node{Meta: objects.Meta{Name: a.Name}}).PortName(), Inspector: n.inspector, Answer: a.answer,
 		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, a.tls, remotes) },
 		Companion: a.serveObjectsOnHost, OnEndpoints: n.reserved.SetTunnels,
-		Report: a.reportHost, Bulletin: n.bulletin,
+		Report: a.reportHost, Bulletin: n.bulletin, Chassis: a.Companion.Chassis, DefaultEncapIP: a.Companion.EncapIP,
 		OnChassis: func(c node.Chassis) { a.chassis.Store(&c) },
 	}
 	node.AwaitConditions(role)

@@ -64,6 +64,9 @@ func (a *agent) status() Status {
 		s.Raft = new(a.db.Member.Status())
 	}
 	s.Problems = a.certificateProblems()
+	if a.Companion.Problems != nil {
+		s.Problems = slices.Concat(s.Problems, a.Companion.Problems())
+	}
 	if a.tls != nil {
 		s.CertificateEnd = a.tls.Validity().Own
 	}

@@ -65,6 +65,15 @@ func Load(flags *pflag.FlagSet, addresses Addresses) (*Config, error) {
 	return c, errors.Join(l.check(c, addresses)...)
 }
 
+// LoadEach is Load for settings that are not yet complete. It does not check how they go together.
+func LoadEach(flags *pflag.FlagSet) (*Config, error) {
+	l, err := newLoader(flags)
+	if err != nil {
+		return nil, err
+	}
+	return l.read()
+}
+
 // read takes each setting by itself.
 func (l *loader) read() (*Config, error) {
 	c := &Config{texts: map[string][]string{}}
@@ -119,10 +128,8 @@ func newLoader(flags *pflag.FlagSet) (*loader, error) {
 }
 
 func (l *loader) unknownKeys() (faults []error) {
-	var names, unknown []string
-	for _, s := range settings() {
-		names = append(names, s.name)
-	}
+	var unknown []string
+	names := Names()
 	for _, path := range l.values.AllKeys() {
 		if key, _, _ := strings.Cut(path, "."); !slices.Contains(names, key) && (l.flags.Lookup(key) == nil || l.values.InConfig(key)) {
 			unknown = append(unknown, key)
@@ -183,4 +190,12 @@ func (s shape) read(value any) (values []string, err error) {
 	}
 	return nil, fmt.Errorf("expected %s, not %v",
 		[...]string{"a string", "a string with commas, or a list of strings", "true or false", "a number"}[s], value)
+}
+
+// Names returns those of all settings.
+func Names() (names []string) {
+	for _, s := range settings() {
+		names = append(names, s.name)
+	}
+	return names
 }

@@ -3,8 +3,12 @@ package raft
 import (
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"syscall"
+
+	"kiln/ovsdb"
 )
 
 // ErrUnreadable marks an error of Open that is about the member's files, and not about who has them open.
@@ -22,6 +26,22 @@ func SetAside(dir string) (to string, err error) {
 		}
 	}
 	return to, err
+}
+
+// ClusterIn returns the cluster of the stopped member in a directory. It is zero if there is none.
+func ClusterIn(log *slog.Logger, dir string) (cluster ovsdb.UUID, _ error) {
+	if !HasData(dir) {
+		return cluster, nil
+	}
+	d, err := openDisk(Config{Log: log, Dir: dir})
+	// A full disk, or one that may not be written, says nothing of the data.
+	if errors.Is(err, errInUse) || errors.As(err, new(syscall.Errno)) {
+		return cluster, err
+	}
+	if err != nil {
+		return cluster, unreadable{err}
+	}
+	return d.identity().ClusterID, d.close()
 }
 
 type unreadable struct{ error }

@@ -102,6 +102,17 @@ func (m *Member) Survey(ctx context.Context) Survey {
 	return survey
 }
 
+// Ask returns what the member at an address says of itself. It need not be of this cluster.
+func (m *Member) Ask(ctx context.Context, address string) (MemberState, error) {
+	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
+	defer cancel()
+	state, err := m.send(ctx, address, order{Verb: verbState})
+	if err != nil {
+		return MemberState{}, err
+	}
+	return *state, nil
+}
+
 func (m *Member) ask(ctx context.Context, server hraft.Server, cluster ovsdb.UUID) MemberState {
 	s, err := m.send(ctx, string(server.Address), order{Verb: verbState})
 	switch {

@@ -34,7 +34,7 @@ func Root(program string) *cobra.Command {
 	}
 	root.AddCommand(
 		runCommand(), reloadCommand(), statusCommand(), configCommand(), versionCommand(), getCommand(), applyCommand(), deleteCommand(),
-		manifestsCommand(),
+		manifestsCommand(), podCommand(),
 		encryptionCommand(), initCommand(), joinCommand(), leaveCommand(), removeCommand(), tokenCommand(),
 		clusterCommand(), dbCommand(), pkiCommand(), chassisCommand(), traceCommand(), diagnoseCommand(), topologyCommand(), flowsCommand(),
 		captureCommand(), pingerCommand())
@@ -96,16 +96,20 @@ func runCommand() *cobra.Command {
 				return err
 			}
 			process.Level.Set(cfg.LogLevel)
-			options := &slog.HandlerOptions{Level: process.Level}
-			process.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
-			if cfg.LogJSON {
-				process.Log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
-			}
+			process.Log = newLogger(cmd.ErrOrStderr(), process.Level, cfg.LogJSON)
 			return agent.Run(cmd.Context(), cfg, process)
 		},
 	}
 	config.AddFlags(cmd.Flags())
 	return cmd
+}
+
+func newLogger(w io.Writer, level slog.Leveler, isJSON bool) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if isJSON {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
 }
 
 func reloadCommand() *cobra.Command {

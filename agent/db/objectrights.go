@@ -14,15 +14,6 @@ import (
 	"kiln/ovsdb"
 )
 
-// hostAnnotations are what a host says of itself on its Node.
-var hostAnnotations = []string{
-	objects.AnnotationChassis, objects.AnnotationAddresses, objects.AnnotationSilent, objects.AnnotationDrained,
-	objects.AnnotationNetworks, objects.AnnotationProviders, objects.AnnotationNames, objects.AnnotationEncapIP,
-	objects.AnnotationWantedBlocks, objects.AnnotationReserved, objects.AnnotationKeepsClients, objects.AnnotationListens,
-	objects.AnnotationFormerBlocks, objects.AnnotationAudit, objects.AnnotationReport, objects.AnnotationMTUs, objects.AnnotationSpeaks,
-	objects.AnnotationEncryption,
-}
-
 // hostOf returns the host whose object it is, or nothing.
 func hostOf(row *ovsdb.Row) string {
 	object := kilndb.Object{Row: row}
@@ -54,7 +45,7 @@ func (j *judge) objectsAllow(change ovsdb.RowChange) bool {
 		return changesOnly(change, "labels", "deleted", "annotations", "status")
 	}
 	allowed := []string{"labels", "deleted"}
-	for _, key := range hostAnnotations {
+	for _, key := range objects.HostAnnotations {
 		allowed = append(allowed, "annotations:"+key)
 	}
 	return changesOnly(change, allowed...)
@@ -64,7 +55,7 @@ func (j *judge) objectsAllow(change ovsdb.RowChange) bool {
 func isFresh(row kilndb.Object) bool {
 	isHost := isNode(row.Row)
 	for key := range row.Annotations().All() {
-		if strings.HasSuffix(key, "/allocated") || isHost && !slices.Contains(hostAnnotations, key) {
+		if strings.HasSuffix(key, "/allocated") || isHost && !slices.Contains(objects.HostAnnotations, key) {
 			return false
 		}
 	}

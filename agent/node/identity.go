@@ -27,7 +27,7 @@ func (cfg *Config) keptSystemID(h vswitch.Host) string {
 	path := filepath.Join(cfg.DataDir, "system-id")
 	content, _ := os.ReadFile(path)
 	kept := strings.TrimSpace(string(content))
-	id := cmp.Or(h.ExternalIDs["system-id"], kept, cfg.Name)
+	id := cmp.Or(h.ExternalIDs["system-id"], kept, cfg.Chassis, cfg.Name)
 	if id != kept {
 		if err := errors.Join(os.MkdirAll(cfg.DataDir, 0o700), os.WriteFile(path, []byte(id+"\n"), 0o644)); err != nil {
 			cfg.Log.Warn("the system-id is kept only by Open vSwitch", "cause", err)

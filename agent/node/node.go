@@ -30,6 +30,9 @@ import (
 type Config struct {
 	Log    *slog.Logger
 	Health *health.Role
+	// Chassis, if set, goes before the system-id. DefaultEncapIP, if set, goes before the default route's source.
+	Chassis        string
+	DefaultEncapIP netip.Addr
 	// OVS is the host's database. The caller runs it.
 	OVS *vswitch.DB
 	// OVSRunDir holds the bridges' management sockets.

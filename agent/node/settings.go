@@ -46,7 +46,7 @@ func (cfg *Config) hostEdits(h vswitch.Host) []vswitch.Edit {
 }
 
 func readSettings(cfg Config, h vswitch.Host) (s flows.Settings) {
-	s.Name = cmp.Or(overridingID(), h.ExternalIDs["system-id"], cfg.Name)
+	s.Name = cmp.Or(cfg.Chassis, overridingID(), h.ExternalIDs["system-id"], cfg.Name)
 	s.IsZone = cfg.IsZone
 	s.HostPort = cfg.HostPort
 	// A key with the chassis's name after it wins over the plain one.
@@ -60,7 +60,11 @@ func readSettings(cfg Config, h vswitch.Host) (s flows.Settings) {
 	s.Checksum, s.MonitorAll = !ovsdb.IsFalse(get("ovn-encap-csum")), ovsdb.IsTrue(get("ovn-monitor-all"))
 	s.TransportZones = ether.SplitList(get("ovn-transport-zones"))
 	s.Registered = h.ExternalIDs[registeredKey]
-	readEncapIP(&s, ether.SplitList(get("ovn-encap-ip")), get("ovn-encap-ip-default"))
+	endpoints := ether.SplitList(get("ovn-encap-ip"))
+	if len(endpoints) == 0 && cfg.DefaultEncapIP.IsValid() {
+		endpoints = []string{cfg.DefaultEncapIP.String()}
+	}
+	readEncapIP(&s, endpoints, get("ovn-encap-ip-default"))
 	readChosenEndpoints(&s, h.ExternalIDs)
 	s.ReadEncapTypes(ether.SplitList(cmp.Or(get("ovn-encap-type"), flows.Geneve)))
 	s.ReadMappings(get("ovn-bridge-mappings"))

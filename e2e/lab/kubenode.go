@@ -19,15 +19,22 @@ var nodeScript string
 
 // Node makes a host with a kubelet and containerd, on which kiln does not run yet. It has localhost/busybox:1, and the given images.
 func (k *Kubernetes) Node(name string, images ...Image) *Host {
+	k.lab.t.Helper()
+	h := k.lab.Host(name).WithOVS()
+	k.lab.Run("mkdir", h.Path("cni-bin"))
+	k.lab.Run("cp", "/usr/lib/cni/loopback", "/usr/lib/cni/portmap", h.Path("cni-bin"))
+	return k.startNode(h, images)
+}
+
+func (k *Kubernetes) startNode(h *Host, images []Image) *Host {
 	l := k.lab
 	l.t.Helper()
-	h := l.Host(name).WithOVS()
+	name := h.Name
 	for i, image := range append([]Image{busyboxImage}, images...) {
 		h.Write(fmt.Sprintf("images/%d.tar", i), l.imageArchive(image))
 	}
 	l.Run("cp", k.Path("ca.crt"), k.Kubeconfig("kubelet", "/O=system:nodes/CN=system:node:"+name), h.Dir)
-	l.Run("mkdir", h.Path("cni-bin"), h.Path("cni-conf"))
-	l.Run("cp", "/usr/lib/cni/loopback", "/usr/lib/cni/portmap", h.Path("cni-bin"))
+	l.Run("mkdir", "-p", h.Path("cni-bin"), h.Path("cni-conf"))
 	var enter strings.Builder
 	groups := h.makeCgroups()
 	for _, group := range groups {

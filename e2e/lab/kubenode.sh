@@ -17,8 +17,26 @@ else
   done
 fi
 mount -t tmpfs tmpfs /run
+cni_bin=$dir/cni-bin cni_conf=$dir/cni-conf
+# A bare Node has its plugins at the usual paths, which must not be the machine's.
+if [ -e "$dir/bare" ]; then
+  for place in etc opt; do
+    mkdir "$dir/$place-upper" "$dir/$place-work"
+    mount -t overlay -o "lowerdir=/$place,upperdir=$dir/$place-upper,workdir=$dir/$place-work" overlay "/$place"
+  done
+  mkdir -p /opt/cni/bin /etc/cni/net.d /run/kiln /run/openvswitch "$dir/run-kiln"
+  mount --bind "$cni_bin" /opt/cni/bin
+  mount --bind "$cni_conf" /etc/cni/net.d
+  mount --bind "$dir/run-kiln" /run/kiln
+  # The host's own Open vSwitch has its sockets among the host's other files.
+  sockets=$dir
+  [ -S "$dir/db.sock" ] || sockets=$dir/run-openvswitch
+  mkdir -p "$sockets"
+  mount --bind "$sockets" /run/openvswitch
+  cni_bin=/opt/cni/bin cni_conf=/etc/cni/net.d
+fi
 for place in lib log; do
-  mkdir "$dir/var-$place"
+  mkdir -p "$dir/var-$place"
   mount --bind "$dir/var-$place" "/var/$place"
 done
 # The kubelet would set these for the whole machine.
@@ -34,8 +52,8 @@ version = 2
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "localhost/busybox:1"
 restrict_oom_score_adj = true
-cni.bin_dir = "$dir/cni-bin"
-cni.conf_dir = "$dir/cni-conf"
+cni.bin_dir = "$cni_bin"
+cni.conf_dir = "$cni_conf"
 [plugins."io.containerd.internal.v1.opt"]
 path = "/var/lib/opt"
 END

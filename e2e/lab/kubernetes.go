@@ -62,7 +62,7 @@ func (k *Kubernetes) StartAPIServer() {
 		--service-cluster-ip-range 10.96.0.0/16 --tls-cert-file %[2]s/admin.crt --tls-private-key-file %[2]s/admin.key --client-ca-file `+
 		`%[2]s/ca.crt
 		--service-account-key-file %[2]s/ca.key --service-account-signing-key-file %[2]s/ca.key --service-account-issuer lab `+
-		`--authorization-mode Node,RBAC
+		`--authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction
 		--kubelet-client-certificate %[2]s/admin.crt --kubelet-client-key %[2]s/admin.key `+
 		`--kubelet-preferred-address-types InternalIP`, k.Address, k.Dir))
 	k.Await("get --raw /readyz", "ok")
@@ -87,8 +87,8 @@ func (k *Kubernetes) Kubeconfig(name, subject string) string {
 	base := k.Path(name)
 	k.lab.Run("openssl", "req", "-x509", "-CA", k.Path("ca.crt"), "-CAkey", k.Path("ca.key"), "-newkey", "ec", "-pkeyopt",
 		"ec_paramgen_curve:P-256", "-nodes",
-		"-subj", subject, "-addext", "subjectAltName=IP:"+k.Address, "-addext", "basicConstraints=CA:FALSE", "-keyout", base+".key", "-out",
-		base+".crt")
+		"-subj", subject, "-addext", "subjectAltName=DNS:kubernetes.default.svc,IP:10.96.0.1,IP:"+k.Address,
+		"-addext", "basicConstraints=CA:FALSE", "-keyout", base+".key", "-out", base+".crt")
 	encoded := func(path string) string { return k.lab.Run("base64", "-w0", path) }
 	return k.Write(name+".conf",
 		fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: lab, contexts: [{name: lab, context: {cluster: lab, user: lab}}],

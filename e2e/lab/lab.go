@@ -114,7 +114,8 @@ func (l *Lab) Await(check func() error) {
 func (l *Lab) showLogs() {
 	const shown = 25
 	logs, _ := filepath.Glob(filepath.Join(l.Dir, "*", "*.log"))
-	for _, path := range logs {
+	ofPods, _ := filepath.Glob(filepath.Join(l.Dir, "*", "var-log", "pods", "*", "*", "*.log"))
+	for _, path := range append(logs, ofPods...) {
 		text, _ := os.ReadFile(path)
 		if lines := strings.SplitAfter(string(text), "\n"); len(text) > 0 {
 			l.t.Logf("%s:\n%s", strings.TrimPrefix(path, l.Dir+"/"), strings.Join(lines[max(0, len(lines)-shown):], ""))
@@ -168,6 +169,7 @@ func Binary() string { return os.Getenv("KILN_BIN") }
 
 // Main is the TestMain of a package with labs. It builds kiln, unless KILN_BIN names one.
 func Main(m *testing.M) {
+	defer removeImage()
 	if Binary() == "" {
 		dir, err := os.MkdirTemp("", "kiln-bin")
 		if err != nil {

@@ -78,11 +78,18 @@ func hostTemplate(name string, isCentral bool) *x509.Certificate {
 
 // Certify returns a host's certificate for a key that stays with that host.
 func (s Signer) Certify(name string, isCentral bool, key crypto.PublicKey, lifetime time.Duration) (*x509.Certificate, error) {
-	// A reader would take what follows " id:" for the serial of ovs-pki.
-	if name == "" || strings.ContainsAny(name, "/ ") {
-		return nil, fmt.Errorf("%q cannot name a host", name)
+	if err := checkName(name); err != nil {
+		return nil, err
 	}
 	return s.sign(hostTemplate(name, isCentral), key, lifetime)
+}
+
+func checkName(name string) error {
+	// A reader would take what follows " id:" for the serial of ovs-pki.
+	if name == "" || strings.ContainsAny(name, "/ ") {
+		return fmt.Errorf("%q cannot name a host", name)
+	}
+	return nil
 }
 
 // NewHost makes a key and its certificate.

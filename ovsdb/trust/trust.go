@@ -40,6 +40,7 @@ type Identity struct {
 	authorities []*x509.Certificate
 	expired     map[string]time.Time
 	removed     Removed
+	condition   func(Peer) error
 	open        map[*connection]struct{}
 }
 
@@ -163,6 +164,7 @@ func (id *Identity) Verify(chain []*x509.Certificate) (Peer, error) {
 	id.mu.Lock()
 	options := x509.VerifyOptions{Roots: id.roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
 	removed := id.removed
+	condition := id.condition
 	id.mu.Unlock()
 	for _, cert := range chain[1:] {
 		options.Intermediates.AddCert(cert)
@@ -185,6 +187,9 @@ func (id *Identity) Verify(chain []*x509.Certificate) (Peer, error) {
 	}
 	peer.Central = IsMarked(cert) || slices.Contains(id.central, peer.Name)
 	peer.Authority = FingerprintOf(paths[0][len(paths[0])-1])
+	if condition != nil {
+		return peer, condition(peer)
+	}
 	return peer, nil
 }
 

@@ -33,9 +33,11 @@ func (in Installation) Files() (paths []string) {
 		paths = append(paths, i.configuration())
 	}
 	// Kube-OVN's own plugin is no link.
-	target, _ := os.Readlink(i.alias())
-	if target == "kiln" {
-		paths = append(paths, i.alias())
+	for _, link := range []string{i.alias(), i.loopback()} {
+		target, _ := os.Readlink(link)
+		if target == "kiln" {
+			paths = append(paths, link)
+		}
 	}
 	info, err := os.Lstat(i.plugin())
 	if err == nil && info.Mode().IsRegular() {

@@ -53,6 +53,7 @@ type fileVersion struct {
 
 func (i *installer) plugin() string        { return filepath.Join(i.BinDir, "kiln") }
 func (i *installer) alias() string         { return filepath.Join(i.BinDir, cni.Alias) }
+func (i *installer) loopback() string      { return filepath.Join(i.BinDir, cni.Loopback) }
 func (i *installer) configuration() string { return filepath.Join(i.ConfDir, "01-kiln.conflist") }
 
 func (i *installer) conflist() []byte {
@@ -66,7 +67,8 @@ func (i *installer) conflist() []byte {
 // check returns what is missing or damaged.
 func (i *installer) check() error {
 	_, aliasErr := os.Stat(i.alias())
-	return errors.Join(i.checkPlugin(), aliasErr, compareFile(i.configuration(), i.conflist()))
+	_, loopbackErr := os.Lstat(i.loopback())
+	return errors.Join(i.checkPlugin(), aliasErr, loopbackErr, compareFile(i.configuration(), i.conflist()))
 }
 
 func (i *installer) checkPlugin() error {
@@ -112,6 +114,10 @@ func (i *installer) install() error {
 	if err != nil {
 		_ = os.Remove(i.alias()) // a link that dangles
 		err = os.Symlink("kiln", i.alias())
+	}
+	// A link that is there may lead to a place which only the host sees.
+	if _, missing := os.Lstat(i.loopback()); err == nil && missing != nil {
+		err = os.Symlink("kiln", i.loopback())
 	}
 	if err != nil || compareFile(i.configuration(), i.conflist()) == nil {
 		return err

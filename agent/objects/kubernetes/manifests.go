@@ -14,17 +14,23 @@ import (
 
 // WriteManifests writes the definitions of the kinds that Kubernetes lacks, and the rights of the roles.
 func WriteManifests(w io.Writer) error {
-	var documents []members
+	controller := roleOf("kiln-controller", slices.Concat(leaseRules(), controllerRules()))
+	return writeDocuments(w, slices.Concat(definitions(), controller, roleOf("kiln-node", nodeRules()), roleOf("kiln-zone", zoneRules())))
+}
+
+func definitions() (documents []members) {
 	for _, kind := range objects.Kinds() {
 		if kind.Resource().IsCustom() {
 			documents = append(documents, definitionOf(kind.Resource()))
 		}
 	}
-	documents = append(documents, allocationPolicy()...)
+	return append(documents, allocationPolicy()...)
+}
+
+func writeDocuments(w io.Writer, documents []members) error {
 	encoder := yaml.NewEncoder(w)
 	encoder.SetIndent(2)
-	for _, document := range slices.Concat(documents, roleOf("kiln-controller", controllerRules()), roleOf("kiln-node", nodeRules()),
-		roleOf("kiln-zone", zoneRules())) {
+	for _, document := range documents {
 		if err := encoder.Encode(document); err != nil {
 			return err
 		}
@@ -134,11 +140,14 @@ func readingRule(r objects.Resource, more ...string) members {
 	return own
 }
 
-func controllerRules() []members {
+func leaseRules() []members {
 	renew := rule("coordination.k8s.io", "leases", "get", "update")
 	renew["resourceNames"] = []string{leaseName}
-	rules := []members{rule("", "events", "create"), rule("coordination.k8s.io", "leases", "create"), renew}
-	rules = append(rules, rule("", "services/status", "patch"))
+	return []members{rule("coordination.k8s.io", "leases", "create"), renew}
+}
+
+func controllerRules() []members {
+	rules := []members{rule("", "events", "create"), rule("", "services/status", "patch")}
 	// Hosts do not get this, as each could then change any Node's addresses.
 	rules = append(rules, rule("", "nodes/status", "patch"))
 	for _, kind := range objects.Kinds() {

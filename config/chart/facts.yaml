@@ -1,0 +1,226 @@
+# Made by `go generate ./config/...`. Do not edit.
+hostAnnotations:
+  - kiln/audit
+  - kiln/drained
+  - kiln/encap-ip
+  - kiln/encryption
+  - kiln/former-blocks
+  - kiln/keeps-clients
+  - kiln/listens
+  - kiln/mtus
+  - kiln/names
+  - kiln/networks
+  - kiln/providers
+  - kiln/report
+  - kiln/reserved
+  - kiln/serves
+  - kiln/silent
+  - kiln/speaks
+  - kiln/static-pods
+  - kiln/wanted-blocks
+  - ovn.kubernetes.io/chassis
+rules:
+  controller:
+    - {apiGroups: [""], resources: [events], verbs: [create]}
+    - {apiGroups: [""], resources: [services/status], verbs: [patch]}
+    - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+    - {apiGroups: [policy.networking.k8s.io], resources: [adminnetworkpolicies], verbs: [list, watch]}
+    - {apiGroups: [policy.networking.k8s.io], resources: [adminnetworkpolicies/status], verbs: [patch]}
+    - {apiGroups: [k8s.ovn.org], resources: [adminpolicybasedexternalroutes], verbs: [list, watch]}
+    - {apiGroups: [k8s.ovn.org], resources: [adminpolicybasedexternalroutes/status], verbs: [patch]}
+    - {apiGroups: [policy.networking.k8s.io], resources: [baselineadminnetworkpolicies], verbs: [list, watch]}
+    - {apiGroups: [policy.networking.k8s.io], resources: [baselineadminnetworkpolicies/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [bgp-confs], verbs: [list, watch, get, patch]}
+    - {apiGroups: [kubeovn.io], resources: [bgp-confs/status], verbs: [patch]}
+    - {apiGroups: [policy.networking.k8s.io], resources: [clusternetworkpolicies], verbs: [list, watch]}
+    - {apiGroups: [policy.networking.k8s.io], resources: [clusternetworkpolicies/status], verbs: [patch]}
+    - {apiGroups: [""], resourceNames: [vpc-dns-config], resources: [configmaps], verbs: [list, watch]}
+    - {apiGroups: [k8s.ovn.org], resources: [egressfirewalls], verbs: [list, watch]}
+    - {apiGroups: [k8s.ovn.org], resources: [egressfirewalls/status], verbs: [patch]}
+    - {apiGroups: [k8s.ovn.org], resources: [egressips], verbs: [list, watch]}
+    - {apiGroups: [k8s.ovn.org], resources: [egressips/status], verbs: [patch]}
+    - {apiGroups: [k8s.ovn.org], resources: [egressqoses], verbs: [list, watch]}
+    - {apiGroups: [k8s.ovn.org], resources: [egressqoses/status], verbs: [patch]}
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [ips], verbs: [list, watch, get, create, patch, delete]}
+    - {apiGroups: [kubeovn.io], resources: [ippools], verbs: [list, watch, get, patch]}
+    - {apiGroups: [kubeovn.io], resources: [ippools/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [iptables-dnat-rules], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [iptables-dnat-rules/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [iptables-eips], verbs: [list, watch, get, patch]}
+    - {apiGroups: [kubeovn.io], resources: [iptables-eips/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [iptables-fip-rules], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [iptables-fip-rules/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [iptables-snat-rules], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [iptables-snat-rules/status], verbs: [patch]}
+    - {apiGroups: [kiln.internal], resources: [loadbalancerpools], verbs: [list, watch, get, patch]}
+    - {apiGroups: [kiln.internal], resources: [loadbalancerpools/status], verbs: [patch]}
+    - {apiGroups: [kiln.internal], resources: [machines], verbs: [list, watch]}
+    - {apiGroups: [kiln.internal], resources: [machines/status], verbs: [patch]}
+    - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+    - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch, patch]}
+    - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+    - {apiGroups: [kubeovn.io], resources: [ovn-dnat-rules], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [ovn-dnat-rules/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [ovn-eips], verbs: [list, watch, get, patch]}
+    - {apiGroups: [kubeovn.io], resources: [ovn-eips/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [ovn-fips], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [ovn-fips/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [ovn-snat-rules], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [ovn-snat-rules/status], verbs: [patch]}
+    - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+    - {apiGroups: [kubeovn.io], resources: [provider-networks], verbs: [list, watch, get, patch]}
+    - {apiGroups: [kubeovn.io], resources: [provider-networks/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [qos-policies], verbs: [list, watch, get, patch]}
+    - {apiGroups: [kubeovn.io], resources: [qos-policies/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [router-lb-rules], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [router-lb-rules/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [security-groups], verbs: [list, watch, get, patch]}
+    - {apiGroups: [kubeovn.io], resources: [security-groups/status], verbs: [patch]}
+    - {apiGroups: [""], resources: [services], verbs: [list, watch, get, patch]}
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [subnets], verbs: [list, watch, get, create, patch]}
+    - {apiGroups: [kubeovn.io], resources: [subnets/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [switch-lb-rules], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [switch-lb-rules/status], verbs: [patch]}
+    - {apiGroups: [kiln.internal], resources: [tunnelencryptions], verbs: [list, watch, create]}
+    - {apiGroups: [kiln.internal], resources: [tunnelencryptions/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [vips], verbs: [list, watch, get, patch]}
+    - {apiGroups: [kubeovn.io], resources: [vips/status], verbs: [patch]}
+    - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [list, watch]}
+    - {apiGroups: [kubevirt.io], resources: [virtualmachineinstancemigrations], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [vlans], verbs: [list, watch, get, patch]}
+    - {apiGroups: [kubeovn.io], resources: [vlans/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [vpcs], verbs: [list, watch, get, create, patch]}
+    - {apiGroups: [kubeovn.io], resources: [vpcs/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [vpc-dnses], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [vpc-dnses/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [vpc-egress-gateways], verbs: [list, watch, get, patch]}
+    - {apiGroups: [kubeovn.io], resources: [vpc-egress-gateways/status], verbs: [patch]}
+    - {apiGroups: [kubeovn.io], resources: [vpc-nat-gateways], verbs: [list, watch, get, patch]}
+    - {apiGroups: [kubeovn.io], resources: [vpc-nat-gateways/status], verbs: [patch]}
+  lease:
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+    - {apiGroups: [coordination.k8s.io], resourceNames: [kiln-manager], resources: [leases], verbs: [get, update]}
+  node:
+    - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+    - {apiGroups: [k8s.ovn.org], resources: [adminpolicybasedexternalroutes], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [bgp-confs], verbs: [list, watch]}
+    - {apiGroups: [k8s.ovn.org], resources: [egressips], verbs: [list, watch]}
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [ips], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [provider-networks], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [subnets], verbs: [list, watch]}
+    - {apiGroups: [kiln.internal], resources: [tunnelencryptions], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [vpc-egress-gateways], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [vpc-nat-gateways], verbs: [list, watch]}
+  zone:
+    - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+    - {apiGroups: [""], resources: [pods], verbs: [patch]}
+    - {apiGroups: [""], resources: [events], verbs: [create]}
+    - {apiGroups: [policy.networking.k8s.io], resources: [adminnetworkpolicies], verbs: [list, watch]}
+    - {apiGroups: [k8s.ovn.org], resources: [adminpolicybasedexternalroutes], verbs: [list, watch]}
+    - {apiGroups: [policy.networking.k8s.io], resources: [baselineadminnetworkpolicies], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [bgp-confs], verbs: [list, watch]}
+    - {apiGroups: [policy.networking.k8s.io], resources: [clusternetworkpolicies], verbs: [list, watch]}
+    - {apiGroups: [""], resourceNames: [vpc-dns-config], resources: [configmaps], verbs: [list, watch]}
+    - {apiGroups: [k8s.ovn.org], resources: [egressfirewalls], verbs: [list, watch]}
+    - {apiGroups: [k8s.ovn.org], resources: [egressips], verbs: [list, watch]}
+    - {apiGroups: [k8s.ovn.org], resources: [egressqoses], verbs: [list, watch]}
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [ips], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [ippools], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [iptables-dnat-rules], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [iptables-eips], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [iptables-fip-rules], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [iptables-snat-rules], verbs: [list, watch]}
+    - {apiGroups: [kiln.internal], resources: [loadbalancerpools], verbs: [list, watch]}
+    - {apiGroups: [kiln.internal], resources: [machines], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+    - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [ovn-dnat-rules], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [ovn-eips], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [ovn-fips], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [ovn-snat-rules], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [provider-networks], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [qos-policies], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [router-lb-rules], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [security-groups], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [subnets], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [switch-lb-rules], verbs: [list, watch]}
+    - {apiGroups: [kiln.internal], resources: [tunnelencryptions], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [vips], verbs: [list, watch]}
+    - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [list, watch]}
+    - {apiGroups: [kubevirt.io], resources: [virtualmachineinstancemigrations], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [vlans], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [vpcs], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [vpc-dnses], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [vpc-egress-gateways], verbs: [list, watch]}
+    - {apiGroups: [kubeovn.io], resources: [vpc-nat-gateways], verbs: [list, watch]}
+settings:
+  - role
+  - zone
+  - name
+  - data-dir
+  - run-dir
+  - log-level
+  - log-format
+  - http-addr
+  - nb-listen
+  - sb-listen
+  - schema
+  - raft-addr
+  - raft-peers
+  - raft-join
+  - insecure
+  - nb
+  - sb
+  - objects
+  - ovs-run-dir
+  - encap-ip
+  - node-labels
+  - gateway
+  - gateway-label
+  - chassis-selector
+  - probe-targets
+  - hw-offload
+  - sysfs-dir
+  - manifests
+  - pod-cidr
+  - join-cidr
+  - service-cidr
+  - dns-servers
+  - interconnect
+  - hybrid-selector
+  - hybrid-cidr
+  - kubeconfig
+  - cni-bin-dir
+  - cni-conf-dir
+  - tls-cert
+  - tls-key
+  - tls-ca
+  - tls-central
+  - lb-health-addr
+  - conntrack-per-core
+  - bgp-as
+  - bgp-neighbors
+  - bgp-router-id
+  - bgp-password-file
+  - bgp-hold-time
+  - bgp-multihop
+  - bgp-graceful-restart
+  - bgp-passive
+  - backup-dir
+  - backup-interval
+  - backup-keep
+  - remote-namespace
+  - remote-port
+  - remote-node-port
+  - pinger-service

@@ -1,0 +1,35 @@
+{{- if and .Values.openVSwitch.enabled (not .Values.clean) }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: kiln-ovs, namespace: {{ .Release.Namespace }}, labels: {{ include "kiln.labels" "ovs" }}}
+spec:
+  # A restart interrupts the Node's traffic, so that is left to the operator.
+  updateStrategy: {type: OnDelete}
+  selector: {matchLabels: {{ include "kiln.labels" "ovs" }}}
+  template:
+    metadata: {labels: {{ include "kiln.labels" "ovs" }}}
+    spec:
+      {{- include "kiln.hostPod" . | nindent 6 }}
+      {{- include "kiln.everyNode" . | nindent 6 }}
+      automountServiceAccountToken: false
+      # Its control sockets are named by its pids, and others must find those.
+      hostPID: true
+      securityContext: {seLinuxOptions: {type: spc_t}}
+      containers:
+        - name: ovs
+          {{- include "kiln.image" . | nindent 10 }}
+          args: [pod, ovs]
+          readinessProbe: {exec: {command: [ovs-vsctl, --timeout=5, get, Open_vSwitch, ., datapath_types]}, periodSeconds: 10, timeoutSeconds: 10}
+          {{- include "kiln.privileges" (list "NET_ADMIN" "NET_RAW" "DAC_OVERRIDE") | nindent 10 }}
+          resources: {{ toJson .Values.openVSwitch.resources }}
+          volumeMounts:
+            - {name: ovs-run, mountPath: /run/openvswitch}
+            - {name: ovs-data, mountPath: /var/lib/openvswitch}
+            - {name: tun, mountPath: /dev/net}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: ovs-run, {{ include "kiln.hostPath" .Values.paths.ovsRun }}}
+        - {name: ovs-data, {{ include "kiln.hostPath" .Values.paths.ovsData }}}
+        - {name: tun, {{ include "kiln.hostPath" "/dev/net" }}}
+        - {name: tmp, emptyDir: {}}
+{{- end }}

@@ -1,0 +1,21 @@
+{{- if not .Values.clean }}
+# kiln fills these. They outlast an uninstall, as the databases on the hosts do.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kiln-cluster
+  namespace: {{ .Release.Namespace }}
+  annotations: {helm.sh/resource-policy: keep}
+{{- with include "kiln.apiServers" . }}
+data: {first-api-servers: {{ quote . }}}
+{{- end }}
+{{- if eq .Values.mode "central" }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: kiln-authority
+  namespace: {{ .Release.Namespace }}
+  annotations: {helm.sh/resource-policy: keep}
+{{- end }}
+{{- end }}

@@ -1,0 +1,61 @@
+# What `make image` has built, under the name by which the Nodes find it.
+image: localhost/kiln:dev
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# central or zones. A cluster does not change it under traffic.
+mode: central
+
+# HOST:PORT of the API servers. Helm finds them; `helm template` and Argo CD cannot.
+apiServers: []
+
+# Settings of `kiln run` for all Pods, such as {pod-cidr: 10.16.0.0/16, log-level: debug}.
+settings: {}
+
+# Whether the chart installs and upgrades the definitions of kiln's kinds. It never deletes them, and leaves those of others alone.
+definitions: true
+
+# The central Pods, or in zones the managers.
+central:
+  # 0 means 3 where there are three Nodes for them, and else 1.
+  replicas: 0
+  # Empty means the control plane's Nodes, or any where there are none.
+  nodeSelector: {}
+  tolerations: []
+  settings: {}
+  resources: {requests: {cpu: 100m, memory: 200Mi}}
+  # For the files that settings name, such as interconnect.
+  volumes: []
+  volumeMounts: []
+
+node:
+  nodeSelector: {}
+  # How many Nodes an upgrade takes at once.
+  maxUnavailable: 10%
+  settings: {}
+  resources: {requests: {cpu: 50m, memory: 100Mi}}
+  volumes: []
+  volumeMounts: []
+
+openVSwitch:
+  # Its Pod stands by on a host that has its own. Turn it off if all have.
+  enabled: true
+  resources: {requests: {cpu: 100m, memory: 100Mi}}
+
+metrics:
+  # Whether /metrics listens on the Node's address. Pods can then read it too, with the names of Subnets and hosts.
+  exposed: false
+  nodePort: 9110
+  centralPort: 9111
+
+# Places on the hosts.
+paths:
+  cniBin: /opt/cni/bin
+  cniConf: /etc/cni/net.d
+  data: /var/lib/kiln
+  centralData: /var/lib/kiln-central
+  ovsData: /var/lib/kiln-openvswitch
+  ovsRun: /run/openvswitch
+
+# In place of kiln, install what cleans the hosts after it.
+clean: false
