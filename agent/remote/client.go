@@ -48,12 +48,15 @@ func Connect(ctx context.Context, settings *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, retryPatience)
-	defer cancel()
 	var definition struct {
 		Metadata kubernetes.Metadata `json:"metadata"`
 	}
-	err = api.Get(ctx, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"+Resource, &definition)
+	const path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/" + Resource
+	err = api.Get(ctx, path, &definition)
+	// The user may have spent the time logging in.
+	if settings.ExecProvider != nil && errors.Is(err, context.DeadlineExceeded) {
+		err = api.Get(ctx, path, &definition)
+	}
 	home := definition.Metadata.Annotations[homeKey]
 	switch {
 	case apierrors.IsForbidden(err):

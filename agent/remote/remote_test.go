@@ -184,6 +184,19 @@ func TestOneRightCannotTakeTheSlotsOfAnother(t *testing.T) {
 	}
 }
 
+func TestACaptureIsSlowedOnlyAboveItsRate(t *testing.T) {
+	var got, warnings bytes.Buffer
+	w := newThrottle(t.Context(), &got, &warnings)
+	start := time.Now()
+	if _, err := w.Write(make([]byte, captureRate/2)); err != nil || warnings.Len() > 0 {
+		t.Errorf("below the rate there is %v and %q", err, warnings.String())
+	}
+	_, _ = w.Write(make([]byte, captureRate))
+	if got.Len() != captureRate*3/2 || time.Since(start) < 400*time.Millisecond {
+		t.Errorf("%d bytes have passed in %v", got.Len(), time.Since(start))
+	}
+}
+
 func TestAnAnswerIsSealedAndKnowsItsEnd(t *testing.T) {
 	key, _ := keyKind().GenerateKey()
 	other, _ := keyKind().GenerateKey()

@@ -232,7 +232,11 @@ func (s *Server) run(ctx context.Context, j job, out *answer) {
 		}
 	})
 	stderr := channel{out, frameError}
-	err := s.Run(running, j.Request, channel{out, frameOutput}, stderr)
+	stdout := io.Writer(channel{out, frameOutput})
+	if j.Command == Capture {
+		stdout = newThrottle(running, stdout, stderr)
+	}
+	err := s.Run(running, j.Request, stdout, stderr)
 	if errors.Is(running.Err(), context.DeadlineExceeded) {
 		err = fmt.Errorf("%s was ended after %v, which is the limit", j.Command, c.patience())
 	} else if running.Err() != nil {

@@ -48,6 +48,22 @@ metrics:
   nodePort: 9110
   centralPort: 9111
 
+# `kiln` and `kubectl ko` with only a kubeconfig. RBAC grants each command: see the ClusterRoles kiln-viewer, kiln-capture and kiln-admin.
+remote:
+  enabled: true
+  # TCP, from the API servers to the central Pods, and from those to the Nodes.
+  port: 6646
+  nodePort: 6647
+  # Who may find kiln and send it a request. That alone lets nobody run a command.
+  subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}]
+
+# A Pod on each Node that probes the network as Pods see it.
+pinger:
+  enabled: true
+  # Whether it probes the cluster's DNS.
+  dns: true
+  resources: {requests: {cpu: 1m, memory: 20Mi}}
+
 # Places on the hosts.
 paths:
   cniBin: /opt/cni/bin

@@ -48,7 +48,8 @@ hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
 {{- $ := first . }}
 {{- $known := ($.Files.Get "facts.yaml" | fromYaml).settings }}
 {{- $own := list "role" "zone" "name" "data-dir" "run-dir" "http-addr" "sb-listen" "raft-addr" "raft-peers" "raft-join" "nb" "sb" "objects"
-  "tls-cert" "tls-key" "tls-ca" "kubeconfig" "manifests" "node-labels" "encap-ip" "ovs-run-dir" "cni-bin-dir" "cni-conf-dir" }}
+  "tls-cert" "tls-key" "tls-ca" "kubeconfig" "manifests" "node-labels" "encap-ip" "ovs-run-dir" "cni-bin-dir" "cni-conf-dir"
+  "remote-namespace" "remote-port" "remote-node-port" "pinger-service" }}
 {{- range $key, $value := mergeOverwrite (deepCopy $.Values.settings) (index $.Values (last .)).settings }}
 {{- if not (has $key $known) }}{{ fail (printf "%s is no setting of kiln. These are: %s" $key (join ", " $known)) }}{{ end }}
 {{- if has $key $own }}{{ fail (printf "the setting %s is the chart's own, and cannot be given" $key) }}{{ end }}

@@ -79,6 +79,7 @@ spec:
             - pod
             - {{ $component }}
             - {{ include "kiln.httpAddr" (list . .Values.metrics.centralPort) }}
+            {{- include "kiln.remoteFlags" . | indent 12 }}
             {{- include "kiln.settings" (list . "central") | indent 12 }}
           env:
             {{- include "kiln.environment" . | nindent 12 }}
