@@ -18,7 +18,7 @@ import (
 // sharedSettings are those on which hosts must agree, so a host that joins takes them over.
 var sharedSettings = []string{
 	"pod-cidr", "join-cidr", "service-cidr", "dns-servers", "hybrid-selector", "hybrid-cidr", "kubeconfig", "gateway-label",
-	"chassis-selector", "backup-interval", "backup-keep",
+	"chassis-selector", "backup-interval", "backup-keep", "left-to-others", "cni-conf-file", "cni-chain",
 }
 
 // home returns the remotes at which a host without the cluster's databases finds the database Kiln.

@@ -55,7 +55,7 @@ func (a *agent) prepareNode() []task {
 			return a.settings().NodeLabels
 		}, Host: a.host, Sysfs: a.SysfsDir,
 		Reserved:     n.reserved.Address,
-		Installation: attach.Installation{BinDir: a.CNIBinDir, ConfDir: a.CNIConfDir, Socket: socket},
+		Installation: a.installation(socket),
 	})
 	n.prober = probe.New(probe.Config{Peers: n.inspector.Peers, MTU: n.attacher.LargestMTU, Targets: func() []config.ProbeTarget {
 		return a.settings().ProbeTargets
@@ -170,7 +170,7 @@ func (a *agent) duty() (d node.Duty) {
 	if store := a.store(); store != nil {
 		view = store.View()
 	}
-	d.HasController = view.Subnet(objects.DefaultSubnet) != nil
+	d.HasController = view.Subnet(objects.JoinSubnet) != nil
 	labels := settings.NodeLabels
 	own := view.Node(a.Name)
 	if own != nil {

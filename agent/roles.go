@@ -121,6 +121,9 @@ func (a *agent) prepareRoles() (tasks []task, err error) {
 	if a.Has(config.RoleNode) {
 		tasks = append(tasks, a.prepareNode()...)
 	}
+	if a.Kubeconfig != "" && a.objects != nil {
+		tasks = append(tasks, a.watchLeft())
+	}
 	isCentral := !a.Zone && (a.db != nil || a.Has(config.RoleNorthd) || a.Has(config.RoleController))
 	if a.Has(config.RoleManager) && a.Kubeconfig == "" {
 		tasks = append(tasks, a.answerCentre(home))
@@ -151,6 +154,7 @@ func (a *agent) controllerConfig(role config.Role) controller.Config {
 	cfg.Hybrid = hybrid.Settings{Labels: a.HybridSelector, CIDR: a.HybridCIDR}
 	cfg.Interconnect = a.Interconnect
 	cfg.Given = a.Given
+	cfg.Left = a.left()
 	cfg.Log, cfg.Health = a.newRole(role)
 	cfg.Hosts = new(enforcement.Board)
 	return cfg

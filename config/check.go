@@ -86,6 +86,7 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 	refuseIf(len(c.RaftJoin) > 0 && len(c.RaftPeers) > 0, "raft-join", "it does not go with raft-peers, which founds a cluster")
 	refuseIf(len(c.BGP.Neighbors) > 0 && c.BGP.AS == 0, "bgp-neighbors", "it needs bgp-as")
 	refuseIf(len(c.BGP.Neighbors) == 0 && c.BGP.AS != 0, "bgp-as", "it needs bgp-neighbors")
+	c.checkBeside(refuseIf)
 	hasTLS := c.TLSCert != ""
 	for key, file := range map[string]string{"tls-cert": c.TLSCert, "tls-key": c.TLSKey, "tls-ca": c.TLSCA} {
 		refuseIf(file != "" && (c.TLSCert == "" || c.TLSKey == "" || c.TLSCA == ""), key, "tls-cert, tls-key and tls-ca go together")

@@ -77,6 +77,7 @@ type Config struct {
 	HybridCIDR                     netip.Prefix
 
 	Kubeconfig, CNIBinDir, CNIConfDir string
+	Beside                            Beside
 
 	Remote Remote
 	Pinger Pinger

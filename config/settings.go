@@ -222,5 +222,5 @@ func settings() []setting {
 			name: "tls-central", shape: list, initial: "", usage: "certificate `NAMES` with full rights, beside the Raft members",
 			apply: func(c *Config, v []string) error { c.TLSCentral = v; return nil },
 		},
-	}, slices.Concat(hostSettings(), bgpSettings(), backupSettings(), chartSettings())...)
+	}, slices.Concat(besideSettings(), hostSettings(), bgpSettings(), backupSettings(), chartSettings())...)
 }

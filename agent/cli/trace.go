@@ -41,6 +41,7 @@ func traceCommand() *cobra.Command {
 			}
 			network := trace.NewNetwork(r.northOrNothing(), south.View().Data)
 			network.Hosts = sync.OnceValue(r.hostsOrNothing)
+			network.Left = r.leftOrNothing()
 			result, err := network.Trace(query)
 			if err != nil {
 				return err
@@ -54,6 +55,23 @@ func traceCommand() *cobra.Command {
 	format.addFlag(cmd)
 	addReachFlags(cmd)
 	return cmd
+}
+
+// leftOrNothing does without the objects, which a Northbound of Neutron's lacks.
+func (r *reach) leftOrNothing() objects.Left {
+	type subnet struct {
+		Metadata objects.Meta `json:"metadata"`
+		Status   struct {
+			Left objects.Left `json:"leftToOthers"`
+		} `json:"status"`
+	}
+	all, _ := fetchAll[subnet](r, objects.KindSubnet)
+	for _, s := range all {
+		if s.Metadata.Name == objects.JoinSubnet {
+			return s.Status.Left
+		}
+	}
+	return objects.Left{}
 }
 
 // hostsOrNothing lets a trace end at a host's port if the objects are out of reach.
@@ -111,5 +129,8 @@ func printTrace(w io.Writer, result trace.Result, verbose bool) {
 			}
 		}
 		fmt.Fprintln(w, path.Summary)
+	}
+	for _, what := range result.Untraced {
+		fmt.Fprintln(w, "not traced:", what)
 	}
 }

@@ -22,6 +22,7 @@ type Settings struct {
 	Interconnect config.Interconnect
 	ServiceCIDR  []netip.Prefix
 	Hybrid       hybrid.Settings
+	Left         objects.Left
 }
 
 // Scope says which part of the network a controller makes. The rules are the same in all.

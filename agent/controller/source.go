@@ -159,8 +159,10 @@ func newSource(cfg Config) *objects.Source {
 			WayOut:     objects.WayOut{NATOutgoing: name == objects.DefaultSubnet},
 		}}
 	}
-	return &objects.Source{Host: cfg.Host, BuiltIn: []objects.Object{
-		&objects.Vpc{Meta: objects.Meta{Name: objects.DefaultVpc}}, subnet(objects.DefaultSubnet, cfg.PodCIDR),
-		subnet(objects.JoinSubnet, cfg.JoinCIDR),
-	}}
+	builtIn := []objects.Object{&objects.Vpc{Meta: objects.Meta{Name: objects.DefaultVpc}}}
+	// Hosts would route its network, which may be the other plugin's.
+	if !cfg.Left.DefaultNetwork {
+		builtIn = append(builtIn, subnet(objects.DefaultSubnet, cfg.PodCIDR))
+	}
+	return &objects.Source{Host: cfg.Host, BuiltIn: append(builtIn, subnet(objects.JoinSubnet, cfg.JoinCIDR))}
 }

@@ -3,6 +3,7 @@ package controller
 import (
 	"kiln/agent/controller/address"
 	"kiln/agent/controller/balancer"
+	"kiln/agent/controller/beside"
 	"kiln/agent/controller/egress"
 	"kiln/agent/controller/encryption"
 	"kiln/agent/controller/endpoint"
@@ -54,6 +55,8 @@ func (c *controller) wire(hasRuntime bool) features {
 	zones := zone.Read(in.nodes, at)
 	isHybrid := hybrid.FindNodes(in.nodes, c.Hybrid)
 	policies := policy.Parse(in.policies)
+	shares := beside.New(e, at, c.Left, in.subnets, in.policies)
+	services := shares.Services(in.services)
 	defaults := network.NewDefaults(in.vpcs, in.subnets)
 	vlans := underlay.NewVlans(e, f)
 
@@ -66,7 +69,7 @@ func (c *controller) wire(hasRuntime bool) features {
 	records := admit.ReadRecords(e, in.ips)
 	rules := balancer.AskForPorts(e, f, at, ports, records)
 	resolvers := vpcdns.AskForPorts(e, f, at, in.vpcs, ports)
-	endpoints := endpoint.New(e, f, c.nb, at, hasRuntime, in.subnets, in.ips, isHybrid, zones, missing.InDoubt, ports)
+	endpoints := endpoint.New(e, f, c.nb, at, hasRuntime, in.subnets, in.ips, isHybrid, zones, missing.InDoubt, ports, shares)
 	namespaces := endpoint.NewNamespaces(e, in.namespaces, endpoints)
 	subnets := network.Admit(e, at, hasRuntime, c.ServiceCIDR, in.vpcs, in.subnets, in.nodes, in.services, vlans, endpoints)
 	blocks := zone.NewBlocks(e, at, in.vpcs, in.subnets, in.nodes, isHybrid, zones, subnets.Layouts)
@@ -85,8 +88,8 @@ func (c *controller) wire(hasRuntime bool) features {
 	// Features ask for sets of Pods, and for Nodes to be watched.
 	pods := podset.NewRequests(e, north.Groups, namespaces.Labels)
 	watchlist := hosts.NewWatchlist(e)
-	restrictions := policy.Ask(e, f, in.namespaces, policies, pods)
-	balancers := service.Ask(e, f, hasRuntime, c.ServiceCIDR, in.ips, in.services, subnets.Layouts, nodes.ByName, pods, watchlist)
+	restrictions := policy.Ask(e, f, in.namespaces, policies, pods, endpoints)
+	balancers := service.Ask(e, f, hasRuntime, c.ServiceCIDR, in.ips, services, subnets.Layouts, nodes.ByName, pods, watchlist)
 	exits := egress.Ask(e, f, vlans, gateways, subnets, addresses.Assignments, nodes, pods, watchlist, balancers.Pools.Lessees)
 	links := interconnect.NewLinks(e, c.Interconnect, nodes.ByName, watchlist)
 	rules.AskForPods(pods)
@@ -118,7 +121,7 @@ func (c *controller) wire(hasRuntime bool) features {
 	policy.Declare(e, at, hasRuntime, in.policies, policies, missing.Frozen, north, subnets, addresses.Ports, nodes, statuses,
 		hybrids.All, restrictions, sets, names, groups.Passing)
 	policy.DeclarePoolSets(north.Groups, in.ipPools, addresses.Pools.Reservations)
-	service.Declare(e, f, at, hasRuntime, c.ServiceCIDR, in.vpcs, records, in.nodes, in.services, in.slices, missing, north,
+	service.Declare(e, f, at, hasRuntime, c.ServiceCIDR, in.vpcs, records, in.nodes, services, in.slices, missing, north,
 		endpoints.FarPods, namespaces.Trusted, subnets, addresses, nodes, routes, statuses, balancers, exits.IPRequests.Addresses,
 		sets.Found, liveness, operatorsAddresses, backends)
 	encryption.Declare(f, at, c.sink, c.northGlobal, in.nodes, statuses)

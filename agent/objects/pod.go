@@ -21,7 +21,7 @@ var _ = define(Descriptor[*Pod]{
 		{"SUBNET", func(o *Pod) string { return o.Annotations[AnnotationSubnet] }},
 		{"ADDRESS", func(o *Pod) string { return o.Annotations[AnnotationIPAddress] }},
 		{"MAC", func(o *Pod) string { return o.Annotations[AnnotationMACAddress] }},
-		{"STATUS", func(o *Pod) string { return summary(o.Status.Conditions, o.hasPort() || o.Spec.HostNetwork) }},
+		{"STATUS", (*Pod).statusCell},
 	},
 })
 
@@ -133,6 +133,14 @@ func (p *Pod) Unsupported() []Unsupported {
 		AnnotationActivation,
 	}, portAnnotations, linkAnnotations)
 	return unsupportedAnnotations(p.Annotations, p.withProviders(implemented)...)
+}
+
+func (p *Pod) statusCell() string {
+	ip, isForeign := p.ForeignAddress()
+	if isForeign && len(p.Status.Conditions) == 0 {
+		return string(ReasonLeftToAnother) + ": it runs on another plugin's network, at " + ip.String()
+	}
+	return summary(p.Status.Conditions, p.hasPort() || p.Spec.HostNetwork)
 }
 
 func (m *Meta) hasPort() bool {

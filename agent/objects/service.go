@@ -31,6 +31,8 @@ type Service struct {
 	Meta   `json:"metadata"`
 	Spec   ServiceSpec   `json:"spec"`
 	Status ServiceStatus `json:"status,omitzero"`
+	// IsLeft is not stored: see LeftToAnother.
+	IsLeft bool `json:"-"`
 }
 
 // ServiceSpec is as in Kubernetes.

@@ -21,8 +21,7 @@ var serviceAnnotations = []string{
 
 // isLeftAlone is true for an alias in DNS, and for a Service of another proxy.
 func (s *Service) isLeftAlone() bool {
-	_, isAnothers := s.Labels["service.kubernetes.io/service-proxy-name"]
-	return s.Spec.Type == "ExternalName" || isAnothers
+	return s.Spec.Type == "ExternalName" || s.IsAnothers()
 }
 
 // AsksForProbes is true for a bad value too.

@@ -167,6 +167,8 @@ type SubnetStatus struct {
 	InForce *SubnetSpec `json:"inForce,omitempty"`
 	// FormerNetworks are those whose masks some of its Pods may still have.
 	FormerNetworks []netip.Prefix `json:"formerNetworks,omitempty"`
+	// Left is set only on the Subnet join.
+	Left Left `json:"leftToOthers,omitzero"`
 
 	// Network is the physical one of its Vlan, and U2OIP the router's addresses on that.
 	Network string `json:"providerNetwork,omitempty"`

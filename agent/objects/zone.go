@@ -82,7 +82,7 @@ func (p *Pod) AssignedInterfaces() iter.Seq2[*Pod, Port] {
 		if a, _ := p.DefaultNetwork(); a != nil {
 			first, _ = p.OnDefaultNetwork(a.Network()+".ovn", port.Subnet)
 		}
-		if !hasPort || !yield(first, port) {
+		if hasPort && !yield(first, port) {
 			return
 		}
 		attachments, _ := p.Attachments()

@@ -26,6 +26,8 @@ var SouthTables = []string{
 type Network struct {
 	// Hosts, if set, lets a trace go through hosts. It is called only for one that meets any, and may return nil.
 	Hosts func() *hostnet.Model
+	// Left is what other plugins do, of which a trace knows nothing.
+	Left objects.Left
 
 	north, south   *ovsdb.Snapshot
 	origins        Origins

@@ -55,6 +55,8 @@ type Result struct {
 	Paths  []Path `json:"paths"`
 	// Omitted counts further ways that were not followed.
 	Omitted int `json:"omitted,omitempty"`
+	// Untraced names what another plugin may do to the packet.
+	Untraced []string `json:"untraced,omitempty"`
 }
 
 const (
@@ -65,6 +67,20 @@ const (
 
 // Trace follows a connection.
 func (n *Network) Trace(q Query) (Result, error) {
+	result, err := n.trace(q)
+	if err != nil && n.Left.Services {
+		return result, fmt.Errorf("%w (the cluster leaves %v to others, which are not traced)", err, n.Left)
+	}
+	if n.Left.Services {
+		result.Untraced = append(result.Untraced, "Services are left to another proxy, which may change the destination")
+	}
+	if n.Left.Policies {
+		result.Untraced = append(result.Untraced, "policies on the default network are left to another plugin, which may drop it")
+	}
+	return result, err
+}
+
+func (n *Network) trace(q Query) (Result, error) {
 	from, sources, sourceErr := n.source(q.From)
 	targets, err := n.destination(q)
 	if err != nil {

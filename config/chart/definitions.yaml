@@ -7342,6 +7342,8 @@ spec:
             k in variables.before ? k in variables.after && variables.after[k] == variables.before[k] : !(k in variables.after))))) ||
         authorizer.group('').resource('nodes').check('patch').allowed()
       message: the annotation allocated, and with it a Pod's Subnet and addresses, are for kiln to write
+    - expression: oldObject == null || !('v1.multus-cni.io/default-network' in variables.before) || 'v1.multus-cni.io/default-network' in variables.after
+      message: the annotation v1.multus-cni.io/default-network stays for as long as the Pod does
   variables:
     - expression: 'oldObject != null && has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}'
       name: before

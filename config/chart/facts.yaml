@@ -207,6 +207,9 @@ settings:
   - tls-key
   - tls-ca
   - tls-central
+  - left-to-others
+  - cni-conf-file
+  - cni-chain
   - lb-health-addr
   - conntrack-per-core
   - bgp-as

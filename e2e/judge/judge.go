@@ -49,6 +49,8 @@ type Cluster struct {
 	Mode Mode
 	// Panics, if set, says at which runs a rule is to panic.
 	Panics func(role, rule, subject string) bool
+	// Left is the setting of the controller or manager, from its next start on. The zones have none.
+	Left objects.Left
 
 	t     testing.TB
 	store *embedded.Store
@@ -114,6 +116,9 @@ func (c *Cluster) Kill() {
 	for _, s := range c.sites {
 		s.problems = derivetest.Problems{}
 		settings := controller.Settings{Scope: s.scope, ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}}
+		if s.scope.Zone == "" {
+			settings.Left = c.Left
+		}
 		s.controller = controller.NewStepper(s.problems, false, settings)
 		s.northd = northd.NewStepper(s.problems)
 		s.controller.Engine().BeforeRun, s.northd.Engine().BeforeRun = c.saboteur("controller"), c.saboteur("northd")

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"kiln/agent/controller/beside"
 	"kiln/agent/controller/endpoint"
 	"kiln/agent/controller/network"
 	"kiln/agent/controller/owned"
@@ -41,7 +42,8 @@ func assign(t *testing.T, pods ...objects.Meta) *derive.Table[objects.Key, Assig
 	vlans := underlay.NewVlans(e, f)
 	requests := endpoint.NewRequests(e, at, ips)
 	vips := AskForVips(e, f, at, requests)
-	endpoints := endpoint.New(e, f, written, at, false, subnetObjects, ips, isHybrid, zones, inDoubt, requests)
+	shares := beside.New(e, at, objects.Left{}, subnetObjects, nil)
+	endpoints := endpoint.New(e, f, written, at, false, subnetObjects, ips, isHybrid, zones, inDoubt, requests, shares)
 	pools := feed.ReadNamed[*objects.IPPool](f, objects.KindIPPool)
 	podsWait := derive.NewInput[rows.Only, status.Refusal](e, "new Pods wait").Table
 	defaults := network.NewDefaults(vpcs, subnetObjects)

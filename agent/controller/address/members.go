@@ -54,7 +54,8 @@ func (ps *Ports) MembersOf(r *derive.Run, key objects.Key) (list []endpoint.Memb
 	}
 	z := ps.zones.OrZero(r, far.Node)
 	for i, port := range far.Ports {
-		if i == 0 {
+		// Another plugin's address may lie in a Subnet of some Vpc, and is no member there.
+		if i == 0 && (port.Subnet != "" || !ps.endpoints.Shares.InForce(r).DefaultNetwork) {
 			port = endpoint.ActualPort(z, port, far.Running)
 		}
 		l, ok := ps.layouts.Get(r, port.Subnet)

@@ -94,6 +94,7 @@ func newPorts(engine *derive.Engine, site site.Site, subnetObjects *derive.Table
 				m.Named = pod.Spec.Ports
 				m.SecurityGroups = pod.List(objects.AnnotationSecurityGroups)
 				m.IsFurther = m.IsFurther || pod.Annotations[objects.AnnotationProvider] != ""
+				m.IsChained = e.Key.Kind == objects.KindPod && !m.IsFurther && pod.Annotations[objects.AnnotationDefaultNetwork] == ""
 				m.CanServe = pod.CanServe()
 				if wish, hasAny := wishOf(e); hasAny {
 					wishes.Emit(r, key, wish)

@@ -48,6 +48,8 @@ type writtenPort struct {
 	machine, name, version string
 }
 
+type portsByOwner = *derive.Index[objects.Key, ovsdb.UUID, writtenPort]
+
 func parsePort(_ *derive.Run, _ ovsdb.UUID, row nb.LogicalSwitchPort) (p writtenPort, ok bool) {
 	ids := row.ExternalIDs()
 	text := ids.Get(StationKey)
@@ -87,8 +89,8 @@ func (h Allocation) suits(e *Endpoint) bool {
 func (es *Endpoints) declareAllocations() {
 	ports := derive.Map(rows.Read(es.north, nb.LogicalSwitchPortTable.Table), "written port", parsePort)
 	es.declareLaunchers(ports)
-	es.declareWanted(ports)
 	byOwner := derive.NewIndex(ports, func(_ ovsdb.UUID, p writtenPort) (objects.Key, bool) { return p.owner, true })
+	es.declareWanted(ports, byOwner)
 	withMachines := derive.NewSet[string](es.engine, "Subnet with a machine")
 	proxied := derive.NewSet[derive.Pair[string, netip.Addr]](es.engine, "proxied address")
 	vips := derive.NewCollector[objects.Key, Allocation](es.engine, "Vip's addresses")
@@ -164,23 +166,32 @@ func (es *Endpoints) checkRecord(r *derive.Run, e *Endpoint, annotated Allocatio
 }
 
 // declareWanted adds to those that are present a stand-in for each Pod that its StatefulSet or its VirtualMachine will make again.
-func (es *Endpoints) declareWanted(ports *derive.Table[ovsdb.UUID, writtenPort]) {
+func (es *Endpoints) declareWanted(ports *derive.Table[ovsdb.UUID, writtenPort], byOwner portsByOwner) {
+	unserved := derive.NewSet[objects.Key](es.engine, "Pod on another plugin")
 	sets := feed.Read[*objects.StatefulSet](es.feed, objects.KindStatefulSet)
 	wanted := derive.NewCollector[objects.Key, *Endpoint](es.engine, "endpoint")
 	derive.Each(es.Present, "endpoint", func(r *derive.Run, key objects.Key, e *Endpoint) {
+		isLeft := false
 		if pod, isWorkload := e.Pod(); isWorkload {
 			if pod.Spec.HostNetwork {
 				return
 			}
 			if view := es.onDefaultNetwork(r, pod); view != pod {
 				e = OfPod(view)
+			} else {
+				isLeft = es.leavesToOthers(r, e, byOwner)
 			}
 		}
 		e, hasPort := es.asLauncher(r, e)
-		if hasPort && !es.isHybrid.Has(r, e.Node) && es.needsPort(r, e) {
+		switch {
+		case !hasPort || es.isHybrid.Has(r, e.Node):
+		case isLeft:
+			unserved.Add(r, key)
+		case es.needsPort(r, e):
 			wanted.Emit(r, key, e)
 		}
 	})
+	es.Unserved = derive.Distinct(unserved)
 	derive.Each(ports, "stand-in", func(r *derive.Run, _ ovsdb.UUID, p writtenPort) {
 		if p.set == "" || es.Present.Has(r, p.owner) || es.FarPods.Has(r, p.owner) {
 			return

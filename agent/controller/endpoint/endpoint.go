@@ -17,6 +17,8 @@ type Member struct {
 	SecurityGroups []string
 	// IsRouted means that it is on its Vpc's router, and IsFurther that it is not its Pod's first interface.
 	IsRouted, IsFurther bool
+	// IsChained means that the cluster's own network configuration has made it, so that the plugins after kiln have seen it.
+	IsChained bool
 	// CanServe is known only for a Pod of this site.
 	CanServe bool
 }

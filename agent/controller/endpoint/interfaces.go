@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"kiln/agent/controller/beside"
 	"kiln/agent/controller/site"
 	"kiln/agent/controller/zone"
 	"kiln/agent/derive"
@@ -33,6 +34,10 @@ type Endpoints struct {
 	Proxied      *derive.Index[string, derive.Pair[string, netip.Addr], struct{}]
 	// Vips holds each one's addresses.
 	Vips *derive.Table[objects.Key, Allocation]
+	// Unserved holds the Pods whose first interface is left to another plugin, and Foreign those that run with another's address.
+	Unserved *derive.Table[objects.Key, struct{}]
+	Foreign  *derive.Table[objects.Key, ForeignPod]
+	Shares   *beside.Shares
 
 	engine        *derive.Engine
 	feed          *feed.Feed
@@ -46,17 +51,19 @@ type Endpoints struct {
 	kindsInDoubt  *derive.Input[objects.Kind, bool]
 	portRequests  *Requests
 	launchers     *derive.Collector[objects.Key, launcher]
+	foreign       *derive.Collector[objects.Key, ForeignPod]
+	keptByMachine *derive.Index[objects.Key, string, keptPort]
 }
 
 // New finds them among the Pods, the Nodes and the requests, with what each has been given.
 func New(engine *derive.Engine, feed *feed.Feed, north *rows.Feed, site site.Site, hasRuntime bool,
 	subnetObjects *derive.Table[string, *objects.Subnet], ipObjects *derive.Table[objects.Key, *objects.IP],
 	isHybrid *derive.Table[string, struct{}], zones *derive.Table[string, zone.Zone], kindsInDoubt *derive.Input[objects.Kind, bool],
-	portRequests *Requests,
+	portRequests *Requests, shares *beside.Shares,
 ) *Endpoints {
 	es := &Endpoints{
 		engine: engine, feed: feed, north: north, site: site, hasRuntime: hasRuntime, subnetObjects: subnetObjects, ipObjects: ipObjects,
-		isHybrid: isHybrid, zones: zones, kindsInDoubt: kindsInDoubt, portRequests: portRequests,
+		isHybrid: isHybrid, zones: zones, kindsInDoubt: kindsInDoubt, portRequests: portRequests, Shares: shares,
 	}
 	es.declareInterfaces()
 	es.declareAllocations()
@@ -72,6 +79,7 @@ func (es *Endpoints) declareInterfaces() {
 	})
 	es.serving = derive.NewIndex(providers, func(_, provider string) (string, bool) { return provider, true })
 	es.launchers = derive.NewCollector[objects.Key, launcher](es.engine, "launcher")
+	es.foreign = derive.NewCollector[objects.Key, ForeignPod](es.engine, "Pod of another plugin")
 	es.Interfaces = derive.Map(es.readStored(), "interfaces", func(r *derive.Run, key objects.Key, e *Endpoint) ([]*objects.Pod, bool) {
 		es.portRequests.asked.Emit(r, key, e)
 		pod, isWorkload := e.Pod()
@@ -79,12 +87,14 @@ func (es *Endpoints) declareInterfaces() {
 			return nil, false
 		}
 		es.noteLauncher(r, pod)
+		es.noteForeign(r, pod)
 		views := es.servedInterfaces(r, pod)
 		for _, view := range views {
 			es.portRequests.asked.Emit(r, view.Key(), OfPod(view))
 		}
 		return views, len(views) > 0
 	})
+	es.Foreign = derive.Unique(es.foreign)
 	es.Present = derive.Unique(es.portRequests.asked)
 	es.Present.Describe(objects.Key.String)
 }

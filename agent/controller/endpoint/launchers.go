@@ -64,8 +64,7 @@ func (es *Endpoints) declareLaunchers(ports *derive.Table[ovsdb.UUID, writtenPor
 		}), nil
 	})
 	es.Launchers = derive.Map(all, "launchers", func(r *derive.Run, machine objects.Key, list []launcher) (Launchers, bool) {
-		port := es.kept.OrZero(r, machine.Name+"."+machine.Namespace)
-		return es.chooseLaunchers(list, port.holder, func(l launcher) objects.MigrationPhase {
+		return es.chooseLaunchers(list, es.holderOf(r, machine), func(l launcher) objects.MigrationPhase {
 			_, m, _ := migrations.First(r, l.migration)
 			return m.phase
 		}), true
@@ -135,6 +134,7 @@ func (es *Endpoints) declareKept(ports *derive.Table[ovsdb.UUID, writtenPort]) {
 	es.kept = derive.Merge(all, func(_ string, list []keptPort) (keptPort, error) {
 		return list[max(0, slices.IndexFunc(list, func(p keptPort) bool { return p.IsWritten }))], nil
 	})
+	es.keptByMachine = derive.NewIndex(es.kept, func(_ string, p keptPort) (objects.Key, bool) { return p.machine, p.IsWritten })
 }
 
 func machineOf(namespace, name string) objects.Key {

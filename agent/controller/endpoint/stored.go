@@ -83,11 +83,17 @@ func (es *Endpoints) farPodOf(pod *objects.Pod) FarPod {
 		Labelled: match.Labelled{Scope: pod.Namespace, Labels: pod.Labels}, Node: pod.Spec.NodeName, Named: pod.Spec.Ports,
 		Running: es.runningIPs(pod), IsFurther: pod.Annotations[objects.AnnotationProvider] != "",
 	}
+	// The first place is the first interface's, even if the annotations have none.
+	if _, hasFirst := pod.Port(); !hasFirst {
+		far.Ports = []farPort{{SecurityGroups: pod.List(objects.AnnotationSecurityGroups)}}
+	}
+	isKnown := len(far.Running) > 0
 	for view, port := range pod.AssignedInterfaces() {
+		isKnown = true
 		far.Ports = append(far.Ports, farPort{port.Subnet, port.IPs(), view.List(objects.AnnotationSecurityGroups)})
 	}
-	if len(far.Ports) == 0 && len(far.Running) > 0 {
-		far.Ports = []farPort{{SecurityGroups: pod.List(objects.AnnotationSecurityGroups)}}
+	if !isKnown {
+		far.Ports = nil
 	}
 	return far
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"kiln/agent/controller/beside"
 	"kiln/agent/controller/endpoint"
 	"kiln/agent/controller/owned"
 	"kiln/agent/controller/site"
@@ -40,7 +41,8 @@ func build(t *testing.T, stored ...embedded.Copy) (*Subnets, *ovsdb.Snapshot) {
 	inDoubt := derive.NewInput[objects.Kind, bool](e, "kind in doubt")
 	zones := zone.Read(nodes, at)
 	vlans := underlay.NewVlans(e, f)
-	endpoints := endpoint.New(e, f, written, at, false, subnetObjects, ips, isHybrid, zones, inDoubt, endpoint.NewRequests(e, at, ips))
+	endpoints := endpoint.New(e, f, written, at, false, subnetObjects, ips, isHybrid, zones, inDoubt, endpoint.NewRequests(e, at, ips),
+		beside.New(e, at, objects.Left{}, subnetObjects, nil))
 	subnets := Admit(e, at, false, []netip.Prefix{netip.MustParsePrefix("10.96.0.0/12")}, vpcs, subnetObjects, nodes, services, vlans,
 		endpoints)
 	NewTopology(e, sink, at, vpcs, nodes, north.Switches, north.Routers, vlans, subnets)

@@ -6,6 +6,7 @@ import (
 
 	"go4.org/netipx"
 
+	"kiln/agent/controller/endpoint"
 	"kiln/agent/controller/status"
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -74,6 +75,7 @@ func (sn *Subnets) declareReserved() (n reservedNetworks) {
 	if sn.site.Decides {
 		sn.reserveHostNetworks(add, addSide)
 		sn.reserveServiceRange(add)
+		sn.reserveOtherPlugins(add)
 	}
 	n.inAllVpcs = sn.site.Transit
 	n.vital = derive.Distinct(vital)
@@ -107,6 +109,17 @@ func (sn *Subnets) reserveHostNetworks(add, addSide reserver) {
 			} else {
 				addSide(r, "where the Node "+name+" is", network)
 			}
+		}
+	})
+}
+
+// reserveOtherPlugins keeps the hosts from routing the default network of another plugin. All that
+// is known of that, where no host has an address in it, is what surrounds each Pod's address.
+func (sn *Subnets) reserveOtherPlugins(add reserver) {
+	const surroundingBits = 8
+	derive.Each(sn.endpoints.Foreign, "part of another plugin's network", func(r *derive.Run, _ objects.Key, p endpoint.ForeignPod) {
+		if p.IsOnDefaultNetwork && sn.endpoints.Shares.InForce(r).DefaultNetwork {
+			add(r, "where another plugin has Pods", netip.PrefixFrom(p.IP, p.IP.BitLen()-surroundingBits))
 		}
 	})
 }

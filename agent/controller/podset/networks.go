@@ -14,18 +14,33 @@ import (
 type Narrowed struct {
 	objects.PodSet
 	Providers []string
+	// Unchained leaves out the interfaces that a chained plugin sees.
+	Unchained bool
 }
+
+// IsWhole reports whether it is all interfaces.
+func (n Narrowed) IsWhole() bool { return len(n.Providers) == 0 && !n.Unchained }
 
 // ID returns the same for equal ones. Stored names follow from it.
 func (n Narrowed) ID() ID {
-	if len(n.Providers) == 0 {
-		return IDOf(n.PodSet)
+	id := IDOf(n.PodSet)
+	if len(n.Providers) > 0 {
+		id += ID(" on " + strings.Join(n.Providers, ","))
 	}
-	return IDOf(n.PodSet) + ID(" on "+strings.Join(n.Providers, ","))
+	if n.Unchained {
+		id += " unchained"
+	}
+	return id
 }
 
 // has goes by the provider of the interface's Subnet, and by that of its attachment, as a Pod may name any Subnet for that.
 func (n Narrowed) has(key objects.Key, m endpoint.Member, ofSubnet string) bool {
+	if n.Unchained && m.IsChained {
+		return false
+	}
+	if len(n.Providers) == 0 {
+		return true
+	}
 	_, ofAttachment, _ := strings.Cut(key.Name, "/")
 	if !m.IsFurther {
 		ofAttachment = objects.DefaultProvider
@@ -56,7 +71,7 @@ func (q *Requests) Narrow() *NarrowedRequests {
 
 // AskForGroups is as that of Requests.
 func (q *NarrowedRequests) AskForGroups(r *derive.Run, set Narrowed) {
-	if len(set.Providers) == 0 {
+	if set.IsWhole() {
 		q.whole.AskForGroups(r, set.PodSet)
 		return
 	}
@@ -65,7 +80,7 @@ func (q *NarrowedRequests) AskForGroups(r *derive.Run, set Narrowed) {
 
 // AskForNamedPort is as that of Requests.
 func (q *NarrowedRequests) AskForNamedPort(r *derive.Run, set Narrowed, name string) {
-	if len(set.Providers) == 0 {
+	if set.IsWhole() {
 		q.whole.AskForNamedPort(r, set.PodSet, name)
 		return
 	}

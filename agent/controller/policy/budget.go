@@ -27,7 +27,7 @@ const (
 
 func (pa *policyACLs) costOf(r *derive.Run, p objects.Policy, s scope, direction objects.Direction, rule objects.Rule) int {
 	sets := pa.matches.setsIn(s)
-	subject := sets.Sizes.OrZero(r, s.narrow(p.Subject).ID())
+	subject := pa.matches.setsOf(s.subject(p)).Sizes.OrZero(r, s.subject(p).ID())
 	peers, ports, matches := len(rule.Networks), 0, 1
 	for _, set := range rule.Pods {
 		size := sets.Sizes.OrZero(r, s.narrow(set).ID())

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 
@@ -86,6 +87,7 @@ func declareFirewallACLs(engine *derive.Engine, groups *owned.Groups, subnetsIn 
 	derive.Each(derive.Distinct(guarded), "inside", f.addInside)
 	f.policyRequests.firewalls.DeclareStatus(f.statuses, func(r *derive.Run, p *status.Report[objects.FirewallSpec, objects.Outcome]) {
 		p.State = f.names.CheckNames(r, p.Key, p.InForce)
+		p.State = cmp.Or(p.State, f.policyRequests.checkSubject(r, p.Key.Namespace, podsIn(p.Key.Namespace)))
 		p.Result = p.Outcome("EgressFirewall Rules applied", "EgressFirewall Rules not correctly applied")
 	})
 }

@@ -25,6 +25,7 @@ type Requests struct {
 	multicastNamespaces *derive.Table[string, struct{}]
 	networks            networks
 	narrowed            *podset.NarrowedRequests
+	coverage            coverage
 
 	engine           *derive.Engine
 	feed             *feed.Feed
@@ -35,9 +36,10 @@ type Requests struct {
 
 // Ask reads those objects.
 func Ask(engine *derive.Engine, feed *feed.Feed, namespaceObjects *derive.Table[string, *objects.Namespace],
-	parsedPolicies *derive.Table[objects.Key, objects.Policy], podRequests *podset.Requests,
+	parsedPolicies *derive.Table[objects.Key, objects.Policy], podRequests *podset.Requests, endpoints *endpoint.Endpoints,
 ) *Requests {
 	q := &Requests{engine: engine, feed: feed, namespaceObjects: namespaceObjects, parsedPolicies: parsedPolicies, podRequests: podRequests}
+	q.coverage = newCoverage(endpoints)
 	q.askForPolicies()
 	q.openFirewalls()
 	q.openQoS()
@@ -47,14 +49,14 @@ func Ask(engine *derive.Engine, feed *feed.Feed, namespaceObjects *derive.Table[
 
 // askForPolicies asks for the sets that the policies speak of.
 func (q *Requests) askForPolicies() {
-	q.networks = readNetworks(q.engine, q.feed)
+	q.networks = readNetworks(q.engine, q.feed, q.coverage.shares)
 	q.narrowed = q.podRequests.Narrow()
 	q.unasked = beyondBudget(q.engine, q.parsedPolicies, costOfSelectors)
 	derive.Each(q.parsedPolicies, "policy's sets", func(r *derive.Run, key objects.Key, p objects.Policy) {
 		scopes, _ := q.networks.scopesOf(r, p)
 		for _, s := range scopes {
 			for direction, rules := range p.Rules {
-				q.narrowed.AskForGroups(r, s.narrow(p.Subject))
+				q.narrowed.AskForGroups(r, s.subject(p))
 				if q.unasked.Has(r, key) {
 					break
 				}
@@ -201,7 +203,8 @@ func declarePolicyACLs(engine *derive.Engine, hasRuntime bool, policyObjects *de
 		// The API server checks a NetworkPolicy itself, and its status is an annotation, for which there is little room.
 		meta := object.Metadata()
 		records := meta.HasValidSpec() && (!pa.hasRuntime || key.Kind != objects.KindNetworkPolicy || meta.Rejection != nil)
-		now, next := object.Statuses(pa.statuses.ConditionsOf(r, object, cmp.Or(fault, state).Condition(objects.ConditionReady)), records)
+		own := pa.statuses.ConditionsOf(r, object, conditionsOf(pa.policyRequests.checkPolicy(r, key, p), cmp.Or(fault, state))...)
+		now, next := object.Statuses(withOthers(object.Report().Conditions, own), records)
 		pa.statuses.Patch(r, object, now, objects.Patch{Status: next})
 	})
 }

@@ -43,18 +43,21 @@ func newRuleMatches(north *owned.Northbound, q *Requests, sets *podset.Sets) *ru
 	}
 }
 
-func (m *ruleMatches) setsIn(s scope) *podset.Sets {
-	if len(s.providers) > 0 {
-		return m.narrowed
+func (m *ruleMatches) setsIn(s scope) *podset.Sets { return m.setsOf(s.narrow(objects.PodSet{})) }
+
+func (m *ruleMatches) setsOf(set podset.Narrowed) *podset.Sets {
+	if set.IsWhole() {
+		return m.sets
 	}
-	return m.sets
+	return m.narrowed
 }
 
 func (m *ruleMatches) subjectsOf(r *derive.Run, p objects.Policy) iter.Seq[subjectRules] {
 	return func(yield func(subjectRules) bool) {
 		scopes, _ := m.networks.scopesOf(r, p)
 		for _, s := range scopes {
-			for _, subject := range m.setsIn(s).Local.Keys(r, podset.GroupName{Set: s.narrow(p.Subject).ID()}) {
+			set := s.subject(p)
+			for _, subject := range m.setsOf(set).Local.Keys(r, podset.GroupName{Set: set.ID()}) {
 				for direction := range p.Rules {
 					if !yield(subjectRules{policy: p, direction: direction, subject: subject, scope: s}) {
 						return

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 
+	"kiln/agent/controller/beside"
 	"kiln/agent/controller/podset"
 	"kiln/agent/controller/status"
 	"kiln/agent/derive"
@@ -17,19 +18,26 @@ type scope struct {
 	// isGuessed marks all interfaces in the place of a network that is not known.
 	// Such ACLs stand below those of other NetworkPolicies, so that a typo neither lifts the isolation nor opens another's.
 	isGuessed bool
+	// isShared means that a chained plugin enforces it on the interfaces that it sees. Those are still peers.
+	isShared bool
 }
 
 func (s scope) narrow(set objects.PodSet) podset.Narrowed {
 	return podset.Narrowed{PodSet: set, Providers: s.providers}
 }
 
+func (s scope) subject(p objects.Policy) podset.Narrowed {
+	return podset.Narrowed{PodSet: p.Subject, Providers: s.providers, Unchained: s.isShared}
+}
+
 // networks is the providers that a policy may be limited to.
 type networks struct {
 	ofSubnet *derive.Table[string, string]
 	known    *derive.Table[string, struct{}]
+	shares   *beside.Shares
 }
 
-func readNetworks(engine *derive.Engine, f *feed.Feed) networks {
+func readNetworks(engine *derive.Engine, f *feed.Feed, shares *beside.Shares) networks {
 	known := derive.NewSet[string](engine, "known provider")
 	subnets := feed.ReadNamed[*objects.Subnet](f, objects.KindSubnet)
 	ofSubnet := derive.Map(subnets, "Subnet's provider", func(r *derive.Run, _ string, s *objects.Subnet) (string, bool) {
@@ -37,7 +45,7 @@ func readNetworks(engine *derive.Engine, f *feed.Feed) networks {
 		known.Add(r, provider)
 		return provider, true
 	})
-	return networks{ofSubnet: ofSubnet, known: derive.Distinct(known)}
+	return networks{ofSubnet: ofSubnet, known: derive.Distinct(known), shares: shares}
 }
 
 // scopesOf also returns the fault of a network that no Subnet serves, which may be misspelt.
@@ -52,11 +60,12 @@ func (n networks) scopesOf(r *derive.Run, p objects.Policy) (scopes []scope, fau
 		fault = status.Refuse(objects.ReasonSubnetNotFound, format, provider).At(objects.AnnotationPolicyFor)
 	}
 	isUnsure := p.Options.HasLostProvider || fault.IsRefused()
+	isLeft := n.shares.InForce(r).Policies
 	if len(served) > 0 || !isUnsure {
-		scopes = append(scopes, scope{providers: served})
+		scopes = append(scopes, scope{providers: served, isShared: isLeft && !beside.IsOwnNetworks(served)})
 	}
 	if isUnsure {
-		scopes = append(scopes, scope{isGuessed: true})
+		scopes = append(scopes, scope{isGuessed: true, isShared: isLeft})
 	}
 	return scopes, fault
 }

@@ -47,10 +47,14 @@ func declareEndpointReports(site site.Site, endpoints *endpoint.Endpoints, layou
 		}
 	})
 	derive.Each(er.endpoints.Launchers, "migration's target", func(r *derive.Run, _ objects.Key, l endpoint.Launchers) {
-		if l.Target.Name != "" && er.site.MayPatch(l.Target) && er.assignments.ByEndpoint.Has(r, l.Current) {
+		if l.Target.Name == "" || !er.site.MayPatch(l.Target) {
+			return
+		}
+		if er.assignments.ByEndpoint.Has(r, l.Current) || er.endpoints.Unserved.Has(r, l.Current) {
 			er.write(r, er.endpoints.Present.Must(r, l.Current), er.endpoints.Present.Must(r, l.Target).Object)
 		}
 	})
+	er.declareUnserved()
 	er.declareMachines(machines, nodes)
 }
 
@@ -88,6 +92,9 @@ func (er *endpointReports) interfacesWithPorts(r *derive.Run, pod objects.Key) [
 
 // resultOf returns the annotations that record an endpoint's port, once the Northbound shows that, and what is wrong with the endpoint.
 func (er *endpointReports) resultOf(r *derive.Run, e *endpoint.Endpoint) (notes map[string]string, conditions []objects.Condition) {
+	if pod, isWorkload := e.Pod(); isWorkload && er.endpoints.Unserved.Has(r, e.Key) {
+		return map[string]string{}, checkUnserved(pod)
+	}
 	if fault := cmp.Or(er.assignments.ViolationOf(r, e.Key), er.closed.OrZero(r, e.Key), checkOptions(e)); fault.IsRefused() {
 		conditions = append(conditions, fault.Condition(objects.ConditionValidated))
 	}
@@ -121,7 +128,7 @@ func (er *endpointReports) resultOf(r *derive.Run, e *endpoint.Endpoint) (notes 
 // addHostNotes tells a host what it is to do beside its port. An empty value removes an annotation.
 func (er *endpointReports) addHostNotes(r *derive.Run, notes map[string]string, e *endpoint.Endpoint, a address.Assignment) {
 	notes[objects.AnnotationPortName] = e.PortName
-	if e.Meta.Annotations[objects.AnnotationServes] == "true" {
+	if e.Meta.Annotations[objects.AnnotationServes] == "true" && !er.endpoints.Shares.InForce(r).DefaultNetwork {
 		notes[objects.AnnotationNetworkUnavailable] = ""
 	}
 	notes[objects.AnnotationWatch] = er.watches.OrZero(r, e.Node)

@@ -31,7 +31,7 @@ func Declare(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *
 	declareEndpointReports(site, endpoints, subnets.Layouts, blocks, addresses.Assignments, statuses, hybridNodes, wildcards, watches,
 		closed, machines, nodes)
 	declareSubnetReports(site, subnetObjects, ipPools, vlans, subnets, addresses.Pools, routes, statuses, ways.Externals.ByVpc,
-		ways.Centralized.BySubnet)
+		ways.Centralized.BySubnet, endpoints.Shares)
 	declareVpcReports(site, vpcs, defaults, subnets.InVpc, blocks, peerings, addresses.Tenancy, routes, statuses, activeLinks,
 		ways.Externals.ByVpc)
 	declareIPRecords(site, endpoints, addresses.Tenancy, addresses.Assignments.ByEndpoint, statuses, ways.Exits.BySender)

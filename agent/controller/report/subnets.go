@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kiln/agent/controller/address"
+	"kiln/agent/controller/beside"
 	"kiln/agent/controller/egress"
 	"kiln/agent/controller/network"
 	"kiln/agent/controller/routing"
@@ -27,16 +28,17 @@ type subnetReports struct {
 	statuses       *status.Writer
 	externals      *derive.Table[string, egress.External]
 	activeGateways *derive.Table[string, []string]
+	shares         *beside.Shares
 }
 
 func declareSubnetReports(site site.Site, subnetObjects *derive.Table[string, *objects.Subnet],
 	ipPools *derive.Table[string, *objects.IPPool], vlans *underlay.Vlans, subnets *network.Subnets, pools *address.Pools,
 	routes *routing.Routes, statuses *status.Writer, externals *derive.Table[string, egress.External],
-	activeGateways *derive.Table[string, []string],
+	activeGateways *derive.Table[string, []string], shares *beside.Shares,
 ) {
 	sr := &subnetReports{
 		site: site, subnetObjects: subnetObjects, ipPools: ipPools, vlans: vlans, subnets: subnets, pools: pools, routes: routes,
-		statuses: statuses, externals: externals, activeGateways: activeGateways,
+		statuses: statuses, externals: externals, activeGateways: activeGateways, shares: shares,
 	}
 	sr.declareSubnetStatus()
 	sr.declarePoolStatus()
@@ -61,6 +63,9 @@ func (sr *subnetReports) declareSubnetStatus() {
 			if wire, _ := sr.vlans.WireOf(r, v.Layout); v.Layout.Vlan != "" {
 				result.Network, result.U2OIP = wire.Network, result.InForce.U2OIP
 			}
+		}
+		if name == objects.JoinSubnet {
+			result.Left = sr.shares.Record(r)
 		}
 		if s.Terminating() {
 			state = status.Refuse(objects.ReasonTerminating, "it is deleted, and stays only until its Pods are")

@@ -105,6 +105,10 @@ func (sv *serving) declareServices() {
 		leased := tenancies.OrZero(r, key)
 		probes, vips := asked.of(r, s)
 		state = cmp.Or(state, stray.Refusal, checkWaysIn(s, v.vpc), leased.Refusal, checkScope(s), vips.Refusal, probes.Refusal)
+		if s.IsAnothers() {
+			state = status.Refuse(objects.ReasonLeftToAnother, "kiln leaves it to another proxy")
+			v.vpc = ""
+		}
 		backendsOf := func(port string) []feed.Backend {
 			list := backends.OrZero(r, feed.ServicePort{Service: key, Name: port})
 			return slices.DeleteFunc(slices.Clone(list), func(b feed.Backend) bool { return stray.ips[b.Address.Addr()] })

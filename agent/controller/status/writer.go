@@ -71,7 +71,7 @@ func (w *Writer) ConditionsOf(r *derive.Run, object objects.Object, conditions .
 	for _, condition := range conditions {
 		if condition.IsNotice() {
 			r.Notice("%s", condition.Message)
-		} else if condition.Status == objects.False {
+		} else if condition.Status == objects.False && !condition.IsLeft() {
 			r.Problem("%s", condition.Message)
 		}
 	}

@@ -28,6 +28,8 @@ func WorkloadAt(i vswitch.Interface) string {
 // Files returns those that have been installed, in the order in which to remove them.
 func (in Installation) Files() (paths []string) {
 	i := installer{Installation: in}
+	i.ConfFile = cmp.Or(i.ConfFile, "01"+conflistSuffix)
+	paths = i.staleConfigurations()
 	conflist, _ := os.ReadFile(i.configuration())
 	if bytes.Contains(conflist, []byte(`"type": "kiln"`)) {
 		paths = append(paths, i.configuration())

@@ -11,7 +11,8 @@ import (
 func TestDamagedPluginFilesAreFoundAndPutBack(t *testing.T) {
 	dir := t.TempDir()
 	files := installer{
-		Installation: Installation{BinDir: dir + "/bin", ConfDir: dir + "/net.d", Socket: "/run/kiln.sock"}, program: dir + "/program",
+		Installation: Installation{BinDir: dir + "/bin", ConfDir: dir + "/net.d", Socket: "/run/kiln.sock", ConfFile: "01-kiln.conflist"},
+		program:      dir + "/program",
 	}
 	err := errors.Join(os.WriteFile(files.program, []byte("program"), 0o755), files.install(), files.check())
 	if err != nil {

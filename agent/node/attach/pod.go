@@ -91,6 +91,9 @@ func awaitPort(ctx context.Context, store objects.Store, pod *objects.Pod, reque
 		if _, ok := now.Port(); ok {
 			return now, nil
 		}
+		if left, _ := store.View().Left(); left.DefaultNetwork && request.Provider == "" {
+			return nil, failure(cni.CodeRefused, "kiln leaves the default network to another plugin, so its configuration needs a provider")
+		}
 		switch refusal, isRefused := now.Status.Refusal(); {
 		case !isRefused:
 			giveUp = time.Time{}

@@ -29,7 +29,7 @@ func (s *Service) Run(ctx context.Context, store objects.Store) {
 	workers.Go(func() { s.keepPlugged(ctx, store) })
 	workers.Go(func() { s.keepLinks(ctx, store) })
 	if store.HasRuntime() {
-		workers.Go(func() { s.keepInstalled(ctx) })
+		workers.Go(func() { s.keepInstalled(ctx, store) })
 		workers.Go(func() { s.keepStaticPodsListed(ctx, store) })
 	}
 	for collectAt := (time.Time{}); ; {

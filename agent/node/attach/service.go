@@ -201,7 +201,7 @@ func (s *Service) readiness() (Host, objects.Store, error) {
 	switch view := store.View(); {
 	case !view.Current:
 		err = fmt.Errorf("the object store is out of reach: %s", view.Reason)
-	case err == nil && view.Subnet(objects.DefaultSubnet) == nil:
+	case err == nil && view.Subnet(objects.JoinSubnet) == nil:
 		err = errors.New("no controller has run yet")
 	}
 	return h, store, err

@@ -31,6 +31,8 @@ type healthChecks struct {
 	// isForwarding reports whether Open vSwitch is there for the host, and ownNode returns nil once that is deleted.
 	isForwarding func() bool
 	ownNode      func() *objects.Node
+	// isLeft means that the Services, and so the host's own check, are another proxy's.
+	isLeft func() bool
 
 	mu      sync.Mutex
 	answers map[uint16]healthCheck
@@ -48,6 +50,7 @@ func newHealthChecks(cfg Config, store objects.Store) *healthChecks {
 	return &healthChecks{
 		address: cfg.HealthAddr, isForwarding: cfg.IsForwarding, ownNode: func() *objects.Node { return store.View().Node(cfg.Node) },
 		answers: map[uint16]healthCheck{}, servers: map[uint16]*http.Server{},
+		isLeft: func() bool { left, _ := store.View().Left(); return left.Services },
 	}
 }
 
@@ -87,7 +90,12 @@ func (h *healthChecks) listen(hasKubeProxy bool) (faults []health.Problem) {
 		}
 		return server
 	}
-	if h.own == nil && h.address != "" {
+	isLeft := h.isLeft()
+	if isLeft && h.own != nil {
+		h.own.Close()
+		h.own = nil
+	}
+	if h.own == nil && h.address != "" && !isLeft {
 		h.own = open("load balancers' health checks", h.address, h.answerForHost)
 	}
 	for port, server := range h.servers {

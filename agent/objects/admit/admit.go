@@ -234,7 +234,11 @@ func OnHost(e *derive.Engine, f *feed.Feed) Served {
 	networks := NewNetworks(e, layouts, feed.ReadNamed[*objects.Node](f, objects.KindNode))
 	grants := Grants(e, feed.Read[*objects.IP](f, objects.KindIP))
 	services := feed.LastValid(feed.Read[*objects.Service](f, objects.KindService))
+	left := derive.Where(subnets, "Services are left to another", func(s *objects.Subnet) bool { return s.Status.Left.Services })
 	requests := derive.Map(services, "served Service", func(r *derive.Run, key objects.Key, s *objects.Service) (Request, bool) {
+		if left.Has(r, objects.JoinSubnet) {
+			return Request{}, false
+		}
 		grant := grants.OrZero(r, key)
 		isServed := grant.VpcOf(s) == objects.DefaultVpc && s.IsVirtual() && s.HasValidSpec()
 		return Request{Service: s, ClusterIPs: s.IPs(), IsTrusted: grant.IsTrusted, Barred: grant.Barred}, isServed

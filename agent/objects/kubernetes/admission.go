@@ -26,6 +26,11 @@ func allocationPolicy() []members {
 			"validations": []members{{
 				"expression": isUnchanged + " ||\nauthorizer.group('').resource('nodes').check('patch').allowed()",
 				"message":    "the annotation allocated, and with it a Pod's Subnet and addresses, are for kiln to write",
+			}, {
+				// It tells kiln that a chained plugin has not seen the interface, so that kiln keeps enforcing policies there.
+				"expression": "oldObject == null || !('v1.multus-cni.io/default-network' in variables.before) || " +
+					"'v1.multus-cni.io/default-network' in variables.after",
+				"message": "the annotation v1.multus-cni.io/default-network stays for as long as the Pod does",
 			}},
 		}},
 		{"apiVersion": version, "kind": "ValidatingAdmissionPolicyBinding", "metadata": members{"name": name}, "spec": members{

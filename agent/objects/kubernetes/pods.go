@@ -86,6 +86,11 @@ func (w wire) noteChecks(notes map[string]string, containers []container) {
 	}
 }
 
+// isGiven reports whether a Pod's annotations have an address as its allocation.
+func isGiven(notes map[string]string, ip string) bool {
+	return notes[objects.AnnotationAllocated] != "" && slices.Contains(strings.Split(notes[objects.AnnotationIPAddress], ","), ip)
+}
+
 func (w wire) narrowPod(it *item, zone string) {
 	full := narrow[struct {
 		NodeName    string      `json:"nodeName"`
@@ -129,6 +134,9 @@ func (w wire) narrowPod(it *item, zone string) {
 			it.Annotations[objects.AnnotationMachine] = owner.Name
 			it.Annotations[objects.AnnotationInstance] = owner.UID
 		}
+	}
+	if isRunning && !isGiven(it.Annotations, running[0]) {
+		it.Annotations[objects.AnnotationForeignAddress] = running[0]
 	}
 	w.noteChecks(it.Annotations, slices.Concat(full.Containers, full.Sidecars))
 	if zone != "" && spec.NodeName != zone {

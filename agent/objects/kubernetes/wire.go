@@ -101,7 +101,7 @@ func (w wire) item(kind objects.Kind, zone string) item {
 		statusAnnotation, objects.AnnotationAddresses, objects.AnnotationExternalAddresses, objects.AnnotationHostPorts,
 		objects.AnnotationStatefulSet, objects.AnnotationContainerID, objects.AnnotationCordoned, objects.AnnotationLeaving,
 		objects.AnnotationNetworkUnavailable, objects.AnnotationIngressWriter, objects.AnnotationMachine, objects.AnnotationInstance,
-		objects.AnnotationProbes, objects.AnnotationUnready,
+		objects.AnnotationProbes, objects.AnnotationUnready, objects.AnnotationForeignAddress,
 		"kubectl.kubernetes.io/last-applied-configuration",
 	} {
 		delete(it.Annotations, key)
