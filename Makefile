@@ -80,12 +80,14 @@ test-upgrade: build test-tools
 # ONLY selects tests.
 test-chart: build test-tools
 	$(TEST_SCENARIOS) -parallel=1 -timeout=90m -run='$(ONLY)' ./e2e/chart
+	KILN_LAB_CHART=true $(TEST_SCENARIOS) -parallel=1 -run='^Test(Kubernetes|LoadBalancerAddressesInKubernetes)$$' \
+		./e2e/scenarios/pods ./e2e/scenarios/traffic
 
 # ONLY selects cases, such as Cyclonus/017. The suites take minutes to compile, so their module is linted here, and not by lint.
 test-conformance: build test-tools
 	linter=$$(e2e/setup/linter) && cd e2e/conformance && go vet $(STAMP) -trimpath ./... && \
 		GOFLAGS="$$GOFLAGS $(STAMP) -trimpath" $$linter run --timeout=15m
-	CI=true KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln \
+	CI=true KILN_LAB_CHART=$(CHART) KILN_KUBERNETES=$$(e2e/setup/kubernetes) KILN_BIN=$(CURDIR)/bin/kiln \
 		go -C e2e/conformance test $(STAMP) -trimpath -count=1 -timeout=90m -v -run='$(ONLY)' . $(if $(ZONES),-zones)
 
 # ONLY selects a cloud, such as Incus or Neutron/kiln.

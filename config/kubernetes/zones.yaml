@@ -29,6 +29,62 @@ metadata:
   annotations: {helm.sh/resource-policy: keep}
 
 ---
+# Source: kiln/templates/remote.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tickets.kiln.internal
+  annotations: {kiln.internal/namespace: "kube-system"}
+spec:
+  group: kiln.internal
+  scope: Namespaced
+  names: {kind: Ticket, plural: tickets, singular: ticket}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: Whoever may write the Ticket that is named after a command of kiln may run that command.
+          properties: {digest: {type: string, maxLength: 64}}
+---
+# Source: kiln/templates/remote.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: kiln-viewer}
+rules: [{apiGroups: [kiln.internal], resources: [tickets], verbs: [create, patch], resourceNames: ["status","diagnose","trace","flows","topology","chassis-list"]}]
+---
+# Source: kiln/templates/remote.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: kiln-capture}
+rules: [{apiGroups: [kiln.internal], resources: [tickets], verbs: [create, patch], resourceNames: ["capture"]}]
+---
+# Source: kiln/templates/remote.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: kiln-admin}
+rules: [{apiGroups: [kiln.internal], resources: [tickets], verbs: [create, patch], resourceNames: ["status","diagnose","trace","flows","topology","chassis-list","get","capture","capture-port","db-backup","chassis-drain","chassis-undrain","chassis-delete","chassis-accept","nbctl","sbctl","vsctl","ofctl"]}]
+---
+# Source: kiln/templates/remote.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {"name":"kiln-remote-find"}
+rules: [{"apiGroups":["apiextensions.k8s.io"],"resourceNames":["tickets.kiln.internal"],"resources":["customresourcedefinitions"],"verbs":["get"]}]
+---
+# Source: kiln/templates/remote.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {"name":"kiln-remote-manager"}
+rules: [{"apiGroups":["kiln.internal"],"resources":["tickets"],"verbs":["get","delete"]}]
+---
+# Source: kiln/templates/remote.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {"name":"kiln-remote-node"}
+rules: [{"apiGroups":["kiln.internal"],"resources":["tickets"],"verbs":["get"]}]
+---
 # Source: kiln/templates/rights.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -166,6 +222,28 @@ rules:
   - {"apiGroups":["kubeovn.io"],"resources":["vpc-nat-gateways/status"],"verbs":["patch"]}
   - {"apiGroups":["networking.k8s.io"],"resources":["servicecidrs"],"verbs":["list"]}
 ---
+# Source: kiln/templates/remote.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {"name":"kiln-remote-find"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kiln-remote-find}
+subjects: [{"apiGroup":"rbac.authorization.k8s.io","kind":"Group","name":"system:authenticated"}]
+---
+# Source: kiln/templates/remote.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {"name":"kiln-remote-manager"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kiln-remote-manager}
+subjects: [{"kind":"ServiceAccount","name":"kiln-pod-manager","namespace":"kube-system"}]
+---
+# Source: kiln/templates/remote.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {"name":"kiln-remote-node"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kiln-remote-node}
+subjects: [{"kind":"ServiceAccount","name":"kiln-pod-node","namespace":"kube-system"}]
+
+---
 # Source: kiln/templates/rights.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -179,6 +257,12 @@ kind: ClusterRoleBinding
 metadata: {"name":"kiln-pod-manager"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kiln-pod-manager}
 subjects: [{kind: ServiceAccount, name: kiln-pod-manager, namespace: kube-system}]
+---
+# Source: kiln/templates/remote.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {"name":"kiln-remote-call","namespace":"kube-system"}
+rules: [{"apiGroups":[""],"resourceNames":["https:kiln-remote:"],"resources":["services/proxy"],"verbs":["create"]}]
 ---
 # Source: kiln/templates/rights.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -202,6 +286,13 @@ rules:
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["create"]}
   - {"apiGroups":["coordination.k8s.io"],"resourceNames":["kiln-manager"],"resources":["leases"],"verbs":["get","update"]}
 ---
+# Source: kiln/templates/remote.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {"name":"kiln-remote-call","namespace":"kube-system"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kiln-remote-call}
+subjects: [{"apiGroup":"rbac.authorization.k8s.io","kind":"Group","name":"system:authenticated"}]
+---
 # Source: kiln/templates/rights.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -223,6 +314,29 @@ metadata: {"name":"kiln-pod-lease","namespace":"kube-system"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kiln-pod-lease}
 subjects: [{kind: ServiceAccount, name: kiln-pod-manager, namespace: kube-system}]
 
+---
+# Source: kiln/templates/pinger.yaml
+# The node agents find the pingers in its EndpointSlices.
+apiVersion: v1
+kind: Service
+metadata: {name: kiln-pinger, namespace: kube-system, labels: {app.kubernetes.io/name: kiln, app.kubernetes.io/component: pinger}}
+spec:
+  clusterIP: None
+  ipFamilyPolicy: PreferDualStack
+  selector: {app.kubernetes.io/name: kiln, app.kubernetes.io/component: pinger}
+  ports: [{name: metrics, port: 8080}]
+
+---
+# Source: kiln/templates/remote.yaml
+apiVersion: v1
+kind: Service
+metadata: {name: kiln-remote, namespace: kube-system}
+spec:
+  clusterIP: None
+  # A Pod that is not ready can say why.
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: kiln, app.kubernetes.io/component: manager}
+  ports: [{port: 6646}]
 ---
 # Source: kiln/templates/node.yaml
 apiVersion: apps/v1
@@ -254,6 +368,10 @@ spec:
             - node
             - --zone
             - --http-addr=127.0.0.1:9110            
+            - --remote-namespace=kube-system
+            - --remote-port=6646
+            - --remote-node-port=6647            
+            - --pinger-service=kube-system/kiln-pinger            
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
@@ -271,6 +389,8 @@ spec:
             capabilities: {drop: [ALL], add: ["SYS_ADMIN","NET_ADMIN","NET_RAW","NET_BIND_SERVICE","DAC_OVERRIDE"]}
             seccompProfile: {type: RuntimeDefault}
             appArmorProfile: {type: Unconfined}
+          # An uninstall ends both Pods at once, and only this one can take the pinger off the network.
+          lifecycle: {preStop: {sleep: {seconds: 5}}}
           resources: {"requests":{"cpu":"50m","memory":"100Mi"}}
           volumeMounts:
             - {name: run, mountPath: /run/kiln}
@@ -318,7 +438,7 @@ spec:
           readinessProbe: {exec: {command: [ovs-vsctl, --timeout=5, get, Open_vSwitch, ., datapath_types]}, periodSeconds: 10, timeoutSeconds: 10}
           securityContext:
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL], add: ["NET_ADMIN","NET_RAW","DAC_OVERRIDE"]}
+            capabilities: {drop: [ALL], add: ["NET_ADMIN","NET_RAW","NET_BROADCAST","DAC_OVERRIDE"]}
             seccompProfile: {type: RuntimeDefault}
             allowPrivilegeEscalation: false
           resources: {"requests":{"cpu":"100m","memory":"100Mi"}}
@@ -333,6 +453,43 @@ spec:
         - {name: tun, hostPath: {path: "/dev/net", type: DirectoryOrCreate}}
         - {name: tmp, emptyDir: {}}
 
+---
+# Source: kiln/templates/pinger.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: kiln-pinger, namespace: kube-system, labels: {app.kubernetes.io/name: kiln, app.kubernetes.io/component: pinger}}
+spec:
+  updateStrategy: {rollingUpdate: {maxUnavailable: 100%}}
+  selector: {matchLabels: {app.kubernetes.io/name: kiln, app.kubernetes.io/component: pinger}}
+  template:
+    metadata: {labels: {app.kubernetes.io/name: kiln, app.kubernetes.io/component: pinger}}
+    spec:
+      priorityClassName: system-node-critical
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      tolerations: [{operator: Exists}]
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 5
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        sysctls: [{name: net.ipv4.ping_group_range, value: 65532 65532}]
+      containers:
+        # It has no readiness probe, as an installation must not wait for what it probes.
+        - name: pinger
+          image: "localhost/kiln:dev"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          args: [pinger, "--host-ips=$(HOST_IPS)", "--dns=true"]
+          env: [{name: HOST_IPS, valueFrom: {fieldRef: {fieldPath: status.hostIPs}}}]
+          ports: [{name: metrics, containerPort: 8080}]
+          securityContext:
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL], add: []}
+            seccompProfile: {type: RuntimeDefault}
+            allowPrivilegeEscalation: false
+          resources: {"requests":{"cpu":"1m","memory":"20Mi"}}
 ---
 # Source: kiln/templates/central.yaml
 apiVersion: apps/v1
@@ -375,6 +532,9 @@ spec:
             - pod
             - manager
             - --http-addr=127.0.0.1:9111            
+            - --remote-namespace=kube-system
+            - --remote-port=6646
+            - --remote-node-port=6647            
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
@@ -509,6 +669,18 @@ spec:
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
 
 ---
+# Source: kiln/templates/remote.yaml
+# A finalizer would keep a Ticket from all who share it, and an owner from being deleted. No right depends on this policy.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: kiln-tickets}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [kiln.internal], apiVersions: [v1], resources: [tickets], operations: [CREATE, UPDATE]}]
+  validations:
+    - message: a Ticket has no finalizers and no owners
+      expression: size(object.metadata.?finalizers.orValue([])) + size(object.metadata.?ownerReferences.orValue([])) == 0
+---
 # Source: kiln/templates/admission.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -526,3 +698,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: kiln-pod-central}
 spec: {policyName: kiln-pod-central, validationActions: [Deny]}
+---
+# Source: kiln/templates/remote.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: kiln-tickets}
+spec: {policyName: kiln-tickets, validationActions: [Deny]}

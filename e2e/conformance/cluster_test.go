@@ -29,8 +29,9 @@ func TestMain(m *testing.M) { lab.Main(m) }
 // A cluster is a control plane and two Nodes.
 type cluster struct {
 	*lab.Kubernetes
-	lab   *lab.Lab
-	nodes []*lab.Host
+	lab     *lab.Lab
+	nodes   []*lab.Host
+	central *lab.Host
 	// config is an administrator's.
 	config *rest.Config
 }
@@ -42,13 +43,9 @@ func newCluster(t *testing.T, image string) *cluster {
 	}
 	l := lab.New(t)
 	c := &cluster{Kubernetes: l.Kubernetes(), lab: l}
-	c.Apply(l.Run(lab.Binary(), "manifests"))
-	standIn := c.buildStandIn(image)
-	c.nodes = []*lab.Host{c.Node("one", standIn), c.Node("two", standIn)}
-	c.startKiln()
-	for _, h := range c.nodes {
-		c.Await("get node "+h.Name, " Ready")
-	}
+	network := c.Network(*inZones, c.buildStandIn(image))
+	c.nodes = []*lab.Host{network.One, network.Two}
+	c.central = network.Central
 	c.config = c.adminConfig(t)
 	return c
 }
@@ -62,22 +59,6 @@ func (c *cluster) buildStandIn(name string) lab.Image {
 		"bin/bash": "#!/busybox sh\nexec /busybox sh \"$@\"\n",
 		"worker":   fmt.Sprintf("#!/busybox sh\nexec /agnhost worker --timeout=%v \"$@\"\n", *silence),
 	}}
-}
-
-func (c *cluster) startKiln() {
-	start := func(h *lab.Host, groups string, flags ...string) {
-		h.StartKiln(append(flags, "--kubeconfig", c.Kubeconfig(h.Name, groups+"/CN="+h.Name), "--ovs-run-dir", h.Dir,
-			"--encap-ip", h.TunnelIP, "--cni-bin-dir", h.Path("cni-bin"), "--cni-conf-dir", h.Path("cni-conf"))...)
-	}
-	one, two := c.nodes[0], c.nodes[1]
-	if *inZones {
-		c.StartKiln("--role=manager", "--kubeconfig", c.Kubeconfig("manager", "/O=kiln-controller/CN=manager"))
-		start(one, "/O=kiln-zone", "--zone")
-		start(two, "/O=kiln-zone", "--zone")
-		return
-	}
-	start(one, "/O=kiln-controller/O=kiln-node", "--role=all", "--insecure", "--sb-listen=ptcp:6642:"+one.Address)
-	start(two, "/O=kiln-node", "--role=node", "--insecure", "--sb=tcp:"+one.Address+":6642")
 }
 
 // adminConfig leads through a port on loopback, as client-go's exec takes no dialer that could enter the lab.
@@ -142,7 +123,7 @@ func (c *cluster) expectPodsOnBothNodes(t *testing.T) {
 
 // expectHealthy is for the end of a suite, which must leave kiln without a fault.
 func (c *cluster) expectHealthy() {
-	for _, h := range c.nodes {
+	for _, h := range append([]*lab.Host{c.central}, c.nodes...) {
 		c.lab.Await(func() error {
 			out, err := h.TryKiln("status")
 			if err == nil && (strings.Contains(out, "Problems") || strings.Contains(out, "not ready")) {

@@ -12,9 +12,10 @@ import (
 	"time"
 )
 
-// ChartImage is the name of the image that bare Nodes have, and ChartNamespace where the lab installs the chart.
+// ChartImage is the name of the image that bare Nodes have, and NextChartImage another for it. ChartNamespace is where the lab installs the chart.
 const (
 	ChartImage     = "localhost/kiln:dev"
+	NextChartImage = "localhost/kiln:next"
 	ChartNamespace = "kube-system"
 )
 
@@ -55,6 +56,7 @@ func (k *Kubernetes) BareNode(name string, images ...Image) *Host {
 	k.lab.t.Helper()
 	h := k.lab.Host(name)
 	h.prepareUnderlay()
+	k.lab.Check(os.Symlink("run-openvswitch/db.sock", h.Path("db.sock")))
 	return k.BareNodeOn(h, images...)
 }
 
@@ -67,6 +69,7 @@ func (k *Kubernetes) BareNodeOn(h *Host, images ...Image) *Host {
 	h.Write("bare", "")
 	l.Check(os.MkdirAll(h.Path("images"), 0o755))
 	l.Check(os.Symlink(archive, h.Path("images/kiln.tar")))
+	l.Check(os.Symlink("run-kiln/kiln.sock", h.Path("kiln.sock")))
 	if h.VSwitchd != nil {
 		h.Stock("ovs-vsctl set open . external_ids:ovn-encap-ip=%s", h.TunnelIP)
 	}

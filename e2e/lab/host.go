@@ -32,6 +32,8 @@ type Host struct {
 	number    int
 	central   *Central
 	kilnFlags []string
+	// component is set by InPod.
+	component string
 }
 
 // Host makes a machine on which nothing runs.
@@ -227,6 +229,9 @@ func (h *Host) startKiln(name, runDir string, flags ...string) *Process {
 
 // TryKiln runs a command of kiln, such as "get pods", against the host's process.
 func (h *Host) TryKiln(command string) (string, error) {
+	if h.component != "" {
+		return h.tryInPod(command)
+	}
 	return h.lab.Try("", []string{noConfig}, "nsenter",
 		slices.Concat([]string{"--net=" + h.Namespace.Path(), Binary()}, words(command), []string{"--run-dir", h.Dir})...)
 }

@@ -79,5 +79,6 @@ for image in "$dir"/images/*.tar; do
   # A first request to a containerd that is still starting may never be answered.
   timeout 15 ctr --connect-timeout 15s -n k8s.io images import "$image" || ctr --connect-timeout 60s -n k8s.io images import "$image"
 done
+[ ! -e "$dir/bare" ] || ctr -n k8s.io images tag localhost/kiln:dev localhost/kiln:next
 kubelet --config /run/kubelet.yaml --kubeconfig "$dir/kubelet.conf" --node-ip "$ip" &
 wait

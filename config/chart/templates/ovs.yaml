@@ -20,7 +20,7 @@ spec:
           {{- include "kiln.image" . | nindent 10 }}
           args: [pod, ovs]
           readinessProbe: {exec: {command: [ovs-vsctl, --timeout=5, get, Open_vSwitch, ., datapath_types]}, periodSeconds: 10, timeoutSeconds: 10}
-          {{- include "kiln.privileges" (list "NET_ADMIN" "NET_RAW" "DAC_OVERRIDE") | nindent 10 }}
+          {{- include "kiln.privileges" (list "NET_ADMIN" "NET_RAW" "NET_BROADCAST" "DAC_OVERRIDE") | nindent 10 }}
           resources: {{ toJson .Values.openVSwitch.resources }}
           volumeMounts:
             - {name: ovs-run, mountPath: /run/openvswitch}

@@ -14,20 +14,9 @@ func TestKubernetes(t *testing.T) {
 	lab.NeedKubernetes(t)
 	l := lab.New(t)
 	k := l.Kubernetes()
-	k.Apply(l.Run(lab.Binary(), "manifests"))
-	one, two, outside := k.Node("one"), k.Node("two"), l.Host("outside")
-	for h, flags := range map[*lab.Host][]string{
-		one: {
-			"--role=all", "--sb-listen=ptcp:6642:" + one.Address, "--kubeconfig",
-			k.Kubeconfig("central", "/O=kiln-controller/O=kiln-node/CN=one"),
-		},
-		two: {"--role=node", "--sb=tcp:" + one.Address + ":6642", "--kubeconfig", k.Kubeconfig("worker", "/O=kiln-node/CN=two")},
-	} {
-		h.StartKiln(append(flags, "--insecure", "--ovs-run-dir", h.Dir, "--encap-ip", h.TunnelIP, "--cni-bin-dir", h.Path("cni-bin"),
-			"--cni-conf-dir", h.Path("cni-conf"))...)
-	}
-	k.Await("get node one", " Ready")
-	k.Await("get node two", " Ready")
+	network := k.Network(false)
+	one, two, central := network.One, network.Two, network.Central
+	outside := l.Host("outside")
 	k.Apply(fixture.Pod("client", "one", "") + fixture.Pod("near", "one", "") + fixture.Pod("far", "two",
 		"ovn.kubernetes.io/ip_address: 10.16.9.9") + `---
 {apiVersion: v1, kind: Service, metadata: {name: far}, spec: {type: NodePort, clusterIP: 10.96.0.80, selector: {app: far}, ports: ` +
@@ -71,7 +60,7 @@ func TestKubernetes(t *testing.T) {
 
 	t.Log("a label makes a gateway")
 	k.Kubectl("label node two openstack.c5c3.io/gateway=true")
-	one.AwaitOutput("chassis list", "gateway")
+	central.AwaitOutput("chassis list", "gateway")
 	k.Kubectl("label node two openstack.c5c3.io/gateway-")
 	l.Await(func() error {
 		if ids := two.Stock("ovs-vsctl get open . external_ids"); strings.Contains(ids, "ovn-cms-options") {
@@ -102,7 +91,7 @@ func TestKubernetes(t *testing.T) {
 	k.Await("get egressfirewall default -o yaml", "EgressFirewall Rules applied")
 	k.Apply(fixture.Object("EgressFirewall", "default/default", "egress: [{type: Deny, to: {cidrSelector: nonsense}}]"))
 	k.Await("get egressfirewall default -o yaml", "not correctly applied")
-	one.AwaitOutput("trace default/client "+outside.Address+" tcp 7000", "dropped by EgressFirewall")
+	central.AwaitOutput("trace default/client "+outside.Address+" tcp 7000", "dropped by EgressFirewall")
 	k.Kubectl(
 		"delete egressfirewalls,egressips,egressqoses,vlans,provider-networks,vpc-egress-gateways,adminpolicybasedexternalroutes --all")
 	k.Await(sender(outside), "outside sees "+two.Address)
@@ -116,7 +105,7 @@ func TestKubernetes(t *testing.T) {
 	k.Await("get subnet ovn-default -o jsonpath={.status.inForce.acls}", "443")
 	k.Kubectl(acl("tcp.dst == {81, 443"))
 	k.Await("get subnet ovn-default", "Invalid")
-	one.AwaitOutput("trace default/client default/far tcp 443", "dropped by Subnet ovn-default")
+	central.AwaitOutput("trace default/client default/far tcp 443", "dropped by Subnet ovn-default")
 	k.Await(fetch+"10.16.9.9:8080", "served by far")
 	k.Kubectl(`patch subnet ovn-default --type merge -p '{"spec": {"acls": null}}'`)
 	k.Kubectl("create role tenant --verb=get,patch --resource=pods")
@@ -166,7 +155,7 @@ func TestKubernetes(t *testing.T) {
 	k.Await("exec client -- /busybox sh -c '/busybox timeout 1 /busybox wget -qO- 10.96.0.80 || echo blocked'", "blocked")
 	k.Await(strings.Replace(fetch, "client", "near", 1)+"10.96.0.80", "served by far")
 
-	fixture.ExpectText(t, one.Kiln("trace default/client service/default/far tcp 80"), "dropped by NetworkPolicy default/only-near")
+	fixture.ExpectText(t, central.Kiln("trace default/client service/default/far tcp 80"), "dropped by NetworkPolicy default/only-near")
 
 	t.Log("the definitions validate, and a Pod waits for an address that is taken")
 	if _, err := k.TryKubectl(`{apiVersion: kubeovn.io/v1, kind: Subnet, metadata: {name: bad}, spec: {cidrBlock: 10.9.0.0/24, `+
@@ -182,30 +171,30 @@ func TestKubernetes(t *testing.T) {
 	versions := func() string {
 		return k.Kubectl("get subnets,vpcs,ips,networkpolicies -o jsonpath={..resourceVersion}") +
 			lab.Sorted(one.Stock("ovsdb-client dump unix:%s OVN_Northbound Logical_Switch_Port _uuid name addresses",
-				one.Path("ovnnb_db.sock")))
+				central.RunFile("ovnnb_db.sock")))
 	}
 	k.Await("get ips heir.default", near)
 	before := versions()
-	one.Agent.Stop()
-	one.StartKiln()
-	one.AwaitReady()
+	network.StopCentral()
+	network.StartCentral()
 	if after := versions(); after != before {
 		t.Errorf("before the restart:\n%s\nafter:\n%s", before, after)
 	}
 	k.APIServer.Kill()
-	one.Agent.Kill()
-	one.StartKiln()
-	one.AwaitOutput("status", "leader")
+	network.CrashOne()
+	central.AwaitOutput("status", "leader")
 	two.Itself().Pings(near)
 	k.StartAPIServer()
 	one.AwaitReady()
 	k.Await(fetch+near+":8080", "served by heir")
 
 	t.Log("a chassis goes with its Node")
-	two.Agent.Stop()
+	if !lab.UsesChart() {
+		two.Agent.Stop()
+	}
 	k.Kubectl("delete node two")
 	l.Await(func() error {
-		if list := one.Kiln("chassis list"); strings.Contains(list, two.TunnelIP) || !strings.Contains(list, one.TunnelIP) {
+		if list := central.Kiln("chassis list"); strings.Contains(list, two.TunnelIP) || !strings.Contains(list, one.TunnelIP) {
 			return errors.New(list)
 		}
 		return nil

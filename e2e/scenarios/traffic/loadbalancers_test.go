@@ -210,17 +210,8 @@ func TestLoadBalancerAddressesInKubernetes(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
 	k := l.Kubernetes()
-	k.Apply(l.Run(lab.Binary(), "manifests"))
-	one, two := k.Node("one"), k.Node("two")
+	network := k.Network(false)
 	outside := l.Management().Outsider("outside", "198.51.100.100/24")
-	central := k.Kubeconfig("one", "/O=kiln-controller/O=kiln-node/CN=one")
-	for h, flags := range map[*lab.Host][]string{
-		one: {"--role=all", "--sb-listen=ptcp:6642:" + one.Address, "--kubeconfig", central},
-		two: {"--role=node", "--sb=tcp:" + one.Address + ":6642", "--kubeconfig", k.Kubeconfig("two", "/O=kiln-node/CN=two")},
-	} {
-		h.StartKiln(append(flags, "--insecure", "--ovs-run-dir", h.Dir, "--encap-ip", h.TunnelIP,
-			"--cni-bin-dir", h.Path("cni-bin"), "--cni-conf-dir", h.Path("cni-conf"))...)
-	}
 	service := func(name, spec string) string {
 		return fixture.Object("Service", "default/"+name,
 			"type: LoadBalancer, selector: {app: web}, ports: [{port: 80, targetPort: http}], "+spec)
@@ -242,7 +233,6 @@ func TestLoadBalancerAddressesInKubernetes(t *testing.T) {
 	k.Apply(service("web", "") + service("classy", "loadBalancerClass: example.com/other") + service("theirs", "") + service("named", ""))
 	writeStatus("theirs", `{"ip": "198.51.100.50"}`)
 	writeStatus("named", `{"hostname": "lb.example"}`)
-	k.Await("get node two", " Ready")
 	k.Apply(fixture.Pod("web", "two", ""))
 	k.Await("get pod web", "1/1")
 	fixture.AwaitText(l, statusOf("web"), "!ingress")
@@ -263,12 +253,11 @@ func TestLoadBalancerAddressesInKubernetes(t *testing.T) {
 	_, err := k.TryKubectl(service("web", "externalTrafficPolicy: Local"), "replace -f -")
 	l.Check(err)
 	k.Await(holder, "two")
-	one.Agent.Stop()
+	network.StopCentral()
 	k.Kubectl(`annotate --overwrite service classy kiln/ingress-writer=kiln ` +
 		`'kiln/status={"loadBalancer": {"ingress": [{"ip": "198.51.100.51"}]}}'`)
 	isServed("198.51.100.51")
-	one.StartKiln()
-	one.AwaitReady()
+	network.StartCentral()
 	k.Await("get service classy -o jsonpath={.metadata.annotations}", "Ready")
 	fixture.ExpectText(t, statusOf("web")(), `"ip":"198.51.100.51"`)
 
