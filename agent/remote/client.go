@@ -31,6 +31,8 @@ const (
 	verdictHeader, refused, tryAgain = "Kiln-Verdict", "refused", "try-again"
 
 	retryPatience = 20 * time.Second
+	// leastTries is for a host that is down. The API server chooses a Pod at random, and each such try is slow.
+	leastTries = 6
 	// A command that changes nothing leaves a silent Pod early. Another waits for the API server to say that it could not connect.
 	readingPatience, changingPatience = 8 * time.Second, time.Minute
 )
@@ -81,12 +83,19 @@ func (c *Client) Run(ctx context.Context, request Request, stdout, stderr io.Wri
 		return err
 	}
 	giveUp := time.Now().Add(retryPatience)
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+	pause := 50 * time.Millisecond
+	for tries := 1; ; tries++ {
+		start := time.Now()
 		err = c.try(ctx, request, stdout, stderr)
 		_, mayPass := errors.AsType[passing](err)
-		if !mayPass || time.Now().After(giveUp) || !wait.Pause(ctx, rand.N(pause)) {
+		if !mayPass || ctx.Err() != nil || tries >= leastTries && time.Now().After(giveUp) {
 			return cmp.Or(ctx.Err(), err)
 		}
+		if time.Since(start) >= readingPatience {
+			fmt.Fprintln(stderr, "kiln: trying again, as", err)
+		}
+		wait.Pause(ctx, rand.N(pause))
+		pause = min(2*pause, 2*time.Second)
 	}
 }
 

@@ -164,7 +164,7 @@ func (l *laptop) checkViewer(viewer user) {
 	}
 	viewer.lacks("kubectl ko capture default/web", "capture", "default")
 	for _, right := range []string{"pods --subresource exec", "pods --subresource proxy", "pods --subresource portforward", "tickets"} {
-		l.refuses("auth can-i create "+right+" --as vera -n "+lab.ChartNamespace, "no")
+		l.refuses("auth can-i create "+right+" --as vera -n "+lab.ChartNamespace, "exit status 1\nno")
 	}
 	const held = `{apiVersion: kiln.internal/v1, kind: Ticket, metadata: {name: status, finalizers: [example.com/held]}}`
 	l.refuses("apply --server-side --as vera -n "+lab.ChartNamespace+" -f "+l.Write("held.yaml", held), "has no finalizers")
@@ -294,4 +294,49 @@ func (l *laptop) checkCredentials() {
 	atHome.failsWith("kiln status --context missing", 1, `"missing"`)
 	atHome.lacks("kiln get pods", "get", lab.ChartNamespace)
 	atHome.sees("kiln get pods --kubeconfig "+l.Path("ada.conf"), "till")
+}
+
+func TestALaptopFindsKilnInAnyNamespaceAndWithAHostDown(t *testing.T) {
+	c := newCluster(t, "one", "two", "three")
+	l := c.newLaptop("central")
+	c.Await("get nodes -o jsonpath={.items[2].kind}", "Node")
+	const install = "upgrade --install kiln CHART --wait --timeout 4m --namespace net --create-namespace --set pinger.enabled=false"
+	c.Helm(install)
+	admin, viewer := l.user("ada", "kiln-admin"), l.user("vera", "kiln-viewer")
+	viewer.sees("kiln diagnose", "Nothing is wrong")
+	viewer.lacks("kiln nbctl show", "nbctl", "net")
+
+	// The proxy alone gives nothing, and leads nowhere else.
+	knock := func(service, request string) string {
+		return "create --as vera --raw /api/v1/namespaces/net/services/" + service + "/proxy/v1/run -f " + c.Write("request.json", request)
+	}
+	c.refuses(knock("https:kiln-remote:", `{"command": "nbctl", "args": ["ls-add", "refused"], "key": ""}`), "no Ticket stands for")
+	c.refuses(knock("https:kiln-remote:", `{"command": "status", "flags": {"config": "missing.yaml"}, "key": ""}`), "does not go with")
+	c.refuses(knock("kiln-remote:9111", "{}"), "cannot create resource")
+	for _, account := range []string{"kiln-pod-central", "kiln-pod-node"} {
+		c.refuses("auth can-i patch tickets/vsctl -n net --as system:serviceaccount:net:"+account, "exit status 1\nno")
+	}
+
+	c.nodes["three"].IP("link set mgmt down")
+	viewer.sees("kiln status --cluster", "does not answer")
+	for i := range 6 {
+		if out, errs, status := admin.try(fmt.Sprint("kiln nbctl ls-add once-", i), ""); status != 0 {
+			t.Errorf("with a host down, a write ends with %d: %s%s", status, out, errs)
+		}
+	}
+	if switches := admin.sees("kiln nbctl ls-list", "once-5"); strings.Contains(switches, "refused") {
+		t.Errorf("a request without a Ticket has run:\n%s", switches)
+	}
+	admin.failsWith("kiln vsctl three show", 1, "kiln on three does not answer")
+	c.nodes["three"].IP("link set mgmt up")
+	admin.sees("kiln vsctl three show", "br-int")
+
+	c.Helm(install + " --set remote.enabled=false")
+	admin.failsWith("kiln status", 1, "has no kiln from the chart with remote.enabled")
+	for name, node := range c.nodes {
+		sockets := c.lab.Run("nsenter", "--net="+node.Namespace.Path(), "ss", "-Hltn")
+		if strings.Contains(sockets, ":6646 ") || strings.Contains(sockets, ":6647 ") || !strings.Contains(sockets, ":9110 ") {
+			t.Errorf("%s listens at:\n%s", name, sockets)
+		}
+	}
 }
