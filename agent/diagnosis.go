@@ -54,7 +54,8 @@ func (a *agent) diagnose(ctx context.Context) diagnose.Report {
 }
 
 func (a *agent) guide() pinger.Guide {
-	return pinger.Guide{Pinger: a.Pinger, Node: a.Name, View: a.view, Targets: func() []config.ProbeTarget { return a.settings().ProbeTargets }}
+	targets := func() []config.ProbeTarget { return a.settings().ProbeTargets }
+	return pinger.Guide{Pinger: a.Pinger, Node: a.Name, View: a.view, Targets: targets}
 }
 
 // answerCentre lets `kiln diagnose` hear a process that is no chassis of that Southbound.

@@ -107,7 +107,8 @@ func (g Guide) call(ctx context.Context, route string, into *Report) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+netip.AddrPortFrom(to, Port).String()+route, bytes.NewReader(plan))
+	address := "http://" + netip.AddrPortFrom(to, Port).String() + route
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(plan))
 	if err != nil {
 		return err
 	}

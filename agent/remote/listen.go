@@ -45,7 +45,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	// So the listener's bound on connections is one on requests too.
 	server.SetKeepAlivesEnabled(false)
-	secured := tls.NewListener(quota.NewPool(mostConnections).Listener(listener), &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13})
+	bounded := quota.NewPool(mostConnections).Listener(listener)
+	secured := tls.NewListener(bounded, &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13})
 	result := make(chan error, 1)
 	go func() { result <- server.Serve(secured) }()
 	select {

@@ -68,7 +68,8 @@ func DatabaseOptions(remotes string, settings map[string]string) []string {
 	// Any member of kiln's cluster takes writes, and stock's forward them.
 	options := []string{"--db=" + remotes, "--no-leader-only"}
 	if strings.Contains(remotes, "ssl:") {
-		options = append(options, "--private-key="+settings["tls-key"], "--certificate="+settings["tls-cert"], "--ca-cert="+settings["tls-ca"])
+		options = append(options, "--private-key="+settings["tls-key"], "--certificate="+settings["tls-cert"],
+			"--ca-cert="+settings["tls-ca"])
 	}
 	return options
 }

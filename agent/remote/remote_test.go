@@ -114,7 +114,9 @@ func isServed(s *Server, body []byte) bool {
 func TestOnlyItsOwnTicketLetsARequestRunAndOnlyOnce(t *testing.T) {
 	status, statusKey := Request{Command: "status"}, ticketKey{"kiln", "status"}
 	capture := Request{Command: Capture, Args: []string{"red/web"}, Node: "a"}
+	port := Request{Command: CapturePort, Args: []string{"x"}, Node: "a"}
 	asIs := func(*ticket) {}
+	aged := func(t *ticket) { t.Metadata.Created = time.Now().Add(-70 * time.Second) }
 	for name, test := range map[string]struct {
 		node    string
 		request Request
@@ -127,12 +129,12 @@ func TestOnlyItsOwnTicketLetsARequestRunAndOnlyOnce(t *testing.T) {
 		"another command's":      {"", Request{Command: "nbctl"}, statusKey, asIs, false},
 		"another namespace's":    {"", status, ticketKey{"red", "status"}, asIs, false},
 		"another request's":      {"", status, statusKey, func(t *ticket) { t.Digest = digestOf(nil) }, false},
-		"an old one":             {"", status, statusKey, func(t *ticket) { t.Metadata.Created = time.Now().Add(-70 * time.Second) }, false},
+		"an old one":             {"", status, statusKey, aged, false},
 		"one with a finalizer":   {"", status, statusKey, func(t *ticket) { t.Metadata.Deleted = time.Now() }, false},
 		"the Pod's namespace":    {"a", capture, ticketKey{"red", Capture}, asIs, true},
 		"not the Pod's":          {"a", capture, ticketKey{"blue", Capture}, asIs, false},
 		"for another Node":       {"b", capture, ticketKey{"red", Capture}, asIs, false},
-		"a port, by a tenant's":  {"a", Request{Command: CapturePort, Args: []string{"x"}, Node: "a"}, ticketKey{"red", CapturePort}, asIs, false},
+		"a port, by a tenant's":  {"a", port, ticketKey{"red", CapturePort}, asIs, false},
 		"with a flag for a file": {"", Request{Command: "status", Flags: map[string]string{"config": "x"}}, statusKey, asIs, false},
 	} {
 		c := newCluster(t)

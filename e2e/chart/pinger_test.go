@@ -20,7 +20,8 @@ const (
 ---
 {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: dns, labels: {kubernetes.io/service-name: dns}},
  addressType: IPv4, endpoints: [{addresses: [%s]}], ports: [{name: "", port: 53, protocol: UDP}]}`
-	closedPingers = `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed, namespace: ` + lab.ChartNamespace + `},
+	closedPingers = `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy,
+ metadata: {name: closed, namespace: ` + lab.ChartNamespace + `},
  spec: {podSelector: {}, policyTypes: [Egress]}}`
 )
 
