@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 
+	"kiln/agent/cobaltcore"
 	"kiln/agent/health"
 	"kiln/agent/objects"
 	"kiln/ovsdb/trust"
@@ -22,6 +23,8 @@ type Companion struct {
 	// Chassis goes before Open vSwitch's system-id, and EncapIP after its ovn-encap-ip.
 	Chassis string
 	EncapIP netip.Addr
+	// Follower decides whether the host is a chassis and a gateway, in place of its Node's labels.
+	Follower *cobaltcore.Follower
 }
 
 // Parts are what a Companion has of the process. Each is nil without its role.

@@ -168,7 +168,7 @@ func (a *agent) probes() *http.ServeMux {
 			fmt.Fprintln(w, "ok")
 		}
 	}
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { verdict(w, a.status().Obstacle()) })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { verdict(w, a.podObstacle()) })
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := a.stuck(); err != nil {
 			verdict(w, err.Error())

@@ -69,6 +69,7 @@ func (a *agent) prepareNode() []task {
 		Report: a.reportHost, Bulletin: n.bulletin, Chassis: a.Companion.Chassis, DefaultEncapIP: a.Companion.EncapIP,
 		OnChassis: func(c node.Chassis) { a.chassis.Store(&c) },
 	}
+	assignment := a.followAssignment(&cfg)
 	node.AwaitConditions(role)
 	if a.Kubeconfig != "" {
 		role.Set(attach.Installed, false, "starting")
@@ -79,6 +80,7 @@ func (a *agent) prepareNode() []task {
 		func(ctx context.Context) error { n.prober.Run(ctx); return nil },
 		func(ctx context.Context) error { a.guide().Run(ctx); return nil },
 		func(ctx context.Context) error { n.reserved.Run(ctx); return nil },
+		assignment,
 		a.controlNode(role, n.inspector),
 		a.answerProbes,
 	}

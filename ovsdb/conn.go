@@ -1,6 +1,9 @@
 package ovsdb
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Opener starts a connection to a database, in this process or in another. It
 // returns at once: the connection keeps itself up until it is closed.
@@ -18,6 +21,8 @@ type Subscription struct {
 	// LeaderOnly keeps a remote connection to the cluster's leader, where alone
 	// a stock server's locks are exclusive.
 	LeaderOnly bool
+	// Probe, if it is set and says so, gives the silence after which a remote server is probed. Zero means never.
+	Probe func() (interval time.Duration, isSet bool)
 	// Wake gets a non-blocking send whenever the view may have changed.
 	Wake chan<- struct{}
 }

@@ -23,6 +23,24 @@ func Candidates(data *ovsdb.Snapshot, p sb.PortBinding) (list []sb.Chassis) {
 	return list
 }
 
+// HasHeirs reports whether a chassis is in an HA group with another that is not drained.
+func HasHeirs(data *ovsdb.Snapshot, c sb.Chassis) bool {
+	for group := range sb.HAChassisGroupTable.All(data) {
+		isMember, hasHeir := false, false
+		for id := range group.HAChassis().All() {
+			member, exists := sb.HAChassis{Row: data.Row(sb.HAChassisTable.Name, id)}.Chassis()
+			isMember = isMember || member == c.UUID()
+			if exists && member != c.UUID() {
+				hasHeir = hasHeir || DrainOf(sb.Chassis{Row: data.Row(sb.ChassisTable.Table.Name, member)}) == NotDrained
+			}
+		}
+		if isMember && hasHeir {
+			return true
+		}
+	}
+	return false
+}
+
 // Load is the ports that are on a chassis, by name.
 type Load struct {
 	// Movable gateway ports have another chassis that is not drained, and Stranded ones have none.

@@ -21,6 +21,8 @@ func podCommand() *cobra.Command {
 		podRoleCommand("central", "Run the databases, northd and the controller", inpod.Central),
 		podRoleCommand("manager", "Run the zones' manager", inpod.Manager),
 		podRoleCommand("node", "Run the role node, or a zone", inpod.Node),
+		podRoleCommand("chassis", "Run the role node for CobaltCore's OVNCentral", inpod.Chassis),
+		podRoleCommand("operator", "Serve CobaltCore's OVNChassis", inpod.Operator),
 		podOVSCommand(), podCleanCommand())
 	return cmd
 }

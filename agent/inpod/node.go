@@ -40,7 +40,7 @@ func Node(ctx context.Context, process Process) error {
 			return err
 		}
 		settings := Settings{"name": p.node}
-		companion := agent.Companion{EncapIP: p.address}
+		companion := agent.Companion{EncapIP: p.address, Follower: p.follower()}
 		if p.Chart.Zone {
 			return p.runZone(ctx, settings, companion)
 		}

@@ -59,8 +59,7 @@ type pod struct {
 	faults map[string]string
 }
 
-// start returns once the Pod has a record. The workers follow that and the API servers, until ctx ends.
-func start(ctx context.Context, process Process, workers *sync.WaitGroup) (*pod, error) {
+func newPod(process Process) (*pod, error) {
 	p := &pod{
 		Process: process, node: os.Getenv("NODE_NAME"), namespace: os.Getenv("POD_NAMESPACE"), faults: map[string]string{},
 		dataDir: process.Chart.DataDir, runDir: process.Chart.RunDir,
@@ -69,6 +68,15 @@ func start(ctx context.Context, process Process, workers *sync.WaitGroup) (*pod,
 	p.address, err = netip.ParseAddr(os.Getenv("HOST_IP"))
 	if err != nil || p.node == "" || p.namespace == "" {
 		return nil, errors.New("this command is for the Pods of kiln's chart, which have NODE_NAME, POD_NAMESPACE and HOST_IP")
+	}
+	return p, nil
+}
+
+// start returns once the Pod has a record. The workers follow that and the API servers, until ctx ends.
+func start(ctx context.Context, process Process, workers *sync.WaitGroup) (*pod, error) {
+	p, err := newPod(process)
+	if err != nil {
+		return nil, err
 	}
 	kept, isKept := p.keptRecord()
 	if err := p.writeKubeconfig(kept); err != nil {
@@ -140,7 +148,9 @@ func (p *pod) problems() (problems []health.Problem) {
 
 // run starts the roles.
 func (p *pod) run(ctx context.Context, settings Settings, companion agent.Companion) error {
-	settings["kubeconfig"] = p.kubeconfig()
+	if _, isChosen := settings["kubeconfig"]; !isChosen {
+		settings["kubeconfig"] = p.kubeconfig()
+	}
 	load := func() (*config.Config, error) {
 		cfg, err := p.Load(settings)
 		if err != nil {

@@ -17,6 +17,7 @@ import (
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
 	"kiln/datapath/wireguard"
+	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
 )
 
@@ -31,6 +32,8 @@ type Duty struct {
 	Node string
 	// HasController means that one has run, so the host is to get a port of its own.
 	HasController bool
+	// Evacuate, if set, moves gateway ports to other chassis. kiln's northd needs no such help.
+	Evacuate func(ctx context.Context, south *ovsdb.Snapshot, chassis string) error
 }
 
 const (
@@ -41,6 +44,21 @@ const (
 
 // NoChassis begins the cause why a host that is left out is not ready.
 const NoChassis = "the host is no chassis: "
+
+// DutySubject begins the subject of the problem that says what a drain waits for.
+const DutySubject = "the chassis "
+
+// IsGateway reports whether a host has the gateway option, and IsChassis whether it has registered and not withdrawn since.
+func IsGateway(h vswitch.Host) bool { return len(gatewayKeys(h, true).Set) == 0 }
+func IsChassis(h vswitch.Host) bool { return h.ExternalIDs[registeredKey] != "" }
+
+// AdoptGatewayOption returns what lets the Duty take away an option that another program has set.
+func AdoptGatewayOption(h vswitch.Host) vswitch.Keys {
+	if !IsGateway(h) {
+		return vswitch.Keys{}
+	}
+	return vswitch.Keys{Set: map[string]string{ownOptionKey: "true"}}
+}
 
 var errWithdrawn = errors.New("the host is no chassis any more")
 
@@ -71,7 +89,7 @@ func (n *node) followDuty(ctx context.Context) error {
 		case errors.Is(err, errWithdrawn):
 			return err
 		case err != nil:
-			standing.Replace(health.Problem{Subject: "the chassis " + n.Name, Message: err.Error()})
+			standing.Replace(health.Problem{Subject: DutySubject + n.Identity.Name, Message: err.Error()})
 		default:
 			standing.Replace()
 		}
@@ -88,7 +106,7 @@ func (n *node) doDuty(ctx context.Context, d Duty) error {
 	if !view.Current || !view.Complete || d.Unknown || n.contested.Load() {
 		return nil
 	}
-	row := chassis.Named(view.Data, n.Name)
+	row := chassis.Named(view.Data, n.Identity.Name)
 	if row.Row == nil {
 		return nil
 	}
@@ -97,8 +115,7 @@ func (n *node) doDuty(ctx context.Context, d Duty) error {
 		mark(chassis.NodeKey, d.Node)
 	}
 	if d.Excluded == nil && (d.Gateway || h.ExternalIDs[ownOptionKey] == "") {
-		hasOption := len(gatewayKeys(h, true).Set) == 0
-		if why := chassis.DrainOf(row); why == chassis.BySelector || why == chassis.ByRole && hasOption {
+		if why := chassis.DrainOf(row); why == chassis.BySelector || why == chassis.ByRole && IsGateway(h) {
 			mark(chassis.DrainedKey, "")
 		}
 		return nil
@@ -112,6 +129,8 @@ func (n *node) doDuty(ctx context.Context, d Duty) error {
 		mark(chassis.DrainedKey, string(chassis.BySelector))
 	case chassis.DrainOf(row) == chassis.NotDrained:
 		mark(chassis.DrainedKey, string(chassis.ByRole))
+	case d.Evacuate != nil && chassis.HasHeirs(view.Data, row):
+		return d.Evacuate(ctx, view.Data, row.Name())
 	case len(load.Stranded) > 0:
 		return fmt.Errorf("it stays a gateway, as no other chassis can take the ports %s", chassis.Some(load.Stranded))
 	case len(load.Movable) > 0:
@@ -130,7 +149,7 @@ func (n *node) withdraw(ctx context.Context) error {
 	if err := n.connectBridge(ctx); err != nil {
 		return err
 	}
-	if err := n.south.Transact(ctx, chassis.Removal(n.Name)...); err != nil {
+	if err := n.south.Transact(ctx, chassis.Removal(n.Identity.Name)...); err != nil {
 		return err
 	}
 	if err := of.NewTables(n.Health, lflow.TableHairpinReply, lflow.TableAffinity).Sync(n.bridge.conn); err != nil {

@@ -64,6 +64,24 @@ pinger:
   dns: true
   resources: {requests: {cpu: 1m, memory: 20Mi}}
 
+# Sharing the cluster with another plugin.
+beside:
+  # Any of default-network, services and policies. kiln does not check that another plugin does these jobs.
+  leftToOthers: []
+  # A runtime takes the first in order of name. With none, kiln writes no conflist.
+  cniConfFile: 01-kiln.conflist
+  # The plugins that follow kiln in it, such as [cilium-cni].
+  cniChain: []
+
+# Serving CobaltCore's OVNChassis.
+cobaltcore:
+  enabled: false
+  # Where the OVNChassis and OVNCentrals are. It must exist.
+  namespace: openstack
+  # named: each has the OVNCentral that it names, and the chart installs nothing else. own: all have kiln's.
+  central: named
+  resources: {requests: {cpu: 10m, memory: 50Mi}}
+
 # Places on the hosts.
 paths:
   cniBin: /opt/cni/bin

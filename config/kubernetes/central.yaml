@@ -336,7 +336,7 @@ spec:
             - --remote-namespace=kube-system
             - --remote-port=6646
             - --remote-node-port=6647            
-            - --pinger-service=kube-system/kiln-pinger            
+            - --pinger-service=kube-system/kiln-pinger                        
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
@@ -512,7 +512,7 @@ spec:
             - --http-addr=127.0.0.1:9111            
             - --remote-namespace=kube-system
             - --remote-port=6646
-            - --remote-node-port=6647            
+            - --remote-node-port=6647                        
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}

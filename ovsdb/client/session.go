@@ -51,7 +51,7 @@ func (c *conn) follow(ctx context.Context, remote jsonrpc.Remote) error {
 	f := &follower{conn: c, session: s}
 	var workers sync.WaitGroup
 	workers.Go(func() { end(s.read(f.notified)) })
-	workers.Go(func() { end(s.rpc.KeepAlive(ctx, probeInterval, s.patience)) })
+	workers.Go(func() { end(s.keepAlive(ctx, c.sub.Probe)) })
 	end(f.run(ctx))
 	workers.Wait()
 	return s.cause()

@@ -48,7 +48,8 @@ hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
 {{- $ := first . }}
 {{- $known := ($.Files.Get "facts.yaml" | fromYaml).settings }}
 {{- $own := list "role" "zone" "name" "data-dir" "run-dir" "http-addr" "sb-listen" "raft-addr" "raft-peers" "raft-join" "nb" "sb" "objects"
-  "tls-cert" "tls-key" "tls-ca" "kubeconfig" "manifests" "node-labels" "encap-ip" "ovs-run-dir" "cni-bin-dir" "cni-conf-dir"
+  "tls-cert" "tls-key" "tls-ca" "left-to-others" "cni-conf-file" "cni-chain"
+  "kubeconfig" "manifests" "node-labels" "encap-ip" "ovs-run-dir" "cni-bin-dir" "cni-conf-dir"
   "remote-namespace" "remote-port" "remote-node-port" "pinger-service" }}
 {{- range $key, $value := mergeOverwrite (deepCopy $.Values.settings) (index $.Values (last .)).settings }}
 {{- if not (has $key $known) }}{{ fail (printf "%s is no setting of kiln. These are: %s" $key (join ", " $known)) }}{{ end }}

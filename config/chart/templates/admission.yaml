@@ -41,7 +41,7 @@ spec:
         variables.annotations[?'ovn.kubernetes.io/chassis'].orValue(object.metadata.name) == object.metadata.name
 {{- end }}
 
-{{- if not .Values.clean }}
+{{- if include "kiln.hasCentral" . }}
 {{- $account := printf "request.userInfo.username == 'system:serviceaccount:%s:kiln-pod-%%s'" .Release.Namespace }}
 {{- $updates := dict "resources" (list "nodes" "pods") "operations" (list "UPDATE") }}
 

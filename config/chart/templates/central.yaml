@@ -1,4 +1,4 @@
-{{- if not .Values.clean }}
+{{- if include "kiln.hasCentral" . }}
 {{- $isCentral := eq .Values.mode "central" }}
 {{- $component := ternary "central" "manager" $isCentral }}
 {{- $name := printf "kiln-%s" $component }}
@@ -80,6 +80,7 @@ spec:
             - {{ $component }}
             - {{ include "kiln.httpAddr" (list . .Values.metrics.centralPort) }}
             {{- include "kiln.remoteFlags" . | indent 12 }}
+            {{- include "kiln.besideFlags" . | indent 12 }}
             {{- include "kiln.settings" (list . "central") | indent 12 }}
           env:
             {{- include "kiln.environment" . | nindent 12 }}

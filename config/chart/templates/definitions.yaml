@@ -1,4 +1,4 @@
-{{- if and .Values.definitions (not .Values.clean) }}
+{{- if and .Values.definitions (include "kiln.hasCentral" .) }}
 {{- range .Files.Get "definitions.yaml" | splitList "\n---\n" }}
 {{- $object := fromYaml . }}
 {{- $present := lookup $object.apiVersion $object.kind "" $object.metadata.name }}

@@ -1,4 +1,4 @@
-{{- if not .Values.clean }}
+{{- if include "kiln.hasCentral" . }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: kiln-node, namespace: {{ .Release.Namespace }}, labels: {{ include "kiln.labels" "node" }}}
@@ -26,9 +26,13 @@ spec:
             - {{ include "kiln.httpAddr" (list . .Values.metrics.nodePort) }}
             {{- include "kiln.remoteFlags" . | indent 12 }}
             {{- include "kiln.pingerFlags" . | indent 12 }}
+            {{- include "kiln.besideFlags" . | indent 12 }}
             {{- include "kiln.settings" (list . "node") | indent 12 }}
           env:
             {{- include "kiln.environment" . | nindent 12 }}
+            {{- if .Values.cobaltcore.enabled }}
+            - {name: FOLLOWS_ASSIGNMENT, value: "true"}
+            {{- end }}
           ports: [{name: metrics, containerPort: {{ .Values.metrics.nodePort }}}]
           {{- include "kiln.probes" .Values.metrics.nodePort | nindent 10 }}
           # It enters Pods' network namespaces, configures links, captures, speaks BGP, and opens Open vSwitch's sockets.

@@ -1,4 +1,28 @@
-{{- if and .Values.openVSwitch.enabled (not .Values.clean) }}
+{{- define "kiln.ovsPod" -}}
+automountServiceAccountToken: false
+# Its control sockets are named by its pids, and others must find those.
+hostPID: true
+securityContext: {seLinuxOptions: {type: spc_t}}
+containers:
+  - name: ovs
+    {{- include "kiln.image" . | nindent 4 }}
+    args: [pod, ovs]
+    readinessProbe: {exec: {command: [ovs-vsctl, --timeout=5, get, Open_vSwitch, ., datapath_types]}, periodSeconds: 10, timeoutSeconds: 10}
+    {{- include "kiln.privileges" (list "NET_ADMIN" "NET_RAW" "NET_BROADCAST" "DAC_OVERRIDE") | nindent 4 }}
+    resources: {{ toJson .Values.openVSwitch.resources }}
+    volumeMounts:
+      - {name: ovs-run, mountPath: /run/openvswitch}
+      - {name: ovs-data, mountPath: /var/lib/openvswitch}
+      - {name: tun, mountPath: /dev/net}
+      - {name: tmp, mountPath: /tmp}
+volumes:
+  - {name: ovs-run, {{ include "kiln.hostPath" .Values.paths.ovsRun }}}
+  - {name: ovs-data, {{ include "kiln.hostPath" .Values.paths.ovsData }}}
+  - {name: tun, {{ include "kiln.hostPath" "/dev/net" }}}
+  - {name: tmp, emptyDir: {}}
+{{- end }}
+
+{{- if and .Values.openVSwitch.enabled (include "kiln.hasCentral" .) }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: kiln-ovs, namespace: {{ .Release.Namespace }}, labels: {{ include "kiln.labels" "ovs" }}}
@@ -11,25 +35,5 @@ spec:
     spec:
       {{- include "kiln.hostPod" . | nindent 6 }}
       {{- include "kiln.everyNode" . | nindent 6 }}
-      automountServiceAccountToken: false
-      # Its control sockets are named by its pids, and others must find those.
-      hostPID: true
-      securityContext: {seLinuxOptions: {type: spc_t}}
-      containers:
-        - name: ovs
-          {{- include "kiln.image" . | nindent 10 }}
-          args: [pod, ovs]
-          readinessProbe: {exec: {command: [ovs-vsctl, --timeout=5, get, Open_vSwitch, ., datapath_types]}, periodSeconds: 10, timeoutSeconds: 10}
-          {{- include "kiln.privileges" (list "NET_ADMIN" "NET_RAW" "NET_BROADCAST" "DAC_OVERRIDE") | nindent 10 }}
-          resources: {{ toJson .Values.openVSwitch.resources }}
-          volumeMounts:
-            - {name: ovs-run, mountPath: /run/openvswitch}
-            - {name: ovs-data, mountPath: /var/lib/openvswitch}
-            - {name: tun, mountPath: /dev/net}
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - {name: ovs-run, {{ include "kiln.hostPath" .Values.paths.ovsRun }}}
-        - {name: ovs-data, {{ include "kiln.hostPath" .Values.paths.ovsData }}}
-        - {name: tun, {{ include "kiln.hostPath" "/dev/net" }}}
-        - {name: tmp, emptyDir: {}}
+      {{- include "kiln.ovsPod" . | nindent 6 }}
 {{- end }}

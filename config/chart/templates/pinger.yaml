@@ -1,6 +1,6 @@
 {{/* Empty unless there are pingers. */}}
 {{- define "kiln.pingerFlags" -}}
-{{- if and .Values.pinger.enabled (not .Values.clean) }}
+{{- if and .Values.pinger.enabled (include "kiln.hasCentral" .) (not (has "default-network" .Values.beside.leftToOthers)) }}
 - --pinger-service={{ .Release.Namespace }}/kiln-pinger
 {{- end }}
 {{- end }}

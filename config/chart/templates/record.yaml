@@ -1,4 +1,4 @@
-{{- if not .Values.clean }}
+{{- if include "kiln.hasCentral" . }}
 # kiln fills these. They outlast an uninstall, as the databases on the hosts do.
 apiVersion: v1
 kind: ConfigMap

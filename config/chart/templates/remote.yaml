@@ -30,7 +30,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ .name
 subjects: {{ toJson .subjects }}
 {{- end }}
 
-{{- if and .Values.remote.enabled (not .Values.clean) }}
+{{- if and .Values.remote.enabled (include "kiln.hasCentral" .) }}
 {{- $namespace := .Release.Namespace }}
 {{- $component := ternary "central" "manager" (eq .Values.mode "central") }}
 {{- if eq (int .Values.remote.port) (int .Values.remote.nodePort) }}{{ fail "remote.port and remote.nodePort must differ" }}{{ end }}

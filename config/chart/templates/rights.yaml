@@ -39,7 +39,7 @@ sign:
   - {apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [kiln.io/chassis], verbs: [approve, sign]}
 {{- end }}
 
-{{- if not .Values.clean }}
+{{- if include "kiln.hasCentral" . }}
 {{- $rules := merge (include "kiln.podRules" . | fromYaml) (.Files.Get "facts.yaml" | fromYaml).rules }}
 {{- $node := dict "name" "kiln-pod-node" "namespace" .Release.Namespace "local" $rules.readRecord }}
 {{- if eq .Values.mode "central" }}
