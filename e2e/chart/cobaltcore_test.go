@@ -242,10 +242,11 @@ func (c *cloud) checkGateways() {
 	c.awaitStatus("compute", `{"gatewayEvacuated":true,"name":"one"`)
 	fixture.AwaitText(c.lab, holder, c.central.SB("get Chassis %s _uuid", two))
 	fixture.AwaitText(c.lab, func() string { return c.central.SB("get Chassis %s other_config", one) }, "!enable-chassis-as-gw")
+	fixture.AwaitText(c.lab, func() string { return c.central.NB("list HA_Chassis") }, two, "!"+one)
 
 	c.Kubectl("label node two " + gatewayLabel + "-")
 	c.awaitStatus("compute", "no other chassis can take the ports router-ext", `{"gateway":true,"name":"two"`)
-	c.central.NB("lr-del router")
+	c.central.NB("lr-del router -- lr-del second")
 	c.awaitStatus("compute", `{"gatewayEvacuated":true,"name":"two"`)
 	c.awaitReady(2)
 }
