@@ -137,7 +137,7 @@ func (p *pod) runChassis(ctx context.Context, settings Settings, companion agent
 	return p.run(ctx, settings, companion)
 }
 
-var errNoCentral = errors.New("no central Pod has started yet: see the Deployment kiln-central")
+var errNoCentral = errors.New("no central Pod has started yet: see the StatefulSet kiln-central")
 
 func (p *pod) southbounds() (remotes []string) {
 	all := p.record.Load().Data.members()
@@ -211,4 +211,4 @@ func (p *pod) requestCertificate(ctx context.Context, chassis string) (own trust
 	return own, errUnanswered
 }
 
-var errUnanswered = errors.New("no central Pod answers its CertificateSigningRequest: see the Deployment kiln-central")
+var errUnanswered = errors.New("no central Pod answers its CertificateSigningRequest: see the StatefulSet kiln-central")

@@ -40,6 +40,8 @@ node:
 openVSwitch:
   # Its Pod stands by on a host that has its own. Turn it off if all have.
   enabled: true
+  # Empty means the one that it has, and at first `image`. Its Pods take a new one only when you delete them.
+  image: ""
   resources: {requests: {cpu: 100m, memory: 100Mi}}
 
 metrics:

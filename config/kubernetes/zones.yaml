@@ -493,11 +493,12 @@ spec:
 ---
 # Source: kiln/templates/central.yaml
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata: {name: kiln-manager, namespace: kube-system, labels: {app.kubernetes.io/name: kiln, app.kubernetes.io/component: manager}}
 spec:
   replicas: 3
-  strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
+  serviceName: kiln-manager
+  podManagementPolicy: Parallel
   minReadySeconds: 3
   selector: {matchLabels: {app.kubernetes.io/name: kiln, app.kubernetes.io/component: manager}}
   template:

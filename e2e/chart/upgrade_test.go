@@ -50,13 +50,14 @@ func (c *cluster) switches() (pids string) {
 func TestAnUpgradeLosesNoPacket(t *testing.T) {
 	inBothModes(t, func(t *testing.T, mode string) {
 		c := newCluster(t, "one", "two", "three")
-		c.InstallChart("mode=" + mode)
+		// The lab's userspace datapath may drop a tunnelled packet whenever any Pod with a network starts or ends.
+		const noPinger = "pinger.enabled=false"
+		c.InstallChart("mode="+mode, noPinger)
 		finish := c.traffic()
 		before := c.switches()
 
-		c.InstallChart("mode="+mode, "image="+lab.NextChartImage, "node.maxUnavailable=1")
+		c.InstallChart("mode="+mode, noPinger, "image="+lab.NextChartImage, "node.maxUnavailable=1")
 		c.Kubectl("rollout status -n kube-system daemonset/kiln-node")
-		c.Kubectl("rollout status -n kube-system deployment -l app.kubernetes.io/name=kiln")
 		const images = "get pods -n kube-system -o jsonpath={..spec.containers[0].image} -l "
 		fixture.AwaitText(c.lab, func() string {
 			return c.Kubectl(images + "'app.kubernetes.io/component in (node,central,manager)'")
@@ -72,6 +73,7 @@ func TestAnUpgradeLosesNoPacket(t *testing.T) {
 		fixture.ExpectText(t, fmt.Sprint(err), "kiln runs in the other mode")
 
 		t.Log("a Node's Open vSwitch is upgraded by deleting its Pod")
+		c.Helm("upgrade kiln CHART --reset-then-reuse-values --set openVSwitch.image=" + lab.NextChartImage)
 		c.Kubectl("delete pod -n kube-system " + c.ChartPod("ovs", "three"))
 		c.Await(images+"app.kubernetes.io/component=ovs", lab.NextChartImage)
 		c.awaitHealth("node", "three")

@@ -69,7 +69,7 @@ func (n *Network) StopCentral() {
 		n.Central.Agent.Stop()
 		return
 	}
-	n.k.Kubectl("scale -n " + ChartNamespace + " deployment/kiln-central --replicas=0")
+	n.k.Kubectl("scale -n " + ChartNamespace + " statefulset/kiln-central --replicas=0")
 	n.k.Kubectl("wait -n " + ChartNamespace + " --for=delete pods -l app.kubernetes.io/component=central")
 }
 
@@ -77,7 +77,7 @@ func (n *Network) StopCentral() {
 func (n *Network) StartCentral() {
 	n.k.lab.t.Helper()
 	if UsesChart() {
-		n.k.Kubectl("scale -n " + ChartNamespace + " deployment/kiln-central --replicas=1")
+		n.k.Kubectl("scale -n " + ChartNamespace + " statefulset/kiln-central --replicas=1")
 	} else {
 		n.Central.StartKiln()
 	}

@@ -20,14 +20,16 @@
 {{- if $keepsToControlPlane }}{{ $fitting = $ofControlPlane }}{{ end }}
 
 {{- /* An upgrade while a Node is away must not shrink the cluster. */}}
-{{- $present := dig "spec" "replicas" 1 (lookup "apps/v1" "Deployment" .Release.Namespace $name) }}
+{{- $present := dig "spec" "replicas" 1 (lookup "apps/v1" "StatefulSet" .Release.Namespace $name) }}
 {{- $replicas := .Values.central.replicas | default (max $present (ternary 1 3 (and (not (empty $nodes)) (lt $fitting 3)))) }}
 apiVersion: apps/v1
-kind: Deployment
+{{- /* A Deployment would place a Pod's successor while that still holds its Node, and so away from its disk. */}}
+kind: StatefulSet
 metadata: {name: {{ $name }}, namespace: {{ .Release.Namespace }}, labels: {{ include "kiln.labels" $component }}}
 spec:
   replicas: {{ $replicas }}
-  strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
+  serviceName: {{ $name }}
+  podManagementPolicy: Parallel
   minReadySeconds: 3
   selector: {matchLabels: {{ include "kiln.labels" $component }}}
   template:

@@ -1,5 +1,5 @@
-{{- $central := lookup "apps/v1" "Deployment" .Release.Namespace "kiln-central" }}
-{{- $manager := lookup "apps/v1" "Deployment" .Release.Namespace "kiln-manager" }}
+{{- $central := lookup "apps/v1" "StatefulSet" .Release.Namespace "kiln-central" }}
+{{- $manager := lookup "apps/v1" "StatefulSet" .Release.Namespace "kiln-manager" }}
 {{- if and .Values.clean (or $central $manager) }}
 {{- fail "kiln is still installed, and cleaning would cut every Pod off: run `helm uninstall` first" }}
 {{- end }}

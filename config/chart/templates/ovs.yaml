@@ -1,11 +1,14 @@
 {{- define "kiln.ovsPod" -}}
+{{- /* With another image, `helm upgrade --wait` would wait for Pods that only the operator replaces. */}}
+{{- $present := dig "spec" "template" "spec" "containers" (list dict) (lookup "apps/v1" "DaemonSet" .Release.Namespace "kiln-ovs") }}
+{{- $image := .Values.openVSwitch.image | default (first $present).image | default .Values.image -}}
 automountServiceAccountToken: false
 # Its control sockets are named by its pids, and others must find those.
 hostPID: true
 securityContext: {seLinuxOptions: {type: spc_t}}
 containers:
   - name: ovs
-    {{- include "kiln.image" . | nindent 4 }}
+    {{- include "kiln.image" (dict "Values" (dict "image" $image "imagePullPolicy" .Values.imagePullPolicy)) | nindent 4 }}
     args: [pod, ovs]
     readinessProbe: {exec: {command: [ovs-vsctl, --timeout=5, get, Open_vSwitch, ., datapath_types]}, periodSeconds: 10, timeoutSeconds: 10}
     {{- include "kiln.privileges" (list "NET_ADMIN" "NET_RAW" "NET_BROADCAST" "DAC_OVERRIDE") | nindent 4 }}
