@@ -2,8 +2,11 @@ package cni
 
 import (
 	"cmp"
+	"errors"
 	json "github.com/go-json-experiment/json/v1"
+	"io/fs"
 	"os"
+	"syscall"
 
 	"github.com/containernetworking/cni/pkg/skel"
 	"github.com/containernetworking/cni/pkg/types"
@@ -34,6 +37,14 @@ func Main() int {
 	return 1
 }
 
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
+}
+
+// isCollected reports whether an attachment ends without a DEL: Kubernetes frees its addresses, and the agent finds that its veth is gone.
+// So a Pod can end while kiln's own is away, or is uninstalled.
+func (r Request) isCollected() bool { return r.PodUID != "" && r.DeviceID == "" && !r.AddressesOnly }
+
 type plugin struct {
 	config types.PluginConf
 	own    ownConfig
@@ -59,6 +70,8 @@ func (p *plugin) run(command Command, args *skel.CmdArgs) error {
 	}
 	response, err := call(cmp.Or(p.own.Socket, defaultSocket), request, netns)
 	switch {
+	case isAbsent(err) && command == Del && request.isCollected():
+		return nil
 	case err != nil && command == Status:
 		return types.NewError(CodeNotAvailable, "the kiln agent is not running", err.Error())
 	case err != nil:

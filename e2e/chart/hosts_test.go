@@ -37,7 +37,7 @@ func TestUninstallingKeepsTheObjectsAndCleaningEmptiesTheHosts(t *testing.T) {
 	t.Log("installed again, it goes on where it was")
 	uninstall := func() {
 		c.Helm("uninstall kiln --wait")
-		c.Kubectl("wait -n kube-system --timeout=80s --for=delete pods -l 'app.kubernetes.io/component in (node,central,ovs)'")
+		c.Kubectl("wait -n kube-system --timeout=80s --for=delete pods -l app.kubernetes.io/name=kiln")
 	}
 	uninstall()
 	c.Kubectl("get subnet blue")
@@ -46,8 +46,8 @@ func TestUninstallingKeepsTheObjectsAndCleaningEmptiesTheHosts(t *testing.T) {
 	c.reaches("client", web, "web")
 	fixture.ExpectText(t, c.recorded("raft-cluster"), cluster)
 
-	c.Kubectl("delete pods --all")
 	uninstall()
+	c.Kubectl("delete pods --all")
 	for name := range c.nodes {
 		fixture.ExpectText(t, c.traces(name), "ovn0", "table inet kiln", "01-kiln.conflist")
 	}
