@@ -43,6 +43,7 @@ test: build test-tools
 	$(GO_TEST) $$(go list $(STAMP) ./... | grep -vE '/e2e/(scenarios/|clouds|chart)'); failed=$$?; \
 		nice -n 19 make -s lint STAMP=$(STAMP) & linter=$$!; \
 		$(TEST_SCENARIOS) -parallel=4 -timeout=15m ./e2e/scenarios/... || failed=1; \
+		$(TEST_SCENARIOS) -run=GivesAClusterItsNetwork/central ./e2e/chart || failed=1; \
 		wait $$linter && exit $$failed
 
 # What needs no root, without the judge's three long searches. Raft's tests mostly wait, and so go first.
@@ -80,10 +81,11 @@ test-upgrade: build test-tools
 # ONLY selects tests.
 test-chart: build test-tools
 	$(TEST_SCENARIOS) -parallel=1 -timeout=90m -run='$(ONLY)' ./e2e/chart
-	KILN_LAB_CHART=true $(TEST_SCENARIOS) -parallel=1 -run='^Test(Kubernetes|LoadBalancerAddressesInKubernetes)$$' \
+	KILN_LAB_CHART=true $(TEST_SCENARIOS) -parallel=1 -run='$(or $(ONLY),^Test(Kubernetes|LoadBalancerAddressesInKubernetes)$$)' \
 		./e2e/scenarios/pods ./e2e/scenarios/traffic
 
-# ONLY selects cases, such as Cyclonus/017. The suites take minutes to compile, so their module is linted here, and not by lint.
+# ONLY selects cases, such as Cyclonus/017, and CHART installs kiln by Helm.
+# The suites take minutes to compile, so their module is linted here, and not by lint.
 test-conformance: build test-tools
 	linter=$$(e2e/setup/linter) && cd e2e/conformance && go vet $(STAMP) -trimpath ./... && \
 		GOFLAGS="$$GOFLAGS $(STAMP) -trimpath" $$linter run --timeout=15m

@@ -354,8 +354,6 @@ spec:
             capabilities: {drop: [ALL], add: ["SYS_ADMIN","NET_ADMIN","NET_RAW","NET_BIND_SERVICE","DAC_OVERRIDE"]}
             seccompProfile: {type: RuntimeDefault}
             appArmorProfile: {type: Unconfined}
-          # An uninstall ends both Pods at once, and only this one can take the pinger off the network.
-          lifecycle: {preStop: {sleep: {seconds: 5}}}
           resources: {"requests":{"cpu":"50m","memory":"100Mi"}}
           volumeMounts:
             - {name: run, mountPath: /run/kiln}

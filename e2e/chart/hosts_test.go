@@ -14,7 +14,8 @@ import (
 // traces returns what kiln has on a Node: links, packet filters and files.
 func (c *cluster) traces(node string) string {
 	h := c.nodes[node]
-	found := c.lab.Run("nsenter", "--net="+h.Namespace.Path(), "sh", "-c", "nft list tables; ip -br link | grep -E '^(ovn0|br-int|kiln)'; true")
+	const script = "nft list tables; ip -br link | grep -E '^(ovn0|br-int|kiln)'; true"
+	found := c.lab.Run("nsenter", "--net="+h.Namespace.Path(), "sh", "-c", script)
 	for _, dir := range []string{"cni-bin", "cni-conf", "run-kiln", "var-lib/kiln", "var-lib/kiln-central"} {
 		files, _ := filepath.Glob(h.Path(dir + "/*"))
 		found += strings.Join(files, "\n")

@@ -37,10 +37,6 @@ spec:
           {{- include "kiln.probes" .Values.metrics.nodePort | nindent 10 }}
           # It enters Pods' network namespaces, configures links, captures, speaks BGP, and opens Open vSwitch's sockets.
           {{- include "kiln.privileges" (list "SYS_ADMIN" "NET_ADMIN" "NET_RAW" "NET_BIND_SERVICE" "DAC_OVERRIDE") | nindent 10 }}
-          {{- if include "kiln.pingerFlags" . }}
-          # An uninstall ends both Pods at once, and only this one can take the pinger off the network.
-          lifecycle: {preStop: {sleep: {seconds: 5}}}
-          {{- end }}
           resources: {{ toJson .Values.node.resources }}
           volumeMounts:
             {{- include "kiln.nodeMounts" . | nindent 12 }}
