@@ -164,7 +164,8 @@ func readCentral(name string, object centralObject) (central, refusal) {
 		}
 	}
 	c := central{
-		Name: name, Southbound: cmp.Or(status.Relay, status.Southbound.Address), Northbound: status.Northbound.Address, Secret: status.Secret,
+		Name: name, Southbound: cmp.Or(status.Relay, status.Southbound.Address), Northbound: status.Northbound.Address,
+		Secret: status.Secret,
 	}
 	if c.Southbound == "" || c.Northbound == "" || c.Secret == "" {
 		return central{}, refuse("CentralNotReady", "the status of the OVNCentral %s lacks an address or clientSecretName", name)

@@ -169,7 +169,8 @@ func unlessOvertaken(err error) error {
 
 // remove deletes an object only if it is still as it was seen.
 func (o *Operator) remove(ctx context.Context, collection string, meta metadata) error {
-	options := fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"resourceVersion": %s}}`, textOf(meta.Version))
+	const format = `{"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"resourceVersion": %s}}`
+	options := fmt.Appendf(nil, format, textOf(meta.Version))
 	request := o.Client.REST.Delete().AbsPath(collection, meta.Name).SetHeader("Content-Type", "application/json").Body(options)
 	err := request.Timeout(writePatience).Do(ctx).Error()
 	if apierrors.IsNotFound(err) {
@@ -261,7 +262,8 @@ func (o *Operator) refuseOtherNamespaces(ctx context.Context) error {
 			continue
 		}
 		ready := refuse("NamespaceNotServed", "kiln serves only the namespace %s", o.Namespace).condition("Ready")
-		status := chassisStatus{ObservedGeneration: meta.Generation, Conditions: dated([]condition{ready}, nil, meta.Generation, time.Now())}
+		status := chassisStatus{ObservedGeneration: meta.Generation}
+		status.Conditions = dated([]condition{ready}, nil, meta.Generation, time.Now())
 		failures = errors.Join(failures, writeStatus(ctx, o.Client, classPath(meta), meta.Version, status))
 	}
 	return failures

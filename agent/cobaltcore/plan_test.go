@@ -148,7 +148,8 @@ func TestPodsAreReplacedOneAtATime(t *testing.T) {
 	w.daemonSets = sets
 	current := wanted.Spec.Template.Metadata.Annotations[podKey]
 	run := func(node, template, status string) {
-		w.pods[node] = decode[podObject](`{"metadata": {"name": %q, "labels": %s, "annotations": {%q: %q}}, "spec": {"nodeName": %[1]q}, %[5]s}`,
+		w.pods[node] = decode[podObject](`{"metadata": {"name": %q, "labels": %s, "annotations": {%q: %q}},
+			"spec": {"nodeName": %[1]q}, %[5]s}`,
 			node, textOf(wanted.Metadata.Labels), podKey, template, status)
 	}
 	const isNotReady = `"status": {}`

@@ -70,7 +70,8 @@ func newDaemonSet(name, component, central string, spec PodSpec, nodes []string)
 	}
 	var terms []jsontext.Value
 	for _, node := range nodes {
-		terms = append(terms, fmt.Appendf(nil, `{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [%s]}]}`, textOf(node)))
+		const term = `{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [%s]}]}`
+		terms = append(terms, fmt.Appendf(nil, term, textOf(node)))
 	}
 	spec.Affinity = fmt.Appendf(nil, `{"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": %s}}}`,
 		textOf(terms))
@@ -106,11 +107,12 @@ func daemonSetsFor(p plan, chassis PodSpec, ovs *PodSpec) map[string]daemonSet {
 }
 
 // podsToReplace returns the outdated Pods of a DaemonSet that do not serve anyway, or else one that does while all do.
-// Open vSwitch is left to the operator, as its restart interrupts the Node's traffic.
+// Open vSwitch is left to the administrator, as its restart interrupts the Node's traffic.
 func (w world) podsToReplace(wanted daemonSet) (names []string) {
 	present := w.daemonSets[wanted.Metadata.Name]
 	isObserved := present.Status.ObservedGeneration == present.Metadata.Generation
-	if wanted.Metadata.Name == ovsSet || !isObserved || present.Metadata.Annotations[contentKey] != wanted.Metadata.Annotations[contentKey] {
+	isWritten := present.Metadata.Annotations[contentKey] == wanted.Metadata.Annotations[contentKey]
+	if wanted.Metadata.Name == ovsSet || !isObserved || !isWritten {
 		return nil
 	}
 	byNode := map[string]podObject{}

@@ -99,7 +99,8 @@ func (c *cloud) newAuthority(name string) []string {
 
 func (c *cloud) publishSecret(authority string) {
 	c.Apply(c.Kubectl(fmt.Sprintf("create secret generic ovn-client -n openstack --dry-run=client -o json "+
-		"--from-file=tls.crt=%[1]s-client.crt --from-file=tls.key=%[1]s-client.key --from-file=ca.crt=%[1]s-ca.crt", c.central.Path(authority))))
+		"--from-file=tls.crt=%[1]s-client.crt --from-file=tls.key=%[1]s-client.key --from-file=ca.crt=%[1]s-ca.crt",
+		c.central.Path(authority))))
 }
 
 func (c *cloud) publishCentral(relay string) {
@@ -208,7 +209,8 @@ func (c *cloud) checkRights() {
 }
 
 func (c *cloud) checkOtherObjects() {
-	c.applyChassis("openstack/rival", `nodeSelector: {kubernetes.io/hostname: one}, encapType: vxlan, fabric: {asn: 65000}, image: {tag: x}`)
+	c.applyChassis("openstack/rival",
+		`nodeSelector: {kubernetes.io/hostname: one}, encapType: vxlan, fabric: {asn: 65000}, image: {tag: x}`)
 	c.awaitStatus("rival", "stays with the OVNChassis compute", "spec.fabric is not supported", "and not image")
 	c.applyChassis("openstack/rival", `nodeSelector: {kubernetes.io/hostname: one}, targetClusterRef: {name: far}`)
 	c.awaitStatus("rival", "spec.targetClusterRef is not supported")
@@ -230,9 +232,14 @@ func (c *cloud) checkGateways() {
 	one, two := c.systemID("one"), c.systemID("two")
 	c.Kubectl("label node one two " + gatewayLabel + "=true")
 	c.awaitStatus("compute", `{"gateway":true,"name":"one"`, `{"gateway":true,"name":"two"`)
-	c.central.NB("ls-add ext -- lsp-add ext out -- set Logical_Switch_Port out type=localnet addresses=unknown options:network_name=physnet")
+	c.central.NB("ls-add ext -- lsp-add ext out " +
+		"-- set Logical_Switch_Port out type=localnet addresses=unknown options:network_name=physnet")
 	c.central.Route("router", "ext", "172.20.0.1/24")
 	c.central.NB("lrp-set-gateway-chassis router-ext %s 20 -- lrp-set-gateway-chassis router-ext %s 10", one, two)
+	c.central.Route("second", "ext", "172.20.0.2/24")
+	c.central.NB("ha-chassis-group-add g -- ha-chassis-group-add-chassis g %s 1 -- ha-chassis-group-add-chassis g %s 2", one, two)
+	c.central.NB("set Logical_Router_Port second-ext ha_chassis_group=%s", c.central.NB("get HA_Chassis_Group g _uuid"))
+	c.central.Sync()
 	holder := func() string {
 		return c.central.SB("--bare --columns=chassis find Port_Binding logical_port=cr-router-ext")
 	}
@@ -273,14 +280,16 @@ func (c *cloud) checkLeaving() {
 // neutronsClient runs ovn-nbctl from outside, with a certificate that is made as the manual says.
 func (c *cloud) neutronsClient() func(command string) {
 	for _, file := range []string{"crt", "key"} {
-		c.Write("pki/ca."+file, c.Kubectl(`get secret -n kube-system kiln-authority -o 'go-template={{index .data "ca.`+file+`" | base64decode}}'`))
+		template := `{{index .data "ca.` + file + `" | base64decode}}`
+		c.Write("pki/ca."+file, c.Kubectl("get secret -n kube-system kiln-authority -o 'go-template="+template+"'"))
 	}
 	dir := c.Path("pki")
 	c.lab.Run(lab.Binary(), "pki", "issue", "--dir", dir, "--central", "neutron")
 	address := c.Kubectl("get pod -n kube-system " + c.ChartPod("central", "") + " -o jsonpath={.status.podIP}")
 	return func(command string) {
 		const format = "--net=%s %s --timeout=30 --db=ssl:%s:6641 -p %s/neutron.key -c %[4]s/neutron.crt -C %[4]s/ca.crt %s"
-		c.lab.Run("nsenter", strings.Fields(fmt.Sprintf(format, c.Namespace.Path(), lab.StockProgram("ovn-nbctl"), address, dir, command))...)
+		args := fmt.Sprintf(format, c.Namespace.Path(), lab.StockProgram("ovn-nbctl"), address, dir, command)
+		c.lab.Run("nsenter", strings.Fields(args)...)
 	}
 }
 

@@ -53,7 +53,8 @@ func TestPoliciesAreLeftToAnotherAndTakenBack(t *testing.T) {
 			annotated(onlyBlue.Kind, "ns/blue", prefix+"network_policy_for: ns/blue", "podSelector: {matchLabels: {app: friend}}"),
 			object(admin.Kind, admin.Name, `priority: 1, subject: {pods: {namespaceSelector: {}, podSelector: {matchLabels: {app: db}}}},
 				ingress: [{action: Deny, from: [{namespaces: {}}]}]`),
-			subnet("guarded", "cidrBlock: 10.8.0.0/16, acls: [{direction: to-lport, priority: 2500, action: drop, match: 'tcp.dst == 80'}]"),
+			subnet("guarded", "cidrBlock: 10.8.0.0/16, "+
+				"acls: [{direction: to-lport, priority: 2500, action: drop, match: 'tcp.dst == 80'}]"),
 			object(objects.KindSecurityGroup, "closed", ""),
 			object(objects.KindEgressFirewall, "ns/default", "egress: [{type: Deny, to: {cidrSelector: "+outside+"/32}}]"))
 		c.Pod("ns/web", "b", onBlue)
@@ -114,7 +115,8 @@ func TestPoliciesAreLeftToAnotherAndTakenBack(t *testing.T) {
 func TestServicesAreLeftToAnotherAndTakenBack(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
 		key := objects.KindService.At("ns/web")
-		c.Apply(object(key.Kind, "ns/web", "type: NodePort, clusterIP: 10.96.0.9, selector: {app: web}, ports: [{port: 80, nodePort: 30080}]"),
+		c.Apply(object(key.Kind, "ns/web",
+			"type: NodePort, clusterIP: 10.96.0.9, selector: {app: web}, ports: [{port: 80, nodePort: 30080}]"),
 			object(webKey.Kind, "ns/web", onlyFriend))
 		c.Pod("ns/web", "b", "")
 		c.Pod("ns/friend", "a", "")

@@ -74,8 +74,8 @@ func TestBesideAnotherPlugin(t *testing.T) {
 	k.Apply(l.Run(lab.Binary(), "manifests"))
 	s := &besideSite{T: t, l: l, k: k, h: k.Node("one"), kubeconfig: k.Kubeconfig("kiln", "/O=kiln-controller/O=kiln-node/CN=one")}
 	l.Run("cp", "/usr/lib/cni/bridge", "/usr/lib/cni/host-local", "/usr/lib/cni/tuning", s.h.Path("cni-bin"))
-	s.h.Write("cni-conf/10-bridge.conflist", `{"cniVersion": "1.0.0", "name": "other", "plugins": [{"type": "bridge", "isDefaultGateway": true,
-		"ipam": {"type": "host-local", "subnet": "10.16.0.0/24"}}]}`)
+	s.h.Write("cni-conf/10-bridge.conflist", `{"cniVersion": "1.0.0", "name": "other", "plugins": [{"type": "bridge",
+		"isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": "10.16.0.0/24"}}]}`)
 	// kube-proxy translates only what the host has some route for.
 	s.h.IP("route add default via " + k.Address)
 	k.Await("get node one", " Ready")
