@@ -173,7 +173,7 @@ func TestTheDocsNameTestsThatExist(t *testing.T) {
 		}
 		return all
 	}
-	tests := read("e2e/scenarios/*/*_test.go")
+	tests := read("e2e/scenarios/*/*_test.go", "e2e/chart/*_test.go")
 	named := regexp.MustCompile("`(Test\\w+)`").FindAllStringSubmatch(read("*.md", "docs/*.md"), -1)
 	for _, name := range named {
 		if !strings.Contains(tests, "func "+name[1]+"(") {

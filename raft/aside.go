@@ -14,7 +14,8 @@ import (
 // ErrUnreadable marks an error of Open that is about the member's files, and not about who has them open.
 var ErrUnreadable = errors.New("its data cannot be read")
 
-var errInUse = errors.New("is in use by another kiln")
+// ErrInUse means that a member runs in the directory.
+var ErrInUse = errors.New("is in use by another kiln")
 
 // SetAside moves a member's files into a directory of dir, in place of those that were set aside before.
 func SetAside(dir string) (to string, err error) {
@@ -35,7 +36,7 @@ func ClusterIn(log *slog.Logger, dir string) (cluster ovsdb.UUID, _ error) {
 	}
 	d, err := openDisk(Config{Log: log, Dir: dir})
 	// A full disk, or one that may not be written, says nothing of the data.
-	if errors.Is(err, errInUse) || errors.As(err, new(syscall.Errno)) {
+	if errors.Is(err, ErrInUse) || errors.As(err, new(syscall.Errno)) {
 		return cluster, err
 	}
 	if err != nil {

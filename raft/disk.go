@@ -81,7 +81,7 @@ func openDisk(config Config) (*disk, error) {
 		BoltOptions: &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
 	})
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s %w", config.Dir, errInUse)
+		return nil, fmt.Errorf("%s %w", config.Dir, ErrInUse)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)

@@ -90,7 +90,7 @@ type Member struct {
 // Open opens the member's directory and port. The caller must then call Run.
 func Open(config Config, replica *store.Replica) (*Member, error) {
 	d, err := openDisk(config)
-	if errors.Is(err, errInUse) {
+	if errors.Is(err, ErrInUse) {
 		return nil, err
 	} else if err != nil {
 		return nil, unreadable{err}

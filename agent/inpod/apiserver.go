@@ -56,7 +56,8 @@ func (p *pod) explainOutage(err error) error {
 	if err == nil || errors.As(err, new(apierrors.APIStatus)) {
 		return err
 	}
-	return fmt.Errorf("%s. If none of these is an API server, set the chart's value apiServers", strings.ReplaceAll(err.Error(), "\n", "; "))
+	cause := strings.ReplaceAll(err.Error(), "\n", "; ")
+	return fmt.Errorf("%s. If none of these is an API server, set the chart's value apiServers", cause)
 }
 
 type endpointSlice struct {

@@ -3,15 +3,19 @@ package inpod
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 
 	"kiln/agent"
+	"kiln/agent/admission"
+	"kiln/agent/node"
 	"kiln/agent/uninstall"
 	"kiln/agent/wait"
 	"kiln/config"
+	"kiln/raft"
 )
 
 // Cleaning is the places that the chart's Pods have used on a host.
@@ -23,7 +27,8 @@ type Cleaning struct {
 
 // Run undoes what the Pods have done to the host. It keeps the databases' backups.
 func (c Cleaning) Run(ctx context.Context) error {
-	if isListening(filepath.Join(c.Node.RunDir, agent.Socket)) {
+	_, err := raft.ClusterIn(c.OVS.Log, c.CentralDir)
+	if errors.Is(err, raft.ErrInUse) || isListening(filepath.Join(c.Node.RunDir, agent.Socket)) {
 		return errors.New("kiln still runs on this host: uninstall it first")
 	}
 	if err := openSysctls(); err != nil {
@@ -31,7 +36,7 @@ func (c Cleaning) Run(ctx context.Context) error {
 	}
 	// With that setting, the plugin's files count as the node's.
 	c.Node.Kubeconfig = os.DevNull
-	_, err := os.Stat(c.OVS.database())
+	_, err = os.Stat(c.OVS.database())
 	isOurs := err == nil && !c.OVS.answers()
 	running, stop := context.WithCancel(ctx)
 	var daemons sync.WaitGroup
@@ -62,16 +67,19 @@ func (c Cleaning) Run(ctx context.Context) error {
 	if !isOurs {
 		err = nil
 	} else if err == nil && bridges == "" {
-		err = errors.Join(empty(c.OVS.DataDir), empty(c.OVS.RunDir))
+		err = removeAll(c.OVS.DataDir, "conf.db", "conf.db.before-conversion", ".conf.db.~lock~", "pod.lock")
 	}
-	return errors.Join(err, empty(c.Node.DataDir), empty(c.Node.RunDir), empty(c.CentralDir, "backups"))
+	ofCentral := slices.Concat(raft.Files, []string{admission.TermsFile, podDir, formerPrefix + "*", "damaged"})
+	return errors.Join(err, removeAll(c.CentralDir, ofCentral...), removeAll(c.Node.DataDir, slices.Concat(ofCentral, node.Files)...),
+		removeAll(c.Node.RunDir, "*"))
 }
 
-func empty(dir string, kept ...string) error {
-	entries, failures := os.ReadDir(dir)
-	for _, entry := range entries {
-		if !slices.Contains(kept, entry.Name()) {
-			failures = errors.Join(failures, os.RemoveAll(filepath.Join(dir, entry.Name())))
+// removeAll goes by patterns of names, as the operator may keep other files in the directory.
+func removeAll(dir string, patterns ...string) (failures error) {
+	for _, pattern := range patterns {
+		names, _ := fs.Glob(os.DirFS(dir), pattern)
+		for _, name := range names {
+			failures = errors.Join(failures, os.RemoveAll(filepath.Join(dir, name)))
 		}
 	}
 	return failures

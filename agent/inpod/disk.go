@@ -17,6 +17,9 @@ import (
 // memberPrefix is in no Node's name. So no chassis is named as a member, which would give it full rights.
 const memberPrefix = "central_"
 
+// formerPrefix begins the name of a directory with databases that were set aside.
+const formerPrefix = "former-"
+
 func memberName(node string) string { return memberPrefix + node }
 
 // prepareDisk makes the directory fit the record before the member opens it. Old data would else be served as current.
@@ -74,17 +77,17 @@ func (p *pod) recoverAlone() error {
 
 // setAside keeps the newest few, so that a Pod which moves to and fro does not fill the disk.
 func (p *pod) setAside(cause string) error {
-	const kept, prefix = 3, "former-"
+	const kept = 3
 	from, err := raft.SetAside(p.dataDir)
 	if err != nil {
 		return err
 	}
-	to := filepath.Join(p.dataDir, prefix+time.Now().UTC().Format("20060102T150405.000Z"))
+	to := filepath.Join(p.dataDir, formerPrefix+time.Now().UTC().Format("20060102T150405.000Z"))
 	if err := os.Rename(from, to); err != nil {
 		return fmt.Errorf("set the databases aside: %w", err)
 	}
 	p.Log.Warn("the databases are set aside", "cause", cause, "to", to)
-	all, _ := filepath.Glob(filepath.Join(p.dataDir, prefix+"*"))
+	all, _ := filepath.Glob(filepath.Join(p.dataDir, formerPrefix+"*"))
 	slices.Sort(all)
 	for _, old := range all[:max(0, len(all)-kept)] {
 		err = errors.Join(err, os.RemoveAll(old))

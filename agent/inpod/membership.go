@@ -148,6 +148,10 @@ func (m *membership) take(ctx context.Context, next step, s situation, seen *rec
 	defer cancel()
 	data := seen.Data
 	switch next.action {
+	case stay:
+		if s.isLeader {
+			return m.labelNodes(ctx, s.raftMembers)
+		}
 	case join:
 		_, err := m.Member.Join(ctx, netip.AddrPortFrom(s.peers[next.node].address, raftPort).String())
 		return err
@@ -169,9 +173,6 @@ func (m *membership) take(ctx context.Context, next step, s situation, seen *rec
 			return err
 		}
 		return fmt.Errorf("%w: this Pod founds the cluster", ErrRestart)
-	}
-	if s.isLeader {
-		return m.labelNodes(ctx, s.raftMembers)
 	}
 	return nil
 }

@@ -24,6 +24,8 @@ import (
 const (
 	southboundPort = 6642
 	raftPort       = 6643
+	// podDir, in data-dir, has the certificate and the last record.
+	podDir = "pod"
 	// retryPause is also that between the rounds of a chore.
 	retryPause = time.Second
 )
@@ -175,7 +177,7 @@ func (p *pod) path(kind, name string) string {
 	return "/api/v1/namespaces/" + p.namespace + "/" + kind + "/" + name
 }
 
-func (p *pod) file(name string) string { return filepath.Join(p.dataDir, "pod", name) }
+func (p *pod) file(name string) string { return filepath.Join(p.dataDir, podDir, name) }
 
 // withPod is the frame of each kind of Pod.
 func withPod(ctx context.Context, process Process, run func(context.Context, *pod) error) error {

@@ -57,6 +57,8 @@ type requestCondition struct {
 
 func (r signingRequest) claim(key string) string { return strings.Join(r.Spec.Extra[key], ",") }
 
+func (s requestStatus) isFinal() bool { return s.Certificate != nil || s.refusal() != nil }
+
 // refusal returns why the request will never be signed, or nil.
 func (s requestStatus) refusal() error {
 	for _, c := range s.Conditions {
@@ -139,7 +141,7 @@ func (a *authority) signRequests(ctx context.Context, store objects.Store) {
 		kubernetes.Follow(ctx, a.client, requestsPath, only, func(found map[string]signingRequest, err error) {
 			a.report("the requests for certificates", err)
 			// The map would else keep each answered request until the API server drops it.
-			maps.DeleteFunc(found, func(_ string, r signingRequest) bool { return r.Status.Certificate != nil || r.Status.refusal() != nil })
+			maps.DeleteFunc(found, func(_ string, r signingRequest) bool { return r.Status.isFinal() })
 			open.Store(new(slices.Collect(maps.Values(found))))
 			ovsdb.Wake(wake)
 		})

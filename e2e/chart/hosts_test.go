@@ -52,7 +52,9 @@ func TestUninstallingKeepsTheObjectsAndCleaningEmptiesTheHosts(t *testing.T) {
 	for name := range c.nodes {
 		fixture.ExpectText(t, c.traces(name), "ovn0", "table inet kiln", "01-kiln.conflist")
 	}
+	notes := c.nodes["one"].Write("var-lib/kiln/notes", "an operator's")
 	c.Helm("install kiln-clean CHART --set clean=true --wait --timeout 2m")
+	c.lab.Check(os.Remove(notes))
 	for name := range c.nodes {
 		if left := c.traces(name); left != "" {
 			t.Errorf("%s still has:\n%s", name, left)

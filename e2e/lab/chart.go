@@ -12,7 +12,8 @@ import (
 	"time"
 )
 
-// ChartImage is the name of the image that bare Nodes have, and NextChartImage another for it. ChartNamespace is where the lab installs the chart.
+// ChartImage is the name of the image that bare Nodes have, and NextChartImage another for it.
+// ChartNamespace is where the lab installs the chart.
 const (
 	ChartImage     = "localhost/kiln:dev"
 	NextChartImage = "localhost/kiln:next"
@@ -84,8 +85,8 @@ func (h *Host) prepareUnderlay() {
 	database := h.createDatabase("var-lib/kiln-openvswitch/conf", "openvswitch/vswitch.ovsschema")
 	server := h.serveDatabase("seed", database, "seed.sock")
 	h.Stock("ovs-vsctl --db=unix:%s --no-wait init -- set open . other_config:n-revalidator-threads=1 other_config:n-handler-threads=1 "+
-		"external_ids:ovn-encap-ip=%s -- add-br br-phy -- set bridge br-phy datapath_type=%s other_config:hwaddr=%s -- add-port br-phy eth0",
-		h.Path("seed.sock"), h.TunnelIP, userspace, h.underlayMAC())
+		"external_ids:ovn-encap-ip=%s -- add-br br-phy -- set bridge br-phy datapath_type=%s other_config:hwaddr=%s "+
+		"-- add-port br-phy eth0", h.Path("seed.sock"), h.TunnelIP, userspace, h.underlayMAC())
 	server.Stop()
 	h.IP("tuntap add br-phy mode tap", "link set br-phy address "+h.underlayMAC()+" up", "addr add "+h.TunnelIP+"/24 dev br-phy")
 }

@@ -15,7 +15,8 @@ func WriteDefinitions(w io.Writer) error { return writeDocuments(w, definitions(
 // WriteChartFacts writes what the chart's templates must know of the code.
 func WriteChartFacts(w io.Writer, settings []string) error {
 	// Kubernetes itself says what a Node's addresses are.
-	annotations := slices.DeleteFunc(slices.Clone(objects.HostAnnotations), func(key string) bool { return key == objects.AnnotationAddresses })
+	isAddresses := func(key string) bool { return key == objects.AnnotationAddresses }
+	annotations := slices.DeleteFunc(slices.Clone(objects.HostAnnotations), isAddresses)
 	annotations = append(annotations, objects.AnnotationServes, objects.AnnotationStaticPods)
 	slices.Sort(annotations)
 	return writeDocuments(w, []members{{
