@@ -25,6 +25,10 @@ type Companion struct {
 	EncapIP netip.Addr
 	// Follower decides whether the host is a chassis and a gateway, in place of its Node's labels.
 	Follower *cobaltcore.Follower
+	// IsOnlyChassis leaves the host's own network and its Pods' interfaces to another plugin.
+	IsOnlyChassis bool
+	// HoldsController reports whether the controller must write nothing yet.
+	HoldsController func() bool
 }
 
 // Parts are what a Companion has of the process. Each is nil without its role.

@@ -71,7 +71,9 @@ func (a *agent) prepareNode() []task {
 	}
 	assignment := a.followAssignment(&cfg)
 	node.AwaitConditions(role)
-	if a.Kubeconfig != "" {
+	if a.Companion.IsOnlyChassis {
+		cfg.Companion = nil
+	} else if a.Kubeconfig != "" {
 		role.Set(attach.Installed, false, "starting")
 	}
 	return []task{
@@ -88,7 +90,7 @@ func (a *agent) prepareNode() []task {
 
 // answerProbes needs no Southbound, as a Pod that fails its probes is killed.
 func (a *agent) answerProbes(ctx context.Context) error {
-	if a.Kubeconfig == "" {
+	if a.Kubeconfig == "" || a.Companion.IsOnlyChassis {
 		<-ctx.Done()
 		return nil
 	}

@@ -154,6 +154,7 @@ func (a *agent) controllerConfig(role config.Role) controller.Config {
 	cfg.Hybrid = hybrid.Settings{Labels: a.HybridSelector, CIDR: a.HybridCIDR}
 	cfg.Interconnect = a.Interconnect
 	cfg.Given = a.Given
+	cfg.IsHeld = a.Companion.HoldsController
 	cfg.Left = a.left()
 	cfg.Log, cfg.Health = a.newRole(role)
 	cfg.Hosts = new(enforcement.Board)

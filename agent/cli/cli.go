@@ -34,7 +34,7 @@ func Root(program string) *cobra.Command {
 	}
 	root.AddCommand(
 		runCommand(), reloadCommand(), statusCommand(), configCommand(), versionCommand(), getCommand(), applyCommand(), deleteCommand(),
-		manifestsCommand(), podCommand(),
+		manifestsCommand(), migrateCommand(), podCommand(),
 		encryptionCommand(), initCommand(), joinCommand(), leaveCommand(), removeCommand(), tokenCommand(),
 		clusterCommand(), dbCommand(), pkiCommand(), chassisCommand(), traceCommand(), diagnoseCommand(), topologyCommand(), flowsCommand(),
 		captureCommand(), pingerCommand())

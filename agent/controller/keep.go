@@ -52,6 +52,9 @@ func (k keeper) Keeps(row *ovsdb.Row) bool {
 	ids := owned.ExternalIDs.Of(row)
 	owner := owned.OwnerOf(row)
 	switch {
+	case owner == owned.KubeOVN:
+		// Any of them may stand for an object that cannot be read.
+		return true
 	case k.isLost(owner), k.gaps.DoubtsAny(owner.Kind):
 		return true
 	case owner.Kind.New() != nil && k.snapshot.Get(owner) == nil:

@@ -58,6 +58,8 @@ type Config struct {
 	Exchange *exchange.Exchange
 	// Hosts has what the hosts report.
 	Hosts *enforcement.Board
+	// IsHeld, if set, reports whether another controller still has the objects.
+	IsHeld func() bool
 }
 
 // A runner is the controller and all that it talks to. What it does not have is nil.
@@ -145,8 +147,9 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 		north = c.north.View()
 		cfg.Health.Set("NorthboundConnected", north.Current, north.Reason)
 	}
-	if !north.Locked || c.isZone() {
-		c.caughtUp = north.Locked // a zone has no other controller
+	isHeld := cfg.IsHeld != nil && cfg.IsHeld()
+	if !north.Locked || c.isZone() || isHeld {
+		c.caughtUp = north.Locked && !isHeld // a zone has no other controller
 	} else if !c.caughtUp {
 		// The objects must be no older than what the last controller acted on.
 		err := within(ctx, cfg.Objects.Sync)
@@ -172,6 +175,10 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 		}
 	}
 	mayAct = mayAct && north.Current && from.Current
+	if isHeld {
+		c.writes.StandBy()
+		return time.Now().Add(retryPause)
+	}
 	if mayAct {
 		cfg.Hosts.Show(north.Data)
 		c.takeNews()

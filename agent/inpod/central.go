@@ -41,7 +41,7 @@ func Central(ctx context.Context, process Process) error {
 		settings["raft-addr"] = netip.AddrPortFrom(p.address, raftPort).String()
 		settings["sb-listen"] = listenerAt(p.address, southboundPort)
 		p.addTLS(settings)
-		err = p.run(ctx, settings, agent.Companion{Vet: vetPeers, Run: ca.accompany})
+		err = p.runCentral(ctx, settings, agent.Companion{Vet: vetPeers, Run: ca.accompany})
 		if errors.Is(err, errLeave) {
 			return errors.Join(err, p.setAside("it was removed while it was away"))
 		}
@@ -101,7 +101,7 @@ func (p *pod) recordAPIServers(ctx context.Context) {
 	})
 }
 
-func listenerAt(address netip.Addr, port int) string {
+func listenerAt(address netip.Addr, port uint16) string {
 	if address.Is6() {
 		return fmt.Sprintf("pssl:%d:[%v]", port, address)
 	}

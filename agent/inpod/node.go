@@ -44,6 +44,9 @@ func Node(ctx context.Context, process Process) error {
 		if p.Chart.Zone {
 			return p.runZone(ctx, settings, companion)
 		}
+		if isMigrating() {
+			return p.runStage(ctx, settings, companion)
+		}
 		return p.runChassis(ctx, settings, companion)
 	})
 }

@@ -32,11 +32,18 @@ func (o OpenVSwitch) Run(ctx context.Context) error {
 		return err
 	}
 	defer lock.Close()
+	if isMigrating() {
+		return o.followCue(ctx)
+	}
 	if o.answers() {
 		o.Log.Info("this host has its own Open vSwitch, so the Pod stands by")
 		<-ctx.Done()
 		return nil
 	}
+	return o.runDaemons(ctx)
+}
+
+func (o OpenVSwitch) runDaemons(ctx context.Context) error {
 	if err := o.prepareDatabase(ctx); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package inpod
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,13 +24,19 @@ import (
 )
 
 const (
-	southboundPort = 6642
-	raftPort       = 6643
 	// podDir, in data-dir, has the certificate and the last record.
 	podDir = "pod"
 	// retryPause is also that between the rounds of a chore.
 	retryPause = time.Second
 )
+
+var southboundPort, raftPort = portFrom("SOUTHBOUND_PORT", 6642), portFrom("RAFT_PORT", 6643)
+
+// portFrom leaves the check of a variable to the chart's schema.
+func portFrom(variable string, usual uint16) uint16 {
+	port, _ := strconv.ParseUint(os.Getenv(variable), 10, 16)
+	return cmp.Or(uint16(port), usual)
+}
 
 // ErrRestart means that the process must start anew, as its databases are to be replaced.
 var ErrRestart = errors.New("a restart is needed")

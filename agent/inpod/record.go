@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"kiln/agent/migrate/stage"
 	"kiln/agent/objects/kubernetes"
 	"kiln/ovsdb/trust"
 )
@@ -39,6 +40,9 @@ type recordData struct {
 	Members string `json:"raft-members"`
 	// AcceptLoss is an operator's word that the cluster with this id may be replaced.
 	AcceptLoss string `json:"accept-loss"`
+	// These are written by `kiln migrate kube-ovn`.
+	Phase         stage.Phase `json:"kube-ovn-phase,omitempty"`
+	OldSouthbound string      `json:"kube-ovn-southbound,omitempty"`
 }
 
 // members are the Raft members' addresses, by their Nodes.

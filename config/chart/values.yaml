@@ -19,6 +19,9 @@ definitions: true
 central:
   # 0 means 3 where there are three Nodes for them, and else 1.
   replicas: 0
+  # On the hosts. A cluster does not change them under traffic.
+  southboundPort: 6642
+  raftPort: 6643
   # Empty means the control plane's Nodes, or any where there are none.
   nodeSelector: {}
   tolerations: []
@@ -92,6 +95,9 @@ paths:
   centralData: /var/lib/kiln-central
   ovsData: /var/lib/kiln-openvswitch
   ovsRun: /run/openvswitch
+
+# Leave the network to Kube-OVN until `kiln migrate kube-ovn` moves it. kube-ovn.yaml has the values that go with this.
+migrating: false
 
 # In place of kiln, install what cleans the hosts after it.
 clean: false

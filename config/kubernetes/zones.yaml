@@ -376,6 +376,8 @@ spec:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: SOUTHBOUND_PORT, value: "6642"}
+            - {name: RAFT_PORT, value: "6643"}
             - {name: CHOSEN_API_SERVERS, value: ""}
             - {name: RECORDED_API_SERVERS, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: api-servers, optional: true}}}
             - {name: API_SERVERS, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: first-api-servers, optional: true}}}
@@ -433,6 +435,8 @@ spec:
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           args: [pod, ovs]
+          # Not in the template itself, which must be the same after a migration.
+          env: [{name: MIGRATING, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: migrating, optional: true}}}]
           readinessProbe: {exec: {command: [ovs-vsctl, --timeout=5, get, Open_vSwitch, ., datapath_types]}, periodSeconds: 10, timeoutSeconds: 10}
           securityContext:
             readOnlyRootFilesystem: true
@@ -538,6 +542,8 @@ spec:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: SOUTHBOUND_PORT, value: "6642"}
+            - {name: RAFT_PORT, value: "6643"}
             - {name: CHOSEN_API_SERVERS, value: ""}
             - {name: RECORDED_API_SERVERS, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: api-servers, optional: true}}}
             - {name: API_SERVERS, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: first-api-servers, optional: true}}}

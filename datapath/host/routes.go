@@ -64,7 +64,7 @@ func (p Port) consultSideTable() error {
 	return nil
 }
 
-// SetRoute adds one of the Port's routes, or without a gateway removes it. It replaces no other route.
+// SetRoute adds one of the Port's routes, or without a gateway removes it. It replaces no route that leads elsewhere.
 func (p Port) SetRoute(to netip.Prefix, via netip.Addr) error {
 	link, err := netlink.LinkByName(p.Name)
 	if err != nil {
@@ -79,6 +79,9 @@ func (p Port) SetRoute(to netip.Prefix, via netip.Addr) error {
 			route.Flags = unix.RTNH_F_ONLINK
 		}
 		err = netlink.RouteAdd(&route)
+		if errors.Is(err, unix.EEXIST) && isOnlyWay(route) {
+			err = netlink.RouteReplace(&route)
+		}
 	} else {
 		err = removeRoute(route)
 	}
@@ -86,6 +89,14 @@ func (p Port) SetRoute(to netip.Prefix, via netip.Addr) error {
 		return fmt.Errorf("the route to %v: %w", to, err)
 	}
 	return nil
+}
+
+// isOnlyWay reports whether the routes that the host has to a destination all lead the same way, as those of an earlier plugin do.
+func isOnlyWay(route netlink.Route) bool {
+	present, err := netlink.RouteListFiltered(nl.GetIPFamily(route.Gw), &route, netlink.RT_FILTER_DST)
+	return err == nil && len(present) > 0 && !slices.ContainsFunc(present, func(r netlink.Route) bool {
+		return r.LinkIndex != route.LinkIndex || !r.Gw.Equal(route.Gw)
+	})
 }
 
 func removeRoute(route netlink.Route) (failures error) {

@@ -26,6 +26,8 @@ func By(key objects.Key) map[string]string {
 var (
 	ExternalIDs = ovsdb.MapColumn[string, string]("external_ids")
 	DefaultVpc  = objects.KindVpc.Named(objects.DefaultVpc)
+	// KubeOVN owns the rows that a migration has given to the controller, until that has changed or deleted them.
+	KubeOVN = objects.Kind("KubeOVN").Named("adopted")
 )
 
 func IsOurs(row *ovsdb.Row) bool { return ExternalIDs.Of(row).Get(OwnerKey) != "" }

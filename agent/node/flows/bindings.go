@@ -85,7 +85,8 @@ func (n *Rules) declareBindings() {
 // hasVersion also holds for an interface of Kube-OVN's until this host has given it one, so that its Pod is not cut off meanwhile.
 func hasVersion(i vswitch.Interface, version string) bool {
 	own, isMarked := i.ExternalIDs["iface-id-ver"]
-	return own == version || !isMarked && i.ExternalIDs[objects.VendorKey] == objects.KubeOVNVendor
+	isInherited := i.ExternalIDs[objects.VendorKey] == objects.KubeOVNVendor || i.Name == "ovn0"
+	return own == version || !isMarked && isInherited
 }
 
 func (n *Rules) choosePlug(r *derive.Run, row sb.PortBinding, candidates *derive.Index[string, string, vswitch.Interface],

@@ -76,3 +76,6 @@ func (m *Mirror) Change(remove []objects.Key, put ...Copy) (changed bool) {
 	}
 	return changed
 }
+
+// Data returns the objects as a database.
+func (m *Mirror) Data() *ovsdb.Snapshot { return m.data }

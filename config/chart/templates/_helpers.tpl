@@ -74,6 +74,11 @@ hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
 - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
 - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
 - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+- {name: SOUTHBOUND_PORT, value: {{ quote .Values.central.southboundPort }}}
+- {name: RAFT_PORT, value: {{ quote .Values.central.raftPort }}}
+{{- if .Values.migrating }}
+- {name: MIGRATING, value: kube-ovn}
+{{- end }}
 - {name: CHOSEN_API_SERVERS, value: {{ join "," .Values.apiServers | quote }}}
 - {name: RECORDED_API_SERVERS, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: api-servers, optional: true}}}
 - {name: API_SERVERS, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: first-api-servers, optional: true}}}

@@ -90,8 +90,8 @@ spec:
           ports:
             - {name: metrics, containerPort: {{ .Values.metrics.centralPort }}}
             {{- if $isCentral }}
-            - {name: southbound, containerPort: 6642}
-            - {name: raft, containerPort: 6643}
+            - {name: southbound, containerPort: {{ .Values.central.southboundPort }}}
+            - {name: raft, containerPort: {{ .Values.central.raftPort }}}
             {{- end }}
           {{- include "kiln.probes" .Values.metrics.centralPort | nindent 10 }}
           {{- include "kiln.privileges" list | nindent 10 }}

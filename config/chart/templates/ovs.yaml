@@ -10,6 +10,8 @@ containers:
   - name: ovs
     {{- include "kiln.image" (dict "Values" (dict "image" $image "imagePullPolicy" .Values.imagePullPolicy)) | nindent 4 }}
     args: [pod, ovs]
+    # Not in the template itself, which must be the same after a migration.
+    env: [{name: MIGRATING, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: migrating, optional: true}}}]
     readinessProbe: {exec: {command: [ovs-vsctl, --timeout=5, get, Open_vSwitch, ., datapath_types]}, periodSeconds: 10, timeoutSeconds: 10}
     {{- include "kiln.privileges" (list "NET_ADMIN" "NET_RAW" "NET_BROADCAST" "DAC_OVERRIDE") | nindent 4 }}
     resources: {{ toJson .Values.openVSwitch.resources }}

@@ -6,8 +6,10 @@ metadata:
   name: kiln-cluster
   namespace: {{ .Release.Namespace }}
   annotations: {helm.sh/resource-policy: keep}
-{{- with include "kiln.apiServers" . }}
-data: {first-api-servers: {{ quote . }}}
+{{- $data := ternary (dict "migrating" "kube-ovn") dict .Values.migrating }}
+{{- with include "kiln.apiServers" . }}{{ $_ := set $data "first-api-servers" . }}{{ end }}
+{{- with $data }}
+data: {{ toJson . }}
 {{- end }}
 {{- if eq .Values.mode "central" }}
 ---
