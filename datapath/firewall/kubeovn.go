@@ -77,7 +77,8 @@ func planRemoval(conn *nftables.Conn, family uint8) (found bool, _ error) {
 		if t == nil || !slices.Contains([]string{filterTable, "nat", "mangle"}, t.name) {
 			continue
 		}
-		chain := &nftables.Chain{Table: &nftables.Table{Name: t.name, Family: nftables.TableFamily(family)}, Name: a.text(unix.NFTA_CHAIN_NAME)}
+		table := &nftables.Table{Name: t.name, Family: nftables.TableFamily(family)}
+		chain := &nftables.Chain{Table: table, Name: a.text(unix.NFTA_CHAIN_NAME)}
 		if isKubeOVNChain(chain.Name) {
 			conn.FlushChain(chain)
 			emptied = append(emptied, chain)

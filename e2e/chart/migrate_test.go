@@ -245,7 +245,7 @@ func (m *move) checkLeftovers() {
 			err := h.Do(func() (err error) { sets, err = netlink.IpsetListAll(); return err })
 			rules := m.inHost(h, "", "iptables-nft-save")
 			if err != nil || len(sets) != 1 || strings.Contains(strings.ToLower(rules), "ovn-") || !strings.Contains(rules, "operator") {
-				return fmt.Errorf("%s has %d ipsets (%v), and these rules:\n%s", name, len(sets), err, rules)
+				return fmt.Errorf("%s has %d ipsets (%w), and these rules:\n%s", name, len(sets), err, rules)
 			}
 			return nil
 		})

@@ -71,7 +71,8 @@ func (as *Assignments) withKept(r *derive.Run, e *endpoint.Endpoint, p Placement
 		return p
 	}
 	kept, exists := as.pools.foreign.byName.Get(r, objects.KindIP.Named(e.IPName()))
-	if !exists || kept.namespace != e.Key.Namespace || !slices.ContainsFunc(sources, func(s source) bool { return s.subnet == kept.subnet }) {
+	isOnOffer := slices.ContainsFunc(sources, func(s source) bool { return s.subnet == kept.subnet })
+	if !exists || kept.namespace != e.Key.Namespace || !isOnOffer {
 		return p
 	}
 	p.IPs = slices.DeleteFunc(slices.Clone(kept.ips), func(ip netip.Addr) bool { return !p.takes(objects.Block{Gateway: ip}) })

@@ -46,6 +46,7 @@ func (c *Client) Exec(ctx context.Context, e Exec) ([]byte, error) {
 	options := &websocket.DialOptions{HTTPClient: client, Subprotocols: []string{"v5.channel.k8s.io"}}
 	conn, response, err := websocket.Dial(ctx, request.URL().String(), options)
 	if err != nil && response != nil && response.Body != nil {
+		defer response.Body.Close()
 		text, _ := io.ReadAll(response.Body)
 		err = fmt.Errorf("%s: %s", response.Status, narrow[execStatus](text).Message)
 	}
@@ -55,7 +56,7 @@ func (c *Client) Exec(ctx context.Context, e Exec) ([]byte, error) {
 	conn.SetReadLimit(longestMessage)
 	var sender sync.WaitGroup
 	defer sender.Wait()
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	if len(e.Input) > 0 {
 		sender.Go(func() { sendInput(ctx, conn, e.Input) })
 	}
