@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +16,7 @@ import (
 	"kiln/agent"
 	"kiln/agent/objects"
 	"kiln/agent/objects/kubernetes"
+	"kiln/agent/wait"
 	"kiln/raft"
 )
 
@@ -61,7 +64,41 @@ func (p *pod) keepMembership(ctx context.Context, parts agent.Parts) (ending err
 		}
 		return err
 	})
+	if ending == nil {
+		m.leaveIfScaledDown(context.WithoutCancel(ctx))
+	}
 	return ending
+}
+
+// leaveIfScaledDown gives up the vote of a Pod that ends for good. Two of three that just stopped would take the majority along.
+func (m *membership) leaveIfScaledDown(ctx context.Context) {
+	const askPatience, leavePatience = 2 * time.Second, 20 * time.Second
+	var set struct {
+		Spec struct {
+			Replicas int `json:"replicas"`
+		} `json:"spec"`
+	}
+	asking, cancel := context.WithTimeout(ctx, askPatience)
+	defer cancel()
+	err := m.client.Get(asking, "/apis/apps/v1/namespaces/"+m.namespace+"/statefulsets/kiln-central", &set)
+	index, _ := strconv.Atoi(strings.TrimPrefix(os.Getenv("POD_NAME"), "kiln-central-"))
+	if err != nil || set.Spec.Replicas == 0 || index < set.Spec.Replicas {
+		return
+	}
+	leaving, cancel := context.WithTimeout(ctx, leavePatience)
+	defer cancel()
+	// Another's leaving may change the leader meanwhile.
+	for m.Member.Knows(memberName(m.node)) {
+		err := m.Member.Remove(leaving, "")
+		if err == nil {
+			m.Log.Info("left the cluster, as the StatefulSet has been scaled down")
+			return
+		}
+		if !wait.Pause(leaving, retryPause/4) || !m.Member.State().Connected {
+			m.Log.Warn("stopping without having left the cluster", "cause", err)
+			return
+		}
+	}
 }
 
 func (m *membership) followPods(ctx context.Context) {

@@ -258,6 +258,7 @@ metadata: {"name":"kiln-pod-central","namespace":"kube-system"}
 rules:
   - {"apiGroups":[""],"resourceNames":["kiln-cluster"],"resources":["configmaps"],"verbs":["get","list","watch","patch"]}
   - {"apiGroups":[""],"resourceNames":["kiln-authority"],"resources":["secrets"],"verbs":["get","list","watch","patch"]}
+  - {"apiGroups":["apps"],"resourceNames":["kiln-central"],"resources":["statefulsets"],"verbs":["get"]}
 ---
 # Source: kiln/templates/remote.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -525,6 +526,7 @@ spec:
             - {name: CHOSEN_API_SERVERS, value: ""}
             - {name: RECORDED_API_SERVERS, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: api-servers, optional: true}}}
             - {name: API_SERVERS, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: first-api-servers, optional: true}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           # These keep a second Pod, and any other's hostPort, off the Node.
           ports:
             - {name: metrics, containerPort: 9111}

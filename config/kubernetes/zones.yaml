@@ -547,6 +547,7 @@ spec:
             - {name: CHOSEN_API_SERVERS, value: ""}
             - {name: RECORDED_API_SERVERS, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: api-servers, optional: true}}}
             - {name: API_SERVERS, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: first-api-servers, optional: true}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           # These keep a second Pod, and any other's hostPort, off the Node.
           ports:
             - {name: metrics, containerPort: 9111}

@@ -111,6 +111,15 @@ func TestCentralPodsRejoinByThemselves(t *testing.T) {
 	finish()
 	c.reaches("client", c.startPod("late", "four"), "late")
 	c.awaitHealth("central", "one")
+
+	t.Log("fewer replicas keep the cluster")
+	cluster = c.recorded("raft-cluster")
+	last := c.Kubectl("get pod -n kube-system kiln-central-0 -o jsonpath={.spec.nodeName}")
+	c.InstallChart("central.nodeSelector.db=xtrue", "central.replicas=1")
+	c.awaitMembers(last)
+	if now := c.recorded("raft-cluster"); now != cluster {
+		t.Errorf("the cluster %s has been replaced by %s", cluster, now)
+	}
 }
 
 func (c *cluster) awaitNewCluster(former string) {

@@ -86,6 +86,7 @@ spec:
             {{- include "kiln.settings" (list . "central") | indent 12 }}
           env:
             {{- include "kiln.environment" . | nindent 12 }}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           # These keep a second Pod, and any other's hostPort, off the Node.
           ports:
             - {name: metrics, containerPort: {{ .Values.metrics.centralPort }}}

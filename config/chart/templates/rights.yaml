@@ -32,6 +32,7 @@ readRecord: [{apiGroups: [""], resources: [configmaps], resourceNames: [kiln-clu
 writeRecord: [{apiGroups: [""], resources: [configmaps], resourceNames: [kiln-cluster], verbs: [get, list, watch, patch]}]
 findNetworks: [{apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list]}]
 authority: [{apiGroups: [""], resources: [secrets], resourceNames: [kiln-authority], verbs: [get, list, watch, patch]}]
+replicas: [{apiGroups: [apps], resources: [statefulsets], resourceNames: [kiln-central], verbs: [get]}]
 request: [{apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [create, get]}]
 sign:
   - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list, watch]}
@@ -45,7 +46,7 @@ sign:
 {{- if eq .Values.mode "central" }}
 {{- include "kiln.account" (set $node "cluster" (concat $rules.node $rules.request)) }}
 {{- include "kiln.account" (dict "name" "kiln-pod-central" "namespace" .Release.Namespace
-  "cluster" (concat $rules.controller $rules.findNetworks $rules.sign) "local" (concat $rules.writeRecord $rules.authority)) }}
+  "cluster" (concat $rules.controller $rules.findNetworks $rules.sign) "local" (concat $rules.writeRecord $rules.authority $rules.replicas)) }}
 {{- else }}
 {{- $manager := dict "name" "kiln-pod-manager" "namespace" .Release.Namespace
   "cluster" (concat $rules.controller $rules.findNetworks) "local" $rules.writeRecord }}
