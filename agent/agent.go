@@ -64,8 +64,9 @@ type agent struct {
 	nb, sb       ovsdb.Opener
 	storeMetrics *prometheus.Registry
 
-	chassis atomic.Pointer[node.Chassis]
-	hadNode atomic.Bool
+	chassis  atomic.Pointer[node.Chassis]
+	hadNode  atomic.Bool
+	wasReady atomic.Bool
 
 	mu       sync.Mutex
 	objects  objects.Store

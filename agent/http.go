@@ -169,6 +169,7 @@ func (a *agent) probes() *http.ServeMux {
 		}
 	}
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { verdict(w, a.podObstacle()) })
+	mux.HandleFunc("GET /readyz/host", func(w http.ResponseWriter, _ *http.Request) { verdict(w, a.ownObstacle()) })
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := a.stuck(); err != nil {
 			verdict(w, err.Error())

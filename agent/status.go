@@ -79,6 +79,19 @@ func (a *agent) status() Status {
 	return s
 }
 
+// ownObstacle leaves out the loss of other hosts, once this one has been ready. A rolling
+// update replaces all Pods that are not ready at once, and would do so whenever the central Pod is away.
+func (a *agent) ownObstacle() string {
+	obstacle := a.status().Obstacle()
+	if obstacle == "" {
+		a.wasReady.Store(true)
+	}
+	if a.wasReady.Load() && a.node != nil && a.node.health.Report().Holds(node.BridgeConnected) {
+		return ""
+	}
+	return obstacle
+}
+
 // Endpoints is how the process reaches the databases and Open vSwitch, by the names of the settings, so that commands can do the same.
 type Endpoints map[string]string
 

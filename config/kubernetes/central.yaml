@@ -348,8 +348,9 @@ spec:
             - {name: RECORDED_API_SERVERS, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: api-servers, optional: true}}}
             - {name: API_SERVERS, valueFrom: {configMapKeyRef: {name: kiln-cluster, key: first-api-servers, optional: true}}}
           ports: [{name: metrics, containerPort: 9110}]
+          # An update would replace all Pods at once if the central one's absence made them unready.
           startupProbe: {httpGet: {host: 127.0.0.1, port: 9110, path: /healthz}, periodSeconds: 1, failureThreshold: 86400}
-          readinessProbe: {httpGet: {host: 127.0.0.1, port: 9110, path: /readyz}, periodSeconds: 2, timeoutSeconds: 5}
+          readinessProbe: {httpGet: {host: 127.0.0.1, port: 9110, path: /readyz/host}, periodSeconds: 2, timeoutSeconds: 5}
           livenessProbe: {httpGet: {host: 127.0.0.1, port: 9110, path: /healthz}, periodSeconds: 10, timeoutSeconds: 10, failureThreshold: 6}
           # It enters Pods' network namespaces, configures links, captures, speaks BGP, and opens Open vSwitch's sockets.
           securityContext:

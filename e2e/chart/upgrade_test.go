@@ -80,3 +80,18 @@ func TestAnUpgradeLosesNoPacket(t *testing.T) {
 		c.reaches("client", c.Kubectl("get pod late -o jsonpath={.status.podIP}"), "late")
 	})
 }
+
+func TestABadUpgradeStopsAtTheFirstNode(t *testing.T) {
+	c := newCluster(t, "one", "two", "three")
+	c.InstallChart("central.replicas=1", "pinger.enabled=false")
+	finish := c.traffic()
+	c.Helm("upgrade kiln CHART --reset-then-reuse-values --set settings.log-level=verbose")
+	c.Await("get pod -n kube-system kiln-central-0", "CrashLoopBackOff")
+	// That is longer than a probe takes to fail.
+	c.Kubectl("wait -n kube-system --timeout=80s pod/kiln-central-0 --for=jsonpath={.status.containerStatuses[0].restartCount}=2")
+	const counts = "get daemonset -n kube-system kiln-node -o jsonpath={.status.updatedNumberScheduled},{.status.numberReady}"
+	fixture.ExpectText(t, c.Kubectl(counts), "1,2")
+	c.Helm("rollback kiln --wait --timeout 3m")
+	finish()
+	c.reaches("client", c.startPod("late", "three"), "late")
+}

@@ -34,7 +34,8 @@ spec:
             - {name: FOLLOWS_ASSIGNMENT, value: "true"}
             {{- end }}
           ports: [{name: metrics, containerPort: {{ .Values.metrics.nodePort }}}]
-          {{- include "kiln.probes" .Values.metrics.nodePort | nindent 10 }}
+          # An update would replace all Pods at once if the central one's absence made them unready.
+          {{- include "kiln.probes" .Values.metrics.nodePort | replace "/readyz" "/readyz/host" | nindent 10 }}
           # It enters Pods' network namespaces, configures links, captures, speaks BGP, and opens Open vSwitch's sockets.
           {{- include "kiln.privileges" (list "SYS_ADMIN" "NET_ADMIN" "NET_RAW" "NET_BIND_SERVICE" "DAC_OVERRIDE") | nindent 10 }}
           resources: {{ toJson .Values.node.resources }}
