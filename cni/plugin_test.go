@@ -1,6 +1,7 @@
 package cni
 
 import (
+	"fmt"
 	json "github.com/go-json-experiment/json/v1"
 	"io"
 	"net/netip"
@@ -38,4 +39,14 @@ func FuzzInput(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestOnlyAPodOfKubernetesEndsWithoutTheAgent(t *testing.T) {
+	config := fmt.Appendf(nil, `{"cniVersion": "1.0.0", "name": "kiln", "type": "kiln", "socket": %q}`, t.TempDir()+"/kiln.sock")
+	for args, succeeds := range map[string]bool{"K8S_POD_NAME=a;K8S_POD_UID=1": true, "K8S_POD_NAME=a": false} {
+		err := new(plugin).run(Del, &skel.CmdArgs{ContainerID: "c", IfName: "eth0", Args: args, StdinData: config})
+		if (err == nil) != succeeds {
+			t.Errorf("DEL with %s: %v", args, err)
+		}
+	}
 }

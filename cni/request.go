@@ -71,27 +71,28 @@ func (p *plugin) read(command Command, args *skel.CmdArgs) (Request, error) {
 	for _, valid := range slices.Concat(p.config.ValidAttachments, p.own.OldValid) {
 		request.Valid = append(request.Valid, Attachment{valid.ContainerID, valid.IfName})
 	}
+	values := map[string]string{}
+	for pair := range strings.SplitSeq(args.Args, ";") {
+		key, value, _ := strings.Cut(pair, "=")
+		values[key] = value
+	}
+	request.PodUID = values["K8S_POD_UID"]
 	var err error
 	if command == Add || command == Check {
-		err = p.describeWorkload(&request, args.Args)
+		err = p.describeWorkload(&request, values)
 	}
 	return request, err
 }
 
-func (p *plugin) describeWorkload(request *Request, cniArgs string) error {
+func (p *plugin) describeWorkload(request *Request, values map[string]string) error {
 	if p.config.IPAM.Type != "" && !isOwn(p.config.IPAM.Type) {
 		return types.NewError(types.ErrUnsupportedField, "kiln gives out addresses itself, so ipam is not supported",
 			"ipam.type is "+p.config.IPAM.Type)
 	}
-	values := map[string]string{}
-	for pair := range strings.SplitSeq(cniArgs, ";") {
-		key, value, _ := strings.Cut(pair, "=")
-		values[key] = value
-	}
 	request.PodNamespace, request.PodName, request.Subnet = values["K8S_POD_NAMESPACE"], values["K8S_POD_NAME"], p.own.Subnet
 	request.MAC = cmp.Or(p.own.RuntimeConfig.MAC, p.own.Args.CNI.MAC, values["MAC"])
 	request.Labels = map[string]string{}
-	request.PodUID, request.Annotations = values["K8S_POD_UID"], p.own.Args.CNI.Annotations
+	request.Annotations = p.own.Args.CNI.Annotations
 	lists := []json.RawMessage{p.own.IPAM.Routes}
 	if !request.AddressesOnly {
 		lists = append(lists, p.own.Routes)

@@ -176,7 +176,7 @@ func (p *pod) keepCertified(ctx context.Context, id trust.NodeID, chassis string
 
 func (p *pod) requestCertificate(ctx context.Context, chassis string) (own trust.Signer, err error) {
 	// Each request stays for an hour or more, so a Pod that is not answered makes few.
-	const patience, pauseAfterRefusal = 10 * time.Minute, 30 * time.Second
+	const patience, pauseAfterRefusal = 10 * time.Minute, 20 * time.Second
 	own.Key, err = trust.NewKey()
 	if err != nil {
 		return own, err

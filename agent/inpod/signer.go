@@ -84,8 +84,10 @@ var errUnknownNode = errors.New("its Node is not known")
 func checkChassis(view objects.View, id trust.NodeID, chassis string) error {
 	node := view.Node(id.Name)
 	switch {
-	case node == nil || string(node.UID) != id.UID:
+	case node == nil:
 		return errUnknownNode
+	case string(node.UID) != id.UID:
+		return fmt.Errorf("it is of an earlier Node %s. If that lasts, delete the Pod of kiln-node there", node.Name)
 	case chassis == node.Name:
 		return nil
 	case chassis != chassisOf(node.Name, node.Annotations):

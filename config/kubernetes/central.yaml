@@ -36,6 +36,7 @@ metadata:
   name: kiln-cluster
   namespace: kube-system
   annotations: {helm.sh/resource-policy: keep}
+data: {"mode":"central"}
 ---
 # Source: kiln/templates/remote.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -492,6 +493,9 @@ spec:
         - {key: node.kubernetes.io/network-unavailable, operator: Exists}
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
         - {key: node.cluster.x-k8s.io/uninitialized, operator: Exists}
+        # A copy of the databases stays with its disk, while that Node is drained or down.
+        - {key: node.kubernetes.io/unschedulable, operator: Exists}
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute}
       securityContext: {runAsUser: 65532, runAsGroup: 65532, seLinuxOptions: {type: spc_t}}
       initContainers:
         - name: own-data

@@ -27,6 +27,7 @@ metadata:
   name: kiln-cluster
   namespace: kube-system
   annotations: {helm.sh/resource-policy: keep}
+data: {"mode":"zones"}
 
 ---
 # Source: kiln/templates/remote.yaml

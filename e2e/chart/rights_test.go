@@ -159,4 +159,11 @@ func TestACertificateIsForOneNodeWhileThatExists(t *testing.T) {
 	fixture.AwaitText(c.lab, listDatabases, "OVN_Southbound")
 	c.Kubectl("delete node two")
 	fixture.AwaitText(c.lab, listDatabases, "!OVN_Southbound")
+
+	t.Log("the Node comes back, as its kubelet is started again")
+	two.RestartKubelet()
+	c.Await("get node two", " Ready")
+	c.Kubectl("wait -n kube-system --timeout=80s --for=condition=Ready pods -l app.kubernetes.io/component=node")
+	c.reaches("client", c.startPod("back", "one"), "back")
+	fixture.ExpectText(t, listDatabases(), "exit status")
 }

@@ -80,5 +80,5 @@ for image in "$dir"/images/*.tar; do
   timeout 15 ctr --connect-timeout 15s -n k8s.io images import "$image" || ctr --connect-timeout 60s -n k8s.io images import "$image"
 done
 [ ! -e "$dir/bare" ] || ctr -n k8s.io images tag localhost/kiln:dev localhost/kiln:next
-kubelet --config /run/kubelet.yaml --kubeconfig "$dir/kubelet.conf" --node-ip "$ip" &
+while sleep 0.1; do kubelet --config /run/kubelet.yaml --kubeconfig "$dir/kubelet.conf" --node-ip "$ip" || sleep 1; done &
 wait

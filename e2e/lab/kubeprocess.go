@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // InPod returns the host with its commands of kiln going to the chart's Pod of a component. They need no API server.
@@ -26,7 +27,7 @@ func (h *Host) FindProcess(file, text string) (pid int, _ error) {
 	dirs, _ := filepath.Glob("/proc/[0-9]*")
 	for _, dir := range dirs {
 		groups, _ := os.ReadFile(dir + "/cgroup")
-		if !strings.Contains(string(groups), "/"+h.Namespace.Name+"/") {
+		if !strings.Contains(string(groups), "/"+h.Namespace.Name+"/") && !strings.Contains(string(groups), "/"+h.Namespace.Name+"\n") {
 			continue
 		}
 		content, _ := os.ReadFile(filepath.Join(dir, file))
@@ -35,6 +36,14 @@ func (h *Host) FindProcess(file, text string) (pid int, _ error) {
 		}
 	}
 	return 0, fmt.Errorf("no process on %s has %q in its %s", h.Name, text, file)
+}
+
+// RestartKubelet ends that of a Node, which starts it again.
+func (h *Host) RestartKubelet() {
+	h.lab.t.Helper()
+	pid, err := h.FindProcess("cmdline", "kubelet\x00--config")
+	h.lab.Check(err)
+	h.lab.Check(syscall.Kill(pid, syscall.SIGTERM))
 }
 
 func (h *Host) tryInPod(command string) (string, error) {

@@ -56,8 +56,8 @@ spec:
         - {key: node.kubernetes.io/network-unavailable, operator: Exists}
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
         - {key: node.cluster.x-k8s.io/uninitialized, operator: Exists}
-        {{- if and $isCentral (eq (int $replicas) 1) }}
-        # The only copy of the databases stays with its disk, while that Node is drained or down.
+        {{- if $isCentral }}
+        # A copy of the databases stays with its disk, while that Node is drained or down.
         - {key: node.kubernetes.io/unschedulable, operator: Exists}
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute}
         {{- end }}

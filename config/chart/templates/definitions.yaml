@@ -3,10 +3,11 @@
 {{- $object := fromYaml . }}
 {{- $present := lookup $object.apiVersion $object.kind "" $object.metadata.name }}
 {{- /* Another's definition stays, as a schema without one of its fields would prune that. */}}
-{{- if or (not $present) (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $present) $.Release.Name) }}
+{{- if or (not $present) (dig "metadata" "annotations" "kiln/from-chart" "" $present) }}
+{{- $_ := set $object.metadata "annotations" (merge (dict "kiln/from-chart" "true") ($object.metadata.annotations | default dict)) }}
 {{- if eq $object.kind "CustomResourceDefinition" }}
 {{- /* Deleting a definition would delete its objects. */}}
-{{- $_ := set $object.metadata "annotations" (merge (dict "helm.sh/resource-policy" "keep") ($object.metadata.annotations | default dict)) }}
+{{- $_ := set $object.metadata.annotations "helm.sh/resource-policy" "keep" }}
 {{- end }}
 ---
 {{ toJson $object }}

@@ -1,7 +1,14 @@
+{{/* Empty unless the DaemonSet has Pods of which none works, as after an installation with a wrong image. */}}
+{{- define "kiln.ovsIsBroken" -}}
+{{- $status := (lookup "apps/v1" "DaemonSet" .Release.Namespace "kiln-ovs").status | default dict }}
+{{- if and $status.desiredNumberScheduled (not $status.numberReady) }}true{{ end }}
+{{- end }}
+
 {{- define "kiln.ovsPod" -}}
 {{- /* With another image, `helm upgrade --wait` would wait for Pods that only the operator replaces. */}}
 {{- $present := dig "spec" "template" "spec" "containers" (list dict) (lookup "apps/v1" "DaemonSet" .Release.Namespace "kiln-ovs") }}
-{{- $image := .Values.openVSwitch.image | default (first $present).image | default .Values.image -}}
+{{- $kept := ternary (first $present).image "" (empty (include "kiln.ovsIsBroken" .)) }}
+{{- $image := .Values.openVSwitch.image | default $kept | default .Values.image -}}
 automountServiceAccountToken: false
 # Its control sockets are named by its pids, and others must find those.
 hostPID: true
@@ -32,8 +39,12 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: kiln-ovs, namespace: {{ .Release.Namespace }}, labels: {{ include "kiln.labels" "ovs" }}}
 spec:
+  {{- if include "kiln.ovsIsBroken" . }}
+  updateStrategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 100%}}
+  {{- else }}
   # A restart interrupts the Node's traffic, so that is left to the operator.
   updateStrategy: {type: OnDelete}
+  {{- end }}
   selector: {matchLabels: {{ include "kiln.labels" "ovs" }}}
   template:
     metadata: {labels: {{ include "kiln.labels" "ovs" }}}

@@ -8,9 +8,7 @@ metadata:
   annotations: {helm.sh/resource-policy: keep}
 {{- $data := ternary (dict "migrating" "kube-ovn") dict .Values.migrating }}
 {{- with include "kiln.apiServers" . }}{{ $_ := set $data "first-api-servers" . }}{{ end }}
-{{- with $data }}
-data: {{ toJson . }}
-{{- end }}
+data: {{ set $data "mode" .Values.mode | toJson }}
 {{- if eq .Values.mode "central" }}
 ---
 apiVersion: v1
