@@ -93,14 +93,14 @@ func (m *migration) dryRun(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	err = m.format.print(cmd.OutOrStdout(), plan, func(w io.Writer) { printPlan(w, plan) })
-	if err == nil && len(plan.Blockers) > 0 {
+	err = m.format.print(cmd.OutOrStdout(), plan, func(w io.Writer) { printPlan(w, plan, m.Options) })
+	if err == nil && plan.IsRefused(m.Options) {
 		return migrate.Refusal{Plan: plan}
 	}
 	return err
 }
 
-func printPlan(w io.Writer, p *migrate.Plan) {
+func printPlan(w io.Writer, p *migrate.Plan, options migrate.Options) {
 	counts := func(rows map[string]int) string {
 		var parts []string
 		for _, table := range slices.Sorted(maps.Keys(rows)) {
@@ -118,7 +118,7 @@ func printPlan(w io.Writer, p *migrate.Plan) {
 	printFindings(w, "Pods that kiln's safer defaults affect", p.Pods)
 	printFindings(w, "Will be closed", p.Closed)
 	printFindings(w, "Stops the move", p.Blockers)
-	if len(p.Blockers) == 0 {
+	if !p.IsRefused(options) {
 		fmt.Fprintln(w, "\nNothing stops the move.")
 	}
 }

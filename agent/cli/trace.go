@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"net/netip"
 	"strconv"
 	"strings"
 	"sync"
@@ -41,6 +42,7 @@ func traceCommand() *cobra.Command {
 			}
 			network := trace.NewNetwork(r.northOrNothing(), south.View().Data)
 			network.Hosts = sync.OnceValue(r.hostsOrNothing)
+			network.Pod = r.addressesOfPod
 			network.Left = r.leftOrNothing()
 			result, err := network.Trace(query)
 			if err != nil {
@@ -55,6 +57,26 @@ func traceCommand() *cobra.Command {
 	format.addFlag(cmd)
 	addReachFlags(cmd)
 	return cmd
+}
+
+// addressesOfPod returns none if the objects are out of reach.
+func (r *reach) addressesOfPod(path string) (ips []netip.Addr) {
+	type pod struct {
+		Metadata objects.Meta `json:"metadata"`
+	}
+	all, _ := fetchAll[pod](r, objects.KindPod)
+	for _, p := range all {
+		if p.Metadata.Namespace+"/"+p.Metadata.Name != path || p.Metadata.Annotations[objects.AnnotationAllocated] == "" {
+			continue
+		}
+		for text := range strings.SplitSeq(p.Metadata.Annotations[objects.AnnotationIPAddress], ",") {
+			ip, err := netip.ParseAddr(text)
+			if err == nil {
+				ips = append(ips, ip)
+			}
+		}
+	}
+	return ips
 }
 
 // leftOrNothing does without the objects, which a Northbound of Neutron's lacks.

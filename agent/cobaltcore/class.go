@@ -54,7 +54,7 @@ type class struct {
 	fault refusal
 }
 
-func readClass(object chassisObject) *class {
+func readClass(object chassisObject, hasOwnCentral bool) *class {
 	c := &class{chassisObject: object}
 	err := json.Unmarshal(object.Spec, &c.spec, json.RejectUnknownMembers(true))
 	if err == nil {
@@ -63,6 +63,8 @@ func readClass(object chassisObject) *class {
 	switch {
 	case err != nil:
 		c.fault = refuse("Invalid", "%v; its Nodes stay as they are", err)
+	case hasOwnCentral && c.spec.EncapType == "vxlan":
+		c.fault = refuse("Unsupported", "spec.encapType vxlan would cut its Nodes off the others of kiln's own central: they stay as they are")
 	case c.spec.has(targetField):
 		c.fault = refuse("Unsupported", "spec.%s is not supported: install kiln and the OVNChassis in that cluster", targetField)
 	}

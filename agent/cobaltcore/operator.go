@@ -129,7 +129,7 @@ func (o *Operator) Run(ctx context.Context, report func(error)) {
 func (o *Operator) read() (w world, failures error) {
 	w = world{hasOwnCentral: o.hasOwnCentral(), classes: map[string]*class{}}
 	for name, object := range o.classes.in(o.Namespace, &failures) {
-		w.classes[name] = readClass(object)
+		w.classes[name] = readClass(object, w.hasOwnCentral)
 	}
 	w.nodes = o.nodes.in("", &failures)
 	w.assignments = o.assignments.in("", &failures)

@@ -36,7 +36,7 @@ func (w world) addClass(name, central, more string) {
 	object := decode[chassisObject](`{"metadata": {"name": %q, "finalizers": [%q]},
 		"spec": {"centralRef": {"name": %q}, "nodeSelector": {%[1]q: ""}%[4]s}}`, name, finalizer, central, more)
 	object.Metadata.Created = time.Unix(int64(len(w.classes)), 0)
-	w.classes[name] = readClass(object)
+	w.classes[name] = readClass(object, false)
 }
 
 func (w world) label(node string, labels ...string) {

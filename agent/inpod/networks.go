@@ -35,7 +35,7 @@ func (p *pod) networks(ctx context.Context) (Settings, error) {
 
 func (p *pod) findNetworks(ctx context.Context) error {
 	seen := p.record.Load()
-	if seen.Data.PodCIDR != "" && seen.Data.JoinCIDR != "" {
+	if isWellFormed(seen.Data.PodCIDR) && isWellFormed(seen.Data.JoinCIDR) {
 		return nil
 	}
 	s, err := p.survey(ctx)
@@ -161,6 +161,9 @@ func series(format string, first int) (networks []netip.Prefix) {
 func hasFamily(networks []netip.Prefix, is4 bool) bool {
 	return slices.ContainsFunc(networks, func(network netip.Prefix) bool { return network.Addr().Is4() == is4 })
 }
+
+// isWellFormed reports whether a list of networks is as kiln writes it, and so has not been spoilt by hand.
+func isWellFormed(text string) bool { return text != "" && joinPrefixes(prefixesIn(text)) == text }
 
 // prefixesIn leaves out what is no network.
 func prefixesIn(text string) (networks []netip.Prefix) {

@@ -54,7 +54,7 @@ func (c *Cluster) Move(ctx context.Context, o Options) error {
 
 func (c *Cluster) acceptedPlan(ctx context.Context, o Options) (*Plan, error) {
 	p, err := c.Plan(ctx)
-	if err == nil && (len(p.Blockers) > 0 || len(p.Closed) > 0 && !o.AllowsClosing) {
+	if err == nil && p.IsRefused(o) {
 		return nil, Refusal{p}
 	}
 	return p, err

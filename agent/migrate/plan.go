@@ -43,6 +43,11 @@ type Plan struct {
 	patches  []objects.Patch
 }
 
+// IsRefused reports whether the move would stop.
+func (p *Plan) IsRefused(o Options) bool {
+	return len(p.Blockers) > 0 || len(p.Closed) > 0 && !o.AllowsClosing
+}
+
 func (p *Plan) stop(subject, format string, args ...any) {
 	p.Blockers = append(p.Blockers, Finding{subject, fmt.Sprintf(format, args...)})
 }
@@ -101,6 +106,7 @@ func Rehearse(ctx context.Context, old Databases, all *embedded.Mirror, mostTrac
 	p.checkRouters(north, rehearsal.First)
 	p.checkRouters(north, rehearsal.Last)
 	p.checkObjects(before, rehearsal)
+	p.checkUntraced(north, rehearsal.First)
 	return p, p.compare(ctx, states, before, mostTraces)
 }
 

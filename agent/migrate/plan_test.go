@@ -162,6 +162,15 @@ func TestThePlanStopsWhatWouldOpenAPodOrChangeAnAddress(t *testing.T) {
 		"an ACL made by hand": {blocker: "has not marked it as its own", change: func(s sample) {
 			s.addACL(5, "ip.ttl == 7", "drop", owned.ExternalIDs.Is(nil))
 		}},
+		"a drop by a field that is not traced": {blocker: "no object does that in kiln", change: func(s sample) {
+			s.addACL(2500, "ip4.dst == 10.16.0.11 && tcp.src == 4444", "drop", marked)
+		}},
+		"the same from a Subnet's acls": {change: func(s sample) {
+			const match = "ip4.dst == 10.16.0.11 && tcp.src == 4444"
+			s.addACL(2500, match, "drop", marked)
+			s.put(objects.KindSubnet, "ovn-default", `{"cidrBlock": "10.16.0.0/24",
+				"acls": [{"direction": "to-lport", "priority": 2500, "action": "drop", "match": "`+match+`"}]}`, nil)
+		}},
 		"annotations that differ from the port": {blocker: "and would get", change: func(s sample) {
 			lsp := nb.LogicalSwitchPortTable
 			s.write(ovsdb.Update("Logical_Switch_Port", idOf("web.ns"), lsp.Addresses.Is("02:00:00:00:00:01 10.16.0.99")))
@@ -215,5 +224,8 @@ func TestThePlanKeepsRowsInPlaceAndNamesWhatDiffers(t *testing.T) {
 
 func FuzzMentions(f *testing.F) {
 	f.Add(`outport == @a && ip4.src == {$b_ip4, 10.0.0.0/8} && 80 <= tcp.dst <= 90 && inport == "c"`)
-	f.Fuzz(func(_ *testing.T, match string) { newMentions().read(match) })
+	f.Fuzz(func(_ *testing.T, match string) {
+		newMentions().read(match)
+		untracedWords(match)
+	})
 }

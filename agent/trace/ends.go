@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
@@ -93,6 +94,11 @@ func (n *Network) destination(q Query) ([]netip.Addr, error) {
 					ips[ip] = true
 				}
 			}
+		}
+	}
+	if len(ips) == 0 && n.Pod != nil {
+		for _, ip := range n.Pod(withNamespace(strings.TrimPrefix(q.To, "pod/"))) {
+			ips[ip] = true
 		}
 	}
 	if len(ips) == 0 {

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 
 	"kiln/agent/node/hostnet"
@@ -26,6 +27,8 @@ var SouthTables = []string{
 type Network struct {
 	// Hosts, if set, lets a trace go through hosts. It is called only for one that meets any, and may return nil.
 	Hosts func() *hostnet.Model
+	// Pod, if set, returns the addresses of a Pod that has no port here, as in another zone.
+	Pod func(path string) []netip.Addr
 	// Left is what other plugins do, of which a trace knows nothing.
 	Left objects.Left
 

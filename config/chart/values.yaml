@@ -32,6 +32,7 @@ central:
   volumeMounts: []
 
 node:
+  # The Nodes that get kiln and Open vSwitch. A Node that loses such a label loses its network.
   nodeSelector: {}
   # How many Nodes an upgrade takes at once.
   maxUnavailable: 10%

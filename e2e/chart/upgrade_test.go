@@ -85,6 +85,11 @@ func TestABadUpgradeStopsAtTheFirstNode(t *testing.T) {
 	c := newCluster(t, "one", "two", "three")
 	c.InstallChart("central.replicas=1", "pinger.enabled=false")
 	finish := c.traffic()
+	for value, refusal := range map[string]string{"openVSwitch.enabled=false": "would stop", "node.nodeSelector.pool=a": "would cut off"} {
+		_, err := c.TryHelm("upgrade kiln CHART --reset-then-reuse-values --set " + value)
+		fixture.ExpectText(t, fmt.Sprint(err), refusal)
+	}
+	c.Helm(`upgrade kiln CHART --dry-run=server --set node.nodeSelector.kubernetes\.io/os=linux`)
 	c.Helm("upgrade kiln CHART --reset-then-reuse-values --set settings.log-level=verbose")
 	c.Await("get pod -n kube-system kiln-central-0", "CrashLoopBackOff")
 	// That is longer than a probe takes to fail.

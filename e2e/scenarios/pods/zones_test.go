@@ -29,6 +29,7 @@ func TestZonesGetBlocksAndNeedNoManagerForPods(t *testing.T) {
 	fixture.ExpectText(t, near.IP("addr", "route"), near.IPs()[0].String()+"/16", "default via 10.16.0.1 ")
 	a.Attach("red1", "red-net").Reaches(b.Attach("red2", "red-net"))
 	fixture.ExpectText(t, a.Kiln("trace ns/near "+far.IPs()[0].String()), "transit_switch", "delivered to the zone of b")
+	fixture.ExpectText(t, a.Kiln("trace ns/near ns/far"), "delivered to the zone of b")
 	fixture.AwaitText(l, func() string { return a.Stock("ovs-vsctl list-ports br-int") }, "ovn-zones", "!ovn-b")
 	fixture.AwaitMetric(l, a, `kiln_probe_latency_seconds\{path="overlay",target="b"\} .*`)
 
