@@ -6,7 +6,6 @@ import (
 
 	"kiln/datapath/ether"
 	"kiln/ovsdb"
-	"kiln/ovsdb/nb"
 )
 
 // tracedFields are those in which the compared packets differ.
