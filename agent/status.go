@@ -82,7 +82,7 @@ func (a *agent) status() Status {
 // ownObstacle leaves out the loss of other hosts, once this one has been ready. A rolling
 // update replaces all Pods that are not ready at once, and would do so whenever the central Pod is away.
 func (a *agent) ownObstacle() string {
-	obstacle := a.status().Obstacle()
+	obstacle := a.podObstacle()
 	if obstacle == "" {
 		a.wasReady.Store(true)
 	}

@@ -65,6 +65,9 @@ func (p *Plan) take(north *ovsdb.Snapshot, row *ovsdb.Row, taken map[ovsdb.UUID]
 		return
 	}
 	taken[row.UUID()] = true
+	if row.Table().Name == "Logical_Switch_Port" {
+		p.checkHandwork(nb.LogicalSwitchPort{Row: row})
+	}
 	for _, column := range row.Table().Columns {
 		to := column.Key.Refers
 		if to == nil || to.Root || !slices.Contains(ownedTables, to.Name) {
@@ -76,6 +79,16 @@ func (p *Plan) take(north *ovsdb.Snapshot, row *ovsdb.Row, taken map[ovsdb.UUID]
 				p.take(north, part, taken)
 			}
 		}
+	}
+}
+
+// checkHandwork names what no object holds, and would be lost with the database.
+func (p *Plan) checkHandwork(port nb.LogicalSwitchPort) {
+	if isEnabled, isSet := port.Enabled(); isSet && !isEnabled {
+		p.stop(describe(port.Row), "it is disabled, and no object would keep it so: enable it, and close its Pod by a policy")
+	}
+	if port.Get("mirror_rules").Len() > 0 {
+		p.differ(describe(port.Row), "its mirror stays, but no object holds that")
 	}
 }
 

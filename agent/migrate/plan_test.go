@@ -171,6 +171,9 @@ func TestThePlanStopsWhatWouldOpenAPodOrChangeAnAddress(t *testing.T) {
 			s.put(objects.KindSubnet, "ovn-default", `{"cidrBlock": "10.16.0.0/24",
 				"acls": [{"direction": "to-lport", "priority": 2500, "action": "drop", "match": "`+match+`"}]}`, nil)
 		}},
+		"a port that was disabled by hand": {blocker: "it is disabled", change: func(s sample) {
+			s.write(ovsdb.Update("Logical_Switch_Port", idOf("web.ns"), nb.LogicalSwitchPortTable.Enabled.Is(false)))
+		}},
 		"annotations that differ from the port": {blocker: "and would get", change: func(s sample) {
 			lsp := nb.LogicalSwitchPortTable
 			s.write(ovsdb.Update("Logical_Switch_Port", idOf("web.ns"), lsp.Addresses.Is("02:00:00:00:00:01 10.16.0.99")))

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/go-json-experiment/json"
@@ -26,12 +27,25 @@ func (c *Cluster) recordPath() string {
 func (c *Cluster) readRecord(ctx context.Context) (r record, _ error) {
 	if c.home == "" {
 		err := c.findHome(ctx)
-		if err != nil || c.home == "" {
+		if err != nil {
 			return r, err
+		}
+		if c.home == "" {
+			return r, c.checkNotBegun(ctx)
 		}
 	}
 	err := c.API.Get(ctx, c.recordPath(), &r)
 	return r, err
+}
+
+// checkNotBegun is for a cluster without kiln's chart.
+func (c *Cluster) checkNotBegun(ctx context.Context) error {
+	object, _ := c.get(ctx, oldSwitch) // the plan names a cluster without it
+	if object.Metadata.Annotations[formerKey] != "" {
+		return errors.New("kiln's chart was uninstalled during the move, and the Nodes that it served have no network: " +
+			"install it again, with the same values")
+	}
+	return nil
 }
 
 // advance fails if another command has changed the phase meanwhile.
