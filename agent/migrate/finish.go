@@ -64,7 +64,7 @@ func (c *Cluster) replaceDefinitions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	notes := members{"helm.sh/resource-policy": "keep"}
+	notes := members{"helm.sh/resource-policy": "keep", "kiln/from-chart": "true"}
 	for key, value := range own.Metadata.Annotations {
 		if strings.HasPrefix(key, "meta.helm.sh/") {
 			notes[key] = value
@@ -93,6 +93,21 @@ func (c *Cluster) replaceDefinitions(ctx context.Context) error {
 	return nil
 }
 
+// copyAgain takes the databases from ovn-central, which has had no controller since the first copy.
+func (c *Cluster) copyAgain(ctx context.Context) error {
+	c.say("copying the databases again")
+	p, err := c.rehearse(ctx)
+	if err != nil {
+		return err
+	}
+	if p.imported.North == nil {
+		return fmt.Errorf("%v", p.Blockers)
+	}
+	return steps(
+		func() error { return c.importDatabase(ctx, p.imported.North) },
+		func() error { return c.importDatabase(ctx, p.imported.South) })
+}
+
 // keepGatewayMACs takes them from kiln's copy, so that ovn-central is not needed any more.
 func (c *Cluster) keepGatewayMACs(ctx context.Context) error {
 	return c.await(ctx, func() error {
@@ -108,6 +123,9 @@ func (c *Cluster) keepGatewayMACs(ctx context.Context) error {
 		file, err := stockfile.Read(strings.NewReader(string(text)))
 		if err != nil {
 			return err
+		}
+		if file.Data.Len("Logical_Router") == 0 {
+			return errors.Join(errors.New("kiln's central Pods have lost their copy"), c.copyAgain(ctx))
 		}
 		all, err := c.API.ReadAll(ctx)
 		if err != nil {

@@ -35,6 +35,16 @@ func (c *Cluster) Plan(ctx context.Context) (*Plan, error) {
 			return nil, fmt.Errorf("find Kube-OVN in the namespace %s: %w", c.Namespace, err)
 		}
 	}
+	p, err := c.rehearse(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer p.sort()
+	p.checkFlags(all[oldController].Spec.Template.Spec)
+	return p, errors.Join(c.checkNodes(ctx, p, r), c.checkCompanions(ctx, p), c.checkChart(ctx, p, all[oldSwitch].Spec.Template.Spec))
+}
+
+func (c *Cluster) rehearse(ctx context.Context) (_ *Plan, err error) {
 	var old Databases
 	old.North, err = c.readDatabase(ctx, "nb", nb.Name)
 	if err != nil {
@@ -48,13 +58,7 @@ func (c *Cluster) Plan(ctx context.Context) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := Rehearse(ctx, old, mirror, c.MostTraces)
-	if err != nil {
-		return nil, err
-	}
-	defer p.sort()
-	p.checkFlags(all[oldController].Spec.Template.Spec)
-	return p, errors.Join(c.checkNodes(ctx, p, r), c.checkCompanions(ctx, p), c.checkChart(ctx, p, all[oldSwitch].Spec.Template.Spec))
+	return Rehearse(ctx, old, mirror, c.MostTraces)
 }
 
 func (s podSpec) words() (words []string) {

@@ -14,6 +14,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"kiln/agent/migrate"
+	"kiln/e2e/fixture"
 	"kiln/e2e/lab"
 )
 
@@ -160,6 +161,7 @@ func TestAKubeOVNClusterMovesUnderTraffic(t *testing.T) {
 	m.check("kiln")
 	m.Helm("upgrade kiln CHART --wait --timeout 100s --reuse-values --set migrating=false")
 	m.check("the chart's usual values")
+	fixture.ExpectText(t, m.Helm("get manifest kiln"), `"name":"subnets.kubeovn.io"`)
 	if _, err := m.TryHelm("upgrade kiln CHART --reset-values"); err == nil || !strings.Contains(err.Error(), "keep that value") {
 		t.Fatalf("an upgrade without the values of the move is not refused: %v", err)
 	}
@@ -172,6 +174,23 @@ func TestAKubeOVNClusterMovesUnderTraffic(t *testing.T) {
 	}
 	m.checkLeftovers()
 	m.checkLifeAfter()
+}
+
+func TestAMoveOutlastsTheLossOfKilnsCopy(t *testing.T) {
+	m := newMove(t)
+	m.Apply(onlyClient)
+	m.InstallChart("migrating=true", "central.southboundPort=6652", "central.raftPort=6653", "pinger.enabled=false")
+	identities := m.identities()
+	m.killAt("", "past the point of no return", func() {})
+	cluster := m.recorded("raft-cluster")
+	m.loseDisks(m.Kubectl("get pod -n kube-system kiln-central-0 -o jsonpath={.spec.nodeName}"))
+	m.awaitNewCluster(cluster)
+	m.run("", 0, "copying the databases again", "kiln has the cluster")
+	m.check("kiln")
+	m.expectGatewayMAC()
+	if now := m.identities(); now != identities {
+		t.Errorf("the Pods were:\n%s\nand are:\n%s", identities, now)
+	}
 }
 
 func (m *move) checkRefusals() {
