@@ -64,7 +64,7 @@ func readClass(object chassisObject, hasOwnCentral bool) *class {
 	case err != nil:
 		c.fault = refuse("Invalid", "%v; its Nodes stay as they are", err)
 	case hasOwnCentral && c.spec.EncapType == "vxlan":
-		c.fault = refuse("Unsupported", "spec.encapType vxlan would cut its Nodes off the others of kiln's own central: they stay as they are")
+		c.fault = refuse("Unsupported", "spec.encapType vxlan would cut its Nodes off the rest of kiln's central: they stay as they are")
 	case c.spec.has(targetField):
 		c.fault = refuse("Unsupported", "spec.%s is not supported: install kiln and the OVNChassis in that cluster", targetField)
 	}

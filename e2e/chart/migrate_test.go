@@ -45,9 +45,9 @@ func (m *move) run(flags string, status int, texts ...string) {
 }
 
 // killAt kills the command once it has printed a text and a condition holds.
-func (m *move) killAt(flags, text string, await func()) {
+func (m *move) killAt(text string, await func()) {
 	m.t.Helper()
-	cmd := m.command(flags)
+	cmd := m.command("")
 	cmd.Stderr = os.Stderr
 	out, err := cmd.StdoutPipe()
 	m.lab.Check(err)
@@ -148,12 +148,12 @@ func TestAKubeOVNClusterMovesUnderTraffic(t *testing.T) {
 	m.checkWayBack()
 
 	t.Log("the command is killed while it replaces a Node's agent, and again past the point of no return")
-	m.killAt("", "two: replacing ovs-ovn", func() { m.Await("get node two --show-labels", "kiln/migration=old-southbound") })
+	m.killAt("two: replacing ovs-ovn", func() { m.Await("get node two --show-labels", "kiln/migration=old-southbound") })
 	m.run("--keep-way-back", 0, "paused, with ovs-ovn on 0 Nodes")
 	m.check("kiln's agents")
 	// The userspace datapath forgets its translations when Open vSwitch restarts, so this connection begins only now.
 	m.streams["to a Service"] = m.pods["client"].KeepConnected("tcp 10.96.0.80:80", "web sees 10.16.0.11")
-	m.killAt("", "two: replacing kube-ovn-cni", func() {})
+	m.killAt("two: replacing kube-ovn-cni", func() {})
 	m.expectGatewayMAC()
 	m.check("kiln's controller, and one host of each kind")
 	m.run("--back", 1, "past the point of no return")
@@ -181,7 +181,7 @@ func TestAMoveOutlastsTheLossOfKilnsCopy(t *testing.T) {
 	m.Apply(onlyClient)
 	m.InstallChart("migrating=true", "central.southboundPort=6652", "central.raftPort=6653", "pinger.enabled=false")
 	identities := m.identities()
-	m.killAt("", "past the point of no return", func() {})
+	m.killAt("past the point of no return", func() {})
 	cluster := m.recorded("raft-cluster")
 	m.loseDisks(m.Kubectl("get pod -n kube-system kiln-central-0 -o jsonpath={.spec.nodeName}"))
 	m.awaitNewCluster(cluster)
@@ -235,7 +235,7 @@ func (m *move) checkWayBack() {
 	m.addPod("late", "one", "10.16.0.15", "").Hears("tcp 10.16.0.11:80", "client sees 10.16.0.15")
 
 	m.t.Log("the command is killed at the last moment from which there is a way back")
-	m.killAt("", "leading the Nodes", func() { m.Await("get node one --show-labels", "kiln/migration=new-southbound") })
+	m.killAt("leading the Nodes", func() { m.Await("get node one --show-labels", "kiln/migration=new-southbound") })
 	m.check("kiln's databases")
 	m.run("--back", 0, "Kube-OVN has the cluster again")
 	m.check("Kube-OVN again")
