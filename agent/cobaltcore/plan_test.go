@@ -178,3 +178,17 @@ func TestMappingsOfOthersStayOnASharedHost(t *testing.T) {
 	keys, conflict = mappingKeys(ids, wanted, false)
 	expect(t, fmt.Sprint(keys.Set[mappingsKey], ";", conflict), "lan:br-x,new:br-new;<nil>")
 }
+
+func TestVXLANIsRefusedOnlyWithKilnsOwnCentral(t *testing.T) {
+	const spec = `{"spec": {"centralRef": {"name": "east"}, "nodeSelector": {"a": ""}, "encapType": %q}}`
+	for _, c := range []struct {
+		encapType     string
+		hasOwnCentral bool
+		reason        string
+	}{{"vxlan", true, "Unsupported"}, {"vxlan", false, ""}, {"geneve", true, ""}} {
+		fault := readClass(decode[chassisObject](spec, c.encapType), c.hasOwnCentral).fault
+		if fault.reason != c.reason {
+			t.Errorf("%+v: %+v", c, fault)
+		}
+	}
+}

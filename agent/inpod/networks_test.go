@@ -32,3 +32,13 @@ func TestNetworksAreTheClustersOwnOrFreeOnes(t *testing.T) {
 		t.Errorf("with nothing free, the Pods get %v", pods)
 	}
 }
+
+func TestASpoiltRecordOfNetworksIsNotBelieved(t *testing.T) {
+	for text, isGood := range map[string]bool{
+		"10.16.0.0/16": true, "10.16.0.0/16,fd00:10:16::/64": true, "": false, "junk": false, "10.16.0.0/16,junk": false,
+	} {
+		if isWellFormed(text) != isGood {
+			t.Errorf("%q: expected %v", text, isGood)
+		}
+	}
+}
