@@ -47,6 +47,9 @@ type Network struct {
 	portsOn   map[ovsdb.UUID][]sb.PortBinding
 	portsOf   map[string][]sb.PortBinding
 	localnets []sb.PortBinding
+	// These are filled as they are needed: by port, and by a router's datapath.
+	responders map[string]map[netip.Addr]responder
+	translated map[ovsdb.UUID][]translated
 }
 
 type member struct {
@@ -65,6 +68,9 @@ type table struct {
 	pipeline string
 	number   int
 }
+
+// Origins returns those of its flows.
+func (n *Network) Origins() Origins { return n.origins }
 
 // NewNetwork indexes the databases. Without the Northbound, which may be nil, no objects are named.
 func NewNetwork(north, south *ovsdb.Snapshot) *Network {
@@ -104,6 +110,8 @@ func NewNetwork(north, south *ovsdb.Snapshot) *Network {
 func (n *Network) indexPorts() {
 	n.portsOn = map[ovsdb.UUID][]sb.PortBinding{}
 	n.portsOf = map[string][]sb.PortBinding{}
+	n.responders = map[string]map[netip.Addr]responder{}
+	n.translated = map[ovsdb.UUID][]translated{}
 	for _, name := range slices.Sorted(maps.Keys(n.ports)) {
 		p := n.ports[name]
 		owner := p.ExternalIDs().Get(objects.OwnerKey)

@@ -22,11 +22,16 @@ func NewOrigins(north *ovsdb.Snapshot) Origins {
 	}
 	for _, table := range north.Schema().Tables {
 		for row := range north.Rows(table.Name) {
-			id := row.UUID()
-			o[hex.EncodeToString(id[:4])] = row
+			o[HintOf(row)] = row
 		}
 	}
 	return o
+}
+
+// HintOf returns the stage-hint of a row's flows.
+func HintOf(row *ovsdb.Row) string {
+	id := row.UUID()
+	return hex.EncodeToString(id[:4])
 }
 
 // Origin is what a flow was made for.
@@ -70,9 +75,9 @@ func (o Origins) Of(hint string) (origin Origin) {
 	}
 }
 
-// decides reports whether a hint leads to a row that allows, refuses or sends a packet elsewhere.
+// Decides reports whether a hint leads to a row that allows, refuses or sends a packet elsewhere.
 // The ACL by which a Subnet only tracks connections decides nothing.
-func (o Origins) decides(hint string) bool {
+func (o Origins) Decides(hint string) bool {
 	row := o[hint]
 	if row == nil {
 		return false
@@ -87,8 +92,8 @@ func (o Origins) decides(hint string) bool {
 	return false
 }
 
-// acl returns the action of the ACL to which a hint leads, or nothing.
-func (o Origins) acl(hint string) string {
+// ACL returns the action of the ACL to which a hint leads, or nothing.
+func (o Origins) ACL(hint string) string {
 	if row := o[hint]; row != nil && row.Table().Name == nb.ACLTable.Table.Name {
 		return nb.ACL{Row: row}.Action()
 	}

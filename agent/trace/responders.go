@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"iter"
 	"net/netip"
 	"slices"
 	"strings"
@@ -31,49 +32,123 @@ func (n *Network) responderFor(onSwitch ovsdb.UUID, ip netip.Addr) (responder, b
 }
 
 func (n *Network) responderAt(port sb.PortBinding, ip netip.Addr) (responder, bool) {
-	if peer, isLink := n.ports[port.Options().Get("peer")]; isLink {
-		return n.routerResponder(port, peer, ip)
+	all, isKnown := n.responders[port.LogicalPort()]
+	if !isKnown {
+		all = map[netip.Addr]responder{}
+		for ip, r := range n.respondersAt(port) {
+			if _, isTaken := all[ip]; !isTaken {
+				all[ip] = r
+			}
+		}
+		n.responders[port.LogicalPort()] = all
 	}
-	if !slices.Contains(addressesOf(port), ip) {
-		return responder{}, false
-	}
-	port = n.actualPort(port)
-	return responder{mac: stationOf(port).MAC, resident: port}, true
+	r, exists := all[ip]
+	return r, exists
 }
 
-// routerResponder is for a router's own addresses, those of its NAT, and its VIPs. The link leads to its port.
-func (n *Network) routerResponder(link, port sb.PortBinding, ip netip.Addr) (responder, bool) {
-	r := responder{mac: stationOf(port).MAC, resident: n.ports["cr-"+port.LogicalPort()]}
+// respondersAt may yield an address twice. The first counts.
+func (n *Network) respondersAt(port sb.PortBinding) iter.Seq2[netip.Addr, responder] {
+	if peer, isLink := n.ports[port.Options().Get("peer")]; isLink {
+		return n.routerResponders(port, peer)
+	}
+	return func(yield func(netip.Addr, responder) bool) {
+		actual := n.actualPort(port)
+		r := responder{mac: stationOf(actual).MAC, resident: actual}
+		for _, ip := range addressesOf(port) {
+			if !yield(ip, r) {
+				return
+			}
+		}
+	}
+}
+
+// routerResponders is for a router's own addresses, those of its NAT, and its VIPs. The link leads to its port.
+func (n *Network) routerResponders(link, port sb.PortBinding) iter.Seq2[netip.Addr, responder] {
+	station := stationOf(port)
+	own := responder{mac: station.MAC, resident: n.ports["cr-"+port.LogicalPort()]}
 	if port.Type() == "l3gateway" {
-		r.resident = port
+		own.resident = port
 	}
-	if slices.Contains(addressesOf(port), ip) || slices.Contains(addressesOf(link), ip) {
-		return r, true
+	return func(yield func(netip.Addr, responder) bool) {
+		for _, ip := range slices.Concat(addressesOf(port), addressesOf(link)) {
+			if !yield(ip, own) {
+				return
+			}
+		}
+		for _, t := range n.translatedBy(link, port) {
+			r := n.distributed(own, t.mac, t.resident)
+			r.isRouted = !slices.ContainsFunc(station.IPs, func(network netip.Prefix) bool { return network.Contains(t.ip) })
+			// Only a gateway translates.
+			if (!r.isRouted || own.resident.Row != nil) && !yield(t.ip, r) {
+				return
+			}
+		}
 	}
-	r.isRouted = !isOnLink(port, ip)
-	// Only a gateway translates.
-	if r.isRouted && r.resident.Row == nil {
-		return responder{}, false
-	}
+}
+
+// A translated address may have a MAC and a resident port of its own.
+type translated struct {
+	ip       netip.Addr
+	mac      ether.MAC
+	resident string
+}
+
+func (n *Network) translatedBy(link, port sb.PortBinding) (list []translated) {
 	for text := range link.NATAddresses().All() {
 		addresses, condition, _ := strings.Cut(text, "is_chassis_resident(")
 		station, _ := ether.ParseStation(addresses)
-		if slices.Contains(station.IPs, netip.PrefixFrom(ip, ip.BitLen())) {
-			return n.distributed(r, station.MAC, strings.Trim(condition, `") `)), true
+		for _, ip := range station.IPs {
+			list = append(list, translated{ip: ip.Addr(), mac: station.MAC, resident: strings.Trim(condition, `") `)})
 		}
 	}
 	// That column is filled only on request.
+	rows, isKnown := n.translated[port.Datapath()]
+	if isKnown {
+		return append(list, rows...)
+	}
 	router := n.routerOf(port.Datapath())
 	for id := range router.NAT().All() {
 		rule := nb.NAT{Row: n.north.Row(nb.NATTable.Name, id)}
-		if external, _ := ether.ParseIP(rule.ExternalIP()); external.Addr() == ip {
-			text, _ := rule.ExternalMAC()
-			mac, _ := ether.ParseMAC(text)
-			resident, _ := rule.LogicalPort()
-			return n.distributed(r, mac, resident), true
+		external, _ := ether.ParseIP(rule.ExternalIP())
+		text, _ := rule.ExternalMAC()
+		mac, _ := ether.ParseMAC(text)
+		resident, _ := rule.LogicalPort()
+		rows = append(rows, translated{ip: external.Addr(), mac: mac, resident: resident})
+	}
+	for _, balancer := range n.balancersOf(router) {
+		for _, ip := range vipsOf(balancer) {
+			rows = append(rows, translated{ip: ip})
 		}
 	}
-	return r, slices.ContainsFunc(n.balancersOf(router), func(b nb.LoadBalancer) bool { return slices.Contains(vipsOf(b), ip) })
+	n.translated[port.Datapath()] = rows
+	return append(list, rows...)
+}
+
+// A Responder answers for an address on a switch.
+type Responder struct {
+	IP  netip.Addr
+	MAC ether.MAC
+	// Resident is the port whose chassis answers, or empty if every chassis does.
+	Resident string
+	// IsRouted means that a router has the address, but does not answer for it: a route must lead there.
+	IsRouted bool
+}
+
+// Responders returns one for each address, as a neighbour on a switch would find them.
+func (n *Network) Responders(onSwitch ovsdb.UUID) (list []Responder) {
+	at := map[netip.Addr]int{}
+	for _, port := range n.portsOn[onSwitch] {
+		for ip, r := range n.respondersAt(port) {
+			found := Responder{IP: ip, MAC: r.mac, Resident: r.resident.LogicalPort(), IsRouted: r.isRouted}
+			if i, isTaken := at[ip]; !isTaken {
+				at[ip] = len(list)
+				list = append(list, found)
+			} else if list[i].IsRouted && !r.isRouted {
+				list[i] = found
+			}
+		}
+	}
+	return list
 }
 
 // distributed moves a gateway port's responder to the chassis of another port, if a floating address has one and a MAC.

@@ -138,7 +138,7 @@ func (w *walker) run(p lflow.Packet, flow sb.LogicalFlow, actions lflow.Actions)
 	w.flow = flow
 	stage := flow.ExternalIDs().Get("stage-name")
 	w.note(Step{Flow: fmt.Sprintf("%d (%s), priority %d: %s => %s", flow.TableID(), stage, flow.Priority(), flow.Match(), flow.Actions())})
-	if origin, action := w.origins.Of(w.hint()), w.origins.acl(w.hint()); w.origins.decides(w.hint()) {
+	if origin, action := w.origins.Of(w.hint()), w.origins.ACL(w.hint()); w.origins.Decides(w.hint()) {
 		switch {
 		case action == nb.ACLActionDrop || action == nb.ACLActionReject:
 			w.refuser = origin

@@ -1,0 +1,209 @@
+package reach
+
+import (
+	"net/netip"
+	"slices"
+
+	"kiln/agent/node/reserved"
+	"kiln/agent/objects"
+	"kiln/agent/objects/balance"
+	"kiln/agent/reach/bdd"
+	"kiln/datapath/bfd"
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+)
+
+// hosts is what the Nodes do with a packet in their own stacks.
+type hosts struct {
+	// addresses are by Node, without those on join.
+	addresses map[string][]netip.Addr
+	// Hosts route inward into the logical network. Of that, hidden would not answer a client by them.
+	inward, hidden, clusterIPs []netip.Prefix
+	fronts                     []balance.Front
+}
+
+func newHosts(all objects.Snapshot) *hosts {
+	if all == nil {
+		return nil
+	}
+	h := &hosts{addresses: map[string][]netip.Addr{}}
+	view := objects.View{Objects: all}
+	for _, n := range objects.ListOf[*objects.Node](view, objects.KindNode) {
+		h.addresses[n.Name] = n.AllAddresses()
+	}
+	for _, s := range objects.ListOf[*objects.Subnet](view, objects.KindSubnet) {
+		switch l, isInForce := s.InForce(); {
+		case !isInForce || l.Vpc != objects.DefaultVpc:
+		case l.Vlan == "" || l.LeadsOutByHosts():
+			h.inward = append(h.inward, l.Networks()...)
+		case l.IsRouted():
+			h.hidden = append(h.hidden, l.Networks()...)
+		}
+	}
+	fronts, clusterIPs := balance.Fronts(all)
+	h.fronts = fronts
+	for _, ip := range clusterIPs {
+		h.clusterIPs = append(h.clusterIPs, single(ip))
+	}
+	h.inward = append(h.inward, h.clusterIPs...)
+	return h
+}
+
+// whence says how a packet has come to a host.
+type whence int
+
+const (
+	fromInside whence = iota
+	fromHost
+	fromOutside
+)
+
+func (w *walk) hostPorts() []*port {
+	return slices.DeleteFunc(slices.Clone(w.sorted), func(p *port) bool {
+		return p.kind != hostPort || len(p.stations) == 0 || !slices.ContainsFunc(p.stations[0].IPs, func(ip netip.Prefix) bool {
+			return w.has(ip.Addr())
+		})
+	})
+}
+
+// startByHosts lets clients from outside come by one host. The policies see the same by any.
+func (w *walk) startByHosts(blank state) {
+	if all := w.hostPorts(); len(all) > 0 {
+		s := w.fromOutside(blank, "hosts")
+		s.put(lflow.OutportField, number(all[0].number))
+		s.put(chassisField, number(all[0].chassis))
+		w.passHost(0, s, fromOutside)
+	}
+}
+
+// passHost takes packets whose outport is a host's.
+func (w *walk) passHost(hop int, s state, from whence) {
+	if s.packets == bdd.Empty {
+		return
+	}
+	balanced := w.balanceOnHost(&s)
+	w.enterFromHost(hop, w.take(&balanced, w.in(balanced.get(w.dstField), w.hosts.inward...)))
+	w.hide(hop, w.take(&balanced, w.in(balanced.get(w.dstField), w.hosts.hidden...)))
+	w.leaveHost(balanced)
+
+	dst := s.get(w.dstField)
+	switch from {
+	case fromInside:
+		unknown := w.take(&s, w.in(dst, w.hosts.clusterIPs...))
+		w.drop(&unknown, bdd.All, loss{words: "rejected by the host, as no Service has the port"})
+		w.leaveHost(s)
+	case fromHost:
+		w.enterFromHost(hop, w.take(&s, w.in(dst, slices.Concat(w.hosts.inward, w.hosts.hidden)...)))
+	case fromOutside:
+		s.put(premiseField, w.premise("a route of the physical network to a Node"))
+		w.enterFromHost(hop, w.take(&s, w.in(dst, w.hosts.inward...)))
+	}
+}
+
+// hostAddresses returns the word that is the port of the Node with an address, or else the outside.
+func (w *walk) hostAddresses(dst *word) (target *word, packets set) {
+	var table macs
+	packets = bdd.Empty
+	for _, p := range w.sorted {
+		if p.kind != hostPort {
+			continue
+		}
+		own := bdd.Empty
+		for _, ip := range p.Addresses {
+			own = w.Or(own, w.in(dst, single(ip)))
+		}
+		table = append(table, alternative{w.Minus(own, packets), number(p.number)})
+		packets = w.Or(packets, own)
+	}
+	return w.or(table, number(outsideTarget)), packets
+}
+
+func (w *walk) toPort(s *state, protocol of.Protocol, port uint16) set {
+	return w.And(w.is(s.get(of.IPProto), uint64(protocol)), w.is(s.get(of.TCPDst), uint64(port)))
+}
+
+// balanceOnHost takes the packets for the fronts out of a state, and gives them their backends.
+func (w *walk) balanceOnHost(s *state) state {
+	dst := s.get(w.dstField)
+	_, toHosts := w.hostAddresses(dst)
+	var choices bdd.Variable
+	var ways []state
+	taken := bdd.Empty
+	for _, f := range w.hosts.fronts {
+		if !w.has(f.At.Addr()) {
+			continue
+		}
+		packets := toHosts
+		if !f.At.Addr().IsUnspecified() {
+			packets = w.in(dst, single(f.At.Addr()))
+		}
+		packets = w.Minus(w.And(packets, w.toPort(s, of.ProtocolNamed(f.Protocol.Lower()), f.At.Port())), taken)
+		if !w.Meet(packets, s.packets) {
+			continue
+		}
+		taken = w.Or(taken, packets)
+		owner := w.owner(f.Owner)
+		if f.IsGuarded {
+			admitted := w.in(s.get(w.srcField), f.Sources...)
+			w.drop(s, w.Minus(packets, admitted), loss{hint: owner, end: unadmitted})
+			packets = w.And(packets, admitted)
+		}
+		for i, backend := range f.Backends {
+			way := s.only(w.And(packets, w.way(&choices, i, len(f.Backends))))
+			w.translateEnd(&way, lflow.DNATZone, backend, owner)
+			ways = append(ways, way)
+		}
+	}
+	all := w.take(s, taken)
+	if len(ways) == 0 {
+		return all.only(bdd.Empty)
+	}
+	merged := w.merge(ways)
+	return merged.only(w.And(merged.packets, all.packets))
+}
+
+// leaveHost ends at a Node, or outside.
+func (w *walk) leaveHost(s state) {
+	if s.packets == bdd.Empty {
+		return
+	}
+	target, toHosts := w.hostAddresses(s.get(w.dstField))
+	guarded := bdd.Empty
+	for _, port := range []uint16{reserved.GenevePort, reserved.VXLANPort, bfd.Port} {
+		guarded = w.Or(guarded, w.toPort(&s, of.UDP, port))
+	}
+	stopped := w.take(&s, w.And(toHosts, guarded))
+	w.drop(&stopped, bdd.All, loss{words: "dropped by the host, which guards that port"})
+	w.arrive(s, target)
+}
+
+// hide gives clients the host's address, with a port that no policy trusts.
+func (w *walk) hide(hop int, s state) {
+	if s.packets == bdd.Empty {
+		return
+	}
+	own := w.hostPorts()[0].Addresses
+	w.translateEnd(&s, lflow.SNATZone, netip.AddrPortFrom(own[slices.IndexFunc(own, w.has)], balance.FirstHidingPort), zero)
+	s.put(lflow.OutportField, number(w.hostPorts()[0].number))
+	w.enterFromHost(hop, s)
+}
+
+func (w *walk) enterFromHost(hop int, s state) {
+	all := w.hostPorts()
+	if s.packets == bdd.Empty || len(all) == 0 {
+		return
+	}
+	// All are on the switch join.
+	first := all[0]
+	g := gatewayFor(w.gatewaysOn(first.datapath), first.Addresses[slices.IndexFunc(first.Addresses, w.has)])
+	inport := s.get(lflow.OutportField)
+	s.put(of.EthDst, w.firstHop(first.datapath, g, s.get(w.dstField)))
+	s.put(of.EthSrc, w.ofPorts(inport, func(p *port) uint64 {
+		if p.kind != hostPort || len(p.stations) == 0 {
+			return 0
+		}
+		return p.stations[0].MAC.Uint64()
+	}))
+	s.clear(of.PacketMark)
+	w.enter(hop, s, inport)
+}

@@ -1,0 +1,201 @@
+package reach
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"kiln/agent/reach/bdd"
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+)
+
+// A set is some first packets of one IP family, each as it was sent.
+type set = bdd.Set
+
+// The bits of a packet. The sender comes last, as many destinations share one set of senders.
+var (
+	dstVariable = bdd.Variable{Width: 128}
+	// targetVariable is the port that gets the packet. Only the sets of delivered packets test it.
+	targetVariable   = dstVariable.Next(21)
+	protocolVariable = targetVariable.Next(8)
+	// portVariable has the type and then the code of ICMP.
+	portVariable       = protocolVariable.Next(16)
+	sourcePortVariable = portVariable.Next(16)
+	// choiceVariables say which way a packet takes wherever it has several, as at a load balancer.
+	choiceVariables = sourcePortVariable.Next(choiceBits * mostTables)
+	// entryVariable is where the packet comes from. With the source address, it tells the sender.
+	entryVariable = choiceVariables.Next(21)
+	srcVariable   = entryVariable.Next(128)
+)
+
+const (
+	choiceBits = 20
+	// mostTables bounds the tables that one walk runs, and mostNodes a Space to about 1 GB.
+	mostTables = 20_000
+	mostNodes  = 1 << 25
+)
+
+// A Space holds the sets of the analyses that are to be compared. It only grows, and is not safe for concurrent use.
+type Space struct {
+	*bdd.Store
+	// ports numbers logical ports, and entries the places that packets come from.
+	ports, entries numbering
+	programs       programs
+}
+
+// NewSpace returns an empty one.
+func NewSpace() *Space {
+	s := &Space{Store: bdd.New(mostNodes), programs: newPrograms()}
+	// No port's name begins with NUL.
+	s.ports.of("\x00outside")
+	return s
+}
+
+const outsideTarget = 1
+
+// A numbering gives names the numbers from 1 on.
+type numbering struct {
+	numbers map[string]uint64
+	names   []string
+}
+
+func (n *numbering) of(name string) uint64 {
+	number, isKnown := n.numbers[name]
+	if !isKnown {
+		if n.numbers == nil {
+			n.numbers = map[string]uint64{}
+		}
+		n.names = append(n.names, name)
+		number = uint64(len(n.names))
+		n.numbers[name] = number
+	}
+	return number
+}
+
+func (n *numbering) name(number uint64) string {
+	if number == 0 {
+		return ""
+	}
+	return n.names[number-1]
+}
+
+// ErrTooComplex means that an exact answer would need more than about 1 GB.
+var ErrTooComplex = errors.New("the network's rules are too complex for an exact answer within 1 GB")
+
+// A stop is the panic by which a long computation gives up.
+type stop struct{ error }
+
+// catch must be deferred by all that computes with sets.
+func catch(err *error) {
+	switch failure := recover().(type) {
+	case nil:
+	case stop:
+		*err = failure.error
+	case error:
+		if !errors.Is(failure, bdd.ErrFull) {
+			panic(failure)
+		}
+		*err = ErrTooComplex
+	default:
+		panic(failure)
+	}
+}
+
+// A family is the variables and fields of IPv4 or IPv6.
+type family struct {
+	name             string
+	bits             int
+	dst, src         bdd.Variable
+	dstField         of.Field
+	srcField         of.Field
+	icmp             uint8
+	icmpType         of.Field
+	icmpCode         of.Field
+	ethType          uint16
+	neverDialled     []string
+	neverConnections []PortRange
+}
+
+var families = [2]family{
+	{
+		name: "IPv4", bits: 32, dst: bdd.Variable{Width: 32}, src: bdd.Variable{First: srcVariable.First, Width: 32},
+		dstField: of.IPv4Dst, srcField: of.IPv4Src, icmp: 1, icmpType: of.ICMPv4Type, icmpCode: of.ICMPv4Code, ethType: 0x800,
+		neverDialled: []string{"0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/4", "255.255.255.255/32"},
+		// These are IGMP, and ICMP of the other family.
+		neverConnections: []PortRange{{Protocol: 2}, {Protocol: 58, Last: 255}},
+	},
+	{
+		name: "IPv6", bits: 128, dst: dstVariable, src: srcVariable,
+		dstField: of.IPv6Dst, srcField: of.IPv6Src, icmp: 58, icmpType: of.ICMPv6Type, icmpCode: of.ICMPv6Code, ethType: 0x86dd,
+		neverDialled: []string{"::/127", "fe80::/10", "ff00::/8"},
+		// These are the same, MLD and neighbour discovery.
+		neverConnections: []PortRange{{Protocol: 2}, {Protocol: 1, Last: 255}, {58, 130, 137}, {58, 143, 143}},
+	},
+}
+
+func (f *family) has(ip netip.Addr) bool { return ip.BitLen() == f.bits }
+
+func (f *family) address(value of.Value) netip.Addr {
+	wide := value.Bytes()
+	ip, _ := netip.AddrFromSlice(wide[16-f.bits/8:])
+	return ip
+}
+
+func (f *family) endField(end lflow.Zone) (address, port of.Field) {
+	if end == lflow.SNATZone {
+		return f.srcField, of.TCPSrc
+	}
+	return f.dstField, of.TCPDst
+}
+
+func single(ip netip.Addr) netip.Prefix { return netip.PrefixFrom(ip, ip.BitLen()) }
+
+// within leaves out the networks of the other family.
+func (s *Space) within(v bdd.Variable, networks ...netip.Prefix) set {
+	var sets []set
+	for _, network := range networks {
+		if network.Addr().BitLen() == v.Width {
+			sets = append(sets, s.Masked(v, of.Address(network.Addr()), of.PrefixMask(network.Bits(), v.Width)))
+		}
+	}
+	return s.Union(sets...)
+}
+
+func (s *Space) unicast(f *family, v bdd.Variable) set {
+	all := bdd.All
+	for _, text := range f.neverDialled {
+		all = s.Minus(all, s.within(v, netip.MustParsePrefix(text)))
+	}
+	return all
+}
+
+func hasPorts(protocol uint8) bool { return of.Protocol(protocol).String() != "" }
+
+func isICMP(protocol uint8) bool { return protocol == families[0].icmp || protocol == families[1].icmp }
+
+func (s *Space) dialling(ranges ...PortRange) set {
+	var sets []set
+	for _, r := range ranges {
+		ports := bdd.All
+		if hasPorts(r.Protocol) {
+			ports = s.Between(portVariable, of.Number(r.First), of.Number(r.Last))
+		} else if isICMP(r.Protocol) {
+			ports = s.Between(portVariable, of.Number(r.First<<8), of.Number(r.Last<<8|0xff))
+		}
+		sets = append(sets, s.And(s.Is(protocolVariable, of.Number(r.Protocol)), ports))
+	}
+	return s.Union(sets...)
+}
+
+// allPorts returns the protocols and ports that a connection can have.
+func (s *Space) allPorts(f *family) set {
+	zeros := []PortRange{{Protocol: uint8(of.TCP)}, {Protocol: uint8(of.UDP)}, {Protocol: uint8(of.SCTP)}}
+	return s.Minus(bdd.All, s.dialling(append(zeros, f.neverConnections...)...))
+}
+
+func (s *Space) allSourcePorts() set {
+	return s.Minus(bdd.All, s.Is(sourcePortVariable, of.Value{}))
+}
+
+func giveUp(format string, args ...any) { panic(stop{fmt.Errorf(format, args...)}) }
