@@ -105,6 +105,7 @@ func (a *agent) serve(l listeners) []task {
 	answer("GET "+WholeRosterRoute, func(ctx context.Context) (any, error) { return a.roster(ctx, true), nil })
 	answer("GET "+ObjectsDiagnosisRoute, func(ctx context.Context) (any, error) { return a.diagnoseObjects(ctx), nil })
 	answer("POST "+ReloadRoute, func(context.Context) (any, error) { return a.reload() })
+	admin.HandleFunc("POST "+ObserveRoute, a.serveObserve)
 	admin.HandleFunc("GET "+ObjectsRoute+"{kind}", a.serveObjects)
 	admin.HandleFunc("GET /debug/pprof/", pprof.Index)
 	admin.HandleFunc("GET /debug/pprof/profile", pprof.Profile)

@@ -200,7 +200,10 @@ func (a *agent) duty() (d node.Duty) {
 
 // answer serves the same to others, through the Southbound, as to the command line on this host.
 func (a *agent) answer(ctx context.Context, topic chassis.Topic) (any, error) {
+	query, isQuery := strings.CutPrefix(string(topic), observeTopic)
 	switch {
+	case isQuery:
+		return a.answerQuery(ctx, query, largestChassisAnswer)
 	case topic == chassis.TopicStatus:
 		return a.status(), nil
 	case topic == chassis.TopicSummary:

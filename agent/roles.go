@@ -16,6 +16,7 @@ import (
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
 	"kiln/agent/objects/kubernetes"
+	"kiln/agent/observe"
 	"kiln/config"
 	"kiln/ovsdb"
 	"kiln/ovsdb/client"
@@ -154,6 +155,8 @@ func (a *agent) controllerConfig(role config.Role) controller.Config {
 	cfg.Hybrid = hybrid.Settings{Labels: a.HybridSelector, CIDR: a.HybridCIDR}
 	cfg.Interconnect = a.Interconnect
 	cfg.Given = a.Given
+	cfg.ObservesAll = a.Observe == string(observe.All)
+	cfg.Observe = a.observe
 	cfg.IsHeld = a.Companion.HoldsController
 	cfg.Left = a.left()
 	cfg.Log, cfg.Health = a.newRole(role)

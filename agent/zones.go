@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"kiln/agent/chassis"
 	"kiln/agent/controller"
 	"kiln/agent/derive/rows"
 	"kiln/agent/diagnose"
@@ -37,6 +38,8 @@ type audit struct {
 	Diagnosis *diagnose.Report `json:"diagnosis,omitempty"`
 	// Summary answers one that has summaryPrefix.
 	Summary *overview.Host `json:"summary,omitempty"`
+	// Observed answers one that has observePrefix, packed.
+	Observed string `json:"observed,omitempty"`
 }
 
 // answerAudits runs until ctx ends.
@@ -62,6 +65,9 @@ func (a *agent) answerAudits(ctx context.Context, cfg controller.Config) error {
 
 // audit reports only what lasts, as a change may be on its way through the tiers.
 func (a *agent) audit(ctx context.Context, cfg controller.Config, request string) audit {
+	if query, isQuery := strings.CutPrefix(request, observePrefix); isQuery {
+		return audit{Request: request, Observed: chassis.Pack(a.answerQuery(ctx, query, largestZoneAnswer))}
+	}
 	if strings.HasPrefix(request, summaryPrefix) {
 		return audit{Request: request, Summary: new(a.status().Summary())}
 	}

@@ -61,6 +61,7 @@ func (l *loader) check(c *Config, addresses Addresses) (faults []error) {
 		},
 		{"encap-ip", c.EncapIP.IsValid(), RoleNode}, {"node-labels", len(c.NodeLabels) > 0, RoleNode}, {"gateway", c.Gateway, RoleNode},
 		{"bgp-neighbors", len(c.BGP.Neighbors) > 0, RoleNode}, {"hw-offload", c.HardwareOffload, RoleNode},
+		{"observe-file", c.ObserveFile != "", RoleNode},
 	} {
 		refuseIf(s.isSet && !c.Has(s.role), s.key, "it needs the role %s", s.role)
 	}

@@ -63,8 +63,10 @@ type Config struct {
 	ChassisSelector map[string]string
 	ProbeTargets    []ProbeTarget
 	HardwareOffload bool
-	SysfsDir        string
-	BGP             BGP
+	// Observe is off, drops or all.
+	Observe, ObserveFile string
+	SysfsDir             string
+	BGP                  BGP
 	// HealthAddr is empty if it is off.
 	HealthAddr       string
 	ConntrackPerCore int

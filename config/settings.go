@@ -140,6 +140,15 @@ func settings() []setting {
 			apply: parseProbeTargets,
 		},
 		{
+			name: "observe", shape: text, initial: "drops",
+			usage: "node: `WHAT` to record for kiln observe: off, drops or all; controller: all is for every host",
+			apply: parseObserve,
+		},
+		{
+			name: "observe-file", shape: text, initial: "", usage: "node: also write the records to this `FILE`, as lines of JSON",
+			apply: func(c *Config, v []string) error { c.ObserveFile = v[0]; return nil },
+		},
+		{
 			name: "hw-offload", shape: truth, initial: "", usage: "node: turn on Open vSwitch's hardware offload",
 			apply: func(c *Config, v []string) error { return parseTruth(&c.HardwareOffload, v[0]) },
 		},

@@ -47,7 +47,7 @@ func AskCentre[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patien
 			}
 			seen[key] = true
 			cleanup = append(cleanup, SetID(global.Row, key, ""))
-			answer := unpack[T](text)
+			answer := Unpack[T](text)
 			if answer.Err == nil {
 				answers = append(answers, answer.Value)
 			}
@@ -82,7 +82,7 @@ func AnswerCentre(ctx context.Context, open ovsdb.Opener, isChassis func() bool,
 			if time.Since(since) > answerLifetime {
 				ops = append(ops, SetID(global.Row, key, ""))
 			} else if isQuestion && !isSeen && !isChassis() {
-				reply := SetID(global.Row, answerPrefix+id+"-"+self, pack(answer(ctx, Topic(topic))))
+				reply := SetID(global.Row, answerPrefix+id+"-"+self, Pack(answer(ctx, Topic(topic))))
 				ops = append(ops, reply.If(sb.SBGlobalTable.ExternalIDs.Includes(key, topic)))
 			}
 		}

@@ -50,7 +50,8 @@ type Answer[T any] struct {
 	Err     error  `json:"-"`
 }
 
-func pack(value any, refusal error) string {
+// Pack gives an answer the form in which it travels.
+func Pack(value any, refusal error) string {
 	answer := Answer[any]{Value: value}
 	if refusal != nil {
 		answer = Answer[any]{Refusal: refusal.Error()}
@@ -61,7 +62,8 @@ func pack(value any, refusal error) string {
 	return base64.StdEncoding.EncodeToString(packed.Bytes())
 }
 
-func unpack[T any](text string) (a Answer[T]) {
+// Unpack is the reverse of Pack.
+func Unpack[T any](text string) (a Answer[T]) {
 	r, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
 	if err == nil {
 		err = json.NewDecoder(io.LimitReader(r, largestAnswer)).Decode(&a)
@@ -104,7 +106,7 @@ func Ask[T any](ctx context.Context, south ovsdb.Conn, topic Topic, patience tim
 		for name, row := range waiting {
 			if text, ok := (sb.ChassisPrivate{Row: data.Row(sb.ChassisPrivateTable.Table.Name, row)}).ExternalIDs().
 				Lookup(answerPrefix + id); ok {
-				answers[name] = unpack[T](text)
+				answers[name] = Unpack[T](text)
 				delete(waiting, name)
 				lastAnswer = time.Now()
 			}
@@ -151,7 +153,7 @@ func AnswerQuestions(ctx context.Context, south ovsdb.Conn, name string, isConte
 				if id, isQuestion := strings.CutPrefix(key, questionPrefix); isQuestion {
 					asked := []ovsdb.Condition{sb.ChassisPrivateTable.ExternalIDs.Includes(key, value)}
 					ops = slices.Concat(ops, []ovsdb.Op{
-						SetID(row.Row, answerPrefix+id, pack(answer(ctx, Topic(value)))).If(asked...), SetID(row.Row, key, ""),
+						SetID(row.Row, answerPrefix+id, Pack(answer(ctx, Topic(value)))).If(asked...), SetID(row.Row, key, ""),
 					})
 					recent[answerPrefix+id] = time.Now()
 				} else if time.Since(given[key]) < answerLifetime {

@@ -23,6 +23,8 @@ type Settings struct {
 	ServiceCIDR  []netip.Prefix
 	Hybrid       hybrid.Settings
 	Left         objects.Left
+	// ObservesAll has every host record all allowed connections.
+	ObservesAll bool
 }
 
 // Scope says which part of the network a controller makes. The rules are the same in all.

@@ -24,6 +24,7 @@ import (
 	"kiln/agent/enforcement"
 	"kiln/agent/health"
 	"kiln/agent/objects"
+	"kiln/agent/observe"
 	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -60,6 +61,8 @@ type Config struct {
 	Hosts *enforcement.Board
 	// IsHeld, if set, reports whether another controller still has the objects.
 	IsHeld func() bool
+	// Observe, if set, asks all hosts for their records.
+	Observe observe.Gatherer
 }
 
 // A runner is the controller and all that it talks to. What it does not have is nil.

@@ -14,6 +14,7 @@ import (
 	"kiln/agent/controller/interconnect"
 	"kiln/agent/controller/nat"
 	"kiln/agent/controller/network"
+	"kiln/agent/controller/observed"
 	"kiln/agent/controller/owned"
 	"kiln/agent/controller/podset"
 	"kiln/agent/controller/policy"
@@ -88,6 +89,7 @@ func (c *controller) wire(hasRuntime bool) features {
 	// Features ask for sets of Pods, and for Nodes to be watched.
 	pods := podset.NewRequests(e, north.Groups, namespaces.Labels)
 	watchlist := hosts.NewWatchlist(e)
+	recorded := observed.Ask(e, in.namespaces)
 	restrictions := policy.Ask(e, f, in.namespaces, policies, pods, endpoints)
 	balancers := service.Ask(e, f, hasRuntime, c.ServiceCIDR, in.ips, services, subnets.Layouts, nodes.ByName, pods, watchlist)
 	exits := egress.Ask(e, f, vlans, gateways, subnets, addresses.Assignments, nodes, pods, watchlist, balancers.Pools.Lessees)
@@ -95,6 +97,7 @@ func (c *controller) wire(hasRuntime bool) features {
 	rules.AskForPods(pods)
 	rules.AskForNodes(reports.Stalled, nodes, watchlist)
 	resolvers.AskForNodes(nodes, watchlist)
+	recorded.Close(pods)
 	sets := podset.New(e, at, north.Groups, endpoints, subnets.Blocks, addresses.Ports, nodes, pods)
 	names := podset.NewNames(e, c.nb, at, in.nodes, north.Groups, pods)
 	liveness := hosts.NewLiveness(e, at, in.nodes, nodes, watchlist)
@@ -124,6 +127,7 @@ func (c *controller) wire(hasRuntime bool) features {
 	service.Declare(e, f, at, hasRuntime, c.ServiceCIDR, in.vpcs, records, in.nodes, services, in.slices, missing, north,
 		endpoints.FarPods, namespaces.Trusted, subnets, addresses, nodes, routes, statuses, balancers, exits.IPRequests.Addresses,
 		sets.Found, liveness, operatorsAddresses, backends)
+	recorded.Declare(c.ObservesAll, north.Groups, addresses.Ports, sets.Found)
 	encryption.Declare(f, at, c.sink, c.northGlobal, in.nodes, statuses)
 	vips.Declare(addresses.Ports, statuses)
 	report.Declare(e, at, in.vpcs, in.subnets, in.ipPools, in.nodes, defaults, vlans, endpoints, subnets, blocks, topology.Peerings,

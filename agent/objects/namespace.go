@@ -2,6 +2,7 @@ package objects
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -43,6 +44,18 @@ func (n *Namespace) Validate() []FieldError {
 // Unsupported implements Object.
 func (n *Namespace) Unsupported() []Unsupported {
 	return unsupportedAnnotations(n.Annotations, AnnotationMulticast, AnnotationACLLogging)
+}
+
+// AnnotationObserve, if "all" on a Namespace, has the allowed connections of its Pods recorded, beside the drops.
+const AnnotationObserve = "kiln/observe"
+
+// IsObserved reads AnnotationObserve.
+func (n *Namespace) IsObserved() (bool, error) {
+	value := n.Annotations[AnnotationObserve]
+	if !slices.Contains([]string{"", "drops", "all"}, value) {
+		return false, fmt.Errorf("expected drops or all, not %.40q; only drops are recorded", value)
+	}
+	return value == "all", nil
 }
 
 // Logging returns the severity for each verdict that its NetworkPolicies and its EgressFirewall log, as far as that can be read.

@@ -190,6 +190,8 @@ settings:
   - gateway-label
   - chassis-selector
   - probe-targets
+  - observe
+  - observe-file
   - hw-offload
   - sysfs-dir
   - manifests

@@ -100,6 +100,11 @@ func askForPods[A comparable](q *Requests, sets *derive.Table[A, objects.PodSet]
 	return derive.Distinct(byPod)
 }
 
+// AskForPods asks for the Pods of some sets, without groups for them.
+func (q *Requests) AskForPods(sets *derive.Table[ID, objects.PodSet]) *derive.Table[match.Question[ID], struct{}] {
+	return askForPods(q, sets)
+}
+
 // SelectPods asks for the Pods of each spec's sets.
 func SelectPods[S any](q *Requests, specs *derive.Table[objects.Key, status.Accepted[S]], setsOf func(S) []objects.PodSet) Selection {
 	sets := derive.NewCollector[Selector, objects.PodSet](q.engine, "selector")
