@@ -9,7 +9,6 @@ import (
 	"kiln/agent/health"
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
-	"kiln/agent/objects/embedded/kilndb"
 	"kiln/agent/objects/manifest"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -30,8 +29,7 @@ func Check(ctx context.Context, cfg Config, nodes []*objects.Node) (count int, _
 			})
 		}
 	}
-	store := embedded.Open(func(ovsdb.Subscription) ovsdb.Conn { return &scratch{data: ovsdb.NewSnapshot(kilndb.Schema())} })
-	defer store.Close()
+	store := embedded.NewSketch(nil)
 	err := store.Declare(ctx, source)
 	for _, node := range nodes {
 		_, failure := store.Create(ctx, node)
@@ -48,11 +46,11 @@ func Check(ctx context.Context, cfg Config, nodes []*objects.Node) (count int, _
 }
 
 func settle(ctx context.Context, c *controller, store objects.Store) error {
-	north := &scratch{data: ovsdb.NewSnapshot(nb.Schema())}
+	north := &ovsdb.Memory{Data: ovsdb.NewSnapshot(nb.Schema())}
 	// A round writes only so many patches, and a result may take a few rounds to show in a status.
 	const roundsForAResult = 20
 	for round, most := 0, 0; round <= most; round++ {
-		data := north.data
+		data := north.Data
 		if c.IsManager {
 			data = nil
 		}
@@ -75,7 +73,7 @@ func placeProblems(cfg Config, source *objects.Source, all objects.Snapshot) (pr
 	for _, d := range source.Invalid {
 		isInvalid[d.Object.Key().String()] = true
 	}
-	waiting := waitingForHosts(all)
+	waiting := WaitingForHosts(all)
 	for _, p := range cfg.Health.Report().Problems {
 		if isInvalid[p.Subject] || waiting[p.Message] {
 			continue
@@ -88,8 +86,8 @@ func placeProblems(cfg Config, source *objects.Source, all objects.Snapshot) (pr
 	return problems
 }
 
-// waitingForHosts returns the messages of the conditions that fail for want of a Node or a Pod.
-func waitingForHosts(all objects.Snapshot) map[string]bool {
+// WaitingForHosts returns the messages of the conditions that fail for want of a Node or a Pod.
+func WaitingForHosts(all objects.Snapshot) map[string]bool {
 	waiting := []objects.Reason{objects.ReasonNoGateway, objects.ReasonNodeNotReady, objects.ReasonPodNotFound}
 	messages := map[string]bool{}
 	for change := range all.Changes(nil) {
@@ -109,23 +107,3 @@ func waitingForHosts(all objects.Snapshot) map[string]bool {
 	}
 	return messages
 }
-
-// scratch is an ovsdb.Conn to a database that nobody else has.
-type scratch struct{ data *ovsdb.Snapshot }
-
-func (s *scratch) View() ovsdb.View {
-	return ovsdb.View{Data: s.data, Current: true, Complete: true, Locked: true}
-}
-
-func (s *scratch) Transact(ctx context.Context, ops ...ovsdb.Op) error {
-	outcome := ovsdb.Execute(s.data, ops, ovsdb.Env{NoResults: true, Holds: func(string) bool { return true }})
-	if outcome.Err != nil {
-		return outcome.Err
-	}
-	s.data = outcome.Data
-	return ctx.Err()
-}
-
-func (*scratch) SetWhere(ovsdb.Where) {}
-
-func (*scratch) Close() {}

@@ -21,43 +21,42 @@ type Rehearsal struct {
 func Rehearse(ctx context.Context, reporter derive.Reporter, settings Settings, north *ovsdb.Snapshot, all *embedded.Mirror,
 	patches []objects.Patch,
 ) (Rehearsal, error) {
-	store := embedded.Open(func(ovsdb.Subscription) ovsdb.Conn { return &scratch{data: all.Data()} })
-	defer store.Close()
+	store := embedded.NewSketch(all.Snapshot())
 	err := store.Patch(ctx, patches...)
 	if err != nil {
 		return Rehearsal{}, err
 	}
 	c := newController(reporter, true, settings)
-	db := &wholeWriter{scratch: scratch{data: north}}
+	db := &wholeWriter{Memory: ovsdb.Memory{Data: north}}
 	var r Rehearsal
 	// A round writes only so many patches. Some, such as a Service's own status, never show in this store.
 	const roundsForAResult = 10
 	for round, most := 0, 0; round <= most; round++ {
-		c.compute(db.data, nil, store.View().Objects)
+		c.compute(db.Data, nil, store.View().Objects)
 		most = max(most, roundsForAResult*(1+c.patches.Len()/patchBatch))
 		err := c.write(ctx, db, nil, store)
 		if err != nil || db.refusal != nil {
 			return r, errors.Join(err, db.refusal)
 		}
 		if round == 0 {
-			r.First = db.data
+			r.First = db.Data
 		}
 		if c.patches.Len() == 0 && c.sink.Clean() {
 			break
 		}
 	}
-	r.Last, r.Objects = db.data, store.View()
+	r.Last, r.Objects = db.Data, store.View()
 	return r, nil
 }
 
 // A wholeWriter notes a refusal, after which a sink would write its transaction in parts.
 type wholeWriter struct {
-	scratch
+	ovsdb.Memory
 	refusal error
 }
 
 func (w *wholeWriter) Transact(ctx context.Context, ops ...ovsdb.Op) error {
-	err := w.scratch.Transact(ctx, ops...)
+	err := w.Memory.Transact(ctx, ops...)
 	if w.refusal == nil {
 		w.refusal = err
 	}

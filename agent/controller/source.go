@@ -148,6 +148,11 @@ func problemsOf(faults []manifest.Fault) (problems []health.Problem) {
 	return problems
 }
 
+// BuiltIn returns the objects that a controller with those networks declares by itself.
+func BuiltIn(podCIDR, joinCIDR []netip.Prefix) []objects.Object {
+	return newSource(Config{PodCIDR: podCIDR, JoinCIDR: joinCIDR}).BuiltIn
+}
+
 func newSource(cfg Config) *objects.Source {
 	subnet := func(name string, networks []netip.Prefix) objects.Object {
 		var texts []string

@@ -28,3 +28,27 @@ func (s Stepper) Step(ctx context.Context, north, south *ovsdb.Snapshot, toNorth
 	err := c.write(ctx, toNorth, toSouth, store)
 	return c.sink.Written()+c.toSB.Written() > before || c.patches.Len() > len(c.unseen) || !c.nextPatch.IsZero(), err
 }
+
+// Settle runs rounds until the objects and the rows have come to rest. The Southbound is only read.
+func (s Stepper) Settle(ctx context.Context, north, south *ovsdb.Memory, store objects.Store) error {
+	c := s.controller
+	// Some patches, such as a Service's own status in Kubernetes, never show in another store.
+	const roundsForAResult = 10
+	for round, most := 0, 0; round <= most; round++ {
+		data, before := north.Data, store.View().Objects
+		c.compute(data, south.Data, before)
+		most = max(most, roundsForAResult*(1+c.patches.Len()/patchBatch))
+		err := c.write(ctx, north, nil, store)
+		if err != nil || north.Data == data && !hasChanges(before, store.View().Objects) {
+			return err
+		}
+	}
+	return nil
+}
+
+func hasChanges(before, after objects.Snapshot) bool {
+	for range after.Changes(before) {
+		return true
+	}
+	return false
+}

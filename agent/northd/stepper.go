@@ -25,3 +25,6 @@ func (s Stepper) Step(ctx context.Context, north, south *ovsdb.Snapshot, toNorth
 	err := n.write(ctx, toNorth, toSouth)
 	return n.toNB.Written()+n.toSB.Written() > before, err
 }
+
+// Prepare computes, and writes nothing. The next Step then costs only as much as has changed.
+func (s Stepper) Prepare(north, south *ovsdb.Snapshot) { s.northd.compute(north, south) }

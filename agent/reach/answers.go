@@ -1,6 +1,7 @@
 package reach
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -268,4 +269,32 @@ func (p piece) isFrom(e End, ip netip.Addr) bool {
 		}
 	}
 	return false
+}
+
+// Targets returns the ends that get one connection, whose To does not count. It is false if nothing sends from that address.
+func (a *Analysis) Targets(c Connection) (list []End, hasSender bool) {
+	w := a.walks[0]
+	if !w.has(c.Source.Addr()) {
+		w = a.walks[1]
+	}
+	sender := bdd.Empty
+	for n, e := range w.origins {
+		found := between(e.senders, c.Source.Addr(), c.Source.Addr())
+		if len(e.senders) == 0 && c.From.Kind == KindOutside || len(found) > 0 && found[0].is(c.From) {
+			sender = w.Or(sender, w.Is(entryVariable, of.Number(n)))
+		}
+	}
+	sender = w.And(w.And(sender, w.within(w.src, single(c.Source.Addr()))), w.senders)
+	packet := w.And(w.dialling(PortRange{c.Protocol, c.Dialled.Port(), c.Dialled.Port()}), sender)
+	packet = w.And(packet, w.Is(sourcePortVariable, of.Number(cmp.Or(c.Source.Port(), ephemeralPort))))
+	for span := range w.Spans(w.And(w.At(w.delivered, w.dst, of.Address(c.Dialled.Addr())), packet), targetVariable) {
+		for n := span.First.Lo; n <= span.Last.Lo; n++ {
+			end := End{Kind: KindOutside}
+			if p := w.port(n); p != nil {
+				end = p.End
+			}
+			list = append(list, end)
+		}
+	}
+	return list, sender != bdd.Empty
 }

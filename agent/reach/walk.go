@@ -34,6 +34,16 @@ func (s *Space) Analyze(ctx context.Context, n Network) (_ *Analysis, err error)
 	return a, nil
 }
 
+// AnalyzeBoth is for two states of one network that are to be compared.
+func AnalyzeBoth(ctx context.Context, old, now Network) (before, after *Analysis, err error) {
+	s := NewSpace()
+	before, err = s.Analyze(ctx, old)
+	if err == nil {
+		after, err = s.Analyze(ctx, now)
+	}
+	return before, after, err
+}
+
 // A walk takes the packets of one IP family through the network, a table at a time.
 type walk struct {
 	*Space

@@ -167,8 +167,8 @@ var unknownMAC = ether.MAC{0x02, 0xff, 0xff, 0xff, 0xff, 0xfe}
 
 const sourcePort = 49152
 
-func describePacket(q Query, from string, to netip.AddrPort) string {
-	return fmt.Sprintf("%s from %s to %s", cmp.Or(q.Protocol.String(), "ping"), from, ether.FormatEndpoint(to))
+func newResult(q Query, from string, to netip.AddrPort) *Result {
+	return &Result{To: to, Packet: fmt.Sprintf("%s from %s to %s", cmp.Or(q.Protocol.String(), "ping"), from, ether.FormatEndpoint(to))}
 }
 
 func firstPacket(protocol of.Protocol, from, to ether.MAC, src, dst netip.AddrPort) lflow.Packet {

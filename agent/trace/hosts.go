@@ -54,7 +54,7 @@ func (n *Network) traceFromHost(q Query, port sb.PortBinding, targets []netip.Ad
 	}
 	from := netip.AddrPortFrom(src, sourcePort)
 	to := netip.AddrPortFrom(dst, q.Port)
-	result := &Result{Packet: describePacket(q, q.From, to)}
+	result := newResult(q, q.From, to)
 	w := &walker{place: place{Network: n}, result: result, budget: new(mostSteps), protocol: q.Protocol}
 	node = cmp.Or(node, hosts.NodeWith(src))
 	if node != "" {

@@ -63,7 +63,7 @@ func (n *Network) traceFromPhysical(q Query, targets []netip.Addr) (_ Result, is
 	}
 	src = cmp.Or(q.Source, src)
 	p := firstPacket(q.Protocol, unknownMAC, at.mac, netip.AddrPortFrom(src, sourcePort), netip.AddrPortFrom(dst, q.Port))
-	result := &Result{Packet: describePacket(q, src.String(), p.Endpoint(lflow.DNATZone))}
+	result := newResult(q, src.String(), p.Endpoint(lflow.DNATZone))
 	start := place{Network: n, on: at.localnet.Datapath(), chassis: n.holder(at.resident)}
 	w := walker{place: start, result: result, budget: new(mostSteps), protocol: q.Protocol}
 	if at.resident.Row == nil {

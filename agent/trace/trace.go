@@ -52,7 +52,9 @@ type Path struct {
 // Result has a path for each backend or next hop.
 type Result struct {
 	Packet string `json:"packet"`
-	Paths  []Path `json:"paths"`
+	// To is what the packet dials.
+	To    netip.AddrPort `json:"-"`
+	Paths []Path         `json:"paths"`
 	// Omitted counts further ways that were not followed.
 	Omitted int `json:"omitted,omitempty"`
 	// Untraced names what another plugin may do to the packet.
@@ -103,7 +105,7 @@ func (n *Network) trace(q Query) (Result, error) {
 	hop := n.firstHop(from, src, dst)
 	src = cmp.Or(q.Source, src)
 	p := firstPacket(q.Protocol, stationOf(from).MAC, hop, netip.AddrPortFrom(src, sourcePort), netip.AddrPortFrom(dst, q.Port))
-	result := &Result{Packet: describePacket(q, src.String(), p.Endpoint(lflow.DNATZone))}
+	result := newResult(q, src.String(), p.Endpoint(lflow.DNATZone))
 	w := walker{place: place{n, from.Datapath(), n.senderOf(from)}, result: result, budget: new(mostSteps), protocol: q.Protocol}
 	if w.chassis == "" {
 		w.endUnbound(from)

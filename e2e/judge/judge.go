@@ -17,6 +17,7 @@ import (
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
 	"kiln/agent/objects/embedded/kilndb"
+	"kiln/agent/reach"
 	"kiln/agent/trace"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -51,13 +52,16 @@ type Cluster struct {
 	Panics func(role, rule, subject string) bool
 	// Left is the setting of the controller or manager, from its next start on. The zones have none.
 	Left objects.Left
+	// ChecksReach, as it is at first, compares each trace with the analysis of all packets.
+	ChecksReach bool
 
 	t     testing.TB
 	store *embedded.Store
 	raw   ovsdb.Conn
 	sites []*site
-	// hosts is nil when the objects may have changed.
-	hosts *hostnet.Model
+	// hosts and analysis are nil when the objects may have changed.
+	hosts    *hostnet.Model
+	analysis *reach.Analysis
 	// lastCreated keeps any two objects from being of one age.
 	lastCreated int64
 }
@@ -115,14 +119,18 @@ func (c *Cluster) Restart() {
 func (c *Cluster) Kill() {
 	for _, s := range c.sites {
 		s.problems = derivetest.Problems{}
-		settings := controller.Settings{Scope: s.scope, ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}}
-		if s.scope.Zone == "" {
-			settings.Left = c.Left
-		}
-		s.controller = controller.NewStepper(s.problems, false, settings)
+		s.controller = controller.NewStepper(s.problems, false, c.settings(s))
 		s.northd = northd.NewStepper(s.problems)
 		s.controller.Engine().BeforeRun, s.northd.Engine().BeforeRun = c.saboteur("controller"), c.saboteur("northd")
 	}
+}
+
+func (c *Cluster) settings(s *site) controller.Settings {
+	settings := controller.Settings{Scope: s.scope, ServiceCIDR: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}}
+	if s.scope.Zone == "" {
+		settings.Left = c.Left
+	}
+	return settings
 }
 
 func (c *Cluster) saboteur(role string) func(rule, subject string) {
@@ -174,6 +182,7 @@ func (c *Cluster) Round() (isBusy bool) {
 	c.t.Helper()
 	ctx := c.t.Context()
 	c.hosts = nil
+	c.analysis = nil
 	for _, s := range c.sites {
 		s.network = nil
 		if s.scope.IsManager {

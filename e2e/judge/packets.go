@@ -148,14 +148,7 @@ func (c *Cluster) Trace(p Packet) (paths []trace.Path) {
 		ips := port.IPs()
 		q.To = ips[max(0, slices.IndexFunc(ips, func(ip netip.Addr) bool { return ip.Is6() == p.IPv6 }))].String()
 	}
-	host, isNode := strings.CutPrefix(p.From, "node/")
-	if !isNode {
-		host = cmp.Or(p.Via, hosts[0])
-	}
-	if !isNode && strings.Contains(p.From, "/") {
-		host = c.hostOf("Pod/" + p.From)
-	}
-	result, err := c.networkOn(host).Trace(q)
+	result, err := c.networkOn(c.hostFor(p)).Trace(q)
 	c.check(err)
 	for open := result.Paths; len(open) > 0; open = open[1:] {
 		path := open[0]
@@ -167,7 +160,19 @@ func (c *Cluster) Trace(p Packet) (paths []trace.Path) {
 		c.check(err)
 		open = append(open, rest.Paths...)
 	}
+	c.crossCheck(p, result, paths)
 	return paths
+}
+
+func (c *Cluster) hostFor(p Packet) string {
+	host, isNode := strings.CutPrefix(p.From, "node/")
+	switch {
+	case isNode:
+		return host
+	case strings.Contains(p.From, "/"):
+		return c.hostOf("Pod/" + p.From)
+	}
+	return cmp.Or(p.Via, hosts[0])
 }
 
 // Passes reports whether a packet gets to its Pod or port. One for an address or a load balancer may get to any.

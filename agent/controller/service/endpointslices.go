@@ -28,7 +28,8 @@ func newSelectors(hasRuntime bool, services *derive.Table[objects.Key, *objects.
 	ss := &selectors{hasRuntime: hasRuntime, services: services, podRequests: podRequests}
 	ss.byService = derive.Map(ss.services, "Service's selector",
 		func(r *derive.Run, key objects.Key, s *objects.Service) (match.Query, bool) {
-			if ss.hasRuntime || len(s.Spec.Selector) == 0 {
+			// With Kubernetes, only a plan has a Service from a manifest, and nobody makes the slices of that.
+			if ss.hasRuntime && s.Origin != objects.OriginManifest || len(s.Spec.Selector) == 0 {
 				return match.Query{}, false
 			}
 			return ss.podRequests.AskInNamespace(r, key.Namespace, objects.Selector{MatchLabels: s.Spec.Selector}), true

@@ -34,6 +34,11 @@ type parser struct {
 	// broken is the first fault that hides which objects the file means to declare.
 	broken      string
 	endsInvalid bool
+
+	// isProposal has it fill these too.
+	isProposal bool
+	templates  []objects.Declaration
+	leftOut    []string
 }
 
 type allowance struct{ objects, bytes int }
@@ -170,6 +175,7 @@ func (p *parser) parseDocument(node *yaml.Node, d document) {
 		p.breakFile(lineOf(node, "kind"), `kind is given twice: put "---" between two objects`)
 	case d.Kind == "" || d.Metadata.Name == "":
 		p.breakFile(node.Line, "an object needs a kind and a metadata.name")
+	case p.isProposal && p.propose(node, d):
 	case d.Kind.New() == nil:
 		p.breakFile(lineOf(node, "kind"), fmt.Sprintf("the kind %.100q is not implemented", d.Kind))
 	case !d.Kind.Resource().Declarable && !d.isHybrid():

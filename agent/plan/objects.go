@@ -1,0 +1,222 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"kiln/agent/objects"
+	"kiln/agent/reach"
+)
+
+func (m *Model) applyObjects(ctx context.Context, change Change, p *Plan) error {
+	m.pods = nil
+	if len(change.LeftOut) > 0 {
+		p.Notes = append(p.Notes, "left out, as they are not kiln's: "+reach.Shorten(change.LeftOut))
+	}
+	if change.IsDeletion {
+		return m.remove(ctx, m.deletions(change, p))
+	}
+	change.BuiltIn = m.builtIn
+	source := change.Source
+	source.Manifests = slices.Concat(source.Manifests, m.standIns(change, p))
+	if change.Prunes {
+		if err := m.remove(ctx, m.pruned(change)); err != nil {
+			return err
+		}
+	}
+	m.schedule(source.Manifests)
+	if m.settings.HasRuntime {
+		if err := m.doAsKubernetes(ctx, &source); err != nil {
+			return err
+		}
+	}
+	return m.Objects.Override(ctx, &source)
+}
+
+// remove also does what follows in a cluster: a Namespace takes its objects along, and a Service its slices.
+func (m *Model) remove(ctx context.Context, keys []objects.Key) error {
+	if !m.settings.HasRuntime || len(keys) == 0 {
+		return m.Objects.Remove(ctx, keys...)
+	}
+	isRemoved := map[objects.Key]bool{}
+	for _, key := range keys {
+		isRemoved[key] = true
+	}
+	for c := range m.view().Objects.Changes(nil) {
+		if isRemoved[objects.KindNamespace.Named(c.Key.Namespace)] || c.Object != nil && isRemoved[serviceOf(c.Object)] {
+			keys = append(keys, c.Key)
+		}
+	}
+	return m.Objects.Remove(ctx, keys...)
+}
+
+// serviceOf returns that of an EndpointSlice.
+func serviceOf(object objects.Object) objects.Key {
+	if object.Key().Kind != objects.KindEndpointSlice {
+		return objects.Key{}
+	}
+	return objects.Key{Kind: objects.KindService, Namespace: object.Key().Namespace, Name: object.Metadata().Labels[objects.ServiceLabel]}
+}
+
+func (m *Model) deletions(change Change, p *Plan) (keys []objects.Key) {
+	for _, d := range slices.Concat(change.Manifests, change.Invalid) {
+		if m.view().Objects.Get(d.Object.Key()) == nil {
+			p.Notes = append(p.Notes, fmt.Sprintf("%v does not exist", d.Object.Key()))
+		}
+		keys = append(keys, d.Object.Key())
+	}
+	for _, d := range change.Templates {
+		for _, pod := range m.podsLike(d.Object) {
+			keys = append(keys, pod.Key())
+		}
+	}
+	return keys
+}
+
+// pruned keeps all while a file is broken, as a host would keep that file's objects.
+func (m *Model) pruned(change Change) (keys []objects.Key) {
+	if len(change.BrokenFiles) > 0 || change.Unreadable {
+		return nil
+	}
+	isKept := map[objects.Key]bool{}
+	for _, d := range slices.Concat(change.Manifests, change.Invalid, change.Templates) {
+		isKept[d.Object.Key()] = true
+	}
+	for _, object := range change.BuiltIn {
+		isKept[object.Key()] = true
+	}
+	for c := range m.view().Objects.Changes(nil) {
+		if c.Object != nil && c.Object.Metadata().Origin == objects.OriginManifest && !isKept[c.Key] {
+			keys = append(keys, c.Key)
+		}
+	}
+	return keys
+}
+
+func (m *Model) podsLike(template objects.Object) []*objects.Pod {
+	meta := template.Metadata()
+	selector := objects.Selector{MatchLabels: meta.Labels}
+	if m.pods == nil {
+		m.pods = map[string][]*objects.Pod{}
+		for _, pod := range objects.ListOf[*objects.Pod](m.view(), objects.KindPod) {
+			m.pods[pod.Namespace] = append(m.pods[pod.Namespace], pod)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(m.pods[meta.Namespace]), func(pod *objects.Pod) bool {
+		return len(meta.Labels) == 0 || !selector.Matches(pod.Labels)
+	})
+}
+
+// standIns returns one Pod for each template that has none with its labels, but its own stand-in.
+func (m *Model) standIns(change Change, p *Plan) (list []objects.Declaration) {
+	var names []string
+	for _, d := range change.Templates {
+		if !slices.ContainsFunc(m.podsLike(d.Object), func(pod *objects.Pod) bool { return pod.Key() != d.Object.Key() }) {
+			list = append(list, d)
+			names = append(names, d.Object.Key().Path())
+		}
+	}
+	if len(names) > 0 {
+		p.Notes = append(p.Notes, "one Pod stands for all of each template: "+reach.Shorten(names))
+	}
+	return list
+}
+
+// schedule gives each Pod a Node: the one that it is on, or else the first.
+func (m *Model) schedule(list []objects.Declaration) {
+	var nodes []*objects.Node
+	for _, d := range list {
+		pod, isPod := d.Object.(*objects.Pod)
+		if !isPod || pod.Spec.NodeName != "" {
+			continue
+		}
+		if nodes == nil {
+			nodes = objects.ListOf[*objects.Node](m.view(), objects.KindNode)
+		}
+		if old := m.view().Pod(pod.Namespace, pod.Name); old != nil {
+			pod.Spec.NodeName = old.Spec.NodeName
+		} else if len(nodes) > 0 {
+			pod.Spec.NodeName = nodes[0].Name
+		}
+	}
+}
+
+// doAsKubernetes fills in what the API server would for Services. One whose backends may change
+// loses its slices and becomes a manifest's, for which the controller follows the selector itself.
+func (m *Model) doAsKubernetes(ctx context.Context, source *objects.Source) error {
+	all := objects.ListOf[*objects.Service](m.view(), objects.KindService)
+	isRenewed := map[objects.Key]bool{}
+	var pods []*objects.Pod
+	for _, d := range source.Manifests {
+		switch object := d.Object.(type) {
+		case *objects.Service:
+			old, _ := m.view().Objects.Get(object.Key()).(*objects.Service)
+			m.complete(object, old, all)
+			all = append(all, object)
+			isRenewed[object.Key()] = len(object.Spec.Selector) > 0
+		case *objects.Pod:
+			pods = append(pods, object)
+			if old := m.view().Pod(object.Namespace, object.Name); old != nil {
+				pods = append(pods, old)
+			}
+		}
+	}
+	for _, s := range all {
+		selects := func(pod *objects.Pod) bool {
+			return pod.Namespace == s.Namespace && objects.Selector{MatchLabels: s.Spec.Selector}.Matches(pod.Labels)
+		}
+		if _, isProposed := isRenewed[s.Key()]; !isProposed && len(s.Spec.Selector) > 0 && slices.ContainsFunc(pods, selects) {
+			isRenewed[s.Key()] = true
+			source.Manifests = append(source.Manifests, objects.Declaration{Object: s, File: "the cluster"})
+		}
+	}
+	var stale []objects.Key
+	for _, slice := range m.view().Objects.List(objects.KindEndpointSlice) {
+		if isRenewed[serviceOf(slice)] {
+			stale = append(stale, slice.Key())
+		}
+	}
+	return m.Objects.Remove(ctx, stale...)
+}
+
+// complete keeps a Service's addresses and node ports, or takes free ones.
+func (m *Model) complete(s, old *objects.Service, all []*objects.Service) {
+	if old != nil && s.Spec.ClusterIP == "" && len(s.Spec.ClusterIPs) == 0 {
+		s.Spec.ClusterIP, s.Spec.ClusterIPs = old.Spec.ClusterIP, old.Spec.ClusterIPs
+	}
+	takenIPs, takenPorts := map[netip.Addr]bool{}, map[uint16]bool{}
+	for _, other := range append(all, s) {
+		for _, ip := range other.GivenIPs() {
+			takenIPs[ip] = true
+		}
+		for _, port := range other.Spec.Ports {
+			takenPorts[port.NodePort] = true
+		}
+	}
+	if s.IsVirtual() && len(s.GivenIPs()) == 0 && len(m.settings.ServiceCIDR) > 0 {
+		ip := m.settings.ServiceCIDR[0].Masked().Addr().Next()
+		for takenIPs[ip] {
+			ip = ip.Next()
+		}
+		s.Spec.ClusterIP = ip.String()
+	}
+	const lastNodePort = 32767
+	free := uint16(lastNodePort)
+	for i, port := range s.Spec.Ports {
+		if port.NodePort != 0 || s.Spec.Type != "NodePort" && s.Spec.Type != "LoadBalancer" {
+			continue
+		}
+		for takenPorts[free] && free > 1 {
+			free--
+		}
+		s.Spec.Ports[i].NodePort = free
+		takenPorts[free] = true
+		for j := 0; old != nil && j < len(old.Spec.Ports); j++ {
+			if was := old.Spec.Ports[j]; was.Name == port.Name && was.NodePort != 0 {
+				s.Spec.Ports[i].NodePort = was.NodePort
+			}
+		}
+	}
+}
