@@ -115,8 +115,8 @@ func readObjects(f *feed.Feed, sets network.NamedSets) objectTables {
 		namespaces: feed.ReadNamed[*objects.Namespace](f, objects.KindNamespace),
 		services:   feed.LastValid(feed.Read[*objects.Service](f, objects.KindService)),
 		slices:     feed.Read[*objects.EndpointSlice](f, objects.KindEndpointSlice),
-		policies: feed.LastValid(feed.Read[objects.PolicyObject](f,
-			objects.KindNetworkPolicy, objects.KindAdminPolicy, objects.KindBaselinePolicy, objects.KindClusterPolicy)),
+		policies: feed.KeepInForce(feed.LastValid(feed.Read[objects.PolicyObject](f,
+			objects.KindNetworkPolicy, objects.KindAdminPolicy, objects.KindBaselinePolicy, objects.KindClusterPolicy))),
 	}
 }
 

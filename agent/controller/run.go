@@ -59,6 +59,8 @@ type Config struct {
 	Exchange *exchange.Exchange
 	// Hosts has what the hosts report.
 	Hosts *enforcement.Board
+	// Findings is nil in a zone.
+	Findings *Findings
 	// IsHeld, if set, reports whether another controller still has the objects.
 	IsHeld func() bool
 	// Observe, if set, asks all hosts for their records.
@@ -218,6 +220,7 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 // takeNews gives the engine what the hosts, DNS and other clusters have said.
 func (c *runner) takeNews() {
 	c.reports.Hear(c.cfg.Hosts.News())
+	c.takeFindings()
 	for _, name := range c.forgotten {
 		c.names.Answers.Delete(name)
 	}

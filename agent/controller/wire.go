@@ -40,6 +40,8 @@ type features struct {
 	names   *podset.Names
 	links   *interconnect.Links
 	joins   *interconnect.Joins
+	// findings is what the evaluator has made of assertions and staged policies.
+	findings *derive.Input[objects.Key, objects.Finding]
 	// patches holds only what the objects lack.
 	patches *derive.Table[objects.Key, objects.Patch]
 }
@@ -129,11 +131,15 @@ func (c *controller) wire(hasRuntime bool) features {
 		sets.Found, liveness, operatorsAddresses, backends)
 	recorded.Declare(c.ObservesAll, north.Groups, addresses.Ports, sets.Found)
 	encryption.Declare(f, at, c.sink, c.northGlobal, in.nodes, statuses)
+	report.DeclareAssertions(f, at, statuses)
 	vips.Declare(addresses.Ports, statuses)
 	report.Declare(e, at, in.vpcs, in.subnets, in.ipPools, in.nodes, defaults, vlans, endpoints, subnets, blocks, topology.Peerings,
 		addresses, routes, statuses, hybrids.All, names.Wildcards, liveness.Watches, joins.ByVpc, ways, groups.Faults, machines)
 
-	return features{gaps: missing, zones: zones, reports: reports, names: names, links: links, joins: joins, patches: sumUp(sets, statuses)}
+	return features{
+		gaps: missing, zones: zones, reports: reports, names: names, links: links, joins: joins, findings: statuses.Findings,
+		patches: sumUp(sets, statuses),
+	}
 }
 
 // sumUp merges what all features have asked for, and so comes last.

@@ -71,7 +71,7 @@ func problemsOf(change objects.Change) (problems []health.Problem) {
 	for _, c := range conditions {
 		if c.IsNotice() {
 			problems = append(problems, health.Problem{Message: c.Message, Severity: health.Notice})
-		} else if c.Status == objects.False && !c.IsLeft() {
+		} else if c.Status == objects.False && !c.IsMeant() {
 			problems = append(problems, health.Problem{Message: c.Message})
 		}
 	}

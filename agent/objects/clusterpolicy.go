@@ -145,8 +145,8 @@ func (p *ClusterPolicy) MarshalJSON() ([]byte, error) {
 func (p *ClusterPolicy) Report() Report { return p.Status.Report }
 
 // Statuses implements PolicyObject.
-func (p *ClusterPolicy) Statuses(conditions Conditions, records bool) (now, next Status) {
-	return p.Status, nextStatus(conditions, p.Spec, records)
+func (p *ClusterPolicy) Statuses(conditions Conditions, trial *Trial, records bool) (now, next Status) {
+	return p.Status, nextStatus(conditions, trial, p.Spec, records)
 }
 
 // Validate implements Object.
@@ -164,7 +164,7 @@ func (p *ClusterPolicy) Policy() Policy {
 
 // Unsupported implements Object.
 func (p *ClusterPolicy) Unsupported() []Unsupported {
-	found := unsupportedAnnotations(p.Annotations, AnnotationACLLogging)
+	found := unsupportedAnnotations(p.Annotations, AnnotationACLLogging, AnnotationMode)
 	if _, isWhole := p.logging(); !isWhole {
 		found = append(found, Unsupported{Field: AnnotationACLLogging + ` (expected text like {"deny": "alert"})`})
 	}

@@ -24,6 +24,7 @@ type Custom[S CustomSpec, R any] struct {
 type CustomStatus[S CustomSpec, R any] struct {
 	Conditions Conditions `json:"conditions,omitempty"`
 	InForce    *S         `json:"inForce,omitzero"`
+	Staged     *Trial     `json:"staged,omitzero"`
 	Result     R          `json:",embed"`
 }
 

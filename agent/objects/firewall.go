@@ -41,6 +41,8 @@ const mostFirewallRules = 8000
 
 func (FirewallSpec) kind() Kind { return KindEgressFirewall }
 
+func (FirewallSpec) annotations() []string { return []string{AnnotationMode} }
+
 func (s FirewallSpec) check(m *Meta, errs *fieldErrors) {
 	errs.addChoice("metadata.name", m.Name, "default")
 	errs.addLimit("spec.egress", len(s.Egress), mostFirewallRules)

@@ -79,8 +79,12 @@ func (p *NetworkPolicy) MarshalJSON() ([]byte, error) {
 func (p *NetworkPolicy) Report() Report { return p.Status.Report }
 
 // Statuses implements PolicyObject.
-func (p *NetworkPolicy) Statuses(conditions Conditions, records bool) (now, next Status) {
-	return p.Status, nextStatus(conditions, p.Spec, records)
+func (p *NetworkPolicy) Statuses(conditions Conditions, trial *Trial, records bool) (now, next Status) {
+	status := nextStatus(conditions, trial, p.Spec, records)
+	if !KindNetworkPolicy.AsksForStaging(p.Annotations) {
+		status.EnforcedUID = p.UID
+	}
+	return p.Status, status
 }
 
 // Validate implements Object.
@@ -105,7 +109,7 @@ func (p *NetworkPolicy) Policy() Policy {
 // Unsupported implements Object.
 func (p *NetworkPolicy) Unsupported() []Unsupported {
 	return unsupportedAnnotations(p.Annotations, AnnotationEnableLog, AnnotationLogActions, AnnotationLogRate, AnnotationPolicyFor,
-		AnnotationEnforcement, AnnotationStateless)
+		AnnotationEnforcement, AnnotationStateless, AnnotationMode)
 }
 
 func (p *NetworkPolicy) parse() (Policy, []FieldError) {

@@ -24,18 +24,21 @@ type PolicyObject interface {
 	// Policy closes the subjects of one that is invalid.
 	Policy() Policy
 	Report() Report
-	// Statuses returns the one that it has, and the one with the given conditions that, if told to, records its spec.
-	Statuses(conditions Conditions, records bool) (now, next Status)
+	// Statuses returns the one that it has, and the one with the given conditions and trial that, if told to, records its spec.
+	Statuses(conditions Conditions, trial *Trial, records bool) (now, next Status)
 }
 
 // PolicyStatus is what the controller reports about a policy.
 type PolicyStatus[S any] struct {
 	Report  `json:",embed"`
 	InForce *S `json:"inForce,omitzero"`
+	// EnforcedUID is a NetworkPolicy's own, once that has been in force.
+	EnforcedUID UID    `json:"enforcedUID,omitempty"`
+	Staged      *Trial `json:"staged,omitzero"`
 }
 
-func nextStatus[S any](conditions Conditions, spec S, records bool) PolicyStatus[S] {
-	status := PolicyStatus[S]{Report: Report{conditions}}
+func nextStatus[S any](conditions Conditions, trial *Trial, spec S, records bool) PolicyStatus[S] {
+	status := PolicyStatus[S]{Report: Report{conditions}, Staged: trial}
 	if records {
 		status.InForce = &spec
 	}

@@ -110,6 +110,8 @@ func unsupportedAnnotations(annotations map[string]string, implemented ...string
 		addressed := domain == "ovn.kubernetes.io" || strings.HasSuffix(domain, ".ovn.kubernetes.io") || domain == OVNKubernetesGroup
 		switch values := annotationValues[name]; {
 		case value == "":
+		case key == AnnotationMode && !slices.Contains(implemented, key):
+			found = append(found, Unsupported{Field: key + " (this kind cannot be staged, so the object is IN FORCE)"})
 		case !slices.Contains(implemented, key):
 			if addressed {
 				found = append(found, Unsupported{Field: key})

@@ -1276,6 +1276,518 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: assertions.kiln.internal
+spec:
+  group: kiln.internal
+  names:
+    kind: Assertion
+    plural: assertions
+    shortNames: []
+    singular: assertion
+  scope: Cluster
+  versions:
+    - additionalPrinterColumns:
+        - jsonPath: .spec.expect
+          name: Expect
+          type: string
+        - jsonPath: .status.conditions[?(@.type=="Ready")].status
+          name: Ready
+          type: string
+        - jsonPath: .status.conditions[?(@.status=="False")].reason
+          name: Trouble
+          type: string
+        - jsonPath: .metadata.creationTimestamp
+          name: Age
+          type: date
+      name: v1
+      schema:
+        openAPIV3Schema:
+          properties:
+            spec:
+              properties:
+                exceptFrom:
+                  items:
+                    properties:
+                      logicalPort:
+                        type: string
+                      logicalSwitch:
+                        type: string
+                      namespace:
+                        type: string
+                      namespaceSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      networks:
+                        items:
+                          type: string
+                        type: array
+                      nodeSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      outside:
+                        type: boolean
+                      podSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      portGroup:
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                exceptTo:
+                  items:
+                    properties:
+                      logicalPort:
+                        type: string
+                      logicalSwitch:
+                        type: string
+                      namespace:
+                        type: string
+                      namespaceSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      networks:
+                        items:
+                          type: string
+                        type: array
+                      nodeSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      outside:
+                        type: boolean
+                      podSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      portGroup:
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                expect:
+                  enum:
+                    - Allowed
+                    - Blocked
+                  type: string
+                from:
+                  items:
+                    properties:
+                      logicalPort:
+                        type: string
+                      logicalSwitch:
+                        type: string
+                      namespace:
+                        type: string
+                      namespaceSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      networks:
+                        items:
+                          type: string
+                        type: array
+                      nodeSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      outside:
+                        type: boolean
+                      podSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      portGroup:
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                ports:
+                  items:
+                    properties:
+                      endPort:
+                        maximum: 65535
+                        minimum: 0
+                        type: integer
+                      port:
+                        maximum: 65535
+                        minimum: 0
+                        type: integer
+                      protocol:
+                        enum:
+                          - TCP
+                          - UDP
+                          - SCTP
+                          - ICMP
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                to:
+                  items:
+                    properties:
+                      logicalPort:
+                        type: string
+                      logicalSwitch:
+                        type: string
+                      namespace:
+                        type: string
+                      namespaceSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      networks:
+                        items:
+                          type: string
+                        type: array
+                      nodeSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      outside:
+                        type: boolean
+                      podSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                                - key
+                                - operator
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      portGroup:
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+              required:
+                - expect
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+          type: object
+          x-kubernetes-preserve-unknown-fields: true
+      served: true
+      storage: true
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   annotations:
     api-approved.kubernetes.io: unapproved, kiln's own definition of this API
   name: baselineadminnetworkpolicies.policy.networking.k8s.io
@@ -7356,5 +7868,65 @@ metadata:
   name: kiln-allocations
 spec:
   policyName: kiln-allocations
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kiln-staging
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - networking.k8s.io
+        apiVersions:
+          - '*'
+        operations:
+          - UPDATE
+        resources:
+          - networkpolicies
+      - apiGroups:
+          - policy.networking.k8s.io
+        apiVersions:
+          - '*'
+        operations:
+          - UPDATE
+        resources:
+          - adminnetworkpolicies
+      - apiGroups:
+          - policy.networking.k8s.io
+        apiVersions:
+          - '*'
+        operations:
+          - UPDATE
+        resources:
+          - baselineadminnetworkpolicies
+      - apiGroups:
+          - policy.networking.k8s.io
+        apiVersions:
+          - '*'
+        operations:
+          - UPDATE
+        resources:
+          - clusternetworkpolicies
+      - apiGroups:
+          - k8s.ovn.org
+        apiVersions:
+          - '*'
+        operations:
+          - UPDATE
+        resources:
+          - egressfirewalls
+  validations:
+    - expression: '!(has(object.metadata.annotations) && ''kiln/mode'' in object.metadata.annotations && object.metadata.annotations[''kiln/mode''] == ''staged'') || (has(oldObject.metadata.annotations) && ''kiln/mode'' in oldObject.metadata.annotations && oldObject.metadata.annotations[''kiln/mode''] == ''staged'')'
+      message: 'the policy is in force, and kiln/mode: staged never lifts one: stage a copy under another name, or delete the policy first'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kiln-staging
+spec:
+  policyName: kiln-staging
   validationActions:
     - Deny

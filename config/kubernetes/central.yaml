@@ -127,6 +127,8 @@ rules:
   - {"apiGroups":["policy.networking.k8s.io"],"resources":["adminnetworkpolicies/status"],"verbs":["patch"]}
   - {"apiGroups":["k8s.ovn.org"],"resources":["adminpolicybasedexternalroutes"],"verbs":["list","watch"]}
   - {"apiGroups":["k8s.ovn.org"],"resources":["adminpolicybasedexternalroutes/status"],"verbs":["patch"]}
+  - {"apiGroups":["kiln.internal"],"resources":["assertions"],"verbs":["list","watch"]}
+  - {"apiGroups":["kiln.internal"],"resources":["assertions/status"],"verbs":["patch"]}
   - {"apiGroups":["policy.networking.k8s.io"],"resources":["baselineadminnetworkpolicies"],"verbs":["list","watch"]}
   - {"apiGroups":["policy.networking.k8s.io"],"resources":["baselineadminnetworkpolicies/status"],"verbs":["patch"]}
   - {"apiGroups":["kubeovn.io"],"resources":["bgp-confs"],"verbs":["list","watch","get","patch"]}

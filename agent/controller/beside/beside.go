@@ -47,7 +47,7 @@ func New(engine *derive.Engine, at site.Site, setting objects.Left, subnets *der
 	if at.Decides && setting.Policies {
 		s.claimed = derive.NewIndex(policies, func(_ objects.Key, p objects.PolicyObject) (rows.Only, bool) {
 			ready := p.Report().Conditions.Get(objects.ConditionReady)
-			return rows.Only{}, ready.Status != "" && !ready.IsLeft() && !IsOwnNetworks(p.Policy().Options.Providers)
+			return rows.Only{}, ready.Status != "" && !ready.IsMeant() && !IsOwnNetworks(p.Policy().Options.Providers)
 		})
 	}
 	return s

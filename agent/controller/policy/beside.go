@@ -76,14 +76,19 @@ func conditionsOf(left, fault status.Refusal) objects.Conditions {
 	return conditions
 }
 
-var ownConditions = []string{objects.ConditionReady, objects.ConditionValidated, objects.ConditionSupported, objects.ConditionSourcesAgree}
+var ownConditions = []string{
+	objects.ConditionReady, objects.ConditionValidated, objects.ConditionSupported, objects.ConditionSourcesAgree, objects.ConditionEnforced,
+}
 
 // withOthers keeps the conditions of the plugin that enforces a policy, or the two would overwrite each other without end.
 func withOthers(stored, own objects.Conditions) objects.Conditions {
 	if !own.Get(objects.ConditionReady).IsLeft() {
 		return own
 	}
+	return append(own, othersOf(stored)...)
+}
+
+func othersOf(stored objects.Conditions) objects.Conditions {
 	isOwn := func(c objects.Condition) bool { return slices.Contains(ownConditions, c.Type) }
-	others := slices.DeleteFunc(slices.Clone(stored), isOwn)
-	return append(own, others...)
+	return slices.DeleteFunc(slices.Clone(stored), isOwn)
 }

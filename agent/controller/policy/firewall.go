@@ -86,7 +86,12 @@ func declareFirewallACLs(engine *derive.Engine, groups *owned.Groups, subnetsIn 
 	})
 	derive.Each(derive.Distinct(guarded), "inside", f.addInside)
 	f.policyRequests.firewalls.DeclareStatus(f.statuses, func(r *derive.Run, p *status.Report[objects.FirewallSpec, objects.Outcome]) {
-		p.State = f.names.CheckNames(r, p.Key, p.InForce)
+		firewall := f.policyRequests.firewalls.Objects.Must(r, p.Key)
+		if status.IsStaged(firewall) {
+			p.Result.Status = "EgressFirewall Rules staged, and not applied"
+			return
+		}
+		p.State = cmp.Or(f.names.CheckNames(r, p.Key, p.InForce), status.ModeFault(firewall))
 		p.State = cmp.Or(p.State, f.policyRequests.checkSubject(r, p.Key.Namespace, podsIn(p.Key.Namespace)))
 		p.Result = p.Outcome("EgressFirewall Rules applied", "EgressFirewall Rules not correctly applied")
 	})

@@ -111,10 +111,10 @@ func destinationsOf(p objects.Policy, direction objects.Direction, rule objects.
 	return rule.Pods
 }
 
-// Parse gives the four kinds of policy one form.
+// Parse gives the four kinds of policy one form. It leaves out those that are staged, so that no rule sees them.
 func Parse(policies *derive.Table[objects.Key, objects.PolicyObject]) *derive.Table[objects.Key, objects.Policy] {
 	return derive.Map(policies, "policy", func(_ *derive.Run, _ objects.Key, object objects.PolicyObject) (objects.Policy, bool) {
-		return object.Policy(), true
+		return object.Policy(), !status.IsStaged(object)
 	})
 }
 
@@ -180,6 +180,10 @@ func declarePolicyACLs(engine *derive.Engine, hasRuntime bool, policyObjects *de
 		})
 	tracked := pa.declareUntracking(members, overBudget)
 	derive.Each(pa.policyObjects, "policy's status", func(r *derive.Run, key objects.Key, object objects.PolicyObject) {
+		if status.IsStaged(object) {
+			pa.reportStaged(r, object)
+			return
+		}
 		var state status.Refusal
 		fault := status.RejectionOf(object, "until that is mended, its subjects are closed")
 		p := pa.parsedPolicies.OrZero(r, key)
@@ -200,11 +204,30 @@ func declarePolicyACLs(engine *derive.Engine, hasRuntime bool, policyObjects *de
 		if cause, isTracked := tracked.Get(r, key); isTracked {
 			object = withUnsupported{object, objects.Unsupported{Field: objects.AnnotationStateless + " " + cause}}
 		}
-		// The API server checks a NetworkPolicy itself, and its status is an annotation, for which there is little room.
-		meta := object.Metadata()
-		records := meta.HasValidSpec() && (!pa.hasRuntime || key.Kind != objects.KindNetworkPolicy || meta.Rejection != nil)
+		state = cmp.Or(state, status.ModeFault(object))
 		own := pa.statuses.ConditionsOf(r, object, conditionsOf(pa.policyRequests.checkPolicy(r, key, p), cmp.Or(fault, state))...)
-		now, next := object.Statuses(withOthers(object.Report().Conditions, own), records)
+		now, next := object.Statuses(withOthers(object.Report().Conditions, own), nil, pa.records(object))
 		pa.statuses.Patch(r, object, now, objects.Patch{Status: next})
 	})
+}
+
+// records reports whether a policy's status is to have its spec.
+// The API server checks a NetworkPolicy itself, and its status is an annotation, for which there is little room.
+func (pa *policyACLs) records(object objects.PolicyObject) bool {
+	meta := object.Metadata()
+	return meta.HasValidSpec() && (!pa.hasRuntime || object.Key().Kind != objects.KindNetworkPolicy || meta.Rejection != nil)
+}
+
+// reportStaged records no spec, as none has been in force.
+func (pa *policyACLs) reportStaged(r *derive.Run, object objects.PolicyObject) {
+	hazard := ""
+	if pa.policyRequests.checkPolicy(r, object.Key(), object.Policy()).IsRefused() {
+		hazard = "another plugin has its Pods or their policies, knows nothing of staging, and MAY ENFORCE it"
+	}
+	own, trial := pa.statuses.Staged(r, object, hazard)
+	if hazard != "" {
+		own = append(own, othersOf(object.Report().Conditions)...)
+	}
+	now, next := object.Statuses(own, trial, false)
+	pa.statuses.Patch(r, object, now, objects.Patch{Status: next})
 }

@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"slices"
 
 	"kiln/agent/derive"
 	"kiln/agent/objects"
@@ -32,13 +33,17 @@ func ReadRestriction[S objects.CustomSpec, R any](f *feed.Feed, kind objects.Kin
 		panic(kind + " restricts, so it must be read with ReadRestriction and a spec that closes")
 	}
 	all := feed.LastValid(feed.Read[*objects.Custom[S, R]](f, kind))
+	canBeStaged := slices.Contains(objects.StageableKinds, kind)
+	if canBeStaged {
+		all = feed.KeepInForce(all)
+	}
 	feed.FindLost(f, all)
 	specs := derive.Map(all, "accepted "+string(kind), func(_ *derive.Run, key objects.Key, o *objects.Custom[S, R]) (Accepted[S], bool) {
 		a := Accepted[S]{Seniority: Seniority{key, o.Created}, UID: o.UID, Spec: o.Spec}
 		if !o.HasValidSpec() && closed != nil {
 			a.Spec = *closed
 		}
-		return a, o.HasValidSpec() || closed != nil
+		return a, (o.HasValidSpec() || closed != nil) && !IsStaged(o)
 	})
 	return Kind[S, R]{all, specs}
 }
@@ -77,7 +82,12 @@ func (k Kind[S, R]) DeclareStatus(w *Writer, fill func(*derive.Run, *Report[S, R
 		if hold && o.Terminating() {
 			p.State = Refuse(objects.ReasonTerminating, "it is deleted, and stays only while it is in use")
 		}
-		p.Conditions = w.ConditionsOf(r, o, p.Fault.Condition(objects.ConditionValidated), p.State.Condition(objects.ConditionReady))
+		if IsStaged(o) {
+			p.InForce = nil
+			p.Conditions, p.Staged = w.Staged(r, o, "")
+		} else {
+			p.Conditions = w.ConditionsOf(r, o, p.Fault.Condition(objects.ConditionValidated), p.State.Condition(objects.ConditionReady))
+		}
 		w.Patch(r, o, o.Status, objects.Patch{Status: p.CustomStatus, Hold: &hold})
 	})
 }

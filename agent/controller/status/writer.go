@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"kiln/agent/controller/site"
 	"kiln/agent/derive"
@@ -19,6 +20,9 @@ type HostReports interface {
 
 // A Writer takes what is to be written to the objects.
 type Writer struct {
+	// Findings is what the evaluator has made of assertions and staged policies.
+	Findings *derive.Input[objects.Key, objects.Finding]
+
 	wantedPatches *derive.Collector[objects.Key, objects.Patch]
 	wantedIPs     *derive.Collector[objects.Key, *objects.IP]
 
@@ -36,6 +40,7 @@ func NewWriter(engine *derive.Engine, site site.Site, ipObjects *derive.Table[ob
 	w := &Writer{engine: engine, site: site, ipObjects: ipObjects, panics: panics, hostReports: hostReports}
 	w.wantedPatches = derive.NewCollector[objects.Key, objects.Patch](w.engine, "patch")
 	w.wantedIPs = derive.NewCollector[objects.Key, *objects.IP](w.engine, "IP")
+	w.Findings = derive.NewInput[objects.Key, objects.Finding](w.engine, "finding")
 	return w
 }
 
@@ -68,10 +73,14 @@ func (w *Writer) ConditionsOf(r *derive.Run, object objects.Object, conditions .
 		differ := Refuse(objects.ReasonSourcesDiffer, "the hosts %s declare it differently, so it stays as it was", hosts)
 		conditions = append(conditions, differ.Condition(objects.ConditionSourcesAgree))
 	}
+	// The file itself is valid, so its host raises nothing.
+	if refusal := object.Metadata().RefusedEdit; strings.HasSuffix(refusal, objects.ErrWouldLift.Error()) {
+		r.Problem("%s", refusal)
+	}
 	for _, condition := range conditions {
 		if condition.IsNotice() {
 			r.Notice("%s", condition.Message)
-		} else if condition.Status == objects.False && !condition.IsLeft() {
+		} else if condition.Status == objects.False && !condition.IsMeant() {
 			r.Problem("%s", condition.Message)
 		}
 	}

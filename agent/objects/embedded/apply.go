@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded/kilndb"
@@ -27,15 +28,31 @@ func (s *Store) Apply(ctx context.Context, object objects.Object) error {
 	if objects.Origin(row.Origin()) == objects.OriginManifest {
 		return fmt.Errorf("%v %w by a manifest: change that instead", key, objects.ErrDeclared)
 	}
+	if wouldLift(key, row, c) {
+		return fmt.Errorf("%v: %w", key, objects.ErrWouldLift)
+	}
 	fields := append(c.fields(), t.Origin.Is(string(objects.OriginAPI)), t.Deleted.Is(0), t.Disagreement.Is(""))
 	if c.spec != row.Spec() {
 		fields = append(fields, t.Generation.Is(row.Generation()+1))
 	}
 	unchanged := ovsdb.Expect("Object", ovsdb.HasUUID(rowID(key)), t.Origin.Equals(row.Origin()), t.Generation.Equals(row.Generation()))
-	if err = s.conn.Transact(ctx, unchanged, ovsdb.Update("Object", rowID(key), fields...)); refusedAs(err, ovsdb.TimedOut) {
+	ops := []ovsdb.Op{unchanged, ovsdb.Update("Object", rowID(key), fields...)}
+	if key.Kind.AsksForStaging(c.annotations) {
+		// Enforcing it meanwhile would not have changed the generation.
+		staged := t.Annotations.Is(map[string]string{objects.AnnotationMode: objects.ModeStaged})
+		isStillStaged := ovsdb.Condition{Column: staged.Column, Function: ovsdb.Includes, Value: staged.Value}
+		ops = slices.Insert(ops, 0, ovsdb.Expect("Object", ovsdb.HasUUID(rowID(key)), isStillStaged))
+	}
+	err = s.conn.Transact(ctx, ops...)
+	if refusedAs(err, ovsdb.TimedOut) {
 		return fmt.Errorf("%v was changed by another at the same time: try again", key)
 	}
 	return err
+}
+
+// wouldLift reports whether some content stages a policy that is in force. The row may be nil.
+func wouldLift(key objects.Key, row kilndb.Object, next content) bool {
+	return row.Row != nil && key.Kind.AsksForStaging(next.annotations) && !key.Kind.AsksForStaging(row.Annotations().Clone())
 }
 
 // DeleteNode removes a Node with its Pods, which only that host would have deleted.

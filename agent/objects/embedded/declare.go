@@ -138,6 +138,8 @@ func reconcile(key objects.Key, row kilndb.Object, declarations []declaration) [
 	chosen, refusal, isAgreed := choose(declarations)
 	isValid := exists && !contentIn(row.Row).isInvalid()
 	switch {
+	case wouldLift(key, row, chosen):
+		return annotate(row, declarations[0].file+": "+objects.ErrWouldLift.Error())
 	case isValid && chosen.isInvalid() && objects.Origin(row.Origin()) != origin:
 		return annotate(row, refusal)
 	case isValid && (chosen.isInvalid() || !isAgreed && objects.Origin(row.Origin()) == origin):

@@ -1,5 +1,11 @@
 package kubernetes
 
+import (
+	"fmt"
+
+	"kiln/agent/objects"
+)
+
 // allocationPolicy keeps tenants from writing a Pod's allocation. The Pod's own controller
 // undoes such an edit, but until it has, other zones would take the Pod for another.
 //
@@ -31,6 +37,33 @@ func allocationPolicy() []members {
 				"expression": "oldObject == null || !('v1.multus-cni.io/default-network' in variables.before) || " +
 					"'v1.multus-cni.io/default-network' in variables.after",
 				"message": "the annotation v1.multus-cni.io/default-network stays for as long as the Pod does",
+			}},
+		}},
+		{"apiVersion": version, "kind": "ValidatingAdmissionPolicyBinding", "metadata": members{"name": name}, "spec": members{
+			"policyName": name, "validationActions": []string{"Deny"},
+		}},
+	}
+}
+
+// stagingPolicy refuses to stage a policy that is in force. So whoever sees the annotation, however late, may follow it.
+func stagingPolicy() []members {
+	const version, name = "admissionregistration.k8s.io/v1", "kiln-staging"
+	var rules []members
+	for _, kind := range objects.StageableKinds {
+		r := kind.Resource()
+		rules = append(rules, members{
+			"apiGroups": []string{r.Group}, "apiVersions": []string{"*"}, "resources": []string{r.Plural}, "operations": []string{"UPDATE"},
+		})
+	}
+	isStaged := func(object string) string {
+		const format = "(has(%[1]s) && '%[2]s' in %[1]s && %[1]s['%[2]s'] == '%[3]s')"
+		return fmt.Sprintf(format, object+".metadata.annotations", objects.AnnotationMode, objects.ModeStaged)
+	}
+	return []members{
+		{"apiVersion": version, "kind": "ValidatingAdmissionPolicy", "metadata": members{"name": name}, "spec": members{
+			"matchConstraints": members{"resourceRules": rules},
+			"validations": []members{{
+				"expression": "!" + isStaged("object") + " || " + isStaged("oldObject"), "message": objects.ErrWouldLift.Error(),
 			}},
 		}},
 		{"apiVersion": version, "kind": "ValidatingAdmissionPolicyBinding", "metadata": members{"name": name}, "spec": members{

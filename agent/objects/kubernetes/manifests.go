@@ -24,7 +24,7 @@ func definitions() (documents []members) {
 			documents = append(documents, definitionOf(kind.Resource()))
 		}
 	}
-	return append(documents, allocationPolicy()...)
+	return slices.Concat(documents, allocationPolicy(), stagingPolicy())
 }
 
 func writeDocuments(w io.Writer, documents []members) error {

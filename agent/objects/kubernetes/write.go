@@ -191,7 +191,7 @@ func (s *Store) hold(ctx context.Context, p objects.Patch, held bool) error {
 // announce makes an Event of each condition that fails. The annotation is the record, so one may be lost.
 func (s *Store) announce(ctx context.Context, p objects.Patch) {
 	for _, c := range conditionsOf(p.Status) {
-		if c.Status != objects.False || c.IsLeft() {
+		if c.Status != objects.False || c.IsMeant() {
 			continue
 		}
 		now := time.Now().UTC().Truncate(time.Second)
