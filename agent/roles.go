@@ -161,6 +161,7 @@ func (a *agent) controllerConfig(role config.Role) controller.Config {
 	cfg.Left = a.left()
 	cfg.Log, cfg.Health = a.newRole(role)
 	cfg.Hosts = new(enforcement.Board)
+	cfg.Findings = new(controller.Findings)
 	return cfg
 }
 
@@ -182,6 +183,9 @@ func (a *agent) prepareController() (tasks []task, err error) {
 			return nil
 		})
 	}
+	if !a.Zone {
+		tasks = append(tasks, evaluate(cfg))
+	}
 	return append(tasks, func(ctx context.Context) error { return controller.Run(ctx, cfg) }), err
 }
 
@@ -202,7 +206,7 @@ func (a *agent) prepareManager(home ovsdb.Opener) (tasks []task, _ error) {
 	if a.objects == nil {
 		a.objects = cfg.Objects
 	}
-	return append(tasks, a.monitorHosts(cfg), func(ctx context.Context) error { return controller.Run(ctx, cfg) }), nil
+	return append(tasks, a.monitorHosts(cfg), evaluate(cfg), func(ctx context.Context) error { return controller.Run(ctx, cfg) }), nil
 }
 
 func (a *agent) store() objects.Store {

@@ -38,6 +38,7 @@ func Root(program string) *cobra.Command {
 		encryptionCommand(), initCommand(), joinCommand(), leaveCommand(), removeCommand(), tokenCommand(),
 		clusterCommand(), dbCommand(), pkiCommand(), chassisCommand(), traceCommand(), diagnoseCommand(), topologyCommand(), flowsCommand(),
 		captureCommand(), pingerCommand())
+	root.AddCommand(suggestCommand())
 	root.AddCommand(toolCommands()...)
 	offerToLaptops(root)
 	return root

@@ -31,6 +31,7 @@ func pluginCommand() *cobra.Command {
 	}
 	root.AddCommand(traceCommand(), diagnoseCommand(), statusCommand(), topologyCommand(), flowsCommand(), chassisCommand(),
 		captureCommand(), versionCommand(), getCommand())
+	root.AddCommand(suggestCommand())
 	backups := &cobra.Command{Use: "db", Short: "Back up the databases"}
 	backups.AddCommand(backupCommand())
 	addLocalFlags(backups.Commands()[0])

@@ -59,7 +59,7 @@ type Config struct {
 	Exchange *exchange.Exchange
 	// Hosts has what the hosts report.
 	Hosts *enforcement.Board
-	// Findings is nil in a zone.
+	// Findings, if set, has the evaluator's.
 	Findings *Findings
 	// IsHeld, if set, reports whether another controller still has the objects.
 	IsHeld func() bool

@@ -99,6 +99,7 @@ func (c *controller) wire(hasRuntime bool) features {
 	rules.AskForPods(pods)
 	rules.AskForNodes(reports.Stalled, nodes, watchlist)
 	resolvers.AskForNodes(nodes, watchlist)
+	recorded.AskForStaged(f)
 	recorded.Close(pods)
 	sets := podset.New(e, at, north.Groups, endpoints, subnets.Blocks, addresses.Ports, nodes, pods)
 	names := podset.NewNames(e, c.nb, at, in.nodes, north.Groups, pods)

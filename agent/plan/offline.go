@@ -130,6 +130,8 @@ func setsOf(object objects.Object) (sets []objects.PodSet) {
 		for _, rule := range slices.Concat(p.Rules[objects.Ingress], p.Rules[objects.Egress]) {
 			sets = append(sets, rule.Pods...)
 		}
+	case *objects.Assertion:
+		sets = podsOfAssertion(o)
 	case *objects.Service:
 		sets = append(sets, objects.PodSet{Namespaces: objects.InNamespace(o.Namespace), Pods: objects.Selector{MatchLabels: o.Spec.Selector}})
 	}

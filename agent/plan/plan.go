@@ -29,6 +29,8 @@ type Plan struct {
 	Closes []reach.Group `json:"closes"`
 	// Refused has what would not be in force as it is written.
 	Refused []Refusal `json:"refused"`
+	// Assertions has all that there would be.
+	Assertions []Assertion `json:"assertions"`
 	// Notes say what the plan has assumed, or cannot know.
 	Notes []string `json:"notes"`
 }
@@ -64,6 +66,8 @@ func (m *Model) Plan(ctx context.Context, change Change) (Plan, error) {
 	opens, closes, err := reach.Compare(before, after)
 	p.Opens = append(p.Opens, opens...)
 	p.Closes = append(p.Closes, closes...)
+	p.checkAssertions(old, now, before, after)
+	p.noteStaged(change, now)
 	p.Notes = append(p.Notes, changedCaveats(before.Caveats(), after.Caveats())...)
 	p.Notes = append(p.Notes, m.settings.notes()...)
 	return p, err

@@ -61,6 +61,7 @@ var commands = map[string]command{
 	"topology":        {place: onDatabase, flags: []string{"output"}, atOnce: heavy},
 	"flows":           {place: onArgument, flags: []string{"output"}, atOnce: heavy},
 	"get":             {place: onCentre, flags: []string{"output", "namespace", "all-namespaces"}, atOnce: heavy},
+	"suggest":         {place: onCentre, flags: []string{"output", "since", "staged"}, atOnce: heavy},
 	"chassis-list":    {place: onDatabase, flags: []string{"output"}, atOnce: heavy},
 	"chassis-drain":   {place: onArgument, flags: []string{"force", "timeout"}, changes: true},
 	"chassis-undrain": {place: onArgument, changes: true},

@@ -82,7 +82,7 @@ spec:
 {{- $viewing := list "status" "diagnose" "trace" "flows" "topology" "chassis-list" }}
 {{- include "kiln.userRole" (list "kiln-viewer" $viewing) }}
 {{- include "kiln.userRole" (list "kiln-capture" (list "capture")) }}
-{{- include "kiln.userRole" (list "kiln-admin" (concat $viewing (list "get" "capture" "capture-port" "db-backup"
+{{- include "kiln.userRole" (list "kiln-admin" (concat $viewing (list "get" "suggest" "capture" "capture-port" "db-backup"
   "chassis-drain" "chassis-undrain" "chassis-delete" "chassis-accept" "nbctl" "sbctl" "vsctl" "ofctl"))) }}
 
 {{- /* These two let a user find kiln and knock, and nothing runs without a Ticket. The Service leads to that one port. */}}
