@@ -107,6 +107,7 @@ func (a *agent) serve(l listeners) []task {
 	answer("POST "+ReloadRoute, func(context.Context) (any, error) { return a.reload() })
 	admin.HandleFunc("POST "+ObserveRoute, a.serveObserve)
 	admin.HandleFunc("GET "+ObjectsRoute+"{kind}", a.serveObjects)
+	admin.HandleFunc("GET "+NetworkRoute, a.serveNetwork)
 	admin.HandleFunc("GET /debug/pprof/", pprof.Index)
 	admin.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	if a.node == nil {

@@ -147,18 +147,22 @@ func (a *agent) decides() bool {
 	return a.Has(config.RoleManager) || a.Has(config.RoleController) && !a.Zone
 }
 
+func (a *agent) controllerSettings() controller.Settings {
+	return controller.Settings{
+		ServiceCIDR: a.ServiceCIDR, Interconnect: a.Interconnect, Left: a.left(),
+		Hybrid: hybrid.Settings{Labels: a.HybridSelector, CIDR: a.HybridCIDR},
+	}
+}
+
 func (a *agent) controllerConfig(role config.Role) controller.Config {
 	cfg := controller.Config{Host: a.Name, PodCIDR: a.PodCIDR, JoinCIDR: a.JoinCIDR, DNSServers: a.DNSServers, Manifests: func() string {
 		return a.settings().Manifests
 	}}
-	cfg.ServiceCIDR = a.ServiceCIDR
-	cfg.Hybrid = hybrid.Settings{Labels: a.HybridSelector, CIDR: a.HybridCIDR}
-	cfg.Interconnect = a.Interconnect
+	cfg.Settings = a.controllerSettings()
 	cfg.Given = a.Given
 	cfg.ObservesAll = a.Observe == string(observe.All)
 	cfg.Observe = a.observe
 	cfg.IsHeld = a.Companion.HoldsController
-	cfg.Left = a.left()
 	cfg.Log, cfg.Health = a.newRole(role)
 	cfg.Hosts = new(enforcement.Board)
 	cfg.Findings = new(controller.Findings)

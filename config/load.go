@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -198,4 +199,25 @@ func Names() (names []string) {
 		names = append(names, s.name)
 	}
 	return names
+}
+
+// LookupNetworks is Lookup for a setting that has networks.
+func LookupNetworks(flags *pflag.FlagSet, key string) (networks []netip.Prefix, _ error) {
+	text, err := Lookup(flags, key)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range settings() {
+		if s.name == key && text == "" {
+			text = s.initial
+		}
+	}
+	for word := range strings.SplitSeq(text, ",") {
+		network, err := netip.ParsePrefix(strings.TrimSpace(word))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", key, err)
+		}
+		networks = append(networks, network.Masked())
+	}
+	return networks, nil
 }

@@ -8,17 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"kiln/agent/objects"
-	"kiln/agent/objects/manifest"
 )
 
 var errKubernetes = errors.New("the objects are in Kubernetes: use kubectl")
 
 // readObjects returns those that are good, and the faults of the others.
 func readObjects(cmd *cobra.Command, path string) (list []objects.Object, faults error) {
-	files := manifest.ReadAny(path)
-	if path == "-" {
-		files = manifest.From("standard input", cmd.InOrStdin())
-	}
+	files := readManifests(cmd, path)
 	var source objects.Source
 	for _, fault := range files.Parse(&source) {
 		faults = errors.Join(faults, fmt.Errorf("%s: %s", fault.Place(), fault.Message))

@@ -34,6 +34,7 @@ func Root(program string) *cobra.Command {
 	}
 	root.AddCommand(
 		runCommand(), reloadCommand(), statusCommand(), configCommand(), versionCommand(), getCommand(), applyCommand(), deleteCommand(),
+		planCommand(), reachCommand(),
 		manifestsCommand(), migrateCommand(), podCommand(),
 		encryptionCommand(), initCommand(), joinCommand(), leaveCommand(), removeCommand(), tokenCommand(),
 		clusterCommand(), dbCommand(), pkiCommand(), chassisCommand(), traceCommand(), diagnoseCommand(), topologyCommand(), flowsCommand(),

@@ -32,6 +32,7 @@ func pluginCommand() *cobra.Command {
 	root.AddCommand(traceCommand(), diagnoseCommand(), statusCommand(), topologyCommand(), flowsCommand(), chassisCommand(),
 		captureCommand(), versionCommand(), getCommand())
 	root.AddCommand(suggestCommand())
+	root.AddCommand(planCommand(), reachCommand())
 	backups := &cobra.Command{Use: "db", Short: "Back up the databases"}
 	backups.AddCommand(backupCommand())
 	addLocalFlags(backups.Commands()[0])

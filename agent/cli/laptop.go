@@ -51,6 +51,9 @@ func offerToLaptops(parent *cobra.Command) {
 		addLaptopFlags(cmd)
 		onHost := cmd.RunE
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			if isOffline(cmd) {
+				return onHost(cmd, args)
+			}
 			l, err := findLaptop(cmd, false)
 			switch {
 			case err != nil:
@@ -61,6 +64,11 @@ func offerToLaptops(parent *cobra.Command) {
 			return l.runCommand(args)
 		}
 	}
+}
+
+// isOffline reports whether a command works on files alone.
+func isOffline(cmd *cobra.Command) bool {
+	return cmd.Name() == remote.Plan && cmd.Flags().Changed("from") || cmd.Name() == "reach" && cmd.Flags().Changed("filename")
 }
 
 func remoteName(cmd *cobra.Command) string {
@@ -157,6 +165,8 @@ func (l *laptop) runCommand(args []string) error {
 	switch remoteName(l.cmd) {
 	case remote.Capture:
 		return l.capture(args[0])
+	case remote.Plan:
+		return l.plan()
 	case remote.Backup:
 		return writeBackup(l.cmd, args[0], func(name string, read func(io.Reader) error) error {
 			return l.fetch(l.cmd.Context(), l.request(strings.Fields(name)), read)
@@ -202,6 +212,22 @@ func (l *laptop) capture(target string) error {
 		r.Args = []string{path}
 	}
 	return writeCapture(l.cmd, func(ctx context.Context, read func(io.Reader) error) error { return l.fetch(ctx, r, read) })
+}
+
+// plan sends the files along.
+func (l *laptop) plan() (err error) {
+	r := l.request(nil)
+	if path := r.Flags["transaction"]; path != "" {
+		r.Flags["transaction"] = "-"
+		r.Input, err = readInput(l.cmd, path)
+	} else {
+		r.Input, err = readManifests(l.cmd, r.Flags["filename"]).Joined()
+		r.Flags["filename"] = "-"
+	}
+	if err != nil {
+		return err
+	}
+	return l.Run(l.cmd.Context(), r, l.cmd.OutOrStdout(), l.cmd.ErrOrStderr())
 }
 
 // runTool takes a Node from the first argument too, as Kube-OVN's plugin does.

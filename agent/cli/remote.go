@@ -48,6 +48,8 @@ type reach struct {
 	settings agent.Endpoints
 	closers  []func()
 	opened   *embedded.Store
+	// isRunning means that a kiln on this host has answered.
+	isRunning bool
 }
 
 func isRemote(cmd *cobra.Command) bool {
@@ -60,6 +62,7 @@ func newReach(cmd *cobra.Command) (*reach, error) {
 	if !isRemote(cmd) {
 		running, _ = ask[agent.Endpoints](cmd, agent.EndpointsRoute) // without one, the configuration says
 	}
+	r.isRunning = running != nil
 	for _, key := range []string{"nb", "sb", "objects", "kubeconfig", "tls-cert", "tls-key", "tls-ca", "ovs-run-dir"} {
 		value, err := config.Lookup(cmd.Flags(), key)
 		if err != nil {

@@ -24,6 +24,8 @@ type Settings struct {
 	controller.Settings
 	// HasRuntime means that the objects are Kubernetes'.
 	HasRuntime bool
+	// Gaps say which kinds the store cannot follow.
+	Gaps []string
 }
 
 // A Model is a controller and a northd with databases of their own. It is always in central
@@ -44,8 +46,8 @@ type Model struct {
 
 // NewModel starts from a network, which may lack its databases or its objects.
 func NewModel(settings Settings, from reach.Network) *Model {
-	settings.Scope = controller.Scope{}
 	m := &Model{settings: settings, ofObjects: faults{}, ofRows: faults{}}
+	settings.Scope = controller.Scope{}
 	m.north.Data = cmp.Or(from.North, ovsdb.NewSnapshot(nb.Schema()))
 	m.south.Data = cmp.Or(from.South, ovsdb.NewSnapshot(sb.Schema()))
 	m.northd = northd.NewStepper(m.ofRows)
@@ -80,6 +82,7 @@ func (m *Model) network() reach.Network {
 	n := reach.Network{North: m.north.Data, South: m.south.Data}
 	if m.Objects != nil {
 		n.Objects = m.Objects.View().Objects
+		n.IsZoned = m.settings.IsManager
 	}
 	return n
 }

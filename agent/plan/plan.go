@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"kiln/agent/controller"
 	"kiln/agent/objects/manifest"
 	"kiln/agent/reach"
 	"kiln/ovsdb"
+	"kiln/ovsdb/sb"
 )
 
 // A Change is what a plan is about.
@@ -42,10 +44,13 @@ type Refusal struct {
 	Message string `json:"message"`
 }
 
+// Fails reports whether the change should not be made as it is.
+func (p *Plan) Fails() bool { return len(p.Refused) > 0 || p.BreaksAssertions() }
+
 // Plan makes a change in the model, which then has it.
 func (m *Model) Plan(ctx context.Context, change Change) (Plan, error) {
 	p := Plan{Opens: []reach.Group{}, Closes: []reach.Group{}, Refused: []Refusal{}, Notes: []string{}}
-	old, err := m.Settle(ctx)
+	before, err := m.analyze(ctx)
 	if err != nil {
 		return p, err
 	}
@@ -59,18 +64,36 @@ func (m *Model) Plan(ctx context.Context, change Change) (Plan, error) {
 		return p, err
 	}
 	p.listFaults(change, standing, m.faults(), now)
-	before, after, err := reach.AnalyzeBoth(ctx, old, now)
+	after, err := before.Then(ctx, now)
 	if err != nil {
 		return p, err
 	}
 	opens, closes, err := reach.Compare(before, after)
 	p.Opens = append(p.Opens, opens...)
 	p.Closes = append(p.Closes, closes...)
-	p.checkAssertions(old, now, before, after)
+	p.checkAssertions(before.Network(), now, before, after)
 	p.noteStaged(change, now)
 	p.Notes = append(p.Notes, changedCaveats(before.Caveats(), after.Caveats())...)
-	p.Notes = append(p.Notes, m.settings.notes()...)
+	p.Notes = append(p.Notes, m.settings.Notes()...)
 	return p, err
+}
+
+// analyze settles the model. A running cluster has mostly come to rest, so its databases are analyzed meanwhile.
+func (m *Model) analyze(ctx context.Context) (*reach.Analysis, error) {
+	var early *reach.Analysis
+	var group sync.WaitGroup
+	if first := m.network(); first.South.Len(sb.LogicalFlowTable.Name) > 0 {
+		group.Go(func() { early, _ = reach.NewSpace().Analyze(ctx, first) })
+	}
+	settled, err := m.Settle(ctx)
+	group.Wait()
+	switch {
+	case err != nil:
+		return nil, err
+	case early != nil:
+		return early.Then(ctx, settled)
+	}
+	return reach.NewSpace().Analyze(ctx, settled)
 }
 
 func (m *Model) apply(ctx context.Context, change Change, p *Plan) error {
@@ -126,7 +149,9 @@ func changedCaveats(before, after []string) (list []string) {
 	return list
 }
 
-func (s Settings) notes() (list []string) {
+// Notes say what no answer covers.
+func (s Settings) Notes() []string {
+	list := append([]string{}, s.Gaps...)
 	if s.Left.Services {
 		list = append(list, "Services are left to another proxy, so connections to their addresses are not covered")
 	}

@@ -1,13 +1,14 @@
 package reach
 
 import (
-	"cmp"
-	"net/netip"
 	"slices"
 
 	"kiln/agent/reach/bdd"
 	of "kiln/datapath/openflow"
 )
+
+// Network returns the one that was analyzed.
+func (a *Analysis) Network() Network { return a.network }
 
 // Ends returns all that have a port, in order of the ports' names.
 func (a *Analysis) Ends() (list []End) {
@@ -20,7 +21,7 @@ func (a *Analysis) Ends() (list []End) {
 }
 
 func (p *port) isEnd() bool {
-	return p.kind == workloadPort && p.row.Type() != "virtual" || p.kind == hostPort || p.kind == localPort || p.kind == remotePort
+	return p.kind == workloadPort || p.kind == hostPort || p.kind == localPort || p.kind == remotePort
 }
 
 // Allowed returns the connections of a question that get to their ends, at whichever address.
@@ -28,13 +29,16 @@ func (a *Analysis) Allowed(q Question) (_ []Group, err error) {
 	defer catch(&err)
 	var all grouping
 	for _, w := range a.walks {
-		targets := []set{w.And(w.within(w.dst, q.To.Outside...), w.toTarget(outsideTarget))}
+		isWanted := map[uint64]bool{outsideTarget: len(q.To.Outside) > 0}
 		for _, p := range w.selected(q.To) {
-			targets = append(targets, w.toTarget(p.number))
+			isWanted[p.number] = true
 		}
-		packets := w.And(w.And(w.delivered, w.asked(q)), w.Union(targets...))
-		w.attribute(packets, func(d delivery, packets set) {
-			all.add(w, w.allowing(d), d, packets)
+		found := w.resolve(w.asked(q), func(target uint64) bool { return isWanted[target] })
+		packets := w.Minus(found.all, w.Minus(w.toTarget(outsideTarget), w.within(w.dst, q.To.Outside...)))
+		found.attribute(packets, func(d delivery, packets set) {
+			if q.Via == "" || q.Via == w.causes[d.via].origin.Object {
+				all.add(w, w.allowing(d), d, packets)
+			}
 		})
 	}
 	return all.groups(), nil
@@ -51,48 +55,11 @@ func (a *Analysis) Blocked(q Question) (_ []Group, err error) {
 				targets = append(targets, w.And(w.within(w.dst, single(ip)), w.toTarget(p.number)))
 			}
 		}
-		packets := w.Minus(w.And(w.Union(targets...), w.asked(q)), w.delivered)
+		wanted := w.And(w.Union(targets...), w.asked(q))
+		packets := w.Minus(wanted, w.resolve(w.Forget(wanted, targetVariable), nil).all)
 		w.blame(packets, "it leads elsewhere", func(r reason, packets set) { all.add(w, r, delivery{}, packets) })
 	}
 	return all.groups(), nil
-}
-
-// Compare returns the connections that only the later of two analyses of one Space delivers, and those that only the earlier does.
-func Compare(before, after *Analysis) (opened, closed []Group, err error) {
-	defer catch(&err)
-	var opening, closing grouping
-	for i, old := range before.walks {
-		w := after.walks[i]
-		gained := w.And(w.Minus(w.delivered, old.delivered), w.connections())
-		old.blame(gained, "", func(was reason, packets set) {
-			w.attribute(packets, func(d delivery, packets set) {
-				r := w.allowing(d)
-				if was.words != "" && d.allower == 0 {
-					r = was
-					r.words = "no longer " + was.words
-				}
-				opening.add(w, r, d, packets)
-			})
-		})
-		lost := w.And(w.Minus(old.delivered, w.delivered), w.connections())
-		gone := w.And(lost, w.Or(w.Minus(bdd.All, w.senders), old.targetsMissingIn(w)))
-		closeFor := func(r reason, packets set) {
-			old.attribute(packets, func(d delivery, packets set) { closing.add(old, r, d, packets) })
-		}
-		closeFor(reason{words: "an end is gone"}, gone)
-		w.blame(w.Minus(lost, gone), "it leads elsewhere now", closeFor)
-	}
-	return opening.groups(), closing.groups(), nil
-}
-
-func (w *walk) targetsMissingIn(other *walk) set {
-	var sets []set
-	for _, p := range w.sorted {
-		if other.port(p.number) == nil {
-			sets = append(sets, w.toTarget(p.number))
-		}
-	}
-	return w.Union(sets...)
 }
 
 func (w *walk) toTarget(n uint64) set { return w.Is(targetVariable, of.Number(n)) }
@@ -116,27 +83,62 @@ func (w *walk) asked(q Question) set {
 				networks = append(networks, s.network)
 			}
 		}
-		sets = append(sets, w.And(w.Is(entryVariable, of.Number(n)), w.within(w.src, networks...)))
+		sets = append(sets, w.And(w.within(w.src, networks...), w.Is(entryVariable, of.Number(n))))
 	}
 	packets := w.And(w.And(w.Union(sets...), w.senders), w.connections())
 	if len(q.Ports) > 0 {
 		packets = w.And(packets, w.dialling(q.Ports...))
 	}
+	if len(q.Dialled) > 0 {
+		packets = w.And(packets, w.within(w.dst, q.Dialled...))
+	}
 	return packets
+}
+
+// A resolution is some delivered packets, with their targets.
+type resolution struct {
+	*walk
+	// byArrival still tests the choices, and all does not.
+	byArrival []set
+	all       set
+}
+
+// resolve finds the targets of some packets, which is costly for many. It leaves out those that are not wanted, unless that is nil.
+func (w *walk) resolve(packets set, isWanted func(target uint64) bool) resolution {
+	r := resolution{walk: w}
+	for _, a := range w.arrivals {
+		some := w.And(packets, a.packets)
+		if isWanted != nil && some != bdd.Empty {
+			some = w.And(some, w.is(translate(a.target, func(n uint64) uint64 { return oneIf(isWanted(n)) }), 1))
+		}
+		var sets []set
+		w.splitSome(a.target, some, func(n uint64, some set) { sets = append(sets, w.And(some, w.toTarget(n))) })
+		some = w.Union(sets...)
+		r.byArrival = append(r.byArrival, some)
+		r.all = w.Or(r.all, w.Forget(some, choiceVariables))
+	}
+	return r
+}
+
+func oneIf(holds bool) uint64 {
+	if holds {
+		return 1
+	}
+	return 0
 }
 
 // A delivery is the causes that have had a part in one.
 type delivery struct{ allower, via, premise uint64 }
 
-// attribute divides delivered packets. One with several ways to its target counts for the first.
-func (w *walk) attribute(packets set, yield func(delivery, set)) {
+// attribute divides some of its packets. One with several ways to its target counts for the first.
+func (w resolution) attribute(packets set, yield func(delivery, set)) {
 	if packets == bdd.Empty {
 		return
 	}
 	var order []delivery
 	parts := map[delivery][]set{}
-	for _, a := range w.arrivals {
-		w.splitSome(a.get(premiseField), w.And(packets, a.packets), func(premise uint64, some set) {
+	for i, a := range w.arrivals {
+		w.splitSome(a.get(premiseField), w.And(packets, w.byArrival[i]), func(premise uint64, some set) {
 			w.split(a.get(viaField), some, func(via uint64, some set) {
 				w.split(a.get(allowerField), some, func(allower uint64, some set) {
 					d := delivery{allower: allower, via: via, premise: premise}
@@ -198,103 +200,4 @@ func (w *walk) blame(packets set, otherwise string, yield func(reason, set)) {
 		}
 	}
 	yield(reason{words: otherwise}, packets)
-}
-
-// Has reports whether a connection is one of the group's. Its ends need their addresses, and their names or ports.
-// If only the Service is known that it has dialled, give that as via, and leave out Dialled: then no port is compared.
-func (g *Group) Has(c Connection, via string) bool {
-	if via != "" && !slices.Contains(g.Via, via) {
-		return false
-	}
-	return slices.ContainsFunc(g.pieces, func(p piece) bool { return p.has(c) })
-}
-
-func (e End) is(other End) bool {
-	if e.Port != "" && other.Port != "" {
-		return e.Port == other.Port
-	}
-	return e.Namespace == other.Namespace && e.Name == other.Name
-}
-
-func (p piece) has(c Connection) bool {
-	w := p.walk
-	if !w.has(c.Source.Addr()) || c.Dialled.IsValid() && !w.has(c.Dialled.Addr()) || !p.isFrom(c.From, c.Source.Addr()) {
-		return false
-	}
-	ports := w.At(p.ports, protocolVariable, of.Number(c.Protocol))
-	if !c.Dialled.IsValid() {
-		return ports != bdd.Empty && slices.ContainsFunc(p.destinations(), func(d destination) bool { return w.isTarget(d.target, c.To) })
-	}
-	port := c.Dialled.Port()
-	if isICMP(c.Protocol) {
-		port <<= 8
-	}
-	if w.At(ports, portVariable, of.Number(port)) == bdd.Empty {
-		return false
-	}
-	if c.Source.Port() != 0 && w.At(p.sourcePorts, sourcePortVariable, of.Number(c.Source.Port())) == bdd.Empty {
-		return false
-	}
-	for span := range w.Spans(w.At(p.to, w.dst, of.Address(c.Dialled.Addr())), targetVariable) {
-		for n := span.First.Lo; n <= span.Last.Lo; n++ {
-			if w.isTarget(n, c.To) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func (w *walk) isTarget(n uint64, e End) bool {
-	if p := w.port(n); p != nil {
-		return p.is(e)
-	}
-	return e.Kind == KindOutside
-}
-
-func (p piece) isFrom(e End, ip netip.Addr) bool {
-	w := p.walk
-	for span := range w.Spans(p.from, entryVariable) {
-		if w.At(span.Rest, w.src, of.Address(ip)) == bdd.Empty {
-			continue
-		}
-		for n := span.First.Lo; n <= span.Last.Lo; n++ {
-			senders := w.origins[n].senders
-			if len(senders) == 0 && e.Kind == KindOutside {
-				return true
-			}
-			if found := between(senders, ip, ip); len(found) > 0 && found[0].is(e) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// Targets returns the ends that get one connection, whose To does not count. It is false if nothing sends from that address.
-func (a *Analysis) Targets(c Connection) (list []End, hasSender bool) {
-	w := a.walks[0]
-	if !w.has(c.Source.Addr()) {
-		w = a.walks[1]
-	}
-	sender := bdd.Empty
-	for n, e := range w.origins {
-		found := between(e.senders, c.Source.Addr(), c.Source.Addr())
-		if len(e.senders) == 0 && c.From.Kind == KindOutside || len(found) > 0 && found[0].is(c.From) {
-			sender = w.Or(sender, w.Is(entryVariable, of.Number(n)))
-		}
-	}
-	sender = w.And(w.And(sender, w.within(w.src, single(c.Source.Addr()))), w.senders)
-	packet := w.And(w.dialling(PortRange{c.Protocol, c.Dialled.Port(), c.Dialled.Port()}), sender)
-	packet = w.And(packet, w.Is(sourcePortVariable, of.Number(cmp.Or(c.Source.Port(), ephemeralPort))))
-	for span := range w.Spans(w.And(w.At(w.delivered, w.dst, of.Address(c.Dialled.Addr())), packet), targetVariable) {
-		for n := span.First.Lo; n <= span.Last.Lo; n++ {
-			end := End{Kind: KindOutside}
-			if p := w.port(n); p != nil {
-				end = p.End
-			}
-			list = append(list, end)
-		}
-	}
-	return list, sender != bdd.Empty
 }

@@ -15,7 +15,7 @@ import (
 // A piece is the packets of one IP family that have all of some destinations, ports and senders.
 type piece struct {
 	walk *walk
-	// to has the dialled addresses with their targets, and ports the protocols too.
+	// to has the targets with the dialled addresses, and ports the protocols too. Addresses are in plain order.
 	to, ports, sourcePorts, from set
 }
 
@@ -61,22 +61,62 @@ func (g *grouping) add(w *walk, r reason, d delivery, packets set) {
 	}
 	rests, destinations := w.Parts(packets, destinationVariables)
 	for _, rest := range rests {
-		senders, transports := w.Parts(rest, transportVariables)
-		for _, from := range senders {
-			sourcePorts, ports := w.Parts(transports[from], serviceVariables)
-			for _, some := range sourcePorts {
-				key := draftKey{
-					walk: w, ports: ports[some], sourcePorts: some, from: from,
-					words: r.words, depends: strings.Join(depends, "\n"), isVia: d.via != 0,
-				}
-				found := g.draft(key, r, depends)
-				found.to = append(found.to, destinations[rest])
-				if d.via != 0 {
-					found.via[w.causes[d.via].origin.Object] = true
-				}
+		for _, key := range w.draftsOf(rest) {
+			key.words, key.depends, key.isVia = r.words, strings.Join(depends, "\n"), d.via != 0
+			found := g.draft(key, r, depends)
+			found.to = append(found.to, destinations[rest])
+			if d.via != 0 {
+				found.via[w.causes[d.via].origin.Object] = true
 			}
 		}
 	}
+}
+
+// A product is some senders with some protocols and ports.
+type product struct{ from, transports set }
+
+// draftsOf divides packets whose destination does not matter.
+func (w *walk) draftsOf(packets set) (keys []draftKey) {
+	if known, isKnown := w.drafts[packets]; isKnown {
+		return known
+	}
+	var products []product
+	senders, transports := w.Parts(packets, transportVariables)
+	for _, from := range senders {
+		products = append(products, product{from, transports[from]})
+	}
+	for _, p := range w.bySender(products) {
+		sourcePorts, ports := w.Parts(p.transports, serviceVariables)
+		for _, some := range sourcePorts {
+			keys = append(keys, draftKey{walk: w, ports: ports[some], sourcePorts: some, from: p.from})
+		}
+	}
+	w.drafts[packets] = keys
+	return keys
+}
+
+// bySender puts each sender into only one product, which reads better, unless that takes more of them.
+func (w *walk) bySender(products []product) (apart []product) {
+	for _, p := range products {
+		for i, earlier := range apart {
+			both := w.And(earlier.from, p.from)
+			if both == bdd.Empty {
+				continue
+			}
+			apart[i] = product{both, w.Or(earlier.transports, p.transports)}
+			if both != earlier.from {
+				apart = append(apart, product{w.Minus(earlier.from, both), earlier.transports})
+			}
+			p.from = w.Minus(p.from, both)
+		}
+		if p.from != bdd.Empty {
+			apart = append(apart, p)
+		}
+		if len(apart) > len(products)+1 {
+			return products
+		}
+	}
+	return apart
 }
 
 func (g *grouping) draft(key draftKey, r reason, depends []string) *draft {
@@ -133,12 +173,12 @@ func (e Ends) identity() []string {
 // group returns false if there are only connections of an end to itself, or from outside to outside.
 func (g *grouping) group(key draftKey) (Group, bool) {
 	w, d := key.walk, g.drafts[key]
-	p := piece{walk: w, to: w.Union(d.to...), ports: key.ports, sourcePorts: key.sourcePorts, from: key.from}
-	from := g.sources[sourceKey{w, p.from}]
+	from := g.sources[sourceKey{w, key.from}]
 	if from == nil {
-		from = p.sources()
-		g.sources[sourceKey{w, p.from}] = from
+		from = w.sources(w.listed(key.from, w.src))
+		g.sources[sourceKey{w, key.from}] = from
 	}
+	p := piece{walk: w, to: w.listed(w.Union(d.to...), w.dst), ports: key.ports, sourcePorts: key.sourcePorts, from: from.all}
 	to := p.targets()
 	example, exists := p.example(from, to)
 	if !exists {
@@ -163,9 +203,9 @@ func (g *grouping) group(key draftKey) (Group, bool) {
 // A side is the ends of a piece, each with one address.
 type side struct {
 	members []member
-	// outside has values of variable.
-	outside  set
-	variable bdd.Variable
+	// all is the senders. outside has values of the address, in plain order.
+	all, outside set
+	address      address
 	// foreign describes the addresses that are dialled, and are not their targets' own.
 	foreign []string
 	named   *Ends
@@ -190,28 +230,28 @@ func between(senders []sender, first, last netip.Addr) []sender {
 	return senders[start:end]
 }
 
-func (p piece) sources() *side {
-	w := p.walk
-	s := &side{variable: w.src}
-	for entries := range w.Spans(p.from, entryVariable) {
-		for n := entries.First.Lo; n <= entries.Last.Lo; n++ {
-			senders := w.origins[n].senders
-			if len(senders) == 0 {
-				s.outside = w.Or(s.outside, entries.Rest)
-				continue
-			}
-			for span := range w.Spans(entries.Rest, w.src) {
-				first := w.address(span.First)
-				for _, found := range between(senders, first, w.address(span.Last)) {
-					ip := found.network.Addr()
+func (w *walk) sources(from set) *side {
+	s := &side{all: from, address: w.src}
+	var outside []set
+	for span := range w.Spans(from, w.src.plain) {
+		first, last := w.address(span.First), w.address(span.Last)
+		for entries := range w.Spans(span.Rest, entryVariable) {
+			for n := entries.First.Lo; n <= entries.Last.Lo; n++ {
+				senders := w.origins[n].senders
+				if len(senders) == 0 {
+					outside = append(outside, w.Between(w.src.plain, span.First, span.Last))
+				}
+				for _, found := range between(senders, first, last) {
+					m := member{found.port, found.network.Addr()}
 					if !found.network.IsSingleIP() {
-						ip = first
+						m.ip = first
 					}
-					s.members = append(s.members, member{found.port, ip})
+					s.members = append(s.members, m)
 				}
 			}
 		}
 	}
+	s.outside = w.Union(outside...)
 	return s
 }
 
@@ -222,8 +262,8 @@ type destination struct {
 }
 
 func (p piece) destinations() (list []destination) {
-	for addresses := range p.walk.Spans(p.to, p.walk.dst) {
-		for targets := range p.walk.Spans(addresses.Rest, targetVariable) {
+	for targets := range p.walk.Spans(p.to, targetVariable) {
+		for addresses := range p.walk.Spans(targets.Rest, p.walk.dst.plain) {
 			for n := targets.First.Lo; n <= targets.Last.Lo; n++ {
 				list = append(list, destination{first: addresses.First, last: addresses.Last, target: n})
 			}
@@ -234,17 +274,17 @@ func (p piece) destinations() (list []destination) {
 
 func (p piece) targets() *side {
 	w := p.walk
-	s := &side{variable: w.dst}
+	s := &side{address: w.dst}
 	var outside, foreign []set
 	for _, d := range p.destinations() {
 		target, ip := w.port(d.target), w.address(d.first)
 		if target == nil {
-			outside = append(outside, w.Between(w.dst, d.first, d.last))
+			outside = append(outside, w.Between(w.dst.plain, d.first, d.last))
 			continue
 		}
 		s.members = append(s.members, member{target, ip})
 		if d.first != d.last || !slices.Contains(target.Addresses, ip) {
-			foreign = append(foreign, w.Between(w.dst, d.first, d.last))
+			foreign = append(foreign, w.Between(w.dst.plain, d.first, d.last))
 		}
 	}
 	s.outside = w.Union(outside...)
@@ -266,8 +306,9 @@ func (w *walk) candidates(s *side) (list []Connection) {
 		return list
 	}
 	// An address of the documentation is the least likely to mislead.
-	outside := cmp.Or(w.And(s.outside, w.within(s.variable, exampleNetworks...)), w.And(s.outside, w.outside(s.variable)), s.outside)
-	for span := range w.Spans(outside, s.variable) {
+	outside := cmp.Or(w.And(s.outside, w.listed(w.within(s.address, exampleNetworks...), s.address)),
+		w.And(s.outside, w.listedOutside(s.address)), s.outside)
+	for span := range w.Spans(outside, s.address.plain) {
 		ip := w.address(span.First)
 		if span.First != span.Last {
 			ip = ip.Next()

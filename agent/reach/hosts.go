@@ -1,11 +1,13 @@
 package reach
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
+	"kiln/agent/objects/admit"
 	"kiln/agent/objects/balance"
 	"kiln/agent/reach/bdd"
 	"kiln/datapath/bfd"
@@ -20,16 +22,19 @@ type hosts struct {
 	// Hosts route inward into the logical network. Of that, hidden would not answer a client by them.
 	inward, hidden, clusterIPs []netip.Prefix
 	fronts                     []balance.Front
+	// kept has, by Node, the ports and addresses that no front takes from it.
+	kept map[string][]admit.Entry
 }
 
 func newHosts(all objects.Snapshot) *hosts {
 	if all == nil {
 		return nil
 	}
-	h := &hosts{addresses: map[string][]netip.Addr{}}
+	h := &hosts{addresses: map[string][]netip.Addr{}, kept: map[string][]admit.Entry{}}
 	view := objects.View{Objects: all}
 	for _, n := range objects.ListOf[*objects.Node](view, objects.KindNode) {
 		h.addresses[n.Name] = n.AllAddresses()
+		h.kept[n.Name] = admit.ParseEntries(n.Annotations[objects.AnnotationReserved])
 	}
 	for _, s := range objects.ListOf[*objects.Subnet](view, objects.KindSubnet) {
 		switch l, isInForce := s.InForce(); {
@@ -49,6 +54,20 @@ func newHosts(all objects.Snapshot) *hosts {
 	return h
 }
 
+// haveSameHosts takes two states of one store.
+func haveSameHosts(a, b objects.Snapshot) bool {
+	if a == nil || b == nil {
+		return a == nil && b == nil
+	}
+	kinds := []objects.Kind{objects.KindSubnet, objects.KindNode, objects.KindPod, objects.KindService, objects.KindEndpointSlice, objects.KindIP}
+	for c := range b.Changes(a, kinds...) {
+		if slices.Contains(kinds, c.Key.Kind) {
+			return false
+		}
+	}
+	return true
+}
+
 // whence says how a packet has come to a host.
 type whence int
 
@@ -66,14 +85,22 @@ func (w *walk) hostPorts() []*port {
 	})
 }
 
-// startByHosts lets clients from outside come by one host. The policies see the same by any.
+// startByHosts lets clients from outside come by any host.
 func (w *walk) startByHosts(blank state) {
-	if all := w.hostPorts(); len(all) > 0 {
-		s := w.fromOutside(blank, "hosts")
-		s.put(lflow.OutportField, number(all[0].number))
-		s.put(chassisField, number(all[0].chassis))
-		w.passHost(0, s, fromOutside)
+	all := w.hostPorts()
+	if len(all) == 0 {
+		return
 	}
+	s := w.fromOutside(blank, "hosts")
+	choices := w.choiceAt("hosts")
+	ports := make([]alternative, len(all))
+	for i, p := range all {
+		ports[i] = alternative{w.way(&choices, i, len(all)), number(p.number)}
+	}
+	outport := choose(ports)
+	s.put(lflow.OutportField, outport)
+	s.put(chassisField, w.ofPorts(outport, func(p *port) uint64 { return p.chassis }))
+	w.passHost(0, s, fromOutside)
 }
 
 // passHost takes packets whose outport is a host's.
@@ -81,7 +108,7 @@ func (w *walk) passHost(hop int, s state, from whence) {
 	if s.packets == bdd.Empty {
 		return
 	}
-	balanced := w.balanceOnHost(&s)
+	balanced := w.balanceOnHost(&s, fmt.Sprint("host ", hop, from))
 	w.enterFromHost(hop, w.take(&balanced, w.in(balanced.get(w.dstField), w.hosts.inward...)))
 	w.hide(hop, w.take(&balanced, w.in(balanced.get(w.dstField), w.hosts.hidden...)))
 	w.leaveHost(balanced)
@@ -123,12 +150,13 @@ func (w *walk) toPort(s *state, protocol of.Protocol, port uint16) set {
 }
 
 // balanceOnHost takes the packets for the fronts out of a state, and gives them their backends.
-func (w *walk) balanceOnHost(s *state) state {
+func (w *walk) balanceOnHost(s *state, place string) state {
 	dst := s.get(w.dstField)
 	_, toHosts := w.hostAddresses(dst)
-	var choices bdd.Variable
+	choices := w.choiceAt(place)
 	var ways []state
-	taken := bdd.Empty
+	kept := w.keptByHosts(s)
+	taken := kept
 	for _, f := range w.hosts.fronts {
 		if !w.has(f.At.Addr()) {
 			continue
@@ -154,12 +182,32 @@ func (w *walk) balanceOnHost(s *state) state {
 			ways = append(ways, way)
 		}
 	}
-	all := w.take(s, taken)
+	all := w.take(s, w.Minus(taken, kept))
 	if len(ways) == 0 {
 		return all.only(bdd.Empty)
 	}
 	merged := w.merge(ways)
 	return merged.only(w.And(merged.packets, all.packets))
+}
+
+func (w *walk) keptByHosts(s *state) set {
+	var sets []set
+	for _, p := range w.hostPorts() {
+		for _, entry := range w.hosts.kept[p.Name] {
+			ips := p.Addresses
+			if entry.At.Addr().IsValid() {
+				ips = []netip.Addr{entry.At.Addr()}
+			}
+			ports := bdd.All
+			if entry.At.Port() != 0 {
+				ports = w.toPort(s, of.ProtocolNamed(entry.Protocol.Lower()), entry.At.Port())
+			}
+			for _, ip := range ips {
+				sets = append(sets, w.And(w.in(s.get(w.dstField), single(ip)), ports))
+			}
+		}
+	}
+	return w.Union(sets...)
 }
 
 // leaveHost ends at a Node, or outside.

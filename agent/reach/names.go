@@ -83,7 +83,7 @@ func (w *walk) nameSide(s *side) Ends {
 	texts = append(w.namePods(classes, some, has), texts...)
 	if s.outside != bdd.Empty {
 		var text string
-		text, e.Networks, e.whole = w.nameNetworks(s.outside, s.variable)
+		text, e.Networks, e.whole = w.nameNetworks(s.outside, s.address)
 		texts = append(texts, text)
 	}
 	e.Text = strings.Join(texts, "; ")
@@ -188,8 +188,8 @@ func (t *topology) labelsOf(p *port) map[string]string {
 }
 
 // nameNetworks makes no holes for the network's own addresses. isWhole means all that are outside.
-func (w *walk) nameNetworks(addresses set, v bdd.Variable) (text string, networks []string, isWhole bool) {
-	outside := w.outside(v)
+func (w *walk) nameNetworks(addresses set, a address) (text string, networks []string, isWhole bool) {
+	v, outside := a.plain, w.listedOutside(a)
 	wanted, unwanted := w.And(addresses, outside), w.Minus(outside, addresses)
 	everything := netip.PrefixFrom(w.address(of.Value{}), 0)
 	if wanted == bdd.Empty {
@@ -206,9 +206,22 @@ func (w *walk) nameNetworks(addresses set, v bdd.Variable) (text string, network
 	return Shorten(networks), networks, false
 }
 
+func (w *walk) listedOutside(a address) set {
+	addresses, isKnown := w.listedOutsides[a]
+	if !isKnown {
+		addresses = w.listed(w.outside(a), a)
+		w.listedOutsides[a] = addresses
+	}
+	return addresses
+}
+
+func (w *walk) plainly(v bdd.Variable, network netip.Prefix) set {
+	return w.Masked(v, of.Address(network.Addr()), of.PrefixMask(network.Bits(), v.Width))
+}
+
 // cover returns few and narrow networks within one, which have all wanted addresses and no unwanted one.
 func (w *walk) cover(wanted, unwanted set, v bdd.Variable, network netip.Prefix) []string {
-	within := w.within(v, network)
+	within := w.plainly(v, network)
 	if !w.Meet(wanted, within) {
 		return nil
 	} else if network.IsSingleIP() {
@@ -216,7 +229,7 @@ func (w *walk) cover(wanted, unwanted set, v bdd.Variable, network netip.Prefix)
 	}
 	low := netip.PrefixFrom(network.Addr(), network.Bits()+1)
 	high := netip.PrefixFrom(w.address(of.Address(network.Addr()).Or(of.Ones(1).Shl(w.bits-low.Bits()))), low.Bits())
-	if !w.Meet(unwanted, within) && w.Meet(wanted, w.within(v, low)) && w.Meet(wanted, w.within(v, high)) {
+	if !w.Meet(unwanted, within) && w.Meet(wanted, w.plainly(v, low)) && w.Meet(wanted, w.plainly(v, high)) {
 		return []string{network.String()}
 	}
 	return append(w.cover(wanted, unwanted, v, low), w.cover(wanted, unwanted, v, high)...)

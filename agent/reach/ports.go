@@ -1,6 +1,7 @@
 package reach
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -78,7 +79,7 @@ func (w *walk) flood(at place, s state) {
 	if s.packets == bdd.Empty {
 		return
 	}
-	var choices bdd.Variable
+	choices := w.choiceAt(fmt.Sprint(at))
 	datapath := s.get(lflow.DatapathField)
 	outport := s.get(lflow.OutportField)
 	var copies []state
@@ -102,7 +103,8 @@ func (w *walk) flood(at place, s state) {
 func (w *walk) deliver(at place, s state) {
 	outport := s.get(lflow.OutportField)
 	kinds := w.kindsOf(outport)
-	w.take(&s, w.ofKinds(kinds, noPort))
+	unclaimed := w.take(&s, w.ofKinds(kinds, noPort, virtualPort))
+	w.drop(&unclaimed, bdd.All, loss{stage: "l2_"})
 	w.enter(at.hop+1, w.take(&s, w.ofKinds(kinds, patchPort, gatewayPort)), w.ofPorts(outport, func(p *port) uint64 { return p.peer }))
 	w.passHost(at.hop+1, w.take(&s, w.ofKinds(kinds, hostPort)), fromInside)
 	w.crossPhysical(at.hop+1, w.take(&s, w.ofKinds(kinds, localnetPort)))

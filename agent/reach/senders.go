@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"kiln/agent/objects"
 	"kiln/agent/reach/bdd"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
@@ -30,8 +31,12 @@ const ephemeralPort = 49152
 
 // start puts all senders' packets on their way.
 func (w *walk) start() {
+	if !slices.ContainsFunc(w.sorted, func(p *port) bool {
+		return p.isEnd() && (len(p.Addresses) == 0 || slices.ContainsFunc(p.Addresses, w.has))
+	}) {
+		return
+	}
 	blank := w.blank()
-	w.senders = bdd.Empty
 	w.findOutside()
 	for n, d := range w.datapaths {
 		senders := w.sendersOn(d)
@@ -58,8 +63,8 @@ func (w *walk) blank() state {
 	s.put(of.EthType, number(uint64(w.ethType)))
 	s.put(of.IPTTL, number(ttl))
 	s.put(of.TCPFlags, number(syn))
-	s.put(w.dstField, variable(w.dst))
-	s.put(w.srcField, variable(w.src))
+	s.put(w.dstField, w.dst.word())
+	s.put(w.srcField, w.src.word())
 	s.put(of.IPProto, variable(protocolVariable))
 	s.put(of.TCPSrc, variable(sourcePortVariable))
 	s.put(of.TCPDst, port)
@@ -72,7 +77,7 @@ func (w *walk) sendersOn(d *datapath) (list []sender) {
 	for _, p := range d.ports {
 		parent, hasParent := p.row.VirtualParent()
 		switch {
-		case p.row.Type() == "virtual":
+		case p.kind == virtualPort:
 			actual := w.port(w.ports.numbers[parent])
 			ip, err := ether.ParseIP(p.row.Options().Get("virtual-ip"))
 			if hasParent && actual != nil && len(actual.stations) > 0 && err == nil {
@@ -139,7 +144,7 @@ func (w *walk) startOnSwitch(blank state, n uint64, senders []sender) {
 		}
 		e, packets := w.origin(name)
 		e.senders = append(e.senders, from)
-		s := blank.only(w.And(packets, w.within(w.src, from.network)))
+		s := blank.only(w.And(w.within(w.src, from.network), packets))
 		s.put(lflow.InportField, number(from.number))
 		s.put(chassisField, number(from.chassis))
 		s.put(of.EthSrc, number(from.mac.Uint64()))
@@ -163,9 +168,34 @@ func (w *walk) startOnSwitch(blank state, n uint64, senders []sender) {
 			w.passHost(0, s, fromHost)
 			continue
 		}
-		s.put(of.EthDst, w.firstHop(n, g, s.get(w.dstField)))
+		hop := w.firstHop(n, g, s.get(w.dstField))
+		if w.hasZoneRoutes() && g.link != nil && !w.datapaths[n].isPhysical {
+			hop = w.either(w.toOtherChassis(n, &s), number(g.mac.Uint64()), hop)
+		}
+		s.put(of.EthDst, hop)
 		w.enter(0, s, s.get(lflow.InportField))
 	}
+}
+
+// hasZoneRoutes reports whether it can matter that zones route within a Subnet.
+func (w *walk) hasZoneRoutes() bool {
+	return w.network.IsZoned && slices.ContainsFunc(w.network.Objects.List(objects.KindVpc), func(object objects.Object) bool {
+		spec := object.(*objects.Vpc).Spec
+		return len(spec.StaticRoutes)+len(spec.PolicyRoutes) > 0
+	})
+}
+
+func (w *walk) toOtherChassis(n uint64, s *state) set {
+	var all []netip.Prefix
+	on := map[uint64][]netip.Prefix{}
+	for _, r := range w.respondersOn(n) {
+		if r.chassis != 0 {
+			all = append(all, single(r.IP))
+			on[r.chassis] = append(on[r.chassis], single(r.IP))
+		}
+	}
+	near := w.expand(s.get(chassisField), func(chassis uint64) set { return w.within(w.dst, on[chassis]...) })
+	return w.Minus(w.within(w.dst, all...), near)
 }
 
 // A gateway is a router's port on a switch, with one of its networks.
@@ -239,8 +269,8 @@ func (w *walk) findOutside() {
 	w.inside = slices.DeleteFunc(inside, func(network netip.Prefix) bool { return !w.has(network.Addr()) })
 }
 
-// outside returns the other addresses, as values of a variable.
-func (w *walk) outside(v bdd.Variable) set {
+// outside returns the other addresses, as destinations or as sources.
+func (w *walk) outside(v address) set {
 	packets, isKnown := w.outsides[v]
 	if !isKnown {
 		packets = w.Minus(w.unicast(w.family, v), w.within(v, w.inside...))
@@ -291,7 +321,7 @@ func (w *walk) startFromPhysical(blank state, localnet *port) {
 			routers = append(routers, r)
 		}
 	}
-	var choices bdd.Variable
+	choices := w.choiceAt(localnet.Port)
 	rest := w.Minus(w.within(w.dst, w.inside...), w.in(dst, answered...))
 	for i, r := range routers {
 		add(w.And(rest, w.way(&choices, i, len(routers))), r.MAC, r.chassis, true)

@@ -15,19 +15,53 @@ type set = bdd.Set
 
 // The bits of a packet. The sender comes last, as many destinations share one set of senders.
 var (
-	dstVariable = bdd.Variable{Width: 128}
-	// targetVariable is the port that gets the packet. Only the sets of delivered packets test it.
-	targetVariable   = dstVariable.Next(21)
-	protocolVariable = targetVariable.Next(8)
+	dstLow = bdd.Variable{Width: lowBits}
+	// targetVariable is the port that gets the packet. Only the sets of an answer test it.
+	targetVariable   = dstLow.Next(21)
+	dstPlain         = targetVariable.Next(128)
+	protocolVariable = dstPlain.Next(8)
 	// portVariable has the type and then the code of ICMP.
 	portVariable       = protocolVariable.Next(16)
 	sourcePortVariable = portVariable.Next(16)
 	// choiceVariables say which way a packet takes wherever it has several, as at a load balancer.
 	choiceVariables = sourcePortVariable.Next(choiceBits * mostTables)
+	srcLow          = choiceVariables.Next(lowBits)
+	srcPlain        = srcLow.Next(128)
 	// entryVariable is where the packet comes from. With the source address, it tells the sender.
-	entryVariable = choiceVariables.Next(21)
-	srcVariable   = entryVariable.Next(128)
+	entryVariable = srcPlain.Next(21)
 )
+
+const lowBits = 16
+
+// An address has its low bits first, so that those of one network share the nodes for the rest. That takes
+// a fifth of the nodes. Only a set that is to be listed has them in plain order, at the end of plain.
+type address struct{ low, plain bdd.Variable }
+
+func newAddress(low, plain bdd.Variable, bits int) address {
+	return address{low: low, plain: bdd.Variable{First: plain.First + bdd.Level(plain.Width-bits), Width: bits}}
+}
+
+func (a address) high() bdd.Variable {
+	return bdd.Variable{First: a.plain.First, Width: a.plain.Width - lowBits}
+}
+
+func (a address) word() *word {
+	return variable(a.low).or(variable(a.high()).masked(of.Ones(128), lowBits))
+}
+
+// listed puts the bits of an address in plain order. No earlier bit may matter to the set.
+func (s *Space) listed(addresses set, a address) set {
+	rests, lows := s.Parts(addresses, a.low)
+	sets := make([]set, len(rests))
+	for i, rest := range rests {
+		var moved []set
+		for span := range s.Spans(lows[rest], a.low) {
+			moved = append(moved, s.Between(a.high().Next(lowBits), span.First, span.Last))
+		}
+		sets[i] = s.And(rest, s.Union(moved...))
+	}
+	return s.Union(sets...)
+}
 
 const (
 	choiceBits = 20
@@ -41,7 +75,9 @@ type Space struct {
 	*bdd.Store
 	// ports numbers logical ports, and entries the places that packets come from.
 	ports, entries numbering
-	programs       programs
+	// choices numbers the places at which packets have several ways.
+	choices  numbering
+	programs programs
 }
 
 // NewSpace returns an empty one.
@@ -106,7 +142,7 @@ func catch(err *error) {
 type family struct {
 	name             string
 	bits             int
-	dst, src         bdd.Variable
+	dst, src         address
 	dstField         of.Field
 	srcField         of.Field
 	icmp             uint8
@@ -119,14 +155,14 @@ type family struct {
 
 var families = [2]family{
 	{
-		name: "IPv4", bits: 32, dst: bdd.Variable{Width: 32}, src: bdd.Variable{First: srcVariable.First, Width: 32},
+		name: "IPv4", bits: 32, dst: newAddress(dstLow, dstPlain, 32), src: newAddress(srcLow, srcPlain, 32),
 		dstField: of.IPv4Dst, srcField: of.IPv4Src, icmp: 1, icmpType: of.ICMPv4Type, icmpCode: of.ICMPv4Code, ethType: 0x800,
 		neverDialled: []string{"0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/4", "255.255.255.255/32"},
 		// These are IGMP, and ICMP of the other family.
 		neverConnections: []PortRange{{Protocol: 2}, {Protocol: 58, Last: 255}},
 	},
 	{
-		name: "IPv6", bits: 128, dst: dstVariable, src: srcVariable,
+		name: "IPv6", bits: 128, dst: newAddress(dstLow, dstPlain, 128), src: newAddress(srcLow, srcPlain, 128),
 		dstField: of.IPv6Dst, srcField: of.IPv6Src, icmp: 58, icmpType: of.ICMPv6Type, icmpCode: of.ICMPv6Code, ethType: 0x86dd,
 		neverDialled: []string{"::/127", "fe80::/10", "ff00::/8"},
 		// These are the same, MLD and neighbour discovery.
@@ -152,20 +188,21 @@ func (f *family) endField(end lflow.Zone) (address, port of.Field) {
 func single(ip netip.Addr) netip.Prefix { return netip.PrefixFrom(ip, ip.BitLen()) }
 
 // within leaves out the networks of the other family.
-func (s *Space) within(v bdd.Variable, networks ...netip.Prefix) set {
+func (s *Space) within(a address, networks ...netip.Prefix) set {
 	var sets []set
 	for _, network := range networks {
-		if network.Addr().BitLen() == v.Width {
-			sets = append(sets, s.Masked(v, of.Address(network.Addr()), of.PrefixMask(network.Bits(), v.Width)))
+		if bits := a.plain.Width; network.Addr().BitLen() == bits {
+			value, mask := of.Address(network.Addr()), of.PrefixMask(network.Bits(), bits)
+			sets = append(sets, s.MaskedAbove(s.Masked(a.high(), value.Shr(lowBits), mask.Shr(lowBits)), a.low, value, mask))
 		}
 	}
 	return s.Union(sets...)
 }
 
-func (s *Space) unicast(f *family, v bdd.Variable) set {
+func (s *Space) unicast(f *family, a address) set {
 	all := bdd.All
 	for _, text := range f.neverDialled {
-		all = s.Minus(all, s.within(v, netip.MustParsePrefix(text)))
+		all = s.Minus(all, s.within(a, netip.MustParsePrefix(text)))
 	}
 	return all
 }

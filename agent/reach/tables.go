@@ -2,13 +2,12 @@ package reach
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
-	"math/bits"
 	"slices"
 
 	"kiln/agent/reach/bdd"
 	"kiln/datapath/lflow"
-	of "kiln/datapath/openflow"
 )
 
 // A branch is the flows of one priority that do the same.
@@ -34,14 +33,13 @@ func (b *branch) cause() *word {
 // other packets too: the state's own set is large, and a flow's match small.
 type run struct {
 	logic
-	at   place
-	next map[place][]state
-	// choices is the variable for a flow that has several ways, once one has.
-	choices bdd.Variable
+	at      place
+	next    map[place][]state
+	choices choice
 }
 
 func (w *walk) runTable(at place, s state) {
-	r := &run{logic: logic{w, &s}, at: at, next: map[place][]state{}}
+	r := &run{logic: logic{w, &s}, at: at, next: map[place][]state{}, choices: w.choiceAt(fmt.Sprint(at))}
 	flows, scopes := w.flowsFor(at, &s)
 	covered := bdd.Empty
 	for len(flows) > 0 && covered != bdd.All {
@@ -132,6 +130,13 @@ func (r *run) separate(list []*branch) set {
 	if len(list) == 1 {
 		return list[0].packets
 	}
+	sets := make([]set, len(list))
+	for i, b := range list {
+		sets[i] = b.packets
+	}
+	if all, areApart := r.UnionApart(sets...); areApart {
+		return all
+	}
 	early, late := r.separate(list[:len(list)/2]), r.separate(list[len(list)/2:])
 	if r.Meet(early, late) {
 		for _, b := range list[len(list)/2:] {
@@ -189,24 +194,6 @@ func (r *run) runBranch(b *branch, open set) []emission {
 		e.emissions[i].packets = r.And(b.packets, r.way(&r.choices, i, len(e.emissions)))
 	}
 	return e.emissions
-}
-
-// way returns the packets that take one of some ways. It makes the variable if that is still zero.
-func (w *walk) way(v *bdd.Variable, i, count int) set {
-	if count == 1 {
-		return bdd.All
-	}
-	if v.Width == 0 {
-		*v = w.newChoice()
-	}
-	used := bdd.Variable{First: v.First, Width: bits.Len(uint(count - 1))}
-	if used.Width > choiceBits {
-		giveUp("a packet has %d ways at one place, which are too many to follow", count)
-	}
-	if i == count-1 {
-		return w.Between(used, of.Number(i), of.Ones(used.Width))
-	}
-	return w.Is(used, of.Number(i))
 }
 
 // A place is a table of one pipeline, or the output after it. Hop counts the datapaths before.

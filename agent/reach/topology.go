@@ -48,6 +48,8 @@ const (
 	localnetPort
 	localPort
 	remotePort
+	// virtualPort gets nothing itself: its parent does.
+	virtualPort
 )
 
 type port struct {
@@ -100,9 +102,9 @@ func (f *flow) effect() lflow.Effect { return lflow.EffectOf(f.actions) }
 
 func (f *flow) stage() string { return f.row.ExternalIDs().Get("stage-name") }
 
-func newTopology(s *Space, n Network) *topology {
+func newTopology(s *Space, n Network, h *hosts) *topology {
 	t := &topology{network: n, tracer: trace.NewNetwork(n.North, n.South), datapaths: []*datapath{{}}, causeList: newCauseList()}
-	t.hosts = newHosts(n.Objects)
+	t.hosts = h
 	numbers := t.readFlows()
 	t.readPorts(s, numbers)
 	t.readGroups(s, numbers)
@@ -225,6 +227,8 @@ func (t *topology) kindOf(p *port) portKind {
 		return localnetPort
 	case "localport":
 		return localPort
+	case "virtual":
+		return virtualPort
 	case "remote":
 		return remotePort
 	}

@@ -14,6 +14,8 @@ import (
 type Network struct {
 	North, South *ovsdb.Snapshot
 	Objects      objects.Snapshot
+	// IsZoned means that the databases stand for those of zones, where all that goes to another Node passes a router.
+	IsZoned bool
 }
 
 // The kinds of End that are no object's.
@@ -72,6 +74,9 @@ type PortRange struct {
 type Question struct {
 	From, To Selection
 	Ports    []PortRange
+	// These narrow it if they are set: to some dialled addresses, and for Allowed to one of a Group's Via.
+	Dialled []netip.Prefix
+	Via     string
 }
 
 // Ends is one side of a Group. Text is short, and the lists are whole.

@@ -2,13 +2,16 @@ package reach
 
 import (
 	"context"
+	"fmt"
 	"maps"
+	"math/bits"
 	"net/netip"
 	"slices"
 
 	"kiln/agent/reach/bdd"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
+	"kiln/ovsdb"
 )
 
 // An Analysis is the fate of all first packets in one Network.
@@ -19,29 +22,44 @@ type Analysis struct {
 }
 
 // Analyze follows all packets.
-func (s *Space) Analyze(ctx context.Context, n Network) (_ *Analysis, err error) {
+func (s *Space) Analyze(ctx context.Context, n Network) (*Analysis, error) {
+	return s.analyze(ctx, n, nil)
+}
+
+// Then analyzes a later state of the same network in the same Space. It keeps what is still true.
+func (a *Analysis) Then(ctx context.Context, n Network) (*Analysis, error) {
+	if !haveSameHosts(a.network.Objects, n.Objects) {
+		return a.analyze(ctx, n, nil)
+	}
+	for _, table := range n.South.Schema().Tables {
+		for range ovsdb.Changes(a.network.South, n.South, table.Name) {
+			return a.analyze(ctx, n, a.hosts)
+		}
+	}
+	if n.North != a.network.North {
+		return a.analyze(ctx, n, a.hosts)
+	}
+	a.network = n
+	return a, nil
+}
+
+func (s *Space) analyze(ctx context.Context, n Network, known *hosts) (_ *Analysis, err error) {
 	defer catch(&err)
-	a := &Analysis{Space: s, topology: newTopology(s, n)}
+	if known == nil {
+		known = newHosts(n.Objects)
+	}
+	a := &Analysis{Space: s, topology: newTopology(s, n, known)}
 	for i := range families {
 		a.walks[i] = &walk{
 			Space: s, topology: a.topology, family: &families[i], waiting: map[place][]state{},
 			memberships: map[membership]members{}, scopes: map[*word]map[int]set{}, zeros: map[*word]set{}, origins: map[uint64]*entry{},
-			outsides: map[bdd.Variable]set{},
+			outsides: map[address]set{}, listedOutsides: map[address]set{}, visits: map[string]int{},
+			drafts: map[set][]draftKey{},
 		}
 		a.walks[i].start()
 		a.walks[i].finish(ctx)
 	}
 	return a, nil
-}
-
-// AnalyzeBoth is for two states of one network that are to be compared.
-func AnalyzeBoth(ctx context.Context, old, now Network) (before, after *Analysis, err error) {
-	s := NewSpace()
-	before, err = s.Analyze(ctx, old)
-	if err == nil {
-		after, err = s.Analyze(ctx, now)
-	}
-	return before, after, err
 }
 
 // A walk takes the packets of one IP family through the network, a table at a time.
@@ -50,8 +68,9 @@ type walk struct {
 	*topology
 	*family
 	waiting map[place][]state
-	// runs counts the tables that it has run, and choices the variables that it has used.
-	runs, choices int
+	// runs counts the tables that it has run, and visits the choices at each place.
+	runs   int
+	visits map[string]int
 
 	memberships map[membership]members
 	scopes      map[*word]map[int]set
@@ -61,13 +80,13 @@ type walk struct {
 	origins map[uint64]*entry
 	senders set
 	// inside has the networks that no end outside has.
-	inside   []netip.Prefix
-	outsides map[bdd.Variable]set
-	census   census
-	// delivered is the packets of all arrivals, whichever way they took.
-	delivered set
-	arrivals  []arrival
-	losses    []loss
+	inside         []netip.Prefix
+	outsides       map[address]set
+	listedOutsides map[address]set
+	drafts         map[set][]draftKey
+	census         census
+	arrivals       []arrival
+	losses         []loss
 }
 
 // An arrival is packets with the ports that get them.
@@ -110,21 +129,40 @@ func (w *walk) finish(ctx context.Context) {
 			w.deliver(at, s)
 		}
 	}
-	var sets []set
-	for i := range w.arrivals {
-		a := &w.arrivals[i]
-		a.packets = w.And(a.packets, w.expand(a.target, func(port uint64) set { return w.Is(targetVariable, of.Number(port)) }))
-		sets = append(sets, w.Forget(a.packets, choiceVariables))
-	}
-	w.delivered = w.Union(sets...)
 }
 
-func (w *walk) newChoice() bdd.Variable {
-	w.choices++
-	if w.choices > mostTables {
-		giveUp("packets have a choice of ways at more than %d places", mostTables)
+// A choice is a place at which packets may have several ways. It gets its variable once one has.
+type choice struct {
+	place    string
+	variable bdd.Variable
+}
+
+// choiceAt names it so that it has the same variable in all analyses.
+func (w *walk) choiceAt(place string) choice {
+	w.visits[place]++
+	return choice{place: fmt.Sprint(place, " ", w.visits[place])}
+}
+
+// way returns the packets that take one of some ways.
+func (w *walk) way(c *choice, i, count int) set {
+	if count == 1 {
+		return bdd.All
 	}
-	return bdd.Variable{First: choiceVariables.First + bdd.Level((w.choices-1)*choiceBits), Width: choiceBits}
+	if c.variable.Width == 0 {
+		n := w.choices.of(c.place)
+		if n > mostTables {
+			giveUp("packets have a choice of ways at more than %d places", mostTables)
+		}
+		c.variable = bdd.Variable{First: choiceVariables.First + bdd.Level((n-1)*choiceBits), Width: choiceBits}
+	}
+	used := bdd.Variable{First: c.variable.First, Width: bits.Len(uint(count - 1))}
+	if used.Width > choiceBits {
+		giveUp("a packet has %d ways at one place, which are too many to follow", count)
+	}
+	if i == count-1 {
+		return w.Between(used, of.Number(i), of.Ones(used.Width))
+	}
+	return w.Is(used, of.Number(i))
 }
 
 // drop notes the packets of a state that are in a set.

@@ -18,6 +18,8 @@ const (
 	Capture, CapturePort = "capture", "capture-port"
 	// Backup lists the databases, or with an argument gives one of them.
 	Backup = "db-backup"
+	// Plan takes its files as input.
+	Plan = "plan"
 )
 
 // place is where a command runs, unless the request names a Node.
@@ -38,7 +40,7 @@ const (
 // A command is what a request may ask for. Its name is that of its Ticket.
 type command struct {
 	place place
-	// flags are all that it takes. None may name a file or a remote.
+	// flags are all that it takes. None may name a remote, or any file but standard input.
 	flags []string
 	// tool is the stock program that it is, if any.
 	tool string
@@ -60,6 +62,8 @@ var commands = map[string]command{
 	"trace":           {place: onSource, flags: []string{"output", "verbose", "ipv6", "via"}, atOnce: heavy},
 	"topology":        {place: onDatabase, flags: []string{"output"}, atOnce: heavy},
 	"flows":           {place: onArgument, flags: []string{"output"}, atOnce: heavy},
+	"reach":           {place: onCentre, flags: []string{"output", "from", "to", "port", "blocked"}, atOnce: 1},
+	Plan:              {place: onCentre, flags: []string{"output", "filename", "transaction", "delete", "prune", "fail-on", "seen"}, atOnce: 1},
 	"get":             {place: onCentre, flags: []string{"output", "namespace", "all-namespaces"}, atOnce: heavy},
 	"suggest":         {place: onCentre, flags: []string{"output", "since", "staged"}, atOnce: heavy},
 	"chassis-list":    {place: onDatabase, flags: []string{"output"}, atOnce: heavy},
@@ -111,8 +115,10 @@ func (r Request) Check() error {
 		return fmt.Errorf("%.80q is not the name of a Node", r.Node)
 	case c.place == onNode && r.Node == "":
 		return errors.New("this runs on one Node: name it with --node")
-	case len(r.Input) > 0 && c.tool == "":
+	case len(r.Input) > 0 && c.tool == "" && r.Command != Plan:
 		return errors.New("only a tool takes input")
+	case r.Command == Plan && r.Flags["filename"]+r.Flags["transaction"] != "-":
+		return errors.New("a plan takes its files as input")
 	case len(r.Input) > MostInput:
 		return fmt.Errorf("the input has more than %d bytes", MostInput)
 	case (r.Command == Capture || r.Command == CapturePort) && len(r.Args) != 1, r.Command == Backup && len(r.Args) > 1:

@@ -52,9 +52,10 @@ type Path struct {
 // Result has a path for each backend or next hop.
 type Result struct {
 	Packet string `json:"packet"`
-	// To is what the packet dials.
-	To    netip.AddrPort `json:"-"`
-	Paths []Path         `json:"paths"`
+	// Source is invalid if a host chooses it. To is what the packet dials.
+	Source netip.Addr     `json:"-"`
+	To     netip.AddrPort `json:"-"`
+	Paths  []Path         `json:"paths"`
 	// Omitted counts further ways that were not followed.
 	Omitted int `json:"omitted,omitempty"`
 	// Untraced names what another plugin may do to the packet.
@@ -106,6 +107,7 @@ func (n *Network) trace(q Query) (Result, error) {
 	src = cmp.Or(q.Source, src)
 	p := firstPacket(q.Protocol, stationOf(from).MAC, hop, netip.AddrPortFrom(src, sourcePort), netip.AddrPortFrom(dst, q.Port))
 	result := newResult(q, src.String(), p.Endpoint(lflow.DNATZone))
+	result.Source = src
 	w := walker{place: place{n, from.Datapath(), n.senderOf(from)}, result: result, budget: new(mostSteps), protocol: q.Protocol}
 	if w.chassis == "" {
 		w.endUnbound(from)

@@ -80,6 +80,8 @@ func TestPoliciesAreLeftToAnotherAndTakenBack(t *testing.T) {
 
 		c.Left = objects.Left{Policies: true}
 		c.Kill()
+		// A model of zones shows where they come to rest, and not the rounds before.
+		c.ChecksReach = c.Mode == judge.Central
 		for isBusy := true; isBusy; {
 			isShown := c.Ready(webKey) == "Ready"
 			isBusy = c.Round()

@@ -132,6 +132,8 @@ func TestANewRestrictionThatIsInvalidClosesItsSubjects(t *testing.T) {
 
 func TestRowsStayWhenNothingOfTheirObjectCanBeRead(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
+		// A model of zones is computed afresh, and so lacks what they have kept.
+		c.ChecksReach = c.Mode == judge.Central
 		populate(c)
 		c.Apply(object(objects.KindNetworkPolicy, "ns/web", onlyFriend),
 			object(objects.KindNetworkPolicy, "far/open", "podSelector: {}, ingress: [{}]"))
@@ -179,6 +181,8 @@ func TestDenyRulesCountWhenATiersPrioritiesRunOut(t *testing.T) {
 
 func TestAPolicyWhoseRulePanicsKeepsItsDropsAndSaysSo(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
+		// A model of zones is computed afresh, and so lacks what they have kept.
+		c.ChecksReach = c.Mode == judge.Central
 		populate(c)
 		key := objects.KindAdminPolicy.Named("deny")
 		deny := func(selector string) string {

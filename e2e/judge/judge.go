@@ -82,7 +82,7 @@ var hosts = []string{"a", "b"}
 // New returns a dual-stack cluster.
 func New(t testing.TB, mode Mode) *Cluster {
 	database := storetest.New(t, kilndb.Schema())
-	c := &Cluster{Mode: mode, t: t, store: embedded.Open(database.Open), sites: []*site{{}}}
+	c := &Cluster{Mode: mode, ChecksReach: true, t: t, store: embedded.Open(database.Open), sites: []*site{{}}}
 	c.raw = database.Open(ovsdb.Subscription{Database: kilndb.Name, Tables: []string{"Object"}, Wake: make(chan struct{}, 1)})
 	t.Cleanup(c.store.Close)
 	t.Cleanup(c.raw.Close)

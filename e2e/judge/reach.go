@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -57,7 +58,7 @@ func (c *Cluster) crossCheck(p Packet, result trace.Result, paths []trace.Path) 
 	for _, e := range a.Ends() {
 		own := slices.IndexFunc(e.Addresses, func(ip netip.Addr) bool { return ip.Is4() == result.To.Addr().Is4() })
 		if e.Port == sender && own >= 0 {
-			connection.From, source = e, e.Addresses[own]
+			connection.From, source = e, cmp.Or(result.Source, e.Addresses[own])
 		}
 	}
 	if !source.IsValid() {
@@ -84,7 +85,7 @@ func (c *Cluster) crossCheck(p Packet, result trace.Result, paths []trace.Path) 
 	want = slices.DeleteFunc(want, isUnclaimed)
 	slices.Sort(got)
 	slices.Sort(want)
-	// The analysis lets a client come by any host, and so a Local traffic policy gives it more backends.
+	// The analysis lets a client come by any host, and so a Local traffic policy or hints give it more backends.
 	hasMore := isFromHost && !slices.ContainsFunc(want, func(port string) bool { return !slices.Contains(got, port) })
 	if hasSender && !slices.Equal(got, slices.Compact(want)) && !(hasMore && c.hasLocalService()) {
 		c.t.Errorf("%+v: the trace delivers to %q (%s), and the analysis to %q", p, want, paths[0].Summary, got)
@@ -92,6 +93,11 @@ func (c *Cluster) crossCheck(p Packet, result trace.Result, paths []trace.Path) 
 }
 
 func (c *Cluster) hasLocalService() bool {
+	for _, slice := range c.store.View().Objects.List(objects.KindEndpointSlice) {
+		if strings.Contains(objects.TextOf(slice.(*objects.EndpointSlice).Spec), "hints") {
+			return true
+		}
+	}
 	return slices.ContainsFunc(objects.ListOf[*objects.Service](c.store.View(), objects.KindService), func(s *objects.Service) bool {
 		return s.Spec.ExternalTrafficPolicy == "Local" || s.Spec.TrafficDistribution != ""
 	})

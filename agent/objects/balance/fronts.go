@@ -33,10 +33,11 @@ func Fronts(all objects.Snapshot) (fronts []Front, clusterIPs []netip.Addr) {
 	served := admit.OnHost(e, f)
 	ports := derive.Map(served.Requests, "Service's ports", func(r *derive.Run, key objects.Key, q admit.Request) ([]Port, bool) {
 		verdict := served.Verdicts.OrZero(r, key)
-		// Of strays, only the cluster address knows.
-		hasStrays := served.Grants.OrZero(r, key).HasStrays
+		// Only the cluster address tells Pods from strays, and from those that have failed their probes.
+		grant := served.Grants.OrZero(r, key)
+		isLocal := q.Service.Spec.InternalTrafficPolicy == "Local" || q.Service.Spec.ExternalTrafficPolicy == "Local"
 		return Describe(q.Service, q.ClusterIPs, verdict, func(port string) []feed.Backend {
-			if hasStrays {
+			if grant.HasStrays || len(grant.Probed) > 0 && !isLocal {
 				return nil
 			}
 			return backends.OrZero(r, feed.ServicePort{Service: key, Name: port})

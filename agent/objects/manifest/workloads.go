@@ -1,14 +1,18 @@
 package manifest
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"kiln/agent/objects"
+	"kiln/config"
 )
 
 // A Proposal is manifests as one would give them to kubectl. It may have Pods, Nodes, and kinds that are not kiln's.
@@ -19,6 +23,26 @@ type Proposal struct {
 	Faults    []Fault
 	// LeftOut names the objects that have nothing to do with the network.
 	LeftOut []string
+}
+
+// IsEmpty reports whether the files have nothing at all.
+func (p Proposal) IsEmpty() bool {
+	return len(p.Manifests)+len(p.Invalid)+len(p.Templates)+len(p.Faults)+len(p.LeftOut) == 0
+}
+
+// Joined returns all files as one stream of documents.
+func (d *Directory) Joined() ([]byte, error) {
+	if d.err != "" {
+		return nil, errors.New(d.err)
+	}
+	for name, cause := range d.failures {
+		return nil, fmt.Errorf("%s: %s", name, cause)
+	}
+	var files [][]byte
+	for _, name := range slices.Sorted(maps.Keys(d.files)) {
+		files = append(files, config.PlainText(d.files[name]))
+	}
+	return bytes.Join(files, []byte("\n---\n")), nil
 }
 
 // Propose is Parse for a plan.
@@ -85,7 +109,10 @@ func (p *parser) propose(node *yaml.Node, d document) bool {
 func (p *parser) podOf(node *yaml.Node, d document) *objects.Pod {
 	var t template
 	t.Metadata.Labels, t.Metadata.Annotations = d.Metadata.Labels, d.Metadata.Annotations
-	flaws := objects.Salvage("spec", d.Spec, &t.Spec, objects.Lenient)
+	var flaws []objects.FieldError
+	if d.Spec != nil {
+		flaws = objects.Salvage("spec", d.Spec, &t.Spec, objects.Lenient)
+	}
 	for t.Spec.Template != nil || t.Spec.JobTemplate != nil {
 		t = *cmp.Or(t.Spec.Template, t.Spec.JobTemplate)
 	}

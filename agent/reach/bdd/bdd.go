@@ -196,17 +196,6 @@ func (s *Store) Meet(a, b Set) bool {
 	return false
 }
 
-// Union joins halves, which keeps the sets on the way small.
-func (s *Store) Union(sets ...Set) Set {
-	switch len(sets) {
-	case 0:
-		return Empty
-	case 1:
-		return sets[0]
-	}
-	return s.Or(s.Union(sets[:len(sets)/2]...), s.Union(sets[len(sets)/2:]...))
-}
-
 // Forget returns the strings that are in a set for some value of a variable.
 func (s *Store) Forget(set Set, v Variable) Set {
 	known := map[Set]Set{}

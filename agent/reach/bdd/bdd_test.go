@@ -71,10 +71,24 @@ func TestSetsAgreeWithPlainBits(t *testing.T) {
 			t.Fatalf("expected %x, got %x", want, members(s, got))
 		}
 		checkDivisions(t, s, got)
+		checkUnion(t, s, random)
 		if !isKnown {
 			byMembers[want.String()] = got
 			sets = append(sets, got)
 		}
+	}
+}
+
+func checkUnion(t *testing.T, s *Store, random *rand.Rand) {
+	sets := make([]Set, random.IntN(12))
+	want, wantsApart := Empty, true
+	for i := range sets {
+		sets[i] = s.Masked(Variable{Width: 8}, of.Number(random.IntN(256)), of.Number(random.IntN(256)|random.IntN(256)))
+		wantsApart = wantsApart && !s.Meet(want, sets[i])
+		want = s.Or(want, sets[i])
+	}
+	if got, areApart := s.UnionApart(sets...); got != want || areApart != wantsApart || s.Union(sets...) != want {
+		t.Fatalf("expected the union %x, apart: %v; got %x, %v", members(s, want), wantsApart, members(s, got), areApart)
 	}
 }
 

@@ -26,7 +26,14 @@ func bitOf(value of.Value, n int) bool {
 
 // Masked returns the strings in which a variable has the value's bits under the mask.
 func (s *Store) Masked(v Variable, value, mask of.Value) Set {
-	set := All
+	return s.MaskedAbove(All, v, value, mask)
+}
+
+// MaskedAbove is Masked within a set, to which only later bits matter.
+func (s *Store) MaskedAbove(set Set, v Variable, value, mask of.Value) Set {
+	if set == Empty {
+		return set
+	}
 	for n := range v.Width {
 		level := v.end() - 1 - Level(n)
 		switch {

@@ -1,0 +1,60 @@
+package agent
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+
+	"kiln/agent/plan"
+	"kiln/config"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+	"kiln/ovsdb/sb"
+)
+
+// NetworkRoute gives a plan.Cluster, with those of its parts that this process has.
+const NetworkRoute = "/v1/network"
+
+func (a *agent) serveNetwork(w http.ResponseWriter, _ *http.Request) {
+	cluster, err := a.network()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusConflict)
+		return
+	}
+	out := bufio.NewWriter(w)
+	_ = errors.Join(cluster.Write(out), out.Flush()) // the reader finds what is cut short
+}
+
+// network copies nothing.
+func (a *agent) network() (c plan.Cluster, _ error) {
+	if a.Zone && !a.decides() {
+		return c, errors.New("a zone knows only a part of the network: run this on a host with the role manager")
+	}
+	c.Settings.Settings = a.controllerSettings()
+	c.IsManager = a.Has(config.RoleManager)
+	if a.db != nil && !c.IsManager {
+		c.North, c.South = a.latest(nb.Name), a.latest(sb.Name)
+	}
+	if a.store() == nil {
+		return c, nil
+	}
+	view := a.store().View()
+	if view.Objects == nil {
+		return c, fmt.Errorf("the object store is out of reach: %s", view.Reason)
+	}
+	for _, kind := range slices.Sorted(maps.Keys(view.Objects.Gaps())) {
+		c.Gaps = append(c.Gaps, fmt.Sprintf("the %s are not up to date: %s", kind.Resource().Plural, view.Objects.Gaps()[kind].Cause))
+	}
+	c.Objects, c.HasRuntime = view.Objects, a.store().HasRuntime()
+	return c, nil
+}
+
+func (a *agent) latest(name string) *ovsdb.Snapshot {
+	if database := a.db.Store.Database(name); database != nil {
+		return database.Latest().Data
+	}
+	return nil
+}

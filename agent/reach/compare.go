@@ -1,0 +1,107 @@
+package reach
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"kiln/agent/reach/bdd"
+	"kiln/ovsdb"
+	"kiln/ovsdb/sb"
+)
+
+// Compare returns the connections that only the later of two analyses of one Space delivers, and those that only the earlier does.
+func Compare(before, after *Analysis) (opened, closed []Group, err error) {
+	defer catch(&err)
+	var opening, closing grouping
+	isOnlyACLs := before.hosts == after.hosts && differOnlyInACLs(before.network.South, after.network.South)
+	for i, old := range before.walks {
+		w := after.walks[i]
+		doubtful := w.connections()
+		if isOnlyACLs {
+			doubtful = w.And(doubtful, old.differingFrom(w))
+		}
+		was, is := old.resolve(doubtful, nil), w.resolve(doubtful, nil)
+		gained := w.Minus(is.all, was.all)
+		old.blame(gained, "", func(dropped reason, packets set) {
+			is.attribute(packets, func(d delivery, packets set) {
+				r := w.allowing(d)
+				if dropped.words != "" && d.allower == 0 {
+					r = dropped
+					r.words = "no longer " + dropped.words
+				}
+				opening.add(w, r, d, packets)
+			})
+		})
+		lost := w.Minus(was.all, is.all)
+		gone := w.And(lost, w.Or(w.Minus(bdd.All, w.senders), old.targetsMissingIn(w)))
+		closeFor := func(r reason, packets set) {
+			was.attribute(packets, func(d delivery, packets set) { closing.add(old, r, d, packets) })
+		}
+		closeFor(reason{words: "an end is gone"}, gone)
+		w.blame(w.Minus(lost, gone), "it leads elsewhere now", closeFor)
+	}
+	return opening.groups(), closing.groups(), nil
+}
+
+func (w *walk) targetsMissingIn(other *walk) set {
+	var sets []set
+	for _, p := range w.sorted {
+		if other.port(p.number) == nil {
+			sets = append(sets, w.toTarget(p.number))
+		}
+	}
+	return w.Union(sets...)
+}
+
+// differingFrom returns the packets that one walk delivers and the other does not, by some way.
+func (w *walk) differingFrom(other *walk) set {
+	var arriving [2]set
+	for i, each := range []*walk{w, other} {
+		for _, a := range each.arrivals {
+			arriving[i] = w.Or(arriving[i], a.packets)
+		}
+	}
+	return w.Forget(w.Or(w.Minus(arriving[0], arriving[1]), w.Minus(arriving[1], arriving[0])), choiceVariables)
+}
+
+// differOnlyInACLs reports whether each way that delivers a packet in both leads to the same port.
+// Then only the packets that one of them drops need a closer look.
+func differOnlyInACLs(before, after *ovsdb.Snapshot) bool {
+	var names []string
+	for _, table := range after.Schema().Tables {
+		for c := range ovsdb.Changes(before, after, table.Name) {
+			row := cmp.Or(c.New, c.Old)
+			switch table.Name {
+			case sb.AddressSetTable.Table.Name:
+				names = append(names, "$"+sb.AddressSet{Row: row}.Name())
+			case sb.PortGroupTable.Table.Name:
+				_, name, _ := strings.Cut(sb.PortGroup{Row: row}.Name(), "_")
+				names = append(names, "@"+name)
+			case sb.LogicalFlowTable.Name:
+				if !isForACLs(sb.LogicalFlow{Row: row}) {
+					return false
+				}
+			case sb.LogicalDPGroupTable.Name:
+				if c.Old != nil && c.New != nil {
+					return false
+				}
+			default:
+				return false
+			}
+		}
+	}
+	for f := range sb.LogicalFlowTable.All(after) {
+		match := f.Match()
+		isChanged := func(name string) bool { return strings.Contains(match, name) }
+		if strings.ContainsAny(match, "$@") && !isForACLs(f) && slices.ContainsFunc(names, isChanged) {
+			return false
+		}
+	}
+	return true
+}
+
+func isForACLs(f sb.LogicalFlow) bool {
+	stage := f.ExternalIDs().Get("stage-name")
+	return strings.Contains(stage, "_acl_") && !strings.Contains(stage, "pre_acl")
+}
