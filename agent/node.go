@@ -20,11 +20,13 @@ import (
 	"kiln/agent/node/encryption"
 	"kiln/agent/node/hostnet"
 	"kiln/agent/node/probe"
+	"kiln/agent/node/recorder"
 	"kiln/agent/node/reserved"
 	"kiln/agent/node/speaker"
 	"kiln/agent/node/vpcprobe"
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
+	"kiln/agent/observe"
 	"kiln/config"
 	"kiln/datapath/wireguard"
 	"kiln/ovsdb"
@@ -42,6 +44,7 @@ type nodeRole struct {
 	prober    *probe.Prober
 	reserved  *reserved.Monitor
 	bulletin  *encryption.Bulletin
+	recorder  *recorder.Recorder
 }
 
 func (a *agent) prepareNode() []task {
@@ -60,6 +63,9 @@ func (a *agent) prepareNode() []task {
 	n.prober = probe.New(probe.Config{Peers: n.inspector.Peers, MTU: n.attacher.LargestMTU, Targets: func() []config.ProbeTarget {
 		return a.settings().ProbeTargets
 	}}, role.Metrics)
+	n.recorder = recorder.New(recorder.Config{
+		Log: log, Health: role, Host: a.Name, IsZone: a.Zone, Scope: observe.Scope(a.Observe), Objects: a.store, File: a.ObserveFile,
+	})
 	cfg := node.Config{
 		Log: log, Health: role, OVS: n.ovs, OVSRunDir: a.OVSRunDir, DataDir: a.DataDir, SB: a.sb,
 		Name: a.Name, Remote: strings.Join(a.SB, ","), EncapIP: a.EncapIP, HardwareOffload: a.HardwareOffload, IsZone: a.Zone,
@@ -67,7 +73,7 @@ func (a *agent) prepareNode() []task {
 		Dial:      func(remotes string) (ovsdb.Opener, error) { return client.Opener(log, a.tls, remotes) },
 		Companion: a.serveObjectsOnHost, OnEndpoints: n.reserved.SetTunnels,
 		Report: a.reportHost, Bulletin: n.bulletin, Chassis: a.Companion.Chassis, DefaultEncapIP: a.Companion.EncapIP,
-		OnChassis: func(c node.Chassis) { a.chassis.Store(&c) },
+		OnChassis: func(c node.Chassis) { a.chassis.Store(&c) }, Recorder: n.recorder,
 	}
 	assignment := a.followAssignment(&cfg)
 	node.AwaitConditions(role)
@@ -78,6 +84,7 @@ func (a *agent) prepareNode() []task {
 	}
 	return []task{
 		func(ctx context.Context) error { n.ovs.Run(ctx); return nil },
+		func(ctx context.Context) error { n.recorder.WriteFile(ctx); return nil },
 		func(ctx context.Context) error { return node.Run(ctx, cfg) },
 		func(ctx context.Context) error { n.prober.Run(ctx); return nil },
 		func(ctx context.Context) error { a.guide().Run(ctx); return nil },

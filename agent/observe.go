@@ -17,6 +17,7 @@ import (
 	"kiln/agent/observe"
 	"kiln/agent/wait"
 	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
 	"kiln/ovsdb/sb"
 )
 
@@ -127,15 +128,42 @@ func (a *agent) answerQuery(ctx context.Context, text string, largest int) (obse
 	return answer, err
 }
 
-func (a *agent) ownRecords(context.Context, observe.Query) (observe.Answer, error) {
+func (a *agent) ownRecords(ctx context.Context, q observe.Query) (observe.Answer, error) {
 	if a.node == nil {
 		return observe.Answer{}, errNoNode
 	}
-	return observe.Answer{Host: observe.Host{Name: a.Name, Scope: observe.Off}}, nil
+	return a.node.recorder.Answer(ctx, q), nil
 }
 
-// observe is an observe.Gatherer. A host that may not ask the others gives its own records, and says so.
+// observe is an observe.Gatherer.
 func (a *agent) observe(ctx context.Context, q observe.Query) (observe.Report, error) {
+	report, err := a.observeWhatItMay(ctx, q)
+	if err != nil || !report.NeedsRules(q) {
+		return report, err
+	}
+	var north *ovsdb.Snapshot
+	if a.nb != nil {
+		conn := a.nb(ovsdb.Subscription{Database: nb.Name, Tables: observe.RuleTables})
+		defer conn.Close()
+		_ = awaitLoad(ctx, conn) // without it, fewer rules have names
+		north = conn.View().Data
+	}
+	report.Complete(q, north, a.view())
+	return report, nil
+}
+
+func awaitLoad(ctx context.Context, conn ovsdb.Conn) error {
+	const poll = 10 * time.Millisecond
+	for giveUp := time.Now().Add(observePatience); !conn.View().Current; {
+		if time.Now().After(giveUp) || !wait.Pause(ctx, poll) {
+			return errors.New(cmp.Or(conn.View().Reason, "it does not answer"))
+		}
+	}
+	return nil
+}
+
+// observeWhatItMay gives the host's own records if it may not ask the others, and says so.
+func (a *agent) observeWhatItMay(ctx context.Context, q observe.Query) (observe.Report, error) {
 	report, refusal := a.observeAll(ctx, q)
 	if refusal == nil || a.node == nil || ctx.Err() != nil || q.Host != "" && q.Host != a.Name {
 		return report, refusal
@@ -152,7 +180,6 @@ func (a *agent) observe(ctx context.Context, q observe.Query) (observe.Report, e
 }
 
 func (a *agent) observeAll(ctx context.Context, q observe.Query) (observe.Report, error) {
-	const poll = 10 * time.Millisecond
 	store := a.store()
 	if HasZones(store) {
 		return AskZones(store).Gather(ctx, q)
@@ -162,10 +189,9 @@ func (a *agent) observeAll(ctx context.Context, q observe.Query) (observe.Report
 	}
 	south := a.sb(ovsdb.Subscription{Database: sb.Name, Tables: ObserveTables})
 	defer south.Close()
-	for giveUp := time.Now().Add(observePatience); !south.View().Current; {
-		if time.Now().After(giveUp) || !wait.Pause(ctx, poll) {
-			return observe.Report{}, errors.New("the Southbound is out of reach: " + cmp.Or(south.View().Reason, "it does not answer"))
-		}
+	err := awaitLoad(ctx, south)
+	if err != nil {
+		return observe.Report{}, fmt.Errorf("the Southbound is out of reach: %w", err)
 	}
 	return AskChassis(south).Gather(ctx, q)
 }

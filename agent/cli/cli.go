@@ -40,6 +40,7 @@ func Root(program string) *cobra.Command {
 		clusterCommand(), dbCommand(), pkiCommand(), chassisCommand(), traceCommand(), diagnoseCommand(), topologyCommand(), flowsCommand(),
 		captureCommand(), pingerCommand())
 	root.AddCommand(suggestCommand())
+	root.AddCommand(observeCommand())
 	root.AddCommand(toolCommands()...)
 	offerToLaptops(root)
 	return root

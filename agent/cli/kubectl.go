@@ -33,6 +33,7 @@ func pluginCommand() *cobra.Command {
 		captureCommand(), versionCommand(), getCommand())
 	root.AddCommand(suggestCommand())
 	root.AddCommand(planCommand(), reachCommand())
+	root.AddCommand(observeCommand())
 	backups := &cobra.Command{Use: "db", Short: "Back up the databases"}
 	backups.AddCommand(backupCommand())
 	addLocalFlags(backups.Commands()[0])

@@ -5,11 +5,14 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"sync"
 
 	json "github.com/go-json-experiment/json/v1"
 
 	"kiln/agent"
+	"kiln/agent/objects"
 	"kiln/agent/observe"
+	"kiln/ovsdb"
 )
 
 // gatherer returns what asks all hosts for their records. That may be called many times, and at once, until the reach is closed.
@@ -23,14 +26,32 @@ func (r *reach) gatherer() (observe.Gatherer, error) {
 	if r.mayBeStoreOfZones() {
 		store, err := r.store()
 		if err == nil && agent.HasZones(store) {
-			return agent.AskZones(store).Gather, nil
+			return r.completing(agent.AskZones(store), store.View), nil
 		}
 	}
 	south, err := r.south(agent.ObserveTables...)
 	if err != nil {
 		return nil, err
 	}
-	return agent.AskChassis(south).Gather, nil
+	return r.completing(agent.AskChassis(south), func() objects.View { return objects.View{} }), nil
+}
+
+// completing opens the Northbound only once a report needs it.
+func (r *reach) completing(ask observe.Asker, view func() objects.View) observe.Gatherer {
+	north := sync.OnceValues(func() (ovsdb.Conn, error) { return r.north(observe.RuleTables...) })
+	return func(ctx context.Context, q observe.Query) (observe.Report, error) {
+		report, err := ask.Gather(ctx, q)
+		if err != nil || !report.NeedsRules(q) {
+			return report, err
+		}
+		var rules *ovsdb.Snapshot
+		conn, err := north() // without it, fewer rules have names
+		if err == nil {
+			rules = conn.View().Data
+		}
+		report.Complete(q, rules, view())
+		return report, nil
+	}
 }
 
 func (r *reach) gatherByProcess(ctx context.Context, q observe.Query) (report observe.Report, err error) {

@@ -20,6 +20,7 @@ import (
 	"kiln/agent/health"
 	"kiln/agent/node/encryption"
 	"kiln/agent/node/flows"
+	"kiln/agent/node/recorder"
 	"kiln/agent/wait"
 	"kiln/datapath/wireguard"
 	"kiln/ovsdb"
@@ -59,6 +60,8 @@ type Config struct {
 	HostPort string
 
 	Inspector *Inspector
+	// Recorder, if set, keeps the records of `kiln observe`.
+	Recorder *recorder.Recorder
 	// Bulletin, if set, takes what the host announces of its encryption to its Node.
 	Bulletin *encryption.Bulletin
 	// Answer serves what others ask of this chassis through the Southbound.

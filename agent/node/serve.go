@@ -24,7 +24,6 @@ import (
 	"kiln/agent/node/lastview"
 	"kiln/agent/node/packetin"
 	"kiln/agent/wait"
-	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
@@ -92,7 +91,7 @@ func serve(ctx context.Context, cfg Config, id flows.Identity, open ovsdb.Opener
 		exchanger: exchange.NewWorker(wake), awakenings: map[string]vswitch.Edit{},
 		bridge: bridge{
 			socket: filepath.Join(cfg.OVSRunDir, id.Bridge+".mgmt"), wake: wake,
-			tables: of.NewTables(cfg.Health, lflow.TableHairpinReply, lflow.TableAffinity),
+			tables: of.NewTables(cfg.Health, foreignTables(cfg.Recorder)...),
 		},
 	}
 	n.Engine.OnProgress = cfg.Health.Advance
@@ -117,12 +116,16 @@ func serve(ctx context.Context, cfg Config, id flows.Identity, open ovsdb.Opener
 	n.Mirrors.Watch(func(derive.Change[ovsdb.UUID, flows.Mirror]) { n.hasMirrors = false })
 	n.declarePodMirror()
 	n.followRules()
+	n.followRecording()
 	n.loadKept()
 	n.startEncryption()
 	defer n.encrypter.keeper.Device.Close()
 	workers.Go(func() { n.limiter.run(ctx, cfg.OVS, cfg.Health.NewStanding()) })
 	workers.Go(func() { n.exchanger.Run(ctx, cfg.Health.NewStanding()) })
 	workers.Go(func() { n.keepLastView(ctx) })
+	if cfg.Recorder.IsOn() {
+		workers.Go(func() { cfg.Recorder.Run(ctx, n.bridge.socket, n.south) })
+	}
 	n.contested.Store(true)
 	workers.Go(func() { stop(n.followDuty(ctx)) })
 	workers.Go(func() { chassis.AnswerQuestions(ctx, n.south, id.Name, n.contested.Load, cfg.Answer) })

@@ -7,6 +7,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/northd/pipeline"
+	"kiln/agent/observe"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -78,6 +79,7 @@ type acl struct {
 	label       uint64
 	logsAnswers bool
 	backup      backup
+	rule        observe.Rule
 	// forOwnGroup is set if the ACL restricts, and it is not known for which ports.
 	// In a port group it takes the place of match, for that group's ports.
 	forOwnGroup lflow.Match
@@ -85,7 +87,7 @@ type acl struct {
 
 func (a acl) Equal(other acl) bool {
 	return a.action == other.action && a.phase == other.phase && a.priority == other.priority && a.tier == other.tier &&
-		a.log == other.log && a.label == other.label && a.logsAnswers == other.logsAnswers &&
+		a.log == other.log && a.label == other.label && a.logsAnswers == other.logsAnswers && a.rule == other.rule &&
 		a.backup == other.backup && textOf(a.match) == textOf(other.match) && textOf(a.forOwnGroup) == textOf(other.forOwnGroup)
 }
 
@@ -113,6 +115,7 @@ var aclRows = rowKind[nb.ACL]{
 func (n *northd) parseACL(r *derive.Run, _ ovsdb.UUID, row nb.ACL) (list aclVersions, _ bool) {
 	for _, v := range inForce(n, r, aclRows, row.Row) {
 		a := n.aclOf(r, v)
+		a.rule = ruleOf(row.Row)
 		list = append(list, a)
 		if a.phase == ingressACLs.phases[0] && aclRows.check(v.row) != nil {
 			a.phase = ingressACLs.phases[1]
@@ -203,7 +206,7 @@ func (a acl) addTo(f flowSet, scope ovsdb.UUID) {
 		actions = actions[1:]
 	}
 	actions = append(a.addLabel(f), actions...)
-	f.backing(a.backup).add(a.phase.eval, a.priority, lflow.And(pipeline.Tier.Is(a.tier), match), actions...)
+	f.backing(a.backup).decidingFor(a.rule).add(a.phase.eval, a.priority, lflow.And(pipeline.Tier.Is(a.tier), match), actions...)
 	if a.action == nb.ACLActionAllowStateless {
 		f.add(a.side.track, a.priority, match, lflow.CTClear, lflow.Next)
 	}

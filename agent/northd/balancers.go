@@ -89,8 +89,13 @@ func (n *northd) parseBalancers() {
 		options := row.Options().Clone()
 		options["hairpin_orig_tuple"] = "true"
 		protocol, _ := row.Protocol()
+		// A host names the Service in its records.
+		ids := map[string]string{}
+		if owner := row.ExternalIDs().Get(objects.OwnerKey); owner != "" {
+			ids[objects.OwnerKey] = owner
+		}
 		copies.Want(r, id, table.Name.Is(row.Name()), table.Protocol.IsOrUnset(protocol), table.Options.Is(options),
-			table.LSDatapathGroup.IsOrUnset(b.switches), table.LRDatapathGroup.IsOrUnset(b.routers))
+			table.LSDatapathGroup.IsOrUnset(b.switches), table.LRDatapathGroup.IsOrUnset(b.routers), table.ExternalIDs.Is(ids))
 		return b, true
 	})
 	entries := rows.OwnKeys(n.toSB, table.Table, table.VIPs, everyName[sb.LoadBalancer])

@@ -7,6 +7,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/northd/pipeline"
+	"kiln/agent/observe"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
@@ -44,6 +45,8 @@ type flowSet struct {
 	isForStock bool
 	// backups are the rows from which the flows can be made again.
 	backups []backup
+	// rule is what a host calls the origin in its records.
+	rule observe.Rule
 
 	// meter is the one of the datapath's Copp for these flows.
 	meter string
@@ -154,6 +157,21 @@ func (s flowSet) backing(b backup) flowSet {
 	return s
 }
 
+// decidingFor returns the set for flows that give a row's verdict.
+func (s flowSet) decidingFor(rule observe.Rule) flowSet {
+	s.rule = rule
+	return s
+}
+
+// ruleOf returns the zero Rule for a row that decides nothing.
+func ruleOf(row *ovsdb.Row) observe.Rule {
+	rule, decides := observe.RuleOf(row)
+	if !decides {
+		return observe.Rule{}
+	}
+	return rule
+}
+
 // limited returns the set for flows that send the agent packets of a protocol
 // that Copp knows. The priority above a shared one's must be free.
 func (s flowSet) limited(protocol string) flowSet {
@@ -186,6 +204,9 @@ func (s flowSet) add(at pipeline.Stage, priority int, match lflow.Match, actions
 	tags := ovsdb.Field{Column: string(table.Tags)}
 	if !s.origin.IsZero() {
 		ids = append(ids, textPair("stage-hint", hex.EncodeToString(s.origin[:4])))
+	}
+	if s.rule.Object != "" {
+		ids = append(ids, textPair(observe.ObjectKey, s.rule.Object), textPair(observe.WordsKey, s.rule.Words))
 	}
 	for _, b := range slices.Backward(s.backups) {
 		ids = append(ids, textPair(backupPrefix+b.row.String(), b.columns))

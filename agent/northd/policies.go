@@ -112,7 +112,7 @@ func (n *northd) addPolicy(f flowSet, v version[nb.LogicalRouterPolicy], chains 
 	}
 	switch row.Action() {
 	case nb.LogicalRouterPolicyActionDrop:
-		f.add(pipeline.RouterInPolicy, priority, match, lflow.Drop)
+		f.decidingFor(ruleOf(row.Row)).add(pipeline.RouterInPolicy, priority, match, lflow.Drop)
 	case nb.LogicalRouterPolicyActionAllow:
 		f.add(pipeline.RouterInPolicy, priority, match, then(first, pipeline.JumpTo(pipeline.RouterInARPResolve))...)
 	case nb.LogicalRouterPolicyActionJump:

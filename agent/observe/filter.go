@@ -9,7 +9,7 @@ import (
 
 // A Filter takes the records for which all of its fields hold. The zero Filter takes all.
 type Filter struct {
-	// Pod is either end, and From and To are one. Each is an End's Path.
+	// Pod is either end, and From and To are one. Each is an End's Path, its Name or its String.
 	Pod  string `json:"pod,omitempty"`
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
@@ -48,7 +48,9 @@ func isUnsetOr[T comparable](wanted, value T) bool {
 }
 
 func (f Filter) takesEnds(r Record) bool {
-	has := func(e End, path string) bool { return path == "" || path == e.Path() }
+	has := func(e End, path string) bool {
+		return path == "" || path == e.Path() || path == e.Name || path == e.String()
+	}
 	isInNamespace := len(f.Namespaces) == 0 || slices.Contains(f.Namespaces, r.From.Namespace) || slices.Contains(f.Namespaces, r.To.Namespace)
 	isAtAddress := !f.Address.IsValid() || f.Address.Contains(r.From.Address) || f.Address.Contains(r.To.Address)
 	return isInNamespace && isAtAddress && (has(r.From, f.Pod) || has(r.To, f.Pod)) &&
@@ -59,6 +61,17 @@ func (f Filter) takesFate(r Record) bool {
 	hasVerdict := isUnsetOr(f.Verdict, r.Verdict) || f.Verdict == Dropped && r.Verdict == Rejected
 	return hasVerdict && isUnsetOr(f.Cause, r.Cause) && f.TakesRule(r.Rule)
 }
+
+// MayTake is Takes for a host, which leaves a rule that it cannot name to the asker.
+func (f Filter) MayTake(r Record) bool {
+	if r.Rule.isUnnamed() {
+		f.Rule = ""
+	}
+	return f.Takes(r)
+}
+
+// MayTakeRule is the same for TakesRule.
+func (f Filter) MayTakeRule(r Rule) bool { return r.isUnnamed() || f.TakesRule(r) }
 
 // TakesRule looks only at the field Rule.
 func (f Filter) TakesRule(r Rule) bool {

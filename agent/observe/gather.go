@@ -136,6 +136,7 @@ func SumRules(counts []RuleCount) (sums []RuleCount) {
 			continue
 		}
 		sums[len(sums)-1].Packets += c.Packets
+		sums[len(sums)-1].IsFormer = sums[len(sums)-1].IsFormer && c.IsFormer
 	}
 	return sums
 }

@@ -33,6 +33,9 @@ const (
 	NoConnection Cause = "no-connection"
 )
 
+// Causes lists them.
+var Causes = []Cause{ByRule, ByPortSecurity, NoRoute, NoBackend, NoPort, NoConnection}
+
 // The kinds of End that are no kind of object.
 const (
 	// KindPort is a logical port that kiln's controller did not make, such as Neutron's or Incus'.
@@ -102,4 +105,6 @@ type RuleCount struct {
 	// Action is allow, drop, reject or pass.
 	Action  string `json:"action"`
 	Packets uint64 `json:"packets"`
+	// IsFormer marks, in an Answer, a rule that is no longer in force on that host.
+	IsFormer bool `json:"isFormer,omitzero"`
 }

@@ -48,6 +48,17 @@ func (l *Losses) Add(other Losses) {
 	l.EvictedAllowed += other.EvictedAllowed
 }
 
+// For returns the packets that were missed and the records that were evicted, of a verdict or of all.
+func (l Losses) For(verdict Verdict) (missed, evicted uint64) {
+	switch verdict {
+	case "":
+		return l.Drops + l.Allowed, l.EvictedDrops + l.EvictedAllowed
+	case Allowed:
+		return l.Allowed, l.EvictedAllowed
+	}
+	return l.Drops, l.EvictedDrops
+}
+
 // A Host is one that has answered.
 type Host struct {
 	Name string `json:"name"`

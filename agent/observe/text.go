@@ -50,14 +50,12 @@ func (r Record) Connection() string {
 func (r Record) Fate() string {
 	verdict := string(r.Verdict)
 	switch {
-	case r.Cause == ByPortSecurity:
-		return fmt.Sprintf("%s by port security (from %v)", verdict, r.From.Address)
-	case r.Cause == NoBackend:
+	case r.Cause == NoBackend && r.Rule.Object == "":
 		return verdict + ": it has no backend"
 	case r.Cause == NoRoute:
-		return fmt.Sprintf("%s by %s, which has no route to %v", verdict, r.Rule.Object, r.To.Address)
+		return fmt.Sprintf("%s by the %s, which has no route to %v", verdict, r.Rule.Object, r.To.Address)
 	case r.Cause == NoPort:
-		return fmt.Sprintf("%s by %s, on which no enabled port has its destination MAC", verdict, r.Rule.Object)
+		return fmt.Sprintf("%s by the %s, on which no enabled port has its destination MAC", verdict, r.Rule.Object)
 	case r.Cause == NoConnection:
 		return verdict + ": it belongs to no open connection"
 	case r.Rule.Object == "":

@@ -78,6 +78,11 @@ var commands = map[string]command{
 	"sbctl":           {place: onDatabase, tool: "ovn-sbctl", changes: true},
 	"vsctl":           {place: onNode, tool: "ovs-vsctl", changes: true},
 	"ofctl":           {place: onNode, tool: "ovs-ofctl", changes: true},
+
+	"observe": {place: onCentre, lifetime: time.Hour, flags: []string{
+		"output", "dropped", "allowed", "verdict", "cause", "pod", "from", "to", "namespace", "address", "port", "protocol", "service",
+		"rule", "host", "since", "until", "limit", "rules", "follow",
+	}},
 }
 
 // Commands returns the names of all commands, which are the names that RBAC grants.

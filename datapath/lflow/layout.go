@@ -49,6 +49,11 @@ const (
 	// These two, also kiln's own, find a packet for a physical network that poses as a tunnel's.
 	TableFromEndpoint openflow.Table = 110
 	TableToEndpoint   openflow.Table = 111
+	// These four, also kiln's own, are for `kiln observe`. Package recorder describes them.
+	TableRuleCounts   openflow.Table = 120
+	TableRecordChoice openflow.Table = 121
+	TableRepeats      openflow.Table = 122
+	TableRecordMeters openflow.Table = 123
 )
 
 // Tables returns how many logical tables the pipeline can have.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"kiln/agent"
+	"kiln/datapath/lflow"
 	"kiln/e2e/stock"
 )
 
@@ -275,7 +276,13 @@ func (h *Host) AwaitOutput(command, text string) {
 func (h *Host) Flows() string {
 	h.lab.t.Helper()
 	// The first line has lost its blank, and would sort apart.
-	return Sorted(" " + h.Stock("ovs-ofctl -O OpenFlow15 --no-stats --no-names dump-flows br-int"))
+	lines := strings.Split(" "+h.Stock("ovs-ofctl -O OpenFlow15 --no-stats --no-names dump-flows br-int"), "\n")
+	// The recorder fills these tables in its own time.
+	lines = slices.DeleteFunc(lines, func(line string) bool {
+		return strings.Contains(line, fmt.Sprintf(" table=%d,", lflow.TableRuleCounts)) ||
+			strings.Contains(line, fmt.Sprintf(" table=%d,", lflow.TableRepeats))
+	})
+	return Sorted(strings.Join(lines, "\n"))
 }
 
 // Sorted puts the lines of a text in order.

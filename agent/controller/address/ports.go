@@ -15,6 +15,7 @@ import (
 	"kiln/agent/ipam"
 	"kiln/agent/objects"
 	"kiln/agent/objects/balance"
+	"kiln/agent/observe"
 	"kiln/ovsdb/nb"
 )
 
@@ -181,6 +182,9 @@ func (ps *Ports) addReservation(r *derive.Run, e *endpoint.Endpoint, a Assignmen
 func (ps *Ports) addPort(r *derive.Run, e *endpoint.Endpoint, a Assignment, security []string) {
 	station := a.station().String()
 	ids := recordOf(e, station, a.Port.Subnet)
+	if labels := ps.endpoints.LabelsForHosts(e); labels != "" {
+		ids[observe.LabelsKey] = labels
+	}
 	var kind string
 	var options map[string]string
 	if e.Role == endpoint.Gateway {

@@ -18,12 +18,15 @@ import (
 type Requests struct {
 	sets      *derive.Collector[podset.ID, objects.PodSet]
 	questions *derive.Table[match.Question[podset.ID], struct{}]
-	engine    *derive.Engine
+	// namespaces are those that are asked for whole.
+	namespaces derive.Set[string]
+	engine     *derive.Engine
 }
 
 // Ask starts with the namespaces that have the annotation.
 func Ask(engine *derive.Engine, namespaces *derive.Table[string, *objects.Namespace]) *Requests {
 	q := &Requests{engine: engine, sets: derive.NewCollector[podset.ID, objects.PodSet](engine, "observed Pods")}
+	q.namespaces = derive.NewSet[string](engine, "observed namespace")
 	derive.Each(namespaces, "observed namespace", func(r *derive.Run, name string, n *objects.Namespace) {
 		isObserved, err := n.IsObserved()
 		if err != nil {
@@ -42,6 +45,7 @@ func (q *Requests) Pods(r *derive.Run, set objects.PodSet) { q.sets.Emit(r, pods
 // Namespace is Pods for all of a namespace's.
 func (q *Requests) Namespace(r *derive.Run, name string) {
 	q.Pods(r, objects.PodSet{Namespaces: objects.InNamespace(name)})
+	q.namespaces.Add(r, name)
 }
 
 // Close asks for the Pods.
@@ -52,6 +56,10 @@ func (q *Requests) Close(pods *podset.Requests) {
 
 // Declare writes no row while nothing is asked for. With isAll, the sets hold every address.
 func (q *Requests) Declare(isAll bool, groups *owned.Groups, ports *address.Ports, found match.Answers[objects.Key]) {
+	derive.Each(derive.Distinct(q.namespaces), "observed namespace's mark", func(r *derive.Run, name string, _ struct{}) {
+		groups.AddAddresses(r, observe.MarkOf(name), owned.DefaultVpc)
+		groups.AddNetworks(r, observe.WatchedSet, owned.DefaultVpc)
+	})
 	if isAll {
 		derive.Each(rows.Once(q.engine), "observed cluster", func(r *derive.Run, _ rows.Only, _ struct{}) {
 			groups.AddNetworks(r, observe.WatchedSet, owned.DefaultVpc, netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0"))

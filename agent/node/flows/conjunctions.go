@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"kiln/agent/derive"
+	"kiln/agent/node/recorder"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
@@ -17,6 +18,7 @@ type conjunction struct {
 	product lflow.Product
 	actions of.Actions
 	tie     tieRank
+	hook    recorder.Hook
 	// idKey is its own key, unless it shares its id.
 	idKey conjunctionKey
 }
@@ -65,16 +67,16 @@ func (claims conjunctionClaims) add(r *derive.Run, flow ovsdb.UUID, at site, com
 		switch {
 		case len(p.Clauses) > 0:
 			key := conjunctionKey{flow: flow, datapath: at.datapath, position: i}
-			c := conjunction{at: at, product: p, actions: compiled.actions, tie: compiled.tie, idKey: key}
+			c := conjunction{at: at, product: p, actions: compiled.actions, tie: compiled.tie, hook: compiled.hook, idKey: key}
 			if c.isShared() {
 				c.idKey = c.sharedKey()
 			}
 			claims.ids.Add(r, c.idKey)
 			claims.conjunctions.Emit(r, key, c)
 		case len(p.Sets) > 0:
-			claims.sites.add(r, at, p.Sets[0], FlowPart{tie: compiled.tie, Actions: string(compiled.actions), Origin: flow})
+			claims.sites.add(r, at, p.Sets[0], FlowPart{tie: compiled.tie, Actions: string(compiled.actions), Origin: flow, hook: compiled.hook})
 		default:
-			claims.flowsOf(r, flow).ranked(compiled.tie).add(at.table, at.priority, p.Base, compiled.actions)
+			claims.flowsOf(r, flow).ranked(compiled.tie).hooked(compiled.hook).add(at.table, at.priority, p.Base, compiled.actions)
 		}
 	}
 }
@@ -94,7 +96,7 @@ func (n *Rules) declareConjunctions(claims conjunctionClaims) {
 				return
 			}
 			concluded = m
-			n.flowsOf(r, key.flow).ranked(c.tie).add(c.at.table, c.at.priority, m.With(of.ConjunctionID, of.Number(id)), c.actions)
+			n.flowsOf(r, key.flow).ranked(c.tie).hooked(c.hook).add(c.at.table, c.at.priority, m.With(of.ConjunctionID, of.Number(id)), c.actions)
 		}
 		for i, test := range p.Sets {
 			claims.sites.add(r, c.at, test, part(i))
@@ -104,7 +106,10 @@ func (n *Rules) declareConjunctions(claims conjunctionClaims) {
 			for _, alternative := range clause {
 				match, _ := p.Base.And(alternative)
 				n.Wanted.Emit(r, of.FlowKey{Table: c.at.table, Priority: c.at.priority, Match: match.Key()}, own)
-				if c.isShared() {
+				if c.isShared() && c.hook.Rule != 0 {
+					// Only its alternatives tell one rule from the others that share the id.
+					conclude(match)
+				} else if c.isShared() {
 					conclude(lflow.Prerequisites(match))
 				}
 			}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"kiln/agent/derive"
+	"kiln/agent/node/recorder"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
@@ -65,6 +66,7 @@ type compiledFlow struct {
 	products []lflow.Product
 	actions  of.Actions
 	tie      tieRank
+	hook     recorder.Hook
 }
 
 func (f LogicalFlow) Source() FlowSource {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"kiln/agent/derive"
+	"kiln/agent/node/recorder"
 	"kiln/datapath/lflow"
 	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
@@ -24,13 +25,15 @@ type FlowPart struct {
 	Origin ovsdb.UUID
 	// user is the cookie of the logical flow whose actions a member's flow has.
 	user uint32
+	// hook comes last, so that it has no part in which of two flows wins.
+	hook recorder.Hook
 }
 
 func cookieOf(row ovsdb.UUID) uint32 { return binary.BigEndian.Uint32(row[:]) }
 
 // Flow returns the part as the bridge takes it.
 func (p FlowPart) Flow() of.Flow {
-	return of.Flow{Actions: p.Actions, Cookie: cmp.Or(p.user, cookieOf(p.Origin))}
+	return of.Flow{Actions: string(p.hook.Actions()) + p.Actions, Cookie: cmp.Or(p.user, cookieOf(p.Origin))}
 }
 
 // A tieRank orders the flows of ACLs that have the same priority and packets. Any of those may win.
@@ -158,6 +161,7 @@ type flowSet struct {
 	wanted *derive.Collector[of.FlowKey, FlowPart]
 	origin ovsdb.UUID
 	tie    tieRank
+	hook   recorder.Hook
 }
 
 func (n *Rules) flowsOf(r *derive.Run, origin ovsdb.UUID) flowSet {
@@ -169,9 +173,14 @@ func (f flowSet) ranked(tie tieRank) flowSet {
 	return f
 }
 
+func (f flowSet) hooked(hook recorder.Hook) flowSet {
+	f.hook = hook
+	return f
+}
+
 func (f flowSet) add(table of.Table, priority uint16, match of.Match, actions of.Actions) of.FlowKey {
 	key := of.FlowKey{Table: table, Priority: priority, Match: match.Key()}
-	f.wanted.Emit(f.run, key, FlowPart{tie: f.tie, Actions: string(actions), Origin: f.origin})
+	f.wanted.Emit(f.run, key, FlowPart{tie: f.tie, Actions: string(actions), Origin: f.origin, hook: f.hook})
 	return key
 }
 

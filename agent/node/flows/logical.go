@@ -81,6 +81,9 @@ func (n *Rules) declareLogicalFlows() {
 		}
 		compiled, used := env.compileOrFallBack(flow)
 		compiled.tie = flow.tieRank()
+		if len(compiled.products) > 0 {
+			compiled.hook = n.hookOf(r, flow)
+		}
 		conjunctions.add(r, id, at, compiled)
 		if used == itself {
 			return

@@ -48,6 +48,7 @@ type Rules struct {
 	serviceTables
 	fallbackTables
 	exchangeTables
+	recordingTables
 	LogicalFlows *derive.Table[ovsdb.UUID, LogicalFlow]
 	// Redirections holds what must be flushed from conntrack when it goes.
 	Redirections *derive.Table[of.Redirection, struct{}]
@@ -106,7 +107,9 @@ func New(id Identity, reporter derive.Reporter) *Rules {
 	n.declareZones()
 	n.declareZoneLimits()
 
+	n.openRecording()
 	n.declareLogicalFlows()
+	n.declareRecording()
 	n.declareInterfaceStatus()
 	n.declarePhysicalFlows()
 	n.declareLocalnetFlows()

@@ -17,6 +17,8 @@ var (
 	Label        = onSwitch.word("label", 3)
 	Verdict      = onSwitch.number("verdict", 8, 16, 17)
 	Tier         = onSwitch.number("tier", 8, 30, 31)
+	// kiln's node keeps the last ACL that allowed the packet there, for its records.
+	_ = onSwitch.word("deciding rule", 1)
 )
 
 // A load balancer's registers, on both. A chassis looks for its address and port there: see lflow.BalancedPort.

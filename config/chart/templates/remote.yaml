@@ -79,7 +79,7 @@ spec:
   selector: {{ include "kiln.labels" $component }}
   ports: [{port: {{ .Values.remote.port }}}]
 
-{{- $viewing := list "status" "diagnose" "trace" "flows" "topology" "chassis-list" "reach" "plan" }}
+{{- $viewing := list "status" "diagnose" "trace" "flows" "topology" "chassis-list" "reach" "plan" "observe" }}
 {{- include "kiln.userRole" (list "kiln-viewer" $viewing) }}
 {{- include "kiln.userRole" (list "kiln-capture" (list "capture")) }}
 {{- include "kiln.userRole" (list "kiln-admin" (concat $viewing (list "get" "suggest" "capture" "capture-port" "db-backup"

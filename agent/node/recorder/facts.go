@@ -1,0 +1,121 @@
+package recorder
+
+import (
+	"fmt"
+	"unique"
+
+	"kiln/agent/observe"
+	"kiln/ovsdb"
+)
+
+// facts are what the packets of one record share.
+type facts struct {
+	from, to, service unique.Handle[party]
+	port, servicePort uint16
+	protocol          string
+	verdict           observe.Verdict
+	cause             observe.Cause
+	rule              unique.Handle[observe.Rule]
+}
+
+// A finding is a sighting with names.
+type finding struct {
+	sighting
+	facts facts
+}
+
+// A sender is who a record counts against. All unnamed addresses behind one port are one.
+type sender struct {
+	kind, namespace, name string
+	datapath, inport      uint32
+}
+
+func (f finding) sender() sender {
+	from := f.facts.from.Value()
+	if from.name == "" {
+		return sender{datapath: f.datapath, inport: f.inport}
+	}
+	return sender{kind: from.kind, namespace: from.namespace, name: from.name}
+}
+
+var causes = map[Event]observe.Cause{
+	DroppedByRule: observe.ByRule, RejectedByRule: observe.ByRule, DroppedByDefault: observe.ByRule,
+	Insecure: observe.ByPortSecurity, BadFrame: observe.ByPortSecurity, Unrouted: observe.NoRoute,
+	Unbacked: observe.NoBackend, UnbackedRejected: observe.NoBackend, Unswitched: observe.NoPort, Unconnected: observe.NoConnection,
+}
+
+// name takes the sighting's rule, if that is known, and the Service that an earlier sighting has found.
+func (d *directory) name(s sighting, rule observe.Rule, dialled service) finding {
+	datapath, _ := d.datapaths.PeekAny(s.datapath)
+	f := facts{port: s.to.Port(), protocol: s.protocolName(), cause: causes[s.Event], verdict: observe.Dropped}
+	from := d.at(datapath, d.portAt(datapath, s.inport), s.from)
+	to := d.having(datapath, s.to.Addr())
+	if s.IsEgress {
+		to = d.at(datapath, d.portAt(datapath, s.outport), s.to.Addr())
+	}
+	if s.dialled.IsValid() && !s.IsEgress {
+		dialled = service{party: d.service(datapath, f.protocol, s.dialled), port: s.dialled.Port()}
+	} else if f.cause != "" && to.name == "" {
+		// It may have been dropped before a backend was chosen.
+		to = d.service(datapath, f.protocol, s.to)
+		if to.name != "" {
+			dialled = service{party: to, port: s.to.Port()}
+		}
+	}
+	switch s.Event {
+	case Sent, Received:
+		f.verdict = observe.Allowed
+	case RejectedByRule, UnbackedRejected:
+		f.verdict = observe.Rejected
+	}
+	if f.cause != "" && rule == (observe.Rule{}) {
+		rule = d.reasonFor(s, datapath, from, to)
+	}
+	f.from = unique.Make(from)
+	f.to = unique.Make(to)
+	f.service = unique.Make(dialled.party)
+	f.servicePort = dialled.port
+	f.rule = unique.Make(rule)
+	return finding{sighting: s, facts: f}
+}
+
+// reasonFor stands in for the rule of a drop that has none.
+func (d *directory) reasonFor(s sighting, datapath ovsdb.UUID, from, to party) observe.Rule {
+	const security = "the port security of "
+	if s.Event == Insecure || s.Event == BadFrame {
+		// A host's port has it too.
+		if port := d.portAt(datapath, s.inport); isInterface(port) {
+			from = d.ofPort(port, s.from)
+		}
+	}
+	switch {
+	case s.Event == Insecure && s.IsEgress:
+		return observe.Rule{Object: security + to.end(0).String(), Words: fmt.Sprintf("it may not receive at %v", s.to.Addr())}
+	case s.Event == Insecure:
+		return observe.Rule{Object: security + from.end(0).String(), Words: fmt.Sprintf("it may not send from %v with this MAC", s.from)}
+	case s.Event == BadFrame:
+		return observe.Rule{Object: security + from.end(0).String(), Words: "the port is disabled, or may not use this VLAN tag or MAC"}
+	case s.Event == Unrouted, s.Event == Unswitched:
+		return observe.Rule{Object: d.describe(datapath)}
+	case s.Event == DroppedByDefault:
+		return observe.Rule{Object: "default_acl_drop", Words: "no ACL allows it"}
+	case causes[s.Event] == observe.NoBackend && to.name != "":
+		return observe.Rule{Object: to.kind + " " + to.end(0).Path(), Words: "it has no backend"}
+	case causes[s.Event] == observe.ByRule:
+		return observe.UnnamedRule(fmt.Sprintf("%08x", s.Rule))
+	}
+	return observe.Rule{}
+}
+
+// isFinal reports whether this is the one place at which an allowed connection is recorded.
+func (d *directory) isFinal(f finding) bool {
+	if f.Event == Sent {
+		return !f.facts.to.Value().isWorkload
+	}
+	datapath, _ := d.datapaths.PeekAny(f.datapath)
+	if !isInterface(d.portAt(datapath, f.outport)) {
+		return false
+	}
+	// A workload may also be a gateway, and then a sender in the network has recorded it.
+	return d.having(datapath, f.to.Addr()).isWorkload || f.facts.to.Value().isWorkload && !f.facts.from.Value().isWorkload
+}

@@ -1,0 +1,149 @@
+package recorder
+
+import (
+	"maps"
+	"net/netip"
+	"time"
+
+	"kiln/datapath/lflow"
+	of "kiln/datapath/openflow"
+)
+
+const (
+	// A sender is busy, and one that shares its meter is loud, from this many packets in a second.
+	busy, loud = 20, 50
+	// The bounds on the flows of TableRepeats.
+	mostRepeats, mostRepeatsOfOne, mostLoud = 2048, 128, 512
+	// idleLife is how long a flow stays that is not needed. Each change has the bridge look over its datapath's flows.
+	idleLife = 30 * time.Second
+)
+
+// A source is a sender as a flow can tell it: a port, and unless that is an interface also an address.
+type source struct {
+	class            class
+	datapath, inport uint32
+	address          netip.Addr
+}
+
+func (s source) match() of.Match {
+	m := ofClass(s.class).With(lflow.DatapathField, of.Number(s.datapath)).With(lflow.InportField, of.Number(s.inport))
+	if !s.address.IsValid() {
+		return m
+	}
+	family, field, _ := of.IPOf(s.address)
+	return both(m, family).With(field, of.Address(s.address))
+}
+
+// A tally is a flow of TableRepeats. It counts a pattern, unless it is that of a loud source.
+type tally struct {
+	key     of.FlowKey
+	source  source
+	pattern pattern
+	isLoud  bool
+	packets uint64
+	usedAt  time.Time
+}
+
+// repeats keeps a busy sender's repeats from using up its meter, and a loud sender from using up that of others.
+type repeats struct {
+	// These count the packets of the present second.
+	ofSource  map[source]int
+	ofPattern map[pattern]int
+
+	tallies    map[uint32]*tally
+	counted    map[pattern]bool
+	countedOf  map[source]int
+	apart      map[source]bool
+	lastCookie uint32
+	// unsent are the flows that the bridge does not have yet.
+	unsent map[of.FlowKey]of.Flow
+}
+
+func newRepeats() *repeats {
+	return &repeats{
+		ofSource: map[source]int{}, ofPattern: map[pattern]int{}, tallies: map[uint32]*tally{}, counted: map[pattern]bool{},
+		countedOf: map[source]int{}, apart: map[source]bool{}, unsent: map[of.FlowKey]of.Flow{},
+	}
+}
+
+func (r *repeats) note(s sighting, from source) {
+	take := of.Actions(nil).Load(takenBit, of.Number(1))
+	r.ofSource[from]++
+	r.ofPattern[s.pattern]++
+	if s.sharesMeter && r.ofSource[from] >= loud && !r.apart[from] && len(r.apart) < mostLoud {
+		meter := bucket(s.class, firstLoudBucket+r.nextLoud())
+		r.apart[from] = true
+		r.add(tally{source: from, isLoud: true, usedAt: s.at}, 100, from.match(), take.Report(listener, ownMeter, meter))
+	}
+	hasRoom := len(r.counted) < mostRepeats && r.countedOf[from] < mostRepeatsOfOne
+	if hasRoom && r.ofSource[from] >= busy && r.ofPattern[s.pattern] > 1 && !r.counted[s.pattern] && !s.isARP {
+		r.counted[s.pattern] = true
+		r.countedOf[from]++
+		r.add(tally{source: from, pattern: s.pattern, usedAt: s.at}, 200, s.match(), of.Actions(nil).Load(takenBit, of.Number(1)))
+	}
+}
+
+func (r *repeats) nextLoud() int { return len(r.apart) % loudBuckets }
+
+func (r *repeats) add(t tally, priority uint16, match of.Match, actions of.Actions) {
+	r.lastCookie++
+	t.key = of.FlowKey{Table: lflow.TableRepeats, Priority: priority, Match: match.Key()}
+	r.tallies[r.lastCookie] = &t
+	r.unsent[t.key] = of.Flow{Actions: string(actions), Cookie: r.lastCookie}
+}
+
+func (r *repeats) send(conn bridge) error {
+	defer clear(r.unsent)
+	return conn.Change(r.unsent, nil)
+}
+
+// isBusy reports whether a meter may have dropped a packet lately.
+func (r *repeats) isBusy() bool {
+	packets := 0
+	for count := range maps.Values(r.ofSource) {
+		packets += count
+	}
+	return packets >= busy
+}
+
+// collect ends a second. It returns what the bridge has counted, and removes the flows that are of no more use.
+func (r *repeats) collect(conn bridge, now time.Time) (found []sighting, _ error) {
+	r.ofSource, r.ofPattern = map[source]int{}, map[pattern]int{}
+	if len(r.tallies) == 0 {
+		return nil, nil
+	}
+	counts, err := conn.PacketsByCookie(lflow.TableRepeats)
+	if err != nil {
+		return nil, err
+	}
+	var idle []of.FlowKey
+	for cookie, t := range r.tallies {
+		packets, exists := counts[cookie]
+		more := packets - min(packets, t.packets)
+		t.packets = packets
+		if more > 0 && !t.isLoud {
+			found = append(found, sighting{pattern: t.pattern, count: more, at: now})
+		}
+		if more >= busy || more > 0 && !t.isLoud {
+			t.usedAt = now
+		}
+		if !exists || now.Sub(t.usedAt) > idleLife {
+			idle = append(idle, t.key)
+			r.forget(cookie, t)
+		}
+	}
+	return found, conn.Change(nil, idle)
+}
+
+func (r *repeats) forget(cookie uint32, t *tally) {
+	delete(r.tallies, cookie)
+	if t.isLoud {
+		delete(r.apart, t.source)
+		return
+	}
+	delete(r.counted, t.pattern)
+	r.countedOf[t.source]--
+	if r.countedOf[t.source] == 0 {
+		delete(r.countedOf, t.source)
+	}
+}
