@@ -69,6 +69,7 @@ func BenchmarkBesideStock(b *testing.B) {
 	for _, nodes := range []int{500, 5000} {
 		onEachStack(b, zoneGroup(nodes), func(r run) { measureZone(r, nodes) }, kiln)
 	}
+	onEachStack(b, observing, measureObserving, kiln)
 	onEachStack(b, watching, measureWatches, kiln)
 	b.Run(tenants, func(b *testing.B) {
 		for _, count := range tenantCounts {

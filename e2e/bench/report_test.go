@@ -111,6 +111,7 @@ func report(b *testing.B) {
 	f.printFairness(verdict)
 	f.printObjects(verdict)
 	f.printZones(verdict)
+	f.printObserving()
 	f.printTenants(verdict)
 	if err := os.WriteFile(filepath.Join(filepath.Dir(*figuresFile), "performance.svg"), []byte(chart(charted)), 0o644); err != nil {
 		b.Fatal(err)

@@ -75,8 +75,19 @@ func (p Program) AddFixed() {
 	p.Flow(lflow.TableRecordChoice, 100, both(ofType(typeARP), ofEvent(Insecure)), choose(drops))
 	p.Flow(lflow.TableRecordChoice, 50, both(ofEvent(Sent), isNew).WithBit(translateBit, true), choose(dials))
 	p.Flow(lflow.TableRecordMeters, 200, of.Match{}.WithBit(takenBit, true), nil)
+	p.addChatter()
 	for c := range classCount {
 		p.addBuckets(c)
+	}
+}
+
+// addChatter leaves out what every interface says of its link-local address, even in a network without IPv6. A forged router is recorded.
+func (p Program) addChatter() {
+	const icmp6, routerAdvertisement = 58, 134
+	onLink := ofType(typeIPv6).With(of.IPProto, of.Number(icmp6)).WithPrefix(of.IPv6Dst, netip.MustParsePrefix("ff02::/16"))
+	p.Flow(lflow.TableRecordChoice, 160, onLink.With(of.ICMPv6Type, of.Number(routerAdvertisement)).WithBit(dropBit, true), choose(drops))
+	for _, source := range []string{"::/128", "fe80::/10"} {
+		p.Flow(lflow.TableRecordChoice, 150, onLink.WithPrefix(of.IPv6Src, netip.MustParsePrefix(source)), nil)
 	}
 }
 

@@ -156,6 +156,14 @@ func TestKubernetes(t *testing.T) {
 	k.Await(strings.Replace(fetch, "client", "near", 1)+"10.96.0.80", "served by far")
 
 	fixture.ExpectText(t, central.Kiln("trace default/client service/default/far tcp 80"), "dropped by NetworkPolicy default/only-near")
+	l.Await(func() error {
+		// The host of far reads no other Pod, and does not see the Service's address.
+		records := fixture.Observed(l, central, "--dropped --rule only-near --service default/far").Records
+		if len(records) == 0 || records[0].From.Labels["app"] != "client" || records[0].To.Path() != "default/far" {
+			return fmt.Errorf("got %+v", records)
+		}
+		return nil
+	})
 
 	t.Log("the definitions validate, and a Pod waits for an address that is taken")
 	if _, err := k.TryKubectl(`{apiVersion: kubeovn.io/v1, kind: Subnet, metadata: {name: bad}, spec: {cidrBlock: 10.9.0.0/24, `+

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"kiln/e2e/fixture"
 	"kiln/e2e/lab"
@@ -159,7 +160,8 @@ func TestRandomPoliciesAgreeWithANaiveEvaluator(t *testing.T) {
 }
 
 func checkRandomPoliciesAgreeWithANaiveEvaluator(t *testing.T, l *lab.Lab) {
-	hosts := l.Cluster(fixture.DualStack(""), "a", "b", "c")
+	const all = "observe: all"
+	hosts := l.ClusterWith(map[string]string{"a": all, "b": all, "c": all}, fixture.DualStack(""), "a", "b", "c")
 	var members []member
 	for i, place := range []selection{{"x", "web"}, {"x", "db"}, {"y", "web"}, {"y", "db"}, {"x", "other"}} {
 		w := hosts[i%2].Pod(place.namespace+"/"+place.namespace+place.app, place.app, "")
@@ -177,7 +179,11 @@ func checkRandomPoliciesAgreeWithANaiveEvaluator(t *testing.T, l *lab.Lab) {
 		}
 		fixture.Publish(hosts, manifest)
 		l.Await(func() error {
+			began := time.Now()
 			permitted, err := probeAll(members, policies)
+			if err == nil {
+				err = checkRecords(l, hosts[0], began, members, policies)
+			}
 			if err != nil {
 				return fmt.Errorf("seed %d: %w\n%s", seed, err, manifest)
 			}

@@ -1,0 +1,177 @@
+package recorder
+
+import (
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+	"unique"
+
+	"github.com/gopacket/gopacket"
+	"github.com/gopacket/gopacket/layers"
+
+	"kiln/agent/observe"
+	of "kiln/datapath/openflow"
+)
+
+func dropFrom(name string, port uint16) finding {
+	nobody := unique.Make(party{})
+	return finding{sighting: sighting{count: 1, at: time.Now()}, facts: facts{
+		from: unique.Make(party{kind: "Pod", name: name}), to: nobody, service: nobody, port: port,
+		rule: unique.Make(observe.Rule{}), verdict: observe.Dropped,
+	}}
+}
+
+func countBySender(s *store) map[string]int {
+	counts := map[string]int{}
+	for _, e := range s.since(time.Time{}) {
+		counts[e.facts.from.Value().name]++
+	}
+	return counts
+}
+
+func TestAFloodEvictsOnlyItsOwnRecords(t *testing.T) {
+	const room = 200
+	s := newStore(room)
+	for port := range uint16(fairShare + 10) {
+		s.add(dropFrom("quiet", port))
+	}
+	for port := range uint16(10_000) {
+		s.add(dropFrom("loud", port))
+		s.add(dropFrom("repeating", 80))
+	}
+	counts := countBySender(s)
+	if counts["quiet"] != fairShare+10 || counts["repeating"] != 1 || len(s.entries) != room || s.evicted != uint64(10_000-counts["loud"]) {
+		t.Errorf("got %v, with %d evicted", counts, s.evicted)
+	}
+}
+
+func TestSendersThatAreGoneMakeRoom(t *testing.T) {
+	const room = 100
+	s := newStore(room)
+	for i := range room {
+		s.add(dropFrom(strings.Repeat("x", i+1), 80))
+	}
+	for port := range uint16(fairShare) {
+		s.add(dropFrom("new", port))
+	}
+	if counts := countBySender(s); counts["new"] != fairShare || counts["x"] != 0 || len(s.shares) != room-fairShare+1 {
+		t.Errorf("got %v", counts)
+	}
+}
+
+// counting is a bridge whose flows have each taken the same number of packets.
+type counting struct {
+	bridge
+	flows   map[of.FlowKey]of.Flow
+	packets uint64
+}
+
+func (c *counting) Change(added map[of.FlowKey]of.Flow, removed []of.FlowKey) error {
+	for _, key := range removed {
+		delete(c.flows, key)
+	}
+	for key, flow := range added {
+		c.flows[key] = flow
+	}
+	return nil
+}
+
+func (c *counting) PacketsByCookie(of.Table) (map[uint32]uint64, error) {
+	counts := map[uint32]uint64{}
+	for _, flow := range c.flows {
+		counts[flow.Cookie] = c.packets
+	}
+	return counts, nil
+}
+
+func TestRepeatsGetBoundedFlowsThatGoWhenIdle(t *testing.T) {
+	r, conn, now := newRepeats(), &counting{flows: map[of.FlowKey]of.Flow{}}, time.Now()
+	from := netip.MustParseAddr("10.0.0.1")
+	for i := range 2000 {
+		p := pattern{Hook: Hook{Event: DroppedByRule}, protocol: of.UDP, from: from, to: netip.AddrPortFrom(from.Next(), uint16(i/2))}
+		r.note(sighting{pattern: p, sharesMeter: true, at: now}, source{address: from})
+		if i == busy-2 && len(r.unsent) > 0 {
+			t.Error("a quiet sender has flows")
+		}
+	}
+	_ = r.send(conn)
+	conn.packets = 7
+	found, _ := r.collect(conn, now)
+	if len(conn.flows) != mostRepeatsOfOne+1 || len(found) != mostRepeatsOfOne || found[0].count != 7 {
+		t.Fatalf("%d flows have counted %d patterns", len(conn.flows), len(found))
+	}
+	found, _ = r.collect(conn, now.Add(2*idleLife))
+	if len(found)+len(conn.flows)+len(r.counted)+len(r.countedOf)+len(r.apart) > 0 {
+		t.Errorf("something is left: %+v", r)
+	}
+}
+
+func TestARulesCountOutlastsItsFlow(t *testing.T) {
+	r, conn := newRules(), &counting{flows: map[of.FlowKey]of.Flow{}}
+	rule := Rule{Rule: observe.Rule{Object: "NetworkPolicy a/b"}, Action: observe.Allow}
+	r.put(1, rule, true)
+	_ = r.install(conn)
+	conn.packets = 5
+	r.put(1, Rule{}, false)
+	r.counters[1].leftAt = time.Now().Add(-time.Minute)
+	_ = r.install(conn)
+	counts := r.counts(observe.Filter{})
+	if len(conn.flows) > 0 || len(counts) != 1 || counts[0].Packets != 5 || !counts[0].IsFormer {
+		t.Errorf("got %+v, and %d flows", counts, len(conn.flows))
+	}
+}
+
+func TestTheFileIsBoundedAndMayBeMoved(t *testing.T) {
+	f := newFile(filepath.Join(t.TempDir(), "records"), "a")
+	f.largest = 1000
+	for port := range uint16(50) {
+		f.add(dropFrom("web", port))
+		f.add(dropFrom("web", port))
+		if port == 20 {
+			_ = os.Remove(f.path)
+		}
+		err := f.flush()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, path := range []string{f.path, f.path + ".1"} {
+		text, _ := os.ReadFile(path)
+		if len(text) > 1000 || !strings.Contains(string(text), `"count":2,"host":"a"`) {
+			t.Errorf("%s has %s", path, text)
+		}
+	}
+	f.path = t.TempDir()
+	f.add(dropFrom("web", 1))
+	if f.flush() == nil || f.unwritten.Load() != 1 {
+		t.Error("a line was lost in silence")
+	}
+}
+
+// FuzzFrame compares with gopacket, where that finds a whole datagram.
+func FuzzFrame(f *testing.F) {
+	const macs, udp = "\x02\x00\x00\x00\x00\x01\x02\x00\x00\x00\x00\x02", "\x00\x07\x00\x35\x00\x08\x00\x00"
+	f.Add([]byte(macs + "\x08\x00\x45\x00\x00\x1c\x00\x00\x00\x00\x40\x11\x00\x00\x0a\x00\x00\x01\x0a\x00\x00\x02" + udp))
+	f.Add([]byte(macs + "\x81\x00\x00\x05\x86\xdd\x60\x00\x00\x00\x00\x10\x3c\x40" + strings.Repeat("\xfd", 32) +
+		"\x11\x00\x01\x04\x00\x00\x00\x00" + udp))
+	f.Add([]byte(macs + "\x08\x06" + strings.Repeat("\x01", 28)))
+	f.Fuzz(func(t *testing.T, frame []byte) {
+		s, ok := parseSighting(of.PacketIn{Packet: frame}, time.Time{})
+		if !ok {
+			return
+		}
+		s.match()
+		packet := gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.Default)
+		datagram, isDatagram := packet.TransportLayer().(*layers.UDP)
+		if !isDatagram || s.protocol != of.UDP || packet.ErrorLayer() != nil {
+			return
+		}
+		to, _ := netip.AddrFromSlice(packet.NetworkLayer().NetworkFlow().Dst().Raw())
+		if s.to != netip.AddrPortFrom(to, uint16(datagram.DstPort)) || s.sourcePort != uint16(datagram.SrcPort) {
+			t.Errorf("got %+v for %v", s, packet)
+		}
+	})
+}

@@ -1,0 +1,92 @@
+package observe
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+)
+
+var noon = time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
+
+func drop(from string, port uint16, at time.Duration) Record {
+	return Record{
+		First: noon, Last: noon.Add(at), Count: 1, Host: "b", Verdict: Rejected, Cause: ByRule, Protocol: "tcp",
+		From: End{Kind: "Pod", Namespace: "other", Name: from, Host: "a", Address: netip.MustParseAddr("10.0.0.1"), Port: port},
+		To:   End{Kind: "Pod", Namespace: "shop", Name: "web", Address: netip.MustParseAddr("10.0.1.2"), Port: 80},
+		Rule: Rule{Object: "NetworkPolicy shop/web", Words: "ingress[0]"},
+	}
+}
+
+func TestEachFilterTakesAndLeaves(t *testing.T) {
+	record := drop("stranger", 4000, time.Minute)
+	for _, twins := range [][2]Filter{
+		{{Pod: "shop/web"}, {Pod: "other/web"}},
+		{{From: "stranger"}, {From: "web"}},
+		{{To: "web"}, {To: "stranger"}},
+		{{Namespaces: []string{"x", "other"}}, {Namespaces: []string{"x"}}},
+		{{Address: netip.MustParsePrefix("10.0.1.0/24")}, {Address: netip.MustParsePrefix("10.0.2.0/24")}},
+		{{Port: 80}, {Port: 4000}},
+		{{Protocol: "tcp"}, {Protocol: "udp"}},
+		{{Verdict: Dropped}, {Verdict: Allowed}},
+		{{Cause: ByRule}, {Cause: NoRoute}},
+		{{Rule: "Shop/Web (ingress"}, {Rule: "egress"}},
+		{{Since: noon.Add(time.Second)}, {Since: noon.Add(time.Hour)}},
+		{{Until: noon}, {Until: noon.Add(-time.Second)}},
+		{{}, {Service: "front"}},
+	} {
+		if !twins[0].Takes(record) || twins[1].Takes(record) {
+			t.Errorf("%+v", twins)
+		}
+	}
+}
+
+func TestAReportHasTheNewestRecordsWithTheirServicesAndItsGaps(t *testing.T) {
+	records := []Record{drop("old", 1, 0), drop("direct", 2, time.Second), drop("dialling", 3, time.Minute)}
+	front := End{Kind: "Service", Namespace: "shop", Name: "front", Address: netip.MustParseAddr("10.96.0.1"), Port: 8080}
+	ask := Asker(func(_ context.Context, q Query, hosts []string) ([]Answer, []Silence, error) {
+		if len(q.Dials) > 0 && slices.Equal(hosts, []string{"a"}) {
+			return []Answer{{Host: Host{Name: "a"}, Dialled: map[DialID]End{records[2].Dial(): front}}}, nil, nil
+		}
+		return []Answer{{Host: Host{Name: "b", Missed: Losses{Drops: 3}}, Records: records, Omitted: 4}}, []Silence{{Host: "c"}}, nil
+	})
+	report, _ := ask.Gather(t.Context(), Query{Limit: 2})
+	if len(report.Records) != 2 || report.Omitted != 5 || report.Missed.Drops != 3 || len(report.Silent) != 1 ||
+		report.Records[0].Connection() != "other/direct → shop/web:80 tcp" ||
+		report.Records[1].Connection() != "other/dialling → shop/web:80 tcp via service/shop/front:8080" {
+		t.Errorf("got %+v", report)
+	}
+	tail := NewTail()
+	first, again := tail.News(report), tail.News(report)
+	report.Records[1].Count++
+	if grown := tail.News(report); len(first) != 2 || len(again) != 0 || len(grown) != 1 {
+		t.Errorf("the tail gives %d, %d and %d records", len(first), len(again), len(grown))
+	}
+}
+
+func TestIncusRulesGoByTheirOwnNames(t *testing.T) {
+	table := nb.ACLTable
+	row := ovsdb.NewRow(nb.Schema().Table(table.Table.Name), ovsdb.UUID{1}, table.Name.Is("incus_acl3-ingress-0"),
+		table.Action.Is("reject"), table.ExternalIDs.Is(map[string]string{"incus_port_group": "incus_acl3"}))
+	if rule, decides := RuleOf(row); !decides || rule.String() != "ACL incus_acl3 (incus_acl3-ingress-0)" {
+		t.Errorf("got %v", rule)
+	}
+}
+
+func FuzzLabels(f *testing.F) {
+	f.Add("app=web,tier=")
+	f.Add(strings.Repeat("x", longestLabels) + "=,a==b")
+	f.Fuzz(func(t *testing.T, text string) {
+		kept := ParseLabels(FormatLabels(ParseLabels(text)))
+		again := FormatLabels(kept)
+		if len(again) > longestLabels || !maps.Equal(kept, ParseLabels(again)) {
+			t.Errorf("%q becomes %q", text, again)
+		}
+	})
+}
