@@ -35,6 +35,7 @@ func TestWhatKubernetesSaysArrives(t *testing.T) {
 	s.far.Serve(8080)
 	s.k.Kubectl("create role tenant --verb=* --resource=pods,services")
 	s.k.Kubectl("create rolebinding tenant --role=tenant --user=tenant")
+	s.checkStagingAndAnAssertion()
 	s.checkFieldsOfServices()
 	s.checkATenantForgesNoField()
 	s.checkAReplacedServiceServesOn()
