@@ -16,7 +16,7 @@ const (
 	onlyWeb    = "podSelector: {matchLabels: {app: db}}, ingress: [{from: [{podSelector: {matchLabels: {app: web}}}]}]"
 )
 
-func TestFromStagingToASuggestionThatMendsAnAssertion(t *testing.T) {
+func TestStagingAnAssertionAndASuggestion(t *testing.T) {
 	fixture.InBothModes(t, checkStaging)
 }
 
