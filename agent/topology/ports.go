@@ -15,6 +15,7 @@ import (
 // Port is a switch's port that does not lead to a router.
 type Port struct {
 	Name      string   `json:"name"`
+	Alias     string   `json:"alias,omitempty"`
 	Object    string   `json:"object,omitempty"`
 	Type      string   `json:"type,omitempty"`
 	Addresses []string `json:"addresses,omitempty"`
@@ -40,10 +41,13 @@ type ports struct {
 	bindings map[string]sb.PortBinding
 	// groups has the security groups of each Logical_Switch_Port.
 	groups map[ovsdb.UUID][]string
+	// instances has the name of each port's instance in Incus.
+	instances map[string]string
 }
 
 func newPorts(north, south *ovsdb.Snapshot) ports {
 	ps := ports{south: south, bindings: map[string]sb.PortBinding{}, groups: map[ovsdb.UUID][]string{}}
+	ps.instances = instancesOf(north)
 	for binding := range sb.PortBindingTable.All(south) {
 		ps.bindings[binding.LogicalPort()] = binding
 	}
@@ -57,6 +61,20 @@ func newPorts(north, south *ovsdb.Snapshot) ports {
 		}
 	}
 	return ps
+}
+
+// instancesOf reads the DNS records, which are the only rows in which Incus names an instance.
+func instancesOf(north *ovsdb.Snapshot) map[string]string {
+	instances := map[string]string{}
+	for row := range nb.DNSTable.All(north) {
+		port := row.ExternalIDs().Get("incus_switch_port")
+		for name := range row.Records().All() {
+			if port != "" && !strings.HasSuffix(name, ".arpa") {
+				instances[port], _, _ = strings.Cut(name, ".")
+			}
+		}
+	}
+	return instances
 }
 
 // securityGroupOf returns the name of the controller's, the id of Neutron's, and nothing for any other port group.
@@ -78,6 +96,7 @@ func (ps ports) of(row nb.LogicalSwitchPort) Port {
 	p := Port{
 		Name: row.Name(), Object: objectOf(row.ExternalIDs()), Type: row.Type(), Addresses: row.Addresses().Slice(),
 		Network: row.Options().Get("network_name"), Chassis: ps.holder(row.Name()),
+		Alias:          cmp.Or(row.ExternalIDs().Get("neutron:port_name"), ps.instances[row.Name()]),
 		SecurityGroups: slices.Compact(slices.Sorted(slices.Values(ps.groups[row.UUID()]))),
 	}
 	p.Up, _ = row.Up()

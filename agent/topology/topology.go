@@ -4,6 +4,7 @@ package topology
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -16,7 +17,7 @@ import (
 var (
 	NorthTables = []string{
 		"Logical_Router", "Logical_Router_Port", "Logical_Switch", "Logical_Switch_Port", "Gateway_Chassis", "HA_Chassis_Group",
-		"HA_Chassis", "NAT", "Load_Balancer", "Load_Balancer_Group", "Port_Group",
+		"HA_Chassis", "NAT", "Load_Balancer", "Load_Balancer_Group", "Port_Group", "DNS",
 	}
 	SouthTables = []string{"Port_Binding", "Chassis"}
 )
@@ -27,9 +28,10 @@ type Topology struct {
 	Switches []Switch `json:"switches"`
 }
 
-// Router is a logical router. Object, here and below, is what the controller made it for.
+// Router is a logical router. Object, here and below, is what the controller made it for, and Alias its name in Neutron or Incus.
 type Router struct {
 	Name   string `json:"name"`
+	Alias  string `json:"alias,omitempty"`
 	Object string `json:"object,omitempty"`
 	// Chassis is that of a gateway router.
 	Chassis   string     `json:"chassis,omitempty"`
@@ -53,7 +55,10 @@ type Link struct {
 // Switch is a logical switch.
 type Switch struct {
 	Name   string `json:"name"`
+	Alias  string `json:"alias,omitempty"`
 	Object string `json:"object,omitempty"`
+	// Networks are those that the switch or its ports state. A router's Link may have others.
+	Networks []string `json:"networks,omitempty"`
 	// Gateways are the Nodes by which a centralized Subnet leads out.
 	Gateways string `json:"gateways,omitempty"`
 	Ports    []Port `json:"ports"`
@@ -76,6 +81,7 @@ func Of(north, south *ovsdb.Snapshot, gateways map[string]string) Topology {
 		s := Switch{
 			Name: cmp.Or(row.Name(), row.UUID().String()), Object: objectOf(row.ExternalIDs()), Gateways: gateways[row.Name()],
 			Ports: []Port{}, Balancers: ofSwitches.of(row.LoadBalancer(), row.LoadBalancerGroup()),
+			Alias: row.ExternalIDs().Get("neutron:network_name"), Networks: networksOf(north, row),
 		}
 		for id := range row.Ports().All() {
 			p := nb.LogicalSwitchPort{Row: north.Row(nb.LogicalSwitchPortTable.Table.Name, id)}
@@ -93,6 +99,7 @@ func Of(north, south *ovsdb.Snapshot, gateways map[string]string) Topology {
 		r := Router{
 			Name: cmp.Or(row.Name(), row.UUID().String()), Object: objectOf(row.ExternalIDs()), Chassis: row.Options().Get("chassis"),
 			Links: []Link{}, NAT: natOf(north, row), Balancers: ofRouters.of(row.LoadBalancer(), row.LoadBalancerGroup()),
+			Alias: row.ExternalIDs().Get("neutron:router_name"),
 		}
 		for id := range row.Ports().All() {
 			p := nb.LogicalRouterPort{Row: north.Row(nb.LogicalRouterPortTable.Table.Name, id)}
@@ -114,6 +121,22 @@ func Of(north, south *ovsdb.Snapshot, gateways map[string]string) Topology {
 	slices.SortFunc(t.Routers, func(a, b Router) int { return cmp.Compare(a.Name, b.Name) })
 	slices.SortFunc(t.Switches, func(a, b Switch) int { return cmp.Compare(a.Name, b.Name) })
 	return t
+}
+
+func networksOf(north *ovsdb.Snapshot, s nb.LogicalSwitch) (networks []string) {
+	stated := strings.Fields(s.OtherConfig().Get("subnet"))
+	for id := range s.Ports().All() {
+		p := nb.LogicalSwitchPort{Row: north.Row(nb.LogicalSwitchPortTable.Table.Name, id)}
+		stated = append(stated, strings.Fields(p.ExternalIDs().Get("neutron:cidrs"))...)
+	}
+	for _, text := range stated {
+		network, err := netip.ParsePrefix(text)
+		if err == nil {
+			networks = append(networks, network.Masked().String())
+		}
+	}
+	slices.Sort(networks)
+	return slices.Compact(networks)
 }
 
 func gatewaysOf(north *ovsdb.Snapshot, p nb.LogicalRouterPort) (names []string) {
