@@ -42,6 +42,7 @@ func Root(program string) *cobra.Command {
 	root.AddCommand(suggestCommand())
 	root.AddCommand(observeCommand())
 	root.AddCommand(toolCommands()...)
+	root.AddCommand(uiCommand())
 	offerToLaptops(root)
 	return root
 }

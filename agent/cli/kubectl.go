@@ -38,6 +38,7 @@ func pluginCommand() *cobra.Command {
 	backups.AddCommand(backupCommand())
 	addLocalFlags(backups.Commands()[0])
 	root.AddCommand(append(toolCommands(), backups)...)
+	root.AddCommand(uiCommand())
 	offerToLaptops(root)
 	return root
 }
