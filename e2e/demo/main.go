@@ -1,5 +1,5 @@
 // Demo shows kiln on three hosts in network namespaces. The Makefile runs it,
-// with the name of its target: demo, lab or lab-down.
+// with the name of its target: demo, lab or lab-down. With talk, it is one of the lab's workloads.
 package main
 
 import (
@@ -20,12 +20,14 @@ const lastingDir = "/var/tmp/kiln-lab"
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	r := &run{ctx: ctx}
-	switch strings.Join(os.Args[1:], " ") {
-	case "demo":
+	switch command := strings.Join(os.Args[1:], " "); {
+	case len(os.Args) > 2 && os.Args[1] == "talk":
+		r.do(func() { r.check(talk(ctx, os.Args[2], os.Args[3:])) })
+	case command == "demo":
 		r.do(func() { demo(lab.Open(r, "")) })
-	case "lab":
+	case command == "lab":
 		r.do(func() { r.removeLastingLab(); leaveRunning(lab.Open(r, lastingDir)) })
-	case "lab-down":
+	case command == "lab-down":
 		r.do(r.removeLastingLab)
 	default:
 		r.do(func() { r.Fatalf("expected demo, lab or lab-down") })
@@ -56,8 +58,10 @@ func (r *run) do(work func()) {
 	}
 }
 
-func (r *run) removeLastingLab() {
-	if err := lab.Remove(lastingDir); err != nil {
+func (r *run) removeLastingLab() { r.check(lab.Remove(lastingDir)) }
+
+func (r *run) check(err error) {
+	if err != nil {
 		r.Fatalf("%v", err)
 	}
 }

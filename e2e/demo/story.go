@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -111,14 +112,19 @@ func showServices(l *lab.Lab, hosts []*lab.Host) {
 }
 
 func leaveRunning(l *lab.Lab) {
+	// The hosts inherit it, so that the page shows allowed connections too.
+	l.Check(os.Setenv("KILN_OBSERVE", "all"))
 	hosts, workloads := build(l)
+	startTraffic(l, hosts, workloads[0], workloads[1], workloads[2])
 	h := hosts[0]
 	step("The lab is running. As root, try:")
 	say("%s status --run-dir %s", lab.Binary(), h.Dir)
 	say("%s get pods --run-dir %s", lab.Binary(), h.Dir)
+	say("%s observe --dropped --run-dir %s", lab.Binary(), h.Dir)
 	say("ip netns exec %s ping -c 3 %v", workloads[0].Namespace.Name, workloads[2].IPs()[0])
 	say("ip netns exec %s ip address", h.Namespace.Name)
 	say("%s --no-leader-only --db unix:%s show", lab.StockProgram("ovn-nbctl"), h.Path("ovnnb_db.sock"))
 	say("%s --db unix:%s show", lab.StockProgram("ovs-vsctl"), h.Path("db.sock"))
+	say("\nFor the page with the map, run this, and open the link that it prints:\nsudo %s ui --run-dir %s", lab.Binary(), h.Dir)
 	say("\nEach host has its kiln.yaml, manifests and logs in %s.\nTo remove the lab: sudo make lab-down", filepath.Join(l.Dir, "host*"))
 }

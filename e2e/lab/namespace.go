@@ -87,6 +87,12 @@ type Process struct {
 	ended chan struct{}
 }
 
+// Start runs a daemon until the lab ends, with its output in the file log.
+func (n *Namespace) Start(log, program string, args ...string) *Process {
+	n.lab.t.Helper()
+	return n.start(log, nil, program, args...)
+}
+
 func (n *Namespace) start(log string, env []string, program string, args ...string) *Process {
 	l := n.lab
 	l.t.Helper()
