@@ -132,3 +132,4 @@ test-tools: lab-tools
 	@e2e/setup/helm >/dev/null
 	@e2e/setup/host-programs
 	@e2e/setup/packages podman=podman runc=runc busybox=busybox-static systemd-analyze=systemd openssl=openssl containerd=containerd nft=nftables iptables=iptables frr keepalived=keepalived containernetworking-plugins python3-ovsdbapp
+	@e2e/setup/packages chromium=chromium
