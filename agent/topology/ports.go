@@ -16,6 +16,7 @@ import (
 type Port struct {
 	Name      string   `json:"name"`
 	Alias     string   `json:"alias,omitempty"`
+	Project   string   `json:"project,omitempty"`
 	Object    string   `json:"object,omitempty"`
 	Type      string   `json:"type,omitempty"`
 	Addresses []string `json:"addresses,omitempty"`
@@ -41,7 +42,7 @@ type ports struct {
 	bindings map[string]sb.PortBinding
 	// groups has the security groups of each Logical_Switch_Port.
 	groups map[ovsdb.UUID][]string
-	// instances has the name of each port's instance in Incus.
+	// instances has the DNS name of each port's instance in Incus.
 	instances map[string]string
 }
 
@@ -70,7 +71,7 @@ func instancesOf(north *ovsdb.Snapshot) map[string]string {
 		port := row.ExternalIDs().Get("incus_switch_port")
 		for name := range row.Records().All() {
 			if port != "" && !strings.HasSuffix(name, ".arpa") {
-				instances[port], _, _ = strings.Cut(name, ".")
+				instances[port] = name
 			}
 		}
 	}
@@ -97,6 +98,7 @@ func (ps ports) of(row nb.LogicalSwitchPort) Port {
 		Name: row.Name(), Object: objectOf(row.ExternalIDs()), Type: row.Type(), Addresses: row.Addresses().Slice(),
 		Network: row.Options().Get("network_name"), Chassis: ps.holder(row.Name()),
 		Alias:          cmp.Or(row.ExternalIDs().Get("neutron:port_name"), ps.instances[row.Name()]),
+		Project:        row.ExternalIDs().Get("neutron:project_id"),
 		SecurityGroups: slices.Compact(slices.Sorted(slices.Values(ps.groups[row.UUID()]))),
 	}
 	p.Up, _ = row.Up()

@@ -50,6 +50,7 @@ type workload struct {
 	Namespace string       `json:"namespace,omitempty"`
 	Name      string       `json:"name"`
 	Alias     string       `json:"alias,omitempty"`
+	Project   string       `json:"project,omitempty"`
 	Subnet    string       `json:"subnet"`
 	Host      string       `json:"host,omitempty"`
 	Addresses []netip.Addr `json:"addresses,omitempty"`
@@ -233,6 +234,7 @@ func workloadOf(p topology.Port, subnet string) (_ workload, isWorkload bool) {
 		return w, false
 	}
 	if p.Object == "" {
+		w.Project = p.Project
 		return w, true
 	}
 	kind, path, _ := strings.Cut(p.Object, " ")

@@ -140,17 +140,19 @@ async function trafficOf(filters, signal) {
   return { ...report, records, omitted: Math.max(0, report.records.length + report.omitted - records.length) };
 }
 
+const recordedNameOf = (w) => (w.kind === "Port" ? (w.alias ?? w.name) : pathOfEnd(w));
+
 // filterOf returns the filter of Connections that comes closest to a node, if there is one.
 function filterOf(node) {
   if (node.type === "namespace") return { namespace: node.label };
   if (node.type === "address") return { address: node.label };
-  if (node.workload) return { pod: pathOfEnd(node.workload) };
+  if (node.workload) return { pod: recordedNameOf(node.workload) };
   return node.type === "subnet" && node.detail?.length === 1 ? { address: node.detail[0] } : {};
 }
 
 function recordsOf(line, settings) {
   const verdict = line.isDropped ? "dropped" : "allowed";
-  const sideOf = (node, side) => (node.workload ? { [side]: pathOfEnd(node.workload) } : filterOf(node));
+  const sideOf = (node, side) => (node.workload ? { [side]: recordedNameOf(node.workload) } : filterOf(node));
   const filter = { ...sideOf(line.from, "from"), ...sideOf(line.to, "to") };
   return link("connections", { ...filter, verdict, since: settings.since, open: line.record.key });
 }

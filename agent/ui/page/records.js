@@ -1,6 +1,6 @@
 // The records of `kiln observe`, and their words.
 
-import { run } from "./api.js";
+import { inventory, run } from "./api.js";
 import { count, moment, number } from "./dom.js";
 
 const usualPeriod = "15m";
@@ -23,7 +23,23 @@ export async function observe(filters, limit, signal) {
   const since = filters.since === "all" ? "" : filters.since || usualPeriod;
   const given = Object.entries({ ...filters, since, limit: String(limit) }).filter(([, value]) => value);
   const report = await run("observe", { flags: Object.fromEntries(given) }, signal);
-  return { ...report, records: (report.records ?? []).map(completed).reverse() };
+  const records = report.records ?? [];
+  await findLogicalPorts(records, signal);
+  return { ...report, records: records.map(completed).reverse() };
+}
+
+// findLogicalPorts adds the row's name, which a trace needs, to each end that a record names as Neutron or Incus does.
+async function findLogicalPorts(records, signal) {
+  const ends = records.flatMap((record) => [record.from, record.to]).filter((end) => end.kind === "Port");
+  if (ends.length === 0) return;
+  const found = await inventory(signal).catch(() => ({ workloads: [] })); // the records still tell their own names
+  const ports = found.workloads.filter((w) => w.kind === "Port");
+  const named = Map.groupBy(ports, (port) => JSON.stringify([port.project, port.alias ?? port.name]));
+  for (const end of ends) {
+    const namesakes = named.get(JSON.stringify([end.namespace, end.name])) ?? [];
+    const owners = namesakes.length === 1 ? namesakes : namesakes.filter((port) => port.addresses?.includes(end.address));
+    if (owners.length === 1) end.logicalPort = owners[0].name;
+  }
 }
 
 // completed adds a key that names the same record in the next report, and in a colleague's.
@@ -32,9 +48,9 @@ function completed(r) {
     r.host,
     r.verdict,
     r.protocol,
-    traceNameOf(r.from),
+    pathOfEnd(r.from),
     r.from.address,
-    traceNameOf(r.to),
+    pathOfEnd(r.to),
     r.to.address,
     r.to.port,
     r.service?.address,
