@@ -54,7 +54,7 @@ func (m *Model) Plan(ctx context.Context, change Change) (Plan, error) {
 	if err != nil {
 		return p, err
 	}
-	standing := m.faults()
+	old, standing := before.Network(), m.faults()
 	err = m.apply(ctx, change, &p)
 	if err != nil {
 		return p, err
@@ -71,7 +71,7 @@ func (m *Model) Plan(ctx context.Context, change Change) (Plan, error) {
 	opens, closes, err := reach.Compare(before, after)
 	p.Opens = append(p.Opens, opens...)
 	p.Closes = append(p.Closes, closes...)
-	p.checkAssertions(before.Network(), now, before, after)
+	p.checkAssertions(old, now, before, after)
 	p.noteStaged(change, now)
 	p.Notes = append(p.Notes, changedCaveats(before.Caveats(), after.Caveats())...)
 	p.Notes = append(p.Notes, m.settings.Notes()...)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"kiln/agent/reach/bdd"
+	of "kiln/datapath/openflow"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
 )
@@ -17,7 +18,9 @@ func Compare(before, after *Analysis) (opened, closed []Group, err error) {
 	isOnlyACLs := before.hosts == after.hosts && differOnlyInACLs(before.network.South, after.network.South)
 	for i, old := range before.walks {
 		w := after.walks[i]
-		doubtful := w.connections()
+		// An address that joins or leaves the network is no client outside that opens or closes.
+		moved := w.Minus(w.Or(old.outsiders(), w.outsiders()), w.And(old.outside(w.src), w.outside(w.src)))
+		doubtful := w.Minus(w.connections(), moved)
 		if isOnlyACLs {
 			doubtful = w.And(doubtful, old.differingFrom(w))
 		}
@@ -49,6 +52,17 @@ func (w *walk) targetsMissingIn(other *walk) set {
 	for _, p := range w.sorted {
 		if other.port(p.number) == nil {
 			sets = append(sets, w.toTarget(p.number))
+		}
+	}
+	return w.Union(sets...)
+}
+
+// outsiders returns the packets of the entries that have no ports.
+func (w *walk) outsiders() set {
+	var sets []set
+	for n, e := range w.origins {
+		if len(e.senders) == 0 {
+			sets = append(sets, w.Is(entryVariable, of.Number(n)))
 		}
 	}
 	return w.Union(sets...)

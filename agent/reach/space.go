@@ -90,7 +90,7 @@ func NewSpace() *Space {
 
 const outsideTarget = 1
 
-// A numbering gives names the numbers from 1 on.
+// A numbering gives names the numbers from 1 on. No name is 0.
 type numbering struct {
 	numbers map[string]uint64
 	names   []string
@@ -98,7 +98,7 @@ type numbering struct {
 
 func (n *numbering) of(name string) uint64 {
 	number, isKnown := n.numbers[name]
-	if !isKnown {
+	if !isKnown && name != "" {
 		if n.numbers == nil {
 			n.numbers = map[string]uint64{}
 		}
@@ -107,13 +107,6 @@ func (n *numbering) of(name string) uint64 {
 		n.numbers[name] = number
 	}
 	return number
-}
-
-func (n *numbering) name(number uint64) string {
-	if number == 0 {
-		return ""
-	}
-	return n.names[number-1]
 }
 
 // ErrTooComplex means that an exact answer would need more than about 1 GB.
