@@ -121,7 +121,8 @@ function ranked(nodes, weights) {
 
 // opened returns the nodes that stand for all within the focus. It opens a whole level, or none of it.
 function opened(focus) {
-  let nodes = focus.children.length > 0 ? focus.children : [focus];
+  const isLeaf = focus.parent && focus.children.length === 0;
+  let nodes = isLeaf ? [focus] : focus.children;
   for (let level = levelOf(focus) + 1; level < lowestLevel; level++) {
     const opens = (node) => node.children.length > 0 && levelOf(node) <= level && (node.type !== "outside" || node.children.length <= 4);
     const deeper = nodes.flatMap((node) => (opens(node) ? node.children : [node]));
