@@ -107,7 +107,8 @@ export function caveatsOf(report) {
     report.said,
   ];
   const lesser = [
-    hosts.length > 0 && `${count(hosts.length, "host")} answered. Each has recorded since ${moment(started)} or before.`,
+    hosts.length > 0 && `${count(hosts.length, "host")} answered.`,
+    started > 0 && `Recording began at ${moment(started)} or before.`,
     hosts.length > 0 &&
       named("drops").length === hosts.length &&
       "Only drops are recorded. The setting observe: all adds allowed connections.",
