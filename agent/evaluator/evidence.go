@@ -44,7 +44,8 @@ func gather(ctx context.Context, ask observe.Gatherer, namespace string) evidenc
 	}
 	report, err := ask(ctx, q)
 	seen := evidence{
-		namespace: namespace, records: report.Records, hosts: len(report.Hosts) + len(report.Silent), aliases: map[objects.Key]objects.Key{},
+		namespace: namespace, records: report.Records, hosts: len(report.Hosts) + len(report.Silent),
+		aliases: map[objects.Key]objects.Key{},
 	}
 	slices.SortStableFunc(seen.records, func(a, b observe.Record) int { return a.First.Compare(b.First) })
 	add := func(applies bool, caveat string) {
@@ -135,7 +136,8 @@ func (seen *evidence) connectionsIn(analysis *reach.Analysis) (list []connection
 		}
 		list = append(list, connection{
 			Connection: reach.Connection{
-				From: from, To: to, Protocol: protocol, Source: netip.AddrPortFrom(source, 0), Dialled: netip.AddrPortFrom(destination, port),
+				From: from, To: to, Protocol: protocol,
+				Source: netip.AddrPortFrom(source, 0), Dialled: netip.AddrPortFrom(destination, port),
 			},
 			sighting: objects.Sighting{
 				From: seen.name(r.From), To: seen.name(r.To), FromAddress: r.From.Address.String(), ToAddress: r.To.Address.String(),

@@ -65,7 +65,8 @@ func matters(before, after objects.Object) bool {
 		maps.DeleteFunc(kept, func(key, _ string) bool { return slices.Contains(messages, key) })
 		return kept
 	}
-	if old.UID != now.UID || old.Generation != now.Generation || !maps.Equal(old.Labels, now.Labels) || !maps.Equal(notes(old), notes(now)) {
+	isSameSpec := old.UID == now.UID && old.Generation == now.Generation
+	if !isSameSpec || !maps.Equal(old.Labels, now.Labels) || !maps.Equal(notes(old), notes(now)) {
 		return true
 	}
 	if node, isNode := after.(*objects.Node); isNode {

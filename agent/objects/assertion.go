@@ -133,7 +133,8 @@ func (errs *fieldErrors) addAssertionPeers(field string, peers []AssertionPeer) 
 		place := fmt.Sprintf("%s[%d]", field, i)
 		ways := 0
 		for _, isSet := range []bool{
-			p.SelectsPods(), p.NodeSelector != nil, len(p.Networks) > 0, p.Outside, p.LogicalPort != "", p.LogicalSwitch != "", p.PortGroup != "",
+			p.SelectsPods(), p.NodeSelector != nil, len(p.Networks) > 0, p.Outside,
+			p.LogicalPort != "", p.LogicalSwitch != "", p.PortGroup != "",
 		} {
 			if isSet {
 				ways++

@@ -70,7 +70,8 @@ func (p *Plan) noteStaged(change Change, now reach.Network) {
 // podsOfAssertion returns the Pods that one speaks of, for which there must be stand-ins offline.
 func podsOfAssertion(a *objects.Assertion) (sets []objects.PodSet) {
 	for _, p := range slices.Concat(a.Spec.From, a.Spec.To) {
-		set := objects.PodSet{Namespaces: *cmp.Or(p.NamespaceSelector, &objects.Selector{}), Pods: *cmp.Or(p.PodSelector, &objects.Selector{})}
+		all := &objects.Selector{}
+		set := objects.PodSet{Namespaces: *cmp.Or(p.NamespaceSelector, all), Pods: *cmp.Or(p.PodSelector, all)}
 		if p.Namespace != "" {
 			set.Namespaces = objects.InNamespace(p.Namespace)
 		}

@@ -57,7 +57,8 @@ func (t *tally) widenings() (notes []string) {
 			notes = append(notes, fmt.Sprintf(format, listOf(names), name))
 		}
 		if len(w.labels) == 0 {
-			notes = append(notes, fmt.Sprintf("Wider than what was seen: %s has no stable label, so new Pods may match it. Label its Pods.", name))
+			const format = "Wider than what was seen: %s has no stable label, so new Pods may match it. Label its Pods."
+			notes = append(notes, fmt.Sprintf(format, name))
 		}
 	}
 	slices.Sort(notes)
@@ -152,7 +153,8 @@ func (c Coverage) Notes(namespace string) (notes []string) {
 		notes = append(notes, fmt.Sprintf(format, namespace, watched, c.Since.UTC().Format(time.RFC3339), c.Connections))
 	}
 	if c.Missed > 0 {
-		notes = append(notes, fmt.Sprintf("INCOMPLETE: the hosts have missed or forgotten %d connections, perhaps of this namespace.", c.Missed))
+		const format = "INCOMPLETE: the hosts have missed or forgotten %d connections, perhaps of this namespace."
+		notes = append(notes, fmt.Sprintf(format, c.Missed))
 	}
 	if len(c.Silent) > 0 {
 		notes = append(notes, fmt.Sprintf("INCOMPLETE: these hosts did not answer: %s.", reach.Shorten(c.Silent)))

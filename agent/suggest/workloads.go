@@ -135,7 +135,8 @@ func (w *workload) exclude(tests, candidates []string, rivals []*workload) ([]st
 
 func (w *workload) passing(tests []string, rivals []*workload) []*workload {
 	return slices.DeleteFunc(slices.Clone(rivals), func(other *workload) bool {
-		return slices.ContainsFunc(tests, func(key string) bool { return other.has(key) != w.has(key) || other.labels[key] != w.labels[key] })
+		differs := func(key string) bool { return other.has(key) != w.has(key) || other.labels[key] != w.labels[key] }
+		return slices.ContainsFunc(tests, differs)
 	})
 }
 

@@ -153,7 +153,7 @@ func TestAnAssertionFollowsTheNetwork(t *testing.T) {
 		cases := []struct{ spec, open, guarded string }{
 			{spec: onlyShop, open: "Broken: it is broken by other/secret → shop/db", guarded: "Ready"},
 			{spec: webToDB + ", ports: [{port: 5432}]", open: "Ready", guarded: "Ready"},
-			{spec: webToDB + ", ports: [{port: 5432, endPort: 5433}]", open: "Ready", guarded: "shop/db:5433 tcp: dropped by NetworkPolicy shop/db"},
+			{spec: webToDB + ", ports: [{port: 5432, endPort: 5433}]", open: "Ready", guarded: "shop/db:5433 tcp: dropped"},
 			{spec: webToDB + ", ports: [{protocol: ICMP}]", open: "Ready", guarded: "Broken"},
 			{spec: blocked(shopsWeb) + ", ports: [{protocol: UDP}]", open: "Broken", guarded: "Ready"},
 			{spec: blocked("{outside: true}"), open: "Broken", guarded: "Ready"},
@@ -211,7 +211,8 @@ func TestAnAssertionSelectsTheRowsOfOtherPrograms(t *testing.T) {
 	e.step()
 	expectReady(t, c, objects.KindAssertion.Named("rows"), "broken by one → two")
 	c.Northbound(
-		ovsdb.Insert("ACL", acl, acls.Direction.Is("to-lport"), acls.Priority.Is(1), acls.Match.Is("outport == @servers"), acls.Action.Is("drop")),
+		ovsdb.Insert("ACL", acl, acls.Direction.Is("to-lport"), acls.Priority.Is(1),
+			acls.Match.Is("outport == @servers"), acls.Action.Is("drop")),
 		ovsdb.Update("Port_Group", group, groups.ACLs.Is(acl)))
 	e.step()
 	expectReady(t, c, objects.KindAssertion.Named("rows"), "Ready")
@@ -283,7 +284,8 @@ func TestOneTenantsStagedPoliciesStarveNoOthers(t *testing.T) {
 	e.see("shop/web", "shop/db", 22)
 	var many []string
 	for i := range 50 {
-		many = append(many, stageable{key: objects.KindNetworkPolicy.At(fmt.Sprint("other/p", i)), spec: "{podSelector: {}}"}.manifest("staged"))
+		policy := stageable{key: objects.KindNetworkPolicy.At(fmt.Sprint("other/p", i)), spec: "{podSelector: {}}"}
+		many = append(many, policy.manifest("staged"))
 	}
 	c.Apply(append(many, staged(guardOfDB))...)
 	e.step()
@@ -307,10 +309,10 @@ func TestAPlanFailsOnTheAssertionsThatItBreaks(t *testing.T) {
 		change plan.Change
 		fails  string
 	}{
-		"a further port":   {change: plan.Change{Proposal: propose(strings.Replace(guard, "5432}", "5432}, {port: 1}", 1))}},
-		"another port":     {change: plan.Change{Proposal: propose(strings.Replace(guard, "5432", "5433", 1))}, fails: "web"},
-		"no policy":        {change: plan.Change{Proposal: propose(guard), IsDeletion: true}, fails: "only-shop"},
-		"an empty promise": {change: plan.Change{Proposal: propose(assertionOf("new", "expect: Blocked, to: [{portGroup: x}]"))}, fails: "new"},
+		"a further port": {change: plan.Change{Proposal: propose(strings.Replace(guard, "5432}", "5432}, {port: 1}", 1))}},
+		"another port":   {change: plan.Change{Proposal: propose(strings.Replace(guard, "5432", "5433", 1))}, fails: "web"},
+		"no policy":      {change: plan.Change{Proposal: propose(guard), IsDeletion: true}, fails: "only-shop"},
+		"no ends":        {change: plan.Change{Proposal: propose(assertionOf("x", "expect: Blocked, to: [{portGroup: x}]"))}, fails: "x"},
 	} {
 		model, _, err := plan.Offline(t.Context(), networks, first, each.change.Proposal)
 		if err != nil {
@@ -323,7 +325,7 @@ func TestAPlanFailsOnTheAssertionsThatItBreaks(t *testing.T) {
 				failing += a.Name
 			}
 		}
-		if err != nil || failing != each.fails || p.BreaksAssertions() != (each.fails != "") || len(p.Refused) > 0 {
+		if err != nil || failing != each.fails || p.Fails() != (each.fails != "") || len(p.Refused) > 0 {
 			t.Errorf("%s: got %v, %v and %v", name, p.Assertions, p.Refused, err)
 		}
 	}

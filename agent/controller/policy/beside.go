@@ -77,7 +77,8 @@ func conditionsOf(left, fault status.Refusal) objects.Conditions {
 }
 
 var ownConditions = []string{
-	objects.ConditionReady, objects.ConditionValidated, objects.ConditionSupported, objects.ConditionSourcesAgree, objects.ConditionEnforced,
+	objects.ConditionReady, objects.ConditionValidated, objects.ConditionSupported, objects.ConditionSourcesAgree,
+	objects.ConditionEnforced,
 }
 
 // withOthers keeps the conditions of the plugin that enforces a policy, or the two would overwrite each other without end.

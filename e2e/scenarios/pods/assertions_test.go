@@ -38,7 +38,8 @@ func checkStaging(t *testing.T, l *lab.Lab) {
 		stranger.Hears("tcp 10.96.0.1:5432", sighting(db, stranger))
 		return fixture.Lacks(get("networkpolicy shop/db")(), "would have dropped 1 of")
 	})
-	fixture.ExpectText(t, get("networkpolicy shop/db -o yaml")(), "NOT ENFORCED", "from: "+stranger.IPs()[0].String()+" in other", "port: 80")
+	fixture.ExpectText(t, get("networkpolicy shop/db -o yaml")(), "NOT ENFORCED",
+		"from: "+stranger.IPs()[0].String()+" in other", "port: 80")
 	fixture.AwaitText(l, get("assertions"), "Broken: it is broken by other/stranger → shop/db")
 	fixture.AwaitDiagnosis(l, a, true, "only-shop.*other/stranger")
 
