@@ -5,8 +5,8 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode"
 
+	"kiln/agent/health"
 	"kiln/agent/objects"
 	"kiln/agent/plan"
 	verdicts "kiln/agent/reach"
@@ -17,12 +17,7 @@ const mostGroups = 200
 
 // say keeps users' text from driving the terminal.
 func say(w io.Writer, format string, args ...any) {
-	fmt.Fprintln(w, strings.Map(func(c rune) rune {
-		if !unicode.IsGraphic(c) {
-			return unicode.ReplacementChar
-		}
-		return c
-	}, fmt.Sprintf(format, args...)))
+	fmt.Fprintln(w, health.Printable(fmt.Sprintf(format, args...)))
 }
 
 func printChanges(w io.Writer, p plan.Plan) {

@@ -39,6 +39,8 @@ type Model struct {
 	northd            northd.Stepper
 	north, south      ovsdb.Memory
 	ofObjects, ofRows faults
+	// hasTemplates means that offline manifests are for Kubernetes.
+	hasTemplates bool
 	// builtIn is what exists offline unless a manifest declares it, and pods has them by namespace while a change is made.
 	builtIn []objects.Object
 	pods    map[string][]*objects.Pod

@@ -3,7 +3,6 @@ package plan
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"kiln/agent/objects"
@@ -139,84 +138,6 @@ func (m *Model) schedule(list []objects.Declaration) {
 			pod.Spec.NodeName = old.Spec.NodeName
 		} else if len(nodes) > 0 {
 			pod.Spec.NodeName = nodes[0].Name
-		}
-	}
-}
-
-// doAsKubernetes fills in what the API server would for Services. One whose backends may change
-// loses its slices and becomes a manifest's, for which the controller follows the selector itself.
-func (m *Model) doAsKubernetes(ctx context.Context, source *objects.Source) error {
-	all := objects.ListOf[*objects.Service](m.view(), objects.KindService)
-	isRenewed := map[objects.Key]bool{}
-	var pods []*objects.Pod
-	for _, d := range source.Manifests {
-		switch object := d.Object.(type) {
-		case *objects.Service:
-			old, _ := m.view().Objects.Get(object.Key()).(*objects.Service)
-			m.complete(object, old, all)
-			all = append(all, object)
-			isRenewed[object.Key()] = len(object.Spec.Selector) > 0
-		case *objects.Pod:
-			pods = append(pods, object)
-			if old := m.view().Pod(object.Namespace, object.Name); old != nil {
-				pods = append(pods, old)
-			}
-		}
-	}
-	for _, s := range all {
-		selects := func(pod *objects.Pod) bool {
-			return pod.Namespace == s.Namespace && objects.Selector{MatchLabels: s.Spec.Selector}.Matches(pod.Labels)
-		}
-		if _, isProposed := isRenewed[s.Key()]; !isProposed && len(s.Spec.Selector) > 0 && slices.ContainsFunc(pods, selects) {
-			isRenewed[s.Key()] = true
-			source.Manifests = append(source.Manifests, objects.Declaration{Object: s, File: "the cluster"})
-		}
-	}
-	var stale []objects.Key
-	for _, slice := range m.view().Objects.List(objects.KindEndpointSlice) {
-		if isRenewed[serviceOf(slice)] {
-			stale = append(stale, slice.Key())
-		}
-	}
-	return m.Objects.Remove(ctx, stale...)
-}
-
-// complete keeps a Service's addresses and node ports, or takes free ones.
-func (m *Model) complete(s, old *objects.Service, all []*objects.Service) {
-	if old != nil && s.Spec.ClusterIP == "" && len(s.Spec.ClusterIPs) == 0 {
-		s.Spec.ClusterIP, s.Spec.ClusterIPs = old.Spec.ClusterIP, old.Spec.ClusterIPs
-	}
-	takenIPs, takenPorts := map[netip.Addr]bool{}, map[uint16]bool{}
-	for _, other := range append(all, s) {
-		for _, ip := range other.GivenIPs() {
-			takenIPs[ip] = true
-		}
-		for _, port := range other.Spec.Ports {
-			takenPorts[port.NodePort] = true
-		}
-	}
-	if s.IsVirtual() && len(s.GivenIPs()) == 0 && len(m.settings.ServiceCIDR) > 0 {
-		ip := m.settings.ServiceCIDR[0].Masked().Addr().Next()
-		for takenIPs[ip] {
-			ip = ip.Next()
-		}
-		s.Spec.ClusterIP = ip.String()
-	}
-	const lastNodePort = 32767
-	free := uint16(lastNodePort)
-	for i, port := range s.Spec.Ports {
-		if port.NodePort != 0 || s.Spec.Type != "NodePort" && s.Spec.Type != "LoadBalancer" {
-			continue
-		}
-		for takenPorts[free] && free > 1 {
-			free--
-		}
-		s.Spec.Ports[i].NodePort = free
-		takenPorts[free] = true
-		for j := 0; old != nil && j < len(old.Spec.Ports); j++ {
-			if was := old.Spec.Ports[j]; was.Name == port.Name && was.NodePort != 0 {
-				s.Spec.Ports[i].NodePort = was.NodePort
-			}
 		}
 	}
 }

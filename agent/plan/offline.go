@@ -28,15 +28,16 @@ func Offline(ctx context.Context, networks Networks, first manifest.Proposal, la
 	var all []objects.Object
 	hasPods := false
 	for _, p := range append(later, first) {
-		hasPods = hasPods || len(p.Templates) > 0
+		m.hasTemplates = m.hasTemplates || len(p.Templates) > 0
 		for _, d := range slices.Concat(p.Manifests, p.Invalid) {
 			all = append(all, d.Object)
 			hasPods = hasPods || d.Object.Key().Kind == objects.KindPod
 		}
 	}
+	first = m.withNodePorts(first)
 	m.builtIn = controller.BuiltIn(networks.Pod, networks.Join)
 	var notes []string
-	if !hasPods {
+	if !hasPods && !m.hasTemplates {
 		pods := podsFor(all)
 		m.builtIn = append(m.builtIn, pods...)
 		notes = append(notes, fmt.Sprintf("the manifests have no Pods, so %d stand in: one for each selector, namespace and Subnet", len(pods)))

@@ -55,6 +55,7 @@ func (m *Model) Plan(ctx context.Context, change Change) (Plan, error) {
 		return p, err
 	}
 	old, standing := before.Network(), m.faults()
+	change.Proposal = m.withNodePorts(change.Proposal)
 	err = m.apply(ctx, change, &p)
 	if err != nil {
 		return p, err

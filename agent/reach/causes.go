@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"kiln/agent/objects"
+	"kiln/agent/observe"
 	"kiln/agent/trace"
 	"kiln/datapath/lflow"
 	"kiln/ovsdb"
@@ -78,8 +79,17 @@ func (t *topology) causeOf(f *flow) uint64 {
 	case c.row.Table().Name == nb.LoadBalancerTable.Table.Name:
 		c.role = balances
 	}
-	c.origin = origins.Of(hint)
+	c.origin = t.originOf(c.row)
 	return t.add(hint, c)
+}
+
+// originOf names a rule as `kiln observe` does.
+func (t *topology) originOf(row *ovsdb.Row) trace.Origin {
+	if !slices.Contains(observe.RuleTables, row.Table().Name) {
+		return t.tracer.Origins().Of(trace.HintOf(row))
+	}
+	rule, _ := observe.RuleOf(row)
+	return trace.Origin{Object: rule.Object, Rule: rule.Words}
 }
 
 // namesPrefix begins the address sets in which the controller keeps DNS answers.
@@ -131,7 +141,7 @@ func (a *Analysis) Caveats() []string {
 				if what == "DNS answers" {
 					assumption = "only the addresses that are known now count"
 				}
-				found[fmt.Sprintf("%v depends on %s: %s", a.tracer.Origins().Of(trace.HintOf(row)), what, assumption)] = true
+				found[fmt.Sprintf("%v depends on %s: %s", a.originOf(row), what, assumption)] = true
 			}
 		}
 	}

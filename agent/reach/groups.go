@@ -184,6 +184,7 @@ func (g *grouping) group(key draftKey) (Group, bool) {
 	if !exists {
 		return Group{}, false
 	}
+	from, to = from.without(to), to.without(from)
 	group := Group{
 		From: w.nameSide(from), To: w.nameSide(to), Families: []string{w.family.name}, Via: slices.Sorted(maps.Keys(d.via)),
 		By: d.origin, Why: d.words, Depends: d.depends, Example: example, pieces: []piece{p},
@@ -209,6 +210,24 @@ type side struct {
 	// foreign describes the addresses that are dialled, and are not their targets' own.
 	foreign []string
 	named   *Ends
+}
+
+// without leaves out the one end of the other side, if that has only one, as no end connects to itself.
+func (s *side) without(other *side) *side {
+	isOther := func(m member) bool { return m.port == other.members[0].port }
+	isAnother := func(m member) bool { return !isOther(m) }
+	if other.outside != bdd.Empty || slices.ContainsFunc(other.members, isAnother) || !slices.ContainsFunc(s.members, isOther) {
+		return s
+	}
+	// All but one of many reads worse than all.
+	const few = 16
+	if len(s.members) > few {
+		return s
+	}
+	rest := *s
+	rest.members = slices.DeleteFunc(slices.Clone(s.members), isOther)
+	rest.named = nil
+	return &rest
 }
 
 type member struct {

@@ -74,10 +74,10 @@ func (w *walk) nameSide(s *side) Ends {
 		if c.namespace != "" && len(some[c]) >= len(all[c]) {
 			e.Namespaces = append(e.Namespaces, c.namespace)
 		} else {
-			e.Names = append(e.Names, namesOf(some[c])...)
+			e.Names = append(e.Names, w.namesOf(some[c])...)
 		}
 		if c.namespace == "" {
-			texts = append(texts, nameKind(c.kind, some[c], all[c])...)
+			texts = append(texts, w.nameKind(c.kind, some[c], all[c])...)
 		}
 	}
 	texts = append(w.namePods(classes, some, has), texts...)
@@ -91,20 +91,23 @@ func (w *walk) nameSide(s *side) Ends {
 	return e
 }
 
-func namesOf(ports []*port) []string {
+func (t *topology) namesOf(ports []*port) []string {
 	names := make([]string, len(ports))
 	for i, p := range ports {
 		names[i] = p.String()
+		if t.namesakes[names[i]] > 1 {
+			names[i] += " (" + p.Port + ")"
+		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-func nameKind(kind objects.Kind, some, all []*port) []string {
+func (w *walk) nameKind(kind objects.Kind, some, all []*port) []string {
 	if len(some) > 1 && len(some) >= len(all) {
 		return []string{fmt.Sprintf("all %ss", kind)}
 	}
-	return []string{Shorten(namesOf(some))}
+	return []string{Shorten(w.namesOf(some))}
 }
 
 // namePods names the ends with a namespace, or else those that are missing if that is shorter.
@@ -135,17 +138,21 @@ func (w *walk) namePods(classes []class, some census, has map[*port]bool) []stri
 		}
 	}
 	slices.Sort(missing)
+	everyone := "all Pods"
+	if w.network.Objects == nil {
+		everyone = "all projects' ports"
+	}
 	switch {
 	case len(missing) == 0:
-		return []string{"all Pods"}
+		return []string{everyone}
 	case len(missing) < len(present):
-		return []string{"all Pods but " + Shorten(missing)}
+		return []string{everyone + " but " + Shorten(missing)}
 	}
 	return []string{Shorten(present)}
 }
 
 func (w *walk) nameInNamespace(namespace string, some, all []*port) []string {
-	names := namesOf(some)
+	names := w.namesOf(some)
 	switch {
 	case len(names) == 1:
 		return names

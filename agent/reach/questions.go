@@ -122,6 +122,7 @@ func (a *Analysis) meanings(text string) []func(End) bool {
 		func(e End) bool { return e.String() == text },
 		func(e End) bool { return e.String() == bare || e.String() == objects.DefaultNamespace+"/"+bare },
 		func(e End) bool { return slices.Contains(trace.PortNames(text), e.Port) },
+		func(e End) bool { return e.Kind == KindPort && e.Name == text },
 		func(e End) bool {
 			return rest == "*" && (e.Namespace == first || first == "node" && e.Kind == objects.KindNode)
 		},

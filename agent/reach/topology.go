@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"kiln/agent/objects"
+	layout "kiln/agent/topology"
 	"kiln/agent/trace"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
@@ -32,6 +33,8 @@ type topology struct {
 	bindings         map[uint64][]binding
 	// vips are the addresses of load balancers and of NAT.
 	vips []netip.Prefix
+	// namesakes counts the ports of other programs by their names, which need not be unique.
+	namesakes map[string]int
 	causeList
 }
 
@@ -105,6 +108,7 @@ func (f *flow) stage() string { return f.row.ExternalIDs().Get("stage-name") }
 func newTopology(s *Space, n Network, h *hosts) *topology {
 	t := &topology{network: n, tracer: trace.NewNetwork(n.North, n.South), datapaths: []*datapath{{}}, causeList: newCauseList()}
 	t.hosts = h
+	t.namesakes = map[string]int{}
 	numbers := t.readFlows()
 	t.readPorts(s, numbers)
 	t.readGroups(s, numbers)
@@ -155,12 +159,19 @@ func (t *topology) readFlows() map[ovsdb.UUID]int {
 }
 
 func (t *topology) readPorts(s *Space, datapaths map[ovsdb.UUID]int) {
+	var instances map[string]string
+	if t.network.North != nil {
+		instances = layout.InstancesOf(t.network.North)
+	}
 	for row := range sb.PortBindingTable.All(t.network.South) {
-		t.sorted = append(t.sorted, &port{row: row, End: endOf(row), datapath: uint64(datapaths[row.Datapath()])})
+		t.sorted = append(t.sorted, &port{row: row, End: endOf(row, instances), datapath: uint64(datapaths[row.Datapath()])})
 	}
 	slices.SortFunc(t.sorted, func(a, b *port) int { return cmp.Compare(a.Port, b.Port) })
 	for _, p := range t.sorted {
 		p.number = s.ports.of(p.Port)
+		if p.Kind == KindPort {
+			t.namesakes[p.String()]++
+		}
 	}
 	t.portList = make([]*port, len(s.ports.names)+1)
 	for _, p := range t.sorted {
@@ -195,10 +206,12 @@ func stationsOf(texts []string) (list []ether.Station) {
 	return list
 }
 
-// endOf takes a further interface for its Pod.
-func endOf(row sb.PortBinding) End {
-	e := End{Kind: KindPort, Name: cmp.Or(row.ExternalIDs().Get("name"), row.LogicalPort()), Port: row.LogicalPort()}
-	words := strings.Split(row.ExternalIDs().Get(objects.OwnerKey), "/")
+// endOf takes a further interface for its Pod, and Neutron's project for a namespace.
+func endOf(row sb.PortBinding, instances map[string]string) End {
+	ids, name := row.ExternalIDs(), row.LogicalPort()
+	e := End{Kind: KindPort, Namespace: ids.Get("neutron:project_id"), Port: name}
+	e.Name = cmp.Or(ids.Get("neutron:port_name"), instances[name], name)
+	words := strings.Split(ids.Get(objects.OwnerKey), "/")
 	switch kind := objects.Kind(words[0]); {
 	case len(words) == 2:
 		e.Kind, e.Name = kind, words[1]

@@ -48,7 +48,7 @@ type ports struct {
 
 func newPorts(north, south *ovsdb.Snapshot) ports {
 	ps := ports{south: south, bindings: map[string]sb.PortBinding{}, groups: map[ovsdb.UUID][]string{}}
-	ps.instances = instancesOf(north)
+	ps.instances = InstancesOf(north)
 	for binding := range sb.PortBindingTable.All(south) {
 		ps.bindings[binding.LogicalPort()] = binding
 	}
@@ -64,8 +64,8 @@ func newPorts(north, south *ovsdb.Snapshot) ports {
 	return ps
 }
 
-// instancesOf reads the DNS records, which are the only rows in which Incus names an instance.
-func instancesOf(north *ovsdb.Snapshot) map[string]string {
+// InstancesOf reads the DNS records, which are the only rows in which Incus names an instance.
+func InstancesOf(north *ovsdb.Snapshot) map[string]string {
 	instances := map[string]string{}
 	for row := range nb.DNSTable.All(north) {
 		port := row.ExternalIDs().Get("incus_switch_port")

@@ -80,7 +80,8 @@ func demo(l *lab.Lab) {
 	show(leader, "status")
 	show(leader, "get pods")
 	showServices(l, hosts)
-	step("6. Removing all that the demo made")
+	showDropAndPlan(hosts[2])
+	say("\nRemoving all that the demo made.")
 }
 
 func showServices(l *lab.Lab, hosts []*lab.Host) {
@@ -109,6 +110,26 @@ func showServices(l *lab.Lab, hosts []*lab.Host) {
 		l.Check(fmt.Errorf("of front and stranger, only front should get through from %s", stolen))
 	}
 	say("stranger takes %s, the address of front, and sends to store: dropped (port security)", stolen)
+}
+
+// openingPolicy would let the stranger in.
+const openingPolicy = `apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: store-for-all}
+spec:
+  podSelector: {matchLabels: {app: store}}
+  ingress:
+    - from: [{podSelector: {}}]
+      ports: [{port: 8080}]
+`
+
+func showDropAndPlan(h *lab.Host) {
+	step("6. Why was that dropped, and what would a change do?")
+	h.AwaitOutput("observe --dropped --from default/stranger", "NetworkPolicy", "port security")
+	show(h, "observe --dropped --from default/stranger")
+	file := h.Write("open.yaml", openingPolicy)
+	say("\n%s$ cat open.yaml\n%s", h.Name, openingPolicy)
+	say("%s$ kiln plan -f open.yaml\n%s", h.Name, h.Kiln("plan -f "+file))
 }
 
 func leaveRunning(l *lab.Lab) {

@@ -1,0 +1,179 @@
+package plan
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"kiln/agent/objects"
+	"kiln/agent/objects/embedded"
+	"kiln/agent/reach"
+	"kiln/ovsdb"
+	"kiln/ovsdb/nb"
+)
+
+func text(p Plan) string {
+	var lines []string
+	for _, g := range p.Opens {
+		lines = append(lines, fmt.Sprintf("+ %v: %s %v", g, g.Why, g.Depends))
+	}
+	for _, g := range p.Closes {
+		lines = append(lines, fmt.Sprintf("- %v: %s %v", g, g.Why, g.Depends))
+	}
+	for _, r := range p.Refused {
+		lines = append(lines, "refused "+r.Object+": "+r.Message)
+	}
+	return strings.Join(append(lines, p.Notes...), "\n")
+}
+
+// expect takes a text that begins with ! for one that must be missing.
+func expect(t *testing.T, m *Model, change Change, wanted ...string) {
+	t.Helper()
+	p, err := m.Plan(t.Context(), change)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range wanted {
+		if unwanted, isNegated := strings.CutPrefix(want, "!"); strings.Contains(text(p), unwanted) == isNegated {
+			t.Errorf("expected %q in:\n%s", want, text(p))
+		}
+	}
+}
+
+func deployment(name string) string {
+	return fmt.Sprintf("{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s, namespace: shop}, spec: {template: "+
+		"{metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, ports: [{name: main, containerPort: 5432}]}]}}}}", name)
+}
+
+func service(spec string) string {
+	return "{apiVersion: v1, kind: Service, metadata: {name: db, namespace: shop}, spec: {" + spec + "}}"
+}
+
+const onlyWeb = "{podSelector: {matchLabels: {app: db}}, ingress: [{from: [{podSelector: {matchLabels: {app: web}}}], ports: [{port: main}]}]}"
+
+func offline(t *testing.T, documents ...string) *Model {
+	t.Helper()
+	m, _, err := Offline(t.Context(), networks, proposal(documents...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return m
+}
+
+func TestAPlanBetweenDirectories(t *testing.T) {
+	shop := []string{deployment("web"), deployment("db"), deployment("cache"), service("selector: {app: db}, ports: [{port: 5432}]")}
+	with := func(more ...string) Change { return Change{Proposal: proposal(append(more, shop...)...), Prunes: true} }
+	m := offline(t, shop...)
+	expect(t, m, with("{apiVersion: v1, kind: ServiceAccount, metadata: {name: robot}}"), "!→", "!refused", "ServiceAccount robot")
+	expect(t, m, with(policy("shop/db", onlyWeb)),
+		"- shop/cache → shop/db  all ports: dropped by NetworkPolicy shop/db (no ingress rule allows it)",
+		"- shop/web → shop/db  all but tcp/5432", "- shop/cache → shop/db  tcp/5432, by Service shop/db", "!shop/web → shop/db  tcp/5432", "!+ ")
+	expect(t, m, with(policy("shop/db", "{podSelecter: {}}")), "refused test.yaml:1", "podSelecter", "!→")
+	expect(t, m, with(strings.Replace(policy("shop/db", onlyWeb), "NetworkPolicy", "NetworkPolcy", 1)), "refused", "NetworkPolcy", "!→")
+	expect(t, m, with(), "+ shop/cache → shop/db  all ports: no longer dropped by NetworkPolicy shop/db", "!- ")
+	expect(t, m, with("{apiVersion: kubeovn.io/v1, kind: Subnet, metadata: {name: clash}, spec: {cidrBlock: 10.16.1.0/24}}"),
+		`refused Subnet "clash"`)
+	expect(t, m, Change{Proposal: proposal(deployment("db")), IsDeletion: true}, "shop/db", "an end is gone", "!+ ")
+}
+
+func TestStandInsShowAPolicyThatHasNoPods(t *testing.T) {
+	next := proposal(policy("shop/db", strings.Replace(onlyWeb, "port: main", "port: 5432", 1)))
+	m, notes, err := Offline(t.Context(), networks, proposal(), next)
+	if err != nil || !strings.Contains(fmt.Sprint(notes), "stand in") {
+		t.Fatal(err, notes)
+	}
+	expect(t, m, Change{Proposal: next, Prunes: true}, "shop/app-web → shop/app-db  all but tcp/5432", "shop/other → shop/app-db  all ports")
+}
+
+func TestAPlanSaysWhatDependsOnDNS(t *testing.T) {
+	firewall := `{apiVersion: k8s.ovn.org/v1, kind: EgressFirewall, metadata: {name: default, namespace: shop}, spec: {egress: [
+		{type: Allow, to: {dnsName: example.com}}, {type: Allow, to: {cidrSelector: 192.0.2.0/24}}, {type: Deny, to: {cidrSelector: 0.0.0.0/0}}]}}`
+	expect(t, offline(t, deployment("web")), Change{Proposal: proposal(firewall)},
+		"shop/web → outside but 192.0.2.0/24", "EgressFirewall shop/default (egress[0]) depends on DNS answers")
+}
+
+// inKubernetes returns the model of a cluster whose Service has its address and its slices from others.
+func inKubernetes(t *testing.T) *Model {
+	network, err := offline(t, deployment("web"), deployment("db"), deployment("cache"),
+		service("clusterIP: 10.96.0.9, selector: {app: db}, ports: [{port: 5432}]")).Settle(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	mirror := embedded.NewMirror()
+	for c := range network.Objects.Changes(nil) {
+		var parts struct {
+			Spec   jsontext.Value `json:"spec"`
+			Status jsontext.Value `json:"status"`
+		}
+		whole, _ := c.Object.MarshalJSON()
+		if err := json.Unmarshal(whole, &parts); err != nil {
+			t.Fatal(err)
+		}
+		meta := *c.Object.Metadata()
+		if c.Key.Kind == objects.KindEndpointSlice {
+			meta.Labels = map[string]string{objects.ServiceLabel: "db"}
+		}
+		mirror.Change(nil, embedded.Copy{Kind: c.Key.Kind, Meta: meta, Spec: string(parts.Spec), Status: string(parts.Status)})
+	}
+	var image bytes.Buffer
+	settings := Settings{HasRuntime: true}
+	settings.ServiceCIDR = networks.Service
+	err = Cluster{Settings: settings, Network: reach.Network{Objects: mirror.Snapshot()}}.Write(&image)
+	c, readErr := ReadCluster(&image)
+	if err != nil || readErr != nil {
+		t.Fatal(err, readErr)
+	}
+	return NewModel(c.Settings, c.Network)
+}
+
+func TestAServiceIsPlannedAsKubernetesWouldMakeIt(t *testing.T) {
+	expect(t, inKubernetes(t), Change{Proposal: proposal(service("selector: {app: db}, ports: [{port: 5432}]"), deployment("db"))}, "!→")
+	expect(t, inKubernetes(t), Change{Proposal: proposal(service("selector: {app: cache}, ports: [{port: 5432}]"))},
+		"→ shop/cache  tcp/5432, by Service shop/db", "→ shop/db  tcp/5432, by Service shop/db: it leads elsewhere now", "!refused")
+	other := strings.Replace(service("type: NodePort, selector: {app: web}, ports: [{port: 80}]"), "name: db", "name: new", 1)
+	expect(t, inKubernetes(t), Change{Proposal: proposal(other)}, "→ shop/web  tcp/80, by Service shop/new", "tcp/32767", "!refused")
+	expect(t, inKubernetes(t), Change{Proposal: proposal("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}"), IsDeletion: true},
+		"- shop/*", "an end is gone")
+}
+
+func transaction(t *testing.T, ops string) Change {
+	var parts []jsontext.Value
+	if err := json.Unmarshal([]byte(ops), &parts); err != nil {
+		t.Fatal(err)
+	}
+	return Change{Transaction: ovsdb.DecodeOps(nb.Schema(), parts)}
+}
+
+func TestRowsArePlannedByNeutronsNames(t *testing.T) {
+	const group = "pg_0a1b2c3d_0000_4000_8000_000000000001"
+	port := func(n int, name string) string {
+		return fmt.Sprintf(`{"op": "insert", "table": "Logical_Switch_Port", "uuid-name": "p%d", "row": {"name": "id%[1]d",
+			"addresses": "02:00:00:00:00:0%[1]d 10.0.0.%[1]d",
+			"external_ids": ["map", [["neutron:port_name", %q], ["neutron:project_id", "shop"]]]}},`, n, name)
+	}
+	acl := func(row string) string {
+		return `[{"op": "insert", "table": "ACL", "uuid-name": "a", "row": {"direction": "to-lport", ` + row + `}},
+			{"op": "mutate", "table": "Port_Group", "where": [], "mutations": [["acls", "insert", ["named-uuid", "a"]]]}]`
+	}
+	m := NewModel(Settings{}, reach.Network{})
+	expect(t, m, transaction(t, "["+port(1, "web")+port(2, "db")+`
+		{"op": "insert", "table": "Logical_Switch", "row": {"name": "net", "ports": ["set", [["named-uuid", "p1"], ["named-uuid", "p2"]]]}},
+		{"op": "insert", "table": "Port_Group", "row": {"name": "`+group+`", "ports": ["named-uuid", "p2"]}}]`), "+ shop/* → shop/*  all ports")
+	expect(t, m, transaction(t, acl(`"priority": 1001, "action": "drop", "match": "outport == @`+group+` && ip"`)),
+		"→ shop/db  all ports: dropped by the security groups (no ingress rule allows it)")
+	expect(t, m, transaction(t, acl(`"priority": 1002, "action": "allow-related", "external_ids": ["map", [["neutron:security_group_rule_id", "r1"]]],
+		"match": "outport == @`+group+` && ip4.src == 10.0.0.1 && tcp.dst >= 5000 && tcp.dst <= 5432 && tcp.src < 1024"`)),
+		"+ shop/web → shop/db  tcp/5000-5432 from ports 1-1023: allowed by security group 0a1b2c3d-0000-4000-8000-000000000001 (rule r1)")
+	expect(t, m, transaction(t, acl(`"priority": 1003, "action": "allow", "match": "outport == @`+group+` && ip.dscp == 8"`)),
+		"!→", "depends on the sender's ip.dscp")
+	expect(t, m, transaction(t, acl(`"priority": 1004, "action": "drop", "match": "outport == @`+group+` && tcp.dst == many"`)),
+		"refused", "- shop/web → shop/db  tcp/5000-5432")
+	_, err := m.Plan(t.Context(), transaction(t, `[{"op": "insert", "table": "ACL", "row": {"priority": -1}}]`))
+	if err == nil || !strings.Contains(err.Error(), "would refuse") {
+		t.Errorf("expected a refusal, got %v", err)
+	}
+}
