@@ -64,6 +64,13 @@ func (e *evaluator[S]) evaluate(m Match, negated bool) S {
 		}
 		return e.Or(sets...)
 	}
+	// Most flows are for another protocol, which shows at no cost.
+	for _, operand := range j.operands {
+		c, isComparison := operand.(*comparison)
+		if isComparison && c.field.symbol.prerequisite != nil && e.evaluate(c.field.symbol.prerequisite, false) == e.none {
+			return e.none
+		}
+	}
 	set := e.Truth(true)
 	for _, operand := range j.operands {
 		set = e.And(set, e.evaluate(operand, negated))
