@@ -39,27 +39,30 @@ var ObserveTables = []string{sb.ChassisTable.Table.Name, sb.ChassisPrivateTable.
 // AskChassis asks the hosts of a cluster in central mode.
 func AskChassis(south ovsdb.Conn) observe.Asker {
 	return func(ctx context.Context, q observe.Query, hosts []string) (answers []observe.Answer, silent []observe.Silence, _ error) {
-		var names []string
-		for c := range sb.ChassisTable.All(south.View().Data) {
+		data := south.View().Data
+		names := observe.HostNames(data)
+		var asked []string
+		for c := range sb.ChassisTable.All(data) {
+			isMeant := len(hosts) == 0 || slices.Contains(hosts, c.Name()) || slices.Contains(hosts, names[c.Name()])
 			switch {
-			case len(hosts) > 0 && !slices.Contains(hosts, c.Name()), ovsdb.IsTrue(c.OtherConfig().Get("is-remote")):
+			case !isMeant, ovsdb.IsTrue(c.OtherConfig().Get("is-remote")):
 			case chassis.RunsKiln(c):
-				names = append(names, c.Name())
+				asked = append(asked, c.Name())
 			default:
-				silent = append(silent, observe.Silence{Host: c.Name(), Cause: "it does not run kiln, and records nothing"})
+				silent = append(silent, observe.Silence{Host: names[c.Name()], Cause: "it does not run kiln, and records nothing"})
 			}
 		}
-		if len(names)+len(silent) == 0 && len(hosts) > 0 {
-			return nil, nil, fmt.Errorf("there is no chassis %.80q", hosts[0])
+		if len(asked)+len(silent) == 0 && len(hosts) > 0 {
+			return nil, nil, fmt.Errorf("there is no host %.80q: see `kiln chassis list`", hosts[0])
 		}
 		question, _ := json.Marshal(q)
-		replies, err := chassis.Ask[observe.Answer](ctx, south, chassis.Topic(observeTopic+string(question)), observePatience, names...)
+		replies, err := chassis.Ask[observe.Answer](ctx, south, chassis.Topic(observeTopic+string(question)), observePatience, asked...)
 		for name, reply := range replies {
 			if reply.Err != nil {
-				silent = append(silent, observe.Silence{Host: name, Cause: fmt.Sprintf("%.100v", reply.Err)})
+				silent = append(silent, observe.Silence{Host: names[name], Cause: fmt.Sprintf("%.100v", reply.Err)})
 				continue
 			}
-			reply.Value.Host.Name = name
+			reply.Value.Host.Name = names[name]
 			answers = append(answers, reply.Value)
 		}
 		return answers, silent, err

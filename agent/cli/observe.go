@@ -77,7 +77,8 @@ func observeCommand() *cobra.Command {
 	flags.BoolVar(&q.Rules, "rules", false, "show how many packets each rule has decided")
 	flags.BoolVarP(&f.follow, "follow", "f", false, "go on with new records, until interrupted; with -o json, one on each line")
 	cmd.MarkFlagsMutuallyExclusive("dropped", "allowed", "verdict")
-	for _, other := range strings.Fields("follow dropped allowed verdict cause pod from to namespace address port protocol service since until") {
+	const forRecords = "follow dropped allowed verdict cause pod from to namespace address port protocol service since until"
+	for other := range strings.FieldsSeq(forRecords) {
 		cmd.MarkFlagsMutuallyExclusive("rules", other)
 	}
 	cmd.MarkFlagsMutuallyExclusive("follow", "until")
@@ -194,8 +195,8 @@ func gapsOf(q observe.Query, report observe.Report) (gaps []string) {
 	missed, evicted := report.Missed.For(q.Verdict)
 	isWatching := len(scopes[observe.Some])+len(scopes[observe.All]) > 0
 	say(q.Rules && len(report.Hosts) > 0, "the host that started last has counted since %s", clockOf(youngest))
-	say(!q.Rules && len(report.Records) == 0 && len(report.Hosts) > 0, "no record matches; the host that started last has recorded since %s",
-		clockOf(youngest))
+	say(!q.Rules && len(report.Records) == 0 && len(report.Hosts) > 0,
+		"no record matches; the host that started last has recorded since %s", clockOf(youngest))
 	say(!q.Rules && missed > 0, "missed %d packets, which came too fast to be recorded", missed)
 	say(!q.Rules && evicted > 0, "%d older records have made room for newer ones", evicted)
 	say(report.Omitted > 0, "%d older records are not shown: narrow the filter, or raise --limit", report.Omitted)

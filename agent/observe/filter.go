@@ -51,7 +51,8 @@ func (f Filter) takesEnds(r Record) bool {
 	has := func(e End, path string) bool {
 		return path == "" || path == e.Path() || path == e.Name || path == e.String()
 	}
-	isInNamespace := len(f.Namespaces) == 0 || slices.Contains(f.Namespaces, r.From.Namespace) || slices.Contains(f.Namespaces, r.To.Namespace)
+	isInNamespace := len(f.Namespaces) == 0 || slices.Contains(f.Namespaces, r.From.Namespace) ||
+		slices.Contains(f.Namespaces, r.To.Namespace)
 	isAtAddress := !f.Address.IsValid() || f.Address.Contains(r.From.Address) || f.Address.Contains(r.To.Address)
 	return isInNamespace && isAtAddress && (has(r.From, f.Pod) || has(r.To, f.Pod)) &&
 		has(r.From, f.From) && has(r.To, f.To) && has(r.Service, f.Service)

@@ -28,7 +28,8 @@ func (t *Tail) News(report Report) (news []Record) {
 		t.heard[h.Name] = time.Now()
 	}
 	for _, r := range report.Records {
-		key := fmt.Sprint(r.First.UnixNano(), r.From.Name, r.From.Address, r.To.Address, r.To.Port, r.Protocol, r.Verdict, r.Cause, r.Rule.Row)
+		key := fmt.Sprint(r.First.UnixNano(), r.From.Name, r.From.Address, r.To.Address, r.To.Port, r.Protocol,
+			r.Verdict, r.Cause, r.Rule.Row)
 		if t.shown[r.Host][key] != r.Count {
 			news = append(news, r)
 		}

@@ -74,7 +74,8 @@ func (claims conjunctionClaims) add(r *derive.Run, flow ovsdb.UUID, at site, com
 			claims.ids.Add(r, c.idKey)
 			claims.conjunctions.Emit(r, key, c)
 		case len(p.Sets) > 0:
-			claims.sites.add(r, at, p.Sets[0], FlowPart{tie: compiled.tie, Actions: string(compiled.actions), Origin: flow, hook: compiled.hook})
+			part := FlowPart{tie: compiled.tie, Actions: string(compiled.actions), Origin: flow, hook: compiled.hook}
+			claims.sites.add(r, at, p.Sets[0], part)
 		default:
 			claims.flowsOf(r, flow).ranked(compiled.tie).hooked(compiled.hook).add(at.table, at.priority, p.Base, compiled.actions)
 		}
@@ -96,7 +97,8 @@ func (n *Rules) declareConjunctions(claims conjunctionClaims) {
 				return
 			}
 			concluded = m
-			n.flowsOf(r, key.flow).ranked(c.tie).hooked(c.hook).add(c.at.table, c.at.priority, m.With(of.ConjunctionID, of.Number(id)), c.actions)
+			f := n.flowsOf(r, key.flow).ranked(c.tie).hooked(c.hook)
+			f.add(c.at.table, c.at.priority, m.With(of.ConjunctionID, of.Number(id)), c.actions)
 		}
 		for i, test := range p.Sets {
 			claims.sites.add(r, c.at, test, part(i))

@@ -175,7 +175,8 @@ func (n *Rules) declareWatched() *derive.Table[derive.Pair[string, string], stru
 	})
 	n.WatchedNamespaces = derive.Distinct(namespaces)
 	watched := rows.MembersOf[string](n.Engine, sets, "watched address")
-	n.RecordingScope = derive.Map(rows.Once(n.Engine), "scope of records", func(r *derive.Run, _ rows.Only, _ struct{}) (observe.Scope, bool) {
+	once := rows.Once(n.Engine)
+	n.RecordingScope = derive.Map(once, "scope of records", func(r *derive.Run, _ rows.Only, _ struct{}) (observe.Scope, bool) {
 		switch {
 		case n.Recording == observe.All || watched.Has(r, derive.Pair[string, string]{Left: names[0], Right: "0.0.0.0/0"}):
 			return observe.All, true

@@ -37,6 +37,8 @@ type directory struct {
 
 	// surroundings are by datapath, and go when a link changes.
 	surroundings map[ovsdb.UUID]surroundings
+	// hostNames is nil when a chassis has changed.
+	hostNames map[string]string
 }
 
 type slot struct {
@@ -69,13 +71,15 @@ func newDirectory(store objects.Store, isZone bool) *directory {
 		d.followed = append(d.followed, objects.KindPod, objects.KindMachine)
 	}
 	d.objects.CompareBy(func(a, b objects.Object) bool { return a == b })
-	d.datapaths = derive.NewIndex(rows.Read(d.feed, sb.DatapathBindingTable.Table), func(_ ovsdb.UUID, row sb.DatapathBinding) (uint32, bool) {
+	datapaths := rows.Read(d.feed, sb.DatapathBindingTable.Table)
+	d.datapaths = derive.NewIndex(datapaths, func(_ ovsdb.UUID, row sb.DatapathBinding) (uint32, bool) {
 		return uint32(row.TunnelKey()), true
 	})
 	bindings := rows.Read(d.feed, sb.PortBindingTable.Table)
 	d.ports = derive.NewIndex(bindings, func(_ ovsdb.UUID, row sb.PortBinding) (slot, bool) {
 		return slot{datapath: row.Datapath(), key: uint32(row.TunnelKey())}, true
 	})
+	rows.Read(d.feed, sb.ChassisTable.Table).Watch(func(derive.Change[ovsdb.UUID, sb.Chassis]) { d.hostNames = nil })
 	d.declareLinks(bindings)
 	d.declareHolders(bindings)
 	d.declareNames()

@@ -24,7 +24,8 @@ type party struct {
 
 func (p party) end(port uint16) observe.End {
 	return observe.End{
-		Kind: p.kind, Namespace: p.namespace, Name: p.name, Labels: observe.ParseLabels(p.labels), Host: p.host, Address: p.address, Port: port,
+		Kind: p.kind, Namespace: p.namespace, Name: p.name, Labels: observe.ParseLabels(p.labels), Host: p.host,
+		Address: p.address, Port: port,
 	}
 }
 
@@ -120,9 +121,16 @@ func (d *directory) ofPort(port sb.PortBinding, address netip.Addr) party {
 	}
 	p.isWorkload = isInterface(port) && key.Kind != objects.KindNode
 	if id, isBound := port.Chassis(); isBound && !d.isZone {
-		p.host = sb.Chassis{Row: d.row(sb.ChassisTable.Table.Name, id)}.Name()
+		p.host = d.hostName(id)
 	}
 	return p
+}
+
+func (d *directory) hostName(chassis ovsdb.UUID) string {
+	if d.hostNames == nil {
+		d.hostNames = observe.HostNames(d.south)
+	}
+	return d.hostNames[sb.Chassis{Row: d.row(sb.ChassisTable.Table.Name, chassis)}.Name()]
 }
 
 // instanceName is for Incus, which has that only in its DNS records.

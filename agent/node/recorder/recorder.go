@@ -173,7 +173,8 @@ func (r *Recorder) look(q observe.Query, since time.Time) (answer observe.Answer
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	answer.Host = observe.Host{
-		Name: r.Host, Since: r.since, Scope: r.scope, AllowedSince: r.allowedSince, Namespaces: maps.Clone(r.namespaces), Missed: r.losses(),
+		Name: r.Host, Since: r.since, Scope: r.scope, AllowedSince: r.allowedSince, Namespaces: maps.Clone(r.namespaces),
+		Missed: r.losses(),
 	}
 	answer.Dialled = map[observe.DialID]observe.End{}
 	for _, id := range q.Dials {

@@ -106,9 +106,11 @@ func (r *repeats) isBusy() bool {
 	return packets >= busy
 }
 
-// collect ends a second. It returns what the bridge has counted, and removes the flows that are of no more use.
+// endSecond starts the counts of packets again.
+func (r *repeats) endSecond() { r.ofSource, r.ofPattern = map[source]int{}, map[pattern]int{} }
+
+// collect returns what the bridge has counted, and removes the flows that are of no more use.
 func (r *repeats) collect(conn bridge, now time.Time) (found []sighting, _ error) {
-	r.ofSource, r.ofPattern = map[source]int{}, map[pattern]int{}
 	if len(r.tallies) == 0 {
 		return nil, nil
 	}

@@ -197,6 +197,7 @@ func (s *session) keepUp(now time.Time) error {
 	isBusy := s.repeats.isBusy()
 	readsMeters := isBusy || s.wasBusy
 	s.wasBusy = isBusy
+	s.repeats.endSecond()
 	err := s.collect(now)
 	if err == nil && readsMeters {
 		err = s.readMeters()
@@ -252,8 +253,9 @@ func (s *session) serve(v visit) error {
 	if v.readsRules {
 		return s.rules.read(s.conn)
 	}
-	if s.wasBusy || s.repeats.isBusy() {
+	err := s.collect(time.Now())
+	if err == nil && (s.wasBusy || s.repeats.isBusy()) {
 		return s.readMeters()
 	}
-	return nil
+	return err
 }

@@ -27,7 +27,8 @@ func (e *entry) record(host string) observe.Record {
 	f := e.facts
 	return observe.Record{
 		First: e.first, Last: e.last, Count: e.count, Host: host, Verdict: f.verdict, Protocol: f.protocol, Cause: f.cause,
-		From: f.from.Value().end(e.sourcePort), To: f.to.Value().end(f.port), Service: f.service.Value().end(f.servicePort), Rule: f.rule.Value(),
+		From: f.from.Value().end(e.sourcePort), To: f.to.Value().end(f.port), Service: f.service.Value().end(f.servicePort),
+		Rule: f.rule.Value(),
 	}
 }
 

@@ -53,7 +53,8 @@ func checkObserveExplainsWhatHappened(t *testing.T, l *lab.Lab) {
 	shows("", "other/stranger → shop/web:80"+isolated, "other/near → shop/web:80"+isolated,
 		"other/stranger → service/shop/empty:80 tcp  rejected by Service shop/empty (it has no backend)",
 		"other/stranger → 198.51.100.7:443 tcp  dropped by EgressFirewall other/default",
-		"other/stranger → shop/client:9 udp  dropped by the port security of other/stranger (it may not send from 10.16.77.77", "!allowed")
+		"other/stranger → shop/client:9 udp  dropped by the port security of other/stranger (it may not send from 10.16.77.77",
+		"!allowed")
 	shows("--from near --service shop/front --port 80 --protocol tcp --rule SHOP/web --since 5m", "other/near", "!stranger")
 	shows("--address 198.51.100.0/24 -n other --cause rule --host a", "EgressFirewall", "!shop/")
 	shows("--until 1h", "!→")
@@ -69,7 +70,8 @@ func checkObserveExplainsWhatHappened(t *testing.T, l *lab.Lab) {
 	})
 
 	t.Log("an annotation has a namespace's connections recorded, each once")
-	fixture.Publish(hosts, observedShop+"---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop, annotations: {kiln/observe: all}}}\n")
+	const watched = "---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop, annotations: {kiln/observe: all}}}\n"
+	fixture.Publish(hosts, observedShop+watched)
 	l.Await(func() error {
 		for _, h := range fixture.Observed(l, a, "--limit 1").Hosts {
 			if _, does := h.Watches("shop"); !does {
@@ -125,7 +127,8 @@ func checkObserveExplainsWhatHappened(t *testing.T, l *lab.Lab) {
 	a.Detach(quiet)
 	fixture.AwaitText(l, func() string { return a.Kiln("get pods -A") }, "!quiet")
 	records := fixture.Observed(l, a, "--pod other/quiet").Records
-	if len(records) != 1 || records[0].From.Labels["app"] != "quiet" || records[0].From.Host != "a" || records[0].To.Labels["app"] != "web" {
+	if len(records) != 1 || records[0].From.Labels["app"] != "quiet" || records[0].From.Host != "a" ||
+		records[0].To.Labels["app"] != "web" {
 		t.Errorf("got %+v", records)
 	}
 	fixture.AwaitText(l, func() string { text, _ := os.ReadFile(file); return string(text) },

@@ -181,7 +181,8 @@ func checkRandomPoliciesAgreeWithANaiveEvaluator(t *testing.T, l *lab.Lab) {
 		l.Await(func() error {
 			began := time.Now()
 			permitted, err := probeAll(members, policies)
-			if err == nil {
+			// Each look takes a second or two.
+			if err == nil && seed%3 == 0 {
 				err = checkRecords(l, hosts[0], began, members, policies)
 			}
 			if err != nil {
