@@ -263,6 +263,9 @@ func (w *Workload) arrives(at *net.UDPConn, to netip.Addr, send func() (int, err
 
 // KeepPinging pings an address 100 times a second, for at most ten minutes. The
 // function that it returns ends that, and expects every ping to have been answered.
+//
+// Until then, a test must change no link, address or main route of a host that tunnels the pings or their
+// answers, so it attaches no workload there. Userspace Open vSwitch would reload its routes, and might drop one.
 func (w *Workload) KeepPinging(to netip.Addr) (finish func() (sent int)) {
 	const interval, most = 10 * time.Millisecond, 60000
 	w.lab.t.Helper()

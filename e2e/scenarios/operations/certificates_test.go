@@ -104,8 +104,9 @@ func TestTheAuthorityIsReplacedAndAHostRemovedUnderTraffic(t *testing.T) {
 		}, "1 authority")
 		h.AwaitReady()
 	}
-	w.Attach("later", "").Reaches(onA)
+	// The pings end first, as a new link on their host may cost one.
 	finish()
+	w.Attach("later", "").Reaches(onA)
 
 	// The removed host knows only the old authority, which the cluster no longer shows.
 	c.AwaitOutput("status", "c is not ready")
