@@ -45,8 +45,8 @@ func (x *execution) find(t *TableSchema, where []Condition) (rows []*Row, err er
 	return rows, nil
 }
 
-// Find returns the row that has the values of a unique index, or nil. The
-// snapshot must come from transactions, as an Editor keeps no indexes.
+// Find returns the row that has the values of a unique index, or nil. It walks
+// a table that an Editor has changed, such as a replica's, as that has no indexes.
 func (s *Snapshot) Find(table string, where ...Condition) *Row {
 	t := s.schema.Table(table)
 	if t == nil {
@@ -72,6 +72,9 @@ func (x *execution) candidates(t *TableSchema, where []Condition) ([]UUID, bool)
 	}
 	if id, ok := fixed("_uuid"); ok {
 		return []UUID{As[UUID](id.First())}, true
+	}
+	if x.base.tables[t.position].isEdited {
+		return nil, false
 	}
 	for i, index := range t.Indexes {
 		var key []byte

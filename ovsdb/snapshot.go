@@ -18,6 +18,8 @@ type tableData struct {
 	weak    tree[weakReference, int]
 	indexes []tree[indexKey, UUID]
 	owner   *owner
+	// isEdited means that an Editor has changed the rows, so the indexes cannot be trusted.
+	isEdited bool
 }
 
 // NewSnapshot returns an empty database.
@@ -134,7 +136,14 @@ func (e *Editor) Put(row *Row) { e.table(row.table).rows.put(e.owner, row.id, ro
 func (e *Editor) Delete(t *TableSchema, id UUID) { e.table(t).rows.remove(e.owner, id) }
 
 // Done returns the result. The editor must not be used afterwards.
-func (e *Editor) Done() *Snapshot { return e.data }
+func (e *Editor) Done() *Snapshot {
+	for _, table := range e.data.tables {
+		if table.owner == e.owner {
+			table.isEdited = true
+		}
+	}
+	return e.data
+}
 
 // TableVersion stands for a table's rows at one moment. Equal ones have the same rows.
 type TableVersion struct {

@@ -108,3 +108,29 @@ func FuzzStockFile(f *testing.F) {
 		}
 	})
 }
+
+func TestRowsOfAFileAreFoundByAnIndex(t *testing.T) {
+	indexed := strings.Replace(schema, `"isRoot":true`, `"isRoot":true,"indexes":[["name"]]`, 1)
+	read, err := stockfile.Read(strings.NewReader(fileOf(false, indexed+"\n"+`{"Pen":{"`+pen+`":{"name":"goats"}}}`)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	name := ovsdb.Column[string]("name")
+	if read.Data.Find("Pen", name.Equals("goats")) == nil || read.Data.Find("Pen", name.Equals("sheep")) != nil {
+		t.Fatal("expected to find the goats, and no sheep")
+	}
+
+	checked, err := ovsdb.Convert(read.Data, read.Data.Schema())
+	if err != nil {
+		t.Fatal(err)
+	}
+	edit := checked.Edit()
+	edit.Put(checked.Find("Pen").With(name.Is("sheep")))
+	edited := edit.Done()
+	if edited.Find("Pen", name.Equals("sheep")) == nil || edited.Find("Pen", name.Equals("goats")) != nil {
+		t.Error("after an edit, expected to find the sheep, and no goats")
+	}
+	if checked.Find("Pen", name.Equals("goats")) == nil {
+		t.Error("the edit has changed its base")
+	}
+}

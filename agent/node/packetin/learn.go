@@ -119,8 +119,8 @@ func (s *Service) learnMAC(l learnedAddress, now int64) error {
 	if port, _ := s.Bindings.get(l.Port); !port.IsLocalnet {
 		return s.write(l, ovsdb.DeleteWhere(table.Name, where...), insert)
 	}
-	known := sb.FDB{Row: s.SB.View().Data.Find(table.Name, where...)}
-	if known.Row == nil {
+	known, isKnown := s.macs.find(s.SB.View().Data, macKey{datapath: int64(l.Datapath), mac: l.mac.String()})
+	if !isKnown {
 		return s.write(l, insert) // the table's index refuses it if this host is late
 	}
 	if holder, _ := s.Bindings.get(Port{l.Datapath, uint32(known.PortKey())}); !holder.IsLocalnet {

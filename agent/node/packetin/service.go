@@ -117,6 +117,7 @@ type Service struct {
 	// Of the goroutine that serves.
 	waiting     map[Neighbor]*waiters
 	written     map[learnedAddress]bool
+	macs        macIndex
 	memberships memberships
 	flushes     map[uint32]int64
 	stockLog    stockLog
