@@ -112,7 +112,8 @@ func (c *controller) wire(hasRuntime bool) features {
 		Vpcs: in.vpcs, Exits: exits, Trusted: namespaces.Trusted,
 	})
 	ways := egress.Declare(e, at, in.vpcs, in.subnets, in.nodes, north, vlans, gateways, endpoints.Present, namespaces.Labels, subnets,
-		topology.Peerings, addresses, nodes, routes, statuses, hybrids.All, exits, sets.Found, liveness, joins.ByVpc, namespaces.Trusted)
+		topology.Peerings, addresses, nodes, routes, statuses, hybrids.All, exits, sets.Found, liveness, joins.ByVpc, namespaces.Trusted,
+		shares)
 	backends := rules.FindBackends(balancer.Network{
 		Rows: north.Balancers, Subnets: subnets, Addresses: addresses, Found: sets.Found, Statuses: statuses, Services: in.services,
 		ServiceCIDR: c.ServiceCIDR, Liveness: liveness,

@@ -203,6 +203,34 @@ func TestTheDefaultNetworkIsLeftToAnotherAndTakenBack(t *testing.T) {
 	})
 }
 
+func TestEgressObjectsAreNotReadyWithoutTheDefaultNetwork(t *testing.T) {
+	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
+		marks, out, astray := objects.KindEgressQoS.At("ns/default"), objects.KindEgressIP.Named("out"), objects.KindEgressIP.Named("astray")
+		c.Apply(fmt.Sprintf("{kind: Node, metadata: {name: a, labels: {%s: ''}}}", objects.EgressLabel))
+		c.Apply(blueSubnet, object(marks.Kind, marks.Path(), "egress: [{dscp: 7}]"),
+			object(out.Kind, out.Name, "namespaceSelector: {}, egressIPs: [198.51.100.70]"))
+		expect(t, c.Ready(marks), "Ready")
+		expect(t, c.Ready(out), "Ready")
+
+		leave(c, objects.Left{DefaultNetwork: true, Services: true})
+		c.Pod("ns/web", "b", onBlue)
+		expect(t, c.Ready(marks), leftToOthers, "default network")
+		expect(t, c.Ready(out), leftToOthers, "default network")
+		expectNoProblems(t, c)
+		if c.Rows("QoS") == 0 {
+			t.Error("the further interface has no mark")
+		}
+
+		t.Log("that hides no fault")
+		c.Apply(object(astray.Kind, astray.Name, "namespaceSelector: {}, egressIPs: [203.0.113.70]"))
+		expect(t, c.Ready(astray), "NoGateway")
+
+		leave(c, objects.Left{})
+		expect(t, c.Ready(marks), "Ready")
+		expect(t, c.Ready(out), "Ready")
+	})
+}
+
 func TestAVirtualMachineMigratesOnAFurtherInterfaceAlone(t *testing.T) {
 	t.Parallel()
 	c := judge.New(t, judge.Central)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"kiln/agent/controller/site"
+	"kiln/agent/controller/status"
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
@@ -58,6 +59,15 @@ func (s *Shares) InForce(r *derive.Run) objects.Left { return s.inForce.Must(r, 
 
 // Shown is what statuses say.
 func (s *Shares) Shown(r *derive.Run) objects.Left { return s.shown.Must(r, rows.Only{}) }
+
+// CheckDefaultNetwork refuses if that is another's. The words say what kiln still does for an object, such as "enforces it only on".
+func (s *Shares) CheckDefaultNetwork(r *derive.Run, words string) status.Refusal {
+	if !s.Shown(r).DefaultNetwork {
+		return status.Refusal{}
+	}
+	const format = "the default network is another plugin's, so kiln %s the interfaces that it has made"
+	return status.Refuse(objects.ReasonLeftToAnother, format, words)
+}
 
 // Record returns what the status of the Subnet join is to have.
 func (s *Shares) Record(r *derive.Run) objects.Left {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"kiln/agent/controller/address"
+	"kiln/agent/controller/beside"
 	"kiln/agent/controller/endpoint"
 	"kiln/agent/controller/hosts"
 	"kiln/agent/controller/hybrid"
@@ -60,6 +61,7 @@ func Declare(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *
 	addresses *address.Addresses, nodeHosts *hosts.Hosts, routes *routing.Routes, statuses *status.Writer,
 	hybridNodes *derive.Index[rows.Only, string, hybrid.Node], egressRequests *Requests, podMatches match.Answers[objects.Key],
 	liveness *hosts.Liveness, activeLinks *derive.Index[string, int, interconnect.Link], trusted *derive.Table[string, struct{}],
+	shares *beside.Shares,
 ) *Ways {
 	claims := newPodClaims(engine, site, addresses.Ports)
 	ipPlacement := newIPPlacement(engine, site, egressRequests.IPRequests, podMatches, liveness, claims)
@@ -68,7 +70,7 @@ func Declare(engine *derive.Engine, site site.Site, vpcs *derive.Table[string, *
 	replicas := newReplicaPlacement(site, gatewaySpecs, egressRequests.gateways, podMatches, claims)
 	exits := newExits(engine, north.Groups, claims)
 	externals := newExternals(engine, site, vpcs, north.Routers, addresses.Assignments, nodeHosts, routes, egressRequests.Uplinks)
-	declareIPWays(nodeHosts.ByName, routes, statuses, egressRequests.IPRequests, ipPlacement, exits)
+	declareIPWays(nodeHosts.ByName, routes, statuses, egressRequests.IPRequests, ipPlacement, exits, shares)
 	declareRouteWays(nodeHosts.ByName, routes, statuses, egressRequests.externalRoutes, routeHops, exits)
 	declareGatewayWays(site, gatewaySpecs.feed, north, gatewaySpecs, subnets.InVpc, addresses.Assignments, nodeHosts.ByName, routes,
 		statuses, egressRequests.gateways, liveness, replicas, exits)

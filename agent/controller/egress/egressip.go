@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"kiln/agent/controller/beside"
 	"kiln/agent/controller/hosts"
 	"kiln/agent/controller/match"
 	"kiln/agent/controller/podset"
@@ -198,13 +199,14 @@ type ipWays struct {
 }
 
 func declareIPWays(hostsByName *derive.Table[string, hosts.Host], routes *routing.Routes, statuses *status.Writer, egressIPs *IPRequests,
-	ipPlacement *ipPlacement, exits *Exits,
+	ipPlacement *ipPlacement, exits *Exits, shares *beside.Shares,
 ) {
 	e := &ipWays{hostsByName: hostsByName, routes: routes, statuses: statuses, egressIPs: egressIPs, ipPlacement: ipPlacement, exits: exits}
 	e.egressIPs.kind.DeclareStatus(e.statuses, func(r *derive.Run, p *status.Report[objects.EgressIPSpec, objects.EgressIPResult]) {
 		p.Result.Items = e.ipPlacement.tenures.OrZero(r, p.Key)
 		if p.InForce != nil {
 			p.State = e.explain(r, p.Key, p.InForce.Addresses(), p.Result.Items)
+			p.State = cmp.Or(p.State, shares.CheckDefaultNetwork(r, "gives its addresses only to"))
 			e.addWays(r, p.Key, p.Result.Items)
 		}
 	})

@@ -51,9 +51,9 @@ func (q *Requests) checkPolicy(r *derive.Run, key objects.Key, p objects.Policy)
 
 // checkSubject says why some Pods of a restriction are out of kiln's reach, if so. The namespace is empty if they may be in any.
 func (q *Requests) checkSubject(r *derive.Run, namespace string, subject objects.PodSet) status.Refusal {
-	if q.coverage.shares.Shown(r).DefaultNetwork {
-		return status.Refuse(objects.ReasonLeftToAnother,
-			"the default network is another plugin's, so kiln enforces it only on the interfaces that it has made")
+	left := q.coverage.shares.CheckDefaultNetwork(r, "enforces it only on")
+	if left.IsRefused() {
+		return left
 	}
 	for key, pod := range q.coverage.foreignIn(r, namespace) {
 		if subject.Pods.Matches(pod.Labels) && subject.Namespaces.Matches(q.labelsOf(r, key.Namespace)) {

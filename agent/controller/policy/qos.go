@@ -65,7 +65,8 @@ func declareQoSMarks(switches *owned.Switches, layouts *derive.Table[string, *ob
 			}
 		}
 	})
-	q.policyRequests.marks.DeclareStatus(q.statuses, func(_ *derive.Run, p *status.Report[objects.QoSSpec, objects.Outcome]) {
+	q.policyRequests.marks.DeclareStatus(q.statuses, func(r *derive.Run, p *status.Report[objects.QoSSpec, objects.Outcome]) {
+		p.State = q.policyRequests.coverage.shares.CheckDefaultNetwork(r, "marks only the packets of")
 		p.Result = p.Outcome("EgressQoS Rules applied", "EgressQoS Rules not correctly applied")
 	})
 }
