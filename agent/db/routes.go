@@ -139,11 +139,15 @@ func (d *DB) besideToday(ctx context.Context, backup *ovsdb.Snapshot) (*ovsdb.Sn
 	if err := d.catchUp(ctx, name); err != nil {
 		return nil, err
 	}
+	// As read from a file, it has no counts of references, which a transaction needs.
+	backup, err := ovsdb.Convert(backup, backup.Schema())
+	if err != nil {
+		return nil, err
+	}
 	live := db.Latest().Data
 	ops := restored.Mark(live, backup, d.Store.Database(sb.Name).Latest().Data)
 	if name == kilndb.Name {
 		// An older backup lacks the tables that say who belongs to the cluster.
-		var err error
 		if ovsdb.CompareVersions(backup.Schema().Version, live.Schema().Version) < 0 {
 			backup, err = ovsdb.Convert(backup, live.Schema())
 		}

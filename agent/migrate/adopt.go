@@ -133,12 +133,17 @@ func (p *Plan) keptOptions(options map[string]string) map[string]string {
 
 // forKiln converts a database to kiln's schema. Its listeners and its keys stay behind, as kiln has its own.
 func forKiln(data *ovsdb.Snapshot, schema *ovsdb.Schema, global string) (*ovsdb.Snapshot, error) {
+	// As read from a file, it has no counts of references, which a transaction needs.
+	data, err := ovsdb.Convert(data, data.Schema())
+	if err != nil {
+		return nil, err
+	}
 	var ops []ovsdb.Op
 	for row := range data.Rows(global) {
 		ops = append(ops, ovsdb.Update(global, row.UUID(), ovsdb.Field{Column: "connections"}, ovsdb.Field{Column: "ssl"}))
 	}
 	db := &memory{data: data}
-	err := db.execute(ops)
+	err = db.execute(ops)
 	if err == nil {
 		err = ovsdb.Loses(db.data, schema)
 	}
