@@ -77,7 +77,7 @@ func (c *cluster) nbctl(node, command string) string {
 func TestCentralPodsRejoinByThemselves(t *testing.T) {
 	c := newCluster(t, "one", "two", "three", "four")
 	c.placeCentrals("one", "two", "three")
-	c.InstallChart("central.nodeSelector.db=xtrue")
+	c.InstallChart("central.nodeSelector.db=xtrue", noPinger)
 	c.awaitMembers("one", "three", "two")
 	finish := c.traffic()
 	c.Kubectl(c.nbctl("one", "ls-add by-hand"))

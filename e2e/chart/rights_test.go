@@ -126,7 +126,7 @@ func (c *cluster) askForCertificate(as, name, chassis string) {
 func TestACertificateIsForOneNodeWhileThatExists(t *testing.T) {
 	c := newCluster(t, "one", "two")
 	c.placeCentrals("one")
-	c.InstallChart("central.nodeSelector.db=xtrue")
+	c.InstallChart("central.nodeSelector.db=xtrue", noPinger)
 	node := c.asPod("node", "two")
 	c.askForCertificate(node, "own", "two")
 	c.Await("get csr own", "Approved,Issued")

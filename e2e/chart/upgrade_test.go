@@ -9,6 +9,9 @@ import (
 	"kiln/e2e/lab"
 )
 
+// noPinger goes with traffic. The lab's userspace datapath may drop a tunnelled packet whenever any Pod with a network starts or ends.
+const noPinger = "pinger.enabled=false"
+
 // traffic keeps a ping, a connection and a forbidden stream going to a Pod on the Node one. Its result ends them, and expects no harm.
 func (c *cluster) traffic() (finish func()) {
 	c.t.Helper()
@@ -50,8 +53,6 @@ func (c *cluster) switches() (pids string) {
 func TestAnUpgradeLosesNoPacket(t *testing.T) {
 	inBothModes(t, func(t *testing.T, mode string) {
 		c := newCluster(t, "one", "two", "three")
-		// The lab's userspace datapath may drop a tunnelled packet whenever any Pod with a network starts or ends.
-		const noPinger = "pinger.enabled=false"
 		c.InstallChart("mode="+mode, noPinger)
 		finish := c.traffic()
 		before := c.switches()
@@ -83,7 +84,7 @@ func TestAnUpgradeLosesNoPacket(t *testing.T) {
 
 func TestABadUpgradeStopsAtTheFirstNode(t *testing.T) {
 	c := newCluster(t, "one", "two", "three")
-	c.InstallChart("central.replicas=1", "pinger.enabled=false")
+	c.InstallChart("central.replicas=1", noPinger)
 	finish := c.traffic()
 	for value, refusal := range map[string]string{"openVSwitch.enabled=false": "would stop", "node.nodeSelector.pool=a": "would cut off"} {
 		_, err := c.TryHelm("upgrade kiln CHART --reset-then-reuse-values --set " + value)
