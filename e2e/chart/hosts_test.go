@@ -23,6 +23,31 @@ func (c *cluster) traces(node string) string {
 	return found
 }
 
+// checkRollbackKeepsSwitches returns to the revision that has replaced broken Pods, while a Pod has a later image.
+func (c *cluster) checkRollbackKeepsSwitches() {
+	const pods = "get pods -n kube-system -l app.kubernetes.io/component=ovs -o "
+	const daemonSet = "get daemonset -n kube-system kiln-ovs -o jsonpath="
+	const identities = pods + "jsonpath={.items[*].metadata.uid},{.items[*].metadata.deletionTimestamp}"
+	awaitController := func() {
+		c.Await(daemonSet+"is{.status.observedGeneration}.", "is"+c.Kubectl(daemonSet+"{.metadata.generation}")+".")
+	}
+	fixture.ExpectText(c.t, c.Helm("get hooks kiln"), "kiln-ovs")
+	c.Helm("upgrade kiln CHART --reset-then-reuse-values --set openVSwitch.image=" + lab.NextChartImage)
+	fixture.AwaitText(c.lab, func() string { return c.Helm("get hooks kiln") }, "!kiln-ovs")
+	awaitController()
+	c.Kubectl("delete pod -n kube-system " + c.ChartPod("ovs", "own"))
+	c.Await(pods+"jsonpath={..spec.containers[0].image}", lab.NextChartImage)
+	before := c.Kubectl(identities)
+
+	c.Helm("rollback kiln 2")
+	awaitController()
+	fixture.ExpectText(c.t, c.Kubectl(daemonSet+"{.spec.updateStrategy.type},{..image}"), "OnDelete,"+lab.ChartImage)
+	after := c.Kubectl(identities)
+	if after != before {
+		c.t.Errorf("Open vSwitch had the Pods %s, and after a rollback has %s", before, after)
+	}
+}
+
 func TestUninstallingKeepsTheObjectsAndCleaningEmptiesTheHosts(t *testing.T) {
 	c := newCluster(t, "one")
 	c.nodes["own"] = c.BareNodeOn(c.lab.Host("own").WithOVS())
@@ -35,6 +60,7 @@ func TestUninstallingKeepsTheObjectsAndCleaningEmptiesTheHosts(t *testing.T) {
 	web := c.startPod("web", "one")
 	c.startPod("client", "own")
 	c.reaches("client", web, "web")
+	c.checkRollbackKeepsSwitches()
 	_, err := c.TryHelm("install kiln-clean CHART --set clean=true")
 	fixture.ExpectText(t, fmt.Sprint(err), "kiln is still installed")
 

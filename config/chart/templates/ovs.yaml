@@ -1,7 +1,16 @@
-{{/* Empty unless the DaemonSet has Pods of which none works, as after an installation with a wrong image. */}}
+{{/* Empty unless the DaemonSet has Pods of which none runs, as after an installation with a wrong image. */}}
 {{- define "kiln.ovsIsBroken" -}}
 {{- $status := (lookup "apps/v1" "DaemonSet" .Release.Namespace "kiln-ovs").status | default dict }}
-{{- if and $status.desiredNumberScheduled (not $status.numberReady) }}true{{ end }}
+{{- if and $status.desiredNumberScheduled (not $status.numberReady) }}
+{{- /* One that is not ready may still forward, as when its Node has lost the API server. */}}
+{{- $isRunning := false }}
+{{- range (lookup "v1" "Pod" .Release.Namespace "").items }}
+{{- if and (hasPrefix "kiln-ovs-" .metadata.name) (dig "state" "running" "" (first (dig "status" "containerStatuses" (list dict) .))) }}
+{{- $isRunning = true }}
+{{- end }}
+{{- end }}
+{{- if not $isRunning }}true{{ end }}
+{{- end }}
 {{- end }}
 
 {{- define "kiln.ovsPod" -}}
@@ -39,12 +48,8 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: kiln-ovs, namespace: {{ .Release.Namespace }}, labels: {{ include "kiln.labels" "ovs" }}}
 spec:
-  {{- if include "kiln.ovsIsBroken" . }}
-  updateStrategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 100%}}
-  {{- else }}
   # A restart interrupts the Node's traffic, so that is left to the operator.
   updateStrategy: {type: OnDelete}
-  {{- end }}
   selector: {matchLabels: {{ include "kiln.labels" "ovs" }}}
   template:
     metadata: {labels: {{ include "kiln.labels" "ovs" }}}
@@ -52,4 +57,22 @@ spec:
       {{- include "kiln.hostPod" . | nindent 6 }}
       {{- include "kiln.everyNode" . | nindent 6 }}
       {{- include "kiln.ovsPod" . | nindent 6 }}
+{{- if include "kiln.ovsIsBroken" . }}
+---
+# Helm deletes the broken DaemonSet and its Pods to make room for this hook, deletes the hook, and then makes the one above.
+# Unlike an update strategy, that is not repeated by a rollback to this revision.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: kiln-ovs
+  namespace: {{ .Release.Namespace }}
+  annotations: {helm.sh/hook: pre-upgrade, helm.sh/hook-delete-policy: "before-hook-creation,hook-succeeded,hook-failed"}
+spec:
+  selector: {matchLabels: {{ include "kiln.labels" "ovs-reset" }}}
+  template:
+    metadata: {labels: {{ include "kiln.labels" "ovs-reset" }}}
+    spec:
+      nodeSelector: {kiln/no-node: "true"}
+      containers: [{name: none, image: {{ quote .Values.image }}}]
+{{- end }}
 {{- end }}
