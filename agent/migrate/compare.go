@@ -26,6 +26,8 @@ type probe struct {
 	port string
 	// isFromOwnHost means that the source is another address of the Node on which that port is.
 	isFromOwnHost bool
+	// stale is the balancer that it is for, if kiln would not have that.
+	stale *balancer
 }
 
 // compare traces packets in each state of the network, of which the first is Kube-OVN's own.
@@ -36,8 +38,14 @@ func (p *Plan) compare(ctx context.Context, states []Databases, view objects.Vie
 	for _, state := range states {
 		networks = append(networks, trace.NewNetwork(state.North, state.South))
 	}
+	balancers := c.balancers(states[0].North, states[len(states)-1].North)
+	for _, b := range balancers {
+		if b.isStale {
+			p.differ(b.String(), "no Service or other object that kiln serves has it, so it goes")
+		}
+	}
 	count := 0
-	for range c.probes(states[0].North) {
+	for range c.probes(balancers) {
 		count++
 	}
 	if count > most {
@@ -52,7 +60,7 @@ func (p *Plan) compare(ctx context.Context, states []Databases, view objects.Vie
 			*list = append(*list, Finding{subject, describeService(each.Query) + " " + message})
 		}
 	}
-	for each := range c.probes(states[0].North) {
+	for each := range c.probes(balancers) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -64,6 +72,8 @@ func (p *Plan) compare(ctx context.Context, states []Databases, view objects.Vie
 				report(&p.Blockers, each, "unknown", fmt.Sprint("cannot be traced: ", cmp.Or(was.err, now.err)))
 			case was.ports == "" && now.ports != "" && each.isFromOwnHost && follow(networks[0], each.fromJoin()).ports != "":
 				p.differ("policies", "a Node reaches its own Pods from all of its addresses, and not only from that on join")
+			case was.ports == "" && now.ports != "" && each.stale != nil:
+				p.stopForStale(*each.stale)
 			case was.ports == "" && now.ports != "":
 				report(&p.Blockers, each, "opens", "would pass, and is now "+was.summary)
 			case was.ports != "" && now.ports == "":
@@ -74,6 +84,11 @@ func (p *Plan) compare(ctx context.Context, states []Databases, view objects.Vie
 		}
 	}
 	return nil
+}
+
+func (p *Plan) stopForStale(b balancer) {
+	p.stop(b.String(), "no Service or other object that kiln serves has it, and packets that end there now would be routed on. "+
+		"If it is stale, remove it with `ovn-nbctl lb-del %v %v`", b.row, b.at)
 }
 
 // fromJoin returns the packet as the host can send it today.
@@ -135,8 +150,7 @@ func servicesOf(ends ...*workload) []service {
 }
 
 // probes yields, for each class, packets to each other class, to and from hosts and the outside, and to the load balancers.
-func (c *census) probes(north *ovsdb.Snapshot) iter.Seq[probe] {
-	balancers := c.balancers(north)
+func (c *census) probes(balancers []balancer) iter.Seq[probe] {
 	return func(yield func(probe) bool) {
 		for _, class := range c.classes {
 			w := class[0]
@@ -150,7 +164,11 @@ func (c *census) probes(north *ovsdb.Snapshot) iter.Seq[probe] {
 			for _, b := range balancers {
 				if hasFamily(w, b.at.Addr()) {
 					q := trace.Query{From: w.port, To: b.at.Addr().String(), Protocol: b.protocol, Port: b.at.Port()}
-					all = append(all, probe{Query: q, from: w.port, to: balancerPrefix + b.at.String()})
+					each := probe{Query: q, from: w.port, to: b.String()}
+					if b.isStale {
+						each.stale = &b
+					}
+					all = append(all, each)
 				}
 			}
 			for _, each := range all {
@@ -207,35 +225,65 @@ func (c *census) beyond(w *workload) (all []probe) {
 	return all
 }
 
-type balancer struct {
+type frontend struct {
 	protocol of.Protocol
 	at       netip.AddrPort
 }
 
-// balancers returns one address for each class and port of backends.
-func (c *census) balancers(north *ovsdb.Snapshot) []balancer {
-	chosen := map[string]balancer{}
+type balancer struct {
+	frontend
+	row      ovsdb.UUID
+	backends string
+	// isStale means that kiln would have no balancer there.
+	isStale bool
+}
+
+func (b balancer) String() string { return balancerPrefix + b.at.String() }
+
+func balancersIn(north *ovsdb.Snapshot) (all []balancer) {
 	for row := range nb.LoadBalancerTable.All(north) {
-		protocol, _ := row.Protocol()
+		name, _ := row.Protocol()
+		protocol := of.ProtocolNamed(cmp.Or(name, "tcp"))
 		for text, backends := range row.VIPs().All() {
 			at, err := netip.ParseAddrPort(text)
-			if err != nil || backends == "" {
-				continue
-			}
-			kinds := map[string]bool{}
-			for _, text := range ether.SplitList(backends) {
-				backend, _ := netip.ParseAddrPort(text)
-				class := -1
-				for _, w := range c.byIP[backend.Addr()] {
-					class = c.classOf[w]
-				}
-				kinds[fmt.Sprint(class, backend.Port())] = true
-			}
-			key := fmt.Sprint(protocol, at.Addr().Is4(), slices.Sorted(maps.Keys(kinds)))
-			if earlier, isChosen := chosen[key]; !isChosen || at.Compare(earlier.at) < 0 {
-				chosen[key] = balancer{protocol: of.ProtocolNamed(cmp.Or(protocol, "tcp")), at: at}
+			if err == nil {
+				all = append(all, balancer{frontend: frontend{protocol: protocol, at: at}, row: row.UUID(), backends: backends})
 			}
 		}
 	}
-	return slices.Collect(maps.Values(chosen))
+	return all
+}
+
+// balancers returns one address for each class and port of backends, and each that is stale.
+func (c *census) balancers(old, next *ovsdb.Snapshot) []balancer {
+	kept := map[frontend]bool{}
+	for _, b := range balancersIn(next) {
+		kept[b.frontend] = true
+	}
+	var stale []balancer
+	chosen := map[string]balancer{}
+	for _, b := range balancersIn(old) {
+		if b.backends == "" {
+			continue
+		}
+		b.isStale = !kept[b.frontend]
+		if b.isStale {
+			stale = append(stale, b)
+			continue
+		}
+		kinds := map[string]bool{}
+		for _, text := range ether.SplitList(b.backends) {
+			backend, _ := netip.ParseAddrPort(text)
+			class := -1
+			for _, w := range c.byIP[backend.Addr()] {
+				class = c.classOf[w]
+			}
+			kinds[fmt.Sprint(class, backend.Port())] = true
+		}
+		key := fmt.Sprint(b.protocol, b.at.Addr().Is4(), slices.Sorted(maps.Keys(kinds)))
+		if earlier, isChosen := chosen[key]; !isChosen || b.at.Compare(earlier.at) < 0 {
+			chosen[key] = b
+		}
+	}
+	return slices.AppendSeq(stale, maps.Values(chosen))
 }

@@ -225,6 +225,26 @@ func TestThePlanKeepsRowsInPlaceAndNamesWhatDiffers(t *testing.T) {
 	expectFinding(t, "blockers", s.plan(1).Blockers, "--most-traces")
 }
 
+func TestThePlanNamesEachStaleBalancer(t *testing.T) {
+	s := newSample(t)
+	const gone = "10.16.0.99:80"
+	vips := map[string]string{"10.96.0.1:80": gone, "10.96.0.2:80": gone, "10.96.0.3:80": "10.16.0.10:80", "10.96.0.4:80": gone}
+	s.addPart("Load_Balancer", "shared", "Logical_Switch", "ovn-default", "load_balancer",
+		nb.LoadBalancerTable.Name.Is("cluster-tcp-loadbalancer"), nb.LoadBalancerTable.VIPs.Is(vips))
+	s.put(objects.KindService, "ns/live", `{"clusterIP": "10.96.0.4", "ports": [{"port": 80}]}`, nil)
+	p := s.plan(10000)
+	if len(p.Blockers) != 2 {
+		t.Errorf("expected one finding for each address that leads nowhere, and got %v", p.Blockers)
+	}
+	for _, at := range []string{"10.96.0.1:80", "10.96.0.2:80"} {
+		expectFinding(t, "blockers", p.Blockers, fmt.Sprintf("`ovn-nbctl lb-del %v %s`", idOf("shared"), at))
+	}
+	expectFinding(t, "differences", p.Differences, "the balancer 10.96.0.3:80 no Service")
+	if strings.Contains(fmt.Sprint(p.Differences), "10.96.0.4") {
+		t.Errorf("a Service's address counts as stale: %v", p.Differences)
+	}
+}
+
 func FuzzMentions(f *testing.F) {
 	f.Add(`outport == @a && ip4.src == {$b_ip4, 10.0.0.0/8} && 80 <= tcp.dst <= 90 && inport == "c"`)
 	f.Fuzz(func(_ *testing.T, match string) {
