@@ -82,7 +82,7 @@ func (m *migration) run(cmd *cobra.Command) error {
 	if refusal, isRefused := errors.AsType[migrate.Refusal](err); isRefused {
 		printFindings(m.Progress, "Stops the move", refusal.Blockers)
 		printFindings(m.Progress, "Will be closed", refusal.Closed)
-	} else if err != nil {
+	} else if err != nil && !errors.Is(err, migrate.ErrLocked) {
 		return fmt.Errorf("%w\nrun the command again to go on", err)
 	}
 	return err

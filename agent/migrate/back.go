@@ -2,17 +2,22 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"kiln/agent/migrate/stage"
 )
 
 // Back gives the cluster back to Kube-OVN. It can be repeated after an interruption.
-func (c *Cluster) Back(ctx context.Context) error {
+func (c *Cluster) Back(ctx context.Context) error { return c.exclusively(ctx, c.back) }
+
+func (c *Cluster) back(ctx context.Context) error {
 	r, err := c.readRecord(ctx)
 	switch {
 	case err != nil:
 		return err
+	case r.isFinished():
+		return errors.New("the move is finished, and there is no way back")
 	case r.phase().IsFinal():
 		return fmt.Errorf("%w: run the command without --back to finish it", ErrFinal)
 	case r.phase() == stage.NotBegun:

@@ -32,6 +32,8 @@ type Cluster struct {
 
 	// home is kiln's namespace, once that is known.
 	home string
+	// locked ends when the lock is lost, and not at an interrupt.
+	locked context.Context
 }
 
 // A workloadRef names an object that makes Pods.

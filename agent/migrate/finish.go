@@ -38,14 +38,23 @@ func (c *Cluster) finish(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	err = steps(
-		func() error { return c.await(ctx, func() error { return c.checkSubnets(ctx) }) },
-		func() error { return unlessGone(c.halt(ctx, oldCentral)) },
-		func() error { return c.replacePlugins(ctx) })
+	if !r.isFinished() {
+		err = steps(
+			func() error { return c.await(ctx, func() error { return c.checkSubnets(ctx) }) },
+			func() error { return unlessGone(c.halt(ctx, oldCentral)) },
+			func() error { return c.replacePlugins(ctx) },
+			func() error {
+				return c.API.Patch(ctx, c.recordPath(), members{"data": members{stage.FinishedKey: "true"}}, nil)
+			})
+	}
 	if err == nil && o.AdoptsIPs {
 		err = c.adoptIPs(ctx)
 	}
-	if err == nil {
+	switch {
+	case err != nil:
+	case r.Data[stage.ChartKey] == "":
+		c.say("kiln has the cluster, and the move is finished")
+	default:
 		c.say("kiln has the cluster. Now upgrade its chart with migrating=false, and never run Kube-OVN's uninstall")
 	}
 	return err

@@ -36,6 +36,10 @@ func (r Refusal) Error() string {
 
 // Move goes on from wherever the cluster is.
 func (c *Cluster) Move(ctx context.Context, o Options) error {
+	return c.exclusively(ctx, func(ctx context.Context) error { return c.move(ctx, o) })
+}
+
+func (c *Cluster) move(ctx context.Context, o Options) error {
 	r, err := c.readRecord(ctx)
 	if err != nil {
 		return err
@@ -93,13 +97,16 @@ func (c *Cluster) prepare(ctx context.Context, r record, o Options) (isPaused bo
 		return false, c.advance(ctx, stage.Imported, stage.Committed, members{})
 	}
 	// An interrupt must not leave the cluster without a controller either.
+	return false, errors.Join(err, c.regardless(ctx, c.giveBack))
+}
+
+func (c *Cluster) giveBack(ctx context.Context) error {
 	c.say("giving the network back to kube-ovn-controller")
-	ctx = context.WithoutCancel(ctx)
-	r, readErr := c.readRecord(ctx)
-	if readErr != nil || r.phase() != stage.Moving && r.phase() != stage.Imported {
-		return false, errors.Join(err, readErr)
+	r, err := c.readRecord(ctx)
+	if err != nil || r.phase() != stage.Moving && r.phase() != stage.Imported {
+		return err
 	}
-	return false, errors.Join(err, c.thaw(ctx, r.phase(), stage.Moving))
+	return c.thaw(ctx, r.phase(), stage.Moving)
 }
 
 func (c *Cluster) begin(ctx context.Context, r record) error {

@@ -19,6 +19,11 @@ type record struct {
 
 func (r record) phase() stage.Phase { return stage.Phase(r.Data[stage.PhaseKey]) }
 
+// isFinished also goes by the chart, which takes migrating=false only once kube-ovn-cni has no Node left.
+func (r record) isFinished() bool {
+	return r.phase() == stage.Taken && (r.Data[stage.FinishedKey] != "" || r.Data[stage.ChartKey] == "")
+}
+
 func (c *Cluster) recordPath() string {
 	return "/api/v1/namespaces/" + c.home + "/configmaps/kiln-cluster"
 }

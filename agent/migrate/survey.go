@@ -25,6 +25,9 @@ func (c *Cluster) Plan(ctx context.Context) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.isFinished() {
+		return nil, errors.New("the move is finished, so there is nothing to plan")
+	}
 	if r.phase().IsFinal() {
 		return nil, fmt.Errorf("%w, so there is nothing to plan: run the command without --dry-run to finish it", ErrFinal)
 	}

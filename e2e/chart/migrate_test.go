@@ -145,6 +145,7 @@ func TestAKubeOVNClusterMovesUnderTraffic(t *testing.T) {
 	identities := m.identities()
 	keys := m.nodes["one"].Stock("ovn-sbctl --db=unix:%s %s", m.nodes["one"].Path("run-openvswitch/ovnsb_db.sock"), portKeys+keptPorts)
 	m.checkRefusals()
+	m.checkLock()
 	m.checkWayBack()
 
 	t.Log("the command is killed while it replaces a Node's agent, and again past the point of no return")
@@ -158,8 +159,11 @@ func TestAKubeOVNClusterMovesUnderTraffic(t *testing.T) {
 	m.check("kiln's controller, and one host of each kind")
 	m.run("--back", 1, "past the point of no return")
 	m.run("--adopt-ip-objects", 0, "kiln has the cluster")
+	m.run("--back", 1, "the move is finished")
+	m.run("--dry-run", 1, "the move is finished")
 	m.check("kiln")
 	m.Helm("upgrade kiln CHART --wait --timeout 100s --reuse-values --set migrating=false")
+	m.run("", 0, "the move is finished")
 	m.check("the chart's usual values")
 	fixture.ExpectText(t, m.Helm("get manifest kiln"), `"name":"subnets.kubeovn.io"`)
 	if _, err := m.TryHelm("upgrade kiln CHART --reset-values"); err == nil || !strings.Contains(err.Error(), "keep that value") {
@@ -226,6 +230,30 @@ const (
 	inForce  = "get subnet ovn-default -o jsonpath={.status.inForce}"
 	oldSpecs = "get -n kube-system ds/ovs-ovn ds/kube-ovn-cni deploy/kube-ovn-controller -o jsonpath={.items[*].spec}"
 )
+
+// checkLock keeps a command waiting for a Pod of kiln's, which is made to be missing.
+func (m *move) checkLock() {
+	const selector = `patch daemonset -n kube-system kiln-ovs --type=merge -p '{"spec": {"template": {"spec": {"nodeSelector": {"a": %s}}}}}'`
+	m.Kubectl(fmt.Sprintf(selector, `"b"`))
+	m.Kubectl("wait -n kube-system --timeout=80s --for=delete pods -l app.kubernetes.io/component=ovs")
+	first := m.command("")
+	var out strings.Builder
+	first.Stderr = &out
+	m.lab.Check(first.Start())
+	m.Await("get node two --show-labels", "kiln/runs-ovs-ovn")
+	for _, flags := range []string{"", "--back"} {
+		m.run(flags, 1, "another `kiln migrate` is running", fmt.Sprint("pid ", first.Process.Pid))
+	}
+	m.run("--dry-run", 0, "Nothing stops the move")
+
+	m.t.Log("a command that loses its Lease stops, and one that ends leaves none")
+	m.Kubectl("delete lease -n kube-system kiln-migrate")
+	_ = first.Wait() // its words say more
+	fixture.ExpectText(m.t, out.String(), "could not renew the Lease")
+	m.Kubectl(fmt.Sprintf(selector, "null"))
+	m.run("--back", 0, "Kube-OVN has the cluster again")
+	fixture.AwaitText(m.lab, func() string { return m.Kubectl("get leases -n kube-system") }, "!kiln-migrate")
+}
 
 func (m *move) checkWayBack() {
 	before := m.Kubectl(oldSpecs)

@@ -41,6 +41,8 @@ const (
 	Label = "kiln/migration"
 	// PhaseKey and SouthboundKey are in the ConfigMap. The second has the remotes of Kube-OVN's Southbound.
 	PhaseKey, SouthboundKey = "kube-ovn-phase", "kube-ovn-southbound"
+	// FinishedKey is set there once the last Node is done, and ChartKey while the chart has the value migrating.
+	FinishedKey, ChartKey = "kube-ovn-finished", "migrating"
 	// Variable is set in the Pods of a chart that takes part.
 	Variable = "MIGRATING"
 	// File, in a Pod's run-dir, has the Stage in which its process has started, or else WithNorthd or WithoutNorthd.
