@@ -233,7 +233,7 @@ const (
 
 // checkLock keeps a command waiting for a Pod of kiln's, which is made to be missing.
 func (m *move) checkLock() {
-	const selector = `patch daemonset -n kube-system kiln-ovs --type=merge -p '{"spec": {"template": {"spec": {"nodeSelector": {"a": %s}}}}}'`
+	const selector = `patch ds -n kube-system kiln-ovs --type=merge -p '{"spec": {"template": {"spec": {"nodeSelector": {"a": %s}}}}}'`
 	m.Kubectl(fmt.Sprintf(selector, `"b"`))
 	m.Kubectl("wait -n kube-system --timeout=80s --for=delete pods -l app.kubernetes.io/component=ovs")
 	first := m.command("")
