@@ -30,11 +30,12 @@ func (a *agent) serveNetwork(w http.ResponseWriter, _ *http.Request) {
 
 // network copies nothing.
 func (a *agent) network() (c plan.Cluster, _ error) {
-	if a.Zone && !a.decides() {
-		return c, errors.New("a zone knows only a part of the network: run this on a host with the role manager")
-	}
 	c.Settings.Settings = a.controllerSettings()
-	c.IsManager = a.Has(config.RoleManager)
+	c.IsManager = a.Zone || a.Has(config.RoleManager)
+	// A zone has only a part of the objects.
+	if a.Zone && !a.decides() {
+		return c, nil
+	}
 	if a.db != nil && !c.IsManager {
 		c.North, c.South = a.latest(nb.Name), a.latest(sb.Name)
 	}

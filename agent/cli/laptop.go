@@ -51,7 +51,7 @@ func offerToLaptops(parent *cobra.Command) {
 		addLaptopFlags(cmd)
 		onHost := cmd.RunE
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			if isOffline(cmd) {
+			if cmd.Flags().Changed(offlineFlags[remoteName(cmd)]) {
 				return onHost(cmd, args)
 			}
 			l, err := findLaptop(cmd, false)
@@ -66,10 +66,8 @@ func offerToLaptops(parent *cobra.Command) {
 	}
 }
 
-// isOffline reports whether a command works on files alone.
-func isOffline(cmd *cobra.Command) bool {
-	return cmd.Name() == remote.Plan && cmd.Flags().Changed("from") || cmd.Name() == "reach" && cmd.Flags().Changed("filename")
-}
+// offlineFlags make their commands work on files alone.
+var offlineFlags = map[string]string{remote.Plan: "from", "reach": "filename"}
 
 func remoteName(cmd *cobra.Command) string {
 	if cmd.Parent().HasParent() {

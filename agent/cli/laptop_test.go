@@ -21,6 +21,7 @@ func TestEveryFlagIsKnownToTheClusterOrKeptFromIt(t *testing.T) {
 			}
 			cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 				staysHere := slices.Contains(slices.Concat(laptopFlags, directFlags, []string{"write", "duration"}), flag.Name)
+				staysHere = staysHere || offlineFlags[name] == flag.Name
 				if staysHere == slices.Contains(remote.FlagsOf(name), flag.Name) {
 					t.Errorf("%s --%s must be either for the cluster or not", name, flag.Name)
 				}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/netip"
 	"os"
 	"slices"
@@ -15,8 +14,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"kiln/agent"
-	"kiln/agent/objects"
 	"kiln/agent/objects/manifest"
 	"kiln/agent/observe"
 	"kiln/agent/plan"
@@ -190,49 +187,6 @@ func (o planOptions) lately(r *reach) (s sighting) {
 		s.notes = append(s.notes, fmt.Sprintf(format, len(report.Silent), report.Omitted))
 	}
 	return s
-}
-
-// cluster takes what the kiln on this host has, and the rest from the remotes.
-func (r *reach) cluster() (c plan.Cluster, err error) {
-	if isRemote(r.cmd) || !r.isRunning {
-		c, err = r.remoteCluster()
-	} else {
-		err = exchange(r.cmd, http.MethodGet, agent.NetworkRoute, nil, func(body io.Reader) (err error) {
-			c, err = plan.ReadCluster(body)
-			return err
-		})
-	}
-	// A store without the default Vpc is one that no controller uses.
-	if c.Objects != nil && c.Objects.Get(objects.KindVpc.Named(objects.DefaultVpc)) == nil {
-		c.Objects = nil
-	}
-	if err != nil || c.IsManager || c.North != nil && c.South != nil {
-		return c, err
-	}
-	north, err := r.north()
-	if err != nil {
-		return c, err
-	}
-	south, err := r.south()
-	if err != nil {
-		return c, err
-	}
-	c.North, c.South = north.View().Data, south.View().Data
-	return c, nil
-}
-
-// remoteCluster does without objects, which stock's databases lack.
-func (r *reach) remoteCluster() (c plan.Cluster, _ error) {
-	networks, err := configuredNetworks(r.cmd)
-	if err != nil {
-		return c, err
-	}
-	c.ServiceCIDR = networks.Service
-	if store, err := r.store(); err == nil {
-		c.Objects = store.View().Objects
-		c.Left = r.leftOrNothing()
-	}
-	return c, nil
 }
 
 func readTransaction(cmd *cobra.Command, path string, north *ovsdb.Snapshot) ([]ovsdb.Op, error) {
