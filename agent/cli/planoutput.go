@@ -65,7 +65,9 @@ func printGroups(w io.Writer, verb, sign string, groups []verdicts.Group) {
 		if len(g.Depends) > 0 {
 			remarks = append(remarks, "depends on "+strings.Join(g.Depends, " and "))
 		}
-		if g.Seen > 0 {
+		if g.Seen == 1 {
+			remarks = append(remarks, "SEEN once")
+		} else if g.Seen > 0 {
 			remarks = append(remarks, fmt.Sprintf("SEEN %d times", g.Seen))
 		}
 		if len(remarks) > 0 {

@@ -125,7 +125,8 @@ spec:
 
 func showDropAndPlan(h *lab.Host) {
 	step("6. Why was that dropped, and what would a change do?")
-	h.AwaitOutput("observe --dropped --from default/stranger", "NetworkPolicy", "port security")
+	h.AwaitOutput("observe --dropped --from default/stranger", "NetworkPolicy")
+	h.AwaitOutput("observe --dropped --from default/stranger", "port security")
 	show(h, "observe --dropped --from default/stranger")
 	file := h.Write("open.yaml", openingPolicy)
 	say("\n%s$ cat open.yaml\n%s", h.Name, openingPolicy)
