@@ -76,10 +76,7 @@ func conditionsOf(left, fault status.Refusal) objects.Conditions {
 	return conditions
 }
 
-var ownConditions = []string{
-	objects.ConditionReady, objects.ConditionValidated, objects.ConditionSupported, objects.ConditionSourcesAgree,
-	objects.ConditionEnforced,
-}
+var ownConditions = []string{objects.ConditionReady, objects.ConditionValidated, objects.ConditionSupported, objects.ConditionSourcesAgree}
 
 // withOthers keeps the conditions of the plugin that enforces a policy, or the two would overwrite each other without end.
 func withOthers(stored, own objects.Conditions) objects.Conditions {
@@ -90,6 +87,7 @@ func withOthers(stored, own objects.Conditions) objects.Conditions {
 }
 
 func othersOf(stored objects.Conditions) objects.Conditions {
-	isOwn := func(c objects.Condition) bool { return slices.Contains(ownConditions, c.Type) }
+	// Another plugin may have a condition Enforced too.
+	isOwn := func(c objects.Condition) bool { return slices.Contains(ownConditions, c.Type) || c.Reason == objects.ReasonStaged }
 	return slices.DeleteFunc(slices.Clone(stored), isOwn)
 }

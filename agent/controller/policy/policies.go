@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"kiln/agent/controller/endpoint"
@@ -226,7 +227,8 @@ func (pa *policyACLs) reportStaged(r *derive.Run, object objects.PolicyObject) {
 	}
 	own, trial := pa.statuses.Staged(r, object, hazard)
 	if hazard != "" {
-		own = append(own, othersOf(object.Report().Conditions)...)
+		isEnforced := func(c objects.Condition) bool { return c.Type == objects.ConditionEnforced }
+		own = append(own, slices.DeleteFunc(othersOf(object.Report().Conditions), isEnforced)...)
 	}
 	now, next := object.Statuses(own, trial, false)
 	pa.statuses.Patch(r, object, now, objects.Patch{Status: next})
