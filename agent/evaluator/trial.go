@@ -90,7 +90,7 @@ func (e *Evaluator) try(ctx context.Context, before *reach.Analysis, policy obje
 	if err != nil {
 		return nil, nil, err
 	}
-	after, err := before.Analyze(ctx, network)
+	after, err := before.Then(ctx, network)
 	if err != nil {
 		return nil, nil, err
 	}

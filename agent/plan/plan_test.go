@@ -177,3 +177,25 @@ func TestRowsArePlannedByNeutronsNames(t *testing.T) {
 		t.Errorf("expected a refusal, got %v", err)
 	}
 }
+
+func TestAnAssertionSeesThroughAServicesPort(t *testing.T) {
+	blocked := func(ports string) string {
+		return "{apiVersion: kiln.internal/v1, kind: Assertion, metadata: {name: closed}, spec: {expect: Blocked, ports: [" + ports + "], " +
+			"from: [{outside: true}], to: [{namespace: shop}]}}"
+	}
+	fromOutside := policy("shop/db", "{podSelector: {}, ingress: [{ports: [{port: 5432}]}]}")
+	for ports, breaks := range map[string]bool{"{port: 5430, endPort: 5433}": true, "{port: 80}": true, "{port: 5433, endPort: 65535}": false} {
+		m := offline(t, deployment("db"), fromOutside, service("selector: {app: db}, ports: [{port: 80, targetPort: 5432}]"))
+		p, err := m.Plan(t.Context(), Change{Proposal: proposal(blocked(ports))})
+		if err != nil || p.Fails() != breaks {
+			t.Fatalf("with %s: %v, %v", ports, p.Assertions, err)
+		}
+		network, _ := m.Settle(t.Context())
+		a, _ := reach.NewSpace().Analyze(t.Context(), network)
+		q, _ := a.Ask("outside", "service/shop/db")
+		q.Ports = []reach.PortRange{{Protocol: 6, First: 5430, Last: 5433}}
+		if groups, _ := a.Allowed(q); len(groups) != 1 || groups[0].Ports[0] != "tcp/80" {
+			t.Errorf("expected the Service's port 80, got %v", groups)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package reach
 
 import (
+	"math/bits"
 	"slices"
 
 	"kiln/agent/reach/bdd"
@@ -33,7 +34,13 @@ func (a *Analysis) Allowed(q Question) (_ []Group, err error) {
 		for _, p := range w.selected(q.To) {
 			isWanted[p.number] = true
 		}
-		found := w.resolve(w.asked(q), func(target uint64) bool { return isWanted[target] })
+		found := w.resolve(w.asked(Question{From: q.From, Dialled: q.Dialled}), func(a arrival) set {
+			packets := w.is(translate(a.target, func(n uint64) uint64 { return oneIf(isWanted[n]) }), 1)
+			if len(q.Ports) == 0 {
+				return packets
+			}
+			return w.And(packets, w.Or(w.dialling(q.Ports...), w.arrivingAt(a, q.Ports)))
+		})
 		packets := w.Minus(found.all, w.Minus(w.toTarget(outsideTarget), w.within(w.dst, q.To.Outside...)))
 		found.attribute(packets, func(d delivery, packets set) {
 			if q.Via == "" || q.Via == w.causes[d.via].origin.Object {
@@ -95,6 +102,20 @@ func (w *walk) asked(q Question) set {
 	return packets
 }
 
+// arrivingAt returns the packets that have one of some ports after all translations.
+func (w *walk) arrivingAt(a arrival, ports []PortRange) set {
+	var sets []set
+	for _, r := range ports {
+		// A range is blocks whose sizes are powers of two.
+		for first, size := uint(r.First), uint(0); hasPorts(r.Protocol) && first <= uint(r.Last); first += size {
+			size = 1 << min(bits.TrailingZeros(first), bits.Len(uint(r.Last)-first+1)-1)
+			block := w.where(a.get(of.TCPDst), of.Number(uint64(first)), of.Number(uint64(size-1)).Not())
+			sets = append(sets, w.And(block, w.is(a.get(of.IPProto), uint64(r.Protocol))))
+		}
+	}
+	return w.Union(sets...)
+}
+
 // A resolution is some delivered packets, with their targets.
 type resolution struct {
 	*walk
@@ -103,13 +124,13 @@ type resolution struct {
 	all       set
 }
 
-// resolve finds the targets of some packets, which is costly for many. It leaves out those that are not wanted, unless that is nil.
-func (w *walk) resolve(packets set, isWanted func(target uint64) bool) resolution {
+// resolve finds the targets of some packets, which is costly for many. It narrows each arrival to what is wanted, unless that is nil.
+func (w *walk) resolve(packets set, wanted func(arrival) set) resolution {
 	r := resolution{walk: w}
 	for _, a := range w.arrivals {
 		some := w.And(packets, a.packets)
-		if isWanted != nil && some != bdd.Empty {
-			some = w.And(some, w.is(translate(a.target, func(n uint64) uint64 { return oneIf(isWanted(n)) }), 1))
+		if wanted != nil && some != bdd.Empty {
+			some = w.And(some, wanted(a))
 		}
 		var sets []set
 		w.splitSome(a.target, some, func(n uint64, some set) { sets = append(sets, w.And(some, w.toTarget(n))) })

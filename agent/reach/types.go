@@ -69,7 +69,7 @@ type PortRange struct {
 	First, Last uint16
 }
 
-// A Question selects connections. Ports are those that are dialled, and none means all.
+// A Question selects connections. Ports are those that are dialled, or that a load balancer leads to. None means all.
 // A connection from an end to itself is never an answer.
 type Question struct {
 	From, To Selection

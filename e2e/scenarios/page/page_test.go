@@ -21,7 +21,6 @@ const tiny = `
 // A site is two hosts with a Service, which front may dial and stranger may not, and a browser on the first.
 type site struct {
 	t               *testing.T
-	isInZone        bool
 	hosts           []*lab.Host
 	front, stranger *lab.Workload
 	ui              *lab.Process
@@ -33,7 +32,7 @@ type site struct {
 const store = "tcp 10.96.0.80:80"
 
 func newSite(t *testing.T, l *lab.Lab) *site {
-	s := &site{t: t, isInZone: l.HasZones}
+	s := &site{t: t}
 	s.hosts = l.ClusterWith(map[string]string{"a": "observe: all\n", "b": "observe: all\n"}, config.ExampleService+tiny, "a", "b")
 	s.front = s.hosts[0].Pod("default/front", "front", "")
 	s.stranger = s.hosts[0].Pod("default/stranger", "stranger", "")
@@ -143,10 +142,6 @@ func (s *site) checkPlan() {
 		`{matchLabels: {app: store}}, ingress: [{from: [{podSelector: {matchLabels: {app: stranger}}}]}]}}`)
 	tab.TabTo("button", "Plan")
 	tab.Type(kb.Enter)
-	if s.isInZone {
-		tab.Sees("[role=alert]", "run this on a host with the role manager")
-		return
-	}
 	tab.Sees(".closes", "default/front → default/store", "seen lately")
 	tab.Sees(".opens", "default/stranger → default/store")
 	tab.Photograph("plan")
