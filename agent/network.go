@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 
+	"kiln/agent/objects"
 	"kiln/agent/plan"
 	"kiln/config"
 	"kiln/ovsdb"
@@ -47,7 +48,9 @@ func (a *agent) network() (c plan.Cluster, _ error) {
 		return c, fmt.Errorf("the object store is out of reach: %s", view.Reason)
 	}
 	for _, kind := range slices.Sorted(maps.Keys(view.Objects.Gaps())) {
-		c.Gaps = append(c.Gaps, fmt.Sprintf("the %s are not up to date: %s", kind.Resource().Plural, view.Objects.Gaps()[kind].Cause))
+		if gap := view.Objects.Gaps()[kind]; gap.Extent != objects.Absent {
+			c.Gaps = append(c.Gaps, fmt.Sprintf("the %s are not up to date: %s", kind.Resource().Plural, gap.Cause))
+		}
 	}
 	c.Objects, c.HasRuntime = view.Objects, a.store().HasRuntime()
 	return c, nil

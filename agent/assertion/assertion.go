@@ -88,6 +88,11 @@ func (c *Checker) breaking(spec objects.AssertionSpec, q reach.Question) ([]reac
 		return c.analysis.Blocked(q)
 	}
 	groups, err := c.analysis.Allowed(q)
+	// A network may have a Service's address, which is no end's.
+	if networks := networksOf(spec.To); err == nil && len(groups) == 0 && len(networks) > 0 {
+		q.To, q.Dialled = c.selection(nil, spec.ExceptTo), networks
+		groups, err = c.analysis.Allowed(q)
+	}
 	if slices.ContainsFunc(spec.From, func(p objects.AssertionPeer) bool { return p.NodeSelector != nil }) {
 		return groups, err
 	}
@@ -104,7 +109,7 @@ func isFromOwnHost(g reach.Group) bool {
 // fromPodsIfAny narrows the connections that break an assertion, as one from a Pod says the most.
 func (c *Checker) fromPodsIfAny(spec objects.AssertionSpec, q reach.Question, all []reach.Group) []reach.Group {
 	has := q.From.Has
-	q.From = reach.Selection{Has: func(e reach.End) bool { return e.Namespace != "" && has(e) }}
+	q.From = reach.Selection{Has: func(e reach.End) bool { return e.Namespace != "" && has(e) }, At: q.From.At}
 	some, err := c.breaking(spec, q)
 	if err != nil || len(some) == 0 {
 		return all

@@ -26,7 +26,20 @@ func (c *Checker) selection(peers, exceptions []objects.AssertionPeer) reach.Sel
 		outside.RemovePrefix(network)
 	}
 	set, _ := outside.IPSet() // the networks are valid
-	return reach.Selection{Has: func(e reach.End) bool { return wanted.Has(e) && !unwanted.Has(e) }, Outside: set.Prefixes()}
+	s := reach.Selection{Has: func(e reach.End) bool { return wanted.Has(e) && !unwanted.Has(e) }, Outside: set.Prefixes()}
+	// A network says nothing of an end's addresses in the other IP family.
+	named := c.union(slices.DeleteFunc(slices.Clone(peers), func(p objects.AssertionPeer) bool { return len(p.Networks) > 0 }))
+	if len(networksOf(peers)) > 0 {
+		s.At = func(e reach.End, ip netip.Addr) bool { return named.Has(e) || set.Contains(ip) }
+	}
+	return s
+}
+
+func networksOf(peers []objects.AssertionPeer) (networks []netip.Prefix) {
+	for _, p := range peers {
+		networks = append(networks, p.Prefixes()...)
+	}
+	return networks
 }
 
 func (c *Checker) union(peers []objects.AssertionPeer) reach.Selection {

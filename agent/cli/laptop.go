@@ -215,6 +215,7 @@ func (l *laptop) capture(target string) error {
 // plan sends the files along.
 func (l *laptop) plan() (err error) {
 	r := l.request(nil)
+	r.Flags["namespace"] = cmp.Or(r.Flags["namespace"], l.namespace)
 	if path := r.Flags["transaction"]; path != "" {
 		r.Flags["transaction"] = "-"
 		r.Input, err = readInput(l.cmd, path)
@@ -224,6 +225,9 @@ func (l *laptop) plan() (err error) {
 	}
 	if err != nil {
 		return err
+	}
+	if len(r.Input) > remote.MostInput {
+		return fmt.Errorf("a kubeconfig carries at most %d KiB of files: plan a part, or use `kubectl exec -i` on a central Pod", remote.MostInput>>10)
 	}
 	return l.Run(l.cmd.Context(), r, l.cmd.OutOrStdout(), l.cmd.ErrOrStderr())
 }

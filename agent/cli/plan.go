@@ -43,7 +43,8 @@ func planCommand() *cobra.Command {
 		RunE:    withReach(func(r *reach, _ []string) error { return o.run(r) }),
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&o.filename, "filename", "f", "", "a `FILE` or a directory of manifests, or - for standard input")
+	flags.VarP(once{&o.filename}, "filename", "f", "a `FILE` or a directory of manifests, or - for standard input")
+	flags.StringP("namespace", "n", "", "the `NAMESPACE` of objects that name none (default: the kubeconfig's, or default)")
 	flags.BoolVar(&o.isDeletion, "delete", false, "plan to delete those objects")
 	flags.BoolVar(&o.prunes, "prune", false, "also plan to delete the objects that the hosts' manifests have, and these lack")
 	flags.StringVar(&o.from, "from", "", "work without a cluster, and compare with the manifests in this `DIR`")
@@ -59,6 +60,20 @@ func planCommand() *cobra.Command {
 	return cmd
 }
 
+// once is a flag whose second value would hide the first.
+type once struct{ text *string }
+
+func (o once) String() string { return *o.text }
+func (once) Type() string     { return "string" }
+
+func (o once) Set(text string) error {
+	if *o.text != "" {
+		return errors.New("it is given twice: put the files into one directory")
+	}
+	*o.text = text
+	return nil
+}
+
 func readManifests(cmd *cobra.Command, path string) *manifest.Directory {
 	if path == "-" {
 		return manifest.From("standard input", cmd.InOrStdin())
@@ -70,7 +85,8 @@ func readProposal(cmd *cobra.Command, path string) (manifest.Proposal, error) {
 	if _, err := os.Stat(path); err != nil && path != "-" {
 		return manifest.Proposal{}, err
 	}
-	return readManifests(cmd, path).Propose(), nil
+	namespace, _ := cmd.Flags().GetString("namespace")
+	return readManifests(cmd, path).Propose(namespace), nil
 }
 
 func (o planOptions) run(r *reach) error {
@@ -78,6 +94,9 @@ func (o planOptions) run(r *reach) error {
 		if !slices.Contains(failures, what) {
 			return fmt.Errorf("--fail-on: expected one of %s, not %q", strings.Join(failures, ", "), what)
 		}
+	}
+	if slices.Contains(o.failOn, "seen") && (o.from != "" || o.seenWithin <= 0) {
+		return errors.New("--fail-on seen needs a cluster, and a time for --seen")
 	}
 	change := plan.Change{IsDeletion: o.isDeletion, Prunes: o.prunes || o.from != "" && !o.isDeletion}
 	var err error
@@ -88,7 +107,7 @@ func (o planOptions) run(r *reach) error {
 		return err
 	}
 	if o.transaction == "" && !change.Prunes && change.IsEmpty() {
-		return fmt.Errorf("%s has no objects", o.filename)
+		return errors.New("the files have no objects")
 	}
 	var p plan.Plan
 	if o.from != "" {

@@ -31,7 +31,7 @@ func printChanges(w io.Writer, p plan.Plan) {
 	}
 	for _, a := range p.Assertions {
 		if a.Fails() {
-			say(w, "BROKEN: %v", a)
+			say(w, "FAILS: %v", a)
 		} else if a.Outcome != objects.OutcomeHolds {
 			say(w, "note: %v", a)
 		}

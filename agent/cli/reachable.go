@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -40,7 +41,7 @@ func reachCommand() *cobra.Command {
 	cmd.Flags().StringVar(&o.to, "to", "", "only connections to this `END`")
 	cmd.Flags().StringSliceVar(&o.ports, "port", nil, "only these `PORTS`, such as 80, udp/53, tcp/8000-8999 or icmp")
 	cmd.Flags().BoolVar(&o.showsBlocked, "blocked", false, "also show what does not get there, and why")
-	cmd.Flags().StringVarP(&o.filename, "filename", "f", "", "work without a cluster, on the manifests in this `DIR`")
+	cmd.Flags().VarP(once{&o.filename}, "filename", "f", "work without a cluster, on the manifests in this `DIR`")
 	o.format.addFlag(cmd)
 	addReachFlags(cmd)
 	return cmd
@@ -91,9 +92,16 @@ func (o *reachOptions) ask(a *verdicts.Analysis, from, to string, ports []verdic
 	}
 	q.Ports = ports
 	answer.Allowed, err = a.Allowed(q)
-	if err == nil && o.showsBlocked {
-		answer.Blocked, err = a.Blocked(q)
+	if err != nil || !o.showsBlocked {
+		return answer, err
 	}
+	answer.Blocked, err = a.BlockedBehind(q)
+	if err != nil || q.Via != "" {
+		return answer, err
+	}
+	direct, err := a.Blocked(q)
+	answer.Blocked = append(direct, answer.Blocked...)
+	slices.SortStableFunc(answer.Blocked, func(a, b verdicts.Group) int { return strings.Compare(a.Why, b.Why) })
 	return answer, err
 }
 

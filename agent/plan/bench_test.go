@@ -17,7 +17,7 @@ var networks = Networks{
 }
 
 func proposal(documents ...string) manifest.Proposal {
-	return manifest.Of("test.yaml", []byte(strings.Join(documents, "\n---\n")+"\n")).Propose()
+	return manifest.Of("test.yaml", []byte(strings.Join(documents, "\n---\n")+"\n")).Propose("")
 }
 
 func policy(path, spec string) string {

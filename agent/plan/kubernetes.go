@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -12,7 +13,7 @@ import (
 
 // doAsKubernetes fills in what the API server would for Services. One whose backends may change
 // loses its slices and becomes a manifest's, for which the controller follows the selector itself.
-func (m *Model) doAsKubernetes(ctx context.Context, source *objects.Source) error {
+func (m *Model) doAsKubernetes(ctx context.Context, source *objects.Source, p *Plan) error {
 	all := objects.ListOf[*objects.Service](m.view(), objects.KindService)
 	isRenewed := map[objects.Key]bool{}
 	var pods []*objects.Pod
@@ -20,6 +21,9 @@ func (m *Model) doAsKubernetes(ctx context.Context, source *objects.Source) erro
 		switch object := d.Object.(type) {
 		case *objects.Service:
 			old, _ := m.view().Objects.Get(object.Key()).(*objects.Service)
+			if old == nil && object.IsVirtual() {
+				p.Notes = append(p.Notes, fmt.Sprintf("%v is new, so any address or node port that it does not name is made up", object.Key()))
+			}
 			m.giveAddress(object, old, all)
 			all = append(all, object)
 			isRenewed[object.Key()] = len(object.Spec.Selector) > 0

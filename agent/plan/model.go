@@ -81,7 +81,7 @@ func (m *Model) Settle(ctx context.Context) (reach.Network, error) {
 }
 
 func (m *Model) network() reach.Network {
-	n := reach.Network{North: m.north.Data, South: m.south.Data}
+	n := reach.Network{North: m.north.Data, South: m.south.Data, ServiceCIDR: m.settings.ServiceCIDR}
 	if m.Objects != nil {
 		n.Objects = m.Objects.View().Objects
 		n.IsZoned = m.settings.IsManager

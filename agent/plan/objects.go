@@ -19,15 +19,16 @@ func (m *Model) applyObjects(ctx context.Context, change Change, p *Plan) error 
 	}
 	change.BuiltIn = m.builtIn
 	source := change.Source
-	source.Manifests = slices.Concat(source.Manifests, m.standIns(change, p))
+	source.Manifests = slices.Concat(source.Manifests, m.fromTemplates(change, p))
 	if change.Prunes {
 		if err := m.remove(ctx, m.pruned(change)); err != nil {
 			return err
 		}
 	}
 	m.schedule(source.Manifests)
+	m.noteLostLabels(change.Manifests, p)
 	if m.settings.HasRuntime {
-		if err := m.doAsKubernetes(ctx, &source); err != nil {
+		if err := m.doAsKubernetes(ctx, &source, p); err != nil {
 			return err
 		}
 	}
@@ -67,7 +68,7 @@ func (m *Model) deletions(change Change, p *Plan) (keys []objects.Key) {
 		keys = append(keys, d.Object.Key())
 	}
 	for _, d := range change.Templates {
-		for _, pod := range m.podsLike(d.Object) {
+		for _, pod := range m.podsOf(d) {
 			keys = append(keys, pod.Key())
 		}
 	}
@@ -80,8 +81,11 @@ func (m *Model) pruned(change Change) (keys []objects.Key) {
 		return nil
 	}
 	isKept := map[objects.Key]bool{}
-	for _, d := range slices.Concat(change.Manifests, change.Invalid, change.Templates) {
+	for _, d := range slices.Concat(change.Manifests, change.Invalid) {
 		isKept[d.Object.Key()] = true
+	}
+	for _, t := range change.Templates {
+		isKept[t.Object.Key()] = true
 	}
 	for _, object := range change.BuiltIn {
 		isKept[object.Key()] = true
@@ -92,35 +96,6 @@ func (m *Model) pruned(change Change) (keys []objects.Key) {
 		}
 	}
 	return keys
-}
-
-func (m *Model) podsLike(template objects.Object) []*objects.Pod {
-	meta := template.Metadata()
-	selector := objects.Selector{MatchLabels: meta.Labels}
-	if m.pods == nil {
-		m.pods = map[string][]*objects.Pod{}
-		for _, pod := range objects.ListOf[*objects.Pod](m.view(), objects.KindPod) {
-			m.pods[pod.Namespace] = append(m.pods[pod.Namespace], pod)
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(m.pods[meta.Namespace]), func(pod *objects.Pod) bool {
-		return len(meta.Labels) == 0 || !selector.Matches(pod.Labels)
-	})
-}
-
-// standIns returns one Pod for each template that has none with its labels, but its own stand-in.
-func (m *Model) standIns(change Change, p *Plan) (list []objects.Declaration) {
-	var names []string
-	for _, d := range change.Templates {
-		if !slices.ContainsFunc(m.podsLike(d.Object), func(pod *objects.Pod) bool { return pod.Key() != d.Object.Key() }) {
-			list = append(list, d)
-			names = append(names, d.Object.Key().Path())
-		}
-	}
-	if len(names) > 0 {
-		p.Notes = append(p.Notes, "one Pod stands for all of each template: "+reach.Shorten(names))
-	}
-	return list
 }
 
 // schedule gives each Pod a Node: the one that it is on, or else the first.

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"kiln/agent/controller"
+	"kiln/agent/objects"
 	"kiln/agent/objects/manifest"
 	"kiln/agent/reach"
 	"kiln/ovsdb"
@@ -74,6 +75,7 @@ func (m *Model) Plan(ctx context.Context, change Change) (Plan, error) {
 	p.Closes = append(p.Closes, closes...)
 	p.checkAssertions(old, now, before, after)
 	p.noteStaged(change, now)
+	p.noteIdle(change, now.Objects)
 	p.Notes = append(p.Notes, changedCaveats(before.Caveats(), after.Caveats())...)
 	p.Notes = append(p.Notes, m.settings.Notes()...)
 	return p, err
@@ -99,15 +101,33 @@ func (m *Model) analyze(ctx context.Context) (*reach.Analysis, error) {
 
 func (m *Model) apply(ctx context.Context, change Change, p *Plan) error {
 	if len(change.Transaction) > 0 {
-		if err := m.north.Transact(ctx, change.Transaction...); err != nil {
-			return fmt.Errorf("the Northbound would refuse the transaction: %w", err)
-		}
-		return nil
+		return m.transact(ctx, change.Transaction, p)
 	}
 	if m.Objects == nil {
 		return errors.New("this network has no objects, only rows: plan a change of those with --transaction")
 	}
 	return m.applyObjects(ctx, change, p)
+}
+
+func (m *Model) transact(ctx context.Context, ops []ovsdb.Op, p *Plan) error {
+	before := m.north.Data
+	if err := m.north.Transact(ctx, ops...); err != nil {
+		return fmt.Errorf("the Northbound would refuse the transaction: %w", err)
+	}
+	owners := map[string]bool{}
+	for _, table := range before.Schema().Tables {
+		for c := range ovsdb.Changes(before, m.north.Data, table.Name) {
+			if c.Old != nil {
+				owners[ovsdb.MapColumn[string, string]("external_ids").Of(c.Old).Get(objects.OwnerKey)] = true
+			}
+		}
+	}
+	delete(owners, "")
+	if len(owners) > 0 && m.Objects != nil {
+		const format = "it changes rows of %s. The controller would undo what it decides of those, and packets may be lost until then"
+		p.Notes = append(p.Notes, fmt.Sprintf(format, reach.Shorten(slices.Sorted(maps.Keys(owners)))))
+	}
+	return nil
 }
 
 func (p *Plan) listFaults(change Change, standing, now faults, network reach.Network) {
@@ -134,6 +154,31 @@ func (p *Plan) listFaults(change Change, standing, now faults, network reach.Net
 			p.Notes = append(p.Notes, fmt.Sprintf("%s would wait, and so has no part in this plan: %s", f.subject, f.message))
 		} else {
 			p.Refused = append(p.Refused, Refusal{Object: f.subject, Message: f.message})
+		}
+	}
+}
+
+// noteIdle says why some of a change does nothing.
+func (p *Plan) noteIdle(change Change, all objects.Snapshot) {
+	var pods []objects.Object
+	for _, d := range change.Manifests {
+		key := d.Object.Key()
+		if change.IsDeletion && all.Get(key) != nil {
+			p.Notes = append(p.Notes, fmt.Sprintf("%v would stay for as long as it is in use", key))
+		}
+		policy, isPolicy := d.Object.(*objects.NetworkPolicy)
+		if !isPolicy || change.IsDeletion || change.Prunes {
+			continue
+		}
+		if pods == nil {
+			pods = slices.Concat(all.List(objects.KindPod), all.List(objects.KindMachine))
+		}
+		subject := policy.Policy().Subject.Pods
+		isSelected := func(pod objects.Object) bool {
+			return pod.Key().Namespace == key.Namespace && subject.Matches(pod.Metadata().Labels)
+		}
+		if !slices.ContainsFunc(pods, isSelected) {
+			p.Notes = append(p.Notes, fmt.Sprintf("%v selects no Pod", key))
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"kiln/agent/objects"
 	"kiln/agent/objects/embedded"
+	"kiln/agent/objects/manifest"
 	"kiln/agent/reach"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -133,7 +134,7 @@ func inKubernetes(t *testing.T) *Model {
 func TestAServiceIsPlannedAsKubernetesWouldMakeIt(t *testing.T) {
 	expect(t, inKubernetes(t), Change{Proposal: proposal(service("selector: {app: db}, ports: [{port: 5432}]"), deployment("db"))}, "!→")
 	expect(t, inKubernetes(t), Change{Proposal: proposal(service("selector: {app: cache}, ports: [{port: 5432}]"))},
-		"→ shop/cache  tcp/5432, by Service shop/db", "→ shop/db  tcp/5432, by Service shop/db: it leads elsewhere now", "!refused")
+		"→ shop/cache  tcp/5432, by Service shop/db", "→ shop/db  tcp/5432, by Service shop/db: it no longer leads there", "!refused")
 	other := strings.Replace(service("type: NodePort, selector: {app: web}, ports: [{port: 80}]"), "name: db", "name: new", 1)
 	expect(t, inKubernetes(t), Change{Proposal: proposal(other)}, "→ shop/web  tcp/80, by Service shop/new", "tcp/32767", "!refused")
 	expect(t, inKubernetes(t), Change{Proposal: proposal("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}"), IsDeletion: true},
@@ -197,5 +198,99 @@ func TestAnAssertionSeesThroughAServicesPort(t *testing.T) {
 		if groups, _ := a.Allowed(q); len(groups) != 1 || groups[0].Ports[0] != "tcp/80" {
 			t.Errorf("expected the Service's port 80, got %v", groups)
 		}
+	}
+}
+
+func TestAChangeOfNATCounts(t *testing.T) {
+	subnet := func(translates bool) Change {
+		return Change{Proposal: proposal(fmt.Sprintf("{apiVersion: kubeovn.io/v1, kind: Subnet, metadata: {name: ovn-default}, "+
+			"spec: {cidrBlock: 10.16.0.0/16, natOutgoing: %v}}", translates))}
+	}
+	m := offline(t, deployment("web"))
+	expect(t, m, subnet(false), "- shop/web → outside  all ports: its source is no longer translated", "!+ ")
+	expect(t, m, subnet(true), "+ shop/web → outside  all ports: its source is translated now", "!- ")
+}
+
+func TestAServiceThatComesOrGoesTakesNothingFromOthers(t *testing.T) {
+	m := offline(t, deployment("web"), deployment("db"))
+	change := Change{Proposal: proposal(service("type: NodePort, selector: {app: db}, ports: [{port: 5432, nodePort: 30432}]"))}
+	expect(t, m, change, "+ shop/web → shop/db  tcp/5432, tcp/30432, by Service shop/db", "!- ")
+	change.IsDeletion = true
+	expect(t, m, change, "- shop/web", "!+ ")
+	kustomization := "{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}"
+	expect(t, m, Change{Proposal: proposal(policy("default/db", onlyWeb), kustomization)},
+		`NetworkPolicy "default/db" selects no Pod`, "!refused")
+}
+
+func TestWhatIsBlockedBehindAService(t *testing.T) {
+	m := offline(t, deployment("web"), deployment("db"), deployment("cache"), policy("shop/db", onlyWeb),
+		service("clusterIP: 10.96.0.9, selector: {app: db}, ports: [{port: 80, targetPort: 5432}]"))
+	blocked := func(name string) Change {
+		return Change{Proposal: proposal("{apiVersion: kiln.internal/v1, kind: Assertion, metadata: {name: closed}, spec: {expect: Blocked, " +
+			"from: [{podSelector: {matchLabels: {app: " + name + "}}}], to: [{networks: [10.96.0.9/32]}]}}")}
+	}
+	for name, want := range map[string]string{"web": "[]", "cache": "[shop/cache → shop/db  tcp/80, by Service shop/db]"} {
+		p, err := m.Plan(t.Context(), blocked(name))
+		if err != nil || p.Fails() != (name == "web") {
+			t.Errorf("from %s: %v, %v", name, p.Assertions, err)
+		}
+		network, _ := m.Settle(t.Context())
+		a, _ := reach.NewSpace().Analyze(t.Context(), network)
+		q, _ := a.Ask("shop/"+name, "service/shop/db")
+		if groups, _ := a.BlockedBehind(q); fmt.Sprint(groups) != want {
+			t.Errorf("from %s: expected %s, got %v", name, want, groups)
+		}
+	}
+}
+
+// between plans the step from some manifests to others.
+func between(t *testing.T, before, after []string, wanted ...string) {
+	t.Helper()
+	next := proposal(after...)
+	m, _, err := Offline(t.Context(), networks, proposal(before...), next)
+	if err != nil {
+		t.Fatal(err)
+	}
+	expect(t, m, Change{Proposal: next, Prunes: true}, wanted...)
+}
+
+func TestAPeerThatNoFileHasGetsAStandIn(t *testing.T) {
+	shut := policy("shop/db", "{podSelector: {}}")
+	open := policy("shop/db", "{podSelector: {}, ingress: [{from: [{namespaceSelector: {matchLabels: {env: prod}}}]}]}")
+	between(t, []string{shut}, []string{open}, "+ env-prod/other → shop/other  all ports")
+	between(t, []string{shut, deployment("db")}, []string{open, deployment("db")}, "+ env-prod/other → shop/db  all ports")
+}
+
+func TestAFloatingAddressOpensWithoutACluster(t *testing.T) {
+	object := func(kind, name, spec string) string {
+		return fmt.Sprintf("{apiVersion: kubeovn.io/v1, kind: %s, metadata: {name: %s}, spec: {%s}}", kind, name, spec)
+	}
+	cloud := []string{
+		"{apiVersion: v1, kind: Node, metadata: {name: first}}", deployment("db"),
+		object("ProviderNetwork", "ext", "defaultInterface: eth1"), object("Vlan", "flat", "provider: ext"),
+		object("Subnet", "external", "cidrBlock: 172.20.0.0/24, vlan: flat"), object("Vpc", "red", "enableExternal: true, namespaces: [shop]"),
+		object("Subnet", "inner", "default: true, cidrBlock: 10.1.0.0/24, vpc: red"), object("OvnEip", "fixed", "v4Ip: 172.20.0.50"),
+	}
+	between(t, cloud, append(cloud, object("OvnFip", "db", "ovnEip: fixed, ipName: db.shop")), "→ shop/db  all ports, by OvnFip db", "!refused")
+}
+
+func TestAnEditedTemplateEditsItsPods(t *testing.T) {
+	m := inKubernetes(t)
+	expect(t, m, Change{Proposal: proposal(policy("shop/db", onlyWeb))}, "- shop/cache")
+	edit := func(labels string) Change {
+		return Change{Proposal: manifest.Of("web.yaml", []byte("{apiVersion: apps/v1, kind: Deployment, metadata: {name: front}, spec: "+
+			"{selector: {matchExpressions: [{key: app, operator: In, values: [web, www]}]}, template: {metadata: {labels: "+labels+"}}}}\n")).Propose("shop")}
+	}
+	expect(t, m, edit("{app: web}"), "!→")
+	expect(t, m, edit("{app: www}"), "- shop/web → shop/db  tcp/5432", "!+ ")
+}
+
+func TestSecretsStayOnTheLaptop(t *testing.T) {
+	secret := "{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: hush}}"
+	files := secret + "\n---\n{apiVersion: v1, kind: List, items: [" + secret + ", " + deployment("web") + "]}\n---\n" + policy("shop/db", onlyWeb)
+	joined, err := manifest.Of("all.yaml", []byte(files)).Joined()
+	p := manifest.Of("-", joined).Propose("")
+	if err != nil || bytes.Contains(joined, []byte("hush")) || len(p.Manifests) != 1 || len(p.Templates) != 1 {
+		t.Errorf("got %s, %v", joined, err)
 	}
 }

@@ -2,6 +2,7 @@ package reach
 
 import (
 	"math/bits"
+	"net/netip"
 	"slices"
 
 	"kiln/agent/reach/bdd"
@@ -28,11 +29,12 @@ func (p *port) isEnd() bool {
 // Allowed returns the connections of a question that get to their ends, at whichever address.
 func (a *Analysis) Allowed(q Question) (_ []Group, err error) {
 	defer catch(&err)
+	a.beginAnswer()
 	var all grouping
 	for _, w := range a.walks {
-		isWanted := map[uint64]bool{outsideTarget: len(q.To.Outside) > 0}
+		isWanted := map[uint64]bool{outsideTarget: len(q.To.Outside) > 0, untranslatedTarget: len(q.To.Outside) > 0}
 		for _, p := range w.selected(q.To) {
-			isWanted[p.number] = true
+			isWanted[p.number] = q.To.At == nil || len(p.Addresses) == 0 || len(w.addressesOf(p, q.To)) > 0
 		}
 		found := w.resolve(w.asked(Question{From: q.From, Dialled: q.Dialled}), func(a arrival) set {
 			packets := w.is(translate(a.target, func(n uint64) uint64 { return oneIf(isWanted[n]) }), 1)
@@ -41,7 +43,7 @@ func (a *Analysis) Allowed(q Question) (_ []Group, err error) {
 			}
 			return w.And(packets, w.Or(w.dialling(q.Ports...), w.arrivingAt(a, q.Ports)))
 		})
-		packets := w.Minus(found.all, w.Minus(w.toTarget(outsideTarget), w.within(w.dst, q.To.Outside...)))
+		packets := w.Minus(found.all, w.Minus(w.toOutside(), w.within(w.dst, q.To.Outside...)))
 		found.attribute(packets, func(d delivery, packets set) {
 			if q.Via == "" || q.Via == w.causes[d.via].origin.Object {
 				all.add(w, w.allowing(d), d, packets)
@@ -54,19 +56,64 @@ func (a *Analysis) Allowed(q Question) (_ []Group, err error) {
 // Blocked returns the connections of a question that do not get to their ends, if those are dialled at their own addresses.
 func (a *Analysis) Blocked(q Question) (_ []Group, err error) {
 	defer catch(&err)
+	a.beginAnswer()
 	var all grouping
 	for _, w := range a.walks {
 		targets := []set{w.And(w.And(w.within(w.dst, q.To.Outside...), w.outside(w.dst)), w.toTarget(outsideTarget))}
 		for _, p := range w.selected(q.To) {
-			for _, ip := range p.Addresses {
+			for _, ip := range w.addressesOf(p, q.To) {
 				targets = append(targets, w.And(w.within(w.dst, single(ip)), w.toTarget(p.number)))
 			}
 		}
 		wanted := w.And(w.Union(targets...), w.asked(q))
-		packets := w.Minus(wanted, w.resolve(w.Forget(wanted, targetVariable), nil).all)
+		delivered := w.resolve(w.Forget(wanted, targetVariable), nil).all
+		packets := w.Minus(wanted, w.Or(delivered, w.retarget(delivered, untranslatedTarget, outsideTarget)))
+		// No rule could open those.
+		packets = w.Minus(packets, w.And(w.toHosts(), w.takenFromHosts()))
 		w.blame(packets, "it leads elsewhere", func(r reason, packets set) { all.add(w, r, delivery{}, packets) })
 	}
 	return all.groups(), nil
+}
+
+// BlockedBehind returns the connections of a question that a load balancer or NAT leads to one of its ends, and that do not get there.
+func (a *Analysis) BlockedBehind(q Question) (_ []Group, err error) {
+	defer catch(&err)
+	a.beginAnswer()
+	var all grouping
+	for _, w := range a.walks {
+		asked, ends := w.asked(q), w.selected(q.To)
+		for i := range w.losses {
+			l := &w.losses[i]
+			lost := w.Minus(w.And(w.And(asked, l.among), l.packets), w.whereZero(l.get(viaField)))
+			if lost == bdd.Empty {
+				continue
+			}
+			var targets []set
+			for _, p := range ends {
+				for _, ip := range w.addressesOf(p, q.To) {
+					targets = append(targets, w.And(w.in(l.get(w.dstField), single(ip)), w.toTarget(p.number)))
+				}
+			}
+			w.splitSome(l.get(viaField), w.And(lost, w.Union(targets...)), func(via uint64, some set) {
+				if q.Via != "" && q.Via != w.causes[via].origin.Object {
+					return
+				}
+				w.explain(l, some, func(v verdict, some set) {
+					all.add(w, reason{cause: w.causes[v.cause], words: v.words}, delivery{via: via}, w.Forget(some, choiceVariables))
+				})
+			})
+		}
+	}
+	return all.groups(), nil
+}
+
+func (w *walk) addressesOf(p *port, s Selection) []netip.Addr {
+	return slices.DeleteFunc(slices.Clone(p.Addresses), func(ip netip.Addr) bool { return !w.has(ip) || s.At != nil && !s.At(p.End, ip) })
+}
+
+// retarget returns the packets for one target, as if they were for another.
+func (w *walk) retarget(packets set, from, to uint64) set {
+	return w.And(w.Forget(w.And(packets, w.toTarget(from)), targetVariable), w.toTarget(to))
 }
 
 func (w *walk) toTarget(n uint64) set { return w.Is(targetVariable, of.Number(n)) }
@@ -86,7 +133,7 @@ func (w *walk) asked(q Question) set {
 			networks = nil
 		}
 		for _, s := range e.senders {
-			if q.From.Has != nil && q.From.Has(s.End) {
+			if q.From.Has != nil && q.From.Has(s.End) && (q.From.At == nil || q.From.At(s.End, s.network.Addr())) {
 				networks = append(networks, s.network)
 			}
 		}

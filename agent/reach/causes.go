@@ -39,8 +39,12 @@ type causeList struct {
 	numbers map[string]uint64
 }
 
+// manyCauses stands for those that an answer has no room to tell apart.
+const manyCauses = 1
+
 func newCauseList() causeList {
-	return causeList{causes: []cause{{}}, numbers: map[string]uint64{"": 0}}
+	many := cause{role: refuses, origin: trace.Origin{Object: "one of many rules"}}
+	return causeList{causes: []cause{manyCauses: many}, numbers: map[string]uint64{"": 0}}
 }
 
 func (l *causeList) add(key string, c cause) uint64 {

@@ -131,7 +131,7 @@ func (g *grouping) draft(key draftKey, r reason, depends []string) *draft {
 	return g.drafts[key]
 }
 
-// groups joins what reads the same in both IP families, or for several ways in.
+// groups joins what reads the same.
 func (g *grouping) groups() (list []Group) {
 	at := map[string]int{}
 	for _, key := range g.order {
@@ -139,24 +139,53 @@ func (g *grouping) groups() (list []Group) {
 		if !ok {
 			continue
 		}
-		same := fmt.Sprintf("%q %q %q %t %q %q %q %q",
-			group.From.identity(), group.To.identity(), group.Ports, group.Except, group.SourcePorts, group.Via, group.Why, group.Depends)
-		i, isKnown := at[same]
-		if !isKnown {
-			at[same] = len(list)
-			list = append(list, group)
+		// Within an IP family, a Service's ports at its several addresses share a line.
+		same := group.identity(slices.Concat(group.Families, group.Ports))
+		if key.isVia && !group.Except {
+			same = group.identity(group.Families)
+		}
+		if i, isKnown := at[same]; isKnown {
+			list[i].join(group)
 			continue
 		}
-		list[i].pieces = append(list[i].pieces, group.pieces...)
-		list[i].Families = slices.Compact(append(list[i].Families, group.Families...))
-		list[i].From.Networks = union(list[i].From.Networks, group.From.Networks)
-		list[i].To.Networks = union(list[i].To.Networks, group.To.Networks)
+		at[same] = len(list)
+		list = append(list, group)
 	}
+	list = joinFamilies(list)
 	slices.SortStableFunc(list, func(a, b Group) int {
 		return cmp.Or(cmp.Compare(a.Why, b.Why), cmp.Compare(a.To.Text, b.To.Text), slices.Compare(a.Via, b.Via),
 			slices.Compare(a.Depends, b.Depends), cmp.Compare(a.From.Text, b.From.Text), slices.Compare(a.Ports, b.Ports))
 	})
 	return list
+}
+
+// joinFamilies joins what reads the same in both.
+func joinFamilies(groups []Group) (list []Group) {
+	at := map[string]int{}
+	for _, g := range groups {
+		if len(g.Via) > 0 && !g.Except {
+			slices.SortFunc(g.Ports, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) })
+		}
+		if i, isKnown := at[g.identity(g.Ports)]; isKnown {
+			list[i].join(g)
+			continue
+		}
+		at[g.identity(g.Ports)] = len(list)
+		list = append(list, g)
+	}
+	return list
+}
+
+func (g *Group) identity(ports []string) string {
+	return fmt.Sprintf("%q %q %q %t %q %q %q %q", g.From.identity(), g.To.identity(), ports, g.Except, g.SourcePorts, g.Via, g.Why, g.Depends)
+}
+
+func (g *Group) join(other Group) {
+	g.pieces = append(g.pieces, other.pieces...)
+	g.Ports = union(g.Ports, other.Ports)
+	g.Families = union(g.Families, other.Families)
+	g.From.Networks = union(g.From.Networks, other.From.Networks)
+	g.To.Networks = union(g.To.Networks, other.To.Networks)
 }
 
 func union(a, b []string) []string {
@@ -193,6 +222,11 @@ func (g *grouping) group(key draftKey) (Group, bool) {
 		group.Via = to.foreign
 	}
 	group.Ports, group.Except = w.namePorts(p.ports)
+	isOther := func(m member) bool { return m.kind != hostPort }
+	if to.outside == bdd.Empty && !slices.ContainsFunc(to.members, isOther) {
+		group.isForHosts = w.Minus(w.allPorts(w.family), w.Or(p.ports, w.takenFromHosts())) == bdd.Empty
+	}
+	group.To.Text += w.whichAddresses(to)
 	if p.sourcePorts != w.allSourcePorts() {
 		for span := range w.Spans(p.sourcePorts, sourcePortVariable) {
 			group.SourcePorts = append(group.SourcePorts, nameRange(span.First.Lo, span.Last.Lo))

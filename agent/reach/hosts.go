@@ -21,7 +21,9 @@ type hosts struct {
 	addresses map[string][]netip.Addr
 	// Hosts route inward into the logical network. Of that, hidden would not answer a client by them.
 	inward, hidden, clusterIPs []netip.Prefix
-	fronts                     []balance.Front
+	// untranslated leaves by hosts with its own addresses.
+	untranslated []netip.Prefix
+	fronts       []balance.Front
 	// kept has, by Node, the ports and addresses that no front takes from it.
 	kept map[string][]admit.Entry
 }
@@ -41,6 +43,9 @@ func newHosts(all objects.Snapshot) *hosts {
 		case !isInForce || l.Vpc != objects.DefaultVpc:
 		case l.Vlan == "" || l.LeadsOutByHosts():
 			h.inward = append(h.inward, l.Networks()...)
+			if !s.Spec.NATOutgoing && l.Vlan == "" {
+				h.untranslated = append(h.untranslated, l.Networks()...)
+			}
 		case l.IsRouted():
 			h.hidden = append(h.hidden, l.Networks()...)
 		}
@@ -52,6 +57,14 @@ func newHosts(all objects.Snapshot) *hosts {
 	}
 	h.inward = append(h.inward, h.clusterIPs...)
 	return h
+}
+
+// services takes nil for a network without hosts.
+func (h *hosts) services() []netip.Prefix {
+	if h == nil {
+		return nil
+	}
+	return h.clusterIPs
 }
 
 // haveSameHosts takes two states of one store.
@@ -210,6 +223,34 @@ func (w *walk) keptByHosts(s *state) set {
 	return w.Union(sets...)
 }
 
+// guardedPorts are those of UDP at which hosts take nothing from workloads.
+var guardedPorts = []uint16{reserved.GenevePort, reserved.VXLANPort, bfd.Port}
+
+// takenFromHosts returns the ports at which a Node's addresses do not lead to the Node.
+func (w *walk) takenFromHosts() set {
+	if w.hosts == nil {
+		return bdd.Empty
+	}
+	var ranges []PortRange
+	for _, port := range guardedPorts {
+		ranges = append(ranges, PortRange{uint8(of.UDP), port, port})
+	}
+	for _, f := range w.hosts.fronts {
+		if f.At.Addr().IsUnspecified() {
+			ranges = append(ranges, PortRange{uint8(of.ProtocolNamed(f.Protocol.Lower())), f.At.Port(), f.At.Port()})
+		}
+	}
+	return w.dialling(ranges...)
+}
+
+func (w *walk) toHosts() set {
+	var sets []set
+	for _, p := range w.hostPorts() {
+		sets = append(sets, w.toTarget(p.number))
+	}
+	return w.Union(sets...)
+}
+
 // leaveHost ends at a Node, or outside.
 func (w *walk) leaveHost(s state) {
 	if s.packets == bdd.Empty {
@@ -217,12 +258,13 @@ func (w *walk) leaveHost(s state) {
 	}
 	target, toHosts := w.hostAddresses(s.get(w.dstField))
 	guarded := bdd.Empty
-	for _, port := range []uint16{reserved.GenevePort, reserved.VXLANPort, bfd.Port} {
+	for _, port := range guardedPorts {
 		guarded = w.Or(guarded, w.toPort(&s, of.UDP, port))
 	}
 	stopped := w.take(&s, w.And(toHosts, guarded))
 	w.drop(&stopped, bdd.All, loss{words: "dropped by the host, which guards that port"})
-	w.arrive(s, target)
+	w.arrive(w.take(&s, toHosts), target)
+	w.goOut(s, w.hosts.untranslated)
 }
 
 // hide gives clients the host's address, with a port that no policy trusts.

@@ -91,6 +91,27 @@ func (w *walk) nameSide(s *side) Ends {
 	return e
 }
 
+// whichAddresses says so if Nodes are meant only on join, or only at their other addresses.
+func (w *walk) whichAddresses(s *side) string {
+	onJoin, elsewhere, hasBoth := false, false, false
+	for _, m := range s.members {
+		if m.kind != hostPort || !slices.Contains(m.Addresses, m.ip) {
+			continue
+		}
+		own := w.hosts.addresses[m.Name]
+		hasBoth = hasBoth || slices.ContainsFunc(own, w.has)
+		elsewhere = elsewhere || slices.Contains(own, m.ip)
+		onJoin = onJoin || !slices.Contains(own, m.ip)
+	}
+	switch {
+	case !hasBoth || onJoin == elsewhere:
+		return ""
+	case onJoin:
+		return " (Nodes only on join)"
+	}
+	return " (Nodes not on join)"
+}
+
 func (t *topology) namesOf(ports []*port) []string {
 	names := make([]string, len(ports))
 	for i, p := range ports {
@@ -104,7 +125,7 @@ func (t *topology) namesOf(ports []*port) []string {
 }
 
 func (w *walk) nameKind(kind objects.Kind, some, all []*port) []string {
-	if len(some) > 1 && len(some) >= len(all) {
+	if len(some) > 1 && len(some) >= len(all) && kind != KindPort {
 		return []string{fmt.Sprintf("all %ss", kind)}
 	}
 	return []string{Shorten(w.namesOf(some))}
@@ -128,7 +149,7 @@ func (w *walk) namePods(classes []class, some census, has map[*port]bool) []stri
 	}
 	if count == 0 {
 		return nil
-	} else if len(present) == 1 || count <= mostNamed || 2*count < total {
+	} else if len(present) == 1 || count <= mostNamed || 5*count < 4*total {
 		return []string{Shorten(present)}
 	}
 	for c, ports := range all {
@@ -297,6 +318,8 @@ func (g Group) String() string {
 	ports := Shorten(g.Ports)
 	if g.Except && len(g.Ports) == 0 {
 		ports = "all ports"
+	} else if g.isForHosts {
+		ports = "all their own ports"
 	} else if g.Except {
 		ports = "all but " + ports
 	}
@@ -328,6 +351,8 @@ func (c Connection) String() string {
 	}
 	if c.To.Kind != KindOutside && !slices.Contains(c.To.Addresses, c.Dialled.Addr()) {
 		text += fmt.Sprint(" at ", c.Dialled.Addr())
+	} else if c.To.Kind != KindOutside && c.Dialled.Addr().Is6() {
+		text += " in IPv6"
 	}
 	return text
 }

@@ -140,7 +140,22 @@ func (w *walk) crossPhysical(hop int, s state) {
 		merged.clear(of.PacketMark)
 		w.enter(hop, merged.only(w.take(&s, merged.packets).packets), outport)
 	}
+	w.goOut(s, w.private)
+}
+
+// goOut takes the networks that nothing will translate any more.
+func (w *walk) goOut(s state, private []netip.Prefix) {
+	if s.packets == bdd.Empty {
+		return
+	}
+	untranslated := w.take(&s, w.in(s.get(w.srcField), private...))
+	untranslated.put(premiseField, w.premise("a route back, as nothing translates the source"))
+	w.arrive(untranslated, number(untranslatedTarget))
 	w.arrive(s, number(outsideTarget))
+}
+
+func (w *walk) toOutside() set {
+	return w.Or(w.toTarget(outsideTarget), w.toTarget(untranslatedTarget))
 }
 
 // unknownMAC stands for that of a neighbour which the databases do not know.

@@ -245,7 +245,7 @@ func (w *walk) firstHop(n uint64, g gateway, dst *word) *word {
 
 // findOutside leaves out the addresses of the network's own ports, and the networks that only it has.
 func (w *walk) findOutside() {
-	inside := slices.Clone(w.vips)
+	inside := slices.Concat(w.vips, w.network.ServiceCIDR)
 	for _, p := range w.sorted {
 		for _, ip := range p.Addresses {
 			inside = append(inside, single(ip))
@@ -255,6 +255,7 @@ func (w *walk) findOutside() {
 		for _, g := range w.gatewaysOn(uint64(n)) {
 			if !d.isPhysical {
 				inside = append(inside, g.network)
+				w.private = append(w.private, g.network)
 			}
 		}
 		if d.isPhysical {

@@ -65,7 +65,7 @@ func (s *Space) listed(addresses set, a address) set {
 
 const (
 	choiceBits = 20
-	// mostTables bounds the tables that one walk runs, and mostNodes a Space to about 1 GB.
+	// mostTables bounds the tables that one walk runs, and mostNodes a Space to about 1 GB, or twice that while it grows.
 	mostTables = 20_000
 	mostNodes  = 1 << 25
 )
@@ -78,6 +78,8 @@ type Space struct {
 	// choices numbers the places at which packets have several ways.
 	choices  numbering
 	programs programs
+	// namesUntil is the size up to which an answer tells rules apart that do the same.
+	namesUntil int
 }
 
 // NewSpace returns an empty one.
@@ -85,10 +87,12 @@ func NewSpace() *Space {
 	s := &Space{Store: bdd.New(mostNodes), programs: newPrograms()}
 	// No port's name begins with NUL.
 	s.ports.of("\x00outside")
+	s.ports.of("\x00outside, from a private address")
 	return s
 }
 
-const outsideTarget = 1
+// The targets that are no ports. What goes out from an address that only this network has is the second's, as it needs a route back.
+const outsideTarget, untranslatedTarget = 1, 2
 
 // A numbering gives names the numbers from 1 on. No name is 0.
 type numbering struct {
@@ -109,8 +113,14 @@ func (n *numbering) of(name string) uint64 {
 	return number
 }
 
-// ErrTooComplex means that an exact answer would need more than about 1 GB.
-var ErrTooComplex = errors.New("the network's rules are too complex for an exact answer within 1 GB")
+// ErrTooComplex means that an exact answer would need more than about 2 GB.
+var ErrTooComplex = errors.New("the network's rules are too complex for an exact answer within 2 GB: ask about less, or plan a smaller step")
+
+// beginAnswer bounds what naming rules may cost. Each that selects senders has its own copy of all destinations.
+func (s *Space) beginAnswer() {
+	const nodesForNames = 1 << 22
+	s.namesUntil = s.Size() + nodesForNames
+}
 
 // A stop is the panic by which a long computation gives up.
 type stop struct{ error }

@@ -16,6 +16,8 @@ type Network struct {
 	Objects      objects.Snapshot
 	// IsZoned means that the databases stand for those of zones, where all that goes to another Node passes a router.
 	IsZoned bool
+	// ServiceCIDR has addresses that nothing outside has, whether or not a Service does.
+	ServiceCIDR []netip.Prefix
 }
 
 // The kinds of End that are no object's.
@@ -56,6 +58,8 @@ func (e End) String() string {
 type Selection struct {
 	// Has selects among the ends with a port.
 	Has func(End) bool
+	// At, if it is set, selects among those ends' addresses.
+	At func(End, netip.Addr) bool
 	// Outside selects addresses that are no port's.
 	Outside []netip.Prefix
 }
@@ -114,6 +118,8 @@ type Group struct {
 	Seen int `json:"seen,omitempty"`
 
 	pieces []piece
+	// isForHosts means all ports of Nodes, but for those that kiln guards or gives to Services.
+	isForHosts bool
 }
 
 // A Connection is one first packet.

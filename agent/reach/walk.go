@@ -79,14 +79,14 @@ type walk struct {
 	// origins has the entries by number, and senders all that they send from.
 	origins map[uint64]*entry
 	senders set
-	// inside has the networks that no end outside has.
-	inside         []netip.Prefix
-	outsides       map[address]set
-	listedOutsides map[address]set
-	drafts         map[set][]draftKey
-	census         census
-	arrivals       []arrival
-	losses         []loss
+	// inside has the networks that no end outside has. Of those, private are on no physical network.
+	private, inside []netip.Prefix
+	outsides        map[address]set
+	listedOutsides  map[address]set
+	drafts          map[set][]draftKey
+	census          census
+	arrivals        []arrival
+	losses          []loss
 }
 
 // An arrival is packets with the ports that get them.

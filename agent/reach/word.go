@@ -297,6 +297,12 @@ func (s *Space) split(w *word, packets set, yield func(uint64, set)) {
 		if !s.Meet(packets, s.unionOf(o, first, end)) {
 			return
 		}
+		if o.overlaps && s.Size() > s.namesUntil {
+			taken := s.And(packets, s.unionOf(o, first, end))
+			packets = s.Minus(packets, taken)
+			yield(manyCauses, taken)
+			return
+		}
 		if middle := (first + end) / 2; middle > first {
 			visit(first, middle)
 			visit(middle, end)

@@ -63,7 +63,7 @@ var commands = map[string]command{
 	"topology":        {place: onDatabase, flags: []string{"output"}, atOnce: heavy},
 	"flows":           {place: onArgument, flags: []string{"output"}, atOnce: heavy},
 	"reach":           {place: onCentre, flags: []string{"output", "from", "to", "port", "blocked"}, atOnce: 1},
-	Plan:              {place: onCentre, flags: []string{"output", "filename", "transaction", "delete", "prune", "fail-on", "seen"}, atOnce: 1},
+	Plan:              {place: onCentre, flags: []string{"output", "filename", "namespace", "transaction", "delete", "prune", "fail-on", "seen"}, atOnce: 1},
 	"get":             {place: onCentre, flags: []string{"output", "namespace", "all-namespaces"}, atOnce: heavy},
 	"suggest":         {place: onCentre, flags: []string{"output", "since", "staged"}, atOnce: heavy},
 	"chassis-list":    {place: onDatabase, flags: []string{"output"}, atOnce: heavy},

@@ -93,7 +93,7 @@ func (x *planTrial) randomObject() (objects.Key, string) {
 		rule := groupRule(1, x.pick("allow", "allow", "drop"), x.pick(network(), "0.0.0.0/0"))
 		return objects.KindSecurityGroup.Named("group"), ingress(rule) + egress(groupRule(1, "allow", "0.0.0.0/0"))
 	case 4:
-		return objects.KindSubnet.Named("own"), fmt.Sprintf("%snatOutgoing: true, acls: [{direction: %s, priority: 2500, action: %s, "+
+		return objects.KindSubnet.Named("own"), fmt.Sprintf("%sacls: [{direction: %s, priority: 2500, action: %s, "+
 			"match: 'ip4.src == %s && tcp.dst == %s'}]", ownSubnet, x.pick("to-lport", "from-lport"), x.pick("drop", "reject"), network(), port())
 	case 5:
 		return objects.KindVpc.Named("ovn-cluster"), x.pick(
@@ -109,7 +109,7 @@ func (x *planTrial) randomObject() (objects.Key, string) {
 }
 
 func proposalOf(key objects.Key, spec string) manifest.Proposal {
-	return manifest.Of("change.yaml", []byte(fixture.Object(string(key.Kind), key.Path(), spec))).Propose()
+	return manifest.Of("change.yaml", []byte(fixture.Object(string(key.Kind), key.Path(), spec))).Propose("")
 }
 
 func TestRandomPlansComeTrue(t *testing.T) {

@@ -71,7 +71,16 @@ func (s *Sketch) Override(ctx context.Context, source *objects.Source) error {
 			maps.Copy(notes, d.annotations)
 			d.annotations = notes
 		}
-		ops = append(ops, reconcile(key, row, []declaration{d})...)
+		// A manifest's Node would be one without kiln.
+		switch isHost := key.Kind == objects.KindNode && d.annotations[objects.AnnotationHybridMAC] == ""; {
+		case isHost && row.Row != nil:
+			ops = append(ops, ovsdb.Update("Object", row.UUID(), d.fields()...))
+		case isHost:
+			_, insert := insertion(key, objects.OriginAPI, d.content)
+			ops = append(ops, insert)
+		default:
+			ops = append(ops, reconcile(key, row, []declaration{d})...)
+		}
 	}
 	return s.memory.Transact(ctx, ops...)
 }

@@ -44,8 +44,8 @@ type Directory struct {
 	size int
 	// isPatched means that only the files with events were read again.
 	isPatched bool
-	// isProposal means that it is read for a plan.
-	isProposal bool
+	// proposedIn is the default namespace, if it is read for a plan.
+	proposedIn string
 	// parsed has what Parse has made of each file, in this reading or in the one before.
 	parsed map[string]*parser
 	// files and failures are by relative name. err is the directory's own.
@@ -264,7 +264,7 @@ func (d *Directory) parseEach() (parsed map[string]*parser, blank []string) {
 			blank = append(blank, name)
 			continue
 		}
-		p := &parser{file: name, room: room, isProposal: d.isProposal}
+		p := &parser{file: name, room: room, proposedIn: d.proposedIn}
 		p.parseFile(content)
 		if p.tooLarge != nil && d.parsed != nil {
 			d.parsed = nil

@@ -35,9 +35,9 @@ type parser struct {
 	broken      string
 	endsInvalid bool
 
-	// isProposal has it fill these too.
-	isProposal bool
-	templates  []objects.Declaration
+	// proposedIn is the default namespace of a plan, which has it fill the next two.
+	proposedIn string
+	templates  []Template
 	leftOut    []string
 }
 
@@ -169,13 +169,15 @@ func (p *parser) parseNode(node *yaml.Node) {
 
 func (p *parser) parseDocument(node *yaml.Node, d document) {
 	d.flaws = append(d.flaws, p.repeated...)
+	d.Metadata.Namespace = cmp.Or(d.Metadata.Namespace, p.proposedIn)
 	twice := slices.IndexFunc(p.repeated, func(e objects.FieldError) bool { return e.Field == "kind" })
 	switch {
 	case twice >= 0:
 		p.breakFile(lineOf(node, "kind"), `kind is given twice: put "---" between two objects`)
+	case p.proposedIn != "" && d.Kind == "Kustomization":
 	case d.Kind == "" || d.Metadata.Name == "":
 		p.breakFile(node.Line, "an object needs a kind and a metadata.name")
-	case p.isProposal && p.propose(node, d):
+	case p.proposedIn != "" && p.propose(node, d):
 	case d.Kind.New() == nil:
 		p.breakFile(lineOf(node, "kind"), fmt.Sprintf("the kind %.100q is not implemented", d.Kind))
 	case !d.Kind.Resource().Declarable && !d.isHybrid():

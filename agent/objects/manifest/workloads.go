@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -19,10 +20,16 @@ import (
 type Proposal struct {
 	objects.Source
 	// Templates has a Pod for each Deployment or the like, under that one's name.
-	Templates []objects.Declaration
+	Templates []Template
 	Faults    []Fault
 	// LeftOut names the objects that have nothing to do with the network.
 	LeftOut []string
+}
+
+// A Template declares a Pod. Its Selector, if it has one, finds those that were made from an earlier version.
+type Template struct {
+	objects.Declaration
+	Selector *objects.Selector
 }
 
 // IsEmpty reports whether the files have nothing at all.
@@ -30,7 +37,7 @@ func (p Proposal) IsEmpty() bool {
 	return len(p.Manifests)+len(p.Invalid)+len(p.Templates)+len(p.Faults)+len(p.LeftOut) == 0
 }
 
-// Joined returns all files as one stream of documents.
+// Joined returns all files as one stream of documents, without Secrets and other kinds that are not kiln's.
 func (d *Directory) Joined() ([]byte, error) {
 	if d.err != "" {
 		return nil, errors.New(d.err)
@@ -40,20 +47,62 @@ func (d *Directory) Joined() ([]byte, error) {
 	}
 	var files [][]byte
 	for _, name := range slices.Sorted(maps.Keys(d.files)) {
-		files = append(files, config.PlainText(d.files[name]))
+		kept, err := keepOurs(config.PlainText(d.files[name]))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		files = append(files, kept...)
 	}
-	return bytes.Join(files, []byte("\n---\n")), nil
+	return bytes.Join(files, []byte("---\n")), nil
 }
 
-// Propose is Parse for a plan.
-func (d *Directory) Propose() (p Proposal) {
-	d.isProposal = true
+func keepOurs(content []byte) (kept [][]byte, _ error) {
+	var nodes []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, document.Content[0])
+	}
+	for ; len(nodes) > 0; nodes = nodes[1:] {
+		kind, _ := child(nodes[0], "kind")
+		version, _ := child(nodes[0], "apiVersion")
+		if items, _ := child(nodes[0], "items"); isList(kind.Value) {
+			nodes = append(nodes, items.Content...)
+		} else if nodes[0].Tag != "!!null" && !isForeign(version.Value, objects.Kind(kind.Value)) {
+			text, err := yaml.Marshal(nodes[0])
+			if err != nil {
+				return nil, err
+			}
+			kept = append(kept, text)
+		}
+	}
+	return kept, nil
+}
+
+// isForeign is false for what may be a misspelt kind of kiln's.
+func isForeign(apiVersion string, kind objects.Kind) bool {
+	group, _, _ := strings.Cut(apiVersion, "/")
+	isMeant := func(own objects.Kind) bool { return strings.EqualFold(string(own), string(kind)) }
+	if kind == "" || slices.Contains(makersOfPods, kind) || slices.ContainsFunc(objects.Kinds(), isMeant) {
+		return false
+	}
+	return kind == "Secret" || group != "" && (!slices.Contains(networkGroups, group) || slices.Contains(besideNetworkPolicy, kind))
+}
+
+// Propose is Parse for a plan. The namespace is for objects that name none.
+func (d *Directory) Propose(namespace string) (p Proposal) {
+	d.proposedIn = cmp.Or(namespace, objects.DefaultNamespace)
 	p.Faults = d.Parse(&p.Source)
 	for _, parsed := range d.parsed {
 		p.Templates = append(p.Templates, parsed.templates...)
 		p.LeftOut = append(p.LeftOut, parsed.leftOut...)
 	}
-	slices.SortFunc(p.Templates, func(a, b objects.Declaration) int { return a.Object.Key().Compare(b.Object.Key()) })
+	slices.SortFunc(p.Templates, func(a, b Template) int { return a.Object.Key().Compare(b.Object.Key()) })
 	slices.Sort(p.LeftOut)
 	return p
 }
@@ -85,7 +134,6 @@ var (
 
 // propose reports whether it has dealt with a document, which no host could declare.
 func (p *parser) propose(node *yaml.Node, d document) bool {
-	group, _, _ := strings.Cut(d.APIVersion, "/")
 	declaration := objects.Declaration{File: p.file, Line: p.linesBefore + node.Line}
 	switch {
 	case d.Kind == objects.KindPod:
@@ -93,12 +141,17 @@ func (p *parser) propose(node *yaml.Node, d document) bool {
 		p.valid = append(p.valid, declaration)
 	case slices.Contains(makersOfPods, d.Kind):
 		declaration.Object = p.podOf(node, d)
-		p.templates = append(p.templates, declaration)
+		var spec struct {
+			Selector *objects.Selector `json:"selector"`
+		}
+		objects.Salvage("spec", d.Spec, &spec, objects.Lenient)
+		if d.Kind == "ReplicationController" || spec.Selector != nil && len(spec.Selector.MatchLabels)+len(spec.Selector.MatchExpressions) == 0 {
+			spec.Selector = nil
+		}
+		p.templates = append(p.templates, Template{Declaration: declaration, Selector: spec.Selector})
 	case d.Kind == objects.KindNode:
 		p.parseObject(node, d)
-	case d.Kind.New() != nil || group == "" || slices.Contains(networkGroups, group) && !slices.Contains(besideNetworkPolicy, d.Kind):
-		return false
-	case slices.ContainsFunc(objects.Kinds(), func(k objects.Kind) bool { return strings.EqualFold(string(k), string(d.Kind)) }):
+	case !isForeign(d.APIVersion, d.Kind):
 		return false
 	default:
 		p.leftOut = append(p.leftOut, fmt.Sprintf("%.100s %.253s", d.Kind, d.Metadata.Name))
