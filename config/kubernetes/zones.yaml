@@ -54,7 +54,7 @@ spec:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: kiln-viewer}
-rules: [{apiGroups: [kiln.internal], resources: [tickets], verbs: [create, patch], resourceNames: ["status","diagnose","trace","flows","topology","chassis-list","reach","plan"]}]
+rules: [{apiGroups: [kiln.internal], resources: [tickets], verbs: [create, patch], resourceNames: ["status","diagnose","trace","flows","topology","chassis-list","reach","plan","observe"]}]
 ---
 # Source: kiln/templates/remote.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -66,7 +66,7 @@ rules: [{apiGroups: [kiln.internal], resources: [tickets], verbs: [create, patch
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: kiln-admin}
-rules: [{apiGroups: [kiln.internal], resources: [tickets], verbs: [create, patch], resourceNames: ["status","diagnose","trace","flows","topology","chassis-list","reach","plan","get","suggest","capture","capture-port","db-backup","chassis-drain","chassis-undrain","chassis-delete","chassis-accept","nbctl","sbctl","vsctl","ofctl"]}]
+rules: [{apiGroups: [kiln.internal], resources: [tickets], verbs: [create, patch], resourceNames: ["status","diagnose","trace","flows","topology","chassis-list","reach","plan","observe","get","suggest","capture","capture-port","db-backup","chassis-drain","chassis-undrain","chassis-delete","chassis-accept","nbctl","sbctl","vsctl","ofctl"]}]
 ---
 # Source: kiln/templates/remote.yaml
 apiVersion: rbac.authorization.k8s.io/v1
