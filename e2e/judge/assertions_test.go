@@ -298,7 +298,7 @@ func TestOneTenantsStagedPoliciesStarveNoOthers(t *testing.T) {
 
 func TestAPlanFailsOnTheAssertionsThatItBreaks(t *testing.T) {
 	propose := func(documents ...string) manifest.Proposal {
-		return manifest.From("test.yaml", strings.NewReader(strings.Join(documents, "\n---\n"))).Propose()
+		return manifest.From("test.yaml", strings.NewReader(strings.Join(documents, "\n---\n"))).Propose("")
 	}
 	networks := plan.Networks{
 		Pod: []netip.Prefix{netip.MustParsePrefix("10.16.0.0/16")}, Join: []netip.Prefix{netip.MustParsePrefix("100.64.0.0/16")},
