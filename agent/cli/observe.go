@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,8 +23,8 @@ import (
 
 // observeFlags are the parts of a query that need parsing.
 type observeFlags struct {
-	address, verdict, cause, since, until string
-	dropped, allowed, follow              bool
+	address, port, verdict, cause, since, until string
+	dropped, allowed, follow                    bool
 }
 
 func observeCommand() *cobra.Command {
@@ -35,7 +37,7 @@ func observeCommand() *cobra.Command {
 			"Drops are recorded by default. For allowed connections, set observe to all, or annotate a namespace with kiln/observe=all.",
 		Example: "  kiln observe --dropped --pod default/web --since 10m\n  kiln observe --follow -n shop\n  kiln observe --rules",
 		RunE: withReach(func(r *reach, _ []string) error {
-			err := f.complete(&q)
+			err := cmp.Or(checkObserveFlags(r.cmd), f.complete(&q))
 			if err == nil && f.follow && format == "yaml" {
 				err = errors.New("--follow prints text or lines of JSON, and no YAML")
 			}
@@ -48,6 +50,13 @@ func observeCommand() *cobra.Command {
 			report, err := r.observe(q)
 			if err != nil {
 				return err
+			}
+			if len(report.Hosts) == 0 && len(report.Silent) > 0 {
+				printGaps(r.cmd.ErrOrStderr(), gapsOf(q, report))
+				return errors.New("no host has answered")
+			}
+			if q.Rules && !slices.ContainsFunc(report.Hosts, isCounting) && len(report.Hosts) > 0 {
+				return errors.New("no rule is counted, as observe is off on every host that has answered")
 			}
 			err = format.print(r.cmd.OutOrStdout(), report, func(w io.Writer) { printObserved(w, q, report) })
 			if format == "" || format == "table" {
@@ -65,8 +74,8 @@ func observeCommand() *cobra.Command {
 	flags.StringVar(&q.From, "from", "", "only from this `POD`")
 	flags.StringVar(&q.To, "to", "", "only to this `POD`")
 	flags.StringSliceVarP(&q.Namespaces, "namespace", "n", nil, "only from or to these `NAMESPACES`, or Neutron's projects")
-	flags.StringVar(&f.address, "address", "", "only from or to this `IP` or network")
-	flags.Uint16Var(&q.Port, "port", 0, "only to this `PORT`")
+	flags.StringVar(&f.address, "address", "", "only from or to this `IP` or network, or what dialled it")
+	flags.StringVar(&f.port, "port", "", "only to this `PORT`")
 	flags.StringVar(&q.Protocol, "protocol", "", "only this `PROTOCOL`: tcp, udp, sctp, icmp, icmp6, arp or a number")
 	flags.StringVar(&q.Service, "service", "", "only what dialled this Service, as `NAMESPACE/NAME` or its name alone")
 	flags.StringVar(&q.Rule, "rule", "", "only by rules that have this `TEXT`, such as a policy's name")
@@ -77,15 +86,14 @@ func observeCommand() *cobra.Command {
 	flags.BoolVar(&q.Rules, "rules", false, "show how many packets each rule has decided")
 	flags.BoolVarP(&f.follow, "follow", "f", false, "go on with new records, until interrupted; with -o json, one on each line")
 	cmd.MarkFlagsMutuallyExclusive("dropped", "allowed", "verdict")
-	const forRecords = "follow dropped allowed verdict cause pod from to namespace address port protocol service since until"
-	for other := range strings.FieldsSeq(forRecords) {
-		cmd.MarkFlagsMutuallyExclusive("rules", other)
-	}
+	takeOnce(cmd, "verdict cause pod from to address port protocol service rule host since until")
 	cmd.MarkFlagsMutuallyExclusive("follow", "until")
 	format.addFlag(cmd)
 	addReachFlags(cmd)
 	return cmd
 }
+
+func isCounting(h observe.Host) bool { return h.Scope != observe.Off }
 
 func listOf[T ~string](values []T) string {
 	return strings.ReplaceAll(strings.Trim(fmt.Sprint(values), "[]"), " ", ", ")
@@ -98,18 +106,25 @@ func (f observeFlags) complete(q *observe.Query) (err error) {
 	} else if f.allowed {
 		q.Verdict = observe.Allowed
 	}
-	q.Protocol = strings.ToLower(q.Protocol)
-	isNumber := strings.Trim(q.Protocol, "0123456789") == ""
 	switch {
 	case !slices.Contains([]observe.Verdict{"", observe.Allowed, observe.Dropped, observe.Rejected}, q.Verdict):
 		return fmt.Errorf("--verdict: expected allowed, dropped or rejected, not %.40q", f.verdict)
 	case q.Cause != "" && !slices.Contains(observe.Causes, q.Cause):
 		return fmt.Errorf("--cause: expected one of %s, not %.40q", listOf(observe.Causes), f.cause)
-	case !isNumber && !slices.Contains(strings.Fields("tcp udp sctp icmp icmp6 arp"), q.Protocol):
-		return fmt.Errorf("--protocol: expected tcp, udp, sctp, icmp, icmp6, arp or a number, not %.40q", q.Protocol)
+	case q.Cause != "" && q.Verdict == observe.Allowed:
+		return errors.New("--cause: an allowed connection has none")
 	case q.Limit < 1 || q.Limit > observe.MostRecords:
 		return fmt.Errorf("--limit: expected 1 to %d, not %d", observe.MostRecords, q.Limit)
 	}
+	q.Protocol, err = parseRecordedProtocol(q.Protocol)
+	if err != nil {
+		return err
+	}
+	port, err := strconv.ParseUint(f.port, 10, 16)
+	if f.port != "" && (err != nil || port == 0) {
+		return fmt.Errorf("--port: expected a number from 1 to 65535, not %.40q", f.port)
+	}
+	q.Port = uint16(port)
 	q.Address, err = parseNetwork(f.address)
 	if err != nil {
 		return fmt.Errorf("--address: expected an IP address or a network, not %.60q", f.address)
@@ -119,6 +134,9 @@ func (f observeFlags) complete(q *observe.Query) (err error) {
 		return err
 	}
 	q.Until, err = parseMoment("until", f.until)
+	if !q.Until.IsZero() && q.Until.Before(q.Since) {
+		return fmt.Errorf("--until %s is before --since %s", f.until, f.since)
+	}
 	return err
 }
 
@@ -174,7 +192,11 @@ func lineOf(r observe.Record) string {
 	if r.Count > 1 {
 		where += fmt.Sprintf(", %d times since %s", r.Count, clockOf(r.First))
 	}
-	return health.Printable(fmt.Sprintf("%s  %s  %s  [%s]", clockOf(r.Last), r.Connection(), r.Fate(), where))
+	connection := r.Connection()
+	if r.From.Address.Is6() && r.From.Name != "" && r.To.Name != "" {
+		connection += " over IPv6"
+	}
+	return health.Printable(fmt.Sprintf("%s  %s  %s  [%s]", clockOf(r.Last), connection, r.Fate(), where))
 }
 
 // gapsOf says what a report lacks.
@@ -203,6 +225,7 @@ func gapsOf(q observe.Query, report observe.Report) (gaps []string) {
 	say(q.Verdict == observe.Allowed && !isWatching,
 		"allowed connections are not recorded: set observe to all, or annotate a namespace with kiln/observe=all")
 	say(len(scopes[observe.Off]) > 0, "observe is off on %s", chassis.Some(scopes[observe.Off]))
+	say(q.Rules && len(scopes[observe.Off])+len(report.Silent) > 0, "some hosts add no counts, so a rule that is in use may show 0")
 	silent := map[string][]string{}
 	for _, s := range report.Silent {
 		silent[s.Cause] = append(silent[s.Cause], s.Host)

@@ -15,7 +15,7 @@ type Filter struct {
 	To   string `json:"to,omitempty"`
 	// Namespaces holds that of either end.
 	Namespaces []string `json:"namespaces,omitempty"`
-	// Address holds that of either end.
+	// Address holds that of either end, or the one that was dialled.
 	Address netip.Prefix `json:"address,omitzero"`
 	// Port is the destination's.
 	Port     uint16 `json:"port,omitzero"`
@@ -53,7 +53,8 @@ func (f Filter) takesEnds(r Record) bool {
 	}
 	isInNamespace := len(f.Namespaces) == 0 || slices.Contains(f.Namespaces, r.From.Namespace) ||
 		slices.Contains(f.Namespaces, r.To.Namespace)
-	isAtAddress := !f.Address.IsValid() || f.Address.Contains(r.From.Address) || f.Address.Contains(r.To.Address)
+	isAtAddress := !f.Address.IsValid() || f.Address.Contains(r.From.Address) || f.Address.Contains(r.To.Address) ||
+		f.Address.Contains(r.Service.Address)
 	return isInNamespace && isAtAddress && (has(r.From, f.Pod) || has(r.To, f.Pod)) &&
 		has(r.From, f.From) && has(r.To, f.To) && has(r.Service, f.Service)
 }

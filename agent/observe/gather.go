@@ -50,6 +50,12 @@ func (ask Asker) Gather(ctx context.Context, q Query) (Report, error) {
 		hosts = []string{q.Host}
 	}
 	answers, silent, err := ask(ctx, broad, hosts)
+	// The same goes for a Service's address.
+	if err == nil && slices.ContainsFunc(answers, func(a Answer) bool { return a.HasDialled }) {
+		broad.Address = netip.Prefix{}
+		broad.Limit = max(q.Room(), mostDials)
+		answers, silent, err = ask(ctx, broad, hosts)
+	}
 	if err != nil {
 		return Report{}, err
 	}
@@ -69,7 +75,8 @@ func (ask Asker) Gather(ctx context.Context, q Query) (Report, error) {
 	report.Rules = SumRules(report.Rules)
 	report.keepNewest(broad.Room())
 	ask.findServices(ctx, &report)
-	report.Records = slices.DeleteFunc(report.Records, func(r Record) bool { return !Filter{Service: q.Service}.Takes(r) })
+	late := Filter{Service: q.Service, Address: q.Address, Since: q.Since, Until: q.Until}
+	report.Records = slices.DeleteFunc(report.Records, func(r Record) bool { return !late.Takes(r) })
 	report.keepNewest(q.Room())
 	return report, nil
 }
@@ -90,7 +97,7 @@ func Newest(records []Record, room int) (kept []Record, omitted int) {
 // mostDials bounds the second question, which each of the clients' hosts gets whole.
 const mostDials = 1000
 
-// findServices asks the clients' hosts, as a backend's host sees a connection only after its translation.
+// findServices splits records by what the clients' hosts have counted, as a backend's host sees a connection only after its translation.
 func (ask Asker) findServices(ctx context.Context, report *Report) {
 	answering := map[string]bool{}
 	for _, h := range report.Hosts {
@@ -110,19 +117,24 @@ func (ask Asker) findServices(ctx context.Context, report *Report) {
 		}
 		open = append(open, r)
 		q.Dials = append(q.Dials, r.Dial())
+		q.Spans = append(q.Spans, SpanOf(r.First, r.Last))
 		hosts[r.From.Host] = true
 	}
 	if len(open) == 0 {
 		return
 	}
 	answers, _, _ := ask(ctx, q, slices.Sorted(maps.Keys(hosts))) // without an answer the records are true, and only name no Service
-	dialled := map[string]map[DialID]End{}
+	ways := map[string]map[int][]Way{}
 	for _, a := range answers {
-		dialled[a.Host.Name] = a.Dialled
+		ways[a.Host.Name] = a.Ways
 	}
+	var more []Record
 	for i, r := range open {
-		r.Service = dialled[r.From.Host][q.Dials[i]]
+		parts := r.split(ways[r.From.Host][i])
+		*r = parts[0]
+		more = append(more, parts[1:]...)
 	}
+	report.Records = append(report.Records, more...)
 }
 
 // SumRules makes one count of those with the same object, words and action. A rule may have several rows, and one in each zone.

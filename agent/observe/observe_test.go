@@ -52,7 +52,7 @@ func TestAReportHasTheNewestRecordsWithTheirServicesAndItsGaps(t *testing.T) {
 	front := End{Kind: "Service", Namespace: "shop", Name: "front", Address: netip.MustParseAddr("10.96.0.1"), Port: 8080}
 	ask := Asker(func(_ context.Context, q Query, hosts []string) ([]Answer, []Silence, error) {
 		if len(q.Dials) > 0 && slices.Equal(hosts, []string{"a"}) {
-			return []Answer{{Host: Host{Name: "a"}, Dialled: map[DialID]End{records[2].Dial(): front}}}, nil, nil
+			return []Answer{{Host: Host{Name: "a"}, Ways: map[int][]Way{0: {{Service: front, Packets: 1}}}}}, nil, nil
 		}
 		return []Answer{{Host: Host{Name: "b", Missed: Losses{Drops: 3}}, Records: records, Omitted: 4}}, []Silence{{Host: "c"}}, nil
 	})
@@ -67,6 +67,50 @@ func TestAReportHasTheNewestRecordsWithTheirServicesAndItsGaps(t *testing.T) {
 	report.Records[1].Count++
 	if grown := tail.News(report); len(first) != 2 || len(again) != 0 || len(grown) != 1 {
 		t.Errorf("the tail gives %d, %d and %d records", len(first), len(again), len(grown))
+	}
+}
+
+func TestARecordIsSplitByWhatWasDialled(t *testing.T) {
+	way := func(port uint16, count uint64) Way {
+		return Way{Service: End{Address: netip.MustParseAddr("10.96.0.1"), Port: port}, Connections: count, Packets: 2 * count}
+	}
+	for _, c := range []struct {
+		verdict Verdict
+		ways    []Way
+		want    map[uint16]uint64
+	}{
+		{Allowed, nil, map[uint16]uint64{0: 13}},
+		{Allowed, []Way{way(8000, 4), way(9000, 5), way(30080, 1)}, map[uint16]uint64{0: 3, 8000: 4, 9000: 5, 30080: 1}},
+		{Dropped, []Way{way(8000, 4)}, map[uint16]uint64{0: 5, 8000: 8}},
+		{Allowed, []Way{way(8000, 20)}, map[uint16]uint64{8000: 13}},
+		{Allowed, []Way{way(8000, 20), way(9000, 6), way(1, 0)}, map[uint16]uint64{8000: 10, 9000: 3}},
+	} {
+		got := map[uint16]uint64{}
+		for _, part := range (Record{Verdict: c.verdict, Count: 13}).split(c.ways) {
+			got[part.Service.Port] += part.Count
+		}
+		if !maps.Equal(got, c.want) {
+			t.Errorf("got %v, not %v", got, c.want)
+		}
+	}
+}
+
+func TestAnAddressFindsWhatDialledItFromAnotherHost(t *testing.T) {
+	record := drop("dialling", 3, 0)
+	record.Count = 3
+	front := End{Address: netip.MustParseAddr("10.96.0.1"), Port: 8080}
+	ask := Asker(func(_ context.Context, q Query, _ []string) ([]Answer, []Silence, error) {
+		client := Answer{Host: Host{Name: "a"}, HasDialled: q.Address.Contains(front.Address)}
+		client.Ways = map[int][]Way{0: {{Service: front, Packets: 2}}}
+		backend := Answer{Host: Host{Name: "b"}}
+		if q.Takes(record) {
+			backend.Records = []Record{record}
+		}
+		return []Answer{client, backend}, nil, nil
+	})
+	report, _ := ask.Gather(t.Context(), Query{Filter: Filter{Address: netip.PrefixFrom(front.Address, 32)}})
+	if len(report.Records) != 1 || report.Records[0].Count != 2 {
+		t.Errorf("got %+v", report.Records)
 	}
 }
 

@@ -77,7 +77,7 @@ type Rule struct {
 	Row string `json:"row,omitempty"`
 }
 
-// A Record is the packets that had the same ends, protocol, destination port and fate.
+// A Record is the packets that had the same ends, protocol, destination port, Service and fate.
 type Record struct {
 	First time.Time `json:"first"`
 	Last  time.Time `json:"last"`

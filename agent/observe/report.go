@@ -11,6 +11,8 @@ type Query struct {
 	Rules bool `json:"rules,omitzero"`
 	// Dials asks only which Services these connections were for.
 	Dials []DialID `json:"dials,omitempty"`
+	// Spans has the time of each of Dials.
+	Spans []Span `json:"spans,omitempty"`
 }
 
 // The limits of a Query.
@@ -103,9 +105,12 @@ type Report struct {
 
 // An Answer is one host's part of a Report.
 type Answer struct {
-	Host    Host           `json:"host"`
-	Records []Record       `json:"records,omitempty"`
-	Omitted int            `json:"omitted,omitzero"`
-	Rules   []RuleCount    `json:"rules,omitempty"`
-	Dialled map[DialID]End `json:"dialled,omitempty"`
+	Host    Host        `json:"host"`
+	Records []Record    `json:"records,omitempty"`
+	Omitted int         `json:"omitted,omitzero"`
+	Rules   []RuleCount `json:"rules,omitempty"`
+	// Ways are by their index in the query's Dials.
+	Ways map[int][]Way `json:"ways,omitempty"`
+	// HasDialled means that a client here has dialled a Service at the query's Address.
+	HasDialled bool `json:"hasDialled,omitzero"`
 }

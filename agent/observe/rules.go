@@ -145,7 +145,7 @@ func rulesOfPolicies(view objects.View) (rules []RuleCount) {
 	for _, kind := range kinds {
 		for _, object := range view.Objects.List(kind) {
 			policy, isPolicy := object.(objects.PolicyObject)
-			if !isPolicy || len(objects.Check(object)) > 0 {
+			if !isPolicy || objects.IsStaged(object) || len(objects.Check(object)) > 0 {
 				continue
 			}
 			for direction, list := range policy.Policy().Rules {

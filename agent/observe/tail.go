@@ -29,7 +29,7 @@ func (t *Tail) News(report Report) (news []Record) {
 	}
 	for _, r := range report.Records {
 		key := fmt.Sprint(r.First.UnixNano(), r.From.Name, r.From.Address, r.To.Address, r.To.Port, r.Protocol,
-			r.Verdict, r.Cause, r.Rule.Row)
+			r.Verdict, r.Cause, r.Rule.Row, r.Service.Address, r.Service.Port)
 		if t.shown[r.Host][key] != r.Count {
 			news = append(news, r)
 		}

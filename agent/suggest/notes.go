@@ -105,19 +105,29 @@ type Coverage struct {
 	Missed       uint64   `json:"missed"`
 	NotRecording []string `json:"notRecording,omitempty"`
 	Silent       []string `json:"silent,omitempty"`
-	IsComplete   bool     `json:"complete"`
+	// Younger has the hosts that started after some of the connections, and have forgotten theirs of that time.
+	Younger    []string `json:"younger,omitempty"`
+	IsComplete bool     `json:"complete"`
 }
 
 // CoverageOf takes the time that was asked for, or zero for all.
 func CoverageOf(report observe.Report, namespace string, within time.Duration, now time.Time) Coverage {
 	c := Coverage{Missed: report.Missed.Allowed + report.Missed.EvictedAllowed + uint64(report.Omitted)}
+	oldest := now
 	for _, r := range report.Records {
 		c.Connections += r.Count
+		if r.First.Before(oldest) {
+			oldest = r.First
+		}
 	}
 	if within > 0 {
 		c.Since = now.Add(-within)
 	}
+	asked := c.Since
 	for _, h := range report.Hosts {
+		if h.Since.After(oldest) && h.Since.After(asked) {
+			c.Younger = append(c.Younger, h.Name)
+		}
 		since, does := h.Watches(namespace)
 		if !does {
 			c.NotRecording = append(c.NotRecording, h.Name)
@@ -133,7 +143,7 @@ func CoverageOf(report observe.Report, namespace string, within time.Duration, n
 		return c
 	}
 	c.Seconds = int64(max(now.Sub(c.Since), 0) / time.Second)
-	c.IsComplete = c.Missed == 0 && len(c.Silent) == 0
+	c.IsComplete = c.Missed == 0 && len(c.Silent) == 0 && len(c.Younger) == 0
 	return c
 }
 
@@ -151,6 +161,10 @@ func (c Coverage) Notes(namespace string) (notes []string) {
 		const format = "Watched %s for %v, since %s, and saw %d connections. Those that were opened earlier are not among them."
 		watched := time.Duration(c.Seconds) * time.Second
 		notes = append(notes, fmt.Sprintf(format, namespace, watched, c.Since.UTC().Format(time.RFC3339), c.Connections))
+	}
+	if len(c.Younger) > 0 {
+		const format = "INCOMPLETE: some of the connections are older than the start of kiln on %s, which has no records of that time."
+		notes = append(notes, fmt.Sprintf(format, reach.Shorten(c.Younger)))
 	}
 	if c.Missed > 0 {
 		const format = "INCOMPLETE: the hosts have missed or forgotten %d connections, perhaps of this namespace."

@@ -59,8 +59,12 @@ func TestCoverageSaysHowLongAndWhatIsMissing(t *testing.T) {
 		"for 1m0s":              {Hosts: hosts},
 		"None was missed":       {Hosts: hosts},
 		"missed or forgotten 7": {Hosts: hosts, Missed: observe.Losses{Allowed: 3, EvictedAllowed: 2, Drops: 100}, Omitted: 2},
-		"did not answer: c":     {Hosts: hosts, Silent: []observe.Silence{{Host: "c"}}},
-		"being recorded on d":   {Hosts: append(hosts[:2:2], observe.Host{Name: "d", Scope: observe.OnlyDrops})},
+		"start of kiln on e": {
+			Hosts:   append(hosts[:2:2], observe.Host{Name: "e", Scope: observe.All, Since: now, AllowedSince: now}),
+			Records: []observe.Record{{First: now.Add(-time.Second)}},
+		},
+		"did not answer: c":   {Hosts: hosts, Silent: []observe.Silence{{Host: "c"}}},
+		"being recorded on d": {Hosts: append(hosts[:2:2], observe.Host{Name: "d", Scope: observe.OnlyDrops})},
 	} {
 		c := CoverageOf(report, "shop", 0, now)
 		got := strings.Join(c.Notes("shop"), "\n")

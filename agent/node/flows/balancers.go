@@ -5,6 +5,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/node/recorder"
 	"kiln/agent/objects/balance"
 	"kiln/datapath/ether"
 	"kiln/datapath/lflow"
@@ -20,6 +21,7 @@ type balancer struct {
 	switches                     ovsdb.UUID
 	hairpinSources               string
 	flushes, isAtHosts, isShared bool
+	isForClusterAddresses        bool
 	// draining lists the backends that keep their connections, and get no more.
 	draining string
 }
@@ -38,6 +40,7 @@ func (n *Rules) declareBalancers() {
 				flushes: ovsdb.IsTrue(row.Options().Get("ct_flush")),
 			}
 			b.isAtHosts = ovsdb.IsTrue(row.Options().Get(balance.AtHostsOption))
+			b.isForClusterAddresses = recorder.IsForClusterAddresses(row)
 			b.draining = row.Options().Get(balance.DrainingOption)
 			b.isShared = ovsdb.IsTrue(row.Options().Get(balance.SharedOption))
 			if name, ok := row.Protocol(); ok {
@@ -59,6 +62,7 @@ func (n *Rules) declareBalancers() {
 		})
 	redirections := derive.NewSet[of.Redirection](n.Engine, "redirection")
 	udpVIPs := derive.NewSet[netip.AddrPort](n.Engine, "UDP VIP")
+	clusterAddresses := derive.NewSet[netip.Addr](n.Engine, "cluster address")
 	vips := rows.ReadEntries(n.South, table.Table, table.VIPs)
 	hairpins := n.declareHairpins(balancers, vips)
 	derive.Each(vips, "VIP",
@@ -70,6 +74,9 @@ func (n *Rules) declareBalancers() {
 			vip, err := n.vipOf(r, key.Right)
 			if err != nil { // northd reports it
 				return
+			}
+			if b.isForClusterAddresses && n.isRecording() {
+				clusterAddresses.Add(r, vip.Addr())
 			}
 			backends, _ = n.expand(r, backends)
 			dialled := vip
@@ -97,6 +104,7 @@ func (n *Rules) declareBalancers() {
 				}
 			}
 		})
+	n.recordUnknownPorts(derive.Distinct(clusterAddresses))
 	n.Redirections = derive.Distinct(redirections)
 	n.UDPVIPs = derive.Distinct(udpVIPs)
 	derive.Each(rows.Once(n.Engine), "original destinations", func(r *derive.Run, _ rows.Only, _ struct{}) {

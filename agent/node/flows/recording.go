@@ -154,6 +154,15 @@ func (n *Rules) declareRecording() {
 	n.RecordingMeters = derive.Unique(meters)
 }
 
+func (n *Rules) recordUnknownPorts(clusterAddresses *derive.Table[netip.Addr, struct{}]) {
+	derive.Each(clusterAddresses, "cluster address's flow for records", func(r *derive.Run, address netip.Addr, _ struct{}) {
+		add := func(table of.Table, priority uint16, match of.Match, actions of.Actions) {
+			n.flowsOf(r, ovsdb.UUID{}).add(table, priority, match, actions)
+		}
+		recorder.Program{Flow: add}.AddClusterAddress(address)
+	})
+}
+
 func parseWatched(text string) (netip.Prefix, error) {
 	if strings.Contains(text, "/") {
 		return netip.ParsePrefix(text)

@@ -33,7 +33,10 @@ type directory struct {
 	linksByName *derive.Index[string, ovsdb.UUID, sb.PortBinding]
 	holders     *derive.Index[netip.Addr, holder, struct{}]
 	balancers   *derive.Index[netip.AddrPort, derive.Pair[ovsdb.UUID, string], string]
-	hostnames   *derive.Index[netip.Addr, hostname, struct{}]
+	// byAddress and byPort have the same entries as balancers.
+	byAddress *derive.Index[netip.Addr, derive.Pair[ovsdb.UUID, string], string]
+	byPort    *derive.Index[uint16, derive.Pair[ovsdb.UUID, string], string]
+	hostnames *derive.Index[netip.Addr, hostname, struct{}]
 
 	// surroundings are by datapath, and go when a link changes.
 	surroundings map[ovsdb.UUID]surroundings
@@ -141,6 +144,14 @@ func (d *directory) declareNames() {
 	d.balancers = derive.NewIndex(vips, func(key entry, _ string) (netip.AddrPort, bool) {
 		vip, err := ether.ParseEndpoint(key.Right)
 		return vip, err == nil
+	})
+	d.byAddress = derive.NewIndex(vips, func(key entry, _ string) (netip.Addr, bool) {
+		vip, err := ether.ParseEndpoint(key.Right)
+		return vip.Addr(), err == nil
+	})
+	d.byPort = derive.NewIndex(vips, func(key entry, _ string) (uint16, bool) {
+		vip, err := ether.ParseEndpoint(key.Right)
+		return vip.Port(), err == nil
 	})
 	names := derive.NewSet[hostname](d.engine, "hostname")
 	derive.Each(rows.ReadEntries(d.feed, sb.DNSTable.Table, sb.DNSTable.Records), "hostname", func(r *derive.Run, key entry, list string) {

@@ -54,7 +54,12 @@ func (d *directory) name(s sighting, rule observe.Rule, dialled service) finding
 		to = d.at(datapath, d.portAt(datapath, s.outport), s.to.Addr())
 	}
 	if s.dialled.IsValid() && !s.IsEgress {
-		dialled = service{party: d.service(datapath, f.protocol, s.dialled), port: s.dialled.Port()}
+		dialled = service{party: d.balancing(datapath, f.protocol, s.dialled), port: s.dialled.Port()}
+	} else if f.cause == observe.NoBackend {
+		to = d.balancing(datapath, f.protocol, s.to)
+		if to.name != "" {
+			dialled = service{party: to, port: s.to.Port()}
+		}
 	} else if f.cause != "" && to.name == "" {
 		// It may have been dropped before a backend was chosen.
 		to = d.service(datapath, f.protocol, s.to)
@@ -68,6 +73,21 @@ func (d *directory) name(s sighting, rule observe.Rule, dialled service) finding
 	case RejectedByRule, UnbackedRejected:
 		f.verdict = observe.Rejected
 	}
+	if s.Event == Sent && s.hasPorts() && !s.dialled.IsValid() && !to.isWorkload {
+		owner, lacks := d.lacking(datapath, f.protocol, s.to)
+		if lacks {
+			to, dialled = owner, service{party: owner, port: s.to.Port()}
+			f.verdict, f.cause = observe.Rejected, observe.NoBackend
+			rule = observe.Rule{Object: to.kind + " " + to.end(0).Path(), Words: "it has no such port"}
+		}
+	}
+	if rule.Words == closedByGroups {
+		rule = ofGroups(rule, s.IsEgress, from, to)
+	}
+	// A rule that names ports may not match one.
+	if s.isFragment && f.cause == observe.ByRule && rule.Words != "" {
+		rule.Words += "; the packet is a fragment"
+	}
 	if f.cause != "" && rule == (observe.Rule{}) {
 		rule = d.reasonFor(s, datapath, from, to)
 	}
@@ -77,6 +97,20 @@ func (d *directory) name(s sighting, rule observe.Rule, dialled service) finding
 	f.servicePort = dialled.port
 	f.rule = unique.Make(rule)
 	return finding{sighting: s, facts: f}
+}
+
+// closedByGroups are the words of the ACL that all of a Subnet's ports with security groups share.
+const closedByGroups = "no security group allows it"
+
+// ofGroups says whose groups those are. The egress pipeline has the receiver's rules.
+func ofGroups(rule observe.Rule, isEgress bool, from, to party) observe.Rule {
+	subject, direction := from, "egress"
+	if isEgress {
+		subject, direction = to, "ingress"
+	}
+	rule.Object = "the SecurityGroups of " + subject.end(0).String()
+	rule.Words = "no " + direction + " rule allows it"
+	return rule
 }
 
 // reasonFor stands in for the rule of a drop that has none.

@@ -148,29 +148,6 @@ func (d *directory) instanceName(port sb.PortBinding, address netip.Addr) string
 	return ""
 }
 
-// service names the load balancer that has an address on a datapath.
-func (d *directory) service(datapath ovsdb.UUID, protocol string, vip netip.AddrPort) party {
-	isInGroup := func(id ovsdb.UUID, _ bool) bool {
-		return sb.LogicalDPGroup{Row: d.row(sb.LogicalDPGroupTable.Table.Name, id)}.Datapaths().Has(datapath)
-	}
-	for _, at := range []netip.AddrPort{vip, netip.AddrPortFrom(vip.Addr(), 0)} {
-		for _, entry := range d.balancers.Peek(at) {
-			row := sb.LoadBalancer{Row: d.row(sb.LoadBalancerTable.Table.Name, entry.Left)}
-			own, _ := row.Protocol()
-			isApplied := isInGroup(row.LSDatapathGroup()) || isInGroup(row.LRDatapathGroup())
-			if !isApplied || at.Port() != 0 && cmp.Or(own, "tcp") != protocol {
-				continue
-			}
-			key, isOwned := ownerIn(row.ExternalIDs())
-			if !isOwned {
-				key = objects.Key{Kind: observe.KindBalancer, Name: health.Clip(row.Name(), longestName)}
-			}
-			return party{kind: string(key.Kind), namespace: key.Namespace, name: key.Name, address: vip.Addr()}
-		}
-	}
-	return party{address: vip.Addr()}
-}
-
 // describe is like "router ovn-cluster".
 func (d *directory) describe(datapath ovsdb.UUID) string {
 	ids := d.idsOfDatapath(datapath)

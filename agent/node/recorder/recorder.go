@@ -112,7 +112,7 @@ func (r *Recorder) forgetNode() {
 // keep needs the lock.
 func (r *Recorder) keep(f finding) {
 	into := r.allowed
-	if f.class == drops {
+	if f.facts.verdict != observe.Allowed {
 		into = r.drops
 	}
 	f.count = into.add(f)
@@ -176,11 +176,12 @@ func (r *Recorder) look(q observe.Query, since time.Time) (answer observe.Answer
 		Name: r.Host, Since: r.since, Scope: r.scope, AllowedSince: r.allowedSince, Namespaces: maps.Clone(r.namespaces),
 		Missed: r.losses(),
 	}
-	answer.Dialled = map[observe.DialID]observe.End{}
-	for _, id := range q.Dials {
-		dialled, isKnown := r.dials.find(id)
-		if isKnown {
-			answer.Dialled[id] = dialled.party.end(dialled.port)
+	answer.HasDialled = q.Address.IsValid() && r.dials.has(q.Address)
+	answer.Ways = map[int][]observe.Way{}
+	for i := range min(len(q.Dials), len(q.Spans)) {
+		ways := r.dials.ways(q.Dials[i], q.Spans[i])
+		if len(ways) > 0 {
+			answer.Ways[i] = ways
 		}
 	}
 	if q.Rules || len(q.Dials) > 0 {

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -100,12 +101,26 @@ func TestRepeatsGetBoundedFlowsThatGoWhenIdle(t *testing.T) {
 	_ = r.send(conn)
 	conn.packets = 7
 	found, _ := r.collect(conn, now)
-	if len(conn.flows) != mostRepeatsOfOne+1 || len(found) != mostRepeatsOfOne || found[0].count != 7 {
+	if len(conn.flows) != mostRepeatsOfOne+1 || len(found) != mostRepeatsOfOne || found[0].count != 6 {
 		t.Fatalf("%d flows have counted %d patterns", len(conn.flows), len(found))
 	}
 	found, _ = r.collect(conn, now.Add(2*idleLife))
 	if len(found)+len(conn.flows)+len(r.counted)+len(r.countedOf)+len(r.apart) > 0 {
 		t.Errorf("something is left: %+v", r)
+	}
+}
+
+func TestABurstIsNotCountedAgainByItsFlow(t *testing.T) {
+	r, conn, now := newRepeats(), &counting{flows: map[of.FlowKey]of.Flow{}}, time.Now()
+	const single, all = busy + 1, 150
+	for range single {
+		r.note(dialAt(now, 1, 1), source{})
+	}
+	_ = r.send(conn)
+	conn.packets = all - 1
+	found, _ := r.collect(conn, now)
+	if len(found) != 1 || single+found[0].count != all {
+		t.Errorf("got %+v", found)
 	}
 }
 
@@ -148,6 +163,75 @@ func TestTheFileIsBoundedAndMayBeMoved(t *testing.T) {
 	f.add(dropFrom("web", 1))
 	if f.flush() == nil || f.unwritten.Load() != 1 {
 		t.Error("a line was lost in silence")
+	}
+}
+
+func dialAt(at time.Time, sourcePort uint16, count uint64) sighting {
+	from := netip.MustParseAddr("10.0.0.1")
+	p := pattern{protocol: of.TCP, from: from, to: netip.AddrPortFrom(from.Next(), 80)}
+	return sighting{pattern: p, sourcePort: sourcePort, count: count, at: at}
+}
+
+func TestEachWayToABackendIsCountedInItsTime(t *testing.T) {
+	m, now := newDialMemory(), time.Now()
+	m.note(dialAt(now.Add(-time.Hour), 1, 1), service{port: 8000})
+	for i := range uint16(90) {
+		for range 2 {
+			m.note(dialAt(now, 100+i, 1), service{port: 8000 + i%3})
+		}
+	}
+	ways := m.ways(dialAt(now, 0, 0).dial(), observe.SpanOf(now, now))
+	for _, w := range ways {
+		if w.Connections != 30 || w.Packets != 60 {
+			t.Errorf("got %+v", w)
+		}
+	}
+	if len(ways) != 3 {
+		t.Errorf("got %+v", ways)
+	}
+}
+
+func TestAHostsOwnRecordsClaimOnlyWhatWasDialled(t *testing.T) {
+	m, now := newDialMemory(), time.Now()
+	front, other := service{port: 8000}, service{port: 9000}
+	expect := func(s sighting, want ...portion) {
+		t.Helper()
+		got := m.claim(s)
+		if !slices.Equal(got, want) {
+			t.Errorf("got %+v, not %+v", got, want)
+		}
+	}
+	m.note(dialAt(now, 1, 1), front)
+	m.note(dialAt(now, 2, 1), other)
+	expect(dialAt(now, 3, 1), portion{count: 1})
+	expect(dialAt(now, 1, 1), portion{front, 1})
+	m.note(dialAt(now, 0, 50), front)
+	expect(dialAt(now, 0, 60), portion{front, 50}, portion{other, 1}, portion{count: 9})
+	m.note(dialAt(now, 0, 50), front)
+	expect(dialAt(now.Add(time.Minute), 0, 60), portion{count: 60})
+}
+
+func TestOnlyAFirstFragmentIsAConnection(t *testing.T) {
+	const macs, udp = "\x02\x00\x00\x00\x00\x01\x02\x00\x00\x00\x00\x02", "\x00\x07\x00\x35\x00\x08\x00\x00"
+	v4 := func(offset string) string {
+		return macs + "\x08\x00\x45\x00\x00\x1c\x00\x00\x20" + offset + "\x40\x11\x00\x00\x0a\x00\x00\x01\x0a\x00\x00\x02" + udp
+	}
+	v6 := func(offset string) string {
+		return macs + "\x86\xdd\x60\x00\x00\x00\x00\x10\x2c\x40" + strings.Repeat("\xfd", 32) + "\x11\x00" + offset + "\x01abcd" + udp
+	}
+	for frame, isLater := range map[string]bool{v4("\x00"): false, v4("\x01"): true, v6("\x00"): false, v6("\x01"): true} {
+		s, ok := parseSighting(of.PacketIn{Packet: []byte(frame)}, time.Time{})
+		if !ok || !s.isFragment || s.isLaterFragment != isLater {
+			t.Errorf("got %+v for %q", s, frame)
+		}
+	}
+}
+
+func TestASecurityGroupsDropNamesItsPodAndDirection(t *testing.T) {
+	from, to := party{kind: "Pod", namespace: "t", name: "c"}, party{kind: "Pod", namespace: "u", name: "sg"}
+	got := ofGroups(observe.Rule{}, true, from, to).String() + ", " + ofGroups(observe.Rule{}, false, from, to).String()
+	if got != "the SecurityGroups of u/sg (no ingress rule allows it), the SecurityGroups of t/c (no egress rule allows it)" {
+		t.Error(got)
 	}
 }
 

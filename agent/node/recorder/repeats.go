@@ -3,6 +3,7 @@ package recorder
 import (
 	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"kiln/datapath/lflow"
@@ -16,6 +17,9 @@ const (
 	mostRepeats, mostRepeatsOfOne, mostLoud = 2048, 128, 512
 	// idleLife is how long a flow stays that is not needed. Each change has the bridge look over its datapath's flows.
 	idleLife = 30 * time.Second
+	// Open vSwitch reads its datapath's counts twice a second, and credits a new flow with all packets since the last time.
+	// creditLag is how long ago that is on average, and debtLife is when the credit has surely come.
+	creditLag, debtLife = 250 * time.Millisecond, 2 * time.Second
 )
 
 // A source is a sender as a flow can tell it: a port, and unless that is an interface also an address.
@@ -42,6 +46,9 @@ type tally struct {
 	isLoud  bool
 	packets uint64
 	usedAt  time.Time
+	// debt is the packets that were recorded one by one, and with which the flow will be credited too.
+	debt   uint64
+	madeAt time.Time
 }
 
 // repeats keeps a busy sender's repeats from using up its meter, and a loud sender from using up that of others.
@@ -49,9 +56,11 @@ type repeats struct {
 	// These count the packets of the present second.
 	ofSource  map[source]int
 	ofPattern map[pattern]int
+	// lately has the times of each pattern's packets.
+	lately map[pattern][]time.Time
 
 	tallies    map[uint32]*tally
-	counted    map[pattern]bool
+	counted    map[pattern]*tally
 	countedOf  map[source]int
 	apart      map[source]bool
 	lastCookie uint32
@@ -61,8 +70,9 @@ type repeats struct {
 
 func newRepeats() *repeats {
 	return &repeats{
-		ofSource: map[source]int{}, ofPattern: map[pattern]int{}, tallies: map[uint32]*tally{}, counted: map[pattern]bool{},
+		ofSource: map[source]int{}, ofPattern: map[pattern]int{}, tallies: map[uint32]*tally{}, counted: map[pattern]*tally{},
 		countedOf: map[source]int{}, apart: map[source]bool{}, unsent: map[of.FlowKey]of.Flow{},
+		lately: map[pattern][]time.Time{},
 	}
 }
 
@@ -70,17 +80,31 @@ func (r *repeats) note(s sighting, from source) {
 	take := of.Actions(nil).Load(takenBit, of.Number(1))
 	r.ofSource[from]++
 	r.ofPattern[s.pattern]++
+	counting := r.counted[s.pattern]
+	if counting == nil {
+		r.lately[s.pattern] = append(r.lately[s.pattern], s.at)
+	} else {
+		counting.debt++
+	}
 	if s.sharesMeter && r.ofSource[from] >= loud && !r.apart[from] && len(r.apart) < mostLoud {
 		meter := bucket(s.class, firstLoudBucket+r.nextLoud())
 		r.apart[from] = true
 		r.add(tally{source: from, isLoud: true, usedAt: s.at}, 100, from.match(), take.Report(listener, ownMeter, meter))
 	}
 	hasRoom := len(r.counted) < mostRepeats && r.countedOf[from] < mostRepeatsOfOne
-	if hasRoom && r.ofSource[from] >= busy && r.ofPattern[s.pattern] > 1 && !r.counted[s.pattern] && !s.isARP {
-		r.counted[s.pattern] = true
+	if hasRoom && r.ofSource[from] >= busy && r.ofPattern[s.pattern] > 1 && counting == nil && !s.isARP {
+		// The first of them has made the datapath's flow, and is credited at once.
+		debt := len(withinLag(r.lately[s.pattern], s.at)) - 1
+		delete(r.lately, s.pattern)
 		r.countedOf[from]++
-		r.add(tally{source: from, pattern: s.pattern, usedAt: s.at}, 200, s.match(), of.Actions(nil).Load(takenBit, of.Number(1)))
+		t := tally{source: from, pattern: s.pattern, usedAt: s.at, madeAt: s.at, debt: uint64(debt)}
+		r.add(t, 200, s.match(), of.Actions(nil).Load(takenBit, of.Number(1)))
+		r.counted[s.pattern] = r.tallies[r.lastCookie]
 	}
+}
+
+func withinLag(times []time.Time, now time.Time) []time.Time {
+	return slices.DeleteFunc(times, func(at time.Time) bool { return now.Sub(at) > creditLag })
 }
 
 func (r *repeats) nextLoud() int { return len(r.apart) % loudBuckets }
@@ -107,7 +131,15 @@ func (r *repeats) isBusy() bool {
 }
 
 // endSecond starts the counts of packets again.
-func (r *repeats) endSecond() { r.ofSource, r.ofPattern = map[source]int{}, map[pattern]int{} }
+func (r *repeats) endSecond(now time.Time) {
+	r.ofSource, r.ofPattern = map[source]int{}, map[pattern]int{}
+	for p, times := range r.lately {
+		r.lately[p] = withinLag(times, now)
+		if len(r.lately[p]) == 0 {
+			delete(r.lately, p)
+		}
+	}
+}
 
 // collect returns what the bridge has counted, and removes the flows that are of no more use.
 func (r *repeats) collect(conn bridge, now time.Time) (found []sighting, _ error) {
@@ -123,6 +155,12 @@ func (r *repeats) collect(conn bridge, now time.Time) (found []sighting, _ error
 		packets, exists := counts[cookie]
 		more := packets - min(packets, t.packets)
 		t.packets = packets
+		repaid := min(more, t.debt)
+		more -= repaid
+		t.debt -= repaid
+		if now.Sub(t.madeAt) > debtLife {
+			t.debt = 0
+		}
 		if more > 0 && !t.isLoud {
 			found = append(found, sighting{pattern: t.pattern, count: more, at: now})
 		}

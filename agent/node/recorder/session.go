@@ -100,7 +100,8 @@ func (s *session) admit(p of.PacketIn) {
 		return // it came before Listen, and is for another service
 	}
 	seen, ok := parseSighting(p, time.Now())
-	if !ok {
+	// Its first fragment stands for a connection.
+	if !ok || seen.isLaterFragment && seen.class != drops {
 		return
 	}
 	select {
@@ -141,21 +142,31 @@ func (s *session) takePacket(seen sighting) {
 func (s *session) take(seen sighting) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var dialled service
+	rule := s.rules.named(seen.Rule)
 	// A sender's own pipeline shows the translation.
-	if seen.Event != Sent {
-		dialled, _ = s.dials.find(seen.dial())
+	if seen.Event == Sent || seen.dialled.IsValid() && !seen.IsEgress {
+		f := s.directory.name(seen, rule, service{})
+		if seen.Event == Sent && seen.dialled.IsValid() {
+			s.dials.note(seen, service{party: f.facts.service.Value(), port: f.facts.servicePort})
+		}
+		s.place(f)
+		return
 	}
-	f := s.directory.name(seen, s.rules.named(seen.Rule), dialled)
-	if seen.Event == Sent && seen.dialled.IsValid() {
-		s.dials.note(f, s.repeats.counted[seen.pattern])
+	for _, p := range s.dials.claim(seen) {
+		seen.count = p.count
+		s.place(s.directory.name(seen, rule, p.service))
 	}
+}
+
+// place needs the lock.
+func (s *session) place(f finding) {
+	seen := f.sighting
 	switch {
 	case seen.class == drops:
 		ends, _ := seen.dial().Split()
 		s.lastDrops.put(ends, seen.at)
 		s.keep(f)
-	case seen.class == dials || !s.directory.isFinal(f):
+	case seen.class == dials && f.facts.verdict == observe.Allowed, !s.directory.isFinal(f):
 	case seen.Event == Received:
 		s.keep(f)
 	case len(s.leaving) < queueLength:
@@ -197,7 +208,7 @@ func (s *session) keepUp(now time.Time) error {
 	isBusy := s.repeats.isBusy()
 	readsMeters := isBusy || s.wasBusy
 	s.wasBusy = isBusy
-	s.repeats.endSecond()
+	s.repeats.endSecond(now)
 	err := s.collect(now)
 	if err == nil && readsMeters {
 		err = s.readMeters()
@@ -217,8 +228,13 @@ func (s *session) collect(now time.Time) error {
 	if len(found) > 0 {
 		s.updateDirectory()
 	}
-	for _, seen := range found {
-		s.take(seen)
+	// What was dialled must be known before what became of it.
+	for _, isSent := range []bool{true, false} {
+		for _, seen := range found {
+			if (seen.Event == Sent) == isSent {
+				s.take(seen)
+			}
+		}
 	}
 	return err
 }

@@ -27,10 +27,11 @@ type pattern struct {
 // A sighting is one packet, or some that TableRepeats has counted. Those have no source port.
 type sighting struct {
 	pattern
-	sourcePort  uint16
-	sharesMeter bool
-	count       uint64
-	at          time.Time
+	sourcePort                  uint16
+	sharesMeter                 bool
+	isFragment, isLaterFragment bool
+	count                       uint64
+	at                          time.Time
 }
 
 func parseSighting(p of.PacketIn, at time.Time) (s sighting, ok bool) {
@@ -102,9 +103,12 @@ func (s *sighting) parseIPv4(b []byte) bool {
 	}
 	s.protocol = of.Protocol(b[protocolAt])
 	s.from = netip.AddrFrom4([4]byte(b[sourceAt:]))
+	const moreBit = 0x2000
+	s.isFragment = binary.BigEndian.Uint16(b[fragmentAt:])&(moreBit|offsetMask) != 0
 	payload := b[min(4*int(b[0]&0xf), len(b)):]
 	if binary.BigEndian.Uint16(b[fragmentAt:])&offsetMask != 0 {
 		payload = nil
+		s.isLaterFragment = true
 	}
 	s.setDestination(netip.AddrFrom4([4]byte(b[destinationAt:])), payload)
 	return true
@@ -121,9 +125,11 @@ func (s *sighting) parseIPv6(b []byte) bool {
 		length := unit * (1 + int(payload[1]))
 		if next == fragment {
 			length = unit
+			s.isFragment = true
 		}
 		if next == fragment && binary.BigEndian.Uint16(payload[2:])>>3 != 0 {
 			length = len(payload)
+			s.isLaterFragment = true
 		}
 		next, payload = payload[0], payload[min(length, len(payload)):]
 	}

@@ -64,7 +64,7 @@ func (s *store) add(f finding) (added uint64) {
 	e.owner.entries.MoveToBack(e.inShare)
 	added = f.count
 	// Until a connection is answered, each of its packets is a first one.
-	if exists && f.class == allowed && f.sourcePort != 0 && f.sourcePort == e.sourcePort {
+	if exists && f.facts.verdict == observe.Allowed && f.sourcePort != 0 && f.sourcePort == e.sourcePort {
 		added = 0
 	}
 	e.count += added

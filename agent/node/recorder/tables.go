@@ -124,6 +124,13 @@ func (p Program) AddPort(datapath, key uint32, zone uint16, isAnyWatched bool) {
 	}
 }
 
+// AddClusterAddress shows the connections to it that no load balancer takes. The host will reject those, outside the bridge.
+func (p Program) AddClusterAddress(address netip.Addr) {
+	family, _, destination := of.IPOf(address)
+	opens := both(family, both(ofEvent(Sent), isNew)).WithBit(translateBit, false)
+	p.Flow(lflow.TableRecordChoice, 50, opens.With(destination, of.Address(address)), choose(dials))
+}
+
 // AddWatched has the connections from and to a network recorded.
 func (p Program) AddWatched(network netip.Prefix) {
 	family, source, destination := of.IPOf(network.Addr())

@@ -21,7 +21,8 @@ import (
 var observedShop = fixture.Object("NetworkPolicy", "shop/web", `podSelector: {matchLabels: {app: web}}, ingress: [
   {from: [{podSelector: {matchLabels: {app: client}}}]}, {from: [{podSelector: {matchLabels: {app: nobody}}}]}]`) +
 	fixture.Object("NetworkPolicy", "shop/idle", "podSelector: {matchLabels: {app: none}}, ingress: [{}]") +
-	fixture.Object("Service", "shop/front", "clusterIP: 10.96.0.80, selector: {app: web}, ports: [{port: 8080, targetPort: 80}]") +
+	fixture.Object("Service", "shop/front",
+		"type: NodePort, clusterIP: 10.96.0.80, selector: {app: web}, ports: [{port: 8080, targetPort: 80, nodePort: 30080}]") +
 	fixture.Object("Service", "shop/empty", "clusterIP: 10.96.0.81, selector: {app: none}, ports: [{port: 80}]") +
 	fixture.Object("EgressFirewall", "other/default", "egress: [{type: Deny, to: {cidrSelector: 198.51.100.0/24}}]")
 
@@ -47,14 +48,16 @@ func checkObserveExplainsWhatHappened(t *testing.T, l *lab.Lab) {
 	stranger.Hears("tcp 10.96.0.80:8080", "silence")
 	near.Hears("tcp 10.96.0.80:8080", "silence")
 	stranger.Hears("tcp 10.96.0.81:80", "refused")
+	stranger.Hears("tcp 10.96.0.80:7", "refused")
 	stranger.Hears("tcp 198.51.100.7:443", "silence")
 	stranger.Wire().SendIP(client.MAC, "10.16.77.77", client.IPs()[0].String(), layers.IPProtocolUDP, &layers.UDP{SrcPort: 9, DstPort: 9})
 	const isolated = " tcp via service/shop/front:8080  dropped by NetworkPolicy shop/web (no ingress rule allows it)  [on b"
 	shows("", "other/stranger → shop/web:80"+isolated, "other/near → shop/web:80"+isolated,
 		"other/stranger → service/shop/empty:80 tcp  rejected by Service shop/empty (it has no backend)",
+		"other/stranger → service/shop/front:7 tcp  rejected by Service shop/front (it has no such port)",
 		"other/stranger → 198.51.100.7:443 tcp  dropped by EgressFirewall other/default",
 		"other/stranger → shop/client:9 udp  dropped by the port security of other/stranger (it may not send from 10.16.77.77",
-		"!allowed")
+		"!allowed", "!shop/web:80 tcp  dropped")
 	shows("--from near --service shop/front --port 80 --protocol tcp --rule SHOP/web --since 5m", "other/near", "!stranger")
 	shows("--address 198.51.100.0/24 -n other --cause rule --host a", "EgressFirewall", "!shop/")
 	shows("--until 1h", "!→")
@@ -91,7 +94,13 @@ func checkObserveExplainsWhatHappened(t *testing.T, l *lab.Lab) {
 	for range 3 {
 		fixture.ExpectText(t, client.Ask("tcp 10.96.0.80:8080"), "web sees")
 	}
-	shows("--allowed", "shop/client → other/near:80 tcp  allowed  [on b", "!stranger",
+	fixture.ExpectText(t, client.Ask("tcp "+b.Address+":30080"), "web sees")
+	fixture.ExpectText(t, client.Ask(toWeb), "web sees")
+	fixture.ExpectText(t, client.Ask("tcp 10.96.0.80:7"), "refused")
+	shows("", "shop/client → other/near:80 tcp  allowed  [on b", "!stranger → other/near", "!10.96.0.80:7",
+		"shop/client → service/shop/front:7 tcp  rejected by Service shop/front (it has no such port)",
+		"shop/client → shop/web:80 tcp  allowed by NetworkPolicy shop/web (ingress[0])  [on b]",
+		"shop/client → shop/web:80 tcp via service/shop/front:30080  allowed by NetworkPolicy shop/web (ingress[0])  [on b]",
 		"shop/client → shop/web:80 tcp via service/shop/front:8080  allowed by NetworkPolicy shop/web (ingress[0])  [on b, 3 times")
 
 	t.Log("a flood hides nobody else's records, and changes no verdict")
@@ -154,7 +163,9 @@ func floodPorts(l *lab.Lab, from *lab.Workload, to netip.Addr) (finish func() in
 		socket, err = net.ListenUDP("udp4", nil)
 		return err
 	}))
-	stop := l.Flood(func(i int) { _, _ = socket.WriteToUDPAddrPort([]byte("x"), netip.AddrPortFrom(to, uint16(1000+i%60000))) })
+	stop := l.Flood(func(i int) {
+		_, _ = socket.WriteToUDPAddrPort([]byte("x"), netip.AddrPortFrom(to, uint16(1000+i%60000)))
+	})
 	return func() int {
 		defer socket.Close()
 		return stop()
