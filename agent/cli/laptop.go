@@ -227,7 +227,8 @@ func (l *laptop) plan() (err error) {
 		return err
 	}
 	if len(r.Input) > remote.MostInput {
-		return fmt.Errorf("a kubeconfig carries at most %d KiB of files: plan a part, or use `kubectl exec -i` on a central Pod", remote.MostInput>>10)
+		return fmt.Errorf("a kubeconfig carries at most %d KiB of files: plan a part, or use `kubectl exec -i` on a central Pod",
+			remote.MostInput>>10)
 	}
 	return l.Run(l.cmd.Context(), r, l.cmd.OutOrStdout(), l.cmd.ErrOrStderr())
 }

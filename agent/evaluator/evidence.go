@@ -29,6 +29,8 @@ type evidence struct {
 	namespace string
 	records   []observe.Record
 	hosts     int
+	// lastStart is when the last host began to record.
+	lastStart time.Time
 	// caveats have no counts and no names: they would change with each turn, and a tenant reads them.
 	caveats []string
 	// aliases has the stand-in of each Pod that has gone.
@@ -48,6 +50,11 @@ func gather(ctx context.Context, ask observe.Gatherer, namespace string) evidenc
 		aliases: map[objects.Key]objects.Key{},
 	}
 	slices.SortStableFunc(seen.records, func(a, b observe.Record) int { return a.First.Compare(b.First) })
+	for _, h := range report.Hosts {
+		if h.Since.After(seen.lastStart) {
+			seen.lastStart = h.Since
+		}
+	}
 	add := func(applies bool, caveat string) {
 		if applies {
 			seen.caveats = append(seen.caveats, caveat)

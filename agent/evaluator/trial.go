@@ -78,6 +78,9 @@ func (e *Evaluator) tryAll(ctx context.Context, keys []objects.Key, seen evidenc
 		trial := e.lastTrial(policy)
 		trial.WouldOpen, trial.WouldClose = describe(opens, key.Namespace), describe(closes, key.Namespace)
 		trial.Caveats = slices.Concat(seen.caveats, caveatsOf(policy))
+		if seen.lastStart.After(policy.Metadata().Created) {
+			trial.Caveats = append(trial.Caveats, "a host has started since it was staged, and may have forgotten connections")
+		}
 		listDrops(&trial, connections, closes)
 		e.findings[key] = objects.Finding{UID: policy.Metadata().UID, Trial: &trial}
 		*rest = keys[i+1:]

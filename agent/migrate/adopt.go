@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"regexp"
@@ -142,15 +143,15 @@ func forKiln(data *ovsdb.Snapshot, schema *ovsdb.Schema, global string) (*ovsdb.
 	for row := range data.Rows(global) {
 		ops = append(ops, ovsdb.Update(global, row.UUID(), ovsdb.Field{Column: "connections"}, ovsdb.Field{Column: "ssl"}))
 	}
-	db := &memory{data: data}
-	err = db.execute(ops)
+	db := &ovsdb.Memory{Data: data}
+	err = db.Transact(context.Background(), ops...)
 	if err == nil {
-		err = ovsdb.Loses(db.data, schema)
+		err = ovsdb.Loses(db.Data, schema)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return ovsdb.Convert(db.data, schema)
+	return ovsdb.Convert(db.Data, schema)
 }
 
 // gatewayMACs returns the patches by which the Subnets keep theirs.

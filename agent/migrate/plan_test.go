@@ -16,7 +16,7 @@ import (
 // A sample is a cluster of one Node with the Pods web and client. kiln's northd stands in for Kube-OVN's.
 type sample struct {
 	t       *testing.T
-	north   *memory
+	north   *ovsdb.Memory
 	objects *embedded.Mirror
 }
 
@@ -26,7 +26,7 @@ func idOf(name string) ovsdb.UUID { return ovsdb.DeriveUUID([]byte("of Kube-OVN:
 
 func (s sample) write(ops ...ovsdb.Op) {
 	s.t.Helper()
-	if err := s.north.execute(ops); err != nil {
+	if err := s.north.Transact(s.t.Context(), ops...); err != nil {
 		s.t.Fatal(err)
 	}
 }
@@ -71,7 +71,7 @@ func (s sample) addPort(name, subnet, net string, host int) map[string]string {
 }
 
 func newSample(t *testing.T) sample {
-	s := sample{t: t, north: &memory{data: ovsdb.NewSnapshot(nb.Schema())}, objects: embedded.NewMirror()}
+	s := sample{t: t, north: &ovsdb.Memory{Data: ovsdb.NewSnapshot(nb.Schema())}, objects: embedded.NewMirror()}
 	s.write(ovsdb.Insert("Logical_Router", idOf("ovn-cluster"), nb.LogicalRouterTable.Name.Is("ovn-cluster"), marked))
 	s.put(objects.KindVpc, "ovn-cluster", "{}", nil)
 	s.put(objects.KindNamespace, "ns", "", nil)
@@ -109,11 +109,11 @@ func (s sample) addPolicy(rule string) {
 
 func (s sample) plan(mostTraces int) *Plan {
 	s.t.Helper()
-	old, err := compile(s.t.Context(), Databases{North: s.north.data, South: ovsdb.NewSnapshot(sb.Schema())}, problems{})
+	old, err := compile(s.t.Context(), Databases{North: s.north.Data, South: ovsdb.NewSnapshot(sb.Schema())}, problems{})
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	e, south := sb.EncapTable, &memory{data: old.South}
+	e, south := sb.EncapTable, &ovsdb.Memory{Data: old.South}
 	ops := []ovsdb.Op{
 		ovsdb.Insert("Encap", idOf("encap"), e.Type.Is("geneve"), e.ChassisName.Is("id"), e.IP.Is("192.0.2.1")),
 		ovsdb.Insert("Chassis", idOf("chassis"), sb.ChassisTable.Name.Is("id"), sb.ChassisTable.Encaps.Is(idOf("encap"))),
@@ -123,10 +123,10 @@ func (s sample) plan(mostTraces int) *Plan {
 			ops = append(ops, ovsdb.Update("Port_Binding", port.UUID(), sb.PortBindingTable.Chassis.Is(idOf("chassis"))))
 		}
 	}
-	if err := south.execute(ops); err != nil {
+	if err := south.Transact(s.t.Context(), ops...); err != nil {
 		s.t.Fatal(err)
 	}
-	old, _ = compile(s.t.Context(), Databases{North: old.North, South: south.data}, problems{})
+	old, _ = compile(s.t.Context(), Databases{North: old.North, South: south.Data}, problems{})
 	p, err := Rehearse(s.t.Context(), old, s.objects, mostTraces)
 	if err != nil {
 		s.t.Fatal(err)

@@ -8,35 +8,18 @@ import (
 	"kiln/ovsdb"
 )
 
-// memory is a database that nobody else has.
-type memory struct{ data *ovsdb.Snapshot }
-
-func (m *memory) execute(ops []ovsdb.Op) error {
-	outcome := ovsdb.Execute(m.data, ops, ovsdb.Env{NoResults: true, Holds: func(string) bool { return true }})
-	if outcome.Err != nil {
-		return outcome.Err
-	}
-	m.data = outcome.Data
-	return nil
-}
-
-// Transact implements rows.Writer.
-func (m *memory) Transact(ctx context.Context, ops ...ovsdb.Op) error {
-	return errors.Join(ctx.Err(), m.execute(ops))
-}
-
 // Databases is one state of the network.
 type Databases struct{ North, South *ovsdb.Snapshot }
 
 // compile returns what kiln's northd makes of a Northbound, on top of a Southbound.
 func compile(ctx context.Context, from Databases, found problems) (Databases, error) {
 	const mostRounds = 1000
-	north, south := &memory{data: from.North}, &memory{data: from.South}
+	north, south := &ovsdb.Memory{Data: from.North}, &ovsdb.Memory{Data: from.South}
 	stepper := northd.NewStepper(found)
 	for range mostRounds {
-		wrote, err := stepper.Step(ctx, north.data, south.data, north, south)
+		wrote, err := stepper.Step(ctx, north.Data, south.Data, north, south)
 		if err != nil || !wrote {
-			return Databases{North: north.data, South: south.data}, err
+			return Databases{North: north.Data, South: south.Data}, err
 		}
 	}
 	return Databases{}, errors.New("northd does not come to rest")

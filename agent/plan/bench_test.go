@@ -36,7 +36,8 @@ func large(b *testing.B) []byte {
 	}
 	for i := range policies {
 		all = append(all, policy(fmt.Sprintf("n%d/p%d", i%namespaces, i),
-			fmt.Sprintf("{podSelector: {matchLabels: {app: a%d}}, ingress: [{from: [{podSelector: {}}], ports: [{port: 80}]}]}", i/namespaces)))
+			fmt.Sprintf("{podSelector: {matchLabels: {app: a%d}}, ingress: [{from: [{podSelector: {}}], ports: [{port: 80}]}]}",
+				i/namespaces)))
 	}
 	for i := range pods {
 		all = append(all, fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: p%d, namespace: n%d, labels: {app: a%d}}, "+

@@ -22,7 +22,8 @@ func (m *Model) doAsKubernetes(ctx context.Context, source *objects.Source, p *P
 		case *objects.Service:
 			old, _ := m.view().Objects.Get(object.Key()).(*objects.Service)
 			if old == nil && object.IsVirtual() {
-				p.Notes = append(p.Notes, fmt.Sprintf("%v is new, so any address or node port that it does not name is made up", object.Key()))
+				p.Notes = append(p.Notes,
+					fmt.Sprintf("%v is new, so any address or node port that it does not name is made up", object.Key()))
 			}
 			m.giveAddress(object, old, all)
 			all = append(all, object)

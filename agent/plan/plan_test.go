@@ -54,7 +54,8 @@ func service(spec string) string {
 	return "{apiVersion: v1, kind: Service, metadata: {name: db, namespace: shop}, spec: {" + spec + "}}"
 }
 
-const onlyWeb = "{podSelector: {matchLabels: {app: db}}, ingress: [{from: [{podSelector: {matchLabels: {app: web}}}], ports: [{port: main}]}]}"
+const onlyWeb = "{podSelector: {matchLabels: {app: db}}, " +
+	"ingress: [{from: [{podSelector: {matchLabels: {app: web}}}], ports: [{port: main}]}]}"
 
 func offline(t *testing.T, documents ...string) *Model {
 	t.Helper()
@@ -72,7 +73,8 @@ func TestAPlanBetweenDirectories(t *testing.T) {
 	expect(t, m, with("{apiVersion: v1, kind: ServiceAccount, metadata: {name: robot}}"), "!→", "!refused", "ServiceAccount robot")
 	expect(t, m, with(policy("shop/db", onlyWeb)),
 		"- shop/cache → shop/db  all ports: dropped by NetworkPolicy shop/db (no ingress rule allows it)",
-		"- shop/web → shop/db  all but tcp/5432", "- shop/cache → shop/db  tcp/5432, by Service shop/db", "!shop/web → shop/db  tcp/5432", "!+ ")
+		"- shop/web → shop/db  all but tcp/5432", "- shop/cache → shop/db  tcp/5432, by Service shop/db",
+		"!shop/web → shop/db  tcp/5432", "!+ ")
 	expect(t, m, with(policy("shop/db", "{podSelecter: {}}")), "refused test.yaml:1", "podSelecter", "!→")
 	expect(t, m, with(strings.Replace(policy("shop/db", onlyWeb), "NetworkPolicy", "NetworkPolcy", 1)), "refused", "NetworkPolcy", "!→")
 	expect(t, m, with(), "+ shop/cache → shop/db  all ports: no longer dropped by NetworkPolicy shop/db", "!- ")
@@ -87,12 +89,14 @@ func TestStandInsShowAPolicyThatHasNoPods(t *testing.T) {
 	if err != nil || !strings.Contains(fmt.Sprint(notes), "stand in") {
 		t.Fatal(err, notes)
 	}
-	expect(t, m, Change{Proposal: next, Prunes: true}, "shop/app-web → shop/app-db  all but tcp/5432", "shop/other → shop/app-db  all ports")
+	expect(t, m, Change{Proposal: next, Prunes: true}, "shop/app-web → shop/app-db  all but tcp/5432",
+		"shop/other → shop/app-db  all ports")
 }
 
 func TestAPlanSaysWhatDependsOnDNS(t *testing.T) {
 	firewall := `{apiVersion: k8s.ovn.org/v1, kind: EgressFirewall, metadata: {name: default, namespace: shop}, spec: {egress: [
-		{type: Allow, to: {dnsName: example.com}}, {type: Allow, to: {cidrSelector: 192.0.2.0/24}}, {type: Deny, to: {cidrSelector: 0.0.0.0/0}}]}}`
+		{type: Allow, to: {dnsName: example.com}}, {type: Allow, to: {cidrSelector: 192.0.2.0/24}},
+			{type: Deny, to: {cidrSelector: 0.0.0.0/0}}]}}`
 	expect(t, offline(t, deployment("web")), Change{Proposal: proposal(firewall)},
 		"shop/web → outside but 192.0.2.0/24", "EgressFirewall shop/default (egress[0]) depends on DNS answers")
 }
@@ -163,10 +167,12 @@ func TestRowsArePlannedByNeutronsNames(t *testing.T) {
 	m := NewModel(Settings{}, reach.Network{})
 	expect(t, m, transaction(t, "["+port(1, "web")+port(2, "db")+`
 		{"op": "insert", "table": "Logical_Switch", "row": {"name": "net", "ports": ["set", [["named-uuid", "p1"], ["named-uuid", "p2"]]]}},
-		{"op": "insert", "table": "Port_Group", "row": {"name": "`+group+`", "ports": ["named-uuid", "p2"]}}]`), "+ shop/* → shop/*  all ports")
+		{"op": "insert", "table": "Port_Group", "row": {"name": "`+group+`", "ports": ["named-uuid", "p2"]}}]`),
+		"+ shop/* → shop/*  all ports")
 	expect(t, m, transaction(t, acl(`"priority": 1001, "action": "drop", "match": "outport == @`+group+` && ip"`)),
 		"→ shop/db  all ports: dropped by the security groups (no ingress rule allows it)")
-	expect(t, m, transaction(t, acl(`"priority": 1002, "action": "allow-related", "external_ids": ["map", [["neutron:security_group_rule_id", "r1"]]],
+	expect(t, m, transaction(t, acl(`"priority": 1002, "action": "allow-related",
+		"external_ids": ["map", [["neutron:security_group_rule_id", "r1"]]],
 		"match": "outport == @`+group+` && ip4.src == 10.0.0.1 && tcp.dst >= 5000 && tcp.dst <= 5432 && tcp.src < 1024"`)),
 		"+ shop/web → shop/db  tcp/5000-5432 from ports 1-1023: allowed by security group 0a1b2c3d-0000-4000-8000-000000000001 (rule r1)")
 	expect(t, m, transaction(t, acl(`"priority": 1003, "action": "allow", "match": "outport == @`+group+` && ip.dscp == 8"`)),
@@ -181,11 +187,12 @@ func TestRowsArePlannedByNeutronsNames(t *testing.T) {
 
 func TestAnAssertionSeesThroughAServicesPort(t *testing.T) {
 	blocked := func(ports string) string {
-		return "{apiVersion: kiln.internal/v1, kind: Assertion, metadata: {name: closed}, spec: {expect: Blocked, ports: [" + ports + "], " +
-			"from: [{outside: true}], to: [{namespace: shop}]}}"
+		return "{apiVersion: kiln.internal/v1, kind: Assertion, metadata: {name: closed}, spec: {expect: Blocked, " +
+			"ports: [" + ports + "], from: [{outside: true}], to: [{namespace: shop}]}}"
 	}
 	fromOutside := policy("shop/db", "{podSelector: {}, ingress: [{ports: [{port: 5432}]}]}")
-	for ports, breaks := range map[string]bool{"{port: 5430, endPort: 5433}": true, "{port: 80}": true, "{port: 5433, endPort: 65535}": false} {
+	cases := map[string]bool{"{port: 5430, endPort: 5433}": true, "{port: 80}": true, "{port: 5433, endPort: 65535}": false}
+	for ports, breaks := range cases {
 		m := offline(t, deployment("db"), fromOutside, service("selector: {app: db}, ports: [{port: 80, targetPort: 5432}]"))
 		p, err := m.Plan(t.Context(), Change{Proposal: proposal(blocked(ports))})
 		if err != nil || p.Fails() != breaks {
@@ -226,8 +233,8 @@ func TestWhatIsBlockedBehindAService(t *testing.T) {
 	m := offline(t, deployment("web"), deployment("db"), deployment("cache"), policy("shop/db", onlyWeb),
 		service("clusterIP: 10.96.0.9, selector: {app: db}, ports: [{port: 80, targetPort: 5432}]"))
 	blocked := func(name string) Change {
-		return Change{Proposal: proposal("{apiVersion: kiln.internal/v1, kind: Assertion, metadata: {name: closed}, spec: {expect: Blocked, " +
-			"from: [{podSelector: {matchLabels: {app: " + name + "}}}], to: [{networks: [10.96.0.9/32]}]}}")}
+		return Change{Proposal: proposal("{apiVersion: kiln.internal/v1, kind: Assertion, metadata: {name: closed}, " +
+			"spec: {expect: Blocked, from: [{podSelector: {matchLabels: {app: " + name + "}}}], to: [{networks: [10.96.0.9/32]}]}}")}
 	}
 	for name, want := range map[string]string{"web": "[]", "cache": "[shop/cache → shop/db  tcp/80, by Service shop/db]"} {
 		p, err := m.Plan(t.Context(), blocked(name))
@@ -268,10 +275,12 @@ func TestAFloatingAddressOpensWithoutACluster(t *testing.T) {
 	cloud := []string{
 		"{apiVersion: v1, kind: Node, metadata: {name: first}}", deployment("db"),
 		object("ProviderNetwork", "ext", "defaultInterface: eth1"), object("Vlan", "flat", "provider: ext"),
-		object("Subnet", "external", "cidrBlock: 172.20.0.0/24, vlan: flat"), object("Vpc", "red", "enableExternal: true, namespaces: [shop]"),
+		object("Subnet", "external", "cidrBlock: 172.20.0.0/24, vlan: flat"),
+		object("Vpc", "red", "enableExternal: true, namespaces: [shop]"),
 		object("Subnet", "inner", "default: true, cidrBlock: 10.1.0.0/24, vpc: red"), object("OvnEip", "fixed", "v4Ip: 172.20.0.50"),
 	}
-	between(t, cloud, append(cloud, object("OvnFip", "db", "ovnEip: fixed, ipName: db.shop")), "→ shop/db  all ports, by OvnFip db", "!refused")
+	between(t, cloud, append(cloud, object("OvnFip", "db", "ovnEip: fixed, ipName: db.shop")),
+		"→ shop/db  all ports, by OvnFip db", "!refused")
 }
 
 func TestAnEditedTemplateEditsItsPods(t *testing.T) {
@@ -279,7 +288,8 @@ func TestAnEditedTemplateEditsItsPods(t *testing.T) {
 	expect(t, m, Change{Proposal: proposal(policy("shop/db", onlyWeb))}, "- shop/cache")
 	edit := func(labels string) Change {
 		return Change{Proposal: manifest.Of("web.yaml", []byte("{apiVersion: apps/v1, kind: Deployment, metadata: {name: front}, spec: "+
-			"{selector: {matchExpressions: [{key: app, operator: In, values: [web, www]}]}, template: {metadata: {labels: "+labels+"}}}}\n")).Propose("shop")}
+			"{selector: {matchExpressions: [{key: app, operator: In, values: [web, www]}]}, "+
+			"template: {metadata: {labels: "+labels+"}}}}\n")).Propose("shop")}
 	}
 	expect(t, m, edit("{app: web}"), "!→")
 	expect(t, m, edit("{app: www}"), "- shop/web → shop/db  tcp/5432", "!+ ")
@@ -287,7 +297,8 @@ func TestAnEditedTemplateEditsItsPods(t *testing.T) {
 
 func TestSecretsStayOnTheLaptop(t *testing.T) {
 	secret := "{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: hush}}"
-	files := secret + "\n---\n{apiVersion: v1, kind: List, items: [" + secret + ", " + deployment("web") + "]}\n---\n" + policy("shop/db", onlyWeb)
+	files := secret + "\n---\n{apiVersion: v1, kind: List, items: [" + secret + ", " + deployment("web") + "]}\n---\n" +
+		policy("shop/db", onlyWeb)
 	joined, err := manifest.Of("all.yaml", []byte(files)).Joined()
 	p := manifest.Of("-", joined).Propose("")
 	if err != nil || bytes.Contains(joined, []byte("hush")) || len(p.Manifests) != 1 || len(p.Templates) != 1 {

@@ -92,7 +92,8 @@ func setsOf(object objects.Object) (sets []objects.PodSet) {
 	case *objects.Assertion:
 		sets = podsOfAssertion(o)
 	case *objects.Service:
-		sets = append(sets, objects.PodSet{Namespaces: objects.InNamespace(o.Namespace), Pods: objects.Selector{MatchLabels: o.Spec.Selector}})
+		pods := objects.Selector{MatchLabels: o.Spec.Selector}
+		sets = append(sets, objects.PodSet{Namespaces: objects.InNamespace(o.Namespace), Pods: pods})
 	}
 	return sets
 }

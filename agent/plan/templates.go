@@ -82,9 +82,10 @@ func isKubernetesOwn(key string) bool {
 
 // noteLostLabels is for Kubernetes, where nothing tells who has set a label.
 func (m *Model) noteLostLabels(list []objects.Declaration, p *Plan) {
+	selectable := []objects.Kind{objects.KindPod, objects.KindNamespace, objects.KindNode}
 	for _, d := range list {
 		old := m.view().Objects.Get(d.Object.Key())
-		if old == nil || !m.settings.HasRuntime || !slices.Contains([]objects.Kind{objects.KindPod, objects.KindNamespace, objects.KindNode}, old.Key().Kind) {
+		if old == nil || !m.settings.HasRuntime || !slices.Contains(selectable, old.Key().Kind) {
 			continue
 		}
 		lost := slices.DeleteFunc(slices.Sorted(maps.Keys(old.Metadata().Labels)), func(key string) bool {

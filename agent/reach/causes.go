@@ -116,7 +116,8 @@ func dependencies(row *ovsdb.Row) (list []string) {
 		return []string{"the backends' health checks"}
 	}
 	text := matchColumn.Of(row)
-	if !strings.Contains(text, namesPrefix) && !slices.ContainsFunc(assumed, func(name string) bool { return strings.Contains(text, name) }) {
+	mentions := func(name string) bool { return strings.Contains(text, name) }
+	if !mentions(namesPrefix) && !slices.ContainsFunc(assumed, mentions) {
 		return nil
 	}
 	m, _ := lflow.ParseMatch(text)

@@ -72,7 +72,9 @@ func haveSameHosts(a, b objects.Snapshot) bool {
 	if a == nil || b == nil {
 		return a == nil && b == nil
 	}
-	kinds := []objects.Kind{objects.KindSubnet, objects.KindNode, objects.KindPod, objects.KindService, objects.KindEndpointSlice, objects.KindIP}
+	kinds := []objects.Kind{
+		objects.KindSubnet, objects.KindNode, objects.KindPod, objects.KindService, objects.KindEndpointSlice, objects.KindIP,
+	}
 	for c := range b.Changes(a, kinds...) {
 		if slices.Contains(kinds, c.Key.Kind) {
 			return false

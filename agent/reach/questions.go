@@ -43,7 +43,9 @@ func ParsePorts(texts []string) (list []PortRange, _ error) {
 	return list, nil
 }
 
-var balancerKinds = map[string]string{"service": "Service", "svc": "Service", "switchlbrule": "SwitchLBRule", "routerlbrule": "RouterLBRule"}
+var balancerKinds = map[string]string{
+	"service": "Service", "svc": "Service", "switchlbrule": "SwitchLBRule", "routerlbrule": "RouterLBRule",
+}
 
 // IsService reports whether a user's text names a Service or a load balancer, which only takes connections.
 func IsService(text string) bool {

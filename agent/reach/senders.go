@@ -76,14 +76,14 @@ func (w *walk) blank() state {
 func (w *walk) sendersOn(d *datapath) (list []sender) {
 	for _, p := range d.ports {
 		parent, hasParent := p.row.VirtualParent()
-		switch {
-		case p.kind == virtualPort:
+		switch p.kind {
+		case virtualPort:
 			actual := w.port(w.ports.numbers[parent])
 			ip, err := ether.ParseIP(p.row.Options().Get("virtual-ip"))
 			if hasParent && actual != nil && len(actual.stations) > 0 && err == nil {
 				list = append(list, sender{actual, single(ip.Addr()), actual.stations[0].MAC})
 			}
-		case p.kind == workloadPort || p.kind == hostPort:
+		case workloadPort, hostPort:
 			list = append(list, w.sendersOf(p)...)
 		}
 	}

@@ -114,7 +114,7 @@ func (n *numbering) of(name string) uint64 {
 }
 
 // ErrTooComplex means that an exact answer would need more than about 2 GB.
-var ErrTooComplex = errors.New("the network's rules are too complex for an exact answer within 2 GB: ask about less, or plan a smaller step")
+var ErrTooComplex = errors.New("the rules are too complex for an exact answer within 2 GB: ask about less, or plan a smaller step")
 
 // beginAnswer bounds what naming rules may cost. Each that selects senders has its own copy of all destinations.
 func (s *Space) beginAnswer() {

@@ -57,13 +57,16 @@ const usual, heavy = 8, 2
 const usualLifetime = 10 * time.Minute
 
 var commands = map[string]command{
-	"status":          {place: onArgument, flags: []string{"output", "json", "wait", "timeout", "check", "cluster", "all"}},
-	"diagnose":        {place: onCentre, flags: []string{"output", "zones"}, atOnce: heavy},
-	"trace":           {place: onSource, flags: []string{"output", "verbose", "ipv6", "via"}, atOnce: heavy},
-	"topology":        {place: onDatabase, flags: []string{"output"}, atOnce: heavy},
-	"flows":           {place: onArgument, flags: []string{"output"}, atOnce: heavy},
-	"reach":           {place: onCentre, flags: []string{"output", "from", "to", "port", "blocked"}, atOnce: 1},
-	Plan:              {place: onCentre, flags: []string{"output", "filename", "namespace", "transaction", "delete", "prune", "fail-on", "seen"}, atOnce: 1},
+	"status":   {place: onArgument, flags: []string{"output", "json", "wait", "timeout", "check", "cluster", "all"}},
+	"diagnose": {place: onCentre, flags: []string{"output", "zones"}, atOnce: heavy},
+	"trace":    {place: onSource, flags: []string{"output", "verbose", "ipv6", "via"}, atOnce: heavy},
+	"topology": {place: onDatabase, flags: []string{"output"}, atOnce: heavy},
+	"flows":    {place: onArgument, flags: []string{"output"}, atOnce: heavy},
+	"reach":    {place: onCentre, flags: []string{"output", "from", "to", "port", "blocked"}, atOnce: 1},
+	Plan: {
+		place: onCentre, atOnce: 1,
+		flags: []string{"output", "filename", "namespace", "transaction", "delete", "prune", "fail-on", "seen"},
+	},
 	"get":             {place: onCentre, flags: []string{"output", "namespace", "all-namespaces"}, atOnce: heavy},
 	"suggest":         {place: onCentre, flags: []string{"output", "since", "staged"}, atOnce: heavy},
 	"chassis-list":    {place: onDatabase, flags: []string{"output"}, atOnce: heavy},

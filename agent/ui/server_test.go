@@ -189,8 +189,8 @@ func TestCommandsAreBoundedInNumberAndTime(t *testing.T) {
 
 func TestAFailedCommandKeepsItsOutputAndItsMessages(t *testing.T) {
 	c := newCommands(func(_ context.Context, _ []string, _ io.Reader, stdout, stderr io.Writer) error {
-		io.WriteString(stdout, "{}")
-		io.WriteString(stderr, "kiln: faults found: 1\nkiln: \xff\n")
+		fmt.Fprint(stdout, "{}")
+		fmt.Fprint(stderr, "kiln: faults found: 1\nkiln: \xff\n")
 		return errors.New("exit status 1")
 	})
 	if got := c.ask(t.Context(), []string{"diagnose"}, ""); got != (answer{Output: "{}", Error: "faults found: 1\n\uFFFD"}) {

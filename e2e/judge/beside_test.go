@@ -205,7 +205,8 @@ func TestTheDefaultNetworkIsLeftToAnotherAndTakenBack(t *testing.T) {
 
 func TestEgressObjectsAreNotReadyWithoutTheDefaultNetwork(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
-		marks, out, astray := objects.KindEgressQoS.At("ns/default"), objects.KindEgressIP.Named("out"), objects.KindEgressIP.Named("astray")
+		marks := objects.KindEgressQoS.At("ns/default")
+		out, astray := objects.KindEgressIP.Named("out"), objects.KindEgressIP.Named("astray")
 		c.Apply(fmt.Sprintf("{kind: Node, metadata: {name: a, labels: {%s: ''}}}", objects.EgressLabel))
 		c.Apply(blueSubnet, object(marks.Kind, marks.Path(), "egress: [{dscp: 7}]"),
 			object(out.Kind, out.Name, "namespaceSelector: {}, egressIPs: [198.51.100.70]"))

@@ -89,14 +89,15 @@ func (x *planTrial) randomObject() (objects.Key, string) {
 			app(), strings.ToUpper(direction[:1])+direction[1:], direction, side, peer, port())
 	case 2:
 		return objects.KindAdminPolicy.Named("admin"), fmt.Sprintf(
-			"priority: 1, subject: {pods: {namespaceSelector: {}, podSelector: %s}}, %s: [{action: %s, %s: [{pods: {namespaceSelector: {}, "+
-				"podSelector: %s}}]}]", app(), direction, x.pick("Allow", "Deny", "Deny", "Pass"), side, app())
+			"priority: 1, subject: {pods: {namespaceSelector: {}, podSelector: %s}}, %s: [{action: %s, "+
+				"%s: [{pods: {namespaceSelector: {}, podSelector: %s}}]}]", app(), direction, x.pick("Allow", "Deny", "Deny", "Pass"), side, app())
 	case 3:
 		rule := groupRule(1, x.pick("allow", "allow", "drop"), x.pick(network(), "0.0.0.0/0"))
 		return objects.KindSecurityGroup.Named("group"), ingress(rule) + egress(groupRule(1, "allow", "0.0.0.0/0"))
 	case 4:
 		return objects.KindSubnet.Named("own"), fmt.Sprintf("%sacls: [{direction: %s, priority: 2500, action: %s, "+
-			"match: 'ip4.src == %s && tcp.dst == %s'}]", ownSubnet, x.pick("to-lport", "from-lport"), x.pick("drop", "reject"), network(), port())
+			"match: 'ip4.src == %s && tcp.dst == %s'}]",
+			ownSubnet, x.pick("to-lport", "from-lport"), x.pick("drop", "reject"), network(), port())
 	case 5:
 		return objects.KindVpc.Named("ovn-cluster"), x.pick(
 			fmt.Sprintf("policyRoutes: [{priority: 32000, action: drop, match: 'ip4.src == %s && ip4.dst == %s'}]", network(), network()),
@@ -170,7 +171,8 @@ func (x *planTrial) tryPlan(t *testing.T, before map[link]bool, changed int) (ma
 		has := func(g reach.Group) bool { return g.Has(x.connection(l), "") }
 		opens, closes := slices.ContainsFunc(p.Opens, has), slices.ContainsFunc(p.Closes, has)
 		if opens != (after[l] && !before[l]) || closes != (before[l] && !after[l]) {
-			t.Fatalf("with %v {%s}, deleted: %v\n%v passed: %v, and passes: %v; but the plan opens it: %v, and closes it: %v\nopens: %v\ncloses: %v",
+			t.Fatalf("with %v {%s}, deleted: %v\n%v passed: %v, and passes: %v; but the plan opens it: %v, and closes it: %v\n"+
+				"opens: %v\ncloses: %v",
 				key, spec, change.IsDeletion, l, before[l], after[l], opens, closes, describe(p.Opens), describe(p.Closes))
 		}
 		if opens || closes {

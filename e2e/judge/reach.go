@@ -71,7 +71,8 @@ func (c *Cluster) crossCheck(p Packet, result trace.Result, paths []trace.Path) 
 		got = append(got, e.Port)
 	}
 	for _, path := range paths {
-		if path.Verdict == trace.Delivered && (strings.Contains(path.Summary, "sends it out") || strings.Contains(path.Summary, "physical network")) {
+		isOutside := strings.Contains(path.Summary, "sends it out") || strings.Contains(path.Summary, "physical network")
+		if path.Verdict == trace.Delivered && isOutside {
 			want = append(want, "")
 		} else if path.Verdict == trace.Delivered {
 			want = append(want, path.Port)
@@ -87,7 +88,7 @@ func (c *Cluster) crossCheck(p Packet, result trace.Result, paths []trace.Path) 
 	slices.Sort(want)
 	// The analysis lets a client come by any host, and so a Local traffic policy or hints give it more backends.
 	hasMore := isFromHost && !slices.ContainsFunc(want, func(port string) bool { return !slices.Contains(got, port) })
-	if hasSender && !slices.Equal(got, slices.Compact(want)) && !(hasMore && c.hasLocalService()) {
+	if hasSender && !slices.Equal(got, slices.Compact(want)) && (!hasMore || !c.hasLocalService()) {
 		c.t.Errorf("%+v: the trace delivers to %q (%s), and the analysis to %q", p, want, paths[0].Summary, got)
 	}
 }

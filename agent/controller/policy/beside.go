@@ -88,6 +88,8 @@ func withOthers(stored, own objects.Conditions) objects.Conditions {
 
 func othersOf(stored objects.Conditions) objects.Conditions {
 	// Another plugin may have a condition Enforced too.
-	isOwn := func(c objects.Condition) bool { return slices.Contains(ownConditions, c.Type) || c.Reason == objects.ReasonStaged }
+	isOwn := func(c objects.Condition) bool {
+		return slices.Contains(ownConditions, c.Type) || c.Reason == objects.ReasonStaged
+	}
 	return slices.DeleteFunc(slices.Clone(stored), isOwn)
 }

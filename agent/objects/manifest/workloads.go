@@ -145,7 +145,8 @@ func (p *parser) propose(node *yaml.Node, d document) bool {
 			Selector *objects.Selector `json:"selector"`
 		}
 		objects.Salvage("spec", d.Spec, &spec, objects.Lenient)
-		if d.Kind == "ReplicationController" || spec.Selector != nil && len(spec.Selector.MatchLabels)+len(spec.Selector.MatchExpressions) == 0 {
+		// A ReplicationController has another form, which reads as an empty one.
+		if spec.Selector != nil && len(spec.Selector.MatchLabels)+len(spec.Selector.MatchExpressions) == 0 {
 			spec.Selector = nil
 		}
 		p.templates = append(p.templates, Template{Declaration: declaration, Selector: spec.Selector})

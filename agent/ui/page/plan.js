@@ -55,12 +55,15 @@ export function planView(root, signal) {
 
 function outcomeOf({ opens, closes, refused, assertions, notes, said }) {
   const isSame = !opens?.length && !closes?.length;
+  const changed = (assertions ?? []).filter((a) => a.outcome !== "Holds" && a.outcome !== a.before);
+  const others = (assertions ?? []).filter((a) => !changed.includes(a));
   return [
     refused?.length > 0 &&
       card("Would be refused", h("ul.groups.refused", refused.map(refusalItem)), badge("bad", count(refused.length, "object"))),
-    assertions?.length > 0 && card("Assertions", h("ul.groups", assertions.map(assertionItem))),
+    changed.length > 0 && card("Assertions that would stop holding", h("ul.groups", changed.map(assertionItem))),
     isSame && h("section.card", empty("No connection would open or close")),
     !isSame && [groupsCard("close", closes ?? [], "bad"), groupsCard("open", opens ?? [], "good")],
+    others.length > 0 && card("Assertions", h("ul.groups", others.map(assertionItem))),
     [...(notes ?? []), said].filter(Boolean).map((text) => note("plain", text)),
   ];
 }

@@ -21,7 +21,7 @@ func TestObserveNamesACloudsRows(t *testing.T) {
 	}
 }
 
-func checkObserveNamesACloudsRows(t *testing.T, s fixture.Site) {
+func checkObserveNamesACloudsRows(_ *testing.T, s fixture.Site) {
 	const group = "pg_11111111_2222_3333_4444_555555555555"
 	s.NB("ls-add blue")
 	s.Route("r", "blue", "10.0.0.254/24")

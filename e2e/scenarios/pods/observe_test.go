@@ -66,7 +66,7 @@ func checkObserveExplainsWhatHappened(t *testing.T, l *lab.Lab) {
 	l.Await(func() error {
 		used := map[string]bool{}
 		for _, c := range fixture.Observed(l, a, "--rules --rule NetworkPolicy").Rules {
-			used[c.Rule.String()] = c.Packets > 0
+			used[c.String()] = c.Packets > 0
 		}
 		return fixture.Lacks(fmt.Sprint(used), "map[NetworkPolicy shop/idle (ingress[0]):false NetworkPolicy shop/web (ingress[0]):true "+
 			"NetworkPolicy shop/web (ingress[1]):false NetworkPolicy shop/web (no ingress rule allows it):true]")
