@@ -26,6 +26,10 @@ type link struct {
 	to      string
 }
 
+func (l link) hasTwoEnds() bool {
+	return !slices.Contains(trace.PortNames(l.from), l.to) && (l.to != "" || l.from != outside)
+}
+
 type planTrial struct {
 	*judge.Cluster
 	*rand.Rand
@@ -47,7 +51,7 @@ func (x *planTrial) links() map[link]bool {
 					}
 					// A Service's address that no Service has leads nowhere, whatever the hosts do with it.
 					isUnused := l.to == "" && address == "10.96.0.80"
-					if !isUnused && path.Verdict == trace.Delivered && !slices.Contains(trace.PortNames(from), l.to) && (l.to != "" || from != outside) {
+					if !isUnused && path.Verdict == trace.Delivered && l.hasTwoEnds() {
 						all[l] = true
 					}
 				}
@@ -90,7 +94,8 @@ func (x *planTrial) randomObject() (objects.Key, string) {
 	case 2:
 		return objects.KindAdminPolicy.Named("admin"), fmt.Sprintf(
 			"priority: 1, subject: {pods: {namespaceSelector: {}, podSelector: %s}}, %s: [{action: %s, "+
-				"%s: [{pods: {namespaceSelector: {}, podSelector: %s}}]}]", app(), direction, x.pick("Allow", "Deny", "Deny", "Pass"), side, app())
+				"%s: [{pods: {namespaceSelector: {}, podSelector: %s}}]}]",
+			app(), direction, x.pick("Allow", "Deny", "Deny", "Pass"), side, app())
 	case 3:
 		rule := groupRule(1, x.pick("allow", "allow", "drop"), x.pick(network(), "0.0.0.0/0"))
 		return objects.KindSecurityGroup.Named("group"), ingress(rule) + egress(groupRule(1, "allow", "0.0.0.0/0"))
@@ -162,8 +167,8 @@ func (x *planTrial) tryPlan(t *testing.T, before map[link]bool, changed int) (ma
 	// A plan must also not name what is closed before and after.
 	for l := range all {
 		for _, from := range x.senders {
-			if !slices.Contains(trace.PortNames(from), l.to) && (l.to != "" || from != outside) {
-				all[link{from, l.dialled, l.to}] = true
+			if other := (link{from, l.dialled, l.to}); other.hasTwoEnds() {
+				all[other] = true
 			}
 		}
 	}
