@@ -56,6 +56,13 @@ func Start(t testing.TB, in *lab.Namespace) *Tab {
 	if err != nil {
 		t.Fatal(err)
 	}
+	// Chromium gives up all of its requests when an address of its host comes into use.
+	eventually.Succeeds(t, func() error {
+		if tentative := in.IP("address show tentative up"); strings.Contains(tentative, "inet6") {
+			return fmt.Errorf("the browser's host has tentative addresses:\n%s", tentative)
+		}
+		return nil
+	})
 	enter := func(cmd *exec.Cmd) {
 		cmd.Path = nsenter
 		cmd.Args = slices.Concat([]string{"nsenter", "--net=" + in.Path()}, cmd.Args)
@@ -104,6 +111,10 @@ func (tab *Tab) hear(event any) {
 		// The browser draws its own controls from data addresses.
 		if !strings.HasPrefix(e.Request.URL, tab.origin) && !strings.HasPrefix(e.Request.URL, "data:") {
 			complain("the page asks for %s", e.Request.URL)
+		}
+	case *network.EventLoadingFailed:
+		if e.Type == network.ResourceTypeScript && !e.Canceled {
+			complain("a script of the page does not load: %s", e.ErrorText)
 		}
 	case *runtime.EventExceptionThrown:
 		complain("the page throws: %s %+v", e.ExceptionDetails.Text, e.ExceptionDetails.Exception)
