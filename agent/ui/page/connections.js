@@ -53,7 +53,11 @@ export function connectionsView(root, signal) {
     opened = wanted;
     detail.hidden = !wanted;
     const own = renewDetail();
-    if (!wanted) return [...body.querySelectorAll("a")].find((a) => a.dataset.key === before)?.focus();
+    if (!wanted) {
+      // The record may have left the table meanwhile.
+      const links = [...body.querySelectorAll("td a")];
+      return (links.find((a) => a.dataset.key === before) ?? links[0] ?? body).focus();
+    }
     showDetail(
       detail,
       report.records.find((record) => record.key === wanted),

@@ -104,6 +104,7 @@ func (s *site) checkConnections() {
 	tab.TabTo("[name=port]", "")
 	tab.Type("8080" + kb.Enter)
 	tab.Await(`document.querySelectorAll("tbody tr").length === 1`)
+	tab.Sees("tbody", "via service/default/store")
 	tab.TabTo("td a", "")
 	tab.Type(kb.Enter)
 	tab.Sees(".detail", "app=stranger", "no ingress rule allows it", "matchLabels: app: front")
