@@ -23,7 +23,7 @@ export function connectionsView(root, signal) {
   };
   const form = h(
     "form.row.filters",
-    { submit: apply, change: (event) => event.target.options && apply(event) },
+    { autocomplete: "off", submit: apply, change: (event) => event.target.options && apply(event) },
     field("Verdict", select("verdict", { "": "All", dropped: "Dropped", allowed: "Allowed" })),
     field("From", input("from", { placeholder: "namespace/pod" })),
     field("To", input("to", { placeholder: "namespace/pod" })),
@@ -44,7 +44,7 @@ export function connectionsView(root, signal) {
   const renewWatch = renewable(signal);
   const renewDetail = renewable(signal);
   const close = () => go("connections", { ...settings, open: "" });
-  root.addEventListener("keydown", (event) => event.key === "Escape" && settings.open && close(), { signal });
+  document.addEventListener("keydown", (event) => event.key === "Escape" && settings?.open && close(), { signal });
 
   const drawDetail = () => {
     const wanted = settings.open ?? "";
