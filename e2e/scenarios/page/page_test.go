@@ -110,8 +110,8 @@ func (s *site) checkConnections() {
 	tab.Sees(".detail", "app=stranger", "no ingress rule allows it", "matchLabels: app: front")
 	tab.Sees(".detail .path", "in by stranger.default", "by Service default/store")
 	tab.Photograph("connections")
-	// The browser may take a press for a popup of its own.
-	tab.Type(kb.Escape + kb.Escape)
+	tab.TabTo(".detail button", "Close")
+	tab.Type(kb.Enter)
 	tab.Await(`document.querySelector(".detail").hidden && document.activeElement.matches("td a")`)
 
 	tab.Go("connections?port=1")
