@@ -124,8 +124,12 @@ func (o *reachOptions) analyze(r *reach) (*verdicts.Analysis, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	gaps := c.Notes()
+	if model != nil {
+		gaps = model.Notes()
+	}
 	analysis, err := verdicts.NewSpace().Analyze(r.ctx(), c.Network)
-	return analysis, append(c.Notes(), notes...), err
+	return analysis, append(gaps, notes...), err
 }
 
 func printReach(w io.Writer, ends [2]string, answer reachAnswer) {

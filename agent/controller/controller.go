@@ -64,6 +64,7 @@ type controller struct {
 	panics      *derive.Input[rows.Only, map[string]string]
 	northGlobal *derive.Table[rows.Only, nb.NBGlobal]
 	objects     objectTables
+	keeper      keeper
 	features
 	patcher
 }

@@ -33,7 +33,8 @@ func (c *controller) declareKeeper() {
 			c.feed.Lost.Add(r, key)
 		}
 	})
-	c.sink.Keep(keeper{c, derive.Distinct(c.feed.Lost)})
+	c.keeper = keeper{c, derive.Distinct(c.feed.Lost)}
+	c.sink.Keep(c.keeper)
 }
 
 // IsInDoubt implements rows.Keeper.

@@ -2,6 +2,8 @@ package controller
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
@@ -19,6 +21,20 @@ func NewStepper(reporter derive.Reporter, hasRuntime bool, settings Settings) St
 
 // Engine returns the one that runs its rules.
 func (s Stepper) Engine() *derive.Engine { return s.controller.engine }
+
+// Unread names the objects for which a controller that has run for longer may keep older rows.
+func (s Stepper) Unread() []string {
+	c := s.controller
+	names := slices.Collect(maps.Keys(c.engine.Panics()))
+	for key := range c.keeper.lost.All() {
+		names = append(names, key.String())
+	}
+	for key := range c.feed.Unreadable.All() {
+		names = append(names, key.String())
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
 
 // Step runs one round, and reports whether there was anything to write. A manager takes nil for the databases.
 func (s Stepper) Step(ctx context.Context, north, south *ovsdb.Snapshot, toNorth, toSouth rows.Writer, store objects.Store) (bool, error) {

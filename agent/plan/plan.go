@@ -77,7 +77,7 @@ func (m *Model) Plan(ctx context.Context, change Change) (Plan, error) {
 	p.noteStaged(change, now)
 	p.noteIdle(change, now.Objects)
 	p.Notes = append(p.Notes, changedCaveats(before.Caveats(), after.Caveats())...)
-	p.Notes = append(p.Notes, m.settings.Notes()...)
+	p.Notes = append(p.Notes, m.Notes()...)
 	return p, err
 }
 
@@ -191,18 +191,6 @@ func changedCaveats(before, after []string) (list []string) {
 		if isOld != isNew {
 			list = append(list, text)
 		}
-	}
-	return list
-}
-
-// Notes say what no answer covers.
-func (s Settings) Notes() []string {
-	list := append([]string{}, s.Gaps...)
-	if s.Left.Services {
-		list = append(list, "Services are left to another proxy, so connections to their addresses are not covered")
-	}
-	if s.Left.Policies || s.Left.DefaultNetwork {
-		list = append(list, "policies on the default network are left to another plugin, and are not covered")
 	}
 	return list
 }

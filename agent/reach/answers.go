@@ -79,8 +79,13 @@ func (a *Analysis) Blocked(q Question) (_ []Group, err error) {
 func (a *Analysis) BlockedBehind(q Question) (_ []Group, err error) {
 	defer catch(&err)
 	a.beginAnswer()
+	type fate struct {
+		verdict
+		via uint64
+	}
 	var all grouping
 	for _, w := range a.walks {
+		var found division[fate]
 		asked, ends := w.asked(q), w.selected(q.To)
 		for i := range w.losses {
 			l := &w.losses[i]
@@ -98,10 +103,12 @@ func (a *Analysis) BlockedBehind(q Question) (_ []Group, err error) {
 				if q.Via != "" && q.Via != w.causes[via].origin.Object {
 					return
 				}
-				w.explain(l, some, func(v verdict, some set) {
-					all.add(w, reason{cause: w.causes[v.cause], words: v.words}, delivery{via: via}, w.Forget(some, choiceVariables))
-				})
+				w.explain(l, some, func(v verdict, some set) { found.add(fate{verdict: v, via: via}, some) })
 			})
+		}
+		for _, f := range found.order {
+			packets := w.Forget(w.Union(found.parts[f]...), choiceVariables)
+			all.add(w, reason{cause: w.causes[f.cause], words: f.words}, delivery{via: f.via}, packets)
 		}
 	}
 	return all.groups(), nil

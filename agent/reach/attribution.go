@@ -44,23 +44,18 @@ func (w resolution) attribute(packets set, yield func(delivery, set)) {
 	if packets == bdd.Empty {
 		return
 	}
-	var order []delivery
-	parts := map[delivery][]set{}
+	var all division[delivery]
 	for i, a := range w.arrivals {
 		w.splitSome(a.get(premiseField), w.And(packets, w.byArrival[i]), func(premise uint64, some set) {
 			w.split(a.get(viaField), some, func(via uint64, some set) {
 				w.split(a.get(allowerField), some, func(allower uint64, some set) {
-					d := delivery{allower: allower, via: via, premise: premise}
-					if parts[d] == nil {
-						order = append(order, d)
-					}
-					parts[d] = append(parts[d], some)
+					all.add(delivery{allower: allower, via: via, premise: premise}, some)
 				})
 			})
 		})
 	}
-	for _, d := range order {
-		some := w.And(w.Forget(w.Union(parts[d]...), choiceVariables), packets)
+	for _, d := range all.order {
+		some := w.And(w.Forget(w.Union(all.parts[d]...), choiceVariables), packets)
 		packets = w.Minus(packets, some)
 		yield(d, some)
 	}
@@ -87,26 +82,40 @@ func (w *walk) allowing(d delivery) reason {
 
 // blame divides packets by where they are lost. Those that are not get the other words.
 func (w *walk) blame(packets set, otherwise string, yield func(reason, set)) {
+	var blamed division[verdict]
 	for i := range w.losses {
 		l := &w.losses[i]
 		if !w.Meet(packets, l.among) {
 			continue
 		}
-		var order []verdict
-		parts := map[verdict][]set{}
+		var here division[verdict]
 		if lost := w.And(w.And(packets, l.among), l.packets); lost != bdd.Empty {
-			w.explain(l, lost, func(v verdict, some set) {
-				if parts[v] == nil {
-					order = append(order, v)
-				}
-				parts[v] = append(parts[v], some)
-			})
+			w.explain(l, lost, here.add)
 		}
-		for _, v := range order {
-			some := w.And(w.Forget(w.Union(parts[v]...), choiceVariables), packets)
+		for _, v := range here.order {
+			some := w.And(w.Forget(w.Union(here.parts[v]...), choiceVariables), packets)
 			packets = w.Minus(packets, some)
-			yield(reason{cause: w.causes[v.cause], words: v.words}, some)
+			blamed.add(v, some)
 		}
 	}
+	for _, v := range blamed.order {
+		yield(reason{cause: w.causes[v.cause], words: v.words}, w.Union(blamed.parts[v]...))
+	}
 	yield(reason{words: otherwise}, packets)
+}
+
+// A division has sets by their keys, and the keys in order of appearance.
+type division[K comparable] struct {
+	order []K
+	parts map[K][]set
+}
+
+func (d *division[K]) add(key K, packets set) {
+	if d.parts == nil {
+		d.parts = map[K][]set{}
+	}
+	if d.parts[key] == nil {
+		d.order = append(d.order, key)
+	}
+	d.parts[key] = append(d.parts[key], packets)
 }

@@ -70,11 +70,15 @@ func (t *topology) causeOf(f *flow) uint64 {
 	if n, isKnown := t.numbers[hint]; isKnown {
 		return n
 	}
-	origins := t.tracer.Origins()
-	c := cause{row: origins[hint]}
-	if !origins.Decides(hint) {
+	if !t.tracer.Origins().Decides(hint) {
 		return 0
 	}
+	return t.add(hint, t.causeAt(hint))
+}
+
+func (t *topology) causeAt(hint string) cause {
+	origins := t.tracer.Origins()
+	c := cause{row: origins[hint]}
 	switch action := origins.ACL(hint); {
 	case action == nb.ACLActionDrop || action == nb.ACLActionReject:
 		c.role = refuses
@@ -84,7 +88,7 @@ func (t *topology) causeOf(f *flow) uint64 {
 		c.role = balances
 	}
 	c.origin = t.originOf(c.row)
-	return t.add(hint, c)
+	return c
 }
 
 // originOf names a rule as `kiln observe` does.

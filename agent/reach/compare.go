@@ -3,12 +3,9 @@ package reach
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"kiln/agent/reach/bdd"
 	of "kiln/datapath/openflow"
-	"kiln/ovsdb"
-	"kiln/ovsdb/sb"
 )
 
 // Compare returns the connections that only the later of two analyses of one Space delivers, and those that only the earlier does.
@@ -16,23 +13,19 @@ func Compare(before, after *Analysis) (opened, closed []Group, err error) {
 	defer catch(&err)
 	after.beginAnswer()
 	var opening, closing grouping
-	isOnlyACLs := before.hosts == after.hosts && differOnlyInACLs(before.network.South, after.network.South)
 	for i, old := range before.walks {
-		after.walks[i].compare(old, isOnlyACLs, &opening, &closing)
+		after.walks[i].compare(old, after.differing(before, i), &opening, &closing)
 	}
 	return opening.groups(), closing.groups(), nil
 }
 
-func (w *walk) compare(old *walk, isOnlyACLs bool, opening, closing *grouping) {
+func (w *walk) compare(old *walk, differing set, opening, closing *grouping) {
 	// An address that joins or leaves the network is no client outside that opens or closes.
 	outside := w.And(old.outside(w.src), w.outside(w.src))
 	moved := w.Minus(w.Or(old.outsiders(), w.outsiders()), outside)
 	w.listedOutsides[w.src] = w.listed(outside, w.src)
 	old.listedOutsides[w.src] = w.listedOutsides[w.src]
-	doubtful := w.Minus(w.connections(), moved)
-	if isOnlyACLs {
-		doubtful = w.And(doubtful, old.differingFrom(w))
-	}
+	doubtful := w.And(w.Minus(w.connections(), moved), differing)
 	was, is := old.resolve(doubtful, nil), w.resolve(doubtful, nil)
 	// Nobody could use a Service's address or node port before it was one, nor can afterwards.
 	unused := w.And(w.toOutside(), w.within(w.dst, slices.Concat(w.network.ServiceCIDR, w.hosts.services(), old.hosts.services())...))
@@ -85,54 +78,18 @@ func (w *walk) outsiders() set {
 	return w.Union(sets...)
 }
 
-// differingFrom returns the packets that one walk delivers and the other does not, by some way.
-func (w *walk) differingFrom(other *walk) set {
+// differing returns the packets of a family that need a closer look. After a change of ACLs,
+// those are the ones that one analysis delivers and the other does not, by some way.
+func (a *Analysis) differing(before *Analysis, family int) set {
+	if a != before && (a.base == nil || a.base != cmp.Or(before.base, before)) {
+		return bdd.All
+	}
+	focus := a.Or(before.walks[family].focus, a.walks[family].focus)
 	var arriving [2]set
-	for i, each := range []*walk{w, other} {
-		for _, a := range each.arrivals {
-			arriving[i] = w.Or(arriving[i], a.packets)
+	for i, each := range []*Analysis{before, a} {
+		for _, arrival := range each.walks[family].arrivals {
+			arriving[i] = a.Or(arriving[i], a.And(arrival.packets, focus))
 		}
 	}
-	return w.Forget(w.Or(w.Minus(arriving[0], arriving[1]), w.Minus(arriving[1], arriving[0])), choiceVariables)
-}
-
-// differOnlyInACLs reports whether each way that delivers a packet in both leads to the same port.
-// Then only the packets that one of them drops need a closer look.
-func differOnlyInACLs(before, after *ovsdb.Snapshot) bool {
-	var names []string
-	for _, table := range after.Schema().Tables {
-		for c := range ovsdb.Changes(before, after, table.Name) {
-			row := cmp.Or(c.New, c.Old)
-			switch table.Name {
-			case sb.AddressSetTable.Table.Name:
-				names = append(names, "$"+sb.AddressSet{Row: row}.Name())
-			case sb.PortGroupTable.Table.Name:
-				_, name, _ := strings.Cut(sb.PortGroup{Row: row}.Name(), "_")
-				names = append(names, "@"+name)
-			case sb.LogicalFlowTable.Name:
-				if !isForACLs(sb.LogicalFlow{Row: row}) {
-					return false
-				}
-			case sb.LogicalDPGroupTable.Name:
-				if c.Old != nil && c.New != nil {
-					return false
-				}
-			default:
-				return false
-			}
-		}
-	}
-	for f := range sb.LogicalFlowTable.All(after) {
-		match := f.Match()
-		isChanged := func(name string) bool { return strings.Contains(match, name) }
-		if strings.ContainsAny(match, "$@") && !isForACLs(f) && slices.ContainsFunc(names, isChanged) {
-			return false
-		}
-	}
-	return true
-}
-
-func isForACLs(f sb.LogicalFlow) bool {
-	stage := f.ExternalIDs().Get("stage-name")
-	return strings.Contains(stage, "_acl_") && !strings.Contains(stage, "pre_acl")
+	return a.Forget(a.Or(a.Minus(arriving[0], arriving[1]), a.Minus(arriving[1], arriving[0])), choiceVariables)
 }

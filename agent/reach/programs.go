@@ -17,6 +17,7 @@ type placedActions struct {
 
 // A program is a flow's actions. One that is not valid has no steps.
 type program struct {
+	text    string
 	steps   []lflow.Step
 	needs   lflow.Match
 	isValid bool
@@ -45,10 +46,10 @@ func (p programs) program(at lflow.Place, text string) *program {
 	if known := p.actions[key]; known != nil {
 		return known
 	}
-	parsed := &program{}
+	parsed := &program{text: text}
 	actions, err := lflow.ParseActions(text)
 	if err == nil {
-		parsed = &program{steps: actions.Steps(at), needs: actions.Prerequisite(), isValid: true}
+		parsed = &program{text: text, steps: actions.Steps(at), needs: actions.Prerequisite(), isValid: true}
 	}
 	p.actions[key] = parsed
 	return parsed

@@ -59,18 +59,21 @@ func (w *walk) runTable(at place, s state) {
 
 // flowsFor returns the flows of the datapaths that have packets, the highest priority first, and each scope's packets.
 func (w *walk) flowsFor(at place, s *state) (flows []*flow, scopes map[int]set) {
-	datapath := s.get(lflow.DatapathField)
-	scopes = w.scopes[datapath]
-	if scopes == nil {
-		scopes = w.scopesOf(datapath)
-		w.scopes[datapath] = scopes
-	}
+	scopes = w.scopesAt(s)
 	for _, f := range w.tables[at.logical()] {
 		if scopes[f.scope] != bdd.Empty {
 			flows = append(flows, f)
 		}
 	}
 	return flows, scopes
+}
+
+func (w *walk) scopesAt(s *state) map[int]set {
+	datapath := s.get(lflow.DatapathField)
+	if w.scopes[datapath] == nil {
+		w.scopes[datapath] = w.scopesOf(datapath)
+	}
+	return w.scopes[datapath]
 }
 
 func (w *walk) scopesOf(datapath *word) map[int]set {
@@ -103,6 +106,9 @@ func (r *run) branches(flows []*flow, scopes map[int]set) (list []*branch) {
 	byKey := map[key]*branch{}
 	for _, f := range flows {
 		packets, p := r.matching(r.at.logical(), f)
+		if r.focus != bdd.Empty && !r.Meet(packets, r.packets) {
+			continue
+		}
 		packets = r.And(packets, scopes[f.scope])
 		if packets == bdd.Empty {
 			continue
@@ -115,6 +121,8 @@ func (r *run) branches(flows []*flow, scopes map[int]set) (list []*branch) {
 		}
 		byKey[k].hits = append(byKey[k].hits, alternative{when: packets, value: number(cause)})
 	}
+	// The order decides between two that overlap, and so must not depend on which others have packets.
+	slices.SortFunc(list, func(a, b *branch) int { return cmp.Or(cmp.Compare(a.text, b.text), cmp.Compare(a.role, b.role)) })
 	for _, b := range list {
 		sets := make([]set, len(b.hits))
 		for i, hit := range b.hits {

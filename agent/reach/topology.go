@@ -251,12 +251,17 @@ func (t *topology) kindOf(p *port) portKind {
 	return workloadPort
 }
 
+// groupName leaves out the key with which each datapath's row begins.
+func groupName(g sb.PortGroup) string {
+	_, name, _ := strings.Cut(g.Name(), "_")
+	return name
+}
+
 func (t *topology) readGroups(s *Space, datapaths map[ovsdb.UUID]int) {
 	south := t.network.South
 	t.portGroups = map[string][]uint64{}
 	for g := range sb.PortGroupTable.All(south) {
-		// Each datapath has a row, whose name begins with its key.
-		_, name, _ := strings.Cut(g.Name(), "_")
+		name := groupName(g)
 		for member := range g.Ports().All() {
 			if p := t.port(s.ports.numbers[member]); p != nil {
 				t.portGroups[name] = append(t.portGroups[name], p.number)

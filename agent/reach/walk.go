@@ -1,6 +1,7 @@
 package reach
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -19,36 +20,54 @@ type Analysis struct {
 	*Space
 	*topology
 	walks [len(families)]*walk
+	// base has walked all packets, if this has walked only those that a change of ACLs concerns.
+	base *Analysis
 }
 
 // Analyze follows all packets.
-func (s *Space) Analyze(ctx context.Context, n Network) (*Analysis, error) {
-	return s.analyze(ctx, n, nil)
-}
-
-// Then analyzes a later state of the same network in the same Space. It keeps what is still true.
-func (a *Analysis) Then(ctx context.Context, n Network) (*Analysis, error) {
-	if !haveSameHosts(a.network.Objects, n.Objects) {
-		return a.analyze(ctx, n, nil)
-	}
-	for _, table := range n.South.Schema().Tables {
-		for range ovsdb.Changes(a.network.South, n.South, table.Name) {
-			return a.analyze(ctx, n, a.hosts)
-		}
-	}
-	if n.North != a.network.North {
-		return a.analyze(ctx, n, a.hosts)
-	}
-	a.network = n
+func (s *Space) Analyze(ctx context.Context, n Network) (_ *Analysis, err error) {
+	defer catch(&err)
+	a := s.newAnalysis(n, newHosts(n.Objects))
+	a.walkAll(ctx)
 	return a, nil
 }
 
-func (s *Space) analyze(ctx context.Context, n Network, known *hosts) (_ *Analysis, err error) {
-	defer catch(&err)
-	if known == nil {
-		known = newHosts(n.Objects)
+// Then analyzes a later state of the same network in the same Space. It keeps what is still true.
+func (a *Analysis) Then(ctx context.Context, n Network) (_ *Analysis, err error) {
+	if !haveSameHosts(a.network.Objects, n.Objects) {
+		return a.Analyze(ctx, n)
 	}
-	a := &Analysis{Space: s, topology: newTopology(s, n, known)}
+	if n.North == a.network.North && haveSameRows(a.network.South, n.South) {
+		a.network = n
+		return a, nil
+	}
+	defer catch(&err)
+	next := a.newAnalysis(n, a.hosts)
+	base := cmp.Or(a.base, a)
+	change := aclChangeOf(base.topology, next.topology)
+	if change == nil {
+		next.walkAll(ctx)
+		return next, nil
+	}
+	next.base = base
+	next.inherit(base.topology)
+	for i, w := range next.walks {
+		w.follow(ctx, base.walks[i], change)
+	}
+	return next, nil
+}
+
+func haveSameRows(a, b *ovsdb.Snapshot) bool {
+	for _, table := range b.Schema().Tables {
+		for range ovsdb.Changes(a, b, table.Name) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *Space) newAnalysis(n Network, h *hosts) *Analysis {
+	a := &Analysis{Space: s, topology: newTopology(s, n, h)}
 	for i := range families {
 		a.walks[i] = &walk{
 			Space: s, topology: a.topology, family: &families[i], waiting: map[place][]state{},
@@ -56,10 +75,15 @@ func (s *Space) analyze(ctx context.Context, n Network, known *hosts) (_ *Analys
 			outsides: map[address]set{}, listedOutsides: map[address]set{}, visits: map[string]int{},
 			drafts: map[set][]draftKey{},
 		}
-		a.walks[i].start()
-		a.walks[i].finish(ctx)
 	}
-	return a, nil
+	return a
+}
+
+func (a *Analysis) walkAll(ctx context.Context) {
+	for _, w := range a.walks {
+		w.start()
+		w.finish(ctx)
+	}
 }
 
 // A walk takes the packets of one IP family through the network, a table at a time.
@@ -71,6 +95,10 @@ type walk struct {
 	// runs counts the tables that it has run, and visits the choices at each place.
 	runs   int
 	visits map[string]int
+	// strides and visited are its history, from which a later walk can go on. focus is the packets of such a one.
+	strides []stride
+	visited []string
+	focus   set
 
 	memberships map[membership]members
 	scopes      map[*word]map[int]set
@@ -122,6 +150,7 @@ func (w *walk) finish(ctx context.Context) {
 		delete(w.waiting, at)
 		switch {
 		case at.table != output:
+			w.noteStride(at, s)
 			w.runTable(at, s)
 		case at.pipeline == lflow.Ingress:
 			w.leave(at, s)
@@ -140,6 +169,7 @@ type choice struct {
 // choiceAt names it so that it has the same variable in all analyses.
 func (w *walk) choiceAt(place string) choice {
 	w.visits[place]++
+	w.visited = append(w.visited, place)
 	return choice{place: fmt.Sprint(place, " ", w.visits[place])}
 }
 

@@ -195,8 +195,6 @@ func TestDamagedObjectsOpenNothingAndStopNobodyElse(t *testing.T) {
 			x := &trial{
 				Cluster: judge.New(t, []judge.Mode{judge.Central, judge.Zones}[seed%2]), Rand: rand.New(rand.NewPCG(seed, 15)), t: t,
 			}
-			// A model of zones is computed afresh, and so lacks what they have kept.
-			x.ChecksReach = x.Mode == judge.Central
 			populate(x.Cluster)
 			for _, port := range []uint16{80, 443} {
 				x.own = append(x.own,

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"kiln/agent/objects"
+	"kiln/agent/plan"
 	"kiln/e2e/judge"
 )
 
@@ -132,8 +133,6 @@ func TestANewRestrictionThatIsInvalidClosesItsSubjects(t *testing.T) {
 
 func TestRowsStayWhenNothingOfTheirObjectCanBeRead(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
-		// A model of zones is computed afresh, and so lacks what they have kept.
-		c.ChecksReach = c.Mode == judge.Central
 		populate(c)
 		c.Apply(object(objects.KindNetworkPolicy, "ns/web", onlyFriend),
 			object(objects.KindNetworkPolicy, "far/open", "podSelector: {}, ingress: [{}]"))
@@ -150,6 +149,10 @@ func TestRowsStayWhenNothingOfTheirObjectCanBeRead(t *testing.T) {
 		c.Blocks("far/stranger", "far/web")
 		if got := c.Rows("Logical_Switch_Port"); got != ports {
 			t.Errorf("there are %d ports, and were %d", got, ports)
+		}
+		p, err := c.Model().Plan(t.Context(), plan.Change{})
+		if err != nil || strings.Contains(fmt.Sprint(p.Notes), "NOT EXACT for NetworkPolicy ns/web") != (c.Mode == judge.Zones) {
+			t.Errorf("a plan's notes are %q: %v", p.Notes, err)
 		}
 	})
 }
@@ -181,8 +184,6 @@ func TestDenyRulesCountWhenATiersPrioritiesRunOut(t *testing.T) {
 
 func TestAPolicyWhoseRulePanicsKeepsItsDropsAndSaysSo(t *testing.T) {
 	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
-		// A model of zones is computed afresh, and so lacks what they have kept.
-		c.ChecksReach = c.Mode == judge.Central
 		populate(c)
 		key := objects.KindAdminPolicy.Named("deny")
 		deny := func(selector string) string {

@@ -60,8 +60,9 @@ type Cluster struct {
 	raw   ovsdb.Conn
 	sites []*site
 	// hosts and analysis are nil when the objects may have changed.
-	hosts    *hostnet.Model
-	analysis *reach.Analysis
+	hosts     *hostnet.Model
+	analysis  *reach.Analysis
+	hasDoubts bool
 	// lastCreated keeps any two objects from being of one age.
 	lastCreated int64
 }

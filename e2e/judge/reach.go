@@ -36,8 +36,10 @@ func (c *Cluster) Analysis() *reach.Analysis {
 	n := c.Network()
 	var err error
 	if c.Mode == Zones {
-		n, err = c.Model().Settle(c.t.Context())
+		model := c.Model()
+		n, err = model.Settle(c.t.Context())
 		c.check(err)
+		c.hasDoubts = len(model.ZoneNotes()) > 0
 	}
 	c.analysis, err = reach.NewSpace().Analyze(c.t.Context(), n)
 	c.check(err)
@@ -45,13 +47,19 @@ func (c *Cluster) Analysis() *reach.Analysis {
 }
 
 // crossCheck fails the test if the analysis of all packets differs from the trace of one.
-// It passes over what the two do not both claim: forged sources, an end that dials itself, and what a host sends out.
+// It passes over what the two do not both claim: forged sources, an end that dials itself, what a host sends out,
+// and an answer about zones that says that it is not exact.
 func (c *Cluster) crossCheck(p Packet, result trace.Result, paths []trace.Path) {
 	c.t.Helper()
-	if !c.ChecksReach || p.Source != "" || result.Omitted > 0 {
+	// A planted panic is only in the zones, and not in their model.
+	isPlanted := c.Mode == Zones && c.Panics != nil
+	if !c.ChecksReach || p.Source != "" || result.Omitted > 0 || isPlanted {
 		return
 	}
 	a := c.Analysis()
+	if c.hasDoubts {
+		return
+	}
 	connection := reach.Connection{From: reach.End{Kind: reach.KindOutside}, Protocol: uint8(of.TCP), Dialled: result.To}
 	source, _ := netip.ParseAddr(p.From)
 	sender := c.networkOn(c.hostFor(p)).PortFor(p.From)

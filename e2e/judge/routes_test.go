@@ -86,8 +86,6 @@ func TestRoutesAsUsersWriteThemWork(t *testing.T) {
 		} {
 			expect(t, apply(equal), "Ready")
 			if c.Mode == judge.Zones {
-				// The analysis counts each next hop, also where a zone prefers its own.
-				c.ChecksReach = false
 				expectLed(t, c, "ns/client", outside, "near.ops")
 			} else {
 				expectLed(t, c, "ns/client", outside, "far.ops", "near.ops")

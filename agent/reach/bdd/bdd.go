@@ -27,6 +27,12 @@ var ErrFull = errors.New("too many distinct sets")
 type node struct {
 	level     Level
 	low, high Set
+	// parent is the first node of which this is the younger child.
+	parent Set
+}
+
+func (n *node) equals(other node) bool {
+	return n.level == other.level && n.low == other.low && n.high == other.high
 }
 
 type operation uint32
@@ -46,8 +52,10 @@ type result struct {
 // A Store frees nothing until it is dropped. It is not safe for concurrent use.
 type Store struct {
 	nodes []node
-	// unique finds a node by its content. results forgets an operation when another needs its place.
-	unique  []Set
+	// unique finds by their content the nodes that are no child's parent. Those are few, and each search there misses the CPU's cache.
+	unique []Set
+	listed int
+	// results forgets an operation when another needs its place.
 	results []result
 	limit   int
 }
@@ -55,8 +63,9 @@ type Store struct {
 // New returns a Store for at most so many nodes, of about 30 bytes each.
 func New(limit int) *Store {
 	const first = 1 << 12
-	s := &Store{nodes: []node{{level: bottom}, {level: bottom}}, limit: limit}
-	s.resize(first)
+	s := &Store{nodes: make([]node, 2, first), unique: make([]Set, first), results: make([]result, first), limit: limit}
+	s.nodes[Empty].level = bottom
+	s.nodes[All].level = bottom
 	return s
 }
 
@@ -68,21 +77,28 @@ func hash(a, b, c uint32) uint64 {
 	return (h ^ h>>31) * 0xbf58476d1ce4e5b9 >> 32
 }
 
-func (s *Store) resize(slots int) {
-	const slotsForAResult, mostResults = 4, 1 << 20
-	s.unique = make([]Set, slots)
-	for id := 2; id < len(s.nodes); id++ {
-		s.unique[s.slotOf(s.nodes[id])] = Set(id)
+func (s *Store) growUnique() {
+	s.unique = make([]Set, 2*len(s.unique))
+	for id := All + 1; int(id) < len(s.nodes); id++ {
+		n := s.nodes[id]
+		if s.nodes[max(n.low, n.high)].parent != id {
+			s.unique[s.slotOf(n)] = id
+		}
 	}
-	if size := min(slots/slotsForAResult, mostResults); size > len(s.results) {
-		s.results = make([]result, size)
+}
+
+func (s *Store) growNodes() {
+	const mostResults = 1 << 18
+	s.nodes = append(make([]node, 0, min(4*len(s.nodes), s.limit)), s.nodes...)
+	if len(s.results) < mostResults {
+		s.results = make([]result, 4*len(s.results))
 	}
 }
 
 func (s *Store) slotOf(n node) uint64 {
 	mask := uint64(len(s.unique) - 1)
 	slot := hash(uint32(n.low), uint32(n.high), uint32(n.level)) & mask
-	for s.unique[slot] != Empty && s.nodes[s.unique[slot]] != n {
+	for s.unique[slot] != Empty && !s.nodes[s.unique[slot]].equals(n) {
 		slot = (slot + 1) & mask
 	}
 	return slot
@@ -92,21 +108,39 @@ func (s *Store) make(level Level, low, high Set) Set {
 	if low == high {
 		return low
 	}
-	n := node{level, low, high}
+	n := node{level: level, low: low, high: high}
+	child := max(low, high)
+	id := s.nodes[child].parent
+	if id == Empty {
+		id = s.add(n)
+		s.nodes[child].parent = id
+		return id
+	}
+	if s.nodes[id].equals(n) {
+		return id
+	}
 	slot := s.slotOf(n)
 	if s.unique[slot] != Empty {
 		return s.unique[slot]
 	}
+	id = s.add(n)
+	s.unique[slot] = id
+	s.listed++
+	if 2*s.listed > len(s.unique) {
+		s.growUnique()
+	}
+	return id
+}
+
+func (s *Store) add(n node) Set {
 	if len(s.nodes) >= s.limit {
 		panic(ErrFull)
 	}
-	id := Set(len(s.nodes))
-	s.nodes = append(s.nodes, n)
-	s.unique[slot] = id
-	if 2*len(s.nodes) > len(s.unique) {
-		s.resize(2 * len(s.unique))
+	if len(s.nodes) == cap(s.nodes) {
+		s.growNodes()
 	}
-	return id
+	s.nodes = append(s.nodes, n)
+	return Set(len(s.nodes) - 1)
 }
 
 // halves returns what is left of a set if the bit is 0, and if it is 1. No earlier bit may matter to it.
