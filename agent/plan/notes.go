@@ -35,7 +35,7 @@ func (m *Model) ZoneNotes() (list []string) {
 		list = append(list, fmt.Sprintf(format, reach.Shorten(unread)))
 	}
 	for _, vpc := range objects.ListOf[*objects.Vpc](m.view(), objects.KindVpc) {
-		if hasEqualHops(vpc.Spec) {
+		if vpc.Status.InForce != nil && hasEqualHops(*vpc.Status.InForce) {
 			const format = "%v has equal next hops, and each counts for each sender. A Node that has some of them uses only those"
 			list = append(list, fmt.Sprintf(format, vpc.Key()))
 		}

@@ -180,9 +180,13 @@ func (w *walk) startOnSwitch(blank state, n uint64, senders []sender) {
 // hasZoneRoutes reports whether it can matter that zones route within a Subnet.
 func (w *walk) hasZoneRoutes() bool {
 	return w.network.IsZoned && slices.ContainsFunc(w.network.Objects.List(objects.KindVpc), func(object objects.Object) bool {
-		spec := object.(*objects.Vpc).Spec
-		return len(spec.StaticRoutes)+len(spec.PolicyRoutes) > 0
+		vpc := object.(*objects.Vpc)
+		return hasRoutes(&vpc.Spec) || hasRoutes(vpc.Status.InForce)
 	})
+}
+
+func hasRoutes(spec *objects.VpcSpec) bool {
+	return spec != nil && len(spec.StaticRoutes)+len(spec.PolicyRoutes) > 0
 }
 
 func (w *walk) toOtherChassis(n uint64, s *state) set {

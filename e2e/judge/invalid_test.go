@@ -151,7 +151,7 @@ func TestRowsStayWhenNothingOfTheirObjectCanBeRead(t *testing.T) {
 			t.Errorf("there are %d ports, and were %d", got, ports)
 		}
 		p, err := c.Model().Plan(t.Context(), plan.Change{})
-		if err != nil || strings.Contains(fmt.Sprint(p.Notes), "NOT EXACT for NetworkPolicy ns/web") != (c.Mode == judge.Zones) {
+		if err != nil || strings.Contains(fmt.Sprint(p.Notes), `NOT EXACT for NetworkPolicy "ns/web"`) != (c.Mode == judge.Zones) {
 			t.Errorf("a plan's notes are %q: %v", p.Notes, err)
 		}
 	})
