@@ -154,7 +154,7 @@ func TestTheTemplateIsValidAndItsDefaultsAreTheRealOnes(t *testing.T) {
 			t.Error(out)
 		}
 	}
-	manual, _ := os.ReadFile("docs/configuration.md")
+	manual, _ := os.ReadFile("docs/reference/settings.md")
 	for _, key := range regexp.MustCompile(`(?m)^#?([\w-]+):`).FindAllStringSubmatch(template, -1) {
 		if !strings.Contains(string(manual), "`"+key[1]+"`") {
 			t.Errorf("the manual lacks %s", key[1])

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"kiln/agent/health"
+	"kiln/agent/metric"
 	"kiln/agent/objects"
 	"kiln/datapath/wireguard"
 )
@@ -35,54 +36,45 @@ func (stateCollector) Describe(chan<- *prometheus.Desc) {}
 
 type samples chan<- prometheus.Metric
 
-// add takes labels as names and values in turn.
-func (out samples) add(kind prometheus.ValueType, name, help string, value float64, labels ...string) {
-	named := prometheus.Labels{}
-	for pair := range slices.Chunk(labels, 2) {
-		named[pair[0]] = pair[1]
-	}
-	if metric, err := prometheus.NewConstMetric(prometheus.NewDesc("kiln_"+name, help, nil, named), kind, value); err == nil {
-		out <- metric
+// add takes a value for each of the metric's labels.
+func (out samples) add(m metric.Metric, value float64, labels ...string) {
+	sample, err := m.Sample(value, labels...)
+	if err == nil {
+		out <- sample
 	}
 }
 
-func (out samples) gauge(name, help string, value float64, labels ...string) {
-	out.add(prometheus.GaugeValue, name, help, value, labels...)
-}
-
-func (out samples) flag(name, help string, holds bool, labels ...string) {
+func (out samples) flag(m metric.Metric, holds bool, labels ...string) {
 	value := 0.0
 	if holds {
 		value = 1
 	}
-	out.gauge(name, help, value, labels...)
+	out.add(m, value, labels...)
 }
 
 func (c stateCollector) Collect(to chan<- prometheus.Metric) {
 	out, status := samples(to), c.status()
-	out.gauge("build_info", "The version, as a label.", 1, "version", status.Version)
+	out.add(metric.BuildInfo, 1, status.Version)
 	ownFaults := len(health.OfSeverity(status.Problems, health.Fault))
-	out.gauge("process_faults", "Faults of no one role, such as a certificate that cannot be renewed.", float64(ownFaults))
-	out.gauge("process_notices", "Notices of no one role, such as a reload that was refused.", float64(len(status.Problems)-ownFaults))
+	out.add(metric.ProcessFaults, float64(ownFaults))
+	out.add(metric.ProcessNotices, float64(len(status.Problems)-ownFaults))
 	for _, role := range status.Roles {
-		out.flag("role_ready", "Whether all conditions of the role hold.", role.Ready, "role", role.Role)
+		out.flag(metric.RoleReady, role.Ready, role.Role)
 		faults := len(health.OfSeverity(role.Problems, health.Fault))
-		out.gauge("role_problems", "The role's faults and notices together.", float64(len(role.Problems)), "role", role.Role)
-		out.gauge("role_faults", "Problems that affect packets, or keep a change from taking effect.", float64(faults), "role", role.Role)
-		out.gauge("role_notices", "Problems that do no harm.", float64(len(role.Problems)-faults), "role", role.Role)
+		out.add(metric.RoleProblems, float64(len(role.Problems)), role.Role)
+		out.add(metric.RoleFaults, float64(faults), role.Role)
+		out.add(metric.RoleNotices, float64(len(role.Problems)-faults), role.Role)
 		if role.Active != nil {
-			out.flag("role_active", "Whether this instance of the role is the one that writes.", *role.Active, "role", role.Role)
+			out.flag(metric.RoleActive, *role.Active, role.Role)
 		}
 		for _, condition := range role.Conditions {
-			out.flag("role_condition", "Whether one condition of the role holds.", condition.OK, "role", role.Role, "condition",
-				condition.Name)
+			out.flag(metric.RoleCondition, condition.OK, role.Role, condition.Name)
 		}
 	}
 	if c.tls != nil {
-		const help = "When a certificate ends, in Unix time."
 		v := c.tls.Validity()
-		out.gauge("certificate_expiry_timestamp_seconds", help, float64(v.Own.Unix()), "certificate", "own")
-		out.gauge("certificate_expiry_timestamp_seconds", help, float64(v.Authority.Unix()), "certificate", "authority")
+		out.add(metric.CertificateExpiry, float64(v.Own.Unix()), "own")
+		out.add(metric.CertificateExpiry, float64(v.Authority.Unix()), "authority")
 	}
 	if c.db != nil {
 		c.collectDatabases(out)
@@ -91,31 +83,30 @@ func (c stateCollector) Collect(to chan<- prometheus.Metric) {
 		collectAddresses(out, objects.ListOf[*objects.Subnet](store.View(), objects.KindSubnet))
 	}
 	if chassis := status.Chassis; chassis != nil {
-		out.gauge("node_ports", "Logical ports that are bound here.", float64(chassis.Ports))
-		out.gauge("node_flows", "OpenFlow flows in the bridge.", float64(chassis.Flows))
-		out.gauge("node_tunnels", "Tunnels to other chassis.", float64(chassis.Tunnels))
-		out.flag("node_drained", "Whether the chassis is drained.", chassis.Drained)
-		out.flag("node_encrypted", "Whether the tunnels send and take only encrypted packets.", chassis.Encryption == wireguard.On)
-		out.add(prometheus.CounterValue, "node_dropped_packets_total", "Packets for the agent that were malformed or beyond a limit.",
-			float64(chassis.DroppedPackets))
+		out.add(metric.NodePorts, float64(chassis.Ports))
+		out.add(metric.NodeFlows, float64(chassis.Flows))
+		out.add(metric.NodeTunnels, float64(chassis.Tunnels))
+		out.flag(metric.NodeDrained, chassis.Drained)
+		out.flag(metric.NodeEncrypted, chassis.Encryption == wireguard.On)
+		out.add(metric.NodeDroppedPackets, float64(chassis.DroppedPackets))
 		c.collectInterfaces(out)
 	}
 }
 
 func (c stateCollector) collectDatabases(out samples) {
 	s := c.db.Member.State()
-	out.flag("raft_leader", "Whether this member leads the cluster.", s.Role == "leader")
-	out.gauge("raft_term", "The Raft term.", float64(s.Term))
-	out.gauge("raft_members", "Members of the cluster.", float64(len(c.db.Member.Status().Members)))
-	out.gauge("raft_commit_index", "The last entry that this member knows to be committed.", float64(s.Committed))
-	out.gauge("raft_applied_index", "The last entry that this member has applied.", float64(s.Applied))
+	out.flag(metric.RaftLeader, s.Role == "leader")
+	out.add(metric.RaftTerm, float64(s.Term))
+	out.add(metric.RaftMembers, float64(len(c.db.Member.Status().Members)))
+	out.add(metric.RaftCommitIndex, float64(s.Committed))
+	out.add(metric.RaftAppliedIndex, float64(s.Applied))
 	for _, db := range c.db.Store.Databases() {
 		data := db.Latest().Data
 		for _, table := range data.Schema().Tables {
-			out.gauge("db_rows", "Rows of a table.", float64(data.Len(table.Name)), "database", db.Name(), "table", table.Name)
+			out.add(metric.DBRows, float64(data.Len(table.Name)), db.Name(), table.Name)
 		}
 		if n, hasListener := c.db.Clients(db.Name()); hasListener {
-			out.gauge("db_clients", "Connections from other processes.", float64(n), "database", db.Name())
+			out.add(metric.DBClients, float64(n), db.Name())
 		}
 	}
 }
@@ -129,8 +120,8 @@ func collectAddresses(out samples, subnets []*objects.Subnet) {
 	}
 	slices.SortStableFunc(all, func(a, b objects.Usage) int { return cmp.Compare(a.Available, b.Available) })
 	for _, u := range all[:min(len(all), mostBlocks)] {
-		out.gauge("subnet_addresses_used", "Addresses of a Subnet that are given out.", u.Used, "subnet", u.Subnet, "family", u.Family)
-		out.gauge("subnet_addresses_available", "Addresses of a Subnet that are free.", u.Available, "subnet", u.Subnet, "family", u.Family)
+		out.add(metric.SubnetAddressesUsed, u.Used, u.Subnet, u.Family)
+		out.add(metric.SubnetAddressesAvailable, u.Available, u.Subnet, u.Family)
 	}
 }
 
@@ -139,14 +130,14 @@ func (c stateCollector) collectInterfaces(out samples) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	types, err := c.node.ovs.Statistics(ctx)
-	out.flag("ovs_up", "Whether Open vSwitch's database answers.", err == nil)
+	out.flag(metric.OVSUp, err == nil)
 	for kind, sums := range types {
-		out.gauge("ovs_interfaces", "Interfaces of Open vSwitch.", sums["interfaces"], "type", kind)
+		out.add(metric.OVSInterfaces, sums["interfaces"], kind)
 		for _, direction := range []string{"rx", "tx"} {
-			for _, what := range []string{"packets", "bytes", "dropped", "errors"} {
-				out.gauge("ovs_interface_"+what, "The sum of this counter over the interfaces that exist now.", sums[direction+"_"+what],
-					"type", kind, "direction", direction)
-			}
+			out.add(metric.OVSInterfacePackets, sums[direction+"_packets"], kind, direction)
+			out.add(metric.OVSInterfaceBytes, sums[direction+"_bytes"], kind, direction)
+			out.add(metric.OVSInterfaceDropped, sums[direction+"_dropped"], kind, direction)
+			out.add(metric.OVSInterfaceErrors, sums[direction+"_errors"], kind, direction)
 		}
 	}
 }

@@ -26,10 +26,15 @@ func backupSettings() []setting {
 		},
 		// As a number, since a file may give a bare 0.
 		{
-			name: "backup-interval", shape: number, initial: "6h", usage: "db: the `TIME` between backups; 0 turns them off",
+			name: "backup-interval", shape: number, initial: "6h",
+			usage: "db: the `TIME` between scheduled backups; 0 turns them off",
 			apply: parseBackupInterval,
 		},
-		{name: "backup-keep", shape: number, initial: "12", usage: "db: the `NUMBER` of backups to keep", apply: parseBackupKeep},
+		{
+			name: "backup-keep", shape: number, initial: "12",
+			usage: "db: the `NUMBER` of scheduled backups to keep, from 1 to 1000",
+			apply: parseBackupKeep,
+		},
 	}
 }
 

@@ -15,7 +15,8 @@ func hostSettings() []setting {
 		},
 		{
 			name: "conntrack-per-core", shape: number, initial: "32768",
-			usage: "node: the least `NUMBER` of tracked connections a core; 0 changes nothing", apply: parseConntrack,
+			usage: "node: raise the kernel's connection table to this `NUMBER` for each core; 0 leaves it alone",
+			apply: parseConntrack,
 		},
 	}
 }

@@ -21,18 +21,24 @@ func chartSettings() []setting {
 	return []setting{
 		{
 			name: "remote-namespace", shape: text, initial: "",
-			usage: "with kubeconfig, serve commands from laptops, by the Tickets of this `NAMESPACE`",
+			usage: "with kubeconfig, serve commands from laptops, by the Tickets of this `NAMESPACE`; the chart sets it",
 			apply: func(c *Config, v []string) error { c.Remote.Namespace = v[0]; return nil },
 		},
 		{
-			name: "remote-port", shape: number, initial: "6646", usage: "the TCP `PORT` for those commands, without the role node",
+			name: "remote-port", shape: number, initial: "6646",
+			usage: "the TCP `PORT` for commands from laptops, in a process without the role node",
 			apply: func(c *Config, v []string) error { return parsePort(&c.Remote.Port, v[0]) },
 		},
 		{
-			name: "remote-node-port", shape: number, initial: "6647", usage: "the same `PORT` with the role node",
+			name: "remote-node-port", shape: number, initial: "6647",
+			usage: "the TCP `PORT` for commands from laptops, in a process with the role node",
 			apply: func(c *Config, v []string) error { return parsePort(&c.Remote.NodePort, v[0]) },
 		},
-		{name: "pinger-service", shape: text, initial: "", usage: "node: the pingers' Service, as `NAMESPACE/NAME`", apply: parsePinger},
+		{
+			name: "pinger-service", shape: text, initial: "",
+			usage: "node: the pingers' Service, as `NAMESPACE/NAME`; the chart sets it",
+			apply: parsePinger,
+		},
 	}
 }
 

@@ -12,11 +12,14 @@ var reloadable = []string{
 	"probe-targets",
 }
 
+// IsReloadable reports whether a reload applies a change of the setting.
+func IsReloadable(name string) bool { return slices.Contains(reloadable, name) }
+
 // NeedRestart names the settings that differ from those at the start, and that a reload cannot change.
 func (c *Config) NeedRestart(start *Config) (names []string) {
 	for _, s := range settings() {
 		turnsTLS := s.name == "tls-cert" && (c.TLSCert == "") != (start.TLSCert == "")
-		if turnsTLS || !slices.Contains(reloadable, s.name) && !slices.Equal(c.texts[s.name], start.texts[s.name]) {
+		if turnsTLS || !IsReloadable(s.name) && !slices.Equal(c.texts[s.name], start.texts[s.name]) {
 			names = append(names, s.name)
 		}
 	}
@@ -31,7 +34,7 @@ func Template() string {
 	for _, s := range settings() {
 		usage := strings.ReplaceAll(s.usage, "`", "")
 		line := fmt.Sprintf("#%s: %s", s.name, s.initial)
-		if slices.Contains(reloadable, s.name) {
+		if IsReloadable(s.name) {
 			usage += " (reload)"
 		}
 		switch {

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"kiln/agent/health"
+	"kiln/agent/metric"
 	"kiln/agent/wait"
 	"kiln/ovsdb"
 )
@@ -59,11 +60,11 @@ type Schedule struct {
 // New reads nothing yet, as the directory may be on a disk that hangs.
 func New(cfg Config) *Schedule {
 	s := &Schedule{cfg: cfg, status: Status{Due: time.Now().Add(min(cfg.Interval, firstPause))}}
-	gauge := func(name, help string, value func() float64) {
-		cfg.Health.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value))
+	gauge := func(m metric.Metric, value func() float64) {
+		cfg.Health.Metrics.MustRegister(prometheus.NewGaugeFunc(m.GaugeOpts(), value))
 	}
-	gauge("kiln_backup_interval_seconds", "The time between scheduled backups.", cfg.Interval.Seconds)
-	gauge("kiln_backup_last_success_timestamp_seconds", "When the newest backup was taken, in Unix time, or 0.", func() float64 {
+	gauge(metric.BackupInterval, cfg.Interval.Seconds)
+	gauge(metric.BackupLastSuccess, func() float64 {
 		if newest := s.Status().Newest; newest != nil {
 			return float64(newest.Time.Unix())
 		}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"kiln/agent/metric"
 )
 
 // rounds times the passes of a role's loop, which tells one that is stuck from one that is idle.
@@ -18,20 +20,11 @@ type rounds struct {
 	durations       prometheus.Histogram
 }
 
-// Seconds returns the options of a histogram of durations, from a millisecond to a minute.
-func Seconds(name, help string) prometheus.HistogramOpts {
-	return prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 3, 11)}
-}
-
 func (r *Role) measureRounds() {
-	labels := prometheus.Labels{"role": r.name}
-	options := Seconds("kiln_round_seconds", "How long the role takes over one batch of changes, its writes included.")
-	options.ConstLabels = labels
 	r.rounds.epoch = time.Now()
-	r.rounds.durations = prometheus.NewHistogram(options)
-	r.Metrics.MustRegister(r.rounds.durations, prometheus.NewCounterFunc(
-		prometheus.CounterOpts{Name: "kiln_rule_runs_total", Help: "Runs of the role's rules.", ConstLabels: labels},
-		func() float64 { return float64(r.rounds.ruleRuns.Load()) }))
+	r.rounds.durations = prometheus.NewHistogram(metric.RoundSeconds.HistogramOpts(r.name))
+	runs := prometheus.NewCounterFunc(metric.RuleRuns.CounterOpts(r.name), func() float64 { return float64(r.rounds.ruleRuns.Load()) })
+	r.Metrics.MustRegister(r.rounds.durations, runs)
 }
 
 // Work begins a round.

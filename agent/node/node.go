@@ -18,6 +18,7 @@ import (
 
 	"kiln/agent/chassis"
 	"kiln/agent/health"
+	"kiln/agent/metric"
 	"kiln/agent/node/encryption"
 	"kiln/agent/node/flows"
 	"kiln/agent/node/recorder"
@@ -124,8 +125,7 @@ func unready(role *health.Role, why string) {
 
 // Run runs the role until ctx ends. It leaves flows, tunnels and bindings in place.
 func Run(ctx context.Context, cfg Config) error {
-	latency := prometheus.NewHistogram(health.Seconds("kiln_node_flow_latency_seconds",
-		"The time from hearing of a change until the switch has acknowledged its flows."))
+	latency := prometheus.NewHistogram(metric.NodeFlowLatency.HistogramOpts())
 	cfg.Health.Metrics.MustRegister(latency)
 	for {
 		changed := cfg.OVS.Changed()

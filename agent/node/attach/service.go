@@ -23,6 +23,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"kiln/agent/health"
+	"kiln/agent/metric"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
 	"kiln/cni"
@@ -75,8 +76,7 @@ type Service struct {
 
 // New returns a service, which can only remove attachments until it is run.
 func New(cfg Config) *Service {
-	requests := prometheus.NewHistogramVec(health.Seconds("kiln_cni_request_seconds", "How long the plugin's requests take."),
-		[]string{"command", "result"})
+	requests := prometheus.NewHistogramVec(metric.CNIRequestSeconds.HistogramOpts(), metric.CNIRequestSeconds.Labels)
 	cfg.Health.Metrics.MustRegister(requests)
 	return &Service{
 		Config: cfg, busy: map[cni.Attachment]bool{}, askedAs: map[cni.Attachment]objects.UID{}, requests: requests,

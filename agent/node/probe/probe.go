@@ -12,6 +12,7 @@ import (
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"kiln/agent/metric"
 	"kiln/agent/wait"
 	"kiln/config"
 	"kiln/datapath/host"
@@ -69,16 +70,11 @@ type Prober struct {
 
 // New returns a prober whose metrics are registered.
 func New(cfg Config, metrics prometheus.Registerer) *Prober {
-	labels := []string{"path", "target"}
 	p := &Prober{
-		Config: cfg,
-		sent:   prometheus.NewCounterVec(prometheus.CounterOpts{Name: "kiln_probe_sent_total", Help: "Probes that were sent."}, labels),
-		lost: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "kiln_probe_lost_total", Help: "Probes that had no answer within a second.",
-		}, labels),
-		latency: prometheus.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "kiln_probe_latency_seconds", Help: "The round trip of the last probe that was answered.",
-		}, labels),
+		Config:  cfg,
+		sent:    prometheus.NewCounterVec(metric.ProbeSent.CounterOpts(), metric.ProbeSent.Labels),
+		lost:    prometheus.NewCounterVec(metric.ProbeLost.CounterOpts(), metric.ProbeLost.Labels),
+		latency: prometheus.NewGaugeVec(metric.ProbeLatency.GaugeOpts(), metric.ProbeLatency.Labels),
 	}
 	metrics.MustRegister(p.sent, p.lost, p.latency)
 	return p

@@ -5,6 +5,8 @@ import (
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"kiln/agent/metric"
 )
 
 // traffic counts what the store costs the API server.
@@ -16,12 +18,8 @@ type traffic struct {
 
 func newTraffic(registry prometheus.Registerer) traffic {
 	t := traffic{
-		watches: prometheus.NewGauge(prometheus.GaugeOpts{
-			Name: "kiln_kubernetes_watches", Help: "Watches that are open on the API server.",
-		}),
-		received: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "kiln_kubernetes_received_bytes_total", Help: "Bytes in the API server's answers, after decompression.",
-		}),
+		watches:  prometheus.NewGauge(metric.KubernetesWatches.GaugeOpts()),
+		received: prometheus.NewCounter(metric.KubernetesReceived.CounterOpts()),
 	}
 	if registry != nil {
 		registry.MustRegister(t.watches, t.received)

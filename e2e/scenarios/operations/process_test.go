@@ -150,7 +150,7 @@ func TestTheDashboardAndTheAlertsUseMetricsThatExist(t *testing.T) {
 			t.Errorf("%s is not exported", name)
 		}
 	}
-	manual := string(read("../../../docs/monitoring.md"))
+	manual := string(read("../../../docs/reference/metrics.md"))
 	for _, declared := range regexp.MustCompile(`# TYPE (kiln_\w+)`).FindAllStringSubmatch(exported, -1) {
 		if !strings.Contains(manual, "`"+declared[1]) {
 			t.Errorf("the manual lacks %s", declared[1])
