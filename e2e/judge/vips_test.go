@@ -90,3 +90,35 @@ func TestZonesRefuseWhatNeedsAnAddressToMove(t *testing.T) {
 		expect(t, c.Ready(key), "NotPossibleInZones")
 	}
 }
+
+func TestADenialCoversAPodsVirtualAddresses(t *testing.T) {
+	const holder = "{pods: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: far}}, podSelector: {}}}"
+	rules := groupRule(1, "drop", "shunned") + ", " + groupRule(2, "allow", anywhere)
+	for name, denial := range map[string]string{
+		"admin policy": object(objects.KindAdminPolicy, "deny", "priority: 1, subject: {namespaces: {}}, "+
+			"ingress: [{action: Deny, from: ["+holder+"]}], egress: [{action: Deny, to: ["+holder+"]}]"),
+		"security group": group("guard", ingress(rules)+egress(rules)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := judge.New(t, judge.Central)
+			open := ingress(groupRule(1, "allow", anywhere)) + egress(groupRule(1, "allow", anywhere))
+			c.Apply(subnet("net", "cidrBlock: 10.1.0.0/24, namespaces: [ns, far], vips: [10.1.0.50, 10.1.0.51]"),
+				group("shunned", open), group("guard", open))
+			c.Pod("ns/web", "a", inGroups("guard"))
+			c.Pod("far/holder", "a", inGroups("shunned")+", "+prefix+"port_vips: 10.1.0.50")
+			c.Pod("ns/friend", "a", prefix+"port_vips: 10.1.0.51")
+			fromHolder := judge.Packet{From: "far/holder", To: "ns/web", Port: 80, Source: "10.1.0.50"}
+			if !c.Passes(fromHolder) {
+				t.Fatal("nothing passes from the virtual address")
+			}
+			c.Apply(denial)
+			if c.Passes(fromHolder) {
+				t.Error("a Pod gets past a denial by its virtual address")
+			}
+			if !c.Passes(judge.Packet{From: "ns/friend", To: "ns/web", Port: 80, Source: "10.1.0.51"}) {
+				t.Error("another Pod's virtual address is denied too")
+			}
+		})
+	}
+}

@@ -100,7 +100,8 @@ func newPorts(engine *derive.Engine, site site.Site, subnetObjects *derive.Table
 				if wish, hasAny := wishOf(e); hasAny {
 					wishes.Emit(r, key, wish)
 				}
-				security = ps.secure(r, pod, a, layout.Vpc)
+				m.Virtual = ps.vips.heldBy(r, pod, a.Port.Subnet)
+				security = ps.secure(r, pod, a, layout.Vpc, m.Virtual)
 				if pod.IsMachine() {
 					ps.allowDHCP(r, e, a)
 				}

@@ -14,8 +14,7 @@ import (
 )
 
 // secure returns the port_security of a workload's port, and adds the ACLs that go with it.
-func (ps *Ports) secure(r *derive.Run, pod *objects.Pod, a Assignment, vpc string) []string {
-	virtual := ps.vips.heldBy(r, pod, a.Port.Subnet)
+func (ps *Ports) secure(r *derive.Run, pod *objects.Pod, a Assignment, vpc string, virtual []netip.Addr) []string {
 	wish := pod.Annotations[objects.AnnotationPortSecurity]
 	insists := wish != "" && wish != "false"
 	if ps.unsecured.Has(r, a.Port.Subnet) && !insists {

@@ -13,6 +13,8 @@ type Member struct {
 	Port, Subnet, Vpc, Node string
 	IPs                     []netip.Addr
 	Named                   []objects.NamedPort
+	// Virtual has the addresses that it may hold beside its own, by turns with others.
+	Virtual []netip.Addr
 	// SecurityGroups holds the names that it asks for.
 	SecurityGroups []string
 	// IsRouted means that it is on its Vpc's router, and IsFurther that it is not its Pod's first interface.

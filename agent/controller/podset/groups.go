@@ -47,6 +47,8 @@ type groupMember struct {
 
 func (g Group) farSet() string { return g.Name() + "_far" }
 
+func (g Group) virtualSet() string { return g.Name() + "_virtual" }
+
 // Sets is the answers to all Requests. Close comes after the last rule that matches on one.
 type Sets struct {
 	Found match.Answers[objects.Key]
@@ -58,6 +60,7 @@ type Sets struct {
 	// farMembers holds those Pods with their addresses, and farGroups the groups whose addresses some ACL needs.
 	farMembers  *derive.Collector[groupMember, []netip.Addr]
 	farGroups   derive.Set[Group]
+	withVirtual *derive.Table[Group, struct{}]
 	corrections *derive.Table[string, correction]
 	// A name is a hash, and a group's members come one after the other.
 	last     Group
@@ -90,31 +93,37 @@ func New(engine *derive.Engine, site site.Site, groups *owned.Groups, endpoints 
 	named := derive.Distinct(ss.podRequests.portNames)
 	local := derive.NewSet[Group](ss.engine, "group with Pods")
 	anywhere := derive.NewSet[Group](ss.engine, "group with Pods anywhere")
-	join := func(r *derive.Run, g Group, pod objects.Key, m endpoint.Member) {
-		anywhere.Add(r, g)
-		if m.Port == "" {
-			ss.farMembers.Emit(r, groupMember{group: g, pod: pod}, m.IPs)
-			return
-		}
-		local.Add(r, g)
-		ss.groups.AddToGroup(r, ss.WantGroup(r, g), m.Port)
-	}
+	virtual := derive.NewSet[Group](ss.engine, "group with virtual addresses")
 	match.EachMatch(questions, ss.Found, "group member", func(r *derive.Run, id ID, pod objects.Key) {
 		for _, m := range ss.ports.MembersOf(r, pod) {
-			join(r, Group{Set: id, Vpc: m.Vpc}, pod, m)
-			for _, port := range m.Named {
-				port.Protocol = port.Protocol.OrTCP()
-				if port.Name != "" && named.Has(r, GroupName{Set: id, Name: port.Name}) {
-					join(r, Group{Set: id, Vpc: m.Vpc, Port: port}, pod, m)
-				}
+			for _, g := range groupsOfMember(r, id, m, named) {
+				ss.join(r, g, pod, m, census{local: local, anywhere: anywhere, virtual: virtual})
 			}
 		}
 	})
 	byName := func(g Group, _ struct{}) (GroupName, bool) { return GroupName{Set: g.Set, Name: g.Port.Name}, true }
 	ss.Local = derive.NewIndex(derive.Distinct(local), byName)
 	ss.Anywhere = derive.NewIndex(derive.Distinct(anywhere), byName)
+	ss.withVirtual = derive.Distinct(virtual)
 	ss.declareNodeSets()
 	return ss
+}
+
+// A census notes which groups have Pods here, which have any, and which have virtual addresses.
+type census struct{ local, anywhere, virtual derive.Set[Group] }
+
+func (ss *Sets) join(r *derive.Run, g Group, pod objects.Key, m endpoint.Member, c census) {
+	c.anywhere.Add(r, g)
+	if m.Port == "" {
+		ss.farMembers.Emit(r, groupMember{group: g, pod: pod}, m.IPs)
+		return
+	}
+	c.local.Add(r, g)
+	ss.groups.AddToGroup(r, ss.WantGroup(r, g), m.Port)
+	for _, ip := range m.Virtual {
+		c.virtual.Add(r, g)
+		ss.groups.AddNetworks(r, g.virtualSet(), objects.KindVpc.Named(g.Vpc), netip.PrefixFrom(ip, ip.BitLen()))
+	}
 }
 
 // GroupsOf returns those of a PodSet that have Pods.
@@ -159,6 +168,15 @@ func (ss *Sets) InGroup(r *derive.Run, field func(lflow.Family) lflow.IPField, g
 	ss.farGroups.Add(r, g)
 	ss.groups.AddNetworks(r, g.farSet(), objects.KindVpc.Named(g.Vpc))
 	return lflow.Or(owned.InSets(field, ss.WantGroup(r, g)), owned.InSets(field, g.farSet()))
+}
+
+// MayBeInGroup also matches the virtual addresses that a group's Pod may hold. Others may hold those too, so only a denial takes it.
+func (ss *Sets) MayBeInGroup(r *derive.Run, field func(lflow.Family) lflow.IPField, g Group) lflow.Match {
+	own := ss.InGroup(r, field, g)
+	if !ss.withVirtual.Has(r, g) {
+		return own
+	}
+	return lflow.Or(own, owned.InSets(field, g.virtualSet()))
 }
 
 // Close comes after all rules that call InGroup. So a far Pod that none of those selects is in no row.

@@ -111,6 +111,7 @@ func (ss *Sets) Narrow(q *NarrowedRequests, providers *derive.Table[string, stri
 	named := derive.Distinct(q.portNames)
 	local := derive.NewSet[Group](ss.engine, "narrowed group with Pods")
 	anywhere := derive.NewSet[Group](ss.engine, "narrowed group with Pods anywhere")
+	virtual := derive.NewSet[Group](ss.engine, "narrowed group with virtual addresses")
 	match.EachMatch(q.questions, ss.Found, "narrowed group's member", func(r *derive.Run, id ID, pod objects.Key) {
 		set := q.sets.Must(r, id)
 		for _, m := range ss.ports.MembersOf(r, pod) {
@@ -118,13 +119,7 @@ func (ss *Sets) Narrow(q *NarrowedRequests, providers *derive.Table[string, stri
 				continue
 			}
 			for _, g := range groupsOfMember(r, id, m, named) {
-				anywhere.Add(r, g)
-				if m.Port == "" {
-					ss.farMembers.Emit(r, groupMember{group: g, pod: pod}, m.IPs)
-					continue
-				}
-				local.Add(r, g)
-				ss.groups.AddToGroup(r, ss.WantGroup(r, g), m.Port)
+				ss.join(r, g, pod, m, census{local: local, anywhere: anywhere, virtual: virtual})
 			}
 		}
 	})
@@ -133,6 +128,7 @@ func (ss *Sets) Narrow(q *NarrowedRequests, providers *derive.Table[string, stri
 	narrowed.Sizes = ss.estimateSizes(q.questions)
 	narrowed.Local = derive.NewIndex(derive.Distinct(local), byName)
 	narrowed.Anywhere = derive.NewIndex(derive.Distinct(anywhere), byName)
+	narrowed.withVirtual = derive.Distinct(virtual)
 	return &narrowed
 }
 

@@ -88,9 +88,13 @@ func (m *ruleMatches) matchesOf(r *derive.Run, w subjectRules, rule objects.Rule
 	if w.direction == objects.Ingress {
 		far = lflow.Family.Src
 	}
+	inGroup := m.sets.InGroup
+	if rule.Verdict == objects.Deny {
+		inGroup = m.setsIn(w.scope).MayBeInGroup
+	}
 	var peers, ports []lflow.Match
 	for _, set := range rule.Pods {
-		peers = append(peers, m.sets.InGroup(r, far, podset.Group{Set: w.scope.narrow(set).ID(), Vpc: w.subject.Vpc}))
+		peers = append(peers, inGroup(r, far, podset.Group{Set: w.scope.narrow(set).ID(), Vpc: w.subject.Vpc}))
 	}
 	for _, selector := range rule.Nodes {
 		peers = append(peers, owned.InSets(far, podset.NodeSetName(selector)))
@@ -116,7 +120,7 @@ func (m *ruleMatches) matchesOf(r *derive.Run, w subjectRules, rule objects.Rule
 			for _, g := range m.groupsWith(r, w, set, port) {
 				to := w.inSubject(g)
 				if w.direction == objects.Egress {
-					to = m.sets.InGroup(r, far, g)
+					to = inGroup(r, far, g)
 				}
 				matches = append(matches, lflow.And(peer, to, owned.ToPorts(g.Port.Protocol, g.Port.Number, g.Port.Number)))
 			}

@@ -15,7 +15,8 @@ import (
 
 type memberAddress struct {
 	place
-	ip netip.Addr
+	ip        netip.Addr
+	isVirtual bool
 }
 
 // members is what follows from the interfaces that name groups.
@@ -35,8 +36,12 @@ func (g *Groups) declareMembers(kindsInDoubt *derive.Input[objects.Kind, bool], 
 	uses := derive.NewSet[use](g.engine, "group that an interface names")
 	addAddresses := func(r *derive.Run, m endpoint.Member) {
 		for _, name := range m.SecurityGroups {
+			at := place{objects.KindSecurityGroup.Named(name), m.Vpc}
 			for _, ip := range m.IPs {
-				addresses.Add(r, memberAddress{place{objects.KindSecurityGroup.Named(name), m.Vpc}, ip})
+				addresses.Add(r, memberAddress{place: at, ip: ip})
+			}
+			for _, ip := range m.Virtual {
+				addresses.Add(r, memberAddress{place: at, ip: ip, isVirtual: true})
 			}
 		}
 	}
@@ -109,13 +114,15 @@ func (g *Groups) shut(r *derive.Run, owner objects.Key, m endpoint.Member, why s
 }
 
 // declareAddresses fills the sets of those groups that some rule has for its other end.
-func (g *Groups) declareAddresses(addresses *derive.Table[memberAddress, struct{}], remotes *derive.Table[place, struct{}]) {
-	derive.Each(remotes, "remote group", func(r *derive.Run, p place, _ struct{}) {
+func (g *Groups) declareAddresses(addresses *derive.Table[memberAddress, struct{}], remotes *derive.Table[remote, struct{}]) {
+	derive.Each(remotes, "remote group", func(r *derive.Run, p remote, _ struct{}) {
 		g.north.Groups.AddNetworks(r, p.addressSets(), objects.KindVpc.Named(p.vpc))
 	})
 	derive.Each(addresses, "address of a remote group", func(r *derive.Run, m memberAddress, _ struct{}) {
-		if remotes.Has(r, m.place) {
-			g.north.Groups.AddToSet(r, owned.SetFor(m.addressSets(), m.ip), m.ip.String())
+		for _, end := range []remote{{place: m.place}, {place: m.place, isDropped: true}} {
+			if (end.isDropped || !m.isVirtual) && remotes.Has(r, end) {
+				g.north.Groups.AddToSet(r, owned.SetFor(end.addressSets(), m.ip), m.ip.String())
+			}
 		}
 	})
 }

@@ -45,9 +45,9 @@ func (g *Groups) addACL(r *derive.Run, s subject, level int, verdict objects.Ver
 }
 
 // declareRules writes a group's ACLs where it has members. It returns the groups whose addresses those need.
-func (g *Groups) declareRules(places *derive.Table[place, struct{}]) *derive.Table[place, struct{}] {
+func (g *Groups) declareRules(places *derive.Table[place, struct{}]) *derive.Table[remote, struct{}] {
 	levels := g.declareLevels(places)
-	remotes := derive.NewSet[place](g.engine, "remote group")
+	remotes := derive.NewSet[remote](g.engine, "remote group")
 	derive.Each(places, "group's ACLs", func(r *derive.Run, p place, _ struct{}) {
 		spec := g.kind.Specs.Must(r, p.group).Spec
 		s := subject{portGroup: p.portGroup(), owner: p.group, tier: tiers[spec.Tier]}
@@ -60,23 +60,24 @@ func (g *Groups) declareRules(places *derive.Table[place, struct{}]) *derive.Tab
 			}
 			s.direction = rule.Direction
 			far := sides[rule.Direction].far
-			var remote lflow.Match
+			var otherEnd lflow.Match
 			if rule.RemoteGroup == "" {
-				remote = owned.InNetworks(far, rule.Remote)
+				otherEnd = owned.InNetworks(far, rule.Remote)
 			} else {
-				other := place{objects.KindSecurityGroup.Named(rule.RemoteGroup), p.vpc}
+				other := remote{place{objects.KindSecurityGroup.Named(rule.RemoteGroup), p.vpc}, rule.Verdict == objects.Deny}
 				remotes.Add(r, other)
-				remote, _ = far(rule.Family).InSet(other.addressSets() + lflow.Pick(rule.Family, "_ip4", "_ip6"))
+				otherEnd, _ = far(rule.Family).InSet(other.addressSets() + lflow.Pick(rule.Family, "_ip4", "_ip6"))
 			}
-			g.addACL(r, s, level, rule.Verdict, strings.TrimPrefix(rule.Place, "spec."), lflow.And(remote, narrowingOf(rule)))
+			g.addACL(r, s, level, rule.Verdict, strings.TrimPrefix(rule.Place, "spec."), lflow.And(otherEnd, narrowingOf(rule)))
 		}
 		if !spec.AllowsMembers {
 			return
 		}
-		remotes.Add(r, p)
+		own := remote{place: p}
+		remotes.Add(r, own)
 		for direction, side := range sides {
 			s.direction = direction
-			g.addACL(r, s, owned.GroupMembers, objects.Allow, "allowSameGroupTraffic", owned.InSets(side.far, p.addressSets()))
+			g.addACL(r, s, owned.GroupMembers, objects.Allow, "allowSameGroupTraffic", owned.InSets(side.far, own.addressSets()))
 		}
 	})
 	return derive.Distinct(remotes)

@@ -43,7 +43,18 @@ type place struct {
 
 func (p place) portGroup() string { return owned.NameFor("kiln_sg_", p.group.Name+"/"+p.vpc) }
 
-func (p place) addressSets() string { return p.portGroup() + "_members" }
+// A remote is a place as the other end of a rule. One that drops also has the virtual addresses that its members may hold.
+type remote struct {
+	place
+	isDropped bool
+}
+
+func (r remote) addressSets() string {
+	if r.isDropped {
+		return r.portGroup() + "_dropped"
+	}
+	return r.portGroup() + "_members"
+}
 
 // Declare puts each port into its groups in the transaction that makes it.
 func Declare(engine *derive.Engine, f *feed.Feed, kindsInDoubt *derive.Input[objects.Kind, bool], north *owned.Northbound,
