@@ -189,6 +189,20 @@ func (v Veth) configure() error {
 	return nil
 }
 
+// Announce has the container tell its neighbours its MAC. They may still have that of an address's last owner.
+func (v Veth) Announce(namespace *os.File) error {
+	return InNamespace(namespace, func() error {
+		link, err := netlink.LinkByName(v.Name)
+		if err != nil {
+			return err
+		}
+		// The kernel announces when the MAC is set, even to the same. A host without IPv6 has no such file.
+		_ = setSysctl("ipv6/conf/"+v.Name+"/ndisc_notify", "1")
+		err = setSysctl("ipv4/conf/"+v.Name+"/arp_notify", "1")
+		return errors.Join(err, netlink.LinkSetHardwareAddr(link, v.MAC[:]))
+	})
+}
+
 // Check returns how the container's end differs from v.
 func (v Veth) Check(namespace *os.File) error {
 	return InNamespace(namespace, func() error {

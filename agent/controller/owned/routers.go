@@ -105,6 +105,8 @@ func (w *Routers) AddPort(r *derive.Run, vpc, toward string, mac ether.MAC, netw
 // Add makes one. Any but a Vpc's own is a gateway's, and so is on an external Subnet.
 func (w *Routers) Add(r *derive.Run, name string, owner objects.Key) {
 	w.rows.Want(r, name, nb.LogicalRouterTable.Name.Is(name), ExternalIDs.Is(By(owner)))
+	// Each new Pod announces itself, which would otherwise cost a MAC binding.
+	w.SetOption(r, name, alwaysLearnsOption, "false")
 	if owner.Kind != objects.KindVpc {
 		w.ResolveOnDemand(r, name)
 	}
@@ -114,7 +116,6 @@ func (w *Routers) Add(r *derive.Run, name string, owner objects.Key) {
 // If each knew all of those, flows and MAC bindings would grow with the square of their number.
 func (w *Routers) ResolveOnDemand(r *derive.Run, router string) {
 	w.SetOption(r, router, asksRoutersOption, "true")
-	w.SetOption(r, router, alwaysLearnsOption, "false")
 }
 
 // SetOption sets one key of a router's options.

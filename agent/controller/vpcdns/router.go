@@ -41,7 +41,6 @@ func (w router) add(r *derive.Run, outer objects.Port, ips []netip.Addr, backend
 	w.guard(r, onLink, ips)
 	w.North.Routers.SetOption(r, name, "lb_force_snat_ip", "router_ip")
 	w.North.Routers.SetOption(r, name, "dynamic_neigh_routers", "true")
-	w.North.Routers.SetOption(r, name, "always_learn_from_arp_request", "false")
 	const byPort, untranslated = 100, 200
 	for _, a := range outer.Addresses {
 		family := lflow.FamilyOf(a.Gateway)

@@ -119,6 +119,12 @@ func (s *Service) add(ctx context.Context, request cni.Request, namespace *os.Fi
 	if err := s.plug(ctx, vswitch.Port{Name: veth.HostName, Bridge: h.Bridge, ExternalIDs: marks}); err != nil {
 		return nil, err
 	}
+	if request.DeviceID == "" && !pod.StartsDormant() {
+		err = veth.Announce(namespace)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("announce the addresses: %w", err)
+	}
 	if err := awaitGateways(ctx, pod, store.View(), veth, namespace); err != nil {
 		return nil, err
 	}
