@@ -31,6 +31,7 @@ func TestThePackagesHoldAKilnThatWorks(t *testing.T) {
 			"/usr/lib/systemd/network/05-kiln.network", "/usr/lib/systemd/network/05-kiln.link",
 			"/usr/lib/systemd/networkd.conf.d/kiln.conf", "/usr/lib/NetworkManager/conf.d/kiln.conf")
 	}
+	fixture.ExpectText(t, l.Run("tar", "-tf", only("*.tar.gz")), "/etc/kiln/kiln.yaml.example\n", "!/etc/kiln/kiln.yaml\n")
 	fixture.ExpectText(t, l.Run("dpkg-deb", "-I", only("*.deb"), "conffiles"), "/etc/kiln/kiln.yaml")
 
 	l.Run("dpkg-deb", "-x", only("*.deb"), root)
