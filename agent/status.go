@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -116,13 +115,4 @@ func (a *agent) endpoints() Endpoints {
 		e["sb"] = cmp.Or(e["sb"], a.node.ovs.Host().ExternalIDs["ovn-remote"])
 	}
 	return e
-}
-
-// Version returns the version that Go stamped into the program: a tag, or else
-// a time and a commit.
-func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "v0.0.0-unknown"
 }
