@@ -55,7 +55,9 @@ linters:
           files: ["**/datapath/**"]
           deny: [{pkg: kiln/agent}, {pkg: kiln/raft}, {pkg: kiln/ovsdb}, {pkg: kiln/cni}, {pkg: kiln/config}]
         leaves:
-          files: ["**/cni/*.go", "**/config/*.go"]
+          files: ["**/cni/*.go", "**/config/*.go", "**/textfile/*.go"]
+          list-mode: lax
+          allow: [kiln/textfile]
           deny: [{pkg: kiln/}]
         engine:
           files: ["**/agent/derive/*.go", "!$test"]

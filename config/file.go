@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -15,6 +14,8 @@ import (
 
 	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
+
+	"kiln/textfile"
 )
 
 // A file is a configuration file, kept so that a fault can name its line.
@@ -23,9 +24,8 @@ type file struct {
 	content []byte
 }
 
-func (f *file) read() error {
-	content, err := os.ReadFile(f.path)
-	f.content = PlainText(content)
+func (f *file) read() (err error) {
+	f.content, err = textfile.Read(f.path)
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"hash/crc32"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -75,8 +76,11 @@ func IDIn(text string) string {
 	return id
 }
 
+var comments = regexp.MustCompile(`#.*`)
+
 // ParseToken takes a token in any case, in quotes, and over several lines.
 func ParseToken(text string) (Token, error) {
+	text = comments.ReplaceAllString(text, "")
 	text = strings.Trim(strings.ToLower(strings.Join(strings.Fields(text), "")), `"'`)
 	rest, isToken := strings.CutPrefix(text, tokenPrefix+".")
 	if !isToken {

@@ -17,7 +17,10 @@ func sampleToken() Token {
 func TestATokenReadsAsPeopleCopyIt(t *testing.T) {
 	token := sampleToken()
 	text := token.Text()
-	for _, copied := range []string{text, " " + text + "\r\n", `"` + text + `"`, strings.ToUpper(text), text[:50] + "\n  " + text[50:]} {
+	for _, copied := range []string{
+		text, " " + text + "\r\n", `"` + text + `"`, strings.ToUpper(text), text[:50] + "\n  " + text[50:],
+		"# for the workers\r\n\r\n" + text + " # until Friday\r\n",
+	} {
 		got, err := ParseToken(copied)
 		if err != nil || !reflect.DeepEqual(got, token) {
 			t.Errorf("%q reads as %#v, %v", copied, got, err)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"kiln/agent/wait"
 	"kiln/ovsdb"
 	"kiln/ovsdb/trust"
+	"kiln/textfile"
 )
 
 func pkiAdoptCommand() *cobra.Command {
@@ -29,8 +29,8 @@ func pkiAdoptCommand() *cobra.Command {
 			adoption := admission.Adoption{Lifetime: lifetime.Milliseconds()}
 			if !isNew {
 				files := trust.FilesOf(flags.dir, trust.AuthorityName)
-				cert, certErr := os.ReadFile(files.Cert)
-				key, keyErr := os.ReadFile(files.Key)
+				cert, certErr := textfile.Read(files.Cert)
+				key, keyErr := textfile.Read(files.Key)
 				if err := errors.Join(certErr, keyErr); err != nil {
 					return fmt.Errorf("%w\ngive the --dir of `kiln pki init`, or --new to keep an outside authority beside a new one", err)
 				}

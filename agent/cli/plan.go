@@ -21,6 +21,7 @@ import (
 	"kiln/agent/remote"
 	"kiln/config"
 	"kiln/ovsdb"
+	"kiln/textfile"
 )
 
 type planOptions struct {
@@ -217,7 +218,7 @@ func readTransaction(cmd *cobra.Command, path string, north *ovsdb.Snapshot) ([]
 		return nil, err
 	}
 	var parts []jsontext.Value
-	if err := json.Unmarshal(config.PlainText(text), &parts); err != nil {
+	if err := json.Unmarshal(textfile.Plain(text), &parts); err != nil {
 		return nil, fmt.Errorf("%s: expected a JSON array of operations: %w", path, err)
 	}
 	if len(parts) > 0 && string(parts[0]) == `"`+north.Schema().Name+`"` {

@@ -23,6 +23,7 @@ import (
 	"kiln/agent/objects/kubernetes"
 	"kiln/agent/setup"
 	"kiln/config"
+	"kiln/textfile"
 )
 
 const settingsHelp = "\n\nEach flag of `kiln run` goes here too, such as --pod-cidr, and is written to the configuration. " +
@@ -199,7 +200,7 @@ func readSecret(cmd *cobra.Command, path string) (string, error) {
 		source = file
 	}
 	content, err := io.ReadAll(io.LimitReader(source, longest))
-	return string(config.PlainText(content)), err
+	return string(textfile.Plain(content)), err
 }
 
 func leaveCommand() *cobra.Command {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -24,6 +23,7 @@ import (
 	"kiln/ovsdb/store"
 	"kiln/ovsdb/trust"
 	"kiln/raft"
+	"kiln/textfile"
 )
 
 // startPatience is how long clients wait in the listeners' backlog for the
@@ -116,7 +116,7 @@ func loadSchemas(files []string) (schemas []*ovsdb.Schema, others []string, err 
 	schemas = []*ovsdb.Schema{nb.Schema(), sb.Schema(), kilndb.Schema()}
 	taken := []string{kilndb.Name, "_Server"}
 	for _, file := range files {
-		text, err := os.ReadFile(file)
+		text, err := textfile.Read(file)
 		if err != nil {
 			return nil, nil, fmt.Errorf("schema: %w", err)
 		}

@@ -17,6 +17,7 @@ import (
 	"kiln/datapath/host"
 	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
+	"kiln/textfile"
 )
 
 // unsupportedKeys leaves out those that only tune ovn-controller itself.
@@ -99,7 +100,7 @@ func readSettings(cfg Config, h vswitch.Host) (s flows.Settings) {
 
 // overridingID returns the name that a file gives the chassis, in place of Open vSwitch's system-id.
 func overridingID() string {
-	content, _ := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("OVN_SYSCONFDIR"), "/etc/ovn"), "system-id-override"))
+	content, _ := textfile.Read(filepath.Join(cmp.Or(os.Getenv("OVN_SYSCONFDIR"), "/etc/ovn"), "system-id-override"))
 	return strings.TrimSpace(string(content))
 }
 

@@ -13,6 +13,7 @@ import (
 	"kiln/datapath/wireguard"
 	"kiln/ovsdb/trust"
 	"kiln/raft"
+	"kiln/textfile"
 )
 
 // A Founding is what `kiln init` is asked for.
@@ -150,7 +151,7 @@ func (h *Host) handOverAuthority(ctx context.Context, cfg *config.Config, lifeti
 	files := h.authorityFiles()
 	if key := contentOf(files.Key); key != nil {
 		h.say("sealing the authority's key into the database")
-		cert, err := os.ReadFile(files.Cert)
+		cert, err := textfile.Read(files.Cert)
 		if err != nil {
 			return err
 		}

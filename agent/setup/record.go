@@ -11,6 +11,7 @@ import (
 
 	"kiln/config"
 	"kiln/ovsdb/trust"
+	"kiln/textfile"
 )
 
 const (
@@ -98,7 +99,7 @@ func (h *Host) note(r *record, s stage) error {
 }
 
 func contentOf(path string) *string {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil
 	}

@@ -2,6 +2,7 @@ package trust
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+
+	"kiln/textfile"
 )
 
 // AuthorityName is that of the authority's own files.
@@ -51,7 +54,13 @@ func Issue(dir, name string, central bool, lifetime time.Duration) error {
 
 // LoadSigner reads a certificate and its key.
 func LoadSigner(files Files) (Signer, error) {
-	pair, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+	cert, certErr := textfile.Read(files.Cert)
+	key, keyErr := textfile.Read(files.Key)
+	err := errors.Join(certErr, keyErr)
+	if err != nil {
+		return Signer{}, err
+	}
+	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
 		return Signer{}, err
 	}

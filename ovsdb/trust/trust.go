@@ -11,11 +11,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"kiln/textfile"
 )
 
 // centralUnit, as a certificate's organizational unit, gives it full rights.
@@ -72,7 +73,7 @@ func (id *Identity) Use(files Files) error {
 func (id *Identity) reload() error {
 	var now [3]string
 	for i, path := range []string{id.files.Cert, id.files.Key, id.files.CA} {
-		content, err := os.ReadFile(path)
+		content, err := textfile.Read(path)
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/go-json-experiment/json"
+	"github.com/google/renameio/v2"
 
 	"kiln/datapath/wireguard"
 )
@@ -41,16 +42,7 @@ func (r record) write(dir string) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(text)
-	err = errors.Join(err, file.Sync(), file.Close())
-	if err != nil {
-		return err
-	}
-	err = os.Rename(file.Name(), path)
+	err = renameio.WriteFile(path, text, 0o600, renameio.WithTempDir(dir))
 	if err != nil {
 		return err
 	}

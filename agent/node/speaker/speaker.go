@@ -28,6 +28,7 @@ import (
 	"kiln/agent/objects/feed"
 	"kiln/agent/wait"
 	"kiln/config"
+	"kiln/textfile"
 )
 
 const (
@@ -136,7 +137,7 @@ func (s *speaker) start(ctx context.Context, own *objects.Node, serving *sync.Wa
 		}
 		id = ips[at]
 	}
-	password, err := os.ReadFile(cmp.Or(s.PasswordFile, os.DevNull))
+	password, err := textfile.Read(cmp.Or(s.PasswordFile, os.DevNull))
 	if err != nil {
 		return fmt.Errorf("bgp-password-file: %w", err)
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"kiln/agent/wait"
+	"kiln/textfile"
 )
 
 const credentialsPoll = 2 * time.Second
@@ -30,7 +30,7 @@ type kubeconfig struct {
 
 func readKubeconfig(path string) (kubeconfig, error) {
 	// It is read first, so that a change in between shows in the next sum.
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return kubeconfig{}, err
 	}
@@ -56,7 +56,7 @@ func readKubeconfig(path string) (kubeconfig, error) {
 		if *file.name == "" {
 			continue
 		}
-		content, err := os.ReadFile(*file.name)
+		content, err := textfile.Read(*file.name)
 		if err != nil {
 			return kubeconfig{}, err
 		}

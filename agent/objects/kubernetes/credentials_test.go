@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -43,6 +44,8 @@ func selfSigned(t *testing.T, name string) keyPair {
 func writeKubeconfig(t *testing.T, path, server string, inFiles bool, ca []byte, client keyPair, token string) {
 	var failures error
 	write := func(name string, content []byte) {
+		// Windows saves a file with a mark and its own line ends.
+		content = append([]byte("\ufeff"), bytes.ReplaceAll(content, []byte("\n"), []byte("\r\n"))...)
 		failures = errors.Join(failures, os.WriteFile(filepath.Join(filepath.Dir(path), name), content, 0o600))
 	}
 	field := func(name string, content []byte) string {

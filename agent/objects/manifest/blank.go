@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"kiln/config"
+	"kiln/textfile"
 )
 
 // isBlank reports whether a file looks like what a failed copy or a full disk leaves. A comment is somebody's act.
@@ -92,5 +92,5 @@ func (d *Directory) Kept(place string, count int) Fault {
 
 // EmptyFiles returns the names of those that have nothing but blanks.
 func (d *Directory) EmptyFiles() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.files)), func(name string) bool { return !isBlank(config.PlainText(d.files[name])) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.files)), func(name string) bool { return !isBlank(textfile.Plain(d.files[name])) })
 }

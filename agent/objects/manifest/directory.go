@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"kiln/agent/objects"
-	"kiln/config"
+	"kiln/textfile"
 )
 
 // Fault is something wrong in a manifest. Line is 0 if it has no place.
@@ -259,7 +259,7 @@ func (d *Directory) parseEach() (parsed map[string]*parser, blank []string) {
 	// The smallest come first, so that it is the largest that pass a limit.
 	slices.SortFunc(fresh, func(a, b string) int { return cmp.Or(cmp.Compare(len(d.files[a]), len(d.files[b])), cmp.Compare(a, b)) })
 	for _, name := range fresh {
-		content := config.PlainText(d.files[name])
+		content := textfile.Plain(d.files[name])
 		if isBlank(content) {
 			blank = append(blank, name)
 			continue

@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"kiln/agent/objects"
-	"kiln/config"
+	"kiln/textfile"
 )
 
 // A Proposal is manifests as one would give them to kubectl. It may have Pods, Nodes, and kinds that are not kiln's.
@@ -47,7 +47,7 @@ func (d *Directory) Joined() ([]byte, error) {
 	}
 	var files [][]byte
 	for _, name := range slices.Sorted(maps.Keys(d.files)) {
-		kept, err := keepOurs(config.PlainText(d.files[name]))
+		kept, err := keepOurs(textfile.Plain(d.files[name]))
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}

@@ -1,0 +1,24 @@
+// Package textfile reads what people and their editors write.
+package textfile
+
+import (
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Plain returns a text in UTF-8 without a byte order mark, also if Windows has saved it as UTF-16.
+func Plain(content []byte) []byte {
+	plain, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	if err != nil {
+		return content
+	}
+	return plain
+}
+
+// Read returns a file as Plain does.
+func Read(path string) ([]byte, error) {
+	content, err := os.ReadFile(path)
+	return Plain(content), err
+}
