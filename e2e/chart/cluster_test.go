@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"kiln/e2e/guide"
 	"kiln/e2e/lab"
 )
 
@@ -27,6 +28,14 @@ func newCluster(t *testing.T, nodes ...string) *cluster {
 		c.nodes[name] = c.BareNode(name)
 	}
 	return c
+}
+
+// openGuide gives a guide the administrator's laptop, and the lab's images.
+func (c *cluster) openGuide(file string) *guide.Guide {
+	g := guide.Open(c.lab, file).With("REGISTRY/kiln:1", lab.ChartImage,
+		"image: busybox", `image: "localhost/busybox:1"`, "[busybox,", "[/busybox,", "-e, busybox", "-e, /busybox", "-- busybox", "-- /busybox")
+	g.Divert("", func(_ *lab.Host, command string) (string, error) { return c.Script(command) })
+	return g
 }
 
 func inBothModes(t *testing.T, check func(t *testing.T, mode string)) {

@@ -15,12 +15,14 @@ import (
 
 	"kiln/agent/migrate"
 	"kiln/e2e/fixture"
+	"kiln/e2e/guide"
 	"kiln/e2e/lab"
 )
 
 // A move is a Kube-OVN cluster under traffic.
 type move struct {
 	*kubeOVN
+	guide      *guide.Guide
 	kubeconfig string
 	streams    map[string]func() time.Duration
 	// endWatch ends the datagrams that have been sent since the last check.
@@ -113,6 +115,7 @@ const (
 func newMove(t *testing.T) *move {
 	m := &move{kubeOVN: newKubeOVN(t), streams: map[string]func() time.Duration{}}
 	m.kubeconfig = m.Kubeconfig("laptop", "/O=system:masters/CN=laptop")
+	m.guide = m.openGuide("kubeovn.md").With("helm install", "helm install --set "+noPinger)
 	m.addPod("web", "one", "10.16.0.10", "").Serve(80)
 	m.addPod("client", "two", "10.16.0.11", "").Serve(80)
 	m.addPod("stranger", "two", "10.16.0.12", "")
@@ -158,11 +161,11 @@ func TestAKubeOVNClusterMovesUnderTraffic(t *testing.T) {
 	m.expectGatewayMAC()
 	m.check("kiln's controller, and one host of each kind")
 	m.run("--back", 1, "past the point of no return")
-	m.run("--adopt-ip-objects", 0, "kiln has the cluster")
+	m.guide.Follow("4. Move the rest")
 	m.run("--back", 1, "the move is finished")
 	m.run("--dry-run", 1, "the move is finished")
 	m.check("kiln")
-	m.Helm("upgrade kiln CHART --wait --timeout 100s --reuse-values --set migrating=false")
+	m.guide.Follow("5. Finish")
 	m.run("", 0, "the move is finished")
 	m.check("the chart's usual values")
 	fixture.ExpectText(t, m.Helm("get manifest kiln"), `"name":"subnets.kubeovn.io"`)
@@ -203,7 +206,7 @@ func (m *move) checkRefusals() {
 	if err == nil || !strings.Contains(err.Error(), "Kube-OVN runs in this cluster") {
 		m.t.Fatalf("the chart's usual values are not refused: %v", err)
 	}
-	m.Helm("install kiln CHART --wait --timeout 100s -f CHART/kube-ovn.yaml --set pinger.enabled=false")
+	m.guide.Follow("1. Install the chart beside Kube-OVN")
 
 	m.t.Log("Kube-OVN enforces a policy whose object is missing, so kiln would open its Pod")
 	before := m.Kubectl(oldSpecs) + m.nb("show")
@@ -212,7 +215,8 @@ func (m *move) checkRefusals() {
 	m.Helm("upgrade kiln CHART --reuse-values --set paths.ovsData=/var/lib/kiln-openvswitch")
 	m.run("--dry-run", 1, "has an earlier paths.ovsData")
 	m.Kubectl("delete pods -n kube-system -l app.kubernetes.io/component=ovs")
-	m.run("--dry-run", 0, "Nothing stops the move", "IP db-0.default", "port security", "the option ls_dnat_mod_dl_dst=true is dropped")
+	fixture.ExpectText(m.t, m.guide.Follow("2. See what would happen"), "Nothing stops the move", "IP db-0.default", "port security",
+		"the option ls_dnat_mod_dl_dst=true is dropped")
 	text, err := m.command("--dry-run -o json").Output()
 	m.lab.Check(err)
 	var plan migrate.Plan
@@ -257,7 +261,7 @@ func (m *move) checkLock() {
 
 func (m *move) checkWayBack() {
 	before := m.Kubectl(oldSpecs)
-	m.run("--nodes=1", 0, "paused, with ovs-ovn on 1 Nodes")
+	m.guide.Follow("3. Move one Node")
 	m.check("one Node with kiln's agent")
 	m.t.Log("Kube-OVN still makes Pods there")
 	m.addPod("late", "one", "10.16.0.15", "").Hears("tcp 10.16.0.11:80", "client sees 10.16.0.15")
@@ -265,7 +269,7 @@ func (m *move) checkWayBack() {
 	m.t.Log("the command is killed at the last moment from which there is a way back")
 	m.killAt("leading the Nodes", func() { m.Await("get node one --show-labels", "kiln/migration=new-southbound") })
 	m.check("kiln's databases")
-	m.run("--back", 0, "Kube-OVN has the cluster again")
+	m.guide.Follow("Go back")
 	m.check("Kube-OVN again")
 	if after := m.Kubectl(oldSpecs); after != before || strings.Contains(m.Kubectl("get nodes --show-labels"), "kiln/runs") {
 		m.t.Fatalf("Kube-OVN's workloads were:\n%s\nand are:\n%s", before, after)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"kiln/e2e/fixture"
+	"kiln/e2e/guide"
 	"kiln/e2e/lab"
 )
 
@@ -25,6 +26,10 @@ type incus struct {
 
 func (i incus) launch(name, network string) *lab.Workload {
 	i.Run("incus launch busybox %s --network %s </dev/null", name, network)
+	return i.serve(name, network)
+}
+
+func (i incus) serve(name, network string) *lab.Workload {
 	w := i.enter(name, network)
 	w.Serve(80)
 	return w
@@ -47,13 +52,21 @@ func (i incus) enter(name, network string) *lab.Workload {
 
 func TestIncus(t *testing.T) {
 	onEach(t, func(t *testing.T, s fixture.Site, tree string) {
+		g := guide.Open(s.Lab, "incus.md")
+		startKiln(g, s, s.HV1)
 		outside := s.Lab.Physical("spare", s.HV1).Outsider("outside", "172.16.0.100/24")
 		outside.Serve(80)
 		logACLs(s, s.HV1)
 		i := incus{s.HV1.Tree(tree, "env", "-i", "PATH=/usr/libexec/incus:/usr/sbin:/usr/bin", "incusd"), s}
 		i.Run("incus admin waitready --timeout=60; incus config set images.auto_update_interval=0\n" + image)
-		i.Run("%s", fromGuide("incus.md", "sh", "CENTRAL", s.Address))
-		web, client := i.launch("web", "blue"), i.launch("client", "blue")
+		for _, program := range []string{"incus", "mkdir"} {
+			g.Divert(program, func(_ *lab.Host, command string) (string, error) { return i.Try("exec 2>&1 </dev/null\n" + command) })
+		}
+		g.Follow("3. Make the networks", "4. Start a container")
+		if s.Makers.DB == lab.Kiln {
+			g.Follow("5. Check it")
+		}
+		web, client := i.serve("web", "blue"), i.launch("client", "blue")
 		at := func(w *lab.Workload) string { return fixture.At(w.IPs()[0], 80) }
 		sees := func(server, client *lab.Workload) string { return fmt.Sprint(server.Name, " sees ", client.IPs()[0]) }
 		client.Reaches(web)

@@ -13,6 +13,7 @@ import (
 
 	"kiln/datapath/ether"
 	"kiln/e2e/fixture"
+	"kiln/e2e/guide"
 	"kiln/e2e/lab"
 )
 
@@ -47,16 +48,17 @@ func newCloud(t *testing.T, s fixture.Site, tree string) *cloud {
 	hosts := []*lab.Host{s.HV1, s.HV2, c.compute, c.spare}
 	c.outside = s.Lab.Physical("physnet", hosts...).Outsider("outside", "172.16.0.1/24")
 	c.outside.Serve(80)
+	g := guide.Open(s.Lab, "neutron.md")
+	startKiln(g, s, hosts...)
 	for i, h := range hosts {
-		for command := range strings.Lines(fromGuide("neutron.md", "sh", "HOST", h.Name, "MAC", fmt.Sprint("02:00:00:00:aa:0", i))) {
-			h.Stock("%s", command)
-		}
+		onHost := g.With("hv1", h.Name, "aa:00", fmt.Sprint("aa:0", i))
+		onHost.Follow("3. Describe each host to Neutron")
 		if h == s.HV1 || h == s.HV2 {
-			h.Stock("ovs-vsctl set open . external_ids:ovn-cms-options=enable-chassis-as-gw")
+			onHost.Follow("4. Mark the gateways")
 		}
 		logACLs(s, h)
 	}
-	c.neutron = startNeutron(s, tree)
+	c.neutron = startNeutron(s, tree, g.Text("5. Configure Neutron", "ini"))
 	c.public = c.network("172.16.0", ", 'router:external': true, 'provider:network_type': 'flat', 'provider:physical_network': 'physnet'",
 		", 'enable_dhcp': false, 'allocation_pools': [{'start': '172.16.0.10', 'end': '172.16.0.99'}]")
 	c.private = c.network("10.0.0", "", "")
@@ -69,6 +71,9 @@ func newCloud(t *testing.T, s fixture.Site, tree string) *cloud {
 	c.client.Reaches(c.web.Workload)
 	fixture.ExpectText(t, fixture.AskDHCPv4(c.web.Workload, dhcpv4.MessageTypeDiscover), c.web.ip())
 	c.web.Hears("tcp 172.16.0.1:80", "outside sees 172.16.0.10")
+	if s.Makers.DB == lab.Kiln {
+		g.With("10.0.0.5", c.web.ip()).Follow("6. Check it")
+	}
 	return c
 }
 

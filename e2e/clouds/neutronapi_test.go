@@ -46,14 +46,14 @@ type neutron struct {
 	client *http.Client
 }
 
-func startNeutron(s fixture.Site, tree string) *neutron {
+func startNeutron(s fixture.Site, tree, settings string) *neutron {
 	n := &neutron{Tree: s.Tree(tree, "bash", "-c", "sleep infinity & wait"), site: s}
 	dial := func(_ context.Context, network, address string) (conn net.Conn, err error) {
 		err = s.Do(func() (err error) { conn, err = net.Dial(network, address); return err })
 		return conn, err
 	}
 	n.client = &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
-	n.write("/etc/neutron/lab.conf", fromGuide("neutron.md", "ini", "CENTRAL", s.Address)+alone)
+	n.write("/etc/neutron/lab.conf", settings+alone)
 	n.write("/etc/neutron/lab-policy.yaml", `"update_port:binding:profile": "rule:context_is_admin"`)
 	n.Run("mariadb-install-db --no-defaults --user=root --datadir=/tmp/db --auth-root-authentication-method=normal")
 	n.Start("mariadb", "eatmydata mariadbd --no-defaults --user=root --datadir=/tmp/db --skip-networking --socket=/run/mariadb.sock")

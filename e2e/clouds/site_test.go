@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"strings"
 	"testing"
 
 	"kiln/e2e/fixture"
+	"kiln/e2e/guide"
 	"kiln/e2e/lab"
 	"kiln/e2e/stock"
 )
@@ -25,7 +25,6 @@ func onEach(t *testing.T, scenario func(t *testing.T, s fixture.Site, tree strin
 		t.Run(string(maker), func(t *testing.T) {
 			t.Parallel()
 			s := fixture.Tiers{DB: maker, Northd: maker, HV1: maker, HV2: maker}.Build(t)
-			s.NB("set-connection ptcp:6641:%s", s.Address)
 			scenario(t, s, tree)
 			s.ExpectNoProblems()
 			expectNoFaults(s)
@@ -45,11 +44,17 @@ func expectNoFaults(s fixture.Site) {
 	}
 }
 
-// fromGuide returns the first block of a language in a guide, with its placeholders filled in.
-func fromGuide(guide, language string, replacements ...string) string {
-	_, rest, _ := strings.Cut(string(fixture.Must(os.ReadFile("../../docs/"+guide))), "```"+language+"\n")
-	block, _, _ := strings.Cut(rest, "```")
-	return strings.NewReplacer(replacements...).Replace(block)
+// startKiln takes the steps that "neutron.md" and "incus.md" both begin with.
+// The control has stock's programs in their place.
+func startKiln(g *guide.Guide, s fixture.Site, hosts ...*lab.Host) {
+	if s.Makers.DB == lab.Stock {
+		s.NB("set-connection ptcp:6641:%s", s.Address)
+		return
+	}
+	g.Follow("1. Start the databases")
+	for _, h := range hosts {
+		g.With("hv1", h.Name, "192.0.2.2", h.TunnelIP).Follow("2. Start the node agent")
+	}
 }
 
 // logACLs is for stock's agent, whose log is its console here.

@@ -13,6 +13,7 @@ import (
 
 	"kiln/e2e/eventually"
 	"kiln/e2e/fixture"
+	"kiln/e2e/guide"
 	"kiln/e2e/lab"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -160,12 +161,12 @@ func damage(l *lab.Lab, pattern, text string) {
 	}
 }
 
-// This is the runbook of docs/recovery.md.
 func TestDamagedWipedAndLostMembers(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
 	hosts := l.Members([]string{"a", "b", "c"})
 	a, b, c := hosts[0], hosts[1], hosts[2]
+	g := guide.Open(l, "recovery.md")
 	nbctl(c, "ls-add precious")
 	for round, file := range []string{"data/raft.db", "data/snapshots/*/state.bin"} {
 		c.Agent.Stop()
@@ -176,10 +177,7 @@ func TestDamagedWipedAndLostMembers(t *testing.T) {
 				fmt.Sprint(round+1))
 		})
 
-		l.Check(os.Rename(c.Path("data"), c.Path(fmt.Sprint("aside", round))))
-		c.StartKiln()
-		a.AwaitOutput("cluster status", "c: it has lost its data: run `kiln cluster join "+c.RaftAddr())
-		a.Kiln("cluster join " + c.RaftAddr())
+		g.With(".damaged", fmt.Sprint(".damaged", round)).Follow("A member's data is damaged or gone")
 		fixture.ExpectText(t, nbctl(c, "ls-list"), "precious")
 		c.Kiln("db compact")
 	}
@@ -202,11 +200,7 @@ func TestDamagedWipedAndLostMembers(t *testing.T) {
 	_, err := a.TryKiln("db backup " + a.Path("backup"))
 	fixture.ExpectText(t, fmt.Sprint(err), "may lack acknowledged writes")
 	a.Kiln("db backup --allow-stale " + a.Path("backup"))
-	a.Agent.Stop()
-	out, err := a.TryKiln("cluster recover --data-dir " + a.Path("data"))
-	fixture.ExpectText(t, out+fmt.Sprint(err), "are lost", "nothing was changed")
-	a.Kiln("cluster recover --yes --data-dir " + a.Path("data"))
-	a.StartKiln()
+	g.Follow("The majority is gone for good")
 	l.Await(func() error { _, err := viaDaemon("--may-exist ls-add after"); return err })
 	fixture.ExpectText(t, nbctl(a, "ls-list"), "precious", "before", "after")
 

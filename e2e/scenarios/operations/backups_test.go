@@ -10,6 +10,7 @@ import (
 
 	"kiln/agent/backup"
 	"kiln/e2e/fixture"
+	"kiln/e2e/guide"
 	"kiln/e2e/lab"
 )
 
@@ -57,7 +58,7 @@ func TestScheduledBackupsRestoreAndAFullDiskIsAFault(t *testing.T) {
 	awaitBackups(3, last.Serial+3)
 	expectText(t, h.Kiln("db backups"), "from before the data was lost")
 	expectText(t, h.Stock("ovn-nbctl ls-list"), "!precious")
-	h.Kiln("db restore " + last.Path)
+	guide.Open(l, "recovery.md").With("/var/backups/today", last.Path).Follow("Scheduled backups", "Restore a backup")
 	expectText(t, h.Stock("ovn-nbctl ls-list"), "precious")
 
 	h.Agent.Stop()

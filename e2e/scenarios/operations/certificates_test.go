@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"kiln/e2e/fixture"
+	"kiln/e2e/guide"
 	"kiln/e2e/lab"
 	"kiln/ovsdb/trust"
 )
@@ -181,16 +182,16 @@ func TestTheAuthorityIsRecoveredFromABackup(t *testing.T) {
 	onW := w.Attach("on-w", "")
 	replaced := a.Write("replaced-key", a.Kiln("pki recovery-key"))
 	expectText(t, refusal(t, a, "pki recovery-key"), "--replace")
-	key := a.Write("recovery-key", a.Kiln("pki recovery-key --replace"))
-	backup := a.Path("backup")
-	a.Kiln("db backup " + backup)
+	a.Write("recovery.key", a.Kiln("pki recovery-key --replace"))
+	g := guide.Open(l, "recovery.md")
+	g.Follow("Take a backup")
+	backup := a.Path("backups/today")
 	b.Setup("leave --destroy")
 	a.Setup("leave --destroy")
 
-	a.Setup(fmt.Sprintf("init --address %s --encap-ip %s", a.Address, a.TunnelIP))
-	a.Kiln("db restore " + backup)
+	g.Follow("1. Found a new cluster")
 	expectText(t, refusal(t, a, "pki recover "+backup+" --key-file "+replaced), "not sealed for that recovery key")
-	a.Kiln("pki recover " + backup + " --key-file " + key)
+	g.Follow("2. Restore the backup and the authority")
 	a.AwaitOutput("pki status", "\nw ")
 	b.Setup("join --central " + a.Kiln("token create --central"))
 	w.AwaitReady()

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"kiln/e2e/fixture"
+	"kiln/e2e/guide"
 	"kiln/e2e/lab"
 )
 
@@ -76,19 +77,26 @@ func remember(l *lab.Lab, h *lab.Host) (isAsBefore func()) {
 func TestHostsJoinAndLeave(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	a, central, worker := founder(l, "")
+	a := l.Server("a")
+	g := guide.Open(l, "install.md")
+	g.Skip("apt-get")
+	tokens := tokenPattern.FindAllString(g.Follow("1. Install the package", "2. Found the cluster"), -1)
+	central, worker := tokens[0], tokens[1]
+	web := l.ReserveNamespace("web")
+	g = g.With("CENTRAL_TOKEN", central, "WORKER_TOKEN", worker,
+		"add web", "add "+web, "netns/web", "netns/"+web, "exec web", "exec "+web, "delete web", "delete "+web)
 	b, c, w1, w2 := l.Server("b"), l.Server("c"), l.Server("w1"), l.Server("w2")
 	w1.Write("etc/kiln.yaml", fixture.Must(l.Try("", nil, lab.Binary(), "config", "template")))
 	w1.Stock("ovs-vsctl set open . external_ids:system-id=made-up")
 	isBAsBefore, isW1AsBefore, isW2AsBefore := remember(l, b), remember(l, w1), remember(l, w2)
 	onA := a.Attach("on-a", "")
 
-	expectText(t, b.Setup("join --central "+central), "two central hosts are not yet safe", "b is ready")
+	expectText(t, g.Follow("3. Add the second central host"), "two central hosts are not yet safe", "b is ready")
 	a.AwaitOutput("status", "not yet safe")
-	c.KilnEnv = []string{"KILN_TOKEN=" + central}
-	expectText(t, c.Setup("join --central"), "!not yet safe", "c is ready")
+	expectText(t, g.Follow("4. Add the third central host"), "!not yet safe", "c is ready")
 	fixture.AwaitText(l, func() string { return a.Kiln("status") }, "!not yet safe")
-	expectText(t, w1.Setup("join --token-file "+w1.Write("token", "\ufeff"+worker+"\r\n")), "w1 is ready", "!fault")
+	expectText(t, g.Follow("5. Add workers"), "w1 is ready", "!fault")
+	g.Follow("6. Check the cluster", "7. Attach a workload", "8. Prepare for the loss of all central hosts")
 	onW1 := w1.Attach("on-w1", "")
 	onW1.Reaches(onA)
 	if lab.Datapath() == "system" {
@@ -133,7 +141,8 @@ func TestHostsJoinAndLeave(t *testing.T) {
 
 	// The founder's loss does not lose the authority, and the others are then needed.
 	a.Systemctl("stop")
-	w2.Setup("join " + fresh)
+	w2.KilnEnv = []string{"KILN_TOKEN=" + fresh}
+	w2.Setup("join")
 	onW2 := w2.Attach("on-w2", "")
 	onW2.Reaches(onW1)
 	expectText(t, failedSetup(t, b, "leave"), "this host stays", "majority")
@@ -170,7 +179,7 @@ func TestHostsJoinAndLeave(t *testing.T) {
 	expectText(t, failedSetup(t, a, "leave --force"), "the last copy of the database")
 
 	// A name is free again, and w2 follows the central hosts, whichever its settings name.
-	w1.Setup("join " + a.Kiln("token create"))
+	w1.Setup("join --token-file " + w1.Write("token", "\ufeff"+a.Kiln("token create")+"\r\n"))
 	w1.Attach("again", "").Reaches(onW2)
 	fixture.AwaitHealth(l, a)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"kiln/e2e/fixture"
+	"kiln/e2e/guide"
 	"kiln/e2e/lab"
 )
 
@@ -43,23 +44,33 @@ func checkRollingUpgrade(t *testing.T, l *lab.Lab) {
 		fixture.Publish(hosts, manifest)
 		client.Hears(fmt.Sprintf("tcp 10.96.0.%d:80", services), answer)
 	}
-	upgrade := func(h *lab.Host) {
+	install := func(h *lab.Host) {
 		if status := h.Agent.Stop(); status != 0 {
 			t.Errorf("%s stops with the status %d", h.Name, status)
 		}
 		h.Program = lab.Binary()
 		h.StartKiln()
-		h.AwaitReady()
-		expectChangesToWork()
 	}
+	g := guide.Open(l, "upgrade.md")
+	g.Instead("apt-get", install)
 	if l.HasZones {
-		upgrade(l.Store)
+		install(l.Store)
+		l.Store.AwaitReady()
+		expectChangesToWork()
 		l.Manager.Stop()
 		l.StartManager()
 		expectChangesToWork()
-	}
-	for _, h := range hosts {
-		upgrade(h)
+		for _, h := range hosts {
+			g.With("w1", h.Name).Follow("3. Upgrade the other hosts")
+			expectChangesToWork()
+		}
+	} else {
+		g.Follow("1. Check the cluster, and take a backup")
+		for _, h := range hosts {
+			g.With("a#", h.Name+"#", "a is ready", h.Name+" is ready").Follow("2. Upgrade the central hosts, one at a time")
+			expectChangesToWork()
+		}
+		g.Follow("4. Check the result")
 	}
 	pings()
 	otherPings()

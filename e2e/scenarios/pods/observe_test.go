@@ -15,6 +15,7 @@ import (
 
 	"kiln/agent/observe"
 	"kiln/e2e/fixture"
+	"kiln/e2e/guide"
 	"kiln/e2e/lab"
 )
 
@@ -61,6 +62,14 @@ func checkObserveExplainsWhatHappened(t *testing.T, l *lab.Lab) {
 	shows("--from near --service shop/front --port 80 --protocol tcp --rule SHOP/web --since 5m", "other/near", "!stranger")
 	shows("--address 198.51.100.0/24 -n other --cause rule --host a", "EgressFirewall", "!shop/")
 	shows("--until 1h", "!→")
+
+	if !l.HasZones {
+		guide.Open(l, "drops.md").Follow("1. Ask what was dropped", "2. Follow the packet",
+			"3. Write the change, and see what it would open", "4. Apply it, and check")
+		stranger.Hears("tcp 10.96.0.80:8080", "web sees "+stranger.IPs()[0].String())
+		a.Kiln("delete -f " + a.Path("stranger.yaml"))
+		stranger.Hears("tcp 10.96.0.80:8080", "silence")
+	}
 
 	t.Log("a rule that has allowed nothing shows, even if it has no flows")
 	l.Await(func() error {

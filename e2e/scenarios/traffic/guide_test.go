@@ -1,56 +1,15 @@
 package traffic
 
 import (
-	"fmt"
-	"os"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
 
 	"kiln/datapath/ether"
 	"kiln/e2e/fixture"
+	"kiln/e2e/guide"
 	"kiln/e2e/lab"
 )
-
-var codeBlock = regexp.MustCompile("(?ms)^```(\\w+)\n(.*?)^```$")
-
-// follow does what a guide says: it adds each block of YAML to the manifests, and runs each command until that prints what is shown.
-func follow(l *lab.Lab, h *lab.Host, guide string) (commands int) {
-	var manifests string
-	for _, block := range codeBlock.FindAllStringSubmatch(guide, -1) {
-		if block[1] == "yaml" {
-			manifests += "---\n" + block[2]
-			h.Publish(manifests)
-			continue
-		}
-		for _, step := range strings.Split(block[2], "$ ")[1:] {
-			command, shown, _ := strings.Cut(step, "\n")
-			commands++
-			if arguments, isKiln := strings.CutPrefix(command, "kiln "); isKiln {
-				awaitShown(l, h, arguments, shown)
-			} else {
-				h.Stock("%s", command)
-			}
-		}
-	}
-	return commands
-}
-
-// awaitShown takes "..." for any text.
-func awaitShown(l *lab.Lab, h *lab.Host, arguments, shown string) {
-	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	l.Await(func() error {
-		out, _ := h.TryKiln(arguments)
-		for part := range strings.SplitSeq(shown, "...") {
-			if !strings.Contains(words(out), words(part)) {
-				return fmt.Errorf("kiln %s prints:\n%s\nand not:\n%s", arguments, out, shown)
-			}
-		}
-		return nil
-	})
-}
 
 func TestTheGuideToATenantsCloud(t *testing.T) {
 	t.Parallel()
@@ -63,9 +22,18 @@ func TestTheGuideToATenantsCloud(t *testing.T) {
 	h.Wire(guest)
 	guest.Via("10.1.0.1").Serve(80)
 	guest.Serve(22)
-	if commands := follow(l, h, string(fixture.Must(os.ReadFile("../../../docs/tenantcloud.md")))); commands < 5 {
-		t.Fatalf("the guide has only %d commands", commands)
+	g := guide.Open(l, "tenantcloud.md")
+	var manifests string
+	declare := func(headings ...string) {
+		for _, heading := range headings {
+			manifests += "---\n" + g.Text(heading, "yaml")
+			h.Publish(manifests)
+		}
 	}
+	declare("1. The physical network", "2. The Vpc", "3. The group", "4. The machine")
+	g.Follow("4. The machine")
+	declare("5. The ways in")
+	g.Follow("5. The ways in", "6. Check it")
 	fixture.ExpectText(t, fixture.AskDHCPv4(guest, dhcpv4.MessageTypeDiscover), "10.1.0.10")
 	outside.Hears("tcp 172.20.0.50:80", "tap0 sees 172.20.0.1")
 	outside.Hears("tcp 172.20.0.51:80", "tap0 sees 172.20.0.1")
