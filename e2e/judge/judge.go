@@ -166,6 +166,14 @@ func (c *Cluster) Rows(table string) (count int) {
 	return count
 }
 
+// Northbounds returns that of each site, as it is now.
+func (c *Cluster) Northbounds() (all []*ovsdb.Snapshot) {
+	for _, s := range c.sites {
+		all = append(all, s.north.Data)
+	}
+	return all
+}
+
 // Settle runs rounds until none has anything to write.
 func (c *Cluster) Settle() {
 	c.t.Helper()
