@@ -9,6 +9,7 @@ import (
 
 	"kiln/agent"
 	"kiln/agent/health"
+	"kiln/agent/node/recorder"
 	"kiln/config"
 )
 
@@ -20,7 +21,7 @@ func checkConfig(cmd *cobra.Command, _ []string) error {
 	}
 	_, tlsErr := agent.LoadTLS(cfg, slog.New(slog.DiscardHandler))
 	count, problems, err := agent.CheckObjects(cmd.Context(), cfg)
-	faults := []error{tlsErr, err}
+	faults := []error{tlsErr, err, checkObserveFile(cfg.ObserveFile)}
 	for _, p := range problems {
 		if p.Severity == health.Notice {
 			fmt.Fprintf(cmd.OutOrStdout(), "notice: %s: %s\n", p.Subject, p.Message)
@@ -33,4 +34,15 @@ func checkConfig(cmd *cobra.Command, _ []string) error {
 		fmt.Fprintf(cmd.OutOrStdout(), "ok: roles %v, %d objects in manifests\n", cfg.Roles, count)
 	}
 	return err
+}
+
+func checkObserveFile(path string) error {
+	if path == "" {
+		return nil
+	}
+	err := recorder.CheckFile(path)
+	if err != nil {
+		return fmt.Errorf("observe-file: %w", err)
+	}
+	return nil
 }

@@ -24,6 +24,11 @@ func TestConfigCheckSaysWhatTheControllerWould(t *testing.T) {
 		want           string
 	}{
 		{blue, "", 0, "1 objects"},
+		{blue, "--observe-file=" + t.TempDir() + "/records", 0, "ok: "},
+		{blue, "--observe-file=" + t.TempDir() + "/none/records", 1, "/none cannot be written: no such file"},
+		{blue, "--observe-file=check_test.go/records", 1, "observe-file: the directory check_test.go cannot be written: not a directory"},
+		{blue, "--observe-file=/proc/self/records", 1, "the directory /proc/self cannot be written"},
+		{blue, "--observe-file=" + t.TempDir(), 1, "is not a plain file"},
 		{"\n", "", 0, "a.yaml: it is empty"},
 		{string(edge), "", 0, "ok: "},
 		{subnet("far", "cidrBlock: 10.1.0.0/24, gatewayType: centralized, gatewayNode: other"), "", 0, "ok: "},

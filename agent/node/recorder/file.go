@@ -4,15 +4,17 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	json "github.com/go-json-experiment/json/v1"
+	"golang.org/x/sys/unix"
 
 	"kiln/agent/health"
 	"kiln/agent/wait"
@@ -90,18 +92,48 @@ func (f *file) flush() error {
 	return err
 }
 
-func (f *file) append(lines []byte) error {
-	info, err := os.Lstat(f.path)
-	if err == nil && !info.Mode().IsRegular() {
-		return errors.New(f.path + " is not a plain file")
+// CheckFile returns why the caller could not write records to a path. It changes nothing.
+func CheckFile(path string) error {
+	dir := filepath.Dir(path)
+	// The dot makes it fail for what is no directory.
+	err := unix.Access(dir+"/.", unix.W_OK|unix.X_OK)
+	if err != nil {
+		return fmt.Errorf("the directory %s cannot be written: %w", dir, err)
 	}
-	if err == nil && len(lines) > 0 && info.Size()+int64(len(lines)) > f.largest {
+	size, err := sizeOf(path)
+	if err != nil || size < 0 {
+		return err
+	}
+	err = unix.Access(path, unix.W_OK)
+	if err != nil {
+		return fmt.Errorf("%s cannot be written: %w", path, err)
+	}
+	return nil
+}
+
+// sizeOf is negative if there is no such file.
+func sizeOf(path string) (int64, error) {
+	info, err := os.Lstat(path)
+	switch {
+	case os.IsNotExist(err):
+		return -1, nil
+	case err != nil:
+		return 0, err
+	case !info.Mode().IsRegular():
+		return 0, errors.New(path + " is not a plain file")
+	}
+	return info.Size(), nil
+}
+
+func (f *file) append(lines []byte) error {
+	size, err := sizeOf(f.path)
+	if size > 0 && len(lines) > 0 && size+int64(len(lines)) > f.largest {
 		err = os.Rename(f.path, f.path+".1")
 	}
 	if err != nil && !os.IsNotExist(err) {
 		return err
 	}
-	out, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NOFOLLOW, 0o640)
+	out, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|unix.O_NOFOLLOW, 0o640)
 	if err != nil {
 		return err
 	}
