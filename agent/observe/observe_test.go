@@ -9,6 +9,9 @@ import (
 	"testing"
 	"time"
 
+	json "github.com/go-json-experiment/json/v1"
+
+	"kiln/agent/objects"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 )
@@ -111,6 +114,37 @@ func TestAnAddressFindsWhatDialledItFromAnotherHost(t *testing.T) {
 	report, _ := ask.Gather(t.Context(), Query{Filter: Filter{Address: netip.PrefixFrom(front.Address, 32)}})
 	if len(report.Records) != 1 || report.Records[0].Count != 2 {
 		t.Errorf("got %+v", report.Records)
+	}
+}
+
+// policies is a store that has only NetworkPolicies.
+type policies struct {
+	objects.Snapshot
+	list []objects.Object
+}
+
+func (p policies) List(kind objects.Kind) []objects.Object {
+	if kind != objects.KindNetworkPolicy {
+		return nil
+	}
+	return p.list
+}
+
+func TestAStagedPolicysRulesAreNotCalledUnused(t *testing.T) {
+	var store policies
+	for name, notes := range map[string]string{"enforced": "{}", "staged": `{"` + objects.AnnotationMode + `": "staged"}`} {
+		policy := new(objects.NetworkPolicy)
+		text := `{"metadata": {"namespace": "a", "name": "` + name + `", "annotations": ` + notes + `}, "spec": {"ingress": [{}]}}`
+		err := json.Unmarshal([]byte(text), policy)
+		if err != nil {
+			t.Fatal(err)
+		}
+		store.list = append(store.list, policy)
+	}
+	var report Report
+	report.Complete(Query{Rules: true}, nil, objects.View{Objects: store})
+	if len(report.Rules) != 1 || report.Rules[0].String() != "NetworkPolicy a/enforced (ingress[0])" {
+		t.Errorf("got %+v", report.Rules)
 	}
 }
 
