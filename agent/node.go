@@ -119,7 +119,7 @@ func (a *agent) serveObjectsOnHost(ctx context.Context, south ovsdb.Opener) {
 	silence := speaker.NewSilence()
 	own := hostnet.Config{
 		Log: a.node.log, Health: a.node.health, OVS: a.node.ovs, Node: a.Name, Reserved: a.node.reserved,
-		HealthAddr: a.HealthAddr, Connections: a.Connections(runtime.NumCPU()),
+		HealthAddr: a.HealthAddr, Connections: a.Connections(runtime.NumCPU()), Recorder: a.node.recorder,
 		IsForwarding: func() bool { return a.node.health.Report().Holds(node.BridgeConnected) },
 		Speaks:       sessions.Families,
 		OnDead:       silence.Note,

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -125,8 +124,8 @@ func (f observeFlags) complete(q *observe.Query) (err error) {
 		return fmt.Errorf("--port: expected a number from 1 to 65535, not %.40q", f.port)
 	}
 	q.Port = uint16(port)
-	q.Address, err = parseNetwork(f.address)
-	if err != nil {
+	q.Address, err = observe.ParseNetwork(f.address)
+	if f.address != "" && err != nil {
 		return fmt.Errorf("--address: expected an IP address or a network, not %.60q", f.address)
 	}
 	q.Since, err = parseMoment("since", f.since)
@@ -138,17 +137,6 @@ func (f observeFlags) complete(q *observe.Query) (err error) {
 		return fmt.Errorf("--until %s is before --since %s", f.until, f.since)
 	}
 	return err
-}
-
-func parseNetwork(text string) (netip.Prefix, error) {
-	if text == "" {
-		return netip.Prefix{}, nil
-	}
-	if strings.Contains(text, "/") {
-		return netip.ParsePrefix(text)
-	}
-	address, err := netip.ParseAddr(text)
-	return netip.PrefixFrom(address, address.BitLen()), err
 }
 
 func parseMoment(flag, text string) (time.Time, error) {

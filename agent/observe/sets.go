@@ -3,12 +3,22 @@ package observe
 import (
 	"encoding/hex"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 )
 
 // WatchedSet, with _ip4 or _ip6, names the Address_Set of those whose allowed connections are recorded.
 const WatchedSet = "kiln_observed"
+
+// ParseNetwork takes a member of that set, or the address of a Filter: a network, or one address.
+func ParseNetwork(text string) (netip.Prefix, error) {
+	if strings.Contains(text, "/") {
+		return netip.ParsePrefix(text)
+	}
+	address, err := netip.ParseAddr(text)
+	return netip.PrefixFrom(address, address.BitLen()), err
+}
 
 const markPrefix = WatchedSet + "_namespace_"
 

@@ -49,11 +49,12 @@ const (
 	// These two, also kiln's own, find a packet for a physical network that poses as a tunnel's.
 	TableFromEndpoint openflow.Table = 110
 	TableToEndpoint   openflow.Table = 111
-	// These four, also kiln's own, are for `kiln observe`. Package recorder describes them.
+	// These five, also kiln's own, are for `kiln observe`. Package recorder describes them.
 	TableRuleCounts   openflow.Table = 120
 	TableRecordChoice openflow.Table = 121
 	TableRepeats      openflow.Table = 122
 	TableRecordMeters openflow.Table = 123
+	TableRecordOrigin openflow.Table = 124
 )
 
 // Tables returns how many logical tables the pipeline can have.
@@ -81,6 +82,8 @@ var (
 	PortZoneField = openflow.Reg(13)
 	InportField   = openflow.Reg(14)
 	OutportField  = openflow.Reg(15)
+	// OriginBits, kiln's own, has the conntrack zone of the port by which the packet came, in all pipelines that it passes on this host.
+	OriginBits = openflow.Subfield{Field: SNATZoneField, Offset: 16, Width: 16}
 	// NeighborField holds an address during a lookup, an IPv4 one mapped into IPv6.
 	NeighborField = openflow.XXReg(0)
 

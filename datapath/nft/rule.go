@@ -49,6 +49,10 @@ const (
 	keepPort
 	keepAddress
 	reject
+	logCopy
+	atMost
+	sourceExceeds
+	count
 	verdict
 )
 
@@ -276,8 +280,17 @@ func (s Step) compile() []expr.Any {
 		return []expr.Any{load, masked(word(^s.n), word(s.m)), store}
 	case random:
 		return test(word(0), &expr.Numgen{Register: 1, Modulus: s.n, Type: unix.NFT_NG_RANDOM})
-	case remember:
+	case logCopy:
+		return []expr.Any{&expr.Log{Key: 1<<unix.NFTA_LOG_GROUP | 1<<unix.NFTA_LOG_PREFIX, Group: uint16(s.n), Data: []byte(s.name)}}
+	case atMost:
+		return []expr.Any{limit(s.n, false)}
+	case count:
+		return []expr.Any{&expr.Counter{}}
+	case remember, sourceExceeds:
 		update := &expr.Dynset{SrcRegKey: 1, SetName: s.set.name(), Operation: unix.NFT_DYNSET_OP_UPDATE}
+		if s.kind == sourceExceeds {
+			update.Exprs = []expr.Any{limit(s.n, true)}
+		}
 		return append(inFamily(s.set.Is6), loadAddress(s.set.Is6, true), update)
 	case keepAddress:
 		keep := &expr.NAT{Type: expr.NATType(s.n), Family: uint32(familyOf(ip.Is6())), RegAddrMin: 1}

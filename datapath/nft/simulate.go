@@ -196,7 +196,7 @@ func (s Simulator) holds(step Step, p Packet) bool {
 		return p.IsRedirected
 	case keepPort, keepAddress:
 		return step.network.Addr().Is4() == p.To.Addr().Is4()
-	case isNew, random, setMark, remember:
+	case isNew, random, setMark, remember, logCopy, atMost, count:
 		return true
 	}
 	return false

@@ -110,8 +110,8 @@ func (n *Rules) declareBalancers() {
 	derive.Each(rows.Once(n.Engine), "original destinations", func(r *derive.Run, _ rows.Only, _ struct{}) {
 		n.needs.Add(r, needOf(sb.ServiceMonitorTable.Name, sb.ServiceMonitorTable.Protocol, sb.ServiceMonitorProtocolUDP))
 		for table := lflow.TableOriginalIPv4; table <= lflow.TableOriginalProtocol; table++ {
-			// The bits above a zone's number are always zero.
-			n.flowsOf(r, ovsdb.UUID{}).add(table, 0, nil, do().Push(bitsOf(lflow.SNATZoneField, 16, 16)))
+			// The bits above this zone's number are always zero.
+			n.flowsOf(r, ovsdb.UUID{}).add(table, 0, nil, do().Push(bitsOf(lflow.DNATZoneField, 16, 16)))
 		}
 		const newConnection, established = 0, 1
 		for _, state := range []int{newConnection, established} {

@@ -12,6 +12,9 @@ import (
 // which the highest marks a multicast group. It has none for the input port.
 const vxlanBits, vxlanGroup, firstGroup = 12, 0x800, 0x8000
 
+// geneveBits is the width of the datapath's key in Geneve.
+const geneveBits = 24
+
 func bitsOf(f of.Field, offset, width int) of.Subfield {
 	return of.Subfield{Field: f, Offset: offset, Width: width}
 }
@@ -34,7 +37,7 @@ func (n *Rules) declareTunnelInput() {
 		}
 		option := n.TunnelField.OrZero(r, rows.Only{})
 		f.add(lflow.TableFromPhysical, 100, from, do().
-			Copy(bitsOf(lflow.DatapathField, 0, 24), bitsOf(of.TunnelID, 0, 24)).
+			Copy(bitsOf(lflow.DatapathField, 0, geneveBits), bitsOf(of.TunnelID, 0, geneveBits)).
 			Copy(bitsOf(lflow.InportField, 0, 15), bitsOf(option, 16, 15)).
 			Copy(bitsOf(lflow.OutportField, 0, 16), bitsOf(option, 0, 16)).
 			Load(lflow.TunnelRxBit, of.Number(1)).Resubmit(lflow.TableLocalOutput))

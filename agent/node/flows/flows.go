@@ -134,7 +134,7 @@ func (n *Rules) PassFlows(put func(key of.FlowKey, flow FlowPart, exists bool)) 
 const spillSize = 32 << 10
 
 // spill moves the conjunctions that a flow has no room for into further flows, and returns what is left.
-// Those take the same packets: each differs in testing some bits above a zone's number, which are always zero.
+// Those take the same packets: each differs in testing some of the highest bits of a zone's register, which are always zero.
 func (n *Rules) spill(key of.FlowKey, flow FlowPart, put func(of.FlowKey, FlowPart, bool)) FlowPart {
 	count := 0
 	if flow.conjunction {
@@ -142,7 +142,7 @@ func (n *Rules) spill(key of.FlowKey, flow FlowPart, put func(of.FlowKey, FlowPa
 	}
 	for i := max(count, n.spills[key]); i > 0; i-- {
 		further, part := key, flow
-		further.Match += of.Match{}.WithMasked(lflow.SNATZoneField, of.Value{}, of.Number(i<<16)).Key()
+		further.Match += of.Match{}.WithMasked(lflow.PortZoneField, of.Value{}, of.Number(i<<24)).Key()
 		if i <= count {
 			flow.Actions, part.Actions = flow.Actions[:i*spillSize], flow.Actions[i*spillSize:]
 		}

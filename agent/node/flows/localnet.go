@@ -117,7 +117,8 @@ func (n *Rules) declareLocalnetFlows() {
 		d := n.datapaths.OrZero(r, l.datapath)
 		f := n.flowsOf(r, id)
 		from := arriving(of.Port(patch.OFPort))
-		enter := at(n.loadZones(r, do(), l.port, d), l.port, d).Resubmit(lflow.TableChassisMAC).Resubmit(lflow.Ingress.Table(0))
+		prepare := n.loadZones(r, n.noteOrigin(r, do(), l.port), l.port, d)
+		enter := at(prepare, l.port, d).Resubmit(lflow.TableChassisMAC).Resubmit(lflow.Ingress.Table(0))
 		f.add(lflow.TableFromPhysical, 150, withTag(from, l.tag), append(do().PopVLAN(), enter...))
 		if !l.passesTags {
 			from = from.With(of.VLANID, of.Value{})

@@ -24,7 +24,7 @@ type path struct {
 func (p path) isUsual() bool { return p.local == 0 && p.remote == 0 }
 
 // endpointBits has the place of the endpoint that the sender's interface asks for.
-var endpointBits = bitsOf(lflow.PortZoneField, 16, 16)
+var endpointBits = bitsOf(lflow.PortZoneField, 16, 8)
 
 // defaultOption marks the usual Encap of a chassis that has several.
 const defaultOption = "is_default"

@@ -69,7 +69,7 @@ func (n *Rules) declarePhysicalFlows() {
 func (n *Rules) addPlug(f flowSet, p port, d datapath, plug plug) {
 	from := arriving(plug.ofport)
 	priority := uint16(100)
-	prepare := do()
+	prepare := n.noteOrigin(f.run, do(), p)
 	send := do().Output(plug.ofport)
 	if p.kind == localPort {
 		prepare = prepare.Load(lflow.LocalPortBit, of.Number(1))

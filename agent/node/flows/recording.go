@@ -21,7 +21,8 @@ type recordingTables struct {
 	// Recording is the host's own setting, and must be given before the first round. Without it nothing is recorded.
 	Recording observe.Scope
 
-	deciding *derive.Collector[recorder.RuleID, recorder.Rule]
+	deciding        *derive.Collector[recorder.RuleID, recorder.Rule]
+	recordingMeters *derive.Collector[of.MeterID, of.Meter]
 	// Deciding holds the rules that have flows here.
 	Deciding          *derive.Table[recorder.RuleID, recorder.Rule]
 	RecordingMeters   *derive.Table[of.MeterID, of.Meter]
@@ -113,22 +114,14 @@ func (f LogicalFlow) eventOfACL() (_ recorder.Event, action string) {
 
 func (n *Rules) openRecording() {
 	n.deciding = derive.NewCollector[recorder.RuleID, recorder.Rule](n.Engine, "deciding rule")
+	n.recordingMeters = derive.NewCollector[of.MeterID, of.Meter](n.Engine, "meter for records")
 }
 
 func (n *Rules) declareRecording() {
 	n.Deciding = derive.Merge(n.deciding, func(_ recorder.RuleID, same []recorder.Rule) (recorder.Rule, error) { return same[0], nil })
-	meters := derive.NewCollector[of.MeterID, of.Meter](n.Engine, "meter for records")
-	program := func(r *derive.Run, origin ovsdb.UUID) recorder.Program {
-		return recorder.Program{
-			Flow: func(table of.Table, priority uint16, match of.Match, actions of.Actions) {
-				n.flowsOf(r, origin).add(table, priority, match, actions)
-			},
-			Meter: func(id of.MeterID, m of.Meter) { meters.Emit(r, id, m) },
-		}
-	}
 	watched := n.declareWatched()
 	derive.Each(n.RecordingScope, "flows for records", func(r *derive.Run, _ rows.Only, scope observe.Scope) {
-		p := program(r, ovsdb.UUID{})
+		p := n.programOf(r, ovsdb.UUID{})
 		p.AddFixed()
 		if scope == observe.All {
 			p.AddWatched(netip.PrefixFrom(netip.IPv4Unspecified(), 0))
@@ -136,39 +129,32 @@ func (n *Rules) declareRecording() {
 		}
 	})
 	derive.Each(watched, "watched address", func(r *derive.Run, member derive.Pair[string, string], _ struct{}) {
-		network, err := parseWatched(member.Right)
+		network, err := observe.ParseNetwork(member.Right)
 		if err != nil {
 			r.Notice("its allowed connections are not recorded: %v", err)
 			return
 		}
-		program(r, ovsdb.UUID{}).AddWatched(network)
+		n.programOf(r, ovsdb.UUID{}).AddWatched(network)
 	})
-	derive.Each(n.Plugged, "port's meters for records", func(r *derive.Run, id ovsdb.UUID, _ plug) {
-		scope, isRecording := n.RecordingScope.Get(r, rows.Only{})
-		p := n.Ports.OrZero(r, id)
-		d, isLocal := n.datapaths.Get(r, p.datapath)
-		if isRecording && isLocal {
-			program(r, id).AddPort(d.key, p.key, n.Zones.OrZero(r, p.Name).ID, scope != observe.OnlyDrops)
-		}
-	})
-	n.RecordingMeters = derive.Unique(meters)
+	n.declareOrigins()
+	n.RecordingMeters = derive.Unique(n.recordingMeters)
+}
+
+// programOf takes the recorder's flows and meters for a Southbound row.
+func (n *Rules) programOf(r *derive.Run, row ovsdb.UUID) recorder.Program {
+	return recorder.Program{
+		Flow: func(table of.Table, priority uint16, match of.Match, actions of.Actions) {
+			n.flowsOf(r, row).add(table, priority, match, actions)
+		},
+		Meter:        func(id of.MeterID, m of.Meter) { n.recordingMeters.Emit(r, id, m) },
+		IsAnyWatched: func() bool { return n.RecordingScope.OrZero(r, rows.Only{}) != observe.OnlyDrops },
+	}
 }
 
 func (n *Rules) recordUnknownPorts(clusterAddresses *derive.Table[netip.Addr, struct{}]) {
 	derive.Each(clusterAddresses, "cluster address's flow for records", func(r *derive.Run, address netip.Addr, _ struct{}) {
-		add := func(table of.Table, priority uint16, match of.Match, actions of.Actions) {
-			n.flowsOf(r, ovsdb.UUID{}).add(table, priority, match, actions)
-		}
-		recorder.Program{Flow: add}.AddClusterAddress(address)
+		n.programOf(r, ovsdb.UUID{}).AddClusterAddress(address)
 	})
-}
-
-func parseWatched(text string) (netip.Prefix, error) {
-	if strings.Contains(text, "/") {
-		return netip.ParsePrefix(text)
-	}
-	address, err := netip.ParseAddr(text)
-	return netip.PrefixFrom(address, address.BitLen()), err
 }
 
 // declareWatched returns the members of the sets whose allowed connections are recorded.

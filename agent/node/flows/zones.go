@@ -94,5 +94,5 @@ func (n *Rules) loadDatapathZones(r *derive.Run, actions of.Actions, d datapath)
 	if d.usesHostZone {
 		snat.ID = 0
 	}
-	return actions.Set(lflow.DNATZoneField, of.Number(dnat.ID)).Set(lflow.SNATZoneField, of.Number(snat.ID))
+	return actions.Set(lflow.DNATZoneField, of.Number(dnat.ID)).Load(bitsOf(lflow.SNATZoneField, 0, 16), of.Number(snat.ID))
 }

@@ -45,6 +45,8 @@ type rules struct {
 	withLastHops *derive.Table[string, struct{}]
 	// ownPods has the first interface of each Pod on this host.
 	ownPods *derive.Table[objects.Key, objects.Port]
+	// logsDrops is set while the kernel can copy dropped packets to the recorder.
+	logsDrops *derive.Input[rows.Only, struct{}]
 
 	wantedItems        *derive.Collector[nft.Item, nft.Content]
 	wantedRoutes       *derive.Collector[netip.Prefix, netip.Addr]
@@ -101,6 +103,7 @@ func newRules(node string, reporter derive.Reporter) *rules {
 	n.declareSources(nodes)
 	n.declareNextHops()
 	n.declareLastHops(nodes)
+	n.declareDropLog()
 	n.declareServices(nodes)
 	n.items = derive.Unique(n.wantedItems)
 	n.routes = derive.Unique(n.wantedRoutes)

@@ -18,6 +18,7 @@ import (
 	"kiln/agent/derive/rows"
 	"kiln/agent/health"
 	"kiln/agent/node/provider"
+	"kiln/agent/node/recorder"
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/wait"
@@ -59,6 +60,8 @@ type Config struct {
 	HealthAddr string
 	// Connections is the least size of the kernel's connection table, or zero.
 	Connections int
+	// Recorder, if it is on, gets what the Services' rules drop.
+	Recorder *recorder.Recorder
 }
 
 type network struct {
@@ -81,6 +84,7 @@ type network struct {
 	firewalls firewalls
 	leftovers leftovers
 	checks    *healthChecks
+	drops     *dropLog
 	// checkFaults is about the ports of the health checks, and isTuned about the kernel's connection table.
 	checkFaults *health.Standing
 	isTuned     bool
@@ -103,6 +107,8 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 	defer n.checks.close()
 	defer n.checkFaults.Replace()
 	defer n.firewalls.standing.Replace()
+	n.drops = &dropLog{recorder: cfg.Recorder, standing: cfg.Health.NewStanding()}
+	defer n.drops.close()
 	n.claims = newClaims()
 	defer n.claims.close()
 	n.neighborhood.isSteering = true
@@ -121,6 +127,7 @@ func Run(ctx context.Context, cfg Config, store objects.Store) {
 		due := n.releaseUnlessJoined(standing)
 		if view := store.View(); view.Objects != nil && isSurveyed {
 			n.feed.PullWhole(view.Objects)
+			n.followDropLog()
 			n.engine.Settle(time.Now())
 		}
 		if self, ok := n.self.Peek(rows.Only{}); ok {
@@ -222,6 +229,7 @@ func (n *network) apply(ctx context.Context, self self) (err error) {
 	if isAudit && tableErr == nil {
 		n.reviewFirewalls(self)
 		n.growConnectionTable()
+		n.drops.countMissed(n.table)
 	}
 	if isAudit && err == nil {
 		n.removeLeftovers()

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"kiln/agent/derive"
+	"kiln/agent/node/recorder"
 	"kiln/agent/node/reserved"
 	"kiln/agent/objects"
 	"kiln/agent/objects/admit"
@@ -153,7 +154,11 @@ func (f frontend) entryChain(targets []feed.Backend) string {
 	}
 	// What comes from the cluster itself may go to any backend.
 	fromInside := []nft.Rule{{nft.In(portName), nft.Goto(entry)}, {nft.FromLocal, nft.Goto(entry)}}
-	return f.chain(f.variant("local"), append(fromInside, f.choice(f.On(f.node), false)...)...)
+	local := f.On(f.node)
+	if len(local) == 0 {
+		return f.chain(f.variant("local"), append(fromInside, f.drop(recorder.NoLocalBackend)...)...)
+	}
+	return f.chain(f.variant("local"), append(fromInside, f.choice(local, false)...)...)
 }
 
 func (f frontend) enterAddresses(entry string) {
@@ -181,7 +186,7 @@ func (f frontend) sourcesChain() string {
 	for _, from := range f.Sources {
 		rules = append(rules, nft.Rule{nft.From(from), nft.Return})
 	}
-	return f.chain("sources", append(rules, nft.Rule{nft.Drop})...)
+	return f.chain("sources", append(rules, f.drop(recorder.OutsideSourceRanges)...)...)
 }
 
 func (f frontend) enter(set nft.Set, at netip.AddrPort, chain string) {

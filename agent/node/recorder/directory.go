@@ -103,6 +103,15 @@ const localnet = "localnet"
 // isInterface tells a workload's port, or a host's, from those of routers and physical networks.
 func isInterface(row sb.PortBinding) bool { return row.Row != nil && row.Type() == "" }
 
+// isOfWorkload leaves out a host's port, which also carries the packets of others.
+func isOfWorkload(row sb.PortBinding) bool {
+	if !isInterface(row) {
+		return false
+	}
+	owner, _ := ownerIn(row.ExternalIDs())
+	return owner.Kind != objects.KindNode
+}
+
 func (d *directory) declareHolders(bindings *derive.Table[ovsdb.UUID, sb.PortBinding]) {
 	holders := derive.NewSet[holder](d.engine, "holder")
 	derive.Each(bindings, "port's addresses", func(r *derive.Run, id ovsdb.UUID, row sb.PortBinding) {

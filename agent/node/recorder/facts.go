@@ -24,18 +24,23 @@ type finding struct {
 	facts facts
 }
 
-// A sender is who a record counts against. All unnamed addresses behind one port are one.
+// A sender is who a record counts against, within its origin. All unnamed addresses behind one port are one.
 type sender struct {
+	origin                origin
 	kind, namespace, name string
 	datapath, inport      uint32
 }
 
 func (f finding) sender() sender {
 	from := f.facts.from.Value()
-	if from.name == "" {
-		return sender{datapath: f.datapath, inport: f.inport}
+	// Anyone outside can forge a source, but a flood to one Service is not one to another.
+	if f.origin == hostOrigin {
+		from = f.facts.service.Value()
 	}
-	return sender{kind: from.kind, namespace: from.namespace, name: from.name}
+	if from.name == "" {
+		return sender{origin: f.origin, datapath: f.datapath, inport: f.inport}
+	}
+	return sender{origin: f.origin, kind: from.kind, namespace: from.namespace, name: from.name}
 }
 
 var causes = map[Event]observe.Cause{
@@ -139,6 +144,12 @@ func (d *directory) reasonFor(s sighting, datapath ovsdb.UUID, from, to party) o
 		return observe.UnnamedRule(fmt.Sprintf("%08x", s.Rule))
 	}
 	return observe.Rule{}
+}
+
+// isForWorkload reports whether a connection that is sent will be recorded by its receiver's host.
+func (d *directory) isForWorkload(p pattern) bool {
+	datapath, _ := d.datapaths.PeekAny(p.datapath)
+	return d.having(datapath, p.to.Addr()).isWorkload
 }
 
 // isFinal reports whether this is the one place at which an allowed connection is recorded.

@@ -42,8 +42,9 @@ const (
 
 // The clone has these registers to itself.
 var (
-	noteField = of.Reg(0)
-	ruleField = of.Reg(1)
+	noteField   = of.Reg(0)
+	ruleField   = of.Reg(1)
+	originField = of.Reg(2)
 
 	eventBits = of.Subfield{Field: noteField, Width: 8}
 	// dropBit is set in the Event of every drop.

@@ -34,11 +34,8 @@ const longestName = 256
 
 // at names an end by its port, whatever its address. A host's port also carries the packets of others.
 func (d *directory) at(datapath ovsdb.UUID, port sb.PortBinding, address netip.Addr) party {
-	if isInterface(port) {
-		own := d.ofPort(port, address)
-		if own.isWorkload {
-			return own
-		}
+	if isOfWorkload(port) {
+		return d.ofPort(port, address)
 	}
 	return d.having(datapath, address)
 }
@@ -119,7 +116,7 @@ func (d *directory) ofPort(port sb.PortBinding, address netip.Addr) party {
 		p.namespace = health.Clip(ids.Get("neutron:project_id"), longestName)
 		p.name = health.Clip(cmp.Or(ids.Get("neutron:port_name"), d.instanceName(port, address), port.LogicalPort()), longestName)
 	}
-	p.isWorkload = isInterface(port) && key.Kind != objects.KindNode
+	p.isWorkload = isOfWorkload(port)
 	if id, isBound := port.Chassis(); isBound && !d.isZone {
 		p.host = d.hostName(id)
 	}

@@ -38,6 +38,7 @@ type Recorder struct {
 	rules        *rules
 	rulesChanged chan struct{}
 	visits       chan visit
+	hostDrops    chan hostDrop
 	missed       [classCount]atomic.Uint64
 	packets      *prometheus.CounterVec
 	// file is nil without one.
@@ -56,7 +57,7 @@ func New(cfg Config) *Recorder {
 	r := &Recorder{
 		Config: cfg, since: time.Now(), rules: newRules(), rulesChanged: make(chan struct{}, 1), visits: make(chan visit),
 		drops: newStore(mostDrops), allowed: newStore(mostAllowed), dials: newDialMemory(), scope: observe.OnlyDrops,
-		namespaces: map[string]time.Time{},
+		namespaces: map[string]time.Time{}, hostDrops: make(chan hostDrop, queueLength),
 	}
 	if !r.IsOn() {
 		r.scope = observe.Off

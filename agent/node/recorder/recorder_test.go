@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -49,6 +50,37 @@ func TestAFloodEvictsOnlyItsOwnRecords(t *testing.T) {
 	}
 }
 
+func TestAForgerOfManyNamesEvictsOnlyItsOwnOriginsRecords(t *testing.T) {
+	s := newStore(200)
+	for port := range uint16(fairShare + 10) {
+		s.add(dropFrom("quiet", port))
+	}
+	for i := range 10_000 {
+		forged := dropFrom(strconv.Itoa(i), 80)
+		forged.origin = 7
+		s.add(forged)
+	}
+	if counts := countBySender(s); counts["quiet"] != fairShare+10 || counts["9999"] != 1 {
+		t.Errorf("got %v", counts)
+	}
+}
+
+func TestALoudSenderLeavesAnOriginOfManyQuietOnesAlone(t *testing.T) {
+	const room, quiet = 200, 150
+	s := newStore(room)
+	for i := range quiet {
+		s.add(dropFrom(strconv.Itoa(i), 80))
+	}
+	for port := range uint16(10_000) {
+		flood := dropFrom("loud", port)
+		flood.origin = 7
+		s.add(flood)
+	}
+	if counts := countBySender(s); len(counts) != quiet+1 || counts["loud"] != room-quiet {
+		t.Errorf("got %v", counts)
+	}
+}
+
 func TestSendersThatAreGoneMakeRoom(t *testing.T) {
 	const room = 100
 	s := newStore(room)
@@ -58,19 +90,19 @@ func TestSendersThatAreGoneMakeRoom(t *testing.T) {
 	for port := range uint16(fairShare) {
 		s.add(dropFrom("new", port))
 	}
-	if counts := countBySender(s); counts["new"] != fairShare || counts["x"] != 0 || len(s.shares) != room-fairShare+1 {
+	if counts := countBySender(s); counts["new"] != fairShare || counts["x"] != 0 || len(s.senders.lists) != room-fairShare+1 {
 		t.Errorf("got %v", counts)
 	}
 }
 
-// counting is a bridge whose flows have each taken the same number of packets.
-type counting struct {
+// In a fakeBridge, the flows have each taken the same number of packets.
+type fakeBridge struct {
 	bridge
 	flows   map[of.FlowKey]of.Flow
 	packets uint64
 }
 
-func (c *counting) Change(added map[of.FlowKey]of.Flow, removed []of.FlowKey) error {
+func (c *fakeBridge) Change(added map[of.FlowKey]of.Flow, removed []of.FlowKey) error {
 	for _, key := range removed {
 		delete(c.flows, key)
 	}
@@ -80,7 +112,7 @@ func (c *counting) Change(added map[of.FlowKey]of.Flow, removed []of.FlowKey) er
 	return nil
 }
 
-func (c *counting) PacketsByCookie(of.Table) (map[uint32]uint64, error) {
+func (c *fakeBridge) PacketsByCookie(of.Table) (map[uint32]uint64, error) {
 	counts := map[uint32]uint64{}
 	for _, flow := range c.flows {
 		counts[flow.Cookie] = c.packets
@@ -89,43 +121,74 @@ func (c *counting) PacketsByCookie(of.Table) (map[uint32]uint64, error) {
 }
 
 func TestRepeatsGetBoundedFlowsThatGoWhenIdle(t *testing.T) {
-	r, conn, now := newRepeats(), &counting{flows: map[of.FlowKey]of.Flow{}}, time.Now()
+	r, conn, now := newRepeats(), &fakeBridge{flows: map[of.FlowKey]of.Flow{}}, time.Now()
 	from := netip.MustParseAddr("10.0.0.1")
 	for i := range 2000 {
 		p := pattern{Hook: Hook{Event: DroppedByRule}, protocol: of.UDP, from: from, to: netip.AddrPortFrom(from.Next(), uint16(i/2))}
-		r.note(sighting{pattern: p, sharesMeter: true, at: now}, source{address: from})
+		r.note(sighting{pattern: p, metering: shared, at: now}, source{address: from})
 		if i == busy-2 && len(r.unsent) > 0 {
 			t.Error("a quiet sender has flows")
 		}
 	}
 	_ = r.send(conn)
 	conn.packets = 7
-	found, _ := r.collect(conn, now)
-	if len(conn.flows) != mostRepeatsOfOne+1 || len(found) != mostRepeatsOfOne || found[0].count != 6 {
+	found, _ := r.collect(conn, now, nil)
+	if len(conn.flows) != mostRepeatsOfOrigin+1 || len(found) != mostRepeatsOfOrigin || found[0].count != 6 {
 		t.Fatalf("%d flows have counted %d patterns", len(conn.flows), len(found))
 	}
-	found, _ = r.collect(conn, now.Add(2*idleLife))
-	if len(found)+len(conn.flows)+len(r.counted)+len(r.countedOf)+len(r.apart) > 0 {
+	found, _ = r.collect(conn, now.Add(2*idleLife), nil)
+	if len(found)+len(conn.flows)+len(r.counted)+len(r.used)+len(r.taken)+len(r.keys) > 0 {
 		t.Errorf("something is left: %+v", r)
 	}
 }
 
+func TestAForgerTakesOnlyItsOriginsFlowsAndMeters(t *testing.T) {
+	r, now := newRepeats(), time.Now()
+	shout := func(o origin, from netip.Addr) {
+		p := pattern{origin: o, protocol: of.UDP, from: from, to: netip.AddrPortFrom(from, 9)}
+		for range loud {
+			r.note(sighting{pattern: p, metering: shared, at: now}, source{origin: o, address: from})
+		}
+	}
+	from := netip.MustParseAddr("10.0.0.1")
+	for range mostRepeats {
+		from = from.Next()
+		shout(1, from)
+	}
+	shout(2, from)
+	if len(r.taken) != mostApartOfOrigin+1 || len(r.counted) != mostRepeatsOfOrigin+1 {
+		t.Errorf("%d senders have a meter apart, and %d patterns are counted", len(r.taken), len(r.counted))
+	}
+}
+
+func TestAnExcuseEndsWithItsWorkload(t *testing.T) {
+	r, conn, now := newRepeats(), &fakeBridge{flows: map[of.FlowKey]of.Flow{}}, time.Now()
+	r.excuse(dialAt(now, 1, 1), source{class: allowed})
+	_ = r.send(conn)
+	for _, isWorkload := range []bool{true, false} {
+		found, _ := r.collect(conn, now, func(pattern) bool { return isWorkload })
+		if len(found) > 0 || (len(conn.flows) == 1) != isWorkload {
+			t.Errorf("got %+v, and %d flows", found, len(conn.flows))
+		}
+	}
+}
+
 func TestABurstIsNotCountedAgainByItsFlow(t *testing.T) {
-	r, conn, now := newRepeats(), &counting{flows: map[of.FlowKey]of.Flow{}}, time.Now()
+	r, conn, now := newRepeats(), &fakeBridge{flows: map[of.FlowKey]of.Flow{}}, time.Now()
 	const single, all = busy + 1, 150
 	for range single {
 		r.note(dialAt(now, 1, 1), source{})
 	}
 	_ = r.send(conn)
 	conn.packets = all - 1
-	found, _ := r.collect(conn, now)
+	found, _ := r.collect(conn, now, nil)
 	if len(found) != 1 || single+found[0].count != all {
 		t.Errorf("got %+v", found)
 	}
 }
 
 func TestARulesCountOutlastsItsFlow(t *testing.T) {
-	r, conn := newRules(), &counting{flows: map[of.FlowKey]of.Flow{}}
+	r, conn := newRules(), &fakeBridge{flows: map[of.FlowKey]of.Flow{}}
 	rule := Rule{Rule: observe.Rule{Object: "NetworkPolicy a/b"}, Action: observe.Allow}
 	r.put(1, rule, true)
 	_ = r.install(conn)
@@ -227,6 +290,25 @@ func TestOnlyAFirstFragmentIsAConnection(t *testing.T) {
 	}
 }
 
+func TestARulesDropOfAFragmentSaysSo(t *testing.T) {
+	d, rule := newDirectory(nil, false), observe.Rule{Object: "NetworkPolicy a/b", Words: "ingress[0]"}
+	d.update(nil)
+	for _, c := range []struct {
+		event      Event
+		isFragment bool
+		want       string
+	}{
+		{DroppedByRule, true, "ingress[0]; the packet is a fragment"}, {DroppedByRule, false, "ingress[0]"}, {Received, true, "ingress[0]"},
+	} {
+		seen := dialAt(time.Now(), 1, 1)
+		seen.Event, seen.isFragment = c.event, c.isFragment
+		got := d.name(seen, rule, service{}).facts.rule.Value().Words
+		if got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
 func TestASecurityGroupsDropNamesItsPodAndDirection(t *testing.T) {
 	from, to := party{kind: "Pod", namespace: "t", name: "c"}, party{kind: "Pod", namespace: "u", name: "sg"}
 	got := ofGroups(observe.Rule{}, true, from, to).String() + ", " + ofGroups(observe.Rule{}, false, from, to).String()
@@ -243,6 +325,7 @@ func FuzzFrame(f *testing.F) {
 		"\x11\x00\x01\x04\x00\x00\x00\x00" + udp))
 	f.Add([]byte(macs + "\x08\x06" + strings.Repeat("\x01", 28)))
 	f.Fuzz(func(t *testing.T, frame []byte) {
+		parseHostDrop(string(frame), frame, time.Time{})
 		s, ok := parseSighting(of.PacketIn{Packet: frame}, time.Time{})
 		if !ok {
 			return

@@ -81,6 +81,8 @@ func (s *session) connect(ctx context.Context, socket string) error {
 		select {
 		case first := <-s.queue:
 			err = s.takeQueue(first)
+		case first := <-s.hostDrops:
+			s.takeHostDrops(first)
 		case <-s.rulesChanged:
 			err = s.rules.install(conn)
 		case now := <-ticker.C:
@@ -96,7 +98,7 @@ func (s *session) connect(ctx context.Context, socket string) error {
 
 // admit runs in the connection's reader.
 func (s *session) admit(p of.PacketIn) {
-	if len(p.Userdata) != len(ownMeter) {
+	if len(p.Userdata) != 1 {
 		return // it came before Listen, and is for another service
 	}
 	seen, ok := parseSighting(p, time.Now())
@@ -104,6 +106,7 @@ func (s *session) admit(p of.PacketIn) {
 	if !ok || seen.isLaterFragment && seen.class != drops {
 		return
 	}
+	seen.metering = metering(p.Userdata[0])
 	select {
 	case s.queue <- seen:
 	default:
@@ -130,13 +133,26 @@ func (s *session) updateDirectory() {
 }
 
 func (s *session) takePacket(seen sighting) {
-	from := source{class: seen.class, datapath: seen.datapath, inport: seen.inport}
+	from := s.sourceOf(seen)
+	s.repeats.note(seen, from)
+	if seen.class == allowed && seen.Event == Sent && s.repeats.mayExcuse(from) && s.directory.isForWorkload(seen.pattern) {
+		s.repeats.excuse(seen, from)
+	}
+	s.take(seen)
+}
+
+// sourceOf trusts an address only where nothing else tells the senders of an origin apart.
+func (s *session) sourceOf(seen sighting) source {
+	from := source{class: seen.class, origin: seen.origin}
+	if seen.metering == ofWorkload {
+		return from
+	}
+	from.datapath, from.inport = seen.datapath, seen.inport
 	datapath, _ := s.directory.datapaths.PeekAny(seen.datapath)
-	if !isInterface(s.directory.portAt(datapath, seen.inport)) && !seen.isARP {
+	if !isOfWorkload(s.directory.portAt(datapath, seen.inport)) && !seen.isARP {
 		from.address = seen.from
 	}
-	s.repeats.note(seen, from)
-	s.take(seen)
+	return from
 }
 
 func (s *session) take(seen sighting) {
@@ -224,10 +240,11 @@ func (s *session) keepUp(now time.Time) error {
 }
 
 func (s *session) collect(now time.Time) error {
-	found, err := s.repeats.collect(s.conn, now)
-	if len(found) > 0 {
-		s.updateDirectory()
+	if len(s.repeats.tallies) == 0 {
+		return nil
 	}
+	s.updateDirectory()
+	found, err := s.repeats.collect(s.conn, now, s.directory.isForWorkload)
 	// What was dialled must be known before what became of it.
 	for _, isSent := range []bool{true, false} {
 		for _, seen := range found {

@@ -15,6 +15,7 @@ import (
 type pattern struct {
 	Hook
 	class                     class
+	origin                    origin
 	datapath, inport, outport uint32
 	isARP                     bool
 	protocol                  of.Protocol
@@ -28,7 +29,7 @@ type pattern struct {
 type sighting struct {
 	pattern
 	sourcePort                  uint16
-	sharesMeter                 bool
+	metering                    metering
 	isFragment, isLaterFragment bool
 	count                       uint64
 	at                          time.Time
@@ -41,7 +42,7 @@ func parseSighting(p of.PacketIn, at time.Time) (s sighting, ok bool) {
 	s.datapath = uint32(p.Get(lflow.DatapathField).Lo)
 	s.inport = uint32(p.Get(lflow.InportField).Lo)
 	s.outport = uint32(p.Get(lflow.OutportField).Lo)
-	s.sharesMeter = string(p.Userdata) == string(sharedMeter)
+	s.origin = origin(p.Get(originField).Lo)
 	s.count = 1
 	s.at = at
 	ok = s.class < classCount && s.parseFrame(p.Packet)
@@ -174,8 +175,8 @@ func (s sighting) dial() observe.DialID {
 // match takes the pattern's packets, if those are IP.
 func (p pattern) match() of.Match {
 	family, source, destination := of.IPOf(p.from)
-	m := both(family, both(ofEvent(p.Event), ofClass(p.class))).WithBit(egressBit, p.IsEgress).With(ruleField, of.Number(p.Rule)).
-		With(lflow.DatapathField, of.Number(p.datapath)).
+	m := both(family, both(ofEvent(p.Event), p.origin.match(p.class))).WithBit(egressBit, p.IsEgress).
+		With(ruleField, of.Number(p.Rule)).With(lflow.DatapathField, of.Number(p.datapath)).
 		With(lflow.InportField, of.Number(p.inport)).With(lflow.OutportField, of.Number(p.outport)).
 		With(source, of.Address(p.from)).With(destination, of.Address(p.to.Addr())).With(of.IPProto, of.Number(p.protocol)).
 		WithBit(translateBit, p.dialled.IsValid())

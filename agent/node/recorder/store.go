@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"container/list"
 	"time"
 
@@ -9,7 +10,7 @@ import (
 
 const (
 	mostDrops, mostAllowed = 4096, 8192
-	// fairShare is how many records a sender may have before it must make room from its own.
+	// fairShare is how many records a sender or an origin may have before it must make room from its own.
 	fairShare = 32
 )
 
@@ -19,8 +20,8 @@ type entry struct {
 	count       uint64
 	sourcePort  uint16
 
-	owner          *share
-	inAll, inShare *list.Element
+	sender                    sender
+	inAll, inOrigin, inSender *list.Element
 }
 
 func (e *entry) record(host string) observe.Record {
@@ -32,26 +33,62 @@ func (e *entry) record(host string) observe.Record {
 	}
 }
 
-// A share is one sender's entries, the stalest first.
-type share struct {
-	sender  sender
-	entries list.List
+// shares has each owner's entries, the stalest first.
+type shares[K comparable] struct {
+	lists map[K]*list.List
+	// large has the lists beyond fairShare.
+	large map[K]*list.List
 }
 
-// A store has a bounded number of records. When it is full, the sender with the most gives up its stalest.
-// If none has more than fairShare, the stalest of all goes, so that senders which are long gone hold no room.
+func newShares[K comparable]() shares[K] {
+	return shares[K]{lists: map[K]*list.List{}, large: map[K]*list.List{}}
+}
+
+func (s shares[K]) add(owner K, e *entry) *list.Element {
+	own := s.lists[owner]
+	if own == nil {
+		own = list.New()
+		s.lists[owner] = own
+	}
+	if own.Len() >= fairShare {
+		s.large[owner] = own
+	}
+	return own.PushBack(e)
+}
+
+func (s shares[K]) remove(owner K, at *list.Element) {
+	own := s.lists[owner]
+	own.Remove(at)
+	if own.Len() <= fairShare {
+		delete(s.large, owner)
+	}
+	if own.Len() == 0 {
+		delete(s.lists, owner)
+	}
+}
+
+// largest returns a nil list if none of those owners has more than fairShare.
+func (s shares[K]) largest(isAmong func(K) bool) (owner K, entries *list.List) {
+	for other, own := range s.large {
+		if isAmong(other) && (entries == nil || own.Len() > entries.Len()) {
+			owner, entries = other, own
+		}
+	}
+	return owner, entries
+}
+
+// A store has a bounded number of records.
 type store struct {
 	room    int
 	entries map[facts]*entry
 	all     list.List
-	shares  map[sender]*share
-	// large has the shares beyond fairShare.
-	large   map[*share]struct{}
+	origins shares[origin]
+	senders shares[sender]
 	evicted uint64
 }
 
 func newStore(room int) *store {
-	return &store{room: room, entries: map[facts]*entry{}, shares: map[sender]*share{}, large: map[*share]struct{}{}}
+	return &store{room: room, entries: map[facts]*entry{}, origins: newShares[origin](), senders: newShares[sender]()}
 }
 
 // add returns how much the record's count has grown.
@@ -61,7 +98,8 @@ func (s *store) add(f finding) (added uint64) {
 		e = s.insert(f)
 	}
 	s.all.MoveToBack(e.inAll)
-	e.owner.entries.MoveToBack(e.inShare)
+	s.origins.lists[e.sender.origin].MoveToBack(e.inOrigin)
+	s.senders.lists[e.sender].MoveToBack(e.inSender)
 	added = f.count
 	// Until a connection is answered, each of its packets is a first one.
 	if exists && f.facts.verdict == observe.Allowed && f.sourcePort != 0 && f.sourcePort == e.sourcePort {
@@ -79,40 +117,34 @@ func (s *store) add(f finding) (added uint64) {
 
 func (s *store) insert(f finding) *entry {
 	if len(s.entries) >= s.room {
-		s.evict()
+		s.evict(s.payer(f.origin).Front().Value.(*entry))
 	}
-	owner := s.shares[f.sender()]
-	if owner == nil {
-		owner = &share{sender: f.sender()}
-		s.shares[owner.sender] = owner
-	}
-	e := &entry{facts: f.facts, first: f.at, owner: owner}
+	e := &entry{facts: f.facts, first: f.at, sender: f.sender()}
 	e.inAll = s.all.PushBack(e)
-	e.inShare = owner.entries.PushBack(e)
+	e.inOrigin = s.origins.add(f.origin, e)
+	e.inSender = s.senders.add(e.sender, e)
 	s.entries[f.facts] = e
-	if owner.entries.Len() > fairShare {
-		s.large[owner] = struct{}{}
-	}
 	return e
 }
 
-func (s *store) evict() {
-	stalest, most := s.all.Front(), 0
-	for owner := range s.large {
-		if owner.entries.Len() > most {
-			stalest, most = owner.entries.Front(), owner.entries.Len()
-		}
+// payer returns the entries of which the stalest makes room for an origin's new one. The sender with the most pays for
+// its own origin. Otherwise the origin with the most does, as a port that forges its addresses looks like many small senders.
+// If none has more than fairShare, the stalest of all goes, so that senders which are long gone hold no room.
+func (s *store) payer(newcomer origin) *list.List {
+	loudest, ofSender := s.senders.largest(func(sender) bool { return true })
+	if ofSender != nil && loudest.origin == newcomer {
+		return ofSender
 	}
-	e := stalest.Value.(*entry)
+	fullest, ofOrigin := s.origins.largest(func(origin) bool { return true })
+	_, ofSender = s.senders.largest(func(other sender) bool { return other.origin == fullest })
+	return cmp.Or(ofSender, ofOrigin, &s.all)
+}
+
+func (s *store) evict(e *entry) {
 	s.all.Remove(e.inAll)
-	e.owner.entries.Remove(e.inShare)
+	s.origins.remove(e.sender.origin, e.inOrigin)
+	s.senders.remove(e.sender, e.inSender)
 	delete(s.entries, e.facts)
-	if e.owner.entries.Len() <= fairShare {
-		delete(s.large, e.owner)
-	}
-	if e.owner.entries.Len() == 0 {
-		delete(s.shares, e.owner.sender)
-	}
 	s.evicted++
 }
 

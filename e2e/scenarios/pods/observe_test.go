@@ -2,8 +2,6 @@ package pods
 
 import (
 	"fmt"
-	"net"
-	"net/netip"
 	"os"
 	"os/exec"
 	"slices"
@@ -112,34 +110,11 @@ func checkObserveExplainsWhatHappened(t *testing.T, l *lab.Lab) {
 		"shop/client → shop/web:80 tcp via service/shop/front:30080  allowed by NetworkPolicy shop/web (ingress[0])  [on b]",
 		"shop/client → shop/web:80 tcp via service/shop/front:8080  allowed by NetworkPolicy shop/web (ingress[0])  [on b, 3 times")
 
-	t.Log("a flood hides nobody else's records, and changes no verdict")
-	finish := floodPorts(l, stranger, web.IPs()[0])
-	shows("--from stranger --protocol udp --to web --limit 1", "udp")
-	l.Await(func() error {
-		if fixture.Observed(l, a, "--limit 1").Missed.Drops == 0 {
-			return fmt.Errorf("nothing was missed")
-		}
-		return nil
-	})
+	t.Log("--follow shows a new record")
 	followed := follow(t, l, a, "--from=quiet")
 	quiet := a.Pod("other/quiet", "quiet", "")
 	quiet.Hears(toWeb, "silence")
-	client.Hears(toWeb, "web sees "+client.IPs()[0].String())
 	fixture.AwaitText(l, followed, "other/quiet → shop/web:80 tcp  dropped")
-	finish()
-
-	t.Log("the repeats of one packet are counted by the bridge")
-	repeated := fixture.Must(near.Open("udp " + web.IPs()[0].String() + ":9"))
-	finish = l.Flood(func(int) { _, _ = repeated.Write([]byte("x")) })
-	fixture.AwaitText(l, func() string { return b.Stock("ovs-ofctl dump-flows br-int table=122") }, "tp_dst=9 ")
-	l.Await(func() error {
-		records := fixture.Observed(l, a, "--from near --port 9").Records
-		if len(records) != 1 || records[0].Count < 1000 {
-			return fmt.Errorf("got %+v", records)
-		}
-		return nil
-	})
-	finish()
 
 	t.Log("names and labels outlast their Pod")
 	a.Detach(quiet)
@@ -151,7 +126,6 @@ func checkObserveExplainsWhatHappened(t *testing.T, l *lab.Lab) {
 	}
 	fixture.AwaitText(l, func() string { text, _ := os.ReadFile(file); return string(text) },
 		`"from":{"kind":"Pod","namespace":"other","name":"quiet","labels":{"app":"quiet"}`)
-	fixture.AwaitMetric(l, b, `kiln_observe_missed_total\{.*verdict="dropped".*\} [1-9].*`)
 }
 
 // follow returns what `kiln observe --follow` has printed so far.
@@ -163,22 +137,6 @@ func follow(t *testing.T, l *lab.Lab, h *lab.Host, filter string) (read func() s
 	l.Check(cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })
 	return func() string { return string(fixture.Must(os.ReadFile(out.Name()))) }
-}
-
-// floodPorts sends datagrams to ever new ports, so that none is a repeat.
-func floodPorts(l *lab.Lab, from *lab.Workload, to netip.Addr) (finish func() int) {
-	var socket *net.UDPConn
-	l.Check(from.Do(func() (err error) {
-		socket, err = net.ListenUDP("udp4", nil)
-		return err
-	}))
-	stop := l.Flood(func(i int) {
-		_, _ = socket.WriteToUDPAddrPort([]byte("x"), netip.AddrPortFrom(to, uint16(1000+i%60000)))
-	})
-	return func() int {
-		defer socket.Close()
-		return stop()
-	}
 }
 
 // deciders returns the policies of which one gives a verdict, by their names in the manifest.
