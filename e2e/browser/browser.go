@@ -193,9 +193,11 @@ func (tab *Tab) Await(expression string) {
 }
 
 // Text returns what the elements of a selector show, with one space for any run of spaces.
+// It leaves out the hidden ones, whose innerText is whatever they showed last.
 func (tab *Tab) Text(selector string) string {
 	tab.t.Helper()
-	text := Value[string](tab, fmt.Sprintf(`[...document.querySelectorAll(%q)].map((e) => e.innerText).join(" ")`, selector))
+	const script = `[...document.querySelectorAll(%q)].filter((e) => !e.closest("[hidden]")).map((e) => e.innerText).join(" ")`
+	text := Value[string](tab, fmt.Sprintf(script, selector))
 	return strings.Join(strings.Fields(text), " ")
 }
 

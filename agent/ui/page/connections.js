@@ -3,7 +3,7 @@
 import { follow, renewable } from "./api.js";
 import { badge, card, count, empty, field, fill, h, input, moment, note, number, select, table } from "./dom.js";
 import { caveatsOf, nameOf, observe, periods, reasonOf, traceNameOf } from "./records.js";
-import { go, link, showIn, valuesOf } from "./route.js";
+import { currentRoute, go, link, showIn, valuesOf } from "./route.js";
 import { showRule, showTrace } from "./trace.js";
 import { idOf } from "./tree.js";
 
@@ -23,7 +23,7 @@ export function connectionsView(root, signal) {
   };
   const form = h(
     "form.row.filters",
-    { autocomplete: "off", submit: apply, change: (event) => event.target.options && apply(event) },
+    { submit: apply, change: (event) => event.target.options && apply(event) },
     field("Verdict", select("verdict", { "": "All", dropped: "Dropped", allowed: "Allowed" })),
     field("From", input("from", { placeholder: "namespace/pod" })),
     field("To", input("to", { placeholder: "namespace/pod" })),
@@ -43,8 +43,12 @@ export function connectionsView(root, signal) {
   let opened = "";
   const renewWatch = renewable(signal);
   const renewDetail = renewable(signal);
-  const close = () => go("connections", { ...settings, open: "" });
-  document.addEventListener("keydown", (event) => event.key === "Escape" && settings?.open && close(), { signal });
+  // This reads the address, as a browser may deliver a key before the hashchange that brings the new settings.
+  const close = () => {
+    const { view, settings: latest } = currentRoute();
+    if (view === "connections" && latest.open) go(view, { ...latest, open: "" });
+  };
+  root.addEventListener("keydown", (event) => event.key === "Escape" && close(), { signal });
 
   const drawDetail = () => {
     const wanted = settings.open ?? "";
@@ -53,11 +57,7 @@ export function connectionsView(root, signal) {
     opened = wanted;
     detail.hidden = !wanted;
     const own = renewDetail();
-    if (!wanted) {
-      // The record may have left the table meanwhile.
-      const links = [...body.querySelectorAll("td a")];
-      return (links.find((a) => a.dataset.key === before) ?? links[0] ?? body).focus();
-    }
+    if (!wanted) return [...body.querySelectorAll("a")].find((a) => a.dataset.key === before)?.focus();
     showDetail(
       detail,
       report.records.find((record) => record.key === wanted),

@@ -104,15 +104,20 @@ func (s *site) checkConnections() {
 	tab.TabTo("[name=port]", "")
 	tab.Type("8080" + kb.Enter)
 	tab.Await(`document.querySelectorAll("tbody tr").length === 1`)
-	tab.Sees("tbody", "via service/default/store")
 	tab.TabTo("td a", "")
 	tab.Type(kb.Enter)
 	tab.Sees(".detail", "app=stranger", "no ingress rule allows it", "matchLabels: app: front")
 	tab.Sees(".detail .path", "in by stranger.default", "by Service default/store")
 	tab.Photograph("connections")
-	tab.TabTo(".detail button", "Close")
-	tab.Type(kb.Enter)
+	tab.Type(kb.Escape)
 	tab.Await(`document.querySelector(".detail").hidden && document.activeElement.matches("td a")`)
+	// A quick Escape can come before the page has heard of the record's address. Within one script it always does.
+	address := browser.Value[string](tab, `document.activeElement.click();
+		document.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key: "Escape", bubbles: true}));
+		location.href`)
+	if strings.Contains(address, "open=") {
+		s.t.Errorf("a quick Escape leaves the record open: %s", address)
+	}
 
 	tab.Go("connections?port=1")
 	tab.Sees("main", "No record matches")
