@@ -45,7 +45,7 @@ func (c *Checker) Check(a *objects.Assertion) objects.AssertionVerdict {
 
 // NotChecked is the verdict when there is no analysis.
 func NotChecked(a *objects.Assertion, cause error) objects.AssertionVerdict {
-	verdict := outcome(objects.ReasonNotChecked, "it cannot be checked: %v", cause)
+	verdict := outcome(objects.ReasonNotChecked, objects.NotCheckedPrefix+"%v", cause)
 	verdict.Generation = a.Generation
 	return verdict
 }
@@ -126,7 +126,7 @@ func brokenBy(groups []reach.Group) objects.AssertionVerdict {
 		why += ", depending on " + strings.Join(g.Depends, " and ")
 	}
 	c := g.Example
-	verdict := outcome(objects.ReasonBroken, "it is broken by %v: %s", c, why)
+	verdict := outcome(objects.ReasonBroken, objects.BrokenPrefix+"%v: %s", c, why)
 	verdict.Example = &objects.Counterexample{
 		From: c.From.String(), To: c.To.String(), Source: c.Source.Addr().String(), Dialled: c.Dialled.Addr().String(),
 		Protocol: protocolName(c.Protocol), Port: c.Dialled.Port(), Why: why,
@@ -159,11 +159,8 @@ func portsOf(ports []objects.AssertionPort) (ranges []reach.PortRange) {
 				reach.PortRange{Protocol: icmp4, First: echo4, Last: echo4}, reach.PortRange{Protocol: icmp6, First: echo6, Last: echo6})
 			continue
 		}
-		r := reach.PortRange{Protocol: uint8(protocols[p.Protocol.OrTCP()]), First: p.Port, Last: max(p.Port, p.EndPort)}
-		if p.Port == 0 {
-			r.Last = 1<<16 - 1
-		}
-		ranges = append(ranges, r)
+		first, last := p.Range()
+		ranges = append(ranges, reach.PortRange{Protocol: uint8(protocols[p.Protocol.OrTCP()]), First: first, Last: last})
 	}
 	return ranges
 }

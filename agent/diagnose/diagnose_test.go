@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"kiln/agent/health"
+	"kiln/agent/objects"
 	"kiln/config"
 )
 
@@ -44,6 +45,23 @@ func TestOnlyWhatAFaultExplainsIsLeftOut(t *testing.T) {
 		r.Tidy()
 		if r.Has(Tunnel) == explains {
 			t.Errorf("with the role %s not ready: %+v", role, r.Findings)
+		}
+	}
+}
+
+func TestAnAssertionHasRemediesOfItsOwn(t *testing.T) {
+	assertion := objects.KindAssertion.Named("a").String()
+	for problem, want := range map[health.Problem]string{
+		{Subject: assertion, Message: objects.BrokenPrefix + "a → b"}:           "`kiln trace` on that connection",
+		{Subject: assertion, Message: objects.NotCheckedPrefix + "why"}:         "nothing says that the Assertion holds",
+		{Subject: assertion, Message: "spec.to[0] selects nothing"}:             "correct the Assertion's spec",
+		{Subject: `Subnet "a"`, Message: objects.BrokenPrefix + "someone else"}: "correct it, or the host",
+	} {
+		problem.Severity = health.Fault
+		var r Report
+		r.addProblems([]health.Problem{problem}, "", "", "")
+		if len(r.Findings) != 1 || !strings.Contains(r.Findings[0].Remedy, want) {
+			t.Errorf("%+v: got %+v", problem, r.Findings)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"kiln/agent/health"
@@ -15,9 +16,20 @@ const (
 	longestText  = 2000
 )
 
-var problemRemedies = map[health.Severity]string{
-	health.Fault:  "correct it, or the host that it names; kiln follows by itself",
-	health.Notice: "none is needed, as it does no harm",
+// remedyFor is specific for an Assertion, where it is more likely the network that is wrong than the object.
+func remedyFor(p health.Problem) string {
+	switch {
+	case p.Severity == health.Notice:
+		return "none is needed, as it does no harm"
+	case !strings.HasPrefix(p.Subject, string(objects.KindAssertion)+" "):
+		return "correct it, or the host that it names; kiln follows by itself"
+	case strings.HasPrefix(p.Message, objects.BrokenPrefix):
+		return "`kiln trace` on that connection shows what decides it; mend that policy or route, and try the change with `kiln plan`. " +
+			"Edit the Assertion only if this is meant"
+	case strings.HasPrefix(p.Message, objects.NotCheckedPrefix):
+		return "remove the cause that it names; until then, nothing says that the Assertion holds"
+	}
+	return "correct the Assertion's spec, or start the workloads that it is to select"
 }
 
 // addProblems says where the rest are, if it cannot list all. The host is empty for those of the store.
@@ -32,7 +44,7 @@ func (r *Report) addProblems(problems []health.Problem, host, whose, listing str
 		for _, p := range health.Sample(found, mostProblems) {
 			r.add(Finding{
 				Check: Setting, Where: health.Clip(p.Subject, longestText), Cause: health.Clip(p.Message, longestText),
-				Remedy: problemRemedies[severity], Warning: isNotice, Hosts: hosts,
+				Remedy: remedyFor(p), Warning: isNotice, Hosts: hosts,
 			})
 		}
 		if len(found) > mostProblems {

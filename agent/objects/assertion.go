@@ -1,8 +1,10 @@
 package objects
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 )
 
@@ -41,6 +43,12 @@ const (
 	ReasonPending Reason = "Pending"
 )
 
+// How the messages of two of those start. A role's problem has only its message to tell them by.
+const (
+	BrokenPrefix     = "it is broken by "
+	NotCheckedPrefix = "it cannot be checked: "
+)
+
 // AssertionSpec selects connections. An empty From or To is everything, and no Ports are all ports of all protocols.
 type AssertionSpec struct {
 	Expect     string          `json:"expect" enum:"Allowed,Blocked"`
@@ -70,8 +78,16 @@ type AssertionPeer struct {
 // An AssertionPort without a Port is all of its protocol. ICMP is echo requests, in both IP families.
 type AssertionPort struct {
 	Protocol Protocol `json:"protocol,omitempty" enum:"TCP,UDP,SCTP,ICMP"`
-	Port     uint16   `json:"port,omitzero"`
-	EndPort  uint16   `json:"endPort,omitzero"`
+	Port     *uint16  `json:"port,omitzero"`
+	EndPort  *uint16  `json:"endPort,omitzero"`
+}
+
+// Range returns the first and the last number, which are 0 and 65535 if it has no Port.
+func (p AssertionPort) Range() (first, last uint16) {
+	if p.Port == nil {
+		return 0, math.MaxUint16
+	}
+	return *p.Port, *cmp.Or(p.EndPort, p.Port)
 }
 
 // ProtocolICMP is only for assertions.
@@ -118,10 +134,14 @@ func (s AssertionSpec) check(_ *Meta, errs *fieldErrors) {
 	for i, port := range s.Ports {
 		place := fmt.Sprintf("spec.ports[%d]", i)
 		errs.addChoice(place+".protocol", string(port.Protocol.OrTCP()), "TCP", "UDP", "SCTP", string(ProtocolICMP))
-		if port.Protocol == ProtocolICMP && port.Port != 0 {
+		switch {
+		case port.Port == nil:
+		case port.Protocol == ProtocolICMP:
 			errs.add(place+".port", errors.New("is not for ICMP"))
+		case *port.Port == 0:
+			errs.add(place+".port", errors.New("0 is no port: leave the field out to mean all ports"))
 		}
-		if port.EndPort != 0 && (port.Port == 0 || port.EndPort < port.Port) {
+		if port.EndPort != nil && (port.Port == nil || *port.EndPort < *port.Port) {
 			errs.add(place+".endPort", errors.New("needs a port that is no greater"))
 		}
 	}

@@ -163,6 +163,8 @@ func TestAnAssertionFollowsTheNetwork(t *testing.T) {
 			{spec: blocked("{nodeSelector: {}}"), open: "Broken", guarded: "node/b → shop/db"},
 			{spec: blocked("{namespace: other}, {namespace: othre}"), open: "Broken", guarded: "SelectsNothing: spec.from[1]"},
 			{spec: blocked(shopsDB), open: "SelectsNothing", guarded: "SelectsNothing"},
+			{spec: webToDB + ", ports: [{port: 0}]", open: "Invalid: spec.ports[0].port: 0 is no port", guarded: "Invalid"},
+			{spec: webToDB + ", ports: [{port: 80, endPort: 0}]", open: "Invalid: spec.ports[0].endPort", guarded: "Invalid"},
 			{spec: blocked("{}"), open: "Invalid: spec.from[0]", guarded: "Invalid"},
 		}
 		for i, each := range cases {
