@@ -39,6 +39,15 @@ type NetworkPolicySpec struct {
 	Other       Fields        `json:",embed"`
 }
 
+// UniformPolicy returns the spec that allows all Pods of a namespace everything, or else nothing.
+func UniformPolicy(allows bool) NetworkPolicySpec {
+	spec := NetworkPolicySpec{PolicyTypes: []Direction{Ingress, Egress}}
+	if allows {
+		spec.Ingress, spec.Egress = []networkRule{{}}, []networkRule{{}}
+	}
+	return spec
+}
+
 type networkRule struct {
 	From  []networkPeer `json:"from,omitempty"`
 	To    []networkPeer `json:"to,omitempty"`

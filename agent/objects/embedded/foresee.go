@@ -46,6 +46,20 @@ func (s *Sketch) Follow(all objects.Snapshot) {
 	s.followed = data
 }
 
+// Restore makes some objects as they are in the original, which may lack them.
+func (s *Sketch) Restore(keys ...objects.Key) {
+	edit := s.memory.Data.Edit()
+	for _, key := range keys {
+		original, own := s.followed.Row("Object", rowID(key)), s.memory.Data.Row("Object", rowID(key))
+		if original != nil {
+			edit.Put(original)
+		} else if own != nil {
+			edit.Delete(own.Table(), own.UUID())
+		}
+	}
+	s.memory.Data = edit.Done()
+}
+
 // Override does what a host's declarations would, if no other host had any. It removes nothing.
 func (s *Sketch) Override(ctx context.Context, source *objects.Source) error {
 	rowOf := func(key objects.Key) kilndb.Object {
