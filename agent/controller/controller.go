@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"time"
 
+	"kiln/agent/controller/history"
 	"kiln/agent/controller/hybrid"
 	"kiln/agent/controller/network"
 	"kiln/agent/controller/site"
@@ -63,6 +64,7 @@ type controller struct {
 	// panics holds, by subject, why some rules have kept their last outputs.
 	panics      *derive.Input[rows.Only, map[string]string]
 	northGlobal *derive.Table[rows.Only, nb.NBGlobal]
+	history     *history.Records
 	objects     objectTables
 	keeper      keeper
 	features
@@ -76,12 +78,14 @@ func newController(reporter derive.Reporter, hasRuntime bool, settings Settings)
 	c.patcher = patcher{reporter: reporter, failures: map[objects.Key]*failure{}, unseen: map[objects.Key]objects.Patch{}}
 	c.panics = derive.NewInput[rows.Only, map[string]string](e, "panic")
 	c.northGlobal = rows.ReadOnly(c.nb, nb.NBGlobalTable.Table)
-	c.objects = readObjects(c.feed, network.ReadNamedSets(e, c.nb, settings.site()))
 	c.sink = rows.NewSink(c.nb, reporter)
 	c.toSB = rows.NewSink(c.sb, reporter)
 	if c.IsManager {
 		c.sink.Discard()
 	}
+	c.history = history.New(e, c.feed, c.nb, c.sink, settings.site())
+	c.feed.History = c.history
+	c.objects = readObjects(c.feed, network.ReadNamedSets(e, c.nb, settings.site()))
 	c.features = c.wire(hasRuntime)
 	c.sortPatches(c.engine, c.patches)
 	c.declareKeeper()
@@ -116,7 +120,7 @@ func readObjects(f *feed.Feed, sets network.NamedSets) objectTables {
 		namespaces: feed.ReadNamed[*objects.Namespace](f, objects.KindNamespace),
 		services:   feed.LastValid(feed.Read[*objects.Service](f, objects.KindService)),
 		slices:     feed.Read[*objects.EndpointSlice](f, objects.KindEndpointSlice),
-		policies: feed.KeepInForce(feed.LastValid(feed.Read[objects.PolicyObject](f,
+		policies: feed.KeepInForce(f, feed.LastValid(feed.Read[objects.PolicyObject](f,
 			objects.KindNetworkPolicy, objects.KindAdminPolicy, objects.KindBaselinePolicy, objects.KindClusterPolicy))),
 	}
 }

@@ -219,7 +219,7 @@ func (c *runner) round(ctx context.Context) (retry time.Time) {
 
 // takeNews gives the engine what the hosts, DNS and other clusters have said.
 func (c *runner) takeNews() {
-	c.reports.Hear(c.cfg.Hosts.News())
+	c.hear(c.cfg.Hosts.News())
 	c.takeFindings()
 	for _, name := range c.forgotten {
 		c.names.Answers.Delete(name)
@@ -231,6 +231,11 @@ func (c *runner) takeNews() {
 	if c.cfg.Exchange != nil {
 		c.links.Heard.Replace(c.cfg.Exchange.Heard())
 	}
+}
+
+func (c *controller) hear(news *enforcement.News) {
+	c.reports.Hear(news)
+	c.history.Hear(news)
 }
 
 func within(ctx context.Context, write func(context.Context) error) error {

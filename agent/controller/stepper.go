@@ -7,6 +7,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/enforcement"
 	"kiln/agent/objects"
 	"kiln/ovsdb"
 )
@@ -35,6 +36,9 @@ func (s Stepper) Unread() []string {
 	slices.Sort(names)
 	return slices.Compact(names)
 }
+
+// Hear gives it what the hosts report.
+func (s Stepper) Hear(news *enforcement.News) { s.controller.hear(news) }
 
 // Step runs one round, and reports whether there was anything to write. A manager takes nil for the databases.
 func (s Stepper) Step(ctx context.Context, north, south *ovsdb.Snapshot, toNorth, toSouth rows.Writer, store objects.Store) (bool, error) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -27,6 +28,11 @@ const ReasonStaged Reason = "Staged"
 // ErrWouldLift refuses an edit that stages a policy which is in force.
 var ErrWouldLift = errors.New("the policy is in force, and " + AnnotationMode + ": " + ModeStaged +
 	" never lifts one: stage a copy under another name, or delete the policy first")
+
+// WouldLift reports whether a rejection, which may be nil, is of such an edit.
+func (r *Rejection) WouldLift() bool {
+	return r != nil && strings.HasPrefix(r.Cause, ErrWouldLift.Error())
+}
 
 // StageableKinds are those that AnnotationMode is for. A SecurityGroup is not among them:
 // it is naming a group that closes an interface, so leaving the group out would open nothing and close more.

@@ -127,3 +127,92 @@ func TestASecurityGroupSaysThatItCannotBeStaged(t *testing.T) {
 		t.Errorf("its condition is %+v", got)
 	}
 }
+
+// loosened is the same policy with a spec that blocks nothing.
+func (s stageable) loosened() stageable {
+	s.spec = strings.NewReplacer("Deny", "Allow", "{podSelector: {}}", "{podSelector: {}, ingress: [{}]}").Replace(s.spec)
+	return s
+}
+
+// expectKept checks a policy whose staging is refused: that it holds, that all hear of it, and that its author can still lift it.
+func expectKept(t *testing.T, c *judge.Cluster, s stageable) {
+	t.Helper()
+	// The analysis goes by the objects, which do not show it until the manager has heard.
+	c.ChecksReach = c.Mode == judge.Central
+	c.Blocks("ns/client", s.to)
+	c.Allows("free/client", "203.0.113.9")
+	c.ReportFaults()
+	c.ChecksReach = true
+	expectReady(t, c, s.key, "never lifts")
+	c.Restart()
+	c.Blocks("ns/client", s.to)
+	// Each zone is then as one that joins late.
+	c.LoseDatabases()
+	c.Settle()
+	c.Blocks("ns/client", s.to)
+
+	c.Apply(s.loosened().manifest("enforced"))
+	c.Allows("ns/client", s.to)
+	expectReady(t, c, s.key, "Ready")
+	c.Delete(s.key)
+}
+
+func openNs(c *judge.Cluster) {
+	c.Pod("ns/client", "a", "")
+	c.Pod("ns/web", "b", "")
+	c.Pod("free/client", "a", "")
+}
+
+func TestStagingLiftsNoPolicyThatHasHadNoStatus(t *testing.T) {
+	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
+		openNs(c)
+		for _, s := range stageables {
+			c.Apply(s.manifest("enforced"))
+			c.Kill()
+			c.StoreStatus(s.key, "{}")
+			c.Apply(s.loosened().manifest("staged"))
+			expectKept(t, c, s)
+		}
+	})
+}
+
+func TestStagingLiftsNoPolicyWhenTheStoreIsBuiltAnew(t *testing.T) {
+	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
+		openNs(c)
+		neverEnforced := stageable{key: objects.KindEgressFirewall.At("free/default"), spec: stageables[4].spec}
+		c.Apply(neverEnforced.manifest("staged"))
+		for i, s := range stageables {
+			c.Apply(s.manifest("enforced"))
+			c.Apply(s.loosened().manifest("staged"))
+			// A zone may well outlive the store.
+			if i%2 == 0 {
+				c.Kill()
+			}
+			c.RebuildStore()
+			expectKept(t, c, s)
+			expectReady(t, c, neverEnforced.key, "Staged")
+		}
+	})
+}
+
+func TestAPolicyThatIsDeletedCanComeBackStagedUnseen(t *testing.T) {
+	judge.InBothModes(t, func(t *testing.T, c *judge.Cluster) {
+		openNs(c)
+		s := stageables[0]
+		c.Apply(s.manifest("enforced"))
+		c.StoreStatus(s.key, "{}")
+		c.Kill()
+		c.Apply(s.manifest("staged"))
+		c.ReportFaults()
+		c.Blocks("ns/client", s.to)
+
+		// The zones' reports, and their records, still speak of the first.
+		err := c.Objects().Delete(t.Context(), s.key, "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.Apply(s.manifest("staged"))
+		c.Allows("ns/client", s.to)
+		expectReady(t, c, s.key, "Staged")
+	})
+}

@@ -35,7 +35,7 @@ func ReadRestriction[S objects.CustomSpec, R any](f *feed.Feed, kind objects.Kin
 	all := feed.LastValid(feed.Read[*objects.Custom[S, R]](f, kind))
 	canBeStaged := slices.Contains(objects.StageableKinds, kind)
 	if canBeStaged {
-		all = feed.KeepInForce(all)
+		all = feed.KeepInForce(f, all)
 	}
 	feed.FindLost(f, all)
 	specs := derive.Map(all, "accepted "+string(kind), func(_ *derive.Run, key objects.Key, o *objects.Custom[S, R]) (Accepted[S], bool) {

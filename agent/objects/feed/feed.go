@@ -21,6 +21,8 @@ type Feed struct {
 	gaps map[objects.Kind]objects.Gap
 	// Lost takes the objects that cannot be decoded, and of which no valid spec is known.
 	Lost derive.Set[objects.Key]
+	// History must be set before KeepInForce is called.
+	History History
 }
 
 // New returns a feed of an empty store.
