@@ -68,6 +68,8 @@ const (
 	// mostTables bounds the tables that one walk runs, and mostNodes a Space to about 1 GB, or twice that while it grows.
 	mostTables = 20_000
 	mostNodes  = 1 << 25
+	// mostNodesForNames is what one answer may spend on naming rules.
+	mostNodesForNames = 1 << 22
 )
 
 // A Space holds the sets of the analyses that are to be compared. It only grows, and is not safe for concurrent use.
@@ -80,15 +82,23 @@ type Space struct {
 	programs programs
 	// namesUntil is the size up to which an answer tells rules apart that do the same.
 	namesUntil int
+	// nodesForNames is how much an answer may spend on that.
+	nodesForNames int
 }
 
 // NewSpace returns an empty one.
 func NewSpace() *Space {
-	s := &Space{Store: bdd.New(mostNodes), programs: newPrograms()}
+	s := &Space{Store: bdd.New(mostNodes), programs: newPrograms(), nodesForNames: mostNodesForNames}
 	// No port's name begins with NUL.
 	s.ports.of("\x00outside")
 	s.ports.of("\x00outside, from a private address")
 	return s
+}
+
+// Allow lets a Space grow by so many nodes from now on. What needs more fails with ErrTooComplex.
+func (s *Space) Allow(nodes int) {
+	s.SetLimit(min(s.Size()+nodes, mostNodes))
+	s.nodesForNames = min(nodes/8, mostNodesForNames)
 }
 
 // The targets that are no ports. What goes out from an address that only this network has is the second's, as it needs a route back.
@@ -118,8 +128,7 @@ var ErrTooComplex = errors.New("the rules are too complex for an exact answer wi
 
 // beginAnswer bounds what naming rules may cost. Each that selects senders has its own copy of all destinations.
 func (s *Space) beginAnswer() {
-	const nodesForNames = 1 << 22
-	s.namesUntil = s.Size() + nodesForNames
+	s.namesUntil = s.Size() + s.nodesForNames
 }
 
 // A stop is the panic by which a long computation gives up.

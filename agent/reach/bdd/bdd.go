@@ -69,6 +69,9 @@ func New(limit int) *Store {
 	return s
 }
 
+// SetLimit replaces the one that New was given.
+func (s *Store) SetLimit(limit int) { s.limit = limit }
+
 // Size counts the nodes.
 func (s *Store) Size() int { return len(s.nodes) }
 
