@@ -2,6 +2,7 @@
 package assertion
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,12 +36,21 @@ func All(all objects.Snapshot) []*objects.Assertion {
 
 // Check returns the verdict on one.
 func (c *Checker) Check(a *objects.Assertion) objects.AssertionVerdict {
+	verdict, _ := c.Try(a) // the verdict says it too
+	return verdict
+}
+
+// Try is Check for a caller that has another way if the answer is too complex. It returns no other error.
+func (c *Checker) Try(a *objects.Assertion) (objects.AssertionVerdict, error) {
 	verdict, err := c.check(a)
-	if err != nil {
-		return NotChecked(a, err)
+	switch {
+	case errors.Is(err, reach.ErrTooComplex):
+		return NotChecked(a, err), err
+	case err != nil:
+		return NotChecked(a, err), nil
 	}
 	verdict.Generation = a.Generation
-	return verdict
+	return verdict, nil
 }
 
 // NotChecked is the verdict when there is no analysis.

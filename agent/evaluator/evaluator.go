@@ -11,14 +11,11 @@ import (
 	"log/slog"
 	"maps"
 	"runtime/debug"
-	"slices"
 	"time"
 
-	"kiln/agent/assertion"
 	"kiln/agent/objects"
 	"kiln/agent/observe"
 	"kiln/agent/plan"
-	"kiln/agent/reach"
 	"kiln/agent/wait"
 	"kiln/ovsdb"
 )
@@ -51,9 +48,11 @@ type Evaluator struct {
 	model    model
 	schedule schedule
 	findings map[objects.Key]objects.Finding
-	// checked is the version of the inputs that the assertions' findings are for. retryAt is set if that check has failed.
+	// checked is the version of the inputs that the assertions' findings are for. retryAt is set if that check fell short.
 	checked uint64
 	retryAt time.Time
+	// exactAt is when a network that was too complex is next analyzed as it is.
+	exactAt time.Time
 	// worked is the time of computing that it has not rested for yet.
 	worked time.Duration
 }
@@ -137,7 +136,7 @@ func (e *Evaluator) work(ctx context.Context, now time.Time) {
 		e.takeTurn(ctx, t, now)
 		e.publish()
 	}
-	if len(e.staged) == 0 && e.hasDatabases() {
+	if len(e.staged) == 0 && e.hasDatabases() && !now.Before(e.exactAt) {
 		e.model = model{}
 	}
 }
@@ -145,42 +144,6 @@ func (e *Evaluator) work(ctx context.Context, now time.Time) {
 func (e *Evaluator) publish() {
 	maps.DeleteFunc(e.findings, func(key objects.Key, _ objects.Finding) bool { return e.assertions[key] == nil && e.staged[key] == nil })
 	e.Publish(maps.Clone(e.findings))
-}
-
-// checkAssertions analyzes the real flows, if the process can read them all.
-func (e *Evaluator) checkAssertions(ctx context.Context, now time.Time) {
-	keys := slices.SortedFunc(maps.Keys(e.assertions), objects.Key.Compare)
-	done := 0
-	note := func(a *objects.Assertion, verdict objects.AssertionVerdict) {
-		e.findings[a.Key()] = objects.Finding{UID: a.UID, Verdict: &verdict}
-	}
-	err := e.compute(ctx, func(ctx context.Context) (err error) {
-		network := e.network
-		if !e.hasDatabases() {
-			network, err = e.model.follow(ctx, e.Settings, e.network)
-		}
-		if err != nil {
-			return err
-		}
-		analysis, err := reach.NewSpace().Analyze(ctx, network)
-		if err != nil {
-			return err
-		}
-		checker := assertion.NewChecker(analysis, network.Objects)
-		for ; done < len(keys) && ctx.Err() == nil; done++ {
-			a := e.assertions[keys[done]]
-			note(a, checker.Check(a))
-		}
-		return ctx.Err()
-	})
-	e.checked, e.retryAt = e.version, time.Time{}
-	if err == nil || ctx.Err() != nil {
-		return
-	}
-	e.retryAt = now.Add(retryPause)
-	for _, key := range keys[done:] {
-		note(e.assertions[key], assertion.NotChecked(e.assertions[key], err))
-	}
 }
 
 // compute bounds and counts the time of some work. Not even a panic there may harm the controller.
@@ -193,7 +156,7 @@ func (e *Evaluator) compute(ctx context.Context, body func(context.Context) erro
 			e.Log.Error("the evaluator has panicked", "cause", failure, "stack", string(debug.Stack()))
 			err = errors.New("a bug in kiln has stopped it, of which the log has more")
 		}
-		if err != nil {
+		if err != nil && !isPastBudget(err) {
 			e.model = model{} // it may be halfway through a trial
 		}
 		if err != nil && ctx.Err() != nil {

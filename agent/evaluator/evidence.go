@@ -8,14 +8,13 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strconv"
 	"time"
 
 	"kiln/agent/objects"
 	"kiln/agent/observe"
+	"kiln/agent/plan"
 	"kiln/agent/reach"
 	"kiln/agent/suggest"
-	of "kiln/datapath/openflow"
 )
 
 const (
@@ -45,10 +44,7 @@ func gather(ctx context.Context, ask observe.Gatherer, namespace string) evidenc
 		q.Namespaces = []string{namespace}
 	}
 	report, err := ask(ctx, q)
-	seen := evidence{
-		namespace: namespace, records: report.Records, hosts: len(report.Hosts) + len(report.Silent),
-		aliases: map[objects.Key]objects.Key{},
-	}
+	seen := evidence{namespace: namespace, records: report.Records, hosts: len(report.Hosts) + len(report.Silent)}
 	slices.SortStableFunc(seen.records, func(a, b observe.Record) int { return a.First.Compare(b.First) })
 	for _, h := range report.Hosts {
 		if h.Since.After(seen.lastStart) {
@@ -67,6 +63,9 @@ func gather(ctx context.Context, ask observe.Gatherer, namespace string) evidenc
 	add(report.Omitted > 0, fmt.Sprintf("only the newest %d records were tried", mostRecords))
 	return seen
 }
+
+// warn adds a caveat to this copy alone.
+func (seen *evidence) warn(caveat string) { seen.caveats = append(slices.Clip(seen.caveats), caveat) }
 
 // digest stays the same while the same connections are only made again.
 func (seen evidence) digest() uint64 {
@@ -101,6 +100,7 @@ func (seen *evidence) standIns(all objects.Snapshot) (pods []objects.Object) {
 		return nil
 	}
 	nodes := all.List(objects.KindNode)
+	seen.aliases = map[objects.Key]objects.Key{}
 	byLabels := map[string]objects.Key{}
 	for _, key := range slices.SortedFunc(maps.Keys(gone), objects.Key.Compare) {
 		end := gone[key]
@@ -134,18 +134,17 @@ func (seen *evidence) connectionsIn(analysis *reach.Analysis) (list []connection
 	}
 	hasLost := false
 	for _, r := range seen.records {
-		protocol, port, isIP := transportOf(r)
+		c, isIP := plan.ConnectionOf(r, r.To)
 		from, source, hasFrom := seen.find(ends, r.From)
 		to, destination, hasTo := seen.find(ends, r.To)
 		hasLost = hasLost || !hasFrom || !hasTo
 		if !isIP || !hasFrom || !hasTo {
 			continue
 		}
+		c.From, c.Source = from, netip.AddrPortFrom(source, 0)
+		c.To, c.Dialled = to, netip.AddrPortFrom(destination, c.Dialled.Port())
 		list = append(list, connection{
-			Connection: reach.Connection{
-				From: from, To: to, Protocol: protocol,
-				Source: netip.AddrPortFrom(source, 0), Dialled: netip.AddrPortFrom(destination, port),
-			},
+			Connection: c,
 			sighting: objects.Sighting{
 				From: seen.name(r.From), To: seen.name(r.To), FromAddress: r.From.Address.String(), ToAddress: r.To.Address.String(),
 				Protocol: r.Protocol, Port: r.To.Port, FirstSeen: r.First.UTC().Truncate(time.Second),
@@ -153,7 +152,7 @@ func (seen *evidence) connectionsIn(analysis *reach.Analysis) (list []connection
 		})
 	}
 	if hasLost {
-		seen.caveats = append(slices.Clip(seen.caveats), "some connections were not tried, as an end of theirs has gone")
+		seen.warn("some connections were not tried, as an end of theirs has gone")
 	}
 	return list
 }
@@ -192,22 +191,4 @@ func (seen *evidence) name(e observe.End) string {
 		return fmt.Sprintf("%v in %s", e.Address, e.Namespace)
 	}
 	return e.Address.String()
-}
-
-// transportOf takes ICMP for an echo request.
-func transportOf(r observe.Record) (protocol uint8, port uint16, isIP bool) {
-	const icmp4, echo4, icmp6, echo6 = 1, 8, 58, 128
-	switch r.Protocol {
-	case "icmp":
-		return icmp4, echo4, true
-	case "icmp6":
-		return icmp6, echo6, true
-	}
-	for _, p := range []of.Protocol{of.TCP, of.UDP, of.SCTP} {
-		if r.Protocol == p.String() {
-			return uint8(p), r.To.Port, true
-		}
-	}
-	number, err := strconv.ParseUint(r.Protocol, 10, 8)
-	return uint8(number), 0, err == nil
 }

@@ -16,15 +16,24 @@ const modelLife = 5 * time.Minute
 type model struct {
 	*plan.Model
 	made time.Time
+	// replaced has the objects in which a bound makes it differ.
+	replaced []objects.Key
 }
 
-// follow returns the network that the objects make.
-func (m *model) follow(ctx context.Context, settings plan.Settings, live reach.Network) (reach.Network, error) {
+// follow returns the network that the objects make, within a bound.
+func (m *model) follow(ctx context.Context, settings plan.Settings, live reach.Network, b bound) (reach.Network, error) {
 	if m.Model == nil || time.Since(m.made) > modelLife {
 		*m = model{Model: plan.NewModel(settings, live), made: time.Now()}
 	}
 	m.Objects.Follow(live.Objects)
-	return m.Settle(ctx)
+	m.Objects.Restore(m.replaced...)
+	gone, standIns := b.replacement()
+	m.replaced = gone
+	err := m.Objects.Remove(ctx, gone...)
+	if err != nil {
+		return reach.Network{}, err
+	}
+	return m.with(ctx, standIns...)
 }
 
 // with returns the network that has some further objects.

@@ -1,10 +1,8 @@
 package evaluator
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"kiln/agent/objects"
@@ -28,10 +26,10 @@ func (e *Evaluator) takeTurn(ctx context.Context, t *turn, now time.Time) {
 		t.policies[key].served, t.policies[key].basis = e.schedule.served, current
 	}
 	if len(keys) > 0 {
-		var rest []objects.Key
-		err := e.compute(ctx, func(ctx context.Context) error { return e.tryAll(ctx, keys, seen, &rest) })
+		b := &batch{Evaluator: e, seen: seen, pending: keys}
+		err := e.compute(ctx, b.run)
 		if err != nil && ctx.Err() == nil {
-			e.giveUp(t, rest, err)
+			e.giveUp(t, b.pending, err)
 			hasNews = false
 		}
 	}
@@ -40,68 +38,113 @@ func (e *Evaluator) takeTurn(ctx context.Context, t *turn, now time.Time) {
 
 // giveUp blames the first of the policies that are left. The others come before it next time, so that it cannot hold them up.
 func (e *Evaluator) giveUp(t *turn, left []objects.Key, cause error) {
-	for i, key := range left {
+	if len(left) == 0 {
+		return
+	}
+	blamed := e.staged[left[0]]
+	trial := e.lastTrial(blamed)
+	trial.Caveats = []string{"it cannot be tried: " + cause.Error()}
+	e.findings[left[0]] = objects.Finding{UID: blamed.Metadata().UID, Trial: &trial}
+	// What is too complex stays so until something changes.
+	if !isPastBudget(cause) {
+		t.policies[left[0]].basis = basis{}
+	}
+	for _, key := range left[1:] {
 		t.policies[key].basis = basis{}
-		if i > 0 {
-			t.policies[key].served = 0
-			continue
-		}
-		trial := e.lastTrial(e.staged[key])
-		trial.Caveats = []string{"it cannot be tried: " + cause.Error()}
-		e.findings[key] = objects.Finding{UID: e.staged[key].Metadata().UID, Trial: &trial}
+		t.policies[key].served = 0
 	}
 }
 
-// tryAll keeps in rest the policies that it has not tried yet.
-func (e *Evaluator) tryAll(ctx context.Context, keys []objects.Key, seen evidence, rest *[]objects.Key) error {
-	*rest = keys
-	network, err := e.model.follow(ctx, e.Settings, e.network)
+// A batch is the trials of one turn.
+type batch struct {
+	*Evaluator
+	seen evidence
+	// pending has the policies that it has not tried yet.
+	pending []objects.Key
+}
+
+// run takes other namespaces to allow all where their policies could use up this one's budget: at first only the heaviest,
+// and then more. That hides no drop, as the connections that were seen got through those policies.
+func (b *batch) run(ctx context.Context) error {
+	others := loadsOf(b.network.Objects)
+	delete(others, b.seen.namespace)
+	first, last := others.above(heavyWeights[0]), others.above(slices.Min(heavyWeights))
+	err := b.within(ctx, bound{heavy: first, isOpen: true})
+	if isPastBudget(err) && len(last) > len(first) {
+		return b.within(ctx, bound{heavy: last, isOpen: true})
+	}
+	return err
+}
+
+func (b *batch) within(ctx context.Context, others bound) error {
+	network, err := b.model.follow(ctx, b.Settings, b.network, others)
 	if err != nil {
 		return err
+	}
+	seen := b.seen
+	if len(others.heavy) > 0 {
+		seen.warn("the most complex policies of other namespaces were taken to allow all, so wouldClose and wouldOpen may say too much")
 	}
 	standIns := seen.standIns(network.Objects)
-	network, err = e.model.with(ctx, standIns...)
+	network, err = b.model.with(ctx, standIns...)
 	if err != nil {
 		return err
 	}
-	before, err := reach.NewSpace().Analyze(ctx, network)
+	trialErr := b.tryAll(ctx, &workspace{network: network}, seen)
+	err = b.model.without(ctx, standIns...)
 	if err != nil {
 		return err
 	}
-	connections := seen.connectionsIn(before)
-	for i, key := range keys {
-		policy := e.staged[key]
-		opens, closes, err := e.try(ctx, before, policy)
+	return trialErr
+}
+
+func (b *batch) tryAll(ctx context.Context, space *workspace, seen evidence) error {
+	for ; len(b.pending) > 0; b.pending = b.pending[1:] {
+		policy := b.staged[b.pending[0]]
+		if weightOf(policy) > heaviestTrial {
+			return errPastBudget
+		}
+		err := space.step(ctx, func(before *reach.Analysis) error { return b.try(ctx, before, policy, seen) })
 		if err != nil {
 			return err
 		}
-		trial := e.lastTrial(policy)
-		trial.WouldOpen, trial.WouldClose = describe(opens, key.Namespace), describe(closes, key.Namespace)
-		trial.Caveats = slices.Concat(seen.caveats, caveatsOf(policy))
-		if seen.lastStart.After(policy.Metadata().Created) {
-			trial.Caveats = append(trial.Caveats, "a host has started since it was staged, and may have forgotten connections")
-		}
-		listDrops(&trial, connections, closes)
-		e.findings[key] = objects.Finding{UID: policy.Metadata().UID, Trial: &trial}
-		*rest = keys[i+1:]
 	}
-	return e.model.without(ctx, standIns...)
+	return nil
 }
 
-func (e *Evaluator) try(ctx context.Context, before *reach.Analysis, policy objects.Object) (opens, closes []reach.Group, _ error) {
-	network, err := e.model.with(ctx, objects.Unstaged(policy))
+// try gives a policy its finding. Unless the model fails, that is as it was afterwards.
+func (b *batch) try(ctx context.Context, before *reach.Analysis, policy objects.Object, seen evidence) error {
+	network, err := b.model.with(ctx, objects.Unstaged(policy))
 	if err != nil {
-		return nil, nil, err
+		return err
+	}
+	err = b.model.without(ctx, policy)
+	if err != nil {
+		return err
 	}
 	after, err := before.Then(ctx, network)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	err = e.model.without(ctx, policy)
+	opens, closes, err := reach.Compare(before, after)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	return reach.Compare(before, after)
+	meta := policy.Metadata()
+	trial := b.lastTrial(policy)
+	trial.WouldOpen, trial.WouldClose = describe(opens, meta.Namespace), describe(closes, meta.Namespace)
+	// Looking a connection up makes a few nodes, and would panic if there were no room for them.
+	before.Allow(leastNodes)
+	listDrops(&trial, seen.connectionsIn(before), closes)
+	if slices.ContainsFunc(rulesOf(policy), func(r objects.Rule) bool { return len(r.Domains) > 0 }) {
+		seen.warn("its DNS names are not looked up while it is staged, so it was tried as if they had no address")
+	}
+	if seen.lastStart.After(meta.Created) {
+		seen.warn("a host has started since it was staged, and may have forgotten connections")
+	}
+	trial.Caveats = seen.caveats
+	b.findings[policy.Key()] = objects.Finding{UID: meta.UID, Trial: &trial}
+	return nil
 }
 
 // lastTrial has what is known to be dropped by this spec. The hosts forget their records, and a controller may have restarted.
@@ -156,81 +199,4 @@ type sightingKey struct {
 
 func keyOf(s objects.Sighting) sightingKey {
 	return sightingKey{from: s.From, to: s.To, protocol: s.Protocol, port: s.Port}
-}
-
-// caveatsOf is for a policy with DNS names. Nothing looks those up until it is enforced.
-func caveatsOf(policy objects.Object) []string {
-	var rules []objects.Rule
-	switch p := policy.(type) {
-	case objects.PolicyObject:
-		rules = p.Policy().Rules[objects.Egress]
-	case *objects.EgressFirewall:
-		rules = p.Spec.Rules()
-	}
-	if slices.ContainsFunc(rules, func(r objects.Rule) bool { return len(r.Domains) > 0 }) {
-		return []string{"its DNS names are not looked up while it is staged, so it was tried as if they had no address"}
-	}
-	return nil
-}
-
-// describe gives a line for each group. A tenant reads those of its namespace's policies, so they name nothing of the others.
-func describe(groups []reach.Group, namespace string) (lines []string) {
-	// A Service's ends are in the other groups too, unless only it leads there.
-	if slices.ContainsFunc(groups, func(g reach.Group) bool { return len(g.Via) == 0 }) {
-		groups = slices.DeleteFunc(slices.Clone(groups), func(g reach.Group) bool { return len(g.Via) > 0 })
-	}
-	groups = slices.Clone(groups)
-	for i := range groups {
-		if namespace != "" {
-			groups[i].From.Text, groups[i].To.Text = conceal(groups[i].From, namespace), conceal(groups[i].To, namespace)
-		}
-	}
-	for _, g := range groups {
-		g.Via = nil
-		line := strings.Join(strings.Fields(g.String()), " ")
-		if !slices.Contains(lines, line) && !slices.ContainsFunc(groups, func(other reach.Group) bool { return covers(other, g) }) {
-			lines = append(lines, line)
-		}
-	}
-	if len(lines) > mostLines {
-		return append(lines[:mostLines-1], "and more: see kiln plan")
-	}
-	return lines
-}
-
-// covers reports whether the line of one group says all that the other's does, and more.
-func covers(wide, g reach.Group) bool {
-	isWhole := func(g reach.Group) bool { return g.Except && len(g.Ports)+len(g.SourcePorts) == 0 }
-	has := func(wide, narrow reach.Ends) bool {
-		parts := strings.Split(wide.Text, ", ")
-		return !slices.ContainsFunc(strings.Split(narrow.Text, ", "), func(part string) bool { return !slices.Contains(parts, part) })
-	}
-	isSame := isWhole(g) && has(g.From, wide.From) && has(g.To, wide.To)
-	return isWhole(wide) && has(wide.From, g.From) && has(wide.To, g.To) && !isSame
-}
-
-func conceal(ends reach.Ends, namespace string) string {
-	var own, others []string
-	for _, name := range slices.Concat(ends.Namespaces, ends.Names) {
-		switch {
-		case slices.Contains(ends.Namespaces, name) && name == namespace:
-			own = append(own, namespace+"/*")
-		case strings.HasPrefix(name, "node/"):
-			others = append(others, "Nodes")
-		case strings.HasPrefix(name, namespace+"/"):
-			own = append(own, name)
-		default:
-			others = append(others, "other namespaces")
-		}
-	}
-	if len(ends.Networks) > 0 {
-		// The text ends with those, which are nobody's secret.
-		others = append(others, strings.TrimSpace(ends.Text[strings.LastIndex(ends.Text, ";")+1:]))
-	}
-	slices.Sort(others)
-	parts := slices.Compact(others)
-	if len(own) > 0 {
-		parts = slices.Insert(parts, 0, reach.Shorten(own))
-	}
-	return cmp.Or(strings.Join(parts, ", "), "nothing")
 }

@@ -17,34 +17,39 @@ func (p *Plan) MarkSeen(records []observe.Record) {
 		if r.Verdict == observe.Allowed {
 			groups = p.Closes
 		}
+		dialled := r.To
+		if r.Service.Address.IsValid() {
+			dialled = r.Service
+		}
+		c, isIP := ConnectionOf(r, dialled)
 		for i := range groups {
-			if Has(&groups[i], r) {
+			if isIP && groups[i].Has(c, "") {
 				groups[i].Seen += int(r.Count)
 			}
 		}
 	}
 }
 
-var icmpNumbers = map[string]uint8{"icmp": 1, "icmp6": 58}
-
-// Has reports whether a record is of one of a group's connections. ICMP counts as a ping.
-func Has(g *reach.Group, r observe.Record) bool {
-	const echo4, echo6 = 8, 128
-	c := reach.Connection{From: endOf(r.From), To: endOf(r.To), Source: netip.AddrPortFrom(r.From.Address, r.From.Port)}
-	dialled := r.To
-	if r.Service.Address.IsValid() {
-		dialled = r.Service
+// ConnectionOf returns a record's, as dialled at its Service or at its destination. ICMP counts as a ping.
+func ConnectionOf(r observe.Record, dialled observe.End) (_ reach.Connection, isIP bool) {
+	const icmp4, echo4, icmp6, echo6 = 1, 8, 58, 128
+	protocol, port := uint8(of.ProtocolNamed(r.Protocol)), dialled.Port
+	switch {
+	case r.Protocol == "icmp":
+		protocol, port = icmp4, echo4
+	case r.Protocol == "icmp6":
+		protocol, port = icmp6, echo6
+	case protocol == 0:
+		number, err := strconv.ParseUint(r.Protocol, 10, 8)
+		if err != nil {
+			return reach.Connection{}, false
+		}
+		protocol, port = uint8(number), 0
 	}
-	number, _ := strconv.ParseUint(r.Protocol, 10, 8)
-	c.Protocol = max(uint8(number), uint8(of.ProtocolNamed(r.Protocol)), icmpNumbers[r.Protocol])
-	c.Dialled = netip.AddrPortFrom(dialled.Address, dialled.Port)
-	switch r.Protocol {
-	case "icmp":
-		c.Dialled = netip.AddrPortFrom(dialled.Address, echo4)
-	case "icmp6":
-		c.Dialled = netip.AddrPortFrom(dialled.Address, echo6)
-	}
-	return g.Has(c, "")
+	return reach.Connection{
+		From: endOf(r.From), To: endOf(r.To), Protocol: protocol,
+		Source: netip.AddrPortFrom(r.From.Address, r.From.Port), Dialled: netip.AddrPortFrom(dialled.Address, port),
+	}, true
 }
 
 func endOf(e observe.End) reach.End {
