@@ -80,6 +80,7 @@ func haveSamePorts(before, after *ovsdb.Snapshot) bool {
 	}
 	ignored := []string{
 		nb.ACLTable.Table.Name, nb.PortGroupTable.Table.Name, nb.AddressSetTable.Table.Name, nb.LogicalSwitchTable.Table.Name,
+		nb.CoppTable.Table.Name, // each policy has its record there
 	}
 	for _, table := range after.Schema().Tables {
 		for range ovsdb.Changes(before, after, table.Name) {
