@@ -132,7 +132,8 @@ func (t *tally) policies(isStaged bool) []Policy {
 	}
 	list := []Policy{}
 	for text, spec := range specs {
-		for _, spec.PodSelector = range join(subjects[text]) {
+		for _, selector := range join(subjects[text]) {
+			spec.PodSelector = selector
 			list = append(list, newPolicy(t.namespace, spec, isStaged))
 		}
 	}

@@ -19,6 +19,7 @@ type workload struct {
 	selector *Selector
 }
 
+// workloads has them by namespace, by namespace and labels, and by the Pods that exist.
 type workloads struct {
 	in       map[string][]*workload
 	byLabels map[string]*workload
@@ -99,6 +100,7 @@ func (all *workloads) selectorOf(w *workload) Selector {
 		tests = own[:1]
 	}
 	tests, _ = w.exclude(slices.Clone(tests), lacking, left)
+	// A later test may have made an earlier one needless.
 	for i := len(tests) - 1; i > 0; i-- {
 		fewer := slices.Delete(slices.Clone(tests), i, i+1)
 		if len(w.passing(fewer, rivals)) == 0 {
@@ -122,7 +124,8 @@ func (w *workload) exclude(tests, candidates []string, rivals []*workload) ([]st
 	for {
 		best, fewest := "", rivals
 		for _, key := range candidates {
-			if left := w.passing([]string{key}, rivals); len(left) < len(fewest) {
+			left := w.passing([]string{key}, rivals)
+			if len(left) < len(fewest) {
 				best, fewest = key, left
 			}
 		}
