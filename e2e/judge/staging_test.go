@@ -134,8 +134,8 @@ func (s stageable) loosened() stageable {
 	return s
 }
 
-// expectKept checks a policy whose staging is refused: that it holds, that all hear of it, and that its author can still lift it.
-func expectKept(t *testing.T, c *judge.Cluster, s stageable) {
+// expectInForce checks a policy whose staging is refused: that it holds, that all hear of it, and that its author can still lift it.
+func expectInForce(t *testing.T, c *judge.Cluster, s stageable) {
 	t.Helper()
 	// The analysis goes by the objects, which do not show it until the manager has heard.
 	c.ChecksReach = c.Mode == judge.Central
@@ -171,7 +171,7 @@ func TestStagingLiftsNoPolicyThatHasHadNoStatus(t *testing.T) {
 			c.Kill()
 			c.StoreStatus(s.key, "{}")
 			c.Apply(s.loosened().manifest("staged"))
-			expectKept(t, c, s)
+			expectInForce(t, c, s)
 		}
 	})
 }
@@ -189,7 +189,7 @@ func TestStagingLiftsNoPolicyWhenTheStoreIsBuiltAnew(t *testing.T) {
 				c.Kill()
 			}
 			c.RebuildStore()
-			expectKept(t, c, s)
+			expectInForce(t, c, s)
 			expectReady(t, c, neverEnforced.key, "Staged")
 		}
 	})
