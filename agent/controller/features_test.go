@@ -246,6 +246,9 @@ func TestAddressesAsPeopleTypeThemGiveTheSameRows(t *testing.T) {
 	f.load(typed...)
 	f.settle()
 	for _, table := range nb.Schema().Tables {
+		if table.Name == nb.CoppTable.Table.Name {
+			continue // a policy's record has its spec as it was typed, and makes no flow
+		}
 		for change := range ovsdb.Changes(before, f.north.Data, table.Name) {
 			t.Errorf("%s: %v became %v", table.Name, change.Old, change.New)
 		}
