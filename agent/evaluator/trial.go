@@ -64,7 +64,7 @@ type batch struct {
 }
 
 // run takes other namespaces to allow all where their policies could use up this one's budget: at first only the heaviest,
-// and then more. That hides no drop, as the connections that were seen got through those policies.
+// and then more. That hides no drop of a namespace's policy, as the connections that were seen got through those.
 func (b *batch) run(ctx context.Context) error {
 	others := loadsOf(b.network.Objects)
 	delete(others, b.seen.namespace)
@@ -82,7 +82,12 @@ func (b *batch) within(ctx context.Context, others bound) error {
 		return err
 	}
 	seen := b.seen
-	if len(others.heavy) > 0 {
+	switch {
+	case len(others.heavy) == 0:
+	case seen.namespace == "":
+		// A NetworkPolicy's verdict comes before a baseline's, and after a Pass.
+		seen.warn("the namespaces with the most complex policies were taken to allow all, so connections of their Pods may be missing")
+	default:
 		seen.warn("the most complex policies of other namespaces were taken to allow all, so wouldClose and wouldOpen may say too much")
 	}
 	standIns := seen.standIns(network.Objects)
