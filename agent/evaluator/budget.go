@@ -32,7 +32,7 @@ func isPastBudget(err error) bool {
 }
 
 func nodesForPorts(network reach.Network) int {
-	return nodesPerPort * min(network.South.Len(sb.PortBindingTable.Table.Name), mostPorts)
+	return nodesPerPort * min(network.South.Len(sb.PortBindingTable.Name), mostPorts)
 }
 
 // analyze returns an analysis in a Space of its own.

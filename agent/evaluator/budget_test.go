@@ -32,8 +32,8 @@ func expectTrial(t *testing.T, e *Evaluator, path string, drops int, caveat stri
 func TestATrialPastItsBudgetSaysSoAndHoldsUpNoOther(t *testing.T) {
 	c := newTenants(t)
 	c.apply(
-		policy("loud/a-tangled", objects.ModeStaged, tangle("x", 500, 1)), policy("loud/b-huge", objects.ModeStaged, tangle("x", 2000, 1)),
-		policy("loud/c-plain", objects.ModeStaged, tangle("y", 10, 1)), policy("shop/db", objects.ModeStaged, guardOfDB))
+		policy("loud/a-tangled", objects.ModeStaged, tangle("x", 500)), policy("loud/b-huge", objects.ModeStaged, tangle("x", 2000)),
+		policy("loud/c-plain", objects.ModeStaged, tangle("y", 10)), policy("shop/db", objects.ModeStaged, guardOfDB))
 	e := c.evaluator(true)
 	c.step(e)
 	if e.model.Model == nil {
@@ -74,7 +74,7 @@ func TestOneTenantsPoliciesLeaveTheOthersChecked(t *testing.T) {
 	}
 	c.apply(policy("shop/db", objects.ModeEnforced, guardOfDB),
 		policy("shop/out", objects.ModeStaged, "{podSelector: {}, policyTypes: [Egress]}"),
-		policy("loud/x", objects.ModeEnforced, tangle("x", 2200, 1)))
+		policy("loud/x", objects.ModeEnforced, tangle("x", 2200)))
 	ready := objects.ConditionsOf(c.View().Objects.Get(objects.KindNetworkPolicy.At("loud/x"))).Get(objects.ConditionReady)
 	if ready.Status != objects.True {
 		t.Fatalf("the policy is not within its namespace's budget: %+v", ready)
@@ -92,7 +92,7 @@ func TestOneTenantsPoliciesLeaveTheOthersChecked(t *testing.T) {
 		expectTrial(t, e, "shop/out", 1, "taken to allow all")
 	}
 
-	c.apply(policy("loud/x", objects.ModeEnforced, tangle("x", 1, 1)))
+	c.apply(policy("loud/x", objects.ModeEnforced, tangle("x", 1)))
 	for _, e := range evaluators {
 		c.step(e)
 		for name, each := range cases {

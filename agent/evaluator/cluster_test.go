@@ -139,8 +139,8 @@ func promise(name, spec string) string {
 
 // tangle returns the spec of a policy with so many rules in each direction. Each has a network and a range of ports that
 // overlap many others, so that few addresses and few ports are treated alike.
-func tangle(app string, rules int, seed uint64) string {
-	random := rand.New(rand.NewPCG(seed, 1))
+func tangle(app string, rules int) string {
+	random := rand.New(rand.NewPCG(1, 1))
 	list := func(side string) string {
 		var all []string
 		for range rules {
