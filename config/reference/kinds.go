@@ -60,7 +60,8 @@ func specOf(kind objects.Kind) reflect.Type {
 func writeKinds(p *page) {
 	p.block("# Kinds and their fields")
 	p.block("These are the kinds that kiln reads, and the fields of each `spec`. A field that is not listed makes an object\n" +
-		"[invalid](../objects.md#when-an-object-is-invalid). The linked page says what each field means, and has the limits beyond its type.")
+		"[invalid](../objects.md#when-an-object-is-invalid). The linked page says what each field means, " +
+		"and has the limits beyond its type.")
 	p.block("The three admin policies and the other kinds without a section here have the fields that their own projects give them.")
 	p.table("kind", "names for `kiln get`", "namespaced", "in manifests", "explained in")
 	for _, kind := range objects.Kinds() {

@@ -33,7 +33,8 @@ func newCluster(t *testing.T, nodes ...string) *cluster {
 // openGuide gives a guide the administrator's laptop, and the lab's images.
 func (c *cluster) openGuide(file string) *guide.Guide {
 	g := guide.Open(c.lab, file).With("REGISTRY/kiln:1", lab.ChartImage,
-		"image: busybox", `image: "localhost/busybox:1"`, "[busybox,", "[/busybox,", "-e, busybox", "-e, /busybox", "-- busybox", "-- /busybox")
+		"image: busybox", `image: "localhost/busybox:1"`,
+		"[busybox,", "[/busybox,", "-e, busybox", "-e, /busybox", "-- busybox", "-- /busybox")
 	g.Divert("", func(_ *lab.Host, command string) (string, error) { return c.Script(command) })
 	return g
 }

@@ -19,7 +19,8 @@ func TestTheChartGivesAClusterItsNetwork(t *testing.T) {
 		for name := range c.nodes {
 			c.Await("get nodes -o name", "node/"+name)
 		}
-		g.Follow("1. Build the image", "2. Install the chart", "3. Start a server and two clients", "4. Close it with a policy", "5. Ask kiln")
+		g.Follow("1. Build the image", "2. Install the chart", "3. Start a server and two clients")
+		g.Follow("4. Close it with a policy", "5. Ask kiln")
 		web := c.Kubectl("get pod web -o jsonpath={.status.podIP}")
 		c.cannotReach("stranger", web)
 		c.reaches("client", web, "hello")
