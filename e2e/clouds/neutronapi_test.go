@@ -147,8 +147,8 @@ func (n *neutron) port(on network, group, fields string) resource {
 }
 
 func (n *neutron) boot(name string, h *lab.Host, on network, group string, fields ...string) machine {
-	port := n.port(on, group, ", 'device_owner': 'compute:nova', 'device_id': '"+name+"', 'binding:host_id': '"+h.Name+"'"+
-		strings.Join(fields, ""))
+	port := n.port(on, group, ", 'name': '"+name+"', 'device_owner': 'compute:nova', 'device_id': '"+name+"', "+
+		"'binding:host_id': '"+h.Name+"'"+strings.Join(fields, ""))
 	m := machine{n.site.Lab.Workload(name, port.FixedIPs[0].Address+"/24"), port.ID}
 	m.MAC = fixture.Must(ether.ParseMAC(port.MAC))
 	m.plug(h, on)
