@@ -7,8 +7,8 @@ import of "kiln/datapath/openflow"
 // and the packet goes on only if it comes back with that.
 var (
 	committedBit = of.CTMark.Bit(15)
-	// resumeTable is above the zone's number.
-	resumeTable = of.Subfield{Field: PortZoneField, Offset: 16, Width: 8}
+	// resumeTable is above the zone's number and the sender's tunnel endpoint. In every other table it is zero.
+	resumeTable = of.Subfield{Field: PortZoneField, Offset: 24, Width: 8}
 )
 
 // confirmedCommit compiles `ct_commit; next;`, and returns false for any other actions.

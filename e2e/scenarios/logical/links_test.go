@@ -110,6 +110,11 @@ func TestSeveralTunnelEndpoints(t *testing.T) {
 		only(second[0], second[1])
 		a.Reaches(b)
 
+		t.Log("a connection's first packet keeps its endpoint too")
+		s.NB("acl-add blue from-lport 1 ip allow-related")
+		s.Sync()
+		a.Reaches(b)
+
 		t.Log("back to one each")
 		for _, h := range hosts {
 			h.Stock("ovs-vsctl set open . external_ids:ovn-encap-ip=%s -- --if-exists remove interface a external_ids encap-ip "+
