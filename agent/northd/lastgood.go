@@ -157,7 +157,9 @@ func inForce[R any](n *northd, r *derive.Run, kind rowKind[R], row *ovsdb.Row) [
 		r.Problem("it restricts all that it may have meant, which is %.200q: there is no %v", closed.match, partial.missing[0])
 		return []version[R]{closed}
 	}
-	if !hasKept || kept.backup == backupOf(row) {
+	// Two flows of one priority that disagree about a packet leave its fate to chance.
+	isContradicted := hasKept && restricts && !kind.restricts(kept.row) && !lflow.IsImpossible(partial.match)
+	if !hasKept || kept.backup == backupOf(row) || isContradicted {
 		r.Problem("there is no %v, so what is in force is %.200q", partial.missing[0], partial.match)
 		return []version[R]{partial}
 	}
