@@ -7,6 +7,7 @@ import (
 
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
+	"kiln/agent/observe"
 	"kiln/datapath/ether"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
@@ -72,6 +73,10 @@ func (n *northd) declareBindings() {
 		}
 		if alias := b.ids.Get("neutron:port_name"); alias != "" {
 			b.ids = b.ids.With("name", alias)
+		}
+		drawn, isDrawn := row.DynamicAddresses()
+		if isDrawn {
+			b.ids = b.ids.With(observe.DrawnKey, drawn)
 		}
 		b.parent, _ = row.ParentName()
 		if p.kind == switchLink {

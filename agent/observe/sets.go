@@ -65,3 +65,6 @@ func ParseLabels(text string) map[string]string {
 	}
 	return labels
 }
+
+// DrawnKey, among a Port_Binding's external_ids, has its dynamic addresses. A host names ends by those, and has no Northbound.
+const DrawnKey = "kiln-dynamic-addresses"

@@ -163,7 +163,7 @@ func (t *topology) readPorts(s *Space, datapaths map[ovsdb.UUID]int) {
 	if t.network.North != nil {
 		instances = layout.InstancesOf(t.network.North)
 	}
-	for row := range sb.PortBindingTable.All(t.network.South) {
+	for row := range trace.Bindings(t.network.North, t.network.South) {
 		t.sorted = append(t.sorted, &port{row: row, End: endOf(row, instances), datapath: uint64(datapaths[row.Datapath()])})
 	}
 	slices.SortFunc(t.sorted, func(a, b *port) int { return cmp.Compare(a.Port, b.Port) })

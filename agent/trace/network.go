@@ -81,7 +81,7 @@ func NewNetwork(north, south *ovsdb.Snapshot) *Network {
 		flows:    map[table][]sb.LogicalFlow{},
 		compiled: map[placedFlow]compiledFlow{}, ordered: map[table][]sb.LogicalFlow{},
 	}
-	for p := range sb.PortBindingTable.All(south) {
+	for p := range Bindings(north, south) {
 		key := uint32(p.TunnelKey())
 		n.ports[p.LogicalPort()], n.keys[member{p.Datapath(), p.LogicalPort()}], n.names[slot{p.Datapath(), key}] = p, key, p.LogicalPort()
 	}
@@ -135,7 +135,10 @@ func (n *Network) flowsIn(datapath ovsdb.UUID, pipeline lflow.Pipeline, number i
 			flows = append(flows, n.flows[table{g.UUID(), pipeline.String(), number}]...)
 		}
 	}
-	slices.SortStableFunc(flows, func(a, b sb.LogicalFlow) int { return cmp.Compare(b.Priority(), a.Priority()) })
+	// Open vSwitch may take either of two that overlap. Here it is the one that package reach takes.
+	slices.SortStableFunc(flows, func(a, b sb.LogicalFlow) int {
+		return cmp.Or(cmp.Compare(b.Priority(), a.Priority()), cmp.Compare(a.Actions(), b.Actions()))
+	})
 	n.ordered[at] = flows
 	return flows
 }

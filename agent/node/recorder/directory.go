@@ -9,6 +9,7 @@ import (
 	"kiln/agent/derive"
 	"kiln/agent/derive/rows"
 	"kiln/agent/objects"
+	"kiln/agent/observe"
 	"kiln/datapath/ether"
 	"kiln/ovsdb"
 	"kiln/ovsdb/sb"
@@ -118,7 +119,7 @@ func (d *directory) declareHolders(bindings *derive.Table[ovsdb.UUID, sb.PortBin
 		if !isInterface(row) && row.Type() != "virtual" && row.Type() != "external" {
 			return
 		}
-		for text := range row.MAC().All() {
+		for _, text := range append(row.MAC().Slice(), row.ExternalIDs().Get(observe.DrawnKey)) {
 			station, _ := ether.ParseStation(text) // northd reports it
 			for _, ip := range station.IPs {
 				holders.Add(r, holder{address: ip.Addr(), port: id})

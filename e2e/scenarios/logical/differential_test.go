@@ -14,6 +14,7 @@ import (
 
 	json "github.com/go-json-experiment/json/v1"
 
+	"kiln/agent/observe"
 	"kiln/e2e/lab"
 )
 
@@ -225,7 +226,7 @@ func spell(rows map[string]map[string]any, value any) string {
 					parts = append(parts, text)
 				}
 			}
-		case "northd_internal_version", "kiln-northd", "hairpin_orig_tuple": // the last is for the chassis of 25.03
+		case "northd_internal_version", "kiln-northd", observe.DrawnKey, "hairpin_orig_tuple": // the last is for the chassis of 25.03
 		default:
 			return spell(rows, value[0]) + ":" + spell(rows, value[1])
 		}
