@@ -31,6 +31,8 @@ type ExternalGateway struct {
 type Steering struct {
 	NextHops        []netip.Addr
 	Priority, Table int
+	// HasLostHop means that one cannot be used. An IP family without one then has no way out, as it must not pass the gateway by.
+	HasLostHop bool
 }
 
 const (
@@ -50,20 +52,20 @@ func CanSteer(subnet string, l Layout) bool {
 // Steering returns as much as can be used, and the first fault of the rest.
 func (s SubnetSpec) Steering(l Layout) (Steering, error) {
 	hops, err := parseAddrs(s.NextHops)
-	if err == nil && len(hops) > 0 && s.NATOutgoing {
-		err = errors.New("it does not go with natOutgoing")
-	}
-	if err != nil {
-		return Steering{}, fmt.Errorf("spec.externalEgressGateway is without effect: %w", err)
-	}
-	if len(hops) == 0 {
+	switch {
+	case err == nil && len(hops) == 0:
 		return Steering{}, nil
+	case s.NATOutgoing:
+		return Steering{}, errors.New("spec.externalEgressGateway is without effect: it does not go with natOutgoing")
+	case err != nil:
+		return Steering{HasLostHop: true}, fmt.Errorf("spec.externalEgressGateway: %w, so the Subnet has no way out", err)
 	}
 	var steering Steering
 	for _, hop := range hops {
 		fault := checkNextHop(hop, l)
 		if fault != nil {
 			err = cmp.Or(err, fmt.Errorf("spec.externalEgressGateway: %v is left out, as %w", hop, fault))
+			steering.HasLostHop = true
 			continue
 		}
 		steering.NextHops = append(steering.NextHops, hop)

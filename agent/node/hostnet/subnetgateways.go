@@ -31,7 +31,7 @@ type subnetGateway struct {
 func (n *rules) gatewayOf(s *objects.Subnet, l objects.Layout) subnetGateway {
 	spec := s.Accepted()
 	steering, _ := spec.Steering(l)
-	if len(steering.NextHops) == 0 || !objects.CanSteer(s.Name, l) {
+	if len(steering.NextHops) == 0 && !steering.HasLostHop || !objects.CanSteer(s.Name, l) {
 		return subnetGateway{}
 	}
 	return subnetGateway{
@@ -55,10 +55,12 @@ func (n *rules) declareSubnetGateways(hops *derive.Collector[host.Hop, hopUse]) 
 	podsIn := derive.NewIndex(n.ownPods, func(_ objects.Key, port objects.Port) (string, bool) { return port.Subnet, true })
 	derive.Each(n.subnetAt, "Subnet's external gateway", func(r *derive.Run, network netip.Prefix, s subnet) {
 		hop, exists := s.gateway.hopFor(network.Addr())
-		if !exists || n.isCovered(r, network) {
+		if !exists && !s.gateway.HasLostHop || n.isCovered(r, network) {
 			return
 		}
-		hops.Emit(r, hop, hopUse{})
+		if exists {
+			hops.Emit(r, hop, hopUse{})
+		}
 		var usable []neighbor
 		found, isSurveyed := n.neighbors.Get(r, hop)
 		if isSurveyed && found.state != dead {
@@ -82,7 +84,7 @@ func (n *rules) declareSubnetGateways(hops *derive.Collector[host.Hop, hopUse]) 
 			return
 		}
 		s, _ := n.subnetOf(r, ip)
-		if len(s.gateway.NextHops) > 0 {
+		if len(s.gateway.NextHops) > 0 || s.gateway.HasLostHop {
 			n.wantedItems.Emit(r, outwardMap.Address(ip), nft.Content{Verdict: nft.Accept})
 		}
 	})

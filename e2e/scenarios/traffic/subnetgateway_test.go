@@ -65,6 +65,12 @@ func checkASubnetsExternalGateway(t *testing.T, l *lab.Lab) {
 	pod.Hears(beyond, "silence")
 	pod.Hears(beyond6, "usual sees "+own6)
 
+	t.Log("nor does a typo")
+	fixture.Publish(hosts, manifest("externalEgressGateway: 198.51.100.1o1"))
+	a.AwaitOutput("get subnet led", "so the Subnet has no way out")
+	pod.Hears(beyond6, "silence")
+	pod.Hears(beyond, "silence")
+
 	fixture.Publish(hosts, manifest(""))
 	pod.Hears(beyond, "usual sees "+own)
 	fixture.AwaitText(l, routing, "!fwmark", "!via 198.51.100.101")
