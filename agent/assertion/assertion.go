@@ -15,6 +15,8 @@ import (
 // OwnHostRule is the controller's words for the rule by which the kubelet's probes pass every NetworkPolicy.
 const OwnHostRule = "a host may reach its own Pods"
 
+const noConnection = "its ends can make no connection, as they share no IP family, or spec.to has only a Service's address"
+
 // A Checker has one analysis, and the objects that it was made from. It is not safe for concurrent use.
 type Checker struct {
 	analysis *reach.Analysis
@@ -87,7 +89,7 @@ func (c *Checker) check(a *objects.Assertion) (objects.AssertionVerdict, error) 
 	if spec.Expect == objects.ExpectAllowed {
 		allowed, err := c.analysis.Allowed(q)
 		if len(allowed) == 0 {
-			return outcome(objects.ReasonSelectsNothing, "its ends can make no connection, as they share no IP family"), err
+			return outcome(objects.ReasonSelectsNothing, noConnection), err
 		}
 	}
 	return objects.AssertionVerdict{Outcome: objects.OutcomeHolds}, nil

@@ -124,7 +124,9 @@ func (c *Checker) emptiness(spec objects.AssertionSpec, q reach.Question) string
 		sides = append(sides, ends)
 	}
 	from, to := sides[0], sides[1]
-	if len(from) == 1 && len(to) == 1 && from[0].Port == to[0].Port {
+	// A network in to may have a Service's address.
+	mayBeService := spec.Expect == objects.ExpectBlocked && len(networksOf(spec.To)) > 0
+	if len(from) == 1 && len(to) == 1 && from[0].Port == to[0].Port && !mayBeService {
 		return fmt.Sprintf("spec.from and spec.to both select only %v", from[0])
 	}
 	return ""

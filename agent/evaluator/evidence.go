@@ -164,8 +164,8 @@ func (seen *evidence) find(ends map[objects.Key][]reach.End, e observe.End) (_ r
 	}
 	interfaces := ends[cmp.Or(seen.aliases[objectOf(e)], objectOf(e))]
 	for _, end := range interfaces {
-		// A Node sends and takes packets at addresses that are not its port's.
-		if slices.Contains(end.Addresses, e.Address) {
+		// A Node sends and takes packets at addresses that are not its port's, and so does the holder of a Vip.
+		if slices.Contains(end.Addresses, e.Address) || e.IsVirtual {
 			return end, e.Address, true
 		}
 	}

@@ -137,11 +137,16 @@ func (ask Asker) findServices(ctx context.Context, report *Report) {
 	report.Records = append(report.Records, more...)
 }
 
-// SumRules makes one count of those with the same object, words and action. A rule may have several rows, and one in each zone.
-func SumRules(counts []RuleCount) (sums []RuleCount) {
-	order := func(a, b RuleCount) int {
-		return cmp.Or(cmp.Compare(a.Object, b.Object), cmp.Compare(a.Words, b.Words), cmp.Compare(a.Action, b.Action))
-	}
+// SumRules makes one count of those for the same row, which is the same in each zone.
+func SumRules(counts []RuleCount) []RuleCount {
+	return sumBy(counts, func(a, b RuleCount) int { return cmp.Or(byName(a, b), cmp.Compare(a.Row, b.Row)) })
+}
+
+func byName(a, b RuleCount) int {
+	return cmp.Or(cmp.Compare(a.Object, b.Object), cmp.Compare(a.Words, b.Words), cmp.Compare(a.Action, b.Action))
+}
+
+func sumBy(counts []RuleCount, order func(a, b RuleCount) int) (sums []RuleCount) {
 	for _, c := range slices.SortedStableFunc(slices.Values(counts), order) {
 		if len(sums) == 0 || order(sums[len(sums)-1], c) != 0 {
 			sums = append(sums, c)

@@ -55,6 +55,8 @@ type End struct {
 	// Host is where it runs, if that is known.
 	Host    string     `json:"host,omitempty"`
 	Address netip.Addr `json:"address"`
+	// IsVirtual means that the address is not its own, but one that it holds, such as a Vip.
+	IsVirtual bool `json:"virtual,omitzero"`
 	// Port, for a source, is that of the last packet.
 	Port uint16 `json:"port,omitzero"`
 }

@@ -131,7 +131,9 @@ func (r *Report) Complete(q Query, north *ovsdb.Snapshot, view objects.View) {
 	for i := range r.Rules {
 		name(&r.Rules[i].Rule)
 	}
-	r.Rules = slices.DeleteFunc(SumRules(append(r.Rules, known...)), func(c RuleCount) bool { return c.IsFormer || !q.TakesRule(c.Rule) })
+	// An edit may give a rule's name to another, and then its row is another too.
+	rows := SumRules(append(r.Rules, known...))
+	r.Rules = sumBy(slices.DeleteFunc(rows, func(c RuleCount) bool { return c.IsFormer || !q.TakesRule(c.Rule) }), byName)
 }
 
 // rulesOfPolicies also has those that select no Pod, and so have no row.

@@ -81,3 +81,12 @@ func podsOfAssertion(a *objects.Assertion) (sets []objects.PodSet) {
 	}
 	return sets
 }
+
+// noteLostAssertions lets a reviewer see a promise go with the change that would break it.
+func (p *Plan) noteLostAssertions(old, now reach.Network) {
+	for _, a := range assertion.All(old.Objects) {
+		if now.Objects.Get(a.Key()) == nil {
+			p.Notes = append(p.Notes, fmt.Sprintf("%v would be deleted, and so is not checked", a.Key()))
+		}
+	}
+}

@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"kiln/agent/objects"
@@ -21,7 +22,10 @@ func (m *Model) applyObjects(ctx context.Context, change Change, p *Plan) error 
 	source := change.Source
 	source.Manifests = slices.Concat(source.Manifests, m.fromTemplates(change, p))
 	if change.Prunes {
-		if err := m.remove(ctx, m.pruned(change)); err != nil {
+		keys := m.pruned(change)
+		refuseBlank(change, keys, p)
+		err := m.remove(ctx, keys)
+		if err != nil {
 			return err
 		}
 	}
@@ -96,6 +100,16 @@ func (m *Model) pruned(change Change) (keys []objects.Key) {
 		}
 	}
 	return keys
+}
+
+// refuseBlank is for what a host would keep. A plan cannot tell which objects those are, as it does not know their former files.
+func refuseBlank(change Change, pruned []objects.Key, p *Plan) {
+	const message = "it is empty, so the hosts would keep its objects, which this plan deletes: remove the file, or write a comment into it"
+	for _, place := range change.Blank {
+		if len(pruned) > 0 && filepath.Ext(place) != "" && place != "." {
+			p.Refused = append(p.Refused, Refusal{Object: place, Message: message})
+		}
+	}
 }
 
 // schedule gives each Pod a Node: the one that it is on, or else the first.

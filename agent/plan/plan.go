@@ -74,6 +74,7 @@ func (m *Model) Plan(ctx context.Context, change Change) (Plan, error) {
 	p.Opens = append(p.Opens, opens...)
 	p.Closes = append(p.Closes, closes...)
 	p.checkAssertions(old, now, before, after)
+	p.noteLostAssertions(old, now)
 	p.noteStaged(change, now)
 	p.noteIdle(change, now.Objects)
 	p.Notes = append(p.Notes, changedCaveats(before.Caveats(), after.Caveats())...)

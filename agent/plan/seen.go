@@ -22,8 +22,13 @@ func (p *Plan) MarkSeen(records []observe.Record) {
 			dialled = r.Service
 		}
 		c, isIP := ConnectionOf(r, dialled)
+		// No record says what a client outside has dialled, so any way between its ends may be the one in use.
+		anyWay := c
+		anyWay.Dialled = netip.AddrPort{}
+		isUnknown := !r.Service.Address.IsValid() && (c.From.Kind == reach.KindOutside || c.From.Kind == objects.KindNode)
 		for i := range groups {
-			if isIP && groups[i].Has(c, "") {
+			mayHave := isUnknown && len(groups[i].Via) > 0 && groups[i].Has(anyWay, "")
+			if isIP && (mayHave || groups[i].Has(c, "")) {
 				groups[i].Seen += int(r.Count)
 			}
 		}

@@ -140,7 +140,7 @@ func (w *walk) asked(q Question) set {
 			networks = nil
 		}
 		for _, s := range e.senders {
-			if q.From.Has != nil && q.From.Has(s.End) && (q.From.At == nil || q.From.At(s.End, s.network.Addr())) {
+			if w.isSelected(s, q.From) {
 				networks = append(networks, s.network)
 			}
 		}
@@ -154,6 +154,19 @@ func (w *walk) asked(q Question) set {
 		packets = w.And(packets, w.within(w.dst, q.Dialled...))
 	}
 	return packets
+}
+
+// isSelected lets a Node's address on join stand for its others.
+func (w *walk) isSelected(s sender, from Selection) bool {
+	switch {
+	case from.Has == nil || !from.Has(s.End):
+		return false
+	case from.At == nil:
+		return true
+	case s.kind == hostPort:
+		return len(w.addressesOf(s.port, from)) > 0
+	}
+	return from.At(s.End, s.network.Addr())
 }
 
 // arrivingAt returns the packets that have one of some ports after all translations.

@@ -165,6 +165,7 @@ const (
 	rejected
 	answered
 	unadmitted
+	notOnHost
 )
 
 // A loss is packets that end at one flow, or for one reason.
@@ -212,6 +213,8 @@ func (l *loss) describe(c cause) string {
 		return "answered by a router"
 	case l.end == unadmitted:
 		return fmt.Sprintf("dropped by %v, which does not admit the source", c.origin)
+	case l.end == notOnHost:
+		return fmt.Sprintf("dropped by %v, which has no backend on the Node that is dialled", c.origin)
 	case strings.Contains(l.stage, "port_sec"):
 		return "dropped by port security"
 	case c.role == balances:

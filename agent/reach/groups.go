@@ -132,11 +132,7 @@ func (g *grouping) draft(key draftKey, r reason, depends []string) *draft {
 // groups joins what reads the same.
 func (g *grouping) groups() (list []Group) {
 	at := map[string]int{}
-	for _, key := range g.order {
-		group, ok := g.group(key)
-		if !ok {
-			continue
-		}
+	for key, group := range g.all {
 		// Within an IP family, a Service's ports at its several addresses share a line.
 		same := group.identity(slices.Concat(group.Families, group.Ports))
 		if key.isVia && !group.Except {
@@ -198,15 +194,36 @@ func (e Ends) identity() []string {
 	return slices.Concat([]string{e.Text}, e.Namespaces, e.Names, e.Networks)
 }
 
+// all gives the connections to ends' own addresses another group than those to addresses that only lead there.
+func (g *grouping) all(yield func(draftKey, Group) bool) {
+	for _, key := range g.order {
+		w := key.walk
+		parts := []set{w.listed(w.Union(g.drafts[key].to...), w.dst)}
+		if !key.isVia {
+			foreign := piece{walk: w, to: parts[0]}.foreign()
+			parts = []set{w.Minus(parts[0], foreign), foreign}
+		}
+		for _, to := range parts {
+			if to == bdd.Empty {
+				continue
+			}
+			group, ok := g.group(key, to)
+			if ok && !yield(key, group) {
+				return
+			}
+		}
+	}
+}
+
 // group returns false if there are only connections of an end to itself, or from outside to outside.
-func (g *grouping) group(key draftKey) (Group, bool) {
+func (g *grouping) group(key draftKey, destinations set) (Group, bool) {
 	w, d := key.walk, g.drafts[key]
 	from := g.sources[sourceKey{w, key.from}]
 	if from == nil {
 		from = w.sources(w.listed(key.from, w.src))
 		g.sources[sourceKey{w, key.from}] = from
 	}
-	p := piece{walk: w, to: w.listed(w.Union(d.to...), w.dst), ports: key.ports, sourcePorts: key.sourcePorts, from: from.all}
+	p := piece{walk: w, to: destinations, ports: key.ports, sourcePorts: key.sourcePorts, from: from.all}
 	to := p.targets()
 	example, exists := p.example(from, to)
 	if !exists {

@@ -1,7 +1,6 @@
 package reach
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 
@@ -93,11 +92,15 @@ const (
 )
 
 func (w *walk) hostPorts() []*port {
-	return slices.DeleteFunc(slices.Clone(w.sorted), func(p *port) bool {
+	if w.hostPortList != nil {
+		return w.hostPortList
+	}
+	w.hostPortList = slices.DeleteFunc(slices.Clone(w.sorted), func(p *port) bool {
 		return p.kind != hostPort || len(p.stations) == 0 || !slices.ContainsFunc(p.stations[0].IPs, func(ip netip.Prefix) bool {
 			return w.has(ip.Addr())
 		})
 	})
+	return w.hostPortList
 }
 
 // startByHosts lets clients from outside come by any host.
@@ -123,7 +126,7 @@ func (w *walk) passHost(hop int, s state, from whence) {
 	if s.packets == bdd.Empty {
 		return
 	}
-	balanced := w.balanceOnHost(&s, fmt.Sprint("host ", hop, from))
+	balanced := w.balanceOnHost(&s, hop, from)
 	w.enterFromHost(hop, w.take(&balanced, w.in(balanced.get(w.dstField), w.hosts.inward...)))
 	w.hide(hop, w.take(&balanced, w.in(balanced.get(w.dstField), w.hosts.hidden...)))
 	w.leaveHost(balanced)
@@ -162,67 +165,6 @@ func (w *walk) hostAddresses(dst *word) (target *word, packets set) {
 
 func (w *walk) toPort(s *state, protocol of.Protocol, port uint16) set {
 	return w.And(w.is(s.get(of.IPProto), uint64(protocol)), w.is(s.get(of.TCPDst), uint64(port)))
-}
-
-// balanceOnHost takes the packets for the fronts out of a state, and gives them their backends.
-func (w *walk) balanceOnHost(s *state, place string) state {
-	dst := s.get(w.dstField)
-	_, toHosts := w.hostAddresses(dst)
-	choices := w.choiceAt(place)
-	var ways []state
-	kept := w.keptByHosts(s)
-	taken := kept
-	for _, f := range w.hosts.fronts {
-		if !w.has(f.At.Addr()) {
-			continue
-		}
-		packets := toHosts
-		if !f.At.Addr().IsUnspecified() {
-			packets = w.in(dst, single(f.At.Addr()))
-		}
-		packets = w.Minus(w.And(packets, w.toPort(s, of.ProtocolNamed(f.Protocol.Lower()), f.At.Port())), taken)
-		if !w.Meet(packets, s.packets) {
-			continue
-		}
-		taken = w.Or(taken, packets)
-		owner := w.owner(f.Owner)
-		if f.IsGuarded {
-			admitted := w.in(s.get(w.srcField), f.Sources...)
-			w.drop(s, w.Minus(packets, admitted), loss{hint: owner, end: unadmitted})
-			packets = w.And(packets, admitted)
-		}
-		for i, backend := range f.Backends {
-			way := s.only(w.And(packets, w.way(&choices, i, len(f.Backends))))
-			w.translateEnd(&way, lflow.DNATZone, backend, owner)
-			ways = append(ways, way)
-		}
-	}
-	all := w.take(s, w.Minus(taken, kept))
-	if len(ways) == 0 {
-		return all.only(bdd.Empty)
-	}
-	merged := w.merge(ways)
-	return merged.only(w.And(merged.packets, all.packets))
-}
-
-func (w *walk) keptByHosts(s *state) set {
-	var sets []set
-	for _, p := range w.hostPorts() {
-		for _, entry := range w.hosts.kept[p.Name] {
-			ips := p.Addresses
-			if entry.At.Addr().IsValid() {
-				ips = []netip.Addr{entry.At.Addr()}
-			}
-			ports := bdd.All
-			if entry.At.Port() != 0 {
-				ports = w.toPort(s, of.ProtocolNamed(entry.Protocol.Lower()), entry.At.Port())
-			}
-			for _, ip := range ips {
-				sets = append(sets, w.And(w.in(s.get(w.dstField), single(ip)), ports))
-			}
-		}
-	}
-	return w.Union(sets...)
 }
 
 // guardedPorts are those of UDP at which hosts take nothing from workloads.

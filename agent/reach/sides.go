@@ -88,6 +88,17 @@ type destination struct {
 	target      uint64
 }
 
+// isOwn reports whether a port has each of the addresses.
+func (d destination) isOwn(w *walk, target *port) bool {
+	last := w.address(d.last)
+	for ip := w.address(d.first); slices.Contains(target.Addresses, ip); ip = ip.Next() {
+		if ip == last {
+			return true
+		}
+	}
+	return false
+}
+
 func (p piece) destinations() (list []destination) {
 	for targets := range p.walk.Spans(p.to, targetVariable) {
 		for addresses := range p.walk.Spans(targets.Rest, p.walk.dst.plain) {
@@ -97,6 +108,26 @@ func (p piece) destinations() (list []destination) {
 		}
 	}
 	return list
+}
+
+// foreign returns the targets with those addresses that are not their own.
+func (p piece) foreign() set {
+	w := p.walk
+	var sets []set
+	for _, d := range p.destinations() {
+		target := w.port(d.target)
+		if target == nil || d.isOwn(w, target) {
+			continue
+		}
+		dialled := w.Between(w.dst.plain, d.first, d.last)
+		for _, ip := range target.Addresses {
+			if w.has(ip) {
+				dialled = w.Minus(dialled, w.Is(w.dst.plain, of.Address(ip)))
+			}
+		}
+		sets = append(sets, w.And(dialled, w.toTarget(d.target)))
+	}
+	return w.Union(sets...)
 }
 
 func (p piece) targets() *side {
@@ -110,7 +141,7 @@ func (p piece) targets() *side {
 			continue
 		}
 		s.members = append(s.members, member{target, ip})
-		if d.first != d.last || !slices.Contains(target.Addresses, ip) {
+		if !d.isOwn(w, target) {
 			foreign = append(foreign, w.Between(w.dst.plain, d.first, d.last))
 		}
 	}

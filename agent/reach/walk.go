@@ -113,6 +113,7 @@ type walk struct {
 	listedOutsides  map[address]set
 	drafts          map[set][]draftKey
 	census          census
+	hostPortList    []*port
 	arrivals        []arrival
 	losses          []loss
 }

@@ -93,6 +93,9 @@ func (t *tally) add(r observe.Record, direction objects.Direction, own, other ob
 	n := need{subject: t.workloads.of(own), direction: direction, port: port{protocol: strings.ToUpper(r.Protocol), number: r.To.Port}}
 	n.peer.address = other.Address
 	switch {
+	case other.IsVirtual:
+		// A selector admits only a Pod's own addresses.
+		t.outside[other.Address.String()] = true
 	case isWorkload(other):
 		n.peer = far{workload: t.workloads.of(other)}
 	case other.Kind == string(objects.KindNode):

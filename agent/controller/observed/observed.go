@@ -3,6 +3,7 @@ package observed
 
 import (
 	"net/netip"
+	"slices"
 
 	"kiln/agent/controller/address"
 	"kiln/agent/controller/match"
@@ -71,7 +72,7 @@ func (q *Requests) Declare(isAll bool, groups *owned.Groups, ports *address.Port
 	})
 	match.EachMatch(q.questions, found, "observed Pod", func(r *derive.Run, _ podset.ID, pod objects.Key) {
 		for _, m := range ports.MembersOf(r, pod) {
-			for _, ip := range m.IPs {
+			for _, ip := range slices.Concat(m.IPs, m.Virtual) {
 				groups.AddToSet(r, owned.SetFor(observe.WatchedSet, ip), ip.String())
 			}
 		}

@@ -32,6 +32,7 @@ type directory struct {
 	// links has each datapath's ports that lead out of it, and linksByName the same.
 	links       *derive.Index[ovsdb.UUID, ovsdb.UUID, sb.PortBinding]
 	linksByName *derive.Index[string, ovsdb.UUID, sb.PortBinding]
+	interfaces  *derive.Index[string, ovsdb.UUID, sb.PortBinding]
 	holders     *derive.Index[netip.Addr, holder, struct{}]
 	balancers   *derive.Index[netip.AddrPort, derive.Pair[ovsdb.UUID, string], string]
 	// byAddress and byPort have the same entries as balancers.
@@ -84,6 +85,9 @@ func newDirectory(store objects.Store, isZone bool) *directory {
 		return slot{datapath: row.Datapath(), key: uint32(row.TunnelKey())}, true
 	})
 	rows.Read(d.feed, sb.ChassisTable.Table).Watch(func(derive.Change[ovsdb.UUID, sb.Chassis]) { d.hostNames = nil })
+	d.interfaces = derive.NewIndex(bindings, func(_ ovsdb.UUID, row sb.PortBinding) (string, bool) {
+		return row.LogicalPort(), isInterface(row)
+	})
 	d.declareLinks(bindings)
 	d.declareHolders(bindings)
 	d.declareNames()

@@ -20,12 +20,13 @@ type party struct {
 	address                             netip.Addr
 	// isWorkload means that its own host records the connections that reach it.
 	isWorkload bool
+	isVirtual  bool
 }
 
 func (p party) end(port uint16) observe.End {
 	return observe.End{
 		Kind: p.kind, Namespace: p.namespace, Name: p.name, Labels: observe.ParseLabels(p.labels), Host: p.host,
-		Address: p.address, Port: port,
+		Address: p.address, Port: port, IsVirtual: p.isVirtual,
 	}
 }
 
@@ -105,7 +106,15 @@ func (d *directory) ofObject(key objects.Key, address netip.Addr) party {
 	return p
 }
 
+// ofPort names a virtual port by the one that holds it now.
 func (d *directory) ofPort(port sb.PortBinding, address netip.Addr) party {
+	parent, hasParent := port.VirtualParent()
+	if hasParent {
+		id, exists := d.interfaces.PeekAny(parent)
+		if exists {
+			port = d.binding(id)
+		}
+	}
 	ids := port.ExternalIDs()
 	key, isOwned := ownerIn(ids)
 	p := party{kind: observe.KindPort, address: address}
@@ -117,6 +126,10 @@ func (d *directory) ofPort(port sb.PortBinding, address netip.Addr) party {
 		p.name = health.Clip(cmp.Or(ids.Get("neutron:port_name"), d.instanceName(port, address), port.LogicalPort()), longestName)
 	}
 	p.isWorkload = isOfWorkload(port)
+	p.isVirtual = p.isWorkload && slices.ContainsFunc(d.holders.Peek(address), func(h holder) bool {
+		other := d.binding(h.port)
+		return other.Row != nil && other.Type() == "virtual" && other.Datapath() == port.Datapath()
+	})
 	if id, isBound := port.Chassis(); isBound && !d.isZone {
 		p.host = d.hostName(id)
 	}

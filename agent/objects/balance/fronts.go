@@ -23,6 +23,8 @@ type Front struct {
 	Sources   []netip.Prefix
 	// Backends are all that any host may choose.
 	Backends []netip.AddrPort
+	// NodeOf is set if a host leads others' connections only to its own backends.
+	NodeOf map[netip.AddrPort]string
 }
 
 // Fronts returns those of all hosts, and the cluster addresses.
@@ -62,14 +64,19 @@ func Fronts(all objects.Snapshot) (fronts []Front, clusterIPs []netip.Addr) {
 func (p Port) fronts() (list []Front) {
 	f := Front{Owner: p.Service, Protocol: p.Protocol, Backends: Addresses(best(p.Backends))}
 	if p.IsLocalOutside {
+		f.NodeOf = map[netip.AddrPort]string{}
 		for _, b := range p.Backends {
-			f.Backends = append(f.Backends, Addresses(p.On(b.Node))...)
+			for _, own := range Addresses(p.On(b.Node)) {
+				f.Backends = append(f.Backends, own)
+				f.NodeOf[own] = b.Node
+			}
 		}
 		slices.SortFunc(f.Backends, netip.AddrPort.Compare)
 		f.Backends = slices.Compact(f.Backends)
 	}
 	if len(f.Backends) == 0 {
 		f.Backends = []netip.AddrPort{p.Cluster}
+		f.NodeOf = nil
 	}
 	if p.NodePort != 0 {
 		f.At = netip.AddrPortFrom(netip.PrefixFrom(p.Cluster.Addr(), 0).Masked().Addr(), p.NodePort)

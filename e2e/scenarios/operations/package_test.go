@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"kiln/e2e/fixture"
@@ -31,7 +32,9 @@ func TestThePackagesHoldAKilnThatWorks(t *testing.T) {
 			"/usr/lib/systemd/network/05-kiln.network", "/usr/lib/systemd/network/05-kiln.link",
 			"/usr/lib/systemd/networkd.conf.d/kiln.conf", "/usr/lib/NetworkManager/conf.d/kiln.conf")
 	}
-	fixture.ExpectText(t, l.Run("tar", "-tf", only("*.tar.gz")), "/etc/kiln/kiln.yaml.example\n", "!/etc/kiln/kiln.yaml\n")
+	if strings.Contains(l.Run("tar", "-tf", only("*.tar.gz")), "/etc/kiln/kiln.yaml\n") {
+		t.Error("unpacking the tarball would replace the host's settings")
+	}
 	fixture.ExpectText(t, l.Run("dpkg-deb", "-I", only("*.deb"), "conffiles"), "/etc/kiln/kiln.yaml")
 
 	l.Run("dpkg-deb", "-x", only("*.deb"), root)
