@@ -103,7 +103,7 @@ func TestIncus(t *testing.T) {
 		}
 		client.Hears(at(web), sees(web, client))
 		far.Hears(at(web), "refused")
-		expectExplained(s, far, web, "rejected by ACL")
+		expectExplained(s, far, web, ".incus", "rejected by ACL")
 		fixture.AwaitText(s.Lab, func() string {
 			client.Ask(at(web))
 			return strings.ReplaceAll(i.Run("incus network acl show-log guard"), `"`, "")

@@ -95,7 +95,7 @@ func (c *cloud) securityGroups() {
 	c.updatePort(c.client.port, "'security_groups': ['%s', '%s']", c.open, friends)
 	c.client.Hears(db.service(), "db sees "+c.client.ip())
 	c.web.Hears(db.service(), "silence")
-	expectExplained(c.site, c.web.Workload, db.Workload, "by the security groups")
+	expectExplained(c.site, c.web.Workload, db.Workload, "", "by the security groups")
 	for _, group := range []string{guard, friends, c.open} {
 		c.create("log/logs", "log", "'resource_type': 'security_group', 'resource_id': '%s', 'event': 'ALL'", group)
 	}

@@ -58,14 +58,14 @@ func startKiln(g *guide.Guide, s fixture.Site, hosts ...*lab.Host) {
 }
 
 // expectExplained asks observe, reach and plan about a client whose connections to a port a rule refuses.
-func expectExplained(s fixture.Site, client, server *lab.Workload, rule string) {
+func expectExplained(s fixture.Site, client, server *lab.Workload, domain, rule string) {
 	if s.Makers.DB == lab.Stock {
 		return
 	}
 	from, to := client.IPs()[0], server.IPs()[0]
-	line := client.Name + " → "
+	line := client.Name + domain + " → "
 	fixture.AwaitText(s.Lab, func() string { return s.Kiln(fmt.Sprintf("observe --dropped --address %v --port 80", from)) },
-		line, server.Name+":80 tcp", rule)
+		line, server.Name+domain+":80 tcp", rule)
 	fixture.AwaitText(s.Lab, func() string { return s.Kiln(fmt.Sprintf("reach --from %v --to %v --port tcp/80 --blocked", from, to)) },
 		"No connection gets through", line, rule)
 	noRules := s.Write("change.json", `[{"op": "update", "table": "ACL", "where": [], "row": {"action": "allow-related"}}]`)
