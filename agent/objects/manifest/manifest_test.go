@@ -68,7 +68,8 @@ func TestAFaultNamesItsLineAndKeepsWhatWasInForce(t *testing.T) {
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	list := "{\r\n\t" + `"kind": "List", "items": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "web", ` +
 		`"resourceVersion": "7"}, "status": {}}]}`
-	text := "\ufeff---\n# nothing\n---\n" + vpc + "---\n" + subnet + "  cidrBlock: 10.0.0.0/24, FD00::/64\n  natOutgoing: false\n---\n"
+	text := "\ufeff---\n# nothing\n---\n" + vpc + "---\n\ufeff" + subnet +
+		"  cidrBlock: 10.0.0.0/24, FD00::/64\n  natOutgoing: false\n---\n"
 	source, faults := parse(t, map[string]string{
 		"a.yml": strings.ReplaceAll(text, "\n", "\r\n"), "b.json": list, ".a.yml.swp": "\x00", "a.yml~": vpc, "#a.yml#": vpc, "4913": "",
 		"empty.yaml": "",
