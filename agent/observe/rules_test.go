@@ -11,7 +11,8 @@ func TestARuleGetsNoCountOfAnotherThatHadItsName(t *testing.T) {
 		rule := Rule{Object: "NetworkPolicy shop/web", Words: "ingress[0]", Row: row}
 		return RuleCount{Rule: rule, Action: Allow, Packets: packets, IsFormer: isFormer}
 	}
-	r := Report{Rules: SumRules([]RuleCount{count("old", 20, true), count("new", 1, false), count("new", 2, true), count("other", 4, false)})}
+	counts := []RuleCount{count("old", 20, true), count("new", 1, false), count("new", 2, true), count("other", 4, false)}
+	r := Report{Rules: SumRules(counts)}
 	r.Complete(Query{Rules: true}, nil, objects.View{})
 	if len(r.Rules) != 1 || r.Rules[0].Packets != 7 {
 		t.Errorf("got %+v", r.Rules)
