@@ -47,6 +47,8 @@ linters:
           deny: [{pkg: os$}, {pkg: net$}, {pkg: context}, {pkg: kiln/datapath/host}]
         ovsdb:
           files: ["**/ovsdb/**"]
+          list-mode: lax
+          allow: [kiln/config/textfile]
           deny: [{pkg: kiln/agent}, {pkg: kiln/raft}, {pkg: kiln/datapath}, {pkg: kiln/cni}, {pkg: kiln/config}]
         raft:
           files: ["**/raft/**"]
@@ -57,7 +59,7 @@ linters:
         leaves:
           files: ["**/cni/*.go", "**/config/*.go", "**/textfile/*.go"]
           list-mode: lax
-          allow: [kiln/textfile]
+          allow: [kiln/config/textfile]
           deny: [{pkg: kiln/}]
         engine:
           files: ["**/agent/derive/*.go", "!$test"]

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
 
-	"kiln/textfile"
+	"kiln/config/textfile"
 )
 
 // A file is a configuration file, kept so that a fault can name its line.

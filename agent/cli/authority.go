@@ -14,9 +14,9 @@ import (
 	"kiln/agent/chassis"
 	"kiln/agent/objects/embedded/kilndb"
 	"kiln/agent/wait"
+	"kiln/config/textfile"
 	"kiln/ovsdb"
 	"kiln/ovsdb/trust"
-	"kiln/textfile"
 )
 
 func pkiAdoptCommand() *cobra.Command {

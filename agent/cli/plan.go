@@ -20,8 +20,8 @@ import (
 	verdicts "kiln/agent/reach"
 	"kiln/agent/remote"
 	"kiln/config"
+	"kiln/config/textfile"
 	"kiln/ovsdb"
-	"kiln/textfile"
 )
 
 type planOptions struct {

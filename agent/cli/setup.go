@@ -23,7 +23,7 @@ import (
 	"kiln/agent/objects/kubernetes"
 	"kiln/agent/setup"
 	"kiln/config"
-	"kiln/textfile"
+	"kiln/config/textfile"
 )
 
 const settingsHelp = "\n\nEach flag of `kiln run` goes here too, such as --pod-cidr, and is written to the configuration. " +

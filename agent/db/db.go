@@ -15,6 +15,7 @@ import (
 	"kiln/agent/health"
 	"kiln/agent/objects/embedded/kilndb"
 	"kiln/agent/wait"
+	"kiln/config/textfile"
 	"kiln/ovsdb"
 	"kiln/ovsdb/nb"
 	"kiln/ovsdb/quota"
@@ -23,7 +24,6 @@ import (
 	"kiln/ovsdb/store"
 	"kiln/ovsdb/trust"
 	"kiln/raft"
-	"kiln/textfile"
 )
 
 // startPatience is how long clients wait in the listeners' backlog for the

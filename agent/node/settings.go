@@ -13,11 +13,11 @@ import (
 
 	"kiln/agent/chassis"
 	"kiln/agent/node/flows"
+	"kiln/config/textfile"
 	"kiln/datapath/ether"
 	"kiln/datapath/host"
 	"kiln/ovsdb"
 	"kiln/ovsdb/vswitch"
-	"kiln/textfile"
 )
 
 // unsupportedKeys leaves out those that only tune ovn-controller itself.

@@ -10,10 +10,10 @@ import (
 
 	"kiln/agent/admission"
 	"kiln/config"
+	"kiln/config/textfile"
 	"kiln/datapath/wireguard"
 	"kiln/ovsdb/trust"
 	"kiln/raft"
-	"kiln/textfile"
 )
 
 // A Founding is what `kiln init` is asked for.

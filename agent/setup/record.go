@@ -10,8 +10,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"kiln/config"
+	"kiln/config/textfile"
 	"kiln/ovsdb/trust"
-	"kiln/textfile"
 )
 
 const (

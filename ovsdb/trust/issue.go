@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"kiln/textfile"
+	"kiln/config/textfile"
 )
 
 // AuthorityName is that of the authority's own files.

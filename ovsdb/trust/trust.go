@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"kiln/textfile"
+	"kiln/config/textfile"
 )
 
 // centralUnit, as a certificate's organizational unit, gives it full rights.

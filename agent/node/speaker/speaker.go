@@ -28,7 +28,7 @@ import (
 	"kiln/agent/objects/feed"
 	"kiln/agent/wait"
 	"kiln/config"
-	"kiln/textfile"
+	"kiln/config/textfile"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"kiln/agent/wait"
-	"kiln/textfile"
+	"kiln/config/textfile"
 )
 
 const credentialsPoll = 2 * time.Second

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"kiln/textfile"
+	"kiln/config/textfile"
 )
 
 // isBlank reports whether a file looks like what a failed copy or a full disk leaves. A comment is somebody's act.

@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"kiln/agent/objects"
-	"kiln/textfile"
+	"kiln/config/textfile"
 )
 
 // Fault is something wrong in a manifest. Line is 0 if it has no place.

@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"kiln/agent/objects"
-	"kiln/textfile"
+	"kiln/config/textfile"
 )
 
 // A Proposal is manifests as one would give them to kubectl. It may have Pods, Nodes, and kinds that are not kiln's.
