@@ -305,3 +305,24 @@ func TestSecretsStayOnTheLaptop(t *testing.T) {
 		t.Errorf("got %s, %v", joined, err)
 	}
 }
+
+func TestAPlanRefusesToPruneWhatAnEmptyFileKeeps(t *testing.T) {
+	pods := []string{deployment("web"), deployment("db")}
+	for _, blank := range [][]string{nil, {"policy.yaml"}} {
+		next := proposal(pods...)
+		next.Blank = blank
+		want := "refused policy.yaml: it is empty"
+		if blank == nil {
+			want = "!refused"
+		}
+		expect(t, offline(t, append(pods[:2:2], policy("shop/db", onlyWeb))...), Change{Proposal: next, Prunes: true}, want)
+	}
+}
+
+func TestAPlanNamesAnAssertionThatItDeletes(t *testing.T) {
+	const promise = "{apiVersion: kiln.internal/v1, kind: Assertion, metadata: {name: open}, " +
+		"spec: {expect: Allowed, from: [{namespace: shop}], to: [{namespace: shop}]}}"
+	all := []string{deployment("web"), deployment("db"), promise}
+	between(t, all, all[:2], `Assertion "open" would be deleted`)
+	between(t, all, all, "!would be deleted")
+}
